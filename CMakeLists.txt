@@ -1,0 +1,77 @@
+cmake_minimum_required(VERSION 3.22)
+project(sonopipe VERSION 0.1.0 LANGUAGES C)
+
+option(SONO_CUDA "Build the GPU paths if nvcc is found" ON)
+option(SONO_WERROR "Treat warnings as errors" OFF)
+option(SONO_TESTS "Build the C tests" ON)
+set(SONO_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
+set(SONO_GPU_CODE "75;80;90a;100;120" CACHE STRING "GPU architectures to carry machine code for")
+set(SONO_GPU_PTX "80" CACHE STRING "Architectures to carry PTX for, which later cards compile")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+include(cmake/cuda.cmake)
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
+pkg_check_modules(IO REQUIRED IMPORTED_TARGET hdf5 matio zlib libpng freetype2 libzmq)
+find_file(SONO_FONT DejaVuSans.ttf PATHS /usr/share/fonts REQUIRED
+          PATH_SUFFIXES truetype/dejavu dejavu dejavu-sans-fonts TTF)
+
+string(COMPARE EQUAL "${CMAKE_SYSTEM_PROCESSOR}" x86_64 SONO_X86)
+include_directories(${PROJECT_SOURCE_DIR})
+add_compile_definitions(_GNU_SOURCE SONO_VERSION="${PROJECT_VERSION}" SONO_X86=${SONO_X86}
+                        SONO_HAVE_CUDA=${SONO_HAVE_CUDA})
+add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-Wshadow;-fno-math-errno>"
+                    "$<$<AND:$<COMPILE_LANGUAGE:C>,$<BOOL:${SONO_WERROR}>>:-Werror>")
+if(SONO_SANITIZE)
+  add_compile_options(
+    "$<$<COMPILE_LANGUAGE:C>:-g;-fsanitize=${SONO_SANITIZE};-fno-sanitize-recover=all>")
+  add_link_options(-fsanitize=${SONO_SANITIZE})
+endif()
+
+# The sources in some folders. A file named *_avx2.c or *_avx512.c is built for that level.
+function(sono_sources out)
+  set(sources)
+  foreach(folder ${ARGN})
+    file(GLOB found CONFIGURE_DEPENDS ${folder}/*.c ${folder}/*.cu)
+    list(APPEND sources ${found})
+  endforeach()
+  if(NOT SONO_HAVE_CUDA)
+    list(FILTER sources EXCLUDE REGEX "\\.cu$")
+  endif()
+  if(NOT SONO_X86)
+    list(FILTER sources EXCLUDE REGEX "_avx(2|512)\\.c$")
+  endif()
+  foreach(source ${sources})
+    if(source MATCHES "_avx2\\.c$")
+      set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS -march=x86-64-v3)
+    elseif(source MATCHES "_avx512\\.c$")
+      set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS -march=x86-64-v4
+                   -mprefer-vector-width=512)
+    endif()
+  endforeach()
+  set(${out} ${sources} PARENT_SCOPE)
+endfunction()
+
+# The core needs no HDF5, matio, ZeroMQ or shared libstdc++, so it can load inside MATLAB.
+sono_sources(core_sources base model kernels kernels/ref kernels/cpu kernels/cuda pipeline stages)
+add_library(sono_core STATIC ${core_sources})
+target_link_libraries(sono_core PUBLIC PkgConfig::CJSON Threads::Threads m)
+if(SONO_HAVE_CUDA)
+  target_link_libraries(sono_core PUBLIC CUDA::cudart_static -l:libstdc++.a)
+endif()
+
+sono_sources(io_sources formats stages/io)
+if(io_sources)
+add_library(sono_io STATIC ${io_sources})
+target_compile_definitions(sono_io PRIVATE SONO_FONT="${SONO_FONT}")
+target_link_libraries(sono_io PUBLIC sono_core PkgConfig::IO)
+endif()
+
+include(cmake/programs.cmake)

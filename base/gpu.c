@@ -1,0 +1,151 @@
+#include "base/gpu.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#if SONO_HAVE_CUDA
+#include <cuda_runtime_api.h>
+
+#define CHECKED(function, ...) sono_gpu_check(function(__VA_ARGS__), #function, err)
+/* Giving back fails only in a context that an error, already reported, has ruined. */
+#define GIVE_BACK(function, handle)                                                                \
+    do {                                                                                           \
+        if ((handle) && function(handle) != cudaSuccess)                                           \
+            (void)cudaGetLastError();                                                              \
+    } while (0)
+
+sono_status sono_gpu_check(int cuda_error, const char *what, sono_error *err)
+{
+    if (cuda_error == cudaSuccess)
+        return SONO_OK;
+    (void)cudaGetLastError(); /* so that it is not blamed on a later launch */
+    sono_status status =
+        cuda_error == cudaErrorMemoryAllocation ? SONO_ERR_MEMORY : SONO_ERR_DEVICE;
+    return sono_fail(err, status, "CUDA", "%s: %s", what, cudaGetErrorString(cuda_error));
+}
+
+sono_status sono_gpu_select(sono_gpu *out, int index, sono_error *err)
+{
+    int n_cards = 0;
+    cudaError_t found = cudaGetDeviceCount(&n_cards);
+    if (found != cudaSuccess)
+        return sono_fail(err, SONO_ERR_DEVICE, NULL, "no GPU with a CUDA %d driver was found (%s)",
+                         CUDART_VERSION / 1000, cudaGetErrorString(found));
+    if (index >= n_cards)
+        return sono_fail(err, SONO_ERR_DEVICE, NULL, "there is no GPU %d: this machine has %d",
+                         index, n_cards);
+    SONO_TRY(CHECKED(cudaSetDevice, index));
+    if (!out)
+        return SONO_OK;
+    struct cudaDeviceProp card;
+    size_t total_bytes;
+    SONO_TRY(CHECKED(cudaGetDeviceProperties, &card, index));
+    *out = (sono_gpu){.index = index,
+                      .capability = 10 * card.major + card.minor,
+                      .n_multiprocessors = card.multiProcessorCount,
+                      .shared_bytes = card.sharedMemPerBlockOptin};
+    snprintf(out->name, sizeof out->name, "%s", card.name);
+    return CHECKED(cudaMemGetInfo, &out->free_bytes, &total_bytes);
+}
+
+#else
+
+#define CHECKED(function, ...) absent(err)
+#define GIVE_BACK(function, handle) (void)(handle)
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+static sono_status absent(sono_error *err)
+{
+    return sono_fail(err, SONO_ERR_DEVICE, NULL,
+                     "no GPU can be used: sonopipe was built without CUDA");
+}
+
+sono_status sono_gpu_select(sono_gpu *out, int index, sono_error *err) { return absent(err); }
+
+#endif
+
+sono_status sono_memory_create(void **out, sono_space space, size_t bytes, sono_error *err)
+{
+    bytes = sono_round_up(SONO_MAX(bytes, 1), 256);
+    if (space == SONO_HOST) {
+        *out = aligned_alloc(256, bytes);
+        return *out ? SONO_OK
+                    : sono_fail(err, SONO_ERR_MEMORY, NULL, "no memory for %zu bytes", bytes);
+    }
+    if (space == SONO_PINNED)
+        SONO_TRY(CHECKED(cudaMallocHost, out, bytes));
+    if (space == SONO_DEVICE)
+        SONO_TRY(CHECKED(cudaMalloc, out, bytes));
+    return SONO_OK;
+}
+
+void sono_memory_destroy(void *memory, sono_space space)
+{
+    if (space == SONO_HOST)
+        free(memory);
+    if (space == SONO_PINNED)
+        GIVE_BACK(cudaFreeHost, memory);
+    if (space == SONO_DEVICE)
+        GIVE_BACK(cudaFree, memory);
+}
+
+sono_status sono_gpu_lock(void *memory, size_t bytes, sono_error *err)
+{
+    return CHECKED(cudaHostRegister, memory, bytes, cudaHostRegisterDefault);
+}
+
+void sono_gpu_unlock(void *memory) { GIVE_BACK(cudaHostUnregister, memory); }
+
+sono_status sono_gpu_copy(void *to, const void *from, size_t bytes, sono_stream s, sono_error *err)
+{
+    return CHECKED(cudaMemcpyAsync, to, from, bytes, cudaMemcpyDefault, s);
+}
+
+sono_status sono_gpu_clear(void *memory, size_t bytes, sono_stream s, sono_error *err)
+{
+    return CHECKED(cudaMemsetAsync, memory, 0, bytes, s);
+}
+
+sono_status sono_stream_create(sono_stream *out, sono_error *err)
+{
+    return CHECKED(cudaStreamCreateWithFlags, out, cudaStreamNonBlocking);
+}
+
+void sono_stream_destroy(sono_stream s) { GIVE_BACK(cudaStreamDestroy, s); }
+
+sono_status sono_stream_wait(sono_stream s, sono_event e, sono_error *err)
+{
+    return CHECKED(cudaStreamWaitEvent, s, e, 0);
+}
+
+sono_status sono_stream_finish(sono_stream s, sono_error *err)
+{
+    return CHECKED(cudaStreamSynchronize, s);
+}
+
+sono_status sono_event_create(sono_event *out, unsigned flags, sono_error *err)
+{
+    return CHECKED(cudaEventCreateWithFlags, out,
+                   (flags & SONO_EVENT_TIMED ? 0 : cudaEventDisableTiming) |
+                       (flags & SONO_EVENT_SLEEPS ? cudaEventBlockingSync : 0));
+}
+
+void sono_event_destroy(sono_event e) { GIVE_BACK(cudaEventDestroy, e); }
+
+sono_status sono_event_record(sono_event e, sono_stream s, sono_error *err)
+{
+    return CHECKED(cudaEventRecord, e, s);
+}
+
+sono_status sono_event_finish(sono_event e, sono_error *err)
+{
+    return CHECKED(cudaEventSynchronize, e);
+}
+
+sono_status sono_event_elapsed(double *out_s, sono_event from, sono_event to, sono_error *err)
+{
+    float ms = 0;
+    SONO_TRY(CHECKED(cudaEventElapsedTime, &ms, from, to));
+    *out_s = 1e-3 * ms;
+    return SONO_OK;
+}

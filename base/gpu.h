@@ -1,0 +1,63 @@
+/* The part of the CUDA runtime that C code needs, with every call checked. In a build without
+ * CUDA, sono_gpu_select fails and says so, and nothing else here may be reached. */
+#ifndef SONO_BASE_GPU_H
+#define SONO_BASE_GPU_H
+
+#include "base/error.h"
+
+SONO_BEGIN_C
+
+typedef struct CUstream_st *sono_stream;
+typedef struct CUevent_st *sono_event;
+
+typedef enum { SONO_HOST, SONO_PINNED, SONO_DEVICE } sono_space;
+
+typedef struct {
+    int index;
+    char name[256];
+    int capability; /* 90 for compute capability 9.0 */
+    int n_multiprocessors;
+    size_t shared_bytes; /* the most that one block can ask for */
+    size_t free_bytes;
+} sono_gpu;
+
+/* Makes card `index` the calling thread's, and describes it if out is not NULL. */
+sono_status sono_gpu_select(sono_gpu *out, int index, sono_error *err);
+
+/* Memory in any space, 256-byte aligned and not cleared. SONO_HOST works with no GPU. */
+sono_status sono_memory_create(void **out, sono_space space, size_t bytes, sono_error *err);
+void sono_memory_destroy(void *memory, sono_space space);
+
+/* Page-locks the caller's own memory, so that it uploads like pinned memory. */
+sono_status sono_gpu_lock(void *memory, size_t bytes, sono_error *err);
+void sono_gpu_unlock(void *memory);
+
+/* Queued on the stream; the copy goes between any two spaces. */
+sono_status sono_gpu_copy(void *to, const void *from, size_t bytes, sono_stream s, sono_error *err);
+sono_status sono_gpu_clear(void *memory, size_t bytes, sono_stream s, sono_error *err);
+
+/* Streams never wait for the default stream, which belongs to the host program. */
+sono_status sono_stream_create(sono_stream *out, sono_error *err);
+void sono_stream_destroy(sono_stream s);
+sono_status sono_stream_wait(sono_stream s, sono_event e, sono_error *err);
+sono_status sono_stream_finish(sono_stream s, sono_error *err);
+
+enum {
+    SONO_EVENT_TIMED = 1,
+    SONO_EVENT_SLEEPS = 2, /* sono_event_finish sleeps; otherwise it spins, and wakes sooner */
+};
+sono_status sono_event_create(sono_event *out, unsigned flags, sono_error *err);
+void sono_event_destroy(sono_event e);
+sono_status sono_event_record(sono_event e, sono_stream s, sono_error *err);
+sono_status sono_event_finish(sono_event e, sono_error *err);
+sono_status sono_event_elapsed(double *out_s, sono_event from, sono_event to, sono_error *err);
+
+/* Turns a cudaError_t into a status; `what` names the call or kernel. */
+sono_status sono_gpu_check(int cuda_error, const char *what, sono_error *err);
+
+/* Returns from the calling function, whose error argument is `err`, if a CUDA call fails. */
+#define SONO_CUDA(call) SONO_TRY(sono_gpu_check(call, #call, err))
+
+SONO_END_C
+
+#endif

@@ -1,0 +1,154 @@
+#include "base/threads.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct loop {
+    sono_loop_body *body;
+    void *context;
+    size_t n_items;
+    atomic_size_t next_item;
+    size_t n_helping; /* under the lock */
+    struct loop *next;
+} loop;
+
+typedef struct {
+    sono_threads *owner;
+    pthread_t thread;
+} helper;
+
+struct sono_threads {
+    pthread_mutex_t lock;
+    pthread_cond_t work_posted, helper_left;
+    loop *loops;
+    bool closing;
+    size_t n_helpers;
+    helper helpers[];
+};
+
+static void take_items(loop *l, size_t worker)
+{
+    for (size_t i; (i = atomic_fetch_add(&l->next_item, 1)) < l->n_items;)
+        l->body(l->context, i, worker);
+}
+
+static void *help(void *argument)
+{
+    helper *self = argument;
+    sono_threads *t = self->owner;
+    pthread_mutex_lock(&t->lock);
+    while (!t->closing) {
+        loop *l = t->loops;
+        while (l && atomic_load(&l->next_item) >= l->n_items)
+            l = l->next;
+        if (!l) {
+            pthread_cond_wait(&t->work_posted, &t->lock);
+            continue;
+        }
+        l->n_helping++;
+        pthread_mutex_unlock(&t->lock);
+        take_items(l, 1 + (size_t)(self - t->helpers));
+        pthread_mutex_lock(&t->lock);
+        if (--l->n_helping == 0)
+            pthread_cond_broadcast(&t->helper_left);
+    }
+    pthread_mutex_unlock(&t->lock);
+    return NULL;
+}
+
+sono_status sono_threads_create(sono_threads **out, size_t n_threads, sono_error *err)
+{
+    if (n_threads == 0) {
+        cpu_set_t cores;
+        n_threads = sched_getaffinity(0, sizeof cores, &cores) ? 1 : (size_t)CPU_COUNT(&cores);
+    }
+    sono_threads *t = calloc(1, sizeof *t + n_threads * sizeof(helper));
+    if (!t)
+        return sono_fail_memory(err);
+    pthread_mutex_init(&t->lock, NULL);
+    pthread_cond_init(&t->work_posted, NULL);
+    pthread_cond_init(&t->helper_left, NULL);
+    for (; t->n_helpers + 1 < n_threads; t->n_helpers++) {
+        helper *h = &t->helpers[t->n_helpers];
+        h->owner = t;
+        if (pthread_create(&h->thread, NULL, help, h)) {
+            sono_threads_destroy(&t);
+            return sono_fail(err, SONO_ERR_MEMORY, NULL, "cannot start %zu threads", n_threads);
+        }
+    }
+    *out = t;
+    return SONO_OK;
+}
+
+void sono_threads_destroy(sono_threads **threads)
+{
+    sono_threads *t = *threads;
+    if (!t)
+        return;
+    pthread_mutex_lock(&t->lock);
+    t->closing = true;
+    pthread_cond_broadcast(&t->work_posted);
+    pthread_mutex_unlock(&t->lock);
+    for (size_t i = 0; i < t->n_helpers; i++)
+        pthread_join(t->helpers[i].thread, NULL);
+    pthread_cond_destroy(&t->work_posted);
+    pthread_cond_destroy(&t->helper_left);
+    pthread_mutex_destroy(&t->lock);
+    free(t);
+    *threads = NULL;
+}
+
+size_t sono_threads_count(const sono_threads *threads)
+{
+    return threads ? threads->n_helpers + 1 : 1;
+}
+
+void sono_threads_for(sono_threads *threads, size_t n_items, sono_loop_body *body, void *context)
+{
+    loop l = {.body = body, .context = context, .n_items = n_items};
+    if (n_items < 2 || sono_threads_count(threads) == 1) {
+        take_items(&l, 0);
+        return;
+    }
+    pthread_mutex_lock(&threads->lock);
+    l.next = threads->loops;
+    threads->loops = &l;
+    pthread_mutex_unlock(&threads->lock);
+    pthread_cond_broadcast(&threads->work_posted);
+
+    take_items(&l, 0);
+
+    pthread_mutex_lock(&threads->lock);
+    loop **link = &threads->loops;
+    while (*link != &l)
+        link = &(*link)->next;
+    *link = l.next;
+    while (l.n_helping)
+        pthread_cond_wait(&threads->helper_left, &threads->lock);
+    pthread_mutex_unlock(&threads->lock);
+}
+
+enum { COPY_PIECE_BYTES = 1 << 19 };
+
+typedef struct {
+    char *to;
+    const char *from;
+    size_t bytes;
+} copy;
+
+static void copy_piece(void *context, size_t item, size_t worker)
+{
+    const copy *c = context;
+    size_t at = item * COPY_PIECE_BYTES;
+    (void)worker;
+    memcpy(c->to + at, c->from + at, SONO_MIN(c->bytes - at, (size_t)COPY_PIECE_BYTES));
+}
+
+void sono_threads_copy(sono_threads *threads, void *to, const void *from, size_t bytes)
+{
+    copy c = {to, from, bytes};
+    sono_threads_for(threads, sono_ceil_div(bytes, COPY_PIECE_BYTES), copy_piece, &c);
+}

@@ -1,0 +1,20 @@
+/* An image as a PNG with true aspect, axes in mm and a colour bar. */
+#ifndef SONO_FORMATS_PICTURE_H
+#define SONO_FORMATS_PICTURE_H
+
+#include "model/format.h"
+
+typedef struct sono_picture sono_picture;
+
+/* For float32 frames of kind SONO_IMAGE: decibels, magnitudes or signed values. A volume is shown
+ * as its maximum along y. The format outlives the picture. */
+sono_status sono_picture_create(sono_picture **out, const sono_format *format, sono_error *err);
+void sono_picture_destroy(sono_picture **picture);
+
+/* Draws one frame; `level` is what 0 dB stands for. The file appears whole or not at all, and
+ * replaces one that exists only with `overwrite`. */
+sono_status sono_picture_write(sono_picture *picture, const char *path, bool overwrite,
+                               const float *pixels, float level, uint64_t sequence,
+                               sono_error *err);
+
+#endif

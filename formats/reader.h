@@ -1,0 +1,44 @@
+/* Frames from a file, whatever its format. The format is recognised by content. */
+#ifndef SONO_FORMATS_READER_H
+#define SONO_FORMATS_READER_H
+
+#include "base/threads.h"
+#include "model/format.h"
+
+/* What the user said of the file, under replay's keys. All but path may be NULL or 0. */
+typedef struct {
+    const char *path;
+    const char *variable;      /* an array in a MAT or HDF5 file: "RF", "scan.data", "/a/b" */
+    const char *dtype;         /* NumPy's name; raw files need it */
+    const struct cJSON *shape; /* of one frame; raw files need it */
+    const struct cJSON *axes;  /* names, slowest first */
+    size_t header_bytes;
+    bool big_endian;
+} sono_read_request;
+
+typedef struct {
+    const char *format_name; /* "raw", "BRAIN (MAT v5)", ... */
+    sono_format format;      /* its acquisition is NULL */
+    size_t n_frames;
+    struct cJSON *acquisition; /* as much as the file says, in a config's words; may be empty */
+    struct cJSON *notes;       /* lines for `info`, such as the terms of t0_s; may be empty */
+    bool has_stamps;           /* the file keeps sequence numbers and timestamps */
+    size_t held_bytes;         /* memory that the reader keeps while it is open */
+} sono_contents;
+
+typedef struct sono_reader sono_reader;
+
+/* Errors name the key and the file. */
+sono_status sono_reader_create(sono_reader **out, const sono_read_request *request,
+                               sono_error *err);
+void sono_reader_destroy(sono_reader **reader);
+
+const sono_contents *sono_reader_contents(const sono_reader *reader);
+
+/* Reads frames into data, in the format's own layout. Fills stamps[n_frames] if the file has them
+ * and levels[n_frames] if it holds decibels. One thread at a time for each reader. */
+sono_status sono_reader_read(sono_reader *reader, void *data, sono_stamp *stamps, float *levels,
+                             size_t first_frame, size_t n_frames, sono_threads *threads,
+                             sono_error *err);
+
+#endif

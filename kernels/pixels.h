@@ -1,0 +1,59 @@
+/* Kernels that go value by value. Arrays are in the target's space and need only their type's own
+ * alignment. On a CPU a call returns when it is done; on a GPU it is queued on the stream. None
+ * allocates. Inputs reach 1e30 and are right down to 1e-30: no square may overflow or vanish. */
+#ifndef SONO_KERNELS_PIXELS_H
+#define SONO_KERNELS_PIXELS_H
+
+#include "base/dtype.h"
+#include "kernels/target.h"
+
+SONO_BEGIN_C
+
+/* n values of any dtype to complex64; real ones get a zero imaginary part. */
+sono_status sono_to_complex(float *out, const void *in, sono_dtype dtype, size_t n,
+                            const sono_target *target, sono_stream stream, sono_error *err);
+
+/* The real parts of n complex64 values. */
+sono_status sono_real_part(float *out, const float *in, size_t n, const sono_target *target,
+                           sono_stream stream, sono_error *err);
+
+/* |in| for n values of SONO_C64 or SONO_F32. */
+sono_status sono_magnitude(float *out, const float *in, sono_dtype dtype, size_t n,
+                           const sono_target *target, sono_stream stream, sono_error *err);
+
+/* out[frame][pixel] = the sum over transmits, in order, of in[frame][transmit][pixel], which is
+ * SONO_C64 or SONO_F32. With `incoherent` magnitudes are summed, and out is float32. */
+sono_status sono_sum_transmits(float *out, const float *in, sono_dtype dtype, bool incoherent,
+                               size_t n_frames, size_t n_transmits, size_t n_pixels,
+                               const sono_target *target, sono_stream stream, sono_error *err);
+
+/* peaks[frame] = the largest |in[frame][i]|, for SONO_C64 or SONO_F32. */
+sono_status sono_peaks(float *peaks, const float *in, sono_dtype dtype, size_t n_frames, size_t n,
+                       const sono_target *target, sono_stream stream, sono_error *err);
+
+/* out[i] = *value, which is in the target's space too and outside out. */
+sono_status sono_repeat(float *out, const float *value, size_t n, const sono_target *target,
+                        sono_stream stream, sono_error *err);
+
+/* out[frame][i] = 20 log10(|in[frame][i]| / levels[frame]), held within -range_db..0, for SONO_C64
+ * or SONO_F32. A zero input gives -range_db whatever the level. */
+sono_status sono_decibels(float *out, const float *in, sono_dtype dtype, const float *levels,
+                          float range_db, size_t n_frames, size_t n, const sono_target *target,
+                          sono_stream stream, sono_error *err);
+
+/* What sono_scan found in host samples. */
+typedef struct {
+    size_t first_bad; /* index of the first NaN, infinity or value beyond SONO_MAX_SAMPLE; else n */
+    bool silent;      /* every value is 0, or too small for float32 */
+} sono_scan_result;
+
+/* Sums of this many-fold values still fit float32. */
+#define SONO_MAX_SAMPLE 1e30
+
+/* Looks through n values of any dtype on the host. Integers cannot be bad, so for them it stops at
+ * the first one that is not 0. */
+sono_scan_result sono_scan(const void *in, sono_dtype dtype, size_t n, sono_threads *threads);
+
+SONO_END_C
+
+#endif

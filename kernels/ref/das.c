@@ -1,0 +1,51 @@
+/* Delay and sum as its definition reads, in float64. */
+#include "kernels/das.h"
+
+#include <complex.h>
+
+/* The share of a sample that lies u samples from the place being read. */
+static double share(sono_interpolation interpolation, double u)
+{
+    u = fabs(u);
+    if (interpolation == SONO_LINEAR)
+        return fmax(0, 1 - u);
+    if (u < 1)
+        return (1.5 * u - 2.5) * u * u + 1;
+    return u < 2 ? ((-0.5 * u + 2.5) * u - 4) * u + 2 : 0;
+}
+
+static double complex read_trace(const sono_das_problem *problem, const void *iq, sono_dtype dtype,
+                                 size_t trace, double delay_samples)
+{
+    double complex value = 0;
+    for (int k = -1; k <= 2; k++) {
+        double n = floor(delay_samples) + k;
+        if (n < 0 || n >= (double)problem->n_samples)
+            continue;
+        size_t i = 2 * (trace * problem->n_samples + (size_t)n);
+        value += share(problem->interpolation, n - delay_samples) *
+                 (sono_dtype_load(iq, dtype, i) + I * sono_dtype_load(iq, dtype, i + 1));
+    }
+    return value;
+}
+
+void sono_das_ref(double out[2], const sono_das_problem *problem, const void *iq, sono_dtype dtype,
+                  size_t pixel, size_t first_transmit, size_t n_transmits)
+{
+    sono_point p = sono_grid_pixel(&problem->grid, pixel);
+    double complex sum = 0;
+    for (size_t t = first_transmit; t < first_transmit + n_transmits; t++) {
+        sono_term a = sono_leg_term(&problem->transmit_legs[t], p);
+        for (size_t r = 0; r < problem->n_receivers; r++) {
+            int32_t trace = problem->trace_of[t * problem->n_receivers + r];
+            if (trace < 0)
+                continue;
+            sono_term b = sono_leg_term(&problem->receive_legs[r], p);
+            double d = (a.time_s + b.time_s) * problem->sample_rate_hz;
+            sum += a.weight * b.weight * read_trace(problem, iq, dtype, (size_t)trace, d) *
+                   cexp(I * (problem->radians_per_sample * d + problem->phase_rad[t]));
+        }
+    }
+    out[0] = creal(sum);
+    out[1] = cimag(sum);
+}

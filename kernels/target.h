@@ -1,0 +1,44 @@
+/* Where a kernel runs. */
+#ifndef SONO_KERNELS_TARGET_H
+#define SONO_KERNELS_TARGET_H
+
+#include "base/gpu.h"
+#include "base/threads.h"
+
+SONO_BEGIN_C
+
+/* Each CPU level includes the ones before it. */
+typedef enum {
+    SONO_UNIT_PORTABLE,
+    SONO_UNIT_AVX2,   /* x86-64-v3 */
+    SONO_UNIT_AVX512, /* x86-64-v4 */
+    SONO_UNIT_CUDA,
+} sono_unit;
+
+typedef struct {
+    sono_unit unit;
+    sono_threads *threads;
+    sono_gpu gpu; /* SONO_UNIT_CUDA: the calling thread's card */
+} sono_target;
+
+extern const char *const sono_unit_names[]; /* NULL-terminated */
+
+/* The best level that this processor runs. */
+sono_unit sono_cpu_unit(void);
+
+static inline bool sono_target_is_gpu(const sono_target *t) { return t->unit == SONO_UNIT_CUDA; }
+
+static inline sono_space sono_target_space(const sono_target *t)
+{
+    return sono_target_is_gpu(t) ? SONO_DEVICE : SONO_HOST;
+}
+
+/* Whether code written for `unit` runs on the target. */
+static inline bool sono_target_runs(const sono_target *t, sono_unit unit)
+{
+    return sono_target_is_gpu(t) ? unit == SONO_UNIT_CUDA : unit <= t->unit;
+}
+
+SONO_END_C
+
+#endif

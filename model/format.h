@@ -1,0 +1,86 @@
+/* What the frames of a stream are: settled once, before data flows. */
+#ifndef SONO_MODEL_FORMAT_H
+#define SONO_MODEL_FORMAT_H
+
+#include "base/dtype.h"
+#include "model/acquisition.h"
+
+typedef enum {
+    SONO_CHANNELS,        /* [transmit][channel][sample] */
+    SONO_TRANSMIT_IMAGES, /* [transmit][z][x], or [transmit][z][y][x] */
+    SONO_IMAGE,           /* [z][x], or [z][y][x] */
+} sono_kind;
+
+typedef enum {
+    SONO_SIGNAL,    /* signed RF, or complex IQ */
+    SONO_MAGNITUDE, /* an envelope */
+    SONO_DECIBELS,  /* -range_db to 0; each frame comes with the level that 0 dB stands for */
+} sono_quantity;
+
+typedef struct {
+    sono_kind kind;
+    sono_quantity quantity;
+    sono_dtype dtype;
+    size_t n_transmits;                  /* 1 for SONO_IMAGE */
+    size_t n_channels, n_samples;        /* SONO_CHANNELS */
+    const sono_acquisition *acquisition; /* SONO_CHANNELS */
+    sono_grid grid;                      /* the image kinds */
+    double range_db;                     /* SONO_DECIBELS */
+} sono_format;
+
+/* Where a timestamp comes from. */
+typedef enum {
+    SONO_CLOCK_ARRIVAL,    /* Unix time at which the frame reached us */
+    SONO_CLOCK_SCANNER,    /* the producer's or the file's own */
+    SONO_CLOCK_FRAME_RATE, /* sequence / frame_rate_hz */
+} sono_clock;
+
+extern const char *const sono_clock_names[]; /* NULL-terminated */
+
+typedef struct {
+    uint64_t sequence;
+    double timestamp_s;
+    sono_clock clock;
+} sono_stamp;
+
+enum { SONO_MAX_RANK = 4 };
+
+/* A frame as NumPy would hold it: complex integers have a last axis "iq". */
+typedef struct {
+    size_t rank;
+    size_t shape[SONO_MAX_RANK];
+    const char *axes[SONO_MAX_RANK];
+} sono_layout;
+
+sono_layout sono_format_layout(const sono_format *f);
+
+static inline size_t sono_format_transmit_size(const sono_format *f)
+{
+    return f->kind == SONO_CHANNELS ? f->n_channels * f->n_samples : sono_grid_size(&f->grid);
+}
+
+/* Values in a frame; a complex one counts once. */
+static inline size_t sono_format_size(const sono_format *f)
+{
+    return f->n_transmits * sono_format_transmit_size(f);
+}
+
+static inline size_t sono_format_bytes(const sono_format *f)
+{
+    return sono_format_size(f) * sono_dtype_bytes(f->dtype);
+}
+
+/* For people: "int16 [transmit 96, channel 96, sample 4096]". Returns text. */
+char *sono_format_text(char *text, size_t size, const sono_format *f);
+
+/* {"dtype", "shape", "axes", "quantity", "acquisition" or "grid", "range_db" for decibels}, as in
+ * a tap's header and a saved file. The caller deletes it; NULL if memory ran out. */
+struct cJSON *sono_format_describe(const sono_format *f);
+
+/* The inverse, less the acquisition, which is left NULL for sono_acquisition_create. */
+sono_status sono_format_parse(sono_format *out, const struct cJSON *description, sono_error *err);
+
+/* Reads a config's `grid`. */
+sono_status sono_grid_parse(sono_grid *out, const struct cJSON *json, sono_error *err);
+
+#endif
