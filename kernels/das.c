@@ -1,6 +1,8 @@
 /* The list of delay-and-sum variants, and the choice among them. */
 #include "kernels/das.h"
 
+extern const sono_das_variant sono_das_portable;
+
 const sono_das_variant *const sono_das_variants[] = {
 #if SONO_HAVE_CUDA
 /* ensembles */
@@ -11,6 +13,7 @@ const sono_das_variant *const sono_das_variants[] = {
 #if SONO_X86
 
 #endif
+    &sono_das_portable,
     NULL,
 };
 
