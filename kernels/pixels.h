@@ -54,6 +54,15 @@ typedef struct {
  * the first one that is not 0. */
 sono_scan_result sono_scan(const void *in, sono_dtype dtype, size_t n, sono_threads *threads);
 
+/* The float64 references, on the host. sono_real_part and sono_repeat only copy, and have none. */
+void sono_to_complex_ref(double *out, const void *in, sono_dtype dtype, size_t n);
+void sono_magnitude_ref(double *out, const void *in, sono_dtype dtype, size_t n);
+void sono_sum_transmits_ref(double *out, const void *in, sono_dtype dtype, bool incoherent,
+                            size_t n_frames, size_t n_transmits, size_t n_pixels);
+void sono_peaks_ref(double *peaks, const void *in, sono_dtype dtype, size_t n_frames, size_t n);
+void sono_decibels_ref(double *out, const void *in, sono_dtype dtype, const double *levels,
+                       double range_db, size_t n_frames, size_t n);
+
 SONO_END_C
 
 #endif
