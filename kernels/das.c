@@ -1,13 +1,15 @@
 /* The list of delay-and-sum variants, and the choice among them. */
 #include "kernels/das.h"
 
+extern const sono_das_variant sono_das_cuda_direct;
 extern const sono_das_variant sono_das_portable;
 
 const sono_das_variant *const sono_das_variants[] = {
 #if SONO_HAVE_CUDA
-/* ensembles */
+    /* ensembles */
 
-/* single frames */
+    /* single frames */
+    &sono_das_cuda_direct,
 
 #endif
 #if SONO_X86

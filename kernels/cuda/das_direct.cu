@@ -1,0 +1,228 @@
+/* cuda_direct: float32 delay and sum with no tables and no copy of the frame.
+ * Reference: sono_das_ref.
+ * Layout:  reads the frame as it is, through the cache. Legs are evaluated as they are needed, in
+ *          float64; a receive leg then serves 8 transmits, and a folded pair's two traces share
+ *          their delay, interpolation and phase.
+ * Threads: a warp per patch of 32 pixels, 8 warps a block; grid.y strides over frames. On a small
+ *          image up to 8 warps share a patch and split its receivers. They add their parts in a
+ *          fixed order, so the result is the same on every run.
+ * Bound:   instruction issue, or float64 on cards that have little of it. */
+#include "kernels/cuda/das_scene.cuh"
+
+namespace sono_das
+{
+namespace
+{
+
+constexpr int WARPS = 8, TRANSMITS = 8;
+
+struct direct_plan {
+    sono_das_problem scene;
+    unsigned patch_width;  /* in x; the rest of a patch runs over lines of the grid */
+    size_t patches_across; /* in x */
+    unsigned n_slices;     /* warps that share a patch */
+    unsigned n_blocks;
+};
+
+struct delay {
+    int whole;
+    float fraction;
+};
+
+struct term {
+    delay at;
+    float2 turn; /* weight and phase */
+};
+
+__device__ term evaluate(const sono_das_problem &scene, const sono_leg *leg, sono_point point,
+                         double phase_rad)
+{
+    sono_term exact = sono_leg_term(leg, point);
+    double delay_samples = exact.time_s * scene.sample_rate_hz;
+    float turns = wrapped_turns(scene.radians_per_sample * delay_samples + phase_rad);
+    return {{whole_samples(delay_samples), float(delay_samples - floor(delay_samples))},
+            phasor(turns, (float)exact.weight)};
+}
+
+__device__ bool is_zero(float2 v) { return v.x == 0 && v.y == 0; }
+
+/* The sum of a pair's traces at the sum of two delays. */
+template <bool CUBIC>
+__device__ float2 read_pair(const float2 *frame, int2 traces, size_t n_samples, delay a, delay b)
+{
+    constexpr int TAPS = CUBIC ? 4 : 2;
+    float u = a.fraction + b.fraction;
+    int first = a.whole + b.whole + (u >= 1) - CUBIC;
+    u -= u >= 1;
+    const float2 *one = frame + traces.x * (ptrdiff_t)n_samples + first;
+    const float2 *other = frame + traces.y * (ptrdiff_t)n_samples + first;
+    const float v = 1 - u;
+    const float linear[4] = {v, u};
+    const float cubic[4] = {-0.5f * u * v * v, (1.5f * u - 2.5f) * u * u + 1,
+                            (1.5f * v - 2.5f) * v * v + 1, -0.5f * v * u * u};
+    float2 value = {0, 0};
+#pragma unroll
+    for (int k = 0; k < TAPS; k++) {
+        bool recorded = unsigned(first + k) < (unsigned)n_samples;
+        float2 x = recorded && traces.x >= 0 ? __ldg(one + k) : float2{0, 0};
+        float2 y = recorded && traces.y >= 0 ? __ldg(other + k) : float2{0, 0};
+        value = add_scaled(value, {x.x + y.x, x.y + y.y}, CUBIC ? cubic[k] : linear[k]);
+    }
+    return value;
+}
+
+/* The total over the warps that share a patch; only the first of them gets it. */
+__device__ float2 join_slices(float2 part, unsigned n_slices)
+{
+    __shared__ float2 parts[WARPS * WARP];
+    if (n_slices == 1)
+        return part;
+    __syncthreads();
+    parts[threadIdx.x] = part;
+    __syncthreads();
+    if (threadIdx.x / WARP % n_slices == 0)
+        for (unsigned s = 1; s < n_slices; s++)
+            part = add_scaled(part, parts[threadIdx.x + s * WARP], 1);
+    return part;
+}
+
+/* One slice's share of the images of transmits first to end - 1, of which there are at most 8. */
+template <bool CUBIC>
+__device__ void sum_receivers(float2 (&images)[TRANSMITS], const direct_plan &plan,
+                              const float2 *frame, sono_point point, size_t first, size_t end)
+{
+    const sono_das_problem &scene = plan.scene;
+    term out[TRANSMITS];
+    bool lit = false;
+#pragma unroll
+    for (int i = 0; i < TRANSMITS; i++) {
+        size_t t = first + i;
+        out[i] =
+            t < end ? evaluate(scene, &scene.transmit_legs[t], point, scene.phase_rad[t]) : term{};
+        lit |= !is_zero(out[i].turn);
+        images[i] = {0, 0};
+    }
+    const size_t n_receivers = !lit ? 0 : scene.reciprocal ? end : scene.n_receivers;
+    for (size_t r = threadIdx.x / WARP % plan.n_slices; r < n_receivers; r += plan.n_slices) {
+        term back = evaluate(scene, &scene.receive_legs[r], point, 0);
+        if (is_zero(back.turn))
+            continue;
+#pragma unroll
+        for (int i = 0; i < TRANSMITS; i++) {
+            int2 traces = first + i < end ? traces_of_pair(scene, first + i, r) : int2{-1, -1};
+            float2 echo = read_pair<CUBIC>(frame, traces, scene.n_samples, out[i].at, back.at);
+            images[i] = add_product(images[i], echo, back.turn);
+        }
+    }
+#pragma unroll
+    for (int i = 0; i < TRANSMITS; i++)
+        images[i] = add_product({0, 0}, images[i], out[i].turn);
+}
+
+template <bool CUBIC>
+__global__ void __launch_bounds__(WARPS *WARP, 2) direct(direct_plan plan, sono_das_call call)
+{
+    const sono_das_problem &scene = plan.scene;
+    const sono_grid &grid = scene.grid;
+    const unsigned lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
+    const size_t patch = (size_t(blockIdx.x) * WARPS + warp) / plan.n_slices;
+    const size_t ix = patch % plan.patches_across * plan.patch_width + lane % plan.patch_width;
+    const size_t line =
+        patch / plan.patches_across * (WARP / plan.patch_width) + lane / plan.patch_width;
+    const size_t n_pixels = sono_grid_size(&grid), pixel = line * grid.x.count + ix;
+    const bool inside = ix < grid.x.count && pixel < n_pixels;
+    const bool writes = inside && warp % plan.n_slices == 0;
+    const sono_point point = sono_grid_pixel(&grid, inside ? pixel : 0);
+    const size_t end = call.first_transmit + call.n_transmits;
+
+    for (size_t f = blockIdx.y; f < call.n_frames; f += gridDim.y) {
+        const float2 *frame = (const float2 *)call.in + f * scene.n_traces * scene.n_samples;
+        float2 *out = (float2 *)call.out + pixel, sum = {0, 0};
+        for (size_t t = call.first_transmit; t < end; t += TRANSMITS) {
+            float2 images[TRANSMITS];
+            sum_receivers<CUBIC>(images, plan, frame, point, t, min(t + TRANSMITS, end));
+#pragma unroll
+            for (int i = 0; i < TRANSMITS; i++) {
+                sum = add_scaled(sum, images[i], 1);
+                if (!scene.per_transmit || t + i >= end)
+                    continue;
+                float2 image = join_slices(images[i], plan.n_slices);
+                if (writes)
+                    out[(f * scene.n_transmits + t + i) * n_pixels] = image;
+            }
+        }
+        if (scene.per_transmit)
+            continue;
+        sum = join_slices(sum, plan.n_slices);
+        if (writes && call.n_transmits == scene.n_transmits)
+            out[f * n_pixels] = sum;
+        else if (writes)
+            add_atomically(&out[f * n_pixels], sum);
+    }
+}
+
+const char *declines(const sono_das_problem *problem, const sono_target *)
+{
+    return problem->demodulation ? "takes IQ only" : nullptr;
+}
+
+size_t bytes(const sono_das_problem *problem, const sono_target *) { return scene_bytes(problem); }
+
+void destroy(void *state)
+{
+    if (state)
+        scene_destroy(&((direct_plan *)state)->scene);
+    free(state);
+}
+
+/* The split depends on the image and the card alone, so a frame's bits are the same in any batch.
+ */
+void lay_out(direct_plan *plan, const sono_grid *grid, const sono_gpu *gpu)
+{
+    const size_t n_lines = grid->y.count * grid->z.count;
+    plan->patch_width = 1;
+    while (plan->patch_width < SONO_MIN(grid->x.count, WARP) &&
+           (plan->patch_width < 8 || WARP / plan->patch_width > n_lines))
+        plan->patch_width *= 2;
+    plan->patches_across = sono_ceil_div(grid->x.count, plan->patch_width);
+    const size_t n_patches =
+        plan->patches_across * sono_ceil_div(n_lines, WARP / plan->patch_width);
+    const size_t enough_warps = 8 * WARPS * (size_t)gpu->n_multiprocessors;
+    plan->n_slices = 1;
+    while (plan->n_slices < WARPS && n_patches * plan->n_slices < enough_warps)
+        plan->n_slices *= 2;
+    plan->n_blocks = (unsigned)sono_ceil_div(n_patches * plan->n_slices, WARPS);
+}
+
+sono_status create(void **state, const sono_das_problem *problem, const sono_target *target,
+                   sono_error *err)
+{
+    direct_plan *plan = (direct_plan *)calloc(1, sizeof *plan);
+    if (!(*state = plan))
+        return sono_fail_memory(err);
+    lay_out(plan, &problem->grid, &target->gpu);
+    return scene_create(&plan->scene, problem, err);
+}
+
+sono_status run(void *state, const sono_das_call *call, sono_error *err)
+{
+    const direct_plan *plan = (const direct_plan *)state;
+    const dim3 blocks(plan->n_blocks, (unsigned)SONO_MIN(call->n_frames, 65535));
+    auto kernel = plan->scene.interpolation == SONO_CUBIC ? direct<true> : direct<false>;
+    kernel<<<blocks, WARPS * WARP, 0, call->stream>>>(*plan, *call);
+    return sono_gpu_check(cudaGetLastError(), "cuda_direct", err);
+}
+
+} // namespace
+} // namespace sono_das
+
+extern "C" const sono_das_variant sono_das_cuda_direct = {
+    .name = "cuda_direct",
+    .suits = "one image per transmit, and grids too large for tables",
+    .unit = SONO_UNIT_CUDA,
+    .declines = sono_das::declines,
+    .bytes = sono_das::bytes,
+    .create = sono_das::create,
+    .run = sono_das::run,
+    .destroy = sono_das::destroy,
+};

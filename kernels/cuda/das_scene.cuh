@@ -1,0 +1,113 @@
+/* A delay-and-sum problem with its arrays on the device, and the arithmetic that the single-frame
+ * kernels share. */
+#ifndef SONO_KERNELS_CUDA_DAS_SCENE_CUH
+#define SONO_KERNELS_CUDA_DAS_SCENE_CUH
+
+#include "kernels/das.h"
+
+namespace sono_das
+{
+
+constexpr int WARP = 32;
+constexpr unsigned ALL_LANES = ~0u;
+
+/* Makes a device array of n items; with `from`, a copy of those on the host. */
+template <class T> sono_status make_array(T **out, size_t n, const void *from, sono_error *err)
+{
+    SONO_TRY(sono_memory_create((void **)out, SONO_DEVICE, n * sizeof(T), err));
+    if (from) {
+        SONO_TRY(sono_gpu_copy((void *)*out, from, n * sizeof(T), cudaStreamPerThread, err));
+    } else {
+        SONO_TRY(sono_gpu_clear((void *)*out, n * sizeof(T), cudaStreamPerThread, err));
+    }
+    return sono_stream_finish(cudaStreamPerThread, err);
+}
+
+inline void free_array(const void *array) { sono_memory_destroy((void *)array, SONO_DEVICE); }
+
+/* What make_array may take for an array beyond its items. */
+constexpr size_t ARRAY_SLACK_BYTES = 256;
+
+/* The same problem, with every pointer to the device. */
+inline sono_status scene_create(sono_das_problem *scene, const sono_das_problem *p, sono_error *err)
+{
+    *scene = *p;
+    scene->transmit_legs = scene->receive_legs = nullptr;
+    scene->phase_rad = nullptr;
+    scene->trace_of = nullptr;
+    scene->demodulation = nullptr;
+    SONO_TRY(make_array(&scene->transmit_legs, p->n_transmits, p->transmit_legs, err));
+    SONO_TRY(make_array(&scene->receive_legs, p->n_receivers, p->receive_legs, err));
+    SONO_TRY(make_array(&scene->phase_rad, p->n_transmits, p->phase_rad, err));
+    return make_array(&scene->trace_of, p->n_transmits * p->n_receivers, p->trace_of, err);
+}
+
+inline void scene_destroy(const sono_das_problem *scene)
+{
+    free_array(scene->transmit_legs);
+    free_array(scene->receive_legs);
+    free_array(scene->phase_rad);
+    free_array(scene->trace_of);
+}
+
+inline size_t scene_bytes(const sono_das_problem *p)
+{
+    return (p->n_transmits + p->n_receivers) * sizeof(sono_leg) + p->n_transmits * sizeof(double) +
+           p->n_transmits * p->n_receivers * sizeof(int32_t) + 4 * ARRAY_SLACK_BYTES;
+}
+
+/* The traces that stand for pair (t, r); -1 is none. Folded, a pair belongs to its later transmit,
+ * so a group needs no trace that arrives after it. */
+__host__ __device__ inline int2 traces_of_pair(const sono_das_problem &p, size_t t, size_t r)
+{
+    if (t >= p.n_transmits || (p.reciprocal && r > t))
+        return {-1, -1};
+    return {p.trace_of[t * p.n_receivers + r],
+            p.reciprocal && r < t ? p.trace_of[r * p.n_receivers + t] : -1};
+}
+
+/* A delay's whole samples. The limit lies past any record, and two such counts add safely. */
+__device__ inline int whole_samples(double delay_samples)
+{
+    return (int)fmin(fmax(floor(delay_samples), -1e9), 1e9);
+}
+
+/* An angle as a part of a turn, from -1/2 to 1/2. */
+__device__ inline float wrapped_turns(double radians)
+{
+    double turns = radians * (0.5 / SONO_PI);
+    return (float)(turns - rint(turns));
+}
+
+__device__ inline float2 phasor(float turns, float magnitude)
+{
+    float2 w;
+    __sincosf(float(2 * SONO_PI) * turns, &w.y, &w.x);
+    return {magnitude * w.x, magnitude * w.y};
+}
+
+/* sum + a * b, all complex. */
+__device__ inline float2 add_product(float2 sum, float2 a, float2 b)
+{
+    return {fmaf(a.x, b.x, fmaf(-a.y, b.y, sum.x)), fmaf(a.x, b.y, fmaf(a.y, b.x, sum.y))};
+}
+
+/* sum + a * k, with k real. */
+__device__ inline float2 add_scaled(float2 sum, float2 a, float k)
+{
+    return {fmaf(a.x, k, sum.x), fmaf(a.y, k, sum.y)};
+}
+
+__device__ inline void add_atomically(float2 *to, float2 value)
+{
+#if __CUDA_ARCH__ >= 900
+    atomicAdd(to, value);
+#else
+    atomicAdd(&to->x, value.x);
+    atomicAdd(&to->y, value.y);
+#endif
+}
+
+} // namespace sono_das
+
+#endif
