@@ -16,7 +16,7 @@
 /* So that rates which are in a whole ratio on paper still are after rounding. */
 #define RATIO_SLACK 1e-6
 
-enum { MAX_TAPS = 1 << 17 };
+enum { MAX_TAPS = 1 << 17, MAX_PERIODS_PER_SAMPLE = 1000 };
 
 /* Frequencies between two neighbouring multiples of half the sample rate. */
 typedef struct {
@@ -98,6 +98,10 @@ static sono_status check_rates(double sample_rate_hz, double center_frequency_hz
     if (!(center_frequency_hz > 0 && isfinite(center_frequency_hz)))
         return sono_refuse(err, "acquisition.center_frequency_hz", "must be above 0, not %g",
                            center_frequency_hz);
+    if (center_frequency_hz > MAX_PERIODS_PER_SAMPLE * sample_rate_hz)
+        return sono_refuse(err, "acquisition.center_frequency_hz",
+                           "%g Hz is over %d times the sample rate of %g Hz; are both in Hz?",
+                           center_frequency_hz, MAX_PERIODS_PER_SAMPLE, sample_rate_hz);
     if (!(bandwidth_hz >= 0 && isfinite(bandwidth_hz)))
         return sono_refuse(err, "bandwidth_hz", "must be above 0, not %g", bandwidth_hz);
     return SONO_OK;
