@@ -1,3 +1,12 @@
+sono_sources(tool_sources tools)
+add_executable(sonopipe ${tool_sources})
+if(TARGET sono_io)
+target_link_libraries(sonopipe sono_io)
+endif()
+target_link_libraries(sonopipe sono_core)
+file(GLOB baselines tools/baseline*.c)
+set_property(SOURCE ${baselines} APPEND PROPERTY COMPILE_OPTIONS -O3 -ffast-math)
+
 # Each tests/FOLDER/test_NAME.c is a cmocka program; the other C files of its folder and of tests/
 # are its helpers.
 if(SONO_TESTS)

@@ -1,5 +1,10 @@
 #include "kernels/target.h"
 
+#include <stdio.h>
+#include <string.h>
+
+#include "base/machine.h"
+
 const char *const sono_unit_names[] = {"portable", "avx2", "avx512", "cuda", NULL};
 
 sono_unit sono_cpu_unit(void)
@@ -14,4 +19,80 @@ sono_unit sono_cpu_unit(void)
 #else
     return SONO_UNIT_PORTABLE;
 #endif
+}
+
+static sono_status choose_unit(sono_target *t, const char *device, sono_error *err)
+{
+    t->unit = sono_cpu_unit();
+    if (strcmp(device, "cpu") == 0)
+        return SONO_OK;
+    if (strcmp(device, "auto") == 0) {
+        if (sono_gpu_select(&t->gpu, 0, err) == SONO_OK && t->gpu.capability >= 75)
+            t->unit = SONO_UNIT_CUDA;
+        return SONO_OK;
+    }
+    for (sono_unit unit = 0; unit < SONO_UNIT_CUDA && strncmp(device, "cpu:", 4) == 0; unit++)
+        if (strcmp(device + 4, sono_unit_names[unit]) == 0) {
+            if (unit > t->unit)
+                return sono_refuse(err, NULL, "this processor has no %s", device + 4);
+            t->unit = unit;
+            return SONO_OK;
+        }
+    int index = 0;
+    const char *rest = strncmp(device, "cuda", 4) == 0 ? device + 4 : device;
+    if (rest[0] == ':' && rest[1])
+        for (rest++; *rest >= '0' && *rest <= '9' && index < 1000; rest++)
+            index = 10 * index + (*rest - '0');
+    if (*rest || strncmp(device, "cuda", 4) != 0)
+        return sono_refuse(err, NULL,
+                           "need auto, cpu, cpu:avx512, cpu:avx2, cpu:portable, cuda or cuda:N");
+    t->unit = SONO_UNIT_CUDA;
+    return sono_gpu_select(&t->gpu, index, err);
+}
+
+sono_status sono_target_create(sono_target *out, const char *device, size_t n_threads,
+                               sono_error *err)
+{
+    *out = (sono_target){0};
+    if (choose_unit(out, device, err) != SONO_OK) {
+        sono_error_prefix(err, "device \"%s\"", device);
+        return err->status = SONO_ERR_INPUT;
+    }
+    return sono_threads_create(&out->threads, n_threads, err);
+}
+
+void sono_target_destroy(sono_target *target) { sono_threads_destroy(&target->threads); }
+
+char *sono_target_name(char *text, size_t size, const sono_target *target)
+{
+    if (sono_target_is_gpu(target))
+        snprintf(text, size, "cuda:%d", target->gpu.index);
+    else
+        snprintf(text, size, "cpu");
+    return text;
+}
+
+char *sono_target_text(char *text, size_t size, const sono_target *target)
+{
+    size_t n = sono_threads_count(target->threads);
+    if (sono_target_is_gpu(target))
+        snprintf(text, size, "cuda:%d (%s)", target->gpu.index, target->gpu.name);
+    else
+        snprintf(text, size, "cpu (%s, %zu thread%s)", sono_unit_names[target->unit], n,
+                 n == 1 ? "" : "s");
+    return text;
+}
+
+size_t sono_target_free_bytes(const sono_target *target)
+{
+    return sono_target_is_gpu(target) ? target->gpu.free_bytes : sono_host_free_bytes();
+}
+
+sono_status sono_target_clear(const sono_target *target, void *memory, size_t bytes,
+                              sono_stream stream, sono_error *err)
+{
+    if (sono_target_is_gpu(target))
+        return sono_gpu_clear(memory, bytes, stream, err);
+    memset(memory, 0, bytes);
+    return SONO_OK;
 }

@@ -26,6 +26,22 @@ extern const char *const sono_unit_names[]; /* NULL-terminated */
 /* The best level that this processor runs. */
 sono_unit sono_cpu_unit(void);
 
+/* `device` is auto, cpu, cpu:LEVEL, cuda or cuda:N; n_threads 0 means one for each core. */
+sono_status sono_target_create(sono_target *out, const char *device, size_t n_threads,
+                               sono_error *err);
+void sono_target_destroy(sono_target *target);
+
+/* "cpu" or "cuda:0"; and for people, "cpu (avx2, 8 threads)". Each returns text. */
+char *sono_target_name(char *text, size_t size, const sono_target *target);
+char *sono_target_text(char *text, size_t size, const sono_target *target);
+
+/* Memory that is still to be had in the target's space. */
+size_t sono_target_free_bytes(const sono_target *target);
+
+/* Zeroes memory in the target's space; on a GPU, queued on the stream. */
+sono_status sono_target_clear(const sono_target *target, void *memory, size_t bytes,
+                              sono_stream stream, sono_error *err);
+
 static inline bool sono_target_is_gpu(const sono_target *t) { return t->unit == SONO_UNIT_CUDA; }
 
 static inline sono_space sono_target_space(const sono_target *t)

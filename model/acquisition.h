@@ -54,6 +54,17 @@ void sono_acquisition_destroy(sono_acquisition **acquisition);
 sono_status sono_acquisition_need_geometry(const sono_acquisition *a, sono_error *err);
 sono_status sono_acquisition_need_frequency(const sono_acquisition *a, sono_error *err);
 
+/* The box that holds the elements' centres, and their spacing: 0 for a single element. */
+typedef struct {
+    sono_point low_m, high_m;
+    double pitch_m;
+} sono_extent;
+
+sono_extent sono_probe_extent(const sono_probe *probe);
+
+/* The way a plane wave goes, as a unit vector. */
+sono_point sono_transmit_direction(const sono_transmit *t);
+
 /* What to add to a flight time counted from the origin, to count it from transmit t's own zero. */
 double sono_acquisition_time_shift_s(const sono_acquisition *a, size_t t);
 

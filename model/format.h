@@ -80,6 +80,10 @@ struct cJSON *sono_format_describe(const sono_format *f);
 /* The inverse, less the acquisition, which is left NULL for sono_acquisition_create. */
 sono_status sono_format_parse(sono_format *out, const struct cJSON *description, sono_error *err);
 
+/* Channel data of this shape, if it is within the limits. The acquisition is left NULL. */
+sono_status sono_format_of_channels(sono_format *out, sono_dtype dtype, size_t n_transmits,
+                                    size_t n_channels, size_t n_samples, sono_error *err);
+
 /* Reads a config's `grid`. */
 sono_status sono_grid_parse(sono_grid *out, const struct cJSON *json, sono_error *err);
 

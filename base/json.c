@@ -1,0 +1,179 @@
+#include "base/json.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+static sono_status fail_at(const char *text, const char *at, const char *end, sono_error *err)
+{
+    size_t line = 1, column = 1;
+    for (const char *c = text; c < at; c++) {
+        column = *c == '\n' ? 1 : column + ((*c & 0xC0) != 0x80);
+        line += *c == '\n';
+    }
+    int n_shown = 0;
+    while (at + n_shown < end && n_shown < 24 && isprint((unsigned char)at[n_shown]))
+        n_shown++;
+    if (n_shown == 0)
+        return sono_refuse(err, NULL, "line %zu, column %zu: not valid JSON", line, column);
+    return sono_refuse(err, NULL, "line %zu, column %zu: not valid JSON at or just before `%.*s`",
+                       line, column, n_shown, at);
+}
+
+sono_status sono_json_parse(cJSON **out, const char *text, size_t length, sono_error *err)
+{
+    /* cJSON keeps the place of its last error in a global. */
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    const char *at = text, *end = text + length;
+    pthread_mutex_lock(&lock);
+    cJSON *json = cJSON_ParseWithLengthOpts(text, length, &at, false);
+    pthread_mutex_unlock(&lock);
+    while (json && at < end && isspace((unsigned char)*at))
+        at++;
+    if (!json || at < end) {
+        cJSON_Delete(json);
+        return fail_at(text, at, end, err);
+    }
+    *out = json;
+    return SONO_OK;
+}
+
+sono_status sono_json_put(cJSON *object, const char *key, cJSON *value, sono_error *err)
+{
+    if (value &&
+        (sono_json_get(object, key) ? cJSON_ReplaceItemInObjectCaseSensitive(object, key, value)
+                                    : cJSON_AddItemToObject(object, key, value)))
+        return SONO_OK;
+    cJSON_Delete(value);
+    return sono_fail_memory(err);
+}
+
+sono_status sono_json_merge(cJSON *base, const cJSON *over, sono_error *err)
+{
+    for (const cJSON *member = over->child; member; member = member->next) {
+        cJSON *old = sono_json_get(base, member->string);
+        if (sono_json_get(over, member->string) != member)
+            return sono_refuse(err, member->string, "given twice");
+        if (cJSON_IsObject(old) && cJSON_IsObject(member))
+            SONO_TRY(sono_json_merge(old, member, err));
+        else
+            SONO_TRY(sono_json_put(base, member->string, cJSON_Duplicate(member, true), err));
+    }
+    return SONO_OK;
+}
+
+void sono_json_set_mismatch(sono_error *err, const char *key, const char *what, const cJSON *got)
+{
+    enum { SHOWN = 60 };
+    char *text = got ? cJSON_PrintUnformatted(got) : NULL;
+    sono_error_set(err, SONO_ERR_INPUT, key, "need %s, got %.*s%s", what, SHOWN,
+                   text ? text : "nothing", text && strlen(text) > SHOWN ? "..." : "");
+    cJSON_free(text);
+}
+
+static sono_status read_bounded(double *out, const cJSON *json, bool whole, double min, double max,
+                                const char *key, sono_error *err)
+{
+    double value = cJSON_IsNumber(json) ? json->valuedouble : NAN;
+    if (value >= min && value <= max && (!whole || value == floor(value))) {
+        *out = value;
+        return SONO_OK;
+    }
+    char what[96];
+    snprintf(what, sizeof what,
+             whole ? "a whole number from %.0f to %.0f" : "a number from %g to %g", min, max);
+    return sono_json_mismatch(err, key, what, json);
+}
+
+sono_status sono_json_number(double *out, const cJSON *json, double min, double max,
+                             const char *key, sono_error *err)
+{
+    return read_bounded(out, json, false, min, max, key, err);
+}
+
+sono_status sono_json_count(size_t *out, const cJSON *json, double min, double max, const char *key,
+                            sono_error *err)
+{
+    double value = 0;
+    SONO_TRY(read_bounded(&value, json, true, min, max, key, err));
+    *out = (size_t)value;
+    return SONO_OK;
+}
+
+sono_status sono_json_numbers(double *out, size_t n, const cJSON *json, double limit,
+                              const char *key, sono_error *err)
+{
+    if (!cJSON_IsArray(json) || sono_json_length(json) != n) {
+        char what[64];
+        snprintf(what, sizeof what, "a list of %zu number%s", n, n == 1 ? "" : "s");
+        return sono_json_mismatch(err, key, what, json);
+    }
+    const cJSON *item = json->child;
+    for (size_t i = 0; i < n; i++, item = item->next)
+        SONO_TRY(sono_json_number(&out[i], item, -limit, limit, key, err));
+    return SONO_OK;
+}
+
+static void join(char *text, size_t size, const char *const *names)
+{
+    size_t at = 0;
+    text[0] = '\0';
+    for (size_t i = 0; names[i] && at < size; i++)
+        at += (size_t)snprintf(text + at, size - at, "%s\"%s\"", i ? ", " : "", names[i]);
+}
+
+sono_status sono_json_choice(int *out, const cJSON *json, const char *const *names, const char *key,
+                             sono_error *err)
+{
+    for (int i = 0; cJSON_IsString(json) && names[i]; i++)
+        if (strcmp(names[i], json->valuestring) == 0) {
+            *out = i;
+            return SONO_OK;
+        }
+    char what[512] = "one of ";
+    join(what + strlen(what), sizeof what - strlen(what), names);
+    return sono_json_mismatch(err, key, what, json);
+}
+
+enum { LONGEST_NAME = 64 };
+
+static size_t edit_distance(const char *a, const char *b)
+{
+    size_t n = strnlen(b, LONGEST_NAME), row[LONGEST_NAME + 1];
+    for (size_t j = 0; j <= LONGEST_NAME; j++)
+        row[j] = j;
+    for (size_t i = 0; a[i] && i < LONGEST_NAME; i++) {
+        size_t diagonal = row[0]++;
+        for (size_t j = 1; j <= n; j++) {
+            bool differ = tolower((unsigned char)a[i]) != tolower((unsigned char)b[j - 1]);
+            size_t least = SONO_MIN(SONO_MIN(row[j], row[j - 1]) + 1, diagonal + differ);
+            diagonal = row[j];
+            row[j] = least;
+        }
+    }
+    return row[n];
+}
+
+void sono_set_unknown_name(sono_error *err, const char *key, const char *cause, const char *name,
+                           const char *const *names)
+{
+    const char *nearest = NULL;
+    size_t least = SONO_MAX(2, strlen(name) / 2) + 1;
+    for (size_t i = 0; names[i]; i++) {
+        /* A name without its unit is as near as a slip of one letter. */
+        size_t distance =
+            strlen(name) > 2 && strstr(names[i], name) ? 1 : edit_distance(name, names[i]);
+        if (distance < least) {
+            least = distance;
+            nearest = names[i];
+        }
+    }
+    char all[512];
+    join(all, sizeof all, names);
+    if (nearest)
+        sono_error_set(err, SONO_ERR_INPUT, key, "%s; did you mean \"%s\"?", cause, nearest);
+    else
+        sono_error_set(err, SONO_ERR_INPUT, key, "%s; there are %s", cause, *all ? all : "none");
+}

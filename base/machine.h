@@ -1,0 +1,11 @@
+/* What this machine has to give. */
+#ifndef SONO_BASE_MACHINE_H
+#define SONO_BASE_MACHINE_H
+
+#include "base/common.h"
+
+/* Host memory that the process can take without swapping, within its address space limit and its
+ * container's. */
+size_t sono_host_free_bytes(void);
+
+#endif

@@ -1,0 +1,24 @@
+/* From channel data's format to the plain problems that kernels solve. */
+#ifndef SONO_KERNELS_PROBLEMS_H
+#define SONO_KERNELS_PROBLEMS_H
+
+#include "kernels/das.h"
+#include "model/aperture.h"
+#include "model/format.h"
+
+/* The IQ comes out with its phase counted from flight time zero, or from the first sample if the
+ * acquisition has no t0_s. decimation and bandwidth_hz are as for sono_iq_filter_create. Destroy
+ * it after a failure too. */
+sono_status sono_demodulation_create(sono_demodulation *out, const sono_format *rf,
+                                     size_t decimation, double bandwidth_hz, sono_error *err);
+void sono_demodulation_destroy(sono_demodulation *d);
+
+/* Linear interpolation, automatic precision, one whole frame at a time, summed; the caller changes
+ * what it wants. Real samples are taken as complex ones with no carrier. Destroy it after a
+ * failure too. */
+sono_status sono_das_problem_create(sono_das_problem *out, const sono_format *channels,
+                                    const sono_grid *grid, const sono_aperture *aperture,
+                                    sono_error *err);
+void sono_das_problem_destroy(sono_das_problem *problem);
+
+#endif

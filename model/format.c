@@ -1,0 +1,154 @@
+#include "model/format.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "model/keys.h"
+
+const char *const sono_clock_names[] = {"arrival", "scanner", "frame_rate", NULL};
+static const char *const quantity_names[] = {"signal", "magnitude", "decibels", NULL};
+
+static void add_axis(sono_layout *layout, const char *name, size_t length)
+{
+    layout->axes[layout->rank] = name;
+    layout->shape[layout->rank++] = length;
+}
+
+sono_layout sono_format_layout(const sono_format *f)
+{
+    sono_layout layout = {0};
+    if (f->kind != SONO_IMAGE)
+        add_axis(&layout, "transmit", f->n_transmits);
+    if (f->kind == SONO_CHANNELS) {
+        add_axis(&layout, "channel", f->n_channels);
+        add_axis(&layout, "sample", f->n_samples);
+        if (sono_dtype_is_complex(f->dtype) && sono_dtype_is_integer(f->dtype))
+            add_axis(&layout, "iq", 2);
+        return layout;
+    }
+    add_axis(&layout, "z", f->grid.z.count);
+    if (f->grid.y.count > 1)
+        add_axis(&layout, "y", f->grid.y.count);
+    add_axis(&layout, "x", f->grid.x.count);
+    return layout;
+}
+
+char *sono_format_text(char *text, size_t size, const sono_format *f)
+{
+    sono_layout layout = sono_format_layout(f);
+    size_t at = (size_t)snprintf(text, size, "%s%s [", sono_dtype_name(f->dtype),
+                                 f->quantity == SONO_DECIBELS ? " dB" : "");
+    for (size_t i = 0; i < layout.rank && at < size; i++)
+        at += (size_t)snprintf(text + at, size - at, "%s %zu%s", layout.axes[i], layout.shape[i],
+                               i + 1 < layout.rank ? ", " : "]");
+    return text;
+}
+
+sono_status sono_format_of_channels(sono_format *out, sono_dtype dtype, size_t n_transmits,
+                                    size_t n_channels, size_t n_samples, sono_error *err)
+{
+    if (!n_transmits || !n_channels || !n_samples || n_samples > SONO_MAX_SAMPLES ||
+        n_channels > SONO_MAX_TRACES / n_transmits)
+        return sono_refuse(err, "shape",
+                           "need 1 to %d traces of 1 to %d samples, got %zu x %zu of %zu",
+                           SONO_MAX_TRACES, SONO_MAX_SAMPLES, n_transmits, n_channels, n_samples);
+    *out = (sono_format){.kind = SONO_CHANNELS,
+                         .dtype = dtype,
+                         .n_transmits = n_transmits,
+                         .n_channels = n_channels,
+                         .n_samples = n_samples};
+    return SONO_OK;
+}
+
+static cJSON *describe_axis(const sono_axis *a)
+{
+    return cJSON_CreateDoubleArray((double[]){a->first_m, a->last_m, (double)a->count}, 3);
+}
+
+static sono_status describe(cJSON *json, const sono_format *f, sono_error *err)
+{
+    sono_layout layout = sono_format_layout(f);
+    double shape[SONO_MAX_RANK];
+    for (size_t i = 0; i < SONO_MAX_RANK; i++)
+        shape[i] = (double)layout.shape[i];
+    SONO_TRY(sono_json_put(json, "dtype", cJSON_CreateString(sono_dtype_name(f->dtype)), err));
+    SONO_TRY(sono_json_put(json, "shape", cJSON_CreateDoubleArray(shape, (int)layout.rank), err));
+    SONO_TRY(
+        sono_json_put(json, "axes", cJSON_CreateStringArray(layout.axes, (int)layout.rank), err));
+    SONO_TRY(sono_json_put(json, "quantity", cJSON_CreateString(quantity_names[f->quantity]), err));
+    if (f->quantity == SONO_DECIBELS)
+        SONO_TRY(sono_json_put(json, "range_db", cJSON_CreateNumber(f->range_db), err));
+    if (f->kind == SONO_CHANNELS)
+        return f->acquisition ? sono_json_put(json, "acquisition",
+                                              cJSON_Duplicate(f->acquisition->json, true), err)
+                              : SONO_OK;
+    SONO_TRY(sono_json_put(json, "grid", cJSON_CreateObject(), err));
+    cJSON *grid = sono_json_get(json, "grid");
+    SONO_TRY(sono_json_put(grid, "x_m", describe_axis(&f->grid.x), err));
+    if (f->grid.y.count > 1 || f->grid.y.first_m != 0)
+        SONO_TRY(sono_json_put(grid, "y_m", describe_axis(&f->grid.y), err));
+    return sono_json_put(grid, "z_m", describe_axis(&f->grid.z), err);
+}
+
+cJSON *sono_format_describe(const sono_format *f)
+{
+    sono_error err;
+    cJSON *json = cJSON_CreateObject();
+    if (json && describe(json, f, &err) == SONO_OK)
+        return json;
+    cJSON_Delete(json);
+    return NULL;
+}
+
+typedef struct {
+    const char *dtype;
+    int quantity;
+    double range_db;
+    const cJSON *shape, *axes, *grid, *acquisition;
+} description_keys;
+
+static const sono_option description_options[] = {
+    {SONO_OPTION(description_keys, dtype), .required = true, .help = "NumPy's name"},
+    {SONO_OPTION(description_keys, shape), .required = true, .json_types = "array",
+     .help = "of a frame"},
+    {SONO_OPTION(description_keys, axes), .required = true, .json_types = "array",
+     .help = "their names"},
+    {SONO_OPTION(description_keys, quantity), .choices = quantity_names},
+    {SONO_OPTION(description_keys, range_db), .max = 1000},
+    {SONO_OPTION(description_keys, grid), .json_types = "object"},
+    {SONO_OPTION(description_keys, acquisition), .json_types = "object"},
+    {0},
+};
+
+sono_status sono_format_parse(sono_format *out, const cJSON *description, sono_error *err)
+{
+    description_keys k;
+    SONO_TRY(sono_options_parse(&k, description_options, NULL, description, "", err));
+    sono_format f = {.n_transmits = 1};
+    if (!sono_dtype_from_name(&f.dtype, k.dtype))
+        return sono_refuse(err, "dtype", "\"%s\" is unknown", k.dtype);
+    size_t shape[SONO_MAX_RANK] = {0}, rank = sono_json_length(k.shape);
+    for (size_t i = 0; i < SONO_MIN(rank, (size_t)SONO_MAX_RANK); i++)
+        SONO_TRY(sono_json_count(&shape[i], cJSON_GetArrayItem(k.shape, (int)i), 1, SONO_MAX_TRACES,
+                                 "shape", err));
+    if (k.grid) {
+        SONO_TRY(sono_grid_parse(&f.grid, k.grid, err));
+        bool per_transmit = rank > 2 + (size_t)(f.grid.y.count > 1);
+        f.kind = per_transmit ? SONO_TRANSMIT_IMAGES : SONO_IMAGE;
+        f.n_transmits = per_transmit ? shape[0] : 1;
+        if (f.dtype != SONO_F32 && f.dtype != SONO_C64)
+            return sono_refuse(err, "dtype", "an image is float32 or complex64, not %s", k.dtype);
+    } else {
+        sono_dtype dtype = rank == 4 ? sono_dtype_complex(f.dtype) : f.dtype;
+        SONO_TRY(sono_format_of_channels(&f, dtype, shape[0], shape[1], shape[2], err));
+    }
+    f.quantity = (sono_quantity)k.quantity;
+    f.range_db = k.range_db;
+    if (f.quantity != SONO_SIGNAL && f.dtype != SONO_F32)
+        return sono_refuse(err, "quantity", "%s are float32", quantity_names[f.quantity]);
+    sono_layout layout = sono_format_layout(&f);
+    if (rank != layout.rank || memcmp(shape, layout.shape, sizeof shape) != 0)
+        return sono_refuse(err, "shape", "does not agree with the dtype and the grid");
+    *out = f;
+    return SONO_OK;
+}

@@ -1,0 +1,414 @@
+/* Every delay-and-sum variant against the float64 reference. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/json.h"
+#include "kernels/problems.h"
+#include "tests/support.h"
+
+typedef enum {
+    NOISE,
+    CONSTANT,       /* with no carrier, every term adds in phase */
+    WEAK_AFTER_LOUD /* the first samples, which no pixel reads, are 60 dB above the rest */
+} content;
+
+/* A field left 0 takes the value in with_defaults. */
+typedef struct {
+    const char *name;
+    size_t elements, rows, angles; /* no angles: each element fires alone */
+    size_t nx, ny, nz, samples, frames, max_frames, group;
+    double step_mm, z0_mm, t0_us, sample_rate_mhz, carrier_mhz, scale, frame_gain;
+    sono_aperture aperture;
+    sono_interpolation interpolation;
+    content content;
+    size_t decimation; /* frames are RF of `dtype` */
+    sono_dtype dtype;
+    bool no_carrier, no_fold, per_transmit, deterministic, half_matrix, gaps, t0_varies;
+} scene;
+
+#define HANN(f)                                                                                    \
+    {                                                                                              \
+        f, SONO_WINDOW_HANN, true                                                                  \
+    }
+static const scene scenes[] = {
+    {.name = "one of everything", .elements = 1, .nx = 1, .nz = 1, .samples = 1, .t0_us = 12.95},
+    {.name = "folded", .elements = 37, .nx = 45, .nz = 67},
+    {.name = "unfolded", .elements = 19, .nx = 67, .nz = 45, .no_fold = true},
+    {.name = "60 elements", .elements = 60},
+    {.name = "96 elements, groups of 16", .elements = 96, .group = 16},
+    {.name = "129 elements", .elements = 129, .angles = 3},
+    {.name = "groups of 1", .elements = 13, .group = 1},
+    {.name = "groups of 7", .elements = 23, .group = 7, .aperture = HANN(1)},
+    {.name = "plane groups", .angles = 35, .group = 16, .t0_varies = true},
+    {.name = "half matrix", .elements = 21, .half_matrix = true},
+    {.name = "missing traces", .elements = 21, .gaps = true},
+    {.name = "f-number", .elements = 64, .angles = 17, .nx = 131, .z0_mm = 2, .aperture = {1.5}},
+    {.name = "hann on both legs", .elements = 40, .nx = 99, .z0_mm = 3, .aperture = HANN(1)},
+    {.name = "window alone", .aperture = {0, SONO_WINDOW_TUKEY, true}},
+    {.name = "plane weights", .angles = 9, .nx = 151, .aperture = {2, SONO_WINDOW_TUKEY, true}},
+    {.name = "cubic", .interpolation = SONO_CUBIC},
+    {.name = "cubic plane", .angles = 18, .interpolation = SONO_CUBIC, .aperture = HANN(1)},
+    {.name = "record inside the grid", .nz = 131, .samples = 41, .t0_us = 17},
+    {.name = "cubic at both ends",
+     .nz = 131,
+     .samples = 9,
+     .t0_us = 17,
+     .interpolation = SONO_CUBIC},
+    {.name = "coarse", .step_mm = 1.9, .samples = 1500},
+    {.name = "very coarse",
+     .step_mm = 9,
+     .nx = 9,
+     .nz = 13,
+     .samples = 3001,
+     .sample_rate_mhz = 20},
+    {.name = "fine", .step_mm = 0.003, .angles = 5},
+    {.name = "oversampled", .sample_rate_mhz = 50, .samples = 1750},
+    {.name = "long record", .elements = 5, .z0_mm = 900, .samples = 30000, .sample_rate_mhz = 25},
+    {.name = "band-pass sampled", .angles = 2, .sample_rate_mhz = 1.7},
+    {.name = "one column", .nx = 1, .nz = 301},
+    {.name = "one row", .nx = 301, .nz = 1},
+    {.name = "volume", .elements = 7, .rows = 5, .angles = 2, .nx = 9, .ny = 11, .nz = 13},
+    {.name = "per transmit", .per_transmit = true, .frames = 3, .aperture = HANN(1)},
+    {.name = "per transmit in groups", .angles = 11, .per_transmit = true, .group = 4},
+    {.name = "deterministic", .elements = 33, .deterministic = true, .frames = 3},
+    {.name = "tiny values", .scale = 1e-12},
+    {.name = "huge values", .scale = 2147483647.0},
+    {.name = "in phase", .elements = 96, .content = CONSTANT, .no_carrier = true, .scale = 32767},
+    {.name = "weak after loud", .content = WEAK_AFTER_LOUD},
+    {.name = "2 frames", .frames = 2},
+    {.name = "33 frames", .angles = 3, .frames = 33},
+    {.name = "130 frames", .elements = 9, .angles = 1, .nx = 19, .nz = 21, .frames = 130},
+    {.name = "5 frames of 64", .angles = 2, .frames = 5, .max_frames = 64},
+    {.name = "1 frame of 32", .angles = 2, .max_frames = 32},
+    {.name = "frames, folded", .elements = 11, .frames = 32, .gaps = true},
+    {.name = "frames, weighted",
+     .elements = 48,
+     .angles = 3,
+     .nx = 77,
+     .z0_mm = 3,
+     .frames = 32,
+     .aperture = HANN(1.5),
+     .t0_varies = true},
+    {.name = "frames, cubic", .angles = 2, .frames = 32, .interpolation = SONO_CUBIC},
+    {.name = "frames, coarse", .angles = 2, .frames = 32, .step_mm = 0.7, .samples = 700},
+    {.name = "frames, short record",
+     .angles = 2,
+     .frames = 32,
+     .nz = 99,
+     .samples = 21,
+     .t0_us = 17},
+    {.name = "frames of a volume",
+     .elements = 6,
+     .rows = 5,
+     .angles = 1,
+     .nx = 9,
+     .ny = 7,
+     .nz = 11,
+     .frames = 64},
+    {.name = "frames of every scale", .angles = 2, .frames = 32, .scale = 1e-12, .frame_gain = 4.8},
+    {.name = "frames in phase",
+     .elements = 128,
+     .angles = 5,
+     .nx = 9,
+     .nz = 9,
+     .frames = 32,
+     .content = CONSTANT,
+     .no_carrier = true},
+    {.name = "frames, weak after loud", .angles = 2, .frames = 32, .content = WEAK_AFTER_LOUD},
+    {.name = "int16 RF", .decimation = 4, .sample_rate_mhz = 10, .scale = 32767},
+    {.name = "int32 RF in groups",
+     .elements = 37,
+     .group = 16,
+     .decimation = 2,
+     .dtype = SONO_I32,
+     .scale = 2147483647.0},
+    {.name = "float32 RF", .angles = 17, .decimation = 3, .dtype = SONO_F32, .t0_varies = true},
+    {.name = "frames of RF",
+     .angles = 3,
+     .frames = 33,
+     .decimation = 4,
+     .sample_rate_mhz = 5,
+     .scale = 2000},
+};
+
+#define OR(value, otherwise) ((value) ? (value) : (otherwise))
+
+static scene with_defaults(scene s)
+{
+    s.elements = OR(s.elements, 17);
+    s.rows = OR(s.rows, 1);
+    s.nx = OR(s.nx, 35);
+    s.ny = OR(s.ny, 1);
+    s.nz = OR(s.nz, 37);
+    s.samples = OR(s.samples, 333);
+    s.frames = OR(s.frames, 1);
+    s.max_frames = OR(s.max_frames, s.frames);
+    s.step_mm = OR(s.step_mm, 0.11);
+    s.z0_mm = OR(s.z0_mm, 10);
+    s.sample_rate_mhz = OR(s.sample_rate_mhz, 7.3);
+    s.carrier_mhz = s.no_carrier ? 0 : OR(s.carrier_mhz, 5);
+    s.scale = OR(s.scale, 1);
+    s.frame_gain = OR(s.frame_gain, 1);
+    return s;
+}
+
+static size_t count_transmits(const scene *s) { return OR(s->angles, s->elements * s->rows); }
+
+static void add_numbers(cJSON *list, const double *values, int n)
+{
+    cJSON_AddItemToArray(list, cJSON_CreateDoubleArray(values, n));
+}
+
+static cJSON *describe_acquisition(const scene *s, bool rf)
+{
+    cJSON *json = cJSON_CreateObject(), *t0 = cJSON_AddArrayToObject(json, "t0_s");
+    cJSON_AddNumberToObject(json, "sample_rate_hz",
+                            1e6 * s->sample_rate_mhz * (rf ? s->decimation : 1));
+    cJSON_AddNumberToObject(json, rf ? "center_frequency_hz" : "demodulation_frequency_hz",
+                            1e6 * s->carrier_mhz);
+    cJSON_AddStringToObject(json, "iq_phase_zero", "flight_time");
+    cJSON_AddNumberToObject(json, "sound_speed_m_per_s", 1540);
+    cJSON *positions =
+        cJSON_AddArrayToObject(cJSON_AddObjectToObject(json, "probe"), "positions_m");
+    for (size_t y = 0; y < s->rows; y++)
+        for (size_t x = 0; x < s->elements; x++)
+            add_numbers(positions,
+                        (double[]){3e-4 * (x - 0.5 * (s->elements - 1)),
+                                   3e-4 * (y - 0.5 * (s->rows - 1)), 0},
+                        3);
+    cJSON *transmits = cJSON_AddObjectToObject(json, "transmits");
+    cJSON_AddStringToObject(transmits, "type", s->angles ? "plane" : "single_element");
+    cJSON *steer = s->angles ? cJSON_AddArrayToObject(transmits, "steer_rad") : NULL;
+    cJSON *pairs = s->half_matrix || s->gaps ? cJSON_AddArrayToObject(json, "pairs") : NULL;
+    for (size_t t = 0; t < count_transmits(s); t++) {
+        cJSON_AddItemToArray(t0, cJSON_CreateNumber(1e-6 * (s->t0_us + 0.137 * t * s->t0_varies)));
+        if (steer)
+            cJSON_AddItemToArray(steer, cJSON_CreateNumber(0.5 * (t + 0.3) / s->angles - 0.25));
+        for (size_t e = s->elements; pairs && e-- > 0;)
+            if (s->half_matrix ? e >= t : (3 * t + e) % 5 != 0)
+                add_numbers(pairs, (double[]){t, e}, 2);
+    }
+    return json;
+}
+
+typedef struct {
+    scene scene;
+    sono_format input;
+    sono_acquisition *rf, *iq;
+    sono_demodulation demodulation;
+    sono_das_problem problem;
+    void *frames;
+    double *want; /* NULL until a variant takes the problem */
+    size_t n_out; /* real numbers in one frame's output */
+} trial;
+
+static sono_format make_format(sono_acquisition **acquisition, const scene *s, bool rf)
+{
+    cJSON *json = describe_acquisition(s, rf);
+    MUST(sono_acquisition_create(acquisition, json, 0, 0, !rf, &err));
+    cJSON_Delete(json);
+    size_t n_rows = (*acquisition)->has_pairs ? 1 : count_transmits(s);
+    return (sono_format){.dtype = rf ? s->dtype : SONO_C64,
+                         .n_transmits = n_rows,
+                         .n_channels = (*acquisition)->n_traces / n_rows,
+                         .n_samples = rf ? s->samples * s->decimation - 1 : s->samples,
+                         .acquisition = *acquisition};
+}
+
+static void fill_frames(trial *t)
+{
+    const scene *s = &t->scene;
+    size_t width = s->decimation ? 1 : 2, n = width * sono_format_size(&t->input);
+    uint64_t seed = 1;
+    t->frames = test_array(s->frames, sono_format_bytes(&t->input));
+    for (size_t f = 0; f < s->frames; f++) {
+        double scale = s->scale * pow(s->frame_gain, (double)f);
+        for (size_t i = f * n; i < (f + 1) * n; i++) {
+            double value = scale * (s->content == CONSTANT ? 1 : test_random(&seed));
+            if (s->content == WEAK_AFTER_LOUD && i / width % t->input.n_samples > 20)
+                value *= 1e-3;
+            if (t->input.dtype == SONO_I16)
+                ((int16_t *)t->frames)[i] = (int16_t)value;
+            else if (t->input.dtype == SONO_I32)
+                ((int32_t *)t->frames)[i] = (int32_t)value;
+            else
+                ((float *)t->frames)[i] = (float)value;
+        }
+    }
+}
+
+static sono_axis centred(size_t count, double step_mm)
+{
+    double half_m = 0.5e-3 * step_mm * (double)(count - 1);
+    return (sono_axis){-half_m, half_m, count};
+}
+
+static void trial_create(trial *t, const scene *given)
+{
+    *t = (trial){.scene = with_defaults(*given)};
+    const scene *s = &t->scene;
+    sono_grid grid = {centred(s->nx, s->step_mm),
+                      centred(s->ny, s->step_mm),
+                      {1e-3 * s->z0_mm, 1e-3 * (s->z0_mm + s->step_mm * (s->nz - 1)), s->nz}};
+    t->input = make_format(&t->iq, s, false);
+    sono_das_problem *p = &t->problem;
+    MUST(sono_das_problem_create(p, &t->input, &grid, &s->aperture, &err));
+    if (s->decimation) {
+        t->input = make_format(&t->rf, s, true);
+        MUST(sono_demodulation_create(&t->demodulation, &t->input, s->decimation, 0, &err));
+        p->demodulation = &t->demodulation;
+    }
+    p->interpolation = s->interpolation;
+    p->per_transmit = s->per_transmit;
+    p->deterministic = s->deterministic;
+    p->reciprocal &= !s->no_fold && !s->per_transmit;
+    p->max_frames = s->max_frames;
+    p->group_transmits = OR(s->group, p->n_transmits);
+    t->n_out = 2 * sono_grid_size(&grid) * (s->per_transmit ? p->n_transmits : 1);
+    fill_frames(t);
+}
+
+static void trial_destroy(trial *t)
+{
+    sono_das_problem_destroy(&t->problem);
+    sono_demodulation_destroy(&t->demodulation);
+    sono_acquisition_destroy(&t->rf);
+    sono_acquisition_destroy(&t->iq);
+    free(t->frames);
+    free(t->want);
+}
+
+static void compute_reference(trial *t)
+{
+    const sono_das_problem *p = &t->problem;
+    size_t n_pixels = sono_grid_size(&p->grid);
+    double *iq = test_array(p->n_traces * p->n_samples, 2 * sizeof *iq);
+    t->want = test_array(t->scene.frames * t->n_out, sizeof *t->want);
+    for (size_t f = 0; f < t->scene.frames; f++) {
+        const void *frame = (char *)t->frames + f * sono_format_bytes(&t->input);
+        if (p->demodulation)
+            sono_demodulate_ref(iq, frame, p->demodulation);
+        for (size_t i = 0; i < t->n_out / 2; i++)
+            sono_das_ref(t->want + f * t->n_out + 2 * i, p, p->demodulation ? iq : frame,
+                         p->demodulation ? SONO_C128 : SONO_C64, i % n_pixels, i / n_pixels,
+                         p->per_transmit ? 1 : p->n_transmits);
+    }
+    free(iq);
+}
+
+/* Frames first_frame onward, into got. */
+static void run(float *got, const trial *t, const sono_das_variant *v, void *plan,
+                const sono_target *target, size_t first_frame)
+{
+    const sono_das_problem *p = &t->problem;
+    size_t n_frames = t->scene.frames - first_frame, frame_bytes = sono_format_bytes(&t->input);
+    size_t out_bytes = n_frames * t->n_out * sizeof *got;
+    bool adds = p->group_transmits < p->n_transmits && !p->per_transmit;
+    memset(got, 0, out_bytes);
+    void *in = test_buffer_create(target, (char *)t->frames + first_frame * frame_bytes,
+                                  n_frames * frame_bytes);
+    float *out = test_buffer_create(target, adds ? got : NULL, out_bytes);
+    for (size_t first = 0; first < p->n_transmits; first += p->group_transmits) {
+        sono_das_call call = {out,
+                              in,
+                              n_frames,
+                              first,
+                              SONO_MIN(p->group_transmits, p->n_transmits - first),
+                              test_stream(target, first / p->group_transmits)};
+        MUST(v->run(plan, &call, &err));
+    }
+    test_buffer_destroy(target, out, got, out_bytes);
+    test_buffer_destroy(target, in, NULL, n_frames * frame_bytes);
+}
+
+static void check_variant(trial *t, const sono_das_variant *v, const sono_target *target)
+{
+    size_t n_frames = t->scene.frames, n = t->n_out;
+    double bar_db = t->problem.precision == SONO_PRECISION_AUTO ? -55 : -70;
+    float *got = test_array(2 * n_frames * n, sizeof *got), *again = got + n_frames * n;
+    void *plan = NULL;
+    MUST(v->create(&plan, &t->problem, target, &err));
+    /* The second run, of the later frames alone, finds what the first left behind. */
+    size_t later = n_frames / 2;
+    run(got, t, v, plan, target, 0);
+    run(again + later * n, t, v, plan, target, later);
+    v->destroy(plan);
+    for (size_t f = 0; f < 2 * n_frames; f = f + 1 == n_frames ? n_frames + later : f + 1) {
+        double error_db = test_error_db(got + f * n, t->want + f % n_frames * n, n);
+        if (!(error_db < bar_db))
+            test_fail("%s, \"%s\", run %zu, frame %zu: %.1f dB, over %.0f", v->name, t->scene.name,
+                      f / n_frames, f % n_frames, error_db, bar_db);
+    }
+    if (t->problem.deterministic)
+        assert_memory_equal(got + later * n, again + later * n,
+                            (n_frames - later) * n * sizeof *got);
+    free(got);
+}
+
+static trial trials[SONO_COUNT(scenes)];
+
+static void test_variant(void **state)
+{
+    const sono_das_variant *v = *state;
+    const sono_target *target = test_target(v->unit);
+    size_t n_taken = 0;
+    for (trial *t = trials; t < trials + SONO_COUNT(trials); t++) {
+        /* Held to the stricter bar wherever it accepts that. */
+        t->problem.precision = SONO_PRECISION_FLOAT32;
+        if (v->declines(&t->problem, target))
+            t->problem.precision = SONO_PRECISION_AUTO;
+        if (v->declines(&t->problem, target))
+            continue;
+        if (!t->want)
+            compute_reference(t);
+        check_variant(t, v, target);
+        n_taken++;
+    }
+    print_message("%s took %zu of %zu scenes\n", v->name, n_taken, SONO_COUNT(trials));
+    if (!n_taken && sono_target_is_gpu(target))
+        skip(); /* it is for other cards */
+    assert_true(n_taken > 0);
+}
+
+static void test_some_variant_takes_every_scene(void **state)
+{
+    const sono_target *target = test_target(*(sono_unit *)*state);
+    for (trial *t = trials; t < trials + SONO_COUNT(trials); t++) {
+        t->problem.precision = SONO_PRECISION_FLOAT32;
+        if (!t->problem.demodulation && !sono_das_select(&t->problem, target, SIZE_MAX))
+            test_fail("none takes \"%s\"", t->scene.name);
+    }
+}
+
+static int create_trials(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < SONO_COUNT(scenes); i++)
+        trial_create(&trials[i], &scenes[i]);
+    return 0;
+}
+
+static int destroy_trials(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < SONO_COUNT(scenes); i++)
+        trial_destroy(&trials[i]);
+    return 0;
+}
+
+/* An argument such as "cuda*" picks variants by name. */
+int main(int argc, char **argv)
+{
+    static sono_unit units[] = {SONO_UNIT_PORTABLE, SONO_UNIT_CUDA};
+    struct CMUnitTest tests[64] = {
+        {"portable_takes_every_scene", test_some_variant_takes_every_scene, NULL, NULL, &units[0]},
+        {"cuda_takes_every_scene", test_some_variant_takes_every_scene, NULL, NULL, &units[1]},
+    };
+    size_t n = SONO_COUNT(units);
+    for (const sono_das_variant *const *v = sono_das_variants; *v && n < SONO_COUNT(tests); v++)
+        tests[n++] = (struct CMUnitTest){(*v)->name, test_variant, NULL, NULL, (void *)*v};
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
+    return _cmocka_run_group_tests("das", tests, n, create_trials, destroy_trials);
+}

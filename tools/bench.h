@@ -1,0 +1,14 @@
+/* The two kinds of benchmark. Each adds its results to a JSON list. */
+#ifndef SONO_TOOLS_BENCH_H
+#define SONO_TOOLS_BENCH_H
+
+#include "tools/arguments.h"
+#include "tools/workloads.h"
+
+sono_status bench_kernel(cJSON *results, const workload *w, const arguments *args,
+                         const sono_target *target, sono_error *err);
+
+/* A new row, with the workload's and the device's names. */
+cJSON *bench_add_row(cJSON *results, const char *name, const sono_target *target);
+
+#endif

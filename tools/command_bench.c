@@ -1,0 +1,105 @@
+/* sonopipe bench */
+#include <math.h>
+#include <string.h>
+
+#include "tools/bench.h"
+#include "tools/commands.h"
+
+cJSON *bench_add_row(cJSON *results, const char *name, const sono_target *target)
+{
+    char text[320];
+    cJSON *row = cJSON_CreateObject();
+    cJSON_AddItemToArray(results, row);
+    cJSON_AddStringToObject(row, "workload", name);
+    cJSON_AddStringToObject(row, "device", sono_target_name(text, sizeof text, target));
+    cJSON_AddStringToObject(row, "hardware", sono_target_text(text, sizeof text, target));
+    return row;
+}
+
+static double number(const cJSON *row, const char *key)
+{
+    return cJSON_GetNumberValue(sono_json_get(row, key));
+}
+
+static void print_kernel_row(const cJSON *row)
+{
+    printf("%-18s %-22s %10.3f ms %9.2f Gsums/s %6.1f dB",
+           cJSON_GetStringValue(sono_json_get(row, "workload")),
+           cJSON_GetStringValue(sono_json_get(row, "variant")), number(row, "kernel_ms"),
+           1e-9 * number(row, "sums_per_s"), number(row, "error_db"));
+    if (number(row, "needed_share") < 0.995)
+        printf("  %.0f%% of the sums needed", 100 * number(row, "needed_share"));
+    if (!isnan(number(row, "baseline_ms")))
+        printf("  %.1fx the baseline's %.0f ms",
+               number(row, "baseline_ms") / number(row, "kernel_ms"), number(row, "baseline_ms"));
+    if (!isnan(number(row, "demodulate_ms")))
+        printf("  of which demodulation %.3f ms", number(row, "demodulate_ms"));
+    printf("%s\n", cJSON_IsTrue(sono_json_get(row, "fused")) ? "  demodulation fused" : "");
+}
+
+static const workload *find_workload(const char *name)
+{
+    for (const workload *w = workloads; w->name; w++)
+        if (strcmp(w->name, name) == 0)
+            return w;
+    return NULL;
+}
+
+static sono_status check_names(const arguments *args, sono_error *err)
+{
+    const char *names[64] = {0};
+    for (size_t i = 0; workloads[i].name && i + 1 < SONO_COUNT(names); i++)
+        names[i] = workloads[i].name;
+    for (size_t i = 0; i < args->n_words; i++)
+        if (!find_workload(args->words[i])) {
+            sono_set_unknown_name(err, args->words[i], "neither a workload nor a config file",
+                                  args->words[i], names);
+            return SONO_ERR_INPUT;
+        }
+    return SONO_OK;
+}
+
+/* One that fails does not keep the others from running. */
+static int bench_one(cJSON *results, const char *name, const arguments *args,
+                     const sono_target *target)
+{
+    sono_error err;
+    int n_before = cJSON_GetArraySize(results);
+    sono_status status = bench_kernel(results, find_workload(name), args, target, &err);
+    for (const cJSON *row = cJSON_GetArrayItem(results, n_before); row && !args->json;
+         row = row->next)
+        print_kernel_row(row);
+    fflush(stdout);
+    if (status == SONO_OK)
+        return EXIT_DONE;
+    sono_error_prefix(&err, "%s", name);
+    return complain(&err, status == SONO_ERR_INPUT ? EXIT_BAD_INPUT : EXIT_FAILED);
+}
+
+int command_bench(const arguments *args)
+{
+    sono_error err;
+    sono_target target;
+    if (check_names(args, &err) || sono_target_create(&target, args->device, args->threads, &err))
+        return complain(&err, EXIT_BAD_INPUT);
+    char text[320];
+    if (!args->json)
+        printf("%s\n", sono_target_text(text, sizeof text, &target));
+
+    cJSON *results = cJSON_CreateArray();
+    int worst = EXIT_DONE;
+    for (size_t i = 0; args->n_words ? i < args->n_words : workloads[i].name != NULL; i++) {
+        if (!args->n_words && (workloads[i].kind == WORKLOAD_STREAM ||
+                               (!args->all && workloads[i].kind != WORKLOAD_KERNEL)))
+            continue;
+        int status =
+            bench_one(results, args->n_words ? args->words[i] : workloads[i].name, args, &target);
+        worst = SONO_MAX(worst, status);
+    }
+    sono_target_destroy(&target);
+    if (!args->json)
+        cJSON_Delete(results);
+    else if (print_json(stdout, results, &err) != SONO_OK)
+        return complain(&err, EXIT_FAILED);
+    return worst;
+}

@@ -1,0 +1,24 @@
+/* The subcommands. Each returns the exit status. */
+#ifndef SONO_TOOLS_COMMANDS_H
+#define SONO_TOOLS_COMMANDS_H
+
+#include "base/json.h"
+#include "tools/arguments.h"
+
+enum { EXIT_DONE, EXIT_FAILED, EXIT_BAD_INPUT };
+
+int command_run(const arguments *args);
+int command_replay(const arguments *args);
+int command_info(const arguments *args);
+int command_check(const arguments *args);
+int command_stages(const arguments *args);
+int command_send(const arguments *args);
+int command_bench(const arguments *args);
+
+/* Prints the error and returns exit_status. */
+int complain(const sono_error *err, int exit_status);
+
+/* Prints and deletes json, which may be NULL from a failed allocation. */
+sono_status print_json(FILE *to, cJSON *json, sono_error *err);
+
+#endif

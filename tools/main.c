@@ -1,0 +1,110 @@
+/* The sonopipe command. */
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tools/commands.h"
+
+typedef struct {
+    const char *name, *words;
+    size_t min_words, max_words;
+    int (*run)(const arguments *args);
+    const char *flags, *help;
+} command;
+
+#define RUN_FLAGS "set device threads frames overwrite report trace"
+
+static const command commands[] = {
+    {"bench", "[WORKLOAD | CONFIG]...", 0, SIZE_MAX, command_bench,
+     "device threads json all variant group rf dump",
+     "check and time the kernels or a whole graph"},
+};
+
+int complain(const sono_error *err, int exit_status)
+{
+    fprintf(stderr, "sonopipe: %s\n", err->message);
+    return exit_status;
+}
+
+sono_status print_json(FILE *to, cJSON *json, sono_error *err)
+{
+    char *text = json ? cJSON_Print(json) : NULL;
+    cJSON_Delete(json);
+    if (!text)
+        return sono_fail_memory(err);
+    fprintf(to, "%s\n", text);
+    cJSON_free(text);
+    return SONO_OK;
+}
+
+static void print_overview(FILE *to)
+{
+    fprintf(to, "sonopipe turns raw ultrasound channel data into images.\n\n");
+    for (const command *c = commands; c < commands + SONO_COUNT(commands); c++)
+        fprintf(to, "  sonopipe %-6s %-23s %s\n", c->name, c->words, c->help);
+    fprintf(to, "  sonopipe --version\n\n"
+                "`sonopipe COMMAND --help` lists a command's flags.\n"
+                "Exit status: 0 done, 1 failed while running, 2 bad usage, config or input.\n");
+}
+
+static void print_usage(FILE *to, const command *c)
+{
+    fprintf(to, "usage: sonopipe %s %s [flags]\n%s\n\n", c->name, c->words, c->help);
+    arguments_print_flags(to, c->flags);
+}
+
+static int run_command(const command *c, int argc, char **argv)
+{
+    arguments args;
+    sono_error err;
+    int status = EXIT_DONE;
+    if (arguments_parse(&args, argc, argv, c->flags, &err) != SONO_OK) {
+        status = complain(&err, EXIT_BAD_INPUT);
+    } else if (args.help) {
+        print_usage(stdout, c);
+    } else if (args.n_words < c->min_words || args.n_words > c->max_words) {
+        print_usage(stderr, c);
+        status = EXIT_BAD_INPUT;
+    } else {
+        status = c->run(&args);
+    }
+    free(args.sets);
+    return status;
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_overview(stderr);
+        return EXIT_BAD_INPUT;
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        printf("sonopipe %s (%s)\n", SONO_VERSION, SONO_HAVE_CUDA ? "with CUDA" : "without CUDA");
+        return EXIT_DONE;
+    }
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
+        print_overview(stdout);
+        return EXIT_DONE;
+    }
+    const char *names[SONO_COUNT(commands) + 1] = {0};
+    for (size_t i = 0; i < SONO_COUNT(commands); i++) {
+        if (strcmp(argv[1], commands[i].name) == 0)
+            return run_command(&commands[i], argc - 1, argv + 1);
+        names[i] = commands[i].name;
+    }
+    sono_error err;
+    sono_set_unknown_name(&err, argv[1], "unknown command", argv[1], names);
+    return complain(&err, EXIT_BAD_INPUT);
+}
+
+int main(int argc, char **argv)
+{
+    /* A file size limit then fails a write, as a full disk does, instead of killing us. */
+    signal(SIGXFSZ, SIG_IGN);
+    int status = dispatch(argc, argv);
+    if (fflush(stdout) != 0 && status == EXIT_DONE) {
+        perror("sonopipe: standard output");
+        return EXIT_FAILED;
+    }
+    return status;
+}

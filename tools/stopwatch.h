@@ -1,0 +1,25 @@
+/* Times a piece of work: with CUDA events on a GPU, with the wall clock on a CPU. */
+#ifndef SONO_TOOLS_STOPWATCH_H
+#define SONO_TOOLS_STOPWATCH_H
+
+#include "kernels/target.h"
+
+typedef struct stopwatch stopwatch;
+typedef sono_status timed_work(void *context, sono_error *err);
+
+sono_status stopwatch_create(stopwatch **out, const sono_target *target, size_t n_streams,
+                             sono_error *err);
+void stopwatch_destroy(stopwatch **watch);
+
+/* Work starts on stream 0; after a fork it may use the others. All are NULL on a CPU. */
+sono_stream stopwatch_stream(const stopwatch *watch, size_t index);
+sono_status stopwatch_fork(stopwatch *watch, sono_error *err);
+
+sono_status stopwatch_once(double *seconds, stopwatch *watch, timed_work *work, void *context,
+                           sono_error *err);
+
+/* The median of 9 runs after two to warm up. Work that takes seconds gets fewer of both. */
+sono_status stopwatch_median(double *seconds, stopwatch *watch, timed_work *work, void *context,
+                             sono_error *err);
+
+#endif

@@ -1,0 +1,128 @@
+#include "tools/workloads.h"
+
+static const scan sa96 = {96, 1, 0.295, 2.5, 5.0, 0, 0, 1024, 60, 5, 125};
+static const scan sa97 = {97, 1, 0.295, 2.5, 5.0, 0, 0, 1021, 60, 5, 125};
+static const scan sa97_near = {97, 1, 0.295, 2.5, 5.0, 0, 0, 1021, 35.2, 5, 102.7};
+static const scan sa96_short = {96, 1, 0.295, 2.5, 5.0, 0, 0, 512, 60, 5, 125};
+static const scan pw75 = {128, 1, 0.3, 5.208, 5.208, 75, 16, 832, 19, 5, 50};
+static const scan disk = {128, 1, 0.298, 5.0, 6.667, 1, 0, 384, 12.5, 10, 35};
+static const scan disk97 = {97, 1, 0.298, 5.0, 6.667, 1, 0, 381, 12.5, 10, 35};
+static const scan fus = {128, 1, 0.1, 15.625, 15.625, 11, 10, 320, 6.35, 1, 10.5};
+static const scan volume = {32, 32, 0.3, 3.0, 3.0, 1, 0, 256, 8.1, 20, 36.2};
+
+#define SHAPE(s, x, y, z, frames)                                                                  \
+    .scan = &(s), .nx = (x), .ny = (y), .nz = (z), .n_frames = (frames)
+#define OFF_ROUND .kind = WORKLOAD_OFF_ROUND
+
+const workload workloads[] = {
+    {"sa96", SHAPE(sa96, 512, 1, 512, 1)},
+    {"sa96-small", SHAPE(sa96, 64, 1, 64, 1)},
+    {"pw75", SHAPE(pw75, 384, 1, 608, 1)},
+    {"disk", SHAPE(disk, 256, 1, 256, 32)},
+    {"fus", SHAPE(fus, 256, 1, 192, 192)},
+    {"volume", SHAPE(volume, 64, 64, 64, 128)},
+
+    {"sa96-unfolded", OFF_ROUND, SHAPE(sa96, 512, 1, 512, 1), .unfolded = true},
+    {"sa96-float32", OFF_ROUND, SHAPE(sa96, 512, 1, 512, 1), .precision = SONO_PRECISION_FLOAT32},
+    {"sa96-cubic", OFF_ROUND, SHAPE(sa96, 512, 1, 512, 1), .interpolation = SONO_CUBIC},
+    {"sa96-short", OFF_ROUND, SHAPE(sa96_short, 512, 1, 512, 1)},
+    {"sa97-odd", OFF_ROUND, SHAPE(sa97_near, 301, 1, 417, 1)},
+    {"sa97-coarse", OFF_ROUND, SHAPE(sa97, 171, 1, 199, 1)},
+    {"pw75-hann", OFF_ROUND, SHAPE(pw75, 384, 1, 608, 1),
+     .aperture = {1.5, SONO_WINDOW_HANN, true}},
+    {"disk-odd", OFF_ROUND, SHAPE(disk97, 301, 1, 417, 33)},
+    {"fus-tukey", OFF_ROUND, SHAPE(fus, 256, 1, 192, 192),
+     .aperture = {1, SONO_WINDOW_TUKEY, true}},
+    {"fus-cubic", OFF_ROUND, SHAPE(fus, 256, 1, 192, 192), .interpolation = SONO_CUBIC},
+
+    {"sa96-stream", WORKLOAD_STREAM, SHAPE(sa96, 512, 1, 512, 1)},
+    {"sa96-stream-int32", WORKLOAD_STREAM, SHAPE(sa96, 64, 1, 64, 1), .rf_dtype = SONO_I32},
+    {"fus-stream", WORKLOAD_STREAM, SHAPE(fus, 256, 1, 192, 192)},
+    {0},
+};
+
+/* Place i of n, spread evenly over -1..1. */
+static double spread(size_t i, size_t n) { return n > 1 ? 2.0 * i / (double)(n - 1) - 1 : 0; }
+
+/* A member that cannot be allocated is left out, which the acquisition's reader then reports. */
+static cJSON *describe_scan(const scan *s, bool rf)
+{
+    cJSON *json = cJSON_CreateObject();
+    double iq_rate_hz = 1e6 * s->iq_rate_mhz, pitch_m = 1e-3 * s->pitch_mm;
+    cJSON_AddNumberToObject(json, "sample_rate_hz", iq_rate_hz * (rf ? WORKLOAD_DECIMATION : 1));
+    cJSON_AddNumberToObject(json, "center_frequency_hz", 1e6 * s->center_mhz);
+    if (!rf)
+        cJSON_AddNumberToObject(json, "demodulation_frequency_hz", 1e6 * s->center_mhz);
+    cJSON_AddNumberToObject(json, "sound_speed_m_per_s", 1540);
+    cJSON_AddNumberToObject(json, "t0_s", s->n_angles ? -4 / iq_rate_hz : 0);
+
+    cJSON *positions =
+        cJSON_AddArrayToObject(cJSON_AddObjectToObject(json, "probe"), "positions_m");
+    for (size_t y = 0; y < s->elements_y; y++)
+        for (size_t x = 0; x < s->elements_x; x++) {
+            double at_m[] = {pitch_m * (x - 0.5 * (s->elements_x - 1)),
+                             pitch_m * (y - 0.5 * (s->elements_y - 1)), 0};
+            cJSON_AddItemToArray(positions, cJSON_CreateDoubleArray(at_m, 3));
+        }
+    cJSON *transmits = cJSON_AddObjectToObject(json, "transmits");
+    cJSON_AddStringToObject(transmits, "type", s->n_angles ? "plane" : "single_element");
+    cJSON *steer = s->n_angles ? cJSON_AddArrayToObject(transmits, "steer_rad") : NULL;
+    for (size_t t = 0; t < s->n_angles; t++)
+        cJSON_AddItemToArray(
+            steer, cJSON_CreateNumber(spread(t, s->n_angles) * s->max_angle_deg * SONO_PI / 180));
+    return json;
+}
+
+sono_status workload_format(sono_format *out, sono_acquisition **acquisition, const workload *w,
+                            bool rf, sono_error *err)
+{
+    const scan *s = w->scan;
+    size_t n_elements = s->elements_x * s->elements_y;
+    SONO_TRY(sono_format_of_channels(out, rf ? w->rf_dtype : SONO_C64,
+                                     s->n_angles ? s->n_angles : n_elements, n_elements,
+                                     s->n_samples * (rf ? WORKLOAD_DECIMATION : 1), err));
+    cJSON *json = describe_scan(s, rf);
+    sono_status status =
+        sono_acquisition_create(acquisition, json, out->n_transmits, n_elements, !rf, err);
+    cJSON_Delete(json);
+    out->acquisition = *acquisition;
+    return status;
+}
+
+sono_grid workload_grid(const workload *w)
+{
+    double half_m = 1e-3 * w->scan->half_width_mm, half_y_m = w->ny > 1 ? half_m : 0;
+    return (sono_grid){{-half_m, half_m, w->nx},
+                       {-half_y_m, half_y_m, w->ny},
+                       {1e-3 * w->scan->first_z_mm, 1e-3 * w->scan->last_z_mm, w->nz}};
+}
+
+typedef struct {
+    void *frames;
+    sono_dtype dtype;
+    size_t n; /* real numbers in one transmit */
+} filling;
+
+static void fill_transmit(void *context, size_t item, size_t worker)
+{
+    const filling *f = context;
+    uint64_t state = 0x9E3779B97F4A7C15u * (item + 1);
+    (void)worker;
+    for (size_t i = item * f->n; i < (item + 1) * f->n; i++) {
+        state = state * 6364136223846793005u + 1442695040888963407u;
+        int32_t noise = (int32_t)(state >> 32);
+        if (f->dtype == SONO_I16)
+            ((int16_t *)f->frames)[i] = (int16_t)(noise / 65536);
+        else if (f->dtype == SONO_I32)
+            ((int32_t *)f->frames)[i] = noise;
+        else
+            ((float *)f->frames)[i] = 0x1p-31f * (float)noise;
+    }
+}
+
+void workload_fill(void *frames, const sono_format *format, size_t n_frames, sono_threads *threads)
+{
+    size_t width = sono_dtype_is_complex(format->dtype) ? 2 : 1;
+    filling f = {frames, format->dtype, width * sono_format_transmit_size(format)};
+    sono_threads_for(threads, n_frames * format->n_transmits, fill_transmit, &f);
+}

@@ -1,0 +1,50 @@
+/* The benchmark's workloads: geometry and seeded noise. */
+#ifndef SONO_TOOLS_WORKLOADS_H
+#define SONO_TOOLS_WORKLOADS_H
+
+#include "base/json.h"
+#include "kernels/das.h"
+#include "model/aperture.h"
+#include "model/format.h"
+
+typedef struct {
+    size_t elements_x, elements_y;
+    double pitch_mm, center_mhz, iq_rate_mhz;
+    size_t n_angles; /* of plane waves; 0 = each element fires alone */
+    double max_angle_deg;
+    size_t n_samples; /* of IQ */
+    double half_width_mm, first_z_mm, last_z_mm;
+} scan;
+
+typedef enum {
+    WORKLOAD_KERNEL,    /* the beamformer alone, on a round shape */
+    WORKLOAD_OFF_ROUND, /* the same with odd sizes, weights or cubic interpolation */
+    WORKLOAD_STREAM,    /* the whole pipeline, from RF in host memory */
+} workload_kind;
+
+typedef struct {
+    const char *name;
+    workload_kind kind;
+    const scan *scan;
+    size_t nx, ny, nz, n_frames;
+    sono_aperture aperture;
+    sono_interpolation interpolation;
+    sono_precision precision;
+    bool unfolded;
+    sono_dtype rf_dtype;
+} workload;
+
+/* RF is sampled this many times faster than IQ. */
+enum { WORKLOAD_DECIMATION = 4 };
+
+extern const workload workloads[]; /* ends with a NULL name */
+
+/* The workload's RF or IQ. The caller destroys *acquisition, which the format points to. */
+sono_status workload_format(sono_format *out, sono_acquisition **acquisition, const workload *w,
+                            bool rf, sono_error *err);
+sono_grid workload_grid(const workload *w);
+
+/* Fills frames with noise that depends on nothing but a value's place. */
+void workload_fill(void *frames, const sono_format *format, size_t n_frames, sono_threads *threads);
+
+#endif
