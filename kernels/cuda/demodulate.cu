@@ -10,6 +10,7 @@ namespace
 
 constexpr int RUN = 11, WARPS = 4;
 constexpr size_t MAX_GRID_FRAMES = 65535;
+constexpr size_t MAX_SAMPLES = 1 << 30; /* places in a trace, and some way past it, fit an int */
 using span_type = sono_iq_span<RUN>;
 
 struct plan {
@@ -22,7 +23,7 @@ struct plan {
  * Threads: a warp for each span of a trace, with no barrier between warps, so that some load while
  *          others filter; grid.x over spans, grid.y over frames.
  * Bound:   DRAM, up to about 50 taps for each 16 bytes moved; beyond that, float32 issue. */
-__global__ void __launch_bounds__(32 * WARPS, 5)
+__global__ void __launch_bounds__(32 * WARPS, 6)
     demodulate_spans(float *iq, const char *rf, sono_gpu_demodulation d, size_t traces_per_frame,
                      size_t first_trace, unsigned spans_per_trace, unsigned n_spans)
 {
@@ -32,12 +33,12 @@ __global__ void __launch_bounds__(32 * WARPS, 5)
     if (index >= n_spans)
         return;
     size_t trace = first_trace + index / spans_per_trace, before = blockIdx.y * traces_per_frame;
-    int64_t first = (int64_t)(index % spans_per_trace) * span.LENGTH;
+    int first = index % spans_per_trace * span.LENGTH;
     sono_demodulate_span(span, d, rf + before * d.n_samples * sono_dtype_bytes(d.dtype), trace,
                          SONO_NO_TRACE, first);
 
     float2 *out = (float2 *)iq + (before + trace) * d.n_iq + first;
-    int n = min(d.n_iq - first, (int64_t)span.LENGTH);
+    int n = min(d.n_iq - first, span.LENGTH);
 #pragma unroll
     for (int r = 0; r < RUN; r++) {
         int i = 32 * r + threadIdx.x % 32;
@@ -78,10 +79,11 @@ size_t taps_bytes(const sono_gpu_demodulation &g)
 void fill_tables(float2 *taps, uint32_t *phases, const sono_gpu_demodulation &g,
                  const sono_demodulation *d)
 {
+    size_t plane = SONO_MIN(g.width, sono_demodulate_detail::MAX_PLANE);
     size_t padding = (size_t)g.lead_rows * g.decimation - d->filter.n_taps / 2;
     for (size_t k = 0; k < d->filter.n_taps; k++) {
         size_t step = (k + padding) / g.decimation, column = (k + padding) % g.decimation;
-        taps[(column / g.width * g.n_steps + step) * g.width + column % g.width] = {
+        taps[(column / plane * g.n_steps + step) * plane + column % plane] = {
             (float)d->filter.taps[k][0], (float)d->filter.taps[k][1]};
     }
     for (size_t trace = 0; trace < d->n_traces; trace++)
@@ -150,6 +152,9 @@ sono_status sono_gpu_demodulation_create(sono_gpu_demodulation *out, const sono_
                                          sono_error *err)
 {
     *out = shape_of(d);
+    if (d->n_samples > MAX_SAMPLES)
+        return sono_refuse(err, NULL, "traces of %zu samples are too long to demodulate on a GPU",
+                           d->n_samples);
     size_t bytes = sono_gpu_demodulation_bytes(d);
     SONO_TRY(sono_memory_create((void **)&out->taps, SONO_DEVICE, bytes, err));
     out->phases = (uint32_t *)((char *)out->taps + taps_bytes(*out));

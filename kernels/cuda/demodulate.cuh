@@ -20,12 +20,12 @@
 /* A demodulation as kernels take it, by value. */
 struct sono_gpu_demodulation {
     sono_dtype dtype;
-    int64_t n_samples, n_iq;
-    int64_t n_whole_rows; /* n_samples / decimation */
+    int n_samples, n_iq;
+    int n_whole_rows; /* n_samples / decimation */
     int decimation;
     int width;              /* columns staged together: 4, 2 or 1, dividing decimation */
     int n_steps, lead_rows; /* the rows under the filter, and those before the output's own */
-    float2 *taps;           /* [column / width][step][column % width], and one step more */
+    float2 *taps;           /* [plane][step][column of the plane], and one step more */
     uint32_t *phases;       /* [trace], in turns times 2^32 */
     uint64_t phase_step;    /* from one output to the next, in turns times 2^64 */
 };
@@ -51,6 +51,7 @@ template <int RUN> union sono_iq_span {
 namespace sono_demodulate_detail
 {
 
+constexpr int MAX_PLANE = 2;  /* columns filtered together; more would take too many registers */
 constexpr int MAX_STEPS = 33; /* that the rows staged at one time reach to */
 
 template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) pack {
@@ -59,10 +60,8 @@ template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16
 
 /* What is staged at one time. */
 struct patch {
-    const void *frame;
-    int64_t trace, twin;
-    int64_t first_row;
-    int column;
+    const void *trace, *twin;
+    int first_row, column;
     int n_rows;     /* that outputs inside the record need */
     int begin, end; /* those of them that lie wholly inside it */
 };
@@ -74,9 +73,9 @@ __device__ inline int lane()
     return index;
 }
 
-__device__ inline int clamp(int64_t value, int most) { return min(max(value, 0L), (int64_t)most); }
+__device__ inline int clamp(int value, int most) { return min(max(value, 0), most); }
 
-template <class T, int WIDTH, bool ALIGNED> __device__ inline pack<T, WIDTH> load(const T *at)
+template <class T, int WIDTH, bool ALIGNED> __device__ inline pack<T, WIDTH> load(const void *at)
 {
     pack<T, WIDTH> row;
     if constexpr (ALIGNED) {
@@ -84,67 +83,98 @@ template <class T, int WIDTH, bool ALIGNED> __device__ inline pack<T, WIDTH> loa
     } else {
 #pragma unroll
         for (int c = 0; c < WIDTH; c++)
-            row.values[c] = at[c];
+            row.values[c] = ((const T *)at)[c];
     }
     return row;
 }
 
-/* Stores, or adds, the rows inside the record; `start` is where row 0 of the patch would be. */
-template <int RUN, class T, int WIDTH, bool ALIGNED, bool ADD>
-__device__ inline void stage_inside(pack<float, WIDTH> *rows, const T *start, const patch &p,
+/* Shared memory holds WIDTH columns as planes of up to PLANE. */
+template <int RUN, int WIDTH> struct staged {
+    static constexpr int PLANE = WIDTH < MAX_PLANE ? WIDTH : MAX_PLANE, N_PLANES = WIDTH / PLANE;
+    pack<float, PLANE> rows[N_PLANES][32 * (RUN + 1)];
+};
+
+/* Stores, or adds, the rows inside the record, of which `inside` is the first. Places outside it
+ * get the last of those rows, which costs less than leaving them out. */
+template <class T, bool ALIGNED, bool ADD, int RUN, int WIDTH>
+__device__ inline void stage_inside(staged<RUN, WIDTH> &to, const T *inside, const patch &p,
                                     int decimation)
 {
     /* Loads in flight together, as far as registers allow. */
-    constexpr int BATCH = ALIGNED && sizeof(T) <= 4 ? RUN + 1 : (RUN + 1) / 2;
+    constexpr int BATCH = (ALIGNED ? sizeof(T) : 8) * WIDTH <= 8 ? RUN + 1 : (RUN + 1) / 2;
+    constexpr int PLANE = staged<RUN, WIDTH>::PLANE;
+    unsigned row_bytes = decimation * sizeof(T), last = p.end - p.begin - 1;
 #pragma unroll 1
-    for (int first = lane(); first < 32 * (RUN + 1); first += 32 * BATCH) {
-        pack<T, WIDTH> raw[BATCH] = {};
-#pragma unroll
-        for (int i = 0; i < BATCH; i++)
-            if ((unsigned)(first + 32 * i - p.begin) < (unsigned)(p.end - p.begin))
-                raw[i] = load<T, WIDTH, ALIGNED>(start + (first + 32 * i) * decimation);
+    for (int done = 0; done <= RUN; done += BATCH) {
+        int first = 32 * done + lane();
+        pack<T, WIDTH> raw[BATCH];
 #pragma unroll
         for (int i = 0; i < BATCH; i++) {
-            pack<float, WIDTH> row;
-#pragma unroll
-            for (int c = 0; c < WIDTH; c++)
-                row.values[c] = ADD ? rows[first + 32 * i].values[c] + (float)raw[i].values[c]
-                                    : (float)raw[i].values[c];
-            rows[first + 32 * i] = row;
+            unsigned row = min((unsigned)(first - p.begin + 32 * i), last);
+            raw[i] = load<T, WIDTH, ALIGNED>((const char *)inside + (uint64_t)row * row_bytes);
         }
+#pragma unroll
+        for (int i = 0; i < BATCH; i++)
+#pragma unroll
+            for (int plane = 0; plane < to.N_PLANES; plane++) {
+                pack<float, PLANE> &place = to.rows[plane][first + 32 * i], row;
+#pragma unroll
+                for (int c = 0; c < PLANE; c++) {
+                    float value = (float)raw[i].values[plane * PLANE + c];
+                    row.values[c] = ADD ? place.values[c] + value : value;
+                }
+                place = row;
+            }
     }
 }
 
-template <int RUN, class T, int WIDTH, bool ADD>
-__device__ inline void stage_trace(pack<float, WIDTH> *rows, const T *trace, const patch &p,
+template <class T, bool ADD, int RUN, int WIDTH>
+__device__ inline void stage_trace(staged<RUN, WIDTH> &to, const T *trace, const patch &p,
                                    int decimation)
 {
-    const T *start = trace + p.first_row * decimation + p.column;
-    if (WIDTH == 1 || (uintptr_t)trace % alignof(pack<T, WIDTH>) == 0)
-        stage_inside<RUN, T, WIDTH, true, ADD>(rows, start, p, decimation);
+    const T *inside = trace + (p.first_row + p.begin) * decimation + p.column;
+    if (WIDTH == 1 || (unsigned)(uintptr_t)trace % alignof(pack<T, WIDTH>) == 0)
+        stage_inside<T, true, ADD>(to, inside, p, decimation);
     else
-        stage_inside<RUN, T, WIDTH, false, ADD>(rows, start, p, decimation);
+        stage_inside<T, false, ADD>(to, inside, p, decimation);
 }
 
-template <int RUN, class T, int WIDTH>
-__device__ inline void stage(pack<float, WIDTH> *rows, const sono_gpu_demodulation &d,
-                             const patch &p)
+template <class T, int RUN, int WIDTH>
+__device__ inline void stage(staged<RUN, WIDTH> &to, const sono_gpu_demodulation &d, const patch &p)
 {
-    const T *trace = (const T *)p.frame + p.trace * d.n_samples;
-    const T *twin = (const T *)p.frame + p.twin * d.n_samples;
-    stage_trace<RUN, T, WIDTH, false>(rows, trace, p, d.decimation);
-    if (p.twin >= 0)
-        stage_trace<RUN, T, WIDTH, true>(rows, twin, p, d.decimation);
+    const T *trace = (const T *)p.trace, *twin = (const T *)p.twin;
+    if (p.begin < p.end) {
+        stage_trace<T, false>(to, trace, p, d.decimation);
+        if (twin)
+            stage_trace<T, true>(to, twin, p, d.decimation);
+    }
     __syncwarp();
     /* Rows that reach past either end hold the end values. */
-    int n_outside = WIDTH * (p.begin + p.n_rows - p.end);
+    unsigned n_outside = WIDTH * (p.begin + p.n_rows - p.end);
 #pragma unroll 1
-    for (int i = lane(); i < n_outside; i += 32) {
-        int row = i / WIDTH < p.begin ? i / WIDTH : i / WIDTH - p.begin + p.end;
-        int64_t n = (p.first_row + row) * d.decimation + p.column + i % WIDTH;
-        n = min(max(n, 0L), d.n_samples - 1);
-        rows[row].values[i % WIDTH] = (float)trace[n] + (p.twin >= 0 ? (float)twin[n] : 0.f);
+    for (unsigned i = lane(); i < n_outside; i += 32) {
+        int row = i / WIDTH, c = i % WIDTH;
+        row += row < p.begin ? 0 : p.end - p.begin;
+        int n = clamp((p.first_row + row) * d.decimation + p.column + c, d.n_samples - 1);
+        to.rows[c / to.PLANE][row].values[c % to.PLANE] =
+            twin ? (float)trace[n] + (float)twin[n] : (float)trace[n];
     }
+}
+
+/* Volatile, so that the load stays a step ahead of its use. */
+template <int WIDTH> __device__ inline pack<float2, WIDTH> load_taps(const pack<float2, WIDTH> *at)
+{
+    pack<float2, WIDTH> t;
+    if constexpr (WIDTH == 1)
+        asm volatile("ld.global.ca.v2.f32 {%0, %1}, [%2];"
+                     : "=f"(t.values[0].x), "=f"(t.values[0].y)
+                     : "l"(at));
+    else
+        asm volatile("ld.global.ca.v4.f32 {%0, %1, %2, %3}, [%4];"
+                     : "=f"(t.values[0].x), "=f"(t.values[0].y), "=f"(t.values[1].x),
+                       "=f"(t.values[1].y)
+                     : "l"(at));
+    return t;
 }
 
 /* sums[r] += the sum over steps and columns of taps[step][column] * rows[r + step][column]. */
@@ -153,7 +183,7 @@ __device__ inline void filter(float2 (&sums)[RUN], const pack<float, WIDTH> *row
                               const pack<float2, WIDTH> *taps, int n_steps)
 {
     pack<float, WIDTH> window[RUN];
-    pack<float2, WIDTH> next = taps[0];
+    pack<float2, WIDTH> next = load_taps(taps);
 #pragma unroll
     for (int r = 0; r < RUN - 1; r++)
         window[r] = rows[r];
@@ -162,7 +192,7 @@ __device__ inline void filter(float2 (&sums)[RUN], const pack<float, WIDTH> *row
 #pragma unroll
         for (int step = 0; step < RUN; step++) {
             pack<float2, WIDTH> tap = next;
-            next = taps[step + 1];
+            next = load_taps(taps + step + 1);
             window[(step + RUN - 1) % RUN] = rows[step + RUN - 1];
 #pragma unroll
             for (int c = 0; c < WIDTH; c++)
@@ -179,13 +209,13 @@ __device__ inline void filter(float2 (&sums)[RUN], const pack<float, WIDTH> *row
 
 template <int RUN, int WIDTH>
 __device__ inline void filter_span(float2 (&sums)[RUN], sono_iq_span<RUN> &span,
-                                   const sono_gpu_demodulation &d, patch p, int64_t first)
+                                   const sono_gpu_demodulation &d, patch p, int first)
 {
-    auto *rows = (pack<float, WIDTH> *)span.rows;
-    auto *taps = (const pack<float2, WIDTH> *)d.taps;
+    auto &to = *(staged<RUN, WIDTH> *)span.rows;
+    auto *taps = (const pack<float2, staged<RUN, WIDTH>::PLANE> *)d.taps;
     int n_outputs = clamp(d.n_iq - first, span.LENGTH);
 #pragma unroll 1
-    for (p.column = 0; p.column < d.decimation; p.column += WIDTH, taps += d.n_steps)
+    for (p.column = 0; p.column < d.decimation; p.column += WIDTH, taps += to.N_PLANES * d.n_steps)
 #pragma unroll 1
         for (int step = 0; step < d.n_steps; step += MAX_STEPS) {
             int n_steps = min(d.n_steps - step, MAX_STEPS);
@@ -195,22 +225,25 @@ __device__ inline void filter_span(float2 (&sums)[RUN], sono_iq_span<RUN> &span,
             p.end = clamp(d.n_whole_rows - p.first_row, p.n_rows);
             __syncwarp();
             switch (d.dtype) {
-            case SONO_I16: stage<RUN, int16_t, WIDTH>(rows, d, p); break;
-            case SONO_I32: stage<RUN, int32_t, WIDTH>(rows, d, p); break;
-            case SONO_F32: stage<RUN, float, WIDTH>(rows, d, p); break;
-            default: stage<RUN, double, WIDTH>(rows, d, p); break;
+            case SONO_I16: stage<int16_t>(to, d, p); break;
+            case SONO_I32: stage<int32_t>(to, d, p); break;
+            case SONO_F32: stage<float>(to, d, p); break;
+            default: stage<double>(to, d, p); break;
             }
             __syncwarp();
-            filter<RUN, WIDTH>(sums, rows + RUN * lane(), taps + step, n_steps);
+#pragma unroll 1
+            for (int plane = 0; plane < to.N_PLANES; plane++)
+                filter(sums, to.rows[plane] + RUN * lane(), taps + plane * d.n_steps + step,
+                       n_steps);
         }
 }
 
 /* Phases are whole numbers that wrap at a turn, so a long record gathers no error. */
 template <int RUN>
 __device__ inline void mix(float2 *iq, const float2 (&sums)[RUN], const sono_gpu_demodulation &d,
-                           uint32_t phase, int64_t first)
+                           uint32_t phase, int first)
 {
-    phase += (uint32_t)((uint64_t)first * d.phase_step >> 32);
+    phase += (uint32_t)((uint64_t)(int64_t)first * d.phase_step >> 32);
     int begin = clamp(-first, RUN), end = clamp(d.n_iq - first, RUN);
 #pragma unroll
     for (int r = 0; r < RUN; r++, phase += (uint32_t)(d.phase_step >> 32)) {
@@ -234,11 +267,14 @@ __device__ inline void mix(float2 *iq, const float2 (&sums)[RUN], const sono_gpu
 template <int RUN>
 __device__ inline void sono_demodulate_span(sono_iq_span<RUN> &span, const sono_gpu_demodulation &d,
                                             const void *frame, int64_t trace, int64_t twin,
-                                            int64_t first)
+                                            int first)
 {
     using namespace sono_demodulate_detail;
     uint32_t phase = d.phases[trace];
-    patch p = {frame, trace, twin, 0, 0, 0, 0, 0};
+    size_t trace_bytes = d.n_samples * sono_dtype_bytes(d.dtype);
+    patch p = {};
+    p.trace = (const char *)frame + trace * trace_bytes;
+    p.twin = twin < 0 ? nullptr : (const char *)frame + twin * trace_bytes;
     float2 sums[RUN] = {};
     switch (d.width) {
     case 4: filter_span<RUN, 4>(sums, span, d, p, first); break;
