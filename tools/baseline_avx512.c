@@ -1,0 +1,6 @@
+#include "tools/baseline_loop.h"
+
+void baseline_column_avx512(void *context, size_t item, size_t worker)
+{
+    baseline_column(context, item, worker);
+}
