@@ -24,6 +24,7 @@ typedef struct {
     struct cJSON *notes;       /* lines for `info`, such as the terms of t0_s; may be empty */
     bool has_stamps;           /* the file keeps sequence numbers and timestamps */
     size_t held_bytes;         /* memory that the reader keeps while it is open */
+    char warning[512];         /* for the user to see on every run; usually empty */
 } sono_contents;
 
 typedef struct sono_reader sono_reader;

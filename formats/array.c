@@ -1,0 +1,196 @@
+#include "formats/array.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "formats/disk.h"
+
+void sono_array_destroy(sono_array **array)
+{
+    if (*array && (*array)->release)
+        (*array)->release(*array);
+    free(*array);
+    *array = NULL;
+}
+
+size_t sono_array_size(const sono_array *array, size_t first_axis)
+{
+    const size_t most = (size_t)1 << 58;
+    size_t n = 1;
+    for (size_t i = first_axis; i < array->rank; i++)
+        if (__builtin_mul_overflow(n, array->shape[i], &n) || n > most)
+            n = most;
+    return n;
+}
+
+sono_array_text sono_array_describe(const sono_array *array)
+{
+    sono_array_text out;
+    bool needs_word = array->is_complex && array->scalar->kind != 'f';
+    int at = snprintf(out.text, sizeof out.text, "%s%s [", needs_word ? "complex " : "",
+                      sono_scalar_name(array->scalar, array->is_complex));
+    for (size_t i = 0; i < array->rank; i++)
+        at += snprintf(out.text + at, sizeof out.text - (size_t)at, "%s%zu", i ? ", " : "",
+                       array->shape[i]);
+    snprintf(out.text + at, sizeof out.text - (size_t)at, "]");
+    return out;
+}
+
+/* A slice is runs of values at a fixed stride. Runs that lie close together are read with the gaps
+ * between them, since a call costs as much as copying a page. */
+static sono_status read_runs(sono_array *a, char *to, sono_slice slice, sono_threads *threads,
+                             sono_error *err)
+{
+    enum { NEAR_BYTES = 4096 };
+    _Alignas(16) char near_runs[16 * NEAR_BYTES];
+    size_t bytes = sono_array_value_bytes(a), inner = sono_array_size(a, slice.axis + 1);
+    size_t run = slice.count * inner, stride = a->shape[slice.axis] * inner;
+    size_t n_runs = sono_array_size(a, 0) / stride, first = slice.first * inner;
+    if (run == stride)
+        return a->read_run(a, to, 0, n_runs * run, threads, err);
+    if (n_runs == 1 || stride * bytes > NEAR_BYTES) {
+        for (size_t i = 0; i < n_runs; i++)
+            SONO_TRY(a->read_run(a, to + i * run * bytes, first + i * stride, run, threads, err));
+        return SONO_OK;
+    }
+    size_t n_at_once = sizeof near_runs / (stride * bytes);
+    for (size_t i = 0; i < n_runs; i += n_at_once) {
+        size_t n = SONO_MIN(n_at_once, n_runs - i);
+        SONO_TRY(a->read_run(a, near_runs, i * stride, n * stride, NULL, err));
+        for (size_t k = 0; k < n; k++)
+            memcpy(to + (i + k) * run * bytes, near_runs + (first + k * stride) * bytes,
+                   run * bytes);
+    }
+    return SONO_OK;
+}
+
+sono_status sono_array_read(sono_array *array, void *to, sono_slice slice, sono_threads *threads,
+                            sono_error *err)
+{
+    if (!slice.count || !sono_array_size(array, 0))
+        return SONO_OK;
+    return array->read_slice ? array->read_slice(array, to, slice, threads, err)
+                             : read_runs(array, to, slice, threads, err);
+}
+
+sono_status sono_array_read_all(sono_array *array, void *to, sono_error *err)
+{
+    return sono_array_read(array, to, (sono_slice){0, 0, array->shape[0]}, NULL, err);
+}
+
+typedef struct {
+    sono_array array;
+    int fd;
+    size_t offset;
+    bool swapped;
+} flat;
+
+static sono_status read_flat(sono_array *array, void *to, size_t first_value, size_t n_values,
+                             sono_threads *threads, sono_error *err)
+{
+    const flat *f = (const flat *)array;
+    size_t bytes = sono_array_value_bytes(array);
+    int errnum =
+        sono_disk_read(f->fd, to, n_values * bytes, f->offset + first_value * bytes, threads);
+    if (errnum)
+        return sono_disk_fail(err, errnum);
+    if (f->swapped)
+        sono_scalar_swap_bytes(to, n_values * bytes / array->scalar->bytes, array->scalar);
+    return SONO_OK;
+}
+
+sono_status sono_array_create_flat(sono_array **out, const sono_array *layout, int fd,
+                                   size_t offset, bool big_endian, sono_error *err)
+{
+    flat *f = malloc(sizeof *f);
+    if (!f)
+        return sono_fail_memory(err);
+    *f = (flat){
+        .array = {.scalar = layout->scalar,
+                  .is_complex = layout->is_complex,
+                  .rank = layout->rank,
+                  .read_run = read_flat},
+        .fd = fd,
+        .offset = offset,
+        .swapped = big_endian != (__BYTE_ORDER__ == __ORDER_BIG_ENDIAN__),
+    };
+    memcpy(f->array.shape, layout->shape, sizeof layout->shape);
+    *out = &f->array;
+    return SONO_OK;
+}
+
+typedef struct {
+    sono_array array;
+    sono_array *parts[];
+} stack;
+
+static sono_status read_stack(sono_array *array, void *to, sono_slice slice, sono_threads *threads,
+                              sono_error *err)
+{
+    stack *s = (stack *)array;
+    sono_slice parts = slice, within = {0, 0, array->shape[1]};
+    if (slice.axis > 0) {
+        parts = (sono_slice){0, 0, array->shape[0]};
+        within = (sono_slice){slice.axis - 1, slice.first, slice.count};
+    }
+    size_t part_bytes = sono_array_size(array, 1) / array->shape[within.axis + 1] * within.count *
+                        sono_array_value_bytes(array);
+    for (size_t i = 0; i < parts.count; i++)
+        SONO_TRY(sono_array_read(s->parts[parts.first + i], (char *)to + i * part_bytes, within,
+                                 threads, err));
+    return SONO_OK;
+}
+
+static void release_stack(sono_array *array)
+{
+    for (size_t i = 0; i < array->shape[0]; i++)
+        sono_array_destroy(&((stack *)array)->parts[i]);
+}
+
+static bool are_alike(const sono_array *a, const sono_array *b)
+{
+    return a->scalar == b->scalar && a->is_complex == b->is_complex && a->rank == b->rank &&
+           memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0;
+}
+
+static sono_status fill_stack(stack *s, sono_array_opener *open_part, void *context,
+                              sono_error *err)
+{
+    sono_array *a = &s->array;
+    for (size_t i = 0; i < a->shape[0]; i++) {
+        SONO_TRY(open_part(&s->parts[i], context, i, err));
+        if (!are_alike(s->parts[0], s->parts[i]))
+            return sono_refuse(err, NULL, "entry %zu is %s, but entry 0 is %s", i,
+                               sono_array_describe(s->parts[i]).text,
+                               sono_array_describe(s->parts[0]).text);
+        a->held_bytes += s->parts[i]->held_bytes;
+    }
+    const sono_array *part = s->parts[0];
+    if (part->rank == SONO_ARRAY_MAX_RANK)
+        return sono_refuse(err, NULL, "has more than %d axes", SONO_ARRAY_MAX_RANK);
+    a->scalar = part->scalar;
+    a->is_complex = part->is_complex;
+    a->rank = part->rank + 1;
+    memcpy(a->shape + 1, part->shape, part->rank * sizeof *a->shape);
+    memcpy(a->chunk + 1, part->chunk, part->rank * sizeof *a->chunk);
+    return SONO_OK;
+}
+
+sono_status sono_array_create_stack(sono_array **out, const char *axis, size_t n_parts,
+                                    sono_array_opener *open_part, void *context, sono_error *err)
+{
+    enum { MOST_PARTS = 1 << 20 };
+    if (n_parts < 1 || n_parts > MOST_PARTS)
+        return sono_refuse(err, NULL, "need 1 to %d entries, got %zu", MOST_PARTS, n_parts);
+    stack *s = calloc(1, sizeof *s + n_parts * sizeof(sono_array *));
+    if (!s)
+        return sono_fail_memory(err);
+    s->array = (sono_array){
+        .shape = {n_parts}, .first_axis = axis, .read_slice = read_stack, .release = release_stack};
+    *out = &s->array;
+    sono_status status = fill_stack(s, open_part, context, err);
+    if (status != SONO_OK)
+        sono_array_destroy(out);
+    return status;
+}

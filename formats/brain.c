@@ -1,0 +1,209 @@
+/* The exp_data struct of BRAIN, the University of Bristol's array imaging suite: a list of traces,
+ * each with the element that sent it and the one that received it. */
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "formats/source.h"
+
+typedef struct {
+    sono_numbers time_s, senders, receivers, centres_m[3], speeds;
+    size_t *transmit_of; /* [element]; 1 + the index of its transmit, or 0 */
+} brain;
+
+static bool recognise(sono_source *source)
+{
+    return source->store && sono_store_has(source->store, "exp_data.time_data");
+}
+
+static sono_status put_sampling(sono_source *s, sono_error *err)
+{
+    static const char name[] = "exp_data.time";
+    brain *b = s->state;
+    SONO_TRY(sono_store_numbers(&b->time_s, s->store, name, err));
+    const double *time_s = b->time_s.values;
+    size_t n = b->time_s.count;
+    if (n == 0)
+        return SONO_OK;
+    if (n != s->contents.format.n_samples || n < 2)
+        return sono_refuse(err, name, "has %zu times, but a trace has %zu samples", n,
+                           s->contents.format.n_samples);
+    double step_s = (time_s[n - 1] - time_s[0]) / (double)(n - 1);
+    for (size_t i = 0; i < n; i++)
+        if (!(fabs(time_s[i] - time_s[0] - (double)i * step_s) < 0.01 * step_s))
+            return sono_refuse(err, name, "does not rise in even steps (sample %zu)", i);
+    /* Twelve digits drop the rounding of the stored times, so that 25 MHz reads as 25 MHz. */
+    char digits[32];
+    snprintf(digits, sizeof digits, "%.12g", 1 / step_s);
+    SONO_TRY(sono_source_put_number(s, "sample_rate_hz", strtod(digits, NULL), err));
+    SONO_TRY(sono_source_put_number(s, "t0_s", time_s[0], err));
+    return sono_source_note(s, err,
+                            "t0_s = %g s, the first of exp_data.time, which counts from the "
+                            "firing; the file states no pulse delay",
+                            time_s[0]);
+}
+
+static sono_status put_speed(sono_source *s, sono_error *err)
+{
+    static const char name[] = "exp_data.material.vel_spherical_harmonic_coeffs";
+    brain *b = s->state;
+    double speed = NAN;
+    SONO_TRY(sono_store_numbers(&b->speeds, s->store, name, err));
+    for (size_t i = 1; i < b->speeds.count; i++)
+        if (b->speeds.values[i] != 0)
+            return sono_source_note(s, err,
+                                    "%s gives a speed that varies with direction, which is "
+                                    "not read",
+                                    name);
+    if (b->speeds.count)
+        speed = b->speeds.values[0];
+    else
+        SONO_TRY(sono_store_number(&speed, s->store, "exp_data.ph_velocity", err));
+    return sono_source_put_number(s, "sound_speed_m_per_s", speed, err);
+}
+
+/* Appends a list of n numbers. */
+static sono_status append_row(cJSON *rows, const double *values, int n, sono_error *err)
+{
+    return cJSON_AddItemToArray(rows, cJSON_CreateDoubleArray(values, n)) ? SONO_OK
+                                                                          : sono_fail_memory(err);
+}
+
+/* Puts an empty list into the acquisition, which owns it. */
+static sono_status put_list(cJSON **out, sono_source *s, const char *key, sono_error *err)
+{
+    *out = cJSON_CreateArray();
+    return sono_source_put(s, key, *out, err);
+}
+
+static sono_status put_probe(sono_source *s, sono_error *err)
+{
+    static const char *const names[] = {"exp_data.array.el_xc", "exp_data.array.el_yc",
+                                        "exp_data.array.el_zc"};
+    brain *b = s->state;
+    const sono_numbers *centres = b->centres_m;
+    cJSON *positions = NULL;
+    for (size_t k = 0; k < 3; k++)
+        SONO_TRY(sono_store_numbers(&b->centres_m[k], s->store, names[k], err));
+    if (!centres[0].count)
+        return SONO_OK;
+    for (size_t k = 1; k < 3; k++)
+        if (centres[k].count != centres[0].count)
+            return sono_refuse(err, names[k], "has %zu elements, but el_xc has %zu",
+                               centres[k].count, centres[0].count);
+    SONO_TRY(put_list(&positions, s, "probe.positions_m", err));
+    for (size_t e = 0; e < centres[0].count; e++) {
+        double xyz[3] = {centres[0].values[e], centres[1].values[e], centres[2].values[e]};
+        SONO_TRY(append_row(positions, xyz, 3, err));
+    }
+    return SONO_OK;
+}
+
+/* Reads an element for each trace and counts it from 0. Raises *n_elements to hold them. */
+static sono_status read_elements(sono_numbers *out, size_t *n_elements, sono_source *s,
+                                 const char *name, sono_error *err)
+{
+    const brain *b = s->state;
+    size_t last = b->centres_m[0].count ? b->centres_m[0].count : UINT16_MAX;
+    SONO_TRY(sono_store_numbers(out, s->store, name, err));
+    if (out->count != s->contents.format.n_channels)
+        return sono_refuse(err, name, "has %zu entries, but there are %zu traces", out->count,
+                           s->contents.format.n_channels);
+    for (size_t i = 0; i < out->count; i++) {
+        double element = out->values[i]--;
+        if (!(element >= 1 && element <= (double)last && element == floor(element)))
+            return sono_refuse(err, name, "need elements from 1 to %zu, got %g", last, element);
+        *n_elements = SONO_MAX(*n_elements, (size_t)element);
+    }
+    return SONO_OK;
+}
+
+/* Numbers the sending elements in rising order. */
+static sono_status put_transmits(size_t *n_transmits, sono_source *s, size_t n_elements,
+                                 sono_error *err)
+{
+    brain *b = s->state;
+    cJSON *elements = NULL;
+    if (!(b->transmit_of = calloc(n_elements + 1, sizeof *b->transmit_of)))
+        return sono_fail_memory(err);
+    for (size_t i = 0; i < b->senders.count; i++)
+        b->transmit_of[(size_t)b->senders.values[i]] = 1;
+    for (size_t e = 0; e < n_elements; e++)
+        if (b->transmit_of[e])
+            b->transmit_of[e] = ++*n_transmits;
+    SONO_TRY(sono_source_put(s, "transmits.type", cJSON_CreateString("single_element"), err));
+    if (*n_transmits == n_elements)
+        return SONO_OK;
+    SONO_TRY(put_list(&elements, s, "transmits.elements", err));
+    for (size_t e = 0; e < n_elements; e++)
+        if (b->transmit_of[e] && !cJSON_AddItemToArray(elements, cJSON_CreateNumber((double)e)))
+            return sono_fail_memory(err);
+    return SONO_OK;
+}
+
+static sono_pair pair_of(const brain *b, size_t trace)
+{
+    return (sono_pair){b->transmit_of[(size_t)b->senders.values[trace]] - 1,
+                       (size_t)b->receivers.values[trace]};
+}
+
+static sono_status put_traces(sono_source *s, sono_error *err)
+{
+    brain *b = s->state;
+    size_t n_elements = b->centres_m[0].count, n_transmits = 0;
+    SONO_TRY(read_elements(&b->senders, &n_elements, s, "exp_data.tx", err));
+    SONO_TRY(read_elements(&b->receivers, &n_elements, s, "exp_data.rx", err));
+    SONO_TRY(put_transmits(&n_transmits, s, n_elements, err));
+
+    size_t n_traces = b->senders.count;
+    bool is_dense = n_traces == n_transmits * n_elements;
+    for (size_t i = 0; is_dense && i < n_traces; i++)
+        is_dense = pair_of(b, i).transmit * n_elements + pair_of(b, i).element == i;
+    if (is_dense) {
+        s->contents.format.n_transmits = n_transmits;
+        s->contents.format.n_channels = n_elements;
+        return SONO_OK;
+    }
+    cJSON *pairs = NULL;
+    SONO_TRY(put_list(&pairs, s, "pairs", err));
+    for (size_t i = 0; i < n_traces; i++) {
+        sono_pair pair = pair_of(b, i);
+        SONO_TRY(
+            append_row(pairs, (double[]){(double)pair.transmit, (double)pair.element}, 2, err));
+    }
+    return SONO_OK;
+}
+
+static sono_status open_brain(sono_source *s, sono_error *err)
+{
+    double frequency_hz = NAN;
+    SONO_TRY(sono_store_open(&s->array, s->store, "exp_data.time_data", err));
+    SONO_TRY(
+        sono_source_use_array(s, (sono_axis_order){2, {SONO_AXIS_CHANNEL, SONO_AXIS_SAMPLE}}, err));
+    SONO_TRY(put_sampling(s, err));
+    SONO_TRY(sono_store_number(&frequency_hz, s->store, "exp_data.array.centre_freq", err));
+    SONO_TRY(sono_source_put_number(s, "center_frequency_hz", frequency_hz, err));
+    SONO_TRY(put_speed(s, err));
+    SONO_TRY(put_probe(s, err));
+    return put_traces(s, err);
+}
+
+static void release(sono_source *source)
+{
+    brain *b = source->state;
+    free(b->time_s.values);
+    free(b->senders.values);
+    free(b->receivers.values);
+    for (size_t k = 0; k < 3; k++)
+        free(b->centres_m[k].values);
+    free(b->speeds.values);
+    free(b->transmit_of);
+}
+
+const sono_file_format sono_file_brain = {
+    .name = "BRAIN",
+    .state_bytes = sizeof(brain),
+    .recognise = recognise,
+    .open = open_brain,
+    .release = release,
+};

@@ -1,0 +1,17 @@
+/* Whole reads and writes on a descriptor. Each returns 0 or an errno value. */
+#ifndef SONO_FORMATS_DISK_H
+#define SONO_FORMATS_DISK_H
+
+#include "base/threads.h"
+
+/* Gives ENODATA if the file ends early. */
+int sono_disk_read(int fd, void *to, size_t bytes, size_t offset, sono_threads *threads);
+int sono_disk_write(int fd, const void *from, size_t bytes, size_t offset);
+
+/* The largest file that this process may make. Writing beyond it would raise SIGXFSZ. */
+size_t sono_disk_size_limit(void);
+
+/* Words for an error value; SONO_ERR_IO with no key. */
+sono_status sono_disk_fail(sono_error *err, int errnum);
+
+#endif

@@ -1,0 +1,47 @@
+/* A stored array, with its axes in any order, as frames of [transmit][channel][sample]. */
+#ifndef SONO_FORMATS_FRAMES_H
+#define SONO_FORMATS_FRAMES_H
+
+#include "formats/array.h"
+#include "model/format.h"
+
+typedef enum {
+    SONO_AXIS_FRAME,
+    SONO_AXIS_TRANSMIT,
+    SONO_AXIS_CHANNEL,
+    SONO_AXIS_SAMPLE,
+    SONO_AXIS_IQ,
+    SONO_N_AXES,
+} sono_axis_role;
+
+/* Slowest first. */
+typedef struct {
+    size_t count;
+    sono_axis_role roles[SONO_N_AXES];
+} sono_axis_order;
+
+/* Reads a list of names. The error names no key. */
+sono_status sono_axis_order_parse(sono_axis_order *out, const struct cJSON *names, sono_error *err);
+
+typedef struct {
+    sono_dtype dtype;
+    size_t length[SONO_N_AXES]; /* 1 for an axis that the array lacks */
+    size_t frame_axis;          /* of the array; its rank if it has none */
+    size_t held_bytes;
+} sono_frames_shape;
+
+typedef struct sono_frames sono_frames;
+
+/* The order is matched to the array's last axes, so leading axes of length 1 may be absent from
+ * either. Of the axes before those, a stack's own keeps its meaning and one more counts frames. An
+ * empty order means transmit, channel, sample. The array outlives the frames. */
+sono_status sono_frames_create(sono_frames **out, sono_array *array, sono_axis_order order,
+                               sono_error *err);
+void sono_frames_destroy(sono_frames **frames);
+
+const sono_frames_shape *sono_frames_get_shape(const sono_frames *frames);
+
+sono_status sono_frames_read(sono_frames *frames, void *to, size_t first_frame, size_t n_frames,
+                             sono_threads *threads, sono_error *err);
+
+#endif

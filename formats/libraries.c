@@ -1,0 +1,59 @@
+#include "formats/libraries.h"
+
+#include <hdf5.h>
+#include <matio.h>
+#include <pthread.h>
+#include <stdio.h>
+
+enum { CAUSE_BYTES = 200 };
+
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static size_t depth;
+static char matio_complaint[CAUSE_BYTES];
+
+static void keep_complaint(int level, char *message)
+{
+    if (level <= MATIO_LOG_LEVEL_CRITICAL && !*matio_complaint)
+        snprintf(matio_complaint, sizeof matio_complaint, "%s", message);
+}
+
+void sono_libraries_lock(void)
+{
+    pthread_mutex_lock(&lock);
+    if (depth++)
+        return;
+    /* HDF5's exit handler prints if a damaged file has left anything behind. */
+    H5dont_atexit();
+    /* A thread-safe HDF5 keeps this setting for each thread. */
+    H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
+    Mat_LogInitFunc("sonopipe", keep_complaint);
+    *matio_complaint = '\0';
+}
+
+void sono_libraries_unlock(void)
+{
+    /* A thread that ends with errors on its stack leaks them. */
+    if (--depth == 0)
+        H5Eclear2(H5E_DEFAULT);
+    pthread_mutex_unlock(&lock);
+}
+
+static herr_t keep_innermost(unsigned n, const H5E_error2_t *error, void *cause)
+{
+    if (n == 0 && error->desc)
+        snprintf(cause, CAUSE_BYTES, "%s", error->desc);
+    return 0;
+}
+
+void sono_hdf5_set_error(sono_error *err, const char *what)
+{
+    char cause[CAUSE_BYTES] = "";
+    H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, cause);
+    sono_error_set(err, SONO_ERR_INPUT, NULL, "%s%s%s", what, *cause ? ": " : "", cause);
+}
+
+sono_status sono_matio_check(sono_error *err)
+{
+    return *matio_complaint ? sono_refuse(err, NULL, "the file is damaged: %s", matio_complaint)
+                            : SONO_OK;
+}

@@ -1,0 +1,30 @@
+/* The files of one run: images.h5, images.part0001.h5, images.part0002.h5 and so on. */
+#ifndef SONO_FORMATS_PARTS_H
+#define SONO_FORMATS_PARTS_H
+
+#include "formats/claim.h"
+
+/* What the writer and the reader call the things in each part, beside its samples. */
+#define SONO_FORMAT_VERSION 1
+#define SONO_NAME_FORMAT_VERSION "format_version"
+#define SONO_NAME_VERSION "sonopipe_version"
+#define SONO_NAME_DESCRIPTION "description"
+#define SONO_NAME_RUN "run_id"
+#define SONO_NAME_PART_INDEX "part_index"
+#define SONO_NAME_HAS_NEXT "has_next_part"
+#define SONO_NAME_SEQUENCE "sequence"
+#define SONO_NAME_TIMESTAMP "timestamp_s"
+#define SONO_NAME_CLOCK "clock"
+#define SONO_NAME_LEVEL "level"
+#define SONO_NAME_SAVED_DATA "data"
+#define SONO_NAME_UFF_DATA "channel_data/data"
+
+/* Part 0 is `first` itself. A name too long for a path is cut, and will not be found. */
+void sono_part_path(char path[PATH_MAX], const char *first, size_t index);
+
+/* Calls visitor for each file that is named as a later part of `first`, until one fails. */
+typedef sono_status sono_part_visitor(void *context, const char *path, sono_error *err);
+sono_status sono_parts_visit(const char *first, sono_part_visitor *visitor, void *context,
+                             sono_error *err);
+
+#endif

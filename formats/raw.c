@@ -1,0 +1,112 @@
+/* Samples with no description: the request says what they are. */
+#include <string.h>
+#include <unistd.h>
+
+#include "formats/source.h"
+
+typedef struct {
+    int fd;
+} raw;
+
+static bool recognise(sono_source *source) { return !source->store; }
+
+static sono_status read_frame_layout(sono_array *frame, sono_source *s, sono_error *err)
+{
+    const sono_read_request *request = s->request;
+    if (!request->dtype || !request->shape)
+        return sono_source_refuse(s, err, request->dtype ? "shape" : "dtype",
+                                  "missing (the file is neither MAT nor HDF5, and a raw file needs "
+                                  "dtype and shape = [transmit, channel, sample])");
+    if (!(frame->scalar = sono_scalar_from_name(request->dtype, &frame->is_complex)))
+        return sono_source_refuse(s, err, "dtype",
+                                  "need int8 to int64, uint8 to uint64, float32, float64, "
+                                  "complex64 or complex128, got \"%s\"",
+                                  request->dtype);
+    return sono_source_shape(frame, s, err);
+}
+
+/* Where frames come among the axes of the file. */
+static sono_status find_frame_axis(size_t *out, sono_source *s, const sono_array *frame,
+                                   const sono_axis_order *order, sono_error *err)
+{
+    size_t n_named = order->count;
+    *out = 0;
+    for (size_t i = 0; i < order->count; i++)
+        if (order->roles[i] == SONO_AXIS_FRAME) {
+            *out = i;
+            n_named--;
+        }
+    if (!order->count && frame->rank > 3)
+        return sono_source_refuse(s, err, "shape",
+                                  "need [transmit, channel, sample] for one frame, or axes to name "
+                                  "these %zu",
+                                  frame->rank);
+    if (order->count && n_named != frame->rank)
+        return sono_source_refuse(s, err, "axes",
+                                  "names %zu axes of a frame, but shape has %zu (shape leaves out "
+                                  "the number of frames)",
+                                  n_named, frame->rank);
+    return SONO_OK;
+}
+
+static sono_status count_frames(size_t *out, sono_source *s, const sono_array *frame,
+                                size_t file_bytes, sono_error *err)
+{
+    size_t header_bytes = s->request->header_bytes;
+    size_t frame_bytes = sono_array_size(frame, 0) * sono_array_value_bytes(frame);
+    if (file_bytes == 0)
+        return sono_refuse(err, NULL, "the file is empty");
+    if (header_bytes >= file_bytes)
+        return sono_source_refuse(s, err, "header_bytes",
+                                  "%zu leaves nothing of the file's %zu bytes", header_bytes,
+                                  file_bytes);
+    size_t bytes = file_bytes - header_bytes;
+    *out = bytes / frame_bytes;
+    if (bytes % frame_bytes)
+        return sono_source_refuse(s, err, "shape",
+                                  "its %zu bytes%s are no whole number of frames: a frame of %s is "
+                                  "%zu bytes, which makes %zu with %zu bytes left over",
+                                  bytes, header_bytes ? " after the header" : "",
+                                  sono_array_describe(frame).text, frame_bytes, *out,
+                                  bytes % frame_bytes);
+    return SONO_OK;
+}
+
+static sono_status open_raw(sono_source *s, sono_error *err)
+{
+    raw *r = s->state;
+    sono_array layout = {0};
+    sono_axis_order order;
+    size_t file_bytes = 0, axis = 0, n_frames = 0;
+    SONO_TRY(sono_store_open_file(&r->fd, &file_bytes, s->path, err));
+    SONO_TRY(read_frame_layout(&layout, s, err));
+    SONO_TRY(sono_source_axes(&order, s, err));
+    SONO_TRY(find_frame_axis(&axis, s, &layout, &order, err));
+    SONO_TRY(count_frames(&n_frames, s, &layout, file_bytes, err));
+    if (!order.count)
+        for (size_t i = layout.rank; i--;)
+            order.roles[order.count++] = (sono_axis_role)(SONO_AXIS_SAMPLE - i);
+
+    memmove(layout.shape + axis + 1, layout.shape + axis, (layout.rank++ - axis) * sizeof(size_t));
+    layout.shape[axis] = n_frames;
+    SONO_TRY(sono_array_create_flat(&s->array, &layout, r->fd, s->request->header_bytes,
+                                    s->request->big_endian, err));
+    return sono_source_blame(s, s->request->axes ? "axes" : "shape",
+                             sono_source_use_array(s, order, err));
+}
+
+static void release(sono_source *source)
+{
+    const raw *r = source->state;
+    if (r->fd >= 0)
+        close(r->fd);
+}
+
+const sono_file_format sono_file_raw = {
+    .name = "raw",
+    .takes = SONO_TAKES_AXES | SONO_TAKES_BYTE_LAYOUT,
+    .state_bytes = sizeof(raw),
+    .recognise = recognise,
+    .open = open_raw,
+    .release = release,
+};

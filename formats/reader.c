@@ -1,0 +1,183 @@
+#include "formats/reader.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "formats/source.h"
+
+/* The first that recognises a file reads it. */
+static const sono_file_format *const formats[] = {
+    &sono_file_variable, &sono_file_own,  &sono_file_uff,
+    &sono_file_brain,    &sono_file_must, &sono_file_raw,
+};
+
+struct sono_reader {
+    sono_source source;
+    const sono_file_format *format;
+    char format_name[64];
+};
+
+static sono_status choose_format(sono_reader *r, sono_error *err)
+{
+    sono_source *s = &r->source;
+    for (size_t i = 0; i < SONO_COUNT(formats) && !r->format; i++)
+        if (formats[i]->recognise(s))
+            r->format = formats[i];
+    if (!r->format) {
+        char arrays[700];
+        return sono_source_refuse(s, err, "variable",
+                                  "missing (this %s file has no layout that sonopipe knows, so "
+                                  "name its channel data); %s",
+                                  s->store->kind, sono_store_list(arrays, sizeof arrays, s->store));
+    }
+    if (r->format->name && s->store)
+        snprintf(r->format_name, sizeof r->format_name, "%s (%s)", r->format->name, s->store->kind);
+    else
+        snprintf(r->format_name, sizeof r->format_name, "%s",
+                 s->store ? s->store->kind : r->format->name);
+    s->contents.format_name = r->format_name;
+    return SONO_OK;
+}
+
+static sono_status refuse_idle_keys(sono_reader *r, sono_error *err)
+{
+    const sono_read_request *request = r->source.request;
+    const struct {
+        const char *key;
+        bool given;
+        unsigned needs;
+        const char *use;
+    } keys[] = {
+        {"variable", request->variable, SONO_TAKES_VARIABLE, "MAT and HDF5 files"},
+        {"axes", request->axes, SONO_TAKES_AXES, "raw files, or with variable"},
+        {"header_bytes", request->header_bytes, SONO_TAKES_BYTE_LAYOUT, "raw files"},
+        {"byte_order", request->big_endian, SONO_TAKES_BYTE_LAYOUT, "raw files"},
+    };
+    for (size_t i = 0; i < SONO_COUNT(keys); i++)
+        if (keys[i].given && !(r->format->takes & keys[i].needs))
+            return sono_source_refuse(&r->source, err, keys[i].key,
+                                      "this key is for %s, and the file is read as %s", keys[i].use,
+                                      r->format_name);
+    return SONO_OK;
+}
+
+static sono_status check_dtype(sono_source *s, sono_error *err)
+{
+    const char *given = s->request->dtype, *ours = sono_dtype_name(s->contents.format.dtype);
+    const char *stored = s->array ? sono_scalar_name(s->array->scalar, s->array->is_complex) : ours;
+    if (!given || strcmp(given, ours) == 0 || strcmp(given, stored) == 0)
+        return SONO_OK;
+    return sono_source_refuse(s, err, "dtype", "the file holds %s, not %s", stored, given);
+}
+
+/* Leading axes of length 1 make no difference. */
+static bool is_same_shape(const size_t *a, size_t a_rank, const size_t *b, size_t b_rank)
+{
+    for (size_t i = 1; i <= SONO_MAX(a_rank, b_rank); i++)
+        if ((i <= a_rank ? a[a_rank - i] : 1) != (i <= b_rank ? b[b_rank - i] : 1))
+            return false;
+    return true;
+}
+
+/* A shape may be that of a frame as it is stored, or as it is delivered. */
+static sono_status check_shape(sono_source *s, sono_error *err)
+{
+    if (!s->request->shape)
+        return SONO_OK;
+    sono_array given;
+    SONO_TRY(sono_source_shape(&given, s, err));
+    if (s->request->axes) {
+        size_t stored[SONO_ARRAY_MAX_RANK], rank = 0;
+        for (size_t i = 0; i < s->array->rank; i++)
+            if (i != sono_frames_get_shape(s->frames)->frame_axis)
+                stored[rank++] = s->array->shape[i];
+        if (is_same_shape(given.shape, given.rank, stored, rank))
+            return SONO_OK;
+    }
+    sono_layout layout = sono_format_layout(&s->contents.format);
+    if (is_same_shape(given.shape, given.rank, layout.shape, layout.rank))
+        return SONO_OK;
+    char text[128];
+    return sono_source_refuse(s, err, "shape", "disagrees with the file, whose frames are %s",
+                              sono_format_text(text, sizeof text, &s->contents.format));
+}
+
+static sono_status open_source(sono_reader *r, sono_error *err)
+{
+    sono_source *s = &r->source;
+    s->path = strdup(s->request->path);
+    s->contents.acquisition = cJSON_CreateObject();
+    s->contents.notes = cJSON_CreateArray();
+    if (!s->path || !s->contents.acquisition || !s->contents.notes)
+        return sono_fail_memory(err);
+    SONO_TRY(sono_store_create(&s->store, s->path, err));
+    SONO_TRY(choose_format(r, err));
+    SONO_TRY(refuse_idle_keys(r, err));
+    if (r->format->state_bytes && !(s->state = calloc(1, r->format->state_bytes)))
+        return sono_fail_memory(err);
+    SONO_TRY(r->format->open(s, err));
+    if (r->format->takes & SONO_TAKES_BYTE_LAYOUT)
+        return SONO_OK;
+    SONO_TRY(check_dtype(s, err));
+    return check_shape(s, err);
+}
+
+sono_status sono_reader_create(sono_reader **out, const sono_read_request *request, sono_error *err)
+{
+    sono_reader *r = calloc(1, sizeof *r);
+    if (!r)
+        return sono_fail_memory(err);
+    r->source = (sono_source){.request = request, .faulty_key = "path"};
+    sono_status status = open_source(r, err);
+    r->source.request = NULL;
+    if (status != SONO_OK) {
+        sono_error_prefix(err, "%s: \"%s\"", r->source.faulty_key, request->path);
+        sono_reader_destroy(&r);
+    }
+    *out = r;
+    return status;
+}
+
+void sono_reader_destroy(sono_reader **reader)
+{
+    if (!*reader)
+        return;
+    sono_source *s = &(*reader)->source;
+    sono_frames_destroy(&s->frames);
+    sono_array_destroy(&s->array);
+    if (s->state && (*reader)->format->release)
+        (*reader)->format->release(s);
+    sono_store_destroy(&s->store);
+    cJSON_Delete(s->contents.acquisition);
+    cJSON_Delete(s->contents.notes);
+    free(s->state);
+    free(s->path);
+    free(*reader);
+    *reader = NULL;
+}
+
+const sono_contents *sono_reader_contents(const sono_reader *reader)
+{
+    return &reader->source.contents;
+}
+
+sono_status sono_reader_read(sono_reader *reader, void *data, sono_stamp *stamps, float *levels,
+                             size_t first_frame, size_t n_frames, sono_threads *threads,
+                             sono_error *err)
+{
+    sono_source *s = &reader->source;
+    sono_frame_order order = {data, stamps, levels, first_frame, n_frames, threads};
+    sono_status status;
+    if (n_frames == 0)
+        return SONO_OK;
+    if (first_frame > s->contents.n_frames || n_frames > s->contents.n_frames - first_frame)
+        status = sono_refuse(err, NULL, "has only %zu frames", s->contents.n_frames);
+    else if (reader->format->read)
+        status = reader->format->read(s, &order, err);
+    else
+        status = sono_frames_read(s->frames, data, first_frame, n_frames, threads, err);
+    if (status != SONO_OK)
+        sono_error_prefix(err, "path: \"%s\": reading from frame %zu", s->path, first_frame);
+    return status;
+}

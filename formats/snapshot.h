@@ -1,0 +1,36 @@
+/* A movable copy of the object headers that change as frames are added: those of the columns, and
+ * of the groups that lead to them. A file shows the frames of the copy that its superblock names.
+ */
+#ifndef SONO_FORMATS_SNAPSHOT_H
+#define SONO_FORMATS_SNAPSHOT_H
+
+#include "formats/structure.h"
+
+enum {
+    SONO_SNAPSHOT_PAGE_BYTES = 4096,
+    SONO_SNAPSHOT_MAX_OBJECTS = SONO_N_COLUMNS + SONO_MAX_COLUMN_GROUPS,
+};
+
+/* Offsets are into `image`. */
+typedef struct {
+    unsigned char image[2 * SONO_SNAPSHOT_PAGE_BYTES];
+    size_t bytes;
+    size_t columns_bytes; /* their headers come first, and fit in a page */
+    size_t root_at;
+    size_t n_rows_at[SONO_N_COLUMNS], index_at[SONO_N_COLUMNS];
+    size_t n_links; /* from one of these headers to another */
+    struct {
+        size_t at, target;
+    } links[SONO_SNAPSHOT_MAX_OBJECTS];
+} sono_snapshot;
+
+sono_status sono_snapshot_init(sono_snapshot *snapshot, const sono_structure *structure,
+                               sono_error *err);
+
+/* Readies the image for lying at an address of the file. */
+void sono_snapshot_move(sono_snapshot *snapshot, size_t address);
+
+void sono_snapshot_set_column(sono_snapshot *snapshot, sono_column_id id, size_t n_rows,
+                              size_t index_address);
+
+#endif

@@ -1,0 +1,77 @@
+#include "formats/source.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+sono_status sono_source_use_array(sono_source *source, sono_axis_order order, sono_error *err)
+{
+    SONO_TRY(sono_frames_create(&source->frames, source->array, order, err));
+    const sono_frames_shape *shape = sono_frames_get_shape(source->frames);
+    const sono_scalar *scalar = source->array->scalar;
+    source->contents.n_frames = shape->length[SONO_AXIS_FRAME];
+    source->contents.held_bytes = shape->held_bytes;
+    SONO_TRY(sono_format_of_channels(
+        &source->contents.format, shape->dtype, shape->length[SONO_AXIS_TRANSMIT],
+        shape->length[SONO_AXIS_CHANNEL], shape->length[SONO_AXIS_SAMPLE], err));
+    if (!scalar->is_widened)
+        return SONO_OK;
+    return sono_source_note(source, err, "samples are stored as %s and read as %s, unchanged",
+                            scalar->name, sono_dtype_name(scalar->dtype));
+}
+
+sono_status sono_source_axes(sono_axis_order *out, sono_source *source, sono_error *err)
+{
+    *out = (sono_axis_order){0};
+    if (!source->request->axes)
+        return SONO_OK;
+    return sono_source_blame(source, "axes",
+                             sono_axis_order_parse(out, source->request->axes, err));
+}
+
+sono_status sono_source_shape(sono_array *out, sono_source *source, sono_error *err)
+{
+    const cJSON *shape = source->request->shape;
+    if (!cJSON_IsArray(shape) || !shape->child || sono_json_length(shape) > SONO_N_AXES)
+        return sono_source_blame(
+            source, "shape",
+            sono_json_mismatch(err, NULL, "a list such as [transmit, channel, sample]", shape));
+    out->rank = 0;
+    for (const cJSON *length = shape->child; length; length = length->next)
+        SONO_TRY(sono_source_blame(
+            source, "shape",
+            sono_json_count(&out->shape[out->rank++], length, 1, INT32_MAX, NULL, err)));
+    return SONO_OK;
+}
+
+sono_status sono_source_note(sono_source *source, sono_error *err, const char *format, ...)
+{
+    char text[512];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    return cJSON_AddItemToArray(source->contents.notes, cJSON_CreateString(text))
+               ? SONO_OK
+               : sono_fail_memory(err);
+}
+
+sono_status sono_source_put(sono_source *source, const char *key, cJSON *value, sono_error *err)
+{
+    cJSON *object = source->contents.acquisition;
+    const char *dot = strchr(key, '.');
+    if (dot) {
+        char name[32];
+        snprintf(name, sizeof name, "%.*s", (int)(dot - key), key);
+        cJSON *inner = sono_json_get(object, name);
+        object = inner ? inner : cJSON_AddObjectToObject(object, name);
+    }
+    return sono_json_put(object, dot ? dot + 1 : key, value, err);
+}
+
+sono_status sono_source_put_number(sono_source *source, const char *key, double value,
+                                   sono_error *err)
+{
+    return isnan(value) ? SONO_OK : sono_source_put(source, key, cJSON_CreateNumber(value), err);
+}

@@ -1,0 +1,82 @@
+/* What a file format implements. To add one, write its file and name it in reader.c. */
+#ifndef SONO_FORMATS_SOURCE_H
+#define SONO_FORMATS_SOURCE_H
+
+#include "base/json.h"
+#include "formats/frames.h"
+#include "formats/reader.h"
+#include "formats/store.h"
+
+/* An open file. The reader frees all of it but the format's own state. */
+typedef struct {
+    const sono_read_request *request; /* until `open` returns */
+    char *path;
+    sono_store *store; /* NULL if the file is neither MAT nor HDF5 */
+    sono_contents contents;
+    sono_array *array; /* the samples */
+    sono_frames *frames;
+    void *state;            /* state_bytes of the format's own, zeroed */
+    const char *faulty_key; /* the key that an error is laid to; at first "path" */
+} sono_source;
+
+/* Frames wanted of a source; as for sono_reader_read. */
+typedef struct {
+    void *data;
+    sono_stamp *stamps;
+    float *levels;
+    size_t first_frame, n_frames;
+    sono_threads *threads;
+} sono_frame_order;
+
+/* The keys, beside path, that steer a format. With any other format `dtype` and `shape` must agree
+ * with the file, and the rest are refused. */
+enum { SONO_TAKES_VARIABLE = 1, SONO_TAKES_AXES = 2, SONO_TAKES_BYTE_LAYOUT = 4 };
+
+typedef struct {
+    const char *name; /* NULL for one that is named for its store */
+    unsigned takes;
+    size_t state_bytes;
+    bool (*recognise)(sono_source *source);
+    /* Fills contents. Errors name neither key nor file. */
+    sono_status (*open)(sono_source *source, sono_error *err);
+    /* NULL reads source->frames. */
+    sono_status (*read)(sono_source *source, const sono_frame_order *order, sono_error *err);
+    void (*release)(sono_source *source); /* may be NULL; also runs after a failed open */
+} sono_file_format;
+
+extern const sono_file_format sono_file_variable, sono_file_own, sono_file_uff, sono_file_brain,
+    sono_file_must, sono_file_raw;
+
+/* Passes on a status, laying a failure to a key. */
+static inline sono_status sono_source_blame(sono_source *source, const char *key,
+                                            sono_status status)
+{
+    if (status != SONO_OK)
+        source->faulty_key = key;
+    return status;
+}
+
+#define sono_source_refuse(source, err, key, ...)                                                  \
+    sono_source_blame(source, key, sono_refuse(err, NULL, __VA_ARGS__))
+
+/* Makes source->array the channel data: sets frames and the format, count and memory in contents.
+ */
+sono_status sono_source_use_array(sono_source *source, sono_axis_order order, sono_error *err);
+
+/* The request's axes; an empty order if it has none. */
+sono_status sono_source_axes(sono_axis_order *out, sono_source *source, sono_error *err);
+
+/* The request's shape, into the rank and shape of `out`. */
+sono_status sono_source_shape(sono_array *out, sono_source *source, sono_error *err);
+
+sono_status sono_source_note(sono_source *source, sono_error *err, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+/* Sets a member of the acquisition, or of an object within it: "probe.pitch_m". Takes value. */
+sono_status sono_source_put(sono_source *source, const char *key, cJSON *value, sono_error *err);
+
+/* The same, but leaves the member out if the value is NAN. */
+sono_status sono_source_put_number(sono_source *source, const char *key, double value,
+                                   sono_error *err);
+
+#endif

@@ -1,0 +1,202 @@
+#include "formats/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "formats/disk.h"
+
+sono_status sono_store_open_file(int *fd, size_t *file_bytes, const char *path, sono_error *err)
+{
+    struct stat info;
+    /* Opening a named pipe would otherwise wait for a writer. */
+    *fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (*fd < 0)
+        return sono_disk_fail(err, errno);
+    if (fstat(*fd, &info) || !S_ISREG(info.st_mode)) {
+        close(*fd);
+        *fd = -1;
+        return sono_refuse(err, NULL, "is not a regular file");
+    }
+    *file_bytes = (size_t)info.st_size;
+    return SONO_OK;
+}
+
+static bool holds_at(const sono_store *file, size_t offset, const char *signature, size_t bytes)
+{
+    char found[16];
+    return !sono_disk_read(file->fd, found, bytes, offset, NULL) &&
+           memcmp(found, signature, bytes) == 0;
+}
+
+static const char kind_mat5[] = "MAT v5";
+
+static const char *find_kind(const sono_store *file)
+{
+    if (holds_at(file, 0, "MATLAB 7.3", 10))
+        return "MAT v7.3";
+    if (holds_at(file, 0, "MATLAB 5.0", 10))
+        return kind_mat5;
+    /* HDF5 may follow a block of the user's, of 512 bytes or a higher power of two. */
+    for (size_t at = 0; at < file->file_bytes; at = at ? 2 * at : 512)
+        if (holds_at(file, at, "\211HDF\r\n\032\n", 8))
+            return "HDF5";
+    return NULL;
+}
+
+sono_status sono_store_create(sono_store **out, const char *path, sono_error *err)
+{
+    sono_store file = {0};
+    sono_status status = SONO_OK;
+    *out = NULL;
+    SONO_TRY(sono_store_open_file(&file.fd, &file.file_bytes, path, err));
+    file.kind = find_kind(&file);
+    if (file.kind == kind_mat5)
+        status = sono_mat5_store_create(out, &file, path, err);
+    else if (file.kind)
+        status = sono_hdf5_store_create(out, &file, path, err);
+    if (!*out)
+        close(file.fd);
+    if (status != SONO_OK)
+        sono_store_destroy(out);
+    return status;
+}
+
+void sono_store_destroy(sono_store **store)
+{
+    if (!*store)
+        return;
+    (*store)->class->release(*store);
+    close((*store)->fd);
+    free(*store);
+    *store = NULL;
+}
+
+bool sono_store_has(sono_store *store, const char *name) { return store->class->has(store, name); }
+
+sono_status sono_store_open(sono_array **out, sono_store *store, const char *name, sono_error *err)
+{
+    sono_status status = store->class->open(out, store, name, err);
+    if (status != SONO_OK)
+        sono_error_prefix(err, "%s", name);
+    return status;
+}
+
+char *sono_store_attribute(sono_store *store, const char *object, const char *name)
+{
+    return store->class->attribute ? store->class->attribute(store, object, name) : NULL;
+}
+
+enum { MOST_LISTED = 12 };
+
+typedef struct {
+    sono_store *store;
+    size_t n_found;
+    struct {
+        size_t size;
+        char text[320];
+    } largest[MOST_LISTED + 1];
+} listing;
+
+static void list_array(void *context, const char *name)
+{
+    listing *l = context;
+    sono_array *array = NULL;
+    sono_error ignored;
+    if (l->store->class->open(&array, l->store, name, &ignored) != SONO_OK)
+        return;
+    size_t size = sono_array_size(array, 0), at = SONO_MIN(l->n_found, (size_t)MOST_LISTED);
+    for (; at && l->largest[at - 1].size < size; at--)
+        l->largest[at] = l->largest[at - 1];
+    l->largest[at].size = size;
+    snprintf(l->largest[at].text, sizeof l->largest[at].text, "\"%.100s\" %s", name,
+             sono_array_describe(array).text);
+    l->n_found++;
+    sono_array_destroy(&array);
+}
+
+char *sono_store_list(char *text, size_t size, sono_store *store)
+{
+    enum { ENDING_BYTES = 40 };
+    listing l = {.store = store};
+    store->class->visit(store, list_array, &l);
+    size_t at = (size_t)snprintf(text, size, "%s",
+                                 l.n_found ? "its arrays, slowest axis first, are "
+                                           : "it holds no array of numbers");
+    size_t i = 0;
+    for (; i < SONO_MIN(l.n_found, (size_t)MOST_LISTED) &&
+           at + strlen(l.largest[i].text) + ENDING_BYTES < size;
+         i++)
+        at += (size_t)snprintf(text + at, size - at, "%s%s", i ? ", " : "", l.largest[i].text);
+    if (i < l.n_found)
+        snprintf(text + at, size - at, " and %zu smaller", l.n_found - i);
+    return text;
+}
+
+static sono_status read_numbers(sono_numbers *out, sono_array *array, sono_error *err)
+{
+    const size_t most = (size_t)1 << 26;
+    size_t n = sono_array_size(array, 0), longest = 0;
+    for (size_t i = 0; i < array->rank; i++)
+        longest = SONO_MAX(longest, array->shape[i]);
+    if (n == 0)
+        return SONO_OK;
+    if (array->is_complex || longest != n || n > most)
+        return sono_refuse(err, NULL, "need a row or column of real numbers, got %s",
+                           sono_array_describe(array).text);
+    char *stored = malloc(n * array->scalar->bytes);
+    double *values = malloc(n * sizeof *values);
+    sono_status status =
+        stored && values ? sono_array_read_all(array, stored, err) : sono_fail_memory(err);
+    if (status == SONO_OK) {
+        const sono_scalar *scalar = array->scalar;
+        for (size_t i = 0; i < n; i++) {
+            union {
+                int16_t i16;
+                int32_t i32;
+                float f32;
+                double f64;
+            } widened = {.f64 = 0};
+            scalar->gather(&widened, 1, stored + i * scalar->bytes, 1, 1);
+            values[i] = sono_dtype_load(&widened, scalar->dtype, 0);
+        }
+        *out = (sono_numbers){values, n};
+    } else {
+        free(values);
+    }
+    free(stored);
+    return status;
+}
+
+sono_status sono_store_numbers(sono_numbers *out, sono_store *store, const char *name,
+                               sono_error *err)
+{
+    sono_array *array = NULL;
+    *out = (sono_numbers){0};
+    if (!sono_store_has(store, name))
+        return SONO_OK;
+    SONO_TRY(sono_store_open(&array, store, name, err));
+    sono_status status = read_numbers(out, array, err);
+    if (status != SONO_OK)
+        sono_error_prefix(err, "%s", name);
+    sono_array_destroy(&array);
+    return status;
+}
+
+sono_status sono_store_number(double *out, sono_store *store, const char *name, sono_error *err)
+{
+    sono_numbers numbers;
+    SONO_TRY(sono_store_numbers(&numbers, store, name, err));
+    *out = numbers.count ? numbers.values[0] : NAN;
+    free(numbers.values);
+    if (numbers.count > 1)
+        return sono_refuse(err, name, "need one number, got %zu", numbers.count);
+    if (numbers.count && !isfinite(*out))
+        return sono_refuse(err, name, "need a finite number, got %g", *out);
+    return SONO_OK;
+}

@@ -1,0 +1,110 @@
+/* What every file of ours holds, and the layout of `save`. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/random.h>
+
+#include "base/json.h"
+#include "formats/disk.h"
+#include "formats/libraries.h"
+#include "formats/parts.h"
+#include "formats/uff_layout.h"
+
+static void build_axis(sono_builder *b, const char *name, const sono_axis *axis)
+{
+    double *values_m = malloc(axis->count * sizeof *values_m);
+    if (!values_m) {
+        b->status = sono_fail_memory(b->err);
+        return;
+    }
+    for (size_t i = 0; i < axis->count; i++)
+        values_m[i] = sono_axis_at(axis, i);
+    sono_build_dataset(b, name, (sono_value_layout){H5T_NATIVE_DOUBLE, 1, {axis->count}}, values_m);
+    free(values_m);
+}
+
+/* Complex floats are the compound that h5py knows; complex integers have an axis for I and Q. */
+static hid_t create_value_type(sono_dtype dtype)
+{
+    hid_t real = sono_build_real_type(dtype);
+    if (!sono_dtype_is_complex(dtype) || sono_dtype_is_integer(dtype))
+        return H5Tcopy(real);
+    hid_t pair = H5Tcreate(H5T_COMPOUND, sono_dtype_bytes(dtype));
+    H5Tinsert(pair, "r", 0, real);
+    H5Tinsert(pair, "i", sono_dtype_bytes(dtype) / 2, real);
+    return pair;
+}
+
+static void build_saved_layout(sono_builder *b)
+{
+    const sono_format *f = b->request->format;
+    sono_layout layout = sono_format_layout(f);
+    sono_value_layout row = {.type = create_value_type(f->dtype), .rank = (int)layout.rank};
+    for (size_t i = 0; i < layout.rank; i++)
+        row.shape[i] = layout.shape[i];
+    sono_build_column(b, SONO_COLUMN_DATA, SONO_NAME_SAVED_DATA, row);
+    H5Tclose(row.type);
+    if (f->kind == SONO_CHANNELS)
+        return;
+    build_axis(b, "x_m", &f->grid.x);
+    build_axis(b, "y_m", &f->grid.y);
+    build_axis(b, "z_m", &f->grid.z);
+}
+
+static sono_value_layout scalar(hid_t type) { return (sono_value_layout){.type = type}; }
+
+static void build_common(sono_builder *b, const char *description, const char *run_id)
+{
+    const int32_t version = SONO_FORMAT_VERSION;
+    const uint32_t zero = 0;
+    sono_build_attribute(b, "/", SONO_NAME_FORMAT_VERSION, scalar(H5T_NATIVE_INT32), &version);
+    sono_build_text(b, "/", SONO_NAME_VERSION, SONO_VERSION);
+    sono_build_text(b, "/", "config", b->request->config ? b->request->config : "");
+    sono_build_text(b, "/", SONO_NAME_DESCRIPTION, description);
+    sono_build_text(b, "/", SONO_NAME_RUN, run_id);
+    b->structure->part_index_at =
+        sono_build_dataset(b, SONO_NAME_PART_INDEX, scalar(H5T_NATIVE_UINT32), &zero);
+    b->structure->has_next_at =
+        sono_build_dataset(b, SONO_NAME_HAS_NEXT, scalar(H5T_NATIVE_UINT8), &zero);
+    sono_build_column(b, SONO_COLUMN_SEQUENCE, SONO_NAME_SEQUENCE, scalar(H5T_NATIVE_UINT64));
+    sono_build_column(b, SONO_COLUMN_TIMESTAMP, SONO_NAME_TIMESTAMP, scalar(H5T_NATIVE_DOUBLE));
+    sono_build_column(b, SONO_COLUMN_CLOCK, SONO_NAME_CLOCK, scalar(H5T_NATIVE_UINT8));
+    if (b->request->format->quantity == SONO_DECIBELS)
+        sono_build_column(b, SONO_COLUMN_LEVEL, SONO_NAME_LEVEL, scalar(H5T_NATIVE_FLOAT));
+}
+
+sono_status sono_structure_build(sono_structure *out, const sono_write_request *request,
+                                 sono_error *err)
+{
+    uint64_t random[2];
+    char run_id[2 * sizeof random + 1];
+    *out = (sono_structure){0};
+    if (getentropy(random, sizeof random))
+        return sono_disk_fail(err, errno);
+    snprintf(run_id, sizeof run_id, "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
+    cJSON *json = sono_format_describe(request->format);
+    char *description = cJSON_PrintUnformatted(json);
+    cJSON_Delete(json);
+    if (!description)
+        return sono_fail_memory(err);
+
+    sono_builder b = {.structure = out, .request = request, .err = err};
+    sono_libraries_lock();
+    sono_builder_start(&b);
+    if (request->layout == SONO_FILE_UFF)
+        sono_uff_build_layout(&b);
+    else
+        build_saved_layout(&b);
+    build_common(&b, description, run_id);
+    sono_builder_finish(&b);
+    sono_libraries_unlock();
+    cJSON_free(description);
+    return b.status;
+}
+
+void sono_structure_free(sono_structure *structure)
+{
+    free(structure->image);
+    structure->image = NULL;
+}

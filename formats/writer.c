@@ -1,0 +1,235 @@
+#include "formats/writer.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include "formats/growing_file.h"
+#include "formats/parts.h"
+#include "formats/rows.h"
+#include "formats/store.h"
+#include "formats/uff_layout.h"
+
+struct sono_writer {
+    sono_write_request request;
+    sono_structure structure;
+    sono_snapshot snapshot;
+    sono_rows rows;
+
+    /* The first part stays claimed to the end, since that keeps other runs off all of them. */
+    sono_claim first, later[2];
+    size_t part_index;
+    sono_growing_file file, previous;
+    bool has_failed;
+};
+
+static sono_claim *claim_of(sono_writer *w, size_t part_index)
+{
+    return part_index ? &w->later[part_index % 2] : &w->first;
+}
+
+/* Passes on 0, or fails for the part being written. */
+static sono_status check_disk(sono_writer *w, int errnum, sono_error *err)
+{
+    return errnum ? sono_fail_errno(err, errnum, "path", claim_of(w, w->part_index)->path)
+                  : SONO_OK;
+}
+
+static sono_status check_part(void *context, const char *path, sono_error *err)
+{
+    return sono_claim_check(path, ((const sono_write_request *)context)->overwrite, err);
+}
+
+static sono_growing_file plan_file(sono_writer *w)
+{
+    return sono_growing_file_plan(&w->structure, &w->snapshot, w->request.max_file_bytes);
+}
+
+/* Does all that needs no change to the disk. */
+static sono_status prepare(sono_writer *w, sono_error *err)
+{
+    sono_write_request *request = &w->request;
+    char path[PATH_MAX];
+    if (request->layout == SONO_FILE_UFF)
+        SONO_TRY(sono_uff_check(request->format, err));
+    SONO_TRY(sono_claim_check(request->path, request->overwrite, err));
+    SONO_TRY(sono_path_resolve(path, request->path, err));
+    if (request->max_file_bytes)
+        SONO_TRY(sono_parts_visit(path, check_part, request, err));
+    if (sono_structure_build(&w->structure, request, err) != SONO_OK ||
+        sono_snapshot_init(&w->snapshot, &w->structure, err) != SONO_OK) {
+        sono_error_prefix(err, "path: \"%s\"", request->path);
+        return err->status;
+    }
+    sono_growing_file file = plan_file(w);
+    if (!sono_growing_file_room(&file))
+        return sono_refuse(err, "max_file_bytes", "%zu is too small: a file of one frame takes %zu",
+                           request->max_file_bytes, sono_growing_file_next_end(&file));
+    return sono_rows_init(&w->rows, request, &w->structure, err);
+}
+
+static sono_status start_part(sono_writer *w, const char *path, sono_error *err)
+{
+    sono_claim *claim = claim_of(w, w->part_index);
+    w->file = plan_file(w);
+    SONO_TRY(sono_claim_take(claim, path, w->request.overwrite, err));
+    return check_disk(w, sono_growing_file_start(&w->file, claim->fd, (uint32_t)w->part_index),
+                      err);
+}
+
+static sono_status create_prepared(sono_writer **out, const sono_write_request *request,
+                                   sono_error *err)
+{
+    if (!(*out = calloc(1, sizeof **out)))
+        return sono_fail_memory(err);
+    (*out)->request = *request;
+    return prepare(*out, err);
+}
+
+sono_status sono_writer_check(const sono_write_request *request, sono_error *err)
+{
+    sono_writer *w = NULL;
+    sono_status status = create_prepared(&w, request, err);
+    sono_writer_destroy(&w);
+    return status;
+}
+
+sono_status sono_writer_create(sono_writer **out, const sono_write_request *request,
+                               sono_error *err)
+{
+    sono_status status = create_prepared(out, request, err);
+    if (status == SONO_OK)
+        status = start_part(*out, request->path, err);
+    if (status != SONO_OK)
+        sono_writer_destroy(out);
+    return status;
+}
+
+/* A file that only has a part's name is left alone, as is one that is being written. */
+static sono_status remove_stale_part(void *context, const char *path, sono_error *err)
+{
+    sono_store *store = NULL;
+    sono_error ignored;
+    double index = 0;
+    (void)context;
+    if (sono_claim_check(path, true, &ignored) == SONO_OK &&
+        sono_store_create(&store, path, &ignored) == SONO_OK && store)
+        sono_store_number(&index, store, SONO_NAME_PART_INDEX, &ignored);
+    sono_store_destroy(&store);
+    return index > 0 && unlink(path) ? sono_fail_errno(err, errno, "path", path) : SONO_OK;
+}
+
+/* Gives the part its name once it holds a frame, and only then lets go of the one before. */
+static sono_status publish_part(sono_writer *w, sono_error *err)
+{
+    sono_claim *claim = claim_of(w, w->part_index);
+    if (claim->is_published)
+        return SONO_OK;
+    SONO_TRY(sono_claim_publish(claim, err));
+    if (w->part_index == 0)
+        return w->request.overwrite ? sono_parts_visit(claim->path, remove_stale_part, NULL, err)
+                                    : SONO_OK;
+    int errnum = sono_growing_file_mark_continued(&w->previous);
+    if (w->part_index > 1)
+        sono_claim_release(claim_of(w, w->part_index - 1));
+    return check_disk(w, errnum, err);
+}
+
+static sono_status roll_over(sono_writer *w, sono_error *err)
+{
+    char path[PATH_MAX];
+    SONO_TRY(check_disk(w, sono_growing_file_trim(&w->file), err));
+    w->previous = w->file;
+    sono_part_path(path, w->first.path, ++w->part_index);
+    return start_part(w, path, err);
+}
+
+static sono_status append(sono_writer *w, size_t *n_done, const char *data,
+                          const sono_stamp *stamps, const float *levels, size_t n_frames,
+                          sono_threads *threads, sono_error *err)
+{
+    while (*n_done < n_frames) {
+        if (!sono_growing_file_room(&w->file))
+            SONO_TRY(roll_over(w, err));
+        size_t n = SONO_MIN(n_frames - *n_done, (size_t)SONO_ROWS_AT_ONCE);
+        n = SONO_MIN(n, sono_growing_file_room(&w->file));
+        sono_rows_fill(&w->rows, data + *n_done * sono_format_bytes(w->request.format),
+                       stamps + *n_done, levels ? levels + *n_done : NULL, n, threads);
+        SONO_TRY(check_disk(w, sono_growing_file_commit(&w->file, w->rows.columns, n), err));
+        sono_status status = publish_part(w, err);
+        if (claim_of(w, w->part_index)->is_published)
+            *n_done += n;
+        SONO_TRY(status);
+    }
+    return SONO_OK;
+}
+
+static sono_status check_usable(const sono_writer *w, sono_error *err)
+{
+    return w->has_failed ? sono_fail(err, SONO_ERR_IO, "path", "\"%s\": an earlier write failed",
+                                     w->request.path)
+                         : SONO_OK;
+}
+
+sono_status sono_writer_append(sono_writer *writer, size_t *n_committed, const void *data,
+                               const sono_stamp *stamps, const float *levels, size_t n_frames,
+                               sono_threads *threads, sono_error *err)
+{
+    *n_committed = 0;
+    SONO_TRY(check_usable(writer, err));
+    if (!levels && writer->structure.columns[SONO_COLUMN_LEVEL].row_bytes)
+        return sono_refuse(err, "input", "frames in decibels came without their levels");
+    sono_status status = append(writer, n_committed, data, stamps, levels, n_frames, threads, err);
+    writer->has_failed = status != SONO_OK;
+    return status;
+}
+
+/* A part that the user has moved away since it was closed is theirs to look after. */
+static sono_status sync_path(const char *path, sono_error *err)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return SONO_OK;
+    int errnum = fsync(fd) && errno != EINVAL ? errno : 0;
+    close(fd);
+    return errnum ? sono_fail_errno(err, errnum, "path", path) : SONO_OK;
+}
+
+sono_status sono_writer_finish(sono_writer *writer, sono_error *err)
+{
+    char path[PATH_MAX];
+    SONO_TRY(check_usable(writer, err));
+    SONO_TRY(check_disk(writer, sono_growing_file_trim(&writer->file), err));
+    SONO_TRY(check_disk(writer, fsync(writer->file.fd) ? errno : 0, err));
+    SONO_TRY(publish_part(writer, err));
+    for (size_t i = 0; i < writer->part_index; i++) {
+        sono_part_path(path, writer->first.path, i);
+        SONO_TRY(sync_path(path, err));
+    }
+    sono_path_split(path, writer->first.path);
+    return sync_path(path, err);
+}
+
+void sono_writer_destroy(sono_writer **writer)
+{
+    sono_writer *w = *writer;
+    if (!w)
+        return;
+    if (claim_of(w, w->part_index)->is_held)
+        sono_growing_file_trim(&w->file);
+    sono_claim_release(&w->later[0]);
+    sono_claim_release(&w->later[1]);
+    sono_claim_release(&w->first);
+    sono_rows_free(&w->rows);
+    sono_structure_free(&w->structure);
+    free(w);
+    *writer = NULL;
+}
+
+size_t sono_writer_free_bytes(const sono_writer *writer)
+{
+    struct statvfs disk;
+    return fstatvfs(writer->first.fd, &disk) ? 0 : disk.f_bavail * disk.f_frsize;
+}
