@@ -2,7 +2,9 @@
 #include "kernels/das.h"
 
 extern const sono_das_variant sono_das_cuda_direct;
-extern const sono_das_variant sono_das_portable;
+extern const sono_das_variant sono_das_avx512, sono_das_avx512_lean;
+extern const sono_das_variant sono_das_avx2, sono_das_avx2_lean;
+extern const sono_das_variant sono_das_portable, sono_das_portable_lean;
 
 const sono_das_variant *const sono_das_variants[] = {
 #if SONO_HAVE_CUDA
@@ -13,10 +15,9 @@ const sono_das_variant *const sono_das_variants[] = {
 
 #endif
 #if SONO_X86
-
+    &sono_das_avx512,      &sono_das_avx512_lean,   &sono_das_avx2, &sono_das_avx2_lean,
 #endif
-    &sono_das_portable,
-    NULL,
+    &sono_das_portable,    &sono_das_portable_lean, NULL,
 };
 
 const sono_das_variant *sono_das_select(const sono_das_problem *problem, const sono_target *target,
