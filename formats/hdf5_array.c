@@ -136,32 +136,38 @@ static sono_status check_filters(const examination *x, sono_error *err)
     return SONO_OK;
 }
 
-/* HDF5 reads what was never written as zeros, which would pass for samples. */
-static sono_status check_written(const examination *x, const sono_store *store, sono_error *err)
+static sono_status check_chunks(const examination *x, sono_error *err)
 {
-    const sono_array *a = &x->layout;
-    size_t n_values = sono_array_size(a, 0);
-    if (n_values == 0)
-        return SONO_OK;
-    if (!a->chunk[0]) {
-        size_t bytes = n_values * H5Tget_size(x->type);
-        if (H5Dget_storage_size(x->dataset) < bytes || bytes > store->file_bytes)
-            return sono_refuse(err, NULL, "%s was never written, or is damaged",
-                               sono_array_describe(a).text);
-        return SONO_OK;
+    sono_array grid = x->layout, chunk = x->layout;
+    for (size_t i = 0; i < grid.rank; i++) {
+        chunk.shape[i] = SONO_MAX(chunk.chunk[i], 1);
+        grid.shape[i] = (grid.shape[i] - 1) / chunk.shape[i] + 1;
     }
-    sono_array chunks = *a;
-    for (size_t i = 0; i < a->rank; i++)
-        chunks.shape[i] =
-            a->shape[i] / SONO_MAX(a->chunk[i], 1) + (a->shape[i] % SONO_MAX(a->chunk[i], 1) != 0);
+    size_t n_chunks = sono_array_size(&grid, 0);
     hsize_t n_stored = 0;
     /* While a file grows, its index runs past the end that we saw. If it is damaged instead, the
      * read of a chunk fails. */
     if (H5Dget_num_chunks(x->dataset, x->space, &n_stored) < 0)
         return SONO_OK;
-    if (n_stored < sono_array_size(&chunks, 0))
+    if (n_stored < n_chunks)
         return sono_refuse(err, NULL, "only %llu of its %zu chunks were ever written",
-                           (unsigned long long)n_stored, sono_array_size(&chunks, 0));
+                           (unsigned long long)n_stored, n_chunks);
+    /* HDF5 would read beyond a chunk that is shorter than its shape. */
+    size_t bytes = H5Pget_nfilters(x->creation) ? 0 : H5Dget_storage_size(x->dataset);
+    if (bytes && bytes / n_chunks < sono_array_size(&chunk, 0) * H5Tget_size(x->type))
+        return sono_refuse(err, NULL, "is damaged: its chunks are too short");
+    return SONO_OK;
+}
+
+/* HDF5 reads what was never written as zeros, which would pass for samples. */
+static sono_status check_written(const examination *x, const sono_store *store, sono_error *err)
+{
+    size_t bytes = sono_array_size(&x->layout, 0) * H5Tget_size(x->type);
+    if (bytes && x->layout.chunk[0])
+        return check_chunks(x, err);
+    if (H5Dget_storage_size(x->dataset) < bytes || bytes > store->file_bytes)
+        return sono_refuse(err, NULL, "%s was never written, or is damaged",
+                           sono_array_describe(&x->layout).text);
     return SONO_OK;
 }
 

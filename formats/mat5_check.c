@@ -25,24 +25,24 @@ typedef struct {
     uint32_t small_data;
 } tag;
 
+static bool refill(cursor *c)
+{
+    size_t n = SONO_MIN(sizeof c->input, c->end - c->at);
+    c->zlib.next_in = c->input;
+    c->zlib.avail_in = (uInt)n;
+    c->at += n;
+    return !sono_disk_read(c->fd, c->input, n, c->at - n, NULL);
+}
+
 static bool inflate_next(cursor *c, void *to, size_t bytes)
 {
     c->zlib.next_out = to;
     c->zlib.avail_out = (uInt)bytes;
-    while (c->zlib.avail_out && !c->inflated_all) {
-        if (!c->zlib.avail_in) {
-            size_t n = SONO_MIN(sizeof c->input, c->end - c->at);
-            if (sono_disk_read(c->fd, c->input, n, c->at, NULL))
-                return false;
-            c->at += n;
-            c->zlib.next_in = c->input;
-            c->zlib.avail_in = (uInt)n;
-        }
-        int result = inflate(&c->zlib, Z_NO_FLUSH);
+    for (int result = Z_OK; result == Z_OK && c->zlib.avail_out && !c->inflated_all;) {
+        result = c->zlib.avail_in || refill(c) ? inflate(&c->zlib, Z_NO_FLUSH) : Z_ERRNO;
         c->inflated_all = result == Z_STREAM_END;
-        if (result != Z_OK && !c->inflated_all)
-            return false;
     }
+    c->zlib.next_out = NULL;
     return c->zlib.avail_out == 0;
 }
 

@@ -39,7 +39,8 @@ static double choose_pixels_per_m(const sono_grid *g)
 
 static int count_pixels(const sono_axis *a, double pixels_per_m)
 {
-    return extent_m(a) > 0 ? (int)fmax(1, round(extent_m(a) * pixels_per_m)) : LONE_POINT_SIDE;
+    int n = extent_m(a) > 0 ? (int)round(extent_m(a) * pixels_per_m) : LONE_POINT_SIDE;
+    return SONO_MAX(n, 1);
 }
 
 static void lay_out(sono_picture *p)
@@ -60,6 +61,8 @@ static sono_status allocate(sono_picture *p, sono_error *err)
 {
     const sono_grid *g = &p->format->grid;
     size_t width = (size_t)p->image.width, height = (size_t)p->image.height;
+    if (!g->x.count || !g->z.count || !height || !width)
+        return sono_refuse(err, "input", "the image has no pixels");
     p->columns = calloc(width, sizeof *p->columns);
     p->rows = calloc(height, sizeof *p->rows);
     p->line = calloc(g->x.count, sizeof *p->line);
