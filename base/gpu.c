@@ -5,6 +5,7 @@
 
 #if SONO_HAVE_CUDA
 #include <cuda_runtime_api.h>
+#include <nvtx3/nvToolsExt.h>
 
 #define CHECKED(function, ...) sono_gpu_check(function(__VA_ARGS__), #function, err)
 /* Giving back fails only in a context that an error, already reported, has ruined. */
@@ -48,6 +49,9 @@ sono_status sono_gpu_select(sono_gpu *out, int index, sono_error *err)
     return CHECKED(cudaMemGetInfo, &out->free_bytes, &total_bytes);
 }
 
+void sono_range_push(const char *name) { nvtxRangePushA(name); }
+void sono_range_pop(void) { nvtxRangePop(); }
+
 #else
 
 #define CHECKED(function, ...) absent(err)
@@ -61,6 +65,8 @@ static sono_status absent(sono_error *err)
 }
 
 sono_status sono_gpu_select(sono_gpu *out, int index, sono_error *err) { return absent(err); }
+void sono_range_push(const char *name) {}
+void sono_range_pop(void) {}
 
 #endif
 

@@ -52,6 +52,10 @@ sono_status sono_event_record(sono_event e, sono_stream s, sono_error *err);
 sono_status sono_event_finish(sono_event e, sono_error *err);
 sono_status sono_event_elapsed(double *out_s, sono_event from, sono_event to, sono_error *err);
 
+/* NVTX ranges, for NVIDIA's profilers; they cost nothing without one. */
+void sono_range_push(const char *name);
+void sono_range_pop(void);
+
 /* Turns a cudaError_t into a status; `what` names the call or kernel. */
 sono_status sono_gpu_check(int cuda_error, const char *what, sono_error *err);
 

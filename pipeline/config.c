@@ -1,0 +1,214 @@
+/* From a config's JSON to stages that know their options and their inputs. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "pipeline/graph.h"
+
+typedef struct {
+    const char *name, *type;
+    const cJSON *input, *queue;
+    size_t batch_frames;
+} common_keys;
+
+static const char *const overflow_names[] = {"block", "drop_oldest", "fail", NULL};
+
+static const sono_option queue_options[] = {
+    {SONO_OPTION(sono_queue_policy, depth), .def = 2, .min = 1, .max = 4096,
+     .help = "frames, or batches of them, that may wait"},
+    {SONO_OPTION(sono_queue_policy, overflow), .def = -1, .choices = overflow_names,
+     .help = "what a full queue does; default block, and for a tap drop_oldest"},
+    {SONO_OPTION(sono_queue_policy, max_wait_s), .min = 1e-3, .max = 1e9,
+     .help = "blocking for longer fails the run; default 3 for a file under a live source"},
+    {0},
+};
+
+#define NAME_OPTION                                                                                \
+    SONO_OPTION(common_keys, name), .help = "for other stages and --set; default its type"
+#define TYPE_OPTION                                                                                \
+    SONO_OPTION(common_keys, type), .required = true, .help = "one of `sonopipe stages`"
+
+const sono_option sono_receiver_options[] = {
+    {NAME_OPTION},
+    {TYPE_OPTION},
+    {SONO_OPTION(common_keys, input), .json_types = "string array",
+     .help = "the stage that feeds it; default the one above"},
+    {SONO_OPTION(common_keys, queue), .json_types = "object", .members = queue_options,
+     .help = "the queue in front of it"},
+    {0},
+};
+
+const sono_option sono_source_options[] = {
+    {NAME_OPTION},
+    {TYPE_OPTION},
+    {SONO_OPTION(common_keys, batch_frames), .min = 1, .max = 4096,
+     .help = "the most frames that travel together; default the planner's choice"},
+    {0},
+};
+
+static const sono_option *common_options(const sono_stage_class *type)
+{
+    return type->role == SONO_SOURCE ? sono_source_options : sono_receiver_options;
+}
+
+sono_status sono_graph_add_stage(sono_stage **out, sono_graph *graph, const sono_stage_class *type,
+                                 const char *name, const cJSON *json, sono_error *err)
+{
+    sono_stage *s = calloc(1, sizeof *s);
+    void *state = calloc(1, SONO_MAX(type->state_bytes, 1));
+    if (!s || !state) {
+        free(s);
+        free(state);
+        return sono_fail_memory(err);
+    }
+    *out = graph->stages[graph->n_stages++] = s;
+    s->graph = graph;
+    s->type = type;
+    s->state = state;
+    s->runner = s->last_fused = s->answerable = s;
+    s->edge.policy = (sono_queue_policy){.depth = 2};
+    snprintf(s->name, sizeof s->name, "%s", name);
+    return sono_options_parse(state, type->options, common_options(type), json, "", err);
+}
+
+const sono_stage_class *sono_catalog_find(const sono_catalog *catalog, const char *name,
+                                          const char *key, sono_error *err)
+{
+    const char *names[64] = {0};
+    size_t n = 0;
+    for (; catalog; catalog = catalog->more)
+        for (const sono_stage_class *const *c = catalog->classes; *c; c++) {
+            if (strcmp((*c)->name, name) == 0)
+                return *c;
+            if (n + 1 < SONO_COUNT(names))
+                names[n++] = (*c)->name;
+        }
+    char cause[96];
+    snprintf(cause, sizeof cause, "no stage type is named \"%.64s\"", name);
+    sono_set_unknown_name(err, key, cause, name, names);
+    return NULL;
+}
+
+static sono_stage *find_stage(const sono_graph *graph, const char *name)
+{
+    SONO_EACH_STAGE (s, graph)
+        if (strcmp(s->name, name) == 0)
+            return s;
+    return NULL;
+}
+
+static sono_status read_queue(sono_stage *s, const cJSON *json, sono_error *err)
+{
+    sono_queue_policy *policy = &s->edge.policy;
+    SONO_TRY(sono_options_parse(policy, queue_options, NULL, json, "queue.", err));
+    s->has_queue = json != NULL;
+    if (policy->overflow < 0)
+        policy->overflow = s->type->watches ? SONO_DROP_OLDEST : SONO_BLOCK;
+    return SONO_OK;
+}
+
+static sono_status read_stage(sono_graph *graph, const cJSON *json, sono_error *err)
+{
+    if (!cJSON_IsObject(json))
+        return sono_json_mismatch(err, NULL, "a JSON object", json);
+    const cJSON *type_name = sono_json_get(json, "type");
+    if (!cJSON_IsString(type_name))
+        return sono_json_mismatch(err, "type", "the name of a stage type", type_name);
+    const sono_stage_class *type =
+        sono_catalog_find(graph->options.catalog, type_name->valuestring, "type", err);
+    if (!type)
+        return SONO_ERR_INPUT;
+    common_keys k = {0};
+    SONO_TRY(sono_options_parse(&k, common_options(type), type->options, json, "", err));
+    const char *name = sono_config_stage_name(json);
+    if (strlen(name) > SONO_MAX_NAME)
+        return sono_refuse(err, "name", "longer than %d bytes", SONO_MAX_NAME);
+    if (find_stage(graph, name))
+        return sono_refuse(err, "name", "another stage has the same one");
+    sono_stage *s;
+    SONO_TRY(sono_graph_add_stage(&s, graph, type, name, json, err));
+    s->json = json;
+    s->asked_batch_frames = k.batch_frames;
+    return read_queue(s, k.queue, err);
+}
+
+static sono_status link_input(sono_stage *s, sono_stage *above, sono_error *err)
+{
+    const cJSON *input = sono_json_get(s->json, "input");
+    if (!input) {
+        s->named_input = above;
+        return above ? SONO_OK
+                     : sono_refuse(err, "input",
+                                   "missing: there is no stage above it; a graph "
+                                   "starts with a source, such as replay");
+    }
+    const cJSON *name = cJSON_IsArray(input) && sono_json_length(input) == 1 ? input->child : input;
+    if (!cJSON_IsString(name))
+        return sono_json_mismatch(err, "input", "the name of one stage", input);
+    s->named_input = find_stage(s->graph, name->valuestring);
+    if (s->named_input)
+        return SONO_OK;
+    const char *names[SONO_MAX_STAGES + 1] = {0};
+    for (size_t i = 0; i < s->graph->n_stages; i++)
+        names[i] = s->graph->stages[i]->name;
+    char cause[96];
+    snprintf(cause, sizeof cause, "no stage is named \"%.64s\"", name->valuestring);
+    sono_set_unknown_name(err, "input", cause, name->valuestring, names);
+    return SONO_ERR_INPUT;
+}
+
+/* Follows the inputs up to the source. A stage whose input is a sink gets what the sink gets. */
+static sono_status trace_to_source(sono_stage *s, sono_error *err)
+{
+    for (s->source = s; s->source->named_input; s->source = s->source->named_input) {
+        sono_stage *above = s->source->named_input;
+        if (!s->input && above->type->role != SONO_SINK)
+            s->input = above;
+        if (++s->order > s->graph->n_stages)
+            return sono_refuse(err, "input",
+                               "following the inputs from \"%s\" goes round in a cycle and never "
+                               "reaches a source",
+                               s->named_input->name);
+    }
+    return SONO_OK;
+}
+
+typedef struct {
+    const cJSON *stages;
+    const char *description;
+} config_keys;
+
+const sono_option sono_config_options[] = {
+    {SONO_OPTION(config_keys, stages), .required = true, .json_types = "array",
+     .help = "the list of stages"},
+    {SONO_OPTION(config_keys, description), .help = "what the graph is for"},
+    {0},
+};
+
+sono_status sono_graph_add_configured(sono_graph *graph, sono_error *err)
+{
+    config_keys k;
+    SONO_TRY(sono_options_parse(&k, sono_config_options, NULL, graph->config, "", err));
+    size_t n = sono_json_length(k.stages), place = 1;
+    if (n < 1 || n > SONO_MAX_STAGES)
+        return sono_refuse(err, "stages", "need 1 to %d stages, got %zu", SONO_MAX_STAGES, n);
+    for (const cJSON *json = k.stages->child; json; json = json->next, place++) {
+        if (read_stage(graph, json, err) == SONO_OK)
+            continue;
+        const char *name = sono_config_stage_name(json);
+        if (name)
+            sono_error_prefix(err, "stage \"%.*s\"", SONO_MAX_NAME, name);
+        else
+            sono_error_prefix(err, "stage number %zu", place);
+        return err->status;
+    }
+    graph->n_configured = n;
+    sono_stage *above = NULL;
+    SONO_EACH_STAGE (s, graph) {
+        if (s->type->role != SONO_SOURCE)
+            SONO_TRY(sono_stage_blame(s, link_input(s, above, err), err));
+        above = s;
+    }
+    SONO_EACH_STAGE (s, graph)
+        SONO_TRY(sono_stage_blame(s, trace_to_source(s, err), err));
+    return SONO_OK;
+}

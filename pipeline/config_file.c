@@ -1,0 +1,109 @@
+/* A config as JSON: reading it, and changing one key. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "pipeline/graph.h"
+
+enum { MAX_CONFIG_MIB = 64, MAX_CONFIG_BYTES = MAX_CONFIG_MIB << 20 };
+
+static sono_status parse(cJSON **out, const char *text, size_t length, sono_error *err)
+{
+    if (memchr(text, 0, length))
+        return sono_refuse(
+            err, NULL,
+            "not UTF-8 text, as a config must be; a data file goes to `sonopipe replay`");
+    if (length > MAX_CONFIG_BYTES)
+        return sono_refuse(err, NULL, "a config is at most %d MiB", MAX_CONFIG_MIB);
+    return sono_json_parse(out, text, length, err);
+}
+
+sono_status sono_config_read(cJSON **out, const char *path, sono_error *err)
+{
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return sono_fail_errno(err, errno, NULL, path);
+    /* Only the pages that the file fills are ever touched. */
+    char *text = malloc(MAX_CONFIG_BYTES + 1);
+    size_t length = text ? fread(text, 1, MAX_CONFIG_BYTES + 1, file) : 0;
+    sono_status status;
+    if (!text || ferror(file)) {
+        status = sono_fail_errno(err, errno, NULL, path);
+    } else {
+        status = parse(out, text, length, err);
+        if (status != SONO_OK)
+            sono_error_prefix(err, "%s", path);
+    }
+    free(text);
+    fclose(file);
+    return status;
+}
+
+const char *sono_config_stage_name(const cJSON *stage)
+{
+    const cJSON *name = sono_json_get(stage, "name");
+    return cJSON_GetStringValue(name ? name : sono_json_get(stage, "type"));
+}
+
+/* The stage with the longest name that, with a dot, begins the path; names may hold dots. */
+static sono_status find_stage(cJSON **out, const cJSON *config, const char *path, sono_error *err)
+{
+    const char *names[SONO_MAX_STAGES + 1] = {0};
+    size_t n = 0, longest = 0;
+    const cJSON *stages = sono_json_get(config, "stages");
+    *out = NULL;
+    for (cJSON *stage = stages ? stages->child : NULL; stage && n < SONO_MAX_STAGES;
+         stage = stage->next) {
+        const char *name = sono_config_stage_name(stage);
+        if (!name)
+            continue;
+        names[n++] = name;
+        size_t length = strlen(name);
+        if (length > longest && strncmp(path, name, length) == 0 && path[length] == '.') {
+            longest = length;
+            *out = stage;
+        }
+    }
+    if (*out)
+        return SONO_OK;
+    char first[SONO_MAX_NAME];
+    snprintf(first, sizeof first, "%.*s", (int)strcspn(path, "."), path);
+    sono_set_unknown_name(err, NULL, "need STAGE.KEY, starting with a stage's name", first, names);
+    return SONO_ERR_INPUT;
+}
+
+/* Cuts the path up. */
+static sono_status set_path(cJSON *config, char *path, const char *text, sono_error *err)
+{
+    cJSON *object;
+    SONO_TRY(find_stage(&object, config, path, err));
+    char *key = path + strlen(sono_config_stage_name(object)) + 1;
+    for (char *dot; (dot = strchr(key, '.')); key = dot + 1) {
+        *dot = '\0';
+        if (!sono_json_get(object, key))
+            SONO_TRY(sono_json_put(object, key, cJSON_CreateObject(), err));
+        object = sono_json_get(object, key);
+        if (!cJSON_IsObject(object))
+            return sono_refuse(err, key, "is not an object, so it has no keys to set");
+    }
+    cJSON *value;
+    if (sono_json_parse(&value, text, strlen(text), err) != SONO_OK) {
+        if (*text == '[' || *text == '"')
+            return SONO_ERR_INPUT;
+        value = cJSON_CreateString(text);
+    }
+    return sono_json_put(object, key, value, err);
+}
+
+sono_status sono_config_set(cJSON *config, const char *assignment, sono_error *err)
+{
+    const char *equals = strchr(assignment, '=');
+    char *path = equals ? strndup(assignment, (size_t)(equals - assignment)) : NULL;
+    sono_status status = !equals ? sono_refuse(err, NULL, "need STAGE.KEY=VALUE")
+                         : !path ? sono_fail_memory(err)
+                                 : set_path(config, path, equals + 1, err);
+    if (status != SONO_OK)
+        sono_error_prefix(err, "\"%.200s\"", assignment);
+    free(path);
+    return status;
+}

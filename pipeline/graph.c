@@ -1,0 +1,218 @@
+/* A graph's life: create, start, stop, finish, destroy. */
+#include "pipeline/graph.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "pipeline/lanes.h"
+
+static sono_status fill(sono_graph *g, const cJSON *config, sono_error *err)
+{
+    g->config = cJSON_Duplicate(config, true);
+    g->config_text = cJSON_PrintUnformatted(config);
+    if (!g->config || !g->config_text)
+        return sono_fail_memory(err);
+    SONO_TRY(sono_graph_add_configured(g, err));
+    SONO_EACH_STAGE (s, g) {
+        if (s->type->accept && g->pushed)
+            return sono_stage_blame(
+                s, sono_refuse(err, "type", "a graph has one %s at most", s->type->name), err);
+        if (s->type->accept)
+            g->pushed = s;
+    }
+    const char *device = g->options.device ? g->options.device : "auto";
+    SONO_TRY(sono_target_create(&g->target, device, g->options.n_threads, err));
+    g->host_target = g->target;
+    if (sono_target_is_gpu(&g->target))
+        g->host_target.unit = sono_cpu_unit();
+    return SONO_OK;
+}
+
+sono_status sono_graph_create(sono_graph **out, const cJSON *config,
+                              const sono_graph_options *options, sono_error *err)
+{
+    sono_graph *g = calloc(1, sizeof *g + (SONO_MAX_ALL_STAGES + 1) * sizeof(sono_stage *));
+    if (!g)
+        return sono_fail_memory(err);
+    g->stages = (sono_stage **)(g + 1);
+    g->options = *options;
+    pthread_mutex_init(&g->lock, NULL);
+    pthread_mutex_init(&g->warning_lock, NULL);
+    sono_cond_init(&g->changed);
+    sono_status status = fill(g, config, err);
+    if (status != SONO_OK)
+        sono_graph_destroy(&g);
+    *out = g;
+    return status;
+}
+
+void sono_graph_stop(sono_graph *graph)
+{
+    pthread_mutex_lock(&graph->lock);
+    graph->stopping = true;
+    pthread_cond_broadcast(&graph->changed);
+    pthread_mutex_unlock(&graph->lock);
+}
+
+void sono_graph_fail(sono_graph *graph, const sono_error *err)
+{
+    pthread_mutex_lock(&graph->lock);
+    if (graph->error.status == SONO_OK)
+        graph->error = *err;
+    pthread_mutex_unlock(&graph->lock);
+    sono_graph_stop(graph);
+}
+
+static sono_status start_stage(sono_stage *s, sono_error *err)
+{
+    if (s->type->role != SONO_SINK)
+        SONO_TRY(sono_outlet_open(&s->outlet, err));
+    if (s->on_gpu)
+        SONO_TRY(sono_lanes_create(&s->lanes, s, err));
+    if (s->type->start)
+        SONO_TRY(s->type->start(s, s->state, err));
+    s->started = true;
+    return SONO_OK;
+}
+
+/* Files are created once nothing else can fail to start. A live source opens its door just before
+ * them, so that a producer does not wait while tables are made. */
+static int start_rank(const sono_stage *s)
+{
+    return s->type->writes_files ? 2 : s->type->role == SONO_SOURCE;
+}
+
+/* Ties the GPU's clock to the host's. */
+static sono_status start_clocks(sono_graph *graph, sono_error *err)
+{
+    SONO_EACH_STAGE (s, graph)
+        if (s->lanes && !graph->start_event) {
+            SONO_TRY(sono_event_create(&graph->start_event, SONO_EVENT_TIMED, err));
+            SONO_TRY(sono_event_record(graph->start_event, sono_lanes_stream(s->lanes, 0), err));
+            SONO_TRY(sono_event_finish(graph->start_event, err));
+        }
+    graph->start_s = graph->end_s = sono_now_s();
+    return SONO_OK;
+}
+
+/* Receivers start before their senders, so if a thread cannot start, no frame waits for it. */
+static void start_threads(sono_graph *graph)
+{
+    sono_stage *order[SONO_MAX_ALL_STAGES];
+    for (size_t i = sono_graph_running_order(order, graph); i-- > 0;) {
+        sono_stage *s = order[i];
+        if (s->held_by_caller)
+            continue;
+        pthread_mutex_lock(&graph->lock);
+        s->has_thread = pthread_create(&s->thread, NULL, sono_stage_work, s) == 0;
+        graph->n_busy += s->has_thread;
+        pthread_mutex_unlock(&graph->lock);
+        if (s->has_thread)
+            continue;
+        sono_error err;
+        sono_stage_blame(s, sono_fail(&err, SONO_ERR_MEMORY, NULL, "cannot start a thread"), &err);
+        sono_graph_fail(graph, &err);
+        if (s->outlet.opened)
+            sono_outlet_end(&s->outlet);
+    }
+}
+
+sono_status sono_graph_start(sono_graph *graph, sono_error *err)
+{
+    if (graph->pushed && !graph->has_caller) {
+        sono_error_set(err, SONO_ERR_INPUT, "type",
+                       "its frames come from a program that calls the library, and there is none; "
+                       "use replay or acquire");
+        return sono_stage_blame(graph->pushed, SONO_ERR_INPUT, err);
+    }
+    SONO_TRY(sono_graph_plan(graph, err));
+    if (graph->start_tried)
+        return sono_refuse(err, NULL, "a graph starts only once");
+    graph->start_tried = true;
+    if (sono_target_is_gpu(&graph->target))
+        SONO_TRY(sono_gpu_select(NULL, graph->target.gpu.index, err));
+    if (graph->options.trace)
+        SONO_TRY(sono_memory_create((void **)&graph->trace.spans, SONO_HOST,
+                                    SONO_MAX_SPANS * sizeof(sono_span), err));
+    for (int rank = 0; rank < 3; rank++)
+        SONO_EACH_STAGE (s, graph)
+            if (sono_stage_runs(s) && start_rank(s) == rank)
+                SONO_TRY(sono_stage_blame(s, start_stage(s, err), err));
+    SONO_TRY(start_clocks(graph, err));
+    graph->running = true;
+    start_threads(graph);
+    return SONO_OK;
+}
+
+bool sono_graph_wait(sono_graph *graph, double timeout_s)
+{
+    double deadline_s = sono_now_s() + timeout_s;
+    pthread_mutex_lock(&graph->lock);
+    while (graph->n_busy && sono_cond_wait_until(&graph->changed, &graph->lock, deadline_s))
+        continue;
+    bool ended = !graph->n_busy;
+    pthread_mutex_unlock(&graph->lock);
+    return ended;
+}
+
+sono_status sono_graph_finish(sono_graph *graph, sono_error *err)
+{
+    if (graph->running) {
+        sono_caller_let_go(graph);
+        SONO_EACH_STAGE (s, graph)
+            if (s->has_thread)
+                pthread_join(s->thread, NULL);
+        graph->running = false;
+        bool went_well = graph->error.status == SONO_OK;
+        SONO_EACH_STAGE (s, graph)
+            if (s->started && s->type->finish && !s->failed &&
+                (went_well || s->metrics.frames_out) &&
+                sono_stage_blame(s, s->type->finish(s, s->state, err), err) != SONO_OK)
+                sono_graph_fail(graph, err);
+    }
+    *err = graph->error;
+    return err->status;
+}
+
+/* A stage may use the formats and states of those above it until it is released. */
+static void release_stages(sono_graph *graph)
+{
+    size_t n = graph->n_stages;
+    for (size_t order = n + 1; order-- > 0;)
+        SONO_EACH_STAGE (s, graph) {
+            if ((s->json ? SONO_MIN(s->order, n) : n) != order)
+                continue;
+            sono_lanes_destroy(&s->lanes);
+            if (s->type->release)
+                s->type->release(s->state);
+        }
+    SONO_EACH_STAGE (s, graph)
+        sono_outlet_close(&s->outlet);
+    SONO_EACH_STAGE (s, graph) {
+        free(s->state);
+        free(s->path);
+        free(s->notes);
+        free(s);
+    }
+}
+
+void sono_graph_destroy(sono_graph **graph)
+{
+    sono_graph *g = *graph;
+    if (!g)
+        return;
+    sono_error ignored;
+    sono_graph_stop(g);
+    sono_graph_finish(g, &ignored);
+    release_stages(g);
+    sono_memory_destroy(g->trace.spans, SONO_HOST);
+    sono_event_destroy(g->start_event);
+    sono_target_destroy(&g->target);
+    cJSON_Delete(g->config);
+    cJSON_free(g->config_text);
+    pthread_cond_destroy(&g->changed);
+    pthread_mutex_destroy(&g->warning_lock);
+    pthread_mutex_destroy(&g->lock);
+    free(g);
+    *graph = NULL;
+}

@@ -1,0 +1,214 @@
+#include "pipeline/lanes.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+
+/* One more than may be queued: a job is timed from the first event of the one before, because
+ * CUDA's float32 milliseconds from the start of a long run would be too coarse. */
+enum { N_JOBS = SONO_GPU_PARCELS + 1 };
+
+typedef struct {
+    sono_stream stream;
+    sono_event link; /* this group and all before it are done */
+    sono_event begin[N_JOBS], end[N_JOBS];
+} lane;
+
+typedef struct {
+    sono_parcel *in, *out;
+    bool whole;
+} job;
+
+struct sono_lanes {
+    sono_stage *stage;
+    sono_event forked;
+
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    job jobs[N_JOBS];
+    size_t n_submitted, n_retired;
+    bool has_thread, closing;
+
+    /* The retiring thread's: an event whose time on the host's clock is known, if there is one. */
+    sono_event landmark;
+    double landmark_s, busy_until_s;
+
+    size_t n_lanes;
+    lane lanes[];
+};
+
+/* Groups overlap, so a stage counts as busy while any of them runs. */
+static sono_status time_job(sono_lanes *l, size_t slot, sono_error *err)
+{
+    sono_stage *s = l->stage;
+    sono_event first = l->lanes[0].begin[slot];
+    double step_s;
+    SONO_TRY(sono_event_finish(l->lanes[0].end[slot], err));
+    SONO_TRY(
+        sono_event_elapsed(&step_s, l->landmark ? l->landmark : s->graph->start_event, first, err));
+    l->landmark_s = step_s + (l->landmark ? l->landmark_s : s->graph->start_s);
+    l->landmark = first;
+    for (size_t g = 0; g < l->n_lanes; g++) {
+        sono_span span = {s, g, l->jobs[slot].out->frames.stamps[0].sequence, 0, 0};
+        SONO_TRY(sono_event_finish(l->lanes[g].end[slot], err));
+        SONO_TRY(sono_event_elapsed(&span.begin_s, first, l->lanes[g].begin[slot], err));
+        SONO_TRY(sono_event_elapsed(&span.end_s, first, l->lanes[g].end[slot], err));
+        span.begin_s += l->landmark_s;
+        span.end_s += l->landmark_s;
+        sono_trace_add(&s->graph->trace, &span);
+        double busy_s = span.end_s - fmax(span.begin_s, l->busy_until_s);
+        s->metrics.busy_ns += (uint64_t)(1e9 * fmax(0, busy_s));
+        l->busy_until_s = fmax(l->busy_until_s, span.end_s);
+    }
+    return SONO_OK;
+}
+
+static void retire(sono_lanes *l, size_t slot)
+{
+    sono_stage *s = l->stage;
+    const job *j = &l->jobs[slot];
+    sono_error err;
+    if (!j->whole)
+        l->landmark = NULL;
+    else if (sono_stage_blame(s, time_job(l, slot, &err), &err) != SONO_OK)
+        sono_graph_fail(s->graph, &err);
+    else if (!s->outlet.edges)
+        sono_metrics_add_latency(&s->metrics, sono_now_s() - j->out->whole_s,
+                                 j->out->frames.n_frames);
+    sono_parcel_release(j->in);
+    sono_parcel_release(j->out);
+}
+
+static void *retire_jobs(void *argument)
+{
+    sono_lanes *l = argument;
+    sono_graph *graph = l->stage->graph;
+    sono_error err;
+    if (sono_gpu_select(NULL, graph->target.gpu.index, &err) != SONO_OK)
+        sono_graph_fail(graph, &err);
+    pthread_mutex_lock(&l->lock);
+    for (;;) {
+        while (l->n_retired == l->n_submitted && !l->closing)
+            pthread_cond_wait(&l->changed, &l->lock);
+        if (l->n_retired == l->n_submitted)
+            break;
+        pthread_mutex_unlock(&l->lock);
+        retire(l, l->n_retired % N_JOBS);
+        pthread_mutex_lock(&l->lock);
+        l->n_retired++;
+        pthread_cond_broadcast(&l->changed);
+    }
+    pthread_mutex_unlock(&l->lock);
+    return NULL;
+}
+
+sono_status sono_lanes_create(sono_lanes **out, sono_stage *stage, sono_error *err)
+{
+    size_t n = sono_stage_n_groups(stage);
+    sono_lanes *l = *out = calloc(1, sizeof *l + n * sizeof(lane));
+    if (!l)
+        return sono_fail_memory(err);
+    l->stage = stage;
+    l->n_lanes = n;
+    pthread_mutex_init(&l->lock, NULL);
+    pthread_cond_init(&l->changed, NULL);
+    SONO_TRY(sono_event_create(&l->forked, 0, err));
+    for (lane *at = l->lanes; at < l->lanes + n; at++) {
+        SONO_TRY(sono_stream_create(&at->stream, err));
+        SONO_TRY(sono_event_create(&at->link, 0, err));
+        for (size_t slot = 0; slot < N_JOBS; slot++) {
+            SONO_TRY(sono_event_create(&at->begin[slot], SONO_EVENT_TIMED, err));
+            SONO_TRY(sono_event_create(&at->end[slot], SONO_EVENT_TIMED | SONO_EVENT_SLEEPS, err));
+        }
+    }
+    l->has_thread = pthread_create(&l->thread, NULL, retire_jobs, l) == 0;
+    return l->has_thread ? SONO_OK : sono_fail(err, SONO_ERR_MEMORY, NULL, "cannot start a thread");
+}
+
+void sono_lanes_destroy(sono_lanes **lanes)
+{
+    sono_lanes *l = *lanes;
+    if (!l)
+        return;
+    pthread_mutex_lock(&l->lock);
+    l->closing = true;
+    pthread_cond_broadcast(&l->changed);
+    pthread_mutex_unlock(&l->lock);
+    if (l->has_thread)
+        pthread_join(l->thread, NULL);
+    for (lane *at = l->lanes; at < l->lanes + l->n_lanes; at++) {
+        for (size_t slot = 0; slot < N_JOBS; slot++) {
+            sono_event_destroy(at->begin[slot]);
+            sono_event_destroy(at->end[slot]);
+        }
+        sono_event_destroy(at->link);
+        sono_stream_destroy(at->stream);
+    }
+    sono_event_destroy(l->forked);
+    pthread_cond_destroy(&l->changed);
+    pthread_mutex_destroy(&l->lock);
+    free(l);
+    *lanes = NULL;
+}
+
+void sono_lanes_wait_for_room(sono_lanes *lanes)
+{
+    pthread_mutex_lock(&lanes->lock);
+    while (lanes->n_submitted - lanes->n_retired == SONO_GPU_PARCELS)
+        pthread_cond_wait(&lanes->changed, &lanes->lock);
+    pthread_mutex_unlock(&lanes->lock);
+}
+
+sono_stream sono_lanes_stream(const sono_lanes *lanes, size_t group)
+{
+    return lanes->lanes[group].stream;
+}
+
+sono_status sono_lanes_join(sono_lanes *lanes, sono_error *err)
+{
+    if (lanes->n_lanes == 1)
+        return SONO_OK;
+    return sono_stream_wait(lanes->lanes[0].stream, lanes->lanes[lanes->n_lanes - 1].link, err);
+}
+
+sono_status sono_lanes_fork(sono_lanes *lanes, sono_error *err)
+{
+    if (lanes->n_lanes > 1)
+        SONO_TRY(sono_event_record(lanes->forked, lanes->lanes[0].stream, err));
+    for (size_t g = 1; g < lanes->n_lanes; g++)
+        SONO_TRY(sono_stream_wait(lanes->lanes[g].stream, lanes->forked, err));
+    return SONO_OK;
+}
+
+sono_status sono_lanes_enter(sono_lanes *lanes, size_t group, sono_event after, sono_error *err)
+{
+    const lane *at = &lanes->lanes[group];
+    if (after)
+        SONO_TRY(sono_stream_wait(at->stream, after, err));
+    return sono_event_record(at->begin[lanes->n_submitted % N_JOBS], at->stream, err);
+}
+
+sono_status sono_lanes_leave(sono_lanes *lanes, size_t group, sono_event ready, sono_error *err)
+{
+    const lane *at = &lanes->lanes[group];
+    SONO_TRY(sono_event_record(at->end[lanes->n_submitted % N_JOBS], at->stream, err));
+    if (group > 0)
+        SONO_TRY(sono_stream_wait(at->stream, at[-1].link, err));
+    if (lanes->n_lanes > 1)
+        SONO_TRY(sono_event_record(at->link, at->stream, err));
+    return ready ? sono_event_record(ready, at->stream, err) : SONO_OK;
+}
+
+void sono_lanes_submit(sono_lanes *lanes, sono_parcel *in, sono_parcel *out, bool whole)
+{
+    /* Work that was cut short has no last event to follow, so it is waited for here. */
+    sono_error err;
+    for (size_t g = 0; g < lanes->n_lanes && !whole; g++)
+        if (sono_stage_blame(lanes->stage, sono_stream_finish(lanes->lanes[g].stream, &err), &err))
+            sono_graph_fail(lanes->stage->graph, &err);
+    pthread_mutex_lock(&lanes->lock);
+    lanes->jobs[lanes->n_submitted++ % N_JOBS] = (job){in, out, whole};
+    pthread_cond_broadcast(&lanes->changed);
+    pthread_mutex_unlock(&lanes->lock);
+}

@@ -1,0 +1,266 @@
+#include "pipeline/outlet.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+
+void sono_outlet_connect(sono_outlet *outlet, sono_edge *edge)
+{
+    sono_edge **link = &outlet->edges;
+    while (*link)
+        link = &(*link)->next;
+    *link = edge;
+    edge->outlet = outlet;
+}
+
+size_t sono_outlet_parcels_needed(const sono_outlet *outlet)
+{
+    /* Receivers that get every parcel all hold some of the latest ones; one that drops may hold
+     * others. */
+    size_t shared = 0, apart = 0;
+    for (const sono_edge *e = outlet->edges; e; e = e->next) {
+        size_t n = e->policy.depth + e->n_held;
+        if (e->gate || e->policy.overflow == SONO_DROP_OLDEST)
+            apart += n;
+        else
+            shared = SONO_MAX(shared, n);
+    }
+    return 1 + SONO_MAX(shared, (size_t)outlet->written_by_gpu) + apart;
+}
+
+static size_t data_bytes(const sono_outlet *outlet)
+{
+    return outlet->batch_frames * sono_format_bytes(outlet->format);
+}
+
+size_t sono_outlet_parcel_bytes(const sono_outlet *outlet)
+{
+    size_t n_levels = outlet->format->quantity == SONO_DECIBELS ? outlet->batch_frames : 0;
+    return outlet->reclaim ? 0 : data_bytes(outlet) + n_levels * sizeof(float);
+}
+
+static sono_status open_parcel(sono_parcel *p, sono_outlet *outlet, sono_error *err)
+{
+    p->outlet = outlet;
+    p->frames.format = outlet->format;
+    p->frames.stamps = calloc(outlet->batch_frames, sizeof(sono_stamp));
+    if (!p->frames.stamps)
+        return sono_fail_memory(err);
+    if (!outlet->reclaim) {
+        SONO_TRY(
+            sono_memory_create(&p->memory, outlet->space, sono_outlet_parcel_bytes(outlet), err));
+        if (outlet->format->quantity == SONO_DECIBELS)
+            p->frames.levels = (float *)((char *)p->memory + data_bytes(outlet));
+    }
+    if (!outlet->written_by_gpu)
+        return SONO_OK;
+    p->ready = calloc(outlet->n_groups, sizeof(sono_event));
+    if (!p->ready)
+        return sono_fail_memory(err);
+    for (size_t g = 0; g < outlet->n_groups; g++)
+        SONO_TRY(sono_event_create(&p->ready[g], 0, err));
+    return SONO_OK;
+}
+
+sono_status sono_outlet_open(sono_outlet *outlet, sono_error *err)
+{
+    outlet->opened = true;
+    pthread_mutex_init(&outlet->lock, NULL);
+    sono_cond_init(&outlet->room);
+    outlet->parcels = calloc(outlet->n_parcels, sizeof(sono_parcel));
+    bool allocated = outlet->parcels;
+    for (sono_edge *e = outlet->edges; e; e = e->next) {
+        sono_cond_init(&e->changed);
+        e->queue = calloc(e->policy.depth, sizeof(sono_parcel *));
+        allocated &= e->queue != NULL;
+    }
+    if (!allocated)
+        return sono_fail_memory(err);
+    for (sono_parcel *p = outlet->parcels; p < outlet->parcels + outlet->n_parcels; p++) {
+        SONO_TRY(open_parcel(p, outlet, err));
+        p->next_free = outlet->free;
+        outlet->free = p;
+    }
+    return SONO_OK;
+}
+
+void sono_outlet_close(sono_outlet *outlet)
+{
+    if (!outlet->opened)
+        return;
+    for (size_t i = 0; outlet->parcels && i < outlet->n_parcels; i++) {
+        sono_parcel *p = &outlet->parcels[i];
+        for (size_t g = 0; p->ready && g < outlet->n_groups; g++)
+            sono_event_destroy(p->ready[g]);
+        sono_memory_destroy(p->memory, outlet->space);
+        free(p->ready);
+        free(p->frames.stamps);
+    }
+    free(outlet->parcels);
+    for (sono_edge *e = outlet->edges; e; e = e->next) {
+        free(e->queue);
+        pthread_cond_destroy(&e->changed);
+    }
+    pthread_cond_destroy(&outlet->room);
+    pthread_mutex_destroy(&outlet->lock);
+    outlet->opened = false;
+}
+
+sono_parcel *sono_outlet_take(sono_outlet *outlet)
+{
+    pthread_mutex_lock(&outlet->lock);
+    while (!outlet->free)
+        pthread_cond_wait(&outlet->room, &outlet->lock);
+    sono_parcel *p = outlet->free;
+    outlet->free = p->next_free;
+    p->n_holders = 1;
+    p->n_ready = 0;
+    p->abandoned = false;
+    p->frames.data = p->memory;
+    p->frames.n_frames = outlet->batch_frames;
+    pthread_mutex_unlock(&outlet->lock);
+    return p;
+}
+
+static void release_locked(sono_parcel *p)
+{
+    sono_outlet *outlet = p->outlet;
+    if (--p->n_holders)
+        return;
+    if (outlet->reclaim && p->frames.data)
+        outlet->reclaim(outlet->state, &p->frames);
+    if (!outlet->free)
+        pthread_cond_signal(&outlet->room);
+    p->next_free = outlet->free;
+    outlet->free = p;
+}
+
+void sono_parcel_release(sono_parcel *parcel)
+{
+    sono_outlet *outlet = parcel->outlet;
+    pthread_mutex_lock(&outlet->lock);
+    release_locked(parcel);
+    pthread_mutex_unlock(&outlet->lock);
+}
+
+static sono_parcel *dequeue(sono_edge *e)
+{
+    sono_parcel *p = e->queue[e->head];
+    e->head = (e->head + 1) % e->policy.depth;
+    e->n_queued--;
+    return p;
+}
+
+static bool is_full(const sono_edge *e) { return e->n_queued == e->policy.depth; }
+
+static sono_status make_room(sono_edge *e, uint64_t sequence, sono_error *err)
+{
+    if (e->policy.overflow == SONO_DROP_OLDEST) {
+        sono_parcel *oldest = dequeue(e);
+        e->dropped += oldest->abandoned ? 0 : oldest->frames.n_frames;
+        release_locked(oldest);
+        return SONO_OK;
+    }
+    if (e->policy.overflow == SONO_FAIL)
+        return sono_fail(err, SONO_ERR_OVERFLOW, NULL,
+                         "stage \"%s\": queue: full at frame %" PRIu64 ", and overflow is \"fail\"",
+                         e->receiver_name, sequence);
+    double deadline_s = e->policy.max_wait_s ? sono_now_s() + e->policy.max_wait_s : INFINITY;
+    while (is_full(e))
+        if (!sono_cond_wait_until(&e->outlet->room, &e->outlet->lock, deadline_s) && is_full(e))
+            return sono_fail(err, SONO_ERR_OVERFLOW, NULL,
+                             "stage \"%s\": queue.max_wait_s: it held up frame %" PRIu64
+                             " for %g s, too long to keep up with the source",
+                             e->receiver_name, sequence, e->policy.max_wait_s);
+    return SONO_OK;
+}
+
+static bool wants_newest(const sono_edge *e)
+{
+    return !e->took_newest && !e->refusing && (!e->gate || *e->gate);
+}
+
+/* Queues that have room get the parcel before the sender waits for any that has none. */
+static sono_status enqueue_everywhere(sono_parcel *p, sono_error *err)
+{
+    sono_status status = SONO_OK;
+    for (sono_edge *e = p->outlet->edges; e; e = e->next)
+        e->took_newest = false;
+    for (int may_wait = 0; may_wait < 2; may_wait++)
+        for (sono_edge *e = p->outlet->edges; e; e = e->next) {
+            if (!wants_newest(e) || (is_full(e) && !may_wait))
+                continue;
+            if (is_full(e) && make_room(e, p->frames.stamps[0].sequence, err) != SONO_OK) {
+                status = SONO_ERR_OVERFLOW;
+                e->refusing = true;
+                continue;
+            }
+            e->queue[(e->head + e->n_queued++) % e->policy.depth] = p;
+            e->took_newest = true;
+            p->n_holders++;
+            pthread_cond_signal(&e->changed);
+        }
+    return status;
+}
+
+sono_status sono_parcel_publish(sono_parcel *parcel, size_t n_ready, sono_error *err)
+{
+    sono_outlet *outlet = parcel->outlet;
+    sono_status status = SONO_OK;
+    pthread_mutex_lock(&outlet->lock);
+    size_t n_before = parcel->n_ready;
+    parcel->n_ready = n_ready;
+    if (n_before == 0 && n_ready > 0)
+        status = enqueue_everywhere(parcel, err);
+    for (sono_edge *e = outlet->edges; e && n_ready > n_before; e = e->next) {
+        if (n_before > 0 && e->took_newest)
+            pthread_cond_signal(&e->changed);
+        if (n_ready == outlet->n_groups) {
+            e->frames_in += parcel->frames.n_frames;
+            e->dropped += e->took_newest ? 0 : parcel->frames.n_frames;
+        }
+    }
+    pthread_mutex_unlock(&outlet->lock);
+    return status;
+}
+
+static void raise_flag(sono_outlet *outlet, bool *flag)
+{
+    pthread_mutex_lock(&outlet->lock);
+    *flag = true;
+    for (sono_edge *e = outlet->edges; e; e = e->next)
+        pthread_cond_signal(&e->changed);
+    pthread_mutex_unlock(&outlet->lock);
+}
+
+void sono_parcel_abandon(sono_parcel *parcel) { raise_flag(parcel->outlet, &parcel->abandoned); }
+
+void sono_outlet_end(sono_outlet *outlet) { raise_flag(outlet, &outlet->ended); }
+
+sono_parcel *sono_edge_pop(sono_edge *edge)
+{
+    sono_outlet *outlet = edge->outlet;
+    pthread_mutex_lock(&outlet->lock);
+    while (!edge->n_queued && !outlet->ended)
+        pthread_cond_wait(&edge->changed, &outlet->lock);
+    bool was_full = is_full(edge);
+    sono_parcel *p = edge->n_queued ? dequeue(edge) : NULL;
+    pthread_mutex_unlock(&outlet->lock);
+    if (was_full)
+        pthread_cond_signal(&outlet->room);
+    return p;
+}
+
+bool sono_edge_wait(sono_edge *edge, sono_parcel *parcel, size_t n_groups)
+{
+    sono_outlet *outlet = edge->outlet;
+    if (outlet->n_groups == 1)
+        return true;
+    pthread_mutex_lock(&outlet->lock);
+    while (parcel->n_ready < n_groups && !parcel->abandoned)
+        pthread_cond_wait(&edge->changed, &outlet->lock);
+    bool arrived = !parcel->abandoned;
+    pthread_mutex_unlock(&outlet->lock);
+    return arrived;
+}

@@ -1,0 +1,96 @@
+/* A stage's output: its pool of parcels, and a bounded queue of them for each receiver.
+ *
+ * A parcel holds one frame or a batch. It enters the queues when its first group of transmits is
+ * ready and goes on filling, so receivers work on it while the rest arrives. Receivers share it,
+ * read-only, and it returns to the pool when the last lets go. Edges count a frame only once it is
+ * whole, so one that is abandoned is counted where it was lost and nowhere else. */
+#ifndef SONO_PIPELINE_OUTLET_H
+#define SONO_PIPELINE_OUTLET_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "pipeline/stage.h"
+
+typedef struct sono_outlet sono_outlet;
+
+typedef struct sono_parcel {
+    sono_frames frames;
+    double whole_s;    /* when its source had the last of it in host memory */
+    sono_event *ready; /* [group]: it and all before it are written; NULL if the host writes it */
+    sono_outlet *outlet;
+    void *memory;
+
+    /* Under the outlet's lock. */
+    size_t n_holders, n_ready;
+    bool abandoned;
+    struct sono_parcel *next_free;
+} sono_parcel;
+
+typedef enum { SONO_BLOCK, SONO_DROP_OLDEST, SONO_FAIL } sono_overflow;
+
+typedef struct {
+    size_t depth;
+    int overflow;      /* sono_overflow */
+    double max_wait_s; /* that SONO_BLOCK holds the sender; 0 = no limit */
+} sono_queue_policy;
+
+typedef struct sono_edge {
+    sono_queue_policy policy;
+    const char *receiver_name;
+    const atomic_bool *gate; /* if set and false, parcels pass it by */
+    size_t n_held;           /* the most parcels that the receiver holds at once */
+    atomic_uint_least64_t frames_in, dropped;
+    sono_outlet *outlet;
+    struct sono_edge *next;
+
+    /* Under the outlet's lock. */
+    pthread_cond_t changed;
+    sono_parcel **queue;
+    size_t head, n_queued;
+    bool took_newest, refusing;
+} sono_edge;
+
+struct sono_outlet {
+    /* Set by the planner. */
+    const sono_format *format;
+    sono_space space;
+    size_t batch_frames, n_groups, n_parcels;
+    bool written_by_gpu;
+    void (*reclaim)(void *state, const sono_frames *frames); /* set if the memory is lent */
+    void *state;
+    sono_edge *edges;
+
+    pthread_mutex_t lock;
+    pthread_cond_t room;
+    sono_parcel *parcels, *free;
+    bool opened, ended;
+};
+
+void sono_outlet_connect(sono_outlet *outlet, sono_edge *edge);
+
+/* Enough that the sender never waits for the pool while every queue has room. */
+size_t sono_outlet_parcels_needed(const sono_outlet *outlet);
+size_t sono_outlet_parcel_bytes(const sono_outlet *outlet);
+
+sono_status sono_outlet_open(sono_outlet *outlet, sono_error *err);
+void sono_outlet_close(sono_outlet *outlet);
+
+/* The sender's side. It fills one parcel at a time, which it holds until sono_parcel_release. */
+sono_parcel *sono_outlet_take(sono_outlet *outlet);
+
+/* The first n_ready groups are written, or queued on the GPU. An error names the receiver whose
+ * queue overflowed; the others still get the parcel. */
+sono_status sono_parcel_publish(sono_parcel *parcel, size_t n_ready, sono_error *err);
+void sono_parcel_abandon(sono_parcel *parcel);
+void sono_outlet_end(sono_outlet *outlet);
+
+/* The receiver's side. NULL at the end of the stream. */
+sono_parcel *sono_edge_pop(sono_edge *edge);
+
+/* False if the parcel was abandoned first. */
+bool sono_edge_wait(sono_edge *edge, sono_parcel *parcel, size_t n_groups);
+
+void sono_parcel_release(sono_parcel *parcel);
+
+#endif

@@ -1,0 +1,316 @@
+/* From configured stages to the ones that run: formats, places, fusion and side branches. */
+#include <string.h>
+
+#include "pipeline/graph.h"
+
+/* A file that holds up a live source for longer than this has fallen too far behind. */
+static const double live_max_wait_s = 3;
+
+typedef sono_status stage_step(sono_stage *s, sono_error *err);
+
+/* Each of the stages that there are now, after its input. */
+static sono_status from_sources_down(sono_graph *graph, stage_step *step, sono_error *err)
+{
+    size_t n = graph->n_stages;
+    for (size_t order = 0; order < n; order++)
+        for (size_t i = 0; i < n; i++)
+            if (graph->stages[i]->order == order)
+                SONO_TRY(step(graph->stages[i], err));
+    return SONO_OK;
+}
+
+static sono_status configure(sono_stage *s, sono_error *err)
+{
+    sono_role role = s->type->role;
+    if (s->input && s->json)
+        s->in = s->input->out;
+    s->out = s->in;
+    s->traits.n_frames = SIZE_MAX;
+    sono_status status = s->type->configure(s, s->state, role == SONO_SOURCE ? NULL : &s->in,
+                                            role == SONO_SINK ? NULL : &s->out, err);
+    return sono_stage_blame(s, status, err);
+}
+
+/* A stage of the planner's own, fed by `input`. */
+static sono_status add_after(sono_stage **out, sono_stage *input, const sono_stage_class *type,
+                             sono_error *err)
+{
+    char name[sizeof input->name];
+    snprintf(name, sizeof name, "%.*s (%.20s)", SONO_MAX_NAME, input->last_fused->name, type->name);
+    SONO_TRY(sono_graph_add_stage(out, input->graph, type, name, NULL, err));
+    sono_stage *s = *out;
+    s->input = s->named_input = input;
+    s->source = input->source;
+    s->in = s->out = input->last_fused->out;
+    s->on_gpu = type->placement != SONO_ON_HOST;
+    return SONO_OK;
+}
+
+/* A caller that pushes frames gets those of the last stage that is not a sink. */
+static sono_status add_pull(sono_graph *graph, sono_error *err)
+{
+    sono_stage *last = graph->pushed;
+    SONO_EACH_STAGE (s, graph)
+        if (s->source == graph->pushed && s->type->role != SONO_SINK)
+            last = s;
+    SONO_TRY(add_after(&graph->pulled, last, &sono_stage_pull, err));
+    graph->pulled->order = last->order + 1;
+    graph->pulled->held_by_caller = graph->pushed->held_by_caller = true;
+    return SONO_OK;
+}
+
+static bool reads_device(const sono_stage *s)
+{
+    return s->on_gpu && s->type->placement != SONO_TO_DEVICE;
+}
+
+static bool writes_device(const sono_stage *s)
+{
+    return s->on_gpu && s->type->placement != SONO_TO_HOST;
+}
+
+/* Its receivers take its input instead, and its queue if they have none of their own. */
+static void skip(sono_stage *s)
+{
+    s->runner = NULL;
+    SONO_EACH_STAGE (next, s->graph) {
+        if (next->input != s)
+            continue;
+        next->input = s->input;
+        if (s->has_queue && !next->has_queue && !next->type->watches) {
+            next->edge.policy = s->edge.policy;
+            next->has_queue = true;
+        }
+    }
+}
+
+/* Puts the one copy that all of the input's receivers in the other space share in front of s. */
+static sono_status add_transfer(sono_stage *s, sono_error *err)
+{
+    const sono_stage_class *type = reads_device(s) ? &sono_stage_upload : &sono_stage_download;
+    SONO_EACH_STAGE (other, s->graph)
+        if (other->input == s->input && other->type == type && !other->json) {
+            s->input = other;
+            return SONO_OK;
+        }
+    return add_after(&s->input, s->input, type, err);
+}
+
+static sono_status place(sono_stage *s, sono_error *err)
+{
+    sono_placement placement = s->type->placement;
+    s->on_gpu = sono_target_is_gpu(&s->graph->target) && placement != SONO_ON_HOST;
+    if (!s->input)
+        return SONO_OK;
+    bool copies = placement == SONO_TO_DEVICE || placement == SONO_TO_HOST;
+    bool same_space = reads_device(s) == writes_device(s->input);
+    if (s->bypassed || (copies && !(s->on_gpu && same_space))) {
+        skip(s);
+        return SONO_OK;
+    }
+    if (s->type->writes_files && s->source->traits.live && !s->edge.policy.max_wait_s)
+        s->edge.policy.max_wait_s = live_max_wait_s;
+    return same_space || s->type->watches ? SONO_OK : add_transfer(s, err);
+}
+
+/* Watchers do not count: looking never changes the plan. */
+static bool is_receiver(const sono_stage *next, const sono_stage *s)
+{
+    return next->input == s && sono_stage_runs(next) && !next->type->watches;
+}
+
+static sono_stage *only_receiver(const sono_stage *s)
+{
+    sono_stage *only = NULL;
+    SONO_EACH_STAGE (next, s->graph) {
+        if (only && is_receiver(next, s))
+            return NULL;
+        if (is_receiver(next, s))
+            only = next;
+    }
+    return only;
+}
+
+static int queue_weight(const sono_stage *s)
+{
+    return s->has_queue + (s->edge.policy.overflow != SONO_BLOCK);
+}
+
+/* The one queue in front of a fused pair is the more particular of their two. */
+static void share_queue(sono_stage *runner, const sono_stage *first, const sono_stage *second)
+{
+    const sono_stage *owner = queue_weight(second) > queue_weight(first) ? second : first;
+    runner->edge.policy = owner->edge.policy;
+    runner->has_queue = owner->has_queue;
+    runner->answerable = owner->answerable;
+}
+
+static void fuse_with_next(sono_stage *s)
+{
+    sono_stage *next = only_receiver(s);
+    if (!next || !s->type->absorb_next(s->state, next->type, next->state))
+        return;
+    next->runner = s;
+    s->last_fused = next;
+    share_queue(s, s, next);
+    SONO_EACH_STAGE (after, s->graph)
+        if (is_receiver(after, next))
+            after->input = s;
+}
+
+static void fuse_with_previous(sono_stage *s)
+{
+    sono_stage *previous = s->input;
+    if (only_receiver(previous) != s || previous->last_fused != previous ||
+        !s->type->absorb_previous(s, s->state, previous->type, previous->state))
+        return;
+    previous->runner = s;
+    s->input = previous->input;
+    share_queue(s, previous, s);
+}
+
+/* The stage whose outlet carries the frames that s gives. If fusion leaves none, it is a copy of
+ * s that runs on the side, for the watcher alone. */
+static sono_status find_outlet(sono_stage **out, sono_stage *s, sono_stage *watcher,
+                               sono_error *err)
+{
+    if (s->runner->last_fused == s) {
+        *out = s->runner;
+        return SONO_OK;
+    }
+    sono_stage *input = s->input;
+    SONO_EACH_STAGE (previous, s->graph)
+        if (previous->runner == s && previous->order < s->order)
+            SONO_TRY(find_outlet(&input, previous, watcher, err));
+    char name[sizeof s->name];
+    snprintf(name, sizeof name, "%.*s (on the side)", SONO_MAX_NAME, s->name);
+    SONO_TRY(sono_graph_add_stage(out, s->graph, s->type, name, s->json, err));
+    sono_stage *copy = *out;
+    copy->input = input;
+    copy->named_input = s->named_input;
+    copy->source = s->source;
+    copy->in = s->in;
+    copy->on_gpu = s->on_gpu;
+    copy->watcher = watcher;
+    copy->newest_only = true;
+    return configure(copy, err);
+}
+
+/* The watcher's queue and its gate stand where the branch leaves the graph, so nothing on the
+ * branch can hold the graph up, and nothing on it runs unwatched. */
+static sono_status add_side_branch(sono_stage *watcher, sono_error *err)
+{
+    watcher->watcher = watcher;
+    SONO_TRY(find_outlet(&watcher->input, watcher->input, watcher, err));
+    if (writes_device(watcher->input)) {
+        SONO_TRY(add_after(&watcher->input, watcher->input, &sono_stage_download, err));
+        watcher->input->watcher = watcher;
+    }
+    sono_queue_policy policy = watcher->edge.policy;
+    sono_stage *first = watcher;
+    for (; first->input->watcher; first = first->input)
+        first->edge.policy = (sono_queue_policy){.depth = 1};
+    first->edge.policy = policy;
+    first->edge.gate = &watcher->watched;
+    first->answerable = watcher;
+    return SONO_OK;
+}
+
+size_t sono_graph_running_order(sono_stage **out, const sono_graph *graph)
+{
+    /* Depth first, so that a chain reads from top to bottom. */
+    sono_stage *waiting[SONO_MAX_ALL_STAGES], *current = NULL;
+    size_t n_waiting = 0, n = 0;
+    for (;;) {
+        for (size_t i = graph->n_stages; i-- > 0;)
+            if (graph->stages[i]->input == current && sono_stage_runs(graph->stages[i]))
+                waiting[n_waiting++] = graph->stages[i];
+        if (!n_waiting)
+            return n;
+        out[n++] = current = waiting[--n_waiting];
+    }
+}
+
+/* A stage's plan follows from its input's. */
+static void inherit_plan(sono_stage *s)
+{
+    s->plan = s->input->plan;
+    s->plan.target = s->on_gpu ? &s->graph->target : &s->graph->host_target;
+    if (s->newest_only)
+        s->plan.batch_frames = 1;
+    if (sono_stage_n_groups(s) == 1)
+        s->plan.group_transmits = s->in.n_transmits;
+    const sono_format *out = &s->last_fused->out;
+    s->outlet = (sono_outlet){.format = out,
+                              .space = writes_device(s) ? SONO_DEVICE
+                                       : s->on_gpu      ? SONO_PINNED
+                                                        : SONO_HOST,
+                              .batch_frames = s->plan.batch_frames,
+                              .n_groups = out->kind == SONO_IMAGE ? 1 : sono_stage_n_groups(s),
+                              .written_by_gpu = s->on_gpu};
+}
+
+static void inherit_plans(sono_graph *graph)
+{
+    sono_stage *order[SONO_MAX_ALL_STAGES];
+    size_t n = sono_graph_running_order(order, graph);
+    for (size_t i = 0; i < n; i++)
+        if (order[i]->input)
+            inherit_plan(order[i]);
+}
+
+static void connect_input(sono_stage *s)
+{
+    sono_outlet *from = &s->input->outlet;
+    s->edge.receiver_name = s->answerable->name;
+    s->edge.n_held = s->on_gpu ? SONO_GPU_PARCELS : 1;
+    sono_outlet_connect(from, &s->edge);
+    if (s->on_gpu && from->space == SONO_HOST)
+        from->space = SONO_PINNED;
+}
+
+/* Fusing with the next stage decides how large frames are, that decides groups and batches, and
+ * those decide which kernel runs and so whether it can take on the stage before it. */
+static void fuse_and_batch(sono_graph *graph)
+{
+    SONO_EACH_STAGE (s, graph)
+        if (sono_stage_runs(s) && s->type->absorb_next)
+            fuse_with_next(s);
+    SONO_EACH_STAGE (s, graph)
+        if (!s->input)
+            sono_plan_parcels(s);
+    inherit_plans(graph);
+    SONO_EACH_STAGE (s, graph)
+        if (sono_stage_runs(s) && s->type->absorb_previous)
+            fuse_with_previous(s);
+}
+
+sono_status sono_graph_plan(sono_graph *graph, sono_error *err)
+{
+    if (graph->plan_tried)
+        return graph->planned ? SONO_OK : sono_refuse(err, NULL, "the graph could not be planned");
+    graph->plan_tried = true;
+    SONO_TRY(from_sources_down(graph, configure, err));
+    if (graph->pushed)
+        SONO_TRY(add_pull(graph, err));
+    SONO_TRY(from_sources_down(graph, place, err));
+    fuse_and_batch(graph);
+    SONO_EACH_STAGE (s, graph)
+        if (sono_stage_runs(s) && s->type->watches)
+            SONO_TRY(add_side_branch(s, err));
+    inherit_plans(graph);
+    SONO_EACH_STAGE (s, graph)
+        if (sono_stage_runs(s) && s->input)
+            connect_input(s);
+    SONO_TRY(sono_plan_memory(graph, err));
+    graph->planned = true;
+    return SONO_OK;
+}
+
+const sono_format *sono_graph_format(const sono_graph *graph, const char *stage_name)
+{
+    SONO_EACH_STAGE (s, graph)
+        if (strcmp(s->name, stage_name) == 0)
+            return &s->out;
+    return NULL;
+}

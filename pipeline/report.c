@@ -1,0 +1,122 @@
+/* A run's counts, times and latency, as JSON. */
+#include "base/clock.h"
+#include "pipeline/graph.h"
+
+typedef struct {
+    uint64_t in, out, dropped;
+} counts;
+
+/* Of a stage that runs. */
+static counts own_counts(const sono_stage *s)
+{
+    counts c = {.out = s->metrics.frames_out, .dropped = s->metrics.dropped + s->edge.dropped};
+    c.in = s->input ? s->edge.frames_in : c.out + c.dropped;
+    return c;
+}
+
+/* A watcher answers for its whole side branch. */
+static counts watcher_counts(const sono_stage *watcher)
+{
+    counts total = {.out = watcher->metrics.frames_out};
+    for (const sono_stage *s = watcher; s->watcher; s = s->input) {
+        total.in = own_counts(s).in;
+        total.dropped += own_counts(s).dropped;
+    }
+    return total;
+}
+
+static counts stage_counts(const sono_stage *s)
+{
+    if (!s->runner) {
+        uint64_t n = s->type->role == SONO_SINK ? 0 : stage_counts(s->input).out;
+        return (counts){n, n, 0};
+    }
+    if (s->watcher)
+        return s->watcher == s ? watcher_counts(s) : own_counts(s);
+    /* Fused stages share one queue. Those before its owner saw every frame. */
+    counts c = own_counts(s->runner);
+    const sono_stage *owner = s->runner->answerable;
+    if (s == owner)
+        return c;
+    return s->order < owner->order ? (counts){c.in, c.in, 0} : (counts){c.out, c.out, 0};
+}
+
+static void add_gaps(cJSON *row, const sono_metrics *m)
+{
+    size_t n_gaps = m->n_gaps;
+    cJSON *gaps = n_gaps ? cJSON_AddArrayToObject(row, "gaps") : NULL;
+    for (size_t i = 0; gaps && i < n_gaps; i++)
+        cJSON_AddItemToArray(
+            gaps,
+            cJSON_CreateDoubleArray((double[]){(double)m->gaps[i][0], (double)m->gaps[i][1]}, 2));
+}
+
+static cJSON *describe_stage(const sono_stage *s, double wall_s)
+{
+    static const char *const tally_names[SONO_N_TALLIES] = {"skipped", "bad_messages", "restarts"};
+    const sono_metrics *m = &s->metrics;
+    counts c = stage_counts(s);
+    cJSON *row = cJSON_CreateObject();
+    cJSON_AddStringToObject(row, "name", s->name);
+    cJSON_AddStringToObject(row, "type", s->type->name);
+    cJSON_AddNumberToObject(row, "frames_in", (double)c.in);
+    cJSON_AddNumberToObject(row, "frames_out", (double)c.out);
+    cJSON_AddNumberToObject(row, "dropped", (double)c.dropped);
+    cJSON_AddNumberToObject(row, "busy_s", 1e-9 * (double)m->busy_ns);
+    if (s->runner && s->runner != s)
+        cJSON_AddStringToObject(row, "fused_into", s->runner->name);
+    if (s->watcher)
+        cJSON_AddTrueToObject(row, "watches");
+    if (!s->input)
+        cJSON_AddTrueToObject(row, "source");
+    if (!s->input && s->plan.n_frames != SIZE_MAX)
+        cJSON_AddNumberToObject(row, "frames_expected", (double)s->plan.n_frames);
+    for (size_t i = 0; i < SONO_N_TALLIES && s->traits.live; i++)
+        cJSON_AddNumberToObject(row, tally_names[i], (double)m->tallies[i]);
+    if (m->disk_room_bytes && c.out)
+        cJSON_AddNumberToObject(row, "disk_left_s",
+                                wall_s * (double)m->disk_room_bytes /
+                                    ((double)c.out * (double)sono_format_bytes(&s->in)));
+    add_gaps(row, m);
+    return row;
+}
+
+/* That of the end of the graph which frames take longest to reach. */
+static void add_latency(cJSON *report, const sono_graph *graph)
+{
+    double p50 = 0, p99 = 0;
+    SONO_EACH_STAGE (s, graph) {
+        p50 = fmax(p50, sono_metrics_latency_s(&s->metrics, 0.5));
+        p99 = fmax(p99, sono_metrics_latency_s(&s->metrics, 0.99));
+    }
+    cJSON *latency = cJSON_AddObjectToObject(report, "latency_s");
+    cJSON_AddNumberToObject(latency, "p50", p50);
+    cJSON_AddNumberToObject(latency, "p99", p99);
+}
+
+cJSON *sono_graph_report(sono_graph *graph)
+{
+    pthread_mutex_lock(&graph->lock);
+    bool ongoing = graph->n_busy || (graph->running && graph->pushed);
+    double wall_s = (ongoing ? sono_now_s() : graph->end_s) - graph->start_s;
+    sono_error error = graph->error;
+    pthread_mutex_unlock(&graph->lock);
+
+    char text[32];
+    cJSON *report = cJSON_CreateObject();
+    cJSON_AddStringToObject(report, "device", sono_target_name(text, sizeof text, &graph->target));
+    cJSON_AddNumberToObject(report, "wall_s", wall_s);
+    add_latency(report, graph);
+    if (error.status != SONO_OK)
+        cJSON_AddStringToObject(report, "error", error.message);
+    cJSON *configured = cJSON_AddArrayToObject(report, "stages");
+    cJSON *added = cJSON_AddArrayToObject(report, "added_stages");
+    if (!configured || !added) {
+        cJSON_Delete(report);
+        return NULL;
+    }
+    SONO_EACH_STAGE (s, graph)
+        if (s != graph->pulled)
+            cJSON_AddItemToArray(s->json ? configured : added, describe_stage(s, wall_s));
+    return report;
+}

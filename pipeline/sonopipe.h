@@ -1,0 +1,76 @@
+/* A graph of stages, from its JSON to its report. */
+#ifndef SONO_PIPELINE_SONOPIPE_H
+#define SONO_PIPELINE_SONOPIPE_H
+
+#include <stdio.h>
+
+#include "pipeline/stage.h"
+
+typedef struct sono_graph sono_graph;
+
+/* Everything that it points to outlives the graph. Only the catalog is required. */
+typedef struct {
+    const sono_catalog *catalog;
+    const char *folder; /* that the config's paths are relative to */
+    const char *device; /* as for sono_target_create; default auto */
+    size_t n_threads;
+    size_t max_frames; /* from each source; 0 = no limit */
+    bool overwrite;
+    bool trace;
+    void (*warn)(void *context, const char *message); /* from any thread, one at a time */
+    void *context;
+} sono_graph_options;
+
+sono_status sono_config_read(cJSON **out, const char *path, sono_error *err);
+
+/* A stage's name, which defaults to its type; NULL if it has neither. */
+const char *sono_config_stage_name(const cJSON *stage);
+
+/* Applies "stage.key.key=value". A value that is not JSON is taken as text. */
+sono_status sono_config_set(cJSON *config, const char *assignment, sono_error *err);
+
+/* NULL if there is no such type. */
+const sono_stage_class *sono_catalog_find(const sono_catalog *catalog, const char *name,
+                                          const char *key, sono_error *err);
+
+/* Checks the config's keys and links, and keeps a copy of it. */
+sono_status sono_graph_create(sono_graph **out, const cJSON *config,
+                              const sono_graph_options *options, sono_error *err);
+
+/* Stops it if it runs, and frees it. */
+void sono_graph_destroy(sono_graph **graph);
+
+/* Settles formats, places, kernels and memory. Creates no file and binds no socket. */
+sono_status sono_graph_plan(sono_graph *graph, sono_error *err);
+
+/* After planning. */
+void sono_graph_print_plan(const sono_graph *graph, FILE *to);
+const sono_format *sono_graph_format(const sono_graph *graph, const char *stage_name);
+
+/* Refuses a path that a stage reads or writes. */
+sono_status sono_graph_check_output(const sono_graph *graph, const char *path, sono_error *err);
+
+/* Plans if need be, allocates, opens and sets frames flowing. */
+sono_status sono_graph_start(sono_graph *graph, sono_error *err);
+
+/* Sources end, and what they have sent drains. Any thread may call it. */
+void sono_graph_stop(sono_graph *graph);
+
+/* True if every stage has ended within timeout_s. */
+bool sono_graph_wait(sono_graph *graph, double timeout_s);
+
+/* Waits for the end, closes the files, and gives the first error. */
+sono_status sono_graph_finish(sono_graph *graph, sono_error *err);
+
+/* For a graph whose source is `push`: plans and starts it on the first call, sends one frame and
+ * gives the output of the last stage that is not a sink, valid until the next call. */
+sono_status sono_graph_process(sono_graph *graph, sono_array *out, const sono_array *in,
+                               sono_error *err);
+
+/* Counts, times and latency so far. The caller deletes it; NULL if memory ran out. */
+cJSON *sono_graph_report(sono_graph *graph);
+
+/* After the end, with options.trace: the timeline in Chrome's trace format. */
+sono_status sono_graph_write_trace(const sono_graph *graph, FILE *to, sono_error *err);
+
+#endif

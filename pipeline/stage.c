@@ -1,0 +1,162 @@
+/* What the engine does for a stage that asks. */
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "pipeline/graph.h"
+
+const char *sono_stage_input_name(const sono_stage *stage)
+{
+    const sono_stage *input = stage->named_input;
+    while (input->type->role == SONO_SINK)
+        input = input->named_input;
+    return input->name;
+}
+
+const char *sono_stage_config(const sono_stage *stage) { return stage->graph->config_text; }
+void *sono_stage_context(const sono_stage *stage) { return stage->graph->options.context; }
+bool sono_stage_may_overwrite(const sono_stage *stage) { return stage->graph->options.overwrite; }
+sono_threads *sono_stage_threads(const sono_stage *stage) { return stage->graph->target.threads; }
+const sono_plan *sono_stage_plan(const sono_stage *stage) { return &stage->plan; }
+
+void sono_stage_warn(sono_stage *stage, const char *format, ...)
+{
+    sono_graph *graph = stage->graph;
+    /* A copy on a side branch would only repeat its original. */
+    if (!graph->options.warn || stage->newest_only)
+        return;
+    char message[1024];
+    int at = snprintf(message, sizeof message, "stage \"%s\": ", stage->name);
+    va_list args;
+    va_start(args, format);
+    vsnprintf(message + at, sizeof message - (size_t)at, format, args);
+    va_end(args);
+    pthread_mutex_lock(&graph->warning_lock);
+    graph->options.warn(graph->options.context, message);
+    pthread_mutex_unlock(&graph->warning_lock);
+}
+
+void sono_stage_note(sono_stage *stage, const char *format, ...)
+{
+    char line[512], *notes;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(line, sizeof line, format, args);
+    va_end(args);
+    if (asprintf(&notes, "%s%s\n", stage->notes ? stage->notes : "", line) < 0)
+        return;
+    free(stage->notes);
+    stage->notes = notes;
+}
+
+static const char *const kind_names[] = {"channel data", "an image for each transmit", "an image"};
+
+void sono_stage_set_bad_input(const sono_stage *stage, const char *cause, sono_error *err)
+{
+    char text[128];
+    sono_error_set(err, SONO_ERR_INPUT, "input", "\"%s\" gives %s, %s, but %s",
+                   sono_stage_input_name(stage), kind_names[stage->in.kind],
+                   sono_format_text(text, sizeof text, &stage->in), cause);
+}
+
+sono_status sono_stage_need_kind(const sono_stage *stage, sono_kind kind, const char *hint,
+                                 sono_error *err)
+{
+    if (stage->in.kind == kind)
+        return SONO_OK;
+    char cause[256];
+    snprintf(cause, sizeof cause, "%s needs %s; %s", stage->type->name, kind_names[kind], hint);
+    return sono_stage_refuse_input(stage, cause, err);
+}
+
+void sono_stage_bypass(sono_stage *stage) { stage->bypassed = true; }
+
+void sono_stage_request_groups(sono_stage *stage, size_t n_transmits)
+{
+    stage->source->asked_group_transmits = n_transmits;
+}
+
+void sono_stage_request_deterministic(sono_stage *stage)
+{
+    stage->source->asked_deterministic = true;
+}
+
+void sono_stage_describe_source(sono_stage *stage, const sono_source_traits *traits)
+{
+    stage->traits = *traits;
+}
+
+void sono_stage_declare_memory(sono_stage *stage, sono_space space, size_t bytes)
+{
+    stage->own_bytes[space] += bytes;
+}
+
+sono_frames *sono_stage_take(sono_stage *stage)
+{
+    size_t n_left = stage->plan.n_frames - stage->metrics.frames_out;
+    if (!n_left || sono_stage_is_stopping(stage))
+        return NULL;
+    stage->parcel = sono_outlet_take(&stage->outlet);
+    sono_frames *frames = &stage->parcel->frames;
+    frames->n_frames = SONO_MIN(frames->n_frames, n_left);
+    return frames;
+}
+
+sono_status sono_stage_send(sono_stage *stage, size_t n_transmits, sono_error *err)
+{
+    sono_parcel *p = stage->parcel;
+    if (n_transmits < stage->out.n_transmits)
+        return sono_parcel_publish(p, n_transmits / stage->plan.group_transmits, err);
+    p->whole_s = sono_now_s();
+    sono_metrics_count_out(&stage->metrics, p->frames.stamps, p->frames.n_frames);
+    sono_status status = sono_parcel_publish(p, stage->outlet.n_groups, err);
+    stage->parcel = NULL;
+    sono_parcel_release(p);
+    return status;
+}
+
+void sono_stage_abandon(sono_stage *stage)
+{
+    if (!stage->parcel)
+        return;
+    sono_parcel_abandon(stage->parcel);
+    sono_parcel_release(stage->parcel);
+    stage->parcel = NULL;
+}
+
+void sono_stage_count_dropped(sono_stage *stage, size_t n_frames)
+{
+    stage->metrics.dropped += n_frames;
+}
+
+void sono_stage_tally(sono_stage *stage, sono_tally tally, uint64_t n)
+{
+    stage->metrics.tallies[tally] += n;
+}
+
+void sono_stage_count_busy(sono_stage *stage, double begin_s, uint64_t sequence)
+{
+    sono_span span = {stage, 0, sequence, begin_s, sono_now_s()};
+    stage->metrics.busy_ns += (uint64_t)(1e9 * (span.end_s - begin_s));
+    sono_trace_add(&stage->graph->trace, &span);
+}
+
+bool sono_stage_is_stopping(const sono_stage *stage) { return stage->graph->stopping; }
+
+bool sono_stage_sleep_until(sono_stage *stage, double time_s)
+{
+    sono_graph *graph = stage->graph;
+    pthread_mutex_lock(&graph->lock);
+    while (!graph->stopping && sono_now_s() < time_s)
+        sono_cond_wait_until(&graph->changed, &graph->lock, time_s);
+    pthread_mutex_unlock(&graph->lock);
+    return !graph->stopping;
+}
+
+void sono_stage_set_watched(sono_stage *stage, bool watched) { stage->watched = watched; }
+
+void sono_stage_set_disk_room(sono_stage *stage, size_t bytes)
+{
+    /* 0 stands for no disk. */
+    stage->metrics.disk_room_bytes = SONO_MAX(bytes, 1);
+}

@@ -1,0 +1,224 @@
+/* What a stage is, and what the engine does for it. A stage is an option table and a few
+ * callbacks; the engine adds the stage's name to every error. */
+#ifndef SONO_PIPELINE_STAGE_H
+#define SONO_PIPELINE_STAGE_H
+
+#include <limits.h>
+
+#include "base/options.h"
+#include "kernels/target.h"
+#include "model/format.h"
+
+typedef struct sono_stage sono_stage;
+
+/* One frame or a batch, each after the other in C order. */
+typedef struct {
+    const sono_format *format;
+    size_t n_frames;
+    void *data;
+    float *levels;      /* [frame], in the same space as data; only for decibels */
+    sono_stamp *stamps; /* [frame], on the host */
+} sono_frames;
+
+/* One call's work: whole frames, or one group of the transmits of a single frame. */
+typedef struct {
+    sono_frames in, out; /* the start of the frames, whatever the group; a sink has no out */
+    size_t first_transmit, n_transmits;
+    sono_stream stream; /* on a GPU, all work is queued here */
+    size_t n_dropped;   /* set by a sink: the last frames, which it let go or did not get to */
+} sono_work;
+
+/* What the planner settled. */
+typedef struct {
+    const sono_target *target;
+    size_t batch_frames;    /* the most frames in one call */
+    size_t group_transmits; /* in one call; all of them if frames come whole */
+    size_t n_frames;        /* the most that will come; SIZE_MAX if there is no telling */
+    bool deterministic;
+    sono_space out_space;
+    size_t room_bytes; /* left in the target's space for this stage's own use */
+} sono_plan;
+
+typedef enum { SONO_FILTER, SONO_SOURCE, SONO_SINK } sono_role;
+
+typedef enum {
+    SONO_ON_HOST,
+    SONO_ON_TARGET, /* on the GPU if the graph has one */
+    SONO_TO_DEVICE,
+    SONO_TO_HOST,
+} sono_placement;
+
+/* A frame in the caller's memory. */
+typedef struct {
+    const void *data;
+    sono_dtype dtype;
+    sono_layout layout; /* the axes' names are not needed on the way in */
+} sono_array;
+
+/* All callbacks are optional but `configure` and the one that does the work. `state` starts zeroed,
+ * with the options filled in. */
+typedef struct sono_stage_class {
+    const char *name, *help;
+    size_t state_bytes;
+    const sono_option *options;
+    sono_role role;
+    sono_placement placement;
+    bool takes_groups; /* it can start on a frame whose later transmits are still to come */
+    bool watches;      /* a sink that must change nothing else: see sono_stage_set_watched */
+    bool writes_files;
+
+    /* Checks the options against the input (NULL for a source) and gives the output (NULL for a
+     * sink), which starts as a copy of the input. Both last as long as the stage. Creates nothing
+     * outside the process. */
+    sono_status (*configure)(sono_stage *stage, void *state, const sono_format *in,
+                             sono_format *out, sono_error *err);
+
+    /* Offers to do the work of the stage after it, and then, once sono_stage_plan holds, of the
+     * stage before it. True if it will; the other's state stays readable. */
+    bool (*absorb_next)(void *state, const struct sono_stage_class *other, const void *other_state);
+    bool (*absorb_previous)(sono_stage *stage, void *state, const struct sono_stage_class *other,
+                            const void *other_state);
+
+    /* Makes the choices that depend on the plan, and declares the memory that start will take. */
+    sono_status (*prepare)(sono_stage *stage, void *state, sono_error *err);
+
+    /* Allocates, binds and opens. Sources start after filters, and sinks that write files last. */
+    sono_status (*start)(sono_stage *stage, void *state, sono_error *err);
+
+    /* Before each frame or batch. On a GPU it follows all work on the one before, and precedes
+     * every group, so a stage whose groups share scratch memory has one. */
+    sono_status (*begin)(void *state, const sono_work *work, sono_error *err);
+
+    /* Filters and sinks. Allocates nothing. */
+    sono_status (*process)(sono_stage *stage, void *state, sono_work *work, sono_error *err);
+
+    /* A source sends frames until it has no more or sono_stage_take gives NULL... */
+    sono_status (*produce)(sono_stage *stage, void *state, sono_error *err);
+
+    /* ...or else is handed each frame on the caller's thread: the first one before configure too,
+     * through `preview`. A refused frame does not stop the graph. */
+    void (*preview)(void *state, const sono_array *frame);
+    sono_status (*accept)(sono_stage *stage, void *state, const sono_array *frame, sono_error *err);
+
+    /* A source that lends its own memory gets each piece back here, in any order and on any
+     * thread, abandoned ones too. It must not wait or call the engine. */
+    void (*reclaim)(void *state, const sono_frames *frames);
+
+    /* After the last frame, unless this stage failed, or another did before any frame came. */
+    sono_status (*finish)(sono_stage *stage, void *state, sono_error *err);
+
+    /* Always runs, last, after a failed configure too. */
+    void (*release)(void *state);
+} sono_stage_class;
+
+/* The stage types that a config may name. The first match wins. */
+typedef struct sono_catalog {
+    const sono_stage_class *const *classes; /* NULL-terminated */
+    const struct sono_catalog *more;
+} sono_catalog;
+
+/* The planner's own stages, which a config may name too. */
+extern const sono_stage_class sono_stage_upload, sono_stage_download;
+
+/* The keys of a config itself, and those that stages have beside their own. */
+extern const sono_option sono_config_options[], sono_receiver_options[], sono_source_options[];
+
+/* ---- At any time ---- */
+
+const char *sono_stage_input_name(const sono_stage *stage); /* as the config has it */
+const char *sono_stage_config(const sono_stage *stage);     /* the whole graph's JSON text */
+void *sono_stage_context(const sono_stage *stage);          /* from sono_graph_options */
+bool sono_stage_may_overwrite(const sono_stage *stage);     /* the run as a whole may */
+sono_threads *sono_stage_threads(const sono_stage *stage);
+
+/* Tells the user something that does not stop the run. */
+void sono_stage_warn(sono_stage *stage, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* A config's path, relative to the config file, as one to open. */
+sono_status sono_stage_resolve(const sono_stage *stage, char out[PATH_MAX], const char *path,
+                               sono_error *err);
+
+/* ---- In configure ---- */
+
+/* Refuses an input that is not of this kind; `hint` says what to do about it. */
+sono_status sono_stage_need_kind(const sono_stage *stage, sono_kind kind, const char *hint,
+                                 sono_error *err);
+
+/* Fails with "input: <what the input gives>, but <cause>". */
+void sono_stage_set_bad_input(const sono_stage *stage, const char *cause, sono_error *err);
+#define sono_stage_refuse_input(stage, cause, err)                                                 \
+    (sono_stage_set_bad_input(stage, cause, err), SONO_ERR_INPUT)
+
+/* Notes a resolved path that the stage reads, or writes if it is a sink, and refuses one that
+ * would be written while another stage uses it. */
+sono_status sono_stage_claim(sono_stage *stage, const char *path, sono_error *err);
+
+/* The stage has nothing to do: its input is its output, or it is a sink that is switched off. */
+void sono_stage_bypass(sono_stage *stage);
+
+/* These two hold for everything that the stage's source feeds. */
+void sono_stage_request_groups(sono_stage *stage, size_t n_transmits);
+void sono_stage_request_deterministic(sono_stage *stage);
+
+typedef struct {
+    size_t n_frames; /* SIZE_MAX if there is no telling */
+    bool live;       /* frames come when they come, and their maker does not wait for ever */
+    bool paced;      /* frames are sent one by one, on a timetable */
+    bool lends;      /* it sends its own memory, which it page-locks if out_space is SONO_PINNED */
+} sono_source_traits;
+
+void sono_stage_describe_source(sono_stage *stage, const sono_source_traits *traits);
+
+/* ---- From prepare on ---- */
+
+const sono_plan *sono_stage_plan(const sono_stage *stage);
+
+void sono_stage_declare_memory(sono_stage *stage, sono_space space, size_t bytes);
+
+/* Adds a line to the stage's entry in the printed plan; configure may do so too. */
+void sono_stage_note(sono_stage *stage, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* ---- While running ---- */
+
+/* Waits for an empty parcel; NULL once the run is stopping or has had its frames. n_frames is its
+ * room. Before its first send the source lowers that to what it has, fills the stamps and, if it
+ * lends, sets data. */
+sono_frames *sono_stage_take(sono_stage *stage);
+
+/* The first n_transmits of the frame are in place; whole groups among them set off. Once that is
+ * all of them, the parcel is no longer the source's. */
+sono_status sono_stage_send(sono_stage *stage, size_t n_transmits, sono_error *err);
+
+/* Gives up the parcel, if there is one. Stages that began on it let it go. Nothing is counted. */
+void sono_stage_abandon(sono_stage *stage);
+
+/* Frames that a source began to get and could not deliver whole. */
+void sono_stage_count_dropped(sono_stage *stage, size_t n_frames);
+
+typedef enum {
+    SONO_TALLY_SKIPPED,      /* sequence numbers that the producer never sent */
+    SONO_TALLY_BAD_MESSAGES, /* refused, with the stream going on */
+    SONO_TALLY_RESTARTS,     /* of the producer */
+    SONO_N_TALLIES,
+} sono_tally;
+
+void sono_stage_tally(sono_stage *stage, sono_tally tally, uint64_t n);
+
+/* A source was at work, not waiting, from begin_s on sono_now_s's clock until now. */
+void sono_stage_count_busy(sono_stage *stage, double begin_s, uint64_t sequence);
+
+bool sono_stage_is_stopping(const sono_stage *stage);
+
+/* False, and sooner, if the run is stopping. */
+bool sono_stage_sleep_until(sono_stage *stage, double time_s);
+
+/* A watching sink gets frames, and costs anything, only while this is true; it starts false. Any
+ * thread may set it. */
+void sono_stage_set_watched(sono_stage *stage, bool watched);
+
+/* Room left on a sink's disk, from which the report gives the time left. */
+void sono_stage_set_disk_room(sono_stage *stage, size_t bytes);
+
+#endif

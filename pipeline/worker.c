@@ -1,0 +1,178 @@
+/* A stage's thread: takes parcels from its queue, has the stage work on them, and sends on. */
+#include <string.h>
+
+#include "base/clock.h"
+#include "pipeline/lanes.h"
+
+static sono_status begin(sono_stage *s, sono_work *work, sono_error *err)
+{
+    if (!s->type->begin)
+        return SONO_OK;
+    if (!s->on_gpu)
+        return s->type->begin(s->state, work, err);
+    work->stream = sono_lanes_stream(s->lanes, 0);
+    SONO_TRY(sono_lanes_join(s->lanes, err));
+    SONO_TRY(s->type->begin(s->state, work, err));
+    return sono_lanes_fork(s->lanes, err);
+}
+
+static sono_status process(sono_stage *s, sono_work *work, sono_error *err)
+{
+    sono_range_push(s->name);
+    sono_status status = s->type->process(s, s->state, work, err);
+    sono_range_pop();
+    return status;
+}
+
+static sono_status process_on_gpu(sono_stage *s, sono_work *work, size_t group, sono_event after,
+                                  sono_event ready, sono_error *err)
+{
+    work->stream = sono_lanes_stream(s->lanes, group);
+    SONO_TRY(sono_lanes_enter(s->lanes, group, after, err));
+    SONO_TRY(process(s, work, err));
+    return sono_lanes_leave(s->lanes, group, ready, err);
+}
+
+static sono_status process_on_host(sono_stage *s, sono_work *work, const sono_parcel *in,
+                                   sono_event after, sono_error *err)
+{
+    if (after)
+        SONO_TRY(sono_event_finish(after, err));
+    double begin_s = sono_now_s();
+    sono_status status = process(s, work, err);
+    sono_stage_count_busy(s, begin_s, work->in.stamps[0].sequence);
+    /* A frame has arrived when a sink is handed it, or when a last filter is done with it. */
+    if (!s->outlet.edges &&
+        work->first_transmit + work->n_transmits == work->in.format->n_transmits) {
+        double arrival_s = s->type->role == SONO_SINK ? begin_s : sono_now_s();
+        sono_metrics_add_latency(&s->metrics, arrival_s - in->whole_s, work->in.n_frames);
+    }
+    return status;
+}
+
+static sono_frames last_frame_of(sono_frames frames)
+{
+    size_t n_before = frames.n_frames - 1;
+    frames.data = (char *)frames.data + n_before * sono_format_bytes(frames.format);
+    frames.stamps += n_before;
+    frames.n_frames = 1;
+    return frames;
+}
+
+static sono_work make_work(const sono_stage *s, const sono_parcel *in, sono_parcel *out)
+{
+    sono_work work = {.in = s->newest_only ? last_frame_of(in->frames) : in->frames};
+    if (out) {
+        out->frames.n_frames = work.in.n_frames;
+        memcpy(out->frames.stamps, work.in.stamps, work.in.n_frames * sizeof(sono_stamp));
+        work.out = out->frames;
+    }
+    return work;
+}
+
+/* Sets *whole once every group is done and sent; an abandoned input ends it early with no error. */
+static sono_status work_on_groups(bool *whole, sono_stage *s, sono_work *work, sono_parcel *in,
+                                  sono_parcel *out, sono_error *err)
+{
+    size_t n_groups = sono_stage_n_groups(s), n_transmits = work->in.format->n_transmits;
+    SONO_TRY(begin(s, work, err));
+    for (size_t g = 0; g < n_groups; g++) {
+        bool is_last = g + 1 == n_groups, sends = out && (is_last || s->outlet.n_groups > 1);
+        size_t n_needed = is_last ? in->outlet->n_groups : g + 1;
+        size_t n_sent = is_last ? s->outlet.n_groups : g + 1;
+        if (!sono_edge_wait(&s->edge, in, n_needed))
+            return SONO_OK;
+        work->first_transmit = g * s->plan.group_transmits;
+        work->n_transmits = SONO_MIN(s->plan.group_transmits, n_transmits - work->first_transmit);
+        sono_event after = in->ready ? in->ready[n_needed - 1] : NULL;
+        if (s->on_gpu)
+            SONO_TRY(process_on_gpu(s, work, g, after, sends ? out->ready[n_sent - 1] : NULL, err));
+        else
+            SONO_TRY(process_on_host(s, work, in, after, err));
+        if (out && is_last)
+            out->whole_s = in->whole_s;
+        /* A receiver's overflow stops the run, but is no fault of this stage's. */
+        if (sends && sono_parcel_publish(out, n_sent, err) != SONO_OK)
+            sono_graph_fail(s->graph, err);
+    }
+    *whole = true;
+    return SONO_OK;
+}
+
+static void note_failure(sono_stage *s, sono_status status, sono_error *err)
+{
+    if (sono_stage_blame(s, status, err) == SONO_OK)
+        return;
+    sono_graph_fail(s->graph, err);
+    s->failed = true;
+}
+
+static void work_on(sono_stage *s, sono_parcel *in)
+{
+    sono_parcel *out = s->type->role == SONO_SINK ? NULL : sono_outlet_take(&s->outlet);
+    sono_work work = make_work(s, in, out);
+    sono_error err;
+    bool whole = false;
+    note_failure(s, work_on_groups(&whole, s, &work, in, out, &err), &err);
+    /* A sink that fails may say that it did get through some of the batch. */
+    size_t n_out = whole || work.n_dropped ? work.in.n_frames - work.n_dropped : 0;
+    sono_metrics_count_out(&s->metrics, work.in.stamps, n_out);
+    if (out && !whole)
+        sono_parcel_abandon(out);
+    if (whole || sono_edge_wait(&s->edge, in, in->outlet->n_groups))
+        s->metrics.dropped += in->frames.n_frames - n_out;
+    if (s->on_gpu) {
+        sono_lanes_submit(s->lanes, in, out, whole);
+        return;
+    }
+    sono_parcel_release(in);
+    if (out)
+        sono_parcel_release(out);
+}
+
+static void receive(sono_stage *s)
+{
+    while (!s->failed) {
+        if (s->on_gpu)
+            sono_lanes_wait_for_room(s->lanes);
+        sono_parcel *in = sono_edge_pop(&s->edge);
+        if (!in)
+            return;
+        work_on(s, in);
+    }
+}
+
+/* A stage that has failed must not hold up those above it. */
+static void discard_the_rest(sono_stage *s)
+{
+    for (sono_parcel *in; (in = sono_edge_pop(&s->edge)); sono_parcel_release(in))
+        if (sono_edge_wait(&s->edge, in, in->outlet->n_groups))
+            s->metrics.dropped += in->frames.n_frames;
+}
+
+void *sono_stage_work(void *stage)
+{
+    sono_stage *s = stage;
+    sono_graph *graph = s->graph;
+    sono_error err;
+    if (sono_target_is_gpu(&graph->target))
+        note_failure(s, sono_gpu_select(NULL, graph->target.gpu.index, &err), &err);
+    if (s->input)
+        receive(s);
+    else if (!s->failed)
+        note_failure(s, s->type->produce(s, s->state, &err), &err);
+    sono_stage_abandon(s);
+    if (s->outlet.opened)
+        sono_outlet_end(&s->outlet);
+    if (s->input)
+        discard_the_rest(s);
+    sono_lanes_destroy(&s->lanes);
+
+    pthread_mutex_lock(&graph->lock);
+    if (--graph->n_busy == 0) {
+        graph->end_s = sono_now_s();
+        pthread_cond_broadcast(&graph->changed);
+    }
+    pthread_mutex_unlock(&graph->lock);
+    return NULL;
+}
