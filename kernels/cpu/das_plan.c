@@ -8,6 +8,7 @@ enum {
     LINE_FLOATS = LINE_BYTES / sizeof(float),
     TILES_PER_THREAD = 12, /* so that the last to finish keeps the others waiting little */
     MAX_SLAB_FRAMES = 64,
+    FEW_TRANSMITS = 4,
     STORE_AHEAD_FRAMES = 3,
 };
 
@@ -66,8 +67,13 @@ static size_t list_strips(sono_strip *strips, const sono_das_problem *p)
 
 static size_t vector_frames(const sono_das_plan *plan) { return plan->code->lanes / 2; }
 
-/* Fewer frames than this are summed faster one by one. */
-static size_t min_slab_frames(const sono_das_plan *plan) { return vector_frames(plan); }
+/* Fewer frames than this are summed faster one by one. With few transmits, reading the tables
+ * again for each frame costs more than a vector that is partly empty. */
+static size_t min_slab_frames(const sono_das_plan *plan)
+{
+    size_t full = vector_frames(plan);
+    return plan->problem->n_transmits < FEW_TRANSMITS ? SONO_MIN(full, (size_t)3) : full;
+}
 
 static size_t choose_slab_frames(const sono_das_plan *plan)
 {

@@ -133,6 +133,7 @@ SPECIALISED void add_pixel(vf *sums, const vf *samples, size_t n_vectors, const 
         by_im[v] = (vf){0};
     }
     const weights *w = traces;
+    IN_POINTER(samples);
     do {
         const vf *tap = (const vf *)((const char *)samples + w->offset_bytes[pixel]);
         const vf *next = tap + n_vectors;
@@ -188,6 +189,10 @@ SPECIALISED void add_frames(const slab_job *job, int n_taps)
                 add_pixels(job, v, n_taps, n);
     }
 }
+
+/* Apart from their callers, these have every register to themselves. */
+static __attribute__((noinline)) void add_frames_linear(const slab_job *job) { add_frames(job, 2); }
+static __attribute__((noinline)) void add_frames_cubic(const slab_job *job) { add_frames(job, 4); }
 
 /* The traces of a strip that add something to a cell. */
 typedef struct {
@@ -254,7 +259,7 @@ SPECIALISED void add_slab_taps(const walk *w, step s, int n_taps)
             weigh_traces(&job, &heard, &w->table.terms[at], &w->table.heads[at], v,
                          last_delay(plan), n_taps);
             job.sums = w->sums + (cell * CELL_VECTORS + v) * LANES * job.n_vectors;
-            add_frames(&job, n_taps);
+            (n_taps == 2 ? add_frames_linear : add_frames_cubic)(&job);
         }
     }
 }

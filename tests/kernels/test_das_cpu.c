@@ -1,0 +1,189 @@
+/* The CPU variants choose a path for each cell, strip and batch from what they measure, so they
+ * meet the reference on random problems as well: any mix of features, over many scales of pixel.
+ * Sound speed and sample rate are 1, so lengths are in samples. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "kernels/das.h"
+#include "tests/support.h"
+
+enum { N_PROBLEMS = 120, MAX_LEGS = 37, N_CHECKED = 96 };
+
+typedef struct {
+    uint64_t seed;
+    sono_das_problem problem;
+    sono_leg transmits[MAX_LEGS], receivers[MAX_LEGS];
+    double phase_rad[MAX_LEGS];
+    int32_t trace_of[MAX_LEGS * MAX_LEGS];
+    size_t n_frames;
+} draw;
+
+static double uniform(draw *d, double low, double high)
+{
+    return low + (high - low) * (test_random(&d->seed) + 1) / 2;
+}
+
+static bool chance(draw *d, double share) { return uniform(d, 0, 1) < share; }
+
+static size_t up_to(draw *d, size_t most) { return 1 + (size_t)uniform(d, 0, (double)most - 1e-6); }
+
+static void draw_legs(draw *d)
+{
+    sono_das_problem *p = &d->problem;
+    double pitch = uniform(d, 0, 2), f_number = chance(d, 0.5) ? uniform(d, 0, 1.5) : 0;
+    double offset = chance(d, 0.03) ? 1e10 : uniform(d, -20, 5);
+    sono_window window = (sono_window)(up_to(d, 3) - 1);
+    for (size_t r = 0; r < p->n_receivers; r++)
+        d->receivers[r] = (sono_leg){.position_m = {pitch * (r - 0.5 * p->n_receivers), 0, 0},
+                                     .direction = {0, 0, 1},
+                                     .slowness_s_per_m = 1,
+                                     .gain = chance(d, 0.1) ? 0 : uniform(d, 0.01, 1),
+                                     .f_number = f_number,
+                                     .window = window};
+    for (size_t t = 0; t < p->n_transmits; t++) {
+        double steer_rad = uniform(d, -0.5, 0.5);
+        sono_leg plane = {.kind = SONO_LEG_PLANE,
+                          .direction = {sin(steer_rad), 0, cos(steer_rad)},
+                          .slowness_s_per_m = 1,
+                          .offset_s = uniform(d, 0, 4),
+                          .gain = 1,
+                          .low_m = {.x = -5},
+                          .high_m = {.x = 5},
+                          .edge_m = chance(d, 0.5) ? 3 : 0};
+        d->transmits[t] = p->reciprocal ? d->receivers[t] : plane;
+        d->transmits[t].offset_s += offset;
+        d->phase_rad[t] = p->reciprocal ? 1 : uniform(d, -9, 9);
+    }
+    double missing = chance(d, 0.5) ? uniform(d, 0, 1) : 0;
+    for (size_t i = 0; i < p->n_transmits * p->n_receivers; i++)
+        d->trace_of[i] = i && chance(d, missing) ? -1 : (int32_t)p->n_traces++;
+}
+
+/* From many pixels to a sample, to more samples to a pixel than a table can hold. */
+static sono_grid draw_grid(draw *d)
+{
+    double step = pow(10, chance(d, 0.1) ? uniform(d, 4, 6) : uniform(d, -1.5, 1));
+    size_t nx = up_to(d, 40), ny = chance(d, 0.2) ? up_to(d, 5) : 1;
+    size_t nz = up_to(d, ny > 1 ? 9 : 40);
+    double x = step > 10 ? 0 : -step * nx / 2, z = uniform(d, 1, 10);
+    return (sono_grid){{x, x + step * nx, nx}, {0, step * (ny - 1), ny}, {z, z + step * nz, nz}};
+}
+
+static void draw_problem(draw *d, size_t number)
+{
+    *d = (draw){.seed = 7919 * number + 1};
+    sono_das_problem *p = &d->problem;
+    *p = (sono_das_problem){.transmit_legs = d->transmits,
+                            .receive_legs = d->receivers,
+                            .phase_rad = d->phase_rad,
+                            .trace_of = d->trace_of,
+                            .sample_rate_hz = 1,
+                            .precision = SONO_PRECISION_FLOAT32};
+    p->reciprocal = chance(d, 0.3);
+    p->per_transmit = !p->reciprocal && chance(d, 0.2);
+    p->n_receivers = up_to(d, p->reciprocal ? 19 : MAX_LEGS);
+    p->n_transmits = p->reciprocal ? p->n_receivers : up_to(d, chance(d, 0.7) ? 3 : 11);
+    p->n_samples = up_to(d, chance(d, 0.2) ? 9 : 200);
+    p->radians_per_sample = uniform(d, 0, 25);
+    p->interpolation = chance(d, 0.4) ? SONO_CUBIC : SONO_LINEAR;
+    p->group_transmits = chance(d, 0.2) ? up_to(d, p->n_transmits) : p->n_transmits;
+    bool batches = p->group_transmits == p->n_transmits && chance(d, 0.5);
+    d->n_frames = batches ? up_to(d, p->n_transmits * p->n_receivers < 40 ? 80 : 12) : 1;
+    p->max_frames = d->n_frames + up_to(d, 9) - 1;
+    p->grid = draw_grid(d);
+    draw_legs(d);
+}
+
+static size_t count_images(const sono_das_problem *p)
+{
+    return p->per_transmit ? p->n_transmits : 1;
+}
+
+static size_t frame_floats(const sono_das_problem *p) { return 2 * p->n_traces * p->n_samples; }
+
+static void run_groups(float *out, const float *in, size_t n_frames, const sono_das_problem *p,
+                       const sono_das_variant *v, void *plan)
+{
+    bool adds = p->group_transmits < p->n_transmits && !p->per_transmit;
+    memset(out, adds ? 0 : 0xFF,
+           2 * n_frames * count_images(p) * sono_grid_size(&p->grid) * sizeof *out);
+    sono_das_call call = {.out = out, .in = in, .n_frames = n_frames};
+    for (; call.first_transmit < p->n_transmits; call.first_transmit += call.n_transmits) {
+        call.n_transmits = SONO_MIN(p->group_transmits, p->n_transmits - call.first_transmit);
+        MUST(v->run(plan, &call, &err));
+    }
+}
+
+/* Returns whether any echo reached the values that were checked. */
+static bool check_images(const float *out, const float *in, draw *d, size_t number)
+{
+    const sono_das_problem *p = &d->problem;
+    size_t n_pixels = sono_grid_size(&p->grid), n = d->n_frames * count_images(p) * n_pixels;
+    for (size_t i = 0; i < 2 * n; i++)
+        if (!isfinite(out[i]))
+            test_fail("problem %zu: value %zu is %g", number, i, out[i]);
+    double error = 0, power = 0;
+    for (size_t i = 0; i < N_CHECKED; i++) {
+        size_t at = i ? up_to(d, n) - 1 : 0, image = at / n_pixels;
+        double want[2];
+        sono_das_ref(want, p, in + image / count_images(p) * frame_floats(p), SONO_C64,
+                     at % n_pixels, image % count_images(p), p->n_transmits / count_images(p));
+        error += pow(out[2 * at] - want[0], 2) + pow(out[2 * at + 1] - want[1], 2);
+        power += pow(want[0], 2) + pow(want[1], 2);
+    }
+    /* An image that only grazes the record is held to the error allowed on one whole sample. */
+    if (!(error < 1e-7 * fmax(power, 1)))
+        test_fail("problem %zu: %.1f dB, over -70", number, 10 * log10(error / power));
+    return power > 1;
+}
+
+static void test_variant(void **state)
+{
+    const sono_das_variant *v = *state;
+    const sono_target *target = test_target(v->unit);
+    size_t n_with_echoes = 0;
+    for (size_t number = 0; number < N_PROBLEMS; number++) {
+        draw d;
+        draw_problem(&d, number);
+        const sono_das_problem *p = &d.problem;
+        size_t n_in = d.n_frames * frame_floats(p);
+        float *in = test_array(n_in, sizeof *in);
+        float *out =
+            test_array(d.n_frames * count_images(p) * sono_grid_size(&p->grid), 2 * sizeof *out);
+        void *plan = NULL;
+        MUST(v->create(&plan, p, target, &err));
+        /* A batch of NaN, of another size, must leave nothing behind. */
+        memset(in, 0xFF, n_in * sizeof *in);
+        run_groups(out, in, up_to(&d, d.n_frames), p, v, plan);
+        for (size_t i = 0; i < n_in; i++)
+            in[i] = (float)test_random(&d.seed);
+        run_groups(out, in, d.n_frames, p, v, plan);
+        n_with_echoes += check_images(out, in, &d, number);
+        v->destroy(plan);
+        free(in);
+        free(out);
+    }
+    assert_true(n_with_echoes > N_PROBLEMS / 2);
+}
+
+static void test_a_huge_grid_needs_little_memory(void **state)
+{
+    (void)state;
+    draw d;
+    draw_problem(&d, 0);
+    d.problem.grid = (sono_grid){{-999, 999, 4096}, {0, 0, 1}, {1, 1999, 4096}};
+    const sono_target *target = test_target(SONO_UNIT_PORTABLE);
+    const size_t room_bytes = 20000000;
+    const sono_das_variant *v = sono_das_select(&d.problem, target, room_bytes);
+    assert_in_range(v->bytes(&d.problem, target), 1, room_bytes);
+}
+
+int main(void)
+{
+    struct CMUnitTest tests[32] = {cmocka_unit_test(test_a_huge_grid_needs_little_memory)};
+    size_t n = 1;
+    for (const sono_das_variant *const *v = sono_das_variants; *v && n < SONO_COUNT(tests); v++)
+        if ((*v)->unit != SONO_UNIT_CUDA)
+            tests[n++] = (struct CMUnitTest){(*v)->name, test_variant, NULL, NULL, (void *)*v};
+    return _cmocka_run_group_tests("das_cpu", tests, n, NULL, NULL);
+}
