@@ -92,21 +92,32 @@ static void load_row(float *row, const char *trace, const sono_demodulation *d, 
     fill(row + end, (float)sono_dtype_load(trace, d->dtype, d->n_samples - 1), n - end);
 }
 
-/* sums[i] += the sum over q of taps[q * stride] * row[i + q], for i below n, in whole strips. */
-static void filter_row(planes *sums, const float *row, const float (*taps)[2], size_t stride,
-                       size_t n_taps, size_t n)
+/* GCC would fold the load into each multiply-add that uses it, and most cross a cache line. */
+static inline vector load_once(const float *at)
+{
+    vector x = *(const vector *)at;
+#ifdef __AVX2__
+    __asm__("" : "+v"(x));
+#endif
+    return x;
+}
+
+/* sums[i] = before[i] + the sum over q of taps[q * stride] * row[i + q], in whole strips. */
+static void filter_row(planes *sums, const planes *before, const float *row, const float (*taps)[2],
+                       size_t stride, size_t n_taps, size_t n)
 {
     for (size_t i = 0; i < n; i += STRIP) {
         vector real[STRIP_VECTORS] = {0}, imaginary[STRIP_VECTORS] = {0};
         for (size_t q = 0; q < n_taps; q++)
             for (size_t v = 0; v < STRIP_VECTORS; v++) {
-                vector x = ((const vector *)(row + i + q))[v];
+                vector x = load_once(row + i + q + v * LANES);
                 real[v] += taps[q * stride][0] * x;
                 imaginary[v] += taps[q * stride][1] * x;
             }
         for (size_t v = 0; v < STRIP_VECTORS; v++) {
-            ((vector *)(sums->real + i))[v] += real[v];
-            ((vector *)(sums->imaginary + i))[v] += imaginary[v];
+            ((vector *)(sums->real + i))[v] = ((const vector *)(before->real + i))[v] + real[v];
+            ((vector *)(sums->imaginary + i))[v] =
+                ((const vector *)(before->imaginary + i))[v] + imaginary[v];
         }
     }
 }
@@ -115,16 +126,15 @@ static void filter_row(planes *sums, const float *row, const float (*taps)[2], s
 static void filter_span(planes *sums, const plan *p, const char *trace, size_t first, size_t n)
 {
     const sono_iq_filter *f = &p->d->filter;
+    static const _Alignas(64) planes zeros;
     _Alignas(64) float row[SPAN + ROW_TAPS];
     n = sono_round_up(n, STRIP);
-    fill(sums->real, 0, n);
-    fill(sums->imaginary, 0, n);
     ptrdiff_t start = (ptrdiff_t)(first * f->decimation) - (ptrdiff_t)(f->n_taps / 2);
     for (size_t phase = 0; phase < f->decimation; phase++)
         for (size_t k = phase; k < f->n_taps; k += ROW_TAPS * f->decimation) {
             size_t n_taps = SONO_MIN(sono_ceil_div(f->n_taps - k, f->decimation), (size_t)ROW_TAPS);
             load_row(row, trace, p->d, start + (ptrdiff_t)k, n + n_taps - 1);
-            filter_row(sums, row, p->taps + k, f->decimation, n_taps, n);
+            filter_row(sums, k == 0 ? &zeros : sums, row, p->taps + k, f->decimation, n_taps, n);
         }
 }
 
