@@ -3,7 +3,6 @@ project(sonopipe VERSION 0.1.0 LANGUAGES C)
 
 option(SONO_CUDA "Build the GPU paths if nvcc is found" ON)
 option(SONO_WERROR "Treat warnings as errors" OFF)
-option(SONO_TESTS "Build the C tests" ON)
 set(SONO_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 set(SONO_GPU_CODE "75;80;90a;100;120" CACHE STRING "GPU architectures to carry machine code for")
 set(SONO_GPU_PTX "80" CACHE STRING "Architectures to carry PTX for, which later cards compile")
@@ -68,10 +67,8 @@ if(SONO_HAVE_CUDA)
 endif()
 
 sono_sources(io_sources formats stages/io)
-if(io_sources)
 add_library(sono_io STATIC ${io_sources})
 target_compile_definitions(sono_io PRIVATE SONO_FONT="${SONO_FONT}")
 target_link_libraries(sono_io PUBLIC sono_core PkgConfig::IO)
-endif()
 
 include(cmake/programs.cmake)

@@ -189,12 +189,17 @@ sono_status sono_lanes_enter(sono_lanes *lanes, size_t group, sono_event after, 
     return sono_event_record(at->begin[lanes->n_submitted % N_JOBS], at->stream, err);
 }
 
+sono_status sono_lanes_gather(sono_lanes *lanes, size_t group, sono_error *err)
+{
+    const lane *at = &lanes->lanes[group];
+    return group > 0 ? sono_stream_wait(at->stream, at[-1].link, err) : SONO_OK;
+}
+
 sono_status sono_lanes_leave(sono_lanes *lanes, size_t group, sono_event ready, sono_error *err)
 {
     const lane *at = &lanes->lanes[group];
     SONO_TRY(sono_event_record(at->end[lanes->n_submitted % N_JOBS], at->stream, err));
-    if (group > 0)
-        SONO_TRY(sono_stream_wait(at->stream, at[-1].link, err));
+    SONO_TRY(sono_lanes_gather(lanes, group, err));
     if (lanes->n_lanes > 1)
         SONO_TRY(sono_event_record(at->link, at->stream, err));
     return ready ? sono_event_record(ready, at->stream, err) : SONO_OK;

@@ -25,6 +25,9 @@ sono_status sono_lanes_fork(sono_lanes *lanes, sono_error *err);
 sono_status sono_lanes_enter(sono_lanes *lanes, size_t group, sono_event after, sono_error *err);
 sono_status sono_lanes_leave(sono_lanes *lanes, size_t group, sono_event ready, sono_error *err);
 
+/* What is queued next on this group's stream follows all the groups before it. */
+sono_status sono_lanes_gather(sono_lanes *lanes, size_t group, sono_error *err);
+
 /* Takes over the holds on both parcels. `whole` is false if the work was cut short. */
 void sono_lanes_submit(sono_lanes *lanes, sono_parcel *in, sono_parcel *out, bool whole);
 

@@ -24,9 +24,28 @@ typedef struct {
 typedef struct {
     sono_frames in, out; /* the start of the frames, whatever the group; a sink has no out */
     size_t first_transmit, n_transmits;
+    const sono_target *target;
     sono_stream stream; /* on a GPU, all work is queued here */
     size_t n_dropped;   /* set by a sink: the last frames, which it let go or did not get to */
 } sono_work;
+
+/* The values that a call covers lie in one run, which starts this far into `frames`... */
+static inline size_t sono_work_first(const sono_work *work, const sono_frames *frames)
+{
+    return work->first_transmit * sono_format_transmit_size(frames->format);
+}
+
+static inline void *sono_work_data(const sono_work *work, const sono_frames *frames)
+{
+    return (char *)frames->data +
+           sono_work_first(work, frames) * sono_dtype_bytes(frames->format->dtype);
+}
+
+/* ...and is this long, in the input. */
+static inline size_t sono_work_size(const sono_work *work)
+{
+    return work->in.n_frames * work->n_transmits * sono_format_transmit_size(work->in.format);
+}
 
 /* What the planner settled. */
 typedef struct {
@@ -91,6 +110,9 @@ typedef struct sono_stage_class {
 
     /* Filters and sinks. Allocates nothing. */
     sono_status (*process)(sono_stage *stage, void *state, sono_work *work, sono_error *err);
+
+    /* After each frame or batch that came whole. On a GPU it follows every group. */
+    sono_status (*end)(void *state, const sono_work *work, sono_error *err);
 
     /* A source sends frames until it has no more or sono_stage_take gives NULL... */
     sono_status (*produce)(sono_stage *stage, void *state, sono_error *err);

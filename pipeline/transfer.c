@@ -25,14 +25,13 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
 static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
 {
     const sono_frames *in = &work->in, *out = &work->out;
-    size_t transmit_bytes = sono_format_bytes(in->format) / in->format->n_transmits;
-    size_t at = work->first_transmit * transmit_bytes;
     (void)stage, (void)state;
     if (in->levels)
         SONO_TRY(sono_gpu_copy(out->levels, in->levels, in->n_frames * sizeof *in->levels,
                                work->stream, err));
-    return sono_gpu_copy((char *)out->data + at, (char *)in->data + at,
-                         in->n_frames * work->n_transmits * transmit_bytes, work->stream, err);
+    return sono_gpu_copy(sono_work_data(work, out), sono_work_data(work, in),
+                         sono_work_size(work) * sono_dtype_bytes(in->format->dtype), work->stream,
+                         err);
 }
 
 #define TRANSFER                                                                                   \

@@ -16,12 +16,21 @@ static sono_status begin(sono_stage *s, sono_work *work, sono_error *err)
     return sono_lanes_fork(s->lanes, err);
 }
 
+static bool is_last_group(const sono_work *work)
+{
+    return work->first_transmit + work->n_transmits == work->in.format->n_transmits;
+}
+
 static sono_status process(sono_stage *s, sono_work *work, sono_error *err)
 {
     sono_range_push(s->name);
     sono_status status = s->type->process(s, s->state, work, err);
     sono_range_pop();
-    return status;
+    if (status != SONO_OK || !s->type->end || !is_last_group(work))
+        return status;
+    if (s->on_gpu)
+        SONO_TRY(sono_lanes_gather(s->lanes, sono_stage_n_groups(s) - 1, err));
+    return s->type->end(s->state, work, err);
 }
 
 static sono_status process_on_gpu(sono_stage *s, sono_work *work, size_t group, sono_event after,
@@ -42,8 +51,7 @@ static sono_status process_on_host(sono_stage *s, sono_work *work, const sono_pa
     sono_status status = process(s, work, err);
     sono_stage_count_busy(s, begin_s, work->in.stamps[0].sequence);
     /* A frame has arrived when a sink is handed it, or when a last filter is done with it. */
-    if (!s->outlet.edges &&
-        work->first_transmit + work->n_transmits == work->in.format->n_transmits) {
+    if (!s->outlet.edges && is_last_group(work)) {
         double arrival_s = s->type->role == SONO_SINK ? begin_s : sono_now_s();
         sono_metrics_add_latency(&s->metrics, arrival_s - in->whole_s, work->in.n_frames);
     }
@@ -61,7 +69,8 @@ static sono_frames last_frame_of(sono_frames frames)
 
 static sono_work make_work(const sono_stage *s, const sono_parcel *in, sono_parcel *out)
 {
-    sono_work work = {.in = s->newest_only ? last_frame_of(in->frames) : in->frames};
+    sono_work work = {.in = s->newest_only ? last_frame_of(in->frames) : in->frames,
+                      .target = s->plan.target};
     if (out) {
         out->frames.n_frames = work.in.n_frames;
         memcpy(out->frames.stamps, work.in.stamps, work.in.n_frames * sizeof(sono_stamp));

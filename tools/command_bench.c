@@ -16,24 +16,20 @@ cJSON *bench_add_row(cJSON *results, const char *name, const sono_target *target
     return row;
 }
 
-static double number(const cJSON *row, const char *key)
-{
-    return cJSON_GetNumberValue(sono_json_get(row, key));
-}
-
 static void print_kernel_row(const cJSON *row)
 {
     printf("%-18s %-22s %10.3f ms %9.2f Gsums/s %6.1f dB",
            cJSON_GetStringValue(sono_json_get(row, "workload")),
-           cJSON_GetStringValue(sono_json_get(row, "variant")), number(row, "kernel_ms"),
-           1e-9 * number(row, "sums_per_s"), number(row, "error_db"));
-    if (number(row, "needed_share") < 0.995)
-        printf("  %.0f%% of the sums needed", 100 * number(row, "needed_share"));
-    if (!isnan(number(row, "baseline_ms")))
+           cJSON_GetStringValue(sono_json_get(row, "variant")), json_number(row, "kernel_ms"),
+           1e-9 * json_number(row, "sums_per_s"), json_number(row, "error_db"));
+    if (json_number(row, "needed_share") < 0.995)
+        printf("  %.0f%% of the sums needed", 100 * json_number(row, "needed_share"));
+    if (!isnan(json_number(row, "baseline_ms")))
         printf("  %.1fx the baseline's %.0f ms",
-               number(row, "baseline_ms") / number(row, "kernel_ms"), number(row, "baseline_ms"));
-    if (!isnan(number(row, "demodulate_ms")))
-        printf("  of which demodulation %.3f ms", number(row, "demodulate_ms"));
+               json_number(row, "baseline_ms") / json_number(row, "kernel_ms"),
+               json_number(row, "baseline_ms"));
+    if (!isnan(json_number(row, "demodulate_ms")))
+        printf("  of which demodulation %.3f ms", json_number(row, "demodulate_ms"));
     printf("%s\n", cJSON_IsTrue(sono_json_get(row, "fused")) ? "  demodulation fused" : "");
 }
 

@@ -18,6 +18,12 @@ int command_bench(const arguments *args);
 /* Prints the error and returns exit_status. */
 int complain(const sono_error *err, int exit_status);
 
+/* NAN if there is none. */
+static inline double json_number(const cJSON *object, const char *key)
+{
+    return cJSON_GetNumberValue(sono_json_get(object, key));
+}
+
 /* Prints and deletes json, which may be NULL from a failed allocation. */
 sono_status print_json(FILE *to, cJSON *json, sono_error *err);
 

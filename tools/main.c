@@ -15,6 +15,14 @@ typedef struct {
 #define RUN_FLAGS "set device threads frames overwrite report trace"
 
 static const command commands[] = {
+    {"run", "CONFIG", 1, 1, command_run, RUN_FLAGS, "run a graph"},
+    {"replay", "FILE", 1, 1, command_replay, "output print-config " RUN_FLAGS,
+     "image a file with the default graph"},
+    {"info", "FILE", 1, 1, command_info, "variable json",
+     "what a file holds, and each term of its time zero"},
+    {"check", "CONFIG", 1, 1, command_check, "set device threads frames overwrite",
+     "validate a graph; print its plan and its memory"},
+    {"stages", "[TYPE]", 0, 1, command_stages, "schema", "the stage types and their keys"},
     {"bench", "[WORKLOAD | CONFIG]...", 0, SIZE_MAX, command_bench,
      "device threads json all variant group rf dump",
      "check and time the kernels or a whole graph"},

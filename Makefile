@@ -1,0 +1,56 @@
+# make demo    install what is missing, build, and draw demo.png
+# make test    the same, and run the tests
+# make build   only build: build/sonopipe
+#
+# CMAKE_FLAGS=-DSONO_CUDA=OFF builds without CUDA; docs/development.md has the other switches.
+BUILD ?= build
+CMAKE_FLAGS ?=
+PYTHON = .venv/bin/python
+
+run_tests = (for program in $(1)/c-tests/*; do $$program || exit; done) && \
+    SONOPIPE=$(1)/sonopipe $(PYTHON) -m pytest -q $(PYTEST_FLAGS)
+
+.PHONY: demo test build lint sanitize clean
+.NOTPARALLEL:
+
+demo:
+	tools/setup.sh build
+	$(MAKE) build
+	$(BUILD)/sonopipe run configs/demo.json --overwrite --set 'png.path=../demo.png'
+	@echo "Open demo.png"
+
+build:
+	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
+	cmake --build $(BUILD)
+
+test: .venv/ready
+	$(MAKE) demo
+	cmake --build $(BUILD) --target tests
+	$(call run_tests,$(BUILD)) -rs
+
+.venv/ready: requirements-dev.txt
+	tools/setup.sh build test
+	python3 -m venv .venv
+	$(PYTHON) -m pip install -q -r requirements-dev.txt
+	touch $@
+
+# The tests again, without CUDA, under ASan with UBSan and under TSan.
+sanitize: .venv/ready
+	for kind in address,undefined thread; do \
+	    cmake -S . -B build-$$kind -G Ninja -DSONO_CUDA=OFF -DSONO_SANITIZE=$$kind $(CMAKE_FLAGS) && \
+	    cmake --build build-$$kind --target all tests && \
+	    $(call run_tests,build-$$kind) -m 'not unsanitized' || exit; \
+	done
+
+lint: .venv/ready
+	tools/setup.sh lint
+	$(MAKE) build
+	git ls-files '*.c' '*.h' '*.cu' '*.cuh' | xargs clang-format --dry-run -Werror
+	git ls-files '*.c' | xargs -P $$(nproc) -n 4 clang-tidy --quiet -p $(BUILD) 2>&1 | \
+	    awk '!/warnings? generated/ { print; failed = 1 } END { exit failed }'
+	$(PYTHON) -m ruff check .
+	$(PYTHON) -m ruff format --check .
+	git ls-files '*.py' ':!tests' | xargs $(PYTHON) -m mypy
+
+clean:
+	rm -rf build build-* demo.png

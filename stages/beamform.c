@@ -1,0 +1,254 @@
+/* beamform: delay and sum over receivers. Fused with accumulate, it sums over transmits too. */
+#include "kernels/pixels.h"
+#include "kernels/problems.h"
+#include "model/keys.h"
+#include "stages/coverage.h"
+#include "stages/fusion.h"
+#include "stages/list.h"
+
+typedef struct {
+    const cJSON *grid;
+    double f_number;
+    int window, transmit_weights, interpolation, precision;
+
+    const sono_format *in;
+    sono_das_problem problem;
+    bool may_fold;
+    const sono_das_variant *variant;
+    void *plan;
+
+    /* Kernels take and give complex64; anything else goes through these. */
+    sono_space space;
+    size_t samples_bytes, images_bytes;
+    void *samples, *images;
+} beamform;
+
+/* In the order of the enums that they stand for. */
+static const char *const windows[] = {"rect", "hann", "tukey", NULL};
+static const char *const interpolations[] = {"linear", "cubic", NULL};
+static const char *const precisions[] = {"auto", "float32", NULL};
+static const char *const weightings[] = {"auto", "none", NULL};
+
+static const sono_option options[] = {
+    {SONO_OPTION(beamform, grid), .json_types = "object", .members = sono_grid_options,
+     .help = "the pixels; default the whole record, at half a wavelength or finer"},
+    {SONO_OPTION(beamform, f_number), .max = 1000,
+     .help = "depth over the width of the aperture that a pixel uses; 0 = the whole aperture"},
+    {SONO_OPTION(beamform, window), .choices = windows, .help = "across that aperture"},
+    {SONO_OPTION(beamform, transmit_weights), .choices = weightings,
+     .help = "auto: a plane wave weighs 0 where it did not go, and a single element sends with "
+             "the f_number and window that it receives with"},
+    {SONO_OPTION(beamform, interpolation), .choices = interpolations, .help = "between samples"},
+    {SONO_OPTION(beamform, precision), .choices = precisions,
+     .help =
+         "auto allows half precision, with errors under -55 dB; float32 keeps them under -70 dB"},
+    {0},
+};
+
+static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
+                             sono_format *out, sono_error *err)
+{
+    beamform *b = state;
+    SONO_TRY(
+        sono_stage_need_kind(stage, SONO_CHANNELS, "feed it from a source or demodulate", err));
+    if (in->quantity != SONO_SIGNAL)
+        return sono_stage_refuse_input(stage, "an envelope has no phase; take it after beamform",
+                                       err);
+    SONO_TRY(sono_acquisition_need_geometry(in->acquisition, err));
+    sono_grid grid;
+    SONO_TRY(b->grid ? sono_grid_parse(&grid, b->grid, err) : sono_default_grid(&grid, in, err));
+    sono_aperture aperture = {b->f_number, (sono_window)b->window, b->transmit_weights == 0};
+    sono_das_problem *p = &b->problem;
+    SONO_TRY(sono_das_problem_create(p, in, &grid, &aperture, err));
+    SONO_TRY(sono_check_coverage(p, in, err));
+    p->interpolation = (sono_interpolation)b->interpolation;
+    p->precision = (sono_precision)b->precision;
+    b->may_fold = p->reciprocal;
+    p->reciprocal = false;
+    p->per_transmit = true;
+    b->in = in;
+
+    double step_m = fabs(sono_axis_step(&grid.z)),
+           wavelength_m = sono_wavelength_m(in->acquisition);
+    if (step_m > wavelength_m)
+        sono_stage_warn(stage,
+                        "grid: its depth step of %.3g mm exceeds the wavelength of %.3g mm, so a "
+                        "point can fall between its rows",
+                        1e3 * step_m, 1e3 * wavelength_m);
+    sono_stage_note(stage, "x %.4g to %.4g mm, z %.4g to %.4g mm", 1e3 * grid.x.first_m,
+                    1e3 * grid.x.last_m, 1e3 * grid.z.first_m, 1e3 * grid.z.last_m);
+    *out = (sono_format){.kind = SONO_TRANSMIT_IMAGES,
+                         .dtype = sono_dtype_is_complex(in->dtype) ? SONO_C64 : SONO_F32,
+                         .n_transmits = p->n_transmits,
+                         .grid = grid};
+    return SONO_OK;
+}
+
+static bool absorb_next(void *state, const sono_stage_class *other, const void *other_state)
+{
+    beamform *b = state;
+    if (other != &sono_stage_accumulate || !sono_accumulate_is_coherent(other_state))
+        return false;
+    b->problem.per_transmit = false;
+    b->problem.reciprocal = b->may_fold;
+    return true;
+}
+
+static void follow_plan(beamform *b, const sono_plan *plan)
+{
+    sono_das_problem *p = &b->problem;
+    p->max_frames = plan->batch_frames;
+    p->group_transmits =
+        plan->group_transmits < b->in->n_transmits ? plan->group_transmits : p->n_transmits;
+    p->deterministic = plan->deterministic;
+}
+
+/* Only if the kernel that is fastest on IQ also takes RF, and has room to spare. */
+static bool absorb_previous(sono_stage *stage, void *state, const sono_stage_class *other,
+                            const void *other_state)
+{
+    beamform *b = state;
+    const sono_target *target = sono_stage_plan(stage)->target;
+    if (other != &sono_stage_demodulate || !sono_demodulate_problem(other_state))
+        return false;
+    follow_plan(b, sono_stage_plan(stage));
+    const sono_das_variant *best = sono_das_select(&b->problem, target, SIZE_MAX);
+    b->problem.demodulation = sono_demodulate_problem(other_state);
+    if (best->declines(&b->problem, target) ||
+        best->bytes(&b->problem, target) > sono_target_free_bytes(target) / 4)
+        b->problem.demodulation = NULL;
+    return b->problem.demodulation;
+}
+
+static void explain_choice(sono_stage *stage, const beamform *b, const sono_target *target)
+{
+    sono_stage_note(stage, "kernel %s, which suits %s", b->variant->name, b->variant->suits);
+    for (const sono_das_variant *const *v = sono_das_variants; *v != b->variant; v++) {
+        if (!sono_target_runs(target, (*v)->unit))
+            continue;
+        const char *reason = (*v)->declines(&b->problem, target);
+        sono_stage_note(stage, "  not %s: %s", (*v)->name,
+                        reason ? reason : "too little memory for its tables");
+    }
+    if (b->problem.reciprocal)
+        sono_stage_note(stage,
+                        "pairs (i, j) and (j, i) share delay and weight, so they may be folded");
+}
+
+static size_t image_size(const sono_das_problem *p)
+{
+    return sono_grid_size(&p->grid) * (p->per_transmit ? p->n_transmits : 1);
+}
+
+static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
+{
+    beamform *b = state;
+    const sono_plan *plan = sono_stage_plan(stage);
+    size_t batch_bytes = plan->batch_frames * sono_dtype_bytes(SONO_C64);
+    (void)err;
+    follow_plan(b, plan);
+    b->space = sono_target_space(plan->target);
+    b->samples_bytes = b->in->dtype == SONO_C64 ? 0 : batch_bytes * sono_format_size(b->in);
+    b->images_bytes =
+        sono_dtype_is_complex(b->in->dtype) ? 0 : batch_bytes * image_size(&b->problem);
+    b->variant = sono_das_select(&b->problem, plan->target, plan->room_bytes);
+    sono_stage_declare_memory(stage, b->space,
+                              b->samples_bytes + b->images_bytes +
+                                  b->variant->bytes(&b->problem, plan->target));
+    explain_choice(stage, b, plan->target);
+    return SONO_OK;
+}
+
+static sono_status start(sono_stage *stage, void *state, sono_error *err)
+{
+    beamform *b = state;
+    if (b->samples_bytes)
+        SONO_TRY(sono_memory_create(&b->samples, b->space, b->samples_bytes, err));
+    if (b->images_bytes)
+        SONO_TRY(sono_memory_create(&b->images, b->space, b->images_bytes, err));
+    return b->variant->create(&b->plan, &b->problem, sono_stage_plan(stage)->target, err);
+}
+
+static float *complex_images(const beamform *b, const sono_work *work)
+{
+    return b->images ? b->images : work->out.data;
+}
+
+/* Groups add their shares to the image. */
+static sono_status begin(void *state, const sono_work *work, sono_error *err)
+{
+    const beamform *b = state;
+    const sono_das_problem *p = &b->problem;
+    if (p->per_transmit || p->group_transmits == p->n_transmits)
+        return SONO_OK;
+    return sono_target_clear(work->target, complex_images(b, work),
+                             image_size(p) * sono_dtype_bytes(SONO_C64), work->stream, err);
+}
+
+/* The real parts of n values from `first` on, if the input is real. */
+static sono_status give_real(const beamform *b, const sono_work *work, size_t first, size_t n,
+                             sono_error *err)
+{
+    if (!b->images)
+        return SONO_OK;
+    return sono_real_part((float *)work->out.data + first, (float *)b->images + 2 * first,
+                          work->in.n_frames * n, work->target, work->stream, err);
+}
+
+static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
+{
+    const beamform *b = state;
+    const sono_das_problem *p = &b->problem;
+    (void)stage;
+    if (b->samples)
+        SONO_TRY(sono_to_complex((float *)b->samples + 2 * sono_work_first(work, &work->in),
+                                 sono_work_data(work, &work->in), b->in->dtype,
+                                 sono_work_size(work), work->target, work->stream, err));
+    /* With a list of pairs, a frame comes whole and its rows are not its transmits. */
+    sono_das_call call = {.out = complex_images(b, work),
+                          .in = b->samples ? b->samples : work->in.data,
+                          .n_frames = work->in.n_frames,
+                          .first_transmit = work->first_transmit,
+                          .n_transmits = p->group_transmits < p->n_transmits ? work->n_transmits
+                                                                             : p->n_transmits,
+                          .stream = work->stream};
+    SONO_TRY(b->variant->run(b->plan, &call, err));
+    size_t n_pixels = sono_grid_size(&p->grid);
+    return p->per_transmit ? give_real(b, work, call.first_transmit * n_pixels,
+                                       call.n_transmits * n_pixels, err)
+                           : SONO_OK;
+}
+
+static sono_status end(void *state, const sono_work *work, sono_error *err)
+{
+    const beamform *b = state;
+    return b->problem.per_transmit ? SONO_OK : give_real(b, work, 0, image_size(&b->problem), err);
+}
+
+static void release(void *state)
+{
+    beamform *b = state;
+    if (b->variant)
+        b->variant->destroy(b->plan);
+    sono_memory_destroy(b->samples, b->space);
+    sono_memory_destroy(b->images, b->space);
+    sono_das_problem_destroy(&b->problem);
+}
+
+const sono_stage_class sono_stage_beamform = {
+    .name = "beamform",
+    .help = "Delay and sum over receivers, RF or IQ: an image for each transmit",
+    .state_bytes = sizeof(beamform),
+    .options = options,
+    .placement = SONO_ON_TARGET,
+    .takes_groups = true,
+    .configure = configure,
+    .absorb_next = absorb_next,
+    .absorb_previous = absorb_previous,
+    .prepare = prepare,
+    .start = start,
+    .begin = begin,
+    .process = process,
+    .end = end,
+    .release = release,
+};

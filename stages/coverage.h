@@ -1,0 +1,22 @@
+/* Where a record's echoes come from. */
+#ifndef SONO_STAGES_COVERAGE_H
+#define SONO_STAGES_COVERAGE_H
+
+#include "kernels/das.h"
+#include "model/format.h"
+
+/* NAN if the acquisition states no frequency. */
+double sono_wavelength_m(const sono_acquisition *a);
+
+/* Whether the elements are close enough together to look sideways. */
+bool sono_is_phased_array(const sono_acquisition *a);
+
+/* A grid over the whole record, at half a wavelength or finer: under the probe, or out to 45
+ * degrees for a phased array. */
+sono_status sono_default_grid(sono_grid *out, const sono_format *channels, sono_error *err);
+
+/* Refuses a grid on which every pixel would be zero whatever the samples are. */
+sono_status sono_check_coverage(const sono_das_problem *problem, const sono_format *channels,
+                                sono_error *err);
+
+#endif

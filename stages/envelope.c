@@ -1,0 +1,31 @@
+/* envelope: magnitude. */
+#include "kernels/pixels.h"
+#include "stages/list.h"
+#include "stages/magnitude.h"
+
+static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
+                             sono_format *out, sono_error *err)
+{
+    (void)state;
+    SONO_TRY(sono_need_envelope(stage, in, err));
+    if (in->quantity == SONO_MAGNITUDE)
+        sono_stage_bypass(stage);
+    out->dtype = SONO_F32;
+    out->quantity = SONO_MAGNITUDE;
+    return SONO_OK;
+}
+
+static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
+{
+    (void)stage, (void)state;
+    return sono_magnitude(work->out.data, work->in.data, SONO_C64, sono_work_size(work),
+                          work->target, work->stream, err);
+}
+
+const sono_stage_class sono_stage_envelope = {
+    .name = "envelope",
+    .help = "Magnitude, in the input's units",
+    .placement = SONO_ON_TARGET,
+    .configure = configure,
+    .process = process,
+};

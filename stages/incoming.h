@@ -1,0 +1,41 @@
+/* Frames that another program hands us, with their axes in its own order. */
+#ifndef SONO_STAGES_INCOMING_H
+#define SONO_STAGES_INCOMING_H
+
+#include "pipeline/stage.h"
+
+/* The keys that describe them, for a stage whose state has `int dtype` and `const cJSON *shape,
+ * *axes`. */
+#define SONO_DTYPE_OPTION(owner)                                                                   \
+    SONO_OPTION(owner, dtype), .def = -1, .choices = sono_dtype_names, .help = "of the samples"
+#define SONO_SHAPE_OPTION(owner)                                                                   \
+    SONO_OPTION(owner, shape), .json_types = "array",                                              \
+                               .help = "of one frame: [transmit, channel, sample], or as in axes"
+#define SONO_AXES_OPTION(owner)                                                                    \
+    SONO_OPTION(owner, axes),                                                                      \
+        .json_types = "array",                                                                     \
+        .help = "names for shape, slowest first: transmit, channel, sample, and iq for I, Q pairs"
+
+typedef struct {
+    sono_format format; /* ours, with no acquisition yet */
+    sono_dtype dtype;   /* theirs */
+    sono_layout layout; /* theirs */
+    bool in_order;      /* their bytes are ours */
+    bool by_transmit;   /* each of their transmits lies in one piece */
+    size_t step[4];     /* theirs, in real numbers, along transmit, channel, sample and iq */
+} sono_incoming;
+
+/* From a config's keys; axes may be NULL, and dtype is an index into sono_dtype_names. */
+sono_status sono_incoming_parse(sono_incoming *out, int dtype, const cJSON *shape,
+                                const cJSON *axes, sono_error *err);
+
+/* The same for a known dtype and shape. */
+sono_status sono_incoming_init(sono_incoming *out, sono_dtype dtype, const sono_layout *layout,
+                               const cJSON *axes, sono_error *err);
+
+/* Copies transmits into our order: fewer than a whole frame only if by_transmit. `from` needs no
+ * alignment. */
+void sono_incoming_copy(const sono_incoming *incoming, void *to, const void *from,
+                        size_t n_transmits, sono_threads *threads);
+
+#endif

@@ -1,0 +1,110 @@
+/* image: frames as PNG pictures. */
+#include <errno.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "formats/picture.h"
+#include "stages/list.h"
+
+typedef struct {
+    const char *path;
+    bool overwrite;
+
+    const sono_format *format;
+    sono_picture *picture;
+    bool numbered, has_written;
+} image;
+
+static const char placeholder[] = "{sequence}";
+
+static const sono_option options[] = {
+    {SONO_OPTION(image, path), .required = true,
+     .help = "the PNG; {sequence} stands for the frame's number, and without it the file shows the "
+             "latest frame"},
+    {SONO_OPTION(image, overwrite), .help = "replace files that exist"},
+    {0},
+};
+
+static sono_status path_for(char out[PATH_MAX], const sono_stage *stage, const image *s,
+                            uint64_t sequence, sono_error *err)
+{
+    char path[PATH_MAX + 1];
+    const char *rest = s->path;
+    size_t at = 0;
+    for (const char *mark; (mark = strstr(rest, placeholder)) && at < PATH_MAX;
+         rest = mark + strlen(placeholder))
+        at += (size_t)snprintf(path + at, sizeof path - at, "%.*s%" PRIu64, (int)(mark - rest),
+                               rest, sequence);
+    if (at < PATH_MAX)
+        snprintf(path + at, sizeof path - at, "%s", rest);
+    return sono_stage_resolve(stage, out, path, err);
+}
+
+static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
+                             sono_format *out, sono_error *err)
+{
+    image *s = state;
+    (void)out;
+    SONO_TRY(sono_stage_need_kind(stage, SONO_IMAGE,
+                                  "put it after beamform, accumulate and log_compress", err));
+    if (in->dtype != SONO_F32)
+        return sono_stage_refuse_input(
+            stage, "a picture needs real values; add log_compress or envelope", err);
+    s->format = in;
+    s->numbered = strstr(s->path, placeholder);
+    char path[PATH_MAX];
+    SONO_TRY(path_for(path, stage, s, 0, err));
+    SONO_TRY(sono_stage_claim(stage, path, err));
+    const char *folder = dirname(path);
+    return access(folder, W_OK | X_OK) == 0 ? SONO_OK : sono_fail_errno(err, errno, "path", folder);
+}
+
+static sono_status start(sono_stage *stage, void *state, sono_error *err)
+{
+    image *s = state;
+    char path[PATH_MAX];
+    s->overwrite |= sono_stage_may_overwrite(stage);
+    SONO_TRY(path_for(path, stage, s, 0, err));
+    if (!s->overwrite && access(path, F_OK) == 0)
+        return sono_refuse(err, "path",
+                           "\"%s\" exists; give \"overwrite\": true or --overwrite to replace it",
+                           path);
+    return sono_picture_create(&s->picture, s->format, err);
+}
+
+static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
+{
+    image *s = state;
+    const sono_frames *in = &work->in;
+    for (size_t f = s->numbered ? 0 : in->n_frames - 1; f < in->n_frames; f++) {
+        char path[PATH_MAX];
+        uint64_t sequence = in->stamps[f].sequence;
+        work->n_dropped = in->n_frames - f;
+        SONO_TRY(path_for(path, stage, s, sequence, err));
+        SONO_TRY(sono_picture_write(s->picture, path,
+                                    s->overwrite || (s->has_written && !s->numbered),
+                                    (float *)in->data + f * sono_format_size(in->format),
+                                    in->levels ? in->levels[f] : 0, sequence, err));
+        s->has_written = true;
+    }
+    work->n_dropped = 0;
+    return SONO_OK;
+}
+
+static void release(void *state) { sono_picture_destroy(&((image *)state)->picture); }
+
+const sono_stage_class sono_stage_image = {
+    .name = "image",
+    .help = "A PNG with true aspect, axes in mm and a colour bar",
+    .state_bytes = sizeof(image),
+    .options = options,
+    .role = SONO_SINK,
+    .writes_files = true,
+    .configure = configure,
+    .start = start,
+    .process = process,
+    .release = release,
+};

@@ -1,0 +1,177 @@
+/* replay: frames from a file. */
+#include <string.h>
+
+#include "base/clock.h"
+#include "formats/reader.h"
+#include "stages/list.h"
+#include "stages/source.h"
+
+typedef struct {
+    const char *path, *variable, *dtype;
+    const cJSON *acquisition, *shape, *axes;
+    size_t header_bytes;
+    int byte_order;
+    double rate_hz;
+    bool loop;
+
+    char resolved[PATH_MAX];
+    sono_read_request request;
+    sono_reader *reader;
+    sono_acquisition *parsed;
+
+    /* The file's own stamps go on rising when it loops. */
+    sono_stamp first, last, lap_offset;
+} replay;
+
+static const char *const byte_orders[] = {"little", "big", NULL};
+
+static const sono_option options[] = {
+    {SONO_OPTION(replay, path), .required = true,
+     .help = "the file; its format is recognised by content"},
+    {SONO_ACQUISITION_OPTION(replay), .help = "gives or overrides what the file says"},
+    {SONO_OPTION(replay, variable), .help = "an array in a MAT or HDF5 file"},
+    {SONO_OPTION(replay, dtype), .help = "of a raw file's samples, by NumPy's name"},
+    {SONO_OPTION(replay, shape), .json_types = "array",
+     .help = "of one frame of a raw file: [transmit, channel, sample], or as in axes"},
+    {SONO_OPTION(replay, axes), .json_types = "array",
+     .help = "their order, slowest first: frame, transmit, channel, sample, and iq for I, Q pairs"},
+    {SONO_OPTION(replay, header_bytes), .max = 1e15, .help = "to skip at the start of a raw file"},
+    {SONO_OPTION(replay, byte_order), .choices = byte_orders, .help = "of a raw file"},
+    {SONO_RATE_OPTION(replay)},
+    {SONO_OPTION(replay, loop), .help = "start again at the end, with sequence numbers going on"},
+    {0},
+};
+
+/* Where there are two ways to say a thing, the user's way removes the file's. */
+static void drop_overridden(cJSON *from_file, const cJSON *given)
+{
+    cJSON *probe = sono_json_get(from_file, "probe");
+    const cJSON *given_probe = sono_json_get(given, "probe");
+    const cJSON *positions = sono_json_get(probe, "positions_m");
+    if (positions && sono_json_get(given_probe, "pitch_m")) {
+        if (!sono_json_get(probe, "n_elements"))
+            cJSON_AddNumberToObject(probe, "n_elements", (double)sono_json_length(positions));
+        cJSON_DeleteItemFromObjectCaseSensitive(probe, "positions_m");
+    }
+    if (sono_json_get(given_probe, "positions_m"))
+        cJSON_DeleteItemFromObjectCaseSensitive(probe, "pitch_m");
+    const cJSON *type = sono_json_get(sono_json_get(given, "transmits"), "type");
+    if (type &&
+        !cJSON_Compare(type, sono_json_get(sono_json_get(from_file, "transmits"), "type"), true))
+        cJSON_DeleteItemFromObjectCaseSensitive(from_file, "transmits");
+}
+
+static sono_status attach_acquisition(replay *r, sono_format *out, sono_error *err)
+{
+    cJSON *json = cJSON_Duplicate(sono_reader_contents(r->reader)->acquisition, true);
+    if (!json)
+        return sono_fail_memory(err);
+    drop_overridden(json, r->acquisition);
+    sono_status status = r->acquisition ? sono_json_merge(json, r->acquisition, err) : SONO_OK;
+    if (status == SONO_OK)
+        status = sono_source_attach(&r->parsed, out, json, err);
+    cJSON_Delete(json);
+    if (status != SONO_OK)
+        sono_error_prefix(err, "\"%s\"", r->resolved);
+    return status;
+}
+
+static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
+                             sono_format *out, sono_error *err)
+{
+    replay *r = state;
+    (void)in;
+    SONO_TRY(sono_stage_resolve(stage, r->resolved, r->path, err));
+    SONO_TRY(sono_stage_claim(stage, r->resolved, err));
+    r->request = (sono_read_request){r->resolved, r->variable,     r->dtype,          r->shape,
+                                     r->axes,     r->header_bytes, r->byte_order == 1};
+    SONO_TRY(sono_reader_create(&r->reader, &r->request, err));
+    const sono_contents *contents = sono_reader_contents(r->reader);
+    *out = contents->format;
+    if (out->kind == SONO_CHANNELS)
+        SONO_TRY(attach_acquisition(r, out, err));
+    else if (r->acquisition)
+        return sono_refuse(err, "acquisition", "\"%s\" holds images, not channel data",
+                           r->resolved);
+    if (*contents->warning)
+        sono_stage_warn(stage, "%s", contents->warning);
+    sono_source_traits traits = {.n_frames =
+                                     r->loop && contents->n_frames ? SIZE_MAX : contents->n_frames,
+                                 .paced = r->rate_hz > 0};
+    sono_stage_describe_source(stage, &traits);
+    sono_stage_declare_memory(stage, SONO_HOST, contents->held_bytes);
+    sono_stage_note(stage, "%s: %s, %zu frame%s", r->resolved, contents->format_name,
+                    contents->n_frames, contents->n_frames == 1 ? "" : "s");
+    return SONO_OK;
+}
+
+static void continue_stamp(replay *r, sono_stamp *stamp, uint64_t n_before, size_t n_frames)
+{
+    if (n_before == 0)
+        r->first = *stamp;
+    if (n_before && n_before % n_frames == 0) {
+        double laps_per_span = n_frames > 1 ? (double)n_frames / (double)(n_frames - 1) : 0;
+        r->lap_offset.sequence += r->last.sequence - r->first.sequence + 1;
+        r->lap_offset.timestamp_s += (r->last.timestamp_s - r->first.timestamp_s) * laps_per_span;
+    }
+    r->last = *stamp;
+    stamp->sequence += r->lap_offset.sequence;
+    stamp->timestamp_s += r->lap_offset.timestamp_s;
+}
+
+/* n_before frames have been played. */
+static sono_status fill(replay *r, sono_frames *frames, uint64_t n_before, sono_threads *threads,
+                        sono_error *err)
+{
+    const sono_contents *contents = sono_reader_contents(r->reader);
+    for (size_t done = 0, n; done < frames->n_frames; done += n) {
+        size_t first = (n_before + done) % contents->n_frames;
+        n = SONO_MIN(frames->n_frames - done, contents->n_frames - first);
+        SONO_TRY(sono_reader_read(
+            r->reader, (char *)frames->data + done * sono_format_bytes(frames->format),
+            frames->stamps + done, frames->levels ? frames->levels + done : NULL, first, n, threads,
+            err));
+    }
+    for (size_t f = 0; f < frames->n_frames; f++)
+        if (contents->has_stamps)
+            continue_stamp(r, &frames->stamps[f], n_before + f, contents->n_frames);
+        else
+            frames->stamps[f] = sono_source_stamp(frames->format, n_before + f);
+    return SONO_OK;
+}
+
+static sono_status produce(sono_stage *stage, void *state, sono_error *err)
+{
+    replay *r = state;
+    sono_timetable timetable = {.rate_hz = r->rate_hz};
+    bool warned = false;
+    for (sono_frames *frames; (frames = sono_timetable_take(&timetable, stage));) {
+        double begin_s = sono_now_s();
+        SONO_TRY(
+            fill(r, frames, timetable.n_taken - frames->n_frames, sono_stage_threads(stage), err));
+        sono_stage_count_busy(stage, begin_s, frames->stamps[0].sequence);
+        sono_status status = sono_source_send_checked(stage, frames, &warned, err);
+        if (status == SONO_ERR_INPUT)
+            sono_error_prefix(err, "path: \"%s\"", r->resolved);
+        SONO_TRY(status);
+    }
+    return SONO_OK;
+}
+
+static void release(void *state)
+{
+    replay *r = state;
+    sono_reader_destroy(&r->reader);
+    sono_acquisition_destroy(&r->parsed);
+}
+
+const sono_stage_class sono_stage_replay = {
+    .name = "replay",
+    .help = "Frames from a file: raw, MAT, HDF5, BRAIN, MUST, or one that save or record wrote",
+    .state_bytes = sizeof(replay),
+    .options = options,
+    .role = SONO_SOURCE,
+    .configure = configure,
+    .produce = produce,
+    .release = release,
+};

@@ -1,0 +1,110 @@
+/* save and record: frames to HDF5, in our own layout or as UFF. */
+#include "base/clock.h"
+#include "formats/writer.h"
+#include "stages/list.h"
+
+typedef struct {
+    const char *path;
+    size_t max_file_bytes;
+    bool overwrite, enabled;
+
+    char resolved[PATH_MAX];
+    sono_write_request request;
+    sono_writer *writer;
+    double next_look_s; /* at the disk */
+} save;
+
+static const sono_option options[] = {
+    {SONO_OPTION(save, path), .required = true, .help = "the file"},
+    {SONO_OPTION(save, max_file_bytes), .min = 1, .max = 1e15,
+     .help = "go on in a new, numbered part beyond this; default no limit"},
+    {SONO_OPTION(save, overwrite), .help = "replace the file if it exists"},
+    {SONO_OPTION(save, enabled), .def = 1, .help = "false writes nothing"},
+    {0},
+};
+
+static sono_status configure(sono_stage *stage, save *s, const sono_format *in,
+                             sono_file_layout layout, sono_error *err)
+{
+    if (!s->enabled) {
+        sono_stage_bypass(stage);
+        return SONO_OK;
+    }
+    SONO_TRY(sono_stage_resolve(stage, s->resolved, s->path, err));
+    SONO_TRY(sono_stage_claim(stage, s->resolved, err));
+    /* A file that exists is refused at the start: it is no fault of the config's. */
+    s->request = (sono_write_request){.path = s->resolved,
+                                      .layout = layout,
+                                      .format = in,
+                                      .config = sono_stage_config(stage),
+                                      .max_file_bytes = s->max_file_bytes,
+                                      .overwrite = true};
+    return sono_writer_check(&s->request, err);
+}
+
+static sono_status configure_save(sono_stage *stage, void *state, const sono_format *in,
+                                  sono_format *out, sono_error *err)
+{
+    (void)out;
+    return configure(stage, state, in, SONO_FILE_SAVED, err);
+}
+
+static sono_status configure_record(sono_stage *stage, void *state, const sono_format *in,
+                                    sono_format *out, sono_error *err)
+{
+    (void)out;
+    SONO_TRY(sono_stage_need_kind(stage, SONO_CHANNELS, "use save for images", err));
+    return configure(stage, state, in, SONO_FILE_UFF, err);
+}
+
+static sono_status start(sono_stage *stage, void *state, sono_error *err)
+{
+    save *s = state;
+    size_t n_frames = sono_stage_plan(stage)->n_frames;
+    s->request.n_frames = n_frames == SIZE_MAX ? 0 : n_frames;
+    s->request.overwrite = s->overwrite || sono_stage_may_overwrite(stage);
+    return sono_writer_create(&s->writer, &s->request, err);
+}
+
+static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
+{
+    const double look_interval_s = 0.25;
+    save *s = state;
+    const sono_frames *in = &work->in;
+    size_t n_committed = 0;
+    sono_status status =
+        sono_writer_append(s->writer, &n_committed, in->data, in->stamps, in->levels, in->n_frames,
+                           sono_stage_threads(stage), err);
+    work->n_dropped = in->n_frames - n_committed;
+    if (sono_now_s() >= s->next_look_s) {
+        sono_stage_set_disk_room(stage, sono_writer_free_bytes(s->writer));
+        s->next_look_s = sono_now_s() + look_interval_s;
+    }
+    return status;
+}
+
+static sono_status finish(sono_stage *stage, void *state, sono_error *err)
+{
+    (void)stage;
+    return sono_writer_finish(((save *)state)->writer, err);
+}
+
+static void release(void *state) { sono_writer_destroy(&((save *)state)->writer); }
+
+#define FILE_SINK                                                                                  \
+    .state_bytes = sizeof(save), .options = options, .role = SONO_SINK, .writes_files = true,      \
+    .start = start, .process = process, .finish = finish, .release = release
+
+const sono_stage_class sono_stage_save = {
+    .name = "save",
+    .help = "Any edge to HDF5",
+    .configure = configure_save,
+    FILE_SINK,
+};
+
+const sono_stage_class sono_stage_record = {
+    .name = "record",
+    .help = "Channel data and its acquisition to UFF",
+    .configure = configure_record,
+    FILE_SINK,
+};

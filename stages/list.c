@@ -1,0 +1,11 @@
+#include "stages/list.h"
+
+static const sono_stage_class *const classes[] = {
+    &sono_stage_simulate,     &sono_stage_push,
+    &sono_stage_upload,       &sono_stage_download,
+    &sono_stage_demodulate,   &sono_stage_beamform,
+    &sono_stage_accumulate,   &sono_stage_envelope,
+    &sono_stage_log_compress, NULL,
+};
+
+const sono_catalog sono_core_catalog = {classes, NULL};

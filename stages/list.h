@@ -1,0 +1,17 @@
+/* Every stage type. */
+#ifndef SONO_STAGES_LIST_H
+#define SONO_STAGES_LIST_H
+
+#include "pipeline/stage.h"
+
+/* In the core library. */
+extern const sono_stage_class sono_stage_simulate, sono_stage_push, sono_stage_demodulate,
+    sono_stage_beamform, sono_stage_accumulate, sono_stage_envelope, sono_stage_log_compress;
+extern const sono_catalog sono_core_catalog;
+
+/* In the I/O library, whose catalog includes the core's. */
+extern const sono_stage_class sono_stage_replay, sono_stage_image, sono_stage_save,
+    sono_stage_record;
+extern const sono_catalog sono_io_catalog;
+
+#endif

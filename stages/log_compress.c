@@ -1,0 +1,104 @@
+/* log_compress: magnitude in decibels below a reference level. */
+#include <string.h>
+
+#include "kernels/pixels.h"
+#include "stages/list.h"
+#include "stages/magnitude.h"
+
+enum { FRAME_MAX, FIRST_FRAME, FIXED };
+static const char *const references[] = {"frame_max", "first_frame", NULL};
+
+typedef struct {
+    double range_db;
+    const cJSON *reference;
+
+    int mode;
+    float fixed_level;
+    sono_space space;
+    void *level; /* in the target's space, unless each frame has its own */
+    bool level_is_set;
+} log_compress;
+
+static const sono_option options[] = {
+    {SONO_OPTION(log_compress, range_db), .def = 60, .min = 1e-3, .max = 400,
+     .help = "the output runs from minus this to 0"},
+    {SONO_OPTION(log_compress, reference), .json_types = "string number",
+     .help = "what 0 dB is: \"frame_max\" (default), \"first_frame\"'s maximum, or a level in the "
+             "input's units"},
+    {0},
+};
+
+static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
+                             sono_format *out, sono_error *err)
+{
+    log_compress *l = state;
+    SONO_TRY(sono_need_envelope(stage, in, err));
+    if (cJSON_IsNumber(l->reference)) {
+        double level;
+        SONO_TRY(sono_json_number(&level, l->reference, 1e-30, 1e38, "reference", err));
+        l->fixed_level = (float)level;
+        l->mode = FIXED;
+    } else if (l->reference) {
+        SONO_TRY(sono_json_choice(&l->mode, l->reference, references, "reference", err));
+    }
+    out->dtype = SONO_F32;
+    out->quantity = SONO_DECIBELS;
+    out->range_db = l->range_db;
+    return SONO_OK;
+}
+
+static sono_status start(sono_stage *stage, void *state, sono_error *err)
+{
+    log_compress *l = state;
+    l->space = sono_target_space(sono_stage_plan(stage)->target);
+    return l->mode == FRAME_MAX ? SONO_OK
+                                : sono_memory_create(&l->level, l->space, sizeof(float), err);
+}
+
+static sono_status set_level(log_compress *l, const sono_work *work, sono_error *err)
+{
+    const sono_format *in = work->in.format;
+    l->level_is_set = true;
+    if (l->mode == FIRST_FRAME)
+        return sono_peaks(l->level, work->in.data, in->dtype, 1, sono_format_size(in), work->target,
+                          work->stream, err);
+    if (l->space == SONO_DEVICE)
+        return sono_gpu_copy(l->level, &l->fixed_level, sizeof(float), work->stream, err);
+    memcpy(l->level, &l->fixed_level, sizeof(float));
+    return SONO_OK;
+}
+
+static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
+{
+    log_compress *l = state;
+    const sono_frames *in = &work->in, *out = &work->out;
+    size_t n = sono_format_size(in->format);
+    (void)stage;
+    if (l->level && !l->level_is_set)
+        SONO_TRY(set_level(l, work, err));
+    if (l->level)
+        SONO_TRY(sono_repeat(out->levels, l->level, in->n_frames, work->target, work->stream, err));
+    else
+        SONO_TRY(sono_peaks(out->levels, in->data, in->format->dtype, in->n_frames, n, work->target,
+                            work->stream, err));
+    return sono_decibels(out->data, in->data, in->format->dtype, out->levels, (float)l->range_db,
+                         in->n_frames, n, work->target, work->stream, err);
+}
+
+static void release(void *state)
+{
+    log_compress *l = state;
+    sono_memory_destroy(l->level, l->space);
+}
+
+const sono_stage_class sono_stage_log_compress = {
+    .name = "log_compress",
+    .help = "Envelope in decibels, as float32; the level used goes with each frame",
+    .state_bytes = sizeof(log_compress),
+    .options = options,
+    .placement = SONO_ON_TARGET,
+    .configure = configure,
+    .start = start,
+    .process = process,
+    .release = release,
+};

@@ -1,0 +1,19 @@
+/* The rule for stages that take magnitudes. */
+#ifndef SONO_STAGES_MAGNITUDE_H
+#define SONO_STAGES_MAGNITUDE_H
+
+#include "pipeline/stage.h"
+
+/* Takes complex64 and magnitudes. The magnitude of real RF would be striped by its carrier. */
+static inline sono_status sono_need_envelope(const sono_stage *stage, const sono_format *in,
+                                             sono_error *err)
+{
+    if (in->quantity == SONO_DECIBELS)
+        return sono_stage_refuse_input(stage, "it is in decibels already", err);
+    if (in->quantity == SONO_SIGNAL && in->dtype != SONO_C64)
+        return sono_stage_refuse_input(
+            stage, "an envelope needs complex64 IQ; add demodulate after the source", err);
+    return SONO_OK;
+}
+
+#endif

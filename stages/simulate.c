@@ -1,0 +1,221 @@
+/* simulate: the echoes of point scatterers, each a Gaussian pulse that peaks at its flight time. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "model/aperture.h"
+#include "stages/list.h"
+#include "stages/source.h"
+
+typedef struct {
+    double position_m[3], velocity_m_per_s[3], amplitude;
+} scatterer;
+
+typedef struct {
+    const cJSON *acquisition, *scatterers;
+    size_t n_samples, n_frames;
+    int dtype;
+    double fractional_bandwidth, rate_hz;
+
+    sono_acquisition *parsed;
+    const sono_format *format;
+    scatterer *points;
+    size_t n_points;
+    sono_leg *transmit_legs, *receive_legs;
+    double *scratch; /* [worker][sample][2] */
+    sono_frames *frames;
+} simulate;
+
+typedef struct {
+    const cJSON *position_m, *velocity_m_per_s;
+    double amplitude;
+} scatterer_keys;
+
+static const sono_option scatterer_options[] = {
+    {SONO_OPTION(scatterer_keys, position_m), .required = true, .json_types = "array",
+     .help = "[x, y, z] in frame 0"},
+    {SONO_OPTION(scatterer_keys, amplitude), .def = 1, .min = -1e20, .max = 1e20,
+     .help = "the envelope of its echo on every trace"},
+    {SONO_OPTION(scatterer_keys, velocity_m_per_s), .json_types = "array",
+     .help = "[x, y, z]; needs acquisition.frame_rate_hz"},
+    {0},
+};
+
+static const sono_option options[] = {
+    {SONO_ACQUISITION_OPTION(simulate), .required = true, .help = "the scan to simulate"},
+    {SONO_OPTION(simulate, n_samples), .required = true, .min = 1, .max = SONO_MAX_SAMPLES,
+     .help = "in a trace"},
+    {SONO_OPTION(simulate, n_frames), .def = 1, .max = 1e15, .help = "to make"},
+    {SONO_OPTION(simulate, scatterers), .required = true, .json_types = "array",
+     .members = scatterer_options, .help = "the points that echo"},
+    {SONO_OPTION(simulate, dtype), .def = -1, .choices = sono_dtype_names,
+     .help =
+         "default float32, or complex64 with a demodulation frequency; integers round and clip"},
+    {SONO_OPTION(simulate, fractional_bandwidth), .def = 0.6, .min = 0.01, .max = 1,
+     .help = "of the pulse at -6 dB, over the centre frequency"},
+    {SONO_RATE_OPTION(simulate)},
+    {0},
+};
+
+static sono_status read_scatterer(scatterer *out, const cJSON *json, const sono_acquisition *a,
+                                  sono_error *err)
+{
+    scatterer_keys k;
+    SONO_TRY(sono_options_parse(&k, scatterer_options, NULL, json, "", err));
+    out->amplitude = k.amplitude;
+    SONO_TRY(sono_json_numbers(out->position_m, 3, k.position_m, SONO_MAX_DISTANCE_M, "position_m",
+                               err));
+    if (!k.velocity_m_per_s)
+        return SONO_OK;
+    if (isnan(a->frame_rate_hz))
+        return sono_refuse(err, "velocity_m_per_s", "needs acquisition.frame_rate_hz");
+    return sono_json_numbers(out->velocity_m_per_s, 3, k.velocity_m_per_s, 1e4, "velocity_m_per_s",
+                             err);
+}
+
+static sono_status read_scatterers(simulate *s, sono_error *err)
+{
+    s->points = calloc(1 + sono_json_length(s->scatterers), sizeof *s->points);
+    if (!s->points)
+        return sono_fail_memory(err);
+    for (const cJSON *json = s->scatterers->child; json; json = json->next, s->n_points++)
+        if (read_scatterer(&s->points[s->n_points], json, s->parsed, err) != SONO_OK) {
+            sono_error_prefix(err, "scatterers[%zu]", s->n_points);
+            return err->status;
+        }
+    return SONO_OK;
+}
+
+static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
+                             sono_format *out, sono_error *err)
+{
+    simulate *s = state;
+    (void)in;
+    sono_dtype dtype =
+        sono_json_get(s->acquisition, "demodulation_frequency_hz") ? SONO_C64 : SONO_F32;
+    if (s->dtype >= 0)
+        sono_dtype_from_name(&dtype, sono_dtype_names[s->dtype]);
+    SONO_TRY(sono_acquisition_create(&s->parsed, s->acquisition, 0, 0, sono_dtype_is_complex(dtype),
+                                     err));
+    const sono_acquisition *a = s->parsed;
+    SONO_TRY(sono_acquisition_need_geometry(a, err));
+    SONO_TRY(sono_acquisition_need_frequency(a, err));
+    size_t n_rows = a->has_pairs ? 1 : a->n_transmits;
+    SONO_TRY(sono_format_of_channels(out, dtype, n_rows, a->n_traces / n_rows, s->n_samples, err));
+    out->acquisition = a;
+    s->format = out;
+    sono_stage_describe_source(
+        stage, &(sono_source_traits){.n_frames = s->n_frames, .paced = s->rate_hz > 0});
+    return read_scatterers(s, err);
+}
+
+static sono_status start(sono_stage *stage, void *state, sono_error *err)
+{
+    simulate *s = state;
+    s->transmit_legs = calloc(s->parsed->n_transmits, sizeof(sono_leg));
+    s->receive_legs = calloc(s->parsed->probe.n_elements, sizeof(sono_leg));
+    s->scratch =
+        calloc(sono_threads_count(sono_stage_threads(stage)) * s->n_samples, 2 * sizeof(double));
+    if (!s->transmit_legs || !s->receive_legs || !s->scratch)
+        return sono_fail_memory(err);
+    sono_aperture_legs(s->transmit_legs, s->receive_legs, s->parsed, &(sono_aperture){0});
+    return SONO_OK;
+}
+
+/* Adds the analytic pulse that peaks echo_s after the first sample, mixed down as the IQ is. */
+static void add_echo(double *trace, const simulate *s, size_t transmit, double echo_s,
+                     double amplitude)
+{
+    const sono_acquisition *a = s->parsed;
+    double sigma_s =
+        sqrt(2 * log(2)) / (SONO_PI * s->fractional_bandwidth * a->center_frequency_hz);
+    double mixer_hz = sono_dtype_is_complex(s->format->dtype) ? a->demodulation_frequency_hz : 0;
+    double mixer_zero_s = a->phase_from_flight_time ? -a->transmits[transmit].t0_s : 0;
+    double first = fmax(0, ceil((echo_s - 6 * sigma_s) * a->sample_rate_hz));
+    double end = fmin((double)s->n_samples, (echo_s + 6 * sigma_s) * a->sample_rate_hz);
+    for (size_t n = (size_t)fmin(first, SONO_MAX_SAMPLES); (double)n < end; n++) {
+        double t_s = (double)n / a->sample_rate_hz, late_s = t_s - echo_s;
+        double envelope = amplitude * exp(-0.5 * late_s * late_s / (sigma_s * sigma_s));
+        double phase_rad =
+            2 * SONO_PI * (a->center_frequency_hz * late_s - mixer_hz * (t_s - mixer_zero_s));
+        trace[2 * n] += envelope * cos(phase_rad);
+        trace[2 * n + 1] += envelope * sin(phase_rad);
+    }
+}
+
+static void store(void *array, sono_dtype dtype, size_t i, double value)
+{
+    switch (sono_dtype_real(dtype)) {
+    case SONO_I16:
+        ((int16_t *)array)[i] = (int16_t)lrint(SONO_MAX(INT16_MIN, SONO_MIN(value, INT16_MAX)));
+        break;
+    case SONO_I32:
+        ((int32_t *)array)[i] = (int32_t)lrint(SONO_MAX(INT32_MIN, SONO_MIN(value, INT32_MAX)));
+        break;
+    case SONO_F32: ((float *)array)[i] = (float)value; break;
+    default: ((double *)array)[i] = value;
+    }
+}
+
+static void make_trace(void *context, size_t item, size_t worker)
+{
+    const simulate *s = context;
+    const sono_acquisition *a = s->parsed;
+    sono_pair pair = a->traces[item % a->n_traces];
+    double time_s = isnan(a->frame_rate_hz) ? 0 : s->frames->stamps[item / a->n_traces].timestamp_s;
+    double *trace =
+        memset(s->scratch + 2 * worker * s->n_samples, 0, 2 * s->n_samples * sizeof *trace);
+    for (const scatterer *p = s->points; p < s->points + s->n_points; p++) {
+        const double *x = p->position_m, *v = p->velocity_m_per_s;
+        sono_point at = {x[0] + v[0] * time_s, x[1] + v[1] * time_s, x[2] + v[2] * time_s};
+        add_echo(trace, s, pair.transmit,
+                 sono_leg_term(&s->transmit_legs[pair.transmit], at).time_s +
+                     sono_leg_term(&s->receive_legs[pair.element], at).time_s,
+                 p->amplitude);
+    }
+    size_t n_parts = sono_dtype_is_complex(s->format->dtype) ? 2 : 1;
+    for (size_t n = 0; n < s->n_samples; n++)
+        for (size_t part = 0; part < n_parts; part++)
+            store(s->frames->data, s->format->dtype, (item * s->n_samples + n) * n_parts + part,
+                  trace[2 * n + part]);
+}
+
+static sono_status produce(sono_stage *stage, void *state, sono_error *err)
+{
+    simulate *s = state;
+    sono_timetable timetable = {.rate_hz = s->rate_hz};
+    bool warned = false;
+    while ((s->frames = sono_timetable_take(&timetable, stage))) {
+        double begin_s = sono_now_s();
+        size_t n = s->frames->n_frames;
+        uint64_t first = timetable.n_taken - n;
+        for (size_t f = 0; f < n; f++)
+            s->frames->stamps[f] = sono_source_stamp(s->format, first + f);
+        sono_threads_for(sono_stage_threads(stage), n * s->parsed->n_traces, make_trace, s);
+        sono_stage_count_busy(stage, begin_s, first);
+        SONO_TRY(sono_source_send_checked(stage, s->frames, &warned, err));
+    }
+    return SONO_OK;
+}
+
+static void release(void *state)
+{
+    simulate *s = state;
+    sono_acquisition_destroy(&s->parsed);
+    free(s->points);
+    free(s->transmit_legs);
+    free(s->receive_legs);
+    free(s->scratch);
+}
+
+const sono_stage_class sono_stage_simulate = {
+    .name = "simulate",
+    .help = "Echoes of point scatterers, so that everything runs without a file",
+    .state_bytes = sizeof(simulate),
+    .options = options,
+    .role = SONO_SOURCE,
+    .configure = configure,
+    .start = start,
+    .produce = produce,
+    .release = release,
+};

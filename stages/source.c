@@ -1,0 +1,84 @@
+#include "stages/source.h"
+
+#include <inttypes.h>
+
+#include "base/clock.h"
+#include "kernels/pixels.h"
+
+sono_status sono_source_attach(sono_acquisition **out, sono_format *format, const cJSON *json,
+                               sono_error *err)
+{
+    /* An envelope of channel data keeps the acquisition of the IQ that it came from. */
+    bool from_iq = sono_dtype_is_complex(format->dtype) || format->quantity != SONO_SIGNAL;
+    SONO_TRY(
+        sono_acquisition_create(out, json, format->n_transmits, format->n_channels, from_iq, err));
+    format->acquisition = *out;
+    return SONO_OK;
+}
+
+sono_stamp sono_source_stamp(const sono_format *format, uint64_t sequence)
+{
+    double rate_hz = format->acquisition ? format->acquisition->frame_rate_hz : NAN;
+    return isnan(rate_hz)
+               ? (sono_stamp){sequence, sono_clock_s(CLOCK_REALTIME), SONO_CLOCK_ARRIVAL}
+               : (sono_stamp){sequence, (double)sequence / rate_hz, SONO_CLOCK_FRAME_RATE};
+}
+
+sono_status sono_source_check(bool *silent, const void *transmits, const sono_format *format,
+                              size_t first_transmit, size_t n_transmits, sono_threads *threads,
+                              sono_error *err)
+{
+    if (!silent && sono_dtype_is_integer(format->dtype))
+        return SONO_OK;
+    size_t size = sono_format_transmit_size(format), n = n_transmits * size;
+    sono_scan_result found = sono_scan(transmits, format->dtype, n, threads);
+    if (silent)
+        *silent = found.silent;
+    size_t i = found.first_bad;
+    if (i == n)
+        return SONO_OK;
+    static const char cause[] = "is not finite (NaN, infinite or beyond 1e30)";
+    if (format->kind != SONO_CHANNELS)
+        return sono_refuse(err, NULL, "value %zu %s", first_transmit * size + i, cause);
+    return sono_refuse(err, NULL, "transmit %zu, channel %zu, sample %zu %s",
+                       first_transmit + i / size, i % size / format->n_samples,
+                       i % format->n_samples, cause);
+}
+
+sono_status sono_source_send_checked(sono_stage *stage, sono_frames *frames, bool *warned,
+                                     sono_error *err)
+{
+    const sono_format *format = frames->format;
+    sono_status found = SONO_OK;
+    for (size_t f = 0; f < frames->n_frames; f++) {
+        bool silent;
+        found = sono_source_check(&silent, (char *)frames->data + f * sono_format_bytes(format),
+                                  format, 0, format->n_transmits, sono_stage_threads(stage), err);
+        if (found != SONO_OK) {
+            sono_error_prefix(err, "frame %" PRIu64, frames->stamps[f].sequence);
+            frames->n_frames = f;
+        } else if (silent && !*warned) {
+            sono_stage_warn(stage, "frame %" PRIu64 " is all zero, so its image is blank",
+                            frames->stamps[f].sequence);
+            *warned = true;
+        }
+    }
+    if (frames->n_frames)
+        SONO_TRY(sono_stage_send(stage, format->n_transmits, err));
+    return found;
+}
+
+sono_frames *sono_timetable_take(sono_timetable *t, sono_stage *stage)
+{
+    sono_frames *frames = sono_stage_take(stage);
+    if (frames && t->rate_hz) {
+        if (!t->n_taken)
+            t->start_s = sono_now_s();
+        if (!sono_stage_sleep_until(stage, t->start_s + (double)t->n_taken / t->rate_hz))
+            return NULL;
+        double n_due = 1 + floor((sono_now_s() - t->start_s) * t->rate_hz) - (double)t->n_taken;
+        frames->n_frames = (size_t)fmin(fmax(n_due, 1), (double)frames->n_frames);
+    }
+    t->n_taken += frames ? frames->n_frames : 0;
+    return frames;
+}

@@ -1,0 +1,40 @@
+/* What sources share. */
+#ifndef SONO_STAGES_SOURCE_H
+#define SONO_STAGES_SOURCE_H
+
+#include "model/keys.h"
+#include "pipeline/stage.h"
+
+/* Reads json for channel data of this format, and attaches it. The caller destroys *out. */
+sono_status sono_source_attach(sono_acquisition **out, sono_format *format, const cJSON *json,
+                               sono_error *err);
+
+/* For a frame that brings no time of its own: from the frame rate if known, else now. */
+sono_stamp sono_source_stamp(const sono_format *format, uint64_t sequence);
+
+/* Fails, saying where, if n_transmits transmits of a frame hold a value that is not finite.
+ * `silent`, unless NULL, is set if they are all zero. */
+sono_status sono_source_check(bool *silent, const void *transmits, const sono_format *format,
+                              size_t first_transmit, size_t n_transmits, sono_threads *threads,
+                              sono_error *err);
+
+/* Checks and sends whole frames. Those before a bad one are still sent. A frame of zeros is warned
+ * of once, which *warned remembers. */
+sono_status sono_source_send_checked(sono_stage *stage, sono_frames *frames, bool *warned,
+                                     sono_error *err);
+
+/* Frames go out at rate_hz, or as fast as they can if that is 0. */
+typedef struct {
+    double rate_hz, start_s;
+    uint64_t n_taken;
+} sono_timetable;
+
+#define SONO_RATE_OPTION(owner)                                                                    \
+    SONO_OPTION(owner, rate_hz), .min = 1e-3, .max = 1e9,                                          \
+                                 .help = "frames a second; default as fast as they are taken"
+
+/* sono_stage_take, once the next frame is due, with room for the frames that are. The source fills
+ * all of it, or lowers n_taken by what it leaves. */
+sono_frames *sono_timetable_take(sono_timetable *timetable, sono_stage *stage);
+
+#endif

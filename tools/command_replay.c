@@ -1,0 +1,117 @@
+/* sonopipe replay: the default graph for a file. */
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "stages/coverage.h"
+#include "tools/commands.h"
+#include "tools/session.h"
+
+static bool ends_with(const char *text, const char *end)
+{
+    size_t n = strlen(text), n_end = strlen(end);
+    return n >= n_end && strcasecmp(text + n - n_end, end) == 0;
+}
+
+/* A printed config may be saved anywhere, so its paths are absolute. */
+static void add_path(cJSON *stage, const char *path, const arguments *args)
+{
+    char *here = args->print_config && path[0] != '/' ? realpath(".", NULL) : NULL, *whole = NULL;
+    if (here && asprintf(&whole, "%s/%s", here, path) < 0)
+        whole = NULL;
+    cJSON_AddStringToObject(stage, "path", whole ? whole : path);
+    free(whole);
+    free(here);
+}
+
+/* What the file gives, which the source alone can tell. The caller destroys *graph. */
+static sono_status look_at_source(sono_graph **graph, const config *c, const arguments *args,
+                                  sono_error *err)
+{
+    config source = {.json = cJSON_Duplicate(c->json, true)};
+    sono_graph_options options = session_options(c, args);
+    options.device = "cpu";
+    options.n_threads = 1;
+    options.warn = NULL;
+    sono_status status = source.json ? SONO_OK : sono_fail_memory(err);
+    for (size_t i = 0; i < args->n_sets && status == SONO_OK; i++)
+        if (strncmp(args->sets[i], "rf.", 3) == 0)
+            status = sono_config_set(source.json, args->sets[i], err);
+    if (status == SONO_OK)
+        status = session_plan(graph, &source, &options, err);
+    cJSON_Delete(source.json);
+    return status;
+}
+
+/* Elements about a wavelength wide hear little from the side, so under a plane wave they get a
+ * cone. Phased arrays and full-matrix captures are made to use every pair. */
+static void choose_aperture(cJSON *das, const sono_acquisition *a)
+{
+    bool cone = a->wave == SONO_WAVE_PLANE && a->probe.n_elements && !sono_is_phased_array(a);
+    cJSON_AddNumberToObject(das, "f_number", cone ? 1.5 : 0);
+    cJSON_AddStringToObject(das, "window", cone ? "tukey" : "rect");
+}
+
+/* A file that holds images already joins the graph further down. */
+static sono_status add_processing(cJSON *json, const sono_format *source, const arguments *args,
+                                  sono_error *err)
+{
+    const char *last = "rf";
+    if (source->kind == SONO_CHANNELS) {
+        config_add_stage(json, "iq", "demodulate");
+        choose_aperture(config_add_stage(json, "das", "beamform"), source->acquisition);
+    }
+    if (source->kind != SONO_IMAGE)
+        config_add_stage(json, last = "sum", "accumulate");
+    if (source->quantity != SONO_DECIBELS)
+        cJSON_AddNumberToObject(config_add_stage(json, "db", "log_compress"), "range_db", 50);
+
+    char name[PATH_MAX], output[PATH_MAX + 8];
+    snprintf(name, sizeof name, "%s", args->words[0]);
+    const char *base = basename(name), *dot = strrchr(base, '.');
+    snprintf(output, sizeof output, "%.*s.png", (int)(dot && dot > base ? dot - base : PATH_MAX),
+             base);
+    const char *path = args->output ? args->output : output;
+    if (ends_with(path, ".png")) {
+        add_path(config_add_stage(json, "png", "image"), path, args);
+    } else if (ends_with(path, ".h5") || ends_with(path, ".hdf5")) {
+        cJSON *file = config_add_stage(json, "file", "save");
+        cJSON_AddStringToObject(file, "input", last);
+        add_path(file, path, args);
+    } else {
+        return sono_refuse(err, "--output", "\"%s\" must end in .png or .h5", path);
+    }
+    if (!args->output && !args->print_config)
+        fprintf(stderr, "the picture goes to %s\n", path);
+    return SONO_OK;
+}
+
+static sono_status make_config(config *c, const arguments *args, sono_error *err)
+{
+    c->json = cJSON_CreateObject();
+    add_path(config_add_stage(c->json, "rf", "replay"), args->words[0], args);
+    sono_graph *graph = NULL;
+    sono_status status = look_at_source(&graph, c, args, err);
+    if (status == SONO_OK)
+        status = add_processing(c->json, sono_graph_format(graph, "rf"), args, err);
+    sono_graph_destroy(&graph);
+    SONO_TRY(status);
+    return config_apply_sets(c->json, args, err);
+}
+
+int command_replay(const arguments *args)
+{
+    config c = {0};
+    sono_error err;
+    int status = EXIT_DONE;
+    sono_graph_options options = session_options(&c, args);
+    if (make_config(&c, args, &err) != SONO_OK)
+        status = complain(&err, EXIT_BAD_INPUT);
+    else if (!args->print_config)
+        status = session_run(&c, &options, args);
+    else if (print_json(stdout, cJSON_Duplicate(c.json, true), &err) != SONO_OK)
+        status = complain(&err, EXIT_FAILED);
+    cJSON_Delete(c.json);
+    return status;
+}

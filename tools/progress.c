@@ -1,0 +1,124 @@
+#include "tools/progress.h"
+
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "tools/commands.h"
+
+typedef struct {
+    double sent, expected, done, dropped, skipped, bad_messages, disk_left_s;
+} totals;
+
+static double count(const cJSON *row, const char *key) { return fmax(0, json_number(row, key)); }
+
+/* A frame is done when the stage that is furthest behind has had it. Taps drop by design. */
+static totals add_up(const cJSON *report)
+{
+    totals t = {.done = INFINITY, .disk_left_s = NAN};
+    const cJSON *stages = sono_json_get(report, "stages");
+    for (const cJSON *row = stages ? stages->child : NULL; row; row = row->next) {
+        if (sono_json_get(row, "watches") || sono_json_get(row, "idle"))
+            continue;
+        if (sono_json_get(row, "source")) {
+            t.sent += count(row, "frames_out");
+            t.expected += json_number(row, "frames_expected");
+        }
+        t.done = fmin(t.done, count(row, "frames_out"));
+        t.dropped += count(row, "dropped");
+        t.skipped += count(row, "skipped");
+        t.bad_messages += count(row, "bad_messages");
+        t.disk_left_s = fmin(t.disk_left_s, json_number(row, "disk_left_s"));
+    }
+    return t;
+}
+
+static void print_duration(FILE *to, double s)
+{
+    if (s < 120)
+        fprintf(to, "%.0f s", s);
+    else if (s < 7200)
+        fprintf(to, "%.0f min", s / 60);
+    else if (s < 172800)
+        fprintf(to, "%.1f h", s / 3600);
+    else
+        fprintf(to, "%.0f days", s / 86400);
+}
+
+static void print_line(FILE *to, const totals *t, double rate_hz, bool stopping)
+{
+    fprintf(to, "%s%.0f", stopping ? "stopping (Ctrl-C again quits): " : "", t->done);
+    if (!isnan(t->expected))
+        fprintf(to, " of %.0f", t->expected);
+    fprintf(to, " frames, %.1f a second, %.0f in, %.0f dropped", rate_hz, t->sent, t->dropped);
+    if (t->skipped)
+        fprintf(to, ", %.0f never sent", t->skipped);
+    if (t->bad_messages)
+        fprintf(to, ", %.0f bad messages", t->bad_messages);
+    if (!isnan(t->disk_left_s)) {
+        fprintf(to, ", disk full in ");
+        print_duration(to, t->disk_left_s);
+    }
+}
+
+void progress_clear(void)
+{
+    if (isatty(STDERR_FILENO))
+        fputs("\r\033[K", stderr);
+}
+
+void progress_show(sono_graph *graph, bool stopping)
+{
+    const double interval_s = 0.25, smoothing = 0.3;
+    static double shown_s, shown_done, rate_hz;
+    if (sono_now_s() < shown_s + interval_s || !isatty(STDERR_FILENO))
+        return;
+    cJSON *report = sono_graph_report(graph);
+    totals t = add_up(report);
+    cJSON_Delete(report);
+    double recent_hz = shown_s ? (t.done - shown_done) / (sono_now_s() - shown_s) : 0;
+    rate_hz = rate_hz ? rate_hz + smoothing * (recent_hz - rate_hz) : recent_hz;
+    shown_s = sono_now_s();
+    shown_done = t.done;
+
+    /* A line that wrapped could not be redrawn. */
+    char line[256] = {0};
+    struct winsize size = {0};
+    FILE *to = fmemopen(line, sizeof line - 1, "w");
+    if (!to)
+        return;
+    print_line(to, &t, rate_hz, stopping);
+    fclose(to);
+    ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
+    fprintf(stderr, "\r\033[K%.*s", size.ws_col ? size.ws_col - 1 : (int)sizeof line, line);
+}
+
+static void print_losses(const cJSON *row)
+{
+    const char *name = cJSON_GetStringValue(sono_json_get(row, "name"));
+    if (count(row, "dropped") && !sono_json_get(row, "watches"))
+        fprintf(stderr, "sonopipe: frames lost: stage \"%s\" dropped %.0f of %.0f\n", name,
+                count(row, "dropped"), count(row, "frames_in"));
+    if (count(row, "skipped"))
+        fprintf(stderr,
+                "sonopipe: frames lost: stage \"%s\": the producer skipped %.0f sequence numbers\n",
+                name, count(row, "skipped"));
+    if (count(row, "bad_messages"))
+        fprintf(stderr, "sonopipe: stage \"%s\" refused %.0f bad messages\n", name,
+                count(row, "bad_messages"));
+}
+
+bool progress_summarise(sono_graph *graph, bool went_well)
+{
+    cJSON *report = sono_graph_report(graph);
+    totals t = add_up(report);
+    const cJSON *stages = sono_json_get(report, "stages");
+    for (const cJSON *row = stages ? stages->child : NULL; row; row = row->next)
+        print_losses(row);
+    if (report && went_well)
+        fprintf(stderr, "%.0f frame%s in %.3g s on %s\n", t.sent, t.sent == 1 ? "" : "s",
+                json_number(report, "wall_s"),
+                cJSON_GetStringValue(sono_json_get(report, "device")));
+    cJSON_Delete(report);
+    return t.sent > 0;
+}

@@ -1,0 +1,15 @@
+/* What a run says of itself, on standard error. */
+#ifndef SONO_TOOLS_PROGRESS_H
+#define SONO_TOOLS_PROGRESS_H
+
+#include "pipeline/sonopipe.h"
+
+/* Redraws one line a few times a second, on a terminal only. */
+void progress_show(sono_graph *graph, bool stopping);
+void progress_clear(void);
+
+/* Says what was lost, if anything, and for a run that went well how much it did. Returns whether
+ * any frame left a source. */
+bool progress_summarise(sono_graph *graph, bool went_well);
+
+#endif

@@ -1,0 +1,184 @@
+#include "tools/session.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "stages/list.h"
+#include "tools/commands.h"
+#include "tools/progress.h"
+
+sono_status config_apply_sets(cJSON *json, const arguments *args, sono_error *err)
+{
+    for (size_t i = 0; i < args->n_sets; i++)
+        if (sono_config_set(json, args->sets[i], err) != SONO_OK) {
+            sono_error_prefix(err, "--set");
+            return err->status;
+        }
+    return SONO_OK;
+}
+
+sono_status config_load(config *out, const char *file, const arguments *args, sono_error *err)
+{
+    const char *slash = strrchr(file, '/');
+    *out = (config){.file = file};
+    if (slash)
+        snprintf(out->folder, sizeof out->folder, "%.*s", (int)SONO_MAX(slash - file, 1), file);
+    SONO_TRY(sono_config_read(&out->json, file, err));
+    return config_apply_sets(out->json, args, err);
+}
+
+cJSON *config_add_stage(cJSON *json, const char *name, const char *type)
+{
+    cJSON *stages = sono_json_get(json, "stages"), *stage = cJSON_CreateObject();
+    cJSON_AddItemToArray(stages ? stages : cJSON_AddArrayToObject(json, "stages"), stage);
+    cJSON_AddStringToObject(stage, "name", name);
+    cJSON_AddStringToObject(stage, "type", type);
+    return stage;
+}
+
+static void print_warning(void *context, const char *message)
+{
+    (void)context;
+    progress_clear();
+    fprintf(stderr, "sonopipe: warning: %s\n", message);
+}
+
+sono_graph_options session_options(const config *c, const arguments *args)
+{
+    return (sono_graph_options){.catalog = &sono_io_catalog,
+                                .folder = *c->folder ? c->folder : NULL,
+                                .device = args->device,
+                                .n_threads = args->threads,
+                                .max_frames = args->frames,
+                                .overwrite = args->overwrite,
+                                .trace = args->trace,
+                                .warn = print_warning};
+}
+
+static sono_status in_file(const config *c, sono_status status, sono_error *err)
+{
+    if (status != SONO_OK && c->file)
+        sono_error_prefix(err, "%s", c->file);
+    return status;
+}
+
+sono_status session_plan(sono_graph **out, const config *c, const sono_graph_options *options,
+                         sono_error *err)
+{
+    *out = NULL;
+    SONO_TRY(in_file(c, sono_graph_create(out, c->json, options, err), err));
+    return in_file(c, sono_graph_plan(*out, err), err);
+}
+
+static atomic_bool interrupted;
+
+/* Files are whole at every moment, so the second signal need not wait for anything. */
+static void on_signal(int number)
+{
+    (void)number;
+    if (atomic_exchange(&interrupted, true))
+        _exit(EXIT_FAILED);
+}
+
+static void watch(sono_graph *graph)
+{
+    const double poll_s = 0.02;
+    while (!sono_graph_wait(graph, poll_s)) {
+        if (interrupted)
+            sono_graph_stop(graph);
+        progress_show(graph, interrupted);
+    }
+    progress_clear();
+}
+
+/* True for an empty file, a device, or JSON that starts as `start` does. */
+static bool is_replaceable(const char *path, const char *start)
+{
+    struct stat entry;
+    if (stat(path, &entry) != 0 || !S_ISREG(entry.st_mode) || entry.st_size == 0)
+        return true;
+    char head[32] = {0};
+    FILE *file = fopen(path, "rbe");
+    bool same =
+        file && fread(head, 1, sizeof head - 1, file) && strncmp(head, start, strlen(start)) == 0;
+    if (file)
+        fclose(file);
+    return same;
+}
+
+/* An earlier report or trace is replaced without asking; any other file is not. */
+static sono_status check_log(const sono_graph *graph, const char *flag, const char *path,
+                             const char *start, const arguments *args, sono_error *err)
+{
+    if (!path)
+        return SONO_OK;
+    const char *slash = strrchr(path, '/');
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%.*s.", slash ? (int)(slash - path + 1) : 0, path);
+    if (access(access(path, F_OK) == 0 ? path : folder, W_OK) != 0)
+        return sono_fail_errno(err, errno, flag, path);
+    if (!args->overwrite && !is_replaceable(path, start))
+        return sono_refuse(err, flag,
+                           "\"%s\" exists and holds something else; give --overwrite to replace it",
+                           path);
+    sono_status status = sono_graph_check_output(graph, path, err);
+    if (status != SONO_OK)
+        sono_error_prefix(err, "%s", flag);
+    return status;
+}
+
+static sono_status write_log(sono_graph *graph, const char *flag, const char *path, bool is_trace,
+                             sono_error *err)
+{
+    if (!path)
+        return SONO_OK;
+    FILE *file = fopen(path, "we");
+    if (!file)
+        return sono_fail_errno(err, errno, flag, path);
+    sono_status status = is_trace ? sono_graph_write_trace(graph, file, err)
+                                  : print_json(file, sono_graph_report(graph), err);
+    bool failed = ferror(file);
+    if ((fclose(file) != 0 || failed) && status == SONO_OK)
+        return sono_fail_errno(err, errno, flag, path);
+    return status;
+}
+
+static int run_to_end(sono_graph *graph, const config *c, const arguments *args)
+{
+    sono_error err;
+    watch(graph);
+    sono_status status = in_file(c, sono_graph_finish(graph, &err), &err);
+    bool any_frames = progress_summarise(graph, status == SONO_OK);
+    int exit_status = EXIT_DONE;
+    if (status != SONO_OK)
+        exit_status =
+            complain(&err, status == SONO_ERR_INPUT && !any_frames ? EXIT_BAD_INPUT : EXIT_FAILED);
+    if (exit_status != EXIT_BAD_INPUT && (write_log(graph, "--report", args->report, false, &err) ||
+                                          write_log(graph, "--trace", args->trace, true, &err)))
+        return complain(&err, EXIT_FAILED);
+    return exit_status;
+}
+
+int session_run(const config *c, const sono_graph_options *options, const arguments *args)
+{
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    sigaction(SIGINT, &action, NULL);
+    sigaction(SIGTERM, &action, NULL);
+
+    sono_graph *graph;
+    sono_error err;
+    int exit_status;
+    if (session_plan(&graph, c, options, &err) ||
+        check_log(graph, "--report", args->report, "{\n\t\"device\":", args, &err) ||
+        check_log(graph, "--trace", args->trace, "{\"displayTimeUnit\":", args, &err) ||
+        in_file(c, sono_graph_start(graph, &err), &err))
+        exit_status = complain(&err, err.status == SONO_ERR_DEVICE ? EXIT_FAILED : EXIT_BAD_INPUT);
+    else
+        exit_status = run_to_end(graph, c, args);
+    sono_graph_destroy(&graph);
+    return exit_status;
+}

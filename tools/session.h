@@ -1,0 +1,33 @@
+/* Running a graph from the command line: signals, the progress line, the report. */
+#ifndef SONO_TOOLS_SESSION_H
+#define SONO_TOOLS_SESSION_H
+
+#include "pipeline/sonopipe.h"
+#include "tools/arguments.h"
+
+/* A config, and what its errors and paths refer to. */
+typedef struct {
+    cJSON *json;
+    const char *file; /* NULL if it was made here */
+    char folder[PATH_MAX];
+} config;
+
+/* Reads the file and applies --set. The caller deletes out->json, after a failure too. */
+sono_status config_load(config *out, const char *file, const arguments *args, sono_error *err);
+sono_status config_apply_sets(cJSON *json, const arguments *args, sono_error *err);
+
+/* Adds a stage at the end, and gives it for more keys. */
+cJSON *config_add_stage(cJSON *json, const char *name, const char *type);
+
+/* From the flags, with every stage type, and warnings going to standard error. */
+sono_graph_options session_options(const config *c, const arguments *args);
+
+/* Creates and plans; errors name the config's file. The caller destroys *out, after a failure too.
+ */
+sono_status session_plan(sono_graph **out, const config *c, const sono_graph_options *options,
+                         sono_error *err);
+
+/* Runs it to its end and returns the exit status. */
+int session_run(const config *c, const sono_graph_options *options, const arguments *args);
+
+#endif
