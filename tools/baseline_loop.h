@@ -1,5 +1,5 @@
 /* The baseline's loop, compiled once for each level of processor. It is kept as a textbook has it:
- * float32, tabled distances, and a sine and a cosine for every sum. */
+ * float32, tabled distances, and a sine and a cosine for every sum, one sum at a time. */
 #ifndef SONO_TOOLS_BASELINE_LOOP_H
 #define SONO_TOOLS_BASELINE_LOOP_H
 
@@ -34,9 +34,11 @@ static inline void baseline_delays(float *delay_samples, const sono_das_problem 
                         sono_leg_term(&legs[i], sono_grid_point(&p->grid, x, y, z)).time_s);
 }
 
-static inline void baseline_add_trace(float *restrict re, float *restrict im, const float *trace,
-                                      const float *there, const float *back,
-                                      const sono_das_problem *p, float phase_rad)
+/* Inlined, it would save all its caller's registers round each call of cosf. */
+static __attribute__((noinline)) void baseline_add_trace(float *restrict re, float *restrict im,
+                                                         const float *trace, const float *next,
+                                                         const float *there, const float *back,
+                                                         const sono_das_problem *p, float phase_rad)
 {
     const float last = (float)(p->n_samples - 1), radians_per_sample = (float)p->radians_per_sample;
     for (size_t z = 0, n = p->grid.z.count; z < n; z++) {
@@ -46,6 +48,8 @@ static inline void baseline_add_trace(float *restrict re, float *restrict im, co
         int whole = (int)delay;
         float part = delay - (float)whole;
         const float *s = trace + 2 * (ptrdiff_t)whole;
+        /* On a coarse grid the loop would otherwise time the memory, and flatter the kernels. */
+        __builtin_prefetch(next + 2 * (ptrdiff_t)whole);
         float i = s[0] + part * (s[2] - s[0]), q = s[1] + part * (s[3] - s[1]);
         float angle = radians_per_sample * delay + phase_rad;
         float cosine = cosf(angle), sine = cosf(angle - (float)(SONO_PI / 2));
@@ -68,9 +72,12 @@ static inline void baseline_column(const baseline_job *job, size_t column, size_
         for (size_t t = 0; t < p->n_transmits; t++)
             for (size_t r = 0; r < p->n_receivers; r++) {
                 int32_t trace = p->trace_of[t * p->n_receivers + r];
-                if (trace >= 0)
-                    baseline_add_trace(re, im, iq + 2 * p->n_samples * (size_t)trace,
-                                       there + t * nz, back + r * nz, p, (float)p->phase_rad[t]);
+                if (trace < 0)
+                    continue;
+                size_t next = ((size_t)trace + 1) % p->n_traces;
+                baseline_add_trace(re, im, iq + 2 * p->n_samples * (size_t)trace,
+                                   iq + 2 * p->n_samples * next, there + t * nz, back + r * nz, p,
+                                   (float)p->phase_rad[t]);
             }
         for (size_t z = 0; z < nz; z++) {
             float *pixel = job->out + 2 * ((frame * nz + z) * n_columns + column);
