@@ -51,7 +51,8 @@ typedef struct {
  * start at multiples of group_transmits and are called in order; the traces of earlier groups are
  * still in place. On a GPU a frame's groups may overlap on different streams, but two frames or
  * batches never do. Whole frames and per-transmit images are stored; a group's share of a sum is
- * added, atomically on a GPU, to an image that the caller has cleared. */
+ * added, atomically on a GPU, to an image that the caller has cleared. A variant may leave that
+ * share to a later group, so a group's stream must first wait for the input of all before it. */
 typedef struct {
     float *out;     /* complex64; the start of frame 0, in the target's space */
     const void *in; /* likewise */

@@ -39,9 +39,9 @@ __device__ term evaluate(const sono_das_problem &scene, const sono_leg *leg, son
 {
     sono_term exact = sono_leg_term(leg, point);
     double delay_samples = exact.time_s * scene.sample_rate_hz;
-    float turns = wrapped_turns(scene.radians_per_sample * delay_samples + phase_rad);
+    float radians = wrapped(scene.radians_per_sample * delay_samples + phase_rad);
     return {{whole_samples(delay_samples), float(delay_samples - floor(delay_samples))},
-            phasor(turns, (float)exact.weight)};
+            phasor(radians, (float)exact.weight)};
 }
 
 __device__ bool is_zero(float2 v) { return v.x == 0 && v.y == 0; }

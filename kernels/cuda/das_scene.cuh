@@ -11,6 +11,9 @@ namespace sono_das
 constexpr int WARP = 32;
 constexpr unsigned ALL_LANES = ~0u;
 
+/* The staged kernels take transmits a bundle at a time, and skip them a quarter at a time. */
+constexpr int BUNDLE = 16, QUARTER = BUNDLE / 4;
+
 /* Makes a device array of n items; with `from`, a copy of those on the host. */
 template <class T> sono_status make_array(T **out, size_t n, const void *from, sono_error *err)
 {
@@ -56,14 +59,15 @@ inline size_t scene_bytes(const sono_das_problem *p)
            p->n_transmits * p->n_receivers * sizeof(int32_t) + 4 * ARRAY_SLACK_BYTES;
 }
 
-/* The traces that stand for pair (t, r); -1 is none. Folded, a pair belongs to its later transmit,
- * so a group needs no trace that arrives after it. */
+/* The traces that stand for pair (t, r); -1 is none, and a lone trace comes first. Folded, a pair
+ * belongs to its later transmit, so a group needs no trace that arrives after it. */
 __host__ __device__ inline int2 traces_of_pair(const sono_das_problem &p, size_t t, size_t r)
 {
     if (t >= p.n_transmits || (p.reciprocal && r > t))
         return {-1, -1};
-    return {p.trace_of[t * p.n_receivers + r],
-            p.reciprocal && r < t ? p.trace_of[r * p.n_receivers + t] : -1};
+    const int one = p.trace_of[t * p.n_receivers + r];
+    const int twin = p.reciprocal && r < t ? p.trace_of[r * p.n_receivers + t] : -1;
+    return {SONO_MAX(one, twin), SONO_MIN(one, twin)};
 }
 
 /* A delay's whole samples. The limit lies past any record, and two such counts add safely. */
@@ -72,17 +76,16 @@ __device__ inline int whole_samples(double delay_samples)
     return (int)fmin(fmax(floor(delay_samples), -1e9), 1e9);
 }
 
-/* An angle as a part of a turn, from -1/2 to 1/2. */
-__device__ inline float wrapped_turns(double radians)
+/* The same angle, from -pi to pi. */
+__device__ inline float wrapped(double radians)
 {
-    double turns = radians * (0.5 / SONO_PI);
-    return (float)(turns - rint(turns));
+    return float(radians - 2 * SONO_PI * rint(radians * (0.5 / SONO_PI)));
 }
 
-__device__ inline float2 phasor(float turns, float magnitude)
+__device__ inline float2 phasor(float radians, float magnitude)
 {
     float2 w;
-    __sincosf(float(2 * SONO_PI) * turns, &w.y, &w.x);
+    __sincosf(radians, &w.y, &w.x);
     return {magnitude * w.x, magnitude * w.y};
 }
 

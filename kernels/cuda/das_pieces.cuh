@@ -1,0 +1,171 @@
+/* A trace as polynomial pieces, one from each sample to the next, so that one load from shared
+ * memory serves a sum; and the arithmetic that sums them, in half and in single precision.
+ *
+ * A delay is a fixed-point word with the piece's index in its high 16 bits, so the delay of a pair
+ * is one integer addition. */
+#ifndef SONO_KERNELS_CUDA_DAS_PIECES_CUH
+#define SONO_KERNELS_CUDA_DAS_PIECES_CUH
+
+#include <cuda_fp16.h>
+
+#include "kernels/cuda/das_scene.cuh"
+
+namespace sono_das
+{
+
+/* Coefficients in u - 1/2, for u from 0 to 1, of the line through two samples or the Catmull-Rom
+ * curve between the middle two of four. */
+__device__ inline void fit(float2 (&c)[2], const float2 (&x)[2])
+{
+    c[1] = add_scaled(x[1], x[0], -1);
+    c[0] = add_scaled(x[0], c[1], 0.5f);
+}
+
+__device__ inline void fit(float2 (&c)[4], const float2 (&x)[4])
+{
+    const float2 inner = add_scaled(x[2], x[1], 1), outer = add_scaled(x[3], x[0], 1);
+    const float2 rise = add_scaled(x[2], x[1], -1), wide_rise = add_scaled(x[3], x[0], -1);
+    auto mix = [](float2 a, float ka, float2 b, float kb) {
+        return add_scaled({a.x * ka, a.y * ka}, b, kb);
+    };
+    c[0] = mix(inner, 0.5625f, outer, -0.0625f);
+    c[1] = mix(rise, 1.375f, wide_rise, -0.125f);
+    c[2] = mix(inner, -0.25f, outer, 0.25f);
+    c[3] = mix(rise, -1.5f, wide_rise, 0.5f);
+}
+
+__device__ inline half2 halves(unsigned word)
+{
+    half2 pair;
+    memcpy((void *)&pair, &word, sizeof word);
+    return pair;
+}
+
+__device__ inline unsigned pack(float2 value)
+{
+    const half2 pair = __float22half2_rn(value);
+    unsigned word;
+    memcpy(&word, &pair, sizeof word);
+    return word;
+}
+
+/* (a & mask) | bits, in one instruction. */
+__device__ inline unsigned keep_and_set(unsigned a, unsigned mask, unsigned bits)
+{
+    unsigned result;
+    asm("lop3.b32 %0, %1, %2, %3, 0xEA;" : "=r"(result) : "r"(a), "r"(mask), "r"(bits));
+    return result;
+}
+
+/* Delays have 10 bits of fraction, at the bottom. In a transmit's delay the 6 bits above them are
+ * ones, which pass the carry on to the index. One logical operation then turns the sum's low half
+ * into the half-precision number 1 + u, and one shift makes the rest an address. */
+template <int N_TAPS> struct half_pieces {
+    static constexpr int TAPS = N_TAPS;
+    static constexpr bool SCALED = true;
+
+    /* Words, not half2, which the compiler would move one at a time. */
+    struct alignas(4 * TAPS) piece {
+        unsigned c[TAPS];
+    };
+    using turn = half2;
+    struct sum {
+        half2 by_cos, by_sin;
+    };
+
+    /* A line is kept as a function of 1 + u. Its intercept takes up the slope's rounding. */
+    static __device__ piece make_piece(const float2 (&c)[TAPS])
+    {
+        piece p;
+#pragma unroll
+        for (int k = 0; k < TAPS; k++)
+            p.c[k] = pack(c[k]);
+        if (TAPS == 2)
+            p.c[0] = pack(add_scaled(c[0], __half22float2(halves(p.c[1])), -1.5f));
+        return p;
+    }
+
+    /* The exponent of 8192 stays in the word; a transmit's delay takes it out of the sum. */
+    static __device__ unsigned receive_delay(float samples)
+    {
+        const unsigned fixed = __float_as_uint(samples + 8192);
+        return fixed + 63 * (fixed & ~1023u);
+    }
+
+    static __device__ unsigned transmit_delay(float samples)
+    {
+        return receive_delay(samples) + 0xFC00 - 2 * receive_delay(0);
+    }
+
+    static __device__ turn make_turn(float2 w) { return __float22half2_rn(w); }
+    static __device__ sum zero() { return {__float2half2_rn(0), __float2half2_rn(0)}; }
+
+    static __device__ void add(sum &s, const char *pieces, unsigned delay, turn w)
+    {
+        constexpr unsigned ONE = 0x3C00, SHIFT = TAPS == 2 ? 13 : 12;
+        const unsigned word = keep_and_set(delay, 0xFFFF03FF, ONE);
+        const piece p = *(const piece *)(pieces - (ONE >> SHIFT) + (word >> SHIFT));
+        half2 u = __low2half2(halves(word));
+        if (TAPS > 2)
+            u = __hsub2(u, __float2half2_rn(1.5f));
+        half2 value = halves(p.c[TAPS - 1]);
+#pragma unroll
+        for (int k = TAPS - 2; k >= 0; k--)
+            value = __hfma2(value, u, halves(p.c[k]));
+        s.by_cos = __hfma2(value, __low2half2(w), s.by_cos);
+        s.by_sin = __hfma2(value, __high2half2(w), s.by_sin);
+    }
+
+    static __device__ float2 total(sum s)
+    {
+        const half2 times_j = __float22half2_rn({-1, 1});
+        return __half22float2(__hfma2(__lowhigh2highlow(s.by_sin), times_j, s.by_cos));
+    }
+};
+
+/* Delays have 16 bits of fraction. */
+template <int N_TAPS> struct float_pieces {
+    static constexpr int TAPS = N_TAPS;
+    static constexpr bool SCALED = false;
+
+    struct alignas(16) piece {
+        float2 c[TAPS];
+    };
+    using turn = float2;
+    using sum = float2;
+
+    static __device__ piece make_piece(const float2 (&c)[TAPS])
+    {
+        piece p;
+#pragma unroll
+        for (int k = 0; k < TAPS; k++)
+            p.c[k] = c[k];
+        return p;
+    }
+
+    static __device__ unsigned receive_delay(float samples)
+    {
+        return __float2uint_rn(samples * 65536);
+    }
+
+    static __device__ unsigned transmit_delay(float samples) { return receive_delay(samples); }
+    static __device__ turn make_turn(float2 w) { return w; }
+    static __device__ sum zero() { return {0, 0}; }
+
+    static __device__ void add(sum &s, const char *pieces, unsigned delay, turn w)
+    {
+        const piece p = ((const piece *)pieces)[delay >> 16];
+        const float u = __uint_as_float(keep_and_set(delay, 0xFFFF, __float_as_uint(128))) - 128.5f;
+        float2 value = p.c[TAPS - 1];
+#pragma unroll
+        for (int k = TAPS - 2; k >= 0; k--)
+            value = add_scaled(p.c[k], value, u);
+        s = add_product(s, value, w);
+    }
+
+    static __device__ float2 total(sum s) { return s; }
+};
+
+} // namespace sono_das
+
+#endif
