@@ -22,7 +22,8 @@ struct plan {
  * Layout:  [frame][trace][sample] in and out, with only the alignment of the dtype and of a float2.
  * Threads: a warp for each span of a trace, with no barrier between warps, so that some load while
  *          others filter; grid.x over spans, grid.y over frames.
- * Bound:   DRAM, up to about 50 taps for each 16 bytes moved; beyond that, float32 issue. */
+ * Bound:   the larger of DRAM traffic and float32 issue, at two multiply-adds a tap and output.
+ *          Pairing symmetric taps would only turn half of those into adds. */
 __global__ void __launch_bounds__(32 * WARPS, 6)
     demodulate_spans(float *iq, const char *rf, sono_gpu_demodulation d, size_t traces_per_frame,
                      size_t first_trace, unsigned spans_per_trace, unsigned n_spans)
