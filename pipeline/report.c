@@ -53,7 +53,8 @@ static void add_gaps(cJSON *row, const sono_metrics *m)
 
 static cJSON *describe_stage(const sono_stage *s, double wall_s)
 {
-    static const char *const tally_names[SONO_N_TALLIES] = {"skipped", "bad_messages", "restarts"};
+    static const char *const tally_names[SONO_N_TALLIES] = {"skipped", "bad_messages", "restarts",
+                                                            "disconnects"};
     const sono_metrics *m = &s->metrics;
     counts c = stage_counts(s);
     cJSON *row = cJSON_CreateObject();

@@ -88,6 +88,7 @@ static void size_pool(sono_stage *s)
         n = SONO_MAX(1, sono_ceil_div(s->plan.n_frames, batch));
     s->outlet.n_parcels = s->type->role == SONO_SINK ? 0 : n;
     s->plan.out_space = s->outlet.space;
+    s->plan.n_parcels = s->outlet.n_parcels;
 }
 
 /* Saturates, so that an absurd graph is refused and not wrapped round into a small one. */

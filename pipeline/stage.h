@@ -55,6 +55,7 @@ typedef struct {
     size_t n_frames;        /* the most that will come; SIZE_MAX if there is no telling */
     bool deterministic;
     sono_space out_space;
+    size_t n_parcels;  /* of its output, that it and its receivers can hold at once */
     size_t room_bytes; /* left in the target's space for this stage's own use */
 } sono_plan;
 
@@ -223,6 +224,7 @@ typedef enum {
     SONO_TALLY_SKIPPED,      /* sequence numbers that the producer never sent */
     SONO_TALLY_BAD_MESSAGES, /* refused, with the stream going on */
     SONO_TALLY_RESTARTS,     /* of the producer */
+    SONO_TALLY_DISCONNECTS,  /* producers that left without ending the stream */
     SONO_N_TALLIES,
 } sono_tally;
 
