@@ -1,6 +1,8 @@
+add_subdirectory(producer)
+
 sono_sources(tool_sources tools)
 add_executable(sonopipe ${tool_sources})
-target_link_libraries(sonopipe sono_io)
+target_link_libraries(sonopipe sono_io sonopipe_producer)
 file(GLOB baselines tools/baseline*.c)
 set_property(SOURCE ${baselines} APPEND PROPERTY COMPILE_OPTIONS -O3 -ffast-math)
 

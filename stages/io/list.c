@@ -1,7 +1,13 @@
 #include "stages/list.h"
 
 static const sono_stage_class *const classes[] = {
-    &sono_stage_replay, &sono_stage_image, &sono_stage_save, &sono_stage_record, NULL,
+    &sono_stage_replay,
+    &sono_stage_acquire,
+    &sono_stage_image,
+    &sono_stage_save,
+    &sono_stage_record,
+    &sono_stage_tap,
+    NULL,
 };
 
 const sono_catalog sono_io_catalog = {classes, &sono_core_catalog};

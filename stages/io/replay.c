@@ -18,6 +18,7 @@ typedef struct {
     sono_read_request request;
     sono_reader *reader;
     sono_acquisition *parsed;
+    bool samples_only;
 
     /* The file's own stamps go on rising when it loops. */
     sono_stamp first, last, lap_offset;
@@ -88,9 +89,9 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     SONO_TRY(sono_reader_create(&r->reader, &r->request, err));
     const sono_contents *contents = sono_reader_contents(r->reader);
     *out = contents->format;
-    if (out->kind == SONO_CHANNELS)
+    if (out->kind == SONO_CHANNELS && !r->samples_only)
         SONO_TRY(attach_acquisition(r, out, err));
-    else if (r->acquisition)
+    else if (out->kind != SONO_CHANNELS && r->acquisition)
         return sono_refuse(err, "acquisition", "\"%s\" holds images, not channel data",
                            r->resolved);
     if (*contents->warning)
@@ -103,6 +104,13 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     sono_stage_note(stage, "%s: %s, %zu frame%s", r->resolved, contents->format_name,
                     contents->n_frames, contents->n_frames == 1 ? "" : "s");
     return SONO_OK;
+}
+
+static sono_status configure_samples(sono_stage *stage, void *state, const sono_format *in,
+                                     sono_format *out, sono_error *err)
+{
+    ((replay *)state)->samples_only = true;
+    return configure(stage, state, in, out, err);
 }
 
 static void continue_stamp(replay *r, sono_stamp *stamp, uint64_t n_before, size_t n_frames)
@@ -172,6 +180,17 @@ const sono_stage_class sono_stage_replay = {
     .options = options,
     .role = SONO_SOURCE,
     .configure = configure,
+    .produce = produce,
+    .release = release,
+};
+
+const sono_stage_class sono_stage_replay_samples = {
+    .name = "replay",
+    .help = "The samples in a file",
+    .state_bytes = sizeof(replay),
+    .options = options,
+    .role = SONO_SOURCE,
+    .configure = configure_samples,
     .produce = produce,
     .release = release,
 };

@@ -1,0 +1,13 @@
+# The scanner's side of acquire. It needs ZeroMQ and nothing else, and builds without the rest:
+#   cmake -S producer -B build-producer && cmake --build build-producer
+cmake_minimum_required(VERSION 3.22)
+project(sonopipe_producer LANGUAGES C)
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(ZMQ REQUIRED IMPORTED_TARGET libzmq)
+
+add_library(sonopipe_producer producer.c ring_link.c socket_link.c)
+set_target_properties(sonopipe_producer PROPERTIES C_STANDARD 11 POSITION_INDEPENDENT_CODE ON)
+target_compile_definitions(sonopipe_producer PRIVATE _GNU_SOURCE)
+target_include_directories(sonopipe_producer PRIVATE .. INTERFACE .)
+target_link_libraries(sonopipe_producer PRIVATE PkgConfig::ZMQ rt PUBLIC m)

@@ -1,0 +1,56 @@
+/* What a producer asks of its ring or its socket. */
+#ifndef SONO_PRODUCER_LINK_H
+#define SONO_PRODUCER_LINK_H
+
+#include "producer/bell.h"
+#include "producer/sonopipe_producer.h"
+
+/* A call that gives SONO_PRODUCER_TIMEOUT has waited a moment at most, and is made again. */
+typedef struct {
+    size_t state_bytes;
+    sono_producer_status (*create)(sono_producer *p);
+
+    /* Sets slots, n_slots and room once the pipeline is there. */
+    sono_producer_status (*connect)(sono_producer *p, double wait_s);
+    bool (*is_closed)(sono_producer *p);
+    bool (*is_free)(const sono_producer *p, size_t slot);
+
+    /* The transmits from n_published up to n_transmits. */
+    sono_producer_status (*publish)(sono_producer *p, size_t n_transmits);
+    sono_producer_status (*end)(sono_producer *p, double wait_s);
+
+    /* After a failed create too. */
+    void (*destroy)(sono_producer *p);
+} sono_link;
+
+extern const sono_link sono_ring_link, sono_socket_link;
+
+struct sono_producer {
+    sono_producer_options options;
+    size_t frame_bytes;
+    const sono_link *link;
+    void *state;
+
+    char *slots;
+    size_t n_slots;
+    sono_bell *room; /* rings when a slot comes free */
+
+    /* The frame that was last begun. */
+    size_t slot, n_published;
+    uint64_t sequence;
+    double timestamp_s;
+
+    uint64_t next_sequence; /* after the last that was begun or skipped */
+    bool is_open, is_filling, skipped_last, ended;
+    char error[512];
+    char endpoint[];
+};
+
+/* Keeps the cause for sono_producer_error, and returns status. */
+sono_producer_status sono_producer_fail(sono_producer *p, sono_producer_status status,
+                                        const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+
+sono_producer_status sono_producer_fail_closed(sono_producer *p);
+
+#endif

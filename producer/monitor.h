@@ -1,0 +1,31 @@
+/* A ZeroMQ socket's news of its lost connections. */
+#ifndef SONO_PRODUCER_MONITOR_H
+#define SONO_PRODUCER_MONITOR_H
+
+#include <zmq.h>
+
+/* A socket that gets a two-part message for each; one for each context. NULL on failure. */
+static inline void *sono_monitor_open(void *context, void *socket)
+{
+    static const char address[] = "inproc://disconnections";
+    /* With a limit, unread news would block ZeroMQ's own thread. */
+    const int no_limit = 0;
+    void *monitor = zmq_socket(context, ZMQ_PAIR);
+    if (!monitor || (zmq_setsockopt(monitor, ZMQ_RCVHWM, &no_limit, sizeof no_limit) == 0 &&
+                     zmq_socket_monitor(socket, address, ZMQ_EVENT_DISCONNECTED) == 0 &&
+                     zmq_connect(monitor, address) == 0))
+        return monitor;
+    zmq_close(monitor);
+    return NULL;
+}
+
+/* So would news that has no reader, so this comes before the socket is closed. */
+static inline void sono_monitor_close(void *monitor, void *socket)
+{
+    if (socket)
+        zmq_socket_monitor(socket, NULL, 0);
+    if (monitor)
+        zmq_close(monitor);
+}
+
+#endif

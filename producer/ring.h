@@ -1,0 +1,74 @@
+/* The layout of a shm:// ring, which acquire creates and one producer fills.
+ *
+ * Frames lie one after another from data_offset, so neighbouring slots are a batch as they stand.
+ * The producer hands a slot over by storing a ticket above all before it, and has it back when
+ * `returned` equals that ticket. Each hand-over is one store, so a producer can die anywhere and
+ * leave nothing to repair. Who is alive is told by locks on the file, which die with their holder.
+ */
+#ifndef SONO_PRODUCER_RING_H
+#define SONO_PRODUCER_RING_H
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "producer/bell.h"
+
+#define SONO_RING_MAGIC UINT64_C(0x676e69726f6e6f73) /* "sonoring" */
+#define SONO_MAX_SEQUENCE (UINT64_C(1) << 53)        /* JSON holds no more */
+#define SONO_RING_NAME_RULE "need shm://NAME, of 1 to 200 letters, digits, '_', '-' and '.'"
+
+enum { SONO_RING_VERSION = 1, SONO_RING_PATH_BYTES = 256 };
+
+typedef struct {
+    _Alignas(64) _Atomic uint64_t ticket;
+    _Atomic uint64_t returned;
+    _Atomic uint64_t n_bytes; /* published so far */
+    _Atomic uint64_t sequence;
+    _Atomic double timestamp_s;
+    _Atomic uint32_t is_arrival; /* the timestamp is the Unix time of the first publication */
+} sono_ring_slot;
+
+typedef struct {
+    uint64_t magic, version;
+    uint64_t n_slots, n_transmits, frame_bytes, data_offset;
+    _Atomic uint64_t next_sequence; /* with `ended`: the one after the producer's last */
+    _Atomic uint32_t n_producers;   /* that have opened it */
+    _Atomic uint32_t ended;         /* by the producer */
+    _Atomic uint32_t closed;        /* by acquire */
+    sono_bell published, room;
+    sono_ring_slot slots[];
+} sono_ring;
+
+/* Each is a lock on that byte of the file. */
+typedef enum { SONO_RING_OWNED, SONO_RING_READY, SONO_RING_PRODUCING } sono_ring_lock;
+
+static inline bool sono_ring_try_lock(int fd, sono_ring_lock which)
+{
+    struct flock lock = {.l_type = F_WRLCK, .l_start = which, .l_len = 1};
+    return fcntl(fd, F_OFD_SETLK, &lock) == 0;
+}
+
+/* By another. */
+static inline bool sono_ring_is_locked(int fd, sono_ring_lock which)
+{
+    struct flock lock = {.l_type = F_WRLCK, .l_start = which, .l_len = 1};
+    return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+static inline bool sono_is_ring_endpoint(const char *endpoint)
+{
+    return strncmp(endpoint, "shm://", strlen("shm://")) == 0;
+}
+
+/* The name for shm_open, whose prefix keeps us off other programs' objects. False if the endpoint
+ * breaks SONO_RING_NAME_RULE. */
+static inline bool sono_ring_path(char out[SONO_RING_PATH_BYTES], const char *endpoint)
+{
+    const char *name = endpoint + strlen("shm://");
+    size_t n = strspn(name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-.");
+    snprintf(out, SONO_RING_PATH_BYTES, "/sonopipe.%.200s", name);
+    return n > 0 && n <= 200 && !name[n];
+}
+
+#endif

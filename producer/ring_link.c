@@ -1,0 +1,177 @@
+/* The producer's end of a shared ring. */
+#include <errno.h>
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "base/common.h"
+#include "producer/link.h"
+#include "producer/ring.h"
+
+typedef struct {
+    char path[SONO_RING_PATH_BYTES];
+    int fd;
+    sono_ring *ring;
+    size_t mapped_bytes;
+    uint64_t last_ticket;
+    double next_look_s; /* for signs of life */
+    bool died;
+} ring_link;
+
+static sono_producer_status create(sono_producer *p)
+{
+    ring_link *r = p->state;
+    r->fd = -1;
+    return sono_ring_path(r->path, p->endpoint)
+               ? SONO_PRODUCER_OK
+               : sono_producer_fail(p, SONO_PRODUCER_ERROR, SONO_RING_NAME_RULE);
+}
+
+static void detach(sono_producer *p)
+{
+    ring_link *r = p->state;
+    if (r->ring)
+        munmap(r->ring, r->mapped_bytes);
+    if (r->fd >= 0)
+        close(r->fd);
+    r->ring = NULL;
+    r->fd = -1;
+}
+
+static sono_producer_status fail_errno(sono_producer *p)
+{
+    char buffer[128];
+    return sono_producer_fail(p, SONO_PRODUCER_ERROR, "%s",
+                              strerror_r(errno, buffer, sizeof buffer));
+}
+
+static sono_producer_status map(sono_producer *p)
+{
+    ring_link *r = p->state;
+    struct stat file;
+    r->fd = shm_open(r->path, O_RDWR, 0);
+    if (r->fd < 0 && errno == ENOENT)
+        return SONO_PRODUCER_TIMEOUT;
+    if (r->fd < 0 && errno != EACCES)
+        return fail_errno(p);
+    /* The size is final only once the ring is ready. */
+    bool is_ready = r->fd >= 0 && sono_ring_is_locked(r->fd, SONO_RING_READY);
+    if (r->fd < 0 || fstat(r->fd, &file) != 0 || file.st_uid != geteuid())
+        return sono_producer_fail(p, SONO_PRODUCER_ERROR, "the ring belongs to another user");
+    if (!is_ready)
+        return SONO_PRODUCER_TIMEOUT;
+    if (file.st_mode & (S_IRWXG | S_IRWXO))
+        return sono_producer_fail(p, SONO_PRODUCER_ERROR, "the ring is open to other users");
+    r->mapped_bytes = (size_t)file.st_size;
+    void *memory =
+        mmap(NULL, r->mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, r->fd, 0);
+    if (memory == MAP_FAILED)
+        return fail_errno(p);
+    r->ring = memory;
+    return SONO_PRODUCER_OK;
+}
+
+static sono_producer_status attach(sono_producer *p)
+{
+    ring_link *r = p->state;
+    sono_producer_status status = map(p);
+    if (status != SONO_PRODUCER_OK)
+        return status;
+    sono_ring *ring = r->ring;
+    if (r->mapped_bytes < sizeof *ring || ring->magic != SONO_RING_MAGIC ||
+        ring->version != SONO_RING_VERSION)
+        return sono_producer_fail(p, SONO_PRODUCER_ERROR, "it is not a ring of version %d",
+                                  SONO_RING_VERSION);
+    if (ring->closed || ring->ended)
+        return SONO_PRODUCER_TIMEOUT;
+    size_t n_transmits = p->options.n_transmits;
+    if (ring->frame_bytes != p->frame_bytes ||
+        (n_transmits > 1 && n_transmits != ring->n_transmits))
+        return sono_producer_fail(p, SONO_PRODUCER_ERROR,
+                                  "the pipeline takes frames of %" PRIu64 " bytes in %" PRIu64
+                                  " transmits, not %zu in %zu",
+                                  ring->frame_bytes, ring->n_transmits, p->frame_bytes,
+                                  n_transmits);
+    size_t n_slots = ring->n_slots, offset = ring->data_offset;
+    if (!n_slots || offset < sizeof *ring || offset > r->mapped_bytes ||
+        n_slots > (offset - sizeof *ring) / sizeof(sono_ring_slot) ||
+        n_slots > (r->mapped_bytes - offset) / p->frame_bytes)
+        return sono_producer_fail(p, SONO_PRODUCER_ERROR, "the ring's header is damaged");
+    if (!sono_ring_try_lock(r->fd, SONO_RING_PRODUCING))
+        return sono_producer_fail(p, SONO_PRODUCER_ERROR, "another producer is feeding the ring");
+    for (size_t i = 0; i < n_slots; i++)
+        r->last_ticket = SONO_MAX(r->last_ticket, ring->slots[i].ticket);
+    ring->n_producers++;
+    p->slots = (char *)ring + offset;
+    p->n_slots = n_slots;
+    p->room = &ring->room;
+    return SONO_PRODUCER_OK;
+}
+
+static sono_producer_status connect_ring(sono_producer *p, double wait_s)
+{
+    sono_producer_status status = attach(p);
+    if (status != SONO_PRODUCER_OK)
+        detach(p);
+    struct timespec pause = sono_timespec(fmin(wait_s, 0.01));
+    if (status == SONO_PRODUCER_TIMEOUT && wait_s > 0)
+        nanosleep(&pause, NULL);
+    return status;
+}
+
+static bool is_closed(sono_producer *p)
+{
+    const double look_interval_s = 0.02;
+    ring_link *r = p->state;
+    double now_s = sono_now_s();
+    if (now_s >= r->next_look_s) {
+        r->died = !sono_ring_is_locked(r->fd, SONO_RING_READY);
+        r->next_look_s = now_s + look_interval_s;
+    }
+    return r->died || r->ring->closed;
+}
+
+static bool is_free(const sono_producer *p, size_t slot)
+{
+    const sono_ring_slot *s = &((const ring_link *)p->state)->ring->slots[slot];
+    return s->ticket == s->returned;
+}
+
+static sono_producer_status publish(sono_producer *p, size_t n_transmits)
+{
+    ring_link *r = p->state;
+    sono_ring_slot *slot = &r->ring->slots[p->slot];
+    if (r->ring->closed)
+        return sono_producer_fail_closed(p);
+    slot->n_bytes = n_transmits * p->options.transmit_bytes;
+    if (!p->n_published) {
+        bool is_arrival = isnan(p->timestamp_s);
+        slot->sequence = p->sequence;
+        slot->is_arrival = is_arrival;
+        slot->timestamp_s = is_arrival ? sono_clock_s(CLOCK_REALTIME) : p->timestamp_s;
+        slot->ticket = ++r->last_ticket;
+    }
+    sono_bell_ring(&r->ring->published);
+    return SONO_PRODUCER_OK;
+}
+
+static sono_producer_status end(sono_producer *p, double wait_s)
+{
+    sono_ring *ring = ((ring_link *)p->state)->ring;
+    (void)wait_s;
+    ring->next_sequence = p->next_sequence;
+    ring->ended = 1;
+    sono_bell_ring(&ring->published);
+    return SONO_PRODUCER_OK;
+}
+
+const sono_link sono_ring_link = {
+    .state_bytes = sizeof(ring_link),
+    .create = create,
+    .connect = connect_ring,
+    .is_closed = is_closed,
+    .is_free = is_free,
+    .publish = publish,
+    .end = end,
+    .destroy = detach,
+};

@@ -1,0 +1,190 @@
+/* The producer's end of a tcp:// or ipc:// stream. Messages point into its slots, so the slots
+ * bound its queue and nothing is copied. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/common.h"
+#include "producer/link.h"
+#include "producer/monitor.h"
+
+enum { QUEUE_BYTES = 64 << 20, LEAST_SLOTS = 3, MOST_SLOTS = 256 };
+
+typedef struct {
+    atomic_size_t n_messages; /* that ZeroMQ has yet to let go */
+    sono_bell *room;
+} slot_use;
+
+typedef struct {
+    sono_bell room;
+    void *context, *socket, *monitor;
+    char *memory;
+    size_t n_slots;
+    slot_use uses[MOST_SLOTS];
+    bool sent_end;
+} socket_link;
+
+static sono_producer_status fail_zmq(sono_producer *p)
+{
+    return sono_producer_fail(p, SONO_PRODUCER_ERROR, "%s", zmq_strerror(errno));
+}
+
+static bool set_option(void *socket, int option, int value)
+{
+    return zmq_setsockopt(socket, option, &value, sizeof value) == 0;
+}
+
+static sono_producer_status create(sono_producer *p)
+{
+    socket_link *s = p->state;
+    s->n_slots =
+        SONO_MIN(SONO_MAX(QUEUE_BYTES / p->frame_bytes, (size_t)LEAST_SLOTS), (size_t)MOST_SLOTS);
+    s->memory = calloc(s->n_slots, p->frame_bytes);
+    if (!s->memory)
+        return sono_producer_fail(p, SONO_PRODUCER_ERROR, "out of memory");
+    for (size_t i = 0; i < s->n_slots; i++)
+        s->uses[i].room = &s->room;
+    s->context = zmq_ctx_new();
+    s->socket = s->context ? zmq_socket(s->context, ZMQ_PUSH) : NULL;
+    s->monitor = s->socket ? sono_monitor_open(s->context, s->socket) : NULL;
+    /* With these, the socket takes a message exactly when it is connected. */
+    bool made = s->monitor && set_option(s->socket, ZMQ_IMMEDIATE, 1) &&
+                set_option(s->socket, ZMQ_SNDHWM, 0) && set_option(s->socket, ZMQ_LINGER, 0) &&
+                set_option(s->socket, ZMQ_IPV6, strchr(p->endpoint, '[') != NULL) &&
+                zmq_connect(s->socket, p->endpoint) == 0;
+    return made ? SONO_PRODUCER_OK : fail_zmq(p);
+}
+
+static bool becomes(void *socket, short event, double wait_s)
+{
+    zmq_pollitem_t item = {.socket = socket, .events = event};
+    return zmq_poll(&item, 1, (long)ceil(1e3 * wait_s)) == 1;
+}
+
+static sono_producer_status connect_socket(sono_producer *p, double wait_s)
+{
+    socket_link *s = p->state;
+    if (!becomes(s->socket, ZMQ_POLLOUT, wait_s)) {
+        /* Connections that came to nothing, as to a run that was ending. */
+        while (zmq_recv(s->monitor, NULL, 0, ZMQ_DONTWAIT) >= 0)
+            continue;
+        return SONO_PRODUCER_TIMEOUT;
+    }
+    p->slots = s->memory;
+    p->n_slots = s->n_slots;
+    p->room = &s->room;
+    return SONO_PRODUCER_OK;
+}
+
+static bool is_closed(sono_producer *p)
+{
+    return becomes(((socket_link *)p->state)->monitor, ZMQ_POLLIN, 0);
+}
+
+static bool is_free(const sono_producer *p, size_t slot)
+{
+    return ((const socket_link *)p->state)->uses[slot].n_messages == 0;
+}
+
+static void let_go(void *data, void *hint)
+{
+    slot_use *use = hint;
+    (void)data;
+    if (--use->n_messages == 0)
+        sono_bell_ring(use->room);
+}
+
+static size_t write_header(char *text, size_t size, const sono_producer *p, size_t n_transmits)
+{
+    size_t at = (size_t)snprintf(text, size, "{\"sequence\": %" PRIu64, p->sequence);
+    if (p->n_published || n_transmits < p->options.n_transmits)
+        at += (size_t)snprintf(text + at, size - at, ", \"transmit\": %zu", p->n_published);
+    if (!isnan(p->timestamp_s)) {
+        char number[32];
+        snprintf(number, sizeof number, "%.17g", p->timestamp_s);
+        /* The caller's locale may write a decimal comma. */
+        char *comma = strchr(number, ',');
+        if (comma)
+            *comma = '.';
+        at += (size_t)snprintf(text + at, size - at, ", \"timestamp_s\": %s", number);
+    }
+    return at + (size_t)snprintf(text + at, size - at, "}");
+}
+
+/* ZeroMQ gives up on a call that a signal interrupts. */
+static bool send_part(void *socket, zmq_msg_t *part, int flags)
+{
+    while (zmq_msg_send(part, socket, flags | ZMQ_DONTWAIT) < 0)
+        if (errno != EINTR) {
+            zmq_msg_close(part);
+            return false;
+        }
+    return true;
+}
+
+static bool send_text(void *socket, const char *text, size_t length, int flags)
+{
+    zmq_msg_t part;
+    if (zmq_msg_init_size(&part, length) != 0)
+        return false;
+    memcpy(zmq_msg_data(&part), text, length);
+    return send_part(socket, &part, flags);
+}
+
+static sono_producer_status publish(sono_producer *p, size_t n_transmits)
+{
+    socket_link *s = p->state;
+    size_t transmit_bytes = p->options.transmit_bytes;
+    char header[160], *frame = sono_producer_slot(p, p->slot);
+    zmq_msg_t samples;
+    if (zmq_msg_init_data(&samples, frame + p->n_published * transmit_bytes,
+                          (n_transmits - p->n_published) * transmit_bytes, let_go,
+                          &s->uses[p->slot]) != 0)
+        return fail_zmq(p);
+    s->uses[p->slot].n_messages++;
+    if (!send_text(s->socket, header, write_header(header, sizeof header, p, n_transmits),
+                   ZMQ_SNDMORE))
+        zmq_msg_close(&samples);
+    else if (send_part(s->socket, &samples, 0))
+        return SONO_PRODUCER_OK;
+    return errno == EAGAIN ? sono_producer_fail_closed(p) : fail_zmq(p);
+}
+
+/* ZeroMQ can lose what a slow peer has not yet read when a socket closes, so only the pipeline's
+ * hanging up shows that it has had everything. */
+static sono_producer_status end(sono_producer *p, double wait_s)
+{
+    socket_link *s = p->state;
+    if (!s->sent_end && !is_closed(p)) {
+        char text[64] = "{\"end\": true}";
+        if (p->skipped_last)
+            snprintf(text, sizeof text, "{\"end\": true, \"sequence\": %" PRIu64 "}",
+                     p->next_sequence);
+        s->sent_end = send_text(s->socket, text, strlen(text), 0);
+    }
+    return becomes(s->monitor, ZMQ_POLLIN, wait_s) ? SONO_PRODUCER_OK : SONO_PRODUCER_TIMEOUT;
+}
+
+static void destroy(sono_producer *p)
+{
+    socket_link *s = p->state;
+    sono_monitor_close(s->monitor, s->socket);
+    if (s->socket)
+        zmq_close(s->socket);
+    while (s->context && zmq_ctx_term(s->context) != 0 && errno == EINTR)
+        continue;
+    free(s->memory);
+}
+
+const sono_link sono_socket_link = {
+    .state_bytes = sizeof(socket_link),
+    .create = create,
+    .connect = connect_socket,
+    .is_closed = is_closed,
+    .is_free = is_free,
+    .publish = publish,
+    .end = end,
+    .destroy = destroy,
+};

@@ -1,0 +1,66 @@
+/* The scanner's side of sonopipe's `acquire` stage: open, then begin, fill and publish each frame,
+ * then end and close. One thread at a time may use a producer. See docs/live.md. */
+#ifndef SONOPIPE_PRODUCER_H
+#define SONOPIPE_PRODUCER_H
+
+#include <math.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct sono_producer sono_producer;
+
+typedef enum {
+    SONO_PRODUCER_OK,
+    SONO_PRODUCER_SKIPPED, /* no room, or no pipeline yet: go on to the next frame */
+    SONO_PRODUCER_TIMEOUT, /* nothing is lost, and the producer may go on */
+    SONO_PRODUCER_CLOSED,  /* the pipeline has ended; open again to feed its next run */
+    SONO_PRODUCER_ERROR,
+} sono_producer_status;
+
+typedef struct {
+    const char *endpoint; /* acquire's: tcp://HOST:PORT, ipc://PATH or shm://NAME */
+    size_t n_transmits;   /* in a frame; 1 will do for frames that are only published whole */
+    size_t transmit_bytes;
+    bool skip_when_full; /* begin never waits, as a scanner cannot */
+    double timeout_s;    /* the longest that one call waits; 0 = no limit */
+} sono_producer_options;
+
+/* In place of a timestamp: the frame bears its arrival time. */
+#define SONO_NO_TIMESTAMP NAN
+
+/* Waits for the pipeline; after a timeout, begin and end go on looking for it. The caller closes
+ * *out whatever the status. */
+sono_producer_status sono_producer_open(sono_producer **out, const sono_producer_options *options);
+
+/* Gives the memory of the next frame, which holds what was last written there. A frame that was
+ * begun and not published whole is given up. Sequence numbers rise, up to 2^53. */
+sono_producer_status sono_producer_begin(sono_producer *producer, void **frame, uint64_t sequence,
+                                         double timestamp_s);
+
+/* The frame's first n_transmits are in place and will not be written again. Never waits. Once that
+ * is all of them, the memory is no longer the caller's. */
+sono_producer_status sono_producer_publish(sono_producer *producer, size_t n_transmits);
+
+/* Ends the stream, and with it the run. On a socket it waits until the pipeline has had it all. */
+sono_producer_status sono_producer_end(sono_producer *producer);
+
+/* Never waits. Without an end, the pipeline waits for another producer. */
+void sono_producer_close(sono_producer **producer);
+
+/* Why the last call gave TIMEOUT, CLOSED or ERROR. Takes the NULL of an open without memory. */
+const char *sono_producer_error(const sono_producer *producer);
+
+/* Each piece of memory that begin can give, for index 0, 1, ... and then NULL: to register with a
+ * DMA engine, or to fill beforehand. There are none until the pipeline is found. */
+void *sono_producer_slot(const sono_producer *producer, size_t index);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,176 @@
+/* acquire: live frames from another process. */
+#include "stages/io/acquire.h"
+
+#include <inttypes.h>
+
+#include "producer/ring.h"
+#include "stages/list.h"
+#include "stages/source.h"
+
+#define DEFAULT_ENDPOINT "tcp://127.0.0.1:5556"
+
+static const sono_option options[] = {
+    {SONO_OPTION(sono_acquire, endpoint),
+     .help = "tcp://ADDRESS:PORT, ipc://PATH or shm://NAME; default " DEFAULT_ENDPOINT},
+    {SONO_ACQUISITION_OPTION(sono_acquire), .required = true, .help = "how the frames are taken"},
+    {SONO_DTYPE_OPTION(sono_acquire)},
+    {SONO_SHAPE_OPTION(sono_acquire)},
+    {SONO_AXES_OPTION(sono_acquire)},
+    {SONO_OPTION(sono_acquire, timeout_s), .min = 1e-3, .max = 1e9,
+     .help = "fail after this long with nothing from a producer; default never"},
+    {SONO_OPTION(sono_acquire, backlog_bytes), .def = 256e6, .min = 1, .max = 1e12,
+     .help = "of frames that may wait for the graph"},
+    {SONO_OPTION(sono_acquire, n_slots), .min = 2, .max = 65536,
+     .help = "frames in a shm:// ring; default what the graph can hold, and the backlog"},
+    {0},
+};
+
+/* Tallies one, and tells whether to warn of it: the first few, and then ever fewer. */
+static bool is_news(sono_acquire *a, sono_tally tally)
+{
+    enum { FIRST_FEW = 8 };
+    sono_stage_tally(a->stage, tally, 1);
+    uint64_t n = ++a->n_warnings[tally];
+    return n <= FIRST_FEW || (n & (n - 1)) == 0;
+}
+
+void sono_acquire_note_end(sono_acquire *a, uint64_t next_sequence)
+{
+    if (a->has_begun && next_sequence > a->last_sequence && next_sequence <= SONO_MAX_SEQUENCE)
+        sono_stage_tally(a->stage, SONO_TALLY_SKIPPED, next_sequence - a->last_sequence - 1);
+}
+
+void sono_acquire_note_frame(sono_acquire *a, uint64_t sequence)
+{
+    if (a->has_begun && sequence > a->last_sequence)
+        sono_stage_tally(a->stage, SONO_TALLY_SKIPPED, sequence - a->last_sequence - 1);
+    else if (a->has_begun && is_news(a, SONO_TALLY_RESTARTS))
+        sono_stage_warn(a->stage, "the producer restarted: frame %" PRIu64 " follows %" PRIu64,
+                        sequence, a->last_sequence);
+    a->has_begun = true;
+    a->last_sequence = sequence;
+}
+
+void sono_acquire_note_disconnect(sono_acquire *a, const char *cause)
+{
+    if (is_news(a, SONO_TALLY_DISCONNECTS))
+        sono_stage_warn(a->stage, "a producer left without ending the stream%s; waiting for more",
+                        cause);
+}
+
+void sono_acquire_note_bad(sono_acquire *a, const sono_error *why)
+{
+    if (!is_news(a, SONO_TALLY_BAD_MESSAGES))
+        return;
+    /* It may quote the producer's bytes, which must not steer the terminal. */
+    sono_error shown = *why;
+    for (char *c = shown.message; *c; c++)
+        if (*c < ' ' || *c > '~')
+            *c = '?';
+    sono_stage_warn(a->stage, "bad message %" PRIu64 " skipped: %s",
+                    a->n_warnings[SONO_TALLY_BAD_MESSAGES], shown.message);
+}
+
+bool sono_acquire_check(sono_acquire *a, const void *frame, size_t first_transmit,
+                        size_t n_transmits)
+{
+    const sono_format *format = &a->incoming.format;
+    bool silent = false, listens = !a->warned_of_zeros && n_transmits == format->n_transmits;
+    sono_error why;
+    if (sono_source_check(listens ? &silent : NULL,
+                          (const char *)frame + first_transmit * a->transmit_bytes, format,
+                          first_transmit, n_transmits, sono_stage_threads(a->stage), &why)) {
+        sono_error_prefix(&why, "frame %" PRIu64, a->last_sequence);
+        sono_acquire_note_bad(a, &why);
+        return false;
+    }
+    if (silent)
+        sono_stage_warn(a->stage, "frame %" PRIu64 " is all zero, so its image is blank",
+                        a->last_sequence);
+    a->warned_of_zeros |= silent;
+    return true;
+}
+
+bool sono_acquire_may_wait(sono_acquire *a, double since_s, sono_status *status, sono_error *err)
+{
+    if (sono_stage_is_stopping(a->stage))
+        return false;
+    if (!a->timeout_s || sono_now_s() < since_s + a->timeout_s)
+        return true;
+    char after[64] = "no frame has come";
+    if (a->has_begun)
+        snprintf(after, sizeof after, "the last frame was %" PRIu64, a->last_sequence);
+    *status = sono_fail(err, SONO_ERR_TIMEOUT, "timeout_s",
+                        "timed out: nothing came on \"%s\" for %g s, nor an end; %s", a->endpoint,
+                        a->timeout_s, after);
+    return false;
+}
+
+static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
+                             sono_format *out, sono_error *err)
+{
+    sono_acquire *a = state;
+    (void)in;
+    a->stage = stage;
+    a->endpoint = a->endpoint ? a->endpoint : DEFAULT_ENDPOINT;
+    SONO_TRY(sono_incoming_parse(&a->incoming, a->dtype, a->shape, a->axes, err));
+    *out = a->incoming.format;
+    SONO_TRY(sono_source_attach(&a->parsed, out, a->acquisition, err));
+    a->frame_bytes = sono_format_bytes(out);
+    a->transmit_bytes = a->frame_bytes / out->n_transmits;
+    a->inlet = sono_is_ring_endpoint(a->endpoint) ? &sono_ring_inlet : &sono_socket_inlet;
+    a->lends = a->inlet->reclaim && a->incoming.in_order;
+    sono_source_traits traits = {.n_frames = SIZE_MAX, .live = true, .lends = a->lends};
+    sono_stage_describe_source(stage, &traits);
+    return a->inlet->configure(a, err);
+}
+
+static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
+{
+    sono_acquire *a = state;
+    (void)stage, (void)err;
+    a->inlet->prepare(a);
+    return SONO_OK;
+}
+
+static sono_status start(sono_stage *stage, void *state, sono_error *err)
+{
+    sono_acquire *a = state;
+    (void)stage;
+    return a->inlet->start(a, err);
+}
+
+static sono_status produce(sono_stage *stage, void *state, sono_error *err)
+{
+    sono_acquire *a = state;
+    (void)stage;
+    return a->inlet->produce(a, err);
+}
+
+static void reclaim(void *state, const sono_frames *frames)
+{
+    sono_acquire *a = state;
+    a->inlet->reclaim(a, frames);
+}
+
+static void release(void *state)
+{
+    sono_acquire *a = state;
+    if (a->state)
+        a->inlet->release(a);
+    sono_acquisition_destroy(&a->parsed);
+}
+
+const sono_stage_class sono_stage_acquire = {
+    .name = "acquire",
+    .help = "Live frames from another process, over ZeroMQ or a shared-memory ring",
+    .state_bytes = sizeof(sono_acquire),
+    .options = options,
+    .role = SONO_SOURCE,
+    .configure = configure,
+    .prepare = prepare,
+    .start = start,
+    .produce = produce,
+    .reclaim = reclaim,
+    .release = release,
+};

@@ -1,0 +1,59 @@
+/* What acquire's two ways in share: the keys, the tallies and the waiting. */
+#ifndef SONO_STAGES_IO_ACQUIRE_H
+#define SONO_STAGES_IO_ACQUIRE_H
+
+#include "stages/incoming.h"
+
+typedef struct sono_acquire sono_acquire;
+
+/* As in a stage's class. */
+typedef struct {
+    sono_status (*configure)(sono_acquire *a, sono_error *err);
+    void (*prepare)(sono_acquire *a);
+    sono_status (*start)(sono_acquire *a, sono_error *err);
+    sono_status (*produce)(sono_acquire *a, sono_error *err);
+    void (*reclaim)(sono_acquire *a, const sono_frames *frames); /* if it can lend */
+    void (*release)(sono_acquire *a);
+} sono_inlet;
+
+extern const sono_inlet sono_ring_inlet, sono_socket_inlet;
+
+struct sono_acquire {
+    const char *endpoint;
+    const cJSON *acquisition, *shape, *axes;
+    int dtype;
+    double timeout_s;
+    size_t backlog_bytes, n_slots;
+
+    sono_stage *stage;
+    const sono_inlet *inlet;
+    void *state; /* the inlet's, from its configure to its release */
+    sono_incoming incoming;
+    sono_acquisition *parsed;
+    size_t frame_bytes, transmit_bytes;
+    bool lends;
+
+    bool has_begun, warned_of_zeros;
+    uint64_t last_sequence; /* of the last frame that began */
+    uint64_t n_warnings[SONO_N_TALLIES];
+};
+
+/* How long a wait for the producer may go without a look at sono_acquire_may_wait. */
+#define SONO_ACQUIRE_MOMENT_S 0.05
+
+/* False if the run is stopping, or if nothing has come since since_s for too long, which sets
+ * *status. */
+bool sono_acquire_may_wait(sono_acquire *a, double since_s, sono_status *status, sono_error *err);
+
+/* Each tallies what it learns of the producer. next_sequence is 0 if that did not tell it. */
+void sono_acquire_note_frame(sono_acquire *a, uint64_t sequence);
+void sono_acquire_note_end(sono_acquire *a, uint64_t next_sequence);
+void sono_acquire_note_disconnect(sono_acquire *a, const char *cause);
+void sono_acquire_note_bad(sono_acquire *a, const sono_error *why);
+
+/* False, with the message noted as bad, if these transmits of the last frame that began hold a
+ * value that is not finite. */
+bool sono_acquire_check(sono_acquire *a, const void *frame, size_t first_transmit,
+                        size_t n_transmits);
+
+#endif

@@ -1,0 +1,292 @@
+/* acquire on shm://: slots that the producer fills are lent to the graph as they lie. Whatever is
+ * read from the ring is read once and checked. */
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "stages/io/acquire.h"
+#include "stages/io/ring_file.h"
+
+enum { MOST_BACKLOG_FRAMES = 1024 };
+#define NO_SLOT SIZE_MAX
+
+typedef struct {
+    uint64_t ticket;     /* the last that was taken up */
+    atomic_bool is_held; /* by us or the graph */
+} slot_record;
+
+typedef struct {
+    sono_ring_file file;
+    slot_record *records;
+    size_t last_slot;
+    uint64_t last_ticket;
+    uint32_t n_producers_gone;
+} ring_inlet;
+
+static sono_status configure(sono_acquire *a, sono_error *err)
+{
+    ring_inlet *r = a->state = calloc(1, sizeof *r);
+    if (!r)
+        return sono_fail_memory(err);
+    r->file = (sono_ring_file){.endpoint = a->endpoint,
+                               .n_transmits = a->incoming.format.n_transmits,
+                               .frame_bytes = a->frame_bytes};
+    if (!sono_ring_path(r->file.path, a->endpoint))
+        return sono_refuse(err, "endpoint", SONO_RING_NAME_RULE ", got \"%s\"", a->endpoint);
+    return SONO_OK;
+}
+
+static bool is_for_gpu(const sono_acquire *a)
+{
+    return a->lends && sono_stage_plan(a->stage)->out_space == SONO_PINNED;
+}
+
+/* With more slots than the graph can hold, a receiver that keeps some cannot stall the others. */
+static void prepare(sono_acquire *a)
+{
+    sono_ring_file *file = &((ring_inlet *)a->state)->file;
+    const sono_plan *plan = sono_stage_plan(a->stage);
+    size_t n_waiting = SONO_MIN(a->backlog_bytes / a->frame_bytes, (size_t)MOST_BACKLOG_FRAMES);
+    size_t n_batches =
+        (a->lends ? plan->n_parcels : 1) + SONO_MAX(n_waiting / plan->batch_frames, 1);
+    file->n_slots = a->n_slots ? a->n_slots : n_batches * plan->batch_frames;
+    sono_stage_declare_memory(a->stage, is_for_gpu(a) ? SONO_PINNED : SONO_HOST,
+                              sono_ring_file_bytes(file));
+    sono_stage_note(a->stage, "%s: a ring of %zu frames, %s", a->endpoint, file->n_slots,
+                    a->lends ? "read in place" : "copied to reorder their axes");
+}
+
+static sono_status start(sono_acquire *a, sono_error *err)
+{
+    ring_inlet *r = a->state;
+    r->records = calloc(r->file.n_slots, sizeof *r->records);
+    if (!r->records)
+        return sono_fail_memory(err);
+    r->last_slot = r->file.n_slots - 1;
+    return sono_ring_file_open(&r->file, is_for_gpu(a), err);
+}
+
+static char *slot_data(const ring_inlet *r, size_t slot)
+{
+    return r->file.frames + slot * r->file.frame_bytes;
+}
+
+static void give_back(ring_inlet *r, size_t first_slot, size_t n_slots)
+{
+    for (size_t i = first_slot; i < first_slot + n_slots; i++) {
+        uint64_t ticket = r->records[i].ticket;
+        r->records[i].is_held = false;
+        r->file.ring->slots[i].returned = ticket;
+    }
+    sono_bell_ring(&r->file.ring->room);
+}
+
+static void reclaim(sono_acquire *a, const sono_frames *frames)
+{
+    ring_inlet *r = a->state;
+    give_back(r, (size_t)((char *)frames->data - r->file.frames) / a->frame_bytes,
+              frames->n_frames);
+}
+
+static bool is_waiting(const ring_inlet *r, size_t slot)
+{
+    return !r->records[slot].is_held && r->file.ring->slots[slot].ticket != r->records[slot].ticket;
+}
+
+static bool is_next(const ring_inlet *r, size_t slot)
+{
+    return is_waiting(r, slot) && r->file.ring->slots[slot].ticket == r->last_ticket + 1;
+}
+
+static size_t find_oldest(const ring_inlet *r)
+{
+    const sono_ring_slot *slots = r->file.ring->slots;
+    size_t oldest = NO_SLOT;
+    for (size_t i = 0; i < r->file.n_slots; i++)
+        if (is_waiting(r, i) && (oldest == NO_SLOT || slots[i].ticket < slots[oldest].ticket))
+            oldest = i;
+    return oldest;
+}
+
+static size_t find_next(const ring_inlet *r)
+{
+    size_t usual = (r->last_slot + 1) % r->file.n_slots;
+    if (is_next(r, usual))
+        return usual;
+    /* The first look may have passed a slot just before it was published, and met a later one. */
+    return find_oldest(r) == NO_SLOT ? NO_SLOT : find_oldest(r);
+}
+
+/* False if the wait is over for good. */
+static bool wait_for_news(sono_acquire *a, uint32_t n_rung, double since_s, sono_status *status,
+                          sono_error *err)
+{
+    ring_inlet *r = a->state;
+    sono_ring *ring = r->file.ring;
+    if (!sono_bell_wait(&ring->published, n_rung, SONO_ACQUIRE_MOMENT_S)) {
+        uint32_t n_producers = ring->n_producers;
+        if (n_producers != r->n_producers_gone &&
+            !sono_ring_is_locked(r->file.fd, SONO_RING_PRODUCING) && !ring->ended) {
+            r->n_producers_gone = n_producers;
+            sono_acquire_note_disconnect(a, "");
+        }
+        return sono_acquire_may_wait(a, since_s, status, err);
+    }
+    return !sono_stage_is_stopping(a->stage);
+}
+
+/* NO_SLOT at the end of the stream or the run. */
+static size_t wait_for_frame(sono_acquire *a, sono_status *status, sono_error *err)
+{
+    ring_inlet *r = a->state;
+    sono_ring *ring = r->file.ring;
+    for (double since_s = sono_now_s();;) {
+        uint32_t n_rung = ring->published.n_rung;
+        bool ended = ring->ended;
+        size_t slot = find_next(r);
+        if (slot != NO_SLOT)
+            return slot;
+        if (ended)
+            sono_acquire_note_end(a, ring->next_sequence);
+        if (ended || !wait_for_news(a, n_rung, since_s, status, err))
+            return NO_SLOT;
+    }
+}
+
+/* Holds the slot and reads its stamp. False, with the slot given back, if that is not valid. */
+static bool take_up(sono_acquire *a, sono_stamp *stamp, size_t slot)
+{
+    ring_inlet *r = a->state;
+    const sono_ring_slot *s = &r->file.ring->slots[slot];
+    r->last_slot = slot;
+    r->last_ticket = r->records[slot].ticket = s->ticket;
+    r->records[slot].is_held = true;
+    *stamp = (sono_stamp){s->sequence, s->timestamp_s,
+                          s->is_arrival ? SONO_CLOCK_ARRIVAL : SONO_CLOCK_SCANNER};
+    uint64_t n_bytes = s->n_bytes;
+    if (stamp->sequence <= SONO_MAX_SEQUENCE && isfinite(stamp->timestamp_s) &&
+        n_bytes <= a->frame_bytes) {
+        sono_acquire_note_frame(a, stamp->sequence);
+        return true;
+    }
+    sono_error why;
+    sono_error_set(&why, SONO_ERR_INPUT, NULL,
+                   "slot %zu is damaged: sequence %" PRIu64 ", timestamp %g, %" PRIu64 " bytes",
+                   slot, stamp->sequence, stamp->timestamp_s, n_bytes);
+    sono_acquire_note_bad(a, &why);
+    give_back(r, slot, 1);
+    return false;
+}
+
+static size_t count_transmits(const sono_acquire *a, size_t slot)
+{
+    uint64_t n_bytes = ((const ring_inlet *)a->state)->file.ring->slots[slot].n_bytes;
+    if (n_bytes >= a->frame_bytes)
+        return a->incoming.format.n_transmits;
+    return a->incoming.by_transmit ? n_bytes / a->transmit_bytes : 0;
+}
+
+/* Makes transmits of a slot those of frame `index` of the parcel. False if they are bad. */
+static bool bring_in(sono_acquire *a, sono_frames *frames, size_t index, size_t slot,
+                     size_t first_transmit, size_t n_transmits)
+{
+    char *frame = (char *)frames->data + index * a->frame_bytes;
+    size_t offset = first_transmit * a->transmit_bytes;
+    double begin_s = sono_now_s();
+    if (!a->lends)
+        sono_incoming_copy(&a->incoming, frame + offset, slot_data(a->state, slot) + offset,
+                           n_transmits, sono_stage_threads(a->stage));
+    bool is_good = sono_acquire_check(a, frame, first_transmit, n_transmits);
+    sono_stage_count_busy(a->stage, begin_s, a->last_sequence);
+    return is_good;
+}
+
+/* Sends the transmits of the parcel's first frame as they come, all but the last of them. True if
+ * it came whole. */
+static bool follow(sono_acquire *a, sono_frames *frames, size_t slot, sono_status *status,
+                   sono_error *err)
+{
+    ring_inlet *r = a->state;
+    size_t n_all = frames->format->n_transmits, n_had = 0;
+    for (double since_s = sono_now_s(); *status == SONO_OK;) {
+        uint32_t n_rung = r->file.ring->published.n_rung;
+        /* A producer that has moved on adds nothing more, but may have since we last counted. */
+        bool moved_on =
+            count_transmits(a, slot) < n_all && (r->file.ring->ended || find_next(r) != NO_SLOT);
+        size_t n = count_transmits(a, slot);
+        if (n > n_had) {
+            if (!bring_in(a, frames, 0, slot, n_had, n - n_had))
+                return false;
+            if (n == n_all)
+                return true;
+            *status = sono_stage_send(a->stage, n_had = n, err);
+            since_s = sono_now_s();
+        } else if (moved_on || !wait_for_news(a, n_rung, since_s, status, err)) {
+            return false;
+        }
+    }
+    return false;
+}
+
+/* Adds the frames that lie whole in the slots after the first. */
+static void extend_batch(sono_acquire *a, sono_frames *frames, size_t first_slot, size_t room)
+{
+    ring_inlet *r = a->state;
+    size_t n_all = frames->format->n_transmits;
+    for (size_t n = 1, slot = first_slot + 1; n < room && slot < r->file.n_slots; n++, slot++) {
+        if (!is_next(r, slot) || count_transmits(a, slot) < n_all ||
+            !take_up(a, &frames->stamps[n], slot))
+            return;
+        if (!bring_in(a, frames, n, slot, 0, n_all)) {
+            sono_stage_count_dropped(a->stage, 1);
+            give_back(r, slot, 1);
+            return;
+        }
+        frames->n_frames = n + 1;
+    }
+}
+
+static sono_status deliver(sono_acquire *a, sono_frames *frames, size_t slot, sono_error *err)
+{
+    ring_inlet *r = a->state;
+    if (!take_up(a, &frames->stamps[0], slot))
+        return SONO_OK;
+    size_t room = frames->n_frames;
+    frames->n_frames = 1;
+    if (a->lends)
+        frames->data = slot_data(r, slot);
+    sono_status status = SONO_OK;
+    bool is_whole = follow(a, frames, slot, &status, err);
+    if (is_whole)
+        extend_batch(a, frames, slot, room);
+    else
+        sono_stage_count_dropped(a->stage, 1);
+    if (!a->lends)
+        give_back(r, slot, frames->n_frames);
+    return is_whole ? sono_stage_send(a->stage, frames->format->n_transmits, err) : status;
+}
+
+static sono_status produce(sono_acquire *a, sono_error *err)
+{
+    sono_ring *ring = ((ring_inlet *)a->state)->file.ring;
+    sono_status status = SONO_OK;
+    for (sono_frames *frames; status == SONO_OK && (frames = sono_stage_take(a->stage));) {
+        size_t slot = wait_for_frame(a, &status, err);
+        if (slot == NO_SLOT)
+            break;
+        status = deliver(a, frames, slot, err);
+        sono_stage_abandon(a->stage);
+    }
+    ring->closed = 1;
+    sono_bell_ring(&ring->room);
+    return status;
+}
+
+static void release(sono_acquire *a)
+{
+    ring_inlet *r = a->state;
+    sono_ring_file_close(&r->file);
+    free(r->records);
+    free(r);
+}
+
+const sono_inlet sono_ring_inlet = {configure, prepare, start, produce, reclaim, release};

@@ -1,0 +1,264 @@
+/* acquire on tcp:// and ipc://: puts messages together into frames. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "stages/io/acquire.h"
+#include "stages/io/inbox.h"
+
+typedef struct {
+    sono_listener listener;
+    sono_inbox *inbox;
+
+    /* The parcel holds whole frames, or else one frame that is open: still coming. */
+    sono_frames *frames;
+    size_t room, n_whole;
+    bool is_open, lost_peer;
+    size_t n_leading; /* transmits of the open frame that have come, with none missing before */
+    bool has_transmit[];
+} socket_inlet;
+
+typedef struct {
+    size_t first, n;
+} transmit_run;
+
+static sono_status configure(sono_acquire *a, sono_error *err)
+{
+    socket_inlet *s = a->state =
+        calloc(1, sizeof *s + a->incoming.format.n_transmits * sizeof(bool));
+    if (!s)
+        return sono_fail_memory(err);
+    SONO_TRY(sono_listener_configure(&s->listener, a->stage, a->endpoint, " or shm://NAME", err));
+    return a->n_slots ? sono_refuse(err, "n_slots", "only a shm:// ring has slots") : SONO_OK;
+}
+
+static void prepare(sono_acquire *a)
+{
+    socket_inlet *s = a->state;
+    sono_stage_declare_memory(a->stage, SONO_HOST,
+                              sono_inbox_bytes(a->frame_bytes, a->backlog_bytes));
+    sono_stage_note(a->stage, "%s: up to %.3g MB of messages wait", s->listener.address,
+                    1e-6 * (double)a->backlog_bytes);
+}
+
+static sono_status start(sono_acquire *a, sono_error *err)
+{
+    socket_inlet *s = a->state;
+    return sono_inbox_create(&s->inbox, &s->listener, a->frame_bytes, a->backlog_bytes, err);
+}
+
+static sono_status find_run(transmit_run *out, const sono_acquire *a, const sono_message *m,
+                            sono_error *err)
+{
+    size_t bytes = zmq_msg_size(&m->samples), n_all = a->incoming.format.n_transmits;
+    bool is_whole = m->first_transmit == SIZE_MAX;
+    *out = (transmit_run){is_whole ? 0 : m->first_transmit, bytes / a->transmit_bytes};
+    if (is_whole && bytes != a->frame_bytes)
+        return sono_refuse(err, NULL, "%zu bytes, but a frame has %zu", bytes, a->frame_bytes);
+    if (!bytes || bytes % a->transmit_bytes)
+        return sono_refuse(err, NULL, "%zu bytes, but a transmit has %zu", bytes,
+                           a->transmit_bytes);
+    if (out->first + out->n > n_all)
+        return sono_refuse(err, NULL, "transmit %zu is out of range: a frame has %zu",
+                           out->first + out->n - 1, n_all);
+    if (out->n < n_all && !a->incoming.by_transmit)
+        return sono_refuse(err, NULL, "frames must come whole unless transmit is first in axes");
+    return SONO_OK;
+}
+
+/* Whether the message belongs to the open frame, or begins one, or neither. What would be a repeat
+ * or a straggler is a new producer's first message if a peer has just left. */
+static sono_status find_frame(bool *begins, const sono_acquire *a, uint64_t sequence,
+                              transmit_run run, sono_error *err)
+{
+    const socket_inlet *s = a->state;
+    *begins = true;
+    if (!a->has_begun || sequence > a->last_sequence)
+        return SONO_OK;
+    if (sequence < a->last_sequence)
+        return run.first == 0 || s->lost_peer
+                   ? SONO_OK
+                   : sono_refuse(err, NULL, "transmit %zu came after frame %" PRIu64 " began",
+                                 run.first, a->last_sequence);
+    const bool *repeat = memchr(s->has_transmit + run.first, true, run.n);
+    *begins = repeat;
+    return !repeat || s->lost_peer
+               ? SONO_OK
+               : sono_refuse(err, NULL, "transmit %td is repeated", repeat - s->has_transmit);
+}
+
+static sono_status send_whole_frames(sono_acquire *a, sono_error *err)
+{
+    socket_inlet *s = a->state;
+    if (!s->n_whole)
+        return SONO_OK;
+    s->frames->n_frames = s->n_whole;
+    s->frames = NULL;
+    s->n_whole = 0;
+    return sono_stage_send(a->stage, a->incoming.format.n_transmits, err);
+}
+
+static void drop_open_frame(sono_acquire *a)
+{
+    socket_inlet *s = a->state;
+    if (!s->is_open)
+        return;
+    sono_stage_count_dropped(a->stage, 1);
+    sono_stage_abandon(a->stage);
+    s->frames = NULL;
+    s->is_open = false;
+}
+
+/* False if the run takes no more frames. */
+static bool have_parcel(sono_acquire *a)
+{
+    socket_inlet *s = a->state;
+    if (!s->frames && (s->frames = sono_stage_take(a->stage)))
+        s->room = s->frames->n_frames;
+    return s->frames;
+}
+
+static void open_frame(sono_acquire *a, const sono_stamp *stamp)
+{
+    socket_inlet *s = a->state;
+    sono_acquire_note_frame(a, stamp->sequence);
+    s->frames->stamps[s->n_whole] = *stamp;
+    s->frames->n_frames = s->n_whole + 1;
+    s->is_open = true;
+    s->n_leading = 0;
+    memset(s->has_transmit, false, a->incoming.format.n_transmits);
+}
+
+static sono_status add_to_open_frame(sono_acquire *a, sono_message *m, transmit_run run,
+                                     sono_error *err)
+{
+    socket_inlet *s = a->state;
+    size_t n_all = a->incoming.format.n_transmits;
+    char *frame = (char *)s->frames->data + s->n_whole * a->frame_bytes;
+    double begin_s = sono_now_s();
+    sono_incoming_copy(&a->incoming, frame + run.first * a->transmit_bytes,
+                       zmq_msg_data(&m->samples), run.n, sono_stage_threads(a->stage));
+    bool is_good = sono_acquire_check(a, frame, run.first, run.n);
+    sono_stage_count_busy(a->stage, begin_s, a->last_sequence);
+    if (!is_good)
+        return SONO_OK;
+    /* Other stages read the stamp as soon as transmit 0 sets off. */
+    if (!s->n_leading && m->stamp.clock == SONO_CLOCK_SCANNER)
+        s->frames->stamps[s->n_whole] = m->stamp;
+    memset(s->has_transmit + run.first, true, run.n);
+    while (s->n_leading < n_all && s->has_transmit[s->n_leading])
+        s->n_leading++;
+    if (s->n_leading < n_all)
+        return sono_stage_send(a->stage, s->n_leading, err);
+    s->is_open = false;
+    return ++s->n_whole == s->room ? send_whole_frames(a, err) : SONO_OK;
+}
+
+/* Whole frames go before one that is open, which then starts again in a parcel of its own. */
+static sono_status set_open_frame_apart(sono_acquire *a, sono_error *err)
+{
+    socket_inlet *s = a->state;
+    if (!s->is_open || !s->n_whole)
+        return SONO_OK;
+    sono_stamp stamp = s->frames->stamps[s->n_whole];
+    sono_status status = send_whole_frames(a, err);
+    if (status == SONO_OK && have_parcel(a)) {
+        s->frames->stamps[0] = stamp;
+        s->frames->n_frames = 1;
+    }
+    return status;
+}
+
+static sono_status take_samples(sono_acquire *a, sono_message *m, sono_error *err)
+{
+    socket_inlet *s = a->state;
+    transmit_run run;
+    bool begins;
+    sono_error why;
+    if (find_run(&run, a, m, &why) || find_frame(&begins, a, m->stamp.sequence, run, &why)) {
+        sono_error_prefix(&why, "frame %" PRIu64, m->stamp.sequence);
+        sono_acquire_note_bad(a, &why);
+        return SONO_OK;
+    }
+    s->lost_peer = false;
+    if (begins) {
+        drop_open_frame(a);
+        if (run.n < a->incoming.format.n_transmits)
+            SONO_TRY(send_whole_frames(a, err));
+        if (!have_parcel(a))
+            return SONO_OK;
+        open_frame(a, &m->stamp);
+    }
+    SONO_TRY(add_to_open_frame(a, m, run, err));
+    /* Only a whole frame that was refused, and so has nothing to move, can be open in a batch. */
+    return set_open_frame_apart(a, err);
+}
+
+static sono_status take_message(sono_acquire *a, sono_message *m, sono_error *err)
+{
+    sono_error why;
+    char cause[96];
+    switch (m->kind) {
+    case SONO_MESSAGE_SAMPLES: return take_samples(a, m, err);
+    case SONO_MESSAGE_END: sono_acquire_note_end(a, m->stamp.sequence); break;
+    case SONO_MESSAGE_BAD:
+        sono_error_set(&why, SONO_ERR_INPUT, NULL, "%s", m->cause);
+        sono_acquire_note_bad(a, &why);
+        break;
+    case SONO_MESSAGE_DISCONNECT:
+        /* ZeroMQ does not tell the two apart. */
+        snprintf(cause, sizeof cause, ", or was cut off for an oversize message (above %zu bytes)",
+                 sono_inbox_part_limit(a->frame_bytes));
+        sono_acquire_note_disconnect(a, cause);
+        ((socket_inlet *)a->state)->lost_peer = true;
+        break;
+    }
+    return SONO_OK;
+}
+
+static sono_status receive(sono_acquire *a, sono_error *err)
+{
+    socket_inlet *s = a->state;
+    sono_status status = SONO_OK;
+    double since_s = sono_now_s();
+    while (!sono_stage_is_stopping(a->stage) && have_parcel(a)) {
+        /* A frame never waits for a batch to fill. */
+        sono_message *m = sono_inbox_peek(s->inbox, s->n_whole ? 0 : SONO_ACQUIRE_MOMENT_S);
+        if (!m && !s->n_whole) {
+            if (!sono_acquire_may_wait(a, since_s, &status, err))
+                return status;
+            continue;
+        }
+        SONO_TRY(m ? take_message(a, m, err) : send_whole_frames(a, err));
+        if (m && m->kind == SONO_MESSAGE_END)
+            break;
+        if (m)
+            sono_inbox_pop(s->inbox);
+        since_s = sono_now_s();
+    }
+    return send_whole_frames(a, err);
+}
+
+static void hang_up(socket_inlet *s)
+{
+    sono_inbox_destroy(&s->inbox);
+    sono_listener_close(&s->listener);
+}
+
+static sono_status produce(sono_acquire *a, sono_error *err)
+{
+    sono_status status = receive(a, err);
+    drop_open_frame(a);
+    hang_up(a->state);
+    return status;
+}
+
+static void release(sono_acquire *a)
+{
+    hang_up(a->state);
+    free(a->state);
+}
+
+const sono_inlet sono_socket_inlet = {configure, prepare, start, produce, NULL, release};

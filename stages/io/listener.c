@@ -1,0 +1,131 @@
+#include "stages/io/listener.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+enum { SCHEME_LENGTH = sizeof "tcp://" - 1 };
+
+static bool has_scheme(const char *endpoint, const char *scheme)
+{
+    return strncmp(endpoint, scheme, SCHEME_LENGTH) == 0;
+}
+
+/* ZeroMQ binds no host name, and reads a port of 70000 as 4464. */
+static bool configure_tcp(sono_listener *l, const char *host)
+{
+    const char *colon = strrchr(host, ':');
+    if (!colon || colon == host || colon[1 + strspn(colon + 1, "0123456789")])
+        return false;
+    long port = strtol(colon + 1, NULL, 10);
+    if (strncmp(host, "localhost:", strlen("localhost:")) == 0)
+        snprintf(l->address, sizeof l->address, "tcp://127.0.0.1:%ld", port);
+    else
+        snprintf(l->address, sizeof l->address, "tcp://%s", host);
+    return port >= 1 && port <= UINT16_MAX;
+}
+
+sono_status sono_listener_configure(sono_listener *l, const sono_stage *stage, const char *endpoint,
+                                    const char *others, sono_error *err)
+{
+    if (has_scheme(endpoint, "tcp://") && configure_tcp(l, endpoint + SCHEME_LENGTH))
+        return SONO_OK;
+    /* To ZeroMQ, a leading '*' or '@' is not a file's name. */
+    if (!has_scheme(endpoint, "ipc://") || strchr("*@", endpoint[SCHEME_LENGTH]))
+        return sono_refuse(err, "endpoint", "need tcp://ADDRESS:PORT or ipc://PATH%s, got \"%s\"",
+                           others, endpoint);
+    char path[PATH_MAX];
+    struct sockaddr_un address;
+    SONO_TRY(sono_stage_resolve(stage, path, endpoint + SCHEME_LENGTH, err));
+    if (strlen(path) >= sizeof address.sun_path)
+        return sono_refuse(err, "endpoint", "\"%s\": a socket's path has %zu bytes at most", path,
+                           sizeof address.sun_path - 1);
+    snprintf(l->address, sizeof l->address, "ipc://%s", path);
+    return SONO_OK;
+}
+
+sono_status sono_listener_fail(const sono_listener *l, sono_error *err)
+{
+    const char *cause = errno == EADDRINUSE ? "it is already in use"
+                        : errno == ENODEV   ? "this machine has no such address"
+                                            : zmq_strerror(errno);
+    return sono_fail(err, SONO_ERR_IO, "endpoint", "\"%s\": %s", l->address, cause);
+}
+
+sono_status sono_listener_set(sono_listener *l, int option, int value, sono_error *err)
+{
+    return zmq_setsockopt(l->socket, option, &value, sizeof value) == 0
+               ? SONO_OK
+               : sono_listener_fail(l, err);
+}
+
+sono_status sono_listener_open(sono_listener *l, int type, size_t max_part_bytes, sono_error *err)
+{
+    int64_t limit = (int64_t)max_part_bytes;
+    l->context = zmq_ctx_new();
+    l->socket = l->context ? zmq_socket(l->context, type) : NULL;
+    if (!l->socket || zmq_setsockopt(l->socket, ZMQ_MAXMSGSIZE, &limit, sizeof limit) != 0)
+        return sono_listener_fail(l, err);
+    SONO_TRY(sono_listener_set(l, ZMQ_IPV6, l->address[SCHEME_LENGTH] == '[', err));
+    return sono_listener_set(l, ZMQ_LINGER, 0, err);
+}
+
+/* ZeroMQ unlinks whatever has the path, which is right only for a socket that nobody holds. */
+static sono_status check_path(const sono_listener *l, const char *path, sono_error *err)
+{
+    struct stat entry;
+    if (lstat(path, &entry) != 0)
+        return SONO_OK;
+    if (!S_ISSOCK(entry.st_mode))
+        return sono_refuse(err, "endpoint", "\"%s\" exists and is not a socket", path);
+    /* A datagram socket learns whether there is a holder without the holder's seeing it. */
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    memcpy(address.sun_path, path, strlen(path) + 1);
+    int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (probe < 0)
+        return sono_listener_fail(l, err);
+    int cause = connect(probe, (struct sockaddr *)&address, sizeof address) ? errno : EPROTOTYPE;
+    close(probe);
+    errno = cause == EPROTOTYPE ? EADDRINUSE : cause;
+    return cause == ECONNREFUSED ? SONO_OK : sono_listener_fail(l, err);
+}
+
+sono_status sono_listener_bind(sono_listener *l, sono_error *err)
+{
+    bool is_file = has_scheme(l->address, "ipc://");
+    if (is_file)
+        SONO_TRY(check_path(l, l->address + SCHEME_LENGTH, err));
+    if (zmq_bind(l->socket, l->address) != 0)
+        return sono_listener_fail(l, err);
+    l->owns_file = is_file;
+    return SONO_OK;
+}
+
+void sono_listener_close(sono_listener *l)
+{
+    if (l->owns_file)
+        unlink(l->address + SCHEME_LENGTH);
+    if (l->socket)
+        zmq_close(l->socket);
+    while (l->context && zmq_ctx_term(l->context) != 0 && errno == EINTR)
+        continue;
+    l->owns_file = false;
+    l->context = l->socket = NULL;
+}
+
+sono_status sono_listener_start_thread(pthread_t *out, void *(*run)(void *), void *context,
+                                       sono_error *err)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int cause = pthread_create(out, NULL, run, context);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return cause ? sono_fail(err, SONO_ERR_MEMORY, NULL, "cannot start a thread") : SONO_OK;
+}
