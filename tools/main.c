@@ -23,6 +23,8 @@ static const command commands[] = {
     {"check", "CONFIG", 1, 1, command_check, "set device threads frames overwrite",
      "validate a graph; print its plan and its memory"},
     {"stages", "[TYPE]", 0, 1, command_stages, "schema", "the stage types and their keys"},
+    {"send", "FILE ENDPOINT", 2, 2, command_send, "set rate transmits loop frames report",
+     "play a file into acquire, as a scanner would"},
     {"bench", "[WORKLOAD | CONFIG]...", 0, SIZE_MAX, command_bench,
      "device threads json all variant group rf dump",
      "check and time the kernels or a whole graph"},
