@@ -4,19 +4,19 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "formats/source.h"
+#include "formats/input.h"
 
 typedef struct {
     sono_numbers time_s, senders, receivers, centres_m[3], speeds;
     size_t *transmit_of; /* [element]; 1 + the index of its transmit, or 0 */
 } brain;
 
-static bool recognise(sono_source *source)
+static bool recognise(sono_input *input)
 {
-    return source->store && sono_store_has(source->store, "exp_data.time_data");
+    return input->store && sono_store_has(input->store, "exp_data.time_data");
 }
 
-static sono_status put_sampling(sono_source *s, sono_error *err)
+static sono_status put_sampling(sono_input *s, sono_error *err)
 {
     static const char name[] = "exp_data.time";
     brain *b = s->state;
@@ -35,15 +35,15 @@ static sono_status put_sampling(sono_source *s, sono_error *err)
     /* Twelve digits drop the rounding of the stored times, so that 25 MHz reads as 25 MHz. */
     char digits[32];
     snprintf(digits, sizeof digits, "%.12g", 1 / step_s);
-    SONO_TRY(sono_source_put_number(s, "sample_rate_hz", strtod(digits, NULL), err));
-    SONO_TRY(sono_source_put_number(s, "t0_s", time_s[0], err));
-    return sono_source_note(s, err,
-                            "t0_s = %g s, the first of exp_data.time, which counts from the "
-                            "firing; the file states no pulse delay",
-                            time_s[0]);
+    SONO_TRY(sono_input_put_number(s, "sample_rate_hz", strtod(digits, NULL), err));
+    SONO_TRY(sono_input_put_number(s, "t0_s", time_s[0], err));
+    return sono_input_note(s, err,
+                           "t0_s = %g s, the first of exp_data.time, which counts from the "
+                           "firing; the file states no pulse delay",
+                           time_s[0]);
 }
 
-static sono_status put_speed(sono_source *s, sono_error *err)
+static sono_status put_speed(sono_input *s, sono_error *err)
 {
     static const char name[] = "exp_data.material.vel_spherical_harmonic_coeffs";
     brain *b = s->state;
@@ -51,15 +51,15 @@ static sono_status put_speed(sono_source *s, sono_error *err)
     SONO_TRY(sono_store_numbers(&b->speeds, s->store, name, err));
     for (size_t i = 1; i < b->speeds.count; i++)
         if (b->speeds.values[i] != 0)
-            return sono_source_note(s, err,
-                                    "%s gives a speed that varies with direction, which is "
-                                    "not read",
-                                    name);
+            return sono_input_note(s, err,
+                                   "%s gives a speed that varies with direction, which is "
+                                   "not read",
+                                   name);
     if (b->speeds.count)
         speed = b->speeds.values[0];
     else
         SONO_TRY(sono_store_number(&speed, s->store, "exp_data.ph_velocity", err));
-    return sono_source_put_number(s, "sound_speed_m_per_s", speed, err);
+    return sono_input_put_number(s, "sound_speed_m_per_s", speed, err);
 }
 
 /* Appends a list of n numbers. */
@@ -70,13 +70,13 @@ static sono_status append_row(cJSON *rows, const double *values, int n, sono_err
 }
 
 /* Puts an empty list into the acquisition, which owns it. */
-static sono_status put_list(cJSON **out, sono_source *s, const char *key, sono_error *err)
+static sono_status put_list(cJSON **out, sono_input *s, const char *key, sono_error *err)
 {
     *out = cJSON_CreateArray();
-    return sono_source_put(s, key, *out, err);
+    return sono_input_put(s, key, *out, err);
 }
 
-static sono_status put_probe(sono_source *s, sono_error *err)
+static sono_status put_probe(sono_input *s, sono_error *err)
 {
     static const char *const names[] = {"exp_data.array.el_xc", "exp_data.array.el_yc",
                                         "exp_data.array.el_zc"};
@@ -100,7 +100,7 @@ static sono_status put_probe(sono_source *s, sono_error *err)
 }
 
 /* Reads an element for each trace and counts it from 0. Raises *n_elements to hold them. */
-static sono_status read_elements(sono_numbers *out, size_t *n_elements, sono_source *s,
+static sono_status read_elements(sono_numbers *out, size_t *n_elements, sono_input *s,
                                  const char *name, sono_error *err)
 {
     const brain *b = s->state;
@@ -119,7 +119,7 @@ static sono_status read_elements(sono_numbers *out, size_t *n_elements, sono_sou
 }
 
 /* Numbers the sending elements in rising order. */
-static sono_status put_transmits(size_t *n_transmits, sono_source *s, size_t n_elements,
+static sono_status put_transmits(size_t *n_transmits, sono_input *s, size_t n_elements,
                                  sono_error *err)
 {
     brain *b = s->state;
@@ -131,7 +131,7 @@ static sono_status put_transmits(size_t *n_transmits, sono_source *s, size_t n_e
     for (size_t e = 0; e < n_elements; e++)
         if (b->transmit_of[e])
             b->transmit_of[e] = ++*n_transmits;
-    SONO_TRY(sono_source_put(s, "transmits.type", cJSON_CreateString("single_element"), err));
+    SONO_TRY(sono_input_put(s, "transmits.type", cJSON_CreateString("single_element"), err));
     if (*n_transmits == n_elements)
         return SONO_OK;
     SONO_TRY(put_list(&elements, s, "transmits.elements", err));
@@ -147,7 +147,7 @@ static sono_pair pair_of(const brain *b, size_t trace)
                        (size_t)b->receivers.values[trace]};
 }
 
-static sono_status put_traces(sono_source *s, sono_error *err)
+static sono_status put_traces(sono_input *s, sono_error *err)
 {
     brain *b = s->state;
     size_t n_elements = b->centres_m[0].count, n_transmits = 0;
@@ -174,23 +174,23 @@ static sono_status put_traces(sono_source *s, sono_error *err)
     return SONO_OK;
 }
 
-static sono_status open_brain(sono_source *s, sono_error *err)
+static sono_status open_brain(sono_input *s, sono_error *err)
 {
     double frequency_hz = NAN;
     SONO_TRY(sono_store_open(&s->array, s->store, "exp_data.time_data", err));
     SONO_TRY(
-        sono_source_use_array(s, (sono_axis_order){2, {SONO_AXIS_CHANNEL, SONO_AXIS_SAMPLE}}, err));
+        sono_input_use_array(s, (sono_axis_order){2, {SONO_AXIS_CHANNEL, SONO_AXIS_SAMPLE}}, err));
     SONO_TRY(put_sampling(s, err));
     SONO_TRY(sono_store_number(&frequency_hz, s->store, "exp_data.array.centre_freq", err));
-    SONO_TRY(sono_source_put_number(s, "center_frequency_hz", frequency_hz, err));
+    SONO_TRY(sono_input_put_number(s, "center_frequency_hz", frequency_hz, err));
     SONO_TRY(put_speed(s, err));
     SONO_TRY(put_probe(s, err));
     return put_traces(s, err);
 }
 
-static void release(sono_source *source)
+static void release(sono_input *input)
 {
-    brain *b = source->state;
+    brain *b = input->state;
     free(b->time_s.values);
     free(b->senders.values);
     free(b->receivers.values);

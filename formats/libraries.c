@@ -24,9 +24,10 @@ void sono_libraries_lock(void)
         return;
     /* HDF5's exit handler prints if a damaged file has left anything behind. */
     H5dont_atexit();
-    /* A thread-safe HDF5 keeps this setting for each thread. */
-    H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
     Mat_LogInitFunc("sonopipe", keep_complaint);
+    /* After matio, whose own handler would take HDF5's errors away. A thread-safe HDF5 keeps this
+     * setting for each thread. */
+    H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
     *matio_complaint = '\0';
 }
 

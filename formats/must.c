@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "formats/source.h"
+#include "formats/input.h"
 
 typedef struct {
     double fs, fc, c, t0, pitch, width, n_elements, prf; /* NAN where param lacks them */
@@ -17,9 +17,9 @@ static const char *find_samples(sono_store *store)
     return sono_store_has(store, "RF") ? "RF" : sono_store_has(store, "IQ") ? "IQ" : NULL;
 }
 
-static bool recognise(sono_source *source)
+static bool recognise(sono_input *input)
 {
-    sono_store *store = source->store;
+    sono_store *store = input->store;
     return store && find_samples(store) &&
            (sono_store_has(store, "param.fs") || sono_store_has(store, "param.fc") ||
             sono_store_has(store, "param.pitch"));
@@ -41,7 +41,7 @@ static sono_status read_param(must *m, sono_store *store, sono_error *err)
     return sono_store_numbers(&m->delays_s, store, "param.TXdelay", err);
 }
 
-static sono_status check_array(const must *m, sono_source *s, sono_error *err)
+static sono_status check_array(const must *m, sono_input *s, sono_error *err)
 {
     size_t n = s->contents.format.n_channels;
     if (m->radius_m.count && !isinf(m->radius_m.values[0]))
@@ -89,7 +89,7 @@ static line fit_line(const double *delays_s, size_t n)
     return l;
 }
 
-static sono_status put_plane_wave(const must *m, sono_source *s, sono_error *err)
+static sono_status put_plane_wave(const must *m, sono_input *s, sono_error *err)
 {
     static const char name[] = "param.TXdelay";
     line l = fit_line(m->delays_s.values, m->delays_s.count);
@@ -107,39 +107,39 @@ static sono_status put_plane_wave(const must *m, sono_source *s, sono_error *err
     double sine = l.step_s == 0 ? 0 : l.step_s * m->c / m->pitch;
     if (!(fabs(sine) < 1))
         return sono_refuse(err, name, "sweeps the array more slowly than sound; is it in seconds?");
-    SONO_TRY(sono_source_put(s, "transmits.type", cJSON_CreateString("plane"), err));
-    SONO_TRY(sono_source_put(s, "transmits.steer_rad",
-                             cJSON_CreateDoubleArray((double[]){asin(sine)}, 1), err));
-    SONO_TRY(sono_source_put_number(s, "t0_s", m->t0 - l.origin_s, err));
-    SONO_TRY(sono_source_note(s, err,
-                              "t0_s = %g s (param.t0) - %g s (when the plane wave of "
-                              "param.TXdelay crosses the origin); the file states no pulse delay",
-                              m->t0, l.origin_s));
+    SONO_TRY(sono_input_put(s, "transmits.type", cJSON_CreateString("plane"), err));
+    SONO_TRY(sono_input_put(s, "transmits.steer_rad",
+                            cJSON_CreateDoubleArray((double[]){asin(sine)}, 1), err));
+    SONO_TRY(sono_input_put_number(s, "t0_s", m->t0 - l.origin_s, err));
+    SONO_TRY(sono_input_note(s, err,
+                             "t0_s = %g s (param.t0) - %g s (when the plane wave of "
+                             "param.TXdelay crosses the origin); the file states no pulse delay",
+                             m->t0, l.origin_s));
     if (!sono_dtype_is_complex(s->contents.format.dtype) || l.origin_s == 0)
         return SONO_OK;
-    return sono_source_note(s, err,
-                            "IQ phase counts from the zero of param.TXdelay, which turns "
-                            "every pixel by the same angle");
+    return sono_input_note(s, err,
+                           "IQ phase counts from the zero of param.TXdelay, which turns "
+                           "every pixel by the same angle");
 }
 
-static sono_status apply_defaults(must *m, sono_source *s, sono_error *err)
+static sono_status apply_defaults(must *m, sono_input *s, sono_error *err)
 {
     if (isnan(m->c)) {
         m->c = 1540;
-        SONO_TRY(sono_source_note(s, err, "param.c is absent: MUST's default is %g m/s", m->c));
+        SONO_TRY(sono_input_note(s, err, "param.c is absent: MUST's default is %g m/s", m->c));
     }
     if (isnan(m->t0)) {
         m->t0 = 0;
-        SONO_TRY(sono_source_note(s, err, "param.t0 is absent: MUST's default is 0 s"));
+        SONO_TRY(sono_input_note(s, err, "param.t0 is absent: MUST's default is 0 s"));
     }
     return SONO_OK;
 }
 
-static sono_status open_must(sono_source *s, sono_error *err)
+static sono_status open_must(sono_input *s, sono_error *err)
 {
     must *m = s->state;
     SONO_TRY(sono_store_open(&s->array, s->store, find_samples(s->store), err));
-    SONO_TRY(sono_source_use_array(
+    SONO_TRY(sono_input_use_array(
         s, (sono_axis_order){3, {SONO_AXIS_FRAME, SONO_AXIS_CHANNEL, SONO_AXIS_SAMPLE}}, err));
     SONO_TRY(read_param(m, s->store, err));
     SONO_TRY(check_array(m, s, err));
@@ -155,22 +155,22 @@ static sono_status open_must(sono_source *s, sono_error *err)
                    {"probe.pitch_m", m->pitch},
                    {"probe.width_m", m->width}};
     for (size_t i = 0; i < SONO_COUNT(members); i++)
-        SONO_TRY(sono_source_put_number(s, members[i].key, members[i].value, err));
+        SONO_TRY(sono_input_put_number(s, members[i].key, members[i].value, err));
     if (sono_dtype_is_complex(s->contents.format.dtype)) {
-        SONO_TRY(sono_source_put_number(s, "demodulation_frequency_hz", m->fc, err));
-        SONO_TRY(sono_source_put(s, "iq_phase_zero", cJSON_CreateString("flight_time"), err));
+        SONO_TRY(sono_input_put_number(s, "demodulation_frequency_hz", m->fc, err));
+        SONO_TRY(sono_input_put(s, "iq_phase_zero", cJSON_CreateString("flight_time"), err));
     }
     if (m->delays_s.count)
         return put_plane_wave(m, s, err);
-    return sono_source_note(s, err,
-                            "param.TXdelay is absent, so transmits and t0_s are unknown; the first "
-                            "sample comes %g s (param.t0) after the zero of the delays",
-                            m->t0);
+    return sono_input_note(s, err,
+                           "param.TXdelay is absent, so transmits and t0_s are unknown; the first "
+                           "sample comes %g s (param.t0) after the zero of the delays",
+                           m->t0);
 }
 
-static void release(sono_source *source)
+static void release(sono_input *input)
 {
-    must *m = source->state;
+    must *m = input->state;
     free(m->delays_s.values);
     free(m->apodization.values);
     free(m->radius_m.values);

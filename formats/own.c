@@ -5,12 +5,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "formats/input.h"
 #include "formats/parts.h"
-#include "formats/source.h"
 
 enum { SEQUENCE, TIMESTAMP, CLOCK, LEVEL, N_STAMP_COLUMNS, STAMPS_AT_ONCE = 1024 };
 
-/* One part is open at a time, in the source's store, array and frames. */
+/* One part is open at a time, in the input's store, array and framing. */
 typedef struct {
     char first_path[PATH_MAX];
     char *run_id;
@@ -30,10 +30,10 @@ typedef struct {
     float levels[STAMPS_AT_ONCE];
 } own;
 
-static bool recognise(sono_source *source)
+static bool recognise(sono_input *input)
 {
     char *version =
-        source->store ? sono_store_attribute(source->store, "/", SONO_NAME_VERSION) : NULL;
+        input->store ? sono_store_attribute(input->store, "/", SONO_NAME_VERSION) : NULL;
     bool found = version;
     free(version);
     return found;
@@ -47,7 +47,7 @@ static bool has_attribute(sono_store *store, const char *name, const char *expec
     return matches;
 }
 
-static sono_status parse_description(sono_source *s, const char *text, sono_error *err)
+static sono_status parse_description(sono_input *s, const char *text, sono_error *err)
 {
     cJSON *json = NULL;
     SONO_TRY(sono_json_parse(&json, text, strlen(text), err));
@@ -59,7 +59,7 @@ static sono_status parse_description(sono_source *s, const char *text, sono_erro
     return status;
 }
 
-static sono_status read_description(sono_source *s, sono_error *err)
+static sono_status read_description(sono_input *s, sono_error *err)
 {
     char version[16];
     snprintf(version, sizeof version, "%d", SONO_FORMAT_VERSION);
@@ -74,7 +74,7 @@ static sono_status read_description(sono_source *s, sono_error *err)
     return status;
 }
 
-static sono_status plan_rows(sono_source *s, sono_error *err)
+static sono_status plan_rows(sono_input *s, sono_error *err)
 {
     own *o = s->state;
     const sono_format *f = &s->contents.format;
@@ -98,14 +98,14 @@ static bool holds_saved_rows(const sono_array *a, const sono_format *f)
            memcmp(a->shape + 1, layout.shape, layout.rank * sizeof(size_t)) == 0;
 }
 
-static bool holds_uff_rows(const sono_frames_shape *shape, const sono_format *f)
+static bool holds_uff_rows(const sono_framing_shape *shape, const sono_format *f)
 {
     return shape->dtype == f->dtype && shape->length[SONO_AXIS_TRANSMIT] == f->n_transmits &&
            shape->length[SONO_AXIS_CHANNEL] == f->n_channels &&
            shape->length[SONO_AXIS_SAMPLE] == f->n_samples;
 }
 
-static sono_status open_samples(size_t *n_rows, sono_source *s, sono_error *err)
+static sono_status open_samples(size_t *n_rows, sono_input *s, sono_error *err)
 {
     const own *o = s->state;
     const char *name = o->is_uff ? SONO_NAME_UFF_DATA : SONO_NAME_SAVED_DATA;
@@ -114,12 +114,12 @@ static sono_status open_samples(size_t *n_rows, sono_source *s, sono_error *err)
     SONO_TRY(sono_store_open(&s->array, s->store, name, err));
     *n_rows = s->array->shape[0];
     if (o->is_uff) {
-        SONO_TRY(sono_frames_create(&s->frames, s->array, order, err));
-        const sono_frames_shape *shape = sono_frames_get_shape(s->frames);
+        SONO_TRY(sono_framing_create(&s->framing, s->array, order, err));
+        const sono_framing_shape *shape = sono_framing_get_shape(s->framing);
         *n_rows = shape->length[SONO_AXIS_FRAME];
         s->contents.held_bytes = SONO_MAX(s->contents.held_bytes, shape->held_bytes);
     }
-    if (o->is_uff ? !holds_uff_rows(sono_frames_get_shape(s->frames), &o->stored)
+    if (o->is_uff ? !holds_uff_rows(sono_framing_get_shape(s->framing), &o->stored)
                   : !holds_saved_rows(s->array, &o->stored))
         return sono_refuse(err, name, "%s disagrees with the file's description",
                            sono_array_describe(s->array).text);
@@ -127,7 +127,7 @@ static sono_status open_samples(size_t *n_rows, sono_source *s, sono_error *err)
 }
 
 /* The samples are opened first, so in a file being written the stamps cannot be fewer. */
-static sono_status open_stamps(sono_source *s, size_t n_rows, sono_error *err)
+static sono_status open_stamps(sono_input *s, size_t n_rows, sono_error *err)
 {
     static const char *const columns[N_STAMP_COLUMNS][2] = {{SONO_NAME_SEQUENCE, "uint64"},
                                                             {SONO_NAME_TIMESTAMP, "float64"},
@@ -145,12 +145,12 @@ static sono_status open_stamps(sono_source *s, size_t n_rows, sono_error *err)
     return SONO_OK;
 }
 
-static void close_part(sono_source *s)
+static void close_part(sono_input *s)
 {
     own *o = s->state;
     for (size_t i = 0; i < N_STAMP_COLUMNS; i++)
         sono_array_destroy(&o->stamp_columns[i]);
-    sono_frames_destroy(&s->frames);
+    sono_framing_destroy(&s->framing);
     sono_array_destroy(&s->array);
     sono_store_destroy(&s->store);
     o->in_stamps.count = 0;
@@ -158,7 +158,7 @@ static void close_part(sono_source *s)
 }
 
 /* Leaves the store NULL if the file is not this run's part of that index. */
-static sono_status open_part(size_t *n_rows, sono_source *s, size_t index, sono_error *err)
+static sono_status open_part(size_t *n_rows, sono_input *s, size_t index, sono_error *err)
 {
     own *o = s->state;
     char path[PATH_MAX];
@@ -181,7 +181,7 @@ static sono_status open_part(size_t *n_rows, sono_source *s, size_t index, sono_
     return status;
 }
 
-static sono_status add_part(sono_source *s, size_t n_rows, sono_error *err)
+static sono_status add_part(sono_input *s, size_t n_rows, sono_error *err)
 {
     own *o = s->state;
     if ((o->n_parts & (o->n_parts - 1)) == 0) {
@@ -197,7 +197,7 @@ static sono_status add_part(sono_source *s, size_t n_rows, sono_error *err)
 
 /* A part is counted only after the next has been looked for: if that exists, this one is complete,
  * so the stream of a run that is still writing has no gap. */
-static sono_status find_parts(sono_source *s, bool follow, sono_error *err)
+static sono_status find_parts(sono_input *s, bool follow, sono_error *err)
 {
     own *o = s->state;
     char next[PATH_MAX];
@@ -220,10 +220,10 @@ static sono_status find_parts(sono_source *s, bool follow, sono_error *err)
                  "the run went on in \"%.300s\", which is missing or is another run's; only the "
                  "%zu frames before it are read",
                  next, s->contents.n_frames);
-    return o->n_parts > 1 ? sono_source_note(s, err, "in %zu parts", o->n_parts) : SONO_OK;
+    return o->n_parts > 1 ? sono_input_note(s, err, "in %zu parts", o->n_parts) : SONO_OK;
 }
 
-static sono_status open_own(sono_source *s, sono_error *err)
+static sono_status open_own(sono_input *s, sono_error *err)
 {
     own *o = s->state;
     double index = 0;
@@ -234,7 +234,7 @@ static sono_status open_own(sono_source *s, sono_error *err)
         return sono_refuse(err, SONO_NAME_RUN, "missing");
     SONO_TRY(sono_store_number(&index, s->store, SONO_NAME_PART_INDEX, err));
     if (index > 0)
-        SONO_TRY(sono_source_note(
+        SONO_TRY(sono_input_note(
             s, err, "this is part %g of a run, read alone; its first file reads them all", index));
     SONO_TRY(find_parts(s, !(index > 0), err));
     s->contents.format_name = o->is_uff ? "sonopipe recording (UFF)" : "sonopipe (HDF5)";
@@ -277,7 +277,7 @@ static sono_status read_stamps(own *o, const sono_frame_order *order, sono_error
     return SONO_OK;
 }
 
-static sono_status read_samples(sono_source *s, const sono_frame_order *order, sono_error *err)
+static sono_status read_samples(sono_input *s, const sono_frame_order *order, sono_error *err)
 {
     const own *o = s->state;
     const sono_acquisition *a = o->acquisition;
@@ -286,13 +286,13 @@ static sono_status read_samples(sono_source *s, const sono_frame_order *order, s
                                (sono_slice){0, order->first_frame, order->n_frames}, order->threads,
                                err);
     if (!a)
-        return sono_frames_read(s->frames, order->data, order->first_frame, order->n_frames,
-                                order->threads, err);
+        return sono_framing_read(s->framing, order->data, order->first_frame, order->n_frames,
+                                 order->threads, err);
     size_t trace_bytes = o->stored.n_samples * sono_dtype_bytes(o->stored.dtype);
     char *to = order->data;
     for (size_t i = 0; i < order->n_frames; i++) {
         SONO_TRY(
-            sono_frames_read(s->frames, o->row, order->first_frame + i, 1, order->threads, err));
+            sono_framing_read(s->framing, o->row, order->first_frame + i, 1, order->threads, err));
         for (size_t k = 0; k < a->n_traces; k++, to += trace_bytes) {
             size_t stored = a->traces[k].transmit * a->probe.n_elements + a->traces[k].element;
             memcpy(to, o->row + stored * trace_bytes, trace_bytes);
@@ -302,7 +302,7 @@ static sono_status read_samples(sono_source *s, const sono_frame_order *order, s
 }
 
 /* Opens the part that holds a frame of the stream, and gives the frames that it holds. */
-static sono_status seek(sono_slice *held, sono_source *s, size_t frame, sono_error *err)
+static sono_status seek(sono_slice *held, sono_input *s, size_t frame, sono_error *err)
 {
     const own *o = s->state;
     size_t part = 0, n_rows = 0;
@@ -325,7 +325,7 @@ static sono_status seek(sono_slice *held, sono_source *s, size_t frame, sono_err
                        part);
 }
 
-static sono_status read_own(sono_source *s, const sono_frame_order *order, sono_error *err)
+static sono_status read_own(sono_input *s, const sono_frame_order *order, sono_error *err)
 {
     for (size_t done = 0; done < order->n_frames;) {
         sono_slice held;
@@ -346,10 +346,10 @@ static sono_status read_own(sono_source *s, const sono_frame_order *order, sono_
     return SONO_OK;
 }
 
-static void release(sono_source *source)
+static void release(sono_input *input)
 {
-    own *o = source->state;
-    close_part(source);
+    own *o = input->state;
+    close_part(input);
     sono_acquisition_destroy(&o->acquisition);
     free(o->run_id);
     free(o->row);

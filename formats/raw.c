@@ -2,31 +2,31 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "formats/source.h"
+#include "formats/input.h"
 
 typedef struct {
     int fd;
 } raw;
 
-static bool recognise(sono_source *source) { return !source->store; }
+static bool recognise(sono_input *input) { return !input->store; }
 
-static sono_status read_frame_layout(sono_array *frame, sono_source *s, sono_error *err)
+static sono_status read_frame_layout(sono_array *frame, sono_input *s, sono_error *err)
 {
     const sono_read_request *request = s->request;
     if (!request->dtype || !request->shape)
-        return sono_source_refuse(s, err, request->dtype ? "shape" : "dtype",
-                                  "missing (the file is neither MAT nor HDF5, and a raw file needs "
-                                  "dtype and shape = [transmit, channel, sample])");
+        return sono_input_refuse(s, err, request->dtype ? "shape" : "dtype",
+                                 "missing (the file is neither MAT nor HDF5, and a raw file needs "
+                                 "dtype and shape = [transmit, channel, sample])");
     if (!(frame->scalar = sono_scalar_from_name(request->dtype, &frame->is_complex)))
-        return sono_source_refuse(s, err, "dtype",
-                                  "need int8 to int64, uint8 to uint64, float32, float64, "
-                                  "complex64 or complex128, got \"%s\"",
-                                  request->dtype);
-    return sono_source_shape(frame, s, err);
+        return sono_input_refuse(s, err, "dtype",
+                                 "need int8 to int64, uint8 to uint64, float32, float64, "
+                                 "complex64 or complex128, got \"%s\"",
+                                 request->dtype);
+    return sono_input_shape(frame, s, err);
 }
 
 /* Where frames come among the axes of the file. */
-static sono_status find_frame_axis(size_t *out, sono_source *s, const sono_array *frame,
+static sono_status find_frame_axis(size_t *out, sono_input *s, const sono_array *frame,
                                    const sono_axis_order *order, sono_error *err)
 {
     size_t n_named = order->count;
@@ -37,19 +37,19 @@ static sono_status find_frame_axis(size_t *out, sono_source *s, const sono_array
             n_named--;
         }
     if (!order->count && frame->rank > 3)
-        return sono_source_refuse(s, err, "shape",
-                                  "need [transmit, channel, sample] for one frame, or axes to name "
-                                  "these %zu",
-                                  frame->rank);
+        return sono_input_refuse(s, err, "shape",
+                                 "need [transmit, channel, sample] for one frame, or axes to name "
+                                 "these %zu",
+                                 frame->rank);
     if (order->count && n_named != frame->rank)
-        return sono_source_refuse(s, err, "axes",
-                                  "names %zu axes of a frame, but shape has %zu (shape leaves out "
-                                  "the number of frames)",
-                                  n_named, frame->rank);
+        return sono_input_refuse(s, err, "axes",
+                                 "names %zu axes of a frame, but shape has %zu (shape leaves out "
+                                 "the number of frames)",
+                                 n_named, frame->rank);
     return SONO_OK;
 }
 
-static sono_status count_frames(size_t *out, sono_source *s, const sono_array *frame,
+static sono_status count_frames(size_t *out, sono_input *s, const sono_array *frame,
                                 size_t file_bytes, sono_error *err)
 {
     size_t header_bytes = s->request->header_bytes;
@@ -57,22 +57,22 @@ static sono_status count_frames(size_t *out, sono_source *s, const sono_array *f
     if (file_bytes == 0)
         return sono_refuse(err, NULL, "the file is empty");
     if (header_bytes >= file_bytes)
-        return sono_source_refuse(s, err, "header_bytes",
-                                  "%zu leaves nothing of the file's %zu bytes", header_bytes,
-                                  file_bytes);
+        return sono_input_refuse(s, err, "header_bytes",
+                                 "%zu leaves nothing of the file's %zu bytes", header_bytes,
+                                 file_bytes);
     size_t bytes = file_bytes - header_bytes;
     *out = bytes / frame_bytes;
     if (bytes % frame_bytes)
-        return sono_source_refuse(s, err, "shape",
-                                  "its %zu bytes%s are no whole number of frames: a frame of %s is "
-                                  "%zu bytes, which makes %zu with %zu bytes left over",
-                                  bytes, header_bytes ? " after the header" : "",
-                                  sono_array_describe(frame).text, frame_bytes, *out,
-                                  bytes % frame_bytes);
+        return sono_input_refuse(s, err, "shape",
+                                 "its %zu bytes%s are no whole number of frames: a frame of %s is "
+                                 "%zu bytes, which makes %zu with %zu bytes left over",
+                                 bytes, header_bytes ? " after the header" : "",
+                                 sono_array_describe(frame).text, frame_bytes, *out,
+                                 bytes % frame_bytes);
     return SONO_OK;
 }
 
-static sono_status open_raw(sono_source *s, sono_error *err)
+static sono_status open_raw(sono_input *s, sono_error *err)
 {
     raw *r = s->state;
     sono_array layout = {0};
@@ -80,7 +80,7 @@ static sono_status open_raw(sono_source *s, sono_error *err)
     size_t file_bytes = 0, axis = 0, n_frames = 0;
     SONO_TRY(sono_store_open_file(&r->fd, &file_bytes, s->path, err));
     SONO_TRY(read_frame_layout(&layout, s, err));
-    SONO_TRY(sono_source_axes(&order, s, err));
+    SONO_TRY(sono_input_axes(&order, s, err));
     SONO_TRY(find_frame_axis(&axis, s, &layout, &order, err));
     SONO_TRY(count_frames(&n_frames, s, &layout, file_bytes, err));
     if (!order.count)
@@ -91,13 +91,13 @@ static sono_status open_raw(sono_source *s, sono_error *err)
     layout.shape[axis] = n_frames;
     SONO_TRY(sono_array_create_flat(&s->array, &layout, r->fd, s->request->header_bytes,
                                     s->request->big_endian, err));
-    return sono_source_blame(s, s->request->axes ? "axes" : "shape",
-                             sono_source_use_array(s, order, err));
+    return sono_input_blame(s, s->request->axes ? "axes" : "shape",
+                            sono_input_use_array(s, order, err));
 }
 
-static void release(sono_source *source)
+static void release(sono_input *input)
 {
-    const raw *r = source->state;
+    const raw *r = input->state;
     if (r->fd >= 0)
         close(r->fd);
 }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "formats/source.h"
+#include "formats/input.h"
 
 /* The first that recognises a file reads it. */
 static const sono_file_format *const formats[] = {
@@ -13,23 +13,23 @@ static const sono_file_format *const formats[] = {
 };
 
 struct sono_reader {
-    sono_source source;
+    sono_input input;
     const sono_file_format *format;
     char format_name[64];
 };
 
 static sono_status choose_format(sono_reader *r, sono_error *err)
 {
-    sono_source *s = &r->source;
+    sono_input *s = &r->input;
     for (size_t i = 0; i < SONO_COUNT(formats) && !r->format; i++)
         if (formats[i]->recognise(s))
             r->format = formats[i];
     if (!r->format) {
         char arrays[700];
-        return sono_source_refuse(s, err, "variable",
-                                  "missing (this %s file has no layout that sonopipe knows, so "
-                                  "name its channel data); %s",
-                                  s->store->kind, sono_store_list(arrays, sizeof arrays, s->store));
+        return sono_input_refuse(s, err, "variable",
+                                 "missing (this %s file has no layout that sonopipe knows, so "
+                                 "name its channel data); %s",
+                                 s->store->kind, sono_store_list(arrays, sizeof arrays, s->store));
     }
     if (r->format->name && s->store)
         snprintf(r->format_name, sizeof r->format_name, "%s (%s)", r->format->name, s->store->kind);
@@ -42,7 +42,7 @@ static sono_status choose_format(sono_reader *r, sono_error *err)
 
 static sono_status refuse_idle_keys(sono_reader *r, sono_error *err)
 {
-    const sono_read_request *request = r->source.request;
+    const sono_read_request *request = r->input.request;
     const struct {
         const char *key;
         bool given;
@@ -56,19 +56,19 @@ static sono_status refuse_idle_keys(sono_reader *r, sono_error *err)
     };
     for (size_t i = 0; i < SONO_COUNT(keys); i++)
         if (keys[i].given && !(r->format->takes & keys[i].needs))
-            return sono_source_refuse(&r->source, err, keys[i].key,
-                                      "this key is for %s, and the file is read as %s", keys[i].use,
-                                      r->format_name);
+            return sono_input_refuse(&r->input, err, keys[i].key,
+                                     "this key is for %s, and the file is read as %s", keys[i].use,
+                                     r->format_name);
     return SONO_OK;
 }
 
-static sono_status check_dtype(sono_source *s, sono_error *err)
+static sono_status check_dtype(sono_input *s, sono_error *err)
 {
     const char *given = s->request->dtype, *ours = sono_dtype_name(s->contents.format.dtype);
     const char *stored = s->array ? sono_scalar_name(s->array->scalar, s->array->is_complex) : ours;
     if (!given || strcmp(given, ours) == 0 || strcmp(given, stored) == 0)
         return SONO_OK;
-    return sono_source_refuse(s, err, "dtype", "the file holds %s, not %s", stored, given);
+    return sono_input_refuse(s, err, "dtype", "the file holds %s, not %s", stored, given);
 }
 
 /* Leading axes of length 1 make no difference. */
@@ -81,16 +81,16 @@ static bool is_same_shape(const size_t *a, size_t a_rank, const size_t *b, size_
 }
 
 /* A shape may be that of a frame as it is stored, or as it is delivered. */
-static sono_status check_shape(sono_source *s, sono_error *err)
+static sono_status check_shape(sono_input *s, sono_error *err)
 {
     if (!s->request->shape)
         return SONO_OK;
     sono_array given;
-    SONO_TRY(sono_source_shape(&given, s, err));
+    SONO_TRY(sono_input_shape(&given, s, err));
     if (s->request->axes) {
         size_t stored[SONO_ARRAY_MAX_RANK], rank = 0;
         for (size_t i = 0; i < s->array->rank; i++)
-            if (i != sono_frames_get_shape(s->frames)->frame_axis)
+            if (i != sono_framing_get_shape(s->framing)->frame_axis)
                 stored[rank++] = s->array->shape[i];
         if (is_same_shape(given.shape, given.rank, stored, rank))
             return SONO_OK;
@@ -99,13 +99,13 @@ static sono_status check_shape(sono_source *s, sono_error *err)
     if (is_same_shape(given.shape, given.rank, layout.shape, layout.rank))
         return SONO_OK;
     char text[128];
-    return sono_source_refuse(s, err, "shape", "disagrees with the file, whose frames are %s",
-                              sono_format_text(text, sizeof text, &s->contents.format));
+    return sono_input_refuse(s, err, "shape", "disagrees with the file, whose frames are %s",
+                             sono_format_text(text, sizeof text, &s->contents.format));
 }
 
 static sono_status open_source(sono_reader *r, sono_error *err)
 {
-    sono_source *s = &r->source;
+    sono_input *s = &r->input;
     s->path = strdup(s->request->path);
     s->contents.acquisition = cJSON_CreateObject();
     s->contents.notes = cJSON_CreateArray();
@@ -128,11 +128,11 @@ sono_status sono_reader_create(sono_reader **out, const sono_read_request *reque
     sono_reader *r = calloc(1, sizeof *r);
     if (!r)
         return sono_fail_memory(err);
-    r->source = (sono_source){.request = request, .faulty_key = "path"};
+    r->input = (sono_input){.request = request, .faulty_key = "path"};
     sono_status status = open_source(r, err);
-    r->source.request = NULL;
+    r->input.request = NULL;
     if (status != SONO_OK) {
-        sono_error_prefix(err, "%s: \"%s\"", r->source.faulty_key, request->path);
+        sono_error_prefix(err, "%s: \"%s\"", r->input.faulty_key, request->path);
         sono_reader_destroy(&r);
     }
     *out = r;
@@ -143,8 +143,8 @@ void sono_reader_destroy(sono_reader **reader)
 {
     if (!*reader)
         return;
-    sono_source *s = &(*reader)->source;
-    sono_frames_destroy(&s->frames);
+    sono_input *s = &(*reader)->input;
+    sono_framing_destroy(&s->framing);
     sono_array_destroy(&s->array);
     if (s->state && (*reader)->format->release)
         (*reader)->format->release(s);
@@ -159,14 +159,14 @@ void sono_reader_destroy(sono_reader **reader)
 
 const sono_contents *sono_reader_contents(const sono_reader *reader)
 {
-    return &reader->source.contents;
+    return &reader->input.contents;
 }
 
 sono_status sono_reader_read(sono_reader *reader, void *data, sono_stamp *stamps, float *levels,
                              size_t first_frame, size_t n_frames, sono_threads *threads,
                              sono_error *err)
 {
-    sono_source *s = &reader->source;
+    sono_input *s = &reader->input;
     sono_frame_order order = {data, stamps, levels, first_frame, n_frames, threads};
     sono_status status;
     if (n_frames == 0)
@@ -176,7 +176,7 @@ sono_status sono_reader_read(sono_reader *reader, void *data, sono_stamp *stamps
     else if (reader->format->read)
         status = reader->format->read(s, &order, err);
     else
-        status = sono_frames_read(s->frames, data, first_frame, n_frames, threads, err);
+        status = sono_framing_read(s->framing, data, first_frame, n_frames, threads, err);
     if (status != SONO_OK)
         sono_error_prefix(err, "path: \"%s\": reading from frame %zu", s->path, first_frame);
     return status;

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "formats/source.h"
+#include "formats/input.h"
 
 typedef struct {
     sono_store *store;
@@ -27,17 +27,17 @@ static search find_channel_data(sono_store *store)
     return s;
 }
 
-static bool recognise(sono_source *source)
+static bool recognise(sono_input *input)
 {
-    return source->store && *find_channel_data(source->store).name;
+    return input->store && *find_channel_data(input->store).name;
 }
 
-static sono_status open_uff(sono_source *source, sono_error *err)
+static sono_status open_uff(sono_input *input, sono_error *err)
 {
-    return sono_source_refuse(source, err, "variable",
-                              "missing (this is a UFF file that sonopipe did not record, and its "
-                              "geometry is not read; give variable \"%s/data\" and an acquisition)",
-                              find_channel_data(source->store).name);
+    return sono_input_refuse(input, err, "variable",
+                             "missing (this is a UFF file that sonopipe did not record, and its "
+                             "geometry is not read; give variable \"%s/data\" and an acquisition)",
+                             find_channel_data(input->store).name);
 }
 
 const sono_file_format sono_file_uff = {.name = "UFF", .recognise = recognise, .open = open_uff};

@@ -1,9 +1,9 @@
 /* Any array of a MAT or HDF5 file, by name. Nothing else is taken from the file. */
-#include "formats/source.h"
+#include "formats/input.h"
 
-static bool recognise(sono_source *source) { return source->store && source->request->variable; }
+static bool recognise(sono_input *input) { return input->store && input->request->variable; }
 
-static sono_status open_named(sono_source *s, sono_error *err)
+static sono_status open_named(sono_input *s, sono_error *err)
 {
     const char *name = s->request->variable;
     char arrays[600];
@@ -16,14 +16,14 @@ static sono_status open_named(sono_source *s, sono_error *err)
     return SONO_OK;
 }
 
-static sono_status open_variable(sono_source *s, sono_error *err)
+static sono_status open_variable(sono_input *s, sono_error *err)
 {
     sono_axis_order order;
-    SONO_TRY(sono_source_axes(&order, s, err));
-    SONO_TRY(sono_source_blame(s, "variable", open_named(s, err)));
-    SONO_TRY(sono_source_note(s, err, "%s is stored as %s, slowest axis first",
-                              s->request->variable, sono_array_describe(s->array).text));
-    return sono_source_blame(s, "axes", sono_source_use_array(s, order, err));
+    SONO_TRY(sono_input_axes(&order, s, err));
+    SONO_TRY(sono_input_blame(s, "variable", open_named(s, err)));
+    SONO_TRY(sono_input_note(s, err, "%s is stored as %s, slowest axis first", s->request->variable,
+                             sono_array_describe(s->array).text));
+    return sono_input_blame(s, "axes", sono_input_use_array(s, order, err));
 }
 
 const sono_file_format sono_file_variable = {

@@ -1,4 +1,4 @@
-#include "formats/frames.h"
+#include "formats/framing.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -14,8 +14,8 @@ enum {
     TRACES_PER_ITEM = 32,
 };
 
-struct sono_frames {
-    sono_frames_shape shape;
+struct sono_framing {
+    sono_framing_shape shape;
     sono_array *array;
     size_t axis_of[SONO_N_AXES]; /* the array's rank for one that it lacks */
     bool is_direct;              /* stored just as it is wanted */
@@ -97,7 +97,7 @@ static sono_status match_axes(size_t *axis_of, const sono_array *a, sono_axis_or
     return SONO_OK;
 }
 
-static bool is_in_order(const sono_frames *f)
+static bool is_in_order(const sono_framing *f)
 {
     size_t next_axis = 0;
     for (size_t role = 0; role < SONO_N_AXES; role++) {
@@ -110,7 +110,7 @@ static bool is_in_order(const sono_frames *f)
     return true;
 }
 
-static void plan_blocks(sono_frames *f)
+static void plan_blocks(sono_framing *f)
 {
     const sono_array *a = f->array;
     size_t axis = f->shape.frame_axis, n_frames = f->shape.length[SONO_AXIS_FRAME];
@@ -131,10 +131,10 @@ static void plan_blocks(sono_frames *f)
     f->block_bytes = f->block_capacity * frame_bytes;
 }
 
-sono_status sono_frames_create(sono_frames **out, sono_array *array, sono_axis_order order,
-                               sono_error *err)
+sono_status sono_framing_create(sono_framing **out, sono_array *array, sono_axis_order order,
+                                sono_error *err)
 {
-    sono_frames f = {.array = array};
+    sono_framing f = {.array = array};
     SONO_TRY(match_axes(f.axis_of, array, order.count ? order : default_order(array), err));
     for (size_t role = 0; role < SONO_N_AXES; role++)
         f.shape.length[role] = f.axis_of[role] < array->rank ? array->shape[f.axis_of[role]] : 1;
@@ -149,24 +149,27 @@ sono_status sono_frames_create(sono_frames **out, sono_array *array, sono_axis_o
     return SONO_OK;
 }
 
-void sono_frames_destroy(sono_frames **frames)
+void sono_framing_destroy(sono_framing **framing)
 {
-    if (*frames)
-        free((*frames)->block);
-    free(*frames);
-    *frames = NULL;
+    if (*framing)
+        free((*framing)->block);
+    free(*framing);
+    *framing = NULL;
 }
 
-const sono_frames_shape *sono_frames_get_shape(const sono_frames *frames) { return &frames->shape; }
+const sono_framing_shape *sono_framing_get_shape(const sono_framing *framing)
+{
+    return &framing->shape;
+}
 
-static sono_slice slice_of(const sono_frames *f, size_t first_frame, size_t n_frames)
+static sono_slice slice_of(const sono_framing *f, size_t first_frame, size_t n_frames)
 {
     if (f->shape.frame_axis == f->array->rank)
         return (sono_slice){0, 0, f->array->shape[0]};
     return (sono_slice){f->shape.frame_axis, first_frame, n_frames};
 }
 
-static sono_status load_block(sono_frames *f, size_t frame, sono_threads *threads, sono_error *err)
+static sono_status load_block(sono_framing *f, size_t frame, sono_threads *threads, sono_error *err)
 {
     if (frame >= f->in_block.first && frame < f->in_block.first + f->in_block.count)
         return SONO_OK;
@@ -181,7 +184,7 @@ static sono_status load_block(sono_frames *f, size_t frame, sono_threads *thread
 }
 
 typedef struct {
-    const sono_frames *frames;
+    const sono_framing *framing;
     size_t step[SONO_N_AXES]; /* in the block, in scalars */
     size_t first_frame;       /* within the block */
     size_t n_traces;
@@ -191,8 +194,8 @@ typedef struct {
 static void reorder_traces(void *context, size_t item, size_t worker)
 {
     const reordering *r = context;
-    const sono_frames_shape *shape = &r->frames->shape;
-    const sono_scalar *scalar = r->frames->array->scalar;
+    const sono_framing_shape *shape = &r->framing->shape;
+    const sono_scalar *scalar = r->framing->array->scalar;
     size_t n_transmits = shape->length[SONO_AXIS_TRANSMIT];
     size_t n_channels = shape->length[SONO_AXIS_CHANNEL], n = shape->length[SONO_AXIS_SAMPLE];
     size_t n_parts = sono_dtype_is_complex(shape->dtype) ? 2 : 1;
@@ -206,12 +209,12 @@ static void reorder_traces(void *context, size_t item, size_t worker)
         for (size_t part = 0; part < n_parts; part++)
             scalar->gather(r->to + (trace * n * n_parts + part) * sono_dtype_bytes(scalar->dtype),
                            n_parts,
-                           r->frames->block + (at + part * r->step[SONO_AXIS_IQ]) * scalar->bytes,
+                           r->framing->block + (at + part * r->step[SONO_AXIS_IQ]) * scalar->bytes,
                            r->step[SONO_AXIS_SAMPLE], n);
     }
 }
 
-static void find_steps(size_t *step, const sono_frames *f)
+static void find_steps(size_t *step, const sono_framing *f)
 {
     const sono_array *a = f->array;
     size_t n_scalars = a->is_complex ? 2 : 1;
@@ -224,8 +227,8 @@ static void find_steps(size_t *step, const sono_frames *f)
     }
 }
 
-sono_status sono_frames_read(sono_frames *f, void *to, size_t first_frame, size_t n_frames,
-                             sono_threads *threads, sono_error *err)
+sono_status sono_framing_read(sono_framing *f, void *to, size_t first_frame, size_t n_frames,
+                              sono_threads *threads, sono_error *err)
 {
     if (f->is_direct)
         return sono_array_read(f->array, to, slice_of(f, first_frame, n_frames), threads, err);
@@ -234,7 +237,7 @@ sono_status sono_frames_read(sono_frames *f, void *to, size_t first_frame, size_
     size_t frame_bytes = n_traces * length[SONO_AXIS_SAMPLE] * sono_dtype_bytes(f->shape.dtype);
     for (size_t done = 0, n; done < n_frames; done += n) {
         SONO_TRY(load_block(f, first_frame + done, threads, err));
-        reordering r = {.frames = f,
+        reordering r = {.framing = f,
                         .first_frame = first_frame + done - f->in_block.first,
                         .to = (char *)to + done * frame_bytes};
         n = SONO_MIN(n_frames - done, f->in_block.count - r.first_frame);

@@ -1,9 +1,9 @@
 /* What a file format implements. To add one, write its file and name it in reader.c. */
-#ifndef SONO_FORMATS_SOURCE_H
-#define SONO_FORMATS_SOURCE_H
+#ifndef SONO_FORMATS_INPUT_H
+#define SONO_FORMATS_INPUT_H
 
 #include "base/json.h"
-#include "formats/frames.h"
+#include "formats/framing.h"
 #include "formats/reader.h"
 #include "formats/store.h"
 
@@ -14,12 +14,12 @@ typedef struct {
     sono_store *store; /* NULL if the file is neither MAT nor HDF5 */
     sono_contents contents;
     sono_array *array; /* the samples */
-    sono_frames *frames;
+    sono_framing *framing;
     void *state;            /* state_bytes of the format's own, zeroed */
     const char *faulty_key; /* the key that an error is laid to; at first "path" */
-} sono_source;
+} sono_input;
 
-/* Frames wanted of a source; as for sono_reader_read. */
+/* Frames wanted of an input; as for sono_reader_read. */
 typedef struct {
     void *data;
     sono_stamp *stamps;
@@ -36,47 +36,47 @@ typedef struct {
     const char *name; /* NULL for one that is named for its store */
     unsigned takes;
     size_t state_bytes;
-    bool (*recognise)(sono_source *source);
+    bool (*recognise)(sono_input *input);
     /* Fills contents. Errors name neither key nor file. */
-    sono_status (*open)(sono_source *source, sono_error *err);
-    /* NULL reads source->frames. */
-    sono_status (*read)(sono_source *source, const sono_frame_order *order, sono_error *err);
-    void (*release)(sono_source *source); /* may be NULL; also runs after a failed open */
+    sono_status (*open)(sono_input *input, sono_error *err);
+    /* NULL reads input->framing. */
+    sono_status (*read)(sono_input *input, const sono_frame_order *order, sono_error *err);
+    void (*release)(sono_input *input); /* may be NULL; also runs after a failed open */
 } sono_file_format;
 
 extern const sono_file_format sono_file_variable, sono_file_own, sono_file_uff, sono_file_brain,
     sono_file_must, sono_file_raw;
 
 /* Passes on a status, laying a failure to a key. */
-static inline sono_status sono_source_blame(sono_source *source, const char *key,
-                                            sono_status status)
+static inline sono_status sono_input_blame(sono_input *input, const char *key, sono_status status)
 {
     if (status != SONO_OK)
-        source->faulty_key = key;
+        input->faulty_key = key;
     return status;
 }
 
-#define sono_source_refuse(source, err, key, ...)                                                  \
-    sono_source_blame(source, key, sono_refuse(err, NULL, __VA_ARGS__))
+#define sono_input_refuse(input, err, key, ...)                                                    \
+    sono_input_blame(input, key, sono_refuse(err, NULL, __VA_ARGS__))
 
-/* Makes source->array the channel data: sets frames and the format, count and memory in contents.
+/* Makes input->array the channel data: sets its framing and the format, count and memory in
+ * contents.
  */
-sono_status sono_source_use_array(sono_source *source, sono_axis_order order, sono_error *err);
+sono_status sono_input_use_array(sono_input *input, sono_axis_order order, sono_error *err);
 
 /* The request's axes; an empty order if it has none. */
-sono_status sono_source_axes(sono_axis_order *out, sono_source *source, sono_error *err);
+sono_status sono_input_axes(sono_axis_order *out, sono_input *input, sono_error *err);
 
 /* The request's shape, into the rank and shape of `out`. */
-sono_status sono_source_shape(sono_array *out, sono_source *source, sono_error *err);
+sono_status sono_input_shape(sono_array *out, sono_input *input, sono_error *err);
 
-sono_status sono_source_note(sono_source *source, sono_error *err, const char *format, ...)
+sono_status sono_input_note(sono_input *input, sono_error *err, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
 /* Sets a member of the acquisition, or of an object within it: "probe.pitch_m". Takes value. */
-sono_status sono_source_put(sono_source *source, const char *key, cJSON *value, sono_error *err);
+sono_status sono_input_put(sono_input *input, const char *key, cJSON *value, sono_error *err);
 
 /* The same, but leaves the member out if the value is NAN. */
-sono_status sono_source_put_number(sono_source *source, const char *key, double value,
-                                   sono_error *err);
+sono_status sono_input_put_number(sono_input *input, const char *key, double value,
+                                  sono_error *err);
 
 #endif

@@ -1,6 +1,6 @@
 /* A stored array, with its axes in any order, as frames of [transmit][channel][sample]. */
-#ifndef SONO_FORMATS_FRAMES_H
-#define SONO_FORMATS_FRAMES_H
+#ifndef SONO_FORMATS_FRAMING_H
+#define SONO_FORMATS_FRAMING_H
 
 #include "formats/array.h"
 #include "model/format.h"
@@ -28,20 +28,20 @@ typedef struct {
     size_t length[SONO_N_AXES]; /* 1 for an axis that the array lacks */
     size_t frame_axis;          /* of the array; its rank if it has none */
     size_t held_bytes;
-} sono_frames_shape;
+} sono_framing_shape;
 
-typedef struct sono_frames sono_frames;
+typedef struct sono_framing sono_framing;
 
 /* The order is matched to the array's last axes, so leading axes of length 1 may be absent from
  * either. Of the axes before those, a stack's own keeps its meaning and one more counts frames. An
- * empty order means transmit, channel, sample. The array outlives the frames. */
-sono_status sono_frames_create(sono_frames **out, sono_array *array, sono_axis_order order,
-                               sono_error *err);
-void sono_frames_destroy(sono_frames **frames);
+ * empty order means transmit, channel, sample. The array outlives the framing. */
+sono_status sono_framing_create(sono_framing **out, sono_array *array, sono_axis_order order,
+                                sono_error *err);
+void sono_framing_destroy(sono_framing **framing);
 
-const sono_frames_shape *sono_frames_get_shape(const sono_frames *frames);
+const sono_framing_shape *sono_framing_get_shape(const sono_framing *framing);
 
-sono_status sono_frames_read(sono_frames *frames, void *to, size_t first_frame, size_t n_frames,
-                             sono_threads *threads, sono_error *err);
+sono_status sono_framing_read(sono_framing *framing, void *to, size_t first_frame, size_t n_frames,
+                              sono_threads *threads, sono_error *err);
 
 #endif

@@ -1,0 +1,75 @@
+#include "formats/input.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+sono_status sono_input_use_array(sono_input *input, sono_axis_order order, sono_error *err)
+{
+    SONO_TRY(sono_framing_create(&input->framing, input->array, order, err));
+    const sono_framing_shape *shape = sono_framing_get_shape(input->framing);
+    const sono_scalar *scalar = input->array->scalar;
+    input->contents.n_frames = shape->length[SONO_AXIS_FRAME];
+    input->contents.held_bytes = shape->held_bytes;
+    SONO_TRY(sono_format_of_channels(
+        &input->contents.format, shape->dtype, shape->length[SONO_AXIS_TRANSMIT],
+        shape->length[SONO_AXIS_CHANNEL], shape->length[SONO_AXIS_SAMPLE], err));
+    if (!scalar->is_widened)
+        return SONO_OK;
+    return sono_input_note(input, err, "samples are stored as %s and read as %s, unchanged",
+                           scalar->name, sono_dtype_name(scalar->dtype));
+}
+
+sono_status sono_input_axes(sono_axis_order *out, sono_input *input, sono_error *err)
+{
+    *out = (sono_axis_order){0};
+    if (!input->request->axes)
+        return SONO_OK;
+    return sono_input_blame(input, "axes", sono_axis_order_parse(out, input->request->axes, err));
+}
+
+sono_status sono_input_shape(sono_array *out, sono_input *input, sono_error *err)
+{
+    const cJSON *shape = input->request->shape;
+    if (!cJSON_IsArray(shape) || !shape->child || sono_json_length(shape) > SONO_N_AXES)
+        return sono_input_blame(
+            input, "shape",
+            sono_json_mismatch(err, NULL, "a list such as [transmit, channel, sample]", shape));
+    out->rank = 0;
+    for (const cJSON *length = shape->child; length; length = length->next)
+        SONO_TRY(sono_input_blame(
+            input, "shape",
+            sono_json_count(&out->shape[out->rank++], length, 1, INT32_MAX, NULL, err)));
+    return SONO_OK;
+}
+
+sono_status sono_input_note(sono_input *input, sono_error *err, const char *format, ...)
+{
+    char text[512];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    return cJSON_AddItemToArray(input->contents.notes, cJSON_CreateString(text))
+               ? SONO_OK
+               : sono_fail_memory(err);
+}
+
+sono_status sono_input_put(sono_input *input, const char *key, cJSON *value, sono_error *err)
+{
+    cJSON *object = input->contents.acquisition;
+    const char *dot = strchr(key, '.');
+    if (dot) {
+        char name[32];
+        snprintf(name, sizeof name, "%.*s", (int)(dot - key), key);
+        cJSON *inner = sono_json_get(object, name);
+        object = inner ? inner : cJSON_AddObjectToObject(object, name);
+    }
+    return sono_json_put(object, dot ? dot + 1 : key, value, err);
+}
+
+sono_status sono_input_put_number(sono_input *input, const char *key, double value, sono_error *err)
+{
+    return isnan(value) ? SONO_OK : sono_input_put(input, key, cJSON_CreateNumber(value), err);
+}
