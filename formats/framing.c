@@ -16,7 +16,7 @@ enum {
 
 struct sono_framing {
     sono_framing_shape shape;
-    sono_array *array;
+    sono_lazy_array *array;
     size_t axis_of[SONO_N_AXES]; /* the array's rank for one that it lacks */
     bool is_direct;              /* stored just as it is wanted */
     char *block;                 /* some frames, as stored */
@@ -48,7 +48,7 @@ sono_status sono_axis_order_parse(sono_axis_order *out, const cJSON *names, sono
                                            : sono_refuse(err, NULL, "no axis is named \"sample\"");
 }
 
-static sono_axis_role role_of_stack(const sono_array *array)
+static sono_axis_role role_of_stack(const sono_lazy_array *array)
 {
     sono_axis_role role = 0;
     while (role < SONO_N_AXES &&
@@ -57,14 +57,14 @@ static sono_axis_role role_of_stack(const sono_array *array)
     return role;
 }
 
-static sono_axis_order default_order(const sono_array *array)
+static sono_axis_order default_order(const sono_lazy_array *array)
 {
     if (role_of_stack(array) == SONO_AXIS_TRANSMIT)
         return (sono_axis_order){2, {SONO_AXIS_CHANNEL, SONO_AXIS_SAMPLE}};
     return (sono_axis_order){3, {SONO_AXIS_TRANSMIT, SONO_AXIS_CHANNEL, SONO_AXIS_SAMPLE}};
 }
 
-static sono_status match_axes(size_t *axis_of, const sono_array *a, sono_axis_order order,
+static sono_status match_axes(size_t *axis_of, const sono_lazy_array *a, sono_axis_order order,
                               sono_error *err)
 {
     size_t none = a->rank, n_left = a->rank, first = 0;
@@ -74,7 +74,7 @@ static sono_status match_axes(size_t *axis_of, const sono_array *a, sono_axis_or
         axis_of[order.roles[--order.count]] = --n_left;
     if (has_role(&order, SONO_AXIS_SAMPLE) || has_role(&order, SONO_AXIS_IQ))
         return sono_refuse(err, NULL, "more axes are named than %s has",
-                           sono_array_describe(a).text);
+                           sono_lazy_describe(a).text);
     sono_axis_role stacked = role_of_stack(a);
     if (n_left && stacked < SONO_N_AXES && axis_of[stacked] == none)
         axis_of[stacked] = first++;
@@ -85,7 +85,7 @@ static sono_status match_axes(size_t *axis_of, const sono_array *a, sono_axis_or
             return sono_refuse(err, NULL,
                                "%s has axes with no name; name each, slowest first, from frame, "
                                "transmit, channel, sample and iq",
-                               sono_array_describe(a).text);
+                               sono_lazy_describe(a).text);
         axis_of[SONO_AXIS_FRAME] = axis;
     }
     size_t iq = axis_of[SONO_AXIS_IQ];
@@ -93,7 +93,7 @@ static sono_status match_axes(size_t *axis_of, const sono_array *a, sono_axis_or
         return sono_refuse(err, NULL,
                            "\"iq\" must be an axis of length 2 in a real array, not "
                            "axis %zu of %s",
-                           iq, sono_array_describe(a).text);
+                           iq, sono_lazy_describe(a).text);
     return SONO_OK;
 }
 
@@ -112,15 +112,15 @@ static bool is_in_order(const sono_framing *f)
 
 static void plan_blocks(sono_framing *f)
 {
-    const sono_array *a = f->array;
+    const sono_lazy_array *a = f->array;
     size_t axis = f->shape.frame_axis, n_frames = f->shape.length[SONO_AXIS_FRAME];
-    size_t n_values = sono_array_size(a, 0);
+    size_t n_values = sono_lazy_size(a, 0);
     size_t frames_per_chunk = axis < a->rank ? SONO_MAX(a->chunk[axis], 1) : 1;
     f->is_direct = !n_values || (is_in_order(f) && !a->scalar->is_widened && frames_per_chunk == 1);
     if (f->is_direct)
         return;
-    size_t frame_bytes = n_values / n_frames * sono_array_value_bytes(a);
-    bool interleaved = axis < a->rank && sono_array_size(a, axis) < n_values;
+    size_t frame_bytes = n_values / n_frames * sono_lazy_value_bytes(a);
+    bool interleaved = axis < a->rank && sono_lazy_size(a, axis) < n_values;
     size_t n = (interleaved ? LARGE_BLOCK_BYTES : SMALL_BLOCK_BYTES) / frame_bytes;
     /* Whole chunks, so that each is inflated once, unless they span too much to hold. */
     if (frames_per_chunk <= 2 * LARGE_BLOCK_BYTES / frame_bytes)
@@ -131,7 +131,7 @@ static void plan_blocks(sono_framing *f)
     f->block_bytes = f->block_capacity * frame_bytes;
 }
 
-sono_status sono_framing_create(sono_framing **out, sono_array *array, sono_axis_order order,
+sono_status sono_framing_create(sono_framing **out, sono_lazy_array *array, sono_axis_order order,
                                 sono_error *err)
 {
     sono_framing f = {.array = array};
@@ -178,7 +178,7 @@ static sono_status load_block(sono_framing *f, size_t frame, sono_threads *threa
     size_t first = frame - frame % f->block_capacity;
     size_t n = SONO_MIN(f->block_capacity, f->shape.length[SONO_AXIS_FRAME] - first);
     f->in_block.count = 0;
-    SONO_TRY(sono_array_read(f->array, f->block, slice_of(f, first, n), threads, err));
+    SONO_TRY(sono_lazy_read(f->array, f->block, slice_of(f, first, n), threads, err));
     f->in_block = (sono_slice){f->shape.frame_axis, first, n};
     return SONO_OK;
 }
@@ -216,7 +216,7 @@ static void reorder_traces(void *context, size_t item, size_t worker)
 
 static void find_steps(size_t *step, const sono_framing *f)
 {
-    const sono_array *a = f->array;
+    const sono_lazy_array *a = f->array;
     size_t n_scalars = a->is_complex ? 2 : 1;
     step[SONO_AXIS_IQ] = 1;
     for (size_t axis = a->rank; axis--;) {
@@ -231,7 +231,7 @@ sono_status sono_framing_read(sono_framing *f, void *to, size_t first_frame, siz
                               sono_threads *threads, sono_error *err)
 {
     if (f->is_direct)
-        return sono_array_read(f->array, to, slice_of(f, first_frame, n_frames), threads, err);
+        return sono_lazy_read(f->array, to, slice_of(f, first_frame, n_frames), threads, err);
     const size_t *length = f->shape.length;
     size_t n_traces = length[SONO_AXIS_TRANSMIT] * length[SONO_AXIS_CHANNEL];
     size_t frame_bytes = n_traces * length[SONO_AXIS_SAMPLE] * sono_dtype_bytes(f->shape.dtype);

@@ -2,7 +2,7 @@
 #ifndef SONO_FORMATS_FRAMING_H
 #define SONO_FORMATS_FRAMING_H
 
-#include "formats/array.h"
+#include "formats/lazy_array.h"
 #include "model/format.h"
 
 typedef enum {
@@ -35,7 +35,7 @@ typedef struct sono_framing sono_framing;
 /* The order is matched to the array's last axes, so leading axes of length 1 may be absent from
  * either. Of the axes before those, a stack's own keeps its meaning and one more counts frames. An
  * empty order means transmit, channel, sample. The array outlives the framing. */
-sono_status sono_framing_create(sono_framing **out, sono_array *array, sono_axis_order order,
+sono_status sono_framing_create(sono_framing **out, sono_lazy_array *array, sono_axis_order order,
                                 sono_error *err);
 void sono_framing_destroy(sono_framing **framing);
 

@@ -7,14 +7,14 @@
 #include "formats/libraries.h"
 
 typedef struct {
-    sono_array array;
+    sono_lazy_array array;
     hid_t dataset, memory_type;
 } dataset_array;
 
 /* What is asked of a dataset while it is examined. */
 typedef struct {
     hid_t dataset, creation, space, type, memory_type;
-    sono_array layout;
+    sono_lazy_array layout;
 } examination;
 
 sono_status sono_hdf5_check_local(hid_t dataset, sono_error *err)
@@ -104,14 +104,14 @@ static sono_status examine_type(examination *x, sono_error *err)
 
 static sono_status examine_shape(examination *x, sono_error *err)
 {
-    hsize_t shape[SONO_ARRAY_MAX_RANK] = {H5Sget_simple_extent_type(x->space) == H5S_SCALAR};
-    hsize_t chunk[SONO_ARRAY_MAX_RANK] = {0};
+    hsize_t shape[SONO_LAZY_MAX_RANK] = {H5Sget_simple_extent_type(x->space) == H5S_SCALAR};
+    hsize_t chunk[SONO_LAZY_MAX_RANK] = {0};
     int rank = H5Sget_simple_extent_ndims(x->space);
-    if (rank < 0 || rank > SONO_ARRAY_MAX_RANK)
-        return sono_refuse(err, NULL, "has more than %d axes", SONO_ARRAY_MAX_RANK);
+    if (rank < 0 || rank > SONO_LAZY_MAX_RANK)
+        return sono_refuse(err, NULL, "has more than %d axes", SONO_LAZY_MAX_RANK);
     H5Sget_simple_extent_dims(x->space, shape, NULL);
     if (H5Pget_layout(x->creation) == H5D_CHUNKED &&
-        H5Pget_chunk(x->creation, SONO_ARRAY_MAX_RANK, chunk) != rank)
+        H5Pget_chunk(x->creation, SONO_LAZY_MAX_RANK, chunk) != rank)
         return sono_refuse(err, NULL, "is damaged: its chunks do not fit its shape");
     x->layout.rank = (size_t)SONO_MAX(rank, 1);
     for (size_t i = 0; i < x->layout.rank; i++) {
@@ -138,12 +138,12 @@ static sono_status check_filters(const examination *x, sono_error *err)
 
 static sono_status check_chunks(const examination *x, sono_error *err)
 {
-    sono_array grid = x->layout, chunk = x->layout;
+    sono_lazy_array grid = x->layout, chunk = x->layout;
     for (size_t i = 0; i < grid.rank; i++) {
         chunk.shape[i] = SONO_MAX(chunk.chunk[i], 1);
         grid.shape[i] = (grid.shape[i] - 1) / chunk.shape[i] + 1;
     }
-    size_t n_chunks = sono_array_size(&grid, 0);
+    size_t n_chunks = sono_lazy_size(&grid, 0);
     hsize_t n_stored = 0;
     /* While a file grows, its index runs past the end that we saw. If it is damaged instead, the
      * read of a chunk fails. */
@@ -154,7 +154,7 @@ static sono_status check_chunks(const examination *x, sono_error *err)
                            (unsigned long long)n_stored, n_chunks);
     /* HDF5 would read beyond a chunk that is shorter than its shape. */
     size_t bytes = H5Pget_nfilters(x->creation) ? 0 : H5Dget_storage_size(x->dataset);
-    if (bytes && bytes / n_chunks < sono_array_size(&chunk, 0) * H5Tget_size(x->type))
+    if (bytes && bytes / n_chunks < sono_lazy_size(&chunk, 0) * H5Tget_size(x->type))
         return sono_refuse(err, NULL, "is damaged: its chunks are too short");
     return SONO_OK;
 }
@@ -162,20 +162,20 @@ static sono_status check_chunks(const examination *x, sono_error *err)
 /* HDF5 reads what was never written as zeros, which would pass for samples. */
 static sono_status check_written(const examination *x, const sono_store *store, sono_error *err)
 {
-    size_t bytes = sono_array_size(&x->layout, 0) * H5Tget_size(x->type);
+    size_t bytes = sono_lazy_size(&x->layout, 0) * H5Tget_size(x->type);
     if (bytes && x->layout.chunk[0])
         return check_chunks(x, err);
     if (H5Dget_storage_size(x->dataset) < bytes || bytes > store->file_bytes)
         return sono_refuse(err, NULL, "%s was never written, or is damaged",
-                           sono_array_describe(&x->layout).text);
+                           sono_lazy_describe(&x->layout).text);
     return SONO_OK;
 }
 
-static sono_status read_dataset(sono_array *array, void *to, sono_slice slice,
+static sono_status read_dataset(sono_lazy_array *array, void *to, sono_slice slice,
                                 sono_threads *threads, sono_error *err)
 {
     const dataset_array *d = (const dataset_array *)array;
-    hsize_t start[SONO_ARRAY_MAX_RANK] = {0}, count[SONO_ARRAY_MAX_RANK];
+    hsize_t start[SONO_LAZY_MAX_RANK] = {0}, count[SONO_LAZY_MAX_RANK];
     (void)threads;
     for (size_t i = 0; i < array->rank; i++)
         count[i] = array->shape[i];
@@ -195,7 +195,7 @@ static sono_status read_dataset(sono_array *array, void *to, sono_slice slice,
     return status;
 }
 
-static void release_dataset(sono_array *array)
+static void release_dataset(sono_lazy_array *array)
 {
     const dataset_array *d = (const dataset_array *)array;
     sono_libraries_lock();
@@ -204,7 +204,7 @@ static void release_dataset(sono_array *array)
     sono_libraries_unlock();
 }
 
-static sono_status create_array(sono_array **out, examination *x, const sono_store *store,
+static sono_status create_array(sono_lazy_array **out, examination *x, const sono_store *store,
                                 sono_error *err)
 {
     SONO_TRY(examine_type(x, err));
@@ -215,8 +215,8 @@ static sono_status create_array(sono_array **out, examination *x, const sono_sto
     /* Values that lie end to end as we want them need neither the library nor its lock. */
     haddr_t offset = H5Dget_offset(x->dataset);
     if (offset != HADDR_UNDEF && H5Tequal(x->type, x->memory_type) > 0)
-        return sono_array_create_flat(out, &x->layout, store->fd, offset,
-                                      H5Tget_order(H5T_NATIVE_INT) == H5T_ORDER_BE, err);
+        return sono_lazy_create_flat(out, &x->layout, store->fd, offset,
+                                     H5Tget_order(H5T_NATIVE_INT) == H5T_ORDER_BE, err);
     dataset_array *d = malloc(sizeof *d);
     if (!d)
         return sono_fail_memory(err);
@@ -229,7 +229,7 @@ static sono_status create_array(sono_array **out, examination *x, const sono_sto
     return SONO_OK;
 }
 
-sono_status sono_hdf5_array_create(sono_array **out, const sono_store *store, hid_t dataset,
+sono_status sono_hdf5_array_create(sono_lazy_array **out, const sono_store *store, hid_t dataset,
                                    sono_error *err)
 {
     SONO_TRY(sono_hdf5_check_local(dataset, err));

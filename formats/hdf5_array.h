@@ -12,7 +12,7 @@
 sono_status sono_hdf5_check_local(hid_t dataset, sono_error *err);
 
 /* A dataset of numbers. The array keeps its own reference to it. */
-sono_status sono_hdf5_array_create(sono_array **out, const sono_store *store, hid_t dataset,
+sono_status sono_hdf5_array_create(sono_lazy_array **out, const sono_store *store, hid_t dataset,
                                    sono_error *err);
 
 #endif

@@ -90,7 +90,7 @@ static char *get_attribute(sono_store *store, const char *object_name, const cha
     return text;
 }
 
-static sono_status open_numbers(sono_array **out, hdf5_store *s, hid_t object, sono_error *err)
+static sono_status open_numbers(sono_lazy_array **out, hdf5_store *s, hid_t object, sono_error *err)
 {
     if (H5Iget_type(object) != H5I_DATASET)
         return sono_refuse(err, NULL, "is not an array of numbers");
@@ -101,14 +101,14 @@ static sono_status open_numbers(sono_array **out, hdf5_store *s, hid_t object, s
         return sono_refuse(err, NULL, "is text, not an array of numbers");
     /* MATLAB stores the shape of an empty array in place of its values. */
     if (H5Aexists(object, "MATLAB_empty") > 0) {
-        sono_array empty = {.scalar = sono_scalar_find('f', 8), .rank = 2};
-        return sono_array_create_flat(out, &empty, s->store.fd, 0, false, err);
+        sono_lazy_array empty = {.scalar = sono_scalar_find('f', 8), .rank = 2};
+        return sono_lazy_create_flat(out, &empty, s->store.fd, 0, false, err);
     }
     return sono_hdf5_array_create(out, &s->store, object, err);
 }
 
 /* Takes the object, which may have failed to open. */
-static sono_status open_part(sono_array **out, hdf5_store *s, hid_t object, sono_error *err)
+static sono_status open_part(sono_lazy_array **out, hdf5_store *s, hid_t object, sono_error *err)
 {
     if (object < 0)
         return s->met_external_link ? sono_refuse(err, NULL, "has an external link")
@@ -124,14 +124,14 @@ typedef struct {
     hobj_ref_t *entries; /* of a cell */
 } parent;
 
-static sono_status open_entry(sono_array **out, void *context, size_t index, sono_error *err)
+static sono_status open_entry(sono_lazy_array **out, void *context, size_t index, sono_error *err)
 {
     const parent *p = context;
     hid_t entry = H5Rdereference2(p->object, H5P_DEFAULT, H5R_OBJECT, &p->entries[index]);
     return open_part(out, p->store, entry, err);
 }
 
-static sono_status open_cell(sono_array **out, hdf5_store *s, hid_t cell, sono_error *err)
+static sono_status open_cell(sono_lazy_array **out, hdf5_store *s, hid_t cell, sono_error *err)
 {
     SONO_TRY(sono_hdf5_check_local(cell, err));
     hid_t space = H5Dget_space(cell);
@@ -147,25 +147,26 @@ static sono_status open_cell(sono_array **out, hdf5_store *s, hid_t cell, sono_e
     sono_status status =
         H5Dread(cell, H5T_STD_REF_OBJ, H5S_ALL, H5S_ALL, H5P_DEFAULT, p.entries) < 0
             ? sono_hdf5_fail(err, "is damaged")
-            : sono_array_create_stack(out, "transmit", n, open_entry, &p, err);
+            : sono_lazy_create_stack(out, "transmit", n, open_entry, &p, err);
     free(p.entries);
     return status;
 }
 
 static const char *const complex_parts[] = {"real", "imag"};
 
-static sono_status open_complex_part(sono_array **out, void *context, size_t index, sono_error *err)
+static sono_status open_complex_part(sono_lazy_array **out, void *context, size_t index,
+                                     sono_error *err)
 {
     const parent *p = context;
     return open_part(out, p->store, H5Oopen(p->object, complex_parts[index], p->store->links), err);
 }
 
-static sono_status open_any(sono_array **out, hdf5_store *s, hid_t object, sono_error *err)
+static sono_status open_any(sono_lazy_array **out, hdf5_store *s, hid_t object, sono_error *err)
 {
     if (H5Iget_type(object) == H5I_GROUP && H5Lexists(object, complex_parts[0], s->links) > 0 &&
         H5Lexists(object, complex_parts[1], s->links) > 0) {
         parent p = {s, object, NULL};
-        return sono_array_create_stack(out, "iq", 2, open_complex_part, &p, err);
+        return sono_lazy_create_stack(out, "iq", 2, open_complex_part, &p, err);
     }
     hid_t type = H5Dget_type(object);
     bool is_cell = H5Tequal(type, H5T_STD_REF_OBJ) > 0;
@@ -173,7 +174,7 @@ static sono_status open_any(sono_array **out, hdf5_store *s, hid_t object, sono_
     return is_cell ? open_cell(out, s, object, err) : open_numbers(out, s, object, err);
 }
 
-static sono_status open_array(sono_array **out, sono_store *store, const char *name,
+static sono_status open_array(sono_lazy_array **out, sono_store *store, const char *name,
                               sono_error *err)
 {
     hdf5_store *s = (hdf5_store *)store;

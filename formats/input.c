@@ -29,7 +29,7 @@ sono_status sono_input_axes(sono_axis_order *out, sono_input *input, sono_error 
     return sono_input_blame(input, "axes", sono_axis_order_parse(out, input->request->axes, err));
 }
 
-sono_status sono_input_shape(sono_array *out, sono_input *input, sono_error *err)
+sono_status sono_input_shape(sono_lazy_array *out, sono_input *input, sono_error *err)
 {
     const cJSON *shape = input->request->shape;
     if (!cJSON_IsArray(shape) || !shape->child || sono_json_length(shape) > SONO_N_AXES)

@@ -13,7 +13,7 @@ typedef struct {
     char *path;
     sono_store *store; /* NULL if the file is neither MAT nor HDF5 */
     sono_contents contents;
-    sono_array *array; /* the samples */
+    sono_lazy_array *array; /* the samples */
     sono_framing *framing;
     void *state;            /* state_bytes of the format's own, zeroed */
     const char *faulty_key; /* the key that an error is laid to; at first "path" */
@@ -67,7 +67,7 @@ sono_status sono_input_use_array(sono_input *input, sono_axis_order order, sono_
 sono_status sono_input_axes(sono_axis_order *out, sono_input *input, sono_error *err);
 
 /* The request's shape, into the rank and shape of `out`. */
-sono_status sono_input_shape(sono_array *out, sono_input *input, sono_error *err);
+sono_status sono_input_shape(sono_lazy_array *out, sono_input *input, sono_error *err);
 
 sono_status sono_input_note(sono_input *input, sono_error *err, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

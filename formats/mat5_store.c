@@ -18,7 +18,7 @@ typedef struct {
 } mat5_store;
 
 typedef struct {
-    sono_array array;
+    sono_lazy_array array;
     const mat5_store *store;
     matvar_t *variable;
     char *inflated; /* all of a compressed variable, which cannot be entered in the middle */
@@ -105,11 +105,11 @@ static sono_status read_stored(const mat5_array *m, char *to, size_t first, size
     return status;
 }
 
-static sono_status read_run(sono_array *array, void *to, size_t first_value, size_t n_values,
+static sono_status read_run(sono_lazy_array *array, void *to, size_t first_value, size_t n_values,
                             sono_threads *threads, sono_error *err)
 {
     enum { PIECE_VALUES = 1 << 18 };
-    size_t bytes = sono_array_value_bytes(array);
+    size_t bytes = sono_lazy_value_bytes(array);
     (void)threads;
     for (size_t i = 0; i < n_values; i += PIECE_VALUES)
         SONO_TRY(read_stored((mat5_array *)array, (char *)to + i * bytes, first_value + i,
@@ -117,26 +117,26 @@ static sono_status read_run(sono_array *array, void *to, size_t first_value, siz
     return SONO_OK;
 }
 
-static sono_status read_compressed_run(sono_array *array, void *to, size_t first_value,
+static sono_status read_compressed_run(sono_lazy_array *array, void *to, size_t first_value,
                                        size_t n_values, sono_threads *threads, sono_error *err)
 {
     mat5_array *m = (mat5_array *)array;
     if (!m->inflated) {
         char *all = malloc(array->held_bytes);
         sono_status status =
-            all ? read_stored(m, all, 0, sono_array_size(array, 0), err) : sono_fail_memory(err);
+            all ? read_stored(m, all, 0, sono_lazy_size(array, 0), err) : sono_fail_memory(err);
         if (status != SONO_OK) {
             free(all);
             return status;
         }
         m->inflated = all;
     }
-    size_t bytes = sono_array_value_bytes(array);
+    size_t bytes = sono_lazy_value_bytes(array);
     sono_threads_copy(threads, to, m->inflated + first_value * bytes, n_values * bytes);
     return SONO_OK;
 }
 
-static void release_array(sono_array *array) { free(((mat5_array *)array)->inflated); }
+static void release_array(sono_lazy_array *array) { free(((mat5_array *)array)->inflated); }
 
 static const sono_scalar *find_scalar(enum matio_classes class)
 {
@@ -153,14 +153,14 @@ typedef struct {
     matvar_t *variable;
 } place;
 
-static sono_status open_numbers(sono_array **out, place p, sono_error *err)
+static sono_status open_numbers(sono_lazy_array **out, place p, sono_error *err)
 {
     const matvar_t *v = p.variable;
     const sono_scalar *scalar = v ? find_scalar(v->class_type) : NULL;
     if (!scalar)
         return sono_refuse(err, NULL, "is not an array of numbers");
-    if (v->rank > SONO_ARRAY_MAX_RANK || count_values(v) > INT_MAX)
-        return sono_refuse(err, NULL, "has more than %d axes or %d values", SONO_ARRAY_MAX_RANK,
+    if (v->rank > SONO_LAZY_MAX_RANK || count_values(v) > INT_MAX)
+        return sono_refuse(err, NULL, "has more than %d axes or %d values", SONO_LAZY_MAX_RANK,
                            INT_MAX);
     mat5_array *m = calloc(1, sizeof *m);
     if (!m)
@@ -176,19 +176,19 @@ static sono_status open_numbers(sono_array **out, place p, sono_error *err)
         m->array.shape[i] = v->dims[v->rank - 1 - i];
     if (v->compression != MAT_COMPRESSION_NONE) {
         m->array.read_run = read_compressed_run;
-        m->array.held_bytes = count_values(v) * sono_array_value_bytes(&m->array);
+        m->array.held_bytes = count_values(v) * sono_lazy_value_bytes(&m->array);
     }
     *out = &m->array;
     return SONO_OK;
 }
 
-static sono_status open_entry(sono_array **out, void *context, size_t index, sono_error *err)
+static sono_status open_entry(sono_lazy_array **out, void *context, size_t index, sono_error *err)
 {
     const place *cell = context;
     return open_numbers(out, (place){cell->store, Mat_VarGetCell(cell->variable, (int)index)}, err);
 }
 
-static sono_status open_any(sono_array **out, place p, sono_error *err)
+static sono_status open_any(sono_lazy_array **out, place p, sono_error *err)
 {
     if (!p.variable)
         return sono_refuse(err, NULL, "is not in the file");
@@ -197,10 +197,10 @@ static sono_status open_any(sono_array **out, place p, sono_error *err)
     size_t n = count_values(p.variable);
     if (!n || !p.variable->data || n != SONO_MAX(p.variable->dims[0], p.variable->dims[1]))
         return sono_refuse(err, NULL, "need a cell of one row or column");
-    return sono_array_create_stack(out, "transmit", n, open_entry, &p, err);
+    return sono_lazy_create_stack(out, "transmit", n, open_entry, &p, err);
 }
 
-static sono_status open_array(sono_array **out, sono_store *store, const char *name,
+static sono_status open_array(sono_lazy_array **out, sono_store *store, const char *name,
                               sono_error *err)
 {
     const mat5_store *s = (const mat5_store *)store;

@@ -22,7 +22,7 @@ typedef struct {
     size_t n_parts, open_part;
     size_t *part_ends; /* frames up to the end of each */
 
-    sono_array *stamp_columns[N_STAMP_COLUMNS];
+    sono_lazy_array *stamp_columns[N_STAMP_COLUMNS];
     sono_slice in_stamps; /* rows of the open part that are in the arrays below */
     uint64_t sequences[STAMPS_AT_ONCE];
     double timestamps_s[STAMPS_AT_ONCE];
@@ -89,7 +89,7 @@ static sono_status plan_rows(sono_input *s, sono_error *err)
     return SONO_OK;
 }
 
-static bool holds_saved_rows(const sono_array *a, const sono_format *f)
+static bool holds_saved_rows(const sono_lazy_array *a, const sono_format *f)
 {
     sono_layout layout = sono_format_layout(f);
     bool is_compound = sono_dtype_is_complex(f->dtype) && !sono_dtype_is_integer(f->dtype);
@@ -122,7 +122,7 @@ static sono_status open_samples(size_t *n_rows, sono_input *s, sono_error *err)
     if (o->is_uff ? !holds_uff_rows(sono_framing_get_shape(s->framing), &o->stored)
                   : !holds_saved_rows(s->array, &o->stored))
         return sono_refuse(err, name, "%s disagrees with the file's description",
-                           sono_array_describe(s->array).text);
+                           sono_lazy_describe(s->array).text);
     return SONO_OK;
 }
 
@@ -136,11 +136,11 @@ static sono_status open_stamps(sono_input *s, size_t n_rows, sono_error *err)
     own *o = s->state;
     for (size_t i = 0; i < (o->stored.quantity == SONO_DECIBELS ? N_STAMP_COLUMNS : LEVEL); i++) {
         SONO_TRY(sono_store_open(&o->stamp_columns[i], s->store, columns[i][0], err));
-        const sono_array *a = o->stamp_columns[i];
+        const sono_lazy_array *a = o->stamp_columns[i];
         if (strcmp(a->scalar->name, columns[i][1]) != 0 || a->is_complex || a->rank != 1 ||
             a->shape[0] < n_rows)
             return sono_refuse(err, columns[i][0], "need %s [%zu], got %s", columns[i][1], n_rows,
-                               sono_array_describe(a).text);
+                               sono_lazy_describe(a).text);
     }
     return SONO_OK;
 }
@@ -149,9 +149,9 @@ static void close_part(sono_input *s)
 {
     own *o = s->state;
     for (size_t i = 0; i < N_STAMP_COLUMNS; i++)
-        sono_array_destroy(&o->stamp_columns[i]);
+        sono_lazy_destroy(&o->stamp_columns[i]);
     sono_framing_destroy(&s->framing);
-    sono_array_destroy(&s->array);
+    sono_lazy_destroy(&s->array);
     sono_store_destroy(&s->store);
     o->in_stamps.count = 0;
     o->open_part = SIZE_MAX;
@@ -252,7 +252,7 @@ static sono_status load_stamps(own *o, size_t row, sono_error *err)
     sono_slice slice = {0, row, SONO_MIN(n_rows - row, (size_t)STAMPS_AT_ONCE)};
     o->in_stamps.count = 0;
     for (size_t i = 0; i < N_STAMP_COLUMNS && o->stamp_columns[i]; i++)
-        SONO_TRY(sono_array_read(o->stamp_columns[i], to[i], slice, NULL, err));
+        SONO_TRY(sono_lazy_read(o->stamp_columns[i], to[i], slice, NULL, err));
     for (size_t i = 0; i < slice.count; i++)
         if (o->clocks[i] > SONO_CLOCK_FRAME_RATE)
             return sono_refuse(err, SONO_NAME_CLOCK, "%d is no known clock", o->clocks[i]);
@@ -282,9 +282,9 @@ static sono_status read_samples(sono_input *s, const sono_frame_order *order, so
     const own *o = s->state;
     const sono_acquisition *a = o->acquisition;
     if (!o->is_uff)
-        return sono_array_read(s->array, order->data,
-                               (sono_slice){0, order->first_frame, order->n_frames}, order->threads,
-                               err);
+        return sono_lazy_read(s->array, order->data,
+                              (sono_slice){0, order->first_frame, order->n_frames}, order->threads,
+                              err);
     if (!a)
         return sono_framing_read(s->framing, order->data, order->first_frame, order->n_frames,
                                  order->threads, err);

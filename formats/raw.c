@@ -10,7 +10,7 @@ typedef struct {
 
 static bool recognise(sono_input *input) { return !input->store; }
 
-static sono_status read_frame_layout(sono_array *frame, sono_input *s, sono_error *err)
+static sono_status read_frame_layout(sono_lazy_array *frame, sono_input *s, sono_error *err)
 {
     const sono_read_request *request = s->request;
     if (!request->dtype || !request->shape)
@@ -26,7 +26,7 @@ static sono_status read_frame_layout(sono_array *frame, sono_input *s, sono_erro
 }
 
 /* Where frames come among the axes of the file. */
-static sono_status find_frame_axis(size_t *out, sono_input *s, const sono_array *frame,
+static sono_status find_frame_axis(size_t *out, sono_input *s, const sono_lazy_array *frame,
                                    const sono_axis_order *order, sono_error *err)
 {
     size_t n_named = order->count;
@@ -49,11 +49,11 @@ static sono_status find_frame_axis(size_t *out, sono_input *s, const sono_array 
     return SONO_OK;
 }
 
-static sono_status count_frames(size_t *out, sono_input *s, const sono_array *frame,
+static sono_status count_frames(size_t *out, sono_input *s, const sono_lazy_array *frame,
                                 size_t file_bytes, sono_error *err)
 {
     size_t header_bytes = s->request->header_bytes;
-    size_t frame_bytes = sono_array_size(frame, 0) * sono_array_value_bytes(frame);
+    size_t frame_bytes = sono_lazy_size(frame, 0) * sono_lazy_value_bytes(frame);
     if (file_bytes == 0)
         return sono_refuse(err, NULL, "the file is empty");
     if (header_bytes >= file_bytes)
@@ -67,7 +67,7 @@ static sono_status count_frames(size_t *out, sono_input *s, const sono_array *fr
                                  "its %zu bytes%s are no whole number of frames: a frame of %s is "
                                  "%zu bytes, which makes %zu with %zu bytes left over",
                                  bytes, header_bytes ? " after the header" : "",
-                                 sono_array_describe(frame).text, frame_bytes, *out,
+                                 sono_lazy_describe(frame).text, frame_bytes, *out,
                                  bytes % frame_bytes);
     return SONO_OK;
 }
@@ -75,7 +75,7 @@ static sono_status count_frames(size_t *out, sono_input *s, const sono_array *fr
 static sono_status open_raw(sono_input *s, sono_error *err)
 {
     raw *r = s->state;
-    sono_array layout = {0};
+    sono_lazy_array layout = {0};
     sono_axis_order order;
     size_t file_bytes = 0, axis = 0, n_frames = 0;
     SONO_TRY(sono_store_open_file(&r->fd, &file_bytes, s->path, err));
@@ -89,8 +89,8 @@ static sono_status open_raw(sono_input *s, sono_error *err)
 
     memmove(layout.shape + axis + 1, layout.shape + axis, (layout.rank++ - axis) * sizeof(size_t));
     layout.shape[axis] = n_frames;
-    SONO_TRY(sono_array_create_flat(&s->array, &layout, r->fd, s->request->header_bytes,
-                                    s->request->big_endian, err));
+    SONO_TRY(sono_lazy_create_flat(&s->array, &layout, r->fd, s->request->header_bytes,
+                                   s->request->big_endian, err));
     return sono_input_blame(s, s->request->axes ? "axes" : "shape",
                             sono_input_use_array(s, order, err));
 }

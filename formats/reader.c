@@ -85,10 +85,10 @@ static sono_status check_shape(sono_input *s, sono_error *err)
 {
     if (!s->request->shape)
         return SONO_OK;
-    sono_array given;
+    sono_lazy_array given;
     SONO_TRY(sono_input_shape(&given, s, err));
     if (s->request->axes) {
-        size_t stored[SONO_ARRAY_MAX_RANK], rank = 0;
+        size_t stored[SONO_LAZY_MAX_RANK], rank = 0;
         for (size_t i = 0; i < s->array->rank; i++)
             if (i != sono_framing_get_shape(s->framing)->frame_axis)
                 stored[rank++] = s->array->shape[i];
@@ -145,7 +145,7 @@ void sono_reader_destroy(sono_reader **reader)
         return;
     sono_input *s = &(*reader)->input;
     sono_framing_destroy(&s->framing);
-    sono_array_destroy(&s->array);
+    sono_lazy_destroy(&s->array);
     if (s->state && (*reader)->format->release)
         (*reader)->format->release(s);
     sono_store_destroy(&s->store);

@@ -79,7 +79,8 @@ void sono_store_destroy(sono_store **store)
 
 bool sono_store_has(sono_store *store, const char *name) { return store->class->has(store, name); }
 
-sono_status sono_store_open(sono_array **out, sono_store *store, const char *name, sono_error *err)
+sono_status sono_store_open(sono_lazy_array **out, sono_store *store, const char *name,
+                            sono_error *err)
 {
     sono_status status = store->class->open(out, store, name, err);
     if (status != SONO_OK)
@@ -106,18 +107,18 @@ typedef struct {
 static void list_array(void *context, const char *name)
 {
     listing *l = context;
-    sono_array *array = NULL;
+    sono_lazy_array *array = NULL;
     sono_error ignored;
     if (l->store->class->open(&array, l->store, name, &ignored) != SONO_OK)
         return;
-    size_t size = sono_array_size(array, 0), at = SONO_MIN(l->n_found, (size_t)MOST_LISTED);
+    size_t size = sono_lazy_size(array, 0), at = SONO_MIN(l->n_found, (size_t)MOST_LISTED);
     for (; at && l->largest[at - 1].size < size; at--)
         l->largest[at] = l->largest[at - 1];
     l->largest[at].size = size;
     snprintf(l->largest[at].text, sizeof l->largest[at].text, "\"%.100s\" %s", name,
-             sono_array_describe(array).text);
+             sono_lazy_describe(array).text);
     l->n_found++;
-    sono_array_destroy(&array);
+    sono_lazy_destroy(&array);
 }
 
 char *sono_store_list(char *text, size_t size, sono_store *store)
@@ -138,21 +139,21 @@ char *sono_store_list(char *text, size_t size, sono_store *store)
     return text;
 }
 
-static sono_status read_numbers(sono_numbers *out, sono_array *array, sono_error *err)
+static sono_status read_numbers(sono_numbers *out, sono_lazy_array *array, sono_error *err)
 {
     const size_t most = (size_t)1 << 26;
-    size_t n = sono_array_size(array, 0), longest = 0;
+    size_t n = sono_lazy_size(array, 0), longest = 0;
     for (size_t i = 0; i < array->rank; i++)
         longest = SONO_MAX(longest, array->shape[i]);
     if (n == 0)
         return SONO_OK;
     if (array->is_complex || longest != n || n > most)
         return sono_refuse(err, NULL, "need a row or column of real numbers, got %s",
-                           sono_array_describe(array).text);
+                           sono_lazy_describe(array).text);
     char *stored = malloc(n * array->scalar->bytes);
     double *values = malloc(n * sizeof *values);
     sono_status status =
-        stored && values ? sono_array_read_all(array, stored, err) : sono_fail_memory(err);
+        stored && values ? sono_lazy_read_all(array, stored, err) : sono_fail_memory(err);
     if (status == SONO_OK) {
         const sono_scalar *scalar = array->scalar;
         for (size_t i = 0; i < n; i++) {
@@ -176,7 +177,7 @@ static sono_status read_numbers(sono_numbers *out, sono_array *array, sono_error
 sono_status sono_store_numbers(sono_numbers *out, sono_store *store, const char *name,
                                sono_error *err)
 {
-    sono_array *array = NULL;
+    sono_lazy_array *array = NULL;
     *out = (sono_numbers){0};
     if (!sono_store_has(store, name))
         return SONO_OK;
@@ -184,7 +185,7 @@ sono_status sono_store_numbers(sono_numbers *out, sono_store *store, const char 
     sono_status status = read_numbers(out, array, err);
     if (status != SONO_OK)
         sono_error_prefix(err, "%s", name);
-    sono_array_destroy(&array);
+    sono_lazy_destroy(&array);
     return status;
 }
 

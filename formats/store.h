@@ -3,7 +3,7 @@
 #ifndef SONO_FORMATS_STORE_H
 #define SONO_FORMATS_STORE_H
 
-#include "formats/array.h"
+#include "formats/lazy_array.h"
 
 typedef struct sono_store sono_store;
 
@@ -12,7 +12,8 @@ typedef void sono_name_visitor(void *context, const char *name);
 typedef struct {
     bool (*has)(sono_store *store, const char *name);
     /* Reads no values. The store outlives the array. */
-    sono_status (*open)(sono_array **out, sono_store *store, const char *name, sono_error *err);
+    sono_status (*open)(sono_lazy_array **out, sono_store *store, const char *name,
+                        sono_error *err);
     /* Names everything that may be an array. */
     void (*visit)(sono_store *store, sono_name_visitor *visitor, void *context);
     /* A string or integer as text for the caller to free, or NULL. MAT v5 has no such call. */
@@ -36,7 +37,8 @@ sono_status sono_store_create(sono_store **out, const char *path, sono_error *er
 void sono_store_destroy(sono_store **store);
 
 bool sono_store_has(sono_store *store, const char *name);
-sono_status sono_store_open(sono_array **out, sono_store *store, const char *name, sono_error *err);
+sono_status sono_store_open(sono_lazy_array **out, sono_store *store, const char *name,
+                            sono_error *err);
 char *sono_store_attribute(sono_store *store, const char *object, const char *name);
 
 /* Lists the largest arrays with their shapes. Returns text. */

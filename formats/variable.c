@@ -11,7 +11,7 @@ static sono_status open_named(sono_input *s, sono_error *err)
         return sono_refuse(err, NULL, "has no \"%s\"; %s", name,
                            sono_store_list(arrays, sizeof arrays, s->store));
     SONO_TRY(sono_store_open(&s->array, s->store, name, err));
-    if (!sono_array_size(s->array, 0))
+    if (!sono_lazy_size(s->array, 0))
         return sono_refuse(err, NULL, "%s: is empty", name);
     return SONO_OK;
 }
@@ -22,7 +22,7 @@ static sono_status open_variable(sono_input *s, sono_error *err)
     SONO_TRY(sono_input_axes(&order, s, err));
     SONO_TRY(sono_input_blame(s, "variable", open_named(s, err)));
     SONO_TRY(sono_input_note(s, err, "%s is stored as %s, slowest axis first", s->request->variable,
-                             sono_array_describe(s->array).text));
+                             sono_lazy_describe(s->array).text));
     return sono_input_blame(s, "axes", sono_input_use_array(s, order, err));
 }
 

@@ -1,4 +1,4 @@
-#include "formats/array.h"
+#include "formats/lazy_array.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,7 +6,7 @@
 
 #include "formats/disk.h"
 
-void sono_array_destroy(sono_array **array)
+void sono_lazy_destroy(sono_lazy_array **array)
 {
     if (*array && (*array)->release)
         (*array)->release(*array);
@@ -14,7 +14,7 @@ void sono_array_destroy(sono_array **array)
     *array = NULL;
 }
 
-size_t sono_array_size(const sono_array *array, size_t first_axis)
+size_t sono_lazy_size(const sono_lazy_array *array, size_t first_axis)
 {
     const size_t most = (size_t)1 << 58;
     size_t n = 1;
@@ -24,9 +24,9 @@ size_t sono_array_size(const sono_array *array, size_t first_axis)
     return n;
 }
 
-sono_array_text sono_array_describe(const sono_array *array)
+sono_lazy_text sono_lazy_describe(const sono_lazy_array *array)
 {
-    sono_array_text out;
+    sono_lazy_text out;
     bool needs_word = array->is_complex && array->scalar->kind != 'f';
     int at = snprintf(out.text, sizeof out.text, "%s%s [", needs_word ? "complex " : "",
                       sono_scalar_name(array->scalar, array->is_complex));
@@ -39,14 +39,14 @@ sono_array_text sono_array_describe(const sono_array *array)
 
 /* A slice is runs of values at a fixed stride. Runs that lie close together are read with the gaps
  * between them, since a call costs as much as copying a page. */
-static sono_status read_runs(sono_array *a, char *to, sono_slice slice, sono_threads *threads,
+static sono_status read_runs(sono_lazy_array *a, char *to, sono_slice slice, sono_threads *threads,
                              sono_error *err)
 {
     enum { NEAR_BYTES = 4096 };
     _Alignas(16) char near_runs[16 * NEAR_BYTES];
-    size_t bytes = sono_array_value_bytes(a), inner = sono_array_size(a, slice.axis + 1);
+    size_t bytes = sono_lazy_value_bytes(a), inner = sono_lazy_size(a, slice.axis + 1);
     size_t run = slice.count * inner, stride = a->shape[slice.axis] * inner;
-    size_t n_runs = sono_array_size(a, 0) / stride, first = slice.first * inner;
+    size_t n_runs = sono_lazy_size(a, 0) / stride, first = slice.first * inner;
     if (run == stride)
         return a->read_run(a, to, 0, n_runs * run, threads, err);
     if (n_runs == 1 || stride * bytes > NEAR_BYTES) {
@@ -65,32 +65,32 @@ static sono_status read_runs(sono_array *a, char *to, sono_slice slice, sono_thr
     return SONO_OK;
 }
 
-sono_status sono_array_read(sono_array *array, void *to, sono_slice slice, sono_threads *threads,
-                            sono_error *err)
+sono_status sono_lazy_read(sono_lazy_array *array, void *to, sono_slice slice,
+                           sono_threads *threads, sono_error *err)
 {
-    if (!slice.count || !sono_array_size(array, 0))
+    if (!slice.count || !sono_lazy_size(array, 0))
         return SONO_OK;
     return array->read_slice ? array->read_slice(array, to, slice, threads, err)
                              : read_runs(array, to, slice, threads, err);
 }
 
-sono_status sono_array_read_all(sono_array *array, void *to, sono_error *err)
+sono_status sono_lazy_read_all(sono_lazy_array *array, void *to, sono_error *err)
 {
-    return sono_array_read(array, to, (sono_slice){0, 0, array->shape[0]}, NULL, err);
+    return sono_lazy_read(array, to, (sono_slice){0, 0, array->shape[0]}, NULL, err);
 }
 
 typedef struct {
-    sono_array array;
+    sono_lazy_array array;
     int fd;
     size_t offset;
     bool swapped;
 } flat;
 
-static sono_status read_flat(sono_array *array, void *to, size_t first_value, size_t n_values,
+static sono_status read_flat(sono_lazy_array *array, void *to, size_t first_value, size_t n_values,
                              sono_threads *threads, sono_error *err)
 {
     const flat *f = (const flat *)array;
-    size_t bytes = sono_array_value_bytes(array);
+    size_t bytes = sono_lazy_value_bytes(array);
     int errnum =
         sono_disk_read(f->fd, to, n_values * bytes, f->offset + first_value * bytes, threads);
     if (errnum)
@@ -100,8 +100,8 @@ static sono_status read_flat(sono_array *array, void *to, size_t first_value, si
     return SONO_OK;
 }
 
-sono_status sono_array_create_flat(sono_array **out, const sono_array *layout, int fd,
-                                   size_t offset, bool big_endian, sono_error *err)
+sono_status sono_lazy_create_flat(sono_lazy_array **out, const sono_lazy_array *layout, int fd,
+                                  size_t offset, bool big_endian, sono_error *err)
 {
     flat *f = malloc(sizeof *f);
     if (!f)
@@ -121,12 +121,12 @@ sono_status sono_array_create_flat(sono_array **out, const sono_array *layout, i
 }
 
 typedef struct {
-    sono_array array;
-    sono_array *parts[];
+    sono_lazy_array array;
+    sono_lazy_array *parts[];
 } stack;
 
-static sono_status read_stack(sono_array *array, void *to, sono_slice slice, sono_threads *threads,
-                              sono_error *err)
+static sono_status read_stack(sono_lazy_array *array, void *to, sono_slice slice,
+                              sono_threads *threads, sono_error *err)
 {
     stack *s = (stack *)array;
     sono_slice parts = slice, within = {0, 0, array->shape[1]};
@@ -134,41 +134,40 @@ static sono_status read_stack(sono_array *array, void *to, sono_slice slice, son
         parts = (sono_slice){0, 0, array->shape[0]};
         within = (sono_slice){slice.axis - 1, slice.first, slice.count};
     }
-    size_t part_bytes = sono_array_size(array, 1) / array->shape[within.axis + 1] * within.count *
-                        sono_array_value_bytes(array);
+    size_t part_bytes = sono_lazy_size(array, 1) / array->shape[within.axis + 1] * within.count *
+                        sono_lazy_value_bytes(array);
     for (size_t i = 0; i < parts.count; i++)
-        SONO_TRY(sono_array_read(s->parts[parts.first + i], (char *)to + i * part_bytes, within,
-                                 threads, err));
+        SONO_TRY(sono_lazy_read(s->parts[parts.first + i], (char *)to + i * part_bytes, within,
+                                threads, err));
     return SONO_OK;
 }
 
-static void release_stack(sono_array *array)
+static void release_stack(sono_lazy_array *array)
 {
     for (size_t i = 0; i < array->shape[0]; i++)
-        sono_array_destroy(&((stack *)array)->parts[i]);
+        sono_lazy_destroy(&((stack *)array)->parts[i]);
 }
 
-static bool are_alike(const sono_array *a, const sono_array *b)
+static bool are_alike(const sono_lazy_array *a, const sono_lazy_array *b)
 {
     return a->scalar == b->scalar && a->is_complex == b->is_complex && a->rank == b->rank &&
            memcmp(a->shape, b->shape, a->rank * sizeof *a->shape) == 0;
 }
 
-static sono_status fill_stack(stack *s, sono_array_opener *open_part, void *context,
-                              sono_error *err)
+static sono_status fill_stack(stack *s, sono_lazy_opener *open_part, void *context, sono_error *err)
 {
-    sono_array *a = &s->array;
+    sono_lazy_array *a = &s->array;
     for (size_t i = 0; i < a->shape[0]; i++) {
         SONO_TRY(open_part(&s->parts[i], context, i, err));
         if (!are_alike(s->parts[0], s->parts[i]))
             return sono_refuse(err, NULL, "entry %zu is %s, but entry 0 is %s", i,
-                               sono_array_describe(s->parts[i]).text,
-                               sono_array_describe(s->parts[0]).text);
+                               sono_lazy_describe(s->parts[i]).text,
+                               sono_lazy_describe(s->parts[0]).text);
         a->held_bytes += s->parts[i]->held_bytes;
     }
-    const sono_array *part = s->parts[0];
-    if (part->rank == SONO_ARRAY_MAX_RANK)
-        return sono_refuse(err, NULL, "has more than %d axes", SONO_ARRAY_MAX_RANK);
+    const sono_lazy_array *part = s->parts[0];
+    if (part->rank == SONO_LAZY_MAX_RANK)
+        return sono_refuse(err, NULL, "has more than %d axes", SONO_LAZY_MAX_RANK);
     a->scalar = part->scalar;
     a->is_complex = part->is_complex;
     a->rank = part->rank + 1;
@@ -177,20 +176,20 @@ static sono_status fill_stack(stack *s, sono_array_opener *open_part, void *cont
     return SONO_OK;
 }
 
-sono_status sono_array_create_stack(sono_array **out, const char *axis, size_t n_parts,
-                                    sono_array_opener *open_part, void *context, sono_error *err)
+sono_status sono_lazy_create_stack(sono_lazy_array **out, const char *axis, size_t n_parts,
+                                   sono_lazy_opener *open_part, void *context, sono_error *err)
 {
     enum { MOST_PARTS = 1 << 20 };
     if (n_parts < 1 || n_parts > MOST_PARTS)
         return sono_refuse(err, NULL, "need 1 to %d entries, got %zu", MOST_PARTS, n_parts);
-    stack *s = calloc(1, sizeof *s + n_parts * sizeof(sono_array *));
+    stack *s = calloc(1, sizeof *s + n_parts * sizeof(sono_lazy_array *));
     if (!s)
         return sono_fail_memory(err);
-    s->array = (sono_array){
+    s->array = (sono_lazy_array){
         .shape = {n_parts}, .first_axis = axis, .read_slice = read_stack, .release = release_stack};
     *out = &s->array;
     sono_status status = fill_stack(s, open_part, context, err);
     if (status != SONO_OK)
-        sono_array_destroy(out);
+        sono_lazy_destroy(out);
     return status;
 }
