@@ -44,6 +44,9 @@ SONO_INLINE double sono_dtype_load(const void *array, sono_dtype t, size_t i)
     }
 }
 
+/* The inverse. Integers are rounded and clipped. */
+void sono_dtype_store(void *array, sono_dtype t, size_t i, double value);
+
 /* NumPy's name. */
 const char *sono_dtype_name(sono_dtype t);
 bool sono_dtype_from_name(sono_dtype *out, const char *name);

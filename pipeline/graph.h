@@ -32,6 +32,7 @@ struct sono_stage {
     sono_format in, out;
     char *path;
     char *notes;
+    const char *kernel;
     bool bypassed;
     sono_source_traits traits; /* this and the next two hold on a source */
     size_t asked_group_transmits;

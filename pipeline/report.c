@@ -66,6 +66,8 @@ static cJSON *describe_stage(const sono_stage *s, double wall_s)
     cJSON_AddNumberToObject(row, "busy_s", 1e-9 * (double)m->busy_ns);
     if (s->runner && s->runner != s)
         cJSON_AddStringToObject(row, "fused_into", s->runner->name);
+    if (s->kernel)
+        cJSON_AddStringToObject(row, "kernel", s->kernel);
     if (!s->runner)
         cJSON_AddTrueToObject(row, "idle");
     if (s->watcher)

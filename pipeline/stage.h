@@ -199,6 +199,9 @@ const sono_plan *sono_stage_plan(const sono_stage *stage);
 
 void sono_stage_declare_memory(sono_stage *stage, sono_space space, size_t bytes);
 
+/* For the report; the name outlives the stage. */
+void sono_stage_name_kernel(sono_stage *stage, const char *name);
+
 /* Adds a line to the stage's entry in the printed plan; configure may do so too. */
 void sono_stage_note(sono_stage *stage, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

@@ -122,6 +122,7 @@ static bool absorb_previous(sono_stage *stage, void *state, const sono_stage_cla
 
 static void explain_choice(sono_stage *stage, const beamform *b, const sono_target *target)
 {
+    sono_stage_name_kernel(stage, b->variant->name);
     sono_stage_note(stage, "kernel %s, which suits %s", b->variant->name, b->variant->suits);
     for (const sono_das_variant *const *v = sono_das_variants; *v != b->variant; v++) {
         if (!sono_target_runs(target, (*v)->unit))

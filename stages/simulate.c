@@ -143,20 +143,6 @@ static void add_echo(double *trace, const simulate *s, size_t transmit, double e
     }
 }
 
-static void store(void *array, sono_dtype dtype, size_t i, double value)
-{
-    switch (sono_dtype_real(dtype)) {
-    case SONO_I16:
-        ((int16_t *)array)[i] = (int16_t)lrint(SONO_MAX(INT16_MIN, SONO_MIN(value, INT16_MAX)));
-        break;
-    case SONO_I32:
-        ((int32_t *)array)[i] = (int32_t)lrint(SONO_MAX(INT32_MIN, SONO_MIN(value, INT32_MAX)));
-        break;
-    case SONO_F32: ((float *)array)[i] = (float)value; break;
-    default: ((double *)array)[i] = value;
-    }
-}
-
 static void make_trace(void *context, size_t item, size_t worker)
 {
     const simulate *s = context;
@@ -176,8 +162,8 @@ static void make_trace(void *context, size_t item, size_t worker)
     size_t n_parts = sono_dtype_is_complex(s->format->dtype) ? 2 : 1;
     for (size_t n = 0; n < s->n_samples; n++)
         for (size_t part = 0; part < n_parts; part++)
-            store(s->frames->data, s->format->dtype, (item * s->n_samples + n) * n_parts + part,
-                  trace[2 * n + part]);
+            sono_dtype_store(s->frames->data, s->format->dtype,
+                             (item * s->n_samples + n) * n_parts + part, trace[2 * n + part]);
 }
 
 static sono_status produce(sono_stage *stage, void *state, sono_error *err)

@@ -1,4 +1,4 @@
-/* The two kinds of benchmark. Each adds its results to a JSON list. */
+/* The kinds of benchmark. Each adds its results to a JSON list. */
 #ifndef SONO_TOOLS_BENCH_H
 #define SONO_TOOLS_BENCH_H
 
@@ -6,6 +6,16 @@
 #include "tools/workloads.h"
 
 sono_status bench_kernel(cJSON *results, const workload *w, const arguments *args,
+                         const sono_target *target, sono_error *err);
+
+/* A whole graph, fed from memory: a stream workload's, or a user's own. */
+sono_status bench_stream(cJSON *results, const workload *w, const arguments *args,
+                         const sono_target *target, sono_error *err);
+sono_status bench_config(cJSON *results, const char *path, const arguments *args,
+                         const sono_target *target, sono_error *err);
+
+/* The engine alone: tiny frames, one by one, through stages that do nothing. */
+sono_status bench_engine(cJSON *results, const workload *w, const arguments *args,
                          const sono_target *target, sono_error *err);
 
 /* A new row, with the workload's and the device's names. */

@@ -1,80 +1,29 @@
 /* The beamformer alone: checked against the reference, then timed with its input in place. */
 #include <errno.h>
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "kernels/problems.h"
 #include "tools/baseline.h"
 #include "tools/bench.h"
 #include "tools/commands.h"
+#include "tools/spot_check.h"
 #include "tools/stopwatch.h"
-
-enum { N_CHECKED = 256 };
 
 typedef struct {
     const workload *workload;
     const arguments *args;
     const sono_target *target;
-    sono_acquisition *rf_acquisition, *iq_acquisition;
-    sono_format input, iq_format;
-    sono_das_problem problem;
-    sono_demodulation demodulation;
+    spot_check check;
     sono_demodulator *demodulator;
     const sono_das_variant *variant;
     void *plan;
     stopwatch *watch;
     size_t image_bytes;
     void *host_input, *host_images;
-    void *in, *iq, *images; /* in the target's space */
-    double want[N_CHECKED][2];
+    void *in, *iq, *images;      /* in the target's space */
+    spots want_first, want_last; /* of those frames */
     size_t n_baseline_frames;
 } bench;
-
-/* The checked values lie in the first and the last frame, spread over the image. */
-static size_t checked_frame(const bench *b, size_t i)
-{
-    return i < N_CHECKED / 2 ? 0 : b->workload->n_frames - 1;
-}
-
-static size_t checked_pixel(const bench *b, size_t i)
-{
-    return (i + 1) * 2654435761u % sono_grid_size(&b->problem.grid);
-}
-
-typedef struct {
-    bench *b;
-    const void *iq;
-    sono_dtype dtype;
-    size_t first;
-} reference_job;
-
-static void reference_value(void *context, size_t item, size_t worker)
-{
-    const reference_job *j = context;
-    const sono_das_problem *p = &j->b->problem;
-    (void)worker;
-    item += j->first;
-    sono_das_ref(j->b->want[item], p, j->iq, j->dtype, checked_pixel(j->b, item), 0,
-                 p->n_transmits);
-}
-
-static sono_status compute_reference(bench *b, sono_error *err)
-{
-    double *iq = b->args->rf ? malloc(2 * sono_format_bytes(&b->iq_format)) : NULL;
-    if (b->args->rf && !iq)
-        return sono_fail_memory(err);
-    for (size_t first = 0; first < N_CHECKED; first += N_CHECKED / 2) {
-        size_t frame = checked_frame(b, first);
-        const void *input = (char *)b->host_input + frame * sono_format_bytes(&b->input);
-        if (iq && (first == 0 || frame != 0))
-            sono_demodulate_ref(iq, input, &b->demodulation);
-        reference_job job = {b, iq ? iq : input, iq ? SONO_C128 : SONO_C64, first};
-        sono_threads_for(b->target->threads, N_CHECKED / 2, reference_value, &job);
-    }
-    free(iq);
-    return SONO_OK;
-}
 
 static sono_status transfer(bench *b, void *to, const void *from, size_t bytes, sono_error *err)
 {
@@ -88,34 +37,25 @@ static sono_status transfer(bench *b, void *to, const void *from, size_t bytes, 
 static sono_status set_up(bench *b, sono_error *err)
 {
     const workload *w = b->workload;
-    sono_das_problem *p = &b->problem;
-    sono_grid grid = workload_grid(w);
+    sono_das_problem *p = &b->check.problem;
     sono_space space = sono_target_space(b->target);
-    SONO_TRY(workload_format(&b->iq_format, &b->iq_acquisition, w, false, err));
-    SONO_TRY(sono_das_problem_create(p, &b->iq_format, &grid, &w->aperture, err));
-    p->interpolation = w->interpolation;
-    p->precision = w->precision;
-    p->reciprocal &= !w->unfolded;
+    SONO_TRY(spot_check_create(&b->check, w, b->args->rf, err));
     p->max_frames = w->n_frames;
     if (b->args->group && w->n_frames == 1)
         p->group_transmits = SONO_MIN(b->args->group, p->n_transmits);
-    b->input = b->iq_format;
     if (b->args->rf) {
-        SONO_TRY(workload_format(&b->input, &b->rf_acquisition, w, true, err));
+        SONO_TRY(sono_demodulator_create(&b->demodulator, &b->check.demodulation, b->target, err));
         SONO_TRY(
-            sono_demodulation_create(&b->demodulation, &b->input, WORKLOAD_DECIMATION, 0, err));
-        SONO_TRY(sono_demodulator_create(&b->demodulator, &b->demodulation, b->target, err));
-        SONO_TRY(
-            sono_memory_create(&b->iq, space, w->n_frames * sono_format_bytes(&b->iq_format), err));
+            sono_memory_create(&b->iq, space, w->n_frames * sono_format_bytes(&b->check.iq), err));
     }
     SONO_TRY(stopwatch_create(&b->watch, b->target,
                               sono_ceil_div(p->n_transmits, p->group_transmits), err));
 
-    size_t input_bytes = w->n_frames * sono_format_bytes(&b->input);
-    b->image_bytes = w->n_frames * sono_grid_size(&grid) * sono_dtype_bytes(SONO_C64);
+    size_t input_bytes = w->n_frames * sono_format_bytes(&b->check.input);
+    b->image_bytes = w->n_frames * sono_grid_size(&p->grid) * sono_dtype_bytes(SONO_C64);
     SONO_TRY(sono_memory_create(&b->host_input, SONO_HOST, input_bytes, err));
     SONO_TRY(sono_memory_create(&b->host_images, SONO_HOST, b->image_bytes, err));
-    workload_fill(b->host_input, &b->input, w->n_frames, b->target->threads);
+    workload_fill(b->host_input, &b->check.input, w->n_frames, b->target->threads);
     if (space == SONO_HOST) {
         b->in = b->host_input;
         b->images = b->host_images;
@@ -124,7 +64,12 @@ static sono_status set_up(bench *b, sono_error *err)
         SONO_TRY(sono_memory_create(&b->images, space, b->image_bytes, err));
     }
     SONO_TRY(transfer(b, b->in, b->host_input, input_bytes, err));
-    return compute_reference(b, err);
+    SONO_TRY(
+        spot_check_reference(&b->want_first, &b->check, b->host_input, b->target->threads, err));
+    return spot_check_reference(&b->want_last, &b->check,
+                                (char *)b->host_input + input_bytes -
+                                    sono_format_bytes(&b->check.input),
+                                b->target->threads, err);
 }
 
 static void drop_plan(bench *b)
@@ -147,10 +92,7 @@ static void tear_down(bench *b)
     sono_memory_destroy(b->host_images, SONO_HOST);
     stopwatch_destroy(&b->watch);
     sono_demodulator_destroy(&b->demodulator);
-    sono_demodulation_destroy(&b->demodulation);
-    sono_das_problem_destroy(&b->problem);
-    sono_acquisition_destroy(&b->rf_acquisition);
-    sono_acquisition_destroy(&b->iq_acquisition);
+    spot_check_destroy(&b->check);
 }
 
 /* Leaves b->variant NULL if none takes the problem. */
@@ -160,27 +102,27 @@ static sono_status make_plan(bench *b, sono_error *err)
     drop_plan(b);
     if (!wanted) {
         size_t room = sono_target_free_bytes(b->target) / 2;
-        b->variant = sono_das_select(&b->problem, b->target, room);
+        b->variant = sono_das_select(&b->check.problem, b->target, room);
     }
     for (const sono_das_variant *const *v = sono_das_variants; wanted && *v; v++)
         if (strcmp((*v)->name, wanted) == 0 && sono_target_runs(b->target, (*v)->unit) &&
-            !(*v)->declines(&b->problem, b->target))
+            !(*v)->declines(&b->check.problem, b->target))
             b->variant = *v;
-    return b->variant ? b->variant->create(&b->plan, &b->problem, b->target, err) : SONO_OK;
+    return b->variant ? b->variant->create(&b->plan, &b->check.problem, b->target, err) : SONO_OK;
 }
 
 static sono_status run_demodulator(void *context, sono_error *err)
 {
     bench *b = context;
     return sono_demodulator_run(b->demodulator, b->iq, b->in, b->workload->n_frames, 0,
-                                b->problem.n_traces, stopwatch_stream(b->watch, 0), err);
+                                b->check.problem.n_traces, stopwatch_stream(b->watch, 0), err);
 }
 
 /* Everything that a frame needs, from its input to its image. */
 static sono_status run_frames(void *context, sono_error *err)
 {
     bench *b = context;
-    const sono_das_problem *p = &b->problem;
+    const sono_das_problem *p = &b->check.problem;
     bool apart = b->demodulator && !p->demodulation;
     if (apart)
         SONO_TRY(run_demodulator(b, err));
@@ -203,52 +145,31 @@ static sono_status run_frames(void *context, sono_error *err)
 static sono_status run_baseline(void *context, sono_error *err)
 {
     bench *b = context;
-    return baseline_run(b->images, b->in, b->n_baseline_frames, &b->problem, b->target, err);
+    return baseline_run(b->images, b->in, b->n_baseline_frames, &b->check.problem, b->target, err);
 }
 
-/* Compares the first n checked values with the reference. */
-static sono_status check(double *error_db, bench *b, const char *what, size_t n, sono_error *err)
+static sono_status check_frame(double *error_db, const bench *b, size_t frame, const spots *want,
+                               const char *what, sono_error *err)
 {
+    const float *image =
+        (float *)b->host_images + 2 * frame * sono_grid_size(&b->check.problem.grid);
+    spots got;
+    for (size_t i = 0; i < N_SPOTS; i++)
+        for (size_t part = 0; part < 2; part++)
+            got.values[i][part] = image[2 * spot_check_pixel(&b->check, i) + part];
+    return spot_check_compare(error_db, &b->check, &got, want, what, err);
+}
+
+/* The worse of the first and the last frame. */
+static sono_status check_images(double *error_db, bench *b, sono_error *err)
+{
+    double first_db, last_db;
     SONO_TRY(transfer(b, b->host_images, b->images, b->image_bytes, err));
-    double error = 0, power = 0;
-    for (size_t i = 0; i < n; i++) {
-        const float *got =
-            (float *)b->host_images +
-            2 * (checked_frame(b, i) * sono_grid_size(&b->problem.grid) + checked_pixel(b, i));
-        error += pow(got[0] - b->want[i][0], 2) + pow(got[1] - b->want[i][1], 2);
-        power += pow(b->want[i][0], 2) + pow(b->want[i][1], 2);
-    }
-    *error_db = 10 * log10(error / power);
-    double bar_db = b->problem.precision == SONO_PRECISION_AUTO ? -55 : -70;
-    if (!(*error_db < bar_db))
-        return sono_fail(err, SONO_ERR_DEVICE, what,
-                         "differs from the reference by %.1f dB, over %.0f", *error_db, bar_db);
+    SONO_TRY(check_frame(&first_db, b, 0, &b->want_first, b->variant->name, err));
+    SONO_TRY(
+        check_frame(&last_db, b, b->workload->n_frames - 1, &b->want_last, b->variant->name, err));
+    *error_db = fmax(first_db, last_db);
     return SONO_OK;
-}
-
-static double count_sums(const bench *b, size_t n_frames)
-{
-    const sono_das_problem *p = &b->problem;
-    return (double)n_frames * (double)(p->n_transmits * p->n_receivers * sono_grid_size(&p->grid));
-}
-
-/* The share of the sums that have a weight and lie inside the record, at the checked pixels. */
-static double needed_share(const bench *b)
-{
-    const sono_das_problem *p = &b->problem;
-    size_t n_needed = 0;
-    for (size_t i = 0; i < N_CHECKED; i++) {
-        sono_point at = sono_grid_pixel(&p->grid, checked_pixel(b, i));
-        for (size_t t = 0; t < p->n_transmits; t++) {
-            sono_term there = sono_leg_term(&p->transmit_legs[t], at);
-            for (size_t r = 0; r < p->n_receivers && there.weight > 0; r++) {
-                sono_term back = sono_leg_term(&p->receive_legs[r], at);
-                double d = (there.time_s + back.time_s) * p->sample_rate_hz;
-                n_needed += back.weight > 0 && d > -1 && d < (double)p->n_samples;
-            }
-        }
-    }
-    return (double)n_needed / (double)(N_CHECKED * p->n_transmits * p->n_receivers);
 }
 
 /* The loop does one frame after another, so a long ensemble is timed on its first frames. */
@@ -256,10 +177,11 @@ static sono_status add_baseline(cJSON *row, bench *b, sono_error *err)
 {
     const double most_sums = 2.5e9;
     size_t n_frames = b->workload->n_frames;
-    b->n_baseline_frames = SONO_MIN(n_frames, SONO_MAX(1, (size_t)(most_sums / count_sums(b, 1))));
+    b->n_baseline_frames =
+        SONO_MIN(n_frames, SONO_MAX(1, (size_t)(most_sums / spot_check_sums(&b->check))));
     double seconds, error_db;
     SONO_TRY(stopwatch_median(&seconds, b->watch, run_baseline, b, err));
-    SONO_TRY(check(&error_db, b, "baseline", N_CHECKED / 2, err));
+    SONO_TRY(check_frame(&error_db, b, 0, &b->want_first, "baseline", err));
     cJSON_AddNumberToObject(row, "baseline_ms", 1e3 * seconds * n_frames / b->n_baseline_frames);
     cJSON_AddNumberToObject(row, "baseline_frames", b->n_baseline_frames);
     return SONO_OK;
@@ -281,10 +203,10 @@ static sono_status dump_file(const bench *b, const char *suffix, const void *dat
 static sono_status dump(const bench *b, sono_error *err)
 {
     sono_format image = {
-        .kind = SONO_IMAGE, .dtype = SONO_C64, .n_transmits = 1, .grid = b->problem.grid};
+        .kind = SONO_IMAGE, .dtype = SONO_C64, .n_transmits = 1, .grid = b->check.problem.grid};
     cJSON *json = cJSON_CreateObject();
     cJSON_AddNumberToObject(json, "n_frames", b->workload->n_frames);
-    cJSON_AddItemToObject(json, "input", sono_format_describe(&b->input));
+    cJSON_AddItemToObject(json, "input", sono_format_describe(&b->check.input));
     cJSON_AddItemToObject(json, "image", sono_format_describe(&image));
     char *text = cJSON_Print(json);
     cJSON_Delete(json);
@@ -293,7 +215,7 @@ static sono_status dump(const bench *b, sono_error *err)
     cJSON_free(text);
     SONO_TRY(status);
     SONO_TRY(dump_file(b, "input", b->host_input,
-                       b->workload->n_frames * sono_format_bytes(&b->input), err));
+                       b->workload->n_frames * sono_format_bytes(&b->check.input), err));
     return dump_file(b, "images", b->host_images, b->image_bytes, err);
 }
 
@@ -301,20 +223,21 @@ static sono_status measure(cJSON *results, bench *b, sono_error *err)
 {
     double seconds, error_db;
     SONO_TRY(stopwatch_once(&seconds, b->watch, run_frames, b, err));
-    SONO_TRY(check(&error_db, b, b->variant->name, N_CHECKED, err));
-    if (b->args->dump && !b->problem.demodulation)
+    SONO_TRY(check_images(&error_db, b, err));
+    if (b->args->dump && !b->check.problem.demodulation)
         SONO_TRY(dump(b, err));
     SONO_TRY(stopwatch_median(&seconds, b->watch, run_frames, b, err));
 
     cJSON *row = bench_add_row(results, b->workload->name, b->target);
     cJSON_AddStringToObject(row, "variant", b->variant->name);
     cJSON_AddNumberToObject(row, "kernel_ms", 1e3 * seconds);
-    cJSON_AddNumberToObject(row, "sums_per_s", count_sums(b, b->workload->n_frames) / seconds);
+    cJSON_AddNumberToObject(row, "sums_per_s",
+                            b->workload->n_frames * spot_check_sums(&b->check) / seconds);
     cJSON_AddNumberToObject(row, "error_db", error_db);
-    cJSON_AddNumberToObject(row, "needed_share", needed_share(b));
+    cJSON_AddNumberToObject(row, "needed_share", spot_check_needed_share(&b->check));
     if (b->demodulator)
-        cJSON_AddBoolToObject(row, "fused", b->problem.demodulation != NULL);
-    if (b->demodulator && !b->problem.demodulation) {
+        cJSON_AddBoolToObject(row, "fused", b->check.problem.demodulation != NULL);
+    if (b->demodulator && !b->check.problem.demodulation) {
         SONO_TRY(stopwatch_median(&seconds, b->watch, run_demodulator, b, err));
         cJSON_AddNumberToObject(row, "demodulate_ms", 1e3 * seconds);
     }
@@ -335,7 +258,7 @@ static sono_status measure_all(cJSON *results, bench *b, sono_error *err)
     SONO_TRY(measure(results, b, err));
     if (!b->demodulator)
         return SONO_OK;
-    b->problem.demodulation = &b->demodulation;
+    b->check.problem.demodulation = &b->check.demodulation;
     SONO_TRY(make_plan(b, err));
     return b->variant ? measure(results, b, err) : SONO_OK;
 }

@@ -1,6 +1,7 @@
 /* sonopipe bench */
 #include <math.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "tools/bench.h"
 #include "tools/commands.h"
@@ -33,6 +34,44 @@ static void print_kernel_row(const cJSON *row)
     printf("%s\n", cJSON_IsTrue(sono_json_get(row, "fused")) ? "  demodulation fused" : "");
 }
 
+static void print_stream_row(const cJSON *row)
+{
+    printf("%s: %.1f frames/s, %.2f GB/s in", cJSON_GetStringValue(sono_json_get(row, "workload")),
+           json_number(row, "frames_per_s"), 1e-9 * json_number(row, "input_bytes_per_s"));
+    double copy_rate = json_number(row, "pinned_copy_bytes_per_s");
+    if (!isnan(copy_rate))
+        printf(", %.1f%% of a plain pinned copy's %.2f GB/s",
+               100 * json_number(row, "input_bytes_per_s") / copy_rate, 1e-9 * copy_rate);
+    if (!isnan(json_number(row, "error_db")))
+        printf(", %.1f dB", json_number(row, "error_db"));
+    const cJSON *latency = sono_json_get(row, "latency_s"), *stages = sono_json_get(row, "stages");
+    printf("\n  latency at %.3g frames/s: p50 %.3f ms, p99 %.3f ms\n",
+           json_number(latency, "at_frames_per_s"), 1e3 * json_number(latency, "p50"),
+           1e3 * json_number(latency, "p99"));
+    for (const cJSON *stage = stages ? stages->child : NULL; stage; stage = stage->next) {
+        const cJSON *name = sono_json_get(stage, "name"),
+                    *into = sono_json_get(stage, "fused_into");
+        printf("  %-20s ", cJSON_GetStringValue(name));
+        if (into)
+            printf("fused into %s\n", cJSON_GetStringValue(into));
+        else
+            printf("%9.4f ms a frame%s\n", json_number(stage, "ms_per_frame"),
+                   cJSON_Compare(name, sono_json_get(row, "limited_by"), true)
+                       ? "  <- limits the rate"
+                       : "");
+    }
+}
+
+static void print_row(const cJSON *row)
+{
+    if (sono_json_get(row, "us_per_frame_and_stage"))
+        printf("engine: %.2f us a frame and stage\n", json_number(row, "us_per_frame_and_stage"));
+    else if (sono_json_get(row, "stages"))
+        print_stream_row(row);
+    else
+        print_kernel_row(row);
+}
+
 static const workload *find_workload(const char *name)
 {
     for (const workload *w = workloads; w->name; w++)
@@ -47,7 +86,7 @@ static sono_status check_names(const arguments *args, sono_error *err)
     for (size_t i = 0; workloads[i].name && i + 1 < SONO_COUNT(names); i++)
         names[i] = workloads[i].name;
     for (size_t i = 0; i < args->n_words; i++)
-        if (!find_workload(args->words[i])) {
+        if (!find_workload(args->words[i]) && access(args->words[i], F_OK) != 0) {
             sono_set_unknown_name(err, args->words[i], "neither a workload nor a config file",
                                   args->words[i], names);
             return SONO_ERR_INPUT;
@@ -61,14 +100,20 @@ static int bench_one(cJSON *results, const char *name, const arguments *args,
 {
     sono_error err;
     int n_before = cJSON_GetArraySize(results);
-    sono_status status = bench_kernel(results, find_workload(name), args, target, &err);
+    const workload *w = find_workload(name);
+    sono_status status = !w ? bench_config(results, name, args, target, &err)
+                         : w->kind == WORKLOAD_STREAM ? bench_stream(results, w, args, target, &err)
+                         : w->kind == WORKLOAD_ENGINE
+                             ? bench_engine(results, w, args, target, &err)
+                             : bench_kernel(results, w, args, target, &err);
     for (const cJSON *row = cJSON_GetArrayItem(results, n_before); row && !args->json;
          row = row->next)
-        print_kernel_row(row);
+        print_row(row);
     fflush(stdout);
     if (status == SONO_OK)
         return EXIT_DONE;
-    sono_error_prefix(&err, "%s", name);
+    if (w)
+        sono_error_prefix(&err, "%s", name);
     return complain(&err, status == SONO_ERR_INPUT ? EXIT_BAD_INPUT : EXIT_FAILED);
 }
 
@@ -85,8 +130,7 @@ int command_bench(const arguments *args)
     cJSON *results = cJSON_CreateArray();
     int worst = EXIT_DONE;
     for (size_t i = 0; args->n_words ? i < args->n_words : workloads[i].name != NULL; i++) {
-        if (!args->n_words && (workloads[i].kind == WORKLOAD_STREAM ||
-                               (!args->all && workloads[i].kind != WORKLOAD_KERNEL)))
+        if (!args->n_words && !args->all && workloads[i].kind != WORKLOAD_KERNEL)
             continue;
         int status =
             bench_one(results, args->n_words ? args->words[i] : workloads[i].name, args, &target);

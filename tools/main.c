@@ -26,7 +26,7 @@ static const command commands[] = {
     {"send", "FILE ENDPOINT", 2, 2, command_send, "set rate transmits loop frames report",
      "play a file into acquire, as a scanner would"},
     {"bench", "[WORKLOAD | CONFIG]...", 0, SIZE_MAX, command_bench,
-     "device threads json all variant group rf dump",
+     "device threads json all variant group rf dump set seconds rate shm trace",
      "check and time the kernels or a whole graph"},
 };
 

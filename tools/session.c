@@ -147,6 +147,18 @@ static sono_status write_log(sono_graph *graph, const char *flag, const char *pa
     return status;
 }
 
+sono_status session_check_logs(const sono_graph *graph, const arguments *args, sono_error *err)
+{
+    SONO_TRY(check_log(graph, "--report", args->report, "{\n\t\"device\":", args, err));
+    return check_log(graph, "--trace", args->trace, "{\"displayTimeUnit\":", args, err);
+}
+
+sono_status session_write_logs(sono_graph *graph, const arguments *args, sono_error *err)
+{
+    SONO_TRY(write_log(graph, "--report", args->report, false, err));
+    return write_log(graph, "--trace", args->trace, true, err);
+}
+
 static int run_to_end(sono_graph *graph, const config *c, const arguments *args)
 {
     sono_error err;
@@ -157,8 +169,7 @@ static int run_to_end(sono_graph *graph, const config *c, const arguments *args)
     if (status != SONO_OK)
         exit_status =
             complain(&err, status == SONO_ERR_INPUT && !any_frames ? EXIT_BAD_INPUT : EXIT_FAILED);
-    if (exit_status != EXIT_BAD_INPUT && (write_log(graph, "--report", args->report, false, &err) ||
-                                          write_log(graph, "--trace", args->trace, true, &err)))
+    if (exit_status != EXIT_BAD_INPUT && session_write_logs(graph, args, &err) != SONO_OK)
         return complain(&err, EXIT_FAILED);
     return exit_status;
 }
@@ -172,9 +183,7 @@ int session_run(const config *c, const sono_graph_options *options, const argume
     sono_graph *graph;
     sono_error err;
     int exit_status;
-    if (session_plan(&graph, c, options, &err) ||
-        check_log(graph, "--report", args->report, "{\n\t\"device\":", args, &err) ||
-        check_log(graph, "--trace", args->trace, "{\"displayTimeUnit\":", args, &err) ||
+    if (session_plan(&graph, c, options, &err) || session_check_logs(graph, args, &err) ||
         in_file(c, sono_graph_start(graph, &err), &err))
         exit_status = complain(&err, err.status == SONO_ERR_DEVICE ? EXIT_FAILED : EXIT_BAD_INPUT);
     else

@@ -27,6 +27,10 @@ sono_graph_options session_options(const config *c, const arguments *args);
 sono_status session_plan(sono_graph **out, const config *c, const sono_graph_options *options,
                          sono_error *err);
 
+/* The files of --report and --trace: whether they may be written, and writing them. */
+sono_status session_check_logs(const sono_graph *graph, const arguments *args, sono_error *err);
+sono_status session_write_logs(sono_graph *graph, const arguments *args, sono_error *err);
+
 /* Runs it to its end and returns the exit status. */
 int session_run(const config *c, const sono_graph_options *options, const arguments *args);
 

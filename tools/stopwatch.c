@@ -81,6 +81,12 @@ static int compare(const void *a, const void *b)
     return (x > y) - (x < y);
 }
 
+double percentile(double *values, size_t n, double share)
+{
+    qsort(values, n, sizeof *values, compare);
+    return n ? values[(size_t)ceil(share * (double)n) - 1] : NAN;
+}
+
 sono_status stopwatch_median(double *seconds, stopwatch *watch, timed_work *work, void *context,
                              sono_error *err)
 {
@@ -91,7 +97,6 @@ sono_status stopwatch_median(double *seconds, stopwatch *watch, timed_work *work
     for (; n < SONO_COUNT(runs) && total_s < budget_s; total_s += runs[n++])
         SONO_TRY(stopwatch_once(&runs[n], watch, work, context, err));
     size_t n_warm = SONO_MIN((size_t)N_WARM, n / 2);
-    qsort(runs + n_warm, n - n_warm, sizeof *runs, compare);
-    *seconds = runs[n_warm + (n - n_warm - 1) / 2];
+    *seconds = percentile(runs + n_warm, n - n_warm, 0.5);
     return SONO_OK;
 }

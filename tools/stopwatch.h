@@ -22,4 +22,7 @@ sono_status stopwatch_once(double *seconds, stopwatch *watch, timed_work *work, 
 sono_status stopwatch_median(double *seconds, stopwatch *watch, timed_work *work, void *context,
                              sono_error *err);
 
+/* The least of the values that this share of them, above 0, does not exceed. Sorts them. */
+double percentile(double *values, size_t n, double share);
+
 #endif

@@ -8,6 +8,7 @@ static const scan pw75 = {128, 1, 0.3, 5.208, 5.208, 75, 16, 832, 19, 5, 50};
 static const scan disk = {128, 1, 0.298, 5.0, 6.667, 1, 0, 384, 12.5, 10, 35};
 static const scan disk97 = {97, 1, 0.298, 5.0, 6.667, 1, 0, 381, 12.5, 10, 35};
 static const scan fus = {128, 1, 0.1, 15.625, 15.625, 11, 10, 320, 6.35, 1, 10.5};
+static const scan tiny = {1, 1, 0.3, 5.0, 5.0, 1, 0, 4, 0, 1, 1};
 static const scan volume = {32, 32, 0.3, 3.0, 3.0, 1, 0, 256, 8.1, 20, 36.2};
 
 #define SHAPE(s, x, y, z, frames)                                                                  \
@@ -38,6 +39,7 @@ const workload workloads[] = {
     {"sa96-stream", WORKLOAD_STREAM, SHAPE(sa96, 512, 1, 512, 1)},
     {"sa96-stream-int32", WORKLOAD_STREAM, SHAPE(sa96, 64, 1, 64, 1), .rf_dtype = SONO_I32},
     {"fus-stream", WORKLOAD_STREAM, SHAPE(fus, 256, 1, 192, 192)},
+    {"engine", WORKLOAD_ENGINE, SHAPE(tiny, 1, 1, 1, 1)},
     {0},
 };
 
@@ -111,18 +113,14 @@ static void fill_transmit(void *context, size_t item, size_t worker)
     for (size_t i = item * f->n; i < (item + 1) * f->n; i++) {
         state = state * 6364136223846793005u + 1442695040888963407u;
         int32_t noise = (int32_t)(state >> 32);
-        if (f->dtype == SONO_I16)
-            ((int16_t *)f->frames)[i] = (int16_t)(noise / 65536);
-        else if (f->dtype == SONO_I32)
-            ((int32_t *)f->frames)[i] = noise;
-        else
-            ((float *)f->frames)[i] = 0x1p-31f * (float)noise;
+        double full_scale = f->dtype == SONO_I16 ? INT16_MAX : f->dtype == SONO_I32 ? INT32_MAX : 1;
+        sono_dtype_store(f->frames, f->dtype, i, 0x1p-31 * noise * full_scale);
     }
 }
 
 void workload_fill(void *frames, const sono_format *format, size_t n_frames, sono_threads *threads)
 {
     size_t width = sono_dtype_is_complex(format->dtype) ? 2 : 1;
-    filling f = {frames, format->dtype, width * sono_format_transmit_size(format)};
+    filling f = {frames, sono_dtype_real(format->dtype), width * sono_format_transmit_size(format)};
     sono_threads_for(threads, n_frames * format->n_transmits, fill_transmit, &f);
 }

@@ -20,6 +20,7 @@ typedef enum {
     WORKLOAD_KERNEL,    /* the beamformer alone, on a round shape */
     WORKLOAD_OFF_ROUND, /* the same with odd sizes, weights or cubic interpolation */
     WORKLOAD_STREAM,    /* the whole pipeline, from RF in host memory */
+    WORKLOAD_ENGINE,    /* queues and threads, with no arithmetic */
 } workload_kind;
 
 typedef struct {

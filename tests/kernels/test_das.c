@@ -228,12 +228,7 @@ static void fill_frames(trial *t)
             double value = scale * (s->content == CONSTANT ? 1 : test_random(&seed));
             if (s->content == WEAK_AFTER_LOUD && i / width % t->input.n_samples > 20)
                 value *= 1e-3;
-            if (t->input.dtype == SONO_I16)
-                ((int16_t *)t->frames)[i] = (int16_t)value;
-            else if (t->input.dtype == SONO_I32)
-                ((int32_t *)t->frames)[i] = (int32_t)value;
-            else
-                ((float *)t->frames)[i] = (float)value;
+            sono_dtype_store(t->frames, t->input.dtype, i, value);
         }
     }
 }

@@ -1,0 +1,37 @@
+"""Includes point one way, and the core stays free of the libraries that clash with a host's."""
+
+import re
+import subprocess
+
+import pytest
+
+from tests.support import ROOT, SONOPIPE
+
+BELOW = {
+    "base": [],
+    "producer": [],
+    "model": ["base"],
+    "kernels": ["base", "model"],
+    "formats": ["base", "model"],
+    "pipeline": ["base", "model"],
+    "stages": ["base", "model", "kernels", "formats", "pipeline", "producer"],
+    "tools": ["base", "model", "kernels", "formats", "pipeline", "producer", "stages"],
+}
+UNKNOWN_TO = {"kernels": r"cJSON|base/json|FILE|zmq", "formats": r"base/gpu|base/target|cuda"}
+
+
+@pytest.mark.parametrize("layer", BELOW)
+def test_includes_point_one_way(layer):
+    sources = [p for p in (ROOT / layer).rglob("*") if p.suffix in (".c", ".h", ".cu", ".cuh")]
+    assert sources
+    for source in sources:
+        text = source.read_text()
+        assert set(re.findall(r'#include "(\w+)/', text)) <= {layer, *BELOW[layer]}, source
+        assert layer not in UNKNOWN_TO or not re.search(UNKNOWN_TO[layer], text), source
+
+
+@pytest.mark.unsanitized
+def test_a_program_of_the_core_alone_loads_little():
+    libraries = subprocess.check_output(["ldd", SONOPIPE.parent / "c-tests/test_push"], text=True)
+    assert "libcjson" in libraries
+    assert not re.search(r"hdf5|matio|zmq|stdc\+\+|cuda", libraries)

@@ -1,0 +1,18 @@
+/* Times a graph whose ends are the stages of bench_stages.h. */
+#ifndef SONO_TOOLS_BENCH_GRAPH_H
+#define SONO_TOOLS_BENCH_GRAPH_H
+
+#include "tools/bench_stages.h"
+#include "tools/session.h"
+
+/* One run of args->seconds, as fast as it goes or at feed->rate_hz. The results are in the feed;
+ * the caller deletes the report. With --shm the graph's source is acquire on `endpoint`. */
+sono_status bench_graph_run(cJSON **report, bench_feed *feed, const config *c, const char *endpoint,
+                            const arguments *args, sono_error *err);
+
+/* Fills the row with the rate and each stage's time from one run, the latency from a second and
+ * paced one, and on a GPU the rate of a plain pinned copy. */
+sono_status bench_graph(cJSON *row, bench_feed *feed, const config *c, const char *endpoint,
+                        const arguments *args, const sono_target *target, sono_error *err);
+
+#endif

@@ -1,0 +1,146 @@
+/* The stream workloads, and the engine alone. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "tools/bench.h"
+#include "tools/bench_graph.h"
+#include "tools/commands.h"
+#include "tools/spot_check.h"
+
+/* Wide enough that no pixel of the noise is clipped. */
+static const double range_db = 150;
+
+static void add_source(cJSON *json, const sono_format *input, const char *endpoint)
+{
+    cJSON *rf = config_add_stage(json, "rf", endpoint ? "acquire" : "memory");
+    if (!endpoint)
+        return;
+    cJSON *description = sono_format_describe(input);
+    static const char *const keys[] = {"dtype", "shape", "acquisition"};
+    for (size_t i = 0; i < SONO_COUNT(keys); i++)
+        cJSON_AddItemToObject(rf, keys[i], cJSON_DetachItemFromObject(description, keys[i]));
+    cJSON_Delete(description);
+    cJSON_AddStringToObject(rf, "endpoint", endpoint);
+}
+
+static cJSON *stream_config(const spot_check *check, const char *endpoint)
+{
+    sono_format image = {.kind = SONO_IMAGE, .grid = check->problem.grid};
+    cJSON *json = cJSON_CreateObject(), *description = sono_format_describe(&image);
+    add_source(json, &check->input, endpoint);
+    config_add_stage(json, "up", "upload");
+    cJSON_AddNumberToObject(config_add_stage(json, "iq", "demodulate"), "decimation",
+                            WORKLOAD_DECIMATION);
+    cJSON *das = config_add_stage(json, "das", "beamform");
+    cJSON_AddItemToObject(das, "grid", cJSON_DetachItemFromObject(description, "grid"));
+    cJSON_AddStringToObject(das, "transmit_weights", "none");
+    config_add_stage(json, "sum", "accumulate");
+    cJSON_AddNumberToObject(config_add_stage(json, "db", "log_compress"), "range_db", range_db);
+    config_add_stage(json, "down", "download");
+    config_add_stage(json, "out", "meter");
+    cJSON_Delete(description);
+    return json;
+}
+
+/* The pipeline's last image has no phase left, so magnitudes are compared. */
+static sono_status check_image(double *error_db, const spot_check *check, const bench_feed *feed,
+                               sono_threads *threads, sono_error *err)
+{
+    spots got, want;
+    size_t frame = feed->image_sequence % feed->n_frames;
+    SONO_TRY(spot_check_reference(&want, check,
+                                  (char *)feed->frames + frame * sono_format_bytes(&feed->format),
+                                  threads, err));
+    for (size_t i = 0; i < N_SPOTS; i++) {
+        got.values[i][0] =
+            feed->image_level * pow(10, feed->image[spot_check_pixel(check, i)] / 20.0);
+        want.values[i][0] = hypot(want.values[i][0], want.values[i][1]);
+        got.values[i][1] = want.values[i][1] = 0;
+    }
+    return spot_check_compare(error_db, check, &got, &want, "the pipeline", err);
+}
+
+static void add_kernel(cJSON *row, const spot_check *check)
+{
+    const cJSON *stages = sono_json_get(row, "stages");
+    for (const cJSON *stage = stages ? stages->child : NULL; stage; stage = stage->next)
+        if (sono_json_get(stage, "kernel")) {
+            cJSON_AddItemToObject(row, "variant",
+                                  cJSON_Duplicate(sono_json_get(stage, "kernel"), false));
+            cJSON_AddNumberToObject(row, "kernel_ms", json_number(stage, "ms_per_frame"));
+            break;
+        }
+    cJSON_AddNumberToObject(row, "sums_per_s",
+                            spot_check_sums(check) * json_number(row, "frames_per_s"));
+}
+
+static sono_status measure_stream(cJSON *row, bench_feed *feed, config *c, const spot_check *check,
+                                  const arguments *args, const sono_target *target, sono_error *err)
+{
+    char name[64];
+    snprintf(name, sizeof name, "shm://bench-%d", (int)getpid());
+    const char *endpoint = args->shm ? name : NULL;
+    *feed = (bench_feed){.format = check->input, .n_frames = endpoint ? 1 : 2, .live = true};
+    feed->frames = calloc(feed->n_frames, sono_format_bytes(&feed->format));
+    feed->image = calloc(sono_grid_size(&check->problem.grid), sizeof *feed->image);
+    c->json = stream_config(check, endpoint);
+    if (!feed->frames || !feed->image || !c->json)
+        return sono_fail_memory(err);
+    workload_fill(feed->frames, &feed->format, feed->n_frames, target->threads);
+    SONO_TRY(config_apply_sets(c->json, args, err));
+    SONO_TRY(bench_graph(row, feed, c, endpoint, args, target, err));
+    double error_db;
+    SONO_TRY(check_image(&error_db, check, feed, target->threads, err));
+    cJSON_AddNumberToObject(row, "error_db", error_db);
+    add_kernel(row, check);
+    return SONO_OK;
+}
+
+sono_status bench_stream(cJSON *results, const workload *w, const arguments *args,
+                         const sono_target *target, sono_error *err)
+{
+    spot_check check;
+    bench_feed feed = {0};
+    config c = {0};
+    cJSON *row = bench_add_row(results, w->name, target);
+    sono_status status = spot_check_create(&check, w, true, err);
+    if (status == SONO_OK)
+        status = measure_stream(row, &feed, &c, &check, args, target, err);
+    if (status != SONO_OK)
+        cJSON_Delete(cJSON_DetachItemViaPointer(results, row));
+    cJSON_Delete(c.json);
+    free(feed.frames);
+    free(feed.image);
+    spot_check_destroy(&check);
+    return status;
+}
+
+sono_status bench_engine(cJSON *results, const workload *w, const arguments *args,
+                         const sono_target *target, sono_error *err)
+{
+    static const char *const passes[] = {"a", "b", "c", "d"};
+    int16_t frame[64] = {0};
+    sono_acquisition *acquisition = NULL;
+    bench_feed feed = {.frames = frame, .n_frames = 1};
+    config c = {.json = cJSON_CreateObject()};
+    cJSON_AddNumberToObject(config_add_stage(c.json, "rf", "memory"), "batch_frames", 1);
+    for (size_t i = 0; i < SONO_COUNT(passes); i++)
+        config_add_stage(c.json, passes[i], "pass");
+    config_add_stage(c.json, "out", "meter");
+
+    cJSON *report = NULL;
+    sono_status status = workload_format(&feed.format, &acquisition, w, true, err);
+    if (status == SONO_OK)
+        status = bench_graph_run(&report, &feed, &c, NULL, args, err);
+    if (status == SONO_OK) {
+        cJSON *row = bench_add_row(results, w->name, target);
+        size_t n_queues = SONO_COUNT(passes) + 1;
+        cJSON_AddNumberToObject(row, "frames_per_s", feed.frames_per_s);
+        cJSON_AddNumberToObject(row, "us_per_frame_and_stage",
+                                1e6 / (feed.frames_per_s * (double)n_queues));
+    }
+    cJSON_Delete(report);
+    cJSON_Delete(c.json);
+    sono_acquisition_destroy(&acquisition);
+    return status;
+}

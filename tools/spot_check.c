@@ -1,0 +1,118 @@
+#include "tools/spot_check.h"
+
+#include <stdlib.h>
+
+#include "kernels/problems.h"
+
+sono_status spot_check_create(spot_check *out, const workload *w, bool rf, sono_error *err)
+{
+    sono_grid grid = workload_grid(w);
+    *out = (spot_check){0};
+    SONO_TRY(workload_format(&out->iq, &out->iq_acquisition, w, false, err));
+    SONO_TRY(sono_das_problem_create(&out->problem, &out->iq, &grid, &w->aperture, err));
+    out->problem.interpolation = w->interpolation;
+    out->problem.precision = w->precision;
+    out->problem.reciprocal &= !w->unfolded;
+    out->input = out->iq;
+    if (!rf)
+        return SONO_OK;
+    SONO_TRY(workload_format(&out->input, &out->rf_acquisition, w, true, err));
+    return sono_demodulation_create(&out->demodulation, &out->input, WORKLOAD_DECIMATION, 0, err);
+}
+
+void spot_check_destroy(spot_check *check)
+{
+    sono_demodulation_destroy(&check->demodulation);
+    sono_das_problem_destroy(&check->problem);
+    sono_acquisition_destroy(&check->rf_acquisition);
+    sono_acquisition_destroy(&check->iq_acquisition);
+}
+
+size_t spot_check_pixel(const spot_check *check, size_t spot)
+{
+    return (spot + 1) * 2654435761u % sono_grid_size(&check->problem.grid);
+}
+
+typedef struct {
+    spots *out;
+    const spot_check *check;
+    const void *frame;
+    double *iq; /* NULL if the frame is IQ */
+} job;
+
+static void demodulate_trace(void *context, size_t trace, size_t worker)
+{
+    const job *j = context;
+    sono_demodulation one = j->check->demodulation;
+    (void)worker;
+    one.n_traces = 1;
+    one.phase_rad += trace;
+    sono_demodulate_ref(
+        j->iq + 2 * trace * sono_demodulation_n_iq(&one),
+        (const char *)j->frame + trace * one.n_samples * sono_dtype_bytes(one.dtype), &one);
+}
+
+static void beamform_spot(void *context, size_t spot, size_t worker)
+{
+    const job *j = context;
+    const sono_das_problem *p = &j->check->problem;
+    (void)worker;
+    sono_das_ref(j->out->values[spot], p, j->iq ? j->iq : j->frame, j->iq ? SONO_C128 : SONO_C64,
+                 spot_check_pixel(j->check, spot), 0, p->n_transmits);
+}
+
+sono_status spot_check_reference(spots *out, const spot_check *check, const void *frame,
+                                 sono_threads *threads, sono_error *err)
+{
+    job j = {out, check, frame, NULL};
+    if (check->rf_acquisition) {
+        j.iq = calloc(sono_format_size(&check->iq), 2 * sizeof *j.iq);
+        if (!j.iq)
+            return sono_fail_memory(err);
+        sono_threads_for(threads, check->problem.n_traces, demodulate_trace, &j);
+    }
+    sono_threads_for(threads, N_SPOTS, beamform_spot, &j);
+    free(j.iq);
+    return SONO_OK;
+}
+
+sono_status spot_check_compare(double *error_db, const spot_check *check, const spots *got,
+                               const spots *want, const char *what, sono_error *err)
+{
+    double error = 0, power = 0;
+    for (size_t i = 0; i < N_SPOTS; i++)
+        for (size_t part = 0; part < 2; part++) {
+            error += pow(got->values[i][part] - want->values[i][part], 2);
+            power += pow(want->values[i][part], 2);
+        }
+    *error_db = 10 * log10(error / power);
+    double bar_db = check->problem.precision == SONO_PRECISION_AUTO ? -55 : -70;
+    if (*error_db < bar_db)
+        return SONO_OK;
+    return sono_fail(err, SONO_ERR_DEVICE, what, "differs from the reference by %.1f dB, over %.0f",
+                     *error_db, bar_db);
+}
+
+double spot_check_sums(const spot_check *check)
+{
+    const sono_das_problem *p = &check->problem;
+    return (double)(p->n_transmits * p->n_receivers * sono_grid_size(&p->grid));
+}
+
+double spot_check_needed_share(const spot_check *check)
+{
+    const sono_das_problem *p = &check->problem;
+    size_t n_needed = 0;
+    for (size_t i = 0; i < N_SPOTS; i++) {
+        sono_point at = sono_grid_pixel(&p->grid, spot_check_pixel(check, i));
+        for (size_t t = 0; t < p->n_transmits; t++) {
+            sono_term there = sono_leg_term(&p->transmit_legs[t], at);
+            for (size_t r = 0; r < p->n_receivers && there.weight > 0; r++) {
+                sono_term back = sono_leg_term(&p->receive_legs[r], at);
+                double d = (there.time_s + back.time_s) * p->sample_rate_hz;
+                n_needed += back.weight > 0 && d > -1 && d < (double)p->n_samples;
+            }
+        }
+    }
+    return (double)n_needed / (double)(N_SPOTS * p->n_transmits * p->n_receivers);
+}

@@ -1,0 +1,38 @@
+/* A workload as the kernels' problem, and its float64 answer at pixels spread over the image. */
+#ifndef SONO_TOOLS_SPOT_CHECK_H
+#define SONO_TOOLS_SPOT_CHECK_H
+
+#include "tools/workloads.h"
+
+enum { N_SPOTS = 128 };
+
+typedef struct {
+    sono_acquisition *rf_acquisition, *iq_acquisition;
+    sono_format input, iq; /* the same unless the input is RF */
+    sono_demodulation demodulation;
+    sono_das_problem problem;
+} spot_check;
+
+typedef struct {
+    double values[N_SPOTS][2];
+} spots;
+
+/* Destroy it after a failure too. */
+sono_status spot_check_create(spot_check *out, const workload *w, bool rf, sono_error *err);
+void spot_check_destroy(spot_check *check);
+
+size_t spot_check_pixel(const spot_check *check, size_t spot);
+
+/* From one frame of input. */
+sono_status spot_check_reference(spots *out, const spot_check *check, const void *frame,
+                                 sono_threads *threads, sono_error *err);
+
+/* Fails, naming `what`, beyond the error that the workload's precision allows. */
+sono_status spot_check_compare(double *error_db, const spot_check *check, const spots *got,
+                               const spots *want, const char *what, sono_error *err);
+
+/* Sums in a frame, and the share of them that have a weight and lie inside the record. */
+double spot_check_sums(const spot_check *check);
+double spot_check_needed_share(const spot_check *check);
+
+#endif
