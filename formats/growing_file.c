@@ -1,6 +1,7 @@
-/* A reader learns the file's length, then its end and root from the superblock, then the headers,
- * each once and at its own time. So the length runs ahead of the end, and when the end moves the
- * headers are written anew elsewhere, which leaves an earlier reader's view as it was. */
+/* A reader learns the file's length, the end that its superblock states, its root and then the
+ * headers, each once and at its own time, and fails if one lies beyond the one before. So each of
+ * the first two runs well ahead of the next, and when space is given out the headers are written
+ * anew elsewhere, which leaves an earlier reader's view as it was. */
 #include "formats/growing_file.h"
 
 #include <errno.h>
@@ -9,7 +10,7 @@
 #include "formats/encoding.h"
 
 enum { SUPERBLOCK_END_AT = 40, SUPERBLOCK_ROOT_AT = 64 };
-enum { ALIGNMENT = 64, LEAST_LEAD_BYTES = 1 << 20, MOST_LEAD_BYTES = 1 << 25 };
+enum { ALIGNMENT = 64, LEAD_BYTES = 1 << 25 };
 
 /* Small commits update the last snapshot where it lies, to keep snapshots a small share of the
  * file. */
@@ -28,6 +29,7 @@ sono_growing_file sono_growing_file_plan(const sono_structure *structure, sono_s
                                .snapshot = snapshot,
                                .max_bytes = max_bytes ? max_bytes : SIZE_MAX,
                                .end = structure->bytes,
+                               .stated_end = structure->bytes,
                                .length = structure->bytes};
 }
 
@@ -81,21 +83,28 @@ size_t sono_growing_file_room(const sono_growing_file *file)
     return n;
 }
 
+static int state_end(sono_growing_file *f, size_t stated_end)
+{
+    f->stated_end = stated_end;
+    return sono_write_encoded(f->fd, stated_end, 8, SUPERBLOCK_END_AT);
+}
+
 static int extend(sono_growing_file *f, size_t end)
 {
     size_t limit = SONO_MIN(sono_disk_size_limit(), f->max_bytes);
-    size_t lead = SONO_MIN(SONO_MAX(end, LEAST_LEAD_BYTES), MOST_LEAD_BYTES) + (end - f->end);
+    size_t lead = LEAD_BYTES + (end - f->end);
     if (end > limit)
         return EFBIG;
-    if (f->length < SONO_MIN(end + lead, limit)) {
-        size_t length = SONO_MIN(end + 2 * lead, limit);
-        /* The lead is a hole, except on a disk that has none and may lack the room. */
-        if (ftruncate(f->fd, (off_t)length) && ftruncate(f->fd, (off_t)(length = end)))
-            return errno;
-        f->length = length;
-    }
-    f->end = end;
-    return sono_write_encoded(f->fd, end, 8, SUPERBLOCK_END_AT);
+    if (f->stated_end >= SONO_MIN(end + lead, limit))
+        return 0;
+    size_t wanted_end = end + lead + lead / 4;
+    size_t length = SONO_MAX(SONO_MIN(wanted_end + lead, limit), f->length);
+    /* The lead is a hole, except on a disk that has none and may lack the room. */
+    if (ftruncate(f->fd, (off_t)length) &&
+        ftruncate(f->fd, (off_t)(length = SONO_MAX(end, f->length))))
+        return errno;
+    f->length = length;
+    return state_end(f, SONO_MIN(wanted_end, length));
 }
 
 static int write_rows(sono_growing_file *f, sono_column_id id, const placement *p, const void *rows,
@@ -143,6 +152,8 @@ int sono_growing_file_commit(sono_growing_file *file, const void *const rows[SON
             p = fresh;
     }
     int errnum = p.end > file->end ? extend(file, p.end) : 0;
+    if (!errnum)
+        file->end = p.end;
     for (sono_column_id id = 0; id < SONO_N_COLUMNS && !errnum; id++)
         if (columns[id].row_bytes)
             errnum = write_rows(file, id, &p, rows[id], n_rows);
@@ -153,8 +164,11 @@ int sono_growing_file_commit(sono_growing_file *file, const void *const rows[SON
 
 int sono_growing_file_trim(sono_growing_file *file)
 {
-    if (file->length > file->end && ftruncate(file->fd, (off_t)file->end))
-        return errno;
+    if (file->length <= file->end)
+        return 0;
+    int errnum = state_end(file, file->end);
+    if (errnum || ftruncate(file->fd, (off_t)file->end))
+        return errnum ? errnum : errno;
     file->length = file->end;
     return 0;
 }

@@ -13,8 +13,8 @@ typedef struct {
     sono_snapshot *snapshot;
     size_t max_bytes;
     size_t n_rows;
-    size_t end;    /* of the space that has been given out */
-    size_t length; /* of the file, which runs ahead of that */
+    size_t end;                /* of the space that has been given out */
+    size_t stated_end, length; /* in the superblock, and of the file; both run ahead */
     size_t snapshot_at, bytes_since_snapshot;
     size_t last_chunk_at[SONO_N_COLUMNS];
     sono_chunk_index indices[SONO_N_COLUMNS];

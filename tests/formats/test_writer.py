@@ -1,6 +1,7 @@
 """What save and record share: files that survive kills, full disks and other processes."""
 
 import json
+import os
 import resource
 import shutil
 import signal
@@ -121,7 +122,7 @@ def test_a_kill_leaves_exactly_the_committed_frames(cpu, sink, shape):
         process.wait()
         n_frames = committed(path, sink, frames)
         assert n_frames > 0
-        assert path.stat().st_size < 4 * n_frames * (frames[0].nbytes + 64) + 2**22
+        assert path.stat().st_size < 2 * n_frames * (frames[0].nbytes + 64) + 80 * 2**20
     assert len(replayed(cpu)["data"]) == n_frames
 
 
@@ -245,3 +246,24 @@ def test_a_later_format_version_is_refused(cpu):
     with h5py.File(cpu.folder / "run.h5", "r+") as file:
         file.attrs["format_version"] = 2
     assert "format_version" in refusal(cpu, stage("rf", "replay", path="run.h5"))
+
+
+def test_a_reader_may_pause_between_the_reads_that_open_a_file(cpu):
+    """HDF5 takes the length, the first 48 bytes and the rest at three different moments."""
+    frames, path = samples((7, *LARGE)), cpu.folder / "run.h5"
+    process = cpu.spawn(
+        "run", cpu.config(graph(cpu, "save", frames, {"loop": True, "rate_hz": 50}))
+    )
+    wait_for(path)
+
+    def pause():
+        """Lets a few frames pass, then holds the writer still and returns the file's bytes."""
+        process.send_signal(signal.SIGCONT)
+        time.sleep(0.1)
+        process.send_signal(signal.SIGSTOP)
+        os.waitpid(process.pid, os.WUNTRACED)
+        return path.read_bytes()
+
+    first, second, third = pause(), pause(), pause()
+    (cpu.folder / "seen.h5").write_bytes(second[:48] + third[48 : len(first)])
+    assert committed(cpu.folder / "seen.h5", "save", frames) > 0
