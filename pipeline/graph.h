@@ -93,9 +93,20 @@ struct sono_graph {
 
 static inline bool sono_stage_runs(const sono_stage *s) { return s->runner == s; }
 
+static inline bool sono_stage_copies(const sono_stage *s)
+{
+    return s->type->placement == SONO_TO_DEVICE || s->type->placement == SONO_TO_HOST;
+}
+
 static inline size_t sono_stage_n_groups(const sono_stage *s)
 {
     return s->type->takes_groups ? s->input->outlet.n_groups : 1;
+}
+
+/* Copies share one: the bus does one at a time, and would take several streams' in any order. */
+static inline size_t sono_stage_n_streams(const sono_stage *s)
+{
+    return sono_stage_copies(s) ? 1 : sono_stage_n_groups(s);
 }
 
 /* config.c */

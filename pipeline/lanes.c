@@ -16,7 +16,7 @@ typedef struct {
 
 typedef struct {
     sono_parcel *in, *out;
-    bool whole;
+    size_t n_lanes; /* that it used; 0 if it was cut short */
 } job;
 
 struct sono_lanes {
@@ -34,7 +34,8 @@ struct sono_lanes {
     sono_event landmark;
     double landmark_s, busy_until_s;
 
-    size_t n_lanes;
+    size_t n_entered; /* by the parcel that is being queued */
+    size_t n_streams, n_lanes;
     lane lanes[];
 };
 
@@ -49,8 +50,8 @@ static sono_status time_job(sono_lanes *l, size_t slot, sono_error *err)
         sono_event_elapsed(&step_s, l->landmark ? l->landmark : s->graph->start_event, first, err));
     l->landmark_s = step_s + (l->landmark ? l->landmark_s : s->graph->start_s);
     l->landmark = first;
-    for (size_t g = 0; g < l->n_lanes; g++) {
-        sono_span span = {s, g, l->jobs[slot].out->frames.stamps[0].sequence, 0, 0};
+    for (size_t g = 0; g < l->jobs[slot].n_lanes; g++) {
+        sono_span span = {s, g % l->n_streams, l->jobs[slot].out->frames.stamps[0].sequence, 0, 0};
         SONO_TRY(sono_event_finish(l->lanes[g].end[slot], err));
         SONO_TRY(sono_event_elapsed(&span.begin_s, first, l->lanes[g].begin[slot], err));
         SONO_TRY(sono_event_elapsed(&span.end_s, first, l->lanes[g].end[slot], err));
@@ -69,7 +70,7 @@ static void retire(sono_lanes *l, size_t slot)
     sono_stage *s = l->stage;
     const job *j = &l->jobs[slot];
     sono_error err;
-    if (!j->whole)
+    if (!j->n_lanes)
         l->landmark = NULL;
     else if (sono_stage_blame(s, time_job(l, slot, &err), &err) != SONO_OK)
         sono_graph_fail(s->graph, &err);
@@ -111,11 +112,15 @@ sono_status sono_lanes_create(sono_lanes **out, sono_stage *stage, sono_error *e
         return sono_fail_memory(err);
     l->stage = stage;
     l->n_lanes = n;
+    l->n_streams = sono_stage_n_streams(stage);
     pthread_mutex_init(&l->lock, NULL);
     pthread_cond_init(&l->changed, NULL);
     SONO_TRY(sono_event_create(&l->forked, 0, err));
     for (lane *at = l->lanes; at < l->lanes + n; at++) {
-        SONO_TRY(sono_stream_create(&at->stream, err));
+        if (at < l->lanes + l->n_streams)
+            SONO_TRY(sono_stream_create(&at->stream, err));
+        else
+            at->stream = l->lanes[0].stream;
         SONO_TRY(sono_event_create(&at->link, 0, err));
         for (size_t slot = 0; slot < N_JOBS; slot++) {
             SONO_TRY(sono_event_create(&at->begin[slot], SONO_EVENT_TIMED, err));
@@ -143,7 +148,8 @@ void sono_lanes_destroy(sono_lanes **lanes)
             sono_event_destroy(at->end[slot]);
         }
         sono_event_destroy(at->link);
-        sono_stream_destroy(at->stream);
+        if (at < l->lanes + l->n_streams)
+            sono_stream_destroy(at->stream);
     }
     sono_event_destroy(l->forked);
     pthread_cond_destroy(&l->changed);
@@ -160,6 +166,14 @@ void sono_lanes_wait_for_room(sono_lanes *lanes)
     pthread_mutex_unlock(&lanes->lock);
 }
 
+bool sono_lanes_are_busy(sono_lanes *lanes)
+{
+    pthread_mutex_lock(&lanes->lock);
+    bool busy = lanes->n_submitted > lanes->n_retired;
+    pthread_mutex_unlock(&lanes->lock);
+    return busy;
+}
+
 sono_stream sono_lanes_stream(const sono_lanes *lanes, size_t group)
 {
     return lanes->lanes[group].stream;
@@ -167,16 +181,16 @@ sono_stream sono_lanes_stream(const sono_lanes *lanes, size_t group)
 
 sono_status sono_lanes_join(sono_lanes *lanes, sono_error *err)
 {
-    if (lanes->n_lanes == 1)
+    if (lanes->n_streams == 1)
         return SONO_OK;
-    return sono_stream_wait(lanes->lanes[0].stream, lanes->lanes[lanes->n_lanes - 1].link, err);
+    return sono_stream_wait(lanes->lanes[0].stream, lanes->lanes[lanes->n_streams - 1].link, err);
 }
 
 sono_status sono_lanes_fork(sono_lanes *lanes, sono_error *err)
 {
-    if (lanes->n_lanes > 1)
+    if (lanes->n_streams > 1)
         SONO_TRY(sono_event_record(lanes->forked, lanes->lanes[0].stream, err));
-    for (size_t g = 1; g < lanes->n_lanes; g++)
+    for (size_t g = 1; g < lanes->n_streams; g++)
         SONO_TRY(sono_stream_wait(lanes->lanes[g].stream, lanes->forked, err));
     return SONO_OK;
 }
@@ -184,6 +198,7 @@ sono_status sono_lanes_fork(sono_lanes *lanes, sono_error *err)
 sono_status sono_lanes_enter(sono_lanes *lanes, size_t group, sono_event after, sono_error *err)
 {
     const lane *at = &lanes->lanes[group];
+    lanes->n_entered = group + 1;
     if (after)
         SONO_TRY(sono_stream_wait(at->stream, after, err));
     return sono_event_record(at->begin[lanes->n_submitted % N_JOBS], at->stream, err);
@@ -192,28 +207,32 @@ sono_status sono_lanes_enter(sono_lanes *lanes, size_t group, sono_event after, 
 sono_status sono_lanes_gather(sono_lanes *lanes, size_t group, sono_error *err)
 {
     const lane *at = &lanes->lanes[group];
-    return group > 0 ? sono_stream_wait(at->stream, at[-1].link, err) : SONO_OK;
+    return group > 0 && lanes->n_streams > 1 ? sono_stream_wait(at->stream, at[-1].link, err)
+                                             : SONO_OK;
 }
 
-sono_status sono_lanes_leave(sono_lanes *lanes, size_t group, sono_event ready, sono_error *err)
+sono_status sono_lanes_leave(sono_lanes *lanes, size_t group, const sono_event *ready,
+                             size_t n_ready, sono_error *err)
 {
     const lane *at = &lanes->lanes[group];
     SONO_TRY(sono_event_record(at->end[lanes->n_submitted % N_JOBS], at->stream, err));
     SONO_TRY(sono_lanes_gather(lanes, group, err));
-    if (lanes->n_lanes > 1)
+    if (lanes->n_streams > 1)
         SONO_TRY(sono_event_record(at->link, at->stream, err));
-    return ready ? sono_event_record(ready, at->stream, err) : SONO_OK;
+    for (size_t i = 0; i < n_ready; i++)
+        SONO_TRY(sono_event_record(ready[i], at->stream, err));
+    return SONO_OK;
 }
 
 void sono_lanes_submit(sono_lanes *lanes, sono_parcel *in, sono_parcel *out, bool whole)
 {
     /* Work that was cut short has no last event to follow, so it is waited for here. */
     sono_error err;
-    for (size_t g = 0; g < lanes->n_lanes && !whole; g++)
+    for (size_t g = 0; g < lanes->n_streams && !whole; g++)
         if (sono_stage_blame(lanes->stage, sono_stream_finish(lanes->lanes[g].stream, &err), &err))
             sono_graph_fail(lanes->stage->graph, &err);
     pthread_mutex_lock(&lanes->lock);
-    lanes->jobs[lanes->n_submitted++ % N_JOBS] = (job){in, out, whole};
+    lanes->jobs[lanes->n_submitted++ % N_JOBS] = (job){in, out, whole ? lanes->n_entered : 0};
     pthread_cond_broadcast(&lanes->changed);
     pthread_mutex_unlock(&lanes->lock);
 }

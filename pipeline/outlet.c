@@ -264,3 +264,11 @@ bool sono_edge_wait(sono_edge *edge, sono_parcel *parcel, size_t n_groups)
     pthread_mutex_unlock(&outlet->lock);
     return arrived;
 }
+
+bool sono_parcel_is_whole(sono_parcel *parcel)
+{
+    pthread_mutex_lock(&parcel->outlet->lock);
+    bool whole = parcel->n_ready == parcel->outlet->n_groups;
+    pthread_mutex_unlock(&parcel->outlet->lock);
+    return whole;
+}

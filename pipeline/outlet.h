@@ -91,6 +91,8 @@ sono_parcel *sono_edge_pop(sono_edge *edge);
 /* False if the parcel was abandoned first. */
 bool sono_edge_wait(sono_edge *edge, sono_parcel *parcel, size_t n_groups);
 
+bool sono_parcel_is_whole(sono_parcel *parcel);
+
 void sono_parcel_release(sono_parcel *parcel);
 
 #endif

@@ -98,13 +98,11 @@ static sono_status add_transfer(sono_stage *s, sono_error *err)
 
 static sono_status place(sono_stage *s, sono_error *err)
 {
-    sono_placement placement = s->type->placement;
-    s->on_gpu = sono_target_is_gpu(&s->graph->target) && placement != SONO_ON_HOST;
+    s->on_gpu = sono_target_is_gpu(&s->graph->target) && s->type->placement != SONO_ON_HOST;
     if (!s->input)
         return SONO_OK;
-    bool copies = placement == SONO_TO_DEVICE || placement == SONO_TO_HOST;
     bool same_space = reads_device(s) == writes_device(s->input);
-    if (s->bypassed || (copies && !(s->on_gpu && same_space))) {
+    if (s->bypassed || (sono_stage_copies(s) && !(s->on_gpu && same_space))) {
         skip(s);
         return SONO_OK;
     }

@@ -22,7 +22,7 @@ static sono_status name_row(FILE *to, size_t row, const char *name, sono_error *
 static sono_status write_stage(FILE *to, const sono_stage *s, size_t *next_row, sono_error *err)
 {
     const sono_graph *graph = s->graph;
-    size_t first_row = *next_row, n_rows = s->on_gpu ? sono_stage_n_groups(s) : 1;
+    size_t first_row = *next_row, n_rows = s->on_gpu ? sono_stage_n_streams(s) : 1;
     *next_row += n_rows;
     for (size_t i = 0; i < n_rows; i++) {
         char name[sizeof s->name + 32];

@@ -33,13 +33,13 @@ static sono_status process(sono_stage *s, sono_work *work, sono_error *err)
     return s->type->end(s->state, work, err);
 }
 
-static sono_status process_on_gpu(sono_stage *s, sono_work *work, size_t group, sono_event after,
-                                  sono_event ready, sono_error *err)
+static sono_status process_on_gpu(sono_stage *s, sono_work *work, size_t step, sono_event after,
+                                  const sono_event *ready, size_t n_ready, sono_error *err)
 {
-    work->stream = sono_lanes_stream(s->lanes, group);
-    SONO_TRY(sono_lanes_enter(s->lanes, group, after, err));
+    work->stream = sono_lanes_stream(s->lanes, step);
+    SONO_TRY(sono_lanes_enter(s->lanes, step, after, err));
     SONO_TRY(process(s, work, err));
-    return sono_lanes_leave(s->lanes, group, ready, err);
+    return sono_lanes_leave(s->lanes, step, ready, n_ready, err);
 }
 
 static sono_status process_on_host(sono_stage *s, sono_work *work, const sono_parcel *in,
@@ -79,29 +79,42 @@ static sono_work make_work(const sono_stage *s, const sono_parcel *in, sono_parc
     return work;
 }
 
-/* Sets *whole once every group is done and sent; an abandoned input ends it early with no error. */
-static sono_status work_on_groups(bool *whole, sono_stage *s, sono_work *work, sono_parcel *in,
-                                  sono_parcel *out, sono_error *err)
+/* A copy that is behind has nothing to gain from groups, and one large copy is the fastest. */
+static size_t count_steps(const sono_stage *s, sono_parcel *in)
 {
-    size_t n_groups = sono_stage_n_groups(s), n_transmits = work->in.format->n_transmits;
+    size_t n_groups = sono_stage_n_groups(s);
+    bool may_merge = n_groups > 1 && sono_stage_copies(s) && !s->source->asked_group_transmits;
+    return may_merge && sono_lanes_are_busy(s->lanes) && sono_parcel_is_whole(in) ? 1 : n_groups;
+}
+
+/* Each step takes one group, and the last takes all that are left. Sets *whole once every one is
+ * done and sent; an abandoned input ends it early with no error. */
+static sono_status work_in_steps(bool *whole, sono_stage *s, sono_work *work, sono_parcel *in,
+                                 sono_parcel *out, sono_error *err)
+{
+    size_t n_steps = count_steps(s, in), n_transmits = work->in.format->n_transmits;
     SONO_TRY(begin(s, work, err));
-    for (size_t g = 0; g < n_groups; g++) {
-        bool is_last = g + 1 == n_groups, sends = out && (is_last || s->outlet.n_groups > 1);
-        size_t n_needed = is_last ? in->outlet->n_groups : g + 1;
-        size_t n_sent = is_last ? s->outlet.n_groups : g + 1;
+    for (size_t step = 0, n_sent = 0; step < n_steps; step++) {
+        bool is_last = step + 1 == n_steps;
+        size_t n_needed = is_last ? in->outlet->n_groups : step + 1;
+        size_t n_new = !out ? 0 : is_last ? s->outlet.n_groups - n_sent : s->outlet.n_groups > 1;
         if (!sono_edge_wait(&s->edge, in, n_needed))
             return SONO_OK;
-        work->first_transmit = g * s->plan.group_transmits;
-        work->n_transmits = SONO_MIN(s->plan.group_transmits, n_transmits - work->first_transmit);
+        work->first_transmit = step * s->plan.group_transmits;
+        work->n_transmits = is_last ? n_transmits - work->first_transmit : s->plan.group_transmits;
         sono_event after = in->ready ? in->ready[n_needed - 1] : NULL;
         if (s->on_gpu)
-            SONO_TRY(process_on_gpu(s, work, g, after, sends ? out->ready[n_sent - 1] : NULL, err));
+            SONO_TRY(
+                process_on_gpu(s, work, step, after, out ? out->ready + n_sent : NULL, n_new, err));
         else
             SONO_TRY(process_on_host(s, work, in, after, err));
-        if (out && is_last)
+        if (!n_new)
+            continue;
+        if (is_last)
             out->whole_s = in->whole_s;
+        n_sent += n_new;
         /* A receiver's overflow stops the run, but is no fault of this stage's. */
-        if (sends && sono_parcel_publish(out, n_sent, err) != SONO_OK)
+        if (sono_parcel_publish(out, n_sent, err) != SONO_OK)
             sono_graph_fail(s->graph, err);
     }
     *whole = true;
@@ -122,7 +135,7 @@ static void work_on(sono_stage *s, sono_parcel *in)
     sono_work work = make_work(s, in, out);
     sono_error err;
     bool whole = false;
-    note_failure(s, work_on_groups(&whole, s, &work, in, out, &err), &err);
+    note_failure(s, work_in_steps(&whole, s, &work, in, out, &err), &err);
     /* A sink that fails may say that it did get through some of the batch. */
     size_t n_out = whole || work.n_dropped ? work.in.n_frames - work.n_dropped : 0;
     sono_metrics_count_out(&s->metrics, work.in.stamps, n_out);
