@@ -2,7 +2,7 @@
 # make test    the same, and run the tests
 # make build   only build: build/sonopipe
 #
-# CMAKE_FLAGS=-DSONO_CUDA=OFF builds without CUDA; docs/development.md has the other switches.
+# CMAKE_FLAGS=-DSONO_CUDA=OFF builds without CUDA; docs/architecture.md has the other switches.
 BUILD ?= build
 CMAKE_FLAGS ?=
 PYTHON = .venv/bin/python

@@ -140,7 +140,9 @@ def test_a_config_as_windows_saves_it(cpu):
 
 @pytest.mark.parametrize("device", ["cuda:99", "gpu", "cuda:", "cpu:neon"])
 def test_a_device_that_is_not_there(cpu, device):
-    assert_refused(cpu, cpu.config(good_graph(cpu)), f'device "{device}"', words=["--device", device])
+    assert_refused(
+        cpu, cpu.config(good_graph(cpu)), f'device "{device}"', words=["--device", device]
+    )
 
 
 def test_cuda_with_no_gpu(cpu):
@@ -187,7 +189,7 @@ def test_a_report_replaces_only_a_report(cpu):
 
 
 def test_a_kernel_that_cannot_launch_gives_an_error_and_no_image(gpu):
-    """With machine code ignored and no compiling of PTX, the card is as one we did not build for."""
+    """With no machine code and no compiling of PTX, the card is as one we did not build for."""
     foreign = os.environ | {"CUDA_FORCE_PTX_JIT": "1", "CUDA_DISABLE_PTX_JIT": "1"}
     result = gpu.run(good_graph(gpu), status=1, env=foreign)
     assert "CUDA" in result.stderr and 'stage "' in result.stderr

@@ -109,7 +109,10 @@ def test_a_failing_queue_stops_the_run(sono):
 
 @pytest.mark.parametrize("group", [1, 3])
 def test_frames_dropped_in_front_of_a_fused_stage_are_whole(sono, group):
-    stages = [numbered(sono, 300) | {"batch_frames": 1}, stage("up", "upload", transmits_per_stream=group)]
+    stages = [
+        numbered(sono, 300) | {"batch_frames": 1},
+        stage("up", "upload", transmits_per_stream=group),
+    ]
     stages += imaging(around(count=401))
     stages[-1]["queue"] = {"overflow": "drop_oldest", "depth": 1}
     saved = sono.output(stages, "--report", "report.json")
@@ -117,7 +120,9 @@ def test_frames_dropped_in_front_of_a_fused_stage_are_whole(sono, group):
     assert_counts_add_up(rows)
     assert rows["das"]["frames_out"] == rows["sum"]["frames_in"] == 300
     assert rows["sum"]["frames_out"] == rows["out"]["frames_in"] == len(saved["data"])
-    assert amplitudes(saved) / (saved["sequence"] + 1) == approx(amplitudes(saved)[-1] / 300, rel=1e-3)
+    assert amplitudes(saved) / (saved["sequence"] + 1) == approx(
+        amplitudes(saved)[-1] / 300, rel=1e-3
+    )
 
 
 @pytest.mark.parametrize("batch", [1, 8])
@@ -133,7 +138,14 @@ def test_a_source_that_fails_at_frame_3(sono, batch):
 def test_a_sink_that_fails_at_frame_3(sono, batch):
     (sono.folder / "3.png").write_text("precious")
     stages = slow_pictures(sono, "block")
-    words = ["--set", f"rf.batch_frames={batch}", "--set", "rf.loop=true", "--report", "report.json"]
+    words = [
+        "--set",
+        f"rf.batch_frames={batch}",
+        "--set",
+        "rf.loop=true",
+        "--report",
+        "report.json",
+    ]
     assert 'stage "png"' in sono.run(stages, *words, status=1).stderr
     assert sorted(path.stem for path in sono.folder.glob("*.png")) == ["0", "1", "2", "3"]
     assert (sono.folder / "3.png").read_text() == "precious"
@@ -171,7 +183,10 @@ def test_a_looped_recording_keeps_counting(cpu):
 
 
 def test_the_progress_line_shows_on_a_terminal_only(cpu):
-    stages = [numbered(cpu, 8) | {"rate_hz": 10}, stage("file", "save", path="out.h5", overwrite=True)]
+    stages = [
+        numbered(cpu, 8) | {"rate_hz": 10},
+        stage("file", "save", path="out.h5", overwrite=True),
+    ]
     assert "\r" not in cpu.run(stages).stderr
     screen, terminal = pty.openpty()
     assert cpu.spawn("run", "graph.json", stderr=terminal).wait(30) == 0
@@ -182,11 +197,18 @@ def test_the_progress_line_shows_on_a_terminal_only(cpu):
 
 
 def test_the_trace_has_a_row_for_each_stage_and_stream(sono):
-    stages = [numbered(sono, 4), stage('u"p', "upload", transmits_per_stream=1), *imaging(around(count=11))]
+    stages = [
+        numbered(sono, 4),
+        stage('u"p', "upload", transmits_per_stream=1),
+        *imaging(around(count=11)),
+    ]
     sono.output(stages, "--trace", "trace.json")
     events = json.loads((sono.folder / "trace.json").read_text())["traceEvents"]
     names = {e["tid"]: e["args"]["name"] for e in events if e["name"] == "thread_name"}
-    spans = {name: [e for e in events if e["ph"] == "X" and e["tid"] == row] for row, name in names.items()}
+    spans = {
+        name: [e for e in events if e["ph"] == "X" and e["tid"] == row]
+        for row, name in names.items()
+    }
     rows = ["das"] if sono.device == "cpu" else [f"das, stream {n}" for n in range(3)]
     assert sum(len(spans[row]) for row in rows) == 4 * 3
     assert [span["name"] for span in spans["out"]] == [f"frame {n}" for n in range(4)]

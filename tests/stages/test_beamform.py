@@ -47,11 +47,17 @@ def test_any_number_of_elements(sono, n_elements, precision, bar_db):
     ],
     ids=str,
 )
-@pytest.mark.parametrize("angles", [None, [-0.1, -0.05, 0.0, 0.03, 0.1]], ids=["elements", "planes"])
+@pytest.mark.parametrize(
+    "angles", [None, [-0.1, -0.05, 0.0, 0.03, 0.1]], ids=["elements", "planes"]
+)
 def test_130_frames_give_their_own_130_images(sono, sets, angles):
     scan = small(9, angles)
     iq = frames_for(scan, 130)
-    stages = [iq_source(sono, scan, iq), stage("up", "upload"), *imaging(GRID, transmit_weights="none")]
+    stages = [
+        iq_source(sono, scan, iq),
+        stage("up", "upload"),
+        *imaging(GRID, transmit_weights="none"),
+    ]
     got = sono.output(stages, *(word for text in sets for word in ("--set", text)))
     want = scan.beamform(iq, GRID).sum(axis=1)
     assert list(got["sequence"]) == list(range(130))
@@ -126,7 +132,10 @@ def test_a_half_matrix_stands_for_the_full_one(sono, mode):
     full = full + full.swapaxes(1, 2)
     pairs = np.random.default_rng(2).permutation(np.transpose(np.triu_indices(13)))
     half = full[:, None, pairs[:, 0], pairs[:, 1]]
-    stages = [iq_source(sono, scan, np.ascontiguousarray(half), pairs=pairs.tolist()), *imaging(GRID)]
+    stages = [
+        iq_source(sono, scan, np.ascontiguousarray(half), pairs=pairs.tolist()),
+        *imaging(GRID),
+    ]
     each = scan.beamform(full, GRID)
     want = (each if mode == "coherent" else abs(each)).sum(axis=1)
     assert error_db(sono.output(stages, "--set", f"sum.mode={mode}")["data"], want) < -55
@@ -136,7 +145,9 @@ def test_transmits_from_some_elements_in_any_order(sono):
     scan, elements = small(), [11, 0, 5]
     iq = frames_for(scan)
     transmits = {"type": "single_element", "elements": elements}
-    got = sono.output([iq_source(sono, scan, iq[:, elements].copy(), transmits=transmits), *imaging(GRID)])
+    got = sono.output(
+        [iq_source(sono, scan, iq[:, elements].copy(), transmits=transmits), *imaging(GRID)]
+    )
     assert error_db(got["data"], scan.beamform(iq, GRID)[:, elements].sum(axis=1)) < -55
 
 
@@ -154,13 +165,21 @@ def test_real_rf_gives_a_real_image(sono, group, summed):
 
 @pytest.mark.parametrize(
     ("dtype", "scale"),
-    [("int16", 32767), ("int32", 2**31 - 1), ("float32", 1e-12), ("float64", 1e-12), ("float32", 1e20)],
+    [
+        ("int16", 32767),
+        ("int32", 2**31 - 1),
+        ("float32", 1e-12),
+        ("float64", 1e-12),
+        ("float32", 1e20),
+    ],
 )
 def test_every_dtype_and_scale_keeps_its_units(sono, dtype, scale):
     scan = Scan(16)
     rf = scan.analytic().real
     unit = sono.output([scan.source(sono.folder, rf), *imaging(around(count=21))])["data"]
-    got = sono.output([scan.source(sono.folder, (scale * rf).astype(dtype)), *imaging(around(count=21))])
+    got = sono.output(
+        [scan.source(sono.folder, (scale * rf).astype(dtype)), *imaging(around(count=21))]
+    )
     assert error_db(got["data"].astype(complex) / scale, unit) < -55
     assert abs(unit).max() == approx(16, rel=0.05)
 
@@ -191,7 +210,9 @@ def test_a_volume_from_a_matrix_probe(sono):
     there = point[1] * np.sin(0.1) + point[2] * np.cos(0.1)
     back = np.linalg.norm(point - acquisition["probe"]["positions_m"], axis=1)
     t = np.arange(300) / 20e6 - (there + back[None, :, None]) / 1540
-    source = Scan().source(sono.folder, np.exp(-0.5 * (t / 1e-7) ** 2) * np.cos(2 * np.pi * 5e6 * t))
+    source = Scan().source(
+        sono.folder, np.exp(-0.5 * (t / 1e-7) ** 2) * np.cos(2 * np.pi * 5e6 * t)
+    )
     grid = {"x_m": [-1e-3, 1e-3, 11], "y_m": [-1e-3, 1e-3, 21], "z_m": [4e-3, 6e-3, 41]}
     stages = [source | {"acquisition": acquisition}, *imaging(grid, transmit_weights="none")]
     saved = sono.output(stages)
@@ -204,7 +225,11 @@ def test_deterministic_sums_repeat_bit_for_bit(sono):
     stages = [iq_source(sono, scan, frames_for(scan, 3)), stage("up", "upload"), *imaging(GRID)]
     stages[-1]["deterministic"] = True
     first = sono.output(stages)["data"]
-    for words in [("--threads", 1), ("--set", "up.transmits_per_stream=3"), ("--set", "rf.batch_frames=2")]:
+    for words in [
+        ("--threads", 1),
+        ("--set", "up.transmits_per_stream=3"),
+        ("--set", "rf.batch_frames=2"),
+    ]:
         assert sono.output(stages, *words)["data"].tobytes() == first.tobytes()
 
 
@@ -227,10 +252,19 @@ def test_log_compress(sono, reference, through_envelope):
     assert got["level"] == approx(levels, rel=1e-6)
 
 
-@pytest.mark.parametrize(("pitch", "half_width_mm"), [(0.3e-3, 9.45), (0.15e-3, 42.31 / np.sqrt(2))])
+@pytest.mark.parametrize(
+    ("pitch", "half_width_mm"), [(0.3e-3, 9.45), (0.15e-3, 42.31 / np.sqrt(2))]
+)
 def test_the_default_grid_covers_the_record(cpu, pitch, half_width_mm):
     scan = Scan(64, pitch=pitch, t0=10e-6, n_samples=900)
-    saved = cpu.output([scan.source(cpu.folder, scan.rf()), *imaging(None)[:1], stage("das", "beamform"), stage("sum", "accumulate")])
+    saved = cpu.output(
+        [
+            scan.source(cpu.folder, scan.rf()),
+            *imaging(None)[:1],
+            stage("das", "beamform"),
+            stage("sum", "accumulate"),
+        ]
+    )
     assert 1e3 * saved["z_m"][[0, -1]] == approx((7.7, 42.31), abs=0.01)
     assert 1e3 * saved["x_m"][[0, -1]] == approx((-half_width_mm, half_width_mm), abs=0.01)
     assert max(np.diff(saved["x_m"]).max(), np.diff(saved["z_m"]).max()) <= 0.154e-3

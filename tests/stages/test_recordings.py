@@ -55,7 +55,9 @@ def test_steel_pins(sono):
     }
     path = str(recording("ArraySteelPins.mat"))
     source = stage("rf", "replay", path=path, variable="data", acquisition=acquisition)
-    saved = sono.output([source, *imaging({"x_m": [-0.016, 0.016, 321], "z_m": [0.032, 0.052, 401]})])
+    saved = sono.output(
+        [source, *imaging({"x_m": [-0.016, 0.016, 321], "z_m": [0.032, 0.052, 401]})]
+    )
     left = check_target(saved, saved["x_m"] < 0, -9.5, 42.60, 0.79, 0.33, 1.85e5)
     right = check_target(saved, saved["x_m"] > 0, 10.6, 37.60, 0.86, 0.40, 1.50e5)
     assert 20 * np.log10(right / left) == approx(-1.8, abs=0.5)

@@ -94,7 +94,9 @@ def test_the_simulator_follows_the_same_physics(cpu):
     scan = Scan(9, angles=[-0.2, 0.1], t0=3e-6, sigma=np.sqrt(2 * np.log(2)) / (np.pi * 0.6 * 5e6))
     point = {"position_m": [0.002, 0, 0.02], "amplitude": 3, "velocity_m_per_s": [0, 0, -1]}
     acquisition = scan.acquisition(frame_rate_hz=1000)
-    source = stage("rf", "simulate", acquisition=acquisition, n_samples=1100, n_frames=2, scatterers=[point])
+    source = stage(
+        "rf", "simulate", acquisition=acquisition, n_samples=1100, n_frames=2, scatterers=[point]
+    )
     want = [3 * scan.rf(0.002, 0.020), 3 * scan.rf(0.002, 0.019)]
     assert error_db(cpu.output([source])["data"], want) < -100
     with h5py.File(cpu.folder / "out.h5") as file:

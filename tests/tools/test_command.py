@@ -27,7 +27,9 @@ def test_every_example_fits_the_schema_and_plans(cpu, path):
 
 
 @pytest.mark.parametrize(
-    "path", [path for path in CONFIGS if '"acquire"' not in path.read_text()], ids=lambda path: path.name
+    "path",
+    [path for path in CONFIGS if '"acquire"' not in path.read_text()],
+    ids=lambda path: path.name,
 )
 def test_every_example_that_needs_no_scanner_runs(sono, path):
     (sono.folder / "there").mkdir()
@@ -47,7 +49,11 @@ def test_the_classic_example_has_a_stream_for_each_transmitter(sono):
 
 def test_check_says_what_is_fused_and_which_kernel_and_writes_nothing(sono):
     scan = Scan(8)
-    stages = [scan.source(sono.folder, scan.rf()), *imaging(around()), stage("f", "save", path="a.h5")]
+    stages = [
+        scan.source(sono.folder, scan.rf()),
+        *imaging(around()),
+        stage("f", "save", path="a.h5"),
+    ]
     plan = sono("check", sono.config(stages)).stdout
     assert "das (beamform) + sum (accumulate), fused" in plan and "which suits" in plan
     assert ("(upload)" in plan) == ("(download)" in plan) == (sono.device == "cuda")
@@ -154,6 +160,10 @@ def test_a_build_with_no_cuda_toolkit_images_the_point(cpu):
     subprocess.run(["cmake", "--build", build], check=True, capture_output=True)
     assert b"without CUDA" in subprocess.check_output([build / "sonopipe", "--version"])
     scan = Scan()
-    stages = [scan.source(cpu.folder, scan.rf()), *imaging(around()), stage("f", "save", path="a.h5")]
+    stages = [
+        scan.source(cpu.folder, scan.rf()),
+        *imaging(around()),
+        stage("f", "save", path="a.h5"),
+    ]
     subprocess.run([build / "sonopipe", "run", cpu.config(stages)], cwd=cpu.folder, check=True)
     assert peak(cpu.saved("a.h5"))[:2] == approx((0, 30), abs=0.05)
