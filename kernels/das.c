@@ -1,6 +1,7 @@
 /* The list of delay-and-sum variants, and the choice among them. */
 #include "kernels/das.h"
 
+extern const sono_das_variant sono_das_ensemble_wgmma, sono_das_ensemble_mma;
 extern const sono_das_variant sono_das_cuda_staged_half, sono_das_cuda_staged_float;
 extern const sono_das_variant sono_das_cuda_direct;
 extern const sono_das_variant sono_das_avx512, sono_das_avx512_lean;
@@ -10,16 +11,24 @@ extern const sono_das_variant sono_das_portable, sono_das_portable_lean;
 const sono_das_variant *const sono_das_variants[] = {
 #if SONO_HAVE_CUDA
     /* ensembles */
+    &sono_das_ensemble_wgmma,
+    &sono_das_ensemble_mma,
 
     /* single frames */
-    &sono_das_cuda_staged_half, &sono_das_cuda_staged_float, &sono_das_cuda_direct,
+    &sono_das_cuda_staged_half,
+    &sono_das_cuda_staged_float,
+    &sono_das_cuda_direct,
 
 #endif
 #if SONO_X86
-    &sono_das_avx512,           &sono_das_avx512_lean,       &sono_das_avx2,
+    &sono_das_avx512,
+    &sono_das_avx512_lean,
+    &sono_das_avx2,
     &sono_das_avx2_lean,
 #endif
-    &sono_das_portable,         &sono_das_portable_lean,     NULL,
+    &sono_das_portable,
+    &sono_das_portable_lean,
+    NULL,
 };
 
 const sono_das_variant *sono_das_select(const sono_das_problem *problem, const sono_target *target,

@@ -9,8 +9,9 @@
 
 typedef enum {
     NOISE,
-    CONSTANT,       /* with no carrier, every term adds in phase */
-    WEAK_AFTER_LOUD /* the first samples, which no pixel reads, are 60 dB above the rest */
+    CONSTANT,        /* with no carrier, every term adds in phase */
+    WEAK_AFTER_LOUD, /* the first samples, which no pixel reads, are 60 dB above the rest */
+    SPIKE            /* in every third frame, one sample is 120 dB above the rest */
 } content;
 
 /* A field left 0 takes the value in with_defaults. */
@@ -25,6 +26,7 @@ typedef struct {
     size_t decimation; /* frames are RF of `dtype` */
     sono_dtype dtype;
     bool no_carrier, no_fold, per_transmit, deterministic, half_matrix, gaps, t0_varies;
+    bool small_card; /* the GPU claims two multiprocessors, so a small image is work enough */
 } scene;
 
 #define HANN(f)                                                                                    \
@@ -116,6 +118,76 @@ static const scene scenes[] = {
      .content = CONSTANT,
      .no_carrier = true},
     {.name = "frames, weak after loud", .angles = 2, .frames = 32, .content = WEAK_AFTER_LOUD},
+    {.name = "frames with spikes", .angles = 2, .frames = 20, .content = SPIKE},
+    {.name = "frames of RF with spikes",
+     .angles = 2,
+     .frames = 9,
+     .content = SPIKE,
+     .decimation = 2,
+     .dtype = SONO_F32},
+    {.name = "frames of RF, folded",
+     .elements = 9,
+     .frames = 8,
+     .max_frames = 40,
+     .decimation = 4,
+     .scale = 32767},
+    {.name = "frames, half matrix",
+     .elements = 13,
+     .frames = 8,
+     .max_frames = 40,
+     .half_matrix = true},
+    {.name = "frames, deterministic",
+     .angles = 2,
+     .frames = 40,
+     .deterministic = true,
+     .small_card = true},
+    {.name = "frames of one pixel",
+     .elements = 1,
+     .nx = 1,
+     .nz = 1,
+     .samples = 1,
+     .t0_us = 12.95,
+     .frames = 8},
+    {.name = "frames, long record",
+     .elements = 5,
+     .z0_mm = 900,
+     .samples = 30000,
+     .sample_rate_mhz = 25,
+     .frames = 8,
+     .max_frames = 40},
+    {.name = "frames, oversampled",
+     .angles = 2,
+     .sample_rate_mhz = 25,
+     .samples = 900,
+     .frames = 64,
+     .small_card = true},
+    {.name = "frames, cubic at both ends",
+     .angles = 2,
+     .nz = 131,
+     .samples = 9,
+     .t0_us = 17,
+     .interpolation = SONO_CUBIC,
+     .frames = 9,
+     .max_frames = 40},
+    {.name = "128 frames, fine",
+     .elements = 9,
+     .angles = 1,
+     .step_mm = 0.02,
+     .frames = 128,
+     .small_card = true},
+    {.name = "frames, wide windows",
+     .angles = 2,
+     .step_mm = 0.6,
+     .samples = 700,
+     .frames = 32,
+     .small_card = true},
+    {.name = "96 frames", .elements = 9, .angles = 2, .frames = 96, .small_card = true},
+    {.name = "157 frames, cubic",
+     .elements = 9,
+     .angles = 1,
+     .frames = 157,
+     .interpolation = SONO_CUBIC,
+     .small_card = true},
     {.name = "int16 RF", .decimation = 4, .sample_rate_mhz = 10, .scale = 32767},
     {.name = "int32 RF in groups",
      .elements = 37,
@@ -220,6 +292,7 @@ static void fill_frames(trial *t)
 {
     const scene *s = &t->scene;
     size_t width = s->decimation ? 1 : 2, n = width * sono_format_size(&t->input);
+    size_t spike = width * (t->input.n_samples * 3 + t->input.n_samples / 3);
     uint64_t seed = 1;
     t->frames = test_array(s->frames, sono_format_bytes(&t->input));
     for (size_t f = 0; f < s->frames; f++) {
@@ -228,6 +301,8 @@ static void fill_frames(trial *t)
             double value = scale * (s->content == CONSTANT ? 1 : test_random(&seed));
             if (s->content == WEAK_AFTER_LOUD && i / width % t->input.n_samples > 20)
                 value *= 1e-3;
+            if (s->content == SPIKE && f % 3 == 1 && i % n == spike)
+                value = 1e6 * scale;
             sono_dtype_store(t->frames, t->input.dtype, i, value);
         }
     }
@@ -357,7 +432,10 @@ static void test_variant(void **state)
             continue;
         if (!t->want)
             compute_reference(t);
-        check_variant(t, v, target);
+        sono_target claimed = *target;
+        if (t->scene.small_card)
+            claimed.gpu.n_multiprocessors = 2;
+        check_variant(t, v, &claimed);
         n_taken++;
     }
     print_message("%s took %zu of %zu scenes\n", v->name, n_taken, SONO_COUNT(trials));
