@@ -265,6 +265,13 @@ static sono_status deliver(sono_acquire *a, sono_frames *frames, size_t slot, so
     return is_whole ? sono_stage_send(a->stage, frames->format->n_transmits, err) : status;
 }
 
+static void drop_backlog(sono_acquire *a)
+{
+    const ring_inlet *r = a->state;
+    for (size_t slot = 0; slot < r->file.n_slots; slot++)
+        sono_stage_count_dropped(a->stage, is_waiting(r, slot));
+}
+
 static sono_status produce(sono_acquire *a, sono_error *err)
 {
     sono_ring *ring = ((ring_inlet *)a->state)->file.ring;
@@ -278,6 +285,8 @@ static sono_status produce(sono_acquire *a, sono_error *err)
     }
     ring->closed = 1;
     sono_bell_ring(&ring->room);
+    if (status != SONO_OK || sono_stage_is_stopping(a->stage))
+        drop_backlog(a);
     return status;
 }
 

@@ -241,6 +241,18 @@ static sono_status receive(sono_acquire *a, sono_error *err)
     return send_whole_frames(a, err);
 }
 
+static void drop_backlog(sono_acquire *a)
+{
+    sono_inbox *inbox = ((socket_inlet *)a->state)->inbox;
+    uint64_t counted = a->has_begun ? a->last_sequence : UINT64_MAX;
+    sono_inbox_stop(inbox);
+    for (sono_message *m; (m = sono_inbox_peek(inbox, 0)); sono_inbox_pop(inbox))
+        if (m->kind == SONO_MESSAGE_SAMPLES && m->stamp.sequence != counted) {
+            sono_stage_count_dropped(a->stage, 1);
+            counted = m->stamp.sequence;
+        }
+}
+
 static void hang_up(socket_inlet *s)
 {
     sono_inbox_destroy(&s->inbox);
@@ -251,6 +263,8 @@ static sono_status produce(sono_acquire *a, sono_error *err)
 {
     sono_status status = receive(a, err);
     drop_open_frame(a);
+    if (status != SONO_OK || sono_stage_is_stopping(a->stage))
+        drop_backlog(a);
     hang_up(a->state);
     return status;
 }

@@ -218,17 +218,23 @@ void sono_inbox_pop(sono_inbox *inbox)
     pthread_cond_signal(&inbox->room);
 }
 
+void sono_inbox_stop(sono_inbox *inbox)
+{
+    pthread_mutex_lock(&inbox->lock);
+    inbox->closing = true;
+    pthread_mutex_unlock(&inbox->lock);
+    pthread_cond_signal(&inbox->room);
+    if (inbox->has_thread)
+        pthread_join(inbox->thread, NULL);
+    inbox->has_thread = false;
+}
+
 void sono_inbox_destroy(sono_inbox **inbox)
 {
     sono_inbox *in = *inbox;
     if (!in)
         return;
-    pthread_mutex_lock(&in->lock);
-    in->closing = true;
-    pthread_mutex_unlock(&in->lock);
-    pthread_cond_signal(&in->room);
-    if (in->has_thread)
-        pthread_join(in->thread, NULL);
+    sono_inbox_stop(in);
     while (in->n_messages)
         sono_inbox_pop(in);
     sono_monitor_close(in->monitor, in->socket);

@@ -34,6 +34,9 @@ sono_status sono_inbox_create(sono_inbox **out, sono_listener *listener, size_t 
                               size_t backlog_bytes, sono_error *err);
 void sono_inbox_destroy(sono_inbox **inbox);
 
+/* No more messages come in. */
+void sono_inbox_stop(sono_inbox *inbox);
+
 /* The oldest message, which stays until it is popped; NULL if none comes within wait_s. */
 sono_message *sono_inbox_peek(sono_inbox *inbox, double wait_s);
 void sono_inbox_pop(sono_inbox *inbox);
