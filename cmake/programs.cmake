@@ -1,4 +1,8 @@
 add_subdirectory(producer)
+add_executable(example_producer examples/producer.c)
+target_link_libraries(example_producer sonopipe_producer)
+add_executable(scripted_producer tests/live/scripted_producer.c)
+target_link_libraries(scripted_producer sonopipe_producer)
 
 sono_sources(tool_sources tools)
 add_executable(sonopipe ${tool_sources})

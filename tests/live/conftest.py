@@ -1,0 +1,44 @@
+"""Fixtures for the tests of live streams."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.live.lab import Lab
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture(autouse=True)
+def quiet_libzmq(monkeypatch):
+    before = os.environ.get("TSAN_OPTIONS", "")
+    monkeypatch.setenv("TSAN_OPTIONS", f"{before} suppressions={HERE / 'tsan.supp'}")
+
+
+@pytest.fixture
+def lab(cpu):
+    with Lab(cpu) as made:
+        yield made
+
+
+@pytest.fixture
+def device_lab(sono):
+    """The same, once on the CPU and once on the GPU."""
+    with Lab(sono) as made:
+        yield made
+
+
+@pytest.fixture(params=["tcp", "ipc", "shm"])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def slow_disk(tmp_path_factory):
+    """The environment of a process whose disk is that of slow_disk.c."""
+    library = tmp_path_factory.mktemp("shim") / "slow_disk.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, HERE / "slow_disk.c"], check=True)
+    asan = f"{os.environ.get('ASAN_OPTIONS', '')} verify_asan_link_order=0"
+    return {"LD_PRELOAD": str(library), "ASAN_OPTIONS": asan}

@@ -1,0 +1,62 @@
+/* Makes the calls of the producer's library that it reads from standard input, and prints the
+ * status of each, the open first.
+ *
+ *   scripted_producer ENDPOINT FILE N_TRANSMITS TRANSMIT_BYTES SKIP TIMEOUT_S
+ *
+ *   begin SEQUENCE TIMESTAMP_S INDEX    fills the frame with that one of FILE
+ *   publish N_TRANSMITS
+ *   end
+ */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "sonopipe_producer.h"
+
+static void reply(const sono_producer *producer, sono_producer_status status)
+{
+    static const char *const names[] = {"ok", "skipped", "timeout", "closed", "error"};
+    printf("%s %s\n", names[status],
+           status > SONO_PRODUCER_SKIPPED ? sono_producer_error(producer) : "");
+    fflush(stdout);
+}
+
+static sono_producer_status begin(sono_producer *producer, char *words, int fd, size_t frame_bytes)
+{
+    uint64_t sequence = strtoull(words, &words, 10);
+    double timestamp_s = strtod(words, &words);
+    off_t offset = (off_t)(strtoull(words, NULL, 10) * frame_bytes);
+    void *frame;
+    sono_producer_status status = sono_producer_begin(producer, &frame, sequence, timestamp_s);
+    if (frame && pread(fd, frame, frame_bytes, offset) != (ssize_t)frame_bytes)
+        abort();
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 7)
+        return 2;
+    int fd = open(argv[2], O_RDONLY);
+    sono_producer_options options = {.endpoint = argv[1],
+                                     .n_transmits = strtoull(argv[3], NULL, 10),
+                                     .transmit_bytes = strtoull(argv[4], NULL, 10),
+                                     .skip_when_full = argv[5][0] == '1',
+                                     .timeout_s = strtod(argv[6], NULL)};
+    sono_producer *producer;
+    sono_producer_status status = sono_producer_open(&producer, &options);
+    reply(producer, status);
+    for (char line[128]; fgets(line, sizeof line, stdin); reply(producer, status)) {
+        char *words = line + strcspn(line, " ");
+        if (line[0] == 'b')
+            status = begin(producer, words, fd, options.n_transmits * options.transmit_bytes);
+        else if (line[0] == 'p')
+            status = sono_producer_publish(producer, strtoull(words, NULL, 10));
+        else
+            status = sono_producer_end(producer);
+    }
+    sono_producer_close(&producer);
+    return 0;
+}
