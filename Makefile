@@ -46,7 +46,7 @@ lint: .venv/ready
 	tools/setup.sh lint
 	$(MAKE) build
 	git ls-files '*.c' '*.h' '*.cu' '*.cuh' | xargs clang-format --dry-run -Werror
-	git ls-files '*.c' | xargs -P $$(nproc) -n 4 clang-tidy --quiet -p $(BUILD) 2>&1 | \
+	git ls-files '*.c' | xargs -P $$(nproc) -n 1 clang-tidy --quiet -p $(BUILD) 2>&1 | \
 	    awk '!/warnings? generated/ { print; failed = 1 } END { exit failed }'
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
