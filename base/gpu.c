@@ -95,6 +95,18 @@ void sono_memory_destroy(void *memory, sono_space space)
         GIVE_BACK(cudaFree, memory);
 }
 
+sono_status sono_gpu_duplicate(void **out, const void *from, size_t bytes, sono_error *err)
+{
+    sono_stream stream = NULL;
+    SONO_TRY(sono_memory_create(out, SONO_DEVICE, bytes, err));
+    SONO_TRY(sono_stream_create(&stream, err));
+    sono_status status = sono_gpu_copy(*out, from, bytes, stream, err);
+    if (status == SONO_OK)
+        status = sono_stream_finish(stream, err);
+    sono_stream_destroy(stream);
+    return status;
+}
+
 sono_status sono_gpu_lock(void *memory, size_t bytes, sono_error *err)
 {
     return CHECKED(cudaHostRegister, memory, bytes, cudaHostRegisterDefault);

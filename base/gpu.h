@@ -28,6 +28,9 @@ sono_status sono_gpu_select(sono_gpu *out, int index, sono_error *err);
 sono_status sono_memory_create(void **out, sono_space space, size_t bytes, sono_error *err);
 void sono_memory_destroy(void *memory, sono_space space);
 
+/* A copy of host memory on the GPU, complete on return. Destroy *out after a failure too. */
+sono_status sono_gpu_duplicate(void **out, const void *from, size_t bytes, sono_error *err);
+
 /* Page-locks the caller's own memory, so that it uploads like pinned memory. */
 sono_status sono_gpu_lock(void *memory, size_t bytes, sono_error *err);
 void sono_gpu_unlock(void *memory);

@@ -21,7 +21,7 @@ extern const unsigned char sono_font_end[] __attribute__((visibility("hidden")))
 enum { FONT_PX = 14, DIGIT_MIDDLE_PX = 5, GLYPH_PX = 20, FIRST_GLYPH = ' ', N_GLYPHS = 95 };
 
 typedef struct {
-    sono_box box; /* from the pen, on the baseline */
+    sono_rectangle box; /* from the pen, on the baseline */
     int advance;
     uint8_t coverage[GLYPH_PX][GLYPH_PX];
 } glyph;
@@ -39,9 +39,9 @@ static bool render_glyph(glyph *g, FT_Face face, FT_ULong character)
                      FT_LOAD_RENDER | FT_LOAD_TARGET_LIGHT))
         return false;
     const FT_Bitmap *bitmap = &face->glyph->bitmap;
-    g->box =
-        (sono_box){face->glyph->bitmap_left, -face->glyph->bitmap_top,
-                   SONO_MIN((int)bitmap->width, GLYPH_PX), SONO_MIN((int)bitmap->rows, GLYPH_PX)};
+    g->box = (sono_rectangle){face->glyph->bitmap_left, -face->glyph->bitmap_top,
+                              SONO_MIN((int)bitmap->width, GLYPH_PX),
+                              SONO_MIN((int)bitmap->rows, GLYPH_PX)};
     g->advance = (int)((face->glyph->advance.x + 32) / 64);
     for (int y = 0; y < g->box.height; y++)
         memcpy(g->coverage[y], bitmap->buffer + y * bitmap->pitch, (size_t)g->box.width);
@@ -86,7 +86,7 @@ void sono_canvas_destroy(sono_canvas **canvas)
 
 uint8_t *sono_canvas_row(sono_canvas *canvas, int y) { return canvas->pixels + y * canvas->width; }
 
-void sono_canvas_fill(sono_canvas *canvas, sono_box box, uint8_t grey)
+void sono_canvas_fill(sono_canvas *canvas, sono_rectangle box, uint8_t grey)
 {
     int left = SONO_MAX(box.x, 0), right = SONO_MIN(box.x + box.width, canvas->width);
     int bottom = SONO_MIN(box.y + box.height, canvas->height);

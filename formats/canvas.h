@@ -7,7 +7,7 @@
 /* In pixels from the top left corner. */
 typedef struct {
     int x, y, width, height;
-} sono_box;
+} sono_rectangle;
 
 typedef enum { SONO_ALIGN_LEFT, SONO_ALIGN_CENTER, SONO_ALIGN_RIGHT } sono_align;
 
@@ -17,7 +17,7 @@ sono_status sono_canvas_create(sono_canvas **out, int width, int height, sono_er
 void sono_canvas_destroy(sono_canvas **canvas);
 
 uint8_t *sono_canvas_row(sono_canvas *canvas, int y);
-void sono_canvas_fill(sono_canvas *canvas, sono_box box, uint8_t grey);
+void sono_canvas_fill(sono_canvas *canvas, sono_rectangle box, uint8_t grey);
 
 /* ASCII, with the middle of its digits at y. A hyphen is drawn as a minus sign. */
 void sono_canvas_text(sono_canvas *canvas, int x, int y, sono_align align, const char *text,

@@ -351,6 +351,7 @@ static void release(sono_input *input)
     own *o = input->state;
     close_part(input);
     sono_acquisition_destroy(&o->acquisition);
+    sono_grid_destroy(&input->contents.format.grid);
     free(o->run_id);
     free(o->row);
     free(o->part_ends);

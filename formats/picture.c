@@ -15,7 +15,7 @@ enum { LEAST_LONG_SIDE = 640, MOST_LONG_SIDE = 1600, GOOD_SHORT_SIDE = 200, LONE
 struct sono_picture {
     const sono_format *format;
     sono_canvas *canvas;
-    sono_box whole, image, bar;
+    sono_rectangle whole, image, bar;
     sono_footprint *columns, *rows;
     float *line;   /* a depth of the grid, strongest along y */
     float *scaled; /* [depth][column] */
@@ -50,11 +50,12 @@ static void lay_out(sono_picture *p)
     int width = count_pixels(&g->x, pixels_per_m), height = count_pixels(&g->z, pixels_per_m);
     int area_width = SONO_MAX(width, LEAST_AREA_WIDTH);
     int area_height = SONO_MAX(height, LEAST_AREA_HEIGHT);
-    p->whole = (sono_box){0, 0, MARGIN_LEFT + area_width + MARGIN_RIGHT,
-                          MARGIN_TOP + area_height + MARGIN_BOTTOM};
-    p->image = (sono_box){MARGIN_LEFT + (area_width - width) / 2,
-                          MARGIN_TOP + (area_height - height) / 2, width, height};
-    p->bar = (sono_box){MARGIN_LEFT + area_width + BAR_GAP, MARGIN_TOP, BAR_WIDTH, area_height};
+    p->whole = (sono_rectangle){0, 0, MARGIN_LEFT + area_width + MARGIN_RIGHT,
+                                MARGIN_TOP + area_height + MARGIN_BOTTOM};
+    p->image = (sono_rectangle){MARGIN_LEFT + (area_width - width) / 2,
+                                MARGIN_TOP + (area_height - height) / 2, width, height};
+    p->bar =
+        (sono_rectangle){MARGIN_LEFT + area_width + BAR_GAP, MARGIN_TOP, BAR_WIDTH, area_height};
 }
 
 static sono_status allocate(sono_picture *p, sono_error *err)
@@ -70,8 +71,8 @@ static sono_status allocate(sono_picture *p, sono_error *err)
     p->row = calloc(width, sizeof *p->row);
     if (!p->columns || !p->rows || !p->line || !p->scaled || !p->row)
         return sono_fail_memory(err);
-    sono_resample_plan(p->columns, width, g->x.count, g->x.last_m < g->x.first_m);
-    sono_resample_plan(p->rows, height, g->z.count, g->z.last_m < g->z.first_m);
+    sono_resample_plan(p->columns, width, g->x.count, g->x.last < g->x.first);
+    sono_resample_plan(p->rows, height, g->z.count, g->z.last < g->z.first);
     return sono_canvas_create(&p->canvas, p->whole.width, p->whole.height, err);
 }
 
@@ -150,21 +151,22 @@ static void draw_image(sono_picture *p, const float *pixels, shades s)
     }
 }
 
-static void draw_border(sono_picture *p, sono_box box)
+static void draw_border(sono_picture *p, sono_rectangle box)
 {
-    sono_canvas_fill(p->canvas, (sono_box){box.x - 1, box.y - 1, box.width + 2, box.height + 2},
+    sono_canvas_fill(p->canvas,
+                     (sono_rectangle){box.x - 1, box.y - 1, box.width + 2, box.height + 2},
                      SONO_GREY_LINE);
 }
 
 static void draw_axis(sono_picture *p, sono_side side, const sono_axis *a)
 {
-    double middle_mm = 500 * (a->first_m + a->last_m), half_mm = 500 * extent_m(a);
+    double middle_mm = 500 * (a->first + a->last), half_mm = 500 * extent_m(a);
     sono_ruler_draw(p->canvas, p->image, side, middle_mm - half_mm, middle_mm + half_mm);
 }
 
 static void draw_axes(sono_picture *p)
 {
-    sono_box box = p->image;
+    sono_rectangle box = p->image;
     draw_border(p, box);
     draw_axis(p, SONO_SIDE_BOTTOM, &p->format->grid.x);
     draw_axis(p, SONO_SIDE_LEFT, &p->format->grid.z);
@@ -176,11 +178,11 @@ static void draw_axes(sono_picture *p)
 
 static void draw_bar(sono_picture *p, shades s, float level)
 {
-    sono_box box = p->bar;
+    sono_rectangle box = p->bar;
     char title[64] = "amplitude (input units)";
     draw_border(p, box);
     for (int y = 0; y < box.height; y++)
-        sono_canvas_fill(p->canvas, (sono_box){box.x, box.y + y, box.width, 1},
+        sono_canvas_fill(p->canvas, (sono_rectangle){box.x, box.y + y, box.width, 1},
                          (uint8_t)(255 - 255 * y / (box.height - 1)));
     sono_ruler_draw(p->canvas, box, SONO_SIDE_RIGHT, s.white, s.black);
     bool is_decibels = p->format->quantity == SONO_DECIBELS;
@@ -197,8 +199,8 @@ static void draw_heading(sono_picture *p, uint64_t sequence)
     int right = p->bar.x - BAR_GAP;
     if (y->count > 1)
         snprintf(text, sizeof text, "maximum along y");
-    else if (y->first_m != 0)
-        snprintf(text, sizeof text, "y = %.5g mm", 1000 * y->first_m);
+    else if (y->first != 0)
+        snprintf(text, sizeof text, "y = %.5g mm", 1000 * y->first);
     sono_canvas_text(p->canvas, right, MARGIN_TOP / 2, SONO_ALIGN_RIGHT, text, SONO_GREY_LABEL);
     snprintf(text, sizeof text, "frame %" PRIu64, sequence);
     sono_canvas_text(p->canvas, MARGIN_LEFT, MARGIN_TOP / 2, SONO_ALIGN_LEFT, text, SONO_GREY_TEXT);

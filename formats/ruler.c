@@ -5,14 +5,15 @@
 
 enum { LONG_TICK_PX = 6, SHORT_TICK_PX = 3, LABEL_GAP_PX = 5, DIGIT_PX = 9 };
 
-static void draw_tick(sono_canvas *c, sono_box box, sono_side side, int offset, const char *label)
+static void draw_tick(sono_canvas *c, sono_rectangle box, sono_side side, int offset,
+                      const char *label)
 {
     int n = label ? LONG_TICK_PX : SHORT_TICK_PX;
     int x = box.x + offset, y = box.y + offset, label_x = x, label_y = y;
-    sono_box tick = {box.x - 1 - n, y, n, 1};
+    sono_rectangle tick = {box.x - 1 - n, y, n, 1};
     sono_align align = SONO_ALIGN_RIGHT;
     if (side == SONO_SIDE_BOTTOM) {
-        tick = (sono_box){x, box.y + box.height + 1, 1, n};
+        tick = (sono_rectangle){x, box.y + box.height + 1, 1, n};
         label_y = tick.y + n + 2 * LABEL_GAP_PX;
         align = SONO_ALIGN_CENTER;
     } else if (side == SONO_SIDE_RIGHT) {
@@ -54,7 +55,7 @@ static int write_label(char label[32], double value, double step)
 }
 
 /* Returns how many ticks it numbered. */
-static int draw_ticks(sono_canvas *c, sono_box box, sono_side side, double start, double end)
+static int draw_ticks(sono_canvas *c, sono_rectangle box, sono_side side, double start, double end)
 {
     enum { GOOD_GAP_PX = 44, LEAST_GAP_PX = 18, LEAST_N_GAPS = 4 };
     char label[32];
@@ -80,7 +81,8 @@ static int draw_ticks(sono_canvas *c, sono_box box, sono_side side, double start
     return n_numbered;
 }
 
-void sono_ruler_draw(sono_canvas *canvas, sono_box box, sono_side side, double start, double end)
+void sono_ruler_draw(sono_canvas *canvas, sono_rectangle box, sono_side side, double start,
+                     double end)
 {
     bool has_extent = fabs(end - start) > 1e-9 * fabs(start);
     if (has_extent && draw_ticks(canvas, box, side, start, end))

@@ -10,6 +10,7 @@ typedef enum { SONO_SIDE_BOTTOM, SONO_SIDE_LEFT, SONO_SIDE_RIGHT } sono_side;
 
 /* `start` is the value at the box's left or top edge, and `end` at the other. If they are equal,
  * that value is marked in the middle. */
-void sono_ruler_draw(sono_canvas *canvas, sono_box box, sono_side side, double start, double end);
+void sono_ruler_draw(sono_canvas *canvas, sono_rectangle box, sono_side side, double start,
+                     double end);
 
 #endif

@@ -127,7 +127,7 @@ static double find_initial_time_s(const sono_format *f)
 static double find_lead_s(const sono_acquisition *a, size_t t, polar source)
 {
     if (a->wave == SONO_WAVE_PLANE)
-        return -sono_acquisition_time_shift_s(a, t);
+        return -a->transmits[t].passage_s;
     bool is_behind = cos(source.azimuth_rad) < 0;
     return (is_behind ? -source.distance_m : source.distance_m) / a->sound_speed_m_per_s;
 }

@@ -12,7 +12,8 @@ SONO_BEGIN_C
 typedef enum {
     SONO_PIXELS_TO_COMPLEX,
     SONO_PIXELS_REAL_PART,
-    SONO_PIXELS_SUM, /* of SONO_F32 */
+    SONO_PIXELS_PICK, /* dtype is the output's, and n counts its floats */
+    SONO_PIXELS_SUM,  /* of SONO_F32 */
     SONO_PIXELS_SUM_MAGNITUDES,
     SONO_PIXELS_PEAKS,
     SONO_PIXELS_REPEAT,
@@ -28,6 +29,8 @@ typedef struct {
     size_t n_frames, n_transmits, n;
     const float *levels;
     float range_db;
+    const uint32_t *places;
+    size_t n_in;
 } sono_pixel_job;
 
 void sono_pixels_portable(sono_pixel_job *job, sono_threads *threads);
@@ -36,6 +39,13 @@ void sono_pixels_avx512(sono_pixel_job *job, sono_threads *threads);
 sono_status sono_pixels_cuda(const sono_pixel_job *job, sono_stream stream, sono_error *err);
 
 /* What follows has no branch and no library call, so that loops over it vectorise. */
+
+SONO_INLINE float sono_pixel_picked(const sono_pixel_job *job, size_t frame, size_t i)
+{
+    size_t is_complex = sono_dtype_is_complex(job->dtype);
+    return ((const float *)
+                job->in)[2 * (frame * job->n_in + job->places[i >> is_complex]) + (i & is_complex)];
+}
 
 /* For values that are not negative, the bits sort as the values do, with NaN on top. */
 SONO_INLINE int32_t sono_float_bits(float value)

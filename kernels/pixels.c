@@ -44,6 +44,17 @@ sono_status sono_real_part(float *out, const float *in, size_t n, const sono_tar
     return run(job_of(SONO_PIXELS_REAL_PART, out, in, SONO_C64, 1, n), target, stream, err);
 }
 
+sono_status sono_pick(float *out, sono_dtype dtype, const float *in, const uint32_t *places,
+                      size_t n_images, size_t n, size_t n_in, const sono_target *target,
+                      sono_stream stream, sono_error *err)
+{
+    sono_pixel_job job = job_of(SONO_PIXELS_PICK, out, in, dtype, n_images,
+                                sono_dtype_is_complex(dtype) ? 2 * n : n);
+    job.places = places;
+    job.n_in = n_in;
+    return run(job, target, stream, err);
+}
+
 sono_status sono_magnitude(float *out, const float *in, sono_dtype dtype, size_t n,
                            const sono_target *target, sono_stream stream, sono_error *err)
 {

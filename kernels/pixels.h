@@ -17,6 +17,12 @@ sono_status sono_to_complex(float *out, const void *in, sono_dtype dtype, size_t
 sono_status sono_real_part(float *out, const float *in, size_t n, const sono_target *target,
                            sono_stream stream, sono_error *err);
 
+/* out[image][i] = in[image][places[i]] for i below n, from complex64 images of n_in pixels. With
+ * SONO_F32, out gets the real parts. */
+sono_status sono_pick(float *out, sono_dtype dtype, const float *in, const uint32_t *places,
+                      size_t n_images, size_t n, size_t n_in, const sono_target *target,
+                      sono_stream stream, sono_error *err);
+
 /* |in| for n values of SONO_C64 or SONO_F32. */
 sono_status sono_magnitude(float *out, const float *in, sono_dtype dtype, size_t n,
                            const sono_target *target, sono_stream stream, sono_error *err);
@@ -54,7 +60,8 @@ typedef struct {
  * the first one that is not 0. */
 sono_scan_result sono_scan(const void *in, sono_dtype dtype, size_t n, sono_threads *threads);
 
-/* The float64 references, on the host. sono_real_part and sono_repeat only copy, and have none. */
+/* The float64 references, on the host. sono_real_part, sono_pick and sono_repeat only copy, and
+ * have none. */
 void sono_to_complex_ref(double *out, const void *in, sono_dtype dtype, size_t n);
 void sono_magnitude_ref(double *out, const void *in, sono_dtype dtype, size_t n);
 void sono_sum_transmits_ref(double *out, const void *in, sono_dtype dtype, bool incoherent,

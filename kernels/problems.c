@@ -34,47 +34,84 @@ void sono_demodulation_destroy(sono_demodulation *d)
     d->phase_rad = NULL;
 }
 
-sono_status sono_das_problem_create(sono_das_problem *out, const sono_format *channels,
-                                    const sono_grid *grid, const sono_aperture *aperture,
-                                    sono_error *err)
+/* A dead element neither hears nor, on its own, sends. */
+static sono_status leave_out_dead(int32_t *trace_of, const sono_acquisition *a, sono_error *err)
+{
+    bool any_left = false;
+    for (const sono_transmit *t = a->transmits; t < a->transmits + a->n_transmits; t++)
+        for (size_t e = 0; e < a->probe.n_elements; e++, trace_of++) {
+            if (a->probe.is_dead[e] ||
+                (t->front == SONO_LEG_ELEMENT && a->probe.is_dead[t->element]))
+                *trace_of = -1;
+            any_left |= *trace_of >= 0;
+        }
+    return any_left ? SONO_OK
+                    : sono_refuse(err, "acquisition",
+                                  "no trace is left: every channel is unused or its element dead");
+}
+
+sono_status sono_das_setup_create(sono_das_setup *out, const sono_format *channels,
+                                  const sono_grid *grid, const sono_aperture *aperture,
+                                  sono_error *err)
 {
     const sono_acquisition *a = channels->acquisition;
-    *out = (sono_das_problem){0};
+    *out = (sono_das_setup){0};
     SONO_TRY(sono_acquisition_need_geometry(a, err));
+    SONO_TRY(sono_legs_create(&out->legs, a, aperture, err));
 
     size_t n_transmits = a->n_transmits, n_receivers = a->probe.n_elements;
-    sono_leg *transmit_legs = calloc(n_transmits, sizeof *transmit_legs);
-    sono_leg *receive_legs = calloc(n_receivers, sizeof *receive_legs);
     double *phase_rad = calloc(n_transmits, sizeof *phase_rad);
     int32_t *trace_of = calloc(n_transmits * n_receivers, sizeof *trace_of);
     double carrier_hz = sono_dtype_is_complex(channels->dtype) ? a->demodulation_frequency_hz : 0;
-    *out = (sono_das_problem){.grid = *grid,
-                              .n_transmits = n_transmits,
-                              .n_receivers = n_receivers,
-                              .transmit_legs = transmit_legs,
-                              .receive_legs = receive_legs,
-                              .phase_rad = phase_rad,
-                              .n_traces = a->n_traces,
-                              .n_samples = channels->n_samples,
-                              .trace_of = trace_of,
-                              .sample_rate_hz = a->sample_rate_hz,
-                              .radians_per_sample = 2 * SONO_PI * carrier_hz / a->sample_rate_hz,
-                              .reciprocal = sono_aperture_is_reciprocal(a, aperture),
-                              .max_frames = 1,
-                              .group_transmits = n_transmits};
-    if (!transmit_legs || !receive_legs || !phase_rad || !trace_of)
+    out->problem =
+        (sono_das_problem){.grid = *grid,
+                           .n_transmits = n_transmits,
+                           .n_receivers = n_receivers,
+                           .transmit_legs = out->legs.transmit,
+                           .receive_legs = out->legs.receive,
+                           .phase_rad = phase_rad,
+                           .n_traces = a->n_traces,
+                           .n_samples = channels->n_samples,
+                           .trace_of = trace_of,
+                           .sample_rate_hz = a->sample_rate_hz,
+                           .radians_per_sample = 2 * SONO_PI * carrier_hz / a->sample_rate_hz,
+                           .reciprocal = sono_aperture_is_reciprocal(a, aperture),
+                           .max_frames = 1,
+                           .group_transmits = n_transmits};
+    if (!phase_rad || !trace_of)
         return sono_fail_memory(err);
-    sono_aperture_legs(transmit_legs, receive_legs, a, aperture);
     for (size_t t = 0; t < n_transmits && a->phase_from_flight_time; t++)
         phase_rad[t] = carrier_phase_rad(carrier_hz, a->transmits[t].t0_s);
-    return sono_acquisition_map_traces(trace_of, a, err);
+    SONO_TRY(sono_acquisition_map_traces(trace_of, a, err));
+    return leave_out_dead(trace_of, a, err);
 }
 
-void sono_das_problem_destroy(sono_das_problem *problem)
+void sono_das_setup_destroy(sono_das_setup *setup)
 {
-    free((void *)problem->transmit_legs);
-    free((void *)problem->receive_legs);
-    free((void *)problem->phase_rad);
-    free((void *)problem->trace_of);
-    *problem = (sono_das_problem){0};
+    sono_legs_destroy(&setup->legs);
+    sono_memory_destroy(setup->device_firings, SONO_DEVICE);
+    sono_memory_destroy(setup->device_points, SONO_DEVICE);
+    free((void *)setup->problem.phase_rad);
+    free((void *)setup->problem.trace_of);
+    *setup = (sono_das_setup){0};
+}
+
+sono_status sono_das_setup_place(sono_das_setup *setup, const sono_target *target, sono_error *err)
+{
+    sono_grid *grid = &setup->problem.grid;
+    sono_legs *legs = &setup->legs;
+    if (!sono_target_is_gpu(target))
+        return SONO_OK;
+    if (grid->points_m.host && !setup->device_points)
+        SONO_TRY(sono_gpu_duplicate(&setup->device_points, grid->points_m.host,
+                                    sono_grid_size(grid) * sizeof(sono_point), err));
+    grid->points_m.device = setup->device_points;
+    if (legs->n_firings && !setup->device_firings)
+        SONO_TRY(sono_gpu_duplicate(&setup->device_firings, legs->firings,
+                                    legs->n_firings * sizeof(sono_firing), err));
+    for (sono_leg *leg = legs->transmit; leg < legs->transmit + setup->problem.n_transmits; leg++)
+        if (leg->n_firings)
+            leg->firings.device = (sono_firing *)setup->device_firings +
+                                  ((const sono_firing *)leg->firings.host - legs->firings);
+    return SONO_OK;
 }

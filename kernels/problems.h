@@ -13,12 +13,23 @@ sono_status sono_demodulation_create(sono_demodulation *out, const sono_format *
                                      size_t decimation, double bandwidth_hz, sono_error *err);
 void sono_demodulation_destroy(sono_demodulation *d);
 
+/* A problem, and the memory that it points to. */
+typedef struct {
+    sono_das_problem problem;
+    sono_legs legs;
+    void *device_firings, *device_points;
+} sono_das_setup;
+
 /* Linear interpolation, automatic precision, one whole frame at a time, summed; the caller changes
- * what it wants. Real samples are taken as complex ones with no carrier. Destroy it after a
- * failure too. */
-sono_status sono_das_problem_create(sono_das_problem *out, const sono_format *channels,
-                                    const sono_grid *grid, const sono_aperture *aperture,
-                                    sono_error *err);
-void sono_das_problem_destroy(sono_das_problem *problem);
+ * what it wants. Real samples are taken as complex ones with no carrier. A grid's points outlive
+ * it. Destroy it after a failure too. */
+sono_status sono_das_setup_create(sono_das_setup *out, const sono_format *channels,
+                                  const sono_grid *grid, const sono_aperture *aperture,
+                                  sono_error *err);
+void sono_das_setup_destroy(sono_das_setup *setup);
+
+/* Before a variant's create: gives a GPU its copies of the lists that the grid and legs point to.
+ */
+sono_status sono_das_setup_place(sono_das_setup *setup, const sono_target *target, sono_error *err);
 
 #endif

@@ -1,9 +1,6 @@
 /* What follows from an acquisition. */
 #include "model/acquisition.h"
 
-#include <math.h>
-#include <stdlib.h>
-
 static sono_status missing(const char *key, sono_error *err)
 {
     return sono_refuse(err, key, "missing; give it in the source's acquisition");
@@ -17,6 +14,8 @@ sono_status sono_acquisition_need_geometry(const sono_acquisition *a, sono_error
         return missing("acquisition.probe", err);
     if (a->wave == SONO_WAVE_UNKNOWN)
         return missing("acquisition.transmits", err);
+    if (a->wave == SONO_WAVE_DELAYS && isnan(sono_acquisition_wavelength_m(a)))
+        return missing("acquisition.center_frequency_hz", err);
     return isnan(a->transmits[0].t0_s) ? missing("acquisition.t0_s", err) : SONO_OK;
 }
 
@@ -26,44 +25,12 @@ sono_status sono_acquisition_need_frequency(const sono_acquisition *a, sono_erro
                                          : SONO_OK;
 }
 
-sono_point sono_transmit_direction(const sono_transmit *t)
+double sono_acquisition_wavelength_m(const sono_acquisition *a)
 {
-    return (sono_point){sin(t->steer_rad) * cos(t->elevation_rad), sin(t->elevation_rad),
-                        cos(t->steer_rad) * cos(t->elevation_rad)};
-}
-
-double sono_acquisition_time_shift_s(const sono_acquisition *a, size_t t)
-{
-    if (a->wave != SONO_WAVE_PLANE || !a->time_from_first_firing)
-        return 0;
-    sono_point u = sono_transmit_direction(&a->transmits[t]);
-    double first_m = INFINITY;
-    for (size_t e = 0; e < a->probe.n_elements; e++) {
-        sono_point p = a->probe.positions_m[e];
-        first_m = fmin(first_m, u.x * p.x + u.y * p.y + u.z * p.z);
-    }
-    return -first_m / a->sound_speed_m_per_s;
-}
-
-sono_extent sono_probe_extent(const sono_probe *probe)
-{
-    const sono_point *p = probe->positions_m;
-    sono_extent box = {p[0], p[0], 0};
-    double least_step_m = INFINITY;
-    for (size_t e = 1; e < probe->n_elements; e++) {
-        box.low_m = (sono_point){fmin(box.low_m.x, p[e].x), fmin(box.low_m.y, p[e].y),
-                                 fmin(box.low_m.z, p[e].z)};
-        box.high_m = (sono_point){fmax(box.high_m.x, p[e].x), fmax(box.high_m.y, p[e].y),
-                                  fmax(box.high_m.z, p[e].z)};
-    }
-    /* From one element to its nearest neighbour, so that the order of the list does not matter. */
-    for (size_t e = 1; e < probe->n_elements; e++) {
-        double step_m = hypot(hypot(p[e].x - p[0].x, p[e].y - p[0].y), p[e].z - p[0].z);
-        if (step_m > 0)
-            least_step_m = fmin(least_step_m, step_m);
-    }
-    box.pitch_m = isinf(least_step_m) ? 0 : least_step_m;
-    return box;
+    double frequency_hz = a->center_frequency_hz;
+    if (isnan(frequency_hz) && a->demodulation_frequency_hz > 0)
+        frequency_hz = a->demodulation_frequency_hz;
+    return a->sound_speed_m_per_s / frequency_hz;
 }
 
 /* Whether each two transmitting elements have one trace between them, in one direction only. */
@@ -88,9 +55,12 @@ sono_status sono_acquisition_map_traces(int32_t *trace_of, const sono_acquisitio
         trace_of[i] = -1;
     for (size_t i = 0; i < a->n_traces; i++) {
         sono_pair pair = a->traces[i];
+        if (pair.element == SONO_NO_ELEMENT)
+            continue;
         if (trace_of[pair.transmit * n + pair.element] >= 0)
-            return sono_refuse(err, "acquisition.pairs", "[%zu, %zu] is listed twice",
-                               pair.transmit, pair.element);
+            return sono_refuse(
+                err, a->has_pairs ? "acquisition.pairs" : "acquisition.channel_elements",
+                "element %zu is listed twice for transmit %zu", pair.element, pair.transmit);
         trace_of[pair.transmit * n + pair.element] = (int32_t)i;
     }
     if (!is_half_matrix(trace_of, a))

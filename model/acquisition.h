@@ -1,29 +1,40 @@
 /* How channel data was taken. Sample n of a trace holds the echo whose flight time is
- * t0_s + n / sample_rate_hz; docs/physics.md defines flight time. */
+ * t0_s + n / sample_rate_hz; docs/time-zero.md defines flight time. */
 #ifndef SONO_MODEL_ACQUISITION_H
 #define SONO_MODEL_ACQUISITION_H
 
-#include "base/error.h"
-#include "model/grid.h"
+#include "model/leg.h"
+#include "model/probe.h"
 
-struct cJSON;
-
-typedef enum { SONO_WAVE_UNKNOWN, SONO_WAVE_SINGLE_ELEMENT, SONO_WAVE_PLANE } sono_wave;
+/* transmits.type */
+typedef enum {
+    SONO_WAVE_UNKNOWN,
+    SONO_WAVE_SINGLE_ELEMENT,
+    SONO_WAVE_PLANE,
+    SONO_WAVE_POINT,
+    SONO_WAVE_DELAYS,
+    SONO_WAVE_NONE,
+} sono_wave;
 
 typedef struct {
-    size_t n_elements; /* 0 = not stated */
-    sono_point *positions_m, *normals;
-    double width_m; /* NAN = not stated */
-} sono_probe;
+    double t0_s;    /* NAN = not stated */
+    size_t element; /* single_element */
 
-typedef struct {
-    double t0_s;                     /* NAN = not stated */
-    size_t element;                  /* single_element */
-    double steer_rad, elevation_rad; /* plane */
+    /* [element]: when it fires, on any clock but for `delays`; NAN if it is silent. NULL if all of
+     * them send a plane or a point, and for the kinds that have no aperture. */
+    double *delays_s;
+
+    /* The wave, however it was described. These hold once the geometry has been stated. */
+    sono_leg_kind front;
+    double steer_rad, elevation_rad; /* of a plane */
+    sono_point source_m;             /* the element, the virtual source or the focus */
+    double passage_s;                /* the flight time at source_m, or for a plane at the origin */
 } sono_transmit;
 
+#define SONO_NO_ELEMENT SIZE_MAX
+
 typedef struct {
-    size_t transmit, element;
+    size_t transmit, element; /* SONO_NO_ELEMENT on a channel that is not used */
 } sono_pair;
 
 /* A quantity that nobody stated is NAN; only the sample rate is always there. */
@@ -33,12 +44,12 @@ typedef struct {
     bool phase_from_flight_time;      /* iq_phase_zero; otherwise from the first sample */
     sono_probe probe;
     sono_wave wave;
-    bool time_from_first_firing; /* transmits.time_zero; otherwise from the origin */
     size_t n_transmits;
     sono_transmit *transmits;
     size_t n_traces;
     sono_pair *traces; /* what each trace of a frame holds */
-    bool has_pairs;    /* false: trace t * n_elements + e is transmit t on element e */
+    bool has_pairs;    /* false: a frame's rows are its transmits */
+    bool is_dense;     /* trace t * n_elements + e is transmit t on element e */
 
     struct cJSON *json; /* the same, in a config's words */
 } sono_acquisition;
@@ -50,26 +61,24 @@ sono_status sono_acquisition_create(sono_acquisition **out, const struct cJSON *
 void sono_acquisition_destroy(sono_acquisition **acquisition);
 
 /* Each fails, naming the key, if it was not stated. Geometry is the sound speed, t0_s, the probe
- * and the transmits. */
+ * and the transmits, and for `delays` the frequency, which says how well a wave must fit them. */
 sono_status sono_acquisition_need_geometry(const sono_acquisition *a, sono_error *err);
 sono_status sono_acquisition_need_frequency(const sono_acquisition *a, sono_error *err);
 
-/* The box that holds the elements' centres, and their spacing: 0 for a single element. */
-typedef struct {
-    sono_point low_m, high_m;
-    double pitch_m;
-} sono_extent;
-
-sono_extent sono_probe_extent(const sono_probe *probe);
+/* NAN if the acquisition states no frequency. */
+double sono_acquisition_wavelength_m(const sono_acquisition *a);
 
 /* The way a plane wave goes, as a unit vector. */
 sono_point sono_transmit_direction(const sono_transmit *t);
 
-/* What to add to a flight time counted from the origin, to count it from transmit t's own zero. */
-double sono_acquisition_time_shift_s(const sono_acquisition *a, size_t t);
+static inline bool sono_transmit_uses(const sono_transmit *t, size_t element)
+{
+    return !t->delays_s || !isnan(t->delays_s[element]);
+}
 
 /* Fills trace_of[transmit][element] with the trace that holds each pair, or -1. A half matrix
- * stands for the full one: both directions of a pair name the same trace. */
+ * stands for the full one: both directions of a pair name the same trace. Dead elements' traces
+ * are there too. */
 sono_status sono_acquisition_map_traces(int32_t *trace_of, const sono_acquisition *a,
                                         sono_error *err);
 

@@ -1,6 +1,10 @@
 #include "model/aperture.h"
 
-/* A plane wave fades out over this many pitches beside the aperture. */
+#include <stdlib.h>
+
+#include "model/transmits.h"
+
+/* A wave fades out over this many pitches beside what it lights. */
 static const double edge_pitches = 4;
 
 static double window_across(sono_window window, double at_m, double low_m, double high_m,
@@ -11,9 +15,9 @@ static double window_across(sono_window window, double at_m, double low_m, doubl
     return half_m > 0 ? sono_window_at(window, fabs(at_m - 0.5 * (low_m + high_m)) / half_m) : 1;
 }
 
-static sono_leg element_leg(const sono_acquisition *a, size_t e, const sono_extent *box,
-                            const sono_aperture *aperture)
+static sono_leg element_leg(const sono_acquisition *a, size_t e, const sono_aperture *aperture)
 {
+    const sono_box *box = &a->probe.box;
     sono_point p = a->probe.positions_m[e];
     sono_leg leg = {.kind = SONO_LEG_ELEMENT,
                     .position_m = p,
@@ -23,48 +27,136 @@ static sono_leg element_leg(const sono_acquisition *a, size_t e, const sono_exte
                     .f_number = aperture->f_number,
                     .window = aperture->window};
     if (aperture->f_number == 0)
-        leg.gain = window_across(leg.window, p.x, box->low_m.x, box->high_m.x, box->pitch_m) *
-                   window_across(leg.window, p.y, box->low_m.y, box->high_m.y, box->pitch_m);
+        leg.gain = window_across(leg.window, p.x, box->low_m.x, box->high_m.x, a->probe.pitch_m) *
+                   window_across(leg.window, p.y, box->low_m.y, box->high_m.y, a->probe.pitch_m);
     return leg;
 }
 
-static sono_leg plane_leg(const sono_acquisition *a, size_t t, const sono_extent *box,
-                          bool weighted)
+static void aim_plane(sono_leg *leg, const sono_transmit *t, const sono_probe *probe)
 {
-    sono_leg leg = {.kind = SONO_LEG_PLANE,
-                    .direction = sono_transmit_direction(&a->transmits[t]),
-                    .slowness_s_per_m = 1 / a->sound_speed_m_per_s,
-                    .offset_s = sono_acquisition_time_shift_s(a, t),
-                    .gain = 1,
-                    .low_m = box->low_m,
-                    .high_m = box->high_m,
-                    .edge_m = weighted ? edge_pitches * box->pitch_m : 0};
+    leg->direction = sono_transmit_direction(t);
+    leg->lit = sono_box_empty();
+    for (size_t e = 0; e < probe->n_elements; e++)
+        if (sono_transmit_uses(t, e))
+            sono_box_add(&leg->lit,
+                         sono_step(probe->positions_m[e],
+                                   -probe->positions_m[e].z / leg->direction.z, leg->direction));
     /* The centres of a single row say nothing of how far its wave reaches to either side. */
-    if (box->high_m.x - box->low_m.x < 0.5 * box->pitch_m) {
-        leg.low_m.x = -INFINITY;
-        leg.high_m.x = INFINITY;
+    sono_point size_m = sono_box_size(&leg->lit);
+    if (!sono_probe_spreads(probe, size_m.x)) {
+        leg->lit.low_m.x = -INFINITY;
+        leg->lit.high_m.x = INFINITY;
     }
-    if (box->high_m.y - box->low_m.y < 0.5 * box->pitch_m) {
-        leg.low_m.y = -INFINITY;
-        leg.high_m.y = INFINITY;
+    if (!sono_probe_spreads(probe, size_m.y)) {
+        leg->lit.low_m.y = -INFINITY;
+        leg->lit.high_m.y = INFINITY;
     }
-    return leg;
 }
 
-void sono_aperture_legs(sono_leg *transmit_legs, sono_leg *receive_legs, const sono_acquisition *a,
-                        const sono_aperture *aperture)
+/* The way that the wave goes as it crosses an element. */
+static sono_point ray(const sono_transmit *t, sono_point element_m)
+{
+    bool focused = t->front == SONO_LEG_FOCUSED;
+    return sono_unit_vector(focused ? sono_step(t->source_m, -1, element_m)
+                                    : sono_step(element_m, -1, t->source_m));
+}
+
+static sono_point furthest_ray(const sono_transmit *t, const sono_probe *probe, sono_point from)
+{
+    sono_point furthest = from;
+    for (size_t e = 0; e < probe->n_elements; e++)
+        if (sono_transmit_uses(t, e) &&
+            sono_dot(ray(t, probe->positions_m[e]), from) < sono_dot(furthest, from))
+            furthest = ray(t, probe->positions_m[e]);
+    return furthest;
+}
+
+/* The beam's axis halves the angle between its outermost rays. */
+static void aim_cone(sono_leg *leg, const sono_transmit *t, const sono_acquisition *a)
+{
+    const double widest_cos = 0.02;
+    sono_sender sender = sono_transmit_sender(t, &a->probe);
+    sono_point middle = ray(t, sender.centre_m), one = furthest_ray(t, &a->probe, middle);
+    sono_point sum = sono_step(one, 1, furthest_ray(t, &a->probe, one));
+    bool is_narrow = sono_dot(one, middle) > widest_cos && sono_dot(sum, middle) > widest_cos;
+    leg->direction = is_narrow ? sono_unit_vector(sum) : sender.normal;
+    double cos_half = sono_dot(furthest_ray(t, &a->probe, leg->direction), leg->direction);
+    leg->cos_half_angle = fmin(fmax(cos_half, widest_cos), 1);
+    leg->sin_half_angle = sqrt(1 - leg->cos_half_angle * leg->cos_half_angle);
+    /* A source on the probe's face, or a single element, sends every way. */
+    if (t->front == SONO_LEG_DIVERGING && (!is_narrow || sender.n_elements < 2))
+        leg->edge_m = 0;
+    /* A focus is as wide as diffraction makes it, and no wider than the aperture. */
+    double wavelength_m = sono_acquisition_wavelength_m(a);
+    if (t->front == SONO_LEG_FOCUSED)
+        leg->waist_m = fmin((isnan(wavelength_m) ? a->probe.pitch_m : wavelength_m) /
+                                (2 * leg->sin_half_angle),
+                            0.5 * sono_length(sono_box_size(&sender.box)));
+}
+
+static void list_firings(sono_leg *leg, sono_legs *legs, const sono_transmit *t,
+                         const sono_acquisition *a)
+{
+    leg->firings.host = legs->firings + legs->n_firings;
+    leg->edge_m = 0;
+    for (size_t e = 0; e < a->probe.n_elements; e++)
+        if (sono_transmit_uses(t, e)) {
+            legs->firings[legs->n_firings++] =
+                (sono_firing){a->probe.positions_m[e], t->delays_s[e] * a->sound_speed_m_per_s};
+            leg->n_firings++;
+        }
+}
+
+static sono_leg transmit_leg(sono_legs *legs, const sono_transmit *t, const sono_acquisition *a,
+                             const sono_aperture *aperture)
 {
     const sono_aperture whole = {0};
-    sono_extent box = sono_probe_extent(&a->probe);
-    for (size_t e = 0; e < a->probe.n_elements; e++)
-        receive_legs[e] = element_leg(a, e, &box, aperture);
-    for (size_t t = 0; t < a->n_transmits; t++) {
-        transmit_legs[t] = a->wave == SONO_WAVE_PLANE
-                               ? plane_leg(a, t, &box, aperture->transmit_weights)
-                               : element_leg(a, a->transmits[t].element, &box,
-                                             aperture->transmit_weights ? aperture : &whole);
-        transmit_legs[t].offset_s -= a->transmits[t].t0_s;
+    bool weighted = aperture->transmit_weights && t->front != SONO_LEG_FLASH;
+    sono_leg leg = {.kind = t->front,
+                    .position_m = t->source_m,
+                    .slowness_s_per_m = 1 / a->sound_speed_m_per_s,
+                    .gain = 1,
+                    .edge_m = weighted ? edge_pitches * a->probe.pitch_m : 0};
+    switch (t->front) {
+    case SONO_LEG_ELEMENT: leg = element_leg(a, t->element, weighted ? aperture : &whole); break;
+    case SONO_LEG_PLANE: aim_plane(&leg, t, &a->probe); break;
+    case SONO_LEG_DIVERGING:
+    case SONO_LEG_FOCUSED: aim_cone(&leg, t, a); break;
+    case SONO_LEG_FIRST_ARRIVAL: list_firings(&leg, legs, t, a); break;
+    case SONO_LEG_FLASH: break;
     }
+    leg.offset_s = t->passage_s - t->t0_s;
+    return leg;
+}
+
+sono_status sono_legs_create(sono_legs *out, const sono_acquisition *a,
+                             const sono_aperture *aperture, sono_error *err)
+{
+    size_t most_firings = 1;
+    for (size_t t = 0; t < a->n_transmits; t++)
+        most_firings += a->transmits[t].front == SONO_LEG_FIRST_ARRIVAL ? a->probe.n_elements : 0;
+    *out = (sono_legs){.transmit = calloc(a->n_transmits, sizeof(sono_leg)),
+                       .receive = calloc(a->probe.n_elements, sizeof(sono_leg)),
+                       .firings = calloc(most_firings, sizeof(sono_firing))};
+    if (!out->transmit || !out->receive || !out->firings)
+        return sono_fail_memory(err);
+    if (aperture->f_number > 0 && !a->probe.has_normals)
+        return sono_refuse(err, "acquisition.probe.normals",
+                           "missing: the probe is not flat, and an f_number needs the way that "
+                           "each element faces");
+    for (size_t e = 0; e < a->probe.n_elements; e++)
+        out->receive[e] = element_leg(a, e, aperture);
+    for (size_t t = 0; t < a->n_transmits; t++)
+        out->transmit[t] = transmit_leg(out, &a->transmits[t], a, aperture);
+    return SONO_OK;
+}
+
+void sono_legs_destroy(sono_legs *legs)
+{
+    free(legs->transmit);
+    free(legs->receive);
+    free(legs->firings);
+    *legs = (sono_legs){0};
 }
 
 bool sono_aperture_is_reciprocal(const sono_acquisition *a, const sono_aperture *aperture)

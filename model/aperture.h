@@ -3,7 +3,6 @@
 #define SONO_MODEL_APERTURE_H
 
 #include "model/acquisition.h"
-#include "model/leg.h"
 
 typedef struct {
     double f_number; /* 0 = the whole aperture, with the window spread across the probe */
@@ -11,10 +10,17 @@ typedef struct {
     bool transmit_weights;
 } sono_aperture;
 
-/* Fills a leg for each transmit and for each element. The time of a transmit leg plus that of a
- * receive leg counts from the trace's first sample. The geometry must have been stated. */
-void sono_aperture_legs(sono_leg *transmit_legs, sono_leg *receive_legs, const sono_acquisition *a,
-                        const sono_aperture *aperture);
+/* The time of a transmit leg plus that of a receive leg counts from the trace's first sample. */
+typedef struct {
+    sono_leg *transmit, *receive;
+    sono_firing *firings; /* that the transmit legs point into */
+    size_t n_firings;
+} sono_legs;
+
+/* The geometry must have been stated. Destroy them after a failure too. */
+sono_status sono_legs_create(sono_legs *out, const sono_acquisition *a,
+                             const sono_aperture *aperture, sono_error *err);
+void sono_legs_destroy(sono_legs *legs);
 
 /* Whether pairs (i, j) and (j, i) have the same delay and weight at every pixel. */
 bool sono_aperture_is_reciprocal(const sono_acquisition *a, const sono_aperture *aperture);

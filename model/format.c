@@ -26,10 +26,13 @@ sono_layout sono_format_layout(const sono_format *f)
             add_axis(&layout, "iq", 2);
         return layout;
     }
-    add_axis(&layout, "z", f->grid.z.count);
-    if (f->grid.y.count > 1)
-        add_axis(&layout, "y", f->grid.y.count);
-    add_axis(&layout, "x", f->grid.x.count);
+    const sono_grid *g = &f->grid;
+    if (g->kind != SONO_GRID_POINTS)
+        add_axis(&layout, g->kind == SONO_GRID_SECTOR ? "r" : "z", g->z.count);
+    if (g->y.count > 1)
+        add_axis(&layout, "y", g->y.count);
+    static const char *const fastest[] = {"x", "angle", "point"};
+    add_axis(&layout, fastest[g->kind], g->x.count);
     return layout;
 }
 
@@ -60,11 +63,6 @@ sono_status sono_format_of_channels(sono_format *out, sono_dtype dtype, size_t n
     return SONO_OK;
 }
 
-static cJSON *describe_axis(const sono_axis *a)
-{
-    return cJSON_CreateDoubleArray((double[]){a->first_m, a->last_m, (double)a->count}, 3);
-}
-
 static sono_status describe(cJSON *json, const sono_format *f, sono_error *err)
 {
     sono_layout layout = sono_format_layout(f);
@@ -82,12 +80,7 @@ static sono_status describe(cJSON *json, const sono_format *f, sono_error *err)
         return f->acquisition ? sono_json_put(json, "acquisition",
                                               cJSON_Duplicate(f->acquisition->json, true), err)
                               : SONO_OK;
-    SONO_TRY(sono_json_put(json, "grid", cJSON_CreateObject(), err));
-    cJSON *grid = sono_json_get(json, "grid");
-    SONO_TRY(sono_json_put(grid, "x_m", describe_axis(&f->grid.x), err));
-    if (f->grid.y.count > 1 || f->grid.y.first_m != 0)
-        SONO_TRY(sono_json_put(grid, "y_m", describe_axis(&f->grid.y), err));
-    return sono_json_put(grid, "z_m", describe_axis(&f->grid.z), err);
+    return sono_json_put(json, "grid", sono_grid_describe(&f->grid), err);
 }
 
 cJSON *sono_format_describe(const sono_format *f)
@@ -123,32 +116,31 @@ static const sono_option description_options[] = {
 sono_status sono_format_parse(sono_format *out, const cJSON *description, sono_error *err)
 {
     description_keys k;
+    *out = (sono_format){.kind = SONO_IMAGE, .n_transmits = 1};
     SONO_TRY(sono_options_parse(&k, description_options, NULL, description, "", err));
-    sono_format f = {.n_transmits = 1};
-    if (!sono_dtype_from_name(&f.dtype, k.dtype))
+    if (!sono_dtype_from_name(&out->dtype, k.dtype))
         return sono_refuse(err, "dtype", "\"%s\" is unknown", k.dtype);
     size_t shape[SONO_MAX_RANK] = {0}, rank = sono_json_length(k.shape);
     for (size_t i = 0; i < SONO_MIN(rank, (size_t)SONO_MAX_RANK); i++)
         SONO_TRY(sono_json_count(&shape[i], cJSON_GetArrayItem(k.shape, (int)i), 1, SONO_MAX_TRACES,
                                  "shape", err));
     if (k.grid) {
-        SONO_TRY(sono_grid_parse(&f.grid, k.grid, err));
-        bool per_transmit = rank > 2 + (size_t)(f.grid.y.count > 1);
-        f.kind = per_transmit ? SONO_TRANSMIT_IMAGES : SONO_IMAGE;
-        f.n_transmits = per_transmit ? shape[0] : 1;
-        if (f.dtype != SONO_F32 && f.dtype != SONO_C64)
+        SONO_TRY(sono_grid_parse(&out->grid, k.grid, err));
+        bool per_transmit = rank > sono_format_layout(out).rank;
+        out->kind = per_transmit ? SONO_TRANSMIT_IMAGES : SONO_IMAGE;
+        out->n_transmits = per_transmit ? shape[0] : 1;
+        if (out->dtype != SONO_F32 && out->dtype != SONO_C64)
             return sono_refuse(err, "dtype", "an image is float32 or complex64, not %s", k.dtype);
     } else {
-        sono_dtype dtype = rank == 4 ? sono_dtype_complex(f.dtype) : f.dtype;
-        SONO_TRY(sono_format_of_channels(&f, dtype, shape[0], shape[1], shape[2], err));
+        sono_dtype dtype = rank == 4 ? sono_dtype_complex(out->dtype) : out->dtype;
+        SONO_TRY(sono_format_of_channels(out, dtype, shape[0], shape[1], shape[2], err));
     }
-    f.quantity = (sono_quantity)k.quantity;
-    f.range_db = k.range_db;
-    if (f.quantity != SONO_SIGNAL && f.dtype != SONO_F32)
-        return sono_refuse(err, "quantity", "%s are float32", quantity_names[f.quantity]);
-    sono_layout layout = sono_format_layout(&f);
+    out->quantity = (sono_quantity)k.quantity;
+    out->range_db = k.range_db;
+    if (out->quantity != SONO_SIGNAL && out->dtype != SONO_F32)
+        return sono_refuse(err, "quantity", "%s are float32", quantity_names[out->quantity]);
+    sono_layout layout = sono_format_layout(out);
     if (rank != layout.rank || memcmp(shape, layout.shape, sizeof shape) != 0)
         return sono_refuse(err, "shape", "does not agree with the dtype and the grid");
-    *out = f;
     return SONO_OK;
 }

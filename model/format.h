@@ -7,8 +7,8 @@
 
 typedef enum {
     SONO_CHANNELS,        /* [transmit][channel][sample] */
-    SONO_TRANSMIT_IMAGES, /* [transmit][z][x], or [transmit][z][y][x] */
-    SONO_IMAGE,           /* [z][x], or [z][y][x] */
+    SONO_TRANSMIT_IMAGES, /* [transmit], and then as an image */
+    SONO_IMAGE,           /* [z][x], [z][y][x], [r][angle] or [point] */
 } sono_kind;
 
 typedef enum {
@@ -77,14 +77,20 @@ char *sono_format_text(char *text, size_t size, const sono_format *f);
  * a tap's header and a saved file. The caller deletes it; NULL if memory ran out. */
 struct cJSON *sono_format_describe(const sono_format *f);
 
-/* The inverse, less the acquisition, which is left NULL for sono_acquisition_create. */
+/* The inverse, less the acquisition, which is left NULL for sono_acquisition_create. The caller
+ * destroys out->grid, after a failure too. */
 sono_status sono_format_parse(sono_format *out, const struct cJSON *description, sono_error *err);
 
 /* Channel data of this shape, if it is within the limits. The acquisition is left NULL. */
 sono_status sono_format_of_channels(sono_format *out, sono_dtype dtype, size_t n_transmits,
                                     size_t n_channels, size_t n_samples, sono_error *err);
 
-/* Reads a config's `grid`. */
+/* Reads a config's `grid`. A list of points takes memory, which copies of the grid share: destroy
+ * this one, after a failure too. */
 sono_status sono_grid_parse(sono_grid *out, const struct cJSON *json, sono_error *err);
+void sono_grid_destroy(sono_grid *grid);
+
+/* The inverse; NULL if memory ran out. */
+struct cJSON *sono_grid_describe(const sono_grid *grid);
 
 #endif

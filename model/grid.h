@@ -2,31 +2,81 @@
 #ifndef SONO_MODEL_GRID_H
 #define SONO_MODEL_GRID_H
 
+#include <math.h>
+
 #include "base/common.h"
-
-/* Both ends are included. */
-typedef struct {
-    double first_m, last_m;
-    size_t count;
-} sono_axis;
-
-/* Stored [z][y][x]. A plane has y.count 1. */
-typedef struct {
-    sono_axis x, y, z;
-} sono_grid;
 
 typedef struct {
     double x, y, z;
 } sono_point;
 
+SONO_INLINE double sono_dot(sono_point a, sono_point b)
+{
+    return a.x * b.x + a.y * b.y + a.z * b.z;
+}
+SONO_INLINE double sono_length(sono_point a) { return sqrt(sono_dot(a, a)); }
+
+/* a + times * b */
+SONO_INLINE sono_point sono_step(sono_point a, double times, sono_point b)
+{
+    sono_point sum = {a.x + times * b.x, a.y + times * b.y, a.z + times * b.z};
+    return sum;
+}
+
+SONO_INLINE double sono_distance(sono_point a, sono_point b)
+{
+    return sono_length(sono_step(a, -1, b));
+}
+
+/* Straight down if a has no length. */
+SONO_INLINE sono_point sono_unit_vector(sono_point a)
+{
+    const sono_point zero = {0, 0, 0}, down = {0, 0, 1};
+    return sono_length(a) > 0 ? sono_step(zero, 1 / sono_length(a), a) : down;
+}
+
+/* An array that the host reads, and its copy for a GPU once one has been made. */
+typedef struct {
+    const void *host, *device;
+} sono_mirrored;
+
+SONO_INLINE const void *sono_mirrored_here(sono_mirrored array)
+{
+#ifdef __CUDA_ARCH__
+    return array.device;
+#else
+    return array.host;
+#endif
+}
+
+/* In metres, or radians for an angle. Both ends are included. */
+typedef struct {
+    double first, last;
+    size_t count;
+} sono_axis;
+
+typedef enum {
+    SONO_GRID_CARTESIAN,
+    SONO_GRID_SECTOR, /* x is the angle from straight down, and z the distance from apex_m */
+    SONO_GRID_POINTS, /* the axes only count: a config's list lies along x */
+} sono_grid_kind;
+
+/* Stored [z][y][x]. A plane has y.count 1. */
+typedef struct {
+    sono_axis x, y, z;
+    sono_grid_kind kind;
+    sono_point apex_m;
+    sono_mirrored points_m; /* a sono_point for each pixel */
+} sono_grid;
+
 SONO_INLINE double sono_axis_step(const sono_axis *a)
 {
-    return a->count > 1 ? (a->last_m - a->first_m) / (double)(a->count - 1) : 0;
+    return a->count > 1 ? (a->last - a->first) / (double)(a->count - 1) : 0;
 }
 
 SONO_INLINE double sono_axis_at(const sono_axis *a, size_t i)
 {
-    return a->first_m + (double)i * sono_axis_step(a);
+    return a->first + (double)i * sono_axis_step(a);
 }
 
 SONO_INLINE size_t sono_grid_size(const sono_grid *g)
@@ -37,14 +87,45 @@ SONO_INLINE size_t sono_grid_size(const sono_grid *g)
 /* Kernels learn where pixels lie from this function alone. */
 SONO_INLINE sono_point sono_grid_point(const sono_grid *g, size_t ix, size_t iy, size_t iz)
 {
+    if (g->kind == SONO_GRID_POINTS)
+        return ((const sono_point *)sono_mirrored_here(
+            g->points_m))[(iz * g->y.count + iy) * g->x.count + ix];
     sono_point p = {sono_axis_at(&g->x, ix), sono_axis_at(&g->y, iy), sono_axis_at(&g->z, iz)};
-    return p;
+    if (g->kind == SONO_GRID_CARTESIAN)
+        return p;
+    sono_point outward = {sin(p.x), 0, cos(p.x)};
+    return sono_step(g->apex_m, p.z, outward);
 }
 
 SONO_INLINE sono_point sono_grid_pixel(const sono_grid *g, size_t pixel)
 {
     size_t line = pixel / g->x.count;
     return sono_grid_point(g, pixel % g->x.count, line % g->y.count, line / g->y.count);
+}
+
+/* The box that some points lie in. */
+typedef struct {
+    sono_point low_m, high_m;
+} sono_box;
+
+SONO_INLINE sono_box sono_box_empty(void)
+{
+    sono_box box = {{INFINITY, INFINITY, INFINITY}, {-INFINITY, -INFINITY, -INFINITY}};
+    return box;
+}
+
+SONO_INLINE void sono_box_add(sono_box *box, sono_point p)
+{
+    sono_point low = {fmin(box->low_m.x, p.x), fmin(box->low_m.y, p.y), fmin(box->low_m.z, p.z)};
+    sono_point high = {fmax(box->high_m.x, p.x), fmax(box->high_m.y, p.y),
+                       fmax(box->high_m.z, p.z)};
+    box->low_m = low;
+    box->high_m = high;
+}
+
+SONO_INLINE sono_point sono_box_size(const sono_box *box)
+{
+    return sono_step(box->high_m, -1, box->low_m);
 }
 
 #endif

@@ -3,8 +3,15 @@
 #define SONO_MODEL_KEYS_H
 
 #include "base/options.h"
+#include "model/grid.h"
 
-extern const sono_option sono_acquisition_options[], sono_grid_options[];
+extern const sono_option sono_acquisition_options[], sono_probe_options[], sono_transmit_options[],
+    sono_grid_options[];
+
+/* [x, y, z], both ways. */
+sono_status sono_point_parse(sono_point *out, const cJSON *json, double limit_m, const char *key,
+                             sono_error *err);
+cJSON *sono_point_describe(sono_point p);
 
 /* Limits, well above real use. */
 #define SONO_MAX_ELEMENTS 65536

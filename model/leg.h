@@ -4,18 +4,29 @@
 #ifndef SONO_MODEL_LEG_H
 #define SONO_MODEL_LEG_H
 
-#include <math.h>
-
 #include "model/grid.h"
 
-typedef enum { SONO_LEG_ELEMENT, SONO_LEG_PLANE } sono_leg_kind;
+typedef enum {
+    SONO_LEG_ELEMENT,
+    SONO_LEG_PLANE,
+    SONO_LEG_DIVERGING, /* from a point behind the probe */
+    SONO_LEG_FOCUSED,
+    SONO_LEG_FIRST_ARRIVAL, /* of the wavelets of elements that fire in no simple pattern */
+    SONO_LEG_FLASH,         /* everywhere at once */
+} sono_leg_kind;
+
 typedef enum { SONO_WINDOW_RECT, SONO_WINDOW_HANN, SONO_WINDOW_TUKEY } sono_window;
+
+typedef struct {
+    sono_point position_m;
+    double lag_m; /* its firing delay, as a distance */
+} sono_firing;
 
 /* Plain data: it may be copied to the GPU as it is. */
 typedef struct {
     sono_leg_kind kind;
-    sono_point position_m; /* of the element */
-    sono_point direction;  /* unit: the element's normal, or the way a plane wave goes */
+    sono_point position_m; /* of the element, the virtual source or the focus */
+    sono_point direction;  /* unit: the element's normal, or the way the wave's axis goes */
     double slowness_s_per_m;
     double offset_s;
     double gain;
@@ -24,10 +35,17 @@ typedef struct {
     double f_number;
     sono_window window;
 
-    /* Plane: it lights what lies downstream of the box low_m..high_m, fading out over edge_m
-     * beside it. 0 = everything. */
-    sono_point low_m, high_m;
+    /* A wave fades out over this distance beside what it lights. 0 = it lights everything. */
     double edge_m;
+
+    /* Plane: it lights what lies downstream of this part of the plane z = 0. */
+    sono_box lit;
+
+    /* Diverging and focused: it lights a cone of this half-angle, widened by waist_m. */
+    double cos_half_angle, sin_half_angle, waist_m;
+
+    sono_mirrored firings; /* first arrival: a sono_firing for each */
+    size_t n_firings;
 } sono_leg;
 
 typedef struct {
@@ -46,35 +64,64 @@ SONO_INLINE double sono_window_at(sono_window window, double u)
     return 0.5 + 0.5 * cos(SONO_PI * (window == SONO_WINDOW_HANN ? u : 2 * u - 1));
 }
 
-SONO_INLINE double sono_leg_fade(double at_m, double low_m, double high_m, double edge_m)
+SONO_INLINE double sono_leg_fade(const sono_leg *leg, double outside_m)
 {
-    double outside_m = fmax(low_m - at_m, at_m - high_m);
-    return outside_m <= 0 ? 1 : sono_window_at(SONO_WINDOW_HANN, outside_m / edge_m);
+    return outside_m <= 0 || leg->edge_m == 0
+               ? 1
+               : sono_window_at(SONO_WINDOW_HANN, outside_m / leg->edge_m);
+}
+
+SONO_INLINE double sono_plane_weight(const sono_leg *leg, sono_point p)
+{
+    if (leg->edge_m == 0)
+        return 1;
+    sono_point from = sono_step(p, -p.z / leg->direction.z, leg->direction);
+    return sono_leg_fade(leg, fmax(leg->lit.low_m.x - from.x, from.x - leg->lit.high_m.x)) *
+           sono_leg_fade(leg, fmax(leg->lit.low_m.y - from.y, from.y - leg->lit.high_m.y));
+}
+
+SONO_INLINE double sono_first_arrival_m(const sono_leg *leg, sono_point p)
+{
+    const sono_firing *firings = (const sono_firing *)sono_mirrored_here(leg->firings);
+    double path_m = INFINITY;
+    for (size_t i = 0; i < leg->n_firings; i++)
+        path_m = fmin(path_m, firings[i].lag_m + sono_distance(p, firings[i].position_m));
+    return path_m;
+}
+
+/* For the kinds that spread from, or meet in, leg->position_m. */
+SONO_INLINE double sono_spherical_path_m(double *weight, const sono_leg *leg, sono_point p)
+{
+    sono_point from = sono_step(p, -1, leg->position_m);
+    double squared = sono_dot(from, from), distance = sqrt(squared);
+    if (leg->kind == SONO_LEG_ELEMENT && leg->f_number == 0)
+        return distance;
+    double along = sono_dot(from, leg->direction);
+    double across = sqrt(fmax(0.0, squared - along * along));
+    if (leg->kind == SONO_LEG_ELEMENT) {
+        *weight = along > 0 ? sono_window_at(leg->window, 2 * leg->f_number * across / along) : 0;
+        return distance;
+    }
+    bool focused = leg->kind == SONO_LEG_FOCUSED;
+    double beside_m =
+        across * leg->cos_half_angle - (focused ? fabs(along) : along) * leg->sin_half_angle;
+    *weight = sono_leg_fade(leg, beside_m - leg->waist_m);
+    /* Spherical inside the beam, and with no jump beside the focus. */
+    return focused ? copysign(fmin(distance, fabs(along) / leg->cos_half_angle), along) : distance;
 }
 
 SONO_INLINE sono_term sono_leg_term(const sono_leg *leg, sono_point p)
 {
-    const sono_point u = leg->direction;
-    double path_m, weight = leg->gain;
-    if (leg->kind == SONO_LEG_ELEMENT) {
-        double x = p.x - leg->position_m.x, y = p.y - leg->position_m.y;
-        double z = p.z - leg->position_m.z, squared = x * x + y * y + z * z;
-        path_m = sqrt(squared);
-        if (leg->f_number > 0) {
-            double along = x * u.x + y * u.y + z * u.z;
-            double across = sqrt(fmax(0.0, squared - along * along));
-            weight *=
-                along > 0 ? sono_window_at(leg->window, 2 * leg->f_number * across / along) : 0;
-        }
-    } else {
-        path_m = p.x * u.x + p.y * u.y + p.z * u.z;
-        if (leg->edge_m > 0) {
-            double back = (p.z - leg->high_m.z) / u.z;
-            weight *= sono_leg_fade(p.x - back * u.x, leg->low_m.x, leg->high_m.x, leg->edge_m) *
-                      sono_leg_fade(p.y - back * u.y, leg->low_m.y, leg->high_m.y, leg->edge_m);
-        }
+    double path_m = 0, weight = 1;
+    if (leg->kind == SONO_LEG_PLANE) {
+        path_m = sono_dot(p, leg->direction);
+        weight = sono_plane_weight(leg, p);
+    } else if (leg->kind == SONO_LEG_FIRST_ARRIVAL) {
+        path_m = sono_first_arrival_m(leg, p);
+    } else if (leg->kind != SONO_LEG_FLASH) {
+        path_m = sono_spherical_path_m(&weight, leg, p);
     }
-    sono_term term = {path_m * leg->slowness_s_per_m + leg->offset_s, weight};
+    sono_term term = {path_m * leg->slowness_s_per_m + leg->offset_s, leg->gain * weight};
     return term;
 }
 

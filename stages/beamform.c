@@ -1,6 +1,7 @@
 /* beamform: delay and sum over receivers. Fused with accumulate, it sums over transmits too. */
 #include "kernels/pixels.h"
 #include "kernels/problems.h"
+#include "model/arrangement.h"
 #include "model/keys.h"
 #include "stages/coverage.h"
 #include "stages/fusion.h"
@@ -12,15 +13,17 @@ typedef struct {
     int window, transmit_weights, interpolation, precision;
 
     const sono_format *in;
-    sono_das_problem problem;
+    sono_grid pixels;
+    sono_arrangement arranged; /* of a list of points */
+    sono_das_setup setup;
     bool may_fold;
     const sono_das_variant *variant;
     void *plan;
 
-    /* Kernels take and give complex64; anything else goes through these. */
+    /* Kernels take and give complex64, in their own order; anything else goes through these. */
     sono_space space;
     size_t samples_bytes, images_bytes;
-    void *samples, *images;
+    void *samples, *images, *device_places;
 } beamform;
 
 /* In the order of the enums that they stand for. */
@@ -36,7 +39,7 @@ static const sono_option options[] = {
      .help = "depth over the width of the aperture that a pixel uses; 0 = the whole aperture"},
     {SONO_OPTION(beamform, window), .choices = windows, .help = "across that aperture"},
     {SONO_OPTION(beamform, transmit_weights), .choices = weightings,
-     .help = "auto: a plane wave weighs 0 where it did not go, and a single element sends with "
+     .help = "auto: a wave weighs 0 where it did not go, and a single element sends with "
              "the f_number and window that it receives with"},
     {SONO_OPTION(beamform, interpolation), .choices = interpolations, .help = "between samples"},
     {SONO_OPTION(beamform, precision), .choices = precisions,
@@ -44,6 +47,19 @@ static const sono_option options[] = {
          "auto allows half precision, with errors under -55 dB; float32 keeps them under -70 dB"},
     {0},
 };
+
+static void note_fits(sono_stage *stage, const sono_acquisition *a)
+{
+    size_t n[SONO_LEG_FLASH + 1] = {0};
+    for (size_t t = 0; t < a->n_transmits; t++)
+        n[a->transmits[t].front]++;
+    if (a->wave == SONO_WAVE_DELAYS)
+        sono_stage_note(stage,
+                        "the delays make %zu plane, %zu diverging and %zu focused waves; %zu are "
+                        "timed by their first arrival",
+                        n[SONO_LEG_PLANE], n[SONO_LEG_DIVERGING], n[SONO_LEG_FOCUSED],
+                        n[SONO_LEG_FIRST_ARRIVAL]);
+}
 
 static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
                              sono_format *out, sono_error *err)
@@ -55,11 +71,12 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
         return sono_stage_refuse_input(stage, "an envelope has no phase; take it after beamform",
                                        err);
     SONO_TRY(sono_acquisition_need_geometry(in->acquisition, err));
-    sono_grid grid;
-    SONO_TRY(b->grid ? sono_grid_parse(&grid, b->grid, err) : sono_default_grid(&grid, in, err));
+    const sono_grid *grid = &b->pixels;
+    SONO_TRY(b->grid ? sono_grid_parse(&b->pixels, b->grid, err)
+                     : sono_default_grid(&b->pixels, in, err));
     sono_aperture aperture = {b->f_number, (sono_window)b->window, b->transmit_weights == 0};
-    sono_das_problem *p = &b->problem;
-    SONO_TRY(sono_das_problem_create(p, in, &grid, &aperture, err));
+    sono_das_problem *p = &b->setup.problem;
+    SONO_TRY(sono_das_setup_create(&b->setup, in, grid, &aperture, err));
     SONO_TRY(sono_check_coverage(p, in, err));
     p->interpolation = (sono_interpolation)b->interpolation;
     p->precision = (sono_precision)b->precision;
@@ -68,19 +85,24 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     p->per_transmit = true;
     b->in = in;
 
-    double step_m = fabs(sono_axis_step(&grid.z)),
-           wavelength_m = sono_wavelength_m(in->acquisition);
+    if (grid->kind == SONO_GRID_POINTS) {
+        SONO_TRY(sono_arrangement_create(&b->arranged, grid, err));
+        p->grid = b->arranged.grid;
+    }
+    double step_m = fabs(sono_axis_step(&grid->z)),
+           wavelength_m = sono_acquisition_wavelength_m(in->acquisition);
     if (step_m > wavelength_m)
         sono_stage_warn(stage,
                         "grid: its depth step of %.3g mm exceeds the wavelength of %.3g mm, so a "
                         "point can fall between its rows",
                         1e3 * step_m, 1e3 * wavelength_m);
-    sono_stage_note(stage, "x %.4g to %.4g mm, z %.4g to %.4g mm", 1e3 * grid.x.first_m,
-                    1e3 * grid.x.last_m, 1e3 * grid.z.first_m, 1e3 * grid.z.last_m);
+    char text[128];
+    sono_stage_note(stage, "%s", sono_grid_text(text, sizeof text, grid));
+    note_fits(stage, in->acquisition);
     *out = (sono_format){.kind = SONO_TRANSMIT_IMAGES,
                          .dtype = sono_dtype_is_complex(in->dtype) ? SONO_C64 : SONO_F32,
                          .n_transmits = p->n_transmits,
-                         .grid = grid};
+                         .grid = *grid};
     return SONO_OK;
 }
 
@@ -89,14 +111,14 @@ static bool absorb_next(void *state, const sono_stage_class *other, const void *
     beamform *b = state;
     if (other != &sono_stage_accumulate || !sono_accumulate_is_coherent(other_state))
         return false;
-    b->problem.per_transmit = false;
-    b->problem.reciprocal = b->may_fold;
+    b->setup.problem.per_transmit = false;
+    b->setup.problem.reciprocal = b->may_fold;
     return true;
 }
 
 static void follow_plan(beamform *b, const sono_plan *plan)
 {
-    sono_das_problem *p = &b->problem;
+    sono_das_problem *p = &b->setup.problem;
     p->max_frames = plan->batch_frames;
     p->group_transmits =
         plan->group_transmits < b->in->n_transmits ? plan->group_transmits : p->n_transmits;
@@ -112,12 +134,12 @@ static bool absorb_previous(sono_stage *stage, void *state, const sono_stage_cla
     if (other != &sono_stage_demodulate || !sono_demodulate_problem(other_state))
         return false;
     follow_plan(b, sono_stage_plan(stage));
-    const sono_das_variant *best = sono_das_select(&b->problem, target, SIZE_MAX);
-    b->problem.demodulation = sono_demodulate_problem(other_state);
-    if (best->declines(&b->problem, target) ||
-        best->bytes(&b->problem, target) > sono_target_free_bytes(target) / 4)
-        b->problem.demodulation = NULL;
-    return b->problem.demodulation;
+    const sono_das_variant *best = sono_das_select(&b->setup.problem, target, SIZE_MAX);
+    b->setup.problem.demodulation = sono_demodulate_problem(other_state);
+    if (best->declines(&b->setup.problem, target) ||
+        best->bytes(&b->setup.problem, target) > sono_target_free_bytes(target) / 4)
+        b->setup.problem.demodulation = NULL;
+    return b->setup.problem.demodulation;
 }
 
 static void explain_choice(sono_stage *stage, const beamform *b, const sono_target *target)
@@ -127,11 +149,11 @@ static void explain_choice(sono_stage *stage, const beamform *b, const sono_targ
     for (const sono_das_variant *const *v = sono_das_variants; *v != b->variant; v++) {
         if (!sono_target_runs(target, (*v)->unit))
             continue;
-        const char *reason = (*v)->declines(&b->problem, target);
+        const char *reason = (*v)->declines(&b->setup.problem, target);
         sono_stage_note(stage, "  not %s: %s", (*v)->name,
                         reason ? reason : "too little memory for its tables");
     }
-    if (b->problem.reciprocal)
+    if (b->setup.problem.reciprocal)
         sono_stage_note(stage,
                         "pairs (i, j) and (j, i) share delay and weight, so they may be folded");
 }
@@ -150,12 +172,12 @@ static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
     follow_plan(b, plan);
     b->space = sono_target_space(plan->target);
     b->samples_bytes = b->in->dtype == SONO_C64 ? 0 : batch_bytes * sono_format_size(b->in);
-    b->images_bytes =
-        sono_dtype_is_complex(b->in->dtype) ? 0 : batch_bytes * image_size(&b->problem);
-    b->variant = sono_das_select(&b->problem, plan->target, plan->room_bytes);
+    bool is_direct = sono_dtype_is_complex(b->in->dtype) && !b->arranged.places;
+    b->images_bytes = is_direct ? 0 : batch_bytes * image_size(&b->setup.problem);
+    b->variant = sono_das_select(&b->setup.problem, plan->target, plan->room_bytes);
     sono_stage_declare_memory(stage, b->space,
                               b->samples_bytes + b->images_bytes +
-                                  b->variant->bytes(&b->problem, plan->target));
+                                  b->variant->bytes(&b->setup.problem, plan->target));
     explain_choice(stage, b, plan->target);
     return SONO_OK;
 }
@@ -167,7 +189,11 @@ static sono_status start(sono_stage *stage, void *state, sono_error *err)
         SONO_TRY(sono_memory_create(&b->samples, b->space, b->samples_bytes, err));
     if (b->images_bytes)
         SONO_TRY(sono_memory_create(&b->images, b->space, b->images_bytes, err));
-    return b->variant->create(&b->plan, &b->problem, sono_stage_plan(stage)->target, err);
+    if (b->arranged.places && b->space == SONO_DEVICE)
+        SONO_TRY(sono_gpu_duplicate(&b->device_places, b->arranged.places,
+                                    sono_grid_size(&b->pixels) * sizeof(uint32_t), err));
+    SONO_TRY(sono_das_setup_place(&b->setup, sono_stage_plan(stage)->target, err));
+    return b->variant->create(&b->plan, &b->setup.problem, sono_stage_plan(stage)->target, err);
 }
 
 static float *complex_images(const beamform *b, const sono_work *work)
@@ -179,27 +205,34 @@ static float *complex_images(const beamform *b, const sono_work *work)
 static sono_status begin(void *state, const sono_work *work, sono_error *err)
 {
     const beamform *b = state;
-    const sono_das_problem *p = &b->problem;
+    const sono_das_problem *p = &b->setup.problem;
     if (p->per_transmit || p->group_transmits == p->n_transmits)
         return SONO_OK;
     return sono_target_clear(work->target, complex_images(b, work),
                              image_size(p) * sono_dtype_bytes(SONO_C64), work->stream, err);
 }
 
-/* The real parts of n values from `first` on, if the input is real. */
-static sono_status give_real(const beamform *b, const sono_work *work, size_t first, size_t n,
-                             sono_error *err)
+/* From the kernel's images to the stage's: n_images of each frame, from `first` on. */
+static sono_status give(const beamform *b, const sono_work *work, size_t first, size_t n_images,
+                        sono_error *err)
 {
     if (!b->images)
         return SONO_OK;
-    return sono_real_part((float *)work->out.data + first, (float *)b->images + 2 * first,
-                          work->in.n_frames * n, work->target, work->stream, err);
+    size_t n_in = sono_grid_size(&b->setup.problem.grid), n = sono_grid_size(&b->pixels);
+    sono_dtype dtype = work->out.format->dtype;
+    float *out = (float *)((char *)work->out.data + first * n * sono_dtype_bytes(dtype));
+    const float *in = (float *)b->images + 2 * first * n_in;
+    n_images *= work->in.n_frames;
+    if (!b->arranged.places)
+        return sono_real_part(out, in, n_images * n, work->target, work->stream, err);
+    return sono_pick(out, dtype, in, b->device_places ? b->device_places : b->arranged.places,
+                     n_images, n, n_in, work->target, work->stream, err);
 }
 
 static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
 {
     const beamform *b = state;
-    const sono_das_problem *p = &b->problem;
+    const sono_das_problem *p = &b->setup.problem;
     (void)stage;
     if (b->samples)
         SONO_TRY(sono_to_complex((float *)b->samples + 2 * sono_work_first(work, &work->in),
@@ -214,16 +247,13 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
                                                                              : p->n_transmits,
                           .stream = work->stream};
     SONO_TRY(b->variant->run(b->plan, &call, err));
-    size_t n_pixels = sono_grid_size(&p->grid);
-    return p->per_transmit ? give_real(b, work, call.first_transmit * n_pixels,
-                                       call.n_transmits * n_pixels, err)
-                           : SONO_OK;
+    return p->per_transmit ? give(b, work, call.first_transmit, call.n_transmits, err) : SONO_OK;
 }
 
 static sono_status end(void *state, const sono_work *work, sono_error *err)
 {
     const beamform *b = state;
-    return b->problem.per_transmit ? SONO_OK : give_real(b, work, 0, image_size(&b->problem), err);
+    return b->setup.problem.per_transmit ? SONO_OK : give(b, work, 0, 1, err);
 }
 
 static void release(void *state)
@@ -233,7 +263,10 @@ static void release(void *state)
         b->variant->destroy(b->plan);
     sono_memory_destroy(b->samples, b->space);
     sono_memory_destroy(b->images, b->space);
-    sono_das_problem_destroy(&b->problem);
+    sono_memory_destroy(b->device_places, SONO_DEVICE);
+    sono_das_setup_destroy(&b->setup);
+    sono_arrangement_destroy(&b->arranged);
+    sono_grid_destroy(&b->pixels);
 }
 
 const sono_stage_class sono_stage_beamform = {

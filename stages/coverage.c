@@ -1,51 +1,97 @@
 #include "stages/coverage.h"
 
-#include "model/keys.h"
+#include <stdio.h>
 
-double sono_wavelength_m(const sono_acquisition *a)
-{
-    double frequency_hz = a->center_frequency_hz;
-    if (isnan(frequency_hz) && a->demodulation_frequency_hz > 0)
-        frequency_hz = a->demodulation_frequency_hz;
-    return a->sound_speed_m_per_s / frequency_hz;
-}
+#include "model/keys.h"
+#include "model/transmits.h"
 
 bool sono_is_phased_array(const sono_acquisition *a)
 {
-    return sono_probe_extent(&a->probe).pitch_m <= 0.65 * sono_wavelength_m(a);
+    return a->probe.pitch_m <= 0.65 * sono_acquisition_wavelength_m(a);
 }
 
-/* The depths straight below the probe whose echoes the record holds. */
+/* About when a wave leaves the middle of the elements that send it. */
+static double departure_s(const sono_transmit *t, const sono_acquisition *a)
+{
+    if (t->front == SONO_LEG_ELEMENT || t->front == SONO_LEG_FLASH)
+        return 0;
+    sono_sender sender = sono_transmit_sender(t, &a->probe);
+    if (t->front == SONO_LEG_FIRST_ARRIVAL) {
+        double first_s = INFINITY;
+        for (size_t e = 0; e < a->probe.n_elements; e++)
+            first_s = fmin(first_s, t->delays_s[e]);
+        return t->passage_s + first_s;
+    }
+    return t->passage_s + sono_front_travel_m(t, sender.centre_m) / a->sound_speed_m_per_s;
+}
+
+/* The distances straight in front of the probe whose echoes the record holds. */
 static void find_depths(double *first_m, double *last_m, const sono_format *channels)
 {
     const sono_acquisition *a = channels->acquisition;
     double first_s = INFINITY, last_s = -INFINITY;
     for (size_t t = 0; t < a->n_transmits; t++) {
-        double t0_s = a->transmits[t].t0_s - sono_acquisition_time_shift_s(a, t);
+        double t0_s = a->transmits[t].t0_s - departure_s(&a->transmits[t], a);
         first_s = fmin(first_s, t0_s);
         last_s = fmax(last_s, t0_s + (double)(channels->n_samples - 1) / a->sample_rate_hz);
     }
-    *first_m = 0.5 * a->sound_speed_m_per_s * first_s;
-    *last_m = 0.5 * a->sound_speed_m_per_s * last_s;
+    double m_per_s = a->sound_speed_m_per_s / (a->wave == SONO_WAVE_NONE ? 1 : 2);
+    *first_m = m_per_s * first_s;
+    *last_m = m_per_s * last_s;
+}
+
+/* Whether the elements stand round what they look at, in a ring or a deep bowl. */
+static bool encloses(const sono_probe *probe)
+{
+    sono_point size_m = sono_box_size(&probe->box), facing = {0, 0, 0};
+    for (size_t e = 0; e < probe->n_elements; e++)
+        facing = sono_step(facing, 1 / (double)probe->n_elements, probe->normals[e]);
+    sono_point middle = sono_step(probe->box.low_m, 0.5, size_m);
+    bool inward = sono_dot(sono_step(middle, -1, probe->positions_m[0]), probe->normals[0]) > 0;
+    return probe->has_normals ? sono_length(facing) < 0.5 && inward : size_m.z > 0.75 * size_m.x;
+}
+
+static sono_box field_of_view(const sono_acquisition *a, double first_m, double last_m)
+{
+    const sono_probe *probe = &a->probe;
+    if (encloses(probe))
+        return probe->box;
+    sono_box box = sono_box_empty();
+    for (size_t e = 0; e < probe->n_elements; e++) {
+        sono_box_add(&box, sono_step(probe->positions_m[e], first_m, probe->normals[e]));
+        sono_box_add(&box, sono_step(probe->positions_m[e], last_m, probe->normals[e]));
+    }
+    /* Foci that lie beside the probe were meant to be seen. */
+    for (const sono_transmit *t = a->transmits; t < a->transmits + a->n_transmits; t++)
+        if (t->front == SONO_LEG_FOCUSED) {
+            sono_point from = sono_transmit_sender(t, probe).centre_m;
+            sono_box_add(
+                &box, sono_step(from, last_m, sono_unit_vector(sono_step(t->source_m, -1, from))));
+        }
+    sono_point size_m = sono_box_size(&probe->box),
+               middle = sono_step(probe->box.low_m, 0.5, size_m);
+    double reach_m =
+        sono_is_phased_array(a) ? last_m * sin(SONO_PI / 4) : sono_acquisition_wavelength_m(a);
+    sono_point reach = {reach_m, sono_probe_spreads(probe, size_m.y) ? reach_m : 0, 0};
+    middle.z = box.high_m.z;
+    sono_box_add(&box, sono_step(middle, -1, reach));
+    sono_box_add(&box, sono_step(middle, 1, reach));
+    return box;
 }
 
 /* An odd count, so that the middle is a pixel. */
 static sono_axis spanning(double first_m, double last_m, double step_m)
 {
+    if (last_m - first_m < step_m)
+        return (sono_axis){0.5 * (first_m + last_m), 0.5 * (first_m + last_m), 1};
     double n_steps = fmin(2 * ceil(0.5 * (last_m - first_m) / step_m), SONO_MAX_AXIS);
     return (sono_axis){first_m, last_m, 1 + (size_t)n_steps};
-}
-
-static sono_axis across(double low_m, double high_m, double reach_m, double step_m)
-{
-    double middle_m = 0.5 * (low_m + high_m), half_m = fmax(0.5 * (high_m - low_m), reach_m);
-    return spanning(middle_m - half_m, middle_m + half_m, step_m);
 }
 
 sono_status sono_default_grid(sono_grid *out, const sono_format *channels, sono_error *err)
 {
     const sono_acquisition *a = channels->acquisition;
-    double wavelength_m = sono_wavelength_m(a), first_m, last_m;
+    double wavelength_m = sono_acquisition_wavelength_m(a), first_m, last_m;
     if (isnan(wavelength_m))
         return sono_refuse(
             err, "grid", "missing, and none can be chosen without acquisition.center_frequency_hz");
@@ -55,25 +101,36 @@ sono_status sono_default_grid(sono_grid *out, const sono_format *channels, sono_
         return sono_refuse(err, "grid",
                            "missing, and the record spans no depth below the probe; check t0_s");
 
-    sono_extent box = sono_probe_extent(&a->probe);
-    bool is_volume = box.high_m.y - box.low_m.y > 0.5 * box.pitch_m;
-    double reach_m = sono_is_phased_array(a) ? last_m * sin(SONO_PI / 4) : wavelength_m;
-    /* A small field gets finer pixels, so that its picture is smooth. */
+    sono_box box = field_of_view(a, first_m, last_m);
+    sono_point size_m = sono_box_size(&box);
+    /* A small plane gets finer pixels, so that its picture is smooth. */
     const double pleasant_pixels = 600;
-    double longest_m = fmax(last_m - first_m, fmax(box.high_m.x - box.low_m.x, 2 * reach_m));
-    double step_m =
-        is_volume ? wavelength_m / 2
-                  : fmin(fmax(longest_m / pleasant_pixels, wavelength_m / 8), wavelength_m / 2);
-    double y_m = 0.5 * (box.low_m.y + box.high_m.y);
-    *out = (sono_grid){across(box.low_m.x, box.high_m.x, reach_m, step_m),
-                       is_volume ? across(box.low_m.y, box.high_m.y, reach_m, step_m)
-                                 : (sono_axis){y_m, y_m, 1},
-                       spanning(box.high_m.z + first_m, box.high_m.z + last_m, step_m)};
+    double coarsest_m = wavelength_m / 2, step_m = coarsest_m;
+    if (fmin(size_m.y, size_m.z) < coarsest_m)
+        step_m =
+            fmin(fmax(fmax(size_m.x, fmax(size_m.y, size_m.z)) / pleasant_pixels, wavelength_m / 8),
+                 coarsest_m);
+    *out = (sono_grid){
+        .x = spanning(box.low_m.x, box.high_m.x, step_m),
+        .y = spanning(box.low_m.y, box.high_m.y, size_m.y < coarsest_m ? coarsest_m : step_m),
+        .z = spanning(box.low_m.z, box.high_m.z, step_m)};
     if (SONO_MAX(out->x.count, out->z.count) > SONO_MAX_AXIS ||
         sono_grid_size(out) > SONO_MAX_PIXELS)
         return sono_refuse(err, "grid",
                            "missing, and one over the whole record would have too many pixels");
     return SONO_OK;
+}
+
+char *sono_grid_text(char *text, size_t size, const sono_grid *grid)
+{
+    sono_box box = sono_box_empty();
+    for (size_t ix = 0; ix < grid->x.count; ix++) {
+        sono_box_add(&box, sono_grid_point(grid, ix, 0, 0));
+        sono_box_add(&box, sono_grid_point(grid, ix, grid->y.count - 1, grid->z.count - 1));
+    }
+    snprintf(text, size, "x %.4g to %.4g mm, z %.4g to %.4g mm", 1e3 * box.low_m.x,
+             1e3 * box.high_m.x, 1e3 * box.low_m.z, 1e3 * box.high_m.z);
+    return text;
 }
 
 typedef struct {
@@ -111,15 +168,13 @@ sono_status sono_check_coverage(const sono_das_problem *p, const sono_format *ch
             return SONO_OK;
         weighed = true;
     }
-    const sono_grid *g = &p->grid;
+    char text[128];
     double first_m, last_m;
     find_depths(&first_m, &last_m, channels);
     return sono_refuse(
         err, "grid",
-        "no echo reaches it: it spans x %g to %g mm and z %g to %g mm, and the record "
-        "holds depths of %.4g to %.4g mm; %s",
-        1e3 * g->x.first_m, 1e3 * g->x.last_m, 1e3 * g->z.first_m, 1e3 * g->z.last_m, 1e3 * first_m,
-        1e3 * last_m,
+        "no echo reaches it: it spans %s, and the record holds depths of %.4g to %.4g mm; %s",
+        sono_grid_text(text, sizeof text, &p->grid), 1e3 * first_m, 1e3 * last_m,
         weighed ? "check its units (metres), t0_s and the sample rate"
                 : "every pixel lies outside the transmitted waves or the f_number's cones");
 }

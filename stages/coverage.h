@@ -5,18 +5,18 @@
 #include "kernels/das.h"
 #include "model/format.h"
 
-/* NAN if the acquisition states no frequency. */
-double sono_wavelength_m(const sono_acquisition *a);
-
 /* Whether the elements are close enough together to look sideways. */
 bool sono_is_phased_array(const sono_acquisition *a);
 
-/* A grid over the whole record, at half a wavelength or finer: under the probe, or out to 45
- * degrees for a phased array. */
+/* A grid over the whole record, at half a wavelength or finer: in front of the elements, out to 45
+ * degrees for a phased array, and inside a ring. */
 sono_status sono_default_grid(sono_grid *out, const sono_format *channels, sono_error *err);
 
 /* Refuses a grid on which every pixel would be zero whatever the samples are. */
 sono_status sono_check_coverage(const sono_das_problem *problem, const sono_format *channels,
                                 sono_error *err);
+
+/* "x -20 to 20 mm, z 5 to 45 mm", from the grid's rim. Returns text. */
+char *sono_grid_text(char *text, size_t size, const sono_grid *grid);
 
 #endif

@@ -21,7 +21,7 @@ typedef struct {
     const sono_format *format;
     scatterer *points;
     size_t n_points;
-    sono_leg *transmit_legs, *receive_legs;
+    sono_legs legs;
     double *scratch; /* [worker][sample][2] */
     sono_frames *frames;
 } simulate;
@@ -112,14 +112,11 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
 static sono_status start(sono_stage *stage, void *state, sono_error *err)
 {
     simulate *s = state;
-    s->transmit_legs = calloc(s->parsed->n_transmits, sizeof(sono_leg));
-    s->receive_legs = calloc(s->parsed->probe.n_elements, sizeof(sono_leg));
     s->scratch =
         calloc(sono_threads_count(sono_stage_threads(stage)) * s->n_samples, 2 * sizeof(double));
-    if (!s->transmit_legs || !s->receive_legs || !s->scratch)
+    if (!s->scratch)
         return sono_fail_memory(err);
-    sono_aperture_legs(s->transmit_legs, s->receive_legs, s->parsed, &(sono_aperture){0});
-    return SONO_OK;
+    return sono_legs_create(&s->legs, s->parsed, &(sono_aperture){0}, err);
 }
 
 /* Adds the analytic pulse that peaks echo_s after the first sample, mixed down as the IQ is. */
@@ -151,12 +148,13 @@ static void make_trace(void *context, size_t item, size_t worker)
     double time_s = isnan(a->frame_rate_hz) ? 0 : s->frames->stamps[item / a->n_traces].timestamp_s;
     double *trace =
         memset(s->scratch + 2 * worker * s->n_samples, 0, 2 * s->n_samples * sizeof *trace);
-    for (const scatterer *p = s->points; p < s->points + s->n_points; p++) {
+    size_t n_points = pair.element == SONO_NO_ELEMENT ? 0 : s->n_points;
+    for (const scatterer *p = s->points; p < s->points + n_points; p++) {
         const double *x = p->position_m, *v = p->velocity_m_per_s;
         sono_point at = {x[0] + v[0] * time_s, x[1] + v[1] * time_s, x[2] + v[2] * time_s};
         add_echo(trace, s, pair.transmit,
-                 sono_leg_term(&s->transmit_legs[pair.transmit], at).time_s +
-                     sono_leg_term(&s->receive_legs[pair.element], at).time_s,
+                 sono_leg_term(&s->legs.transmit[pair.transmit], at).time_s +
+                     sono_leg_term(&s->legs.receive[pair.element], at).time_s,
                  p->amplitude);
     }
     size_t n_parts = sono_dtype_is_complex(s->format->dtype) ? 2 : 1;
@@ -189,8 +187,7 @@ static void release(void *state)
     simulate *s = state;
     sono_acquisition_destroy(&s->parsed);
     free(s->points);
-    free(s->transmit_legs);
-    free(s->receive_legs);
+    sono_legs_destroy(&s->legs);
     free(s->scratch);
 }
 

@@ -37,9 +37,10 @@ static sono_status transfer(bench *b, void *to, const void *from, size_t bytes, 
 static sono_status set_up(bench *b, sono_error *err)
 {
     const workload *w = b->workload;
-    sono_das_problem *p = &b->check.problem;
+    sono_das_problem *p = &b->check.setup.problem;
     sono_space space = sono_target_space(b->target);
     SONO_TRY(spot_check_create(&b->check, w, b->args->rf, err));
+    SONO_TRY(sono_das_setup_place(&b->check.setup, b->target, err));
     p->max_frames = w->n_frames;
     if (b->args->group && w->n_frames == 1)
         p->group_transmits = SONO_MIN(b->args->group, p->n_transmits);
@@ -102,27 +103,29 @@ static sono_status make_plan(bench *b, sono_error *err)
     drop_plan(b);
     if (!wanted) {
         size_t room = sono_target_free_bytes(b->target) / 2;
-        b->variant = sono_das_select(&b->check.problem, b->target, room);
+        b->variant = sono_das_select(&b->check.setup.problem, b->target, room);
     }
     for (const sono_das_variant *const *v = sono_das_variants; wanted && *v; v++)
         if (strcmp((*v)->name, wanted) == 0 && sono_target_runs(b->target, (*v)->unit) &&
-            !(*v)->declines(&b->check.problem, b->target))
+            !(*v)->declines(&b->check.setup.problem, b->target))
             b->variant = *v;
-    return b->variant ? b->variant->create(&b->plan, &b->check.problem, b->target, err) : SONO_OK;
+    return b->variant ? b->variant->create(&b->plan, &b->check.setup.problem, b->target, err)
+                      : SONO_OK;
 }
 
 static sono_status run_demodulator(void *context, sono_error *err)
 {
     bench *b = context;
     return sono_demodulator_run(b->demodulator, b->iq, b->in, b->workload->n_frames, 0,
-                                b->check.problem.n_traces, stopwatch_stream(b->watch, 0), err);
+                                b->check.setup.problem.n_traces, stopwatch_stream(b->watch, 0),
+                                err);
 }
 
 /* Everything that a frame needs, from its input to its image. */
 static sono_status run_frames(void *context, sono_error *err)
 {
     bench *b = context;
-    const sono_das_problem *p = &b->check.problem;
+    const sono_das_problem *p = &b->check.setup.problem;
     bool apart = b->demodulator && !p->demodulation;
     if (apart)
         SONO_TRY(run_demodulator(b, err));
@@ -145,14 +148,15 @@ static sono_status run_frames(void *context, sono_error *err)
 static sono_status run_baseline(void *context, sono_error *err)
 {
     bench *b = context;
-    return baseline_run(b->images, b->in, b->n_baseline_frames, &b->check.problem, b->target, err);
+    return baseline_run(b->images, b->in, b->n_baseline_frames, &b->check.setup.problem, b->target,
+                        err);
 }
 
 static sono_status check_frame(double *error_db, const bench *b, size_t frame, const spots *want,
                                const char *what, sono_error *err)
 {
     const float *image =
-        (float *)b->host_images + 2 * frame * sono_grid_size(&b->check.problem.grid);
+        (float *)b->host_images + 2 * frame * sono_grid_size(&b->check.setup.problem.grid);
     spots got;
     for (size_t i = 0; i < N_SPOTS; i++)
         for (size_t part = 0; part < 2; part++)
@@ -202,8 +206,10 @@ static sono_status dump_file(const bench *b, const char *suffix, const void *dat
 /* NAME.json describes the frames in NAME.input and their complex64 images in NAME.images. */
 static sono_status dump(const bench *b, sono_error *err)
 {
-    sono_format image = {
-        .kind = SONO_IMAGE, .dtype = SONO_C64, .n_transmits = 1, .grid = b->check.problem.grid};
+    sono_format image = {.kind = SONO_IMAGE,
+                         .dtype = SONO_C64,
+                         .n_transmits = 1,
+                         .grid = b->check.setup.problem.grid};
     cJSON *json = cJSON_CreateObject();
     cJSON_AddNumberToObject(json, "n_frames", b->workload->n_frames);
     cJSON_AddItemToObject(json, "input", sono_format_describe(&b->check.input));
@@ -224,7 +230,7 @@ static sono_status measure(cJSON *results, bench *b, sono_error *err)
     double seconds, error_db;
     SONO_TRY(stopwatch_once(&seconds, b->watch, run_frames, b, err));
     SONO_TRY(check_images(&error_db, b, err));
-    if (b->args->dump && !b->check.problem.demodulation)
+    if (b->args->dump && !b->check.setup.problem.demodulation)
         SONO_TRY(dump(b, err));
     SONO_TRY(stopwatch_median(&seconds, b->watch, run_frames, b, err));
 
@@ -236,8 +242,8 @@ static sono_status measure(cJSON *results, bench *b, sono_error *err)
     cJSON_AddNumberToObject(row, "error_db", error_db);
     cJSON_AddNumberToObject(row, "needed_share", spot_check_needed_share(&b->check));
     if (b->demodulator)
-        cJSON_AddBoolToObject(row, "fused", b->check.problem.demodulation != NULL);
-    if (b->demodulator && !b->check.problem.demodulation) {
+        cJSON_AddBoolToObject(row, "fused", b->check.setup.problem.demodulation != NULL);
+    if (b->demodulator && !b->check.setup.problem.demodulation) {
         SONO_TRY(stopwatch_median(&seconds, b->watch, run_demodulator, b, err));
         cJSON_AddNumberToObject(row, "demodulate_ms", 1e3 * seconds);
     }
@@ -258,7 +264,7 @@ static sono_status measure_all(cJSON *results, bench *b, sono_error *err)
     SONO_TRY(measure(results, b, err));
     if (!b->demodulator)
         return SONO_OK;
-    b->check.problem.demodulation = &b->check.demodulation;
+    b->check.setup.problem.demodulation = &b->check.demodulation;
     SONO_TRY(make_plan(b, err));
     return b->variant ? measure(results, b, err) : SONO_OK;
 }

@@ -25,20 +25,18 @@ static void add_source(cJSON *json, const sono_format *input, const char *endpoi
 
 static cJSON *stream_config(const spot_check *check, const char *endpoint)
 {
-    sono_format image = {.kind = SONO_IMAGE, .grid = check->problem.grid};
-    cJSON *json = cJSON_CreateObject(), *description = sono_format_describe(&image);
+    cJSON *json = cJSON_CreateObject();
     add_source(json, &check->input, endpoint);
     config_add_stage(json, "up", "upload");
     cJSON_AddNumberToObject(config_add_stage(json, "iq", "demodulate"), "decimation",
                             WORKLOAD_DECIMATION);
     cJSON *das = config_add_stage(json, "das", "beamform");
-    cJSON_AddItemToObject(das, "grid", cJSON_DetachItemFromObject(description, "grid"));
+    cJSON_AddItemToObject(das, "grid", sono_grid_describe(&check->grid));
     cJSON_AddStringToObject(das, "transmit_weights", "none");
     config_add_stage(json, "sum", "accumulate");
     cJSON_AddNumberToObject(config_add_stage(json, "db", "log_compress"), "range_db", range_db);
     config_add_stage(json, "down", "download");
     config_add_stage(json, "out", "meter");
-    cJSON_Delete(description);
     return json;
 }
 
@@ -82,7 +80,7 @@ static sono_status measure_stream(cJSON *row, bench_feed *feed, config *c, const
     const char *endpoint = args->shm ? name : NULL;
     *feed = (bench_feed){.format = check->input, .n_frames = endpoint ? 1 : 2, .live = true};
     feed->frames = calloc(feed->n_frames, sono_format_bytes(&feed->format));
-    feed->image = calloc(sono_grid_size(&check->problem.grid), sizeof *feed->image);
+    feed->image = calloc(sono_grid_size(&check->setup.problem.grid), sizeof *feed->image);
     c->json = stream_config(check, endpoint);
     if (!feed->frames || !feed->image || !c->json)
         return sono_fail_memory(err);

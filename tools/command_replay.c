@@ -44,11 +44,12 @@ static sono_status look_at_source(sono_graph **graph, const config *c, const arg
     return status;
 }
 
-/* Elements about a wavelength wide hear little from the side, so under a plane wave they get a
+/* Elements about a wavelength wide hear little from the side, so in a medical scan they get a
  * cone. Phased arrays and full-matrix captures are made to use every pair. */
 static void choose_aperture(cJSON *das, const sono_acquisition *a)
 {
-    bool cone = a->wave == SONO_WAVE_PLANE && a->probe.n_elements && !sono_is_phased_array(a);
+    bool cone = a->wave != SONO_WAVE_SINGLE_ELEMENT && a->wave != SONO_WAVE_NONE &&
+                a->probe.has_normals && !sono_is_phased_array(a);
     cJSON_AddNumberToObject(das, "f_number", cone ? 1.5 : 0);
     cJSON_AddStringToObject(das, "window", cone ? "tukey" : "rect");
 }

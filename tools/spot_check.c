@@ -2,17 +2,18 @@
 
 #include <stdlib.h>
 
-#include "kernels/problems.h"
-
 sono_status spot_check_create(spot_check *out, const workload *w, bool rf, sono_error *err)
 {
-    sono_grid grid = workload_grid(w);
     *out = (spot_check){0};
+    SONO_TRY(workload_grid(&out->grid, w, err));
+    if (out->grid.kind == SONO_GRID_POINTS)
+        SONO_TRY(sono_arrangement_create(&out->arranged, &out->grid, err));
+    const sono_grid *grid = out->arranged.places ? &out->arranged.grid : &out->grid;
     SONO_TRY(workload_format(&out->iq, &out->iq_acquisition, w, false, err));
-    SONO_TRY(sono_das_problem_create(&out->problem, &out->iq, &grid, &w->aperture, err));
-    out->problem.interpolation = w->interpolation;
-    out->problem.precision = w->precision;
-    out->problem.reciprocal &= !w->unfolded;
+    SONO_TRY(sono_das_setup_create(&out->setup, &out->iq, grid, &w->aperture, err));
+    out->setup.problem.interpolation = w->interpolation;
+    out->setup.problem.precision = w->precision;
+    out->setup.problem.reciprocal &= !w->unfolded;
     out->input = out->iq;
     if (!rf)
         return SONO_OK;
@@ -23,14 +24,16 @@ sono_status spot_check_create(spot_check *out, const workload *w, bool rf, sono_
 void spot_check_destroy(spot_check *check)
 {
     sono_demodulation_destroy(&check->demodulation);
-    sono_das_problem_destroy(&check->problem);
+    sono_das_setup_destroy(&check->setup);
+    sono_arrangement_destroy(&check->arranged);
+    sono_grid_destroy(&check->grid);
     sono_acquisition_destroy(&check->rf_acquisition);
     sono_acquisition_destroy(&check->iq_acquisition);
 }
 
 size_t spot_check_pixel(const spot_check *check, size_t spot)
 {
-    return (spot + 1) * 2654435761u % sono_grid_size(&check->problem.grid);
+    return (spot + 1) * 2654435761u % sono_grid_size(&check->setup.problem.grid);
 }
 
 typedef struct {
@@ -55,7 +58,7 @@ static void demodulate_trace(void *context, size_t trace, size_t worker)
 static void beamform_spot(void *context, size_t spot, size_t worker)
 {
     const job *j = context;
-    const sono_das_problem *p = &j->check->problem;
+    const sono_das_problem *p = &j->check->setup.problem;
     (void)worker;
     sono_das_ref(j->out->values[spot], p, j->iq ? j->iq : j->frame, j->iq ? SONO_C128 : SONO_C64,
                  spot_check_pixel(j->check, spot), 0, p->n_transmits);
@@ -69,7 +72,7 @@ sono_status spot_check_reference(spots *out, const spot_check *check, const void
         j.iq = calloc(sono_format_size(&check->iq), 2 * sizeof *j.iq);
         if (!j.iq)
             return sono_fail_memory(err);
-        sono_threads_for(threads, check->problem.n_traces, demodulate_trace, &j);
+        sono_threads_for(threads, check->setup.problem.n_traces, demodulate_trace, &j);
     }
     sono_threads_for(threads, N_SPOTS, beamform_spot, &j);
     free(j.iq);
@@ -86,7 +89,7 @@ sono_status spot_check_compare(double *error_db, const spot_check *check, const 
             power += pow(want->values[i][part], 2);
         }
     *error_db = 10 * log10(error / power);
-    double bar_db = check->problem.precision == SONO_PRECISION_AUTO ? -55 : -70;
+    double bar_db = check->setup.problem.precision == SONO_PRECISION_AUTO ? -55 : -70;
     if (*error_db < bar_db)
         return SONO_OK;
     return sono_fail(err, SONO_ERR_DEVICE, what, "differs from the reference by %.1f dB, over %.0f",
@@ -95,13 +98,13 @@ sono_status spot_check_compare(double *error_db, const spot_check *check, const 
 
 double spot_check_sums(const spot_check *check)
 {
-    const sono_das_problem *p = &check->problem;
+    const sono_das_problem *p = &check->setup.problem;
     return (double)(p->n_transmits * p->n_receivers * sono_grid_size(&p->grid));
 }
 
 double spot_check_needed_share(const spot_check *check)
 {
-    const sono_das_problem *p = &check->problem;
+    const sono_das_problem *p = &check->setup.problem;
     size_t n_needed = 0;
     for (size_t i = 0; i < N_SPOTS; i++) {
         sono_point at = sono_grid_pixel(&p->grid, spot_check_pixel(check, i));

@@ -2,6 +2,8 @@
 #ifndef SONO_TOOLS_SPOT_CHECK_H
 #define SONO_TOOLS_SPOT_CHECK_H
 
+#include "kernels/problems.h"
+#include "model/arrangement.h"
 #include "tools/workloads.h"
 
 enum { N_SPOTS = 128 };
@@ -10,7 +12,9 @@ typedef struct {
     sono_acquisition *rf_acquisition, *iq_acquisition;
     sono_format input, iq; /* the same unless the input is RF */
     sono_demodulation demodulation;
-    sono_das_problem problem;
+    sono_grid grid;
+    sono_arrangement arranged; /* of a list of points, as beamform would */
+    sono_das_setup setup;
 } spot_check;
 
 typedef struct {

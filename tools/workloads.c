@@ -1,5 +1,9 @@
 #include "tools/workloads.h"
 
+#include <stdlib.h>
+
+#include "model/keys.h"
+
 static const scan sa96 = {96, 1, 0.295, 2.5, 5.0, 0, 0, 1024, 60, 5, 125};
 static const scan sa97 = {97, 1, 0.295, 2.5, 5.0, 0, 0, 1021, 60, 5, 125};
 static const scan sa97_near = {97, 1, 0.295, 2.5, 5.0, 0, 0, 1021, 35.2, 5, 102.7};
@@ -8,6 +12,9 @@ static const scan pw75 = {128, 1, 0.3, 5.208, 5.208, 75, 16, 832, 19, 5, 50};
 static const scan disk = {128, 1, 0.298, 5.0, 6.667, 1, 0, 384, 12.5, 10, 35};
 static const scan disk97 = {97, 1, 0.298, 5.0, 6.667, 1, 0, 381, 12.5, 10, 35};
 static const scan fus = {128, 1, 0.1, 15.625, 15.625, 11, 10, 320, 6.35, 1, 10.5};
+static const scan lines = {128, 1, 0.3, 5.208, 5.208, 128, 0, 832, 19, 5, 50};
+static const scan convex = {128, 1, 0.5, 3.5, 3.5, 64, 35, 832, 0, 5, 130};
+static const scan phased = {96, 1, 0.2, 3.0, 3.0, 64, 45, 640, 0, 5, 130};
 static const scan tiny = {1, 1, 0.3, 5.0, 5.0, 1, 0, 4, 0, 1, 1};
 static const scan volume = {32, 32, 0.3, 3.0, 3.0, 1, 0, 256, 8.1, 20, 36.2};
 
@@ -35,6 +42,13 @@ const workload workloads[] = {
     {"fus-tukey", OFF_ROUND, SHAPE(fus, 256, 1, 192, 192),
      .aperture = {1, SONO_WINDOW_TUKEY, true}},
     {"fus-cubic", OFF_ROUND, SHAPE(fus, 256, 1, 192, 192), .interpolation = SONO_CUBIC},
+    {"focused", OFF_ROUND, SHAPE(lines, 384, 1, 608, 1), .source_z_mm = 25,
+     .aperture.transmit_weights = true},
+    {"curved", OFF_ROUND, SHAPE(convex, 384, 1, 608, 1), .source_z_mm = -30, .radius_mm = 50,
+     .pixels = SONO_GRID_SECTOR},
+    {"diverging", OFF_ROUND, SHAPE(phased, 384, 1, 608, 1), .source_z_mm = -10,
+     .pixels = SONO_GRID_SECTOR},
+    {"pw75-points", OFF_ROUND, SHAPE(pw75, 384, 1, 608, 1), .pixels = SONO_GRID_POINTS},
 
     {"sa96-stream", WORKLOAD_STREAM, SHAPE(sa96, 512, 1, 512, 1)},
     {"sa96-stream-int32", WORKLOAD_STREAM, SHAPE(sa96, 64, 1, 64, 1), .rf_dtype = SONO_I32},
@@ -46,32 +60,73 @@ const workload workloads[] = {
 /* Place i of n, spread evenly over -1..1. */
 static double spread(size_t i, size_t n) { return n > 1 ? 2.0 * i / (double)(n - 1) - 1 : 0; }
 
-/* A member that cannot be allocated is left out, which the acquisition's reader then reports. */
-static cJSON *describe_scan(const scan *s, bool rf)
+static void add_probe(cJSON *probe, const workload *w)
 {
+    const scan *s = w->scan;
+    double pitch_m = 1e-3 * s->pitch_mm;
+    if (w->radius_mm) {
+        cJSON_AddNumberToObject(probe, "n_elements", s->elements_x);
+        cJSON_AddNumberToObject(probe, "pitch_m", pitch_m);
+        cJSON_AddNumberToObject(probe, "radius_m", 1e-3 * w->radius_mm);
+        return;
+    }
+    cJSON *positions = cJSON_AddArrayToObject(probe, "positions_m");
+    for (size_t y = 0; y < s->elements_y; y++)
+        for (size_t x = 0; x < s->elements_x; x++)
+            cJSON_AddItemToArray(positions, sono_point_describe((sono_point){
+                                                pitch_m * (x - 0.5 * (s->elements_x - 1)),
+                                                pitch_m * (y - 0.5 * (s->elements_y - 1)), 0}));
+}
+
+static void add_sources(cJSON *transmits, const workload *w)
+{
+    const scan *s = w->scan;
+    double half_m = 0.5e-3 * s->pitch_mm * (double)(s->elements_x - 1);
+    cJSON *sources = cJSON_AddArrayToObject(transmits, "source_m");
+    cJSON *apertures = w->source_z_mm > 0 ? cJSON_AddArrayToObject(transmits, "apodization") : NULL;
+    for (size_t t = 0; t < s->n_angles; t++) {
+        double at = spread(t, s->n_angles);
+        cJSON_AddItemToArray(sources,
+                             sono_point_describe((sono_point){at * half_m * (apertures ? 1 : 0.5),
+                                                              0, 1e-3 * w->source_z_mm}));
+        cJSON *row = apertures ? cJSON_CreateArray() : NULL;
+        cJSON_AddItemToArray(apertures, row);
+        for (size_t e = 0; row && e < s->elements_x; e++)
+            cJSON_AddItemToArray(row,
+                                 cJSON_CreateNumber(fabs(spread(e, s->elements_x) - at) <= 0.5));
+    }
+}
+
+static void add_transmits(cJSON *transmits, const workload *w)
+{
+    const scan *s = w->scan;
+    cJSON_AddStringToObject(transmits, "type",
+                            w->source_z_mm ? "point"
+                            : s->n_angles  ? "plane"
+                                           : "single_element");
+    if (w->source_z_mm)
+        add_sources(transmits, w);
+    cJSON *steer =
+        s->n_angles && !w->source_z_mm ? cJSON_AddArrayToObject(transmits, "steer_rad") : NULL;
+    for (size_t t = 0; steer && t < s->n_angles; t++)
+        cJSON_AddItemToArray(
+            steer, cJSON_CreateNumber(spread(t, s->n_angles) * s->max_angle_deg * SONO_PI / 180));
+}
+
+/* A member that cannot be allocated is left out, which the acquisition's reader then reports. */
+static cJSON *describe_scan(const workload *w, bool rf)
+{
+    const scan *s = w->scan;
     cJSON *json = cJSON_CreateObject();
-    double iq_rate_hz = 1e6 * s->iq_rate_mhz, pitch_m = 1e-3 * s->pitch_mm;
+    double iq_rate_hz = 1e6 * s->iq_rate_mhz;
     cJSON_AddNumberToObject(json, "sample_rate_hz", iq_rate_hz * (rf ? WORKLOAD_DECIMATION : 1));
     cJSON_AddNumberToObject(json, "center_frequency_hz", 1e6 * s->center_mhz);
     if (!rf)
         cJSON_AddNumberToObject(json, "demodulation_frequency_hz", 1e6 * s->center_mhz);
     cJSON_AddNumberToObject(json, "sound_speed_m_per_s", 1540);
     cJSON_AddNumberToObject(json, "t0_s", s->n_angles ? -4 / iq_rate_hz : 0);
-
-    cJSON *positions =
-        cJSON_AddArrayToObject(cJSON_AddObjectToObject(json, "probe"), "positions_m");
-    for (size_t y = 0; y < s->elements_y; y++)
-        for (size_t x = 0; x < s->elements_x; x++) {
-            double at_m[] = {pitch_m * (x - 0.5 * (s->elements_x - 1)),
-                             pitch_m * (y - 0.5 * (s->elements_y - 1)), 0};
-            cJSON_AddItemToArray(positions, cJSON_CreateDoubleArray(at_m, 3));
-        }
-    cJSON *transmits = cJSON_AddObjectToObject(json, "transmits");
-    cJSON_AddStringToObject(transmits, "type", s->n_angles ? "plane" : "single_element");
-    cJSON *steer = s->n_angles ? cJSON_AddArrayToObject(transmits, "steer_rad") : NULL;
-    for (size_t t = 0; t < s->n_angles; t++)
-        cJSON_AddItemToArray(
-            steer, cJSON_CreateNumber(spread(t, s->n_angles) * s->max_angle_deg * SONO_PI / 180));
+    add_probe(cJSON_AddObjectToObject(json, "probe"), w);
+    add_transmits(cJSON_AddObjectToObject(json, "transmits"), w);
     return json;
 }
 
@@ -83,7 +138,7 @@ sono_status workload_format(sono_format *out, sono_acquisition **acquisition, co
     SONO_TRY(sono_format_of_channels(out, rf ? w->rf_dtype : SONO_C64,
                                      s->n_angles ? s->n_angles : n_elements, n_elements,
                                      s->n_samples * (rf ? WORKLOAD_DECIMATION : 1), err));
-    cJSON *json = describe_scan(s, rf);
+    cJSON *json = describe_scan(w, rf);
     sono_status status =
         sono_acquisition_create(acquisition, json, out->n_transmits, n_elements, !rf, err);
     cJSON_Delete(json);
@@ -91,12 +146,43 @@ sono_status workload_format(sono_format *out, sono_acquisition **acquisition, co
     return status;
 }
 
-sono_grid workload_grid(const workload *w)
+/* Uniform in -1..1. */
+static double next_noise(uint64_t *state)
 {
-    double half_m = 1e-3 * w->scan->half_width_mm, half_y_m = w->ny > 1 ? half_m : 0;
-    return (sono_grid){{-half_m, half_m, w->nx},
-                       {-half_y_m, half_y_m, w->ny},
-                       {1e-3 * w->scan->first_z_mm, 1e-3 * w->scan->last_z_mm, w->nz}};
+    *state = *state * 6364136223846793005u + 1442695040888963407u;
+    return 0x1p-31 * (int32_t)(*state >> 32);
+}
+
+static sono_status strew(sono_grid *grid, sono_error *err)
+{
+    size_t n = sono_grid_size(grid);
+    uint64_t state = 1;
+    sono_point *points = calloc(n, sizeof *points);
+    for (size_t i = 0; points && i < n; i++) {
+        points[i].x = grid->x.last * next_noise(&state);
+        points[i].z = grid->z.first + (grid->z.last - grid->z.first) * fabs(next_noise(&state));
+    }
+    *grid = (sono_grid){.kind = SONO_GRID_POINTS,
+                        .x.count = n,
+                        .y.count = 1,
+                        .z.count = 1,
+                        .points_m.host = points};
+    return points ? SONO_OK : sono_fail_memory(err);
+}
+
+sono_status workload_grid(sono_grid *out, const workload *w, sono_error *err)
+{
+    const scan *s = w->scan;
+    double half =
+        w->pixels == SONO_GRID_SECTOR ? s->max_angle_deg * SONO_PI / 180 : 1e-3 * s->half_width_mm;
+    double half_y_m = w->ny > 1 ? half : 0;
+    *out = (sono_grid){
+        .kind = w->pixels,
+        .x = {-half, half, w->nx},
+        .y = {-half_y_m, half_y_m, w->ny},
+        .z = {1e-3 * (w->radius_mm + s->first_z_mm), 1e-3 * (w->radius_mm + s->last_z_mm), w->nz},
+        .apex_m.z = -1e-3 * w->radius_mm};
+    return w->pixels == SONO_GRID_POINTS ? strew(out, err) : SONO_OK;
 }
 
 typedef struct {
@@ -111,10 +197,8 @@ static void fill_transmit(void *context, size_t item, size_t worker)
     uint64_t state = 0x9E3779B97F4A7C15u * (item + 1);
     (void)worker;
     for (size_t i = item * f->n; i < (item + 1) * f->n; i++) {
-        state = state * 6364136223846793005u + 1442695040888963407u;
-        int32_t noise = (int32_t)(state >> 32);
         double full_scale = f->dtype == SONO_I16 ? INT16_MAX : f->dtype == SONO_I32 ? INT32_MAX : 1;
-        sono_dtype_store(f->frames, f->dtype, i, 0x1p-31 * noise * full_scale);
+        sono_dtype_store(f->frames, f->dtype, i, next_noise(&state) * full_scale);
     }
 }
 

@@ -10,7 +10,7 @@
 typedef struct {
     size_t elements_x, elements_y;
     double pitch_mm, center_mhz, iq_rate_mhz;
-    size_t n_angles; /* of plane waves; 0 = each element fires alone */
+    size_t n_angles; /* transmits; 0 = each element fires alone */
     double max_angle_deg;
     size_t n_samples; /* of IQ */
     double half_width_mm, first_z_mm, last_z_mm;
@@ -18,7 +18,8 @@ typedef struct {
 
 typedef enum {
     WORKLOAD_KERNEL,    /* the beamformer alone, on a round shape */
-    WORKLOAD_OFF_ROUND, /* the same with odd sizes, weights or cubic interpolation */
+    WORKLOAD_OFF_ROUND, /* the same with odd sizes, weights, cubic interpolation or other geometry
+                         */
     WORKLOAD_STREAM,    /* the whole pipeline, from RF in host memory */
     WORKLOAD_ENGINE,    /* queues and threads, with no arithmetic */
 } workload_kind;
@@ -32,6 +33,15 @@ typedef struct {
     sono_interpolation interpolation;
     sono_precision precision;
     bool unfolded;
+
+    /* In place of plane waves, sources along the probe at this depth: foci, each of half the
+     * aperture, or behind it diverging waves. */
+    double source_z_mm;
+    double radius_mm; /* of a curved probe */
+
+    /* A sector of the scan's angle about the centre of curvature; or as many points as the
+     * raster has, strewn over it at random. */
+    sono_grid_kind pixels;
     sono_dtype rf_dtype;
 } workload;
 
@@ -43,7 +53,9 @@ extern const workload workloads[]; /* ends with a NULL name */
 /* The workload's RF or IQ. The caller destroys *acquisition, which the format points to. */
 sono_status workload_format(sono_format *out, sono_acquisition **acquisition, const workload *w,
                             bool rf, sono_error *err);
-sono_grid workload_grid(const workload *w);
+
+/* The caller destroys it. */
+sono_status workload_grid(sono_grid *out, const workload *w, sono_error *err);
 
 /* Fills frames with noise that depends on nothing but a value's place. */
 void workload_fill(void *frames, const sono_format *format, size_t n_frames, sono_threads *threads);

@@ -115,6 +115,13 @@ static void decibels(const sono_pixel_job *job, piece p)
         out[i] = sono_pixel_decibels(out[i], level, range_db);
 }
 
+static void pick(const sono_pixel_job *job, piece p)
+{
+    float *out = output_of(job, p);
+    for (size_t i = 0; i < p.n; i++)
+        out[i] = sono_pixel_picked(job, p.frame, p.first + i);
+}
+
 static void run_piece(const sono_pixel_job *job, piece p)
 {
     switch (job->operation) {
@@ -122,6 +129,7 @@ static void run_piece(const sono_pixel_job *job, piece p)
         to_complex(job->out + 2 * p.first, input_of(job, p, 0), job->dtype, p.n);
         break;
     case SONO_PIXELS_REAL_PART: real_part(output_of(job, p), input_of(job, p, 0), p.n); break;
+    case SONO_PIXELS_PICK: pick(job, p); break;
     case SONO_PIXELS_SUM:
     case SONO_PIXELS_SUM_MAGNITUDES: sum_transmits(job, p); break;
     case SONO_PIXELS_PEAKS: raise_peak(job, p); break;

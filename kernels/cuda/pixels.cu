@@ -40,6 +40,8 @@ __device__ float result_at(const sono_pixel_job &job, size_t frame, size_t i)
         return complex_part(job, i);
     } else if constexpr (OPERATION == SONO_PIXELS_REAL_PART) {
         return in[2 * i];
+    } else if constexpr (OPERATION == SONO_PIXELS_PICK) {
+        return sono_pixel_picked(&job, frame, i);
     } else if constexpr (OPERATION == SONO_PIXELS_REPEAT) {
         return *in;
     } else if constexpr (OPERATION == SONO_PIXELS_DECIBELS) {
@@ -109,6 +111,7 @@ kernel kernel_for(sono_pixel_operation operation)
     switch (operation) {
     case SONO_PIXELS_TO_COMPLEX: return map_values<SONO_PIXELS_TO_COMPLEX>;
     case SONO_PIXELS_REAL_PART: return map_values<SONO_PIXELS_REAL_PART>;
+    case SONO_PIXELS_PICK: return map_values<SONO_PIXELS_PICK>;
     case SONO_PIXELS_SUM: return map_values<SONO_PIXELS_SUM>;
     case SONO_PIXELS_SUM_MAGNITUDES: return map_values<SONO_PIXELS_SUM_MAGNITUDES>;
     case SONO_PIXELS_REPEAT: return map_values<SONO_PIXELS_REPEAT>;

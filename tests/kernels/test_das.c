@@ -20,6 +20,9 @@ typedef struct {
     size_t elements, rows, angles; /* no angles: each element fires alone */
     size_t nx, ny, nz, samples, frames, max_frames, group;
     double step_mm, z0_mm, t0_us, sample_rate_mhz, carrier_mhz, scale, frame_gain;
+    double source_z_mm; /* `angles` counts sources at this depth, not plane waves */
+    bool ragged_delays; /* or transmits that fit no wave */
+    sono_grid_kind pixels;
     sono_aperture aperture;
     sono_interpolation interpolation;
     content content;
@@ -188,6 +191,24 @@ static const scene scenes[] = {
      .frames = 157,
      .interpolation = SONO_CUBIC,
      .small_card = true},
+    {.name = "focused", .angles = 19, .source_z_mm = 12, .aperture.transmit_weights = true},
+    {.name = "diverging on a sector",
+     .angles = 17,
+     .source_z_mm = -4,
+     .pixels = SONO_GRID_SECTOR,
+     .aperture = HANN(1)},
+    {.name = "first arrival", .angles = 5, .ragged_delays = true},
+    {.name = "points in no order", .pixels = SONO_GRID_POINTS},
+    {.name = "frames, focused on a sector",
+     .angles = 3,
+     .frames = 32,
+     .source_z_mm = 12,
+     .pixels = SONO_GRID_SECTOR},
+    {.name = "frames of points",
+     .angles = 2,
+     .frames = 32,
+     .ragged_delays = true,
+     .pixels = SONO_GRID_POINTS},
     {.name = "int16 RF", .decimation = 4, .sample_rate_mhz = 10, .scale = 32767},
     {.name = "int32 RF in groups",
      .elements = 37,
@@ -232,6 +253,27 @@ static void add_numbers(cJSON *list, const double *values, int n)
     cJSON_AddItemToArray(list, cJSON_CreateDoubleArray(values, n));
 }
 
+static void describe_transmits(cJSON *json, const scene *s)
+{
+    static const char *const kinds[][2] = {
+        {"plane", "steer_rad"}, {"point", "source_m"}, {"delays", "delays_s"}};
+    size_t kind = s->ragged_delays ? 2 : s->source_z_mm != 0;
+    uint64_t seed = 2;
+    cJSON_AddStringToObject(json, "type", s->angles ? kinds[kind][0] : "single_element");
+    cJSON *list = s->angles ? cJSON_AddArrayToObject(json, kinds[kind][1]) : NULL;
+    for (size_t t = 0; t < s->angles; t++) {
+        double place = 0.5 * (t + 0.3) / s->angles - 0.25, delays_s[64];
+        for (size_t e = 0; e < SONO_COUNT(delays_s); e++)
+            delays_s[e] = 1e-6 * test_random(&seed);
+        if (s->ragged_delays)
+            add_numbers(list, delays_s, (int)s->elements);
+        else if (s->source_z_mm)
+            add_numbers(list, (double[]){0.01 * place, 0, 1e-3 * s->source_z_mm}, 3);
+        else
+            cJSON_AddItemToArray(list, cJSON_CreateNumber(place));
+    }
+}
+
 static cJSON *describe_acquisition(const scene *s, bool rf)
 {
     cJSON *json = cJSON_CreateObject(), *t0 = cJSON_AddArrayToObject(json, "t0_s");
@@ -249,14 +291,10 @@ static cJSON *describe_acquisition(const scene *s, bool rf)
                         (double[]){3e-4 * (x - 0.5 * (s->elements - 1)),
                                    3e-4 * (y - 0.5 * (s->rows - 1)), 0},
                         3);
-    cJSON *transmits = cJSON_AddObjectToObject(json, "transmits");
-    cJSON_AddStringToObject(transmits, "type", s->angles ? "plane" : "single_element");
-    cJSON *steer = s->angles ? cJSON_AddArrayToObject(transmits, "steer_rad") : NULL;
+    describe_transmits(cJSON_AddObjectToObject(json, "transmits"), s);
     cJSON *pairs = s->half_matrix || s->gaps ? cJSON_AddArrayToObject(json, "pairs") : NULL;
     for (size_t t = 0; t < count_transmits(s); t++) {
         cJSON_AddItemToArray(t0, cJSON_CreateNumber(1e-6 * (s->t0_us + 0.137 * t * s->t0_varies)));
-        if (steer)
-            cJSON_AddItemToArray(steer, cJSON_CreateNumber(0.5 * (t + 0.3) / s->angles - 0.25));
         for (size_t e = s->elements; pairs && e-- > 0;)
             if (s->half_matrix ? e >= t : (3 * t + e) % 5 != 0)
                 add_numbers(pairs, (double[]){t, e}, 2);
@@ -269,7 +307,8 @@ typedef struct {
     sono_format input;
     sono_acquisition *rf, *iq;
     sono_demodulation demodulation;
-    sono_das_problem problem;
+    sono_das_setup setup;
+    sono_point *points;
     void *frames;
     double *want; /* NULL until a variant takes the problem */
     size_t n_out; /* real numbers in one frame's output */
@@ -314,16 +353,29 @@ static sono_axis centred(size_t count, double step_mm)
     return (sono_axis){-half_m, half_m, count};
 }
 
+static sono_grid make_grid(trial *t)
+{
+    const scene *s = &t->scene;
+    sono_grid grid = {.x = centred(s->nx, s->step_mm * (s->pixels == SONO_GRID_SECTOR ? 100 : 1)),
+                      .y = centred(s->ny, s->step_mm),
+                      .z = {1e-3 * s->z0_mm, 1e-3 * (s->z0_mm + s->step_mm * (s->nz - 1)), s->nz}};
+    size_t n = sono_grid_size(&grid);
+    if (s->pixels == SONO_GRID_POINTS)
+        grid.points_m.host = t->points = test_array(n, sizeof *t->points);
+    for (size_t i = 0; t->points && i < n; i++)
+        t->points[i] = sono_grid_pixel(&grid, i * 2654435761u % n);
+    grid.kind = s->pixels;
+    return grid;
+}
+
 static void trial_create(trial *t, const scene *given)
 {
     *t = (trial){.scene = with_defaults(*given)};
     const scene *s = &t->scene;
-    sono_grid grid = {centred(s->nx, s->step_mm),
-                      centred(s->ny, s->step_mm),
-                      {1e-3 * s->z0_mm, 1e-3 * (s->z0_mm + s->step_mm * (s->nz - 1)), s->nz}};
+    sono_grid grid = make_grid(t);
     t->input = make_format(&t->iq, s, false);
-    sono_das_problem *p = &t->problem;
-    MUST(sono_das_problem_create(p, &t->input, &grid, &s->aperture, &err));
+    sono_das_problem *p = &t->setup.problem;
+    MUST(sono_das_setup_create(&t->setup, &t->input, &grid, &s->aperture, &err));
     if (s->decimation) {
         t->input = make_format(&t->rf, s, true);
         MUST(sono_demodulation_create(&t->demodulation, &t->input, s->decimation, 0, &err));
@@ -341,7 +393,8 @@ static void trial_create(trial *t, const scene *given)
 
 static void trial_destroy(trial *t)
 {
-    sono_das_problem_destroy(&t->problem);
+    sono_das_setup_destroy(&t->setup);
+    free(t->points);
     sono_demodulation_destroy(&t->demodulation);
     sono_acquisition_destroy(&t->rf);
     sono_acquisition_destroy(&t->iq);
@@ -351,7 +404,7 @@ static void trial_destroy(trial *t)
 
 static void compute_reference(trial *t)
 {
-    const sono_das_problem *p = &t->problem;
+    const sono_das_problem *p = &t->setup.problem;
     size_t n_pixels = sono_grid_size(&p->grid);
     double *iq = test_array(p->n_traces * p->n_samples, 2 * sizeof *iq);
     t->want = test_array(t->scene.frames * t->n_out, sizeof *t->want);
@@ -371,7 +424,7 @@ static void compute_reference(trial *t)
 static void run(float *got, const trial *t, const sono_das_variant *v, void *plan,
                 const sono_target *target, size_t first_frame)
 {
-    const sono_das_problem *p = &t->problem;
+    const sono_das_problem *p = &t->setup.problem;
     size_t n_frames = t->scene.frames - first_frame, frame_bytes = sono_format_bytes(&t->input);
     size_t out_bytes = n_frames * t->n_out * sizeof *got;
     bool adds = p->group_transmits < p->n_transmits && !p->per_transmit;
@@ -395,10 +448,11 @@ static void run(float *got, const trial *t, const sono_das_variant *v, void *pla
 static void check_variant(trial *t, const sono_das_variant *v, const sono_target *target)
 {
     size_t n_frames = t->scene.frames, n = t->n_out;
-    double bar_db = t->problem.precision == SONO_PRECISION_AUTO ? -55 : -70;
+    double bar_db = t->setup.problem.precision == SONO_PRECISION_AUTO ? -55 : -70;
     float *got = test_array(2 * n_frames * n, sizeof *got), *again = got + n_frames * n;
     void *plan = NULL;
-    MUST(v->create(&plan, &t->problem, target, &err));
+    MUST(sono_das_setup_place(&t->setup, target, &err));
+    MUST(v->create(&plan, &t->setup.problem, target, &err));
     /* The second run, of the later frames alone, finds what the first left behind. */
     size_t later = n_frames / 2;
     run(got, t, v, plan, target, 0);
@@ -410,7 +464,7 @@ static void check_variant(trial *t, const sono_das_variant *v, const sono_target
             test_fail("%s, \"%s\", run %zu, frame %zu: %.1f dB, over %.0f", v->name, t->scene.name,
                       f / n_frames, f % n_frames, error_db, bar_db);
     }
-    if (t->problem.deterministic)
+    if (t->setup.problem.deterministic)
         assert_memory_equal(got + later * n, again + later * n,
                             (n_frames - later) * n * sizeof *got);
     free(got);
@@ -425,10 +479,10 @@ static void test_variant(void **state)
     size_t n_taken = 0;
     for (trial *t = trials; t < trials + SONO_COUNT(trials); t++) {
         /* Held to the stricter bar wherever it accepts that. */
-        t->problem.precision = SONO_PRECISION_FLOAT32;
-        if (v->declines(&t->problem, target))
-            t->problem.precision = SONO_PRECISION_AUTO;
-        if (v->declines(&t->problem, target))
+        t->setup.problem.precision = SONO_PRECISION_FLOAT32;
+        if (v->declines(&t->setup.problem, target))
+            t->setup.problem.precision = SONO_PRECISION_AUTO;
+        if (v->declines(&t->setup.problem, target))
             continue;
         if (!t->want)
             compute_reference(t);
@@ -448,8 +502,8 @@ static void test_some_variant_takes_every_scene(void **state)
 {
     const sono_target *target = test_target(*(sono_unit *)*state);
     for (trial *t = trials; t < trials + SONO_COUNT(trials); t++) {
-        t->problem.precision = SONO_PRECISION_FLOAT32;
-        if (!t->problem.demodulation && !sono_das_select(&t->problem, target, SIZE_MAX))
+        t->setup.problem.precision = SONO_PRECISION_FLOAT32;
+        if (!t->setup.problem.demodulation && !sono_das_select(&t->setup.problem, target, SIZE_MAX))
             test_fail("none takes \"%s\"", t->scene.name);
     }
 }

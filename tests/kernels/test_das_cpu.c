@@ -47,8 +47,7 @@ static void draw_legs(draw *d)
                           .slowness_s_per_m = 1,
                           .offset_s = uniform(d, 0, 4),
                           .gain = 1,
-                          .low_m = {.x = -5},
-                          .high_m = {.x = 5},
+                          .lit = {{.x = -5}, {.x = 5}},
                           .edge_m = chance(d, 0.5) ? 3 : 0};
         d->transmits[t] = p->reciprocal ? d->receivers[t] : plane;
         d->transmits[t].offset_s += offset;
@@ -66,7 +65,8 @@ static sono_grid draw_grid(draw *d)
     size_t nx = up_to(d, 40), ny = chance(d, 0.2) ? up_to(d, 5) : 1;
     size_t nz = up_to(d, ny > 1 ? 9 : 40);
     double x = step > 10 ? 0 : -step * nx / 2, z = uniform(d, 1, 10);
-    return (sono_grid){{x, x + step * nx, nx}, {0, step * (ny - 1), ny}, {z, z + step * nz, nz}};
+    return (sono_grid){
+        .x = {x, x + step * nx, nx}, .y = {0, step * (ny - 1), ny}, .z = {z, z + step * nz, nz}};
 }
 
 static void draw_problem(draw *d, size_t number)
@@ -171,7 +171,7 @@ static void test_a_huge_grid_needs_little_memory(void **state)
     (void)state;
     draw d;
     draw_problem(&d, 0);
-    d.problem.grid = (sono_grid){{-999, 999, 4096}, {0, 0, 1}, {1, 1999, 4096}};
+    d.problem.grid = (sono_grid){.x = {-999, 999, 4096}, .y.count = 1, .z = {1, 1999, 4096}};
     const sono_target *target = test_target(SONO_UNIT_PORTABLE);
     const size_t room_bytes = 20000000;
     const sono_das_variant *v = sono_das_select(&d.problem, target, room_bytes);

@@ -110,6 +110,33 @@ static void real_part_and_repeat(void **state)
     }
 }
 
+static void check_pick(const sono_target *target, sono_dtype dtype, shape s)
+{
+    size_t width = dtype == SONO_C64 ? 2 : 1, n_in = s.n + 3;
+    uint32_t *places = test_array(s.n, sizeof *places);
+    for (size_t i = 0; i < s.n; i++)
+        places[i] = (uint32_t)((i + 1) * 2654435761u % n_in);
+    void *placed = test_buffer_create(target, places, s.n * sizeof *places);
+    trial t = trial_of(target, SONO_C64, s, s.n_frames * n_in, s.n_frames * s.n * width);
+    MUST(sono_pick(t.out, dtype, t.in, placed, s.n_frames, s.n, n_in, target, t.stream, &err));
+    for (size_t f = 0; f < s.n_frames; f++)
+        for (size_t i = 0; i < s.n * width; i++)
+            t.want[f * s.n * width + i] =
+                ((float *)t.samples)[2 * (f * n_in + places[i / width]) + i % width];
+    finish(&t, 0, 0);
+    test_buffer_destroy(target, placed, NULL, s.n * sizeof *places);
+    free(places);
+}
+
+static void pick(void **state)
+{
+    const sono_target *target = test_unit_target(state);
+    for (const shape *s = shapes; s < shapes + SONO_COUNT(shapes); s++) {
+        check_pick(target, SONO_C64, *s);
+        check_pick(target, SONO_F32, *s);
+    }
+}
+
 static void check_magnitude(const sono_target *target, sono_dtype dtype, shape s)
 {
     trial t = trial_of(target, dtype, s, s.n, s.n);
@@ -252,6 +279,7 @@ int main(void)
         cmocka_unit_test(references),
         TEST_ON_EVERY_UNIT(to_complex),
         TEST_ON_EVERY_UNIT(real_part_and_repeat),
+        TEST_ON_EVERY_UNIT(pick),
         TEST_ON_EVERY_UNIT(magnitude),
         TEST_ON_EVERY_UNIT(sum_transmits),
         TEST_ON_EVERY_UNIT(peaks),

@@ -1,0 +1,154 @@
+#include "model/probe.h"
+
+#include <stdlib.h>
+
+#include "model/keys.h"
+
+typedef struct {
+    size_t n_elements;
+    double pitch_m, width_m, radius_m;
+    const cJSON *positions_m, *normals, *dead_elements;
+} keys;
+
+/* Elements further apart than this were given in another unit. */
+#define WIDEST_PITCH_M 0.05
+
+const sono_option sono_probe_options[] = {
+    {SONO_OPTION(keys, n_elements), .min = 1, .max = SONO_MAX_ELEMENTS,
+     .help = "elements of a linear or curved probe, whose middle is the origin"},
+    {SONO_OPTION(keys, pitch_m), .def = NAN, .min = 1e-6, .max = WIDEST_PITCH_M,
+     .help = "distance between their centres, along the arc if it is curved"},
+    {SONO_OPTION(keys, radius_m), .def = NAN, .min = -5, .max = 5,
+     .help = "of a curved probe; negative if it is concave"},
+    {SONO_OPTION(keys, width_m), .def = NAN, .min = 1e-6, .max = WIDEST_PITCH_M,
+     .help = "width of an element, kept with recordings"},
+    {SONO_OPTION(keys, positions_m), .json_types = "array",
+     .help = "[x, y, z] of each element, instead of a pitch"},
+    {SONO_OPTION(keys, normals), .json_types = "array",
+     .help = "the way each element faces; default [0, 0, 1] on a flat probe"},
+    {SONO_OPTION(keys, dead_elements), .json_types = "array",
+     .help = "those whose traces are left out"},
+    {0},
+};
+
+static sono_status read_points(sono_point *out, size_t n, const cJSON *list, const char *key,
+                               sono_error *err)
+{
+    if (sono_json_length(list) != n)
+        return sono_refuse(err, key, "lists %zu elements, but the probe has %zu",
+                           sono_json_length(list), n);
+    for (const cJSON *item = list->child; item; item = item->next)
+        SONO_TRY(sono_point_parse(out++, item, SONO_MAX_DISTANCE_M, key, err));
+    return SONO_OK;
+}
+
+static sono_status read_normals(sono_probe *probe, const cJSON *list, sono_error *err)
+{
+    static const char key[] = "acquisition.probe.normals";
+    SONO_TRY(read_points(probe->normals, probe->n_elements, list, key, err));
+    for (size_t e = 0; e < probe->n_elements; e++) {
+        if (sono_length(probe->normals[e]) == 0)
+            return sono_refuse(err, key, "element %zu faces no way", e);
+        probe->normals[e] = sono_unit_vector(probe->normals[e]);
+    }
+    return SONO_OK;
+}
+
+static sono_status lay_out(sono_probe *probe, const keys *k, sono_error *err)
+{
+    double radius_m = k->radius_m, length_m = k->pitch_m * (double)(probe->n_elements - 1);
+    if (length_m >= 2 * SONO_PI * fabs(radius_m))
+        return sono_refuse(err, "acquisition.probe.radius_m",
+                           "is too small for %g m of elements; leave it out for a flat probe",
+                           length_m);
+    for (size_t e = 0; e < probe->n_elements; e++) {
+        double arc_m = ((double)e - 0.5 * (double)(probe->n_elements - 1)) * k->pitch_m;
+        double angle_rad = isnan(radius_m) ? 0 : arc_m / radius_m;
+        sono_point normal = {sin(angle_rad), 0, cos(angle_rad)};
+        probe->normals[e] = normal;
+        probe->positions_m[e] = isnan(radius_m)
+                                    ? (sono_point){arc_m, 0, 0}
+                                    : sono_step((sono_point){0, 0, -radius_m}, radius_m, normal);
+    }
+    return SONO_OK;
+}
+
+/* The least distance from some of the elements to any other, whatever their order. */
+static double find_pitch_m(const sono_probe *probe)
+{
+    enum { N_TRIED = 16 };
+    double pitch_m = INFINITY;
+    for (size_t i = 0; i < probe->n_elements; i += sono_ceil_div(probe->n_elements, N_TRIED))
+        for (size_t e = 0; e < probe->n_elements; e++) {
+            double distance_m = sono_distance(probe->positions_m[i], probe->positions_m[e]);
+            pitch_m = distance_m > 0 ? fmin(pitch_m, distance_m) : pitch_m;
+        }
+    return isinf(pitch_m) ? 0 : pitch_m;
+}
+
+static sono_status check_kind(const keys *k, sono_error *err)
+{
+    if (k->positions_m && !(isnan(k->pitch_m) && isnan(k->radius_m)))
+        return sono_refuse(err, "acquisition.probe", "give %s or positions_m, not both",
+                           isnan(k->pitch_m) ? "radius_m" : "pitch_m");
+    if (!k->positions_m && (isnan(k->pitch_m) || !k->n_elements))
+        return sono_refuse(
+            err, k->n_elements ? "acquisition.probe.pitch_m" : "acquisition.probe.n_elements",
+            "missing (a probe is n_elements with pitch_m, or positions_m)");
+    return SONO_OK;
+}
+
+static sono_status place_elements(sono_probe *probe, const keys *k, sono_error *err)
+{
+    static const char key[] = "acquisition.probe.positions_m";
+    for (size_t e = 0; e < probe->n_elements; e++)
+        probe->normals[e].z = 1;
+    SONO_TRY(k->positions_m
+                 ? read_points(probe->positions_m, probe->n_elements, k->positions_m, key, err)
+                 : lay_out(probe, k, err));
+    probe->box = sono_box_empty();
+    for (size_t e = 0; e < probe->n_elements; e++)
+        sono_box_add(&probe->box, probe->positions_m[e]);
+    probe->pitch_m = find_pitch_m(probe);
+    if (probe->pitch_m > 1.001 * WIDEST_PITCH_M)
+        return sono_refuse(err, key, "neighbours are %g m apart, so these are not in metres",
+                           probe->pitch_m);
+    probe->has_normals =
+        k->normals || !k->positions_m || !sono_probe_spreads(probe, sono_box_size(&probe->box).z);
+    return k->normals ? read_normals(probe, k->normals, err) : SONO_OK;
+}
+
+sono_status sono_probe_parse(sono_probe *out, const cJSON *json, sono_error *err)
+{
+    keys k;
+    SONO_TRY(sono_options_parse(&k, sono_probe_options, NULL, json, "acquisition.probe.", err));
+    SONO_TRY(check_kind(&k, err));
+    size_t n = k.n_elements ? k.n_elements : sono_json_length(k.positions_m);
+    if (n < 1 || n > SONO_MAX_ELEMENTS)
+        return sono_refuse(err, "acquisition.probe.positions_m", "need 1 to %d elements, got %zu",
+                           SONO_MAX_ELEMENTS, n);
+    *out = (sono_probe){.n_elements = n,
+                        .positions_m = calloc(n, sizeof(sono_point)),
+                        .normals = calloc(n, sizeof(sono_point)),
+                        .is_dead = calloc(n, sizeof(bool)),
+                        .width_m = k.width_m};
+    if (!out->positions_m || !out->normals || !out->is_dead)
+        return sono_fail_memory(err);
+    SONO_TRY(place_elements(out, &k, err));
+    for (const cJSON *item = k.dead_elements ? k.dead_elements->child : NULL; item;
+         item = item->next) {
+        size_t e;
+        SONO_TRY(
+            sono_json_count(&e, item, 0, (double)n - 1, "acquisition.probe.dead_elements", err));
+        out->is_dead[e] = true;
+    }
+    return SONO_OK;
+}
+
+void sono_probe_destroy(sono_probe *probe)
+{
+    free(probe->positions_m);
+    free(probe->normals);
+    free(probe->is_dead);
+    *probe = (sono_probe){0};
+}

@@ -1,0 +1,30 @@
+/* Where the elements are, and which way they face. */
+#ifndef SONO_MODEL_PROBE_H
+#define SONO_MODEL_PROBE_H
+
+#include "base/error.h"
+#include "model/grid.h"
+
+struct cJSON;
+
+typedef struct {
+    size_t n_elements; /* 0 = not stated */
+    sono_point *positions_m, *normals;
+    bool *is_dead;
+    double width_m;   /* NAN = not stated */
+    double pitch_m;   /* between near neighbours; 0 for a single element */
+    sono_box box;     /* of the elements' centres */
+    bool has_normals; /* they were stated, or follow from the probe's shape */
+} sono_probe;
+
+/* Reads a config's `acquisition.probe`. Destroy it after a failure too. */
+sono_status sono_probe_parse(sono_probe *out, const struct cJSON *json, sono_error *err);
+void sono_probe_destroy(sono_probe *probe);
+
+/* Whether the elements spread over more than one place in a direction in which they span span_m. */
+static inline bool sono_probe_spreads(const sono_probe *probe, double span_m)
+{
+    return span_m > 0.5 * probe->pitch_m;
+}
+
+#endif

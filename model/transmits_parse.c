@@ -1,0 +1,228 @@
+#include <stdlib.h>
+
+#include "model/keys.h"
+#include "model/transmits.h"
+
+typedef struct {
+    int type, time_zero;
+    const cJSON *elements, *steer_rad, *elevation_rad, *source_m, *delays_s, *apodization;
+} keys;
+
+/* In the order of sono_wave. */
+static const char *const wave_names[] = {"single_element", "plane", "point",
+                                         "delays",         "none",  NULL};
+static const char *const time_zero_names[] = {"origin", "first_firing", NULL};
+
+const sono_option sono_transmit_options[] = {
+    {SONO_OPTION(keys, type), .required = true, .choices = wave_names, .help = "the kind of wave"},
+    {SONO_OPTION(keys, elements), .json_types = "array",
+     .help = "single_element: the element of each transmit; default all, in order"},
+    {SONO_OPTION(keys, steer_rad), .json_types = "number array",
+     .help = "plane: the angle of each transmit, positive towards +x"},
+    {SONO_OPTION(keys, elevation_rad), .json_types = "number array",
+     .help = "plane: the angle towards +y; default 0"},
+    {SONO_OPTION(keys, source_m), .json_types = "array",
+     .help = "point: [x, y, z] for each transmit; a focus, or a source behind the probe"},
+    {SONO_OPTION(keys, delays_s), .json_types = "array",
+     .help = "delays: when each element fires, [transmit][element]; null = silent"},
+    {SONO_OPTION(keys, apodization), .json_types = "array",
+     .help = "the elements that send, [transmit][element]; 0 = silent"},
+    {SONO_OPTION(keys, time_zero), .choices = time_zero_names,
+     .help = "time counts from the front crossing the origin, or from the first element firing"},
+    {0},
+};
+
+#define KEY(name) "acquisition.transmits." name
+
+/* Beyond these, a value was given in another unit. */
+static const double steepest_rad = 1.57, furthest_source_m = 5, longest_delay_s = 0.01,
+                    latest_start_s = 1;
+
+static sono_status check_keys(const keys *k, sono_wave wave, sono_error *err)
+{
+    bool has_aperture = wave != SONO_WAVE_SINGLE_ELEMENT && wave != SONO_WAVE_NONE;
+    const struct {
+        const char *key;
+        const cJSON *given;
+        bool applies, required;
+    } rules[] = {
+        {KEY("elements"), k->elements, wave == SONO_WAVE_SINGLE_ELEMENT, false},
+        {KEY("steer_rad"), k->steer_rad, wave == SONO_WAVE_PLANE, true},
+        {KEY("elevation_rad"), k->elevation_rad, wave == SONO_WAVE_PLANE, false},
+        {KEY("source_m"), k->source_m, wave == SONO_WAVE_POINT, true},
+        {KEY("delays_s"), k->delays_s, wave == SONO_WAVE_DELAYS, true},
+        {KEY("apodization"), k->apodization, has_aperture, false},
+    };
+    for (size_t i = 0; i < SONO_COUNT(rules); i++) {
+        if (rules[i].given && !rules[i].applies)
+            return sono_refuse(err, rules[i].key, "is not for type \"%s\"", wave_names[k->type]);
+        if (!rules[i].given && rules[i].applies && rules[i].required)
+            return sono_refuse(err, rules[i].key, "missing (type \"%s\" needs it)",
+                               wave_names[k->type]);
+    }
+    return SONO_OK;
+}
+
+/* A table with one row may leave out its outer brackets. */
+static bool is_one_row(const cJSON *table) { return table->child && !cJSON_IsArray(table->child); }
+
+static size_t count_rows(const cJSON *table)
+{
+    return is_one_row(table) ? 1 : sono_json_length(table);
+}
+
+static size_t count_transmits(const sono_acquisition *a, const keys *k, size_t n_rows)
+{
+    const cJSON *table = k->source_m ? k->source_m : k->delays_s;
+    const cJSON *list = k->elements                   ? k->elements
+                        : cJSON_IsArray(k->steer_rad) ? k->steer_rad
+                                                      : k->elevation_rad;
+    if (table)
+        return count_rows(table);
+    if (cJSON_IsArray(list))
+        return sono_json_length(list);
+    return a->wave == SONO_WAVE_SINGLE_ELEMENT ? a->probe.n_elements : SONO_MAX(n_rows, 1);
+}
+
+/* One number for all transmits, or one each, into the double at `offset` of each. */
+static sono_status read_numbers(sono_acquisition *a, size_t offset, const cJSON *json, double limit,
+                                const char *key, sono_error *err)
+{
+    bool listed = cJSON_IsArray(json);
+    if (listed && sono_json_length(json) != a->n_transmits)
+        return sono_refuse(err, key, "lists %zu values, but a frame has %zu transmits",
+                           sono_json_length(json), a->n_transmits);
+    const cJSON *item = listed ? json->child : json;
+    for (size_t t = 0; item && t < a->n_transmits; t++, item = listed ? item->next : item)
+        SONO_TRY(sono_json_number((double *)((char *)&a->transmits[t] + offset), item, -limit,
+                                  limit, key, err));
+    return SONO_OK;
+}
+
+typedef sono_status row_reader(sono_transmit *t, const cJSON *row, size_t n_elements,
+                               const char *key, sono_error *err);
+
+/* A row for each transmit, or one for them all. */
+static sono_status read_table(sono_acquisition *a, const cJSON *table, row_reader *read,
+                              const char *key, sono_error *err)
+{
+    if (!table)
+        return SONO_OK;
+    bool shared = is_one_row(table);
+    if (!shared && sono_json_length(table) != a->n_transmits)
+        return sono_refuse(err, key, "has %zu rows, but a frame has %zu transmits",
+                           sono_json_length(table), a->n_transmits);
+    const cJSON *row = shared ? table : table->child;
+    for (size_t t = 0; t < a->n_transmits; t++, row = shared ? row : row->next)
+        SONO_TRY(read(&a->transmits[t], row, a->probe.n_elements, key, err));
+    return SONO_OK;
+}
+
+static sono_status read_source(sono_transmit *t, const cJSON *row, size_t n_elements,
+                               const char *key, sono_error *err)
+{
+    (void)n_elements;
+    return sono_point_parse(&t->source_m, row, furthest_source_m, key, err);
+}
+
+static sono_status begin_row(sono_transmit *t, const cJSON *row, size_t n_elements, const char *key,
+                             sono_error *err)
+{
+    if (!cJSON_IsArray(row) || sono_json_length(row) != n_elements)
+        return sono_refuse(err, key, "a row has %zu values, but the probe has %zu elements",
+                           sono_json_length(row), n_elements);
+    if (!t->delays_s)
+        t->delays_s = calloc(n_elements, sizeof *t->delays_s);
+    return t->delays_s ? SONO_OK : sono_fail_memory(err);
+}
+
+static sono_status read_delays(sono_transmit *t, const cJSON *row, size_t n_elements,
+                               const char *key, sono_error *err)
+{
+    SONO_TRY(begin_row(t, row, n_elements, key, err));
+    double *to = t->delays_s;
+    for (const cJSON *item = row->child; item; item = item->next, to++)
+        if (cJSON_IsNull(item))
+            *to = NAN;
+        else
+            SONO_TRY(sono_json_number(to, item, -longest_delay_s, longest_delay_s, key, err));
+    return SONO_OK;
+}
+
+static sono_status read_apodization(sono_transmit *t, const cJSON *row, size_t n_elements,
+                                    const char *key, sono_error *err)
+{
+    SONO_TRY(begin_row(t, row, n_elements, key, err));
+    double *to = t->delays_s, weight;
+    for (const cJSON *item = row->child; item; item = item->next, to++) {
+        SONO_TRY(sono_json_number(&weight, item, -1e6, 1e6, key, err));
+        *to = weight == 0 ? NAN : *to;
+    }
+    return SONO_OK;
+}
+
+static sono_status read_waves(sono_acquisition *a, const keys *k, sono_error *err)
+{
+    const cJSON *element = k->elements ? k->elements->child : NULL;
+    for (sono_transmit *t = a->transmits; element; element = element->next, t++)
+        SONO_TRY(sono_json_count(&t->element, element, 0, (double)a->probe.n_elements - 1,
+                                 KEY("elements"), err));
+    SONO_TRY(read_numbers(a, offsetof(sono_transmit, steer_rad), k->steer_rad, steepest_rad,
+                          KEY("steer_rad"), err));
+    SONO_TRY(read_numbers(a, offsetof(sono_transmit, elevation_rad), k->elevation_rad, steepest_rad,
+                          KEY("elevation_rad"), err));
+    SONO_TRY(read_table(a, k->source_m, read_source, KEY("source_m"), err));
+    SONO_TRY(read_table(a, k->delays_s, read_delays, KEY("delays_s"), err));
+    SONO_TRY(read_table(a, k->apodization, read_apodization, KEY("apodization"), err));
+    for (size_t t = 0; t < a->n_transmits; t++)
+        if (a->transmits[t].delays_s &&
+            !sono_transmit_sender(&a->transmits[t], &a->probe).n_elements)
+            return sono_refuse(err, k->apodization ? KEY("apodization") : KEY("delays_s"),
+                               "every element of transmit %zu is silent", t);
+    return SONO_OK;
+}
+
+static sono_status make_transmits(sono_acquisition *a, size_t n, size_t n_rows, sono_error *err)
+{
+    if (n < 1 || n > SONO_MAX_TRANSMITS || n * a->probe.n_elements > SONO_MAX_TRACES)
+        return sono_refuse(
+            err, "acquisition.transmits",
+            "need 1 to %d transmits, and at most %d pairs of one and an element; got %zu",
+            SONO_MAX_TRANSMITS, SONO_MAX_TRACES, n);
+    if (n_rows && n != n_rows)
+        return sono_refuse(err, "acquisition.transmits",
+                           "describes %zu transmits, but a frame has %zu", n, n_rows);
+    a->transmits = calloc(n, sizeof *a->transmits);
+    if (!a->transmits)
+        return sono_fail_memory(err);
+    a->n_transmits = n;
+    for (size_t t = 0; t < n; t++)
+        a->transmits[t] = (sono_transmit){.t0_s = NAN, .element = t};
+    return SONO_OK;
+}
+
+sono_status sono_transmits_parse(sono_acquisition *a, const cJSON *json, const cJSON *t0_s,
+                                 size_t n_rows, sono_error *err)
+{
+    keys k = {0};
+    if (!json && !n_rows)
+        return sono_refuse(err, "acquisition.transmits", "missing (the waves that were sent)");
+    if (json) {
+        SONO_TRY(sono_options_parse(&k, sono_transmit_options, NULL, json, KEY(""), err));
+        a->wave = (sono_wave)(k.type + SONO_WAVE_SINGLE_ELEMENT);
+        SONO_TRY(check_keys(&k, a->wave, err));
+        if (!a->probe.n_elements &&
+            (a->wave == SONO_WAVE_SINGLE_ELEMENT || k.delays_s || k.apodization))
+            return sono_refuse(err, "acquisition.probe",
+                               "missing (these transmits name its elements)");
+    }
+    SONO_TRY(make_transmits(a, json ? count_transmits(a, &k, n_rows) : n_rows, n_rows, err));
+    SONO_TRY(read_waves(a, &k, err));
+    SONO_TRY(read_numbers(a, offsetof(sono_transmit, t0_s), t0_s, latest_start_s,
+                          "acquisition.t0_s", err));
+    sono_error unstated;
+    if (sono_acquisition_need_geometry(a, &unstated) == SONO_OK)
+        for (size_t t = 0; t < a->n_transmits; t++)
+            sono_front_settle(&a->transmits[t], a, k.time_zero == 1);
+    return SONO_OK;
+}
