@@ -94,7 +94,6 @@ static sono_status send_whole_frames(sono_acquire *a, sono_error *err)
     socket_inlet *s = a->state;
     if (!s->n_whole)
         return SONO_OK;
-    s->frames->n_frames = s->n_whole;
     s->frames = NULL;
     s->n_whole = 0;
     return sono_stage_send(a->stage, a->incoming.format.n_transmits, err);
@@ -163,6 +162,7 @@ static sono_status set_open_frame_apart(sono_acquire *a, sono_error *err)
     if (!s->is_open || !s->n_whole)
         return SONO_OK;
     sono_stamp stamp = s->frames->stamps[s->n_whole];
+    s->frames->n_frames = s->n_whole;
     sono_status status = send_whole_frames(a, err);
     if (status == SONO_OK && have_parcel(a)) {
         s->frames->stamps[0] = stamp;

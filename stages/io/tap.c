@@ -51,8 +51,8 @@ static sono_status begin_header(tap *t, const sono_format *format, sono_error *e
 static size_t finish_header(tap *t, const sono_stamp *stamp, const float *level)
 {
     char level_text[48] = "", *end = t->header + t->fixed_bytes;
-    if (level)
-        snprintf(level_text, sizeof level_text, isfinite(*level) ? ",\"level\":%.9g" : "", *level);
+    if (level && isfinite(*level))
+        snprintf(level_text, sizeof level_text, ",\"level\":%.9g", *level);
     int length = snprintf(end, STAMP_BYTES,
                           ",\"version\":%d,\"sequence\":%" PRIu64
                           ",\"timestamp_s\":%.17g,\"clock\":\"%s\"%s}",
