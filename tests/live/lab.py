@@ -177,7 +177,6 @@ class Lab:
         self.context = zmq.Context()
         self.numbers = itertools.count()
         self.cleanup = contextlib.ExitStack()
-        self.ports = set()
 
     def __enter__(self):
         self.cleanup.callback(self.context.destroy, linger=0)
@@ -193,12 +192,11 @@ class Lab:
             endpoint = f"shm://test-{uuid.uuid4().hex}"
             self.cleanup.callback(ring_file(endpoint).unlink, missing_ok=True)
             return endpoint
-        while True:
-            with socket.create_server(("127.0.0.1", 0)) as server:
-                port = server.getsockname()[1]
-            if port not in self.ports:
-                self.ports.add(port)
-                return f"tcp://127.0.0.1:{port}"
+        # Bound but not listening: the system gives the port to nobody else, yet ZeroMQ can bind it.
+        holder = self.cleanup.enter_context(socket.socket())
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        return f"tcp://127.0.0.1:{holder.getsockname()[1]}"
 
     def run(self, stages, *words, env=None):
         return Run(self.runner, f"run{next(self.numbers)}", stages, words, env or {})

@@ -17,7 +17,7 @@ C_PRODUCER = SONOPIPE.parent / "example_producer"
 def start(lab, name, source, view, *more):
     stages = json.loads((ROOT / "configs" / name).read_text())["stages"]
     sets = ["--set", f"rf.endpoint={source}", "--set", f"view.endpoint={view}"]
-    return lab.run([*stages, *more], *sets)
+    return lab.run([*stages, *more], *sets, "--set", "rf.backlog_bytes=1")
 
 
 def x_mm(sequence):

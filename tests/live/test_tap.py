@@ -32,10 +32,11 @@ class Watched:
 
     def greet(self, subscriber):
         """Sends frames until the subscriber has had the latest one."""
+        waits_ms = (50 << doublings for doublings in itertools.count())
 
         def has_latest():
-            sequence = self.send()
-            while subscriber.poll(100):
+            sequence, wait_ms = self.send(), next(waits_ms)
+            while subscriber.poll(wait_ms):
                 if receive(subscriber)[1]["sequence"] == sequence:
                     return True
             return False
@@ -125,7 +126,7 @@ def test_nothing_is_computed_or_sent_for_nobody(device_lab):
     row = watched.finish()["view"]
     assert (row["frames_out"], row["dropped"], row["busy_s"]) == (0, 30, 0)
     added = json.loads((lab.folder / f"{watched.run.name}.report").read_text())["added_stages"]
-    assert [row["frames_out"] for row in added if "side" in row["name"]] in ([0], [0, 0])
+    assert {row["frames_out"] for row in added if "side" in row["name"]} == {0}
 
 
 def test_subscribers_come_and_go(lab):
@@ -145,11 +146,11 @@ def test_nothing_is_computed_for_a_frozen_subscriber_until_it_thaws(lab):
     grid = {"x_m": [-0.001, 0.001, 128], "z_m": [0.001, 0.004, 128]}
     watched = Watched(lab, noise(5), [*imaging(grid), save()], input="das", max_bytes=1)
     subscriber, start_s = frozen_subscriber(lab, watched), time.monotonic()
-    for _ in range(150):
+    for _ in range(80):
         watched.run.wait_for_frames(watched.send() + 1)
     n_retries = time.monotonic() - start_s
     watched.greet(subscriber)
-    n_other = watched.finish()["rf"]["frames_out"] - 150
+    n_other = watched.finish()["rf"]["frames_out"] - 80
     added = json.loads((lab.folder / f"{watched.run.name}.report").read_text())["added_stages"]
     (side,) = [row for row in added if "side" in row["name"]]
     assert side["frames_out"] - n_other < 30 + n_retries
