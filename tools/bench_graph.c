@@ -70,16 +70,18 @@ static sono_status time_copy(double *seconds, copy *c, const sono_target *target
     return stopwatch_median(seconds, c->watch, copy_up, c, err);
 }
 
-/* Large enough to run at the bus's full rate, whatever the size of a frame. */
-static sono_status add_pinned_copy(cJSON *row, const sono_target *target, sono_error *err)
+/* Large enough to run at the bus's full rate, whatever the size of a frame. Raises *bytes_per_s. */
+static sono_status time_pinned_copy(double *bytes_per_s, const sono_target *target, sono_error *err)
 {
+    if (!sono_target_is_gpu(target))
+        return SONO_OK;
     copy c = {.bytes = (size_t)128 << 20};
     double seconds = NAN;
     sono_status status = time_copy(&seconds, &c, target, err);
     stopwatch_destroy(&c.watch);
     sono_memory_destroy(c.host, SONO_PINNED);
     sono_memory_destroy(c.device, SONO_DEVICE);
-    cJSON_AddNumberToObject(row, "pinned_copy_bytes_per_s", N_COPIES * (double)c.bytes / seconds);
+    *bytes_per_s = fmax(*bytes_per_s, N_COPIES * (double)c.bytes / seconds);
     return status;
 }
 
@@ -108,7 +110,10 @@ sono_status bench_graph(cJSON *row, bench_feed *feed, const config *c, const cha
                         const arguments *args, const sono_target *target, sono_error *err)
 {
     const double usual_rate_hz = 100;
+    /* The faster of a copy before and one after, since others may share the bus. */
+    double copy_rate = NAN;
     cJSON *report;
+    SONO_TRY(time_pinned_copy(&copy_rate, target, err));
     SONO_TRY(bench_graph_run(&report, feed, c, endpoint, args, err));
     if (!report)
         return sono_fail_memory(err);
@@ -117,8 +122,9 @@ sono_status bench_graph(cJSON *row, bench_feed *feed, const config *c, const cha
                             feed->frames_per_s * (double)sono_format_bytes(&feed->format));
     add_stage_times(row, report);
     cJSON_Delete(report);
-    if (sono_target_is_gpu(target))
-        SONO_TRY(add_pinned_copy(row, target, err));
+    SONO_TRY(time_pinned_copy(&copy_rate, target, err));
+    if (!isnan(copy_rate))
+        cJSON_AddNumberToObject(row, "pinned_copy_bytes_per_s", copy_rate);
 
     /* At the full rate, latency would only measure the queues. */
     feed->rate_hz = args->rate_hz ? args->rate_hz : fmin(usual_rate_hz, feed->frames_per_s / 2);

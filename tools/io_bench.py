@@ -115,11 +115,11 @@ class Bench:
             print(f"memory: {peak_mb:.0f} MB for {n_frames} frames; {planned_mb:.0f} MB planned")
 
     def frames_per_s(self, taps: list[Stage]) -> float:
-        text = self.output("bench", [REPLAY, *IMAGING, *taps], "--json", "--seconds", "1")
+        text = self.output("bench", [REPLAY, *IMAGING, *taps], "--json", "--seconds", "2")
         return float(json.loads(text)[0]["frames_per_s"])
 
     def taps(self) -> None:
-        """One on the channel data, one on a fused edge and one on the picture, all at once."""
+        """One on the channel data and one on the picture, both at once."""
         taps = [
             {
                 "name": f"{edge} tap",
@@ -127,7 +127,7 @@ class Bench:
                 "input": edge,
                 "endpoint": f"ipc://{self.folder}/{edge}",
             }
-            for edge in ("rf", "beamform", "log_compress")
+            for edge in ("rf", "log_compress")
         ]
         without, unwatched = self.frames_per_s([]), self.frames_per_s(taps)
         with zmq.Context() as context, context.socket(zmq.SUB) as frozen:
@@ -152,11 +152,13 @@ def main() -> None:
     parser.add_argument("--sonopipe", type=Path, default=Path("build/sonopipe"))
     parser.add_argument("--device", default="auto")
     parser.add_argument("--frames", type=int, default=12, help="of 75.5 MB, in the file")
+    parser.add_argument("--only", choices=["replay", "record", "memory", "taps"])
     args = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=args.folder) as folder:
         bench = Bench(args.sonopipe, args.device, Path(folder).resolve(), args.frames)
         for measure in (bench.replay, bench.record, bench.memory, bench.taps):
-            measure()
+            if args.only in (None, measure.__name__):
+                measure()
 
 
 if __name__ == "__main__":
