@@ -63,7 +63,7 @@ sono_status sono_format_of_channels(sono_format *out, sono_dtype dtype, size_t n
     return SONO_OK;
 }
 
-static sono_status describe(cJSON *json, const sono_format *f, sono_error *err)
+static sono_status describe(cJSON *json, const sono_format *f, bool lists_points, sono_error *err)
 {
     sono_layout layout = sono_format_layout(f);
     double shape[SONO_MAX_RANK];
@@ -80,23 +80,36 @@ static sono_status describe(cJSON *json, const sono_format *f, sono_error *err)
         return f->acquisition ? sono_json_put(json, "acquisition",
                                               cJSON_Duplicate(f->acquisition->json, true), err)
                               : SONO_OK;
+    if (f->dtype == SONO_C64 && f->mixer_hz > 0) {
+        SONO_TRY(
+            sono_json_put(json, "demodulation_frequency_hz", cJSON_CreateNumber(f->mixer_hz), err));
+        SONO_TRY(sono_json_put(json, "sound_speed_m_per_s",
+                               cJSON_CreateNumber(f->sound_speed_m_per_s), err));
+    }
+    if (f->grid.kind == SONO_GRID_POINTS && !lists_points)
+        return sono_json_put(json, "n_points", cJSON_CreateNumber((double)f->grid.x.count), err);
     return sono_json_put(json, "grid", sono_grid_describe(&f->grid), err);
 }
 
-cJSON *sono_format_describe(const sono_format *f)
+static cJSON *create_description(const sono_format *f, bool lists_points)
 {
     sono_error err;
     cJSON *json = cJSON_CreateObject();
-    if (json && describe(json, f, &err) == SONO_OK)
+    if (json && describe(json, f, lists_points, &err) == SONO_OK)
         return json;
     cJSON_Delete(json);
     return NULL;
 }
 
+cJSON *sono_format_describe(const sono_format *f) { return create_description(f, true); }
+
+cJSON *sono_format_describe_briefly(const sono_format *f) { return create_description(f, false); }
+
 typedef struct {
     const char *dtype;
     int quantity;
-    double range_db;
+    double range_db, demodulation_frequency_hz, sound_speed_m_per_s;
+    size_t n_points;
     const cJSON *shape, *axes, *grid, *acquisition;
 } description_keys;
 
@@ -108,6 +121,9 @@ static const sono_option description_options[] = {
      .help = "their names"},
     {SONO_OPTION(description_keys, quantity), .choices = quantity_names},
     {SONO_OPTION(description_keys, range_db), .max = 1000},
+    {SONO_OPTION(description_keys, demodulation_frequency_hz), .max = 1e11},
+    {SONO_OPTION(description_keys, sound_speed_m_per_s), .min = 50, .max = 25000},
+    {SONO_OPTION(description_keys, n_points), .min = 1, .max = SONO_MAX_PIXELS},
     {SONO_OPTION(description_keys, grid), .json_types = "object"},
     {SONO_OPTION(description_keys, acquisition), .json_types = "object"},
     {0},
@@ -122,10 +138,15 @@ sono_status sono_format_parse(sono_format *out, const cJSON *description, sono_e
         return sono_refuse(err, "dtype", "\"%s\" is unknown", k.dtype);
     size_t shape[SONO_MAX_RANK] = {0}, rank = sono_json_length(k.shape);
     for (size_t i = 0; i < SONO_MIN(rank, (size_t)SONO_MAX_RANK); i++)
-        SONO_TRY(sono_json_count(&shape[i], cJSON_GetArrayItem(k.shape, (int)i), 1, SONO_MAX_TRACES,
+        SONO_TRY(sono_json_count(&shape[i], cJSON_GetArrayItem(k.shape, (int)i), 1, SONO_MAX_PIXELS,
                                  "shape", err));
-    if (k.grid) {
-        SONO_TRY(sono_grid_parse(&out->grid, k.grid, err));
+    if (k.grid || k.n_points) {
+        out->grid = (sono_grid){
+            .kind = SONO_GRID_POINTS, .x.count = k.n_points, .y.count = 1, .z.count = 1};
+        if (k.grid)
+            SONO_TRY(sono_grid_parse(&out->grid, k.grid, err));
+        out->mixer_hz = k.sound_speed_m_per_s > 0 ? k.demodulation_frequency_hz : 0;
+        out->sound_speed_m_per_s = k.sound_speed_m_per_s;
         bool per_transmit = rank > sono_format_layout(out).rank;
         out->kind = per_transmit ? SONO_TRANSMIT_IMAGES : SONO_IMAGE;
         out->n_transmits = per_transmit ? shape[0] : 1;

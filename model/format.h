@@ -26,6 +26,9 @@ typedef struct {
     const sono_acquisition *acquisition; /* SONO_CHANNELS */
     sono_grid grid;                      /* the image kinds */
     double range_db;                     /* SONO_DECIBELS */
+
+    /* Of the IQ that a complex image was made from; mixer_hz is 0 if there was none. */
+    double mixer_hz, sound_speed_m_per_s;
 } sono_format;
 
 /* Where a timestamp comes from. */
@@ -77,8 +80,11 @@ char *sono_format_text(char *text, size_t size, const sono_format *f);
  * a tap's header and a saved file. The caller deletes it; NULL if memory ran out. */
 struct cJSON *sono_format_describe(const sono_format *f);
 
-/* The inverse, less the acquisition, which is left NULL for sono_acquisition_create. The caller
- * destroys out->grid, after a failure too. */
+/* The same, with "n_points" in place of a grid that is a list. */
+struct cJSON *sono_format_describe_briefly(const sono_format *f);
+
+/* The inverse of both, less the acquisition, which is left NULL for sono_acquisition_create, and
+ * less points that are not listed. The caller destroys out->grid, after a failure too. */
 sono_status sono_format_parse(sono_format *out, const struct cJSON *description, sono_error *err);
 
 /* Channel data of this shape, if it is within the limits. The acquisition is left NULL. */

@@ -102,7 +102,9 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     *out = (sono_format){.kind = SONO_TRANSMIT_IMAGES,
                          .dtype = sono_dtype_is_complex(in->dtype) ? SONO_C64 : SONO_F32,
                          .n_transmits = p->n_transmits,
-                         .grid = *grid};
+                         .grid = *grid,
+                         .mixer_hz = fmax(in->acquisition->demodulation_frequency_hz, 0),
+                         .sound_speed_m_per_s = in->acquisition->sound_speed_m_per_s};
     return SONO_OK;
 }
 
