@@ -103,6 +103,19 @@ size_t sono_build_dataset(sono_builder *b, const char *path, sono_value_layout l
     return at;
 }
 
+void sono_build_axis(sono_builder *b, const char *path, const sono_axis *axis)
+{
+    double *values = malloc(axis->count * sizeof *values);
+    if (!values) {
+        b->status = sono_fail_memory(b->err);
+        return;
+    }
+    for (size_t i = 0; i < axis->count; i++)
+        values[i] = sono_axis_at(axis, i);
+    sono_build_dataset(b, path, (sono_value_layout){H5T_NATIVE_DOUBLE, 1, {axis->count}}, values);
+    free(values);
+}
+
 void sono_build_attribute(sono_builder *b, const char *path, const char *name,
                           sono_value_layout layout, const void *values)
 {

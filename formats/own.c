@@ -7,6 +7,7 @@
 
 #include "formats/input.h"
 #include "formats/parts.h"
+#include "model/keys.h"
 
 enum { SEQUENCE, TIMESTAMP, CLOCK, LEVEL, N_STAMP_COLUMNS, STAMPS_AT_ONCE = 1024 };
 
@@ -56,6 +57,35 @@ static sono_status parse_description(sono_input *s, const char *text, sono_error
     if (status == SONO_OK && acquisition)
         status = sono_json_merge(s->contents.acquisition, acquisition, err);
     cJSON_Delete(json);
+    return status;
+}
+
+static sono_status read_points(sono_grid *g, sono_lazy_array *a, sono_error *err)
+{
+    if (a->scalar != sono_scalar_of_dtype(SONO_F64) || a->is_complex || a->rank != 2 ||
+        a->shape[0] != g->x.count || a->shape[1] != 3)
+        return sono_refuse(err, SONO_NAME_POINTS, "need float64 [%zu, 3], got %s", g->x.count,
+                           sono_lazy_describe(a).text);
+    sono_point *points_m = calloc(g->x.count, sizeof *points_m);
+    if (!(g->points_m.host = points_m))
+        return sono_fail_memory(err);
+    SONO_TRY(sono_lazy_read_all(a, points_m, err));
+    for (size_t i = 0; i < g->x.count; i++)
+        if (!(sono_length(points_m[i]) <= 2 * SONO_MAX_DISTANCE_M))
+            return sono_refuse(err, SONO_NAME_POINTS, "point %zu is not a place in metres", i);
+    return SONO_OK;
+}
+
+/* The description only counts a list's points, since there may be millions. */
+static sono_status complete_grid(sono_input *s, sono_error *err)
+{
+    sono_grid *g = &s->contents.format.grid;
+    sono_lazy_array *array = NULL;
+    if (g->kind != SONO_GRID_POINTS || g->points_m.host)
+        return SONO_OK;
+    SONO_TRY(sono_store_open(&array, s->store, SONO_NAME_POINTS, err));
+    sono_status status = read_points(g, array, err);
+    sono_lazy_destroy(&array);
     return status;
 }
 
@@ -229,6 +259,7 @@ static sono_status open_own(sono_input *s, sono_error *err)
     double index = 0;
     SONO_TRY(sono_path_resolve(o->first_path, s->path, err));
     SONO_TRY(read_description(s, err));
+    SONO_TRY(complete_grid(s, err));
     SONO_TRY(plan_rows(s, err));
     if (!(o->run_id = sono_store_attribute(s->store, "/", SONO_NAME_RUN)))
         return sono_refuse(err, SONO_NAME_RUN, "missing");

@@ -16,6 +16,7 @@
 #define SONO_NAME_TIMESTAMP "timestamp_s"
 #define SONO_NAME_CLOCK "clock"
 #define SONO_NAME_LEVEL "level"
+#define SONO_NAME_POINTS "points_m"
 #define SONO_NAME_SAVED_DATA "data"
 #define SONO_NAME_UFF_DATA "channel_data/data"
 

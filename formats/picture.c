@@ -5,74 +5,101 @@
 #include <stdlib.h>
 
 #include "formats/claim.h"
-#include "formats/resample.h"
+#include "formats/projection.h"
 #include "formats/ruler.h"
 
 enum { MARGIN_LEFT = 84, MARGIN_TOP = 48, MARGIN_RIGHT = 148, MARGIN_BOTTOM = 60 };
 enum { BAR_GAP = 24, BAR_WIDTH = 14, LEAST_AREA_WIDTH = 300, LEAST_AREA_HEIGHT = 240 };
 enum { LEAST_LONG_SIDE = 640, MOST_LONG_SIDE = 1600, GOOD_SHORT_SIDE = 200, LONE_POINT_SIDE = 48 };
+enum { TITLE_WIDTH = 130, TITLE_RISE = 16 };
+
+typedef struct {
+    sono_view view;
+    sono_rectangle box;
+    sono_projection *projection;
+} picture_panel;
 
 struct sono_picture {
     const sono_format *format;
+    sono_span spans[SONO_N_DIRECTIONS];
     sono_canvas *canvas;
-    sono_rectangle whole, image, bar;
-    sono_footprint *columns, *rows;
-    float *line;   /* a depth of the grid, strongest along y */
-    float *scaled; /* [depth][column] */
-    float *row;
+    sono_rectangle whole, bar;
+    size_t n_panels; /* a volume has three */
+    picture_panel panels[3];
 };
 
-/* Each point stands for a cell one step wide. */
-static double extent_m(const sono_axis *a) { return fabs(sono_axis_step(a)) * (double)a->count; }
-
-static double choose_pixels_per_m(const sono_grid *g)
+static double choose_pixels_per_m(const sono_picture *p)
 {
-    double long_m = fmax(extent_m(&g->x), extent_m(&g->z));
-    double short_m = fmin(extent_m(&g->x), extent_m(&g->z));
+    const sono_grid *g = &p->format->grid;
+    double long_m = 0, short_m = INFINITY;
+    for (sono_direction d = 0; d < SONO_N_DIRECTIONS; d++) {
+        double length_m = sono_span_length_m(p->spans[d]);
+        long_m = fmax(long_m, length_m);
+        short_m = length_m > 0 ? fmin(short_m, length_m) : short_m;
+    }
     if (long_m == 0)
         return 0;
-    double n_pixels = fmax(LEAST_LONG_SIDE, (double)SONO_MAX(g->x.count, g->z.count));
-    if (short_m > 0)
-        n_pixels = fmax(n_pixels, GOOD_SHORT_SIDE * long_m / short_m);
+    double n_points = g->kind == SONO_GRID_POINTS
+                          ? sqrt((double)sono_grid_size(g))
+                          : (double)SONO_MAX(SONO_MAX(g->x.count, g->y.count), g->z.count);
+    double n_pixels = fmax(fmax(LEAST_LONG_SIDE, n_points), GOOD_SHORT_SIDE * long_m / short_m);
     return fmin(n_pixels, MOST_LONG_SIDE) / long_m;
 }
 
-static int count_pixels(const sono_axis *a, double pixels_per_m)
+static sono_view_side make_side(const sono_picture *p, sono_direction direction)
 {
-    int n = extent_m(a) > 0 ? (int)round(extent_m(a) * pixels_per_m) : LONE_POINT_SIDE;
-    return SONO_MAX(n, 1);
+    double length_m = sono_span_length_m(p->spans[direction]);
+    double n = length_m > 0 ? round(length_m * choose_pixels_per_m(p)) : LONE_POINT_SIDE;
+    return (sono_view_side){direction, p->spans[direction], (size_t)fmax(n, 1)};
+}
+
+static sono_rectangle add_panel(sono_picture *p, sono_direction across, sono_direction down, int x,
+                                int y)
+{
+    sono_view view = {make_side(p, across), make_side(p, down)};
+    sono_rectangle box = {x, y, (int)view.across.n_pixels, (int)view.down.n_pixels};
+    p->panels[p->n_panels++] = (picture_panel){view, box, NULL};
+    return box;
+}
+
+/* A volume is seen from the front, with its side view to the right and its top view below. Gives
+ * the size of it all. */
+static sono_rectangle add_panels(sono_picture *p)
+{
+    bool has_x = sono_span_length_m(p->spans[SONO_X]) > 0;
+    bool has_y = sono_span_length_m(p->spans[SONO_Y]) > 0;
+    bool has_z = sono_span_length_m(p->spans[SONO_Z]) > 0;
+    if (has_y && !(has_x && has_z))
+        return add_panel(p, has_x ? SONO_X : SONO_Y, has_x ? SONO_Y : SONO_Z, 0, 0);
+    sono_rectangle front = add_panel(p, SONO_X, SONO_Z, 0, 0);
+    if (!has_y)
+        return front;
+    sono_rectangle side =
+        add_panel(p, SONO_Y, SONO_Z, SONO_MAX(front.width, TITLE_WIDTH) + MARGIN_LEFT + BAR_GAP, 0);
+    sono_rectangle top = add_panel(p, SONO_X, SONO_Y, 0, front.height + MARGIN_BOTTOM + MARGIN_TOP);
+    return (sono_rectangle){0, 0, side.x + SONO_MAX(side.width, TITLE_WIDTH), top.y + top.height};
 }
 
 static void lay_out(sono_picture *p)
 {
-    const sono_grid *g = &p->format->grid;
-    double pixels_per_m = choose_pixels_per_m(g);
-    int width = count_pixels(&g->x, pixels_per_m), height = count_pixels(&g->z, pixels_per_m);
-    int area_width = SONO_MAX(width, LEAST_AREA_WIDTH);
-    int area_height = SONO_MAX(height, LEAST_AREA_HEIGHT);
+    sono_projection_spans(p->spans, &p->format->grid);
+    sono_rectangle all = add_panels(p);
+    int top = MARGIN_TOP + (p->n_panels > 1 ? TITLE_RISE : 0);
+    int area_width = SONO_MAX(all.width, LEAST_AREA_WIDTH);
+    int area_height = SONO_MAX(all.height, LEAST_AREA_HEIGHT);
     p->whole = (sono_rectangle){0, 0, MARGIN_LEFT + area_width + MARGIN_RIGHT,
-                                MARGIN_TOP + area_height + MARGIN_BOTTOM};
-    p->image = (sono_rectangle){MARGIN_LEFT + (area_width - width) / 2,
-                                MARGIN_TOP + (area_height - height) / 2, width, height};
-    p->bar =
-        (sono_rectangle){MARGIN_LEFT + area_width + BAR_GAP, MARGIN_TOP, BAR_WIDTH, area_height};
+                                top + area_height + MARGIN_BOTTOM};
+    p->bar = (sono_rectangle){MARGIN_LEFT + area_width + BAR_GAP, top, BAR_WIDTH, area_height};
+    for (size_t i = 0; i < p->n_panels; i++) {
+        p->panels[i].box.x += MARGIN_LEFT + (area_width - all.width) / 2;
+        p->panels[i].box.y += top + (area_height - all.height) / 2;
+    }
 }
 
 static sono_status allocate(sono_picture *p, sono_error *err)
 {
-    const sono_grid *g = &p->format->grid;
-    size_t width = (size_t)p->image.width, height = (size_t)p->image.height;
-    if (!g->x.count || !g->z.count || !height || !width)
-        return sono_refuse(err, "input", "the image has no pixels");
-    p->columns = calloc(width, sizeof *p->columns);
-    p->rows = calloc(height, sizeof *p->rows);
-    p->line = calloc(g->x.count, sizeof *p->line);
-    p->scaled = calloc(g->z.count * width, sizeof *p->scaled);
-    p->row = calloc(width, sizeof *p->row);
-    if (!p->columns || !p->rows || !p->line || !p->scaled || !p->row)
-        return sono_fail_memory(err);
-    sono_resample_plan(p->columns, width, g->x.count, g->x.last < g->x.first);
-    sono_resample_plan(p->rows, height, g->z.count, g->z.last < g->z.first);
+    for (picture_panel *each = p->panels; each < p->panels + p->n_panels; each++)
+        SONO_TRY(sono_projection_create(&each->projection, &p->format->grid, each->view, err));
     return sono_canvas_create(&p->canvas, p->whole.width, p->whole.height, err);
 }
 
@@ -98,11 +125,8 @@ void sono_picture_destroy(sono_picture **picture)
     if (!p)
         return;
     sono_canvas_destroy(&p->canvas);
-    free(p->columns);
-    free(p->rows);
-    free(p->line);
-    free(p->scaled);
-    free(p->row);
+    for (size_t i = 0; i < p->n_panels; i++)
+        sono_projection_destroy(&p->panels[i].projection);
     free(p);
     *picture = NULL;
 }
@@ -129,24 +153,16 @@ static bool choose_shades(shades *out, const sono_format *f, const float *pixels
     return finite;
 }
 
-static void draw_image(sono_picture *p, const float *pixels, shades s)
+static void draw_image(sono_picture *p, const picture_panel *panel, const float *pixels, shades s)
 {
-    const sono_grid *g = &p->format->grid;
-    size_t width = (size_t)p->image.width;
-    for (size_t z = 0; z < g->z.count; z++) {
-        for (size_t y = 0; y < g->y.count; y++, pixels += g->x.count)
-            for (size_t x = 0; x < g->x.count; x++)
-                p->line[x] = sono_stronger(y ? p->line[x] : 0, pixels[x] - s.nothing);
-        for (size_t i = 0; i < width; i++)
-            sono_resample(&p->scaled[z * width + i], p->line, 1, p->columns[i]);
-    }
+    const float *value = sono_projection_draw(panel->projection, pixels, s.nothing);
     double greys_per_unit = 255 / ((double)s.white - s.black), offset = (double)s.nothing - s.black;
-    for (int y = 0; y < p->image.height; y++) {
-        uint8_t *greys = sono_canvas_row(p->canvas, p->image.y + y) + p->image.x;
-        sono_resample(p->row, p->scaled, width, p->rows[y]);
-        for (size_t i = 0; i < width; i++) {
-            double grey = (p->row[i] + offset) * greys_per_unit + 0.5;
-            greys[i] = (uint8_t)(grey > 0 ? SONO_MIN(grey, 255) : 0);
+    for (int y = 0; y < panel->box.height; y++) {
+        uint8_t *greys = sono_canvas_row(p->canvas, panel->box.y + y) + panel->box.x;
+        for (int x = 0; x < panel->box.width; x++, value++) {
+            double grey = (*value + offset) * greys_per_unit + 0.5;
+            greys[x] =
+                isnan(*value) ? SONO_GREY_GROUND : (uint8_t)(grey > 0 ? SONO_MIN(grey, 255) : 0);
         }
     }
 }
@@ -158,22 +174,28 @@ static void draw_border(sono_picture *p, sono_rectangle box)
                      SONO_GREY_LINE);
 }
 
-static void draw_axis(sono_picture *p, sono_side side, const sono_axis *a)
-{
-    double middle_mm = 500 * (a->first + a->last), half_mm = 500 * extent_m(a);
-    sono_ruler_draw(p->canvas, p->image, side, middle_mm - half_mm, middle_mm + half_mm);
-}
+static const char direction_letters[] = "xyz";
 
-static void draw_axes(sono_picture *p)
+static void draw_axes(sono_picture *p, const picture_panel *panel)
 {
-    sono_rectangle box = p->image;
+    static const char *const labels[] = {"x (mm)", "y (mm)", "depth z (mm)"};
+    const sono_view_side *across = &panel->view.across, *down = &panel->view.down;
+    sono_rectangle box = panel->box;
     draw_border(p, box);
-    draw_axis(p, SONO_SIDE_BOTTOM, &p->format->grid.x);
-    draw_axis(p, SONO_SIDE_LEFT, &p->format->grid.z);
+    sono_ruler_draw(p->canvas, box, SONO_SIDE_BOTTOM, 1000 * across->span.low_m,
+                    1000 * across->span.high_m);
+    sono_ruler_draw(p->canvas, box, SONO_SIDE_LEFT, 1000 * down->span.low_m,
+                    1000 * down->span.high_m);
     sono_canvas_text(p->canvas, box.x + box.width / 2, box.y + box.height + 41, SONO_ALIGN_CENTER,
-                     "x (mm)", SONO_GREY_LABEL);
+                     labels[across->direction], SONO_GREY_LABEL);
     sono_canvas_text_upwards(p->canvas, box.x - MARGIN_LEFT + 20, box.y + box.height / 2,
-                             "depth z (mm)", SONO_GREY_LABEL);
+                             labels[down->direction], SONO_GREY_LABEL);
+    if (p->n_panels == 1)
+        return;
+    char title[32];
+    snprintf(title, sizeof title, "maximum along %c",
+             direction_letters[sono_view_direction(&panel->view)]);
+    sono_canvas_text(p->canvas, box.x, box.y - TITLE_RISE, SONO_ALIGN_LEFT, title, SONO_GREY_LABEL);
 }
 
 static void draw_bar(sono_picture *p, shades s, float level)
@@ -194,13 +216,12 @@ static void draw_bar(sono_picture *p, shades s, float level)
 
 static void draw_heading(sono_picture *p, uint64_t sequence)
 {
-    const sono_axis *y = &p->format->grid.y;
+    sono_direction along = sono_view_direction(&p->panels[0].view);
+    double at_m = p->spans[along].low_m;
     char text[96] = "";
     int right = p->bar.x - BAR_GAP;
-    if (y->count > 1)
-        snprintf(text, sizeof text, "maximum along y");
-    else if (y->first != 0)
-        snprintf(text, sizeof text, "y = %.5g mm", 1000 * y->first);
+    if (p->n_panels == 1 && (along != SONO_Y || at_m != 0))
+        snprintf(text, sizeof text, "%c = %.5g mm", direction_letters[along], 1000 * at_m);
     sono_canvas_text(p->canvas, right, MARGIN_TOP / 2, SONO_ALIGN_RIGHT, text, SONO_GREY_LABEL);
     snprintf(text, sizeof text, "frame %" PRIu64, sequence);
     sono_canvas_text(p->canvas, MARGIN_LEFT, MARGIN_TOP / 2, SONO_ALIGN_LEFT, text, SONO_GREY_TEXT);
@@ -215,9 +236,11 @@ sono_status sono_picture_write(sono_picture *picture, const char *path, bool ove
                            sequence);
     sono_canvas_fill(picture->canvas, picture->whole, SONO_GREY_GROUND);
     draw_heading(picture, sequence);
-    draw_axes(picture);
     draw_bar(picture, s, level);
-    draw_image(picture, pixels, s);
+    for (size_t i = 0; i < picture->n_panels; i++) {
+        draw_axes(picture, &picture->panels[i]);
+        draw_image(picture, &picture->panels[i], pixels, s);
+    }
 
     sono_claim claim;
     SONO_TRY(sono_claim_take(&claim, path, overwrite, err));

@@ -7,7 +7,7 @@
 typedef struct sono_picture sono_picture;
 
 /* For float32 frames of kind SONO_IMAGE: decibels, magnitudes or signed values. A volume is shown
- * as its maximum along y. The format outlives the picture. */
+ * as its maxima along x, y and z. The format outlives the picture. */
 sono_status sono_picture_create(sono_picture **out, const sono_format *format, sono_error *err);
 void sono_picture_destroy(sono_picture **picture);
 

@@ -11,19 +11,6 @@
 #include "formats/parts.h"
 #include "formats/uff_layout.h"
 
-static void build_axis(sono_builder *b, const char *name, const sono_axis *axis)
-{
-    double *values_m = malloc(axis->count * sizeof *values_m);
-    if (!values_m) {
-        b->status = sono_fail_memory(b->err);
-        return;
-    }
-    for (size_t i = 0; i < axis->count; i++)
-        values_m[i] = sono_axis_at(axis, i);
-    sono_build_dataset(b, name, (sono_value_layout){H5T_NATIVE_DOUBLE, 1, {axis->count}}, values_m);
-    free(values_m);
-}
-
 /* Complex floats are the compound that h5py knows; complex integers have an axis for I and Q. */
 static hid_t create_value_type(sono_dtype dtype)
 {
@@ -45,11 +32,23 @@ static void build_saved_layout(sono_builder *b)
         row.shape[i] = layout.shape[i];
     sono_build_column(b, SONO_COLUMN_DATA, SONO_NAME_SAVED_DATA, row);
     H5Tclose(row.type);
-    if (f->kind == SONO_CHANNELS)
-        return;
-    build_axis(b, "x_m", &f->grid.x);
-    build_axis(b, "y_m", &f->grid.y);
-    build_axis(b, "z_m", &f->grid.z);
+}
+
+static void build_grid(sono_builder *b, const sono_grid *g)
+{
+    if (g->kind == SONO_GRID_POINTS) {
+        sono_build_dataset(b, SONO_NAME_POINTS,
+                           (sono_value_layout){H5T_NATIVE_DOUBLE, 2, {sono_grid_size(g), 3}},
+                           g->points_m.host);
+    } else if (g->kind == SONO_GRID_SECTOR) {
+        sono_build_axis(b, "r_m", &g->z);
+        sono_build_axis(b, "angle_rad", &g->x);
+        sono_build_dataset(b, "apex_m", (sono_value_layout){H5T_NATIVE_DOUBLE, 1, {3}}, &g->apex_m);
+    } else {
+        sono_build_axis(b, "x_m", &g->x);
+        sono_build_axis(b, "y_m", &g->y);
+        sono_build_axis(b, "z_m", &g->z);
+    }
 }
 
 static sono_value_layout scalar(hid_t type) { return (sono_value_layout){.type = type}; }
@@ -72,6 +71,8 @@ static void build_common(sono_builder *b, const char *description, const char *r
     sono_build_column(b, SONO_COLUMN_CLOCK, SONO_NAME_CLOCK, scalar(H5T_NATIVE_UINT8));
     if (b->request->format->quantity == SONO_DECIBELS)
         sono_build_column(b, SONO_COLUMN_LEVEL, SONO_NAME_LEVEL, scalar(H5T_NATIVE_FLOAT));
+    if (b->request->format->kind != SONO_CHANNELS)
+        build_grid(b, &b->request->format->grid);
 }
 
 sono_status sono_structure_build(sono_structure *out, const sono_write_request *request,
@@ -83,7 +84,7 @@ sono_status sono_structure_build(sono_structure *out, const sono_write_request *
     if (getentropy(random, sizeof random))
         return sono_disk_fail(err, errno);
     snprintf(run_id, sizeof run_id, "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
-    cJSON *json = sono_format_describe(request->format);
+    cJSON *json = sono_format_describe_briefly(request->format);
     char *description = cJSON_PrintUnformatted(json);
     cJSON_Delete(json);
     if (!description)
