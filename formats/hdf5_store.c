@@ -90,21 +90,25 @@ static char *get_attribute(sono_store *store, const char *object_name, const cha
     return text;
 }
 
-static sono_status open_numbers(sono_lazy_array **out, hdf5_store *s, hid_t object, sono_error *err)
+static sono_status open_dataset(sono_lazy_array **out, hdf5_store *s, hid_t object, sono_error *err)
 {
     if (H5Iget_type(object) != H5I_DATASET)
         return sono_refuse(err, NULL, "is not an array of numbers");
-    char *class = text_attribute(object, "MATLAB_class");
-    bool is_text = class && strcmp(class, "char") == 0;
-    free(class);
-    if (is_text)
-        return sono_refuse(err, NULL, "is text, not an array of numbers");
     /* MATLAB stores the shape of an empty array in place of its values. */
     if (H5Aexists(object, "MATLAB_empty") > 0) {
         sono_lazy_array empty = {.scalar = sono_scalar_find('f', 8), .rank = 2};
         return sono_lazy_create_flat(out, &empty, s->store.fd, 0, false, err);
     }
     return sono_hdf5_array_create(out, &s->store, object, err);
+}
+
+static sono_status open_numbers(sono_lazy_array **out, hdf5_store *s, hid_t object, sono_error *err)
+{
+    char *class = text_attribute(object, "MATLAB_class");
+    bool is_text = class && strcmp(class, "char") == 0;
+    free(class);
+    return is_text ? sono_refuse(err, NULL, "is text, not an array of numbers")
+                   : open_dataset(out, s, object, err);
 }
 
 /* Takes the object, which may have failed to open. */
@@ -129,6 +133,14 @@ static sono_status open_entry(sono_lazy_array **out, void *context, size_t index
     const parent *p = context;
     hid_t entry = H5Rdereference2(p->object, H5P_DEFAULT, H5R_OBJECT, &p->entries[index]);
     return open_part(out, p->store, entry, err);
+}
+
+static bool is_cell(hid_t object)
+{
+    hid_t type = H5Dget_type(object);
+    bool holds_references = H5Tequal(type, H5T_STD_REF_OBJ) > 0;
+    H5Tclose(type);
+    return holds_references;
 }
 
 static sono_status open_cell(sono_lazy_array **out, hdf5_store *s, hid_t cell, sono_error *err)
@@ -168,10 +180,7 @@ static sono_status open_any(sono_lazy_array **out, hdf5_store *s, hid_t object, 
         parent p = {s, object, NULL};
         return sono_lazy_create_stack(out, "iq", 2, open_complex_part, &p, err);
     }
-    hid_t type = H5Dget_type(object);
-    bool is_cell = H5Tequal(type, H5T_STD_REF_OBJ) > 0;
-    H5Tclose(type);
-    return is_cell ? open_cell(out, s, object, err) : open_numbers(out, s, object, err);
+    return is_cell(object) ? open_cell(out, s, object, err) : open_numbers(out, s, object, err);
 }
 
 static sono_status open_array(sono_lazy_array **out, sono_store *store, const char *name,
@@ -188,6 +197,62 @@ static sono_status open_array(sono_lazy_array **out, sono_store *store, const ch
                              "is an external link, and sonopipe opens no file that another names");
     else
         status = sono_hdf5_fail(err, "cannot be opened");
+    H5Oclose(object);
+    sono_libraries_unlock();
+    return status;
+}
+
+typedef struct {
+    sono_entries entries;
+    hdf5_store *store;
+    hobj_ref_t references[];
+} hdf5_entries;
+
+static sono_status open_listed(sono_lazy_array **out, const sono_entries *entries, size_t index,
+                               sono_error *err)
+{
+    const hdf5_entries *e = (const hdf5_entries *)entries;
+    sono_libraries_lock();
+    hid_t entry = H5Rdereference2(e->store->file, H5P_DEFAULT, H5R_OBJECT, &e->references[index]);
+    sono_status status =
+        entry < 0 ? sono_hdf5_fail(err, "is damaged") : open_dataset(out, e->store, entry, err);
+    H5Oclose(entry);
+    sono_libraries_unlock();
+    return status;
+}
+
+static sono_status list_object(sono_entries **out, hdf5_store *s, hid_t object, sono_error *err)
+{
+    size_t n = 1;
+    if (is_cell(object)) {
+        SONO_TRY(sono_hdf5_check_local(object, err));
+        hid_t space = H5Dget_space(object);
+        n = (size_t)H5Sget_simple_extent_npoints(space);
+        H5Sclose(space);
+    }
+    if (n > s->store.file_bytes)
+        return sono_refuse(err, NULL, "is damaged: it has %zu entries", n);
+    hdf5_entries *e = malloc(sizeof *e + n * sizeof *e->references);
+    if (!e)
+        return sono_fail_memory(err);
+    *e = (hdf5_entries){{n, open_listed}, s};
+    *out = &e->entries;
+    herr_t result = is_cell(object) ? H5Dread(object, H5T_STD_REF_OBJ, H5S_ALL, H5S_ALL,
+                                              H5P_DEFAULT, e->references)
+                                    : H5Rcreate(e->references, object, ".", H5R_OBJECT, -1);
+    return result < 0 ? sono_hdf5_fail(err, "is damaged") : SONO_OK;
+}
+
+static sono_status list(sono_entries **out, sono_store *store, const char *name, sono_error *err)
+{
+    hdf5_store *s = (hdf5_store *)store;
+    sono_status status = SONO_OK;
+    sono_libraries_lock();
+    hid_t object = open_object(s, name);
+    if (object >= 0)
+        status = list_object(out, s, object, err);
+    else if (s->met_external_link)
+        status = sono_refuse(err, NULL, "has an external link");
     H5Oclose(object);
     sono_libraries_unlock();
     return status;
@@ -225,7 +290,7 @@ static void release(sono_store *store)
     sono_libraries_unlock();
 }
 
-static const sono_store_class hdf5_class = {has, open_array, visit, get_attribute, release};
+static const sono_store_class hdf5_class = {has, open_array, visit, get_attribute, release, list};
 
 sono_status sono_hdf5_store_create(sono_store **out, const sono_store *file, const char *path,
                                    sono_error *err)

@@ -37,10 +37,14 @@ static size_t count_values(const matvar_t *v)
     return v->rank ? n : 0;
 }
 
+static size_t count_entries(const matvar_t *v, enum matio_classes class)
+{
+    return v && v->class_type == class && v->data ? count_values(v) : 0;
+}
+
 static size_t count_fields(matvar_t *v)
 {
-    bool is_one_struct = v && v->class_type == MAT_C_STRUCT && v->data && count_values(v) == 1;
-    return is_one_struct ? Mat_VarGetNumberOfFields(v) : 0;
+    return count_entries(v, MAT_C_STRUCT) == 1 ? Mat_VarGetNumberOfFields(v) : 0;
 }
 
 static matvar_t *find_field(matvar_t *parent, const char *name, size_t length)
@@ -210,6 +214,87 @@ static sono_status open_array(sono_lazy_array **out, sono_store *store, const ch
     return status;
 }
 
+/* matio reads text only whole. */
+static sono_status read_text(sono_lazy_array *array, void *to, size_t first_value, size_t n_values,
+                             sono_threads *threads, sono_error *err)
+{
+    size_t bytes = array->scalar->bytes;
+    (void)threads, (void)err;
+    memcpy(to, (char *)((mat5_array *)array)->variable->data + first_value * bytes,
+           n_values * bytes);
+    return SONO_OK;
+}
+
+static sono_status open_text(sono_lazy_array **out, place p, sono_error *err)
+{
+    matvar_t *v = p.variable;
+    if (!v->data && count_values(v) && Mat_VarReadDataAll(p.store->file, v))
+        return sono_refuse(err, NULL, "is damaged");
+    const sono_scalar *scalar = sono_scalar_find('u', v->data ? Mat_SizeOf(v->data_type) : 1);
+    if (!scalar)
+        return sono_refuse(err, NULL, "is damaged");
+    mat5_array *m = malloc(sizeof *m);
+    if (!m)
+        return sono_fail_memory(err);
+    size_t length = v->data ? v->nbytes / scalar->bytes : 0;
+    *m = (mat5_array){
+        .array = {.scalar = scalar, .rank = 1, .shape = {length}, .read_run = read_text},
+        .variable = v};
+    *out = &m->array;
+    return SONO_OK;
+}
+
+typedef struct {
+    sono_entries entries;
+    const mat5_store *store;
+    matvar_t *variables[];
+} mat5_entries;
+
+static sono_status open_listed(sono_lazy_array **out, const sono_entries *entries, size_t index,
+                               sono_error *err)
+{
+    const mat5_entries *e = (const mat5_entries *)entries;
+    place p = {e->store, e->variables[index]};
+    sono_libraries_lock();
+    sono_status status = p.variable && p.variable->class_type == MAT_C_CHAR
+                             ? open_text(out, p, err)
+                             : open_numbers(out, p, err);
+    sono_libraries_unlock();
+    return status;
+}
+
+static sono_status list_entries(sono_entries **out, const mat5_store *s, const char *name,
+                                sono_error *err)
+{
+    char path[256];
+    const char *dot = strrchr(name, '.');
+    snprintf(path, sizeof path, "%.*s", dot ? (int)(dot - name) : 0, name);
+    matvar_t *parent = dot ? find(s, path) : NULL, *whole = find(s, name);
+    size_t n_structs = count_entries(parent, MAT_C_STRUCT);
+    size_t n_cells = count_entries(whole, MAT_C_CELL);
+    if (!whole && !(n_structs && Mat_VarGetStructFieldByName(parent, dot + 1, 0)))
+        return SONO_OK;
+    size_t n = whole ? SONO_MAX(n_cells, 1) : n_structs;
+    mat5_entries *e = malloc(sizeof *e + n * sizeof(matvar_t *));
+    if (!e)
+        return sono_fail_memory(err);
+    *e = (mat5_entries){{n, open_listed}, s};
+    for (size_t i = 0; i < n; i++)
+        e->variables[i] = !whole    ? Mat_VarGetStructFieldByName(parent, dot + 1, i)
+                          : n_cells ? Mat_VarGetCell(whole, (int)i)
+                                    : whole;
+    *out = &e->entries;
+    return SONO_OK;
+}
+
+static sono_status list(sono_entries **out, sono_store *store, const char *name, sono_error *err)
+{
+    sono_libraries_lock();
+    sono_status status = list_entries(out, (const mat5_store *)store, name, err);
+    sono_libraries_unlock();
+    return status;
+}
+
 static void visit_variable(matvar_t *v, const char *name, sono_name_visitor *visitor, void *context)
 {
     visitor(context, name);
@@ -243,7 +328,7 @@ static void release(sono_store *store)
     sono_libraries_unlock();
 }
 
-static const sono_store_class mat5_class = {has, open_array, visit, NULL, release};
+static const sono_store_class mat5_class = {has, open_array, visit, NULL, release, list};
 
 sono_status sono_mat5_store_create(sono_store **out, const sono_store *file, const char *path,
                                    sono_error *err)

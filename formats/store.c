@@ -139,16 +139,15 @@ char *sono_store_list(char *text, size_t size, sono_store *store)
     return text;
 }
 
-static sono_status read_numbers(sono_numbers *out, sono_lazy_array *array, sono_error *err)
+sono_status sono_numbers_read(sono_numbers *out, sono_lazy_array *array, sono_error *err)
 {
     const size_t most = (size_t)1 << 26;
-    size_t n = sono_lazy_size(array, 0), longest = 0;
-    for (size_t i = 0; i < array->rank; i++)
-        longest = SONO_MAX(longest, array->shape[i]);
+    size_t n = sono_lazy_size(array, 0);
+    *out = (sono_numbers){0};
     if (n == 0)
         return SONO_OK;
-    if (array->is_complex || longest != n || n > most)
-        return sono_refuse(err, NULL, "need a row or column of real numbers, got %s",
+    if (array->is_complex || n > most)
+        return sono_refuse(err, NULL, "need at most %zu real numbers, got %s", most,
                            sono_lazy_describe(array).text);
     char *stored = malloc(n * array->scalar->bytes);
     double *values = malloc(n * sizeof *values);
@@ -172,6 +171,17 @@ static sono_status read_numbers(sono_numbers *out, sono_lazy_array *array, sono_
     }
     free(stored);
     return status;
+}
+
+static sono_status read_numbers(sono_numbers *out, sono_lazy_array *array, sono_error *err)
+{
+    size_t n = sono_lazy_size(array, 0), longest = 0;
+    for (size_t i = 0; i < array->rank; i++)
+        longest = SONO_MAX(longest, array->shape[i]);
+    if (n && (array->is_complex || longest != n))
+        return sono_refuse(err, NULL, "need a row or column of real numbers, got %s",
+                           sono_lazy_describe(array).text);
+    return sono_numbers_read(out, array, err);
 }
 
 sono_status sono_store_numbers(sono_numbers *out, sono_store *store, const char *name,

@@ -9,6 +9,15 @@ typedef struct sono_store sono_store;
 
 typedef void sono_name_visitor(void *context, const char *name);
 
+/* The entries of a MATLAB cell, or one field of each entry of a struct array. Anything else is its
+ * own only entry. Each kind of store puts this at the start of one block of memory. */
+typedef struct sono_entries {
+    size_t count;
+    /* Text opens as its character codes. */
+    sono_status (*open)(sono_lazy_array **out, const struct sono_entries *entries, size_t index,
+                        sono_error *err);
+} sono_entries;
+
 typedef struct {
     bool (*has)(sono_store *store, const char *name);
     /* Reads no values. The store outlives the array. */
@@ -19,6 +28,8 @@ typedef struct {
     /* A string or integer as text for the caller to free, or NULL. MAT v5 has no such call. */
     char *(*attribute)(sono_store *store, const char *object, const char *name);
     void (*release)(sono_store *store);
+    /* Sets *out, for the caller to free after a failure too, unless the name is absent. */
+    sono_status (*list)(sono_entries **out, sono_store *store, const char *name, sono_error *err);
 } sono_store_class;
 
 /* Each kind of store puts this at the start of its own record. */
@@ -48,6 +59,9 @@ typedef struct {
     double *values; /* the caller frees them */
     size_t count;
 } sono_numbers;
+
+/* Every value of a real array, in the order in which they are stored. */
+sono_status sono_numbers_read(sono_numbers *out, sono_lazy_array *array, sono_error *err);
 
 /* A row, column or scalar of any real type. One that is absent has count 0. */
 sono_status sono_store_numbers(sono_numbers *out, sono_store *store, const char *name,
