@@ -41,6 +41,7 @@ typedef struct {
 typedef struct {
     double sample_rate_hz, center_frequency_hz, sound_speed_m_per_s, frame_rate_hz;
     double demodulation_frequency_hz; /* stated whenever the samples are complex */
+    double lens_delay_s;              /* in the lens, out and back; t0_s has it taken off already */
     bool phase_from_flight_time;      /* iq_phase_zero; otherwise from the first sample */
     sono_probe probe;
     sono_wave wave;

@@ -6,7 +6,7 @@
 
 typedef struct {
     double sample_rate_hz, center_frequency_hz, sound_speed_m_per_s, frame_rate_hz;
-    double demodulation_frequency_hz;
+    double demodulation_frequency_hz, lens_delay_s;
     int iq_phase_zero;
     const cJSON *t0_s, *probe, *transmits, *channel_elements, *pairs;
 } keys;
@@ -22,6 +22,8 @@ const sono_option sono_acquisition_options[] = {
      .help = "in the medium"},
     {SONO_OPTION(keys, t0_s), .json_types = "number array",
      .help = "flight time of the first sample; one number, or one for each transmit"},
+    {SONO_OPTION(keys, lens_delay_s), .def = NAN, .min = 0, .max = 1e-4,
+     .help = "an echo's time in the probe's lens, out and back, that t0_s has had taken off"},
     {SONO_OPTION(keys, probe), .json_types = "object", .members = sono_probe_options,
      .help = "where the elements are"},
     {SONO_OPTION(keys, transmits), .json_types = "object", .members = sono_transmit_options,
@@ -151,6 +153,7 @@ static sono_status read_all(sono_acquisition *a, const cJSON *json, size_t n_row
                             .sound_speed_m_per_s = k.sound_speed_m_per_s,
                             .frame_rate_hz = k.frame_rate_hz,
                             .demodulation_frequency_hz = k.demodulation_frequency_hz,
+                            .lens_delay_s = k.lens_delay_s,
                             .phase_from_flight_time = k.iq_phase_zero == 1,
                             .probe.width_m = NAN};
     if (k.probe)
