@@ -237,11 +237,10 @@ __device__ static void make_weights(unsigned (&a)[4], const sending &sent, entry
         pin(part);
 }
 
-/* Frees a slot that no product is still reading; 0 is none. */
+/* Each thread frees a slot that it and its products have finished with; 0 is none. */
 __device__ static void release(unsigned *emptied)
 {
-    __syncwarp();
-    if (elected() && *emptied)
+    if (*emptied)
         barrier_arrive(*emptied);
     *emptied = 0;
 }
@@ -396,7 +395,7 @@ __global__ static void LAUNCH_BOUNDS(TEAMS)
         cursor mine = start;
         mine.advance(threadIdx.x, slots);
         barrier_init(mine.filled(), 1);
-        barrier_init(mine.emptied(), TEAMS * TEAM_THREADS / 32);
+        barrier_init(mine.emptied(), TEAMS * TEAM_THREADS);
         publish_barriers();
     }
     __syncthreads();
