@@ -7,6 +7,7 @@
 
 #include "formats/input.h"
 #include "formats/parts.h"
+#include "formats/uff_rows.h"
 #include "model/keys.h"
 
 enum { SEQUENCE, TIMESTAMP, CLOCK, LEVEL, N_STAMP_COLUMNS, STAMPS_AT_ONCE = 1024 };
@@ -15,10 +16,14 @@ enum { SEQUENCE, TIMESTAMP, CLOCK, LEVEL, N_STAMP_COLUMNS, STAMPS_AT_ONCE = 1024
 typedef struct {
     char first_path[PATH_MAX];
     char *run_id;
-    bool is_uff;
-    sono_format stored;            /* of a row, which for UFF has every pair */
-    sono_acquisition *acquisition; /* only where pairs are picked from the rows */
-    char *row;
+
+    /* For a recording; otherwise zero. */
+    const char *uff_name; /* of its samples */
+    sono_format recorded; /* with the acquisition below */
+    sono_acquisition *acquisition;
+    sono_uff_rows uff;
+    sono_lazy_array *spare_column;
+    char *row; /* and after it the spare traces; NULL if rows are frames */
 
     size_t n_parts, open_part;
     size_t *part_ends; /* frames up to the end of each */
@@ -104,19 +109,29 @@ static sono_status read_description(sono_input *s, sono_error *err)
     return status;
 }
 
+static size_t count_row_bytes(const sono_uff_rows *uff)
+{
+    return uff->shape[0] * uff->shape[1] * sono_uff_trace_bytes(uff);
+}
+
 static sono_status plan_rows(sono_input *s, sono_error *err)
 {
     own *o = s->state;
     const sono_format *f = &s->contents.format;
-    o->stored = *f;
-    o->is_uff = f->kind == SONO_CHANNELS && sono_store_has(s->store, SONO_NAME_UFF_DATA);
-    if (!o->is_uff || !sono_json_get(s->contents.acquisition, "pairs"))
+    const char *name =
+        f->kind == SONO_CHANNELS ? SONO_NAME_UFF_CHANNELS "/data" : SONO_NAME_UFF_IMAGES "/data";
+    if (!sono_store_has(s->store, name))
         return SONO_OK;
-    SONO_TRY(sono_acquisition_create(&o->acquisition, s->contents.acquisition, f->n_transmits,
-                                     f->n_channels, sono_dtype_is_complex(f->dtype), err));
-    o->stored.n_transmits = o->acquisition->n_transmits;
-    o->stored.n_channels = o->acquisition->probe.n_elements;
-    return SONO_OK;
+    o->uff_name = name;
+    o->recorded = *f;
+    if (f->kind == SONO_CHANNELS) {
+        bool from_iq = sono_json_get(s->contents.acquisition, "demodulation_frequency_hz");
+        SONO_TRY(sono_acquisition_create(&o->acquisition, s->contents.acquisition, f->n_transmits,
+                                         f->n_channels, from_iq, err));
+        SONO_TRY(sono_acquisition_need_geometry(o->acquisition, err));
+        o->recorded.acquisition = o->acquisition;
+    }
+    return sono_uff_rows_init(&o->uff, &o->recorded, err);
 }
 
 static bool holds_saved_rows(const sono_lazy_array *a, const sono_format *f)
@@ -128,32 +143,46 @@ static bool holds_saved_rows(const sono_lazy_array *a, const sono_format *f)
            memcmp(a->shape + 1, layout.shape, layout.rank * sizeof(size_t)) == 0;
 }
 
-static bool holds_uff_rows(const sono_framing_shape *shape, const sono_format *f)
+static sono_status disagree(const char *name, const sono_lazy_array *a, sono_error *err)
 {
-    return shape->dtype == f->dtype && shape->length[SONO_AXIS_TRANSMIT] == f->n_transmits &&
-           shape->length[SONO_AXIS_CHANNEL] == f->n_channels &&
-           shape->length[SONO_AXIS_SAMPLE] == f->n_samples;
+    return sono_refuse(err, name, "%s disagrees with the file's description",
+                       sono_lazy_describe(a).text);
 }
 
-static sono_status open_samples(size_t *n_rows, sono_input *s, sono_error *err)
+static sono_status open_saved_rows(size_t *n_rows, sono_input *s, sono_error *err)
+{
+    SONO_TRY(sono_store_open(&s->array, s->store, SONO_NAME_SAVED_DATA, err));
+    *n_rows = s->array->shape[0];
+    return holds_saved_rows(s->array, &s->contents.format)
+               ? SONO_OK
+               : disagree(SONO_NAME_SAVED_DATA, s->array, err);
+}
+
+static sono_status open_spares(sono_input *s, size_t n_rows, sono_error *err)
+{
+    own *o = s->state;
+    SONO_TRY(sono_store_open(&o->spare_column, s->store, SONO_NAME_SPARES, err));
+    const sono_lazy_array *a = o->spare_column;
+    bool agrees = a->scalar == sono_scalar_of_dtype(o->recorded.dtype) && a->shape[0] >= n_rows &&
+                  sono_lazy_size(a, 1) * sono_lazy_value_bytes(a) ==
+                      o->uff.n_spares * sono_uff_trace_bytes(&o->uff);
+    return agrees ? SONO_OK : disagree(SONO_NAME_SPARES, a, err);
+}
+
+static sono_status open_uff_rows(size_t *n_rows, sono_input *s, sono_error *err)
 {
     const own *o = s->state;
-    const char *name = o->is_uff ? SONO_NAME_UFF_DATA : SONO_NAME_SAVED_DATA;
     const sono_axis_order order = {
         4, {SONO_AXIS_FRAME, SONO_AXIS_TRANSMIT, SONO_AXIS_CHANNEL, SONO_AXIS_SAMPLE}};
-    SONO_TRY(sono_store_open(&s->array, s->store, name, err));
-    *n_rows = s->array->shape[0];
-    if (o->is_uff) {
-        SONO_TRY(sono_framing_create(&s->framing, s->array, order, err));
-        const sono_framing_shape *shape = sono_framing_get_shape(s->framing);
-        *n_rows = shape->length[SONO_AXIS_FRAME];
-        s->contents.held_bytes = SONO_MAX(s->contents.held_bytes, shape->held_bytes);
-    }
-    if (o->is_uff ? !holds_uff_rows(sono_framing_get_shape(s->framing), &o->stored)
-                  : !holds_saved_rows(s->array, &o->stored))
-        return sono_refuse(err, name, "%s disagrees with the file's description",
-                           sono_lazy_describe(s->array).text);
-    return SONO_OK;
+    SONO_TRY(sono_store_open(&s->array, s->store, o->uff_name, err));
+    SONO_TRY(sono_framing_create(&s->framing, s->array, order, err));
+    const sono_framing_shape *shape = sono_framing_get_shape(s->framing);
+    *n_rows = shape->length[SONO_AXIS_FRAME];
+    s->contents.held_bytes = SONO_MAX(s->contents.held_bytes, shape->held_bytes);
+    if (shape->dtype != o->recorded.dtype ||
+        memcmp(&shape->length[SONO_AXIS_TRANSMIT], o->uff.shape, sizeof o->uff.shape) != 0)
+        return disagree(o->uff_name, s->array, err);
+    return o->uff.n_spares ? open_spares(s, *n_rows, err) : SONO_OK;
 }
 
 /* The samples are opened first, so in a file being written the stamps cannot be fewer. */
@@ -164,7 +193,8 @@ static sono_status open_stamps(sono_input *s, size_t n_rows, sono_error *err)
                                                             {SONO_NAME_CLOCK, "uint8"},
                                                             {SONO_NAME_LEVEL, "float32"}};
     own *o = s->state;
-    for (size_t i = 0; i < (o->stored.quantity == SONO_DECIBELS ? N_STAMP_COLUMNS : LEVEL); i++) {
+    for (size_t i = 0; i < (s->contents.format.quantity == SONO_DECIBELS ? N_STAMP_COLUMNS : LEVEL);
+         i++) {
         SONO_TRY(sono_store_open(&o->stamp_columns[i], s->store, columns[i][0], err));
         const sono_lazy_array *a = o->stamp_columns[i];
         if (strcmp(a->scalar->name, columns[i][1]) != 0 || a->is_complex || a->rank != 1 ||
@@ -180,6 +210,7 @@ static void close_part(sono_input *s)
     own *o = s->state;
     for (size_t i = 0; i < N_STAMP_COLUMNS; i++)
         sono_lazy_destroy(&o->stamp_columns[i]);
+    sono_lazy_destroy(&o->spare_column);
     sono_framing_destroy(&s->framing);
     sono_lazy_destroy(&s->array);
     sono_store_destroy(&s->store);
@@ -202,7 +233,9 @@ static sono_status open_part(size_t *n_rows, sono_input *s, size_t index, sono_e
         close_part(s);
         return SONO_OK;
     }
-    if (status == SONO_OK && (status = open_samples(n_rows, s, err)) == SONO_OK)
+    if (status == SONO_OK)
+        status = o->uff_name ? open_uff_rows(n_rows, s, err) : open_saved_rows(n_rows, s, err);
+    if (status == SONO_OK)
         status = open_stamps(s, *n_rows, err);
     if (status == SONO_OK)
         o->open_part = index;
@@ -268,12 +301,13 @@ static sono_status open_own(sono_input *s, sono_error *err)
         SONO_TRY(sono_input_note(
             s, err, "this is part %g of a run, read alone; its first file reads them all", index));
     SONO_TRY(find_parts(s, !(index > 0), err));
-    s->contents.format_name = o->is_uff ? "sonopipe recording (UFF)" : "sonopipe (HDF5)";
+    s->contents.format_name = o->uff_name ? "sonopipe recording (UFF)" : "sonopipe (HDF5)";
     s->contents.has_stamps = true;
-    if (!o->acquisition)
+    if (!o->uff_name || o->uff.is_plain)
         return SONO_OK;
-    s->contents.held_bytes += sono_format_bytes(&o->stored);
-    return (o->row = malloc(sono_format_bytes(&o->stored))) ? SONO_OK : sono_fail_memory(err);
+    size_t bytes = count_row_bytes(&o->uff) + o->uff.n_spares * sono_uff_trace_bytes(&o->uff);
+    s->contents.held_bytes += bytes;
+    return (o->row = malloc(bytes)) ? SONO_OK : sono_fail_memory(err);
 }
 
 static sono_status load_stamps(own *o, size_t row, sono_error *err)
@@ -311,23 +345,20 @@ static sono_status read_stamps(own *o, const sono_frame_order *order, sono_error
 static sono_status read_samples(sono_input *s, const sono_frame_order *order, sono_error *err)
 {
     const own *o = s->state;
-    const sono_acquisition *a = o->acquisition;
-    if (!o->is_uff)
+    if (!o->uff_name)
         return sono_lazy_read(s->array, order->data,
                               (sono_slice){0, order->first_frame, order->n_frames}, order->threads,
                               err);
-    if (!a)
+    if (!o->row)
         return sono_framing_read(s->framing, order->data, order->first_frame, order->n_frames,
                                  order->threads, err);
-    size_t trace_bytes = o->stored.n_samples * sono_dtype_bytes(o->stored.dtype);
-    char *to = order->data;
-    for (size_t i = 0; i < order->n_frames; i++) {
-        SONO_TRY(
-            sono_framing_read(s->framing, o->row, order->first_frame + i, 1, order->threads, err));
-        for (size_t k = 0; k < a->n_traces; k++, to += trace_bytes) {
-            size_t stored = a->traces[k].transmit * a->probe.n_elements + a->traces[k].element;
-            memcpy(to, o->row + stored * trace_bytes, trace_bytes);
-        }
+    char *to = order->data, *spares = o->row + count_row_bytes(&o->uff);
+    for (size_t i = 0; i < order->n_frames; i++, to += sono_format_bytes(&o->recorded)) {
+        sono_slice row = {0, order->first_frame + i, 1};
+        SONO_TRY(sono_framing_read(s->framing, o->row, row.first, 1, order->threads, err));
+        if (o->spare_column)
+            SONO_TRY(sono_lazy_read(o->spare_column, spares, row, order->threads, err));
+        sono_uff_rows_unpack(to, &o->uff, o->row, spares);
     }
     return SONO_OK;
 }
@@ -381,6 +412,7 @@ static void release(sono_input *input)
 {
     own *o = input->state;
     close_part(input);
+    sono_uff_rows_free(&o->uff);
     sono_acquisition_destroy(&o->acquisition);
     sono_grid_destroy(&input->contents.format.grid);
     free(o->run_id);

@@ -18,7 +18,9 @@
 #define SONO_NAME_LEVEL "level"
 #define SONO_NAME_POINTS "points_m"
 #define SONO_NAME_SAVED_DATA "data"
-#define SONO_NAME_UFF_DATA "channel_data/data"
+#define SONO_NAME_UFF_CHANNELS "channel_data"
+#define SONO_NAME_UFF_IMAGES "beamformed_data"
+#define SONO_NAME_SPARES "spare_traces"
 
 /* Part 0 is `first` itself. A name too long for a path is cut, and will not be found. */
 void sono_part_path(char path[PATH_MAX], const char *first, size_t index);

@@ -81,6 +81,8 @@ sono_status sono_structure_build(sono_structure *out, const sono_write_request *
     uint64_t random[2];
     char run_id[2 * sizeof random + 1];
     *out = (sono_structure){0};
+    if (request->layout == SONO_FILE_UFF)
+        SONO_TRY(sono_uff_rows_init(&out->uff, request->format, err));
     if (getentropy(random, sizeof random))
         return sono_disk_fail(err, errno);
     snprintf(run_id, sizeof run_id, "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
@@ -106,6 +108,7 @@ sono_status sono_structure_build(sono_structure *out, const sono_write_request *
 
 void sono_structure_free(sono_structure *structure)
 {
+    sono_uff_rows_free(&structure->uff);
     free(structure->image);
     structure->image = NULL;
 }

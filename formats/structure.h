@@ -2,12 +2,14 @@
 #ifndef SONO_FORMATS_STRUCTURE_H
 #define SONO_FORMATS_STRUCTURE_H
 
+#include "formats/uff_rows.h"
 #include "formats/writer.h"
 
 /* A column is a dataset that gains a row with each frame. */
 typedef enum {
     SONO_COLUMN_DATA,
     SONO_COLUMN_IMAGINARY, /* where the layout keeps the parts of complex samples apart */
+    SONO_COLUMN_SPARES,    /* traces that the layout has no place for */
     SONO_COLUMN_SEQUENCE,
     SONO_COLUMN_TIMESTAMP,
     SONO_COLUMN_CLOCK,
@@ -32,6 +34,7 @@ typedef struct {
     size_t group_header_at[SONO_MAX_COLUMN_GROUPS];
     size_t part_index_at; /* a uint32 */
     size_t has_next_at;   /* a uint8 */
+    sono_uff_rows uff;    /* zeroed for another layout */
 } sono_structure;
 
 /* Errors name no file. */

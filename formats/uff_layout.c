@@ -6,14 +6,15 @@
 #include <string.h>
 
 #include "formats/parts.h"
+#include "model/transmits.h"
 
-enum { WAVEFRONT_PLANE, WAVEFRONT_SPHERICAL };
+enum { WAVEFRONT_PLANE, WAVEFRONT_SPHERICAL, WAVEFRONT_PHOTOACOUSTIC };
 
 typedef struct {
     char text[96];
 } path;
 
-static const path channel_data = {"channel_data"};
+static const path channel_data = {SONO_NAME_UFF_CHANNELS}, beamformed_data = {SONO_NAME_UFF_IMAGES};
 
 static path child(path parent, const char *name)
 {
@@ -90,15 +91,22 @@ static void build_point(sono_builder *b, path parent, const char *name, polar po
     build_number(b, p, "elevation", point.elevation_rad);
 }
 
+/* NULL, with the builder failed, if memory ran out. */
+static double *allocate_numbers(sono_builder *b, size_t n)
+{
+    double *numbers = calloc(n, sizeof *numbers);
+    if (!numbers)
+        b->status = sono_fail_memory(b->err);
+    return numbers;
+}
+
 static void build_probe(sono_builder *b, const sono_probe *probe)
 {
     enum { X, Y, Z, AZIMUTH, ELEVATION, WIDTH, HEIGHT, N_ROWS };
     size_t n = probe->n_elements;
-    double *geometry = calloc(N_ROWS * n, sizeof *geometry);
-    if (!geometry) {
-        b->status = sono_fail_memory(b->err);
+    double *geometry = allocate_numbers(b, N_ROWS * n);
+    if (!geometry)
         return;
-    }
     for (size_t e = 0; e < n; e++) {
         geometry[X * n + e] = probe->positions_m[e].x;
         geometry[Y * n + e] = probe->positions_m[e].y;
@@ -122,32 +130,68 @@ static double find_initial_time_s(const sono_format *f)
     return has_mixer && !a->phase_from_flight_time ? 0 : a->transmits[0].t0_s;
 }
 
-/* UFF counts every flight from when its wave crosses the origin, even a single element's, which it
- * takes for a focus, or for a virtual source if it lies behind z = 0. */
-static double find_lead_s(const sono_acquisition *a, size_t t, polar source)
+/* The same wave, where delays with one element that fires are a sphere about it. */
+static sono_transmit simplify(const sono_acquisition *a, size_t t)
 {
-    if (a->wave == SONO_WAVE_PLANE)
-        return -a->transmits[t].passage_s;
-    bool is_behind = cos(source.azimuth_rad) < 0;
-    return (is_behind ? -source.distance_m : source.distance_m) / a->sound_speed_m_per_s;
+    sono_transmit wave = a->transmits[t];
+    sono_sender sender = sono_transmit_sender(&wave, &a->probe);
+    if (wave.front != SONO_LEG_FIRST_ARRIVAL || sender.n_elements > 1)
+        return wave;
+    wave.element = 0;
+    while (!sono_transmit_uses(&wave, wave.element))
+        wave.element++;
+    wave.front = SONO_LEG_ELEMENT;
+    wave.source_m = sender.centre_m;
+    wave.passage_s += wave.delays_s[wave.element];
+    return wave;
+}
+
+static bool is_spherical(const sono_transmit *t)
+{
+    return t->front != SONO_LEG_PLANE && t->front != SONO_LEG_FLASH;
+}
+
+/* When UFF has a wave at its source. It counts every flight from when the wave crosses the origin,
+ * even a single element's, which it takes for a focus, or for a virtual source behind z = 0. */
+static double find_passage_s(const sono_acquisition *a, const sono_transmit *t)
+{
+    if (!is_spherical(t))
+        return 0;
+    return (t->source_m.z < 0 ? -1 : 1) * sono_length(t->source_m) / a->sound_speed_m_per_s;
+}
+
+static void build_apodization(sono_builder *b, path wave, const sono_transmit *t, size_t n)
+{
+    double *weights = allocate_numbers(b, n);
+    if (!weights)
+        return;
+    for (size_t e = 0; e < n; e++)
+        weights[e] = sono_transmit_uses(t, e);
+    build_matrix(b, build_object(b, wave, "apodization", "uff.apodization"), "apodization_vector",
+                 weights, 1, n);
+    free(weights);
 }
 
 static void build_wave(sono_builder *b, path parent, const char *name, size_t t)
 {
     const sono_acquisition *a = b->request->format->acquisition;
-    const sono_transmit *transmit = &a->transmits[t];
-    bool is_plane = a->wave == SONO_WAVE_PLANE;
-    polar source = is_plane ? (polar){INFINITY, transmit->steer_rad, transmit->elevation_rad}
-                            : to_polar(a->probe.positions_m[transmit->element]);
+    const sono_transmit wave = simplify(a, t);
+    bool is_plane = wave.front == SONO_LEG_PLANE;
+    polar source =
+        is_plane ? (polar){INFINITY, wave.steer_rad, wave.elevation_rad} : to_polar(wave.source_m);
     path p = build_object(b, parent, name, "uff.wave"), probe = child(channel_data, "probe");
-    int32_t wavefront = is_plane ? WAVEFRONT_PLANE : WAVEFRONT_SPHERICAL;
+    int32_t wavefront = is_plane              ? WAVEFRONT_PLANE
+                        : is_spherical(&wave) ? WAVEFRONT_SPHERICAL
+                                              : WAVEFRONT_PHOTOACOUSTIC;
     sono_build_dataset(b, child(p, "wavefront").text,
                        (sono_value_layout){H5T_NATIVE_INT32, 2, {1, 1}}, &wavefront);
     build_label(b, child(p, "wavefront"), "uff.wavefront", "wavefront");
     build_point(b, p, "source", source);
     build_number(b, p, "delay",
-                 transmit->t0_s + find_lead_s(a, t, source) -
+                 wave.t0_s + find_passage_s(a, &wave) - wave.passage_s -
                      find_initial_time_s(b->request->format));
+    if (sono_transmit_sender(&wave, &a->probe).n_elements < a->probe.n_elements)
+        build_apodization(b, p, &wave, a->probe.n_elements);
     sono_build_link(b, child(p, "sound_speed").text, child(channel_data, "sound_speed").text);
     sono_build_link(b, child(p, "probe").text, probe.text);
     sono_build_link(b, child(p, "origin").text, child(probe, "origin").text);
@@ -169,14 +213,13 @@ static void build_sequence(sono_builder *b, size_t n_waves)
     }
 }
 
-static void build_data(sono_builder *b)
+static void build_data(sono_builder *b, path parent)
 {
     const sono_format *f = b->request->format;
-    const sono_acquisition *a = f->acquisition;
+    const size_t *shape = b->structure->uff.shape;
     const char *class = sono_dtype_real(f->dtype) == SONO_F64 ? "double" : "single";
-    sono_value_layout row = {
-        sono_build_real_type(f->dtype), 3, {a->n_transmits, a->probe.n_elements, f->n_samples}};
-    path p = {SONO_NAME_UFF_DATA};
+    sono_value_layout row = {sono_build_real_type(f->dtype), 3, {shape[0], shape[1], shape[2]}};
+    path p = child(parent, "data");
     if (!sono_dtype_is_complex(f->dtype)) {
         sono_build_column(b, SONO_COLUMN_DATA, p.text, row);
         label_numbers(b, p, class, "data", false, false);
@@ -190,11 +233,20 @@ static void build_data(sono_builder *b)
     label_numbers(b, child(p, "imag"), class, "data", false, true);
 }
 
-void sono_uff_build_layout(sono_builder *b)
+static void build_spares(sono_builder *b)
+{
+    const sono_format *f = b->request->format;
+    sono_value_layout row = {sono_build_real_type(f->dtype),
+                             sono_dtype_is_complex(f->dtype) ? 3 : 2,
+                             {b->structure->uff.n_spares, f->n_samples, 2}};
+    if (b->structure->uff.n_spares)
+        sono_build_column(b, SONO_COLUMN_SPARES, SONO_NAME_SPARES, row);
+}
+
+static void build_channel_data(sono_builder *b)
 {
     const sono_format *f = b->request->format;
     const sono_acquisition *a = f->acquisition;
-    sono_build_text(b, "/", "version", "v1.2.0");
     sono_build_column_group(b, channel_data.text);
     label_object(b, channel_data, "uff.channel_data", channel_data.text, 1);
     build_number(b, channel_data, "sampling_frequency", a->sample_rate_hz);
@@ -211,15 +263,112 @@ void sono_uff_build_layout(sono_builder *b)
                      a->center_frequency_hz);
     build_probe(b, &a->probe);
     build_sequence(b, a->n_transmits);
-    build_data(b);
+    build_data(b, channel_data);
+    build_spares(b);
+}
+
+static void build_scan_axis(sono_builder *b, path scan, const char *name, const sono_axis *axis)
+{
+    sono_build_axis(b, child(scan, name).text, axis);
+    label_numbers(b, child(scan, name), "double", name, false, false);
+}
+
+/* Every scan has these, so no reader need work out in which order its pixels come. */
+static void build_pixels(sono_builder *b, path scan, const sono_grid *g)
+{
+    static const char *const names[] = {"x", "y", "z"};
+    size_t n = sono_grid_size(g);
+    double *places_m = allocate_numbers(b, 3 * n);
+    if (!places_m)
+        return;
+    for (size_t pixel = 0; pixel < n; pixel++) {
+        sono_point p = sono_grid_pixel(g, pixel);
+        double *to = places_m + sono_uff_pixel_index(g, pixel);
+        to[0] = p.x;
+        to[n] = p.y;
+        to[2 * n] = p.z;
+    }
+    for (size_t i = 0; i < SONO_COUNT(names); i++) {
+        path p = child(scan, names[i]);
+        sono_build_dataset(b, p.text, (sono_value_layout){H5T_NATIVE_DOUBLE, 1, {n}},
+                           places_m + i * n);
+        label_numbers(b, p, "double", names[i], false, false);
+    }
+    free(places_m);
+}
+
+static void build_scan(sono_builder *b, const sono_grid *g)
+{
+    bool is_sector = g->kind == SONO_GRID_SECTOR;
+    bool is_linear = g->kind == SONO_GRID_CARTESIAN && g->y.count == 1 && g->y.first == 0;
+    path scan = build_object(b, beamformed_data, "scan",
+                             is_sector   ? "uff.sector_scan"
+                             : is_linear ? "uff.linear_scan"
+                                         : "uff.scan");
+    if (is_sector)
+        build_point(b, scan, "origin", to_polar(g->apex_m));
+    if (is_sector || is_linear) {
+        build_scan_axis(b, scan, is_sector ? "azimuth_axis" : "x_axis", &g->x);
+        build_scan_axis(b, scan, is_sector ? "depth_axis" : "z_axis", &g->z);
+    }
+    build_pixels(b, scan, g);
+}
+
+static void build_beamformed_data(sono_builder *b)
+{
+    const sono_format *f = b->request->format;
+    sono_build_column_group(b, beamformed_data.text);
+    label_object(b, beamformed_data, "uff.beamformed_data", beamformed_data.text, 1);
+    build_number(b, beamformed_data, "modulation_frequency",
+                 b->structure->uff.turns ? f->mixer_hz : 0);
+    build_scan(b, &f->grid);
+    build_data(b, beamformed_data);
+}
+
+void sono_uff_build_layout(sono_builder *b)
+{
+    sono_build_text(b, "/", "version", "v1.2.0");
+    if (b->request->format->kind == SONO_CHANNELS)
+        build_channel_data(b);
+    else
+        build_beamformed_data(b);
+}
+
+/* UFF tells the two sides of a source apart by z alone: a wave spreads from one at z < 0, and
+ * otherwise closes in on it from lesser z and spreads towards greater. */
+static const char *find_obstacle(const sono_transmit *t, const sono_probe *probe)
+{
+    const double slack_m = 1e-9;
+    if (t->front == SONO_LEG_FIRST_ARRIVAL)
+        return "its delays fit neither a plane nor a point";
+    if (!is_spherical(t))
+        return NULL;
+    sono_sender sender = sono_transmit_sender(t, probe);
+    if (t->front == SONO_LEG_FOCUSED)
+        return t->source_m.z >= fmax(sender.box.high_m.z, 0)
+                   ? NULL
+                   : "its focus lies at z < 0, or at a lesser z than an element that sends";
+    bool goes_down = t->front == SONO_LEG_ELEMENT ? probe->normals[t->element].z > 0
+                                                  : sender.box.low_m.z + slack_m >= t->source_m.z;
+    return t->source_m.z < 0 || goes_down ? NULL
+                                          : "it spreads towards lesser z from a source at z >= 0";
 }
 
 sono_status sono_uff_check(const sono_format *format, sono_error *err)
 {
     const sono_acquisition *a = format->acquisition;
-    if (format->kind != SONO_CHANNELS || !a)
-        return sono_refuse(err, "input", "a UFF recording holds channel data; use save for images");
+    if (format->kind != SONO_CHANNELS)
+        return SONO_OK;
+    if (!a)
+        return sono_refuse(err, "acquisition", "missing (UFF channel data needs one)");
     SONO_TRY(sono_acquisition_need_geometry(a, err));
+    for (size_t t = 0; t < a->n_transmits; t++) {
+        sono_transmit wave = simplify(a, t);
+        const char *obstacle = find_obstacle(&wave, &a->probe);
+        if (obstacle)
+            return sono_refuse(err, "acquisition.transmits",
+                               "UFF cannot describe transmit %zu: %s; use save", t, obstacle);
+    }
     if (!sono_dtype_is_complex(format->dtype) || a->demodulation_frequency_hz == 0 ||
         !a->phase_from_flight_time)
         return SONO_OK;

@@ -1,4 +1,4 @@
-/* The layout of `record`: a uff.channel_data object, as USTB defines it. */
+/* The layout of `record`: a uff.channel_data or uff.beamformed_data object, as USTB defines it. */
 #ifndef SONO_FORMATS_UFF_LAYOUT_H
 #define SONO_FORMATS_UFF_LAYOUT_H
 
@@ -7,7 +7,6 @@
 /* Whether UFF can describe these frames. */
 sono_status sono_uff_check(const sono_format *format, sono_error *err);
 
-/* Its rows are [wave][element][sample], whichever pairs the frames have. */
 void sono_uff_build_layout(sono_builder *b);
 
 #endif

@@ -67,7 +67,7 @@ static sono_status prepare(sono_writer *w, sono_error *err)
     if (!sono_growing_file_room(&file))
         return sono_refuse(err, "max_file_bytes", "%zu is too small: a file of one frame takes %zu",
                            request->max_file_bytes, sono_growing_file_next_end(&file));
-    return sono_rows_init(&w->rows, request, &w->structure, err);
+    return sono_rows_init(&w->rows, &w->structure, err);
 }
 
 static sono_status start_part(sono_writer *w, const char *path, sono_error *err)

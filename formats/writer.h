@@ -8,7 +8,7 @@
 
 typedef enum {
     SONO_FILE_SAVED, /* our own layout, for any frames */
-    SONO_FILE_UFF,   /* channel data and its acquisition */
+    SONO_FILE_UFF,   /* channel data and its acquisition, or images and their scan */
 } sono_file_layout;
 
 /* Everything that it points to outlives the writer. */

@@ -38,10 +38,9 @@ void sono_demodulation_destroy(sono_demodulation *d)
 static sono_status leave_out_dead(int32_t *trace_of, const sono_acquisition *a, sono_error *err)
 {
     bool any_left = false;
-    for (const sono_transmit *t = a->transmits; t < a->transmits + a->n_transmits; t++)
+    for (size_t t = 0; t < a->n_transmits; t++)
         for (size_t e = 0; e < a->probe.n_elements; e++, trace_of++) {
-            if (a->probe.is_dead[e] ||
-                (t->front == SONO_LEG_ELEMENT && a->probe.is_dead[t->element]))
+            if (sono_acquisition_is_dead(a, t, e))
                 *trace_of = -1;
             any_left |= *trace_of >= 0;
         }

@@ -77,6 +77,16 @@ static inline bool sono_transmit_uses(const sono_transmit *t, size_t element)
     return !t->delays_s || !isnan(t->delays_s[element]);
 }
 
+/* Whether a transmit's trace on an element is left out, because that element or the one that sent
+ * it is dead. */
+static inline bool sono_acquisition_is_dead(const sono_acquisition *a, size_t transmit,
+                                            size_t element)
+{
+    const sono_transmit *t = &a->transmits[transmit];
+    return a->probe.is_dead[element] ||
+           (t->front == SONO_LEG_ELEMENT && a->probe.is_dead[t->element]);
+}
+
 /* Fills trace_of[transmit][element] with the trace that holds each pair, or -1. A half matrix
  * stands for the full one: both directions of a pair name the same trace. Dead elements' traces
  * are there too. */

@@ -76,12 +76,12 @@ static sono_status add_processing(cJSON *json, const sono_format *source, const 
     const char *path = args->output ? args->output : output;
     if (ends_with(path, ".png")) {
         add_path(config_add_stage(json, "png", "image"), path, args);
-    } else if (ends_with(path, ".h5") || ends_with(path, ".hdf5")) {
-        cJSON *file = config_add_stage(json, "file", "save");
+    } else if (ends_with(path, ".h5") || ends_with(path, ".hdf5") || ends_with(path, ".uff")) {
+        cJSON *file = config_add_stage(json, "file", ends_with(path, ".uff") ? "record" : "save");
         cJSON_AddStringToObject(file, "input", last);
         add_path(file, path, args);
     } else {
-        return sono_refuse(err, "--output", "\"%s\" must end in .png or .h5", path);
+        return sono_refuse(err, "--output", "\"%s\" must end in .png, .h5 or .uff", path);
     }
     if (!args->output && !args->print_config)
         fprintf(stderr, "the picture goes to %s\n", path);

@@ -53,7 +53,6 @@ static sono_status configure_record(sono_stage *stage, void *state, const sono_f
                                     sono_format *out, sono_error *err)
 {
     (void)out;
-    SONO_TRY(sono_stage_need_kind(stage, SONO_CHANNELS, "use save for images", err));
     return configure(stage, state, in, SONO_FILE_UFF, err);
 }
 
@@ -104,7 +103,7 @@ const sono_stage_class sono_stage_save = {
 
 const sono_stage_class sono_stage_record = {
     .name = "record",
-    .help = "Channel data and its acquisition to UFF",
+    .help = "Channel data with its acquisition, or images with their scan, to UFF",
     .configure = configure_record,
     FILE_SINK,
 };

@@ -26,6 +26,8 @@ CURVED_M = np.stack([0.02 * np.sin(ANGLES), ANGLES / 500, 0.02 * np.cos(ANGLES) 
 PLANES = {"type": "plane", "steer_rad": [-0.2, 0, 0.3], "elevation_rad": [0, 0.1, 0]}
 SINGLES = {"type": "single_element"}
 HALF = [[tx, rx] for tx in range(6) for rx in range(tx, 6)]
+POINTS = {"type": "point", "source_m": [[0.001, 0, -0.01], [0.002, 0, 0.006], [0.003, 0, 0.04]]}
+WALKING = [[1, 1, 1, 1, 0, 0], [0, 1, 1, 1, 1, 0], [0, 0, 1, 1, 1, 1]]
 CASES = {
     "one plane wave": (FLAT_M, {"transmits": {"type": "plane", "steer_rad": [0.1]}}),
     "plane waves": (FLAT_M, {"transmits": PLANES}),
@@ -34,6 +36,13 @@ CASES = {
     "some elements": (FLAT_M, {"transmits": SINGLES | {"elements": [5, 0, 2]}}),
     "on both sides of z = 0": (CURVED_M, {"transmits": SINGLES}),
     "half matrix": (FLAT_M, {"transmits": SINGLES, "pairs": HALF[::-1]}),
+    "points": (FLAT_M, {"transmits": POINTS}),
+    "points on a curve": (CURVED_M, {"transmits": POINTS | {"time_zero": "first_firing"}}),
+    "walking": (
+        FLAT_M,
+        {"transmits": POINTS | {"apodization": WALKING, "time_zero": "first_firing"}},
+    ),
+    "a flash": (FLAT_M, {"transmits": {"type": "none"}}),
 }
 
 
@@ -45,16 +54,27 @@ def direction(steer_rad, elevation_rad):
 def arrivals_m(transmits, positions_m):
     if transmits["type"] == "single_element":
         return np.linalg.norm(TARGET_M - positions_m[transmits.get("elements", range(6))], axis=1)
+    if transmits["type"] == "none":
+        return np.zeros(1)
+    if transmits["type"] == "point":
+        sources_m = np.array(transmits["source_m"])
+        there_m = np.linalg.norm(TARGET_M - sources_m, axis=1)
+        there_m *= np.sign(TARGET_M[2] - sources_m[:, 2])
+        fired_m = np.linalg.norm(positions_m - sources_m[:, None], axis=2)
+        fired_m = np.where(transmits.get("apodization", 1), -np.sign(sources_m[:, 2:]) * fired_m, 9)
+        origin_m = -np.sign(sources_m[:, 2]) * np.linalg.norm(sources_m, axis=1)
+        return there_m - (fired_m.min(axis=1) if "time_zero" in transmits else origin_m)
     elevations = transmits.get("elevation_rad", [0])
     ways = np.array([direction(*a) for a in zip(transmits["steer_rad"], elevations, strict=True)])
     lead_m = -(ways @ positions_m.T).min(axis=1) if "time_zero" in transmits else 0
     return ways @ TARGET_M + lead_m
 
 
-def echoes(acquisition, positions_m, signal):
+def echoes(acquisition, positions_m, signal, there_m=None):
     """A frame with a pulse of height 1 and phase 0 from the target in each trace."""
-    paths_m = arrivals_m(acquisition["transmits"], positions_m)[:, None, None]
-    paths_m = paths_m + np.linalg.norm(TARGET_M - positions_m, axis=1)[:, None]
+    if there_m is None:
+        there_m = arrivals_m(acquisition["transmits"], positions_m)
+    paths_m = there_m[:, None, None] + np.linalg.norm(TARGET_M - positions_m, axis=1)[:, None]
     since_first_s = np.arange(N_SAMPLES) / RATE_HZ
     flight_s = np.reshape(acquisition["t0_s"], (-1, 1, 1)) + since_first_s
     late_s = flight_s - paths_m / SPEED
@@ -74,7 +94,9 @@ def uff_arrival_m(wave):
     if wave.wavefront == pyuff_ustb.Wavefront.plane:
         assert np.isinf(source.distance)
         return direction(source.azimuth, source.elevation) @ TARGET_M
-    onward_m = np.linalg.norm(TARGET_M - source.xyz)
+    if wave.wavefront == pyuff_ustb.Wavefront.photoacoustic:
+        return 0
+    onward_m = np.linalg.norm(TARGET_M - source.xyz) * np.sign(TARGET_M[2] - source.z)
     return onward_m - source.distance if source.z < 0 else onward_m + source.distance
 
 
@@ -110,6 +132,10 @@ def record(runner, source, status=0):
     return runner.run([*stages, stage("live", "save", input="rf", path="live.h5")], status=status)
 
 
+def read_uff(runner):
+    return pyuff_ustb.Uff(str(runner.folder / "scan.uff")).read("channel_data")
+
+
 @pytest.mark.parametrize("signal", ["rf", "first_sample", "flight_time"])
 @pytest.mark.parametrize("case", CASES)
 def test_every_trace_is_in_place_and_in_phase_and_replays(cpu, case, signal):
@@ -122,7 +148,7 @@ def test_every_trace_is_in_place_and_in_phase_and_replays(cpu, case, signal):
         return
     record(cpu, source)
 
-    channel_data = pyuff_ustb.Uff(str(cpu.folder / "scan.uff")).read("channel_data")
+    channel_data = read_uff(cpu)
     np.testing.assert_allclose(channel_data.probe.xyz, positions_m, atol=1e-15)
     assert channel_data.pulse.center_frequency == CARRIER_HZ
     values = list(uff_values_at_target(channel_data))
@@ -135,6 +161,75 @@ def test_every_trace_is_in_place_and_in_phase_and_replays(cpu, case, signal):
     for name in "sequence", "timestamp_s", "clock":
         assert_same(again[name], live[name])
     assert info(cpu, "scan.uff")["acquisition"] == info(cpu, "live.h5")["acquisition"]
+
+
+def test_delays_are_recorded_as_the_waves_that_they_make(cpu):
+    acquisition, positions_m = describe("points", "first_sample")
+    way, behind_m, focus_m = direction(0.2, 0), [0.001, 0, -0.01], [0.003, 0, 0.04]
+    places_m = np.vstack([positions_m, TARGET_M])
+    paths_m = np.array(
+        [
+            0.002 + places_m @ way,
+            np.linalg.norm(places_m - behind_m, axis=1) - 0.008,
+            0.042 - np.linalg.norm(places_m - focus_m, axis=1),
+            0.003 + np.linalg.norm(places_m - positions_m[2], axis=1),
+        ]
+    )
+    sends = np.array([[1] * 6, [1] * 6, [0] + [1] * 5, [0, 0, 1, 0, 0, 0]])
+    delays_s = np.where(sends, paths_m[:, :6] / SPEED, None).tolist()
+    acquisition["transmits"] = {"type": "delays", "delays_s": delays_s}
+    frame = echoes(acquisition, positions_m, "first_sample", paths_m[:, 6])
+    record(cpu, raw_source(cpu, frame[None], acquisition=acquisition))
+    channel_data = read_uff(cpu)
+    np.testing.assert_allclose(list(uff_values_at_target(channel_data)), np.ones(24), atol=0.003)
+    for wave, want in zip(channel_data.sequence[2:], sends[2:], strict=True):
+        np.testing.assert_array_equal(wave.apodization.apodization_vector.ravel(), want)
+
+
+@pytest.mark.parametrize("signal", ["rf", "first_sample"])
+def test_unused_and_dead_traces_are_zeros_in_uff_and_still_replay(cpu, signal):
+    acquisition, positions_m = describe("some elements", signal)
+    elements = [[3, None, 1, 0], [None, 5, 4, 3], [2, 1, None, 4]]
+    acquisition["channel_elements"] = elements
+    acquisition["probe"]["dead_elements"] = [1, 0]
+    whole = echoes(acquisition, positions_m, signal)
+    frames = samples((70, 3, 4, N_SAMPLES), whole.dtype)
+    want = np.zeros((3, 6))
+    for t, channel in (0, 0), (2, 0), (2, 3):
+        frames[:, t, channel], want[t, elements[t][channel]] = whole[t, elements[t][channel]], 1
+    record(cpu, raw_source(cpu, frames, acquisition=acquisition))
+    channel_data = read_uff(cpu)
+    np.testing.assert_allclose(list(uff_values_at_target(channel_data)), want.ravel(), atol=0.08)
+    assert not channel_data.data.T[:, want == 0].any()
+    assert_same(read(cpu, stage("rf", "replay", path="scan.uff")), frames)
+
+
+def test_a_curved_probe_keeps_the_way_that_its_elements_face(cpu):
+    acquisition, _ = describe("plane waves", "rf")
+    acquisition["probe"] = {"n_elements": 6, "pitch_m": 0.0024, "radius_m": 0.02}
+    record(cpu, raw_source(cpu, samples((1, 3, 6, 10)), acquisition=acquisition))
+    probe = read_uff(cpu).probe
+    np.testing.assert_allclose(probe.theta, ANGLES)
+    np.testing.assert_allclose(probe.z, 0.02 * np.cos(ANGLES) - 0.02)
+
+
+@pytest.mark.parametrize(
+    ("transmits", "cause"),
+    [
+        ({"type": "delays", "delays_s": [0, 1e-6, 0, 1e-6, 0, 0]}, "fit neither"),
+        ({"type": "point", "source_m": [0, 0, -0.02]}, "its focus lies at z < 0"),
+        ({"type": "point", "source_m": [0, 0, 0.02]}, "spreads towards lesser z"),
+        ({"type": "single_element", "elements": [1]}, "spreads towards lesser z"),
+    ],
+)
+def test_a_wave_that_uff_would_misplace_is_refused(cpu, transmits, cause):
+    acquisition, _ = describe("points", "rf")
+    acquisition["probe"]["normals"] = [[0, 0, -1]] * 6
+    source = raw_source(
+        cpu, samples((1, 1, 6, 10)), acquisition=acquisition | {"transmits": transmits}
+    )
+    message = record(cpu, source, status=2).stderr
+    assert "UFF cannot describe transmit 0" in message and cause in message
 
 
 def test_integer_iq_keeps_its_type_and_absent_pairs_are_zeros(cpu):
