@@ -30,7 +30,12 @@ typedef struct {
 
 /* The keys, beside path, that steer a format. With any other format `dtype` and `shape` must agree
  * with the file, and the rest are refused. */
-enum { SONO_TAKES_VARIABLE = 1, SONO_TAKES_AXES = 2, SONO_TAKES_BYTE_LAYOUT = 4 };
+enum {
+    SONO_TAKES_VARIABLE = 1,
+    SONO_TAKES_AXES = 2,
+    SONO_TAKES_BYTE_LAYOUT = 4,
+    SONO_TAKES_BUFFER = 8
+};
 
 typedef struct {
     const char *name; /* NULL for one that is named for its store */
@@ -45,7 +50,7 @@ typedef struct {
 } sono_file_format;
 
 extern const sono_file_format sono_file_variable, sono_file_own, sono_file_uff, sono_file_brain,
-    sono_file_must, sono_file_raw;
+    sono_file_must, sono_file_verasonics, sono_file_raw;
 
 /* Passes on a status, laying a failure to a key. */
 static inline sono_status sono_input_blame(sono_input *input, const char *key, sono_status status)

@@ -8,8 +8,8 @@
 
 /* The first that recognises a file reads it. */
 static const sono_file_format *const formats[] = {
-    &sono_file_variable, &sono_file_own,  &sono_file_uff,
-    &sono_file_brain,    &sono_file_must, &sono_file_raw,
+    &sono_file_variable,   &sono_file_own,  &sono_file_uff, &sono_file_brain,
+    &sono_file_verasonics, &sono_file_must, &sono_file_raw,
 };
 
 struct sono_reader {
@@ -24,6 +24,8 @@ static sono_status choose_format(sono_reader *r, sono_error *err)
     for (size_t i = 0; i < SONO_COUNT(formats) && !r->format; i++)
         if (formats[i]->recognise(s))
             r->format = formats[i];
+    if (s->request->purpose == SONO_READ_LAYOUT && r->format != &sono_file_verasonics)
+        return sono_refuse(err, NULL, "is not a Verasonics workspace, with Trans and Receive");
     if (!r->format) {
         char arrays[700];
         return sono_input_refuse(s, err, "variable",
@@ -51,6 +53,7 @@ static sono_status refuse_idle_keys(sono_reader *r, sono_error *err)
     } keys[] = {
         {"variable", request->variable, SONO_TAKES_VARIABLE, "MAT and HDF5 files"},
         {"axes", request->axes, SONO_TAKES_AXES, "raw files, or with variable"},
+        {"buffer", request->buffer, SONO_TAKES_BUFFER, "Verasonics workspaces"},
         {"header_bytes", request->header_bytes, SONO_TAKES_BYTE_LAYOUT, "raw files"},
         {"byte_order", request->big_endian, SONO_TAKES_BYTE_LAYOUT, "raw files"},
     };
@@ -128,7 +131,8 @@ sono_status sono_reader_create(sono_reader **out, const sono_read_request *reque
     sono_reader *r = calloc(1, sizeof *r);
     if (!r)
         return sono_fail_memory(err);
-    r->input = (sono_input){.request = request, .faulty_key = "path"};
+    r->input = (sono_input){.request = request,
+                            .faulty_key = request->purpose == SONO_READ_LAYOUT ? "like" : "path"};
     sono_status status = open_source(r, err);
     r->input.request = NULL;
     if (status != SONO_OK) {

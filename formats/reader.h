@@ -3,7 +3,14 @@
 #define SONO_FORMATS_READER_H
 
 #include "base/threads.h"
+#include "formats/verasonics_buffer.h"
 #include "model/format.h"
+
+typedef enum {
+    SONO_READ_FRAMES,
+    SONO_READ_AS_SENT, /* a Verasonics buffer stays as the scanner holds it, as one transmit */
+    SONO_READ_LAYOUT,  /* only the contents of a Verasonics workspace, for live int16 frames */
+} sono_read_purpose;
 
 /* What the user said of the file, under replay's keys. All but path may be NULL or 0. */
 typedef struct {
@@ -14,6 +21,8 @@ typedef struct {
     const struct cJSON *axes;  /* names, slowest first */
     size_t header_bytes;
     bool big_endian;
+    const struct cJSON *buffer; /* the index of a Verasonics receive buffer */
+    sono_read_purpose purpose;
 } sono_read_request;
 
 typedef struct {
@@ -25,6 +34,7 @@ typedef struct {
     bool has_stamps;           /* the file keeps sequence numbers and timestamps */
     size_t held_bytes;         /* memory that the reader keeps while it is open */
     char warning[512];         /* for the user to see on every run; usually empty */
+    const sono_receive_buffer *receive_buffer; /* what the frames are decoded from, or NULL */
 } sono_contents;
 
 typedef struct sono_reader sono_reader;

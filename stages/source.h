@@ -9,6 +9,10 @@
 sono_status sono_source_attach(sono_acquisition **out, sono_format *format, const cJSON *json,
                                sono_error *err);
 
+/* The same for what a file says, under what the user gave, which may be NULL. */
+sono_status sono_source_attach_over(sono_acquisition **out, sono_format *format,
+                                    const cJSON *from_file, const cJSON *given, sono_error *err);
+
 /* For a frame that brings no time of its own: from the frame rate if known, else now. */
 sono_stamp sono_source_stamp(const sono_format *format, uint64_t sequence);
 

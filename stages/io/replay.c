@@ -8,7 +8,7 @@
 
 typedef struct {
     const char *path, *variable, *dtype;
-    const cJSON *acquisition, *shape, *axes;
+    const cJSON *acquisition, *shape, *axes, *buffer;
     size_t header_bytes;
     int byte_order;
     double rate_hz;
@@ -38,40 +38,17 @@ static const sono_option options[] = {
      .help = "their order, slowest first: frame, transmit, channel, sample, and iq for I, Q pairs"},
     {SONO_OPTION(replay, header_bytes), .max = 1e15, .help = "to skip at the start of a raw file"},
     {SONO_OPTION(replay, byte_order), .choices = byte_orders, .help = "of a raw file"},
+    {SONO_OPTION(replay, buffer), .json_types = "number",
+     .help = "which receive buffer of a Verasonics workspace; 0 is RcvData{1}"},
     {SONO_RATE_OPTION(replay)},
     {SONO_OPTION(replay, loop), .help = "start again at the end, with sequence numbers going on"},
     {0},
 };
 
-/* Where there are two ways to say a thing, the user's way removes the file's. */
-static void drop_overridden(cJSON *from_file, const cJSON *given)
-{
-    cJSON *probe = sono_json_get(from_file, "probe");
-    const cJSON *given_probe = sono_json_get(given, "probe");
-    const cJSON *positions = sono_json_get(probe, "positions_m");
-    if (positions && sono_json_get(given_probe, "pitch_m")) {
-        if (!sono_json_get(probe, "n_elements"))
-            cJSON_AddNumberToObject(probe, "n_elements", (double)sono_json_length(positions));
-        cJSON_DeleteItemFromObjectCaseSensitive(probe, "positions_m");
-    }
-    if (sono_json_get(given_probe, "positions_m"))
-        cJSON_DeleteItemFromObjectCaseSensitive(probe, "pitch_m");
-    const cJSON *type = sono_json_get(sono_json_get(given, "transmits"), "type");
-    if (type &&
-        !cJSON_Compare(type, sono_json_get(sono_json_get(from_file, "transmits"), "type"), true))
-        cJSON_DeleteItemFromObjectCaseSensitive(from_file, "transmits");
-}
-
 static sono_status attach_acquisition(replay *r, sono_format *out, sono_error *err)
 {
-    cJSON *json = cJSON_Duplicate(sono_reader_contents(r->reader)->acquisition, true);
-    if (!json)
-        return sono_fail_memory(err);
-    drop_overridden(json, r->acquisition);
-    sono_status status = r->acquisition ? sono_json_merge(json, r->acquisition, err) : SONO_OK;
-    if (status == SONO_OK)
-        status = sono_source_attach(&r->parsed, out, json, err);
-    cJSON_Delete(json);
+    sono_status status = sono_source_attach_over(
+        &r->parsed, out, sono_reader_contents(r->reader)->acquisition, r->acquisition, err);
     if (status != SONO_OK)
         sono_error_prefix(err, "\"%s\"", r->resolved);
     return status;
@@ -84,8 +61,10 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     (void)in;
     SONO_TRY(sono_stage_resolve(stage, r->resolved, r->path, err));
     SONO_TRY(sono_stage_claim(stage, r->resolved, err));
-    r->request = (sono_read_request){r->resolved, r->variable,     r->dtype,          r->shape,
-                                     r->axes,     r->header_bytes, r->byte_order == 1};
+    r->request = (sono_read_request){
+        r->resolved,        r->variable, r->dtype,
+        r->shape,           r->axes,     r->header_bytes,
+        r->byte_order == 1, r->buffer,   r->samples_only ? SONO_READ_AS_SENT : SONO_READ_FRAMES};
     SONO_TRY(sono_reader_create(&r->reader, &r->request, err));
     const sono_contents *contents = sono_reader_contents(r->reader);
     *out = contents->format;
@@ -175,7 +154,8 @@ static void release(void *state)
 
 const sono_stage_class sono_stage_replay = {
     .name = "replay",
-    .help = "Frames from a file: raw, MAT, HDF5, BRAIN, MUST, or one that save or record wrote",
+    .help = "Frames from a file: raw, MAT, HDF5, BRAIN, MUST, Verasonics, or one that save or "
+            "record wrote",
     .state_bytes = sizeof(replay),
     .options = options,
     .role = SONO_SOURCE,

@@ -1,0 +1,138 @@
+/* Event: which transmits and receives make a frame, and the order of the frames. */
+#include <stdlib.h>
+
+#include "formats/verasonics.h"
+
+static size_t read_link(sono_workspace *w, const char *name, size_t event, const char *target)
+{
+    size_t n = sono_workspace_count(w, target);
+    size_t number = sono_workspace_integer_or(w, name, event, 0, n ? n : INT32_MAX, 0);
+    return number ? number - 1 : SONO_VS_NONE;
+}
+
+static sono_vs_event read_event(sono_verasonics *v, size_t index)
+{
+    sono_workspace *w = &v->w;
+    sono_vs_event e = {.tx = read_link(w, "Event.tx", index, "TX.Apod"),
+                       .rcv = read_link(w, "Event.rcv", index, "Receive.framenum"),
+                       .frame = SONO_VS_NONE};
+    if (e.rcv == SONO_VS_NONE ||
+        sono_workspace_integer_or(w, "Receive.bufnum", e.rcv, 1, INT32_MAX, 1) - 1 !=
+            v->buffer_index)
+        return e;
+    e.frame = sono_workspace_integer(w, "Receive.framenum", e.rcv, 1, INT32_MAX) - 1;
+    if (e.frame >= v->n_slots)
+        sono_workspace_refuse(w, "Receive.framenum", e.rcv, "is %zu, but RcvData{%zu} has %zu",
+                              e.frame + 1, v->buffer_index + 1, v->n_slots);
+    e.first_row = sono_workspace_integer(w, "Receive.startSample", e.rcv, 1, INT32_MAX) - 1;
+    e.adds = sono_workspace_integer_or(w, "Receive.mode", e.rcv, 0, 1, 0);
+    return e;
+}
+
+static int compare(size_t a, size_t b) { return (a > b) - (a < b); }
+
+static int by_place(const void *a, const void *b)
+{
+    const sono_vs_event *p = *(const sono_vs_event *const *)a;
+    const sono_vs_event *q = *(const sono_vs_event *const *)b;
+    if (p->frame != q->frame)
+        return compare(p->frame, q->frame);
+    return p->first_row != q->first_row ? compare(p->first_row, q->first_row) : (p > q) - (p < q);
+}
+
+/* Lists the events whose echoes stay in the buffer, by frame and row, and gives their count. */
+static size_t list_steps(sono_verasonics *v)
+{
+    size_t n = 0, n_kept = 0;
+    for (size_t i = 0; i < v->n_events; i++)
+        if (v->events[i].frame != SONO_VS_NONE)
+            v->steps[n++] = &v->events[i];
+    qsort((void *)v->steps, n, sizeof(sono_vs_event *), by_place);
+    for (size_t i = 0; i < n; i++) {
+        const sono_vs_event *e = v->steps[i];
+        while (!e->adds && n_kept && v->steps[n_kept - 1]->frame == e->frame &&
+               v->steps[n_kept - 1]->first_row == e->first_row)
+            n_kept--;
+        v->steps[n_kept++] = e;
+    }
+    return n_kept;
+}
+
+static void match_steps(sono_verasonics *v, const sono_vs_event *step, const sono_vs_event *model)
+{
+    static const char *const of_receive[] = {
+        "Receive.startSample", "Receive.endSample", "Receive.startDepth", "Receive.decimSampleRate",
+        "Receive.sampleMode",  "Receive.aperture",  "Receive.Apod",       NULL};
+    static const char *const of_tx[] = {"TX.Delay", "TX.Apod", "TX.aperture", "TX.waveform", NULL};
+    static const char reason[] = "which has its place in the first frame; frames must be alike";
+    sono_workspace_match(&v->w, of_receive, step->rcv, model->rcv, reason);
+    if (step->tx != SONO_VS_NONE && model->tx != SONO_VS_NONE)
+        sono_workspace_match(&v->w, of_tx, step->tx, model->tx, reason);
+    else if (step->tx != model->tx)
+        sono_workspace_match(&v->w, (const char *[]){"Event.tx", NULL}, (size_t)(step - v->events),
+                             (size_t)(model - v->events), reason);
+}
+
+/* Sets n_steps, and fails unless every frame is like the first. */
+static sono_status check_frames(sono_verasonics *v, size_t n_all)
+{
+    for (size_t first = 0, n; first < n_all; first += n) {
+        const sono_vs_event *const *steps = v->steps + first;
+        for (n = 1; first + n < n_all && steps[n]->frame == steps[0]->frame;)
+            n++;
+        if (first && n != v->n_steps)
+            return sono_workspace_refuse(&v->w, "Receive.framenum", steps[0]->rcv,
+                                         "frame %zu has %zu acquisitions, but frame %zu has %zu",
+                                         steps[0]->frame + 1, n, v->steps[0]->frame + 1,
+                                         v->n_steps);
+        v->n_steps = n;
+    }
+    for (size_t i = 0; i < v->n_steps; i++)
+        for (size_t k = i + v->n_steps; k < n_all; k += v->n_steps)
+            match_steps(v, v->steps[k], v->steps[i]);
+    return v->w.status;
+}
+
+static sono_status order_frames(sono_verasonics *v, size_t n_frames, sono_error *err)
+{
+    size_t last = sono_workspace_integer_or(&v->w, "Resource.RcvBuffer.lastFrame", v->buffer_index,
+                                            0, v->n_slots, 0);
+    SONO_TRY(v->w.status);
+    if (!(v->slots = calloc(n_frames, sizeof *v->slots)))
+        return sono_fail_memory(err);
+    size_t oldest = 0;
+    while (oldest < n_frames && v->steps[oldest * v->n_steps]->frame < last)
+        oldest++;
+    for (size_t f = 0; f < n_frames; f++)
+        v->slots[f] = v->steps[(oldest + f) % n_frames * v->n_steps]->frame;
+    v->input->contents.n_frames = n_frames;
+    if (n_frames < v->n_slots)
+        SONO_TRY(sono_input_note(v->input, err, "%zu frames that no Event writes are left out",
+                                 v->n_slots - n_frames));
+    if (!v->slots[0])
+        return SONO_OK;
+    return sono_input_note(v->input, err,
+                           "frames play from the oldest, RcvData{%zu}(:, :, %zu), round the ring",
+                           v->buffer_index + 1, v->slots[0] + 1);
+}
+
+sono_status sono_vs_read_sequence(sono_verasonics *v, sono_error *err)
+{
+    static const char name[] = "Event.rcv";
+    sono_workspace *w = &v->w;
+    v->n_events = sono_workspace_count(w, name);
+    if (!v->n_events || !sono_workspace_count(w, "Event.tx"))
+        return sono_workspace_refuse(w, v->n_events ? "Event.tx" : name, 0, "missing");
+    v->events = calloc(v->n_events, sizeof *v->events);
+    v->steps = (const sono_vs_event **)calloc(v->n_events, sizeof(sono_vs_event *));
+    if (!v->events || !v->steps)
+        return sono_fail_memory(err);
+    for (size_t i = 0; i < v->n_events; i++)
+        v->events[i] = read_event(v, i);
+    SONO_TRY(w->status);
+    size_t n_all = list_steps(v);
+    if (!n_all)
+        return sono_refuse(err, name, "no event receives into RcvData{%zu}", v->buffer_index + 1);
+    SONO_TRY(check_frames(v, n_all));
+    return order_frames(v, n_all / SONO_MAX(v->n_steps, 1), err);
+}
