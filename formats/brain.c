@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "formats/input.h"
+#include "formats/geometry.h"
 
 typedef struct {
     sono_numbers time_s, senders, receivers, centres_m[3], speeds;
@@ -62,27 +62,13 @@ static sono_status put_speed(sono_input *s, sono_error *err)
     return sono_input_put_number(s, "sound_speed_m_per_s", speed, err);
 }
 
-/* Appends a list of n numbers. */
-static sono_status append_row(cJSON *rows, const double *values, int n, sono_error *err)
-{
-    return cJSON_AddItemToArray(rows, cJSON_CreateDoubleArray(values, n)) ? SONO_OK
-                                                                          : sono_fail_memory(err);
-}
-
-/* Puts an empty list into the acquisition, which owns it. */
-static sono_status put_list(cJSON **out, sono_input *s, const char *key, sono_error *err)
-{
-    *out = cJSON_CreateArray();
-    return sono_input_put(s, key, *out, err);
-}
-
 static sono_status put_probe(sono_input *s, sono_error *err)
 {
     static const char *const names[] = {"exp_data.array.el_xc", "exp_data.array.el_yc",
                                         "exp_data.array.el_zc"};
     brain *b = s->state;
     const sono_numbers *centres = b->centres_m;
-    cJSON *positions = NULL;
+    double *positions_m = NULL;
     for (size_t k = 0; k < 3; k++)
         SONO_TRY(sono_store_numbers(&b->centres_m[k], s->store, names[k], err));
     if (!centres[0].count)
@@ -91,12 +77,10 @@ static sono_status put_probe(sono_input *s, sono_error *err)
         if (centres[k].count != centres[0].count)
             return sono_refuse(err, names[k], "has %zu elements, but el_xc has %zu",
                                centres[k].count, centres[0].count);
-    SONO_TRY(put_list(&positions, s, "probe.positions_m", err));
-    for (size_t e = 0; e < centres[0].count; e++) {
-        double xyz[3] = {centres[0].values[e], centres[1].values[e], centres[2].values[e]};
-        SONO_TRY(append_row(positions, xyz, 3, err));
-    }
-    return SONO_OK;
+    SONO_TRY(SONO_INPUT_SCRATCH(&positions_m, s, 3 * centres[0].count, err));
+    for (size_t i = 0; i < 3 * centres[0].count; i++)
+        positions_m[i] = centres[i % 3].values[i / 3];
+    return sono_put_table(s, "probe.positions_m", positions_m, centres[0].count, 3, err);
 }
 
 /* Reads an element for each trace and counts it from 0. Raises *n_elements to hold them. */
@@ -123,7 +107,7 @@ static sono_status put_transmits(size_t *n_transmits, sono_input *s, size_t n_el
                                  sono_error *err)
 {
     brain *b = s->state;
-    cJSON *elements = NULL;
+    double *elements = NULL;
     if (!(b->transmit_of = calloc(n_elements + 1, sizeof *b->transmit_of)))
         return sono_fail_memory(err);
     for (size_t i = 0; i < b->senders.count; i++)
@@ -134,17 +118,11 @@ static sono_status put_transmits(size_t *n_transmits, sono_input *s, size_t n_el
     SONO_TRY(sono_input_put(s, "transmits.type", cJSON_CreateString("single_element"), err));
     if (*n_transmits == n_elements)
         return SONO_OK;
-    SONO_TRY(put_list(&elements, s, "transmits.elements", err));
+    SONO_TRY(SONO_INPUT_SCRATCH(&elements, s, *n_transmits, err));
     for (size_t e = 0; e < n_elements; e++)
-        if (b->transmit_of[e] && !cJSON_AddItemToArray(elements, cJSON_CreateNumber((double)e)))
-            return sono_fail_memory(err);
-    return SONO_OK;
-}
-
-static sono_pair pair_of(const brain *b, size_t trace)
-{
-    return (sono_pair){b->transmit_of[(size_t)b->senders.values[trace]] - 1,
-                       (size_t)b->receivers.values[trace]};
+        if (b->transmit_of[e])
+            elements[b->transmit_of[e] - 1] = (double)e;
+    return sono_put_list(s, "transmits.elements", elements, *n_transmits, err);
 }
 
 static sono_status put_traces(sono_input *s, sono_error *err)
@@ -154,29 +132,20 @@ static sono_status put_traces(sono_input *s, sono_error *err)
     SONO_TRY(read_elements(&b->senders, &n_elements, s, "exp_data.tx", err));
     SONO_TRY(read_elements(&b->receivers, &n_elements, s, "exp_data.rx", err));
     SONO_TRY(put_transmits(&n_transmits, s, n_elements, err));
-
-    size_t n_traces = b->senders.count;
-    bool is_dense = n_traces == n_transmits * n_elements;
-    for (size_t i = 0; is_dense && i < n_traces; i++)
-        is_dense = pair_of(b, i).transmit * n_elements + pair_of(b, i).element == i;
-    if (is_dense) {
-        s->contents.format.n_transmits = n_transmits;
-        s->contents.format.n_channels = n_elements;
-        return SONO_OK;
-    }
-    cJSON *pairs = NULL;
-    SONO_TRY(put_list(&pairs, s, "pairs", err));
-    for (size_t i = 0; i < n_traces; i++) {
-        sono_pair pair = pair_of(b, i);
-        SONO_TRY(
-            append_row(pairs, (double[]){(double)pair.transmit, (double)pair.element}, 2, err));
-    }
-    return SONO_OK;
+    sono_pair *pairs = NULL;
+    SONO_TRY(SONO_INPUT_SCRATCH(&pairs, s, b->senders.count, err));
+    for (size_t i = 0; i < b->senders.count; i++)
+        pairs[i] = (sono_pair){b->transmit_of[(size_t)b->senders.values[i]] - 1,
+                               (size_t)b->receivers.values[i]};
+    return sono_put_traces(s, pairs, n_transmits, n_elements, err);
 }
 
 static sono_status open_brain(sono_input *s, sono_error *err)
 {
     double frequency_hz = NAN;
+    /* BRAIN keeps the probe's measured height and tilt above the surface of an immersed part. */
+    SONO_TRY(sono_field_check_contact(sono_field_at(s, "exp_data.location.standoff"), err));
+    SONO_TRY(sono_field_check_contact(sono_field_at(s, "exp_data.location.angle1"), err));
     SONO_TRY(sono_store_open(&s->array, s->store, "exp_data.time_data", err));
     SONO_TRY(
         sono_input_use_array(s, (sono_axis_order){2, {SONO_AXIS_CHANNEL, SONO_AXIS_SAMPLE}}, err));

@@ -79,7 +79,7 @@ static sono_status match_axes(size_t *axis_of, const sono_lazy_array *a, sono_ax
     if (n_left && stacked < SONO_N_AXES && axis_of[stacked] == none)
         axis_of[stacked] = first++;
     for (size_t axis = first; axis < n_left; axis++) {
-        if (a->shape[axis] == 1)
+        if (a->shape[sono_lazy_stored_axis(a, axis)] == 1)
             continue;
         if (axis_of[SONO_AXIS_FRAME] != none)
             return sono_refuse(err, NULL,
@@ -89,9 +89,11 @@ static sono_status match_axes(size_t *axis_of, const sono_lazy_array *a, sono_ax
         axis_of[SONO_AXIS_FRAME] = axis;
     }
     size_t iq = axis_of[SONO_AXIS_IQ];
-    if (iq != none && (a->is_complex || a->shape[iq] != 2))
+    for (size_t role = 0; role < SONO_N_AXES; role++)
+        axis_of[role] = sono_lazy_stored_axis(a, axis_of[role]);
+    if (iq != none && (a->is_complex || a->shape[axis_of[SONO_AXIS_IQ]] > 2))
         return sono_refuse(err, NULL,
-                           "\"iq\" must be an axis of length 2 in a real array, not "
+                           "\"iq\" must be an axis of length 2 (or 1, for RF) in a real array, not "
                            "axis %zu of %s",
                            iq, sono_lazy_describe(a).text);
     return SONO_OK;

@@ -1,5 +1,7 @@
 /* The named arrays of an HDF5 file. MAT v7.3 is HDF5 in which a struct is a group and a cell is a
  * dataset of references. */
+#include "formats/hdf5_store.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -255,6 +257,77 @@ static sono_status list(sono_entries **out, sono_store *store, const char *name,
         status = sono_refuse(err, NULL, "has an external link");
     H5Oclose(object);
     sono_libraries_unlock();
+    return status;
+}
+
+sono_status sono_hdf5_references(uint64_t **out, size_t *count, sono_store *store, const char *name,
+                                 sono_error *err)
+{
+    hdf5_store *s = (hdf5_store *)store;
+    sono_entries *entries = NULL;
+    sono_libraries_lock();
+    hid_t object = open_object(s, name);
+    sono_status status = object < 0        ? sono_refuse(err, NULL, "missing")
+                         : is_cell(object) ? list_object(&entries, s, object, err)
+                                           : sono_refuse(err, NULL, "need object references");
+    H5Oclose(object);
+    sono_libraries_unlock();
+    if (status == SONO_OK && !entries->count)
+        status = sono_refuse(err, NULL, "is empty");
+    if (status == SONO_OK && !(*out = malloc(entries->count * sizeof **out)))
+        status = sono_fail_memory(err);
+    for (*count = 0; status == SONO_OK && *count < entries->count; ++*count)
+        (*out)[*count] = ((const hdf5_entries *)entries)->references[*count];
+    free(entries);
+    return status;
+}
+
+uint64_t sono_hdf5_address(sono_store *store, const char *name)
+{
+    hobj_ref_t address = 0;
+    sono_libraries_lock();
+    hid_t object = open_object((hdf5_store *)store, name);
+    H5Rcreate(&address, object, ".", H5R_OBJECT, -1);
+    H5Oclose(object);
+    sono_libraries_unlock();
+    return address;
+}
+
+static sono_status read_attribute(sono_numbers *out, hid_t attribute, sono_error *err)
+{
+    enum { MOST_VALUES = 1 << 16 };
+    hid_t space = H5Aget_space(attribute);
+    hssize_t n = H5Sget_simple_extent_npoints(space);
+    H5Sclose(space);
+    if (n < 0 || n > MOST_VALUES)
+        return sono_refuse(err, NULL, "need at most %d numbers", MOST_VALUES);
+    double *values = calloc((size_t)n + 1, sizeof *values);
+    if (!values)
+        return sono_fail_memory(err);
+    if (n && H5Aread(attribute, H5T_NATIVE_DOUBLE, values) >= 0) {
+        *out = (sono_numbers){values, (size_t)n};
+        return SONO_OK;
+    }
+    free(values);
+    return n ? sono_refuse(err, NULL, "does not hold real numbers") : SONO_OK;
+}
+
+sono_status sono_hdf5_attribute_numbers(sono_numbers *out, sono_store *store, const char *path,
+                                        sono_error *err)
+{
+    const char *slash = strrchr(path, '/');
+    char *owner = slash ? strndup(path, (size_t)(slash - path)) : strdup("/");
+    *out = (sono_numbers){0};
+    if (!owner)
+        return sono_fail_memory(err);
+    sono_libraries_lock();
+    hid_t object = open_object((hdf5_store *)store, owner);
+    hid_t attribute = H5Aopen(object, slash ? slash + 1 : path, H5P_DEFAULT);
+    sono_status status = attribute < 0 ? SONO_OK : read_attribute(out, attribute, err);
+    H5Aclose(attribute);
+    H5Oclose(object);
+    sono_libraries_unlock();
+    free(owner);
     return status;
 }
 

@@ -56,6 +56,43 @@ sono_status sono_input_note(sono_input *input, sono_error *err, const char *form
                : sono_fail_memory(err);
 }
 
+void sono_input_warn(sono_input *input, const char *format, ...)
+{
+    char text[sizeof input->contents.warning], *warning = input->contents.warning;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    size_t at = strlen(warning);
+    if (at + strlen(text) + 2 < sizeof text && !strstr(warning, text))
+        stpcpy(stpcpy(warning + at, at ? ". " : ""), text);
+}
+
+struct sono_scratch {
+    struct sono_scratch *next;
+    void *block;
+};
+
+sono_status sono_input_adopt(sono_input *input, void *block, sono_error *err)
+{
+    struct sono_scratch *link = block ? malloc(sizeof *link) : NULL;
+    if (!link) {
+        free(block);
+        return sono_fail_memory(err);
+    }
+    *link = (struct sono_scratch){input->scratch, block};
+    input->scratch = link;
+    return SONO_OK;
+}
+
+void sono_input_free_scratch(sono_input *input)
+{
+    for (struct sono_scratch *link; (link = input->scratch); free(link)) {
+        input->scratch = link->next;
+        free(link->block);
+    }
+}
+
 sono_status sono_input_put(sono_input *input, const char *key, cJSON *value, sono_error *err)
 {
     cJSON *object = input->contents.acquisition;

@@ -2,6 +2,8 @@
 #ifndef SONO_FORMATS_INPUT_H
 #define SONO_FORMATS_INPUT_H
 
+#include <stdlib.h>
+
 #include "base/json.h"
 #include "formats/framing.h"
 #include "formats/reader.h"
@@ -17,6 +19,7 @@ typedef struct {
     sono_framing *framing;
     void *state;            /* state_bytes of the format's own, zeroed */
     const char *faulty_key; /* the key that an error is laid to; at first "path" */
+    struct sono_scratch *scratch;
 } sono_input;
 
 /* Frames wanted of an input; as for sono_reader_read. */
@@ -50,7 +53,8 @@ typedef struct {
 } sono_file_format;
 
 extern const sono_file_format sono_file_variable, sono_file_own, sono_file_uff, sono_file_brain,
-    sono_file_must, sono_file_verasonics, sono_file_raw;
+    sono_file_must, sono_file_verasonics, sono_file_picmus, sono_file_zea, sono_file_mfmc,
+    sono_file_npy, sono_file_raw;
 
 /* Passes on a status, laying a failure to a key. */
 static inline sono_status sono_input_blame(sono_input *input, const char *key, sono_status status)
@@ -76,6 +80,18 @@ sono_status sono_input_shape(sono_lazy_array *out, sono_input *input, sono_error
 
 sono_status sono_input_note(sono_input *input, sono_error *err, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
+
+/* Adds to the warning, unless it says so already. */
+void sono_input_warn(sono_input *input, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+
+/* Takes a block from malloc, or NULL from a failed one, and frees it once `open` has returned. */
+sono_status sono_input_adopt(sono_input *input, void *block, sono_error *err);
+void sono_input_free_scratch(sono_input *input);
+
+/* Points *out at n zeroed items that last as long. */
+#define SONO_INPUT_SCRATCH(out, input, n, err)                                                     \
+    sono_input_adopt(input, *(out) = calloc(SONO_MAX(n, 1), sizeof **(out)), err)
 
 /* Sets a member of the acquisition, or of an object within it: "probe.pitch_m". Takes value. */
 sono_status sono_input_put(sono_input *input, const char *key, cJSON *value, sono_error *err);

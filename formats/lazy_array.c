@@ -32,7 +32,7 @@ sono_lazy_text sono_lazy_describe(const sono_lazy_array *array)
                       sono_scalar_name(array->scalar, array->is_complex));
     for (size_t i = 0; i < array->rank; i++)
         at += snprintf(out.text + at, sizeof out.text - (size_t)at, "%s%zu", i ? ", " : "",
-                       array->shape[i]);
+                       array->shape[sono_lazy_stored_axis(array, i)]);
     snprintf(out.text + at, sizeof out.text - (size_t)at, "]");
     return out;
 }
@@ -110,6 +110,7 @@ sono_status sono_lazy_create_flat(sono_lazy_array **out, const sono_lazy_array *
         .array = {.scalar = layout->scalar,
                   .is_complex = layout->is_complex,
                   .rank = layout->rank,
+                  .is_reversed = layout->is_reversed,
                   .read_run = read_flat},
         .fd = fd,
         .offset = offset,

@@ -22,7 +22,8 @@ struct sono_lazy_array {
     size_t shape[SONO_LAZY_MAX_RANK]; /* slowest first */
     size_t chunk[SONO_LAZY_MAX_RANK]; /* extent of what is stored as a unit; 0 if nothing is */
     const char *first_axis;           /* what a stack's parts stand for; otherwise NULL */
-    size_t held_bytes;                /* memory that it keeps once it has been read from */
+    bool is_reversed;  /* its user counts the axes fastest first, as in Fortran order */
+    size_t held_bytes; /* memory that it keeps once it has been read from */
 
     /* One of the two. Both give dense values in the machine's byte order. */
     sono_status (*read_run)(sono_lazy_array *array, void *to, size_t first_value, size_t n_values,
@@ -48,6 +49,12 @@ void sono_lazy_destroy(sono_lazy_array **array);
 static inline size_t sono_lazy_value_bytes(const sono_lazy_array *a)
 {
     return a->scalar->bytes * (a->is_complex ? 2 : 1);
+}
+
+/* Where an axis, as the array's user counts them, comes in `shape`. */
+static inline size_t sono_lazy_stored_axis(const sono_lazy_array *a, size_t axis)
+{
+    return a->is_reversed && axis < a->rank ? a->rank - 1 - axis : axis;
 }
 
 /* Values in the axes from `first_axis` on. A size beyond any file's is given as 2^58. */

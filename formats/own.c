@@ -38,8 +38,9 @@ typedef struct {
 
 static bool recognise(sono_input *input)
 {
-    char *version =
-        input->store ? sono_store_attribute(input->store, "/", SONO_NAME_VERSION) : NULL;
+    if (!input->store || input->request->variable)
+        return false;
+    char *version = sono_store_attribute(input->store, "/", SONO_NAME_VERSION);
     bool found = version;
     free(version);
     return found;

@@ -15,7 +15,7 @@ static sono_status read_frame_layout(sono_lazy_array *frame, sono_input *s, sono
     const sono_read_request *request = s->request;
     if (!request->dtype || !request->shape)
         return sono_input_refuse(s, err, request->dtype ? "shape" : "dtype",
-                                 "missing (the file is neither MAT nor HDF5, and a raw file needs "
+                                 "missing (the file is not MAT, HDF5 or .npy, and a raw file needs "
                                  "dtype and shape = [transmit, channel, sample])");
     if (!(frame->scalar = sono_scalar_from_name(request->dtype, &frame->is_complex)))
         return sono_input_refuse(s, err, "dtype",

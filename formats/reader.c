@@ -6,10 +6,12 @@
 
 #include "formats/input.h"
 
-/* The first that recognises a file reads it. */
+/* The first that recognises a file reads it. Those before sono_file_variable see to `variable`
+ * themselves. */
 static const sono_file_format *const formats[] = {
-    &sono_file_variable,   &sono_file_own,  &sono_file_uff, &sono_file_brain,
-    &sono_file_verasonics, &sono_file_must, &sono_file_raw,
+    &sono_file_own,      &sono_file_uff,    &sono_file_zea,   &sono_file_mfmc,
+    &sono_file_variable, &sono_file_picmus, &sono_file_brain, &sono_file_verasonics,
+    &sono_file_must,     &sono_file_npy,    &sono_file_raw,
 };
 
 struct sono_reader {
@@ -52,7 +54,7 @@ static sono_status refuse_idle_keys(sono_reader *r, sono_error *err)
         const char *use;
     } keys[] = {
         {"variable", request->variable, SONO_TAKES_VARIABLE, "MAT and HDF5 files"},
-        {"axes", request->axes, SONO_TAKES_AXES, "raw files, or with variable"},
+        {"axes", request->axes, SONO_TAKES_AXES, "raw and NumPy files, or with variable"},
         {"buffer", request->buffer, SONO_TAKES_BUFFER, "Verasonics workspaces"},
         {"header_bytes", request->header_bytes, SONO_TAKES_BYTE_LAYOUT, "raw files"},
         {"byte_order", request->big_endian, SONO_TAKES_BYTE_LAYOUT, "raw files"},
@@ -93,8 +95,9 @@ static sono_status check_shape(sono_input *s, sono_error *err)
     if (s->request->axes) {
         size_t stored[SONO_LAZY_MAX_RANK], rank = 0;
         for (size_t i = 0; i < s->array->rank; i++)
-            if (i != sono_framing_get_shape(s->framing)->frame_axis)
-                stored[rank++] = s->array->shape[i];
+            if (sono_lazy_stored_axis(s->array, i) !=
+                sono_framing_get_shape(s->framing)->frame_axis)
+                stored[rank++] = s->array->shape[sono_lazy_stored_axis(s->array, i)];
         if (is_same_shape(given.shape, given.rank, stored, rank))
             return SONO_OK;
     }
@@ -135,6 +138,7 @@ sono_status sono_reader_create(sono_reader **out, const sono_read_request *reque
                             .faulty_key = request->purpose == SONO_READ_LAYOUT ? "like" : "path"};
     sono_status status = open_source(r, err);
     r->input.request = NULL;
+    sono_input_free_scratch(&r->input);
     if (status != SONO_OK) {
         sono_error_prefix(err, "%s: \"%s\"", r->input.faulty_key, request->path);
         sono_reader_destroy(&r);

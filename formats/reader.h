@@ -23,6 +23,7 @@ typedef struct {
     bool big_endian;
     const struct cJSON *buffer; /* the index of a Verasonics receive buffer */
     sono_read_purpose purpose;
+    const struct cJSON *acquisition; /* stands in for a number that is missing or wrong */
 } sono_read_request;
 
 typedef struct {

@@ -1,43 +1,393 @@
-/* UFF channel data from other writers: recognised, so as to say how it can be read. */
+/* Channel data in UFF, the format of the UltraSound ToolBox (USTB), from other writers. A wave's
+ * flight counts from its front crossing the origin, and sample n lies at
+ * initial_time + delay + n / sampling_frequency on that clock. */
+#include <complex.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-#include "formats/input.h"
+#include "formats/geometry.h"
+#include "model/transmits.h"
+
+enum { WAVEFRONT_PLANE, WAVEFRONT_SPHERICAL, WAVEFRONT_PHOTOACOUSTIC };
+
+/* USTB takes a source for one behind the probe only if it is further back than this. */
+static const double behind_m = 1e-3;
+/* Positions that are stored in single precision agree within this. */
+static const double rounding_m = 1e-6;
 
 typedef struct {
-    sono_store *store;
-    char name[128];
-} search;
+    sono_wave kind;
+    sono_transmit transmit; /* with UFF's passage_s; delays_s only marks the silent elements */
+} wave;
 
-static void match_channel_data(void *context, const char *name)
+typedef struct {
+    sono_acquisition medium; /* the probe and the sound speed */
+    double complex turn;     /* that brings IQ's phase to the first sample; 0 if none is needed */
+
+    /* While the file is opened. */
+    size_t n_waves;
+    wave *waves;
+    double *apertures; /* [wave][element]: 0, or NAN if it is silent */
+    double *delays_s, *t0_s;
+} uff;
+
+static bool is_version_0(sono_field object)
 {
-    search *s = context;
-    char *class = *s->name ? NULL : sono_store_attribute(s->store, name, "class");
-    if (class && strcmp(class, "uff.channel_data") == 0)
-        snprintf(s->name, sizeof s->name, "%s", name);
-    free(class);
+    return sono_field_exists(sono_field_in(object, "unique_waves"));
 }
 
-/* An object's name is free; its class tells what it is. */
-static search find_channel_data(sono_store *store)
+static bool is_channel_data(sono_field object)
 {
-    search s = {.store = store};
-    store->class->visit(store, match_channel_data, &s);
-    return s;
+    return sono_field_is_labelled(object, "class", "uff.channel_data") || is_version_0(object);
 }
 
-static bool recognise(sono_input *input)
+static bool recognise(sono_input *input) { return sono_field_is_found(input, is_channel_data); }
+
+static sono_point direction(double azimuth_rad, double elevation_rad)
 {
-    return input->store && *find_channel_data(input->store).name;
+    return sono_transmit_direction(
+        &(sono_transmit){.steer_rad = azimuth_rad, .elevation_rad = elevation_rad});
 }
 
-static sono_status open_uff(sono_input *input, sono_error *err)
+static sono_status put_probe(uff *u, sono_field geometry, sono_error *err)
 {
-    return sono_input_refuse(input, err, "variable",
-                             "missing (this is a UFF file that sonopipe did not record, and its "
-                             "geometry is not read; give variable \"%s/data\" and an acquisition)",
-                             find_channel_data(input->store).name);
+    enum { X, Y, Z, AZIMUTH, ELEVATION, WIDTH, HEIGHT, N_ROWS };
+    sono_input *s = geometry.input;
+    size_t n = s->contents.format.n_channels;
+    double *rows = NULL, *positions_m = NULL, *normals = NULL;
+    bool are_tilted = false;
+    SONO_TRY(sono_field_table(&rows, geometry,
+                              (sono_table_shape){N_ROWS, n, INFINITY, "", SONO_REQUIRED}, err));
+    SONO_TRY(SONO_INPUT_SCRATCH(&positions_m, s, 3 * n, err));
+    SONO_TRY(SONO_INPUT_SCRATCH(&normals, s, 3 * n, err));
+    for (size_t e = 0; e < n; e++) {
+        double azimuth_rad = rows[AZIMUTH * n + e], elevation_rad = rows[ELEVATION * n + e];
+        if (!(fabs(azimuth_rad) <= 2.001 * SONO_PI && fabs(elevation_rad) <= 2.001 * SONO_PI))
+            return sono_refuse(err, geometry.name, "need angles in radians, got %g and %g",
+                               azimuth_rad, elevation_rad);
+        sono_store_point(&positions_m[3 * e],
+                         (sono_point){rows[X * n + e], rows[Y * n + e], rows[Z * n + e]});
+        sono_store_point(&normals[3 * e], direction(azimuth_rad, elevation_rad));
+        are_tilted |= azimuth_rad != 0 || elevation_rad != 0;
+    }
+    SONO_TRY(sono_put_probe(&u->medium.probe, geometry, positions_m, are_tilted ? normals : NULL, n,
+                            err));
+    return rows[WIDTH * n] > 0 ? sono_input_put_number(s, "probe.width_m", rows[WIDTH * n], err)
+                               : SONO_OK;
 }
 
-const sono_file_format sono_file_uff = {.name = "UFF", .recognise = recognise, .open = open_uff};
+/* A lone wave is the sequence itself. */
+static sono_field find_wave(sono_field sequence, size_t index)
+{
+    char name[32];
+    snprintf(name, sizeof name, "sequence_%04zu", index + 1);
+    sono_field listed = sono_field_in(sequence, name);
+    return index || sono_field_exists(listed) ? listed : sequence;
+}
+
+/* Only a vector tells which elements sent. USTB works a window out anew for each image. */
+static sono_status read_aperture(size_t *n_firing, wave *w, sono_field field, size_t n_elements,
+                                 sono_error *err)
+{
+    sono_field vector = sono_field_in(field, "apodization/apodization_vector");
+    sono_numbers weights;
+    SONO_TRY(sono_field_numbers(&weights, vector, err));
+    *n_firing = 0;
+    if (weights.count <= 1)
+        return SONO_OK;
+    if (weights.count != n_elements)
+        return sono_refuse(err, vector.name, "has %zu values, but the probe has %zu elements",
+                           weights.count, n_elements);
+    for (size_t e = 0; e < n_elements; e++) {
+        w->transmit.delays_s[e] = weights.values[e] == 0 ? NAN : 0;
+        *n_firing += weights.values[e] != 0;
+    }
+    return *n_firing ? SONO_OK : sono_refuse(err, vector.name, "every element is silent");
+}
+
+/* A source that lies on an element is that element, unless several are said to send. */
+static void place_source(wave *w, const sono_acquisition *medium, double distance_m,
+                         size_t n_firing)
+{
+    const sono_probe *probe = &medium->probe;
+    sono_transmit *t = &w->transmit;
+    w->kind = SONO_WAVE_POINT;
+    t->source_m = sono_step((sono_point){0, 0, 0}, distance_m, sono_transmit_direction(t));
+    t->front = t->source_m.z > rounding_m ? SONO_LEG_FOCUSED : SONO_LEG_DIVERGING;
+    t->passage_s =
+        (t->source_m.z < -behind_m ? -fabs(distance_m) : distance_m) / medium->sound_speed_m_per_s;
+    for (size_t e = 0; e < probe->n_elements && n_firing <= 1; e++)
+        if (sono_distance(probe->positions_m[e], t->source_m) < rounding_m) {
+            w->kind = SONO_WAVE_SINGLE_ELEMENT;
+            t->element = e;
+            t->source_m = probe->positions_m[e];
+        }
+}
+
+static sono_status read_source(wave *w, const uff *u, sono_field field, bool is_plane,
+                               sono_error *err)
+{
+    const double furthest_m = 5;
+    sono_field source = sono_field_in(field, "source");
+    sono_field distance = sono_field_in(source, "distance");
+    sono_transmit *t = &w->transmit;
+    double distance_m = INFINITY;
+    size_t n_firing = 0;
+    if (!sono_field_exists(source))
+        return sono_refuse(err, source.name, "missing");
+    if (!is_plane)
+        SONO_TRY(sono_field_scalar(&distance_m, distance, INFINITY, "", SONO_REQUIRED, err));
+    double steepest_rad = isinf(distance_m) ? SONO_PI / 2 : 2.001 * SONO_PI;
+    SONO_TRY(sono_field_scalar(&t->steer_rad, sono_field_in(source, "azimuth"), steepest_rad,
+                               "radians", SONO_REQUIRED, err));
+    SONO_TRY(sono_field_scalar(&t->elevation_rad, sono_field_in(source, "elevation"), steepest_rad,
+                               "radians", SONO_OPTIONAL, err));
+    SONO_TRY(read_aperture(&n_firing, w, field, u->medium.probe.n_elements, err));
+    w->kind = SONO_WAVE_PLANE;
+    t->front = SONO_LEG_PLANE;
+    if (isinf(distance_m))
+        return SONO_OK;
+    if (!(fabs(distance_m) <= furthest_m))
+        return sono_refuse(err, distance.name, "need metres, at most %g or infinite, got %g",
+                           furthest_m, distance_m);
+    place_source(w, &u->medium, distance_m, n_firing);
+    return SONO_OK;
+}
+
+static sono_status read_wave(uff *u, sono_field field, size_t index, sono_error *err)
+{
+    sono_field front = sono_field_in(field, "wavefront");
+    wave *w = &u->waves[index];
+    double wavefront, speed_m_per_s, medium_m_per_s = u->medium.sound_speed_m_per_s;
+    w->transmit.delays_s = u->apertures + index * u->medium.probe.n_elements;
+    SONO_TRY(sono_field_scalar(&u->delays_s[index], sono_field_in(field, "delay"),
+                               SONO_LONGEST_TIME_S, "seconds", SONO_OPTIONAL, err));
+    SONO_TRY(sono_field_number(&wavefront, front, err));
+    if (wavefront == WAVEFRONT_PHOTOACOUSTIC) {
+        w->kind = SONO_WAVE_NONE;
+        return SONO_OK;
+    }
+    if (wavefront != WAVEFRONT_PLANE && wavefront != WAVEFRONT_SPHERICAL && !isnan(wavefront))
+        return sono_refuse(err, front.name,
+                           "need 0 (plane), 1 (spherical) or 2 (photoacoustic), got %g", wavefront);
+    SONO_TRY(sono_field_number(&speed_m_per_s, sono_field_in(field, "sound_speed"), err));
+    if (fabs(speed_m_per_s / medium_m_per_s - 1) > 1e-4)
+        sono_input_warn(field.input,
+                        "a wave's sound_speed is not the channel data's %g m/s, which is used "
+                        "both ways",
+                        medium_m_per_s);
+    SONO_TRY(read_source(w, u, field, wavefront == WAVEFRONT_PLANE, err));
+    if (w->transmit.source_m.z < -rounding_m && w->transmit.passage_s > 0)
+        sono_input_warn(field.input, "a source lies under 1 mm behind z = 0; as in USTB, its wave "
+                                     "starts after time zero, not before");
+    return SONO_OK;
+}
+
+static sono_status read_sequence(uff *u, sono_field sequence, sono_error *err)
+{
+    sono_input *s = sequence.input;
+    size_t n = s->contents.format.n_transmits;
+    while (sono_field_exists(find_wave(sequence, u->n_waves)))
+        u->n_waves++;
+    if (!u->n_waves)
+        return sono_refuse(err, sequence.name, "missing");
+    if (u->n_waves != n)
+        return sono_refuse(err, sequence.name, "has %zu waves, but the data has %zu", u->n_waves,
+                           n);
+    SONO_TRY(SONO_INPUT_SCRATCH(&u->waves, s, n, err));
+    SONO_TRY(SONO_INPUT_SCRATCH(&u->apertures, s, n * u->medium.probe.n_elements, err));
+    SONO_TRY(SONO_INPUT_SCRATCH(&u->delays_s, s, n, err));
+    SONO_TRY(SONO_INPUT_SCRATCH(&u->t0_s, s, n, err));
+    for (size_t i = 0; i < n; i++) {
+        SONO_TRY(read_wave(u, find_wave(sequence, i), i, err));
+        if ((u->waves[i].kind == SONO_WAVE_NONE) != (u->waves[0].kind == SONO_WAVE_NONE))
+            return sono_refuse(err, sequence.name,
+                               "mixes photoacoustic waves with others, and they make no one image");
+    }
+    return SONO_OK;
+}
+
+/* For single elements and for a mixture: each wave as the times when it crosses the elements. */
+static sono_status put_firings(uff *u, sono_input *s, sono_error *err)
+{
+    const sono_probe *probe = &u->medium.probe;
+    for (wave *w = u->waves; w < u->waves + u->n_waves; w++) {
+        sono_transmit *t = &w->transmit;
+        for (size_t e = 0; e < probe->n_elements; e++) {
+            bool fires =
+                w->kind == SONO_WAVE_SINGLE_ELEMENT ? e == t->element : sono_transmit_uses(t, e);
+            double travel_s =
+                sono_front_travel_m(t, probe->positions_m[e]) / u->medium.sound_speed_m_per_s;
+            t->delays_s[e] = fires ? t->passage_s + travel_s : NAN;
+        }
+    }
+    return sono_put_firings(s, (sono_firings){u->n_waves, probe->n_elements, u->apertures, u->t0_s},
+                            err);
+}
+
+static sono_status put_planes(const uff *u, sono_input *s, sono_error *err)
+{
+    size_t n = u->n_waves;
+    double *angles_rad = NULL;
+    SONO_TRY(SONO_INPUT_SCRATCH(&angles_rad, s, 2 * n, err));
+    for (size_t i = 0; i < n; i++) {
+        angles_rad[i] = u->waves[i].transmit.steer_rad;
+        angles_rad[n + i] = u->waves[i].transmit.elevation_rad;
+    }
+    SONO_TRY(sono_input_put(s, "transmits.type", cJSON_CreateString("plane"), err));
+    SONO_TRY(sono_put_list(s, "transmits.steer_rad", angles_rad, n, err));
+    return sono_put_list(s, "transmits.elevation_rad", angles_rad + n, n, err);
+}
+
+/* We tell a focus from a source by the elements that send, and UFF by its z alone. */
+static sono_status put_points(uff *u, sono_input *s, sono_error *err)
+{
+    double *sources_m = NULL;
+    bool differ = false;
+    SONO_TRY(SONO_INPUT_SCRATCH(&sources_m, s, 3 * u->n_waves, err));
+    u->medium.wave = SONO_WAVE_POINT;
+    for (size_t i = 0; i < u->n_waves; i++) {
+        sono_transmit ours = u->waves[i].transmit;
+        sono_front_settle(&ours, &u->medium, false);
+        sono_store_point(&sources_m[3 * i], ours.source_m);
+        u->t0_s[i] += ours.passage_s - u->waves[i].transmit.passage_s;
+        differ |= !sono_is_same_time(s, ours.passage_s, u->waves[i].transmit.passage_s);
+    }
+    if (differ)
+        SONO_TRY(sono_input_note(s, err,
+                                 "UFF puts a source near z = 0 on the other side of the probe, "
+                                 "which moves t0_s to %s s",
+                                 sono_describe_span(u->t0_s, u->n_waves).text));
+    SONO_TRY(sono_input_put(s, "transmits.type", cJSON_CreateString("point"), err));
+    return sono_put_table(s, "transmits.source_m", sources_m, u->n_waves, 3, err);
+}
+
+static sono_status put_apodization(uff *u, sono_input *s, sono_error *err)
+{
+    size_t n_elements = u->medium.probe.n_elements;
+    bool has_silent = false;
+    for (size_t i = 0; i < u->n_waves * n_elements; i++) {
+        has_silent |= isnan(u->apertures[i]);
+        u->apertures[i] = !isnan(u->apertures[i]);
+    }
+    return has_silent ? sono_put_table(s, "transmits.apodization", u->apertures, u->n_waves,
+                                       n_elements, err)
+                      : sono_input_note(s, err, "no apodization_vector marks an element as silent");
+}
+
+static sono_status put_transmits(uff *u, sono_input *s, double initial_s, sono_error *err)
+{
+    sono_wave kind = u->waves[0].kind;
+    for (size_t i = 0; i < u->n_waves; i++) {
+        kind = u->waves[i].kind == kind ? kind : SONO_WAVE_DELAYS;
+        u->t0_s[i] = initial_s + u->delays_s[i];
+    }
+    SONO_TRY(sono_input_note(s, err,
+                             "t0_s = %g s (initial_time) + %s s (each wave's delay), which count "
+                             "from the wave crossing the origin; the file states no pulse delay",
+                             initial_s, sono_describe_span(u->delays_s, u->n_waves).text));
+    if (kind == SONO_WAVE_SINGLE_ELEMENT || kind == SONO_WAVE_DELAYS)
+        return put_firings(u, s, err);
+    if (kind == SONO_WAVE_NONE) {
+        SONO_TRY(sono_input_put(s, "transmits.type", cJSON_CreateString("none"), err));
+    } else {
+        SONO_TRY(kind == SONO_WAVE_PLANE ? put_planes(u, s, err) : put_points(u, s, err));
+        SONO_TRY(put_apodization(u, s, err));
+    }
+    return sono_put_start_times(s, u->t0_s, u->n_waves, err);
+}
+
+/* UFF's mixer stands at initial_time at the first sample. Unless that is 0 or the flight time,
+ * an acquisition cannot say so, and the samples are turned instead. */
+static sono_status put_phase(uff *u, sono_input *s, double mixer_hz, double initial_s,
+                             sono_error *err)
+{
+    bool is_flight_time = true;
+    for (size_t i = 0; i < u->n_waves; i++)
+        is_flight_time &= sono_is_same_time(s, u->t0_s[i], initial_s);
+    SONO_TRY(sono_input_put(s, "iq_phase_zero",
+                            cJSON_CreateString(is_flight_time ? "flight_time" : "first_sample"),
+                            err));
+    if (is_flight_time || initial_s == 0)
+        return SONO_OK;
+    if (sono_dtype_is_integer(s->contents.format.dtype))
+        return sono_input_note(s, err,
+                               "IQ phase counts from initial_time before the first sample, which "
+                               "turns every pixel by the same angle");
+    u->turn = cexp(2 * SONO_PI * I * mixer_hz * initial_s);
+    return sono_input_note(s, err, "IQ is turned by %g rad, to count its phase from sample 0",
+                           carg(u->turn));
+}
+
+static sono_status put_rates(uff *u, sono_field data, double mixer_hz, sono_error *err)
+{
+    sono_field centre = sono_field_in(data, "pulse/center_frequency");
+    sono_field repetition = sono_field_in(data, "PRF");
+    double rate_hz, centre_hz, frame_rate_hz;
+    SONO_TRY(sono_field_put(&rate_hz, "sample_rate_hz", sono_field_in(data, "sampling_frequency"),
+                            SONO_REQUIRED, err));
+    SONO_TRY(sono_field_put(&u->medium.sound_speed_m_per_s, "sound_speed_m_per_s",
+                            sono_field_in(data, "sound_speed"), SONO_REQUIRED, err));
+    SONO_TRY(sono_field_number(&centre_hz, centre, err));
+    centre_hz = centre_hz > 0 ? centre_hz : mixer_hz;
+    SONO_TRY(sono_field_state(&centre_hz, "center_frequency_hz", centre, SONO_OPTIONAL, err));
+    if (isnan(centre_hz))
+        SONO_TRY(sono_input_note(
+            data.input, err, "%s is absent: give acquisition.center_frequency_hz", centre.name));
+    SONO_TRY(sono_field_number(&frame_rate_hz, repetition, err));
+    frame_rate_hz /= (double)data.input->contents.format.n_transmits;
+    return sono_field_state(&frame_rate_hz, "frame_rate_hz", repetition, SONO_OPTIONAL, err);
+}
+
+static sono_status open_uff(sono_input *s, sono_error *err)
+{
+    const sono_axis_order order = {
+        4, {SONO_AXIS_FRAME, SONO_AXIS_TRANSMIT, SONO_AXIS_CHANNEL, SONO_AXIS_SAMPLE}};
+    uff *u = s->state;
+    sono_field data = sono_field_choose(s, is_channel_data, "sets of channel data");
+    sono_field samples = sono_field_in(data, "data");
+    double mixer_hz, initial_s;
+    if (is_version_0(data))
+        return sono_refuse(err, sono_field_in(data, "unique_waves").name,
+                           "this is UFF v0.3, another layout than USTB's, and it is not read; give "
+                           "variable, axes and acquisition to read its samples");
+    SONO_TRY(sono_field_open_signal(&mixer_hz, samples, sono_field_in(data, "modulation_frequency"),
+                                    err));
+    SONO_TRY(sono_field_use_samples(samples, order, err));
+    SONO_TRY(put_rates(u, data, mixer_hz, err));
+    SONO_TRY(put_probe(u, sono_field_in(data, "probe/geometry"), err));
+    SONO_TRY(sono_field_scalar(&initial_s, sono_field_in(data, "initial_time"), SONO_LONGEST_TIME_S,
+                               "seconds", SONO_REQUIRED, err));
+    SONO_TRY(read_sequence(u, sono_field_in(data, "sequence"), err));
+    SONO_TRY(put_transmits(u, s, initial_s, err));
+    return mixer_hz > 0 ? put_phase(u, s, mixer_hz, initial_s, err) : SONO_OK;
+}
+
+static sono_status read_uff(sono_input *s, const sono_frame_order *order, sono_error *err)
+{
+    const uff *u = s->state;
+    const sono_format *f = &s->contents.format;
+    SONO_TRY(sono_framing_read(s->framing, order->data, order->first_frame, order->n_frames,
+                               order->threads, err));
+    if (u->turn == 0)
+        return SONO_OK;
+    size_t n = order->n_frames * f->n_transmits * f->n_channels * f->n_samples;
+    if (sono_dtype_real(f->dtype) == SONO_F32)
+        for (size_t i = 0; i < n; i++)
+            ((float complex *)order->data)[i] *= (float complex)u->turn;
+    else
+        for (size_t i = 0; i < n; i++)
+            ((double complex *)order->data)[i] *= u->turn;
+    return SONO_OK;
+}
+
+static void release(sono_input *input) { sono_probe_destroy(&((uff *)input->state)->medium.probe); }
+
+const sono_file_format sono_file_uff = {
+    .name = "UFF",
+    .takes = SONO_TAKES_VARIABLE,
+    .state_bytes = sizeof(uff),
+    .recognise = recognise,
+    .open = open_uff,
+    .read = read_uff,
+    .release = release,
+};

@@ -30,7 +30,8 @@ static const sono_option options[] = {
     {SONO_OPTION(replay, path), .required = true,
      .help = "the file; its format is recognised by content"},
     {SONO_ACQUISITION_OPTION(replay), .help = "gives or overrides what the file says"},
-    {SONO_OPTION(replay, variable), .help = "an array in a MAT or HDF5 file"},
+    {SONO_OPTION(replay, variable), .help = "an array in a MAT or HDF5 file; or one of several UFF "
+                                            "objects, zea tracks or MFMC sequences"},
     {SONO_OPTION(replay, dtype), .help = "of a raw file's samples, by NumPy's name"},
     {SONO_OPTION(replay, shape), .json_types = "array",
      .help = "of one frame of a raw file: [transmit, channel, sample], or as in axes"},
@@ -62,9 +63,17 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     SONO_TRY(sono_stage_resolve(stage, r->resolved, r->path, err));
     SONO_TRY(sono_stage_claim(stage, r->resolved, err));
     r->request = (sono_read_request){
-        r->resolved,        r->variable, r->dtype,
-        r->shape,           r->axes,     r->header_bytes,
-        r->byte_order == 1, r->buffer,   r->samples_only ? SONO_READ_AS_SENT : SONO_READ_FRAMES};
+        .path = r->resolved,
+        .variable = r->variable,
+        .dtype = r->dtype,
+        .shape = r->shape,
+        .axes = r->axes,
+        .header_bytes = r->header_bytes,
+        .big_endian = r->byte_order == 1,
+        .buffer = r->buffer,
+        .purpose = r->samples_only ? SONO_READ_AS_SENT : SONO_READ_FRAMES,
+        .acquisition = r->acquisition,
+    };
     SONO_TRY(sono_reader_create(&r->reader, &r->request, err));
     const sono_contents *contents = sono_reader_contents(r->reader);
     *out = contents->format;
@@ -154,8 +163,8 @@ static void release(void *state)
 
 const sono_stage_class sono_stage_replay = {
     .name = "replay",
-    .help = "Frames from a file: raw, MAT, HDF5, BRAIN, MUST, Verasonics, or one that save or "
-            "record wrote",
+    .help = "Frames from a file: raw, NumPy, MAT, HDF5, UFF, PICMUS, zea, MFMC, BRAIN, MUST, "
+            "Verasonics, or one that save or record wrote",
     .state_bytes = sizeof(replay),
     .options = options,
     .role = SONO_SOURCE,

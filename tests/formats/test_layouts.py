@@ -70,6 +70,8 @@ def test_brain_without_a_plain_speed_leaves_it_to_the_user(cpu, changes):
         ({"time": np.arange(9.0)}, "exp_data.time: has 9 times"),
         ({"time": np.arange(10.0) ** 2}, "exp_data.time: does not rise in even steps"),
         ({"ph_velocity": "fast"}, "exp_data.ph_velocity: is not an array of numbers"),
+        ({"location": {"standoff": 0.02}}, "exp_data.location.standoff: tells of a wedge"),
+        ({"location": {"standoff": 0.0, "angle1": 12.0}}, "exp_data.location.angle1: tells of"),
     ],
 )
 def test_brain_that_contradicts_itself_is_refused(cpu, changes, cause):

@@ -11,8 +11,6 @@ from tests.formats.support import (
     info,
     raw_source,
     read,
-    refusal,
-    replay,
     samples,
 )
 from tests.support import stage
@@ -249,11 +247,3 @@ def test_integer_iq_keeps_its_type_and_absent_pairs_are_zeros(cpu):
 def test_a_recording_needs_its_geometry(cpu):
     result = record(cpu, raw_source(cpu, samples((1, *FRAME))), status=2)
     assert "acquisition.sound_speed_m_per_s: missing" in result.stderr
-
-
-def test_the_uff_of_another_writer_is_read_only_as_an_array(cpu):
-    frames = samples((2, *FRAME), "complex64")
-    foreign = pyuff_ustb.ChannelData(data=frames.T, sampling_frequency=20e6)
-    foreign.write(str(cpu.folder / "in.uff"), "scan", ignore_missing_compulsory_fields=True)
-    assert 'give variable "scan/data" and an acquisition' in refusal(cpu, replay("in.uff"))
-    assert_same(read(cpu, replay("in.uff", iq=True, variable="scan/data")), frames)

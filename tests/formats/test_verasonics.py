@@ -129,9 +129,7 @@ def test_a_curved_probe(cpu):
 def test_a_matrix_probe(cpu):
     square, target = matrix(), (0.0006, -0.0004, 0.008)
     workspace = Scanner(square, target=target).record([Shot(plane(square, 0.05, -0.08))])
-    grid = {
-        f"{axis}_m": [at - 5e-4, at + 5e-4, 21] for axis, at in zip("xyz", target, strict=True)
-    }
+    grid = {f"{axis}_m": [at - 5e-4, at + 5e-4, 21] for axis, at in zip("xyz", target, strict=True)}
     volume = abs(cpu.output([source(cpu, workspace), *imaging(grid)])["data"][0])
     assert_allclose(np.unravel_index(volume.argmax(), volume.shape), 10, atol=1)
 
@@ -302,10 +300,7 @@ def test_a_frame_rate_is_given_only_where_the_sequence_fixes_it(cpu, n_frames, c
     assert described(cpu, workspace)["acquisition"].get("frame_rate_hz") == pytest.approx(rate_hz)
 
 
-NEEDED = """RcvData Trans.frequency Trans.units Trans.ElementPos Resource.Parameters.speedOfSound
-TX.Delay TX.Apod TX.waveform TW.peak Event.tx Event.rcv Receive.Apod Receive.framenum
-Receive.startSample Receive.endSample Receive.startDepth Receive.decimSampleRate
-Receive.sampleMode""".split()
+NEEDED = ["RcvData", "Trans.frequency", "Trans.units", "Trans.ElementPos", "Resource.Parameters.speedOfSound", "TX.Delay", "TX.Apod", "TX.waveform", "TW.peak", "Event.tx", "Event.rcv", "Receive.Apod", "Receive.framenum", "Receive.startSample", "Receive.endSample", "Receive.startDepth", "Receive.decimSampleRate", "Receive.sampleMode"]
 WRONG = [
     ("Trans.frequency", FREQUENCY),
     ("Trans.units", "inches"),

@@ -1,0 +1,143 @@
+#include "formats/geometry.h"
+
+#include <stdio.h>
+
+static cJSON *create_list(const double *values, size_t n)
+{
+    cJSON *list = cJSON_CreateArray();
+    for (size_t i = 0; list && i < n; i++)
+        if (!cJSON_AddItemToArray(list, isnan(values[i]) ? cJSON_CreateNull()
+                                                         : cJSON_CreateNumber(values[i]))) {
+            cJSON_Delete(list);
+            return NULL;
+        }
+    return list;
+}
+
+sono_status sono_put_list(sono_input *input, const char *key, const double *values, size_t n,
+                          sono_error *err)
+{
+    return sono_input_put(input, key, create_list(values, n), err);
+}
+
+sono_status sono_put_table(sono_input *input, const char *key, const double *values, size_t n_rows,
+                           size_t n_columns, sono_error *err)
+{
+    cJSON *rows = cJSON_CreateArray();
+    SONO_TRY(sono_input_put(input, key, rows, err));
+    for (size_t i = 0; i < n_rows; i++)
+        if (!cJSON_AddItemToArray(rows, create_list(values + i * n_columns, n_columns)))
+            return sono_fail_memory(err);
+    return SONO_OK;
+}
+
+sono_status sono_put_probe(sono_probe *out, sono_field field, const double *positions_m,
+                           const double *normals, size_t n_elements, sono_error *err)
+{
+    sono_input *s = field.input;
+    sono_probe unwanted = {0};
+    SONO_TRY(sono_put_table(s, "probe.positions_m", positions_m, n_elements, 3, err));
+    if (normals)
+        SONO_TRY(sono_put_table(s, "probe.normals", normals, n_elements, 3, err));
+    sono_status status = sono_probe_parse(out ? out : &unwanted,
+                                          sono_json_get(s->contents.acquisition, "probe"), err);
+    sono_probe_destroy(&unwanted);
+    if (status != SONO_OK)
+        sono_error_prefix(err, "%s", field.name);
+    return status;
+}
+
+bool sono_is_same_time(const sono_input *input, double a_s, double b_s)
+{
+    const double most_samples = 1e-3;
+    const cJSON *rate_hz = sono_json_get(input->contents.acquisition, "sample_rate_hz");
+    return a_s == b_s || fabs(a_s - b_s) * cJSON_GetNumberValue(rate_hz) < most_samples;
+}
+
+sono_status sono_put_start_times(sono_input *input, const double *t0_s, size_t n_transmits,
+                                 sono_error *err)
+{
+    for (size_t t = 1; t < n_transmits; t++)
+        if (!sono_is_same_time(input, t0_s[t], t0_s[0]))
+            return sono_put_list(input, "t0_s", t0_s, n_transmits, err);
+    return sono_input_put_number(input, "t0_s", t0_s[0], err);
+}
+
+/* NAN unless just one element fires. */
+static double find_lone_element(const double *delays_s, size_t n_elements)
+{
+    size_t n_firing = 0, last = 0;
+    for (size_t e = 0; e < n_elements; e++)
+        if (!isnan(delays_s[e])) {
+            n_firing++;
+            last = e;
+        }
+    return n_firing == 1 ? (double)last : NAN;
+}
+
+sono_status sono_put_firings(sono_input *input, sono_firings f, sono_error *err)
+{
+    double *elements = NULL;
+    bool are_lone = true, are_in_order = f.n_transmits == f.n_elements;
+    SONO_TRY(SONO_INPUT_SCRATCH(&elements, input, f.n_transmits, err));
+    for (size_t t = 0; t < f.n_transmits; t++) {
+        elements[t] = find_lone_element(f.delays_s + t * f.n_elements, f.n_elements);
+        are_lone &= !isnan(elements[t]);
+        are_in_order &= elements[t] == (double)t;
+    }
+    SONO_TRY(sono_input_put(input, "transmits.type",
+                            cJSON_CreateString(are_lone ? "single_element" : "delays"), err));
+    if (!are_lone)
+        SONO_TRY(sono_put_table(input, "transmits.delays_s", f.delays_s, f.n_transmits,
+                                f.n_elements, err));
+    else if (!are_in_order)
+        SONO_TRY(sono_put_list(input, "transmits.elements", elements, f.n_transmits, err));
+    bool are_late = false;
+    for (size_t t = 0; are_lone && t < f.n_transmits; t++) {
+        double delay_s = f.delays_s[t * f.n_elements + (size_t)elements[t]];
+        f.t0_s[t] -= delay_s;
+        are_late |= delay_s != 0;
+    }
+    if (are_late)
+        SONO_TRY(sono_input_note(input, err,
+                                 "each transmit is one element, so t0_s counts from its firing: "
+                                 "%s s, once its delay is taken off",
+                                 sono_describe_span(f.t0_s, f.n_transmits).text));
+    return sono_put_start_times(input, f.t0_s, f.n_transmits, err);
+}
+
+sono_status sono_put_traces(sono_input *input, const sono_pair *pairs, size_t n_transmits,
+                            size_t n_elements, sono_error *err)
+{
+    sono_format *format = &input->contents.format;
+    size_t n_traces = format->n_channels;
+    bool is_dense = n_traces == n_transmits * n_elements;
+    for (size_t i = 0; is_dense && i < n_traces; i++)
+        is_dense = pairs[i].transmit * n_elements + pairs[i].element == i;
+    if (is_dense) {
+        format->n_transmits = n_transmits;
+        format->n_channels = n_elements;
+        return SONO_OK;
+    }
+    double *table = NULL;
+    SONO_TRY(SONO_INPUT_SCRATCH(&table, input, 2 * n_traces, err));
+    for (size_t i = 0; i < n_traces; i++) {
+        table[2 * i] = (double)pairs[i].transmit;
+        table[2 * i + 1] = (double)pairs[i].element;
+    }
+    return sono_put_table(input, "pairs", table, n_traces, 2, err);
+}
+
+sono_span_text sono_describe_span(const double *values, size_t n)
+{
+    sono_span_text out;
+    double low = INFINITY, high = -INFINITY;
+    for (size_t i = 0; i < n; i++) {
+        low = fmin(low, values[i]);
+        high = fmax(high, values[i]);
+    }
+    int at = snprintf(out.text, sizeof out.text, "%g", low);
+    if (high > low)
+        snprintf(out.text + at, sizeof out.text - (size_t)at, " to %g", high);
+    return out;
+}

@@ -1,0 +1,18 @@
+/* What only an HDF5 store can do. Errors name nothing. */
+#ifndef SONO_FORMATS_HDF5_STORE_H
+#define SONO_FORMATS_HDF5_STORE_H
+
+#include "formats/store.h"
+
+/* The path is the object's, a slash and the attribute's name. One that is absent has count 0. */
+sono_status sono_hdf5_attribute_numbers(sono_numbers *out, sono_store *store, const char *path,
+                                        sono_error *err);
+
+/* An object's address, which is what a reference to it holds; 0 if there is no such object. */
+uint64_t sono_hdf5_address(sono_store *store, const char *name);
+
+/* The addresses in a dataset of references, for the caller to free after a failure too. */
+sono_status sono_hdf5_references(uint64_t **out, size_t *count, sono_store *store, const char *name,
+                                 sono_error *err);
+
+#endif

@@ -1,0 +1,142 @@
+/* NumPy's .npy, versions 1 to 3: a Python dict, as text, and then the values of one array. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "formats/disk.h"
+#include "formats/input.h"
+
+static const char magic[] = "\x93NUMPY";
+
+enum { MAGIC_BYTES = sizeof magic - 1, MOST_HEADER_BYTES = 1 << 16 };
+
+typedef struct {
+    int fd;
+    size_t file_bytes, values_at;
+    bool big_endian;
+} npy;
+
+static bool recognise(sono_input *input)
+{
+    int fd;
+    size_t file_bytes;
+    sono_error ignored;
+    char start[MAGIC_BYTES];
+    if (input->store || sono_store_open_file(&fd, &file_bytes, input->path, &ignored) != SONO_OK)
+        return false;
+    bool found = !sono_disk_read(fd, start, sizeof start, 0, NULL) &&
+                 memcmp(start, magic, sizeof start) == 0;
+    close(fd);
+    return found;
+}
+
+/* After the magic come a major and a minor version, and the header's length: two bytes in version
+ * 1, and then four. */
+static sono_status read_header(char **out, sono_input *s, sono_error *err)
+{
+    npy *n = s->state;
+    unsigned char start[6];
+    if (sono_disk_read(n->fd, start, sizeof start, MAGIC_BYTES, NULL))
+        return sono_refuse(err, "header", "the file is truncated");
+    if (start[0] < 1 || start[0] > 3)
+        return sono_refuse(err, "version", "need 1 to 3, got %d", start[0]);
+    size_t length_bytes = start[0] == 1 ? 2 : 4, at = MAGIC_BYTES + 2 + length_bytes, bytes = 0;
+    for (size_t i = length_bytes; i--;)
+        bytes = bytes << 8 | start[2 + i];
+    if (bytes > MOST_HEADER_BYTES)
+        return sono_refuse(err, "header", "is damaged: it claims %zu bytes", bytes);
+    SONO_TRY(SONO_INPUT_SCRATCH(out, s, bytes + 1, err));
+    n->values_at = at + bytes;
+    return sono_disk_read(n->fd, *out, bytes, at, NULL)
+               ? sono_refuse(err, "header", "the file is truncated")
+               : SONO_OK;
+}
+
+/* The text from a key's value on; empty if there is no such key. */
+static const char *find_value(const char *header, const char *key)
+{
+    const char *at = strstr(header, key);
+    return at ? at + strlen(key) + strspn(at + strlen(key), "'\": ") : "";
+}
+
+static sono_status read_type(sono_lazy_array *layout, npy *n, const char *header, sono_error *err)
+{
+    const char *descr = find_value(header, "descr");
+    if (strncmp(descr, "|O", 2) == 0)
+        return sono_refuse(err, "descr", "the file holds pickled Python objects, not numbers");
+    if (*descr && strchr("<>|", descr[0]) && descr[1]) {
+        size_t bytes = strtoul(descr + 2, NULL, 10);
+        n->big_endian = descr[0] == '>';
+        layout->is_complex = descr[1] == 'c';
+        layout->scalar = layout->is_complex ? sono_scalar_find('f', bytes / 2)
+                                            : sono_scalar_find(descr[1], bytes);
+    }
+    if (layout->scalar)
+        return SONO_OK;
+    return sono_refuse(err, "descr",
+                       "need integers, float32, float64, complex64 or complex128, got \"%.*s\"",
+                       (int)SONO_MIN(strcspn(descr, "'\"\n"), 40), descr);
+}
+
+static sono_status read_shape(sono_lazy_array *layout, const char *header, sono_error *err)
+{
+    const char *order = find_value(header, "fortran_order"), *at = find_value(header, "shape");
+    layout->is_reversed = *order == 'T';
+    if (*order != 'T' && *order != 'F')
+        return sono_refuse(err, "fortran_order", "need True or False");
+    if (*at++ != '(')
+        return sono_refuse(err, "shape", "missing");
+    size_t shape[SONO_LAZY_MAX_RANK], rank = 0;
+    for (char *end; *at != ')'; at = end + strspn(end, "L, ")) {
+        size_t length = strtoul(at, &end, 10);
+        if (end == at || !length || rank == SONO_LAZY_MAX_RANK)
+            return sono_refuse(err, "shape", "need up to %d lengths, each 1 or more",
+                               SONO_LAZY_MAX_RANK);
+        shape[rank++] = length;
+    }
+    layout->rank = rank;
+    for (size_t i = 0; i < rank; i++)
+        layout->shape[sono_lazy_stored_axis(layout, i)] = shape[i];
+    return rank ? SONO_OK : sono_refuse(err, "shape", "the file holds a single number");
+}
+
+static sono_status open_npy(sono_input *s, sono_error *err)
+{
+    npy *n = s->state;
+    sono_lazy_array layout = {0};
+    sono_axis_order order;
+    char *header = NULL;
+    SONO_TRY(sono_store_open_file(&n->fd, &n->file_bytes, s->path, err));
+    SONO_TRY(read_header(&header, s, err));
+    SONO_TRY(read_type(&layout, n, header, err));
+    SONO_TRY(read_shape(&layout, header, err));
+    size_t bytes = sono_lazy_size(&layout, 0) * sono_lazy_value_bytes(&layout);
+    size_t held_bytes = n->file_bytes - n->values_at;
+    if (held_bytes < bytes)
+        return sono_refuse(err, "shape", "%s takes %zu bytes, but the file is truncated at %zu",
+                           sono_lazy_describe(&layout).text, bytes, held_bytes);
+    if (held_bytes > bytes)
+        sono_input_warn(s, "%zu bytes follow the array, and are not read", held_bytes - bytes);
+    SONO_TRY(sono_lazy_create_flat(&s->array, &layout, n->fd, n->values_at, n->big_endian, err));
+    SONO_TRY(sono_input_note(s, err, "the array is %s%s", sono_lazy_describe(&layout).text,
+                             layout.is_reversed ? ", in Fortran order" : ""));
+    SONO_TRY(sono_input_axes(&order, s, err));
+    return sono_input_blame(s, "axes", sono_input_use_array(s, order, err));
+}
+
+static void release(sono_input *input)
+{
+    const npy *n = input->state;
+    if (n->fd >= 0)
+        close(n->fd);
+}
+
+const sono_file_format sono_file_npy = {
+    .name = "NumPy",
+    .takes = SONO_TAKES_AXES,
+    .state_bytes = sizeof(npy),
+    .recognise = recognise,
+    .open = open_npy,
+    .release = release,
+};

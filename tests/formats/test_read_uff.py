@@ -1,0 +1,223 @@
+"""UFF channel data as pyuff_ustb writes it, with echoes timed by USTB's rules."""
+
+import h5py
+import numpy as np
+import pytest
+import pyuff_ustb as uff
+
+from tests.formats.echoes import (
+    CARRIER_HZ,
+    N_ELEMENTS,
+    RATE_HZ,
+    SPEED,
+    TARGET_M,
+    assert_focused,
+    change,
+    direction,
+    distance,
+    echoes,
+    image,
+    line,
+    mixed_down,
+    source,
+    truncate,
+)
+from tests.formats.support import assert_same, info, read, refusal
+
+FLAT = np.c_[line(), np.zeros((N_ELEMENTS, 2))]
+ARC_RAD = np.linspace(-0.45, 0.45, N_ELEMENTS)
+CURVED = np.c_[0.02 * (direction(ARC_RAD, 0 * ARC_RAD).T - [0, 0, 1]), ARC_RAD, 0 * ARC_RAD]
+MATRIX = np.array([[x, y, 0, 0, 0] for x in line(8)[:, 0] * 3 for y in line(4)[:, 0] * 3])
+INITIAL_S = 2.03e-6
+
+
+def point(length, azimuth=0.0, elevation=0.0):
+    return uff.Point(distance=float(length), azimuth=float(azimuth), elevation=float(elevation))
+
+
+def plane(azimuth, elevation=0.0, wavefront=uff.Wavefront.plane):
+    """Like the others below: a wave's keys, and its path to the target."""
+    keys = {"wavefront": wavefront, "source": point(np.inf, azimuth, elevation)}
+    return keys, direction(azimuth, elevation) @ TARGET_M
+
+
+def spherical(x, y, z, weights=None):
+    length = distance([x, y, z])
+    keys = {"source": point(length, np.arctan2(x, z), np.arcsin(y / length))}
+    if weights is not None:
+        keys["apodization"] = uff.Apodization(apodization_vector=weights)
+    onward = distance(TARGET_M, [x, y, z]) * np.sign(TARGET_M[2] - z)
+    return keys, onward + (-length if z < -1e-3 else length)
+
+
+def flash():
+    return {"wavefront": uff.Wavefront.photoacoustic, "source": point(0)}, 0.0
+
+
+def write(runner, waves, probe=FLAT, iq=False, delays_s=None, name="scan", frames=(1,)):
+    if delays_s is None:
+        delays_s = 0.37e-6 * np.arange(1, len(waves) + 1)
+    arrivals_s = np.array([path for _, path in waves]) / SPEED - delays_s
+    analytic, time_s = echoes(arrivals_s, probe[:, :3], INITIAL_S)
+    frame = mixed_down(analytic, time_s) if iq else analytic.real
+    data = np.multiply.outer(frames, frame).astype("complex64" if iq else "float32")
+    sequence = [
+        uff.Wave(delay=float(delay), sound_speed=SPEED, **keys)
+        for (keys, _), delay in zip(waves, delays_s, strict=True)
+    ]
+    uff.ChannelData(
+        data=data.T,
+        sampling_frequency=RATE_HZ,
+        initial_time=INITIAL_S,
+        sound_speed=SPEED,
+        modulation_frequency=CARRIER_HZ * iq,
+        pulse=uff.Pulse(center_frequency=CARRIER_HZ),
+        probe=uff.Probe(geometry=np.c_[probe, np.full((len(probe), 2), 0.25e-3)].T),
+        sequence=sequence if len(sequence) > 1 else sequence[0],
+    ).write(str(runner.folder / "in.uff"), name, ignore_missing_compulsory_fields=True)
+    return data
+
+
+def rewrite(path, convert, **options):
+    """Stores every array of floats anew."""
+    with h5py.File(path, "r+") as file:
+        names = []
+        file.visit(names.append)
+        for name in names:
+            if isinstance(file[name], h5py.Dataset) and file[name].dtype.kind == "f":
+                values = convert(file[name][()])
+                del file[name]
+                file.create_dataset(name, data=values, **options)
+
+
+def as_ustb_does(values):
+    """Single precision, and leading axes of length 1 dropped down to two."""
+    values = np.atleast_2d(values).astype("float32")
+    while values.ndim > 2 and len(values) == 1:
+        values = values[0]
+    return values
+
+
+HALF = (np.arange(N_ELEMENTS) >= 16) * 1.0
+CASES = {
+    "plane": (FLAT, [plane(-0.2), plane(0), plane(0.15)]),
+    "plane, as a source at infinity": (FLAT, [plane(0.1, wavefront=uff.Wavefront.spherical)]),
+    "plane, on a matrix": (MATRIX, [plane(0.1, 0.2), plane(0, -0.1)]),
+    "point, behind": (FLAT, [spherical(-0.003, 0, -0.008), spherical(0.002, 0, -0.005)]),
+    "point, just behind": (FLAT, [spherical(0.002, 0, -0.0005)]),
+    "point, on both sides": (FLAT, [spherical(0.002, 0, 0.025), spherical(0.001, 0, 0.008)]),
+    "point, with an aperture": (FLAT, [spherical(0.0024, 0, 0.009, HALF)]),
+    "point, on a curve": (CURVED, [spherical(0, 0, -0.02), spherical(0.003, 0, 0.03)]),
+    "single_element": (FLAT, [spherical(*FLAT[e, :3]) for e in (31, 0, 16, 9)]),
+    "single_element, on a curve": (CURVED, [spherical(*CURVED[e, :3]) for e in (0, 12, 31)]),
+    "none": (FLAT, [flash()]),
+    "delays": (
+        FLAT,
+        [plane(0.1), spherical(0, 0, -0.01), spherical(0.001, 0, 0.008), spherical(*FLAT[3, :3])],
+    ),
+}
+
+
+@pytest.mark.parametrize("iq", [False, True])
+@pytest.mark.parametrize("case", CASES)
+def test_the_target_is_in_place_and_in_phase(cpu, case, iq):
+    probe, waves = CASES[case]
+    write(cpu, waves, probe, iq)
+    assert_focused(image(cpu, "in.uff"), len(waves) * N_ELEMENTS)
+    rewrite(cpu.folder / "in.uff", as_ustb_does, compression="gzip")
+    assert_focused(image(cpu, "in.uff"), len(waves) * N_ELEMENTS)
+    assert info(cpu, "in.uff")["acquisition"]["transmits"]["type"] == case.split(",")[0]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("delay_s", [0, 1.03e-6])
+def test_iq_in_either_precision_with_and_without_a_delay(cpu, dtype, delay_s):
+    write(cpu, [plane(0.1)], iq=True, delays_s=[delay_s], frames=[1, -1, 2])
+    rewrite(cpu.folder / "in.uff", lambda values: values.astype(dtype))
+    saved = image(cpu, "in.uff")
+    assert_focused(saved, N_ELEMENTS)
+    np.testing.assert_allclose(saved["data"][2], -2 * saved["data"][1], atol=1e-3)
+
+
+def test_normals_aperture_and_notes(cpu):
+    write(cpu, [spherical(0, 0, -0.02, HALF)], CURVED, delays_s=[1e-6])
+    change(cpu.folder / "in.uff", "scan/PRF", 4000.0)
+    described = info(cpu, "in.uff")
+    acquisition = described["acquisition"]
+    np.testing.assert_allclose(acquisition["probe"]["normals"], direction(ARC_RAD, 0 * ARC_RAD).T)
+    assert acquisition["transmits"]["apodization"] == [list(HALF)]
+    assert acquisition["frame_rate_hz"] == 4000
+    assert "2.03e-06 s (initial_time) + 1e-06 s (each wave's delay)" in str(described["notes"])
+
+
+def test_single_elements_share_one_t0_despite_rounding(cpu):
+    waves = [spherical(*e) for e in FLAT[:, :3]]
+    write(cpu, waves, delays_s=distance(FLAT[:, :3]) / SPEED)
+    rewrite(cpu.folder / "in.uff", as_ustb_does)
+    acquisition = info(cpu, "in.uff")["acquisition"]
+    assert acquisition["transmits"] == {"type": "single_element"}
+    assert acquisition["t0_s"] == pytest.approx(INITIAL_S, abs=1e-11)
+
+
+def test_variable_chooses_among_several_sets_or_names_an_array(cpu):
+    first, second = write(cpu, [plane(0)], name="a"), write(cpu, [plane(0.2)], name="b")
+    assert '"a" is read' in cpu("check", cpu.config([source("in.uff")])).stderr
+    assert_same(read(cpu, source("in.uff")), first)
+    assert_same(read(cpu, source("in.uff", variable="b")), second)
+    bare = source("in.uff", variable="b/data", acquisition={"sample_rate_hz": RATE_HZ})
+    assert_same(read(cpu, bare), second)
+
+
+WAVE = "scan/sequence/sequence_0002"
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "cause"),
+    [
+        ("scan/data", None, "missing"),
+        ("scan/sampling_frequency", None, "missing"),
+        ("scan/sampling_frequency", 25.0, "makes sample_rate_hz 25"),
+        ("scan/sound_speed", 1.54, "makes sound_speed_m_per_s 1.54"),
+        ("scan/pulse/center_frequency", 5.0, "makes center_frequency_hz 5"),
+        ("scan/modulation_frequency", 5e6, "is 5e+06 Hz, which means IQ"),
+        ("scan/initial_time", None, "missing"),
+        ("scan/initial_time", 2.03, "need seconds"),
+        ("scan/probe/geometry", None, "missing"),
+        ("scan/probe/geometry", np.zeros((7, 31)), "need 7 x 32 values"),
+        ("scan/probe/geometry", np.c_[1e3 * FLAT, FLAT[:, 3:]].T, "acquisition.probe.positions_m"),
+        ("scan/sequence", None, "missing"),
+        (f"{WAVE}/wavefront", 3, "need 0 (plane)"),
+        (f"{WAVE}/delay", 0.74, "need seconds"),
+        (f"{WAVE}/source", None, "missing"),
+        (f"{WAVE}/source/distance", 20.0, "need metres"),
+        (f"{WAVE}/source/azimuth", 10.0, "need radians"),
+        (f"{WAVE}/apodization/apodization_vector", np.ones(5), "has 5 values"),
+    ],
+)
+def test_a_faulty_field_is_named(cpu, name, value, cause):
+    write(cpu, [plane(0), spherical(0, 0, 0.02)])
+    change(cpu.folder / "in.uff", name, value)
+    assert f"{name}: {cause}" in refusal(cpu, source("in.uff"))
+
+
+def test_the_user_can_stand_in_for_a_faulty_number(cpu):
+    write(cpu, [spherical(*FLAT[0, :3])])
+    change(cpu.folder / "in.uff", "scan/sound_speed", None)
+    change(cpu.folder / "in.uff", "scan/sampling_frequency", 25.0)
+    given = {"sound_speed_m_per_s": SPEED, "sample_rate_hz": RATE_HZ}
+    assert_focused(image(cpu, "in.uff", acquisition=given), N_ELEMENTS)
+
+
+def test_sequences_that_cannot_be_imaged_and_a_truncated_file(cpu):
+    write(cpu, [plane(0), flash()])
+    assert "scan/sequence: mixes photoacoustic" in refusal(cpu, source("in.uff"))
+    change(cpu.folder / "in.uff", WAVE, None)
+    assert "scan/sequence: has 1 waves, but the data has 2" in refusal(cpu, source("in.uff"))
+    truncate(cpu.folder / "in.uff")
+    assert "truncated" in refusal(cpu, source("in.uff"))
+
+
+def test_version_0_3_is_refused_by_name(cpu):
+    with h5py.File(cpu.folder / "in.uff", "w") as file:
+        file.create_group("uff.channel_data/unique_waves/00000001")
+    assert "UFF v0.3" in refusal(cpu, source("in.uff"))

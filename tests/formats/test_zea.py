@@ -1,0 +1,185 @@
+"""zea's files, whose time zero is the first element's firing."""
+
+import h5py
+import hdf5plugin
+import numpy as np
+import pytest
+
+from tests.formats.echoes import (
+    CARRIER_HZ,
+    N_ELEMENTS,
+    N_SAMPLES,
+    RATE_HZ,
+    SPEED,
+    TARGET_M,
+    assert_focused,
+    change,
+    direction,
+    distance,
+    echoes,
+    image,
+    line,
+    mixed_down,
+    source,
+)
+from tests.formats.support import info, refusal
+
+ALL = np.ones(N_ELEMENTS)
+TRACK = "tracks/track_0"
+
+
+def plane(steer_rad):
+    """Like the others below: how far the wave has gone at each element and at the target, and the
+    elements' weights."""
+    return line() @ direction(steer_rad), TARGET_M @ direction(steer_rad), ALL
+
+
+def diverging(source_m, weights=ALL):
+    return distance(line(), source_m), distance(TARGET_M, source_m), weights
+
+
+def focused(focus_m, weights=ALL):
+    side = np.sign(TARGET_M[2] - focus_m[2])
+    return -distance(line(), focus_m), side * distance(TARGET_M, focus_m), weights
+
+
+CASES = {
+    "plane": [plane(-0.2), plane(0.1)],
+    "diverging": [diverging([0.002, 0, -0.006])],
+    "focused": [
+        focused([0.002, 0, 0.025]),
+        focused([0.0024, 0, 0.008], np.arange(N_ELEMENTS) >= 16),
+    ],
+    "elements": [diverging(line()[e], np.arange(N_ELEMENTS) == e) for e in (4, 30, 17)],
+}
+
+
+def describe(waves, iq=False, late_s=0.0):
+    """raw_data, and the fields of the scan."""
+    paths_m, target_m, weights = (np.array(column, float) for column in zip(*waves, strict=True))
+    first_m = np.where(weights, paths_m, np.inf).min(axis=1)
+    initial_s = 1.03e-6 * np.arange(1, len(waves) + 1)
+    analytic, _ = echoes((target_m - first_m) / SPEED + late_s, line(), initial_s)
+    baseband = mixed_down(analytic, np.arange(N_SAMPLES) / RATE_HZ)
+    parts = [baseband.real, baseband.imag] if iq else [analytic.real]
+    scan = {
+        "sampling_frequency": RATE_HZ,
+        "center_frequency": CARRIER_HZ,
+        "demodulation_frequency": CARRIER_HZ,
+        "sound_speed": SPEED,
+        "initial_times": initial_s,
+        "t0_delays": weights * (paths_m - first_m[:, None]) / SPEED,
+        "tx_apodizations": weights,
+    }
+    raw_data = np.stack(parts, axis=-1).swapaxes(1, 2)[None].astype("float32")
+    return raw_data, {name: np.float32(value) for name, value in scan.items()}
+
+
+def write(runner, raw_data, scan, probe=(), track=TRACK, **storage):
+    """With no track, the older layout."""
+    with h5py.File(runner.folder / "in.hdf5", "a") as file:
+        file.create_dataset(f"{track}/data/raw_data", data=raw_data, **storage)
+        for name, value in scan.items():
+            file[f"{track}/scan/{name}"] = value
+        if "probe" not in file:
+            for name, value in ({"probe_geometry": line()} | dict(probe)).items():
+                file[f"{'probe' if track else 'scan'}/{name}"] = value
+
+
+@pytest.mark.parametrize("track", [TRACK, ""])
+@pytest.mark.parametrize("iq", [False, True])
+@pytest.mark.parametrize("case", CASES)
+def test_the_target_is_in_place_and_in_phase(cpu, case, iq, track):
+    write(cpu, *describe(CASES[case], iq), track=track)
+    assert_focused(image(cpu, "in.hdf5"), len(CASES[case]) * N_ELEMENTS)
+
+
+@pytest.mark.parametrize("iq", [False, True])
+@pytest.mark.parametrize("case", CASES)
+def test_a_file_from_zeas_own_writer(cpu, case, iq):
+    zea = pytest.importorskip("zea", reason="zea, with its 1 GB of packages, is not installed")
+    n = len(CASES[case])
+    raw_data, scan = describe(CASES[case], iq)
+    unread = {"focus_distances": n, "polar_angles": n, "transmit_origins": (n, 3)}
+    zea.File.create(
+        cpu.folder / "in.hdf5",
+        data={"raw_data": raw_data},
+        scan=scan | {name: np.zeros(shape, "float32") for name, shape in unread.items()},
+        probe={"probe_geometry": line().astype("float32")},
+    )
+    assert_focused(image(cpu, "in.hdf5"), n * N_ELEMENTS)
+
+
+BLOSC = hdf5plugin.Blosc(cname="zstd", shuffle=hdf5plugin.Blosc.BITSHUFFLE)
+
+
+@pytest.mark.parametrize("storage", [BLOSC, {"compression": "gzip"}])
+@pytest.mark.parametrize("iq", [False, True])
+def test_compressed_integers_with_the_frame_axis_dropped(cpu, storage, iq):
+    raw_data, scan = describe(CASES["plane"], iq)
+    write(cpu, np.round(1000 * raw_data[0]).astype("int16"), scan, **storage)
+    assert_focused(image(cpu, "in.hdf5"), 2000 * N_ELEMENTS)
+
+
+def waveform(peak_s):
+    time_s = np.arange(500) / 250e6 - peak_s
+    return np.exp(-((time_s / 0.2e-6) ** 2)) * np.sin(2 * np.pi * CARRIER_HZ * time_s)
+
+
+def test_the_pulse_and_the_lens_are_allowed_for(cpu):
+    peaks_s, lens_s = np.array([0.6e-6, 0.8e-6]), 2e-3 / 1000 - 2e-3 / SPEED
+    raw_data, scan = describe(CASES["plane"], late_s=peaks_s + lens_s)
+    scan["waveforms_two_way"] = [waveform(peak_s) for peak_s in peaks_s]
+    write(cpu, raw_data, scan, {"lens_thickness": 1e-3, "lens_sound_speed": 1000.0})
+    assert_focused(image(cpu, "in.hdf5"), 2 * N_ELEMENTS)
+    assert "6e-07 to 8e-07 s (the peak" in str(info(cpu, "in.hdf5")["notes"])
+
+
+def test_the_pulse_and_the_lens_of_an_older_file(cpu):
+    raw_data, scan = describe(CASES["plane"], late_s=np.array([0.8e-6, 0.6e-6]) + 3 / CARRIER_HZ)
+    scan |= {
+        "waveforms_two_way/waveform_000": waveform(0.6e-6),
+        "waveforms_two_way/waveform_001": waveform(0.8e-6),
+        "tx_waveform_indices": [1, 0],
+        "lens_correction": 1.5,
+    }
+    write(cpu, raw_data, scan, track="")
+    assert_focused(image(cpu, "in.hdf5"), 2 * N_ELEMENTS)
+
+
+def test_a_receive_aperture_that_moves_and_the_frame_rate(cpu):
+    raw_data, scan = describe(CASES["plane"])
+    indices = np.array([np.arange(20), np.arange(31, 11, -1)])
+    scan |= {"rx_aperture_indices": indices, "time_to_next_transmit": [[1e-4, 9e-4]]}
+    write(cpu, np.take_along_axis(raw_data, indices[None, :, None, :, None], axis=3), scan)
+    assert_focused(image(cpu, "in.hdf5"), 40)
+    assert info(cpu, "in.hdf5")["acquisition"]["frame_rate_hz"] == pytest.approx(1000)
+
+
+def test_variable_chooses_a_track(cpu):
+    write(cpu, *describe(CASES["plane"]))
+    write(cpu, *describe(CASES["elements"]), track="tracks/track_1")
+    assert "2 tracks" in cpu("check", cpu.config([source("in.hdf5")])).stderr
+    assert_focused(image(cpu, "in.hdf5", variable="tracks/track_1"), 3 * N_ELEMENTS)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "cause"),
+    [
+        (f"{TRACK}/data/raw_data", np.zeros((1, 2, 9, 32, 3)), '"iq" must be an axis of length 2'),
+        (f"{TRACK}/scan/t0_delays", None, "missing"),
+        (f"{TRACK}/scan/t0_delays", np.zeros((3, 32)), "need 2 x 32 values"),
+        (f"{TRACK}/scan/t0_delays", np.ones((2, 32)), "need seconds"),
+        (f"{TRACK}/scan/initial_times", [1.0, 2.0], "need seconds"),
+        (f"{TRACK}/scan/sound_speed", None, "missing; give acquisition.sound_speed_m_per_s"),
+        (f"{TRACK}/scan/center_frequency", [5e6, 6e6], "need one value"),
+        (f"{TRACK}/scan/sampling_frequency", 25.0, "makes sample_rate_hz 25"),
+        ("probe/probe_geometry", None, "missing"),
+        ("probe/probe_geometry", line(30), "need 32 x 3 values"),
+        ("probe/lens_thickness", 1.0, "need metres"),
+    ],
+)
+def test_a_faulty_field_is_named(cpu, name, value, cause):
+    write(cpu, *describe(CASES["plane"]))
+    change(cpu.folder / "in.hdf5", name, value)
+    assert f"{name}: {cause}" in refusal(cpu, source("in.hdf5"))
