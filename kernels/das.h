@@ -8,8 +8,8 @@
 #ifndef SONO_KERNELS_DAS_H
 #define SONO_KERNELS_DAS_H
 
+#include "base/target.h"
 #include "kernels/demodulate.h"
-#include "kernels/target.h"
 #include "model/leg.h"
 
 SONO_BEGIN_C

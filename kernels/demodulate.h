@@ -9,7 +9,7 @@
 #define SONO_KERNELS_DEMODULATE_H
 
 #include "base/dtype.h"
-#include "kernels/target.h"
+#include "base/target.h"
 
 SONO_BEGIN_C
 

@@ -5,7 +5,7 @@
 #define SONO_KERNELS_PIXELS_H
 
 #include "base/dtype.h"
-#include "kernels/target.h"
+#include "base/target.h"
 
 SONO_BEGIN_C
 

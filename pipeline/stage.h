@@ -6,7 +6,7 @@
 #include <limits.h>
 
 #include "base/options.h"
-#include "kernels/target.h"
+#include "base/target.h"
 #include "model/format.h"
 
 typedef struct sono_stage sono_stage;

@@ -9,7 +9,7 @@
 
 #include <cmocka.h>
 
-#include "kernels/target.h"
+#include "base/target.h"
 
 /* cmocka's own failures jump away too, but are not declared to. */
 _Noreturn void test_fail(const char *format, ...) __attribute__((format(printf, 1, 2)));

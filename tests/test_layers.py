@@ -9,7 +9,7 @@ from tests.support import ROOT, SONOPIPE
 
 BELOW = {
     "base": [],
-    "producer": [],
+    "producer": ["base"],
     "model": ["base"],
     "kernels": ["base", "model"],
     "formats": ["base", "model"],

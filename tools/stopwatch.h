@@ -2,7 +2,7 @@
 #ifndef SONO_TOOLS_STOPWATCH_H
 #define SONO_TOOLS_STOPWATCH_H
 
-#include "kernels/target.h"
+#include "base/target.h"
 
 typedef struct stopwatch stopwatch;
 typedef sono_status timed_work(void *context, sono_error *err);

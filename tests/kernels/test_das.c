@@ -48,7 +48,12 @@ static const scene scenes[] = {
     {.name = "plane groups", .angles = 35, .group = 16, .t0_varies = true},
     {.name = "half matrix", .elements = 21, .half_matrix = true},
     {.name = "missing traces", .elements = 21, .gaps = true},
-    {.name = "f-number", .elements = 64, .angles = 17, .nx = 131, .z0_mm = 2, .aperture = {1.5}},
+    {.name = "f-number",
+     .elements = 64,
+     .angles = 17,
+     .nx = 131,
+     .z0_mm = 2,
+     .aperture.f_number = 1.5},
     {.name = "hann on both legs", .elements = 40, .nx = 99, .z0_mm = 3, .aperture = HANN(1)},
     {.name = "window alone", .aperture = {0, SONO_WINDOW_TUKEY, true}},
     {.name = "plane weights", .angles = 9, .nx = 151, .aperture = {2, SONO_WINDOW_TUKEY, true}},
@@ -458,12 +463,13 @@ static void check_variant(trial *t, const sono_das_variant *v, const sono_target
     run(got, t, v, plan, target, 0);
     run(again + later * n, t, v, plan, target, later);
     v->destroy(plan);
-    for (size_t f = 0; f < 2 * n_frames; f = f + 1 == n_frames ? n_frames + later : f + 1) {
-        double error_db = test_error_db(got + f * n, t->want + f % n_frames * n, n);
-        if (!(error_db < bar_db))
-            test_fail("%s, \"%s\", run %zu, frame %zu: %.1f dB, over %.0f", v->name, t->scene.name,
-                      f / n_frames, f % n_frames, error_db, bar_db);
-    }
+    for (size_t pass = 0; pass < 2; pass++)
+        for (size_t f = pass * later; f < n_frames; f++) {
+            double error_db = test_error_db((pass ? again : got) + f * n, t->want + f * n, n);
+            if (!(error_db < bar_db))
+                test_fail("%s, \"%s\", run %zu, frame %zu: %.1f dB, over %.0f", v->name,
+                          t->scene.name, pass, f, error_db, bar_db);
+        }
     if (t->setup.problem.deterministic)
         assert_memory_equal(got + later * n, again + later * n,
                             (n_frames - later) * n * sizeof *got);
@@ -471,13 +477,15 @@ static void check_variant(trial *t, const sono_das_variant *v, const sono_target
 }
 
 static trial trials[SONO_COUNT(scenes)];
+static size_t part, n_parts = 1;
 
 static void test_variant(void **state)
 {
     const sono_das_variant *v = *state;
     const sono_target *target = test_target(v->unit);
     size_t n_taken = 0;
-    for (trial *t = trials; t < trials + SONO_COUNT(trials); t++) {
+    for (size_t i = part; i < SONO_COUNT(trials); i += n_parts) {
+        trial *t = &trials[i];
         /* Held to the stricter bar wherever it accepts that. */
         t->setup.problem.precision = SONO_PRECISION_FLOAT32;
         if (v->declines(&t->setup.problem, target))
@@ -524,7 +532,8 @@ static int destroy_trials(void **state)
     return 0;
 }
 
-/* An argument such as "cuda*" picks variants by name. */
+/* An argument such as "cuda*" picks variants by name. With "2 8" after it, every eighth scene from
+ * the third on is run, so that slow checkers can work side by side. */
 int main(int argc, char **argv)
 {
     static sono_unit units[] = {SONO_UNIT_PORTABLE, SONO_UNIT_CUDA};
@@ -537,5 +546,9 @@ int main(int argc, char **argv)
         tests[n++] = (struct CMUnitTest){(*v)->name, test_variant, NULL, NULL, (void *)*v};
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
+    if (argc > 3) {
+        part = strtoul(argv[2], NULL, 10);
+        n_parts = SONO_MAX(strtoul(argv[3], NULL, 10), 1);
+    }
     return _cmocka_run_group_tests("das", tests, n, create_trials, destroy_trials);
 }

@@ -1,6 +1,6 @@
 /* Where a kernel runs. */
-#ifndef SONO_KERNELS_TARGET_H
-#define SONO_KERNELS_TARGET_H
+#ifndef SONO_BASE_TARGET_H
+#define SONO_BASE_TARGET_H
 
 #include "base/gpu.h"
 #include "base/threads.h"

@@ -1,4 +1,4 @@
-#include "kernels/target.h"
+#include "base/target.h"
 
 #include <stdio.h>
 #include <string.h>
