@@ -8,6 +8,7 @@
 
 typedef enum {
     SONO_READ_FRAMES,
+    SONO_READ_SUMMARY, /* for people: of several buffers, the first will do */
     SONO_READ_AS_SENT, /* a Verasonics buffer stays as the scanner holds it, as one transmit */
     SONO_READ_LAYOUT,  /* only the contents of a Verasonics workspace, for live int16 frames */
 } sono_read_purpose;

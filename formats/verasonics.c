@@ -39,8 +39,8 @@ static extent measure_buffer(sono_verasonics *v, size_t index)
         x = (extent){a->rank == 3 ? a->shape[0] : 1, a->shape[a->rank - 2], a->shape[a->rank - 1]};
     else if (is_live(v) && sono_workspace_has(w, rows_name, index)) {
         x.n_rows = sono_workspace_integer(w, rows_name, index, 1, INT32_MAX);
-        x.n_columns = sono_workspace_integer(w, "Resource.RcvBuffer.colsPerFrame", index, 1,
-                                             INT32_MAX);
+        x.n_columns =
+            sono_workspace_integer(w, "Resource.RcvBuffer.colsPerFrame", index, 1, INT32_MAX);
         x.n_frames = sono_workspace_integer(w, frames_name, index, 1, INT32_MAX);
     }
     sono_lazy_destroy(&a);
@@ -64,8 +64,9 @@ static sono_status choose_buffer(sono_verasonics *v, sono_error *err)
         if (at < sizeof list)
             at += (size_t)snprintf(list + at, sizeof list - at,
                                    "%s%zu is RcvData{%zu} (%zu frame%s, %zu channels, %zu rows)",
-                                   at ? ", " : "", i, i + 1, x.n_frames, x.n_frames == 1 ? "" : "s", x.n_columns, x.n_rows);
-        if (given && i != wanted)
+                                   at ? ", " : "", i, i + 1, x.n_frames, x.n_frames == 1 ? "" : "s",
+                                   x.n_columns, x.n_rows);
+        if (given ? i != wanted : n_filled > 1)
             continue;
         v->buffer_index = i;
         v->n_slots = x.n_frames;
@@ -78,7 +79,7 @@ static sono_status choose_buffer(sono_verasonics *v, sono_error *err)
     if (!v->n_slots)
         return sono_input_refuse(v->input, err, "buffer", "there is no buffer %zu; %s", wanted,
                                  list);
-    if (!given && n_filled > 1)
+    if (!given && n_filled > 1 && v->input->request->purpose != SONO_READ_SUMMARY)
         return sono_input_refuse(v->input, err, "buffer", "missing (choose one of %zu): %s",
                                  n_filled, list);
     size_t stated =
@@ -89,7 +90,8 @@ static sono_status choose_buffer(sono_verasonics *v, sono_error *err)
                               v->n_slots);
     v->n_slots = stated;
     SONO_TRY(v->w.status);
-    return sono_input_note(v->input, err, "buffer %zu is read; %s", v->buffer_index, list);
+    return sono_input_note(v->input, err, "this is buffer %zu of those in the file: %s",
+                           v->buffer_index, list);
 }
 
 static sono_status open_samples(sono_verasonics *v, sono_error *err)

@@ -31,6 +31,7 @@ static const flag flags[] = {
     {"report", "FILE", TEXT, AT(report), "write counts, times and latency as JSON", 0},
     {"trace", "FILE", TEXT, AT(trace), "write a timeline for Perfetto", 0},
     {"variable", "NAME", TEXT, AT(variable), "an array in a MAT or HDF5 file", 0},
+    {"buffer", "N", TEXT, AT(buffer), "a receive buffer of a Verasonics workspace, from 0", 0},
     {"json", NULL, SWITCH, AT(json), "print JSON", 0},
     {"schema", NULL, SWITCH, AT(schema), "print the JSON schema of a config", 0},
     {"all", NULL, SWITCH, AT(all), "every workload, the odd, weighted and stream ones too", 0},

@@ -11,7 +11,7 @@ typedef struct {
     size_t n_words;
     const char **sets;
     size_t n_sets;
-    const char *device, *report, *trace, *output, *variable, *variant, *dump;
+    const char *device, *report, *trace, *output, *variable, *buffer, *variant, *dump;
     size_t frames, threads, group, transmits;
     double rate_hz, seconds;
     bool help, overwrite, print_config, json, schema, rf, all, shm, loop;

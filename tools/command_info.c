@@ -71,8 +71,18 @@ int command_info(const arguments *args)
 {
     sono_error err;
     sono_reader *reader = NULL;
-    sono_read_request request = {.path = args->words[0], .variable = args->variable};
-    if (sono_reader_create(&reader, &request, &err) != SONO_OK)
+    cJSON *buffer = NULL;
+    if (args->buffer && sono_json_parse(&buffer, args->buffer, strlen(args->buffer), &err)) {
+        sono_error_prefix(&err, "--buffer");
+        return complain(&err, EXIT_BAD_INPUT);
+    }
+    sono_read_request request = {.path = args->words[0],
+                                 .variable = args->variable,
+                                 .buffer = buffer,
+                                 .purpose = SONO_READ_SUMMARY};
+    sono_status opened = sono_reader_create(&reader, &request, &err);
+    cJSON_Delete(buffer);
+    if (opened != SONO_OK)
         return complain(&err, EXIT_BAD_INPUT);
     cJSON *json = describe(request.path, sono_reader_contents(reader));
     int status = EXIT_DONE;

@@ -12,7 +12,12 @@
 static const sono_option options[] = {
     {SONO_OPTION(sono_acquire, endpoint),
      .help = "tcp://ADDRESS:PORT, ipc://PATH or shm://NAME; default " DEFAULT_ENDPOINT},
-    {SONO_ACQUISITION_OPTION(sono_acquire), .required = true, .help = "how the frames are taken"},
+    {SONO_ACQUISITION_OPTION(sono_acquire),
+     .help = "how the frames are taken; with like, what overrides the workspace"},
+    {SONO_OPTION(sono_acquire, like),
+     .help = "a Verasonics workspace, whose acquisition and buffer layout the frames share"},
+    {SONO_OPTION(sono_acquire, buffer), .json_types = "number",
+     .help = "which of its receive buffers; 0 is RcvData{1}"},
     {SONO_DTYPE_OPTION(sono_acquire)},
     {SONO_SHAPE_OPTION(sono_acquire)},
     {SONO_AXES_OPTION(sono_acquire)},
@@ -71,6 +76,18 @@ void sono_acquire_note_bad(sono_acquire *a, const sono_error *why)
                     a->n_warnings[SONO_TALLY_BAD_MESSAGES], shown.message);
 }
 
+void sono_acquire_copy(sono_acquire *a, void *frame, const void *from, size_t first_transmit,
+                       size_t n_transmits)
+{
+    sono_threads *threads = sono_stage_threads(a->stage);
+    if (a->workspace)
+        sono_receive_buffer_decode(sono_reader_contents(a->workspace)->receive_buffer, frame, from,
+                                   threads);
+    else
+        sono_incoming_copy(&a->incoming, (char *)frame + first_transmit * a->transmit_bytes, from,
+                           n_transmits, threads);
+}
+
 bool sono_acquire_check(sono_acquire *a, const void *frame, size_t first_transmit,
                         size_t n_transmits)
 {
@@ -106,6 +123,38 @@ bool sono_acquire_may_wait(sono_acquire *a, double since_s, sono_status *status,
     return false;
 }
 
+static sono_status describe_from_keys(sono_acquire *a, sono_format *out, sono_error *err)
+{
+    if (a->buffer)
+        return sono_refuse(err, "buffer", "this key is for the workspace that like names");
+    if (!a->acquisition)
+        return sono_refuse(err, "acquisition", "missing (how the frames are taken), as is like");
+    SONO_TRY(sono_incoming_parse(&a->incoming, a->dtype, a->shape, a->axes, err));
+    *out = a->incoming.format;
+    a->frame_bytes = sono_format_bytes(out);
+    return sono_source_attach(&a->parsed, out, a->acquisition, err);
+}
+
+static sono_status describe_from_workspace(sono_acquire *a, sono_format *out, sono_error *err)
+{
+    if (a->dtype >= 0 || a->shape || a->axes)
+        return sono_refuse(err, "like", "gives the frames' dtype, shape and axes; leave those out");
+    char path[PATH_MAX];
+    SONO_TRY(sono_stage_resolve(a->stage, path, a->like, err));
+    SONO_TRY(sono_stage_claim(a->stage, path, err));
+    sono_read_request request = {.path = path, .buffer = a->buffer, .purpose = SONO_READ_LAYOUT};
+    SONO_TRY(sono_reader_create(&a->workspace, &request, err));
+    const sono_contents *contents = sono_reader_contents(a->workspace);
+    const sono_receive_buffer *buffer = contents->receive_buffer;
+    *out = a->incoming.format = contents->format;
+    a->frame_bytes = sono_receive_buffer_bytes(buffer);
+    if (*contents->warning)
+        sono_stage_warn(a->stage, "%s", contents->warning);
+    sono_stage_note(a->stage, "frames come as int16 [channel %zu, row %zu]", buffer->n_columns,
+                    buffer->n_rows);
+    return sono_source_attach_over(&a->parsed, out, contents->acquisition, a->acquisition, err);
+}
+
 static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
                              sono_format *out, sono_error *err)
 {
@@ -113,11 +162,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     (void)in;
     a->stage = stage;
     a->endpoint = a->endpoint ? a->endpoint : DEFAULT_ENDPOINT;
-    SONO_TRY(sono_incoming_parse(&a->incoming, a->dtype, a->shape, a->axes, err));
-    *out = a->incoming.format;
-    SONO_TRY(sono_source_attach(&a->parsed, out, a->acquisition, err));
-    a->frame_bytes = sono_format_bytes(out);
-    a->transmit_bytes = a->frame_bytes / out->n_transmits;
+    SONO_TRY(a->like ? describe_from_workspace(a, out, err) : describe_from_keys(a, out, err));
+    a->transmit_bytes = sono_format_bytes(out) / out->n_transmits;
     a->inlet = sono_is_ring_endpoint(a->endpoint) ? &sono_ring_inlet : &sono_socket_inlet;
     a->lends = a->inlet->reclaim && a->incoming.in_order;
     sono_source_traits traits = {.n_frames = SIZE_MAX, .live = true, .lends = a->lends};
@@ -159,6 +205,7 @@ static void release(void *state)
     if (a->state)
         a->inlet->release(a);
     sono_acquisition_destroy(&a->parsed);
+    sono_reader_destroy(&a->workspace);
 }
 
 const sono_stage_class sono_stage_acquire = {

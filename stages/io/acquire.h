@@ -2,6 +2,7 @@
 #ifndef SONO_STAGES_IO_ACQUIRE_H
 #define SONO_STAGES_IO_ACQUIRE_H
 
+#include "formats/reader.h"
 #include "stages/incoming.h"
 
 typedef struct sono_acquire sono_acquire;
@@ -19,18 +20,20 @@ typedef struct {
 extern const sono_inlet sono_ring_inlet, sono_socket_inlet;
 
 struct sono_acquire {
-    const char *endpoint;
-    const cJSON *acquisition, *shape, *axes;
+    const char *endpoint, *like;
+    const cJSON *acquisition, *shape, *axes, *buffer;
     int dtype;
     double timeout_s;
     size_t backlog_bytes, n_slots;
 
     sono_stage *stage;
     const sono_inlet *inlet;
-    void *state; /* the inlet's, from its configure to its release */
-    sono_incoming incoming;
+    void *state;            /* the inlet's, from its configure to its release */
+    sono_incoming incoming; /* with `like`, only its format is set */
+    sono_reader *workspace; /* that `like` names */
     sono_acquisition *parsed;
-    size_t frame_bytes, transmit_bytes;
+    size_t frame_bytes;    /* as it is sent */
+    size_t transmit_bytes; /* as it is passed on, and unless `like` is given as it is sent */
     bool lends;
 
     bool has_begun, warned_of_zeros;
@@ -50,6 +53,10 @@ void sono_acquire_note_frame(sono_acquire *a, uint64_t sequence);
 void sono_acquire_note_end(sono_acquire *a, uint64_t next_sequence);
 void sono_acquire_note_disconnect(sono_acquire *a, const char *cause);
 void sono_acquire_note_bad(sono_acquire *a, const sono_error *why);
+
+/* Copies transmits as they were sent into their place in a frame. */
+void sono_acquire_copy(sono_acquire *a, void *frame, const void *from, size_t first_transmit,
+                       size_t n_transmits);
 
 /* False, with the message noted as bad, if these transmits of the last frame that began hold a
  * value that is not finite. */

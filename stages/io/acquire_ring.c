@@ -189,12 +189,12 @@ static size_t count_transmits(const sono_acquire *a, size_t slot)
 static bool bring_in(sono_acquire *a, sono_frames *frames, size_t index, size_t slot,
                      size_t first_transmit, size_t n_transmits)
 {
-    char *frame = (char *)frames->data + index * a->frame_bytes;
+    char *frame = (char *)frames->data + index * sono_format_bytes(frames->format);
     size_t offset = first_transmit * a->transmit_bytes;
     double begin_s = sono_now_s();
     if (!a->lends)
-        sono_incoming_copy(&a->incoming, frame + offset, slot_data(a->state, slot) + offset,
-                           n_transmits, sono_stage_threads(a->stage));
+        sono_acquire_copy(a, frame, slot_data(a->state, slot) + offset, first_transmit,
+                          n_transmits);
     bool is_good = sono_acquire_check(a, frame, first_transmit, n_transmits);
     sono_stage_count_busy(a->stage, begin_s, a->last_sequence);
     return is_good;

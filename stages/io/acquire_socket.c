@@ -53,10 +53,14 @@ static sono_status find_run(transmit_run *out, const sono_acquire *a, const sono
                             sono_error *err)
 {
     size_t bytes = zmq_msg_size(&m->samples), n_all = a->incoming.format.n_transmits;
-    bool is_whole = m->first_transmit == SIZE_MAX;
-    *out = (transmit_run){is_whole ? 0 : m->first_transmit, bytes / a->transmit_bytes};
-    if (is_whole && bytes != a->frame_bytes)
-        return sono_refuse(err, NULL, "%zu bytes, but a frame has %zu", bytes, a->frame_bytes);
+    *out = (transmit_run){0, n_all};
+    if (m->first_transmit == SIZE_MAX || (a->like && m->first_transmit == 0))
+        return bytes == a->frame_bytes ? SONO_OK
+                                       : sono_refuse(err, NULL, "%zu bytes, but a frame has %zu",
+                                                     bytes, a->frame_bytes);
+    if (a->like)
+        return sono_refuse(err, NULL, "frames must come whole when like is given");
+    *out = (transmit_run){m->first_transmit, bytes / a->transmit_bytes};
     if (!bytes || bytes % a->transmit_bytes)
         return sono_refuse(err, NULL, "%zu bytes, but a transmit has %zu", bytes,
                            a->transmit_bytes);
@@ -135,10 +139,9 @@ static sono_status add_to_open_frame(sono_acquire *a, sono_message *m, transmit_
 {
     socket_inlet *s = a->state;
     size_t n_all = a->incoming.format.n_transmits;
-    char *frame = (char *)s->frames->data + s->n_whole * a->frame_bytes;
+    char *frame = (char *)s->frames->data + s->n_whole * sono_format_bytes(s->frames->format);
     double begin_s = sono_now_s();
-    sono_incoming_copy(&a->incoming, frame + run.first * a->transmit_bytes,
-                       zmq_msg_data(&m->samples), run.n, sono_stage_threads(a->stage));
+    sono_acquire_copy(a, frame, zmq_msg_data(&m->samples), run.first, run.n);
     bool is_good = sono_acquire_check(a, frame, run.first, run.n);
     sono_stage_count_busy(a->stage, begin_s, a->last_sequence);
     if (!is_good)

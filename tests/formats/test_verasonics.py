@@ -239,7 +239,8 @@ def test_either_of_two_buffers_can_be_chosen(cpu, kind):
         assert "buffer: " in message
         assert "0 is RcvData{1} (2 frames, 48 channels" in message
         assert "1 is RcvData{2} (1 frame, 32 channels" in message
-    assert "channel 32" in cpu("info", "scan.mat", "--set", "rf.buffer=1").stdout
+    assert "channel 32" in cpu("info", "scan.mat", "--buffer", 1).stdout
+    assert "channel 48" in cpu("info", "scan.mat").stdout
 
 
 def test_an_empty_buffer_is_no_choice(cpu):
