@@ -301,7 +301,26 @@ def test_a_frame_rate_is_given_only_where_the_sequence_fixes_it(cpu, n_frames, c
     assert described(cpu, workspace)["acquisition"].get("frame_rate_hz") == pytest.approx(rate_hz)
 
 
-NEEDED = ["RcvData", "Trans.frequency", "Trans.units", "Trans.ElementPos", "Resource.Parameters.speedOfSound", "TX.Delay", "TX.Apod", "TX.waveform", "TW.peak", "Event.tx", "Event.rcv", "Receive.Apod", "Receive.framenum", "Receive.startSample", "Receive.endSample", "Receive.startDepth", "Receive.decimSampleRate", "Receive.sampleMode"]
+NEEDED = [
+    "RcvData",
+    "Trans.frequency",
+    "Trans.units",
+    "Trans.ElementPos",
+    "Resource.Parameters.speedOfSound",
+    "TX.Delay",
+    "TX.Apod",
+    "TX.waveform",
+    "TW.peak",
+    "Event.tx",
+    "Event.rcv",
+    "Receive.Apod",
+    "Receive.framenum",
+    "Receive.startSample",
+    "Receive.endSample",
+    "Receive.startDepth",
+    "Receive.decimSampleRate",
+    "Receive.sampleMode",
+]
 WRONG = [
     ("Trans.frequency", FREQUENCY),
     ("Trans.units", "inches"),
