@@ -121,13 +121,19 @@ sono_status sono_default_grid(sono_grid *out, const sono_format *channels, sono_
     return SONO_OK;
 }
 
-char *sono_grid_text(char *text, size_t size, const sono_grid *grid)
+static sono_box box_of_rim(const sono_grid *grid)
 {
     sono_box box = sono_box_empty();
     for (size_t ix = 0; ix < grid->x.count; ix++) {
         sono_box_add(&box, sono_grid_point(grid, ix, 0, 0));
         sono_box_add(&box, sono_grid_point(grid, ix, grid->y.count - 1, grid->z.count - 1));
     }
+    return box;
+}
+
+char *sono_grid_text(char *text, size_t size, const sono_grid *grid)
+{
+    sono_box box = box_of_rim(grid);
     snprintf(text, size, "x %.4g to %.4g mm, z %.4g to %.4g mm", 1e3 * box.low_m.x,
              1e3 * box.high_m.x, 1e3 * box.low_m.z, 1e3 * box.high_m.z);
     return text;
@@ -149,15 +155,14 @@ static delays span_of(const sono_leg *legs, size_t n, sono_point p, double sampl
     return d;
 }
 
-sono_status sono_check_coverage(const sono_das_problem *p, const sono_format *channels,
-                                sono_error *err)
+/* Sets *weighed if a pixel has a weight, whether or not its echo is in the record. */
+static bool any_echo_reaches(bool *weighed, const sono_das_problem *p)
 {
     /* A stride that is prime and above any pixel count visits every pixel, well scattered. The
      * first one that is reached ends the search, so only a grid that is refused takes long. */
     const size_t stride = 2654435761u, most_legs = (size_t)1 << 25;
     size_t n_pixels = sono_grid_size(&p->grid);
     size_t n_tried = SONO_MIN(n_pixels, most_legs / (p->n_transmits + p->n_receivers));
-    bool weighed = false;
     for (size_t i = 0; i < n_tried; i++) {
         sono_point at = sono_grid_pixel(&p->grid, i * stride % n_pixels);
         delays there = span_of(p->transmit_legs, p->n_transmits, at, p->sample_rate_hz);
@@ -165,16 +170,38 @@ sono_status sono_check_coverage(const sono_das_problem *p, const sono_format *ch
         if (there.first > there.last || back.first > back.last)
             continue;
         if (there.first + back.first < (double)p->n_samples && there.last + back.last > -1)
-            return SONO_OK;
-        weighed = true;
+            return true;
+        *weighed = true;
     }
-    char text[128];
+    return false;
+}
+
+/* A grid in millimetres may have a pixel or a column at the probe, and nothing else in range. */
+static bool dwarfs_record(const sono_grid *grid, const sono_probe *probe, double depth_m)
+{
+    const double most_times = 30, least_suspect_m = 1;
+    sono_box box = box_of_rim(grid);
+    double reach_m = fmax(depth_m, 0) + sono_length(sono_box_size(&probe->box));
+    return grid->kind != SONO_GRID_POINTS &&
+           sono_length(sono_box_size(&box)) > fmax(most_times * reach_m, least_suspect_m);
+}
+
+sono_status sono_check_coverage(const sono_das_problem *p, const sono_format *channels,
+                                sono_error *err)
+{
     double first_m, last_m;
     find_depths(&first_m, &last_m, channels);
+    bool weighed = false, reached = any_echo_reaches(&weighed, p);
+    bool too_large = dwarfs_record(&p->grid, &channels->acquisition->probe, last_m);
+    if (reached && !too_large)
+        return SONO_OK;
+    char text[128];
     return sono_refuse(
         err, "grid",
-        "no echo reaches it: it spans %s, and the record holds depths of %.4g to %.4g mm; %s",
-        sono_grid_text(text, sizeof text, &p->grid), 1e3 * first_m, 1e3 * last_m,
-        weighed ? "check its units (metres), t0_s and the sample rate"
-                : "every pixel lies outside the transmitted waves or the f_number's cones");
+        "no echo reaches %s: it spans %s, and the record holds depths of %.4g to %.4g mm; %s",
+        reached ? "most of it" : "it", sono_grid_text(text, sizeof text, &p->grid), 1e3 * first_m,
+        1e3 * last_m,
+        weighed || too_large
+            ? "check its units (metres), t0_s and the sample rate"
+            : "every pixel lies outside the transmitted waves or the f_number's cones");
 }

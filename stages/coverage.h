@@ -12,7 +12,8 @@ bool sono_is_phased_array(const sono_acquisition *a);
  * degrees for a phased array, and inside a ring. */
 sono_status sono_default_grid(sono_grid *out, const sono_format *channels, sono_error *err);
 
-/* Refuses a grid on which every pixel would be zero whatever the samples are. */
+/* Refuses a grid on which every pixel would be zero whatever the samples are, or that is so much
+ * larger than the record that it cannot be in metres. */
 sono_status sono_check_coverage(const sono_das_problem *problem, const sono_format *channels,
                                 sono_error *err);
 
