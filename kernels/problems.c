@@ -8,6 +8,31 @@ static double carrier_phase_rad(double frequency_hz, double t_s)
     return 2 * SONO_PI * remainder(frequency_hz * t_s, 1);
 }
 
+/* Values that each lie in their range, and together can only be in the wrong unit. */
+static sono_status check_units(const sono_format *channels, sono_error *err)
+{
+    const double most_periods_a_sample = 100, fine_samples_a_period = 1000,
+                 least_periods_a_trace = 4, most_periods_before = 1e5;
+    const sono_acquisition *a = channels->acquisition;
+    double frequency_hz = a->center_frequency_hz;
+    double periods_a_sample = frequency_hz / a->sample_rate_hz;
+    if (periods_a_sample > most_periods_a_sample)
+        return sono_refuse(err, "acquisition.sample_rate_hz",
+                           "%g Hz is too slow for a centre frequency of %g Hz; check their units",
+                           a->sample_rate_hz, frequency_hz);
+    if (periods_a_sample * fine_samples_a_period < 1 &&
+        periods_a_sample * (double)channels->n_samples < least_periods_a_trace)
+        return sono_refuse(err, "acquisition.center_frequency_hz",
+                           "a whole trace spans %.2g periods of %g Hz; check its unit",
+                           periods_a_sample * (double)channels->n_samples, frequency_hz);
+    for (const sono_transmit *t = a->transmits; t < a->transmits + a->n_transmits; t++)
+        if (fabs(t->t0_s) * frequency_hz > most_periods_before)
+            return sono_refuse(err, "acquisition.t0_s",
+                               "%g s is %.2g periods, further than an echo goes; check its unit",
+                               t->t0_s, fabs(t->t0_s) * frequency_hz);
+    return SONO_OK;
+}
+
 sono_status sono_demodulation_create(sono_demodulation *out, const sono_format *rf,
                                      size_t decimation, double bandwidth_hz, sono_error *err)
 {
@@ -20,6 +45,7 @@ sono_status sono_demodulation_create(sono_demodulation *out, const sono_format *
     if (!phase_rad)
         return sono_fail_memory(err);
     SONO_TRY(sono_acquisition_need_frequency(a, err));
+    SONO_TRY(check_units(rf, err));
     for (size_t i = 0; i < a->n_traces && !isnan(a->transmits[0].t0_s); i++)
         phase_rad[i] =
             carrier_phase_rad(a->center_frequency_hz, a->transmits[a->traces[i].transmit].t0_s);
@@ -56,6 +82,7 @@ sono_status sono_das_setup_create(sono_das_setup *out, const sono_format *channe
     const sono_acquisition *a = channels->acquisition;
     *out = (sono_das_setup){0};
     SONO_TRY(sono_acquisition_need_geometry(a, err));
+    SONO_TRY(check_units(channels, err));
     SONO_TRY(sono_legs_create(&out->legs, a, aperture, err));
 
     size_t n_transmits = a->n_transmits, n_receivers = a->probe.n_elements;
