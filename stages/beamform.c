@@ -70,6 +70,11 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     if (in->quantity != SONO_SIGNAL)
         return sono_stage_refuse_input(stage, "an envelope has no phase; take it after beamform",
                                        err);
+    if (!sono_dtype_is_complex(in->dtype) &&
+        2 * in->acquisition->center_frequency_hz >= in->acquisition->sample_rate_hz)
+        return sono_stage_refuse_input(
+            stage, "RF of two samples a period or fewer cannot be interpolated; add demodulate",
+            err);
     SONO_TRY(sono_acquisition_need_geometry(in->acquisition, err));
     const sono_grid *grid = &b->pixels;
     SONO_TRY(b->grid ? sono_grid_parse(&b->pixels, b->grid, err)

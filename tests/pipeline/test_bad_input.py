@@ -104,6 +104,12 @@ def test_one_wrong_key(cpu, path, value, parts):
     assert_refused(cpu, cpu.config(stages), "graph.json", *parts)
 
 
+def test_band_pass_sampled_rf_is_not_beamformed_as_it_is(cpu):
+    scan = Scan(8, fs=5e6 * 4 / 3, n_samples=400)
+    stages = [scan.source(cpu.folder, scan.rf()), *imaging(around(count=11))[1:]]
+    assert_refused(cpu, cpu.config(stages), '"das"', "input", "add demodulate")
+
+
 def test_a_grid_that_cannot_fit_in_memory(sono):
     stages = good_graph(sono)
     edit(stages, "das.grid", HUGE | {"x_m": [-0.01, 0.01, 10000]})
