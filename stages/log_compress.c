@@ -55,16 +55,32 @@ static sono_status start(sono_stage *stage, void *state, sono_error *err)
                                 : sono_memory_create(&l->level, l->space, sizeof(float), err);
 }
 
+static sono_status copy_level(void *to, const void *from, const sono_work *work, sono_error *err)
+{
+    if (!sono_target_is_gpu(work->target)) {
+        memcpy(to, from, sizeof(float));
+        return SONO_OK;
+    }
+    SONO_TRY(sono_gpu_copy(to, from, sizeof(float), work->stream, err));
+    return sono_stream_finish(work->stream, err);
+}
+
+/* A blank frame cannot be the reference: every later one would be 0 dB all over. */
 static sono_status set_level(log_compress *l, const sono_work *work, sono_error *err)
 {
     const sono_format *in = work->in.format;
-    l->level_is_set = true;
-    if (l->mode == FIRST_FRAME)
-        return sono_peaks(l->level, work->in.data, in->dtype, 1, sono_format_size(in), work->target,
-                          work->stream, err);
-    if (l->space == SONO_DEVICE)
-        return sono_gpu_copy(l->level, &l->fixed_level, sizeof(float), work->stream, err);
-    memcpy(l->level, &l->fixed_level, sizeof(float));
+    if (l->mode == FIXED) {
+        l->level_is_set = true;
+        return copy_level(l->level, &l->fixed_level, work, err);
+    }
+    for (size_t f = 0; f < work->in.n_frames && !l->level_is_set; f++) {
+        const void *frame = (const char *)work->in.data + f * sono_format_bytes(in);
+        float peak;
+        SONO_TRY(sono_peaks(l->level, frame, in->dtype, 1, sono_format_size(in), work->target,
+                            work->stream, err));
+        SONO_TRY(copy_level(&peak, l->level, work, err));
+        l->level_is_set = peak > 0;
+    }
     return SONO_OK;
 }
 

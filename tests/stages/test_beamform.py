@@ -252,6 +252,17 @@ def test_log_compress(sono, reference, through_envelope):
     assert got["level"] == approx(levels, rel=1e-6)
 
 
+@pytest.mark.parametrize("batch", [1, 4])
+def test_a_blank_first_frame_is_not_the_reference(sono, batch):
+    scan = small(5)
+    iq = frames_for(scan, 4) * np.float32([0, 0, 1, 0.1]).reshape(-1, 1, 1, 1)
+    stages = [iq_source(sono, scan, iq) | {"batch_frames": batch}, *imaging(GRID)]
+    got = sono.output([*stages, stage("db", "log_compress", reference="first_frame")])["data"]
+    peaks = abs(scan.beamform(iq[2:], GRID).sum(axis=1)).max(axis=(1, 2))
+    assert (got[:2] == -60).all()
+    assert got[2:].max(axis=(1, 2)) == approx(20 * np.log10(peaks / peaks[0]), abs=0.05)
+
+
 @pytest.mark.parametrize(
     ("pitch", "half_width_mm"), [(0.3e-3, 9.45), (0.15e-3, 42.31 / np.sqrt(2))]
 )
