@@ -1,11 +1,9 @@
 /* image: frames as PNG pictures. */
-#include <errno.h>
 #include <inttypes.h>
-#include <libgen.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "formats/claim.h"
 #include "formats/picture.h"
 #include "stages/list.h"
 
@@ -58,8 +56,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     char path[PATH_MAX];
     SONO_TRY(path_for(path, stage, s, 0, err));
     SONO_TRY(sono_stage_claim(stage, path, err));
-    const char *folder = dirname(path);
-    return access(folder, W_OK | X_OK) == 0 ? SONO_OK : sono_fail_errno(err, errno, "path", folder);
+    return sono_claim_check(path, true, err);
 }
 
 static sono_status start(sono_stage *stage, void *state, sono_error *err)
@@ -68,10 +65,7 @@ static sono_status start(sono_stage *stage, void *state, sono_error *err)
     char path[PATH_MAX];
     s->overwrite |= sono_stage_may_overwrite(stage);
     SONO_TRY(path_for(path, stage, s, 0, err));
-    if (!s->overwrite && access(path, F_OK) == 0)
-        return sono_refuse(err, "path",
-                           "\"%s\" exists; give \"overwrite\": true or --overwrite to replace it",
-                           path);
+    SONO_TRY(sono_claim_check(path, s->overwrite, err));
     return sono_picture_create(&s->picture, s->format, err);
 }
 
