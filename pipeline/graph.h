@@ -34,9 +34,9 @@ struct sono_stage {
     char *notes;
     const char *kernel;
     bool bypassed;
-    sono_source_traits traits; /* this and the next two hold on a source */
+    sono_source_traits traits; /* this and the rest hold on a source */
     size_t asked_group_transmits;
-    bool asked_deterministic;
+    bool asked_deterministic, asked_single_frames;
 
     /* From the planner. */
     sono_stage *input;      /* whose outlet feeds it */

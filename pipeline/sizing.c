@@ -47,7 +47,8 @@ static size_t choose_batch(const sono_stage *source)
         return 1;
     if (source->asked_batch_frames)
         return source->asked_batch_frames;
-    if (source->traits.paced)
+    /* A live source's batches absorb its bursts. */
+    if (source->traits.paced || (source->asked_single_frames && !source->traits.live))
         return 1;
     size_t n = batch_budget_bytes / pool_bytes_per_frame(source);
     /* Reaching the tensor cores is worth more than the budget. */

@@ -83,6 +83,12 @@ void sono_stage_request_deterministic(sono_stage *stage)
     stage->source->asked_deterministic = true;
 }
 
+void sono_stage_request_single_frames(sono_stage *stage)
+{
+    if (stage->edge.policy.overflow == SONO_BLOCK)
+        stage->source->asked_single_frames = true;
+}
+
 void sono_stage_describe_source(sono_stage *stage, const sono_source_traits *traits)
 {
     stage->traits = *traits;

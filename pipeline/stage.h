@@ -184,6 +184,9 @@ void sono_stage_bypass(sono_stage *stage);
 void sono_stage_request_groups(sono_stage *stage, size_t n_transmits);
 void sono_stage_request_deterministic(sono_stage *stage);
 
+/* The stage is slow with each frame. If it sets the pace, batches would only make a stop long. */
+void sono_stage_request_single_frames(sono_stage *stage);
+
 typedef struct {
     size_t n_frames; /* SIZE_MAX if there is no telling */
     bool live;       /* frames come when they come, and their maker does not wait for ever */

@@ -53,6 +53,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
             stage, "a picture needs real values; add log_compress or envelope", err);
     s->format = in;
     s->numbered = strstr(s->path, placeholder);
+    if (s->numbered)
+        sono_stage_request_single_frames(stage);
     char path[PATH_MAX];
     SONO_TRY(path_for(path, stage, s, 0, err));
     SONO_TRY(sono_stage_claim(stage, path, err));

@@ -167,6 +167,15 @@ def test_ctrl_c_drains_and_closes(sono):
     assert amplitudes(saved) == approx(24 * (saved["sequence"] % 5 + 1), rel=0.05)
 
 
+def test_few_frames_queue_in_front_of_slow_pictures(cpu):
+    """All of them have to be drawn before a run stops."""
+    (cpu.folder / "3.png").write_text("in the way")
+    stages = slow_pictures(cpu, "block")
+    del stages[0]["batch_frames"]
+    cpu.run(stages, "--set", "rf.loop=true", "--report", "report.json", status=1)
+    assert cpu.report()["rf"]["frames_out"] < 40
+
+
 def test_a_rate_paces_the_frames(cpu):
     saved = cpu.output([numbered(cpu, 6) | {"rate_hz": 20}], "--report", "report.json")
     assert len(saved["data"]) == 6
