@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "stages/list.h"
 #include "tools/commands.h"
 #include "tools/progress.h"
@@ -76,11 +77,16 @@ sono_status session_plan(sono_graph **out, const config *c, const sono_graph_opt
 
 static atomic_bool interrupted;
 
-/* Files are whole at every moment, so the second signal need not wait for anything. */
+/* Files are whole at every moment, so the second signal need not wait for anything. One that comes
+ * hard on the first is the same request: `timeout` signals the process and then its group. */
 static void on_signal(int number)
 {
+    const double echo_s = 0.05;
+    static _Atomic double first_s;
+    double none = 0, now_s = sono_now_s();
     (void)number;
-    if (atomic_exchange(&interrupted, true))
+    interrupted = true;
+    if (!atomic_compare_exchange_strong(&first_s, &none, now_s) && now_s > first_s + echo_s)
         _exit(EXIT_FAILED);
 }
 
@@ -179,6 +185,8 @@ int session_run(const config *c, const sono_graph_options *options, const argume
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    /* A recording outlives whatever reads our messages. */
+    signal(SIGPIPE, SIG_IGN);
 
     sono_graph *graph;
     sono_error err;

@@ -167,6 +167,40 @@ def test_ctrl_c_drains_and_closes(sono):
     assert amplitudes(saved) == approx(24 * (saved["sequence"] % 5 + 1), rel=0.05)
 
 
+def drawing_for_long(cpu):
+    """A run whose first batch of pictures has begun."""
+    stages = slow_pictures(cpu, "block")
+    words = ["--set", "rf.batch_frames=75", "--report", "report.json"]
+    process = cpu.spawn("run", cpu.config(stages), *words)
+    wait_for((cpu.folder / "0.png").exists)
+    return process
+
+
+def test_a_signal_sent_twice_over_is_one_request(cpu):
+    process = drawing_for_long(cpu)
+    process.send_signal(signal.SIGINT)
+    process.send_signal(signal.SIGTERM)
+    assert process.wait(60) == 0
+    assert cpu.report()["png"]["frames_out"] == cpu.report()["rf"]["frames_out"]
+
+
+def test_a_second_ctrl_c_quits_at_once(cpu):
+    process = drawing_for_long(cpu)
+    while process.poll() is None:
+        process.send_signal(signal.SIGINT)
+        time.sleep(0.01)
+    assert process.returncode == 1 and not (cpu.folder / "149.png").exists()
+
+
+def test_a_run_outlives_the_reader_of_its_messages(cpu):
+    stages = [SCAN.source(cpu.folder, 0 * SCAN.rf()), stage("file", "save", path="out.h5")]
+    reader, writer = os.pipe()
+    os.close(reader)
+    assert cpu.spawn("run", cpu.config(stages), stderr=writer).wait(30) == 0
+    os.close(writer)
+    assert len(cpu.saved("out.h5")["data"]) == 1
+
+
 def test_few_frames_queue_in_front_of_slow_pictures(cpu):
     """All of them have to be drawn before a run stops."""
     (cpu.folder / "3.png").write_text("in the way")
