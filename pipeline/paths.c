@@ -22,8 +22,7 @@ static bool is_same_entry(const char *a, const char *b)
     return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
 }
 
-/* The files need not exist yet. */
-static bool is_same_file(const char *a, const char *b)
+bool sono_is_same_file(const char *a, const char *b)
 {
     char names[4][PATH_MAX];
     for (size_t i = 0; i < 4; i++)
@@ -37,7 +36,7 @@ static sono_status check_claims(const sono_graph *graph, const char *path, bool 
 {
     SONO_EACH_STAGE (s, graph) {
         bool it_writes = s->type->role == SONO_SINK;
-        if (s->path && (writes || it_writes) && is_same_file(s->path, path))
+        if (s->path && (writes || it_writes) && sono_is_same_file(s->path, path))
             return sono_refuse(err, key, "\"%s\" is also %s by stage \"%s\"", path,
                                it_writes ? "written" : "read", s->name);
     }

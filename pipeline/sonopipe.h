@@ -47,6 +47,9 @@ sono_status sono_graph_plan(sono_graph *graph, sono_error *err);
 void sono_graph_print_plan(const sono_graph *graph, FILE *to);
 const sono_format *sono_graph_format(const sono_graph *graph, const char *stage_name);
 
+/* The files need not exist yet. */
+bool sono_is_same_file(const char *a, const char *b);
+
 /* Refuses a path that a stage reads or writes. */
 sono_status sono_graph_check_output(const sono_graph *graph, const char *path, sono_error *err);
 

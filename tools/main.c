@@ -112,7 +112,7 @@ int main(int argc, char **argv)
     /* A file size limit then fails a write, as a full disk does, instead of killing us. */
     signal(SIGXFSZ, SIG_IGN);
     int status = dispatch(argc, argv);
-    if (fflush(stdout) != 0 && status == EXIT_DONE) {
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_DONE) {
         perror("sonopipe: standard output");
         return EXIT_FAILED;
     }

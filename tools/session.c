@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "formats/claim.h"
 #include "stages/list.h"
 #include "tools/commands.h"
 #include "tools/progress.h"
@@ -122,9 +123,10 @@ static sono_status check_log(const sono_graph *graph, const char *flag, const ch
 {
     if (!path)
         return SONO_OK;
-    const char *slash = strrchr(path, '/');
     char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%.*s.", slash ? (int)(slash - path + 1) : 0, path);
+    struct stat entry;
+    if (!*sono_path_split(folder, path) || (stat(path, &entry) == 0 && S_ISDIR(entry.st_mode)))
+        return sono_refuse(err, flag, "\"%s\" names no file", path);
     if (access(access(path, F_OK) == 0 ? path : folder, W_OK) != 0)
         return sono_fail_errno(err, errno, flag, path);
     if (!args->overwrite && !is_replaceable(path, start))
@@ -155,6 +157,8 @@ static sono_status write_log(sono_graph *graph, const char *flag, const char *pa
 
 sono_status session_check_logs(const sono_graph *graph, const arguments *args, sono_error *err)
 {
+    if (args->report && args->trace && sono_is_same_file(args->report, args->trace))
+        return sono_refuse(err, "--trace", "\"%s\" is also written by --report", args->trace);
     SONO_TRY(check_log(graph, "--report", args->report, "{\n\t\"device\":", args, err));
     return check_log(graph, "--trace", args->trace, "{\"displayTimeUnit\":", args, err);
 }

@@ -194,6 +194,19 @@ def test_the_input_is_never_overwritten(cpu, words):
     assert (cpu.folder / "rf.bin").read_bytes() == SCAN.rf().tobytes()
 
 
+@pytest.mark.parametrize(
+    ("path", "cause"), [(".", "names no file"), ("", "names no file"), ("./report.json", "also")]
+)
+def test_a_trace_that_could_not_be_kept(cpu, path, cause):
+    assert_refused(cpu, cpu.config(good_graph(cpu)), "--trace", cause, words=["--trace", path])
+
+
+@pytest.mark.parametrize("words", [[], ["--schema"]])
+def test_output_to_a_full_disk_is_a_failure(cpu, words):
+    with open("/dev/full", "w") as full:
+        assert cpu.spawn("stages", *words, stdout=full).wait(30) == 1
+
+
 def test_a_report_replaces_only_a_report(cpu):
     config = cpu.config(good_graph(cpu)[:4])
     cpu("run", config, "--report", "report.json")
