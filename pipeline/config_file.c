@@ -1,11 +1,33 @@
 /* A config as JSON: reading it, and changing one key. */
 #include <errno.h>
+#include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "pipeline/graph.h"
 
 enum { MAX_CONFIG_MIB = 64, MAX_CONFIG_BYTES = MAX_CONFIG_MIB << 20 };
+
+/* Text in another encoding would name other files, and make reports that nothing reads. */
+static sono_status check_encoding(const char *text, size_t length, sono_error *err)
+{
+    iconv_t decoder = iconv_open("WCHAR_T", "UTF-8");
+    if ((intptr_t)decoder == -1)
+        return sono_fail_memory(err);
+    char *at = (char *)text, decoded[4096];
+    for (bool more = true; more;) {
+        char *to = decoded;
+        size_t room = sizeof decoded;
+        more = iconv(decoder, &at, &length, &to, &room) == SIZE_MAX && errno == E2BIG;
+    }
+    iconv_close(decoder);
+    if (!length)
+        return SONO_OK;
+    size_t line = 1;
+    for (const char *c = text; c < at; c++)
+        line += *c == '\n';
+    return sono_refuse(err, NULL, "line %zu: not UTF-8; save the config in that encoding", line);
+}
 
 static sono_status parse(cJSON **out, const char *text, size_t length, sono_error *err)
 {
@@ -15,6 +37,7 @@ static sono_status parse(cJSON **out, const char *text, size_t length, sono_erro
             "not UTF-8 text, as a config must be; a data file goes to `sonopipe replay`");
     if (length > MAX_CONFIG_BYTES)
         return sono_refuse(err, NULL, "a config is at most %d MiB", MAX_CONFIG_MIB);
+    SONO_TRY(check_encoding(text, length, err));
     return sono_json_parse(out, text, length, err);
 }
 

@@ -26,8 +26,11 @@ sono_status config_apply_sets(cJSON *json, const arguments *args, sono_error *er
 sono_status config_load(config *out, const char *file, const arguments *args, sono_error *err)
 {
     const char *slash = strrchr(file, '/');
+    struct stat entry;
     *out = (config){.file = file};
-    if (slash)
+    /* A config that comes through a pipe has no folder of its own. */
+    if (slash && strcmp(file, "/dev/stdin") != 0 && stat(file, &entry) == 0 &&
+        S_ISREG(entry.st_mode))
         snprintf(out->folder, sizeof out->folder, "%.*s", (int)SONO_MAX(slash - file, 1), file);
     SONO_TRY(sono_config_read(&out->json, file, err));
     return config_apply_sets(out->json, args, err);

@@ -149,6 +149,14 @@ def test_a_config_as_windows_saves_it(cpu):
     assert cpu.saved("prøve 1.h5")["data"].shape == (1, 11, 11)
     (cpu.folder / "b.json").write_text(text, encoding="utf-16")
     assert_refused(cpu, "b.json", "b.json", "UTF-8")
+    (cpu.folder / "c.json").write_text(" " * 5000 + text, encoding="cp1252")
+    line = 1 + text[: text.index("ø")].count("\n")
+    assert_refused(cpu, "c.json", f"c.json: line {line}: not UTF-8")
+
+
+def test_paths_in_a_piped_config_start_at_the_current_folder(cpu):
+    cpu("run", "/dev/stdin", input=json.dumps({"stages": good_graph(cpu)}))
+    assert cpu.saved("out.h5")["data"].shape == (1, 11, 11)
 
 
 @pytest.mark.parametrize("device", ["cuda:99", "gpu", "cuda:", "cpu:neon"])
