@@ -155,6 +155,7 @@ def test_transmits_from_some_elements_in_any_order(sono):
 @pytest.mark.parametrize("summed", [True, False])
 def test_real_rf_gives_a_real_image(sono, group, summed):
     scan = small()
+    scan.fc = scan.fs / 4
     rf = (1000 * frames_for(scan, 2).real).astype(np.int16)
     up = stage("up", "upload", transmits_per_stream=group)
     got = sono.output([scan.source(sono.folder, rf), up, *imaging(GRID)[1 : 2 + summed]])["data"]
