@@ -120,6 +120,7 @@ sono_status sono_graph_add_stage(sono_stage **out, sono_graph *graph, const sono
 size_t sono_graph_running_order(sono_stage **out, const sono_graph *graph);
 
 /* sizing.c */
+sono_status sono_plan_check_frame(const sono_stage *source, sono_error *err);
 void sono_plan_parcels(sono_stage *source);
 sono_status sono_plan_memory(sono_graph *graph, sono_error *err);
 size_t sono_stage_bytes(const sono_stage *stage, sono_space space);

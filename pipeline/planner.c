@@ -28,6 +28,8 @@ static sono_status configure(sono_stage *s, sono_error *err)
     s->traits.n_frames = SIZE_MAX;
     sono_status status = s->type->configure(s, s->state, role == SONO_SOURCE ? NULL : &s->in,
                                             role == SONO_SINK ? NULL : &s->out, err);
+    if (status == SONO_OK && role == SONO_SOURCE)
+        status = sono_plan_check_frame(s, err);
     return sono_stage_blame(s, status, err);
 }
 

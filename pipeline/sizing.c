@@ -60,6 +60,16 @@ static size_t choose_batch(const sono_stage *source)
     return n >= FRAME_UNIT ? n - n % FRAME_UNIT : SONO_MAX(n, 1);
 }
 
+/* Before the stages below it spend time and memory on each of its traces. */
+sono_status sono_plan_check_frame(const sono_stage *source, sono_error *err)
+{
+    size_t bytes = sono_format_bytes(&source->out), free_bytes = sono_host_free_bytes();
+    if (bytes <= free_bytes)
+        return SONO_OK;
+    return sono_refuse(err, "shape", "one frame needs %.2f GB of host memory, and %.2f GB is free",
+                       1e-9 * (double)bytes, 1e-9 * (double)free_bytes);
+}
+
 void sono_plan_parcels(sono_stage *source)
 {
     sono_graph *graph = source->graph;

@@ -160,9 +160,12 @@ static bool any_echo_reaches(bool *weighed, const sono_das_problem *p)
 {
     /* A stride that is prime and above any pixel count visits every pixel, well scattered. The
      * first one that is reached ends the search, so only a grid that is refused takes long. */
-    const size_t stride = 2654435761u, most_legs = (size_t)1 << 25;
+    const size_t stride = 2654435761u, most_legs = (size_t)1 << 25, least_tried = 64;
     size_t n_pixels = sono_grid_size(&p->grid);
-    size_t n_tried = SONO_MIN(n_pixels, most_legs / (p->n_transmits + p->n_receivers));
+    size_t n_legs = p->n_transmits + p->n_receivers;
+    for (size_t t = 0; t < p->n_transmits; t++)
+        n_legs += p->transmit_legs[t].n_firings;
+    size_t n_tried = SONO_MIN(n_pixels, SONO_MAX(most_legs / n_legs, least_tried));
     for (size_t i = 0; i < n_tried; i++) {
         sono_point at = sono_grid_pixel(&p->grid, i * stride % n_pixels);
         delays there = span_of(p->transmit_legs, p->n_transmits, at, p->sample_rate_hz);

@@ -119,6 +119,12 @@ def test_a_grid_that_cannot_fit_in_memory(sono):
     assert_refused(sono, sono.config(stages), '"das"', "grid", "GB of", "is free")
 
 
+def test_a_frame_that_cannot_fit_in_memory(cpu):
+    acquisition = Scan(1024, angles=None).acquisition()
+    source = stage("rf", "simulate", acquisition=acquisition, n_samples=2**24, scatterers=[])
+    assert_refused(cpu, cpu.config([source, *imaging(around())]), '"rf"', "needs 70368.74 GB")
+
+
 def test_a_graph_that_starts_with_no_source(cpu):
     assert_refused(cpu, cpu.config(good_graph(cpu)[1:]), '"iq"', "input: missing")
 
