@@ -53,6 +53,8 @@ static sono_status configure_record(sono_stage *stage, void *state, const sono_f
                                     sono_format *out, sono_error *err)
 {
     (void)out;
+    if (in->kind == SONO_CHANNELS && in->quantity != SONO_SIGNAL)
+        return sono_stage_refuse_input(stage, "UFF channel data is RF or IQ; use save", err);
     return configure(stage, state, in, SONO_FILE_UFF, err);
 }
 

@@ -111,6 +111,11 @@ def test_band_pass_sampled_rf_is_not_beamformed_as_it_is(cpu):
     assert_refused(cpu, cpu.config(stages), '"das"', "input", "add demodulate")
 
 
+def test_an_envelope_is_not_recorded_as_if_it_were_rf(cpu):
+    stages = [*good_graph(cpu)[:2], stage("env", "envelope"), stage("uff", "record", path="a.uff")]
+    assert_refused(cpu, cpu.config(stages), '"uff"', "input", "use save")
+
+
 def test_a_grid_that_cannot_fit_in_memory(sono):
     stages = good_graph(sono)
     edit(stages, "das.grid", HUGE | {"x_m": [-0.01, 0.01, 10000]})
