@@ -17,8 +17,12 @@ void sono_error_set(sono_error *err, sono_status status, const char *key, const 
 
 void sono_error_set_errno(sono_error *err, int errnum, const char *key, const char *path)
 {
+    /* A long path must not push the cause out of the message. */
     char buffer[128];
-    sono_error_set(err, SONO_ERR_IO, key, "\"%s\": %s", path,
+    size_t n_cut = strlen(path) - strnlen(path, sizeof err->message / 2);
+    while (n_cut && (path[n_cut] & 0xC0) == 0x80)
+        n_cut++;
+    sono_error_set(err, SONO_ERR_IO, key, "\"%s%s\": %s", n_cut ? "..." : "", path + n_cut,
                    strerror_r(errnum, buffer, sizeof buffer));
 }
 

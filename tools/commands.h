@@ -15,6 +15,9 @@ int command_stages(const arguments *args);
 int command_send(const arguments *args);
 int command_bench(const arguments *args);
 
+/* One line on standard error. It may quote files and producers, so control codes become '?'. */
+void print_message(const char *kind, const char *message);
+
 /* Prints the error and returns exit_status. */
 int complain(const sono_error *err, int exit_status);
 

@@ -1,4 +1,5 @@
 /* The sonopipe command. */
+#include <ctype.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -30,9 +31,18 @@ static const command commands[] = {
      "check and time the kernels or a whole graph"},
 };
 
+void print_message(const char *kind, const char *message)
+{
+    char text[sizeof(sono_error)];
+    snprintf(text, sizeof text, "%s", message);
+    for (char *c = text; *c; c++)
+        *c = iscntrl((unsigned char)*c) ? '?' : *c;
+    fprintf(stderr, "sonopipe: %s%s\n", kind, text);
+}
+
 int complain(const sono_error *err, int exit_status)
 {
-    fprintf(stderr, "sonopipe: %s\n", err->message);
+    print_message("", err->message);
     return exit_status;
 }
 

@@ -49,7 +49,7 @@ static void print_warning(void *context, const char *message)
 {
     (void)context;
     progress_clear();
-    fprintf(stderr, "sonopipe: warning: %s\n", message);
+    print_message("warning: ", message);
 }
 
 sono_graph_options session_options(const config *c, const arguments *args)

@@ -94,10 +94,12 @@ IN_MM = {"x_m": [-20, 20, 101], "z_m": [15, 45, 101]}
         ("das.grid", HUGE | {"y_m": [0, 1e-3, 9]}, ['"das"', "grid", "memory"]),
         ("file.path", "absent/out.h5", ['"file"', "path", "absent"]),
         ("png.path", "absent/out.png", ['"png"', "path", "absent"]),
+        ("png.path", "øre/" * 300 + "a.png", ['"png"', "øre/a.png", "No such file"]),
+        ("das.\x1b[2J\n", 1, ['"das": ?[2J?: unknown key']),
         ("png.path", ".", ['"png"', "path", "not a regular file"]),
         ("png.path", "./out.h5", ['"png"', "path", 'also written by stage "file"']),
     ],
-    ids=lambda value: value if isinstance(value, str) else "",
+    ids=lambda value: value[:50] if isinstance(value, str) else "",
 )
 def test_one_wrong_key(cpu, path, value, parts):
     stages = good_graph(cpu)
