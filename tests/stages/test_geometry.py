@@ -308,7 +308,8 @@ def test_a_sector_grid(sono):
 )
 def test_a_list_of_points_keeps_its_order(sono, n_points, summed, real, group):
     iq = noise(3, 13, 13, 150)
-    data, keys = (iq.real.copy(), {}) if real else (iq, {"demodulation_frequency_hz": 5e6})
+    data = iq.real.copy() if real else iq
+    keys = {"center_frequency_hz": 2e6} if real else {"demodulation_frequency_hz": 5e6}
     picked = np.random.default_rng(5).choice(37 * 29, n_points)
     points = in_plane(*np.meshgrid(np.linspace(*GRID["x_m"]), np.linspace(*GRID["z_m"])))[picked]
     stages = [
