@@ -159,8 +159,6 @@ static void release(sono_input *input)
     free(v->buffer.first_rows);
     free(v->slots);
     free(v->stored);
-    free(v->events);
-    free((void *)v->steps);
 }
 
 const sono_file_format sono_file_verasonics = {

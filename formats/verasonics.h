@@ -29,7 +29,7 @@ typedef struct {
     bool in_element_order; /* the columns were sorted before they were saved */
 
     /* The sequence. */
-    size_t n_events, n_steps;
+    size_t n_events, n_steps; /* both lists last until `open` returns */
     sono_vs_event *events;
     const sono_vs_event **steps; /* those whose echoes the first frame holds, by row */
     double record_s;             /* how long a frame's acquisitions take together */
@@ -41,11 +41,12 @@ void sono_vs_check_periods(sono_workspace *w, const char *name, size_t entry, do
 /* The probe, its lens and the sound speed. */
 sono_status sono_vs_read_probe(sono_verasonics *v, sono_error *err);
 
-/* Adds the element on each column that a Receive listens to, to elements[column]. */
-sono_status sono_vs_add_receivers(size_t *elements, sono_verasonics *v, size_t rcv);
+/* Adds the element on each column that a Receive listens to, to elements[column], which has NAN for
+ * none. */
+sono_status sono_vs_add_receivers(double *elements, sono_verasonics *v, size_t rcv);
 
-/* When each element fires, in periods; NAN if it is silent. */
-sono_status sono_vs_read_delays(double *delays, sono_verasonics *v, size_t tx);
+/* When each element fires; NAN if it is silent. */
+sono_status sono_vs_read_delays(double *delays_s, sono_verasonics *v, size_t tx);
 
 /* The events and steps, and the frames that they write, oldest first. */
 sono_status sono_vs_read_sequence(sono_verasonics *v, sono_error *err);

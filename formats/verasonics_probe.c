@@ -1,8 +1,8 @@
 /* Trans: where the elements are, and which of them a TX or a Receive connects to which column. */
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "formats/geometry.h"
 #include "formats/verasonics.h"
 #include "model/keys.h"
 
@@ -62,18 +62,21 @@ static void check_positions(sono_workspace *w, sono_matrix table, double unit_m,
                                   table.values[i]);
 }
 
-static sono_status put_points(sono_input *input, const char *key, sono_matrix table, double unit_m,
-                              bool normals, sono_error *err)
+static sono_status put_points(sono_input *input, sono_matrix table, double unit_m, sono_error *err)
 {
-    cJSON *list = cJSON_CreateArray();
-    SONO_TRY(sono_input_put(input, key, list, err));
-    for (size_t e = 0; e < table.n_rows; e++) {
+    size_t n = table.n_rows;
+    double *positions_m = NULL, *normals = NULL;
+    SONO_TRY(SONO_INPUT_SCRATCH(&positions_m, input, 3 * n, err));
+    SONO_TRY(SONO_INPUT_SCRATCH(&normals, input, 3 * n, err));
+    bool is_tilted = false;
+    for (size_t e = 0; e < n; e++) {
         sono_transmit facing = {.steer_rad = cell(table, e, 3), .elevation_rad = cell(table, e, 4)};
-        sono_point p = normals ? sono_transmit_direction(&facing) : position_m(table, e, unit_m);
-        if (!cJSON_AddItemToArray(list, cJSON_CreateDoubleArray((double[]){p.x, p.y, p.z}, 3)))
-            return sono_fail_memory(err);
+        is_tilted |= facing.steer_rad != 0 || facing.elevation_rad != 0;
+        sono_store_point(positions_m + 3 * e, position_m(table, e, unit_m));
+        sono_store_point(normals + 3 * e, sono_transmit_direction(&facing));
     }
-    return SONO_OK;
+    return sono_put_probe(NULL, sono_field_at(input, positions_name), positions_m,
+                          is_tilted ? normals : NULL, n, err);
 }
 
 static sono_status put_elements(sono_verasonics *v, double unit_m, double wavelength_m,
@@ -90,12 +93,7 @@ static sono_status put_elements(sono_verasonics *v, double unit_m, double wavele
                                                  "in Trans.units");
     SONO_TRY(w->status);
     v->n_elements = table.n_rows;
-    bool is_tilted = false;
-    for (size_t i = 3 * table.n_rows; i < table.count; i++)
-        is_tilted |= table.values[i] != 0;
-    SONO_TRY(put_points(v->input, "probe.positions_m", table, unit_m, false, err));
-    if (is_tilted)
-        SONO_TRY(put_points(v->input, "probe.normals", table, unit_m, true, err));
+    SONO_TRY(put_points(v->input, table, unit_m, err));
     return sono_input_put_number(v->input, "probe.width_m", width_m, err);
 }
 
@@ -202,7 +200,7 @@ static double take(element_list *list, bool connected)
     return value;
 }
 
-sono_status sono_vs_read_delays(double *delays, sono_verasonics *v, size_t tx)
+sono_status sono_vs_read_delays(double *delays_s, sono_verasonics *v, size_t tx)
 {
     static const char name[] = "TX.Delay";
     wiring wires = find_wiring(v, "TX.aperture", tx);
@@ -212,8 +210,9 @@ sono_status sono_vs_read_delays(double *delays, sono_verasonics *v, size_t tx)
     double longest = 0;
     for (size_t e = 0; e < v->n_elements; e++) {
         double delay = take(&times, is_connected(wires, e));
-        delays[e] = take(&weights, is_connected(wires, e)) != 0 ? delay : NAN;
-        longest = fmax(longest, fabs(delays[e]));
+        bool sends = take(&weights, is_connected(wires, e)) != 0;
+        delays_s[e] = sends ? delay / v->frequency_hz : NAN;
+        longest = fmax(longest, sends ? fabs(delay) : 0);
     }
     sono_vs_check_periods(&v->w, name, tx, longest);
     if (longest > 1e-3 * v->frequency_hz)
@@ -221,7 +220,7 @@ sono_status sono_vs_read_delays(double *delays, sono_verasonics *v, size_t tx)
     return v->w.status;
 }
 
-sono_status sono_vs_add_receivers(size_t *elements, sono_verasonics *v, size_t rcv)
+sono_status sono_vs_add_receivers(double *elements, sono_verasonics *v, size_t rcv)
 {
     static const char name[] = "Receive.Apod";
     sono_workspace *w = &v->w;
@@ -241,13 +240,13 @@ sono_status sono_vs_add_receivers(size_t *elements, sono_verasonics *v, size_t r
             return sono_workspace_refuse(w, wires.name, 0,
                                          "puts element %zu in column %g, but RcvData{%zu} has %zu",
                                          e + 1, column, v->buffer_index + 1, v->buffer.n_columns);
-        size_t *element = &elements[(size_t)column - 1];
-        if (*element != SONO_VS_NONE && *element != e)
+        double *element = &elements[(size_t)column - 1];
+        if (!isnan(*element) && *element != (double)e)
             return sono_workspace_refuse(w, name, rcv,
-                                         "elements %zu and %zu both receive, and %s puts both in "
+                                         "elements %g and %zu both receive, and %s puts both in "
                                          "column %g",
                                          *element + 1, e + 1, wires.name, column);
-        *element = e;
+        *element = (double)e;
     }
     return SONO_OK;
 }

@@ -123,10 +123,9 @@ sono_status sono_vs_read_sequence(sono_verasonics *v, sono_error *err)
     v->n_events = sono_workspace_count(w, name);
     if (!v->n_events || !sono_workspace_count(w, "Event.tx"))
         return sono_workspace_refuse(w, v->n_events ? "Event.tx" : name, 0, "missing");
-    v->events = calloc(v->n_events, sizeof *v->events);
+    SONO_TRY(SONO_INPUT_SCRATCH(&v->events, v->input, v->n_events, err));
     v->steps = (const sono_vs_event **)calloc(v->n_events, sizeof(sono_vs_event *));
-    if (!v->events || !v->steps)
-        return sono_fail_memory(err);
+    SONO_TRY(sono_input_adopt(v->input, (void *)v->steps, err));
     for (size_t i = 0; i < v->n_events; i++)
         v->events[i] = read_event(v, i);
     SONO_TRY(w->status);

@@ -71,7 +71,7 @@ def test_info_gives_each_term_of_time_zero(cpu):
     shown = described(cpu, small())
     assert shown["acquisition"]["t0_s"] == pytest.approx(2e-6 - 0.3e-6 - 0.8e-6)
     assert shown["acquisition"]["lens_delay_s"] == pytest.approx(0.8e-6)
-    for term in ("startDepth): +2e-06", "TW.peak): -3e-07", "lensCorrection): -8e-07"):
+    for term in ("= 2e-06 s (start depth", "- 3e-07 s (pulse peak", "- 8e-07 s (lens"):
         assert term in str(shown["notes"])
 
 
@@ -213,7 +213,7 @@ def test_accumulated_receives_are_one_transmit(cpu):
     assert_same(assert_lands(cpu, source(cpu, Scanner().record(halves))), want)
     assert "Receive.mode" not in cpu("info", "scan.mat").stdout
     source(cpu, Scanner().record([Shot(FLAT), Shot(plane(LINE, 0.2), adds=True)]))
-    assert "Receive.mode 1 added the echoes of TX(2)" in cpu("info", "scan.mat").stdout
+    assert "Receive.mode 1 added the echoes of different waves" in cpu("info", "scan.mat").stdout
 
 
 def test_events_say_which_transmit_rows_hold(cpu):
