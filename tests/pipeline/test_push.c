@@ -117,7 +117,7 @@ static void axes_in_another_order(void **state)
 static void a_graph_that_cannot_be_planned_says_so_each_time(void **state)
 {
     (void)state;
-    sono_graph *graph = open_graph(test_target(SONO_UNIT_PORTABLE), "rf.acquisition.t0_s=0.5");
+    sono_graph *graph = open_graph(test_target(SONO_UNIT_PORTABLE), "rf.acquisition.t0_s=5e-4");
     expect_refusal(graph, &in_order, "no echo reaches");
     expect_refusal(graph, &in_order, "no echo reaches");
     sono_graph_destroy(&graph);
