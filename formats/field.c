@@ -46,7 +46,8 @@ static void try_object(void *context, const char *name)
 {
     search *s = context;
     sono_field object = sono_field_at(s->first.input, name);
-    if (s->test(object) && !s->count++)
+    /* Behind an external link, which has no address, every name seems to exist. */
+    if (s->test(object) && (!*name || sono_hdf5_address(object.input->store, name)) && !s->count++)
         s->first = object;
 }
 
