@@ -34,7 +34,7 @@ typedef struct {
     sono_status listing;
     sono_error *err; /* for the listing */
 
-    object **probes; /* the sequence's */
+    object *probes; /* copies of the sequence's own, in its order */
     size_t n_probes, n_elements, n_transmits;
     double *positions_m, *normals; /* [element][3] */
     double *delays_s;              /* [transmit][element], and a row for the law in hand */
@@ -151,7 +151,7 @@ static sono_status put_mixer(const mfmc *m, sono_error *err)
     SONO_TRY(sono_field_first_values(&re, sono_field_in(m->sequence, "MFMC_DATA"), 1, err));
     SONO_TRY(sono_field_first_values(&im, sono_field_in(m->sequence, "MFMC_DATA_IM"), 1, err));
     for (size_t i = 1; i < im.count; i++)
-        turn += CMPLX(re.values[i], im.values[i]) * CMPLX(re.values[i - 1], -im.values[i - 1]);
+        turn += (re.values[i] + I * im.values[i]) * (re.values[i - 1] - I * im.values[i - 1]);
     double found_hz = carg(turn) / (2 * SONO_PI) * m->rate_hz;
     if (fabs(found_hz / m->centre_hz - 1) < 0.5)
         SONO_TRY(sono_input_put_number(s, "demodulation_frequency_hz", 0, err));
@@ -198,7 +198,7 @@ static sono_status list_probes(mfmc *m, sono_error *err)
         SONO_TRY(sono_field_numbers(&centres, member(m, probe, "ELEMENT_POSITION"), err));
         probe->first_element = m->n_elements;
         m->n_elements += probe->n_elements = centres.count / 3;
-        m->probes[m->n_probes] = probe;
+        m->probes[m->n_probes] = *probe;
     }
     return SONO_OK;
 }
@@ -206,7 +206,7 @@ static sono_status list_probes(mfmc *m, sono_error *err)
 static sono_status check_contact(const mfmc *m, sono_error *err)
 {
     for (size_t i = 0; i < m->n_probes; i++)
-        SONO_TRY(sono_field_check_contact(attribute(m, m->probes[i], "WEDGE_SURFACE_POINT"), err));
+        SONO_TRY(sono_field_check_contact(attribute(m, &m->probes[i], "WEDGE_SURFACE_POINT"), err));
     SONO_TRY(sono_field_check_contact(sono_field_attribute(m->sequence, "WEDGE_VELOCITY"), err));
     /* Where BRAIN's converter keeps it. */
     return sono_field_check_contact(sono_field_in(m->sequence, "USER_PROBE_STANDOFF"), err);
@@ -343,15 +343,15 @@ static sono_status put_probes(mfmc *m, sono_error *err)
     SONO_TRY(SONO_INPUT_SCRATCH(&m->normals, s, 3 * m->n_elements, err));
     SONO_TRY(SONO_INPUT_SCRATCH(&dead, s, m->n_elements, err));
     for (size_t i = 0; i < m->n_probes; i++) {
-        SONO_TRY(place_probe(m, m->probes[i], &placements[i], err));
-        SONO_TRY(add_dead_elements(dead, &n_dead, m, m->probes[i], err));
+        SONO_TRY(place_probe(m, &m->probes[i], &placements[i], err));
+        SONO_TRY(add_dead_elements(dead, &n_dead, m, &m->probes[i], err));
     }
-    SONO_TRY(sono_put_probe(NULL, member(m, m->probes[0], "ELEMENT_POSITION"), m->positions_m,
+    SONO_TRY(sono_put_probe(NULL, member(m, &m->probes[0], "ELEMENT_POSITION"), m->positions_m,
                             m->normals, m->n_elements, err));
     if (n_dead)
         SONO_TRY(sono_put_list(s, "probe.dead_elements", dead, n_dead, err));
     return sono_field_put(&m->centre_hz, "center_frequency_hz",
-                          attribute(m, m->probes[0], "CENTRE_FREQUENCY"), SONO_REQUIRED, err);
+                          attribute(m, &m->probes[0], "CENTRE_FREQUENCY"), SONO_REQUIRED, err);
 }
 
 /* Fills the delay of each of a law's elements, and NAN for the rest. */
