@@ -56,6 +56,13 @@ def assert_focused(saved, n_traces, target_m=TARGET_M):
     assert abs(saved["data"][0, 30, 30] / n_traces - 1) < 0.05
 
 
+def assert_found_with_no_config(runner, path, speed=SPEED):
+    """The default graph puts the target within a quarter of a wavelength."""
+    runner("replay", path, "-o", "default.h5")
+    x_mm, z_mm, _ = peak(runner.saved("default.h5"))
+    assert distance([x_mm, 0, z_mm], 1e3 * TARGET_M) < 1e3 * speed / CARRIER_HZ / 4
+
+
 def change(path, name, value):
     """Replaces a dataset or an attribute of an HDF5 file; None removes it."""
     owner, _, last = name.rpartition("/")

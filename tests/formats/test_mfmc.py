@@ -10,6 +10,7 @@ from tests.formats.echoes import (
     RATE_HZ,
     TARGET_M,
     assert_focused,
+    assert_found_with_no_config,
     change,
     direction,
     distance,
@@ -120,6 +121,12 @@ def test_the_target_is_in_place_and_in_phase(cpu, case):
     keys, n_traces = CASES[case]
     write(cpu, **keys)
     assert_focused(image(cpu, "in.mfmc"), n_traces)
+
+
+@pytest.mark.parametrize("case", ["half matrix", "moved and tilted", "delay laws"])
+def test_no_config_is_needed(cpu, case):
+    write(cpu, **CASES[case][0])
+    assert_found_with_no_config(cpu, "in.mfmc", STEEL)
 
 
 def test_a_full_matrix_is_dense_and_its_elements_face_the_way_of_the_probe(cpu):

@@ -10,6 +10,7 @@ from tests.formats.echoes import (
     SPEED,
     TARGET_M,
     assert_focused,
+    assert_found_with_no_config,
     change,
     direction,
     echoes,
@@ -44,7 +45,7 @@ def write(runner, angles=(-0.2, 0.0, 0.1), iq=True, stored=np.float32):
 def test_iq_needs_no_config(cpu):
     write(cpu)
     assert_focused(image(cpu, "in.hdf5"), 3 * N_ELEMENTS)
-    cpu("replay", "in.hdf5", "-o", "out.png")
+    assert_found_with_no_config(cpu, "in.hdf5")
 
 
 def test_rf_asks_for_the_centre_frequency(cpu):

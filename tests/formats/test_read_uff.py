@@ -12,6 +12,7 @@ from tests.formats.echoes import (
     SPEED,
     TARGET_M,
     assert_focused,
+    assert_found_with_no_config,
     change,
     direction,
     distance,
@@ -139,6 +140,13 @@ def test_iq_in_either_precision_with_and_without_a_delay(cpu, dtype, delay_s):
     np.testing.assert_allclose(saved["data"][2], -2 * saved["data"][1], atol=1e-3)
 
 
+@pytest.mark.parametrize("case", ["plane", "point, on a curve", "single_element", "delays"])
+def test_no_config_is_needed(cpu, case):
+    probe, waves = CASES[case]
+    write(cpu, waves, probe)
+    assert_found_with_no_config(cpu, "in.uff")
+
+
 def test_normals_aperture_and_notes(cpu):
     write(cpu, [spherical(0, 0, -0.02, HALF)], CURVED, delays_s=[1e-6])
     change(cpu.folder / "in.uff", "scan/PRF", 4000.0)
@@ -221,3 +229,9 @@ def test_version_0_3_is_refused_by_name(cpu):
     with h5py.File(cpu.folder / "in.uff", "w") as file:
         file.create_group("uff.channel_data/unique_waves/00000001")
     assert "UFF v0.3" in refusal(cpu, source("in.uff"))
+
+
+def test_an_external_link_is_not_taken_for_channel_data(cpu):
+    data = write(cpu, [plane(0)])
+    change(cpu.folder / "in.uff", "elsewhere", h5py.ExternalLink("other.h5", "/"))
+    assert_same(read(cpu, source("in.uff")), data)

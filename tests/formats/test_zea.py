@@ -13,6 +13,7 @@ from tests.formats.echoes import (
     SPEED,
     TARGET_M,
     assert_focused,
+    assert_found_with_no_config,
     change,
     direction,
     distance,
@@ -108,6 +109,12 @@ def test_a_file_from_zeas_own_writer(cpu, case, iq):
         probe={"probe_geometry": line().astype("float32")},
     )
     assert_focused(image(cpu, "in.hdf5"), n * N_ELEMENTS)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_no_config_is_needed(cpu, case):
+    write(cpu, *describe(CASES[case], iq=True))
+    assert_found_with_no_config(cpu, "in.hdf5")
 
 
 BLOSC = hdf5plugin.Blosc(cname="zstd", shuffle=hdf5plugin.Blosc.BITSHUFFLE)
