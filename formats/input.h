@@ -56,6 +56,9 @@ extern const sono_file_format sono_file_variable, sono_file_own, sono_file_uff, 
     sono_file_must, sono_file_verasonics, sono_file_picmus, sono_file_zea, sono_file_mfmc,
     sono_file_npy, sono_file_raw;
 
+/* Chosen by its path; each of its files is then one of the above. */
+extern const sono_file_format sono_file_series;
+
 /* Passes on a status, laying a failure to a key. */
 static inline sono_status sono_input_blame(sono_input *input, const char *key, sono_status status)
 {

@@ -109,6 +109,13 @@ static sono_status check_shape(sono_input *s, sono_error *err)
                              sono_format_text(text, sizeof text, &s->contents.format));
 }
 
+static sono_status open_format(sono_reader *r, sono_error *err)
+{
+    if (r->format->state_bytes && !(r->input.state = calloc(1, r->format->state_bytes)))
+        return sono_fail_memory(err);
+    return r->format->open(&r->input, err);
+}
+
 static sono_status open_source(sono_reader *r, sono_error *err)
 {
     sono_input *s = &r->input;
@@ -117,12 +124,14 @@ static sono_status open_source(sono_reader *r, sono_error *err)
     s->contents.notes = cJSON_CreateArray();
     if (!s->path || !s->contents.acquisition || !s->contents.notes)
         return sono_fail_memory(err);
+    if (sono_is_pattern(s->path)) {
+        r->format = &sono_file_series;
+        return open_format(r, err);
+    }
     SONO_TRY(sono_store_create(&s->store, s->path, err));
     SONO_TRY(choose_format(r, err));
     SONO_TRY(refuse_idle_keys(r, err));
-    if (r->format->state_bytes && !(s->state = calloc(1, r->format->state_bytes)))
-        return sono_fail_memory(err);
-    SONO_TRY(r->format->open(s, err));
+    SONO_TRY(open_format(r, err));
     if (r->format->takes & SONO_TAKES_BYTE_LAYOUT)
         return SONO_OK;
     SONO_TRY(check_dtype(s, err));

@@ -3,6 +3,7 @@
 #define SONO_FORMATS_READER_H
 
 #include "base/threads.h"
+#include "formats/pattern.h"
 #include "formats/verasonics_buffer.h"
 #include "model/format.h"
 
@@ -37,11 +38,15 @@ typedef struct {
     size_t held_bytes;         /* memory that the reader keeps while it is open */
     char warning[512];         /* for the user to see on every run; usually empty */
     const sono_receive_buffer *receive_buffer; /* what the frames are decoded from, or NULL */
+
+    /* The files of a series, or NULL. Its frames have sequence numbers even with no stamps. */
+    const sono_matches *series;
 } sono_contents;
 
 typedef struct sono_reader sono_reader;
 
-/* Errors name the key and the file. */
+/* The path may be a pattern (formats/pattern.h); what else the request points to must then outlive
+ * the reader. Errors name the key and the file. */
 sono_status sono_reader_create(sono_reader **out, const sono_read_request *request,
                                sono_error *err);
 void sono_reader_destroy(sono_reader **reader);

@@ -190,7 +190,7 @@ static void release_stages(sono_graph *graph)
         sono_outlet_close(&s->outlet);
     SONO_EACH_STAGE (s, graph) {
         free(s->state);
-        free(s->path);
+        sono_stage_free_files(s);
         free(s->notes);
         free(s);
     }

@@ -30,7 +30,7 @@ struct sono_stage {
 
     /* From configure. */
     sono_format in, out;
-    char *path;
+    struct sono_stage_file *files; /* that it has claimed */
     char *notes;
     const char *kernel;
     bool bypassed;
@@ -145,5 +145,7 @@ static inline sono_status sono_stage_blame(const sono_stage *stage, sono_status 
         sono_error_prefix(err, "stage \"%s\"", stage->name);
     return status;
 }
+
+void sono_stage_free_files(sono_stage *stage);
 
 #endif

@@ -16,42 +16,90 @@ sono_status sono_stage_resolve(const sono_stage *stage, char out[PATH_MAX], cons
     return SONO_OK;
 }
 
-static bool is_same_entry(const char *a, const char *b)
+/* A file is known by its inode; one that does not exist yet, by its folder's and its name. */
+typedef struct sono_stage_file {
+    struct sono_stage_file *next;
+    dev_t device;
+    ino_t inode;
+    char name[NAME_MAX + 1];
+} stage_file;
+
+/* False if not even its folder exists. */
+static bool identify(stage_file *out, const char *path)
 {
-    struct stat x, y;
-    return stat(a, &x) == 0 && stat(b, &y) == 0 && x.st_dev == y.st_dev && x.st_ino == y.st_ino;
+    char copy[PATH_MAX];
+    struct stat info;
+    *out = (stage_file){0};
+    if (stat(path, &info) != 0) {
+        snprintf(copy, sizeof copy, "%s", path);
+        snprintf(out->name, sizeof out->name, "%s", basename(copy));
+        if (stat(dirname(copy), &info) != 0)
+            return false;
+    }
+    out->device = info.st_dev;
+    out->inode = info.st_ino;
+    return true;
+}
+
+static bool is_same(const stage_file *a, const stage_file *b)
+{
+    return a->inode == b->inode && a->device == b->device && strcmp(a->name, b->name) == 0;
 }
 
 bool sono_is_same_file(const char *a, const char *b)
 {
-    char names[4][PATH_MAX];
-    for (size_t i = 0; i < 4; i++)
-        snprintf(names[i], PATH_MAX, "%s", i % 2 ? b : a);
-    return is_same_entry(a, b) || (strcmp(basename(names[0]), basename(names[1])) == 0 &&
-                                   is_same_entry(dirname(names[2]), dirname(names[3])));
+    stage_file x, y;
+    return identify(&x, a) && identify(&y, b) && is_same(&x, &y);
 }
 
-static sono_status check_claims(const sono_graph *graph, const char *path, bool writes,
-                                const char *key, sono_error *err)
+static bool has_claimed(const sono_stage *stage, const stage_file *file)
 {
+    for (const stage_file *f = stage->files; f; f = f->next)
+        if (is_same(f, file))
+            return true;
+    return false;
+}
+
+/* With no claimant, the path is one that the graph's caller writes. */
+static sono_status check_claims(const sono_graph *graph, const sono_stage *claimant,
+                                const stage_file *file, const char *path, sono_error *err)
+{
+    bool writes = !claimant || claimant->type->role == SONO_SINK;
     SONO_EACH_STAGE (s, graph) {
         bool it_writes = s->type->role == SONO_SINK;
-        if (s->path && (writes || it_writes) && sono_is_same_file(s->path, path))
-            return sono_refuse(err, key, "\"%s\" is also %s by stage \"%s\"", path,
-                               it_writes ? "written" : "read", s->name);
+        if (s != claimant && (writes || it_writes) && has_claimed(s, file))
+            return sono_refuse(err, claimant ? "path" : NULL, "\"%s\" is also %s by stage \"%s\"",
+                               path, it_writes ? "written" : "read", s->name);
     }
     return SONO_OK;
 }
 
 sono_status sono_graph_check_output(const sono_graph *graph, const char *path, sono_error *err)
 {
-    return check_claims(graph, path, true, NULL, err);
+    stage_file file;
+    return identify(&file, path) ? check_claims(graph, NULL, &file, path, err) : SONO_OK;
 }
 
 sono_status sono_stage_claim(sono_stage *stage, const char *path, sono_error *err)
 {
-    SONO_TRY(check_claims(stage->graph, path, stage->type->role == SONO_SINK, "path", err));
-    free(stage->path);
-    stage->path = strdup(path);
-    return stage->path ? SONO_OK : sono_fail_memory(err);
+    stage_file file;
+    if (!identify(&file, path))
+        return SONO_OK;
+    SONO_TRY(check_claims(stage->graph, stage, &file, path, err));
+    stage_file *kept = malloc(sizeof *kept);
+    if (!kept)
+        return sono_fail_memory(err);
+    file.next = stage->files;
+    *kept = file;
+    stage->files = kept;
+    return SONO_OK;
+}
+
+void sono_stage_free_files(sono_stage *stage)
+{
+    while (stage->files) {
+        stage_file *next = stage->files->next;
+        free(stage->files);
+        stage->files = next;
+    }
 }

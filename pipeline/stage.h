@@ -174,7 +174,7 @@ void sono_stage_set_bad_input(const sono_stage *stage, const char *cause, sono_e
     (sono_stage_set_bad_input(stage, cause, err), SONO_ERR_INPUT)
 
 /* Notes a resolved path that the stage reads, or writes if it is a sink, and refuses one that
- * would be written while another stage uses it. */
+ * would be written while another stage uses it. A stage may claim many. */
 sono_status sono_stage_claim(sono_stage *stage, const char *path, sono_error *err);
 
 /* The stage has nothing to do: its input is its output, or it is a sink that is switched off. */

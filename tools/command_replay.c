@@ -4,6 +4,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "formats/pattern.h"
 #include "stages/coverage.h"
 #include "tools/commands.h"
 #include "tools/session.h"
@@ -54,6 +55,22 @@ static void choose_aperture(cJSON *das, const sono_acquisition *a)
     cJSON_AddStringToObject(das, "window", cone ? "tukey" : "rect");
 }
 
+/* After the file; a series gets a picture for each frame. */
+static void name_picture(char out[PATH_MAX], const char *input)
+{
+    char name[PATH_MAX];
+    snprintf(name, sizeof name, "%s", input);
+    char *base = basename(name), *dot = strrchr(base, '.');
+    if (dot && dot > base)
+        *dot = '\0';
+    const char *star = sono_is_pattern(input) ? strrchr(base, '*') : NULL;
+    if (star)
+        snprintf(out, PATH_MAX, "%.*s" SONO_SEQUENCE_MARK "%s.png", (int)strcspn(base, "*"), base,
+                 star + 1);
+    else
+        snprintf(out, PATH_MAX, "%s.png", base);
+}
+
 /* A file that holds images already joins the graph further down. */
 static sono_status add_processing(cJSON *json, const sono_format *source, const arguments *args,
                                   sono_error *err)
@@ -68,11 +85,8 @@ static sono_status add_processing(cJSON *json, const sono_format *source, const 
     if (source->quantity != SONO_DECIBELS)
         cJSON_AddNumberToObject(config_add_stage(json, "db", "log_compress"), "range_db", 50);
 
-    char name[PATH_MAX], output[PATH_MAX + 8];
-    snprintf(name, sizeof name, "%s", args->words[0]);
-    const char *base = basename(name), *dot = strrchr(base, '.');
-    snprintf(output, sizeof output, "%.*s.png", (int)(dot && dot > base ? dot - base : PATH_MAX),
-             base);
+    char output[PATH_MAX];
+    name_picture(output, args->words[0]);
     const char *path = args->output ? args->output : output;
     if (ends_with(path, ".png")) {
         add_path(config_add_stage(json, "png", "image"), path, args);

@@ -1,9 +1,8 @@
 /* image: frames as PNG pictures. */
-#include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "formats/claim.h"
+#include "formats/pattern.h"
 #include "formats/picture.h"
 #include "stages/list.h"
 
@@ -15,8 +14,6 @@ typedef struct {
     sono_picture *picture;
     bool numbered, has_written;
 } image;
-
-static const char placeholder[] = "{sequence}";
 
 static const sono_option options[] = {
     {SONO_OPTION(image, path), .required = true,
@@ -30,15 +27,22 @@ static sono_status path_for(char out[PATH_MAX], const sono_stage *stage, const i
                             uint64_t sequence, sono_error *err)
 {
     char path[PATH_MAX + 1];
-    const char *rest = s->path;
-    size_t at = 0;
-    for (const char *mark; (mark = strstr(rest, placeholder)) && at < PATH_MAX;
-         rest = mark + strlen(placeholder))
-        at += (size_t)snprintf(path + at, sizeof path - at, "%.*s%" PRIu64, (int)(mark - rest),
-                               rest, sequence);
-    if (at < PATH_MAX)
-        snprintf(path + at, sizeof path - at, "%s", rest);
+    sono_pattern_fill(path, s->path, sequence);
     return sono_stage_resolve(stage, out, path, err);
+}
+
+/* Of the names that later frames may take, those that exist may be another stage's. */
+static sono_status claim_numbered(sono_stage *stage, const image *s, sono_error *err)
+{
+    char path[PATH_MAX];
+    sono_matches files;
+    SONO_TRY(sono_stage_resolve(stage, path, s->path, err));
+    sono_status status = sono_pattern_match(&files, path, err);
+    for (size_t i = 0; i < files.count && status == SONO_OK; i++)
+        if ((status = path_for(path, stage, s, files.list[i].number, err)) == SONO_OK)
+            status = sono_stage_claim(stage, path, err);
+    sono_matches_free(&files);
+    return status;
 }
 
 static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
@@ -52,9 +56,11 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
         return sono_stage_refuse_input(
             stage, "a picture needs real values; add log_compress or envelope", err);
     s->format = in;
-    s->numbered = strstr(s->path, placeholder);
-    if (s->numbered)
+    s->numbered = strstr(s->path, SONO_SEQUENCE_MARK);
+    if (s->numbered) {
         sono_stage_request_single_frames(stage);
+        SONO_TRY(claim_numbered(stage, s, err));
+    }
     char path[PATH_MAX];
     SONO_TRY(path_for(path, stage, s, 0, err));
     SONO_TRY(sono_stage_claim(stage, path, err));

@@ -28,7 +28,8 @@ static const char *const byte_orders[] = {"little", "big", NULL};
 
 static const sono_option options[] = {
     {SONO_OPTION(replay, path), .required = true,
-     .help = "the file; its format is recognised by content"},
+     .help = "the file, or with {sequence} or * a numbered series; the format is recognised by "
+             "content"},
     {SONO_ACQUISITION_OPTION(replay), .help = "gives or overrides what the file says"},
     {SONO_OPTION(replay, variable), .help = "an array in a MAT or HDF5 file; or one of several UFF "
                                             "objects, zea tracks or MFMC sequences"},
@@ -76,6 +77,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     };
     SONO_TRY(sono_reader_create(&r->reader, &r->request, err));
     const sono_contents *contents = sono_reader_contents(r->reader);
+    for (size_t i = 0; contents->series && i < contents->series->count; i++)
+        SONO_TRY(sono_stage_claim(stage, contents->series->list[i].path, err));
     *out = contents->format;
     if (out->kind == SONO_CHANNELS && !r->samples_only)
         SONO_TRY(attach_acquisition(r, out, err));
@@ -128,11 +131,15 @@ static sono_status fill(replay *r, sono_frames *frames, uint64_t n_before, sono_
             frames->stamps + done, frames->levels ? frames->levels + done : NULL, first, n, threads,
             err));
     }
-    for (size_t f = 0; f < frames->n_frames; f++)
-        if (contents->has_stamps)
-            continue_stamp(r, &frames->stamps[f], n_before + f, contents->n_frames);
-        else
-            frames->stamps[f] = sono_source_stamp(frames->format, n_before + f);
+    bool is_numbered = contents->has_stamps || contents->series;
+    for (size_t f = 0; f < frames->n_frames; f++) {
+        sono_stamp *stamp = &frames->stamps[f];
+        if (is_numbered)
+            continue_stamp(r, stamp, n_before + f, contents->n_frames);
+        if (!contents->has_stamps)
+            *stamp =
+                sono_source_stamp(frames->format, is_numbered ? stamp->sequence : n_before + f);
+    }
     return SONO_OK;
 }
 

@@ -1,5 +1,6 @@
 /* save and record: frames to HDF5, in our own layout or as UFF. */
 #include "base/clock.h"
+#include "formats/parts.h"
 #include "formats/writer.h"
 #include "stages/list.h"
 
@@ -23,6 +24,11 @@ static const sono_option options[] = {
     {0},
 };
 
+static sono_status claim_part(void *stage, const char *path, sono_error *err)
+{
+    return sono_stage_claim(stage, path, err);
+}
+
 static sono_status configure(sono_stage *stage, save *s, const sono_format *in,
                              sono_file_layout layout, sono_error *err)
 {
@@ -32,6 +38,9 @@ static sono_status configure(sono_stage *stage, save *s, const sono_format *in,
     }
     SONO_TRY(sono_stage_resolve(stage, s->resolved, s->path, err));
     SONO_TRY(sono_stage_claim(stage, s->resolved, err));
+    char first[PATH_MAX];
+    SONO_TRY(sono_path_resolve(first, s->resolved, err));
+    SONO_TRY(sono_parts_visit(first, claim_part, stage, err));
     /* A file that exists is refused at the start: it is no fault of the config's. */
     s->request = (sono_write_request){.path = s->resolved,
                                       .layout = layout,

@@ -1,0 +1,124 @@
+#include "formats/pattern.h"
+
+#include <ctype.h>
+#include <glob.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const size_t mark_length = sizeof SONO_SEQUENCE_MARK - 1;
+
+bool sono_is_pattern(const char *path)
+{
+    return (strstr(path, SONO_SEQUENCE_MARK) || strchr(path, '*')) && access(path, F_OK) != 0;
+}
+
+void sono_pattern_fill(char path[PATH_MAX + 1], const char *pattern, uint64_t number)
+{
+    size_t at = 0;
+    for (const char *mark; (mark = strstr(pattern, SONO_SEQUENCE_MARK)) && at < PATH_MAX;
+         pattern = mark + mark_length)
+        at += (size_t)snprintf(path + at, PATH_MAX + 1 - at, "%.*s%" PRIu64, (int)(mark - pattern),
+                               pattern, number);
+    if (at < PATH_MAX)
+        snprintf(path + at, PATH_MAX + 1 - at, "%s", pattern);
+}
+
+/* For glob, with * as its only wildcard. The caller frees it. */
+static char *create_wildcard(const char *pattern)
+{
+    bool has_mark = strstr(pattern, SONO_SEQUENCE_MARK);
+    char *text = calloc(2 * strlen(pattern) + 1, 1), *to = text;
+    while (text && *pattern) {
+        bool is_mark = strncmp(pattern, SONO_SEQUENCE_MARK, mark_length) == 0;
+        if (strchr(has_mark ? "?[\\*" : "?[\\", *pattern))
+            *to++ = '\\';
+        *to++ = *(is_mark ? "*" : pattern);
+        pattern += is_mark ? mark_length : 1;
+    }
+    return text;
+}
+
+static bool is_digit(char c) { return isdigit((unsigned char)c); }
+
+/* The digits that {sequence} stands for, which are the same wherever it does; otherwise none. */
+static const char *find_marked(size_t *n_digits, const char *path, const char *pattern)
+{
+    size_t n_marks = 0;
+    for (const char *at = pattern; (at = strstr(at, SONO_SEQUENCE_MARK)); at += mark_length)
+        n_marks++;
+    const char *digits = path + (strstr(pattern, SONO_SEQUENCE_MARK) - pattern);
+    size_t n = (strlen(path) + n_marks * mark_length - strlen(pattern)) / SONO_MAX(n_marks, 1);
+    *n_digits = strspn(digits, "0123456789") >= n ? n : 0;
+    for (const char *mark; *n_digits && (mark = strstr(pattern, SONO_SEQUENCE_MARK));
+         pattern = mark + mark_length, path += n) {
+        path += mark - pattern;
+        *n_digits = strncmp(path, digits, n) == 0 ? n : 0;
+    }
+    return digits;
+}
+
+static const char *find_starred(size_t *n_digits, const char *path, const char *pattern)
+{
+    const char *first = path + (strchr(pattern, '*') - pattern);
+    const char *end = path + strlen(path) - strlen(strrchr(pattern, '*') + 1);
+    while (end > first && !is_digit(end[-1]))
+        end--;
+    const char *digits = end;
+    while (digits > path && is_digit(digits[-1]))
+        digits--;
+    *n_digits = strspn(digits, "0123456789");
+    return digits;
+}
+
+static sono_status add_match(sono_matches *m, const char *path, const char *pattern,
+                             sono_error *err)
+{
+    /* Sequence numbers pass through JSON, whose numbers are exact up to here. */
+    const double largest = 9e15;
+    bool has_mark = strstr(pattern, SONO_SEQUENCE_MARK);
+    size_t n_digits;
+    const char *digits = (has_mark ? find_marked : find_starred)(&n_digits, path, pattern);
+    if (!n_digits)
+        return has_mark ? SONO_OK : sono_refuse(err, NULL, "\"%s\" has no number", path);
+    double number = 0;
+    for (size_t i = 0; i < n_digits; i++)
+        number = 10 * number + (digits[i] - '0');
+    if (number > largest)
+        return sono_refuse(err, NULL, "\"%s\" has a number above %g", path, largest);
+    m->list[m->count] = (sono_match){strdup(path), (uint64_t)number};
+    return m->list[m->count++].path ? SONO_OK : sono_fail_memory(err);
+}
+
+static int by_number(const void *a, const void *b)
+{
+    const sono_match *p = a, *q = b;
+    return p->number != q->number ? (p->number > q->number ? 1 : -1) : strcmp(p->path, q->path);
+}
+
+sono_status sono_pattern_match(sono_matches *out, const char *pattern, sono_error *err)
+{
+    glob_t found = {0};
+    char *wildcard = create_wildcard(pattern);
+    *out = (sono_matches){0};
+    if (wildcard && glob(wildcard, GLOB_NOSORT, NULL, &found) != GLOB_NOSPACE)
+        out->list = calloc(found.gl_pathc + 1, sizeof *out->list);
+    sono_status status = out->list ? SONO_OK : sono_fail_memory(err);
+    for (size_t i = 0; status == SONO_OK && i < found.gl_pathc; i++)
+        status = add_match(out, found.gl_pathv[i], pattern, err);
+    if (status == SONO_OK)
+        qsort(out->list, out->count, sizeof *out->list, by_number);
+    globfree(&found);
+    free(wildcard);
+    return status;
+}
+
+void sono_matches_free(sono_matches *matches)
+{
+    for (size_t i = 0; i < matches->count; i++)
+        free(matches->list[i].path);
+    free(matches->list);
+    *matches = (sono_matches){0};
+}
