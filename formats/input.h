@@ -59,6 +59,16 @@ extern const sono_file_format sono_file_variable, sono_file_own, sono_file_uff, 
 /* Chosen by its path; each of its files is then one of the above. */
 extern const sono_file_format sono_file_series;
 
+/* For a summary of what none of them recognises. */
+extern const sono_file_format sono_file_unknown;
+
+/* Marks a key of the acquisition as worked out, not read. The key is not copied. */
+static inline void sono_input_mark_derived(sono_input *input, const char *key)
+{
+    if (input->contents.n_derived < SONO_COUNT(input->contents.derived))
+        input->contents.derived[input->contents.n_derived++] = key;
+}
+
 /* Passes on a status, laying a failure to a key. */
 static inline sono_status sono_input_blame(sono_input *input, const char *key, sono_status status)
 {

@@ -3,11 +3,12 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "formats/input.h"
+#include "formats/geometry.h"
 
 typedef struct {
-    double fs, fc, c, t0, pitch, width, n_elements, prf; /* NAN where param lacks them */
+    double fs, fc, c, t0, pitch, width, n_elements, prf, passive; /* NAN where param lacks them */
     sono_numbers delays_s, apodization, radius_m;
+    bool has_positions;
 } must;
 
 static const char way_out[] = "to describe the data yourself, give variable, axes and acquisition";
@@ -30,10 +31,15 @@ static sono_status read_param(must *m, sono_store *store, sono_error *err)
     const struct {
         const char *name;
         double *value;
-    } fields[] = {{"param.fs", &m->fs},       {"param.fc", &m->fc},
-                  {"param.c", &m->c},         {"param.t0", &m->t0},
-                  {"param.pitch", &m->pitch}, {"param.width", &m->width},
-                  {"param.PRF", &m->prf},     {"param.Nelements", &m->n_elements}};
+    } fields[] = {{"param.fs", &m->fs},
+                  {"param.fc", &m->fc},
+                  {"param.c", &m->c},
+                  {"param.t0", &m->t0},
+                  {"param.pitch", &m->pitch},
+                  {"param.width", &m->width},
+                  {"param.PRF", &m->prf},
+                  {"param.Nelements", &m->n_elements},
+                  {"param.passive", &m->passive}};
     for (size_t i = 0; i < SONO_COUNT(fields); i++)
         SONO_TRY(sono_store_number(fields[i].value, store, fields[i].name, err));
     SONO_TRY(sono_store_numbers(&m->radius_m, store, "param.radius", err));
@@ -44,28 +50,86 @@ static sono_status read_param(must *m, sono_store *store, sono_error *err)
 static sono_status check_array(const must *m, sono_input *s, sono_error *err)
 {
     size_t n = s->contents.format.n_channels;
-    if (m->radius_m.count && !isinf(m->radius_m.values[0]))
-        return sono_refuse(err, "param.radius", "a curved array (%g m) is not supported; %s",
-                           m->radius_m.values[0], way_out);
-    if (sono_store_has(s->store, "param.elements"))
-        return sono_refuse(err, "param.elements", "a matrix array is not supported; %s", way_out);
     if (!isnan(m->n_elements) && m->n_elements != (double)n)
         return sono_refuse(err, "param.Nelements", "is %g, but the data has %zu channels",
                            m->n_elements, n);
     if (m->delays_s.count && m->delays_s.count != n)
         return sono_refuse(err, "param.TXdelay", "has %zu delays, but the data has %zu channels",
                            m->delays_s.count, n);
+    if (m->apodization.count && m->apodization.count != n)
+        return sono_refuse(err, "param.TXapodization",
+                           "has %zu weights, but the data has %zu channels", m->apodization.count,
+                           n);
     for (size_t e = 0; e < m->delays_s.count; e++)
-        if (!isfinite(m->delays_s.values[e]))
-            return sono_refuse(err, "param.TXdelay",
-                               "element %zu is silent, and a partial aperture is not supported; %s",
-                               e, way_out);
-    for (size_t e = 0; e < m->apodization.count; e++)
-        if (m->apodization.values[e] == 0)
-            return sono_refuse(err, "param.TXapodization",
-                               "element %zu is silent, and a partial aperture is not supported; %s",
-                               e, way_out);
+        if (fabs(m->delays_s.values[e]) > SONO_LONGEST_TIME_S / 10)
+            return sono_refuse(err, "param.TXdelay", "holds %g; is it in seconds?",
+                               m->delays_s.values[e]);
     return SONO_OK;
+}
+
+/* MUST measures the pitch along the chord, and puts z = 0 through the two end elements. */
+static sono_status put_curved_probe(const must *m, sono_input *s, sono_error *err)
+{
+    size_t n = s->contents.format.n_channels;
+    double radius_m = m->radius_m.values[0], *positions_m = NULL, *normals = NULL;
+    double step_rad = 2 * asin(m->pitch / (2 * radius_m)),
+           half_rad = 0.5 * step_rad * (double)(n - 1);
+    if (!(radius_m > 0 && radius_m <= 5 && half_rad <= SONO_PI / 2))
+        return sono_refuse(err, "param.radius",
+                           "%g m and a param.pitch of %g m make no convex array of at most a half "
+                           "turn; %s",
+                           radius_m, m->pitch, way_out);
+    SONO_TRY(SONO_INPUT_SCRATCH(&positions_m, s, 3 * n, err));
+    SONO_TRY(SONO_INPUT_SCRATCH(&normals, s, 3 * n, err));
+    for (size_t e = 0; e < n; e++) {
+        normals[3 * e] = sin((double)e * step_rad - half_rad);
+        normals[3 * e + 2] = cos((double)e * step_rad - half_rad);
+        positions_m[3 * e] = radius_m * normals[3 * e];
+        positions_m[3 * e + 2] = radius_m * (normals[3 * e + 2] - cos(half_rad));
+    }
+    sono_input_mark_derived(s, "probe.positions_m");
+    sono_input_mark_derived(s, "probe.normals");
+    SONO_TRY(sono_put_probe(NULL, sono_field_at(s, "param.radius"), positions_m, normals, n, err));
+    return sono_input_note(s, err,
+                           "as in MUST, z = 0 runs through the end elements, so the centre of "
+                           "curvature is at z = %g m",
+                           -radius_m * cos(half_rad));
+}
+
+static sono_status put_listed_probe(sono_input *s, sono_error *err)
+{
+    sono_field field = sono_field_at(s, "param.elements");
+    size_t n = s->contents.format.n_channels;
+    sono_numbers all;
+    double *listed_m = NULL, *positions_m = NULL;
+    SONO_TRY(sono_field_numbers(&all, field, err));
+    size_t n_columns = all.count == n ? 1 : all.count == 3 * n ? 3 : 2;
+    SONO_TRY(sono_field_table(&listed_m, field,
+                              (sono_table_shape){n, n_columns, 5, "metres", SONO_REQUIRED}, err));
+    SONO_TRY(SONO_INPUT_SCRATCH(&positions_m, s, 3 * n, err));
+    bool is_row = n_columns == 2, is_flat = true;
+    for (size_t e = 0; e < n; e++) {
+        for (size_t k = 0; k < n_columns; k++)
+            positions_m[3 * e + k] = listed_m[n_columns * e + k];
+        is_row &= e == 0 || positions_m[3 * e] > positions_m[3 * e - 3];
+        is_flat &= positions_m[3 * e + 1] == 0;
+    }
+    /* MUST's functions for planes take the second row for z, and those for volumes for y. */
+    if (is_row && !is_flat)
+        return sono_refuse(err, field.name,
+                           "its second row may be y or z; give it three rows, x, y and z");
+    return sono_put_probe(NULL, field, positions_m, NULL, n, err);
+}
+
+static sono_status put_probe(must *m, sono_input *s, sono_error *err)
+{
+    bool is_listed = sono_store_has(s->store, "param.elements");
+    m->has_positions = is_listed || (m->radius_m.count && !isinf(m->radius_m.values[0]));
+    if (m->has_positions)
+        return is_listed ? put_listed_probe(s, err) : put_curved_probe(m, s, err);
+    SONO_TRY(
+        sono_input_put_number(s, "probe.n_elements", (double)s->contents.format.n_channels, err));
+    return sono_input_put_number(s, "probe.pitch_m", m->pitch, err);
 }
 
 /* A plane wave fires element e at origin_s + step_s * (e - the middle one). */
@@ -89,18 +153,11 @@ static line fit_line(const double *delays_s, size_t n)
     return l;
 }
 
-static sono_status put_plane_wave(const must *m, sono_input *s, sono_error *err)
+static sono_status put_plane_wave(const must *m, line l, sono_input *s, sono_error *err)
 {
     static const char name[] = "param.TXdelay";
-    line l = fit_line(m->delays_s.values, m->delays_s.count);
-    if (l.misfit_s > 0 && isnan(m->fc) && isnan(m->fs))
-        return sono_refuse(err, "param.fc", "missing (needed to interpret TXdelay); %s", way_out);
-    double periods = l.misfit_s * (isnan(m->fc) ? m->fs : m->fc);
-    if (periods > 1.0 / 20)
-        return sono_refuse(err, name,
-                           "is %.2g periods away from a plane wave, and focused and diverging "
-                           "waves are not supported",
-                           periods);
+    sono_input_mark_derived(s, "transmits.type");
+    sono_input_mark_derived(s, "transmits.steer_rad");
     if (l.step_s != 0 && isnan(m->pitch))
         return sono_refuse(err, "param.pitch", "missing (needed to interpret TXdelay); %s",
                            way_out);
@@ -122,10 +179,40 @@ static sono_status put_plane_wave(const must *m, sono_input *s, sono_error *err)
                            "every pixel by the same angle");
 }
 
+static sono_status put_start(const must *m, sono_input *s, const char *zero, sono_error *err)
+{
+    return sono_input_note(
+        s, err, "t0_s = %g s (param.t0), which counts from %s; the file states no pulse delay",
+        m->t0, zero);
+}
+
+/* Anything but a plane wave from all of a linear array is left to be fitted as `delays`. */
+static sono_status put_transmit(must *m, sono_input *s, sono_error *err)
+{
+    double *delays_s = m->delays_s.values;
+    size_t n = m->delays_s.count;
+    for (size_t e = 0; e < m->apodization.count; e++)
+        delays_s[e] = m->apodization.values[e] == 0 ? NAN : delays_s[e];
+    line l = fit_line(delays_s, n);
+    bool is_straight = l.misfit_s == 0 || l.misfit_s * (isnan(m->fc) ? m->fs : m->fc) <= 1.0 / 20;
+    if (!m->has_positions && !isnan(l.origin_s) && is_straight)
+        return put_plane_wave(m, l, s, err);
+    SONO_TRY(put_start(m, s, "the zero of param.TXdelay", err));
+    return sono_put_firings(s, (sono_firings){1, n, delays_s, &m->t0}, err);
+}
+
+static sono_status put_flash(const must *m, sono_input *s, sono_error *err)
+{
+    SONO_TRY(sono_input_put(s, "transmits.type", cJSON_CreateString("none"), err));
+    SONO_TRY(sono_input_put_number(s, "t0_s", m->t0, err));
+    return put_start(m, s, "the emission (param.passive)", err);
+}
+
 static sono_status apply_defaults(must *m, sono_input *s, sono_error *err)
 {
     if (isnan(m->c)) {
         m->c = 1540;
+        sono_input_mark_derived(s, "sound_speed_m_per_s");
         SONO_TRY(sono_input_note(s, err, "param.c is absent: MUST's default is %g m/s", m->c));
     }
     if (isnan(m->t0)) {
@@ -151,17 +238,18 @@ static sono_status open_must(sono_input *s, sono_error *err)
                    {"center_frequency_hz", m->fc},
                    {"sound_speed_m_per_s", m->c},
                    {"frame_rate_hz", m->prf},
-                   {"probe.n_elements", (double)s->contents.format.n_channels},
-                   {"probe.pitch_m", m->pitch},
                    {"probe.width_m", m->width}};
     for (size_t i = 0; i < SONO_COUNT(members); i++)
         SONO_TRY(sono_input_put_number(s, members[i].key, members[i].value, err));
+    SONO_TRY(put_probe(m, s, err));
     if (sono_dtype_is_complex(s->contents.format.dtype)) {
         SONO_TRY(sono_input_put_number(s, "demodulation_frequency_hz", m->fc, err));
         SONO_TRY(sono_input_put(s, "iq_phase_zero", cJSON_CreateString("flight_time"), err));
     }
+    if (m->passive > 0)
+        return put_flash(m, s, err);
     if (m->delays_s.count)
-        return put_plane_wave(m, s, err);
+        return put_transmit(m, s, err);
     return sono_input_note(s, err,
                            "param.TXdelay is absent, so transmits and t0_s are unknown; the first "
                            "sample comes %g s (param.t0) after the zero of the delays",

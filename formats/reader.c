@@ -28,6 +28,8 @@ static sono_status choose_format(sono_reader *r, sono_error *err)
             r->format = formats[i];
     if (s->request->purpose == SONO_READ_LAYOUT && r->format != &sono_file_verasonics)
         return sono_refuse(err, NULL, "is not a Verasonics workspace, with Trans and Receive");
+    if (!r->format && s->request->purpose == SONO_READ_SUMMARY)
+        r->format = &sono_file_unknown;
     if (!r->format) {
         char arrays[700];
         return sono_input_refuse(s, err, "variable",

@@ -41,6 +41,13 @@ typedef struct {
 
     /* The files of a series, or NULL. Its frames have sequence numbers even with no stamps. */
     const sono_matches *series;
+
+    /* Keys of the acquisition that the reader worked out or took by default, beside t0_s. */
+    const char *derived[8];
+    size_t n_derived;
+
+    /* For a summary of a file of no known layout, [{name, dtype, shape}]; otherwise NULL. */
+    struct cJSON *arrays;
 } sono_contents;
 
 typedef struct sono_reader sono_reader;

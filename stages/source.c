@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "kernels/pixels.h"
+#include "model/override.h"
 
 sono_status sono_source_attach(sono_acquisition **out, sono_format *format, const cJSON *json,
                                sono_error *err)
@@ -16,35 +17,11 @@ sono_status sono_source_attach(sono_acquisition **out, sono_format *format, cons
     return SONO_OK;
 }
 
-/* Where there are two ways to say a thing, the user's way removes the file's. */
-static void drop_overridden(cJSON *from_file, const cJSON *given)
-{
-    cJSON *probe = sono_json_get(from_file, "probe");
-    const cJSON *given_probe = sono_json_get(given, "probe");
-    const cJSON *positions = sono_json_get(probe, "positions_m");
-    if (positions && sono_json_get(given_probe, "pitch_m")) {
-        if (!sono_json_get(probe, "n_elements"))
-            cJSON_AddNumberToObject(probe, "n_elements", (double)sono_json_length(positions));
-        cJSON_DeleteItemFromObjectCaseSensitive(probe, "positions_m");
-    }
-    if (sono_json_get(given_probe, "positions_m"))
-        cJSON_DeleteItemFromObjectCaseSensitive(probe, "pitch_m");
-    const cJSON *type = sono_json_get(sono_json_get(given, "transmits"), "type");
-    if (type &&
-        !cJSON_Compare(type, sono_json_get(sono_json_get(from_file, "transmits"), "type"), true))
-        cJSON_DeleteItemFromObjectCaseSensitive(from_file, "transmits");
-    if (sono_json_get(given, "pairs"))
-        cJSON_DeleteItemFromObjectCaseSensitive(from_file, "channel_elements");
-}
-
 sono_status sono_source_attach_over(sono_acquisition **out, sono_format *format,
                                     const cJSON *from_file, const cJSON *given, sono_error *err)
 {
-    cJSON *json = cJSON_Duplicate(from_file, true);
-    if (!json)
-        return sono_fail_memory(err);
-    drop_overridden(json, given);
-    sono_status status = given ? sono_json_merge(json, given, err) : SONO_OK;
+    cJSON *json = NULL;
+    sono_status status = sono_acquisition_override(&json, from_file, given, err);
     if (status == SONO_OK)
         status = sono_source_attach(out, format, json, err);
     cJSON_Delete(json);

@@ -1,20 +1,10 @@
 /* sonopipe info: what a file holds. */
 #include <string.h>
 
-#include "formats/reader.h"
+#include "stages/io/replay.h"
 #include "tools/commands.h"
-
-static cJSON *describe(const char *path, const sono_contents *contents)
-{
-    cJSON *json = sono_format_describe(&contents->format);
-    cJSON_AddStringToObject(json, "path", path);
-    cJSON_AddStringToObject(json, "format", contents->format_name);
-    cJSON_AddNumberToObject(json, "n_frames", (double)contents->n_frames);
-    if (contents->format.kind == SONO_CHANNELS)
-        cJSON_AddItemToObject(json, "acquisition", cJSON_Duplicate(contents->acquisition, true));
-    cJSON_AddItemToObject(json, "notes", cJSON_Duplicate(contents->notes, true));
-    return json;
-}
+#include "tools/session.h"
+#include "tools/summary.h"
 
 static void print_value(const cJSON *value)
 {
@@ -22,6 +12,8 @@ static void print_value(const cJSON *value)
         printf("%.9g", value->valuedouble);
     if (cJSON_IsString(value))
         printf("%s", value->valuestring);
+    if (cJSON_IsNull(value))
+        printf("null");
     if (!cJSON_IsArray(value))
         return;
     enum { MOST_SHOWN = 4 };
@@ -35,63 +27,126 @@ static void print_value(const cJSON *value)
     printf(n > MOST_SHOWN ? "] (%zu)" : "]", n);
 }
 
-static void print_keys(const cJSON *object, int indent)
+static const char *text_of(const cJSON *object, const char *key)
+{
+    return cJSON_GetStringValue(sono_json_get(object, key));
+}
+
+/* With origins, each value is marked with its own. */
+static void print_keys(const cJSON *object, int indent, const cJSON *origins)
 {
     for (const cJSON *member = object->child; member; member = member->next) {
+        char key[128];
+        snprintf(key, sizeof key, "%s%s%s", indent > 2 ? object->string : "", indent > 2 ? "." : "",
+                 member->string);
         printf("%*s%-*s ", indent, "", cJSON_IsObject(member) ? 0 : 30 - indent, member->string);
         print_value(member);
+        if (text_of(origins, key))
+            printf("  (%s)", text_of(origins, key));
         printf("\n");
         if (cJSON_IsObject(member))
-            print_keys(member, indent + 2);
+            print_keys(member, indent + 2, origins);
     }
 }
 
-static void print_text(const cJSON *json, const sono_contents *contents)
+static void print_section(const cJSON *json, const char *name, const cJSON *origins)
+{
+    if (!sono_json_get(json, name))
+        return;
+    printf("%s\n", name);
+    print_keys(sono_json_get(json, name), 2, origins);
+}
+
+static void print_arrays(const cJSON *arrays)
+{
+    printf("no layout that sonopipe knows; --variable names the channel data among its %zu arrays, "
+           "here slowest axis first\n",
+           sono_json_length(arrays));
+    for (const cJSON *array = arrays->child; array; array = array->next) {
+        printf("  %-28s %s [", text_of(array, "name"), text_of(array, "dtype"));
+        for (const cJSON *n = sono_json_get(array, "shape")->child; n; n = n->next)
+            printf("%.0f%s", n->valuedouble, n->next ? ", " : "");
+        printf("]\n");
+    }
+}
+
+static void print_acquisition(const cJSON *json)
 {
     static const char *const needed[] = {
         "sample_rate_hz", "center_frequency_hz", "sound_speed_m_per_s", "t0_s", "probe",
         "transmits"};
-    char text[128];
-    bool channels = contents->format.kind == SONO_CHANNELS;
-    printf("%s: %s\n%zu frame%s of %s\n", cJSON_GetStringValue(sono_json_get(json, "path")),
-           contents->format_name, contents->n_frames, contents->n_frames == 1 ? "" : "s",
-           sono_format_text(text, sizeof text, &contents->format));
-    printf("%s\n", channels ? "acquisition" : "grid");
-    print_keys(sono_json_get(json, channels ? "acquisition" : "grid"), 2);
-    for (size_t i = 0; i < SONO_COUNT(needed) && channels; i++)
-        if (!sono_json_get(contents->acquisition, needed[i]))
+    const cJSON *terms = sono_json_get(json, "time_zero"), *term;
+    print_section(json, "acquisition", sono_json_get(json, "origins"));
+    for (size_t i = 0; i < SONO_COUNT(needed); i++)
+        if (!sono_json_get(sono_json_get(json, "acquisition"), needed[i]))
             printf("  %-28s not in the file; give it in the config\n", needed[i]);
+    print_section(json, "derived", NULL);
+    if (sono_json_length(terms))
+        printf("time zero\n");
+    cJSON_ArrayForEach(term, terms)
+        printf("  %s  (%s)\n", text_of(term, "text"), text_of(term, "origin"));
+    if (text_of(json, "problem"))
+        printf("not ready to beamform: %s\n", text_of(json, "problem"));
+}
+
+static void print_text(const cJSON *json, const sono_contents *contents)
+{
+    char text[128];
+    printf("%s: %s\n", text_of(json, "path"), contents->format_name);
+    if (contents->arrays) {
+        print_arrays(contents->arrays);
+        return;
+    }
+    printf("%zu frame%s of %s\n", contents->n_frames, contents->n_frames == 1 ? "" : "s",
+           sono_format_text(text, sizeof text, &contents->format));
+    if (contents->format.kind == SONO_CHANNELS)
+        print_acquisition(json);
+    print_section(json, "grid", NULL);
     for (const cJSON *note = contents->notes->child; note; note = note->next)
-        printf("%s\n", note->valuestring);
+        if (!summary_is_about_t0(note))
+            printf("%s\n", note->valuestring);
     if (*contents->warning)
         printf("%s\n", contents->warning);
+}
+
+/* The flags, as the keys of a replay stage named rf. The request points into `graph`. */
+static sono_status make_request(sono_read_request *out, cJSON *graph, const arguments *args,
+                                sono_error *err)
+{
+    cJSON *keys = config_add_stage(graph, "rf", "replay"), *buffer = NULL;
+    cJSON_AddStringToObject(keys, "path", args->words[0]);
+    if (args->variable)
+        cJSON_AddStringToObject(keys, "variable", args->variable);
+    if (args->buffer && sono_json_parse(&buffer, args->buffer, strlen(args->buffer), err)) {
+        sono_error_prefix(err, "--buffer");
+        return SONO_ERR_INPUT;
+    }
+    cJSON_AddItemToObject(keys, "buffer", buffer);
+    SONO_TRY(config_apply_sets(graph, args, err));
+    cJSON_DeleteItemFromObjectCaseSensitive(keys, "name");
+    cJSON_DeleteItemFromObjectCaseSensitive(keys, "type");
+    SONO_TRY(sono_replay_parse(out, keys, err));
+    out->purpose = SONO_READ_SUMMARY;
+    return SONO_OK;
 }
 
 int command_info(const arguments *args)
 {
     sono_error err;
     sono_reader *reader = NULL;
-    cJSON *buffer = NULL;
-    if (args->buffer && sono_json_parse(&buffer, args->buffer, strlen(args->buffer), &err)) {
-        sono_error_prefix(&err, "--buffer");
-        return complain(&err, EXIT_BAD_INPUT);
-    }
-    sono_read_request request = {.path = args->words[0],
-                                 .variable = args->variable,
-                                 .buffer = buffer,
-                                 .purpose = SONO_READ_SUMMARY};
-    sono_status opened = sono_reader_create(&reader, &request, &err);
-    cJSON_Delete(buffer);
-    if (opened != SONO_OK)
-        return complain(&err, EXIT_BAD_INPUT);
-    cJSON *json = describe(request.path, sono_reader_contents(reader));
+    sono_read_request request = {0};
+    cJSON *graph = cJSON_CreateObject(), *json = NULL;
     int status = EXIT_DONE;
-    if (json && !args->json) {
+    if (make_request(&request, graph, args, &err) != SONO_OK ||
+        sono_reader_create(&reader, &request, &err) != SONO_OK ||
+        summary_create(&json, &request, sono_reader_contents(reader), &err) != SONO_OK)
+        status = complain(&err, EXIT_BAD_INPUT);
+    else if (!args->json)
         print_text(json, sono_reader_contents(reader));
-        cJSON_Delete(json);
-    } else if (print_json(stdout, json, &err) != SONO_OK) {
+    else if (print_json(stdout, cJSON_Duplicate(json, true), &err) != SONO_OK)
         status = complain(&err, EXIT_FAILED);
-    }
+    cJSON_Delete(json);
     sono_reader_destroy(&reader);
+    cJSON_Delete(graph);
     return status;
 }

@@ -1,8 +1,9 @@
 /* replay: frames from a file. */
+#include "stages/io/replay.h"
+
 #include <string.h>
 
 #include "base/clock.h"
-#include "formats/reader.h"
 #include "stages/list.h"
 #include "stages/source.h"
 
@@ -47,6 +48,30 @@ static const sono_option options[] = {
     {0},
 };
 
+static sono_read_request make_request(const replay *r, const char *path)
+{
+    return (sono_read_request){
+        .path = path,
+        .variable = r->variable,
+        .dtype = r->dtype,
+        .shape = r->shape,
+        .axes = r->axes,
+        .header_bytes = r->header_bytes,
+        .big_endian = r->byte_order == 1,
+        .buffer = r->buffer,
+        .purpose = r->samples_only ? SONO_READ_AS_SENT : SONO_READ_FRAMES,
+        .acquisition = r->acquisition,
+    };
+}
+
+sono_status sono_replay_parse(sono_read_request *out, const cJSON *keys, sono_error *err)
+{
+    replay r = {0};
+    SONO_TRY(sono_options_parse(&r, options, NULL, keys, "", err));
+    *out = make_request(&r, r.path);
+    return SONO_OK;
+}
+
 static sono_status attach_acquisition(replay *r, sono_format *out, sono_error *err)
 {
     sono_status status = sono_source_attach_over(
@@ -63,18 +88,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     (void)in;
     SONO_TRY(sono_stage_resolve(stage, r->resolved, r->path, err));
     SONO_TRY(sono_stage_claim(stage, r->resolved, err));
-    r->request = (sono_read_request){
-        .path = r->resolved,
-        .variable = r->variable,
-        .dtype = r->dtype,
-        .shape = r->shape,
-        .axes = r->axes,
-        .header_bytes = r->header_bytes,
-        .big_endian = r->byte_order == 1,
-        .buffer = r->buffer,
-        .purpose = r->samples_only ? SONO_READ_AS_SENT : SONO_READ_FRAMES,
-        .acquisition = r->acquisition,
-    };
+    r->request = make_request(r, r->resolved);
     SONO_TRY(sono_reader_create(&r->reader, &r->request, err));
     const sono_contents *contents = sono_reader_contents(r->reader);
     for (size_t i = 0; contents->series && i < contents->series->count; i++)

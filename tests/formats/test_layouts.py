@@ -144,18 +144,16 @@ def test_must_without_delays_has_no_time_zero(cpu):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"TXdelay": np.hypot(ELEMENTS_M, 0.03) / 1540}, "away from a plane wave"),
-        ({"TXdelay": np.r_[0.06 / 5e6, np.zeros(127)]}, "away from a plane wave"),
-        ({"TXdelay": np.r_[np.nan, np.zeros(127)]}, "element 0 is silent"),
-        ({"TXapodization": np.r_[np.ones(127), 0]}, "element 127 is silent"),
+        ({"TXapodization": np.ones(64)}, "has 64 weights"),
+        ({"elements": np.c_[ELEMENTS_M, ELEMENTS_M**2]}, "may be y or z"),
         ({"TXdelay": np.zeros(64)}, "has 64 delays"),
         ({"TXdelay": np.zeros((2, 128))}, "param.TXdelay: need a row or column"),
         ({"TXdelay": plane_delays_s(0.1) * 1e6}, "is it in seconds?"),
-        ({"radius": 0.05}, "curved array"),
+        ({"radius": 50}, "no convex array"),
         ({"Nelements": 64}, "param.Nelements: is 64"),
     ],
 )
-def test_must_that_is_no_plane_wave_from_a_flat_array_is_refused(cpu, changes, cause):
+def test_must_that_makes_no_sense_is_refused(cpu, changes, cause):
     write_must(cpu, **changes)
     assert cause in refusal(cpu, SOURCE)
 

@@ -1,0 +1,78 @@
+#include "model/override.h"
+
+#include <string.h>
+
+static void drop(cJSON *object, const char *key)
+{
+    cJSON_DeleteItemFromObjectCaseSensitive(object, key);
+}
+
+static bool states(const cJSON *object, const char *key)
+{
+    return sono_json_get(object, key) && !cJSON_IsNull(sono_json_get(object, key));
+}
+
+/* Where there are two ways to say a thing, the user's way removes the file's. */
+static void drop_overridden_probe(cJSON *probe, const cJSON *given)
+{
+    const cJSON *positions = sono_json_get(probe, "positions_m");
+    if (states(given, "positions_m")) {
+        drop(probe, "n_elements");
+        drop(probe, "pitch_m");
+        drop(probe, "radius_m");
+        drop(probe, "normals");
+    } else if (states(given, "pitch_m") || states(given, "radius_m")) {
+        if (positions && !sono_json_get(probe, "n_elements"))
+            cJSON_AddNumberToObject(probe, "n_elements", (double)sono_json_length(positions));
+        drop(probe, "positions_m");
+        drop(probe, "normals");
+    }
+}
+
+/* Delays count time from a zero of their own, so t0_s cannot pass between them and another type. */
+static void drop_overridden_transmits(cJSON *from_file, const cJSON *given)
+{
+    cJSON *transmits = sono_json_get(from_file, "transmits");
+    const char *old = cJSON_GetStringValue(sono_json_get(transmits, "type"));
+    const char *type = cJSON_GetStringValue(sono_json_get(given, "type"));
+    if (!old || !type || strcmp(old, type) == 0)
+        return;
+    if ((strcmp(old, "delays") == 0 || strcmp(type, "delays") == 0) && !states(given, "time_zero"))
+        drop(from_file, "t0_s");
+    for (cJSON *key = transmits->child, *next; key; key = next) {
+        next = key->next;
+        if (strcmp(key->string, "time_zero") != 0)
+            cJSON_Delete(cJSON_DetachItemViaPointer(transmits, key));
+    }
+}
+
+/* A null that meets no key of the file's stays, to be refused by name. */
+static void drop_nulled(cJSON *merged, const cJSON *from_file)
+{
+    for (const cJSON *old = from_file->child; old; old = old->next) {
+        cJSON *now = sono_json_get(merged, old->string);
+        if (cJSON_IsNull(now))
+            drop(merged, old->string);
+        else if (cJSON_IsObject(now) && cJSON_IsObject(old))
+            drop_nulled(now, old);
+    }
+}
+
+sono_status sono_acquisition_override(cJSON **out, const cJSON *from_file, const cJSON *given,
+                                      sono_error *err)
+{
+    cJSON *json = *out = cJSON_Duplicate(from_file, true);
+    if (!json)
+        return sono_fail_memory(err);
+    if (!given)
+        return SONO_OK;
+    drop_overridden_probe(sono_json_get(json, "probe"), sono_json_get(given, "probe"));
+    drop_overridden_transmits(json, sono_json_get(given, "transmits"));
+    if (states(given, "pairs"))
+        drop(json, "channel_elements");
+    if (states(given, "channel_elements"))
+        drop(json, "pairs");
+    SONO_TRY(sono_json_merge(json, given, err));
+    drop_nulled(json, from_file);
+    return SONO_OK;
+}
