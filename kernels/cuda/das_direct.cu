@@ -16,8 +16,14 @@ namespace
 
 constexpr int WARPS = 8, TRANSMITS = 8;
 
+/* traces_of_pair for some transmits and one receiver. */
+struct alignas(16) pair_set {
+    int2 traces[TRANSMITS];
+};
+
 struct direct_plan {
     sono_das_problem scene;
+    const pair_set *pairs; /* [transmit / TRANSMITS][receiver] */
     unsigned patch_width;  /* in x; the rest of a patch runs over lines of the grid */
     size_t patches_across; /* in x */
     unsigned n_slices;     /* warps that share a patch */
@@ -44,18 +50,30 @@ __device__ term evaluate(const sono_das_problem &scene, const sono_leg *leg, son
             phasor(radians, (float)exact.weight)};
 }
 
+/* Out of line, because it stands in an unrolled loop. */
+__device__ __noinline__ term evaluate_transmit(const sono_das_problem &scene, size_t t,
+                                               sono_point point)
+{
+    return evaluate(scene, &scene.transmit_legs[t], point, scene.phase_rad[t]);
+}
+
 __device__ bool is_zero(float2 v) { return v.x == 0 && v.y == 0; }
 
+__device__ float2 load_if(const float2 *at, bool wanted)
+{
+    return wanted ? __ldg(at) : float2{0, 0};
+}
+
 /* The sum of a pair's traces at the sum of two delays. */
-template <bool CUBIC>
-__device__ float2 read_pair(const float2 *frame, int2 traces, size_t n_samples, delay a, delay b)
+template <bool CUBIC, bool FOLDED>
+__device__ float2 read_pair(const float2 *frame, int2 traces, int n_samples, delay a, delay b)
 {
     constexpr int TAPS = CUBIC ? 4 : 2;
     float u = a.fraction + b.fraction;
-    int first = a.whole + b.whole + (u >= 1) - CUBIC;
+    const int first = a.whole + b.whole + (u >= 1) - CUBIC;
     u -= u >= 1;
-    const float2 *one = frame + traces.x * (ptrdiff_t)n_samples + first;
-    const float2 *other = frame + traces.y * (ptrdiff_t)n_samples + first;
+    const float2 *one = frame + (traces.x * (ptrdiff_t)n_samples + first);
+    const float2 *twin = frame + (traces.y * (ptrdiff_t)n_samples + first);
     const float v = 1 - u;
     const float linear[4] = {v, u};
     const float cubic[4] = {-0.5f * u * v * v, (1.5f * u - 2.5f) * u * u + 1,
@@ -63,10 +81,11 @@ __device__ float2 read_pair(const float2 *frame, int2 traces, size_t n_samples, 
     float2 value = {0, 0};
 #pragma unroll
     for (int k = 0; k < TAPS; k++) {
-        bool recorded = unsigned(first + k) < (unsigned)n_samples;
-        float2 x = recorded && traces.x >= 0 ? __ldg(one + k) : float2{0, 0};
-        float2 y = recorded && traces.y >= 0 ? __ldg(other + k) : float2{0, 0};
-        value = add_scaled(value, {x.x + y.x, x.y + y.y}, CUBIC ? cubic[k] : linear[k]);
+        const bool recorded = unsigned(first + k) < (unsigned)n_samples;
+        float2 x = load_if(one + k, recorded && traces.x >= 0);
+        if (FOLDED)
+            x = add_scaled(x, load_if(twin + k, recorded && traces.y >= 0), 1);
+        value = add_scaled(value, x, CUBIC ? cubic[k] : linear[k]);
     }
     return value;
 }
@@ -81,36 +100,47 @@ __device__ float2 join_slices(float2 part, unsigned n_slices)
     parts[threadIdx.x] = part;
     __syncthreads();
     if (threadIdx.x / WARP % n_slices == 0)
+#pragma unroll 1
         for (unsigned s = 1; s < n_slices; s++)
             part = add_scaled(part, parts[threadIdx.x + s * WARP], 1);
     return part;
 }
 
-/* One slice's share of the images of transmits first to end - 1, of which there are at most 8. */
-template <bool CUBIC>
+__device__ bool is_called_for(const sono_das_call &call, size_t t)
+{
+    return t - call.first_transmit < call.n_transmits;
+}
+
+/* One slice's share of the images of 8 transmits; zero for those that are not the call's. */
+template <bool CUBIC, bool FOLDED>
 __device__ void sum_receivers(float2 (&images)[TRANSMITS], const direct_plan &plan,
-                              const float2 *frame, sono_point point, size_t first, size_t end)
+                              const sono_das_call &call, const float2 *frame, sono_point point,
+                              size_t first)
 {
     const sono_das_problem &scene = plan.scene;
     term out[TRANSMITS];
     bool lit = false;
 #pragma unroll
     for (int i = 0; i < TRANSMITS; i++) {
-        size_t t = first + i;
-        out[i] =
-            t < end ? evaluate(scene, &scene.transmit_legs[t], point, scene.phase_rad[t]) : term{};
+        const size_t t = first + i;
+        out[i] = {{BEYOND_ANY_RECORD, 0}, {0, 0}};
+        if (is_called_for(call, t))
+            out[i] = evaluate_transmit(scene, t, point);
         lit |= !is_zero(out[i].turn);
         images[i] = {0, 0};
     }
-    const size_t n_receivers = !lit ? 0 : scene.reciprocal ? end : scene.n_receivers;
-    for (size_t r = threadIdx.x / WARP % plan.n_slices; r < n_receivers; r += plan.n_slices) {
-        term back = evaluate(scene, &scene.receive_legs[r], point, 0);
+    const size_t end = min(first + TRANSMITS, call.first_transmit + call.n_transmits);
+    const unsigned n_receivers = !lit ? 0 : unsigned(FOLDED ? end : scene.n_receivers);
+    const pair_set *pairs = plan.pairs + first / TRANSMITS * scene.n_receivers;
+    for (unsigned r = threadIdx.x / WARP % plan.n_slices; r < n_receivers; r += plan.n_slices) {
+        const term back = evaluate(scene, &scene.receive_legs[r], point, 0);
         if (is_zero(back.turn))
             continue;
+        const pair_set set = pairs[r];
 #pragma unroll
         for (int i = 0; i < TRANSMITS; i++) {
-            int2 traces = first + i < end ? traces_of_pair(scene, first + i, r) : int2{-1, -1};
-            float2 echo = read_pair<CUBIC>(frame, traces, scene.n_samples, out[i].at, back.at);
+            const float2 echo = read_pair<CUBIC, FOLDED>(frame, set.traces[i], (int)scene.n_samples,
+                                                         out[i].at, back.at);
             images[i] = add_product(images[i], echo, back.turn);
         }
     }
@@ -119,8 +149,9 @@ __device__ void sum_receivers(float2 (&images)[TRANSMITS], const direct_plan &pl
         images[i] = add_product({0, 0}, images[i], out[i].turn);
 }
 
-template <bool CUBIC>
-__global__ void __launch_bounds__(WARPS *WARP, 2) direct(direct_plan plan, sono_das_call call)
+template <bool CUBIC, bool FOLDED>
+__global__ void __launch_bounds__(WARPS *WARP, 2)
+    direct(const __grid_constant__ direct_plan plan, const __grid_constant__ sono_das_call call)
 {
     const sono_das_problem &scene = plan.scene;
     const sono_grid &grid = scene.grid;
@@ -138,13 +169,13 @@ __global__ void __launch_bounds__(WARPS *WARP, 2) direct(direct_plan plan, sono_
     for (size_t f = blockIdx.y; f < call.n_frames; f += gridDim.y) {
         const float2 *frame = (const float2 *)call.in + f * scene.n_traces * scene.n_samples;
         float2 *out = (float2 *)call.out + pixel, sum = {0, 0};
-        for (size_t t = call.first_transmit; t < end; t += TRANSMITS) {
+        for (size_t t = call.first_transmit / TRANSMITS * TRANSMITS; t < end; t += TRANSMITS) {
             float2 images[TRANSMITS];
-            sum_receivers<CUBIC>(images, plan, frame, point, t, min(t + TRANSMITS, end));
+            sum_receivers<CUBIC, FOLDED>(images, plan, call, frame, point, t);
 #pragma unroll
             for (int i = 0; i < TRANSMITS; i++) {
                 sum = add_scaled(sum, images[i], 1);
-                if (!scene.per_transmit || t + i >= end)
+                if (!scene.per_transmit || !is_called_for(call, t + i))
                     continue;
                 float2 image = join_slices(images[i], plan.n_slices);
                 if (writes)
@@ -166,13 +197,38 @@ const char *declines(const sono_das_problem *problem, const sono_target *)
     return problem->demodulation ? "takes IQ only" : nullptr;
 }
 
-size_t bytes(const sono_das_problem *problem, const sono_target *) { return scene_bytes(problem); }
+size_t count_sets(const sono_das_problem *p)
+{
+    return sono_ceil_div(p->n_transmits, TRANSMITS) * p->n_receivers;
+}
+
+size_t bytes(const sono_das_problem *problem, const sono_target *)
+{
+    return scene_bytes(problem) + count_sets(problem) * sizeof(pair_set) + ARRAY_SLACK_BYTES;
+}
 
 void destroy(void *state)
 {
-    if (state)
-        scene_destroy(&((direct_plan *)state)->scene);
-    free(state);
+    direct_plan *plan = (direct_plan *)state;
+    if (!plan)
+        return;
+    scene_destroy(&plan->scene);
+    free_array(plan->pairs);
+    free(plan);
+}
+
+sono_status list_pairs(direct_plan *plan, const sono_das_problem *p, sono_error *err)
+{
+    pair_set *sets = (pair_set *)calloc(count_sets(p), sizeof *sets);
+    if (!sets)
+        return sono_fail_memory(err);
+    for (size_t t = 0; t < sono_round_up(p->n_transmits, TRANSMITS); t++)
+        for (size_t r = 0; r < p->n_receivers; r++)
+            sets[t / TRANSMITS * p->n_receivers + r].traces[t % TRANSMITS] =
+                traces_of_pair(*p, t, r);
+    sono_status status = make_array(&plan->pairs, count_sets(p), sets, err);
+    free(sets);
+    return status;
 }
 
 /* The split depends on the image and the card alone, so a frame's bits are the same in any batch.
@@ -201,6 +257,7 @@ sono_status create(void **state, const sono_das_problem *problem, const sono_tar
     if (!(*state = plan))
         return sono_fail_memory(err);
     lay_out(plan, &problem->grid, &target->gpu);
+    SONO_TRY(list_pairs(plan, problem, err));
     return scene_create(&plan->scene, problem, err);
 }
 
@@ -208,7 +265,9 @@ sono_status run(void *state, const sono_das_call *call, sono_error *err)
 {
     const direct_plan *plan = (const direct_plan *)state;
     const dim3 blocks(plan->n_blocks, (unsigned)SONO_MIN(call->n_frames, 65535));
-    auto kernel = plan->scene.interpolation == SONO_CUBIC ? direct<true> : direct<false>;
+    const bool cubic = plan->scene.interpolation == SONO_CUBIC;
+    auto kernel = plan->scene.reciprocal ? (cubic ? direct<true, true> : direct<false, true>)
+                                         : (cubic ? direct<true, false> : direct<false, false>);
     kernel<<<blocks, WARPS * WARP, 0, call->stream>>>(*plan, *call);
     return sono_gpu_check(cudaGetLastError(), "cuda_direct", err);
 }

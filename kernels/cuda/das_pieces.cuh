@@ -1,8 +1,8 @@
 /* A trace as polynomial pieces, one from each sample to the next, so that one load from shared
  * memory serves a sum; and the arithmetic that sums them, in half and in single precision.
  *
- * A delay is a fixed-point word with the piece's index in its high 16 bits, so the delay of a pair
- * is one integer addition. */
+ * The pieces of a quarter's four transmits at one sample lie together, as a knot. A delay is a
+ * fixed-point word that counts knots, so the delay of a pair is one integer addition. */
 #ifndef SONO_KERNELS_CUDA_DAS_PIECES_CUH
 #define SONO_KERNELS_CUDA_DAS_PIECES_CUH
 
@@ -49,6 +49,17 @@ __device__ inline unsigned pack(float2 value)
     return word;
 }
 
+/* One instruction of the integer unit. A sum of two may go to the multiplier instead, which half
+ * precision keeps busy. */
+__device__ inline unsigned add_three(unsigned a, unsigned b, unsigned c)
+{
+    unsigned sum;
+    asm("{ .reg .u32 t; add.u32 t, %1, %2; add.u32 %0, t, %3; }"
+        : "=r"(sum)
+        : "r"(a), "r"(b), "r"(c));
+    return sum;
+}
+
 /* (a & mask) | bits, in one instruction. */
 __device__ inline unsigned keep_and_set(unsigned a, unsigned mask, unsigned bits)
 {
@@ -57,12 +68,13 @@ __device__ inline unsigned keep_and_set(unsigned a, unsigned mask, unsigned bits
     return result;
 }
 
-/* Delays have 10 bits of fraction, at the bottom. In a transmit's delay the 6 bits above them are
+/* Delays have 10 bits of fraction, at the bottom. In a transmit's delay the 8 bits above them are
  * ones, which pass the carry on to the index. One logical operation then turns the sum's low half
  * into the half-precision number 1 + u, and one shift makes the rest an address. */
 template <int N_TAPS> struct half_pieces {
     static constexpr int TAPS = N_TAPS;
     static constexpr bool SCALED = true;
+    static constexpr unsigned KNOT = 1 << 18, ONE = 0x3C00;
 
     /* Words, not half2, which the compiler would move one at a time. */
     struct alignas(4 * TAPS) piece {
@@ -89,22 +101,25 @@ template <int N_TAPS> struct half_pieces {
     static __device__ unsigned receive_delay(float samples)
     {
         const unsigned fixed = __float_as_uint(samples + 8192);
-        return fixed + 63 * (fixed & ~1023u);
+        return fixed + (KNOT / 1024 - 1) * (fixed & ~1023u);
     }
 
-    static __device__ unsigned transmit_delay(float samples)
+    static __device__ unsigned transmit_delay(float samples, unsigned knots)
     {
-        return receive_delay(samples) + 0xFC00 - 2 * receive_delay(0);
+        return receive_delay(samples) + knots * KNOT + (KNOT - 1024) - 2 * receive_delay(0);
     }
 
     static __device__ turn make_turn(float2 w) { return __float22half2_rn(w); }
     static __device__ sum zero() { return {__float2half2_rn(0), __float2half2_rn(0)}; }
 
-    static __device__ void add(sum &s, const char *pieces, unsigned delay, turn w)
+    /* How add is told which of a knot's pieces to read. */
+    static __device__ unsigned select(unsigned slot) { return slot << 16 | ONE; }
+
+    static __device__ void add(sum &s, const char *knots, unsigned selected, unsigned delay, turn w)
     {
-        constexpr unsigned ONE = 0x3C00, SHIFT = TAPS == 2 ? 13 : 12;
-        const unsigned word = keep_and_set(delay, 0xFFFF03FF, ONE);
-        const piece p = *(const piece *)(pieces - (ONE >> SHIFT) + (word >> SHIFT));
+        constexpr unsigned SHIFT = TAPS == 2 ? 13 : 12;
+        const unsigned word = keep_and_set(delay, ~(KNOT - 1024), selected);
+        const piece p = *(const piece *)(knots - (ONE >> SHIFT) + (word >> SHIFT));
         half2 u = __low2half2(halves(word));
         if (TAPS > 2)
             u = __hsub2(u, __float2half2_rn(1.5f));
@@ -127,6 +142,7 @@ template <int N_TAPS> struct half_pieces {
 template <int N_TAPS> struct float_pieces {
     static constexpr int TAPS = N_TAPS;
     static constexpr bool SCALED = false;
+    static constexpr unsigned KNOT = 1 << 16;
 
     struct alignas(16) piece {
         float2 c[TAPS];
@@ -145,17 +161,25 @@ template <int N_TAPS> struct float_pieces {
 
     static __device__ unsigned receive_delay(float samples)
     {
-        return __float2uint_rn(samples * 65536);
+        return __float2uint_rn(samples * KNOT);
     }
 
-    static __device__ unsigned transmit_delay(float samples) { return receive_delay(samples); }
+    static __device__ unsigned transmit_delay(float samples, unsigned knots)
+    {
+        return receive_delay(samples) + knots * KNOT;
+    }
+
     static __device__ turn make_turn(float2 w) { return w; }
     static __device__ sum zero() { return {0, 0}; }
 
-    static __device__ void add(sum &s, const char *pieces, unsigned delay, turn w)
+    static __device__ unsigned select(unsigned slot) { return slot * sizeof(piece); }
+
+    static __device__ void add(sum &s, const char *knots, unsigned selected, unsigned delay, turn w)
     {
-        const piece p = ((const piece *)pieces)[delay >> 16];
-        const float u = __uint_as_float(keep_and_set(delay, 0xFFFF, __float_as_uint(128))) - 128.5f;
+        const piece p =
+            *(const piece *)(knots + (delay / KNOT * unsigned(QUARTER * sizeof(piece)) + selected));
+        const float u =
+            __uint_as_float(keep_and_set(delay, KNOT - 1, __float_as_uint(128))) - 128.5f;
         float2 value = p.c[TAPS - 1];
 #pragma unroll
         for (int k = TAPS - 2; k >= 0; k--)

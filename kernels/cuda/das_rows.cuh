@@ -1,12 +1,13 @@
 /* prepare: turns a frame into rows of pieces, folding it if the problem is reciprocal.
  * Layout:  a bundle is 16 transmits, and a row their traces for one receiver. Rows are
- *          [frame][row][transmit][piece], and hold only the samples that some pixel reads. Between
- *          traces lies a window's length of zeros, so a window is copied with no test of its ends.
+ *          [frame][row][quarter][knot], and hold only the samples that some pixel reads. A window's
+ *          length of zeros lies between quarters, so a window may overhang the record.
  * Scale:   in half precision a row shares a power of two. It is written with the one it had last
  *          time while its peak is measured, and written again only if that no longer suits, so a
  *          steady stream is read once.
- * Threads: a block per row and a warp per trace. Further blocks clear the image.
- * Bound:   DRAM. */
+ * Threads: a block per row. A warp reads a trace, a stretch at a time, and a quarter's four warps
+ *          write its knots together. Further blocks clear the image.
+ * Bound:   DRAM for IQ; the filter's multiply-adds for RF. */
 #ifndef SONO_KERNELS_CUDA_DAS_ROWS_CUH
 #define SONO_KERNELS_CUDA_DAS_ROWS_CUH
 
@@ -21,8 +22,8 @@ struct row_store {
     float *units;      /* [frame][row]: what 1 in a row's pieces stands for; 0 = not yet known */
     uint8_t *quarters; /* [row]: a bit for each quarter that holds a trace */
     size_t n_rows;     /* in a frame */
-    int first_sample, n_pieces; /* of each trace */
-    int gap;                    /* the zeros before each trace, and after the last */
+    int first_sample, n_knots; /* of each quarter */
+    int gap;                   /* the zeros before each quarter, and after the last */
 };
 
 __host__ __device__ inline unsigned count_bundles(const sono_das_problem &p)
@@ -33,25 +34,21 @@ __host__ __device__ inline unsigned count_bundles(const sono_das_problem &p)
 /* Folded, a bundle has no receivers beyond its own last transmit. */
 __host__ __device__ inline unsigned count_rows(const sono_das_problem &p, unsigned bundle)
 {
-    const unsigned n = (unsigned)p.n_receivers;
-    return p.reciprocal ? SONO_MIN(n, (bundle + 1) * BUNDLE) : n;
+    return p.reciprocal ? (bundle + 1) * BUNDLE - lead_slots(p) : (unsigned)p.n_receivers;
 }
 
 __host__ __device__ inline size_t first_row(const sono_das_problem &p, size_t bundle)
 {
-    return p.reciprocal ? bundle * (bundle + 1) / 2 * BUNDLE : bundle * p.n_receivers;
+    return p.reciprocal ? bundle * (bundle + 1) / 2 * BUNDLE - bundle * lead_slots(p)
+                        : bundle * p.n_receivers;
 }
 
-/* The rows of all bundles before `end`, which is not 0. */
-inline size_t end_row(const sono_das_problem &p, unsigned end)
-{
-    return first_row(p, end - 1) + count_rows(p, end - 1);
-}
+inline size_t count_frame_rows(const sono_das_problem &p) { return first_row(p, count_bundles(p)); }
 
-/* The index of a trace's first piece; rows are counted on through the frames. */
-__host__ __device__ inline size_t trace_start(const row_store &store, size_t row, unsigned slot)
+/* Rows are counted on through the frames. */
+__host__ __device__ inline size_t first_knot(const row_store &store, size_t row, unsigned quarter)
 {
-    return (row * BUNDLE + slot) * size_t(store.gap + store.n_pieces) + store.gap;
+    return (row * N_QUARTERS + quarter) * size_t(store.gap + store.n_knots) + store.gap;
 }
 
 /* Some bundles of some frames. */
@@ -83,9 +80,13 @@ __device__ inline bool suits(float unit, float peak, bool deterministic)
 }
 
 /* A source gives a warp a stretch of IQ, in shared memory: the sum of a pair's traces from sample
- * `first` on, with zeros outside the record. */
+ * `first` on, with zeros outside the record. BLOCKS should fit on a multiprocessor. */
 struct iq_source {
+#if __CUDA_ARCH__ == 750
+    static constexpr int RUN = 5, BLOCKS = 2; /* it holds only 1024 threads */
+#else
     static constexpr int RUN = 5, BLOCKS = 3;
+#endif
     struct stretch {
         static constexpr int LENGTH = RUN * WARP;
         float2 iq[LENGTH];
@@ -107,17 +108,15 @@ struct iq_source {
             if (recorded && traces.y >= 0)
                 b[i] = __ldcs(twin + i * WARP);
         }
-        __syncwarp();
 #pragma unroll
         for (int i = 0; i < RUN; i++)
             to.iq[lane + i * WARP] = add_scaled(a[i], b[i], 1);
-        __syncwarp();
     }
 };
 
 /* Folding comes before the filter, and halves its work. */
-template <int RUN, int B> struct rf_source {
-    static constexpr int BLOCKS = B;
+struct rf_source {
+    static constexpr int RUN = 11, BLOCKS = 1;
     using stretch = sono_iq_span<RUN>;
 
     static __device__ void read(stretch &to, const sono_das_problem &,
@@ -128,31 +127,50 @@ template <int RUN, int B> struct rf_source {
     }
 };
 
-/* Stretches overlap by enough for a cubic piece; their pieces still start on a 32-byte sector. */
+/* Stretches overlap by enough for a cubic piece; their knots still start on a 128-byte line. */
 constexpr int OVERLAP = 4;
 
-/* A warp writes the pieces of a stretch, and each lane returns the largest part that it read. */
-template <class Format, class Stretch>
-__device__ float write_pieces(typename Format::piece *to, int n_pieces, const Stretch &from,
-                              float scale)
+/* The padding puts a quarter's four stretches on different banks. */
+template <class Source> struct padded_stretch {
+    typename Source::stretch samples;
+    char padding[32];
+};
+
+/* A quarter's threads write the knots of its stretches; each returns the largest part it read. */
+template <class Format, class Source>
+__device__ float write_knots(typename Format::piece *to, int n_knots,
+                             const padded_stretch<Source> *from, float scale)
 {
+    constexpr int LENGTH = Source::stretch::LENGTH;
+    const unsigned member = threadIdx.x % (QUARTER * WARP);
+    const float2 *samples = from[member % QUARTER].samples.iq + member / QUARTER;
     float peak = 0;
 #pragma unroll
-    for (int start = 0; start < Stretch::LENGTH; start += WARP) {
-        const int i = start + threadIdx.x % WARP;
-        if (i >= min(n_pieces, Stretch::LENGTH - OVERLAP))
+    for (int i = 0; i < LENGTH; i += WARP) {
+        if (i + int(member / QUARTER) >= min(n_knots, LENGTH - OVERLAP))
             continue;
         float2 x[Format::TAPS], c[Format::TAPS];
 #pragma unroll
         for (int k = 0; k < Format::TAPS; k++) {
-            const float2 sample = from.iq[i + k];
+            const float2 sample = samples[i + k];
             peak = fmaxf(peak, fmaxf(fabsf(sample.x), fabsf(sample.y)));
             x[k] = {sample.x * scale, sample.y * scale};
         }
         fit(c, x);
-        to[i] = Format::make_piece(c);
+        to[i * QUARTER + member] = Format::make_piece(c);
     }
     return peak;
+}
+
+/* A barrier whose number is not a constant would reserve all 16. */
+__device__ inline void sync_quarter(unsigned quarter)
+{
+    switch (quarter) {
+    case 0: __barrier_sync_count(1, QUARTER * WARP); break;
+    case 1: __barrier_sync_count(2, QUARTER * WARP); break;
+    case 2: __barrier_sync_count(3, QUARTER * WARP); break;
+    default: __barrier_sync_count(4, QUARTER * WARP); break;
+    }
 }
 
 __device__ inline float greatest_in_block(float value)
@@ -180,8 +198,8 @@ __global__ void __launch_bounds__(PREPARE_THREADS, Source::BLOCKS)
     prepare(row_store store, const __grid_constant__ sono_das_problem scene,
             const __grid_constant__ sono_gpu_demodulation demodulation, portion work)
 {
-    using stretch = typename Source::stretch;
-    extern __shared__ __align__(128) char stretches[];
+    constexpr int LENGTH = Source::stretch::LENGTH;
+    extern __shared__ __align__(128) char shared[];
     unsigned bundle = work.first_bundle, receiver = blockIdx.x;
     for (; bundle < work.end_bundle && receiver >= count_rows(scene, bundle); bundle++)
         receiver -= count_rows(scene, bundle);
@@ -191,20 +209,28 @@ __global__ void __launch_bounds__(PREPARE_THREADS, Source::BLOCKS)
         return;
     }
 
-    const unsigned slot = threadIdx.x / WARP;
-    const size_t row = blockIdx.y * store.n_rows + first_row(scene, bundle) + receiver;
-    const int2 traces = traces_of_pair(scene, size_t(bundle) * BUNDLE + slot, receiver);
+    const unsigned slot = threadIdx.x / WARP, quarter = slot / QUARTER;
+    const size_t frame_row = first_row(scene, bundle) + receiver;
+    const size_t row = blockIdx.y * store.n_rows + frame_row;
+    const int n_knots = store.quarters[frame_row] >> quarter & 1 ? store.n_knots : 0;
+    const int2 traces = traces_of_pair(scene, transmit_in(scene, bundle * BUNDLE + slot), receiver);
     const char *frame = work.in + blockIdx.y * work.frame_bytes;
-    auto *to = (typename Format::piece *)store.pieces + trace_start(store, row, slot);
-    stretch &samples = ((stretch *)stretches)[slot];
+    auto *to = (typename Format::piece *)store.pieces + first_knot(store, row, quarter) * QUARTER;
+    auto *stretches = (padded_stretch<Source> *)shared;
     float unit = store.units[row] > 0 ? store.units[row] : 1;
+    for (int i = threadIdx.x % WARP; i < LENGTH && traces.x < 0; i += WARP)
+        stretches[slot].samples.iq[i] = {0, 0};
 
     for (bool again = false;; again = true) {
         float peak = 0;
-        for (int i = 0; i < store.n_pieces && traces.x >= 0; i += stretch::LENGTH - OVERLAP) {
-            Source::read(samples, scene, demodulation, frame, traces,
-                         store.first_sample + i + 1 - Format::TAPS / 2);
-            peak = fmaxf(peak, write_pieces<Format>(to + i, store.n_pieces - i, samples, 1 / unit));
+        for (int i = 0; i < n_knots; i += LENGTH - OVERLAP) {
+            if (traces.x >= 0)
+                Source::read(stretches[slot].samples, scene, demodulation, frame, traces,
+                             store.first_sample + i + 1 - Format::TAPS / 2);
+            sync_quarter(quarter);
+            peak = fmaxf(peak, write_knots<Format>(to + i * QUARTER, n_knots - i,
+                                                   stretches + quarter * QUARTER, 1 / unit));
+            sync_quarter(quarter);
         }
         if (!Format::SCALED || again)
             break;

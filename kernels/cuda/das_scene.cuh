@@ -11,8 +11,8 @@ namespace sono_das
 constexpr int WARP = 32;
 constexpr unsigned ALL_LANES = ~0u;
 
-/* The staged kernels take transmits a bundle at a time, and skip them a quarter at a time. */
-constexpr int BUNDLE = 16, QUARTER = BUNDLE / 4;
+/* The staged kernels take transmits a bundle at a time, and copy or skip them by quarters. */
+constexpr int BUNDLE = 16, N_QUARTERS = 4, QUARTER = BUNDLE / N_QUARTERS;
 
 /* Makes a device array of n items; with `from`, a copy of those on the host. */
 template <class T> sono_status make_array(T **out, size_t n, const void *from, sono_error *err)
@@ -59,6 +59,26 @@ inline size_t scene_bytes(const sono_das_problem *p)
            p->n_transmits * p->n_receivers * sizeof(int32_t) + 4 * ARRAY_SLACK_BYTES;
 }
 
+inline size_t input_frame_bytes(const sono_das_problem *p)
+{
+    const sono_demodulation *d = p->demodulation;
+    return p->n_traces *
+           (d ? d->n_samples * sono_dtype_bytes(d->dtype) : p->n_samples * sizeof(float2));
+}
+
+/* The empty slots before the first transmit. Later bundles of a fold have more receivers, so it is
+ * the first that is left short. */
+__host__ __device__ inline unsigned lead_slots(const sono_das_problem &p)
+{
+    return p.reciprocal ? unsigned(sono_round_up(p.n_transmits, BUNDLE) - p.n_transmits) : 0;
+}
+
+/* Slots are counted on through the bundles. An empty one gives n_transmits or more. */
+__host__ __device__ inline size_t transmit_in(const sono_das_problem &p, size_t slot)
+{
+    return slot - lead_slots(p);
+}
+
 /* The traces that stand for pair (t, r); -1 is none, and a lone trace comes first. Folded, a pair
  * belongs to its later transmit, so a group needs no trace that arrives after it. */
 __host__ __device__ inline int2 traces_of_pair(const sono_das_problem &p, size_t t, size_t r)
@@ -70,10 +90,12 @@ __host__ __device__ inline int2 traces_of_pair(const sono_das_problem &p, size_t
     return {SONO_MAX(one, twin), SONO_MIN(one, twin)};
 }
 
-/* A delay's whole samples. The limit lies past any record, and two such counts add safely. */
+/* Two such counts of samples still add safely. */
+constexpr int BEYOND_ANY_RECORD = 1000000000;
+
 __device__ inline int whole_samples(double delay_samples)
 {
-    return (int)fmin(fmax(floor(delay_samples), -1e9), 1e9);
+    return (int)fmin(fmax(floor(delay_samples), -1.0 * BEYOND_ANY_RECORD), 1.0 * BEYOND_ANY_RECORD);
 }
 
 /* The same angle, from -pi to pi. */

@@ -1,22 +1,30 @@
 /* cuda_staged_half and cuda_staged_float: the plan and the launches for the kernels of
  * das_rows.cuh and das_staged.cuh. */
 #include "kernels/cuda/das_staged.cuh"
-
-extern "C" const sono_das_variant sono_das_cuda_direct;
+#include "kernels/cuda/das_stand_in.cuh"
 
 namespace sono_das
 {
 namespace
 {
 
-/* Batches are taken in parts whose rows are about this large. */
+/* Batches are taken in parts whose rows are at most this large. */
 constexpr size_t STORE_BYTES = 128 << 20;
 
-/* They keep every index within a block's rows, and a grid of blocks, below 2^31. */
-constexpr size_t MOST_SAMPLES = 500000, MOST_BLOCKS = 1 << 30;
+/* Limits of 32-bit sample indices, and of grid.y and grid.z. */
+constexpr size_t MOST_SAMPLES = 1 << 29, MOST_BLOCKS = 65535;
 
-/* A block lists the windows of at least this many rows, in so many bytes a row. */
-constexpr size_t FEWEST_ROWS = 32, LISTED_BYTES = BUNDLE * sizeof(window);
+/* Beyond this many entries in a stage, a block's first wait outweighs the barriers saved. */
+constexpr unsigned MOST_STAGED = 12;
+
+/* At worst a row is staged a quarter at a time. */
+constexpr unsigned MOST_CUTS = 2;
+
+/* Windows from this size on go to the copy engine. */
+constexpr unsigned BULK_BYTES = 4096;
+
+/* A block takes about as long to start as to sum this many rows. */
+constexpr unsigned START_ROWS = 4;
 
 struct kernel_pair {
     void (*prepare)(row_store, sono_das_problem, sono_gpu_demodulation, portion);
@@ -29,7 +37,7 @@ struct kernel_pair {
 template <class Format, class Source> void take_source(kernel_pair *kernels)
 {
     kernels->prepare = prepare<Format, Source>;
-    kernels->stretches_bytes = BUNDLE * sizeof(typename Source::stretch);
+    kernels->stretches_bytes = BUNDLE * sizeof(padded_stretch<Source>);
 }
 
 template <class Format, int THREADS, int M, int BLOCKS> kernel_pair kernels_of(bool from_rf)
@@ -45,7 +53,7 @@ template <class Format, int THREADS, int M, int BLOCKS> kernel_pair kernels_of(b
     take_source<Format, iq_source>(&kernels);
     if constexpr (Format::SCALED)
         if (from_rf)
-            take_source<Format, rf_source<7, 2>>(&kernels);
+            take_source<Format, rf_source>(&kernels);
     return kernels;
 }
 
@@ -55,16 +63,9 @@ kernel_pair kernels_for(const sono_das_problem *problem, bool half)
     if (problem->interpolation == SONO_CUBIC)
         return half ? kernels_of<half_pieces<4>, 256, 2, 2>(rf)
                     : kernels_of<float_pieces<4>, 256, 1, 2>(rf);
-    return half ? kernels_of<half_pieces<2>, 256, 2, 2>(rf)
+    return half ? kernels_of<half_pieces<2>, 512, 2, 1>(rf)
                 : kernels_of<float_pieces<2>, 256, 1, 2>(rf);
 }
-
-/* Does the work if the windows prove longer than they were guessed to be. */
-struct stand_in {
-    void *direct;
-    sono_demodulator *demodulator;
-    float *iq; /* one frame */
-};
 
 struct staged_plan {
     staging on_device;
@@ -85,24 +86,22 @@ size_t terms_bytes(const sono_das_problem *p, const kernel_pair &kernels)
  * every block. */
 size_t stages_bytes(const sono_gpu *gpu, unsigned n_blocks)
 {
-    return (gpu->shared_bytes + 1024) / n_blocks - 1024 - sono_round_up(sizeof(row_list), 128);
+    return (gpu->shared_bytes + 1024) / n_blocks - 1024 -
+           sono_round_up(sizeof(work_list) + 16, 128);
 }
 
-/* The longest window that a block can stage two rows of, and keep the phase over. */
+/* The longest window that a block can stage two of, and keep the phase over. */
 double window_limit(const sono_das_problem *p, const kernel_pair &kernels, const sono_gpu *gpu)
 {
-    const size_t window_bytes =
-        ((stages_bytes(gpu, 1) - FEWEST_ROWS * LISTED_BYTES) / 2 - terms_bytes(p, kernels)) /
-        BUNDLE;
-    return fmin(double(window_bytes / 32 * 32 / kernels.piece_bytes),
+    const size_t window_bytes = stages_bytes(gpu, 1) / 2 - terms_bytes(p, kernels);
+    return fmin(double(window_bytes / (QUARTER * kernels.piece_bytes)),
                 kernels.most_radians / fabs(p->radians_per_sample));
 }
 
-size_t count_store_frames(const sono_das_problem *p, const kernel_pair &kernels)
+/* Of one frame's rows and their units, if a quarter and its gap are n_knots long. */
+size_t frame_store_bytes(const sono_das_problem *p, const kernel_pair &kernels, size_t n_knots)
 {
-    const size_t frame_bytes =
-        end_row(*p, count_bundles(*p)) * BUNDLE * (p->n_samples + 128) * kernels.piece_bytes;
-    return SONO_MIN(p->max_frames, SONO_MAX(STORE_BYTES / frame_bytes, 1));
+    return count_frame_rows(*p) * (BUNDLE * n_knots * kernels.piece_bytes + sizeof(float));
 }
 
 bool twins_share_phase(const sono_das_problem *p)
@@ -127,10 +126,9 @@ template <bool HALF> const char *declines(const sono_das_problem *p, const sono_
         return "works in half precision";
     const kernel_pair kernels = kernels_for(p, HALF);
     double window_guess;
-    const tiling tiles = choose_tiling(&window_guess, p, kernels.tile_pixels);
-    if (p->n_samples > MOST_SAMPLES || sono_grid_size(&p->grid) > UINT32_MAX ||
-        count_tiles(tiles) * (end_row(*p, count_bundles(*p)) / FEWEST_ROWS + count_bundles(*p)) >
-            MOST_BLOCKS)
+    choose_tiling(&window_guess, p, kernels.tile_pixels);
+    if (p->n_samples > MOST_SAMPLES || sono_grid_size(&p->grid) > INT32_MAX ||
+        count_bundles(*p) * sono_ceil_div(p->n_receivers, MOST_ENTRIES >> MOST_CUTS) > MOST_BLOCKS)
         return "the problem is too large for its indices";
     if (window_guess > window_limit(p, kernels, &target->gpu))
         return "the grid is too coarse for windows in shared memory";
@@ -146,15 +144,14 @@ template <bool HALF> size_t bytes(const sono_das_problem *p, const sono_target *
     const kernel_pair kernels = kernels_for(p, HALF);
     double window_guess;
     const tiling tiles = choose_tiling(&window_guess, p, kernels.tile_pixels);
-    const size_t n_rows = count_store_frames(p, kernels) * end_row(*p, count_bundles(*p));
-    const size_t trace_pieces = p->n_samples + (size_t)window_limit(p, kernels, &target->gpu) + 64;
-    return 2 * scene_bytes(p) +
-           (p->demodulation ? sono_gpu_demodulation_bytes(p->demodulation) +
-                                  p->n_traces * p->n_samples * sizeof(float2)
-                            : 0) +
-           tile_tables_bytes(p, tiles) + 3 * ARRAY_SLACK_BYTES +
-           (n_rows * BUNDLE + 1) * trace_pieces * kernels.piece_bytes +
-           n_rows * (sizeof(float) + 1);
+    const size_t n_knots = p->n_samples + (size_t)window_limit(p, kernels, &target->gpu) + 12;
+    const size_t one_frame = frame_store_bytes(p, kernels, n_knots);
+    const size_t store_bytes =
+        SONO_MAX(one_frame, SONO_MIN(p->max_frames * one_frame, STORE_BYTES)) +
+        n_knots * QUARTER * kernels.piece_bytes + count_frame_rows(*p) + 3 * ARRAY_SLACK_BYTES;
+    const size_t own_bytes = tile_tables_bytes(p, tiles) + store_bytes +
+                             (p->demodulation ? sono_gpu_demodulation_bytes(p->demodulation) : 0);
+    return scene_bytes(p) + SONO_MAX(own_bytes, stand_in_bytes(p, target));
 }
 
 void destroy(void *state)
@@ -168,9 +165,7 @@ void destroy(void *state)
     free_array(plan->on_device.store.units);
     free_array(plan->on_device.store.quarters);
     sono_gpu_demodulation_destroy(&plan->demodulation);
-    sono_das_cuda_direct.destroy(plan->instead.direct);
-    sono_demodulator_destroy(&plan->instead.demodulator);
-    free_array(plan->instead.iq);
+    stand_in_destroy(&plan->instead);
     free(plan);
 }
 
@@ -179,31 +174,33 @@ sono_status list_quarters(row_store *store, const sono_das_problem *p, sono_erro
     uint8_t *quarters = (uint8_t *)calloc(store->n_rows, 1);
     if (!quarters)
         return sono_fail_memory(err);
-    for (unsigned t = 0; t < p->n_transmits; t++)
-        for (unsigned r = 0; r < count_rows(*p, t / BUNDLE); r++) {
-            const int2 traces = traces_of_pair(*p, t, r);
-            if (traces.x >= 0)
-                quarters[first_row(*p, t / BUNDLE) + r] |= 1 << t % BUNDLE / QUARTER;
-        }
+    for (unsigned slot = 0; slot < count_bundles(*p) * BUNDLE; slot++)
+        for (unsigned r = 0; r < count_rows(*p, slot / BUNDLE); r++)
+            if (traces_of_pair(*p, transmit_in(*p, slot), r).x >= 0)
+                quarters[first_row(*p, slot / BUNDLE) + r] |= 1 << slot % BUNDLE / QUARTER;
     sono_status status = make_array(&store->quarters, store->n_rows, quarters, err);
     free(quarters);
     return status;
 }
 
-/* Traces start on 128-byte lines. Cubic pieces reach two samples before a record and one after. */
+/* Quarters start on 128-byte lines. Cubic pieces run from sample -2 to sample n_samples. */
 sono_status make_store(staged_plan *plan, const sono_das_problem *p, sono_error *err)
 {
     const tile_tables &tables = plan->on_device.tables;
     row_store *store = &plan->on_device.store;
-    const int end_sample = SONO_MIN(tables.end_sample, (int)p->n_samples + 1);
-    store->n_rows = end_row(*p, count_bundles(*p));
-    store->first_sample = SONO_MIN(SONO_MAX(tables.first_sample, -2), (int)p->n_samples + 1) & ~15;
-    store->n_pieces =
-        (int)sono_round_up(SONO_MAX(end_sample, store->first_sample) - store->first_sample, 16);
-    store->gap = (int)sono_round_up(tables.longest_window, 16);
-    plan->store_frames = count_store_frames(p, plan->kernels);
+    const int record_end = (int)p->n_samples + 1;
+    const int first = SONO_MIN(SONO_MAX(tables.first_sample, -2), record_end);
+    const int end = SONO_MAX(SONO_MIN(tables.end_sample, record_end), first);
+    store->n_rows = count_frame_rows(*p);
+    store->first_sample = first;
+    store->n_knots = (int)sono_round_up(end - first, 4);
+    store->gap = (int)sono_round_up(tables.longest_window, 4);
+    const size_t n_fitting =
+        STORE_BYTES / frame_store_bytes(p, plan->kernels, store->n_knots + store->gap);
+    plan->store_frames = SONO_MIN(SONO_MIN(p->max_frames, MOST_BLOCKS), SONO_MAX(n_fitting, 1));
     const size_t n_rows = plan->store_frames * store->n_rows;
-    SONO_TRY(make_array(&store->pieces, trace_start(*store, n_rows, 0) * plan->kernels.piece_bytes,
+    SONO_TRY(make_array(&store->pieces,
+                        first_knot(*store, n_rows, 0) * QUARTER * plan->kernels.piece_bytes,
                         nullptr, err));
     SONO_TRY(make_array(&store->units, n_rows, nullptr, err));
     return list_quarters(store, p, err);
@@ -212,49 +209,34 @@ sono_status make_store(staged_plan *plan, const sono_das_problem *p, sono_error 
 sono_status open_input(staged_plan *plan, const sono_das_problem *p, sono_error *err)
 {
     const sono_demodulation *d = p->demodulation;
-    plan->frame_bytes = p->n_traces * (d ? d->n_samples * sono_dtype_bytes(d->dtype)
-                                         : p->n_samples * sizeof(float2));
+    plan->frame_bytes = input_frame_bytes(p);
     SONO_CUDA(cudaFuncSetAttribute(plan->kernels.prepare,
                                    cudaFuncAttributeMaxDynamicSharedMemorySize,
                                    (int)plan->kernels.stretches_bytes));
     return d ? sono_gpu_demodulation_create(&plan->demodulation, d, err) : SONO_OK;
 }
 
-size_t shared_bytes(const staging &s)
-{
-    return size_t(2) * s.stage_rows * s.row_bytes + s.most_rows * LISTED_BYTES;
-}
-
-/* Two blocks on a multiprocessor hide each other's waits, which gains more than longer stages. */
+/* Two blocks on a multiprocessor hide each other's waits, which gains more than whole rows do. */
 sono_status size_stages(staged_plan *plan, const sono_das_problem *p, const sono_gpu *gpu,
                         sono_error *err)
 {
     staging &s = plan->on_device;
     const kernel_pair &kernels = plan->kernels;
     s.terms_bytes = (unsigned)terms_bytes(p, kernels);
-    s.window_bytes = (unsigned)sono_round_up(s.tables.longest_window * kernels.piece_bytes, 32);
-    s.row_bytes = s.terms_bytes + BUNDLE * s.window_bytes;
+    s.window_bytes = s.tables.longest_window * QUARTER * kernels.piece_bytes;
     unsigned n_blocks = kernels.blocks_per_processor;
-    while (stages_bytes(gpu, n_blocks) < 2 * s.row_bytes + FEWEST_ROWS * LISTED_BYTES)
+    while (stages_bytes(gpu, n_blocks) / 2 < s.terms_bytes + s.window_bytes)
         n_blocks--;
-    const size_t room = stages_bytes(gpu, n_blocks);
-    s.stage_rows = (unsigned)SONO_MIN((room - FEWEST_ROWS * LISTED_BYTES) / (2 * s.row_bytes), 8);
-    s.most_rows =
-        (unsigned)SONO_MIN((room - 2 * s.stage_rows * s.row_bytes) / LISTED_BYTES, MOST_ROWS);
+    const unsigned room = unsigned(stages_bytes(gpu, n_blocks) / 2);
+    s.row_cuts = 0;
+    while ((s.entry_bytes = s.terms_bytes + (N_QUARTERS >> s.row_cuts) * s.window_bytes) > room)
+        s.row_cuts++;
+    s.stage_entries = SONO_MIN(room / s.entry_bytes, MOST_STAGED);
+    s.in_bulk = s.window_bytes >= BULK_BYTES;
     plan->n_resident = size_t(n_blocks) * gpu->n_multiprocessors;
     SONO_CUDA(cudaFuncSetAttribute(kernels.sum_tile, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                    (int)stages_bytes(gpu, 1)));
     return SONO_OK;
-}
-
-sono_status make_stand_in(stand_in *instead, const sono_das_problem *p, const sono_target *target,
-                          sono_error *err)
-{
-    if (p->demodulation) {
-        SONO_TRY(sono_demodulator_create(&instead->demodulator, p->demodulation, target, err));
-        SONO_TRY(make_array(&instead->iq, 2 * p->n_traces * p->n_samples, nullptr, err));
-    }
-    return sono_das_cuda_direct.create(&instead->direct, p, target, err);
 }
 
 template <bool HALF>
@@ -270,15 +252,17 @@ sono_status create(void **state, const sono_das_problem *p, const sono_target *t
     double window_guess;
     const tiling tiles = choose_tiling(&window_guess, p, plan->kernels.tile_pixels);
     SONO_TRY(scene_create(&s.scene, p, err));
-    SONO_TRY(tile_tables_create(&s.tables, p, &s.scene, tiles, err));
+    SONO_TRY(tile_tables_create(&s.tables, p, &s.scene, tiles, plan->kernels.piece_bytes, err));
     if (s.tables.longest_window > window_limit(p, plan->kernels, &target->gpu)) {
         tile_tables_destroy(&s.tables);
-        return make_stand_in(&plan->instead, p, target, err);
+        return stand_in_create(&plan->instead, p, target, err);
     }
     SONO_TRY(make_store(plan, p, err));
     SONO_TRY(open_input(plan, p, err));
     return size_stages(plan, p, &target->gpu, err);
 }
+
+unsigned row_limit(const staging &s) { return MOST_ENTRIES >> s.row_cuts; }
 
 division divide_by(const sono_das_problem &p, portion work, unsigned most_rows)
 {
@@ -291,20 +275,19 @@ division divide_by(const sono_das_problem &p, portion work, unsigned most_rows)
 /* Long blocks spend less on starting; short ones fill the card and end together. */
 division divide(const staged_plan *plan, portion work, size_t n_frames)
 {
-    const double START_ROWS = 3; /* a block's start takes about as long as this many rows */
     const sono_das_problem &p = plan->on_device.scene;
     const size_t n_tiles = count_tiles(plan->on_device.tables.tiles) * n_frames;
-    const double n_rows = double(end_row(p, work.end_bundle) - first_row(p, work.first_bundle));
+    const double n_rows = double(first_row(p, work.end_bundle) - first_row(p, work.first_bundle));
     const unsigned longest = count_rows(p, work.end_bundle - 1);
     division best = {};
     double least_time = INFINITY;
-    for (unsigned most_rows = SONO_MIN(longest, plan->on_device.most_rows); most_rows > 0;
+    for (unsigned most_rows = SONO_MIN(longest, row_limit(plan->on_device)); most_rows > 0;
          most_rows -= 1 + most_rows / 16) {
         const division split = divide_by(p, work, most_rows);
         const double n_waves = (double)sono_ceil_div(n_tiles * split.n_blocks, plan->n_resident);
         const double mean_rows = n_rows / split.n_blocks;
         const double time = n_waves * (mean_rows + START_ROWS) + (most_rows - mean_rows) / 2;
-        if (time < least_time && n_tiles * split.n_blocks <= 2 * MOST_BLOCKS - 1) {
+        if (time < least_time && split.n_blocks <= MOST_BLOCKS) {
             least_time = time;
             best = split;
         }
@@ -316,9 +299,10 @@ sono_status sum_tiles(const staged_plan *plan, portion work, size_t n_frames, di
                       sono_stream stream, sono_error *err)
 {
     const staging &s = plan->on_device;
-    const dim3 blocks(unsigned(count_tiles(s.tables.tiles) * split.n_blocks), (unsigned)n_frames);
-    plan->kernels.sum_tile<<<blocks, plan->kernels.n_threads, shared_bytes(s), stream>>>(s, work,
-                                                                                         split);
+    const dim3 blocks((unsigned)count_tiles(s.tables.tiles), split.n_blocks, (unsigned)n_frames);
+    const kernel_pair &kernels = plan->kernels;
+    const size_t shared_bytes = size_t(2) * s.stage_entries * s.entry_bytes;
+    kernels.sum_tile<<<blocks, kernels.n_threads, shared_bytes, stream>>>(s, work, split);
     return sono_gpu_check(cudaGetLastError(), "sum_tile", err);
 }
 
@@ -326,7 +310,8 @@ sono_status run_portion(const staged_plan *plan, portion work, size_t n_frames, 
                         sono_stream stream, sono_error *err)
 {
     const staging &s = plan->on_device;
-    const size_t n_rows = end_row(s.scene, work.end_bundle) - first_row(s.scene, work.first_bundle);
+    const size_t n_rows =
+        first_row(s.scene, work.end_bundle) - first_row(s.scene, work.first_bundle);
     const size_t n_clearing =
         clears ? sono_ceil_div(sono_grid_size(&s.scene.grid), PIXELS_CLEARED) : 0;
     const dim3 row_blocks(unsigned(n_rows + n_clearing), (unsigned)n_frames);
@@ -337,29 +322,9 @@ sono_status run_portion(const staged_plan *plan, portion work, size_t n_frames, 
     if (!s.scene.deterministic)
         return sum_tiles(plan, work, n_frames, divide(plan, work, n_frames), stream, err);
     /* With one block for each tile in a launch, the stream orders the atomic additions. */
-    const unsigned n_blocks = divide_by(s.scene, work, s.most_rows).n_blocks;
+    const unsigned n_blocks = divide_by(s.scene, work, row_limit(s)).n_blocks;
     for (unsigned i = 0; i < n_blocks; i++)
-        SONO_TRY(sum_tiles(plan, work, n_frames, {s.most_rows, i, 1}, stream, err));
-    return SONO_OK;
-}
-
-/* From RF, a frame's last group does the whole frame. */
-sono_status run_stand_in(const staged_plan *plan, const sono_das_call *call, sono_error *err)
-{
-    const stand_in &instead = plan->instead;
-    const sono_das_problem &p = plan->on_device.scene;
-    if (!instead.demodulator)
-        return sono_das_cuda_direct.run(instead.direct, call, err);
-    if (call->first_transmit + call->n_transmits < p.n_transmits)
-        return SONO_OK;
-    for (size_t f = 0; f < call->n_frames; f++) {
-        const char *rf = (const char *)call->in + f * plan->frame_bytes;
-        float *image = call->out + 2 * f * sono_grid_size(&p.grid);
-        const sono_das_call whole = {image, instead.iq, 1, 0, p.n_transmits, call->stream};
-        SONO_TRY(sono_demodulator_run(instead.demodulator, instead.iq, rf, 1, 0, p.n_traces,
-                                      call->stream, err));
-        SONO_TRY(sono_das_cuda_direct.run(instead.direct, &whole, err));
-    }
+        SONO_TRY(sum_tiles(plan, work, n_frames, {row_limit(s), i, 1}, stream, err));
     return SONO_OK;
 }
 
@@ -367,12 +332,16 @@ sono_status run_stand_in(const staged_plan *plan, const sono_das_call *call, son
 sono_status run(void *state, const sono_das_call *call, sono_error *err)
 {
     const staged_plan *plan = (const staged_plan *)state;
-    if (plan->instead.direct)
-        return run_stand_in(plan, call, err);
+    if (plan->instead.problem)
+        return stand_in_run(&plan->instead, call, err);
     const sono_das_problem &p = plan->on_device.scene;
     const size_t end = call->first_transmit + call->n_transmits;
-    portion work = {nullptr, plan->frame_bytes, nullptr, unsigned(call->first_transmit / BUNDLE),
-                    end == p.n_transmits ? count_bundles(p) : unsigned(end / BUNDLE)};
+    auto n_complete = [&](size_t n_arrived) {
+        return n_arrived == p.n_transmits ? count_bundles(p)
+                                          : unsigned((n_arrived + lead_slots(p)) / BUNDLE);
+    };
+    portion work = {nullptr, plan->frame_bytes, nullptr, n_complete(call->first_transmit),
+                    n_complete(end)};
     if (work.first_bundle == work.end_bundle)
         return SONO_OK;
     for (size_t f = 0; f < call->n_frames; f += plan->store_frames) {

@@ -1,5 +1,6 @@
 /* tabulate: fills a leg_table from sono_leg_term, once for a plan.
- * Threads: a block per tile and a warp per leg, which measures the span and then writes the terms.
+ * Threads: a block per tile, and a warp per receiver or quarter of transmits, which measures the
+ *          span and then writes the terms.
  * Bound:   float64. */
 #include "kernels/cuda/das_tiles.cuh"
 
@@ -36,7 +37,25 @@ slopes slopes_at(const sono_das_problem *p, const sono_leg *leg, const size_t at
     return s;
 }
 
-/* Calls visit(side, slopes) for a few legs at a few places; side 0 is the transmits'. */
+/* How far apart, in samples, the delays of transmit t's quarter lie at a pixel. */
+double quarter_spread(const sono_das_problem *p, size_t t, const size_t at[3])
+{
+    const sono_point point = sono_grid_point(&p->grid, at[0], at[1], at[2]);
+    double least_s = INFINITY, most_s = -INFINITY;
+    const size_t slot = t + lead_slots(*p);
+    for (size_t k = 0; k < QUARTER; k++) {
+        const size_t i = transmit_in(*p, slot - slot % QUARTER + k);
+        if (i >= p->n_transmits)
+            continue;
+        const double time_s = sono_leg_term(&p->transmit_legs[i], point).time_s;
+        least_s = fmin(least_s, time_s);
+        most_s = fmax(most_s, time_s);
+    }
+    return (most_s - least_s) * p->sample_rate_hz;
+}
+
+/* Calls visit(transmit's slopes, receiver's slopes, quarter_spread) for a few legs at a few
+ * pixels. */
 template <class Visit> void survey(const sono_das_problem *p, Visit visit)
 {
     constexpr size_t N = PLACES_TRIED;
@@ -45,8 +64,10 @@ template <class Visit> void survey(const sono_das_problem *p, Visit visit)
                               spread(i / N % N, N, p->grid.y.count),
                               spread(i / N / N, N, p->grid.z.count)};
         for (size_t k = 0; k < LEGS_TRIED; k++) {
-            visit(0, slopes_at(p, &p->transmit_legs[spread(k, LEGS_TRIED, p->n_transmits)], at));
-            visit(1, slopes_at(p, &p->receive_legs[spread(k, LEGS_TRIED, p->n_receivers)], at));
+            const size_t t = spread(k, LEGS_TRIED, p->n_transmits);
+            const size_t r = spread(k, LEGS_TRIED, p->n_receivers);
+            visit(slopes_at(p, &p->transmit_legs[t], at), slopes_at(p, &p->receive_legs[r], at),
+                  quarter_spread(p, t, at));
         }
     }
 }
@@ -63,8 +84,21 @@ double doubling_cost(double slope, size_t size, size_t count)
 /* The transmit or the receive legs, on the device. */
 struct side {
     const sono_leg *legs;
-    size_t n_legs;
     const double *phase_rad; /* or NULL */
+    unsigned n_legs, n_lead; /* the table has n_lead empty slots before them */
+    unsigned n_sharing;      /* slots that share a span */
+    unsigned piece_bytes;
+
+    /* NULL for an empty slot. */
+    __device__ const sono_leg *leg_in(unsigned slot) const
+    {
+        return slot - n_lead < n_legs ? legs + (slot - n_lead) : nullptr;
+    }
+
+    __device__ double phase_in(unsigned slot) const
+    {
+        return phase_rad && leg_in(slot) ? phase_rad[slot - n_lead] : 0;
+    }
 };
 
 /* The extremes over all tiles of one side's spans. */
@@ -81,66 +115,101 @@ __device__ double across_warp(double value, bool greatest)
     return value;
 }
 
-/* A place outside the grid stands for the nearest pixel. */
-__device__ sono_term term_at(const sono_grid &grid, const tiling &tiles, const sono_leg *leg,
-                             unsigned place)
+/* Indices in x, y and z of a place in the block's tile; they may lie outside the grid. */
+__device__ uint3 locate(const tiling &t, unsigned place)
 {
-    const uint3 at = locate(tiles, blockIdx.x, place);
-    return sono_leg_term(leg, sono_grid_point(&grid, min((size_t)at.x, grid.x.count - 1),
-                                              min((size_t)at.y, grid.y.count - 1),
-                                              min((size_t)at.z, grid.z.count - 1)));
+    unsigned at[3], tile = blockIdx.x;
+#pragma unroll
+    for (int axis = 0; axis < 3; axis++) {
+        at[axis] = tile % t.count[axis] * t.size[axis];
+        tile /= t.count[axis];
+        for (unsigned bits = t.bits[axis], step = 1; bits; bits &= bits - 1, step *= 2)
+            at[axis] += place & bits & -bits ? step : 0;
+    }
+    return {at[0], at[1], at[2]};
 }
 
-__device__ span measure(const sono_das_problem &scene, const tiling &tiles, const sono_leg *leg,
-                        double phase_rad)
+/* A thread per place. */
+__global__ void number_pixels(uint32_t *pixels, sono_grid grid, tiling tiles)
+{
+    const uint3 at = locate(tiles, threadIdx.x);
+    const bool inside = at.x < grid.x.count && at.y < grid.y.count && at.z < grid.z.count;
+    pixels[size_t(blockIdx.x) * tiles.n_pixels + threadIdx.x] =
+        inside ? uint32_t((at.z * grid.y.count + at.y) * grid.x.count + at.x) : NO_PIXEL;
+}
+
+/* A place outside the grid stands for the nearest pixel. */
+__device__ sono_point point_at(const sono_grid &grid, const tiling &tiles, unsigned place)
+{
+    const uint3 at = locate(tiles, place);
+    return sono_grid_point(&grid, min((size_t)at.x, grid.x.count - 1),
+                           min((size_t)at.y, grid.y.count - 1),
+                           min((size_t)at.z, grid.z.count - 1));
+}
+
+__device__ sono_term term_in(const side &of, unsigned slot, sono_point point)
+{
+    return of.leg_in(slot) ? sono_leg_term(of.leg_in(slot), point) : sono_term{0, 0};
+}
+
+__device__ span measure(const sono_das_problem &scene, const tiling &tiles, const side &of,
+                        unsigned first_slot)
 {
     double least = INFINITY, most = -INFINITY;
     for (unsigned place = threadIdx.x % WARP; place < tiles.n_pixels; place += WARP) {
-        const sono_term term = term_at(scene.grid, tiles, leg, place);
-        if (term.weight != 0) {
-            least = fmin(least, term.time_s * scene.sample_rate_hz);
-            most = fmax(most, term.time_s * scene.sample_rate_hz);
+        const sono_point point = point_at(scene.grid, tiles, place);
+        for (unsigned i = 0; i < of.n_sharing; i++) {
+            const sono_term term = term_in(of, first_slot + i, point);
+            if (term.weight != 0) {
+                least = fmin(least, term.time_s * scene.sample_rate_hz);
+                most = fmax(most, term.time_s * scene.sample_rate_hz);
+            }
         }
     }
     least = across_warp(least, false);
     most = across_warp(most, true);
     if (most < least)
-        return NO_SPAN;
-    const int first = whole_samples(least) & ~1;
+        return {0, -1, 0};
     /* A span that whole_samples cut short comes out too long for any kernel. */
-    const double reach = fmin(ceil(fabs(most - first) * REACH_STEPS), 1e8);
-    return {first, (int)reach, wrapped(scene.radians_per_sample * first + phase_rad)};
+    const int first = whole_samples(least);
+    return {first, (int)fmin(ceil(fabs(most - first) * REACH_STEPS), 1e8), 0};
+}
+
+/* Pixels of no weight are read too, so they must stay inside the window. */
+__device__ void write_terms(float *terms, const leg_table &table, const sono_das_problem &scene,
+                            const tiling &tiles, const side &of, unsigned first_slot, span s)
+{
+    const double last = fmax(0.0, double(s.reach) / REACH_STEPS);
+    for (unsigned place = threadIdx.x % WARP; place < tiles.n_pixels; place += WARP) {
+        const sono_point point = point_at(scene.grid, tiles, place);
+        for (unsigned i = 0; i < of.n_sharing; i++) {
+            const sono_term term = term_in(of, first_slot + i, point);
+            const unsigned turn = (i - rotation_at(place, of.piece_bytes)) % of.n_sharing;
+            float *to = terms + turn * table.n_planes * tiles.n_pixels + place;
+            to[0] = (float)fmin(fmax(term.time_s * scene.sample_rate_hz - s.first, 0.0), last);
+            if (table.n_planes > 1)
+                to[tiles.n_pixels] = (float)term.weight;
+        }
+    }
 }
 
 __global__ void __launch_bounds__(WARPS *WARP)
     tabulate(leg_table table, extremes *all, sono_das_problem scene, tiling tiles, side of)
 {
-    const sono_leg *legs = of.legs;
-    for (unsigned i = threadIdx.x / WARP; i < table.n_legs; i += WARPS) {
-        const size_t entry = size_t(blockIdx.x) * table.n_legs + i;
-        if (i >= of.n_legs) {
-            if (threadIdx.x % WARP == 0)
-                table.spans[entry] = NO_SPAN;
-            continue;
-        }
-        const span s = measure(scene, tiles, &legs[i], of.phase_rad ? of.phase_rad[i] : 0);
-        const double last = fmax(0.0, double(s.reach) / REACH_STEPS);
-        float *terms = table.terms + entry * table.n_planes * tiles.n_pixels;
-        for (unsigned place = threadIdx.x % WARP; place < tiles.n_pixels; place += WARP) {
-            const sono_term term = term_at(scene.grid, tiles, &legs[i], place);
-            /* Pixels of no weight are read too, so they must stay inside the window. */
-            terms[place] =
-                (float)fmin(fmax(term.time_s * scene.sample_rate_hz - s.first, 0.0), last);
-            if (table.n_planes > 1)
-                terms[tiles.n_pixels + place] = (float)term.weight;
-        }
-        if (threadIdx.x % WARP)
-            continue;
-        table.spans[entry] = s;
-        if (s.reach >= 0) {
+    const unsigned lane = threadIdx.x % WARP, step = WARPS * of.n_sharing;
+    for (unsigned first = threadIdx.x / WARP * of.n_sharing; first < table.n_legs; first += step) {
+        const size_t entry = size_t(blockIdx.x) * table.n_legs + first;
+        const span s = measure(scene, tiles, of, first);
+        write_terms(table.terms + entry * table.n_planes * tiles.n_pixels, table, scene, tiles, of,
+                    first, s);
+        const double phase_rad = of.phase_in(first + lane);
+        if (lane < of.n_sharing)
+            table.spans[entry + lane] = {s.first, s.reach,
+                                         wrapped(scene.radians_per_sample * s.first + phase_rad)};
+        if (lane == 0 && s.reach >= 0) {
             atomicMax(&all->reach, s.reach);
             atomicMin(&all->first, s.first);
-            atomicMax(&all->end, end_of(s));
+            atomicMax(&all->end, s.first + s.reach / REACH_STEPS + 1);
         }
     }
 }
@@ -187,9 +256,9 @@ tiling choose_tiling(double *window_guess, const sono_das_problem *problem, unsi
 {
     const size_t count[3] = {problem->grid.x.count, problem->grid.y.count, problem->grid.z.count};
     slopes total = {};
-    survey(problem, [&](int, slopes s) {
+    survey(problem, [&](slopes out, slopes back, double) {
         for (int axis = 0; axis < 3; axis++)
-            total.along[axis] += s.along[axis];
+            total.along[axis] += out.along[axis] + back.along[axis];
     });
 
     tiling t = {n_pixels, {0, 0, 0}, {1, 1, 1}, {}};
@@ -205,37 +274,48 @@ tiling choose_tiling(double *window_guess, const sono_das_problem *problem, unsi
     for (int axis = 0; axis < 3; axis++)
         t.count[axis] = (unsigned)sono_ceil_div(count[axis], t.size[axis]);
 
-    double longest[2] = {0, 0};
-    survey(problem, [&](int of, slopes s) {
+    auto across_tile = [&](slopes s) {
         double length = 0;
         for (int axis = 0; axis < 3; axis++)
             length += s.along[axis] * double(SONO_MIN(t.size[axis], count[axis]) - 1);
-        longest[of] = fmax(longest[of], length);
+        return length;
+    };
+    double longest_out = 0, longest_back = 0;
+    survey(problem, [&](slopes out, slopes back, double apart) {
+        longest_out = fmax(longest_out, across_tile(out) + apart);
+        longest_back = fmax(longest_back, across_tile(back));
     });
-    *window_guess = longest[0] + longest[1] + 5; /* and both starts are rounded down */
+    *window_guess = longest_out + longest_back + 3; /* both starts are rounded down */
     return t;
 }
 
 size_t tile_tables_bytes(const sono_das_problem *p, const tiling &tiles)
 {
-    return table_bytes(describe(p->transmit_legs, p->n_transmits, BUNDLE), tiles) +
+    return count_tiles(tiles) * tiles.n_pixels * sizeof(uint32_t) + ARRAY_SLACK_BYTES +
+           table_bytes(describe(p->transmit_legs, p->n_transmits, BUNDLE), tiles) +
            table_bytes(describe(p->receive_legs, p->n_receivers, 1), tiles);
 }
 
 sono_status tile_tables_create(tile_tables *out, const sono_das_problem *problem,
-                               const sono_das_problem *scene, const tiling &tiles, sono_error *err)
+                               const sono_das_problem *scene, const tiling &tiles,
+                               unsigned piece_bytes, sono_error *err)
 {
+    *out = {};
+    out->tiles = tiles;
+    out->transmit = describe(problem->transmit_legs, problem->n_transmits, BUNDLE);
+    out->receive = describe(problem->receive_legs, problem->n_receivers, 1);
+    SONO_TRY(make_array(&out->pixels, count_tiles(tiles) * tiles.n_pixels, nullptr, err));
+    number_pixels<<<(unsigned)count_tiles(tiles), tiles.n_pixels, 0, cudaStreamPerThread>>>(
+        out->pixels, scene->grid, tiles);
+    SONO_CUDA(cudaGetLastError());
+
+    const side transmits = {scene->transmit_legs, scene->phase_rad, (unsigned)scene->n_transmits,
+                            lead_slots(*scene),   QUARTER,          piece_bytes};
+    const side receivers = {scene->receive_legs, nullptr, (unsigned)scene->n_receivers, 0, 1,
+                            piece_bytes};
     extremes a, b;
-    *out = {tiles,
-            describe(problem->transmit_legs, problem->n_transmits, BUNDLE),
-            describe(problem->receive_legs, problem->n_receivers, 1),
-            1,
-            0,
-            0};
-    SONO_TRY(make_table(&out->transmit, &a, scene, tiles,
-                        {scene->transmit_legs, scene->n_transmits, scene->phase_rad}, err));
-    SONO_TRY(make_table(&out->receive, &b, scene, tiles,
-                        {scene->receive_legs, scene->n_receivers, nullptr}, err));
+    SONO_TRY(make_table(&out->transmit, &a, scene, tiles, transmits, err));
+    SONO_TRY(make_table(&out->receive, &b, scene, tiles, receivers, err));
     out->longest_window = window_length(a.reach, b.reach);
     if (a.first < a.end && b.first < b.end) {
         out->first_sample = a.first + b.first;
@@ -246,6 +326,7 @@ sono_status tile_tables_create(tile_tables *out, const sono_das_problem *problem
 
 void tile_tables_destroy(tile_tables *tables)
 {
+    free_array(tables->pixels);
     free_array(tables->transmit.spans);
     free_array(tables->transmit.terms);
     free_array(tables->receive.spans);

@@ -21,35 +21,27 @@ __host__ __device__ inline size_t count_tiles(const tiling &t)
     return size_t(t.count[0]) * t.count[1] * t.count[2];
 }
 
-/* Indices in x, y and z; those of an edge tile may lie outside the grid. */
-__device__ inline uint3 locate(const tiling &t, unsigned tile, unsigned place)
-{
-    unsigned at[3];
-#pragma unroll
-    for (int axis = 0; axis < 3; axis++) {
-        at[axis] = tile % t.count[axis] * t.size[axis];
-        tile /= t.count[axis];
-        for (unsigned bits = t.bits[axis], step = 1; bits; bits &= bits - 1, step *= 2)
-            at[axis] += place & bits & -bits ? step : 0;
-    }
-    return {at[0], at[1], at[2]};
-}
-
-/* Where a leg's delays lie over those pixels of a tile that it gives any weight. */
+/* Where a leg's delays lie over those pixels of a tile that it gives any weight. The
+ * transmits of a quarter share `first` and `reach`. */
 struct span {
-    int first;       /* sample; even, so that copies from it are aligned */
+    int first;       /* sample */
     int reach;       /* from there to the last delay, in REACH_STEPS a sample; -1 = no such pixel */
     float phase_rad; /* at `first` */
 };
 constexpr int REACH_STEPS = 16;
-#define NO_SPAN (span{0, -1, 0})
-
-__device__ inline int end_of(span s) { return s.first + s.reach / REACH_STEPS + 1; }
 
 /* How many samples a transmit's and a receiver's spans cover together. */
 __host__ __device__ inline int window_length(int reach, int other_reach)
 {
     return unsigned(reach + other_reach) / REACH_STEPS + 1;
+}
+
+/* The pixel at a place takes a quarter's transmits from this one on, and finds their terms stored
+ * in that order. Shared memory serves 128 bytes at a time, so as many lanes as that has knots may
+ * share a transmit. */
+__host__ __device__ inline unsigned rotation_at(unsigned place, unsigned piece_bytes)
+{
+    return place / (piece_bytes < 16 ? 4 : 2) % QUARTER;
 }
 
 /* The transmit legs, or the receive legs. */
@@ -60,8 +52,11 @@ struct leg_table {
     unsigned n_planes;
 };
 
+constexpr uint32_t NO_PIXEL = UINT32_MAX;
+
 struct tile_tables {
     tiling tiles;
+    uint32_t *pixels; /* [tile][place]: the index in the image, or NO_PIXEL */
     leg_table transmit, receive;
     int longest_window;
     int first_sample, end_sample; /* every window lies between them; equal if there is none */
@@ -75,7 +70,8 @@ size_t tile_tables_bytes(const sono_das_problem *problem, const tiling &tiles);
 
 /* `problem` has host pointers and `scene` device pointers. */
 sono_status tile_tables_create(tile_tables *out, const sono_das_problem *problem,
-                               const sono_das_problem *scene, const tiling &tiles, sono_error *err);
+                               const sono_das_problem *scene, const tiling &tiles,
+                               unsigned piece_bytes, sono_error *err);
 void tile_tables_destroy(tile_tables *tables);
 
 } // namespace sono_das
