@@ -23,6 +23,7 @@ typedef struct {
     double source_z_mm; /* `angles` counts sources at this depth, not plane waves */
     bool ragged_delays; /* or transmits that fit no wave */
     sono_grid_kind pixels;
+    double stray_us; /* the sixth transmit alone is recorded this much later */
     sono_aperture aperture;
     sono_interpolation interpolation;
     content content;
@@ -86,6 +87,9 @@ static const scene scenes[] = {
     {.name = "huge values", .scale = 2147483647.0},
     {.name = "in phase", .elements = 96, .content = CONSTANT, .no_carrier = true, .scale = 32767},
     {.name = "weak after loud", .content = WEAK_AFTER_LOUD},
+    {.name = "weak, one record late", .angles = 7, .stray_us = 25, .content = WEAK_AFTER_LOUD},
+    {.name = "one record early", .angles = 37, .stray_us = -170, .samples = 1400},
+    {.name = "one record far too early", .angles = 37, .stray_us = -600, .group = 16},
     {.name = "2 frames", .frames = 2},
     {.name = "33 frames", .angles = 3, .frames = 33},
     {.name = "130 frames", .elements = 9, .angles = 1, .nx = 19, .nz = 21, .frames = 130},
@@ -222,6 +226,14 @@ static const scene scenes[] = {
      .dtype = SONO_I32,
      .scale = 2147483647.0},
     {.name = "float32 RF", .angles = 17, .decimation = 3, .dtype = SONO_F32, .t0_varies = true},
+    {.name = "cubic RF", .gaps = true, .decimation = 2, .interpolation = SONO_CUBIC, .scale = 2000},
+    {.name = "RF, one record far too early",
+     .elements = 5,
+     .angles = 37,
+     .stray_us = -600,
+     .group = 16,
+     .decimation = 2,
+     .scale = 2000},
     {.name = "frames of RF",
      .angles = 3,
      .frames = 33,
@@ -299,7 +311,8 @@ static cJSON *describe_acquisition(const scene *s, bool rf)
     describe_transmits(cJSON_AddObjectToObject(json, "transmits"), s);
     cJSON *pairs = s->half_matrix || s->gaps ? cJSON_AddArrayToObject(json, "pairs") : NULL;
     for (size_t t = 0; t < count_transmits(s); t++) {
-        cJSON_AddItemToArray(t0, cJSON_CreateNumber(1e-6 * (s->t0_us + 0.137 * t * s->t0_varies)));
+        double t0_us = s->t0_us + 0.137 * t * s->t0_varies + (t == 5 ? s->stray_us : 0);
+        cJSON_AddItemToArray(t0, cJSON_CreateNumber(1e-6 * t0_us));
         for (size_t e = s->elements; pairs && e-- > 0;)
             if (s->half_matrix ? e >= t : (3 * t + e) % 5 != 0)
                 add_numbers(pairs, (double[]){t, e}, 2);
