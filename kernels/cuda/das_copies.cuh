@@ -1,4 +1,6 @@
-/* Copies from global to shared memory that run beside the arithmetic, a stage at a time. */
+/* Copies from global to shared memory that run beside the arithmetic, a stage at a time. Every
+ * thread of a block makes a copier, passes a barrier, and then calls start and finish in turn. When
+ * finish returns, the stage is whole and no thread still reads the one before it. */
 #ifndef SONO_KERNELS_CUDA_DAS_COPIES_CUH
 #define SONO_KERNELS_CUDA_DAS_COPIES_CUH
 
@@ -18,30 +20,31 @@ struct alignas(16) copy {
 
 /* A warp's lanes make each copy together. */
 template <int THREADS> struct thread_copier {
-    __device__ void start(char *stage, const copy *first, const copy *end) const
+    __device__ thread_copier() {}
+
+    __device__ void start(unsigned stage, const copy *first, const copy *end) const
     {
 #pragma unroll 1
         for (first += threadIdx.x / WARP; first < end; first += THREADS / WARP) {
             const copy c = *first;
 #pragma unroll 1
             for (unsigned at = threadIdx.x % WARP * 16; at < c.n_bytes; at += WARP * 16)
-                __pipeline_memcpy_async(stage + c.to + at, c.from + at, 16);
+                __pipeline_memcpy_async(shared_at<char>(stage + c.to + at), c.from + at, 16);
         }
         __pipeline_commit();
     }
 
-    __device__ void wait() { __pipeline_wait_prior(0); }
+    __device__ void finish()
+    {
+        __pipeline_wait_prior(0);
+        __syncthreads();
+    }
 };
 
 #if __CUDA_ARCH__ >= 900
 /* One lane of each warp hands copies to the copy engine, which is quicker for long ones. */
 template <int THREADS> struct bulk_copier {
     unsigned barrier, parity = 0;
-
-    static __device__ unsigned shared_address(const void *at)
-    {
-        return (unsigned)__cvta_generic_to_shared(at);
-    }
 
     static __device__ bool is_elected()
     {
@@ -54,7 +57,7 @@ template <int THREADS> struct bulk_copier {
     __device__ bulk_copier()
     {
         __shared__ uint64_t arrivals;
-        barrier = shared_address(&arrivals);
+        barrier = uniform(shared_address(&arrivals));
         if (threadIdx.x == 0)
             asm volatile("mbarrier.init.shared.b64 [%0], %1; fence.proxy.async.shared::cta;"
                          :
@@ -62,9 +65,9 @@ template <int THREADS> struct bulk_copier {
                          : "memory");
     }
 
-    __device__ void start(char *stage, const copy *first, const copy *end) const
+    __device__ void start(unsigned stage, const copy *first, const copy *end) const
     {
-        first += __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0);
+        first += uniform(threadIdx.x / WARP);
         if (is_elected()) {
             unsigned n_bytes = 0;
 #pragma unroll 1
@@ -75,8 +78,7 @@ template <int THREADS> struct bulk_copier {
                     asm volatile("cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes"
                                  " [%0], [%1], %2, [%3];"
                                  :
-                                 : "r"(shared_address(stage) + c.to), "l"(c.from), "r"(c.n_bytes),
-                                   "r"(barrier)
+                                 : "r"(stage + c.to), "l"(c.from), "r"(c.n_bytes), "r"(barrier)
                                  : "memory");
             }
             asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;"
@@ -87,7 +89,7 @@ template <int THREADS> struct bulk_copier {
         __syncwarp();
     }
 
-    __device__ void wait()
+    __device__ void finish()
     {
         for (unsigned done = 0; !done;)
             asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], %2;"
@@ -96,38 +98,13 @@ template <int THREADS> struct bulk_copier {
                          : "r"(barrier), "r"(parity)
                          : "memory");
         parity ^= 1;
-    }
-};
-#else
-template <int THREADS> using bulk_copier = thread_copier<THREADS>;
-#endif
-
-/* Every thread of a block makes one, passes a barrier, and then calls start and finish in turn. */
-template <int THREADS> struct copier {
-    thread_copier<THREADS> threads;
-    bulk_copier<THREADS> engine;
-    const bool in_bulk;
-
-    __device__ explicit copier(bool long_copies) : in_bulk(long_copies) {}
-
-    __device__ void start(char *stage, const copy *first, const copy *end) const
-    {
-        if (in_bulk)
-            engine.start(stage, first, end);
-        else
-            threads.start(stage, first, end);
-    }
-
-    /* On return the stage is whole, and no thread still reads the one before it. */
-    __device__ void finish()
-    {
-        if (in_bulk)
-            engine.wait();
-        else
-            threads.wait();
         __syncthreads();
     }
 };
+#else
+template <int THREADS> struct bulk_copier : thread_copier<THREADS> {
+};
+#endif
 
 } // namespace sono_das
 

@@ -2,7 +2,8 @@
  * memory serves a sum; and the arithmetic that sums them, in half and in single precision.
  *
  * The pieces of a quarter's four transmits at one sample lie together, as a knot. A delay is a
- * fixed-point word that counts knots, so the delay of a pair is one integer addition. */
+ * fixed-point word that counts knots from the start of shared memory, so one integer addition
+ * finds a pair's place there. */
 #ifndef SONO_KERNELS_CUDA_DAS_PIECES_CUH
 #define SONO_KERNELS_CUDA_DAS_PIECES_CUH
 
@@ -112,14 +113,15 @@ template <int N_TAPS> struct half_pieces {
     static __device__ turn make_turn(float2 w) { return __float22half2_rn(w); }
     static __device__ sum zero() { return {__float2half2_rn(0), __float2half2_rn(0)}; }
 
-    /* How add is told which of a knot's pieces to read. */
+    /* add reads the piece `step` after the one that is selected in the delay's knot. */
     static __device__ unsigned select(unsigned slot) { return slot << 16 | ONE; }
 
-    static __device__ void add(sum &s, const char *knots, unsigned selected, unsigned delay, turn w)
+    static __device__ void add(sum &s, int step, unsigned selected, unsigned delay, turn w)
     {
         constexpr unsigned SHIFT = TAPS == 2 ? 13 : 12;
         const unsigned word = keep_and_set(delay, ~(KNOT - 1024), selected);
-        const piece p = *(const piece *)(knots - (ONE >> SHIFT) + (word >> SHIFT));
+        const piece p =
+            *shared_at<piece>((word >> SHIFT) - (ONE >> SHIFT) + step * unsigned(sizeof(piece)));
         half2 u = __low2half2(halves(word));
         if (TAPS > 2)
             u = __hsub2(u, __float2half2_rn(1.5f));
@@ -174,10 +176,10 @@ template <int N_TAPS> struct float_pieces {
 
     static __device__ unsigned select(unsigned slot) { return slot * sizeof(piece); }
 
-    static __device__ void add(sum &s, const char *knots, unsigned selected, unsigned delay, turn w)
+    static __device__ void add(sum &s, int step, unsigned selected, unsigned delay, turn w)
     {
         const piece p =
-            *(const piece *)(knots + (delay / KNOT * unsigned(QUARTER * sizeof(piece)) + selected));
+            shared_at<piece>(delay / KNOT * unsigned(QUARTER * sizeof(piece)) + selected)[step];
         const float u =
             __uint_as_float(keep_and_set(delay, KNOT - 1, __float_as_uint(128))) - 128.5f;
         float2 value = p.c[TAPS - 1];

@@ -65,18 +65,17 @@ constexpr int PREPARE_THREADS = BUNDLE * WARP, PIXELS_CLEARED = 16 * PREPARE_THR
  * terms in phase still fit half precision; at the bottom, an echo 110 dB down keeps its bits. */
 constexpr float LEAST_PEAK = 32, MOST_PEAK = 2048;
 
-__device__ inline float unit_for(float peak)
+/* `power` is the peak, rounded down to a power of two. */
+__device__ inline float unit_for(float power)
 {
-    const float power = __uint_as_float(__float_as_uint(peak) & 0x7F800000);
     return fminf(fmaxf(power / 256, 0x1p-120f), 0x1p120f);
 }
 
 /* A deterministic sum may not depend on the frames before it. */
-__device__ inline bool suits(float unit, float peak, bool deterministic)
+__device__ inline bool suits(float unit, float power, bool deterministic)
 {
-    if (peak == 0 || unit == unit_for(peak))
-        return true;
-    return !deterministic && peak >= LEAST_PEAK * unit && peak < MOST_PEAK * unit;
+    const bool near = power >= LEAST_PEAK * unit && power < MOST_PEAK * unit;
+    return unit == unit_for(power) || (near && !deterministic);
 }
 
 /* A source gives a warp a stretch of IQ, in shared memory: the sum of a pair's traces from sample
@@ -173,17 +172,14 @@ __device__ inline void sync_quarter(unsigned quarter)
     }
 }
 
-__device__ inline float greatest_in_block(float value)
+/* The power of two at or below the block's greatest value, voted on a bit at a time. */
+__device__ inline float greatest_power(float value)
 {
-    __shared__ float of_warp[BUNDLE];
-    for (int step = 1; step < WARP; step *= 2)
-        value = fmaxf(value, __shfl_xor_sync(ALL_LANES, value, step));
-    if (threadIdx.x % WARP == 0)
-        of_warp[threadIdx.x / WARP] = value;
-    __syncthreads();
-    for (float other : of_warp)
-        value = fmaxf(value, other);
-    return value;
+    unsigned power = 0;
+#pragma unroll 1
+    for (unsigned bit = 1u << 30; bit >= 1u << 23; bit /= 2)
+        power |= __syncthreads_or(__float_as_uint(value) >= (power | bit)) ? bit : 0;
+    return __uint_as_float(power);
 }
 
 __device__ inline void clear_pixels(float2 *image, size_t n_pixels, size_t part)
@@ -234,10 +230,10 @@ __global__ void __launch_bounds__(PREPARE_THREADS, Source::BLOCKS)
         }
         if (!Format::SCALED || again)
             break;
-        peak = greatest_in_block(peak);
-        if (suits(unit, peak, scene.deterministic))
+        const float power = greatest_power(peak);
+        if (suits(unit, power, scene.deterministic))
             break;
-        unit = unit_for(peak);
+        unit = unit_for(power);
     }
     if (Format::SCALED && threadIdx.x == 0)
         store.units[row] = unit;

@@ -98,6 +98,24 @@ __device__ inline int whole_samples(double delay_samples)
     return (int)fmin(fmax(floor(delay_samples), -1.0 * BEYOND_ANY_RECORD), 1.0 * BEYOND_ANY_RECORD);
 }
 
+/* The same value, which the compiler must now keep in a register and not work out at each use. */
+__device__ inline unsigned kept(unsigned value) { return __shfl_xor_sync(ALL_LANES, value, 0); }
+
+/* Likewise for a value that a warp's lanes share, so that branches on it are known not to diverge.
+ */
+__device__ inline unsigned uniform(unsigned value) { return __shfl_sync(ALL_LANES, value, 0); }
+
+/* Addresses in shared memory, as numbers. */
+__device__ inline unsigned shared_address(const void *at)
+{
+    return (unsigned)__cvta_generic_to_shared(at);
+}
+
+template <class T> __device__ T *shared_at(unsigned address)
+{
+    return (T *)__cvta_shared_to_generic(address);
+}
+
 /* The same angle, from -pi to pi. */
 __device__ inline float wrapped(double radians)
 {

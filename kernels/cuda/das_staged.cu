@@ -24,32 +24,40 @@ constexpr unsigned MOST_CUTS = 2;
 constexpr unsigned BULK_BYTES = 4096;
 
 /* A block takes about as long to start as to sum this many rows. */
-constexpr unsigned START_ROWS = 4;
+constexpr unsigned START_ROWS = 3;
 
-struct kernel_pair {
+using tile_kernel = void(staging, portion, division);
+
+struct kernel_set {
     void (*prepare)(row_store, sono_das_problem, sono_gpu_demodulation, portion);
     unsigned stretches_bytes;
-    void (*sum_tile)(staging, portion, division);
+    tile_kernel *for_short_windows, *for_long_windows;
     unsigned piece_bytes, n_threads, tile_pixels, blocks_per_processor;
     double most_radians; /* over a window, before float32 delays spoil the phase */
 };
 
-template <class Format, class Source> void take_source(kernel_pair *kernels)
+template <class Format, class Source> void take_source(kernel_set *kernels)
 {
     kernels->prepare = prepare<Format, Source>;
     kernels->stretches_bytes = BUNDLE * sizeof(padded_stretch<Source>);
 }
 
-template <class Format, int THREADS, int M, int BLOCKS> kernel_pair kernels_of(bool from_rf)
+template <class Format, int THREADS, int M, int BLOCKS> kernel_set kernels_of(bool from_rf)
 {
-    kernel_pair kernels = {nullptr,
-                           0,
-                           sum_tile<Format, THREADS, M, BLOCKS>,
-                           sizeof(typename Format::piece),
-                           THREADS,
-                           THREADS * M,
-                           BLOCKS,
-                           Format::SCALED ? 8000 : 2000};
+    kernel_set kernels = {nullptr,
+                          0,
+                          nullptr,
+                          sum_tile<Format, bulk_copier, THREADS, M, BLOCKS>,
+                          sizeof(typename Format::piece),
+                          THREADS,
+                          THREADS * M,
+                          BLOCKS,
+                          Format::SCALED ? 8000 : 2000};
+    /* Larger pieces are better left to the copy engine at any length. */
+    if constexpr (sizeof(typename Format::piece) == 8)
+        kernels.for_short_windows = sum_tile<Format, thread_copier, THREADS, M, BLOCKS>;
+    else
+        kernels.for_short_windows = kernels.for_long_windows;
     take_source<Format, iq_source>(&kernels);
     if constexpr (Format::SCALED)
         if (from_rf)
@@ -57,7 +65,7 @@ template <class Format, int THREADS, int M, int BLOCKS> kernel_pair kernels_of(b
     return kernels;
 }
 
-kernel_pair kernels_for(const sono_das_problem *problem, bool half)
+kernel_set kernels_for(const sono_das_problem *problem, bool half)
 {
     const bool rf = problem->demodulation;
     if (problem->interpolation == SONO_CUBIC)
@@ -69,14 +77,15 @@ kernel_pair kernels_for(const sono_das_problem *problem, bool half)
 
 struct staged_plan {
     staging on_device;
-    kernel_pair kernels;
+    kernel_set kernels;
+    tile_kernel *sum_tile;
     sono_gpu_demodulation demodulation;
     size_t frame_bytes, store_frames;
     size_t n_resident; /* blocks that the card holds at once */
     stand_in instead;
 };
 
-size_t terms_bytes(const sono_das_problem *p, const kernel_pair &kernels)
+size_t terms_bytes(const sono_das_problem *p, const kernel_set &kernels)
 {
     const size_t n_planes = sono_das_is_weighted(p->receive_legs, p->n_receivers) ? 2 : 1;
     return n_planes * kernels.tile_pixels * sizeof(float);
@@ -91,7 +100,7 @@ size_t stages_bytes(const sono_gpu *gpu, unsigned n_blocks)
 }
 
 /* The longest window that a block can stage two of, and keep the phase over. */
-double window_limit(const sono_das_problem *p, const kernel_pair &kernels, const sono_gpu *gpu)
+double window_limit(const sono_das_problem *p, const kernel_set &kernels, const sono_gpu *gpu)
 {
     const size_t window_bytes = stages_bytes(gpu, 1) / 2 - terms_bytes(p, kernels);
     return fmin(double(window_bytes / (QUARTER * kernels.piece_bytes)),
@@ -99,7 +108,7 @@ double window_limit(const sono_das_problem *p, const kernel_pair &kernels, const
 }
 
 /* Of one frame's rows and their units, if a quarter and its gap are n_knots long. */
-size_t frame_store_bytes(const sono_das_problem *p, const kernel_pair &kernels, size_t n_knots)
+size_t frame_store_bytes(const sono_das_problem *p, const kernel_set &kernels, size_t n_knots)
 {
     return count_frame_rows(*p) * (BUNDLE * n_knots * kernels.piece_bytes + sizeof(float));
 }
@@ -124,7 +133,7 @@ template <bool HALF> const char *declines(const sono_das_problem *p, const sono_
         return "sums over transmits";
     if (HALF && p->precision == SONO_PRECISION_FLOAT32)
         return "works in half precision";
-    const kernel_pair kernels = kernels_for(p, HALF);
+    const kernel_set kernels = kernels_for(p, HALF);
     double window_guess;
     choose_tiling(&window_guess, p, kernels.tile_pixels);
     if (p->n_samples > MOST_SAMPLES || sono_grid_size(&p->grid) > INT32_MAX ||
@@ -141,7 +150,7 @@ template <bool HALF> const char *declines(const sono_das_problem *p, const sono_
 
 template <bool HALF> size_t bytes(const sono_das_problem *p, const sono_target *target)
 {
-    const kernel_pair kernels = kernels_for(p, HALF);
+    const kernel_set kernels = kernels_for(p, HALF);
     double window_guess;
     const tiling tiles = choose_tiling(&window_guess, p, kernels.tile_pixels);
     const size_t n_knots = p->n_samples + (size_t)window_limit(p, kernels, &target->gpu) + 12;
@@ -221,7 +230,7 @@ sono_status size_stages(staged_plan *plan, const sono_das_problem *p, const sono
                         sono_error *err)
 {
     staging &s = plan->on_device;
-    const kernel_pair &kernels = plan->kernels;
+    const kernel_set &kernels = plan->kernels;
     s.terms_bytes = (unsigned)terms_bytes(p, kernels);
     s.window_bytes = s.tables.longest_window * QUARTER * kernels.piece_bytes;
     unsigned n_blocks = kernels.blocks_per_processor;
@@ -232,9 +241,10 @@ sono_status size_stages(staged_plan *plan, const sono_das_problem *p, const sono
     while ((s.entry_bytes = s.terms_bytes + (N_QUARTERS >> s.row_cuts) * s.window_bytes) > room)
         s.row_cuts++;
     s.stage_entries = SONO_MIN(room / s.entry_bytes, MOST_STAGED);
-    s.in_bulk = s.window_bytes >= BULK_BYTES;
+    plan->sum_tile =
+        s.window_bytes < BULK_BYTES ? kernels.for_short_windows : kernels.for_long_windows;
     plan->n_resident = size_t(n_blocks) * gpu->n_multiprocessors;
-    SONO_CUDA(cudaFuncSetAttribute(kernels.sum_tile, cudaFuncAttributeMaxDynamicSharedMemorySize,
+    SONO_CUDA(cudaFuncSetAttribute(plan->sum_tile, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                    (int)stages_bytes(gpu, 1)));
     return SONO_OK;
 }
@@ -300,9 +310,8 @@ sono_status sum_tiles(const staged_plan *plan, portion work, size_t n_frames, di
 {
     const staging &s = plan->on_device;
     const dim3 blocks((unsigned)count_tiles(s.tables.tiles), split.n_blocks, (unsigned)n_frames);
-    const kernel_pair &kernels = plan->kernels;
     const size_t shared_bytes = size_t(2) * s.stage_entries * s.entry_bytes;
-    kernels.sum_tile<<<blocks, kernels.n_threads, shared_bytes, stream>>>(s, work, split);
+    plan->sum_tile<<<blocks, plan->kernels.n_threads, shared_bytes, stream>>>(s, work, split);
     return sono_gpu_check(cudaGetLastError(), "sum_tile", err);
 }
 

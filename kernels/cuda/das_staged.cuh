@@ -34,7 +34,6 @@ struct staging {
     unsigned row_cuts;                               /* a row is listed as 1 << row_cuts entries */
     unsigned terms_bytes, window_bytes, entry_bytes; /* in a stage */
     unsigned stage_entries;
-    bool in_bulk;
 };
 
 /* Where a quarter's window lies in a staged entry. */
@@ -85,8 +84,8 @@ struct alignas(8) entry {
 struct work_list {
     copy copies[MOST_ENTRIES][ENTRY_COPIES];
     entry entries[MOST_ENTRIES];
-    unsigned n_plain;
     unsigned n_from_warp[MOST_ENTRIES / WARP];
+    unsigned n_plain; /* or more, if all are */
 };
 
 /* The block's entry i, and its copies as if it were the first of a stage. */
@@ -133,6 +132,8 @@ __device__ unsigned list_work(work_list &list, const staging &plan, assignment j
     const unsigned in_warp = __ballot_sync(ALL_LANES, wanted);
     if (i < MOST_ENTRIES && i % WARP == 0)
         list.n_from_warp[i / WARP] = __popc(in_warp);
+    if (i == 0)
+        list.n_plain = plan.tables.receive.n_planes > 1 ? 0 : MOST_ENTRIES;
     __syncthreads();
     unsigned n_entries = 0, place = __popc(in_warp & ((1u << i % WARP) - 1));
     for (unsigned warp = 0; warp < MOST_ENTRIES / WARP; warp++) {
@@ -146,8 +147,6 @@ __device__ unsigned list_work(work_list &list, const staging &plan, assignment j
         for (int c = 0; c < ENTRY_COPIES; c++)
             list.copies[place][c] = {copies[c].from, copies[c].to + offset, copies[c].n_bytes};
     }
-    if (i == 0)
-        list.n_plain = plan.tables.receive.n_planes > 1 ? 0 : n_entries;
     __syncthreads();
     if (wanted) {
         const unsigned quarters = e.unit_and_quarters & ALL_QUARTERS;
@@ -158,9 +157,6 @@ __device__ unsigned list_work(work_list &list, const staging &plan, assignment j
     return n_entries;
 }
 
-/* The same value, which the compiler must now keep in a register and not work out at each use. */
-__device__ inline unsigned kept(unsigned value) { return __shfl_xor_sync(ALL_LANES, value, 0); }
-
 /* A thread's M pixels, which lie a warp apart in the tile. */
 template <class Format, int M, int PIXELS> struct pixel_sums {
     static constexpr unsigned PIECE_BYTES = sizeof(typename Format::piece);
@@ -168,7 +164,7 @@ template <class Format, int M, int PIXELS> struct pixel_sums {
 
     /* An entry's place in shared memory. */
     struct staged_at {
-        const float *terms; /* the thread's first */
+        unsigned terms; /* the address of the thread's first */
         unsigned delay;
     };
 
@@ -242,24 +238,23 @@ template <class Format, int M, int PIXELS> struct pixel_sums {
         }
     }
 
-    __device__ void add_quarter(typename Format::sum (&part)[M], const char *stages,
-                                const unsigned (&back)[M], staged_at at, int quarter) const
+    __device__ void add_quarter(typename Format::sum (&part)[M], const unsigned (&back)[M],
+                                staged_at at, int quarter) const
     {
 #pragma unroll
         for (int i = 0; i < QUARTER; i++)
 #pragma unroll
             for (int m = 0; m < M; m++) {
                 const int t = quarter * QUARTER + i;
-                Format::add(part[m], stages + i * PIECE_BYTES, selected,
-                            add_three(delay[m][t], back[m], at.delay), turn[m][t]);
+                Format::add(part[m], i, selected, add_three(delay[m][t], back[m], at.delay),
+                            turn[m][t]);
             }
     }
 
     /* KNOWN is the quarters of a plain entry, which is summed with no branch, or else 0. */
-    template <unsigned KNOWN>
-    __device__ void add_entry(const staging &plan, const char *stages, staged_at at, entry e)
+    template <unsigned KNOWN> __device__ void add_entry(const staging &plan, staged_at at, entry e)
     {
-        const float *terms = at.terms;
+        const float *terms = shared_at<float>(at.terms);
         const unsigned quarters = KNOWN ? KNOWN : e.unit_and_quarters & lit_quarters;
         float samples[M], weight[M];
         unsigned back[M];
@@ -285,12 +280,12 @@ template <class Format, int M, int PIXELS> struct pixel_sums {
         if (quarters == ALL_QUARTERS) {
 #pragma unroll
             for (int q = 0; q < N_QUARTERS; q++)
-                add_quarter(part, stages, back, at, q);
+                add_quarter(part, back, at, q);
         } else {
 #pragma unroll
             for (int q = 0; q < N_QUARTERS; q++)
                 if (quarters >> q & 1)
-                    add_quarter(part, stages, back, at, q);
+                    add_quarter(part, back, at, q);
         }
 #pragma unroll
         for (int m = 0; m < M; m++)
@@ -299,32 +294,32 @@ template <class Format, int M, int PIXELS> struct pixel_sums {
     }
 
     template <unsigned KNOWN>
-    __device__ void add_entries(const staging &plan, const char *stages, staged_at &at,
-                                const work_list &list, unsigned first, unsigned end)
+    __device__ void add_entries(const staging &plan, staged_at &at, const work_list &list,
+                                unsigned first, unsigned end)
     {
 #pragma unroll 1
         for (const entry *e = list.entries + first; e < list.entries + end; e++) {
-            add_entry<KNOWN>(plan, stages, at, *e);
-            at.terms = (const float *)((const char *)at.terms + plan.entry_bytes);
+            add_entry<KNOWN>(plan, at, *e);
+            at.terms += plan.entry_bytes;
             at.delay += plan.entry_bytes * DELAY_PER_BYTE;
         }
     }
 
-    /* Entries first to end - 1, which are staged from `offset` on. */
-    __device__ void add_stage(const staging &plan, const char *stages, unsigned offset,
-                              const work_list &list, unsigned first, unsigned end)
+    /* Entries first to end - 1, which are staged from the address `stage` on. */
+    __device__ void add_stage(const staging &plan, unsigned stage, const work_list &list,
+                              unsigned first, unsigned end)
     {
-        if (!lit_quarters)
+        if (!__any_sync(ALL_LANES, lit_quarters))
             return;
-        staged_at at = {(const float *)(stages + offset + terms_offset), offset * DELAY_PER_BYTE};
-        const unsigned plain_end = min(max(list.n_plain, first), end);
-        switch (list.entries[0].unit_and_quarters & ALL_QUARTERS) {
-        case 1: add_entries<1>(plan, stages, at, list, first, plain_end); break;
-        case 3: add_entries<3>(plan, stages, at, list, first, plain_end); break;
-        case 7: add_entries<7>(plan, stages, at, list, first, plain_end); break;
-        default: add_entries<15>(plan, stages, at, list, first, plain_end); break;
+        staged_at at = {stage + terms_offset, stage * DELAY_PER_BYTE};
+        const unsigned plain_end = min(max(uniform(list.n_plain), first), end);
+        switch (uniform(list.entries[0].unit_and_quarters) & ALL_QUARTERS) {
+        case 1: add_entries<1>(plan, at, list, first, plain_end); break;
+        case 3: add_entries<3>(plan, at, list, first, plain_end); break;
+        case 7: add_entries<7>(plan, at, list, first, plain_end); break;
+        default: add_entries<15>(plan, at, list, first, plain_end); break;
         }
-        add_entries<0>(plan, stages, at, list, plain_end, end);
+        add_entries<0>(plan, at, list, plain_end, end);
     }
 
     __device__ void add_to(float2 *image, const staging &plan) const
@@ -338,37 +333,37 @@ template <class Format, int M, int PIXELS> struct pixel_sums {
     }
 };
 
-template <class Format, int THREADS, int M, int BLOCKS>
+template <class Format, template <int> class Copier, int THREADS, int M, int BLOCKS>
 __global__ void __launch_bounds__(THREADS, BLOCKS)
     sum_tile(const __grid_constant__ staging plan, portion work, division split)
 {
     extern __shared__ __align__(128) char stages[];
     __shared__ work_list list;
-    copier<THREADS> copies(plan.in_bulk);
+    Copier<THREADS> copies;
     const assignment job = assign(plan.scene, work, split);
     const unsigned n_entries = list_work<Format>(list, plan, job);
     if (n_entries == 0)
         return;
 
     auto stage_end = [&](unsigned first) { return min(first + plan.stage_entries, n_entries); };
-    auto fetch = [&](unsigned first, unsigned stage) {
+    auto fetch = [&](unsigned first, unsigned into) {
         const copy *all = list.copies[0];
-        copies.start(stages + stage, all + first * ENTRY_COPIES,
-                     all + stage_end(first) * ENTRY_COPIES);
+        copies.start(into, all + first * ENTRY_COPIES, all + stage_end(first) * ENTRY_COPIES);
     };
-    fetch(0, 0);
+    unsigned stage = uniform(shared_address(stages));
+    fetch(0, stage);
     pixel_sums<Format, M, THREADS * M> pixels;
     if (plan.tables.transmit.n_planes > 1)
         pixels.template load_transmits<true>(plan, job.bundle);
     else
         pixels.template load_transmits<false>(plan, job.bundle);
 
-    const unsigned stage_bytes = plan.stage_entries * plan.entry_bytes;
-    for (unsigned i = 0, stage = 0; i < n_entries; i = stage_end(i), stage = stage_bytes - stage) {
+    const unsigned both_stages = 2 * stage + plan.stage_entries * plan.entry_bytes;
+    for (unsigned i = 0; i < n_entries; i = stage_end(i), stage = both_stages - stage) {
         copies.finish();
         if (stage_end(i) < n_entries)
-            fetch(stage_end(i), stage_bytes - stage);
-        pixels.add_stage(plan, stages, stage, list, i, stage_end(i));
+            fetch(stage_end(i), both_stages - stage);
+        pixels.add_stage(plan, stage, list, i, stage_end(i));
     }
     pixels.add_to(work.out + blockIdx.z * sono_grid_size(&plan.scene.grid), plan);
 }
