@@ -334,6 +334,14 @@ void sono_uff_build_layout(sono_builder *b)
         build_beamformed_data(b);
 }
 
+/* With no normals stated, a probe deeper than a half circle is taken to enclose its image. */
+static bool faces_down(const sono_probe *probe, size_t element)
+{
+    sono_point size_m = sono_box_size(&probe->box);
+    return probe->has_normals ? probe->normals[element].z > 0
+                              : size_m.z <= 0.5 * fmax(size_m.x, size_m.y);
+}
+
 /* UFF tells the two sides of a source apart by z alone: a wave spreads from one at z < 0, and
  * otherwise closes in on it from lesser z and spreads towards greater. */
 static const char *find_obstacle(const sono_transmit *t, const sono_probe *probe)
@@ -348,7 +356,7 @@ static const char *find_obstacle(const sono_transmit *t, const sono_probe *probe
         return t->source_m.z >= fmax(sender.box.high_m.z, 0)
                    ? NULL
                    : "its focus lies at z < 0, or at a lesser z than an element that sends";
-    bool goes_down = t->front == SONO_LEG_ELEMENT ? probe->normals[t->element].z > 0
+    bool goes_down = t->front == SONO_LEG_ELEMENT ? faces_down(probe, t->element)
                                                   : sender.box.low_m.z + slack_m >= t->source_m.z;
     return t->source_m.z < 0 || goes_down ? NULL
                                           : "it spreads towards lesser z from a source at z >= 0";

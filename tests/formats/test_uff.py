@@ -230,6 +230,13 @@ def test_a_wave_that_uff_would_misplace_is_refused(cpu, transmits, cause):
     assert "UFF cannot describe transmit 0" in message and cause in message
 
 
+def test_a_ring_is_refused_even_with_no_normals(cpu):
+    acquisition, _ = describe("on both sides of z = 0", "rf")
+    acquisition["probe"]["positions_m"] = [list(0.01 * direction(a, 0)) for a in range(6)]
+    source = raw_source(cpu, samples((1, 6, 6, 10)), acquisition=acquisition)
+    assert "spreads towards lesser z" in record(cpu, source, status=2).stderr
+
+
 def test_integer_iq_keeps_its_type_and_absent_pairs_are_zeros(cpu):
     acquisition, _ = describe("some elements", "first_sample")
     acquisition["pairs"] = [[2, 1], [0, 4], [1, 1]]
