@@ -24,6 +24,7 @@ typedef struct {
     sono_space space;
     size_t samples_bytes, images_bytes;
     void *samples, *images, *device_places;
+    sono_event converted; /* on a GPU: the samples of every group so far */
 } beamform;
 
 /* In the order of the enums that they stand for. */
@@ -194,6 +195,8 @@ static sono_status start(sono_stage *stage, void *state, sono_error *err)
     beamform *b = state;
     if (b->samples_bytes)
         SONO_TRY(sono_memory_create(&b->samples, b->space, b->samples_bytes, err));
+    if (b->samples_bytes && b->space == SONO_DEVICE)
+        SONO_TRY(sono_event_create(&b->converted, 0, err));
     if (b->images_bytes)
         SONO_TRY(sono_memory_create(&b->images, b->space, b->images_bytes, err));
     if (b->arranged.places && b->space == SONO_DEVICE)
@@ -236,15 +239,25 @@ static sono_status give(const beamform *b, const sono_work *work, size_t first, 
                      n_images, n, n_in, work->target, work->stream, err);
 }
 
+/* A kernel may read earlier groups' traces too, which were converted on other streams. */
+static sono_status convert(const beamform *b, const sono_work *work, sono_error *err)
+{
+    SONO_TRY(sono_to_complex((float *)b->samples + 2 * sono_work_first(work, &work->in),
+                             sono_work_data(work, &work->in), b->in->dtype, sono_work_size(work),
+                             work->target, work->stream, err));
+    if (!b->converted)
+        return SONO_OK;
+    SONO_TRY(sono_stream_wait(work->stream, b->converted, err));
+    return sono_event_record(b->converted, work->stream, err);
+}
+
 static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
 {
     const beamform *b = state;
     const sono_das_problem *p = &b->setup.problem;
     (void)stage;
     if (b->samples)
-        SONO_TRY(sono_to_complex((float *)b->samples + 2 * sono_work_first(work, &work->in),
-                                 sono_work_data(work, &work->in), b->in->dtype,
-                                 sono_work_size(work), work->target, work->stream, err));
+        SONO_TRY(convert(b, work, err));
     /* With a list of pairs, a frame comes whole and its rows are not its transmits. */
     sono_das_call call = {.out = complex_images(b, work),
                           .in = b->samples ? b->samples : work->in.data,
@@ -271,6 +284,7 @@ static void release(void *state)
     sono_memory_destroy(b->samples, b->space);
     sono_memory_destroy(b->images, b->space);
     sono_memory_destroy(b->device_places, SONO_DEVICE);
+    sono_event_destroy(b->converted);
     sono_das_setup_destroy(&b->setup);
     sono_arrangement_destroy(&b->arranged);
     sono_grid_destroy(&b->pixels);
