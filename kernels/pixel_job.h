@@ -11,6 +11,7 @@ SONO_BEGIN_C
 
 typedef enum {
     SONO_PIXELS_TO_COMPLEX,
+    SONO_PIXELS_MIX, /* a frame is a trace */
     SONO_PIXELS_REAL_PART,
     SONO_PIXELS_PICK, /* dtype is the output's, and n counts its floats */
     SONO_PIXELS_SUM,  /* of SONO_F32 */
@@ -27,7 +28,7 @@ typedef struct {
     const void *in;
     sono_dtype dtype;
     size_t n_frames, n_transmits, n;
-    const float *levels;
+    const float *levels, *phasors;
     float range_db;
     const uint32_t *places;
     size_t n_in;

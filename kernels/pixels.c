@@ -38,6 +38,15 @@ sono_status sono_to_complex(float *out, const void *in, sono_dtype dtype, size_t
     return run(job_of(SONO_PIXELS_TO_COMPLEX, out, in, dtype, 1, n), target, stream, err);
 }
 
+sono_status sono_mix(float *out, const void *in, sono_dtype dtype, const float *phasors,
+                     size_t n_traces, size_t n, const sono_target *target, sono_stream stream,
+                     sono_error *err)
+{
+    sono_pixel_job job = job_of(SONO_PIXELS_MIX, out, in, dtype, n_traces, n);
+    job.phasors = phasors;
+    return run(job, target, stream, err);
+}
+
 sono_status sono_real_part(float *out, const float *in, size_t n, const sono_target *target,
                            sono_stream stream, sono_error *err)
 {

@@ -13,6 +13,11 @@ SONO_BEGIN_C
 sono_status sono_to_complex(float *out, const void *in, sono_dtype dtype, size_t n,
                             const sono_target *target, sono_stream stream, sono_error *err);
 
+/* out[trace][i] = in[trace][i] * phasors[i], from any complex dtype to complex64. */
+sono_status sono_mix(float *out, const void *in, sono_dtype dtype, const float *phasors,
+                     size_t n_traces, size_t n, const sono_target *target, sono_stream stream,
+                     sono_error *err);
+
 /* The real parts of n complex64 values. */
 sono_status sono_real_part(float *out, const float *in, size_t n, const sono_target *target,
                            sono_stream stream, sono_error *err);
@@ -63,6 +68,8 @@ sono_scan_result sono_scan(const void *in, sono_dtype dtype, size_t n, sono_thre
 /* The float64 references, on the host. sono_real_part, sono_pick and sono_repeat only copy, and
  * have none. */
 void sono_to_complex_ref(double *out, const void *in, sono_dtype dtype, size_t n);
+void sono_mix_ref(double *out, const void *in, sono_dtype dtype, const float *phasors,
+                  size_t n_traces, size_t n);
 void sono_magnitude_ref(double *out, const void *in, sono_dtype dtype, size_t n);
 void sono_sum_transmits_ref(double *out, const void *in, sono_dtype dtype, bool incoherent,
                             size_t n_frames, size_t n_transmits, size_t n_pixels);

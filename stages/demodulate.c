@@ -1,4 +1,6 @@
 /* demodulate: RF to IQ. */
+#include <stdlib.h>
+
 #include "kernels/pixels.h"
 #include "kernels/problems.h"
 #include "stages/fusion.h"
@@ -9,8 +11,13 @@ typedef struct {
     double bandwidth_hz;
 
     sono_demodulation problem;
-    sono_acquisition *acquisition; /* the IQ's; NULL if the input is IQ already */
     sono_demodulator *demodulator;
+    sono_acquisition *acquisition; /* the IQ's; NULL if the input is IQ already */
+
+    /* Analytic RF needs no filter, only this mixer: complex64 [sample], and its copy on a GPU. */
+    float *phasors;
+    void *device_phasors;
+    size_t phasors_bytes;
 } demodulate;
 
 static const sono_option options[] = {
@@ -25,18 +32,67 @@ static const sono_option options[] = {
 const sono_demodulation *sono_demodulate_problem(const void *state)
 {
     const demodulate *d = state;
-    return d->acquisition ? &d->problem : NULL;
+    return d->problem.n_traces ? &d->problem : NULL;
 }
 
 static sono_status describe_iq(cJSON *json, const sono_acquisition *rf, size_t decimation,
-                               sono_error *err)
+                               bool from_flight_time, sono_error *err)
 {
-    const char *phase_zero = isnan(rf->transmits[0].t0_s) ? "first_sample" : "flight_time";
     SONO_TRY(sono_json_put(json, "sample_rate_hz",
                            cJSON_CreateNumber(rf->sample_rate_hz / (double)decimation), err));
     SONO_TRY(sono_json_put(json, "demodulation_frequency_hz",
                            cJSON_CreateNumber(rf->center_frequency_hz), err));
-    return sono_json_put(json, "iq_phase_zero", cJSON_CreateString(phase_zero), err);
+    return sono_json_put(json, "iq_phase_zero",
+                         cJSON_CreateString(from_flight_time ? "flight_time" : "first_sample"),
+                         err);
+}
+
+/* Gives `out`, which still has the RF's acquisition, the IQ's. */
+static sono_status attach_iq(demodulate *d, sono_format *out, size_t decimation,
+                             bool from_flight_time, sono_error *err)
+{
+    cJSON *json = cJSON_Duplicate(out->acquisition->json, true);
+    sono_status status =
+        json ? describe_iq(json, out->acquisition, decimation, from_flight_time, err)
+             : sono_fail_memory(err);
+    if (status == SONO_OK)
+        status = sono_acquisition_create(&d->acquisition, json, out->n_transmits, out->n_channels,
+                                         true, err);
+    cJSON_Delete(json);
+    out->acquisition = d->acquisition;
+    return status;
+}
+
+/* Interpolating at the carrier would lower and shift an echo's peak. */
+static sono_status mix_down(demodulate *d, sono_format *out, sono_error *err)
+{
+    const sono_acquisition *a = out->acquisition;
+    d->phasors_bytes = out->n_samples * sono_dtype_bytes(SONO_C64);
+    d->phasors = malloc(d->phasors_bytes);
+    if (!d->phasors)
+        return sono_fail_memory(err);
+    for (size_t n = 0; n < out->n_samples; n++) {
+        double phase_rad = -2 * SONO_PI * a->center_frequency_hz * (double)n / a->sample_rate_hz;
+        d->phasors[2 * n] = (float)cos(phase_rad);
+        d->phasors[2 * n + 1] = (float)sin(phase_rad);
+    }
+    return attach_iq(d, out, 1, false, err);
+}
+
+static sono_status configure_complex(sono_stage *stage, demodulate *d, const sono_format *in,
+                                     sono_format *out, sono_error *err)
+{
+    const sono_acquisition *a = in->acquisition;
+    if (d->decimation > 1 || d->bandwidth_hz)
+        sono_stage_warn(stage, "%s: has no effect: complex input is not filtered",
+                        d->bandwidth_hz ? "bandwidth_hz" : "decimation");
+    if (a->demodulation_frequency_hz == 0 && !isnan(a->center_frequency_hz)) {
+        sono_stage_note(stage, "mixes analytic RF down by %.4g MHz", 1e-6 * a->center_frequency_hz);
+        return mix_down(d, out, err);
+    }
+    if (in->dtype == SONO_C64)
+        sono_stage_bypass(stage);
+    return SONO_OK;
 }
 
 static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
@@ -47,39 +103,27 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     if (in->quantity != SONO_SIGNAL)
         return sono_stage_refuse_input(stage, "an envelope has no carrier left to demodulate", err);
     out->dtype = SONO_C64;
-    if (sono_dtype_is_complex(in->dtype)) {
-        if (d->decimation > 1 || d->bandwidth_hz)
-            sono_stage_warn(stage, "%s: has no effect: the input is IQ already, and passes through",
-                            d->bandwidth_hz ? "bandwidth_hz" : "decimation");
-        if (in->dtype == SONO_C64)
-            sono_stage_bypass(stage);
-        return SONO_OK;
-    }
+    if (sono_dtype_is_complex(in->dtype))
+        return configure_complex(stage, d, in, out, err);
     SONO_TRY(sono_demodulation_create(&d->problem, in, d->decimation, d->bandwidth_hz, err));
     const sono_iq_filter *filter = &d->problem.filter;
-    cJSON *json = cJSON_Duplicate(in->acquisition->json, true);
-    sono_status status =
-        json ? describe_iq(json, in->acquisition, filter->decimation, err) : sono_fail_memory(err);
-    if (status == SONO_OK)
-        status = sono_acquisition_create(&d->acquisition, json, in->n_transmits, in->n_channels,
-                                         true, err);
-    cJSON_Delete(json);
-    out->acquisition = d->acquisition;
     out->n_samples = sono_demodulation_n_iq(&d->problem);
     sono_stage_note(
         stage, "passes %.3g to %.3g MHz with %zu taps; decimation %zu, so IQ at %.4g MHz",
         1e-6 * filter->low_hz, 1e-6 * filter->high_hz, filter->n_taps, filter->decimation,
         1e-6 * in->acquisition->sample_rate_hz / (double)filter->decimation);
-    return status;
+    return attach_iq(d, out, filter->decimation, !isnan(in->acquisition->transmits[0].t0_s), err);
 }
 
 static sono_status start(sono_stage *stage, void *state, sono_error *err)
 {
     demodulate *d = state;
-    if (!d->acquisition)
-        return SONO_OK;
-    return sono_demodulator_create(&d->demodulator, &d->problem, sono_stage_plan(stage)->target,
-                                   err);
+    const sono_target *target = sono_stage_plan(stage)->target;
+    if (d->phasors && sono_target_is_gpu(target))
+        return sono_gpu_duplicate(&d->device_phasors, d->phasors, d->phasors_bytes, err);
+    return sono_demodulate_problem(d)
+               ? sono_demodulator_create(&d->demodulator, &d->problem, target, err)
+               : SONO_OK;
 }
 
 static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
@@ -87,12 +131,17 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
     const demodulate *d = state;
     const sono_format *in = work->in.format;
     (void)stage;
-    if (!d->demodulator)
-        return sono_to_complex(sono_work_data(work, &work->out), sono_work_data(work, &work->in),
-                               in->dtype, sono_work_size(work), work->target, work->stream, err);
-    return sono_demodulator_run(d->demodulator, work->out.data, work->in.data, work->in.n_frames,
-                                work->first_transmit * in->n_channels,
-                                work->n_transmits * in->n_channels, work->stream, err);
+    if (d->demodulator)
+        return sono_demodulator_run(d->demodulator, work->out.data, work->in.data,
+                                    work->in.n_frames, work->first_transmit * in->n_channels,
+                                    work->n_transmits * in->n_channels, work->stream, err);
+    void *to = sono_work_data(work, &work->out), *from = sono_work_data(work, &work->in);
+    if (!d->phasors)
+        return sono_to_complex(to, from, in->dtype, sono_work_size(work), work->target,
+                               work->stream, err);
+    return sono_mix(to, from, in->dtype, d->device_phasors ? d->device_phasors : d->phasors,
+                    sono_work_size(work) / in->n_samples, in->n_samples, work->target, work->stream,
+                    err);
 }
 
 static void release(void *state)
@@ -100,12 +149,14 @@ static void release(void *state)
     demodulate *d = state;
     sono_demodulator_destroy(&d->demodulator);
     sono_demodulation_destroy(&d->problem);
+    sono_memory_destroy(d->device_phasors, SONO_DEVICE);
+    free(d->phasors);
     sono_acquisition_destroy(&d->acquisition);
 }
 
 const sono_stage_class sono_stage_demodulate = {
     .name = "demodulate",
-    .help = "RF to IQ, band-pass sampled RF included; IQ passes through",
+    .help = "RF to IQ, band-pass sampled and analytic RF included; IQ passes through",
     .state_bytes = sizeof(demodulate),
     .options = options,
     .placement = SONO_ON_TARGET,

@@ -4,7 +4,7 @@
 
 #include "kernels/demodulate.h"
 
-/* From a demodulate stage's state; NULL if its input is IQ already. */
+/* From a demodulate stage's state; NULL if its input is complex. */
 const sono_demodulation *sono_demodulate_problem(const void *state);
 
 /* From an accumulate stage's state. */

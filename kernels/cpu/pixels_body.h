@@ -51,6 +51,18 @@ static void to_complex(float *restrict out, const void *in, sono_dtype dtype, si
     }
 }
 
+static void mix(const sono_pixel_job *job, piece p)
+{
+    float *restrict out = job->out + 2 * (p.frame * job->n + p.first);
+    const float *restrict turn = job->phasors + 2 * p.first;
+    to_complex(out, input_of(job, p, 0), job->dtype, p.n);
+    for (size_t i = 0; i < 2 * p.n; i += 2) {
+        float real = out[i], imaginary = out[i + 1];
+        out[i] = real * turn[i] - imaginary * turn[i + 1];
+        out[i + 1] = real * turn[i + 1] + imaginary * turn[i];
+    }
+}
+
 static void real_part(float *restrict out, const float *restrict in, size_t n)
 {
     for (size_t i = 0; i < n; i++)
@@ -128,6 +140,7 @@ static void run_piece(const sono_pixel_job *job, piece p)
     case SONO_PIXELS_TO_COMPLEX:
         to_complex(job->out + 2 * p.first, input_of(job, p, 0), job->dtype, p.n);
         break;
+    case SONO_PIXELS_MIX: mix(job, p); break;
     case SONO_PIXELS_REAL_PART: real_part(output_of(job, p), input_of(job, p, 0), p.n); break;
     case SONO_PIXELS_PICK: pick(job, p); break;
     case SONO_PIXELS_SUM:

@@ -38,6 +38,10 @@ __device__ float result_at(const sono_pixel_job &job, size_t frame, size_t i)
     const float *in = (const float *)job.in;
     if constexpr (OPERATION == SONO_PIXELS_TO_COMPLEX) {
         return complex_part(job, i);
+    } else if constexpr (OPERATION == SONO_PIXELS_MIX) {
+        const size_t at = 2 * frame * job.n + i;
+        const float cosine = job.phasors[i - i % 2], sine = job.phasors[i | 1];
+        return complex_part(job, at) * cosine + complex_part(job, at ^ 1) * (i % 2 ? sine : -sine);
     } else if constexpr (OPERATION == SONO_PIXELS_REAL_PART) {
         return in[2 * i];
     } else if constexpr (OPERATION == SONO_PIXELS_PICK) {
@@ -110,6 +114,7 @@ kernel kernel_for(sono_pixel_operation operation)
 {
     switch (operation) {
     case SONO_PIXELS_TO_COMPLEX: return map_values<SONO_PIXELS_TO_COMPLEX>;
+    case SONO_PIXELS_MIX: return map_values<SONO_PIXELS_MIX>;
     case SONO_PIXELS_REAL_PART: return map_values<SONO_PIXELS_REAL_PART>;
     case SONO_PIXELS_PICK: return map_values<SONO_PIXELS_PICK>;
     case SONO_PIXELS_SUM: return map_values<SONO_PIXELS_SUM>;
@@ -128,7 +133,9 @@ sono_status sono_pixels_cuda(const sono_pixel_job *job, sono_stream stream, sono
         SONO_TRY(sono_gpu_clear(job->out, job->n_frames * sizeof *job->out, stream, err));
     if (job->n == 0)
         return SONO_OK;
-    size_t n = job->operation == SONO_PIXELS_TO_COMPLEX ? 2 * job->n : job->n;
+    bool gives_pairs =
+        job->operation == SONO_PIXELS_TO_COMPLEX || job->operation == SONO_PIXELS_MIX;
+    size_t n = gives_pairs ? 2 * job->n : job->n;
     dim3 grid(SONO_MIN(sono_ceil_div(n, BLOCK_VALUES), MAX_BLOCKS),
               SONO_MIN(job->n_frames, MAX_BLOCKS));
     kernel_for(job->operation)<<<grid, THREADS, 0, stream>>>(*job, n);

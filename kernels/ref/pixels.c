@@ -26,6 +26,18 @@ void sono_to_complex_ref(double *out, const void *in, sono_dtype dtype, size_t n
     }
 }
 
+void sono_mix_ref(double *out, const void *in, sono_dtype dtype, const float *phasors,
+                  size_t n_traces, size_t n)
+{
+    for (size_t i = 0; i < n_traces * n; i++) {
+        double real = sono_dtype_load(in, dtype, 2 * i),
+               imaginary = sono_dtype_load(in, dtype, 2 * i + 1);
+        const float *turn = phasors + 2 * (i % n);
+        out[2 * i] = real * turn[0] - imaginary * turn[1];
+        out[2 * i + 1] = real * turn[1] + imaginary * turn[0];
+    }
+}
+
 void sono_magnitude_ref(double *out, const void *in, sono_dtype dtype, size_t n)
 {
     for (size_t i = 0; i < n; i++)

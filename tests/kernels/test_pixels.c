@@ -110,6 +110,30 @@ static void real_part_and_repeat(void **state)
     }
 }
 
+static void mix(void **state)
+{
+    const sono_target *target = test_unit_target(state);
+    for (const shape *s = shapes; s < shapes + SONO_COUNT(shapes); s++)
+        for (sono_dtype dtype = SONO_CI16; dtype <= SONO_C128; dtype++) {
+            size_t n = s->n_frames * s->n, bytes = s->n * sono_dtype_bytes(SONO_C64);
+            float *phasors = test_array(bytes, 1);
+            for (size_t i = 0; i < s->n; i++) {
+                phasors[2 * i] = (float)cos(0.7 * (double)i);
+                phasors[2 * i + 1] = (float)sin(0.7 * (double)i);
+            }
+            void *placed = test_buffer_create(target, phasors, bytes);
+            trial t = trial_of(target, dtype, *s, n, 2 * n);
+            MUST(sono_mix(t.out, t.in, dtype, placed, s->n_frames, s->n, target, t.stream, &err));
+            sono_mix_ref(t.want, t.samples, dtype, phasors, s->n_frames, s->n);
+            double largest = 0;
+            for (size_t i = 0; i < 2 * n; i++)
+                largest = fmax(largest, fabs(t.want[i]));
+            finish(&t, 0, 3e-7 * largest);
+            test_buffer_destroy(target, placed, NULL, bytes);
+            free(phasors);
+        }
+}
+
 static void check_pick(const sono_target *target, sono_dtype dtype, shape s)
 {
     size_t width = dtype == SONO_C64 ? 2 : 1, n_in = s.n + 3;
@@ -279,6 +303,7 @@ int main(void)
         cmocka_unit_test(references),
         TEST_ON_EVERY_UNIT(to_complex),
         TEST_ON_EVERY_UNIT(real_part_and_repeat),
+        TEST_ON_EVERY_UNIT(mix),
         TEST_ON_EVERY_UNIT(pick),
         TEST_ON_EVERY_UNIT(magnitude),
         TEST_ON_EVERY_UNIT(sum_transmits),

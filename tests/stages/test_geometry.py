@@ -35,7 +35,7 @@ def terms(sono, transmits, points, probe=LINEAR, element=0, at=(X[0], 0, 0), **b
     keys = {"probe": probe, "transmits": transmits, "channel_elements": [element]}
     source = scan.source(sono.folder, trace, demodulation_frequency_hz=0, **keys)
     grid = {"points_m": np.reshape(points, (-1, 3)).tolist()}
-    pixels = sono.output([source, *imaging(grid, precision="float32", **beamform)])["data"][0]
+    pixels = sono.output([source, *imaging(grid, precision="float32", **beamform)[1:]])["data"][0]
     flight = 1e-4 * pixels.imag / np.where(pixels.real, pixels.real, np.nan)
     return flight - distance(grid["points_m"], at) / C, pixels.real
 

@@ -62,6 +62,16 @@ def test_iq_has_phase_zero_at_the_point(sono, mixer, phase_zero):
     assert np.angle(saved["data"][0, 40, 40]) == approx(0, abs=0.01)
 
 
+@pytest.mark.parametrize("group", [1, 2])
+def test_analytic_rf_keeps_its_level_and_phase(sono, group):
+    scan = Scan(t0=10.05e-6, angles=[0.0, 0.05])
+    source = scan.source(sono.folder, scan.analytic(), demodulation_frequency_hz=0)
+    up = stage("up", "upload", transmits_per_stream=group)
+    saved = sono.output([source, up, *imaging(around())])
+    assert peak(saved)[:2] == approx((0, 30), abs=0.01)
+    assert saved["data"][0, 40, 40] == approx(2 * 128, rel=0.02)
+
+
 def test_each_transmit_with_its_own_start(sono):
     scan = Scan(angles=[-0.1, 0.0, 0.1], t0=[10.05e-6, 11.02e-6, 9.33e-6])
     saved = sono.output([scan.source(sono.folder, scan.rf()), *imaging(around())])
