@@ -5,12 +5,11 @@
 #include <stdio.h>
 
 #include "formats/geometry.h"
+#include "formats/uff_layout.h"
 #include "model/transmits.h"
 
 enum { WAVEFRONT_PLANE, WAVEFRONT_SPHERICAL, WAVEFRONT_PHOTOACOUSTIC };
 
-/* USTB takes a source for one behind the probe only if it is further back than this. */
-static const double behind_m = 1e-3;
 /* Positions that are stored in single precision agree within this. */
 static const double rounding_m = 1e-6;
 
@@ -113,8 +112,8 @@ static void place_source(wave *w, const sono_acquisition *medium, double distanc
     w->kind = SONO_WAVE_POINT;
     t->source_m = sono_step((sono_point){0, 0, 0}, distance_m, sono_transmit_direction(t));
     t->front = t->source_m.z > rounding_m ? SONO_LEG_FOCUSED : SONO_LEG_DIVERGING;
-    t->passage_s =
-        (t->source_m.z < -behind_m ? -fabs(distance_m) : distance_m) / medium->sound_speed_m_per_s;
+    t->passage_s = (t->source_m.z < -SONO_UFF_BEHIND_M ? -fabs(distance_m) : distance_m) /
+                   medium->sound_speed_m_per_s;
     for (size_t e = 0; e < probe->n_elements && n_firing <= 1; e++)
         if (sono_distance(probe->positions_m[e], t->source_m) < rounding_m) {
             w->kind = SONO_WAVE_SINGLE_ELEMENT;
@@ -175,11 +174,45 @@ static sono_status read_wave(uff *u, sono_field field, size_t index, sono_error 
                         "a wave's sound_speed is not the channel data's %g m/s, which is used "
                         "both ways",
                         medium_m_per_s);
-    SONO_TRY(read_source(w, u, field, wavefront == WAVEFRONT_PLANE, err));
-    if (w->transmit.source_m.z < -rounding_m && w->transmit.passage_s > 0)
-        sono_input_warn(field.input, "a source lies under 1 mm behind z = 0; as in USTB, its wave "
-                                     "starts after time zero, not before");
-    return SONO_OK;
+    return read_source(w, u, field, wavefront == WAVEFRONT_PLANE, err);
+}
+
+static bool is_just_behind(const wave *w)
+{
+    return w->transmit.source_m.z < -rounding_m && w->transmit.passage_s > 0;
+}
+
+/* How far apart the records start after their firings, with sources that are just behind the probe
+ * taken as USTB does or as lying behind. */
+static double spread_of_starts_s(const uff *u, bool as_behind)
+{
+    double first_s = INFINITY, last_s = -INFINITY;
+    for (size_t i = 0; i < u->n_waves; i++) {
+        const wave *w = &u->waves[i];
+        double start_s =
+            u->delays_s[i] - (as_behind && is_just_behind(w) ? -1 : 1) * w->transmit.passage_s;
+        first_s = fmin(first_s, start_s);
+        last_s = fmax(last_s, start_s);
+    }
+    return last_s - first_s;
+}
+
+/* Other writers go by the sign of z. A scanner starts each record at the same time after the
+ * firing, so a reading under which they all do is the one that was meant. */
+static void settle_sources_just_behind(uff *u, sono_input *s)
+{
+    bool as_ustb = sono_is_same_time(s, spread_of_starts_s(u, false), 0);
+    bool by_sign = sono_is_same_time(s, spread_of_starts_s(u, true), 0), warned = false;
+    for (wave *w = u->waves; w < u->waves + u->n_waves; w++) {
+        if (!is_just_behind(w))
+            continue;
+        if (by_sign && !as_ustb)
+            w->transmit.passage_s *= -1;
+        if (by_sign == as_ustb && !warned)
+            sono_input_warn(s, "a source lies under 1 mm behind z = 0; as in USTB, its wave "
+                               "starts after time zero, not before");
+        warned = true;
+    }
 }
 
 static sono_status read_sequence(uff *u, sono_field sequence, sono_error *err)
@@ -203,6 +236,7 @@ static sono_status read_sequence(uff *u, sono_field sequence, sono_error *err)
             return sono_refuse(err, sequence.name,
                                "mixes photoacoustic waves with others, and they make no one image");
     }
+    settle_sources_just_behind(u, s);
     return SONO_OK;
 }
 

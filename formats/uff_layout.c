@@ -152,12 +152,14 @@ static bool is_spherical(const sono_transmit *t)
 }
 
 /* When UFF has a wave at its source. It counts every flight from when the wave crosses the origin,
- * even a single element's, which it takes for a focus, or for a virtual source behind z = 0. */
+ * even a single element's, which it takes for a focus, or for a virtual source if it is well behind
+ * z = 0. */
 static double find_passage_s(const sono_acquisition *a, const sono_transmit *t)
 {
     if (!is_spherical(t))
         return 0;
-    return (t->source_m.z < 0 ? -1 : 1) * sono_length(t->source_m) / a->sound_speed_m_per_s;
+    return (t->source_m.z < -SONO_UFF_BEHIND_M ? -1 : 1) * sono_length(t->source_m) /
+           a->sound_speed_m_per_s;
 }
 
 static void build_apodization(sono_builder *b, path wave, const sono_transmit *t, size_t n)

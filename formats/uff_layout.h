@@ -4,6 +4,9 @@
 
 #include "formats/builder.h"
 
+/* USTB takes a source for one behind the probe only if it is further back than this. */
+#define SONO_UFF_BEHIND_M 1e-3
+
 /* Whether UFF can describe these frames. */
 sono_status sono_uff_check(const sono_format *format, sono_error *err);
 

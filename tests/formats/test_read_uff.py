@@ -130,6 +130,19 @@ def test_the_target_is_in_place_and_in_phase(cpu, case, iq):
     assert info(cpu, "in.uff")["acquisition"]["transmits"]["type"] == case.split(",")[0]
 
 
+@pytest.mark.parametrize("behind_m", [1e-3, 0], ids=["as USTB", "by the sign of z"])
+def test_a_curved_probe_s_middle_elements_under_either_convention(cpu, behind_m):
+    elements = CURVED[[0, 10, 12, 31], :3]
+    passages_m = np.where(elements[:, 2] < -behind_m, -1, 1) * np.linalg.norm(elements, axis=1)
+    waves = [
+        (spherical(*element)[0], distance(TARGET_M, element) + passage_m)
+        for element, passage_m in zip(elements, passages_m, strict=True)
+    ]
+    write(cpu, waves, CURVED, delays_s=passages_m / SPEED)
+    assert_focused(image(cpu, "in.uff"), len(waves) * N_ELEMENTS)
+    assert "1 mm" not in cpu("info", "in.uff").stdout
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("delay_s", [0, 1.03e-6])
 def test_iq_in_either_precision_with_and_without_a_delay(cpu, dtype, delay_s):

@@ -95,7 +95,7 @@ def uff_arrival_m(wave):
     if wave.wavefront == pyuff_ustb.Wavefront.photoacoustic:
         return 0
     onward_m = np.linalg.norm(TARGET_M - source.xyz) * np.sign(TARGET_M[2] - source.z)
-    return onward_m - source.distance if source.z < 0 else onward_m + source.distance
+    return onward_m - source.distance if source.z < -1e-3 else onward_m + source.distance
 
 
 def uff_values_at_target(channel_data):
