@@ -1,7 +1,6 @@
 """The subcommands' own output, and the example configs."""
 
 import json
-import os
 import shutil
 import subprocess
 
@@ -152,10 +151,8 @@ def test_bench_times_a_user_s_graph_and_leaves_its_files_alone(sono):
 def test_a_build_with_no_cuda_toolkit_images_the_point(cpu):
     if not (SONOPIPE.parent / "CMakeCache.txt").exists():
         pytest.skip("the binary was built elsewhere")
-    nvcc = shutil.which("nvcc") or "/usr/local/cuda/bin/nvcc"
-    hidden = f"-DCMAKE_IGNORE_PATH={os.path.dirname(nvcc)};/usr/local/cuda/bin"
     build = cpu.folder / "build"
-    flags = ["-GNinja", "-DCMAKE_BUILD_TYPE=Debug", "-DCMAKE_C_FLAGS_DEBUG=-O0", hidden]
+    flags = ["-GNinja", "-DCMAKE_BUILD_TYPE=Debug", "-DCMAKE_C_FLAGS_DEBUG=-O0", "-DSONO_NVCC="]
     subprocess.run(["cmake", "-S", ROOT, "-B", build, *flags], check=True, capture_output=True)
     subprocess.run(["cmake", "--build", build], check=True, capture_output=True)
     assert b"without CUDA" in subprocess.check_output([build / "sonopipe", "--version"])
