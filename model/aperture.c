@@ -132,12 +132,12 @@ static sono_leg transmit_leg(sono_legs *legs, const sono_transmit *t, const sono
 sono_status sono_legs_create(sono_legs *out, const sono_acquisition *a,
                              const sono_aperture *aperture, sono_error *err)
 {
+    *out = (sono_legs){.transmit = calloc(a->n_transmits, sizeof(sono_leg)),
+                       .receive = calloc(a->probe.n_elements, sizeof(sono_leg))};
     size_t most_firings = 1;
     for (size_t t = 0; t < a->n_transmits; t++)
         most_firings += a->transmits[t].front == SONO_LEG_FIRST_ARRIVAL ? a->probe.n_elements : 0;
-    *out = (sono_legs){.transmit = calloc(a->n_transmits, sizeof(sono_leg)),
-                       .receive = calloc(a->probe.n_elements, sizeof(sono_leg)),
-                       .firings = calloc(most_firings, sizeof(sono_firing))};
+    out->firings = calloc(most_firings, sizeof(sono_firing));
     if (!out->transmit || !out->receive || !out->firings)
         return sono_fail_memory(err);
     if (aperture->f_number > 0 && !a->probe.has_normals)

@@ -88,12 +88,14 @@ static size_t count_transmits(const sono_acquisition *a, const keys *k, size_t n
 static sono_status read_numbers(sono_acquisition *a, size_t offset, const cJSON *json, double limit,
                                 const char *key, sono_error *err)
 {
+    if (!json)
+        return SONO_OK;
     bool listed = cJSON_IsArray(json);
     if (listed && sono_json_length(json) != a->n_transmits)
         return sono_refuse(err, key, "lists %zu values, but a frame has %zu transmits",
                            sono_json_length(json), a->n_transmits);
     const cJSON *item = listed ? json->child : json;
-    for (size_t t = 0; item && t < a->n_transmits; t++, item = listed ? item->next : item)
+    for (size_t t = 0; t < a->n_transmits; t++, item = listed ? item->next : item)
         SONO_TRY(sono_json_number((double *)((char *)&a->transmits[t] + offset), item, -limit,
                                   limit, key, err));
     return SONO_OK;

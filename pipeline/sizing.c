@@ -66,7 +66,9 @@ sono_status sono_plan_check_frame(const sono_stage *source, sono_error *err)
     size_t bytes = sono_format_bytes(&source->out), free_bytes = sono_host_free_bytes();
     if (bytes <= free_bytes)
         return SONO_OK;
-    return sono_refuse(err, "shape", "one frame needs %.2f GB of host memory, and %.2f GB is free",
+    return sono_refuse(err, "shape",
+                       "one frame needs %.2f GB of host memory, and %.2f GB is free; queue depths "
+                       "and batch_frames multiply what a frame takes",
                        1e-9 * (double)bytes, 1e-9 * (double)free_bytes);
 }
 
