@@ -136,9 +136,7 @@ class Bench:
             for tap in taps:
                 frozen.connect(tap["endpoint"])
             stalled = self.frames_per_s(taps)
-        print(
-            f"taps: {without:.1f} frames/s without, {unwatched:.1f} idle, {stalled:.1f} stalled"
-        )
+        print(f"taps: {without:.1f} frames/s without, {unwatched:.1f} idle, {stalled:.1f} stalled")
 
 
 def compare(name: str, n_bytes: int, ours_s: float, other: str, other_s: float) -> None:
