@@ -27,7 +27,7 @@ static const sono_option queue_options[] = {
 #define TYPE_OPTION                                                                                \
     SONO_OPTION(common_keys, type), .required = true, .help = "one of `sonopipe stages`"
 
-const sono_option sono_receiver_options[] = {
+static const sono_option receiver_options[] = {
     {NAME_OPTION},
     {TYPE_OPTION},
     {SONO_OPTION(common_keys, input), .json_types = "string array",
@@ -37,7 +37,7 @@ const sono_option sono_receiver_options[] = {
     {0},
 };
 
-const sono_option sono_source_options[] = {
+static const sono_option source_options[] = {
     {NAME_OPTION},
     {TYPE_OPTION},
     {SONO_OPTION(common_keys, batch_frames), .min = 1, .max = 4096,
@@ -45,9 +45,9 @@ const sono_option sono_source_options[] = {
     {0},
 };
 
-static const sono_option *common_options(const sono_stage_class *type)
+const sono_option *sono_common_options(const sono_stage_class *type)
 {
-    return type->role == SONO_SOURCE ? sono_source_options : sono_receiver_options;
+    return type->role == SONO_SOURCE ? source_options : receiver_options;
 }
 
 sono_status sono_graph_add_stage(sono_stage **out, sono_graph *graph, const sono_stage_class *type,
@@ -67,7 +67,7 @@ sono_status sono_graph_add_stage(sono_stage **out, sono_graph *graph, const sono
     s->runner = s->last_fused = s->answerable = s;
     s->edge.policy = (sono_queue_policy){.depth = 2};
     snprintf(s->name, sizeof s->name, "%s", name);
-    return sono_options_parse(state, type->options, common_options(type), json, "", err);
+    return sono_options_parse(state, type->options, sono_common_options(type), json, "", err);
 }
 
 const sono_stage_class *sono_catalog_find(const sono_catalog *catalog, const char *name,
@@ -118,7 +118,7 @@ static sono_status read_stage(sono_graph *graph, const cJSON *json, sono_error *
     if (!type)
         return SONO_ERR_INPUT;
     common_keys k = {0};
-    SONO_TRY(sono_options_parse(&k, common_options(type), type->options, json, "", err));
+    SONO_TRY(sono_options_parse(&k, sono_common_options(type), type->options, json, "", err));
     const char *name = sono_config_stage_name(json);
     if (strlen(name) > SONO_MAX_NAME)
         return sono_refuse(err, "name", "longer than %d bytes", SONO_MAX_NAME);

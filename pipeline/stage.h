@@ -143,8 +143,11 @@ typedef struct sono_catalog {
 /* The planner's own stages, which a config may name too. */
 extern const sono_stage_class sono_stage_upload, sono_stage_download;
 
-/* The keys of a config itself, and those that stages have beside their own. */
-extern const sono_option sono_config_options[], sono_receiver_options[], sono_source_options[];
+/* The keys of a config itself. */
+extern const sono_option sono_config_options[];
+
+/* The keys that a stage of this type has beside its own. */
+const sono_option *sono_common_options(const sono_stage_class *type);
 
 /* ---- At any time ---- */
 

@@ -5,11 +5,6 @@
 #include "stages/list.h"
 #include "tools/commands.h"
 
-static const sono_option *common_options(const sono_stage_class *type)
-{
-    return type->role == SONO_SOURCE ? sono_source_options : sono_receiver_options;
-}
-
 static void print_terms(const sono_option *o)
 {
     for (size_t i = 0; o->choices && o->choices[i]; i++)
@@ -96,7 +91,7 @@ static cJSON *add_stage_schema(cJSON *schema, const sono_stage_class *type)
     cJSON_AddStringToObject(schema, "title", type->name);
     cJSON_AddStringToObject(schema, "description", type->help);
     cJSON_AddStringToObject(schema, "type", "object");
-    add_properties(schema, common_options(type));
+    add_properties(schema, sono_common_options(type));
     add_properties(schema, type->options);
     cJSON_AddStringToObject(property(schema, "type"), "const", type->name);
     return schema;
@@ -143,7 +138,7 @@ int command_stages(const arguments *args)
     if (type) {
         printf("%s: %s\n\n", type->name, type->help);
         print_options(type->options, 2);
-        print_options(common_options(type), 2);
+        print_options(sono_common_options(type), 2);
         return EXIT_DONE;
     }
     print_role("Sources", SONO_SOURCE);
