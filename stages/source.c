@@ -57,6 +57,13 @@ sono_status sono_source_check(bool *silent, const void *transmits, const sono_fo
                        i % format->n_samples, cause);
 }
 
+void sono_source_warn_silent(sono_stage *stage, uint64_t sequence, bool *warned)
+{
+    if (!*warned)
+        sono_stage_warn(stage, "frame %" PRIu64 " is all zero, so its image is blank", sequence);
+    *warned = true;
+}
+
 sono_status sono_source_send_checked(sono_stage *stage, sono_frames *frames, bool *warned,
                                      sono_error *err)
 {
@@ -69,10 +76,8 @@ sono_status sono_source_send_checked(sono_stage *stage, sono_frames *frames, boo
         if (found != SONO_OK) {
             sono_error_prefix(err, "frame %" PRIu64, frames->stamps[f].sequence);
             frames->n_frames = f;
-        } else if (silent && !*warned) {
-            sono_stage_warn(stage, "frame %" PRIu64 " is all zero, so its image is blank",
-                            frames->stamps[f].sequence);
-            *warned = true;
+        } else if (silent) {
+            sono_source_warn_silent(stage, frames->stamps[f].sequence, warned);
         }
     }
     if (frames->n_frames)

@@ -22,6 +22,9 @@ sono_status sono_source_check(bool *silent, const void *transmits, const sono_fo
                               size_t first_transmit, size_t n_transmits, sono_threads *threads,
                               sono_error *err);
 
+/* Warns of a frame of zeros once, which *warned remembers. */
+void sono_source_warn_silent(sono_stage *stage, uint64_t sequence, bool *warned);
+
 /* Checks and sends whole frames. Those before a bad one are still sent. A frame of zeros is warned
  * of once, which *warned remembers. */
 sono_status sono_source_send_checked(sono_stage *stage, sono_frames *frames, bool *warned,

@@ -102,9 +102,7 @@ bool sono_acquire_check(sono_acquire *a, const void *frame, size_t first_transmi
         return false;
     }
     if (silent)
-        sono_stage_warn(a->stage, "frame %" PRIu64 " is all zero, so its image is blank",
-                        a->last_sequence);
-    a->warned_of_zeros |= silent;
+        sono_source_warn_silent(a->stage, a->last_sequence, &a->warned_of_zeros);
     return true;
 }
 
