@@ -18,6 +18,7 @@ typedef struct sono_option {
     size_t offset;
     sono_option_type type;
     bool required;
+    bool live;  /* it may be set while the graph runs, if frames keep their shape */
     double def; /* outside min..max, NAN included, it stands for "not given" */
     double min, max;
     const char *const *choices;

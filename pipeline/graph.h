@@ -2,9 +2,9 @@
 #ifndef SONO_PIPELINE_GRAPH_H
 #define SONO_PIPELINE_GRAPH_H
 
+#include "pipeline/engine.h"
 #include "pipeline/metrics.h"
 #include "pipeline/outlet.h"
-#include "pipeline/sonopipe.h"
 
 enum {
     SONO_MAX_STAGES = 256,                     /* in a config */

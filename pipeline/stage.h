@@ -23,7 +23,9 @@ typedef struct {
 /* One call's work: whole frames, or one group of the transmits of a single frame. */
 typedef struct {
     sono_frames in, out; /* the start of the frames, whatever the group; a sink has no out */
+    sono_frames second;  /* of a join: the frame with the same sequence number */
     size_t first_transmit, n_transmits;
+    bool is_repeat; /* the newest frame again, for watchers alone: it is not counted or stored */
     const sono_target *target;
     sono_stream stream; /* on a GPU, all work is queued here */
     size_t n_dropped;   /* set by a sink: the last frames, which it let go or did not get to */
@@ -46,6 +48,14 @@ static inline size_t sono_work_size(const sono_work *work)
 {
     return work->in.n_frames * work->n_transmits * sono_format_transmit_size(work->in.format);
 }
+
+/* What a stage's float64 reference is asked. */
+typedef struct {
+    sono_frames in, second; /* one frame each; for a stage that gathers, those of one output */
+    const size_t *indices;  /* into the output frame, rising; a complex value counts once */
+    size_t n_values;
+    double (*values)[2]; /* the answer: real and imaginary parts */
+} sono_question;
 
 /* What the planner settled. */
 typedef struct {
@@ -87,6 +97,12 @@ typedef struct sono_stage_class {
     bool watches;      /* a sink that must change nothing else: see sono_stage_set_watched */
     bool writes_files;
 
+    /* It has two inputs from one source, and is called once for each frame that both give. */
+    bool joins;
+
+    /* It keeps frames, and gives fewer than it gets: see sono_stage_describe_gathering. */
+    bool gathers;
+
     /* Checks the options against the input (NULL for a source) and gives the output (NULL for a
      * sink), which starts as a copy of the input. Both last as long as the stage. Creates nothing
      * outside the process. */
@@ -105,6 +121,14 @@ typedef struct sono_stage_class {
     /* Allocates, binds and opens. Sources start after filters, and sinks that write files last. */
     sono_status (*start)(sono_stage *stage, void *state, sono_error *err);
 
+    /* A live change configures a second state from the new config. That one is prepared and
+     * started too, and takes over at the first frame of the change, unless the stage is a source
+     * or a sink or has this callback. Then the running state stays, and is shown the new one here,
+     * on its own thread, before that frame. The new state does not outlast the call. Formats in
+     * sono_work are always those of the frames at hand. */
+    sono_status (*retune)(sono_stage *stage, void *state, const void *new_state,
+                          const sono_format *in, sono_error *err);
+
     /* Before each frame or batch. On a GPU it follows all work on the one before, and precedes
      * every group, so a stage whose groups share scratch memory has one. */
     sono_status (*begin)(void *state, const sono_work *work, sono_error *err);
@@ -114,6 +138,11 @@ typedef struct sono_stage_class {
 
     /* After each frame or batch that came whole. On a GPU it follows every group. */
     sono_status (*end)(void *state, const sono_work *work, sono_error *err);
+
+    /* For verify: some values of one output frame, in float64, from input on the host. It needs
+     * configure alone. A complex input may also come as SONO_C128, and a real one as SONO_F64. */
+    sono_status (*reference)(sono_stage *stage, const void *state, const sono_question *question,
+                             sono_error *err);
 
     /* A source sends frames until it has no more or sono_stage_take gives NULL... */
     sono_status (*produce)(sono_stage *stage, void *state, sono_error *err);
@@ -180,6 +209,19 @@ void sono_stage_set_bad_input(const sono_stage *stage, const char *cause, sono_e
  * would be written while another stage uses it. A stage may claim many. */
 sono_status sono_stage_claim(sono_stage *stage, const char *path, sono_error *err);
 
+/* Whether options may be set while this graph runs. */
+bool sono_stage_is_controlled(const sono_stage *stage);
+
+/* A join's other input; it lasts as long as `in` does. */
+const sono_format *sono_stage_second_input(const sono_stage *stage);
+
+/* A stage that gathers gives at most one frame for every `stride` that it gets, and does so on the
+ * host. Its process is handed room for them, and sets out.n_frames, which may be 0, and stamps. */
+void sono_stage_describe_gathering(sono_stage *stage, size_t stride);
+
+/* With these options the stage has no GPU path. */
+void sono_stage_keep_on_host(sono_stage *stage);
+
 /* The stage has nothing to do: its input is its output, or it is a sink that is switched off. */
 void sono_stage_bypass(sono_stage *stage);
 
@@ -234,6 +276,7 @@ typedef enum {
     SONO_TALLY_BAD_MESSAGES, /* refused, with the stream going on */
     SONO_TALLY_RESTARTS,     /* of the producer */
     SONO_TALLY_DISCONNECTS,  /* producers that left without ending the stream */
+    SONO_TALLY_BROKEN,       /* outputs of a stage that gathers, given up for a lost frame */
     SONO_N_TALLIES,
 } sono_tally;
 
@@ -250,6 +293,13 @@ bool sono_stage_sleep_until(sono_stage *stage, double time_s);
 /* A watching sink gets frames, and costs anything, only while this is true; it starts false. Any
  * thread may set it. */
 void sono_stage_set_watched(sono_stage *stage, bool watched);
+
+/* A watcher has a new subscriber: a source that is paused shows its newest frame again. */
+void sono_stage_request_repeat(sono_stage *stage);
+
+/* The live changes that the frames at hand have been made with, oldest first, from number `first`
+ * on: {"key", "value", "sequence"} for each. The caller deletes it; NULL if memory ran out. */
+cJSON *sono_stage_changes(const sono_stage *stage, size_t first);
 
 /* Room left on a sink's disk, from which the report gives the time left. */
 void sono_stage_set_disk_room(sono_stage *stage, size_t bytes);

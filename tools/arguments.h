@@ -12,9 +12,12 @@ typedef struct {
     const char **sets;
     size_t n_sets;
     const char *device, *report, *trace, *output, *variable, *buffer, *variant, *dump;
+    const char *control, *listen, *token;
+    const char **plugins;
+    size_t n_plugins;
     size_t frames, threads, group, transmits;
     double rate_hz, seconds;
-    bool help, overwrite, print_config, json, schema, rf, all, shm, loop;
+    bool help, overwrite, print_config, json, schema, rf, all, shm, loop, view;
 } arguments;
 
 /* argv[0] is the subcommand; `allowed` lists its flags' names, separated by spaces. The caller

@@ -1,7 +1,7 @@
 /* sonopipe stages: help and the JSON schema, both from the option tables. */
 #include <string.h>
 
-#include "pipeline/sonopipe.h"
+#include "pipeline/engine.h"
 #include "stages/list.h"
 #include "tools/commands.h"
 

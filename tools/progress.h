@@ -2,7 +2,7 @@
 #ifndef SONO_TOOLS_PROGRESS_H
 #define SONO_TOOLS_PROGRESS_H
 
-#include "pipeline/sonopipe.h"
+#include "pipeline/engine.h"
 
 /* Redraws one line a few times a second, on a terminal only. */
 void progress_show(sono_graph *graph, bool stopping);

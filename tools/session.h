@@ -2,7 +2,7 @@
 #ifndef SONO_TOOLS_SESSION_H
 #define SONO_TOOLS_SESSION_H
 
-#include "pipeline/sonopipe.h"
+#include "pipeline/engine.h"
 #include "tools/arguments.h"
 
 /* A config, and what its errors and paths refer to. */

@@ -7,8 +7,10 @@ for group in "$@"; do
     case $group in
     build) packages="$packages gcc g++ cmake ninja-build pkg-config libcjson-dev libhdf5-dev
         hdf5-filter-plugin-blosc-serial
-        libmatio-dev zlib1g-dev libpng-dev libfreetype-dev fonts-dejavu-core libzmq3-dev" ;;
-    test) packages="$packages libcmocka-dev python3-venv" ;;
+        libmatio-dev zlib1g-dev libpng-dev libfreetype-dev fonts-dejavu-core libzmq3-dev
+        libcivetweb-dev libopenblas-dev liblapacke-dev" ;;
+    test) packages="$packages libcmocka-dev python3-venv chromium chromium-driver octave octave-dev
+        dpkg-dev file git" ;;
     lint) packages="$packages clang-format clang-tidy" ;;
     esac
 done

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/sonopipe.h"
+#include "pipeline/engine.h"
 #include "stages/list.h"
 #include "tests/support.h"
 

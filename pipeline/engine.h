@@ -1,6 +1,6 @@
 /* A graph of stages, from its JSON to its report. */
-#ifndef SONO_PIPELINE_SONOPIPE_H
-#define SONO_PIPELINE_SONOPIPE_H
+#ifndef SONO_PIPELINE_ENGINE_H
+#define SONO_PIPELINE_ENGINE_H
 
 #include <stdio.h>
 
@@ -17,6 +17,14 @@ typedef struct {
     size_t max_frames; /* from each source; 0 = no limit */
     bool overwrite;
     bool trace;
+    bool controlled; /* sono_graph_set will be called */
+    bool holds;      /* a file or simulation that reaches its end pauses there */
+
+    /* A watching sink with no options, to put after every stage that is not a sink. It gets the
+     * newest frame of each parcel, on the host. Its branch takes neither time nor memory until it
+     * is first watched, and a failure there is a warning. Reports leave it out. */
+    const sono_stage_class *offer;
+
     void (*warn)(void *context, const char *message); /* from any thread, one at a time */
     void *context;
 } sono_graph_options;
@@ -70,7 +78,21 @@ sono_status sono_graph_finish(sono_graph *graph, sono_error *err);
 sono_status sono_graph_process(sono_graph *graph, sono_array *out, const sono_array *in,
                                sono_error *err);
 
-/* Counts, times and latency so far. The caller deletes it; NULL if memory ran out. */
+/* Changes live options, as in {"das.f_number": 1.5}: all of them, from the next frame that a source
+ * begins, or none. Any thread may call these three while the graph runs. */
+sono_status sono_graph_set(sono_graph *graph, const cJSON *changes, sono_error *err);
+
+/* The value in force, be it a default or a file's; null if there is none. The caller deletes it. */
+sono_status sono_graph_get(cJSON **out, sono_graph *graph, const char *key, sono_error *err);
+
+/* The reply to a control message; NULL if memory ran out. Beside get, set and report there is
+ * {"controls": true}, whose value lists the live options: {"key", "value", "help"}, with "min" and
+ * "max" or "choices" where the option has them. A source that can pause has "paused" among them,
+ * and a replay "position", the file's frame that is shown, with its "max". */
+cJSON *sono_graph_answer(sono_graph *graph, const cJSON *request);
+
+/* Counts, times and latency so far; each stage's row names its "inputs", and gives "queued" and
+ * "depth" if it has a queue. The caller deletes it; NULL if memory ran out. */
 cJSON *sono_graph_report(sono_graph *graph);
 
 /* After the end, with options.trace: the timeline in Chrome's trace format. */
