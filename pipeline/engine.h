@@ -91,6 +91,9 @@ sono_status sono_graph_get(cJSON **out, sono_graph *graph, const char *key, sono
  * and a replay "position", the file's frame that is shown, with its "max". */
 cJSON *sono_graph_answer(sono_graph *graph, const cJSON *request);
 
+/* The reply that refuses one. */
+cJSON *sono_refusal(const sono_error *err);
+
 /* Counts, times and latency so far; each stage's row names its "inputs", and gives "queued" and
  * "depth" if it has a queue. The caller deletes it; NULL if memory ran out. */
 cJSON *sono_graph_report(sono_graph *graph);

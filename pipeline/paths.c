@@ -9,7 +9,7 @@
 sono_status sono_stage_resolve(const sono_stage *stage, char out[PATH_MAX], const char *path,
                                sono_error *err)
 {
-    const char *folder = path[0] == '/' ? NULL : stage->graph->options.folder;
+    const char *folder = path[0] == '/' || !stage ? NULL : stage->graph->options.folder;
     if (snprintf(out, PATH_MAX, "%s%s%s", folder ? folder : "", folder ? "/" : "", path) >=
         PATH_MAX)
         return sono_refuse(err, "path", "longer than %d bytes", PATH_MAX - 1);

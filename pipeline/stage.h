@@ -190,7 +190,8 @@ sono_threads *sono_stage_threads(const sono_stage *stage);
 void sono_stage_warn(sono_stage *stage, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
-/* A config's path, relative to the config file, as one to open. */
+/* A config's path, relative to the config file, as one to open. With no stage, the path as it is.
+ */
 sono_status sono_stage_resolve(const sono_stage *stage, char out[PATH_MAX], const char *path,
                                sono_error *err);
 

@@ -6,7 +6,7 @@
 
 #include "base/json.h"
 
-typedef enum { SWITCH, TEXT, COUNT, NUMBER, SET } flag_type;
+typedef enum { SWITCH, TEXT, COUNT, NUMBER, SET, PLUGIN } flag_type;
 
 typedef struct {
     const char *name, *value;
@@ -30,6 +30,12 @@ static const flag flags[] = {
     {"overwrite", NULL, SWITCH, AT(overwrite), "let sinks replace files that exist", 0},
     {"report", "FILE", TEXT, AT(report), "write counts, times and latency as JSON", 0},
     {"trace", "FILE", TEXT, AT(trace), "write a timeline for Perfetto", 0},
+    {"control", "ENDPOINT", TEXT, AT(control), "the ZeroMQ socket for live changes", 0},
+    {"view", NULL, SWITCH, AT(view), "show every edge in a browser, with live controls", 0},
+    {"listen", "HOST:PORT", TEXT, AT(listen), "where the page is served; default 127.0.0.1:8080",
+     0},
+    {"token", "TEXT", TEXT, AT(token), "the page's password; needed beyond loopback", 0},
+    {"plugin", "FILE", PLUGIN, 0, "load a library of stages; may be repeated", 0},
     {"variable", "NAME", TEXT, AT(variable), "an array in a MAT or HDF5 file", 0},
     {"buffer", "N", TEXT, AT(buffer), "a receive buffer of a Verasonics workspace, from 0", 0},
     {"json", NULL, SWITCH, AT(json), "print JSON", 0},
@@ -68,6 +74,8 @@ static sono_status store(arguments *out, const flag *f, const char *value, sono_
         *(const char **)field = value;
     if (f->type == SET)
         out->sets[out->n_sets++] = value;
+    if (f->type == PLUGIN)
+        out->plugins[out->n_plugins++] = value;
     if (f->type != COUNT && f->type != NUMBER)
         return SONO_OK;
     char *end;
@@ -95,9 +103,10 @@ sono_status arguments_parse(arguments *out, int argc, char **argv, const char *a
             names[n] = flags[i].name;
             options[n++] = (struct option){flags[i].name, !!flags[i].value, NULL, FIRST_CODE + i};
         }
-    *out = (arguments){.device = "auto", .sets = calloc(argc, sizeof *out->sets)};
+    *out = (arguments){.device = "auto", .sets = calloc(2 * (size_t)argc, sizeof *out->sets)};
     if (!out->sets)
         return sono_fail_memory(err);
+    out->plugins = out->sets + argc;
     const char *letters = is_allowed(&flags[0], allowed) ? ":ho:" : ":h";
     for (int code; (code = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
         const char *word = argv[optind - 1];

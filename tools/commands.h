@@ -13,6 +13,7 @@ int command_info(const arguments *args);
 int command_check(const arguments *args);
 int command_stages(const arguments *args);
 int command_send(const arguments *args);
+int command_view(const arguments *args);
 int command_bench(const arguments *args);
 
 /* One line on standard error. It may quote files and producers, so control codes become '?'. */

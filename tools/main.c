@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "tools/commands.h"
+#include "tools/plugins.h"
 
 typedef struct {
     const char *name, *words;
@@ -13,7 +14,8 @@ typedef struct {
     const char *flags, *help;
 } command;
 
-#define RUN_FLAGS "set device threads frames overwrite report trace"
+#define RUN_FLAGS                                                                                  \
+    "set device threads frames overwrite report trace control view listen token plugin"
 
 static const command commands[] = {
     {"run", "CONFIG", 1, 1, command_run, RUN_FLAGS, "run a graph"},
@@ -21,13 +23,14 @@ static const command commands[] = {
      "image a file with the default graph"},
     {"info", "FILE", 1, 1, command_info, "set variable buffer json",
      "what a file holds, and each term of its time zero"},
-    {"check", "CONFIG", 1, 1, command_check, "set device threads frames overwrite",
+    {"check", "CONFIG", 1, 1, command_check, "set device threads frames overwrite plugin",
      "validate a graph; print its plan and its memory"},
-    {"stages", "[TYPE]", 0, 1, command_stages, "schema", "the stage types and their keys"},
+    {"stages", "[TYPE]", 0, 1, command_stages, "schema plugin", "the stage types and their keys"},
     {"send", "FILE ENDPOINT", 2, 2, command_send, "set rate transmits loop frames report",
      "play a file into acquire, as a scanner would"},
+    {"view", "ENDPOINT", 1, 1, command_view, "listen token control", "show a tap in a browser"},
     {"bench", "[WORKLOAD | CONFIG]...", 0, SIZE_MAX, command_bench,
-     "device threads json all variant group rf dump set seconds rate shm trace",
+     "device threads json all variant group rf dump set seconds rate shm trace plugin",
      "check and time the kernels or a whole graph"},
 };
 
@@ -85,6 +88,8 @@ static int run_command(const command *c, int argc, char **argv)
     } else if (args.n_words < c->min_words || args.n_words > c->max_words) {
         print_usage(stderr, c);
         status = EXIT_BAD_INPUT;
+    } else if (plugins_load(&args, &err) != SONO_OK) {
+        status = complain(&err, EXIT_BAD_INPUT);
     } else {
         status = c->run(&args);
     }

@@ -9,8 +9,9 @@
 
 #include "base/clock.h"
 #include "formats/claim.h"
-#include "stages/list.h"
 #include "tools/commands.h"
+#include "tools/control.h"
+#include "tools/plugins.h"
 #include "tools/progress.h"
 
 sono_status config_apply_sets(cJSON *json, const arguments *args, sono_error *err)
@@ -54,13 +55,14 @@ static void print_warning(void *context, const char *message)
 
 sono_graph_options session_options(const config *c, const arguments *args)
 {
-    return (sono_graph_options){.catalog = &sono_io_catalog,
+    return (sono_graph_options){.catalog = plugins_catalog(),
                                 .folder = *c->folder ? c->folder : NULL,
                                 .device = args->device,
                                 .n_threads = args->threads,
                                 .max_frames = args->frames,
                                 .overwrite = args->overwrite,
                                 .trace = args->trace,
+                                .controlled = args->control || args->view,
                                 .warn = print_warning};
 }
 
@@ -172,9 +174,10 @@ sono_status session_write_logs(sono_graph *graph, const arguments *args, sono_er
     return write_log(graph, "--trace", args->trace, true, err);
 }
 
-static int run_to_end(sono_graph *graph, const config *c, const arguments *args)
+static int run_to_end(sono_graph *graph, control *remote, const config *c, const arguments *args)
 {
     sono_error err;
+    control_serve(remote);
     watch(graph);
     sono_status status = in_file(c, sono_graph_finish(graph, &err), &err);
     bool any_frames = progress_summarise(graph, status == SONO_OK);
@@ -196,13 +199,16 @@ int session_run(const config *c, const sono_graph_options *options, const argume
     signal(SIGPIPE, SIG_IGN);
 
     sono_graph *graph;
+    control *remote = NULL;
     sono_error err;
     int exit_status;
     if (session_plan(&graph, c, options, &err) || session_check_logs(graph, args, &err) ||
+        control_create(&remote, args->control, graph, &err) ||
         in_file(c, sono_graph_start(graph, &err), &err))
         exit_status = complain(&err, err.status == SONO_ERR_DEVICE ? EXIT_FAILED : EXIT_BAD_INPUT);
     else
-        exit_status = run_to_end(graph, c, args);
+        exit_status = run_to_end(graph, remote, c, args);
+    control_destroy(&remote);
     sono_graph_destroy(&graph);
     return exit_status;
 }

@@ -1,0 +1,17 @@
+/* The REP socket of --control. */
+#ifndef SONO_TOOLS_CONTROL_H
+#define SONO_TOOLS_CONTROL_H
+
+#include "pipeline/engine.h"
+
+typedef struct control control;
+
+/* Binds the socket; with no endpoint there is none, and *out is NULL. The caller destroys *out,
+ * after a failure too, and before the graph. */
+sono_status control_create(control **out, const char *endpoint, sono_graph *graph, sono_error *err);
+void control_destroy(control **c);
+
+/* Once the graph has started; requests wait until then. */
+void control_serve(control *c);
+
+#endif
