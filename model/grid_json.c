@@ -9,14 +9,14 @@ typedef struct {
 } keys;
 
 const sono_option sono_grid_options[] = {
-    {SONO_OPTION(keys, x_m), .json_types = "array",
+    {SONO_OPTION(keys, x_m), .live = true, .json_types = "array",
      .help = "[first, last, count] along the array, both ends included"},
-    {SONO_OPTION(keys, y_m), .json_types = "array",
+    {SONO_OPTION(keys, y_m), .live = true, .json_types = "array",
      .help = "the same in elevation, for a volume; default the plane y = 0"},
-    {SONO_OPTION(keys, z_m), .json_types = "array", .help = "the same in depth"},
-    {SONO_OPTION(keys, r_m), .json_types = "array",
+    {SONO_OPTION(keys, z_m), .live = true, .json_types = "array", .help = "the same in depth"},
+    {SONO_OPTION(keys, r_m), .live = true, .json_types = "array",
      .help = "or a sector: [first, last, count] of the distance from its apex"},
-    {SONO_OPTION(keys, angle_rad), .json_types = "array",
+    {SONO_OPTION(keys, angle_rad), .live = true, .json_types = "array",
      .help = "and of the angle from straight down, positive towards +x"},
     {SONO_OPTION(keys, apex_m), .json_types = "array", .help = "its [x, y, z]; default the origin"},
     {SONO_OPTION(keys, points_m), .json_types = "array", .help = "or any list of [x, y, z]"},

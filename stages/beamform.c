@@ -36,9 +36,10 @@ static const char *const weightings[] = {"auto", "none", NULL};
 static const sono_option options[] = {
     {SONO_OPTION(beamform, grid), .json_types = "object", .members = sono_grid_options,
      .help = "the pixels; default the whole record, at half a wavelength or finer"},
-    {SONO_OPTION(beamform, f_number), .max = 1000,
+    {SONO_OPTION(beamform, f_number), .live = true, .max = 1000,
      .help = "depth over the width of the aperture that a pixel uses; 0 = the whole aperture"},
-    {SONO_OPTION(beamform, window), .choices = windows, .help = "across that aperture"},
+    {SONO_OPTION(beamform, window), .live = true, .choices = windows,
+     .help = "across that aperture"},
     {SONO_OPTION(beamform, transmit_weights), .choices = weightings,
      .help = "auto: a wave weighs 0 where it did not go, and a single element sends with "
              "the f_number and window that it receives with"},
