@@ -73,7 +73,5 @@ target_link_libraries(sono_io PUBLIC sono_core PkgConfig::IO)
 
 include(cmake/programs.cmake)
 include(cmake/viewer.cmake OPTIONAL)
-include(cmake/linear_algebra.cmake OPTIONAL)
 include(bindings/mex/mex.cmake OPTIONAL)
 include(bindings/python/python.cmake OPTIONAL)
-include(tests/simulated_gpu/simulated_gpu.cmake OPTIONAL)

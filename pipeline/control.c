@@ -16,3 +16,9 @@ cJSON *sono_graph_answer(sono_graph *graph, const cJSON *request)
     sono_error_set(&err, SONO_ERR_INPUT, NULL, "not available yet");
     return sono_refusal(&err);
 }
+
+sono_status sono_graph_ask(sono_graph *graph, const char *stage_name, bool again, sono_error *err)
+{
+    (void)graph, (void)stage_name, (void)again;
+    return sono_refuse(err, NULL, "not available yet");
+}

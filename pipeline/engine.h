@@ -8,6 +8,14 @@
 
 typedef struct sono_graph sono_graph;
 
+/* An answer to sono_graph_ask, valid during the call. */
+typedef struct {
+    const char *stage_name;
+    const sono_frames *frame; /* one, on the host; NULL if it could not be made */
+    const char *error;        /* why not */
+    uint64_t edition;         /* a stage's format stays the same while this does */
+} sono_shown;
+
 /* Everything that it points to outlives the graph. Only the catalog is required. */
 typedef struct {
     const sono_catalog *catalog;
@@ -20,10 +28,9 @@ typedef struct {
     bool controlled; /* sono_graph_set will be called */
     bool holds;      /* a file or simulation that reaches its end pauses there */
 
-    /* A watching sink with no options, to put after every stage that is not a sink. It gets the
-     * newest frame of each parcel, on the host. Its branch takes neither time nor memory until it
-     * is first watched, and a failure there is a warning. Reports leave it out. */
-    const sono_stage_class *offer;
+    /* If set, the output of every stage that is not a sink is on offer: see sono_graph_ask. Each
+     * stage's calls come from a thread of its own, which may take its time: the graph goes on. */
+    void (*show)(void *context, const sono_shown *shown);
 
     void (*warn)(void *context, const char *message); /* from any thread, one at a time */
     void *context;
@@ -78,6 +85,12 @@ sono_status sono_graph_finish(sono_graph *graph, sono_error *err);
 sono_status sono_graph_process(sono_graph *graph, sono_array *out, const sono_array *in,
                                sono_error *err);
 
+/* Has options.show called once, with the stage's newest whole frame: as soon as there is one that
+ * has not been shown or, with `again`, any. Asking twice before the answer is asking once. Nothing
+ * is computed or copied for a stage until it is asked for. Any thread may call it while the graph
+ * runs, from `show` too. No call to `show` outlasts sono_graph_finish. */
+sono_status sono_graph_ask(sono_graph *graph, const char *stage_name, bool again, sono_error *err);
+
 /* Changes live options, as in {"das.f_number": 1.5}: all of them, from the next frame that a source
  * begins, or none. Any thread may call these three while the graph runs. */
 sono_status sono_graph_set(sono_graph *graph, const cJSON *changes, sono_error *err);
@@ -88,14 +101,15 @@ sono_status sono_graph_get(cJSON **out, sono_graph *graph, const char *key, sono
 /* The reply to a control message; NULL if memory ran out. Beside get, set and report there is
  * {"controls": true}, whose value lists the live options: {"key", "value", "help"}, with "min" and
  * "max" or "choices" where the option has them. A source that can pause has "paused" among them,
- * and a replay "position", the file's frame that is shown, with its "max". */
+ * and a replay "position", the file's frame that was sent last, with its "max". */
 cJSON *sono_graph_answer(sono_graph *graph, const cJSON *request);
 
 /* The reply that refuses one. */
 cJSON *sono_refusal(const sono_error *err);
 
-/* Counts, times and latency so far; each stage's row names its "inputs", and gives "queued" and
- * "depth" if it has a queue. The caller deletes it; NULL if memory ran out. */
+/* Counts, times and latency so far; each stage's row names its "input", has "sink" if it is one,
+ * and gives "queued" and "depth" if it has a queue. The caller deletes it; NULL if memory ran out.
+ */
 cJSON *sono_graph_report(sono_graph *graph);
 
 /* After the end, with options.trace: the timeline in Chrome's trace format. */

@@ -162,7 +162,7 @@ static void fuse_with_previous(sono_stage *s)
 {
     sono_stage *previous = s->input;
     if (only_receiver(previous) != s || previous->last_fused != previous ||
-        !s->type->absorb_previous(s, s->state, previous->type, previous->state))
+        !s->type->absorb_previous(s, s->state, previous->type, previous->state, false))
         return;
     previous->runner = s;
     s->input = previous->input;

@@ -54,7 +54,7 @@ static void add_gaps(cJSON *row, const sono_metrics *m)
 static cJSON *describe_stage(const sono_stage *s, double wall_s)
 {
     static const char *const tally_names[SONO_N_TALLIES] = {"skipped", "bad_messages", "restarts",
-                                                            "disconnects", "broken"};
+                                                            "disconnects"};
     const sono_metrics *m = &s->metrics;
     counts c = stage_counts(s);
     cJSON *row = cJSON_CreateObject();
@@ -76,7 +76,7 @@ static cJSON *describe_stage(const sono_stage *s, double wall_s)
         cJSON_AddTrueToObject(row, "source");
     if (!s->input && s->plan.n_frames != SIZE_MAX)
         cJSON_AddNumberToObject(row, "frames_expected", (double)s->plan.n_frames);
-    for (size_t i = 0; i < SONO_TALLY_BROKEN && s->traits.live; i++)
+    for (size_t i = 0; i < SONO_N_TALLIES && s->traits.live; i++)
         cJSON_AddNumberToObject(row, tally_names[i], (double)m->tallies[i]);
     if (m->disk_room_bytes && c.out)
         cJSON_AddNumberToObject(row, "disk_left_s",

@@ -23,9 +23,7 @@ typedef struct {
 /* One call's work: whole frames, or one group of the transmits of a single frame. */
 typedef struct {
     sono_frames in, out; /* the start of the frames, whatever the group; a sink has no out */
-    sono_frames second;  /* of a join: the frame with the same sequence number */
     size_t first_transmit, n_transmits;
-    bool is_repeat; /* the newest frame again, for watchers alone: it is not counted or stored */
     const sono_target *target;
     sono_stream stream; /* on a GPU, all work is queued here */
     size_t n_dropped;   /* set by a sink: the last frames, which it let go or did not get to */
@@ -51,8 +49,8 @@ static inline size_t sono_work_size(const sono_work *work)
 
 /* What a stage's float64 reference is asked. */
 typedef struct {
-    sono_frames in, second; /* one frame each; for a stage that gathers, those of one output */
-    const size_t *indices;  /* into the output frame, rising; a complex value counts once */
+    sono_frames in;        /* one frame */
+    const size_t *indices; /* into the output frame, rising; a complex value counts once */
     size_t n_values;
     double (*values)[2]; /* the answer: real and imaginary parts */
 } sono_question;
@@ -97,12 +95,6 @@ typedef struct sono_stage_class {
     bool watches;      /* a sink that must change nothing else: see sono_stage_set_watched */
     bool writes_files;
 
-    /* It has two inputs from one source, and is called once for each frame that both give. */
-    bool joins;
-
-    /* It keeps frames, and gives fewer than it gets: see sono_stage_describe_gathering. */
-    bool gathers;
-
     /* Checks the options against the input (NULL for a source) and gives the output (NULL for a
      * sink), which starts as a copy of the input. Both last as long as the stage. Creates nothing
      * outside the process. */
@@ -110,10 +102,11 @@ typedef struct sono_stage_class {
                              sono_format *out, sono_error *err);
 
     /* Offers to do the work of the stage after it, and then, once sono_stage_plan holds, of the
-     * stage before it. True if it will; the other's state stays readable. */
+     * stage before it. True if it will; the other's state stays readable. After a live change the
+     * plan stands, so the engine `insists`. */
     bool (*absorb_next)(void *state, const struct sono_stage_class *other, const void *other_state);
     bool (*absorb_previous)(sono_stage *stage, void *state, const struct sono_stage_class *other,
-                            const void *other_state);
+                            const void *other_state, bool insists);
 
     /* Makes the choices that depend on the plan, and declares the memory that start will take. */
     sono_status (*prepare)(sono_stage *stage, void *state, sono_error *err);
@@ -213,16 +206,6 @@ sono_status sono_stage_claim(sono_stage *stage, const char *path, sono_error *er
 /* Whether options may be set while this graph runs. */
 bool sono_stage_is_controlled(const sono_stage *stage);
 
-/* A join's other input; it lasts as long as `in` does. */
-const sono_format *sono_stage_second_input(const sono_stage *stage);
-
-/* A stage that gathers gives at most one frame for every `stride` that it gets, and does so on the
- * host. Its process is handed room for them, and sets out.n_frames, which may be 0, and stamps. */
-void sono_stage_describe_gathering(sono_stage *stage, size_t stride);
-
-/* With these options the stage has no GPU path. */
-void sono_stage_keep_on_host(sono_stage *stage);
-
 /* The stage has nothing to do: its input is its output, or it is a sink that is switched off. */
 void sono_stage_bypass(sono_stage *stage);
 
@@ -277,7 +260,6 @@ typedef enum {
     SONO_TALLY_BAD_MESSAGES, /* refused, with the stream going on */
     SONO_TALLY_RESTARTS,     /* of the producer */
     SONO_TALLY_DISCONNECTS,  /* producers that left without ending the stream */
-    SONO_TALLY_BROKEN,       /* outputs of a stage that gathers, given up for a lost frame */
     SONO_N_TALLIES,
 } sono_tally;
 

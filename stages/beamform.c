@@ -25,6 +25,10 @@ typedef struct {
     size_t samples_bytes, images_bytes;
     void *samples, *images, *device_places;
     sono_event converted; /* on a GPU: the samples of every group so far */
+
+    /* Of RF that the stage has taken on and its kernel does not take. */
+    const sono_demodulation *demodulation;
+    sono_demodulator *demodulator;
 } beamform;
 
 /* In the order of the enums that they stand for. */
@@ -136,7 +140,7 @@ static void follow_plan(beamform *b, const sono_plan *plan)
 
 /* Only if the kernel that is fastest on IQ also takes RF, and has room to spare. */
 static bool absorb_previous(sono_stage *stage, void *state, const sono_stage_class *other,
-                            const void *other_state)
+                            const void *other_state, bool insists)
 {
     beamform *b = state;
     const sono_target *target = sono_stage_plan(stage)->target;
@@ -148,7 +152,9 @@ static bool absorb_previous(sono_stage *stage, void *state, const sono_stage_cla
     if (best->declines(&b->setup.problem, target) ||
         best->bytes(&b->setup.problem, target) > sono_target_free_bytes(target) / 4)
         b->setup.problem.demodulation = NULL;
-    return b->setup.problem.demodulation;
+    if (insists && !b->setup.problem.demodulation)
+        b->demodulation = sono_demodulate_problem(other_state);
+    return insists || b->setup.problem.demodulation;
 }
 
 static void explain_choice(sono_stage *stage, const beamform *b, const sono_target *target)
@@ -180,7 +186,8 @@ static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
     (void)err;
     follow_plan(b, plan);
     b->space = sono_target_space(plan->target);
-    b->samples_bytes = b->in->dtype == SONO_C64 ? 0 : batch_bytes * sono_format_size(b->in);
+    bool converts = b->in->dtype != SONO_C64 || b->demodulation;
+    b->samples_bytes = converts ? batch_bytes * sono_format_size(b->in) : 0;
     bool is_direct = sono_dtype_is_complex(b->in->dtype) && !b->arranged.places;
     b->images_bytes = is_direct ? 0 : batch_bytes * image_size(&b->setup.problem);
     b->variant = sono_das_select(&b->setup.problem, plan->target, plan->room_bytes);
@@ -198,6 +205,9 @@ static sono_status start(sono_stage *stage, void *state, sono_error *err)
         SONO_TRY(sono_memory_create(&b->samples, b->space, b->samples_bytes, err));
     if (b->samples_bytes && b->space == SONO_DEVICE)
         SONO_TRY(sono_event_create(&b->converted, 0, err));
+    if (b->demodulation)
+        SONO_TRY(sono_demodulator_create(&b->demodulator, b->demodulation,
+                                         sono_stage_plan(stage)->target, err));
     if (b->images_bytes)
         SONO_TRY(sono_memory_create(&b->images, b->space, b->images_bytes, err));
     if (b->arranged.places && b->space == SONO_DEVICE)
@@ -243,9 +253,14 @@ static sono_status give(const beamform *b, const sono_work *work, size_t first, 
 /* A kernel may read earlier groups' traces too, which were converted on other streams. */
 static sono_status convert(const beamform *b, const sono_work *work, sono_error *err)
 {
-    SONO_TRY(sono_to_complex((float *)b->samples + 2 * sono_work_first(work, &work->in),
-                             sono_work_data(work, &work->in), b->in->dtype, sono_work_size(work),
-                             work->target, work->stream, err));
+    if (b->demodulator)
+        SONO_TRY(sono_demodulator_run(b->demodulator, b->samples, work->in.data, work->in.n_frames,
+                                      work->first_transmit * b->in->n_channels,
+                                      work->n_transmits * b->in->n_channels, work->stream, err));
+    else
+        SONO_TRY(sono_to_complex((float *)b->samples + 2 * sono_work_first(work, &work->in),
+                                 sono_work_data(work, &work->in), b->in->dtype,
+                                 sono_work_size(work), work->target, work->stream, err));
     if (!b->converted)
         return SONO_OK;
     SONO_TRY(sono_stream_wait(work->stream, b->converted, err));
@@ -286,6 +301,7 @@ static void release(void *state)
     sono_memory_destroy(b->images, b->space);
     sono_memory_destroy(b->device_places, SONO_DEVICE);
     sono_event_destroy(b->converted);
+    sono_demodulator_destroy(&b->demodulator);
     sono_das_setup_destroy(&b->setup);
     sono_arrangement_destroy(&b->arranged);
     sono_grid_destroy(&b->pixels);

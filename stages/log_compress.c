@@ -20,7 +20,7 @@ typedef struct {
 } log_compress;
 
 static const sono_option options[] = {
-    {SONO_OPTION(log_compress, range_db), .def = 60, .min = 1e-3, .max = 400,
+    {SONO_OPTION(log_compress, range_db), .live = true, .def = 60, .min = 1e-3, .max = 400,
      .help = "the output runs from minus this to 0"},
     {SONO_OPTION(log_compress, reference), .json_types = "string number",
      .help = "what 0 dB is: \"frame_max\" (default), \"first_frame\"'s maximum, or a level in the "
@@ -53,6 +53,15 @@ static sono_status start(sono_stage *stage, void *state, sono_error *err)
     l->space = sono_target_space(sono_stage_plan(stage)->target);
     return l->mode == FRAME_MAX ? SONO_OK
                                 : sono_memory_create(&l->level, l->space, sizeof(float), err);
+}
+
+/* The level of the first frame holds across live changes. */
+static sono_status retune(sono_stage *stage, void *state, const void *new_state,
+                          const sono_format *in, sono_error *err)
+{
+    (void)stage, (void)in, (void)err;
+    ((log_compress *)state)->range_db = ((const log_compress *)new_state)->range_db;
+    return SONO_OK;
 }
 
 static sono_status copy_level(void *to, const void *from, const sono_work *work, sono_error *err)
@@ -115,6 +124,7 @@ const sono_stage_class sono_stage_log_compress = {
     .placement = SONO_ON_TARGET,
     .configure = configure,
     .start = start,
+    .retune = retune,
     .process = process,
     .release = release,
 };
