@@ -4,6 +4,7 @@
 #include <math.h>
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static sono_status fail_at(const char *text, const char *at, const char *end, sono_error *err)
@@ -48,6 +49,48 @@ sono_status sono_json_put(cJSON *object, const char *key, cJSON *value, sono_err
         return SONO_OK;
     cJSON_Delete(value);
     return sono_fail_memory(err);
+}
+
+static cJSON *get_part(const cJSON *object, const char *key, size_t length)
+{
+    cJSON *member = cJSON_IsObject(object) ? object->child : NULL;
+    while (member &&
+           (strlen(member->string) != length || strncmp(member->string, key, length) != 0))
+        member = member->next;
+    return member;
+}
+
+const cJSON *sono_json_get_path(const cJSON *object, const char *path)
+{
+    size_t length = strcspn(path, ".");
+    const cJSON *member = get_part(object, path, length);
+    return member && path[length] ? sono_json_get_path(member, path + length + 1) : member;
+}
+
+/* Cuts the path up, and moves it on to its last key. */
+static sono_status descend(cJSON **object, char **path, sono_error *err)
+{
+    for (char *dot; (dot = strchr(*path, '.')); *path = dot + 1) {
+        *dot = '\0';
+        if (!sono_json_get(*object, *path))
+            SONO_TRY(sono_json_put(*object, *path, cJSON_CreateObject(), err));
+        *object = sono_json_get(*object, *path);
+        if (!cJSON_IsObject(*object))
+            return sono_refuse(err, *path, "is not an object, so it has no keys to set");
+    }
+    return SONO_OK;
+}
+
+sono_status sono_json_put_path(cJSON *object, const char *path, cJSON *value, sono_error *err)
+{
+    char *copy = strdup(path), *key = copy;
+    sono_status status = copy ? descend(&object, &key, err) : sono_fail_memory(err);
+    if (status == SONO_OK)
+        status = sono_json_put(object, key, value, err);
+    else
+        cJSON_Delete(value);
+    free(copy);
+    return status;
 }
 
 sono_status sono_json_merge(cJSON *base, const cJSON *over, sono_error *err)

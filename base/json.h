@@ -22,6 +22,10 @@ static inline size_t sono_json_length(const cJSON *list)
 /* Adds or replaces a member. Takes value, which may be NULL from a failed allocation. */
 sono_status sono_json_put(cJSON *object, const char *key, cJSON *value, sono_error *err);
 
+/* The same two for keys joined by dots. Objects on the way are added. */
+const cJSON *sono_json_get_path(const cJSON *object, const char *path);
+sono_status sono_json_put_path(cJSON *object, const char *path, cJSON *value, sono_error *err);
+
 /* Copies the members of `over` into base, merging those that are objects in both. */
 sono_status sono_json_merge(cJSON *base, const cJSON *over, sono_error *err);
 

@@ -165,3 +165,14 @@ sono_status sono_format_parse(sono_format *out, const cJSON *description, sono_e
         return sono_refuse(err, "shape", "does not agree with the dtype and the grid");
     return SONO_OK;
 }
+
+sono_status sono_format_attach(sono_acquisition **out, sono_format *format, const cJSON *json,
+                               sono_error *err)
+{
+    /* An envelope of channel data keeps the acquisition of the IQ that it came from. */
+    bool from_iq = sono_dtype_is_complex(format->dtype) || format->quantity != SONO_SIGNAL;
+    SONO_TRY(
+        sono_acquisition_create(out, json, format->n_transmits, format->n_channels, from_iq, err));
+    format->acquisition = *out;
+    return SONO_OK;
+}

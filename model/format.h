@@ -91,6 +91,10 @@ sono_status sono_format_parse(sono_format *out, const struct cJSON *description,
 sono_status sono_format_of_channels(sono_format *out, sono_dtype dtype, size_t n_transmits,
                                     size_t n_channels, size_t n_samples, sono_error *err);
 
+/* Reads json for channel data of this format, and attaches it. The caller destroys *out. */
+sono_status sono_format_attach(sono_acquisition **out, sono_format *format,
+                               const struct cJSON *json, sono_error *err);
+
 /* Reads a config's `grid`. A list of points takes memory, which copies of the grid share: destroy
  * this one, after a failure too. */
 sono_status sono_grid_parse(sono_grid *out, const struct cJSON *json, sono_error *err);

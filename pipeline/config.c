@@ -60,7 +60,8 @@ sono_status sono_graph_add_stage(sono_stage **out, sono_graph *graph, const sono
         free(state);
         return sono_fail_memory(err);
     }
-    *out = graph->stages[graph->n_stages++] = s;
+    s->index = graph->n_stages++;
+    *out = graph->stages[s->index] = s;
     s->graph = graph;
     s->type = type;
     s->state = state;
@@ -127,6 +128,7 @@ static sono_status read_stage(sono_graph *graph, const cJSON *json, sono_error *
     sono_stage *s;
     SONO_TRY(sono_graph_add_stage(&s, graph, type, name, json, err));
     s->json = json;
+    s->configured = s;
     s->asked_batch_frames = k.batch_frames;
     return read_queue(s, k.queue, err);
 }
@@ -162,7 +164,7 @@ static sono_status trace_to_source(sono_stage *s, sono_error *err)
     for (s->source = s; s->source->named_input; s->source = s->source->named_input) {
         sono_stage *above = s->source->named_input;
         if (!s->input && above->type->role != SONO_SINK)
-            s->input = above;
+            s->input = s->fed_by = above;
         if (++s->order > s->graph->n_stages)
             return sono_refuse(err, "input",
                                "following the inputs from \"%s\" goes round in a cycle and never "

@@ -68,8 +68,9 @@ const char *sono_config_stage_name(const cJSON *stage)
     return cJSON_GetStringValue(name ? name : sono_json_get(stage, "type"));
 }
 
-/* The stage with the longest name that, with a dot, begins the path; names may hold dots. */
-static sono_status find_stage(cJSON **out, const cJSON *config, const char *path, sono_error *err)
+/* The longest such name counts, since names may hold dots. */
+sono_status sono_config_find_stage(cJSON **out, const cJSON *config, const char *key,
+                                   sono_error *err)
 {
     const char *names[SONO_MAX_STAGES + 1] = {0};
     size_t n = 0, longest = 0;
@@ -82,7 +83,7 @@ static sono_status find_stage(cJSON **out, const cJSON *config, const char *path
             continue;
         names[n++] = name;
         size_t length = strlen(name);
-        if (length > longest && strncmp(path, name, length) == 0 && path[length] == '.') {
+        if (length > longest && strncmp(key, name, length) == 0 && key[length] == '.') {
             longest = length;
             *out = stage;
         }
@@ -90,32 +91,22 @@ static sono_status find_stage(cJSON **out, const cJSON *config, const char *path
     if (*out)
         return SONO_OK;
     char first[SONO_MAX_NAME];
-    snprintf(first, sizeof first, "%.*s", (int)strcspn(path, "."), path);
+    snprintf(first, sizeof first, "%.*s", (int)strcspn(key, "."), key);
     sono_set_unknown_name(err, NULL, "need STAGE.KEY, starting with a stage's name", first, names);
     return SONO_ERR_INPUT;
 }
 
-/* Cuts the path up. */
-static sono_status set_path(cJSON *config, char *path, const char *text, sono_error *err)
+static sono_status set_path(cJSON *config, const char *path, const char *text, sono_error *err)
 {
-    cJSON *object;
-    SONO_TRY(find_stage(&object, config, path, err));
-    char *key = path + strlen(sono_config_stage_name(object)) + 1;
-    for (char *dot; (dot = strchr(key, '.')); key = dot + 1) {
-        *dot = '\0';
-        if (!sono_json_get(object, key))
-            SONO_TRY(sono_json_put(object, key, cJSON_CreateObject(), err));
-        object = sono_json_get(object, key);
-        if (!cJSON_IsObject(object))
-            return sono_refuse(err, key, "is not an object, so it has no keys to set");
-    }
+    cJSON *stage;
+    SONO_TRY(sono_config_find_stage(&stage, config, path, err));
     cJSON *value;
     if (sono_json_parse(&value, text, strlen(text), err) != SONO_OK) {
         if (*text == '[' || *text == '"')
             return SONO_ERR_INPUT;
         value = cJSON_CreateString(text);
     }
-    return sono_json_put(object, key, value, err);
+    return sono_json_put_path(stage, path + strlen(sono_config_stage_name(stage)) + 1, value, err);
 }
 
 sono_status sono_config_set(cJSON *config, const char *assignment, sono_error *err)

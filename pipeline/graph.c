@@ -38,6 +38,7 @@ sono_status sono_graph_create(sono_graph **out, const cJSON *config,
     g->options = *options;
     pthread_mutex_init(&g->lock, NULL);
     pthread_mutex_init(&g->warning_lock, NULL);
+    pthread_mutex_init(&g->revision_lock, NULL);
     sono_cond_init(&g->changed);
     sono_status status = fill(g, config, err);
     if (status != SONO_OK)
@@ -69,6 +70,10 @@ static sono_status start_stage(sono_stage *s, sono_error *err)
         SONO_TRY(sono_outlet_open(&s->outlet, err));
     if (s->on_gpu)
         SONO_TRY(sono_lanes_create(&s->lanes, s, err));
+    if (sono_stage_is_on_demand(s))
+        return SONO_OK;
+    if (s->type->role != SONO_SINK)
+        SONO_TRY(sono_outlet_fill(&s->outlet, err));
     if (s->type->start)
         SONO_TRY(s->type->start(s, s->state, err));
     s->started = true;
@@ -139,7 +144,9 @@ sono_status sono_graph_start(sono_graph *graph, sono_error *err)
             if (sono_stage_runs(s) && start_rank(s) == rank)
                 SONO_TRY(sono_stage_blame(s, start_stage(s, err), err));
     SONO_TRY(start_clocks(graph, err));
+    SONO_TRY(sono_edition_create_first(graph, err));
     graph->running = true;
+    graph->takes_requests = true;
     start_threads(graph);
     return SONO_OK;
 }
@@ -174,6 +181,14 @@ sono_status sono_graph_finish(sono_graph *graph, sono_error *err)
     return err->status;
 }
 
+void sono_stage_free(sono_stage *stage)
+{
+    free(stage->state);
+    sono_stage_free_files(stage);
+    free(stage->notes);
+    free(stage);
+}
+
 /* A stage may use the formats and states of those above it until it is released. */
 static void release_stages(sono_graph *graph)
 {
@@ -188,12 +203,8 @@ static void release_stages(sono_graph *graph)
         }
     SONO_EACH_STAGE (s, graph)
         sono_outlet_close(&s->outlet);
-    SONO_EACH_STAGE (s, graph) {
-        free(s->state);
-        sono_stage_free_files(s);
-        free(s->notes);
-        free(s);
-    }
+    SONO_EACH_STAGE (s, graph)
+        sono_stage_free(s);
 }
 
 void sono_graph_destroy(sono_graph **graph)
@@ -204,6 +215,7 @@ void sono_graph_destroy(sono_graph **graph)
     sono_error ignored;
     sono_graph_stop(g);
     sono_graph_finish(g, &ignored);
+    sono_editions_destroy(g);
     release_stages(g);
     sono_memory_destroy(g->trace.spans, SONO_HOST);
     sono_event_destroy(g->start_event);
@@ -212,6 +224,7 @@ void sono_graph_destroy(sono_graph **graph)
     cJSON_free(g->config_text);
     pthread_cond_destroy(&g->changed);
     pthread_mutex_destroy(&g->warning_lock);
+    pthread_mutex_destroy(&g->revision_lock);
     pthread_mutex_destroy(&g->lock);
     free(g);
     *graph = NULL;

@@ -2,24 +2,39 @@
 #ifndef SONO_PIPELINE_GRAPH_H
 #define SONO_PIPELINE_GRAPH_H
 
+#include "pipeline/edition.h"
 #include "pipeline/engine.h"
 #include "pipeline/metrics.h"
 #include "pipeline/outlet.h"
 
 enum {
     SONO_MAX_STAGES = 256,                     /* in a config */
-    SONO_MAX_ALL_STAGES = 5 * SONO_MAX_STAGES, /* each of them may bring a side branch */
+    SONO_MAX_ALL_STAGES = 6 * SONO_MAX_STAGES, /* each of them may bring a copy and a side branch */
     SONO_MAX_NAME = 128,
     SONO_GPU_PARCELS = 2, /* that a stage has queued on the GPU at once */
 };
 
 typedef struct sono_lanes sono_lanes;
 
+/* Where a source that takes turns stands; under the graph's lock. */
+typedef struct {
+    uint64_t position; /* of its next frame */
+    size_t shown;      /* the position that it sent last, or that it `seeks` */
+    bool paused, seeks, has_jumped;
+    double start_s;
+    uint64_t n_timed; /* frames since then */
+    uint64_t edition_sent;
+    sono_stamp last_stamp;
+} sono_playback;
+
 struct sono_stage {
     sono_graph *graph;
     const sono_stage_class *type;
     void *state;
     char name[SONO_MAX_NAME + 32];
+    size_t index;
+    sono_stage *fed_by;     /* whose output format is its input's, wherever the frames come from */
+    sono_stage *configured; /* whose options it has: itself, the one it copies, or none */
 
     /* From the config; json is NULL for a stage that the planner added. */
     const cJSON *json;
@@ -32,7 +47,8 @@ struct sono_stage {
     sono_format in, out;
     struct sono_stage_file *files; /* that it has claimed */
     char *notes;
-    const char *kernel;
+    const char *_Atomic kernel;
+    atomic_bool has_warned;
     bool bypassed;
     sono_source_traits traits; /* this and the rest hold on a source */
     size_t asked_group_transmits;
@@ -44,7 +60,9 @@ struct sono_stage {
     sono_stage *last_fused; /* of a runner: whose output it makes */
     sono_stage *answerable; /* of a runner: the configured stage that owns its queue */
     sono_stage *watcher;    /* of a stage on a side branch: the sink that the branch is for */
+    sono_edge *demand_edge; /* of an offer: where its branch leaves the graph */
     bool on_gpu, newest_only, held_by_caller;
+    bool is_last; /* nothing but offers follows it */
     sono_plan plan;
     size_t own_bytes[SONO_DEVICE + 1];
     sono_edge edge;
@@ -57,6 +75,20 @@ struct sono_stage {
     sono_parcel *parcel; /* a source's, being filled; or the one that the caller holds */
     atomic_bool watched;
     sono_metrics metrics;
+    sono_playback playback;
+    sono_edition *edition; /* of the parcel at hand */
+    void *state_in_use;    /* its own, or a twin's */
+    uint64_t tuned_to;     /* the edition that made its last twin */
+    sono_logged_change *change_seen;
+    bool has_parcels; /* these two hold on the branch of an offer */
+    sono_error wake_error;
+
+    /* Of a twin, which owns its json. */
+    sono_stage *twin_of;
+    uint64_t made_in;
+    size_t n_holders;
+    cJSON *live_keys;              /* all that have been set */
+    sono_acquisition *acquisition; /* a source's */
 };
 
 struct sono_graph {
@@ -74,8 +106,13 @@ struct sono_graph {
     sono_trace trace;
     double start_s;
     sono_event start_event;
-    atomic_bool stopping;
+    atomic_bool stopping, takes_requests;
     pthread_mutex_t warning_lock;
+
+    /* Taken before the other lock. It guards twins and the list of changes. */
+    pthread_mutex_t revision_lock;
+    sono_logged_change no_change, *last_change;
+    sono_edition *edition; /* the newest; set under both locks */
 
     /* Guards the fields after it. */
     pthread_mutex_t lock;
@@ -98,6 +135,24 @@ static inline bool sono_stage_copies(const sono_stage *s)
     return s->type->placement == SONO_TO_DEVICE || s->type->placement == SONO_TO_HOST;
 }
 
+/* offer.c */
+extern const sono_stage_class sono_stage_offer;
+
+static inline bool sono_stage_is_on_demand(const sono_stage *s)
+{
+    return s->watcher && s->watcher->type == &sono_stage_offer;
+}
+
+/* Starts a stage on an offer's branch, or the twin that stands for it, if that has not been done.
+ * False if it cannot be, which the program is told. */
+bool sono_offer_wake(sono_stage *s, sono_stage *version);
+
+/* Whether its state stays when a live change touches it. */
+static inline bool sono_stage_keeps_state(const sono_stage *s)
+{
+    return s->type->role != SONO_FILTER || s->type->retune || !s->configured;
+}
+
 static inline size_t sono_stage_n_groups(const sono_stage *s)
 {
     return s->type->takes_groups ? s->input->outlet.n_groups : 1;
@@ -116,6 +171,10 @@ sono_status sono_graph_add_configured(sono_graph *graph, sono_error *err);
 sono_status sono_graph_add_stage(sono_stage **out, sono_graph *graph, const sono_stage_class *type,
                                  const char *name, const cJSON *json, sono_error *err);
 
+/* config_file.c: the stage whose name, with a dot, begins the key. */
+sono_status sono_config_find_stage(cJSON **out, const cJSON *config, const char *key,
+                                   sono_error *err);
+
 /* planner.c: the stages that run, each after its input; returns how many. */
 size_t sono_graph_running_order(sono_stage **out, const sono_graph *graph);
 
@@ -124,6 +183,50 @@ sono_status sono_plan_check_frame(const sono_stage *source, sono_error *err);
 void sono_plan_parcels(sono_stage *source);
 sono_status sono_plan_memory(sono_graph *graph, sono_error *err);
 size_t sono_stage_bytes(const sono_stage *stage, sono_space space);
+
+/* While the graph runs: refuses bytes that are not free, and prepares and starts a state. */
+sono_status sono_check_room(const sono_stage *stage, sono_space space, size_t bytes,
+                            sono_error *err);
+sono_status sono_stage_start_late(sono_stage *stage, sono_error *err);
+
+/* playback.c, under the graph's lock but for the last. */
+typedef struct {
+    bool sets_paused, paused, seeks;
+    size_t position;
+} sono_cue;
+
+void sono_playback_cue(sono_stage *source, const sono_cue *cue);
+bool sono_playback_is_at_end(const sono_stage *source);
+void sono_playback_advance(sono_stage *source, const sono_parcel *sent);
+
+/* edition.c. A revision is what a new edition has that the last had not. */
+typedef struct {
+    cJSON *keys[SONO_MAX_STAGES]; /* for each configured stage: an object, or NULL */
+    sono_cue cues[SONO_MAX_STAGES];
+    sono_logged_change *changes; /* the graph's, if it goes well */
+    const sono_stage *source;    /* whose frames have `format` from now on */
+    const sono_format *format;
+} sono_revision;
+
+sono_status sono_edition_create_first(sono_graph *graph, sono_error *err);
+void sono_editions_destroy(sono_graph *graph);
+
+/* All or nothing; under the revision lock. */
+sono_status sono_graph_revise(sono_graph *graph, const sono_revision *revision, sono_error *err);
+
+/* The newest edition under the graph's lock, or that of a parcel that the caller holds. */
+void sono_parcel_set_edition(sono_parcel *parcel, sono_edition *edition, const sono_stage *sender);
+
+/* changes.c */
+sono_status sono_changes_add(sono_logged_change **list, const sono_stage *stage, const char *key,
+                             const cJSON *value, sono_error *err);
+void sono_changes_destroy(sono_logged_change *list);
+void sono_changes_begin(sono_stage *source, const sono_parcel *parcel);
+
+/* settings.c: a stage's keys, with the acquisition or grid that it has found for itself. The caller
+ * deletes *out, after a failure too. */
+sono_status sono_stage_settings(cJSON **out, const sono_stage *stage, sono_error *err);
+sono_status sono_graph_list_controls(cJSON **out, sono_graph *graph, sono_error *err);
 
 /* caller.c */
 extern const sono_stage_class sono_stage_pull;
@@ -147,5 +250,8 @@ static inline sono_status sono_stage_blame(const sono_stage *stage, sono_status 
 }
 
 void sono_stage_free_files(sono_stage *stage);
+
+/* After its release. */
+void sono_stage_free(sono_stage *stage);
 
 #endif

@@ -74,9 +74,9 @@ static void retire(sono_lanes *l, size_t slot)
         l->landmark = NULL;
     else if (sono_stage_blame(s, time_job(l, slot, &err), &err) != SONO_OK)
         sono_graph_fail(s->graph, &err);
-    else if (!s->outlet.edges)
+    else if (s->is_last)
         sono_metrics_add_latency(&s->metrics, sono_now_s() - j->out->whole_s,
-                                 j->out->frames.n_frames);
+                                 sono_parcel_count(j->out));
     sono_parcel_release(j->in);
     sono_parcel_release(j->out);
 }

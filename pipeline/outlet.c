@@ -14,13 +14,22 @@ void sono_outlet_connect(sono_outlet *outlet, sono_edge *edge)
     edge->outlet = outlet;
 }
 
+/* Each may be at work on one, and they keep the same one. */
+size_t sono_outlet_parcels_on_demand(const sono_outlet *outlet)
+{
+    size_t n = 0;
+    for (const sono_edge *e = outlet->edges; e; e = e->next)
+        n += e->is_on_demand;
+    return n + (n > 0);
+}
+
 size_t sono_outlet_parcels_needed(const sono_outlet *outlet)
 {
     /* Receivers that get every parcel all hold some of the latest ones; one that drops may hold
      * others. */
-    size_t shared = 0, apart = 0;
+    size_t shared = 0, apart = sono_outlet_parcels_on_demand(outlet);
     for (const sono_edge *e = outlet->edges; e; e = e->next) {
-        size_t n = e->policy.depth + e->n_held;
+        size_t n = e->is_on_demand ? 0 : e->policy.depth + e->n_held;
         if (e->gate || e->policy.overflow == SONO_DROP_OLDEST)
             apart += n;
         else
@@ -43,7 +52,6 @@ size_t sono_outlet_parcel_bytes(const sono_outlet *outlet)
 static sono_status open_parcel(sono_parcel *p, sono_outlet *outlet, sono_error *err)
 {
     p->outlet = outlet;
-    p->frames.format = outlet->format;
     p->frames.stamps = calloc(outlet->batch_frames, sizeof(sono_stamp));
     if (!p->frames.stamps)
         return sono_fail_memory(err);
@@ -75,8 +83,11 @@ sono_status sono_outlet_open(sono_outlet *outlet, sono_error *err)
         e->queue = calloc(e->policy.depth, sizeof(sono_parcel *));
         allocated &= e->queue != NULL;
     }
-    if (!allocated)
-        return sono_fail_memory(err);
+    return allocated ? SONO_OK : sono_fail_memory(err);
+}
+
+sono_status sono_outlet_fill(sono_outlet *outlet, sono_error *err)
+{
     for (sono_parcel *p = outlet->parcels; p < outlet->parcels + outlet->n_parcels; p++) {
         SONO_TRY(open_parcel(p, outlet, err));
         p->next_free = outlet->free;
@@ -116,7 +127,8 @@ sono_parcel *sono_outlet_take(sono_outlet *outlet)
     outlet->free = p->next_free;
     p->n_holders = 1;
     p->n_ready = 0;
-    p->abandoned = false;
+    p->abandoned = p->is_repeat = false;
+    p->frames.format = outlet->format;
     p->frames.data = p->memory;
     p->frames.n_frames = outlet->batch_frames;
     pthread_mutex_unlock(&outlet->lock);
@@ -130,6 +142,9 @@ static void release_locked(sono_parcel *p)
         return;
     if (outlet->reclaim && p->frames.data)
         outlet->reclaim(outlet->state, &p->frames);
+    if (p->edition)
+        p->edition->n_parcels--;
+    p->edition = NULL;
     if (!outlet->free)
         pthread_cond_signal(&outlet->room);
     p->next_free = outlet->free;
@@ -154,15 +169,18 @@ static sono_parcel *dequeue(sono_edge *e)
 
 static bool is_full(const sono_edge *e) { return e->n_queued == e->policy.depth; }
 
-static sono_status make_room(sono_edge *e, uint64_t sequence, sono_error *err)
+/* A repeat gives way to anything newer, and costs no frame its place. */
+static sono_status make_room(sono_edge *e, const sono_parcel *p, sono_error *err)
 {
-    if (e->policy.overflow == SONO_DROP_OLDEST) {
+    uint64_t sequence = p->frames.stamps[0].sequence;
+    int overflow = p->is_repeat && !e->gate ? SONO_BLOCK : e->policy.overflow;
+    if (overflow == SONO_DROP_OLDEST || e->queue[e->head]->is_repeat) {
         sono_parcel *oldest = dequeue(e);
-        e->dropped += oldest->abandoned ? 0 : oldest->frames.n_frames;
+        e->dropped += oldest->abandoned ? 0 : sono_parcel_count(oldest);
         release_locked(oldest);
         return SONO_OK;
     }
-    if (e->policy.overflow == SONO_FAIL)
+    if (overflow == SONO_FAIL)
         return sono_fail(err, SONO_ERR_OVERFLOW, NULL,
                          "stage \"%s\": queue: full at frame %" PRIu64 ", and overflow is \"fail\"",
                          e->receiver_name, sequence);
@@ -176,9 +194,29 @@ static sono_status make_room(sono_edge *e, uint64_t sequence, sono_error *err)
     return SONO_OK;
 }
 
-static bool wants_newest(const sono_edge *e)
+static bool wants(const sono_edge *e, const sono_parcel *p)
 {
-    return !e->took_newest && !e->refusing && (!e->gate || *e->gate);
+    return !e->took_newest && !e->refusing && !e->is_on_demand && (!e->gate || *e->gate) &&
+           !(p->is_repeat && e->skips_repeats);
+}
+
+static bool is_demanded(const sono_edge *e)
+{
+    return e->demand == SONO_WANTS_ANY || e->demand == SONO_WANTS_NEW;
+}
+
+/* Memory that was lent is kept only for one who waits: its owner may have no more. */
+static void keep(sono_edge *e, sono_parcel *p)
+{
+    if (e->outlet->reclaim && !is_demanded(e))
+        return;
+    if (e->kept)
+        release_locked(e->kept);
+    e->kept = p;
+    e->kept_is_new = true;
+    p->n_holders++;
+    if (is_demanded(e))
+        pthread_cond_signal(&e->changed);
 }
 
 /* Queues that have room get the parcel before the sender waits for any that has none. */
@@ -189,9 +227,9 @@ static sono_status enqueue_everywhere(sono_parcel *p, sono_error *err)
         e->took_newest = false;
     for (int may_wait = 0; may_wait < 2; may_wait++)
         for (sono_edge *e = p->outlet->edges; e; e = e->next) {
-            if (!wants_newest(e) || (is_full(e) && !may_wait))
+            if (!wants(e, p) || (is_full(e) && !may_wait))
                 continue;
-            if (is_full(e) && make_room(e, p->frames.stamps[0].sequence, err) != SONO_OK) {
+            if (is_full(e) && make_room(e, p, err) != SONO_OK) {
                 status = SONO_ERR_OVERFLOW;
                 e->refusing = true;
                 continue;
@@ -216,9 +254,11 @@ sono_status sono_parcel_publish(sono_parcel *parcel, size_t n_ready, sono_error 
     for (sono_edge *e = outlet->edges; e && n_ready > n_before; e = e->next) {
         if (n_before > 0 && e->took_newest)
             pthread_cond_signal(&e->changed);
-        if (n_ready == outlet->n_groups) {
-            e->frames_in += parcel->frames.n_frames;
-            e->dropped += e->took_newest ? 0 : parcel->frames.n_frames;
+        if (n_ready == outlet->n_groups && e->is_on_demand) {
+            keep(e, parcel);
+        } else if (n_ready == outlet->n_groups) {
+            e->frames_in += sono_parcel_count(parcel);
+            e->dropped += e->took_newest ? 0 : sono_parcel_count(parcel);
         }
     }
     pthread_mutex_unlock(&outlet->lock);
@@ -238,9 +278,61 @@ void sono_parcel_abandon(sono_parcel *parcel) { raise_flag(parcel->outlet, &parc
 
 void sono_outlet_end(sono_outlet *outlet) { raise_flag(outlet, &outlet->ended); }
 
+void sono_edge_demand(sono_edge *edge, bool again)
+{
+    pthread_mutex_lock(&edge->outlet->lock);
+    if (edge->demand == SONO_NO_DEMAND || edge->demand == SONO_WANTS_NEW)
+        edge->demand = again ? SONO_WANTS_ANY : SONO_WANTS_NEW;
+    pthread_cond_signal(&edge->changed);
+    pthread_mutex_unlock(&edge->outlet->lock);
+}
+
+void sono_edge_end_demand(sono_edge *edge)
+{
+    pthread_mutex_lock(&edge->outlet->lock);
+    edge->demand = SONO_NO_DEMAND;
+    pthread_mutex_unlock(&edge->outlet->lock);
+}
+
+static bool can_serve(const sono_edge *e)
+{
+    return e->kept && is_demanded(e) && (e->kept_is_new || e->demand == SONO_WANTS_ANY);
+}
+
+/* Once the stream has ended, a parcel is served one last time at most. */
+static sono_parcel *pop_on_demand(sono_edge *e)
+{
+    sono_outlet *outlet = e->outlet;
+    pthread_mutex_lock(&outlet->lock);
+    while (!can_serve(e) && !outlet->ended)
+        pthread_cond_wait(&e->changed, &outlet->lock);
+    sono_parcel *p = can_serve(e) ? e->kept : NULL;
+    if (p) {
+        p->n_holders++;
+        e->kept_is_new = false;
+        e->demand = SONO_BEING_SERVED;
+    }
+    if (e->kept && (outlet->ended || outlet->reclaim)) {
+        release_locked(e->kept);
+        e->kept = NULL;
+    }
+    pthread_mutex_unlock(&outlet->lock);
+    return p;
+}
+
+size_t sono_edge_n_queued(const sono_edge *edge)
+{
+    pthread_mutex_lock(&edge->outlet->lock);
+    size_t n = edge->n_queued;
+    pthread_mutex_unlock(&edge->outlet->lock);
+    return n;
+}
+
 sono_parcel *sono_edge_pop(sono_edge *edge)
 {
     sono_outlet *outlet = edge->outlet;
+    if (edge->is_on_demand)
+        return pop_on_demand(edge);
     pthread_mutex_lock(&outlet->lock);
     while (!edge->n_queued && !outlet->ended)
         pthread_cond_wait(&edge->changed, &outlet->lock);

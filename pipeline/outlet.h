@@ -10,7 +10,7 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "pipeline/stage.h"
+#include "pipeline/edition.h"
 
 typedef struct sono_outlet sono_outlet;
 
@@ -20,12 +20,21 @@ typedef struct sono_parcel {
     sono_event *ready; /* [group]: it and all before it are written; NULL if the host writes it */
     sono_outlet *outlet;
     void *memory;
+    sono_edition *edition;
+    bool is_repeat; /* of a paused source's last frame, for watchers */
 
     /* Under the outlet's lock. */
     size_t n_holders, n_ready;
     bool abandoned;
     struct sono_parcel *next_free;
 } sono_parcel;
+
+static inline size_t sono_parcel_count(const sono_parcel *p)
+{
+    return p->is_repeat ? 0 : p->frames.n_frames;
+}
+
+typedef enum { SONO_NO_DEMAND, SONO_WANTS_NEW, SONO_WANTS_ANY, SONO_BEING_SERVED } sono_demand;
 
 typedef enum { SONO_BLOCK, SONO_DROP_OLDEST, SONO_FAIL } sono_overflow;
 
@@ -40,6 +49,8 @@ typedef struct sono_edge {
     const char *receiver_name;
     const atomic_bool *gate; /* if set and false, parcels pass it by */
     size_t n_held;           /* the most parcels that the receiver holds at once */
+    bool skips_repeats;
+    bool is_on_demand; /* in place of a queue it keeps the newest whole parcel, and counts none */
     atomic_uint_least64_t frames_in, dropped;
     sono_outlet *outlet;
     struct sono_edge *next;
@@ -49,6 +60,9 @@ typedef struct sono_edge {
     sono_parcel **queue;
     size_t head, n_queued;
     bool took_newest, refusing;
+    sono_parcel *kept;
+    bool kept_is_new;
+    sono_demand demand;
 } sono_edge;
 
 struct sono_outlet {
@@ -71,9 +85,12 @@ void sono_outlet_connect(sono_outlet *outlet, sono_edge *edge);
 
 /* Enough that the sender never waits for the pool while every queue has room. */
 size_t sono_outlet_parcels_needed(const sono_outlet *outlet);
+size_t sono_outlet_parcels_on_demand(const sono_outlet *outlet); /* of those */
 size_t sono_outlet_parcel_bytes(const sono_outlet *outlet);
 
+/* Its queues, and then its parcels. */
 sono_status sono_outlet_open(sono_outlet *outlet, sono_error *err);
+sono_status sono_outlet_fill(sono_outlet *outlet, sono_error *err);
 void sono_outlet_close(sono_outlet *outlet);
 
 /* The sender's side. It fills one parcel at a time, which it holds until sono_parcel_release. */
@@ -87,6 +104,12 @@ void sono_outlet_end(sono_outlet *outlet);
 
 /* The receiver's side. NULL at the end of the stream. */
 sono_parcel *sono_edge_pop(sono_edge *edge);
+
+/* An edge on demand gives one parcel, and takes no other demand until that one is ended. */
+void sono_edge_demand(sono_edge *edge, bool again);
+void sono_edge_end_demand(sono_edge *edge);
+
+size_t sono_edge_n_queued(const sono_edge *edge);
 
 /* False if the parcel was abandoned first. */
 bool sono_edge_wait(sono_edge *edge, sono_parcel *parcel, size_t n_groups);

@@ -43,7 +43,8 @@ static sono_status add_after(sono_stage **out, sono_stage *input, const sono_sta
     sono_stage *s = *out;
     s->input = s->named_input = input;
     s->source = input->source;
-    s->in = s->out = input->last_fused->out;
+    s->fed_by = input->last_fused;
+    s->in = s->out = s->fed_by->out;
     s->on_gpu = type->placement != SONO_ON_HOST;
     return SONO_OK;
 }
@@ -58,6 +59,18 @@ static sono_status add_pull(sono_graph *graph, sono_error *err)
     SONO_TRY(add_after(&graph->pulled, last, &sono_stage_pull, err));
     graph->pulled->order = last->order + 1;
     graph->pulled->held_by_caller = graph->pushed->held_by_caller = true;
+    return SONO_OK;
+}
+
+static sono_status add_offers(sono_graph *graph, sono_error *err)
+{
+    for (size_t i = 0; i < graph->n_configured; i++) {
+        sono_stage *s = graph->stages[i], *offer;
+        if (s->type->role == SONO_SINK)
+            continue;
+        SONO_TRY(add_after(&offer, s, &sono_stage_offer, err));
+        offer->order = s->order + 1;
+    }
     return SONO_OK;
 }
 
@@ -188,6 +201,8 @@ static sono_status find_outlet(sono_stage **out, sono_stage *s, sono_stage *watc
     sono_stage *copy = *out;
     copy->input = input;
     copy->named_input = s->named_input;
+    copy->fed_by = s->fed_by;
+    copy->configured = s;
     copy->source = s->source;
     copy->in = s->in;
     copy->on_gpu = s->on_gpu;
@@ -211,8 +226,15 @@ static sono_status add_side_branch(sono_stage *watcher, sono_error *err)
     for (; first->input->watcher; first = first->input)
         first->edge.policy = (sono_queue_policy){.depth = 1};
     first->edge.policy = policy;
-    first->edge.gate = &watcher->watched;
     first->answerable = watcher;
+    if (!sono_stage_is_on_demand(watcher)) {
+        first->edge.gate = &watcher->watched;
+        return SONO_OK;
+    }
+    first->edge.is_on_demand = true;
+    watcher->demand_edge = &first->edge;
+    for (sono_stage *s = watcher; s->watcher; s = s->input)
+        s->newest_only = true;
     return SONO_OK;
 }
 
@@ -264,7 +286,10 @@ static void connect_input(sono_stage *s)
     sono_outlet *from = &s->input->outlet;
     s->edge.receiver_name = s->answerable->name;
     s->edge.n_held = s->on_gpu ? SONO_GPU_PARCELS : 1;
+    s->edge.skips_repeats = s->type->role == SONO_SINK && !s->type->watches;
     sono_outlet_connect(from, &s->edge);
+    if (!s->edge.is_on_demand)
+        s->input->is_last = false;
     if (s->on_gpu && from->space == SONO_HOST)
         from->space = SONO_PINNED;
 }
@@ -293,12 +318,16 @@ sono_status sono_graph_plan(sono_graph *graph, sono_error *err)
     SONO_TRY(from_sources_down(graph, configure, err));
     if (graph->pushed)
         SONO_TRY(add_pull(graph, err));
+    if (graph->options.show)
+        SONO_TRY(add_offers(graph, err));
     SONO_TRY(from_sources_down(graph, place, err));
     fuse_and_batch(graph);
     SONO_EACH_STAGE (s, graph)
         if (sono_stage_runs(s) && s->type->watches)
             SONO_TRY(add_side_branch(s, err));
     inherit_plans(graph);
+    SONO_EACH_STAGE (s, graph)
+        s->is_last = !sono_stage_is_on_demand(s);
     SONO_EACH_STAGE (s, graph)
         if (sono_stage_runs(s) && s->input)
             connect_input(s);

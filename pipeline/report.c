@@ -51,10 +51,22 @@ static void add_gaps(cJSON *row, const sono_metrics *m)
             cJSON_CreateDoubleArray((double[]){(double)m->gaps[i][0], (double)m->gaps[i][1]}, 2));
 }
 
+static void add_place(cJSON *row, const sono_stage *s)
+{
+    if (s->fed_by)
+        cJSON_AddStringToObject(row, "input", s->fed_by->name);
+    if (s->type->role == SONO_SINK)
+        cJSON_AddTrueToObject(row, "sink");
+    if (!s->input || !s->runner || s->runner->answerable != s || !s->graph->takes_requests)
+        return;
+    cJSON_AddNumberToObject(row, "queued", (double)sono_edge_n_queued(&s->runner->edge));
+    cJSON_AddNumberToObject(row, "depth", (double)s->runner->edge.policy.depth);
+}
+
 static cJSON *describe_stage(const sono_stage *s, double wall_s)
 {
     static const char *const tally_names[SONO_N_TALLIES] = {"skipped", "bad_messages", "restarts",
-                                                            "disconnects"};
+                                                            "disconnects", "switched_off"};
     const sono_metrics *m = &s->metrics;
     counts c = stage_counts(s);
     cJSON *row = cJSON_CreateObject();
@@ -76,12 +88,14 @@ static cJSON *describe_stage(const sono_stage *s, double wall_s)
         cJSON_AddTrueToObject(row, "source");
     if (!s->input && s->plan.n_frames != SIZE_MAX)
         cJSON_AddNumberToObject(row, "frames_expected", (double)s->plan.n_frames);
-    for (size_t i = 0; i < SONO_N_TALLIES && s->traits.live; i++)
-        cJSON_AddNumberToObject(row, tally_names[i], (double)m->tallies[i]);
+    for (size_t i = 0; i < SONO_N_TALLIES; i++)
+        if (m->tallies[i] || (s->traits.live && i != SONO_TALLY_SWITCHED_OFF))
+            cJSON_AddNumberToObject(row, tally_names[i], (double)m->tallies[i]);
     if (m->disk_room_bytes && c.out)
         cJSON_AddNumberToObject(row, "disk_left_s",
                                 wall_s * (double)m->disk_room_bytes /
                                     ((double)c.out * (double)sono_format_bytes(&s->in)));
+    add_place(row, s);
     add_gaps(row, m);
     return row;
 }
@@ -121,7 +135,7 @@ cJSON *sono_graph_report(sono_graph *graph)
         return NULL;
     }
     SONO_EACH_STAGE (s, graph)
-        if (s != graph->pulled)
+        if (s != graph->pulled && !sono_stage_is_on_demand(s))
             cJSON_AddItemToArray(s->json ? configured : added, describe_stage(s, wall_s));
     return report;
 }

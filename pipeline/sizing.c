@@ -48,7 +48,7 @@ static size_t choose_batch(const sono_stage *source)
     if (source->asked_batch_frames)
         return source->asked_batch_frames;
     /* A live source's batches absorb its bursts. */
-    if (source->traits.paced || (source->asked_single_frames && !source->traits.live))
+    if (source->traits.rate_hz || (source->asked_single_frames && !source->traits.live))
         return 1;
     size_t n = batch_budget_bytes / pool_bytes_per_frame(source);
     /* Reaching the tensor cores is worth more than the budget. */
@@ -80,6 +80,10 @@ void sono_plan_parcels(sono_stage *source)
     size_t group = choose_group(source), n_groups = sono_ceil_div(source->out.n_transmits, group);
     size_t batch = n_groups > 1 ? 1 : choose_batch(source);
     batch = SONO_MIN(batch, SONO_MAX(n_frames, 1));
+    /* A source that may seek or stay at its end is ended by its turns. */
+    if (source->traits.takes_turns &&
+        (graph->options.holds || (graph->options.controlled && source->traits.n_positions)))
+        n_frames = limit;
     source->plan = (sono_plan){.target = &graph->host_target,
                                .batch_frames = batch,
                                .group_transmits = group,
@@ -97,8 +101,11 @@ static void size_pool(sono_stage *s)
     const sono_stage *source = s->source;
     size_t n = sono_outlet_parcels_needed(&s->outlet), batch = source->plan.batch_frames;
     /* A short file never fills a long pipe. */
-    if (!source->traits.live && !source->traits.paced && s->plan.n_frames < n * batch)
-        n = SONO_MAX(1, sono_ceil_div(s->plan.n_frames, batch));
+    if (!source->traits.live && !source->traits.rate_hz && s->plan.n_frames < n * batch)
+        n = SONO_MAX(1, sono_ceil_div(s->plan.n_frames, batch)) +
+            sono_outlet_parcels_on_demand(&s->outlet);
+    if (sono_stage_is_on_demand(s))
+        n = 1;
     s->outlet.n_parcels = s->type->role == SONO_SINK ? 0 : n;
     s->plan.out_space = s->outlet.space;
     s->plan.n_parcels = s->outlet.n_parcels;
@@ -108,6 +115,8 @@ static void size_pool(sono_stage *s)
 size_t sono_stage_bytes(const sono_stage *stage, sono_space space)
 {
     const sono_outlet *o = &stage->outlet;
+    if (sono_stage_is_on_demand(stage))
+        return 0;
     if (!o->n_parcels || o->space != space)
         return stage->own_bytes[space];
     if ((double)o->n_parcels * (double)o->batch_frames * (double)sono_format_bytes(o->format) >
@@ -168,8 +177,50 @@ sono_status sono_plan_memory(sono_graph *graph, sono_error *err)
             continue;
         /* Half, so that one stage's tables do not starve the next stage, or the machine. */
         s->plan.room_bytes = (free_bytes[s->on_gpu] - (size_t)total_bytes(graph, s->on_gpu)) / 2;
+        if (sono_stage_is_on_demand(s))
+            continue;
         SONO_TRY(sono_stage_blame(s, s->type->prepare(s, s->state, err), err));
         SONO_TRY(check_fit(graph, free_bytes, err));
     }
+    return SONO_OK;
+}
+
+static sono_status find_free_bytes(size_t *out, const sono_graph *graph, sono_space space,
+                                   sono_error *err)
+{
+    sono_gpu gpu = {0};
+    if (space == SONO_DEVICE)
+        SONO_TRY(sono_gpu_select(&gpu, graph->target.gpu.index, err));
+    *out = space == SONO_DEVICE ? gpu.free_bytes : sono_host_free_bytes();
+    return SONO_OK;
+}
+
+sono_status sono_check_room(const sono_stage *stage, sono_space space, size_t bytes,
+                            sono_error *err)
+{
+    size_t free_bytes = 0;
+    if (bytes)
+        SONO_TRY(find_free_bytes(&free_bytes, stage->graph, space, err));
+    if (bytes <= free_bytes)
+        return SONO_OK;
+    return sono_fail(
+        err, SONO_ERR_MEMORY, NULL, "it needs %.2f GB more of %s memory, and %.2f GB is free",
+        1e-9 * (double)bytes, space == SONO_DEVICE ? "GPU" : "host", 1e-9 * (double)free_bytes);
+}
+
+sono_status sono_stage_start_late(sono_stage *s, sono_error *err)
+{
+    if (s->twin_of && s->type->prepare) {
+        size_t free_bytes;
+        SONO_TRY(find_free_bytes(&free_bytes, s->graph, sono_target_space(s->plan.target), err));
+        s->plan.room_bytes = SONO_MIN(s->plan.room_bytes, free_bytes / 2);
+    }
+    if (s->type->prepare)
+        SONO_TRY(s->type->prepare(s, s->state, err));
+    for (sono_space space = 0; space <= SONO_DEVICE; space++)
+        SONO_TRY(sono_check_room(s, space, s->own_bytes[space], err));
+    if (s->type->start)
+        SONO_TRY(s->type->start(s, s->state, err));
+    s->started = true;
     return SONO_OK;
 }

@@ -16,6 +16,7 @@ const char *sono_stage_input_name(const sono_stage *stage)
 const char *sono_stage_config(const sono_stage *stage) { return stage->graph->config_text; }
 void *sono_stage_context(const sono_stage *stage) { return stage->graph->options.context; }
 bool sono_stage_may_overwrite(const sono_stage *stage) { return stage->graph->options.overwrite; }
+bool sono_stage_is_controlled(const sono_stage *stage) { return stage->graph->options.controlled; }
 sono_threads *sono_stage_threads(const sono_stage *stage) { return stage->graph->target.threads; }
 const sono_plan *sono_stage_plan(const sono_stage *stage) { return &stage->plan; }
 
@@ -24,6 +25,10 @@ void sono_stage_warn(sono_stage *stage, const char *format, ...)
     sono_graph *graph = stage->graph;
     /* A copy on a side branch would only repeat its original. */
     if (!graph->options.warn || stage->newest_only)
+        return;
+    /* Nor does each step of a slider need the same warning. */
+    sono_stage *original = stage->twin_of ? stage->twin_of : stage;
+    if (atomic_exchange(&original->has_warned, true) && stage->twin_of)
         return;
     char message[1024];
     int at = snprintf(message, sizeof message, "stage \"%s\": ", stage->name);
@@ -113,10 +118,19 @@ sono_frames *sono_stage_take(sono_stage *stage)
 sono_status sono_stage_send(sono_stage *stage, size_t n_transmits, sono_error *err)
 {
     sono_parcel *p = stage->parcel;
+    if (!p->edition) {
+        pthread_mutex_lock(&stage->graph->lock);
+        sono_parcel_set_edition(p, stage->graph->edition, stage);
+        pthread_mutex_unlock(&stage->graph->lock);
+    }
+    if (!p->is_repeat)
+        sono_changes_begin(stage, p);
     if (n_transmits < stage->out.n_transmits)
         return sono_parcel_publish(p, n_transmits / stage->plan.group_transmits, err);
     p->whole_s = sono_now_s();
-    sono_metrics_count_out(&stage->metrics, p->frames.stamps, p->frames.n_frames);
+    sono_metrics_count_out(&stage->metrics, p->frames.stamps, sono_parcel_count(p));
+    if (stage->traits.takes_turns)
+        sono_playback_advance(stage, p);
     sono_status status = sono_parcel_publish(p, stage->outlet.n_groups, err);
     stage->parcel = NULL;
     sono_parcel_release(p);

@@ -114,13 +114,17 @@ typedef struct sono_stage_class {
     /* Allocates, binds and opens. Sources start after filters, and sinks that write files last. */
     sono_status (*start)(sono_stage *stage, void *state, sono_error *err);
 
-    /* A live change configures a second state from the new config. That one is prepared and
-     * started too, and takes over at the first frame of the change, unless the stage is a source
-     * or a sink or has this callback. Then the running state stays, and is shown the new one here,
-     * on its own thread, before that frame. The new state does not outlast the call. Formats in
-     * sono_work are always those of the frames at hand. */
+    /* A live change gives each stage that it touches a second state, with the new options. A
+     * filter's is configured, prepared and started, and takes over at the change's first frame.
+     * Sinks, and filters with this callback, keep the running state instead, and are shown the new
+     * one here, on their own thread, before that frame. It and `in` last until the next call. A
+     * sink's is never configured. Formats in sono_work are always those of the frames at hand. */
     sono_status (*retune)(sono_stage *stage, void *state, const void *new_state,
                           const sono_format *in, sono_error *err);
+
+    /* May refuse that change, on the thread that asks for it, while the stage runs. */
+    sono_status (*approve)(sono_stage *stage, const void *state, const void *new_state,
+                           sono_error *err);
 
     /* Before each frame or batch. On a GPU it follows all work on the one before, and precedes
      * every group, so a stage whose groups share scratch memory has one. */
@@ -219,8 +223,11 @@ void sono_stage_request_single_frames(sono_stage *stage);
 typedef struct {
     size_t n_frames; /* SIZE_MAX if there is no telling */
     bool live;       /* frames come when they come, and their maker does not wait for ever */
-    bool paced;      /* frames are sent one by one, on a timetable */
     bool lends;      /* it sends its own memory, which it page-locks if out_space is SONO_PINNED */
+
+    bool takes_turns;   /* it uses sono_stage_take_turn, so it can pause */
+    double rate_hz;     /* of its timetable; 0 = as fast as frames are taken */
+    size_t n_positions; /* the frames among which it can seek */
 } sono_source_traits;
 
 void sono_stage_describe_source(sono_stage *stage, const sono_source_traits *traits);
@@ -245,6 +252,24 @@ void sono_stage_note(sono_stage *stage, const char *format, ...)
  * lends, sets data. */
 sono_frames *sono_stage_take(sono_stage *stage);
 
+typedef struct {
+    sono_frames *frames; /* with room for those that are due */
+    uint64_t position;   /* of the first, among the source's; it counts on when a file loops */
+    uint64_t n_before;   /* frames sent before it */
+    bool has_jumped;     /* the position was set */
+
+    /* Set if this is the last frame again, with its stamp: the source is paused, and a change is
+     * to be shown. It is neither counted nor stored. */
+    const sono_stamp *repeats;
+} sono_turn;
+
+/* sono_stage_take, once a frame is due; false at the end. Only a send moves the position on. */
+bool sono_stage_take_turn(sono_turn *turn, sono_stage *stage);
+
+/* The source's frames have this format from now on, with the same dtype and shape. Its grid's
+ * points last as long as the stage. The parcel that was taken is given up. */
+sono_status sono_stage_reformat(sono_stage *stage, const sono_format *format, sono_error *err);
+
 /* The first n_transmits of the frame are in place; whole groups among them set off. Once that is
  * all of them, the parcel is no longer the source's. */
 sono_status sono_stage_send(sono_stage *stage, size_t n_transmits, sono_error *err);
@@ -260,6 +285,7 @@ typedef enum {
     SONO_TALLY_BAD_MESSAGES, /* refused, with the stream going on */
     SONO_TALLY_RESTARTS,     /* of the producer */
     SONO_TALLY_DISCONNECTS,  /* producers that left without ending the stream */
+    SONO_TALLY_SWITCHED_OFF, /* frames that passed a sink while it was */
     SONO_N_TALLIES,
 } sono_tally;
 
@@ -277,12 +303,14 @@ bool sono_stage_sleep_until(sono_stage *stage, double time_s);
  * thread may set it. */
 void sono_stage_set_watched(sono_stage *stage, bool watched);
 
-/* A watcher has a new subscriber: a source that is paused shows its newest frame again. */
-void sono_stage_request_repeat(sono_stage *stage);
+typedef struct {
+    const char *key, *value; /* the value as JSON text */
+    uint64_t sequence;       /* of the first frame that the source sent after it */
+} sono_change;
 
-/* The live changes that the frames at hand have been made with, oldest first, from number `first`
- * on: {"key", "value", "sequence"} for each. The caller deletes it; NULL if memory ran out. */
-cJSON *sono_stage_changes(const sono_stage *stage, size_t first);
+/* In a sink's process: each live change that came before the frames at hand, once, and then NULL.
+ */
+const sono_change *sono_stage_next_change(sono_stage *stage);
 
 /* Room left on a sink's disk, from which the report gives the time left. */
 void sono_stage_set_disk_room(sono_stage *stage, size_t bytes);

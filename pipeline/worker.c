@@ -9,10 +9,10 @@ static sono_status begin(sono_stage *s, sono_work *work, sono_error *err)
     if (!s->type->begin)
         return SONO_OK;
     if (!s->on_gpu)
-        return s->type->begin(s->state, work, err);
+        return s->type->begin(s->state_in_use, work, err);
     work->stream = sono_lanes_stream(s->lanes, 0);
     SONO_TRY(sono_lanes_join(s->lanes, err));
-    SONO_TRY(s->type->begin(s->state, work, err));
+    SONO_TRY(s->type->begin(s->state_in_use, work, err));
     return sono_lanes_fork(s->lanes, err);
 }
 
@@ -24,13 +24,13 @@ static bool is_last_group(const sono_work *work)
 static sono_status process(sono_stage *s, sono_work *work, sono_error *err)
 {
     sono_range_push(s->name);
-    sono_status status = s->type->process(s, s->state, work, err);
+    sono_status status = s->type->process(s, s->state_in_use, work, err);
     sono_range_pop();
     if (status != SONO_OK || !s->type->end || !is_last_group(work))
         return status;
     if (s->on_gpu)
         SONO_TRY(sono_lanes_gather(s->lanes, sono_stage_n_groups(s) - 1, err));
-    return s->type->end(s->state, work, err);
+    return s->type->end(s->state_in_use, work, err);
 }
 
 static sono_status process_on_gpu(sono_stage *s, sono_work *work, size_t step, sono_event after,
@@ -51,7 +51,7 @@ static sono_status process_on_host(sono_stage *s, sono_work *work, const sono_pa
     sono_status status = process(s, work, err);
     sono_stage_count_busy(s, begin_s, work->in.stamps[0].sequence);
     /* A frame has arrived when a sink is handed it, or when a last filter is done with it. */
-    if (!s->outlet.edges && is_last_group(work)) {
+    if (s->is_last && is_last_group(work) && !in->is_repeat) {
         double arrival_s = s->type->role == SONO_SINK ? begin_s : sono_now_s();
         sono_metrics_add_latency(&s->metrics, arrival_s - in->whole_s, work->in.n_frames);
     }
@@ -63,6 +63,8 @@ static sono_frames last_frame_of(sono_frames frames)
     size_t n_before = frames.n_frames - 1;
     frames.data = (char *)frames.data + n_before * sono_format_bytes(frames.format);
     frames.stamps += n_before;
+    if (frames.levels)
+        frames.levels += n_before;
     frames.n_frames = 1;
     return frames;
 }
@@ -72,6 +74,8 @@ static sono_work make_work(const sono_stage *s, const sono_parcel *in, sono_parc
     sono_work work = {.in = s->newest_only ? last_frame_of(in->frames) : in->frames,
                       .target = s->plan.target};
     if (out) {
+        sono_parcel_set_edition(out, in->edition, s);
+        out->is_repeat = in->is_repeat;
         out->frames.n_frames = work.in.n_frames;
         memcpy(out->frames.stamps, work.in.stamps, work.in.n_frames * sizeof(sono_stamp));
         work.out = out->frames;
@@ -138,11 +142,13 @@ static void work_on(sono_stage *s, sono_parcel *in)
     note_failure(s, work_in_steps(&whole, s, &work, in, out, &err), &err);
     /* A sink that fails may say that it did get through some of the batch. */
     size_t n_out = whole || work.n_dropped ? work.in.n_frames - work.n_dropped : 0;
+    if (in->is_repeat)
+        n_out = 0;
     sono_metrics_count_out(&s->metrics, work.in.stamps, n_out);
     if (out && !whole)
         sono_parcel_abandon(out);
     if (whole || sono_edge_wait(&s->edge, in, in->outlet->n_groups))
-        s->metrics.dropped += in->frames.n_frames - n_out;
+        s->metrics.dropped += sono_parcel_count(in) - n_out;
     if (s->on_gpu) {
         sono_lanes_submit(s->lanes, in, out, whole);
         return;
@@ -150,6 +156,29 @@ static void work_on(sono_stage *s, sono_parcel *in)
     sono_parcel_release(in);
     if (out)
         sono_parcel_release(out);
+}
+
+/* Turns to the parcel's edition. False if the stage cannot work on it. */
+static bool follow(sono_stage *s, const sono_parcel *in)
+{
+    sono_stage *twin = in->edition->stages[s->index];
+    sono_stage *version = sono_stage_keeps_state(s) ? s : twin;
+    if (sono_stage_is_on_demand(s) && !sono_offer_wake(s, version))
+        return false;
+    sono_error err;
+    if (twin->made_in != s->tuned_to && s->type->retune)
+        note_failure(s, s->type->retune(s, s->state, twin->state, &twin->in, &err), &err);
+    s->tuned_to = twin->made_in;
+    s->edition = in->edition;
+    s->state_in_use = version->state;
+    return !s->failed;
+}
+
+static void discard(sono_stage *s, sono_parcel *in)
+{
+    if (sono_edge_wait(&s->edge, in, in->outlet->n_groups))
+        s->metrics.dropped += sono_parcel_count(in);
+    sono_parcel_release(in);
 }
 
 static void receive(sono_stage *s)
@@ -160,16 +189,18 @@ static void receive(sono_stage *s)
         sono_parcel *in = sono_edge_pop(&s->edge);
         if (!in)
             return;
-        work_on(s, in);
+        if (follow(s, in))
+            work_on(s, in);
+        else
+            discard(s, in);
     }
 }
 
 /* A stage that has failed must not hold up those above it. */
 static void discard_the_rest(sono_stage *s)
 {
-    for (sono_parcel *in; (in = sono_edge_pop(&s->edge)); sono_parcel_release(in))
-        if (sono_edge_wait(&s->edge, in, in->outlet->n_groups))
-            s->metrics.dropped += in->frames.n_frames;
+    for (sono_parcel *in; (in = sono_edge_pop(&s->edge));)
+        discard(s, in);
 }
 
 void *sono_stage_work(void *stage)

@@ -42,7 +42,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     else
         SONO_TRY(sono_incoming_parse(&p->incoming, p->dtype, p->shape, p->axes, err));
     *out = p->incoming.format;
-    return sono_source_attach(&p->parsed, out, p->acquisition, err);
+    return sono_format_attach(&p->parsed, out, p->acquisition, err);
 }
 
 static const char *array_text(char *text, size_t size, sono_dtype dtype, const sono_layout *layout)

@@ -105,7 +105,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     out->acquisition = a;
     s->format = out;
     sono_stage_describe_source(
-        stage, &(sono_source_traits){.n_frames = s->n_frames, .paced = s->rate_hz > 0});
+        stage,
+        &(sono_source_traits){.n_frames = s->n_frames, .takes_turns = true, .rate_hz = s->rate_hz});
     return read_scatterers(s, err);
 }
 
@@ -167,16 +168,16 @@ static void make_trace(void *context, size_t item, size_t worker)
 static sono_status produce(sono_stage *stage, void *state, sono_error *err)
 {
     simulate *s = state;
-    sono_timetable timetable = {.rate_hz = s->rate_hz};
     bool warned = false;
-    while ((s->frames = sono_timetable_take(&timetable, stage))) {
+    for (sono_turn turn; sono_stage_take_turn(&turn, stage);) {
         double begin_s = sono_now_s();
-        size_t n = s->frames->n_frames;
-        uint64_t first = timetable.n_taken - n;
+        size_t n = turn.frames->n_frames;
+        s->frames = turn.frames;
         for (size_t f = 0; f < n; f++)
-            s->frames->stamps[f] = sono_source_stamp(s->format, first + f);
+            s->frames->stamps[f] =
+                turn.repeats ? *turn.repeats : sono_source_stamp(s->format, turn.position + f);
         sono_threads_for(sono_stage_threads(stage), n * s->parsed->n_traces, make_trace, s);
-        sono_stage_count_busy(stage, begin_s, first);
+        sono_stage_count_busy(stage, begin_s, turn.position);
         SONO_TRY(sono_source_send_checked(stage, s->frames, &warned, err));
     }
     return SONO_OK;

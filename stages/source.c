@@ -6,24 +6,13 @@
 #include "kernels/pixels.h"
 #include "model/override.h"
 
-sono_status sono_source_attach(sono_acquisition **out, sono_format *format, const cJSON *json,
-                               sono_error *err)
-{
-    /* An envelope of channel data keeps the acquisition of the IQ that it came from. */
-    bool from_iq = sono_dtype_is_complex(format->dtype) || format->quantity != SONO_SIGNAL;
-    SONO_TRY(
-        sono_acquisition_create(out, json, format->n_transmits, format->n_channels, from_iq, err));
-    format->acquisition = *out;
-    return SONO_OK;
-}
-
 sono_status sono_source_attach_over(sono_acquisition **out, sono_format *format,
                                     const cJSON *from_file, const cJSON *given, sono_error *err)
 {
     cJSON *json = NULL;
     sono_status status = sono_acquisition_override(&json, from_file, given, err);
     if (status == SONO_OK)
-        status = sono_source_attach(out, format, json, err);
+        status = sono_format_attach(out, format, json, err);
     cJSON_Delete(json);
     return status;
 }
@@ -83,19 +72,4 @@ sono_status sono_source_send_checked(sono_stage *stage, sono_frames *frames, boo
     if (frames->n_frames)
         SONO_TRY(sono_stage_send(stage, format->n_transmits, err));
     return found;
-}
-
-sono_frames *sono_timetable_take(sono_timetable *t, sono_stage *stage)
-{
-    sono_frames *frames = sono_stage_take(stage);
-    if (frames && t->rate_hz) {
-        if (!t->n_taken)
-            t->start_s = sono_now_s();
-        if (!sono_stage_sleep_until(stage, t->start_s + (double)t->n_taken / t->rate_hz))
-            return NULL;
-        double n_due = 1 + floor((sono_now_s() - t->start_s) * t->rate_hz) - (double)t->n_taken;
-        frames->n_frames = (size_t)fmin(fmax(n_due, 1), (double)frames->n_frames);
-    }
-    t->n_taken += frames ? frames->n_frames : 0;
-    return frames;
 }

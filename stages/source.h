@@ -5,11 +5,7 @@
 #include "model/keys.h"
 #include "pipeline/stage.h"
 
-/* Reads json for channel data of this format, and attaches it. The caller destroys *out. */
-sono_status sono_source_attach(sono_acquisition **out, sono_format *format, const cJSON *json,
-                               sono_error *err);
-
-/* The same for what a file says, under what the user gave, which may be NULL. */
+/* sono_format_attach for what a file says, under what the user gave, which may be NULL. */
 sono_status sono_source_attach_over(sono_acquisition **out, sono_format *format,
                                     const cJSON *from_file, const cJSON *given, sono_error *err);
 
@@ -30,18 +26,8 @@ void sono_source_warn_silent(sono_stage *stage, uint64_t sequence, bool *warned)
 sono_status sono_source_send_checked(sono_stage *stage, sono_frames *frames, bool *warned,
                                      sono_error *err);
 
-/* Frames go out at rate_hz, or as fast as they can if that is 0. */
-typedef struct {
-    double rate_hz, start_s;
-    uint64_t n_taken;
-} sono_timetable;
-
 #define SONO_RATE_OPTION(owner)                                                                    \
     SONO_OPTION(owner, rate_hz), .min = 1e-3, .max = 1e9,                                          \
                                  .help = "frames a second; default as fast as they are taken"
-
-/* sono_stage_take, once the next frame is due, with room for the frames that are. The source fills
- * all of it, or lowers n_taken by what it leaves. */
-sono_frames *sono_timetable_take(sono_timetable *timetable, sono_stage *stage);
 
 #endif

@@ -124,7 +124,7 @@ static void add_consequences(cJSON *json, sono_format format)
 {
     sono_error err;
     sono_acquisition *a = NULL;
-    sono_status status = sono_source_attach(&a, &format, sono_json_get(json, "acquisition"), &err);
+    sono_status status = sono_format_attach(&a, &format, sono_json_get(json, "acquisition"), &err);
     if (status == SONO_OK) {
         add_derived(cJSON_AddObjectToObject(json, "derived"), &format);
         status = sono_acquisition_need_geometry(a, &err);

@@ -130,7 +130,7 @@ static sono_status describe_from_keys(sono_acquire *a, sono_format *out, sono_er
     SONO_TRY(sono_incoming_parse(&a->incoming, a->dtype, a->shape, a->axes, err));
     *out = a->incoming.format;
     a->frame_bytes = sono_format_bytes(out);
-    return sono_source_attach(&a->parsed, out, a->acquisition, err);
+    return sono_format_attach(&a->parsed, out, a->acquisition, err);
 }
 
 static sono_status describe_from_workspace(sono_acquire *a, sono_format *out, sono_error *err)

@@ -77,6 +77,15 @@ static sono_status start(sono_stage *stage, void *state, sono_error *err)
     return sono_picture_create(&s->picture, s->format, err);
 }
 
+static sono_status retune(sono_stage *stage, void *state, const void *new_state,
+                          const sono_format *in, sono_error *err)
+{
+    image *s = state;
+    (void)stage, (void)new_state;
+    sono_picture_destroy(&s->picture);
+    return sono_picture_create(&s->picture, in, err);
+}
+
 static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
 {
     image *s = state;
@@ -107,6 +116,7 @@ const sono_stage_class sono_stage_image = {
     .writes_files = true,
     .configure = configure,
     .start = start,
+    .retune = retune,
     .process = process,
     .release = release,
 };

@@ -21,8 +21,8 @@ typedef struct {
     sono_acquisition *parsed;
     bool samples_only;
 
-    /* The file's own stamps go on rising when it loops. */
-    sono_stamp first, last, lap_offset;
+    /* The file's own stamps go on rising when it loops or seeks. */
+    sono_stamp first, last, offset;
 } replay;
 
 static const char *const byte_orders[] = {"little", "big", NULL};
@@ -103,7 +103,9 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
         sono_stage_warn(stage, "%s", contents->warning);
     sono_source_traits traits = {.n_frames =
                                      r->loop && contents->n_frames ? SIZE_MAX : contents->n_frames,
-                                 .paced = r->rate_hz > 0};
+                                 .takes_turns = true,
+                                 .rate_hz = r->rate_hz,
+                                 .n_positions = contents->n_frames};
     sono_stage_describe_source(stage, &traits);
     sono_stage_declare_memory(stage, SONO_HOST, contents->held_bytes);
     sono_stage_note(stage, "%s: %s, %zu frame%s", r->resolved, contents->format_name,
@@ -118,54 +120,65 @@ static sono_status configure_samples(sono_stage *stage, void *state, const sono_
     return configure(stage, state, in, out, err);
 }
 
-static void continue_stamp(replay *r, sono_stamp *stamp, uint64_t n_before, size_t n_frames)
+static void continue_stamp(replay *r, sono_stamp *stamp, uint64_t n_before, bool has_jumped)
 {
     if (n_before == 0)
         r->first = *stamp;
-    if (n_before && n_before % n_frames == 0) {
-        double laps_per_span = n_frames > 1 ? (double)n_frames / (double)(n_frames - 1) : 0;
-        r->lap_offset.sequence += r->last.sequence - r->first.sequence + 1;
-        r->lap_offset.timestamp_s += (r->last.timestamp_s - r->first.timestamp_s) * laps_per_span;
+    if (n_before && has_jumped) {
+        double step_s = n_before > 1
+                            ? (r->last.timestamp_s - r->first.timestamp_s) / (double)(n_before - 1)
+                            : 0;
+        r->offset.sequence = r->last.sequence + 1 - stamp->sequence;
+        r->offset.timestamp_s = r->last.timestamp_s + step_s - stamp->timestamp_s;
     }
+    stamp->sequence += r->offset.sequence;
+    stamp->timestamp_s += r->offset.timestamp_s;
     r->last = *stamp;
-    stamp->sequence += r->lap_offset.sequence;
-    stamp->timestamp_s += r->lap_offset.timestamp_s;
 }
 
-/* n_before frames have been played. */
-static sono_status fill(replay *r, sono_frames *frames, uint64_t n_before, sono_threads *threads,
-                        sono_error *err)
+static void stamp_frames(replay *r, const sono_turn *turn)
 {
     const sono_contents *contents = sono_reader_contents(r->reader);
+    bool is_numbered = contents->has_stamps || contents->series;
+    for (size_t f = 0; f < turn->frames->n_frames; f++) {
+        sono_stamp *stamp = &turn->frames->stamps[f];
+        bool has_jumped =
+            (f == 0 && turn->has_jumped) || (turn->position + f) % contents->n_frames == 0;
+        if (is_numbered)
+            continue_stamp(r, stamp, turn->n_before + f, has_jumped);
+        if (!contents->has_stamps)
+            *stamp = sono_source_stamp(turn->frames->format,
+                                       is_numbered ? stamp->sequence : turn->n_before + f);
+    }
+}
+
+static sono_status fill(replay *r, const sono_turn *turn, sono_threads *threads, sono_error *err)
+{
+    const sono_frames *frames = turn->frames;
+    size_t n_in_file = sono_reader_contents(r->reader)->n_frames;
     for (size_t done = 0, n; done < frames->n_frames; done += n) {
-        size_t first = (n_before + done) % contents->n_frames;
-        n = SONO_MIN(frames->n_frames - done, contents->n_frames - first);
+        size_t first = (turn->position + done) % n_in_file;
+        n = SONO_MIN(frames->n_frames - done, n_in_file - first);
         SONO_TRY(sono_reader_read(
             r->reader, (char *)frames->data + done * sono_format_bytes(frames->format),
             frames->stamps + done, frames->levels ? frames->levels + done : NULL, first, n, threads,
             err));
     }
-    bool is_numbered = contents->has_stamps || contents->series;
-    for (size_t f = 0; f < frames->n_frames; f++) {
-        sono_stamp *stamp = &frames->stamps[f];
-        if (is_numbered)
-            continue_stamp(r, stamp, n_before + f, contents->n_frames);
-        if (!contents->has_stamps)
-            *stamp =
-                sono_source_stamp(frames->format, is_numbered ? stamp->sequence : n_before + f);
-    }
+    if (turn->repeats)
+        frames->stamps[0] = *turn->repeats;
+    else
+        stamp_frames(r, turn);
     return SONO_OK;
 }
 
 static sono_status produce(sono_stage *stage, void *state, sono_error *err)
 {
     replay *r = state;
-    sono_timetable timetable = {.rate_hz = r->rate_hz};
     bool warned = false;
-    for (sono_frames *frames; (frames = sono_timetable_take(&timetable, stage));) {
+    for (sono_turn turn; sono_stage_take_turn(&turn, stage);) {
         double begin_s = sono_now_s();
-        SONO_TRY(
-            fill(r, frames, timetable.n_taken - frames->n_frames, sono_stage_threads(stage), err));
+        sono_frames *frames = turn.frames;
+        SONO_TRY(fill(r, &turn, sono_stage_threads(stage), err));
         sono_stage_count_busy(stage, begin_s, frames->stamps[0].sequence);
         sono_status status = sono_source_send_checked(stage, frames, &warned, err);
         if (status == SONO_ERR_INPUT)

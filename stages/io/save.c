@@ -1,4 +1,6 @@
 /* save and record: frames to HDF5, in our own layout or as UFF. */
+#include <stdatomic.h>
+
 #include "base/clock.h"
 #include "formats/parts.h"
 #include "formats/writer.h"
@@ -12,7 +14,9 @@ typedef struct {
     char resolved[PATH_MAX];
     sono_write_request request;
     sono_writer *writer;
-    double next_look_s; /* at the disk */
+    atomic_bool has_file;
+    const sono_format *new_format; /* that the writer has not been told of */
+    double next_look_s;            /* at the disk */
 } save;
 
 static const sono_option options[] = {
@@ -20,7 +24,8 @@ static const sono_option options[] = {
     {SONO_OPTION(save, max_file_bytes), .min = 1, .max = 1e15,
      .help = "go on in a new, numbered part beyond this; default no limit"},
     {SONO_OPTION(save, overwrite), .help = "replace the file if it exists"},
-    {SONO_OPTION(save, enabled), .def = 1, .help = "false writes nothing"},
+    {SONO_OPTION(save, enabled), .live = true, .def = 1,
+     .help = "false writes nothing until it is set to true"},
     {0},
 };
 
@@ -32,7 +37,7 @@ static sono_status claim_part(void *stage, const char *path, sono_error *err)
 static sono_status configure(sono_stage *stage, save *s, const sono_format *in,
                              sono_file_layout layout, sono_error *err)
 {
-    if (!s->enabled) {
+    if (!s->enabled && !sono_stage_is_controlled(stage)) {
         sono_stage_bypass(stage);
         return SONO_OK;
     }
@@ -67,13 +72,43 @@ static sono_status configure_record(sono_stage *stage, void *state, const sono_f
     return configure(stage, state, in, SONO_FILE_UFF, err);
 }
 
+static sono_status open_if_enabled(save *s, sono_error *err)
+{
+    if (!s->enabled || s->has_file)
+        return SONO_OK;
+    s->has_file = true;
+    return sono_writer_create(&s->writer, &s->request, err);
+}
+
 static sono_status start(sono_stage *stage, void *state, sono_error *err)
 {
     save *s = state;
     size_t n_frames = sono_stage_plan(stage)->n_frames;
     s->request.n_frames = n_frames == SIZE_MAX ? 0 : n_frames;
     s->request.overwrite = s->overwrite || sono_stage_may_overwrite(stage);
-    return sono_writer_create(&s->writer, &s->request, err);
+    return open_if_enabled(s, err);
+}
+
+static sono_status approve(sono_stage *stage, const void *state, const void *new_state,
+                           sono_error *err)
+{
+    const save *s = state;
+    (void)stage;
+    if (!((const save *)new_state)->enabled || s->has_file)
+        return SONO_OK;
+    sono_status status = sono_writer_check(&s->request, err);
+    /* The file in the way may be our own, from a change that has only now reached the stage. */
+    return s->has_file ? SONO_OK : status;
+}
+
+static sono_status retune(sono_stage *stage, void *state, const void *new_state,
+                          const sono_format *in, sono_error *err)
+{
+    save *s = state;
+    (void)stage;
+    s->enabled = ((const save *)new_state)->enabled;
+    s->new_format = in;
+    return open_if_enabled(s, err);
 }
 
 static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
@@ -81,6 +116,10 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
     const double look_interval_s = 0.25;
     save *s = state;
     const sono_frames *in = &work->in;
+    if (!s->enabled) {
+        sono_stage_tally(stage, SONO_TALLY_SWITCHED_OFF, in->n_frames);
+        return SONO_OK;
+    }
     size_t n_committed = 0;
     sono_status status =
         sono_writer_append(s->writer, &n_committed, in->data, in->stamps, in->levels, in->n_frames,
@@ -95,15 +134,17 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
 
 static sono_status finish(sono_stage *stage, void *state, sono_error *err)
 {
+    const save *s = state;
     (void)stage;
-    return sono_writer_finish(((save *)state)->writer, err);
+    return s->writer ? sono_writer_finish(s->writer, err) : SONO_OK;
 }
 
 static void release(void *state) { sono_writer_destroy(&((save *)state)->writer); }
 
 #define FILE_SINK                                                                                  \
     .state_bytes = sizeof(save), .options = options, .role = SONO_SINK, .writes_files = true,      \
-    .start = start, .process = process, .finish = finish, .release = release
+    .start = start, .approve = approve, .retune = retune, .process = process, .finish = finish,    \
+    .release = release
 
 const sono_stage_class sono_stage_save = {
     .name = "save",

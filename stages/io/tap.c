@@ -41,6 +41,7 @@ static sono_status begin_header(tap *t, const sono_format *format, sono_error *e
     if (!text)
         return sono_fail_memory(err);
     t->fixed_bytes = strlen(text) - strlen("}");
+    free(t->header);
     t->header = malloc(t->fixed_bytes + STAMP_BYTES);
     if (t->header)
         memcpy(t->header, text, t->fixed_bytes);
@@ -89,6 +90,13 @@ static sono_status start(sono_stage *stage, void *state, sono_error *err)
     return sono_publisher_create(&t->publisher, &t->sizes, err);
 }
 
+static sono_status retune(sono_stage *stage, void *state, const void *new_state,
+                          const sono_format *in, sono_error *err)
+{
+    (void)stage, (void)new_state;
+    return begin_header(state, in, err);
+}
+
 static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
 {
     tap *t = state;
@@ -127,6 +135,7 @@ const sono_stage_class sono_stage_tap = {
     .watches = true,
     .configure = configure,
     .start = start,
+    .retune = retune,
     .process = process,
     .finish = finish,
     .release = release,

@@ -1,0 +1,52 @@
+/* The list of a run's live changes, and the frame at which each began. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "pipeline/graph.h"
+
+sono_status sono_changes_add(sono_logged_change **list, const sono_stage *stage, const char *key,
+                             const cJSON *value, sono_error *err)
+{
+    while (*list)
+        list = &(*list)->next;
+    sono_logged_change *entry = *list = calloc(1, sizeof *entry);
+    if (!entry)
+        return sono_fail_memory(err);
+    entry->source = stage->source;
+    entry->change = (sono_change){.key = strdup(key), .value = cJSON_PrintUnformatted(value)};
+    return entry->change.key && entry->change.value ? SONO_OK : sono_fail_memory(err);
+}
+
+void sono_changes_destroy(sono_logged_change *list)
+{
+    for (sono_logged_change *next; list; list = next) {
+        next = list->next;
+        free((char *)list->change.key);
+        cJSON_free((char *)list->change.value);
+        free(list);
+    }
+}
+
+static sono_logged_change *advance(sono_stage *s, const sono_edition *edition)
+{
+    if (!s->change_seen)
+        s->change_seen = &s->graph->no_change;
+    while (s->change_seen != edition->last_change) {
+        s->change_seen = s->change_seen->next;
+        if (s->change_seen->source == s->source)
+            return s->change_seen;
+    }
+    return NULL;
+}
+
+void sono_changes_begin(sono_stage *source, const sono_parcel *parcel)
+{
+    for (sono_logged_change *entry; (entry = advance(source, parcel->edition));)
+        entry->change.sequence = parcel->frames.stamps[0].sequence;
+}
+
+const sono_change *sono_stage_next_change(sono_stage *stage)
+{
+    const sono_logged_change *entry = advance(stage, stage->edition);
+    return entry ? &entry->change : NULL;
+}

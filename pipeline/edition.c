@@ -1,0 +1,280 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "pipeline/graph.h"
+
+/* An edition in the making. */
+typedef struct {
+    sono_graph *graph;
+    const sono_revision *revision;
+    sono_edition *edition;
+} draft;
+
+static sono_edition *allocate(const sono_graph *graph)
+{
+    return calloc(1, sizeof(sono_edition) + graph->n_stages * sizeof(sono_stage *));
+}
+
+sono_status sono_edition_create_first(sono_graph *graph, sono_error *err)
+{
+    graph->edition = allocate(graph);
+    if (!graph->edition)
+        return sono_fail_memory(err);
+    memcpy(graph->edition->stages, graph->stages, graph->n_stages * sizeof(sono_stage *));
+    graph->edition->last_change = graph->last_change = &graph->no_change;
+    return SONO_OK;
+}
+
+static sono_stage *hold(sono_stage *s)
+{
+    if (s && s->twin_of)
+        s->n_holders++;
+    return s;
+}
+
+/* A twin holds the one that feeds it, whose formats and state it may use. */
+static void let_go(sono_stage *s)
+{
+    while (s && s->twin_of && --s->n_holders == 0) {
+        sono_stage *above = s->fed_by;
+        if (s->state && s->type->release)
+            s->type->release(s->state);
+        sono_acquisition_destroy(&s->acquisition);
+        cJSON_Delete(s->live_keys);
+        cJSON_Delete((cJSON *)s->json);
+        sono_stage_free(s);
+        s = above;
+    }
+}
+
+static void destroy(sono_edition *edition, const sono_graph *graph)
+{
+    for (size_t i = 0; i < graph->n_stages; i++)
+        let_go(edition->stages[i]);
+    free(edition);
+}
+
+void sono_editions_destroy(sono_graph *graph)
+{
+    for (sono_edition *older; graph->edition; graph->edition = older) {
+        older = graph->edition->older;
+        destroy(graph->edition, graph);
+    }
+    sono_changes_destroy(graph->no_change.next);
+}
+
+/* Only the newest edition gains parcels, so an older one that has none is done with. */
+static void destroy_unused(sono_graph *graph)
+{
+    for (sono_edition **link = &graph->edition->older, *edition; (edition = *link);) {
+        if (edition->n_parcels) {
+            link = &edition->older;
+            continue;
+        }
+        *link = edition->older;
+        destroy(edition, graph);
+    }
+}
+
+/* The configured keys under all that have been set since. */
+static sono_status gather_keys(sono_stage *twin, const sono_stage *before, const cJSON *new_keys,
+                               sono_error *err)
+{
+    cJSON *json = NULL;
+    twin->live_keys =
+        before->live_keys ? cJSON_Duplicate(before->live_keys, true) : cJSON_CreateObject();
+    sono_status status = twin->live_keys
+                             ? sono_stage_settings(&json, twin->twin_of->configured, err)
+                             : sono_fail_memory(err);
+    twin->json = json;
+    SONO_TRY(status);
+    if (new_keys)
+        SONO_TRY(sono_json_merge(twin->live_keys, new_keys, err));
+    return sono_json_merge(json, twin->live_keys, err);
+}
+
+/* A source is not configured again: it sends what it sent, and that is taken in another way. */
+static sono_status reinterpret(sono_stage *twin, const sono_format *format, sono_error *err)
+{
+    twin->out = *format;
+    if (!format->acquisition)
+        return SONO_OK;
+    const cJSON *keys = sono_json_get(twin->live_keys, "acquisition");
+    cJSON *json = cJSON_Duplicate(format->acquisition->json, true);
+    sono_status status = !json  ? sono_fail_memory(err)
+                         : keys ? sono_json_merge(json, keys, err)
+                                : SONO_OK;
+    if (status == SONO_OK)
+        status = sono_format_attach(&twin->acquisition, &twin->out, json, err);
+    cJSON_Delete(json);
+    return status;
+}
+
+static sono_status reconfigure(sono_stage *twin, sono_error *err)
+{
+    const sono_stage_class *type = twin->type;
+    twin->state = calloc(1, SONO_MAX(type->state_bytes, 1));
+    if (!twin->state)
+        return sono_fail_memory(err);
+    SONO_TRY(sono_options_parse(twin->state, type->options, sono_common_options(type), twin->json,
+                                "", err));
+    if (type->role == SONO_FILTER)
+        SONO_TRY(type->configure(twin, twin->state, &twin->in, &twin->out, err));
+    return type->approve ? type->approve(twin, twin->twin_of->state, twin->state, err) : SONO_OK;
+}
+
+/* Pools were sized at the start. */
+static sono_status check_shape(const sono_stage *twin, sono_error *err)
+{
+    char now[128], then[128];
+    sono_format_text(now, sizeof now, &twin->out);
+    sono_format_text(then, sizeof then, &twin->twin_of->out);
+    if (strcmp(now, then) == 0)
+        return SONO_OK;
+    return sono_refuse(err, NULL,
+                       "its frames would go from %s to %s, and counts cannot change during a run",
+                       then, now);
+}
+
+static sono_stage *new_twin(sono_stage *s, sono_stage *fed_by, uint64_t edition_number)
+{
+    sono_stage *twin = calloc(1, sizeof *twin);
+    if (!twin)
+        return NULL;
+    twin->twin_of = s;
+    twin->made_in = edition_number;
+    twin->graph = s->graph;
+    twin->type = s->type;
+    memcpy(twin->name, s->name, sizeof s->name);
+    twin->named_input = s->named_input;
+    /* What it asks of its source comes too late for the plan. */
+    twin->source = twin;
+    twin->fed_by = hold(fed_by);
+    twin->on_gpu = s->on_gpu;
+    twin->newest_only = s->newest_only;
+    twin->plan = s->plan;
+    if (fed_by)
+        twin->in = twin->out = fed_by->out;
+    return twin;
+}
+
+/* Enters the stage in the draft, after the one that feeds it. */
+static sono_status enter(const draft *d, sono_stage *s, sono_error *err)
+{
+    sono_stage **entry = &d->edition->stages[s->index], *fed_by = NULL;
+    if (*entry)
+        return SONO_OK;
+    if (s->fed_by) {
+        SONO_TRY(enter(d, s->fed_by, err));
+        fed_by = d->edition->stages[s->fed_by->index];
+    }
+    sono_stage *before = d->graph->edition->stages[s->index];
+    const cJSON *keys = s->configured ? d->revision->keys[s->configured->index] : NULL;
+    bool is_reformatted = s == d->revision->source;
+    if (!keys && !is_reformatted && fed_by == before->fed_by) {
+        *entry = hold(before);
+        return SONO_OK;
+    }
+    sono_stage *twin = *entry = hold(new_twin(s, fed_by, d->edition->number));
+    if (!twin)
+        return sono_fail_memory(err);
+    if (s->type->role != SONO_SINK)
+        d->edition->last_visible = d->edition->number;
+    if (!s->configured)
+        return SONO_OK;
+    sono_status status = gather_keys(twin, before, keys, err);
+    if (status == SONO_OK)
+        status = fed_by
+                     ? reconfigure(twin, err)
+                     : reinterpret(twin, is_reformatted ? d->revision->format : &before->out, err);
+    if (status == SONO_OK && s->type->role != SONO_SINK)
+        status = check_shape(twin, err);
+    return sono_stage_blame(s->configured, status, err);
+}
+
+/* The twin of a stage that runs does the work that the stage does. */
+static sono_status fuse(const draft *d, const sono_stage *s, sono_error *err)
+{
+    sono_stage *twin = d->edition->stages[s->index];
+    const sono_stage *next = d->edition->stages[s->last_fused->index], *previous = twin->fed_by;
+    bool fused = s->last_fused == s || s->type->absorb_next(twin->state, next->type, next->state);
+    if (fused && s->fed_by->runner == s)
+        fused = s->type->absorb_previous(twin, twin->state, previous->type, previous->state, true);
+    return fused ? SONO_OK : sono_refuse(err, NULL, "the change would need another plan");
+}
+
+static bool takes_over(const draft *d, const sono_stage *s)
+{
+    return sono_stage_runs(s) && !sono_stage_keeps_state(s) &&
+           d->edition->stages[s->index]->made_in == d->edition->number;
+}
+
+static sono_status complete(const draft *d, sono_error *err)
+{
+    SONO_EACH_STAGE (s, d->graph)
+        SONO_TRY(enter(d, s, err));
+    SONO_EACH_STAGE (s, d->graph) {
+        if (!takes_over(d, s))
+            continue;
+        SONO_TRY(sono_stage_blame(s, fuse(d, s, err), err));
+        if (!sono_stage_is_on_demand(s))
+            SONO_TRY(
+                sono_stage_blame(s, sono_stage_start_late(d->edition->stages[s->index], err), err));
+    }
+    return SONO_OK;
+}
+
+static void publish(const draft *d)
+{
+    sono_graph *graph = d->graph;
+    SONO_EACH_STAGE (s, graph)
+        if (takes_over(d, s) && !sono_stage_is_on_demand(s))
+            s->kernel = d->edition->stages[s->index]->kernel;
+    graph->last_change->next = d->revision->changes;
+    while (graph->last_change->next)
+        graph->last_change = graph->last_change->next;
+    d->edition->last_change = graph->last_change;
+    d->edition->older = graph->edition;
+
+    pthread_mutex_lock(&graph->lock);
+    graph->edition = d->edition;
+    for (size_t i = 0; i < graph->n_configured; i++)
+        sono_playback_cue(graph->stages[i], &d->revision->cues[i]);
+    pthread_cond_broadcast(&graph->changed);
+    pthread_mutex_unlock(&graph->lock);
+}
+
+sono_status sono_graph_revise(sono_graph *graph, const sono_revision *revision, sono_error *err)
+{
+    if (sono_target_is_gpu(&graph->target))
+        SONO_TRY(sono_gpu_select(NULL, graph->target.gpu.index, err));
+    destroy_unused(graph);
+    draft d = {graph, revision, allocate(graph)};
+    if (!d.edition)
+        return sono_fail_memory(err);
+    d.edition->number = graph->edition->number + 1;
+    d.edition->last_visible = graph->edition->last_visible;
+    sono_status status = complete(&d, err);
+    if (status == SONO_OK)
+        publish(&d);
+    else
+        destroy(d.edition, graph);
+    return status;
+}
+
+sono_status sono_stage_reformat(sono_stage *stage, const sono_format *format, sono_error *err)
+{
+    sono_revision revision = {.source = stage, .format = format};
+    sono_stage_abandon(stage);
+    pthread_mutex_lock(&stage->graph->revision_lock);
+    sono_status status = sono_graph_revise(stage->graph, &revision, err);
+    pthread_mutex_unlock(&stage->graph->revision_lock);
+    return status;
+}
+
+void sono_parcel_set_edition(sono_parcel *parcel, sono_edition *edition, const sono_stage *sender)
+{
+    edition->n_parcels++;
+    parcel->edition = edition;
+    parcel->frames.format = &edition->stages[sender->last_fused->index]->out;
+}

@@ -1,0 +1,106 @@
+/* A source that makes frames when it is told to: its timetable, pausing and seeking. */
+#include "base/clock.h"
+#include "pipeline/graph.h"
+
+typedef enum { PLAY, STEP, REPEAT, END } move;
+
+bool sono_playback_is_at_end(const sono_stage *source)
+{
+    return !source->playback.seeks && source->playback.position >= source->traits.n_frames;
+}
+
+void sono_playback_cue(sono_stage *source, const sono_cue *cue)
+{
+    sono_playback *p = &source->playback;
+    if (cue->sets_paused)
+        p->paused = cue->paused;
+    if (cue->seeks) {
+        p->seeks = true;
+        p->shown = cue->position;
+    }
+}
+
+static double due_s(sono_playback *p, double rate_hz)
+{
+    if (!p->n_timed)
+        p->start_s = sono_now_s();
+    return p->start_s + (double)p->n_timed / rate_hz;
+}
+
+static move await_move(sono_stage *s)
+{
+    sono_graph *graph = s->graph;
+    sono_playback *p = &s->playback;
+    while (!graph->stopping) {
+        if (p->seeks) {
+            p->position = p->shown;
+            p->n_timed = 0;
+            p->seeks = false;
+            p->has_jumped = true;
+        }
+        if (!p->paused && sono_playback_is_at_end(s)) {
+            if (!graph->options.holds)
+                return END;
+            p->paused = true;
+        }
+        double until_s = INFINITY;
+        if (p->paused) {
+            p->n_timed = 0;
+            if (p->has_jumped)
+                return STEP;
+            if (s->metrics.frames_out && p->edition_sent < graph->edition->last_visible)
+                return REPEAT;
+        } else if (!s->traits.rate_hz || (until_s = due_s(p, s->traits.rate_hz)) <= sono_now_s()) {
+            return PLAY;
+        }
+        sono_cond_wait_until(&graph->changed, &graph->lock, until_s);
+    }
+    return END;
+}
+
+static size_t count_due(const sono_stage *s, size_t room)
+{
+    const sono_playback *p = &s->playback;
+    room = SONO_MIN(room, s->traits.n_frames - p->position);
+    if (!s->traits.rate_hz)
+        return room;
+    double n_due = 1 + floor((sono_now_s() - p->start_s) * s->traits.rate_hz) - (double)p->n_timed;
+    return (size_t)fmin(fmax(n_due, 1), (double)room);
+}
+
+bool sono_stage_take_turn(sono_turn *turn, sono_stage *stage)
+{
+    sono_graph *graph = stage->graph;
+    const sono_playback *p = &stage->playback;
+    sono_frames *frames = sono_stage_take(stage);
+    if (!frames)
+        return false;
+    pthread_mutex_lock(&graph->lock);
+    move next = await_move(stage);
+    bool repeats = next == REPEAT;
+    sono_parcel_set_edition(stage->parcel, graph->edition, stage);
+    frames->n_frames = next == PLAY ? count_due(stage, frames->n_frames) : 1;
+    *turn = (sono_turn){.frames = frames,
+                        .position = p->position - repeats,
+                        .n_before = stage->metrics.frames_out - repeats,
+                        .has_jumped = p->has_jumped,
+                        .repeats = repeats ? &p->last_stamp : NULL};
+    pthread_mutex_unlock(&graph->lock);
+    stage->parcel->is_repeat = repeats;
+    return next != END;
+}
+
+void sono_playback_advance(sono_stage *source, const sono_parcel *parcel)
+{
+    sono_playback *p = &source->playback;
+    size_t n = sono_parcel_count(parcel);
+    pthread_mutex_lock(&source->graph->lock);
+    p->position += n;
+    p->n_timed += n;
+    p->has_jumped = false;
+    p->edition_sent = parcel->edition->number;
+    p->last_stamp = parcel->frames.stamps[parcel->frames.n_frames - 1];
+    if (source->traits.n_positions && !p->seeks)
+        p->shown = (p->position - 1) % source->traits.n_positions;
+    pthread_mutex_unlock(&source->graph->lock);
+}

@@ -1,0 +1,319 @@
+/* A running graph's options by their dotted keys: reading them, and turning new values into a
+ * revision. */
+#include <string.h>
+
+#include "pipeline/graph.h"
+
+enum { MAX_KEY = 200 };
+
+/* These two belong to a run, not to a config. */
+static const sono_option paused_option = {
+    .key = "paused",
+    .type = SONO_OPTION_FLAG,
+    .live = true,
+    .help = "hold the source at its last frame, which each change then images again"};
+static const sono_option position_option = {
+    .key = "position",
+    .type = SONO_OPTION_COUNT,
+    .live = true,
+    .help = "the file's frame that was sent last, from 0; setting it sends that one next"};
+
+typedef struct {
+    sono_stage *stage;
+    const char *path; /* what follows the stage's name */
+    const sono_option *option;
+} setting;
+
+static const sono_option *find_in(const sono_option *table, const char *key, size_t length)
+{
+    for (; table && table->key; table++)
+        if (strlen(table->key) == length && strncmp(table->key, key, length) == 0)
+            return table;
+    return NULL;
+}
+
+static size_t list_playback(const sono_option *out[2], const sono_stage *s)
+{
+    out[0] = &paused_option;
+    out[1] = &position_option;
+    return s->traits.takes_turns + (s->traits.n_positions > 0);
+}
+
+static sono_status refuse_key(const char *key, const char *part, const sono_option *table,
+                              sono_error *err)
+{
+    const char *names[64] = {0};
+    for (size_t n = 0; table && table[n].key && n + 1 < SONO_COUNT(names); n++)
+        names[n] = table[n].key;
+    if (!*names)
+        return sono_refuse(err, key, "unknown key");
+    sono_set_unknown_name(err, key, "unknown key", part, names);
+    return SONO_ERR_INPUT;
+}
+
+static sono_status find_option(setting *out, const char *key, sono_error *err)
+{
+    const sono_stage *s = out->stage;
+    const sono_option *playback[2], *table = s->type->options;
+    for (size_t i = 0, n = list_playback(playback, s); i < SONO_COUNT(playback); i++) {
+        if (strcmp(out->path, playback[i]->key) != 0 || s->fed_by)
+            continue;
+        out->option = playback[i];
+        return i < n ? SONO_OK
+                     : sono_refuse(err, key, "%s cannot %s", s->type->name, i ? "seek" : "pause");
+    }
+    for (const char *part = out->path;; table = out->option->members) {
+        size_t length = strcspn(part, ".");
+        out->option = find_in(table, part, length);
+        if (!out->option && part == out->path)
+            out->option = find_in(sono_common_options(s->type), part, length);
+        if (!out->option)
+            return refuse_key(key, part, table, err);
+        if (!part[length])
+            return SONO_OK;
+        part += length + 1;
+    }
+}
+
+static sono_status find_setting(setting *out, const sono_graph *graph, const char *key,
+                                sono_error *err)
+{
+    cJSON *json;
+    if (strlen(key) > MAX_KEY)
+        return sono_refuse(err, NULL, "a key is at most %d bytes", MAX_KEY);
+    if (sono_config_find_stage(&json, graph->config, key, err) != SONO_OK) {
+        sono_error_prefix(err, "%s", key);
+        return SONO_ERR_INPUT;
+    }
+    size_t i = 0;
+    while (graph->stages[i]->json != json)
+        i++;
+    *out = (setting){graph->stages[i], key + strlen(graph->stages[i]->name) + 1, NULL};
+    return find_option(out, key, err);
+}
+
+sono_status sono_stage_settings(cJSON **out, const sono_stage *s, sono_error *err)
+{
+    const sono_option *options = s->type->options;
+    cJSON *json = *out = cJSON_Duplicate(s->json, true);
+    if (!json)
+        return sono_fail_memory(err);
+    if (!s->fed_by && s->out.acquisition && find_in(options, "acquisition", strlen("acquisition")))
+        SONO_TRY(sono_json_put(json, "acquisition", cJSON_Duplicate(s->out.acquisition->json, true),
+                               err));
+    if (s->out.kind != SONO_CHANNELS && find_in(options, "grid", strlen("grid")) &&
+        !sono_json_get(json, "grid"))
+        SONO_TRY(sono_json_put(json, "grid", sono_grid_describe(&s->out.grid), err));
+    return SONO_OK;
+}
+
+static cJSON *default_value(const sono_option *o)
+{
+    if (!sono_option_has_default(o))
+        return cJSON_CreateNull();
+    return o->type == SONO_OPTION_FLAG     ? cJSON_CreateBool(o->def != 0)
+           : o->type == SONO_OPTION_CHOICE ? cJSON_CreateString(o->choices[(size_t)o->def])
+                                           : cJSON_CreateNumber(o->def);
+}
+
+static sono_playback read_playback(bool *is_at_end, const sono_stage *source)
+{
+    pthread_mutex_lock(&source->graph->lock);
+    sono_playback playback = source->playback;
+    *is_at_end = sono_playback_is_at_end(source);
+    pthread_mutex_unlock(&source->graph->lock);
+    return playback;
+}
+
+static sono_status read_value(cJSON **out, const setting *at, sono_error *err)
+{
+    if (at->option == &paused_option || at->option == &position_option) {
+        bool is_at_end;
+        sono_playback p = read_playback(&is_at_end, at->stage);
+        *out = at->option == &paused_option ? cJSON_CreateBool(p.paused)
+                                            : cJSON_CreateNumber((double)p.shown);
+        return *out ? SONO_OK : sono_fail_memory(err);
+    }
+    cJSON *json;
+    sono_status status =
+        sono_stage_settings(&json, at->stage->graph->edition->stages[at->stage->index], err);
+    const cJSON *value = sono_json_get_path(json, at->path);
+    *out = status != SONO_OK ? NULL
+           : value           ? cJSON_Duplicate(value, true)
+                             : default_value(at->option);
+    cJSON_Delete(json);
+    return *out ? SONO_OK : sono_fail_memory(err);
+}
+
+static sono_status lock_if_running(sono_graph *graph, sono_error *err)
+{
+    if (!graph->takes_requests)
+        return sono_refuse(err, NULL, "the graph is not running");
+    pthread_mutex_lock(&graph->revision_lock);
+    return SONO_OK;
+}
+
+sono_status sono_graph_get(cJSON **out, sono_graph *graph, const char *key, sono_error *err)
+{
+    setting at;
+    *out = NULL;
+    SONO_TRY(find_setting(&at, graph, key, err));
+    SONO_TRY(lock_if_running(graph, err));
+    sono_status status = read_value(out, &at, err);
+    pthread_mutex_unlock(&graph->revision_lock);
+    return status;
+}
+
+static sono_status add_cue(sono_cue *cue, const setting *at, const char *key, const cJSON *value,
+                           sono_error *err)
+{
+    if (at->option == &position_option) {
+        cue->seeks = true;
+        return sono_json_count(&cue->position, value, 0,
+                               (double)(at->stage->traits.n_positions - 1), key, err);
+    }
+    cue->sets_paused = true;
+    cue->paused = cJSON_IsTrue(value);
+    return cJSON_IsBool(value) ? SONO_OK : sono_json_mismatch(err, key, "true or false", value);
+}
+
+static sono_status add_key(cJSON **keys, const setting *at, const cJSON *value, sono_error *err)
+{
+    if (!*keys && !(*keys = cJSON_CreateObject()))
+        return sono_fail_memory(err);
+    return sono_json_put_path(*keys, at->path, cJSON_Duplicate(value, true), err);
+}
+
+static sono_status add_change(sono_revision *r, const sono_graph *graph, const char *key,
+                              const cJSON *value, sono_error *err)
+{
+    setting at;
+    SONO_TRY(find_setting(&at, graph, key, err));
+    if (at.option->members && cJSON_IsObject(value)) {
+        for (const cJSON *member = value->child; member; member = member->next) {
+            char inner[MAX_KEY + 2];
+            snprintf(inner, sizeof inner, "%s.%s", key, member->string);
+            SONO_TRY(add_change(r, graph, inner, member, err));
+        }
+        return SONO_OK;
+    }
+    if (!at.option->live)
+        return sono_refuse(err, key, "cannot change during a run");
+    if (!at.stage->fed_by && strchr(at.path, '.') && !at.stage->out.acquisition)
+        return sono_refuse(err, key, "the stage gives images, not channel data");
+    for (const sono_logged_change *c = r->changes; c; c = c->next)
+        if (strcmp(c->change.key, key) == 0)
+            return sono_refuse(err, key, "given twice");
+    cJSON *old;
+    SONO_TRY(read_value(&old, &at, err));
+    bool is_same = !cJSON_IsNull(old) && cJSON_Compare(old, value, true);
+    cJSON_Delete(old);
+    if (is_same && at.option != &position_option)
+        return SONO_OK;
+    if (at.option == &paused_option || at.option == &position_option)
+        SONO_TRY(add_cue(&r->cues[at.stage->index], &at, key, value, err));
+    else
+        SONO_TRY(add_key(&r->keys[at.stage->index], &at, value, err));
+    return sono_changes_add(&r->changes, at.stage, key, value, err);
+}
+
+/* A file that is told to play on from its end starts again. */
+static sono_status add_rewind(sono_revision *r, const sono_stage *s, sono_error *err)
+{
+    const sono_cue *cue = &r->cues[s->index];
+    bool is_at_end = false;
+    if (cue->sets_paused && !cue->paused && !cue->seeks && s->traits.n_positions)
+        read_playback(&is_at_end, s);
+    if (!is_at_end || !s->graph->options.holds)
+        return SONO_OK;
+    char key[sizeof s->name + 16];
+    snprintf(key, sizeof key, "%s.%s", s->name, position_option.key);
+    return add_change(r, s->graph, key, &(cJSON){.type = cJSON_Number}, err);
+}
+
+static sono_status revise(sono_revision *r, sono_graph *graph, const cJSON *changes,
+                          sono_error *err)
+{
+    for (const cJSON *value = changes->child; value; value = value->next)
+        SONO_TRY(add_change(r, graph, value->string, value, err));
+    for (size_t i = 0; i < graph->n_configured; i++)
+        SONO_TRY(add_rewind(r, graph->stages[i], err));
+    return r->changes ? sono_graph_revise(graph, r, err) : SONO_OK;
+}
+
+sono_status sono_graph_set(sono_graph *graph, const cJSON *changes, sono_error *err)
+{
+    if (!cJSON_IsObject(changes))
+        return sono_json_mismatch(err, "set", "an object, as in {\"das.f_number\": 1.5}", changes);
+    if (!graph->options.controlled)
+        return sono_refuse(err, NULL, "the graph was not opened for live changes");
+    if (graph->stopping)
+        return sono_refuse(err, NULL, "the run is ending");
+    SONO_TRY(lock_if_running(graph, err));
+    sono_revision r = {0};
+    sono_status status = revise(&r, graph, changes, err);
+    pthread_mutex_unlock(&graph->revision_lock);
+    for (size_t i = 0; i < graph->n_configured; i++)
+        cJSON_Delete(r.keys[i]);
+    if (status != SONO_OK)
+        sono_changes_destroy(r.changes);
+    return status;
+}
+
+static sono_status list_control(cJSON *list, const setting *at, const char *key, sono_error *err)
+{
+    const sono_option *o = at->option;
+    cJSON *value, *row = NULL;
+    SONO_TRY(read_value(&value, at, err));
+    if (cJSON_IsNull(value) || !cJSON_AddItemToArray(list, row = cJSON_CreateObject())) {
+        cJSON_Delete(value);
+        return SONO_OK;
+    }
+    cJSON_AddStringToObject(row, "key", key);
+    SONO_TRY(sono_json_put(row, "value", value, err));
+    cJSON_AddStringToObject(row, "help", o->help);
+    if (o->type == SONO_OPTION_NUMBER || o->type == SONO_OPTION_COUNT) {
+        cJSON_AddNumberToObject(row, "min", o->min);
+        cJSON_AddNumberToObject(row, "max",
+                                o == &position_option ? (double)(at->stage->traits.n_positions - 1)
+                                                      : o->max);
+    }
+    cJSON *choices = o->choices ? cJSON_AddArrayToObject(row, "choices") : NULL;
+    for (size_t i = 0; choices && o->choices[i]; i++)
+        cJSON_AddItemToArray(choices, cJSON_CreateString(o->choices[i]));
+    return SONO_OK;
+}
+
+static sono_status list_option(cJSON *list, sono_stage *s, const char *prefix, const sono_option *o,
+                               sono_error *err)
+{
+    char key[2 * MAX_KEY];
+    snprintf(key, sizeof key, "%.*s.%s", MAX_KEY, prefix, o->key);
+    if (o->live)
+        return list_control(list, &(setting){s, key + strlen(s->name) + 1, o}, key, err);
+    for (const sono_option *member = o->members; member && member->key; member++)
+        SONO_TRY(list_option(list, s, key, member, err));
+    return SONO_OK;
+}
+
+static sono_status list_stage(cJSON *list, sono_stage *s, sono_error *err)
+{
+    const sono_option *playback[2];
+    for (size_t i = 0, n = list_playback(playback, s); i < n; i++)
+        SONO_TRY(list_option(list, s, s->name, playback[i], err));
+    for (const sono_option *o = s->type->options; o && o->key; o++)
+        SONO_TRY(list_option(list, s, s->name, o, err));
+    return SONO_OK;
+}
+
+sono_status sono_graph_list_controls(cJSON **out, sono_graph *graph, sono_error *err)
+{
+    *out = NULL;
+    SONO_TRY(lock_if_running(graph, err));
+    *out = cJSON_CreateArray();
+    sono_status status = *out ? SONO_OK : sono_fail_memory(err);
+    for (size_t i = 0; i < graph->n_configured && status == SONO_OK; i++)
+        status = list_stage(*out, graph->stages[i], err);
+    pthread_mutex_unlock(&graph->revision_lock);
+    return status;
+}
