@@ -92,8 +92,7 @@ extern const sono_das_variant *const sono_das_variants[];
 const sono_das_variant *sono_das_select(const sono_das_problem *problem, const sono_target *target,
                                         size_t max_bytes);
 
-/* The float64 reference: the sum over some transmits at one pixel, from one frame of IQ, which is
- * SONO_C64 or SONO_C128. */
+/* The float64 reference: the sum over some transmits at one pixel, from one frame of any dtype. */
 void sono_das_ref(double out[2], const sono_das_problem *problem, const void *iq, sono_dtype dtype,
                   size_t pixel, size_t first_transmit, size_t n_transmits);
 

@@ -45,6 +45,10 @@ SONO_INLINE size_t sono_demodulation_n_iq(const sono_demodulation *d)
 /* The float64 reference for one frame; iq is [n_traces][n_iq][2]. */
 void sono_demodulate_ref(double *iq, const void *rf, const sono_demodulation *d);
 
+/* The same for value `index` of it alone. */
+void sono_demodulate_value_ref(double out[2], const void *rf, const sono_demodulation *d,
+                               size_t index);
+
 typedef struct sono_demodulator sono_demodulator;
 
 /* d and the target must outlive the demodulator. */

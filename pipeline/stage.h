@@ -50,9 +50,11 @@ static inline size_t sono_work_size(const sono_work *work)
 /* What a stage's float64 reference is asked. */
 typedef struct {
     sono_frames in;        /* one frame */
-    const size_t *indices; /* into the output frame, rising; a complex value counts once */
+    const size_t *indices; /* into the output frame, rising; NULL = all. A complex value is one */
     size_t n_values;
-    double (*values)[2]; /* the answer: real and imaginary parts */
+    double (*values)[2]; /* the answer: real and imaginary parts, which start as zero */
+    double tolerance_db; /* starts as float32's; a stage that rounds more raises it */
+    double level;        /* for decibels: what 0 dB is; starts as an earlier frame's, or 0 */
 } sono_question;
 
 /* What the planner settled. */
@@ -138,8 +140,12 @@ typedef struct sono_stage_class {
 
     /* For verify: some values of one output frame, in float64, from input on the host. It needs
      * configure alone. A complex input may also come as SONO_C128, and a real one as SONO_F64. */
-    sono_status (*reference)(sono_stage *stage, const void *state, const sono_question *question,
+    sono_status (*reference)(sono_stage *stage, const void *state, sono_question *question,
                              sono_error *err);
+
+    /* The reference of a pixel reads no other pixel but the brightest, so its input may be an image
+     * of a list of points. Errors can then be followed through the stage, from the source. */
+    bool reference_by_pixel;
 
     /* A source sends frames until it has no more or sono_stage_take gives NULL... */
     sono_status (*produce)(sono_stage *stage, void *state, sono_error *err);

@@ -3,6 +3,7 @@
 #include "stages/fusion.h"
 #include "stages/list.h"
 #include "stages/magnitude.h"
+#include "stages/reference.h"
 
 typedef struct {
     int mode;
@@ -51,6 +52,26 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
                               work->stream, err);
 }
 
+static void exact_value(double out[2], const void *state, const sono_frames *in, size_t pixel)
+{
+    const sono_format *f = in->format;
+    for (size_t t = 0; t < f->n_transmits; t++) {
+        double term[2] = {0, 0};
+        sono_sum_transmits_ref(term, sono_value_at(in, t * sono_grid_size(&f->grid) + pixel),
+                               f->dtype, !sono_accumulate_is_coherent(state), 1, 1, 1);
+        out[0] += term[0];
+        out[1] += term[1];
+    }
+}
+
+static sono_status reference(sono_stage *stage, const void *state, sono_question *question,
+                             sono_error *err)
+{
+    (void)err;
+    sono_answer_each(stage, question, exact_value, state);
+    return SONO_OK;
+}
+
 const sono_stage_class sono_stage_accumulate = {
     .name = "accumulate",
     .help = "Sum over transmits",
@@ -59,4 +80,6 @@ const sono_stage_class sono_stage_accumulate = {
     .placement = SONO_ON_TARGET,
     .configure = configure,
     .process = process,
+    .reference = reference,
+    .reference_by_pixel = true,
 };

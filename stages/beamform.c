@@ -1,11 +1,14 @@
 /* beamform: delay and sum over receivers. Fused with accumulate, it sums over transmits too. */
 #include "kernels/pixels.h"
 #include "kernels/problems.h"
+#include "kernels/ref/spots.h"
 #include "model/arrangement.h"
 #include "model/keys.h"
 #include "stages/coverage.h"
+#include "stages/diagnose.h"
 #include "stages/fusion.h"
 #include "stages/list.h"
+#include "stages/reference.h"
 
 typedef struct {
     const cJSON *grid;
@@ -292,6 +295,29 @@ static sono_status end(void *state, const sono_work *work, sono_error *err)
     return b->setup.problem.per_transmit ? SONO_OK : give(b, work, 0, 1, err);
 }
 
+static void exact_value(double out[2], const void *state, const sono_frames *in, size_t index)
+{
+    const beamform *b = state;
+    size_t n = sono_grid_size(&b->pixels), pixel = index % n;
+    sono_das_ref(out, &b->setup.problem, in->data, in->format->dtype,
+                 b->arranged.places ? b->arranged.places[pixel] : pixel, index / n, 1);
+}
+
+static sono_status reference(sono_stage *stage, const void *state, sono_question *question,
+                             sono_error *err)
+{
+    const beamform *b = state;
+    (void)err;
+    question->tolerance_db = sono_tolerance_db(b->setup.problem.precision);
+    sono_answer_each(stage, question, exact_value, state);
+    return SONO_OK;
+}
+
+const sono_das_problem *sono_beamform_problem(const sono_stage_class *type, const void *state)
+{
+    return type->configure == configure ? &((const beamform *)state)->setup.problem : NULL;
+}
+
 static void release(void *state)
 {
     beamform *b = state;
@@ -322,5 +348,6 @@ const sono_stage_class sono_stage_beamform = {
     .begin = begin,
     .process = process,
     .end = end,
+    .reference = reference,
     .release = release,
 };

@@ -5,6 +5,7 @@
 #include "kernels/problems.h"
 #include "stages/fusion.h"
 #include "stages/list.h"
+#include "stages/reference.h"
 
 typedef struct {
     size_t decimation;
@@ -144,6 +145,30 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
                     err);
 }
 
+static void exact_value(double out[2], const void *state, const sono_frames *in, size_t index)
+{
+    const demodulate *d = state;
+    const sono_format *f = in->format;
+    if (d->problem.n_traces) {
+        sono_demodulation problem = d->problem;
+        problem.dtype = f->dtype;
+        sono_demodulate_value_ref(out, in->data, &problem, index);
+    } else if (d->phasors) {
+        sono_mix_ref(out, sono_value_at(in, index), f->dtype,
+                     d->phasors + 2 * (index % f->n_samples), 1, 1);
+    } else {
+        sono_to_complex_ref(out, sono_value_at(in, index), f->dtype, 1);
+    }
+}
+
+static sono_status reference(sono_stage *stage, const void *state, sono_question *question,
+                             sono_error *err)
+{
+    (void)err;
+    sono_answer_each(stage, question, exact_value, state);
+    return SONO_OK;
+}
+
 static void release(void *state)
 {
     demodulate *d = state;
@@ -164,5 +189,6 @@ const sono_stage_class sono_stage_demodulate = {
     .configure = configure,
     .start = start,
     .process = process,
+    .reference = reference,
     .release = release,
 };

@@ -4,6 +4,7 @@
 #include "kernels/pixels.h"
 #include "stages/list.h"
 #include "stages/magnitude.h"
+#include "stages/reference.h"
 
 enum { FRAME_MAX, FIRST_FRAME, FIXED };
 static const char *const references[] = {"frame_max", "first_frame", NULL};
@@ -110,6 +111,32 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
                          in->n_frames, n, work->target, work->stream, err);
 }
 
+typedef struct {
+    double level, range_db;
+} exact_scale;
+
+static void exact_value(double out[2], const void *context, const sono_frames *in, size_t index)
+{
+    const exact_scale *scale = context;
+    sono_decibels_ref(out, sono_value_at(in, index), in->format->dtype, &scale->level,
+                      scale->range_db, 1, 1);
+}
+
+static sono_status reference(sono_stage *stage, const void *state, sono_question *question,
+                             sono_error *err)
+{
+    const log_compress *l = state;
+    const sono_frames *in = &question->in;
+    (void)err;
+    if (l->mode == FIXED)
+        question->level = l->fixed_level;
+    else if (l->mode == FRAME_MAX || !question->level)
+        sono_peaks_ref(&question->level, in->data, in->format->dtype, 1,
+                       sono_format_size(in->format));
+    sono_answer_each(stage, question, exact_value, &(exact_scale){question->level, l->range_db});
+    return SONO_OK;
+}
+
 static void release(void *state)
 {
     log_compress *l = state;
@@ -126,5 +153,7 @@ const sono_stage_class sono_stage_log_compress = {
     .start = start,
     .retune = retune,
     .process = process,
+    .reference = reference,
+    .reference_by_pixel = true,
     .release = release,
 };

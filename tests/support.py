@@ -48,7 +48,7 @@ class Runner:
             process.communicate()
 
     def line(self, command, *words):
-        takes_device = command in ("run", "replay", "check", "bench")
+        takes_device = command in ("run", "replay", "check", "verify", "bench")
         device = ["--device", self.device] if takes_device else []
         return [str(word) for word in (SONOPIPE, command, *device, *words)]
 

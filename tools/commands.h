@@ -11,6 +11,7 @@ int command_run(const arguments *args);
 int command_replay(const arguments *args);
 int command_info(const arguments *args);
 int command_check(const arguments *args);
+int command_verify(const arguments *args);
 int command_stages(const arguments *args);
 int command_send(const arguments *args);
 int command_view(const arguments *args);

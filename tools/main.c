@@ -25,6 +25,8 @@ static const command commands[] = {
      "what a file holds, and each term of its time zero"},
     {"check", "CONFIG", 1, 1, command_check, "set device threads frames overwrite plugin",
      "validate a graph; print its plan and its memory"},
+    {"verify", "CONFIG", 1, 1, command_verify, "set device threads frames json plugin",
+     "check every edge against the float64 reference, and the data"},
     {"stages", "[TYPE]", 0, 1, command_stages, "schema plugin", "the stage types and their keys"},
     {"send", "FILE ENDPOINT", 2, 2, command_send, "set rate transmits loop frames report",
      "play a file into acquire, as a scanner would"},

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "kernels/ref/spots.h"
+
 sono_status spot_check_create(spot_check *out, const workload *w, bool rf, sono_error *err)
 {
     *out = (spot_check){0};
@@ -33,7 +35,7 @@ void spot_check_destroy(spot_check *check)
 
 size_t spot_check_pixel(const spot_check *check, size_t spot)
 {
-    return (spot + 1) * 2654435761u % sono_grid_size(&check->setup.problem.grid);
+    return sono_spot(spot, N_SPOTS, sono_grid_size(&check->setup.problem.grid));
 }
 
 typedef struct {
@@ -89,7 +91,7 @@ sono_status spot_check_compare(double *error_db, const spot_check *check, const 
             power += pow(want->values[i][part], 2);
         }
     *error_db = 10 * log10(error / power);
-    double bar_db = check->setup.problem.precision == SONO_PRECISION_AUTO ? -55 : -70;
+    double bar_db = sono_tolerance_db(check->setup.problem.precision);
     if (*error_db < bar_db)
         return SONO_OK;
     return sono_fail(err, SONO_ERR_DEVICE, what, "differs from the reference by %.1f dB, over %.0f",
@@ -104,18 +106,6 @@ double spot_check_sums(const spot_check *check)
 
 double spot_check_needed_share(const spot_check *check)
 {
-    const sono_das_problem *p = &check->setup.problem;
-    size_t n_needed = 0;
-    for (size_t i = 0; i < N_SPOTS; i++) {
-        sono_point at = sono_grid_pixel(&p->grid, spot_check_pixel(check, i));
-        for (size_t t = 0; t < p->n_transmits; t++) {
-            sono_term there = sono_leg_term(&p->transmit_legs[t], at);
-            for (size_t r = 0; r < p->n_receivers && there.weight > 0; r++) {
-                sono_term back = sono_leg_term(&p->receive_legs[r], at);
-                double d = (there.time_s + back.time_s) * p->sample_rate_hz;
-                n_needed += back.weight > 0 && d > -1 && d < (double)p->n_samples;
-            }
-        }
-    }
-    return (double)n_needed / (double)(N_SPOTS * p->n_transmits * p->n_receivers);
+    sono_das_reach reach = sono_das_find_reach(&check->setup.problem, N_SPOTS);
+    return (double)(reach.n_weighted - reach.n_early - reach.n_late) / (double)reach.n_sums;
 }

@@ -14,6 +14,13 @@ static double share(sono_interpolation interpolation, double u)
     return u < 2 ? ((-0.5 * u + 2.5) * u - 4) * u + 2 : 0;
 }
 
+static double complex load(const void *iq, sono_dtype dtype, size_t i)
+{
+    return sono_dtype_is_complex(dtype)
+               ? sono_dtype_load(iq, dtype, 2 * i) + I * sono_dtype_load(iq, dtype, 2 * i + 1)
+               : sono_dtype_load(iq, dtype, i);
+}
+
 static double complex read_trace(const sono_das_problem *problem, const void *iq, sono_dtype dtype,
                                  size_t trace, double delay_samples)
 {
@@ -22,9 +29,8 @@ static double complex read_trace(const sono_das_problem *problem, const void *iq
         double n = floor(delay_samples) + k;
         if (n < 0 || n >= (double)problem->n_samples)
             continue;
-        size_t i = 2 * (trace * problem->n_samples + (size_t)n);
         value += share(problem->interpolation, n - delay_samples) *
-                 (sono_dtype_load(iq, dtype, i) + I * sono_dtype_load(iq, dtype, i + 1));
+                 load(iq, dtype, trace * problem->n_samples + (size_t)n);
     }
     return value;
 }

@@ -18,13 +18,19 @@ static double complex analytic_signal(const void *rf, const sono_demodulation *d
     return real + I * imaginary;
 }
 
+void sono_demodulate_value_ref(double out[2], const void *rf, const sono_demodulation *d,
+                               size_t index)
+{
+    size_t n_iq = sono_demodulation_n_iq(d), trace = index / n_iq;
+    size_t n = index % n_iq * d->filter.decimation;
+    double phase_rad = d->filter.radians_per_sample * (double)n + d->phase_rad[trace];
+    double complex value = analytic_signal(rf, d, trace, n) * cexp(-I * phase_rad);
+    out[0] = creal(value);
+    out[1] = cimag(value);
+}
+
 void sono_demodulate_ref(double *iq, const void *rf, const sono_demodulation *d)
 {
-    for (size_t trace = 0; trace < d->n_traces; trace++)
-        for (size_t n = 0; n < d->n_samples; n += d->filter.decimation) {
-            double phase_rad = d->filter.radians_per_sample * (double)n + d->phase_rad[trace];
-            double complex value = analytic_signal(rf, d, trace, n) * cexp(-I * phase_rad);
-            *iq++ = creal(value);
-            *iq++ = cimag(value);
-        }
+    for (size_t i = 0; i < d->n_traces * sono_demodulation_n_iq(d); i++)
+        sono_demodulate_value_ref(iq + 2 * i, rf, d, i);
 }

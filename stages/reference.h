@@ -1,0 +1,21 @@
+/* For a stage's `reference` callback. */
+#ifndef SONO_STAGES_REFERENCE_H
+#define SONO_STAGES_REFERENCE_H
+
+#include "pipeline/stage.h"
+
+/* Gives value `index` of the output frame. `out` starts as zero. */
+typedef void sono_value_ref(double out[2], const void *context, const sono_frames *in,
+                            size_t index);
+
+/* Answers a question value by value, on the graph's threads. */
+void sono_answer_each(sono_stage *stage, const sono_question *question, sono_value_ref *value,
+                      const void *context);
+
+/* Where value `index` of a frame is. */
+static inline const void *sono_value_at(const sono_frames *frame, size_t index)
+{
+    return (const char *)frame->data + index * sono_dtype_bytes(frame->format->dtype);
+}
+
+#endif
