@@ -72,6 +72,6 @@ target_compile_definitions(sono_io PRIVATE SONO_FONT="${SONO_FONT}")
 target_link_libraries(sono_io PUBLIC sono_core PkgConfig::IO)
 
 include(cmake/programs.cmake)
-include(cmake/viewer.cmake OPTIONAL)
+include(cmake/viewer.cmake)
 include(bindings/mex/mex.cmake OPTIONAL)
 include(bindings/python/python.cmake OPTIONAL)

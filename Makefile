@@ -17,7 +17,9 @@ demo:
 	tools/setup.sh build
 	$(MAKE) build
 	$(BUILD)/sonopipe run configs/demo.json --overwrite --set 'png.path=../demo.png'
-	@echo "Open demo.png"
+	@echo "Open demo.png. For a moving phantom in your browser, with live controls, run"
+	@echo "    $(BUILD)/sonopipe run configs/phantom.json --view"
+	@echo "and open the address that it prints."
 
 build:
 	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)

@@ -84,6 +84,8 @@ static sono_status add_processing(cJSON *json, const sono_format *source, const 
         config_add_stage(json, last = "sum", "accumulate");
     if (source->quantity != SONO_DECIBELS)
         cJSON_AddNumberToObject(config_add_stage(json, "db", "log_compress"), "range_db", 50);
+    if (args->view && !args->output)
+        return SONO_OK;
 
     char output[PATH_MAX];
     name_picture(output, args->words[0]);
@@ -102,14 +104,25 @@ static sono_status add_processing(cJSON *json, const sono_format *source, const 
     return SONO_OK;
 }
 
+/* A file that is only looked at plays at its own rate, as far as an eye can follow. */
+static void pace(cJSON *source, const sono_format *format)
+{
+    const double most_hz = 30;
+    double own_hz = format->acquisition ? format->acquisition->frame_rate_hz : NAN;
+    cJSON_AddNumberToObject(source, "rate_hz", fmin(own_hz, most_hz));
+}
+
 static sono_status make_config(config *c, const arguments *args, sono_error *err)
 {
     c->json = cJSON_CreateObject();
-    add_path(config_add_stage(c->json, "rf", "replay"), args->words[0], args);
+    cJSON *source = config_add_stage(c->json, "rf", "replay");
+    add_path(source, args->words[0], args);
     sono_graph *graph = NULL;
     sono_status status = look_at_source(&graph, c, args, err);
     if (status == SONO_OK)
         status = add_processing(c->json, sono_graph_format(graph, "rf"), args, err);
+    if (status == SONO_OK && args->view && !args->output)
+        pace(source, sono_graph_format(graph, "rf"));
     sono_graph_destroy(&graph);
     SONO_TRY(status);
     return config_apply_sets(c->json, args, err);

@@ -13,6 +13,7 @@
 #include "tools/control.h"
 #include "tools/plugins.h"
 #include "tools/progress.h"
+#include "tools/viewer/local.h"
 
 sono_status config_apply_sets(cJSON *json, const arguments *args, sono_error *err)
 {
@@ -174,11 +175,14 @@ sono_status session_write_logs(sono_graph *graph, const arguments *args, sono_er
     return write_log(graph, "--trace", args->trace, true, err);
 }
 
-static int run_to_end(sono_graph *graph, control *remote, const config *c, const arguments *args)
+static int run_to_end(sono_graph *graph, control *remote, view_local *viewer, const config *c,
+                      const arguments *args)
 {
     sono_error err;
     control_serve(remote);
+    view_local_open(viewer, graph);
     watch(graph);
+    view_local_close(viewer);
     sono_status status = in_file(c, sono_graph_finish(graph, &err), &err);
     bool any_frames = progress_summarise(graph, status == SONO_OK);
     int exit_status = EXIT_DONE;
@@ -190,25 +194,36 @@ static int run_to_end(sono_graph *graph, control *remote, const config *c, const
     return exit_status;
 }
 
-int session_run(const config *c, const sono_graph_options *options, const arguments *args)
+void session_catch_signals(void)
 {
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
     /* A recording outlives whatever reads our messages. */
     signal(SIGPIPE, SIG_IGN);
+}
 
-    sono_graph *graph;
+bool session_is_interrupted(void) { return interrupted; }
+
+int session_run(const config *c, const sono_graph_options *options, const arguments *args)
+{
+    session_catch_signals();
+    sono_graph_options with_viewer = *options;
+    sono_graph *graph = NULL;
+    view_local *viewer;
     control *remote = NULL;
     sono_error err;
     int exit_status;
-    if (session_plan(&graph, c, options, &err) || session_check_logs(graph, args, &err) ||
+    if (view_local_create(&viewer, &with_viewer, args, &err) ||
+        session_plan(&graph, c, &with_viewer, &err) || session_check_logs(graph, args, &err) ||
+        view_local_list_edges(viewer, graph, c->json, &err) ||
         control_create(&remote, args->control, graph, &err) ||
         in_file(c, sono_graph_start(graph, &err), &err))
         exit_status = complain(&err, err.status == SONO_ERR_DEVICE ? EXIT_FAILED : EXIT_BAD_INPUT);
     else
-        exit_status = run_to_end(graph, remote, c, args);
+        exit_status = run_to_end(graph, remote, viewer, c, args);
     control_destroy(&remote);
     sono_graph_destroy(&graph);
+    view_local_destroy(&viewer);
     return exit_status;
 }

@@ -31,7 +31,11 @@ sono_status session_plan(sono_graph **out, const config *c, const sono_graph_opt
 sono_status session_check_logs(const sono_graph *graph, const arguments *args, sono_error *err);
 sono_status session_write_logs(sono_graph *graph, const arguments *args, sono_error *err);
 
-/* Runs it to its end and returns the exit status. */
+/* The first SIGINT or SIGTERM is only noted; a second ends the process. */
+void session_catch_signals(void);
+bool session_is_interrupted(void);
+
+/* Runs it to its end, with the viewer if --view asks for it, and returns the exit status. */
 int session_run(const config *c, const sono_graph_options *options, const arguments *args);
 
 #endif

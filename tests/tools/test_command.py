@@ -33,7 +33,7 @@ def test_every_example_fits_the_schema_and_plans(cpu, path):
 def test_every_example_that_needs_no_scanner_runs(sono, path):
     (sono.folder / "there").mkdir()
     sono("run", shutil.copy(path, sono.folder / "there"), "--frames", 2)
-    assert list((sono.folder / "there").glob("*.png"))
+    assert bool(list((sono.folder / "there").glob("*.png"))) == ('"image"' in path.read_text())
 
 
 def test_the_classic_example_has_a_stream_for_each_transmitter(sono):

@@ -1,0 +1,131 @@
+#include "tools/viewer/access.h"
+
+#include <arpa/inet.h>
+#include <netdb.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+enum { NAME_BYTES = 32 };
+
+static bool is_loopback(struct in_addr address)
+{
+    return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
+static sono_status read_listen(view_access *a, const char *text, sono_error *err)
+{
+    size_t n_host = strcspn(text, ":");
+    const char *port = text + n_host + (text[n_host] == ':');
+    if (!n_host || n_host > VIEW_MAX_HOST || !*port || port[strspn(port, "0123456789")] ||
+        strtol(port, NULL, 10) > UINT16_MAX)
+        return sono_refuse(err, "--listen", "need HOST:PORT, with an IPv4 host, got \"%s\"", text);
+    a->port = (int)strtol(port, NULL, 10);
+    snprintf(a->host, sizeof a->host, "%.*s", (int)n_host, text);
+    struct addrinfo *found;
+    int cause = getaddrinfo(a->host, NULL, &(struct addrinfo){.ai_family = AF_INET}, &found);
+    if (cause)
+        return sono_refuse(err, "--listen", "\"%s\": %s", a->host, gai_strerror(cause));
+    struct in_addr address = ((const struct sockaddr_in *)found->ai_addr)->sin_addr;
+    freeaddrinfo(found);
+    inet_ntop(AF_INET, &address, a->address, sizeof a->address);
+    a->is_loopback = is_loopback(address);
+    a->is_everywhere = address.s_addr == htonl(INADDR_ANY);
+    return SONO_OK;
+}
+
+static sono_status read_token(view_access *a, const arguments *args, sono_error *err)
+{
+    const char *token = args->token ? args->token : getenv("SONOPIPE_TOKEN");
+    if (!token)
+        return SONO_OK;
+    if (!*token || strlen(token) > VIEW_MAX_TOKEN)
+        return sono_refuse(err, args->token ? "--token" : "SONOPIPE_TOKEN", "need 1 to %d bytes",
+                           VIEW_MAX_TOKEN);
+    mg_url_encode(token, a->token, sizeof a->token);
+    /* Every user of the machine can read a command line. */
+    if (args->token)
+        memset((char *)args->token, '*', strlen(token));
+    return SONO_OK;
+}
+
+sono_status view_access_configure(view_access *access, const arguments *args, sono_error *err)
+{
+    *access = (view_access){.may_move = !args->listen};
+    gethostname(access->machine, VIEW_MAX_HOST);
+    SONO_TRY(read_token(access, args, err));
+    SONO_TRY(read_listen(access, args->listen ? args->listen : "127.0.0.1:8080", err));
+    if (!access->is_loopback && !*access->token)
+        return sono_refuse(err, "--listen",
+                           "\"%s\" is beyond loopback, so it needs SONOPIPE_TOKEN or --token",
+                           access->host);
+    return SONO_OK;
+}
+
+/* A name that someone else's DNS could point at us is foreign. The port is free, for tunnels. */
+static bool is_our_host(const view_access *a, const char *host)
+{
+    char name[VIEW_MAX_HOST + 2];
+    const char *colon = strrchr(host, ':');
+    if (colon && colon[1 + strspn(colon + 1, "0123456789")])
+        colon = NULL;
+    snprintf(name, sizeof name, "%.*s", (int)(colon ? (size_t)(colon - host) : strlen(host)), host);
+    struct in_addr address;
+    if (inet_pton(AF_INET, name, &address) == 1)
+        return !a->is_loopback || is_loopback(address);
+    return strcasecmp(name, "localhost") == 0 || strcmp(name, "[::1]") == 0 ||
+           strcasecmp(name, a->host) == 0 || (!a->is_loopback && strcasecmp(name, a->machine) == 0);
+}
+
+static bool is_origin_of(const char *origin, const char *host)
+{
+    const char *rest = strstr(origin, "://");
+    return rest && strcasecmp(rest + strlen("://"), host) == 0;
+}
+
+/* Cookies know no ports, so each viewer on a machine names its own. */
+static void name_cookie(char name[NAME_BYTES], const struct mg_connection *connection)
+{
+    snprintf(name, NAME_BYTES, "sonopipe_%d", mg_get_request_info(connection)->server_port);
+}
+
+static bool has_token(const view_access *a, const struct mg_connection *connection)
+{
+    char given[sizeof a->token] = {0}, plain[VIEW_MAX_TOKEN + 2], name[NAME_BYTES];
+    const char *query = mg_get_request_info(connection)->query_string;
+    name_cookie(name, connection);
+    if (!query)
+        mg_get_cookie(mg_get_header(connection, "Cookie"), name, given, sizeof given);
+    else if (mg_get_var(query, strlen(query), "token", plain, sizeof plain) > 0)
+        mg_url_encode(plain, given, sizeof given);
+    /* The time taken says nothing of how much was right. */
+    unsigned difference = 0;
+    for (size_t i = 0; i < sizeof given; i++)
+        difference |= (unsigned char)(given[i] ^ a->token[i]);
+    return difference == 0;
+}
+
+const char *view_access_refusal(const view_access *access, const struct mg_connection *connection)
+{
+    const char *host = mg_get_header(connection, "Host");
+    const char *origin = mg_get_header(connection, "Origin");
+    if (!host || !is_our_host(access, host))
+        return "This viewer does not go by that host name. Use its address.";
+    if (origin && !is_origin_of(origin, host))
+        return "This viewer answers only its own page.";
+    if (*access->token && !has_token(access, connection))
+        return "This viewer needs its token. Add ?token=... to the address.";
+    return NULL;
+}
+
+void view_access_cookie(char *line, size_t size, const view_access *access,
+                        const struct mg_connection *connection)
+{
+    char name[NAME_BYTES];
+    name_cookie(name, connection);
+    *line = '\0';
+    if (*access->token)
+        snprintf(line, size, "Set-Cookie: %s=%s; Path=/; HttpOnly; SameSite=Strict\r\n", name,
+                 access->token);
+}

@@ -1,0 +1,32 @@
+/* Where the page is served, and to whom. */
+#ifndef SONO_TOOLS_VIEWER_ACCESS_H
+#define SONO_TOOLS_VIEWER_ACCESS_H
+
+#include <civetweb.h>
+#include <netinet/in.h>
+
+#include "tools/arguments.h"
+
+enum { VIEW_MAX_TOKEN = 128, VIEW_MAX_HOST = 255 };
+
+typedef struct {
+    char host[VIEW_MAX_HOST + 1]; /* as --listen names it */
+    char machine[VIEW_MAX_HOST + 1];
+    char address[INET_ADDRSTRLEN];
+    int port;
+    bool may_move; /* to another port */
+    bool is_loopback, is_everywhere;
+    char token[3 * VIEW_MAX_TOKEN + 1]; /* as a URL has it; empty if there is none */
+} view_access;
+
+/* From --listen, and --token or SONOPIPE_TOKEN. It blots the token out of the command line. */
+sono_status view_access_configure(view_access *access, const arguments *args, sono_error *err);
+
+/* Why a request gets nothing; NULL if it may go on. */
+const char *view_access_refusal(const view_access *access, const struct mg_connection *connection);
+
+/* The header line, if any, that lets a page's later requests in. */
+void view_access_cookie(char *line, size_t size, const view_access *access,
+                        const struct mg_connection *connection);
+
+#endif

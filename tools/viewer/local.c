@@ -1,0 +1,191 @@
+#include "tools/viewer/local.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "stages/io/listener.h"
+#include "tools/viewer/server.h"
+
+typedef struct {
+    const char *name;
+    bool is_channels;
+
+    /* These belong to the thread that shows the edge. */
+    view_format *format;
+    uint64_t edition;
+} edge;
+
+struct view_local {
+    view_shelf shelf;
+    view_server *server;
+    const sono_catalog *catalog;
+    edge *edges;
+    size_t n_edges;
+    _Atomic(sono_graph *) graph; /* while pages may reach it */
+    pthread_rwlock_t in_use;
+};
+
+static sono_status copy_frame(view_frame **out, edge *e, const sono_shown *shown, sono_error *err)
+{
+    const sono_frames *f = shown->frame;
+    if (!f)
+        return sono_refuse(err, NULL, "%s", shown->error);
+    if (!e->format || e->edition != shown->edition) {
+        view_format_release(&e->format);
+        cJSON *description = sono_format_describe(f->format);
+        sono_status status =
+            view_format_create(&e->format, e->name, description, sono_format_bytes(f->format), err);
+        cJSON_Delete(description);
+        if (status != SONO_OK) {
+            view_format_release(&e->format);
+            return status;
+        }
+        e->edition = shown->edition;
+    }
+    return view_frame_create(out, e->format, f->data, f->stamps->sequence,
+                             f->levels ? *f->levels : NAN, err);
+}
+
+static void show(void *context, const sono_shown *shown)
+{
+    view_local *l = context;
+    for (edge *e = l->edges; e < l->edges + l->n_edges; e++)
+        if (strcmp(e->name, shown->stage_name) == 0) {
+            sono_error err;
+            view_frame *frame = NULL;
+            sono_status status = copy_frame(&frame, e, shown, &err);
+            view_shelf_put(&l->shelf, e->name, frame, status == SONO_OK ? NULL : err.message);
+        }
+}
+
+static sono_status not_running(sono_error *err)
+{
+    return sono_refuse(err, NULL, "the pipeline is not running");
+}
+
+static sono_status ask(void *context, const char *name, bool again, sono_error *err)
+{
+    view_local *l = context;
+    pthread_rwlock_rdlock(&l->in_use);
+    sono_graph *graph = l->graph;
+    sono_status status = graph ? sono_graph_ask(graph, name, again, err) : not_running(err);
+    pthread_rwlock_unlock(&l->in_use);
+    return status;
+}
+
+static sono_status describe(void *context, cJSON *into, sono_error *err)
+{
+    view_local *l = context;
+    if (!l->graph)
+        return not_running(err);
+    cJSON *list = cJSON_AddArrayToObject(into, "edges");
+    for (const edge *e = l->edges; list && e < l->edges + l->n_edges; e++) {
+        cJSON *item = cJSON_CreateObject();
+        cJSON_AddItemToArray(list, item);
+        cJSON_AddStringToObject(item, "name", e->name);
+        cJSON_AddBoolToObject(item, "is_channels", e->is_channels);
+    }
+    return sono_json_put(into, "has_control", cJSON_CreateTrue(), err);
+}
+
+typedef struct {
+    sono_graph *graph;
+    const cJSON *request;
+    cJSON *reply;
+} errand;
+
+static void *run_errand(void *context)
+{
+    errand *e = context;
+    e->reply = sono_graph_answer(e->graph, e->request);
+    return NULL;
+}
+
+/* A change plans stages anew, which takes more stack than CivetWeb gives its threads. */
+static sono_status answer(void *context, cJSON **reply, const cJSON *request, sono_error *err)
+{
+    view_local *l = context;
+    pthread_rwlock_rdlock(&l->in_use);
+    errand e = {.graph = l->graph, .request = request};
+    pthread_t thread;
+    sono_status status =
+        e.graph ? sono_listener_start_thread(&thread, run_errand, &e, err) : not_running(err);
+    if (status == SONO_OK)
+        pthread_join(thread, NULL);
+    pthread_rwlock_unlock(&l->in_use);
+    SONO_TRY(status);
+    *reply = e.reply;
+    return e.reply ? SONO_OK : sono_fail_memory(err);
+}
+
+sono_status view_local_create(view_local **out, sono_graph_options *options, const arguments *args,
+                              sono_error *err)
+{
+    *out = NULL;
+    if (!args->view && (args->listen || args->token))
+        return sono_refuse(err, args->listen ? "--listen" : "--token", "needs --view");
+    if (!args->view)
+        return SONO_OK;
+    view_local *l = *out = calloc(1, sizeof *l);
+    if (!l)
+        return sono_fail_memory(err);
+    pthread_rwlock_init(&l->in_use, NULL);
+    view_shelf_init(&l->shelf, (view_feed){l, ask, describe, answer});
+    l->catalog = options->catalog;
+    options->show = show;
+    options->context = l;
+    options->holds = true;
+    return view_server_create(&l->server, &l->shelf, args, err);
+}
+
+sono_status view_local_list_edges(view_local *local, const sono_graph *graph, const cJSON *config,
+                                  sono_error *err)
+{
+    if (!local)
+        return SONO_OK;
+    const cJSON *stages = sono_json_get(config, "stages");
+    local->edges = calloc(sono_json_length(stages), sizeof *local->edges);
+    if (!local->edges)
+        return sono_fail_memory(err);
+    for (const cJSON *stage = stages->child; stage; stage = stage->next) {
+        const char *name = sono_config_stage_name(stage);
+        const sono_stage_class *type = sono_catalog_find(
+            local->catalog, cJSON_GetStringValue(sono_json_get(stage, "type")), "type", err);
+        if (type && type->role != SONO_SINK)
+            local->edges[local->n_edges++] = (edge){
+                .name = name, .is_channels = sono_graph_format(graph, name)->kind == SONO_CHANNELS};
+    }
+    return SONO_OK;
+}
+
+void view_local_open(view_local *local, sono_graph *graph)
+{
+    if (!local)
+        return;
+    local->graph = graph;
+    view_server_print_address(local->server);
+}
+
+void view_local_close(view_local *local)
+{
+    if (!local)
+        return;
+    local->graph = NULL;
+    pthread_rwlock_wrlock(&local->in_use);
+    pthread_rwlock_unlock(&local->in_use);
+}
+
+void view_local_destroy(view_local **local)
+{
+    view_local *l = *local;
+    if (!l)
+        return;
+    view_server_destroy(&l->server);
+    for (size_t i = 0; i < l->n_edges; i++)
+        view_format_release(&l->edges[i].format);
+    free(l->edges);
+    view_shelf_destroy(&l->shelf);
+    pthread_rwlock_destroy(&l->in_use);
+    free(l);
+    *local = NULL;
+}

@@ -1,0 +1,54 @@
+// A figure with a caption, a result and one curve.
+
+import { $, setText, theme } from "./dom.js";
+import { Plot } from "./plot.js";
+
+const MARGINS = [9, 16, 37, 46];
+
+// At most the lowest and the highest value of each column of pixels.
+function* thinned(plot, positionOf, values) {
+  let [column, low, high, position] = [NaN];
+  for (let i = 0; i <= values.length; i++) {
+    const here = i < values.length ? Math.floor(plot.x(positionOf(i))) : NaN;
+    if (here === column) {
+      low = Math.min(low, values[i]);
+      high = Math.max(high, values[i]);
+      continue;
+    }
+    if (i) yield [position, low];
+    if (i && high !== low) yield [position, high];
+    [column, low, high, position] = [here, values[i], values[i], positionOf(i)];
+  }
+}
+
+export class Chart {
+  #content = null;
+
+  constructor(figure, hint) {
+    [this.caption, this.result] = [$("span", figure), $("output", figure)];
+    this.hint = hint;
+    this.plot = new Plot($("canvas", figure), () => this.#draw());
+  }
+
+  // {caption, result, view, title, positionOf(i), values, marks: lines of [u, v]}, or null.
+  show(content) {
+    if (!content && !this.#content) return;
+    this.#content = content;
+    if (content) setText(this.caption, content.caption);
+    setText(this.result, content?.result ?? "");
+    this.#draw();
+  }
+
+  #draw() {
+    const { plot } = this;
+    plot.clear();
+    if (!this.#content) return plot.text(this.hint, plot.width / 2, plot.height / 2 - 8);
+    const { view, title, positionOf, values, marks = [], markColour = theme.mark } = this.#content;
+    if (!plot.arrange(view, MARGINS)) return;
+    plot.axes(title, null, true);
+    plot.inside(() => {
+      for (const mark of marks) plot.line(mark, markColour, { width: 1.5 });
+      plot.line(thinned(plot, positionOf, values), theme.accent);
+    });
+  }
+}

@@ -1,0 +1,159 @@
+// Joins the parts: which edge each pane shows, freezing, and following the pipeline.
+
+import { ChannelPane } from "./channel_pane.js";
+import { Controls } from "./controls.js";
+import { $, press } from "./dom.js";
+import { Graph } from "./graph.js";
+import { ImagePane } from "./image_pane.js";
+import { Link, nowS, sleep } from "./link.js";
+import { clamp } from "./numbers.js";
+import { Status } from "./status.js";
+import { Stream } from "./stream.js";
+
+const POLL_S = 0.5;
+const MOST_POLLING_SHARE = 0.02; // of the time, where a large config makes the answers slow
+const SIDE_PERIOD_S = 0.2; // of channel data beside an image
+const SIDE_VALUES_PER_S = 20e6;
+
+const link = new Link();
+const [image, channels] = [new ImagePane($("#image")), new ChannelPane($("#channels"))];
+const controls = new Controls(link);
+const graph = new Graph($("#graph"), choose);
+const status = new Status();
+
+let offer; // the server's last word; null while it is away
+let isFrozen = false;
+let wantsChannels = true;
+let back = 0;
+
+const hasChannels = (frame) => frame.format.axes.includes("sample");
+
+function channelChoice() {
+  const curve = image.pickedM && { point_m: image.pickedM, f_number: controls.value("f_number") };
+  return { ...channels.choice(), ...curve };
+}
+
+// An image or, where there is none, channel data. A tap may turn from one into the other.
+let mainPane = image;
+const main = new Stream({
+  choice: () => (mainPane === image ? image.choice() : channelChoice()),
+  restS: () => 0,
+  fail: (text) => mainPane.notify(text),
+  show(frame) {
+    mainPane = hasChannels(frame) ? channels : image;
+    arrange();
+    mainPane.show(frame);
+    if (isFrozen) side.hold({ near: frame.sequence });
+    if (isFrozen) showStatus();
+  },
+});
+
+// Whole frames of channel data are large, so beside an image they come less often.
+const side = new Stream({
+  choice: channelChoice,
+  restS: ({ format }) =>
+    Math.max(SIDE_PERIOD_S, format.shape.reduce((a, b) => a * b) / SIDE_VALUES_PER_S),
+  fail: (text) => channels.notify(text),
+  show: (frame) => channels.show(frame),
+});
+
+function arrange() {
+  image.section.toggleAttribute("hidden", mainPane !== image);
+  channels.section.toggleAttribute("hidden", mainPane === image && side.edge === null);
+  $("#close").toggleAttribute("hidden", side.edge === null);
+}
+
+function watch(mainEdge, sideEdge) {
+  if (mainEdge !== main.edge) back = 0;
+  main.watch(mainEdge);
+  side.watch(sideEdge);
+  graph.mark([mainEdge, sideEdge]);
+  arrange();
+}
+
+function choose(name) {
+  const isSide = offer.edges.find((edge) => edge.name === name).is_channels && mainPane === image;
+  wantsChannels ||= isSide;
+  watch(isSide ? main.edge : name, isSide ? name : side.edge);
+}
+
+// Keeps what is watched if it is still on offer; else takes the last image and the first channels.
+function followOffer() {
+  if (!offer.edges) return watch("", null);
+  const [images, raw] = [false, true].map((isChannels) =>
+    offer.edges.filter((edge) => edge.is_channels === isChannels).map((edge) => edge.name),
+  );
+  const kept = (stream, names, fallback) => (names.includes(stream.edge) ? stream.edge : fallback);
+  if (!images.length) return watch(kept(main, raw, raw[0]), null);
+  watch(kept(main, images, images.at(-1)), kept(side, raw, (wantsChannels ? raw[0] : null) ?? null));
+}
+
+function showStatus() {
+  status.show({ stream: main, offer, isFrozen, isPaused: controls.value("paused") });
+  $("#newer").disabled = !isFrozen || !back;
+}
+
+function freeze(wanted, stepsBack = 0) {
+  isFrozen = wanted;
+  back = wanted ? clamp(back + stepsBack, 0, (main.frame?.n_kept ?? 1) - 1) : 0;
+  main.hold(wanted ? { back } : null);
+  if (!wanted) side.hold(null);
+  press($("#freeze"), wanted);
+  showStatus();
+}
+
+async function poll() {
+  offer = await link.ask({ offer: true });
+  if (offer?.ok) followOffer();
+  const ask = async (verb) => (await link.ask({ control: { [verb]: true } }))?.value;
+  const report = offer?.has_control && (await ask("report"));
+  const startS = nowS();
+  const rows = report && (await ask("controls"));
+  if (rows) {
+    $("aside").hidden = false;
+    graph.show(report, offer.edges?.map((edge) => edge.name) ?? []);
+    controls.show(rows, report.stages);
+  } else {
+    controls.forget();
+  }
+  for (const part of [$("aside"), $("#playback")]) {
+    part.inert = !rows;
+    part.classList.toggle("is-stale", !rows);
+  }
+  return rows ? Math.min((nowS() - startS) / MOST_POLLING_SHARE, 4 * POLL_S) : 0;
+}
+
+image.onChoice = () => main.refresh();
+channels.onChoice = () => (mainPane === channels ? main : side).refresh();
+image.onPick = controls.onChange = () => side.refresh();
+$("#freeze").onclick = () => freeze(!isFrozen);
+$("#older").onclick = () => freeze(true, 1);
+$("#newer").onclick = () => freeze(isFrozen, -1);
+$("#close").onclick = () => {
+  wantsChannels = false;
+  watch(main.edge, null);
+};
+
+const KEYS = {
+  " ": $("#freeze").onclick,
+  ArrowLeft: $("#older").onclick,
+  ArrowRight: $("#newer").onclick,
+  Escape: () => image.clearMarks(),
+};
+addEventListener("keydown", (event) => {
+  const isTheirs = event.target.matches("input, select, button:focus-visible") && event.key !== "Escape";
+  if (isTheirs || event.altKey || event.ctrlKey || event.metaKey || !KEYS[event.key]) return;
+  event.preventDefault();
+  KEYS[event.key]();
+});
+// A button that was clicked gives the keys back.
+addEventListener("click", (event) => event.detail && event.target.closest("button")?.blur());
+
+// The token is in a cookie by now, and need not stay in sight.
+history.replaceState(null, "", location.pathname);
+setInterval(showStatus, 250);
+for (;;) {
+  const restS = await poll().catch(reportError);
+  await sleep(Math.max(POLL_S, restS ?? 0));
+  await new Promise(requestAnimationFrame);
+}

@@ -1,0 +1,45 @@
+// The levels along a line through a point, and the width of the lobe that the point is on.
+
+import { fixed } from "./numbers.js";
+
+const HALF_DB = 20 * Math.log10(2);
+const FLOOR_DB = -400;
+
+// {levelDb, ends}, or null if the line ends before the lobe has fallen to half its amplitude.
+function lobe(positions, levels, start) {
+  let top = start;
+  while (levels[top + 1] > levels[top]) top++;
+  while (levels[top - 1] > levels[top]) top--;
+  const levelDb = levels[top] - HALF_DB;
+  const amplitude = (i) => 10 ** ((levels[i] - levelDb) / 20);
+  const ends = [-1, 1].map((step) => {
+    let i = top;
+    while (levels[i + step] > levelDb) i += step;
+    const share = (amplitude(i) - 1) / (amplitude(i) - amplitude(i + step));
+    return positions[i] + share * (positions[i + step] - positions[i]);
+  });
+  return ends.every(Number.isFinite) ? { levelDb, ends } : null;
+}
+
+// For a Chart. `within` is the stretch of the line that is on the screen, if that is known.
+export function profile(line, index, values, scale, within) {
+  const { indices, positions } = line;
+  const levels = indices.map((i) =>
+    scale.isSigned ? values[i] : Math.max(scale.db(values[i]), FLOOR_DB),
+  );
+  const [first, last] = [positions[0], positions.at(-1)].sort((a, b) => a - b);
+  const u = within ?? (first < last ? [first, last] : [first - 1, first + 1]);
+  const v = scale.isSigned
+    ? [1.05 * scale.peak, -1.05 * scale.peak]
+    : [Math.max(scale.high, 0) + 3, scale.low];
+  const content = { view: { u, v }, positionOf: (i) => positions[i], values: levels };
+  if (scale.isSigned) return { ...content, result: "RF has no width" };
+  const found = lobe(positions, levels, Math.max(indices.indexOf(index), 0));
+  if (!found) return { ...content, result: "no −6 dB width" };
+  const widthMm = Math.abs(found.ends[1] - found.ends[0]);
+  return {
+    ...content,
+    result: `−6 dB width ${fixed(widthMm, widthMm < 10 ? 3 : 1)} mm`,
+    marks: [found.ends.map((end) => [end, found.levelDb])],
+  };
+}

@@ -1,0 +1,147 @@
+// The inputs for one live option. Each widget has `root`, and show(row) for the value in force.
+
+import { element, isPressed, menu, press, setText } from "./dom.js";
+import { clamp } from "./numbers.js";
+
+const MM = { unit: "mm", scale: 1e3, isAxis: true };
+
+// By the last part of the key. `span` gives a slider's ends from the value at the start.
+const LOOKS = {
+  sound_speed_m_per_s: { title: "Sound speed", unit: "m/s", step: 1, span: (c) => [0.85 * c, 1.15 * c] },
+  t0_s: { title: "Time zero", unit: "µs", scale: 1e6, step: 0.01, span: (t) => [t - 5, t + 5] },
+  f_number: { title: "F-number", step: 0.05, span: (f) => [0, Math.max(4, 2 * f)] },
+  window: { title: "Window" },
+  range_db: { title: "Display range", unit: "dB", step: 1, span: (db) => [10, Math.max(100, db)] },
+  x_m: { title: "Grid x", ...MM },
+  y_m: { title: "Grid y", ...MM },
+  z_m: { title: "Grid z", ...MM },
+  r_m: { title: "Grid r", ...MM },
+  angle_rad: { title: "Grid angle", unit: "°", scale: 180 / Math.PI, isAxis: true },
+};
+
+const tidy = (value) => Number(value.toPrecision(6));
+const numberField = (name) => element("input", { type: "number", step: "any", name });
+
+// Leaves alone what someone is typing.
+function fill(input, value) {
+  if (!input.dataset.isTyping) input.value = value;
+}
+
+function onTyped(input, take) {
+  input.oninput = () => (input.dataset.isTyping = "yes");
+  input.onblur = () => delete input.dataset.isTyping;
+  input.onchange = () => {
+    delete input.dataset.isTyping;
+    take();
+  };
+}
+
+// A list, such as a time zero for each transmit, shows its first value and moves as a whole.
+function number(row, { scale = 1, step, span }, set) {
+  let value = row.value;
+  const first = () => [value].flat()[0];
+  const send = (shown) =>
+    set(Array.isArray(value) ? value.map((one) => one - first() + shown / scale) : shown / scale);
+  const field = numberField(row.key);
+  onTyped(field, () => field.value && send(field.valueAsNumber));
+  const [min, max] = (span?.(first() * scale) ?? []).map((end) => step * Math.round(end / step));
+  const slider = span && element("input", { type: "range", min, max, step, ariaLabel: row.key });
+  if (slider) slider.oninput = () => send((field.value = tidy(slider.valueAsNumber)));
+  const show = (now) => {
+    value = now;
+    fill(field, tidy(first() * scale));
+    if (slider) slider.value = clamp(first() * scale, min, max);
+  };
+  return { field, slider, show };
+}
+
+function axis(row, { scale }, set) {
+  let value = row.value;
+  const ends = ["first", "last"].map((end) => numberField(`${row.key}.${end}`));
+  ends.forEach((input, i) =>
+    onTyped(input, () => input.value && set((value = value.with(i, input.valueAsNumber / scale)))),
+  );
+  const show = (now) => {
+    value = now;
+    ends.forEach((input, i) => fill(input, Number((now[i] * scale).toFixed(3))));
+  };
+  return { field: element("span", { className: "group" }, ...ends), show };
+}
+
+function choice(row, _, set) {
+  const field = menu({ name: row.key, onchange: () => set(field.value) }, row.choices);
+  return { field, show: (now) => field.value !== now && (field.value = now) };
+}
+
+function flag(row, _, set) {
+  const field = element("input", { type: "checkbox", name: row.key });
+  field.onchange = () => set(field.checked);
+  return { field, show: (now) => (field.checked = now) };
+}
+
+// Anything else is typed as --set takes it.
+function json(row, _, set) {
+  const field = element("input", { type: "text", name: row.key });
+  onTyped(field, () => {
+    try {
+      set(JSON.parse(field.value));
+    } catch {
+      set(field.value);
+    }
+  });
+  return { field, show: (now) => fill(field, JSON.stringify(now)) };
+}
+
+function kindOf(row, look) {
+  if (row.choices) return choice;
+  if (typeof row.value === "boolean") return flag;
+  if (look.isAxis) return axis;
+  return typeof row.value === "number" || look.span ? number : json;
+}
+
+export function optionWidget(row, stage, name, set) {
+  const look = Object.hasOwn(LOOKS, name) ? LOOKS[name] : { title: name };
+  const { field, slider, show } = kindOf(row, look)(row, look, set);
+  const label = element("label", { title: `${row.key}: ${row.help}` }, look.title);
+  label.append(element("small", {}, stage));
+  const reset = element("button", { className: "reset", title: "Back to the first value" }, "↺");
+  reset.onclick = () => set(row.value);
+  const unit = element("span", { className: "unit" }, look.unit ?? "");
+  return {
+    root: element("div", { className: "control" }, label, field, unit, reset, slider ?? ""),
+    show({ value }) {
+      show(value);
+      reset.disabled = JSON.stringify(value) === JSON.stringify(row.value);
+    },
+  };
+}
+
+// `titles` are for off and on.
+export function switchWidget(row, titles, className, set) {
+  const root = element("button", { name: row.key, className, title: `${row.key}: ${row.help}` });
+  root.onclick = () => set(!isPressed(root));
+  return {
+    root,
+    show({ value }) {
+      press(root, value);
+      setText(root, titles[Number(value)]);
+    },
+  };
+}
+
+export function seekWidget(row, set) {
+  const slider = element("input", { type: "range", name: row.key, max: row.max, title: "Seek" });
+  const place = element("output");
+  const describe = () => setText(place, `${slider.value} / ${row.max}`);
+  slider.oninput = () => {
+    describe();
+    set(slider.valueAsNumber);
+  };
+  return {
+    root: element("span", { className: "group", hidden: !row.max }, slider, place),
+    show({ value }) {
+      if (!slider.matches(":active")) slider.value = value;
+      describe();
+    },
+  };
+}

@@ -1,0 +1,55 @@
+/* The two-dimensional part of a frame that is on a screen. */
+#ifndef SONO_TOOLS_VIEWER_PLANE_H
+#define SONO_TOOLS_VIEWER_PLANE_H
+
+#include "tools/viewer/frame.h"
+#include "tools/viewer/reply.h"
+
+enum { VIEW_MAX_PLANE = 1 << 22 }; /* values in one message */
+
+#define VIEW_NO_COLUMN SIZE_MAX
+
+/* Its value [row][column] is number columns[column] + row * row_stride of the frame. */
+typedef struct {
+    const view_frame *frame;
+    const size_t *columns;
+    size_t n_columns, n_rows, row_stride;
+    bool is_whole; /* it is not to be reduced */
+} view_plane;
+
+/* What a page wants of a frame. Indices past the end stand for the last. */
+typedef struct {
+    size_t transmit, channel, slice;
+    int normal; /* of a volume's slice: 0, 1 or 2 for x, y or z */
+    const cJSON *point_m;
+    double f_number;
+} view_choice;
+
+/* Adds "values", with magnitudes for complex ones, their "peak", and the "size" and "steps" as
+ * [columns, rows]. In a plane that is too large, each value is the strongest of a block. */
+sono_status view_plane_write(view_reply *reply, const view_plane *plane, sono_error *err);
+
+/* Each adds the chosen plane and says where it lies. An image's list of points comes only if asked.
+ */
+sono_status view_cut_image(view_reply *reply, const view_frame *frame, const view_choice *choice,
+                           bool lists_points, sono_error *err);
+sono_status view_cut_channels(view_reply *reply, const view_frame *frame, const view_choice *choice,
+                              sono_error *err);
+
+static inline float view_value(const view_frame *frame, size_t i)
+{
+    sono_dtype dtype = frame->format->format.dtype;
+    if (!sono_dtype_is_complex(dtype))
+        return (float)sono_dtype_load(frame->data, dtype, i);
+    double real = sono_dtype_load(frame->data, dtype, 2 * i);
+    double imaginary = sono_dtype_load(frame->data, dtype, 2 * i + 1);
+    return (float)sqrt(real * real + imaginary * imaginary);
+}
+
+/* The larger of a peak so far and a value's size, if that is finite. */
+static inline float view_peak(float peak, float value)
+{
+    return fabsf(value) > peak && fabsf(value) < INFINITY ? fabsf(value) : peak;
+}
+
+#endif

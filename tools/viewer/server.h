@@ -1,0 +1,20 @@
+/* The web server of the viewer's one page. */
+#ifndef SONO_TOOLS_VIEWER_SERVER_H
+#define SONO_TOOLS_VIEWER_SERVER_H
+
+#include "tools/arguments.h"
+#include "tools/viewer/shelf.h"
+
+typedef struct view_server view_server;
+
+/* Serves at once, as --listen and --token say. Destroy *out, after a failure too. */
+sono_status view_server_create(view_server **out, view_shelf *shelf, const arguments *args,
+                               sono_error *err);
+
+/* No call to the feed outlasts it. */
+void view_server_destroy(view_server **server);
+
+/* On standard error. */
+void view_server_print_address(const view_server *server);
+
+#endif
