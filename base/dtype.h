@@ -1,23 +1,11 @@
-/* Sample types. Complex values are (real, imaginary) pairs. */
+/* Sample types. */
 #ifndef SONO_BASE_DTYPE_H
 #define SONO_BASE_DTYPE_H
 
 #include "base/common.h"
+#include "include/sonopipe.h"
 
 SONO_BEGIN_C
-
-typedef enum {
-    SONO_I16,
-    SONO_I32,
-    SONO_F32,
-    SONO_F64,
-    /* NumPy has no complex integers: outside the process these two are int16 and int32 with a
-     * last axis "iq" of length 2. */
-    SONO_CI16,
-    SONO_CI32,
-    SONO_C64,
-    SONO_C128,
-} sono_dtype;
 
 SONO_INLINE bool sono_dtype_is_complex(sono_dtype t) { return t >= SONO_CI16; }
 SONO_INLINE sono_dtype sono_dtype_real(sono_dtype t) { return (sono_dtype)(t % SONO_CI16); }

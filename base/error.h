@@ -3,23 +3,9 @@
 #define SONO_BASE_ERROR_H
 
 #include "base/common.h"
+#include "include/sonopipe.h"
 
 SONO_BEGIN_C
-
-typedef enum {
-    SONO_OK,
-    SONO_ERR_INPUT, /* a config, file or argument is wrong */
-    SONO_ERR_IO,
-    SONO_ERR_MEMORY,
-    SONO_ERR_DEVICE,
-    SONO_ERR_OVERFLOW, /* a queue was full and was not allowed to wait or drop */
-    SONO_ERR_TIMEOUT,
-} sono_status;
-
-typedef struct {
-    sono_status status;
-    char message[1024]; /* outermost context first: stage "rf": path: "a.bin": cause */
-} sono_error;
 
 /* Sets the message to "key: cause", or to the cause alone when key is NULL. */
 void sono_error_set(sono_error *err, sono_status status, const char *key, const char *format, ...)

@@ -36,6 +36,14 @@ sono_layout sono_format_layout(const sono_format *f)
     return layout;
 }
 
+sono_array sono_format_array(const sono_format *f)
+{
+    sono_layout layout = sono_format_layout(f);
+    sono_array a = {.dtype = f->dtype, .rank = f->kind == SONO_CHANNELS ? 3 : layout.rank};
+    memcpy(a.shape, layout.shape, a.rank * sizeof *a.shape);
+    return a;
+}
+
 char *sono_format_text(char *text, size_t size, const sono_format *f)
 {
     sono_layout layout = sono_format_layout(f);

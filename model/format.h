@@ -57,6 +57,9 @@ typedef struct {
 
 sono_layout sono_format_layout(const sono_format *f);
 
+/* A packed frame as a program sees it, with no data yet. */
+sono_array sono_format_array(const sono_format *f);
+
 static inline size_t sono_format_transmit_size(const sono_format *f)
 {
     return f->kind == SONO_CHANNELS ? f->n_channels * f->n_samples : sono_grid_size(&f->grid);

@@ -3,6 +3,7 @@
 #include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "pipeline/graph.h"
 
@@ -29,7 +30,7 @@ static sono_status check_encoding(const char *text, size_t length, sono_error *e
     return sono_refuse(err, NULL, "line %zu: not UTF-8; save the config in that encoding", line);
 }
 
-static sono_status parse(cJSON **out, const char *text, size_t length, sono_error *err)
+sono_status sono_config_parse(cJSON **out, const char *text, size_t length, sono_error *err)
 {
     if (memchr(text, 0, length))
         return sono_refuse(
@@ -53,13 +54,24 @@ sono_status sono_config_read(cJSON **out, const char *path, sono_error *err)
     if (!text || ferror(file)) {
         status = sono_fail_errno(err, errno, NULL, path);
     } else {
-        status = parse(out, text, length, err);
+        status = sono_config_parse(out, text, length, err);
         if (status != SONO_OK)
             sono_error_prefix(err, "%s", path);
     }
     free(text);
     fclose(file);
     return status;
+}
+
+/* A config that comes through a pipe has no folder of its own. */
+void sono_config_folder(char out[PATH_MAX], const char *file)
+{
+    const char *slash = strrchr(file, '/');
+    struct stat entry;
+    *out = 0;
+    if (slash && strcmp(file, "/dev/stdin") != 0 && stat(file, &entry) == 0 &&
+        S_ISREG(entry.st_mode))
+        snprintf(out, PATH_MAX, "%.*s", (int)SONO_MAX(slash - file, 1), file);
 }
 
 const char *sono_config_stage_name(const cJSON *stage)
@@ -96,17 +108,25 @@ sono_status sono_config_find_stage(cJSON **out, const cJSON *config, const char 
     return SONO_ERR_INPUT;
 }
 
-static sono_status set_path(cJSON *config, const char *path, const char *text, sono_error *err)
+sono_status sono_config_put(cJSON *config, const char *key, const cJSON *value, sono_error *err)
 {
     cJSON *stage;
-    SONO_TRY(sono_config_find_stage(&stage, config, path, err));
+    SONO_TRY(sono_config_find_stage(&stage, config, key, err));
+    return sono_json_put_path(stage, key + strlen(sono_config_stage_name(stage)) + 1,
+                              cJSON_Duplicate(value, true), err);
+}
+
+static sono_status set_path(cJSON *config, const char *path, const char *text, sono_error *err)
+{
     cJSON *value;
     if (sono_json_parse(&value, text, strlen(text), err) != SONO_OK) {
         if (*text == '[' || *text == '"')
             return SONO_ERR_INPUT;
         value = cJSON_CreateString(text);
     }
-    return sono_json_put_path(stage, path + strlen(sono_config_stage_name(stage)) + 1, value, err);
+    sono_status status = sono_config_put(config, path, value, err);
+    cJSON_Delete(value);
+    return status;
 }
 
 sono_status sono_config_set(cJSON *config, const char *assignment, sono_error *err)

@@ -25,8 +25,10 @@ typedef struct {
     size_t max_frames; /* from each source; 0 = no limit */
     bool overwrite;
     bool trace;
-    bool controlled; /* sono_graph_set will be called */
-    bool holds;      /* a file or simulation that reaches its end pauses there */
+    bool controlled;    /* sono_graph_set will be called */
+    bool holds;         /* a file or simulation that reaches its end pauses there */
+    bool pulls;         /* sono_graph_pull will be called, as it always is after a push */
+    const char *output; /* whose frames that gives; default the last stage that is not a sink */
 
     /* If set, the output of every stage that is not a sink is on offer: see sono_graph_ask. Each
      * stage's calls come from a thread of its own, which may take its time: the graph goes on. */
@@ -37,9 +39,16 @@ typedef struct {
 } sono_graph_options;
 
 sono_status sono_config_read(cJSON **out, const char *path, sono_error *err);
+sono_status sono_config_parse(cJSON **out, const char *text, size_t length, sono_error *err);
+
+/* That a config file's paths are relative to; empty for the current one. */
+void sono_config_folder(char out[PATH_MAX], const char *file);
 
 /* A stage's name, which defaults to its type; NULL if it has neither. */
 const char *sono_config_stage_name(const cJSON *stage);
+
+/* Gives "stage.key.key" a copy of the value. */
+sono_status sono_config_put(cJSON *config, const char *key, const cJSON *value, sono_error *err);
 
 /* Applies "stage.key.key=value". A value that is not JSON is taken as text. */
 sono_status sono_config_set(cJSON *config, const char *assignment, sono_error *err);
@@ -58,7 +67,7 @@ void sono_graph_destroy(sono_graph **graph);
 /* Settles formats, places, kernels and memory. Creates no file and binds no socket. */
 sono_status sono_graph_plan(sono_graph *graph, sono_error *err);
 
-/* After planning. */
+/* After planning. With no name, the format is the output's. */
 void sono_graph_print_plan(const sono_graph *graph, FILE *to);
 const sono_format *sono_graph_format(const sono_graph *graph, const char *stage_name);
 
@@ -80,10 +89,48 @@ bool sono_graph_wait(sono_graph *graph, double timeout_s);
 /* Waits for the end, closes the files, and gives the first error. */
 sono_status sono_graph_finish(sono_graph *graph, sono_error *err);
 
-/* For a graph whose source is `push`: plans and starts it on the first call, sends one frame and
- * gives the output of the last stage that is not a sink, valid until the next call. */
-sono_status sono_graph_process(sono_graph *graph, sono_array *out, const sono_array *in,
-                               sono_error *err);
+/* ---- For a program that holds the ends of the graph; one call at a time ---- */
+
+typedef struct {
+    size_t n_sources;
+    bool is_pushed;
+    bool is_live;     /* after planning */
+    size_t n_waiting; /* pushes whose output has not been pulled */
+} sono_graph_ends;
+
+sono_graph_ends sono_graph_describe_ends(const sono_graph *graph);
+
+/* sono_graph_plan, for a source that will be pushed arrays like this one. */
+sono_status sono_graph_plan_for(sono_graph *graph, const sono_array *frames, sono_error *err);
+
+/* After planning: checks the caller's array, and gives it as [frame][transmit][channel][sample]. */
+sono_status sono_graph_split(sono_array *out, bool *has_frame_axis, const sono_graph *graph,
+                             const sono_array *frames, sono_error *err);
+
+/* Sends the first frames of such an array, as many as travel together. Some may have been sent
+ * even if one is refused. */
+sono_status sono_graph_push(sono_graph *graph, size_t *n_sent, const sono_array *frames,
+                            sono_error *err);
+bool sono_graph_has_room(const sono_graph *graph);
+
+/* Up to n_most frames of the output, valid until the next call; their levels are in the same
+ * memory as they are. SONO_END if a push source has none on the way, or another has ended. */
+sono_status sono_graph_pull(sono_graph *graph, sono_frames *out, size_t n_most, double timeout_s,
+                            sono_error *err);
+sono_space sono_graph_output_space(const sono_graph *graph);
+const sono_target *sono_graph_target(const sono_graph *graph);
+
+/* The run's first error so far; SONO_END if it has been stopped without one. */
+sono_status sono_graph_status(sono_graph *graph, sono_error *err);
+
+/* ---- While it runs ---- */
+
+/* A stage's newest format, as sono_format_describe gives it; with no name, the output's. */
+sono_status sono_graph_describe(cJSON **out, sono_graph *graph, const char *stage_name,
+                                sono_error *err);
+
+/* The config with every live change made. The caller deletes it, after a failure too. */
+sono_status sono_graph_current_config(cJSON **out, sono_graph *graph, sono_error *err);
 
 /* Has options.show called once, with the stage's newest whole frame: as soon as there is one that
  * has not been shown or, with `again`, any. Asking twice before the answer is asking once. Nothing

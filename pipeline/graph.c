@@ -124,7 +124,7 @@ static void start_threads(sono_graph *graph)
 
 sono_status sono_graph_start(sono_graph *graph, sono_error *err)
 {
-    if (graph->pushed && !graph->has_caller) {
+    if (graph->pushed && !graph->caller.has_started) {
         sono_error_set(err, SONO_ERR_INPUT, "type",
                        "its frames come from a program that calls the library, and there is none; "
                        "use replay or acquire");

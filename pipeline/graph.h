@@ -11,6 +11,7 @@ enum {
     SONO_MAX_STAGES = 256,                     /* in a config */
     SONO_MAX_ALL_STAGES = 6 * SONO_MAX_STAGES, /* each of them may bring a copy and a side branch */
     SONO_MAX_NAME = 128,
+    SONO_MAX_WAITING = 2, /* parcels between a caller's push and its pull */
     SONO_GPU_PARCELS = 2, /* that a stage has queued on the GPU at once */
 };
 
@@ -91,6 +92,16 @@ struct sono_stage {
     sono_acquisition *acquisition; /* a source's */
 };
 
+/* The two ends that a calling program holds. */
+typedef struct {
+    bool has_started;
+    size_t n_waiting;        /* parcels that it has pushed and not pulled */
+    size_t n_taken;          /* of the frames of the parcel that it holds */
+    atomic_size_t n_to_come; /* the others, if the source waits for its pulls */
+    bool is_owed;            /* it has asked for a parcel that has not come */
+    bool asks;               /* and the source has yet to hear of it; under the graph's lock */
+} sono_caller;
+
 struct sono_graph {
     sono_graph_options options;
     cJSON *config;
@@ -100,8 +111,9 @@ struct sono_graph {
     /* The configured stages, in the config's order, and then the added ones. */
     sono_stage **stages;
     size_t n_stages, n_configured;
-    sono_stage *pushed, *pulled; /* the two ends that a caller holds */
-    bool has_caller, plan_tried, planned, start_tried, running;
+    sono_stage *pushed, *pulled;
+    sono_caller caller;
+    bool plan_tried, planned, start_tried, running;
 
     sono_trace trace;
     double start_s;
@@ -178,6 +190,10 @@ sono_status sono_config_find_stage(cJSON **out, const cJSON *config, const char 
 /* planner.c: the stages that run, each after its input; returns how many. */
 size_t sono_graph_running_order(sono_stage **out, const sono_graph *graph);
 
+/* The configured stage of this name, or the last, among those that are not sinks. */
+sono_status sono_graph_find_output(sono_stage **out, const sono_graph *graph, const char *wanted,
+                                   const char *key, sono_error *err);
+
 /* sizing.c */
 sono_status sono_plan_check_frame(const sono_stage *source, sono_error *err);
 void sono_plan_parcels(sono_stage *source);
@@ -230,6 +246,10 @@ sono_status sono_graph_list_controls(cJSON **out, sono_graph *graph, sono_error 
 
 /* caller.c */
 extern const sono_stage_class sono_stage_pull;
+
+/* A file or simulation whose frames are pulled sends a parcel, or ends, only when it is asked to.
+ * So it reads ahead, but every edge's newest frame is the one that the caller holds. */
+void sono_caller_await(sono_stage *source);
 
 /* Ends the stream that the caller pushes, and takes back the frame that it holds. */
 void sono_caller_let_go(sono_graph *graph);

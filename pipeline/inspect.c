@@ -58,15 +58,20 @@ static bool is_listed(const sono_stage *s)
 static sono_status plan(sono_graph *graph, const sono_array *frame, sono_error *err)
 {
     sono_stage *pushed = graph->pushed;
-    if (frame && !pushed)
-        return sono_refuse(err, "stages", "none of them takes frames from the caller");
     if (pushed && !frame)
         return sono_stage_blame(
             pushed, sono_refuse(err, "type", "its frames come from a program, and none was given"),
             err);
-    if (pushed)
-        pushed->type->preview(pushed->state, frame);
-    return sono_graph_plan(graph, err);
+    return frame ? sono_graph_plan_for(graph, frame, err) : sono_graph_plan(graph, err);
+}
+
+static sono_status push(sono_graph *graph, const sono_array *frame, sono_error *err)
+{
+    sono_array frames;
+    bool has_frame_axis;
+    size_t n_sent;
+    SONO_TRY(sono_graph_split(&frames, &has_frame_axis, graph, frame, err));
+    return sono_graph_push(graph, &n_sent, &frames, err);
 }
 
 static sono_status run(sono_inspection *in, const sono_array *frame, sono_error *err)
@@ -80,8 +85,9 @@ static sono_status run(sono_inspection *in, const sono_array *frame, sono_error 
         else if (is_listed(s) && sono_stage_runs(s))
             keep_output(s, &in->points[s->index]);
     }
-    sono_array last;
-    SONO_TRY(frame ? sono_graph_process(graph, &last, frame, err) : sono_graph_start(graph, err));
+    SONO_TRY(sono_graph_start(graph, err));
+    if (frame)
+        SONO_TRY(push(graph, frame, err));
     SONO_EACH_STAGE (s, graph)
         if (s->traits.live)
             sono_stage_warn(s, "waiting for a frame");

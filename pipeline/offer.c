@@ -1,7 +1,5 @@
 /* Every stage's newest frame, for a program that asks. The branch that leads to an offer holds on
  * to the newest parcel, and takes neither time nor memory until it is first asked. */
-#include <string.h>
-
 #include "pipeline/graph.h"
 
 static void answer(sono_stage *offer, const sono_frames *frame, uint64_t edition, const char *error)
@@ -25,21 +23,12 @@ sono_status sono_graph_ask(sono_graph *graph, const char *stage_name, bool again
 {
     if (!graph->takes_requests)
         return sono_refuse(err, NULL, "the graph is not running");
-    const char *names[SONO_MAX_STAGES + 1] = {0};
-    size_t n = 0;
-    SONO_EACH_STAGE (s, graph) {
-        if (s->type != &sono_stage_offer)
-            continue;
-        names[n++] = s->fed_by->name;
-        if (strcmp(s->fed_by->name, stage_name) == 0) {
+    sono_stage *named;
+    SONO_TRY(sono_graph_find_output(&named, graph, stage_name, NULL, err));
+    SONO_EACH_STAGE (s, graph)
+        if (s->type == &sono_stage_offer && s->fed_by == named)
             sono_edge_demand(s->demand_edge, again);
-            return SONO_OK;
-        }
-    }
-    char cause[128];
-    snprintf(cause, sizeof cause, "no stage that gives frames is named \"%.64s\"", stage_name);
-    sono_set_unknown_name(err, NULL, cause, stage_name, names);
-    return SONO_ERR_INPUT;
+    return SONO_OK;
 }
 
 static sono_status wake(sono_stage *s, sono_stage *version, sono_error *err)

@@ -328,6 +328,18 @@ size_t sono_edge_n_queued(const sono_edge *edge)
     return n;
 }
 
+bool sono_edge_await(sono_edge *edge, double deadline_s)
+{
+    sono_outlet *outlet = edge->outlet;
+    pthread_mutex_lock(&outlet->lock);
+    while (!edge->n_queued && !outlet->ended &&
+           sono_cond_wait_until(&edge->changed, &outlet->lock, deadline_s))
+        continue;
+    bool is_ready = edge->n_queued || outlet->ended;
+    pthread_mutex_unlock(&outlet->lock);
+    return is_ready;
+}
+
 sono_parcel *sono_edge_pop(sono_edge *edge)
 {
     sono_outlet *outlet = edge->outlet;

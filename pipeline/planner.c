@@ -49,16 +49,41 @@ static sono_status add_after(sono_stage **out, sono_stage *input, const sono_sta
     return SONO_OK;
 }
 
-/* A caller that pushes frames gets those of the last stage that is not a sink. */
+sono_status sono_graph_find_output(sono_stage **out, const sono_graph *graph, const char *wanted,
+                                   const char *key, sono_error *err)
+{
+    const char *names[SONO_MAX_STAGES + 1] = {0};
+    size_t n = 0;
+    *out = NULL;
+    SONO_EACH_STAGE (s, graph) {
+        if (!s->json || s->watcher || s->type->role == SONO_SINK ||
+            (graph->pushed && s->source != graph->pushed))
+            continue;
+        names[n++] = s->name;
+        if (!wanted || strcmp(s->name, wanted) == 0)
+            *out = s;
+    }
+    if (*out)
+        return SONO_OK;
+    char cause[128];
+    snprintf(cause, sizeof cause, "no stage that gives frames is named \"%.64s\"", wanted);
+    sono_set_unknown_name(err, key, cause, wanted, names);
+    return SONO_ERR_INPUT;
+}
+
+/* Unless the source is live the caller sets the pace, so nothing on the way to it is dropped. */
 static sono_status add_pull(sono_graph *graph, sono_error *err)
 {
-    sono_stage *last = graph->pushed;
-    SONO_EACH_STAGE (s, graph)
-        if (s->source == graph->pushed && s->type->role != SONO_SINK)
-            last = s;
-    SONO_TRY(add_after(&graph->pulled, last, &sono_stage_pull, err));
-    graph->pulled->order = last->order + 1;
-    graph->pulled->held_by_caller = graph->pushed->held_by_caller = true;
+    sono_stage *output;
+    SONO_TRY(sono_graph_find_output(&output, graph, graph->options.output, "output", err));
+    SONO_TRY(add_after(&graph->pulled, output, &sono_stage_pull, err));
+    graph->pulled->order = output->order + 1;
+    graph->pulled->edge.policy.depth = SONO_MAX_WAITING;
+    graph->pulled->held_by_caller = true;
+    if (graph->pushed)
+        graph->pushed->held_by_caller = true;
+    for (sono_stage *s = output; s->input && !s->source->traits.live; s = s->input)
+        s->edge.policy.overflow = SONO_BLOCK;
     return SONO_OK;
 }
 
@@ -76,12 +101,14 @@ static sono_status add_offers(sono_graph *graph, sono_error *err)
 
 static bool reads_device(const sono_stage *s)
 {
+    if (s == s->graph->pulled)
+        return s->source->traits.on_device;
     return s->on_gpu && s->type->placement != SONO_TO_DEVICE;
 }
 
 static bool writes_device(const sono_stage *s)
 {
-    return s->on_gpu && s->type->placement != SONO_TO_HOST;
+    return s->traits.on_device || (s->on_gpu && s->type->placement != SONO_TO_HOST);
 }
 
 /* Its receivers take its input instead, and its queue if they have none of their own. */
@@ -316,7 +343,7 @@ sono_status sono_graph_plan(sono_graph *graph, sono_error *err)
         return graph->planned ? SONO_OK : sono_refuse(err, NULL, "the graph could not be planned");
     graph->plan_tried = true;
     SONO_TRY(from_sources_down(graph, configure, err));
-    if (graph->pushed)
+    if (graph->pushed || graph->options.pulls)
         SONO_TRY(add_pull(graph, err));
     if (graph->options.show)
         SONO_TRY(add_offers(graph, err));
@@ -338,6 +365,8 @@ sono_status sono_graph_plan(sono_graph *graph, sono_error *err)
 
 const sono_format *sono_graph_format(const sono_graph *graph, const char *stage_name)
 {
+    if (!stage_name)
+        return &graph->pulled->fed_by->out;
     SONO_EACH_STAGE (s, graph)
         if (strcmp(s->name, stage_name) == 0)
             return &s->out;

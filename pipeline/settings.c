@@ -135,8 +135,9 @@ static sono_status read_value(cJSON **out, const setting *at, sono_error *err)
         return *out ? SONO_OK : sono_fail_memory(err);
     }
     cJSON *json;
+    const sono_edition *edition = at->stage->graph->edition;
     sono_status status =
-        sono_stage_settings(&json, at->stage->graph->edition->stages[at->stage->index], err);
+        sono_stage_settings(&json, edition ? edition->stages[at->stage->index] : at->stage, err);
     const cJSON *value = sono_json_get_path(json, at->path);
     *out = status != SONO_OK ? NULL
            : value           ? cJSON_Duplicate(value, true)
@@ -158,8 +159,35 @@ sono_status sono_graph_get(cJSON **out, sono_graph *graph, const char *key, sono
     setting at;
     *out = NULL;
     SONO_TRY(find_setting(&at, graph, key, err));
-    SONO_TRY(lock_if_running(graph, err));
+    pthread_mutex_lock(&graph->revision_lock);
     sono_status status = read_value(out, &at, err);
+    pthread_mutex_unlock(&graph->revision_lock);
+    return status;
+}
+
+sono_status sono_graph_describe(cJSON **out, sono_graph *graph, const char *stage_name,
+                                sono_error *err)
+{
+    sono_stage *s;
+    SONO_TRY(sono_graph_find_output(&s, graph, stage_name ? stage_name : graph->options.output,
+                                    NULL, err));
+    pthread_mutex_lock(&graph->revision_lock);
+    *out = sono_format_describe(graph->edition ? &graph->edition->stages[s->index]->out : &s->out);
+    pthread_mutex_unlock(&graph->revision_lock);
+    return *out ? SONO_OK : sono_fail_memory(err);
+}
+
+sono_status sono_graph_current_config(cJSON **out, sono_graph *graph, sono_error *err)
+{
+    *out = cJSON_Duplicate(graph->config, true);
+    sono_status status = *out ? SONO_OK : sono_fail_memory(err);
+    pthread_mutex_lock(&graph->revision_lock);
+    for (size_t i = 0; graph->edition && i < graph->n_configured && status == SONO_OK; i++) {
+        const sono_stage *s = graph->edition->stages[i];
+        cJSON *json = cJSON_GetArrayItem(sono_json_get(*out, "stages"), (int)i);
+        if (s->twin_of)
+            status = sono_json_merge(json, s->fed_by ? s->json : s->live_keys, err);
+    }
     pthread_mutex_unlock(&graph->revision_lock);
     return status;
 }

@@ -23,7 +23,8 @@ static size_t choose_group(const sono_stage *source)
     if (source->asked_group_transmits)
         return SONO_MIN(source->asked_group_transmits, all);
     bool takes_time = sono_target_is_gpu(&source->graph->target) || source->traits.live;
-    if (!takes_time || source->asked_batch_frames > 1 || sono_format_bytes(f) < large_frame_bytes)
+    if (!takes_time || source->traits.on_device || source->asked_batch_frames > 1 ||
+        sono_format_bytes(f) < large_frame_bytes)
         return all;
     return all > TRANSMIT_UNIT ? sono_round_up(sono_ceil_div(all, MOST_GROUPS), TRANSMIT_UNIT)
                                : sono_ceil_div(all, 4);
@@ -43,7 +44,7 @@ static size_t pool_bytes_per_frame(const sono_stage *source)
 static size_t choose_batch(const sono_stage *source)
 {
     const sono_target *target = &source->graph->target;
-    if (source->asked_deterministic || source->held_by_caller)
+    if (source->asked_deterministic)
         return 1;
     if (source->asked_batch_frames)
         return source->asked_batch_frames;
@@ -75,11 +76,14 @@ sono_status sono_plan_check_frame(const sono_stage *source, sono_error *err)
 void sono_plan_parcels(sono_stage *source)
 {
     sono_graph *graph = source->graph;
-    size_t limit = graph->options.max_frames ? graph->options.max_frames : SIZE_MAX;
+    size_t limit =
+        graph->options.max_frames && !source->held_by_caller ? graph->options.max_frames : SIZE_MAX;
     size_t n_frames = SONO_MIN(source->traits.n_frames, limit);
     size_t group = choose_group(source), n_groups = sono_ceil_div(source->out.n_transmits, group);
     size_t batch = n_groups > 1 ? 1 : choose_batch(source);
     batch = SONO_MIN(batch, SONO_MAX(n_frames, 1));
+    if (source->held_by_caller && !source->asked_batch_frames)
+        batch = SONO_MIN(batch, SONO_MAX(source->traits.n_at_once, 1));
     /* A source that may seek or stay at its end is ended by its turns. */
     if (source->traits.takes_turns &&
         (graph->options.holds || (graph->options.controlled && source->traits.n_positions)))
@@ -90,6 +94,7 @@ void sono_plan_parcels(sono_stage *source)
                                .n_frames = n_frames,
                                .deterministic = source->asked_deterministic};
     source->outlet = (sono_outlet){.format = &source->out,
+                                   .space = source->traits.on_device ? SONO_DEVICE : SONO_HOST,
                                    .batch_frames = batch,
                                    .n_groups = n_groups,
                                    .reclaim = source->traits.lends ? source->type->reclaim : NULL,

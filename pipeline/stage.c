@@ -13,6 +13,11 @@ const char *sono_stage_input_name(const sono_stage *stage)
     return input->name;
 }
 
+const sono_stage_class *sono_stage_type(const sono_stage *stage) { return stage->type; }
+const sono_target *sono_stage_graph_target(const sono_stage *stage)
+{
+    return &stage->graph->target;
+}
 const char *sono_stage_config(const sono_stage *stage) { return stage->graph->config_text; }
 void *sono_stage_context(const sono_stage *stage) { return stage->graph->options.context; }
 bool sono_stage_may_overwrite(const sono_stage *stage) { return stage->graph->options.overwrite; }
@@ -125,6 +130,8 @@ sono_status sono_stage_send(sono_stage *stage, size_t n_transmits, sono_error *e
     }
     if (!p->is_repeat)
         sono_changes_begin(stage, p);
+    if (!p->is_repeat && !p->n_ready && n_transmits >= stage->plan.group_transmits)
+        sono_caller_await(stage);
     if (n_transmits < stage->out.n_transmits)
         return sono_parcel_publish(p, n_transmits / stage->plan.group_transmits, err);
     p->whole_s = sono_now_s();
@@ -136,6 +143,8 @@ sono_status sono_stage_send(sono_stage *stage, size_t n_transmits, sono_error *e
     sono_parcel_release(p);
     return status;
 }
+
+uint64_t sono_stage_n_sent(const sono_stage *stage) { return stage->metrics.frames_out; }
 
 void sono_stage_abandon(sono_stage *stage)
 {

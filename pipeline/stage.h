@@ -20,6 +20,12 @@ typedef struct {
     sono_stamp *stamps; /* [frame], on the host */
 } sono_frames;
 
+static inline sono_frames sono_frames_part(const sono_frames *all, size_t first, size_t n)
+{
+    return (sono_frames){all->format, n, (char *)all->data + first * sono_format_bytes(all->format),
+                         all->levels ? all->levels + first : NULL, all->stamps + first};
+}
+
 /* One call's work: whole frames, or one group of the transmits of a single frame. */
 typedef struct {
     sono_frames in, out; /* the start of the frames, whatever the group; a sink has no out */
@@ -77,13 +83,6 @@ typedef enum {
     SONO_TO_DEVICE,
     SONO_TO_HOST,
 } sono_placement;
-
-/* A frame in the caller's memory. */
-typedef struct {
-    const void *data;
-    sono_dtype dtype;
-    sono_layout layout; /* the axes' names are not needed on the way in */
-} sono_array;
 
 /* All callbacks are optional but `configure` and the one that does the work. `state` starts zeroed,
  * with the options filled in. */
@@ -150,10 +149,15 @@ typedef struct sono_stage_class {
     /* A source sends frames until it has no more or sono_stage_take gives NULL... */
     sono_status (*produce)(sono_stage *stage, void *state, sono_error *err);
 
-    /* ...or else is handed each frame on the caller's thread: the first one before configure too,
-     * through `preview`. A refused frame does not stop the graph. */
-    void (*preview)(void *state, const sono_array *frame);
-    sono_status (*accept)(sono_stage *stage, void *state, const sono_array *frame, sono_error *err);
+    /* ...or else is handed arrays on the caller's thread: the first one before configure too,
+     * through `preview`. `split` checks one, and gives it as [frame][transmit][channel][sample] and
+     * whether it had the first of those axes. `accept` sends the first frames of that, as many as
+     * fit a parcel. A refused frame does not stop the graph. */
+    void (*preview)(void *state, const sono_array *frames);
+    sono_status (*split)(const void *state, sono_array *out, bool *has_frame_axis,
+                         const sono_array *frames, sono_error *err);
+    sono_status (*accept)(sono_stage *stage, void *state, const sono_array *frames,
+                          sono_error *err);
 
     /* A source that lends its own memory gets each piece back here, in any order and on any
      * thread, abandoned ones too. It must not wait or call the engine. */
@@ -183,6 +187,8 @@ const sono_option *sono_common_options(const sono_stage_class *type);
 
 /* ---- At any time ---- */
 
+const sono_stage_class *sono_stage_type(const sono_stage *stage);
+const sono_target *sono_stage_graph_target(const sono_stage *stage);
 const char *sono_stage_input_name(const sono_stage *stage); /* as the config has it */
 const char *sono_stage_config(const sono_stage *stage);     /* the whole graph's JSON text */
 void *sono_stage_context(const sono_stage *stage);          /* from sono_graph_options */
@@ -234,6 +240,9 @@ typedef struct {
     bool takes_turns;   /* it uses sono_stage_take_turn, so it can pause */
     double rate_hz;     /* of its timetable; 0 = as fast as frames are taken */
     size_t n_positions; /* the frames among which it can seek */
+
+    size_t n_at_once; /* frames in the caller's first array */
+    bool on_device; /* as that array was: it fills GPU memory, and is done with it when it sends */
 } sono_source_traits;
 
 void sono_stage_describe_source(sono_stage *stage, const sono_source_traits *traits);
@@ -279,6 +288,8 @@ sono_status sono_stage_reformat(sono_stage *stage, const sono_format *format, so
 /* The first n_transmits of the frame are in place; whole groups among them set off. Once that is
  * all of them, the parcel is no longer the source's. */
 sono_status sono_stage_send(sono_stage *stage, size_t n_transmits, sono_error *err);
+
+uint64_t sono_stage_n_sent(const sono_stage *stage); /* whole frames */
 
 /* Gives up the parcel, if there is one. Stages that began on it let it go. Nothing is counted. */
 void sono_stage_abandon(sono_stage *stage);

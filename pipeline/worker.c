@@ -58,20 +58,17 @@ static sono_status process_on_host(sono_stage *s, sono_work *work, const sono_pa
     return status;
 }
 
-static sono_frames last_frame_of(sono_frames frames)
+/* The frames of a batch that its caller has yet to pull are still to come. */
+static sono_frames newest_frame_of(sono_frames frames, const sono_stage *s)
 {
-    size_t n_before = frames.n_frames - 1;
-    frames.data = (char *)frames.data + n_before * sono_format_bytes(frames.format);
-    frames.stamps += n_before;
-    if (frames.levels)
-        frames.levels += n_before;
-    frames.n_frames = 1;
-    return frames;
+    size_t n_to_come = sono_stage_is_on_demand(s) ? s->graph->caller.n_to_come : 0;
+    size_t last = frames.n_frames - 1;
+    return sono_frames_part(&frames, last - SONO_MIN(n_to_come, last), 1);
 }
 
 static sono_work make_work(const sono_stage *s, const sono_parcel *in, sono_parcel *out)
 {
-    sono_work work = {.in = s->newest_only ? last_frame_of(in->frames) : in->frames,
+    sono_work work = {.in = s->newest_only ? newest_frame_of(in->frames, s) : in->frames,
                       .target = s->plan.target};
     if (out) {
         sono_parcel_set_edition(out, in->edition, s);
@@ -215,6 +212,8 @@ void *sono_stage_work(void *stage)
     else if (!s->failed)
         note_failure(s, s->type->produce(s, s->state, &err), &err);
     sono_stage_abandon(s);
+    if (!s->input)
+        sono_caller_await(s);
     if (s->outlet.opened)
         sono_outlet_end(&s->outlet);
     if (s->input)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/array.h"
 #include "model/keys.h"
 
 enum { TRANSMIT, CHANNEL, SAMPLE, IQ, N_ROLES };
@@ -38,15 +39,15 @@ sono_status sono_incoming_init(sono_incoming *out, sono_dtype dtype, const sono_
     if (layout->rank < 1 || layout->rank > SONO_MAX_RANK)
         return sono_refuse(err, "shape", "need 1 to %d axes, got %zu", SONO_MAX_RANK, layout->rank);
     SONO_TRY(read_roles(roles, layout->rank, axes, err));
-    *out = (sono_incoming){.dtype = dtype, .layout = *layout, .in_order = true, .step[IQ] = 1};
+    *out = (sono_incoming){.dtype = dtype, .layout = *layout, .in_order = true, .is_named = axes};
+    memcpy(out->roles, roles, layout->rank * sizeof *roles);
 
-    size_t length[N_ROLES] = {1, 1, 1, 1}, step = sono_dtype_is_complex(dtype) ? 2 : 1;
+    size_t length[N_ROLES] = {1, 1, 1, 1};
     int faster = N_ROLES, slowest = TRANSMIT;
-    for (size_t i = layout->rank; i-- > 0; step *= layout->shape[i]) {
+    for (size_t i = layout->rank; i-- > 0;) {
         if (roles[i] == IQ && (layout->shape[i] != 2 || sono_dtype_is_complex(dtype)))
             return sono_refuse(err, "axes", "\"iq\" must be an axis of length 2 in a real array");
         length[roles[i]] = layout->shape[i];
-        out->step[roles[i]] = step;
         if (layout->shape[i] == 1)
             continue;
         out->in_order &= roles[i] < faster;
@@ -58,6 +59,15 @@ sono_status sono_incoming_init(sono_incoming *out, sono_dtype dtype, const sono_
                                    length[TRANSMIT], length[CHANNEL], length[SAMPLE], err);
 }
 
+sono_status sono_incoming_read_shape(sono_layout *out, const cJSON *shape, sono_error *err)
+{
+    *out = (sono_layout){.rank = sono_json_length(shape)};
+    for (size_t i = 0; i < SONO_MIN(out->rank, (size_t)SONO_MAX_RANK); i++)
+        SONO_TRY(sono_json_count(&out->shape[i], cJSON_GetArrayItem(shape, (int)i), 1,
+                                 SONO_MAX_TRACES, "shape", err));
+    return SONO_OK;
+}
+
 sono_status sono_incoming_parse(sono_incoming *out, int dtype, const cJSON *shape,
                                 const cJSON *axes, sono_error *err)
 {
@@ -66,55 +76,69 @@ sono_status sono_incoming_parse(sono_incoming *out, int dtype, const cJSON *shap
         return sono_refuse(err, "dtype", "missing (the type of the samples)");
     if (!shape)
         return sono_refuse(err, "shape", "missing ([transmit, channel, sample] of one frame)");
-    sono_layout layout = {.rank = sono_json_length(shape)};
-    for (size_t i = 0; i < SONO_MIN(layout.rank, (size_t)SONO_MAX_RANK); i++)
-        SONO_TRY(sono_json_count(&layout.shape[i], cJSON_GetArrayItem(shape, (int)i), 1,
-                                 SONO_MAX_TRACES, "shape", err));
+    sono_layout layout;
+    SONO_TRY(sono_incoming_read_shape(&layout, shape, err));
     return sono_incoming_init(out, type, &layout, axes, err);
 }
 
-typedef struct {
-    const sono_incoming *incoming;
-    char *to;
-    const char *from;
-} reordering;
-
-/* Inlined for each size, so that the copies become single moves. */
-static inline void gather(char *to, const char *from, const size_t *step, size_t n_samples,
-                          size_t n_parts, size_t bytes)
+static sono_array one_of_theirs(const sono_incoming *incoming)
 {
-    for (size_t s = 0; s < n_samples; s++)
-        for (size_t part = 0; part < n_parts; part++, to += bytes)
-            memcpy(to, from + (s * step[SAMPLE] + part * step[IQ]) * bytes, bytes);
+    sono_array a = {.dtype = incoming->dtype, .rank = incoming->layout.rank};
+    memcpy(a.shape, incoming->layout.shape, sizeof incoming->layout.shape);
+    return a;
 }
 
-static void reorder_transmit(void *context, size_t transmit, size_t worker)
+/* The last n_roles axes have these roles, and one before them counts frames. */
+static sono_array reorder(const sono_array *theirs, const int *roles, size_t n_roles)
 {
-    const reordering *r = context;
-    const sono_format *f = &r->incoming->format;
-    const size_t *step = r->incoming->step;
-    size_t bytes = sono_dtype_bytes(sono_dtype_real(f->dtype));
-    size_t n_parts = sono_dtype_is_complex(f->dtype) ? 2 : 1;
-    (void)worker;
-    for (size_t c = 0; c < f->n_channels; c++) {
-        char *to = r->to + (transmit * f->n_channels + c) * f->n_samples * n_parts * bytes;
-        const char *from = r->from + (transmit * step[TRANSMIT] + c * step[CHANNEL]) * bytes;
-        if (bytes == 2)
-            gather(to, from, step, f->n_samples, n_parts, 2);
-        else if (bytes == 4)
-            gather(to, from, step, f->n_samples, n_parts, 4);
-        else
-            gather(to, from, step, f->n_samples, n_parts, 8);
+    sono_array from = sono_array_strided(theirs), out = from;
+    out.rank = 1 + IQ;
+    for (size_t i = 0; i < SONO_MAX_AXES; i++)
+        out.shape[i] = 1;
+    for (size_t i = 0, n_before = from.rank - n_roles; i < from.rank; i++) {
+        size_t to = i < n_before ? 0 : 1 + (size_t)roles[i - n_before];
+        out.shape[to] = from.shape[i];
+        out.strides[to] = from.strides[i];
+        if (to != 1 + IQ)
+            continue;
+        out.dtype = sono_dtype_complex(from.dtype);
+        if (from.strides[i] != (ptrdiff_t)sono_dtype_bytes(from.dtype))
+            out.imaginary = (char *)from.data + from.strides[i];
     }
+    return out;
+}
+
+sono_status sono_incoming_split(sono_array *out, bool *has_frame_axis,
+                                const sono_incoming *incoming, const sono_array *theirs,
+                                sono_error *err)
+{
+    static const int usual[] = {TRANSMIT, CHANNEL, SAMPLE};
+    sono_array frame = one_of_theirs(incoming);
+    size_t n_roles = incoming->is_named ? frame.rank : SONO_MIN(theirs->rank, SONO_COUNT(usual));
+    *has_frame_axis = theirs->rank > n_roles;
+    if (theirs->dtype == frame.dtype && theirs->rank == n_roles + *has_frame_axis) {
+        sono_array want = reorder(&frame, incoming->roles, frame.rank);
+        *out = reorder(theirs,
+                       incoming->is_named ? incoming->roles : usual + SONO_COUNT(usual) - n_roles,
+                       n_roles);
+        want.shape[0] = out->shape[0];
+        if (memcmp(want.shape, out->shape, sizeof want.shape) == 0)
+            return SONO_OK;
+    }
+    char want[SONO_ARRAY_TEXT], got[SONO_ARRAY_TEXT];
+    return sono_refuse(err, theirs->dtype != frame.dtype ? "dtype" : "shape",
+                       "need frames of %s, got %s", sono_array_text(want, &frame),
+                       sono_array_text(got, theirs));
 }
 
 void sono_incoming_copy(const sono_incoming *incoming, void *to, const void *from,
                         size_t n_transmits, sono_threads *threads)
 {
-    const sono_format *f = &incoming->format;
-    reordering r = {incoming, to, from};
-    if (incoming->in_order)
-        sono_threads_copy(threads, to, from, n_transmits * (sono_format_bytes(f) / f->n_transmits));
-    else
-        sono_threads_for(threads, n_transmits, reorder_transmit, &r);
+    sono_array theirs = one_of_theirs(incoming);
+    theirs.data = (void *)from;
+    theirs = reorder(&theirs, incoming->roles, theirs.rank);
+    theirs.shape[1 + TRANSMIT] = n_transmits;
+    sono_array ours = {.data = to, .dtype = theirs.dtype, .rank = theirs.rank};
+    memcpy(ours.shape, theirs.shape, sizeof ours.shape);
+    sono_array_move(&ours, &theirs, threads);
 }

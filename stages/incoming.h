@@ -22,16 +22,24 @@ typedef struct {
     sono_layout layout; /* theirs */
     bool in_order;      /* their bytes are ours */
     bool by_transmit;   /* each of their transmits lies in one piece */
-    size_t step[4];     /* theirs, in real numbers, along transmit, channel, sample and iq */
+    bool is_named;      /* by `axes` */
+    int roles[SONO_MAX_RANK];
 } sono_incoming;
 
 /* From a config's keys; axes may be NULL, and dtype is an index into sono_dtype_names. */
 sono_status sono_incoming_parse(sono_incoming *out, int dtype, const cJSON *shape,
                                 const cJSON *axes, sono_error *err);
 
-/* The same for a known dtype and shape. */
+sono_status sono_incoming_read_shape(sono_layout *out, const cJSON *shape, sono_error *err);
+
+/* For a known dtype and shape. */
 sono_status sono_incoming_init(sono_incoming *out, sono_dtype dtype, const sono_layout *layout,
                                const cJSON *axes, sono_error *err);
+
+/* One such frame, or several along a first axis, as [frame][transmit][channel][sample]. */
+sono_status sono_incoming_split(sono_array *out, bool *has_frame_axis,
+                                const sono_incoming *incoming, const sono_array *theirs,
+                                sono_error *err);
 
 /* Copies transmits into our order: fewer than a whole frame only if by_transmit. `from` needs no
  * alignment. */

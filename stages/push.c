@@ -1,7 +1,7 @@
 /* push: frames from the calling program. */
-#include <stdio.h>
 #include <string.h>
 
+#include "base/array.h"
 #include "base/clock.h"
 #include "stages/incoming.h"
 #include "stages/list.h"
@@ -14,7 +14,6 @@ typedef struct {
     const sono_array *first; /* between preview and configure */
     sono_incoming incoming;
     sono_acquisition *parsed;
-    uint64_t next_sequence;
     bool warned;
 } push;
 
@@ -26,58 +25,128 @@ static const sono_option options[] = {
     {0},
 };
 
-static void preview(void *state, const sono_array *frame) { ((push *)state)->first = frame; }
+static void preview(void *state, const sono_array *frames) { ((push *)state)->first = frames; }
+
+static sono_status settle_frame(push *p, sono_error *err)
+{
+    const sono_array *first = p->first;
+    sono_dtype dtype = first->dtype;
+    if (p->dtype >= 0)
+        sono_dtype_from_name(&dtype, sono_dtype_names[p->dtype]);
+    if (p->shape) {
+        SONO_TRY(sono_incoming_read_shape(&p->incoming.layout, p->shape, err));
+    } else {
+        size_t rank = p->axes ? sono_json_length(p->axes) : 3, n_before = first->rank > rank;
+        char got[SONO_ARRAY_TEXT];
+        if (first->rank > SONO_MIN(rank, (size_t)SONO_MAX_RANK) + 1 ||
+            (p->axes && first->rank < rank) || !rank)
+            return sono_refuse(err, "shape", "need %s, and perhaps frames in front, got %s",
+                               p->axes ? "an axis for each name in axes"
+                                       : "[transmit, channel, sample]",
+                               sono_array_text(got, first));
+        p->incoming.layout.rank = first->rank - n_before;
+        memcpy(p->incoming.layout.shape, first->shape + n_before,
+               SONO_MIN(p->incoming.layout.rank, (size_t)SONO_MAX_RANK) * sizeof *first->shape);
+    }
+    sono_layout layout = p->incoming.layout;
+    return sono_incoming_init(&p->incoming, dtype, &layout, p->axes, err);
+}
+
+static sono_status describe(sono_stage *stage, const push *p, sono_error *err)
+{
+    const sono_target *target = sono_stage_graph_target(stage);
+    sono_array frames;
+    bool has_frame_axis;
+    SONO_TRY(sono_incoming_split(&frames, &has_frame_axis, &p->incoming, p->first, err));
+    sono_stage_describe_source(
+        stage, &(sono_source_traits){.n_frames = SIZE_MAX,
+                                     .n_at_once = frames.shape[0],
+                                     .on_device = frames.on_device && sono_target_is_gpu(target)});
+    return SONO_OK;
+}
 
 static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
                              sono_format *out, sono_error *err)
 {
     push *p = state;
-    (void)stage, (void)in;
-    for (int i = 0; p->first && p->dtype < 0 && sono_dtype_names[i]; i++)
-        if (strcmp(sono_dtype_names[i], sono_dtype_name(p->first->dtype)) == 0)
-            p->dtype = i;
-    sono_dtype dtype;
-    if (p->first && !p->shape && sono_dtype_from_name(&dtype, sono_dtype_names[p->dtype]))
-        SONO_TRY(sono_incoming_init(&p->incoming, dtype, &p->first->layout, p->axes, err));
-    else
-        SONO_TRY(sono_incoming_parse(&p->incoming, p->dtype, p->shape, p->axes, err));
+    (void)in;
+    SONO_TRY(p->first ? settle_frame(p, err)
+                      : sono_incoming_parse(&p->incoming, p->dtype, p->shape, p->axes, err));
+    if (p->first)
+        SONO_TRY(describe(stage, p, err));
     *out = p->incoming.format;
     return sono_format_attach(&p->parsed, out, p->acquisition, err);
 }
 
-static const char *array_text(char *text, size_t size, sono_dtype dtype, const sono_layout *layout)
+static sono_status split(const void *state, sono_array *out, bool *has_frame_axis,
+                         const sono_array *frames, sono_error *err)
 {
-    size_t at = (size_t)snprintf(text, size, "%s [", sono_dtype_name(dtype));
-    for (size_t i = 0; i < SONO_MIN(layout->rank, (size_t)SONO_MAX_RANK); i++)
-        at += (size_t)snprintf(text + at, size - at, "%s%zu", i ? ", " : "", layout->shape[i]);
-    snprintf(text + at, size - at, "]");
-    return text;
+    return sono_incoming_split(out, has_frame_axis, &((const push *)state)->incoming, frames, err);
 }
 
-static sono_status accept_frame(sono_stage *stage, void *state, const sono_array *frame,
-                                sono_error *err)
+static sono_status copy_in(sono_stage *stage, void *to, const sono_array *from, sono_error *err)
+{
+    sono_array ours = {.data = to,
+                       .dtype = from->dtype,
+                       .rank = from->rank,
+                       .on_device = sono_stage_plan(stage)->out_space == SONO_DEVICE,
+                       .card = sono_stage_graph_target(stage)->gpu.index,
+                       .stream = from->on_device ? from->stream : NULL};
+    memcpy(ours.shape, from->shape, sizeof ours.shape);
+    return sono_array_transfer(&ours, from, sono_stage_threads(stage), err);
+}
+
+/* Each group sets off while the next is copied. Integers cannot be refused half-way. */
+static sono_status send_in_groups(sono_stage *stage, push *p, sono_frames *frames,
+                                  const sono_array *from, sono_error *err)
+{
+    const sono_format *format = frames->format;
+    sono_array frame = *from;
+    frame.rank--;
+    memmove(frame.shape, frame.shape + 1, frame.rank * sizeof *frame.shape);
+    memmove(frame.strides, frame.strides + 1, frame.rank * sizeof *frame.strides);
+    size_t n_all = format->n_transmits, group = sono_stage_plan(stage)->group_transmits;
+    bool silent = true;
+    for (size_t first = 0, n; first < n_all; first += n) {
+        n = SONO_MIN(group, n_all - first);
+        char *to = (char *)frames->data + first * (sono_format_bytes(format) / n_all);
+        sono_array transmits = sono_array_rows(&frame, first, n);
+        SONO_TRY(copy_in(stage, to, &transmits, err));
+        if (silent)
+            SONO_TRY(
+                sono_source_check(&silent, to, format, first, n, sono_stage_threads(stage), err));
+        if (silent && first + n == n_all)
+            sono_source_warn_silent(stage, frames->stamps[0].sequence, &p->warned);
+        SONO_TRY(sono_stage_send(stage, first + n, err));
+    }
+    return SONO_OK;
+}
+
+static sono_status accept_frames(sono_stage *stage, void *state, const sono_array *all,
+                                 sono_error *err)
 {
     push *p = state;
-    const sono_layout *layout = &p->incoming.layout;
-    if (frame->dtype != p->incoming.dtype || frame->layout.rank != layout->rank ||
-        memcmp(frame->layout.shape, layout->shape, layout->rank * sizeof *layout->shape) != 0) {
-        char want[128], got[128];
-        return sono_refuse(err, frame->dtype != p->incoming.dtype ? "dtype" : "shape",
-                           "need %s, got %s",
-                           array_text(want, sizeof want, p->incoming.dtype, layout),
-                           array_text(got, sizeof got, frame->dtype, &frame->layout));
-    }
     sono_frames *frames = sono_stage_take(stage);
     if (!frames)
         return sono_refuse(err, NULL, "the graph takes no more frames");
+    const sono_format *format = frames->format;
+    const sono_plan *plan = sono_stage_plan(stage);
+    uint64_t sequence = sono_stage_n_sent(stage);
+    frames->n_frames = SONO_MIN(frames->n_frames, all->shape[0]);
+    for (size_t f = 0; f < frames->n_frames; f++)
+        frames->stamps[f] = sono_source_stamp(format, sequence + f);
+    sono_array from = sono_array_rows(all, 0, frames->n_frames);
     double begin_s = sono_now_s();
-    sono_incoming_copy(&p->incoming, frames->data, frame->data, frames->format->n_transmits,
-                       sono_stage_threads(stage));
-    frames->stamps[0] = sono_source_stamp(frames->format, p->next_sequence);
-    sono_stage_count_busy(stage, begin_s, p->next_sequence);
-    SONO_TRY(sono_source_send_checked(stage, frames, &p->warned, err));
-    p->next_sequence++;
-    return SONO_OK;
+    bool in_groups = plan->group_transmits < format->n_transmits && !from.on_device &&
+                     plan->out_space != SONO_DEVICE && sono_dtype_is_integer(format->dtype);
+    SONO_TRY(in_groups ? send_in_groups(stage, p, frames, &from, err)
+                       : copy_in(stage, frames->data, &from, err));
+    sono_stage_count_busy(stage, begin_s, sequence);
+    if (in_groups)
+        return SONO_OK;
+    return plan->out_space == SONO_DEVICE
+               ? sono_stage_send(stage, format->n_transmits, err)
+               : sono_source_send_checked(stage, frames, &p->warned, err);
 }
 
 static void release(void *state) { sono_acquisition_destroy(&((push *)state)->parsed); }
@@ -91,6 +160,7 @@ const sono_stage_class sono_stage_push = {
     .role = SONO_SOURCE,
     .preview = preview,
     .configure = configure,
-    .accept = accept_frame,
+    .split = split,
+    .accept = accept_frames,
     .release = release,
 };

@@ -8,14 +8,16 @@ import pytest
 from tests.support import ROOT, SONOPIPE
 
 BELOW = {
-    "base": [],
+    "include": [],
+    "base": ["include"],
     "producer": ["base"],
     "model": ["base"],
     "kernels": ["base", "model"],
     "formats": ["base", "model"],
     "pipeline": ["base", "model"],
-    "stages": ["base", "model", "kernels", "formats", "pipeline", "producer"],
-    "tools": ["base", "model", "kernels", "formats", "pipeline", "producer", "stages"],
+    "stages": ["base", "model", "kernels", "formats", "pipeline", "producer", "include"],
+    "library": ["base", "pipeline", "stages"],
+    "tools": ["base", "model", "kernels", "formats", "pipeline", "producer", "stages", "library"],
 }
 UNKNOWN_TO = {"kernels": r"cJSON|base/json|FILE|zmq", "formats": r"base/gpu|base/target|cuda"}
 
@@ -31,7 +33,15 @@ def test_includes_point_one_way(layer):
 
 
 @pytest.mark.unsanitized
-def test_a_program_of_the_core_alone_loads_little():
-    libraries = subprocess.check_output(["ldd", SONOPIPE.parent / "c-tests/test_push"], text=True)
+def test_the_core_library_loads_little():
+    libraries = subprocess.check_output(["ldd", SONOPIPE.parent / "libsonopipe_core.so"], text=True)
     assert "libcjson" in libraries
     assert not re.search(r"hdf5|matio|zmq|stdc\+\+|cuda", libraries)
+
+
+@pytest.mark.parametrize("name", ["libsonopipe.so", "libsonopipe_core.so"])
+def test_a_library_exports_what_its_header_declares(name):
+    header = re.sub(r"/\*.*?\*/", "", (ROOT / "include/sonopipe.h").read_text(), flags=re.S)
+    words = ["nm", "-D", "--defined-only", "--just-symbols", SONOPIPE.parent / name]
+    exported = subprocess.check_output(words, text=True).split()
+    assert sorted(exported) == sorted(re.findall(r"\b(sono_\w+)\(", header))

@@ -1,6 +1,7 @@
 /* A user's own graph, with its input served from memory and its files left unwritten. */
 #include <stdlib.h>
 
+#include "library/catalog.h"
 #include "stages/list.h"
 #include "tools/bench.h"
 #include "tools/bench_graph.h"
@@ -15,8 +16,8 @@ typedef struct {
 static const sono_stage_class *type_of(const cJSON *stage)
 {
     sono_error unknown; /* the config has been checked */
-    return sono_catalog_find(&sono_io_catalog, cJSON_GetStringValue(sono_json_get(stage, "type")),
-                             NULL, &unknown);
+    return sono_catalog_find(sono_library_catalog(),
+                             cJSON_GetStringValue(sono_json_get(stage, "type")), NULL, &unknown);
 }
 
 /* A stage of another type in the same place in the graph. */
@@ -65,7 +66,7 @@ static sono_status collect_frames(trial *t, const cJSON *source, size_t most_fra
     c.json = cJSON_CreateObject();
     cJSON_AddItemToArray(cJSON_AddArrayToObject(c.json, "stages"), copy);
     config_add_stage(c.json, "(collect)", "collect");
-    sono_graph_options options = {.catalog = &bench_catalog,
+    sono_graph_options options = {.catalog = bench_catalog(),
                                   .folder = session_options(&c, args).folder,
                                   .device = "cpu",
                                   .max_frames = most_frames,

@@ -27,7 +27,7 @@ sono_status bench_graph_run(cJSON **report, bench_feed *feed, const config *c, c
                             const arguments *args, sono_error *err)
 {
     sono_graph_options options = session_options(c, args);
-    options.catalog = &bench_catalog;
+    options.catalog = bench_catalog();
     options.context = feed;
     options.trace &= !feed->rate_hz;
     /* Noise on a coarse grid is worth no warning, and a user's graph is planned twice. */

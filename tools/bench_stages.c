@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "library/catalog.h"
 #include "stages/list.h"
 #include "tools/stopwatch.h"
 
@@ -184,4 +185,9 @@ static const sono_stage_class pass_class = {.name = "pass", .configure = take_an
 
 static const sono_stage_class *const classes[] = {&memory_class, &meter_class, &collect_class,
                                                   &pass_class, NULL};
-const sono_catalog bench_catalog = {classes, &sono_io_catalog};
+const sono_catalog *bench_catalog(void)
+{
+    static sono_catalog catalog = {classes, NULL};
+    catalog.more = sono_library_catalog();
+    return &catalog;
+}

@@ -29,7 +29,7 @@ typedef struct {
 } bench_feed;
 
 /* memory, collect, meter and pass, and then every ordinary type. */
-extern const sono_catalog bench_catalog;
+const sono_catalog *bench_catalog(void);
 
 /* Returns on time, which sleeping alone would not. */
 void bench_wait_until(double time_s);

@@ -1,8 +1,8 @@
 /* sonopipe stages: help and the JSON schema, both from the option tables. */
 #include <string.h>
 
+#include "library/catalog.h"
 #include "pipeline/engine.h"
-#include "stages/list.h"
 #include "tools/commands.h"
 
 static void print_terms(const sono_option *o)
@@ -108,7 +108,8 @@ static cJSON *make_schema(const sono_stage_class *type)
     add_properties(schema, sono_config_options);
     cJSON *any = cJSON_AddArrayToObject(
         cJSON_AddObjectToObject(property(schema, "stages"), "items"), "oneOf");
-    for (const sono_catalog *catalog = &sono_io_catalog; any && catalog; catalog = catalog->more)
+    for (const sono_catalog *catalog = sono_library_catalog(); any && catalog;
+         catalog = catalog->more)
         for (const sono_stage_class *const *c = catalog->classes; *c; c++)
             cJSON_AddItemToArray(any, add_stage_schema(cJSON_CreateObject(), *c));
     return schema;
@@ -117,7 +118,7 @@ static cJSON *make_schema(const sono_stage_class *type)
 static void print_role(const char *heading, sono_role role)
 {
     printf("%s\n", heading);
-    for (const sono_catalog *catalog = &sono_io_catalog; catalog; catalog = catalog->more)
+    for (const sono_catalog *catalog = sono_library_catalog(); catalog; catalog = catalog->more)
         for (const sono_stage_class *const *c = catalog->classes; *c; c++)
             if ((*c)->role == role)
                 printf("  %-13s %s\n", (*c)->name, (*c)->help);
@@ -128,7 +129,7 @@ int command_stages(const arguments *args)
     sono_error err;
     const sono_stage_class *type = NULL;
     if (args->n_words) {
-        type = sono_catalog_find(&sono_io_catalog, args->words[0], NULL, &err);
+        type = sono_catalog_find(sono_library_catalog(), args->words[0], NULL, &err);
         if (!type)
             return complain(&err, EXIT_BAD_INPUT);
     }

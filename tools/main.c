@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "tools/commands.h"
-#include "tools/plugins.h"
 
 typedef struct {
     const char *name, *words;
@@ -78,6 +77,13 @@ static void print_usage(FILE *to, const command *c)
     arguments_print_flags(to, c->flags);
 }
 
+static sono_status load_plugins(const arguments *args, sono_error *err)
+{
+    for (size_t i = 0; i < args->n_plugins; i++)
+        SONO_TRY(sono_plugin_load(args->plugins[i], err));
+    return SONO_OK;
+}
+
 static int run_command(const command *c, int argc, char **argv)
 {
     arguments args;
@@ -90,7 +96,7 @@ static int run_command(const command *c, int argc, char **argv)
     } else if (args.n_words < c->min_words || args.n_words > c->max_words) {
         print_usage(stderr, c);
         status = EXIT_BAD_INPUT;
-    } else if (plugins_load(&args, &err) != SONO_OK) {
+    } else if (load_plugins(&args, &err) != SONO_OK) {
         status = complain(&err, EXIT_BAD_INPUT);
     } else {
         status = c->run(&args);

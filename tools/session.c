@@ -9,9 +9,9 @@
 
 #include "base/clock.h"
 #include "formats/claim.h"
+#include "library/catalog.h"
 #include "tools/commands.h"
 #include "tools/control.h"
-#include "tools/plugins.h"
 #include "tools/progress.h"
 #include "tools/viewer/local.h"
 
@@ -27,13 +27,8 @@ sono_status config_apply_sets(cJSON *json, const arguments *args, sono_error *er
 
 sono_status config_load(config *out, const char *file, const arguments *args, sono_error *err)
 {
-    const char *slash = strrchr(file, '/');
-    struct stat entry;
     *out = (config){.file = file};
-    /* A config that comes through a pipe has no folder of its own. */
-    if (slash && strcmp(file, "/dev/stdin") != 0 && stat(file, &entry) == 0 &&
-        S_ISREG(entry.st_mode))
-        snprintf(out->folder, sizeof out->folder, "%.*s", (int)SONO_MAX(slash - file, 1), file);
+    sono_config_folder(out->folder, file);
     SONO_TRY(sono_config_read(&out->json, file, err));
     return config_apply_sets(out->json, args, err);
 }
@@ -56,7 +51,7 @@ static void print_warning(void *context, const char *message)
 
 sono_graph_options session_options(const config *c, const arguments *args)
 {
-    return (sono_graph_options){.catalog = plugins_catalog(),
+    return (sono_graph_options){.catalog = sono_library_catalog(),
                                 .folder = *c->folder ? c->folder : NULL,
                                 .device = args->device,
                                 .n_threads = args->threads,

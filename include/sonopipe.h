@@ -1,0 +1,179 @@
+/* sonopipe from C: open a graph, give it frames, and take any stage's output.
+ *
+ * Link libsonopipe, or libsonopipe_core inside a host that brings its own HDF5 or libstdc++; that
+ * one lacks the stages that use files and sockets. No call prints, exits or resets the GPU. A
+ * pipeline takes one call at a time, from any thread; different pipelines are independent. */
+#ifndef SONOPIPE_H
+#define SONOPIPE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+const char *sono_version(void);
+
+/* ---- Errors ---- */
+
+typedef enum {
+    SONO_OK,
+    SONO_ERR_INPUT, /* a config, file or argument is wrong */
+    SONO_ERR_IO,
+    SONO_ERR_MEMORY,
+    SONO_ERR_DEVICE,
+    SONO_ERR_OVERFLOW, /* a queue was full and was not allowed to wait or drop */
+    SONO_ERR_TIMEOUT,
+    SONO_END,     /* from pull: the source has no more frames */
+    SONO_NOT_YET, /* from pull and peek: no frame came in the time given; ask again */
+} sono_status;
+
+/* Filled by a call that gives anything but SONO_OK. */
+typedef struct {
+    sono_status status;
+    char message[1024]; /* outermost context first: stage "rf": path: "a.bin": cause */
+} sono_error;
+
+/* ---- Arrays ---- */
+
+/* Complex values are (real, imaginary) pairs. */
+typedef enum {
+    SONO_I16,
+    SONO_I32,
+    SONO_F32,
+    SONO_F64,
+    SONO_CI16, /* files and JSON show these two as int16 and int32 with a last axis "iq" */
+    SONO_CI32,
+    SONO_C64,
+    SONO_C128,
+} sono_dtype;
+
+enum { SONO_MAX_AXES = 5 };
+
+/* Describes memory, and owns none. Zero the fields that you do not need. Host memory needs no
+ * alignment. */
+typedef struct {
+    void *data;
+    sono_dtype dtype;
+    size_t rank;
+    size_t shape[SONO_MAX_AXES];
+
+    bool has_strides;                 /* false: packed, with the last axis fastest */
+    ptrdiff_t strides[SONO_MAX_AXES]; /* in bytes; they may be negative */
+    void *imaginary; /* if set, `data` holds the real parts alone; the strides hold for both */
+
+    /* GPU memory is packed and interleaved. A call reads or writes it behind the work that is
+     * queued on `stream`, a cudaStream_t of its card, and is done with it on return. */
+    bool on_device;
+    int card;
+    void *stream;
+} sono_array;
+
+/* Between arrays of one dtype and shape. If either is on a GPU, both are packed. */
+sono_status sono_array_copy(const sono_array *to, const sono_array *from, sono_error *err);
+
+/* Sets `data` to new memory for a packed array, on the host or on its card; and frees that. */
+sono_status sono_array_allocate(sono_array *array, sono_error *err);
+void sono_array_free(sono_array *array);
+
+/* One frame in a pipeline's memory: read-only, and valid until the pipeline's next pull, process,
+ * finish or close. One from peek lasts until the next peek or close. */
+typedef struct {
+    sono_array array;
+    uint64_t sequence;
+    double timestamp_s;
+    double level; /* what 0 dB stands for, if the frame is in decibels; else 0 */
+} sono_frame;
+
+/* ---- Pipelines ---- */
+
+typedef struct sono_pipeline sono_pipeline;
+
+/* Zero is the default of each. They are copied. */
+typedef struct {
+    const char *device; /* auto, cpu, cuda or cuda:N */
+    const char *output; /* the stage that pull and process give; default the last but for sinks */
+    const char *folder; /* that the config's paths are relative to; default a config file's own */
+    size_t n_threads;   /* default one for each core */
+    size_t max_frames;  /* of a source other than push; default all */
+    bool overwrite;     /* sinks may replace files */
+} sono_options;
+
+/* Checks a config, which has one source. Frames flow, and files are made, from the first push, pull
+ * or process. `options` may be NULL. */
+sono_status sono_pipeline_open(sono_pipeline **out, const char *config_json,
+                               const sono_options *options, sono_error *err);
+sono_status sono_pipeline_open_file(sono_pipeline **out, const char *path,
+                                    const sono_options *options, sono_error *err);
+
+/* The next three are for a `push` source. A frame is [transmit][channel][sample], less any leading
+ * axes of length 1, or as the source's `axes` say; one more axis in front counts frames. The first
+ * array settles dtype, shape and batch size, and whether the ends of the graph lie in GPU memory.
+ * A refused array leaves the pipeline as it was. */
+
+/* Sets *out to the packed array, with no data, that process makes of `frames`. It has an axis of
+ * frames if they have one, and is on their GPU if they are on one. */
+sono_status sono_pipeline_prepare(sono_pipeline *p, sono_array *out, const sono_array *frames,
+                                  sono_error *err);
+
+/* Writes every frame's output to `out`: that array, with any strides and in either memory. With
+ * NULL the output is let go. */
+sono_status sono_pipeline_process(sono_pipeline *p, const sono_array *out, const sono_array *frames,
+                                  sono_error *err);
+
+/* Copies one frame in, and returns while it is worked on. Two may be waiting for their pull. */
+sono_status sono_pipeline_push(sono_pipeline *p, const sono_array *frame, sono_error *err);
+
+/* The output's next frame; none is skipped. timeout_s may be INFINITY. */
+sono_status sono_pipeline_pull(sono_pipeline *p, sono_frame *out, double timeout_s,
+                               sono_error *err);
+
+/* Any stage's output, fused or not, on the host: for the frame that was last pushed or, from a file
+ * or a simulation, last pulled. From a live source it is the newest. */
+sono_status sono_pipeline_peek(sono_pipeline *p, sono_frame *out, const char *stage,
+                               double timeout_s, sono_error *err);
+
+/* Takes {"das.f_number": 1.5, ...}: all of it or none. Before frames flow any key can be set;
+ * later, live ones, from the next frame that the source begins. */
+sono_status sono_pipeline_set(sono_pipeline *p, const char *changes_json, sono_error *err);
+
+/* These four give JSON text, which lasts until the next of them. */
+
+/* The value in force of a key such as "das.f_number". */
+sono_status sono_pipeline_get(sono_pipeline *p, const char **json, const char *key,
+                              sono_error *err);
+
+/* A stage's frames, or with NULL the output's: "dtype", "shape", "axes", "quantity", and "grid" or
+ * "acquisition". With a push source, that is known once an array has been given. */
+sono_status sono_pipeline_describe(sono_pipeline *p, const char **json, const char *stage,
+                                   sono_error *err);
+
+/* Counts and times so far, as --report writes them. */
+sono_status sono_pipeline_report(sono_pipeline *p, const char **json, sono_error *err);
+
+/* What `sonopipe verify --json` prints, for the options in force; the pipeline is left as it is.
+ * `frame` is NULL unless the source is push. A wrong image gives SONO_OK, and "ok": false. */
+sono_status sono_pipeline_verify(sono_pipeline *p, const char **json, const sono_array *frame,
+                                 sono_error *err);
+
+/* The oldest warning that has not been taken, or NULL; it lasts until the next. Show them. */
+const char *sono_pipeline_warning(sono_pipeline *p);
+
+/* Stops the source, lets its frames drain, closes the files and gives the run's first error. The
+ * report is then final. */
+sono_status sono_pipeline_finish(sono_pipeline *p, sono_error *err);
+
+/* Finishes it if need be, frees it and sets *p to NULL, which it may be already. */
+void sono_pipeline_close(sono_pipeline **p);
+
+/* Loads a stage type (sonopipe_plugin.h) for the pipelines that are opened afterwards. It stays
+ * loaded; loading it again does nothing. */
+sono_status sono_plugin_load(const char *path, sono_error *err);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

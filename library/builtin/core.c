@@ -1,0 +1,4 @@
+#include "library/catalog.h"
+#include "stages/list.h"
+
+const sono_catalog *const sono_builtin_catalog = &sono_core_catalog;

@@ -1,0 +1,71 @@
+/* Loading plugins. None is ever unloaded, so a catalog that was handed out stays whole. */
+#include "library/catalog.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "pipeline/engine.h"
+#include "stages/plugin.h"
+
+typedef struct entry {
+    sono_catalog catalog;
+    const sono_stage_class *classes[2];
+    sono_plugin_class type;
+} entry;
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static const sono_catalog *newest;
+
+const sono_catalog *sono_library_catalog(void)
+{
+    pthread_mutex_lock(&lock);
+    const sono_catalog *catalog = newest ? newest : sono_builtin_catalog;
+    pthread_mutex_unlock(&lock);
+    return catalog;
+}
+
+static sono_status add(const sono_plugin *plugin, sono_error *err)
+{
+    const sono_catalog *before = newest ? newest : sono_builtin_catalog;
+    for (const sono_catalog *c = before; c != sono_builtin_catalog; c = c->more)
+        if (((const entry *)c)->type.plugin == plugin)
+            return SONO_OK;
+    entry *e = calloc(1, sizeof *e);
+    if (!e)
+        return sono_fail_memory(err);
+    sono_status status = sono_plugin_class_init(&e->type, plugin, err);
+    if (status == SONO_OK && sono_catalog_find(before, plugin->name, NULL, err))
+        status = sono_refuse(err, "name", "there is a stage type \"%s\" already", plugin->name);
+    if (status != SONO_OK) {
+        free(e);
+        return status;
+    }
+    e->classes[0] = &e->type.base;
+    e->catalog = (sono_catalog){e->classes, before};
+    newest = &e->catalog;
+    return SONO_OK;
+}
+
+sono_status sono_plugin_load(const char *path, sono_error *err)
+{
+    /* Given a bare name, dlopen would search the system's folders. */
+    char full[PATH_MAX];
+    if (!realpath(path, full))
+        return sono_fail_errno(err, errno, "plugin", path);
+    void *library = dlopen(full, RTLD_NOW | RTLD_LOCAL);
+    if (!library)
+        return sono_refuse(err, "plugin", "%s", dlerror());
+    const sono_plugin *plugin = dlsym(library, "sono_this_plugin");
+    pthread_mutex_lock(&lock);
+    sono_status status =
+        plugin ? add(plugin, err) : sono_refuse(err, NULL, "it does not define SONO_PLUGIN");
+    pthread_mutex_unlock(&lock);
+    if (status != SONO_OK) {
+        sono_error_prefix(err, "plugin: \"%s\"", path);
+        dlclose(library);
+    }
+    return status;
+}

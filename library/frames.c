@@ -1,0 +1,264 @@
+/* Frames into and out of a public pipeline. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/array.h"
+#include "base/clock.h"
+#include "library/pipeline.h"
+
+static sono_array with_frame_axis(const sono_array *frame, size_t n_frames)
+{
+    sono_array out = sono_array_strided(frame);
+    memmove(out.shape + 1, out.shape, out.rank * sizeof *out.shape);
+    memmove(out.strides + 1, out.strides, out.rank * sizeof *out.strides);
+    out.rank++;
+    out.shape[0] = n_frames;
+    out.strides[0] = (ptrdiff_t)sono_array_bytes(frame);
+    return out;
+}
+
+/* The first of some frames that were pulled. */
+static sono_array view(const sono_pipeline *p, const sono_frames *frames)
+{
+    sono_array a = sono_format_array(frames->format);
+    a.data = frames->data;
+    a.on_device = sono_graph_output_space(p->graph) == SONO_DEVICE;
+    a.card = sono_graph_target(p->graph)->gpu.index;
+    return a;
+}
+
+typedef struct {
+    sono_array frames; /* the caller's, as [frame][transmit][channel][sample] */
+    bool has_frame_axis;
+    sono_array result;
+} request;
+
+static sono_status read_request(request *r, sono_pipeline *p, const sono_array *frames,
+                                sono_error *err)
+{
+    SONO_TRY(sono_pipeline_plan(p, frames, err));
+    SONO_TRY(sono_graph_split(&r->frames, &r->has_frame_axis, p->graph, frames, err));
+    r->result = sono_format_array(sono_graph_format(p->graph, NULL));
+    if (r->has_frame_axis)
+        r->result = with_frame_axis(&r->result, r->frames.shape[0]);
+    r->result.has_strides = false;
+    r->result.on_device = frames->on_device;
+    r->result.card = frames->card;
+    r->result.stream = frames->stream;
+    return SONO_OK;
+}
+
+sono_status sono_pipeline_prepare(sono_pipeline *p, sono_array *out, const sono_array *frames,
+                                  sono_error *err)
+{
+    request r;
+    SONO_TRY(read_request(&r, p, frames, err));
+    *out = r.result;
+    return SONO_OK;
+}
+
+static sono_status push(sono_pipeline *p, size_t *n_sent, const sono_array *frames, sono_error *err)
+{
+    sono_status status = sono_graph_push(p->graph, n_sent, frames, err);
+    if (*n_sent) {
+        p->sequence += *n_sent - !p->has_frame;
+        p->has_frame = true;
+    }
+    return status == SONO_END ? sono_refuse(err, NULL, "the pipeline has been finished") : status;
+}
+
+static sono_status start_for(sono_pipeline *p, const sono_array *frames, sono_error *err)
+{
+    return p->is_finished ? sono_refuse(err, NULL, "the pipeline has been finished")
+                          : sono_pipeline_start(p, frames, err);
+}
+
+sono_status sono_pipeline_push(sono_pipeline *p, const sono_array *frame, sono_error *err)
+{
+    request r;
+    size_t n_sent;
+    SONO_TRY(read_request(&r, p, frame, err));
+    if (r.frames.shape[0] != 1)
+        return sono_refuse(err, "shape", "push takes one frame, got %zu; process takes many",
+                           r.frames.shape[0]);
+    SONO_TRY(start_for(p, frame, err));
+    return push(p, &n_sent, &r.frames, err);
+}
+
+static sono_status check_result(const request *r, const sono_array *out, sono_error *err)
+{
+    char want[SONO_ARRAY_TEXT], got[SONO_ARRAY_TEXT];
+    sono_status status = sono_array_check(out, err);
+    if (status == SONO_OK && (!sono_array_is_like(out, &r->result) || !out->data))
+        status =
+            sono_refuse(err, NULL, "need memory for %s, got %s", sono_array_text(want, &r->result),
+                        out->data ? sono_array_text(got, out) : "NULL");
+    if (status != SONO_OK)
+        sono_error_prefix(err, "out");
+    return status;
+}
+
+static sono_status deliver(const sono_pipeline *p, const sono_array *all, size_t first,
+                           const sono_frames *frames, sono_error *err)
+{
+    sono_array frame = view(p, frames), from = with_frame_axis(&frame, frames->n_frames);
+    sono_array to = sono_array_rows(all, first, frames->n_frames);
+    from.stream = to.on_device && to.card == from.card ? to.stream : NULL;
+    return sono_array_transfer(&to, &from, sono_graph_target(p->graph)->threads, err);
+}
+
+/* One batch is copied in while another is worked on. After a refusal the frames that are on their
+ * way are still taken, so that the next call starts clean. */
+static sono_status run_through(sono_pipeline *p, const sono_array *out, const sono_array *in,
+                               sono_error *err)
+{
+    sono_status status = SONO_OK;
+    size_t n_all = in->shape[0], n_pushed = 0;
+    for (size_t n_pulled = 0, n; n_pulled < (status == SONO_OK ? n_all : n_pushed);) {
+        if (status == SONO_OK && n_pushed < n_all && sono_graph_has_room(p->graph)) {
+            sono_array rest = sono_array_rows(in, n_pushed, n_all - n_pushed);
+            status = push(p, &n, &rest, err);
+            n_pushed += n;
+            continue;
+        }
+        sono_frames frames;
+        SONO_TRY(sono_graph_pull(p->graph, &frames, SIZE_MAX, INFINITY, err));
+        if (out && status == SONO_OK)
+            status = deliver(p, out, n_pulled, &frames, err);
+        n_pulled += frames.n_frames;
+    }
+    return status;
+}
+
+sono_status sono_pipeline_process(sono_pipeline *p, const sono_array *out, const sono_array *frames,
+                                  sono_error *err)
+{
+    request r;
+    SONO_TRY(read_request(&r, p, frames, err));
+    if (out)
+        SONO_TRY(check_result(&r, out, err));
+    SONO_TRY(start_for(p, frames, err));
+    SONO_TRY(sono_graph_status(p->graph, err));
+    if (sono_graph_describe_ends(p->graph).n_waiting)
+        return sono_refuse(err, NULL, "a frame that was pushed is waiting; pull it first");
+    sono_array all = !out ? r.result : r.has_frame_axis ? *out : with_frame_axis(out, 1);
+    return run_through(p, out ? &all : NULL, &r.frames, err);
+}
+
+sono_status sono_pipeline_pull(sono_pipeline *p, sono_frame *out, double timeout_s, sono_error *err)
+{
+    sono_frames frames;
+    SONO_TRY(sono_pipeline_start(p, NULL, err));
+    SONO_TRY(sono_graph_pull(p->graph, &frames, 1, timeout_s, err));
+    *out = (sono_frame){view(p, &frames), frames.stamps->sequence, frames.stamps->timestamp_s, 0};
+    if (!sono_graph_describe_ends(p->graph).is_pushed) {
+        p->sequence = out->sequence;
+        p->has_frame = true;
+    }
+    if (!frames.levels)
+        return SONO_OK;
+    float level;
+    sono_array to = {.data = &level, .dtype = SONO_F32, .rank = 1, .shape = {1}}, from = to;
+    from.data = frames.levels;
+    from.on_device = out->array.on_device;
+    from.card = out->array.card;
+    SONO_TRY(sono_array_transfer(&to, &from, NULL, err));
+    out->level = level;
+    return SONO_OK;
+}
+
+static sono_status keep(sono_pipeline *p, const sono_frames *frame, sono_error *err)
+{
+    size_t bytes = sono_format_bytes(frame->format);
+    void *memory = p->peeked.array.data;
+    if (bytes > p->peeked_bytes) {
+        free(memory);
+        memory = malloc(bytes);
+        p->peeked_bytes = memory ? bytes : 0;
+    }
+    p->peeked = (sono_frame){sono_format_array(frame->format), frame->stamps->sequence,
+                             frame->stamps->timestamp_s, frame->levels ? *frame->levels : 0};
+    p->peeked.array.data = memory;
+    if (!memory)
+        return sono_fail_memory(err);
+    memcpy(memory, frame->data, bytes);
+    return SONO_OK;
+}
+
+void sono_pipeline_show(void *pipeline, const sono_shown *shown)
+{
+    sono_pipeline *p = pipeline;
+    sono_error *err = &p->peek_error;
+    pthread_mutex_lock(&p->lock);
+    if (p->asked && strcmp(p->asked, shown->stage_name) == 0) {
+        err->status =
+            shown->frame ? keep(p, shown->frame, err) : sono_refuse(err, NULL, "%s", shown->error);
+        p->asked = NULL;
+        pthread_cond_signal(&p->answered);
+    }
+    pthread_mutex_unlock(&p->lock);
+}
+
+/* A graph that fails or ends gives no answer, so its state is looked at now and then. */
+static sono_status await_answer(sono_pipeline *p, double deadline_s, sono_error *err)
+{
+    const double poll_s = 0.05;
+    for (;;) {
+        bool has_ended = sono_graph_wait(p->graph, 0);
+        pthread_mutex_lock(&p->lock);
+        if (p->asked && !has_ended)
+            sono_cond_wait_until(&p->answered, &p->lock, fmin(deadline_s, sono_now_s() + poll_s));
+        bool is_answered = !p->asked;
+        pthread_mutex_unlock(&p->lock);
+        if (is_answered) {
+            *err = p->peek_error;
+            return err->status;
+        }
+        SONO_TRY(sono_graph_status(p->graph, err));
+        if (has_ended)
+            return sono_fail(err, SONO_END, NULL, "the stream has ended");
+        if (sono_now_s() >= deadline_s)
+            return sono_fail(err, SONO_NOT_YET, NULL, "no frame came in time");
+    }
+}
+
+static void set_asked(sono_pipeline *p, const char *stage)
+{
+    pthread_mutex_lock(&p->lock);
+    p->asked = stage;
+    pthread_mutex_unlock(&p->lock);
+}
+
+static sono_status ask(sono_pipeline *p, const char *stage, double deadline_s, sono_error *err)
+{
+    set_asked(p, stage);
+    sono_status status = sono_graph_ask(p->graph, stage, true, err);
+    if (status == SONO_OK)
+        status = await_answer(p, deadline_s, err);
+    set_asked(p, NULL);
+    return status;
+}
+
+sono_status sono_pipeline_peek(sono_pipeline *p, sono_frame *out, const char *stage,
+                               double timeout_s, sono_error *err)
+{
+    if (!stage)
+        return sono_refuse(err, "stage", "need a name, got NULL");
+    bool is_live = p->is_started && sono_graph_describe_ends(p->graph).is_live;
+    if (!p->has_frame && !is_live)
+        return sono_refuse(err, NULL, "there is nothing to look at until a frame has been through");
+    double deadline_s = sono_now_s() + fmax(timeout_s, 0);
+    sono_status status;
+    /* A branch beside the output's may still be on an earlier frame. */
+    while ((status = ask(p, stage, deadline_s, err)) == SONO_OK && !is_live &&
+           p->peeked.sequence != p->sequence) {
+        SONO_TRY(sono_graph_status(p->graph, err));
+        if (sono_now_s() >= deadline_s)
+            return sono_fail(err, SONO_NOT_YET, NULL, "no frame came in time");
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    }
+    *out = p->peeked;
+    if (status == SONO_END)
+        return sono_refuse(err, NULL, "the stream has ended, and its frames are gone");
+    return status;
+}

@@ -1,0 +1,42 @@
+/* What the files of the public library share. */
+#ifndef SONO_LIBRARY_PIPELINE_H
+#define SONO_LIBRARY_PIPELINE_H
+
+#include <pthread.h>
+
+#include "pipeline/engine.h"
+
+enum { SONO_MAX_WARNINGS = 64 };
+
+struct sono_pipeline {
+    cJSON *config; /* until the graph starts, with every change */
+    char *file;    /* that the config came from, if one did */
+    sono_graph_options options;
+
+    /* A graph that cannot be started is made again, and so is NULL for a time. */
+    sono_graph *graph;
+    bool is_planned, is_started, is_finished;
+
+    bool has_frame;
+    uint64_t sequence; /* that peek shows */
+    char *text, *warning;
+
+    /* Guards the rest, which the graph's threads write. */
+    pthread_mutex_t lock;
+    pthread_cond_t answered;
+    char *warnings[SONO_MAX_WARNINGS];
+    size_t n_warnings;
+    const char *asked; /* the stage that peek waits for */
+    sono_frame peeked;
+    size_t peeked_bytes;
+    sono_error peek_error;
+};
+
+/* `frames` is the array at hand, or NULL for a call that has none. */
+sono_status sono_pipeline_plan(sono_pipeline *p, const sono_array *frames, sono_error *err);
+sono_status sono_pipeline_start(sono_pipeline *p, const sono_array *frames, sono_error *err);
+
+/* options.show */
+void sono_pipeline_show(void *pipeline, const sono_shown *shown);
+
+#endif
