@@ -50,3 +50,25 @@ const sono_change *sono_stage_next_change(sono_stage *stage)
     const sono_logged_change *entry = advance(stage, stage->edition);
     return entry ? &entry->change : NULL;
 }
+
+/* A filter's keys have the grid that it found for itself, since a change gives only some axes. A
+ * source's acquisition is still merged over its file's, so the keys that were set are enough. */
+static sono_status put_live_keys(cJSON *config, const sono_stage *version, sono_error *err)
+{
+    cJSON *keys = cJSON_GetArrayItem(sono_json_get(config, "stages"), (int)version->twin_of->index);
+    return sono_json_merge(keys, version->fed_by ? version->json : version->live_keys, err);
+}
+
+char *sono_stage_config_in_force(const sono_stage *stage)
+{
+    sono_error err;
+    cJSON *config = cJSON_Duplicate(stage->graph->config, true);
+    bool ok = config;
+    for (size_t i = 0; ok && i < stage->graph->n_configured; i++) {
+        const sono_stage *version = stage->edition->stages[i];
+        ok = !version->twin_of || put_live_keys(config, version, &err) == SONO_OK;
+    }
+    char *text = ok ? cJSON_PrintUnformatted(config) : NULL;
+    cJSON_Delete(config);
+    return text;
+}

@@ -329,6 +329,10 @@ typedef struct {
  */
 const sono_change *sono_stage_next_change(sono_stage *stage);
 
+/* There too: sono_stage_config with the options that those frames were made with. The caller frees
+ * it with cJSON_free; NULL if memory ran out. */
+char *sono_stage_config_in_force(const sono_stage *stage);
+
 /* Room left on a sink's disk, from which the report gives the time left. */
 void sono_stage_set_disk_room(sono_stage *stage, size_t bytes);
 
