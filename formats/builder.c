@@ -6,6 +6,7 @@
 
 #include "formats/disk.h"
 #include "formats/libraries.h"
+#include "formats/text_heap.h"
 
 /* Passes on the result of an HDF5 call. */
 static hid_t checked(sono_builder *b, hid_t result)
@@ -129,24 +130,34 @@ void sono_build_attribute(sono_builder *b, const char *path, const char *name,
     H5Sclose(space);
 }
 
-void sono_build_text(sono_builder *b, const char *path, const char *name, const char *text)
+static hid_t create_text_type(sono_builder *b)
 {
     hid_t type = checked(b, H5Tcopy(H5T_C_S1));
     checked(b, H5Tset_size(type, H5T_VARIABLE));
     checked(b, H5Tset_cset(type, H5T_CSET_UTF8));
+    return type;
+}
+
+void sono_build_text(sono_builder *b, const char *path, const char *name, const char *text)
+{
+    hid_t type = create_text_type(b);
     sono_build_attribute(b, path, name, (sono_value_layout){.type = type}, (const void *)&text);
     H5Tclose(type);
 }
 
 /* A file holds whole chunks, so they are kept small beside the most that it may come to. */
-static size_t choose_rows_per_chunk(const sono_write_request *request, size_t row_bytes)
+static size_t choose_rows_per_chunk(const sono_write_request *request, sono_column_id id,
+                                    size_t row_bytes)
 {
-    enum { CHUNK_BYTES = 1 << 18, MOST_ROWS = 1024 };
+    enum { CHUNK_BYTES = 1 << 18, MOST_ROWS = 1024, MOST_TABLE_ROWS = 256 };
     size_t limit = sono_disk_size_limit();
     if (request->max_file_bytes)
         limit = SONO_MIN(limit, request->max_file_bytes);
     size_t n = SONO_MIN((size_t)CHUNK_BYTES, limit / 64) / row_bytes;
-    n = SONO_MIN(n, request->n_frames ? SONO_MIN(request->n_frames, MOST_ROWS) : MOST_ROWS);
+    if (id >= SONO_FIRST_TABLE)
+        n = SONO_MIN(n, (size_t)MOST_TABLE_ROWS);
+    else
+        n = SONO_MIN(n, request->n_frames ? SONO_MIN(request->n_frames, MOST_ROWS) : MOST_ROWS);
     return SONO_MAX(n, 1);
 }
 
@@ -163,7 +174,7 @@ void sono_build_column(sono_builder *b, sono_column_id id, const char *path, son
                                 column->row_bytes);
     if (b->status != SONO_OK)
         return;
-    chunk[0] = column->rows_per_chunk = choose_rows_per_chunk(b->request, column->row_bytes);
+    chunk[0] = column->rows_per_chunk = choose_rows_per_chunk(b->request, id, column->row_bytes);
 
     hid_t space = checked(b, H5Screate_simple(row.rank + 1, shape, most));
     hid_t properties = create_properties(b, H5P_DATASET_CREATE);
@@ -173,6 +184,24 @@ void sono_build_column(sono_builder *b, sono_column_id id, const char *path, son
     H5Pclose(properties);
     H5Sclose(space);
     column->header_at = find_header(b, path);
+}
+
+void sono_build_table(sono_builder *b, sono_column_id id, const char *path,
+                      const char *const *names)
+{
+    size_t n_texts = 0;
+    while (names[n_texts + 1])
+        n_texts++;
+    hid_t text = create_text_type(b);
+    hid_t row = checked(b, H5Tcreate(H5T_COMPOUND, sizeof(uint64_t) + n_texts * sizeof(char *)));
+    checked(b, H5Tinsert(row, names[0], 0, H5T_STD_U64LE));
+    for (size_t i = 0; i < n_texts; i++)
+        checked(b, H5Tinsert(row, names[i + 1], sizeof(uint64_t) + i * sizeof(char *), text));
+    sono_build_column(b, id, path, (sono_value_layout){.type = row});
+    /* In the file, a reference stands in place of each pointer. */
+    b->structure->columns[id].row_bytes = sizeof(uint64_t) + n_texts * SONO_TEXT_REFERENCE_BYTES;
+    H5Tclose(row);
+    H5Tclose(text);
 }
 
 hid_t sono_build_real_type(sono_dtype dtype)

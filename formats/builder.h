@@ -10,6 +10,7 @@
 typedef struct {
     sono_structure *structure;
     const sono_write_request *request;
+    const sono_uff_rows *uff;
     hid_t file;
     sono_status status;
     sono_error *err;
@@ -38,6 +39,10 @@ void sono_build_attribute(sono_builder *b, const char *path, const char *name,
                           sono_value_layout layout, const void *values);
 void sono_build_text(sono_builder *b, const char *path, const char *name, const char *text);
 void sono_build_column(sono_builder *b, sono_column_id id, const char *path, sono_value_layout row);
+
+/* Its rows are a uint64 and then texts, with these NULL-terminated names. */
+void sono_build_table(sono_builder *b, sono_column_id id, const char *path,
+                      const char *const *names);
 
 /* The type of a real sample, or of each part of a complex one. */
 hid_t sono_build_real_type(sono_dtype dtype);

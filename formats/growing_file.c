@@ -18,15 +18,16 @@ enum { ROW_BYTES_PER_SNAPSHOT_BYTE = 8 };
 
 /* Where the next commit puts what it adds; 0 for what it does not. */
 typedef struct {
-    size_t nodes_at[SONO_N_COLUMNS], chunk_at[SONO_N_COLUMNS], snapshot_at, end;
+    size_t nodes_at[SONO_N_COLUMNS], chunk_at[SONO_N_COLUMNS], texts_at, snapshot_at, end;
 } placement;
 
-sono_growing_file sono_growing_file_plan(const sono_structure *structure, sono_snapshot *snapshot,
-                                         size_t max_bytes)
+sono_growing_file sono_growing_file_plan(const sono_structure *structure,
+                                         sono_snapshot snapshots[2], size_t max_bytes)
 {
     return (sono_growing_file){.fd = -1,
                                .structure = structure,
-                               .snapshot = snapshot,
+                               .snapshots = snapshots,
+                               .has_next_at = structure->has_next_at,
                                .max_bytes = max_bytes ? max_bytes : SIZE_MAX,
                                .end = structure->bytes,
                                .stated_end = structure->bytes,
@@ -53,32 +54,57 @@ static void place_snapshot(placement *p, const sono_snapshot *snapshot)
     p->end = at + snapshot->bytes;
 }
 
-static placement place_needs(const sono_growing_file *f)
+/* The first note needs a chunk, so the larger snapshot is never written over the smaller. */
+static sono_snapshot *snapshot_for(const sono_growing_file *f, const sono_commit *commit)
+{
+    return &f->snapshots[commit->note || f->n_rows[SONO_TABLE_CHANGES] ||
+                         f->n_rows[SONO_TABLE_FORMATS]];
+}
+
+static size_t count_new_rows(const sono_growing_file *f, const sono_commit *commit, size_t id)
+{
+    if (id >= SONO_FIRST_TABLE)
+        return commit->note && commit->table == id;
+    return f->structure->columns[id].row_bytes ? commit->n_frames : 0;
+}
+
+static placement place_needs(const sono_growing_file *f, const sono_commit *commit)
 {
     placement p = {.end = f->end};
     for (size_t id = 0; id < SONO_N_COLUMNS; id++) {
         const sono_column *c = &f->structure->columns[id];
-        if (!c->row_bytes || f->n_rows % c->rows_per_chunk)
+        if (!count_new_rows(f, commit, id) || f->n_rows[id] % c->rows_per_chunk)
             continue;
         p.nodes_at[id] = p.end;
         p.chunk_at[id] =
             sono_round_up(p.end + sono_chunk_index_room(&f->indices[id], c), ALIGNMENT);
         p.end = p.chunk_at[id] + c->rows_per_chunk * c->row_bytes;
     }
+    size_t text_bytes =
+        commit->note
+            ? sono_text_heap_room(&f->heaps[commit->table - SONO_FIRST_TABLE], commit->note)
+            : 0;
+    if (text_bytes) {
+        p.texts_at = sono_round_up(p.end, ALIGNMENT);
+        p.end = p.texts_at + text_bytes;
+    }
     if (p.end > f->end)
-        place_snapshot(&p, f->snapshot);
+        place_snapshot(&p, snapshot_for(f, commit));
     return p;
 }
 
-size_t sono_growing_file_next_end(const sono_growing_file *file) { return place_needs(file).end; }
+size_t sono_growing_file_next_end(const sono_growing_file *file, const sono_commit *commit)
+{
+    return place_needs(file, commit).end;
+}
 
 size_t sono_growing_file_room(const sono_growing_file *file)
 {
-    size_t n = sono_growing_file_next_end(file) <= file->max_bytes ? SIZE_MAX : 0;
-    for (size_t id = 0; id < SONO_N_COLUMNS; id++) {
+    size_t n = SIZE_MAX;
+    for (size_t id = 0; id < SONO_FIRST_TABLE; id++) {
         const sono_column *c = &file->structure->columns[id];
         if (c->row_bytes)
-            n = SONO_MIN(n, c->rows_per_chunk - file->n_rows % c->rows_per_chunk);
+            n = SONO_MIN(n, c->rows_per_chunk - file->n_rows[id] % c->rows_per_chunk);
     }
     return n;
 }
@@ -115,18 +141,31 @@ static int write_rows(sono_growing_file *f, sono_column_id id, const placement *
         f->last_chunk_at[id] = p->chunk_at[id];
     int errnum =
         sono_disk_write(f->fd, rows, n_rows * c->row_bytes,
-                        f->last_chunk_at[id] + f->n_rows % c->rows_per_chunk * c->row_bytes);
+                        f->last_chunk_at[id] + f->n_rows[id] % c->rows_per_chunk * c->row_bytes);
     if (!errnum && p->chunk_at[id])
         errnum = sono_chunk_index_add(&f->indices[id], c, f->fd, p->chunk_at[id], p->nodes_at[id]);
-    if (!errnum)
-        sono_snapshot_set_column(f->snapshot, id, f->n_rows + n_rows,
-                                 sono_chunk_index_root(&f->indices[id]));
     return errnum;
 }
 
-static int write_snapshot(sono_growing_file *f, const placement *p)
+static int write_note(sono_growing_file *f, const sono_commit *commit, const placement *p)
 {
-    sono_snapshot *s = f->snapshot;
+    unsigned char row[sizeof(uint64_t) + (size_t)SONO_NOTE_MAX_TEXTS * SONO_TEXT_REFERENCE_BYTES];
+    sono_encode(row, commit->note->number, sizeof(uint64_t));
+    int errnum =
+        sono_text_heap_add(row + sizeof(uint64_t), &f->heaps[commit->table - SONO_FIRST_TABLE],
+                           commit->note, f->fd, p->texts_at);
+    return errnum ? errnum : write_rows(f, commit->table, p, row, 1);
+}
+
+static int write_snapshot(sono_growing_file *f, const sono_commit *commit, const placement *p)
+{
+    sono_snapshot *s = snapshot_for(f, commit);
+    for (sono_column_id id = 0; id < s->n_columns; id++) {
+        size_t n_rows = f->n_rows[id] + count_new_rows(f, commit, id);
+        if (f->structure->columns[id].row_bytes)
+            sono_snapshot_set_column(
+                s, id, n_rows, n_rows ? sono_chunk_index_root(&f->indices[id]) : SONO_NO_ADDRESS);
+    }
     if (!p->snapshot_at)
         return sono_disk_write(f->fd, s->image, s->columns_bytes, f->snapshot_at);
     f->snapshot_at = p->snapshot_at;
@@ -137,28 +176,32 @@ static int write_snapshot(sono_growing_file *f, const placement *p)
                   : sono_write_encoded(f->fd, f->snapshot_at + s->root_at, 8, SUPERBLOCK_ROOT_AT);
 }
 
-int sono_growing_file_commit(sono_growing_file *file, const void *const rows[SONO_N_COLUMNS],
-                             size_t n_rows)
+int sono_growing_file_commit(sono_growing_file *file, const sono_commit *commit)
 {
     const sono_column *columns = file->structure->columns;
-    placement p = place_needs(file);
-    file->bytes_since_snapshot +=
-        n_rows * (columns[SONO_COLUMN_DATA].row_bytes + columns[SONO_COLUMN_IMAGINARY].row_bytes);
+    const sono_snapshot *snapshot = snapshot_for(file, commit);
+    placement p = place_needs(file, commit);
+    file->bytes_since_snapshot += commit->n_frames * (columns[SONO_COLUMN_DATA].row_bytes +
+                                                      columns[SONO_COLUMN_IMAGINARY].row_bytes);
     if (!p.snapshot_at &&
-        file->bytes_since_snapshot >= ROW_BYTES_PER_SNAPSHOT_BYTE * file->snapshot->bytes) {
+        file->bytes_since_snapshot >= ROW_BYTES_PER_SNAPSHOT_BYTE * snapshot->bytes) {
         placement fresh = p;
-        place_snapshot(&fresh, file->snapshot);
+        place_snapshot(&fresh, snapshot);
         if (fresh.end <= file->max_bytes)
             p = fresh;
     }
     int errnum = p.end > file->end ? extend(file, p.end) : 0;
     if (!errnum)
         file->end = p.end;
-    for (sono_column_id id = 0; id < SONO_N_COLUMNS && !errnum; id++)
-        if (columns[id].row_bytes)
-            errnum = write_rows(file, id, &p, rows[id], n_rows);
-    if (!errnum && !(errnum = write_snapshot(file, &p)))
-        file->n_rows += n_rows;
+    for (sono_column_id id = 0; id < SONO_FIRST_TABLE && !errnum; id++)
+        if (count_new_rows(file, commit, id))
+            errnum = write_rows(file, id, &p, commit->rows[id], commit->n_frames);
+    if (!errnum && commit->note)
+        errnum = write_note(file, commit, &p);
+    if (!errnum)
+        errnum = write_snapshot(file, commit, &p);
+    for (size_t id = 0; id < SONO_N_COLUMNS && !errnum; id++)
+        file->n_rows[id] += count_new_rows(file, commit, id);
     return errnum;
 }
 
@@ -175,5 +218,5 @@ int sono_growing_file_trim(sono_growing_file *file)
 
 int sono_growing_file_mark_continued(const sono_growing_file *file)
 {
-    return sono_write_encoded(file->fd, 1, 1, file->structure->has_next_at);
+    return sono_write_encoded(file->fd, 1, 1, file->has_next_at);
 }

@@ -6,36 +6,50 @@
 
 #include "formats/chunk_index.h"
 #include "formats/snapshot.h"
+#include "formats/text_heap.h"
 
 typedef struct {
     int fd; /* borrowed */
     const sono_structure *structure;
-    sono_snapshot *snapshot;
-    size_t max_bytes;
-    size_t n_rows;
+    sono_snapshot *snapshots; /* without the tables, for as long as they are empty, and with them */
+    size_t max_bytes, has_next_at;
+    size_t n_rows[SONO_N_COLUMNS];
     size_t end;                /* of the space that has been given out */
     size_t stated_end, length; /* in the superblock, and of the file; both run ahead */
     size_t snapshot_at, bytes_since_snapshot;
     size_t last_chunk_at[SONO_N_COLUMNS];
     sono_chunk_index indices[SONO_N_COLUMNS];
+    sono_text_heap heaps[SONO_N_COLUMNS - SONO_FIRST_TABLE];
 } sono_growing_file;
 
+/* What one commit adds: frames, a row of a table, or both. */
+typedef struct {
+    size_t n_frames;
+    const void *const *rows; /* of each column but the tables */
+    const sono_note *note;   /* or NULL */
+    sono_column_id table;
+} sono_commit;
+
 /* Describes a file with no rows, and writes nothing. max_bytes 0 is no limit. */
-sono_growing_file sono_growing_file_plan(const sono_structure *structure, sono_snapshot *snapshot,
-                                         size_t max_bytes);
+sono_growing_file sono_growing_file_plan(const sono_structure *structure,
+                                         sono_snapshot snapshots[2], size_t max_bytes);
 
 /* Writes the structure into an empty file. */
 int sono_growing_file_start(sono_growing_file *file, int fd, uint32_t part_index);
 
-/* How long the file will be with one more row. */
-size_t sono_growing_file_next_end(const sono_growing_file *file);
+/* How long the file must be for a commit, whose rows need not be there yet. */
+size_t sono_growing_file_next_end(const sono_growing_file *file, const sono_commit *commit);
 
-/* How many rows the next commit may hold; 0 if the file has reached max_bytes. */
+static inline bool sono_growing_file_fits(const sono_growing_file *file, const sono_commit *commit)
+{
+    return sono_growing_file_next_end(file, commit) <= file->max_bytes;
+}
+
+/* How many frames the next commit may hold, if one fits. */
 size_t sono_growing_file_room(const sono_growing_file *file);
 
 /* After a failure the file is valid, without these rows, and can take no more. */
-int sono_growing_file_commit(sono_growing_file *file, const void *const rows[SONO_N_COLUMNS],
-                             size_t n_rows);
+int sono_growing_file_commit(sono_growing_file *file, const sono_commit *commit);
 
 int sono_growing_file_trim(sono_growing_file *file);
 int sono_growing_file_mark_continued(const sono_growing_file *file);

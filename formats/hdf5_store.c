@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "formats/hdf5_array.h"
+#include "formats/hdf5_table.h"
 #include "formats/libraries.h"
 
 typedef struct {
@@ -291,6 +292,21 @@ uint64_t sono_hdf5_address(sono_store *store, const char *name)
     H5Oclose(object);
     sono_libraries_unlock();
     return address;
+}
+
+sono_status sono_hdf5_visit_table(sono_store *store, sono_table_names names,
+                                  sono_row_visitor *visitor, void *context, sono_error *err)
+{
+    sono_libraries_lock();
+    hid_t object = open_object((hdf5_store *)store, names.table);
+    sono_status status = H5Iget_type(object) == H5I_DATASET
+                             ? sono_hdf5_table_visit(store, object, names, visitor, context, err)
+                             : sono_refuse(err, NULL, "is missing, or is no table");
+    H5Oclose(object);
+    sono_libraries_unlock();
+    if (status != SONO_OK)
+        sono_error_prefix(err, "%s", names.table);
+    return status;
 }
 
 static sono_status read_attribute(sono_numbers *out, hid_t attribute, sono_error *err)

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "formats/framing.h"
 #include "formats/reader.h"
+#include "formats/spans.h"
 #include "formats/store.h"
 
 /* An open file. The reader frees all of it but the format's own state. */
@@ -15,6 +16,7 @@ typedef struct {
     char *path;
     sono_store *store; /* NULL if the file is neither MAT nor HDF5 */
     sono_contents contents;
+    sono_spans spans;       /* none unless the file can tell of changes */
     sono_lazy_array *array; /* the samples */
     sono_framing *framing;
     void *state;            /* state_bytes of the format's own, zeroed */

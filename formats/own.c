@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "formats/hdf5_store.h"
 #include "formats/input.h"
 #include "formats/parts.h"
 #include "formats/uff_rows.h"
@@ -22,6 +23,7 @@ typedef struct {
     sono_format recorded; /* with the acquisition below */
     sono_acquisition *acquisition;
     sono_uff_rows uff;
+    size_t uff_span; /* that `uff` is for, plus 1; 0 for the description */
     sono_lazy_array *spare_column;
     char *row; /* and after it the spare traces; NULL if rows are frames */
 
@@ -245,6 +247,29 @@ static sono_status open_part(size_t *n_rows, sono_input *s, size_t index, sono_e
     return status;
 }
 
+static sono_status list_change(void *changes, const sono_note *row, sono_error *err)
+{
+    cJSON *change = cJSON_CreateObject(), *value = NULL;
+    if (!cJSON_AddItemToArray(changes, change) ||
+        !cJSON_AddNumberToObject(change, SONO_NAME_SEQUENCE, (double)row->number) ||
+        !cJSON_AddStringToObject(change, SONO_NAME_KEY, row->texts[0]))
+        return sono_fail_memory(err);
+    SONO_TRY(sono_json_parse(&value, row->texts[1], strlen(row->texts[1]), err));
+    return sono_json_put(change, SONO_NAME_VALUE, value, err);
+}
+
+/* Frames are read by their spans alone, so only a summary has the changes. */
+static sono_status list_changes(sono_input *s, sono_error *err)
+{
+    const sono_table_names names = {
+        SONO_NAME_CHANGES, SONO_NAME_SEQUENCE, {SONO_NAME_KEY, SONO_NAME_VALUE}};
+    if (s->request->purpose != SONO_READ_SUMMARY)
+        return SONO_OK;
+    if (!s->contents.changes && !(s->contents.changes = cJSON_CreateArray()))
+        return sono_fail_memory(err);
+    return sono_hdf5_visit_table(s->store, names, list_change, s->contents.changes, err);
+}
+
 static sono_status add_part(sono_input *s, size_t n_rows, sono_error *err)
 {
     own *o = s->state;
@@ -253,6 +278,13 @@ static sono_status add_part(sono_input *s, size_t n_rows, sono_error *err)
         if (!ends)
             return sono_fail_memory(err);
         o->part_ends = ends;
+    }
+    sono_slice frames = {0, s->contents.n_frames, n_rows};
+    if (sono_spans_add_part(&s->spans, s->store, frames, &s->contents.format, err) != SONO_OK ||
+        list_changes(s, err) != SONO_OK) {
+        if (o->n_parts)
+            sono_error_prefix(err, "its part %zu", o->n_parts);
+        return err->status;
     }
     s->contents.n_frames += n_rows;
     o->part_ends[o->n_parts++] = s->contents.n_frames;
@@ -287,6 +319,28 @@ static sono_status find_parts(sono_input *s, bool follow, sono_error *err)
     return o->n_parts > 1 ? sono_input_note(s, err, "in %zu parts", o->n_parts) : SONO_OK;
 }
 
+/* The contents are those of the first frame, which may differ from the description. */
+static sono_status adopt_first_span(sono_input *s, sono_error *err)
+{
+    const sono_spans *spans = &s->spans;
+    if (!spans->count)
+        return SONO_OK;
+    s->contents.format = spans->list[0].format;
+    s->contents.held_bytes += spans->count * sizeof *spans->list;
+    cJSON_Delete(s->contents.acquisition);
+    if (!(s->contents.acquisition = sono_span_acquisition(&spans->list[0])))
+        return sono_fail_memory(err);
+    return spans->count > 1
+               ? sono_input_note(
+                     s, err,
+                     "its %s changes %zu time%s, first at frame %zu of the file; the above holds "
+                     "for the frames before that",
+                     s->contents.format.kind == SONO_CHANNELS ? "acquisition"
+                                                              : "grid, sound speed or range",
+                     spans->count - 1, spans->count > 2 ? "s" : "", spans->list[1].first_frame)
+               : SONO_OK;
+}
+
 static sono_status open_own(sono_input *s, sono_error *err)
 {
     own *o = s->state;
@@ -302,6 +356,7 @@ static sono_status open_own(sono_input *s, sono_error *err)
         SONO_TRY(sono_input_note(
             s, err, "this is part %g of a run, read alone; its first file reads them all", index));
     SONO_TRY(find_parts(s, !(index > 0), err));
+    SONO_TRY(adopt_first_span(s, err));
     s->contents.format_name = o->uff_name ? "sonopipe recording (UFF)" : "sonopipe (HDF5)";
     s->contents.has_stamps = true;
     if (!o->uff_name || o->uff.is_plain)
@@ -388,18 +443,41 @@ static sono_status seek(sono_slice *held, sono_input *s, size_t frame, sono_erro
                        part);
 }
 
+/* The phase of a recorded image goes by its own grid and sound speed. Readies the rows for a frame,
+ * and gives the first frame that they are not for. */
+static sono_status follow_span(size_t *end, sono_input *s, size_t frame, sono_error *err)
+{
+    own *o = s->state;
+    *end = SIZE_MAX;
+    if (!o->uff_name || o->recorded.kind == SONO_CHANNELS)
+        return SONO_OK;
+    size_t span = sono_spans_find(&s->spans, frame, end);
+    if (o->uff_span == span + 1)
+        return SONO_OK;
+    sono_uff_rows rows;
+    o->uff_span = 0;
+    o->recorded = s->spans.list[span].format;
+    SONO_TRY(sono_uff_rows_init(&rows, &o->recorded, err));
+    sono_uff_rows_free(&o->uff);
+    o->uff = rows;
+    o->uff_span = span + 1;
+    return SONO_OK;
+}
+
 static sono_status read_own(sono_input *s, const sono_frame_order *order, sono_error *err)
 {
     for (size_t done = 0; done < order->n_frames;) {
         sono_slice held;
-        SONO_TRY(seek(&held, s, order->first_frame + done, err));
-        size_t row = order->first_frame + done - held.first;
+        size_t frame = order->first_frame + done, end = 0;
+        SONO_TRY(seek(&held, s, frame, err));
+        SONO_TRY(follow_span(&end, s, frame, err));
+        end = SONO_MIN(end, held.first + held.count);
         sono_frame_order within = {
             .data = (char *)order->data + done * sono_format_bytes(&s->contents.format),
             .stamps = order->stamps ? order->stamps + done : NULL,
             .levels = order->levels ? order->levels + done : NULL,
-            .first_frame = row,
-            .n_frames = SONO_MIN(order->n_frames - done, held.count - row),
+            .first_frame = frame - held.first,
+            .n_frames = SONO_MIN(order->n_frames - done, end - frame),
             .threads = order->threads,
         };
         SONO_TRY(read_samples(s, &within, err));
@@ -416,6 +494,7 @@ static void release(sono_input *input)
     sono_uff_rows_free(&o->uff);
     sono_acquisition_destroy(&o->acquisition);
     sono_grid_destroy(&input->contents.format.grid);
+    cJSON_Delete(input->contents.changes);
     free(o->run_id);
     free(o->row);
     free(o->part_ends);

@@ -168,6 +168,7 @@ void sono_reader_destroy(sono_reader **reader)
     if (s->state && (*reader)->format->release)
         (*reader)->format->release(s);
     sono_store_destroy(&s->store);
+    sono_spans_free(&s->spans);
     cJSON_Delete(s->contents.acquisition);
     cJSON_Delete(s->contents.notes);
     free(s->state);
@@ -179,6 +180,29 @@ void sono_reader_destroy(sono_reader **reader)
 const sono_contents *sono_reader_contents(const sono_reader *reader)
 {
     return &reader->input.contents;
+}
+
+size_t sono_reader_span(const sono_reader *reader, size_t frame, size_t *n_frames)
+{
+    size_t end = 0, span = sono_spans_find(&reader->input.spans, frame, &end);
+    end = SONO_MIN(end, reader->input.contents.n_frames);
+    *n_frames = end > frame ? end - frame : 0;
+    return span;
+}
+
+sono_status sono_reader_span_format(sono_format *out, cJSON **acquisition,
+                                    const sono_reader *reader, size_t span, sono_error *err)
+{
+    const sono_input *s = &reader->input;
+    *acquisition = NULL;
+    if (span && span >= s->spans.count)
+        return sono_refuse(err, "path", "\"%s\": has no span %zu", s->path, span);
+    *out = span ? s->spans.list[span].format : s->contents.format;
+    if (out->kind != SONO_CHANNELS)
+        return SONO_OK;
+    *acquisition = span ? sono_span_acquisition(&s->spans.list[span])
+                        : cJSON_Duplicate(s->contents.acquisition, true);
+    return *acquisition ? SONO_OK : sono_fail_memory(err);
 }
 
 sono_status sono_reader_read(sono_reader *reader, void *data, sono_stamp *stamps, float *levels,

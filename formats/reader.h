@@ -48,6 +48,10 @@ typedef struct {
 
     /* For a summary of a file of no known layout, [{name, dtype, shape}]; otherwise NULL. */
     struct cJSON *arrays;
+
+    /* For a summary of a file of ours, its live changes, [{sequence, key, value}]; otherwise NULL.
+     */
+    struct cJSON *changes;
 } sono_contents;
 
 typedef struct sono_reader sono_reader;
@@ -59,6 +63,16 @@ sono_status sono_reader_create(sono_reader **out, const sono_read_request *reque
 void sono_reader_destroy(sono_reader **reader);
 
 const sono_contents *sono_reader_contents(const sono_reader *reader);
+
+/* A span is a run of frames of equal format; a live change of the format starts the next. Gives the
+ * number of the one that holds a frame, and how many frames from that one on are in it. Span 0 is
+ * what the contents describe, and is all there is in a file without such changes. */
+size_t sono_reader_span(const sono_reader *reader, size_t frame, size_t *n_frames);
+
+/* The format's acquisition is NULL, and its grid lasts as long as the reader. For channel data
+ * *acquisition is the whole of it, as in the contents, for the caller to delete; otherwise NULL. */
+sono_status sono_reader_span_format(sono_format *out, struct cJSON **acquisition,
+                                    const sono_reader *reader, size_t span, sono_error *err);
 
 /* Reads frames into data, in the format's own layout. Fills stamps[n_frames] if the file has them
  * and levels[n_frames] if it holds decibels. One thread at a time for each reader. */

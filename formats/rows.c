@@ -2,13 +2,12 @@
 
 #include <stdlib.h>
 
-sono_status sono_rows_init(sono_rows *rows, const sono_structure *structure, sono_error *err)
+sono_status sono_rows_init(sono_rows *rows, const sono_structure *structure,
+                           const sono_uff_rows *uff, sono_error *err)
 {
     const sono_column *columns = structure->columns;
-    if (!structure->uff.format ||
-        (structure->uff.is_plain && !columns[SONO_COLUMN_IMAGINARY].row_bytes))
+    if (!uff->format || (uff->is_plain && !columns[SONO_COLUMN_IMAGINARY].row_bytes))
         return SONO_OK;
-    rows->uff = &structure->uff;
     char **buffers[] = {[SONO_COLUMN_DATA] = &rows->packed.parts[0],
                         [SONO_COLUMN_IMAGINARY] = &rows->packed.parts[1],
                         [SONO_COLUMN_SPARES] = &rows->packed.spares};
@@ -26,17 +25,18 @@ void sono_rows_free(sono_rows *rows)
     free(rows->packed.spares);
 }
 
-void sono_rows_fill(sono_rows *rows, const void *data, const sono_stamp *stamps,
-                    const float *levels, size_t n_frames, sono_threads *threads)
+void sono_rows_fill(sono_rows *rows, const sono_uff_rows *uff, const void *data,
+                    const sono_stamp *stamps, const float *levels, size_t n_frames,
+                    sono_threads *threads)
 {
     for (size_t i = 0; i < n_frames; i++) {
         rows->sequences[i] = stamps[i].sequence;
         rows->timestamps_s[i] = stamps[i].timestamp_s;
         rows->clocks[i] = (uint8_t)stamps[i].clock;
     }
-    if (rows->uff)
-        sono_uff_rows_pack(&rows->packed, rows->uff, data, n_frames, threads);
-    rows->columns[SONO_COLUMN_DATA] = rows->uff ? rows->packed.parts[0] : data;
+    if (rows->packed.parts[0])
+        sono_uff_rows_pack(&rows->packed, uff, data, n_frames, threads);
+    rows->columns[SONO_COLUMN_DATA] = rows->packed.parts[0] ? rows->packed.parts[0] : data;
     rows->columns[SONO_COLUMN_IMAGINARY] = rows->packed.parts[1];
     rows->columns[SONO_COLUMN_SPARES] = rows->packed.spares;
     rows->columns[SONO_COLUMN_SEQUENCE] = rows->sequences;

@@ -14,16 +14,17 @@ typedef struct {
     uint8_t clocks[SONO_ROWS_AT_ONCE];
 
     /* A chunk's rows, for frames that are not stored as they come; otherwise NULL. */
-    const sono_uff_rows *uff;
     sono_uff_packed packed;
 } sono_rows;
 
 /* Starts from a zeroed record. Free it after a failure too. */
-sono_status sono_rows_init(sono_rows *rows, const sono_structure *structure, sono_error *err);
+sono_status sono_rows_init(sono_rows *rows, const sono_structure *structure,
+                           const sono_uff_rows *uff, sono_error *err);
 void sono_rows_free(sono_rows *rows);
 
 /* Sets `columns`, for no more frames than SONO_ROWS_AT_ONCE or than a chunk of samples holds. */
-void sono_rows_fill(sono_rows *rows, const void *data, const sono_stamp *stamps,
-                    const float *levels, size_t n_frames, sono_threads *threads);
+void sono_rows_fill(sono_rows *rows, const sono_uff_rows *uff, const void *data,
+                    const sono_stamp *stamps, const float *levels, size_t n_frames,
+                    sono_threads *threads);
 
 #endif

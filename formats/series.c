@@ -63,6 +63,13 @@ static sono_status check_agreement(const series *s, size_t index, sono_error *er
     if (strcmp(got->format_name, want->format_name) != 0 || strcmp(texts[0], texts[1]) != 0)
         return sono_refuse(err, NULL, "\"%s\" is %s with %s, but \"%s\" is %s with %s", path,
                            got->format_name, texts[0], first_path, want->format_name, texts[1]);
+    size_t n_alike = 0;
+    sono_reader_span(s->current, 0, &n_alike);
+    if (n_alike < got->n_frames)
+        return sono_refuse(err, NULL,
+                           "\"%s\" changes its format at frame %zu, which a file of a series may "
+                           "not; replay it alone",
+                           path, n_alike);
     if (!is_same_format(&got->format, &want->format))
         return sono_refuse(err, NULL, "\"%s\" has another grid or kind of value than \"%s\"", path,
                            first_path);

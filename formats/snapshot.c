@@ -92,7 +92,7 @@ static bool copy_header(copier *c, size_t address)
 static bool copy_headers(copier *c)
 {
     sono_snapshot *s = c->snapshot;
-    for (size_t id = 0; id < SONO_N_COLUMNS; id++) {
+    for (size_t id = 0; id < s->n_columns; id++) {
         const sono_column *column = &c->structure->columns[id];
         if (!column->row_bytes)
             continue;
@@ -111,11 +111,11 @@ static bool copy_headers(copier *c)
 }
 
 sono_status sono_snapshot_init(sono_snapshot *snapshot, const sono_structure *structure,
-                               sono_error *err)
+                               bool has_tables, sono_error *err)
 {
     enum { SUPERBLOCK_VERSION_AT = 8 };
     copier c = {.snapshot = snapshot, .structure = structure};
-    *snapshot = (sono_snapshot){0};
+    *snapshot = (sono_snapshot){.n_columns = has_tables ? SONO_N_COLUMNS : SONO_FIRST_TABLE};
     if (structure->image[SUPERBLOCK_VERSION_AT] == 0 && copy_headers(&c))
         return SONO_OK;
     return sono_fail(err, SONO_ERR_IO, NULL,

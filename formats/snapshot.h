@@ -15,6 +15,7 @@ enum {
 typedef struct {
     unsigned char image[2 * SONO_SNAPSHOT_PAGE_BYTES];
     size_t bytes;
+    size_t n_columns;     /* it holds the headers of those below this id */
     size_t columns_bytes; /* their headers come first, and fit in a page */
     size_t root_at;
     size_t n_rows_at[SONO_N_COLUMNS], index_at[SONO_N_COLUMNS];
@@ -24,8 +25,9 @@ typedef struct {
     } links[SONO_SNAPSHOT_MAX_OBJECTS];
 } sono_snapshot;
 
+/* Without the tables, a file shows the structure's own, which are empty. */
 sono_status sono_snapshot_init(sono_snapshot *snapshot, const sono_structure *structure,
-                               sono_error *err);
+                               bool has_tables, sono_error *err);
 
 /* Readies the image for lying at an address of the file. */
 void sono_snapshot_move(sono_snapshot *snapshot, size_t address);

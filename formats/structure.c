@@ -71,28 +71,36 @@ static void build_common(sono_builder *b, const char *description, const char *r
     sono_build_column(b, SONO_COLUMN_CLOCK, SONO_NAME_CLOCK, scalar(H5T_NATIVE_UINT8));
     if (b->request->format->quantity == SONO_DECIBELS)
         sono_build_column(b, SONO_COLUMN_LEVEL, SONO_NAME_LEVEL, scalar(H5T_NATIVE_FLOAT));
+    sono_build_table(b, SONO_TABLE_CHANGES, SONO_NAME_CHANGES,
+                     (const char *[]){SONO_NAME_SEQUENCE, SONO_NAME_KEY, SONO_NAME_VALUE, NULL});
+    sono_build_table(b, SONO_TABLE_FORMATS, SONO_NAME_FORMATS,
+                     (const char *[]){SONO_NAME_FIRST_FRAME, SONO_NAME_DIFFERENCES, NULL});
     if (b->request->format->kind != SONO_CHANNELS)
         build_grid(b, &b->request->format->grid);
 }
 
-sono_status sono_structure_build(sono_structure *out, const sono_write_request *request,
-                                 sono_error *err)
+sono_status sono_run_id_create(char run_id[SONO_RUN_ID_BYTES], sono_error *err)
 {
     uint64_t random[2];
-    char run_id[2 * sizeof random + 1];
-    *out = (sono_structure){0};
-    if (request->layout == SONO_FILE_UFF)
-        SONO_TRY(sono_uff_rows_init(&out->uff, request->format, err));
     if (getentropy(random, sizeof random))
         return sono_disk_fail(err, errno);
-    snprintf(run_id, sizeof run_id, "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
-    cJSON *json = sono_format_describe_briefly(request->format);
+    snprintf(run_id, SONO_RUN_ID_BYTES, "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
+    return SONO_OK;
+}
+
+sono_status sono_structure_build(sono_structure *out, const sono_write_request *request,
+                                 const sono_held_format *held, const char *run_id, sono_error *err)
+{
+    sono_write_request wanted = *request;
+    wanted.format = &held->format;
+    *out = (sono_structure){.description = cJSON_Duplicate(held->description, true)};
+    cJSON *json = out->description ? sono_format_describe_briefly(&held->format) : NULL;
     char *description = cJSON_PrintUnformatted(json);
     cJSON_Delete(json);
     if (!description)
         return sono_fail_memory(err);
 
-    sono_builder b = {.structure = out, .request = request, .err = err};
+    sono_builder b = {.structure = out, .request = &wanted, .uff = &held->uff, .err = err};
     sono_libraries_lock();
     sono_builder_start(&b);
     if (request->layout == SONO_FILE_UFF)
@@ -108,7 +116,7 @@ sono_status sono_structure_build(sono_structure *out, const sono_write_request *
 
 void sono_structure_free(sono_structure *structure)
 {
-    sono_uff_rows_free(&structure->uff);
+    cJSON_Delete(structure->description);
     free(structure->image);
-    structure->image = NULL;
+    *structure = (sono_structure){0};
 }

@@ -218,7 +218,7 @@ static void build_sequence(sono_builder *b, size_t n_waves)
 static void build_data(sono_builder *b, path parent)
 {
     const sono_format *f = b->request->format;
-    const size_t *shape = b->structure->uff.shape;
+    const size_t *shape = b->uff->shape;
     const char *class = sono_dtype_real(f->dtype) == SONO_F64 ? "double" : "single";
     sono_value_layout row = {sono_build_real_type(f->dtype), 3, {shape[0], shape[1], shape[2]}};
     path p = child(parent, "data");
@@ -240,8 +240,8 @@ static void build_spares(sono_builder *b)
     const sono_format *f = b->request->format;
     sono_value_layout row = {sono_build_real_type(f->dtype),
                              sono_dtype_is_complex(f->dtype) ? 3 : 2,
-                             {b->structure->uff.n_spares, f->n_samples, 2}};
-    if (b->structure->uff.n_spares)
+                             {b->uff->n_spares, f->n_samples, 2}};
+    if (b->uff->n_spares)
         sono_build_column(b, SONO_COLUMN_SPARES, SONO_NAME_SPARES, row);
 }
 
@@ -321,8 +321,7 @@ static void build_beamformed_data(sono_builder *b)
     const sono_format *f = b->request->format;
     sono_build_column_group(b, beamformed_data.text);
     label_object(b, beamformed_data, "uff.beamformed_data", beamformed_data.text, 1);
-    build_number(b, beamformed_data, "modulation_frequency",
-                 b->structure->uff.turns ? f->mixer_hz : 0);
+    build_number(b, beamformed_data, "modulation_frequency", b->uff->turns ? f->mixer_hz : 0);
     build_scan(b, &f->grid);
     build_data(b, beamformed_data);
 }

@@ -11,7 +11,7 @@ typedef enum {
     SONO_FILE_UFF,   /* channel data and its acquisition, or images and their scan */
 } sono_file_layout;
 
-/* Everything that it points to outlives the writer. */
+/* Its path and config outlive the writer; the format is copied. */
 typedef struct {
     const char *path;
     sono_file_layout layout;
@@ -37,6 +37,16 @@ sono_status sono_writer_create(sono_writer **out, const sono_write_request *requ
 sono_status sono_writer_append(sono_writer *writer, size_t *n_committed, const void *data,
                                const sono_stamp *stamps, const float *levels, size_t n_frames,
                                sono_threads *threads, sono_error *err);
+
+/* Adds a row to /changes. It is committed at once if the file has frames and room for it, and
+ * otherwise before the next frame or by the finish. Both texts are copied. */
+sono_status sono_writer_note_change(sono_writer *writer, uint64_t sequence, const char *key,
+                                    const char *value_json, sono_error *err);
+
+/* Frames appended from now on have this format and come from this config; both are copied. Another
+ * dtype, shape, quantity or list of points is refused. */
+sono_status sono_writer_restate(sono_writer *writer, const sono_format *format, const char *config,
+                                sono_error *err);
 
 /* Ends a run that went well, one with no frames included: trims the file and syncs it to disk. */
 sono_status sono_writer_finish(sono_writer *writer, sono_error *err);

@@ -12,6 +12,8 @@ static void print_value(const cJSON *value)
         printf("%.9g", value->valuedouble);
     if (cJSON_IsString(value))
         printf("%s", value->valuestring);
+    if (cJSON_IsBool(value))
+        printf("%s", cJSON_IsTrue(value) ? "true" : "false");
     if (cJSON_IsNull(value))
         printf("null");
     if (!cJSON_IsArray(value))
@@ -89,6 +91,24 @@ static void print_acquisition(const cJSON *json)
         printf("not ready to beamform: %s\n", text_of(json, "problem"));
 }
 
+static void print_changes(const cJSON *changes)
+{
+    enum { MOST_SHOWN = 12 };
+    size_t n = sono_json_length(changes), i = 0;
+    if (!n)
+        return;
+    printf("%zu live change%s, by the sequence number at which each began\n", n, n == 1 ? "" : "s");
+    for (const cJSON *change = changes->child; change && i < MOST_SHOWN;
+         change = change->next, i++) {
+        printf("  %-8.0f %s = ", sono_json_get(change, "sequence")->valuedouble,
+               text_of(change, "key"));
+        print_value(sono_json_get(change, "value"));
+        printf("\n");
+    }
+    if (i < n)
+        printf("  and %zu more, which --json lists\n", n - i);
+}
+
 static void print_text(const cJSON *json, const sono_contents *contents)
 {
     char text[128];
@@ -105,6 +125,7 @@ static void print_text(const cJSON *json, const sono_contents *contents)
     for (const cJSON *note = contents->notes->child; note; note = note->next)
         if (!summary_is_about_t0(note))
             printf("%s\n", note->valuestring);
+    print_changes(contents->changes);
     if (*contents->warning)
         printf("%s\n", contents->warning);
 }

@@ -154,6 +154,8 @@ sono_status summary_create(cJSON **out, const sono_read_request *request,
         return sono_json_put(json, "arrays", cJSON_Duplicate(contents->arrays, true), err);
     cJSON_AddNumberToObject(json, "n_frames", (double)contents->n_frames);
     cJSON_AddItemToObject(json, "notes", cJSON_Duplicate(contents->notes, true));
+    if (contents->changes)
+        SONO_TRY(sono_json_put(json, "changes", cJSON_Duplicate(contents->changes, true), err));
     if (*contents->warning)
         cJSON_AddStringToObject(json, "warning", contents->warning);
     if (contents->format.kind != SONO_CHANNELS)

@@ -20,6 +20,8 @@ typedef struct {
     sono_reader *reader;
     sono_acquisition *parsed;
     bool samples_only;
+    bool follows_spans; /* the file's format changes on the way */
+    size_t span;        /* whose format the engine has */
 
     /* The file's own stamps go on rising when it loops or seeks. */
     sono_stamp first, last, offset;
@@ -72,13 +74,26 @@ sono_status sono_replay_parse(sono_read_request *out, const cJSON *keys, sono_er
     return SONO_OK;
 }
 
-static sono_status attach_acquisition(replay *r, sono_format *out, sono_error *err)
+static sono_status attach_acquisition(sono_acquisition **out, sono_format *format, const replay *r,
+                                      const cJSON *from_file, sono_error *err)
 {
-    sono_status status = sono_source_attach_over(
-        &r->parsed, out, sono_reader_contents(r->reader)->acquisition, r->acquisition, err);
+    sono_status status = sono_source_attach_over(out, format, from_file, r->acquisition, err);
     if (status != SONO_OK)
         sono_error_prefix(err, "\"%s\"", r->resolved);
     return status;
+}
+
+static void look_for_spans(sono_stage *stage, replay *r)
+{
+    size_t n_alike = 0;
+    sono_reader_span(r->reader, 0, &n_alike);
+    if (n_alike == sono_reader_contents(r->reader)->n_frames)
+        return;
+    r->follows_spans = !r->samples_only;
+    if (r->samples_only)
+        sono_stage_warn(stage,
+                        "\"%s\" changes its acquisition at frame %zu, but only samples are sent",
+                        r->resolved, n_alike);
 }
 
 static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
@@ -95,12 +110,13 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
         SONO_TRY(sono_stage_claim(stage, contents->series->list[i].path, err));
     *out = contents->format;
     if (out->kind == SONO_CHANNELS && !r->samples_only)
-        SONO_TRY(attach_acquisition(r, out, err));
+        SONO_TRY(attach_acquisition(&r->parsed, out, r, contents->acquisition, err));
     else if (out->kind != SONO_CHANNELS && r->acquisition)
         return sono_refuse(err, "acquisition", "\"%s\" holds images, not channel data",
                            r->resolved);
     if (*contents->warning)
         sono_stage_warn(stage, "%s", contents->warning);
+    look_for_spans(stage, r);
     sono_source_traits traits = {.n_frames =
                                      r->loop && contents->n_frames ? SIZE_MAX : contents->n_frames,
                                  .takes_turns = true,
@@ -171,11 +187,47 @@ static sono_status fill(replay *r, const sono_turn *turn, sono_threads *threads,
     return SONO_OK;
 }
 
+static sono_status enter_span(sono_stage *stage, replay *r, size_t span, sono_error *err)
+{
+    sono_format format;
+    sono_acquisition *parsed = NULL;
+    cJSON *from_file = NULL;
+    sono_status status = sono_reader_span_format(&format, &from_file, r->reader, span, err);
+    if (status == SONO_OK && from_file)
+        status = attach_acquisition(&parsed, &format, r, from_file, err);
+    if (status == SONO_OK)
+        status = sono_stage_reformat(stage, &format, err);
+    sono_acquisition_destroy(&parsed);
+    cJSON_Delete(from_file);
+    r->span = span;
+    return status;
+}
+
+/* Ends the turn's frames where their format does. If it is not the one that the engine has, the
+ * turn is given up, to be taken again with the right one. */
+static sono_status fit_to_span(bool *is_given_up, sono_stage *stage, replay *r,
+                               const sono_turn *turn, sono_error *err)
+{
+    size_t first = turn->position % sono_reader_contents(r->reader)->n_frames, n_alike = 0;
+    size_t span = sono_reader_span(r->reader, first, &n_alike);
+    turn->frames->n_frames = SONO_MIN(turn->frames->n_frames, n_alike);
+    *is_given_up = span != r->span;
+    sono_status status = *is_given_up ? enter_span(stage, r, span, err) : SONO_OK;
+    if (status != SONO_OK)
+        sono_error_prefix(err, "the change at the file's frame %zu", first);
+    return status;
+}
+
 static sono_status produce(sono_stage *stage, void *state, sono_error *err)
 {
     replay *r = state;
     bool warned = false;
     for (sono_turn turn; sono_stage_take_turn(&turn, stage);) {
+        bool is_given_up = false;
+        if (r->follows_spans)
+            SONO_TRY(fit_to_span(&is_given_up, stage, r, &turn, err));
+        if (is_given_up)
+            continue;
         double begin_s = sono_now_s();
         sono_frames *frames = turn.frames;
         SONO_TRY(fill(r, &turn, sono_stage_threads(stage), err));

@@ -2,6 +2,7 @@
 #include <stdatomic.h>
 
 #include "base/clock.h"
+#include "base/json.h"
 #include "formats/parts.h"
 #include "formats/writer.h"
 #include "stages/list.h"
@@ -15,8 +16,8 @@ typedef struct {
     sono_write_request request;
     sono_writer *writer;
     atomic_bool has_file;
-    const sono_format *new_format; /* that the writer has not been told of */
-    double next_look_s;            /* at the disk */
+    bool is_outdated;   /* the writer has not been told of the newest format or config */
+    double next_look_s; /* at the disk */
 } save;
 
 static const sono_option options[] = {
@@ -25,7 +26,7 @@ static const sono_option options[] = {
      .help = "go on in a new, numbered part beyond this; default no limit"},
     {SONO_OPTION(save, overwrite), .help = "replace the file if it exists"},
     {SONO_OPTION(save, enabled), .live = true, .def = 1,
-     .help = "false writes nothing until it is set to true"},
+     .help = "false stores no frames until it is set to true"},
     {0},
 };
 
@@ -106,9 +107,28 @@ static sono_status retune(sono_stage *stage, void *state, const void *new_state,
 {
     save *s = state;
     (void)stage;
+    (void)in;
     s->enabled = ((const save *)new_state)->enabled;
-    s->new_format = in;
+    s->is_outdated = true;
     return open_if_enabled(s, err);
+}
+
+/* Until there is a file, the changes wait in the engine. */
+static sono_status follow_changes(sono_stage *stage, save *s, const sono_format *format,
+                                  sono_error *err)
+{
+    for (const sono_change *c; s->writer && (c = sono_stage_next_change(stage));) {
+        SONO_TRY(sono_writer_note_change(s->writer, c->sequence, c->key, c->value, err));
+        s->is_outdated = true;
+    }
+    if (!s->is_outdated || !s->writer)
+        return SONO_OK;
+    s->is_outdated = false;
+    char *config = sono_stage_config_in_force(stage);
+    sono_status status =
+        config ? sono_writer_restate(s->writer, format, config, err) : sono_fail_memory(err);
+    cJSON_free(config);
+    return status;
 }
 
 static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
@@ -116,6 +136,7 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
     const double look_interval_s = 0.25;
     save *s = state;
     const sono_frames *in = &work->in;
+    SONO_TRY(follow_changes(stage, s, in->format, err));
     if (!s->enabled) {
         sono_stage_tally(stage, SONO_TALLY_SWITCHED_OFF, in->n_frames);
         return SONO_OK;
