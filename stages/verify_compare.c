@@ -275,7 +275,8 @@ static sono_status compare_chained(sono_suspect *s, const sono_spots *spots, exa
     sono_frames got = sono_one_frame(&s->planned->frames, frame);
     want->level = s->level;
     SONO_TRY(chain(want, s, frame, spots, err));
-    if (!want->values)
+    /* A blank frame's decibels stand for no amplitude. */
+    if (!want->values || (got.levels && !want->level))
         return SONO_OK;
     /* An error that is small beside the image is many decibels in its nulls, so amplitudes are
      * compared; and peaks that are held at 0 dB still count for what they were. */
