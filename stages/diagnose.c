@@ -238,6 +238,8 @@ static sono_status find_clipping(const notebook *book, const sono_frames *frame,
     const sono_format *f = frame->format;
     sono_dtype real = sono_dtype_real(f->dtype);
     double full_scale = real == SONO_I16 ? INT16_MAX : real == SONO_I32 ? INT32_MAX : INFINITY;
+    /* Rounding alone piles up a signal of a few counts. */
+    double least_rail = sono_dtype_is_integer(f->dtype) ? 63 : 0;
     rail rails[2] = {0};
     find_rails(rails, frame);
     size_t n_clipped = 0;
@@ -245,7 +247,7 @@ static sono_status find_clipping(const notebook *book, const sono_frames *frame,
     for (const rail *r = rails; r < rails + 2; r++) {
         bool piles_up = rails[0].most_in_a_trace >= 3 && r->n_top >= 8 &&
                         r->n_top > SONO_MAX(r->n_near, 2 * r->n_second);
-        if (r->top > 0 && (piles_up || r->top >= full_scale)) {
+        if (r->top > least_rail && (piles_up || r->top >= full_scale)) {
             n_clipped += r->n_top;
             level = fmax(level, r->top);
         }
@@ -262,17 +264,17 @@ static sono_status find_clipping(const notebook *book, const sono_frames *frame,
 static sono_status find_detuning(const notebook *book, const sono_frames *frame,
                                  sono_threads *threads, sono_error *err)
 {
-    /* The stated frequency lies outside the band, by more than attenuation would explain. */
-    const double band_edge_db = -6, least_offset = 0.1;
+    /* Attenuation moves the band a little. */
+    const double margin = 0.1;
     double centre_hz = frame->format->acquisition->center_frequency_hz;
     sono_spectrum s;
     SONO_TRY(sono_spectrum_measure(&s, frame->data, frame->format, threads, err));
-    if (!(s.centre_db < band_edge_db && fabs(s.peak_hz - centre_hz) > least_offset * centre_hz))
+    if (!(s.high_hz < (1 - margin) * centre_hz || s.low_hz > (1 + margin) * centre_hz))
         return SONO_OK;
     return report(book, "spectrum", "peak_hz", cJSON_CreateNumber(s.peak_hz), err,
-                  "the spectrum peaks at %.3g MHz, and is %.0f dB lower at the centre frequency of "
-                  "%.3g MHz; check center_frequency_hz%s and sample_rate_hz",
-                  1e-6 * s.peak_hz, -s.centre_db, 1e-6 * centre_hz,
+                  "the echoes lie at %.3g to %.3g MHz (-6 dB), and the centre frequency is %.3g "
+                  "MHz; check center_frequency_hz%s and sample_rate_hz",
+                  1e-6 * s.low_hz, 1e-6 * s.high_hz, 1e-6 * centre_hz,
                   sono_dtype_is_complex(frame->format->dtype)
                       ? ", demodulation_frequency_hz, the sign of Q"
                       : "");

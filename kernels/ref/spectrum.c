@@ -16,15 +16,21 @@ typedef struct {
     double power[LONGEST + 1];
 } periodogram;
 
+/* Its mean is a half. */
+static double hann(size_t i, size_t length)
+{
+    return pow(sin(SONO_PI * ((double)i + 0.5) / (double)length), 2);
+}
+
 static void cut_piece(double complex *out, const char *from, sono_dtype dtype, size_t length)
 {
     double complex mean = 0;
     sono_to_complex_ref((double *)out, from, dtype, length);
     /* In RF that is the ADC's offset; in IQ it is the carrier. */
     for (size_t i = 0; i < length && !sono_dtype_is_complex(dtype); i++)
-        mean += out[i] / (double)length;
+        mean += out[i] * 2 * hann(i, length) / (double)length;
     for (size_t i = 0; i < length; i++)
-        out[i] = (out[i] - mean) * pow(sin(SONO_PI * ((double)i + 0.5) / (double)length), 2);
+        out[i] = (out[i] - mean) * hann(i, length);
 }
 
 /* Traces are taken whole where that is affordable, since an echo may fill only one piece. */
@@ -76,16 +82,16 @@ sono_status sono_spectrum_measure(sono_spectrum *out, const void *frame, const s
     double rate_hz = a->sample_rate_hz, centre_hz = a->center_frequency_hz;
     size_t length = (size_t)fmin(fmax(periods_a_piece * rate_hz / centre_hz, SHORTEST), LONGEST);
     periodogram p = {.length = SONO_MIN(length, format->n_samples) / 2 * 2};
-    *out = (sono_spectrum){.centre_db = NAN};
+    *out = (sono_spectrum){NAN, NAN, NAN};
     if (p.length < SHORTEST / 2)
         return SONO_OK;
-    out->step_hz = rate_hz / (double)p.length;
+    double step_hz = rate_hz / (double)p.length;
 
     /* One bin lies on the centre frequency. */
     bool is_iq = sono_dtype_is_complex(format->dtype);
     size_t n_bins = is_iq ? p.length : p.length / 2;
-    size_t centre = is_iq ? p.length / 2 : (size_t)(fmod(centre_hz, rate_hz / 2) / out->step_hz);
-    double first_hz = centre_hz - (double)centre * out->step_hz;
+    size_t centre = is_iq ? p.length / 2 : (size_t)(fmod(centre_hz, rate_hz / 2) / step_hz);
+    double first_hz = centre_hz - (double)centre * step_hz;
     p.first_cycles = (first_hz - (is_iq ? a->demodulation_frequency_hz : 0)) / rate_hz;
     SONO_TRY(cut_pieces(&p, frame, format, err));
     sono_threads_for(threads, n_bins, measure_bin, &p);
@@ -94,8 +100,14 @@ sono_status sono_spectrum_measure(sono_spectrum *out, const void *frame, const s
     size_t peak = 0;
     for (size_t bin = 0; bin < n_bins; bin++)
         peak = p.power[bin] > p.power[peak] ? bin : peak;
-    out->peak_hz = first_hz + (double)peak * out->step_hz;
-    if (p.power[peak] > 0)
-        out->centre_db = 10 * log10(fmax(p.power[centre] / p.power[peak], 1e-30));
+    for (size_t bin = 0; bin < n_bins && p.power[peak] > 0; bin++) {
+        double hz = first_hz + (double)bin * step_hz;
+        if (bin == peak)
+            out->peak_hz = hz;
+        if (4 * p.power[bin] >= p.power[peak]) {
+            out->low_hz = fmin(out->low_hz, hz);
+            out->high_hz = hz;
+        }
+    }
     return SONO_OK;
 }

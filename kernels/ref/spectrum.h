@@ -6,10 +6,12 @@
 #include "model/format.h"
 
 /* Frequencies are those of the sound: of all that alias alike, the ones in the centre frequency's
- * Nyquist zone for RF, and nearest to it for IQ. */
+ * Nyquist zone for RF, and nearest to it for IQ. They are NAN if the traces are silent or too
+ * short. */
 typedef struct {
-    double peak_hz, step_hz;
-    double centre_db; /* the level at the centre frequency, under the peak's; NAN if no power */
+    double peak_hz;
+    double low_hz,
+        high_hz; /* the outermost within 6 dB of the peak: echoes notch what is between */
 } sono_spectrum;
 
 /* From a sample of the traces of one frame, whose acquisition has a centre frequency. */

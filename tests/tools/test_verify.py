@@ -87,6 +87,7 @@ SOURCES = {
     "iq": {"demodulation_frequency_hz": 5e6, "dtype": "complex64"},
     "analytic": {"demodulation_frequency_hz": 0, "dtype": "complex64"},
     "int16": {"dtype": "int16", "amplitude": 2000},
+    "a few counts": {"dtype": "int16", "amplitude": 4},
     "int32": {"dtype": "int32", "amplitude": 2e9},
     "tiny": {"amplitude": 1e-12},
 }
@@ -204,6 +205,10 @@ def test_a_spectrum_far_from_the_centre_frequency(cpu, stated_hz):
     assert found.keys() == {"spectrum"}
     assert found["spectrum"]["peak_hz"] == approx(SCAN.fc, rel=0.08)
     assert findings(cpu, noisy_rf(), center_frequency_hz=5.7e6) == {}
+
+
+def test_a_notch_at_the_centre_frequency_is_no_fault(cpu):
+    assert findings(cpu, SCAN.rf(z=0.010) + SCAN.rf(z=0.010, late=1.5 / SCAN.fc)) == {}
 
 
 def test_analytic_data_with_the_wrong_sign_of_q(cpu):
