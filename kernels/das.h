@@ -92,9 +92,10 @@ extern const sono_das_variant *const sono_das_variants[];
 const sono_das_variant *sono_das_select(const sono_das_problem *problem, const sono_target *target,
                                         size_t max_bytes);
 
-/* The float64 reference: the sum over some transmits at one pixel, from one frame of any dtype. */
-void sono_das_ref(double out[2], const sono_das_problem *problem, const void *iq, sono_dtype dtype,
-                  size_t pixel, size_t first_transmit, size_t n_transmits);
+/* The float64 reference: the sum over some transmits at one pixel, from one frame of any dtype.
+ * Returns the summed power of its terms. */
+double sono_das_ref(double out[2], const sono_das_problem *problem, const void *iq,
+                    sono_dtype dtype, size_t pixel, size_t first_transmit, size_t n_transmits);
 
 /* Whether any leg has a weight other than 1. */
 bool sono_das_is_weighted(const sono_leg *legs, size_t n_legs);

@@ -295,12 +295,27 @@ static sono_status end(void *state, const sono_work *work, sono_error *err)
     return b->setup.problem.per_transmit ? SONO_OK : give(b, work, 0, 1, err);
 }
 
+static double exact_sum(double out[2], const beamform *b, const sono_frames *in, size_t index)
+{
+    size_t n = sono_grid_size(&b->pixels), pixel = index % n;
+    return sono_das_ref(out, &b->setup.problem, in->data, in->format->dtype,
+                        b->arranged.places ? b->arranged.places[pixel] : pixel, index / n, 1);
+}
+
 static void exact_value(double out[2], const void *state, const sono_frames *in, size_t index)
 {
-    const beamform *b = state;
-    size_t n = sono_grid_size(&b->pixels), pixel = index % n;
-    sono_das_ref(out, &b->setup.problem, in->data, in->format->dtype,
-                 b->arranged.places ? b->arranged.places[pixel] : pixel, index / n, 1);
+    exact_sum(out, state, in, index);
+}
+
+static double estimate_term_power(const beamform *b, const sono_question *q)
+{
+    size_t n = SONO_MIN(q->n_values, 512);
+    double power = 0, ignored[2];
+    for (size_t k = 0; k < n; k++) {
+        size_t i = sono_spot(k, n, q->n_values);
+        power += exact_sum(ignored, b, &q->in, q->indices ? q->indices[i] : i);
+    }
+    return power * (double)q->n_values / (double)n;
 }
 
 static sono_status reference(sono_stage *stage, const void *state, sono_question *question,
@@ -309,6 +324,7 @@ static sono_status reference(sono_stage *stage, const void *state, sono_question
     const beamform *b = state;
     (void)err;
     question->tolerance_db = sono_tolerance_db(b->setup.problem.precision);
+    question->term_power = estimate_term_power(b, question);
     sono_answer_each(stage, question, exact_value, state);
     return SONO_OK;
 }

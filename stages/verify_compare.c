@@ -14,6 +14,7 @@ typedef struct sono_exact {
     size_t n_values;
     sono_format format;
     double tolerance_db, level;
+    double term_power, cancelled_db;
     const sono_inspected *from;
 } exact;
 
@@ -24,6 +25,17 @@ sono_frames sono_one_frame(const sono_frames *frames, size_t frame)
                          .data = (char *)frames->data + frame * sono_format_bytes(frames->format),
                          .levels = frames->levels ? frames->levels + frame : NULL,
                          .stamps = frames->stamps + frame};
+}
+
+/* Rounding goes with the size of a sum's terms, so an image of side lobes alone has more of it
+ * beside its own power. The limit keeps gross faults in sight. */
+static double find_cancelled_db(const exact *e)
+{
+    const double most_db = 30;
+    double power = 0;
+    for (size_t i = 0; i < e->n_values; i++)
+        power += pow(e->values[i][0], 2) + pow(e->values[i][1], 2);
+    return e->term_power > power ? fmin(floor(10 * log10(e->term_power / power)), most_db) : 0;
 }
 
 /* With no spots, for every value. out->level is the earlier frame's. The caller frees out->values,
@@ -50,6 +62,9 @@ static sono_status ask(exact *out, const sono_inspected *s, const sono_frames *i
     free(indices);
     out->tolerance_db = fmax(out->tolerance_db, q.tolerance_db);
     out->level = q.level;
+    out->term_power = q.term_power ? q.term_power : out->term_power;
+    if (status == SONO_OK && s->out->quantity == SONO_SIGNAL)
+        out->cancelled_db = find_cancelled_db(out);
     if (status != SONO_OK)
         sono_error_prefix(err, "stage \"%s\"", s->name);
     return status;
@@ -83,6 +98,8 @@ static void follow(exact *next, const exact *before)
 {
     next->from = before->from;
     next->tolerance_db = before->tolerance_db;
+    next->term_power = before->term_power;
+    next->cancelled_db = before->cancelled_db;
 }
 
 /* A level belongs to the whole frame, so no chain of references goes on from decibels. */
@@ -214,14 +231,17 @@ static void judge(sono_comparison *c, const sono_frames *got, const exact *want,
     double error_db = p.error
                           ? fmax(fmin(10 * log10(p.error / p.signal), farthest_db), -farthest_db)
                           : -farthest_db;
+    double tolerance_db = want->tolerance_db + want->cancelled_db;
     bool blank = !p.error && (!p.signal || (got->levels && !want->level));
-    sono_verdict verdict = !isfinite(p.error + p.signal)   ? SONO_NOT_FINITE
-                           : blank                         ? SONO_BLANK
-                           : error_db < want->tolerance_db ? SONO_PASSED
-                                                           : SONO_WRONG;
-    c->error_db = c->n_values ? fmax(c->error_db, error_db) : error_db;
+    sono_verdict verdict = !isfinite(p.error + p.signal) ? SONO_NOT_FINITE
+                           : blank                       ? SONO_BLANK
+                           : error_db < tolerance_db     ? SONO_PASSED
+                                                         : SONO_WRONG;
+    if (!c->n_values || error_db - tolerance_db > c->error_db - c->tolerance_db) {
+        c->error_db = error_db;
+        c->tolerance_db = tolerance_db;
+    }
     c->verdict = SONO_MAX(c->verdict, verdict);
-    c->tolerance_db = want->tolerance_db;
     c->n_values += want->n_values;
     c->from = want->from;
 }

@@ -12,7 +12,8 @@ typedef enum {
     SONO_NOT_FINITE,
 } sono_verdict;
 
-/* Over the frames compared so far: the latest verdict in that list, and the worst error. */
+/* Over the frames compared so far: the latest verdict in that list, and the error that is
+ * worst beside its tolerance. */
 typedef struct {
     sono_verdict verdict;
     double error_db, tolerance_db;

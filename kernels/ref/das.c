@@ -35,11 +35,12 @@ static double complex read_trace(const sono_das_problem *problem, const void *iq
     return value;
 }
 
-void sono_das_ref(double out[2], const sono_das_problem *problem, const void *iq, sono_dtype dtype,
-                  size_t pixel, size_t first_transmit, size_t n_transmits)
+double sono_das_ref(double out[2], const sono_das_problem *problem, const void *iq,
+                    sono_dtype dtype, size_t pixel, size_t first_transmit, size_t n_transmits)
 {
     sono_point p = sono_grid_pixel(&problem->grid, pixel);
     double complex sum = 0;
+    double power = 0;
     for (size_t t = first_transmit; t < first_transmit + n_transmits; t++) {
         sono_term a = sono_leg_term(&problem->transmit_legs[t], p);
         for (size_t r = 0; r < problem->n_receivers; r++) {
@@ -48,10 +49,13 @@ void sono_das_ref(double out[2], const sono_das_problem *problem, const void *iq
                 continue;
             sono_term b = sono_leg_term(&problem->receive_legs[r], p);
             double d = (a.time_s + b.time_s) * problem->sample_rate_hz;
-            sum += a.weight * b.weight * read_trace(problem, iq, dtype, (size_t)trace, d) *
-                   cexp(I * (problem->radians_per_sample * d + problem->phase_rad[t]));
+            double complex term =
+                a.weight * b.weight * read_trace(problem, iq, dtype, (size_t)trace, d);
+            sum += term * cexp(I * (problem->radians_per_sample * d + problem->phase_rad[t]));
+            power += creal(term) * creal(term) + cimag(term) * cimag(term);
         }
     }
     out[0] = creal(sum);
     out[1] = cimag(sum);
+    return power;
 }

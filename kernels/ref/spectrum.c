@@ -100,14 +100,16 @@ sono_status sono_spectrum_measure(sono_spectrum *out, const void *frame, const s
     size_t peak = 0;
     for (size_t bin = 0; bin < n_bins; bin++)
         peak = p.power[bin] > p.power[peak] ? bin : peak;
-    for (size_t bin = 0; bin < n_bins && p.power[peak] > 0; bin++) {
-        double hz = first_hz + (double)bin * step_hz;
-        if (bin == peak)
-            out->peak_hz = hz;
-        if (4 * p.power[bin] >= p.power[peak]) {
-            out->low_hz = fmin(out->low_hz, hz);
-            out->high_hz = hz;
-        }
+    if (!p.power[peak])
+        return SONO_OK;
+    out->peak_hz = first_hz + (double)peak * step_hz;
+    for (size_t bin = 0; bin < n_bins; bin++) {
+        if (4 * p.power[bin] < p.power[peak])
+            continue;
+        /* The band of IQ may wrap round. */
+        double hz = out->peak_hz + remainder(((double)bin - (double)peak) * step_hz, rate_hz);
+        out->low_hz = fmin(out->low_hz, hz);
+        out->high_hz = fmax(out->high_hz, hz);
     }
     return SONO_OK;
 }

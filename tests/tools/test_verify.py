@@ -139,6 +139,14 @@ def test_branches_real_rf_and_envelopes_of_channels(sono):
     assert [row["fuses"] for row in result["plan"] if "fuses" in row] == [["real", "real sum"]]
 
 
+def test_a_grid_of_side_lobes_alone_is_allowed_its_rounding(sono):
+    scan = Scan(64, fs=10e6, fc=2.5e6, t0=310e-6, n_samples=300, angles=[0.2], sigma=1e-6)
+    grid = {"r_m": [0.242, 0.251, 70], "angle_rad": [0.16, 0.24, 9]}
+    source = scan.source(sono.folder, scan.rf(z=0.247))
+    result = verify(sono, [source, *imaging(grid, window="tukey", precision="float32"), DB])
+    assert [row["tolerance_db"] for row in result["edges"]] == [-70, -40, -70, -70]
+
+
 @pytest.mark.unsanitized
 def test_many_large_transmit_images_are_checked_on_a_window_round_the_target(sono):
     grid = {"x_m": [-0.002, 0.030, 1100], "z_m": [0.005, 0.020, 500]}
