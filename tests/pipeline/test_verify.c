@@ -39,6 +39,7 @@ static struct sabotage {
     const sono_stage_class *victim;
     damage *harm, *plugin_harm;
     float gain;
+    bool fuses_previous;
     const char *assignment;
     const sono_array *frame;
     cJSON *result;
@@ -101,6 +102,14 @@ static sono_status process_badly(sono_stage *stage, void *state, sono_work *work
     return SONO_OK;
 }
 
+/* No CPU kernel takes RF, so the planner would not ask this here. */
+static bool absorb_anyway(sono_stage *stage, void *state, const sono_stage_class *other,
+                          const void *other_state, bool insists)
+{
+    (void)insists;
+    return test.victim->absorb_previous(stage, state, other, other_state, true);
+}
+
 static sono_status configure_plugin(sono_stage *stage, void *state, const sono_format *in,
                                     sono_format *out, sono_error *err)
 {
@@ -126,6 +135,8 @@ static sono_status try_to_verify(const char *text, sono_error *error)
         .name = "plugin", .configure = configure_plugin, .process = process_plugin};
     sono_stage_class broken = test.victim ? *test.victim : plugin;
     broken.process = process_badly;
+    if (test.fuses_previous)
+        broken.absorb_previous = absorb_anyway;
     const sono_stage_class *const classes[] = {&plugin, &broken, NULL};
     sono_catalog catalog = {classes, &sono_core_catalog};
     cJSON *config = NULL;
@@ -229,6 +240,18 @@ static void a_fault_of_the_fused_kernel_alone(void **state)
     assert_float_equal(error_db("plan", "sum"), -40, 0.2);
 }
 
+static void three_fused_stages_are_each_checked(void **state)
+{
+    (void)state;
+    test.fuses_previous = true;
+    break_by(&sono_stage_beamform, NULL, 0);
+    expect(plain, "", "5 of 5");
+    assert_int_equal(sono_json_length(sono_json_get(row("plan", "sum"), "fuses")), 3);
+    assert_string_equal(text_of(row("plan", "sum"), "from"), "rf");
+    break_by(&sono_stage_beamform, amplify_if_fused, 1.01f);
+    expect(plain, "das", "when it is fused");
+}
+
 static void faults_that_are_not_spread_out(void **state)
 {
     (void)state;
@@ -294,7 +317,7 @@ static void a_frame_from_the_caller(void **state)
     expect_text(err.message, "none was given");
     assert_null(test.result);
 
-    test.frame = &(sono_array){rf, SONO_F32, {3, {16, 16, 200}, {0}}};
+    test.frame = &(sono_array){.data = rf, .dtype = SONO_F32, .rank = 3, .shape = {16, 16, 200}};
     assert_int_equal(try_to_verify(plain, &err), SONO_ERR_INPUT);
     expect(config, "rf", "all zero");
     for (size_t i = 0; i < SONO_COUNT(rf); i++)
@@ -311,6 +334,7 @@ int main(void)
         cmocka_unit_test_teardown(an_error_is_followed_down_the_plan, forget),
         cmocka_unit_test_teardown(the_tolerance_follows_the_precision, forget),
         cmocka_unit_test_teardown(a_fault_of_the_fused_kernel_alone, forget),
+        cmocka_unit_test_teardown(three_fused_stages_are_each_checked, forget),
         cmocka_unit_test_teardown(faults_that_are_not_spread_out, forget),
         cmocka_unit_test_teardown(one_bad_pixel_in_a_grid_that_is_sampled, forget),
         cmocka_unit_test_teardown(a_plugin_is_not_checked_and_hides_nothing, forget),
