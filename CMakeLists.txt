@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
-project(sonopipe VERSION 0.1.0 LANGUAGES C)
+project(sonopipe VERSION 0.1.0 LANGUAGES C
+        DESCRIPTION "Turns raw ultrasound channel data into images as fast as it arrives")
 
 option(SONO_CUDA "Build the GPU paths if nvcc is found" ON)
 option(SONO_WERROR "Treat warnings as errors" OFF)
@@ -14,6 +15,7 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
+include(GNUInstallDirs)
 include(cmake/cuda.cmake)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
@@ -76,3 +78,6 @@ include(cmake/programs.cmake)
 include(cmake/viewer.cmake)
 include(bindings/mex/mex.cmake OPTIONAL)
 include(bindings/python/python.cmake OPTIONAL)
+if(NOT SKBUILD)
+  include(cmake/install.cmake)
+endif()

@@ -1,16 +1,18 @@
 # make demo    install what is missing, build, and draw demo.png
 # make test    the same, and run the tests
 # make build   only build: build/sonopipe
+# make install PREFIX=/usr/local; make deb
 #
 # CMAKE_FLAGS=-DSONO_CUDA=OFF builds without CUDA; docs/architecture.md has the other switches.
 BUILD ?= build
 CMAKE_FLAGS ?=
+PREFIX ?= /usr/local
 PYTHON = .venv/bin/python
 
 run_tests = (for program in $(1)/c-tests/*; do $$program || exit; done) && \
     SONOPIPE=$(1)/sonopipe $(PYTHON) -m pytest -q $(PYTEST_FLAGS)
 
-.PHONY: demo test build lint sanitize clean
+.PHONY: demo test build install deb lint sanitize clean
 .NOTPARALLEL:
 
 demo:
@@ -25,13 +27,21 @@ build:
 	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
 	cmake --build $(BUILD)
 
+install: build
+	cmake --install $(BUILD) --prefix $(PREFIX)
+
+deb:
+	tools/setup.sh build package
+	$(MAKE) build
+	cpack --config $(BUILD)/CPackConfig.cmake -B $(BUILD)
+
 test: .venv/ready
 	$(MAKE) demo
 	cmake --build $(BUILD) --target tests
 	$(call run_tests,$(BUILD)) -rs
 
 .venv/ready: requirements-dev.txt
-	tools/setup.sh build test
+	tools/setup.sh build test package
 	python3 -m venv .venv
 	$(PYTHON) -m pip install -q -r requirements-dev.txt
 	touch $@

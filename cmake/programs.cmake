@@ -1,6 +1,9 @@
 add_subdirectory(producer)
 add_executable(example_producer examples/producer.c)
 target_link_libraries(example_producer sonopipe_producer)
+add_library(example_plugin MODULE examples/plugin_depth_gain.c)
+target_include_directories(example_plugin PRIVATE include)
+target_link_libraries(example_plugin m)
 add_executable(scripted_producer tests/live/scripted_producer.c)
 target_link_libraries(scripted_producer sonopipe_producer)
 

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the Debian or Ubuntu packages that are missing. Groups: build, test, lint.
+# Installs the Debian or Ubuntu packages that are missing. Groups: build, test, package, lint.
 set -eu
 
 packages=
@@ -10,7 +10,8 @@ for group in "$@"; do
         libmatio-dev zlib1g-dev libpng-dev libfreetype-dev fonts-dejavu-core libzmq3-dev
         libcivetweb-dev" ;;
     test) packages="$packages libcmocka-dev python3-venv chromium chromium-driver octave octave-dev
-        dpkg-dev file git" ;;
+        git" ;;
+    package) packages="$packages dpkg-dev file" ;;
     lint) packages="$packages clang-format clang-tidy" ;;
     esac
 done
