@@ -1,0 +1,38 @@
+"""Ultrasound beamforming on a GPU or the CPU: arrays in, images out."""
+
+from ._errors import (
+    DeviceError,
+    Error,
+    FileError,
+    InputError,
+    OutOfMemoryError,
+    PipelineWarning,
+    QueueFullError,
+    TimedOutError,
+)
+from ._frame import Frame
+from ._jobs import Recording, beamform, read
+from ._library import load_plugin, version
+from ._pipeline import Pipeline
+from ._tap import Message, Subscription, subscribe
+
+__all__ = [
+    "DeviceError",
+    "Error",
+    "FileError",
+    "Frame",
+    "InputError",
+    "Message",
+    "OutOfMemoryError",
+    "Pipeline",
+    "PipelineWarning",
+    "QueueFullError",
+    "Recording",
+    "Subscription",
+    "TimedOutError",
+    "beamform",
+    "load_plugin",
+    "read",
+    "subscribe",
+    "version",
+]

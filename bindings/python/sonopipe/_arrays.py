@@ -1,0 +1,133 @@
+"""The caller's arrays as sono_array, and new ones of the same kind."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _dlpack
+from ._errors import InputError
+from ._library import MAX_AXES, Array, Failure, library
+
+# By sono_dtype. NumPy has no complex integers, so those get a last axis of I and Q.
+NAMES = ["int16", "int32", "float32", "float64", "int16", "int32", "complex64", "complex128"]
+PAIRS = (4, 5)
+CODES = {name: code for code, name in enumerate(NAMES) if code not in PAIRS}
+NUMPY_NAMES = {np.dtype(name): name for name in CODES}
+
+
+class View(Array):
+    """Keeps alive the memory that it describes."""
+
+    owner: object
+    is_writable: bool
+
+
+def make_view(
+    key: str, data: int, dtype: str, shape: Sequence[int], strides: Sequence[int] | None
+) -> View:
+    if dtype not in CODES:
+        raise TypeError(f"{key}: need one of {', '.join(CODES)}, got {dtype}")
+    rank = len(shape)
+    if not 1 <= rank <= MAX_AXES:
+        raise InputError(f"{key}: need 1 to {MAX_AXES} axes, got {rank}: {list(shape)}")
+    view = View(data, CODES[dtype], rank, tuple(shape))
+    if strides:
+        view.has_strides, view.strides = True, tuple(strides)
+    return view
+
+
+def view_of(array: Any, key: str) -> View:
+    """Copies nothing, unless the array is one that has to be read, as h5py's are."""
+    if not isinstance(array, np.ndarray):
+        if hasattr(array, "__dlpack__"):
+            loan = _dlpack.borrow(array, key)
+            view = make_view(key, loan.data, loan.dtype, loan.shape, loan.strides)
+            view.on_device, view.card = loan.card is not None, loan.card or 0
+            view.owner, view.is_writable = loan.capsule, loan.is_writable
+            return view
+        if not hasattr(array, "__array__"):
+            raise TypeError(f"{key}: need a NumPy or DLPack array, got {type(array).__name__}")
+        array = np.asarray(array).view()
+        array.flags.writeable = False
+    dtype = NUMPY_NAMES.get(array.dtype) or name_of(array.dtype)
+    view = make_view(key, array.ctypes.data, dtype, array.shape, array.strides)
+    view.owner, view.is_writable = array, array.flags.writeable
+    return view
+
+
+def name_of(dtype: np.dtype[Any]) -> str:
+    return str(dtype) if dtype.isnative else f"byte-swapped {dtype.name}"
+
+
+def is_packed(view: Array) -> bool:
+    step = np.dtype(NAMES[view.dtype]).itemsize
+    for axis in reversed(range(view.rank if view.has_strides else 0)):
+        if view.shape[axis] > 1 and view.strides[axis] != step:
+            return False
+        step *= view.shape[axis]
+    return True
+
+
+def namespace_of(array: Any) -> Any:
+    """The module that makes arrays of this kind; None for NumPy's, or if it is not known."""
+    if isinstance(array, np.ndarray):
+        return None
+    for name, kind in (("torch", "Tensor"), ("cupy", "ndarray")):
+        if isinstance(array, getattr(sys.modules.get(name), kind, ())):
+            return sys.modules[name]
+    return array.__array_namespace__() if hasattr(array, "__array_namespace__") else None
+
+
+def layout_of(want: Array) -> tuple[tuple[int, ...], str]:
+    shape = tuple(want.shape[: want.rank])
+    return (*shape, 2) if want.dtype in PAIRS else shape, NAMES[want.dtype]
+
+
+def empty_like(model: Any, want: Array) -> Any:
+    """From the model's own library, whose pool of GPU memory is far quicker than cudaMalloc."""
+    shape, dtype = layout_of(want)
+    module = namespace_of(model)
+    if module is None and want.on_device:
+        raise TypeError(f"out: is needed, as no new {type(model).__name__} can be made on a GPU")
+    if module is None:
+        return np.empty(shape, dtype)
+    if module.__name__ == "cupy":
+        with model.device:
+            return module.empty(shape, dtype)
+    return module.empty(shape, dtype=getattr(module, dtype), device=model.device)
+
+
+def input_view(array: Any, key: str) -> View:
+    """The library takes any strides on the host; on a GPU the array's own library packs it."""
+    view = view_of(array, key)
+    if not view.on_device or is_packed(view) or namespace_of(array) is None:
+        return view
+    packed = empty_like(array, view)
+    packed[...] = array
+    return view_of(packed, key)
+
+
+def output_view(array: Any, want: Array) -> View:
+    view = view_of(array, "out")
+    if want.dtype in PAIRS and NAMES[view.dtype] == NAMES[want.dtype]:
+        if view.shape[view.rank - 1] != 2 or not is_packed(view):
+            raise InputError("out: complex integers need a packed array whose last axis is I, Q")
+        view.dtype, view.rank = want.dtype, view.rank - 1
+    return view
+
+
+def given_output_view(array: Any, want: Array) -> View:
+    view = output_view(array, want)
+    # JAX's capsules do not say that its arrays are immutable.
+    if not view.is_writable or getattr(namespace_of(array), "__name__", "") == "jax.numpy":
+        raise InputError(f"out: need an array that can be written, got a read-only {type(array)}")
+    return view
+
+
+def copy_to_numpy(source: Array) -> NDArray[Any]:
+    array, failure = np.empty(*layout_of(source)), Failure()
+    failure.check(library().sono_array_copy(output_view(array, source), source, failure))
+    return array

@@ -1,0 +1,39 @@
+"""Python's and NumPy's values as the JSON of a config."""
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ._errors import InputError
+
+
+def plain(value: Any, key: str, is_item: bool = False) -> Any:
+    """In a list, NaN stands for null, as for a silent element."""
+    if isinstance(value, float) and not math.isfinite(value):
+        if is_item and math.isnan(value):
+            return None
+        raise InputError(f"{key}: need a finite number, got {value}")
+    if value is None or isinstance(value, float | int | str):
+        return value
+    if isinstance(value, list | tuple | range):
+        return [plain(item, key, is_item=True) for item in value]
+    if isinstance(value, Mapping):
+        return {str(name): plain(item, f"{key}.{name}") for name, item in value.items()}
+    if isinstance(value, os.PathLike):
+        return os.fsdecode(value)
+    if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
+        return np.dtype(value).name
+    if hasattr(value, "tolist") and type(listed := value.tolist()) is not type(value):
+        return plain(listed, key, is_item)
+    raise TypeError(
+        f"{key}: need a real number, text, path, list, array or dict, got {type(value).__name__}"
+    )
+
+
+def encode(keys: Mapping[str, Any]) -> bytes:
+    plain_keys = {str(name): plain(value, name) for name, value in keys.items()}
+    return json.dumps(plain_keys, ensure_ascii=False).encode(errors="surrogateescape")

@@ -1,0 +1,225 @@
+"""A graph that stays open between calls."""
+
+import contextlib
+import ctypes as c
+import json
+import operator
+import os
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeVar, overload
+
+from numpy.typing import NDArray
+
+from . import _arrays, _config
+from ._errors import Error, InputError, warn
+from ._frame import Frame
+from ._guard import Guard, wait_for
+from ._library import END, NOT_YET, Array, Failure, Lent, Options, PathLike, c_text, library
+
+T = TypeVar("T")
+
+
+def optional_text(value: object, key: str) -> bytes | None:
+    return None if value is None else c_text(value, key)
+
+
+def optional_count(value: int | None, key: str) -> int:
+    if value is not None and not 1 <= operator.index(value) < 2**63:
+        raise InputError(f"{key}: need a count from 1 up, or None, got {value}")
+    return int(value or 0)
+
+
+class Pipeline:
+    """A graph with one source: `push` for `process`, or any other to iterate over.
+
+    `config` is a dict, JSON text or a file's path. `output` names the stage whose frames are
+    given; by default the last that is not a sink. Paths in the config start at `folder`; by
+    default the config file's, or the current one. Threads may share a pipeline, and take turns.
+    """
+
+    def __init__(
+        self,
+        config: Mapping[str, Any] | PathLike,
+        *,
+        device: str | None = None,
+        output: str | None = None,
+        folder: PathLike | None = None,
+        n_threads: int | None = None,
+        max_frames: int | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        options = Options(
+            optional_text(device, "device"),
+            optional_text(output, "output"),
+            optional_text(folder, "folder"),
+            optional_count(n_threads, "n_threads"),
+            optional_count(max_frames, "max_frames"),
+            overwrite,
+        )
+        self._library = lib = library()
+        if isinstance(config, Mapping):
+            opener, text = lib.sono_pipeline_open, _config.encode(config)
+        elif isinstance(config, str) and config.lstrip().startswith("{"):
+            opener, text = lib.sono_pipeline_open, c_text(config, "config")
+        elif isinstance(config, str | os.PathLike):
+            opener, text = lib.sono_pipeline_open_file, c_text(config, "config")
+        else:
+            raise TypeError(f"config: need a dict, JSON text or path, got {type(config).__name__}")
+        self._pointer = pointer = c.c_void_p()
+        self._failure = Failure()
+        self._is_pushed = self._has_finished = False
+        self._guard = Guard("pipeline", lambda: lib.sono_pipeline_close(pointer))
+        weakref.finalize(self, self._guard.close)
+        try:
+            self._run(lambda: self._failure.check(opener(pointer, text, options, self._failure)))
+        except BaseException:
+            self._guard.close()
+            raise
+
+    def _run(self, action: Callable[[], T]) -> T:
+        """Warnings are shown after the turn, because showing one runs the user's code."""
+        messages = []
+
+        def turn() -> T:
+            try:
+                return action()
+            finally:
+                while self._pointer and (m := self._library.sono_pipeline_warning(self._pointer)):
+                    messages.append(m.decode(errors="replace"))
+
+        try:
+            return self._guard.run(turn)
+        finally:
+            for message in messages:
+                warn(message)
+
+    def _call(self, function: Any, *arguments: object) -> None:
+        self._failure.check(function(self._pointer, *arguments, self._failure))
+
+    def _json(self, function: Any, *arguments: object) -> Any:
+        def ask() -> bytes:
+            text = c.c_char_p()
+            self._call(function, text, *arguments)
+            return text.value or b""
+
+        return json.loads(self._run(ask).decode(errors="surrogateescape"))
+
+    def _take(self, function: Any, *arguments: object) -> Frame | None:
+        lent = Lent()
+        status = function(self._pointer, lent, *arguments, self._failure)
+        if status == NOT_YET:
+            return None
+        if status == END:
+            raise EOFError("the stream has ended")
+        self._failure.check(status)
+        data = _arrays.copy_to_numpy(lent.array)
+        return Frame(data, lent.sequence, lent.timestamp_s, lent.level or None)
+
+    def _await(self, timeout_s: float | None, function: Any, *arguments: object) -> Frame:
+        return wait_for(
+            lambda moment_s: self._run(lambda: self._take(function, *arguments, moment_s)),
+            timeout_s,
+        )
+
+    @overload
+    def process(self, frames: Any, *, out: None = None) -> Any: ...
+    @overload
+    def process(self, frames: Any, *, out: T) -> T: ...
+    def process(self, frames: Any, *, out: Any = None) -> Any:
+        """The output for [transmit, channel, sample], or for each of [frame, ...].
+
+        It is a new array of the input's kind and on its device, unless `out` is given.
+        """
+        source = _arrays.input_view(frames, "frames")
+
+        def work() -> Any:
+            want = Array()
+            self._call(self._library.sono_pipeline_prepare, want, source)
+            self._is_pushed = True
+            if out is None:
+                result = _arrays.empty_like(frames, want)
+                target = _arrays.output_view(result, want)
+            else:
+                result, target = out, _arrays.given_output_view(out, want)
+            self._call(self._library.sono_pipeline_process, target, source)
+            return result
+
+        return self._run(work)
+
+    def pull(self, timeout_s: float | None = None) -> Frame:
+        """The next frame of a file, simulation or live source. After the last, EOFError."""
+        if self._is_pushed:
+            raise InputError("the source is push, so frames come from process")
+        try:
+            return self._await(timeout_s, self._library.sono_pipeline_pull)
+        except EOFError:
+            self.finish()
+            raise
+
+    def __iter__(self) -> Iterator[Frame]:
+        """Every frame that is still to come. At their end the files are closed."""
+        with contextlib.suppress(EOFError):
+            while True:
+                yield self.pull()
+
+    def peek(self, stage: str, timeout_s: float | None = None) -> NDArray[Any]:
+        """Any stage's output for the last frame given; from a live source, for the newest."""
+        return self._await(timeout_s, self._library.sono_pipeline_peek, c_text(stage, "stage")).data
+
+    @overload
+    def set(self, key: Mapping[str, Any], /) -> None: ...
+    @overload
+    def set(self, key: str, value: Any, /) -> None: ...
+    def set(self, key: str | Mapping[str, Any], /, *value: Any) -> None:
+        """set("das.f_number", 1.5), or a dict of such: all of it or none.
+
+        Until frames flow any key can be set; later, the live ones.
+        """
+        if isinstance(key, str) and len(value) == 1:
+            key = {key: value[0]}
+        elif not isinstance(key, Mapping) or value:
+            raise TypeError("set: need a key and its value, or one dict of them")
+        changes = _config.encode(key)
+        self._run(lambda: self._call(self._library.sono_pipeline_set, changes))
+
+    def get(self, key: str) -> Any:
+        """The value in force of a key such as "das.f_number"."""
+        return self._json(self._library.sono_pipeline_get, c_text(key, "key"))
+
+    def describe(self, stage: str | None = None) -> dict[str, Any]:
+        """The dtype, shape, axes, and grid or acquisition, of a stage's frames or the output's."""
+        return dict(self._json(self._library.sono_pipeline_describe, optional_text(stage, "stage")))
+
+    def report(self) -> dict[str, Any]:
+        """Counts and times so far, as --report writes them."""
+        return dict(self._json(self._library.sono_pipeline_report))
+
+    def verify(self, frame: Any = None) -> dict[str, Any]:
+        """Every edge against the float64 reference; see its "ok". A push source needs `frame`."""
+        view = None if frame is None else _arrays.input_view(frame, "frame")
+        return dict(self._json(self._library.sono_pipeline_verify, view))
+
+    def _finish(self) -> None:
+        if not self._has_finished:
+            self._has_finished = True
+            self._call(self._library.sono_pipeline_finish)
+
+    def finish(self) -> None:
+        """Stops the source, closes the files and raises the run's first error, if it had one.
+
+        A loop over the pipeline in another thread ends, and the report is final.
+        """
+        self._run(self._finish)
+
+    def close(self) -> None:
+        """Finishes it and frees its memory. A second call does nothing."""
+        self._guard.close(self.finish)
+
+    def __enter__(self) -> "Pipeline":
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        # The run's error must not hide the exception that is under way, which it often is.
+        with contextlib.suppress(*([Error] if kind else [])):
+            self.close()
