@@ -309,7 +309,7 @@ static void a_frame_from_the_caller(void **state)
 {
     static const char config[] =
         "{\"stages\": [{\"name\": \"rf\", \"type\": \"push\", " ACQUISITION "}," IQ SUM SHOW;
-    static float rf[16 * 16 * 200];
+    static float rf[3 * 16 * 16 * 200];
     uint64_t seed = 1;
     sono_error err;
     (void)state;
@@ -325,6 +325,13 @@ static void a_frame_from_the_caller(void **state)
     expect(config, "", "5 of 5");
     break_by(&sono_stage_beamform, amplify, 1.01f);
     expect(config, "das", "the tolerance is -55 dB");
+
+    test.frame = &(sono_array){.data = rf, .dtype = SONO_F32, .rank = 4, .shape = {3, 16, 16, 200}};
+    expect(config, "das", "the tolerance is -55 dB");
+    break_by(NULL, NULL, 0);
+    expect(config, "", "5 of 5");
+    test.assignment = "rf.batch_frames=2";
+    expect(config, "", "5 of 5");
 }
 
 int main(void)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -154,6 +155,28 @@ def test_many_large_transmit_images_are_checked_on_a_window_round_the_target(son
     das = result["edges"][1]
     assert das["verdict"] == "ok" and das["window_pixels"] < 1100 * 500
     assert result["plan"][-1]["verdict"] == "ok" and result["plan"][-1]["from"] == "rf"
+
+
+PLUGIN = """
+#include "sonopipe_plugin.h"
+static const char *process(void *state, const sono_batch *b) {
+    for (size_t i = 0; i < b->n_frames * b->in_size; i++)
+        ((float *)b->out)[i] = -2 * ((const float *)b->in)[i];
+    return NULL;
+}
+SONO_PLUGIN = {.abi = SONO_PLUGIN_ABI, .name = "invert", .process = process};
+"""
+
+
+def test_a_plugin_is_listed_as_not_checked(sono):
+    library = sono.folder / "invert.so"
+    build = ["cc", "-shared", "-fPIC", "-I", ROOT / "include", "-o", library, "-xc", "-"]
+    subprocess.run(build, input=PLUGIN, text=True, check=True)
+    result = verify(
+        sono, [simulated(), stage("mine", "invert"), *imaging(GRID)], "--plugin", library
+    )
+    assert [row["verdict"] for row in result["edges"]] == ["not checked", "ok", "ok", "ok"]
+    assert result["plan"][-1]["from"] == "mine" and "3 of 4" in result["message"]
 
 
 def test_no_sink_starts(sono):
