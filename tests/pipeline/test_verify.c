@@ -20,7 +20,7 @@
 #define MINE "{\"name\": \"mine\", \"type\": \"plugin\"},"
 #define SUM                                                                                        \
     "{\"name\": \"das\", \"type\": \"beamform\","                                                  \
-    " \"grid\": {\"x_m\": [-1e-3, 1e-3, 21], \"z_m\": [9e-3, 11e-3, 31]}},"                        \
+    " \"grid\": {\"x_m\": [-1e-3, 1e-3, 7], \"z_m\": [9e-3, 11e-3, 15]}},"                         \
     "{\"name\": \"sum\", \"type\": \"accumulate\"},"
 #define SHOW                                                                                       \
     "{\"name\": \"env\", \"type\": \"envelope\"}, {\"name\": \"db\", \"type\": "                   \
