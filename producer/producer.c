@@ -8,6 +8,13 @@
 /* How long the death of the pipeline can go unnoticed. */
 static const double moment_s = 0.05;
 
+/* A build for rings alone needs no ZeroMQ, and so no libstdc++. */
+#ifdef SONO_PRODUCER_RING_ONLY
+static const sono_link *const socket_link = NULL;
+#else
+static const sono_link *const socket_link = &sono_socket_link;
+#endif
+
 sono_producer_status sono_producer_fail(sono_producer *p, sono_producer_status status,
                                         const char *format, ...)
 {
@@ -22,8 +29,7 @@ sono_producer_status sono_producer_fail(sono_producer *p, sono_producer_status s
 sono_producer_status sono_producer_fail_closed(sono_producer *p)
 {
     return sono_producer_fail(p, SONO_PRODUCER_CLOSED, "the pipeline has ended%s",
-                              p->link == &sono_socket_link ? ", or refused an oversize message"
-                                                           : "");
+                              p->link == socket_link ? ", or refused an oversize message" : "");
 }
 
 const char *sono_producer_error(const sono_producer *producer)
@@ -58,10 +64,10 @@ static sono_producer_status create_link(sono_producer *p)
     if (sono_is_ring_endpoint(p->endpoint))
         p->link = &sono_ring_link;
     else if (strncmp(p->endpoint, "tcp://", 6) == 0 || strncmp(p->endpoint, "ipc://", 6) == 0)
-        p->link = &sono_socket_link;
-    else
-        return sono_producer_fail(p, SONO_PRODUCER_ERROR,
-                                  "need tcp://HOST:PORT, ipc://PATH or shm://NAME");
+        p->link = socket_link;
+    if (!p->link)
+        return sono_producer_fail(p, SONO_PRODUCER_ERROR, "need %sshm://NAME",
+                                  socket_link ? "tcp://HOST:PORT, ipc://PATH or " : "");
     if (!o->n_transmits || !o->transmit_bytes ||
         o->transmit_bytes > SIZE_MAX / 1024 / o->n_transmits)
         return sono_producer_fail(p, SONO_PRODUCER_ERROR,
