@@ -1,0 +1,45 @@
+classdef Producer < handle
+    % Hands frames to the acquire stage of a running `sonopipe run`, through shared memory.
+    %
+    %   scanner = sonopipe.Producer('shm://scanner');
+    %   sent = scanner.send(frame);
+    %
+    % No call waits. The run may start later, or end and start again.
+
+    properties (Access = private, Transient)
+        id = uint64(0);
+    end
+
+    methods
+        function p = Producer(endpoint)
+            sonopipe.internal.need_mex();
+            p.id = sonopipe_mex('open_producer', sonopipe.internal.text(endpoint, 'endpoint'));
+        end
+
+        function sent = send(p, frame, timestamp_s)
+            % Copies one frame as it lies in memory. False if it was skipped, because there is no
+            % run or no room. Without a timestamp it bears its arrival time.
+            if nargin < 3
+                timestamp_s = NaN;
+            end
+            sent = sonopipe_mex('send', p.id, frame, timestamp_s);
+        end
+
+        function finish(p)
+            % Ends the stream, and with it the run.
+            sonopipe_mex('finish', p.id);
+        end
+
+        function close(p)
+            % Leaves the run waiting for another producer.
+            if p.id ~= 0
+                sonopipe_mex('close', p.id);
+                p.id = uint64(0);
+            end
+        end
+
+        function delete(p)
+            p.close();
+        end
+    end
+end

@@ -1,0 +1,116 @@
+function file = build(folder)
+    % Compiles sonopipe's MEX file, with MATLAB's mex or Octave's mkoctfile.
+    %
+    %   sonopipe.build           % beside the package
+    %   sonopipe.build(folder)   % if you cannot write there; FOLDER is added to the path
+    %
+    % It takes gpuArray if the Parallel Computing Toolbox is installed.
+    root = fileparts(fileparts(mfilename('fullpath')));
+    if nargin < 1
+        folder = root;
+    end
+    folder = sonopipe.internal.text(folder, 'folder');
+    library = find_library(root);
+    if ~isfolder(folder) && ~mkdir_quietly(folder)
+        error('sonopipe:build', 'cannot make the folder "%s"', folder);
+    end
+
+    % Both compilers go through a shell, so they are shown none of the user's paths.
+    work = tempname();
+    mkdir(work);
+    run_path = getenv('LD_RUN_PATH');
+    restorer = onCleanup(@() clean_up(work, run_path));
+    setenv('LD_RUN_PATH', fileparts(library));
+    sources = {'gateway.c', 'gpu.c', 'pipeline.c', 'producer.c', 'values.c', 'libsonopipe_ring.a'};
+    for name = [sources, {'gateway.h', 'sonopipe.h', 'sonopipe_producer.h'}]
+        copy(fullfile(root, 'src', name{1}), fullfile(work, name{1}));
+    end
+    copy(library, fullfile(work, 'libsonopipe_core.so'));
+    name = ['sonopipe_mex.' mexext()];
+    compile(fullfile(work, name), ...
+            [fullfile(work, sources), {['-L' work], '-lsonopipe_core', '-lrt', '-lm'}]);
+
+    clear('sonopipe_mex');
+    file = fullfile(folder, name);
+    copy(fullfile(work, name), file);
+    addpath(folder);
+    rehash();
+end
+
+% The build folder holds it beside mex/, and an installed tree beside sonopipe/mex/.
+function library = find_library(root)
+    for folder = {fileparts(root), fileparts(fileparts(root))}
+        library = fullfile(folder{1}, 'libsonopipe_core.so.0');
+        if isfile(library)
+            return
+        end
+    end
+    error('sonopipe:build', ['there is no libsonopipe_core.so.0 above "%s"; run `make build`, ' ...
+                             'and put build/mex on the path'], root);
+end
+
+function compile(target, words)
+    try
+        if is_octave()
+            % Not -R2018a: with it Octave 7 gives complex arrays half the memory they need.
+            [output, status] = mkoctfile('--mex', '-o', target, words{:});
+            assert(status == 0, 'mkoctfile failed. %s', output);
+        else
+            gpu = gpu_flags();
+            mex('-R2018a', '-silent', 'CFLAGS=$CFLAGS -std=gnu11', '-output', target, ...
+                words{:}, gpu{:});
+        end
+    catch failure
+        error('sonopipe:build', '%s', failure.message);
+    end
+end
+
+function flags = gpu_flags()
+    flags = {};
+    for toolbox = {'distcomp', 'parallel'}
+        headers = fullfile(matlabroot(), 'toolbox', toolbox{1}, 'gpu', 'extern', 'include');
+        if isfile(fullfile(headers, 'gpu', 'mxGPUArray.h'))
+            flags = {'-DSONO_MEX_GPU', ['-I' headers], ...
+                     ['-L' fullfile(matlabroot(), 'bin', computer('arch'))], '-lmwgpu'};
+        end
+    end
+end
+
+% To a new file, because another process may have the old one loaded.
+function copy(from, to)
+    [in, cause] = fopen(from, 'r');
+    if in < 0
+        error('sonopipe:build', '"%s": %s', from, cause);
+    end
+    bytes = fread(in, Inf, '*uint8');
+    fclose(in);
+    if isfile(to) && is_octave()
+        [~] = unlink(to);
+    elseif isfile(to)
+        delete(to);
+    end
+    [out, cause] = fopen(to, 'w');
+    if out < 0
+        error('sonopipe:build', '"%s": %s; give sonopipe.build a folder of your own', to, cause);
+    end
+    n_written = fwrite(out, bytes);
+    if fclose(out) ~= 0 || n_written ~= numel(bytes)
+        error('sonopipe:build', '"%s": could not write all of it', to);
+    end
+end
+
+function made = mkdir_quietly(folder)
+    [made, ~] = mkdir(folder);
+end
+
+function clean_up(work, run_path)
+    setenv('LD_RUN_PATH', run_path);
+    if is_octave()
+        confirm_recursive_rmdir(false, 'local');
+    end
+    [~] = rmdir(work, 's');
+end
+
+function yes = is_octave()
+    yes = exist('OCTAVE_VERSION', 'builtin') ~= 0;
+end

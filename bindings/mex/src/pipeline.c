@@ -1,0 +1,180 @@
+/* The commands behind sonopipe.Pipeline. */
+#include <math.h>
+
+#include "gateway.h"
+
+static sono_status read_count(size_t *out, const mxArray *value, const char *key, sono_error *err)
+{
+    double n;
+    if (sono_mex_number(&n, value, err) != SONO_OK || !(n >= 0 && n <= 0x1p53) || n != floor(n))
+        return sono_mex_refuse(err, "%s: need one whole number, 0 or more", key);
+    *out = (size_t)n;
+    return SONO_OK;
+}
+
+/* json, path, device, output, n_threads */
+static sono_status open_pipeline(sono_mex_call *call, sono_error *err)
+{
+    const char *json, *path;
+    sono_options options = {0};
+    SONO_MEX_TRY(sono_mex_text(&json, call->in[0], err));
+    SONO_MEX_TRY(sono_mex_text(&path, call->in[1], err));
+    SONO_MEX_TRY(sono_mex_text(&options.device, call->in[2], err));
+    SONO_MEX_TRY(sono_mex_text(&options.output, call->in[3], err));
+    SONO_MEX_TRY(read_count(&options.n_threads, call->in[4], "n_threads", err));
+    sono_pipeline *p;
+    SONO_MEX_TRY(path ? sono_pipeline_open_file(&p, path, &options, err)
+                      : sono_pipeline_open(&p, json, &options, err));
+    call->object = p;
+    return SONO_OK;
+}
+
+typedef sono_status frames_step(sono_mex_call *call, const sono_array *frames, sono_error *err);
+
+/* The first two arguments are the frames and their card. */
+static sono_status with_frames(frames_step *step, sono_mex_call *call, sono_error *err)
+{
+    sono_mex_frames frames;
+    sono_status status = sono_mex_frames_read(&frames, call->in[0], call->in[1], err);
+    if (status == SONO_OK)
+        status = step(call, &frames.array, err);
+    sono_mex_frames_release(&frames);
+    return status;
+}
+
+static sono_status prepare_frames(sono_mex_call *call, const sono_array *frames, sono_error *err)
+{
+    sono_array result;
+    return sono_pipeline_prepare(call->object, &result, frames, err);
+}
+
+static sono_status process_frames(sono_mex_call *call, const sono_array *frames, sono_error *err)
+{
+    sono_array result;
+    SONO_MEX_TRY(sono_pipeline_prepare(call->object, &result, frames, err));
+    SONO_MEX_TRY(result.on_device ? sono_mex_create_on_device(call->out, &result, err)
+                                  : sono_mex_create(call->out, &result, call->in[2], err));
+    return sono_pipeline_process(call->object, &result, frames, err);
+}
+
+static sono_status verify_frame(sono_mex_call *call, const sono_array *frame, sono_error *err)
+{
+    const char *json;
+    SONO_MEX_TRY(sono_pipeline_verify(call->object, &json, frame, err));
+    call->out[0] = mxCreateString(json);
+    return SONO_OK;
+}
+
+static sono_status prepare(sono_mex_call *call, sono_error *err)
+{
+    return with_frames(prepare_frames, call, err);
+}
+
+static sono_status process(sono_mex_call *call, sono_error *err)
+{
+    return with_frames(process_frames, call, err);
+}
+
+static sono_status verify(sono_mex_call *call, sono_error *err)
+{
+    return with_frames(verify_frame, call, err);
+}
+
+static sono_status verify_source(sono_mex_call *call, sono_error *err)
+{
+    return verify_frame(call, NULL, err);
+}
+
+static sono_status give_frame(sono_mex_call *call, const sono_frame *frame, const mxArray *order,
+                              sono_error *err)
+{
+    const char *names[] = {"sequence", "timestamp_s", "level"};
+    const double values[] = {(double)frame->sequence, frame->timestamp_s, frame->level};
+    call->out[1] = mxCreateStructMatrix(1, 1, 3, names);
+    for (int i = 0; i < 3; i++)
+        mxSetFieldByNumber(call->out[1], 0, i, mxCreateDoubleScalar(values[i]));
+    sono_array copy = frame->array;
+    SONO_MEX_TRY(sono_mex_create(call->out, &copy, order, err));
+    return sono_array_copy(&copy, &frame->array, err);
+}
+
+/* order. Gives two empty arrays at the end. */
+static sono_status pull(sono_mex_call *call, sono_error *err)
+{
+    sono_frame frame;
+    sono_status status = sono_pipeline_pull(call->object, &frame, INFINITY, err);
+    if (status != SONO_END)
+        return status == SONO_OK ? give_frame(call, &frame, call->in[0], err) : status;
+    call->out[0] = mxCreateDoubleMatrix(0, 0, mxREAL);
+    call->out[1] = mxCreateDoubleMatrix(0, 0, mxREAL);
+    return SONO_OK;
+}
+
+/* stage, order */
+static sono_status peek(sono_mex_call *call, sono_error *err)
+{
+    const char *stage;
+    sono_frame frame;
+    SONO_MEX_TRY(sono_mex_text(&stage, call->in[0], err));
+    SONO_MEX_TRY(sono_pipeline_peek(call->object, &frame, stage, INFINITY, err));
+    return give_frame(call, &frame, call->in[1], err);
+}
+
+static sono_status set(sono_mex_call *call, sono_error *err)
+{
+    const char *json;
+    SONO_MEX_TRY(sono_mex_text(&json, call->in[0], err));
+    return sono_pipeline_set(call->object, json ? json : "", err);
+}
+
+static sono_status get(sono_mex_call *call, sono_error *err)
+{
+    const char *key, *json;
+    SONO_MEX_TRY(sono_mex_text(&key, call->in[0], err));
+    SONO_MEX_TRY(sono_pipeline_get(call->object, &json, key ? key : "", err));
+    call->out[0] = mxCreateString(json);
+    return SONO_OK;
+}
+
+static sono_status describe(sono_mex_call *call, sono_error *err)
+{
+    const char *stage, *json;
+    SONO_MEX_TRY(sono_mex_text(&stage, call->in[0], err));
+    SONO_MEX_TRY(sono_pipeline_describe(call->object, &json, stage, err));
+    call->out[0] = mxCreateString(json);
+    return SONO_OK;
+}
+
+static sono_status report(sono_mex_call *call, sono_error *err)
+{
+    const char *json;
+    SONO_MEX_TRY(sono_pipeline_report(call->object, &json, err));
+    call->out[0] = mxCreateString(json);
+    return SONO_OK;
+}
+
+static const char *next_warning(void *object) { return sono_pipeline_warning(object); }
+
+static void close_pipeline(void *object) { sono_pipeline_close(&(sono_pipeline *){object}); }
+
+static const sono_mex_command commands[] = {
+    {"prepare", 2, prepare},
+    {"process", 3, process},
+    {"verify", 2, verify},
+    {"verify_source", 0, verify_source},
+    {"pull", 1, pull},
+    {"peek", 2, peek},
+    {"set", 1, set},
+    {"get", 1, get},
+    {"describe", 1, describe},
+    {"report", 0, report},
+    {0},
+};
+
+const sono_mex_kind sono_mex_pipeline = {
+    .name = "pipeline",
+    .open = {"open_pipeline", 5, open_pipeline},
+    .commands = commands,
+    .next_warning = next_warning,
+    .close = close_pipeline,
+};

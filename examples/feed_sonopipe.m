@@ -1,0 +1,21 @@
+function feed_sonopipe(RData)
+    % A Verasonics external process: hands a frame of RcvData, untouched, to a running
+    % `sonopipe run` whose acquire stage has `like`, and returns at once. With no run, or no room,
+    % the frame is skipped. docs/matlab.md has the Process object and the config.
+    persistent scanner
+    if isempty(scanner)
+        endpoint = getenv('SONOPIPE_ENDPOINT');
+        if isempty(endpoint)
+            endpoint = 'shm://scanner';
+        end
+        scanner = sonopipe.Producer(endpoint);
+    end
+    try
+        scanner.send(RData);
+    catch failure
+        if ~strcmp(failure.identifier, 'sonopipe:closed')
+            rethrow(failure);
+        end
+        scanner = [];  % after `clear mex`; the next frame connects again
+    end
+end

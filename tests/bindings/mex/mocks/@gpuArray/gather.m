@@ -1,0 +1,3 @@
+function host = gather(g)
+    host = g.host;
+end

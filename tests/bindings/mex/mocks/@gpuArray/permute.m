@@ -1,0 +1,3 @@
+function g = permute(g, order)
+    g.host = permute(g.host, order);
+end
