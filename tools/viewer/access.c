@@ -35,6 +35,12 @@ static sono_status read_listen(view_access *a, const char *text, sono_error *err
     return SONO_OK;
 }
 
+static void write_hex(char *to, const char *text)
+{
+    for (; *text; text++, to += 2)
+        snprintf(to, 3, "%02x", (unsigned char)*text);
+}
+
 static sono_status read_token(view_access *a, const arguments *args, sono_error *err)
 {
     const char *token = args->token ? args->token : getenv("SONOPIPE_TOKEN");
@@ -43,7 +49,7 @@ static sono_status read_token(view_access *a, const arguments *args, sono_error 
     if (!*token || strlen(token) > VIEW_MAX_TOKEN)
         return sono_refuse(err, args->token ? "--token" : "SONOPIPE_TOKEN", "need 1 to %d bytes",
                            VIEW_MAX_TOKEN);
-    mg_url_encode(token, a->token, sizeof a->token);
+    write_hex(a->token, token);
     /* Every user of the machine can read a command line. */
     if (args->token)
         memset((char *)args->token, '*', strlen(token));
@@ -92,13 +98,13 @@ static void name_cookie(char name[NAME_BYTES], const struct mg_connection *conne
 
 static bool has_token(const view_access *a, const struct mg_connection *connection)
 {
-    char given[sizeof a->token] = {0}, plain[VIEW_MAX_TOKEN + 2], name[NAME_BYTES];
+    char given[sizeof a->token] = {0}, plain[VIEW_MAX_TOKEN + 1], name[NAME_BYTES];
     const char *query = mg_get_request_info(connection)->query_string;
     name_cookie(name, connection);
     if (!query)
         mg_get_cookie(mg_get_header(connection, "Cookie"), name, given, sizeof given);
     else if (mg_get_var(query, strlen(query), "token", plain, sizeof plain) > 0)
-        mg_url_encode(plain, given, sizeof given);
+        write_hex(given, plain);
     /* The time taken says nothing of how much was right. */
     unsigned difference = 0;
     for (size_t i = 0; i < sizeof given; i++)

@@ -16,7 +16,7 @@ typedef struct {
     int port;
     bool may_move; /* to another port */
     bool is_loopback, is_everywhere;
-    char token[3 * VIEW_MAX_TOKEN + 1]; /* as a URL has it; empty if there is none */
+    char token[2 * VIEW_MAX_TOKEN + 1]; /* in hex, which a cookie can hold; empty if none */
 } view_access;
 
 /* From --listen, and --token or SONOPIPE_TOKEN. It blots the token out of the command line. */

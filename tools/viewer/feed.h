@@ -11,8 +11,8 @@ typedef struct {
     /* Has the edge's newest frame put on the shelf: the next new one or, with `again`, any. */
     sono_status (*ask)(void *context, const char *edge, bool again, sono_error *err);
 
-    /* Adds what is on offer: "edges", each with "name" and "is_channels"; or else "tap", whose one
-     * edge has the name "". */
+    /* Adds what is on offer: "edges", each with "name" and "is_channels"; or else "tap", the
+     * address of one whose one edge is named "tap". */
     sono_status (*describe)(void *context, cJSON *into, sono_error *err);
 
     /* The reply to a control message, which the caller deletes. */

@@ -16,6 +16,8 @@ static const size_t most_part_bytes = (size_t)4 << 30, most_reply_bytes = 64 << 
 /* A tap costs its pipeline nothing once no page has asked for this long. */
 static const double unwatched_s = 2;
 
+static const char only_edge[] = "tap";
+
 struct view_remote {
     view_shelf shelf;
     view_slot *slot; /* keeps the last frame for pages that come later */
@@ -30,7 +32,9 @@ struct view_remote {
 static sono_status ask(void *context, const char *edge, bool again, sono_error *err)
 {
     (void)context, (void)again;
-    return *edge ? sono_refuse(err, "edge", "a tap has one edge, with the name \"\"") : SONO_OK;
+    return strcmp(edge, only_edge) == 0
+               ? SONO_OK
+               : sono_refuse(err, "edge", "there is only \"%s\"", only_edge);
 }
 
 static sono_status describe(void *context, cJSON *into, sono_error *err)
@@ -99,7 +103,7 @@ sono_status view_remote_create(view_remote **out, const char *endpoint, const ar
     if (!r)
         return sono_fail_memory(err);
     view_shelf_init(&r->shelf, (view_feed){r, ask, describe, answer});
-    SONO_TRY(view_shelf_watch(&r->slot, &r->shelf, "", err));
+    SONO_TRY(view_shelf_watch(&r->slot, &r->shelf, only_edge, err));
     if (args->control && sono_listener_configure(&r->control, NULL, args->control, "", err)) {
         sono_error_prefix(err, "--control");
         return err->status;
@@ -154,7 +158,7 @@ static void take(view_remote *r, zmq_msg_t parts[VIEW_TAP_PARTS], size_t n_parts
                              ? view_tap_read(&frame, &r->reader, parts, &err)
                              : sono_refuse(&err, NULL, "it has %zu parts, not 3", n_parts);
     if (status == SONO_OK) {
-        view_shelf_put(&r->shelf, "", frame, NULL);
+        view_shelf_put(&r->shelf, only_edge, frame, NULL);
         return;
     }
     size_t n = ++r->n_skipped;

@@ -7,17 +7,15 @@ const MARGINS = [9, 16, 37, 46];
 
 // At most the lowest and the highest value of each column of pixels.
 function* thinned(plot, positionOf, values) {
-  let [column, low, high, position] = [NaN];
-  for (let i = 0; i <= values.length; i++) {
-    const here = i < values.length ? Math.floor(plot.x(positionOf(i))) : NaN;
-    if (here === column) {
-      low = Math.min(low, values[i]);
-      high = Math.max(high, values[i]);
-      continue;
+  const columnOf = (i) => Math.floor(plot.x(positionOf(i)));
+  for (let i = 0; i < values.length; ) {
+    const column = columnOf(i);
+    let [low, high] = [i, i];
+    while (++i < values.length && columnOf(i) === column) {
+      if (values[i] < values[low]) low = i;
+      if (values[i] > values[high]) high = i;
     }
-    if (i) yield [position, low];
-    if (i && high !== low) yield [position, high];
-    [column, low, high, position] = [here, values[i], values[i], positionOf(i)];
+    for (const at of [Math.min(low, high), Math.max(low, high)]) yield [positionOf(at), values[at]];
   }
 }
 

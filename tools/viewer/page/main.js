@@ -79,7 +79,7 @@ function choose(name) {
 
 // Keeps what is watched if it is still on offer; else takes the last image and the first channels.
 function followOffer() {
-  if (!offer.edges) return watch("", null);
+  if (!offer.edges) return watch("tap", null);
   const [images, raw] = [false, true].map((isChannels) =>
     offer.edges.filter((edge) => edge.is_channels === isChannels).map((edge) => edge.name),
   );

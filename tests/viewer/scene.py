@@ -1,0 +1,66 @@
+"""Viewers as processes, and a small scan for them to show."""
+
+import contextlib
+import os
+import re
+
+from tests.live.lab import PATIENCE_S, wait_until
+from tests.physics import Scan
+from tests.support import imaging, stage
+from tools.viewer.clients import Socket
+
+SCAN = Scan(n_elements=48, n_samples=800, angles=[-0.1, 0, 0.1])
+GRID = {"x_m": [-0.006, 0.006, 121], "z_m": [0.010, 0.026, 321]}
+TARGET_MM = (2, 20)
+
+
+def simulated(x_mm=TARGET_MM[0], z_mm=TARGET_MM[1], **keys):
+    point = {"position_m": [x_mm / 1e3, 0, z_mm / 1e3]}
+    scan = {"acquisition": SCAN.acquisition(), "n_samples": SCAN.n_samples, "scatterers": [point]}
+    return stage("rf", "simulate", **scan | keys)
+
+
+def endless(*place_mm, rate_hz=8):
+    return simulated(*place_mm, n_frames=1e9, rate_hz=rate_hz)
+
+
+def to_decibels(source, grid=GRID):
+    return [source, *imaging(grid), stage("db", "log_compress", range_db=40)]
+
+
+class Viewer:
+    """A command that serves the page, on a port of the test's own."""
+
+    def __init__(self, lab, *words, listen=None, env=None):
+        self.lab = lab
+        self.listen = listen or lab.endpoint("tcp").removeprefix("tcp://")
+        self.address = f"http://{self.listen}/"
+        self.log = lab.folder / f"viewer{next(lab.numbers)}.log"
+        with self.log.open("w") as log:
+            self.process = lab.runner.spawn(
+                *words, "--listen", self.listen, stderr=log, env=os.environ | (env or {})
+            )
+        wait_until(lambda: self.address in self.stderr or self.process.poll() is not None)
+        assert self.address in self.stderr
+        lab.cleanup.callback(self.stop)
+
+    @classmethod
+    def of(cls, lab, stages, *words, **options):
+        config = lab.runner.config(stages, f"viewed{next(lab.numbers)}.json")
+        return cls(lab, "run", config, "--view", *words, **options)
+
+    @property
+    def stderr(self):
+        return self.log.read_text()
+
+    def socket(self, **options):
+        return self.lab.cleanup.enter_context(contextlib.closing(Socket(self.address, **options)))
+
+    def peak_bytes(self):
+        with open(f"/proc/{self.process.pid}/status") as status:
+            return 1024 * int(re.search(r"VmHWM:\s*(\d+)", status.read())[1])
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(PATIENCE_S) == 0, self.stderr
+        assert "Sanitizer" not in self.stderr, self.stderr

@@ -1,0 +1,78 @@
+"""Channel data, its trace and spectrum, and a picked point's delay curve."""
+
+import numpy as np
+import pytest
+
+from tests.physics import Scan
+from tests.support import stage
+from tests.viewer.page import eventually
+from tests.viewer.scene import GRID, TARGET_MM, Viewer, simulated, to_decibels
+
+LATE = Scan(n_elements=48, n_samples=500, angles=[-0.2, 0.2], t0=15e-6, fc=4e6)
+FLIGHT_US = 1e6 * LATE.flight(*np.divide(TARGET_MM, 1e3))
+
+
+def channels(page):
+    times_us = 1e6 * (LATE.t0 + np.array([-0.5, LATE.n_samples - 0.5]) / LATE.fs)
+    return page.picture((-0.5, LATE.n_elements - 0.5), times_us, "#channels")
+
+
+def times_us(picture, weights):
+    """On every other channel, the mean time of the pixels, by their weights."""
+    channel = np.arange(1, LATE.n_elements - 1, 2)
+    columns = ((channel + 0.5) * picture.width / LATE.n_elements).astype(int)
+    weights = weights[:, columns]
+    assert weights.any(axis=0).all()
+    return picture.place(0, np.arange(picture.height) @ weights / weights.sum(axis=0))[1]
+
+
+def assert_curve_is(page, wanted_us):
+    picture = channels(page)
+    red, green, blue = np.moveaxis(picture.pixels, 2, 0)
+    is_green = (green > red + 40) & (green > blue + 30)
+    np.testing.assert_allclose(times_us(picture, is_green), wanted_us[1:-1:2], atol=0.1)
+
+
+@pytest.fixture
+def stages(lab):
+    return to_decibels(LATE.source(lab.folder, LATE.rf(*np.divide(TARGET_MM, 1e3))))
+
+
+@pytest.mark.parametrize("edge", ["rf", "iq"])
+def test_echoes_and_their_spectrum_are_where_physics_puts_them(lab, page, stages, edge):
+    stages[1]["decimation"] = 1
+    page.open(Viewer.of(lab, stages), "Paused")
+    page.watch(edge)
+    page.await_text("#channels .name", edge)
+
+    def check(transmit):
+        picture = channels(page)
+        strength = picture.pixels.max(axis=2)
+        found_us = times_us(picture, strength * (strength > 130))
+        np.testing.assert_allclose(found_us, FLIGHT_US[transmit, 1:-1:2], atol=0.1)
+
+    for transmit in (0, 1):
+        page.slide("#channels [name=transmit]", transmit)
+        eventually(lambda: check(transmit))  # noqa: B023
+    assert page.numbers("#spectrum output") == pytest.approx([LATE.fc / 1e6], abs=0.02)
+    page.mouse_to(channels(page), (7, 20), pane="#channels").click().perform()
+    page.await_text("#trace output", "channel 7")
+
+
+def test_the_delay_curve_lies_on_the_echo_until_the_sound_speed_is_wrong(lab, page, stages):
+    page.open(Viewer.of(lab, stages), "Paused")
+    page.await_text("#channels .name", "rf")
+    page.click("#peak")
+    page.mouse_to(page.image(GRID), TARGET_MM).click().perform()
+    eventually(lambda: assert_curve_is(page, FLIGHT_US[0]))
+    page.slide("#channels [name=transmit]", 1)
+    eventually(lambda: assert_curve_is(page, FLIGHT_US[1]))
+    page.type("rf.acquisition.sound_speed_m_per_s", 1400)
+    eventually(lambda: assert_curve_is(page, FLIGHT_US[1] * 1540 / 1400))
+
+
+def test_a_graph_without_images_shows_its_channels(lab, page):
+    page.open(Viewer.of(lab, [simulated(), stage("iq", "demodulate")]), "Paused")
+    page.watch("iq")
+    page.await_text("#channels .name", "iq")
+    assert page.find("#channels").is_displayed() and not page.find("#image").is_displayed()

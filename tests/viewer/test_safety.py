@@ -1,0 +1,201 @@
+"""Who is let in, and what becomes of bad names, messages and clients."""
+
+import http.client
+import json
+
+import numpy as np
+import pytest
+import websocket
+import zmq
+
+from tests.support import stage
+from tests.viewer.page import eventually
+from tests.viewer.scene import GRID, TARGET_MM, Viewer, endless, simulated, to_decibels
+
+MARKUP = "<img src=x onerror=document.title=1>"
+
+
+def status_of(viewer, path="/", **headers):
+    connection = http.client.HTTPConnection(viewer.listen)
+    connection.request("GET", path, headers=headers)
+    with connection.getresponse() as response:
+        return response.status
+
+
+def assert_no_socket(viewer, **options):
+    with pytest.raises(websocket.WebSocketBadStatusException, match="403"):
+        viewer.socket(**options)
+
+
+@pytest.fixture
+def viewer(lab):
+    return Viewer.of(lab, to_decibels(simulated()))
+
+
+def test_a_foreign_origin_or_host_gets_nothing(viewer):
+    assert status_of(viewer) == status_of(viewer, Host="localhost:9000") == 200
+    assert viewer.socket().next_frame("db")["sequence"] == 0
+    for origin in ("http://example.test", "http://127.0.0.1:1", "null"):
+        assert status_of(viewer, Origin=origin) == 403
+        assert_no_socket(viewer, origin=origin)
+    for host in ("example.test", "127.0.0.1.example.test", "localhost.example.test:80"):
+        assert status_of(viewer, Host=host) == 403
+        assert_no_socket(viewer, host=host, origin=f"http://{host}")
+    assert status_of(viewer, "/../CMakeLists.txt") == 404
+
+
+@pytest.mark.parametrize("way", ["flag", "environment"])
+def test_a_token_guards_the_page_and_its_sockets(lab, page, way):
+    token = "open sesame;"
+    words, env = (["--token", token], {}) if way == "flag" else ([], {"SONOPIPE_TOKEN": token})
+    viewer = Viewer.of(lab, to_decibels(simulated()), *words, env=env)
+    for path in ("/", "/main.js", "/?token=", "/?token=open", "/?token=open%20sesame;x"):
+        assert status_of(viewer, path) == 403
+    assert_no_socket(viewer)
+    page.open(viewer, "Paused", "?token=open%20sesame;")
+    page.await_target(lambda: page.image(GRID), TARGET_MM)
+    with open(f"/proc/{viewer.process.pid}/cmdline") as line:
+        assert "sesame" not in line.read() + viewer.stderr + page.browser.current_url
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        (["--view", "--listen", "0.0.0.0:0"], "beyond loopback"),
+        (["--view", "--listen", "8080"], "HOST:PORT"),
+        (["--view", "--token", ""], "--token"),
+        (["--listen", "127.0.0.1:0"], "needs --view"),
+    ],
+)
+def test_bad_flags_are_refused(cpu, words, complaint):
+    assert complaint in cpu.run(to_decibels(simulated()), *words, status=2).stderr
+
+
+def test_a_port_that_is_taken_is_an_error(lab, viewer):
+    words = ["--view", "--listen", viewer.listen]
+    assert "--listen" in lab.runner.run(to_decibels(simulated()), *words, status=2).stderr
+
+
+def test_by_default_each_viewer_finds_a_port_on_loopback(lab):
+    told = [lab.runner.spawn("view", lab.endpoint("ipc")).stderr.readline() for _ in range(2)]
+    assert told[0] != told[1] and all("http://127.0.0.1:" in line for line in told)
+
+
+class Tap:
+    """Stands where a pipeline would, and sends what it is told to."""
+
+    def __init__(self, lab, page):
+        endpoint = lab.endpoint("ipc")
+        self.socket = lab.socket(zmq.XPUB)
+        self.socket.bind(endpoint)
+        self.viewer = Viewer(lab, "view", endpoint)
+        page.open(self.viewer, "Waiting")
+        assert self.socket.recv() == b"\x01"
+
+    @staticmethod
+    def message(name="db", **changes):
+        image = np.full((321, 121), -40, "float32")
+        image[199:202, 79:82] = 0
+        header = {"version": 1, "sequence": 7, "dtype": "float32", "shape": image.shape}
+        header |= {"axes": ["z", "x"], "grid": GRID, "quantity": "decibels", "range_db": 40}
+        return [name.encode(), json.dumps(header | changes).encode(), image.tobytes()]
+
+
+def test_malformed_tap_messages_are_skipped(lab, page):
+    tap = Tap(lab, page)
+    good = Tap.message()
+    huge = {"x_m": [0, 1, 30000], "z_m": [0, 1, 30000]}
+    bad = [
+        good[:1],
+        good[:2],
+        [*good, b"more"],
+        [good[0], b"{not json", good[2]],
+        [good[0], b"[]", good[2]],
+        [*good[:2], good[2][:-4]],
+        Tap.message(version=2),
+        Tap.message(sequence=-1),
+        Tap.message(dtype="object"),
+        Tap.message(shape=[121, 321]),
+        Tap.message(shape=[30000, 30000], grid=huge),
+        Tap.message(grid={"points_m": []}),
+    ]
+    for message in bad:
+        tap.socket.send_multipart(message)
+    tap.socket.send_multipart(good)
+    page.await_target(lambda: page.image(GRID), TARGET_MM)
+    page.await_text("#detail", f"{len(bad)} malformed messages skipped")
+    assert page.frame() == 7 and "skipped a message" in tap.viewer.stderr
+
+
+def test_a_tap_is_left_alone_once_no_page_looks(lab, page):
+    tap = Tap(lab, page)
+    page.browser.get("about:blank")
+    assert tap.socket.recv() == b"\x00"
+
+
+def assert_no_markup(page):
+    assert not page.browser.find_elements("css selector", "img[src=x]")
+    assert page.browser.title == "sonopipe"
+
+
+def test_a_taps_name_stays_text(lab, page):
+    Tap(lab, page).socket.send_multipart(Tap.message(MARKUP))
+    page.await_text("#image .name", MARKUP)
+    assert_no_markup(page)
+
+
+def test_stage_names_stay_text(lab, page):
+    stages = to_decibels(simulated())
+    stages[-1]["name"] = MARKUP
+    stages.append(stage("<b>clip", "save", path="<i>.h5", enabled=False))
+    page.open(Viewer.of(lab, stages), "Paused")
+    for selector in ("#image .name", "#graph", "#controls"):
+        page.await_text(selector, MARKUP)
+    page.await_text(".record", "<b>clip")
+    assert_no_markup(page)
+
+
+def test_bad_requests_are_answered(viewer):
+    socket = viewer.socket()
+    for request, complaint in [
+        ({"dance": True}, "look, offer or control"),
+        ({"look": {"edge": "dass"}}, '"das"'),
+        ({"look": {"edge": "db", "slice": -1}}, "slice"),
+        ({"control": {"set": {"rf.n_samples": 9}}}, "cannot change"),
+    ]:
+        assert complaint in socket.ask(**request)["error"]
+    socket.next_frame("das")
+    last = socket.ask(look={"edge": "das", "again": True, "transmit": 99, "back": 99, "slice": 99})
+    assert (last["transmit"], last["back"], last["slice"]) == (2, 0, 0)
+
+
+@pytest.mark.unsanitized
+def test_a_stalled_page_holds_up_nothing_and_memory_stays_bounded(lab):
+    grid = {"x_m": [-0.006, 0.006, 512], "z_m": [0.010, 0.026, 512]}
+    tiny_probe = {"probe": {"n_elements": 2, "pitch_m": 3e-4}}
+    source = endless(rate_hz=1e6)
+    source["acquisition"] |= tiny_probe | {"transmits": {"type": "plane", "steer_rad": [0]}}
+    viewer = Viewer.of(lab, to_decibels(source, grid))
+    stalled, lively = viewer.socket(), viewer.socket()
+    first = lively.next_frame("db")["sequence"]
+    before_bytes = viewer.peak_bytes()
+    for _ in range(500):
+        stalled.send(look={"edge": "db", "next": True})
+    frames = [lively.next_frame("db") for _ in range(500)]
+    assert np.all(np.diff([first] + [frame["sequence"] for frame in frames]) > 0)
+    # 500 MB went by each. A page may step back through 128 frames, of 1 MB.
+    assert frames[-1]["n_kept"] == 128
+    assert viewer.peak_bytes() - before_bytes < 200 << 20
+    viewer.stop()
+
+
+def test_a_slow_page_gets_the_newest_frame(lab):
+    socket = Viewer.of(lab, to_decibels(endless(rate_hz=100))).socket()
+    first = socket.next_frame("db")["sequence"]
+
+    def n_made():
+        return socket.ask(control={"report": True})["value"]["stages"][-1]["frames_out"]
+
+    eventually(lambda: n_made() > first + 50)
+    socket.next_frame("db")  # on a busy machine, one that was asked for before
+    assert socket.next_frame("db")["sequence"] >= first + 45
