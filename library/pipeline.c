@@ -261,11 +261,12 @@ sono_status sono_pipeline_report(sono_pipeline *p, const char **json, sono_error
 sono_status sono_pipeline_verify(sono_pipeline *p, const char **json, const sono_array *frame,
                                  sono_error *err)
 {
-    cJSON *config, *result = NULL;
     SONO_TRY(need_graph(p, err));
-    sono_status status = sono_graph_current_config(&config, p->graph, err);
-    if (status == SONO_OK)
-        status = in_file(p, sono_graph_verify(&result, config, &p->options, frame, err), err);
+    cJSON *config = sono_graph_config_in_force(p->graph), *result = NULL;
+    if (!config)
+        return sono_fail_memory(err);
+    sono_status status =
+        in_file(p, sono_graph_verify(&result, config, &p->options, frame, err), err);
     cJSON_Delete(config);
     return status == SONO_OK ? give_text(p, json, result, err) : status;
 }

@@ -59,16 +59,30 @@ static sono_status put_live_keys(cJSON *config, const sono_stage *version, sono_
     return sono_json_merge(keys, version->fed_by ? version->json : version->live_keys, err);
 }
 
-char *sono_stage_config_in_force(const sono_stage *stage)
+static cJSON *config_of(const sono_graph *graph, const sono_edition *edition)
 {
     sono_error err;
-    cJSON *config = cJSON_Duplicate(stage->graph->config, true);
-    bool ok = config;
-    for (size_t i = 0; ok && i < stage->graph->n_configured; i++) {
-        const sono_stage *version = stage->edition->stages[i];
-        ok = !version->twin_of || put_live_keys(config, version, &err) == SONO_OK;
-    }
-    char *text = ok ? cJSON_PrintUnformatted(config) : NULL;
+    cJSON *config = cJSON_Duplicate(graph->config, true);
+    for (size_t i = 0; config && edition && i < graph->n_configured; i++)
+        if (edition->stages[i]->twin_of && put_live_keys(config, edition->stages[i], &err)) {
+            cJSON_Delete(config);
+            return NULL;
+        }
+    return config;
+}
+
+char *sono_stage_config_in_force(const sono_stage *stage)
+{
+    cJSON *config = config_of(stage->graph, stage->edition);
+    char *text = config ? cJSON_PrintUnformatted(config) : NULL;
     cJSON_Delete(config);
     return text;
+}
+
+cJSON *sono_graph_config_in_force(sono_graph *graph)
+{
+    pthread_mutex_lock(&graph->revision_lock);
+    cJSON *config = config_of(graph, graph->edition);
+    pthread_mutex_unlock(&graph->revision_lock);
+    return config;
 }

@@ -129,8 +129,8 @@ sono_status sono_graph_status(sono_graph *graph, sono_error *err);
 sono_status sono_graph_describe(cJSON **out, sono_graph *graph, const char *stage_name,
                                 sono_error *err);
 
-/* The config with every live change made. The caller deletes it, after a failure too. */
-sono_status sono_graph_current_config(cJSON **out, sono_graph *graph, sono_error *err);
+/* The config with every live change made. The caller deletes it; NULL if memory ran out. */
+cJSON *sono_graph_config_in_force(sono_graph *graph);
 
 /* Has options.show called once, with the stage's newest whole frame: as soon as there is one that
  * has not been shown or, with `again`, any. Asking twice before the answer is asking once. Nothing

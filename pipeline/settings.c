@@ -177,21 +177,6 @@ sono_status sono_graph_describe(cJSON **out, sono_graph *graph, const char *stag
     return *out ? SONO_OK : sono_fail_memory(err);
 }
 
-sono_status sono_graph_current_config(cJSON **out, sono_graph *graph, sono_error *err)
-{
-    *out = cJSON_Duplicate(graph->config, true);
-    sono_status status = *out ? SONO_OK : sono_fail_memory(err);
-    pthread_mutex_lock(&graph->revision_lock);
-    for (size_t i = 0; graph->edition && i < graph->n_configured && status == SONO_OK; i++) {
-        const sono_stage *s = graph->edition->stages[i];
-        cJSON *json = cJSON_GetArrayItem(sono_json_get(*out, "stages"), (int)i);
-        if (s->twin_of)
-            status = sono_json_merge(json, s->fed_by ? s->json : s->live_keys, err);
-    }
-    pthread_mutex_unlock(&graph->revision_lock);
-    return status;
-}
-
 static sono_status add_cue(sono_cue *cue, const setting *at, const char *key, const cJSON *value,
                            sono_error *err)
 {
