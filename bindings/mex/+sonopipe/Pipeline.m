@@ -1,4 +1,4 @@
-classdef Pipeline < handle
+classdef Pipeline < sonopipe.internal.Handle
     % A graph of stages that stays open, on the GPU if there is one, between calls.
     %
     %   p = sonopipe.Pipeline(config);
@@ -13,7 +13,6 @@ classdef Pipeline < handle
     %   'n_threads'  default one for each core
 
     properties (Access = private, Transient)
-        id = uint64(0);
         order = [];  % of the output's axes, once it is known
     end
 
@@ -116,18 +115,6 @@ classdef Pipeline < handle
                 sonopipe.internal.reword(failure);
             end
             result = sonopipe.internal.decode(json);
-        end
-
-        function close(p)
-            % Frees its memory and threads now. Clearing the last variable that holds it does too.
-            if p.id ~= 0
-                sonopipe_mex('close', p.id);
-                p.id = uint64(0);
-            end
-        end
-
-        function delete(p)
-            p.close();
         end
     end
 end

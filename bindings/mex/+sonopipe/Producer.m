@@ -1,14 +1,11 @@
-classdef Producer < handle
+classdef Producer < sonopipe.internal.Handle
     % Hands frames to the acquire stage of a running `sonopipe run`, through shared memory.
     %
     %   scanner = sonopipe.Producer('shm://scanner');
     %   sent = scanner.send(frame);
     %
-    % No call waits. The run may start later, or end and start again.
-
-    properties (Access = private, Transient)
-        id = uint64(0);
-    end
+    % No call waits. The run may start later, or end and start again. Closing it without
+    % finish leaves the run waiting for another producer.
 
     methods
         function p = Producer(endpoint)
@@ -28,18 +25,6 @@ classdef Producer < handle
         function finish(p)
             % Ends the stream, and with it the run.
             sonopipe_mex('finish', p.id);
-        end
-
-        function close(p)
-            % Leaves the run waiting for another producer.
-            if p.id ~= 0
-                sonopipe_mex('close', p.id);
-                p.id = uint64(0);
-            end
-        end
-
-        function delete(p)
-            p.close();
         end
     end
 end
