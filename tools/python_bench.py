@@ -9,6 +9,7 @@ import ctypes
 import subprocess
 import tempfile
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -90,6 +91,7 @@ def main() -> None:
     parser.add_argument("--torch", action="store_true", help="frames are tensors on that device")
     args = parser.parse_args()
     timer = compile_timer()
+    warnings.filterwarnings("ignore", ".*depth step")
     for name, (n_elements, n_samples, n_pixels, n_calls) in WORKLOADS.items():
         shape = n_elements, n_elements, 2 * n_samples
         frame: Any = np.random.default_rng(1).standard_normal(shape, np.float32).view(np.complex64)

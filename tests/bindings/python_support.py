@@ -55,15 +55,16 @@ def check_pins(image):
     check_target(saved, saved["x_m"] > 0, 10.6, 37.60, 0.86, 0.40, 1.50e5)
 
 
-def run_python(code, folder, *words):
+def run_python(code, folder):
     """What a new interpreter prints; it must end well and say nothing on stderr."""
+    places = {"PYTHONPATH": f"{ROOT}:{ROOT / 'bindings/python'}", "SONOPIPE": str(SONOPIPE)}
     result = subprocess.run(
-        [sys.executable, "-c", code, *map(str, words)],
+        [sys.executable, "-c", code],
         cwd=folder,
-        env=os.environ | {"PYTHONPATH": f"{ROOT}:{ROOT / 'bindings/python'}"},
+        env=os.environ | places,
         capture_output=True,
         text=True,
-        timeout=4 * PATIENCE_S,
+        timeout=2 * PATIENCE_S,
     )
     assert (result.returncode, result.stderr) == (0, ""), result.stderr
     return result.stdout
