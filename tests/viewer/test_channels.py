@@ -76,3 +76,9 @@ def test_a_graph_without_images_shows_its_channels(lab, page):
     page.watch("iq")
     page.await_text("#channels .name", "iq")
     assert page.find("#channels").is_displayed() and not page.find("#image").is_displayed()
+
+
+def test_band_pass_sampled_rf_has_its_true_spectrum(lab, page):
+    scan = Scan(n_elements=8, n_samples=400, fs=20e6 / 3, fc=5e6, sigma=0.4e-6)
+    page.open(Viewer.of(lab, [scan.source(lab.folder, scan.rf())]), "Paused")
+    assert page.numbers("#spectrum output") == pytest.approx([5], abs=0.02)

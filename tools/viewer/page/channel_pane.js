@@ -105,13 +105,18 @@ export class ChannelPane extends Pane {
     const { frame } = this;
     const { levelsDb, first, step, mean } = spectrum(frame.trace, isComplex(frame));
     const [rate, unit] = frame.sample_rate_hz ? [frame.sample_rate_hz / 1e6, "MHz"] : [1, "/sample"];
-    const mixer = isComplex(frame) ? (frame.demodulation_frequency_hz ?? 0) / 1e6 : 0;
-    const positionOf = (i) => mixer + rate * (first + i * step);
     const stated = (frame.center_frequency_hz ?? NaN) / 1e6;
+    const mixer = isComplex(frame) ? (frame.demodulation_frequency_hz ?? 0) / 1e6 : 0;
+    // Band-pass sampled RF is put back in the half of the rate that its centre frequency is in.
+    const isRf = this.scale.isSigned && frame.sample_rate_hz;
+    const zone = (isRf && Math.floor((2 * stated) / rate)) || 0;
+    const frequencyOf = (cycles) => mixer + rate * (zone / 2 + (zone % 2 ? 0.5 - cycles : cycles));
+    const positionOf = (i) => frequencyOf(first + i * step);
+    const band = [0, levelsDb.length - 1].map(positionOf).sort((a, b) => a - b);
     this.spectrumChart.show({
       caption: "Spectrum",
-      result: Number.isFinite(mean) ? `mean ${fixed(mixer + rate * mean, 2)} ${unit}` : "silent",
-      view: { u: [positionOf(0), positionOf(levelsDb.length - 1)], v: [3, -SPECTRUM_RANGE_DB] },
+      result: Number.isFinite(mean) ? `mean ${fixed(frequencyOf(mean), 2)} ${unit}` : "silent",
+      view: { u: band, v: [3, -SPECTRUM_RANGE_DB] },
       title: `frequency (${unit})`,
       positionOf,
       values: levelsDb,
