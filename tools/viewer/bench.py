@@ -19,7 +19,8 @@ import zmq
 from clients import Socket, open_browser
 
 SCREEN_HZ = 60
-SETTLE_S = 2
+SETTLE_S = 1
+BROWSER_START_S = 5  # for which a new Chromium is busy with itself
 
 Watch = Callable[[float], float]  # for so many seconds; gives the frames that came each second
 Watcher = Callable[[str], contextlib.AbstractContextManager[Watch]]  # of an address
@@ -36,6 +37,7 @@ def stages(n_elements: int, rate_hz: float) -> list[dict[str, Any]]:
     }
     source = {"acquisition": acquisition, "n_samples": 1024, "n_frames": 1e12}
     source |= {"scatterers": [{"position_m": [0, 0, 0.02]}]}
+    source |= {"batch_frames": 1}  # of a batch, only the last frame would be shown
     source |= {"rate_hz": rate_hz} if rate_hz else {}
     grid = {"x_m": [-0.015, 0.015, 512], "z_m": [0.005, 0.035, 512]}
     return [
@@ -125,6 +127,7 @@ def page(address: str) -> Iterator[Watch]:
 
     with open_browser() as browser:
         browser.get(address)
+        time.sleep(BROWSER_START_S)
         yield watch
 
 
@@ -151,7 +154,7 @@ def compare(args: argparse.Namespace, graph: Any, watchers: dict[str, Watcher | 
     for name, results in zip(watchers, zip(*rounds, strict=True), strict=True):
         made_hz, shown_hz, cpu_ms = map(statistics.median, zip(*results, strict=True))
         spread = f"{min(results)[0]:8.1f}{max(results)[0]:8.1f}"
-        slower = f"{1 - made_hz / first_hz:8.1%}"
+        slower = "" if "rate_hz" in graph[0] else f"{1 - made_hz / first_hz:8.1%}"
         print(f"  {name:32}{made_hz:8.1f}{spread}{shown_hz:9.1f}{cpu_ms:8.2f}{slower}", flush=True)
 
 
