@@ -199,10 +199,9 @@ def holdings():
     return np.array([mallinfo2().used + mallinfo2().mapped, sys.getallocatedblocks(), *counts])
 
 
-@pytest.mark.skipif("LD_PRELOAD" in os.environ, reason="a sanitizer has its own heap")
-def test_a_thousand_cycles_leak_nothing(tmp_path):
+def growth_over_a_thousand_cycles():
     iq = iq_frames(2)
-    pushed, pulled = graph(), graph(replay(tmp_path, iq, batch_frames=1))
+    pushed, pulled = graph(), graph(replay(Path(), iq, batch_frames=1))
 
     def cycle(n):
         pipeline = sonopipe.Pipeline(pulled if n % 2 else pushed, device="cpu", n_threads=2)
@@ -218,9 +217,18 @@ def test_a_thousand_cycles_leak_nothing(tmp_path):
     before = holdings()
     for n in range(1000):
         cycle(n)
-    heap_bytes, n_objects, n_files, n_threads = holdings() - before
+    return holdings() - before
+
+
+@pytest.mark.skipif("LD_PRELOAD" in os.environ, reason="a sanitizer has its own heap")
+def test_a_thousand_cycles_leak_nothing(tmp_path, monkeypatch):
+    # What malloc keeps for each thread counts as used, and takes thousands of cycles to settle.
+    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.malloc.arena_max=1:glibc.malloc.tcache_count=0")
+    code = "from tests.bindings.test_python_process import *\n"
+    code += "print(*growth_over_a_thousand_cycles())"
+    heap_bytes, n_objects, n_files, n_threads = map(int, run_python(code, tmp_path).split())
     # The least that malloc can lose is 32 bytes.
-    assert heap_bytes < 16 * 1000 and n_objects < 250 and n_files <= 0 and n_threads <= 0
+    assert heap_bytes < 8 * 1000 and n_objects < 250 and n_files <= 0 and n_threads <= 0
 
 
 def test_a_missing_library_says_what_to_do(tmp_path):
