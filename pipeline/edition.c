@@ -192,13 +192,17 @@ static sono_status enter(const draft *d, sono_stage *s, sono_error *err)
     return sono_stage_blame(s->configured, status, err);
 }
 
-/* The twin of a stage that runs does the work that the stage does. */
+/* The twin of a stage that runs does the work that the stage does. Stages that were skipped may
+ * stand between it and one that it has taken on. */
 static sono_status fuse(const draft *d, const sono_stage *s, sono_error *err)
 {
     sono_stage *twin = d->edition->stages[s->index];
-    const sono_stage *next = d->edition->stages[s->last_fused->index], *previous = twin->fed_by;
+    const sono_stage *next = d->edition->stages[s->last_fused->index], *above = s->fed_by;
+    while (!above->runner)
+        above = above->fed_by;
+    const sono_stage *previous = d->edition->stages[above->index];
     bool fused = s->last_fused == s || s->type->absorb_next(twin->state, next->type, next->state);
-    if (fused && s->fed_by->runner == s)
+    if (fused && above->runner == s)
         fused = s->type->absorb_previous(twin, twin->state, previous->type, previous->state, true);
     return fused ? SONO_OK : sono_refuse(err, NULL, "the change would need another plan");
 }

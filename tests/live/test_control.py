@@ -56,6 +56,16 @@ def test_a_change_gives_what_a_new_run_would(device_lab, changes):
     assert error_db(10 ** (before / 20), 10 ** (fresh / 20)) > -30
 
 
+def test_a_change_keeps_a_fusion_across_a_stage_with_nothing_to_do(device_lab):
+    demodulate, *rest = imaging(GRID)
+    scanner = Scanner(device_lab, [demodulate, stage("up", "upload"), *rest])
+    scanner.send()
+    scanner.set({"das.grid.x_m": [-0.5e-3, 1.5e-3, 41]})
+    scanner.send()
+    before, after = scanner.frames()
+    assert error_db(after[:, :31], before[:, 10:]) < -50
+
+
 def test_a_change_never_falls_within_a_frame(device_lab):
     groups = stage("up", "upload", transmits_per_stream=1)
     scanner = Scanner(device_lab, [groups, *imaging(GRID)])
