@@ -89,6 +89,11 @@ static bool waits_for_pulls(const sono_stage *source)
     return pulled && pulled->source == source && !source->held_by_caller && !source->traits.live;
 }
 
+bool sono_caller_may_seek(const sono_stage *source)
+{
+    return waits_for_pulls(source) && !source->graph->caller.asks;
+}
+
 void sono_caller_await(sono_stage *source)
 {
     sono_graph *graph = source->graph;
@@ -151,8 +156,10 @@ static sono_status receive(sono_graph *graph, double timeout_s, sono_error *err)
         if (!sono_edge_await(&s->edge, deadline_s))
             return sono_fail(err, SONO_NOT_YET, NULL, "no frame came in %g s", timeout_s);
         s->parcel = sono_edge_pop(&s->edge);
-        if (!s->parcel)
+        if (!s->parcel) {
+            sono_graph_stop(graph);
             return fail_at_end(graph, err);
+        }
         graph->caller.is_owed = false;
     } while (!sono_edge_wait(&s->edge, s->parcel, n_groups));
     graph->caller.n_taken = 0;

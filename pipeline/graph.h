@@ -251,6 +251,9 @@ extern const sono_stage_class sono_stage_pull;
  * So it reads ahead, but every edge's newest frame is the one that the caller holds. */
 void sono_caller_await(sono_stage *source);
 
+/* Under the graph's lock: the caller has not asked for more, so the file's end is not final. */
+bool sono_caller_may_seek(const sono_stage *source);
+
 /* Ends the stream that the caller pushes, and takes back the frame that it holds. */
 void sono_caller_let_go(sono_graph *graph);
 

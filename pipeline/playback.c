@@ -38,11 +38,8 @@ static move await_move(sono_stage *s)
             p->seeks = false;
             p->has_jumped = true;
         }
-        if (!p->paused && sono_playback_is_at_end(s)) {
-            if (!graph->options.holds)
-                return END;
-            p->paused = true;
-        }
+        bool is_at_end = sono_playback_is_at_end(s);
+        p->paused |= is_at_end && graph->options.holds;
         double until_s = INFINITY;
         if (p->paused) {
             p->n_timed = 0;
@@ -50,6 +47,9 @@ static move await_move(sono_stage *s)
                 return STEP;
             if (s->metrics.frames_out && p->edition_sent < graph->edition->last_visible)
                 return REPEAT;
+        } else if (is_at_end) {
+            if (!sono_caller_may_seek(s))
+                return END;
         } else if (!s->traits.rate_hz || (until_s = due_s(p, s->traits.rate_hz)) <= sono_now_s()) {
             return PLAY;
         }

@@ -282,3 +282,18 @@ def test_subscribe_refuses_what_is_no_tap_and_goes_on(lab):
                 answer(header, *parts)
         message = answer(good, b"\1\0\2\0")
         assert (list(message.data), message.sequence, message.level) == ([1, 2], 4, 3)
+
+
+def test_a_seek_from_the_last_frame_is_followed_and_one_after_the_end_refused(tmp_path, device):
+    iq = iq_frames(3)
+    config = graph(replay(tmp_path, iq, batch_frames=1))
+    with sonopipe.Pipeline(config, device=device, output="rf") as pipeline:
+        seen = [pipeline.pull() for _ in iq]
+        # This gives the source time to find the file's end.
+        pipeline.peek("das", PATIENCE_S)
+        pipeline.set("rf.position", 1)
+        seen.extend(pipeline)
+        with pytest.raises(sonopipe.InputError, match="ending"):
+            pipeline.set("rf.position", 0)
+    assert [frame.sequence for frame in seen] == list(range(5))
+    assert np.array_equal(seen, iq[[0, 1, 2, 1, 2]])
