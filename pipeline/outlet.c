@@ -328,14 +328,21 @@ size_t sono_edge_n_queued(const sono_edge *edge)
     return n;
 }
 
+static bool is_settled(const sono_edge *e)
+{
+    if (!e->n_queued)
+        return e->outlet->ended;
+    const sono_parcel *p = e->queue[e->head];
+    return p->abandoned || p->n_ready == e->outlet->n_groups;
+}
+
 bool sono_edge_await(sono_edge *edge, double deadline_s)
 {
     sono_outlet *outlet = edge->outlet;
     pthread_mutex_lock(&outlet->lock);
-    while (!edge->n_queued && !outlet->ended &&
-           sono_cond_wait_until(&edge->changed, &outlet->lock, deadline_s))
+    while (!is_settled(edge) && sono_cond_wait_until(&edge->changed, &outlet->lock, deadline_s))
         continue;
-    bool is_ready = edge->n_queued || outlet->ended;
+    bool is_ready = is_settled(edge);
     pthread_mutex_unlock(&outlet->lock);
     return is_ready;
 }

@@ -105,7 +105,7 @@ void sono_outlet_end(sono_outlet *outlet);
 /* The receiver's side. NULL at the end of the stream. */
 sono_parcel *sono_edge_pop(sono_edge *edge);
 
-/* False if that would still wait at the deadline. */
+/* False if that, or the rest of its frame, would still be waited for at the deadline. */
 bool sono_edge_await(sono_edge *edge, double deadline_s);
 
 /* An edge on demand gives one parcel, and takes no other demand until that one is ended. */

@@ -297,3 +297,16 @@ def test_a_seek_from_the_last_frame_is_followed_and_one_after_the_end_refused(tm
             pipeline.set("rf.position", 0)
     assert [frame.sequence for frame in seen] == list(range(5))
     assert np.array_equal(seen, iq[[0, 1, 2, 1, 2]])
+
+
+def test_a_pull_times_out_on_half_a_frame(lab, device):
+    iq, endpoint = iq_frames(1), lab.endpoint("shm")
+    config = {"stages": [acquire(endpoint), stage("up", "upload", transmits_per_stream=1)]}
+    with sonopipe.Pipeline(config, device=device) as pipeline:
+        bound(pipeline)
+        producer = lab.producer(endpoint, iq)
+        assert producer.begin(0) == producer.publish(1) == "ok"
+        with pytest.raises(TimeoutError):
+            pipeline.pull(0.3)
+        assert producer.publish(3) == "ok"
+        assert np.array_equal(pipeline.pull(PATIENCE_S), iq[0])
