@@ -205,10 +205,10 @@ static bool is_demanded(const sono_edge *e)
     return e->demand == SONO_WANTS_ANY || e->demand == SONO_WANTS_NEW;
 }
 
-/* Memory that was lent is kept only for one who waits: its owner may have no more. */
+/* Scarce memory is kept only for one who waits: its owner may have no more. */
 static void keep(sono_edge *e, sono_parcel *p)
 {
-    if (e->outlet->reclaim && !is_demanded(e))
+    if ((e->outlet->is_scarce && !is_demanded(e)) || (p->is_repeat && e->skips_repeats))
         return;
     if (e->kept)
         release_locked(e->kept);
@@ -312,7 +312,7 @@ static sono_parcel *pop_on_demand(sono_edge *e)
         e->kept_is_new = false;
         e->demand = SONO_BEING_SERVED;
     }
-    if (e->kept && (outlet->ended || outlet->reclaim)) {
+    if (e->kept && (outlet->ended || outlet->is_scarce)) {
         release_locked(e->kept);
         e->kept = NULL;
     }

@@ -72,6 +72,7 @@ struct sono_outlet {
     size_t batch_frames, n_groups, n_parcels;
     bool written_by_gpu;
     void (*reclaim)(void *state, const sono_frames *frames); /* set if the memory is lent */
+    bool is_scarce;
     void *state;
     sono_edge *edges;
 

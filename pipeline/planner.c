@@ -313,7 +313,9 @@ static void connect_input(sono_stage *s)
     sono_outlet *from = &s->input->outlet;
     s->edge.receiver_name = s->answerable->name;
     s->edge.n_held = s->on_gpu ? SONO_GPU_PARCELS : 1;
-    s->edge.skips_repeats = s->type->role == SONO_SINK && !s->type->watches;
+    /* A caller's peek stays on the frame that it has pulled. */
+    s->edge.skips_repeats = (s->type->role == SONO_SINK && !s->type->watches) ||
+                            (s->edge.is_on_demand && s->graph->pulled);
     sono_outlet_connect(from, &s->edge);
     if (!s->edge.is_on_demand)
         s->input->is_last = false;

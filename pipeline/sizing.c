@@ -98,6 +98,7 @@ void sono_plan_parcels(sono_stage *source)
                                    .batch_frames = batch,
                                    .n_groups = n_groups,
                                    .reclaim = source->traits.lends ? source->type->reclaim : NULL,
+                                   .is_scarce = source->traits.is_scarce,
                                    .state = source->state};
 }
 

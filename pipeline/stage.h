@@ -237,6 +237,7 @@ typedef struct {
     size_t n_frames; /* SIZE_MAX if there is no telling */
     bool live;       /* frames come when they come, and their maker does not wait for ever */
     bool lends;      /* it sends its own memory, which it page-locks if out_space is SONO_PINNED */
+    bool is_scarce;  /* and it may have less of that than n_parcels asks for */
 
     bool takes_turns;   /* it uses sono_stage_take_turn, so it can pause */
     double rate_hz;     /* of its timetable; 0 = as fast as frames are taken */

@@ -164,7 +164,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     a->transmit_bytes = sono_format_bytes(out) / out->n_transmits;
     a->inlet = sono_is_ring_endpoint(a->endpoint) ? &sono_ring_inlet : &sono_socket_inlet;
     a->lends = a->inlet->reclaim && a->incoming.in_order;
-    sono_source_traits traits = {.n_frames = SIZE_MAX, .live = true, .lends = a->lends};
+    sono_source_traits traits = {
+        .n_frames = SIZE_MAX, .live = true, .lends = a->lends, .is_scarce = a->lends && a->n_slots};
     sono_stage_describe_source(stage, &traits);
     return a->inlet->configure(a, err);
 }

@@ -1,5 +1,6 @@
 """Frames that the graph's own source makes: iteration, peek beside it, read and subscribe."""
 
+import contextlib
 import json
 import os
 import signal
@@ -297,6 +298,35 @@ def test_a_seek_from_the_last_frame_is_followed_and_one_after_the_end_refused(tm
             pipeline.set("rf.position", 0)
     assert [frame.sequence for frame in seen] == list(range(5))
     assert np.array_equal(seen, iq[[0, 1, 2, 1, 2]])
+
+
+def test_peek_stays_on_the_held_frame_of_a_paused_file(tmp_path, device):
+    iq = iq_frames(4)
+    config = graph(replay(tmp_path, iq, batch_frames=4, loop=True))
+    with sonopipe.Pipeline(config, device=device) as pipeline:
+        pipeline.pull()
+        pipeline.set("rf.paused", True)
+        # The batch that it may have read ahead still comes.
+        held = [pipeline.pull() for _ in range(3)][-1]
+        with contextlib.suppress(TimeoutError):
+            held = pipeline.pull(1)
+        for f_number in (1, 2, 3):
+            pipeline.set("das.f_number", f_number)
+            assert np.array_equal(pipeline.peek("rf", PATIENCE_S), iq[held.sequence % 4])
+            assert np.array_equal(pipeline.peek("sum", PATIENCE_S), held.data)
+
+
+def test_peek_at_a_ring_needs_no_further_frame(lab, device):
+    iq, endpoint = iq_frames(3), lab.endpoint("shm")
+    with sonopipe.Pipeline(graph(acquire(endpoint)), device=device) as pipeline:
+        bound(pipeline)
+        producer = lab.producer(endpoint, iq)
+        for sequence, sent in enumerate(iq):
+            producer.send(sequence)
+            pipeline.pull(PATIENCE_S)
+            assert np.array_equal(pipeline.peek("rf", PATIENCE_S), sent)
+        producer.end()
+        assert list(pipeline) == []
 
 
 def test_a_pull_times_out_on_half_a_frame(lab, device):
