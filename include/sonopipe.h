@@ -131,7 +131,8 @@ sono_status sono_pipeline_pull(sono_pipeline *p, sono_frame *out, double timeout
                                sono_error *err);
 
 /* Any stage's output, fused or not, on the host: for the frame that was last pushed or, from a file
- * or a simulation, last pulled. From a live source it is the newest. */
+ * or a simulation, last pulled. From a live source, or after a pull that gave SONO_NOT_YET, it is
+ * the newest. */
 sono_status sono_pipeline_peek(sono_pipeline *p, sono_frame *out, const char *stage,
                                double timeout_s, sono_error *err);
 

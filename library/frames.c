@@ -149,7 +149,10 @@ sono_status sono_pipeline_pull(sono_pipeline *p, sono_frame *out, double timeout
 {
     sono_frames frames;
     SONO_TRY(sono_pipeline_start(p, NULL, err));
-    SONO_TRY(sono_graph_pull(p->graph, &frames, 1, timeout_s, err));
+    sono_status status = sono_graph_pull(p->graph, &frames, 1, timeout_s, err);
+    p->has_moved_on = status == SONO_NOT_YET && !sono_graph_describe_ends(p->graph).is_pushed;
+    SONO_TRY(status);
+    p->peek_is_owed = false;
     *out = (sono_frame){view(p, &frames), frames.stamps->sequence, frames.stamps->timestamp_s, 0};
     if (!sono_graph_describe_ends(p->graph).is_pushed) {
         p->sequence = out->sequence;
@@ -190,10 +193,10 @@ void sono_pipeline_show(void *pipeline, const sono_shown *shown)
     sono_pipeline *p = pipeline;
     sono_error *err = &p->peek_error;
     pthread_mutex_lock(&p->lock);
-    if (p->asked && strcmp(p->asked, shown->stage_name) == 0) {
+    if (p->awaits_answer && strcmp(p->asked, shown->stage_name) == 0) {
         err->status =
             shown->frame ? keep(p, shown->frame, err) : sono_refuse(err, NULL, "%s", shown->error);
-        p->asked = NULL;
+        p->awaits_answer = false;
         pthread_cond_signal(&p->answered);
     }
     pthread_mutex_unlock(&p->lock);
@@ -206,9 +209,9 @@ static sono_status await_answer(sono_pipeline *p, double deadline_s, sono_error 
     for (;;) {
         bool has_ended = sono_graph_wait(p->graph, 0);
         pthread_mutex_lock(&p->lock);
-        if (p->asked && !has_ended)
+        if (p->awaits_answer && !has_ended)
             sono_cond_wait_until(&p->answered, &p->lock, fmin(deadline_s, sono_now_s() + poll_s));
-        bool is_answered = !p->asked;
+        bool is_answered = !p->awaits_answer;
         pthread_mutex_unlock(&p->lock);
         if (is_answered) {
             *err = p->peek_error;
@@ -222,21 +225,38 @@ static sono_status await_answer(sono_pipeline *p, double deadline_s, sono_error 
     }
 }
 
-static void set_asked(sono_pipeline *p, const char *stage)
+/* Takes the name. True if the last peek asked for it too, and its answer has come since. */
+static bool begin_asking(sono_pipeline *p, char *stage)
 {
     pthread_mutex_lock(&p->lock);
+    bool came_late = p->peek_is_owed && !p->awaits_answer && strcmp(p->asked, stage) == 0;
+    free(p->asked);
     p->asked = stage;
+    p->awaits_answer = true;
     pthread_mutex_unlock(&p->lock);
+    return came_late;
 }
 
+/* A question outlives its timeout, or a caller that never waits long would never get a frame. */
 static sono_status ask(sono_pipeline *p, const char *stage, double deadline_s, sono_error *err)
 {
-    set_asked(p, stage);
+    char *name = strdup(stage);
+    if (!name)
+        return sono_fail_memory(err);
+    bool came_late = begin_asking(p, name);
     sono_status status = sono_graph_ask(p->graph, stage, true, err);
     if (status == SONO_OK)
         status = await_answer(p, deadline_s, err);
-    set_asked(p, NULL);
-    return status;
+    p->peek_is_owed = status == SONO_NOT_YET && !came_late;
+    if (p->peek_is_owed)
+        return status;
+    pthread_mutex_lock(&p->lock);
+    p->awaits_answer = false;
+    pthread_mutex_unlock(&p->lock);
+    if (status != SONO_NOT_YET)
+        return status;
+    *err = p->peek_error;
+    return err->status;
 }
 
 sono_status sono_pipeline_peek(sono_pipeline *p, sono_frame *out, const char *stage,
@@ -250,14 +270,15 @@ sono_status sono_pipeline_peek(sono_pipeline *p, sono_frame *out, const char *st
     double deadline_s = sono_now_s() + fmax(timeout_s, 0);
     sono_status status;
     /* A branch beside the output's may still be on an earlier frame. */
-    while ((status = ask(p, stage, deadline_s, err)) == SONO_OK && !is_live &&
+    while ((status = ask(p, stage, deadline_s, err)) == SONO_OK && !is_live && !p->has_moved_on &&
            p->peeked.sequence != p->sequence) {
         SONO_TRY(sono_graph_status(p->graph, err));
         if (sono_now_s() >= deadline_s)
             return sono_fail(err, SONO_NOT_YET, NULL, "no frame came in time");
         nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
     }
-    *out = p->peeked;
+    if (status == SONO_OK)
+        *out = p->peeked;
     if (status == SONO_END)
         return sono_refuse(err, NULL, "the stream has ended, and its frames are gone");
     return status;

@@ -175,6 +175,7 @@ void sono_pipeline_close(sono_pipeline **pipeline)
     cJSON_Delete(p->config);
     cJSON_free(p->text);
     free(p->peeked.array.data);
+    free(p->asked);
     free(p->file);
     free((char *)p->options.device);
     free((char *)p->options.output);

@@ -19,6 +19,8 @@ struct sono_pipeline {
 
     bool has_frame;
     uint64_t sequence; /* that peek shows */
+    bool has_moved_on; /* unless a pull has since let that frame go, and timed out */
+    bool peek_is_owed; /* the last one timed out, and its answer is still taken */
     char *text, *warning;
 
     /* Guards the rest, which the graph's threads write. */
@@ -26,7 +28,8 @@ struct sono_pipeline {
     pthread_cond_t answered;
     char *warnings[SONO_MAX_WARNINGS];
     size_t n_warnings;
-    const char *asked; /* the stage that peek waits for */
+    char *asked; /* the stage that was last peeked at */
+    bool awaits_answer;
     sono_frame peeked;
     size_t peeked_bytes;
     sono_error peek_error;

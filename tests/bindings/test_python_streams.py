@@ -24,7 +24,7 @@ from tests.bindings.python_support import (
     reference,
     replay,
 )
-from tests.live.lab import Lab, send
+from tests.live.lab import Lab, send, wait_until
 from tests.physics import Scan, error_db
 from tests.support import recording, stage
 
@@ -300,6 +300,19 @@ def test_a_seek_from_the_last_frame_is_followed_and_one_after_the_end_refused(tm
     assert np.array_equal(seen, iq[[0, 1, 2, 1, 2]])
 
 
+SLOW_GRID = {key: [*axis[:2], 400] for key, axis in GRID.items()}
+
+
+def test_peek_after_a_pull_that_timed_out(tmp_path, device):
+    iq = iq_frames(2)
+    with sonopipe.Pipeline(graph(replay(tmp_path, iq, batch_frames=1)), device=device) as pipeline:
+        pipeline.set("das.grid", SLOW_GRID)
+        pipeline.pull()
+        with contextlib.suppress(TimeoutError):
+            pipeline.pull(0)
+        wait_until(lambda: np.array_equal(pipeline.peek("rf", PATIENCE_S), iq[1]))
+
+
 def test_peek_stays_on_the_held_frame_of_a_paused_file(tmp_path, device):
     iq = iq_frames(4)
     config = graph(replay(tmp_path, iq, batch_frames=4, loop=True))
@@ -314,6 +327,21 @@ def test_peek_stays_on_the_held_frame_of_a_paused_file(tmp_path, device):
             pipeline.set("das.f_number", f_number)
             assert np.array_equal(pipeline.peek("rf", PATIENCE_S), iq[held.sequence % 4])
             assert np.array_equal(pipeline.peek("sum", PATIENCE_S), held.data)
+
+
+def test_a_peek_that_never_waits_gets_its_frame_in_the_end(tmp_path, device):
+    iq, got = iq_frames(1), []
+
+    def has_come():
+        with contextlib.suppress(TimeoutError):
+            got.append(pipeline.peek("das", 0))
+        return got
+
+    with sonopipe.Pipeline(graph(replay(tmp_path, iq)), device=device) as pipeline:
+        pipeline.set("das.grid", SLOW_GRID)
+        frame = pipeline.pull()
+        wait_until(has_come)
+    assert error_db(got[0].sum(0), frame) < -60
 
 
 def test_peek_at_a_ring_needs_no_further_frame(lab, device):
