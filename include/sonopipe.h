@@ -111,7 +111,7 @@ sono_status sono_pipeline_open_file(sono_pipeline **out, const char *path,
 /* The next three are for a `push` source. A frame is [transmit][channel][sample], less any leading
  * axes of length 1, or as the source's `axes` say; one more axis in front counts frames. The first
  * array settles dtype, shape and batch size, and whether the ends of the graph lie in GPU memory.
- * A refused array leaves the pipeline as it was. */
+ * An array of the wrong dtype or shape leaves the pipeline as it was. */
 
 /* Sets *out to the packed array, with no data, that process makes of `frames`. It has an axis of
  * frames if they have one, and is on their GPU if they are on one. */
