@@ -15,8 +15,8 @@ typedef struct {
 } lane;
 
 typedef struct {
-    sono_parcel *in, *out;
-    size_t n_lanes; /* that it used; 0 if it was cut short */
+    sono_parcel *in, *out; /* a sink has no out */
+    size_t n_lanes;        /* that it used; 0 if it was cut short */
 } job;
 
 struct sono_lanes {
@@ -39,6 +39,8 @@ struct sono_lanes {
     lane lanes[];
 };
 
+static const sono_parcel *result_of(const job *j) { return j->out ? j->out : j->in; }
+
 /* Groups overlap, so a stage counts as busy while any of them runs. */
 static sono_status time_job(sono_lanes *l, size_t slot, sono_error *err)
 {
@@ -50,8 +52,9 @@ static sono_status time_job(sono_lanes *l, size_t slot, sono_error *err)
         sono_event_elapsed(&step_s, l->landmark ? l->landmark : s->graph->start_event, first, err));
     l->landmark_s = step_s + (l->landmark ? l->landmark_s : s->graph->start_s);
     l->landmark = first;
+    uint64_t sequence = result_of(&l->jobs[slot])->frames.stamps[0].sequence;
     for (size_t g = 0; g < l->jobs[slot].n_lanes; g++) {
-        sono_span span = {s, g % l->n_streams, l->jobs[slot].out->frames.stamps[0].sequence, 0, 0};
+        sono_span span = {s, g % l->n_streams, sequence, 0, 0};
         SONO_TRY(sono_event_finish(l->lanes[g].end[slot], err));
         SONO_TRY(sono_event_elapsed(&span.begin_s, first, l->lanes[g].begin[slot], err));
         SONO_TRY(sono_event_elapsed(&span.end_s, first, l->lanes[g].end[slot], err));
@@ -75,10 +78,11 @@ static void retire(sono_lanes *l, size_t slot)
     else if (sono_stage_blame(s, time_job(l, slot, &err), &err) != SONO_OK)
         sono_graph_fail(s->graph, &err);
     else if (s->is_last)
-        sono_metrics_add_latency(&s->metrics, sono_now_s() - j->out->whole_s,
-                                 sono_parcel_count(j->out));
+        sono_metrics_add_latency(&s->metrics, sono_now_s() - result_of(j)->whole_s,
+                                 sono_parcel_count(result_of(j)));
     sono_parcel_release(j->in);
-    sono_parcel_release(j->out);
+    if (j->out)
+        sono_parcel_release(j->out);
 }
 
 static void *retire_jobs(void *argument)
