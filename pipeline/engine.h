@@ -25,6 +25,7 @@ typedef struct {
     size_t max_frames; /* from each source; 0 = no limit */
     bool overwrite;
     bool trace;
+    bool mutes_sinks;   /* none will be started */
     bool controlled;    /* sono_graph_set will be called */
     bool holds;         /* a file or simulation that reaches its end pauses there */
     bool pulls;         /* sono_graph_pull will be called, as it always is after a push */

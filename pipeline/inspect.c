@@ -179,6 +179,7 @@ sono_status sono_inspection_create(sono_inspection *out, const cJSON *config,
                                 .n_threads = options->n_threads,
                                 .max_frames = options->max_frames,
                                 .overwrite = true,
+                                .mutes_sinks = true,
                                 .warn = options->warn,
                                 .context = options->context};
     *out = (sono_inspection){0};

@@ -223,6 +223,9 @@ sono_status sono_stage_claim(sono_stage *stage, const char *path, sono_error *er
 /* Whether options may be set while this graph runs. */
 bool sono_stage_is_controlled(const sono_stage *stage);
 
+/* Whether this sink is only planned, and never starts. */
+bool sono_stage_is_muted(const sono_stage *stage);
+
 /* The stage has nothing to do: its input is its output, or it is a sink that is switched off. */
 void sono_stage_bypass(sono_stage *stage);
 

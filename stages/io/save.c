@@ -54,7 +54,7 @@ static sono_status configure(sono_stage *stage, save *s, const sono_format *in,
                                       .config = sono_stage_config(stage),
                                       .max_file_bytes = s->max_file_bytes,
                                       .overwrite = true};
-    return sono_writer_check(&s->request, err);
+    return sono_stage_is_muted(stage) ? SONO_OK : sono_writer_check(&s->request, err);
 }
 
 static sono_status configure_save(sono_stage *stage, void *state, const sono_format *in,

@@ -368,3 +368,12 @@ def test_a_pull_times_out_on_half_a_frame(lab, device):
             pipeline.pull(0.3)
         assert producer.publish(3) == "ok"
         assert np.array_equal(pipeline.pull(PATIENCE_S), iq[0])
+
+
+def test_verify_beside_a_file_that_is_being_written(tmp_path, device):
+    iq, sink = iq_frames(2), stage("file", "save", path=tmp_path / "out.h5")
+    with sonopipe.Pipeline(graph(replay(tmp_path, iq), sink), device=device) as pipeline:
+        pipeline.pull()
+        assert pipeline.verify()["ok"]
+    with h5py.File(tmp_path / "out.h5") as file:
+        assert error_db(file["data"], reference(iq)) < -60
