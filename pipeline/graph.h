@@ -213,7 +213,7 @@ typedef struct {
 
 void sono_playback_cue(sono_stage *source, const sono_cue *cue);
 bool sono_playback_is_at_end(const sono_stage *source);
-void sono_playback_advance(sono_stage *source, const sono_parcel *sent);
+void sono_playback_advance(sono_stage *source, const sono_parcel *parcel);
 
 /* edition.c. A revision is what a new edition has that the last had not. */
 typedef struct {
