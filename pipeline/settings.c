@@ -16,7 +16,7 @@ static const sono_option position_option = {
     .key = "position",
     .type = SONO_OPTION_COUNT,
     .live = true,
-    .help = "the file's frame that was sent last, from 0; setting it sends that one next"};
+    .help = "the frame that was sent last, from 0; setting it sends that one next"};
 
 typedef struct {
     sono_stage *stage;

@@ -111,8 +111,11 @@ static sono_status work_in_steps(bool *whole, sono_stage *s, sono_work *work, so
             SONO_TRY(process_on_host(s, work, in, after, err));
         if (!n_new)
             continue;
-        if (is_last)
+        /* Counted first, so that whoever holds a frame finds it in the report. */
+        if (is_last) {
             out->whole_s = in->whole_s;
+            sono_metrics_count_out(&s->metrics, out->frames.stamps, sono_parcel_count(out));
+        }
         n_sent += n_new;
         /* A receiver's overflow stops the run, but is no fault of this stage's. */
         if (sono_parcel_publish(out, n_sent, err) != SONO_OK)
@@ -141,7 +144,8 @@ static void work_on(sono_stage *s, sono_parcel *in)
     size_t n_out = whole || work.n_dropped ? work.in.n_frames - work.n_dropped : 0;
     if (in->is_repeat)
         n_out = 0;
-    sono_metrics_count_out(&s->metrics, work.in.stamps, n_out);
+    if (!out)
+        sono_metrics_count_out(&s->metrics, work.in.stamps, n_out);
     if (out && !whole)
         sono_parcel_abandon(out);
     if (whole || sono_edge_wait(&s->edge, in, in->outlet->n_groups))

@@ -24,6 +24,7 @@ typedef struct {
     sono_legs legs;
     double *scratch; /* [worker][sample][2] */
     sono_frames *frames;
+    uint64_t position; /* of the first of them */
 } simulate;
 
 typedef struct {
@@ -104,9 +105,10 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     SONO_TRY(sono_format_of_channels(out, dtype, n_rows, a->n_traces / n_rows, s->n_samples, err));
     out->acquisition = a;
     s->format = out;
-    sono_stage_describe_source(
-        stage,
-        &(sono_source_traits){.n_frames = s->n_frames, .takes_turns = true, .rate_hz = s->rate_hz});
+    sono_stage_describe_source(stage, &(sono_source_traits){.n_frames = s->n_frames,
+                                                            .takes_turns = true,
+                                                            .rate_hz = s->rate_hz,
+                                                            .n_positions = s->n_frames});
     return read_scatterers(s, err);
 }
 
@@ -146,7 +148,8 @@ static void make_trace(void *context, size_t item, size_t worker)
     const simulate *s = context;
     const sono_acquisition *a = s->parsed;
     sono_pair pair = a->traces[item % a->n_traces];
-    double time_s = isnan(a->frame_rate_hz) ? 0 : s->frames->stamps[item / a->n_traces].timestamp_s;
+    uint64_t position = s->position + item / a->n_traces;
+    double time_s = isnan(a->frame_rate_hz) ? 0 : (double)position / a->frame_rate_hz;
     double *trace =
         memset(s->scratch + 2 * worker * s->n_samples, 0, 2 * s->n_samples * sizeof *trace);
     size_t n_points = pair.element == SONO_NO_ELEMENT ? 0 : s->n_points;
@@ -173,11 +176,12 @@ static sono_status produce(sono_stage *stage, void *state, sono_error *err)
         double begin_s = sono_now_s();
         size_t n = turn.frames->n_frames;
         s->frames = turn.frames;
+        s->position = turn.position;
         for (size_t f = 0; f < n; f++)
             s->frames->stamps[f] =
-                turn.repeats ? *turn.repeats : sono_source_stamp(s->format, turn.position + f);
+                turn.repeats ? *turn.repeats : sono_source_stamp(s->format, turn.n_before + f);
         sono_threads_for(sono_stage_threads(stage), n * s->parsed->n_traces, make_trace, s);
-        sono_stage_count_busy(stage, begin_s, turn.position);
+        sono_stage_count_busy(stage, begin_s, turn.n_before);
         SONO_TRY(sono_source_send_checked(stage, s->frames, &warned, err));
     }
     return SONO_OK;

@@ -1,5 +1,6 @@
 /* tap: any edge to ZeroMQ subscribers. */
 #include <inttypes.h>
+#include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -23,6 +24,7 @@ typedef struct {
     /* The members that never change, which may be long, and room after them for a frame's own. */
     char *header;
     size_t fixed_bytes;
+    locale_t plain; /* a host program's own may write decimal commas */
 } tap;
 
 static const sono_option options[] = {
@@ -52,6 +54,7 @@ static sono_status begin_header(tap *t, const sono_format *format, sono_error *e
 static size_t finish_header(tap *t, const sono_stamp *stamp, const float *level)
 {
     char level_text[48] = "", *end = t->header + t->fixed_bytes;
+    locale_t hosts = uselocale(t->plain);
     if (level && isfinite(*level))
         snprintf(level_text, sizeof level_text, ",\"level\":%.9g", *level);
     int length = snprintf(end, STAMP_BYTES,
@@ -59,6 +62,7 @@ static size_t finish_header(tap *t, const sono_stamp *stamp, const float *level)
                           ",\"timestamp_s\":%.17g,\"clock\":\"%s\"%s}",
                           WIRE_VERSION, stamp->sequence, stamp->timestamp_s,
                           sono_clock_names[stamp->clock], level_text);
+    uselocale(hosts);
     return t->fixed_bytes + (size_t)length;
 }
 
@@ -69,7 +73,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     (void)out;
     SONO_TRY(sono_listener_configure(&t->listener, stage,
                                      t->endpoint ? t->endpoint : DEFAULT_ENDPOINT, "", err));
-    SONO_TRY(begin_header(t, in, err));
+    t->plain = newlocale(LC_ALL_MASK, "C", NULL);
+    SONO_TRY(t->plain ? begin_header(t, in, err) : sono_fail_memory(err));
     size_t message_bytes = sono_format_bytes(in) + t->fixed_bytes + STAMP_BYTES;
     t->sizes = (sono_publisher_options){.stage = stage,
                                         .listener = &t->listener,
@@ -124,6 +129,8 @@ static void release(void *state)
     tap *t = state;
     sono_publisher_destroy(&t->publisher);
     free(t->header);
+    if (t->plain)
+        freelocale(t->plain);
 }
 
 const sono_stage_class sono_stage_tap = {

@@ -158,7 +158,7 @@ def test_options_change_between_frames_or_are_refused(octave):
         assert(norm(p.process(rf) - want) < 0.01 * norm(before - want));
         report = p.report();
         assert({report.stages.name}, {stages.name});
-        assert(report.stages(1).frames_out, 2);
+        assert([report.stages.frames_out], [2 2 2 2]);
         [~, frame] = p.peek('iq');
         assert(frame.sequence, 1);
         result = p.verify(rf);

@@ -240,3 +240,27 @@ except ImportError as error:
     print(error)
 """
     assert "/absent/libsonopipe.so" in run_python(PREAMBLE + code, tmp_path)
+
+
+def test_a_host_with_a_decimal_comma(tmp_path, monkeypatch):
+    subprocess.run(["localedef", "-i", "de_DE", "-f", "ISO-8859-1", tmp_path / "comma"], check=True)
+    monkeypatch.setenv("LOCPATH", str(tmp_path))
+    code = """
+import locale
+locale.setlocale(locale.LC_NUMERIC, "comma")
+assert locale.localeconv()["decimal_point"] == ","
+iq, config = iq_frames(), graph()
+config["stages"] += [{"type": "log_compress"}, {"type": "tap", "endpoint": "ipc://tap"}]
+view = sonopipe.subscribe("ipc://" + os.path.abspath("tap"), timeout_s=0.05)
+with view, sonopipe.Pipeline(config, output="sum") as pipeline:
+    while True:
+        image = pipeline.process(iq)
+        try:
+            print(next(view).level / abs(reference(iq)).max(), abs(image - reference(iq)).max())
+            break
+        except TimeoutError:
+            pass
+"""
+    level, error = map(float, run_python(PREAMBLE + code, tmp_path).split())
+    assert level == pytest.approx(1, abs=0.01)
+    assert error < 0.01 * abs(reference(iq_frames())).max()

@@ -244,3 +244,17 @@ def test_clients_at_once_and_one_that_leaves_without_its_reply(lab):
     assert replies == [True] * 30
     assert remote.value(get="das.f_number") in (1, 2, 3)
     remote.stop()
+
+
+def test_a_simulation_seeks_too(lab):
+    point = {"position_m": [0, 0, Z_M], "velocity_m_per_s": [0, 0, 1e-3]}
+    keys = {"n_samples": SCAN.n_samples, "n_frames": 8, "rate_hz": 1e-3, "scatterers": [point]}
+    source = stage("rf", "simulate", acquisition=SCAN.acquisition(frame_rate_hz=10), **keys)
+    remote = Remote(lab, [source, *imaging(GRID), save()])
+    for n_sent, position in enumerate([5, 2, None], 1):
+        remote.run.wait_until(lambda n=n_sent: remote.row("rf")["frames_out"] == n)
+        remote.set({"rf.paused": True} | ({"rf.position": position} if position else {}))
+    remote.stop()
+    saved = lab.saved("out.h5")
+    assert saved["sequence"].tolist() == [0, 1, 2]
+    assert [brightest(image)[0] for image in saved["data"]] == [20, 30, 24]
