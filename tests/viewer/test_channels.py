@@ -82,3 +82,14 @@ def test_band_pass_sampled_rf_has_its_true_spectrum(lab, page):
     scan = Scan(n_elements=8, n_samples=400, fs=20e6 / 3, fc=5e6, sigma=0.4e-6)
     page.open(Viewer.of(lab, [scan.source(lab.folder, scan.rf())]), "Paused")
     assert page.numbers("#spectrum output") == pytest.approx([5], abs=0.02)
+
+
+@pytest.mark.parametrize("last", ["envelope", "log_compress"])
+def test_the_envelope_of_channel_data_is_shown(lab, page, stages, last):
+    graph = [stages[0], stage("iq", "demodulate", decimation=1), stage("level", last)]
+    page.open(Viewer.of(lab, graph), "Paused")
+    page.watch("level")
+    page.await_text("#channels .name", "level")
+    picture = channels(page)
+    found_us = times_us(picture, picture.greys * (picture.greys > 130))
+    np.testing.assert_allclose(found_us, FLIGHT_US[0, 1:-1:2], atol=0.1)

@@ -14,9 +14,7 @@ static sono_status read_acquisition(view_format *v, const cJSON *json, sono_erro
         sono_error_set(&v->no_legs, SONO_ERR_INPUT, NULL, "the stream states no acquisition");
         return SONO_OK;
     }
-    SONO_TRY(sono_acquisition_create(&v->acquisition, json, f->n_transmits, f->n_channels,
-                                     sono_dtype_is_complex(f->dtype), err));
-    f->acquisition = v->acquisition;
+    SONO_TRY(sono_format_attach(&v->acquisition, f, json, err));
     if (sono_acquisition_need_geometry(v->acquisition, &v->no_legs) != SONO_OK)
         return SONO_OK;
     return sono_legs_create(&v->legs, v->acquisition, &(sono_aperture){0}, err);
