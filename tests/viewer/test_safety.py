@@ -46,13 +46,13 @@ def test_a_foreign_origin_or_host_gets_nothing(viewer):
 
 @pytest.mark.parametrize("way", ["flag", "environment"])
 def test_a_token_guards_the_page_and_its_sockets(lab, page, way):
-    token = "open sesame;"
+    token = "open sesame;+&="
     words, env = (["--token", token], {}) if way == "flag" else ([], {"SONOPIPE_TOKEN": token})
     viewer = Viewer.of(lab, to_decibels(simulated()), *words, env=env)
-    for path in ("/", "/main.js", "/?token=", "/?token=open", "/?token=open%20sesame;x"):
+    for path in ("/", "/main.js", "/?token=", "/?token=open", "/?token=open%20sesame;+&=x"):
         assert status_of(viewer, path) == 403
     assert_no_socket(viewer)
-    page.open(viewer, "Paused", "?token=open%20sesame;")
+    page.open(viewer, "Paused", f"?token={token}")
     page.await_target(lambda: page.image(GRID), TARGET_MM)
     with open(f"/proc/{viewer.process.pid}/cmdline") as line:
         assert "sesame" not in line.read() + viewer.stderr + page.browser.current_url

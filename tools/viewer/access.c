@@ -100,10 +100,14 @@ static bool has_token(const view_access *a, const struct mg_connection *connecti
 {
     char given[sizeof a->token] = {0}, plain[VIEW_MAX_TOKEN + 1], name[NAME_BYTES];
     const char *query = mg_get_request_info(connection)->query_string;
+    static const char key[] = "token=";
     name_cookie(name, connection);
+    /* The query is typed, not a form's: "+" and "&" are part of the token. */
     if (!query)
         mg_get_cookie(mg_get_header(connection, "Cookie"), name, given, sizeof given);
-    else if (mg_get_var(query, strlen(query), "token", plain, sizeof plain) > 0)
+    else if (strncmp(query, key, strlen(key)) == 0 &&
+             mg_url_decode(query + strlen(key), (int)(strlen(query) - strlen(key)), plain,
+                           sizeof plain, false) > 0)
         write_hex(given, plain);
     /* The time taken says nothing of how much was right. */
     unsigned difference = 0;
