@@ -93,3 +93,13 @@ def test_the_envelope_of_channel_data_is_shown(lab, page, stages, last):
     picture = channels(page)
     found_us = times_us(picture, picture.greys * (picture.greys > 130))
     np.testing.assert_allclose(found_us, FLIGHT_US[0, 1:-1:2], atol=0.1)
+
+
+def test_no_sample_falls_between_the_rows_of_the_screen(lab, page):
+    scan = Scan(n_elements=48, n_samples=4000)
+    spikes = np.zeros_like(scan.rf())
+    spikes[:, np.arange(48), 1000 + 11 * np.arange(48)] = 1
+    page.open(Viewer.of(lab, [scan.source(lab.folder, spikes)]), "Paused")
+    picture = page.picture((-0.5, 47.5), (0, 1), "#channels")
+    columns = ((np.arange(48) + 0.5) * picture.width / 48).astype(int)
+    assert picture.pixels[:, columns, 0].max(axis=0).min() > 150  # a dashed line tints one channel

@@ -199,3 +199,20 @@ def test_a_slow_page_gets_the_newest_frame(lab):
     eventually(lambda: n_made() > first + 50)
     socket.next_frame("db")  # on a busy machine, one that was asked for before
     assert socket.next_frame("db")["sequence"] >= first + 45
+
+
+def test_a_thin_echo_shows_in_a_sector_finer_than_the_screen(lab, page):
+    grid = {"r_m": [0.01, 0.03, 6000], "angle_rad": [-0.3, 0.3, 8]}
+    image = np.full((6000, 8), -40, "float32")
+    rows = np.arange(250, 6000, 503)
+    image[rows] = 0
+    name, header, _ = Tap.message(grid=grid, shape=image.shape, axes=["r", "angle"])
+    Tap(lab, page).socket.send_multipart([name, header, image.tobytes()])
+
+    def check():
+        picture = page.picture((-1, 1), (10 * np.cos(0.3 + 0.3 / 7), 30))
+        is_lit = picture.greys[:, picture.width // 2] > 60
+        firsts = np.flatnonzero(is_lit[1:] & ~is_lit[:-1]) + 1
+        assert picture.place(0, firsts)[1] == pytest.approx(10 + 20 * rows / 5999, abs=0.15)
+
+    eventually(check)

@@ -9,8 +9,14 @@
 export const strided = (first, stride, length) =>
   Array.from({ length }, (_, i) => first + i * stride);
 
+// How many values, each this many pixels long, make a block that the screen cannot miss. A smooth
+// picture blends neighbours, so its blocks may be smaller than a pixel.
+export const blockOf = (pixels, isSmooth) =>
+  Math.max(1, Math.ceil((isSmooth ? 0.7 : 1) / Math.abs(pixels)));
+
 // Each block becomes its strongest shade: a mean would hide a thin echo, and cancel RF.
-function shrink(shades, columns, rows, across, down, rest) {
+export function shrink(shades, columns, rows, across, down, rest) {
+  if (across * down === 1) return shades;
   const width = Math.ceil(columns / across);
   const small = new Uint8Array(width * Math.ceil(rows / down)).fill(rest);
   for (let row = 0, from = 0; row < rows; row++) {
@@ -51,13 +57,11 @@ export class Rectangle {
   }
 
   paint(plot, raster, shades, { colours, rest }) {
-    const blockOf = (pixels) => Math.max(1, Math.ceil(0.7 / Math.abs(pixels * devicePixelRatio)));
     const blocks = [
-      blockOf(plot.x(this.across.step) - plot.x(0)),
-      blockOf(plot.y(this.down.step) - plot.y(0)),
-    ];
-    if (blocks[0] * blocks[1] > 1)
-      shades = shrink(shades, this.across.count, this.down.count, ...blocks, rest);
+      plot.x(this.across.step) - plot.x(0),
+      plot.y(this.down.step) - plot.y(0),
+    ].map((pixels) => blockOf(pixels * devicePixelRatio, this.isSmooth));
+    shades = shrink(shades, this.across.count, this.down.count, ...blocks, rest);
     const [across, down] = [this.across.coarser(blocks[0]), this.down.coarser(blocks[1])];
     const words = raster.begin(across.count, down.count);
     for (let i = 0; i < words.length; i++) words[i] = colours[shades[i]];

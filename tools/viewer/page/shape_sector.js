@@ -1,7 +1,7 @@
 // The shape of a grid whose columns are angles from straight down, and whose rows are radii.
 
 import { clamp } from "./numbers.js";
-import { Rectangle } from "./shape_rectangle.js";
+import { Rectangle, blockOf, shrink } from "./shape_rectangle.js";
 
 const TURN = 2 * Math.PI;
 
@@ -48,9 +48,11 @@ export class Sector {
     ];
   }
 
-  // For each pixel of the box: the first of the four values around it, and where it lies between.
+  // For each pixel of the box: the first of the four blocks around it, and where it lies between.
   #tabulate(plot, key) {
-    const { angles, radii } = this;
+    const stepsMm = [this.angles.step * this.radii.extent[1], this.radii.step];
+    const blocks = stepsMm.map((mm) => (mm ? blockOf(plot.x(mm) - plot.x(0), true) : 1));
+    const [angles, radii] = [this.angles.coarser(blocks[0]), this.radii.coarser(blocks[1])];
     const { x, y, width, height } = plot.box;
     const firsts = new Int32Array(width * height).fill(-1);
     const fractions = new Float32Array(2 * width * height);
@@ -66,16 +68,17 @@ export class Sector {
         if (this.polar.find(angle, radius) >= 0)
           firsts[i] = split(angles, angle, 2 * i) + angles.count * split(radii, radius, 2 * i + 1);
       }
-    return { key, firsts, fractions };
+    return { key, blocks, angles, radii, firsts, fractions };
   }
 
-  paint(plot, raster, shades, { colours }) {
+  paint(plot, raster, shades, { colours, rest }) {
     const key = JSON.stringify([plot.box, plot.view]);
     if (this.#table?.key !== key) this.#table = this.#tabulate(plot, key);
-    const { firsts, fractions } = this.#table;
+    const { blocks, angles, radii, firsts, fractions } = this.#table;
+    shades = shrink(shades, this.angles.count, this.radii.count, ...blocks, rest);
     const { x, y, width, height } = plot.box;
-    const right = this.angles.count > 1 ? 1 : 0;
-    const below = this.radii.count > 1 ? this.angles.count : 0;
+    const right = angles.count > 1 ? 1 : 0;
+    const below = radii.count > 1 ? angles.count : 0;
     const words = raster.begin(width, height).fill(0);
     for (let i = 0; i < firsts.length; i++) {
       const at = firsts[i];
