@@ -103,3 +103,25 @@ def test_no_sample_falls_between_the_rows_of_the_screen(lab, page):
     picture = page.picture((-0.5, 47.5), (0, 1), "#channels")
     columns = ((np.arange(48) + 0.5) * picture.width / 48).astype(int)
     assert picture.pixels[:, columns, 0].max(axis=0).min() > 150  # a dashed line tints one channel
+
+
+def test_the_delay_curve_has_the_aperture_of_the_image_that_is_shown(lab, page, stages):
+    stages += [
+        stage("narrow", "beamform", input="iq", grid=GRID, f_number=4),
+        stage("total", "accumulate"),
+    ]
+    page.open(Viewer.of(lab, stages), "Paused")
+    page.await_text("#image .name", "total")
+    page.await_text("#channels .name", "rf")
+    page.mouse_to(page.image(GRID), TARGET_MM).click().perform()
+
+    def assert_solid_for(n_channels):
+        picture = channels(page)
+        red, green, blue = np.moveaxis(picture.pixels, 2, 0)
+        is_drawn = ((green > red + 40) & (green > blue + 30)).any(axis=0)
+        longest = np.diff(np.flatnonzero(np.r_[True, ~is_drawn, True])).max()
+        assert longest * LATE.n_elements / picture.width == pytest.approx(n_channels, abs=2)
+
+    eventually(lambda: assert_solid_for(TARGET_MM[1] / 4 / (1e3 * LATE.pitch) - 1))
+    page.watch("db")
+    eventually(lambda: assert_solid_for(LATE.n_elements - 1))

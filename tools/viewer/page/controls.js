@@ -9,6 +9,7 @@ export class Controls {
   onChange = () => {};
 
   #rows = [];
+  #stages = [];
   #widgets = new Map();
   #key = "";
   #wanted = new Map(); // the newest value of each key that is yet to be sent
@@ -23,6 +24,14 @@ export class Controls {
   // Of the first option with this name.
   value(name) {
     return this.#rows.find((row) => nameOf(row.key) === name)?.value;
+  }
+
+  // Of the nearest option with this name in a stage, or in those that feed it.
+  valueBehind(stageName, name) {
+    const row = this.#rows.find(({ key }) => key === `${stageName}.${name}`);
+    if (row) return row.value;
+    const [input] = [this.#stages.find((stage) => stage.name === stageName)?.input ?? []].flat();
+    return input === undefined ? undefined : this.valueBehind(input, name);
   }
 
   #makeWidget(row, stages) {
@@ -52,6 +61,7 @@ export class Controls {
     const key = JSON.stringify(rows.map((row) => [row.key, row.max, row.choices]));
     if (key !== this.#key) this.#build(rows, stages);
     this.#key = key;
+    this.#stages = stages;
     this.#take(rows);
   }
 

@@ -29,7 +29,8 @@ let back = 0;
 const hasChannels = (frame) => frame.format.axes.includes("sample");
 
 function channelChoice() {
-  const curve = image.pickedM && { point_m: image.pickedM, f_number: controls.value("f_number") };
+  const fNumber = controls.valueBehind(image.frame?.stage, "f_number");
+  const curve = image.pickedM && { point_m: image.pickedM, f_number: fNumber };
   return { ...channels.choice(), ...curve };
 }
 
@@ -41,8 +42,10 @@ const main = new Stream({
   fail: (text) => mainPane.notify(text),
   show(frame) {
     mainPane = hasChannels(frame) ? channels : image;
+    const isOtherStage = frame.stage !== mainPane.frame?.stage;
     arrange();
     mainPane.show(frame);
+    if (isOtherStage) side.refresh(); // it may have another aperture
     if (isFrozen) side.hold({ near: frame.sequence });
     if (isFrozen) showStatus();
   },
