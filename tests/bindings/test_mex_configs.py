@@ -60,7 +60,7 @@ def test_every_list_may_have_one_item(cpu):
     Octave(cpu.folder)("\n".join(check.format(key) for key in keys))
 
 
-@pytest.mark.parametrize("form", ["cell", "struct", "text", "file", "string"])
+@pytest.mark.parametrize("form", ["cell", "struct", "text", "marked", "file", "string"])
 def test_every_form_of_config_gives_the_same_image(cpu, form):
     grid = around(0, 0.001, 0.0005, 9)
     rf = SCAN.rf(0, 0.001)
@@ -70,6 +70,7 @@ def test_every_form_of_config_gives_the_same_image(cpu, form):
         "cell": "num2cell(imaging(acquisition, grid))",
         "struct": "jsondecode(fileread('graph.json'))",
         "text": "fileread('graph.json')",
+        "marked": "[char([239 187 191]) fileread('graph.json')]",
         "file": "'graph.json'",
         "string": "string('graph.json')",
     }[form]
@@ -123,6 +124,7 @@ def test_bad_configs_name_the_key(tmp_path):
         refused(@() sonopipe.Pipeline(), 'need a config');
         refused(@() sonopipe.Pipeline(3), 'got 1x1 double');
         refused(@() sonopipe.Pipeline('{"stages": ['), 'not valid JSON');
+        refused(@() sonopipe.Pipeline(['// mine' 10 '{}']), 'line 1, column 1: not valid JSON');
         refused(@() sonopipe.Pipeline('absent.json'), 'absent.json', 'sonopipe:io');
         refused(@() sonopipe.Pipeline(imaging(acquisition, grid), 'devise', 'cpu'), 'devise');
         refused(@() sonopipe_mex(), 'sonopipe.Pipeline');

@@ -195,7 +195,7 @@ def test_a_config_is_a_dict_text_or_a_path(tmp_path):
     iq, text = iq_frames(), json.dumps(graph())
     path = tmp_path / "gräph.json"
     path.write_text(text)
-    for config in graph(), f"\n {text}", path, str(path):
+    for config in graph(), f"\n {text}", f"\ufeff{text}", path, str(path):
         with sonopipe.Pipeline(config) as pipeline:
             assert error_db(pipeline.process(iq), reference(iq)) < -60
 
@@ -226,6 +226,7 @@ def test_nan_in_a_list_is_a_silent_element():
 @pytest.mark.parametrize(
     ("config", "options", "kind", "text"),
     [
+        ("// mine\n{}", {}, sonopipe.InputError, "line 1, column 1: not valid JSON"),
         (7, {}, TypeError, "config: need a dict, JSON text or path, got int"),
         ("{", {}, sonopipe.InputError, "JSON"),
         ("absent.json", {}, sonopipe.Error, "absent.json"),
@@ -275,3 +276,11 @@ def test_a_plugin_runs_and_its_failure_is_raised(tmp_path):
         with pytest.raises(sonopipe.Error, match='"minus".*one frame is enough'):
             call()
     pipeline.close()
+
+
+def test_names_and_json_text_are_utf8_in_any_locale(tmp_path, monkeypatch):
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    text = json.dumps(graph(None, stage("é", "log_compress", range_db=33)), ensure_ascii=False)
+    code = f"import sonopipe; print(sonopipe.Pipeline({text!a}).get({'é.range_db'!a}))"
+    assert support.run_python(code, tmp_path) == "33\n"

@@ -128,7 +128,9 @@ function [json, file] = read_config(config)
         json = sonopipe.internal.encode(struct2cell(config), fieldnames(config));
     elseif ischar(config) || isa(config, 'string')
         text = sonopipe.internal.text(config, 'config');
-        if strncmp(strtrim(text), '{', 1)
+        % A Windows editor may have put a byte-order mark first.
+        visible = text(double(text) > 32 & double(text) < 127);
+        if strncmp(visible, '{', 1) || any(text == newline())
             json = text;
         else
             file = text;

@@ -34,6 +34,11 @@ def plain(value: Any, key: str, is_item: bool = False) -> Any:
     )
 
 
+def is_json(config: str) -> bool:
+    """Rather than a file's name. A Windows editor may have put a byte-order mark first."""
+    return "\n" in config or config.lstrip("\ufeff \t\r").startswith("{")
+
+
 def encode(keys: Mapping[str, Any]) -> bytes:
     plain_keys = {str(name): plain(value, name) for name, value in keys.items()}
     return json.dumps(plain_keys, ensure_ascii=False).encode(errors="surrogateescape")

@@ -3,6 +3,7 @@
 import ctypes as c
 import functools
 import os
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -112,13 +113,17 @@ def library() -> c.CDLL:
     return loaded
 
 
-def c_text(value: object, key: str) -> bytes:
+def c_text(value: object, key: str, encoding: str = "utf-8") -> bytes:
     if not isinstance(value, str | os.PathLike):
         raise TypeError(f"{key}: need text, got {type(value).__name__}")
-    encoded = os.fsencode(value)
+    encoded = os.fsdecode(value).encode(encoding, "surrogateescape")
     if b"\0" in encoded:
         raise _errors.InputError(f"{key}: holds a NUL character")
     return encoded
+
+
+def c_path(value: object, key: str) -> bytes:
+    return c_text(value, key, sys.getfilesystemencoding())
 
 
 def version() -> str:
@@ -129,4 +134,4 @@ def version() -> str:
 def load_plugin(path: PathLike) -> None:
     """Loads a stage type of your own, for the pipelines that are opened afterwards."""
     failure = Failure()
-    failure.check(library().sono_plugin_load(c_text(path, "path"), failure))
+    failure.check(library().sono_plugin_load(c_path(path, "path"), failure))

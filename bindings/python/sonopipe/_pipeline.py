@@ -15,7 +15,7 @@ from . import _arrays, _config
 from ._errors import Error, InputError, warn
 from ._frame import Frame
 from ._guard import Guard, wait_for
-from ._library import END, NOT_YET, Array, Failure, Lent, Options, PathLike, c_text, library
+from ._library import END, NOT_YET, Array, Failure, Lent, Options, PathLike, c_path, c_text, library
 
 T = TypeVar("T")
 
@@ -52,7 +52,7 @@ class Pipeline:
         options = Options(
             optional_text(device, "device"),
             optional_text(output, "output"),
-            optional_text(folder, "folder"),
+            None if folder is None else c_path(folder, "folder"),
             optional_count(n_threads, "n_threads"),
             optional_count(max_frames, "max_frames"),
             overwrite,
@@ -60,10 +60,10 @@ class Pipeline:
         self._library = lib = library()
         if isinstance(config, Mapping):
             opener, text = lib.sono_pipeline_open, _config.encode(config)
-        elif isinstance(config, str) and config.lstrip().startswith("{"):
+        elif isinstance(config, str) and _config.is_json(config):
             opener, text = lib.sono_pipeline_open, c_text(config, "config")
         elif isinstance(config, str | os.PathLike):
-            opener, text = lib.sono_pipeline_open_file, c_text(config, "config")
+            opener, text = lib.sono_pipeline_open_file, c_path(config, "config")
         else:
             raise TypeError(f"config: need a dict, JSON text or path, got {type(config).__name__}")
         self._pointer = pointer = c.c_void_p()
