@@ -284,3 +284,13 @@ def test_names_and_json_text_are_utf8_in_any_locale(tmp_path, monkeypatch):
     text = json.dumps(graph(None, stage("é", "log_compress", range_db=33)), ensure_ascii=False)
     code = f"import sonopipe; print(sonopipe.Pipeline({text!a}).get({'é.range_db'!a}))"
     assert support.run_python(code, tmp_path) == "33\n"
+
+
+def test_a_big_endian_dtype_is_not_read_as_little(tmp_path):
+    samples = np.arange(24).astype(">i2").reshape(2, 3, 4)
+    samples.tofile(tmp_path / "scan.bin")
+    keys = {"shape": samples.shape, "acquisition": {"sample_rate_hz": 20e6}}
+    with pytest.raises(sonopipe.InputError, match=r"dtype: .*byte_order"):
+        sonopipe.read(tmp_path / "scan.bin", dtype=samples.dtype, **keys)
+    scan = sonopipe.read(tmp_path / "scan.bin", dtype=np.int16, byte_order="big", **keys)
+    assert scan.data[0].tolist() == samples.tolist()

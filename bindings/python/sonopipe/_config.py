@@ -26,7 +26,13 @@ def plain(value: Any, key: str, is_item: bool = False) -> Any:
     if isinstance(value, os.PathLike):
         return os.fsdecode(value)
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
-        return np.dtype(value).name
+        dtype = np.dtype(value)
+        if not dtype.isnative:
+            raise InputError(
+                f'{key}: "{dtype.str}" is byte-swapped; give "{dtype.name}", and for a file its '
+                "byte_order"
+            )
+        return dtype.name
     if hasattr(value, "tolist") and type(listed := value.tolist()) is not type(value):
         return plain(listed, key, is_item)
     raise TypeError(
