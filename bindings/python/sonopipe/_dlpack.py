@@ -82,6 +82,9 @@ def borrow(array: Any, key: str) -> Loan:
         raise InputError(
             f"{key}: need an array in host or CUDA memory, got DLPack device type {device_type}"
         )
+    # PyTorch keeps a minus sign beside the memory, as for iq.conj().imag, and exports without it.
+    if hasattr(array, "is_neg") and array.is_neg():
+        raise InputError(f"{key}: its negation is still to be done; call resolve_neg() first")
     capsule = export(array, ON_DEVICE[device_type])
     tensor, flags = unwrap(capsule, key)
     rank, bits = tensor.ndim, tensor.bits
