@@ -81,6 +81,9 @@ static size_t count_transmits(const sono_acquisition *a, const keys *k, size_t n
         return count_rows(table);
     if (cJSON_IsArray(list))
         return sono_json_length(list);
+    /* One angle is one wave: rows beyond it are far more often frames, which must not be summed. */
+    if (a->wave == SONO_WAVE_PLANE)
+        return 1;
     return a->wave == SONO_WAVE_SINGLE_ELEMENT ? a->probe.n_elements : SONO_MAX(n_rows, 1);
 }
 
@@ -192,8 +195,9 @@ static sono_status make_transmits(sono_acquisition *a, size_t n, size_t n_rows, 
             "need 1 to %d transmits, and at most %d pairs of one and an element; got %zu",
             SONO_MAX_TRANSMITS, SONO_MAX_TRACES, n);
     if (n_rows && n != n_rows)
-        return sono_refuse(err, "acquisition.transmits",
-                           "describes %zu transmits, but a frame has %zu", n, n_rows);
+        return sono_refuse(
+            err, "acquisition.transmits", "describes %zu transmits, but a frame has %zu%s", n,
+            n_rows, n == 1 ? "; if those are frames, give each a transmit axis of length 1" : "");
     a->transmits = calloc(n, sizeof *a->transmits);
     if (!a->transmits)
         return sono_fail_memory(err);

@@ -89,15 +89,13 @@ static int run_command(const command *c, int argc, char **argv)
     arguments args;
     sono_error err;
     int status = EXIT_DONE;
-    if (arguments_parse(&args, argc, argv, c->flags, &err) != SONO_OK) {
+    if (arguments_parse(&args, argc, argv, c->flags, &err) || load_plugins(&args, &err)) {
         status = complain(&err, EXIT_BAD_INPUT);
     } else if (args.help) {
         print_usage(stdout, c);
     } else if (args.n_words < c->min_words || args.n_words > c->max_words) {
         print_usage(stderr, c);
         status = EXIT_BAD_INPUT;
-    } else if (load_plugins(&args, &err) != SONO_OK) {
-        status = complain(&err, EXIT_BAD_INPUT);
     } else {
         status = c->run(&args);
     }

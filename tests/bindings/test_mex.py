@@ -73,6 +73,7 @@ def test_every_class_goes_in_and_out_as_it_is(either):
             end
             for kind = kinds
                 source = struct('name', 'rf', 'type', 'push', 'acquisition', acquisition);
+                source.acquisition.transmits.steer_rad = zeros(1, size(kind{1}, 3));
                 if iscomplex(kind{1})
                     source.acquisition.demodulation_frequency_hz = 5e6;
                 end

@@ -107,6 +107,13 @@ def test_one_wrong_key(cpu, path, value, parts):
     assert_refused(cpu, cpu.config(stages), "graph.json", *parts)
 
 
+@pytest.mark.parametrize("steer_rad", [0, [0]])
+def test_frames_are_not_summed_as_transmits_of_one_angle(cpu, steer_rad):
+    stages = good_graph(cpu)
+    edit(stages, "rf.acquisition.transmits.steer_rad", steer_rad)
+    assert_refused(cpu, cpu.config(stages), "describes 1 transmits, but a frame has 2", "frames")
+
+
 def test_band_pass_sampled_rf_is_not_beamformed_as_it_is(cpu):
     scan = Scan(8, fs=5e6 * 4 / 3, n_samples=400)
     stages = [scan.source(cpu.folder, scan.rf()), *imaging(around(count=11))[1:]]
