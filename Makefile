@@ -49,9 +49,10 @@ test: .venv/ready
 # The tests again, without CUDA, under ASan with UBSan and under TSan.
 sanitize: .venv/ready
 	for kind in address,undefined thread; do \
-	    cmake -S . -B build-$$kind -G Ninja -DSONO_CUDA=OFF -DSONO_SANITIZE=$$kind $(CMAKE_FLAGS) && \
-	    cmake --build build-$$kind --target all tests && \
-	    $(call run_tests,build-$$kind) -m 'not unsanitized' || exit; \
+	    folder=build-$${kind%,*} && \
+	    cmake -S . -B $$folder -G Ninja -DSONO_CUDA=OFF -DSONO_SANITIZE=$$kind $(CMAKE_FLAGS) && \
+	    cmake --build $$folder --target all tests && \
+	    $(call run_tests,$$folder) -m 'not unsanitized' || exit; \
 	done
 
 lint: .venv/ready
