@@ -1,10 +1,17 @@
 """Fixtures for the tests that drive the sonopipe command as a user does."""
 
+import os
 import subprocess
 
 import pytest
 
 from tests.support import ROOT, SONOPIPE, Runner
+
+
+@pytest.fixture(autouse=True)
+def quiet_libzmq(monkeypatch):
+    before = os.environ.get("TSAN_OPTIONS", "")
+    monkeypatch.setenv("TSAN_OPTIONS", f"{before} suppressions={ROOT / 'tests/tsan.supp'}")
 
 
 @pytest.fixture(scope="session")

@@ -11,12 +11,6 @@ from tests.live.lab import Lab
 HERE = Path(__file__).parent
 
 
-@pytest.fixture(autouse=True)
-def quiet_libzmq(monkeypatch):
-    before = os.environ.get("TSAN_OPTIONS", "")
-    monkeypatch.setenv("TSAN_OPTIONS", f"{before} suppressions={HERE / 'tsan.supp'}")
-
-
 @pytest.fixture
 def lab(cpu):
     with Lab(cpu) as made:
