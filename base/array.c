@@ -47,6 +47,13 @@ sono_array sono_array_strided(const sono_array *a)
     return out;
 }
 
+sono_array sono_array_packed(const sono_array *a, void *data)
+{
+    sono_array out = {.data = data, .dtype = a->dtype, .rank = a->rank};
+    memcpy(out.shape, a->shape, sizeof out.shape);
+    return out;
+}
+
 sono_array sono_array_rows(const sono_array *a, size_t first, size_t n)
 {
     sono_array out = sono_array_strided(a);

@@ -13,6 +13,9 @@ size_t sono_array_bytes(const sono_array *a);
 /* The same array with its strides spelled out. */
 sono_array sono_array_strided(const sono_array *a);
 
+/* A packed array on the host with its dtype and shape. */
+sono_array sono_array_packed(const sono_array *a, void *data);
+
 /* n entries of the first axis. */
 sono_array sono_array_rows(const sono_array *a, size_t first, size_t n);
 

@@ -95,16 +95,21 @@ void sono_memory_destroy(void *memory, sono_space space)
         GIVE_BACK(cudaFree, memory);
 }
 
-sono_status sono_gpu_duplicate(void **out, const void *from, size_t bytes, sono_error *err)
+sono_status sono_gpu_copy_now(void *to, const void *from, size_t bytes, sono_error *err)
 {
     sono_stream stream = NULL;
-    SONO_TRY(sono_memory_create(out, SONO_DEVICE, bytes, err));
     SONO_TRY(sono_stream_create(&stream, err));
-    sono_status status = sono_gpu_copy(*out, from, bytes, stream, err);
+    sono_status status = sono_gpu_copy(to, from, bytes, stream, err);
     if (status == SONO_OK)
         status = sono_stream_finish(stream, err);
     sono_stream_destroy(stream);
     return status;
+}
+
+sono_status sono_gpu_duplicate(void **out, const void *from, size_t bytes, sono_error *err)
+{
+    SONO_TRY(sono_memory_create(out, SONO_DEVICE, bytes, err));
+    return sono_gpu_copy_now(*out, from, bytes, err);
 }
 
 sono_status sono_gpu_lock(void *memory, size_t bytes, sono_error *err)

@@ -28,6 +28,9 @@ sono_status sono_gpu_select(sono_gpu *out, int index, sono_error *err);
 sono_status sono_memory_create(void **out, sono_space space, size_t bytes, sono_error *err);
 void sono_memory_destroy(void *memory, sono_space space);
 
+/* Between any two spaces, on a stream of its own, and complete on return. */
+sono_status sono_gpu_copy_now(void *to, const void *from, size_t bytes, sono_error *err);
+
 /* A copy of host memory on the GPU, complete on return. Destroy *out after a failure too. */
 sono_status sono_gpu_duplicate(void **out, const void *from, size_t bytes, sono_error *err);
 

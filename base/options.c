@@ -106,3 +106,12 @@ sono_status sono_options_parse(void *out, const sono_option *table, const sono_o
     }
     return SONO_OK;
 }
+
+cJSON *sono_option_default(const sono_option *o)
+{
+    if (!sono_option_has_default(o))
+        return cJSON_CreateNull();
+    return o->type == SONO_OPTION_FLAG     ? cJSON_CreateBool(o->def != 0)
+           : o->type == SONO_OPTION_CHOICE ? cJSON_CreateString(o->choices[(size_t)o->def])
+                                           : cJSON_CreateNumber(o->def);
+}

@@ -53,4 +53,7 @@ static inline bool sono_option_has_default(const sono_option *o)
                : o->def >= o->min && o->def <= o->max;
 }
 
+/* That value, or null if there is none. The caller deletes it; NULL if memory ran out. */
+cJSON *sono_option_default(const sono_option *o);
+
 #endif

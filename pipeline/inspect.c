@@ -97,18 +97,13 @@ static sono_status run(sono_inspection *in, const sono_array *frame, sono_error 
 static sono_status download(sono_frames *frames, probe_point *p, sono_error *err)
 {
     size_t bytes = sono_outlet_parcel_bytes(p->edge.outlet);
-    sono_stream stream;
     SONO_TRY(sono_memory_create(&p->host_copy, SONO_HOST, bytes, err));
-    SONO_TRY(sono_stream_create(&stream, err));
-    sono_status status = sono_gpu_copy(p->host_copy, frames->data, bytes, stream, err);
-    if (status == SONO_OK)
-        status = sono_stream_finish(stream, err);
-    sono_stream_destroy(stream);
+    SONO_TRY(sono_gpu_copy_now(p->host_copy, frames->data, bytes, err));
     if (frames->levels)
         frames->levels =
             (float *)((char *)p->host_copy + ((char *)frames->levels - (char *)frames->data));
     frames->data = p->host_copy;
-    return status;
+    return SONO_OK;
 }
 
 static sono_status fetch(sono_frames *out, probe_point *p, sono_error *err)

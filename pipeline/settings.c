@@ -107,15 +107,6 @@ sono_status sono_stage_settings(cJSON **out, const sono_stage *s, sono_error *er
     return SONO_OK;
 }
 
-static cJSON *default_value(const sono_option *o)
-{
-    if (!sono_option_has_default(o))
-        return cJSON_CreateNull();
-    return o->type == SONO_OPTION_FLAG     ? cJSON_CreateBool(o->def != 0)
-           : o->type == SONO_OPTION_CHOICE ? cJSON_CreateString(o->choices[(size_t)o->def])
-                                           : cJSON_CreateNumber(o->def);
-}
-
 static sono_playback read_playback(bool *is_at_end, const sono_stage *source)
 {
     pthread_mutex_lock(&source->graph->lock);
@@ -125,24 +116,30 @@ static sono_playback read_playback(bool *is_at_end, const sono_stage *source)
     return playback;
 }
 
-static sono_status read_value(cJSON **out, const setting *at, sono_error *err)
+static sono_status newest_settings(cJSON **out, const sono_stage *s, sono_error *err)
+{
+    const sono_edition *edition = s->graph->edition;
+    return sono_stage_settings(out, edition ? edition->stages[s->index] : s, err);
+}
+
+/* NULL if memory ran out. */
+static cJSON *value_in(const cJSON *settings, const setting *at)
 {
     if (at->option == &paused_option || at->option == &position_option) {
         bool is_at_end;
         sono_playback p = read_playback(&is_at_end, at->stage);
-        *out = at->option == &paused_option ? cJSON_CreateBool(p.paused)
+        return at->option == &paused_option ? cJSON_CreateBool(p.paused)
                                             : cJSON_CreateNumber((double)p.shown);
-        return *out ? SONO_OK : sono_fail_memory(err);
     }
-    cJSON *json;
-    const sono_edition *edition = at->stage->graph->edition;
-    sono_status status =
-        sono_stage_settings(&json, edition ? edition->stages[at->stage->index] : at->stage, err);
-    const cJSON *value = sono_json_get_path(json, at->path);
-    *out = status != SONO_OK ? NULL
-           : value           ? cJSON_Duplicate(value, true)
-                             : default_value(at->option);
-    cJSON_Delete(json);
+    const cJSON *value = sono_json_get_path(settings, at->path);
+    return value ? cJSON_Duplicate(value, true) : sono_option_default(at->option);
+}
+
+static sono_status read_value(cJSON **out, const setting *at, sono_error *err)
+{
+    cJSON *settings;
+    *out = newest_settings(&settings, at->stage, err) == SONO_OK ? value_in(settings, at) : NULL;
+    cJSON_Delete(settings);
     return *out ? SONO_OK : sono_fail_memory(err);
 }
 
@@ -273,11 +270,13 @@ sono_status sono_graph_set(sono_graph *graph, const cJSON *changes, sono_error *
     return status;
 }
 
-static sono_status list_control(cJSON *list, const setting *at, const char *key, sono_error *err)
+static sono_status list_control(cJSON *list, const cJSON *settings, const setting *at,
+                                const char *key, sono_error *err)
 {
     const sono_option *o = at->option;
-    cJSON *value, *row = NULL;
-    SONO_TRY(read_value(&value, at, err));
+    cJSON *value = value_in(settings, at), *row = NULL;
+    if (!value)
+        return sono_fail_memory(err);
     if (cJSON_IsNull(value) || !cJSON_AddItemToArray(list, row = cJSON_CreateObject())) {
         cJSON_Delete(value);
         return SONO_OK;
@@ -297,25 +296,25 @@ static sono_status list_control(cJSON *list, const setting *at, const char *key,
     return SONO_OK;
 }
 
-static sono_status list_option(cJSON *list, sono_stage *s, const char *prefix, const sono_option *o,
-                               sono_error *err)
+static sono_status list_option(cJSON *list, const cJSON *settings, sono_stage *s,
+                               const char *prefix, const sono_option *o, sono_error *err)
 {
     char key[2 * MAX_KEY];
     snprintf(key, sizeof key, "%.*s.%s", MAX_KEY, prefix, o->key);
     if (o->live)
-        return list_control(list, &(setting){s, key + strlen(s->name) + 1, o}, key, err);
+        return list_control(list, settings, &(setting){s, key + strlen(s->name) + 1, o}, key, err);
     for (const sono_option *member = o->members; member && member->key; member++)
-        SONO_TRY(list_option(list, s, key, member, err));
+        SONO_TRY(list_option(list, settings, s, key, member, err));
     return SONO_OK;
 }
 
-static sono_status list_stage(cJSON *list, sono_stage *s, sono_error *err)
+static sono_status list_stage(cJSON *list, const cJSON *settings, sono_stage *s, sono_error *err)
 {
     const sono_option *playback[2];
     for (size_t i = 0, n = list_playback(playback, s); i < n; i++)
-        SONO_TRY(list_option(list, s, s->name, playback[i], err));
+        SONO_TRY(list_option(list, settings, s, s->name, playback[i], err));
     for (const sono_option *o = s->type->options; o && o->key; o++)
-        SONO_TRY(list_option(list, s, s->name, o, err));
+        SONO_TRY(list_option(list, settings, s, s->name, o, err));
     return SONO_OK;
 }
 
@@ -325,8 +324,13 @@ sono_status sono_graph_list_controls(cJSON **out, sono_graph *graph, sono_error 
     SONO_TRY(lock_if_running(graph, err));
     *out = cJSON_CreateArray();
     sono_status status = *out ? SONO_OK : sono_fail_memory(err);
-    for (size_t i = 0; i < graph->n_configured && status == SONO_OK; i++)
-        status = list_stage(*out, graph->stages[i], err);
+    for (size_t i = 0; i < graph->n_configured && status == SONO_OK; i++) {
+        cJSON *settings;
+        status = newest_settings(&settings, graph->stages[i], err);
+        if (status == SONO_OK)
+            status = list_stage(*out, settings, graph->stages[i], err);
+        cJSON_Delete(settings);
+    }
     pthread_mutex_unlock(&graph->revision_lock);
     return status;
 }

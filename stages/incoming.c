@@ -138,7 +138,6 @@ void sono_incoming_copy(const sono_incoming *incoming, void *to, const void *fro
     theirs.data = (void *)from;
     theirs = reorder(&theirs, incoming->roles, theirs.rank);
     theirs.shape[1 + TRANSMIT] = n_transmits;
-    sono_array ours = {.data = to, .dtype = theirs.dtype, .rank = theirs.rank};
-    memcpy(ours.shape, theirs.shape, sizeof ours.shape);
+    sono_array ours = sono_array_packed(&theirs, to);
     sono_array_move(&ours, &theirs, threads);
 }

@@ -31,10 +31,11 @@ static sono_status settle_frame(push *p, sono_error *err)
 {
     const sono_array *first = p->first;
     sono_dtype dtype = first->dtype;
+    sono_layout layout = {0};
     if (p->dtype >= 0)
         sono_dtype_from_name(&dtype, sono_dtype_names[p->dtype]);
     if (p->shape) {
-        SONO_TRY(sono_incoming_read_shape(&p->incoming.layout, p->shape, err));
+        SONO_TRY(sono_incoming_read_shape(&layout, p->shape, err));
     } else {
         size_t rank = p->axes ? sono_json_length(p->axes) : 3, n_before = first->rank > rank;
         char got[SONO_ARRAY_TEXT];
@@ -44,11 +45,10 @@ static sono_status settle_frame(push *p, sono_error *err)
                                p->axes ? "an axis for each name in axes"
                                        : "[transmit, channel, sample]",
                                sono_array_text(got, first));
-        p->incoming.layout.rank = first->rank - n_before;
-        memcpy(p->incoming.layout.shape, first->shape + n_before,
-               SONO_MIN(p->incoming.layout.rank, (size_t)SONO_MAX_RANK) * sizeof *first->shape);
+        layout.rank = first->rank - n_before;
+        memcpy(layout.shape, first->shape + n_before,
+               SONO_MIN(layout.rank, (size_t)SONO_MAX_RANK) * sizeof *first->shape);
     }
-    sono_layout layout = p->incoming.layout;
     return sono_incoming_init(&p->incoming, dtype, &layout, p->axes, err);
 }
 
@@ -86,13 +86,10 @@ static sono_status split(const void *state, sono_array *out, bool *has_frame_axi
 
 static sono_status copy_in(sono_stage *stage, void *to, const sono_array *from, sono_error *err)
 {
-    sono_array ours = {.data = to,
-                       .dtype = from->dtype,
-                       .rank = from->rank,
-                       .on_device = sono_stage_plan(stage)->out_space == SONO_DEVICE,
-                       .card = sono_stage_graph_target(stage)->gpu.index,
-                       .stream = from->on_device ? from->stream : NULL};
-    memcpy(ours.shape, from->shape, sizeof ours.shape);
+    sono_array ours = sono_array_packed(from, to);
+    ours.on_device = sono_stage_plan(stage)->out_space == SONO_DEVICE;
+    ours.card = sono_stage_graph_target(stage)->gpu.index;
+    ours.stream = from->on_device ? from->stream : NULL;
     return sono_array_transfer(&ours, from, sono_stage_threads(stage), err);
 }
 

@@ -36,7 +36,7 @@ static bool ends_fusion(const sono_inspected *s)
 
 static bool is_blank(const sono_inspected *s, size_t frame)
 {
-    sono_frames one = sono_one_frame(&s->frames, frame);
+    sono_frames one = sono_frames_part(&s->frames, frame, 1);
     sono_threads *threads = sono_stage_threads(s->stage);
     return sono_scan(one.data, one.format->dtype, sono_format_size(one.format), threads).silent;
 }
@@ -65,7 +65,7 @@ static sono_status run_apart(trial *t, sono_suspect *last, const sono_graph_opti
 {
     size_t frames[2];
     choose_frames(frames, last->planned);
-    sono_frames image = sono_one_frame(&last->planned->frames, frames[0]);
+    sono_frames image = sono_frames_part(&last->planned->frames, frames[0], 1);
     sono_spots spots;
     sono_status status = sono_spots_create(&spots, &image, 2, err);
     size_t pixel = spots.brightest;
@@ -102,7 +102,7 @@ static sono_status examine_source(cJSON *result, trial *t, sono_suspect *s, sono
     SONO_TRY(compare_frame(t, source, frames[0], err));
     if (frames[1] != frames[0])
         SONO_TRY(compare_frame(t, source, frames[1], err));
-    sono_frames first = sono_one_frame(&source->frames, frames[0]);
+    sono_frames first = sono_frames_part(&source->frames, frames[0], 1);
     return sono_diagnose_samples(sono_json_get(result, "findings"), source->name, &first,
                                  sono_stage_threads(source->stage), err);
 }

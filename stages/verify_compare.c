@@ -18,15 +18,6 @@ typedef struct sono_exact {
     const sono_inspected *from;
 } exact;
 
-sono_frames sono_one_frame(const sono_frames *frames, size_t frame)
-{
-    return (sono_frames){.format = frames->format,
-                         .n_frames = 1,
-                         .data = (char *)frames->data + frame * sono_format_bytes(frames->format),
-                         .levels = frames->levels ? frames->levels + frame : NULL,
-                         .stamps = frames->stamps + frame};
-}
-
 /* Rounding goes with the size of a sum's terms, so an image of side lobes alone has more of it
  * beside its own power. The limit keeps gross faults in sight. */
 static double find_cancelled_db(const exact *e)
@@ -180,7 +171,7 @@ static sono_status chain(exact *out, sono_suspect *s, size_t frame, const sono_s
         return SONO_OK;
     out->from = input->planned;
     out->tolerance_db = -INFINITY;
-    sono_frames in = sono_one_frame(&from->frames, frame);
+    sono_frames in = sono_frames_part(&from->frames, frame, 1);
     return ask_at(out, s->planned, &in, spots, err);
 }
 
@@ -259,7 +250,7 @@ static size_t count_spots(const sono_format *out, const sono_format *origin)
 static sono_status find_level(sono_suspect *s, size_t last_frame, sono_error *err)
 {
     for (size_t frame = 0; frame <= last_frame && !s->level; frame++) {
-        sono_frames in = sono_one_frame(&s->alone->input->frames, frame);
+        sono_frames in = sono_frames_part(&s->alone->input->frames, frame, 1);
         exact first = {0};
         sono_status status = ask(&first, s->alone, &in, NULL, 1, err);
         free(first.values);
@@ -272,8 +263,8 @@ static sono_status find_level(sono_suspect *s, size_t last_frame, sono_error *er
 static sono_status compare_own(sono_suspect *s, const sono_spots *spots, exact *want, size_t frame,
                                sono_error *err)
 {
-    sono_frames got = sono_one_frame(&s->alone->frames, frame);
-    sono_frames in = sono_one_frame(&s->alone->input->frames, frame);
+    sono_frames got = sono_frames_part(&s->alone->frames, frame, 1);
+    sono_frames in = sono_frames_part(&s->alone->input->frames, frame, 1);
     if (got.levels)
         SONO_TRY(find_level(s, frame, err));
     *want = (exact){.from = s->planned->input, .tolerance_db = -INFINITY, .level = s->level};
@@ -292,7 +283,7 @@ static sono_status compare_own(sono_suspect *s, const sono_spots *spots, exact *
 static sono_status compare_chained(sono_suspect *s, const sono_spots *spots, exact *want,
                                    size_t frame, sono_error *err)
 {
-    sono_frames got = sono_one_frame(&s->planned->frames, frame);
+    sono_frames got = sono_frames_part(&s->planned->frames, frame, 1);
     want->level = s->level;
     SONO_TRY(chain(want, s, frame, spots, err));
     /* A blank frame's decibels stand for no amplitude. */
@@ -302,7 +293,7 @@ static sono_status compare_chained(sono_suspect *s, const sono_spots *spots, exa
      * compared; and peaks that are held at 0 dB still count for what they were. */
     powers p = measure(&got, want, spots, true);
     if (got.levels && s->planned->input->frames.n_frames) {
-        sono_frames in = sono_one_frame(&s->planned->input->frames, frame);
+        sono_frames in = sono_frames_part(&s->planned->input->frames, frame, 1);
         p.signal = fmax(p.signal, power_of(&in));
     }
     judge(&s->chained, &got, want, p);
@@ -315,7 +306,7 @@ static sono_status compare(sono_suspect *s, bool chained, size_t frame, sono_err
     const sono_suspect *top = s;
     while (chained && chains_by_pixel(top))
         top = top->input;
-    sono_frames got = sono_one_frame(&subject->frames, frame);
+    sono_frames got = sono_frames_part(&subject->frames, frame, 1);
     sono_spots spots;
     exact want = {0};
     sono_status status =

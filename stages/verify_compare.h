@@ -42,8 +42,6 @@ sono_status sono_compare_chained(sono_suspect *s, size_t frame, sono_error *err)
 /* Before another frame, and at the end. */
 void sono_suspect_forget(sono_suspect *s);
 
-sono_frames sono_one_frame(const sono_frames *frames, size_t frame);
-
 /* How many pixels a beamformer's reference gets through in about half a second. */
 static inline size_t sono_affordable_pixels(const sono_format *channels)
 {

@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from tests.live.lab import Lab
 from tests.support import ROOT, SONOPIPE, Runner
 
 
@@ -49,3 +50,16 @@ def gpu(tmp_path, has_gpu):
         pytest.skip("no GPU")
     with Runner(tmp_path, "cuda") as runner:
         yield runner
+
+
+@pytest.fixture
+def lab(cpu):
+    with Lab(cpu) as made:
+        yield made
+
+
+@pytest.fixture
+def device_lab(sono):
+    """The same, once on the CPU and once on the GPU."""
+    with Lab(sono) as made:
+        yield made

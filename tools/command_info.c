@@ -29,11 +29,6 @@ static void print_value(const cJSON *value)
     printf(n > MOST_SHOWN ? "] (%zu)" : "]", n);
 }
 
-static const char *text_of(const cJSON *object, const char *key)
-{
-    return cJSON_GetStringValue(sono_json_get(object, key));
-}
-
 /* With origins, each value is marked with its own. */
 static void print_keys(const cJSON *object, int indent, const cJSON *origins)
 {
@@ -43,8 +38,8 @@ static void print_keys(const cJSON *object, int indent, const cJSON *origins)
                  member->string);
         printf("%*s%-*s ", indent, "", cJSON_IsObject(member) ? 0 : 30 - indent, member->string);
         print_value(member);
-        if (text_of(origins, key))
-            printf("  (%s)", text_of(origins, key));
+        if (json_text(origins, key))
+            printf("  (%s)", json_text(origins, key));
         printf("\n");
         if (cJSON_IsObject(member))
             print_keys(member, indent + 2, origins);
@@ -65,7 +60,7 @@ static void print_arrays(const cJSON *arrays)
            "here slowest axis first\n",
            sono_json_length(arrays));
     for (const cJSON *array = arrays->child; array; array = array->next) {
-        printf("  %-28s %s [", text_of(array, "name"), text_of(array, "dtype"));
+        printf("  %-28s %s [", json_text(array, "name"), json_text(array, "dtype"));
         for (const cJSON *n = sono_json_get(array, "shape")->child; n; n = n->next)
             printf("%.0f%s", n->valuedouble, n->next ? ", " : "");
         printf("]\n");
@@ -86,9 +81,9 @@ static void print_acquisition(const cJSON *json)
     if (sono_json_length(terms))
         printf("time zero\n");
     cJSON_ArrayForEach(term, terms)
-        printf("  %s  (%s)\n", text_of(term, "text"), text_of(term, "origin"));
-    if (text_of(json, "problem"))
-        printf("not ready to beamform: %s\n", text_of(json, "problem"));
+        printf("  %s  (%s)\n", json_text(term, "text"), json_text(term, "origin"));
+    if (json_text(json, "problem"))
+        printf("not ready to beamform: %s\n", json_text(json, "problem"));
 }
 
 static void print_changes(const cJSON *changes)
@@ -101,7 +96,7 @@ static void print_changes(const cJSON *changes)
     for (const cJSON *change = changes->child; change && i < MOST_SHOWN;
          change = change->next, i++) {
         printf("  %-8.0f %s = ", sono_json_get(change, "sequence")->valuedouble,
-               text_of(change, "key"));
+               json_text(change, "key"));
         print_value(sono_json_get(change, "value"));
         printf("\n");
     }
@@ -112,7 +107,7 @@ static void print_changes(const cJSON *changes)
 static void print_text(const cJSON *json, const sono_contents *contents)
 {
     char text[128];
-    printf("%s: %s\n", text_of(json, "path"), contents->format_name);
+    printf("%s: %s\n", json_text(json, "path"), contents->format_name);
     if (contents->arrays) {
         print_arrays(contents->arrays);
         return;

@@ -60,10 +60,7 @@ static cJSON *option_schema(const sono_option *o)
     for (size_t i = 0; choices && o->choices[i]; i++)
         cJSON_AddItemToArray(choices, cJSON_CreateString(o->choices[i]));
     if (sono_option_has_default(o))
-        cJSON_AddItemToObject(schema, "default",
-                              o->choices ? cJSON_CreateString(o->choices[(int)o->def])
-                              : o->type == SONO_OPTION_FLAG ? cJSON_CreateBool(o->def != 0)
-                                                            : cJSON_CreateNumber(o->def));
+        cJSON_AddItemToObject(schema, "default", sono_option_default(o));
     return schema;
 }
 

@@ -6,12 +6,6 @@
 #include "tools/commands.h"
 #include "tools/session.h"
 
-static const char *text_of(const cJSON *row, const char *key)
-{
-    const char *text = cJSON_GetStringValue(sono_json_get(row, key));
-    return text ? text : "";
-}
-
 /* Names come from the config, so control codes become '?'. Returns the length. */
 static int print_plain(const char *text)
 {
@@ -25,7 +19,7 @@ static void pad(int length, int width) { printf("%*s", SONO_MAX(width - length, 
 static int print_names(const cJSON *row)
 {
     const cJSON *fuses = sono_json_get(row, "fuses"), *name;
-    int length = fuses ? 0 : print_plain(text_of(row, "stage"));
+    int length = fuses ? 0 : print_plain(json_text(row, "stage"));
     cJSON_ArrayForEach(name, fuses)
     {
         length += print_plain(name->valuestring);
@@ -38,13 +32,13 @@ static void print_row(const cJSON *row)
 {
     printf("  ");
     pad(print_names(row), 17);
-    pad(print_plain(text_of(row, "from")), 7);
-    pad(print_plain(text_of(row, "kernel")), 19);
+    pad(json_text(row, "from") ? print_plain(json_text(row, "from")) : 0, 7);
+    pad(print_plain(json_text(row, "kernel")), 19);
     if (sono_json_get(row, "error_db"))
         printf("%8.1f %9.0f", json_number(row, "error_db"), json_number(row, "tolerance_db"));
     else
         printf("%8s %9s", "-", "-");
-    printf(" %8.0f  %s", json_number(row, "n_values"), text_of(row, "verdict"));
+    printf(" %8.0f  %s", json_number(row, "n_values"), json_text(row, "verdict"));
     if (sono_json_get(row, "window_pixels"))
         printf(", on a window of %.0f pixels", json_number(row, "window_pixels"));
     if (json_number(row, "batch_frames") > 1)
@@ -68,14 +62,14 @@ static void print_data(const cJSON *result)
     printf("\nThe data\n");
     for (const cJSON *row = sono_json_get(result, "delays")->child; row; row = row->next) {
         printf("  ");
-        print_plain(text_of(row, "stage"));
+        print_plain(json_text(row, "stage"));
         printf(": %.1f%% of the delays fall before the record, and %.1f%% after it\n",
                100 * json_number(row, "share_before"), 100 * json_number(row, "share_after"));
     }
     for (const cJSON *row = findings->child; row; row = row->next) {
         printf("  ");
-        print_plain(text_of(row, "stage"));
-        printf(": warning: %s\n", text_of(row, "message"));
+        print_plain(json_text(row, "stage"));
+        printf(": warning: %s\n", json_text(row, "message"));
     }
     if (!findings->child)
         printf("  no fault found\n");
@@ -83,12 +77,12 @@ static void print_data(const cJSON *result)
 
 static void print_result(const cJSON *result)
 {
-    printf("On %s, against float64\n", text_of(result, "device"));
+    printf("On %s, against float64\n", json_text(result, "device"));
     print_table("Each stage alone, on its own input", sono_json_get(result, "edges"));
     print_table("The plan that run uses, end to end", sono_json_get(result, "plan"));
     print_data(result);
     if (cJSON_IsTrue(sono_json_get(result, "ok")))
-        printf("\n%s\n", text_of(result, "message"));
+        printf("\n%s\n", json_text(result, "message"));
 }
 
 static int show(cJSON *result, bool as_json)
@@ -102,7 +96,7 @@ static int show(cJSON *result, bool as_json)
     if (ok)
         return EXIT_DONE;
     fflush(stdout);
-    print_message("", text_of(result, "message"));
+    print_message("", json_text(result, "message"));
     return EXIT_FAILED;
 }
 

@@ -29,6 +29,12 @@ static inline double json_number(const cJSON *object, const char *key)
     return cJSON_GetNumberValue(sono_json_get(object, key));
 }
 
+/* NULL if there is none. */
+static inline const char *json_text(const cJSON *object, const char *key)
+{
+    return cJSON_GetStringValue(sono_json_get(object, key));
+}
+
 /* Prints and deletes json, which may be NULL from a failed allocation. */
 sono_status print_json(FILE *to, cJSON *json, sono_error *err);
 

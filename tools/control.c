@@ -18,15 +18,6 @@ struct control {
     atomic_bool closing;
 };
 
-/* Takes the whole of a request, and gives how many parts it had. */
-static size_t receive(zmq_msg_t *last, void *socket)
-{
-    size_t n_parts = 0;
-    while (zmq_msg_recv(last, socket, 0) >= 0 && ++n_parts && zmq_msg_more(last))
-        continue;
-    return n_parts;
-}
-
 static cJSON *answer(sono_graph *graph, zmq_msg_t *message, size_t n_parts)
 {
     sono_error err;
@@ -46,7 +37,7 @@ static void *serve(void *context)
     zmq_msg_init(&message);
     sem_wait(&c->may_serve);
     while (!c->closing) {
-        size_t n_parts = receive(&message, c->listener.socket);
+        size_t n_parts = sono_listener_receive(&c->listener, &message, 1);
         if (!n_parts)
             continue;
         cJSON *reply = answer(c->graph, &message, n_parts);

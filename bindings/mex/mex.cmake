@@ -1,5 +1,4 @@
 # build/mex: the package +sonopipe, all that sonopipe.build needs, and Octave's MEX file.
-include(GNUInstallDirs)
 set(mex_source ${CMAKE_CURRENT_LIST_DIR})
 set(mex_folder ${PROJECT_BINARY_DIR}/mex)
 set(mex_destination ${CMAKE_INSTALL_LIBDIR}/sonopipe/mex)

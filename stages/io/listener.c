@@ -107,6 +107,19 @@ sono_status sono_listener_bind(sono_listener *l, sono_error *err)
     return SONO_OK;
 }
 
+size_t sono_listener_receive(const sono_listener *l, zmq_msg_t *parts, size_t room)
+{
+    for (size_t n = 0;;) {
+        zmq_msg_t *part = &parts[SONO_MIN(n, room - 1)];
+        if (zmq_msg_recv(part, l->socket, 0) < 0) {
+            if (!n || errno != EINTR)
+                return n;
+        } else if (n++, !zmq_msg_more(part)) {
+            return n;
+        }
+    }
+}
+
 void sono_listener_close(sono_listener *l)
 {
     if (l->owns_file)

@@ -23,6 +23,10 @@ sono_status sono_listener_open(sono_listener *l, int type, size_t max_part_bytes
 sono_status sono_listener_set(sono_listener *l, int option, int value, sono_error *err);
 sono_status sono_listener_bind(sono_listener *l, sono_error *err);
 
+/* Takes the whole of a message, and gives how many parts it had; 0 if none came. Those that there
+ * is no room for replace the last. */
+size_t sono_listener_receive(const sono_listener *l, zmq_msg_t *parts, size_t room);
+
 /* Fails with the cause of the ZeroMQ call that just failed. */
 sono_status sono_listener_fail(const sono_listener *l, sono_error *err);
 

@@ -5,6 +5,8 @@
 
 #include "stages/io/listener.h"
 
+enum { SONO_TAP_VERSION = 1 }; /* in each message's header */
+
 typedef struct sono_publisher sono_publisher;
 
 typedef struct {

@@ -11,7 +11,7 @@
 
 #define DEFAULT_ENDPOINT "tcp://127.0.0.1:5555"
 
-enum { WIRE_VERSION = 1, STAMP_BYTES = 256 };
+enum { STAMP_BYTES = 256 };
 
 typedef struct {
     const char *endpoint;
@@ -60,7 +60,7 @@ static size_t finish_header(tap *t, const sono_stamp *stamp, const float *level)
     int length = snprintf(end, STAMP_BYTES,
                           ",\"version\":%d,\"sequence\":%" PRIu64
                           ",\"timestamp_s\":%.17g,\"clock\":\"%s\"%s}",
-                          WIRE_VERSION, stamp->sequence, stamp->timestamp_s,
+                          SONO_TAP_VERSION, stamp->sequence, stamp->timestamp_s,
                           sono_clock_names[stamp->clock], level_text);
     uselocale(hosts);
     return t->fixed_bytes + (size_t)length;

@@ -48,11 +48,10 @@ def peak_mm(image, grid=GRID):
 
 
 def check_pins(image):
-    from tests.stages.test_recordings import check_target
+    from tests.stages.test_recordings import check_steel_pins
 
     saved = {"data": image[None]} | {key: np.linspace(*axis) for key, axis in PINS_GRID.items()}
-    check_target(saved, saved["x_m"] < 0, -9.5, 42.60, 0.79, 0.33, 1.85e5)
-    check_target(saved, saved["x_m"] > 0, 10.6, 37.60, 0.86, 0.40, 1.50e5)
+    check_steel_pins(saved)
 
 
 def run_python(code, folder):

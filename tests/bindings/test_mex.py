@@ -10,7 +10,7 @@ from pytest import approx
 
 from tests.bindings.octave import HELPERS, PACKAGE, Octave, compile_interleaved, needs_octave
 from tests.physics import Scan, error_db, noise
-from tests.stages.test_recordings import check_target
+from tests.stages.test_recordings import check_steel_pins
 from tests.support import ROOT, recording
 
 pytestmark = needs_octave
@@ -57,8 +57,7 @@ def test_steel_pins(octave, device):
     image = octave(script, data=data, device=device)["img"]
     xs, zs = np.linspace(-0.016, 0.016, 321), np.linspace(0.032, 0.052, 401)
     saved = {"data": [image], "x_m": xs, "z_m": zs}
-    check_target(saved, xs < 0, -9.5, 42.60, 0.79, 0.33, 1.85e5)
-    check_target(saved, xs > 0, 10.6, 37.60, 0.86, 0.40, 1.50e5)
+    check_steel_pins(saved)
 
 
 def test_every_class_goes_in_and_out_as_it_is(either):

@@ -7,21 +7,14 @@ import shlex
 import struct
 
 import numpy as np
-import pytest
 from numpy.testing import assert_array_equal
 
 from tests.bindings.octave import Octave, needs_octave
-from tests.live.lab import Lab, acquire, noise, ring_file, save, tallies
+from tests.live.lab import acquire, noise, ring_file, save, tallies
 from tests.live.test_like import like, replayed, two_buffers
 from tests.support import ROOT
 
 pytestmark = needs_octave
-
-
-@pytest.fixture
-def lab(cpu):
-    with Lab(cpu) as made:
-        yield made
 
 
 def is_ready(ring):

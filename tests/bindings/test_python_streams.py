@@ -24,17 +24,11 @@ from tests.bindings.python_support import (
     reference,
     replay,
 )
-from tests.live.lab import Lab, send, wait_until
+from tests.live.lab import send, wait_until
 from tests.physics import Scan, error_db
 from tests.support import recording, stage
 
 pytestmark = pytest.mark.unsanitized
-
-
-@pytest.fixture
-def lab(cpu):
-    with Lab(cpu) as made:
-        yield made
 
 
 def acquire(endpoint, **keys):

@@ -8,7 +8,6 @@ import shutil
 import numpy as np
 import pytest
 
-from tests.live.lab import Lab
 from tests.live.remote import GRID, SCAN, Z_M, Scanner
 from tests.physics import error_db
 from tests.support import ROOT, imaging, stage
@@ -88,14 +87,13 @@ def test_the_cuda_example(sono, gamma, depth_gain):
     assert raised.dtype == np.float32 and error_db(raised, abs(image) ** 0.7) < -55
 
 
-def test_its_keys_can_be_live(sono, depth_gain):
-    with Lab(sono) as lab:
-        scanner = Scanner(lab, [IQ, gain(0), DAS, SUM], "--plugin", depth_gain)
-        scanner.send()
-        scanner.set({"gain.slope_db_per_s": 1e6})
-        assert "slope_db_per_s" in scanner.refusal(set={"gain.slope_db_per_s": -1})
-        scanner.send()
-        before, after = abs(scanner.frames()[:, 20, 20])
+def test_its_keys_can_be_live(device_lab, depth_gain):
+    scanner = Scanner(device_lab, [IQ, gain(0), DAS, SUM], "--plugin", depth_gain)
+    scanner.send()
+    scanner.set({"gain.slope_db_per_s": 1e6})
+    assert "slope_db_per_s" in scanner.refusal(set={"gain.slope_db_per_s": -1})
+    scanner.send()
+    before, after = abs(scanner.frames()[:, 20, 20])
     mean_flight_s = SCAN.flight(0, Z_M).mean()
     assert 20 * np.log10(after / before) == pytest.approx(1e6 * mean_flight_s, abs=0.1)
 

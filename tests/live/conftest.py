@@ -6,22 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.live.lab import Lab
-
 HERE = Path(__file__).parent
-
-
-@pytest.fixture
-def lab(cpu):
-    with Lab(cpu) as made:
-        yield made
-
-
-@pytest.fixture
-def device_lab(sono):
-    """The same, once on the CPU and once on the GPU."""
-    with Lab(sono) as made:
-        yield made
 
 
 @pytest.fixture(params=["tcp", "ipc", "shm"])

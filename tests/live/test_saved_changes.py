@@ -12,10 +12,10 @@ import h5py
 import numpy as np
 import pytest
 import pyuff_ustb
-import zmq
 
 from tests.formats.support import info, refusal
 from tests.live.lab import GRID, SHAPE, acquire, acquisition, error_db, noise, receive, save, send
+from tests.live.remote import Remote
 from tests.support import ROOT, imaging, stage
 
 SPEED, T0, X, F_NUMBER = (
@@ -94,30 +94,8 @@ def assert_same_images(got, want):
     assert max(map(error_db, got, want)) < SAME_DB
 
 
-class Controlled:
-    """A run whose last stage, out, saves every frame."""
-
-    def __init__(self, lab, stages):
-        endpoint = lab.endpoint("ipc")
-        self.run = lab.run(stages, "--control", endpoint)
-        self.control = lab.socket(zmq.REQ)
-        self.control.connect(endpoint)
-
-    def ask(self, request):
-        self.control.send_json(request)
-        return self.control.recv_json()
-
-    def set(self, keys):
-        reply = self.ask({"set": keys})
-        assert reply["ok"], reply
-
-    def stop(self):
-        self.run.process.send_signal(signal.SIGINT)
-        self.run.finish()
-
-
-class Scan(Controlled):
-    """The same, with frames from the test, so that each change falls where the script has it."""
+class Scan(Remote):
+    """A run with frames from the test, so that each change falls where the script has it."""
 
     def __init__(self, lab, stages):
         endpoint = lab.endpoint("ipc")
@@ -226,7 +204,7 @@ def test_a_file_that_starts_after_a_change_describes_its_first_frame(lab, sink, 
 def test_the_config_has_the_whole_of_a_default_grid_that_was_changed(lab):
     stages = [stage("iq", "demodulate"), stage("das", "beamform"), stage("sum", "accumulate")]
     run = Scan(lab, [*stages, save()])
-    grid = run.ask({"get": "das.grid"})["value"]
+    grid = run.value(get="das.grid")
     grid["x_m"][0] = -0.003
     run.play({0: {X: grid["x_m"]}}).end()
     assert options(lab.folder / "out.h5")["das"]["grid"] == grid
@@ -266,7 +244,7 @@ def test_a_change_that_uff_cannot_state_is_kept_beside_it(lab):
     keys = {"demodulation_frequency_hz": 5e6, "iq_phase_zero": "flight_time"}
     frames, endpoint = noise(1, dtype="complex64"), lab.endpoint("ipc")
     source = acquire(endpoint, frames, acquisition=acquisition() | keys)
-    run = Controlled(lab, [source, file_sink("record", enabled=False), *imaging(GRID), save()])
+    run = Remote(lab, [source, file_sink("record", enabled=False), *imaging(GRID), save()])
     run.set({T0: SCRIPT[3][T0], "file.enabled": True})
     send(lab.pusher(endpoint), frames[0], sequence=0)
     run.run.wait_for_frames(1)
@@ -295,7 +273,7 @@ def recorded(lab):
 def test_seeks_follow_the_acquisition_and_repeats_are_not_stored(lab, recorded):
     endpoint = lab.endpoint("ipc")
     stages = [replay(rate_hz=1e-3), *imaging(GRID), save(), stage("tap", "tap", endpoint=endpoint)]
-    run, subscriber = Controlled(lab, stages), lab.subscriber(endpoint)
+    run, subscriber = Remote(lab, stages), lab.subscriber(endpoint)
     run.run.wait_for_frames(1)
     run.set({"rf.paused": True})
     positions = [0, 6, 2, 1, 7, 4]
@@ -374,7 +352,7 @@ def test_a_kill_leaves_each_frame_with_its_changes(lab, sink, keys, n_changes):
     layout = {"dtype": "int16", "shape": SHAPE, "acquisition": acquisition()}
     source = replay(path, loop=True, rate_hz=2000, **layout)
     stages = [source, *imaging(GRID), file_sink(sink, **keys), save(input="sum")]
-    run = Controlled(lab, stages)
+    run = Remote(lab, stages)
     run.run.wait_for_frames(1, "file.h5")
 
     def kill_once_stored():
@@ -387,11 +365,11 @@ def test_a_kill_leaves_each_frame_with_its_changes(lab, sink, keys, n_changes):
     killer.start()
     speed = 1000
     while killer.is_alive():
-        run.control.send_json({"set": {SPEED: speed}})
-        while killer.is_alive() and not run.control.poll(10):
+        run.socket.send_json({"set": {SPEED: speed}})
+        while killer.is_alive() and not run.socket.poll(10):
             pass
         if killer.is_alive():
-            assert run.control.recv_json()["ok"]
+            assert run.socket.recv_json()["ok"]
         speed += 1 / 16
     assert run.run.process.wait() == -signal.SIGKILL
 

@@ -22,6 +22,12 @@ def check_target(saved, where, x_mm, z_mm, across_mm, axial_mm, level):
     return abs(value)
 
 
+def check_steel_pins(saved):
+    left = check_target(saved, saved["x_m"] < 0, -9.5, 42.60, 0.79, 0.33, 1.85e5)
+    right = check_target(saved, saved["x_m"] > 0, 10.6, 37.60, 0.86, 0.40, 1.50e5)
+    return left, right
+
+
 @pytest.mark.parametrize("name", ["exp_data.mat7.mat", "exp_data.mat73.mat"])
 def test_aluminium_block(sono, name):
     grid = 'das.grid={"x_m": [-0.02, 0.02, 401], "z_m": [0.015, 0.045, 301]}'
@@ -58,8 +64,7 @@ def test_steel_pins(sono):
     saved = sono.output(
         [source, *imaging({"x_m": [-0.016, 0.016, 321], "z_m": [0.032, 0.052, 401]})]
     )
-    left = check_target(saved, saved["x_m"] < 0, -9.5, 42.60, 0.79, 0.33, 1.85e5)
-    right = check_target(saved, saved["x_m"] > 0, 10.6, 37.60, 0.86, 0.40, 1.50e5)
+    left, right = check_steel_pins(saved)
     assert 20 * np.log10(right / left) == approx(-1.8, abs=0.5)
 
 

@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.live.conftest import device_lab, lab  # noqa: F401
 from tests.viewer.page import Page
 from tools.viewer.clients import open_browser
 

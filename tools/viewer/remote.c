@@ -1,6 +1,5 @@
 #include "tools/viewer/remote.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -136,20 +135,6 @@ static void follow_demand(view_remote *r)
         r->is_subscribed = is_wanted;
 }
 
-/* Takes the whole of a message, and gives how many parts it had. */
-static size_t receive_parts(zmq_msg_t parts[VIEW_TAP_PARTS], void *socket)
-{
-    for (size_t n = 0;;) {
-        zmq_msg_t *part = &parts[SONO_MIN(n, (size_t)VIEW_TAP_PARTS - 1)];
-        if (zmq_msg_recv(part, socket, 0) < 0) {
-            if (!n || errno != EINTR)
-                return n;
-        } else if (n++, !zmq_msg_more(part)) {
-            return n;
-        }
-    }
-}
-
 static void take(view_remote *r, zmq_msg_t parts[VIEW_TAP_PARTS], size_t n_parts)
 {
     sono_error err;
@@ -174,7 +159,7 @@ void view_remote_receive(view_remote *remote)
     follow_demand(remote);
     for (size_t i = 0; i < VIEW_TAP_PARTS; i++)
         zmq_msg_init(&parts[i]);
-    size_t n_parts = receive_parts(parts, remote->tap.socket);
+    size_t n_parts = sono_listener_receive(&remote->tap, parts, VIEW_TAP_PARTS);
     if (n_parts)
         take(remote, parts, n_parts);
     for (size_t i = 0; i < VIEW_TAP_PARTS; i++)

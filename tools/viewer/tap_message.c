@@ -3,8 +3,10 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "stages/io/publisher.h"
+
 enum { TOPIC, HEADER, ARRAY };
-enum { WIRE_VERSION = 1, MAX_TOPIC_BYTES = 255 };
+enum { MAX_TOPIC_BYTES = 255 };
 
 void view_tap_reader_clear(view_tap_reader *reader)
 {
@@ -17,8 +19,8 @@ void view_tap_reader_clear(view_tap_reader *reader)
 static sono_status take_stamp(size_t *sequence, double *level, cJSON *header, sono_error *err)
 {
     static const char *const keys[] = {"version", "sequence", "timestamp_s", "clock", "level"};
-    if (cJSON_GetNumberValue(sono_json_get(header, "version")) != WIRE_VERSION)
-        return sono_refuse(err, "version", "need %d", WIRE_VERSION);
+    if (cJSON_GetNumberValue(sono_json_get(header, "version")) != SONO_TAP_VERSION)
+        return sono_refuse(err, "version", "need %d", SONO_TAP_VERSION);
     if (!sono_json_get(header, "sequence"))
         return sono_refuse(err, "sequence", "missing");
     SONO_TRY(
