@@ -108,6 +108,13 @@ sono_status sono_pipeline_open(sono_pipeline **out, const char *config_json,
 sono_status sono_pipeline_open_file(sono_pipeline **out, const char *path,
                                     const sono_options *options, sono_error *err);
 
+/* Before frames flow, appends the stages that `sonopipe replay` would choose to make an image of
+ * each frame. They end in "sum". `keys_json` is NULL or holds keys for "das", the beamform stage,
+ * as in {"f_number": 1.5}. `frames` is NULL unless the source is push; only its dtype and shape are
+ * read. */
+sono_status sono_pipeline_add_imaging(sono_pipeline *p, const char *keys_json,
+                                      const sono_array *frames, sono_error *err);
+
 /* The next three are for a `push` source. A frame is [transmit][channel][sample], less any leading
  * axes of length 1, or as the source's `axes` say; one more axis in front counts frames. The first
  * array settles dtype, shape and batch size, and whether the ends of the graph lie in GPU memory.

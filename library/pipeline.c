@@ -7,6 +7,7 @@
 
 #include "base/clock.h"
 #include "library/catalog.h"
+#include "stages/default_graph.h"
 #include "stages/verify/verify.h"
 
 static void keep_warning(void *pipeline, const char *message)
@@ -198,11 +199,11 @@ static sono_status edit(cJSON *config, const cJSON *changes, sono_error *err)
     return SONO_OK;
 }
 
-static sono_status replace_config(sono_pipeline *p, const cJSON *changes, sono_error *err)
+/* Takes `config`, an edited copy of the pipeline's. `status` tells how the edit went. */
+static sono_status replace_config(sono_pipeline *p, cJSON *config, sono_status status,
+                                  sono_error *err)
 {
-    cJSON *config = cJSON_Duplicate(p->config, true);
     sono_graph *graph = NULL;
-    sono_status status = config ? edit(config, changes, err) : sono_fail_memory(err);
     if (status == SONO_OK)
         status = create_graph(&graph, p, config, err);
     if (status != SONO_OK) {
@@ -217,12 +218,46 @@ static sono_status replace_config(sono_pipeline *p, const cJSON *changes, sono_e
     return SONO_OK;
 }
 
+static sono_status set_before_start(sono_pipeline *p, const cJSON *changes, sono_error *err)
+{
+    cJSON *config = cJSON_Duplicate(p->config, true);
+    return config ? replace_config(p, config, edit(config, changes, err), err)
+                  : sono_fail_memory(err);
+}
+
+static sono_status add_imaging(sono_pipeline *p, const cJSON *keys, const sono_array *frames,
+                               sono_error *err)
+{
+    if (keys && !cJSON_IsObject(keys))
+        return sono_json_mismatch(err, "keys", "an object, as in {\"f_number\": 1.5}", keys);
+    if (p->is_started)
+        return sono_refuse(err, NULL, "stages cannot be added once frames flow");
+    SONO_TRY(sono_pipeline_plan(p, frames, err));
+    cJSON *config = cJSON_Duplicate(p->config, true);
+    if (!config)
+        return sono_fail_memory(err);
+    sono_status status = sono_add_imaging_stages(sono_json_get(config, "stages"),
+                                                 sono_graph_format(p->graph, NULL), keys, err);
+    return replace_config(p, config, status, err);
+}
+
+sono_status sono_pipeline_add_imaging(sono_pipeline *p, const char *keys_json,
+                                      const sono_array *frames, sono_error *err)
+{
+    cJSON *keys = NULL;
+    if (keys_json)
+        SONO_TRY(sono_config_parse(&keys, keys_json, strlen(keys_json), err));
+    sono_status status = add_imaging(p, keys, frames, err);
+    cJSON_Delete(keys);
+    return status;
+}
+
 sono_status sono_pipeline_set(sono_pipeline *p, const char *changes_json, sono_error *err)
 {
     cJSON *changes;
     SONO_TRY(sono_config_parse(&changes, changes_json, strlen(changes_json), err));
     sono_status status =
-        p->is_started ? sono_graph_set(p->graph, changes, err) : replace_config(p, changes, err);
+        p->is_started ? sono_graph_set(p->graph, changes, err) : set_before_start(p, changes, err);
     cJSON_Delete(changes);
     return status;
 }

@@ -7,6 +7,7 @@
 #include "base/json_build.h"
 #include "formats/pattern.h"
 #include "stages/coverage.h"
+#include "stages/default_graph.h"
 #include "tools/commands.h"
 #include "tools/job.h"
 
@@ -25,6 +26,17 @@ static void add_path(cJSON *stage, const char *path, const arguments *args)
     sono_json_add_text(stage, "path", whole);
 }
 
+/* Applies each --set that starts with `prefix`, a stage's name and a dot. */
+static sono_status set_stage_keys(cJSON *json, const char *prefix, const arguments *args,
+                                  sono_error *err)
+{
+    SONO_TRY(sono_json_check_built(json, err));
+    for (size_t i = 0; i < args->n_sets; i++)
+        if (strncmp(args->sets[i], prefix, strlen(prefix)) == 0)
+            SONO_TRY(sono_config_set(json, args->sets[i], err));
+    return SONO_OK;
+}
+
 /* What the file gives, which the source alone can tell. The caller destroys *graph. */
 static sono_status look_at_source(sono_graph **graph, const config *c, const arguments *args,
                                   sono_error *err)
@@ -34,10 +46,7 @@ static sono_status look_at_source(sono_graph **graph, const config *c, const arg
     options.device = "cpu";
     options.n_threads = 1;
     options.warn = NULL;
-    sono_status status = sono_json_check_built(source.json, err);
-    for (size_t i = 0; i < args->n_sets && status == SONO_OK; i++)
-        if (strncmp(args->sets[i], "rf.", 3) == 0)
-            status = sono_config_set(source.json, args->sets[i], err);
+    sono_status status = set_stage_keys(source.json, "rf.", args, err);
     if (status == SONO_OK)
         status = session_plan(graph, &source, &options, err);
     cJSON_Delete(source.json);
@@ -70,17 +79,30 @@ static void name_picture(char out[PATH_MAX], const char *input)
         snprintf(out, PATH_MAX, "%s.png", base);
 }
 
+/* The user's keys for beamform can decide which stages come before it. */
+static sono_status add_imaging(cJSON *stages, const sono_format *source, const arguments *args,
+                               sono_error *err)
+{
+    cJSON *scratch = cJSON_CreateObject(), *keys = config_add_stage(scratch, "das", "beamform");
+    if (source->kind == SONO_CHANNELS)
+        choose_aperture(keys, source->acquisition);
+    sono_status status = set_stage_keys(scratch, "das.", args, err);
+    if (status == SONO_OK)
+        status = sono_add_imaging_stages(stages, source, keys, err);
+    else
+        sono_error_prefix(err, "--set");
+    cJSON_Delete(scratch);
+    return status;
+}
+
 /* A file that holds images already joins the graph further down. */
 static sono_status add_processing(cJSON *json, const sono_format *source, const arguments *args,
                                   sono_error *err)
 {
-    const char *last = "rf";
-    if (source->kind == SONO_CHANNELS) {
-        config_add_stage(json, "iq", "demodulate");
-        choose_aperture(config_add_stage(json, "das", "beamform"), source->acquisition);
-    }
-    if (source->kind == SONO_CHANNELS || source->kind == SONO_TRANSMIT_IMAGES)
-        config_add_stage(json, last = "sum", "accumulate");
+    cJSON *stages = sono_json_get(json, "stages");
+    SONO_TRY(add_imaging(stages, source, args, err));
+    const char *last =
+        sono_config_stage_name(cJSON_GetArrayItem(stages, cJSON_GetArraySize(stages) - 1));
     if (source->kind == SONO_ENSEMBLE)
         config_add_stage(json, last = "power", "power_doppler");
     if (source->quantity != SONO_DECIBELS && source->quantity != SONO_VELOCITY &&

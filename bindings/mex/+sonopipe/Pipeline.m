@@ -37,6 +37,24 @@ classdef Pipeline < sonopipe.internal.Handle
             p.id = sonopipe_mex('open_pipeline', json, file, device, output, options.n_threads);
         end
 
+        function add_imaging(p, rf, keys)
+            % Appends the stages that sonopipe.beamform uses to make an image of frames like RF.
+            % KEYS is a struct of the keys of the stage beamform.
+            if nargin < 3
+                keys = struct();
+            end
+            names = fieldnames(keys);
+            values = struct2cell(keys);
+            given = ~cellfun(@(v) isnumeric(v) && isempty(v), values);
+            json = sonopipe.internal.encode(values(given), names(given));
+            try
+                sonopipe_mex('add_imaging', p.id, rf, ready_card(rf), json);
+            catch failure
+                sonopipe.internal.reword(failure);
+            end
+            p.order = [];
+        end
+
         function out = process(p, rf)
             % The output for each frame of RF. The first call settles class and frame size.
             % Below an ensemble, the last dimension counts those that RF completes, which may be none.

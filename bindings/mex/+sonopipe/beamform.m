@@ -13,7 +13,7 @@ function [img, info] = beamform(rf, acquisition, grid, varargin)
     end
     source = struct('name', 'rf', 'type', 'push');
     source.acquisition = acquisition;
-    das = struct('name', 'das', 'type', 'beamform');
+    das = struct();
     if nargin > 2
         das.grid = grid;
     end
@@ -32,9 +32,9 @@ function [img, info] = beamform(rf, acquisition, grid, varargin)
             error('sonopipe:input', '"%s" is not an option of beamform', names{i});
         end
     end
-    p = sonopipe.Pipeline({source, struct('name', 'iq', 'type', 'demodulate'), das, ...
-                           struct('name', 'sum', 'type', 'accumulate')}, options{:});
+    p = sonopipe.Pipeline({source}, options{:});
     closer = onCleanup(@() p.close());
+    p.add_imaging(rf, das);
     img = p.process(rf);
     if nargout > 1
         info = p.describe();

@@ -65,6 +65,19 @@ static sono_status verify_frame(sono_mex_call *call, const sono_array *frame, so
     return SONO_OK;
 }
 
+static sono_status add_imaging_for(sono_mex_call *call, const sono_array *frames, sono_error *err)
+{
+    const char *keys;
+    SONO_MEX_TRY(sono_mex_text(&keys, call->in[2], err));
+    return sono_pipeline_add_imaging(call->object, keys, frames, err);
+}
+
+/* frames, card, keys */
+static sono_status add_imaging(sono_mex_call *call, sono_error *err)
+{
+    return with_frames(add_imaging_for, call, err);
+}
+
 static sono_status prepare(sono_mex_call *call, sono_error *err)
 {
     return with_frames(prepare_frames, call, err);
@@ -158,6 +171,7 @@ static const char *next_warning(void *object) { return sono_pipeline_warning(obj
 static void close_pipeline(void *object) { sono_pipeline_close(&(sono_pipeline *){object}); }
 
 static const sono_mex_command commands[] = {
+    {"add_imaging", 3, add_imaging},
     {"prepare", 2, prepare},
     {"process", 3, process},
     {"verify", 2, verify},

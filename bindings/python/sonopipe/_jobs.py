@@ -35,13 +35,9 @@ def beamform(
     """
     if device is None and hasattr(rf, "__dlpack__") and (view := view_of(rf, "rf")).on_device:
         device = f"cuda:{view.card}"
-    stages = [
-        stage("rf", "push", {"acquisition": acquisition, "axes": axes}),
-        stage("iq", "demodulate", {}),
-        stage("das", "beamform", {"grid": grid, **keys}),
-        stage("sum", "accumulate", {}),
-    ]
-    with Pipeline({"stages": stages}, device=device, n_threads=n_threads) as pipeline:
+    source = stage("rf", "push", {"acquisition": acquisition, "axes": axes})
+    with Pipeline({"stages": [source]}, device=device, n_threads=n_threads) as pipeline:
+        pipeline.add_imaging(rf, grid=grid, **keys)
         return pipeline.process(rf)
 
 

@@ -78,6 +78,7 @@ def declare(library: c.CDLL) -> None:
         "plugin_load": [text],
         "pipeline_open": opening,
         "pipeline_open_file": opening,
+        "pipeline_add_imaging": [pipeline, text, array],
         "pipeline_prepare": [pipeline, array, array],
         "pipeline_process": [pipeline, array, array],
         "pipeline_pull": [pipeline, lent, c.c_double],

@@ -122,6 +122,15 @@ class Pipeline:
             timeout_s,
         )
 
+    def add_imaging(self, frames: Any = None, /, **keys: Any) -> None:
+        """Appends the stages that `beamform` and `replay` use to make an image of each frame.
+
+        A push source needs `frames`, for their dtype and shape. The keys are the beamform stage's.
+        """
+        view = None if frames is None else _arrays.input_view(frames, "frames")
+        text = _config.encode({key: value for key, value in keys.items() if value is not None})
+        self._run(lambda: self._call(self._library.sono_pipeline_add_imaging, text, view))
+
     @overload
     def process(self, frames: Any, *, out: None = None) -> Any: ...
     @overload

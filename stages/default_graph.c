@@ -1,0 +1,28 @@
+#include "stages/default_graph.h"
+
+#include "base/json_build.h"
+
+/* `keys` may be NULL. They cannot change the stage's name or type. */
+static sono_status add_stage(cJSON *stages, const char *name, const char *type, const cJSON *keys,
+                             sono_error *err)
+{
+    cJSON *stage = sono_json_add_object(stages, NULL);
+    sono_json_add_text(stage, "name", name);
+    sono_json_add_text(stage, "type", type);
+    for (const cJSON *key = keys ? keys->child : NULL; key; key = key->next)
+        if (!sono_json_get(stage, key->string))
+            sono_json_add(stage, key->string, cJSON_Duplicate(key, true));
+    return sono_json_check_built(stages, err);
+}
+
+sono_status sono_add_imaging_stages(cJSON *stages, const sono_format *source,
+                                    const cJSON *beamform_keys, sono_error *err)
+{
+    if (source->kind == SONO_CHANNELS) {
+        SONO_TRY(add_stage(stages, "iq", "demodulate", NULL, err));
+        SONO_TRY(add_stage(stages, "das", "beamform", beamform_keys, err));
+    }
+    if (source->kind == SONO_CHANNELS || source->kind == SONO_TRANSMIT_IMAGES)
+        SONO_TRY(add_stage(stages, "sum", "accumulate", NULL, err));
+    return SONO_OK;
+}
