@@ -9,10 +9,17 @@ CMAKE_FLAGS ?=
 PREFIX ?= /usr/local
 PYTHON = .venv/bin/python
 
-run_tests = (for program in $(1)/c-tests/*; do $$program || exit; done) && \
-    SONOPIPE=$(1)/sonopipe $(PYTHON) -m pytest -q $(PYTEST_FLAGS)
+N_CORES := $(shell nproc)
+# Many tests wait for another process, so there are more workers than cores.
+N_WORKERS ?= $(shell echo $$(($(N_CORES) + 1)))
 
-.PHONY: demo test build install deb lint sanitize fuzz faults clean
+# Each C program's output is printed in one piece.
+run_c_tests = ls $(1)/c-tests/* | \
+    xargs -P $(N_CORES) -n 1 sh -c 'text=$$("$$0" 2>&1); status=$$?; echo "$$text"; exit $$status'
+run_python_tests = SONOPIPE=$(1)/sonopipe OPENBLAS_NUM_THREADS=1 $(PYTHON) -m pytest -q \
+    -n $(N_WORKERS) --dist loadgroup $(PYTEST_FLAGS)
+
+.PHONY: demo test build install deb lint sanitize sanitize-address sanitize-thread fuzz faults clean
 .NOTPARALLEL:
 
 demo:
@@ -38,7 +45,8 @@ deb:
 test: .venv/ready
 	$(MAKE) demo
 	cmake --build $(BUILD) --target tests
-	$(call run_tests,$(BUILD)) -rs
+	$(call run_c_tests,$(BUILD))
+	$(call run_python_tests,$(BUILD)) -rs
 
 .venv/ready: requirements-dev.txt
 	tools/setup.sh build test package
@@ -46,14 +54,17 @@ test: .venv/ready
 	$(PYTHON) -m pip install -q -r requirements-dev.txt
 	touch $@
 
-# The tests again, without CUDA, under ASan with UBSan and under TSan.
-sanitize: .venv/ready
-	for kind in address,undefined thread; do \
-	    folder=build-$${kind%,*} && \
-	    cmake -S . -B $$folder -G Ninja -DSONO_CUDA=OFF -DSONO_SANITIZE=$$kind $(CMAKE_FLAGS) && \
-	    cmake --build $$folder --target all tests && \
-	    $(call run_tests,$$folder) -m 'not unsanitized' || exit; \
-	done
+# The tests again, without CUDA, under ASan with UBSan and under TSan. ONE_IN=4 runs a quarter of
+# each file's Python tests.
+ONE_IN ?= 1
+sanitize: sanitize-address sanitize-thread
+sanitize-address: SANITIZERS = address,undefined
+sanitize-thread: SANITIZERS = thread
+sanitize-address sanitize-thread: sanitize-%: .venv/ready
+	cmake -S . -B build-$* -G Ninja -DSONO_CUDA=OFF -DSONO_SANITIZE=$(SANITIZERS) $(CMAKE_FLAGS)
+	cmake --build build-$* --target all tests
+	$(call run_c_tests,build-$*)
+	$(call run_python_tests,build-$*) -m 'not unsanitized' --one-in $(ONE_IN)
 
 # Every call stack of tests/faults with every fault, where `make test` draws a few.
 faults: .venv/ready
@@ -73,7 +84,7 @@ lint: .venv/ready
 	tools/setup.sh lint
 	$(MAKE) build
 	git ls-files '*.c' '*.h' '*.cu' '*.cuh' | xargs clang-format --dry-run -Werror
-	git ls-files '*.c' | xargs -P $$(nproc) -n 1 clang-tidy --quiet -p $(BUILD) 2>&1 | \
+	git ls-files '*.c' | xargs -P $(N_CORES) -n 1 clang-tidy --quiet -p $(BUILD) 2>&1 | \
 	    awk '!/warnings? generated/ { print; failed = 1 } END { exit failed }'
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .

@@ -2,11 +2,36 @@
 
 import os
 import subprocess
+import zlib
+from collections import defaultdict
 
 import pytest
 
 from tests.live.lab import Lab
 from tests.support import ROOT, SONOPIPE, Runner
+
+
+def pytest_addoption(parser):
+    text = "run one in N of each file's tests, less those on a GPU, and at least one"
+    parser.addoption("--one-in", type=int, default=1, metavar="N", help=text)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """A test's name decides its place in the draw, so every run takes the same share."""
+    one_in = config.getoption("--one-in")
+    if one_in == 1:
+        return
+    files = defaultdict(list)
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if parameters.get("device") != "cuda" and "gpu" not in item.fixturenames:
+            files[item.path].append(item)
+    kept = set()
+    for tests in files.values():
+        kept.update(sorted(tests, key=lambda item: zlib.crc32(item.name.encode()))[::one_in])
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = [item for item in items if item in kept]
 
 
 @pytest.fixture(autouse=True)

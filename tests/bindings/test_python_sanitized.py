@@ -13,7 +13,7 @@ from tests.support import ROOT
 
 
 @pytest.mark.timeout(900)
-def test_the_package_under_the_builds_sanitizer(tmp_path):
+def test_the_package_under_the_builds_sanitizer(tmp_path, pytestconfig):
     loaded = subprocess.check_output(["ldd", LIBRARY], text=True)
     runtime = re.search(r"lib[at]san\S+ => (\S+)", loaded)
     if not runtime:
@@ -29,6 +29,7 @@ def test_the_package_under_the_builds_sanitizer(tmp_path):
     names = ["", "_streams", "_process", "_dlpack"]
     files = [f"tests/bindings/test_python{name}.py" for name in names]
     files += ["tests/bindings/test_gathering.py", "-k", "not octave"]
+    files += [f"--one-in={pytestconfig.getoption('--one-in')}"]
     words = ["-m", "pytest", "-q", "--capture=sys", "--basetemp", tmp_path / "inner", *files]
     result = subprocess.run(
         [sys.executable, *words], cwd=ROOT, env=env, capture_output=True, text=True

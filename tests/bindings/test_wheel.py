@@ -15,7 +15,7 @@ import pytest
 from tests.bindings import python_support as support
 from tests.support import ROOT, recording
 
-pytestmark = [pytest.mark.unsanitized, pytest.mark.timeout(1200)]
+pytestmark = [pytest.mark.unsanitized, pytest.mark.timeout(1200), pytest.mark.xdist_group("wheel")]
 
 
 class Place:

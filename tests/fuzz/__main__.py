@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.fuzz.seeds import TARGETS
@@ -67,5 +68,7 @@ parser.add_argument("--replay", type=Path, metavar="INPUT")
 args = parser.parse_args()
 if unknown := set(args.targets) - set(TARGETS):
     parser.error(f"no such target: {', '.join(unknown)}")
-failed = [name for name in args.targets or TARGETS if not fuzz(name, args)]
+with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    runs = {name: pool.submit(fuzz, name, args) for name in args.targets or TARGETS}
+failed = [name for name, run in runs.items() if not run.result()]
 sys.exit(f"failed: {', '.join(failed)}" if failed else 0)
