@@ -20,6 +20,8 @@ typedef struct {
     double t0_s;    /* NAN = not stated */
     size_t element; /* single_element */
 
+    double sound_speed_m_per_s; /* on its way to a pixel; 0 = the medium's */
+
     /* [element]: when it fires, on any clock but for `delays`; NAN if it is silent. NULL if all of
      * them send a plane or a point, and for the kinds that have no aperture. */
     double *delays_s;
@@ -76,6 +78,11 @@ static inline bool sono_acquisition_t0_varies(const sono_acquisition *a)
         if (a->transmits[t].t0_s != a->transmits[0].t0_s)
             return true;
     return false;
+}
+
+static inline double sono_transmit_speed(const sono_transmit *t, const sono_acquisition *a)
+{
+    return t->sound_speed_m_per_s > 0 ? t->sound_speed_m_per_s : a->sound_speed_m_per_s;
 }
 
 /* The way a plane wave goes, as a unit vector. */

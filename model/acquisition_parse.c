@@ -4,12 +4,13 @@
 #include "base/room.h"
 #include "model/keys.h"
 #include "model/transmits.h"
+#include "model/wedge.h"
 
 typedef struct {
     double sample_rate_hz, center_frequency_hz, sound_speed_m_per_s, frame_rate_hz;
     double demodulation_frequency_hz, lens_delay_s;
     int iq_phase_zero;
-    const cJSON *t0_s, *probe, *transmits, *channel_elements, *pairs;
+    const cJSON *t0_s, *probe, *transmits, *channel_elements, *pairs, *wedge;
 } keys;
 
 static const char *const phase_zero_names[] = {"first_sample", "flight_time", NULL};
@@ -29,6 +30,9 @@ const sono_option sono_acquisition_options[] = {
      .help = "where the elements are"},
     {SONO_OPTION(keys, transmits), .json_types = "object", .members = sono_transmit_options,
      .help = "the waves that were sent"},
+    {SONO_OPTION(keys, wedge), .json_types = "object", .members = sono_wedge_options,
+     .help = "a wedge or water path before the medium; beamform refracts through it, unless it has "
+             "layers or tables"},
     {SONO_OPTION(keys, channel_elements), .json_types = "array",
      .help = "the element on each channel, once or for each transmit; null = unused"},
     {SONO_OPTION(keys, pairs), .json_types = "array",
@@ -158,6 +162,8 @@ static sono_status read_all(sono_acquisition *a, const cJSON *json, size_t n_row
                             .lens_delay_s = k.lens_delay_s,
                             .phase_from_flight_time = k.iq_phase_zero == 1,
                             .probe.width_m = NAN};
+    if (k.wedge)
+        SONO_TRY(sono_wedge_check(k.wedge, err));
     if (k.probe)
         SONO_TRY(sono_probe_parse(&a->probe, k.probe, err));
     SONO_TRY(sono_transmits_parse(a, k.transmits, k.t0_s, k.pairs ? 0 : n_rows, err));

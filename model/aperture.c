@@ -104,7 +104,7 @@ static void list_firings(sono_leg *leg, sono_legs *legs, const sono_transmit *t,
         if (sono_transmit_uses(t, e)) {
             double late_s = t->delays_s[e] + a->probe.delay_s[e];
             legs->firings[legs->n_firings++] =
-                (sono_firing){a->probe.positions_m[e], late_s * a->sound_speed_m_per_s};
+                (sono_firing){a->probe.positions_m[e], late_s * sono_transmit_speed(t, a)};
             leg->n_firings++;
         }
 }
@@ -128,7 +128,6 @@ static sono_leg transmit_leg(sono_legs *legs, const sono_transmit *t, const sono
     bool weighted = aperture->transmit_weights && t->front != SONO_LEG_FLASH;
     sono_leg leg = {.kind = t->front,
                     .position_m = t->source_m,
-                    .slowness_s_per_m = 1 / a->sound_speed_m_per_s,
                     .gain = 1,
                     .edge_m = weighted ? edge_pitches * a->probe.pitch_m : 0};
     switch (t->front) {
@@ -142,6 +141,7 @@ static sono_leg transmit_leg(sono_legs *legs, const sono_transmit *t, const sono
     if (t->front == SONO_LEG_PLANE || t->front == SONO_LEG_DIVERGING ||
         t->front == SONO_LEG_FOCUSED)
         leg.offset_s = mean_delay_s(t, &a->probe);
+    leg.slowness_s_per_m = 1 / sono_transmit_speed(t, a);
     leg.offset_s += t->passage_s - t->t0_s;
     return leg;
 }
@@ -183,7 +183,8 @@ bool sono_aperture_is_reciprocal(const sono_acquisition *a, const sono_aperture 
         !(aperture->transmit_weights || unweighted))
         return false;
     for (size_t t = 0; t < a->n_transmits; t++)
-        if (a->transmits[t].element != t || a->transmits[t].t0_s != a->transmits[0].t0_s)
+        if (a->transmits[t].element != t || a->transmits[t].t0_s != a->transmits[0].t0_s ||
+            sono_transmit_speed(&a->transmits[t], a) != a->sound_speed_m_per_s)
             return false;
     return true;
 }

@@ -53,7 +53,7 @@ static double *unknown(sono_transmit *t, size_t i)
 
 static double misfit_m(const fitting *f, const sono_transmit *t, size_t e)
 {
-    return (t->delays_s[e] - t->passage_s) * f->a->sound_speed_m_per_s -
+    return (t->delays_s[e] - t->passage_s) * sono_transmit_speed(t, f->a) -
            sono_front_travel_m(t, f->a->probe.positions_m[e]);
 }
 
@@ -63,7 +63,7 @@ static double centre_and_score(const fitting *f, sono_transmit *t)
     double mean_m = 0, score = 0;
     for (size_t e = 0; e < f->a->probe.n_elements; e++)
         mean_m += sono_transmit_uses(t, e) ? misfit_m(f, t, e) / (double)f->sender.n_elements : 0;
-    t->passage_s += mean_m / f->a->sound_speed_m_per_s;
+    t->passage_s += mean_m / sono_transmit_speed(t, f->a);
     for (size_t e = 0; e < f->a->probe.n_elements; e++)
         score += sono_transmit_uses(t, e) ? pow(misfit_m(f, t, e), 2) : 0;
     return score;
@@ -193,7 +193,7 @@ static double first_firing_s(const sono_transmit *t, const sono_acquisition *a)
                 fmin(first_s, a->wave == SONO_WAVE_DELAYS
                                   ? t->delays_s[e]
                                   : t->passage_s + sono_front_travel_m(t, a->probe.positions_m[e]) /
-                                                       a->sound_speed_m_per_s);
+                                                       sono_transmit_speed(t, a));
     return first_s;
 }
 
@@ -216,7 +216,7 @@ void sono_front_settle(sono_transmit *t, const sono_acquisition *a, bool from_fi
         sono_sender sender = sono_transmit_sender(t, &a->probe);
         bool focused = depth_m(&sender, t->source_m) > 1e-9;
         t->front = focused ? SONO_LEG_FOCUSED : SONO_LEG_DIVERGING;
-        t->passage_s = (focused ? 1 : -1) * sono_length(t->source_m) / a->sound_speed_m_per_s;
+        t->passage_s = (focused ? 1 : -1) * sono_length(t->source_m) / sono_transmit_speed(t, a);
     }
     if (from_first_firing)
         t->passage_s -= first_firing_s(t, a);

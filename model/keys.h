@@ -6,7 +6,7 @@
 #include "model/grid.h"
 
 extern const sono_option sono_acquisition_options[], sono_probe_options[], sono_transmit_options[],
-    sono_grid_options[], sono_layer_options[];
+    sono_grid_options[], sono_layer_options[], sono_wedge_options[];
 
 /* [x, y, z], both ways. */
 sono_status sono_point_parse(sono_point *out, const cJSON *json, double limit_m, const char *key,

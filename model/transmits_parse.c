@@ -7,6 +7,7 @@
 typedef struct {
     int type, time_zero;
     const cJSON *elements, *steer_rad, *elevation_rad, *source_m, *delays_s, *apodization;
+    const cJSON *sound_speed_m_per_s;
 } keys;
 
 /* In the order of sono_wave. */
@@ -28,6 +29,8 @@ const sono_option sono_transmit_options[] = {
      .help = "delays: when each element fires, [transmit][element]; null = silent"},
     {SONO_OPTION(keys, apodization), .json_types = "array",
      .help = "the elements that send, [transmit][element]; 0 = silent"},
+    {SONO_OPTION(keys, sound_speed_m_per_s), .json_types = "number array",
+     .help = "of each wave on its way to a pixel, if it is not that of the echoes"},
     {SONO_OPTION(keys, time_zero), .choices = time_zero_names,
      .help = "time counts from the front crossing the origin, or from the first element firing"},
     {0},
@@ -167,6 +170,19 @@ static sono_status read_apodization(sono_transmit *t, const cJSON *row, size_t n
     return SONO_OK;
 }
 
+static sono_status read_speeds(sono_acquisition *a, const cJSON *json, sono_error *err)
+{
+    static const char key[] = KEY("sound_speed_m_per_s");
+    const double least_m_per_s = 50, most_m_per_s = 25000;
+    SONO_TRY(read_numbers(a, offsetof(sono_transmit, sound_speed_m_per_s), json, most_m_per_s, key,
+                          err));
+    for (size_t t = 0; json && t < a->n_transmits; t++)
+        if (a->transmits[t].sound_speed_m_per_s < least_m_per_s)
+            return sono_refuse(err, key, "need %g to %g, got %g", least_m_per_s, most_m_per_s,
+                               a->transmits[t].sound_speed_m_per_s);
+    return SONO_OK;
+}
+
 static sono_status read_waves(sono_acquisition *a, const keys *k, sono_error *err)
 {
     const cJSON *element = k->elements ? k->elements->child : NULL;
@@ -228,6 +244,7 @@ sono_status sono_transmits_parse(sono_acquisition *a, const cJSON *json, const c
     }
     SONO_TRY(make_transmits(a, json ? count_transmits(a, &k, n_rows) : n_rows, n_rows, err));
     SONO_TRY(read_waves(a, &k, err));
+    SONO_TRY(read_speeds(a, k.sound_speed_m_per_s, err));
     SONO_TRY(read_numbers(a, offsetof(sono_transmit, t0_s), t0_s, latest_start_s,
                           "acquisition.t0_s", err));
     sono_error unstated;

@@ -18,7 +18,7 @@ static double firing_s(const sono_transmit *t, const sono_acquisition *a, size_t
         return 0;
     return t->front == SONO_LEG_FIRST_ARRIVAL
                ? t->delays_s[e] + a->probe.delay_s[e]
-               : sono_front_travel_m(t, a->probe.positions_m[e]) / a->sound_speed_m_per_s;
+               : sono_front_travel_m(t, a->probe.positions_m[e]) / sono_transmit_speed(t, a);
 }
 
 typedef struct {

@@ -115,7 +115,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     SONO_TRY(sono_acquisition_need_geometry(in->acquisition, err));
     const sono_grid *grid = &b->pixels;
     const sono_layers *layers = &b->flight.layers;
-    SONO_TRY(sono_flight_parse(&b->flight, b->layers, b->tables, b->table_index, b->grid, err));
+    SONO_TRY(sono_flight_parse(&b->flight, in->acquisition, b->layers, b->tables, b->table_index,
+                               b->grid, err));
     SONO_TRY(b->grid ? sono_grid_parse(&b->pixels, b->grid, err)
                      : sono_default_grid(&b->pixels, in, layers, err));
     if (grid->kind == SONO_GRID_POINTS)

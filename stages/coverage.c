@@ -22,7 +22,7 @@ static double departure_s(const sono_transmit *t, const sono_acquisition *a)
             first_s = fmin(first_s, t->delays_s[e]);
         return t->passage_s + first_s;
     }
-    return t->passage_s + sono_front_travel_m(t, sender.centre_m) / a->sound_speed_m_per_s;
+    return t->passage_s + sono_front_travel_m(t, sender.centre_m) / sono_transmit_speed(t, a);
 }
 
 /* Straight down from the element that it takes furthest. */

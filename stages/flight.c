@@ -1,13 +1,17 @@
 #include "stages/flight.h"
 
+#include "model/wedge.h"
+
 enum { MOST_TABLES = 4096 };
 
-sono_status sono_flight_parse(sono_flight *out, const cJSON *layers, const cJSON *tables,
-                              size_t table_index, bool has_grid, sono_error *err)
+sono_status sono_flight_parse(sono_flight *out, const sono_acquisition *a, const cJSON *layers,
+                              const cJSON *tables, size_t table_index, bool has_grid,
+                              sono_error *err)
 {
     *out =
         (sono_flight){.paths = tables && tables->child ? tables : NULL, .table_index = table_index};
-    SONO_TRY(sono_layers_parse(&out->layers, layers, err));
+    SONO_TRY(out->paths ? sono_layers_parse(&out->layers, layers, err)
+                        : sono_layers_choose(&out->layers, layers, a, err));
     if (out->paths && out->layers.count)
         return sono_refuse(err, "tables", "give layers or tables, not both");
     if (sono_json_length(tables) > MOST_TABLES)

@@ -14,8 +14,9 @@ typedef struct {
 } sono_flight;
 
 /* Destroy it after a failure too. */
-sono_status sono_flight_parse(sono_flight *out, const cJSON *layers, const cJSON *tables,
-                              size_t table_index, bool has_grid, sono_error *err);
+sono_status sono_flight_parse(sono_flight *out, const sono_acquisition *a, const cJSON *layers,
+                              const cJSON *tables, size_t table_index, bool has_grid,
+                              sono_error *err);
 void sono_flight_destroy(sono_flight *flight);
 
 /* In configure: changes the setup's legs. If the stage is a copy, `first` is its original's, whose

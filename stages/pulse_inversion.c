@@ -137,6 +137,7 @@ static void drop_twins(cJSON *acquisition, size_t distance)
         {"transmits.elements", false},
         {"transmits.steer_rad", false},
         {"transmits.elevation_rad", false},
+        {"transmits.sound_speed_m_per_s", false},
         {"transmits.source_m", true},
         {"transmits.delays_s", true},
         {"transmits.apodization", true},

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "model/refraction.h"
+#include "model/wedge.h"
 #include "stages/cloud.h"
 #include "stages/list.h"
 #include "stages/source.h"
@@ -114,7 +115,7 @@ static sono_status make_legs(simulate *s, sono_error *err)
         most_y_m = fmax(most_y_m, v[1] > 0 ? INFINITY : p->position_m[1] + fmax(p->path_m[1], 0));
         s->moves |= v[0] != 0 || v[1] != 0 || v[2] != 0 || p->laps_per_s != 0;
     }
-    SONO_TRY(sono_layers_parse(&s->media, s->layers, err));
+    SONO_TRY(sono_layers_choose(&s->media, s->layers, a, err));
     return sono_refraction_create(&s->refraction, &s->legs, &s->media, a, least_y_m, most_y_m, err);
 }
 

@@ -8,7 +8,8 @@ static cJSON *describe_firings(const sono_transmit *t, const sono_acquisition *a
 {
     cJSON *row = cJSON_CreateArray();
     for (size_t e = 0; e < a->probe.n_elements; e++) {
-        double travel_s = sono_front_travel_m(t, a->probe.positions_m[e]) / a->sound_speed_m_per_s;
+        double travel_s =
+            sono_front_travel_m(t, a->probe.positions_m[e]) / sono_transmit_speed(t, a);
         sono_json_add(row, NULL,
                       sono_transmit_uses(t, e) ? cJSON_CreateNumber(t->passage_s + travel_s)
                                                : cJSON_CreateNull());
@@ -32,6 +33,7 @@ sono_status focus_hold_firings(cJSON *json, const sono_acquisition *a, sono_erro
 typedef struct {
     double top_m;
     const cJSON *first; /* the objects that give the speeds: layers, or else the acquisition */
+    const cJSON *under_wedge; /* the acquisition, if `first` is its wedge */
     bool is_layered;
 } column;
 
@@ -39,8 +41,17 @@ static column find_column(const cJSON *beamform, const cJSON *acquisition, const
 {
     const cJSON *layers = sono_json_get(beamform, "layers");
     bool is_layered = layers && layers->child;
-    return (column){(probe->box.low_m.z + probe->box.high_m.z) / 2,
-                    is_layered ? layers->child : acquisition, is_layered};
+    const cJSON *wedge = sono_json_get(acquisition, "wedge");
+    double top_m = (probe->box.low_m.z + probe->box.high_m.z) / 2;
+    if (wedge && !is_layered)
+        return (column){top_m, wedge, acquisition, false};
+    return (column){top_m, is_layered ? layers->child : acquisition, NULL, is_layered};
+}
+
+/* NULL under the last layer. */
+static const cJSON *next_layer(const column *c, const cJSON *layer)
+{
+    return c->is_layered ? layer->next : layer == c->first ? c->under_wedge : NULL;
 }
 
 static double speed_of(const cJSON *layer) { return json_number(layer, "sound_speed_m_per_s"); }
@@ -49,7 +60,7 @@ static double speed_of(const cJSON *layer) { return json_number(layer, "sound_sp
 static double bottom_m(const column *c, const cJSON *layer)
 {
     const cJSON *bottom = sono_json_get(layer, "bottom_m");
-    if (!c->is_layered || !layer->next)
+    if (!next_layer(c, layer))
         return INFINITY;
     if (!cJSON_IsArray(bottom))
         return cJSON_GetNumberValue(bottom);
@@ -64,7 +75,7 @@ static double descent_s(const column *c, double z_m)
 {
     double time_s = 0, top_m = c->top_m;
     const cJSON *layer = c->first;
-    for (; bottom_m(c, layer) < z_m; top_m = bottom_m(c, layer), layer = layer->next)
+    for (; bottom_m(c, layer) < z_m; top_m = bottom_m(c, layer), layer = next_layer(c, layer))
         time_s += (bottom_m(c, layer) - top_m) / speed_of(layer);
     return time_s + (z_m - top_m) / speed_of(layer);
 }
@@ -74,7 +85,7 @@ static double move_depth(const column *from, const column *to, double z_m)
 {
     double time_s = descent_s(from, z_m), top_m = to->top_m;
     const cJSON *layer = to->first;
-    for (; top_m + time_s * speed_of(layer) > bottom_m(to, layer); layer = layer->next) {
+    for (; top_m + time_s * speed_of(layer) > bottom_m(to, layer); layer = next_layer(to, layer)) {
         time_s -= (bottom_m(to, layer) - top_m) / speed_of(layer);
         top_m = bottom_m(to, layer);
     }
@@ -85,7 +96,7 @@ static double move_depth(const column *from, const column *to, double z_m)
 static double least_speed(const column *c, double from_m, double to_m)
 {
     double least = INFINITY;
-    for (const cJSON *layer = c->first;; layer = layer->next) {
+    for (const cJSON *layer = c->first;; layer = next_layer(c, layer)) {
         if (bottom_m(c, layer) >= from_m)
             least = fmin(least, speed_of(layer));
         if (bottom_m(c, layer) >= to_m)

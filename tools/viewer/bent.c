@@ -1,5 +1,7 @@
 #include "tools/viewer/bent.h"
 
+#include "model/wedge.h"
+
 static bool is_current(const view_bent *b, const view_format *format, const cJSON *layers,
                        double f_number, double y_m)
 {
@@ -18,7 +20,7 @@ sono_status view_bent_update(view_bent *b, view_format *format, const cJSON *lay
     view_bent_clear(b);
     sono_aperture aperture = {.f_number = a->probe.has_normals ? f_number : 0,
                               .transmit_weights = true};
-    SONO_TRY(sono_layers_parse(&b->layers, layers, err));
+    SONO_TRY(sono_layers_choose(&b->layers, layers, a, err));
     SONO_TRY(sono_legs_create(&b->legs, a, &aperture, err));
     SONO_TRY(sono_refraction_create(&b->refraction, &b->legs, &b->layers, a, y_m, y_m, err));
     b->format = view_format_hold(format);
