@@ -35,7 +35,7 @@ set(CPACK_PACKAGE_DESCRIPTION "A command, a C library and their headers.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "liblapack3 | liblapack.so.3") # loaded by name, when needed
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "liblapack3 | liblapack.so.3, libkissfft-float131") # loaded by name
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS hdf5-filter-plugin-blosc-serial)
 set(CPACK_STRIP_FILES ON)
 include(CPack)

@@ -8,7 +8,7 @@ for group in "$@"; do
     build) packages="$packages gcc g++ cmake ninja-build pkg-config libcjson-dev libhdf5-dev
         hdf5-filter-plugin-blosc-serial
         libmatio-dev zlib1g-dev libpng-dev libfreetype-dev fonts-dejavu-core libzmq3-dev
-        libcivetweb-dev liblapack3" ;;
+        libcivetweb-dev liblapack3 libkissfft-float131" ;;
     test) packages="$packages libcmocka-dev python3-venv chromium chromium-driver octave octave-dev
         git locales libopenmpi-dev openmpi-bin" ;;
     package) packages="$packages dpkg-dev file" ;;
