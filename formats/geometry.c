@@ -63,12 +63,36 @@ sono_status sono_put_start_times(sono_input *input, const double *t0_s, size_t n
     return sono_input_put_number(input, "t0_s", t0_s[0], err);
 }
 
+static double find_amplitude(const sono_firings *f, size_t index)
+{
+    return isnan(f->delays_s[index]) ? 0 : f->apodization ? f->apodization[index] : 1;
+}
+
+/* It is left out where it says no more than the delays do. */
+static sono_status put_apodization(sono_input *input, const sono_firings *f, bool are_lone,
+                                   sono_error *err)
+{
+    size_t n = f->n_transmits * f->n_elements;
+    bool is_plain = true;
+    for (size_t i = 0; i < n; i++)
+        is_plain &= find_amplitude(f, i) == 1 || isnan(f->delays_s[i]) ||
+                    (are_lone && find_amplitude(f, i) == 0);
+    if (is_plain)
+        return SONO_OK;
+    double *table = NULL;
+    SONO_TRY(SONO_INPUT_SCRATCH(&table, input, n, err));
+    for (size_t i = 0; i < n; i++)
+        table[i] = find_amplitude(f, i);
+    return sono_put_table(input, "transmits.apodization", table, f->n_transmits, f->n_elements,
+                          err);
+}
+
 /* NAN unless just one element fires. */
-static double find_lone_element(const double *delays_s, size_t n_elements)
+static double find_lone_element(const sono_firings *f, size_t transmit)
 {
     size_t n_firing = 0, last = 0;
-    for (size_t e = 0; e < n_elements; e++)
-        if (!isnan(delays_s[e])) {
+    for (size_t e = 0; e < f->n_elements; e++)
+        if (find_amplitude(f, transmit * f->n_elements + e) != 0) {
             n_firing++;
             last = e;
         }
@@ -81,7 +105,7 @@ sono_status sono_put_firings(sono_input *input, sono_firings f, sono_error *err)
     bool are_lone = true, are_in_order = f.n_transmits == f.n_elements;
     SONO_TRY(SONO_INPUT_SCRATCH(&elements, input, f.n_transmits, err));
     for (size_t t = 0; t < f.n_transmits; t++) {
-        elements[t] = find_lone_element(f.delays_s + t * f.n_elements, f.n_elements);
+        elements[t] = find_lone_element(&f, t);
         are_lone &= !isnan(elements[t]);
         are_in_order &= elements[t] == (double)t;
     }
@@ -92,6 +116,7 @@ sono_status sono_put_firings(sono_input *input, sono_firings f, sono_error *err)
                                 f.n_elements, err));
     else if (!are_in_order)
         SONO_TRY(sono_put_list(input, "transmits.elements", elements, f.n_transmits, err));
+    SONO_TRY(put_apodization(input, &f, are_lone, err));
     bool are_late = false;
     for (size_t t = 0; are_lone && t < f.n_transmits; t++) {
         double delay_s = f.delays_s[t * f.n_elements + (size_t)elements[t]];

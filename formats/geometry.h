@@ -36,6 +36,9 @@ typedef struct {
     size_t n_transmits, n_elements;
     const double *delays_s; /* [transmit][element]; NAN = silent */
     double *t0_s;           /* [transmit], on the clock of the delays */
+
+    /* [transmit][element], signed; 0 = silent. NULL if every element that fires has 1. */
+    const double *apodization;
 } sono_firings;
 
 /* Puts transmits and t0_s. Where every transmit has one element, t0_s is moved to its firing. */

@@ -471,7 +471,7 @@ static sono_status put_traces(mfmc *m, sono_error *err)
                              "t0_s = %g s (START_TIME), which counts from the firing; the file "
                              "states no pulse delay",
                              start_s));
-    SONO_TRY(sono_put_firings(s, (sono_firings){m->n_transmits, n, m->delays_s, t0_s}, err));
+    SONO_TRY(sono_put_firings(s, (sono_firings){m->n_transmits, n, m->delays_s, t0_s, NULL}, err));
     return sono_put_traces(s, pairs, m->n_transmits, n, err);
 }
 

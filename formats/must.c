@@ -198,7 +198,7 @@ static sono_status put_transmit(must *m, sono_input *s, sono_error *err)
     if (!m->has_positions && !isnan(l.origin_s) && is_straight)
         return put_plane_wave(m, l, s, err);
     SONO_TRY(put_start(m, s, "the zero of param.TXdelay", err));
-    return sono_put_firings(s, (sono_firings){1, n, delays_s, &m->t0}, err);
+    return sono_put_firings(s, (sono_firings){1, n, delays_s, &m->t0, NULL}, err);
 }
 
 static sono_status put_flash(const must *m, sono_input *s, sono_error *err)

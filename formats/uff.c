@@ -254,8 +254,8 @@ static sono_status put_firings(uff *u, sono_input *s, sono_error *err)
             t->delays_s[e] = fires ? t->passage_s + travel_s : NAN;
         }
     }
-    return sono_put_firings(s, (sono_firings){u->n_waves, probe->n_elements, u->apertures, u->t0_s},
-                            err);
+    return sono_put_firings(
+        s, (sono_firings){u->n_waves, probe->n_elements, u->apertures, u->t0_s, NULL}, err);
 }
 
 static sono_status put_planes(const uff *u, sono_input *s, sono_error *err)

@@ -136,7 +136,8 @@ static sono_status put_waves(const frame *f, sono_verasonics *v, sono_error *err
     }
     SONO_TRY(sono_input_note(s, err, "     - %s s (pulse peak: TW.peak)",
                              sono_describe_span(f->peak_s, f->count).text));
-    return sono_put_firings(s, (sono_firings){f->count, v->n_elements, f->delays_s, t0_s}, err);
+    return sono_put_firings(s, (sono_firings){f->count, v->n_elements, f->delays_s, t0_s, NULL},
+                            err);
 }
 
 sono_status sono_vs_read_transmits(sono_verasonics *v, sono_error *err)

@@ -206,7 +206,8 @@ static sono_status put_transmits(const zea *z, sono_error *err)
                             apodizations.name);
     }
     SONO_TRY(read_start_times(&t0_s, z, err));
-    return sono_put_firings(s, (sono_firings){z->n_transmits, z->n_elements, delays_s, t0_s}, err);
+    return sono_put_firings(s, (sono_firings){z->n_transmits, z->n_elements, delays_s, t0_s, NULL},
+                            err);
 }
 
 /* Only where every frame takes the same time, and no other track comes between them. */

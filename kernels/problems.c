@@ -78,6 +78,19 @@ static sono_status leave_out_dead(int32_t *trace_of, const sono_acquisition *a, 
                                   "no trace is left: every channel is unused or its element dead");
 }
 
+/* Elements that fire with opposite signs cancel each other, and make no wave that has a front. */
+static sono_status check_signs(const sono_acquisition *a, sono_error *err)
+{
+    size_t t = sono_acquisition_find_mixed_signs(a);
+    if (t == a->n_transmits)
+        return SONO_OK;
+    return sono_refuse(err, "acquisition.transmits.apodization",
+                       "the elements of transmit %zu fire with both signs, so it is a code and not "
+                       "a wave; add the stage decode before beamform, or select the transmits that "
+                       "have one sign",
+                       t);
+}
+
 sono_status sono_das_setup_create(sono_das_setup *out, const sono_format *channels,
                                   const sono_grid *grid, const sono_aperture *aperture,
                                   sono_error *err)
@@ -86,6 +99,7 @@ sono_status sono_das_setup_create(sono_das_setup *out, const sono_format *channe
     *out = (sono_das_setup){0};
     SONO_TRY(sono_acquisition_need_geometry(a, err));
     SONO_TRY(check_units(channels, err));
+    SONO_TRY(check_signs(a, err));
     SONO_TRY(sono_legs_create(&out->legs, a, aperture, err));
 
     size_t n_transmits = a->n_transmits, n_receivers = a->probe.n_elements;
@@ -113,6 +127,10 @@ sono_status sono_das_setup_create(sono_das_setup *out, const sono_format *channe
         return sono_fail_memory(err);
     for (size_t t = 0; t < n_transmits && a->phase_from_flight_time; t++)
         phase_rad[t] = carrier_phase_rad(carrier_hz, a->transmits[t].t0_s);
+    /* Half a turn undoes an inverted pulse, and costs a kernel nothing. */
+    for (size_t t = 0; t < n_transmits; t++)
+        phase_rad[t] += a->transmits[t].polarity == SONO_POLARITY_NEGATIVE ? SONO_PI : 0;
+    out->problem.reciprocal &= sono_acquisition_has_one_polarity(a);
     SONO_TRY(sono_acquisition_map_traces(trace_of, a, err));
     return leave_out_dead(trace_of, a, err);
 }

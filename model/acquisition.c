@@ -65,6 +65,9 @@ sono_status sono_acquisition_map_traces(int32_t *trace_of, const sono_acquisitio
     }
     if (!is_half_matrix(trace_of, a))
         return SONO_OK;
+    if (!sono_acquisition_has_one_polarity(a))
+        return sono_refuse(err, "acquisition.transmits.apodization",
+                           "a half matrix needs the same sign for every transmit");
     for (size_t i = 0; i < a->n_transmits; i++)
         for (size_t j = 0; j < i; j++) {
             if (a->transmits[i].t0_s != a->transmits[j].t0_s)

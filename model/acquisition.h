@@ -16,6 +16,9 @@ typedef enum {
     SONO_WAVE_NONE,
 } sono_wave;
 
+/* The signs of the apodization of the elements that send a transmit. */
+typedef enum { SONO_POLARITY_POSITIVE, SONO_POLARITY_NEGATIVE, SONO_POLARITY_MIXED } sono_polarity;
+
 typedef struct {
     double t0_s;    /* NAN = not stated */
     size_t element; /* single_element */
@@ -25,6 +28,10 @@ typedef struct {
     /* [element]: when it fires, on any clock but for `delays`; NAN if it is silent. NULL if all of
      * them send a plane or a point, and for the kinds that have no aperture. */
     double *delays_s;
+
+    /* [element]: the signed amplitude that it fires with. NULL if none was stated. */
+    double *apodization;
+    sono_polarity polarity;
 
     /* The wave, however it was described. These hold once the geometry has been stated. */
     sono_leg_kind front;
@@ -45,6 +52,7 @@ typedef struct {
     double demodulation_frequency_hz; /* stated whenever the samples are complex */
     double lens_delay_s;              /* in the lens, out and back; t0_s has it taken off already */
     bool phase_from_flight_time;      /* iq_phase_zero; otherwise from the first sample */
+    bool from_first_firing;           /* transmits.time_zero */
     sono_probe probe;
     sono_wave wave;
     size_t n_transmits;
@@ -91,6 +99,34 @@ sono_point sono_transmit_direction(const sono_transmit *t);
 static inline bool sono_transmit_uses(const sono_transmit *t, size_t element)
 {
     return !t->delays_s || !isnan(t->delays_s[element]);
+}
+
+/* The signed amplitude with which an element fires in a transmit; 0 if it is silent. */
+static inline double sono_acquisition_amplitude(const sono_acquisition *a, size_t transmit,
+                                                size_t element)
+{
+    const sono_transmit *t = &a->transmits[transmit];
+    bool sends = a->wave == SONO_WAVE_SINGLE_ELEMENT ? element == t->element
+                                                     : sono_transmit_uses(t, element);
+    return !sends ? 0 : t->apodization ? t->apodization[element] : 1;
+}
+
+/* The first transmit whose elements fire with both signs, or n_transmits if there is none. */
+static inline size_t sono_acquisition_find_mixed_signs(const sono_acquisition *a)
+{
+    size_t t = 0;
+    while (t < a->n_transmits && a->transmits[t].polarity != SONO_POLARITY_MIXED)
+        t++;
+    return t;
+}
+
+/* Whether every transmit has the polarity of the first. */
+static inline bool sono_acquisition_has_one_polarity(const sono_acquisition *a)
+{
+    for (size_t t = 1; t < a->n_transmits; t++)
+        if (a->transmits[t].polarity != a->transmits[0].polarity)
+            return false;
+    return true;
 }
 
 /* Whether a transmit's trace on an element is left out, because that element or the one that sent

@@ -191,8 +191,10 @@ void sono_acquisition_destroy(sono_acquisition **acquisition)
     if (!a)
         return;
     sono_probe_destroy(&a->probe);
-    for (size_t t = 0; t < a->n_transmits; t++)
+    for (size_t t = 0; t < a->n_transmits; t++) {
         free(a->transmits[t].delays_s);
+        free(a->transmits[t].apodization);
+    }
     free(a->transmits);
     free(a->traces);
     cJSON_Delete(a->json);

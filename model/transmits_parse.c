@@ -28,7 +28,8 @@ const sono_option sono_transmit_options[] = {
     {SONO_OPTION(keys, delays_s), .json_types = "array",
      .help = "delays: when each element fires, [transmit][element]; null = silent"},
     {SONO_OPTION(keys, apodization), .json_types = "array",
-     .help = "the elements that send, [transmit][element]; 0 = silent"},
+     .help = "the signed amplitude that each element fired with, [transmit][element] or one row "
+             "for all; 0 = silent"},
     {SONO_OPTION(keys, sound_speed_m_per_s), .json_types = "number array",
      .help = "of each wave on its way to a pixel, if it is not that of the echoes"},
     {SONO_OPTION(keys, time_zero), .choices = time_zero_names,
@@ -44,7 +45,6 @@ static const double steepest_rad = 1.57, furthest_source_m = 5, longest_delay_s 
 
 static sono_status check_keys(const keys *k, sono_wave wave, sono_error *err)
 {
-    bool has_aperture = wave != SONO_WAVE_SINGLE_ELEMENT && wave != SONO_WAVE_NONE;
     const struct {
         const char *key;
         const cJSON *given;
@@ -55,7 +55,7 @@ static sono_status check_keys(const keys *k, sono_wave wave, sono_error *err)
         {KEY("elevation_rad"), k->elevation_rad, wave == SONO_WAVE_PLANE, false},
         {KEY("source_m"), k->source_m, wave == SONO_WAVE_POINT, true},
         {KEY("delays_s"), k->delays_s, wave == SONO_WAVE_DELAYS, true},
-        {KEY("apodization"), k->apodization, has_aperture, false},
+        {KEY("apodization"), k->apodization, wave != SONO_WAVE_NONE, false},
     };
     for (size_t i = 0; i < SONO_COUNT(rules); i++) {
         if (rules[i].given && !rules[i].applies)
@@ -81,10 +81,13 @@ static size_t count_transmits(const sono_acquisition *a, const keys *k, size_t n
     const cJSON *list = k->elements                   ? k->elements
                         : cJSON_IsArray(k->steer_rad) ? k->steer_rad
                                                       : k->elevation_rad;
+    /* One source, one row of delays or one angle may be sent with several apodizations. */
     if (table)
-        return count_rows(table);
+        return count_rows(is_one_row(table) && k->apodization ? k->apodization : table);
     if (cJSON_IsArray(list))
         return sono_json_length(list);
+    if (a->wave == SONO_WAVE_PLANE && k->apodization)
+        return count_rows(k->apodization);
     /* One angle is one wave: rows beyond it are far more often frames, which must not be summed. */
     if (a->wave == SONO_WAVE_PLANE)
         return 1;
@@ -134,21 +137,20 @@ static sono_status read_source(sono_transmit *t, const cJSON *row, size_t n_elem
     return sono_point_parse(&t->source_m, row, furthest_source_m, key, err);
 }
 
-static sono_status begin_row(sono_transmit *t, const cJSON *row, size_t n_elements, const char *key,
+static sono_status begin_row(double **values, const cJSON *row, size_t n_elements, const char *key,
                              sono_error *err)
 {
     if (!cJSON_IsArray(row) || sono_json_length(row) != n_elements)
         return sono_refuse(err, key, "a row has %zu values, but the probe has %zu elements",
                            sono_json_length(row), n_elements);
-    if (!t->delays_s)
-        t->delays_s = calloc(n_elements, sizeof *t->delays_s);
-    return t->delays_s ? SONO_OK : sono_fail_memory(err);
+    *values = calloc(n_elements, sizeof **values);
+    return *values ? SONO_OK : sono_fail_memory(err);
 }
 
 static sono_status read_delays(sono_transmit *t, const cJSON *row, size_t n_elements,
                                const char *key, sono_error *err)
 {
-    SONO_TRY(begin_row(t, row, n_elements, key, err));
+    SONO_TRY(begin_row(&t->delays_s, row, n_elements, key, err));
     double *to = t->delays_s;
     for (const cJSON *item = row->child; item; item = item->next, to++)
         if (cJSON_IsNull(item))
@@ -161,11 +163,68 @@ static sono_status read_delays(sono_transmit *t, const cJSON *row, size_t n_elem
 static sono_status read_apodization(sono_transmit *t, const cJSON *row, size_t n_elements,
                                     const char *key, sono_error *err)
 {
-    SONO_TRY(begin_row(t, row, n_elements, key, err));
-    double *to = t->delays_s, weight;
-    for (const cJSON *item = row->child; item; item = item->next, to++) {
-        SONO_TRY(sono_json_number(&weight, item, -1e6, 1e6, key, err));
-        *to = weight == 0 ? NAN : *to;
+    SONO_TRY(begin_row(&t->apodization, row, n_elements, key, err));
+    double *to = t->apodization;
+    for (const cJSON *item = row->child; item; item = item->next, to++)
+        SONO_TRY(sono_json_number(to, item, -1e6, 1e6, key, err));
+    return SONO_OK;
+}
+
+/* An element whose apodization is 0 is silent, whatever its delay. */
+static sono_status silence_elements(sono_transmit *t, size_t n_elements, sono_error *err)
+{
+    if (!t->delays_s && !(t->delays_s = calloc(n_elements, sizeof *t->delays_s)))
+        return sono_fail_memory(err);
+    for (size_t e = 0; e < n_elements; e++)
+        t->delays_s[e] = t->apodization[e] == 0 ? NAN : t->delays_s[e];
+    return SONO_OK;
+}
+
+/* One row for all transmits gives each element's amplitude for when its turn comes. A transmit's
+ * own row must agree that only one element sends. */
+static sono_status check_lone_element(const sono_acquisition *a, size_t transmit, sono_error *err)
+{
+    const sono_transmit *t = &a->transmits[transmit];
+    for (size_t e = 0; e < a->probe.n_elements; e++)
+        if (e != t->element && t->apodization[e] != 0)
+            return sono_refuse(err, KEY("apodization"),
+                               "transmit %zu is element %zu alone, but element %zu sends too; "
+                               "several elements at once are type \"delays\" or \"plane\"",
+                               transmit, t->element, e);
+    return SONO_OK;
+}
+
+static sono_status settle_polarity(sono_acquisition *a, size_t transmit, const char *key,
+                                   sono_error *err)
+{
+    bool has_positive = false, has_negative = false;
+    for (size_t e = 0; e < a->probe.n_elements; e++) {
+        has_positive |= sono_acquisition_amplitude(a, transmit, e) > 0;
+        has_negative |= sono_acquisition_amplitude(a, transmit, e) < 0;
+    }
+    if (!has_positive && !has_negative)
+        return sono_refuse(err, key, "every element of transmit %zu is silent", transmit);
+    a->transmits[transmit].polarity = !has_negative  ? SONO_POLARITY_POSITIVE
+                                      : has_positive ? SONO_POLARITY_MIXED
+                                                     : SONO_POLARITY_NEGATIVE;
+    return SONO_OK;
+}
+
+static sono_status read_firings(sono_acquisition *a, const keys *k, sono_error *err)
+{
+    if (!k->delays_s && !k->apodization)
+        return SONO_OK;
+    SONO_TRY(sono_host_check_room(a->n_transmits * a->probe.n_elements,
+                                  (k->apodization ? 2 : 1) * sizeof(double),
+                                  "acquisition.transmits", "firings", err));
+    SONO_TRY(read_table(a, k->delays_s, read_delays, KEY("delays_s"), err));
+    SONO_TRY(read_table(a, k->apodization, read_apodization, KEY("apodization"), err));
+    for (size_t t = 0; t < a->n_transmits; t++) {
+        if (k->apodization && a->wave != SONO_WAVE_SINGLE_ELEMENT)
+            SONO_TRY(silence_elements(&a->transmits[t], a->probe.n_elements, err));
+        else if (k->apodization && !is_one_row(k->apodization))
+            SONO_TRY(check_lone_element(a, t, err));
+        SONO_TRY(settle_polarity(a, t, k->apodization ? KEY("apodization") : KEY("delays_s"), err));
     }
     return SONO_OK;
 }
@@ -194,17 +253,7 @@ static sono_status read_waves(sono_acquisition *a, const keys *k, sono_error *er
     SONO_TRY(read_numbers(a, offsetof(sono_transmit, elevation_rad), k->elevation_rad, steepest_rad,
                           KEY("elevation_rad"), err));
     SONO_TRY(read_table(a, k->source_m, read_source, KEY("source_m"), err));
-    if (k->delays_s || k->apodization)
-        SONO_TRY(sono_host_check_room(a->n_transmits * a->probe.n_elements, sizeof(double),
-                                      "acquisition.transmits", "firings", err));
-    SONO_TRY(read_table(a, k->delays_s, read_delays, KEY("delays_s"), err));
-    SONO_TRY(read_table(a, k->apodization, read_apodization, KEY("apodization"), err));
-    for (size_t t = 0; t < a->n_transmits; t++)
-        if (a->transmits[t].delays_s &&
-            !sono_transmit_sender(&a->transmits[t], &a->probe).n_elements)
-            return sono_refuse(err, k->apodization ? KEY("apodization") : KEY("delays_s"),
-                               "every element of transmit %zu is silent", t);
-    return SONO_OK;
+    return read_firings(a, k, err);
 }
 
 static sono_status make_transmits(sono_acquisition *a, size_t n, size_t n_rows, sono_error *err)
@@ -236,6 +285,7 @@ sono_status sono_transmits_parse(sono_acquisition *a, const cJSON *json, const c
     if (json) {
         SONO_TRY(sono_options_parse(&k, sono_transmit_options, NULL, json, KEY(""), err));
         a->wave = (sono_wave)(k.type + SONO_WAVE_SINGLE_ELEMENT);
+        a->from_first_firing = k.time_zero == 1;
         SONO_TRY(check_keys(&k, a->wave, err));
         if (!a->probe.n_elements &&
             (a->wave == SONO_WAVE_SINGLE_ELEMENT || k.delays_s || k.apodization))
@@ -250,6 +300,6 @@ sono_status sono_transmits_parse(sono_acquisition *a, const cJSON *json, const c
     sono_error unstated;
     if (sono_acquisition_need_geometry(a, &unstated) == SONO_OK)
         for (size_t t = 0; t < a->n_transmits; t++)
-            sono_front_settle(&a->transmits[t], a, k.time_zero == 1);
+            sono_front_settle(&a->transmits[t], a, a->from_first_firing);
     return SONO_OK;
 }

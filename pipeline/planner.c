@@ -21,7 +21,8 @@ static sono_status from_sources_down(sono_graph *graph, stage_step *step, sono_e
 
 static size_t count_acquisition_bytes(const sono_acquisition *a)
 {
-    size_t row_bytes = a->transmits[0].delays_s ? a->probe.n_elements * sizeof(double) : 0;
+    size_t n_tables = (a->transmits[0].delays_s != NULL) + (a->transmits[0].apodization != NULL);
+    size_t row_bytes = n_tables * a->probe.n_elements * sizeof(double);
     return a->n_traces * sizeof *a->traces + a->n_transmits * (sizeof *a->transmits + row_bytes);
 }
 

@@ -155,6 +155,30 @@ static void drop_twins(cJSON *acquisition, size_t distance)
     }
 }
 
+/* The even harmonics have the same sign whichever twin was sent first, so beamform must not invert
+ * the sum. A code stays as it is. */
+static void drop_signs(cJSON *row)
+{
+    bool has_positive = false;
+    for (const cJSON *item = row->child; item; item = item->next)
+        has_positive |= item->valuedouble > 0;
+    for (cJSON *item = row->child; item && !has_positive; item = item->next)
+        cJSON_SetNumberHelper(item, fabs(item->valuedouble));
+}
+
+static void drop_all_signs(cJSON *acquisition, sono_wave wave)
+{
+    cJSON *transmits = sono_json_get(acquisition, "transmits");
+    cJSON *table = sono_json_get(transmits, "apodization");
+    if (wave == SONO_WAVE_SINGLE_ELEMENT)
+        cJSON_DeleteItemFromObjectCaseSensitive(transmits, "apodization");
+    else if (table && !cJSON_IsArray(table->child))
+        drop_signs(table);
+    else
+        for (cJSON *row = table ? table->child : NULL; row; row = row->next)
+            drop_signs(row);
+}
+
 static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
                              sono_format *out, sono_error *err)
 {
@@ -177,6 +201,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     if (!json)
         return sono_fail_memory(err);
     drop_twins(json, distance);
+    drop_all_signs(json, a->wave);
     if (a->has_pairs)
         drop_twin_pairs(sono_json_get(json, "pairs"), a, distance);
     sono_status status = sono_format_attach(&p->traces.acquisition, out, json, err);

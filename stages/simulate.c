@@ -106,7 +106,7 @@ static sono_status make_legs(simulate *s, sono_error *err)
     for (size_t e = 0; e < a->probe.n_elements; e++)
         s->legs.receive[e].gain = 1;
     for (size_t t = 0; t < a->n_transmits; t++)
-        s->legs.transmit[t].gain = 1;
+        s->legs.transmit[t].gain = a->transmits[t].polarity == SONO_POLARITY_NEGATIVE ? -1 : 1;
     double least_y_m = INFINITY, most_y_m = -INFINITY;
     for (const sono_scatterer *p = s->points; p < s->points + s->n_points; p++) {
         const double *v = p->velocity_m_per_s;
