@@ -7,6 +7,7 @@
 
 #include "base/spawn.h"
 #include "stages/io/listener.h"
+#include "tools/session.h"
 
 enum { MAX_REQUEST_BYTES = 16 << 20, MOST_WAITING = 4, POLL_MS = 50 };
 
@@ -67,17 +68,22 @@ static sono_status bind_socket(control *c, const char *endpoint, sono_error *err
     return SONO_OK;
 }
 
-sono_status control_create(control **out, const char *endpoint, sono_graph *graph, sono_error *err)
+sono_status control_create(control **out, const arguments *args, sono_graph *graph, sono_error *err)
 {
     *out = NULL;
-    if (!endpoint)
-        return SONO_OK;
+    if (!args->control)
+        return args->allow_users ? sono_refuse(err, "--allow-users",
+                                               "needs --control; tap and acquire have the key "
+                                               "allow_users, and the viewer has its token")
+                                 : SONO_OK;
     control *c = *out = calloc(1, sizeof *c);
     if (!c)
         return sono_fail_memory(err);
     c->graph = graph;
     sem_init(&c->may_serve, 0, 0);
-    sono_status status = bind_socket(c, endpoint, err);
+    c->listener.warn = session_warn;
+    SONO_TRY(sono_listener_allow(&c->listener, args->allow_users, "--allow-users", err));
+    sono_status status = bind_socket(c, args->control, err);
     if (status != SONO_OK)
         sono_error_prefix(err, "--control");
     return status;

@@ -3,12 +3,14 @@
 #define SONO_TOOLS_CONTROL_H
 
 #include "pipeline/engine.h"
+#include "tools/arguments.h"
 
 typedef struct control control;
 
-/* Binds the socket; with no endpoint there is none, and *out is NULL. The caller destroys *out,
+/* Binds the socket; without --control there is none, and *out is NULL. The caller destroys *out,
  * after a failure too, and before the graph. */
-sono_status control_create(control **out, const char *endpoint, sono_graph *graph, sono_error *err);
+sono_status control_create(control **out, const arguments *args, sono_graph *graph,
+                           sono_error *err);
 void control_destroy(control **c);
 
 /* Once the graph has started; requests wait until then. */

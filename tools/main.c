@@ -14,7 +14,8 @@ typedef struct {
 } command;
 
 #define RUN_FLAGS                                                                                  \
-    "set device threads frames overwrite resume report trace control view listen token plugin"
+    "set device threads frames overwrite resume report trace control allow-users view listen "     \
+    "token plugin"
 
 static const command commands[] = {
     {"run", "CONFIG", 1, 1, command_run, RUN_FLAGS, "run a graph"},

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "producer/ring.h"
+#include "stages/io/listener.h"
 #include "stages/list.h"
 #include "stages/source.h"
 
@@ -12,6 +13,7 @@
 static const sono_option options[] = {
     {SONO_OPTION(sono_acquire, endpoint),
      .help = "tcp://ADDRESS:PORT, ipc://PATH or shm://NAME; default " DEFAULT_ENDPOINT},
+    {SONO_ALLOW_USERS_OPTION(sono_acquire)},
     {SONO_ACQUISITION_OPTION(sono_acquire),
      .help = "how the frames are taken; with like, what overrides the workspace"},
     {SONO_OPTION(sono_acquire, like),

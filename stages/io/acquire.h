@@ -20,7 +20,7 @@ typedef struct {
 extern const sono_inlet sono_ring_inlet, sono_socket_inlet;
 
 struct sono_acquire {
-    const char *endpoint, *like;
+    const char *endpoint, *allow_users, *like;
     const cJSON *acquisition, *shape, *axes, *buffer;
     int dtype;
     double timeout_s;

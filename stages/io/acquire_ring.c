@@ -32,6 +32,9 @@ static sono_status configure(sono_acquire *a, sono_error *err)
                                .frame_bytes = a->frame_bytes};
     if (!sono_ring_path(r->file.path, a->endpoint))
         return sono_refuse(err, "endpoint", SONO_RING_NAME_RULE ", got \"%s\"", a->endpoint);
+    if (a->allow_users)
+        return sono_refuse(err, "allow_users",
+                           "a shm:// ring is for its owner alone; use ipc:// or tcp://");
     return SONO_OK;
 }
 

@@ -31,6 +31,7 @@ static sono_status configure(sono_acquire *a, sono_error *err)
     if (!s)
         return sono_fail_memory(err);
     SONO_TRY(sono_listener_configure(&s->listener, a->stage, a->endpoint, " or shm://NAME", err));
+    SONO_TRY(sono_listener_allow(&s->listener, a->allow_users, "allow_users", err));
     return a->n_slots ? sono_refuse(err, "n_slots", "only a shm:// ring has slots") : SONO_OK;
 }
 

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 
 #include "base/spawn.h"
-#include "producer/monitor.h"
 #include "producer/ring.h"
 
 enum {
@@ -133,8 +132,10 @@ static bool wait_for_message(sono_message *m, sono_inbox *inbox)
                               {.socket = inbox->listener->socket, .events = ZMQ_POLLIN}};
     if (zmq_poll(items, SONO_COUNT(items), POLL_MS) <= 0 || items[1].revents)
         return false;
-    for (int part = 0; part < 2; part++)
-        zmq_recv(inbox->monitor, NULL, 0, 0);
+    sono_peer_event event = {0};
+    zmq_recv(inbox->monitor, &event, sizeof event, 0);
+    if (!event.has_left)
+        return false;
     *m = (sono_message){.kind = SONO_MESSAGE_DISCONNECT};
     zmq_msg_init(&m->samples);
     return true;
@@ -190,7 +191,7 @@ sono_status sono_inbox_create(sono_inbox **out, sono_listener *listener, size_t 
     SONO_TRY(sono_listener_open(listener, ZMQ_PULL, sono_inbox_part_limit(frame_bytes), err));
     SONO_TRY(sono_listener_set(listener, ZMQ_RCVHWM, (int)zmq_queue_length(frame_bytes), err));
     SONO_TRY(sono_listener_set(listener, ZMQ_RCVTIMEO, 0, err));
-    inbox->monitor = sono_monitor_open(listener->context, listener->socket);
+    inbox->monitor = sono_listener_watch(listener);
     if (!inbox->monitor)
         return sono_listener_fail(listener, err);
     SONO_TRY(sono_listener_bind(listener, err));
@@ -243,7 +244,6 @@ void sono_inbox_destroy(sono_inbox **inbox)
     sono_inbox_stop(in);
     while (in->n_messages)
         sono_inbox_pop(in);
-    sono_monitor_close(in->monitor, in->listener->socket);
     pthread_cond_destroy(&in->arrived);
     pthread_cond_destroy(&in->room);
     pthread_mutex_destroy(&in->lock);

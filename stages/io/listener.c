@@ -30,9 +30,10 @@ static bool configure_tcp(sono_listener *l, const char *host)
     return port >= 1 && port <= UINT16_MAX;
 }
 
-sono_status sono_listener_configure(sono_listener *l, const sono_stage *stage, const char *endpoint,
+sono_status sono_listener_configure(sono_listener *l, sono_stage *stage, const char *endpoint,
                                     const char *others, sono_error *err)
 {
+    l->stage = stage;
     if (has_scheme(endpoint, "tcp://") && configure_tcp(l, endpoint + SCHEME_LENGTH))
         return SONO_OK;
     /* To ZeroMQ, a leading '*' or '@' is not a file's name. */
@@ -47,6 +48,16 @@ sono_status sono_listener_configure(sono_listener *l, const sono_stage *stage, c
                            sizeof address.sun_path - 1);
     snprintf(l->address, sizeof l->address, "ipc://%s", path);
     return SONO_OK;
+}
+
+sono_status sono_listener_allow(sono_listener *l, const char *users, const char *key,
+                                sono_error *err)
+{
+    l->users_key = key;
+    sono_status status = users ? sono_users_parse(&l->users, users, err) : SONO_OK;
+    if (status != SONO_OK)
+        sono_error_prefix(err, "%s", key);
+    return status;
 }
 
 sono_status sono_listener_fail(const sono_listener *l, sono_error *err)
@@ -75,6 +86,41 @@ sono_status sono_listener_open(sono_listener *l, int type, size_t max_part_bytes
     return sono_listener_set(l, ZMQ_LINGER, 0, err);
 }
 
+void *sono_listener_watch(sono_listener *l)
+{
+    static const char address[] = "inproc://peers";
+    const int zero = 0;
+    bool is_made = (l->event_sender = zmq_socket(l->context, ZMQ_PAIR)) &&
+                   (l->event_receiver = zmq_socket(l->context, ZMQ_PAIR)) &&
+                   zmq_setsockopt(l->event_sender, ZMQ_SNDHWM, &zero, sizeof zero) == 0 &&
+                   zmq_setsockopt(l->event_sender, ZMQ_LINGER, &zero, sizeof zero) == 0 &&
+                   TEMP_FAILURE_RETRY(zmq_bind(l->event_receiver, address)) == 0 &&
+                   TEMP_FAILURE_RETRY(zmq_connect(l->event_sender, address)) == 0;
+    return is_made ? l->event_receiver : NULL;
+}
+
+static void warn_of_refusal(void *owner, const sono_peer *peer)
+{
+    const sono_listener *l = owner;
+    const char *key = l->users_key ? l->users_key : "allow_users";
+    char user[LOGIN_NAME_MAX], message[1024];
+    if (peer->user == SONO_UNKNOWN_USER) {
+        snprintf(message, sizeof message,
+                 "%.200s refused %s, whose user is not listed in /proc/net/tcp; use ipc://, or set "
+                 "%s to \"*\" to let everyone in",
+                 l->address, peer->name, key);
+    } else {
+        sono_user_name(user, sizeof user, peer->user);
+        snprintf(message, sizeof message,
+                 "%.200s refused the user %s (%s); name them in %s to let them in", l->address,
+                 user, peer->name, key);
+    }
+    if (l->stage)
+        sono_stage_warn(l->stage, "%s", message);
+    else if (l->warn)
+        l->warn(NULL, message);
+}
+
 /* ZeroMQ unlinks whatever has the path, which is right only for a socket that nobody holds. */
 static sono_status check_path(const sono_listener *l, const char *path, sono_error *err)
 {
@@ -100,11 +146,16 @@ sono_status sono_listener_bind(sono_listener *l, sono_error *err)
     bool is_file = has_scheme(l->address, "ipc://");
     if (is_file)
         SONO_TRY(check_path(l, l->address + SCHEME_LENGTH, err));
-    /* This is the host's thread, and a signal fails even those of ZeroMQ's calls that never wait.
-     */
+    sono_gate_options gate = {l->context, l->socket, l->event_sender, l->users, warn_of_refusal, l};
+    SONO_TRY(sono_gate_create(&l->gate, &gate, err));
+    /* On the host's thread, a signal fails even those of ZeroMQ's calls that never wait. */
     if (TEMP_FAILURE_RETRY(zmq_bind(l->socket, l->address)) != 0)
         return sono_listener_fail(l, err);
     l->owns_file = is_file;
+    /* The gate decides who comes in, so the umask must not keep an allowed user out. */
+    mode_t mode = l->users.n || l->users.has_everyone ? DEFFILEMODE : S_IRUSR | S_IWUSR;
+    if (is_file && chmod(l->address + SCHEME_LENGTH, mode) != 0)
+        return sono_listener_fail(l, err);
     return SONO_OK;
 }
 
@@ -125,10 +176,16 @@ void sono_listener_close(sono_listener *l)
 {
     if (l->owns_file)
         unlink(l->address + SCHEME_LENGTH);
-    if (l->socket)
+    if (l->gate)
+        sono_gate_destroy(&l->gate);
+    else if (l->socket)
         zmq_close(l->socket);
+    if (l->event_sender)
+        zmq_close(l->event_sender);
+    if (l->event_receiver)
+        zmq_close(l->event_receiver);
     while (l->context && zmq_ctx_term(l->context) != 0 && errno == EINTR)
         continue;
     l->owns_file = false;
-    l->context = l->socket = NULL;
+    l->context = l->socket = l->event_sender = l->event_receiver = NULL;
 }

@@ -14,7 +14,7 @@
 enum { STAMP_BYTES = 256 };
 
 typedef struct {
-    const char *endpoint;
+    const char *endpoint, *allow_users;
     size_t max_bytes;
 
     sono_listener listener;
@@ -30,6 +30,7 @@ typedef struct {
 static const sono_option options[] = {
     {SONO_OPTION(tap, endpoint),
      .help = "tcp://ADDRESS:PORT or ipc://PATH; default " DEFAULT_ENDPOINT},
+    {SONO_ALLOW_USERS_OPTION(tap)},
     {SONO_OPTION(tap, max_bytes), .def = 256e6, .min = 1, .max = 1e12,
      .help = "of frames on their way to subscribers, a quarter for each; at least 4 frames"},
     {0},
@@ -73,6 +74,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     (void)out;
     SONO_TRY(sono_listener_configure(&t->listener, stage,
                                      t->endpoint ? t->endpoint : DEFAULT_ENDPOINT, "", err));
+    SONO_TRY(sono_listener_allow(&t->listener, t->allow_users, "allow_users", err));
     t->plain = newlocale(LC_ALL_MASK, "C", NULL);
     SONO_TRY(t->plain ? begin_header(t, in, err) : sono_fail_memory(err));
     size_t message_bytes = sono_format_bytes(in) + t->fixed_bytes + STAMP_BYTES;

@@ -107,8 +107,8 @@ class Page:
     def __init__(self, browser):
         self.browser = browser
 
-    def open(self, viewer, state, query=""):
-        self.browser.get(viewer.address + query)
+    def open(self, viewer, state, query=None):
+        self.browser.get(viewer.root + (query or viewer.query))
         self.await_text("#state", state)
         laid_out = "requestAnimationFrame(() => requestAnimationFrame(arguments[0]))"
         self.browser.execute_async_script(laid_out)

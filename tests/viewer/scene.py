@@ -38,14 +38,16 @@ class Viewer:
     def __init__(self, lab, *words, listen=None, env=None):
         self.lab = lab
         self.listen = listen or lab.endpoint("tcp").removeprefix("tcp://")
-        self.address = f"http://{self.listen}/"
+        self.root = f"http://{self.listen}/"
         self.log = lab.folder / f"viewer{next(lab.numbers)}.log"
         with self.log.open("w") as log:
             self.process = lab.runner.spawn(
                 *words, "--listen", self.listen, stderr=log, env=os.environ | (env or {})
             )
-        wait_until(lambda: self.address in self.stderr or self.process.poll() is not None)
-        assert self.address in self.stderr
+        told = re.compile(rf"{self.root}(\?token=\w+)\n")
+        wait_until(lambda: told.search(self.stderr) or self.process.poll() is not None)
+        assert self.root in self.stderr
+        self.query = told.search(self.stderr)[1]
         lab.cleanup.callback(self.stop)
 
     @classmethod
@@ -57,8 +59,9 @@ class Viewer:
     def stderr(self):
         return self.log.read_text()
 
-    def socket(self, **options):
-        return self.lab.cleanup.enter_context(contextlib.closing(Socket(self.address, **options)))
+    def socket(self, query=None, **options):
+        address = self.root + (self.query if query is None else query)
+        return self.lab.cleanup.enter_context(contextlib.closing(Socket(address, **options)))
 
     def peak_bytes(self):
         with open(f"/proc/{self.process.pid}/status") as status:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import websocket
 
+from tests.live.stranger import Stranger
 from tests.support import stage
 from tests.viewer.page import eventually
 from tests.viewer.scene import GRID, TARGET_MM, Tap, Viewer, endless, simulated, to_decibels
@@ -13,11 +14,15 @@ from tests.viewer.scene import GRID, TARGET_MM, Tap, Viewer, endless, simulated,
 MARKUP = "<img src=x onerror=document.title=1>"
 
 
-def status_of(viewer, path="/", **headers):
-    connection = http.client.HTTPConnection(viewer.listen)
+def get(listen, path, **headers):
+    connection = http.client.HTTPConnection(listen)
     connection.request("GET", path, headers=headers)
     with connection.getresponse() as response:
-        return response.status
+        return response
+
+
+def status_of(viewer, path=None, **headers):
+    return get(viewer.listen, path or f"/{viewer.query}", **headers).status
 
 
 def assert_no_socket(viewer, **options):
@@ -39,7 +44,28 @@ def test_a_foreign_origin_or_host_gets_nothing(viewer):
     for host in ("example.test", "127.0.0.1.example.test", "localhost.example.test:80"):
         assert status_of(viewer, Host=host) == 403
         assert_no_socket(viewer, host=host, origin=f"http://{host}")
-    assert status_of(viewer, "/../CMakeLists.txt") == 404
+    assert status_of(viewer, f"/../CMakeLists.txt{viewer.query}") == 404
+
+
+def test_each_viewer_draws_a_token_of_its_own(lab, viewer):
+    other = Viewer(lab, "view", lab.endpoint("ipc"))
+    assert viewer.query != other.query and len(viewer.query) == len("?token=") + 32
+    for server, wrong in [(viewer, other.query), (other, viewer.query)]:
+        assert status_of(server) == 200
+        for query in ("", "?token=", wrong, server.query[:-1], server.query + "0"):
+            assert status_of(server, f"/{query}") == 403
+            assert_no_socket(server, query=query)
+
+
+def test_another_user_needs_the_token_and_cannot_borrow_a_cookie(viewer):
+    cookie = get(viewer.listen, f"/{viewer.query}").getheader("Set-Cookie").split(";")[0]
+    assert viewer.query.removeprefix("?token=") not in cookie
+    assert status_of(viewer, "/", Cookie=cookie) == 200
+    assert viewer.socket(query="", cookie=cookie).next_frame("db")["sequence"] == 0
+    requests = [("/", ""), ("/", cookie), ("/socket", cookie), (f"/{viewer.query}", "")]
+    with Stranger() as stranger:
+        statuses = [stranger.call("get", viewer.listen, *request) for request in requests]
+    assert statuses == [403, 403, 403, 200]
 
 
 @pytest.mark.parametrize("way", ["flag", "environment"])
@@ -49,7 +75,7 @@ def test_a_token_guards_the_page_and_its_sockets(lab, page, way):
     viewer = Viewer.of(lab, to_decibels(simulated()), *words, env=env)
     for path in ("/", "/main.js", "/?token=", "/?token=open", "/?token=open%20sesame;+&=x"):
         assert status_of(viewer, path) == 403
-    assert_no_socket(viewer)
+    assert_no_socket(viewer, query="")
     page.open(viewer, "Paused", f"?token={token}")
     page.await_target(lambda: page.image(GRID), TARGET_MM)
     with open(f"/proc/{viewer.process.pid}/cmdline") as line:

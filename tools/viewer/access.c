@@ -1,13 +1,16 @@
 #include "tools/viewer/access.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
 #include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
 
-enum { NAME_BYTES = 32 };
+#include "stages/io/peer.h"
+
+enum { NAME_BYTES = 32, RANDOM_BYTES = 16, DIGEST_BYTES = 33 };
 
 static bool is_loopback(struct in_addr address)
 {
@@ -35,21 +38,26 @@ static sono_status read_listen(view_access *a, const char *text, sono_error *err
     return SONO_OK;
 }
 
-static void write_hex(char *to, const char *text)
+static sono_status draw_token(view_access *a, sono_error *err)
 {
-    for (; *text; text++, to += 2)
-        snprintf(to, 3, "%02x", (unsigned char)*text);
+    unsigned char bytes[RANDOM_BYTES];
+    if (getentropy(bytes, sizeof bytes) != 0)
+        return sono_fail_errno(err, errno, "--token", "the system's random numbers");
+    for (size_t i = 0; i < sizeof bytes; i++)
+        snprintf(a->token + 2 * i, 3, "%02x", bytes[i]);
+    a->is_token_random = true;
+    return SONO_OK;
 }
 
 static sono_status read_token(view_access *a, const arguments *args, sono_error *err)
 {
     const char *token = args->token ? args->token : getenv("SONOPIPE_TOKEN");
     if (!token)
-        return SONO_OK;
+        return draw_token(a, err);
     if (!*token || strlen(token) > VIEW_MAX_TOKEN)
         return sono_refuse(err, args->token ? "--token" : "SONOPIPE_TOKEN", "need 1 to %d bytes",
                            VIEW_MAX_TOKEN);
-    write_hex(a->token, token);
+    memcpy(a->token, token, strlen(token));
     /* Every user of the machine can read a command line. */
     if (args->token)
         memset((char *)args->token, '*', strlen(token));
@@ -62,7 +70,7 @@ sono_status view_access_configure(view_access *access, const arguments *args, so
     gethostname(access->machine, VIEW_MAX_HOST);
     SONO_TRY(read_token(access, args, err));
     SONO_TRY(read_listen(access, args->listen ? args->listen : "127.0.0.1:8080", err));
-    if (!access->is_loopback && !*access->token)
+    if (!access->is_loopback && access->is_token_random)
         return sono_refuse(err, "--listen",
                            "\"%s\" is beyond loopback, so it needs SONOPIPE_TOKEN or --token",
                            access->host);
@@ -96,24 +104,49 @@ static void name_cookie(char name[NAME_BYTES], const struct mg_connection *conne
     snprintf(name, NAME_BYTES, "sonopipe_%d", mg_get_request_info(connection)->server_port);
 }
 
+/* A browser also sends a host's cookies to servers on its other ports, which may be another user's.
+ * So a cookie does not hold the token, and on loopback it serves only the user who was given it. */
+static void make_cookie(char value[DIGEST_BYTES], const view_access *a,
+                        const struct mg_connection *connection)
+{
+    const struct mg_request_info *request = mg_get_request_info(connection);
+    struct sockaddr_in from = {.sin_family = AF_INET, .sin_port = htons(request->remote_port)};
+    struct sockaddr_in to = {.sin_family = AF_INET, .sin_port = htons(request->server_port)};
+    inet_pton(AF_INET, request->remote_addr, &from.sin_addr);
+    inet_pton(AF_INET, a->is_everywhere ? "127.0.0.1" : a->address, &to.sin_addr);
+    uid_t user = is_loopback(from.sin_addr)
+                     ? sono_peer_tcp_owner((struct sockaddr *)&from, (struct sockaddr *)&to)
+                     : SONO_UNKNOWN_USER;
+    char number[16];
+    snprintf(number, sizeof number, "%u:", (unsigned)user);
+    mg_md5(value, number, a->token, NULL);
+}
+
+/* The time taken says nothing of how much was right. */
+static bool is_same_secret(const char *given, const char *right, size_t bytes)
+{
+    unsigned difference = 0;
+    for (size_t i = 0; i < bytes; i++)
+        difference |= (unsigned char)(given[i] ^ right[i]);
+    return difference == 0;
+}
+
 static bool has_token(const view_access *a, const struct mg_connection *connection)
 {
-    char given[sizeof a->token] = {0}, plain[VIEW_MAX_TOKEN + 1], name[NAME_BYTES];
-    const char *query = mg_get_request_info(connection)->query_string;
     static const char key[] = "token=";
-    name_cookie(name, connection);
+    char given[sizeof a->token] = {0}, name[NAME_BYTES], cookie[DIGEST_BYTES];
+    const char *query = mg_get_request_info(connection)->query_string;
     /* The query is typed, not a form's: "+" and "&" are part of the token. */
-    if (!query)
-        mg_get_cookie(mg_get_header(connection, "Cookie"), name, given, sizeof given);
-    else if (strncmp(query, key, strlen(key)) == 0 &&
-             mg_url_decode(query + strlen(key), (int)(strlen(query) - strlen(key)), plain,
-                           sizeof plain, false) > 0)
-        write_hex(given, plain);
-    /* The time taken says nothing of how much was right. */
-    unsigned difference = 0;
-    for (size_t i = 0; i < sizeof given; i++)
-        difference |= (unsigned char)(given[i] ^ a->token[i]);
-    return difference == 0;
+    if (query)
+        return strncmp(query, key, strlen(key)) == 0 &&
+               mg_url_decode(query + strlen(key), (int)(strlen(query) - strlen(key)), given,
+                             sizeof given, false) > 0 &&
+               is_same_secret(given, a->token, sizeof given);
+    name_cookie(name, connection);
+    if (mg_get_cookie(mg_get_header(connection, "Cookie"), name, given, sizeof given) <= 0)
+        return false;
+    make_cookie(cookie, a, connection);
+    return is_same_secret(given, cookie, sizeof cookie);
 }
 
 const char *view_access_refusal(const view_access *access, const struct mg_connection *connection)
@@ -124,18 +157,16 @@ const char *view_access_refusal(const view_access *access, const struct mg_conne
         return "This viewer does not go by that host name. Use its address.";
     if (origin && !is_origin_of(origin, host))
         return "This viewer answers only its own page.";
-    if (*access->token && !has_token(access, connection))
-        return "This viewer needs its token. Add ?token=... to the address.";
+    if (!has_token(access, connection))
+        return "This viewer needs its token. Open the address that it printed, with ?token=...";
     return NULL;
 }
 
 void view_access_cookie(char *line, size_t size, const view_access *access,
                         const struct mg_connection *connection)
 {
-    char name[NAME_BYTES];
+    char name[NAME_BYTES], value[DIGEST_BYTES];
     name_cookie(name, connection);
-    *line = '\0';
-    if (*access->token)
-        snprintf(line, size, "Set-Cookie: %s=%s; Path=/; HttpOnly; SameSite=Strict\r\n", name,
-                 access->token);
+    make_cookie(value, access, connection);
+    snprintf(line, size, "Set-Cookie: %s=%s; Path=/; HttpOnly; SameSite=Strict\r\n", name, value);
 }

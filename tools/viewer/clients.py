@@ -3,6 +3,7 @@
 import json
 import shutil
 from typing import Any
+from urllib.parse import urlsplit
 
 import websocket
 from selenium.webdriver.chrome.options import Options
@@ -39,7 +40,7 @@ class Socket:
     """Speaks to the server as the page does, and draws nothing."""
 
     def __init__(self, address: str, **options: Any) -> None:
-        url = address.replace("http", "ws", 1) + "socket"
+        url = urlsplit(address)._replace(scheme="ws", path="/socket").geturl()
         self.raw: Any = websocket.create_connection(
             url, timeout=60, http_no_proxy=["127.0.0.1"], **options
         )

@@ -51,8 +51,9 @@ static int send_asset(const view_server *s, struct mg_connection *connection, co
         asset++;
     if (!asset->path)
         return refuse(connection, 404, "There is no such file.");
-    char cookie[sizeof s->access.token + 128];
-    view_access_cookie(cookie, sizeof cookie, &s->access, connection);
+    char cookie[128] = "";
+    if (mg_get_request_info(connection)->query_string)
+        view_access_cookie(cookie, sizeof cookie, &s->access, connection);
     return respond(connection, 200, mg_get_builtin_mime_type(path), cookie, asset->start,
                    (uintptr_t)asset->end - (uintptr_t)asset->start);
 }
@@ -143,6 +144,7 @@ void view_server_destroy(view_server **server)
 void view_server_print_address(const view_server *server)
 {
     const view_access *a = &server->access;
-    fprintf(stderr, "the viewer is at http://%s:%d/%s\n", a->is_everywhere ? a->machine : a->host,
-            server->port, *a->token ? "?token=YOUR_TOKEN" : "");
+    fprintf(stderr, "the viewer is at http://%s:%d/?token=%s\n",
+            a->is_everywhere ? a->machine : a->host, server->port,
+            a->is_token_random ? a->token : "YOUR_TOKEN");
 }

@@ -20,7 +20,8 @@ export class Status {
   #judge({ stream, offer, isFrozen, isPaused }) {
     const rateHz = this.#rateHz(stream);
     if (offer === undefined) return ["Waiting", ""];
-    if (!offer?.ok) return ["Stopped", "The pipeline is not running. This page waits for it."];
+    if (!offer?.ok)
+      return ["Stopped", "The pipeline is not running. A new run prints a new address, unless it keeps the token."];
     if (stream.madeS === null) return ["Waiting", "No frame has come yet"];
     const { back, n_kept: nKept } = stream.frame;
     if (isFrozen) return ["Frozen", `${nKept - back} of the last ${nKept} frames shown`];

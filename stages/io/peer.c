@@ -1,0 +1,182 @@
+#include "stages/io/peer.h"
+
+#include <arpa/inet.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { PASSWD_BYTES = 8192, IPV4_WORD = 3 };
+
+/* An IPv4 address is held in its mapped form, ::ffff:a.b.c.d. */
+typedef struct {
+    struct in6_addr host;
+    unsigned port;
+} tcp_address;
+
+static tcp_address read_address(const struct sockaddr *address)
+{
+    if (address->sa_family == AF_INET6) {
+        const struct sockaddr_in6 *v6 = (const struct sockaddr_in6 *)address;
+        return (tcp_address){v6->sin6_addr, ntohs(v6->sin6_port)};
+    }
+    const struct sockaddr_in *v4 = (const struct sockaddr_in *)address;
+    return (tcp_address){{.s6_addr32 = {0, 0, htonl(UINT16_MAX), v4->sin_addr.s_addr}},
+                         ntohs(v4->sin_port)};
+}
+
+static bool is_ipv4(const tcp_address *a) { return IN6_IS_ADDR_V4MAPPED(&a->host); }
+
+static bool is_loopback(const tcp_address *a)
+{
+    return is_ipv4(a) ? ntohl(a->host.s6_addr32[IPV4_WORD]) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET
+                      : IN6_IS_ADDR_LOOPBACK(&a->host);
+}
+
+/* As the kernel's tables of sockets write it, after a space. Returns the end of the text. */
+static char *write_address(char *text, const tcp_address *a, size_t first_word)
+{
+    *text++ = ' ';
+    for (size_t i = first_word; i < SONO_COUNT(a->host.s6_addr32); i++)
+        text += snprintf(text, sizeof "FFFFFFFF", "%08" PRIX32, a->host.s6_addr32[i]);
+    return text + snprintf(text, sizeof ":FFFF", ":%04X", a->port);
+}
+
+/* After its two addresses a row has the state, queues, timer, retransmits, user, timeout and inode.
+ * A socket that its process has closed has inode 0, and may be listed as root's. */
+static uid_t read_owner(char *row)
+{
+    enum { USER_COLUMN = 4, INODE_COLUMN = 6 };
+    const char *columns[INODE_COLUMN + 1];
+    for (size_t i = 0; i < SONO_COUNT(columns); i++) {
+        columns[i] = row += strspn(row, " ");
+        row += strcspn(row, " ");
+    }
+    return strtoull(columns[INODE_COLUMN], NULL, 10)
+               ? (uid_t)strtoul(columns[USER_COLUMN], NULL, 10)
+               : SONO_UNKNOWN_USER;
+}
+
+static uid_t search_table(const char *path, size_t first_word, const tcp_address *from,
+                          const tcp_address *to)
+{
+    char wanted[96], line[512];
+    write_address(write_address(wanted, from, first_word), to, first_word);
+    FILE *table = fopen(path, "re");
+    if (!table)
+        return SONO_UNKNOWN_USER;
+    uid_t owner = SONO_UNKNOWN_USER;
+    while (owner == SONO_UNKNOWN_USER && fgets(line, sizeof line, table)) {
+        char *found = strstr(line, wanted);
+        if (found)
+            owner = read_owner(found + strlen(wanted));
+    }
+    fclose(table);
+    return owner;
+}
+
+uid_t sono_peer_tcp_owner(const struct sockaddr *from, const struct sockaddr *to)
+{
+    /* A table is read in pieces, and a row can be missed while other sockets come and go. */
+    enum { N_TRIES = 3 };
+    tcp_address a = read_address(from), b = read_address(to);
+    uid_t owner = SONO_UNKNOWN_USER;
+    for (int i = 0; i < N_TRIES && owner == SONO_UNKNOWN_USER; i++) {
+        if (is_ipv4(&a))
+            owner = search_table("/proc/net/tcp", IPV4_WORD, &a, &b);
+        /* An IPv6 socket can connect to an IPv4 address too. */
+        if (owner == SONO_UNKNOWN_USER)
+            owner = search_table("/proc/net/tcp6", 0, &a, &b);
+    }
+    return owner;
+}
+
+static void name_address(char name[SONO_PEER_NAME_BYTES], const tcp_address *a)
+{
+    char host[INET6_ADDRSTRLEN] = "";
+    if (is_ipv4(a))
+        inet_ntop(AF_INET, &a->host.s6_addr32[IPV4_WORD], host, sizeof host);
+    else
+        inet_ntop(AF_INET6, &a->host, host, sizeof host);
+    snprintf(name, SONO_PEER_NAME_BYTES, is_ipv4(a) ? "%s:%u" : "[%s]:%u", host, a->port);
+}
+
+sono_peer sono_peer_identify(int fd)
+{
+    sono_peer peer = {.is_local = true, .user = SONO_UNKNOWN_USER, .name = "a peer that has left"};
+    union {
+        struct sockaddr any;
+        struct sockaddr_storage room;
+    } ours = {0}, theirs = {0};
+    struct ucred process;
+    if (getsockname(fd, &ours.any, &(socklen_t){sizeof ours}) != 0)
+        return peer;
+    if (ours.any.sa_family == AF_UNIX) {
+        if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &process, &(socklen_t){sizeof process}) == 0) {
+            peer.user = process.uid;
+            snprintf(peer.name, sizeof peer.name, "process %d", (int)process.pid);
+        }
+    } else if (getpeername(fd, &theirs.any, &(socklen_t){sizeof theirs}) == 0) {
+        tcp_address from = read_address(&theirs.any), to = read_address(&ours.any);
+        name_address(peer.name, &from);
+        peer.is_local = is_loopback(&to);
+        if (peer.is_local)
+            peer.user = sono_peer_tcp_owner(&theirs.any, &ours.any);
+    }
+    return peer;
+}
+
+static sono_status find_user(uid_t *out, const char *name, sono_error *err)
+{
+    char buffer[PASSWD_BYTES];
+    struct passwd entry, *found = NULL;
+    unsigned long long number = strtoull(name, NULL, 10);
+    if (*name && !name[strspn(name, "0123456789")] && number < SONO_UNKNOWN_USER)
+        *out = (uid_t)number;
+    else if (getpwnam_r(name, &entry, buffer, sizeof buffer, &found) == 0 && found)
+        *out = found->pw_uid;
+    else
+        return sono_refuse(err, NULL,
+                           "there is no user \"%s\"; give names or numbers with commas between "
+                           "them, or \"*\" for everyone",
+                           name);
+    return SONO_OK;
+}
+
+sono_status sono_users_parse(sono_users *out, const char *text, sono_error *err)
+{
+    *out = (sono_users){.has_everyone = strcmp(text, "*") == 0};
+    for (bool has_more = !out->has_everyone; has_more;) {
+        char name[LOGIN_NAME_MAX];
+        text += strspn(text, " ");
+        size_t length = strcspn(text, ",");
+        snprintf(name, sizeof name, "%.*s", (int)SONO_MIN(length, sizeof name), text);
+        if (out->n == SONO_MAX_USERS)
+            return sono_refuse(err, NULL, "need at most %d users", SONO_MAX_USERS);
+        SONO_TRY(find_user(&out->ids[out->n++], name, err));
+        has_more = text[length] == ',';
+        text += length + has_more;
+    }
+    return SONO_OK;
+}
+
+bool sono_users_allow(const sono_users *users, uid_t user)
+{
+    for (size_t i = 0; i < users->n; i++)
+        if (users->ids[i] == user)
+            return true;
+    return users->has_everyone || user == geteuid();
+}
+
+void sono_user_name(char *name, size_t size, uid_t user)
+{
+    char buffer[PASSWD_BYTES];
+    struct passwd entry, *found = NULL;
+    if (getpwuid_r(user, &entry, buffer, sizeof buffer, &found) == 0 && found)
+        snprintf(name, size, "%s", found->pw_name);
+    else
+        snprintf(name, size, "%u", (unsigned)user);
+}
