@@ -56,6 +56,21 @@ sono_status sono_input_note(sono_input *input, sono_error *err, const char *form
                : sono_fail_memory(err);
 }
 
+sono_status sono_input_lack(sono_input *input, sono_error *err, const char *key, const char *format,
+                            ...)
+{
+    char text[700], *problem = input->contents.problem;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    if (input->request->purpose != SONO_READ_SUMMARY)
+        return sono_input_refuse(input, err, key, "%s", text);
+    if (!*problem)
+        snprintf(problem, sizeof input->contents.problem, "%s: %s", key, text);
+    return SONO_OK;
+}
+
 void sono_input_warn(sono_input *input, const char *format, ...)
 {
     char text[sizeof input->contents.warning], *warning = input->contents.warning;

@@ -48,7 +48,8 @@ enum {
     SONO_TAKES_VARIABLE = 1,
     SONO_TAKES_AXES = 2,
     SONO_TAKES_BYTE_LAYOUT = 4,
-    SONO_TAKES_BUFFER = 8
+    SONO_TAKES_BUFFER = 8,
+    SONO_TAKES_SUBSEQUENCES = 256
 };
 
 typedef struct {
@@ -90,6 +91,11 @@ static inline sono_status sono_input_blame(sono_input *input, const char *key, s
 
 #define sono_input_refuse(input, err, key, ...)                                                    \
     sono_input_blame(input, key, sono_refuse(err, NULL, __VA_ARGS__))
+
+/* Refuses a file that cannot be read until the user gives this key. A summary only keeps that as
+ * its problem, and succeeds. */
+sono_status sono_input_lack(sono_input *input, sono_error *err, const char *key, const char *format,
+                            ...) __attribute__((format(printf, 4, 5)));
 
 /* Makes input->array the channel data: sets its framing and the format, count and memory in
  * contents.

@@ -61,6 +61,10 @@ static sono_status refuse_idle_keys(sono_reader *r, sono_error *err)
         {"variable", request->variable, SONO_TAKES_VARIABLE, "MAT and HDF5 files"},
         {"axes", request->axes, SONO_TAKES_AXES, "raw and NumPy files, or with variable"},
         {"buffer", request->buffer, SONO_TAKES_BUFFER, "Verasonics workspaces"},
+        {"subsequence", request->subsequence && cJSON_GetNumberValue(request->subsequence) != 0,
+         SONO_TAKES_SUBSEQUENCES, "files that hold a scanner's sequence"},
+        {"subsequences", request->subsequences, SONO_TAKES_SUBSEQUENCES,
+         "files that hold a scanner's sequence"},
         {"header_bytes", request->header_bytes, SONO_TAKES_BYTE_LAYOUT, "raw files"},
         {"byte_order", request->big_endian, SONO_TAKES_BYTE_LAYOUT, "raw files"},
     };
@@ -175,6 +179,7 @@ void sono_reader_destroy(sono_reader **reader)
     sono_spans_free(&s->spans);
     cJSON_Delete(s->contents.acquisition);
     cJSON_Delete(s->contents.notes);
+    cJSON_Delete(s->contents.subsequences);
     free(s->state);
     free(s->path);
     free(*reader);

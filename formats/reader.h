@@ -24,7 +24,8 @@ typedef struct {
     size_t header_bytes;
     bool big_endian;
     bool allow_wedge;
-    const struct cJSON *buffer; /* the index of a Verasonics receive buffer */
+    const struct cJSON *buffer;                     /* the index of a Verasonics receive buffer */
+    const struct cJSON *subsequence, *subsequences; /* formats/subsequences.h */
     sono_read_purpose purpose;
     const struct cJSON *acquisition; /* stands in for a number that is missing or wrong */
 } sono_read_request;
@@ -39,6 +40,12 @@ typedef struct {
     size_t held_bytes;         /* memory that the reader keeps while it is open */
     char warning[512];         /* for the user to see on every run; usually empty */
     const sono_receive_buffer *receive_buffer; /* what the frames are decoded from, or NULL */
+
+    /* What each of the scanner's frames holds, [{first, n_transmits, n_repeats}]; or NULL. */
+    struct cJSON *subsequences;
+
+    /* For a summary, why frames could not be read with these keys; usually empty. */
+    char problem[768];
 
     /* The files of a series, or NULL. Its frames have sequence numbers even with no stamps. */
     const sono_matches *series;

@@ -172,10 +172,13 @@ static sono_status adopt_contents(sono_input *input, sono_error *err)
     *all = *sono_reader_contents(s->first);
     all->acquisition = cJSON_Duplicate(all->acquisition, true);
     all->notes = cJSON_Duplicate(all->notes, true);
+    const cJSON *subsequences = all->subsequences;
+    all->subsequences = cJSON_Duplicate(subsequences, true);
     all->n_frames = 0;
     all->warning[0] = '\0';
     all->series = &s->files;
-    return all->acquisition && all->notes ? SONO_OK : sono_fail_memory(err);
+    bool is_whole = all->acquisition && all->notes && (all->subsequences || !subsequences);
+    return is_whole ? SONO_OK : sono_fail_memory(err);
 }
 
 static sono_status open_series(sono_input *input, sono_error *err)

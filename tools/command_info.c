@@ -105,6 +105,21 @@ static void print_changes(const cJSON *changes)
         printf("  and %zu more, which --json lists\n", n - i);
 }
 
+static void print_subsequences(const cJSON *list)
+{
+    enum { MOST_SHOWN = 12 };
+    size_t n = sono_json_length(list), i = 0;
+    if (n)
+        printf("subsequences, in each of the scanner's frames\n");
+    for (const cJSON *item = n ? list->child : NULL; item && i < MOST_SHOWN; item = item->next, i++)
+        printf("  %-3zu first %.0f, n_transmits %.0f, n_repeats %.0f\n", i,
+               sono_json_get(item, "first")->valuedouble,
+               sono_json_get(item, "n_transmits")->valuedouble,
+               sono_json_get(item, "n_repeats")->valuedouble);
+    if (i < n)
+        printf("  and %zu more, which --json lists\n", n - i);
+}
+
 static void print_text(const cJSON *json, const sono_contents *contents)
 {
     char text[128];
@@ -117,6 +132,7 @@ static void print_text(const cJSON *json, const sono_contents *contents)
            sono_format_text(text, sizeof text, &contents->format));
     if (contents->format.kind == SONO_CHANNELS)
         print_acquisition(json);
+    print_subsequences(contents->subsequences);
     print_section(json, "grid", NULL);
     for (const cJSON *note = contents->notes->child; note; note = note->next)
         if (!summary_is_about_t0(note))

@@ -8,7 +8,11 @@
 #include "model/override.h"
 #include "stages/source.h"
 
-bool summary_is_about_t0(const cJSON *note) { return strncmp(note->valuestring, "t0_s", 4) == 0; }
+bool summary_is_about_t0(const cJSON *note)
+{
+    /* A sum goes on in the notes that are indented. */
+    return strncmp(note->valuestring, "t0_s", 4) == 0 || *note->valuestring == ' ';
+}
 
 static bool is_derived(const sono_contents *contents, const char *key)
 {
@@ -160,7 +164,12 @@ static sono_status summarise(cJSON *json, const sono_read_request *request,
     SONO_TRY(status);
     add_origins(origins, acquisition, request->acquisition, "", contents);
     add_stated_terms(sono_json_add_list(json, "time_zero"), origins, contents);
-    return add_consequences(json, contents->format, err);
+    if (contents->subsequences)
+        sono_json_add(json, "subsequences", cJSON_Duplicate(contents->subsequences, true));
+    if (!*contents->problem)
+        return add_consequences(json, contents->format, err);
+    sono_json_add_text(json, "problem", contents->problem);
+    return SONO_OK;
 }
 
 sono_status summary_create(cJSON **out, const sono_read_request *request,

@@ -11,7 +11,7 @@
 
 typedef struct {
     const char *path, *variable, *dtype;
-    const cJSON *acquisition, *shape, *axes, *buffer;
+    const cJSON *acquisition, *shape, *axes, *buffer, *subsequence, *subsequences;
     size_t header_bytes;
     int byte_order;
     double rate_hz;
@@ -47,6 +47,8 @@ static const sono_option options[] = {
     {SONO_OPTION(replay, byte_order), .choices = byte_orders, .help = "of a raw file"},
     {SONO_OPTION(replay, buffer), .json_types = "number",
      .help = "which receive buffer of a Verasonics workspace; 0 is RcvData{1}"},
+    {SONO_SUBSEQUENCE_OPTION(replay)},
+    {SONO_SUBSEQUENCES_OPTION(replay)},
     {SONO_OPTION(replay, allow_wedge),
      .help =
          "read a file that tells of a wedge or water path, which beamform.layers must then give"},
@@ -67,6 +69,8 @@ static sono_read_request make_request(const replay *r, const char *path)
         .big_endian = r->byte_order == 1,
         .allow_wedge = r->allow_wedge,
         .buffer = r->buffer,
+        .subsequence = r->subsequence,
+        .subsequences = r->subsequences,
         .purpose = r->samples_only ? SONO_READ_AS_SENT : SONO_READ_FRAMES,
         .acquisition = r->acquisition,
     };

@@ -13,7 +13,7 @@ function n = depth(key)
             n = 2;
         case {'stages', 'scatterers', 'clouds', 'shape', 'axes', 'elements', 'dead_elements', ...
               'channel_elements', 'delays_s', 'apodization', ...
-              'depth_m', 'time_s', 'layers', 'tables'}
+              'depth_m', 'time_s', 'layers', 'tables', 'subsequences'}
             n = 1;
         otherwise
             n = 0;
