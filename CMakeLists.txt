@@ -22,7 +22,7 @@ include(cmake/cuda.cmake)
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
-pkg_check_modules(IO REQUIRED IMPORTED_TARGET hdf5 matio zlib libpng freetype2 libzmq)
+pkg_check_modules(IO REQUIRED IMPORTED_TARGET hdf5 blosc matio zlib libpng freetype2 libzmq)
 find_file(SONO_FONT DejaVuSans.ttf PATHS /usr/share/fonts REQUIRED
           PATH_SUFFIXES truetype/dejavu dejavu dejavu-sans-fonts TTF)
 

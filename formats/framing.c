@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "formats/transpose.h"
 
 static const char *const role_names[] = {"frame", "transmit", "channel", "sample", "iq", NULL};
 
@@ -12,6 +13,7 @@ enum {
     /* For files that interleave their frames, where each block costs a pass over many of them. */
     LARGE_BLOCK_BYTES = 1 << 26,
     TRACES_PER_ITEM = 32,
+    SAMPLES_PER_ITEM = 128, /* of all the channels of one transmit */
 };
 
 struct sono_framing {
@@ -216,6 +218,32 @@ static void reorder_traces(void *context, size_t item, size_t worker)
     }
 }
 
+/* Whether whole values of neighbouring channels are neighbours in the block. */
+static bool has_channels_innermost(const reordering *r)
+{
+    size_t n_parts = sono_dtype_is_complex(r->framing->shape.dtype) ? 2 : 1;
+    return !r->framing->array->scalar->is_widened && r->step[SONO_AXIS_CHANNEL] == n_parts &&
+           (n_parts == 1 || r->step[SONO_AXIS_IQ] == 1) && r->step[SONO_AXIS_SAMPLE] > n_parts;
+}
+
+static void transpose_samples(void *context, size_t item, size_t worker)
+{
+    const reordering *r = context;
+    const size_t *length = r->framing->shape.length;
+    size_t n = length[SONO_AXIS_SAMPLE], n_items = sono_ceil_div(n, SAMPLES_PER_ITEM);
+    size_t row = item / n_items, first = item % n_items * SAMPLES_PER_ITEM;
+    size_t bytes = sono_dtype_bytes(r->framing->shape.dtype);
+    size_t at = (r->first_frame + row / length[SONO_AXIS_TRANSMIT]) * r->step[SONO_AXIS_FRAME] +
+                row % length[SONO_AXIS_TRANSMIT] * r->step[SONO_AXIS_TRANSMIT] +
+                first * r->step[SONO_AXIS_SAMPLE];
+    (void)worker;
+    sono_transpose(
+        r->to + (row * length[SONO_AXIS_CHANNEL] * n + first) * bytes,
+        r->framing->block + at * r->framing->array->scalar->bytes,
+        (sono_transposition){SONO_MIN(n - first, SAMPLES_PER_ITEM), length[SONO_AXIS_CHANNEL],
+                             r->step[SONO_AXIS_SAMPLE] / r->step[SONO_AXIS_CHANNEL], n, bytes});
+}
+
 static void find_steps(size_t *step, const sono_framing *f)
 {
     const sono_lazy_array *a = f->array;
@@ -245,7 +273,14 @@ sono_status sono_framing_read(sono_framing *f, void *to, size_t first_frame, siz
         n = SONO_MIN(n_frames - done, f->in_block.count - r.first_frame);
         r.n_traces = n * n_traces;
         find_steps(r.step, f);
-        sono_threads_for(threads, sono_ceil_div(r.n_traces, TRACES_PER_ITEM), reorder_traces, &r);
+        size_t n_rows = n * length[SONO_AXIS_TRANSMIT];
+        if (has_channels_innermost(&r))
+            sono_threads_for(threads,
+                             n_rows * sono_ceil_div(length[SONO_AXIS_SAMPLE], SAMPLES_PER_ITEM),
+                             transpose_samples, &r);
+        else
+            sono_threads_for(threads, sono_ceil_div(r.n_traces, TRACES_PER_ITEM), reorder_traces,
+                             &r);
     }
     return SONO_OK;
 }

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/room.h"
+#include "formats/hdf5_chunks.h"
 #include "formats/libraries.h"
 
 typedef struct {
@@ -184,16 +185,16 @@ static sono_status check_written(const examination *x, const sono_store *store, 
     return SONO_OK;
 }
 
-static sono_status read_dataset(sono_lazy_array *array, void *to, sono_slice slice,
+static sono_status read_dataset(sono_lazy_array *array, void *to, const sono_lazy_box *box,
                                 sono_threads *threads, sono_error *err)
 {
     const dataset_array *d = (const dataset_array *)array;
     hsize_t start[SONO_LAZY_MAX_RANK] = {0}, count[SONO_LAZY_MAX_RANK];
     (void)threads;
-    for (size_t i = 0; i < array->rank; i++)
-        count[i] = array->shape[i];
-    start[slice.axis] = slice.first;
-    count[slice.axis] = slice.count;
+    for (size_t i = 0; i < array->rank; i++) {
+        start[i] = box->first[i];
+        count[i] = box->count[i];
+    }
 
     sono_libraries_lock();
     hid_t stored = H5Dget_space(d->dataset);
@@ -222,19 +223,25 @@ static sono_status create_array(sono_lazy_array **out, examination *x, const son
 {
     SONO_TRY(examine_type(x, err));
     SONO_TRY(examine_shape(x, err));
-    SONO_TRY(check_filters(x, err));
+    bool is_native = H5Tequal(x->type, x->memory_type) > 0;
+    sono_chunk_codec codec =
+        is_native ? sono_hdf5_find_codec(x->creation, H5Tget_size(x->type)) : SONO_CODEC_OTHER;
+    if (codec == SONO_CODEC_OTHER)
+        SONO_TRY(check_filters(x, err));
     SONO_TRY(check_written(x, store, err));
+    if (codec != SONO_CODEC_OTHER)
+        return sono_hdf5_chunks_create(out, &x->layout, x->dataset, codec, store, err);
 
     /* Values that lie end to end as we want them need neither the library nor its lock. */
     haddr_t offset = H5Dget_offset(x->dataset);
-    if (offset != HADDR_UNDEF && H5Tequal(x->type, x->memory_type) > 0)
+    if (offset != HADDR_UNDEF && is_native)
         return sono_lazy_create_flat(out, &x->layout, store->fd, offset,
                                      H5Tget_order(H5T_NATIVE_INT) == H5T_ORDER_BE, err);
     dataset_array *d = malloc(sizeof *d);
     if (!d)
         return sono_fail_memory(err);
     *d = (dataset_array){x->layout, x->dataset, x->memory_type};
-    d->array.read_slice = read_dataset;
+    d->array.read_box = read_dataset;
     d->array.release = release_dataset;
     H5Iinc_ref(d->dataset);
     H5Iinc_ref(d->memory_type);

@@ -37,41 +37,93 @@ sono_lazy_text sono_lazy_describe(const sono_lazy_array *array)
     return out;
 }
 
-/* A slice is runs of values at a fixed stride. Runs that lie close together are read with the gaps
- * between them, since a call costs as much as copying a page. */
-static sono_status read_runs(sono_lazy_array *a, char *to, sono_slice slice, sono_threads *threads,
+/* Runs of values at a fixed stride. */
+typedef struct {
+    size_t first, length, stride, count;
+} runs;
+
+/* Runs that lie close together are read with the gaps between them, since a call costs as much as
+ * copying a page. */
+static sono_status read_runs(sono_lazy_array *a, char *to, runs r, sono_threads *threads,
                              sono_error *err)
 {
     enum { NEAR_BYTES = 4096 };
     _Alignas(16) char near_runs[16 * NEAR_BYTES];
-    size_t bytes = sono_lazy_value_bytes(a), inner = sono_lazy_size(a, slice.axis + 1);
-    size_t run = slice.count * inner, stride = a->shape[slice.axis] * inner;
-    size_t n_runs = sono_lazy_size(a, 0) / stride, first = slice.first * inner;
-    if (run == stride)
-        return a->read_run(a, to, 0, n_runs * run, threads, err);
-    if (n_runs == 1 || stride * bytes > NEAR_BYTES) {
-        for (size_t i = 0; i < n_runs; i++)
-            SONO_TRY(a->read_run(a, to + i * run * bytes, first + i * stride, run, threads, err));
+    size_t bytes = sono_lazy_value_bytes(a);
+    if (r.count == 1 || r.stride * bytes > NEAR_BYTES) {
+        for (size_t i = 0; i < r.count; i++)
+            SONO_TRY(a->read_run(a, to + i * r.length * bytes, r.first + i * r.stride, r.length,
+                                 threads, err));
         return SONO_OK;
     }
-    size_t n_at_once = sizeof near_runs / (stride * bytes);
-    for (size_t i = 0; i < n_runs; i += n_at_once) {
-        size_t n = SONO_MIN(n_at_once, n_runs - i);
-        SONO_TRY(a->read_run(a, near_runs, i * stride, n * stride, NULL, err));
+    size_t n_at_once = sizeof near_runs / (r.stride * bytes);
+    for (size_t i = 0; i < r.count; i += n_at_once) {
+        size_t n = SONO_MIN(n_at_once, r.count - i);
+        SONO_TRY(a->read_run(a, near_runs, r.first + i * r.stride, (n - 1) * r.stride + r.length,
+                             NULL, err));
         for (size_t k = 0; k < n; k++)
-            memcpy(to + (i + k) * run * bytes, near_runs + (first + k * stride) * bytes,
-                   run * bytes);
+            memcpy(to + (i + k) * r.length * bytes, near_runs + k * r.stride * bytes,
+                   r.length * bytes);
     }
     return SONO_OK;
+}
+
+/* The last of the first n axes that a box does not cover, or axis 0. */
+static size_t find_last_cut(const sono_lazy_array *a, const sono_lazy_box *box, size_t n)
+{
+    while (n > 1 && box->count[n - 1] == a->shape[n - 1])
+        n--;
+    return n ? n - 1 : 0;
+}
+
+/* The innermost axis that is cut sets the length of a run, and the next one how many runs share a
+ * stride. The axes outside those are gone through one index at a time. */
+static sono_status read_box_in_runs(sono_lazy_array *a, char *to, const sono_lazy_box *box,
+                                    sono_threads *threads, sono_error *err)
+{
+    size_t inner = find_last_cut(a, box, a->rank), outer = find_last_cut(a, box, inner), n_sets = 1;
+    runs r = {.length = box->count[inner] * sono_lazy_size(a, inner + 1),
+              .stride = sono_lazy_size(a, inner),
+              .count = 1};
+    for (size_t i = 0; i < inner; i++)
+        *(i < outer ? &n_sets : &r.count) *= box->count[i];
+    for (size_t set = 0; set < n_sets; set++, to += r.count * r.length * sono_lazy_value_bytes(a)) {
+        r.first = 0;
+        for (size_t i = a->rank, rest = set; i--;) {
+            r.first +=
+                (box->first[i] + (i < outer ? rest % box->count[i] : 0)) * sono_lazy_size(a, i + 1);
+            rest /= i < outer ? box->count[i] : 1;
+        }
+        SONO_TRY(read_runs(a, to, r, threads, err));
+    }
+    return SONO_OK;
+}
+
+static size_t count_values(const sono_lazy_box *box, size_t rank)
+{
+    size_t n = 1;
+    for (size_t i = 0; i < rank; i++)
+        n *= box->count[i];
+    return n;
+}
+
+sono_status sono_lazy_read_box(sono_lazy_array *array, void *to, const sono_lazy_box *box,
+                               sono_threads *threads, sono_error *err)
+{
+    if (!count_values(box, array->rank))
+        return SONO_OK;
+    return array->read_box ? array->read_box(array, to, box, threads, err)
+                           : read_box_in_runs(array, to, box, threads, err);
 }
 
 sono_status sono_lazy_read(sono_lazy_array *array, void *to, sono_slice slice,
                            sono_threads *threads, sono_error *err)
 {
-    if (!slice.count || !sono_lazy_size(array, 0))
-        return SONO_OK;
-    return array->read_slice ? array->read_slice(array, to, slice, threads, err)
-                             : read_runs(array, to, slice, threads, err);
+    sono_lazy_box box = {0};
+    memcpy(box.count, array->shape, sizeof box.count);
+    box.first[slice.axis] = slice.first;
+    box.count[slice.axis] = slice.count;
+    return sono_lazy_size(array, 0) ? sono_lazy_read_box(array, to, &box, threads, err) : SONO_OK;
 }
 
 sono_status sono_lazy_read_all(sono_lazy_array *array, void *to, sono_error *err)
@@ -126,20 +178,17 @@ typedef struct {
     sono_lazy_array *parts[];
 } stack;
 
-static sono_status read_stack(sono_lazy_array *array, void *to, sono_slice slice,
+static sono_status read_stack(sono_lazy_array *array, void *to, const sono_lazy_box *box,
                               sono_threads *threads, sono_error *err)
 {
     stack *s = (stack *)array;
-    sono_slice parts = slice, within = {0, 0, array->shape[1]};
-    if (slice.axis > 0) {
-        parts = (sono_slice){0, 0, array->shape[0]};
-        within = (sono_slice){slice.axis - 1, slice.first, slice.count};
-    }
-    size_t part_bytes = sono_lazy_size(array, 1) / array->shape[within.axis + 1] * within.count *
-                        sono_lazy_value_bytes(array);
-    for (size_t i = 0; i < parts.count; i++)
-        SONO_TRY(sono_lazy_read(s->parts[parts.first + i], (char *)to + i * part_bytes, within,
-                                threads, err));
+    sono_lazy_box within = {0};
+    memcpy(within.first, box->first + 1, (array->rank - 1) * sizeof *box->first);
+    memcpy(within.count, box->count + 1, (array->rank - 1) * sizeof *box->count);
+    size_t part_bytes = count_values(&within, array->rank - 1) * sono_lazy_value_bytes(array);
+    for (size_t i = 0; i < box->count[0]; i++)
+        SONO_TRY(sono_lazy_read_box(s->parts[box->first[0] + i], (char *)to + i * part_bytes,
+                                    &within, threads, err));
     return SONO_OK;
 }
 
@@ -187,7 +236,7 @@ sono_status sono_lazy_create_stack(sono_lazy_array **out, const char *axis, size
     if (!s)
         return sono_fail_memory(err);
     s->array = (sono_lazy_array){
-        .shape = {n_parts}, .first_axis = axis, .read_slice = read_stack, .release = release_stack};
+        .shape = {n_parts}, .first_axis = axis, .read_box = read_stack, .release = release_stack};
     *out = &s->array;
     sono_status status = fill_stack(s, open_part, context, err);
     if (status != SONO_OK)

@@ -12,6 +12,11 @@ typedef struct {
     size_t axis, first, count;
 } sono_slice;
 
+/* A range of indices along every axis. */
+typedef struct {
+    size_t first[SONO_LAZY_MAX_RANK], count[SONO_LAZY_MAX_RANK];
+} sono_lazy_box;
+
 typedef struct sono_lazy_array sono_lazy_array;
 
 /* Each kind of storage puts this at the start of its own record. */
@@ -28,8 +33,8 @@ struct sono_lazy_array {
     /* One of the two. Both give dense values in the machine's byte order. */
     sono_status (*read_run)(sono_lazy_array *array, void *to, size_t first_value, size_t n_values,
                             sono_threads *threads, sono_error *err);
-    sono_status (*read_slice)(sono_lazy_array *array, void *to, sono_slice slice,
-                              sono_threads *threads, sono_error *err);
+    sono_status (*read_box)(sono_lazy_array *array, void *to, const sono_lazy_box *box,
+                            sono_threads *threads, sono_error *err);
     void (*release)(sono_lazy_array *array); /* of what it owns; may be NULL */
 };
 
@@ -62,6 +67,8 @@ size_t sono_lazy_size(const sono_lazy_array *array, size_t first_axis);
 
 sono_status sono_lazy_read(sono_lazy_array *array, void *to, sono_slice slice,
                            sono_threads *threads, sono_error *err);
+sono_status sono_lazy_read_box(sono_lazy_array *array, void *to, const sono_lazy_box *box,
+                               sono_threads *threads, sono_error *err);
 sono_status sono_lazy_read_all(sono_lazy_array *array, void *to, sono_error *err);
 
 /* For people: "int16 [32, 128, 334]". */

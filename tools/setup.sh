@@ -6,7 +6,7 @@ packages=
 for group in "$@"; do
     case $group in
     build) packages="$packages gcc g++ cmake ninja-build pkg-config libcjson-dev libhdf5-dev
-        hdf5-filter-plugin-blosc-serial
+        libblosc-dev hdf5-filter-plugin-blosc-serial
         libmatio-dev zlib1g-dev libpng-dev libfreetype-dev fonts-dejavu-core libzmq3-dev
         libcivetweb-dev liblapack3 libkissfft-float131" ;;
     test) packages="$packages libcmocka-dev python3-venv chromium chromium-driver octave octave-dev

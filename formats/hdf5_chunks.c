@@ -1,0 +1,384 @@
+#include "formats/hdf5_chunks.h"
+
+#include <blosc.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
+
+#include "formats/libraries.h"
+
+enum {
+    FILTER_BLOSC = 32001,
+    /* Of the decoded chunks that are in hand at once, unless one alone is larger. */
+    MOST_BYTES_AT_ONCE = 1 << 27,
+};
+
+typedef struct {
+    sono_lazy_array array;
+    hid_t dataset;
+    sono_chunk_codec codec;
+    size_t chunk_bytes, file_bytes;
+
+    /* The chunk in which the last read ended, if the next is likely to want the rest of it. */
+    char *kept;
+    hsize_t kept_origin[SONO_LAZY_MAX_RANK];
+} chunked_array;
+
+/* One chunk on its way from the file to the caller's buffer. */
+typedef struct {
+    hsize_t origin[SONO_LAZY_MAX_RANK];
+    char *stored, *own; /* as in the file, and room for its values; both serve the next chunk too */
+    size_t stored_bytes, stored_room;
+    uint32_t skipped_filters; /* a bit for each, in their order */
+    char *values;             /* `own`, the kept chunk, or its place in the caller's buffer */
+    bool is_kept;
+} slot;
+
+typedef struct {
+    const chunked_array *a;
+    const sono_lazy_box *box;
+    char *to;
+    size_t n_along[SONO_LAZY_MAX_RANK], n_chunks; /* that the box touches */
+    slot *slots;
+    size_t n_pieces; /* into which threads that share a chunk divide it */
+    atomic_bool has_failed;
+    sono_error *err;
+} reading;
+
+sono_chunk_codec sono_hdf5_find_codec(hid_t creation, size_t value_bytes)
+{
+    int n = H5Pget_nfilters(creation);
+    unsigned options = 0, shuffled_bytes = 0;
+    size_t n_values = 1;
+    if (n < 1 || n > 2 || H5Pget_layout(creation) != H5D_CHUNKED ||
+        H5Pget_chunk_opts(creation, &options) < 0 || options)
+        return SONO_CODEC_OTHER;
+    H5Z_filter_t first =
+        H5Pget_filter2(creation, 0, NULL, &n_values, &shuffled_bytes, 0, NULL, NULL);
+    if (n == 1)
+        return first == FILTER_BLOSC         ? SONO_CODEC_BLOSC
+               : first == H5Z_FILTER_DEFLATE ? SONO_CODEC_GZIP
+                                             : SONO_CODEC_OTHER;
+    H5Z_filter_t second = H5Pget_filter2(creation, 1, NULL, NULL, NULL, 0, NULL, NULL);
+    return first == H5Z_FILTER_SHUFFLE && shuffled_bytes == value_bytes &&
+                   second == H5Z_FILTER_DEFLATE
+               ? SONO_CODEC_SHUFFLED_GZIP
+               : SONO_CODEC_OTHER;
+}
+
+static sono_status damaged(sono_error *err)
+{
+    return sono_refuse(err, NULL, "the file is damaged: a chunk does not decode to its shape");
+}
+
+static bool is_compressed(const chunked_array *a, const slot *s)
+{
+    return !(s->skipped_filters & (a->codec == SONO_CODEC_SHUFFLED_GZIP ? 2 : 1));
+}
+
+/* Under the libraries' lock. */
+static sono_status fetch(slot *s, const chunked_array *a, sono_error *err)
+{
+    hsize_t bytes = 0;
+    if (H5Dget_chunk_storage_size(a->dataset, s->origin, &bytes) < 0)
+        return sono_hdf5_fail(err, "the file is damaged");
+    if (!bytes || bytes > a->file_bytes)
+        return damaged(err);
+    if (bytes > s->stored_room) {
+        free(s->stored);
+        s->stored_room = (s->stored = malloc(bytes)) ? bytes : 0;
+        if (!s->stored)
+            return sono_fail_memory(err);
+    }
+    s->stored_bytes = bytes;
+    return H5Dread_chunk(a->dataset, H5P_DEFAULT, s->origin, &s->skipped_filters, s->stored) < 0
+               ? sono_hdf5_fail(err, "the file is damaged")
+               : SONO_OK;
+}
+
+/* Blosc believes the sizes in a chunk's header, so they are checked before it decodes. */
+static bool has_right_sizes(const chunked_array *a, const slot *s)
+{
+    size_t bytes = 0;
+    if (!is_compressed(a, s))
+        return s->stored_bytes == a->chunk_bytes;
+    return a->codec != SONO_CODEC_BLOSC ||
+           (blosc_cbuffer_validate(s->stored, s->stored_bytes, &bytes) == 0 &&
+            bytes == a->chunk_bytes);
+}
+
+/* Where a chunk can be decoded straight into the caller's buffer, or NULL if it is not all wanted
+ * or does not lie there in one piece. */
+static char *find_place(const reading *r, const slot *s)
+{
+    const sono_lazy_array *a = &r->a->array;
+    size_t at = 0;
+    bool spans_outer_axis = false;
+    for (size_t i = 0; i < a->rank; i++) {
+        size_t first = r->box->first[i], count = r->box->count[i];
+        if (s->origin[i] < first || s->origin[i] + a->chunk[i] > first + count ||
+            (spans_outer_axis && a->chunk[i] != count))
+            return NULL;
+        spans_outer_axis |= a->chunk[i] > 1;
+        at = at * count + s->origin[i] - first;
+    }
+    return r->to + at * sono_lazy_value_bytes(a);
+}
+
+static void find_origin(hsize_t *origin, const reading *r, size_t chunk)
+{
+    const sono_lazy_array *a = &r->a->array;
+    for (size_t i = a->rank; i--; chunk /= r->n_along[i])
+        origin[i] = (r->box->first[i] / a->chunk[i] + chunk % r->n_along[i]) * a->chunk[i];
+}
+
+static sono_status load(slot *s, const reading *r, size_t chunk, sono_error *err)
+{
+    const chunked_array *a = r->a;
+    find_origin(s->origin, r, chunk);
+    s->values = a->kept;
+    s->is_kept = a->kept && memcmp(s->origin, a->kept_origin, sizeof s->origin) == 0;
+    if (s->is_kept)
+        return SONO_OK;
+    sono_libraries_lock();
+    sono_status status = fetch(s, a, err);
+    sono_libraries_unlock();
+    SONO_TRY(status);
+    if (!has_right_sizes(a, s))
+        return damaged(err);
+    if ((s->values = find_place(r, s)))
+        return SONO_OK;
+    if (!s->own)
+        s->own = malloc(a->chunk_bytes);
+    return (s->values = s->own) ? SONO_OK : sono_fail_memory(err);
+}
+
+/* A Blosc chunk is a row of blocks that decode on their own, so threads can share one chunk. */
+static bool decode_blosc(const chunked_array *a, const slot *s, size_t piece, size_t n_pieces)
+{
+    size_t bytes = 0, stored_bytes = 0, block_bytes = 0, item_bytes = 0;
+    int flags = 0;
+    blosc_cbuffer_sizes(s->stored, &bytes, &stored_bytes, &block_bytes);
+    blosc_cbuffer_metainfo(s->stored, &item_bytes, &flags);
+    if (!block_bytes || !item_bytes)
+        return false;
+    if (n_pieces == 1 || block_bytes >= bytes || block_bytes % item_bytes || bytes % item_bytes)
+        return piece || blosc_decompress_ctx(s->stored, s->values, bytes, 1) == (int)a->chunk_bytes;
+    size_t n_blocks = sono_ceil_div(bytes, block_bytes);
+    size_t first = piece * n_blocks / n_pieces * block_bytes;
+    size_t end = SONO_MIN((piece + 1) * n_blocks / n_pieces * block_bytes, bytes);
+    return first == end ||
+           blosc_getitem(s->stored, (int)(first / item_bytes), (int)((end - first) / item_bytes),
+                         s->values + first) == (int)(end - first);
+}
+
+static sono_status inflate_chunk(char *to, const chunked_array *a, const slot *s, sono_error *err)
+{
+    uLongf bytes = a->chunk_bytes;
+    if (!is_compressed(a, s)) {
+        memcpy(to, s->stored, a->chunk_bytes);
+        return SONO_OK;
+    }
+    int result = uncompress((Bytef *)to, &bytes, (const Bytef *)s->stored, s->stored_bytes);
+    if (result == Z_MEM_ERROR)
+        return sono_fail_memory(err);
+    return result == Z_OK && bytes == a->chunk_bytes ? SONO_OK : damaged(err);
+}
+
+/* HDF5's shuffle stores the first byte of every value, then the second, and so on. */
+static sono_status inflate_shuffled(const chunked_array *a, const slot *s, sono_error *err)
+{
+    size_t value_bytes = sono_lazy_value_bytes(&a->array), n = a->chunk_bytes / value_bytes;
+    char *planes = malloc(a->chunk_bytes), *values = s->values;
+    sono_status status = planes ? inflate_chunk(planes, a, s, err) : sono_fail_memory(err);
+    for (size_t byte = 0; status == SONO_OK && byte < value_bytes; byte++)
+        for (size_t i = 0; i < n; i++)
+            values[i * value_bytes + byte] = planes[byte * n + i];
+    free(planes);
+    return status;
+}
+
+static sono_status decode(const chunked_array *a, const slot *s, size_t piece, size_t n_pieces,
+                          sono_error *err)
+{
+    if (s->is_kept)
+        return SONO_OK;
+    if (a->codec == SONO_CODEC_BLOSC && is_compressed(a, s))
+        return decode_blosc(a, s, piece, n_pieces) ? SONO_OK : damaged(err);
+    if (piece)
+        return SONO_OK;
+    return a->codec == SONO_CODEC_SHUFFLED_GZIP && !(s->skipped_filters & 1)
+               ? inflate_shuffled(a, s, err)
+               : inflate_chunk(s->values, a, s, err);
+}
+
+/* Copies what a chunk and the box have in common, unless the chunk was decoded in place. */
+static void copy_out(const reading *r, const slot *s)
+{
+    const sono_lazy_array *a = &r->a->array;
+    const sono_lazy_box *box = r->box;
+    size_t first[SONO_LAZY_MAX_RANK] = {0}, count[SONO_LAZY_MAX_RANK] = {0}, n_values = 1, run = 1;
+    if (!s->is_kept && s->values != s->own)
+        return;
+    for (size_t i = 0; i < a->rank; i++) {
+        first[i] = SONO_MAX(box->first[i], (size_t)s->origin[i]);
+        count[i] =
+            SONO_MIN(box->first[i] + box->count[i], (size_t)s->origin[i] + a->chunk[i]) - first[i];
+        n_values *= count[i];
+        run = count[i] * (count[i] == a->chunk[i] && count[i] == box->count[i] ? run : 1);
+    }
+    size_t bytes = sono_lazy_value_bytes(a);
+    for (size_t value = 0; value < n_values; value += run) {
+        size_t from = 0, to = 0, from_step = 1, to_step = 1;
+        for (size_t i = a->rank, rest = value; i--; rest /= count[i]) {
+            size_t index = first[i] + rest % count[i];
+            from += (index - s->origin[i]) * from_step;
+            to += (index - box->first[i]) * to_step;
+            from_step *= a->chunk[i];
+            to_step *= box->count[i];
+        }
+        memcpy(r->to + to * bytes, s->values + from * bytes, run * bytes);
+    }
+}
+
+/* The first failure is the one that is reported. */
+static void fail(reading *r, const sono_error *err)
+{
+    if (!atomic_exchange(&r->has_failed, true))
+        *r->err = *err;
+}
+
+static void read_chunk(void *context, size_t chunk, size_t worker)
+{
+    reading *r = context;
+    slot *s = &r->slots[worker];
+    sono_error err;
+    if (atomic_load(&r->has_failed))
+        return;
+    if (load(s, r, chunk, &err) == SONO_OK && decode(r->a, s, 0, 1, &err) == SONO_OK)
+        copy_out(r, s);
+    else
+        fail(r, &err);
+}
+
+static void decode_piece(void *context, size_t item, size_t worker)
+{
+    reading *r = context;
+    sono_error err;
+    (void)worker;
+    if (decode(r->a, &r->slots[item / r->n_pieces], item % r->n_pieces, r->n_pieces, &err) !=
+        SONO_OK)
+        fail(r, &err);
+}
+
+static void copy_slot(void *context, size_t item, size_t worker)
+{
+    const reading *r = context;
+    (void)worker;
+    copy_out(r, &r->slots[item]);
+}
+
+/* For fewer chunks than there are threads. */
+static sono_status read_round(reading *r, size_t first_chunk, size_t n, sono_threads *threads)
+{
+    size_t n_threads = sono_threads_count(threads);
+    for (size_t i = 0; i < n; i++)
+        SONO_TRY(load(&r->slots[i], r, first_chunk + i, r->err));
+    r->n_pieces = n_threads == 1 ? 1 : sono_ceil_div(2 * n_threads, n);
+    sono_threads_for(threads, n * r->n_pieces, decode_piece, r);
+    if (atomic_load(&r->has_failed))
+        return r->err->status;
+    sono_threads_for(threads, n, copy_slot, r);
+    return SONO_OK;
+}
+
+/* While there are enough chunks, each thread takes whole ones, and fetches as the others decode. */
+static sono_status read_chunks(reading *r, size_t n_slots, sono_threads *threads)
+{
+    size_t n_threads = sono_threads_count(threads);
+    size_t done = n_slots == n_threads ? r->n_chunks - r->n_chunks % n_threads : 0;
+    sono_threads_for(threads, done, read_chunk, r);
+    if (atomic_load(&r->has_failed))
+        return r->err->status;
+    for (; done < r->n_chunks; done += n_slots)
+        SONO_TRY(read_round(r, done, SONO_MIN(n_slots, r->n_chunks - done), threads));
+    return SONO_OK;
+}
+
+static void keep_last_chunk(chunked_array *a, const reading *r, size_t n_slots)
+{
+    hsize_t origin[SONO_LAZY_MAX_RANK] = {0};
+    bool goes_on = false;
+    find_origin(origin, r, r->n_chunks - 1);
+    for (size_t i = 0; i < a->array.rank; i++)
+        goes_on |= r->box->first[i] + r->box->count[i] <
+                   SONO_MIN((size_t)origin[i] + a->array.chunk[i], a->array.shape[i]);
+    if (goes_on && a->kept && memcmp(origin, a->kept_origin, sizeof origin) == 0)
+        return;
+    free(a->kept);
+    a->kept = NULL;
+    memcpy(a->kept_origin, origin, sizeof origin);
+    for (slot *s = r->slots; goes_on && !a->kept && s < r->slots + n_slots; s++)
+        if (memcmp(origin, s->origin, sizeof origin) == 0) {
+            a->kept = s->own;
+            s->own = NULL;
+        }
+}
+
+static sono_status read_box(sono_lazy_array *array, void *to, const sono_lazy_box *box,
+                            sono_threads *threads, sono_error *err)
+{
+    chunked_array *a = (chunked_array *)array;
+    reading r = {.a = a, .box = box, .to = to, .n_chunks = 1, .err = err};
+    for (size_t i = 0; i < array->rank; i++) {
+        size_t last = box->first[i] + box->count[i] - 1;
+        r.n_chunks *= r.n_along[i] = last / array->chunk[i] - box->first[i] / array->chunk[i] + 1;
+    }
+    size_t n_slots =
+        SONO_MIN(sono_threads_count(threads), SONO_MAX(MOST_BYTES_AT_ONCE / a->chunk_bytes, 1));
+    if (!(r.slots = calloc(n_slots, sizeof *r.slots)))
+        return sono_fail_memory(err);
+    sono_status status = read_chunks(&r, n_slots, threads);
+    if (status == SONO_OK)
+        keep_last_chunk(a, &r, n_slots);
+    for (size_t i = 0; i < n_slots; i++) {
+        free(r.slots[i].stored);
+        free(r.slots[i].own);
+    }
+    free(r.slots);
+    return status;
+}
+
+static void release(sono_lazy_array *array)
+{
+    const chunked_array *a = (const chunked_array *)array;
+    free(a->kept);
+    sono_libraries_lock();
+    H5Dclose(a->dataset);
+    sono_libraries_unlock();
+}
+
+sono_status sono_hdf5_chunks_create(sono_lazy_array **out, const sono_lazy_array *layout,
+                                    hid_t dataset, sono_chunk_codec codec, const sono_store *store,
+                                    sono_error *err)
+{
+    sono_lazy_array chunk = *layout;
+    memcpy(chunk.shape, layout->chunk, sizeof chunk.shape);
+    size_t chunk_bytes = sono_lazy_size(&chunk, 0) * sono_lazy_value_bytes(layout);
+    if (!chunk_bytes || chunk_bytes > UINT32_MAX)
+        return sono_refuse(err, NULL, "is damaged: a chunk takes %zu bytes", chunk_bytes);
+    chunked_array *a = malloc(sizeof *a);
+    if (!a)
+        return sono_fail_memory(err);
+    *a = (chunked_array){.array = *layout,
+                         .dataset = dataset,
+                         .codec = codec,
+                         .chunk_bytes = chunk_bytes,
+                         .file_bytes = store->file_bytes};
+    a->array.read_box = read_box;
+    a->array.release = release;
+    H5Iinc_ref(dataset);
+    *out = &a->array;
+    return SONO_OK;
+}
