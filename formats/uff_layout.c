@@ -384,6 +384,9 @@ sono_status sono_uff_check(const sono_format *format, sono_error *err)
     if (!a)
         return sono_refuse(err, "acquisition", "missing (UFF channel data needs one)");
     SONO_TRY(sono_acquisition_need_geometry(a, err));
+    if (a->probe.has_strips)
+        return sono_refuse(err, "acquisition.probe.length_m",
+                           "UFF's readers take every element for a point; use save");
     for (size_t t = 0; t < a->n_transmits; t++) {
         sono_transmit wave = simplify(a, t);
         const char *obstacle = find_obstacle(&wave, &a->probe);

@@ -38,6 +38,7 @@ typedef struct {
     double steer_rad, elevation_rad; /* of a plane */
     sono_point source_m;             /* the element, the virtual source or the focus */
     double passage_s;                /* the flight time at source_m, or for a plane at the origin */
+    sono_segment strip; /* of the strips that send, if they are parallel: source_m is then a line */
 } sono_transmit;
 
 #define SONO_NO_ELEMENT SIZE_MAX

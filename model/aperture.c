@@ -18,9 +18,14 @@ static double window_across(sono_window window, double at_m, double low_m, doubl
 static sono_leg element_leg(const sono_acquisition *a, size_t e, const sono_aperture *aperture)
 {
     const sono_box *box = &a->probe.box;
+    const sono_segment *strip = &a->probe.strips[e];
+    /* A strip has no place along its own length, and is taken to lie in the middle. */
+    sono_point middle = sono_step(box->low_m, 0.5, sono_box_size(box));
     sono_point p = a->probe.positions_m[e];
+    p = sono_step(p, sono_dot(sono_step(middle, -1, p), strip->along), strip->along);
     sono_leg leg = {.kind = SONO_LEG_ELEMENT,
-                    .position_m = p,
+                    .position_m = a->probe.positions_m[e],
+                    .strip = *strip,
                     .direction = a->probe.normals[e],
                     .slowness_s_per_m = 1 / a->sound_speed_m_per_s,
                     .offset_s = a->probe.delay_s[e],
@@ -38,10 +43,10 @@ static void aim_plane(sono_leg *leg, const sono_transmit *t, const sono_probe *p
     leg->direction = sono_transmit_direction(t);
     leg->lit = sono_box_empty();
     for (size_t e = 0; e < probe->n_elements; e++)
-        if (sono_transmit_uses(t, e))
-            sono_box_add(&leg->lit,
-                         sono_step(probe->positions_m[e],
-                                   -probe->positions_m[e].z / leg->direction.z, leg->direction));
+        for (int side = -1; side <= 1 && sono_transmit_uses(t, e); side += 2) {
+            sono_point end = sono_element_end(probe, e, side);
+            sono_box_add(&leg->lit, sono_step(end, -end.z / leg->direction.z, leg->direction));
+        }
     /* The centres of a single row say nothing of how far its wave reaches to either side. */
     sono_point size_m = sono_box_size(&leg->lit);
     if (!sono_probe_spreads(probe, size_m.x)) {
@@ -54,21 +59,13 @@ static void aim_plane(sono_leg *leg, const sono_transmit *t, const sono_probe *p
     }
 }
 
-/* The way that the wave goes as it crosses an element. */
-static sono_point ray(const sono_transmit *t, sono_point element_m)
-{
-    bool focused = t->front == SONO_LEG_FOCUSED;
-    return sono_unit_vector(focused ? sono_step(t->source_m, -1, element_m)
-                                    : sono_step(element_m, -1, t->source_m));
-}
-
 static sono_point furthest_ray(const sono_transmit *t, const sono_probe *probe, sono_point from)
 {
     sono_point furthest = from;
     for (size_t e = 0; e < probe->n_elements; e++)
         if (sono_transmit_uses(t, e) &&
-            sono_dot(ray(t, probe->positions_m[e]), from) < sono_dot(furthest, from))
-            furthest = ray(t, probe->positions_m[e]);
+            sono_dot(sono_front_ray(t, probe->positions_m[e]), from) < sono_dot(furthest, from))
+            furthest = sono_front_ray(t, probe->positions_m[e]);
     return furthest;
 }
 
@@ -77,7 +74,8 @@ static void aim_cone(sono_leg *leg, const sono_transmit *t, const sono_acquisiti
 {
     const double widest_cos = 0.02;
     sono_sender sender = sono_transmit_sender(t, &a->probe);
-    sono_point middle = ray(t, sender.centre_m), one = furthest_ray(t, &a->probe, middle);
+    sono_point middle = sono_front_ray(t, sender.centre_m),
+               one = furthest_ray(t, &a->probe, middle);
     sono_point sum = sono_step(one, 1, furthest_ray(t, &a->probe, one));
     bool is_narrow = sono_dot(one, middle) > widest_cos && sono_dot(sum, middle) > widest_cos;
     leg->direction = is_narrow ? sono_unit_vector(sum) : sender.normal;
@@ -103,8 +101,8 @@ static void list_firings(sono_leg *leg, sono_legs *legs, const sono_transmit *t,
     for (size_t e = 0; e < a->probe.n_elements; e++)
         if (sono_transmit_uses(t, e)) {
             double late_s = t->delays_s[e] + a->probe.delay_s[e];
-            legs->firings[legs->n_firings++] =
-                (sono_firing){a->probe.positions_m[e], late_s * sono_transmit_speed(t, a)};
+            legs->firings[legs->n_firings++] = (sono_firing){
+                a->probe.positions_m[e], late_s * sono_transmit_speed(t, a), a->probe.strips[e]};
             leg->n_firings++;
         }
 }
@@ -128,6 +126,7 @@ static sono_leg transmit_leg(sono_legs *legs, const sono_transmit *t, const sono
     bool weighted = aperture->transmit_weights && t->front != SONO_LEG_FLASH;
     sono_leg leg = {.kind = t->front,
                     .position_m = t->source_m,
+                    .strip = t->strip,
                     .gain = 1,
                     .edge_m = weighted ? edge_pitches * a->probe.pitch_m : 0};
     switch (t->front) {

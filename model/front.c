@@ -7,6 +7,12 @@ sono_point sono_transmit_direction(const sono_transmit *t)
                         cos(t->steer_rad) * cos(t->elevation_rad)};
 }
 
+static void aim(sono_transmit *t, sono_point direction)
+{
+    t->steer_rad = atan2(direction.x, direction.z);
+    t->elevation_rad = asin(direction.y);
+}
+
 sono_sender sono_transmit_sender(const sono_transmit *t, const sono_probe *probe)
 {
     sono_sender s = {.box = sono_box_empty()};
@@ -22,11 +28,47 @@ sono_sender sono_transmit_sender(const sono_transmit *t, const sono_probe *probe
     return s;
 }
 
+/* To p from a point source, or from the nearest point of a line source. */
+static sono_point from_source(const sono_transmit *t, sono_point p)
+{
+    return sono_across_strip(&t->strip, sono_step(p, -1, t->source_m));
+}
+
 double sono_front_travel_m(const sono_transmit *t, sono_point element_m)
 {
     if (t->front == SONO_LEG_PLANE)
         return sono_dot(sono_transmit_direction(t), element_m);
-    return (t->front == SONO_LEG_FOCUSED ? -1 : 1) * sono_distance(element_m, t->source_m);
+    return (t->front == SONO_LEG_FOCUSED ? -1 : 1) * sono_length(from_source(t, element_m));
+}
+
+sono_point sono_front_ray(const sono_transmit *t, sono_point element_m)
+{
+    if (t->front == SONO_LEG_PLANE)
+        return sono_transmit_direction(t);
+    const double sign = t->front == SONO_LEG_FOCUSED ? -1 : 1;
+    return sono_unit_vector(sono_step((sono_point){0, 0, 0}, sign, from_source(t, element_m)));
+}
+
+/* The longest of the strips that send, if they are parallel; otherwise all zero. */
+static sono_segment find_common_strip(const sono_transmit *t, const sono_probe *probe)
+{
+    sono_segment common = {0};
+    for (size_t e = 0; e < probe->n_elements && probe->has_strips; e++) {
+        const sono_segment *strip = &probe->strips[e];
+        if (!sono_transmit_uses(t, e))
+            continue;
+        if (common.half_length_m > 0 && !sono_strips_are_parallel(&common, strip))
+            return (sono_segment){0};
+        common = strip->half_length_m > common.half_length_m ? *strip : common;
+    }
+    return common;
+}
+
+/* Moves a line source along itself, until its middle is level with that of its strips. */
+static void centre_line(sono_transmit *t, const sono_sender *sender)
+{
+    double off_m = sono_dot(sono_step(sender->centre_m, -1, t->source_m), t->strip.along);
+    t->source_m = sono_step(t->source_m, off_m, t->strip.along);
 }
 
 static double depth_m(const sono_sender *sender, sono_point p)
@@ -35,20 +77,25 @@ static double depth_m(const sono_sender *sender, sono_point p)
 }
 
 /* A fit varies two or three numbers of a front. The last is held where the elements lie in a row,
- * which says nothing of elevation. */
+ * which says nothing of elevation. Parallel strips are such a row, seen from their end. */
 enum { MOST_UNKNOWNS = 3 };
 
 typedef struct {
     const sono_acquisition *a;
     sono_sender sender;
     size_t n_unknowns;
+    sono_point axes[3]; /* the directions in which a step moves a source */
 } fitting;
 
-static double *unknown(sono_transmit *t, size_t i)
+/* Turns a plane wave, or moves a source, along one of the unknowns. */
+static void move_front(sono_transmit *t, const fitting *f, size_t unknown, double by)
 {
-    double *of_plane[] = {&t->steer_rad, &t->elevation_rad, NULL};
-    double *of_point[] = {&t->source_m.x, &t->source_m.z, &t->source_m.y};
-    return t->front == SONO_LEG_PLANE ? of_plane[i] : of_point[i];
+    if (t->front != SONO_LEG_PLANE)
+        t->source_m = sono_step(t->source_m, by, f->axes[unknown]);
+    else if (t->strip.half_length_m > 0)
+        aim(t, sono_unit_vector(sono_step(sono_transmit_direction(t), by, f->axes[0])));
+    else
+        *(unknown ? &t->elevation_rad : &t->steer_rad) += by;
 }
 
 static double misfit_m(const fitting *f, const sono_transmit *t, size_t e)
@@ -91,7 +138,7 @@ static sono_transmit step_from(const fitting *f, const sono_transmit *t, double 
     sono_transmit nudged[MOST_UNKNOWNS], next = *t;
     for (size_t i = 0; i < n; i++) {
         nudged[i] = *t;
-        *unknown(&nudged[i], i) += nudge;
+        move_front(&nudged[i], f, i, nudge);
         centre_and_score(f, &nudged[i]);
     }
     double normal[MOST_UNKNOWNS][MOST_UNKNOWNS + 1] = {0};
@@ -110,7 +157,7 @@ static sono_transmit step_from(const fitting *f, const sono_transmit *t, double 
         normal[i][i] = normal[i][i] * (1 + damping) + 1e-30;
     solve(normal, n);
     for (size_t i = 0; i < n; i++)
-        *unknown(&next, i) += normal[i][n];
+        move_front(&next, f, i, normal[i][n]);
     return next;
 }
 
@@ -160,15 +207,21 @@ static bool try_front(const fitting *f, sono_transmit *t, sono_transmit guess)
 
 static void fit_front(sono_transmit *t, const sono_acquisition *a)
 {
-    fitting f = {a, sono_transmit_sender(t, &a->probe), 0};
+    fitting f = {a, sono_transmit_sender(t, &a->probe), 0, {{1, 0, 0}, {0, 0, 1}, {0, 1, 0}}};
     sono_point size_m = sono_box_size(&f.sender.box);
-    bool has_elevation = sono_probe_spreads(&a->probe, size_m.y);
+    bool is_line = t->strip.half_length_m > 0;
     sono_transmit guess = *t;
     t->front = SONO_LEG_FIRST_ARRIVAL;
-    if (f.sender.n_elements < 2)
+    /* Strips that cross make a wave each way. */
+    if (f.sender.n_elements < 2 || (a->probe.has_strips && !is_line))
         return;
 
-    f.n_unknowns = 1 + has_elevation;
+    if (is_line) {
+        f.axes[1] = sono_unit_vector(sono_across_strip(&t->strip, f.sender.normal));
+        f.axes[0] = sono_cross(t->strip.along, f.axes[1]);
+        aim(&guess, f.axes[1]);
+    }
+    f.n_unknowns = 1 + (!is_line && sono_probe_spreads(&a->probe, size_m.y));
     guess.front = SONO_LEG_PLANE;
     if (try_front(&f, t, guess))
         return;
@@ -208,6 +261,7 @@ void sono_front_settle(sono_transmit *t, const sono_acquisition *a, bool from_fi
         t->source_m = a->probe.positions_m[t->element];
         return;
     }
+    t->strip = find_common_strip(t, &a->probe);
     if (a->wave == SONO_WAVE_PLANE)
         t->front = SONO_LEG_PLANE;
     if (a->wave == SONO_WAVE_DELAYS)
@@ -216,7 +270,8 @@ void sono_front_settle(sono_transmit *t, const sono_acquisition *a, bool from_fi
         sono_sender sender = sono_transmit_sender(t, &a->probe);
         bool focused = depth_m(&sender, t->source_m) > 1e-9;
         t->front = focused ? SONO_LEG_FOCUSED : SONO_LEG_DIVERGING;
-        t->passage_s = (focused ? 1 : -1) * sono_length(t->source_m) / sono_transmit_speed(t, a);
+        centre_line(t, &sender);
+        t->passage_s = -sono_front_travel_m(t, (sono_point){0, 0, 0}) / sono_transmit_speed(t, a);
     }
     if (from_first_firing)
         t->passage_s -= first_firing_s(t, a);

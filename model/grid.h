@@ -23,6 +23,12 @@ SONO_INLINE sono_point sono_step(sono_point a, double times, sono_point b)
     return sum;
 }
 
+SONO_INLINE sono_point sono_cross(sono_point a, sono_point b)
+{
+    sono_point product = {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
+    return product;
+}
+
 SONO_INLINE double sono_distance(sono_point a, sono_point b)
 {
     return sono_length(sono_step(a, -1, b));

@@ -4,7 +4,7 @@
 #ifndef SONO_MODEL_LEG_H
 #define SONO_MODEL_LEG_H
 
-#include "model/grid.h"
+#include "model/strip.h"
 
 typedef enum {
     SONO_LEG_ELEMENT,
@@ -20,7 +20,15 @@ typedef enum { SONO_WINDOW_RECT, SONO_WINDOW_HANN, SONO_WINDOW_TUKEY } sono_wind
 typedef struct {
     sono_point position_m;
     double lag_m; /* its firing delay, as a distance */
+    sono_segment strip;
 } sono_firing;
+
+/* How far the probe goes on to either side of an element, in one direction. It is all zero where
+ * the probe has no ends, or only one row. */
+typedef struct {
+    double before_m, after_m;
+    double curvature_per_m; /* positive if the probe is convex */
+} sono_ends;
 
 /* Where a leg's times come from. */
 typedef enum {
@@ -34,6 +42,7 @@ typedef struct {
     sono_leg_kind kind;
     sono_point position_m; /* of the element, the virtual source or the focus */
     sono_point direction;  /* unit: the element's normal, or the way the wave's axis goes */
+    sono_segment strip;    /* the element's, or the line that a wave from strips has for a source */
     double slowness_s_per_m;
     double offset_s;
     double gain;
@@ -41,6 +50,9 @@ typedef struct {
     /* Element: it sees a cone about its normal. 0 = everything. */
     double f_number;
     sono_window window;
+    sono_point sideways; /* unit: ends[0] lie this way, and ends[1] at right angles to it */
+    sono_ends ends[2];
+    bool is_round_trip; /* the element sends too, and its slowness counts both ways */
 
     /* A wave fades out over this distance beside what it lights. 0 = it lights everything. */
     double edge_m;
@@ -101,35 +113,68 @@ SONO_INLINE double sono_first_arrival_m(const sono_leg *leg, sono_point p)
 {
     const sono_firing *firings = (const sono_firing *)sono_mirrored_here(leg->firings);
     double path_m = INFINITY;
-    for (size_t i = 0; i < leg->n_firings; i++)
-        path_m = fmin(path_m, firings[i].lag_m + sono_distance(p, firings[i].position_m));
+    for (const sono_firing *f = firings; f < firings + leg->n_firings; f++) {
+        sono_point way = f->strip.half_length_m > 0
+                             ? sono_way_from_strip(f->position_m, &f->strip, p)
+                             : sono_step(p, -1, f->position_m);
+        path_m = fmin(path_m, f->lag_m + sono_length(way));
+    }
     return path_m;
 }
 
-/* Of a ray that leaves an element this way, if it has an f_number. */
+/* Where an element lies, from -1 to 1, among the elements whose cones hold a pixel. The pixel is
+ * depth_m in front of it and offset_m to one side, where the cone's half-width is reach_m. */
+SONO_INLINE double sono_place_in_aperture(const sono_ends *ends, double offset_m, double depth_m,
+                                          double reach_m)
+{
+    if (ends->before_m == 0)
+        return offset_m / reach_m;
+    /* Neighbouring elements' axes lie this many pitches apart at the pixel's depth. */
+    const double spread = 1 + ends->curvature_per_m * depth_m, size = fmax(fabs(spread), 1e-9);
+    const double ahead_m = spread < 0 ? -offset_m : offset_m;
+    const double before_m = fmin(reach_m - ahead_m, size * ends->before_m);
+    const double after_m = fmin(reach_m + ahead_m, size * ends->after_m);
+    return before_m > 0 && after_m > 0 ? (before_m - after_m) / (before_m + after_m) : 1;
+}
+
+/* Of a pixel that lies this way from an element, if that has an f_number. Where the probe ends
+ * inside the aperture, the window spans the elements that are left. */
 SONO_INLINE double sono_cone_weight(const sono_leg *leg, sono_point way)
 {
-    double along = sono_dot(way, leg->direction);
-    double across = sqrt(fmax(0.0, sono_dot(way, way) - along * along));
-    return along > 0 ? sono_window_at(leg->window, 2 * leg->f_number * across / along) : 0;
+    const sono_point n = leg->direction, s = leg->sideways;
+    const double along = sono_dot(way, n);
+    const double across = sqrt(fmax(0.0, sono_dot(way, way) - along * along));
+    if (along <= 0)
+        return 0;
+    if (leg->window == SONO_WINDOW_RECT || leg->ends[0].before_m + leg->ends[1].before_m == 0)
+        return sono_window_at(leg->window, 2 * leg->f_number * across / along);
+    const sono_point t = sono_cross(n, s);
+    const double reach_m = along / (2 * leg->f_number);
+    const double u = sono_place_in_aperture(&leg->ends[0], sono_dot(way, s), along, reach_m);
+    const double v = sono_place_in_aperture(&leg->ends[1], sono_dot(way, t), along, reach_m);
+    return sono_window_at(leg->window, sqrt(u * u + v * v));
 }
 
 /* For the kinds that spread from, or meet in, leg->position_m. */
 SONO_INLINE double sono_spherical_path_m(double *weight, const sono_leg *leg, sono_point p)
 {
-    sono_point from = sono_step(p, -1, leg->position_m);
-    double squared = sono_dot(from, from), distance = sqrt(squared);
     if (leg->kind == SONO_LEG_ELEMENT) {
+        sono_point way = sono_way_from_strip(leg->position_m, &leg->strip, p);
         if (leg->f_number > 0)
-            *weight = sono_cone_weight(leg, from);
-        return distance;
+            *weight = sono_cone_weight(leg, way);
+        return sono_length(way);
     }
+    /* The wave of a line is a cylinder, which fades out beyond the strips' ends. */
+    sono_point whole = sono_step(p, -1, leg->position_m);
+    sono_point from = sono_across_strip(&leg->strip, whole);
+    double past_end_m = fabs(sono_dot(whole, leg->strip.along)) - leg->strip.half_length_m;
+    double squared = sono_dot(from, from), distance = sqrt(squared);
     double along = sono_dot(from, leg->direction);
     double across = sqrt(fmax(0.0, squared - along * along));
     bool focused = leg->kind == SONO_LEG_FOCUSED;
     double beside_m =
         across * leg->cos_half_angle - (focused ? fabs(along) : along) * leg->sin_half_angle;
-    *weight = sono_leg_fade(leg, beside_m - leg->waist_m);
+    *weight = sono_leg_fade(leg, beside_m - leg->waist_m) * sono_leg_fade(leg, past_end_m);
     /* Spherical inside the beam, and with no jump beside the focus. */
     return focused ? copysign(fmin(distance, fabs(along) / leg->cos_half_angle), along) : distance;
 }
@@ -167,7 +212,7 @@ SONO_INLINE sono_term sono_leg_term(const sono_leg *leg, sono_pixel p)
     const float *weights = (const float *)sono_mirrored_here(leg->weights);
     double weight = weights ? weights[p.index] : 1;
     if (leg->timing == SONO_TIMING_GIVEN && leg->f_number > 0)
-        weight *= sono_cone_weight(leg, sono_step(p.at_m, -1, leg->position_m));
+        weight *= sono_cone_weight(leg, sono_way_from_strip(leg->position_m, &leg->strip, p.at_m));
     sono_term term = {times_s[p.index] + leg->offset_s, leg->gain * weight};
     return term;
 }

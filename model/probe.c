@@ -7,7 +7,7 @@
 typedef struct {
     size_t n_elements;
     double pitch_m, width_m, radius_m;
-    const cJSON *positions_m, *normals, *dead_elements, *delay_s, *gain;
+    const cJSON *positions_m, *normals, *dead_elements, *delay_s, *gain, *length_m, *along;
 } keys;
 
 /* Elements further apart than this were given in another unit. */
@@ -26,6 +26,10 @@ const sono_option sono_probe_options[] = {
      .help = "[x, y, z] of each element, instead of a pitch"},
     {SONO_OPTION(keys, normals), .json_types = "array",
      .help = "the way each element faces; default [0, 0, 1] on a flat probe"},
+    {SONO_OPTION(keys, length_m), .json_types = "number array",
+     .help = "of elements that are strips, as in a row-column probe; one for all, or one each"},
+    {SONO_OPTION(keys, along), .json_types = "array",
+     .help = "[x, y, z] of the way that each strip runs, or one for all"},
     {SONO_OPTION(keys, dead_elements), .json_types = "array",
      .help = "those whose traces are left out"},
     {SONO_OPTION(keys, delay_s), .json_types = "number array",
@@ -35,12 +39,18 @@ const sono_option sono_probe_options[] = {
     {0},
 };
 
-static sono_status read_points(sono_point *out, size_t n, const cJSON *list, const char *key,
-                               sono_error *err)
+static sono_status check_count(const cJSON *list, size_t n, const char *key, sono_error *err)
 {
     if (sono_json_length(list) != n)
         return sono_refuse(err, key, "lists %zu elements, but the probe has %zu",
                            sono_json_length(list), n);
+    return SONO_OK;
+}
+
+static sono_status read_points(sono_point *out, size_t n, const cJSON *list, const char *key,
+                               sono_error *err)
+{
+    SONO_TRY(check_count(list, n, key, err));
     for (const cJSON *item = list->child; item; item = item->next)
         SONO_TRY(sono_point_parse(out++, item, SONO_MAX_DISTANCE_M, key, err));
     return SONO_OK;
@@ -63,15 +73,47 @@ static sono_status read_each(double *out, size_t n, const cJSON *json, double ab
                              const char *key, sono_error *err)
 {
     double all = absent;
-    if (cJSON_IsArray(json) && sono_json_length(json) != n)
-        return sono_refuse(err, key, "lists %zu elements, but the probe has %zu",
-                           sono_json_length(json), n);
-    if (cJSON_IsArray(json))
+    if (cJSON_IsArray(json)) {
+        SONO_TRY(check_count(json, n, key, err));
         return sono_json_numbers(out, n, json, limit, key, err);
+    }
     if (json)
         SONO_TRY(sono_json_number(&all, json, -limit, limit, key, err));
     for (size_t e = 0; e < n; e++)
         out[e] = all;
+    return SONO_OK;
+}
+
+/* One length and one direction for all the strips, or one for each. */
+static sono_status read_strips(sono_probe *probe, const keys *k, sono_error *err)
+{
+    static const char length_key[] = "acquisition.probe.length_m",
+                      along_key[] = "acquisition.probe.along";
+    const double shortest_m = 1e-6, longest_m = 1;
+    if (!k->length_m && !k->along)
+        return SONO_OK;
+    if (!k->length_m || !k->along)
+        return sono_refuse(err, k->along ? length_key : along_key,
+                           "missing (strips need both length_m and along)");
+    bool lists_lengths = cJSON_IsArray(k->length_m), lists_ways = cJSON_IsArray(k->along->child);
+    if (lists_lengths)
+        SONO_TRY(check_count(k->length_m, probe->n_elements, length_key, err));
+    if (lists_ways)
+        SONO_TRY(check_count(k->along, probe->n_elements, along_key, err));
+    const cJSON *length = lists_lengths ? k->length_m->child : k->length_m;
+    const cJSON *way = lists_ways ? k->along->child : k->along;
+    for (size_t e = 0; e < probe->n_elements; e++) {
+        double length_m;
+        sono_point along;
+        SONO_TRY(sono_json_number(&length_m, length, shortest_m, longest_m, length_key, err));
+        SONO_TRY(sono_point_parse(&along, way, SONO_MAX_DISTANCE_M, along_key, err));
+        if (sono_length(along) == 0)
+            return sono_refuse(err, along_key, "strip %zu has no direction", e);
+        probe->strips[e] = (sono_segment){sono_unit_vector(along), 0.5 * length_m};
+        length = lists_lengths ? length->next : length;
+        way = lists_ways ? way->next : way;
+    }
+    probe->has_strips = true;
     return SONO_OK;
 }
 
@@ -94,7 +136,8 @@ static sono_status lay_out(sono_probe *probe, const keys *k, sono_error *err)
     return SONO_OK;
 }
 
-/* The least distance from some of the elements to any other, whatever their order. */
+/* The least distance from some of the elements to any other, whatever their order. Strips that
+ * cross are no neighbours. */
 static double find_pitch_m(const sono_probe *probe)
 {
     enum { N_TRIED = 16 };
@@ -102,7 +145,9 @@ static double find_pitch_m(const sono_probe *probe)
     for (size_t i = 0; i < probe->n_elements; i += sono_ceil_div(probe->n_elements, N_TRIED))
         for (size_t e = 0; e < probe->n_elements; e++) {
             double distance_m = sono_distance(probe->positions_m[i], probe->positions_m[e]);
-            pitch_m = distance_m > 0 ? fmin(pitch_m, distance_m) : pitch_m;
+            if (distance_m > 0 && distance_m < pitch_m &&
+                sono_strips_are_parallel(&probe->strips[i], &probe->strips[e]))
+                pitch_m = distance_m;
         }
     return isinf(pitch_m) ? 0 : pitch_m;
 }
@@ -151,12 +196,15 @@ sono_status sono_probe_parse(sono_probe *out, const cJSON *json, sono_error *err
     *out = (sono_probe){.n_elements = n,
                         .positions_m = calloc(n, sizeof(sono_point)),
                         .normals = calloc(n, sizeof(sono_point)),
+                        .strips = calloc(n, sizeof(sono_segment)),
                         .is_dead = calloc(n, sizeof(bool)),
                         .delay_s = calloc(n, sizeof(double)),
                         .gain = calloc(n, sizeof(double)),
                         .width_m = k.width_m};
-    if (!out->positions_m || !out->normals || !out->is_dead || !out->delay_s || !out->gain)
+    if (!out->positions_m || !out->normals || !out->strips || !out->is_dead || !out->delay_s ||
+        !out->gain)
         return sono_fail_memory(err);
+    SONO_TRY(read_strips(out, &k, err));
     SONO_TRY(place_elements(out, &k, err));
     SONO_TRY(read_each(out->delay_s, n, k.delay_s, 0, 1e-3, "acquisition.probe.delay_s", err));
     SONO_TRY(read_each(out->gain, n, k.gain, 1, 1e6, "acquisition.probe.gain", err));
@@ -174,6 +222,7 @@ void sono_probe_destroy(sono_probe *probe)
 {
     free(probe->positions_m);
     free(probe->normals);
+    free(probe->strips);
     free(probe->is_dead);
     free(probe->delay_s);
     free(probe->gain);

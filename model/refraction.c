@@ -77,7 +77,8 @@ sono_term sono_refracted_guess(const sono_leg *leg, sono_point p)
         z = end;
     }
     sono_term term = sono_straight_term(leg, p);
-    double dx = p.x - leg->position_m.x, dy = p.y - leg->position_m.y;
+    sono_point way = sono_way_from_strip(leg->position_m, &leg->strip, p);
+    double dx = way.x, dy = way.y;
     double squared =
         SONO_MIN(down_s / spread_m2_per_s, leg->slowness_s_per_m * leg->slowness_s_per_m);
     term.time_s = is_element ? leg->offset_s + sqrt(down_s * down_s + (dx * dx + dy * dy) * squared)
@@ -119,6 +120,22 @@ static void bend(sono_leg *leg, sono_refraction *r)
     r->is_shaded |= leg->is_shaded;
 }
 
+/* The ray from a strip leaves its nearest point only if the layers are the same all along it. */
+static sono_status check_strips(const sono_layers *layers, const sono_probe *probe, sono_error *err)
+{
+    const double slack_rad = 1e-3;
+    bool is_level = layers->n_level + 1 == layers->count;
+    for (size_t e = 0; e < probe->n_elements && layers->count > 1; e++) {
+        sono_point along = probe->strips[e].along;
+        if (fabs(along.z) > slack_rad || (!is_level && fabs(along.x) > slack_rad))
+            return sono_refuse(err, "layers",
+                               "strip %zu is not parallel to every interface, so its rays cannot "
+                               "be solved; beamform.tables takes any flight times",
+                               e);
+    }
+    return SONO_OK;
+}
+
 static sono_status make_gates(on_host *h, sono_error *err)
 {
     static atomic_uint_fast64_t n_made;
@@ -139,6 +156,7 @@ sono_status sono_refraction_create(sono_refraction **out, sono_legs *legs,
     if (!layers->count ||
         (layers->count == 1 && layers->slowness_s_per_m[0] == 1 / a->sound_speed_m_per_s))
         return SONO_OK;
+    SONO_TRY(check_strips(layers, &a->probe, err));
     on_host *h = calloc(1, sizeof *h);
     sono_refraction *r = *out = (sono_refraction *)h;
     if (!h)

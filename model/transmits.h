@@ -15,6 +15,9 @@ void sono_front_settle(sono_transmit *t, const sono_acquisition *a, bool from_fi
 /* How far a plane or spherical front has gone since its passage when it crosses an element. */
 double sono_front_travel_m(const sono_transmit *t, sono_point element_m);
 
+/* The way that a plane or spherical front goes as it crosses an element, as a unit vector. */
+sono_point sono_front_ray(const sono_transmit *t, sono_point element_m);
+
 /* The middle of the elements that send, and the way that they face on the whole. */
 typedef struct {
     sono_point centre_m, normal;

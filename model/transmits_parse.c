@@ -276,6 +276,18 @@ static sono_status make_transmits(sono_acquisition *a, size_t n, size_t n_rows, 
     return SONO_OK;
 }
 
+static sono_status settle_front(sono_acquisition *a, size_t transmit, sono_error *err)
+{
+    sono_transmit *t = &a->transmits[transmit];
+    sono_front_settle(t, a, a->from_first_firing);
+    if (a->wave == SONO_WAVE_POINT && a->probe.has_strips && t->strip.half_length_m == 0)
+        return sono_refuse(err, KEY("apodization"),
+                           "must say which strips send transmit %zu: they make a line through "
+                           "source_m, so they must be parallel",
+                           transmit);
+    return SONO_OK;
+}
+
 sono_status sono_transmits_parse(sono_acquisition *a, const cJSON *json, const cJSON *t0_s,
                                  size_t n_rows, sono_error *err)
 {
@@ -300,6 +312,6 @@ sono_status sono_transmits_parse(sono_acquisition *a, const cJSON *json, const c
     sono_error unstated;
     if (sono_acquisition_need_geometry(a, &unstated) == SONO_OK)
         for (size_t t = 0; t < a->n_transmits; t++)
-            sono_front_settle(&a->transmits[t], a, a->from_first_firing);
+            SONO_TRY(settle_front(a, t, err));
     return SONO_OK;
 }

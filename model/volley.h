@@ -39,16 +39,39 @@ typedef struct sono_refraction {
     float *weights;
 } sono_refraction;
 
-/* A weight of -0 tells a blocked ray from one that is outside the f-number's cone. */
+/* A ray's direction at its element, made as long as the distance at which the element seems to see
+ * the pixel. A faster layer spreads the rays, and so counts for more than its thickness. */
+SONO_INLINE sono_point sono_apparent_way(const sono_layers *layers, sono_point way, sono_point from,
+                                         sono_point to)
+{
+    double top_m = from.z, depth_m = 0, apparent_m = 0;
+    for (int k = 0, last = sono_layer_at(layers, to); k <= last; k++) {
+        const double bottom_m = k < last ? sono_interface_z(layers, k, to.x) : to.z;
+        const double thickness_m = fabs(bottom_m - top_m);
+        depth_m += thickness_m;
+        apparent_m += thickness_m * layers->slowness_s_per_m[0] / layers->slowness_s_per_m[k];
+        top_m = bottom_m;
+    }
+    const sono_point zero = {0, 0, 0};
+    const double scale = depth_m > 0 ? apparent_m / depth_m : 1;
+    return sono_step(zero, scale * sono_distance(from, to), sono_unit_vector(way));
+}
+
+/* A weight of -0 tells a blocked ray from one that is outside the f-number's cone. The layers are
+ * the same all along a strip, so its ray is that from its centre to a pixel that is moved alike. */
 SONO_INLINE sono_term sono_element_term(const sono_refraction *r, size_t element, sono_point p,
                                         bool may_drift)
 {
     const sono_leg *leg = &r->elements[element];
-    const sono_ray ray =
-        sono_ray_find(&r->medium, r->source_of[element], leg->position_m, p, may_drift);
-    sono_term term = {ray.time_s, !ray.is_open        ? -0.0
-                                  : leg->f_number > 0 ? sono_cone_weight(leg, ray.way)
-                                                      : 1};
+    if (leg->strip.half_length_m > 0)
+        p = sono_step(leg->position_m, 1, sono_way_from_strip(leg->position_m, &leg->strip, p));
+    sono_ray ray = sono_ray_find(&r->medium, r->source_of[element], leg->position_m, p, may_drift);
+    if (leg->f_number > 0 && leg->window != SONO_WINDOW_RECT)
+        ray.way = sono_apparent_way(&r->medium.layers, ray.way, leg->position_m, p);
+    sono_term term = {(leg->is_round_trip ? 2 : 1) * ray.time_s,
+                      !ray.is_open        ? -0.0
+                      : leg->f_number > 0 ? sono_cone_weight(leg, ray.way)
+                                          : 1};
     return term;
 }
 

@@ -83,6 +83,9 @@ static sono_box field_of_view(const sono_acquisition *a, double first_m, double 
         sono_box_add(&box, sono_step(probe->positions_m[e], first_m, probe->normals[e]));
         sono_box_add(&box, sono_step(probe->positions_m[e], last_m, probe->normals[e]));
     }
+    /* Rows and columns both send and hear only in front of the probe. */
+    if (sono_probe_has_crossed_strips(probe))
+        return box;
     /* Foci that lie beside the probe were meant to be seen. */
     for (const sono_transmit *t = a->transmits; t < a->transmits + a->n_transmits; t++)
         if (t->front == SONO_LEG_FOCUSED) {

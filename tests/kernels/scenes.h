@@ -21,6 +21,7 @@ typedef struct {
     double step_mm, z0_mm, t0_us, sample_rate_mhz, carrier_mhz, scale, frame_gain;
     double source_z_mm; /* `angles` counts sources at this depth, not plane waves */
     bool ragged_delays; /* or transmits that fit no wave */
+    bool has_strips;    /* the elements run along y, and are shorter than the grid is wide */
     sono_grid_kind pixels;
     const char *layers;
     double scrambled_us; /* times and weights come from tables, which are this much noise */

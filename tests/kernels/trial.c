@@ -71,6 +71,11 @@ static cJSON *describe_acquisition(const scene *s, bool rf)
                         (double[]){3e-4 * (x - 0.5 * (s->elements - 1)),
                                    3e-4 * (y - 0.5 * (s->rows - 1)), 0},
                         3);
+    if (s->has_strips) {
+        cJSON *probe = sono_json_get(json, "probe");
+        cJSON_AddNumberToObject(probe, "length_m", 1e-3);
+        cJSON_AddItemToObject(probe, "along", cJSON_CreateDoubleArray((double[]){0, 1, 0}, 3));
+    }
     describe_transmits(cJSON_AddObjectToObject(json, "transmits"), s);
     cJSON *pairs = s->half_matrix || s->gaps ? cJSON_AddArrayToObject(json, "pairs") : NULL;
     for (size_t t = 0; t < count_transmits(s); t++) {

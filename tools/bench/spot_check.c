@@ -110,7 +110,7 @@ sono_status spot_check_compare(double *error_db, const spot_check *check, const 
 double spot_check_sums(const spot_check *check)
 {
     const sono_das_problem *p = &check->setup.problem;
-    return (double)(p->n_transmits * p->n_receivers * sono_grid_size(&p->grid));
+    return (double)(p->n_traces * sono_grid_size(&p->grid));
 }
 
 double spot_check_needed_share(const spot_check *check)

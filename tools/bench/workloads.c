@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/json_build.h"
 #include "model/keys.h"
 
 static const scan sa96 = {96, 1, 0.295, 2.5, 5.0, 0, 0, 1024, 60, 5, 125};
@@ -15,6 +16,7 @@ static const scan fus = {128, 1, 0.1, 15.625, 15.625, 11, 10, 320, 6.35, 1, 10.5
 static const scan lines = {128, 1, 0.3, 5.208, 5.208, 128, 0, 832, 19, 5, 50};
 static const scan convex = {128, 1, 0.5, 3.5, 3.5, 64, 35, 832, 0, 5, 130};
 static const scan phased = {96, 1, 0.2, 3.0, 3.0, 64, 45, 640, 0, 5, 130};
+static const scan strips = {256, 1, 0.27, 6.0, 6.0, 32, 8, 512, 12, 10, 34};
 static const scan tiny = {1, 1, 0.3, 5.0, 5.0, 1, 0, 4, 0, 1, 1};
 static const scan volume = {32, 32, 0.3, 3.0, 3.0, 1, 0, 256, 8.1, 20, 36.2};
 
@@ -51,6 +53,7 @@ const workload workloads[] = {
      .pixels = SONO_GRID_SECTOR},
     {"diverging", OFF_ROUND, SHAPE(phased, 384, 1, 608, 1), .source_z_mm = -10,
      .pixels = SONO_GRID_SECTOR},
+    {"row-column", OFF_ROUND, SHAPE(strips, 96, 96, 128, 1), .is_row_column = true},
     {"pw75-points", OFF_ROUND, SHAPE(pw75, 384, 1, 608, 1), .pixels = SONO_GRID_POINTS},
     {"sa96-apart", OFF_ROUND, SHAPE(sa96, 512, 1, 512, 1), .per_transmit = true},
     {"sa96-layers", OFF_ROUND, SHAPE(sa96, 512, 1, 512, 1), .medium = WORKLOAD_SAMPLED_HEAD},
@@ -141,6 +144,38 @@ static void add_transmits(cJSON *transmits, const workload *w)
             steer, cJSON_CreateNumber(spread(t, s->n_angles) * s->max_angle_deg * SONO_PI / 180));
 }
 
+/* Half of the elements are strips along y, and half along x. Each half sends half of the plane
+ * waves, and the other half hears them. */
+static void add_rows_and_columns(cJSON *json, const scan *s)
+{
+    const size_t n = s->elements_x / 2, n_each = s->n_angles / 2;
+    const double pitch_m = 1e-3 * s->pitch_mm;
+    cJSON *probe = cJSON_AddObjectToObject(json, "probe");
+    cJSON *positions = cJSON_AddArrayToObject(probe, "positions_m");
+    cJSON *along = cJSON_AddArrayToObject(probe, "along");
+    cJSON_AddNumberToObject(probe, "length_m", pitch_m * (double)n);
+    for (size_t e = 0; e < 2 * n; e++) {
+        double at_m = 0.5 * pitch_m * (double)(n - 1) * spread(e % n, n);
+        sono_point centre = {e < n ? at_m : 0, e < n ? 0 : at_m, 0};
+        cJSON_AddItemToArray(positions, sono_point_describe(centre));
+        cJSON_AddItemToArray(along, sono_point_describe((sono_point){e >= n, e < n, 0}));
+    }
+    cJSON *transmits = cJSON_AddObjectToObject(json, "transmits");
+    cJSON_AddStringToObject(transmits, "type", "plane");
+    cJSON *angles[] = {cJSON_AddArrayToObject(transmits, "steer_rad"),
+                       cJSON_AddArrayToObject(transmits, "elevation_rad")};
+    cJSON *channels = cJSON_AddArrayToObject(json, "channel_elements");
+    for (size_t t = 0; t < 2 * n_each; t++) {
+        size_t sender = t / n_each;
+        double angle_rad = spread(t % n_each, n_each) * s->max_angle_deg * SONO_PI / 180;
+        cJSON_AddItemToArray(angles[sender], cJSON_CreateNumber(angle_rad));
+        cJSON_AddItemToArray(angles[!sender], cJSON_CreateNumber(0));
+        cJSON *row = sono_json_add_list(channels, NULL);
+        for (size_t c = 0; c < n; c++)
+            sono_json_add_number(row, NULL, (double)(sender ? c : n + c));
+    }
+}
+
 /* A member that cannot be allocated is left out, which the acquisition's reader then reports. */
 static cJSON *describe_scan(const workload *w, bool rf)
 {
@@ -153,6 +188,10 @@ static cJSON *describe_scan(const workload *w, bool rf)
         cJSON_AddNumberToObject(json, "demodulation_frequency_hz", 1e6 * s->center_mhz);
     cJSON_AddNumberToObject(json, "sound_speed_m_per_s", 1540);
     cJSON_AddNumberToObject(json, "t0_s", s->n_angles ? -4 / iq_rate_hz : 0);
+    if (w->is_row_column) {
+        add_rows_and_columns(json, s);
+        return json;
+    }
     add_probe(cJSON_AddObjectToObject(json, "probe"), w);
     add_transmits(cJSON_AddObjectToObject(json, "transmits"), w);
     return json;
@@ -162,7 +201,7 @@ sono_status workload_format(sono_format *out, sono_acquisition **acquisition, co
                             bool rf, sono_error *err)
 {
     const scan *s = w->scan;
-    size_t n_elements = s->elements_x * s->elements_y;
+    size_t n_elements = s->elements_x * s->elements_y / (w->is_row_column ? 2 : 1);
     SONO_TRY(sono_format_of_channels(out, rf ? w->rf_dtype : SONO_C64,
                                      s->n_angles ? s->n_angles : n_elements, n_elements,
                                      s->n_samples * (rf ? WORKLOAD_DECIMATION : 1), err));

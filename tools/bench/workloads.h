@@ -44,6 +44,7 @@ typedef struct {
      * aperture, or behind it diverging waves. */
     double source_z_mm;
     double radius_mm; /* of a curved probe */
+    bool is_row_column;
 
     /* A sector of the scan's angle about the centre of curvature; or as many points as the
      * raster has, strewn over it at random. */

@@ -1,0 +1,37 @@
+/* Elements that are long and narrow, as in a row-column probe. */
+#ifndef SONO_MODEL_STRIP_H
+#define SONO_MODEL_STRIP_H
+
+#include "model/grid.h"
+
+/* A straight line about an element's centre. It is all zero for an element that is a point. */
+typedef struct {
+    sono_point along; /* unit */
+    double half_length_m;
+} sono_segment;
+
+/* The vector to p from the nearest point of a strip. Sound takes this way, in both directions. */
+SONO_INLINE sono_point sono_way_from_strip(sono_point centre_m, const sono_segment *strip,
+                                           sono_point p)
+{
+    const sono_point way = sono_step(p, -1, centre_m);
+    const double at_m = sono_dot(way, strip->along), half_m = strip->half_length_m;
+    /* A compiler vectorises these comparisons, but not fmin and fmax. */
+    const double below_m = at_m < half_m ? at_m : half_m;
+    return sono_step(way, below_m > -half_m ? -below_m : half_m, strip->along);
+}
+
+/* What is left of a vector without its part along the strip. */
+SONO_INLINE sono_point sono_across_strip(const sono_segment *strip, sono_point way)
+{
+    return sono_step(way, -sono_dot(way, strip->along), strip->along);
+}
+
+/* Two points count as parallel too. */
+static inline bool sono_strips_are_parallel(const sono_segment *a, const sono_segment *b)
+{
+    const double slack_rad = 1e-3;
+    return sono_length(sono_across_strip(a, b->along)) < slack_rad;
+}
+
+#endif
