@@ -5,9 +5,10 @@
 #include <stdlib.h>
 
 #include "formats/geometry.h"
+#include "formats/stated_wedge.h"
 
 typedef struct {
-    sono_numbers time_s, senders, receivers, centres_m[3], speeds;
+    sono_numbers time_s, senders, receivers, centres_m[3];
     size_t *transmit_of; /* [element]; 1 + the index of its transmit, or 0 */
 } brain;
 
@@ -36,30 +37,112 @@ static sono_status put_sampling(sono_input *s, sono_error *err)
     char digits[32];
     snprintf(digits, sizeof digits, "%.12g", 1 / step_s);
     SONO_TRY(sono_input_put_number(s, "sample_rate_hz", strtod(digits, NULL), err));
-    SONO_TRY(sono_input_put_number(s, "t0_s", time_s[0], err));
+    double delay_s;
+    SONO_TRY(sono_field_scalar(&delay_s, sono_field_at(s, "exp_data.instrument_delay"), 1e-3,
+                               "seconds", SONO_OPTIONAL, err));
+    SONO_TRY(sono_input_put_number(s, "t0_s", time_s[0] - delay_s, err));
+    if (delay_s != 0)
+        return sono_input_note(s, err,
+                               "t0_s = %g s (the first of exp_data.time, which counts from the "
+                               "firing) - %g s (exp_data.instrument_delay)",
+                               time_s[0], delay_s);
     return sono_input_note(s, err,
                            "t0_s = %g s, the first of exp_data.time, which counts from the "
                            "firing; the file states no pulse delay",
                            time_s[0]);
 }
 
+/* Each gives the least and the greatest speed over all directions, or NAN if the field is absent.
+ */
+typedef sono_status speed_reader(double range[2], sono_field field, sono_error *err);
+
+static sono_status read_speeds(double range[2], sono_field field, sono_error *err)
+{
+    sono_numbers speeds;
+    SONO_TRY(sono_field_numbers(&speeds, field, err));
+    for (size_t i = 0; i < speeds.count; i++) {
+        range[0] = fmin(range[0], speeds.values[i]);
+        range[1] = fmax(range[1], speeds.values[i]);
+    }
+    return SONO_OK;
+}
+
+/* The first coefficient is the mean speed. The others only bound how far it strays from that. */
+static sono_status read_harmonics(double range[2], sono_field field, sono_error *err)
+{
+    sono_numbers terms;
+    SONO_TRY(sono_field_numbers(&terms, field, err));
+    for (size_t i = 0; i < terms.count; i++) {
+        range[0] = i ? range[0] - fabs(terms.values[i]) : terms.values[0];
+        range[1] = i ? range[1] + fabs(terms.values[i]) : terms.values[0];
+    }
+    return SONO_OK;
+}
+
+/* A polynomial p, highest power first, in (the angle from the z axis - mu[0]) / mu[1]. */
+static sono_status read_polynomial(double range[2], sono_field field, sono_error *err)
+{
+    enum { N_STEPS = 90 };
+    sono_numbers p, mu;
+    bool has_members = sono_field_exists(sono_field_in(field, "p"));
+    SONO_TRY(sono_field_numbers(&p, has_members ? sono_field_in(field, "p") : field, err));
+    SONO_TRY(sono_field_numbers(&mu, sono_field_in(field, "mu"), err));
+    for (int step = 0; p.count && step <= N_STEPS; step++) {
+        double x = SONO_PI / 2 * step / N_STEPS, speed = 0;
+        x = mu.count == 2 && mu.values[1] != 0 ? (x - mu.values[0]) / mu.values[1] : x;
+        for (size_t i = 0; i < p.count; i++)
+            speed = speed * x + p.values[i];
+        range[0] = fmin(range[0], speed);
+        range[1] = fmax(range[1], speed);
+    }
+    return SONO_OK;
+}
+
+/* Where a file has several of these, BRAIN goes by the first. */
 static sono_status put_speed(sono_input *s, sono_error *err)
 {
-    static const char name[] = "exp_data.material.vel_spherical_harmonic_coeffs";
-    brain *b = s->state;
-    double speed = NAN;
-    SONO_TRY(sono_store_numbers(&b->speeds, s->store, name, err));
-    for (size_t i = 1; i < b->speeds.count; i++)
-        if (b->speeds.values[i] != 0)
-            return sono_input_note(s, err,
-                                   "%s gives a speed that varies with direction, which is "
-                                   "not read",
-                                   name);
-    if (b->speeds.count)
-        speed = b->speeds.values[0];
-    else
-        SONO_TRY(sono_store_number(&speed, s->store, "exp_data.ph_velocity", err));
-    return sono_input_put_number(s, "sound_speed_m_per_s", speed, err);
+    static const struct {
+        const char *name;
+        speed_reader *read;
+    } fields[] = {{"exp_data.material.vel_spherical_harmonic_coeffs", read_harmonics},
+                  {"exp_data.vel_elipse", read_speeds},
+                  {"exp_data.vel_poly", read_polynomial},
+                  {"exp_data.material.vel_poly", read_polynomial},
+                  {"exp_data.material_L_velocity", read_speeds},
+                  {"exp_data.ph_velocity", read_speeds}};
+    const double rounding = 1e-4;
+    for (size_t i = 0; i < SONO_COUNT(fields); i++) {
+        double range[2] = {NAN, NAN};
+        SONO_TRY(fields[i].read(range, sono_field_at(s, fields[i].name), err));
+        if (isnan(range[0]))
+            continue;
+        if (range[1] - range[0] <= rounding * fabs(range[1]))
+            return sono_input_put_number(s, "sound_speed_m_per_s", (range[0] + range[1]) / 2, err);
+        if (sono_json_get(s->request->acquisition, "sound_speed_m_per_s"))
+            return SONO_OK;
+        return sono_input_lack(s, err, "acquisition.sound_speed_m_per_s",
+                               "missing (%s gives a speed that varies with direction, within %.0f "
+                               "to %.0f m/s, and beamform has one speed for all rays). Give one "
+                               "speed, and for a sharp image give beamform tables of the flight "
+                               "times too",
+                               fields[i].name, range[0], range[1]);
+    }
+    return SONO_OK;
+}
+
+static sono_status put_standoff(sono_input *s, sono_error *err)
+{
+    const sono_numbers *centres = ((const brain *)s->state)->centres_m;
+    sono_stated_wedge wedge = {0};
+    sono_point first_m = {0, 0, 0};
+    bool has_wedge = false;
+    if (centres[0].count)
+        first_m = (sono_point){centres[0].values[0], centres[1].values[0], centres[2].values[0]};
+    SONO_TRY(sono_field_number(&wedge.sound_speed_m_per_s,
+                               sono_field_at(s, "exp_data.water_velocity"), err));
+    SONO_TRY(sono_standoff_read(&wedge, &has_wedge, sono_field_at(s, "exp_data.location.standoff"),
+                                sono_field_at(s, "exp_data.location.angle1"), first_m, err));
+    return has_wedge ? sono_put_wedge(&wedge, err) : SONO_OK;
 }
 
 static sono_status put_probe(sono_input *s, sono_error *err)
@@ -143,9 +226,6 @@ static sono_status put_traces(sono_input *s, sono_error *err)
 static sono_status open_brain(sono_input *s, sono_error *err)
 {
     double frequency_hz = NAN;
-    /* BRAIN keeps the probe's measured height and tilt above the surface of an immersed part. */
-    SONO_TRY(sono_field_check_contact(sono_field_at(s, "exp_data.location.standoff"), err));
-    SONO_TRY(sono_field_check_contact(sono_field_at(s, "exp_data.location.angle1"), err));
     SONO_TRY(sono_store_open(&s->array, s->store, "exp_data.time_data", err));
     SONO_TRY(
         sono_input_use_array(s, (sono_axis_order){2, {SONO_AXIS_CHANNEL, SONO_AXIS_SAMPLE}}, err));
@@ -154,6 +234,7 @@ static sono_status open_brain(sono_input *s, sono_error *err)
     SONO_TRY(sono_input_put_number(s, "center_frequency_hz", frequency_hz, err));
     SONO_TRY(put_speed(s, err));
     SONO_TRY(put_probe(s, err));
+    SONO_TRY(put_standoff(s, err));
     return put_traces(s, err);
 }
 
@@ -165,7 +246,6 @@ static void release(sono_input *input)
     free(b->receivers.values);
     for (size_t k = 0; k < 3; k++)
         free(b->centres_m[k].values);
-    free(b->speeds.values);
     free(b->transmit_of);
 }
 

@@ -126,6 +126,42 @@ sono_status sono_field_numbers(sono_numbers *out, sono_field field, sono_error *
     return sono_field_first_values(out, field, SONO_LAZY_MAX_RANK, err);
 }
 
+typedef struct {
+    sono_lazy_array array, *whole;
+    size_t row;
+} row_view;
+
+static sono_status read_row_view(sono_lazy_array *array, void *to, const sono_lazy_box *box,
+                                 sono_threads *threads, sono_error *err)
+{
+    const row_view *view = (const row_view *)array;
+    sono_lazy_box moved = *box;
+    moved.first[0] = view->row;
+    return sono_lazy_read_box(view->whole, to, &moved, threads, err);
+}
+
+sono_status sono_field_row(sono_numbers *out, sono_field field, size_t row, sono_error *err)
+{
+    sono_lazy_array *whole = NULL;
+    *out = (sono_numbers){0};
+    SONO_TRY(sono_store_open(&whole, field.input->store, field.name, err));
+    row_view view = {{.scalar = whole->scalar,
+                      .is_complex = whole->is_complex,
+                      .rank = 2,
+                      .shape = {1, whole->shape[1]},
+                      .read_box = read_row_view},
+                     whole,
+                     row};
+    sono_status status =
+        whole->rank == 2 && row < whole->shape[0]
+            ? sono_numbers_read(out, &view.array, err)
+            : sono_refuse(err, NULL, "%s has no row %zu", sono_lazy_describe(whole).text, row);
+    sono_lazy_destroy(&whole);
+    if (status != SONO_OK)
+        sono_error_prefix(err, "%s", field.name);
+    return status;
+}
+
 sono_status sono_field_number(double *out, sono_field field, sono_error *err)
 {
     sono_numbers numbers;
@@ -207,19 +243,6 @@ sono_status sono_field_put(double *out, const char *key, sono_field field, sono_
 {
     SONO_TRY(sono_field_number(out, field, err));
     return sono_field_state(out, key, field, need, err);
-}
-
-sono_status sono_field_check_contact(sono_field field, sono_error *err)
-{
-    sono_numbers numbers;
-    SONO_TRY(sono_field_numbers(&numbers, field, err));
-    for (size_t i = 0; i < numbers.count && !field.input->request->allow_wedge; i++)
-        if (fabs(numbers.values[i]) > 0)
-            return sono_refuse(err, field.name,
-                               "tells of a wedge or a water path, and an image that ignored its "
-                               "refraction would be in the wrong place; give beamform the layers, "
-                               "and replay \"allow_wedge\": true");
-    return SONO_OK;
 }
 
 sono_status sono_field_open_samples(sono_field field, sono_error *err)

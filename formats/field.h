@@ -39,6 +39,9 @@ sono_status sono_field_numbers(sono_numbers *out, sono_field field, sono_error *
 sono_status sono_field_first_values(sono_numbers *out, sono_field field, size_t n_axes,
                                     sono_error *err);
 
+/* One row of an array of two axes, for the caller to free. */
+sono_status sono_field_row(sono_numbers *out, sono_field field, size_t row, sono_error *err);
+
 /* One number, which may be repeated; NAN if it is absent. */
 sono_status sono_field_number(double *out, sono_field field, sono_error *err);
 
@@ -66,10 +69,6 @@ sono_status sono_field_state(double *value, const char *key, sono_field field, s
 /* Reads a number and states it. */
 sono_status sono_field_put(double *out, const char *key, sono_field field, sono_need need,
                            sono_error *err);
-
-/* Refuses a field that tells of a wedge or a water path, by holding anything but 0 or NAN, unless
- * the user allows that. */
-sono_status sono_field_check_contact(sono_field field, sono_error *err);
 
 /* Opens the input's array. */
 sono_status sono_field_open_samples(sono_field field, sono_error *err);

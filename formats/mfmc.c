@@ -1,12 +1,14 @@
 /* MFMC 2.0, the multi-frame full matrix capture format. A sequence is a list of A-scans, each of
  * which refers to a law that sent it and one that received it; a law refers to elements of probes.
- * The sequence's probes become one, where they stand in its first frame. */
+ * The sequence's probes become one, where they stand in the file's global coordinates. */
 #include <complex.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "formats/correction.h"
 #include "formats/geometry.h"
 #include "formats/hdf5_store.h"
+#include "formats/stated_wedge.h"
 #include "model/keys.h"
 
 typedef struct {
@@ -20,6 +22,7 @@ typedef struct {
     char *name;
     size_t first_element, n_elements; /* a probe's, among those of all the probes */
     size_t transmit, receiver;        /* what a law stands for, plus 1; 0 until it is read */
+    bool is_inverted;                 /* as a receive law, its weighting is negative */
 } object;
 
 typedef struct {
@@ -37,7 +40,7 @@ typedef struct {
     object *probes; /* copies of the sequence's own, in its order */
     size_t n_probes, n_elements, n_transmits;
     double *positions_m, *normals; /* [element][3] */
-    double *delays_s;              /* [transmit][element], and a row for the law in hand */
+    double *delays_s, *weights;    /* [transmit][element], and a row for the law in hand */
     size_t most_transmits;
 } mfmc;
 
@@ -203,15 +206,6 @@ static sono_status list_probes(mfmc *m, sono_error *err)
     return SONO_OK;
 }
 
-static sono_status check_contact(const mfmc *m, sono_error *err)
-{
-    for (size_t i = 0; i < m->n_probes; i++)
-        SONO_TRY(sono_field_check_contact(attribute(m, &m->probes[i], "WEDGE_SURFACE_POINT"), err));
-    SONO_TRY(sono_field_check_contact(sono_field_attribute(m->sequence, "WEDGE_VELOCITY"), err));
-    /* Where BRAIN's converter keeps it. */
-    return sono_field_check_contact(sono_field_in(m->sequence, "USER_PROBE_STANDOFF"), err);
-}
-
 static sono_point point_at(const double *table, size_t row)
 {
     return (sono_point){table[3 * row], table[3 * row + 1], table[3 * row + 2]};
@@ -254,37 +248,91 @@ static bool are_shifted(const placement *a, const placement *b, size_t n, sono_p
     return true;
 }
 
-static sono_status choose_placement(const placement **out, const mfmc *m, sono_error *err)
+typedef struct {
+    sono_field field; /* PROBE_PLACEMENT_INDEX */
+    const placement *all;
+    size_t n_placements, n_probes;
+} placing;
+
+/* Where the probes stand for all the A-scans of one frame. */
+static sono_status find_placement(const placement **out, const placing *g, const double *indices,
+                                  sono_error *err)
 {
-    const sono_point still = {0, 0, 0};
-    sono_field field = sono_field_in(m->sequence, "PROBE_PLACEMENT_INDEX");
-    placement *all = NULL;
-    size_t n_placements = 0, n = m->n_probes;
-    sono_numbers indices;
-    SONO_TRY(read_placements(&all, &n_placements, m, err));
-    SONO_TRY(sono_field_first_values(&indices, field, 1, err));
-    if (indices.count != field.input->contents.format.n_channels)
-        return sono_refuse(err, field.name, "has %zu entries a frame, but there are %zu A-scans",
-                           indices.count, field.input->contents.format.n_channels);
-    *out = all;
-    for (size_t i = 0; i < indices.count; i++) {
-        double index = indices.values[i];
-        if (!(index >= 1 && index <= (double)n_placements))
-            return sono_refuse(err, field.name, "need 1 to %zu, got %g", n_placements, index);
-        const placement *p = all + ((size_t)index - 1) * n;
-        if (i && !are_shifted(*out, p, n, still))
-            return sono_refuse(err, field.name, "a probe moves within a frame, which is not read");
+    for (size_t i = 0; i < g->field.input->contents.format.n_channels; i++) {
+        if (!(indices[i] >= 1 && indices[i] <= (double)g->n_placements))
+            return sono_refuse(err, g->field.name, "need 1 to %zu, got %g", g->n_placements,
+                               indices[i]);
+        const placement *p = g->all + ((size_t)indices[i] - 1) * g->n_probes;
+        if (i && p != *out && !are_shifted(*out, p, g->n_probes, (sono_point){0, 0, 0}))
+            return sono_refuse(err, g->field.name,
+                               "a probe moves within a frame, which is not read");
         *out = p;
     }
-    for (const placement *p = all; field.input->contents.n_frames > 1 && p < all + n_placements * n;
-         p += n) {
-        if (n > 1 && !are_shifted(*out, p, n, sono_step(p->origin_m, -1, (*out)->origin_m)))
-            return sono_refuse(err, field.name,
-                               "the probes turn, or move apart, between frames, which is not read");
-        if (!are_shifted(*out, p, n, still))
-            sono_input_warn(field.input, "the probe moves between frames (PROBE_POSITION), and "
-                                         "every frame is imaged as though it stood where it began");
-    }
+    return SONO_OK;
+}
+
+/* A user who states the probe asks for images that move with it. */
+static bool is_probe_given(const sono_input *s)
+{
+    const cJSON *probe = sono_json_get(s->request->acquisition, "probe");
+    return sono_json_get(probe, "positions_m") || sono_json_get(probe, "pitch_m");
+}
+
+static sono_status check_frame(bool *has_moved, const placing *g, const placement *first,
+                               size_t frame, sono_error *err)
+{
+    sono_input *s = g->field.input;
+    const placement *p = first;
+    sono_numbers indices;
+    SONO_TRY(sono_field_row(&indices, g->field, frame, err));
+    sono_status status = indices.count == s->contents.format.n_channels
+                             ? find_placement(&p, g, indices.values, err)
+                             : sono_refuse(err, g->field.name, "need [frame][A-scan]");
+    free(indices.values);
+    SONO_TRY(status);
+    if (are_shifted(first, p, g->n_probes, (sono_point){0, 0, 0}))
+        return SONO_OK;
+    if (g->n_probes > 1 &&
+        !are_shifted(first, p, g->n_probes, sono_step(p->origin_m, -1, first->origin_m)))
+        return sono_refuse(err, g->field.name,
+                           "the probes turn, or move apart, between frames, which is not read");
+    *has_moved = true;
+    if (is_probe_given(s))
+        return SONO_OK;
+    return sono_input_lack(s, err, "acquisition.probe",
+                           "%s: the probe moves between frames (%.3g mm and %.3g degrees by frame "
+                           "%zu), and all frames share one probe, so their images would be in the "
+                           "wrong place. To image each frame in the probe's own coordinates, give "
+                           "acquisition.probe.pitch_m or positions_m",
+                           g->field.name, 1e3 * sono_distance(p->origin_m, first->origin_m),
+                           acos(fmin(fmin(sono_dot(p->x, first->x), sono_dot(p->y, first->y)), 1)) *
+                               180 / SONO_PI,
+                           frame);
+}
+
+static sono_status choose_placement(const placement **out, const mfmc *m, sono_error *err)
+{
+    static const placement own_coordinates = {{0, 0, 0}, {1, 0, 0}, {0, 1, 0}};
+    placing g = {.field = sono_field_in(m->sequence, "PROBE_PLACEMENT_INDEX"),
+                 .n_probes = m->n_probes};
+    const sono_contents *contents = &g.field.input->contents;
+    placement *all = NULL;
+    sono_numbers indices;
+    SONO_TRY(read_placements(&all, &g.n_placements, m, err));
+    SONO_TRY(sono_field_first_values(&indices, g.field, 1, err));
+    if (indices.count != contents->format.n_channels)
+        return sono_refuse(err, g.field.name, "has %zu entries a frame, but there are %zu A-scans",
+                           indices.count, contents->format.n_channels);
+    *out = g.all = all;
+    SONO_TRY(find_placement(out, &g, indices.values, err));
+    bool may_move = false, has_moved = false;
+    for (size_t i = 0; i < g.n_placements; i++)
+        may_move |= !are_shifted(*out, all + i * m->n_probes, m->n_probes, (sono_point){0, 0, 0});
+    for (size_t frame = 1;
+         may_move && frame < contents->n_frames && !(has_moved && m->n_probes == 1); frame++)
+        SONO_TRY(check_frame(&has_moved, &g, *out, frame, err));
+    if (has_moved && m->n_probes == 1)
+        *out = &own_coordinates;
     return SONO_OK;
 }
 
@@ -332,6 +380,77 @@ static sono_status add_dead_elements(double *dead, size_t *n_dead, const mfmc *m
     return SONO_OK;
 }
 
+/* Absent, or left blank with NAN, gives NAN. */
+static sono_status read_vector(sono_point *out, sono_field field, sono_error *err)
+{
+    double *xyz = NULL;
+    SONO_TRY(
+        sono_field_table(&xyz, field, (sono_table_shape){1, 3, INFINITY, "", SONO_OPTIONAL}, err));
+    *out = xyz ? point_at(xyz, 0) : (sono_point){NAN, NAN, NAN};
+    return SONO_OK;
+}
+
+/* A probe's wedge, in global coordinates. BRAIN's converter states a standoff in fields of its own.
+ * The speed is already in `out`. */
+static sono_status read_wedge(sono_stated_wedge *out, bool *has_wedge, const mfmc *m,
+                              const object *probe, const placement *p, sono_error *err)
+{
+    sono_field point = attribute(m, probe, "WEDGE_SURFACE_POINT");
+    SONO_TRY(read_vector(&out->point_m, point, err));
+    SONO_TRY(read_vector(&out->normal, attribute(m, probe, "WEDGE_SURFACE_NORMAL"), err));
+    bool has_normal = sono_length(out->normal) > 0;
+    *has_wedge = sono_length(out->point_m) > 0 ||
+                 (has_normal && sono_length(out->point_m) == 0 && out->sound_speed_m_per_s > 0);
+    if (*has_wedge) {
+        out->field = point;
+        out->no_surface = has_normal ? NULL : "the file lacks WEDGE_SURFACE_NORMAL";
+    } else {
+        double *centres_m = NULL;
+        sono_table_shape shape = {probe->n_elements, 3, INFINITY, "", SONO_REQUIRED};
+        SONO_TRY(sono_field_table(&centres_m, member(m, probe, "ELEMENT_POSITION"), shape, err));
+        SONO_TRY(sono_standoff_read(
+            out, has_wedge, sono_field_in(m->sequence, "USER_PROBE_STANDOFF"),
+            sono_field_in(m->sequence, "USER_PROBE_ANGLE"), point_at(centres_m, 0), err));
+    }
+    out->point_m = turn(p->origin_m, p, out->point_m);
+    out->normal = sono_unit_vector(turn((sono_point){0, 0, 0}, p, out->normal));
+    return SONO_OK;
+}
+
+static bool share_a_surface(const sono_stated_wedge *a, const sono_stated_wedge *b)
+{
+    const double rounding = 1e-5;
+    return !a->no_surface && !b->no_surface &&
+           sono_length(cross(a->normal, b->normal)) < 10 * rounding &&
+           fabs(sono_dot(sono_step(a->point_m, -1, b->point_m), a->normal)) < rounding;
+}
+
+static sono_status put_wedge(const mfmc *m, const placement *placements, sono_error *err)
+{
+    sono_stated_wedge blank = {.field = sono_field_attribute(m->sequence, "WEDGE_VELOCITY"),
+                               .sound_speed_m_per_s = NAN,
+                               .no_surface = "the file lacks WEDGE_SURFACE_POINT"};
+    sono_numbers speeds;
+    SONO_TRY(sono_field_numbers(&speeds, blank.field, err));
+    /* Of shear and longitudinal waves, the second are the faster. */
+    for (size_t i = 0; i < speeds.count; i++)
+        blank.sound_speed_m_per_s = fmax(blank.sound_speed_m_per_s, speeds.values[i]);
+    sono_stated_wedge first = blank;
+    size_t n_wedges = 0;
+    bool differ = false;
+    for (size_t i = 0; i < m->n_probes; i++) {
+        sono_stated_wedge wedge = blank;
+        bool has_wedge = false;
+        SONO_TRY(read_wedge(&wedge, &has_wedge, m, &m->probes[i], &placements[i], err));
+        if (has_wedge && !n_wedges++)
+            first = wedge;
+        differ |= !has_wedge || !share_a_surface(&first, &wedge);
+    }
+    if (differ && !first.no_surface)
+        first.no_surface = "its probes do not stand over one flat surface";
+    return n_wedges || blank.sound_speed_m_per_s > 0 ? sono_put_wedge(&first, err) : SONO_OK;
+}
+
 static sono_status put_probes(mfmc *m, sono_error *err)
 {
     sono_input *s = m->sequence.input;
@@ -350,14 +469,16 @@ static sono_status put_probes(mfmc *m, sono_error *err)
                             m->normals, m->n_elements, err));
     if (n_dead)
         SONO_TRY(sono_put_list(s, "probe.dead_elements", dead, n_dead, err));
+    SONO_TRY(put_wedge(m, placements, err));
     return sono_field_put(&m->centre_hz, "center_frequency_hz",
                           attribute(m, &m->probes[0], "CENTRE_FREQUENCY"), SONO_REQUIRED, err);
 }
 
-/* Fills the delay of each of a law's elements, and NAN for the rest. */
-static sono_status read_law(double *delays_s, size_t *n_used, const mfmc *m, const object *law,
-                            sono_error *err)
+/* Fills the spare rows of delays and weights; the elements that a law leaves out have NAN and 0. */
+static sono_status read_law(size_t *n_used, const mfmc *m, const object *law, sono_error *err)
 {
+    double *delays_s = m->delays_s + m->n_transmits * m->n_elements;
+    double *amplitudes = m->weights + m->n_transmits * m->n_elements;
     sono_field probe_field = member(m, law, "PROBE"), element_field = member(m, law, "ELEMENT");
     references probes;
     double *elements = NULL, *stated_s = NULL, *weights = NULL;
@@ -367,12 +488,14 @@ static sono_status read_law(double *delays_s, size_t *n_used, const mfmc *m, con
     size_t n = probes.count == 1 ? all.count : probes.count;
     sono_table_shape shape = {1, n, INFINITY, "", SONO_REQUIRED};
     SONO_TRY(sono_field_table(&elements, element_field, shape, err));
-    shape.need = SONO_OPTIONAL;
+    shape = (sono_table_shape){1, n, 1e6, "weights", SONO_OPTIONAL};
     SONO_TRY(sono_field_table(&weights, member(m, law, "WEIGHTING"), shape, err));
     shape = (sono_table_shape){1, n, SONO_LONGEST_TIME_S / 10, "seconds", SONO_OPTIONAL};
     SONO_TRY(sono_field_table(&stated_s, member(m, law, "DELAY"), shape, err));
-    for (size_t e = 0; e < m->n_elements; e++)
+    for (size_t e = 0; e < m->n_elements; e++) {
         delays_s[e] = NAN;
+        amplitudes[e] = 0;
+    }
     *n_used = 0;
     for (size_t i = 0; i < n; i++) {
         object *probe = NULL;
@@ -384,7 +507,9 @@ static sono_status read_law(double *delays_s, size_t *n_used, const mfmc *m, con
                                elements[i]);
         if (weights && weights[i] == 0)
             continue;
-        delays_s[probe->first_element + (size_t)elements[i] - 1] = stated_s ? stated_s[i] : 0;
+        size_t e = probe->first_element + (size_t)elements[i] - 1;
+        delays_s[e] = stated_s ? stated_s[i] : 0;
+        amplitudes[e] = weights ? weights[i] : 1;
         ++*n_used;
     }
     return *n_used ? SONO_OK : sono_refuse(err, law->name, "every element is silent");
@@ -394,18 +519,15 @@ static sono_status read_law(double *delays_s, size_t *n_used, const mfmc *m, con
 static sono_status find_transmit(mfmc *m, object *law, sono_error *err)
 {
     size_t n = m->n_elements, n_used = 0, t = 0;
-    double *row = m->delays_s + m->n_transmits * n;
-    SONO_TRY(read_law(row, &n_used, m, law, err));
-    while (memcmp(m->delays_s + t * n, row, n * sizeof *row) != 0)
+    const double *row = m->delays_s + m->n_transmits * n,
+                 *weights = m->weights + m->n_transmits * n;
+    SONO_TRY(read_law(&n_used, m, law, err));
+    while (memcmp(m->delays_s + t * n, row, n * sizeof *row) != 0 ||
+           memcmp(m->weights + t * n, weights, n * sizeof *weights) != 0)
         t++;
     if (t == m->n_transmits && m->n_transmits++ == m->most_transmits)
         return sono_refuse(err, law->name, "is one of more than %zu transmit laws",
                            m->most_transmits);
-    for (size_t e = 0; e < n; e++)
-        if (fabs(row[e]) > 0)
-            sono_input_warn(m->sequence.input,
-                            "MFMC leaves time zero to the writer where laws have a DELAY; "
-                            "START_TIME is taken to count from a delay of 0");
     law->transmit = t + 1;
     return SONO_OK;
 }
@@ -413,8 +535,8 @@ static sono_status find_transmit(mfmc *m, object *law, sono_error *err)
 static sono_status find_receiver(mfmc *m, object *law, sono_error *err)
 {
     size_t n_used = 0, e = 0;
-    double *row = m->delays_s + m->n_transmits * m->n_elements;
-    SONO_TRY(read_law(row, &n_used, m, law, err));
+    const double *row = m->delays_s + m->n_transmits * m->n_elements;
+    SONO_TRY(read_law(&n_used, m, law, err));
     if (n_used > 1)
         return sono_refuse(err, law->name,
                            "as a RECEIVE_LAW it sums %zu elements, so its A-scans are not channel "
@@ -426,6 +548,7 @@ static sono_status find_receiver(mfmc *m, object *law, sono_error *err)
         return sono_refuse(err, member(m, law, "DELAY").name,
                            "a delay in a RECEIVE_LAW is not read");
     law->receiver = e + 1;
+    law->is_inverted = m->weights[m->n_transmits * m->n_elements + e] < 0;
     return SONO_OK;
 }
 
@@ -447,6 +570,28 @@ static sono_status read_laws(sono_pair *pairs, mfmc *m, bool are_sending, sono_e
             pairs[i].transmit = law->transmit - 1;
         else
             pairs[i].element = law->receiver - 1;
+        if (!are_sending && law->is_inverted)
+            SONO_TRY(sono_correction_invert(field.input->state, field.input, i, err));
+    }
+    return SONO_OK;
+}
+
+/* MFMC leaves it to the writer whether START_TIME counts from a delay of 0 or from the first
+ * firing. Mostly they are the same. */
+static sono_status check_time_zero(const mfmc *m, double start_s, sono_error *err)
+{
+    sono_input *s = m->sequence.input;
+    for (size_t t = 0; t < m->n_transmits && !sono_json_get(s->request->acquisition, "t0_s"); t++) {
+        double first_s = INFINITY;
+        for (size_t e = 0; e < m->n_elements; e++)
+            first_s = fmin(first_s, m->delays_s[t * m->n_elements + e]);
+        if (!sono_is_same_time(s, first_s, 0))
+            return sono_input_lack(
+                s, err, "acquisition.t0_s",
+                "missing (a transmit law first fires at a DELAY of %g s, and MFMC does not say "
+                "whether START_TIME counts from then or from a DELAY of 0). START_TIME is %g s; "
+                "t0_s counts from a DELAY of 0, or with single elements from the firing",
+                first_s, start_s);
     }
     return SONO_OK;
 }
@@ -460,10 +605,12 @@ static sono_status put_traces(mfmc *m, sono_error *err)
     m->most_transmits = SONO_MIN(SONO_MIN(n_traces, m->n_objects), SONO_MAX_TRACES / n);
     SONO_TRY(SONO_INPUT_SCRATCH(&pairs, s, n_traces, err));
     SONO_TRY(SONO_INPUT_SCRATCH(&m->delays_s, s, (m->most_transmits + 1) * n, err));
+    SONO_TRY(SONO_INPUT_SCRATCH(&m->weights, s, (m->most_transmits + 1) * n, err));
     SONO_TRY(read_laws(pairs, m, true, err));
     SONO_TRY(read_laws(pairs, m, false, err));
     SONO_TRY(sono_field_scalar(&start_s, sono_field_attribute(m->sequence, "START_TIME"),
                                SONO_LONGEST_TIME_S, "seconds", SONO_REQUIRED, err));
+    SONO_TRY(check_time_zero(m, start_s, err));
     SONO_TRY(SONO_INPUT_SCRATCH(&t0_s, s, m->n_transmits, err));
     for (size_t t = 0; t < m->n_transmits; t++)
         t0_s[t] = start_s;
@@ -471,7 +618,8 @@ static sono_status put_traces(mfmc *m, sono_error *err)
                              "t0_s = %g s (START_TIME), which counts from the firing; the file "
                              "states no pulse delay",
                              start_s));
-    SONO_TRY(sono_put_firings(s, (sono_firings){m->n_transmits, n, m->delays_s, t0_s, NULL}, err));
+    SONO_TRY(
+        sono_put_firings(s, (sono_firings){m->n_transmits, n, m->delays_s, t0_s, m->weights}, err));
     return sono_put_traces(s, pairs, m->n_transmits, n, err);
 }
 
@@ -481,17 +629,27 @@ static sono_status open_mfmc(sono_input *s, sono_error *err)
     SONO_TRY(use_samples(m.sequence, err));
     SONO_TRY(list_objects(&m, err));
     SONO_TRY(list_probes(&m, err));
-    SONO_TRY(check_contact(&m, err));
     SONO_TRY(put_sampling(&m, err));
     SONO_TRY(put_probes(&m, err));
     if (sono_dtype_is_complex(s->contents.format.dtype))
         SONO_TRY(put_mixer(&m, err));
-    return put_traces(&m, err);
+    SONO_TRY(put_traces(&m, err));
+    return sono_correction_undo_gain(s->state, sono_field_in(m.sequence, "DAC_CURVE"), err);
 }
+
+static sono_status read_mfmc(sono_input *s, const sono_frame_order *order, sono_error *err)
+{
+    return sono_correction_read(s->state, s, order, err);
+}
+
+static void release(sono_input *input) { sono_correction_free(input->state); }
 
 const sono_file_format sono_file_mfmc = {
     .name = "MFMC",
-    .takes = SONO_TAKES_VARIABLE,
+    .takes = SONO_TAKES_VARIABLE | SONO_TAKES_UNDO_GAIN,
+    .state_bytes = sizeof(sono_correction),
     .recognise = recognise,
     .open = open_mfmc,
+    .read = read_mfmc,
+    .release = release,
 };

@@ -168,15 +168,10 @@ static sono_status put_plane_wave(const must *m, line l, sono_input *s, sono_err
     SONO_TRY(sono_input_put(s, "transmits.steer_rad",
                             cJSON_CreateDoubleArray((double[]){asin(sine)}, 1), err));
     SONO_TRY(sono_input_put_number(s, "t0_s", m->t0 - l.origin_s, err));
-    SONO_TRY(sono_input_note(s, err,
-                             "t0_s = %g s (param.t0) - %g s (when the plane wave of "
-                             "param.TXdelay crosses the origin); the file states no pulse delay",
-                             m->t0, l.origin_s));
-    if (!sono_dtype_is_complex(s->contents.format.dtype) || l.origin_s == 0)
-        return SONO_OK;
     return sono_input_note(s, err,
-                           "IQ phase counts from the zero of param.TXdelay, which turns "
-                           "every pixel by the same angle");
+                           "t0_s = %g s (param.t0) - %g s (when the plane wave of "
+                           "param.TXdelay crosses the origin); the file states no pulse delay",
+                           m->t0, l.origin_s);
 }
 
 static sono_status put_start(const must *m, sono_input *s, const char *zero, sono_error *err)
@@ -186,19 +181,25 @@ static sono_status put_start(const must *m, sono_input *s, const char *zero, son
         m->t0, zero);
 }
 
-/* Anything but a plane wave from all of a linear array is left to be fitted as `delays`. */
+/* Anything but an upright plane wave from all of a linear array is left to be fitted as `delays`.
+ * So is IQ whose wave does not cross the origin at time 0, since its phase counts from that time.
+ */
 static sono_status put_transmit(must *m, sono_input *s, sono_error *err)
 {
     double *delays_s = m->delays_s.values;
     size_t n = m->delays_s.count;
-    for (size_t e = 0; e < m->apodization.count; e++)
+    bool is_upright = true;
+    for (size_t e = 0; e < m->apodization.count; e++) {
         delays_s[e] = m->apodization.values[e] == 0 ? NAN : delays_s[e];
+        is_upright &= m->apodization.values[e] > 0;
+    }
     line l = fit_line(delays_s, n);
     bool is_straight = l.misfit_s == 0 || l.misfit_s * (isnan(m->fc) ? m->fs : m->fc) <= 1.0 / 20;
-    if (!m->has_positions && !isnan(l.origin_s) && is_straight)
+    bool keeps_phase = !sono_dtype_is_complex(s->contents.format.dtype) || l.origin_s == 0;
+    if (!m->has_positions && !isnan(l.origin_s) && is_straight && is_upright && keeps_phase)
         return put_plane_wave(m, l, s, err);
     SONO_TRY(put_start(m, s, "the zero of param.TXdelay", err));
-    return sono_put_firings(s, (sono_firings){1, n, delays_s, &m->t0, NULL}, err);
+    return sono_put_firings(s, (sono_firings){1, n, delays_s, &m->t0, m->apodization.values}, err);
 }
 
 static sono_status put_flash(const must *m, sono_input *s, sono_error *err)
@@ -206,6 +207,20 @@ static sono_status put_flash(const must *m, sono_input *s, sono_error *err)
     SONO_TRY(sono_input_put(s, "transmits.type", cJSON_CreateString("none"), err));
     SONO_TRY(sono_input_put_number(s, "t0_s", m->t0, err));
     return put_start(m, s, "the emission (param.passive)", err);
+}
+
+/* The probe's delay_s cannot stand for these, since it delays an element's firing too. */
+static sono_status check_receive_delays(sono_input *s, sono_error *err)
+{
+    sono_field field = sono_field_at(s, "param.RXdelay");
+    sono_numbers delays_s;
+    SONO_TRY(sono_field_numbers(&delays_s, field, err));
+    for (size_t e = 0; e < delays_s.count; e++)
+        if (fabs(delays_s.values[e]) > 0)
+            return sono_refuse(err, field.name,
+                               "the channels were delayed on reception, which is not read; %s",
+                               way_out);
+    return SONO_OK;
 }
 
 static sono_status apply_defaults(must *m, sono_input *s, sono_error *err)
@@ -230,6 +245,7 @@ static sono_status open_must(sono_input *s, sono_error *err)
         s, (sono_axis_order){3, {SONO_AXIS_FRAME, SONO_AXIS_CHANNEL, SONO_AXIS_SAMPLE}}, err));
     SONO_TRY(read_param(m, s->store, err));
     SONO_TRY(check_array(m, s, err));
+    SONO_TRY(check_receive_delays(s, err));
     SONO_TRY(apply_defaults(m, s, err));
     const struct {
         const char *key;

@@ -65,6 +65,7 @@ static sono_status refuse_idle_keys(sono_reader *r, sono_error *err)
          SONO_TAKES_SUBSEQUENCES, "files that hold a scanner's sequence"},
         {"subsequences", request->subsequences, SONO_TAKES_SUBSEQUENCES,
          "files that hold a scanner's sequence"},
+        {"undo_gain", request->undo_gain, SONO_TAKES_UNDO_GAIN, "zea and MFMC files"},
         {"header_bytes", request->header_bytes, SONO_TAKES_BYTE_LAYOUT, "raw files"},
         {"byte_order", request->big_endian, SONO_TAKES_BYTE_LAYOUT, "raw files"},
     };

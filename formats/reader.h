@@ -23,7 +23,7 @@ typedef struct {
     const struct cJSON *axes;  /* names, slowest first */
     size_t header_bytes;
     bool big_endian;
-    bool allow_wedge;
+    bool allow_wedge, undo_gain;
     const struct cJSON *buffer;                     /* the index of a Verasonics receive buffer */
     const struct cJSON *subsequence, *subsequences; /* formats/subsequences.h */
     sono_read_purpose purpose;

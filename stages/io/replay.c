@@ -15,7 +15,7 @@ typedef struct {
     size_t header_bytes;
     int byte_order;
     double rate_hz;
-    bool loop, allow_wedge;
+    bool loop, allow_wedge, undo_gain;
 
     char resolved[PATH_MAX];
     sono_read_request request;
@@ -51,7 +51,9 @@ static const sono_option options[] = {
     {SONO_SUBSEQUENCES_OPTION(replay)},
     {SONO_OPTION(replay, allow_wedge),
      .help =
-         "read a file that tells of a wedge or water path, which beamform.layers must then give"},
+         "read a file that states its wedge only in part; beamform then needs layers or tables"},
+    {SONO_OPTION(replay, undo_gain),
+     .help = "divide the samples by the gain curve that a zea or MFMC file states"},
     {SONO_RATE_OPTION(replay)},
     {SONO_OPTION(replay, loop), .help = "start again at the end, with sequence numbers going on"},
     {0},
@@ -68,6 +70,7 @@ static sono_read_request make_request(const replay *r, const char *path)
         .header_bytes = r->header_bytes,
         .big_endian = r->byte_order == 1,
         .allow_wedge = r->allow_wedge,
+        .undo_gain = r->undo_gain,
         .buffer = r->buffer,
         .subsequence = r->subsequence,
         .subsequences = r->subsequences,

@@ -52,13 +52,39 @@ def test_brain_traces_in_any_other_order_are_pairs(cpu, pairs):
     assert_same(read(cpu, SOURCE), traces[None, None])
 
 
-@pytest.mark.parametrize(
-    "changes",
-    [{"ph_velocity": None}, {"material": {"vel_spherical_harmonic_coeffs": np.array([6e3, 9])}}],
-)
-def test_brain_without_a_plain_speed_leaves_it_to_the_user(cpu, changes):
-    write_brain(cpu, FULL, **changes)
+def test_brain_without_a_speed_leaves_it_to_the_user(cpu):
+    write_brain(cpu, FULL, ph_velocity=None)
     assert "sound_speed_m_per_s" not in info(cpu, "in.mat")["acquisition"]
+
+
+POLYNOMIAL = {"p": np.array([100.0, 0, 3000]), "mu": np.array([np.pi / 4, np.pi / 8])}
+
+
+@pytest.mark.parametrize("kind", ["mat5", "mat73"])
+@pytest.mark.parametrize(
+    ("changes", "speeds"),
+    [
+        ({"vel_poly": POLYNOMIAL}, "3000 to 3400"),
+        ({"vel_elipse": np.array([3100.0, 2900])}, "2900 to 3100"),
+        ({"material": {"vel_spherical_harmonic_coeffs": np.array([6e3, 9])}}, "5991 to 6009"),
+    ],
+)
+def test_brain_with_a_speed_that_varies_with_direction_needs_one_given(cpu, changes, speeds, kind):
+    traces = write_brain(cpu, FULL, kind, **changes)
+    message = refusal(cpu, SOURCE)
+    assert f"exp_data.{next(iter(changes))}" in message and speeds in message
+    assert "acquisition.sound_speed_m_per_s" in message and "tables" in message
+    assert "sound_speed_m_per_s" not in info(cpu, "in.mat")["acquisition"]
+    given = SOURCE | {"acquisition": {"sound_speed_m_per_s": 3000}}
+    assert_same(read(cpu, given), traces.reshape(1, 3, 3, 10))
+
+
+def test_brain_with_a_constant_polynomial_and_an_instrument_delay(cpu):
+    constant = POLYNOMIAL | {"p": np.array([0, 0, 5900.0])}
+    write_brain(cpu, FULL, vel_poly=constant, instrument_delay=0.5e-6)
+    acquisition = info(cpu, "in.mat")["acquisition"]
+    assert acquisition["sound_speed_m_per_s"] == 5900
+    assert acquisition["t0_s"] == pytest.approx(1.5e-6)
 
 
 @pytest.mark.parametrize(
@@ -70,7 +96,7 @@ def test_brain_without_a_plain_speed_leaves_it_to_the_user(cpu, changes):
         ({"time": np.arange(9.0)}, "exp_data.time: has 9 times"),
         ({"time": np.arange(10.0) ** 2}, "exp_data.time: does not rise in even steps"),
         ({"ph_velocity": "fast"}, "exp_data.ph_velocity: is not an array of numbers"),
-        ({"location": {"standoff": 0.02}}, "exp_data.location.standoff: tells of a wedge"),
+        ({"location": {"standoff": -0.02}}, "exp_data.location.standoff: tells of a wedge"),
         ({"location": {"standoff": 0.0, "angle1": 12.0}}, "exp_data.location.angle1: tells of"),
     ],
 )
@@ -149,6 +175,7 @@ def test_must_without_delays_has_no_time_zero(cpu):
         ({"TXdelay": np.zeros(64)}, "has 64 delays"),
         ({"TXdelay": np.zeros((2, 128))}, "param.TXdelay: need a row or column"),
         ({"TXdelay": plane_delays_s(0.1) * 1e6}, "is it in seconds?"),
+        ({"RXdelay": plane_delays_s(0.1)}, "param.RXdelay: the channels were delayed"),
         ({"radius": 50}, "no convex array"),
         ({"Nelements": 64}, "param.Nelements: is 64"),
     ],

@@ -3,6 +3,7 @@
 import h5py
 import numpy as np
 import pytest
+import scipy.linalg
 
 from tests.formats.echoes import (
     CARRIER_HZ,
@@ -20,7 +21,7 @@ from tests.formats.echoes import (
     mixed_down,
     source,
 )
-from tests.formats.support import info, refusal
+from tests.formats.support import assert_same, info, read, refusal
 
 N, STEEL, START_S = 16, 5900.0, 1.03e-6
 CENTRES_M = line(N, 0.6e-3)
@@ -48,12 +49,14 @@ def write_probe(file, name):
     return probe
 
 
-def write_law(sequence, name, probes, elements, delays_s=None):
+def write_law(sequence, name, probes, elements, delays_s=None, weights=None):
     law = group(sequence, name, "LAW")
     law["ELEMENT"] = np.int32(elements) % N + 1
     law["PROBE"] = np.array([probes[e // N].ref for e in elements], h5py.ref_dtype)
     if delays_s is not None:
         law["DELAY"] = delays_s
+    if weights is not None:
+        law["WEIGHTING"] = weights
     return law.ref
 
 
@@ -146,27 +149,90 @@ def test_complex_samples_at_baseband_need_their_mixer(cpu):
     assert_focused(saved, N)
 
 
-def test_a_probe_that_moves_between_frames_gets_a_warning(cpu):
-    write(cpu, stored=lambda data: np.concatenate([data.real, -data.real]))
-    change(cpu.folder / "in.mfmc", "scan/PROBE_PLACEMENT_INDEX", np.outer([2, 1], np.ones(N * N)))
-    assert "moves between frames" in cpu("check", cpu.config([source("in.mfmc")])).stderr
-    saved = image(cpu, "in.mfmc")
-    assert_focused(saved, N * N)
-    np.testing.assert_allclose(saved["data"][1], -saved["data"][0], atol=1e-3)
+def write_frames(runner, indices, **keys):
+    """Frames of one echo, each with the placement that its index names."""
+    write(runner, stored=lambda data: np.concatenate([data.real] * len(indices)), **keys)
+    table = np.outer(indices, np.ones(N * N, "int32"))
+    change(runner.folder / "in.mfmc", "scan/PROBE_PLACEMENT_INDEX", table)
 
 
-@pytest.mark.parametrize(
-    ("owner", "name", "value"),
-    [("scan", "WEDGE_VELOCITY", [0, 1480]), ("array 0", "WEDGE_SURFACE_POINT", [0, 0, 0.02])],
-)
-def test_a_wedge_is_refused_unless_it_is_left_blank(cpu, owner, name, value):
-    write(cpu, FULL[:N])
+@pytest.mark.parametrize("motion", ["shift", "turn"])
+def test_a_probe_that_moves_is_refused_unless_the_user_states_the_probe(cpu, motion):
+    write_frames(cpu, [1, 1, 2])
+    if motion == "turn":
+        change(cpu.folder / "in.mfmc", "scan/PROBE_POSITION", np.zeros((2, 1, 3)))
+        change(cpu.folder / "in.mfmc", "scan/PROBE_X_DIRECTION", [[TILTED[1]], [LEVEL[1]]])
+    message = refusal(cpu, source("in.mfmc"))
+    moved = "100 mm and 0 degrees" if motion == "shift" else "0 mm and 11.5 degrees"
+    assert f"moves between frames ({moved} by frame 2)" in message
+    assert "acquisition.probe.pitch_m" in message
+    assert_focused(image(cpu, "in.mfmc", acquisition={"probe": {"pitch_m": 0.6e-3}}), N * N)
+
+
+def test_a_placement_that_no_frame_uses_is_not_a_movement(cpu):
+    write_frames(cpu, [2, 2, 2])
+    assert_focused(image(cpu, "in.mfmc"), N * N)
+
+
+def test_a_probe_that_moves_within_a_later_frame_is_refused(cpu):
+    write_frames(cpu, [2, 2])
     with h5py.File(cpu.folder / "in.mfmc", "r+") as file:
-        file[owner].attrs[name] = value
-    assert f"{owner}/{name}: tells of a wedge" in refusal(cpu, source("in.mfmc"))
-    cpu.run([source("in.mfmc") | {"allow_wedge": True}])
-    change(cpu.folder / "in.mfmc", f"{owner}/{name}", np.where(value, np.nan, 0))
-    assert_focused(image(cpu, "in.mfmc"), N)
+        file["scan/PROBE_PLACEMENT_INDEX"][1, 7] = 1
+    assert "a probe moves within a frame" in refusal(cpu, source("in.mfmc"))
+
+
+def weigh(runner, field, weights, mix):
+    """Gives a full matrix new laws, one for each row of weights, and the traces that they make."""
+    with h5py.File(runner.folder / "in.mfmc", "r+") as file:
+        sequence, probes = file["scan"], [file["array 0"]]
+        laws = [
+            write_law(sequence, f"{field}{i}", probes, np.flatnonzero(row), weights=row[row != 0])
+            for i, row in enumerate(weights)
+        ]
+        rows = np.transpose(FULL)[int(field == "RECEIVE_LAW")]
+        sequence[field][:] = np.array([laws[i] for i in rows], h5py.ref_dtype)
+        matrix = sequence["MFMC_DATA"][0].reshape(N, N, -1)
+        sequence["MFMC_DATA"][0] = np.einsum(mix, weights, matrix).reshape(N * N, -1)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int16"])
+@pytest.mark.parametrize("inverted", ["senders", "receivers", "both"])
+def test_the_sign_of_a_weighting_counts(cpu, inverted, dtype):
+    write(cpu, stored=lambda data: np.round(1000 * data.real).astype(dtype))
+    signs = np.diag(np.random.default_rng(0).choice([-1.0, 1.0], N))
+    if inverted != "receivers":
+        weigh(cpu, "TRANSMIT_LAW", signs, "te,ers->trs")
+    if inverted != "senders":
+        weigh(cpu, "RECEIVE_LAW", signs, "re,tes->trs")
+    assert_focused(image(cpu, "in.mfmc"), 1000 * N * N)
+
+
+def test_laws_that_differ_only_in_their_weightings_are_a_code(cpu):
+    write(cpu)
+    code = scipy.linalg.hadamard(N).astype(float)
+    weigh(cpu, "TRANSMIT_LAW", code, "te,ers->trs")
+    assert info(cpu, "in.mfmc")["acquisition"]["transmits"]["apodization"] == code.tolist()
+
+
+def test_delays_that_do_not_start_at_zero_leave_time_zero_to_the_user(cpu):
+    write(cpu, FULL[:N], steer_rad=[0.3])
+    assert not cpu("check", cpu.config([source("in.mfmc")])).stderr
+    with h5py.File(cpu.folder / "in.mfmc", "r+") as file:
+        file["scan/plane0/DELAY"][:] -= 0.25e-6
+    assert "acquisition.t0_s" in refusal(cpu, source("in.mfmc"))
+    from_zero = {"t0_s": START_S - 0.25e-6}
+    from_firing = {"t0_s": START_S, "transmits": {"time_zero": "first_firing"}}
+    for given in from_zero, from_firing:
+        assert_focused(image(cpu, "in.mfmc", acquisition=given), N)
+
+
+def test_a_gain_curve_stays_in_the_samples_unless_it_is_undone(cpu):
+    gains = np.linspace(1, 40, N_SAMPLES)
+    write(cpu, FULL[:N], stored=lambda data: data.real * gains)
+    change(cpu.folder / "in.mfmc", "scan/DAC_CURVE", gains)
+    with h5py.File(cpu.folder / "in.mfmc") as file:
+        assert_same(read(cpu, source("in.mfmc"))[0], file["scan/MFMC_DATA"][()])
+    assert_focused(image(cpu, "in.mfmc", undo_gain=True), N)
 
 
 def test_a_receive_law_that_sums_elements_is_refused(cpu):
@@ -195,7 +261,7 @@ def test_a_receive_law_that_sums_elements_is_refused(cpu):
         ("scan/PROBE_PLACEMENT_INDEX", np.ones((1, 5)), "has 5 entries a frame"),
         ("scan/PROBE_PLACEMENT_INDEX", [np.arange(N) % 2 + 1], "a probe moves within a frame"),
         ("scan/PROBE_Y_DIRECTION", np.ones((2, 1, 3)), "is not at right angles"),
-        ("scan/USER_PROBE_STANDOFF", 0.02, "tells of a wedge or a water path"),
+        ("scan/USER_PROBE_STANDOFF", 20.0, "tells of a wedge or a water path"),
         ("scan/law2/ELEMENT", [0], "need 1 to 16, got 0"),
         ("scan/law2/DELAY", [1e-6], "a delay in a RECEIVE_LAW"),
         ("array 0/ELEMENT_POSITION", None, "missing"),

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from tests.formats import echoes
 from tests.formats.support import info, write_arrays
 from tests.physics import around, peak
 from tests.stages.test_against_pymust import SCANS, simulate
@@ -47,3 +48,19 @@ def test_a_matrix_with_silent_elements(cpu, kind, wave):
     grid = around(0.001, 0.01, count=21) | {"y_m": [-0.002, 0.002, 9]}
     image = abs(cpu.output([SOURCE, *imaging(grid, transmit_weights="none")])["data"][0])
     assert np.unravel_index(image.argmax(), image.shape) == (10, 1, 10)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("name", ["RF", "IQ"])
+def test_a_steered_wave_of_either_sign_leaves_the_target_in_phase(cpu, name, sign):
+    way = echoes.direction(0.2) / echoes.SPEED
+    fired_s = echoes.line() @ way
+    analytic, time_s = echoes.echoes(echoes.TARGET_M @ way - fired_s.min(), echoes.line(), 2.03e-6)
+    pulses = sign * (echoes.mixed_down(analytic, time_s) if name == "IQ" else analytic.real)
+    param = {"fs": echoes.RATE_HZ, "fc": echoes.CARRIER_HZ, "pitch": 0.3e-3, "t0": 2.03e-6}
+    param |= {
+        "TXdelay": fired_s - fired_s.min(),
+        "TXapodization": np.full(len(fired_s), sign * 1.0),
+    }
+    write_arrays(cpu.folder / "in.mat", "mat5", {name: pulses, "param": param})
+    echoes.assert_focused(echoes.image(cpu, "in.mat"), echoes.N_ELEMENTS)
