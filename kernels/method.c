@@ -26,35 +26,36 @@ size_t sono_finisher_bytes(const sono_das_problem *problem)
 }
 
 typedef struct {
-    const sono_finisher *finisher;
+    float *sums;
+    const sono_das_problem *problem;
     const uint64_t *masks;
 } weighing;
 
 static void weigh_run(void *context, size_t run, size_t worker)
 {
     const weighing *job = context;
-    const sono_das_problem *p = job->finisher->problem;
+    const sono_das_problem *p = job->problem;
     size_t end = SONO_MIN((run + 1) * WEIGHED_RUN, sono_grid_size(&p->grid));
     (void)worker;
     for (size_t pixel = run * WEIGHED_RUN; pixel < end; pixel++)
-        job->finisher->weights[pixel] = sono_weigh_pixel(p, job->masks, pixel);
+        job->sums[pixel] = sono_weigh_pixel(p, job->masks, pixel);
 }
 
-static sono_status weigh_by(const sono_finisher *f, const uint64_t *masks, sono_error *err)
+static sono_status weigh_by(weighing job, const sono_target *target, sono_error *err)
 {
     (void)err; /* only a GPU can fail */
 #if SONO_HAVE_CUDA
-    if (sono_target_is_gpu(f->target))
-        return sono_weigh_cuda(f->weights, f->problem, masks, err);
+    if (sono_target_is_gpu(target))
+        return sono_weigh_cuda(job.sums, job.problem, job.masks, err);
 #endif
-    size_t n_runs = sono_ceil_div(sono_grid_size(&f->problem->grid), WEIGHED_RUN);
-    sono_threads_for(f->target->threads, n_runs, weigh_run, &(weighing){f, masks});
+    size_t n_runs = sono_ceil_div(sono_grid_size(&job.problem->grid), WEIGHED_RUN);
+    sono_threads_for(target->threads, n_runs, weigh_run, &job);
     return SONO_OK;
 }
 
-static sono_status weigh(const sono_finisher *f, sono_error *err)
+sono_status sono_sum_weights(float *sums, const sono_das_problem *p, const sono_target *target,
+                             sono_error *err)
 {
-    const sono_das_problem *p = f->problem;
     uint64_t *masks = calloc(sono_count_masks(p), sizeof *masks);
     if (!masks)
         return sono_fail_memory(err);
@@ -62,7 +63,7 @@ static sono_status weigh(const sono_finisher *f, sono_error *err)
         for (size_t r = 0; r < p->n_receivers; r++)
             masks[t / SONO_MASK_TRANSMITS * p->n_receivers + r] |=
                 (uint64_t)(p->trace_of[t * p->n_receivers + r] >= 0) << t % SONO_MASK_TRANSMITS;
-    sono_status status = weigh_by(f, masks, err);
+    sono_status status = weigh_by((weighing){sums, p, masks}, target, err);
     free(masks);
     return status;
 }
@@ -80,7 +81,7 @@ sono_status sono_finisher_create(sono_finisher *out, const sono_das_problem *pro
     if (!weights_bytes(problem))
         return SONO_OK;
     SONO_TRY(sono_own_memory_create((void **)&out->weights, space, weights_bytes(problem), err));
-    return weigh(out, err);
+    return sono_sum_weights(out->weights, problem, target, err);
 }
 
 void sono_finisher_destroy(sono_finisher *finisher)

@@ -1,5 +1,5 @@
 /* The step that turns a variant's sums into the image of the problem's method. For SONO_METHOD_DAS
- * there is nothing to do, and every call here returns at once. */
+ * there is nothing to do, and every call of a finisher returns at once. */
 #ifndef SONO_KERNELS_METHOD_H
 #define SONO_KERNELS_METHOD_H
 
@@ -15,6 +15,10 @@ typedef struct {
     float *weights; /* [pixel]: the sum of |w| over all pairs; NULL if every w is 1 */
     size_t n_pairs;
 } sono_finisher;
+
+/* sums[pixel], in the target's space, is the sum of |w| over all pairs. Complete on return. */
+sono_status sono_sum_weights(float *sums, const sono_das_problem *problem,
+                             const sono_target *target, sono_error *err);
 
 size_t sono_finisher_bytes(const sono_das_problem *problem);
 

@@ -134,7 +134,7 @@ static sono_status describe(cJSON *json, const sono_format *f, bool lists_points
     SONO_TRY(put_if(is_complex && f->center != SONO_CENTER_REMOVED, json, "center_frequency_hz",
                     f->center_frequency_hz, err));
     SONO_TRY(put_if(is_complex, json, "frame_rate_hz", f->frame_rate_hz, err));
-    if (is_complex && f->one_way)
+    if (f->quantity == SONO_SIGNAL && f->one_way)
         SONO_TRY(sono_json_put(json, "one_way", cJSON_CreateTrue(), err));
     if (f->grid.kind == SONO_GRID_POINTS && !lists_points)
         return sono_json_put(json, "n_points", cJSON_CreateNumber((double)f->grid.x.count), err);

@@ -62,6 +62,14 @@ static inline bool sono_format_has_velocity(const sono_format *f)
     return f->quantity == SONO_VELOCITY || f->quantity == SONO_VELOCITY_OVERLAY;
 }
 
+/* A signed real image of photoacoustic data. It has no carrier, so its magnitude is its envelope.
+ */
+static inline bool sono_format_is_pressure(const sono_format *f)
+{
+    return f->kind != SONO_CHANNELS && f->quantity == SONO_SIGNAL && f->dtype == SONO_F32 &&
+           f->one_way;
+}
+
 /* As it is or in decibels. */
 static inline bool sono_format_is_power(const sono_format *f)
 {

@@ -72,6 +72,12 @@ typedef struct {
     sono_mirrored times_s, weights;
     bool is_shaded; /* it has such weights, or will have */
 
+    /* Back-projection. Unless the area is 0, the weight is multiplied by the solid angle under
+     * which the pixel sees the element, and divided by the pixel's float in weight_sums. While the
+     * sums are still to be made, it is not divided, and may exceed the gain. */
+    double area;
+    sono_mirrored weight_sums;
+
     /* Refracted: which of the rays or volleys it is, on the host (model/refraction.h). */
     const struct sono_refraction *refraction;
     size_t row;
@@ -200,7 +206,20 @@ sono_term sono_refracted_term(const sono_leg *leg, sono_pixel p);
 sono_term sono_refracted_guess(const sono_leg *leg, sono_point p);
 SONO_END_C
 
-SONO_INLINE sono_term sono_leg_term(const sono_leg *leg, sono_pixel p)
+SONO_INLINE double sono_solid_angle_share(const sono_leg *leg, sono_pixel p)
+{
+    /* The margin settles pixels in the element's own plane the same way on every processor. */
+    const double least_depth_m = 1e-9;
+    const sono_point way = sono_way_from_strip(leg->position_m, &leg->strip, p.at_m);
+    const double depth_m = sono_dot(way, leg->direction), squared = sono_dot(way, way);
+    const float *sums = (const float *)sono_mirrored_here(leg->weight_sums);
+    const double sum = sums ? sums[p.index] : 1;
+    return depth_m > least_depth_m && sum > 0
+               ? leg->area * depth_m / (squared * sqrt(squared) * sum)
+               : 0;
+}
+
+SONO_INLINE sono_term sono_timed_term(const sono_leg *leg, sono_pixel p)
 {
     if (leg->timing == SONO_TIMING_STRAIGHT)
         return sono_straight_term(leg, p.at_m);
@@ -217,6 +236,14 @@ SONO_INLINE sono_term sono_leg_term(const sono_leg *leg, sono_pixel p)
     return term;
 }
 
+SONO_INLINE sono_term sono_leg_term(const sono_leg *leg, sono_pixel p)
+{
+    sono_term term = sono_timed_term(leg, p);
+    if (leg->area != 0)
+        term.weight *= sono_solid_angle_share(leg, p);
+    return term;
+}
+
 /* For planning on the host: quick, and about right. */
 static inline sono_term sono_leg_guess(const sono_leg *leg, sono_pixel p)
 {
@@ -227,7 +254,8 @@ static inline sono_term sono_leg_guess(const sono_leg *leg, sono_pixel p)
 /* False only if the weight is 1 at every pixel. */
 SONO_INLINE bool sono_leg_is_weighted(const sono_leg *leg)
 {
-    return leg->gain != 1 || leg->f_number > 0 || leg->edge_m > 0 || leg->is_shaded;
+    return leg->gain != 1 || leg->f_number > 0 || leg->edge_m > 0 || leg->is_shaded ||
+           leg->area != 0;
 }
 
 #endif

@@ -22,8 +22,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
 static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
 {
     (void)stage, (void)state;
-    return sono_magnitude(work->out.data, work->in.data, SONO_C64, sono_work_size(work),
-                          work->target, work->stream, err);
+    return sono_magnitude(work->out.data, work->in.data, work->in.format->dtype,
+                          sono_work_size(work), work->target, work->stream, err);
 }
 
 static void exact_value(double out[2], const void *context, const sono_frames *in, size_t index)

@@ -4,8 +4,8 @@
 
 #include "pipeline/stage.h"
 
-/* Takes complex64, magnitudes and powers. The magnitude of real RF would be striped by its carrier.
- */
+/* Takes complex64, magnitudes, powers and signed photoacoustic images. The magnitude of any other
+ * real RF would be striped by its carrier. */
 static inline sono_status sono_need_envelope(const sono_stage *stage, const sono_format *in,
                                              sono_error *err)
 {
@@ -22,7 +22,7 @@ static inline sono_status sono_need_envelope(const sono_stage *stage, const sono
             stage,
             "an ensemble is many images; add power_doppler, or take the stage before ensemble",
             err);
-    if (in->quantity == SONO_SIGNAL && in->dtype != SONO_C64)
+    if (in->quantity == SONO_SIGNAL && in->dtype != SONO_C64 && !sono_format_is_pressure(in))
         return sono_stage_refuse_input(
             stage, "an envelope needs complex64 IQ; add demodulate after the source", err);
     return SONO_OK;
