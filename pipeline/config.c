@@ -18,7 +18,7 @@ static const sono_option queue_options[] = {
     {SONO_OPTION(sono_queue_policy, overflow), .def = -1, .choices = overflow_names,
      .help = "what a full queue does; default block, and for a tap drop_oldest"},
     {SONO_OPTION(sono_queue_policy, max_wait_s), .min = 1e-3, .max = 1e9,
-     .help = "blocking for longer fails the run; default 3 for a file under a live source"},
+     .help = "blocking for longer fails the run; default no limit"},
     {0},
 };
 

@@ -83,8 +83,12 @@ sono_status sono_graph_check_output(const sono_graph *graph, const char *path, s
 /* Plans if need be, allocates, opens and sets frames flowing. */
 sono_status sono_graph_start(sono_graph *graph, sono_error *err);
 
-/* Sources end, and what they have sent drains. Any thread may call it. */
+/* Sources end, a live one after it has sent all that it had received, and the graph drains. Any
+ * thread may call it. */
 void sono_graph_stop(sono_graph *graph);
+
+/* While it runs: the frames that have yet to reach the file that is furthest behind. */
+uint64_t sono_graph_count_unstored(const sono_graph *graph);
 
 /* True if every stage has ended within timeout_s. */
 bool sono_graph_wait(sono_graph *graph, double timeout_s);

@@ -56,6 +56,11 @@ void sono_graph_stop(sono_graph *graph)
     graph->stopping = true;
     pthread_cond_broadcast(&graph->changed);
     pthread_mutex_unlock(&graph->lock);
+    if (!graph->takes_requests)
+        return;
+    SONO_EACH_STAGE (s, graph)
+        if (s->type->stop_receiving)
+            s->type->stop_receiving(s->state);
 }
 
 void sono_graph_fail(sono_graph *graph, const sono_error *err)
@@ -150,6 +155,8 @@ sono_status sono_graph_start(sono_graph *graph, sono_error *err)
     SONO_TRY(sono_edition_create_first(graph, err));
     graph->running = true;
     graph->takes_requests = true;
+    if (graph->stopping)
+        sono_graph_stop(graph);
     start_threads(graph);
     return SONO_OK;
 }

@@ -92,7 +92,8 @@ struct sono_stage {
 
     /* While running. */
     pthread_t thread;
-    bool has_thread, started, failed;
+    bool has_thread, started;
+    atomic_bool failed;
     sono_lanes *lanes;
     sono_parcel *parcel; /* a source's, being filled; or the one that the caller holds */
     atomic_bool watched;
@@ -196,6 +197,10 @@ static inline uint64_t sono_window_first(const sono_stage *s, uint64_t index)
 
 /* share.c: refuses a graph whose frames cannot be made in shares. */
 sono_status sono_graph_check_divisible(const sono_graph *graph, sono_error *err);
+
+/* drain.c: the `relieve` of every edge under a live source, and the frames in its backlog. */
+sono_relief sono_drain_relieve(void *receiver, uint64_t sequence, double waited_s);
+size_t sono_stage_count_backlog(const sono_stage *source);
 
 /* offer.c */
 extern const sono_stage_class sono_stage_offer;

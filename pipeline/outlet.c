@@ -52,6 +52,7 @@ size_t sono_outlet_parcel_bytes(const sono_outlet *outlet)
 static sono_status open_parcel(sono_parcel *p, sono_outlet *outlet, sono_error *err)
 {
     p->outlet = outlet;
+    p->capacity_frames = outlet->batch_frames;
     p->frames.stamps = calloc(outlet->batch_frames, sizeof(sono_stamp));
     p->places = calloc(outlet->batch_frames, sizeof(sono_place));
     if (!p->frames.stamps || !p->places)
@@ -81,7 +82,8 @@ sono_status sono_outlet_open(sono_outlet *outlet, sono_error *err)
     bool allocated = outlet->parcels;
     for (sono_edge *e = outlet->edges; e; e = e->next) {
         sono_cond_init(&e->changed);
-        e->queue = calloc(e->policy.depth, sizeof(sono_parcel *));
+        e->capacity = e->policy.depth;
+        e->queue = calloc(e->capacity, sizeof(sono_parcel *));
         allocated &= e->queue != NULL;
     }
     return allocated ? SONO_OK : sono_fail_memory(err);
@@ -95,6 +97,36 @@ sono_status sono_outlet_fill(sono_outlet *outlet, sono_error *err)
         outlet->free = p;
     }
     return SONO_OK;
+}
+
+static void free_extra_parcel(sono_parcel *p)
+{
+    sono_memory_destroy(p->memory, SONO_HOST);
+    free(p->places);
+    free(p->frames.stamps);
+    free(p);
+}
+
+/* With memory of its own it holds one frame, so these parcels take no more than the backlog that
+ * they stand in for. If memory runs out, nothing is added and the sender waits for the pool. */
+static void add_extra_parcel(sono_outlet *outlet)
+{
+    sono_error ignored;
+    sono_parcel *p = calloc(1, sizeof *p);
+    if (!p)
+        return;
+    p->outlet = outlet;
+    p->capacity_frames = outlet->reclaim ? outlet->batch_frames : 1;
+    p->frames.stamps = calloc(p->capacity_frames, sizeof(sono_stamp));
+    p->places = calloc(p->capacity_frames, sizeof(sono_place));
+    if (!p->frames.stamps || !p->places ||
+        (!outlet->reclaim &&
+         sono_memory_create(&p->memory, SONO_HOST, sono_format_bytes(outlet->format), &ignored))) {
+        free_extra_parcel(p);
+        return;
+    }
+    p->next_extra = outlet->extra;
+    outlet->extra = outlet->free = p;
 }
 
 void sono_outlet_close(sono_outlet *outlet)
@@ -111,6 +143,8 @@ void sono_outlet_close(sono_outlet *outlet)
         free(p->frames.stamps);
     }
     free(outlet->parcels);
+    for (sono_parcel *p; (p = outlet->extra); free_extra_parcel(p))
+        outlet->extra = p->next_extra;
     for (sono_edge *e = outlet->edges; e; e = e->next) {
         free(e->queue);
         pthread_cond_destroy(&e->changed);
@@ -123,6 +157,8 @@ void sono_outlet_close(sono_outlet *outlet)
 sono_parcel *sono_outlet_take(sono_outlet *outlet)
 {
     pthread_mutex_lock(&outlet->lock);
+    if (!outlet->free && outlet->may_grow)
+        add_extra_parcel(outlet);
     while (!outlet->free)
         pthread_cond_wait(&outlet->room, &outlet->lock);
     sono_parcel *p = outlet->free;
@@ -132,7 +168,7 @@ sono_parcel *sono_outlet_take(sono_outlet *outlet)
     p->abandoned = p->is_repeat = p->looks_back = false;
     p->frames.format = outlet->format;
     p->frames.data = p->memory;
-    p->frames.n_frames = outlet->batch_frames;
+    p->frames.n_frames = p->capacity_frames;
     pthread_mutex_unlock(&outlet->lock);
     return p;
 }
@@ -171,12 +207,69 @@ void sono_parcel_release(sono_parcel *parcel)
 static sono_parcel *dequeue(sono_edge *e)
 {
     sono_parcel *p = e->queue[e->head];
-    e->head = (e->head + 1) % e->policy.depth;
+    e->head = (e->head + 1) % e->capacity;
     e->n_queued--;
     return p;
 }
 
-static bool is_full(const sono_edge *e) { return e->n_queued == e->policy.depth; }
+static bool is_full(const sono_edge *e) { return e->n_queued >= e->policy.depth; }
+
+static void drop_oldest(sono_edge *e)
+{
+    sono_parcel *oldest = dequeue(e);
+    e->dropped += oldest->abandoned ? 0 : sono_parcel_count(oldest);
+    release_locked(oldest);
+}
+
+/* Makes a place for one more parcel beyond the queue's depth. False if memory ran out. */
+static bool lengthen(sono_edge *e)
+{
+    if (e->n_queued == e->capacity) {
+        sono_parcel **longer = calloc(2 * e->capacity, sizeof(sono_parcel *));
+        if (!longer)
+            return false;
+        for (size_t i = 0; i < e->n_queued; i++)
+            longer[i] = e->queue[(e->head + i) % e->capacity];
+        free(e->queue);
+        e->queue = longer;
+        e->head = 0;
+        e->capacity *= 2;
+    }
+    e->outlet->may_grow = true;
+    return true;
+}
+
+sono_status sono_edge_check_wait(const sono_edge *edge, uint64_t sequence, double waited_s,
+                                 sono_error *err)
+{
+    if (edge->policy.overflow == SONO_FAIL)
+        return sono_fail(err, SONO_ERR_OVERFLOW, NULL,
+                         "stage \"%s\": queue: full at frame %" PRIu64 ", and overflow is \"fail\"",
+                         edge->receiver_name, sequence);
+    if (edge->policy.max_wait_s && waited_s >= edge->policy.max_wait_s)
+        return sono_fail(err, SONO_ERR_OVERFLOW, NULL,
+                         "stage \"%s\": queue.max_wait_s: it held up frame %" PRIu64
+                         " for %g s, too long to keep up with the source",
+                         edge->receiver_name, sequence, edge->policy.max_wait_s);
+    return SONO_OK;
+}
+
+static void await_relief(sono_edge *e, uint64_t sequence)
+{
+    const double moment_s = 0.05, since_s = sono_now_s();
+    sono_outlet *outlet = e->outlet;
+    while (is_full(e)) {
+        pthread_mutex_unlock(&outlet->lock);
+        sono_relief relief = e->relieve(e->receiver, sequence, sono_now_s() - since_s);
+        pthread_mutex_lock(&outlet->lock);
+        if (relief == SONO_LENGTHEN_QUEUE && lengthen(e))
+            return;
+        while (relief == SONO_DROP_OLD_FRAMES && is_full(e))
+            drop_oldest(e);
+        if (is_full(e))
+            sono_cond_wait_until(&outlet->room, &outlet->lock, sono_now_s() + moment_s);
+    }
+}
 
 /* A repeat gives way to anything newer but a look back, and costs no frame its place. */
 static sono_status make_room(sono_edge *e, const sono_parcel *p, sono_error *err)
@@ -185,22 +278,19 @@ static sono_status make_room(sono_edge *e, const sono_parcel *p, sono_error *err
     int overflow = p->is_repeat && !e->gate ? SONO_BLOCK : e->policy.overflow;
     bool gives_way = e->queue[e->head]->is_repeat && !p->looks_back;
     if (overflow == SONO_DROP_OLDEST || gives_way) {
-        sono_parcel *oldest = dequeue(e);
-        e->dropped += oldest->abandoned ? 0 : sono_parcel_count(oldest);
-        release_locked(oldest);
+        drop_oldest(e);
+        return SONO_OK;
+    }
+    if (e->relieve) {
+        await_relief(e, sequence);
         return SONO_OK;
     }
     if (overflow == SONO_FAIL)
-        return sono_fail(err, SONO_ERR_OVERFLOW, NULL,
-                         "stage \"%s\": queue: full at frame %" PRIu64 ", and overflow is \"fail\"",
-                         e->receiver_name, sequence);
+        return sono_edge_check_wait(e, sequence, 0, err);
     double deadline_s = e->policy.max_wait_s ? sono_now_s() + e->policy.max_wait_s : INFINITY;
     while (is_full(e))
         if (!sono_cond_wait_until(&e->outlet->room, &e->outlet->lock, deadline_s) && is_full(e))
-            return sono_fail(err, SONO_ERR_OVERFLOW, NULL,
-                             "stage \"%s\": queue.max_wait_s: it held up frame %" PRIu64
-                             " for %g s, too long to keep up with the source",
-                             e->receiver_name, sequence, e->policy.max_wait_s);
+            return sono_edge_check_wait(e, sequence, INFINITY, err);
     return SONO_OK;
 }
 
@@ -249,7 +339,7 @@ static sono_status enqueue_everywhere(sono_parcel *p, sono_error *err)
                 e->refusing = true;
                 continue;
             }
-            e->queue[(e->head + e->n_queued++) % e->policy.depth] = p;
+            e->queue[(e->head + e->n_queued++) % e->capacity] = p;
             e->took_newest = true;
             p->n_holders++;
             pthread_cond_signal(&e->changed);

@@ -35,6 +35,8 @@ typedef struct sono_parcel {
     sono_event *ready;  /* [group]: it and all before it are written; NULL if the host writes it */
     sono_outlet *outlet;
     void *memory;
+    size_t capacity_frames;
+    struct sono_parcel *next_extra; /* The parcels made beyond the pool form a list. */
     sono_edition *edition;
     bool is_repeat;  /* of a paused source's last frame, for watchers */
     bool looks_back; /* a repeat of the frames up to that one, so that windows can be shown too */
@@ -65,6 +67,13 @@ typedef struct {
     double max_wait_s; /* that SONO_BLOCK holds the sender; 0 = no limit */
 } sono_queue_policy;
 
+/* What a full queue does under a live source, whose frames cannot be had again. */
+typedef enum {
+    SONO_KEEP_WAITING,
+    SONO_DROP_OLD_FRAMES,
+    SONO_LENGTHEN_QUEUE, /* Only for a source's outlet, whose pool then grows as well. */
+} sono_relief;
+
 typedef struct sono_edge {
     sono_queue_policy policy;
     const char *receiver_name;
@@ -72,6 +81,12 @@ typedef struct sono_edge {
     size_t n_held;           /* the most parcels that the receiver holds at once */
     bool skips_repeats, skips_looks_back, hears_horizon;
     bool is_on_demand; /* in place of a queue it keeps the newest whole parcel, and counts none */
+
+    /* If this is set, a sender that finds the queue full asks it what to do, at once and then every
+     * moment, with no lock held. The queue then never refuses a parcel. */
+    sono_relief (*relieve)(void *receiver, uint64_t sequence, double waited_s);
+    void *receiver;
+
     atomic_uint_least64_t frames_in, dropped;
     sono_outlet *outlet;
     struct sono_edge *next;
@@ -79,7 +94,7 @@ typedef struct sono_edge {
     /* Under the outlet's lock. */
     pthread_cond_t changed;
     sono_parcel **queue;
-    size_t head, n_queued;
+    size_t head, n_queued, capacity;
     bool took_newest, refusing;
     sono_parcel *kept;
     bool kept_is_new;
@@ -99,9 +114,9 @@ struct sono_outlet {
 
     pthread_mutex_t lock;
     pthread_cond_t room;
-    sono_parcel *parcels, *free;
+    sono_parcel *parcels, *extra, *free;
     uint64_t horizon;
-    bool opened, ended;
+    bool opened, ended, may_grow;
 };
 
 void sono_outlet_connect(sono_outlet *outlet, sono_edge *edge);
@@ -126,6 +141,10 @@ void sono_parcel_abandon(sono_parcel *parcel);
 void sono_outlet_pass(sono_outlet *outlet, uint64_t horizon);
 uint64_t sono_outlet_horizon(sono_outlet *outlet); /* SONO_NEVER once it has ended */
 void sono_outlet_end(sono_outlet *outlet);
+
+/* Fails if the edge's policy does not let a frame wait this long for room. */
+sono_status sono_edge_check_wait(const sono_edge *edge, uint64_t sequence, double waited_s,
+                                 sono_error *err);
 
 /* The receiver's side. NULL at the end of the stream. */
 sono_parcel *sono_edge_pop(sono_edge *edge);

@@ -3,9 +3,6 @@
 
 #include "pipeline/graph.h"
 
-/* A file that holds up a live source for longer than this has fallen too far behind. */
-static const double live_max_wait_s = 3;
-
 typedef sono_status stage_step(sono_stage *s, sono_error *err);
 
 /* Each of the stages that there are now, after its input. */
@@ -167,8 +164,6 @@ static sono_status place(sono_stage *s, sono_error *err)
         skip(s);
         return SONO_OK;
     }
-    if (s->type->writes_files && s->source->traits.live && !s->edge.policy.max_wait_s)
-        s->edge.policy.max_wait_s = live_max_wait_s;
     return same_space || s->type->watches ? SONO_OK : add_transfer(s, err);
 }
 
@@ -358,6 +353,8 @@ static void connect_input(sono_stage *s)
 {
     sono_outlet *from = &s->input->outlet;
     s->edge.receiver_name = s->answerable->name;
+    s->edge.receiver = s;
+    s->edge.relieve = s->source->traits.live ? sono_drain_relieve : NULL;
     s->edge.n_held = s->on_gpu ? SONO_GPU_PARCELS : 1;
     bool joins = s->n_ports || s->port_of, is_sink = s->type->role == SONO_SINK && !joins;
     s->edge.n_held += s->on_gpu && (joins || s->window.n_frames);

@@ -95,8 +95,8 @@ static void add_use(cJSON *row, const sono_stage *s)
 
 static cJSON *describe_stage(const sono_stage *s, double wall_s)
 {
-    static const char *const tally_names[SONO_N_TALLIES] = {"skipped", "bad_messages", "restarts",
-                                                            "disconnects", "switched_off"};
+    static const char *const tally_names[SONO_N_TALLIES] = {
+        "skipped", "bad_messages", "restarts", "disconnects", "refused_producers", "switched_off"};
     const sono_metrics *m = &s->metrics;
     counts c = stage_counts(s);
     cJSON *row = cJSON_CreateObject();
@@ -122,6 +122,8 @@ static cJSON *describe_stage(const sono_stage *s, double wall_s)
         sono_json_add_flag(row, "source", true);
     if (!s->input && s->plan.n_frames != SIZE_MAX)
         sono_json_add_number(row, "frames_expected", (double)s->plan.n_frames);
+    if (s->traits.live)
+        sono_json_add_number(row, "backlog", (double)sono_stage_count_backlog(s));
     for (size_t i = 0; i < SONO_N_TALLIES; i++)
         if (m->tallies[i] || (s->traits.live && i != SONO_TALLY_SWITCHED_OFF))
             sono_json_add_number(row, tally_names[i], (double)m->tallies[i]);

@@ -179,7 +179,7 @@ void sono_stage_declare_memory(sono_stage *stage, sono_space space, size_t bytes
 sono_frames *sono_stage_take(sono_stage *stage)
 {
     size_t n_left = stage->plan.n_frames - stage->metrics.frames_out;
-    if (!n_left || sono_stage_is_stopping(stage))
+    if (!n_left || (sono_stage_is_stopping(stage) && !stage->traits.live))
         return NULL;
     stage->parcel = sono_outlet_take(&stage->outlet);
     sono_frames *frames = &stage->parcel->frames;
@@ -240,6 +240,12 @@ void sono_stage_count_busy(sono_stage *stage, double begin_s, uint64_t sequence)
     sono_span span = {stage, 0, sequence, begin_s, sono_now_s()};
     stage->metrics.busy_ns += (uint64_t)(1e9 * (span.end_s - begin_s));
     sono_trace_add(&stage->graph->trace, &span);
+}
+
+void sono_stage_fail_run(sono_stage *stage, sono_error *err)
+{
+    sono_stage_blame(stage, err->status, err);
+    sono_graph_fail(stage->graph, err);
 }
 
 bool sono_stage_is_stopping(const sono_stage *stage) { return stage->graph->stopping; }

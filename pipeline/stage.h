@@ -92,6 +92,12 @@ typedef enum {
     SONO_TO_HOST,
 } sono_placement;
 
+/* What a live source has received and not yet sent. */
+typedef struct {
+    size_t n_frames;
+    bool is_full; /* The producer has more to come, and must wait or skip. */
+} sono_backlog;
+
 /* All callbacks are optional but `configure` and the one that does the work. `state` starts zeroed,
  * with the options filled in. */
 typedef struct sono_stage_class {
@@ -159,10 +165,16 @@ typedef struct sono_stage_class {
      * of a list of points. Errors can then be followed through the stage, from the source. */
     bool reference_by_pixel;
 
-    /* A source sends frames until it has no more or sono_stage_take gives NULL... */
+    /* A source sends frames until it has no more or sono_stage_take gives NULL. */
     sono_status (*produce)(sono_stage *stage, void *state, sono_error *err);
 
-    /* ...or else is handed arrays on the caller's thread: the first one before configure too,
+    /* A live one has these two as well, which any thread may call from its start to its release.
+     * When the run stops, it is told, perhaps often, to receive no more. It then sends the rest of
+     * its backlog before `produce` returns. */
+    void (*stop_receiving)(void *state);
+    sono_backlog (*backlog)(void *state);
+
+    /* Or else a source is handed arrays on the caller's thread: the first one before configure too,
      * through `preview`. `split` checks one, and gives it as [frame][transmit][channel][sample] and
      * whether it had the first of those axes. `accept` sends the first frames of that, as many as
      * fit a parcel. A refused frame does not stop the graph. */
@@ -329,9 +341,9 @@ void sono_stage_note(sono_stage *stage, const char *format, ...)
 
 /* ---- While running ---- */
 
-/* Waits for an empty parcel; NULL once the run is stopping or has had its frames. n_frames is its
- * room. Before its first send the source lowers that to what it has, fills the stamps and, if it
- * lends, sets data. */
+/* Waits for an empty parcel; NULL once the run has had its frames, or is stopping and the source
+ * is not live. n_frames is its room. Before its first send the source lowers that to what it has,
+ * fills the stamps and, if it lends, sets data. */
 sono_frames *sono_stage_take(sono_stage *stage);
 
 /* Whether a live source, whose parcel has this many whole frames so far, may wait for more: nothing
@@ -375,6 +387,7 @@ typedef enum {
     SONO_TALLY_BAD_MESSAGES, /* refused, with the stream going on */
     SONO_TALLY_RESTARTS,     /* of the producer */
     SONO_TALLY_DISCONNECTS,  /* producers that left without ending the stream */
+    SONO_TALLY_REFUSED_PRODUCERS,
     SONO_TALLY_SWITCHED_OFF, /* frames that passed a sink while it was */
     SONO_N_TALLIES,
 } sono_tally;
@@ -383,6 +396,9 @@ void sono_stage_tally(sono_stage *stage, sono_tally tally, uint64_t n);
 
 /* A source was at work, not waiting, from begin_s on sono_now_s's clock until now. */
 void sono_stage_count_busy(sono_stage *stage, double begin_s, uint64_t sequence);
+
+/* Stops the run with this error, to which it adds the stage's name. The stage goes on working. */
+void sono_stage_fail_run(sono_stage *stage, sono_error *err);
 
 bool sono_stage_is_stopping(const sono_stage *stage);
 

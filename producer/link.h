@@ -3,6 +3,7 @@
 #define SONO_PRODUCER_LINK_H
 
 #include "producer/bell.h"
+#include "producer/frame_type.h"
 #include "producer/sonopipe_producer.h"
 
 /* A call that gives SONO_PRODUCER_TIMEOUT has waited a moment at most, and is made again. */
@@ -27,6 +28,7 @@ extern const sono_link sono_ring_link, sono_socket_link;
 
 struct sono_producer {
     sono_producer_options options;
+    sono_frame_type frame_type;
     size_t frame_bytes;
     const sono_link *link;
     void *state;

@@ -28,8 +28,9 @@ sono_producer_status sono_producer_fail(sono_producer *p, sono_producer_status s
 
 sono_producer_status sono_producer_fail_closed(sono_producer *p)
 {
-    return sono_producer_fail(p, SONO_PRODUCER_CLOSED, "the pipeline has ended%s",
-                              p->link == socket_link ? ", or refused an oversize message" : "");
+    return sono_producer_fail(
+        p, SONO_PRODUCER_CLOSED, "the pipeline has ended%s",
+        p->link == socket_link ? ", or has another producer, or refused an oversize message" : "");
 }
 
 const char *sono_producer_error(const sono_producer *producer)
@@ -83,7 +84,32 @@ static sono_producer_status create_link(sono_producer *p)
     return p->link->create(p);
 }
 
+static sono_producer_status state_type(sono_producer *p, const char *dtype, const size_t *shape,
+                                       size_t rank)
+{
+    sono_frame_type *type = &p->frame_type;
+    if (dtype && !sono_sample_type_find(dtype))
+        return sono_producer_fail(p, SONO_PRODUCER_ERROR, "acquire takes no dtype \"%.32s\"",
+                                  dtype);
+    snprintf(type->dtype, sizeof type->dtype, "%s", dtype ? dtype : "");
+    for (size_t i = 0; i < rank; i++) {
+        if (rank > SONO_FRAME_TYPE_RANK || !shape || !shape[i] || shape[i] > INT32_MAX)
+            return sono_producer_fail(p, SONO_PRODUCER_ERROR,
+                                      "a shape has up to %d lengths, each from 1 to 2^31 - 1",
+                                      SONO_FRAME_TYPE_RANK);
+        type->shape[type->rank++] = (uint32_t)shape[i];
+    }
+    return SONO_PRODUCER_OK;
+}
+
 sono_producer_status sono_producer_open(sono_producer **out, const sono_producer_options *options)
+{
+    return sono_producer_open_typed(out, options, NULL, NULL, 0);
+}
+
+sono_producer_status sono_producer_open_typed(sono_producer **out,
+                                              const sono_producer_options *options,
+                                              const char *dtype, const size_t *shape, size_t rank)
 {
     const char *endpoint = options->endpoint ? options->endpoint : "";
     sono_producer *p = *out = calloc(1, sizeof *p + strlen(endpoint) + 1);
@@ -92,7 +118,8 @@ sono_producer_status sono_producer_open(sono_producer **out, const sono_producer
     p->options = *options;
     p->options.endpoint = memcpy(p->endpoint, endpoint, strlen(endpoint) + 1);
     p->slot = SIZE_MAX;
-    p->is_open = create_link(p) == SONO_PRODUCER_OK;
+    p->is_open =
+        state_type(p, dtype, shape, rank) == SONO_PRODUCER_OK && create_link(p) == SONO_PRODUCER_OK;
     return p->is_open ? keep_trying(p, find_pipeline, "") : SONO_PRODUCER_ERROR;
 }
 

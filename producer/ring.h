@@ -10,10 +10,12 @@
 #define SONO_PRODUCER_RING_H
 
 #include <fcntl.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "producer/bell.h"
+#include "producer/frame_type.h"
 
 #define SONO_RING_MAGIC UINT64_C(0x676e69726f6e6f73) /* "sonoring" */
 #define SONO_MAX_SEQUENCE (UINT64_C(1) << 53)        /* JSON holds no more */
@@ -37,9 +39,19 @@ typedef struct {
     _Atomic uint32_t n_producers;   /* that have opened it */
     _Atomic uint32_t ended;         /* by the producer */
     _Atomic uint32_t closed;        /* by acquire */
+
+    /* Either side may be older than these three, and leave them zero. */
+    _Atomic uint32_t producer_pid; /* of the last that opened it */
+    _Atomic uint64_t refusal;      /* the last: the process's id times 256, plus the cause */
+    sono_frame_type frame_type;
+
     sono_bell published, room;
     sono_ring_slot slots[];
 } sono_ring;
+
+_Static_assert(offsetof(sono_ring, published) == 128, "version 1 has its bells here");
+
+typedef enum { SONO_RING_SECOND_PRODUCER = 1, SONO_RING_OTHER_FRAMES } sono_ring_refusal;
 
 /* Each is a lock on that byte of the file. */
 typedef enum { SONO_RING_OWNED, SONO_RING_READY, SONO_RING_PRODUCING } sono_ring_lock;

@@ -71,6 +71,34 @@ static sono_producer_status map(sono_producer *p)
     return SONO_PRODUCER_OK;
 }
 
+static sono_producer_status check_frames(sono_producer *p, const sono_ring *ring)
+{
+    size_t n_transmits = p->options.n_transmits;
+    if (ring->frame_bytes != p->frame_bytes ||
+        (n_transmits > 1 && n_transmits != ring->n_transmits))
+        return sono_producer_fail(p, SONO_PRODUCER_ERROR,
+                                  "the pipeline takes frames of %" PRIu64 " bytes in %" PRIu64
+                                  " transmits, not %zu in %zu",
+                                  ring->frame_bytes, ring->n_transmits, p->frame_bytes,
+                                  n_transmits);
+    sono_frame_type expected = ring->frame_type;
+    expected.dtype[sizeof expected.dtype - 1] = '\0';
+    char theirs[SONO_FRAME_TYPE_TEXT], ours[SONO_FRAME_TYPE_TEXT];
+    if (!sono_frame_types_agree(&p->frame_type, &expected))
+        return sono_producer_fail(p, SONO_PRODUCER_ERROR, "the pipeline takes frames of %s, not %s",
+                                  sono_frame_type_text(theirs, &expected),
+                                  sono_frame_type_text(ours, &p->frame_type));
+    return SONO_PRODUCER_OK;
+}
+
+/* Tells the pipeline, whose user would otherwise wait for frames with no word of the cause. */
+static sono_producer_status report_refusal(sono_ring *ring, sono_ring_refusal cause)
+{
+    ring->refusal = (uint64_t)getpid() << 8 | cause;
+    sono_bell_ring(&ring->published);
+    return SONO_PRODUCER_ERROR;
+}
+
 static sono_producer_status attach(sono_producer *p)
 {
     ring_link *r = p->state;
@@ -84,21 +112,20 @@ static sono_producer_status attach(sono_producer *p)
                                   SONO_RING_VERSION);
     if (ring->closed || ring->ended)
         return SONO_PRODUCER_TIMEOUT;
-    size_t n_transmits = p->options.n_transmits;
-    if (ring->frame_bytes != p->frame_bytes ||
-        (n_transmits > 1 && n_transmits != ring->n_transmits))
-        return sono_producer_fail(p, SONO_PRODUCER_ERROR,
-                                  "the pipeline takes frames of %" PRIu64 " bytes in %" PRIu64
-                                  " transmits, not %zu in %zu",
-                                  ring->frame_bytes, ring->n_transmits, p->frame_bytes,
-                                  n_transmits);
+    if (check_frames(p, ring) != SONO_PRODUCER_OK)
+        return report_refusal(ring, SONO_RING_OTHER_FRAMES);
     size_t n_slots = ring->n_slots, offset = ring->data_offset;
     if (!n_slots || offset < sizeof *ring || offset > r->mapped_bytes ||
         n_slots > (offset - sizeof *ring) / sizeof(sono_ring_slot) ||
         n_slots > (r->mapped_bytes - offset) / p->frame_bytes)
         return sono_producer_fail(p, SONO_PRODUCER_ERROR, "the ring's header is damaged");
-    if (!sono_ring_try_lock(r->fd, SONO_RING_PRODUCING))
-        return sono_producer_fail(p, SONO_PRODUCER_ERROR, "another producer is feeding the ring");
+    if (!sono_ring_try_lock(r->fd, SONO_RING_PRODUCING)) {
+        sono_producer_fail(p, SONO_PRODUCER_ERROR,
+                           "another producer is feeding the ring: process %" PRIu32,
+                           (uint32_t)ring->producer_pid);
+        return report_refusal(ring, SONO_RING_SECOND_PRODUCER);
+    }
+    ring->producer_pid = (uint32_t)getpid();
     for (size_t i = 0; i < n_slots; i++)
         r->last_ticket = SONO_MAX(r->last_ticket, ring->slots[i].ticket);
     ring->n_producers++;
@@ -152,7 +179,8 @@ static sono_producer_status publish(sono_producer *p, size_t n_transmits)
         slot->ticket = ++r->last_ticket;
     }
     sono_bell_ring(&r->ring->published);
-    return SONO_PRODUCER_OK;
+    /* acquire closes the ring and then takes what it holds, so only this look is conclusive. */
+    return r->ring->closed ? sono_producer_fail_closed(p) : SONO_PRODUCER_OK;
 }
 
 static sono_producer_status end(sono_producer *p, double wait_s)

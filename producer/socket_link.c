@@ -10,7 +10,7 @@
 #include "producer/link.h"
 #include "producer/monitor.h"
 
-enum { QUEUE_BYTES = 64 << 20, LEAST_SLOTS = 3, MOST_SLOTS = 256 };
+enum { QUEUE_BYTES = 64 << 20, LEAST_SLOTS = 3, MOST_SLOTS = 256, RECONNECT_MS = 10 };
 
 typedef struct {
     atomic_size_t n_messages; /* that ZeroMQ has yet to let go */
@@ -23,7 +23,7 @@ typedef struct {
     char *memory;
     size_t n_slots;
     slot_use uses[MOST_SLOTS];
-    bool sent_end;
+    bool sent_any, sent_end;
 } socket_link;
 
 static sono_producer_status fail_zmq(sono_producer *p)
@@ -52,6 +52,7 @@ static sono_producer_status create(sono_producer *p)
     /* With these, the socket takes a message exactly when it is connected. */
     bool made = s->monitor && set_option(s->socket, ZMQ_IMMEDIATE, 1) &&
                 set_option(s->socket, ZMQ_SNDHWM, 0) && set_option(s->socket, ZMQ_LINGER, 0) &&
+                set_option(s->socket, ZMQ_RECONNECT_IVL, RECONNECT_MS) &&
                 set_option(s->socket, ZMQ_IPV6, strchr(p->endpoint, '[') != NULL) &&
                 TEMP_FAILURE_RETRY(zmq_connect(s->socket, p->endpoint)) == 0;
     return made ? SONO_PRODUCER_OK : fail_zmq(p);
@@ -110,6 +111,14 @@ static size_t write_header(char *text, size_t size, const sono_producer *p, size
             *comma = '.';
         at += (size_t)snprintf(text + at, size - at, ", \"timestamp_s\": %s", number);
     }
+    char shape[SONO_FRAME_TYPE_TEXT];
+    if (*p->frame_type.dtype)
+        at += (size_t)snprintf(text + at, size - at, ", \"dtype\": \"%s\"", p->frame_type.dtype);
+    if (p->frame_type.rank)
+        at += (size_t)snprintf(text + at, size - at, ", \"shape\": %s",
+                               sono_frame_shape_text(shape, &p->frame_type));
+    if (!((const socket_link *)p->state)->sent_any)
+        at += (size_t)snprintf(text + at, size - at, ", \"hang_up_if_refused\": true");
     return at + (size_t)snprintf(text + at, size - at, "}");
 }
 
@@ -137,19 +146,29 @@ static sono_producer_status publish(sono_producer *p, size_t n_transmits)
 {
     socket_link *s = p->state;
     size_t transmit_bytes = p->options.transmit_bytes;
-    char header[160], *frame = sono_producer_slot(p, p->slot);
+    char header[320], *frame = sono_producer_slot(p, p->slot);
     zmq_msg_t samples;
     if (zmq_msg_init_data(&samples, frame + p->n_published * transmit_bytes,
                           (n_transmits - p->n_published) * transmit_bytes, let_go,
                           &s->uses[p->slot]) != 0)
         return fail_zmq(p);
     s->uses[p->slot].n_messages++;
-    if (!send_text(s->socket, header, write_header(header, sizeof header, p, n_transmits),
-                   ZMQ_SNDMORE))
+    size_t length = write_header(header, sizeof header, p, n_transmits);
+    s->sent_any = true;
+    if (!send_text(s->socket, header, length, ZMQ_SNDMORE))
         zmq_msg_close(&samples);
     else if (send_part(s->socket, &samples, 0))
         return SONO_PRODUCER_OK;
     return errno == EAGAIN ? sono_producer_fail_closed(p) : fail_zmq(p);
+}
+
+/* After a hang-up, which ZeroMQ reports a moment before it lets go of the connection. */
+static bool is_still_listening(const socket_link *s)
+{
+    struct timespec pause = sono_timespec(8e-3 * RECONNECT_MS);
+    while (nanosleep(&pause, &pause) != 0 && errno == EINTR)
+        continue;
+    return becomes(s->socket, ZMQ_POLLOUT, 0);
 }
 
 /* ZeroMQ can lose what a slow peer has not yet read when a socket closes, so only the pipeline's
@@ -164,7 +183,15 @@ static sono_producer_status end(sono_producer *p, double wait_s)
                      p->next_sequence);
         s->sent_end = send_text(s->socket, text, strlen(text), 0);
     }
-    return becomes(s->monitor, ZMQ_POLLIN, wait_s) ? SONO_PRODUCER_OK : SONO_PRODUCER_TIMEOUT;
+    if (!becomes(s->monitor, ZMQ_POLLIN, wait_s))
+        return SONO_PRODUCER_TIMEOUT;
+    /* A pipeline that has had the end stops listening. One that can be reached again has hung up on
+     * this producer alone. */
+    return is_still_listening(s)
+               ? sono_producer_fail(
+                     p, SONO_PRODUCER_CLOSED,
+                     "the pipeline has another producer, or refused an oversize message")
+               : SONO_PRODUCER_OK;
 }
 
 static void destroy(sono_producer *p)

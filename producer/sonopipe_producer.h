@@ -18,7 +18,7 @@ typedef enum {
     SONO_PRODUCER_OK,
     SONO_PRODUCER_SKIPPED, /* no room, or no pipeline yet: go on to the next frame */
     SONO_PRODUCER_TIMEOUT, /* nothing is lost, and the producer may go on */
-    SONO_PRODUCER_CLOSED,  /* the pipeline has ended; open again to feed its next run */
+    SONO_PRODUCER_CLOSED,  /* the pipeline has ended or hung up; open again for its next run */
     SONO_PRODUCER_ERROR,
 } sono_producer_status;
 
@@ -36,6 +36,13 @@ typedef struct {
 /* Waits for the pipeline; after a timeout, begin and end go on looking for it. The caller closes
  * *out whatever the status. */
 sono_producer_status sono_producer_open(sono_producer **out, const sono_producer_options *options);
+
+/* The same for a producer that states what its frames are, so that a pipeline which expects other
+ * frames of the same size refuses them. dtype is NumPy's name, such as "int16", or NULL. shape has
+ * the `rank` lengths of one frame, slowest first, as in acquire's config; rank may be 0. */
+sono_producer_status sono_producer_open_typed(sono_producer **out,
+                                              const sono_producer_options *options,
+                                              const char *dtype, const size_t *shape, size_t rank);
 
 /* Gives the memory of the next frame, which holds what was last written there. A frame that was
  * begun and not published whole is given up. Sequence numbers rise, up to 2^53. */

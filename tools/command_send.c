@@ -18,6 +18,7 @@ typedef struct {
     bool skip;
 
     sono_producer_options link;
+    const sono_format *format;
     sono_producer *producer;
     double start_s;
     uint64_t n_frames;
@@ -45,6 +46,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     /* Whole frames, one at a time. */
     sono_stage_request_deterministic(stage);
     s->n_transmits = s->n_transmits ? s->n_transmits : in->n_transmits;
+    s->format = in;
     s->link = (sono_producer_options){.endpoint = s->endpoint,
                                       .n_transmits = in->n_transmits,
                                       .transmit_bytes = sono_format_bytes(in) / in->n_transmits,
@@ -66,7 +68,9 @@ static sono_status check(const sender *s, sono_producer_status status, sono_erro
 static sono_status start(sono_stage *stage, void *state, sono_error *err)
 {
     sender *s = state;
-    sono_producer_status status = sono_producer_open(&s->producer, &s->link);
+    sono_layout layout = sono_format_layout(s->format);
+    sono_producer_status status = sono_producer_open_typed(
+        &s->producer, &s->link, sono_dtype_name(s->format->dtype), layout.shape, layout.rank);
     if (status != SONO_PRODUCER_TIMEOUT)
         return check(s, status, err);
     sono_stage_warn(stage, "waiting for a pipeline to open \"%s\"", s->endpoint);

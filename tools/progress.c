@@ -1,5 +1,6 @@
 #include "tools/progress.h"
 
+#include <inttypes.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -46,9 +47,9 @@ static void print_duration(FILE *to, double s)
         fprintf(to, "%.0f days", s / 86400);
 }
 
-static void print_line(FILE *to, const totals *t, double rate_hz, bool stopping)
+static void print_line(FILE *to, const totals *t, double rate_hz)
 {
-    fprintf(to, "%s%.0f", stopping ? "stopping (Ctrl-C again quits): " : "", t->done);
+    fprintf(to, "%.0f", t->done);
     if (!isnan(t->expected))
         fprintf(to, " of %.0f", t->expected);
     fprintf(to, " frames, %.1f a second, %.0f in, %.0f dropped", rate_hz, t->sent, t->dropped);
@@ -68,10 +69,57 @@ void progress_clear(void)
         fputs("\r\033[K", stderr);
 }
 
-void progress_show(sono_graph *graph, bool stopping)
+static void print_stopping(FILE *to, const sono_graph *graph, bool is_interrupted)
+{
+    uint64_t n = sono_graph_count_unstored(graph);
+    fputs("stopping", to);
+    if (n)
+        fprintf(to, ": %" PRIu64 " frame%s left to store", n, n == 1 ? "" : "s");
+    if (is_interrupted)
+        fprintf(to, " (Ctrl-C again quits%s)",
+                !n       ? ""
+                : n == 1 ? " and loses it"
+                         : " and loses them");
+}
+
+/* A stalled disk can hold up the end of the run for a long time, so the error that stopped it does
+ * not wait for the end. A log also gets a line of what is left, at once and then ever more rarely.
+ */
+static void tell_of_stop(sono_graph *graph, const sono_error *cause, bool is_interrupted)
+{
+    const double brief_s = 1;
+    static double began_s, next_s;
+    static bool has_told_cause;
+    double now_s = sono_now_s();
+    if (!began_s) {
+        began_s = now_s;
+        next_s = now_s + (is_interrupted && sono_graph_describe_ends(graph).is_live ? 0 : brief_s);
+    }
+    if (now_s < next_s || !sono_graph_count_unstored(graph))
+        return;
+    next_s = now_s + fmin(fmax(now_s - began_s, brief_s), 10 * brief_s);
+    if (cause->status != SONO_END && !has_told_cause) {
+        progress_clear();
+        print_message("stopping: ", cause->message);
+        has_told_cause = true;
+    }
+    if (isatty(STDERR_FILENO))
+        return;
+    flockfile(stderr);
+    fputs("sonopipe: ", stderr);
+    print_stopping(stderr, graph, is_interrupted);
+    fputc('\n', stderr);
+    funlockfile(stderr);
+}
+
+void progress_show(sono_graph *graph, bool is_interrupted)
 {
     const double interval_s = 0.25, smoothing = 0.3;
     static double shown_s, shown_done, rate_hz;
+    sono_error cause;
+    bool is_stopping = sono_graph_status(graph, &cause) != SONO_OK;
+    if (is_stopping)
+        tell_of_stop(graph, &cause, is_interrupted);
     if (sono_now_s() < shown_s + interval_s || !isatty(STDERR_FILENO))
         return;
     cJSON *report = sono_graph_report(graph);
@@ -88,7 +136,11 @@ void progress_show(sono_graph *graph, bool stopping)
     FILE *to = fmemopen(line, sizeof line - 1, "w");
     if (!to)
         return;
-    print_line(to, &t, rate_hz, stopping);
+    if (is_stopping) {
+        print_stopping(to, graph, is_interrupted);
+        fputs("; ", to);
+    }
+    print_line(to, &t, rate_hz);
     fclose(to);
     ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
     fprintf(stderr, "\r\033[K%.*s", size.ws_col ? size.ws_col - 1 : (int)sizeof line, line);
@@ -112,6 +164,9 @@ static void print_losses(const cJSON *row)
     if (count(row, "bad_messages"))
         fprintf(stderr, "sonopipe: stage \"%s\" refused %.0f bad messages\n", name,
                 count(row, "bad_messages"));
+    if (count(row, "refused_producers"))
+        fprintf(stderr, "sonopipe: stage \"%s\" refused %.0f producer%s\n", name,
+                count(row, "refused_producers"), count(row, "refused_producers") == 1 ? "" : "s");
 }
 
 bool progress_summarise_report(const cJSON *report, bool went_well)

@@ -4,8 +4,9 @@
 
 #include "pipeline/engine.h"
 
-/* Redraws one line a few times a second, on a terminal only. */
-void progress_show(sono_graph *graph, bool stopping);
+/* Redraws one line a few times a second, on a terminal only. Once the run is stopping, it
+ * says anywhere how many frames are left to store. */
+void progress_show(sono_graph *graph, bool is_interrupted);
 void progress_clear(void);
 
 /* Says what was lost, if anything, and for a run that went well how much it did. Returns whether

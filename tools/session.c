@@ -94,8 +94,9 @@ static void on_signal(int number)
     const double echo_s = 0.05;
     static _Atomic double first_s;
     double none = 0, now_s = sono_now_s();
-    (void)number;
     interrupted = true;
+    if (number == SIGHUP)
+        return;
     if (!atomic_compare_exchange_strong(&first_s, &none, now_s) && now_s > first_s + echo_s)
         _exit(EXIT_FAILED);
 }
@@ -215,6 +216,10 @@ void session_catch_signals(void)
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &action, NULL);
     sigaction(SIGTERM, &action, NULL);
+    /* A closed terminal stops the run too, unless it was started with nohup. */
+    struct sigaction before;
+    if (sigaction(SIGHUP, NULL, &before) == 0 && before.sa_handler != SIG_IGN)
+        sigaction(SIGHUP, &action, NULL);
     /* A recording outlives whatever reads our messages. */
     signal(SIGPIPE, SIG_IGN);
 }

@@ -45,7 +45,8 @@ sono_status session_write_logs(sono_graph *graph, const arguments *args, sono_er
 /* Takes the report. */
 sono_status session_write_report(cJSON *report, const arguments *args, sono_error *err);
 
-/* The first SIGINT or SIGTERM is only noted; a second ends the process. */
+/* The first SIGINT or SIGTERM is only noted; a second ends the process. SIGHUP is only
+ * ever noted. */
 void session_catch_signals(void);
 bool session_is_interrupted(void);
 

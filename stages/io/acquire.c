@@ -43,6 +43,7 @@ static bool is_news(sono_acquire *a, sono_tally tally)
 
 void sono_acquire_note_end(sono_acquire *a, uint64_t next_sequence)
 {
+    a->has_ended = true;
     if (a->has_begun && next_sequence > a->last_sequence && next_sequence <= SONO_MAX_SEQUENCE)
         sono_stage_tally(a->stage, SONO_TALLY_SKIPPED, next_sequence - a->last_sequence - 1);
 }
@@ -74,8 +75,31 @@ void sono_acquire_note_bad(sono_acquire *a, const sono_error *why)
     for (char *c = shown.message; *c; c++)
         if (*c < ' ' || *c > '~')
             *c = '?';
+    if (a->first_refusal.status == SONO_OK)
+        a->first_refusal = shown;
     sono_stage_warn(a->stage, "bad message %" PRIu64 " skipped: %s",
                     a->n_warnings[SONO_TALLY_BAD_MESSAGES], shown.message);
+}
+
+void sono_acquire_note_second_producer(sono_acquire *a, const char *refused, const char *feeding)
+{
+    if (is_news(a, SONO_TALLY_REFUSED_PRODUCERS))
+        sono_stage_warn(a->stage,
+                        "a second producer (%s) is refused, and none of its frames are taken: "
+                        "another (%s) is feeding \"%s\"",
+                        refused, feeding, a->endpoint);
+}
+
+void sono_acquire_note_unfit_producer(sono_acquire *a, const char *refused)
+{
+    char text[SONO_FRAME_TYPE_TEXT];
+    sono_error why;
+    sono_error_set(&why, SONO_ERR_INPUT, NULL, "a producer (%s) is refused: its frames are not %s",
+                   refused, sono_frame_type_text(text, &a->frame_type));
+    if (a->first_refusal.status == SONO_OK)
+        a->first_refusal = why;
+    if (is_news(a, SONO_TALLY_REFUSED_PRODUCERS))
+        sono_stage_warn(a->stage, "%s", why.message);
 }
 
 void sono_acquire_copy(sono_acquire *a, void *frame, const void *from, size_t first_transmit,
@@ -108,19 +132,27 @@ bool sono_acquire_check(sono_acquire *a, const void *frame, size_t first_transmi
     return true;
 }
 
-bool sono_acquire_may_wait(sono_acquire *a, double since_s, sono_status *status, sono_error *err)
+void sono_acquire_check_timeout(sono_acquire *a, double since_s)
 {
-    if (sono_stage_is_stopping(a->stage))
-        return false;
-    if (!a->timeout_s || sono_now_s() < since_s + a->timeout_s)
-        return true;
+    if (!a->timeout_s || sono_now_s() < since_s + a->timeout_s || sono_stage_is_stopping(a->stage))
+        return;
     char after[64] = "no frame has come";
     if (a->has_begun)
         snprintf(after, sizeof after, "the last frame was %" PRIu64, a->last_sequence);
-    *status = sono_fail(err, SONO_ERR_TIMEOUT, "timeout_s",
-                        "timed out: nothing came on \"%s\" for %g s, nor an end; %s", a->endpoint,
-                        a->timeout_s, after);
-    return false;
+    sono_error err;
+    sono_error_set(&err, SONO_ERR_TIMEOUT, "timeout_s",
+                   "timed out: nothing came on \"%s\" for %g s, nor an end; %s", a->endpoint,
+                   a->timeout_s, after);
+    sono_stage_fail_run(a->stage, &err);
+}
+
+static void expect_frames(sono_acquire *a, sono_dtype dtype, const size_t *shape, size_t rank)
+{
+    sono_frame_type *type = &a->frame_type;
+    *type = (sono_frame_type){.rank = (uint32_t)rank};
+    snprintf(type->dtype, sizeof type->dtype, "%s", sono_dtype_name(dtype));
+    for (size_t i = 0; i < rank; i++)
+        type->shape[i] = (uint32_t)shape[i];
 }
 
 static sono_status describe_from_keys(sono_acquire *a, sono_format *out, sono_error *err)
@@ -132,6 +164,7 @@ static sono_status describe_from_keys(sono_acquire *a, sono_format *out, sono_er
     SONO_TRY(sono_incoming_parse(&a->incoming, a->dtype, a->shape, a->axes, err));
     *out = a->incoming.format;
     a->frame_bytes = sono_format_bytes(out);
+    expect_frames(a, a->incoming.dtype, a->incoming.layout.shape, a->incoming.layout.rank);
     return sono_format_attach(&a->parsed, out, a->acquisition, err);
 }
 
@@ -148,6 +181,7 @@ static sono_status describe_from_workspace(sono_acquire *a, sono_format *out, so
     const sono_receive_buffer *buffer = contents->receive_buffer;
     *out = a->incoming.format = contents->format;
     a->frame_bytes = sono_receive_buffer_bytes(buffer);
+    expect_frames(a, SONO_I16, (size_t[]){buffer->n_columns, buffer->n_rows}, 2);
     if (*contents->warning)
         sono_stage_warn(a->stage, "%s", contents->warning);
     sono_stage_note(a->stage, "frames come as int16 [channel %zu, row %zu]", buffer->n_columns,
@@ -190,8 +224,29 @@ static sono_status start(sono_stage *stage, void *state, sono_error *err)
 static sono_status produce(sono_stage *stage, void *state, sono_error *err)
 {
     sono_acquire *a = state;
-    (void)stage;
-    return a->inlet->produce(a, err);
+    SONO_TRY(a->inlet->produce(a, err));
+    if (sono_stage_n_sent(stage))
+        return SONO_OK;
+    if (a->first_refusal.status != SONO_OK)
+        return sono_fail(err, SONO_ERR_IO, NULL, "all that came was refused, and first: %s",
+                         a->first_refusal.message);
+    /* This is what a stream of oversize messages looks like. */
+    if (a->has_ended && !a->has_begun && a->n_warnings[SONO_TALLY_DISCONNECTS])
+        return sono_fail(err, SONO_ERR_IO, NULL,
+                         "no frame came: the producer left, or was cut off, before its first");
+    return SONO_OK;
+}
+
+static void stop_receiving(void *state)
+{
+    sono_acquire *a = state;
+    a->inlet->stop_receiving(a);
+}
+
+static sono_backlog backlog(void *state)
+{
+    sono_acquire *a = state;
+    return a->inlet->backlog(a);
 }
 
 static void reclaim(void *state, const sono_frames *frames)
@@ -219,6 +274,8 @@ const sono_stage_class sono_stage_acquire = {
     .prepare = prepare,
     .start = start,
     .produce = produce,
+    .stop_receiving = stop_receiving,
+    .backlog = backlog,
     .reclaim = reclaim,
     .release = release,
 };

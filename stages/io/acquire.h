@@ -3,6 +3,7 @@
 #define SONO_STAGES_IO_ACQUIRE_H
 
 #include "formats/reader.h"
+#include "producer/frame_type.h"
 #include "stages/incoming.h"
 
 typedef struct sono_acquire sono_acquire;
@@ -13,6 +14,8 @@ typedef struct {
     void (*prepare)(sono_acquire *a);
     sono_status (*start)(sono_acquire *a, sono_error *err);
     sono_status (*produce)(sono_acquire *a, sono_error *err);
+    void (*stop_receiving)(sono_acquire *a);
+    sono_backlog (*backlog)(sono_acquire *a);
     void (*reclaim)(sono_acquire *a, const sono_frames *frames); /* if it can lend */
     void (*release)(sono_acquire *a);
 } sono_inlet;
@@ -32,27 +35,32 @@ struct sono_acquire {
     sono_incoming incoming; /* with `like`, only its format is set */
     sono_reader *workspace; /* that `like` names */
     sono_acquisition *parsed;
-    size_t frame_bytes;    /* as it is sent */
-    size_t transmit_bytes; /* as it is passed on, and unless `like` is given as it is sent */
+    sono_frame_type frame_type; /* as it is sent */
+    size_t frame_bytes;         /* as it is sent */
+    size_t transmit_bytes;      /* as it is passed on, and unless `like` is given as it is sent */
     bool lends;
 
-    bool has_begun, warned_of_zeros;
+    bool has_begun, has_ended, warned_of_zeros;
     uint64_t last_sequence; /* of the last frame that began */
     uint64_t n_warnings[SONO_N_TALLIES];
+    sono_error first_refusal; /* of a message or an unfit producer */
 };
 
-/* How long a wait for the producer may go without a look at sono_acquire_may_wait. */
+/* How long one wait for the producer lasts. */
 #define SONO_ACQUIRE_MOMENT_S 0.05
 
-/* False if the run is stopping, or if nothing has come since since_s for too long, which sets
- * *status. */
-bool sono_acquire_may_wait(sono_acquire *a, double since_s, sono_status *status, sono_error *err);
+/* Fails the run if nothing has come since since_s for too long. */
+void sono_acquire_check_timeout(sono_acquire *a, double since_s);
 
 /* Each tallies what it learns of the producer. next_sequence is 0 if that did not tell it. */
 void sono_acquire_note_frame(sono_acquire *a, uint64_t sequence);
 void sono_acquire_note_end(sono_acquire *a, uint64_t next_sequence);
 void sono_acquire_note_disconnect(sono_acquire *a, const char *cause);
 void sono_acquire_note_bad(sono_acquire *a, const sono_error *why);
+
+/* Of producers that were refused, by name. One thread at a time calls these two. */
+void sono_acquire_note_second_producer(sono_acquire *a, const char *refused, const char *feeding);
+void sono_acquire_note_unfit_producer(sono_acquire *a, const char *refused);
 
 /* Copies transmits as they were sent into their place in a frame. */
 void sono_acquire_copy(sono_acquire *a, void *frame, const void *from, size_t first_transmit,

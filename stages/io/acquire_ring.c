@@ -10,8 +10,8 @@ enum { MOST_BACKLOG_FRAMES = 1024 };
 #define NO_SLOT SIZE_MAX
 
 typedef struct {
-    uint64_t ticket;     /* the last that was taken up */
-    atomic_bool is_held; /* by us or the graph */
+    _Atomic uint64_t ticket; /* the last that was taken up */
+    atomic_bool is_held;     /* by us or the graph */
 } slot_record;
 
 typedef struct {
@@ -20,6 +20,8 @@ typedef struct {
     size_t last_slot;
     uint64_t last_ticket;
     uint32_t n_producers_gone;
+    uint64_t last_refusal;
+    atomic_bool is_closed; /* The ring's own flag is set first, and is the producer's to damage. */
 } ring_inlet;
 
 static sono_status configure(sono_acquire *a, sono_error *err)
@@ -29,7 +31,8 @@ static sono_status configure(sono_acquire *a, sono_error *err)
         return sono_fail_memory(err);
     r->file = (sono_ring_file){.endpoint = a->endpoint,
                                .n_transmits = a->incoming.format.n_transmits,
-                               .frame_bytes = a->frame_bytes};
+                               .frame_bytes = a->frame_bytes,
+                               .frame_type = a->frame_type};
     if (!sono_ring_path(r->file.path, a->endpoint))
         return sono_refuse(err, "endpoint", SONO_RING_NAME_RULE ", got \"%s\"", a->endpoint);
     if (a->allow_users)
@@ -123,39 +126,56 @@ static size_t find_next(const ring_inlet *r)
     return find_oldest(r) == NO_SLOT ? NO_SLOT : find_oldest(r);
 }
 
-/* False if the wait is over for good. */
-static bool wait_for_news(sono_acquire *a, uint32_t n_rung, double since_s, sono_status *status,
-                          sono_error *err)
+/* A producer that is refused may try again with every frame, and is noted once. */
+static void look_for_refusal(sono_acquire *a)
+{
+    ring_inlet *r = a->state;
+    uint64_t refusal = r->file.ring->refusal;
+    if (refusal == r->last_refusal)
+        return;
+    r->last_refusal = refusal;
+    char refused[32], feeding[32];
+    snprintf(refused, sizeof refused, "process %" PRIu64, refusal >> 8);
+    snprintf(feeding, sizeof feeding, "process %" PRIu32, (uint32_t)r->file.ring->producer_pid);
+    if ((refusal & 0xff) == SONO_RING_SECOND_PRODUCER)
+        sono_acquire_note_second_producer(a, refused, feeding);
+    else
+        sono_acquire_note_unfit_producer(a, refused);
+}
+
+/* If this holds before a look at the slots, that look finds all that will ever be published. */
+static bool is_over(const ring_inlet *r) { return r->is_closed || r->file.ring->ended; }
+
+static void wait_for_news(sono_acquire *a, uint32_t n_rung, double since_s)
 {
     ring_inlet *r = a->state;
     sono_ring *ring = r->file.ring;
-    if (!sono_bell_wait(&ring->published, n_rung, SONO_ACQUIRE_MOMENT_S)) {
-        uint32_t n_producers = ring->n_producers;
-        if (n_producers != r->n_producers_gone &&
-            !sono_ring_is_locked(r->file.fd, SONO_RING_PRODUCING) && !ring->ended) {
-            r->n_producers_gone = n_producers;
-            sono_acquire_note_disconnect(a, "");
-        }
-        return sono_acquire_may_wait(a, since_s, status, err);
+    sono_acquire_check_timeout(a, since_s);
+    if (sono_bell_wait(&ring->published, n_rung, SONO_ACQUIRE_MOMENT_S))
+        return;
+    uint32_t n_producers = ring->n_producers;
+    if (n_producers != r->n_producers_gone &&
+        !sono_ring_is_locked(r->file.fd, SONO_RING_PRODUCING) && !is_over(r)) {
+        r->n_producers_gone = n_producers;
+        sono_acquire_note_disconnect(a, "");
     }
-    return !sono_stage_is_stopping(a->stage);
 }
 
-/* NO_SLOT at the end of the stream or the run. */
-static size_t wait_for_frame(sono_acquire *a, sono_status *status, sono_error *err)
+/* NO_SLOT once the stream or the run has ended and the ring is empty. */
+static size_t wait_for_frame(sono_acquire *a)
 {
     ring_inlet *r = a->state;
     sono_ring *ring = r->file.ring;
     for (double since_s = sono_now_s();;) {
         uint32_t n_rung = ring->published.n_rung;
-        bool ended = ring->ended;
+        bool was_over = is_over(r);
+        look_for_refusal(a);
         size_t slot = find_next(r);
-        if (slot != NO_SLOT)
-            return slot;
-        if (ended)
+        if (slot == NO_SLOT && was_over && ring->ended)
             sono_acquire_note_end(a, ring->next_sequence);
-        if (ended || !wait_for_news(a, n_rung, since_s, status, err))
-            return NO_SLOT;
+        if (slot != NO_SLOT || was_over)
+            return slot;
+        wait_for_news(a, n_rung, since_s);
     }
 }
 
@@ -217,8 +237,7 @@ static bool follow(sono_acquire *a, sono_frames *frames, size_t slot, sono_statu
     for (double since_s = sono_now_s(); *status == SONO_OK;) {
         uint32_t n_rung = r->file.ring->published.n_rung;
         /* A producer that has moved on adds nothing more, but may have since we last counted. */
-        bool moved_on =
-            count_transmits(a, slot) < n_all && (r->file.ring->ended || find_next(r) != NO_SLOT);
+        bool moved_on = count_transmits(a, slot) < n_all && (is_over(r) || find_next(r) != NO_SLOT);
         size_t n = count_transmits(a, slot);
         if (n > n_had) {
             if (!bring_in(a, frames, 0, slot, n_had, n - n_had))
@@ -227,8 +246,10 @@ static bool follow(sono_acquire *a, sono_frames *frames, size_t slot, sono_statu
                 return true;
             *status = sono_stage_send(a->stage, n_had = n, err);
             since_s = sono_now_s();
-        } else if (moved_on || !wait_for_news(a, n_rung, since_s, status, err)) {
+        } else if (moved_on) {
             return false;
+        } else {
+            wait_for_news(a, n_rung, since_s);
         }
     }
     return false;
@@ -293,28 +314,38 @@ static sono_status deliver(sono_acquire *a, sono_frames *frames, size_t slot, so
     return is_whole ? sono_stage_send(a->stage, frames->format->n_transmits, err) : status;
 }
 
-static void drop_backlog(sono_acquire *a)
+static void stop_receiving(sono_acquire *a)
+{
+    ring_inlet *r = a->state;
+    r->file.ring->closed = 1;
+    r->is_closed = true;
+    sono_bell_ring(&r->file.ring->room);
+    sono_bell_ring(&r->file.ring->published);
+}
+
+static sono_backlog backlog(sono_acquire *a)
 {
     const ring_inlet *r = a->state;
-    for (size_t slot = 0; slot < r->file.n_slots; slot++)
-        sono_stage_count_dropped(a->stage, is_waiting(r, slot));
+    sono_backlog out = {.is_full = !is_over(r)};
+    for (size_t slot = 0; slot < r->file.n_slots; slot++) {
+        bool waits = is_waiting(r, slot);
+        out.n_frames += waits;
+        out.is_full &= waits || r->records[slot].is_held;
+    }
+    return out;
 }
 
 static sono_status produce(sono_acquire *a, sono_error *err)
 {
-    sono_ring *ring = ((ring_inlet *)a->state)->file.ring;
     sono_status status = SONO_OK;
     for (sono_frames *frames; status == SONO_OK && (frames = sono_stage_take(a->stage));) {
-        size_t slot = wait_for_frame(a, &status, err);
+        size_t slot = wait_for_frame(a);
         if (slot == NO_SLOT)
             break;
         status = deliver(a, frames, slot, err);
         sono_stage_abandon(a->stage);
     }
-    ring->closed = 1;
-    sono_bell_ring(&ring->room);
-    if (status != SONO_OK || sono_stage_is_stopping(a->stage))
-        drop_backlog(a);
+    stop_receiving(a);
     return status;
 }
 
@@ -326,4 +357,5 @@ static void release(sono_acquire *a)
     free(r);
 }
 
-const sono_inlet sono_ring_inlet = {configure, prepare, start, produce, reclaim, release};
+const sono_inlet sono_ring_inlet = {configure,      prepare, start,   produce,
+                                    stop_receiving, backlog, reclaim, release};

@@ -47,7 +47,7 @@ static void prepare(sono_acquire *a)
 static sono_status start(sono_acquire *a, sono_error *err)
 {
     socket_inlet *s = a->state;
-    return sono_inbox_create(&s->inbox, &s->listener, a->frame_bytes, a->backlog_bytes, err);
+    return sono_inbox_create(&s->inbox, &s->listener, a, err);
 }
 
 static sono_status find_run(transmit_run *out, const sono_acquire *a, const sono_message *m,
@@ -73,25 +73,43 @@ static sono_status find_run(transmit_run *out, const sono_acquire *a, const sono
     return SONO_OK;
 }
 
-/* Whether the message belongs to the open frame, or begins one, or neither. What would be a repeat
- * or a straggler is a new producer's first message if a peer has just left. */
+/* A message with some of a frame's transmits may state the frame's shape or its own. */
+static sono_status check_type(const sono_acquire *a, const sono_message *m, sono_error *err)
+{
+    sono_frame_type part = a->frame_type;
+    for (size_t i = 0; m->first_transmit != SIZE_MAX && !a->like && i < part.rank; i++)
+        if (part.shape[i] > 1) {
+            part.shape[i] =
+                (uint32_t)(zmq_msg_size(&m->samples) / (a->frame_bytes / part.shape[i]));
+            break;
+        }
+    if (sono_frame_types_agree(&m->type, &a->frame_type) ||
+        (a->incoming.format.n_transmits > 1 && sono_frame_types_agree(&m->type, &part)))
+        return SONO_OK;
+    char stated[SONO_FRAME_TYPE_TEXT], expected[SONO_FRAME_TYPE_TEXT];
+    return sono_refuse(err, NULL, "its header states %s, but a frame's dtype and shape are %s",
+                       sono_frame_type_text(stated, &m->type),
+                       sono_frame_type_text(expected, &a->frame_type));
+}
+
+/* Whether the message belongs to the open frame, or begins one, or neither. A new producer's first
+ * message begins a frame whatever its number, so that no frame has the samples of two. */
 static sono_status find_frame(bool *begins, const sono_acquire *a, uint64_t sequence,
                               transmit_run run, sono_error *err)
 {
     const socket_inlet *s = a->state;
     *begins = true;
-    if (!a->has_begun || sequence > a->last_sequence)
+    if (!a->has_begun || sequence > a->last_sequence || s->lost_peer)
         return SONO_OK;
     if (sequence < a->last_sequence)
-        return run.first == 0 || s->lost_peer
+        return run.first == 0
                    ? SONO_OK
                    : sono_refuse(err, NULL, "transmit %zu came after frame %" PRIu64 " began",
                                  run.first, a->last_sequence);
     const bool *repeat = memchr(s->has_transmit + run.first, true, run.n);
-    *begins = repeat;
-    return !repeat || s->lost_peer
-               ? SONO_OK
-               : sono_refuse(err, NULL, "transmit %td is repeated", repeat - s->has_transmit);
+    *begins = false;
+    return repeat ? sono_refuse(err, NULL, "transmit %td is repeated", repeat - s->has_transmit)
+                  : SONO_OK;
 }
 
 static sono_status send_whole_frames(sono_acquire *a, sono_error *err)
@@ -181,7 +199,8 @@ static sono_status take_samples(sono_acquire *a, sono_message *m, sono_error *er
     transmit_run run;
     bool begins;
     sono_error why;
-    if (find_run(&run, a, m, &why) || find_frame(&begins, a, m->stamp.sequence, run, &why)) {
+    if (check_type(a, m, &why) || find_run(&run, a, m, &why) ||
+        find_frame(&begins, a, m->stamp.sequence, run, &why)) {
         sono_error_prefix(&why, "frame %" PRIu64, m->stamp.sequence);
         sono_acquire_note_bad(a, &why);
         return SONO_OK;
@@ -207,7 +226,6 @@ static sono_status take_message(sono_acquire *a, sono_message *m, sono_error *er
     switch (m->kind) {
     case SONO_MESSAGE_SAMPLES: return take_samples(a, m, err);
     case SONO_MESSAGE_END: sono_acquire_note_end(a, m->stamp.sequence); break;
-    case SONO_MESSAGE_UNREAD: return sono_fail_memory(err);
     case SONO_MESSAGE_BAD:
         sono_error_set(&why, SONO_ERR_INPUT, NULL, "%s", m->cause);
         sono_acquire_note_bad(a, &why);
@@ -226,64 +244,51 @@ static sono_status take_message(sono_acquire *a, sono_message *m, sono_error *er
 static sono_status receive(sono_acquire *a, sono_error *err)
 {
     socket_inlet *s = a->state;
-    sono_status status = SONO_OK;
     double since_s = sono_now_s(), batch_s = since_s;
-    while (!sono_stage_is_stopping(a->stage) && have_parcel(a)) {
+    for (bool is_over = false; !is_over && have_parcel(a);) {
         /* A frame waits for its batch to fill only if nothing needs it sooner. */
         double wait_s = !s->n_whole ? SONO_ACQUIRE_MOMENT_S
                         : sono_stage_may_hold(a->stage, s->n_whole)
                             ? batch_s + SONO_MOST_HOLD_S - sono_now_s()
                             : 0;
-        sono_message *m = sono_inbox_peek(s->inbox, wait_s);
+        sono_message *m = sono_inbox_take(s->inbox, &is_over, wait_s);
         if (!s->n_whole)
             batch_s = sono_now_s();
         if (!m && !s->n_whole) {
-            if (!sono_acquire_may_wait(a, since_s, &status, err))
-                return status;
+            sono_acquire_check_timeout(a, since_s);
             continue;
         }
-        SONO_TRY(m ? take_message(a, m, err) : send_whole_frames(a, err));
-        if (m && m->kind == SONO_MESSAGE_END)
-            break;
-        if (m)
-            sono_inbox_pop(s->inbox);
+        is_over |= m && m->kind == SONO_MESSAGE_END;
+        sono_status status = m ? take_message(a, m, err) : send_whole_frames(a, err);
+        sono_message_destroy(m);
+        SONO_TRY(status);
         since_s = sono_now_s();
     }
     return send_whole_frames(a, err);
-}
-
-static void drop_backlog(sono_acquire *a)
-{
-    sono_inbox *inbox = ((socket_inlet *)a->state)->inbox;
-    uint64_t counted = a->has_begun ? a->last_sequence : UINT64_MAX;
-    sono_inbox_stop(inbox);
-    for (sono_message *m; (m = sono_inbox_peek(inbox, 0)); sono_inbox_pop(inbox))
-        if (m->kind == SONO_MESSAGE_SAMPLES && m->stamp.sequence != counted) {
-            sono_stage_count_dropped(a->stage, 1);
-            counted = m->stamp.sequence;
-        }
-}
-
-static void hang_up(socket_inlet *s)
-{
-    sono_inbox_destroy(&s->inbox);
-    sono_listener_close(&s->listener);
 }
 
 static sono_status produce(sono_acquire *a, sono_error *err)
 {
     sono_status status = receive(a, err);
     drop_open_frame(a);
-    if (status != SONO_OK || sono_stage_is_stopping(a->stage))
-        drop_backlog(a);
-    hang_up(a->state);
+    sono_inbox_close(((socket_inlet *)a->state)->inbox);
     return status;
+}
+
+static void stop_receiving(sono_acquire *a) { sono_inbox_stop(((socket_inlet *)a->state)->inbox); }
+
+static sono_backlog backlog(sono_acquire *a)
+{
+    return sono_inbox_backlog(((socket_inlet *)a->state)->inbox);
 }
 
 static void release(sono_acquire *a)
 {
-    hang_up(a->state);
-    free(a->state);
+    socket_inlet *s = a->state;
+    sono_inbox_destroy(&s->inbox);
+    sono_listener_close(&s->listener);
+    free(s);
 }
 
-const sono_inlet sono_socket_inlet = {configure, prepare, start, produce, NULL, release};
+const sono_inlet sono_socket_inlet = {configure,      prepare, start, produce,
+                                      stop_receiving, backlog, NULL,  release};

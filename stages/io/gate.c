@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/eventfd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <zmq.h>
 
@@ -91,6 +92,8 @@ static void admit_or_refuse(sono_gate *g, int fd, int held)
     sono_peer peer = sono_peer_identify(held);
     if (!peer.is_local || sono_users_allow(&g->options.users, peer.user)) {
         sono_peer_event event = {.fd = fd};
+        struct stat entry;
+        event.inode = fstat(held, &entry) == 0 ? entry.st_ino : 0;
         memcpy(event.name, peer.name, sizeof event.name);
         g->states[fd] = ADMITTED;
         announce(g, event);

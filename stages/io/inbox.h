@@ -3,23 +3,8 @@
 #ifndef SONO_STAGES_IO_INBOX_H
 #define SONO_STAGES_IO_INBOX_H
 
-#include "stages/io/listener.h"
-
-typedef enum {
-    SONO_MESSAGE_SAMPLES,
-    SONO_MESSAGE_END,
-    SONO_MESSAGE_BAD,
-    SONO_MESSAGE_UNREAD,     /* there was no memory to parse its header */
-    SONO_MESSAGE_DISCONNECT, /* a peer left, or was cut off */
-} sono_message_kind;
-
-typedef struct {
-    sono_message_kind kind;
-    sono_stamp stamp;      /* an end has the next sequence number, or 0 */
-    size_t first_transmit; /* SIZE_MAX for a whole frame */
-    zmq_msg_t samples;
-    char cause[160]; /* of a bad one */
-} sono_message;
+#include "stages/io/acquire.h"
+#include "stages/io/message.h"
 
 typedef struct sono_inbox sono_inbox;
 
@@ -29,17 +14,22 @@ size_t sono_inbox_part_limit(size_t frame_bytes);
 /* The most that it and ZeroMQ hold, with one producer. */
 size_t sono_inbox_bytes(size_t frame_bytes, size_t backlog_bytes);
 
-/* Opens and binds the listener, which it uses until it is destroyed. The caller destroys *out,
- * after a failure too. */
-sono_status sono_inbox_create(sono_inbox **out, sono_listener *listener, size_t frame_bytes,
-                              size_t backlog_bytes, sono_error *err);
+/* Opens and binds the listener, and closes it as soon as it takes no more messages. The caller
+ * destroys *out, after a failure too. */
+sono_status sono_inbox_create(sono_inbox **out, sono_listener *listener, sono_acquire *owner,
+                              sono_error *err);
 void sono_inbox_destroy(sono_inbox **inbox);
 
-/* No more messages come in. */
+/* Has it take what has already reached this machine, beyond its bound if need be, and then no more.
+ * Any thread may call these two. */
 void sono_inbox_stop(sono_inbox *inbox);
+sono_backlog sono_inbox_backlog(sono_inbox *inbox);
 
-/* The oldest message, which stays until it is popped; NULL if none comes within wait_s. */
-sono_message *sono_inbox_peek(sono_inbox *inbox, double wait_s);
-void sono_inbox_pop(sono_inbox *inbox);
+/* Hangs up at once, and discards the messages. */
+void sono_inbox_close(sono_inbox *inbox);
+
+/* The oldest message, for the caller to destroy, or NULL if none comes within wait_s. Sets *is_over
+ * if it gives NULL and none will ever come. */
+sono_message *sono_inbox_take(sono_inbox *inbox, bool *is_over, double wait_s);
 
 #endif

@@ -93,6 +93,7 @@ sono_status sono_ring_file_open(sono_ring_file *file, bool for_gpu, sono_error *
     ring->n_slots = file->n_slots;
     ring->n_transmits = file->n_transmits;
     ring->frame_bytes = file->frame_bytes;
+    ring->frame_type = file->frame_type;
     ring->data_offset = data_offset(file);
     return sono_ring_try_lock(file->fd, SONO_RING_READY)
                ? SONO_OK

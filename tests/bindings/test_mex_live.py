@@ -70,7 +70,7 @@ def test_a_scanner_never_waits(lab):
     """
     out = Octave(lab.folder)(script, frames=frames.T, endpoint=endpoint, pid=run.process.pid)
     assert_array_equal(out["sent"][0], np.arange(40) < 8)
-    assert tallies(run.finish()["rf"]) == {"skipped": 32}
+    assert tallies(run.finish()["rf"]) == {"skipped": 32, "refused_producers": 1}
     assert_array_equal(lab.saved("out.h5")["data"], frames[:8])
     assert_array_equal(lab.saved("out.h5")["timestamp_s"], np.arange(1, 9) / 8)
 

@@ -371,3 +371,16 @@ def test_verify_beside_a_file_that_is_being_written(tmp_path, device):
         assert pipeline.verify()["ok"]
     with h5py.File(tmp_path / "out.h5") as file:
         assert error_db(file["data"], reference(iq)) < -60
+
+
+@pytest.mark.parametrize("kind", ["ipc", "shm"])
+def test_closing_stores_the_backlog_that_the_caller_never_pulled(lab, kind):
+    frames, endpoint = iq_frames(80).astype(np.complex64), lab.endpoint(kind)
+    save = stage("raw", "save", input="rf", path=str(lab.folder / "raw.h5"))
+    config = graph(acquire(endpoint, batch_frames=1, backlog_bytes=10e6), save)
+    with sonopipe.Pipeline(config, device="cpu") as pipeline:
+        bound(pipeline)
+        lab.producer(endpoint, frames).send(*range(80))
+        assert pipeline.pull(PATIENCE_S).sequence == 0
+        wait_until(lambda: pipeline.report()["stages"][0]["backlog"] > 50)
+    np.testing.assert_array_equal(lab.saved("raw.h5")["data"], frames)

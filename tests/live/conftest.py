@@ -21,3 +21,12 @@ def slow_disk(tmp_path_factory):
     subprocess.run(["cc", "-shared", "-fPIC", "-o", library, HERE / "slow_disk.c"], check=True)
     asan = f"{os.environ.get('ASAN_OPTIONS', '')} verify_asan_link_order=0"
     return {"LD_PRELOAD": str(library), "ASAN_OPTIONS": asan}
+
+
+@pytest.fixture(scope="session")
+def gate(tmp_path_factory):
+    """The plugin of plugin_gate.c."""
+    library, include = tmp_path_factory.mktemp("plugin") / "gate.so", HERE.parent.parent / "include"
+    command = ["cc", "-shared", "-fPIC", "-I", include, "-o", library, HERE / "plugin_gate.c"]
+    subprocess.run(command, check=True)
+    return library

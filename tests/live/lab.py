@@ -55,7 +55,7 @@ def error_db(got, want):
 
 def tallies(row):
     """What went wrong at a source."""
-    keys = ("dropped", "skipped", "bad_messages", "restarts", "disconnects")
+    keys = ("dropped", "skipped", "bad_messages", "restarts", "disconnects", "refused_producers")
     return {key: row[key] for key in keys if row[key]}
 
 

@@ -13,9 +13,9 @@ GRID = around(z=Z_M, count=41)
 
 
 class Remote:
-    def __init__(self, lab, stages, *words):
+    def __init__(self, lab, stages, *words, env=None):
         endpoint = lab.endpoint("ipc")
-        self.run = lab.run(stages, "--control", endpoint, *words)
+        self.run = lab.run(stages, "--control", endpoint, *words, env=env)
         self.socket = lab.socket(zmq.REQ)
         self.socket.connect(endpoint)
 

@@ -115,7 +115,7 @@ def test_bad_messages_do_not_flood_the_terminal(lab):
     for _ in range(3000):
         pusher.send(b"?")
     pusher.send_json({"end": True})
-    assert tallies(run.finish()["rf"]) == {"bad_messages": 3000}
+    assert tallies(run.finish(status=1)["rf"]) == {"bad_messages": 3000}
     assert "refused 3000 bad messages" in run.stderr
     assert len(run.stderr.splitlines()) < 25
 

@@ -101,7 +101,7 @@ def test_one_producer_at_a_time(lab):
     assert second.opened == second.begin(0) == "error" and "another producer" in second.error
     first.send(0)
     first.end()
-    assert tallies(run.finish()["rf"]) == {}
+    assert tallies(run.finish()["rf"]) == {"refused_producers": 1}
 
 
 @pytest.mark.parametrize("shape", [(4, 8, 64), (8, 4, 128)])

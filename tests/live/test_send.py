@@ -1,5 +1,6 @@
 """sonopipe send."""
 
+import json
 import signal
 
 import numpy as np
@@ -28,10 +29,12 @@ def test_its_messages_are_those_of_the_wire_format(lab):
     puller.bind(endpoint)
     path, keys = lab.raw(frames)
     sender = lab.runner.spawn("send", path, endpoint, *keys, "--transmits", 3)
-    assert [puller.recv_multipart() for _ in range(3)] == [
-        [b'{"sequence": 0, "transmit": 0}', frames[0, :3].tobytes()],
-        [b'{"sequence": 0, "transmit": 3}', frames[0, 3:].tobytes()],
-        [b'{"end": true}'],
+    stated = {"sequence": 0, "dtype": "int16", "shape": [4, 8, 128]}
+    messages = [puller.recv_multipart() for _ in range(3)]
+    assert [[json.loads(header), *samples] for header, *samples in messages] == [
+        [stated | {"transmit": 0, "hang_up_if_refused": True}, frames[0, :3].tobytes()],
+        [stated | {"transmit": 3}, frames[0, 3:].tobytes()],
+        [{"end": True}],
     ]
     puller.close()
     assert sender.wait(PATIENCE_S) == 0

@@ -54,8 +54,8 @@ def test_a_long_stall_stops_the_run_loudly(lab, kind, slow_disk, queue, cause):
     offer_until_closed(producer, 50)
     (lab.folder / "stall").unlink()
     rows, out = run.finish(status=1), lab.saved("out.h5")
-    assert f'stage "out": {cause}' in run.stderr and "frames lost" in run.stderr
-    assert_array_equal(out["sequence"], range(rows["out"]["frames_out"]))
+    assert f'stage "out": {cause}' in run.stderr and "frames lost" not in run.stderr
+    assert_array_equal(out["sequence"], range(rows["rf"]["frames_in"]))
     assert len(out["sequence"]) >= 3
     assert_whole(out, frames)
 
@@ -107,18 +107,6 @@ def test_no_buffer_is_reused_under_a_slow_writer(lab, kind, slow_disk):
     lab.runner("send", path, endpoint, *words)
     assert run.finish()["out"]["busy_s"] >= 30 * 0.05
     assert_array_equal(lab.saved("out.h5")["data"], frames)
-
-
-def test_frames_that_wait_at_ctrl_c_are_counted(lab, slow_disk):
-    frames = noise(50)
-    run, producer = stalled(lab, "shm", frames, [save()], slow_disk)
-    producer.send(*range(1, 50))
-    run.process.send_signal(signal.SIGINT)
-    (lab.folder / "slow").touch()
-    (lab.folder / "stall").unlink()
-    rows = run.finish()
-    assert rows["rf"]["frames_in"] == 50 and rows["rf"]["dropped"] > 0
-    assert_array_equal(lab.saved("out.h5")["data"], frames[: rows["rf"]["frames_out"]])
 
 
 @pytest.mark.parametrize("cause", ["ctrl-c", "failure"])

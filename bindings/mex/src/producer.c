@@ -8,6 +8,7 @@
 typedef struct {
     sono_producer *ring; /* NULL before a frame has given its size, and after a run has ended */
     size_t frame_bytes;
+    sono_dtype dtype;
     uint64_t sequence;
     char endpoint[];
 } producer;
@@ -26,19 +27,27 @@ static sono_status open_producer(sono_mex_call *call, sono_error *err)
     return SONO_OK;
 }
 
-static sono_producer_status begin(producer *p, void **slot, size_t frame_bytes, double timestamp_s)
+/* The shape is not stated: a scanner's buffer folds its transmits into its rows. */
+static sono_producer_status begin(producer *p, sono_array *slot, size_t frame_bytes,
+                                  double timestamp_s)
 {
-    if (frame_bytes != p->frame_bytes)
+    static const char *const names[] = {
+        [SONO_I16] = "int16",     [SONO_I32] = "int32",      [SONO_F32] = "float32",
+        [SONO_F64] = "float64",   [SONO_CI16] = "int16",     [SONO_CI32] = "int32",
+        [SONO_C64] = "complex64", [SONO_C128] = "complex128"};
+    if (frame_bytes != p->frame_bytes || slot->dtype != p->dtype)
         sono_producer_close(&p->ring);
     p->frame_bytes = frame_bytes;
+    p->dtype = slot->dtype;
     const sono_producer_options options = {.endpoint = p->endpoint,
                                            .n_transmits = 1,
                                            .transmit_bytes = frame_bytes,
                                            .skip_when_full = true,
                                            .timeout_s = 1e-9 /* one look */};
-    if (!p->ring && sono_producer_open(&p->ring, &options) == SONO_PRODUCER_ERROR)
+    if (!p->ring && sono_producer_open_typed(&p->ring, &options, names[p->dtype], NULL, 0) ==
+                        SONO_PRODUCER_ERROR)
         return SONO_PRODUCER_ERROR;
-    return sono_producer_begin(p->ring, slot, p->sequence, timestamp_s);
+    return sono_producer_begin(p->ring, &slot->data, p->sequence, timestamp_s);
 }
 
 /* A run that has ended is no error: the next frame looks for the next run. */
@@ -62,7 +71,7 @@ static sono_status send_frame(sono_mex_call *call, sono_error *err)
     sono_array slot = frame;
     slot.imaginary = NULL;
     size_t bytes = mxGetNumberOfElements(call->in[0]) * sono_mex_value_bytes(frame.dtype);
-    sono_producer_status status = begin(p, &slot.data, bytes, timestamp_s);
+    sono_producer_status status = begin(p, &slot, bytes, timestamp_s);
     if (status == SONO_PRODUCER_OK) {
         SONO_MEX_TRY(sono_array_copy(&slot, &frame, err));
         status = sono_producer_publish(p->ring, 1);
