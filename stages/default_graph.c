@@ -18,6 +18,10 @@ static sono_status add_stage(cJSON *stages, const char *name, const char *type, 
 sono_status sono_add_imaging_stages(cJSON *stages, const sono_format *source,
                                     const cJSON *beamform_keys, sono_error *err)
 {
+    const sono_acquisition *a = source->acquisition;
+    /* It refuses a code that cannot be inverted, and names the cure. */
+    if (a && sono_acquisition_find_mixed_signs(a) < a->n_transmits)
+        SONO_TRY(add_stage(stages, "elements", "decode", NULL, err));
     if (source->kind == SONO_CHANNELS) {
         SONO_TRY(add_stage(stages, "iq", "demodulate", NULL, err));
         SONO_TRY(add_stage(stages, "das", "beamform", beamform_keys, err));

@@ -8,6 +8,8 @@ static const sono_stage_class *const classes[] = {
     &sono_stage_tgc,
     &sono_stage_bandpass,
     &sono_stage_pulse_inversion,
+    &sono_stage_select,
+    &sono_stage_decode,
     &sono_stage_demodulate,
     &sono_stage_beamform,
     &sono_stage_accumulate,

@@ -1,6 +1,8 @@
 /* pulse_inversion: adds each transmit to its inverted twin, which leaves the even harmonics. */
 #include <stdio.h>
+#include <stdlib.h>
 
+#include "model/subset.h"
 #include "stages/list.h"
 #include "stages/traces.h"
 
@@ -125,34 +127,20 @@ static void drop_twin_pairs(cJSON *pairs, const sono_acquisition *a, size_t dist
     }
 }
 
-/* Takes the twins out of whatever is listed for each transmit. */
-static void drop_twins(cJSON *acquisition, size_t distance)
+/* The acquisition of the first of each two twins. The caller deletes *out, after a failure too. */
+static sono_status drop_twins(cJSON **out, const sono_acquisition *a, size_t distance,
+                              sono_error *err)
 {
-    static const struct {
-        const char *key;
-        bool has_rows; /* a flat list is then one row for all */
-    } lists[] = {
-        {"t0_s", false},
-        {"channel_elements", true},
-        {"transmits.elements", false},
-        {"transmits.steer_rad", false},
-        {"transmits.elevation_rad", false},
-        {"transmits.sound_speed_m_per_s", false},
-        {"transmits.source_m", true},
-        {"transmits.delays_s", true},
-        {"transmits.apodization", true},
-    };
-    for (size_t i = 0; i < SONO_COUNT(lists); i++) {
-        cJSON *list = (cJSON *)sono_json_get_path(acquisition, lists[i].key);
-        if (!cJSON_IsArray(list) || (lists[i].has_rows && !cJSON_IsArray(list->child)))
-            continue;
-        size_t t = 0;
-        for (cJSON *item = list->child, *next; item; item = next, t++) {
-            next = item->next;
-            if (is_twin(t, distance))
-                cJSON_Delete(cJSON_DetachItemViaPointer(list, item));
-        }
-    }
+    size_t n = a->n_transmits / 2, *kept = calloc(n, sizeof *kept);
+    if (!kept)
+        return sono_fail_memory(err);
+    for (size_t i = 0; i < n; i++)
+        kept[i] = i + i / distance * distance;
+    sono_status status = sono_acquisition_subset(out, a, kept, n, err);
+    free(kept);
+    if (status == SONO_OK && a->has_pairs)
+        drop_twin_pairs(sono_json_get(*out, "pairs"), a, distance);
+    return status;
 }
 
 /* The even harmonics have the same sign whichever twin was sent first, so beamform must not invert
@@ -197,14 +185,12 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     if (in->center != SONO_CENTER_CHOSEN)
         out->center = SONO_CENTER_REMOVED;
 
-    cJSON *json = cJSON_Duplicate(a->json, true);
-    if (!json)
-        return sono_fail_memory(err);
-    drop_twins(json, distance);
-    drop_all_signs(json, a->wave);
-    if (a->has_pairs)
-        drop_twin_pairs(sono_json_get(json, "pairs"), a, distance);
-    sono_status status = sono_format_attach(&p->traces.acquisition, out, json, err);
+    cJSON *json = NULL;
+    sono_status status = drop_twins(&json, a, distance, err);
+    if (status == SONO_OK) {
+        drop_all_signs(json, a->wave);
+        status = sono_format_attach(&p->traces.acquisition, out, json, err);
+    }
     cJSON_Delete(json);
     return status;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "model/firing.h"
 #include "model/refraction.h"
 #include "model/wedge.h"
 #include "stages/cloud.h"
@@ -21,7 +22,8 @@ typedef struct {
     sono_scatterer *points;
     size_t n_points;
     sono_legs legs;
-    double *scratch; /* [worker][sample][2] */
+    double *firings_s; /* [transmit][element], if any transmit is a code */
+    double *scratch;   /* [worker][sample][2] */
     sono_frames *frames;
     uint64_t position; /* of the first of them */
     size_t first_item; /* the first trace among theirs that is being made */
@@ -107,6 +109,8 @@ static sono_status make_legs(simulate *s, sono_error *err)
         s->legs.receive[e].gain = 1;
     for (size_t t = 0; t < a->n_transmits; t++)
         s->legs.transmit[t].gain = a->transmits[t].polarity == SONO_POLARITY_NEGATIVE ? -1 : 1;
+    if (sono_acquisition_find_mixed_signs(a) < a->n_transmits)
+        SONO_TRY(sono_firing_times_create(&s->firings_s, a, err));
     double least_y_m = INFINITY, most_y_m = -INFINITY;
     for (const sono_scatterer *p = s->points; p < s->points + s->n_points; p++) {
         const double *v = p->velocity_m_per_s;
@@ -210,6 +214,21 @@ static void add_echo(double *trace, const simulate *s, size_t transmit, double e
     }
 }
 
+/* A code makes no front, so each of its elements sends a wave of its own. */
+static void add_coded_echo(double *trace, const simulate *s, size_t transmit, sono_pixel at,
+                           sono_term back)
+{
+    size_t n = s->parsed->probe.n_elements;
+    for (size_t e = 0; e < n; e++) {
+        double amplitude = sono_acquisition_amplitude(s->parsed, transmit, e);
+        if (amplitude == 0)
+            continue;
+        sono_term there = sono_leg_term(&s->legs.receive[e], at);
+        add_echo(trace, s, transmit, s->firings_s[transmit * n + e] + there.time_s + back.time_s,
+                 amplitude * there.weight * back.weight);
+    }
+}
+
 static void make_trace(void *context, size_t item, size_t worker)
 {
     const simulate *s = context;
@@ -222,10 +241,14 @@ static void make_trace(void *context, size_t item, size_t worker)
     size_t n_points = pair.element == SONO_NO_ELEMENT ? 0 : s->n_points;
     for (size_t i = 0; i < n_points; i++) {
         sono_pixel at = locate(s, i, position);
-        sono_term there = sono_leg_term(&s->legs.transmit[pair.transmit], at);
         sono_term back = sono_leg_term(&s->legs.receive[pair.element], at);
-        add_echo(trace, s, pair.transmit, there.time_s + back.time_s,
-                 s->points[i].amplitude * there.weight * back.weight);
+        back.weight *= s->points[i].amplitude;
+        if (s->firings_s) {
+            add_coded_echo(trace, s, pair.transmit, at, back);
+            continue;
+        }
+        sono_term there = sono_leg_term(&s->legs.transmit[pair.transmit], at);
+        add_echo(trace, s, pair.transmit, there.time_s + back.time_s, there.weight * back.weight);
     }
     size_t n_parts = sono_dtype_is_complex(s->format->dtype) ? 2 : 1;
     for (size_t n = 0; n < s->n_samples; n++)
@@ -282,6 +305,7 @@ static void release(void *state)
     sono_acquisition_destroy(&s->parsed);
     free(s->points);
     sono_legs_destroy(&s->legs);
+    free(s->firings_s);
     free(s->scratch);
     sono_refraction_destroy(&s->refraction);
     sono_layers_destroy(&s->media);
