@@ -329,7 +329,7 @@ static sono_backlog backlog(sono_acquire *a)
     sono_backlog out = {.is_full = !is_over(r)};
     for (size_t slot = 0; slot < r->file.n_slots; slot++) {
         bool waits = is_waiting(r, slot);
-        out.n_frames += waits;
+        out.n_frames += waits && r->file.ring->slots[slot].n_bytes >= a->frame_bytes;
         out.is_full &= waits || r->records[slot].is_held;
     }
     return out;

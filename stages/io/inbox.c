@@ -17,7 +17,8 @@ struct sono_inbox {
     sono_acquire *owner;
     sono_listener *listener;
     sono_producers producers;
-    uint64_t last_sequence; /* of the samples that came last */
+    uint64_t open_sequence; /* of the frame whose samples came last */
+    size_t open_bytes;      /* of that frame so far */
     pthread_t thread;
     bool has_thread;
     atomic_bool is_stopping, is_closing;
@@ -64,6 +65,21 @@ static bool is_full(const sono_inbox *inbox)
     return inbox->n_bytes >= inbox->owner->backlog_bytes;
 }
 
+/* Judges by sizes alone, which is enough to say how many frames wait. */
+static bool completes_frame(sono_inbox *inbox, const sono_message *m)
+{
+    if (m->kind == SONO_MESSAGE_BAD)
+        return false;
+    if (m->kind != SONO_MESSAGE_SAMPLES || m->stamp.sequence != inbox->open_sequence)
+        inbox->open_bytes = 0;
+    inbox->open_sequence = m->stamp.sequence;
+    inbox->open_bytes += zmq_msg_size(&m->samples);
+    if (inbox->open_bytes < inbox->owner->frame_bytes)
+        return false;
+    inbox->open_bytes = 0;
+    return true;
+}
+
 /* Moves the next message into the inbox, if there is one, and adds its size to *n_bytes. False
  * after the end of the stream. */
 static bool collect_one(sono_inbox *inbox, bool *is_idle, size_t *n_bytes)
@@ -75,13 +91,10 @@ static bool collect_one(sono_inbox *inbox, bool *is_idle, size_t *n_bytes)
     if (!m)
         return true;
     bool is_end = m->kind == SONO_MESSAGE_END;
-    if (m->kind == SONO_MESSAGE_SAMPLES) {
-        m->begins_frame = m->stamp.sequence != inbox->last_sequence;
-        inbox->last_sequence = m->stamp.sequence;
-    }
+    m->completes_frame = completes_frame(inbox, m);
     *n_bytes += sono_message_bytes(m);
     pthread_mutex_lock(&inbox->lock);
-    inbox->n_frames += m->begins_frame;
+    inbox->n_frames += m->completes_frame;
     inbox->n_bytes += cost_bytes(m);
     sono_messages_append(&inbox->messages, m);
     pthread_mutex_unlock(&inbox->lock);
@@ -161,7 +174,6 @@ sono_status sono_inbox_create(sono_inbox **out, sono_listener *listener, sono_ac
         return sono_fail_memory(err);
     inbox->owner = owner;
     inbox->listener = listener;
-    inbox->last_sequence = UINT64_MAX;
     pthread_mutex_init(&inbox->lock, NULL);
     sono_cond_init(&inbox->arrived);
     sono_cond_init(&inbox->room);
@@ -191,7 +203,7 @@ sono_message *sono_inbox_take(sono_inbox *inbox, bool *is_over, double wait_s)
         continue;
     sono_message *m = sono_messages_take(&inbox->messages);
     if (m) {
-        inbox->n_frames -= m->begins_frame;
+        inbox->n_frames -= m->completes_frame;
         inbox->n_bytes -= cost_bytes(m);
     }
     *is_over = !m && inbox->is_over;

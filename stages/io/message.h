@@ -19,7 +19,7 @@ typedef struct sono_message {
     size_t first_transmit; /* SIZE_MAX for a whole frame */
     sono_frame_type type;  /* as far as the header states it */
     bool wants_hang_up;    /* if its sender is refused */
-    bool begins_frame;     /* The inbox sets this, to count its frames. */
+    bool completes_frame;  /* The inbox sets this, to count its frames. */
     uint64_t connection;   /* a number that no other connection has */
     int fd;                /* ZeroMQ's descriptor of that connection */
     zmq_msg_t samples;
