@@ -104,27 +104,46 @@ static sono_status open_samples(sono_verasonics *v, sono_error *err)
         (sono_axis_order){3, {SONO_AXIS_FRAME, SONO_AXIS_CHANNEL, SONO_AXIS_SAMPLE}}, err));
     const sono_framing_shape *shape = sono_framing_get_shape(s->framing);
     v->buffer.dtype = shape->dtype;
-    s->contents.held_bytes = shape->held_bytes + sono_receive_buffer_bytes(&v->buffer);
+    s->contents.held_bytes = shape->held_bytes;
+    return SONO_OK;
+}
+
+static sono_status describe_blocks(sono_verasonics *v, sono_error *err)
+{
+    sono_contents *contents = &v->input->contents;
+    const sono_receive_buffer *b = &v->buffer;
+    contents->n_frames = v->n_blocks;
+    SONO_TRY(sono_vs_time_frames(v, err));
+    return sono_format_of_channels(&contents->format, b->dtype, 1, b->n_columns, b->n_rows, err);
+}
+
+static sono_status describe_subsequence(sono_verasonics *v, sono_error *err)
+{
+    sono_input *s = v->input;
+    SONO_TRY(sono_vs_list_shots(v, err));
+    SONO_TRY(sono_subsequence_choose(&v->chosen, s, v->shots, v->n_shots, err));
+    SONO_TRY(sono_vs_read_transmits(v, err));
+    SONO_TRY(sono_vs_check_complete(v, err));
+    s->contents.n_frames = v->n_blocks * v->chosen.n_repeats;
+    s->contents.receive_buffer = &v->buffer;
+    SONO_TRY(sono_vs_time_frames(v, err));
+    SONO_TRY(sono_receive_buffer_format(&s->contents.format, &v->buffer, err));
+    if (!is_live(v))
+        s->contents.held_bytes = sono_vs_rows_plan(&v->rows, &v->buffer, s->array, s->framing);
     return SONO_OK;
 }
 
 static sono_status describe(sono_verasonics *v, sono_error *err)
 {
-    sono_contents *contents = &v->input->contents;
-    sono_receive_buffer *b = &v->buffer;
     SONO_TRY(choose_buffer(v, err));
     if (!is_live(v))
         SONO_TRY(open_samples(v, err));
     SONO_TRY(sono_vs_read_probe(v, err));
     SONO_TRY(sono_vs_read_sequence(v, err));
-    SONO_TRY(sono_vs_read_sampling(v, err));
-    SONO_TRY(sono_vs_read_transmits(v, err));
-    SONO_TRY(sono_vs_read_frame_rate(v, err));
-    if (v->input->request->purpose == SONO_READ_AS_SENT)
-        return sono_format_of_channels(&contents->format, b->dtype, 1, b->n_columns, b->n_rows,
-                                       err);
-    contents->receive_buffer = b;
-    return sono_receive_buffer_format(&contents->format, b, err);
+    SONO_TRY(sono_vs_read_acquisitions(v, err));
+    SONO_TRY(sono_vs_follow_events(v));
+    return v->input->request->purpose == SONO_READ_AS_SENT ? describe_blocks(v, err)
+                                                           : describe_subsequence(v, err);
 }
 
 static sono_status open_workspace(sono_input *s, sono_error *err)
@@ -140,15 +159,18 @@ static sono_status open_workspace(sono_input *s, sono_error *err)
 static sono_status read_frames(sono_input *s, const sono_frame_order *order, sono_error *err)
 {
     sono_verasonics *v = s->state;
-    const sono_receive_buffer *packed = s->contents.receive_buffer;
-    if (packed && !v->stored && !(v->stored = malloc(sono_receive_buffer_bytes(packed))))
-        return sono_fail_memory(err);
+    size_t n_repeats = s->contents.n_frames / v->n_blocks;
     for (size_t f = 0; f < order->n_frames; f++) {
-        char *to = (char *)order->data + f * sono_format_bytes(&s->contents.format);
-        SONO_TRY(sono_framing_read(s->framing, packed ? v->stored : to,
-                                   v->slots[order->first_frame + f], 1, order->threads, err));
-        if (packed)
-            sono_receive_buffer_decode(packed, to, v->stored, order->threads);
+        size_t frame = order->first_frame + f, slot = v->slots[frame / n_repeats];
+        void *to = sono_frame_order_data(order, s, f);
+        if (order->stamps && s->contents.has_stamps)
+            order->stamps[f] = (sono_stamp){.sequence = frame,
+                                            .timestamp_s = v->timestamps_s[frame],
+                                            .clock = SONO_CLOCK_SCANNER};
+        if (to && s->contents.receive_buffer)
+            SONO_TRY(sono_vs_rows_read(&v->rows, to, slot, frame % n_repeats, order->threads, err));
+        else if (to)
+            SONO_TRY(sono_framing_read(s->framing, to, slot, 1, order->threads, err));
     }
     return SONO_OK;
 }
@@ -157,13 +179,15 @@ static void release(sono_input *input)
 {
     sono_verasonics *v = input->state;
     free(v->buffer.first_rows);
+    free(v->buffer.sources);
     free(v->slots);
-    free(v->stored);
+    free(v->timestamps_s);
+    sono_vs_rows_release(&v->rows);
 }
 
 const sono_file_format sono_file_verasonics = {
     .name = "Verasonics",
-    .takes = SONO_TAKES_BUFFER,
+    .takes = SONO_TAKES_BUFFER | SONO_TAKES_SUBSEQUENCES,
     .state_bytes = sizeof(sono_verasonics),
     .recognise = recognise,
     .open = open_workspace,

@@ -17,12 +17,21 @@ typedef struct {
     float taps[SONO_MOST_SAMPLES_PER_ROW][N_TAPS]; /* for each pair of samples in a gap */
 } decoding;
 
+static size_t count_samples(const sono_receive_buffer *b)
+{
+    return b->n_rows_each * (b->is_interleaved ? 2 : b->samples_per_row);
+}
+
+static sono_dtype find_dtype(const sono_receive_buffer *b)
+{
+    return b->samples_per_row > 1 ? SONO_F32 : b->dtype;
+}
+
 sono_status sono_receive_buffer_format(sono_format *out, const sono_receive_buffer *b,
                                        sono_error *err)
 {
-    return sono_format_of_channels(out, b->samples_per_row > 1 ? SONO_F32 : b->dtype,
-                                   b->n_acquisitions, b->n_columns,
-                                   b->n_rows_each * b->samples_per_row, err);
+    return sono_format_of_channels(out, find_dtype(b), b->n_transmits, b->n_channels,
+                                   count_samples(b), err);
 }
 
 /* A Hann-windowed sinc. */
@@ -78,20 +87,43 @@ static void fill_gaps(float *to, const char *rows, const decoding *d)
     }
 }
 
+static inline void weave(char *to, const char *even, const char *odd, size_t n, size_t bytes)
+{
+    for (size_t i = 0; i < n; i++) {
+        memcpy(to + 2 * i * bytes, even + i * bytes, bytes);
+        memcpy(to + (2 * i + 1) * bytes, odd + i * bytes, bytes);
+    }
+}
+
+static void decode_trace(char *to, sono_trace_source source, const decoding *d)
+{
+    const sono_receive_buffer *b = d->buffer;
+    size_t bytes = sono_dtype_bytes(b->dtype), n = b->n_rows_each;
+    const size_t *first_rows = b->first_rows + source.acquisition;
+    const char *column = d->from + source.column * b->n_rows * bytes;
+    const char *rows = column + first_rows[0] * bytes;
+    if (b->samples_per_row > 1)
+        fill_gaps((float *)to, rows, d);
+    else if (!b->is_interleaved)
+        memcpy(to, rows, n * bytes);
+    else if (bytes == sizeof(int16_t)) /* A constant size makes each copy one move. */
+        weave(to, rows, column + first_rows[1] * bytes, n, sizeof(int16_t));
+    else
+        weave(to, rows, column + first_rows[1] * bytes, n, bytes);
+}
+
 static void decode_traces(void *context, size_t item, size_t worker)
 {
     const decoding *d = context;
     const sono_receive_buffer *b = d->buffer;
-    size_t bytes = sono_dtype_bytes(b->dtype), n_samples = b->n_rows_each * b->samples_per_row;
-    size_t end = SONO_MIN((item + 1) * TRACES_PER_ITEM, b->n_acquisitions * b->n_columns);
+    size_t trace_bytes = count_samples(b) * sono_dtype_bytes(find_dtype(b));
+    size_t end = SONO_MIN((item + 1) * TRACES_PER_ITEM, b->n_transmits * b->n_channels);
     (void)worker;
-    for (size_t trace = item * TRACES_PER_ITEM; trace < end; trace++) {
-        size_t at = trace % b->n_columns * b->n_rows + b->first_rows[trace / b->n_columns];
-        if (b->samples_per_row > 1)
-            fill_gaps((float *)d->to + trace * n_samples, d->from + at * bytes, d);
+    for (size_t trace = item * TRACES_PER_ITEM; trace < end; trace++)
+        if (b->sources[trace].acquisition == SONO_NO_ACQUISITION)
+            memset(d->to + trace * trace_bytes, 0, trace_bytes);
         else
-            memcpy(d->to + trace * n_samples * bytes, d->from + at * bytes, n_samples * bytes);
-    }
+            decode_trace(d->to + trace * trace_bytes, b->sources[trace], d);
 }
 
 void sono_receive_buffer_decode(const sono_receive_buffer *b, void *to, const void *from,
@@ -100,6 +132,6 @@ void sono_receive_buffer_decode(const sono_receive_buffer *b, void *to, const vo
     decoding d = {.buffer = b, .to = to, .from = from};
     for (size_t phase = 1; phase < b->samples_per_row; phase++)
         design_taps(d.taps[phase], phase, b->samples_per_row);
-    sono_threads_for(threads, sono_ceil_div(b->n_acquisitions * b->n_columns, TRACES_PER_ITEM),
+    sono_threads_for(threads, sono_ceil_div(b->n_transmits * b->n_channels, TRACES_PER_ITEM),
                      decode_traces, &d);
 }

@@ -6,12 +6,27 @@
 #include "base/threads.h"
 #include "model/format.h"
 
+#define SONO_NO_ACQUISITION SIZE_MAX
+
+/* Where one of a frame's traces comes from. With SONO_NO_ACQUISITION it is all zero. */
+typedef struct {
+    size_t acquisition, column;
+} sono_trace_source;
+
+/* It holds n_repeats frames of one subsequence, and perhaps other subsequences. */
 typedef struct {
     sono_dtype dtype;
     size_t n_columns, n_rows;
-    size_t n_acquisitions, n_rows_each;
-    size_t *first_rows;     /* [acquisition] */
+    size_t n_repeats, n_acquisitions, n_rows_each;
+    size_t *first_rows;     /* [repeat][acquisition] */
+    bool is_interleaved;    /* a trace's odd samples are in the acquisition after its own */
     size_t samples_per_row; /* above 1, a pair of rows is kept of every twice that many samples */
+    size_t n_transmits, n_channels;
+    sono_trace_source *sources; /* [transmit][channel] */
+
+    const double
+        *offsets_s;  /* [repeat], from the buffer's first firing; NULL if they are unknown */
+    double period_s; /* from one buffer to the next; NAN if that is unknown or uneven */
 } sono_receive_buffer;
 
 enum { SONO_MOST_SAMPLES_PER_ROW = 4 };
@@ -25,7 +40,7 @@ static inline size_t sono_receive_buffer_bytes(const sono_receive_buffer *b)
 sono_status sono_receive_buffer_format(sono_format *out, const sono_receive_buffer *b,
                                        sono_error *err);
 
-/* One frame. `from` needs no alignment. */
+/* Its first frame. `from` needs no alignment. */
 void sono_receive_buffer_decode(const sono_receive_buffer *b, void *to, const void *from,
                                 sono_threads *threads);
 

@@ -1,4 +1,4 @@
-/* Event: which transmits and receives make a frame, and the order of the frames. */
+/* Event: which transmits and receives make a block, and the order of the blocks. */
 #include <stdlib.h>
 
 #include "formats/verasonics.h"
@@ -10,20 +10,23 @@ static size_t read_link(sono_workspace *w, const char *name, size_t event, const
     return number ? number - 1 : SONO_VS_NONE;
 }
 
+/* Without Event, each Receive is taken to have been used once, after the first TX. */
 static sono_vs_event read_event(sono_verasonics *v, size_t index)
 {
     sono_workspace *w = &v->w;
-    sono_vs_event e = {.tx = read_link(w, "Event.tx", index, "TX.Apod"),
-                       .rcv = read_link(w, "Event.rcv", index, "Receive.framenum"),
-                       .frame = SONO_VS_NONE};
+    sono_vs_event e = {.rcv = index, .slot = SONO_VS_NONE};
+    if (v->has_events) {
+        e.tx = read_link(w, "Event.tx", index, "TX.Apod");
+        e.rcv = read_link(w, "Event.rcv", index, "Receive.framenum");
+    }
     if (e.rcv == SONO_VS_NONE ||
         sono_workspace_integer_or(w, "Receive.bufnum", e.rcv, 1, INT32_MAX, 1) - 1 !=
             v->buffer_index)
         return e;
-    e.frame = sono_workspace_integer(w, "Receive.framenum", e.rcv, 1, INT32_MAX) - 1;
-    if (e.frame >= v->n_slots)
+    e.slot = sono_workspace_integer(w, "Receive.framenum", e.rcv, 1, INT32_MAX) - 1;
+    if (e.slot >= v->n_slots)
         sono_workspace_refuse(w, "Receive.framenum", e.rcv, "is %zu, but RcvData{%zu} has %zu",
-                              e.frame + 1, v->buffer_index + 1, v->n_slots);
+                              e.slot + 1, v->buffer_index + 1, v->n_slots);
     e.first_row = sono_workspace_integer(w, "Receive.startSample", e.rcv, 1, INT32_MAX) - 1;
     e.adds = sono_workspace_integer_or(w, "Receive.mode", e.rcv, 0, 1, 0);
     return e;
@@ -35,8 +38,8 @@ static int by_place(const void *a, const void *b)
 {
     const sono_vs_event *p = *(const sono_vs_event *const *)a;
     const sono_vs_event *q = *(const sono_vs_event *const *)b;
-    if (p->frame != q->frame)
-        return compare(p->frame, q->frame);
+    if (p->slot != q->slot)
+        return compare(p->slot, q->slot);
     return p->first_row != q->first_row ? compare(p->first_row, q->first_row) : (p > q) - (p < q);
 }
 
@@ -45,12 +48,12 @@ static size_t list_steps(sono_verasonics *v)
 {
     size_t n = 0, n_kept = 0;
     for (size_t i = 0; i < v->n_events; i++)
-        if (v->events[i].frame != SONO_VS_NONE)
+        if (v->events[i].slot != SONO_VS_NONE)
             v->steps[n++] = &v->events[i];
     qsort((void *)v->steps, n, sizeof(sono_vs_event *), by_place);
     for (size_t i = 0; i < n; i++) {
-        const sono_vs_event *e = v->steps[i];
-        while (!e->adds && n_kept && v->steps[n_kept - 1]->frame == e->frame &&
+        sono_vs_event *e = v->steps[i];
+        while (!e->adds && n_kept && v->steps[n_kept - 1]->slot == e->slot &&
                v->steps[n_kept - 1]->first_row == e->first_row)
             n_kept--;
         v->steps[n_kept++] = e;
@@ -60,13 +63,19 @@ static size_t list_steps(sono_verasonics *v)
 
 static void match_steps(sono_verasonics *v, const sono_vs_event *step, const sono_vs_event *model)
 {
-    static const char *const of_receive[] = {
-        "Receive.startSample", "Receive.endSample", "Receive.startDepth", "Receive.decimSampleRate",
-        "Receive.sampleMode",  "Receive.aperture",  "Receive.Apod",       NULL};
+    static const char *const of_receive[] = {"Receive.startSample",
+                                             "Receive.endSample",
+                                             "Receive.startDepth",
+                                             "Receive.decimSampleRate",
+                                             "Receive.sampleMode",
+                                             "Receive.aperture",
+                                             "Receive.Apod",
+                                             "Receive.mode",
+                                             NULL};
     static const char *const of_tx[] = {"TX.Delay", "TX.Apod", "TX.aperture", "TX.waveform", NULL};
     static const char reason[] = "which has its place in the first frame; frames must be alike";
     sono_workspace_match(&v->w, of_receive, step->rcv, model->rcv, reason);
-    if (step->tx != SONO_VS_NONE && model->tx != SONO_VS_NONE)
+    if (v->has_waves && step->tx != SONO_VS_NONE && model->tx != SONO_VS_NONE)
         sono_workspace_match(&v->w, of_tx, step->tx, model->tx, reason);
     else if (step->tx != model->tx)
         sono_workspace_match(&v->w, (const char *[]){"Event.tx", NULL}, (size_t)(step - v->events),
@@ -77,14 +86,13 @@ static void match_steps(sono_verasonics *v, const sono_vs_event *step, const son
 static sono_status check_frames(sono_verasonics *v, size_t n_all)
 {
     for (size_t first = 0, n; first < n_all; first += n) {
-        const sono_vs_event *const *steps = v->steps + first;
-        for (n = 1; first + n < n_all && steps[n]->frame == steps[0]->frame;)
+        sono_vs_event *const *steps = v->steps + first;
+        for (n = 1; first + n < n_all && steps[n]->slot == steps[0]->slot;)
             n++;
         if (first && n != v->n_steps)
             return sono_workspace_refuse(&v->w, "Receive.framenum", steps[0]->rcv,
                                          "frame %zu has %zu acquisitions, but frame %zu has %zu",
-                                         steps[0]->frame + 1, n, v->steps[0]->frame + 1,
-                                         v->n_steps);
+                                         steps[0]->slot + 1, n, v->steps[0]->slot + 1, v->n_steps);
         v->n_steps = n;
     }
     for (size_t i = 0; i < v->n_steps; i++)
@@ -101,11 +109,12 @@ static sono_status order_frames(sono_verasonics *v, size_t n_frames, sono_error 
     if (!(v->slots = calloc(n_frames, sizeof *v->slots)))
         return sono_fail_memory(err);
     size_t oldest = 0;
-    while (oldest < n_frames && v->steps[oldest * v->n_steps]->frame < last)
+    while (oldest < n_frames && v->steps[oldest * v->n_steps]->slot < last)
         oldest++;
     for (size_t f = 0; f < n_frames; f++)
-        v->slots[f] = v->steps[(oldest + f) % n_frames * v->n_steps]->frame;
-    v->input->contents.n_frames = n_frames;
+        v->slots[f] = v->steps[(oldest + f) % n_frames * v->n_steps]->slot;
+    v->oldest = oldest;
+    v->n_blocks = n_frames;
     if (n_frames < v->n_slots)
         SONO_TRY(sono_input_note(v->input, err, "%zu frames that no Event writes are left out",
                                  v->n_slots - n_frames));
@@ -118,20 +127,23 @@ static sono_status order_frames(sono_verasonics *v, size_t n_frames, sono_error 
 
 sono_status sono_vs_read_sequence(sono_verasonics *v, sono_error *err)
 {
-    static const char name[] = "Event.rcv";
     sono_workspace *w = &v->w;
+    v->has_events = sono_store_has(w->store, "Event");
+    v->has_waves = v->has_probe && sono_store_has(w->store, "TX") &&
+                   (v->has_events || sono_workspace_count(w, "TX.Apod") == 1);
+    const char *name = v->has_events ? "Event.rcv" : "Receive.framenum";
     v->n_events = sono_workspace_count(w, name);
-    if (!v->n_events || !sono_workspace_count(w, "Event.tx"))
+    if (!v->n_events || (v->has_events && !sono_workspace_count(w, "Event.tx")))
         return sono_workspace_refuse(w, v->n_events ? "Event.tx" : name, 0, "missing");
     SONO_TRY(SONO_INPUT_SCRATCH(&v->events, v->input, v->n_events, err));
-    v->steps = (const sono_vs_event **)calloc(v->n_events, sizeof(sono_vs_event *));
+    v->steps = (sono_vs_event **)calloc(v->n_events, sizeof(sono_vs_event *));
     SONO_TRY(sono_input_adopt(v->input, (void *)v->steps, err));
     for (size_t i = 0; i < v->n_events; i++)
         v->events[i] = read_event(v, i);
     SONO_TRY(w->status);
     size_t n_all = list_steps(v);
     if (!n_all)
-        return sono_refuse(err, name, "no event receives into RcvData{%zu}", v->buffer_index + 1);
+        return sono_refuse(err, name, "nothing receives into RcvData{%zu}", v->buffer_index + 1);
     SONO_TRY(check_frames(v, n_all));
     return order_frames(v, n_all / SONO_MAX(v->n_steps, 1), err);
 }

@@ -1,18 +1,23 @@
-/* SeqControl: the frame rate, found by following the events as the sequencer does. */
+/* SeqControl: when each frame was taken, found by following the events as the sequencer does. */
 #include <math.h>
 #include <string.h>
 
 #include "formats/verasonics.h"
 
+static const char argument_name[] = "SeqControl.argument";
+
 typedef struct {
-    double wait_s; /* until the next acquisition; NAN if the file does not say */
+    double wait_s; /* until the next acquisition, if this event sets that; NAN if nothing does */
+    double idle_s; /* spent in noop; NAN for a wait of unknown length */
     size_t next;
 } passage;
 
 static bool takes_no_time(const char *command)
 {
-    static const char *const commands[] = {"transferToHost", "returnToMatlab", "triggerOut",
-                                           "setRcvProfile", "setTPCProfile"};
+    static const char *const commands[] = {
+        "transferToHost",          "returnToMatlab", "triggerOut",
+        "setRcvProfile",           "setTPCProfile",  "markTransferProcessed",
+        "waitForTransferComplete", "loopCnt"};
     for (size_t i = 0; i < SONO_COUNT(commands); i++)
         if (strcmp(command, commands[i]) == 0)
             return true;
@@ -21,66 +26,250 @@ static bool takes_no_time(const char *command)
 
 static passage pass_event(sono_verasonics *v, size_t index)
 {
-    static const char name[] = "Event.seqControl", argument[] = "SeqControl.argument";
+    const double noop_unit_s = 200e-9;
     sono_workspace *w = &v->w;
-    bool acquires = v->events[index].tx != SONO_VS_NONE || v->events[index].rcv != SONO_VS_NONE;
-    passage p = {acquires ? NAN : 0, index + 1};
-    sono_matrix controls = sono_workspace_find(w, name, index);
+    passage p = {NAN, 0, index + 1};
+    sono_matrix controls = sono_workspace_find(w, "Event.seqControl", index);
     size_t n_commands = sono_workspace_count(w, "SeqControl.command");
     for (size_t i = 0; i < controls.count; i++) {
         if (controls.values[i] == 0)
             continue;
         if (controls.values[i] < 1 || controls.values[i] > (double)n_commands)
-            return (passage){NAN, v->n_events};
+            return (passage){NAN, NAN, index + 1};
         size_t control = (size_t)controls.values[i] - 1;
         sono_word command = sono_workspace_word(w, "SeqControl.command", control);
-        if (strcmp(command.text, "timeToNextAcq") == 0 && acquires)
-            p.wait_s = 1e-6 * sono_workspace_number(w, argument, control, 0, 1e9, "us");
+        if (strcmp(command.text, "timeToNextAcq") == 0)
+            p.wait_s = 1e-6 * sono_workspace_number(w, argument_name, control, 0, 1e9, "us");
         else if (strcmp(command.text, "jump") == 0)
-            p.next = sono_workspace_integer(w, argument, control, 1, v->n_events) - 1;
+            p.next = sono_workspace_integer(w, argument_name, control, 1, v->n_events) - 1;
+        else if (strcmp(command.text, "noop") == 0 && sono_workspace_has(w, argument_name, control))
+            p.idle_s += noop_unit_s * sono_workspace_number(w, argument_name, control, 0, 1e12, "");
         else if (!takes_no_time(command.text))
-            return (passage){NAN, index + 1};
+            p.idle_s = NAN;
     }
     return p;
 }
 
-/* From one frame to the next, if the first n_periods are alike; otherwise NAN. */
-static double find_period_s(sono_verasonics *v, size_t n_periods)
+static bool acquires(const sono_vs_event *e)
 {
-    size_t start = 0, n_found = 0;
-    while (v->events[start].frame == SONO_VS_NONE)
-        start++;
-    size_t at = start, frame = v->events[start].frame;
-    double period_s = NAN, elapsed_s = 0;
-    /* A sequence that loops without coming back to its start would never end. */
-    for (size_t n_left = v->n_events; n_left && n_found < n_periods; n_left--) {
-        passage p = pass_event(v, at);
-        elapsed_s += p.wait_s;
-        if ((at = p.next) == v->n_events)
-            break;
-        size_t written = v->events[at].frame;
-        if (at != start && (written == SONO_VS_NONE || written == frame))
-            continue;
-        if (isnan(elapsed_s) || fabs(elapsed_s - period_s) > 1e-6 * period_s)
-            return NAN;
-        period_s = elapsed_s;
-        elapsed_s = 0;
-        frame = written;
-        n_found++;
-    }
-    return n_found + 1 >= v->input->contents.n_frames ? period_s : NAN;
+    return e->tx != SONO_VS_NONE || e->rcv != SONO_VS_NONE;
 }
 
-sono_status sono_vs_read_frame_rate(sono_verasonics *v, sono_error *err)
+/* The first event of the block that lies at this place among the steps. */
+static sono_vs_event *find_start(const sono_verasonics *v, size_t block)
+{
+    sono_vs_event *const *steps = v->steps + block * v->n_steps, *start = steps[0];
+    for (size_t i = 1; i < v->n_steps; i++)
+        start = steps[i] < start ? steps[i] : start;
+    return start;
+}
+
+/* A wait is the scanner's only if what has to be done within it leaves time over. */
+static void add_wait(sono_vs_event *clock, double wait_s, double busy_s)
+{
+    if (wait_s >= busy_s)
+        clock->time_s += wait_s;
+    else
+        clock->n_unknown_waits++;
+}
+
+sono_status sono_vs_follow_events(sono_verasonics *v)
+{
+    sono_vs_event *start = find_start(v, 0), clock = {.turn = 1};
+    for (size_t block = 1; block < v->n_blocks; block++)
+        start = find_start(v, block) < start ? find_start(v, block) : start;
+    double wait_s = 0, busy_s = 0;
+    size_t at = (size_t)(start - v->events);
+    for (; v->has_events && at < v->n_events && !v->events[at].turn; clock.turn++) {
+        sono_vs_event *e = &v->events[at];
+        passage p = pass_event(v, at);
+        if (acquires(e)) {
+            add_wait(&clock, wait_s, busy_s);
+            wait_s = p.wait_s;
+            busy_s = e->record_s;
+        } else if (!isnan(p.wait_s)) {
+            wait_s = NAN;
+        }
+        busy_s += p.idle_s;
+        e->turn = clock.turn;
+        e->n_unknown_waits = clock.n_unknown_waits;
+        e->time_s = clock.time_s;
+        at = p.next;
+    }
+    add_wait(&clock, v->events + at == start ? wait_s : NAN, busy_s);
+    v->lap = clock;
+    return v->w.status;
+}
+
+/* Until the sequencer next comes to `to`; NAN if the file does not say. */
+static double find_gap_s(const sono_verasonics *v, const sono_vs_event *from,
+                         const sono_vs_event *to)
+{
+    bool wraps = to->turn <= from->turn;
+    if (!from->turn || !to->turn ||
+        to->n_unknown_waits + (wraps ? v->lap.n_unknown_waits : 0) != from->n_unknown_waits)
+        return NAN;
+    return to->time_s + (wraps ? v->lap.time_s : 0) - from->time_s;
+}
+
+/* Blocks count from the oldest, and go on round the ring. */
+static size_t place_block(const sono_verasonics *v, size_t block)
+{
+    return (v->oldest + block) % v->n_blocks;
+}
+
+static const sono_vs_event *find_firing(const sono_verasonics *v, size_t block, size_t repeat,
+                                        size_t transmit)
+{
+    const sono_vs_event *first = NULL;
+    for (const sono_vs_acquisition *a = sono_vs_chosen(v, repeat, transmit); a;
+         a = sono_vs_next_part(v, a)) {
+        const sono_vs_event *e = v->steps[place_block(v, block) * v->n_steps + a->first_step];
+        first = !first || e < first ? e : first;
+    }
+    return first;
+}
+
+/* A frame has the time of its first firing. With no subsequence, a frame is a whole block. */
+static const sono_vs_event *find_frame(const sono_verasonics *v, size_t frame)
+{
+    size_t n_repeats = v->chosen.n_repeats;
+    if (!n_repeats)
+        return find_start(v, place_block(v, frame));
+    const sono_vs_event *first = find_firing(v, frame / n_repeats, frame % n_repeats, 0);
+    for (size_t t = 1; t < v->chosen.n_transmits; t++) {
+        const sono_vs_event *e = find_firing(v, frame / n_repeats, frame % n_repeats, t);
+        first = e < first ? e : first;
+    }
+    return first;
+}
+
+static bool differ(double a_s, double b_s) { return !(fabs(a_s - b_s) <= 1e-6 * b_s); }
+
+/* The time from each block to the next, if the first n_periods are alike; otherwise NAN. */
+static double find_period_s(const sono_verasonics *v, size_t n_periods)
+{
+    double period_s = NAN;
+    for (size_t block = 0; block < n_periods; block++) {
+        double gap_s = find_gap_s(v, find_start(v, place_block(v, block)),
+                                  find_start(v, place_block(v, block + 1)));
+        if (isnan(gap_s) || (block && differ(gap_s, period_s)))
+            return NAN;
+        period_s = gap_s;
+    }
+    return period_s;
+}
+
+/* Packets that are fired at different rates give a frame no one spacing. */
+static bool are_packets_uneven(const sono_verasonics *v)
+{
+    size_t last = v->chosen.n_repeats - 1;
+    double first_s = find_gap_s(v, find_firing(v, 0, 0, 0), find_firing(v, 0, last, 0));
+    for (size_t t = 1; t < v->chosen.n_transmits; t++)
+        if (find_firing(v, 0, 0, t) > find_firing(v, 0, last, 0) &&
+            fabs(find_gap_s(v, find_firing(v, 0, 0, t), find_firing(v, 0, last, t)) - first_s) >
+                1e-6 * first_s)
+            return true;
+    return false;
+}
+
+static int by_value(const void *a, const void *b)
+{
+    double p = *(const double *)a, q = *(const double *)b;
+    return (p > q) - (p < q);
+}
+
+/* The median of the known gaps within blocks; NAN if there are none. */
+static sono_status find_spacing_s(double *out, const sono_verasonics *v, const double *gaps_s,
+                                  size_t n_frames, sono_error *err)
+{
+    double *known_s = NULL;
+    size_t n = 0;
+    SONO_TRY(SONO_INPUT_SCRATCH(&known_s, v->input, n_frames, err));
+    for (size_t f = 0; f < n_frames; f++)
+        if (f % v->chosen.n_repeats && !isnan(gaps_s[f]))
+            known_s[n++] = gaps_s[f];
+    qsort(known_s, n, sizeof *known_s, by_value);
+    *out = n && !are_packets_uneven(v) ? known_s[(n - 1) / 2] : NAN;
+    return SONO_OK;
+}
+
+/* Turns the gap before each frame into its time. A frame after an unknown wait is put at a whole
+ * second, late enough to count as following a pause. Returns how many those are. */
+static size_t add_up(double *times_s, size_t n_frames, double spacing_s)
+{
+    size_t n_unknown = 0;
+    times_s[0] = isnan(times_s[0]) ? 0 : times_s[0];
+    for (size_t f = 1; f < n_frames; f++) {
+        n_unknown += isnan(times_s[f]);
+        times_s[f] =
+            isnan(times_s[f]) ? ceil(times_s[f - 1] + 2 * spacing_s) : times_s[f - 1] + times_s[f];
+    }
+    return n_unknown;
+}
+
+static sono_status put_rate(sono_verasonics *v, double spacing_s, sono_error *err)
+{
+    /* Sums of waits are rounded to a picosecond, so that a round rate comes out round. */
+    if (!isnan(spacing_s))
+        return sono_input_put_number(v->input, "frame_rate_hz",
+                                     1e12 / fmax(round(1e12 * spacing_s), 1), err);
+    return sono_input_note(v->input, err,
+                           "frame_rate_hz is unknown: SeqControl does not fix one time from each "
+                           "frame to the next");
+}
+
+/* The user's frame rate stands in for a spacing that the file does not give. */
+static sono_status time_repeats(sono_verasonics *v, size_t n_frames, sono_error *err)
+{
+    double spacing_s = NAN, *times_s = v->timestamps_s;
+    SONO_TRY(find_spacing_s(&spacing_s, v, times_s, n_frames, err));
+    SONO_TRY(put_rate(v, spacing_s, err));
+    if (isnan(spacing_s)) {
+        spacing_s = 1 / cJSON_GetNumberValue(sono_vs_given(v, "frame_rate_hz"));
+        if (!(spacing_s > 0 && spacing_s <= 1e6))
+            return SONO_OK;
+        for (size_t f = 1; f < n_frames; f++)
+            times_s[f] = f % v->chosen.n_repeats ? spacing_s : NAN;
+    }
+    v->input->contents.has_stamps = true;
+    if (add_up(times_s, n_frames, spacing_s) && v->input->request->purpose != SONO_READ_LAYOUT)
+        sono_input_warn(v->input, "SeqControl does not say how long the scanner paused between "
+                                  "runs of frames, so each run's timestamps begin at the next "
+                                  "whole second");
+    return SONO_OK;
+}
+
+/* Evenly spaced frames that begin at 0 need no stamps beside their rate. */
+static sono_status time_blocks(sono_verasonics *v, size_t n_frames, sono_error *err)
+{
+    sono_read_purpose purpose = v->input->request->purpose;
+    double *times_s = v->timestamps_s;
+    double period_s =
+        find_period_s(v, purpose == SONO_READ_LAYOUT || n_frames == 1 ? n_frames : n_frames - 1);
+    bool tells_more = purpose == SONO_READ_AS_SENT
+                          ? n_frames > 1
+                          : times_s[0] > 0 || (isnan(period_s) && n_frames > 1);
+    v->input->contents.has_stamps = !add_up(times_s, n_frames, 0) && tells_more;
+    return put_rate(v, period_s, err);
+}
+
+sono_status sono_vs_time_frames(sono_verasonics *v, sono_error *err)
 {
     size_t n_frames = v->input->contents.n_frames;
-    bool wraps =
-        v->slots[0] >= v->slots[n_frames - 1] || v->input->request->purpose == SONO_READ_LAYOUT;
-    double period_s = find_period_s(v, wraps ? n_frames : n_frames - 1);
-    SONO_TRY(v->w.status);
-    if (period_s >= v->record_s)
-        return sono_input_put_number(v->input, "frame_rate_hz", 1 / period_s, err);
-    return sono_input_note(v->input, err, "frame_rate_hz is unknown: SeqControl %s",
-                           isnan(period_s) ? "does not fix one time from each frame to the next"
-                                           : "asks for frames faster than they can be recorded");
+    if (!(v->timestamps_s = calloc(n_frames, sizeof *v->timestamps_s)))
+        return sono_fail_memory(err);
+    const sono_vs_event *before = find_start(v, place_block(v, 0));
+    for (size_t f = 0; f < n_frames; f++) {
+        const sono_vs_event *e = find_frame(v, f);
+        v->timestamps_s[f] = !f && e == before ? 0 : find_gap_s(v, before, e);
+        before = e;
+    }
+    SONO_TRY(v->chosen.n_repeats > 1 ? time_repeats(v, n_frames, err)
+                                     : time_blocks(v, n_frames, err));
+    bool has_offsets = v->input->contents.has_stamps || v->chosen.n_repeats == 1;
+    v->buffer.offsets_s = has_offsets ? v->timestamps_s : NULL;
+    v->buffer.period_s =
+        find_period_s(v, v->lap.n_unknown_waits ? SONO_MAX(v->n_blocks - 1, 1) : v->n_blocks);
+    return SONO_OK;
 }

@@ -11,11 +11,14 @@ from tests.formats.verasonics import (
     Scanner,
     Shot,
     curved,
+    from_zero,
+    interleaved,
     linear,
     matrix,
     only,
     plane,
     point,
+    row_column,
     save,
 )
 from tests.physics import around, error_db, peak
@@ -71,14 +74,16 @@ def test_info_gives_each_term_of_time_zero(cpu):
     shown = described(cpu, small())
     assert shown["acquisition"]["t0_s"] == pytest.approx(2e-6 - 0.3e-6 - 0.8e-6)
     assert shown["acquisition"]["lens_delay_s"] == pytest.approx(0.8e-6)
+    text = cpu("info", "scan.mat").stdout
     for term in ("= 2e-06 s (start depth", "- 3e-07 s (pulse peak", "- 8e-07 s (lens"):
-        assert term in str(shown["notes"])
+        assert term in str(shown["time_zero"])
+        assert text.index("time zero") < text.index(term) < text.index("time counts from")
 
 
 def test_each_transmit_has_its_own_time_zero(cpu):
-    alike = assert_lands(cpu, source(cpu, Scanner().record([Shot(FLAT)] * 2)))
+    alike = assert_lands(cpu, source(cpu, Scanner().record([Shot(FLAT)])))
     shots = [Shot(FLAT, start_depth=2, peak=3.25), Shot(FLAT, start_depth=11, peak=0.75)]
-    assert error_db(assert_lands(cpu, source(cpu, Scanner().record(shots))), alike) < -50
+    assert error_db(assert_lands(cpu, source(cpu, Scanner().record(shots))), 2 * alike) < -50
 
 
 WAVES = {
@@ -111,11 +116,6 @@ def test_a_focus_of_100_wavelengths_is_at_30_8_mm(cpu):
 @pytest.mark.parametrize("delays", [None, only(FLAT, [])], ids=["no TX", "Apod 0"])
 def test_listening_alone_is_photoacoustic(cpu, delays):
     assert_lands(cpu, source(cpu, Scanner().record([Shot(delays)])))
-
-
-def test_listening_among_echoes_is_left_out_with_a_warning(cpu):
-    assert_lands(cpu, source(cpu, Scanner().record([Shot(None), Shot(FLAT)])))
-    assert "1 of each frame's 2 acquisitions have no transmit" in cpu("info", "scan.mat").stdout
 
 
 def test_a_curved_probe(cpu):
@@ -168,7 +168,7 @@ def test_frames_play_round_the_ring_without_their_padding(cpu, kind, last, order
 @pytest.mark.parametrize("name", ["ConnectorES", "Connector"])
 def test_connector_3_1_4_2_puts_element_1_in_column_3(cpu, name):
     workspace = Scanner(linear(4), connector=np.array([3, 1, 4, 2])).record([Shot(np.zeros(4))])
-    workspace["Trans"][name] = workspace["Trans"].pop("ConnectorES")
+    workspace["Trans"][name] = workspace["Trans"].pop("Connector")
     assert described(cpu, workspace)["acquisition"]["channel_elements"] == [1, 3, 0, 2]
 
 
@@ -211,9 +211,14 @@ def test_accumulated_receives_are_one_transmit(cpu):
     want = assert_lands(cpu, source(cpu, Scanner().record([Shot(FLAT)])))
     halves = [Shot(FLAT, deaf=range(24)), Shot(FLAT, deaf=range(24, 48), adds=True)]
     assert_same(assert_lands(cpu, source(cpu, Scanner().record(halves))), want)
-    assert "Receive.mode" not in cpu("info", "scan.mat").stdout
-    source(cpu, Scanner().record([Shot(FLAT), Shot(plane(LINE, 0.2), adds=True)]))
-    assert "Receive.mode 1 added the echoes of different waves" in cpu("info", "scan.mat").stdout
+
+
+def test_different_waves_that_were_added_need_the_user_to_choose(cpu):
+    rf = source(cpu, Scanner().record([Shot(FLAT), Shot(plane(LINE, 0.3), adds=True)]))
+    message = refusal(cpu, rf)
+    assert "acquisition.transmits: " in message
+    assert "Receive.mode 1 added the echoes of different waves" in message
+    assert_lands(cpu, rf | {"acquisition": {"transmits": {"delays_s": [[0] * 48]}}})
 
 
 def test_events_say_which_transmit_rows_hold(cpu):
@@ -328,9 +333,9 @@ WRONG = [
     ("Trans.ElementPos", lambda table: table[:7]),
     ("Trans.ElementPos", lambda table: table + [0, 0, 0, 20, 0]),
     ("Trans.lensCorrection", 0.0006),
-    ("Trans.ConnectorES", np.arange(2, 10)),
-    ("Trans.ConnectorES", np.arange(1, 8)),
-    ("Trans.ConnectorES", np.ones(8)),
+    ("Trans.Connector", np.arange(2, 10)),
+    ("Trans.Connector", np.arange(1, 8)),
+    ("Trans.Connector", np.ones(8)),
     ("Resource.Parameters.speedOfSound", 1.54),
     ("Resource.RcvBuffer.numFrames", 3),
     ("Resource.RcvBuffer.lastFrame", 3),
@@ -352,6 +357,10 @@ WRONG = [
     ("Receive.3.framenum", 3),
     ("Receive.3.framenum", 1),
     ("Receive.1.mode", 2),
+    ("Receive.sampleMode", "NS400BW"),
+    ("Receive.Apod", np.zeros(8)),
+    ("TW.Parameters", np.array([5e6, 0.67, 2, 1])),
+    ("Trans.ElementPos", np.zeros((8, 5))),
     ("Receive.Apod", np.ones(9)),
 ]
 
@@ -375,3 +384,194 @@ def test_a_truncated_file_is_refused(cpu, kind):
     rf, path = source(cpu, small(), kind), cpu.folder / "scan.mat"
     path.write_bytes(path.read_bytes()[:-200])
     assert "truncated" in refusal(cpu, rf)
+
+
+def brightest(cpu, rf, *first, target, count=21):
+    """The offset in mm from the target, along z, y and x, of the peak of a volume around it."""
+    grid = {f"{a}_m": [at - 1e-3, at + 1e-3, count] for a, at in zip("xyz", target, strict=True)}
+    volume = abs(cpu.output([rf, *first, *imaging(grid)])["data"][0])
+    return np.linspace(-1, 1, count)[list(np.unravel_index(volume.argmax(), volume.shape))]
+
+
+def test_a_connector_of_several_columns_is_read_from_its_first(cpu):
+    workspace = Scanner(linear(4), connector=np.array([3, 1, 4, 2])).record([Shot(np.zeros(4))])
+    workspace["Trans"]["Connector"] = np.c_[[3, 1, 4, 2], [7, 5, 8, 6]]
+    assert described(cpu, workspace)["acquisition"]["channel_elements"] == [1, 3, 0, 2]
+
+
+@pytest.mark.parametrize("name", ["Aperture", "ApertureES"])
+def test_an_adapter_may_reorder_the_channels_of_a_multiplexer(cpu, name):
+    adapter = np.r_[0, np.random.default_rng(1).permutation(32) + 1]
+    scanner = Scanner(apertures=adapter[multiplexer(8)], target=(0.002, 0, 0.02))
+    workspace = scanner.record([Shot(only(FLAT, slice(8, 40)), aperture=1)], n_columns=32)
+    workspace["Trans"]["HVMux"][name] = workspace["Trans"]["HVMux"].pop("Aperture")
+    assert_lands(cpu, source(cpu, workspace), 0.002, 0.02)
+
+
+def test_four_receive_apertures_of_1024_elements_are_one_transmit(cpu):
+    square, target, element = matrix(32, 0.3e-3), (0.001, -0.002, 0.008), np.arange(1024)[:, None]
+    channels = np.random.default_rng(2).permutation(256)[element % 256] + 1
+    banks = np.c_[np.where(element // 256 == np.arange(4), channels, 0), channels]
+    scanner = Scanner(square, apertures=banks, target=target)
+    # Every element sends, four to a channel, and Receive.Apod picks the bank that listens.
+    shots = [
+        Shot(np.zeros(1024), aperture=5, deaf=np.flatnonzero(banks[:, bank] == 0))
+        for bank in range(4)
+    ]
+    workspace = scanner.record(shots, n_columns=256, n_samples=320)
+    for bank, receive in enumerate(workspace["Receive"]):
+        receive["aperture"] = bank + 1
+    rf = source(cpu, workspace)
+    assert_allclose(read(cpu, rf), scanner.traces(shots[0], 320)[None, None], atol=0.51)
+    assert_allclose(brightest(cpu, rf, target=target, count=11), 0, atol=0.01)
+
+
+def test_receive_apertures_that_overlap_give_each_element_once(cpu):
+    want = read(cpu, source(cpu, Scanner().record([Shot(FLAT)])))
+    shots = [Shot(FLAT, deaf=range(30, 48)), Shot(FLAT, deaf=range(18))]
+    assert_same(read(cpu, source(cpu, Scanner().record(shots))), want)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("dtype", ["i2", "f4"])
+def test_an_interleaved_pair_is_one_trace_at_the_full_rate(cpu, order, dtype):
+    scanner, pair = Scanner(), interleaved(Shot(plane(LINE, 0.05)))
+    workspace = scanner.record(pair[::order])
+    workspace["RcvData"] = (workspace["RcvData"][0].astype(dtype),)
+    rf = source(cpu, workspace)
+    assert_allclose(read(cpu, rf), scanner.traces(pair[0], 896)[None, None], atol=0.51)
+    assert_lands(cpu, rf)
+
+
+def test_half_an_interleaved_pair_is_refused(cpu):
+    shots = [*interleaved(Shot(FLAT)), Shot(FLAT, mode="NS200BWI")]
+    assert "in Receive(3): is NS200BWI" in refusal(cpu, source(cpu, Scanner().record(shots)))
+
+
+@pytest.mark.parametrize("mode", ["BS67BW", "custom"])
+@pytest.mark.parametrize("states_frequency", [True, False])
+def test_plain_rf_at_other_rates(cpu, mode, states_frequency):
+    workspace = Scanner(sigma=0.4e-6).record([Shot(plane(LINE, 0.05))], mode=mode, n_samples=900)
+    if not states_frequency:
+        put("TW.Parameters", None)(workspace)
+        put("Receive.demodFrequency", None)(workspace)
+    assert_lands(cpu, source(cpu, workspace))
+
+
+@pytest.mark.parametrize("rows", ["at one place", "wired together"])
+def test_a_multi_row_probe(cpu, rows):
+    line, columns = linear(16), np.arange(16) + 1
+    if rows == "at one place":
+        elements, connector = np.r_[line, line], np.r_[columns, columns + 16]
+    else:
+        elements = np.r_[line + [0, 1e-3, 0, 0, 0], line, line - [0, 1e-3, 0, 0, 0]]
+        connector = np.r_[columns, columns + 16, columns]
+    scanner = Scanner(elements, connector=connector, target=(0.001, 0, 0.012))
+    shots = [Shot(plane(elements, 0.08))]
+    assert_lands(cpu, source(cpu, scanner.record(shots, n_columns=32)), 0.001, 0.012)
+
+
+def test_flash_angles_on_a_curved_probe(cpu):
+    """Each element's wave leaves at the same angle to its normal, which no point source gives."""
+    arc = curved(96)
+    shots = [Shot(from_zero(0.02 * arc[:, 3] * np.sin(steer))) for steer in (-0.2, 0.2)]
+    rf = source(cpu, Scanner(arc, target=(0.004, 0, 0.025)).record(shots))
+    assert_lands(cpu, rf, 0.004, 0.025)
+    assert list(info(cpu, "scan.mat")["derived"]["waves"]) == ["first_arrival"]
+
+
+@pytest.mark.parametrize("units", ["wavelengths", "mm"])
+def test_a_row_column_probe(cpu, units):
+    strips, target = row_column(), (0.0012, -0.0008, 0.006)
+    rows, columns = range(16), range(16, 32)
+    shots = [Shot(only(plane(strips, steer), rows), deaf=rows) for steer in (-0.1, 0.1)]
+    shots += [Shot(only(plane(strips, 0, tilt), columns), deaf=columns) for tilt in (-0.1, 0.1)]
+    scanner = Scanner(strips, units, target=target, strip_length=4.8e-3)
+    rf = source(cpu, scanner.record(shots, n_samples=256))
+    assert_allclose(brightest(cpu, rf, target=target), 0, atol=0.101)
+    probe = info(cpu, "scan.mat")["acquisition"]["probe"]
+    assert probe["length_m"] == pytest.approx(4.8e-3)
+    assert probe["along"] == [[0, 1, 0]] * 16 + [[1, 0, 0]] * 16
+
+
+def test_an_annular_probe_is_refused(cpu):
+    workspace = small()
+    workspace["Trans"]["type"] = 3
+    assert "Trans.type: is 3, an annular probe" in refusal(cpu, source(cpu, workspace))
+
+
+@pytest.mark.parametrize("inverted_by", ["TX.Apod", "TW.Parameters", "TW.States", "Receive.Apod"])
+def test_an_inverted_pulse_adds_to_the_image(cpu, inverted_by):
+    want = assert_lands(cpu, source(cpu, Scanner().record([Shot(FLAT)])))
+    inverted = Shot(FLAT, weights=-1.0) if inverted_by == "TX.Apod" else Shot(FLAT, polarity=-1)
+    workspace = Scanner().record([Shot(FLAT), inverted])
+    if inverted_by == "TW.States":
+        for pulse in workspace["TW"]:
+            sign = pulse.pop("Parameters")[3]
+            pulse["States"] = np.array([[0, 4], [sign, 17], [0, 8], [-sign, 17], [30, 0]])
+    if inverted_by == "Receive.Apod":
+        workspace["Event"][1]["tx"] = 1
+        workspace["Receive"][1]["Apod"] = -np.ones(48)
+    assert error_db(assert_lands(cpu, source(cpu, workspace)), 2 * want) < -70
+
+
+@pytest.mark.parametrize(
+    ("shots", "mode", "pulse_mhz", "want_mhz"),
+    [
+        ([Shot(FLAT)], "NS200BW", 4.1, 4.1),
+        ([Shot(FLAT)], "BS100BW", 4.1, 4.1),
+        ([Shot(FLAT)], "BS50BW", 3.0, 5.0),
+        ([Shot(FLAT)], "NS200BW", 2.45, 4.9),
+        ([Shot(FLAT)] * 4, "NS200BW", 2.45, 2.45),
+        ([Shot(FLAT), Shot(FLAT, polarity=-1)], "NS200BW", 2.45, 2.45),
+        ([Shot(FLAT), Shot(FLAT, polarity=-1, adds=True)], "NS200BW", 3.5, 7.0),
+    ],
+)
+def test_the_centre_frequency_is_that_of_the_echoes(cpu, shots, mode, pulse_mhz, want_mhz):
+    workspace = Scanner().record(shots, mode=mode, n_samples=64)
+    put("TW.Parameters", lambda row: np.r_[pulse_mhz, row[1:]])(workspace)
+    got_hz = described(cpu, workspace)["acquisition"]["center_frequency_hz"]
+    assert got_hz == pytest.approx(1e6 * want_mhz)
+
+
+# What the test's scanner has: 5 wavelengths of start depth, 2 of lens, and a peak at 1.5.
+TOLD = {
+    "t0_s": (10 - 4 - 1.5) / FREQUENCY,
+    "transmits": {"type": "plane", "steer_rad": 0},
+    "sound_speed_m_per_s": 1540,
+    "probe": {"n_elements": 48, "pitch_m": 0.3e-3},
+    "channel_elements": list(range(48)),
+}
+
+
+@pytest.mark.parametrize(
+    ("absent", "needed"),
+    [
+        (["Event", "TX", "TW", "SeqControl"], ["t0_s", "transmits"]),
+        (["Event", "SeqControl"], []),
+        (["TX"], ["t0_s", "transmits"]),
+        (["TW"], ["t0_s"]),
+        (["Resource"], ["sound_speed_m_per_s"]),
+        (["Resource", "TW"], ["sound_speed_m_per_s", "t0_s"]),
+        (["Trans", "Resource", "Event", "TX", "TW"], list(TOLD)),
+    ],
+)
+def test_a_workspace_saved_in_part_asks_once_for_all_that_it_lacks(cpu, absent, needed):
+    workspace = Scanner().record([Shot(FLAT)] * 2, n_frames=2)
+    rf = source(cpu, {name: value for name, value in workspace.items() if name not in absent})
+    for message in [refusal(cpu, rf), info(cpu, "scan.mat")["problem"]] if needed else []:
+        assert [key for key in TOLD if f"acquisition.{key}" in message] == sorted(
+            needed, key=list(TOLD).index
+        )
+        assert all(name in message for name in absent if name != "SeqControl")
+    assert len(assert_lands(cpu, rf | {"acquisition": {key: TOLD[key] for key in needed}})) == 4
+
+
+def test_without_events_the_order_of_repeats_is_not_guessed(cpu):
+    angles = [-0.1, 0.1]
+    workspace = Scanner().record([Shot(plane(LINE, steer)) for steer in angles] * 3)
+    del workspace["Event"]
+    transmits = {"type": "plane", "steer_rad": angles, "time_zero": "first_firing"}
+    rf = source(cpu, workspace, acquisition={"t0_s": TOLD["t0_s"], "transmits": transmits})
+    assert "subsequences: " in refusal(cpu, rf)
+    assert len(assert_lands(cpu, rf | {"subsequences": [{"n_transmits": 2, "n_repeats": 3}]})) == 3
