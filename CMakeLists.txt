@@ -79,6 +79,7 @@ add_library(sono_io STATIC ${io_sources})
 target_compile_definitions(sono_io PRIVATE SONO_FONT="${SONO_FONT}")
 target_link_libraries(sono_io PUBLIC sono_core PkgConfig::IO)
 
+include(cmake/hdf5_program.cmake)
 include(cmake/library.cmake)
 include(cmake/programs.cmake)
 include(cmake/viewer.cmake)

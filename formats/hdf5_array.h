@@ -1,18 +1,20 @@
+/* An HDF5 dataset as an array. The child process describes it and says where its chunks lie, and
+ * this process reads the values wherever it can. */
 #ifndef SONO_FORMATS_HDF5_ARRAY_H
 #define SONO_FORMATS_HDF5_ARRAY_H
 
-#include <hdf5.h>
-
+#include "formats/hdf5_process.h"
 #include "formats/store.h"
 
-/* Both under the libraries' lock. */
+typedef struct {
+    const sono_store *store;
+    sono_hdf5_process *process;
+    uint64_t address;
+    const char *member; /* of the group at that address, or NULL for the object itself */
+    bool accepts_text;  /* MATLAB's, as its character codes */
+} sono_hdf5_place;
 
-/* Fails for a dataset whose values lie in other files. Ask before anything else of it, since even
- * its shape can make HDF5 open them. */
-sono_status sono_hdf5_check_local(hid_t dataset, sono_error *err);
-
-/* A dataset of numbers. The array keeps its own reference to it. */
-sono_status sono_hdf5_array_create(sono_lazy_array **out, const sono_store *store, hid_t dataset,
+sono_status sono_hdf5_array_create(sono_lazy_array **out, const sono_hdf5_place *place,
                                    sono_error *err);
 
 #endif

@@ -6,28 +6,28 @@
 #include <string.h>
 #include <zlib.h>
 
-#include "formats/libraries.h"
+#include "formats/disk.h"
 
 enum {
-    FILTER_BLOSC = 32001,
     /* Of the decoded chunks that are in hand at once, unless one alone is larger. */
     MOST_BYTES_AT_ONCE = 1 << 27,
 };
 
 typedef struct {
     sono_lazy_array array;
-    hid_t dataset;
+    sono_hdf5_dataset *dataset;
+    int fd;
     sono_chunk_codec codec;
-    size_t chunk_bytes, file_bytes;
+    size_t chunk_bytes;
 
     /* The chunk in which the last read ended, if the next is likely to want the rest of it. */
     char *kept;
-    hsize_t kept_origin[SONO_LAZY_MAX_RANK];
+    size_t kept_origin[SONO_LAZY_MAX_RANK];
 } chunked_array;
 
 /* One chunk on its way from the file to the caller's buffer. */
 typedef struct {
-    hsize_t origin[SONO_LAZY_MAX_RANK];
+    size_t origin[SONO_LAZY_MAX_RANK];
     char *stored, *own; /* as in the file, and room for its values; both serve the next chunk too */
     size_t stored_bytes, stored_room;
     uint32_t skipped_filters; /* a bit for each, in their order */
@@ -46,27 +46,6 @@ typedef struct {
     sono_error *err;
 } reading;
 
-sono_chunk_codec sono_hdf5_find_codec(hid_t creation, size_t value_bytes)
-{
-    int n = H5Pget_nfilters(creation);
-    unsigned options = 0, shuffled_bytes = 0;
-    size_t n_values = 1;
-    if (n < 1 || n > 2 || H5Pget_layout(creation) != H5D_CHUNKED ||
-        H5Pget_chunk_opts(creation, &options) < 0 || options)
-        return SONO_CODEC_OTHER;
-    H5Z_filter_t first =
-        H5Pget_filter2(creation, 0, NULL, &n_values, &shuffled_bytes, 0, NULL, NULL);
-    if (n == 1)
-        return first == FILTER_BLOSC         ? SONO_CODEC_BLOSC
-               : first == H5Z_FILTER_DEFLATE ? SONO_CODEC_GZIP
-                                             : SONO_CODEC_OTHER;
-    H5Z_filter_t second = H5Pget_filter2(creation, 1, NULL, NULL, NULL, 0, NULL, NULL);
-    return first == H5Z_FILTER_SHUFFLE && shuffled_bytes == value_bytes &&
-                   second == H5Z_FILTER_DEFLATE
-               ? SONO_CODEC_SHUFFLED_GZIP
-               : SONO_CODEC_OTHER;
-}
-
 static sono_status damaged(sono_error *err)
 {
     return sono_refuse(err, NULL, "the file is damaged: a chunk does not decode to its shape");
@@ -77,14 +56,11 @@ static bool is_compressed(const chunked_array *a, const slot *s)
     return !(s->skipped_filters & (a->codec == SONO_CODEC_SHUFFLED_GZIP ? 2 : 1));
 }
 
-/* Under the libraries' lock. */
 static sono_status fetch(slot *s, const chunked_array *a, sono_error *err)
 {
-    hsize_t bytes = 0;
-    if (H5Dget_chunk_storage_size(a->dataset, s->origin, &bytes) < 0)
-        return sono_hdf5_fail(err, "the file is damaged");
-    if (!bytes || bytes > a->file_bytes)
-        return damaged(err);
+    sono_hdf5_chunk place;
+    SONO_TRY(sono_hdf5_dataset_locate(&place, a->dataset, s->origin, err));
+    size_t bytes = place.bytes;
     if (bytes > s->stored_room) {
         free(s->stored);
         s->stored_room = (s->stored = malloc(bytes)) ? bytes : 0;
@@ -92,9 +68,9 @@ static sono_status fetch(slot *s, const chunked_array *a, sono_error *err)
             return sono_fail_memory(err);
     }
     s->stored_bytes = bytes;
-    return H5Dread_chunk(a->dataset, H5P_DEFAULT, s->origin, &s->skipped_filters, s->stored) < 0
-               ? sono_hdf5_fail(err, "the file is damaged")
-               : SONO_OK;
+    s->skipped_filters = (uint32_t)place.skipped_filters;
+    int errnum = sono_disk_read(a->fd, s->stored, bytes, place.offset, NULL);
+    return errnum ? sono_disk_fail(err, errnum) : SONO_OK;
 }
 
 /* Blosc believes the sizes in a chunk's header, so they are checked before it decodes. */
@@ -126,7 +102,7 @@ static char *find_place(const reading *r, const slot *s)
     return r->to + at * sono_lazy_value_bytes(a);
 }
 
-static void find_origin(hsize_t *origin, const reading *r, size_t chunk)
+static void find_origin(size_t *origin, const reading *r, size_t chunk)
 {
     const sono_lazy_array *a = &r->a->array;
     for (size_t i = a->rank; i--; chunk /= r->n_along[i])
@@ -141,10 +117,7 @@ static sono_status load(slot *s, const reading *r, size_t chunk, sono_error *err
     s->is_kept = a->kept && memcmp(s->origin, a->kept_origin, sizeof s->origin) == 0;
     if (s->is_kept)
         return SONO_OK;
-    sono_libraries_lock();
-    sono_status status = fetch(s, a, err);
-    sono_libraries_unlock();
-    SONO_TRY(status);
+    SONO_TRY(fetch(s, a, err));
     if (!has_right_sizes(a, s))
         return damaged(err);
     if ((s->values = find_place(r, s)))
@@ -222,9 +195,8 @@ static void copy_out(const reading *r, const slot *s)
     if (!s->is_kept && s->values != s->own)
         return;
     for (size_t i = 0; i < a->rank; i++) {
-        first[i] = SONO_MAX(box->first[i], (size_t)s->origin[i]);
-        count[i] =
-            SONO_MIN(box->first[i] + box->count[i], (size_t)s->origin[i] + a->chunk[i]) - first[i];
+        first[i] = SONO_MAX(box->first[i], s->origin[i]);
+        count[i] = SONO_MIN(box->first[i] + box->count[i], s->origin[i] + a->chunk[i]) - first[i];
         n_values *= count[i];
         run = count[i] * (count[i] == a->chunk[i] && count[i] == box->count[i] ? run : 1);
     }
@@ -308,12 +280,12 @@ static sono_status read_chunks(reading *r, size_t n_slots, sono_threads *threads
 
 static void keep_last_chunk(chunked_array *a, const reading *r, size_t n_slots)
 {
-    hsize_t origin[SONO_LAZY_MAX_RANK] = {0};
+    size_t origin[SONO_LAZY_MAX_RANK] = {0};
     bool goes_on = false;
     find_origin(origin, r, r->n_chunks - 1);
     for (size_t i = 0; i < a->array.rank; i++)
         goes_on |= r->box->first[i] + r->box->count[i] <
-                   SONO_MIN((size_t)origin[i] + a->array.chunk[i], a->array.shape[i]);
+                   SONO_MIN(origin[i] + a->array.chunk[i], a->array.shape[i]);
     if (goes_on && a->kept && memcmp(origin, a->kept_origin, sizeof origin) == 0)
         return;
     free(a->kept);
@@ -352,16 +324,14 @@ static sono_status read_box(sono_lazy_array *array, void *to, const sono_lazy_bo
 
 static void release(sono_lazy_array *array)
 {
-    const chunked_array *a = (const chunked_array *)array;
+    chunked_array *a = (chunked_array *)array;
     free(a->kept);
-    sono_libraries_lock();
-    H5Dclose(a->dataset);
-    sono_libraries_unlock();
+    sono_hdf5_dataset_destroy(&a->dataset);
 }
 
 sono_status sono_hdf5_chunks_create(sono_lazy_array **out, const sono_lazy_array *layout,
-                                    hid_t dataset, sono_chunk_codec codec, const sono_store *store,
-                                    sono_error *err)
+                                    sono_hdf5_dataset *dataset, sono_chunk_codec codec,
+                                    const sono_store *store, sono_error *err)
 {
     sono_lazy_array chunk = *layout;
     memcpy(chunk.shape, layout->chunk, sizeof chunk.shape);
@@ -375,10 +345,9 @@ sono_status sono_hdf5_chunks_create(sono_lazy_array **out, const sono_lazy_array
                          .dataset = dataset,
                          .codec = codec,
                          .chunk_bytes = chunk_bytes,
-                         .file_bytes = store->file_bytes};
+                         .fd = store->fd};
     a->array.read_box = read_box;
     a->array.release = release;
-    H5Iinc_ref(dataset);
     *out = &a->array;
     return SONO_OK;
 }

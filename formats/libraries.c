@@ -58,20 +58,6 @@ void sono_libraries_unlock(void)
     pthread_mutex_unlock(&lock);
 }
 
-static herr_t keep_innermost(unsigned n, const H5E_error2_t *error, void *cause)
-{
-    if (n == 0 && error->desc)
-        snprintf(cause, CAUSE_BYTES, "%s", error->desc);
-    return 0;
-}
-
-void sono_hdf5_set_error(sono_error *err, const char *what)
-{
-    char cause[CAUSE_BYTES] = "";
-    H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_innermost, cause);
-    sono_error_set(err, SONO_ERR_INPUT, NULL, "%s%s%s", what, *cause ? ": " : "", cause);
-}
-
 sono_status sono_matio_check(sono_error *err)
 {
     return *matio_complaint ? sono_refuse(err, NULL, "the file is damaged: %s", matio_complaint)

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "formats/hdf5_process.h"
 #include "formats/input.h"
 
 /* The first that recognises a file reads it. Those before sono_file_variable see to `variable`
@@ -153,6 +154,7 @@ sono_status sono_reader_create(sono_reader **out, const sono_read_request *reque
     sono_reader *r = calloc(1, sizeof *r);
     if (!r)
         return sono_fail_memory(err);
+    sono_hdf5_processes_hold();
     r->input = (sono_input){.request = request,
                             .faulty_key = request->purpose == SONO_READ_LAYOUT ? "like" : "path"};
     sono_status status = open_source(r, err);
@@ -184,6 +186,7 @@ void sono_reader_destroy(sono_reader **reader)
     free(s->state);
     free(s->path);
     free(*reader);
+    sono_hdf5_processes_release();
     *reader = NULL;
 }
 

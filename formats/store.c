@@ -33,15 +33,18 @@ bool sono_store_holds_at(sono_store *file, size_t offset, const char *signature,
     char found[16];
     int errnum = sono_disk_read(file->fd, found, bytes, offset, NULL);
     if (errnum && errnum != ENODATA)
-        file->errnum = errnum;
+        sono_disk_fail(&file->fault, errnum);
     return !errnum && memcmp(found, signature, bytes) == 0;
 }
 
 sono_status sono_store_check(const sono_store *store, sono_status status, sono_error *err)
 {
-    if (!store || !store->errnum)
+    if (!store || store->fault.status == SONO_OK)
         return status;
-    return store->errnum == ENOMEM ? sono_fail_memory(err) : sono_disk_fail(err, store->errnum);
+    /* An error that has the fault in it may also say which part of a recording it is in. */
+    if (status == SONO_OK || !strstr(err->message, store->fault.message))
+        *err = store->fault;
+    return err->status;
 }
 
 static const char kind_mat5[] = "MAT v5";
@@ -66,12 +69,12 @@ sono_status sono_store_create(sono_store **out, const char *path, sono_error *er
     *out = NULL;
     SONO_TRY(sono_store_open_file(&file.fd, &file.file_bytes, path, err));
     file.kind = find_kind(&file);
-    if (file.errnum)
+    if (file.fault.status != SONO_OK)
         status = sono_store_check(&file, status, err);
     else if (file.kind == kind_mat5)
         status = sono_mat5_store_create(out, &file, path, err);
     else if (file.kind)
-        status = sono_hdf5_store_create(out, &file, path, err);
+        status = sono_hdf5_store_create(out, &file, err);
     if (!*out)
         close(file.fd);
     if (status != SONO_OK)
@@ -94,6 +97,7 @@ bool sono_store_has(sono_store *store, const char *name) { return store->class->
 sono_status sono_store_open(sono_lazy_array **out, sono_store *store, const char *name,
                             sono_error *err)
 {
+    SONO_TRY(sono_store_check(store, SONO_OK, err));
     sono_status status = store->class->open(out, store, name, err);
     if (status != SONO_OK)
         sono_error_prefix(err, "%s", name);
@@ -213,7 +217,7 @@ sono_status sono_store_numbers(sono_numbers *out, sono_store *store, const char 
     sono_lazy_array *array = NULL;
     *out = (sono_numbers){0};
     if (!sono_store_has(store, name))
-        return SONO_OK;
+        return sono_store_check(store, SONO_OK, err);
     SONO_TRY(sono_store_open(&array, store, name, err));
     sono_status status = read_numbers(out, array, err);
     if (status != SONO_OK)

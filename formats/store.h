@@ -38,7 +38,7 @@ struct sono_store {
     const char *kind; /* "HDF5", "MAT v7.3" or "MAT v5" */
     int fd;
     size_t file_bytes;
-    int errnum; /* of a read or an allocation, in a call that could only answer "absent" */
+    sono_error fault; /* of a call that could only answer "absent"; until then its status is OK */
 };
 
 /* Opens a regular file for reading. */
@@ -84,8 +84,7 @@ sono_status sono_store_numbers(sono_numbers *out, sono_store *store, const char 
 sono_status sono_store_number(double *out, sono_store *store, const char *name, sono_error *err);
 
 /* The kinds. Each fills a zeroed record of its own, which *out points to on failure too. */
-sono_status sono_hdf5_store_create(sono_store **out, const sono_store *file, const char *path,
-                                   sono_error *err);
+sono_status sono_hdf5_store_create(sono_store **out, const sono_store *file, sono_error *err);
 sono_status sono_mat5_store_create(sono_store **out, const sono_store *file, const char *path,
                                    sono_error *err);
 

@@ -18,8 +18,8 @@
  *   npy, mat5      a file's bytes. The MAT seeds are arrays and BRAIN, MUST and Verasonics files
  *   stored, job, arrays, uff, zea, mfmc, picmus, brain, must, verasonics
  *                  up to four edits that libhdf5 makes to a good file: to a value, shape, type,
- *                  chunk, link or the JSON in a text. HDF5 files are not fuzzed as bytes, since
- *                  libhdf5 trusts its own records. */
+ *                  chunk, link or the JSON in a text. Their bytes are damaged by
+ *                  tests/formats/test_damaged.py, since libhdf5 runs in another process. */
 #ifndef SONO_TESTS_FUZZ_H
 #define SONO_TESTS_FUZZ_H
 

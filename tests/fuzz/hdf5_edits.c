@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "formats/hdf5_process.h"
 #include "formats/libraries.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -318,8 +319,10 @@ void fuzz_hdf5(const uint8_t *data, size_t size)
     if (size < 2)
         return;
     sono_libraries_lock();
-    if (!n_originals)
+    if (!n_originals) {
+        sono_hdf5_processes_hold();
         load_originals();
+    }
     FUZZ_NEED(n_originals);
     const original *o = &originals[data[0] % n_originals];
     edit edits[MOST_EDITS];

@@ -1,9 +1,8 @@
-#include "formats/hdf5_table.h"
-
+/* A list of records, each an unsigned integer and one or two strings. */
 #include <string.h>
 
-#include "formats/hdf5_array.h"
-#include "formats/libraries.h"
+#include "formats/hdf5/child.h"
+#include "formats/hdf5_store.h"
 
 enum { MOST_ROW_BYTES = 1024, MOST_CHUNK_ROWS = 1 << 16 };
 
@@ -60,8 +59,7 @@ static sono_status read_row(sono_note *out, table *t, hsize_t index, sono_error 
     return SONO_OK;
 }
 
-static sono_status visit_rows(table *t, sono_table_names names, sono_row_visitor *visitor,
-                              void *context, sono_error *err)
+static sono_status add_rows(child *c, table *t, sono_table_names names, sono_error *err)
 {
     hsize_t n_rows = 0;
     SONO_TRY(count_rows(&n_rows, t, names, err));
@@ -69,9 +67,13 @@ static sono_status visit_rows(table *t, sono_table_names names, sono_row_visitor
         sono_note r = {0};
         sono_status status = read_row(&r, t, i, err);
         if (status == SONO_OK)
-            status = visitor(context, &r, err);
-        for (size_t k = 0; k < t->n_texts; k++)
+            status = reply_add(c, &r.number, sizeof r.number, err);
+        for (size_t k = 0; k < t->n_texts; k++) {
+            if (status == SONO_OK)
+                status = reply_add(c, r.texts[k], strlen(r.texts[k]) + 1, err);
             H5free_memory((void *)r.texts[k]);
+        }
+        watchdog_note_progress();
         if (status != SONO_OK) {
             sono_error_prefix(err, "row %llu", (unsigned long long)i);
             return status;
@@ -92,10 +94,10 @@ static hid_t create_row_type(sono_table_names names)
     return type;
 }
 
-sono_status sono_hdf5_table_visit(const sono_store *store, hid_t dataset, sono_table_names names,
-                                  sono_row_visitor *visitor, void *context, sono_error *err)
+static sono_status add_table(child *c, hid_t dataset, sono_error *err)
 {
-    SONO_TRY(sono_hdf5_check_local(dataset, err));
+    const sono_table_names names = {c->texts[0], c->texts[1], {c->texts[2], c->texts[3]}};
+    SONO_TRY(check_local(dataset, err));
     table t = {.dataset = dataset,
                .creation = H5Dget_create_plist(dataset),
                .space = H5Dget_space(dataset),
@@ -104,15 +106,26 @@ sono_status sono_hdf5_table_visit(const sono_store *store, hid_t dataset, sono_t
                .row_space = H5Screate(H5S_SCALAR),
                .transfer = H5Pcreate(H5P_DATASET_XFER),
                .n_texts = count_texts(names),
-               .bytes_left = store->file_bytes};
+               .bytes_left = c->file_bytes};
     /* HDF5 would otherwise clear a megabyte for each read. */
     H5Pset_buffer(t.transfer, (size_t)2 * MOST_ROW_BYTES, NULL, NULL);
-    sono_status status = visit_rows(&t, names, visitor, context, err);
+    sono_status status = add_rows(c, &t, names, err);
     H5Pclose(t.transfer);
     H5Sclose(t.row_space);
     H5Tclose(t.row_type);
     H5Tclose(t.type);
     H5Sclose(t.space);
     H5Pclose(t.creation);
+    return status;
+}
+
+sono_status read_table(child *c, sono_error *err)
+{
+    hid_t object;
+    SONO_TRY(open_named(&object, c, c->texts[0], err));
+    sono_status status = H5Iget_type(object) == H5I_DATASET
+                             ? add_table(c, object, err)
+                             : sono_refuse(err, NULL, "is missing, or is no table");
+    H5Oclose(object);
     return status;
 }
