@@ -12,6 +12,7 @@ enum { WINDOW_ROWS = BLOCK_ROWS + 2 * N_TAPS };
 
 typedef struct {
     const sono_receive_buffer *buffer;
+    const size_t *first_rows; /* of the frame */
     char *to;
     const char *from;
     float taps[SONO_MOST_SAMPLES_PER_ROW][N_TAPS]; /* for each pair of samples in a gap */
@@ -99,7 +100,7 @@ static void decode_trace(char *to, sono_trace_source source, const decoding *d)
 {
     const sono_receive_buffer *b = d->buffer;
     size_t bytes = sono_dtype_bytes(b->dtype), n = b->n_rows_each;
-    const size_t *first_rows = b->first_rows + source.acquisition;
+    const size_t *first_rows = d->first_rows + source.acquisition;
     const char *column = d->from + source.column * b->n_rows * bytes;
     const char *rows = column + first_rows[0] * bytes;
     if (b->samples_per_row > 1)
@@ -126,10 +127,13 @@ static void decode_traces(void *context, size_t item, size_t worker)
             decode_trace(d->to + trace * trace_bytes, b->sources[trace], d);
 }
 
-void sono_receive_buffer_decode(const sono_receive_buffer *b, void *to, const void *from,
-                                sono_threads *threads)
+void sono_receive_buffer_decode(const sono_receive_buffer *b, size_t repeat, void *to,
+                                const void *from, sono_threads *threads)
 {
-    decoding d = {.buffer = b, .to = to, .from = from};
+    decoding d = {.buffer = b,
+                  .first_rows = b->first_rows + repeat * b->n_acquisitions,
+                  .to = to,
+                  .from = from};
     for (size_t phase = 1; phase < b->samples_per_row; phase++)
         design_taps(d.taps[phase], phase, b->samples_per_row);
     sono_threads_for(threads, sono_ceil_div(b->n_transmits * b->n_channels, TRACES_PER_ITEM),

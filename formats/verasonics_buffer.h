@@ -40,8 +40,8 @@ static inline size_t sono_receive_buffer_bytes(const sono_receive_buffer *b)
 sono_status sono_receive_buffer_format(sono_format *out, const sono_receive_buffer *b,
                                        sono_error *err);
 
-/* Its first frame. `from` needs no alignment. */
-void sono_receive_buffer_decode(const sono_receive_buffer *b, void *to, const void *from,
-                                sono_threads *threads);
+/* One of its frames. `from` needs no alignment. */
+void sono_receive_buffer_decode(const sono_receive_buffer *b, size_t repeat, void *to,
+                                const void *from, sono_threads *threads);
 
 #endif

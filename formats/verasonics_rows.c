@@ -106,7 +106,7 @@ sono_status sono_vs_rows_read(sono_vs_rows *r, void *to, size_t slot, size_t rep
     SONO_TRY(r->framing
                  ? sono_framing_read(r->framing, r->samples, slot, 1, threads, err)
                  : gather(r, slot, b->first_rows + repeat * b->n_acquisitions, threads, err));
-    sono_receive_buffer_decode(&r->gathered, to, r->samples, threads);
+    sono_receive_buffer_decode(&r->gathered, 0, to, r->samples, threads);
     return SONO_OK;
 }
 

@@ -5,6 +5,7 @@
 
 #include "producer/ring.h"
 #include "stages/io/listener.h"
+#include "stages/io/replay.h"
 #include "stages/list.h"
 #include "stages/source.h"
 
@@ -20,6 +21,8 @@ static const sono_option options[] = {
      .help = "a Verasonics workspace, whose acquisition and buffer layout the frames share"},
     {SONO_OPTION(sono_acquire, buffer), .json_types = "number",
      .help = "which of its receive buffers; 0 is RcvData{1}"},
+    {SONO_SUBSEQUENCE_OPTION(sono_acquire)},
+    {SONO_SUBSEQUENCES_OPTION(sono_acquire)},
     {SONO_DTYPE_OPTION(sono_acquire)},
     {SONO_SHAPE_OPTION(sono_acquire)},
     {SONO_AXES_OPTION(sono_acquire)},
@@ -45,13 +48,15 @@ void sono_acquire_note_end(sono_acquire *a, uint64_t next_sequence)
 {
     a->has_ended = true;
     if (a->has_begun && next_sequence > a->last_sequence && next_sequence <= SONO_MAX_SEQUENCE)
-        sono_stage_tally(a->stage, SONO_TALLY_SKIPPED, next_sequence - a->last_sequence - 1);
+        sono_stage_tally(a->stage, SONO_TALLY_SKIPPED,
+                         (next_sequence - a->last_sequence - 1) * a->n_repeats);
 }
 
 void sono_acquire_note_frame(sono_acquire *a, uint64_t sequence)
 {
     if (a->has_begun && sequence > a->last_sequence)
-        sono_stage_tally(a->stage, SONO_TALLY_SKIPPED, sequence - a->last_sequence - 1);
+        sono_stage_tally(a->stage, SONO_TALLY_SKIPPED,
+                         (sequence - a->last_sequence - 1) * a->n_repeats);
     else if (a->has_begun && is_news(a, SONO_TALLY_RESTARTS))
         sono_stage_warn(a->stage, "the producer restarted: frame %" PRIu64 " follows %" PRIu64,
                         sequence, a->last_sequence);
@@ -102,13 +107,13 @@ void sono_acquire_note_unfit_producer(sono_acquire *a, const char *refused)
         sono_stage_warn(a->stage, "%s", why.message);
 }
 
-void sono_acquire_copy(sono_acquire *a, void *frame, const void *from, size_t first_transmit,
-                       size_t n_transmits)
+void sono_acquire_copy(sono_acquire *a, void *frame, const void *from, size_t repeat,
+                       size_t first_transmit, size_t n_transmits)
 {
     sono_threads *threads = sono_stage_threads(a->stage);
     if (a->workspace)
-        sono_receive_buffer_decode(sono_reader_contents(a->workspace)->receive_buffer, frame, from,
-                                   threads);
+        sono_receive_buffer_decode(sono_reader_contents(a->workspace)->receive_buffer, repeat,
+                                   frame, from, threads);
     else
         sono_incoming_copy(&a->incoming, (char *)frame + first_transmit * a->transmit_bytes, from,
                            n_transmits, threads);
@@ -157,8 +162,12 @@ static void expect_frames(sono_acquire *a, sono_dtype dtype, const size_t *shape
 
 static sono_status describe_from_keys(sono_acquire *a, sono_format *out, sono_error *err)
 {
-    if (a->buffer)
-        return sono_refuse(err, "buffer", "this key is for the workspace that like names");
+    const char *idle_key = a->buffer                                            ? "buffer"
+                           : a->subsequences                                    ? "subsequences"
+                           : a->subsequence && a->subsequence->valuedouble != 0 ? "subsequence"
+                                                                                : NULL;
+    if (idle_key)
+        return sono_refuse(err, idle_key, "this key is for the workspace that like names");
     if (!a->acquisition)
         return sono_refuse(err, "acquisition", "missing (how the frames are taken), as is like");
     SONO_TRY(sono_incoming_parse(&a->incoming, a->dtype, a->shape, a->axes, err));
@@ -175,17 +184,29 @@ static sono_status describe_from_workspace(sono_acquire *a, sono_format *out, so
     char path[PATH_MAX];
     SONO_TRY(sono_stage_resolve(a->stage, path, a->like, err));
     SONO_TRY(sono_stage_claim(a->stage, path, err));
-    sono_read_request request = {.path = path, .buffer = a->buffer, .purpose = SONO_READ_LAYOUT};
+    sono_read_request request = {.path = path,
+                                 .buffer = a->buffer,
+                                 .subsequence = a->subsequence,
+                                 .subsequences = a->subsequences,
+                                 .acquisition = a->acquisition,
+                                 .purpose = SONO_READ_LAYOUT};
     SONO_TRY(sono_reader_create(&a->workspace, &request, err));
     const sono_contents *contents = sono_reader_contents(a->workspace);
     const sono_receive_buffer *buffer = contents->receive_buffer;
     *out = a->incoming.format = contents->format;
     a->frame_bytes = sono_receive_buffer_bytes(buffer);
     expect_frames(a, SONO_I16, (size_t[]){buffer->n_columns, buffer->n_rows}, 2);
+    a->n_repeats = buffer->n_repeats;
+    a->offsets_s = buffer->offsets_s;
+    a->period_s = buffer->period_s;
+    a->unpacks = a->n_repeats > 1 || a->offsets_s[0] > 0;
     if (*contents->warning)
         sono_stage_warn(a->stage, "%s", contents->warning);
     sono_stage_note(a->stage, "frames come as int16 [channel %zu, row %zu]", buffer->n_columns,
                     buffer->n_rows);
+    if (a->n_repeats > 1)
+        sono_stage_note(a->stage, "each of those holds %zu frames of this subsequence",
+                        a->n_repeats);
     return sono_source_attach_over(&a->parsed, out, contents->acquisition, a->acquisition, err);
 }
 
@@ -195,11 +216,12 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     sono_acquire *a = state;
     (void)in;
     a->stage = stage;
+    a->n_repeats = 1;
     a->endpoint = a->endpoint ? a->endpoint : DEFAULT_ENDPOINT;
     SONO_TRY(a->like ? describe_from_workspace(a, out, err) : describe_from_keys(a, out, err));
     a->transmit_bytes = sono_format_bytes(out) / out->n_transmits;
     a->inlet = sono_is_ring_endpoint(a->endpoint) ? &sono_ring_inlet : &sono_socket_inlet;
-    a->lends = a->inlet->reclaim && a->incoming.in_order;
+    a->lends = a->inlet->reclaim && a->incoming.in_order && !a->unpacks;
     sono_source_traits traits = {
         .n_frames = SIZE_MAX, .live = true, .lends = a->lends, .is_scarce = a->lends && a->n_slots};
     sono_stage_describe_source(stage, &traits);
@@ -246,7 +268,9 @@ static void stop_receiving(void *state)
 static sono_backlog backlog(void *state)
 {
     sono_acquire *a = state;
-    return a->inlet->backlog(a);
+    sono_backlog waiting = a->inlet->backlog(a);
+    waiting.n_frames = waiting.n_frames * a->n_repeats + a->n_unsent;
+    return waiting;
 }
 
 static void reclaim(void *state, const sono_frames *frames)

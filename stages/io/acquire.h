@@ -2,6 +2,8 @@
 #ifndef SONO_STAGES_IO_ACQUIRE_H
 #define SONO_STAGES_IO_ACQUIRE_H
 
+#include <stdatomic.h>
+
 #include "formats/reader.h"
 #include "producer/frame_type.h"
 #include "stages/incoming.h"
@@ -24,7 +26,7 @@ extern const sono_inlet sono_ring_inlet, sono_socket_inlet;
 
 struct sono_acquire {
     const char *endpoint, *allow_users, *like;
-    const cJSON *acquisition, *shape, *axes, *buffer;
+    const cJSON *acquisition, *shape, *axes, *buffer, *subsequence, *subsequences;
     int dtype;
     double timeout_s;
     size_t backlog_bytes, n_slots;
@@ -39,6 +41,14 @@ struct sono_acquire {
     size_t frame_bytes;         /* as it is sent */
     size_t transmit_bytes;      /* as it is passed on, and unless `like` is given as it is sent */
     bool lends;
+
+    /* What is sent as one frame may hold several of ours, or one that was taken some time into it.
+     * It then comes whole, and goes through sono_acquire_unpack. */
+    bool unpacks;
+    size_t n_repeats;        /* otherwise 1 */
+    const double *offsets_s; /* [repeat]; if NULL they follow from the frame rate */
+    double period_s;         /* from one that is sent to the next, if that is known */
+    atomic_size_t n_unsent;  /* of the one that is being unpacked */
 
     bool has_begun, has_ended, warned_of_zeros;
     uint64_t last_sequence; /* of the last frame that began */
@@ -63,8 +73,13 @@ void sono_acquire_note_second_producer(sono_acquire *a, const char *refused, con
 void sono_acquire_note_unfit_producer(sono_acquire *a, const char *refused);
 
 /* Copies transmits as they were sent into their place in a frame. */
-void sono_acquire_copy(sono_acquire *a, void *frame, const void *from, size_t first_transmit,
-                       size_t n_transmits);
+void sono_acquire_copy(sono_acquire *a, void *frame, const void *from, size_t repeat,
+                       size_t first_transmit, size_t n_transmits);
+
+/* Sends every frame of a whole message or slot, starting in the parcel that has been taken. It
+ * holds no parcel when it returns. */
+sono_status sono_acquire_unpack(sono_acquire *a, sono_frames *frames, const void *buffer,
+                                sono_stamp stamp, sono_error *err);
 
 /* False, with the message noted as bad, if these transmits of the last frame that began hold a
  * value that is not finite. */

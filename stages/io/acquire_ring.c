@@ -52,9 +52,9 @@ static void prepare(sono_acquire *a)
     sono_ring_file *file = &((ring_inlet *)a->state)->file;
     const sono_plan *plan = sono_stage_plan(a->stage);
     size_t n_waiting = SONO_MIN(a->backlog_bytes / a->frame_bytes, (size_t)MOST_BACKLOG_FRAMES);
-    size_t n_batches =
-        (a->lends ? plan->n_parcels : 1) + SONO_MAX(n_waiting / plan->batch_frames, 1);
-    file->n_slots = a->n_slots ? a->n_slots : n_batches * plan->batch_frames;
+    size_t batch_slots = a->unpacks ? 1 : plan->batch_frames;
+    size_t n_batches = (a->lends ? plan->n_parcels : 1) + SONO_MAX(n_waiting / batch_slots, 1);
+    file->n_slots = a->n_slots ? a->n_slots : n_batches * batch_slots;
     sono_stage_declare_memory(a->stage, is_for_gpu(a) ? SONO_PINNED : SONO_HOST,
                               sono_ring_file_bytes(file));
     sono_stage_note(a->stage, "%s: a ring of %zu frames, %s", a->endpoint, file->n_slots,
@@ -220,7 +220,7 @@ static bool bring_in(sono_acquire *a, sono_frames *frames, size_t index, size_t 
     size_t offset = first_transmit * a->transmit_bytes;
     double begin_s = sono_now_s();
     if (!a->lends)
-        sono_acquire_copy(a, frame, slot_data(a->state, slot) + offset, first_transmit,
+        sono_acquire_copy(a, frame, slot_data(a->state, slot) + offset, 0, first_transmit,
                           n_transmits);
     bool is_good = sono_acquire_check(a, frame, first_transmit, n_transmits);
     sono_stage_count_busy(a->stage, begin_s, a->last_sequence);
@@ -314,6 +314,29 @@ static sono_status deliver(sono_acquire *a, sono_frames *frames, size_t slot, so
     return is_whole ? sono_stage_send(a->stage, frames->format->n_transmits, err) : status;
 }
 
+/* A slot is held until the last of its frames has been copied out. */
+static sono_status unpack(sono_acquire *a, sono_frames *frames, size_t slot, sono_error *err)
+{
+    ring_inlet *r = a->state;
+    const sono_ring_slot *s = &r->file.ring->slots[slot];
+    sono_stamp stamp;
+    if (!take_up(a, &stamp, slot))
+        return SONO_OK;
+    for (double since_s = sono_now_s();;) {
+        uint32_t n_rung = r->file.ring->published.n_rung;
+        if (s->n_bytes >= a->frame_bytes || is_over(r) || find_next(r) != NO_SLOT)
+            break;
+        wait_for_news(a, n_rung, since_s);
+    }
+    sono_status status = SONO_OK;
+    if (s->n_bytes >= a->frame_bytes)
+        status = sono_acquire_unpack(a, frames, slot_data(r, slot), stamp, err);
+    else
+        sono_stage_count_dropped(a->stage, a->n_repeats);
+    give_back(r, slot, 1);
+    return status;
+}
+
 static void stop_receiving(sono_acquire *a)
 {
     ring_inlet *r = a->state;
@@ -342,7 +365,7 @@ static sono_status produce(sono_acquire *a, sono_error *err)
         size_t slot = wait_for_frame(a);
         if (slot == NO_SLOT)
             break;
-        status = deliver(a, frames, slot, err);
+        status = a->unpacks ? unpack(a, frames, slot, err) : deliver(a, frames, slot, err);
         sono_stage_abandon(a->stage);
     }
     stop_receiving(a);

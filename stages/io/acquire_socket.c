@@ -160,7 +160,7 @@ static sono_status add_to_open_frame(sono_acquire *a, sono_message *m, transmit_
     size_t n_all = a->incoming.format.n_transmits;
     char *frame = (char *)s->frames->data + s->n_whole * sono_format_bytes(s->frames->format);
     double begin_s = sono_now_s();
-    sono_acquire_copy(a, frame, zmq_msg_data(&m->samples), run.first, run.n);
+    sono_acquire_copy(a, frame, zmq_msg_data(&m->samples), 0, run.first, run.n);
     bool is_good = sono_acquire_check(a, frame, run.first, run.n);
     sono_stage_count_busy(a->stage, begin_s, a->last_sequence);
     if (!is_good)
@@ -193,6 +193,17 @@ static sono_status set_open_frame_apart(sono_acquire *a, sono_error *err)
     return status;
 }
 
+/* Such a message is whole, so no frame is open and the parcel is empty. */
+static sono_status unpack(sono_acquire *a, sono_message *m, sono_error *err)
+{
+    socket_inlet *s = a->state;
+    sono_frames *frames = s->frames;
+    s->frames = NULL;
+    sono_acquire_note_frame(a, m->stamp.sequence);
+    memset(s->has_transmit, true, a->incoming.format.n_transmits);
+    return sono_acquire_unpack(a, frames, zmq_msg_data(&m->samples), m->stamp, err);
+}
+
 static sono_status take_samples(sono_acquire *a, sono_message *m, sono_error *err)
 {
     socket_inlet *s = a->state;
@@ -206,6 +217,8 @@ static sono_status take_samples(sono_acquire *a, sono_message *m, sono_error *er
         return SONO_OK;
     }
     s->lost_peer = false;
+    if (a->unpacks)
+        return unpack(a, m, err);
     if (begins) {
         drop_open_frame(a);
         if (run.n < a->incoming.format.n_transmits)

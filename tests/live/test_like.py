@@ -1,11 +1,14 @@
 """acquire.like: frames as a Verasonics scanner holds them."""
 
+import signal
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.formats import verasonics
 from tests.formats.support import refusal
+from tests.formats.test_subsequences import numbered, spell
 from tests.formats.verasonics import Scanner, Shot, linear, plane
 from tests.live.lab import acquire, noise, save, send, tallies
 from tests.physics import around, peak
@@ -77,6 +80,67 @@ def test_keys_that_do_not_fit_are_refused(lab):
         (like(endpoint, str(raw)), "is not a Verasonics workspace"),
         (like(endpoint, "absent.mat"), "like: "),
         (acquire(endpoint, noise(1), buffer=0), "buffer: "),
+        (acquire(endpoint, noise(1), subsequence=1), "subsequence: "),
+        (like(endpoint, buffer=1, subsequence=1), "subsequence: "),
         (stage("rf", "acquire", endpoint=endpoint), "acquisition: missing"),
     ]:
         assert words in refusal(lab.runner, source)
+
+
+def duplex(lab, n_blocks=3, text="AB* CD CD C D!"):
+    """Blocks 2.1 ms apart, as they are sent. Subsequence 1 has frames at 0.4, 0.8 and 1.2 ms."""
+    workspace = numbered(spell(text), n_blocks)
+    verasonics.save(lab.folder / "scan.mat", workspace)
+    return np.ascontiguousarray(workspace["RcvData"][0].T)
+
+
+@pytest.mark.parametrize("subsequence", [0, 1])
+def test_send_gives_the_frames_and_times_of_a_replay(lab, kind, subsequence):
+    duplex(lab)
+    endpoint = lab.endpoint(kind)
+    run = lab.run([like(endpoint, subsequence=subsequence), save("live")])
+    lab.runner("send", "scan.mat", endpoint)
+    assert tallies(run.finish()["rf"]) == {}
+    want = lab.runner.output([stage("rf", "replay", path="scan.mat", subsequence=subsequence)])
+    got = lab.saved("live.h5")
+    assert_array_equal(got["data"], want["data"], strict=True)
+    assert_array_equal(got["sequence"], want["sequence"])
+    assert_allclose(got["timestamp_s"], want["timestamp_s"], atol=1e-12)
+
+
+@pytest.mark.parametrize("stamped", [True, False])
+def test_a_lost_buffer_leaves_a_gap_of_all_its_frames(lab, kind, stamped):
+    blocks, endpoint = duplex(lab), lab.endpoint(kind)
+    run = lab.run([like(endpoint, subsequence=1), save()])
+    producer = lab.producer(endpoint, blocks[:, None])
+    starts_s = [10, 25] if stamped else [0, 2 * 2.1e-3]
+    for block, start_s in zip((0, 2), starts_s, strict=True):
+        producer.send(block, timestamp_s=start_s if stamped else "nan")
+    producer.end()
+    assert tallies(run.finish()["rf"]) == {"skipped": 3}
+    saved = lab.saved("out.h5")
+    assert_array_equal(saved["sequence"], [0, 1, 2, 6, 7, 8])
+    assert_array_equal(saved["data"][:, 1, 0, 0], [3, 5, 7, 203, 205, 207])
+    assert_allclose(saved["timestamp_s"], np.add.outer(starts_s, [4e-4, 8e-4, 12e-4]).ravel())
+
+
+def test_a_stop_loses_no_frame_of_the_buffers_that_have_come(lab):
+    blocks, endpoint = duplex(lab, 4, "AB" * 150), lab.endpoint("shm")
+    run = lab.run([like(endpoint), save()])
+    producer = lab.producer(endpoint, blocks[:, None])
+    producer.send(0)
+    run.wait_for_frames(1)
+    run.process.send_signal(signal.SIGSTOP)
+    producer.send(1, 2, 3)
+    run.process.send_signal(signal.SIGINT)
+    run.process.send_signal(signal.SIGCONT)
+    assert tallies(run.finish()["rf"]) == {}
+    assert_array_equal(lab.saved("out.h5")["sequence"], range(600))
+
+
+def test_a_run_may_end_within_a_buffer(lab, kind):
+    blocks, endpoint = duplex(lab), lab.endpoint(kind)
+    run = lab.run([like(endpoint, subsequence=1), save()], "--frames", 2)
+    lab.producer(endpoint, blocks[:, None]).send(0)
+    run.finish()
+    assert_array_equal(lab.saved("out.h5")["data"][:, 0, 0, 0], [2, 4])
