@@ -163,7 +163,8 @@ static sono_status put_probe(sono_input *s, sono_error *err)
     SONO_TRY(SONO_INPUT_SCRATCH(&positions_m, s, 3 * centres[0].count, err));
     for (size_t i = 0; i < 3 * centres[0].count; i++)
         positions_m[i] = centres[i % 3].values[i / 3];
-    return sono_put_table(s, "probe.positions_m", positions_m, centres[0].count, 3, err);
+    return sono_put_probe(NULL, sono_field_at(s, names[0]), positions_m, NULL, centres[0].count,
+                          err);
 }
 
 /* Reads an element for each trace and counts it from 0. Raises *n_elements to hold them. */

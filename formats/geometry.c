@@ -31,6 +31,67 @@ sono_status sono_put_table(sono_input *input, const char *key, const double *val
     return SONO_OK;
 }
 
+typedef struct {
+    double x, z;
+    size_t element;
+} place;
+
+static int by_x(const void *a, const void *b)
+{
+    double p = ((const place *)a)->x, q = ((const place *)b)->x;
+    return (p > q) - (p < q);
+}
+
+/* Fills the slope of each chord between neighbouring columns of elements, and each element's
+ * column. Gives the number of chords, or 0 unless they make a smooth curve that faces +z. */
+static size_t find_chords(double *slopes_rad, size_t *column_of, const place *places, size_t n)
+{
+    const double rounding_m = 1e-6, steepest_rad = 1.3, sharpest_turn_rad = 0.25;
+    size_t n_chords = 0;
+    for (size_t i = 1, last = 0; i < n; i++) {
+        double dx = places[i].x - places[last].x, dz = places[i].z - places[last].z;
+        if (hypot(dx, dz) > rounding_m) {
+            double slope_rad = slopes_rad[n_chords] = atan2(dz, dx);
+            if (fabs(slope_rad) > steepest_rad ||
+                (n_chords && fabs(slope_rad - slopes_rad[n_chords - 1]) > sharpest_turn_rad))
+                return 0;
+            n_chords++;
+            last = i;
+        }
+        column_of[places[i].element] = n_chords;
+    }
+    return n_chords;
+}
+
+/* For a probe that is curved or tilted in x and z, and the same at every y, each element faces away
+ * from the curve. Any other is left without normals. */
+static sono_status put_inferred_normals(sono_input *s, const sono_probe *probe, sono_error *err)
+{
+    size_t n = probe->n_elements, *column_of = NULL;
+    place *places = NULL;
+    double *slopes_rad = NULL, *normals = NULL;
+    SONO_TRY(SONO_INPUT_SCRATCH(&places, s, n, err));
+    SONO_TRY(SONO_INPUT_SCRATCH(&column_of, s, n, err));
+    SONO_TRY(SONO_INPUT_SCRATCH(&slopes_rad, s, n, err));
+    SONO_TRY(SONO_INPUT_SCRATCH(&normals, s, 3 * n, err));
+    for (size_t e = 0; e < n; e++)
+        places[e] = (place){probe->positions_m[e].x, probe->positions_m[e].z, e};
+    qsort(places, n, sizeof *places, by_x);
+    size_t n_chords = find_chords(slopes_rad, column_of, places, n);
+    if (n_chords < 2)
+        return SONO_OK;
+    for (size_t e = 0; e < n; e++) {
+        /* A column lies between two chords. At the ends, the nearest two are carried on. */
+        size_t after = SONO_MIN(SONO_MAX(column_of[e], 1), n_chords - 1);
+        double turn_rad = slopes_rad[after] - slopes_rad[after - 1];
+        double slope_rad =
+            slopes_rad[after] + ((double)column_of[e] - (double)after - 0.5) * turn_rad;
+        sono_store_point(&normals[3 * e], (sono_point){-sin(slope_rad), 0, cos(slope_rad)});
+    }
+    sono_input_mark_derived(s, "probe.normals");
+    return sono_put_table(s, "probe.normals", normals, n, 3, err);
+}
+
 sono_status sono_put_probe(sono_probe *out, sono_field field, const double *positions_m,
                            const double *normals, size_t n_elements, sono_error *err)
 {
@@ -39,8 +100,11 @@ sono_status sono_put_probe(sono_probe *out, sono_field field, const double *posi
     SONO_TRY(sono_put_table(s, "probe.positions_m", positions_m, n_elements, 3, err));
     if (normals)
         SONO_TRY(sono_put_table(s, "probe.normals", normals, n_elements, 3, err));
-    sono_status status = sono_probe_parse(out ? out : &unwanted,
-                                          sono_json_get(s->contents.acquisition, "probe"), err);
+    sono_probe *probe = out ? out : &unwanted;
+    sono_status status =
+        sono_probe_parse(probe, sono_json_get(s->contents.acquisition, "probe"), err);
+    if (status == SONO_OK && !probe->has_normals)
+        status = put_inferred_normals(s, probe, err);
     sono_probe_destroy(&unwanted);
     if (status != SONO_OK)
         sono_error_prefix(err, "%s", field.name);

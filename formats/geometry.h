@@ -20,8 +20,9 @@ sono_status sono_put_list(sono_input *input, const char *key, const double *valu
 sono_status sono_put_table(sono_input *input, const char *key, const double *values, size_t n_rows,
                            size_t n_columns, sono_error *err);
 
-/* Both are [element][3]; normals may be NULL. Fills `out`, unless it is NULL, for the caller to
- * destroy after a failure too. Positions in another unit are laid to the field. */
+/* Both are [element][3]; normals may be NULL, and a curved probe's then follow from its shape.
+ * Fills `out`, unless it is NULL, for the caller to destroy after a failure too. Positions in
+ * another unit are laid to the field. */
 sono_status sono_put_probe(sono_probe *out, sono_field field, const double *positions_m,
                            const double *normals, size_t n_elements, sono_error *err);
 

@@ -51,6 +51,9 @@ sono_status sono_input_note(sono_input *input, sono_error *err, const char *form
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
+    for (const cJSON *note = input->contents.notes->child; note; note = note->next)
+        if (strcmp(note->valuestring, text) == 0)
+            return SONO_OK;
     return cJSON_AddItemToArray(input->contents.notes, cJSON_CreateString(text))
                ? SONO_OK
                : sono_fail_memory(err);

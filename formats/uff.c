@@ -1,10 +1,12 @@
 /* Channel data in UFF, the format of the UltraSound ToolBox (USTB), from other writers. A wave's
  * flight counts from its front crossing the origin, and sample n lies at
  * initial_time + delay + n / sampling_frequency on that clock. */
-#include <complex.h>
 #include <stdio.h>
 
 #include "formats/geometry.h"
+#include "formats/parts.h"
+#include "formats/regroup.h"
+#include "formats/uff_apodization.h"
 #include "formats/uff_layout.h"
 #include "model/transmits.h"
 
@@ -16,17 +18,21 @@ static const double rounding_m = 1e-6;
 typedef struct {
     sono_wave kind;
     sono_transmit transmit; /* with UFF's passage_s; delays_s only marks the silent elements */
+    double delay_s;
 } wave;
 
 typedef struct {
     sono_acquisition medium; /* the probe and the sound speed */
-    double complex turn;     /* that brings IQ's phase to the first sample; 0 if none is needed */
+    sono_regrouped frames;
 
     /* While the file is opened. */
     size_t n_waves;
     wave *waves;
-    double *apertures; /* [wave][element]: 0, or NAN if it is silent */
-    double *delays_s, *t0_s;
+    double *amplitudes; /* [wave][element] */
+    double *apertures;  /* [wave][element]: 0, or NAN if it is silent */
+    double *t0_s;
+    double radius_m;       /* of a probe that says it is curved */
+    double stated_m_per_s; /* the channel data's own sound speed */
 } uff;
 
 static bool is_version_0(sono_field object)
@@ -47,9 +53,10 @@ static sono_point direction(double azimuth_rad, double elevation_rad)
         &(sono_transmit){.steer_rad = azimuth_rad, .elevation_rad = elevation_rad});
 }
 
-static sono_status put_probe(uff *u, sono_field geometry, sono_error *err)
+static sono_status put_probe(uff *u, sono_field probe, sono_error *err)
 {
     enum { X, Y, Z, AZIMUTH, ELEVATION, WIDTH, HEIGHT, N_ROWS };
+    sono_field geometry = sono_field_in(probe, "geometry");
     sono_input *s = geometry.input;
     size_t n = s->contents.format.n_channels;
     double *rows = NULL, *positions_m = NULL, *normals = NULL;
@@ -70,6 +77,8 @@ static sono_status put_probe(uff *u, sono_field geometry, sono_error *err)
     }
     SONO_TRY(sono_put_probe(&u->medium.probe, geometry, positions_m, are_tilted ? normals : NULL, n,
                             err));
+    if (sono_field_is_labelled(probe, "class", "uff.curvilinear_array"))
+        SONO_TRY(sono_field_number(&u->radius_m, sono_field_in(probe, "radius"), err));
     return rows[WIDTH * n] > 0 ? sono_input_put_number(s, "probe.width_m", rows[WIDTH * n], err)
                                : SONO_OK;
 }
@@ -83,43 +92,31 @@ static sono_field find_wave(sono_field sequence, size_t index)
     return index || sono_field_exists(listed) ? listed : sequence;
 }
 
-/* Only a vector tells which elements sent. USTB works a window out anew for each image. */
-static sono_status read_aperture(size_t *n_firing, wave *w, sono_field field, size_t n_elements,
-                                 sono_error *err)
+/* A source that lies on an element is that element, unless others are said to send. */
+static void find_element(wave *w, double *amplitudes, bool is_stated, const sono_probe *probe)
 {
-    sono_field vector = sono_field_in(field, "apodization/apodization_vector");
-    sono_numbers weights;
-    SONO_TRY(sono_field_numbers(&weights, vector, err));
-    *n_firing = 0;
-    if (weights.count <= 1)
-        return SONO_OK;
-    if (weights.count != n_elements)
-        return sono_refuse(err, vector.name, "has %zu values, but the probe has %zu elements",
-                           weights.count, n_elements);
-    for (size_t e = 0; e < n_elements; e++) {
-        w->transmit.delays_s[e] = weights.values[e] == 0 ? NAN : 0;
-        *n_firing += weights.values[e] != 0;
-    }
-    return *n_firing ? SONO_OK : sono_refuse(err, vector.name, "every element is silent");
-}
-
-/* A source that lies on an element is that element, unless several are said to send. */
-static void place_source(wave *w, const sono_acquisition *medium, double distance_m,
-                         size_t n_firing)
-{
-    const sono_probe *probe = &medium->probe;
     sono_transmit *t = &w->transmit;
-    w->kind = SONO_WAVE_POINT;
-    t->source_m = sono_step((sono_point){0, 0, 0}, distance_m, sono_transmit_direction(t));
-    t->front = t->source_m.z > rounding_m ? SONO_LEG_FOCUSED : SONO_LEG_DIVERGING;
-    t->passage_s = (t->source_m.z < -SONO_UFF_BEHIND_M ? -fabs(distance_m) : distance_m) /
-                   medium->sound_speed_m_per_s;
+    size_t n_firing = 0;
+    for (size_t e = 0; is_stated && e < probe->n_elements; e++)
+        n_firing += amplitudes[e] != 0;
     for (size_t e = 0; e < probe->n_elements && n_firing <= 1; e++)
-        if (sono_distance(probe->positions_m[e], t->source_m) < rounding_m) {
+        if (sono_distance(probe->positions_m[e], t->source_m) < rounding_m && amplitudes[e] != 0) {
             w->kind = SONO_WAVE_SINGLE_ELEMENT;
             t->element = e;
             t->source_m = probe->positions_m[e];
         }
+    for (size_t e = 0; w->kind == SONO_WAVE_SINGLE_ELEMENT && e < probe->n_elements; e++)
+        amplitudes[e] = e == t->element ? amplitudes[e] : 0;
+}
+
+static void place_source(wave *w, const sono_acquisition *medium, double distance_m)
+{
+    sono_transmit *t = &w->transmit;
+    w->kind = SONO_WAVE_POINT;
+    t->source_m = sono_step((sono_point){0, 0, 0}, distance_m, sono_transmit_direction(t));
+    t->front = t->source_m.z > rounding_m ? SONO_LEG_FOCUSED : SONO_LEG_DIVERGING;
+    t->passage_s = (sono_uff_is_behind(t->source_m) ? -fabs(distance_m) : distance_m) /
+                   sono_transmit_speed(t, medium);
 }
 
 static sono_status read_source(wave *w, const uff *u, sono_field field, bool is_plane,
@@ -130,7 +127,6 @@ static sono_status read_source(wave *w, const uff *u, sono_field field, bool is_
     sono_field distance = sono_field_in(source, "distance");
     sono_transmit *t = &w->transmit;
     double distance_m = INFINITY;
-    size_t n_firing = 0;
     if (!sono_field_exists(source))
         return sono_refuse(err, source.name, "missing");
     if (!is_plane)
@@ -140,7 +136,6 @@ static sono_status read_source(wave *w, const uff *u, sono_field field, bool is_
                                "radians", SONO_REQUIRED, err));
     SONO_TRY(sono_field_scalar(&t->elevation_rad, sono_field_in(source, "elevation"), steepest_rad,
                                "radians", SONO_OPTIONAL, err));
-    SONO_TRY(read_aperture(&n_firing, w, field, u->medium.probe.n_elements, err));
     w->kind = SONO_WAVE_PLANE;
     t->front = SONO_LEG_PLANE;
     if (isinf(distance_m))
@@ -148,7 +143,21 @@ static sono_status read_source(wave *w, const uff *u, sono_field field, bool is_
     if (!(fabs(distance_m) <= furthest_m))
         return sono_refuse(err, distance.name, "need metres, at most %g or infinite, got %g",
                            furthest_m, distance_m);
-    place_source(w, &u->medium, distance_m, n_firing);
+    place_source(w, &u->medium, distance_m);
+    return SONO_OK;
+}
+
+/* USTB times a wave's way to a pixel by the wave's own speed, and the echo's by the data's. */
+static sono_status read_speed(wave *w, const uff *u, sono_field field, sono_error *err)
+{
+    double speed_m_per_s;
+    SONO_TRY(sono_field_number(&speed_m_per_s, field, err));
+    if (u->stated_m_per_s != u->medium.sound_speed_m_per_s ||
+        !(fabs(speed_m_per_s / u->stated_m_per_s - 1) > 1e-6))
+        return SONO_OK;
+    if (!(speed_m_per_s >= 50 && speed_m_per_s <= 25000))
+        return sono_refuse(err, field.name, "need metres a second, got %g", speed_m_per_s);
+    w->transmit.sound_speed_m_per_s = speed_m_per_s;
     return SONO_OK;
 }
 
@@ -156,10 +165,9 @@ static sono_status read_wave(uff *u, sono_field field, size_t index, sono_error 
 {
     sono_field front = sono_field_in(field, "wavefront");
     wave *w = &u->waves[index];
-    double wavefront, speed_m_per_s, medium_m_per_s = u->medium.sound_speed_m_per_s;
-    w->transmit.delays_s = u->apertures + index * u->medium.probe.n_elements;
-    SONO_TRY(sono_field_scalar(&u->delays_s[index], sono_field_in(field, "delay"),
-                               SONO_LONGEST_TIME_S, "seconds", SONO_OPTIONAL, err));
+    double wavefront, *amplitudes = u->amplitudes + index * u->medium.probe.n_elements;
+    SONO_TRY(sono_field_scalar(&w->delay_s, sono_field_in(field, "delay"), SONO_LONGEST_TIME_S,
+                               "seconds", SONO_OPTIONAL, err));
     SONO_TRY(sono_field_number(&wavefront, front, err));
     if (wavefront == WAVEFRONT_PHOTOACOUSTIC) {
         w->kind = SONO_WAVE_NONE;
@@ -168,51 +176,65 @@ static sono_status read_wave(uff *u, sono_field field, size_t index, sono_error 
     if (wavefront != WAVEFRONT_PLANE && wavefront != WAVEFRONT_SPHERICAL && !isnan(wavefront))
         return sono_refuse(err, front.name,
                            "need 0 (plane), 1 (spherical) or 2 (photoacoustic), got %g", wavefront);
-    SONO_TRY(sono_field_number(&speed_m_per_s, sono_field_in(field, "sound_speed"), err));
-    if (fabs(speed_m_per_s / medium_m_per_s - 1) > 1e-4)
-        sono_input_warn(field.input,
-                        "a wave's sound_speed is not the channel data's %g m/s, which is used "
-                        "both ways",
-                        medium_m_per_s);
-    return read_source(w, u, field, wavefront == WAVEFRONT_PLANE, err);
+    SONO_TRY(read_speed(w, u, sono_field_in(field, "sound_speed"), err));
+    SONO_TRY(read_source(w, u, field, wavefront == WAVEFRONT_PLANE, err));
+    bool is_spherical = w->kind == SONO_WAVE_POINT, is_stated = false;
+    sono_uff_sender sender = {&u->medium.probe, u->radius_m,
+                              is_spherical ? &w->transmit.source_m : NULL};
+    SONO_TRY(sono_uff_read_apodization(amplitudes, &is_stated, sono_field_in(field, "apodization"),
+                                       &sender, err));
+    if (is_spherical)
+        find_element(w, amplitudes, is_stated, &u->medium.probe);
+    return SONO_OK;
 }
 
+/* Until 2023, USTB took a source within 1 mm behind z = 0 for a focus. */
 static bool is_just_behind(const wave *w)
 {
-    return w->transmit.source_m.z < -rounding_m && w->transmit.passage_s > 0;
+    return w->transmit.passage_s < 0 && w->transmit.source_m.z >= -1e-3;
 }
 
-/* How far apart the records start after their firings, with sources that are just behind the probe
- * taken as USTB does or as lying behind. */
-static double spread_of_starts_s(const uff *u, bool as_behind)
+/* How far apart the records start after their firings, under the present rule or the older one. */
+static double spread_of_starts_s(const uff *u, bool as_before)
 {
     double first_s = INFINITY, last_s = -INFINITY;
-    for (size_t i = 0; i < u->n_waves; i++) {
-        const wave *w = &u->waves[i];
+    for (const wave *w = u->waves; w < u->waves + u->n_waves; w++) {
         double start_s =
-            u->delays_s[i] - (as_behind && is_just_behind(w) ? -1 : 1) * w->transmit.passage_s;
+            w->delay_s - (as_before && is_just_behind(w) ? -1 : 1) * w->transmit.passage_s;
         first_s = fmin(first_s, start_s);
         last_s = fmax(last_s, start_s);
     }
     return last_s - first_s;
 }
 
-/* Other writers go by the sign of z. A scanner starts each record at the same time after the
- * firing, so a reading under which they all do is the one that was meant. */
-static void settle_sources_just_behind(uff *u, sono_input *s)
+/* Our own recordings say when they follow the present rule. For others, a scanner starts each
+ * record at the same time after the firing, so the older rule was meant if only it makes them do
+ * so. */
+static bool follows_older_rule(const uff *u, sono_field data)
 {
-    bool as_ustb = sono_is_same_time(s, spread_of_starts_s(u, false), 0);
-    bool by_sign = sono_is_same_time(s, spread_of_starts_s(u, true), 0), warned = false;
-    for (wave *w = u->waves; w < u->waves + u->n_waves; w++) {
-        if (!is_just_behind(w))
-            continue;
-        if (by_sign && !as_ustb)
+    char *version = sono_store_attribute(data.input->store, "/", SONO_NAME_VERSION);
+    bool is_ours = version;
+    free(version);
+    if (is_ours)
+        return !sono_field_is_labelled(data, SONO_UFF_RULE_NAME, SONO_UFF_RULE);
+    return sono_is_same_time(data.input, spread_of_starts_s(u, true), 0) &&
+           !sono_is_same_time(data.input, spread_of_starts_s(u, false), 0);
+}
+
+static sono_status settle_sources_just_behind(uff *u, sono_field data, sono_error *err)
+{
+    size_t n = 0;
+    if (!follows_older_rule(u, data))
+        return SONO_OK;
+    for (wave *w = u->waves; w < u->waves + u->n_waves; w++)
+        if (is_just_behind(w)) {
             w->transmit.passage_s *= -1;
-        if (by_sign == as_ustb && !warned)
-            sono_input_warn(s, "a source lies under 1 mm behind z = 0; as in USTB, its wave "
-                               "starts after time zero, not before");
-        warned = true;
-    }
+            n++;
+        }
+    return n ? sono_input_note(
+                   data.input, err,
+                   "%zu sources just behind z = 0 are timed as foci, as in USTB before 2023", n)
+             : SONO_OK;
 }
 
 static sono_status read_sequence(uff *u, sono_field sequence, sono_error *err)
@@ -227,16 +249,54 @@ static sono_status read_sequence(uff *u, sono_field sequence, sono_error *err)
         return sono_refuse(err, sequence.name, "has %zu waves, but the data has %zu", u->n_waves,
                            n);
     SONO_TRY(SONO_INPUT_SCRATCH(&u->waves, s, n, err));
-    SONO_TRY(SONO_INPUT_SCRATCH(&u->apertures, s, n * u->medium.probe.n_elements, err));
-    SONO_TRY(SONO_INPUT_SCRATCH(&u->delays_s, s, n, err));
-    SONO_TRY(SONO_INPUT_SCRATCH(&u->t0_s, s, n, err));
-    for (size_t i = 0; i < n; i++) {
+    SONO_TRY(SONO_INPUT_SCRATCH(&u->amplitudes, s, n * u->medium.probe.n_elements, err));
+    for (size_t i = 0; i < n; i++)
         SONO_TRY(read_wave(u, find_wave(sequence, i), i, err));
-        if ((u->waves[i].kind == SONO_WAVE_NONE) != (u->waves[0].kind == SONO_WAVE_NONE))
-            return sono_refuse(err, sequence.name,
-                               "mixes photoacoustic waves with others, and they make no one image");
+    return SONO_OK;
+}
+
+static sono_shot describe_shot(const uff *u, size_t index, double step_s)
+{
+    const wave *w = &u->waves[index];
+    const sono_transmit *t = &w->transmit;
+    size_t n = u->medium.probe.n_elements;
+    const double *amplitudes = u->amplitudes + index * n;
+    sono_shot shot = {.kind = w->kind == SONO_WAVE_NONE, .time_s = (double)index * step_s};
+    shot.shape = SONO_DIGEST(shot.kind, w->kind, t->steer_rad, t->elevation_rad, t->passage_s,
+                             w->delay_s, t->sound_speed_m_per_s);
+    for (size_t e = 0; e < n; e++)
+        shot.shape = sono_digest_key(shot.shape, amplitudes[e] != 0);
+    shot.wave = sono_digest(shot.shape, amplitudes, n);
+    return shot;
+}
+
+/* Keeps the waves of one frame of the subsequence that was asked for. */
+static sono_status choose_waves(uff *u, sono_field repetition, sono_axis_order order,
+                                sono_error *err)
+{
+    sono_input *s = repetition.input;
+    size_t n_elements = u->medium.probe.n_elements;
+    sono_shot *shots = NULL;
+    sono_subsequence chosen;
+    double pulses_hz;
+    SONO_TRY(sono_field_number(&pulses_hz, repetition, err));
+    double step_s = pulses_hz > 0 && isfinite(pulses_hz) ? 1 / pulses_hz : NAN;
+    SONO_TRY(SONO_INPUT_SCRATCH(&shots, s, u->n_waves, err));
+    for (size_t i = 0; i < u->n_waves; i++)
+        shots[i] = describe_shot(u, i, step_s);
+    SONO_TRY(sono_subsequence_choose(&chosen, s, shots, u->n_waves, err));
+    SONO_TRY(sono_regroup(&u->frames, s, order, &chosen, err));
+    sono_firing_times times = {repetition, NULL, step_s, step_s * (double)u->n_waves};
+    if (!isnan(step_s))
+        SONO_TRY(sono_regroup_time(&u->frames, &chosen, times, err));
+    sono_regroup_rows(u->waves, sizeof *u->waves, &chosen);
+    sono_regroup_rows(u->amplitudes, n_elements * sizeof *u->amplitudes, &chosen);
+    u->n_waves = chosen.n_transmits;
+    SONO_TRY(SONO_INPUT_SCRATCH(&u->apertures, s, u->n_waves * n_elements, err));
+    for (size_t i = 0; i < u->n_waves * n_elements; i++) {
+        u->waves[i / n_elements].transmit.delays_s = u->apertures + i / n_elements * n_elements;
+        u->apertures[i] = u->amplitudes[i] == 0 ? NAN : 0;
     }
-    settle_sources_just_behind(u, s);
     return SONO_OK;
 }
 
@@ -246,16 +306,13 @@ static sono_status put_firings(uff *u, sono_input *s, sono_error *err)
     const sono_probe *probe = &u->medium.probe;
     for (wave *w = u->waves; w < u->waves + u->n_waves; w++) {
         sono_transmit *t = &w->transmit;
-        for (size_t e = 0; e < probe->n_elements; e++) {
-            bool fires =
-                w->kind == SONO_WAVE_SINGLE_ELEMENT ? e == t->element : sono_transmit_uses(t, e);
-            double travel_s =
-                sono_front_travel_m(t, probe->positions_m[e]) / u->medium.sound_speed_m_per_s;
-            t->delays_s[e] = fires ? t->passage_s + travel_s : NAN;
-        }
+        for (size_t e = 0; e < probe->n_elements; e++)
+            t->delays_s[e] += t->passage_s + sono_front_travel_m(t, probe->positions_m[e]) /
+                                                 sono_transmit_speed(t, &u->medium);
     }
     return sono_put_firings(
-        s, (sono_firings){u->n_waves, probe->n_elements, u->apertures, u->t0_s, NULL}, err);
+        s, (sono_firings){u->n_waves, probe->n_elements, u->apertures, u->t0_s, u->amplitudes},
+        err);
 }
 
 static sono_status put_planes(const uff *u, sono_input *s, sono_error *err)
@@ -295,30 +352,49 @@ static sono_status put_points(uff *u, sono_input *s, sono_error *err)
     return sono_put_table(s, "transmits.source_m", sources_m, u->n_waves, 3, err);
 }
 
-static sono_status put_apodization(uff *u, sono_input *s, sono_error *err)
+static sono_status put_apodization(const uff *u, sono_input *s, sono_error *err)
 {
     size_t n_elements = u->medium.probe.n_elements;
-    bool has_silent = false;
-    for (size_t i = 0; i < u->n_waves * n_elements; i++) {
-        has_silent |= isnan(u->apertures[i]);
-        u->apertures[i] = !isnan(u->apertures[i]);
+    for (size_t i = 0; i < u->n_waves * n_elements; i++)
+        if (u->amplitudes[i] != 1)
+            return sono_put_table(s, "transmits.apodization", u->amplitudes, u->n_waves, n_elements,
+                                  err);
+    return SONO_OK;
+}
+
+static sono_status put_speeds(const uff *u, sono_input *s, sono_error *err)
+{
+    double *speeds = NULL;
+    bool differ = false;
+    SONO_TRY(SONO_INPUT_SCRATCH(&speeds, s, u->n_waves, err));
+    for (size_t i = 0; i < u->n_waves; i++) {
+        speeds[i] = sono_transmit_speed(&u->waves[i].transmit, &u->medium);
+        differ |= speeds[i] != u->medium.sound_speed_m_per_s;
     }
-    return has_silent ? sono_put_table(s, "transmits.apodization", u->apertures, u->n_waves,
-                                       n_elements, err)
-                      : sono_input_note(s, err, "no apodization_vector marks an element as silent");
+    if (!differ)
+        return SONO_OK;
+    SONO_TRY(sono_put_list(s, "transmits.sound_speed_m_per_s", speeds, u->n_waves, err));
+    return sono_input_note(s, err,
+                           "as in USTB, the waves go out at their own sound_speed of %s m/s, and "
+                           "the echoes come back at the data's",
+                           sono_describe_span(speeds, u->n_waves).text);
 }
 
 static sono_status put_transmits(uff *u, sono_input *s, double initial_s, sono_error *err)
 {
     sono_wave kind = u->waves[0].kind;
+    double *delays_s = NULL;
+    SONO_TRY(SONO_INPUT_SCRATCH(&delays_s, s, u->n_waves, err));
+    SONO_TRY(SONO_INPUT_SCRATCH(&u->t0_s, s, u->n_waves, err));
     for (size_t i = 0; i < u->n_waves; i++) {
         kind = u->waves[i].kind == kind ? kind : SONO_WAVE_DELAYS;
-        u->t0_s[i] = initial_s + u->delays_s[i];
+        delays_s[i] = u->waves[i].delay_s;
+        u->t0_s[i] = initial_s + delays_s[i];
     }
     SONO_TRY(sono_input_note(s, err,
                              "t0_s = %g s (initial_time) + %s s (each wave's delay), which count "
                              "from the wave crossing the origin; the file states no pulse delay",
-                             initial_s, sono_describe_span(u->delays_s, u->n_waves).text));
+                             initial_s, sono_describe_span(delays_s, u->n_waves).text));
     if (kind == SONO_WAVE_SINGLE_ELEMENT || kind == SONO_WAVE_DELAYS)
         return put_firings(u, s, err);
     if (kind == SONO_WAVE_NONE) {
@@ -343,33 +419,30 @@ static sono_status put_phase(uff *u, sono_input *s, double mixer_hz, double init
                             err));
     if (is_flight_time || initial_s == 0)
         return SONO_OK;
-    if (sono_dtype_is_integer(s->contents.format.dtype))
-        return sono_input_note(s, err,
-                               "IQ phase counts from initial_time before the first sample, which "
-                               "turns every pixel by the same angle");
-    u->turn = cexp(2 * SONO_PI * I * mixer_hz * initial_s);
+    double phase_rad = remainder(2 * SONO_PI * mixer_hz * initial_s, 2 * SONO_PI);
+    if (fabs(phase_rad) < 1e-4)
+        return SONO_OK;
+    sono_correction_turn(&u->frames.correction, s, phase_rad);
     return sono_input_note(s, err, "IQ is turned by %g rad, to count its phase from sample 0",
-                           carg(u->turn));
+                           phase_rad);
 }
 
 static sono_status put_rates(uff *u, sono_field data, double mixer_hz, sono_error *err)
 {
     sono_field centre = sono_field_in(data, "pulse/center_frequency");
-    sono_field repetition = sono_field_in(data, "PRF");
-    double rate_hz, centre_hz, frame_rate_hz;
+    double rate_hz, centre_hz;
     SONO_TRY(sono_field_put(&rate_hz, "sample_rate_hz", sono_field_in(data, "sampling_frequency"),
                             SONO_REQUIRED, err));
     SONO_TRY(sono_field_put(&u->medium.sound_speed_m_per_s, "sound_speed_m_per_s",
                             sono_field_in(data, "sound_speed"), SONO_REQUIRED, err));
+    SONO_TRY(sono_field_number(&u->stated_m_per_s, sono_field_in(data, "sound_speed"), err));
     SONO_TRY(sono_field_number(&centre_hz, centre, err));
     centre_hz = centre_hz > 0 ? centre_hz : mixer_hz;
     SONO_TRY(sono_field_state(&centre_hz, "center_frequency_hz", centre, SONO_OPTIONAL, err));
     if (isnan(centre_hz))
         SONO_TRY(sono_input_note(
             data.input, err, "%s is absent: give acquisition.center_frequency_hz", centre.name));
-    SONO_TRY(sono_field_number(&frame_rate_hz, repetition, err));
-    frame_rate_hz /= (double)data.input->contents.format.n_transmits;
-    return sono_field_state(&frame_rate_hz, "frame_rate_hz", repetition, SONO_OPTIONAL, err);
+    return SONO_OK;
 }
 
 static sono_status open_uff(sono_input *s, sono_error *err)
@@ -388,37 +461,32 @@ static sono_status open_uff(sono_input *s, sono_error *err)
                                     err));
     SONO_TRY(sono_field_use_samples(samples, order, err));
     SONO_TRY(put_rates(u, data, mixer_hz, err));
-    SONO_TRY(put_probe(u, sono_field_in(data, "probe/geometry"), err));
+    SONO_TRY(put_probe(u, sono_field_in(data, "probe"), err));
     SONO_TRY(sono_field_scalar(&initial_s, sono_field_in(data, "initial_time"), SONO_LONGEST_TIME_S,
                                "seconds", SONO_REQUIRED, err));
     SONO_TRY(read_sequence(u, sono_field_in(data, "sequence"), err));
+    SONO_TRY(choose_waves(u, sono_field_in(data, "PRF"), order, err));
+    SONO_TRY(settle_sources_just_behind(u, data, err));
     SONO_TRY(put_transmits(u, s, initial_s, err));
+    SONO_TRY(put_speeds(u, s, err));
     return mixer_hz > 0 ? put_phase(u, s, mixer_hz, initial_s, err) : SONO_OK;
 }
 
 static sono_status read_uff(sono_input *s, const sono_frame_order *order, sono_error *err)
 {
-    const uff *u = s->state;
-    const sono_format *f = &s->contents.format;
-    SONO_TRY(sono_framing_read(s->framing, order->data, order->first_frame, order->n_frames,
-                               order->threads, err));
-    if (u->turn == 0)
-        return SONO_OK;
-    size_t n = order->n_frames * f->n_transmits * f->n_channels * f->n_samples;
-    if (sono_dtype_real(f->dtype) == SONO_F32)
-        for (size_t i = 0; i < n; i++)
-            ((float complex *)order->data)[i] *= (float complex)u->turn;
-    else
-        for (size_t i = 0; i < n; i++)
-            ((double complex *)order->data)[i] *= u->turn;
-    return SONO_OK;
+    return sono_regrouped_read(&((uff *)s->state)->frames, s, order, err);
 }
 
-static void release(sono_input *input) { sono_probe_destroy(&((uff *)input->state)->medium.probe); }
+static void release(sono_input *input)
+{
+    uff *u = input->state;
+    sono_probe_destroy(&u->medium.probe);
+    sono_regrouped_free(&u->frames);
+}
 
 const sono_file_format sono_file_uff = {
     .name = "UFF",
-    .takes = SONO_TAKES_VARIABLE,
+    .takes = SONO_TAKES_VARIABLE | SONO_TAKES_SUBSEQUENCES,
     .state_bytes = sizeof(uff),
     .recognise = recognise,
     .open = open_uff,

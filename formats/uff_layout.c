@@ -8,6 +8,7 @@
 #include "base/room.h"
 #include "formats/parts.h"
 #include "model/transmits.h"
+#include "model/wedge.h"
 
 enum { WAVEFRONT_PLANE, WAVEFRONT_SPHERICAL, WAVEFRONT_PHOTOACOUSTIC };
 
@@ -29,10 +30,22 @@ static void build_flag(sono_builder *b, path p, const char *name, double value)
     sono_build_attribute(b, p.text, name, (sono_value_layout){H5T_NATIVE_DOUBLE, 1, {1}}, &value);
 }
 
+/* Text of a fixed length, as USTB writes it. MATLAB reads a scalar (rank 0) as a char and a list
+ * (rank 1) as a cell, and USTB needs the one for labels and the other for the version. */
+static void build_fixed_text(sono_builder *b, const char *at, const char *name, const char *text,
+                             int rank)
+{
+    hid_t type = sono_builder_check(b, H5Tcopy(H5T_C_S1));
+    sono_builder_check(b, H5Tset_size(type, strlen(text)));
+    sono_builder_check(b, H5Tset_strpad(type, H5T_STR_NULLPAD));
+    sono_build_attribute(b, at, name, (sono_value_layout){type, rank, {1}}, text);
+    H5Tclose(type);
+}
+
 static void build_label(sono_builder *b, path p, const char *class, const char *name)
 {
-    sono_build_text(b, p.text, "class", class);
-    sono_build_text(b, p.text, "name", name);
+    build_fixed_text(b, p.text, "class", class, 0);
+    build_fixed_text(b, p.text, "name", name, 0);
 }
 
 /* An object, or a list of n. */
@@ -160,33 +173,54 @@ static bool is_spherical(const sono_transmit *t)
     return t->front != SONO_LEG_PLANE && t->front != SONO_LEG_FLASH;
 }
 
+/* Moves a source that is behind z = 0 by no more than rounding onto it, so that every reader takes
+ * it for the same side. */
+static sono_point settle_side(sono_point source_m)
+{
+    if (source_m.z <= 0 && source_m.z >= -2 * SONO_UFF_ROUNDING_RAD * sono_length(source_m))
+        source_m.z = 0;
+    return source_m;
+}
+
 /* When UFF has a wave at its source. It counts every flight from when the wave crosses the origin,
- * even a single element's, which it takes for a focus, or for a virtual source if it is well behind
- * z = 0. */
+ * even a single element's, which it takes for a focus, or for a virtual source if it is at z < 0.
+ */
 static double find_passage_s(const sono_acquisition *a, const sono_transmit *t)
 {
     if (!is_spherical(t))
         return 0;
-    return (t->source_m.z < -SONO_UFF_BEHIND_M ? -1 : 1) * sono_length(t->source_m) /
-           a->sound_speed_m_per_s;
+    return (sono_uff_is_behind(t->source_m) ? -1 : 1) * sono_length(t->source_m) /
+           sono_transmit_speed(t, a);
 }
 
-static void build_apodization(sono_builder *b, path wave, const sono_transmit *t, size_t n)
+static bool needs_apodization(const sono_acquisition *a, size_t t)
 {
-    double *weights = allocate_numbers(b, n);
-    if (!weights)
+    if (a->wave == SONO_WAVE_SINGLE_ELEMENT)
+        return sono_acquisition_amplitude(a, t, a->transmits[t].element) != 1;
+    for (size_t e = 0; e < a->probe.n_elements; e++)
+        if (sono_acquisition_amplitude(a, t, e) != 1)
+            return true;
+    return false;
+}
+
+static void build_apodization(sono_builder *b, path wave, const sono_acquisition *a, size_t t)
+{
+    size_t n = a->probe.n_elements;
+    double *amplitudes = allocate_numbers(b, n);
+    if (!amplitudes)
         return;
     for (size_t e = 0; e < n; e++)
-        weights[e] = sono_transmit_uses(t, e);
+        amplitudes[e] = sono_acquisition_amplitude(a, t, e);
     build_matrix(b, build_object(b, wave, "apodization", "uff.apodization"), "apodization_vector",
-                 weights, 1, n);
-    free(weights);
+                 amplitudes, 1, n);
+    free(amplitudes);
 }
 
 static void build_wave(sono_builder *b, path parent, const char *name, size_t t)
 {
     const sono_acquisition *a = b->request->format->acquisition;
-    const sono_transmit wave = simplify(a, t);
+    sono_transmit wave = simplify(a, t);
+    wave.source_m = settle_side(wave.source_m);
     bool is_plane = wave.front == SONO_LEG_PLANE;
     polar source =
         is_plane ? (polar){INFINITY, wave.steer_rad, wave.elevation_rad} : to_polar(wave.source_m);
@@ -200,10 +234,14 @@ static void build_wave(sono_builder *b, path parent, const char *name, size_t t)
     build_point(b, p, "source", source);
     build_number(b, p, "delay",
                  wave.t0_s + find_passage_s(a, &wave) - wave.passage_s -
-                     find_initial_time_s(b->request->format));
-    if (sono_transmit_sender(&wave, &a->probe).n_elements < a->probe.n_elements)
-        build_apodization(b, p, &wave, a->probe.n_elements);
-    sono_build_link(b, child(p, "sound_speed").text, child(channel_data, "sound_speed").text);
+                     find_initial_time_s(b->request->format) -
+                     (wave.front == SONO_LEG_FLASH ? 1 : 2) * a->probe.delay_s[0]);
+    if (needs_apodization(a, t))
+        build_apodization(b, p, a, t);
+    if (wave.sound_speed_m_per_s > 0)
+        build_number(b, p, "sound_speed", wave.sound_speed_m_per_s);
+    else
+        sono_build_link(b, child(p, "sound_speed").text, child(channel_data, "sound_speed").text);
     sono_build_link(b, child(p, "probe").text, probe.text);
     sono_build_link(b, child(p, "origin").text, child(probe, "origin").text);
 }
@@ -261,6 +299,7 @@ static void build_channel_data(sono_builder *b)
     const sono_acquisition *a = f->acquisition;
     sono_build_column_group(b, channel_data.text);
     label_object(b, channel_data, "uff.channel_data", channel_data.text, 1);
+    build_fixed_text(b, channel_data.text, SONO_UFF_RULE_NAME, SONO_UFF_RULE, 0);
     build_number(b, channel_data, "sampling_frequency", a->sample_rate_hz);
     build_number(b, channel_data, "initial_time", find_initial_time_s(f));
     build_number(b, channel_data, "sound_speed", a->sound_speed_m_per_s);
@@ -274,7 +313,9 @@ static void build_channel_data(sono_builder *b)
         build_number(b, build_object(b, channel_data, "pulse", "uff.pulse"), "center_frequency",
                      a->center_frequency_hz);
     build_probe(b, &a->probe);
-    size_t weights_bytes = a->transmits[0].delays_s ? a->probe.n_elements * sizeof(double) : 0;
+    size_t weights_bytes = a->transmits[0].delays_s || a->transmits[0].apodization
+                               ? a->probe.n_elements * sizeof(double)
+                               : 0;
     if (has_room(b, a->n_transmits, WAVE_BYTES + weights_bytes, "waves"))
         build_sequence(b, a->n_transmits);
     build_data(b, channel_data);
@@ -341,7 +382,7 @@ static void build_beamformed_data(sono_builder *b)
 
 void sono_uff_build_layout(sono_builder *b)
 {
-    sono_build_text(b, "/", "version", "v1.2.0");
+    build_fixed_text(b, "/", "version", "v1.2.0", 1);
     if (b->request->format->kind == SONO_CHANNELS)
         build_channel_data(b);
     else
@@ -376,6 +417,35 @@ static const char *find_obstacle(const sono_transmit *t, const sono_probe *probe
                                           : "it spreads towards lesser z from a source at z >= 0";
 }
 
+/* UFF's readers would image these wrongly, having no way to know of them. */
+static sono_status check_unstated(const sono_acquisition *a, sono_error *err)
+{
+    const sono_probe *probe = &a->probe;
+    double least_late_s =
+        isnan(a->center_frequency_hz) ? 0.2 / a->sample_rate_hz : 0.05 / a->center_frequency_hz;
+    if (sono_acquisition_wedge(a))
+        return sono_refuse(err, "acquisition.wedge",
+                           "UFF cannot describe a wedge or a water path; use save");
+    if (sono_acquisition_find_mixed_signs(a) < a->n_transmits)
+        return sono_refuse(err, "acquisition.transmits.apodization",
+                           "UFF cannot describe transmit %zu: its elements fire with both signs, "
+                           "and make no one wave; record after decode, or use save",
+                           sono_acquisition_find_mixed_signs(a));
+    for (size_t e = 0; e < probe->n_elements; e++) {
+        if (probe->is_dead[e])
+            continue;
+        if (fabs(probe->delay_s[e] - probe->delay_s[0]) > least_late_s)
+            return sono_refuse(
+                err, "acquisition.probe.delay_s",
+                "UFF cannot describe elements that are late by different times; use save");
+        if (probe->gain[e] < 0)
+            return sono_refuse(
+                err, "acquisition.probe.gain",
+                "UFF cannot describe an element that is wired the wrong way round; use save");
+    }
+    return SONO_OK;
+}
+
 sono_status sono_uff_check(const sono_format *format, sono_error *err)
 {
     const sono_acquisition *a = format->acquisition;
@@ -384,6 +454,7 @@ sono_status sono_uff_check(const sono_format *format, sono_error *err)
     if (!a)
         return sono_refuse(err, "acquisition", "missing (UFF channel data needs one)");
     SONO_TRY(sono_acquisition_need_geometry(a, err));
+    SONO_TRY(check_unstated(a, err));
     if (a->probe.has_strips)
         return sono_refuse(err, "acquisition.probe.length_m",
                            "UFF's readers take every element for a point; use save");

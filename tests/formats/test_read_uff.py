@@ -48,7 +48,7 @@ def spherical(x, y, z, weights=None):
     if weights is not None:
         keys["apodization"] = uff.Apodization(apodization_vector=weights)
     onward = distance(TARGET_M, [x, y, z]) * np.sign(TARGET_M[2] - z)
-    return keys, onward + (-length if z < -1e-3 else length)
+    return keys, onward + (-length if z < 0 else length)
 
 
 def flash():
@@ -58,12 +58,14 @@ def flash():
 def write(runner, waves, probe=FLAT, iq=False, delays_s=None, name="scan", frames=(1,)):
     if delays_s is None:
         delays_s = 0.37e-6 * np.arange(1, len(waves) + 1)
-    arrivals_s = np.array([path for _, path in waves]) / SPEED - delays_s
+    arrivals_s = (
+        np.array([path / keys.get("sound_speed", SPEED) for keys, path in waves]) - delays_s
+    )
     analytic, time_s = echoes(arrivals_s, probe[:, :3], INITIAL_S)
     frame = mixed_down(analytic, time_s) if iq else analytic.real
     data = np.multiply.outer(frames, frame).astype("complex64" if iq else "float32")
     sequence = [
-        uff.Wave(delay=float(delay), sound_speed=SPEED, **keys)
+        uff.Wave(delay=float(delay), **{"sound_speed": SPEED} | keys)
         for (keys, _), delay in zip(waves, delays_s, strict=True)
     ]
     uff.ChannelData(
@@ -130,7 +132,7 @@ def test_the_target_is_in_place_and_in_phase(cpu, case, iq):
     assert info(cpu, "in.uff")["acquisition"]["transmits"]["type"] == case.split(",")[0]
 
 
-@pytest.mark.parametrize("behind_m", [1e-3, 0], ids=["as USTB", "by the sign of z"])
+@pytest.mark.parametrize("behind_m", [1e-3, 0], ids=["as USTB did", "by the sign of z"])
 def test_a_curved_probe_s_middle_elements_under_either_convention(cpu, behind_m):
     elements = CURVED[[0, 10, 12, 31], :3]
     passages_m = np.where(elements[:, 2] < -behind_m, -1, 1) * np.linalg.norm(elements, axis=1)
@@ -158,6 +160,85 @@ def test_no_config_is_needed(cpu, case):
     probe, waves = CASES[case]
     write(cpu, waves, probe)
     assert_found_with_no_config(cpu, "in.uff")
+
+
+@pytest.mark.parametrize("case", ["plane", "point, on both sides", "single_element", "delays"])
+def test_a_wave_goes_out_at_its_own_sound_speed(cpu, case):
+    probe, waves = CASES[case]
+    speeds = [1480.0, 1600.0, SPEED, 1500.0]
+    waves = [
+        (keys | {"sound_speed": c}, path) for (keys, path), c in zip(waves, speeds, strict=False)
+    ]
+    write(cpu, waves, probe, iq=True)
+    assert_focused(image(cpu, "in.uff"), len(waves) * N_ELEMENTS)
+    assert not cpu("check", cpu.config([source("in.uff")])).stderr
+
+
+@pytest.mark.parametrize("dtype", ["int16", "int32"])
+def test_integer_iq_has_the_phase_of_the_scatterer(cpu, dtype):
+    data = write(cpu, [plane(0.1), plane(-0.1)], iq=True, frames=[1000, -2000, 3000])
+    for name, part in ("real", data.real), ("imag", data.imag):
+        change(cpu.folder / "in.uff", f"scan/data/{name}", np.round(part).astype(dtype))
+    saved = image(cpu, "in.uff")
+    assert_focused(saved, 2000 * N_ELEMENTS)
+    np.testing.assert_allclose(
+        saved["data"][:, 30, 30] / saved["data"][0, 30, 30], [1, -2, 3], 1e-3
+    )
+
+
+@pytest.mark.parametrize("case", ["plane", "point, behind", "single_element", "delays"])
+def test_the_sign_of_an_apodization_vector_counts(cpu, case):
+    probe, waves = CASES[case]
+    data = write(cpu, waves, probe)
+    data[:, -1] *= -1
+    is_lone = case in ("single_element", "delays")
+    vector = np.eye(N_ELEMENTS)[9 if case == "single_element" else 3] if is_lone else 1 + 0 * HALF
+    change(cpu.folder / "in.uff", "scan/data", data)
+    name = f"scan/sequence/sequence_{len(waves):04}/apodization/apodization_vector"
+    change(cpu.folder / "in.uff", name, -vector)
+    assert_focused(image(cpu, "in.uff"), len(waves) * N_ELEMENTS)
+
+
+def tukey(at, share):
+    return np.where(at < 1 - share, 1, np.cos(np.pi / 2 * (at - 1 + share) / share) ** 2)
+
+
+FOCUS_M = (0.002, 0, 0.009)
+FOCUS = {name: np.array([value], float) for name, value in zip("xyz", FOCUS_M, strict=True)}
+# USTB's keys, the window from its middle (0) to its edge (1), and the aperture's middle and width.
+WINDOWS = {
+    "boxcar": ({"window": 1}, np.ones_like, 0.002, 0.0045),
+    "hanning": ({"window": 2}, lambda at: tukey(at, 1), 0.002, 0.0045),
+    "hamming": ({"window": 3}, lambda at: 0.53836 + 0.46164 * np.cos(np.pi * at), 0.002, 0.0045),
+    "tukey50": ({"window": 5}, lambda at: tukey(at, 0.5), 0.002, 0.0045),
+    "tukey80": ({"window": 7}, lambda at: tukey(at, 0.8), 0.002, 0.0045),
+    "no focus": ({"window": 1, "focus": None}, np.ones_like, 0.002, 0.0045),
+    "limited": ({"window": 1, "maximum_aperture": np.array([3e-3, 1])}, np.ones_like, 0.002, 0.003),
+    "about an origin": ({"window": 1, "origin": point(0)}, np.ones_like, 0, distance(FOCUS_M) / 2),
+    "none": ({"window": 0}, np.ones_like, 0, 1),
+}
+
+
+@pytest.mark.parametrize("case", WINDOWS)
+def test_an_apodization_window_says_which_elements_send(cpu, case):
+    given, shape, middle_m, width_m = WINDOWS[case]
+    given = {"f_number": np.array([2.0, 2]), "focus": uff.Scan(**FOCUS)} | given
+    given["window"] = uff.Window(given["window"])
+    keys, path_m = spherical(*FOCUS_M)
+    write(cpu, [(keys | {"apodization": uff.Apodization(**given)}, path_m)])
+    at = abs(FLAT[:, 0] - middle_m) / (width_m / 2)
+    got = info(cpu, "in.uff")["acquisition"]["transmits"].get("apodization", [np.ones(N_ELEMENTS)])
+    np.testing.assert_allclose(got[0], shape(at) * (at <= 1), atol=1e-9)
+    assert_focused(image(cpu, "in.uff"), N_ELEMENTS)
+
+
+def test_the_window_sta_is_the_element_at_the_source(cpu):
+    waves = [spherical(*FLAT[e, :3]) for e in (3, 20)]
+    for keys, _ in waves:
+        keys["apodization"] = uff.Apodization(window=uff.Window.sta, origin=keys["source"])
+    write(cpu, waves)
+    transmits = info(cpu, "in.uff")["acquisition"]["transmits"]
+    assert transmits == {"type": "single_element", "elements": [3, 20]}
 
 
 def test_normals_aperture_and_notes(cpu):
@@ -208,6 +289,8 @@ WAVE = "scan/sequence/sequence_0002"
         ("scan/probe/geometry", np.c_[1e3 * FLAT, FLAT[:, 3:]].T, "acquisition.probe.positions_m"),
         ("scan/sequence", None, "missing"),
         (f"{WAVE}/wavefront", 3, "need 0 (plane)"),
+        (f"{WAVE}/sound_speed", 1.54, "need metres a second"),
+        (f"{WAVE}/apodization/window", 12, "need one of USTB's windows"),
         (f"{WAVE}/delay", 0.74, "need seconds"),
         (f"{WAVE}/source", None, "missing"),
         (f"{WAVE}/source/distance", 20.0, "need metres"),
@@ -229,9 +312,8 @@ def test_the_user_can_stand_in_for_a_faulty_number(cpu):
     assert_focused(image(cpu, "in.uff", acquisition=given), N_ELEMENTS)
 
 
-def test_sequences_that_cannot_be_imaged_and_a_truncated_file(cpu):
-    write(cpu, [plane(0), flash()])
-    assert "scan/sequence: mixes photoacoustic" in refusal(cpu, source("in.uff"))
+def test_a_sequence_that_is_too_short_and_a_truncated_file(cpu):
+    write(cpu, [plane(0), plane(0.1)])
     change(cpu.folder / "in.uff", WAVE, None)
     assert "scan/sequence: has 1 waves, but the data has 2" in refusal(cpu, source("in.uff"))
     truncate(cpu.folder / "in.uff")

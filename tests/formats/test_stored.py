@@ -71,3 +71,12 @@ def test_todays_version_has_an_archive(cpu):
     cpu.output([stage("in", "replay", path="images.h5")])
     with h5py.File(cpu.folder / "out.h5") as file:
         assert f"version{file.attrs['format_version']}.tar.xz" in [path.name for path in ARCHIVES]
+
+
+@pytest.mark.parametrize("keys", [{}, {"variable": "channel_data"}], ids=["as ours", "as UFF"])
+@pytest.mark.parametrize("name", ["elements.uff", "points.uff"])
+def test_a_recording_made_under_ustbs_older_rule_for_sources(cpu, name, keys):
+    """In curved1, FRAMES are from a curved probe, with sources less than 1 mm behind z = 0."""
+    unpack(ROOT / "tests/formats/stored/curved1.tar.xz", cpu.folder)
+    assert_same(cpu.output([stage("in", "replay", path=name, **keys)])["data"], FRAMES)
+    np.testing.assert_allclose(info(cpu, "out.h5")["acquisition"]["t0_s"], [2e-6, 3e-6], atol=1e-12)

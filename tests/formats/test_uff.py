@@ -1,5 +1,7 @@
 """Recordings as another program sees them: read by pyuff_ustb, and focused by UFF's own rules."""
 
+import copy
+
 import h5py
 import numpy as np
 import pytest
@@ -20,6 +22,9 @@ TARGET_M = np.array([0.002, 0.001, 0.015])
 ANGLES = np.linspace(-0.3, 0.3, 6)
 FLAT_M = np.stack([np.linspace(-0.005, 0.005, 6), np.zeros(6), np.zeros(6)], axis=1)
 CURVED_M = np.stack([0.02 * np.sin(ANGLES), ANGLES / 500, 0.02 * np.cos(ANGLES) - 0.0195], axis=1)
+# Its elements lie from 5.5 mm to a rounding error behind z = 0.
+ARC_RAD = np.array([-0.75, -0.3, -0.05, -1e-9, 0.003, 0.2])
+ARC_M = 0.02 * np.stack([np.sin(ARC_RAD), 0 * ARC_RAD, np.cos(ARC_RAD) - 1], axis=1)
 
 PLANES = {"type": "plane", "steer_rad": [-0.2, 0, 0.3], "elevation_rad": [0, 0.1, 0]}
 SINGLES = {"type": "single_element"}
@@ -33,6 +38,7 @@ CASES = {
     "a t0 each": (FLAT_M, {"transmits": PLANES, "t0_s": [5.03e-6, 6.17e-6, 7.31e-6]}),
     "some elements": (FLAT_M, {"transmits": SINGLES | {"elements": [5, 0, 2]}}),
     "on both sides of z = 0": (CURVED_M, {"transmits": SINGLES}),
+    "a curve that touches z = 0": (ARC_M, {"transmits": SINGLES}),
     "half matrix": (FLAT_M, {"transmits": SINGLES, "pairs": HALF[::-1]}),
     "points": (FLAT_M, {"transmits": POINTS}),
     "points on a curve": (CURVED_M, {"transmits": POINTS | {"time_zero": "first_firing"}}),
@@ -95,7 +101,7 @@ def uff_arrival_m(wave):
     if wave.wavefront == pyuff_ustb.Wavefront.photoacoustic:
         return 0
     onward_m = np.linalg.norm(TARGET_M - source.xyz) * np.sign(TARGET_M[2] - source.z)
-    return onward_m - source.distance if source.z < -1e-3 else onward_m + source.distance
+    return onward_m - source.distance if source.z < 0 else onward_m + source.distance
 
 
 def uff_values_at_target(channel_data):
@@ -105,8 +111,8 @@ def uff_values_at_target(channel_data):
     sample_s = c.initial_time + np.arange(c.N_samples) / c.sampling_frequency
     for w, wave in enumerate(waves):
         for e, element_m in enumerate(c.probe.xyz):
-            path_m = uff_arrival_m(wave) + np.linalg.norm(TARGET_M - element_m)
-            t_s = path_m / c.sound_speed - wave.delay
+            back_s = np.linalg.norm(TARGET_M - element_m) / c.sound_speed
+            t_s = uff_arrival_m(wave) / wave.sound_speed + back_s - wave.delay
             value = np.interp(t_s, sample_s, c.data[:, e, w, 0])
             yield value * np.exp(2j * np.pi * c.modulation_frequency * t_s)
 
@@ -254,3 +260,61 @@ def test_integer_iq_keeps_its_type_and_absent_pairs_are_zeros(cpu):
 def test_a_recording_needs_its_geometry(cpu):
     result = record(cpu, raw_source(cpu, samples((1, *FRAME))), status=2)
     assert "acquisition.sound_speed_m_per_s: missing" in result.stderr
+
+
+@pytest.mark.parametrize("images", [False, True])
+def test_matlab_reads_the_version_as_a_cell_and_the_labels_as_chars(cpu, images):
+    """MATLAB gives a char for scalar text of a fixed length, and a cell for a list of texts."""
+    acquisition, positions_m = describe("walking", "first_sample")
+    frames = echoes(acquisition, positions_m, "first_sample")[None]
+    grid = {"x_m": [0, 0.002, 2], "z_m": [0.014, 0.015, 2]}
+    between = [stage("das", "beamform", grid=grid, f_number=0)] * images
+    source = raw_source(cpu, frames, acquisition=acquisition)
+    cpu.run([source, *between, stage("file", "record", path="scan.uff")])
+    with h5py.File(cpu.folder / "scan.uff") as file:
+        assert_same(file.attrs["version"], np.array([b"v1.2.0"]))
+        nodes = [file["beamformed_data" if images else "channel_data"]]
+        nodes[0].visititems(lambda _, node: nodes.append(node))
+        assert len(nodes) > 8
+        for node in nodes:
+            for name in "class", "name":
+                label = node.attrs.get_id(name)
+                assert (label.shape, label.dtype) == ((), f"S{len(node.attrs[name])}")
+
+
+@pytest.mark.parametrize("case", ["plane waves", "points", "some elements"])
+def test_signs_tapers_speeds_and_a_late_probe_reach_ustbs_beamformer(cpu, case):
+    acquisition, positions_m = describe(case, "first_sample")
+    speeds, late_s = np.array([1480, SPEED, 1600]), 0.13e-6
+    there_m = arrivals_m(acquisition["transmits"], positions_m) * SPEED / speeds
+    shapes = np.eye(6)[[5, 0, 2]] if case == "some elements" else np.hanning(8)[1:-1]
+    amplitudes = np.array([[1], [-1], [0.5]]) * shapes
+    acquisition["probe"]["delay_s"] = late_s
+    acquisition["transmits"] = acquisition["transmits"] | {
+        "apodization": amplitudes.tolist(),
+        "sound_speed_m_per_s": speeds.tolist(),
+    }
+    frame = echoes(acquisition, positions_m, "first_sample", there_m + 2 * late_s * SPEED)
+    record(cpu, raw_source(cpu, frame[None], acquisition=acquisition))
+    channel_data = read_uff(cpu)
+    np.testing.assert_allclose(list(uff_values_at_target(channel_data)), np.ones(18), atol=0.003)
+    for wave, want in zip(channel_data.sequence, amplitudes, strict=True):
+        if case != "some elements" or want.sum() != 1:
+            np.testing.assert_allclose(wave.apodization.apodization_vector.ravel(), want)
+
+
+@pytest.mark.parametrize(
+    ("owner", "key", "value"),
+    [
+        ("", "wedge", {"sound_speed_m_per_s": 2330, "bottom_m": 0.01}),
+        ("transmits", "apodization", [1, 1, 1, -1, -1, -1]),
+        ("probe", "delay_s", [0, 0, 0, 1e-7, 0, 0]),
+        ("probe", "gain", [1, 1, -1, 1, 1, 1]),
+    ],
+)
+def test_what_uffs_readers_could_not_know_of_is_refused(cpu, owner, key, value):
+    acquisition = copy.deepcopy(describe("one plane wave", "rf")[0])
+    acquisition.get(owner, acquisition)[key] = value
+    source = raw_source(cpu, samples((1, 1, 6, 10)), acquisition=acquisition)
+    message = record(cpu, source, status=2).stderr
+    assert f"{key}: UFF cannot describe" in message and "use save" in message

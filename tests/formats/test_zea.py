@@ -23,7 +23,9 @@ from tests.formats.echoes import (
     mixed_down,
     source,
 )
-from tests.formats.support import info, refusal
+from tests.formats.support import assert_same, info, read, refusal
+from tests.physics import around
+from tests.support import imaging
 
 ALL = np.ones(N_ELEMENTS)
 TRACK = "tracks/track_0"
@@ -164,10 +166,87 @@ def test_a_receive_aperture_that_moves_and_the_frame_rate(cpu):
     assert info(cpu, "in.hdf5")["acquisition"]["frame_rate_hz"] == pytest.approx(1000)
 
 
+def test_a_lens_of_unknown_speed_needs_its_delay(cpu):
+    write(cpu, *describe(CASES["plane"], late_s=0.7e-6), {"lens_thickness": 1e-3})
+    message = refusal(cpu, source("in.hdf5"))
+    assert "acquisition.lens_delay_s" in message and "probe/lens_sound_speed" in message
+    assert_focused(image(cpu, "in.hdf5", acquisition={"lens_delay_s": 0.7e-6}), 2 * N_ELEMENTS)
+
+
+@pytest.mark.parametrize("by", ["tx_apodizations", "waveforms_two_way"])
+@pytest.mark.parametrize("case", ["plane", "elements"])
+def test_the_sign_of_an_inverted_pulse_counts(cpu, case, by):
+    raw_data, scan = describe(CASES[case], late_s=0.6e-6)
+    scan["waveforms_two_way"] = np.array([waveform(0.6e-6)] * len(CASES[case]))
+    raw_data[:, 1] *= -1
+    scan[by][1] *= -1
+    write(cpu, raw_data, scan)
+    assert_focused(image(cpu, "in.hdf5"), len(CASES[case]) * N_ELEMENTS)
+    assert not cpu("check", cpu.config([source("in.hdf5")])).stderr
+
+
+def passive(iq=False, late_s=0.0):
+    """The target itself sends at time 0, and no element does."""
+    raw_data, scan = describe([(0 * ALL, 0, ALL)], iq, late_s)
+    return raw_data, scan | {"tx_apodizations": 0 * scan["tx_apodizations"]}
+
+
+@pytest.mark.parametrize("iq", [False, True])
+def test_a_passive_transmit_has_no_pulse_and_crosses_the_lens_once(cpu, iq):
+    raw_data, scan = passive(iq, late_s=1e-3 / 1000 - 1e-3 / SPEED)
+    scan |= {"center_frequency": 0.0, "waveforms_two_way": [waveform(0.6e-6)]}
+    write(cpu, raw_data, scan, {"lens_thickness": 1e-3, "lens_sound_speed": 1000.0})
+    assert info(cpu, "in.hdf5")["acquisition"]["transmits"] == {"type": "none"}
+    assert_focused(image(cpu, "in.hdf5"), N_ELEMENTS)
+    assert_found_with_no_config(cpu, "in.hdf5")
+
+
+@pytest.mark.parametrize("dtype", ["int16", "float32"])
+@pytest.mark.parametrize("iq", [False, True])
+def test_a_gain_curve_stays_in_the_samples_unless_it_is_undone(cpu, iq, dtype):
+    raw_data, scan = describe(CASES["plane"], iq)
+    gains = np.geomspace(1, 100, N_SAMPLES, dtype="float32")
+    stored = np.round(300 * raw_data * gains[:, None, None]).astype(dtype)
+    write(cpu, stored, scan | {"tgc_gain_curve": gains}, **BLOSC)
+    got = read(cpu, source("in.hdf5"))
+    assert_same(got.view(dtype).ravel(), stored.swapaxes(2, 3).ravel())
+    assert "undo_gain" in str(info(cpu, "in.hdf5")["notes"])
+    assert_focused(image(cpu, "in.hdf5", undo_gain=True), 600 * N_ELEMENTS)
+    change(cpu.folder / "in.hdf5", f"{TRACK}/scan/tgc_gain_curve", None)
+    assert "tgc_gain_curve: missing" in refusal(cpu, source("in.hdf5", undo_gain=True))
+
+
+@pytest.mark.parametrize("radius_m", [0.012, -0.03])
+def test_a_curved_probes_elements_face_away_from_its_curve(cpu, radius_m):
+    angles_rad = np.random.default_rng(0).permutation(line()[:, 0]) / radius_m
+    normals = direction(angles_rad, 0 * angles_rad).T
+    positions_m = radius_m * (normals - [0, 0, 1])
+    raw_data, scan = describe([plane(0)])
+    first_m = positions_m[:, 2].min()
+    analytic, _ = echoes((TARGET_M[2] - first_m) / SPEED, positions_m, scan["initial_times"])
+    raw_data[0, 0, :, :, 0] = analytic[0].real.T
+    scan["t0_delays"] = (positions_m[None, :, 2] - first_m) / SPEED
+    write(cpu, raw_data, scan, {"probe_geometry": positions_m.astype("float32")})
+    np.testing.assert_allclose(
+        info(cpu, "in.hdf5")["acquisition"]["probe"]["normals"], normals, atol=1e-4
+    )
+
+    ways = (TARGET_M - positions_m) / distance(TARGET_M, positions_m)[:, None]
+    n_seeing = np.sum(np.arccos(np.sum(ways * normals, axis=1)) <= np.arctan(1 / 6))
+    assert 0 < n_seeing < N_ELEMENTS
+    stages = imaging(
+        around(0.002, 0.015, 0.6e-3, 61), f_number=3, window="rect", interpolation="cubic"
+    )
+    assert cpu.output([source("in.hdf5"), *stages])["data"][0, 30, 30] == pytest.approx(
+        n_seeing, rel=0.05
+    )
+
+
 def test_variable_chooses_a_track(cpu):
     write(cpu, *describe(CASES["plane"]))
     write(cpu, *describe(CASES["elements"]), track="tracks/track_1")
     assert "2 tracks" in cpu("check", cpu.config([source("in.hdf5")])).stderr
+    assert_focused(image(cpu, "in.hdf5", subsequence=1), 3 * N_ELEMENTS)
     assert_focused(image(cpu, "in.hdf5", variable="tracks/track_1"), 3 * N_ELEMENTS)
 
 
@@ -180,7 +259,7 @@ def test_variable_chooses_a_track(cpu):
         (f"{TRACK}/scan/t0_delays", np.ones((2, 32)), "need seconds"),
         (f"{TRACK}/scan/initial_times", [1.0, 2.0], "need seconds"),
         (f"{TRACK}/scan/sound_speed", None, "missing; give acquisition.sound_speed_m_per_s"),
-        (f"{TRACK}/scan/center_frequency", [5e6, 6e6], "need one value"),
+        (f"{TRACK}/scan/center_frequency", [5e6, 6e6, 7e6], "need one value"),
         (f"{TRACK}/scan/sampling_frequency", 25.0, "makes sample_rate_hz 25"),
         ("probe/probe_geometry", None, "missing"),
         ("probe/probe_geometry", line(30), "need 32 x 3 values"),
