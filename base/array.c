@@ -65,6 +65,26 @@ sono_array sono_array_rows(const sono_array *a, size_t first, size_t n)
     return out;
 }
 
+enum { FRAMES_RANK = 4 };
+
+size_t sono_array_count_frames(const sono_array *frames)
+{
+    return frames->shape[0] * (frames->rank > FRAMES_RANK ? frames->shape[1] : 1);
+}
+
+sono_array sono_array_frames(const sono_array *frames, size_t first, size_t n)
+{
+    sono_array run = *frames;
+    if (frames->rank > FRAMES_RANK) {
+        run = sono_array_rows(frames, first / frames->shape[1], 1);
+        first %= frames->shape[1];
+        run.rank = FRAMES_RANK;
+        memmove(run.shape, run.shape + 1, FRAMES_RANK * sizeof *run.shape);
+        memmove(run.strides, run.strides + 1, FRAMES_RANK * sizeof *run.strides);
+    }
+    return sono_array_rows(&run, first, SONO_MIN(n, run.shape[0] - first));
+}
+
 static bool is_packed(const sono_array *a)
 {
     size_t stride = item_bytes(a);

@@ -19,6 +19,11 @@ sono_array sono_array_packed(const sono_array *a, void *data);
 /* n entries of the first axis. */
 sono_array sono_array_rows(const sono_array *a, size_t first, size_t n);
 
+/* For frames of [transmit][channel][sample] behind one or two axes that count them. The second
+ * gives them behind one: from `first` on, at most n, and as many as lie evenly spaced. */
+size_t sono_array_count_frames(const sono_array *frames);
+sono_array sono_array_frames(const sono_array *frames, size_t first, size_t n);
+
 bool sono_array_is_like(const sono_array *a, const sono_array *b); /* in dtype and shape */
 
 /* For people: "int16 [96, 96, 4096]". Returns text. */

@@ -6,9 +6,11 @@
 #include "base/json.h"
 #include "formats/transpose.h"
 
-static const char *const role_names[] = {"frame", "transmit", "channel", "sample", "iq", NULL};
+static const char *const role_names[] = {"frame", "transmit", "channel",    "sample",
+                                         "iq",    "repeat",   "wavelength", NULL};
 
 enum {
+    N_COUNTERS = 3,
     SMALL_BLOCK_BYTES = 1 << 22,
     /* For files that interleave their frames, where each block costs a pass over many of them. */
     LARGE_BLOCK_BYTES = 1 << 26,
@@ -22,8 +24,13 @@ struct sono_framing {
     size_t axis_of[SONO_N_AXES]; /* the array's rank for one that it lacks */
     bool is_direct;              /* stored just as it is wanted */
     char *block;                 /* some frames, as stored */
-    size_t block_capacity, block_bytes;
-    sono_slice in_block;
+    size_t block_bytes;
+
+    sono_axis_role counters[N_COUNTERS]; /* the axes that count frames, slowest first */
+    size_t first_wavelength;
+    size_t level, block_steps; /* a block spans this many steps of counters[level] */
+    sono_lazy_box box;         /* what the block holds */
+    size_t first_in_block, n_in_block;
 };
 
 static bool has_role(const sono_axis_order *order, sono_axis_role role)
@@ -86,7 +93,7 @@ static sono_status match_axes(size_t *axis_of, const sono_lazy_array *a, sono_ax
         if (axis_of[SONO_AXIS_FRAME] != none)
             return sono_refuse(err, NULL,
                                "%s has axes with no name; name each, slowest first, from frame, "
-                               "transmit, channel, sample and iq",
+                               "repeat, wavelength, transmit, channel, sample and iq",
                                sono_lazy_describe(a).text);
         axis_of[SONO_AXIS_FRAME] = axis;
     }
@@ -104,7 +111,8 @@ static sono_status match_axes(size_t *axis_of, const sono_lazy_array *a, sono_ax
 static bool is_in_order(const sono_framing *f)
 {
     size_t next_axis = 0;
-    for (size_t role = 0; role < SONO_N_AXES; role++) {
+    for (size_t i = 0; i < SONO_N_AXES; i++) {
+        size_t role = i < N_COUNTERS ? f->counters[i] : SONO_AXIS_TRANSMIT + i - N_COUNTERS;
         if (f->shape.length[role] == 1)
             continue;
         if (f->axis_of[role] < next_axis)
@@ -114,39 +122,88 @@ static bool is_in_order(const sono_framing *f)
     return true;
 }
 
+/* Those that one step along counter `level` passes. */
+static size_t frames_within(const sono_framing *f, size_t level)
+{
+    size_t n = 1;
+    while (++level < N_COUNTERS)
+        n *= f->shape.length[f->counters[level]];
+    return n;
+}
+
+static size_t chunk_along(const sono_framing *f, sono_axis_role role)
+{
+    return f->axis_of[role] < f->array->rank ? SONO_MAX(f->array->chunk[f->axis_of[role]], 1) : 1;
+}
+
+/* Whether other frames' values lie between those of one frame. */
+static bool is_interleaved(const sono_framing *f)
+{
+    for (size_t level = 0; level < N_COUNTERS; level++)
+        for (size_t role = SONO_AXIS_TRANSMIT; role <= SONO_AXIS_IQ; role++)
+            if (f->shape.length[f->counters[level]] > 1 && f->shape.length[role] > 1 &&
+                f->axis_of[role] < f->axis_of[f->counters[level]])
+                return true;
+    return false;
+}
+
+/* A block spans some steps of the slowest counter whose one step is small enough to hold. */
 static void plan_blocks(sono_framing *f)
 {
     const sono_lazy_array *a = f->array;
-    size_t axis = f->shape.frame_axis, n_frames = f->shape.length[SONO_AXIS_FRAME];
-    size_t n_values = sono_lazy_size(a, 0);
-    size_t frames_per_chunk = axis < a->rank ? SONO_MAX(a->chunk[axis], 1) : 1;
-    f->is_direct = !n_values || (is_in_order(f) && !a->scalar->is_widened && frames_per_chunk == 1);
+    size_t n_values = sono_lazy_size(a, 0), *length = f->shape.length;
+    f->shape.n_frames = length[SONO_AXIS_FRAME] * frames_within(f, 0);
+    f->is_direct = is_in_order(f) && !a->scalar->is_widened;
+    for (size_t level = 0; level < N_COUNTERS; level++)
+        f->is_direct &= chunk_along(f, f->counters[level]) == 1;
+    f->is_direct |= !n_values;
+    f->level = 0;
+    f->block_bytes = 0;
+    f->shape.held_bytes = a->held_bytes;
     if (f->is_direct)
         return;
-    size_t frame_bytes = n_values / n_frames * sono_lazy_value_bytes(a);
-    bool interleaved = axis < a->rank && sono_lazy_size(a, axis) < n_values;
-    size_t n = (interleaved ? LARGE_BLOCK_BYTES : SMALL_BLOCK_BYTES) / frame_bytes;
+    size_t frame_bytes = length[SONO_AXIS_TRANSMIT] * length[SONO_AXIS_CHANNEL] *
+                         length[SONO_AXIS_SAMPLE] * length[SONO_AXIS_IQ] * sono_lazy_value_bytes(a);
+    size_t most_bytes = is_interleaved(f) ? LARGE_BLOCK_BYTES : SMALL_BLOCK_BYTES;
+    while (frames_within(f, f->level) > SONO_MAX(most_bytes / frame_bytes, 1))
+        f->level++;
+    size_t step_bytes = frame_bytes * frames_within(f, f->level), n = most_bytes / step_bytes;
+    size_t steps_per_chunk = chunk_along(f, f->counters[f->level]);
     /* Whole chunks, so that each is inflated once, unless they span too much to hold. */
-    if (frames_per_chunk <= 2 * LARGE_BLOCK_BYTES / frame_bytes)
-        n = SONO_MAX(n / frames_per_chunk, 1) * frames_per_chunk;
+    if (steps_per_chunk <= 2 * LARGE_BLOCK_BYTES / step_bytes)
+        n = SONO_MAX(n / steps_per_chunk, 1) * steps_per_chunk;
     else
-        n = SONO_MAX(2 * LARGE_BLOCK_BYTES / frame_bytes, 1);
-    f->block_capacity = SONO_MIN(n, n_frames);
-    f->block_bytes = f->block_capacity * frame_bytes;
+        n = SONO_MAX(2 * LARGE_BLOCK_BYTES / step_bytes, 1);
+    f->block_steps = SONO_MIN(n, length[f->counters[f->level]]);
+    f->block_bytes = f->block_steps * step_bytes;
+    f->shape.held_bytes += f->block_bytes;
+}
+
+static void order_counters(sono_axis_role *counters, const sono_axis_order *order)
+{
+    bool repeats_are_slower = true;
+    for (size_t i = 0; i < order->count; i++)
+        if (order->roles[i] == SONO_AXIS_REPEAT || order->roles[i] == SONO_AXIS_WAVELENGTH)
+            repeats_are_slower = order->roles[i] == SONO_AXIS_WAVELENGTH;
+    counters[0] = SONO_AXIS_FRAME;
+    counters[1] = repeats_are_slower ? SONO_AXIS_REPEAT : SONO_AXIS_WAVELENGTH;
+    counters[2] = repeats_are_slower ? SONO_AXIS_WAVELENGTH : SONO_AXIS_REPEAT;
 }
 
 sono_status sono_framing_create(sono_framing **out, sono_lazy_array *array, sono_axis_order order,
                                 sono_error *err)
 {
     sono_framing f = {.array = array};
+    if (sono_lazy_size(array, 0) >= (size_t)1 << 58)
+        return sono_refuse(err, NULL, "%s is larger than any file", sono_lazy_describe(array).text);
     SONO_TRY(match_axes(f.axis_of, array, order.count ? order : default_order(array), err));
     for (size_t role = 0; role < SONO_N_AXES; role++)
         f.shape.length[role] = f.axis_of[role] < array->rank ? array->shape[f.axis_of[role]] : 1;
     bool is_complex = array->is_complex || f.shape.length[SONO_AXIS_IQ] == 2;
     f.shape.dtype = is_complex ? sono_dtype_complex(array->scalar->dtype) : array->scalar->dtype;
     f.shape.frame_axis = f.axis_of[SONO_AXIS_FRAME];
+    order_counters(f.counters, &order);
     plan_blocks(&f);
-    f.shape.held_bytes = array->held_bytes + f.block_bytes;
     if (!(*out = malloc(sizeof f)))
         return sono_fail_memory(err);
     **out = f;
@@ -161,29 +218,49 @@ void sono_framing_destroy(sono_framing **framing)
     *framing = NULL;
 }
 
+void sono_framing_choose_wavelength(sono_framing *framing, size_t wavelength)
+{
+    framing->first_wavelength = wavelength;
+    framing->shape.length[SONO_AXIS_WAVELENGTH] = 1;
+    plan_blocks(framing);
+}
+
 const sono_framing_shape *sono_framing_get_shape(const sono_framing *framing)
 {
     return &framing->shape;
 }
 
-static sono_slice slice_of(const sono_framing *f, size_t first_frame, size_t n_frames)
+/* The frames from `first` on that n_steps along counter `level` pass, with all the faster ones. */
+static sono_lazy_box box_of(const sono_framing *f, size_t first, size_t level, size_t n_steps)
 {
-    if (f->shape.frame_axis == f->array->rank)
-        return (sono_slice){0, 0, f->array->shape[0]};
-    return (sono_slice){f->shape.frame_axis, first_frame, n_frames};
+    sono_lazy_box box = {0};
+    memcpy(box.count, f->array->shape, sizeof box.count);
+    for (size_t i = 0; i < N_COUNTERS; i++) {
+        sono_axis_role role = f->counters[i];
+        size_t axis = f->axis_of[role], length = f->shape.length[role];
+        if (axis == f->array->rank)
+            continue;
+        box.first[axis] = first / frames_within(f, i) % length +
+                          (role == SONO_AXIS_WAVELENGTH ? f->first_wavelength : 0);
+        box.count[axis] = i < level ? 1 : i == level ? n_steps : length;
+    }
+    return box;
 }
 
 static sono_status load_block(sono_framing *f, size_t frame, sono_threads *threads, sono_error *err)
 {
-    if (frame >= f->in_block.first && frame < f->in_block.first + f->in_block.count)
+    if (frame - f->first_in_block < f->n_in_block)
         return SONO_OK;
     if (!f->block && !(f->block = malloc(f->block_bytes)))
         return sono_fail_memory(err);
-    size_t first = frame - frame % f->block_capacity;
-    size_t n = SONO_MIN(f->block_capacity, f->shape.length[SONO_AXIS_FRAME] - first);
-    f->in_block.count = 0;
-    SONO_TRY(sono_lazy_read(f->array, f->block, slice_of(f, first, n), threads, err));
-    f->in_block = (sono_slice){f->shape.frame_axis, first, n};
+    size_t per_step = frames_within(f, f->level), length = f->shape.length[f->counters[f->level]];
+    size_t step = frame / per_step % length, n_before = step % f->block_steps;
+    size_t n_steps = SONO_MIN(f->block_steps, length - (step - n_before));
+    f->n_in_block = 0;
+    f->first_in_block = (frame / per_step - n_before) * per_step;
+    f->box = box_of(f, f->first_in_block, f->level, n_steps);
+    SONO_TRY(sono_lazy_read_box(f->array, f->block, &f->box, threads, err));
+    f->n_in_block = n_steps * per_step;
     return SONO_OK;
 }
 
@@ -194,6 +271,16 @@ typedef struct {
     size_t n_traces;
     char *to;
 } reordering;
+
+/* Where one of the frames at hand starts in the block, in scalars. */
+static size_t frame_start(const reordering *r, size_t frame)
+{
+    const sono_framing *f = r->framing;
+    size_t at = 0, left = r->first_frame + frame;
+    for (size_t level = N_COUNTERS; left && level--; left /= f->shape.length[f->counters[level]])
+        at += left % f->shape.length[f->counters[level]] * r->step[f->counters[level]];
+    return at;
+}
 
 static void reorder_traces(void *context, size_t item, size_t worker)
 {
@@ -207,7 +294,7 @@ static void reorder_traces(void *context, size_t item, size_t worker)
     (void)worker;
     for (size_t trace = item * TRACES_PER_ITEM; trace < end; trace++) {
         size_t row = trace / n_channels;
-        size_t at = (r->first_frame + row / n_transmits) * r->step[SONO_AXIS_FRAME] +
+        size_t at = frame_start(r, row / n_transmits) +
                     row % n_transmits * r->step[SONO_AXIS_TRANSMIT] +
                     trace % n_channels * r->step[SONO_AXIS_CHANNEL];
         for (size_t part = 0; part < n_parts; part++)
@@ -233,7 +320,7 @@ static void transpose_samples(void *context, size_t item, size_t worker)
     size_t n = length[SONO_AXIS_SAMPLE], n_items = sono_ceil_div(n, SAMPLES_PER_ITEM);
     size_t row = item / n_items, first = item % n_items * SAMPLES_PER_ITEM;
     size_t bytes = sono_dtype_bytes(r->framing->shape.dtype);
-    size_t at = (r->first_frame + row / length[SONO_AXIS_TRANSMIT]) * r->step[SONO_AXIS_FRAME] +
+    size_t at = frame_start(r, row / length[SONO_AXIS_TRANSMIT]) +
                 row % length[SONO_AXIS_TRANSMIT] * r->step[SONO_AXIS_TRANSMIT] +
                 first * r->step[SONO_AXIS_SAMPLE];
     (void)worker;
@@ -253,24 +340,40 @@ static void find_steps(size_t *step, const sono_framing *f)
         for (size_t role = 0; role < SONO_N_AXES; role++)
             if (f->axis_of[role] == axis)
                 step[role] = n_scalars;
-        n_scalars *= axis == f->shape.frame_axis ? f->in_block.count : a->shape[axis];
+        n_scalars *= f->box.count[axis];
     }
+}
+
+/* A run along the fastest counter is one box. */
+static sono_status read_directly(const sono_framing *f, char *to, size_t frame_bytes, size_t first,
+                                 size_t end, sono_threads *threads, sono_error *err)
+{
+    size_t level = 0;
+    while (frames_within(f, level) > 1)
+        level++;
+    size_t length = f->shape.length[f->counters[level]];
+    for (size_t n; first < end; first += n, to += n * frame_bytes) {
+        n = SONO_MIN(end - first, length - first % length);
+        sono_lazy_box box = box_of(f, first, level, n);
+        SONO_TRY(sono_lazy_read_box(f->array, to, &box, threads, err));
+    }
+    return SONO_OK;
 }
 
 sono_status sono_framing_read(sono_framing *f, void *to, size_t first_frame, size_t n_frames,
                               sono_threads *threads, sono_error *err)
 {
-    if (f->is_direct)
-        return sono_lazy_read(f->array, to, slice_of(f, first_frame, n_frames), threads, err);
     const size_t *length = f->shape.length;
     size_t n_traces = length[SONO_AXIS_TRANSMIT] * length[SONO_AXIS_CHANNEL];
     size_t frame_bytes = n_traces * length[SONO_AXIS_SAMPLE] * sono_dtype_bytes(f->shape.dtype);
+    if (f->is_direct)
+        return read_directly(f, to, frame_bytes, first_frame, first_frame + n_frames, threads, err);
     for (size_t done = 0, n; done < n_frames; done += n) {
         SONO_TRY(load_block(f, first_frame + done, threads, err));
         reordering r = {.framing = f,
-                        .first_frame = first_frame + done - f->in_block.first,
+                        .first_frame = first_frame + done - f->first_in_block,
                         .to = (char *)to + done * frame_bytes};
-        n = SONO_MIN(n_frames - done, f->in_block.count - r.first_frame);
+        n = SONO_MIN(n_frames - done, f->n_in_block - r.first_frame);
         r.n_traces = n * n_traces;
         find_steps(r.step, f);
         size_t n_rows = n * length[SONO_AXIS_TRANSMIT];

@@ -1,4 +1,6 @@
-/* A stored array, with its axes in any order, as frames of [transmit][channel][sample]. */
+/* A stored array, with its axes in any order, as frames of [transmit][channel][sample]. Three axes
+ * count frames: `frame` runs slowest, and within it `repeat` and `wavelength` in the order named.
+ */
 #ifndef SONO_FORMATS_FRAMING_H
 #define SONO_FORMATS_FRAMING_H
 
@@ -11,6 +13,8 @@ typedef enum {
     SONO_AXIS_CHANNEL,
     SONO_AXIS_SAMPLE,
     SONO_AXIS_IQ,
+    SONO_AXIS_REPEAT,
+    SONO_AXIS_WAVELENGTH,
     SONO_N_AXES,
 } sono_axis_role;
 
@@ -27,6 +31,7 @@ typedef struct {
     sono_dtype dtype;
     size_t length[SONO_N_AXES]; /* 1 for an axis that the array lacks */
     size_t frame_axis;          /* of the array; its rank if it has none */
+    size_t n_frames;            /* with their repeats and wavelengths */
     size_t held_bytes;
 } sono_framing_shape;
 
@@ -38,6 +43,9 @@ typedef struct sono_framing sono_framing;
 sono_status sono_framing_create(sono_framing **out, sono_lazy_array *array, sono_axis_order order,
                                 sono_error *err);
 void sono_framing_destroy(sono_framing **framing);
+
+/* From now on it gives only the frames of one wavelength, which is below that axis's length. */
+void sono_framing_choose_wavelength(sono_framing *framing, size_t wavelength);
 
 const sono_framing_shape *sono_framing_get_shape(const sono_framing *framing);
 

@@ -5,16 +5,47 @@
 #include <stdio.h>
 #include <string.h>
 
+static sono_status choose_wavelength(sono_input *input, sono_error *err)
+{
+    size_t n = sono_framing_get_shape(input->framing)->length[SONO_AXIS_WAVELENGTH], chosen;
+    if (!input->request->wavelength)
+        return SONO_OK;
+    SONO_TRY(sono_input_blame(
+        input, "wavelength",
+        sono_json_count(&chosen, input->request->wavelength, 0, (double)n - 1, NULL, err)));
+    sono_framing_choose_wavelength(input->framing, chosen);
+    return sono_input_note(input, err, "only wavelength %zu of its %zu is read, counting from 0",
+                           chosen, n);
+}
+
+static sono_status note_counters(sono_input *input, sono_axis_order order, sono_error *err)
+{
+    const sono_framing_shape *shape = sono_framing_get_shape(input->framing);
+    char text[128] = "", *end = text;
+    for (size_t i = 0; i < order.count; i++)
+        if (order.roles[i] > SONO_AXIS_IQ && shape->length[order.roles[i]] > 1)
+            end += sprintf(end, " x %zu %s", shape->length[order.roles[i]],
+                           order.roles[i] == SONO_AXIS_REPEAT ? "repeats" : "wavelengths");
+    if (!*text)
+        return SONO_OK;
+    return sono_input_note(input, err, "its frames are %zu%s, the last running fastest",
+                           shape->length[SONO_AXIS_FRAME], text);
+}
+
 sono_status sono_input_use_array(sono_input *input, sono_axis_order order, sono_error *err)
 {
     SONO_TRY(sono_framing_create(&input->framing, input->array, order, err));
     const sono_framing_shape *shape = sono_framing_get_shape(input->framing);
     const sono_scalar *scalar = input->array->scalar;
-    input->contents.n_frames = shape->length[SONO_AXIS_FRAME];
+    SONO_TRY(choose_wavelength(input, err));
+    input->contents.n_frames = shape->n_frames;
     input->contents.held_bytes = shape->held_bytes;
     SONO_TRY(sono_format_of_channels(
         &input->contents.format, shape->dtype, shape->length[SONO_AXIS_TRANSMIT],
         shape->length[SONO_AXIS_CHANNEL], shape->length[SONO_AXIS_SAMPLE], err));
+    if (shape->length[SONO_AXIS_WAVELENGTH] > 1)
+        input->contents.format.n_wavelengths = shape->length[SONO_AXIS_WAVELENGTH];
+    SONO_TRY(note_counters(input, order, err));
     if (!scalar->is_widened)
         return SONO_OK;
     return sono_input_note(input, err, "samples are stored as %s and read as %s, unchanged",

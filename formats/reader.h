@@ -26,6 +26,7 @@ typedef struct {
     bool allow_wedge, undo_gain;
     const struct cJSON *buffer;                     /* the index of a Verasonics receive buffer */
     const struct cJSON *subsequence, *subsequences; /* formats/subsequences.h */
+    const struct cJSON *wavelength;                 /* the index of the only one to read */
     sono_read_purpose purpose;
     const struct cJSON *acquisition; /* stands in for a number that is missing or wrong */
 } sono_read_request;

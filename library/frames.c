@@ -28,7 +28,7 @@ static sono_array view(const sono_pipeline *p, const sono_frames *frames)
 }
 
 typedef struct {
-    sono_array frames;   /* the caller's, as [frame][transmit][channel][sample] */
+    sono_array frames;   /* the caller's, for sono_array_frames */
     bool has_frame_axis; /* the result */
     sono_array result;
 } request;
@@ -41,8 +41,8 @@ static sono_status read_request(request *r, sono_pipeline *p, const sono_array *
     r->result = sono_format_array(sono_graph_format(p->graph, NULL));
     r->has_frame_axis |= sono_graph_describe_ends(p->graph).is_sparse;
     if (r->has_frame_axis)
-        r->result =
-            with_frame_axis(&r->result, sono_graph_count_output(p->graph, r->frames.shape[0]));
+        r->result = with_frame_axis(
+            &r->result, sono_graph_count_output(p->graph, sono_array_count_frames(&r->frames)));
     r->result.has_strides = false;
     r->result.on_device = frames->on_device;
     r->result.card = frames->card;
@@ -80,9 +80,9 @@ sono_status sono_pipeline_push(sono_pipeline *p, const sono_array *frame, sono_e
     request r;
     size_t n_sent;
     SONO_TRY(read_request(&r, p, frame, err));
-    if (r.frames.shape[0] != 1)
+    if (sono_array_count_frames(&r.frames) != 1)
         return sono_refuse(err, "shape", "push takes one frame, got %zu; process takes many",
-                           r.frames.shape[0]);
+                           sono_array_count_frames(&r.frames));
     SONO_TRY(start_for(p, frame, err));
     return push(p, &n_sent, &r.frames, err);
 }
@@ -115,11 +115,11 @@ static sono_status run_through(sono_pipeline *p, const sono_array *out, const so
                                sono_error *err)
 {
     sono_status status = SONO_OK;
-    size_t n_all = in->shape[0], n_pushed = 0;
+    size_t n_all = sono_array_count_frames(in), n_pushed = 0;
     for (size_t n_pulled = 0, n;
          (status == SONO_OK && n_pushed < n_all) || sono_graph_describe_ends(p->graph).n_waiting;) {
         if (status == SONO_OK && n_pushed < n_all && sono_graph_has_room(p->graph)) {
-            sono_array rest = sono_array_rows(in, n_pushed, n_all - n_pushed);
+            sono_array rest = sono_array_frames(in, n_pushed, n_all - n_pushed);
             status = push(p, &n, &rest, err);
             n_pushed += n;
             continue;

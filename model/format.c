@@ -125,6 +125,7 @@ static sono_status describe(cJSON *json, const sono_format *f, bool lists_points
     SONO_TRY(
         put_if(f->quantity == SONO_POWER_OVERLAY, json, "flow_range_db", f->flow_range_db, err));
     SONO_TRY(put_if(sono_format_has_velocity(f), json, "nyquist_m_per_s", f->nyquist_m_per_s, err));
+    SONO_TRY(put_if(f->n_wavelengths, json, "n_wavelengths", (double)f->n_wavelengths, err));
     if (f->kind == SONO_CHANNELS)
         return f->acquisition ? sono_json_put(json, "acquisition",
                                               cJSON_Duplicate(f->acquisition->json, true), err)
@@ -161,7 +162,7 @@ typedef struct {
     double range_db, demodulation_frequency_hz, sound_speed_m_per_s;
     double flow_range_db, nyquist_m_per_s, center_frequency_hz, frame_rate_hz;
     bool of_power, one_way;
-    size_t n_points;
+    size_t n_points, n_wavelengths;
     const cJSON *shape, *axes, *grid, *acquisition;
 } description_keys;
 
@@ -182,6 +183,7 @@ static const sono_option description_options[] = {
     {SONO_OPTION(description_keys, demodulation_frequency_hz), .max = 1e11},
     {SONO_OPTION(description_keys, sound_speed_m_per_s), .min = 50, .max = 25000},
     {SONO_OPTION(description_keys, n_points), .min = 1, .max = SONO_MAX_PIXELS},
+    {SONO_OPTION(description_keys, n_wavelengths), .max = INT32_MAX},
     {SONO_OPTION(description_keys, grid), .json_types = "object"},
     {SONO_OPTION(description_keys, acquisition), .json_types = "object"},
     {0},
@@ -247,6 +249,7 @@ sono_status sono_format_parse(sono_format *out, const cJSON *description, sono_e
         SONO_TRY(sono_format_of_channels(out, dtype, shape[0], shape[1], shape[2], err));
     }
     out->quantity = (sono_quantity)k.quantity;
+    out->n_wavelengths = k.n_wavelengths;
     out->range_db = k.range_db;
     out->of_power = k.of_power;
     out->flow_range_db = k.flow_range_db;

@@ -54,6 +54,9 @@ typedef struct {
     double center_frequency_hz, frame_rate_hz;
     bool one_way; /* nothing was sent, so a moving source changes one leg of the flight, not two */
     sono_center center;
+
+    /* Consecutive frames take this many optical wavelengths in turn; 0 if there is only one. */
+    size_t n_wavelengths;
 } sono_format;
 
 /* Alone or over B-mode. */

@@ -124,7 +124,7 @@ static sono_status push(sono_graph *graph, const sono_array *frame, sono_error *
     bool has_frame_axis;
     SONO_TRY(sono_graph_split(&frames, &has_frame_axis, graph, frame, err));
     size_t n_needed = count_needed(graph->pushed),
-           n_all = SONO_MIN(frames.shape[0], graph->pushed->plan.n_frames);
+           n_all = SONO_MIN(sono_array_count_frames(&frames), graph->pushed->plan.n_frames);
     if (n_all < n_needed)
         return sono_refuse(err, "shape", "an ensemble needs %zu frames to be checked, got %zu",
                            n_needed, n_all);
@@ -132,7 +132,7 @@ static sono_status push(sono_graph *graph, const sono_array *frame, sono_error *
         sono_frames unused;
         while (!sono_graph_has_room(graph))
             SONO_TRY(sono_graph_pull(graph, &unused, SIZE_MAX, INFINITY, err));
-        sono_array rest = sono_array_rows(&frames, n_pushed, n_all - n_pushed);
+        sono_array rest = sono_array_frames(&frames, n_pushed, n_all - n_pushed);
         SONO_TRY(sono_graph_push(graph, &n, &rest, err));
     }
     return SONO_OK;

@@ -30,6 +30,12 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     if (in->dtype != SONO_C64)
         return sono_stage_refuse_input(
             stage, "flow is found from complex64 IQ; add demodulate after the source", err);
+    if (in->n_wavelengths)
+        return sono_stage_refuse_input(
+            stage,
+            "its frames take several wavelengths in turn, which an ensemble would mix; give the "
+            "source one of them, as replay's key wavelength does",
+            err);
     SONO_TRY(sono_stage_gather(stage, e->n_frames, stride, err));
     out->kind = SONO_ENSEMBLE;
     out->n_transmits = e->n_frames;

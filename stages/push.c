@@ -31,7 +31,7 @@ static sono_status settle_frame(push *p, sono_error *err)
 {
     const sono_array *first = p->first;
     sono_dtype dtype = first->dtype;
-    sono_layout layout = {0};
+    sono_incoming_shape layout = {0};
     if (p->dtype >= 0)
         sono_dtype_from_name(&dtype, sono_dtype_names[p->dtype]);
     if (p->shape) {
@@ -39,15 +39,13 @@ static sono_status settle_frame(push *p, sono_error *err)
     } else {
         size_t rank = p->axes ? sono_json_length(p->axes) : 3, n_before = first->rank > rank;
         char got[SONO_ARRAY_TEXT];
-        if (first->rank > SONO_MIN(rank, (size_t)SONO_MAX_RANK) + 1 ||
-            (p->axes && first->rank < rank) || !rank)
+        if (first->rank > rank + 1 || (p->axes && first->rank < rank) || !rank)
             return sono_refuse(err, "shape", "need %s, and perhaps frames in front, got %s",
                                p->axes ? "an axis for each name in axes"
                                        : "[transmit, channel, sample]",
                                sono_array_text(got, first));
         layout.rank = first->rank - n_before;
-        memcpy(layout.shape, first->shape + n_before,
-               SONO_MIN(layout.rank, (size_t)SONO_MAX_RANK) * sizeof *first->shape);
+        memcpy(layout.shape, first->shape + n_before, layout.rank * sizeof *first->shape);
     }
     return sono_incoming_init(&p->incoming, dtype, &layout, p->axes, err);
 }
@@ -60,7 +58,7 @@ static sono_status describe(sono_stage *stage, const push *p, sono_error *err)
     SONO_TRY(sono_incoming_split(&frames, &has_frame_axis, &p->incoming, p->first, err));
     sono_stage_describe_source(
         stage, &(sono_source_traits){.n_frames = SIZE_MAX,
-                                     .n_at_once = frames.shape[0],
+                                     .n_at_once = sono_array_count_frames(&frames),
                                      .on_device = frames.on_device && sono_target_is_gpu(target)});
     return SONO_OK;
 }

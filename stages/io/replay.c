@@ -11,7 +11,7 @@
 
 typedef struct {
     const char *path, *variable, *dtype;
-    const cJSON *acquisition, *shape, *axes, *buffer, *subsequence, *subsequences;
+    const cJSON *acquisition, *shape, *axes, *wavelength, *buffer, *subsequence, *subsequences;
     size_t header_bytes;
     int byte_order;
     double rate_hz;
@@ -42,7 +42,10 @@ static const sono_option options[] = {
     {SONO_OPTION(replay, shape), .json_types = "array",
      .help = "of one frame of a raw file: [transmit, channel, sample], or as in axes"},
     {SONO_OPTION(replay, axes), .json_types = "array",
-     .help = "their order, slowest first: frame, transmit, channel, sample, and iq for I, Q pairs"},
+     .help = "their order, slowest first: frame, transmit, channel, sample, iq for I, Q pairs, and "
+             "repeat and wavelength for further frames"},
+    {SONO_OPTION(replay, wavelength), .json_types = "number",
+     .help = "the only one of a file's wavelengths to read, from 0; default each in turn"},
     {SONO_OPTION(replay, header_bytes), .max = 1e15, .help = "to skip at the start of a raw file"},
     {SONO_OPTION(replay, byte_order), .choices = byte_orders, .help = "of a raw file"},
     {SONO_OPTION(replay, buffer), .json_types = "number",
@@ -67,6 +70,7 @@ static sono_read_request make_request(const replay *r, const char *path)
         .dtype = r->dtype,
         .shape = r->shape,
         .axes = r->axes,
+        .wavelength = r->wavelength,
         .header_bytes = r->header_bytes,
         .big_endian = r->byte_order == 1,
         .allow_wedge = r->allow_wedge,

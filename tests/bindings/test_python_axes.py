@@ -1,0 +1,44 @@
+"""Arrays whose axes frame, repeat and wavelength count frames."""
+
+import numpy as np
+import pytest
+
+import sonopipe
+from tests.bindings.python_support import GRID, IQ_ACQUISITION, iq_frames, reference
+from tests.formats.support import assert_same
+from tests.formats.test_further_frames import draw
+from tests.physics import error_db
+from tests.support import stage
+
+pytestmark = pytest.mark.unsanitized
+
+
+def passing(axes):
+    source = stage("rf", "push", axes=axes, acquisition={"sample_rate_hz": 20e6, "t0_s": 0})
+    return sonopipe.Pipeline({"stages": [source, stage("same", "tgc", gain_db=0)]}, device="cpu")
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_any_order_is_pushed_and_read_alike(tmp_path, seed):
+    array, axes, frames = draw(seed, most_axes=5)
+    np.save(tmp_path / "in.npy", array)
+    keys = {"axes": axes, "acquisition": {"sample_rate_hz": 20e6}}
+    assert_same(sonopipe.read(tmp_path / "in.npy", **keys).data, frames)
+    with passing(axes) as pipeline:
+        assert_same(pipeline.process(array), frames.astype("float32"))
+
+
+def test_each_repeat_gets_its_own_image(device):
+    iq = iq_frames(2, 3)
+    axes = ["repeat", "transmit", "channel", "sample"]
+    keys = {"f_number": 0, "transmit_weights": "none"}
+    images = sonopipe.beamform(iq, IQ_ACQUISITION, GRID, axes=axes, device=device, **keys)
+    assert error_db(images, reference(iq.reshape(6, *iq.shape[2:]))) < -50
+
+
+def test_the_number_of_wavelengths_may_not_change():
+    with passing(["frame", "wavelength", "channel", "sample"]) as pipeline:
+        assert len(pipeline.process(np.ones((2, 3, 4, 8), "int16"))) == 6
+        assert len(pipeline.process(np.ones((1, 3, 4, 8), "int16"))) == 3
+        with pytest.raises(sonopipe.InputError, match="shape"):
+            pipeline.process(np.ones((3, 2, 4, 8), "int16"))
