@@ -25,6 +25,7 @@ typedef struct {
     bool paused, seeks, has_jumped;
     double start_s;
     uint64_t n_timed; /* frames since then */
+    uint64_t n_skipped;
     uint64_t edition_sent;
     const sono_logged_change *change_sent;
     sono_stamp last_stamp;

@@ -85,7 +85,7 @@ bool sono_stage_take_turn(sono_turn *turn, sono_stage *stage)
     sono_parcel_set_edition(stage->parcel, graph->edition, stage);
     frames->n_frames = next == PLAY ? count_due(stage, frames->n_frames)
                                     : SONO_MIN(frames->n_frames, SONO_MAX(n_back, 1));
-    size_t n_skipped = graph->options.share ? graph->options.share->first : 0;
+    size_t n_skipped = p->n_skipped + (graph->options.share ? graph->options.share->first : 0);
     *turn = (sono_turn){.frames = frames,
                         .position = p->position - n_back,
                         .n_before = n_skipped + stage->metrics.frames_out - (n_back > 0),
@@ -97,6 +97,25 @@ bool sono_stage_take_turn(sono_turn *turn, sono_stage *stage)
     for (size_t f = 0; turn->repeats && f < frames->n_frames; f++)
         frames->stamps[f].sequence = turn->position + f;
     return next != END;
+}
+
+void sono_stage_skip_turn(sono_stage *stage)
+{
+    sono_playback *p = &stage->playback;
+    sono_parcel *parcel = stage->parcel;
+    /* The frame keeps its place, so that windows lie where they would have lain. */
+    sono_places_assign(stage, parcel, 1);
+    stage->last_place = parcel->places[0];
+    stage->last_sequence = parcel->frames.stamps[0].sequence;
+    pthread_mutex_lock(&stage->graph->lock);
+    p->position++;
+    p->n_timed++;
+    p->n_skipped++;
+    /* A paused source that was to show this frame shows the next instead. */
+    p->has_jumped &= p->paused && p->position < stage->traits.n_frames;
+    pthread_mutex_unlock(&stage->graph->lock);
+    sono_stage_count_dropped(stage, 1);
+    sono_stage_abandon(stage);
 }
 
 /* The longest window, as far as the frames since the start of the file reach. */

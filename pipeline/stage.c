@@ -178,7 +178,7 @@ void sono_stage_declare_memory(sono_stage *stage, sono_space space, size_t bytes
 
 sono_frames *sono_stage_take(sono_stage *stage)
 {
-    size_t n_left = stage->plan.n_frames - stage->metrics.frames_out;
+    size_t n_left = stage->plan.n_frames - stage->metrics.frames_out - stage->playback.n_skipped;
     if (!n_left || (sono_stage_is_stopping(stage) && !stage->traits.live))
         return NULL;
     stage->parcel = sono_outlet_take(&stage->outlet);

@@ -355,7 +355,7 @@ bool sono_stage_may_hold(sono_stage *stage, size_t n_frames);
 typedef struct {
     sono_frames *frames; /* with room for those that are due */
     uint64_t position;   /* of the first, among the source's; it counts on when a file loops */
-    uint64_t n_before;   /* frames sent before it */
+    uint64_t n_before;   /* frames sent or skipped before it */
     bool has_jumped;     /* the position was set */
 
     /* These are the last frames again: the source is paused, and a change is to be shown. They are
@@ -363,8 +363,12 @@ typedef struct {
     bool repeats;
 } sono_turn;
 
-/* sono_stage_take, once a frame is due; false at the end. Only a send moves the position on. */
+/* sono_stage_take, once a frame is due; false at the end. Only a send or a skip moves on. */
 bool sono_stage_take_turn(sono_turn *turn, sono_stage *stage);
+
+/* In place of a send: passes over the turn's first frame, which has its stamp, and gives up the
+ * parcel. The frame counts as dropped, and towards any limit on the run's frames. */
+void sono_stage_skip_turn(sono_stage *stage);
 
 /* The source's frames have this format from now on, with the same dtype and shape. Its grid's
  * points last as long as the stage. The parcel that was taken is given up. */

@@ -185,7 +185,8 @@ static bool take_up(sono_acquire *a, sono_stamp *stamp, size_t slot)
     ring_inlet *r = a->state;
     const sono_ring_slot *s = &r->file.ring->slots[slot];
     r->last_slot = slot;
-    r->last_ticket = r->records[slot].ticket = s->ticket;
+    r->last_ticket = s->ticket;
+    r->records[slot].ticket = r->last_ticket;
     r->records[slot].is_held = true;
     *stamp = (sono_stamp){s->sequence, s->timestamp_s,
                           s->is_arrival ? SONO_CLOCK_ARRIVAL : SONO_CLOCK_SCANNER};

@@ -125,7 +125,7 @@ static sono_status retire(sono_producers *p, connection *gone, sono_error *err)
         hand_over(p);
     }
     connection **link = &p->connections;
-    while (*link != gone)
+    while (*link && *link != gone)
         link = &(*link)->next;
     *link = gone->next;
     free(gone);

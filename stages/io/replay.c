@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "pipeline/share.h"
 #include "stages/list.h"
+#include "stages/skipping.h"
 #include "stages/source.h"
 
 typedef struct {
@@ -15,7 +16,7 @@ typedef struct {
     size_t header_bytes;
     int byte_order;
     double rate_hz;
-    bool loop, allow_wedge, undo_gain;
+    bool loop, allow_wedge, undo_gain, skip_non_finite;
 
     char resolved[PATH_MAX];
     sono_read_request request;
@@ -57,6 +58,8 @@ static const sono_option options[] = {
          "read a file that states its wedge only in part; beamform then needs layers or tables"},
     {SONO_OPTION(replay, undo_gain),
      .help = "divide the samples by the gain curve that a zea or MFMC file states"},
+    {SONO_OPTION(replay, skip_non_finite),
+     .help = "skip and count a frame with a NaN or infinite sample, instead of stopping"},
     {SONO_RATE_OPTION(replay)},
     {SONO_OPTION(replay, loop), .help = "start again at the end, with sequence numbers going on"},
     {0},
@@ -222,8 +225,6 @@ static sono_status fill(replay *r, const sono_turn *turn, sono_threads *threads,
             frames->stamps + done, frames->levels ? frames->levels + done : NULL, first, n, threads,
             err));
     }
-    if (!turn->repeats)
-        stamp_frames(r, turn);
     return SONO_OK;
 }
 
@@ -264,6 +265,8 @@ static sono_status produce(sono_stage *stage, void *state, sono_error *err)
 {
     replay *r = state;
     bool warned = false;
+    sono_skipper skipper = {0};
+    size_t n_in_file = sono_reader_contents(r->reader)->n_frames;
     for (sono_turn turn; sono_stage_take_turn(&turn, stage);) {
         bool is_given_up = false;
         if (r->follows_spans)
@@ -272,11 +275,21 @@ static sono_status produce(sono_stage *stage, void *state, sono_error *err)
             continue;
         double begin_s = sono_now_s();
         sono_frames *frames = turn.frames;
+        sono_skipper_limit(&skipper, &turn);
         SONO_TRY(fill(r, &turn, sono_stage_threads(stage), err));
+        bool skips = r->skip_non_finite && sono_skipper_screen(&skipper, stage, &turn);
+        if (!turn.repeats)
+            stamp_frames(r, &turn);
         sono_stage_count_busy(stage, begin_s, frames->stamps[0].sequence);
-        sono_status status = sono_source_send_checked(stage, frames, &warned, err);
-        if (status == SONO_ERR_INPUT)
-            sono_error_prefix(err, "path: \"%s\"", r->resolved);
+        sono_status status = skips ? sono_skipper_skip(&skipper, stage, &turn, n_in_file, err)
+                                   : sono_source_send_checked(stage, frames, &warned, err);
+        if (status == SONO_ERR_INPUT) {
+            sono_error why = *err;
+            return sono_refuse(
+                err, "path",
+                "\"%s\": %s; set skip_non_finite to true to skip and count such frames",
+                r->resolved, why.message);
+        }
         SONO_TRY(status);
     }
     return SONO_OK;

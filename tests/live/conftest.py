@@ -26,7 +26,6 @@ def slow_disk(tmp_path_factory):
 @pytest.fixture(scope="session")
 def gate(tmp_path_factory):
     """The plugin of plugin_gate.c."""
-    library, include = tmp_path_factory.mktemp("plugin") / "gate.so", HERE.parent.parent / "include"
-    command = ["cc", "-shared", "-fPIC", "-I", include, "-o", library, HERE / "plugin_gate.c"]
-    subprocess.run(command, check=True)
+    library = tmp_path_factory.mktemp("plugin") / "gate.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, HERE / "plugin_gate.c"], check=True)
     return library

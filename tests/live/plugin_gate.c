@@ -1,8 +1,9 @@
 /* A plugin that passes frames on unchanged, but not while the file "closed" exists in the working
  * folder: a stage that is as slow as a test needs. */
-#include <sonopipe_plugin.h>
 #include <string.h>
 #include <unistd.h>
+
+#include "../../include/sonopipe_plugin.h"
 
 static const char *configure(void *state, const sono_input *input, const char **output_json)
 {
