@@ -24,8 +24,15 @@ def test_any_order_is_pushed_and_read_alike(tmp_path, seed):
     np.save(tmp_path / "in.npy", array)
     keys = {"axes": axes, "acquisition": {"sample_rate_hz": 20e6}}
     assert_same(sonopipe.read(tmp_path / "in.npy", **keys).data, frames)
+    counters = [name for name in axes if name not in ("transmit", "channel", "sample")]
+    counters.sort(key=lambda name: name != "frame")
+    places = [axes.index(name) for name in counters]
     with passing(axes) as pipeline:
-        assert_same(pipeline.process(array), frames.astype("float32"))
+        if len(places) == 3 and 1 not in np.diff(places):
+            with pytest.raises(sonopipe.InputError, match="side by side"):
+                pipeline.process(array)
+        else:
+            assert_same(pipeline.process(array), frames.astype("float32"))
 
 
 def test_each_repeat_gets_its_own_image(device):
