@@ -49,6 +49,7 @@ enum {
     SONO_TAKES_AXES = 2,
     SONO_TAKES_BYTE_LAYOUT = 4,
     SONO_TAKES_BUFFER = 8,
+    SONO_TAKES_WAVELENGTH = 64, /* without axes */
     SONO_TAKES_UNDO_GAIN = 128,
     SONO_TAKES_SUBSEQUENCES = 256
 };
@@ -67,7 +68,7 @@ typedef struct {
 
 extern const sono_file_format sono_file_variable, sono_file_own, sono_file_uff, sono_file_brain,
     sono_file_must, sono_file_verasonics, sono_file_picmus, sono_file_zea, sono_file_mfmc,
-    sono_file_npy, sono_file_raw;
+    sono_file_ipasc, sono_file_npy, sono_file_raw;
 
 /* Chosen by its path; each of its files is then one of the above. */
 extern const sono_file_format sono_file_series;

@@ -12,7 +12,7 @@
 static const sono_file_format *const formats[] = {
     &sono_file_own,      &sono_file_uff,    &sono_file_zea,   &sono_file_mfmc,
     &sono_file_variable, &sono_file_picmus, &sono_file_brain, &sono_file_verasonics,
-    &sono_file_must,     &sono_file_npy,    &sono_file_raw,
+    &sono_file_must,     &sono_file_ipasc,  &sono_file_npy,   &sono_file_raw,
 };
 
 struct sono_reader {
@@ -61,6 +61,8 @@ static sono_status refuse_idle_keys(sono_reader *r, sono_error *err)
     } keys[] = {
         {"variable", request->variable, SONO_TAKES_VARIABLE, "MAT and HDF5 files"},
         {"axes", request->axes, SONO_TAKES_AXES, "raw and NumPy files, or with variable"},
+        {"wavelength", request->wavelength, SONO_TAKES_AXES | SONO_TAKES_WAVELENGTH,
+         "IPASC files, and arrays that have such an axis"},
         {"buffer", request->buffer, SONO_TAKES_BUFFER, "Verasonics workspaces"},
         {"subsequence", request->subsequence && cJSON_GetNumberValue(request->subsequence) != 0,
          SONO_TAKES_SUBSEQUENCES, "files that hold a scanner's sequence"},

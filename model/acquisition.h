@@ -41,6 +41,10 @@ typedef struct {
     sono_segment strip; /* of the strips that send, if they are parallel: source_m is then a line */
 } sono_transmit;
 
+/* The range of optical_wavelengths_m: from X-rays to microwaves, which heat tissue too. */
+#define SONO_LEAST_LIGHT_M 1e-12
+#define SONO_MOST_LIGHT_M 1.0
+
 #define SONO_NO_ELEMENT SIZE_MAX
 
 typedef struct {
@@ -54,6 +58,8 @@ typedef struct {
     double lens_delay_s;              /* in the lens, out and back; t0_s has it taken off already */
     bool phase_from_flight_time;      /* iq_phase_zero; otherwise from the first sample */
     bool from_first_firing;           /* transmits.time_zero */
+    bool has_field_of_view;
+    sono_box field_of_view_m; /* what the default grid is to cover */
     sono_probe probe;
     sono_wave wave;
     size_t n_transmits;

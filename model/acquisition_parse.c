@@ -11,6 +11,7 @@ typedef struct {
     double demodulation_frequency_hz, lens_delay_s;
     int iq_phase_zero;
     const cJSON *t0_s, *probe, *transmits, *channel_elements, *pairs, *wedge;
+    const cJSON *field_of_view_m, *optical_wavelengths_m;
 } keys;
 
 static const char *const phase_zero_names[] = {"first_sample", "flight_time", NULL};
@@ -37,6 +38,10 @@ const sono_option sono_acquisition_options[] = {
      .help = "the element on each channel, once or for each transmit; null = unused"},
     {SONO_OPTION(keys, pairs), .json_types = "array",
      .help = "or [transmit, element] for each trace, as in a half matrix"},
+    {SONO_OPTION(keys, field_of_view_m), .json_types = "array",
+     .help = "what the default grid covers: the first and last x, then y, then z"},
+    {SONO_OPTION(keys, optical_wavelengths_m), .json_types = "number array",
+     .help = "photoacoustics: the light of consecutive frames, in turn; kept with recordings"},
     {SONO_OPTION(keys, frame_rate_hz), .def = NAN, .min = 1e-6, .max = 1e9,
      .help = "whole frames a second, not pulses"},
     {SONO_OPTION(keys, demodulation_frequency_hz), .def = NAN, .min = 0, .max = 1e11,
@@ -146,6 +151,29 @@ static sono_status check_mixer(const keys *k, bool is_complex, sono_error *err)
     return SONO_OK;
 }
 
+static sono_status read_field_of_view(sono_acquisition *a, const cJSON *list, sono_error *err)
+{
+    double ends_m[6];
+    SONO_TRY(sono_json_numbers(ends_m, SONO_COUNT(ends_m), list, SONO_MAX_DISTANCE_M,
+                               "acquisition.field_of_view_m", err));
+    a->has_field_of_view = true;
+    a->field_of_view_m = sono_box_empty();
+    for (size_t end = 0; end < 2; end++)
+        sono_box_add(&a->field_of_view_m,
+                     (sono_point){ends_m[end], ends_m[2 + end], ends_m[4 + end]});
+    return SONO_OK;
+}
+
+static sono_status check_light(const cJSON *json, sono_error *err)
+{
+    bool is_list = cJSON_IsArray(json);
+    double ignored;
+    for (const cJSON *item = is_list ? json->child : json; item; item = is_list ? item->next : NULL)
+        SONO_TRY(sono_json_number(&ignored, item, SONO_LEAST_LIGHT_M, SONO_MOST_LIGHT_M,
+                                  "acquisition.optical_wavelengths_m", err));
+    return SONO_OK;
+}
+
 static sono_status read_all(sono_acquisition *a, const cJSON *json, size_t n_rows,
                             size_t n_channels, bool is_complex, sono_error *err)
 {
@@ -164,6 +192,9 @@ static sono_status read_all(sono_acquisition *a, const cJSON *json, size_t n_row
                             .probe.width_m = NAN};
     if (k.wedge)
         SONO_TRY(sono_wedge_check(k.wedge, err));
+    if (k.field_of_view_m)
+        SONO_TRY(read_field_of_view(a, k.field_of_view_m, err));
+    SONO_TRY(check_light(k.optical_wavelengths_m, err));
     if (k.probe)
         SONO_TRY(sono_probe_parse(&a->probe, k.probe, err));
     SONO_TRY(sono_transmits_parse(a, k.transmits, k.t0_s, k.pairs ? 0 : n_rows, err));

@@ -72,6 +72,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     SONO_TRY(sono_format_of_channels(out, sono_dtype_is_complex(in->dtype) ? SONO_C64 : SONO_F32,
                                      s->n_elements, s->n_channels, in->n_samples, err));
     out->center = in->center;
+    out->n_wavelengths = in->n_wavelengths;
     if (first->delays_samples) {
         SONO_TRY(sono_fft_check(sono_stage_graph_target(stage), err));
         sono_stage_note(stage,

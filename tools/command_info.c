@@ -75,8 +75,11 @@ static void print_acquisition(const cJSON *json)
         "transmits"};
     const cJSON *terms = sono_json_get(json, "time_zero"), *term;
     print_section(json, "acquisition", sono_json_get(json, "origins"));
+    const char *wave = json_text(sono_json_get_path(json, "acquisition.transmits"), "type");
+    const char *spared = wave && strcmp(wave, "none") == 0 ? "center_frequency_hz" : "";
     for (size_t i = 0; i < SONO_COUNT(needed); i++)
-        if (!sono_json_get(sono_json_get(json, "acquisition"), needed[i]))
+        if (!sono_json_get(sono_json_get(json, "acquisition"), needed[i]) &&
+            strcmp(needed[i], spared) != 0)
             printf("  %-28s not in the file; give it in the config\n", needed[i]);
     print_section(json, "derived", NULL);
     if (sono_json_length(terms))

@@ -349,7 +349,7 @@ static void release(void *state)
 const sono_stage_class sono_stage_replay = {
     .name = "replay",
     .help = "Frames from a file: raw, NumPy, MAT, HDF5, UFF, PICMUS, zea, MFMC, BRAIN, MUST, "
-            "Verasonics, or one that save or record wrote",
+            "IPASC, Verasonics, or one that save or record wrote",
     .state_bytes = sizeof(replay),
     .options = options,
     .role = SONO_SOURCE,

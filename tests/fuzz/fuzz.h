@@ -16,7 +16,7 @@
  *   producer       the header of a ring that the producer's library opens
  *   tap            the header of a message to the viewer
  *   npy, mat5      a file's bytes. The MAT seeds are arrays and BRAIN, MUST and Verasonics files
- *   stored, job, arrays, uff, zea, mfmc, picmus, brain, must, verasonics
+ *   stored, job, arrays, uff, zea, mfmc, picmus, ipasc, brain, must, verasonics
  *                  up to four edits that libhdf5 makes to a good file: to a value, shape, type,
  *                  chunk, link or the JSON in a text. Their bytes are damaged by
  *                  tests/formats/test_damaged.py, since libhdf5 runs in another process. */

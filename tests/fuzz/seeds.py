@@ -7,7 +7,15 @@ from types import SimpleNamespace
 import h5py
 import numpy as np
 
-from tests.formats import test_layouts, test_mfmc, test_picmus, test_read_uff, test_stored, test_zea
+from tests.formats import (
+    test_ipasc,
+    test_layouts,
+    test_mfmc,
+    test_picmus,
+    test_read_uff,
+    test_stored,
+    test_zea,
+)
 from tests.formats.support import samples, write_arrays
 from tests.formats.verasonics import Scanner, Shot, linear, plane, point, save
 from tests.support import stage
@@ -286,6 +294,11 @@ def picmus(folder):
     keep_each(folder, test_picmus.write, [((-0.2, 0.1), True), ((0.0,), False)])
 
 
+def ipasc(folder):
+    nanometres = {"acquisition_optical_wavelengths": (850,), "speed_of_sound": b"None"}
+    keep_each(folder, test_ipasc.write, [((N, 16, 2, 2),), ((N, 16), nanometres)])
+
+
 def edited(write):
     """Each file as it is, for each purpose, and with room for edits."""
 
@@ -307,6 +320,6 @@ TARGETS = {
     "mat5": ("bytes", mat5, 16384),
     **{
         write.__name__: ("hdf5", edited(write), 26)
-        for write in (stored, job, arrays, uff, zea, mfmc, picmus, brain, must, verasonics)
+        for write in (stored, job, arrays, uff, zea, mfmc, picmus, ipasc, brain, must, verasonics)
     },
 }
