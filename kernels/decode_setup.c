@@ -7,7 +7,7 @@
 
 /* With delays, some frequencies always have a code that is nearly singular. The default amplifies
  * nothing more than 1 / (2 x regularization) times, and the least keeps that within float32. */
-static const double default_regularization = 0.02, least_regularization = 1e-4;
+static const double default_regularization = 0.05, least_regularization = 1e-4;
 
 /* What the groups share. */
 typedef struct {

@@ -42,6 +42,7 @@ sono_status sono_color_doppler(float *out, float *levels, const float *in, const
     sono_flow_job job = job_of(out, in, v->n_frames, v->n_pixels, target, stream);
     job.levels = levels;
     job.per_radian = (float)(v->nyquist / SONO_PI);
+    job.least_coherence = levels ? (float)v->least_coherence : 0;
     SONO_TRY(unit->correlate(&job, err));
     if (!levels)
         return SONO_OK;

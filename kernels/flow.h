@@ -15,10 +15,11 @@ sono_status sono_power_doppler(float *out, const float *in, size_t n_frames, siz
 
 /* out[pixel] = nyquist / pi * the angle of the sum of x[f + 1] conj(x[f]), or 0 if that sum is.
  * Unless `levels` is NULL it is scratch for n_pixels + 1 floats, and a pixel whose power is more
- * than range_db under the strongest pixel's gets 0. */
+ * than range_db under the strongest pixel's gets 0. So does one where the size of that sum is under
+ * least_coherence times the sum of |x[f]|^2. */
 typedef struct {
     size_t n_frames, n_pixels;
-    double nyquist, range_db;
+    double nyquist, range_db, least_coherence;
 } sono_velocity;
 
 sono_status sono_color_doppler(float *out, float *levels, const float *in, const sono_velocity *v,
@@ -65,6 +66,15 @@ typedef struct {
 
 double sono_power_doppler_ref(const sono_ensemble_view *x, size_t pixel);
 double sono_doppler_angle_ref(const sono_ensemble_view *x, size_t pixel);
+
+/* What sono_color_doppler gives, with the strongest pixel found once for all of them. */
+typedef struct {
+    sono_ensemble_view x;
+    double nyquist, least_power, least_coherence;
+} sono_exact_velocity;
+
+sono_exact_velocity sono_exact_velocity_of(sono_ensemble_view x, const sono_velocity *v);
+double sono_velocity_ref(const sono_exact_velocity *e, size_t pixel);
 
 /* The vectors u, as complex128 [n_removed][frame], which the caller frees. Polynomials need no
  * data. */

@@ -35,11 +35,15 @@ typedef struct {
     /* For `correlate`, which also gives root mean squares unless `levels` is NULL; and for `mask`,
      * which clears `out` where those are under least_share of levels[n_pixels]. */
     float *levels;
-    float per_radian, least_share;
+    float per_radian, least_share, least_coherence;
 } sono_flow_job;
 
-SONO_INLINE float sono_flow_velocity(const sono_flow_job *job, double real, double imaginary)
+SONO_INLINE float sono_flow_velocity(const sono_flow_job *job, double real, double imaginary,
+                                     double summed_power)
 {
+    double least = job->least_coherence * summed_power;
+    if (job->least_coherence > 0 && real * real + imaginary * imaginary < least * least)
+        return 0;
     return isfinite(real + imaginary) ? job->per_radian * (float)atan2(imaginary, real) : NAN;
 }
 

@@ -182,9 +182,12 @@ static void warn_of_no_output(sono_stage *s)
     if (!was_fed || s->metrics.frames_out || s->graph->options.share)
         return;
     if (s->window.n_frames)
-        sono_stage_warn(s,
-                        "it gave nothing: the %" PRIu64 " frames that came hold no whole %s of %zu",
-                        (uint64_t)s->edge.frames_in, s->type->name, s->window.n_frames);
+        sono_stage_warn(
+            s, "it gave nothing: the %" PRIu64 " frames that came hold no whole %s of %zu%s",
+            (uint64_t)s->edge.frames_in, s->type->name, s->window.n_frames,
+            sono_window_origin(s, s->source->last_place.origin)
+                ? " between the pauses on the scanner's clock"
+                : "");
     else if (s->n_ports)
         sono_stage_warn(s, "it gave nothing: its inputs had no sequence number in common");
 }

@@ -2,6 +2,7 @@
 #ifndef SONO_PIPELINE_GRAPH_H
 #define SONO_PIPELINE_GRAPH_H
 
+#include "pipeline/cadence.h"
 #include "pipeline/edition.h"
 #include "pipeline/engine.h"
 #include "pipeline/metrics.h"
@@ -34,6 +35,7 @@ typedef struct {
 
 typedef struct {
     size_t n_frames, stride; /* 0 for a stage that does not gather */
+    bool follows_clock, needs_true_rate;
 } sono_window_shape;
 
 enum { SONO_SET_WORDS = SONO_MAX_STAGES / 64 };
@@ -58,6 +60,7 @@ struct sono_stage {
     /* Each input of a join but the first ends at a port: a sink with a queue and no thread. */
     sono_stage *ports[SONO_MAX_INPUTS - 1], *port_of;
     size_t n_ports;
+    bool is_unnamed; /* a port that the join asked for, and its config does not list */
 
     /* From configure. */
     sono_format in, out;
@@ -75,6 +78,9 @@ struct sono_stage {
     sono_source_traits traits; /* this and the rest hold on a source */
     size_t asked_group_transmits;
     bool asked_deterministic, asked_exact_samples, asked_single_frames;
+    bool follows_clock;     /* some window below it does */
+    double contradicted_hz; /* the stated frame rate, if a file's timestamps show another */
+    size_t first_origin;    /* a file's frames before the first whole window, for its pauses */
 
     /* From the planner. */
     sono_stage *input;      /* whose outlet feeds it */
@@ -100,7 +106,10 @@ struct sono_stage {
     atomic_bool watched;
     sono_metrics metrics;
     sono_playback playback;
-    sono_place last_place; /* these three hold on a source */
+    sono_cadence cadence; /* this and the next five hold on a source */
+    sono_stamp last_repeat;
+    uint64_t repeat_origin;
+    sono_place last_place;
     uint64_t last_sequence;
     atomic_uint_least64_t n_serials;
     uint64_t unaltered_from; /* of a pushed window: the first frame since its input was changed */
@@ -189,11 +198,24 @@ static inline size_t sono_window_parcels_kept(const sono_stage *s)
     return s->window.n_frames ? (size_t)may_repeat + (s->window.stride < s->window.n_frames) : 0;
 }
 
+/* The index from which a stage lays out its windows, given a place's origin. */
+static inline uint64_t sono_window_origin(const sono_stage *s, uint64_t origin)
+{
+    return s->window.follows_clock ? origin : 0;
+}
+
 /* The index at which the first window begins that ends at this index or later. */
 static inline uint64_t sono_window_first(const sono_stage *s, uint64_t index)
 {
     const sono_window_shape *w = &s->window;
     return index < w->n_frames ? 0 : sono_round_up(index + 1 - w->n_frames, w->stride);
+}
+
+/* The same on the grid that begins at a place's origin. */
+static inline uint64_t sono_window_first_since(const sono_stage *s, uint64_t index, uint64_t origin)
+{
+    origin = sono_window_origin(s, origin);
+    return origin + sono_window_first(s, index - origin);
 }
 
 /* share.c: refuses a graph whose frames cannot be made in shares. */
@@ -272,11 +294,17 @@ bool sono_playback_is_at_end(const sono_stage *source);
 void sono_playback_advance(sono_stage *source, const sono_parcel *parcel);
 
 /* places.c. A source's first frames get their places, which count once the parcel is whole. */
-void sono_places_assign(const sono_stage *source, sono_parcel *parcel, size_t n_frames);
+void sono_places_assign(sono_stage *source, sono_parcel *parcel, size_t n_frames);
 void sono_places_commit(sono_stage *source, const sono_parcel *parcel);
 
 /* Whether the frame at this index brings one from the stage, if none is lost. */
 bool sono_stage_gives_at(const sono_stage *stage, uint64_t index);
+
+/* The same for a frame whose origin is known, as a place has it. */
+bool sono_stage_gives_since(const sono_stage *stage, uint64_t index, uint64_t origin);
+
+/* timing.c: fails, naming the key. */
+sono_status sono_refuse_frame_rate(double stated_s, double measured_s, sono_error *err);
 
 /* After a revision, which falls between two pushes. */
 void sono_places_note_changes(sono_graph *graph);

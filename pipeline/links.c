@@ -29,6 +29,7 @@ static sono_status find_input(sono_stage *s, const cJSON *name, sono_error *err)
     return SONO_ERR_INPUT;
 }
 
+/* With no name, the port's input is left for the caller to set. */
 static sono_status add_port(sono_stage *join, const cJSON *name, sono_error *err)
 {
     sono_stage *port;
@@ -37,7 +38,8 @@ static sono_status add_port(sono_stage *join, const cJSON *name, sono_error *err
     port->port_of = join;
     port->edge.policy = join->edge.policy;
     port->has_queue = join->has_queue;
-    return find_input(port, name, err);
+    port->is_unnamed = !name;
+    return name ? find_input(port, name, err) : SONO_OK;
 }
 
 static sono_status link_inputs(sono_stage *s, sono_stage *above, sono_error *err)
@@ -59,6 +61,21 @@ static sono_status link_inputs(sono_stage *s, sono_stage *above, sono_error *err
     SONO_TRY(find_input(s, input->child, err));
     for (const cJSON *name = input->child->next; name; name = name->next)
         SONO_TRY(add_port(s, name, err));
+    return SONO_OK;
+}
+
+/* See wants_earlier_input. Sinks on the way pass on what they get, and may go round in a cycle. */
+static sono_status link_earlier_input(sono_stage *s, sono_error *err)
+{
+    if (!s->type->wants_earlier_input || s->n_ports != 1)
+        return SONO_OK;
+    const sono_stage *second = s->ports[0]->named_input;
+    for (size_t i = 0; i < SONO_MAX_STAGES && second->type->role == SONO_SINK; i++)
+        second = second->named_input;
+    if (!second->named_input || !s->type->wants_earlier_input(second->type, second->json))
+        return SONO_OK;
+    SONO_TRY(add_port(s, NULL, err));
+    s->ports[1]->named_input = second->named_input;
     return SONO_OK;
 }
 
@@ -118,6 +135,9 @@ sono_status sono_graph_link(sono_graph *graph, sono_error *err)
             SONO_TRY(
                 sono_stage_blame(s, link_inputs(s, i ? graph->stages[i - 1] : NULL, err), err));
     }
+    for (size_t i = 0; i < graph->n_configured; i++)
+        SONO_TRY(
+            sono_stage_blame(graph->stages[i], link_earlier_input(graph->stages[i], err), err));
     for (bool goes_on = true; goes_on;) {
         goes_on = false;
         SONO_EACH_STAGE (s, graph)

@@ -23,7 +23,13 @@ typedef struct {
     uint64_t serial;  /* frames that the source sent before it, repeats included */
     uint64_t run;     /* from 1; a seek, a loop or a producer's restart begins the next */
     uint64_t index;   /* its sequence number less that of the run's first frame */
+    uint64_t origin;  /* the index of the first frame after the run's latest pause, or 0 */
     size_t n_to_come; /* of a look back, after this frame */
+
+    /* While the scanner's clock contradicts the stated frame rate: the spacing that it shows, and
+     * from how many steps between frames. */
+    double other_spacing_s;
+    uint64_t n_steps;
 } sono_place;
 
 #define SONO_NEVER UINT64_MAX /* as a serial */

@@ -78,7 +78,7 @@ static void add_use(cJSON *row, const sono_stage *s)
         const sono_stage *port = i ? s->ports[i - 1] : s;
         used += port->metrics.used;
         unused += port->metrics.unused;
-        cJSON *input = inputs ? sono_json_add_object(inputs, NULL) : NULL;
+        cJSON *input = inputs && !port->is_unnamed ? sono_json_add_object(inputs, NULL) : NULL;
         if (!input)
             continue;
         sono_json_add_text(input, "name", port->fed_by->name);

@@ -97,6 +97,11 @@ const sono_format *sono_stage_input(const sono_stage *stage, size_t input)
     return input > stage->n_ports ? NULL : input ? &stage->ports[input - 1]->in : &stage->in;
 }
 
+bool sono_stage_asked_for_input(const sono_stage *stage, size_t input)
+{
+    return input && (stage->twin_of ? stage->twin_of : stage)->ports[input - 1]->is_unnamed;
+}
+
 void sono_stage_set_bad_input_at(const sono_stage *stage, size_t input, const char *cause,
                                  sono_error *err)
 {
@@ -124,7 +129,7 @@ sono_status sono_stage_gather(sono_stage *stage, size_t n_frames, size_t stride,
             err, "n_frames",
             "the run is limited to %zu of the source's frames, too few for one %s of %zu", limit,
             stage->type->name, n_frames);
-    stage->window = (sono_window_shape){n_frames, stride};
+    stage->window = (sono_window_shape){.n_frames = n_frames, .stride = stride};
     stage->is_sparse = true;
     return SONO_OK;
 }

@@ -115,6 +115,10 @@ typedef struct sono_stage_class {
      * of them have, and the rest are let go. It has no `begin` or `end`, and is never fused. */
     size_t most_inputs;
 
+    /* A join that names two inputs may ask for a third: whatever the second is made from. It is
+     * shown the type and the keys of the second. */
+    bool (*wants_earlier_input)(const struct sono_stage_class *other, const cJSON *other_keys);
+
     /* Checks the options against the input (NULL for a source) and gives the output (NULL for a
      * sink), which starts as a copy of the input. Both last as long as the stage. Creates nothing
      * outside the process. */
@@ -259,6 +263,9 @@ void sono_stage_set_bad_input(const sono_stage *stage, const char *cause, sono_e
 /* A join's inputs, counted from 0; NULL past the last. */
 const sono_format *sono_stage_input(const sono_stage *stage, size_t input);
 
+/* Whether that input comes from wants_earlier_input, and not from the config. */
+bool sono_stage_asked_for_input(const sono_stage *stage, size_t input);
+
 /* sono_stage_refuse_input for one of them. */
 void sono_stage_set_bad_input_at(const sono_stage *stage, size_t input, const char *cause,
                                  sono_error *err);
@@ -270,6 +277,16 @@ void sono_stage_set_bad_input_at(const sono_stage *stage, size_t input, const ch
  * first_place on. A window that lacks a frame, or within which a live change alters the input, is
  * dropped. Fails if the source cannot fill one. */
 sono_status sono_stage_gather(sono_stage *stage, size_t n_frames, size_t stride, sono_error *err);
+
+/* After sono_stage_gather: no window spans a pause on the scanner's clock, and the windows start
+ * again after one. *rate_hz is the stated frame rate, or 0. Where a file's timestamps give another,
+ * it becomes theirs. */
+sono_status sono_stage_follow_clock(double *rate_hz, sono_stage *stage, sono_error *err);
+
+/* The stage's result rests on the frame rate of the windows above it. So a stated rate that the
+ * scanner's timestamps contradict is refused: here for a file, and otherwise when the frames come.
+ */
+sono_status sono_stage_need_true_rate(sono_stage *stage, sono_error *err);
 
 /* Notes a resolved path that the stage reads, or writes if it is a sink, and refuses one that
  * would be written while another stage uses it. A stage may claim many. */

@@ -1,12 +1,16 @@
 /* The thread of a stage that makes one frame of each window of consecutive ones. Windows lie on a
- * fixed grid from the start of a run, so a loss costs those that span it and moves no other. */
+ * fixed grid from the start of a run, or from its latest pause, so a loss costs those that span it
+ * and moves no other. */
 #include "pipeline/worker.h"
 
 typedef struct {
     sono_stage *stage;
     uint64_t run, version; /* of the frames in the window; a version is the stage's tuned_to */
     uint64_t first;        /* the window's first index */
+    uint64_t origin;       /* the index at which its grid starts */
     uint64_t begin, end;   /* windows that begin elsewhere are another share's */
+    uint64_t begin_origin; /* of the grid that `begin` lies on */
+    bool needs_true_rate;
     uint64_t broken_until; /* frames before this index belong to a window that was dropped */
     size_t n_filled;       /* until there is an open parcel, they are the end of `last` */
     size_t n_fresh;        /* of those: in no window that has been sent */
@@ -31,6 +35,18 @@ static void empty(gatherer *g, atomic_uint_least64_t *count)
     g->n_filled = g->n_fresh = 0;
 }
 
+/* Windows that would have been whole before the pause have lost frames. Others were never due. */
+static void start_again(gatherer *g, uint64_t origin)
+{
+    sono_stage *s = g->stage;
+    uint64_t end = g->first + s->window.n_frames;
+    if (end <= origin)
+        s->metrics.windows_dropped += 1 + (origin - end) / s->window.stride;
+    empty(g, end <= origin ? &s->metrics.dropped : &s->metrics.unused);
+    g->first = g->origin = origin;
+    g->broken_until = 0;
+}
+
 /* Moves on to the first window that can still be whole, now that this frame is the next. */
 static void turn_to(gatherer *g, sono_place place)
 {
@@ -39,12 +55,15 @@ static void turn_to(gatherer *g, sono_place place)
         empty(g, &s->metrics.unused);
         g->run = place.run;
         g->first = g->begin;
+        g->origin = g->begin_origin;
         g->broken_until = 0;
     }
+    if (sono_window_origin(s, place.origin) > g->origin)
+        start_again(g, place.origin);
     bool is_altered = g->version != s->tuned_to;
     g->version = s->tuned_to;
     if (place.index > g->first + g->n_filled || (is_altered && g->n_filled)) {
-        uint64_t first = sono_round_up(place.index, s->window.stride);
+        uint64_t first = g->origin + sono_round_up(place.index - g->origin, s->window.stride);
         s->metrics.windows_dropped +=
             (SONO_MIN(first, g->end) - SONO_MIN(g->first, g->end)) / s->window.stride;
         g->broken_until = first - s->window.stride + s->window.n_frames;
@@ -96,7 +115,8 @@ static void look_back(gatherer *g, sono_parcel *in, size_t frame)
         g->n_shown = 0;
     }
     if (!g->shown || g->n_shown + place.n_to_come + 1 != s->window.n_frames ||
-        place.index + place.n_to_come != g->shown_end || s->tuned_to != g->shown_version)
+        place.index + place.n_to_come != g->shown_end || s->tuned_to != g->shown_version ||
+        sono_window_origin(s, place.origin) + g->n_shown > place.index)
         return;
     sono_work work = make_work(s, sono_frames_part(&in->frames, frame, 1), g->shown, g->n_shown++);
     if (!place.n_to_come)
@@ -119,15 +139,35 @@ static void close_window(gatherer *g)
     g->open = NULL;
 }
 
+/* Fails the run rather than send a window whose stated rate is wrong. Frames that come much too
+ * slowly fill no window, since each step is a pause; a few such steps in a row settle it. */
+static bool check_rate(const gatherer *g, sono_place place, bool completes)
+{
+    enum { LEAST_STEPS = 3, MOST_STEPS = 8 };
+    sono_stage *s = g->stage;
+    size_t n_needed = SONO_MIN(SONO_MAX(s->window.n_frames - 1, LEAST_STEPS), MOST_STEPS);
+    if (!g->needs_true_rate || place.other_spacing_s == 0 ||
+        (!completes && place.n_steps < n_needed))
+        return true;
+    sono_error err;
+    sono_refuse_frame_rate(s->source->cadence.stated_s, place.other_spacing_s, &err);
+    sono_stage_fail_run(s, &err);
+    s->failed = true;
+    return false;
+}
+
 /* Adds the consecutive frames from this one on, as far as the window's end; returns how many. */
 static size_t fill(gatherer *g, sono_parcel *in, size_t frame)
 {
     sono_stage *s = g->stage;
     const sono_place *places = in->places + frame;
     size_t n = 1, most = SONO_MIN(in->frames.n_frames - frame, s->window.n_frames - g->n_filled);
-    while (n < most && places[n].run == g->run && places[n].index == places[0].index + n)
+    while (n < most && places[n].run == g->run && places[n].index == places[0].index + n &&
+           sono_window_origin(s, places[n].origin) == g->origin)
         n++;
     g->n_fresh += n;
+    if (!check_rate(g, places[n - 1], g->n_filled + n == s->window.n_frames))
+        return n;
     if (!g->open) {
         g->open = sono_outlet_take(&s->outlet);
         if (g->n_filled && !carry_over(g, in))
@@ -165,10 +205,20 @@ static void take_in(gatherer *g, sono_parcel *in)
     sono_outlet_pass(&s->outlet, sono_parcel_horizon(in));
 }
 
+/* A file of windows states their rate, and has too few timestamps to check it later. */
+static bool needs_true_rate(const sono_stage *s)
+{
+    bool is_stored = false;
+    SONO_EACH_STAGE (next, s->graph)
+        is_stored |=
+            next->type->writes_files && sono_stage_follows(next, s) && next->in.kind == s->out.kind;
+    return s->window.follows_clock && (s->window.needs_true_rate || is_stored);
+}
+
 void sono_worker_gather(sono_stage *s)
 {
     const sono_share *share = s->graph->options.share;
-    gatherer g = {.stage = s, .end = UINT64_MAX};
+    gatherer g = {.stage = s, .end = UINT64_MAX, .needs_true_rate = needs_true_rate(s)};
     if (share) {
         g.begin = sono_window_first(s, share->own_sequence - share->stream_sequence);
         g.end = sono_window_first(s, share->end_sequence - share->stream_sequence);

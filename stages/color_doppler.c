@@ -1,7 +1,5 @@
 /* color_doppler: each pixel's speed towards the probe, from its mean turn of phase between frames.
  */
-#include <math.h>
-
 #include "base/own_memory.h"
 #include "stages/list.h"
 #include "stages/reference.h"
@@ -35,11 +33,12 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
             "a velocity needs the echoes' frequency, and pulse_inversion or bandpass "
             "removed the stated %.4g MHz; give demodulate their center_frequency_hz",
             1e-6 * in->center_frequency_hz);
+    SONO_TRY(sono_stage_need_true_rate(stage, err));
     SONO_TRY(sono_format_nyquist(&out->nyquist_m_per_s, in, err));
     sono_give_map(out, SONO_VELOCITY);
     out->flow_range_db = c->range_db;
     c->problem = (sono_velocity){in->n_transmits, sono_grid_size(&in->grid), out->nyquist_m_per_s,
-                                 c->range_db};
+                                 c->range_db, 0};
     sono_stage_note(stage, "Nyquist limit %.4g m/s, from %.6g frames/s at %.4g MHz and %.5g m/s",
                     out->nyquist_m_per_s, in->frame_rate_hz, 1e-6 * in->center_frequency_hz,
                     in->sound_speed_m_per_s);
@@ -79,29 +78,19 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
     return SONO_OK;
 }
 
-typedef struct {
-    sono_ensemble_view x;
-    double nyquist, least_power;
-} exact_scale;
-
 static void exact_value(double out[2], const void *context, const sono_frames *in, size_t pixel)
 {
-    const exact_scale *s = context;
     (void)in;
-    if (sono_power_doppler_ref(&s->x, pixel) >= s->least_power)
-        out[0] = s->nyquist / SONO_PI * sono_doppler_angle_ref(&s->x, pixel);
+    out[0] = sono_velocity_ref(context, pixel);
 }
 
 static sono_status reference(sono_stage *stage, const void *state, sono_question *question,
                              sono_error *err)
 {
     const color_doppler *c = state;
-    exact_scale s = {sono_view_of(&question->in), c->problem.nyquist, 0};
+    sono_exact_velocity exact = sono_exact_velocity_of(sono_view_of(&question->in), &c->problem);
     (void)err;
-    for (size_t pixel = 0; c->range_db && pixel < s.x.n_pixels; pixel++)
-        s.least_power = fmax(s.least_power, sono_power_doppler_ref(&s.x, pixel));
-    s.least_power *= pow(10, -c->range_db / 10);
-    sono_answer_each(stage, question, exact_value, &s);
+    sono_answer_each(stage, question, exact_value, &exact);
     return SONO_OK;
 }
 

@@ -15,7 +15,7 @@ typedef struct {
 static const sono_option options[] = {
     {SONO_OPTION(decode, regularization), .live = true, .def = NAN, .max = 100,
      .help = "Tikhonov damping, as a share of the code's root-mean-square singular value; default "
-             "0.02 with delays, and none without"},
+             "0.05 with delays, and none without"},
     {0},
 };
 

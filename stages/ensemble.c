@@ -5,6 +5,7 @@
 
 typedef struct {
     size_t n_frames, stride;
+    bool ignore_timestamps;
 } ensemble;
 
 static const sono_option options[] = {
@@ -13,6 +14,10 @@ static const sono_option options[] = {
     {SONO_OPTION(ensemble, stride), .min = 1, .max = 1e9,
      .help = "from the first frame of one to that of the next; default n_frames. Less overlaps "
              "them, and more leaves frames out"},
+    {SONO_OPTION(ensemble, ignore_timestamps),
+     .help =
+         "for timestamps that are not the times of the firings: look for no pauses in them, and "
+         "trust frame_rate_hz"},
     {0},
 };
 
@@ -37,12 +42,16 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
             "source one of them, as replay's key wavelength does",
             err);
     SONO_TRY(sono_stage_gather(stage, e->n_frames, stride, err));
+    if (!e->ignore_timestamps)
+        SONO_TRY(sono_stage_follow_clock(&out->frame_rate_hz, stage, err));
+    if (out->frame_rate_hz != in->frame_rate_hz)
+        sono_stage_note(stage, "the timestamps show %.6g frames a second", out->frame_rate_hz);
     out->kind = SONO_ENSEMBLE;
     out->n_transmits = e->n_frames;
-    if (in->frame_rate_hz)
+    if (out->frame_rate_hz)
         sono_stage_note(stage, "%zu frames (%.4g ms), one every %zu frames (%.4g a second)",
-                        e->n_frames, 1e3 * (double)e->n_frames / in->frame_rate_hz, stride,
-                        in->frame_rate_hz / (double)stride);
+                        e->n_frames, 1e3 * (double)e->n_frames / out->frame_rate_hz, stride,
+                        out->frame_rate_hz / (double)stride);
     else
         sono_stage_note(stage, "%zu frames, one every %zu frames", e->n_frames, stride);
     return SONO_OK;
@@ -76,8 +85,9 @@ static sono_status reference(sono_stage *stage, const void *state, sono_question
 
 const sono_stage_class sono_stage_ensemble = {
     .name = "ensemble",
-    .help = "Groups consecutive complex images for the Doppler stages; one that spans a lost frame "
-            "is dropped",
+    .help =
+        "Groups consecutive complex images for the Doppler stages; none spans a lost frame or a "
+        "pause",
     .state_bytes = sizeof(ensemble),
     .options = options,
     .placement = SONO_ON_TARGET,

@@ -4,14 +4,20 @@
 #include "base/own_memory.h"
 #include "stages/list.h"
 #include "stages/reference.h"
+#include "stages/slow_time.h"
 
 typedef struct {
     double threshold_db, min_speed_m_per_s;
 
-    size_t velocity, power; /* which input has each; 0 for none */
+    size_t velocity, power, ensemble; /* which input has each; 0 for none */
     double shown_db;
     sono_space space;
     void *peaks; /* [frame], for a power that is not in decibels */
+
+    /* A velocity alone cannot show which pixels are noise, so it is worked out again from its
+     * ensemble, with those set to 0. */
+    sono_velocity gate;
+    void *gated; /* [frame][pixel], and then the kernel's levels */
 } overlay;
 
 static const sono_option options[] = {
@@ -23,11 +29,55 @@ static const sono_option options[] = {
     {0},
 };
 
+/* A velocity with a range_db has had its weak pixels cleared already. */
+static bool wants_earlier_input(const sono_stage_class *other, const cJSON *other_keys)
+{
+    return other == &sono_stage_color_doppler &&
+           !(cJSON_GetNumberValue(sono_json_get(other_keys, "range_db")) > 0);
+}
+
+/* White noise in n frames has a lag-one coherence over c about exp(-n c^2) of the time. The limit
+ * lets 1% of it through, but is never so high that it would cut a vessel's broad spectrum. */
+static double find_least_coherence(size_t n_frames)
+{
+    const double share = 0.01, most = 0.6;
+    return fmin(sqrt(-log(share) / (double)n_frames), most);
+}
+
+static sono_status gate_velocity(sono_stage *stage, overlay *o, sono_error *err)
+{
+    const sono_format *velocity = sono_stage_input(stage, o->velocity);
+    const overlay *first = sono_stage_first_state(stage);
+    bool has_least_speed = (first ? first : o)->min_speed_m_per_s > 0;
+    if (!o->ensemble && !has_least_speed && !velocity->flow_range_db)
+        return sono_refuse(err, "input",
+                           "a velocity alone does not tell flow from noise; add a power_doppler as "
+                           "the third input");
+    if (!o->ensemble)
+        return SONO_OK;
+    size_t n_frames = sono_stage_input(stage, o->ensemble)->n_transmits;
+    o->gate = (sono_velocity){
+        .n_frames = n_frames,
+        .n_pixels = sono_grid_size(&velocity->grid),
+        .nyquist = velocity->nyquist_m_per_s,
+        .range_db = velocity->flow_range_db ? velocity->flow_range_db : o->threshold_db,
+        .least_coherence = has_least_speed ? 0 : find_least_coherence(n_frames)};
+    sono_stage_note(stage,
+                    "shows a velocity where its power is within %.3g dB of the strongest, and its "
+                    "coherence is at least %.2g",
+                    o->gate.range_db, o->gate.least_coherence);
+    return SONO_OK;
+}
+
 static sono_status find_flow(sono_stage *stage, overlay *o, const sono_format *bmode,
                              sono_error *err)
 {
     const sono_format *f;
     for (size_t i = 1; (f = sono_stage_input(stage, i)); i++) {
+        if (sono_stage_asked_for_input(stage, i)) {
+            o->ensemble = i;
+            continue;
+        }
         size_t *role = f->quantity == SONO_VELOCITY ? &o->velocity
                        : sono_format_is_power(f)    ? &o->power
                                                     : NULL;
@@ -57,9 +107,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     const sono_format *power = o->power ? sono_stage_input(stage, o->power) : NULL;
     bool has_floor = power && power->quantity == SONO_DECIBELS;
     o->shown_db = has_floor ? fmin(o->threshold_db, power->range_db) : o->threshold_db;
-    if (!power && !o->min_speed_m_per_s && !sono_stage_input(stage, o->velocity)->flow_range_db)
-        sono_stage_warn(stage, "input: the velocity of noise is shown too; add a power_doppler as "
-                               "the third input, or give color_doppler a range_db");
+    if (!power)
+        SONO_TRY(gate_velocity(stage, o, err));
     out->kind = SONO_OVERLAY;
     out->n_transmits = 2;
     out->quantity = o->velocity ? SONO_VELOCITY_OVERLAY : SONO_POWER_OVERLAY;
@@ -73,11 +122,26 @@ static bool needs_peaks(const sono_stage *stage, const overlay *o)
     return o->power && sono_stage_input(stage, o->power)->quantity == SONO_POWER;
 }
 
+static size_t gated_bytes(const overlay *o, const sono_plan *plan)
+{
+    return o->ensemble ? ((plan->batch_frames + 1) * o->gate.n_pixels + 1) * sizeof(float) : 0;
+}
+
+static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
+{
+    const sono_plan *plan = sono_stage_plan(stage);
+    (void)err;
+    sono_stage_declare_memory(stage, sono_target_space(plan->target), gated_bytes(state, plan));
+    return SONO_OK;
+}
+
 static sono_status start(sono_stage *stage, void *state, sono_error *err)
 {
     overlay *o = state;
     const sono_plan *plan = sono_stage_plan(stage);
     o->space = sono_target_space(plan->target);
+    if (o->ensemble)
+        return sono_own_memory_create(&o->gated, o->space, gated_bytes(o, plan), err);
     return needs_peaks(stage, o) ? sono_own_memory_create(&o->peaks, o->space,
                                                           plan->batch_frames * sizeof(float), err)
                                  : SONO_OK;
@@ -102,6 +166,13 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
     sono_overlay_job job = make_job(o, &work->in, work->others);
     (void)stage;
     job.out = work->out.data;
+    for (size_t i = 0; o->ensemble && i < job.n_frames; i++) {
+        float *gated = o->gated;
+        job.velocity = gated;
+        SONO_TRY(sono_color_doppler(gated + i * job.n_pixels, gated + job.n_frames * job.n_pixels,
+                                    sono_frame_at(&work->others[o->ensemble - 1], i), &o->gate,
+                                    work->target, work->stream, err));
+    }
     if (o->peaks)
         SONO_TRY(sono_peaks(o->peaks, job.power, SONO_F32, job.n_frames, job.n_pixels, work->target,
                             work->stream, err));
@@ -111,6 +182,7 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
 typedef struct {
     sono_overlay_job job;
     const double *peak;
+    sono_exact_velocity gate; /* if it has an ensemble */
 } exact_frame;
 
 static void exact_value(double out[2], const void *context, const sono_frames *in, size_t index)
@@ -119,15 +191,20 @@ static void exact_value(double out[2], const void *context, const sono_frames *i
     size_t n = e->job.n_pixels;
     (void)in;
     out[0] = index < n ? e->job.bmode[index] : sono_overlay_ref(&e->job, e->peak, index - n);
+    if (index >= n && e->gate.x.data && sono_velocity_ref(&e->gate, index - n) == 0)
+        out[0] = NAN;
 }
 
 static sono_status reference(sono_stage *stage, const void *state, sono_question *question,
                              sono_error *err)
 {
     double peak = 0;
-    exact_frame e = {make_job(state, &question->in, question->others),
-                     needs_peaks(stage, state) ? &peak : NULL};
+    const overlay *o = state;
+    exact_frame e = {.job = make_job(o, &question->in, question->others),
+                     .peak = needs_peaks(stage, o) ? &peak : NULL};
     (void)err;
+    if (o->ensemble)
+        e.gate = sono_exact_velocity_of(sono_view_of(&question->others[o->ensemble - 1]), &o->gate);
     if (e.peak)
         sono_peaks_ref(&peak, e.job.power, SONO_F32, 1, e.job.n_pixels);
     sono_answer_each(stage, question, exact_value, &e);
@@ -138,6 +215,7 @@ static void release(void *state)
 {
     overlay *o = state;
     sono_memory_destroy(o->peaks, o->space);
+    sono_memory_destroy(o->gated, o->space);
 }
 
 const sono_stage_class sono_stage_overlay = {
@@ -148,7 +226,9 @@ const sono_stage_class sono_stage_overlay = {
     .options = options,
     .placement = SONO_ON_TARGET,
     .most_inputs = 3,
+    .wants_earlier_input = wants_earlier_input,
     .configure = configure,
+    .prepare = prepare,
     .start = start,
     .process = process,
     .reference = reference,

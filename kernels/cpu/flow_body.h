@@ -163,7 +163,7 @@ static void correlate_run(void *context, size_t item, size_t worker)
         }
     }
     for (size_t i = 0; i < n; i++) {
-        job->out[first + i] = sono_flow_velocity(job, real[i], imaginary[i]);
+        job->out[first + i] = sono_flow_velocity(job, real[i], imaginary[i], power[i]);
         if (job->levels)
             job->levels[first + i] = sono_flow_level(job, power[i]);
     }

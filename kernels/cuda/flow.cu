@@ -158,7 +158,7 @@ __global__ void __launch_bounds__(WARP *WARPS) correlate_frames(sono_flow_job jo
     real = pooled(real), imaginary = pooled(imaginary), power = pooled(power);
     if (threadIdx.y || pixel >= job.n_pixels)
         return;
-    job.out[pixel] = sono_flow_velocity(&job, real, imaginary);
+    job.out[pixel] = sono_flow_velocity(&job, real, imaginary, power);
     if (job.levels)
         job.levels[pixel] = sono_flow_level(&job, power);
 }

@@ -22,12 +22,35 @@ double sono_power_doppler_ref(const sono_ensemble_view *x, size_t pixel)
     return sum / (double)x->n_frames;
 }
 
-double sono_doppler_angle_ref(const sono_ensemble_view *x, size_t pixel)
+static double complex correlate(const sono_ensemble_view *x, size_t pixel)
 {
     double complex sum = 0;
     for (size_t f = 1; f < x->n_frames; f++)
         sum += value_at(x, f, pixel) * conj(value_at(x, f - 1, pixel));
-    return carg(sum);
+    return sum;
+}
+
+double sono_doppler_angle_ref(const sono_ensemble_view *x, size_t pixel)
+{
+    return carg(correlate(x, pixel));
+}
+
+sono_exact_velocity sono_exact_velocity_of(sono_ensemble_view x, const sono_velocity *v)
+{
+    double most = 0;
+    for (size_t pixel = 0; v->range_db > 0 && pixel < x.n_pixels; pixel++)
+        most = fmax(most, sono_power_doppler_ref(&x, pixel));
+    return (sono_exact_velocity){x, v->nyquist, most * pow(10, -v->range_db / 10),
+                                 v->least_coherence};
+}
+
+double sono_velocity_ref(const sono_exact_velocity *e, size_t pixel)
+{
+    double power = sono_power_doppler_ref(&e->x, pixel);
+    double complex sum = correlate(&e->x, pixel);
+    bool is_kept =
+        power >= e->least_power && cabs(sum) >= e->least_coherence * power * (double)e->x.n_frames;
+    return is_kept ? e->nyquist / SONO_PI * carg(sum) : 0;
 }
 
 static void take_out(double complex *y, const double complex *basis, size_t n_vectors, size_t n)

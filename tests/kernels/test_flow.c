@@ -160,7 +160,7 @@ static void test_blank_and_broken_ensembles(void **state)
 static void check_velocity(const ensemble *e, double range_db, const sono_target *target)
 {
     size_t n = e->view.n_pixels, bytes = n * sizeof(float), n_kept = 0;
-    sono_velocity v = {e->view.n_frames, n, 0.74, range_db};
+    sono_velocity v = {e->view.n_frames, n, 0.74, range_db, 0};
     float *got = test_array(1, bytes), *out = test_buffer_create(target, NULL, bytes);
     float *in = test_buffer_create(target, e->data, e->bytes);
     float *levels = test_buffer_create(target, NULL, bytes + sizeof(float));

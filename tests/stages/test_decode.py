@@ -107,7 +107,7 @@ def test_any_delays_and_starts_give_the_full_matrix(sono, form, fs):
     source = scan.source(sono.folder, samples, **keys)
     got, acquisition = decoded(sono, source)
     scan = replace(scan, t0=acquisition["t0_s"])
-    assert error_db(got, in_form(form, scan.analytic(**POINT), scan.t0, scan)[0]) < -55
+    assert error_db(got, in_form(form, scan.analytic(**POINT), scan.t0, scan)[0]) < -45
     assert json.loads(sono("verify", sono.config([source, DECODE]), "--json").stdout)["ok"]
 
 
@@ -172,7 +172,7 @@ def test_a_code_that_is_sent_once_for_each_receive_aperture(sono, as_pairs, late
     got, acquisition = decoded(sono, source)
     want = replace(FULL, t0=acquisition["t0_s"]).rf(**POINT)
     assert sorted(acquisition["channel_elements"]) == list(range(N))
-    assert error_db(got, want[:, acquisition["channel_elements"]]) < -55
+    assert error_db(got, want[:, acquisition["channel_elements"]]) < -45
 
 
 def test_replay_decodes_a_code_with_no_key(sono):

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.live.lab import GRID, acquisition, noise, receive, save
 from tests.live.remote import Remote
+from tests.physics import Scan, around
 from tests.support import imaging, stage
 
 
@@ -154,7 +155,27 @@ def test_wrong_inputs(cpu, inputs, cause):
     assert 'stage "both": input: ' in stderr and cause in stderr
 
 
-def test_velocity_with_no_gate_is_warned_of(cpu):
-    stages = [*flow(cpu.folder), both("velocity")]
-    assert "velocity of noise" in cpu.run(stages).stderr
-    assert "velocity of noise" not in cpu.run(stages, "--set", "velocity.range_db=5").stderr
+@pytest.mark.parametrize(("n_frames", "noise_db"), [(12, -35), (32, -10)])
+def test_a_velocity_alone_shows_flow_and_no_noise(sono, n_frames, noise_db):
+    """Weak noise is told by its power, and strong noise by its want of coherence."""
+    scan = Scan(32, t0=10e-6, n_samples=144)
+    grid = around(z=0.010, half=1.5e-3, count=41)
+    rf = np.array([scan.rf(0, 0.0101 - 0.01 * f / 1000) for f in range(n_frames)])
+    rf += np.sqrt(32) * 10 ** (noise_db / 20) / 2 * np.random.default_rng(0).normal(size=rf.shape)
+    stages = [
+        scan.source(sono.folder, rf, frame_rate_hz=1000),
+        *imaging(grid, f_number=0),
+        stage("db", "log_compress"),
+        stage("ens", "ensemble", input="sum", n_frames=n_frames),
+        stage("velocity", "color_doppler"),
+        save("velocity_file"),
+        stage("both", "overlay", input=["db", "velocity_file"]),
+    ]
+    saved = sono.output(stages)
+    shown, velocity = saved["data"][0, 1], sono.saved("velocity_file.h5")["data"][0]
+    assert shown[20, 20] == pytest.approx(0.01, rel=0.3)
+    assert np.isfinite(shown[abs(saved["z_m"] - 0.010) > 0.8e-3]).mean() < 0.03
+    assert_allclose(shown[np.isfinite(shown)], velocity[np.isfinite(shown)], rtol=1e-6)
+    assert velocity.all()
+    result = json.loads(sono("verify", "graph.json", "--json").stdout)
+    assert {row["verdict"] for row in result["edges"] + result["plan"]} == {"ok"}
