@@ -9,10 +9,14 @@
  * For exact_samples, what rounding to a half takes from a sample is kept as a second half, and a
  * second product adds the image of those. Together they hold 22 bits.
  *
+ * On a coarse grid nearly all of those weights are zero, and it is faster for each pixel to gather
+ * its own two samples. That uses the same tables, and needs no tensor cores.
+ *
  * This file holds what the parts share: ensemble_tiling.cu shapes the tiles, ensemble_tables.cu
- * tabulates the legs, ensemble_traces.cu lists the traces, ensemble_pack.cu turns frames into
- * halves, ensemble_wgmma.cu and ensemble_mma.cu multiply, and ensemble_das.cu joins them into
- * variants. */
+ * tabulates the legs, ensemble_traces.cu lists the traces, and ensemble_pack.cu and
+ * ensemble_pack_int16.cu turn frames into halves. ensemble_wgmma.cu and ensemble_mma.cu multiply,
+ * and ensemble_gather.cu gathers. ensemble_das.cu joins them into variants, which choose by the
+ * estimates of ensemble_costs.cu. */
 #ifndef SONO_KERNELS_CUDA_ENSEMBLE_CUH
 #define SONO_KERNELS_CUDA_ENSEMBLE_CUH
 
@@ -78,7 +82,7 @@ struct tables {
     leg_table transmit, receive;
     window *bundles;   /* [transmit row]: the bundles of receive rows that it needs */
     int32_t *trace_of; /* [transmit][receiver]: the packed trace, or -1 */
-    size_t n_receivers;
+    size_t n_transmits, n_receivers;
     float turn_scale;   /* undoes the scales of the two turns */
     int reach;          /* samples read beyond those that linear interpolation reads, each side */
     window record;      /* the part of the record that any pixel reads */
@@ -104,18 +108,39 @@ struct trace_list {
     int32_t *trace_of;
 };
 
-/* The used part of each trace, as halves, scaled by a power of two for each frame. A trace's octet
- * is [re, im][sample][frame] if planar, else [sample][frame][re, im]. */
+/* A line holds one sample of one trace, [frame][re, im], for a chunk of one, two or four octets.
+ * Each trace of lines begins with a line of zeros. */
+enum sample_order {
+    PLANAR,      /* halves, [trace][octet][re, im][sample][frame] */
+    INTERLEAVED, /* halves, [trace][octet][sample][frame][re, im] */
+    HALF_LINES,  /* [chunk][trace][line] */
+    FLOAT_LINES,
+};
+
+__host__ __device__ inline bool is_in_lines(sample_order order) { return order >= HALF_LINES; }
+
+/* A demodulation's taps as operands of integer products. */
+struct int16_filter {
+    uint4 *taps; /* NULL if it is not used */
+    int n_slices, lead_samples;
+    float scale; /* of packed IQ */
+    float gain;  /* brings a sum of products to that scale */
+    bool is_folded;
+};
+
+/* The used part of each trace, scaled by a power of two for each frame. */
 struct packed_frames {
-    uint4 *data;           /* [trace][octet] */
+    uint4 *data;
     uint4 *remainders;     /* likewise: what rounding took from them; or NULL */
     level *levels;         /* [frame] */
     float *output_scales;  /* [frame]: turns its sums into the input's units */
     trace_source *sources; /* [trace] */
     size_t n_traces;
     unsigned n_octets, pitch_samples;
-    bool planar;
+    sample_order order;
+    unsigned chunk_bits;                /* log2 of a line's octets; 0 for the other orders */
     sono_gpu_demodulation demodulation; /* if the input is RF */
+    int16_filter filter;
 };
 
 /* What a multiplying kernel is given. */
@@ -134,6 +159,11 @@ struct tiling_cost {
     double spread_samples; /* the most between a tile's delays, inside the record or not */
 };
 
+enum way { BY_WGMMA, BY_MMA, BY_GATHER };
+
+double estimate_ps(way by, const sono_das_problem *problem, tiling_cost cost);
+double estimate_single_frames_ps(const sono_das_problem *problem, tiling_cost cost);
+
 tiling choose_tiling(tiling_cost *cost, const sono_das_problem *problem);
 
 size_t count_traces(const sono_das_problem *problem);
@@ -141,18 +171,31 @@ sono_status trace_list_create(trace_list *out, const sono_das_problem *problem, 
 void trace_list_destroy(trace_list *traces);
 
 size_t tables_bytes(const sono_das_problem *problem, const tiling &tiles);
+
+/* The turn of the heaviest leg is full_turn long. */
 sono_status tables_create(tables *out, const sono_das_problem *problem, const tiling &tiles,
-                          const trace_list &traces, sono_error *err);
+                          const trace_list &traces, double full_turn, sono_error *err);
 void tables_destroy(tables *geometry);
 
-size_t packed_bytes(const sono_das_problem *problem);
+size_t packed_bytes(const sono_das_problem *problem, sample_order order);
 sono_status packed_create(packed_frames *out, const sono_das_problem *problem,
-                          const trace_list &traces, window record, bool planar, sono_error *err);
+                          const trace_list &traces, window record, sample_order order, bool has_mma,
+                          sono_error *err);
 void packed_destroy(packed_frames *frames);
 sono_status pack(const job &work, const sono_das_problem *problem, const void *in,
                  sono_stream stream, sono_error *err);
 
+bool int16_filter_suits(const sono_demodulation *d);
+size_t int16_filter_bytes();
+sono_status int16_filter_create(int16_filter *out, const sono_demodulation *d, bool is_folded,
+                                sono_error *err);
+sono_status pack_int16(const job &work, const sono_demodulation *d, const void *in,
+                       sono_stream stream, sono_error *err);
+
 sono_status mma_multiply(const job &work, sono_stream stream, sono_error *err);
+
+sono_status gather(const job &work, bool deterministic, unsigned n_multiprocessors,
+                   sono_stream stream, sono_error *err);
 
 struct wgmma_plan;
 bool wgmma_is_present(const sono_gpu *gpu);
@@ -252,6 +295,22 @@ __device__ inline half2 quarter_turn(half2 z) { return swap_parts(conjugate(z));
 __device__ inline half2 product(half2 a, half2 b, half2 jb)
 {
     return __hfma2(__low2half2(a), b, __high2half2(a) * jb);
+}
+
+/* What rounding a value to `rounded` took from it. */
+__device__ inline unsigned remainder_of(float2 value, unsigned rounded)
+{
+    const float2 kept = __half22float2(from_bits(rounded));
+    return bits_of(__floats2half2_rn(value.x - kept.x, value.y - kept.y));
+}
+
+/* An octet's place in the line of a sample, where it is `width` items wide. */
+__device__ inline uint4 *octet_in_line(const packed_frames &to, size_t trace, unsigned sample,
+                                       unsigned octet, unsigned width)
+{
+    const size_t line =
+        ((octet >> to.chunk_bits) * to.n_traces + trace) * to.pitch_samples + sample + 1;
+    return to.data + ((line << to.chunk_bits) + (octet & ((1u << to.chunk_bits) - 1))) * width;
 }
 
 /* Where frame 0 of a tile's pixel goes; NULL beyond the grid. */

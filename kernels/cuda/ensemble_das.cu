@@ -1,4 +1,4 @@
-/* The tensor-core variants of delay and sum: which problems they take, and their plans. */
+/* The variants of delay and sum for many frames: which problems they take, and their plans. */
 #include <atomic>
 #include <limits.h>
 #include <stdlib.h>
@@ -13,19 +13,15 @@ constexpr size_t MIN_FRAMES = 4, MAX_FRAMES = 1 << 16;
 /* Delays are floats that count from a tile's earliest, and beyond this they lose their fraction. */
 constexpr double MAX_SPREAD_SAMPLES = 4096;
 
-/* When a way of multiplying beats the single-frame kernels, as measured on Hopper. Its rate goes as
- * frames over steps, up to some number of frames. */
-struct break_even {
-    double frames_per_step;
-    size_t most_frames;
-};
-
-constexpr break_even WGMMA_PAYS = {11, 64}, MMA_PAYS = {26, 40};
+/* The length of the heaviest leg's turn. For a product, two multiplied still fit a half and light
+ * ones keep their precision. Gathering multiplies samples by it, in half precision. */
+constexpr double PRODUCT_TURN = 128, GATHER_TURN = 1;
 
 struct plan {
     const sono_das_problem *problem;
     job work;
-    wgmma_plan *wgmma; /* NULL: multiply by mma */
+    wgmma_plan *wgmma; /* for planar frames */
+    unsigned n_multiprocessors;
 };
 
 /* Spans leave out a leg that is longer than any record; only such an offset could bring it back. */
@@ -61,17 +57,23 @@ static const char *declines_either(tiling_cost *cost, const sono_das_problem *pr
     return n_patches * SONO_MAX(n_legs, problem->max_frames) > INT_MAX ? "too large" : nullptr;
 }
 
-/* The single-frame kernels work through transmits 16 at a time, so with few they are easy to beat.
- */
-static const char *declines_as_slower(const sono_das_problem *problem, tiling_cost cost,
-                                      break_even pays)
+static const char *cannot_gather(const sono_das_problem *problem)
 {
-    const double rival =
-        fmax(0.25, (double)problem->n_transmits / sono_round_up(problem->n_transmits, 16));
-    const double frames_needed = pays.frames_per_step * rival * cost.steps;
-    if (frames_needed > pays.most_frames)
-        return "the grid is too coarse";
-    return frames_needed > problem->max_frames ? "too few frames at a time" : nullptr;
+    const size_t trace_lines = problem->n_samples + 2 * STEP_SAMPLES;
+    if (problem->interpolation != SONO_LINEAR)
+        return "interpolates linearly";
+    return problem->n_transmits * problem->n_receivers * trace_lines > UINT_MAX ? "too large"
+                                                                                : nullptr;
+}
+
+static const char *declines_as_slower(way by, const sono_das_problem *problem, tiling_cost cost)
+{
+    const double own_ps = estimate_ps(by, problem, cost);
+    if (!cannot_gather(problem) && estimate_ps(BY_GATHER, problem, cost) < own_ps)
+        return problem->max_frames < 32 ? "too few frames at a time" : "the grid is too coarse";
+    if (estimate_single_frames_ps(problem, cost) < own_ps)
+        return "the frames are faster one by one";
+    return nullptr;
 }
 
 static const char *declines_wgmma(const sono_das_problem *problem, const sono_target *target)
@@ -83,7 +85,7 @@ static const char *declines_wgmma(const sono_das_problem *problem, const sono_ta
         return "needs a Hopper card, and a build for sm_90a";
     if (!wgmma_holds(cost.widest_samples))
         return "the grid is too coarse";
-    return declines_as_slower(problem, cost, WGMMA_PAYS);
+    return declines_as_slower(BY_WGMMA, problem, cost);
 }
 
 __global__ static void nothing() {}
@@ -102,36 +104,64 @@ static int code_capability(const sono_gpu *gpu)
     return known;
 }
 
+static bool has_mma(const sono_gpu *gpu)
+{
+    return gpu->capability >= 80 && code_capability(gpu) >= 80;
+}
+
 static const char *declines_mma(const sono_das_problem *problem, const sono_target *target)
 {
     tiling_cost cost;
     if (const char *why = declines_either(&cost, problem))
         return why;
-    if (target->gpu.capability < 80 || code_capability(&target->gpu) < 80)
+    if (!has_mma(&target->gpu))
         return "needs compute capability 8.0, and a build for it";
-    return declines_as_slower(problem, cost, MMA_PAYS);
+    return declines_as_slower(BY_MMA, problem, cost);
 }
 
-static size_t bytes(const sono_das_problem *problem, const sono_target *)
+static const char *declines_gather(const sono_das_problem *problem, const sono_target *)
 {
     tiling_cost cost;
-    return tables_bytes(problem, choose_tiling(&cost, problem)) + packed_bytes(problem);
+    if (const char *why = declines_either(&cost, problem))
+        return why;
+    if (const char *why = cannot_gather(problem))
+        return why;
+    return declines_as_slower(BY_GATHER, problem, cost);
 }
 
-static sono_status build(plan *p, const trace_list &traces, const sono_gpu *gpu, bool by_wgmma,
+static sample_order order_for(way by, const sono_das_problem *problem)
+{
+    if (by == BY_GATHER)
+        return problem->exact_samples ? FLOAT_LINES : HALF_LINES;
+    return by == BY_WGMMA ? PLANAR : INTERLEAVED;
+}
+
+template <way BY> static size_t bytes(const sono_das_problem *problem, const sono_target *)
+{
+    tiling_cost cost;
+    return tables_bytes(problem, choose_tiling(&cost, problem)) +
+           packed_bytes(problem, order_for(BY, problem));
+}
+
+static sono_status build(plan *p, const trace_list &traces, const sono_gpu *gpu, way by,
                          sono_error *err)
 {
     tiling_cost cost;
     tables *geometry = &p->work.geometry;
-    SONO_TRY(tables_create(geometry, p->problem, choose_tiling(&cost, p->problem), traces, err));
+    SONO_TRY(tables_create(geometry, p->problem, choose_tiling(&cost, p->problem), traces,
+                           by == BY_GATHER ? GATHER_TURN : PRODUCT_TURN, err));
     /* The estimate can miss a window that outgrows shared memory; mma takes any. */
-    by_wgmma &= wgmma_holds(geometry->widest_samples);
-    SONO_TRY(packed_create(&p->work.frames, p->problem, traces, geometry->record, by_wgmma, err));
-    return by_wgmma ? wgmma_create(&p->wgmma, p->work, cost, p->problem->deterministic, gpu, err)
-                    : SONO_OK;
+    if (by == BY_WGMMA && !wgmma_holds(geometry->widest_samples))
+        by = BY_MMA;
+    p->n_multiprocessors = gpu->n_multiprocessors;
+    SONO_TRY(packed_create(&p->work.frames, p->problem, traces, geometry->record,
+                           order_for(by, p->problem), has_mma(gpu), err));
+    return by == BY_WGMMA
+               ? wgmma_create(&p->wgmma, p->work, cost, p->problem->deterministic, gpu, err)
+               : SONO_OK;
 }
 
-template <bool WGMMA>
+template <way BY>
 static sono_status create(void **out, const sono_das_problem *problem, const sono_target *target,
                           sono_error *err)
 {
@@ -142,7 +172,7 @@ static sono_status create(void **out, const sono_das_problem *problem, const son
     trace_list traces = {};
     sono_status status = trace_list_create(&traces, problem, err);
     if (status == SONO_OK)
-        status = build(p, traces, &target->gpu, WGMMA, err);
+        status = build(p, traces, &target->gpu, BY, err);
     trace_list_destroy(&traces);
     return status;
 }
@@ -159,6 +189,8 @@ static sono_status run(void *opaque, const sono_das_call *call, sono_error *err)
     work.out = (float2 *)call->out;
     work.n_frames = (unsigned)call->n_frames;
     SONO_TRY(pack(work, p->problem, call->in, call->stream, err));
+    if (is_in_lines(work.frames.order))
+        return gather(work, p->problem->deterministic, p->n_multiprocessors, call->stream, err);
     SONO_TRY(multiply(p, work, call->stream, err));
     work.of_remainders = true;
     return work.frames.remainders ? multiply(p, work, call->stream, err) : SONO_OK;
@@ -178,13 +210,30 @@ static void destroy(void *opaque)
 } // namespace ensemble
 
 extern "C" const sono_das_variant sono_das_ensemble_wgmma = {
-    "ensemble_wgmma", "batches of frames on Hopper's tensor cores",
-    SONO_UNIT_CUDA,   ensemble::declines_wgmma,
-    ensemble::bytes,  ensemble::create<true>,
-    ensemble::run,    ensemble::destroy};
+    "ensemble_wgmma",
+    "batches of frames on Hopper's tensor cores",
+    SONO_UNIT_CUDA,
+    ensemble::declines_wgmma,
+    ensemble::bytes<ensemble::BY_WGMMA>,
+    ensemble::create<ensemble::BY_WGMMA>,
+    ensemble::run,
+    ensemble::destroy};
 
-extern "C" const sono_das_variant sono_das_ensemble_mma = {
-    "ensemble_mma",  "batches of frames on tensor cores",
-    SONO_UNIT_CUDA,  ensemble::declines_mma,
-    ensemble::bytes, ensemble::create<false>,
-    ensemble::run,   ensemble::destroy};
+extern "C" const sono_das_variant sono_das_ensemble_mma = {"ensemble_mma",
+                                                           "batches of frames on tensor cores",
+                                                           SONO_UNIT_CUDA,
+                                                           ensemble::declines_mma,
+                                                           ensemble::bytes<ensemble::BY_MMA>,
+                                                           ensemble::create<ensemble::BY_MMA>,
+                                                           ensemble::run,
+                                                           ensemble::destroy};
+
+extern "C" const sono_das_variant sono_das_ensemble_gather = {
+    "ensemble_gather",
+    "batches of frames on coarse grids, or without tensor cores",
+    SONO_UNIT_CUDA,
+    ensemble::declines_gather,
+    ensemble::bytes<ensemble::BY_GATHER>,
+    ensemble::create<ensemble::BY_GATHER>,
+    ensemble::run,
+    ensemble::destroy};

@@ -7,10 +7,6 @@
 namespace ensemble
 {
 
-/* The heaviest leg's turn is this long: two multiplied still fit a half, and light ones keep their
- * precision. */
-constexpr double FULL_TURN = 128;
-
 struct leg_source {
     const sono_leg *legs;
     const double *phase_rad; /* [leg], or NULL for 0 */
@@ -157,12 +153,12 @@ __global__ static void survey(extent *out, tables g)
     atomicMax(&out->widest_tile_samples, seen.widest_tile_samples);
 }
 
-static double weight_scale(const sono_leg *legs, size_t n_legs)
+static double weight_scale(const sono_leg *legs, size_t n_legs, double full_turn)
 {
     double heaviest = 0;
     for (size_t i = 0; i < n_legs; i++)
         heaviest = fmax(heaviest, fabs(legs[i].gain));
-    return heaviest > 0 ? FULL_TURN / heaviest : 1;
+    return heaviest > 0 ? full_turn / heaviest : 1;
 }
 
 static sono_status make_leg_table(leg_table *out, const tiling &tiles, const leg_source &from,
@@ -197,15 +193,15 @@ static sono_status measure(tables *g, extent **measured, sono_error *err)
 
 /* `scene` is the problem on the device. */
 static sono_status make_tables(tables *g, const sono_das_problem *p, const sono_das_problem &scene,
-                               sono_error *err)
+                               double full_turn, sono_error *err)
 {
     const size_t n_patches = count_patches(g->tiles);
     SONO_TRY(make_array(&g->pixels, n_patches * PATCH_PIXELS, nullptr, err));
     SONO_CUDA(launch(number_pixels, n_patches, PATCH_PIXELS, 0, false, cudaStreamPerThread,
                      g->pixels, g->tiles));
 
-    const double transmit_scale = weight_scale(p->transmit_legs, p->n_transmits);
-    const double receive_scale = weight_scale(p->receive_legs, p->n_receivers);
+    const double transmit_scale = weight_scale(p->transmit_legs, p->n_transmits, full_turn);
+    const double receive_scale = weight_scale(p->receive_legs, p->n_receivers, full_turn);
     g->turn_scale = (float)(1 / (transmit_scale * receive_scale));
     SONO_TRY(make_leg_table(&g->transmit, g->tiles,
                             {scene.transmit_legs, scene.phase_rad, (int)p->n_transmits,
@@ -218,10 +214,11 @@ static sono_status make_tables(tables *g, const sono_das_problem *p, const sono_
 }
 
 sono_status tables_create(tables *out, const sono_das_problem *problem, const tiling &tiles,
-                          const trace_list &traces, sono_error *err)
+                          const trace_list &traces, double full_turn, sono_error *err)
 {
     out->tiles = tiles;
     out->n_pixels = sono_grid_size(&problem->grid);
+    out->n_transmits = problem->n_transmits;
     out->n_receivers = problem->n_receivers;
     out->reach = problem->interpolation == SONO_CUBIC;
     out->record = {0, (int)problem->n_samples - 1};
@@ -231,7 +228,7 @@ sono_status tables_create(tables *out, const sono_das_problem *problem, const ti
     extent *measured = nullptr;
     sono_status status = sono_das::scene_create(&scene, problem, err);
     if (status == SONO_OK)
-        status = make_tables(out, problem, scene, err);
+        status = make_tables(out, problem, scene, full_turn, err);
     if (status == SONO_OK)
         status = measure(out, &measured, err);
     free_array(measured);

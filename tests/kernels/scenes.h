@@ -32,6 +32,7 @@ typedef struct {
     content content;
     size_t decimation; /* frames are RF of `dtype` */
     sono_dtype dtype;
+    double offset; /* an ADC's, which is added to every sample */
     bool no_carrier, no_fold, per_transmit, deterministic, half_matrix, gaps, t0_varies;
     bool small_card; /* the GPU claims two multiprocessors, so a small image is work enough */
 } scene;

@@ -97,7 +97,8 @@ static sono_format make_format(sono_acquisition **acquisition, const scene *s, b
     return (sono_format){.dtype = rf ? s->dtype : SONO_C64,
                          .n_transmits = n_rows,
                          .n_channels = (*acquisition)->n_traces / n_rows,
-                         .n_samples = rf ? s->samples * s->decimation - 1 : s->samples,
+                         .n_samples =
+                             rf ? s->samples * s->decimation - (s->decimation > 1) : s->samples,
                          .acquisition = *acquisition};
 }
 
@@ -120,7 +121,7 @@ static void fill_frames(trial *t)
                 value = 1e6 * scale;
             if (s->content == SILENCE || (s->method == SONO_METHOD_REAL_DMAS && i % 2))
                 value = 0;
-            sono_dtype_store(t->frames, t->input.dtype, i, value);
+            sono_dtype_store(t->frames, t->input.dtype, i, value + s->offset);
         }
     }
 }
