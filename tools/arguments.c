@@ -46,6 +46,8 @@ static const flag flags[] = {
     {"json", NULL, SWITCH, AT(json), "print JSON", 0},
     {"schema", NULL, SWITCH, AT(schema), "print the JSON schema of a config", 0},
     {"all", NULL, SWITCH, AT(all), "every workload, the odd, weighted and stream ones too", 0},
+    {"sweep", "N", COUNT, AT(sweep), "N jobs of everyday shapes, drawn at random", 1e6},
+    {"seed", "S", INDEX, AT(seed), "which jobs the sweep draws; default 0", 1e15},
     {"variant", "NAME", TEXT, AT(variant), "this kernel, not the planner's choice", 0},
     {"group", "N", COUNT, AT(group), "feed a frame in groups of N transmits", 65536},
     {"rf", NULL, SWITCH, AT(rf), "start from int16 RF: time demodulation too", 0},

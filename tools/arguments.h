@@ -21,7 +21,7 @@ typedef struct {
     const char *control, *allow_users, *listen, *token;
     const char **plugins;
     size_t n_plugins;
-    size_t frames, threads, group, transmits;
+    size_t frames, threads, group, transmits, sweep, seed;
     double rate_hz, seconds;
     bool help, overwrite, resume, print_config, json, schema, rf, all, shm, loop, view;
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "tools/bench/bench.h"
+#include "tools/bench/sweep.h"
 #include "tools/commands.h"
 
 cJSON *bench_add_row(cJSON *results, const char *name, const sono_target *target)
@@ -34,6 +35,8 @@ static void print_kernel_row(const cJSON *row)
         printf("  of which filter and power %.3f ms; power within %.2g dB",
                json_number(row, "filter_ms"), json_number(row, "power_off_db"));
     printf("%s\n", cJSON_IsTrue(sono_json_get(row, "fused")) ? "  demodulation fused" : "");
+    if (sono_json_get(row, "job"))
+        printf("  %s\n", json_text(row, "job"));
 }
 
 static void print_stream_row(const cJSON *row)
@@ -94,6 +97,11 @@ static const workload *find_workload(const char *name)
 static sono_status check_names(const arguments *args, sono_error *err)
 {
     const char *names[64] = {0};
+    if (args->sweep && (args->n_words || args->all || args->rf))
+        return sono_refuse(err, "--sweep",
+                           "draws its own jobs, so it takes no workload, --all or --rf");
+    if (args->seed && !args->sweep)
+        return sono_refuse(err, "--seed", "needs --sweep");
     for (size_t i = 0; workloads[i].name && i + 1 < SONO_COUNT(names); i++)
         names[i] = workloads[i].name;
     for (size_t i = 0; i < args->n_words; i++)
@@ -106,12 +114,11 @@ static sono_status check_names(const arguments *args, sono_error *err)
 }
 
 /* One that fails does not keep the others from running. */
-static int bench_one(cJSON *results, const char *name, const arguments *args,
+static int bench_one(cJSON *results, const char *name, const workload *w, const arguments *args,
                      const sono_target *target)
 {
     sono_error err;
     int n_before = cJSON_GetArraySize(results);
-    const workload *w = find_workload(name);
     sono_status status = !w ? bench_config(results, name, args, target, &err)
                          : w->kind == WORKLOAD_STREAM ? bench_stream(results, w, args, target, &err)
                          : w->kind == WORKLOAD_TRACES ? bench_traces(results, w, target, &err)
@@ -130,6 +137,57 @@ static int bench_one(cJSON *results, const char *name, const arguments *args,
     return complain(&err, status == SONO_ERR_INPUT ? EXIT_BAD_INPUT : EXIT_FAILED);
 }
 
+static int bench_named(cJSON *results, const arguments *args, const sono_target *target)
+{
+    int worst = EXIT_DONE;
+    for (size_t i = 0; args->n_words ? i < args->n_words : workloads[i].name != NULL; i++) {
+        if (!args->n_words && !args->all && workloads[i].kind != WORKLOAD_KERNEL)
+            continue;
+        if (!args->n_words && args->rf && workloads[i].n_removed &&
+            workloads[i].kind != WORKLOAD_STREAM)
+            continue;
+        const char *name = args->n_words ? args->words[i] : workloads[i].name;
+        int status = bench_one(results, name, find_workload(name), args, target);
+        worst = SONO_MAX(worst, status);
+    }
+    return worst;
+}
+
+static void print_slowest(const cJSON *results)
+{
+    enum { N_SHOWN = 5 };
+    double log_total = 0, shown_rate = 0;
+    const cJSON *row;
+    cJSON_ArrayForEach(row, results) log_total += log(json_number(row, "sums_per_s"));
+    printf("\nThe geometric mean is %.2f Gsums/s. The slowest jobs are:\n",
+           1e-9 * exp(log_total / cJSON_GetArraySize(results)));
+    for (int i = 0; i < N_SHOWN; i++) {
+        const cJSON *slowest = NULL;
+        cJSON_ArrayForEach(row, results) if (json_number(row, "sums_per_s") > shown_rate &&
+                                             (!slowest || json_number(row, "sums_per_s") <
+                                                              json_number(slowest, "sums_per_s")))
+            slowest = row;
+        if (!slowest)
+            return;
+        print_row(slowest);
+        shown_rate = json_number(slowest, "sums_per_s");
+    }
+}
+
+static int bench_sweep(cJSON *results, const arguments *args, const sono_target *target)
+{
+    int worst = EXIT_DONE;
+    for (size_t i = 0; i < args->sweep; i++) {
+        sweep_job job;
+        sweep_draw(&job, args->seed, i, !sono_target_is_gpu(target));
+        int status = bench_one(results, job.name, &job.workload, args, target);
+        worst = SONO_MAX(worst, status);
+    }
+    if (!args->json && cJSON_GetArraySize(results) > 1)
+        print_slowest(results);
+    return worst;
+}
+
 int command_bench(const arguments *args)
 {
     sono_error err;
@@ -141,17 +199,8 @@ int command_bench(const arguments *args)
         printf("%s\n", sono_target_text(text, sizeof text, &target));
 
     cJSON *results = cJSON_CreateArray();
-    int worst = EXIT_DONE;
-    for (size_t i = 0; args->n_words ? i < args->n_words : workloads[i].name != NULL; i++) {
-        if (!args->n_words && !args->all && workloads[i].kind != WORKLOAD_KERNEL)
-            continue;
-        if (!args->n_words && args->rf && workloads[i].n_removed &&
-            workloads[i].kind != WORKLOAD_STREAM)
-            continue;
-        int status =
-            bench_one(results, args->n_words ? args->words[i] : workloads[i].name, args, &target);
-        worst = SONO_MAX(worst, status);
-    }
+    int worst =
+        args->sweep ? bench_sweep(results, args, &target) : bench_named(results, args, &target);
     sono_target_destroy(&target);
     if (!args->json)
         cJSON_Delete(results);

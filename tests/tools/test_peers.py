@@ -1,6 +1,7 @@
 """The comparison's own logic, with stand-ins for the peers, which are not installed for tests."""
 
 import dataclasses
+import json
 import sys
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import pytest
 sys.path.insert(0, str(Path(__file__).parents[2] / "tools" / "peers"))
 
 import report
-from search import PeerError, Row, Setting, best_of
+from search import PeerError, Row, Setting, best_of, reference_error_db
 from workload import Workload
 
 CARRIER_HZ, RATE_HZ, TONE_HZ, SPEED_M_PER_S, T0_S = 5e6, 20e6, 1e4, 1500.0, -1e-6
@@ -103,3 +104,25 @@ def test_the_table_compares_with_the_faster_peer() -> None:
     assert "| 0.500 | 8.00x |" in ours
     assert "| 400 | 0.0100x |" in one
     assert "failed" in three
+
+
+def test_the_summary_has_the_mean_and_the_worst_job_first() -> None:
+    rows: list[Row] = []
+    for name, peer_ms in (("easy", 8), ("hard", 2)):
+        shared = {"hardware": "card", "workload": name}
+        rows.append({**shared, "program": "sonopipe", "kernel_ms": 1, "job": f"a {name} job"})
+        rows.append({**shared, "program": "peer", "kernel_ms": peer_ms})
+    _, head, _, worst, _ = report.summary(rows).splitlines()
+    assert "2 jobs is 4.00x" in head
+    assert worst == "- 2.00x, `hard`: a hard job"
+
+
+@pytest.mark.unsanitized
+def test_a_job_of_the_sweep_reaches_the_peers_whole(cpu) -> None:
+    """This one starts from RF on a curved probe. NumPy's sum of what is dumped gives its image."""
+    words = ["--sweep", 1, "--seed", 1, "--json", "--dump", cpu.folder]
+    (row,) = json.loads(cpu("bench", *words).stdout)
+    assert "curved" in row["job"] and "RF" in row["job"] and row["error_db"] < -70
+    job = Workload.load(cpu.folder, row["workload"])
+    pixels = np.arange(job.images.shape[1])
+    assert reference_error_db(job, pixels, job.images[job.checked_frames]) < -70

@@ -1,11 +1,10 @@
 /* The beamformer alone: checked against the reference, then timed with its input in place. */
-#include <errno.h>
-#include <limits.h>
 #include <string.h>
 
 #include "kernels/method.h"
 #include "tools/bench/baseline.h"
 #include "tools/bench/bench.h"
+#include "tools/bench/dump.h"
 #include "tools/bench/flow.h"
 #include "tools/bench/spot_check.h"
 #include "tools/bench/stopwatch.h"
@@ -59,14 +58,15 @@ static sono_status set_up(bench *b, sono_error *err)
     const workload *w = b->workload;
     sono_das_problem *p = &b->check.setup.problem;
     sono_space space = sono_target_space(b->target);
-    if (w->n_removed && b->args->rf)
+    bool rf = w->kind == WORKLOAD_DRAWN ? w->decimation > 0 : b->args->rf;
+    if (w->n_removed && rf)
         return sono_refuse(err, "--rf", "this workload starts from IQ");
-    SONO_TRY(spot_check_create(&b->check, w, b->args->rf, err));
+    SONO_TRY(spot_check_create(&b->check, w, rf, err));
     SONO_TRY(sono_das_setup_place(&b->check.setup, b->target, err));
     p->max_frames = w->n_frames;
     if (b->args->group && w->n_frames == 1)
         p->group_transmits = SONO_MIN(b->args->group, p->n_transmits);
-    if (b->args->rf) {
+    if (rf) {
         SONO_TRY(sono_demodulator_create(&b->demodulator, &b->check.demodulation, b->target, err));
         SONO_TRY(
             sono_memory_create(&b->iq, space, w->n_frames * sono_format_bytes(&b->check.iq), err));
@@ -126,19 +126,34 @@ static void tear_down(bench *b)
     spot_check_destroy(&b->check);
 }
 
+/* NULL if none takes the problem. */
+static const sono_das_variant *choose_variant(const bench *b)
+{
+    const sono_das_problem *p = &b->check.setup.problem;
+    if (!b->args->variant)
+        return sono_das_select(p, b->target, sono_target_free_bytes(b->target) / 2);
+    for (const sono_das_variant *const *v = sono_das_variants; *v; v++)
+        if (strcmp((*v)->name, b->args->variant) == 0 && sono_target_runs(b->target, (*v)->unit) &&
+            !(*v)->declines(p, b->target))
+            return *v;
+    return NULL;
+}
+
+/* As in a graph, demodulation is fused if the variant that suits the IQ also takes RF. */
+static void fuse_if_taken(bench *b)
+{
+    sono_das_problem *p = &b->check.setup.problem;
+    const sono_das_variant *best = choose_variant(b);
+    p->demodulation = &b->check.demodulation;
+    if (!best || best->declines(p, b->target))
+        p->demodulation = NULL;
+}
+
 /* Leaves b->variant NULL if none takes the problem. */
 static sono_status make_plan(bench *b, sono_error *err)
 {
-    const char *wanted = b->args->variant;
     drop_plan(b);
-    if (!wanted) {
-        size_t room = sono_target_free_bytes(b->target) / 2;
-        b->variant = sono_das_select(&b->check.setup.problem, b->target, room);
-    }
-    for (const sono_das_variant *const *v = sono_das_variants; wanted && *v; v++)
-        if (strcmp((*v)->name, wanted) == 0 && sono_target_runs(b->target, (*v)->unit) &&
-            !(*v)->declines(&b->check.setup.problem, b->target))
-            b->variant = *v;
+    b->variant = choose_variant(b);
     return b->variant ? b->variant->create(&b->plan, &b->check.setup.problem, b->target, err)
                       : SONO_OK;
 }
@@ -243,40 +258,6 @@ static sono_status add_baseline(cJSON *row, bench *b, sono_error *err)
     return SONO_OK;
 }
 
-static sono_status dump_file(const bench *b, const char *suffix, const void *data, size_t bytes,
-                             sono_error *err)
-{
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s.%s", b->args->dump, b->workload->name, suffix);
-    FILE *file = fopen(path, "wbx");
-    bool written = file && fwrite(data, 1, bytes, file) == bytes;
-    if (!file || fclose(file) != 0 || !written)
-        return sono_fail_errno(err, errno, "--dump", path);
-    return SONO_OK;
-}
-
-/* NAME.json describes the frames in NAME.input and their complex64 images in NAME.images. */
-static sono_status dump(const bench *b, sono_error *err)
-{
-    sono_format image = {.kind = b->workload->per_transmit ? SONO_TRANSMIT_IMAGES : SONO_IMAGE,
-                         .dtype = SONO_C64,
-                         .n_transmits = sono_das_count_images(&b->check.setup.problem),
-                         .grid = b->check.setup.problem.grid};
-    cJSON *json = cJSON_CreateObject();
-    cJSON_AddNumberToObject(json, "n_frames", b->workload->n_frames);
-    cJSON_AddItemToObject(json, "input", sono_format_describe(&b->check.input));
-    cJSON_AddItemToObject(json, "image", sono_format_describe(&image));
-    char *text = cJSON_Print(json);
-    cJSON_Delete(json);
-    sono_status status =
-        text ? dump_file(b, "json", text, strlen(text), err) : sono_fail_memory(err);
-    cJSON_free(text);
-    SONO_TRY(status);
-    SONO_TRY(dump_file(b, "input", b->host_input,
-                       b->workload->n_frames * sono_format_bytes(&b->check.input), err));
-    return dump_file(b, "images", b->host_images, b->image_bytes, err);
-}
-
 static sono_status measure(cJSON *results, bench *b, sono_error *err)
 {
     double seconds, error_db, power_off_db = 0;
@@ -284,11 +265,15 @@ static sono_status measure(cJSON *results, bench *b, sono_error *err)
     SONO_TRY(check_images(&error_db, b, err));
     if (b->filter)
         SONO_TRY(check_power(&power_off_db, b, err));
-    if (b->args->dump && !b->check.setup.problem.demodulation)
-        SONO_TRY(dump(b, err));
+    if (b->args->dump &&
+        (b->workload->kind == WORKLOAD_DRAWN || !b->check.setup.problem.demodulation))
+        SONO_TRY(dump_workload(b->args->dump, b->workload, &b->check, b->host_input, b->host_images,
+                               b->target->threads, err));
     SONO_TRY(stopwatch_median(&seconds, b->watch, run_frames, b, err));
 
     cJSON *row = bench_add_row(results, b->workload->name, b->target);
+    if (b->workload->description)
+        cJSON_AddStringToObject(row, "job", b->workload->description);
     cJSON_AddStringToObject(row, "variant", b->variant->name);
     cJSON_AddNumberToObject(row, "kernel_ms", 1e3 * seconds);
     cJSON_AddNumberToObject(row, "sums_per_s",
@@ -316,13 +301,15 @@ static sono_status measure(cJSON *results, bench *b, sono_error *err)
 static sono_status measure_all(cJSON *results, bench *b, sono_error *err)
 {
     SONO_TRY(set_up(b, err));
+    if (b->workload->kind == WORKLOAD_DRAWN && b->demodulator)
+        fuse_if_taken(b);
     SONO_TRY(make_plan(b, err));
     if (!b->variant)
         return sono_refuse(err, "--variant",
                            "\"%s\" is unknown, or does not take this workload on this device",
                            b->args->variant);
     SONO_TRY(measure(results, b, err));
-    if (!b->demodulator)
+    if (!b->demodulator || b->workload->kind == WORKLOAD_DRAWN)
         return SONO_OK;
     b->check.setup.problem.demodulation = &b->check.demodulation;
     SONO_TRY(make_plan(b, err));

@@ -28,7 +28,8 @@ sono_status spot_check_create(spot_check *out, const workload *w, bool rf, sono_
     if (!rf)
         return SONO_OK;
     SONO_TRY(workload_format(&out->input, &out->rf_acquisition, w, true, err));
-    return sono_demodulation_create(&out->demodulation, &out->input, WORKLOAD_DECIMATION, 0, err);
+    return sono_demodulation_create(&out->demodulation, &out->input, workload_decimation(w), 0,
+                                    err);
 }
 
 void spot_check_destroy(spot_check *check)

@@ -43,7 +43,7 @@ cJSON *bench_stream_config(const workload *w, const spot_check *check, const cha
     add_source(json, &check->input, endpoint);
     config_add_stage(json, "up", "upload");
     cJSON_AddNumberToObject(config_add_stage(json, "iq", "demodulate"), "decimation",
-                            WORKLOAD_DECIMATION);
+                            workload_decimation(w));
     cJSON *das = config_add_stage(json, "das", "beamform");
     cJSON_AddItemToObject(das, "grid", sono_grid_describe(&check->grid));
     cJSON_AddStringToObject(das, "transmit_weights", "none");

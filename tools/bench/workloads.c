@@ -182,12 +182,12 @@ static cJSON *describe_scan(const workload *w, bool rf)
     const scan *s = w->scan;
     cJSON *json = cJSON_CreateObject();
     double iq_rate_hz = 1e6 * s->iq_rate_mhz;
-    cJSON_AddNumberToObject(json, "sample_rate_hz", iq_rate_hz * (rf ? WORKLOAD_DECIMATION : 1));
+    cJSON_AddNumberToObject(json, "sample_rate_hz", iq_rate_hz * (rf ? workload_decimation(w) : 1));
     cJSON_AddNumberToObject(json, "center_frequency_hz", 1e6 * s->center_mhz);
     if (!rf)
         cJSON_AddNumberToObject(json, "demodulation_frequency_hz", 1e6 * s->center_mhz);
     cJSON_AddNumberToObject(json, "sound_speed_m_per_s", 1540);
-    cJSON_AddNumberToObject(json, "t0_s", s->n_angles ? -4 / iq_rate_hz : 0);
+    cJSON_AddNumberToObject(json, "t0_s", (s->n_angles ? -4 / iq_rate_hz : 0) - 1e-6 * w->lead_us);
     if (w->is_row_column) {
         add_rows_and_columns(json, s);
         return json;
@@ -204,7 +204,7 @@ sono_status workload_format(sono_format *out, sono_acquisition **acquisition, co
     size_t n_elements = s->elements_x * s->elements_y / (w->is_row_column ? 2 : 1);
     SONO_TRY(sono_format_of_channels(out, rf ? w->rf_dtype : SONO_C64,
                                      s->n_angles ? s->n_angles : n_elements, n_elements,
-                                     s->n_samples * (rf ? WORKLOAD_DECIMATION : 1), err));
+                                     s->n_samples * (rf ? workload_decimation(w) : 1), err));
     cJSON *json = describe_scan(w, rf);
     sono_status status =
         sono_acquisition_create(acquisition, json, out->n_transmits, n_elements, !rf, err);
@@ -250,8 +250,7 @@ cJSON *workload_layers(const workload *w, size_t step)
     return layers;
 }
 
-/* Uniform in -1..1. */
-static double next_noise(uint64_t *state)
+double workload_noise(uint64_t *state)
 {
     *state = *state * 6364136223846793005u + 1442695040888963407u;
     return 0x1p-31 * (int32_t)(*state >> 32);
@@ -263,8 +262,8 @@ static sono_status strew(sono_grid *grid, sono_error *err)
     uint64_t state = 1;
     sono_point *points = calloc(n, sizeof *points);
     for (size_t i = 0; points && i < n; i++) {
-        points[i].x = grid->x.last * next_noise(&state);
-        points[i].z = grid->z.first + (grid->z.last - grid->z.first) * fabs(next_noise(&state));
+        points[i].x = grid->x.last * workload_noise(&state);
+        points[i].z = grid->z.first + (grid->z.last - grid->z.first) * fabs(workload_noise(&state));
     }
     *grid = (sono_grid){.kind = SONO_GRID_POINTS,
                         .x.count = n,
@@ -302,7 +301,7 @@ static void fill_transmit(void *context, size_t item, size_t worker)
     (void)worker;
     for (size_t i = item * f->n; i < (item + 1) * f->n; i++) {
         double full_scale = f->dtype == SONO_I16 ? INT16_MAX : f->dtype == SONO_I32 ? INT32_MAX : 1;
-        sono_dtype_store(f->frames, f->dtype, i, next_noise(&state) * full_scale);
+        sono_dtype_store(f->frames, f->dtype, i, workload_noise(&state) * full_scale);
     }
 }
 

@@ -24,6 +24,7 @@ typedef enum {
     WORKLOAD_STREAM,    /* the whole pipeline, from RF in host memory */
     WORKLOAD_TRACES,    /* one operation on a frame of RF, or of IQ if rf_dtype is complex */
     WORKLOAD_CHANGE,    /* live changes of a stream's layers */
+    WORKLOAD_DRAWN,     /* a job of the sweep: what the planner would run, from RF or IQ */
     WORKLOAD_ENGINE,    /* queues and threads, with no arithmetic */
 } workload_kind;
 
@@ -52,10 +53,18 @@ typedef struct {
     sono_dtype rf_dtype;
     bool to_overlay; /* a stream lays its power over the B-mode image of every frame */
     sono_trace_operation operation;
+
+    /* These are for a job of the sweep. */
+    const char *description;
+    size_t decimation; /* if it starts from RF; otherwise 0 */
+    double lead_us;    /* the record starts this much earlier */
 } workload;
 
 /* RF is sampled this many times faster than IQ. */
-enum { WORKLOAD_DECIMATION = 4 };
+static inline size_t workload_decimation(const workload *w)
+{
+    return w->decimation ? w->decimation : 4;
+}
 
 extern const workload workloads[]; /* ends with a NULL name */
 
@@ -69,6 +78,9 @@ cJSON *workload_layers(const workload *w, size_t step);
 
 /* The caller destroys it. */
 sono_status workload_grid(sono_grid *out, const workload *w, sono_error *err);
+
+/* The next of a sequence of numbers that are uniform in -1..1. */
+double workload_noise(uint64_t *state);
 
 /* Fills frames with noise that depends on nothing but a value's place. */
 void workload_fill(void *frames, const sono_format *format, size_t n_frames, sono_threads *threads);

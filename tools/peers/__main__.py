@@ -35,7 +35,14 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--sonopipe", type=Path, default="build/sonopipe", help="the program")
     parser.add_argument("--out", type=Path, default="build/peers", help="default: build/peers")
     parser.add_argument("--redraw", action="store_true", help="use the peers.json that is in OUT")
+    parser.add_argument("--sweep", metavar="N", help="the GPU jobs of `sonopipe bench --sweep N`")
+    parser.add_argument("--seed", metavar="S", default="0", help="of the sweep")
     args = parser.parse_args()
+    if args.sweep:
+        if args.workloads or args.device == "cpu":
+            parser.error("--sweep draws its own jobs, and times them on a GPU")
+        args.jobs = {"cuda": ["--sweep", args.sweep, "--seed", args.seed]}
+        return args
     args.jobs = {
         device: [name for name in names if name in (args.workloads or names)]
         for device, names in WORKLOADS.items()
@@ -59,8 +66,8 @@ def announce(row: Row) -> Row:
     return row
 
 
-def measure_ours(sonopipe: Path, device: str, names: list[str], folder: Path) -> list[Row]:
-    bench = [str(sonopipe.resolve()), "bench", *names, "--device", device, "--json"]
+def measure_ours(sonopipe: Path, device: str, words: list[str], folder: Path) -> list[Row]:
+    bench = [str(sonopipe.resolve()), "bench", *words, "--device", device, "--json"]
     done = subprocess.run([*bench, "--dump", folder], check=True, stdout=subprocess.PIPE)
     return [
         announce({**row, "program": report.OURS, "setting": row["variant"]})
@@ -109,9 +116,10 @@ def main() -> int:
     except (OSError, subprocess.CalledProcessError, json.JSONDecodeError) as error:
         print(error, file=sys.stderr)
         return 2
-    (args.out / "peers.md").write_text(report.table(rows))
+    text = report.table(rows) + report.summary(rows)
+    (args.out / "peers.md").write_text(text)
     chart.draw(rows, args.out / "peers.svg")
-    print(report.table(rows), end="")
+    print(text, end="")
     return int(any("failed" in row for row in rows))
 
 

@@ -25,7 +25,7 @@ class Geometry:
 
 def layouts(w: Workload) -> dict[str, Any]:
     """[frame][channel][transmit][sample], in the orders in memory that its kernels read."""
-    iq = cp.asarray(w.iq).transpose(0, 2, 1, 3)
+    iq = cp.asarray(w.iq)[w.frames].transpose(0, 2, 1, 3)
     found = {"samples fastest": cp.ascontiguousarray(iq)}
     if len(iq) > 1:
         frames_last = cp.ascontiguousarray(iq.transpose(1, 2, 3, 0))
@@ -62,7 +62,7 @@ def setting(w: Workload, names: tuple[str, ...], iq: Any, geometry: Geometry, ou
 
 
 def settings(w: Workload, out: Any = None) -> Iterator[Setting]:
-    out = cp.zeros(w.images.shape, np.complex64) if out is None else out
+    out = cp.zeros((len(w.frames), w.images.shape[1]), np.complex64) if out is None else out
     choices = itertools.product(ALGORITHMS, PRECISIONS, layouts(w).items(), geometries(w))
     for algorithm, precision, (layout, iq), (order, geometry) in choices:
         yield setting(w, (algorithm, precision, layout, order), iq, geometry, out)

@@ -42,8 +42,8 @@ def setting(w: Workload, name: str, pixels: Indices, iq: Any, arrivals_s: Any, o
 
 
 def settings(w: Workload) -> Iterator[Setting]:
-    iq = cp.ascontiguousarray(cp.asarray(w.iq).transpose(1, 2, 3, 0))
+    iq = cp.ascontiguousarray(cp.asarray(w.iq)[w.frames].transpose(1, 2, 3, 0))
     arrivals_s = cp.asarray(w.transmit_s(slice(None)), np.float32)
-    out = cp.zeros(w.images.shape[::-1], np.complex64)
+    out = cp.zeros((w.images.shape[1], len(w.frames)), np.complex64)
     for name, pixels in w.pixel_orders().items():
         yield setting(w, name, pixels, iq, arrivals_s, out)

@@ -1,5 +1,6 @@
 """The results as a Markdown table."""
 
+import statistics
 from collections import defaultdict
 
 from search import Row
@@ -50,3 +51,19 @@ def table(rows: list[Row]) -> str:
                 heads = [hardware, f"`{workload}`"] if row is rivals[0] else ["", ""]
                 lines.append([*heads, row["program"], *cells(row, rivals)])
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def summary(rows: list[Row]) -> str:
+    """For the jobs of a sweep: the mean ratio over the faster peer, and the worst jobs."""
+    ratios = sorted(
+        (ratio, row["workload"], row["job"])
+        for workloads in by_device(rows).values()
+        for rivals in workloads.values()
+        for row in rivals
+        if "job" in row and (ratio := speed(row, rivals))
+    )
+    if not ratios:
+        return ""
+    mean = statistics.geometric_mean(ratio for ratio, _, _ in ratios)
+    head = f"\nThe geometric mean of {len(ratios)} jobs is {figure(mean)}x. The worst are:\n\n"
+    return head + "".join(f"- {figure(r)}x, `{name}`: {job}\n" for r, name, job in ratios[:5])

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,21 +32,41 @@ class Workload:
     def load(folder: Path, name: str) -> "Workload":
         description = json.loads((folder / f"{name}.json").read_text())
         acquisition, grid = description["input"]["acquisition"], description["image"]["grid"]
-        n_frames, steer_rad = description["n_frames"], acquisition["transmits"].get("steer_rad")
-        x, y, z = (np.linspace(*grid.get(key, (0, 0, 1))) for key in ("x_m", "y_m", "z_m"))
-        iq = np.memmap(folder / f"{name}.input", np.complex64, "r")
-        images = np.memmap(folder / f"{name}.images", np.complex64, "r")
-        return Workload(
-            iq=iq.reshape(n_frames, *description["input"]["shape"]),
-            images=images.reshape(n_frames, -1),
-            axes_m=(x, y, z),
-            elements_m=np.array(acquisition["probe"]["positions_m"], float),
-            steer_rad=None if steer_rad is None else np.array(steer_rad, float),
-            sample_rate_hz=acquisition["sample_rate_hz"],
-            carrier_hz=acquisition["demodulation_frequency_hz"],
-            sound_speed_m_per_s=acquisition["sound_speed_m_per_s"],
-            t0_s=acquisition["t0_s"],
+        steer_rad = acquisition["transmits"].get("steer_rad")
+        keys = ("angle_rad", "y_m", "r_m") if "r_m" in grid else ("x_m", "y_m", "z_m")
+        x, y, z = (np.linspace(*grid.get(key, (0, 0, 1))) for key in keys)
+        samples = np.memmap(folder / f"{name}.input", np.complex64, "r")
+        iq = samples.reshape(-1, *description["input"]["shape"])
+        images = np.memmap(folder / f"{name}.images", np.complex64, "r").reshape(len(iq), -1)
+        shared: dict[str, Any] = {
+            "iq": iq,
+            "images": images,
+            "axes_m": (x, y, z),
+            "steer_rad": None if steer_rad is None else np.array(steer_rad, float),
+            "sample_rate_hz": acquisition["sample_rate_hz"],
+            "carrier_hz": acquisition["demodulation_frequency_hz"],
+            "sound_speed_m_per_s": acquisition["sound_speed_m_per_s"],
+            "t0_s": acquisition["t0_s"],
+        }
+        geometry = folder / f"{name}.geometry"
+        if not geometry.exists():
+            return Workload(
+                **shared, elements_m=np.array(acquisition["probe"]["positions_m"], float)
+            )
+        ends = 3 * np.cumsum([iq.shape[2], images.shape[1]])
+        elements, pixels, arrivals = np.split(np.fromfile(geometry), ends)
+        return SweepJob(
+            **shared,
+            elements_m=elements.reshape(-1, 3),
+            pixels_m=pixels.reshape(-1, 3),
+            arrivals_s=arrivals.reshape(iq.shape[1], -1),
+            n_timed_frames=description["n_frames"],
         )
+
+    @property
+    def frames(self) -> Indices:
+        """The frames that a peer is timed on, as indices into `iq`."""
+        return np.arange(len(self.iq))
 
     @property
     def checked_frames(self) -> list[int]:
@@ -118,3 +139,23 @@ class Workload:
         order = np.lexsort((z, y, x))
         per_column = len(x) // nx
         return np.asarray(order[first * per_column : (first + n_columns) * per_column])
+
+
+@dataclass(frozen=True)
+class SweepJob(Workload):
+    """Its geometry comes as tables, and its first two frames stand in turn for the rest."""
+
+    pixels_m: Floats  # [pixel][xyz]
+    arrivals_s: Floats  # [transmit][pixel]
+    n_timed_frames: int
+
+    @property
+    def frames(self) -> Indices:
+        return np.arange(self.n_timed_frames) % len(self.iq)
+
+    @cached_property
+    def points_m(self) -> Floats:
+        return self.pixels_m
+
+    def transmit_s(self, pixels: Indices | slice) -> Floats:
+        return self.arrivals_s[:, pixels]

@@ -1,0 +1,15 @@
+/* A kernel workload as files, from which tools/peers gives other beamformers the same job. */
+#ifndef SONO_TOOLS_BENCH_DUMP_H
+#define SONO_TOOLS_BENCH_DUMP_H
+
+#include "tools/bench/spot_check.h"
+
+/* NAME.json describes the frames in NAME.input and their complex64 images in NAME.images. Of a job
+ * of the sweep these hold two frames at most, as IQ, and NAME.geometry has float64 tables: the
+ * places of elements and then of pixels, and the transmits' arrivals [transmit][pixel], counted
+ * from the first sample. */
+sono_status dump_workload(const char *folder, const workload *w, const spot_check *check,
+                          const void *frames, const void *images, sono_threads *threads,
+                          sono_error *err);
+
+#endif
