@@ -55,28 +55,43 @@ static bool is_used(const sono_acquisition *a, size_t trace)
 typedef struct {
     size_t n_traces;
     double variance; /* their mean */
+    double noise;    /* the part of it that is there between echoes too */
     bool has_value;  /* other than 0 */
+    bool is_listed;  /* in the finding that is being made */
 } activity;
 
-static void add_trace(activity *to, double variance, bool has_value)
+static void add_trace(activity *to, double variance, double noise, bool has_value)
 {
     to->n_traces++;
+    to->noise += (noise - to->noise) / (double)to->n_traces;
     to->variance += (variance - to->variance) / (double)to->n_traces;
     to->has_value |= has_value;
 }
 
 /* Counted from the first sample, so that a constant trace gives exactly 0. */
-static double trace_variance(const sono_frames *frame, size_t trace, size_t part, size_t n_parts)
+static double run_variance(const sono_frames *frame, size_t first, size_t n, size_t step)
 {
-    const sono_format *f = frame->format;
-    size_t first = trace * trace_length(f) + part;
-    double origin = sono_dtype_load(frame->data, f->dtype, first), sum = 0, squares = 0;
-    for (size_t i = 0; i < f->n_samples; i++) {
-        double x = sono_dtype_load(frame->data, f->dtype, first + i * n_parts) - origin;
+    sono_dtype dtype = frame->format->dtype;
+    double origin = sono_dtype_load(frame->data, dtype, first), sum = 0, squares = 0;
+    for (size_t i = 0; i < n; i++) {
+        double x = sono_dtype_load(frame->data, dtype, first + i * step) - origin;
         sum += x;
         squares += x * x;
     }
-    return squares / (double)f->n_samples - pow(sum / (double)f->n_samples, 2);
+    return squares / (double)n - pow(sum / (double)n, 2);
+}
+
+/* The variance of the second quietest eighth of a trace, since the quietest may be padding. */
+static double noise_variance(const sono_frames *frame, size_t first, size_t step)
+{
+    double variances[8];
+    size_t n = frame->format->n_samples / SONO_COUNT(variances);
+    if (!n)
+        return 0;
+    for (size_t i = 0; i < SONO_COUNT(variances); i++)
+        variances[i] = run_variance(frame, first + i * n * step, n, step);
+    sono_sort_doubles(variances, SONO_COUNT(variances));
+    return variances[1];
 }
 
 static void measure_activity(activity *elements, activity *transmits, const sono_frames *frame)
@@ -87,15 +102,16 @@ static void measure_activity(activity *elements, activity *transmits, const sono
     for (size_t trace = 0; trace < a->n_traces; trace++) {
         if (!is_used(a, trace))
             continue;
-        double variance = 0;
+        double variance = 0, noise = 0;
         bool has_value = false;
         for (size_t part = 0; part < n_parts; part++) {
-            variance += trace_variance(frame, trace, part, n_parts);
-            has_value |= variance > 0 || sono_dtype_load(frame->data, f->dtype,
-                                                         trace * trace_length(f) + part) != 0;
+            size_t first = trace * trace_length(f) + part;
+            variance += run_variance(frame, first, f->n_samples, n_parts);
+            noise += noise_variance(frame, first, n_parts);
+            has_value |= variance > 0 || sono_dtype_load(frame->data, f->dtype, first) != 0;
         }
-        add_trace(&elements[a->traces[trace].element], variance, has_value);
-        add_trace(&transmits[a->traces[trace].transmit], variance, has_value);
+        add_trace(&elements[a->traces[trace].element], variance, noise, has_value);
+        add_trace(&transmits[a->traces[trace].transmit], variance, noise, has_value);
     }
 }
 
@@ -134,18 +150,14 @@ static const char *runs_text(char *text, size_t size, const cJSON *list)
     return text;
 }
 
-/* Those that are all zero or, with `faint`, those that are not but have next to no signal. */
-static sono_status report_quiet(const notebook *book, const activity *all, size_t n, bool faint,
-                                const char *noun, sono_error *err)
+/* The finding's kind is "<adjective>_<noun>". There is none if nothing is listed. */
+static sono_status report_listed(const notebook *book, const activity *all, size_t n,
+                                 const char *adjective, const char *noun, const char *fault,
+                                 sono_error *err)
 {
-    const double faint_db = -20;
-    double usual;
-    SONO_TRY(usual_variance(&usual, all, n, err));
     cJSON *list = cJSON_CreateArray();
     for (size_t i = 0; i < n && list; i++)
-        if (all[i].n_traces && all[i].has_value == faint &&
-            all[i].variance <= usual * pow(10, faint_db / 10) &&
-            !cJSON_AddItemToArray(list, cJSON_CreateNumber((double)i))) {
+        if (all[i].is_listed && !cJSON_AddItemToArray(list, cJSON_CreateNumber((double)i))) {
             cJSON_Delete(list);
             list = NULL;
         }
@@ -155,10 +167,54 @@ static sono_status report_quiet(const notebook *book, const activity *all, size_
         return status;
     }
     char kind[32], text[128];
-    snprintf(kind, sizeof kind, "%s_%s", faint ? "dead" : "zero", noun);
-    return report(book, kind, noun, list, err, "%s whose traces are %s: %s", noun,
-                  faint ? "constant, or 20 dB or more under the others" : "all zero",
+    snprintf(kind, sizeof kind, "%s_%s", adjective, noun);
+    return report(book, kind, noun, list, err, "%s whose %s: %s", noun, fault,
                   runs_text(text, sizeof text, list));
+}
+
+static sono_status report_zero(const notebook *book, activity *all, size_t n, const char *noun,
+                               sono_error *err)
+{
+    for (size_t i = 0; i < n; i++)
+        all[i].is_listed = all[i].n_traces && !all[i].has_value;
+    return report_listed(book, all, n, "zero", noun, "traces are all zero", err);
+}
+
+static sono_status report_dead_elements(const notebook *book, activity *all, size_t n,
+                                        sono_error *err)
+{
+    const double faint_db = -20;
+    double usual;
+    SONO_TRY(usual_variance(&usual, all, n, err));
+    for (size_t i = 0; i < n; i++)
+        all[i].is_listed = all[i].has_value && all[i].variance <= usual * pow(10, faint_db / 10);
+    return report_listed(book, all, n, "dead", "elements",
+                         "traces are constant, or 20 dB or more under the others", err);
+}
+
+/* A weak transmitter leaves the receivers' noise as it was, so only the echoes are compared. Sound
+ * ones differ by up to 8 dB in real recordings, and by more under a shallow target, but then they
+ * fade along the array. So a run of faint transmits counts only if it begins or ends abruptly. */
+static sono_status report_dead_transmits(const notebook *book, activity *all, size_t n,
+                                         sono_error *err)
+{
+    const double faint = pow(10, -14.0 / 10), step = pow(10, 10.0 / 10);
+    double usual;
+    for (size_t i = 0; i < n; i++)
+        all[i].variance = fmax(all[i].variance - all[i].noise, 0);
+    SONO_TRY(usual_variance(&usual, all, n, err));
+    for (size_t first = 0, end; first < n; first = end + 1) {
+        for (end = first; end < n && all[end].variance < faint * usual;)
+            end++;
+        bool is_abrupt =
+            end > first && ((first > 0 && all[first - 1].variance > step * all[first].variance) ||
+                            (end < n && all[end].variance > step * all[end - 1].variance));
+        for (size_t i = first; i <= end && i < n; i++)
+            all[i].is_listed = is_abrupt && i < end && all[i].has_value;
+    }
+    return report_listed(book, all, n, "dead", "transmits",
+                         "echoes are 14 dB or more under the others', as from a weak transmitter",
+                         err);
 }
 
 static sono_status find_dead(const notebook *book, const sono_frames *frame, sono_error *err)
@@ -173,12 +229,14 @@ static sono_status find_dead(const notebook *book, const sono_frames *frame, son
         return sono_fail_memory(err);
     activity *transmits = elements + n_elements;
     measure_activity(elements, transmits, frame);
-    sono_status status = report_quiet(book, elements, n_elements, false, "elements", err);
+    sono_status status = report_zero(book, elements, n_elements, "elements", err);
     if (status == SONO_OK)
-        status = report_quiet(book, elements, n_elements, true, "elements", err);
-    /* A focused beam may well meet nothing that echoes, so a faint transmit is no fault. */
+        status = report_dead_elements(book, elements, n_elements, err);
     if (status == SONO_OK)
-        status = report_quiet(book, transmits, a->n_transmits, false, "transmits", err);
+        status = report_zero(book, transmits, a->n_transmits, "transmits", err);
+    /* A beam may well meet nothing that echoes, and so may an element that listens alone. */
+    if (status == SONO_OK && a->wave == SONO_WAVE_SINGLE_ELEMENT && a->n_traces > a->n_transmits)
+        status = report_dead_transmits(book, transmits, a->n_transmits, err);
     free(elements);
     return status;
 }

@@ -213,6 +213,26 @@ def test_clipping(cpu, dtype, rail):
     assert found["clipped"]["share"] == approx(np.mean(abs(rf) == rail))
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_weak_transmitters_are_named(cpu, seed):
+    generator = np.random.default_rng(seed)
+    scan = Scan(32, n_samples=400, t0=6e-6, angles=None)
+    weak = sorted(generator.choice(32, 9, replace=False)) if seed else range(23, 32)
+    rf = scan.rf(z=0.010) * 10 ** generator.uniform(-0.15, 0.15, (32, 1, 1))
+    rf[weak] *= 0.1
+    rf += 0.02 * generator.normal(size=rf.shape)
+    found = passes(cpu, [scan.source(cpu.folder, rf.astype(np.float32)), *imaging(GRID)])
+    assert found.keys() == {"dead_transmits"}
+    assert found["dead_transmits"]["transmits"] == list(weak)
+
+
+def test_transmitters_far_from_a_shallow_target_are_not_weak(cpu):
+    scan = Scan(32, n_samples=400, t0=6e-6, angles=None)
+    fading = 10 ** -np.linspace(0, 0.9, 32)
+    rf = (scan.rf(z=0.010) * fading[:, None, None] * fading[:, None]).astype(np.float32)
+    assert passes(cpu, [scan.source(cpu.folder, rf), *imaging(GRID)]) == {}
+
+
 def test_dead_and_zero_channels(cpu):
     rf = noisy_rf()
     rf[:, [2, 3, 4, 9]] = 0
