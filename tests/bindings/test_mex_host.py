@@ -62,6 +62,44 @@ def test_build_makes_it_from_inside_octave(tmp_path, tree):
     check_links(folder / "sonopipe_mex.mex")
 
 
+# What sonopipe.build asks of MATLAB. This mex links only the GPU library that the test names.
+MATLAB = {
+    "exist": """function n = exist(name, varargin)
+        n = ~strcmp(name, 'OCTAVE_VERSION') * builtin('exist', name, varargin{:});""",
+    "matlabroot": "function root = matlabroot()\n root = fullfile(pwd, 'matlab');",
+    "mex": """function mex(varargin)
+        libraries = varargin(strncmp(varargin, '-lmw', 4));
+        assert(all(strcmp(libraries, getenv('GPU_LIBRARY'))), 'cannot find the library');
+        file = fopen(varargin{find(strcmp(varargin, '-output')) + 1}, 'w');
+        fprintf(file, '%s\\n', varargin{:});
+        fclose(file);""",
+}
+
+
+@pytest.mark.unsanitized
+def test_build_in_matlab_links_the_gpu_library_that_is_there_or_none(tmp_path):
+    for name, text in MATLAB.items():
+        (tmp_path / f"{name}.m").write_text(f"{text}\nend\n")
+    headers = tmp_path / "matlab/toolbox/parallel/gpu/extern/include/gpu"
+    headers.mkdir(parents=True)
+    (headers / "mxGPUArray.h").touch()
+    script = """
+        for name = {'mwgpumexbinder', 'mwgpu', 'neither'}
+            setenv('GPU_LIBRARY', ['-l' name{1}]);
+            lastwarn('');
+            sonopipe.build(fullfile(pwd, name{1}));
+            out.(name{1}) = ['warned: ' lastwarn()];
+        end
+    """
+    out = Octave(tmp_path)(script)
+    for name in ("mwgpumexbinder", "mwgpu", "neither"):
+        words = (tmp_path / name / "sonopipe_mex.mex").read_text().splitlines()
+        has_gpu = name != "neither"
+        assert [word for word in words if word.startswith("-lmw")] == [f"-l{name}"] * has_gpu
+        assert ("-DSONO_MEX_GPU" in words) == has_gpu and "-lsonopipe_core" in words
+        assert ("takes no gpuArray" in out[name][0]) != has_gpu
+
+
 def test_stale_handles_are_errors(tmp_path):
     script = f"""
         stages = imaging(acquisition, grid);

@@ -4,7 +4,8 @@ function file = build(folder)
     %   sonopipe.build           % beside the package
     %   sonopipe.build(folder)   % if you cannot write there; FOLDER is added to the path
     %
-    % It takes gpuArray if the Parallel Computing Toolbox is installed.
+    % It takes gpuArray if the Parallel Computing Toolbox is installed. If that part cannot be
+    % built, it warns and makes a MEX file for host arrays alone.
     root = fileparts(fileparts(mfilename('fullpath')));
     if nargin < 1
         folder = root;
@@ -56,22 +57,42 @@ function compile(target, words)
             [output, status] = mkoctfile('--mex', '-o', target, words{:});
             assert(status == 0, 'mkoctfile failed. %s', output);
         else
-            gpu = gpu_flags();
-            mex('-R2018a', '-silent', 'CFLAGS=$CFLAGS -std=gnu11', '-output', target, ...
-                words{:}, gpu{:});
+            compile_in_matlab([{'-R2018a', '-silent', 'CFLAGS=$CFLAGS -std=gnu11', ...
+                                '-output', target}, words]);
         end
     catch failure
         error('sonopipe:build', '%s', failure.message);
     end
 end
 
-function flags = gpu_flags()
-    flags = {};
+function compile_in_matlab(words)
+    causes = {};
+    for gpu = gpu_flags()
+        try
+            mex(words{:}, gpu{1}{:});
+            return
+        catch failure
+            causes{end + 1} = sprintf('With %s: %s', gpu{1}{end}, failure.message);
+        end
+    end
+    mex(words{:});
+    if ~isempty(causes)
+        warning('sonopipe:warning', ['the MEX file takes no gpuArray, since that part could ' ...
+                                     'not be built; host arrays still run on the GPU. %s'], ...
+                strjoin(causes, ' '));
+    end
+end
+
+% One set of flags for each library that may hold the mxGPU functions, to be tried in turn. Recent
+% releases of MATLAB have them in mwgpumexbinder, and older ones in mwgpu.
+function sets = gpu_flags()
+    sets = {};
     for toolbox = {'distcomp', 'parallel'}
         headers = fullfile(matlabroot(), 'toolbox', toolbox{1}, 'gpu', 'extern', 'include');
         if isfile(fullfile(headers, 'gpu', 'mxGPUArray.h'))
             flags = {'-DSONO_MEX_GPU', ['-I' headers], ...
-                     ['-L' fullfile(matlabroot(), 'bin', computer('arch'))], '-lmwgpu'};
+                     ['-L' fullfile(matlabroot(), 'bin', computer('arch'))]};
+            sets = {[flags, {'-lmwgpumexbinder'}], [flags, {'-lmwgpu'}]};
         end
     end
 end
