@@ -1,12 +1,27 @@
 #include "base/card.h"
 
 #include "base/gpu.h"
+#include "base/library.h"
+
+static const char driver_file[] = "libcuda.so.1";
+
+bool sono_card_has_driver(int *version)
+{
+    enum { NO_DEVICE = 100 };
+    int (*get_version)(int *version) = NULL, (*initialise)(unsigned flags) = NULL;
+    const sono_symbol symbols[] = {
+        {"cuDriverGetVersion", &get_version}, {"cuInit", &initialise}, {0}};
+    sono_error ignored;
+    *version = 0;
+    sono_library_load(driver_file, false, symbols, "", &ignored);
+    if (get_version && get_version(version) != 0)
+        *version = 0;
+    return get_version && (!initialise || initialise(0) != NO_DEVICE);
+}
 
 #if SONO_HAVE_CUDA
 #include <cuda_runtime_api.h>
 #include <pthread.h>
-
-#include "base/library.h"
 
 sono_status sono_card_adopt(int index, sono_error *err)
 {
@@ -32,7 +47,7 @@ static void load_driver(void)
                                    {"cuCtxSetCurrent", &driver.set_context},
                                    {0}};
     sono_error ignored;
-    driver.is_loaded = sono_library_load("libcuda.so.1", false, symbols, "", &ignored) == SONO_OK;
+    driver.is_loaded = sono_library_load(driver_file, false, symbols, "", &ignored) == SONO_OK;
 }
 
 sono_card_visit sono_card_enter(int index)

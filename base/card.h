@@ -9,6 +9,10 @@
  * another thread of the host captures a CUDA graph. */
 sono_status sono_card_adopt(int index, sono_error *err);
 
+/* Whether NVIDIA's driver is installed and does not say that there is no card. It may still be
+ * unusable. *version is the newest CUDA that it runs, as 1000 x major + 10 x minor, or 0. */
+bool sono_card_has_driver(int *version);
+
 typedef struct {
     bool has_moved;
     void *context; /* the thread's before, or NULL */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/card.h"
 #include "base/machine.h"
 
 const char *const sono_unit_names[] = {"portable", "avx2", "avx512", "cuda", NULL};
@@ -21,14 +22,36 @@ sono_unit sono_cpu_unit(void)
 #endif
 }
 
+/* On a machine with no GPU the CPU is what the user expects. On any other they are told why. */
+static void choose_best(sono_target *t)
+{
+    enum { LEAST_CAPABILITY = 75 };
+    static const char start[] = "device \"auto\" took the CPU";
+    sono_error why;
+    int version;
+    bool is_selected = sono_gpu_select(&t->gpu, 0, &why) == SONO_OK;
+    if (is_selected && t->gpu.capability >= LEAST_CAPABILITY) {
+        t->unit = SONO_UNIT_CUDA;
+    } else if (is_selected) {
+        snprintf(t->warning, sizeof t->warning,
+                 "%s: the %.100s has compute capability %.1f, and sonopipe needs %.1f", start,
+                 t->gpu.name, t->gpu.capability / 10.0, LEAST_CAPABILITY / 10.0);
+    } else if (sono_card_has_driver(&version)) {
+        int at = snprintf(t->warning, sizeof t->warning, "%s: %.200s", start, why.message);
+        if (version)
+            snprintf(t->warning + at, sizeof t->warning - (size_t)at,
+                     "; this machine's NVIDIA driver is for CUDA %d.%d", version / 1000,
+                     version % 1000 / 10);
+    }
+}
+
 static sono_status choose_unit(sono_target *t, const char *device, sono_error *err)
 {
     t->unit = sono_cpu_unit();
     if (strcmp(device, "cpu") == 0)
         return SONO_OK;
     if (strcmp(device, "auto") == 0) {
-        if (sono_gpu_select(&t->gpu, 0, err) == SONO_OK && t->gpu.capability >= 75)
-            t->unit = SONO_UNIT_CUDA;
+        choose_best(t);
         return SONO_OK;
     }
     for (sono_unit unit = 0; unit < SONO_UNIT_CUDA && strncmp(device, "cpu:", 4) == 0; unit++)

@@ -18,7 +18,8 @@ typedef enum {
 typedef struct {
     sono_unit unit;
     sono_threads *threads;
-    sono_gpu gpu; /* SONO_UNIT_CUDA: the calling thread's card */
+    sono_gpu gpu;      /* SONO_UNIT_CUDA: the calling thread's card */
+    char warning[320]; /* Empty, unless `auto` met a GPU or a driver that it cannot use */
 } sono_target;
 
 extern const char *const sono_unit_names[]; /* NULL-terminated */

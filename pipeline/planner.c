@@ -402,11 +402,20 @@ static void fuse_and_batch(sono_graph *graph)
             fuse_with_previous(s);
 }
 
+/* Once for the process, since it is the machine that is at fault and not the graph. */
+static void warn_of_device(const sono_graph *graph)
+{
+    static atomic_bool has_warned;
+    if (*graph->target.warning && graph->options.warn && !atomic_exchange(&has_warned, true))
+        graph->options.warn(graph->options.context, graph->target.warning);
+}
+
 sono_status sono_graph_plan(sono_graph *graph, sono_error *err)
 {
     if (graph->plan_tried)
         return graph->planned ? SONO_OK : sono_refuse(err, NULL, "the graph could not be planned");
     graph->plan_tried = true;
+    warn_of_device(graph);
     /* Kernels ask the card about themselves, and this may not be the thread that chose it. */
     if (sono_target_is_gpu(&graph->target))
         SONO_TRY(sono_gpu_select(NULL, graph->target.gpu.index, err));
