@@ -197,7 +197,7 @@ sono_status sono_incoming_split(sono_array *out, bool *has_frame_axis,
                        sono_array_text(got, theirs));
 }
 
-void sono_incoming_copy(const sono_incoming *incoming, void *to, const void *from,
+void sono_incoming_copy(const sono_incoming *incoming, void *to, const void *from, size_t frame,
                         size_t n_transmits, sono_threads *threads)
 {
     sono_array theirs = one_of_theirs(incoming);
@@ -205,7 +205,7 @@ void sono_incoming_copy(const sono_incoming *incoming, void *to, const void *fro
     theirs.data = (void *)from;
     reordered r = reorder(&theirs, incoming->roles, theirs.rank);
     list_frames(&theirs, &r, &ignored);
-    theirs = sono_array_frames(&theirs, 0, 1);
+    theirs = sono_array_frames(&theirs, frame, 1);
     theirs.shape[1 + TRANSMIT] = n_transmits;
     sono_array ours = sono_array_packed(&theirs, to);
     sono_array_move(&ours, &theirs, threads);

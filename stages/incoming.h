@@ -53,7 +53,7 @@ sono_status sono_incoming_split(sono_array *out, bool *has_frame_axis,
 
 /* Copies transmits of one of an array's frames into our order: fewer than the whole frame only if
  * by_transmit. `from` needs no alignment. */
-void sono_incoming_copy(const sono_incoming *incoming, void *to, const void *from,
+void sono_incoming_copy(const sono_incoming *incoming, void *to, const void *from, size_t frame,
                         size_t n_transmits, sono_threads *threads);
 
 #endif

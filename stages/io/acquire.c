@@ -116,7 +116,7 @@ void sono_acquire_copy(sono_acquire *a, void *frame, const void *from, size_t re
                                    frame, from, threads);
     else
         sono_incoming_copy(&a->incoming, (char *)frame + first_transmit * a->transmit_bytes, from,
-                           n_transmits, threads);
+                           repeat, n_transmits, threads);
 }
 
 bool sono_acquire_check(sono_acquire *a, const void *frame, size_t first_transmit,
@@ -172,7 +172,9 @@ static sono_status describe_from_keys(sono_acquire *a, sono_format *out, sono_er
         return sono_refuse(err, "acquisition", "missing (how the frames are taken), as is like");
     SONO_TRY(sono_incoming_parse(&a->incoming, a->dtype, a->shape, a->axes, err));
     *out = a->incoming.format;
-    a->frame_bytes = sono_format_bytes(out);
+    a->n_repeats = a->incoming.n_frames;
+    a->unpacks = a->n_repeats > 1;
+    a->frame_bytes = a->n_repeats * sono_format_bytes(out);
     expect_frames(a, a->incoming.dtype, a->incoming.layout.shape, a->incoming.layout.rank);
     return sono_format_attach(&a->parsed, out, a->acquisition, err);
 }

@@ -50,17 +50,20 @@ static sono_status start(sono_acquire *a, sono_error *err)
     return sono_inbox_create(&s->inbox, &s->listener, a, err);
 }
 
+static bool must_come_whole(const sono_acquire *a) { return a->like || a->unpacks; }
+
 static sono_status find_run(transmit_run *out, const sono_acquire *a, const sono_message *m,
                             sono_error *err)
 {
     size_t bytes = zmq_msg_size(&m->samples), n_all = a->incoming.format.n_transmits;
     *out = (transmit_run){0, n_all};
-    if (m->first_transmit == SIZE_MAX || (a->like && m->first_transmit == 0))
+    if (m->first_transmit == SIZE_MAX || (must_come_whole(a) && m->first_transmit == 0))
         return bytes == a->frame_bytes ? SONO_OK
                                        : sono_refuse(err, NULL, "%zu bytes, but a frame has %zu",
                                                      bytes, a->frame_bytes);
-    if (a->like)
-        return sono_refuse(err, NULL, "frames must come whole when like is given");
+    if (must_come_whole(a))
+        return sono_refuse(err, NULL, "frames must come whole when %s",
+                           a->like ? "like is given" : "a message holds several");
     *out = (transmit_run){m->first_transmit, bytes / a->transmit_bytes};
     if (!bytes || bytes % a->transmit_bytes)
         return sono_refuse(err, NULL, "%zu bytes, but a transmit has %zu", bytes,
@@ -77,7 +80,7 @@ static sono_status find_run(transmit_run *out, const sono_acquire *a, const sono
 static sono_status check_type(const sono_acquire *a, const sono_message *m, sono_error *err)
 {
     sono_frame_type part = a->frame_type;
-    for (size_t i = 0; m->first_transmit != SIZE_MAX && !a->like && i < part.rank; i++)
+    for (size_t i = 0; m->first_transmit != SIZE_MAX && !must_come_whole(a) && i < part.rank; i++)
         if (part.shape[i] > 1) {
             part.shape[i] =
                 (uint32_t)(zmq_msg_size(&m->samples) / (a->frame_bytes / part.shape[i]));

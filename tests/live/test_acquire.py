@@ -176,6 +176,23 @@ def test_axes_in_another_order(lab, kind, order):
     assert_array_equal(lab.saved("out.h5")["data"], frames)
 
 
+@pytest.mark.parametrize("place", [0, 1, 3])
+@pytest.mark.parametrize("name", ["repeat", "wavelength"])
+def test_a_message_may_hold_further_frames(lab, kind, name, place):
+    frames, endpoint = noise(12), lab.endpoint(kind)
+    theirs = np.moveaxis(frames.reshape(4, 3, *frames.shape[1:]), 1, 1 + place)
+    axes = ["transmit", "channel", "sample"]
+    axes.insert(place, name)
+    run = lab.run([acquire(endpoint, frames, shape=theirs.shape[1:], axes=axes), save()])
+    producer = lab.producer(endpoint, theirs.reshape(4, 4, -1))
+    producer.send(0, 1, 3)
+    producer.end()
+    run.finish()
+    saved, sent = lab.saved("out.h5"), [0, 1, 2, 3, 4, 5, 9, 10, 11]
+    assert_array_equal(saved["sequence"], sent)
+    assert_array_equal(saved["data"], frames[sent])
+
+
 def test_a_producer_may_start_first(lab, kind):
     frames, endpoint = noise(2), lab.endpoint(kind)
     producer = lab.producer(endpoint, frames, skip=True, timeout_s=0.05)
