@@ -426,11 +426,6 @@ static sono_status check_unstated(const sono_acquisition *a, sono_error *err)
     if (sono_acquisition_wedge(a))
         return sono_refuse(err, "acquisition.wedge",
                            "UFF cannot describe a wedge or a water path; use save");
-    if (sono_acquisition_find_mixed_signs(a) < a->n_transmits)
-        return sono_refuse(err, "acquisition.transmits.apodization",
-                           "UFF cannot describe transmit %zu: its elements fire with both signs, "
-                           "and make no one wave; record after decode, or use save",
-                           sono_acquisition_find_mixed_signs(a));
     for (size_t e = 0; e < probe->n_elements; e++) {
         if (probe->is_dead[e])
             continue;

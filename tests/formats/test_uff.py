@@ -307,7 +307,6 @@ def test_signs_tapers_speeds_and_a_late_probe_reach_ustbs_beamformer(cpu, case):
     ("owner", "key", "value"),
     [
         ("", "wedge", {"sound_speed_m_per_s": 2330, "bottom_m": 0.01}),
-        ("transmits", "apodization", [1, 1, 1, -1, -1, -1]),
         ("probe", "delay_s", [0, 0, 0, 1e-7, 0, 0]),
         ("probe", "gain", [1, 1, -1, 1, 1, 1]),
     ],

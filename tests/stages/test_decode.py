@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from scipy.linalg import hadamard
 
+from tests.live.lab import receive
+from tests.live.remote import Remote
 from tests.physics import Scan, around, error_db, peak
 from tests.support import imaging, stage
 
@@ -242,3 +244,22 @@ WALKING = [[(t + c) % 32 for c in range(N)] for t in range(32)]
 def test_what_cannot_be_decoded_is_refused(cpu, n_transmits, keys, words):
     source = FULL.source(cpu.folder, np.ones((n_transmits, N, 64), np.float32), **keys)
     assert words in cpu.run([source, DECODE], status=2).stderr
+
+
+def test_a_code_reaches_taps_and_outlasts_live_changes(device_lab):
+    lab = device_lab
+    source = FULL.source(lab.folder, fire(HADAMARD).real, transmits=delays(HADAMARD))
+    taps = [
+        stage(f"{name}_tap", "tap", input=name, endpoint=lab.endpoint("ipc"))
+        for name in ("rf", "elements")
+    ]
+    remote = Remote(lab, [source | {"loop": True, "rate_hz": 20}, DECODE, *taps])
+    remote.set({"rf.acquisition.t0_s": 7e-6, "elements.regularization": 1})
+    for tap in taps:
+        subscriber = lab.subscriber(tap["endpoint"])
+        while (message := receive(subscriber))[1]["acquisition"]["t0_s"] != 7e-6:
+            pass
+        if tap["input"] == "rf":
+            assert message[1]["acquisition"]["transmits"]["apodization"] == HADAMARD.tolist()
+    remote.stop()
+    assert error_db(message[2], FULL.rf(**POINT) / 2) < -100
