@@ -1,5 +1,6 @@
 #include "base/options.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -15,11 +16,22 @@ static bool has_json_type(const cJSON *value, const char *types)
     return type && strstr(types, type);
 }
 
+static sono_status read_number(double *out, const sono_option *o, const cJSON *value,
+                               const char *key, sono_error *err)
+{
+    if (!o->has_auto || cJSON_IsNumber(value))
+        return sono_json_number(out, value, o->min, o->max, key, err);
+    if (!cJSON_IsString(value) || strcmp(value->valuestring, "auto") != 0)
+        return sono_json_mismatch(err, key, "a number or \"auto\"", value);
+    *out = NAN;
+    return SONO_OK;
+}
+
 static sono_status read_value(void *field, const sono_option *o, const cJSON *value,
                               const char *key, sono_error *err)
 {
     switch (o->type) {
-    case SONO_OPTION_NUMBER: return sono_json_number(field, value, o->min, o->max, key, err);
+    case SONO_OPTION_NUMBER: return read_number(field, o, value, key, err);
     case SONO_OPTION_COUNT: return sono_json_count(field, value, o->min, o->max, key, err);
     case SONO_OPTION_CHOICE: return sono_json_choice(field, value, o->choices, key, err);
     case SONO_OPTION_FLAG:
@@ -111,6 +123,8 @@ cJSON *sono_option_default(const sono_option *o)
 {
     if (!sono_option_has_default(o))
         return cJSON_CreateNull();
+    if (o->has_auto && isnan(o->def))
+        return cJSON_CreateString("auto");
     return o->type == SONO_OPTION_FLAG     ? cJSON_CreateBool(o->def != 0)
            : o->type == SONO_OPTION_CHOICE ? cJSON_CreateString(o->choices[(size_t)o->def])
                                            : cJSON_CreateNumber(o->def);

@@ -20,6 +20,7 @@ typedef struct sono_option {
     bool required;
     bool live;         /* it may be set while the graph runs, if frames keep their shape */
     const char *needs; /* a stage's list that must have items for this to be offered as a control */
+    bool has_auto;     /* a number that may also be "auto", which is read as NAN */
     double def;        /* outside min..max, NAN included, it stands for "not given" */
     double min, max;
     const char *const *choices;
@@ -49,6 +50,8 @@ static inline bool sono_option_has_default(const sono_option *o)
 {
     if (o->required || o->type == SONO_OPTION_TEXT || o->type == SONO_OPTION_JSON)
         return false;
+    if (o->has_auto)
+        return true;
     return o->type == SONO_OPTION_FLAG || o->type == SONO_OPTION_CHOICE
                ? o->def >= 0
                : o->def >= o->min && o->def <= o->max;

@@ -2,30 +2,44 @@
 
 #include <stdlib.h>
 
+#include "model/span.h"
 #include "model/transmits.h"
 
 /* A wave fades out over this many pitches beside what it lights. */
 static const double edge_pitches = 4;
 
-static double window_across(sono_window window, double at_m, double low_m, double high_m,
-                            double pitch_m)
+bool sono_is_phased_array(const sono_acquisition *a)
 {
-    /* The window ends one pitch beyond the outer elements, so that they too count. */
-    double half_m = 0.5 * (high_m - low_m) + pitch_m;
-    return half_m > 0 ? sono_window_at(window, fabs(at_m - 0.5 * (low_m + high_m)) / half_m) : 1;
+    return a->probe.pitch_m <= 0.65 * sono_acquisition_wavelength_m(a);
 }
 
-static sono_leg element_leg(const sono_acquisition *a, size_t e, const sono_aperture *aperture)
+/* Elements about a wavelength wide hear little from the side, so in a medical scan they get a
+ * cone. Phased arrays, full-matrix captures and diverging waves are made to use every element. */
+static bool suits_cone(const sono_acquisition *a)
 {
-    const sono_box *box = &a->probe.box;
-    const sono_segment *strip = &a->probe.strips[e];
-    /* A strip has no place along its own length, and is taken to lie in the middle. */
-    sono_point middle = sono_step(box->low_m, 0.5, sono_box_size(box));
-    sono_point p = a->probe.positions_m[e];
-    p = sono_step(p, sono_dot(sono_step(middle, -1, p), strip->along), strip->along);
+    size_t n_wide = 0;
+    for (const sono_transmit *t = a->transmits; t < a->transmits + a->n_transmits; t++)
+        n_wide += t->front == SONO_LEG_DIVERGING || t->front == SONO_LEG_ELEMENT ||
+                  t->front == SONO_LEG_FLASH;
+    return 2 * n_wide <= a->n_transmits && a->probe.has_normals && !sono_is_phased_array(a);
+}
+
+sono_aperture sono_aperture_choose(const sono_acquisition *a, double f_number)
+{
+    const double usual_f_number = 1.5;
+    bool has_cone = suits_cone(a);
+    if (isnan(f_number))
+        f_number = has_cone ? usual_f_number : 0;
+    return (sono_aperture){f_number,
+                           has_cone && f_number > 0 ? SONO_WINDOW_TUKEY : SONO_WINDOW_RECT, true};
+}
+
+static sono_leg element_leg(const sono_acquisition *a, const sono_span *span, size_t e,
+                            const sono_aperture *aperture)
+{
     sono_leg leg = {.kind = SONO_LEG_ELEMENT,
                     .position_m = a->probe.positions_m[e],
-                    .strip = *strip,
+                    .strip = a->probe.strips[e],
                     .direction = a->probe.normals[e],
                     .slowness_s_per_m = 1 / a->sound_speed_m_per_s,
                     .offset_s = a->probe.delay_s[e],
@@ -33,8 +47,9 @@ static sono_leg element_leg(const sono_acquisition *a, size_t e, const sono_aper
                     .f_number = aperture->f_number,
                     .window = aperture->window};
     if (aperture->f_number == 0)
-        leg.gain *= window_across(leg.window, p.x, box->low_m.x, box->high_m.x, a->probe.pitch_m) *
-                    window_across(leg.window, p.y, box->low_m.y, box->high_m.y, a->probe.pitch_m);
+        leg.gain *= sono_span_weight(span, &a->probe, e, leg.window);
+    else
+        sono_span_set_ends(&leg, span, &a->probe);
     return leg;
 }
 
@@ -120,7 +135,7 @@ static double mean_delay_s(const sono_transmit *t, const sono_probe *probe)
 }
 
 static sono_leg transmit_leg(sono_legs *legs, const sono_transmit *t, const sono_acquisition *a,
-                             const sono_aperture *aperture)
+                             const sono_span *span, const sono_aperture *aperture)
 {
     const sono_aperture whole = {0};
     bool weighted = aperture->transmit_weights && t->front != SONO_LEG_FLASH;
@@ -130,7 +145,9 @@ static sono_leg transmit_leg(sono_legs *legs, const sono_transmit *t, const sono
                     .gain = 1,
                     .edge_m = weighted ? edge_pitches * a->probe.pitch_m : 0};
     switch (t->front) {
-    case SONO_LEG_ELEMENT: leg = element_leg(a, t->element, weighted ? aperture : &whole); break;
+    case SONO_LEG_ELEMENT:
+        leg = element_leg(a, span, t->element, weighted ? aperture : &whole);
+        break;
     case SONO_LEG_PLANE: aim_plane(&leg, t, &a->probe); break;
     case SONO_LEG_DIVERGING:
     case SONO_LEG_FOCUSED: aim_cone(&leg, t, a); break;
@@ -160,10 +177,11 @@ sono_status sono_legs_create(sono_legs *out, const sono_acquisition *a,
         return sono_refuse(err, "acquisition.probe.normals",
                            "missing: the probe is not flat, and an f_number needs the way that "
                            "each element faces");
+    const sono_span span = sono_span_find(a);
     for (size_t e = 0; e < a->probe.n_elements; e++)
-        out->receive[e] = element_leg(a, e, aperture);
+        out->receive[e] = element_leg(a, &span, e, aperture);
     for (size_t t = 0; t < a->n_transmits; t++)
-        out->transmit[t] = transmit_leg(out, &a->transmits[t], a, aperture);
+        out->transmit[t] = transmit_leg(out, &a->transmits[t], a, &span, aperture);
     return SONO_OK;
 }
 

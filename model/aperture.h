@@ -10,6 +10,13 @@ typedef struct {
     bool transmit_weights;
 } sono_aperture;
 
+/* Whether the elements are close enough together to look sideways. */
+bool sono_is_phased_array(const sono_acquisition *a);
+
+/* What "auto" means for this acquisition: the window that goes with an f_number, and for an
+ * f_number of NAN that too. The geometry must have been stated. */
+sono_aperture sono_aperture_choose(const sono_acquisition *a, double f_number);
+
 /* The time of a transmit leg plus that of a receive leg counts from the trace's first sample. */
 typedef struct {
     sono_leg *transmit, *receive;

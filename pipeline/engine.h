@@ -164,8 +164,8 @@ sono_status sono_graph_get(cJSON **out, sono_graph *graph, const char *key, sono
 
 /* The reply to a control message; NULL if memory ran out. Beside get, set and report there is
  * {"controls": true}, whose value lists the live options: {"key", "value", "help"}, with "min" and
- * "max" or "choices" where the option has them. A source that can pause has "paused" among them,
- * and "position", the frame that was sent last, with its "max". */
+ * "max", "has_auto" or "choices" where the option has them. A source that can pause has "paused"
+ * among them, and "position", the frame that was sent last, with its "max". */
 cJSON *sono_graph_answer(sono_graph *graph, const cJSON *request);
 
 /* The reply that refuses one. */

@@ -292,6 +292,8 @@ static sono_status list_control(cJSON *list, const cJSON *settings, const settin
                              o == &position_option ? (double)(at->stage->traits.n_positions - 1)
                                                    : o->max);
     }
+    if (o->has_auto)
+        sono_json_add_flag(row, "has_auto", true);
     cJSON *choices = o->choices ? sono_json_add_list(row, "choices") : NULL;
     for (size_t i = 0; choices && o->choices[i]; i++)
         sono_json_add(choices, NULL, cJSON_CreateString(o->choices[i]));

@@ -41,8 +41,8 @@ typedef struct {
     sono_demodulator *demodulator;
 } beamform;
 
-/* In the order of the enums that they stand for. */
-static const char *const windows[] = {"rect", "hann", "tukey", NULL};
+/* In the order of the enums that they stand for; the windows follow "auto". */
+static const char *const windows[] = {"auto", "rect", "hann", "tukey", NULL};
 static const char *const interpolations[] = {"linear", "cubic", NULL};
 static const char *const precisions[] = {"auto", "float32", NULL};
 static const char *const methods[] = {"das", "coherence_factor", "dmas", NULL};
@@ -51,10 +51,12 @@ static const char *const weightings[] = {"auto", "none", NULL};
 static const sono_option options[] = {
     {SONO_OPTION(beamform, grid), .json_types = "object", .members = sono_grid_options,
      .help = "the pixels; default the whole record, at half a wavelength or finer"},
-    {SONO_OPTION(beamform, f_number), .live = true, .max = 1000,
-     .help = "depth over the width of the aperture that a pixel uses; 0 = the whole aperture"},
+    {SONO_OPTION(beamform, f_number), .live = true, .has_auto = true, .def = NAN, .max = 1000,
+     .help = "depth over the width of the aperture that a pixel uses; 0 = the whole aperture. auto "
+             "is 1.5 for plane and focused waves, unless the probe is a phased array, and else 0"},
     {SONO_OPTION(beamform, window), .live = true, .choices = windows,
-     .help = "across that aperture"},
+     .help = "across that aperture; auto is tukey for those same scans if f_number is not 0, and "
+             "else rect"},
     {SONO_OPTION(beamform, transmit_weights), .choices = weightings,
      .help = "auto: a wave weighs 0 where it did not go, and a single element sends with "
              "the f_number and window that it receives with"},
@@ -89,6 +91,15 @@ static void note_fits(sono_stage *stage, const sono_acquisition *a)
                         n[SONO_LEG_FIRST_ARRIVAL]);
 }
 
+static sono_aperture choose_aperture(const beamform *b, const sono_acquisition *a)
+{
+    sono_aperture aperture = sono_aperture_choose(a, b->f_number);
+    if (b->window)
+        aperture.window = (sono_window)(b->window - 1);
+    aperture.transmit_weights = b->transmit_weights == 0;
+    return aperture;
+}
+
 /* That of the last layer that reaches up to this depth. */
 static double deepest_speed(const sono_layers *layers, double z_m)
 {
@@ -121,7 +132,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
                      : sono_default_grid(&b->pixels, in, layers, err));
     if (grid->kind == SONO_GRID_POINTS)
         SONO_TRY(sono_arrangement_create(&b->arranged, grid, err));
-    sono_aperture aperture = {b->f_number, (sono_window)b->window, b->transmit_weights == 0};
+    sono_aperture aperture = choose_aperture(b, in->acquisition);
     sono_das_problem *p = &b->setup.problem;
     SONO_TRY(sono_das_setup_create(&b->setup, in, b->arranged.places ? &b->arranged.grid : grid,
                                    &aperture, err));
@@ -155,6 +166,9 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
                         1e3 * step_m, 1e3 * wavelength_m);
     char text[128];
     sono_stage_note(stage, "%s", sono_grid_text(text, sizeof text, grid));
+    sono_stage_note(stage, "f_number %g%s, window %s", aperture.f_number,
+                    aperture.f_number > 0 ? "" : " (the whole aperture)",
+                    windows[aperture.window + 1]);
     note_fits(stage, in->acquisition);
     *out =
         (sono_format){.kind = SONO_TRANSMIT_IMAGES,

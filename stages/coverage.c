@@ -2,13 +2,9 @@
 
 #include <stdio.h>
 
+#include "model/aperture.h"
 #include "model/keys.h"
 #include "model/transmits.h"
-
-bool sono_is_phased_array(const sono_acquisition *a)
-{
-    return a->probe.pitch_m <= 0.65 * sono_acquisition_wavelength_m(a);
-}
 
 /* About when a wave leaves the middle of the elements that send it. */
 static double departure_s(const sono_transmit *t, const sono_acquisition *a)

@@ -6,9 +6,6 @@
 #include "model/format.h"
 #include "model/layers.h"
 
-/* Whether the elements are close enough together to look sideways. */
-bool sono_is_phased_array(const sono_acquisition *a);
-
 /* The shortest; NAN if the acquisition states no frequency. */
 double sono_wavelength_between(const sono_acquisition *a, const sono_layers *layers,
                                double first_z_m, double last_z_m);

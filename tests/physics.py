@@ -83,6 +83,17 @@ class Scan:
         turn = np.exp(2j * np.pi * (self.fc if mixer is None else mixer) * delay / self.fs)
         return value * turn
 
+    def window(self, x, z, f_number, window):
+        """Each element's weight, followed by the axes of x and z.
+
+        The window spans the aperture as far as the probe goes, and one pitch further.
+        """
+        end, reach = self.x[-1] + self.pitch, z / (2 * f_number)
+        low, high = np.maximum(x - reach, -end), np.minimum(x + reach, end)
+        u = abs(np.subtract.outer(self.x, (low + high) / 2)) / np.maximum((high - low) / 2, 1e-12)
+        taper = {"rect": 0 * u, "hann": u, "tukey": np.maximum(0, 2 * u - 1)}[window]
+        return (u <= 1) * np.cos(np.pi / 2 * taper) ** 2
+
     def beamform(self, iq, grid, mixer=None, weights=1.0):
         """The same, summed over elements."""
         return (self.delayed(iq, grid, mixer) * weights).sum(axis=-3)

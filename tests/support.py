@@ -11,6 +11,7 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 SONOPIPE = Path(os.environ.get("SONOPIPE", ROOT / "build/sonopipe")).resolve()
 DATA = Path(os.environ.get("SONOPIPE_DATA", ROOT.parent / "shared/data")).resolve()
+WHOLE_APERTURE = {"f_number": 0, "window": "rect"}
 
 
 def recording(name):
@@ -39,10 +40,13 @@ def steel_pins():
 
 
 def imaging(grid, **beamform):
-    """The stages from a source to the complex image, which is named sum."""
+    """The stages from a source to the complex image, which is named sum.
+
+    Unless told otherwise they make a plain sum over the whole aperture, as physics.py does.
+    """
     return [
         stage("iq", "demodulate"),
-        stage("das", "beamform", grid=grid, **beamform),
+        stage("das", "beamform", grid=grid, **WHOLE_APERTURE | beamform),
         stage("sum", "accumulate"),
     ]
 

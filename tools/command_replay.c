@@ -6,7 +6,6 @@
 
 #include "base/json_build.h"
 #include "formats/pattern.h"
-#include "stages/coverage.h"
 #include "stages/default_graph.h"
 #include "tools/commands.h"
 #include "tools/job.h"
@@ -53,16 +52,6 @@ static sono_status look_at_source(sono_graph **graph, const config *c, const arg
     return status;
 }
 
-/* Elements about a wavelength wide hear little from the side, so in a medical scan they get a
- * cone. Phased arrays and full-matrix captures are made to use every pair. */
-static void choose_aperture(cJSON *das, const sono_acquisition *a)
-{
-    bool cone = a->wave != SONO_WAVE_SINGLE_ELEMENT && a->wave != SONO_WAVE_NONE &&
-                a->probe.has_normals && !sono_is_phased_array(a);
-    sono_json_add_number(das, "f_number", cone ? 1.5 : 0);
-    sono_json_add_text(das, "window", cone ? "tukey" : "rect");
-}
-
 /* After the file; a series gets a picture for each frame. */
 static void name_picture(char out[PATH_MAX], const char *input)
 {
@@ -84,8 +73,6 @@ static sono_status add_imaging(cJSON *stages, const sono_format *source, const a
                                sono_error *err)
 {
     cJSON *scratch = cJSON_CreateObject(), *keys = config_add_stage(scratch, "das", "beamform");
-    if (source->kind == SONO_CHANNELS)
-        choose_aperture(keys, source->acquisition);
     sono_status status = set_stage_keys(scratch, "das.", args, err);
     if (status == SONO_OK)
         status = sono_add_imaging_stages(stages, source, keys, err);

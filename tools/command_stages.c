@@ -15,6 +15,8 @@ static void print_terms(const sono_option *o)
         printf(" (required)");
     else if (sono_option_has_default(o) && o->type == SONO_OPTION_FLAG)
         printf(" (default %s)", o->def ? "true" : "false");
+    else if (o->has_auto && isnan(o->def))
+        printf(" (default auto)");
     else if (sono_option_has_default(o) && !o->choices)
         printf(" (default %g)", o->def);
 }
@@ -44,6 +46,15 @@ static void add_json_types(cJSON *schema, const sono_option *o)
                        o->members);
 }
 
+/* A pattern holds only for text, as a minimum holds only for numbers. */
+static void add_number_or_auto(cJSON *schema)
+{
+    cJSON *list = sono_json_add_list(schema, "type");
+    sono_json_add_text(list, NULL, "number");
+    sono_json_add_text(list, NULL, "string");
+    sono_json_add_text(schema, "pattern", "^auto$");
+}
+
 static cJSON *option_schema(const sono_option *o)
 {
     static const char *const types[] = {"number", "integer", "boolean", "string", "string"};
@@ -51,6 +62,8 @@ static cJSON *option_schema(const sono_option *o)
     sono_json_add_text(schema, "description", o->help);
     if (o->type == SONO_OPTION_JSON)
         add_json_types(schema, o);
+    else if (o->has_auto)
+        add_number_or_auto(schema);
     else
         sono_json_add_text(schema, "type", types[o->type]);
     if (o->type == SONO_OPTION_NUMBER || o->type == SONO_OPTION_COUNT) {

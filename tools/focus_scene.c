@@ -227,9 +227,10 @@ void focus_scene_destroy(focus_scene *scene)
  * larger. Only beams keep theirs, since they light little else. */
 static sono_status sum_plainly(cJSON *beamform, const sono_acquisition *a, sono_error *err)
 {
-    static const char *const dropped[] = {"f_number", "window", "method"};
+    static const char *const dropped[] = {"window", "method"};
     for (size_t i = 0; i < SONO_COUNT(dropped); i++)
         cJSON_DeleteItemFromObjectCaseSensitive(beamform, dropped[i]);
+    SONO_TRY(sono_json_put(beamform, "f_number", cJSON_CreateNumber(0), err));
     for (size_t t = 0; t < a->n_transmits; t++)
         if (a->transmits[t].front == SONO_LEG_FOCUSED)
             return SONO_OK;

@@ -35,7 +35,11 @@ SAMPLES = {
 REPLAY = {"name": "rf", "type": "replay", "path": "rf.bin", **SAMPLES}
 IMAGING: list[Stage] = [
     {"type": "demodulate", "decimation": 4},
-    {"type": "beamform", "grid": {"x_m": [-0.06, 0.06, 512], "z_m": [0.005, 0.125, 512]}},
+    {
+        "type": "beamform",
+        "f_number": 0,
+        "grid": {"x_m": [-0.06, 0.06, 512], "z_m": [0.005, 0.125, 512]},
+    },
     {"type": "accumulate"},
     {"type": "log_compress"},
     {"type": "save", "path": "images.h5", "overwrite": True},

@@ -33,7 +33,11 @@ STAGES: list[dict[str, Any]] = [
         },
     },
     {"type": "demodulate"},
-    {"type": "beamform", "grid": {"x_m": [-0.0064, 0.0064, 256], "z_m": [0.001, 0.0105, 192]}},
+    {
+        "type": "beamform",
+        "f_number": 0,
+        "grid": {"x_m": [-0.0064, 0.0064, 256], "z_m": [0.001, 0.0105, 192]},
+    },
     {"type": "accumulate"},
     {"type": "ensemble", "n_frames": ENSEMBLE},
     {"type": "clutter_filter", "method": "polynomial", "n_removed": 3},

@@ -62,7 +62,11 @@ def graph(n_elements: int, n_pixels: int) -> dict[str, Any]:
         "transmits": {"type": "single_element"},
     }
     x_m, z_m = ((-0.06, 0.06), (0.005, 0.125)) if n_pixels > 2 else ((0, 1e-4), (1e-3, 1.1e-3))
-    beamform = {"type": "beamform", "grid": {"x_m": [*x_m, n_pixels], "z_m": [*z_m, n_pixels]}}
+    beamform = {
+        "type": "beamform",
+        "f_number": 0,
+        "grid": {"x_m": [*x_m, n_pixels], "z_m": [*z_m, n_pixels]},
+    }
     return {
         "stages": [{"type": "push", "acquisition": acquisition}, beamform, {"type": "accumulate"}]
     }

@@ -17,7 +17,7 @@ PATIENCE_S = 60
 SCAN = Scan(n_elements=16, n_samples=256, angles=[-0.1, 0.0, 0.1])
 GRID = {"x_m": [-0.002, 0.002, 21], "z_m": [0.004, 0.007, 31]}
 IQ_ACQUISITION = SCAN.acquisition(demodulation_frequency_hz=SCAN.fc)
-EXACT = {"transmit_weights": "none", "precision": "float32"}
+EXACT = {"f_number": 0, "transmit_weights": "none", "precision": "float32"}
 
 PINS_ACQUISITION = Scan(32, 1e-3, 50e6, 3.5e6, 1480, 39.3e-6, angles=None).acquisition()
 PINS_GRID = {"x_m": [-0.016, 0.016, 321], "z_m": [0.032, 0.052, 401]}

@@ -91,7 +91,8 @@ def test_every_class_goes_in_and_out_as_it_is(either):
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 def test_images_of_iq_match_the_reference(either, device, dtype):
     script = """
-        keys = {'transmit_weights', 'none', 'precision', 'float32', 'device', device};
+        keys = {'f_number', 0, 'transmit_weights', 'none', 'precision', 'float32', ...
+                'device', device};
         out.all = sonopipe.beamform(iq, acquisition, grid, keys{:});
         stages = imaging(acquisition, grid);
         stages(3).transmit_weights = 'none';

@@ -88,10 +88,11 @@ def test_single_waves_and_elements_are_taken(tmp_path):
         waves = {struct('type', 'plane', 'steer_rad', 0), ...
                  struct('type', 'point', 'source_m', [0 0 -1], 'apodization', true(4, 1)), ...
                  struct('type', 'delays', 'delays_s', [0; 0; 0; 0])};
-        want = sonopipe.beamform(rf, acquisition, grid);
+        want = sonopipe.beamform(rf, acquisition, grid, 'f_number', 0);
         for wave = waves
             acquisition.transmits = wave{1};
-            assert(sonopipe.beamform(rf, acquisition, grid), want, 0.02 * max(abs(want(:))));
+            got = sonopipe.beamform(rf, acquisition, grid, 'f_number', 0);
+            assert(got, want, 0.02 * max(abs(want(:))));
         end
         acquisition.transmits = struct('type', 'single_element', 'elements', 2);
         acquisition.probe.dead_elements = 1;

@@ -37,6 +37,7 @@ def test_the_point_moves_as_physics_says(device_lab):
     "changes",
     [
         {"das.f_number": 1.5},
+        {"das.f_number": "auto", "das.window": "auto"},
         {"das.f_number": 2, "das.window": "hann"},
         {"rf.acquisition.t0_s": 1e-7, "das.grid.z_m": [0.009, 0.012, 41]},
         {"db.range_db": 20},

@@ -57,11 +57,11 @@ def test_stages_may_stand_in_any_order_and_fan_out(sono):
     stages = [
         stage("a", "save", input="sum", path="a.h5"),
         stage("sum", "accumulate", input=["das"]),
-        stage("das", "beamform", input="iq", grid=around(count=11)),
+        stage("das", "beamform", input="iq", grid=around(count=11), f_number=0),
         numbered(sono, 5),
         stage("raw", "save", path="raw.h5"),
         stage("iq", "demodulate"),
-        stage("das2", "beamform", grid=around(count=21)),
+        stage("das2", "beamform", grid=around(count=21), f_number=0),
         stage("down", "download"),
         stage("sum2", "accumulate"),
     ]

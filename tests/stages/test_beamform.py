@@ -79,9 +79,7 @@ def test_rf_in_groups_gives_the_image_of_whole_frames(sono, group):
 def test_f_number_and_window(sono, window, transmit_weights):
     scan = small(21)
     iq = frames_for(scan)
-    u = abs(np.subtract.outer(scan.x, X)) / (Z / (2 * 1.37))
-    taper = {"rect": 0 * u, "hann": u, "tukey": np.maximum(0, 2 * u - 1)}[window]
-    leg = (u <= 1) * np.cos(np.pi / 2 * taper) ** 2
+    leg = scan.window(X, Z, 1.37, window)
     weights = leg[None] * (leg[:, None] if transmit_weights == "auto" else 1)
     stages = imaging(GRID, f_number=1.37, window=window, transmit_weights=transmit_weights)
     got = sono.output([iq_source(sono, scan, iq), *stages])

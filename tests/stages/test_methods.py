@@ -55,8 +55,7 @@ def beamformed(method, grid=GRID, **keys):
 
 
 def hann(f_number):
-    u = abs(np.subtract.outer(SCAN.x, X)) / (Z / (2 * f_number))
-    leg = (u <= 1) * np.cos(np.pi / 2 * u) ** 2
+    leg = SCAN.window(X, Z, f_number, "hann")
     return leg[None] * leg[:, None]
 
 

@@ -96,7 +96,7 @@ def test_info(cpu):
 
 def test_help_comes_from_the_option_tables(cpu):
     assert "log_compress" in cpu("stages").stdout
-    assert "rect (default), hann, tukey" in cpu("stages", "beamform").stdout
+    assert "auto (default), rect, hann, tukey" in cpu("stages", "beamform").stdout
     assert "--overwrite" in cpu("run", "--help").stdout
     assert "replay" in cpu("--help").stdout
     assert cpu("--version").stdout.startswith("sonopipe 0.")

@@ -46,6 +46,7 @@ cJSON *bench_stream_config(const workload *w, const spot_check *check, const cha
                             workload_decimation(w));
     cJSON *das = config_add_stage(json, "das", "beamform");
     cJSON_AddItemToObject(das, "grid", sono_grid_describe(&check->grid));
+    cJSON_AddNumberToObject(das, "f_number", 0);
     cJSON_AddStringToObject(das, "transmit_weights", "none");
     cJSON_AddItemToObject(das, "layers", workload_layers(w, 0));
     config_add_stage(json, "sum", "accumulate");

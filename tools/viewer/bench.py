@@ -43,7 +43,7 @@ def stages(n_elements: int, rate_hz: float) -> list[dict[str, Any]]:
     return [
         {"name": "rf", "type": "simulate", **source},
         {"name": "iq", "type": "demodulate"},
-        {"name": "das", "type": "beamform", "grid": grid},
+        {"name": "das", "type": "beamform", "f_number": 0, "grid": grid},
         {"name": "sum", "type": "accumulate"},
         {"name": "db", "type": "log_compress"},
         {"name": "file", "type": "save", "path": "unused.h5", "enabled": False},

@@ -15,6 +15,7 @@ sono_status view_bent_update(view_bent *b, view_format *format, const cJSON *lay
                              double f_number, double y_m, sono_error *err)
 {
     const sono_acquisition *a = format->acquisition;
+    f_number = sono_aperture_choose(a, f_number).f_number;
     if (is_current(b, format, layers, f_number, y_m))
         return SONO_OK;
     view_bent_clear(b);

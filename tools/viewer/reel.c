@@ -33,7 +33,7 @@ static const sono_option options[] = {
     {SONO_OPTION(look, slice), .max = 1e9},
     {SONO_OPTION(look, normal), .def = 1, .max = 2},
     {SONO_OPTION(look, point_m), .json_types = "array", .help = "whose delay curve is wanted"},
-    {SONO_OPTION(look, f_number), .max = 1000},
+    {SONO_OPTION(look, f_number), .has_auto = true, .max = 1000},
     {SONO_OPTION(look, layers), .json_types = "array"},
     {SONO_OPTION(look, has_tables)},
     {0},

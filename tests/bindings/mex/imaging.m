@@ -4,4 +4,5 @@ function stages = imaging(acquisition, grid)
                     'type', {'push', 'demodulate', 'beamform', 'accumulate'});
     stages(1).acquisition = acquisition;
     stages(3).grid = grid;
+    stages(3).f_number = 0;
 end

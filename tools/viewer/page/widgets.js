@@ -11,7 +11,7 @@ const MHZ = { unit: "MHz", scale: 1e-6 };
 const LOOKS = {
   sound_speed_m_per_s: { title: "Sound speed", unit: "m/s", step: 1, span: (c) => [0.85 * c, 1.15 * c] },
   t0_s: { title: "Time zero", unit: "µs", scale: 1e6, step: 0.01, span: (t) => [t - 5, t + 5] },
-  f_number: { title: "F-number", step: 0.05, span: (f) => [0, Math.max(4, 2 * f)] },
+  f_number: { title: "F-number", step: 0.05, span: (f) => [0, Math.max(4, 2 * f || 0)] },
   window: { title: "Window" },
   range_db: { title: "Display range", unit: "dB", step: 1, span: (db) => [10, Math.max(100, db)] },
   method: { title: "Method" },
@@ -54,20 +54,22 @@ function onTyped(input, take) {
 }
 
 // A list, such as a time zero for each transmit, shows its first value and moves as a whole.
+// Where an option can be "auto", an empty field stands for that.
 function number(row, { scale = 1, step, span }, set) {
   let value = row.value;
   const first = () => [value].flat()[0];
   const send = (shown) =>
     set(Array.isArray(value) ? value.map((one) => one - first() + shown / scale) : shown / scale);
   const field = numberField(row.key);
-  onTyped(field, () => field.value && send(field.valueAsNumber));
+  if (row.has_auto) field.placeholder = "auto";
+  onTyped(field, () => (field.value ? send(field.valueAsNumber) : row.has_auto && set("auto")));
   const [min, max] = (span?.(first() * scale) ?? []).map((end) => step * Math.round(end / step));
   const slider = span && element("input", { type: "range", min, max, step, ariaLabel: row.key });
   if (slider) slider.oninput = () => send((field.value = tidy(slider.valueAsNumber)));
   const show = (now) => {
     value = now;
-    fill(field, tidy(first() * scale));
-    if (slider) slider.value = clamp(first() * scale, min, max);
+    fill(field, now === "auto" ? "" : tidy(first() * scale));
+    if (slider) slider.value = now === "auto" ? min : clamp(first() * scale, min, max);
   };
   return { field, below: slider, show };
 }
@@ -146,7 +148,7 @@ function kindOf(row, look) {
   if (typeof row.value === "boolean") return flag;
   if (look.isAxis) return axis;
   if (look.isLayers) return layers;
-  return typeof row.value === "number" || look.span ? number : json;
+  return typeof row.value === "number" || row.has_auto || look.span ? number : json;
 }
 
 export function optionWidget(row, stage, name, set) {
