@@ -15,7 +15,7 @@ enum {
     /* For files that interleave their frames, where each block costs a pass over many of them. */
     LARGE_BLOCK_BYTES = 1 << 26,
     TRACES_PER_ITEM = 32,
-    SAMPLES_PER_ITEM = 128, /* of all the channels of one transmit */
+    SAMPLES_PER_ITEM = 512, /* of all the channels of one transmit */
 };
 
 struct sono_framing {

@@ -11,19 +11,9 @@
 enum {
     /* Of the decoded chunks that are in hand at once, unless one alone is larger. */
     MOST_BYTES_AT_ONCE = 1 << 27,
+    /* From this size on, new room for a chunk at each read would cost more than fetching it. */
+    LARGE_CHUNK_BYTES = 1 << 20,
 };
-
-typedef struct {
-    sono_lazy_array array;
-    sono_hdf5_dataset *dataset;
-    int fd;
-    sono_chunk_codec codec;
-    size_t chunk_bytes;
-
-    /* The chunk in which the last read ended, if the next is likely to want the rest of it. */
-    char *kept;
-    size_t kept_origin[SONO_LAZY_MAX_RANK];
-} chunked_array;
 
 /* One chunk on its way from the file to the caller's buffer. */
 typedef struct {
@@ -34,6 +24,20 @@ typedef struct {
     char *values;             /* `own`, the kept chunk, or its place in the caller's buffer */
     bool is_kept;
 } slot;
+
+typedef struct {
+    sono_lazy_array array;
+    sono_hdf5_dataset *dataset;
+    int fd;
+    sono_chunk_codec codec;
+    size_t chunk_bytes;
+    slot *slots;
+    size_t n_slots;
+
+    /* The chunk in which the last read ended, if the next is likely to want the rest of it. */
+    char *kept;
+    size_t kept_origin[SONO_LAZY_MAX_RANK];
+} chunked_array;
 
 typedef struct {
     const chunked_array *a;
@@ -56,20 +60,21 @@ static bool is_compressed(const chunked_array *a, const slot *s)
     return !(s->skipped_filters & (a->codec == SONO_CODEC_SHUFFLED_GZIP ? 2 : 1));
 }
 
-static sono_status fetch(slot *s, const chunked_array *a, sono_error *err)
+static sono_status fetch(slot *s, const chunked_array *a, sono_threads *threads, sono_error *err)
 {
     sono_hdf5_chunk place;
     SONO_TRY(sono_hdf5_dataset_locate(&place, a->dataset, s->origin, err));
     size_t bytes = place.bytes;
     if (bytes > s->stored_room) {
         free(s->stored);
-        s->stored_room = (s->stored = malloc(bytes)) ? bytes : 0;
+        size_t room = bytes + bytes / 8; /* since the next chunk may be a little longer */
+        s->stored_room = (s->stored = malloc(room)) ? room : 0;
         if (!s->stored)
             return sono_fail_memory(err);
     }
     s->stored_bytes = bytes;
     s->skipped_filters = (uint32_t)place.skipped_filters;
-    int errnum = sono_disk_read(a->fd, s->stored, bytes, place.offset, NULL);
+    int errnum = sono_disk_read(a->fd, s->stored, bytes, place.offset, threads);
     return errnum ? sono_disk_fail(err, errnum) : SONO_OK;
 }
 
@@ -109,7 +114,8 @@ static void find_origin(size_t *origin, const reading *r, size_t chunk)
         origin[i] = (r->box->first[i] / a->chunk[i] + chunk % r->n_along[i]) * a->chunk[i];
 }
 
-static sono_status load(slot *s, const reading *r, size_t chunk, sono_error *err)
+static sono_status load(slot *s, const reading *r, size_t chunk, sono_threads *threads,
+                        sono_error *err)
 {
     const chunked_array *a = r->a;
     find_origin(s->origin, r, chunk);
@@ -117,7 +123,7 @@ static sono_status load(slot *s, const reading *r, size_t chunk, sono_error *err
     s->is_kept = a->kept && memcmp(s->origin, a->kept_origin, sizeof s->origin) == 0;
     if (s->is_kept)
         return SONO_OK;
-    SONO_TRY(fetch(s, a, err));
+    SONO_TRY(fetch(s, a, threads, err));
     if (!has_right_sizes(a, s))
         return damaged(err);
     if ((s->values = find_place(r, s)))
@@ -228,7 +234,7 @@ static void read_chunk(void *context, size_t chunk, size_t worker)
     sono_error err;
     if (atomic_load(&r->has_failed))
         return;
-    if (load(s, r, chunk, &err) == SONO_OK && decode(r->a, s, 0, 1, &err) == SONO_OK)
+    if (load(s, r, chunk, NULL, &err) == SONO_OK && decode(r->a, s, 0, 1, &err) == SONO_OK)
         copy_out(r, s);
     else
         fail(r, &err);
@@ -256,7 +262,7 @@ static sono_status read_round(reading *r, size_t first_chunk, size_t n, sono_thr
 {
     size_t n_threads = sono_threads_count(threads);
     for (size_t i = 0; i < n; i++)
-        SONO_TRY(load(&r->slots[i], r, first_chunk + i, r->err));
+        SONO_TRY(load(&r->slots[i], r, first_chunk + i, threads, r->err));
     r->n_pieces = n_threads == 1 ? 1 : sono_ceil_div(2 * n_threads, n);
     sono_threads_for(threads, n * r->n_pieces, decode_piece, r);
     if (atomic_load(&r->has_failed))
@@ -298,27 +304,44 @@ static void keep_last_chunk(chunked_array *a, const reading *r, size_t n_slots)
         }
 }
 
+static void free_slots(chunked_array *a)
+{
+    for (size_t i = 0; i < a->n_slots; i++)
+        free(a->slots[i].stored);
+    free(a->slots);
+    a->slots = NULL;
+    a->n_slots = 0;
+}
+
 static sono_status read_box(sono_lazy_array *array, void *to, const sono_lazy_box *box,
                             sono_threads *threads, sono_error *err)
 {
     chunked_array *a = (chunked_array *)array;
     reading r = {.a = a, .box = box, .to = to, .n_chunks = 1, .err = err};
+    bool is_last = true;
     for (size_t i = 0; i < array->rank; i++) {
         size_t last = box->first[i] + box->count[i] - 1;
+        is_last &= last + 1 == array->shape[i];
         r.n_chunks *= r.n_along[i] = last / array->chunk[i] - box->first[i] / array->chunk[i] + 1;
     }
     size_t n_slots =
         SONO_MIN(sono_threads_count(threads), SONO_MAX(MOST_BYTES_AT_ONCE / a->chunk_bytes, 1));
-    if (!(r.slots = calloc(n_slots, sizeof *r.slots)))
-        return sono_fail_memory(err);
+    if (n_slots > a->n_slots) {
+        free_slots(a);
+        if (!(a->slots = calloc(n_slots, sizeof *a->slots)))
+            return sono_fail_memory(err);
+        a->n_slots = n_slots;
+    }
+    r.slots = a->slots;
     sono_status status = read_chunks(&r, n_slots, threads);
     if (status == SONO_OK)
         keep_last_chunk(a, &r, n_slots);
     for (size_t i = 0; i < n_slots; i++) {
-        free(r.slots[i].stored);
         free(r.slots[i].own);
+        r.slots[i].own = NULL;
     }
-    free(r.slots);
+    if (a->chunk_bytes < LARGE_CHUNK_BYTES || is_last)
+        free_slots(a);
     return status;
 }
 
@@ -326,6 +349,7 @@ static void release(sono_lazy_array *array)
 {
     chunked_array *a = (chunked_array *)array;
     free(a->kept);
+    free_slots(a);
     sono_hdf5_dataset_destroy(&a->dataset);
 }
 

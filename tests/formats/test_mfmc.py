@@ -212,6 +212,7 @@ def test_laws_that_differ_only_in_their_weightings_are_a_code(cpu):
     code = scipy.linalg.hadamard(N).astype(float)
     weigh(cpu, "TRANSMIT_LAW", code, "te,ers->trs")
     assert info(cpu, "in.mfmc")["acquisition"]["transmits"]["apodization"] == code.tolist()
+    assert_found_with_no_config(cpu, "in.mfmc", STEEL)
 
 
 def test_delays_that_do_not_start_at_zero_leave_time_zero_to_the_user(cpu):

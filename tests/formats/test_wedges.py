@@ -77,10 +77,15 @@ def assert_found_by_default(runner, path, target_m):
 
 BELOW_M = np.array([0.001, 0, 0.02])
 ON_A_WEDGE = ([-0.002, 0, -0.01], direction(np.pi / 2 + 0.2), [0, 1, 0])
+ON_A_STEEP_WEDGE = ([-0.002, 0, -0.01], direction(np.pi / 2 + 0.3), [0, 1, 0])
 MFMC = {
     "water": (BELOW_M, {"speed": WATER}),
     "a tilted surface": (np.array([-0.002, 0, 0.018]), {"tilt_rad": 0.15}),
     "a tilted probe": (np.array([0.003, 0, 0.007]), {"tilt_rad": -0.2, "placement": ON_A_WEDGE}),
+    "a steep wedge": (
+        np.array([0.014, 0, 0.01]),
+        {"tilt_rad": -0.3, "placement": ON_A_STEEP_WEDGE},
+    ),
 }
 
 

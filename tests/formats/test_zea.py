@@ -4,6 +4,7 @@ import h5py
 import hdf5plugin
 import numpy as np
 import pytest
+import scipy.linalg
 
 from tests.formats.echoes import (
     CARRIER_HZ,
@@ -183,6 +184,16 @@ def test_the_sign_of_an_inverted_pulse_counts(cpu, case, by):
     write(cpu, raw_data, scan)
     assert_focused(image(cpu, "in.hdf5"), len(CASES[case]) * N_ELEMENTS)
     assert not cpu("check", cpu.config([source("in.hdf5")])).stderr
+
+
+def test_a_hadamard_code_is_decoded_with_no_key(cpu):
+    raw_data, scan = describe([diverging(e, distance(line(), e) == 0) for e in line()])
+    code = scipy.linalg.hadamard(N_ELEMENTS).astype("float32")
+    first_s = np.full(N_ELEMENTS, 1.03e-6)
+    matrix = echoes(distance(TARGET_M, line()) / SPEED, line(), first_s)[0].real
+    raw_data[0, ..., 0] = np.einsum("te,ers->tsr", code, matrix)
+    write(cpu, raw_data, scan | {"tx_apodizations": code, "initial_times": first_s})
+    assert_found_with_no_config(cpu, "in.hdf5")
 
 
 def passive(iq=False, late_s=0.0):
