@@ -271,12 +271,41 @@ static void await_relief(sono_edge *e, uint64_t sequence)
     }
 }
 
+static void measure_slack(sono_edge *e)
+{
+    if (!e->n_queued)
+        e->slack.used_s = 0;
+    if (e->frames_in < e->slack.mark_frames)
+        return;
+    double now_s = sono_now_s();
+    e->slack.period_s = now_s - e->slack.mark_s;
+    e->slack.mark_s = now_s;
+    e->slack.mark_frames = e->frames_in + e->slack_frames;
+}
+
+/* A watcher's queue also fills when its thread has only been kept from a core, or when frames come
+ * in a burst. A short wait then saves the frame. A watcher that is simply too slow never catches
+ * up, so it uses the slack once and holds up nothing after that. False if there is still no room.
+ */
+static bool await_watcher(sono_edge *e)
+{
+    const double most_s = 0.5, begin_s = sono_now_s();
+    double deadline_s = begin_s + fmin(e->slack.period_s, most_s) - e->slack.used_s;
+    while (deadline_s > begin_s && is_full(e) &&
+           sono_cond_wait_until(&e->outlet->room, &e->outlet->lock, deadline_s))
+        continue;
+    e->slack.used_s += sono_now_s() - begin_s;
+    return !is_full(e);
+}
+
 /* A repeat gives way to anything newer but a look back, and costs no frame its place. */
 static sono_status make_room(sono_edge *e, const sono_parcel *p, sono_error *err)
 {
     uint64_t sequence = p->frames.stamps[0].sequence;
     int overflow = p->is_repeat && !e->gate ? SONO_BLOCK : e->policy.overflow;
     bool gives_way = e->queue[e->head]->is_repeat && !p->looks_back;
+    if (e->slack_frames && !gives_way && await_watcher(e))
+        return SONO_OK;
     if (overflow == SONO_DROP_OLDEST || gives_way) {
         drop_oldest(e);
         return SONO_OK;
@@ -328,8 +357,11 @@ static void keep(sono_edge *e, sono_parcel *p)
 static sono_status enqueue_everywhere(sono_parcel *p, sono_error *err)
 {
     sono_status status = SONO_OK;
-    for (sono_edge *e = p->outlet->edges; e; e = e->next)
+    for (sono_edge *e = p->outlet->edges; e; e = e->next) {
         e->took_newest = false;
+        if (e->slack_frames)
+            measure_slack(e);
+    }
     for (int may_wait = 0; may_wait < 2; may_wait++)
         for (sono_edge *e = p->outlet->edges; e; e = e->next) {
             if (!wants(e, p) || (is_full(e) && !may_wait))

@@ -85,6 +85,7 @@ typedef struct sono_edge {
     const char *receiver_name;
     const atomic_bool *gate; /* if set and false, parcels pass it by */
     size_t n_held;           /* the most parcels that the receiver holds at once */
+    size_t slack_frames;     /* how far the sender may fall behind before a gated queue drops */
     bool skips_repeats, skips_looks_back, hears_horizon;
     bool is_on_demand; /* in place of a queue it keeps the newest whole parcel, and counts none */
 
@@ -102,6 +103,11 @@ typedef struct sono_edge {
     sono_parcel **queue;
     size_t head, n_queued, capacity;
     bool took_newest, refusing;
+    struct {
+        uint64_t mark_frames;    /* frames_in at which slack_frames have passed once more */
+        double mark_s, period_s; /* when they last had, and how long they took */
+        double used_s;           /* in waits, since the receiver was last up to date */
+    } slack;
     sono_parcel *kept;
     bool kept_is_new;
     sono_demand demand;

@@ -349,6 +349,19 @@ static void inherit_plans(sono_graph *graph)
             inherit_plan(order[i]);
 }
 
+/* A source that keeps its own pace can fall a little behind, and catch up from its backlog. This
+ * much is a small part of the default backlog. A queue that the user has set drops as they said. */
+static size_t choose_slack(const sono_stage *s)
+{
+    const size_t most_frames = 256, most_bytes = 32 << 20;
+    const sono_stage *source = s->source;
+    bool is_paced = source->traits.live || source->traits.rate_hz;
+    if (!s->edge.gate || s->watcher->has_queue || s->newest_only || s->is_sparse || !is_paced ||
+        source->traits.is_scarce)
+        return 0;
+    return SONO_MIN(most_frames, most_bytes / sono_format_bytes(&source->out));
+}
+
 static void connect_input(sono_stage *s)
 {
     sono_outlet *from = &s->input->outlet;
@@ -360,6 +373,7 @@ static void connect_input(sono_stage *s)
     s->edge.n_held += s->on_gpu && (joins || s->window.n_frames);
     s->edge.hears_horizon =
         joins || (s->input->is_sparse && !s->watcher && (!is_sink || s == s->graph->pulled));
+    s->edge.slack_frames = choose_slack(s);
     s->edge.skips_looks_back = s->watcher != NULL;
     s->metrics.expects_gaps = s->is_sparse;
     /* A caller's peek stays on the frame that it has pulled. */

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import signal
 import socket
 import time
 
@@ -114,6 +115,28 @@ def test_a_subscriber_that_keeps_up_gets_every_frame_to_the_last(lab):
         _, header, data = receive(subscriber)
         assert header["sequence"] == sequence
         assert_array_equal(data, frames[sequence % 20])
+
+
+@pytest.mark.parametrize("kind", ["shm", "tcp"])
+def test_a_burst_that_outruns_the_taps_thread_is_not_lost(lab, kind):
+    frames, source, endpoint = noise(200), lab.endpoint(kind), lab.endpoint("tcp")
+    view = stage("view", "tap", endpoint=endpoint)
+    run = lab.run([acquire(source, frames, batch_frames=1), view])
+    producer, subscriber = lab.producer(source, frames), lab.subscriber(endpoint)
+    first = 0
+    while not subscriber.poll(100):
+        producer.send(first, index=0)
+        first += 1
+    # To the run it is as if all of them had come while the machine was busy with other work.
+    run.process.send_signal(signal.SIGSTOP)
+    producer.send(*range(first, first + 150), index=0)
+    run.process.send_signal(signal.SIGCONT)
+    producer.end()
+    assert run.finish()["view"]["dropped"] < first
+    sequences = [receive(subscriber)[1]["sequence"]]
+    while sequences[-1] < first + 149:
+        sequences.append(receive(subscriber)[1]["sequence"])
+    assert sequences[-150:] == list(range(first, first + 150))
 
 
 def test_nothing_is_computed_or_sent_for_nobody(device_lab):
