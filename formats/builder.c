@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "formats/disk.h"
-#include "formats/index.h"
 #include "formats/libraries.h"
 #include "formats/text_heap.h"
 
@@ -53,8 +52,7 @@ void sono_builder_start(sono_builder *b)
     hid_t creation = create_group_properties(b, H5P_FILE_CREATE);
     hid_t access = checked(b, H5Pcreate(H5P_FILE_ACCESS));
     checked(b, H5Pset_fapl_core(access, 1 << 16, false));
-    H5F_libver_t newest = b->request->parts ? H5F_LIBVER_V110 : H5F_LIBVER_V18;
-    checked(b, H5Pset_libver_bounds(access, H5F_LIBVER_EARLIEST, newest));
+    checked(b, H5Pset_libver_bounds(access, H5F_LIBVER_EARLIEST, H5F_LIBVER_V18));
     /* HDF5 looks on disk for a file of this name first, so it is one that cannot exist. */
     b->file = checked(b, H5Fcreate("/dev/null/structure", H5F_ACC_TRUNC, creation, access));
     H5Pclose(access);
@@ -177,10 +175,6 @@ void sono_build_column(sono_builder *b, sono_column_id id, const char *path, son
                                 column->row_bytes);
     if (b->status != SONO_OK)
         return;
-    if (b->request->parts && id < SONO_FIRST_TABLE) {
-        sono_index_build_column(b, path, row);
-        return;
-    }
     chunk[0] = column->rows_per_chunk = choose_rows_per_chunk(b->request, id, column->row_bytes);
 
     hid_t space = checked(b, H5Screate_simple(row.rank + 1, shape, most));

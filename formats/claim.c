@@ -31,11 +31,14 @@ const char *sono_path_split(char folder[PATH_MAX], const char *path)
     return slash ? slash + 1 : path;
 }
 
-sono_status sono_path_sync(const char *path, sono_error *err)
+/* A folder that may be written but not read cannot be synced. */
+sono_status sono_path_sync_folder(const char *path, sono_error *err)
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    char folder[PATH_MAX];
+    sono_path_split(folder, path);
+    int fd = open(folder, O_RDONLY | O_CLOEXEC | O_DIRECTORY);
     if (fd < 0)
-        return SONO_OK;
+        return errno == EACCES ? SONO_OK : sono_fail_errno(err, errno, "path", path);
     int errnum = fsync(fd) && errno != EINVAL ? errno : 0;
     close(fd);
     return errnum ? sono_fail_errno(err, errnum, "path", path) : SONO_OK;
@@ -104,34 +107,69 @@ sono_status sono_claim_check(const char *path, bool overwrite, sono_error *err)
     return is_locked(c.draft) ? refuse_busy(c.path, err) : SONO_OK;
 }
 
-/* A draft that a killed run left behind is taken over. */
-static sono_status lock_draft(const sono_claim *c, sono_error *err)
+static sono_status lock_draft(const sono_claim *c, int fd, sono_error *err)
 {
     struct flock lock = writer_lock;
     struct stat opened, named;
-    if (fcntl(c->fd, F_OFD_SETLK, &lock))
+    if (fcntl(fd, F_OFD_SETLK, &lock))
         return errno == EAGAIN || errno == EACCES ? refuse_busy(c->path, err)
                                                   : sono_fail_errno(err, errno, "path", c->path);
     /* Its last holder may have published it between our opening and locking it. */
-    if (fstat(c->fd, &opened) || lstat(c->draft, &named) || opened.st_ino != named.st_ino)
+    if (fstat(fd, &opened) || lstat(c->draft, &named) || opened.st_ino != named.st_ino)
         return refuse_busy(c->path, err);
     if (!S_ISREG(opened.st_mode) || opened.st_nlink != 1)
         return sono_refuse(err, "path", "\"%s\": is in the way of the draft", c->draft);
-    return opened.st_size && ftruncate(c->fd, 0) ? sono_fail_errno(err, errno, "path", c->path)
-                                                 : SONO_OK;
+    return SONO_OK;
+}
+
+static sono_status refuse_stale_draft(const sono_claim *c, int errnum, sono_error *err)
+{
+    if (errnum != EACCES && errnum != EPERM)
+        return sono_fail_errno(err, errnum, "path", c->draft);
+    if (is_locked(c->draft))
+        return refuse_busy(c->path, err);
+    return sono_refuse(
+        err, "path",
+        "\"%s\": its draft \"%s\" belongs to another user, and is stale unless their "
+        "run is still going; have them remove it, or choose another path",
+        c->path, c->draft);
+}
+
+/* One that a killed run left is not used again, since it has that run's owner and permissions. */
+static sono_status remove_stale_draft(const sono_claim *c, sono_error *err)
+{
+    int fd = open(c->draft, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (fd < 0)
+        return errno == ENOENT ? SONO_OK : refuse_stale_draft(c, errno, err);
+    sono_status status = lock_draft(c, fd, err);
+    int errnum = status == SONO_OK && unlink(c->draft) ? errno : 0;
+    close(fd);
+    return errnum ? refuse_stale_draft(c, errnum, err) : status;
 }
 
 sono_status sono_claim_take(sono_claim *claim, const char *path, bool overwrite, sono_error *err)
 {
+    sono_permissions permissions = sono_permissions_of(path);
+    return sono_claim_take_with(claim, path, overwrite, &permissions, err);
+}
+
+sono_status sono_claim_take_with(sono_claim *claim, const char *path, bool overwrite,
+                                 const sono_permissions *permissions, sono_error *err)
+{
     SONO_TRY(prepare(claim, path, overwrite, err));
-    claim->fd = open(claim->draft, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+    claim->permissions = *permissions;
+    SONO_TRY(remove_stale_draft(claim, err));
+    claim->fd = open(claim->draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
+                     sono_permissions_first_mode(permissions));
     if (claim->fd < 0)
-        return sono_fail_errno(err, errno, "path", claim->path);
-    sono_status status = lock_draft(claim, err);
+        return errno == EEXIST ? refuse_busy(claim->path, err)
+                               : sono_fail_errno(err, errno, "path", claim->path);
+    sono_status status = lock_draft(claim, claim->fd, err);
     if (status != SONO_OK) {
         close(claim->fd);
         return status;
     }
+    sono_permissions_give(permissions, claim->fd);
     claim->is_held = true;
     /* Shared, as HDF5's readers take it: it only keeps HDF5 from opening the file for writing. */
     flock(claim->fd, LOCK_SH | LOCK_NB);
@@ -146,19 +184,15 @@ sono_status sono_claim_publish(sono_claim *claim, sono_error *err)
 {
     if (claim->is_published)
         return SONO_OK;
+    if (fsync(claim->fd))
+        return sono_fail_errno(err, errno, "path", claim->path);
     /* Other writers of ours are kept out by the draft; this is for other programs. */
     if (!claim->overwrite && access(claim->path, F_OK) == 0)
         return refuse_existing(claim->path, err);
     if (rename(claim->draft, claim->path))
         return sono_fail_errno(err, errno, "path", claim->path);
     claim->is_published = true;
-    return SONO_OK;
-}
-
-sono_status sono_claim_flush(const sono_claim *claim, sono_error *err)
-{
-    int copy = fcntl(claim->fd, F_DUPFD_CLOEXEC, 0);
-    return copy < 0 || close(copy) ? sono_fail_errno(err, errno, "path", claim->path) : SONO_OK;
+    return sono_path_sync_folder(claim->path, err);
 }
 
 void sono_claim_release(sono_claim *claim)

@@ -1,10 +1,15 @@
 /* A reader learns the file's length, the end that its superblock states, its root and then the
  * headers, each once and at its own time, and fails if one lies beyond the one before. So each of
  * the first two runs well ahead of the next, and when space is given out the headers are written
- * anew elsewhere, which leaves an earlier reader's view as it was. */
+ * anew elsewhere, which leaves an earlier reader's view as it was.
+ *
+ * Between heads, the only bytes that change in what a head shows are entries of the chunk indices
+ * and texts beyond its rows, which no reader of those rows follows. */
 #include "formats/growing_file.h"
 
 #include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "formats/encoding.h"
@@ -37,7 +42,7 @@ sono_growing_file sono_growing_file_plan(const sono_structure *structure,
 int sono_growing_file_start(sono_growing_file *file, int fd, uint32_t part_index)
 {
     const sono_structure *s = file->structure;
-    file->fd = fd;
+    file->fd = file->head.fd = fd;
     if (s->bytes > sono_disk_size_limit())
         return EFBIG;
     int errnum = sono_disk_write(fd, s->image, s->bytes, 0);
@@ -85,10 +90,10 @@ static placement place_needs(const sono_growing_file *f, const sono_commit *comm
             ? sono_text_heap_room(&f->heaps[commit->table - SONO_FIRST_TABLE], commit->note)
             : 0;
     if (text_bytes) {
-        p.texts_at = sono_round_up(p.end, ALIGNMENT);
+        p.texts_at = sono_round_up(p.end, SONO_SNAPSHOT_PAGE_BYTES);
         p.end = p.texts_at + text_bytes;
     }
-    if (p.end > f->end)
+    if (p.end > f->end || commit->has_new_groups)
         place_snapshot(&p, snapshot_for(f, commit));
     return p;
 }
@@ -109,12 +114,6 @@ size_t sono_growing_file_room(const sono_growing_file *file)
     return n;
 }
 
-static int state_end(sono_growing_file *f, size_t stated_end)
-{
-    f->stated_end = stated_end;
-    return sono_write_encoded(f->fd, stated_end, 8, SUPERBLOCK_END_AT);
-}
-
 static int extend(sono_growing_file *f, size_t end)
 {
     size_t limit = SONO_MIN(sono_disk_size_limit(), f->max_bytes);
@@ -130,7 +129,8 @@ static int extend(sono_growing_file *f, size_t end)
         ftruncate(f->fd, (off_t)(length = SONO_MAX(end, f->length))))
         return errno;
     f->length = length;
-    return state_end(f, SONO_MIN(wanted_end, length));
+    f->stated_end = SONO_MIN(wanted_end, length);
+    return 0;
 }
 
 static int write_rows(sono_growing_file *f, sono_column_id id, const placement *p, const void *rows,
@@ -167,16 +167,37 @@ static int write_snapshot(sono_growing_file *f, const sono_commit *commit, const
                 s, id, n_rows, n_rows ? sono_chunk_index_root(&f->indices[id]) : SONO_NO_ADDRESS);
     }
     if (!p->snapshot_at)
-        return sono_disk_write(f->fd, s->image, s->columns_bytes, f->snapshot_at);
+        return 0;
     f->snapshot_at = p->snapshot_at;
     f->bytes_since_snapshot = 0;
     sono_snapshot_move(s, f->snapshot_at);
-    int errnum = sono_disk_write(f->fd, s->image, s->bytes, f->snapshot_at);
-    return errnum ? errnum
-                  : sono_write_encoded(f->fd, f->snapshot_at + s->root_at, 8, SUPERBLOCK_ROOT_AT);
+    return sono_disk_write(f->fd, s->image, s->bytes, f->snapshot_at);
 }
 
-int sono_growing_file_commit(sono_growing_file *file, const sono_commit *commit)
+static void take_head(sono_growing_file *f, const sono_snapshot *s)
+{
+    sono_file_head *head = &f->head;
+    head->n_frames = f->n_rows[SONO_COLUMN_DATA];
+    head->stated_end = f->stated_end;
+    head->root_at = f->snapshot_at + s->root_at;
+    head->snapshot_at = f->snapshot_at;
+    head->columns_bytes = s->columns_bytes;
+    memcpy(head->columns, s->image, s->columns_bytes);
+}
+
+/* A snapshot is whole from the time that it is placed, so the disk may get the superblock and the
+ * columns' headers in either order. */
+int sono_file_head_write(const sono_file_head *head)
+{
+    if (!head->snapshot_at)
+        return 0;
+    int errnum = sono_write_encoded(head->fd, head->stated_end, 8, SUPERBLOCK_END_AT);
+    if (!errnum)
+        errnum = sono_disk_write(head->fd, head->columns, head->columns_bytes, head->snapshot_at);
+    return errnum ? errnum : sono_write_encoded(head->fd, head->root_at, 8, SUPERBLOCK_ROOT_AT);
+}
+
+int sono_growing_file_add(sono_growing_file *file, const sono_commit *commit)
 {
     const sono_column *columns = file->structure->columns;
     const sono_snapshot *snapshot = snapshot_for(file, commit);
@@ -200,23 +221,35 @@ int sono_growing_file_commit(sono_growing_file *file, const sono_commit *commit)
         errnum = write_note(file, commit, &p);
     if (!errnum)
         errnum = write_snapshot(file, commit, &p);
-    for (size_t id = 0; id < SONO_N_COLUMNS && !errnum; id++)
+    if (errnum)
+        return errnum;
+    for (size_t id = 0; id < SONO_N_COLUMNS; id++)
         file->n_rows[id] += count_new_rows(file, commit, id);
-    return errnum;
+    take_head(file, snapshot);
+    return 0;
 }
 
-int sono_growing_file_trim(sono_growing_file *file)
+bool sono_growing_file_is_intact(const sono_growing_file *file)
 {
-    if (file->length <= file->end)
-        return 0;
-    int errnum = state_end(file, file->end);
-    if (errnum || ftruncate(file->fd, (off_t)file->end))
-        return errnum ? errnum : errno;
+    struct stat info;
+    return fstat(file->fd, &info) == 0 && info.st_nlink && (size_t)info.st_size == file->length;
+}
+
+/* The file is cut only once the disk has the superblock that states the nearer end. */
+int sono_growing_file_close(sono_growing_file *file, bool *is_committed)
+{
+    file->head.stated_end = file->stated_end = file->end;
+    int errnum = fsync(file->fd) ? errno : sono_file_head_write(&file->head);
+    if (!(*is_committed = !errnum))
+        return errnum;
+    if (fsync(file->fd) || ftruncate(file->fd, (off_t)file->end))
+        return errno;
     file->length = file->end;
     return 0;
 }
 
 int sono_growing_file_mark_continued(const sono_growing_file *file)
 {
-    return sono_write_encoded(file->fd, 1, 1, file->has_next_at);
+    int errnum = sono_write_encoded(file->fd, 1, 1, file->has_next_at);
+    return errnum || !fsync(file->fd) ? errnum : errno;
 }

@@ -1,6 +1,6 @@
 /* One HDF5 file that gains rows without the HDF5 library, whose own appends do not survive a kill.
- * Rows go into space that nothing names yet, and one small write then commits them in every column
- * at once. Functions that give an int give 0 or an errno value. */
+ * Rows go into space that nothing names yet, and writing the file's head then commits them in every
+ * column at once. Functions that give an int give 0 or an errno value. */
 #ifndef SONO_FORMATS_GROWING_FILE_H
 #define SONO_FORMATS_GROWING_FILE_H
 
@@ -8,14 +8,28 @@
 #include "formats/snapshot.h"
 #include "formats/text_heap.h"
 
+/* The few bytes whose writing makes the rows so far part of a file. */
+typedef struct {
+    int fd;
+    size_t n_frames;
+    size_t stated_end, root_at;
+    size_t snapshot_at, columns_bytes; /* 0 while the file has no rows */
+    unsigned char columns[SONO_SNAPSHOT_PAGE_BYTES];
+} sono_file_head;
+
+/* In a file that has its name, all else that was written before the head was taken must be on the
+ * disk by now. */
+int sono_file_head_write(const sono_file_head *head);
+
 typedef struct {
     int fd; /* borrowed */
+    sono_file_head head;
     const sono_structure *structure;
     sono_snapshot *snapshots; /* without the tables, for as long as they are empty, and with them */
     size_t max_bytes, has_next_at;
     size_t n_rows[SONO_N_COLUMNS];
     size_t end;                /* of the space that has been given out */
-    size_t stated_end, length; /* in the superblock, and of the file; both run ahead */
+    size_t stated_end, length; /* for the superblock, and of the file; both run ahead */
     size_t snapshot_at, bytes_since_snapshot;
     size_t last_chunk_at[SONO_N_COLUMNS];
     sono_chunk_index indices[SONO_N_COLUMNS];
@@ -28,6 +42,7 @@ typedef struct {
     const void *const *rows; /* of each column but the tables */
     const sono_note *note;   /* or NULL */
     sono_column_id table;
+    bool has_new_groups; /* the snapshots have lost a link since the last one */
 } sono_commit;
 
 /* Describes a file with no rows, and writes nothing. max_bytes 0 is no limit. */
@@ -48,10 +63,18 @@ static inline bool sono_growing_file_fits(const sono_growing_file *file, const s
 /* How many frames the next commit may hold, if one fits. */
 size_t sono_growing_file_room(const sono_growing_file *file);
 
-/* After a failure the file is valid, without these rows, and can take no more. */
-int sono_growing_file_commit(sono_growing_file *file, const sono_commit *commit);
+/* Writes the rows, and gives the file the head that would commit them. After a failure it keeps its
+ * last head, and can take no more. */
+int sono_growing_file_add(sono_growing_file *file, const sono_commit *commit);
 
-int sono_growing_file_trim(sono_growing_file *file);
+/* Whether it still has a name, and the length that it was given. */
+bool sono_growing_file_is_intact(const sono_growing_file *file);
+
+/* Commits all its rows, puts them on the disk, and cuts off the space that was not used. Sets
+ * *is_committed after a failure too. */
+int sono_growing_file_close(sono_growing_file *file, bool *is_committed);
+
+/* Notes on the disk that another part follows. */
 int sono_growing_file_mark_continued(const sono_growing_file *file);
 
 #endif

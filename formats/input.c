@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/list.h"
+
 static sono_status choose_wavelength(sono_input *input, sono_error *err)
 {
     size_t n = sono_framing_get_shape(input->framing)->length[SONO_AXIS_WAVELENGTH], chosen;
@@ -103,6 +105,13 @@ sono_status sono_input_lack(sono_input *input, sono_error *err, const char *key,
     if (!*problem)
         snprintf(problem, sizeof input->contents.problem, "%s: %s", key, text);
     return SONO_OK;
+}
+
+sono_status sono_input_add_part(sono_input *input, const char *path, sono_error *err)
+{
+    char **added = (char **)sono_list_extend((void *)&input->contents.part_paths,
+                                             &input->contents.n_parts, sizeof *added);
+    return added && (*added = strdup(path)) ? SONO_OK : sono_fail_memory(err);
 }
 
 void sono_input_warn(sono_input *input, const char *format, ...)

@@ -113,6 +113,9 @@ sono_status sono_input_shape(sono_lazy_array *out, sono_input *input, sono_error
 sono_status sono_input_note(sono_input *input, sono_error *err, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* Adds a copy of the path to the contents' parts. */
+sono_status sono_input_add_part(sono_input *input, const char *path, sono_error *err);
+
 /* Adds to the warning, unless it says so already. */
 void sono_input_warn(sono_input *input, const char *format, ...)
     __attribute__((format(printf, 2, 3)));

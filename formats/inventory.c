@@ -1,13 +1,13 @@
 #include "formats/inventory.h"
 
-#include <inttypes.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/list.h"
-#include "formats/parts.h"
-#include "formats/store.h"
+#include "formats/index.h"
 
 static sono_status read_ends(sono_stored_file *f, sono_lazy_array *a, sono_error *err)
 {
@@ -22,11 +22,16 @@ static sono_status read_ends(sono_stored_file *f, sono_lazy_array *a, sono_error
 
 static sono_status examine(sono_stored_file *f, sono_store *store, sono_error *err)
 {
+    double index = 0, has_next = 0;
     if (!store || !(f->run_id = sono_store_attribute(store, "/", SONO_NAME_RUN)))
         return sono_refuse(err, NULL, "is not a file of save or record");
     f->origin = sono_store_attribute(store, "/", SONO_NAME_ORIGIN);
-    if (sono_store_has(store, SONO_NAME_PARTS))
+    if ((f->is_index = sono_store_has(store, SONO_NAME_PARTS)))
         return SONO_OK;
+    SONO_TRY(sono_store_number(&index, store, SONO_NAME_PART_INDEX, err));
+    SONO_TRY(sono_store_number(&has_next, store, SONO_NAME_HAS_NEXT, err));
+    f->part_index = index > 0 && index <= UINT32_MAX ? (size_t)index : 0;
+    f->has_next = has_next > 0;
     sono_lazy_array *sequences = NULL;
     SONO_TRY(sono_store_open(&sequences, store, SONO_NAME_SEQUENCE, err));
     sono_status status = read_ends(f, sequences, err);
@@ -39,20 +44,60 @@ sono_stored_file *sono_inventory_add(sono_inventory *inventory)
     return SONO_LIST_EXTEND(inventory->files, inventory->count);
 }
 
-static sono_status add_file(void *inventory, const char *path, sono_error *err)
+typedef struct {
+    sono_inventory *found;
+    const char *first;
+    sono_inventory listed; /* by the first file, if that is an index */
+} survey;
+
+static sono_status add_file(void *context, const char *path, sono_error *err)
 {
+    survey *s = context;
+    struct stat info;
+    if (stat(path, &info))
+        return SONO_OK;
     SONO_TRY(sono_claim_check_idle(path, err));
-    sono_stored_file *f = sono_inventory_add(inventory);
+    sono_stored_file *f = sono_inventory_add(s->found);
     if (!f || !(f->path = strdup(path)))
         return sono_fail_memory(err);
+    f->inode = info.st_ino;
+    f->kind = sono_part_kind_of(basename(path), basename(s->first));
+    if (f->kind == SONO_PART_OF_SHARE)
+        f->generation = sono_share_generation(basename(path), basename(s->first));
     sono_store *store = NULL;
     sono_status status = sono_store_create(&store, path, err);
     if (status == SONO_OK)
         status = sono_store_check(store, examine(f, store, err), err);
+    if (status == SONO_OK && f->is_index && f->kind == SONO_NO_PART)
+        status = sono_index_read(&s->listed, store, path, err);
     sono_store_destroy(&store);
-    if (status != SONO_OK && status != SONO_ERR_MEMORY)
-        sono_error_prefix(err, "path: \"%s\" is in the way until it is removed", path);
-    return status;
+    if (status == SONO_OK || status == SONO_ERR_MEMORY)
+        return status;
+    f->n_frames = 0;
+    return (f->problem = strdup(err->message)) ? SONO_OK : sono_fail_memory(err);
+}
+
+static bool is_listed(const sono_stored_file *f, const sono_inventory *listed)
+{
+    for (size_t i = 0; i < listed->count; i++)
+        if (strcmp(listed->files[i].path, f->path) == 0)
+            return strcmp(listed->files[i].run_id, f->run_id) == 0;
+    return false;
+}
+
+/* A job merges its shares when it ends, so any that remain are an unfinished one's. Version 0.2
+ * kept them as the parts of an index, which may have been renamed. */
+static bool is_of_output(const sono_stored_file *f, const survey *s)
+{
+    const sono_stored_file *first = s->found->files;
+    if (f->kind == SONO_NO_PART)
+        return true;
+    if (f->problem)
+        return false;
+    if (f->kind == SONO_PART_OF_SHARE && f->origin && sono_origin_names_version(f->origin))
+        return true;
+    return first->kind == SONO_NO_PART && first->run_id &&
+           ((f->part_index && strcmp(f->run_id, first->run_id) == 0) || is_listed(f, &s->listed));
 }
 
 static int compare_files(const void *one, const void *other)
@@ -63,22 +108,26 @@ static int compare_files(const void *one, const void *other)
     return (a->first_sequence > b->first_sequence) - (a->first_sequence < b->first_sequence);
 }
 
-sono_status sono_inventory_take(sono_inventory *out, const char *path, bool with_first,
-                                sono_error *err)
+sono_status sono_inventory_take(sono_inventory *out, const char *path, sono_error *err)
 {
     *out = (sono_inventory){0};
-    if (with_first && access(path, F_OK) == 0)
-        SONO_TRY(add_file(out, path, err));
-    SONO_TRY(sono_parts_visit(path, add_file, out, err));
+    survey s = {.found = out, .first = path};
+    sono_status status = add_file(&s, path, err);
+    if (status == SONO_OK)
+        status = sono_parts_visit(path, add_file, &s, err);
+    for (size_t i = 0; i < out->count && status == SONO_OK; i++)
+        out->files[i].is_of_output = is_of_output(&out->files[i], &s);
+    sono_inventory_free(&s.listed);
     if (out->count)
         qsort(out->files, out->count, sizeof *out->files, compare_files);
-    return SONO_OK;
+    return status;
 }
 
 void sono_inventory_free(sono_inventory *inventory)
 {
     for (size_t i = 0; i < inventory->count; i++) {
         free(inventory->files[i].path);
+        free(inventory->files[i].problem);
         free(inventory->files[i].run_id);
         free(inventory->files[i].origin);
     }
@@ -86,33 +135,42 @@ void sono_inventory_free(sono_inventory *inventory)
     *inventory = (sono_inventory){0};
 }
 
-sono_status sono_inventory_check(const sono_inventory *inventory, uint64_t end_sequence,
-                                 sono_error *err)
+sono_status sono_inventory_check_replaceable(const sono_inventory *inventory, bool has_parts,
+                                             sono_error *err)
 {
     for (size_t i = 0; i < inventory->count; i++) {
         const sono_stored_file *f = &inventory->files[i];
-        if (i && f[-1].n_frames && f[-1].last_sequence >= f->first_sequence)
-            return sono_refuse(err, "path", "\"%s\" and \"%s\" both hold frame %" PRIu64,
-                               f[-1].path, f->path, f->first_sequence);
-        if (f->n_frames && f->last_sequence >= end_sequence)
+        if (f->kind == SONO_NO_PART && f->part_index)
             return sono_refuse(err, "path",
-                               "\"%s\": holds frame %" PRIu64 ", and this run ends at %" PRIu64,
-                               f->path, f->last_sequence, end_sequence - 1);
+                               "\"%s\": is part %zu of another recording, and overwrite replaces "
+                               "only whole recordings; choose another path",
+                               f->path, f->part_index);
+        if (has_parts && f->kind == SONO_LATER_PART && !f->is_of_output)
+            return sono_refuse(err, "path",
+                               "\"%s\": has a name that this run may need, and is no part of the "
+                               "file that it replaces; if its recording was renamed, rename the "
+                               "parts to match, or else remove them or choose another path",
+                               f->path);
     }
     return SONO_OK;
 }
 
-bool sono_inventory_spans(const sono_inventory *inventory, uint64_t sequence)
+bool sono_inventory_holds_anything(const sono_inventory *inventory)
 {
-    for (size_t low = 0, high = inventory->count; low < high;) {
-        size_t middle = (low + high) / 2;
-        const sono_stored_file *f = &inventory->files[middle];
-        if (!f->n_frames || f->last_sequence < sequence)
-            low = middle + 1;
-        else if (f->first_sequence > sequence)
-            high = middle;
-        else
+    for (size_t i = 0; i < inventory->count; i++) {
+        const sono_stored_file *f = &inventory->files[i];
+        if (f->is_of_output && (f->n_frames || f->is_index || f->problem))
             return true;
     }
     return false;
+}
+
+sono_status sono_stored_file_remove(const sono_stored_file *file, sono_error *err)
+{
+    struct stat info;
+    sono_error busy;
+    if (stat(file->path, &info) || info.st_ino != file->inode ||
+        sono_claim_check_idle(file->path, &busy) != SONO_OK)
+        return SONO_OK;
+    return unlink(file->path) ? sono_fail_errno(err, errno, "path", file->path) : SONO_OK;
 }

@@ -20,6 +20,7 @@ typedef struct {
     char first_path[PATH_MAX];
     char *run_id;
     sono_inventory listed; /* the parts, if the file is an index */
+    bool has_checksums;
 
     /* For a recording; otherwise zero. */
     const char *uff_name; /* of its samples */
@@ -30,8 +31,11 @@ typedef struct {
     sono_lazy_array *spare_column;
     char *row; /* and after it the spare traces; NULL if rows are frames */
 
-    size_t n_parts, open_part;
-    size_t *part_ends; /* frames up to the end of each */
+    size_t n_parts, open_index;
+    struct part {
+        size_t index; /* in the run, or in the list */
+        size_t end;   /* of its frames in the stream */
+    } * parts;
     sono_stamp_columns stamps;
 } own;
 
@@ -194,7 +198,13 @@ static void close_part(sono_input *s)
     sono_framing_destroy(&s->framing);
     sono_lazy_destroy(&s->array);
     sono_store_destroy(&s->store);
-    o->open_part = SIZE_MAX;
+    o->open_index = SIZE_MAX;
+}
+
+static void find_path(char path[PATH_MAX], const own *o, size_t index)
+{
+    sono_part_path(path, o->listed.count ? o->listed.files[index].path : o->first_path,
+                   o->listed.count ? 0 : index);
 }
 
 /* Leaves the store NULL if the file is not this run's part of that index. */
@@ -204,7 +214,7 @@ static sono_status open_part(size_t *n_rows, sono_input *s, size_t index, sono_e
     char path[PATH_MAX];
     double stated_index = NAN;
     const sono_stored_file *listed = o->listed.count ? &o->listed.files[index] : NULL;
-    sono_part_path(path, listed ? listed->path : o->first_path, listed ? 0 : index);
+    find_path(path, o, index);
     close_part(s);
     sono_status status = access(path, F_OK) ? SONO_OK : sono_store_create(&s->store, path, err);
     if (s->store && has_attribute(s->store, SONO_NAME_RUN, listed ? listed->run_id : o->run_id))
@@ -220,9 +230,10 @@ static sono_status open_part(size_t *n_rows, sono_input *s, size_t index, sono_e
     /* After the samples, so that in a file being written the stamps cannot be fewer. */
     if (status == SONO_OK)
         status = sono_stamp_columns_open(&o->stamps, s->store, *n_rows,
-                                         s->contents.format.quantity == SONO_DECIBELS, err);
+                                         s->contents.format.quantity == SONO_DECIBELS,
+                                         o->has_checksums, err);
     if (status == SONO_OK)
-        o->open_part = index;
+        o->open_index = index;
     else if (index || listed)
         sono_error_prefix(err, "its part \"%s\"", path);
     return status;
@@ -251,20 +262,40 @@ static sono_status list_changes(sono_input *s, sono_error *err)
     return sono_hdf5_visit_table(s->store, names, list_change, s->contents.changes, err);
 }
 
-static sono_status add_part(sono_input *s, size_t n_rows, sono_error *err)
+static sono_status add_part(sono_input *s, size_t index, size_t n_rows, sono_error *err)
 {
     own *o = s->state;
+    char path[PATH_MAX];
     sono_slice frames = {0, s->contents.n_frames, n_rows};
     if (sono_spans_add_part(&s->spans, s->store, frames, &s->contents.format, err) != SONO_OK ||
         list_changes(s, err) != SONO_OK) {
-        if (o->n_parts)
-            sono_error_prefix(err, "its part %zu", o->n_parts);
+        if (index)
+            sono_error_prefix(err, "its part %zu", index);
         return err->status;
     }
-    size_t *end = SONO_LIST_EXTEND(o->part_ends, o->n_parts);
-    if (!end)
+    struct part *added = SONO_LIST_EXTEND(o->parts, o->n_parts);
+    if (!added)
         return sono_fail_memory(err);
-    *end = s->contents.n_frames += n_rows;
+    *added = (struct part){index, s->contents.n_frames += n_rows};
+    find_path(path, o, index);
+    return sono_input_add_part(s, path, err);
+}
+
+static sono_status pass_gap(sono_input *s, size_t index, sono_error *err)
+{
+    const own *o = s->state;
+    char path[PATH_MAX];
+    find_path(path, o, index);
+    if (!s->request->allow_gaps)
+        return sono_refuse(err, NULL,
+                           "its part \"%s\" is missing or is another run's; put it back under that "
+                           "name, or set allow_gaps to read the parts that remain",
+                           path);
+    if (!*s->contents.warning)
+        sono_input_warn(s,
+                        "its part \"%.300s\" is missing or is another run's, so the frames of "
+                        "that and any other such part are left out",
+                        path);
     return SONO_OK;
 }
 
@@ -275,24 +306,29 @@ static sono_status find_parts(sono_input *s, bool follow, sono_error *err)
     own *o = s->state;
     char next[PATH_MAX];
     double was_continued = 0;
-    for (bool more = true; more;) {
+    size_t index = 0;
+    do {
         size_t n_rows = 0;
-        sono_part_path(next, o->first_path, o->n_parts + 1);
-        more = follow && access(next, F_OK) == 0;
-        SONO_TRY(open_part(&n_rows, s, o->n_parts, err));
-        if (!s->store)
+        sono_part_path(next, o->first_path, index + 1);
+        bool has_next = follow && access(next, F_OK) == 0;
+        SONO_TRY(open_part(&n_rows, s, index, err));
+        if (!s->store && (!index || !(was_continued > 0)))
             break;
-        SONO_TRY(add_part(s, n_rows, err));
-        SONO_TRY(sono_store_number(&was_continued, s->store, SONO_NAME_HAS_NEXT, err));
-    }
+        if (s->store) {
+            SONO_TRY(add_part(s, index, n_rows, err));
+            SONO_TRY(sono_store_number(&was_continued, s->store, SONO_NAME_HAS_NEXT, err));
+        } else {
+            SONO_TRY(pass_gap(s, index, err));
+        }
+        if (!has_next && follow && was_continued > 0 && access(next, F_OK)) {
+            SONO_TRY(pass_gap(s, index + 1, err));
+            index = sono_parts_find_next(o->first_path, index);
+        } else {
+            index = has_next ? index + 1 : 0;
+        }
+    } while (index);
     if (!o->n_parts)
         return sono_refuse(err, NULL, "has no " SONO_NAME_PART_INDEX ", or has just been replaced");
-    sono_part_path(next, o->first_path, o->n_parts);
-    if (follow && was_continued > 0 && (!s->store || access(next, F_OK)))
-        snprintf(s->contents.warning, sizeof s->contents.warning,
-                 "the run went on in \"%.300s\", which is missing or is another run's; only the "
-                 "%zu frames before it are read",
-                 next, s->contents.n_frames);
     return o->n_parts > 1 ? sono_input_note(s, err, "in %zu parts", o->n_parts) : SONO_OK;
 }
 
@@ -300,17 +336,13 @@ static sono_status find_listed_parts(sono_input *s, sono_error *err)
 {
     own *o = s->state;
     SONO_TRY(sono_index_read(&o->listed, s->store, o->first_path, err));
-    for (const sono_stored_file *f = o->listed.files; o->n_parts < o->listed.count; f++) {
+    for (size_t i = 0; i < o->listed.count; i++) {
         size_t n_rows = 0;
-        SONO_TRY(open_part(&n_rows, s, o->n_parts, err));
-        if (!s->store || n_rows != f->n_frames)
-            return sono_refuse(err, NULL,
-                               "its part \"%s\" is missing or is another run's; put it back, or "
-                               "make its %zu frames again with --resume",
-                               f->path, f->n_frames);
-        SONO_TRY(add_part(s, n_rows, err));
+        SONO_TRY(open_part(&n_rows, s, i, err));
+        SONO_TRY(s->store && n_rows == o->listed.files[i].n_frames ? add_part(s, i, n_rows, err)
+                                                                   : pass_gap(s, i, err));
     }
-    return sono_input_note(s, err, "in %zu part%s", o->n_parts, o->n_parts > 1 ? "s" : "");
+    return sono_input_note(s, err, "in %zu part%s", o->n_parts, o->n_parts == 1 ? "" : "s");
 }
 
 /* The contents are those of the first frame, which may differ from the description. */
@@ -346,11 +378,13 @@ static sono_status open_own(sono_input *s, sono_error *err)
     if (!(o->run_id = sono_store_attribute(s->store, "/", SONO_NAME_RUN)))
         return sono_refuse(err, SONO_NAME_RUN, "missing");
     SONO_TRY(sono_store_number(&index, s->store, SONO_NAME_PART_INDEX, err));
+    o->has_checksums = s->request->one_part && sono_store_has(s->store, SONO_NAME_CHECKSUM);
     if (index > 0)
         SONO_TRY(sono_input_note(
             s, err, "this is part %g of a run, read alone; its first file reads them all", index));
-    SONO_TRY(sono_store_has(s->store, SONO_NAME_PARTS) ? find_listed_parts(s, err)
-                                                       : find_parts(s, !(index > 0), err));
+    SONO_TRY(sono_store_has(s->store, SONO_NAME_PARTS)
+                 ? find_listed_parts(s, err)
+                 : find_parts(s, !(index > 0) && !s->request->one_part, err));
     SONO_TRY(adopt_first_span(s, err));
     s->contents.format_name = o->uff_name ? "sonopipe recording (UFF)" : "sonopipe (HDF5)";
     s->contents.has_stamps = true;
@@ -390,21 +424,22 @@ static sono_status seek(sono_slice *held, sono_input *s, size_t frame, sono_erro
     size_t part = 0, n_rows = 0;
     for (size_t high = o->n_parts - 1; part < high;) {
         size_t middle = (part + high) / 2;
-        if (o->part_ends[middle] > frame)
+        if (o->parts[middle].end > frame)
             high = middle;
         else
             part = middle + 1;
     }
-    held->first = part ? o->part_ends[part - 1] : 0;
-    held->count = o->part_ends[part] - held->first;
-    if (part == o->open_part)
+    held->first = part ? o->parts[part - 1].end : 0;
+    held->count = o->parts[part].end - held->first;
+    size_t index = o->parts[part].index;
+    if (index == o->open_index)
         return SONO_OK;
-    SONO_TRY(open_part(&n_rows, s, part, err));
+    SONO_TRY(open_part(&n_rows, s, index, err));
     if (n_rows >= held->count)
         return SONO_OK;
     close_part(s);
     return sono_refuse(err, NULL, "part %zu has been removed or replaced since it was opened",
-                       part);
+                       index);
 }
 
 /* The phase of a recorded image goes by its own grid and sound speed. Readies the rows for a frame,
@@ -464,7 +499,7 @@ static void release(sono_input *input)
     sono_inventory_free(&o->listed);
     free(o->run_id);
     free(o->row);
-    free(o->part_ends);
+    free(o->parts);
 }
 
 const sono_file_format sono_file_own = {

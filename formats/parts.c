@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char mark[] = ".part", share_mark[] = ".from";
+static const char mark[] = ".part", share_mark[] = ".from", generation_mark[] = ".new";
 
 static size_t stem_length(const char *path)
 {
@@ -34,11 +34,22 @@ static size_t index_of(const char *name, const char *first_name)
 }
 
 /* It always has an extension, before which its own later parts get their numbers. */
-void sono_share_path(char path[PATH_MAX], const char *first, uint64_t sequence)
+void sono_share_path(char path[PATH_MAX], const char *first, uint64_t sequence, size_t generation)
 {
+    char suffix[32] = "";
     size_t n = stem_length(first);
-    snprintf(path, PATH_MAX, "%.*s%s%09" PRIu64 "%s", (int)n, first, share_mark, sequence,
+    if (generation)
+        snprintf(suffix, sizeof suffix, "%s%zu", generation_mark, generation);
+    snprintf(path, PATH_MAX, "%.*s%s%09" PRIu64 "%s%s", (int)n, first, share_mark, sequence, suffix,
              first[n] ? first + n : ".h5");
+}
+
+size_t sono_share_generation(const char *name, const char *first_name)
+{
+    const char *at = name + stem_length(first_name) + strlen(share_mark);
+    at += strspn(at, "0123456789");
+    size_t n = strlen(generation_mark);
+    return strncmp(at, generation_mark, n) == 0 ? (uint32_t)strtoull(at + n, NULL, 10) : 0;
 }
 
 sono_part_kind sono_part_kind_of(const char *name, const char *first_name)
@@ -49,7 +60,8 @@ sono_part_kind sono_part_kind_of(const char *name, const char *first_name)
         return SONO_LATER_PART;
     if (strlen(name) <= before_number)
         return SONO_NO_PART;
-    sono_share_path(share, first_name, strtoull(name + before_number, NULL, 10));
+    sono_share_path(share, first_name, strtoull(name + before_number, NULL, 10),
+                    sono_share_generation(name, first_name));
     return strcmp(name, share) == 0 || index_of(name, share) ? SONO_PART_OF_SHARE : SONO_NO_PART;
 }
 
@@ -89,4 +101,27 @@ sono_status sono_parts_visit(const char *first, sono_part_visitor *visitor, void
     }
     closedir(folder);
     return status;
+}
+
+typedef struct {
+    const char *first_name;
+    size_t after, next;
+} search;
+
+static sono_status consider(void *context, const char *path, sono_error *err)
+{
+    search *s = context;
+    size_t index = index_of(basename(path), s->first_name);
+    (void)err;
+    if (index > s->after && (!s->next || index < s->next))
+        s->next = index;
+    return SONO_OK;
+}
+
+size_t sono_parts_find_next(const char *first, size_t index)
+{
+    search s = {basename(first), index, 0};
+    sono_error never;
+    sono_parts_visit(first, consider, &s, &never);
+    return s.next;
 }

@@ -207,8 +207,8 @@ static void draw_heading(sono_picture *p, uint64_t sequence)
     sono_canvas_text(p->canvas, MARGIN_LEFT, MARGIN_TOP / 2, SONO_ALIGN_LEFT, text, SONO_GREY_TEXT);
 }
 
-sono_status sono_picture_write(sono_picture *picture, const char *path, bool overwrite,
-                               const float *pixels, float level, uint64_t sequence,
+sono_status sono_picture_write(sono_picture *picture, bool *is_written, const char *path,
+                               bool overwrite, const float *pixels, float level, uint64_t sequence,
                                const char *note, sono_error *err)
 {
     sono_canvas_fill(picture->canvas, picture->whole, SONO_GREY_GROUND);
@@ -226,9 +226,8 @@ sono_status sono_picture_write(sono_picture *picture, const char *path, bool ove
     if (!errnum && note)
         errnum = sono_picture_note_add(claim.fd, note);
     sono_status status =
-        errnum ? sono_fail_errno(err, errnum, "path", path) : sono_claim_flush(&claim, err);
-    if (status == SONO_OK)
-        status = sono_claim_publish(&claim, err);
+        errnum ? sono_fail_errno(err, errnum, "path", path) : sono_claim_publish(&claim, err);
+    *is_written = claim.is_published;
     sono_claim_release(&claim);
     return status;
 }

@@ -184,6 +184,9 @@ void sono_reader_destroy(sono_reader **reader)
     sono_spans_free(&s->spans);
     cJSON_Delete(s->contents.acquisition);
     cJSON_Delete(s->contents.notes);
+    for (size_t i = 0; i < s->contents.n_parts; i++)
+        free(s->contents.part_paths[i]);
+    free((void *)s->contents.part_paths);
     cJSON_Delete(s->contents.subsequences);
     free(s->state);
     free(s->path);

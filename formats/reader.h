@@ -27,6 +27,8 @@ typedef struct {
     const struct cJSON *buffer;                     /* the index of a Verasonics receive buffer */
     const struct cJSON *subsequence, *subsequences; /* formats/subsequences.h */
     const struct cJSON *wavelength;                 /* the index of the only one to read */
+    bool allow_gaps;                                /* a recording of ours may lack parts */
+    bool one_part; /* such a file is read alone, with the checksums in its stamps */
     sono_read_purpose purpose;
     const struct cJSON *acquisition; /* stands in for a number that is missing or wrong */
 } sono_read_request;
@@ -47,6 +49,10 @@ typedef struct {
 
     /* For a summary, why frames could not be read with these keys; usually empty. */
     char problem[768];
+
+    /* The files that hold the frames, if they are a recording of ours. */
+    char **part_paths;
+    size_t n_parts;
 
     /* The files of a series, or NULL. Its frames have sequence numbers even with no stamps. */
     const sono_matches *series;

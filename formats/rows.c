@@ -31,6 +31,7 @@ void sono_rows_fill(sono_rows *rows, const sono_uff_rows *uff, const void *data,
 {
     for (size_t i = 0; i < n_frames; i++) {
         rows->sequences[i] = stamps[i].sequence;
+        rows->checksums[i] = stamps[i].checksum;
         rows->timestamps_s[i] = stamps[i].timestamp_s;
         rows->clocks[i] = (uint8_t)stamps[i].clock;
     }
@@ -43,4 +44,5 @@ void sono_rows_fill(sono_rows *rows, const sono_uff_rows *uff, const void *data,
     rows->columns[SONO_COLUMN_TIMESTAMP] = rows->timestamps_s;
     rows->columns[SONO_COLUMN_CLOCK] = rows->clocks;
     rows->columns[SONO_COLUMN_LEVEL] = levels;
+    rows->columns[SONO_COLUMN_CHECKSUM] = rows->checksums;
 }

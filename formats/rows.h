@@ -9,7 +9,7 @@ enum { SONO_ROWS_AT_ONCE = 256 };
 typedef struct {
     const void *columns[SONO_N_COLUMNS];
 
-    uint64_t sequences[SONO_ROWS_AT_ONCE];
+    uint64_t sequences[SONO_ROWS_AT_ONCE], checksums[SONO_ROWS_AT_ONCE];
     double timestamps_s[SONO_ROWS_AT_ONCE];
     uint8_t clocks[SONO_ROWS_AT_ONCE];
 

@@ -124,6 +124,8 @@ static sono_status survey(sono_input *input, size_t index, sono_error *err)
     if (*contents->warning && !*all->warning)
         snprintf(all->warning, sizeof all->warning, "\"%.100s\": %.400s", file->path,
                  contents->warning);
+    for (size_t i = 0; i < contents->n_parts; i++)
+        SONO_TRY(sono_input_add_part(input, contents->part_paths[i], err));
     return find_own_sequences(&s->members[index], s->current, err);
 }
 
@@ -174,7 +176,8 @@ static sono_status adopt_contents(sono_input *input, sono_error *err)
     all->notes = cJSON_Duplicate(all->notes, true);
     const cJSON *subsequences = all->subsequences;
     all->subsequences = cJSON_Duplicate(subsequences, true);
-    all->n_frames = 0;
+    all->n_frames = all->n_parts = 0;
+    all->part_paths = NULL;
     all->warning[0] = '\0';
     all->series = &s->files;
     bool is_whole = all->acquisition && all->notes && (all->subsequences || !subsequences);

@@ -30,15 +30,23 @@ static bool append(sono_snapshot *s, const unsigned char *from, size_t bytes)
     return true;
 }
 
-static void note_link(copier *c, size_t at)
+/* Where the name lies in a link message whose body is at `at`. Its target's address follows it. */
+static size_t find_link_name(size_t *length, const sono_snapshot *s, size_t at)
 {
     enum { LENGTH_SIZE = 3, HAS_ORDER = 4, HAS_TYPE = 8, HAS_CHARACTER_SET = 16 };
-    sono_snapshot *s = c->snapshot;
     unsigned flags = s->image[at + 1];
     size_t length_bytes = (size_t)1 << (flags & LENGTH_SIZE);
     at += 2 + (flags & HAS_TYPE ? 1 : 0) + (flags & HAS_ORDER ? 8 : 0) +
           (flags & HAS_CHARACTER_SET ? 1 : 0);
-    at += length_bytes + sono_decode(s->image + at, length_bytes);
+    *length = sono_decode(s->image + at, length_bytes);
+    return at + length_bytes;
+}
+
+static void note_link(copier *c, size_t body_at)
+{
+    sono_snapshot *s = c->snapshot;
+    size_t length, at = find_link_name(&length, s, body_at);
+    at += length;
     for (size_t i = 0; i < c->n_objects; i++)
         if (c->objects[i].address == sono_decode(s->image + at, 8)) {
             s->links[s->n_links].at = at;
@@ -103,7 +111,7 @@ static bool copy_headers(copier *c)
     }
     s->columns_bytes = s->bytes;
     for (size_t i = c->structure->n_groups; i--;) {
-        s->root_at = s->bytes;
+        s->root_at = s->group_at[i] = s->bytes;
         if (!copy_header(c, c->structure->group_header_at[i]))
             return false;
     }
@@ -134,4 +142,18 @@ void sono_snapshot_set_column(sono_snapshot *snapshot, sono_column_id id, size_t
 {
     sono_encode(snapshot->image + snapshot->n_rows_at[id], n_rows, 8);
     sono_encode(snapshot->image + snapshot->index_at[id], index_address, 8);
+}
+
+void sono_snapshot_unlink(sono_snapshot *snapshot, size_t group, const char *name)
+{
+    unsigned char *image = snapshot->image;
+    size_t at = snapshot->group_at[group] + HEADER_PREFIX_BYTES, length;
+    size_t end = at + sono_decode(image + snapshot->group_at[group] + HEADER_SIZE_AT, 4);
+    for (; at < end; at += MESSAGE_PREFIX_BYTES + sono_decode(image + at + MESSAGE_SIZE_AT, 2)) {
+        if (sono_decode(image + at, 2) != LINK)
+            continue;
+        size_t name_at = find_link_name(&length, snapshot, at + MESSAGE_PREFIX_BYTES);
+        if (length == strlen(name) && memcmp(image + name_at, name, length) == 0)
+            sono_encode(image + at, NIL, 2);
+    }
 }

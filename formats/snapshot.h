@@ -23,6 +23,7 @@ typedef struct {
     struct {
         size_t at, target;
     } links[SONO_SNAPSHOT_MAX_OBJECTS];
+    size_t group_at[SONO_MAX_COLUMN_GROUPS]; /* in the structure's order */
 } sono_snapshot;
 
 /* Without the tables, a file shows the structure's own, which are empty. */
@@ -34,5 +35,8 @@ void sono_snapshot_move(sono_snapshot *snapshot, size_t address);
 
 void sono_snapshot_set_column(sono_snapshot *snapshot, sono_column_id id, size_t n_rows,
                               size_t index_address);
+
+/* Takes a member that is no column out of one of the structure's groups, if it is there. */
+void sono_snapshot_unlink(sono_snapshot *snapshot, size_t group, const char *name);
 
 #endif

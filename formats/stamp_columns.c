@@ -4,20 +4,21 @@
 
 #include "formats/parts.h"
 
-enum { SEQUENCE, TIMESTAMP, CLOCK, LEVEL };
+enum { SEQUENCE, TIMESTAMP, CLOCK, LEVEL, CHECKSUM };
 
 sono_status sono_stamp_columns_open(sono_stamp_columns *c, sono_store *store, size_t n_rows,
-                                    bool has_levels, sono_error *err)
+                                    bool has_levels, bool has_checksums, sono_error *err)
 {
     static const struct {
         const char *name, *scalar;
     } wanted[SONO_N_STAMP_COLUMNS] = {
-        [SEQUENCE] = {SONO_NAME_SEQUENCE, "uint64"},
-        [TIMESTAMP] = {SONO_NAME_TIMESTAMP, "float64"},
-        [CLOCK] = {SONO_NAME_CLOCK, "uint8"},
-        [LEVEL] = {SONO_NAME_LEVEL, "float32"},
+        [SEQUENCE] = {SONO_NAME_SEQUENCE, "uint64"}, [TIMESTAMP] = {SONO_NAME_TIMESTAMP, "float64"},
+        [CLOCK] = {SONO_NAME_CLOCK, "uint8"},        [LEVEL] = {SONO_NAME_LEVEL, "float32"},
+        [CHECKSUM] = {SONO_NAME_CHECKSUM, "uint64"},
     };
-    for (size_t i = 0; i < (has_levels ? SONO_COUNT(wanted) : LEVEL); i++) {
+    for (size_t i = 0; i < SONO_COUNT(wanted); i++) {
+        if ((i == LEVEL && !has_levels) || (i == CHECKSUM && !has_checksums))
+            continue;
         SONO_TRY(sono_store_open(&c->columns[i], store, wanted[i].name, err));
         const sono_lazy_array *a = c->columns[i];
         if (strcmp(a->scalar->name, wanted[i].scalar) != 0 || a->is_complex || a->rank != 1 ||
@@ -40,11 +41,13 @@ static sono_status load(sono_stamp_columns *c, size_t row, size_t n_rows, sono_e
     void *const to[SONO_N_STAMP_COLUMNS] = {[SEQUENCE] = c->sequences,
                                             [TIMESTAMP] = c->timestamps_s,
                                             [CLOCK] = c->clocks,
-                                            [LEVEL] = c->levels};
+                                            [LEVEL] = c->levels,
+                                            [CHECKSUM] = c->checksums};
     sono_slice slice = {0, row, SONO_MIN(n_rows - row, (size_t)SONO_STAMPS_AT_ONCE)};
     c->loaded.count = 0;
-    for (size_t i = 0; i < SONO_COUNT(to) && c->columns[i]; i++)
-        SONO_TRY(sono_lazy_read(c->columns[i], to[i], slice, NULL, err));
+    for (size_t i = 0; i < SONO_COUNT(to); i++)
+        if (c->columns[i])
+            SONO_TRY(sono_lazy_read(c->columns[i], to[i], slice, NULL, err));
     for (size_t i = 0; i < slice.count; i++)
         if (c->clocks[i] > SONO_CLOCK_FRAME_RATE)
             return sono_refuse(err, SONO_NAME_CLOCK, "%d is no known clock", c->clocks[i]);
@@ -61,8 +64,8 @@ sono_status sono_stamp_columns_read(sono_stamp_columns *c, const sono_frame_orde
             SONO_TRY(load(c, row, n_rows, err));
         size_t k = row - c->loaded.first;
         if (order->stamps)
-            order->stamps[i] =
-                (sono_stamp){c->sequences[k], c->timestamps_s[k], (sono_clock)c->clocks[k]};
+            order->stamps[i] = (sono_stamp){c->sequences[k], c->timestamps_s[k],
+                                            (sono_clock)c->clocks[k], c->checksums[k]};
         if (order->levels && c->columns[LEVEL])
             order->levels[i] = c->levels[k];
     }

@@ -6,8 +6,8 @@
 #include <sys/random.h>
 
 #include "base/json.h"
+#include "formats/builder.h"
 #include "formats/disk.h"
-#include "formats/index.h"
 #include "formats/libraries.h"
 #include "formats/parts.h"
 #include "formats/uff_layout.h"
@@ -54,6 +54,15 @@ static void build_grid(sono_builder *b, const sono_grid *g)
 
 static sono_value_layout scalar(hid_t type) { return (sono_value_layout){.type = type}; }
 
+/* USTB asks every group at the root for its class and name. */
+static void build_checksums(sono_builder *b)
+{
+    sono_build_column_group(b, SONO_NAME_INPUT);
+    sono_build_text(b, SONO_NAME_INPUT, "class", "sonopipe.input");
+    sono_build_text(b, SONO_NAME_INPUT, "name", SONO_NAME_INPUT);
+    sono_build_column(b, SONO_COLUMN_CHECKSUM, SONO_NAME_CHECKSUM, scalar(H5T_NATIVE_UINT64));
+}
+
 static void build_common(sono_builder *b, const char *description, const char *run_id)
 {
     const int32_t version = SONO_FORMAT_VERSION;
@@ -78,8 +87,8 @@ static void build_common(sono_builder *b, const char *description, const char *r
                      (const char *[]){SONO_NAME_SEQUENCE, SONO_NAME_KEY, SONO_NAME_VALUE, NULL});
     sono_build_table(b, SONO_TABLE_FORMATS, SONO_NAME_FORMATS,
                      (const char *[]){SONO_NAME_FIRST_FRAME, SONO_NAME_DIFFERENCES, NULL});
-    if (b->request->parts)
-        sono_index_build_tables(b);
+    if (b->request->origin)
+        build_checksums(b);
     if (b->request->format->kind != SONO_CHANNELS)
         build_grid(b, &b->request->format->grid);
 }

@@ -14,6 +14,7 @@ typedef enum {
     SONO_COLUMN_TIMESTAMP,
     SONO_COLUMN_CLOCK,
     SONO_COLUMN_LEVEL,
+    SONO_COLUMN_CHECKSUM,
     SONO_TABLE_CHANGES,
     SONO_TABLE_FORMATS,
     SONO_N_COLUMNS,
@@ -29,7 +30,7 @@ typedef struct {
     size_t header_at;
 } sono_column;
 
-enum { SONO_MAX_COLUMN_GROUPS = 3 };
+enum { SONO_MAX_COLUMN_GROUPS = 4 };
 
 typedef struct {
     unsigned char *image; /* the file's bytes */

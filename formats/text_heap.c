@@ -9,7 +9,7 @@
 #include "formats/encoding.h"
 
 enum { HEADER_BYTES = 16, SIZE_AT = 8 }; /* of a collection, and of an object */
-enum { COLLECTION_BYTES = 8192, PAGE_BYTES = 4096 };
+enum { COLLECTION_BYTES = 4096, PAGE_BYTES = 4096 };
 enum { REFERENCE_ADDRESS_AT = 4, REFERENCE_INDEX_AT = 12 };
 
 static size_t object_bytes(size_t length) { return HEADER_BYTES + sono_round_up(length, 8); }
@@ -23,12 +23,12 @@ static size_t count_bytes(const sono_note *note)
     return bytes;
 }
 
-/* A kill can come between the pages of a write, so a header that lies in two is never replaced. */
+/* A power cut may keep any of a write's pages and lose the rest, so texts are only added to a
+ * collection within one page. */
 size_t sono_text_heap_room(const sono_text_heap *heap, const sono_note *note)
 {
     size_t bytes = count_bytes(note);
-    if (heap->free_at + bytes <= heap->end &&
-        heap->free_at % PAGE_BYTES + HEADER_BYTES <= PAGE_BYTES)
+    if (heap->free_at + bytes <= heap->end && heap->free_at % PAGE_BYTES + bytes <= PAGE_BYTES)
         return 0;
     return SONO_MAX(HEADER_BYTES + bytes, (size_t)COLLECTION_BYTES);
 }

@@ -120,6 +120,7 @@ static sono_status fill(sono_pipeline *p, const char *text, const char *file,
         !copy_text(&p->options.output, given->output) || !copy_text((const char **)&p->file, file))
         return sono_fail_memory(err);
     /* Files open later, and the program may have moved by then. */
+    p->options.config_path = file ? realpath(file, NULL) : NULL;
     if (given->folder || !file)
         snprintf(folder, sizeof folder, "%s", given->folder ? given->folder : ".");
     else
@@ -181,6 +182,7 @@ void sono_pipeline_close(sono_pipeline **pipeline)
     free((char *)p->options.device);
     free((char *)p->options.output);
     free((char *)p->options.folder);
+    free((char *)p->options.config_path);
     pthread_cond_destroy(&p->answered);
     pthread_mutex_destroy(&p->lock);
     free(p);

@@ -96,6 +96,10 @@ typedef struct {
     uint64_t sequence;
     double timestamp_s;
     sono_clock clock;
+
+    /* In a run that can be resumed, the sum of the checksums of the source's frames that this one
+     * was made from. */
+    uint64_t checksum;
 } sono_stamp;
 
 enum { SONO_MAX_RANK = 4 };

@@ -27,12 +27,12 @@ typedef struct {
 
 struct sono_division {
     sono_graph *graph;
-    bool resumes;
     size_t n_frames, n_stretches, n_sinks, n_holes, n_shares;
     stretch *stretches;
     sink sinks[SONO_MAX_STAGES];
     hole *holes;
     sono_share *shares;
+    uint64_t *checksums; /* of the source's frames; 0 until one has been read */
 };
 
 static sono_status add_frames(sono_division *d, stretch next, sono_error *err)
@@ -142,6 +142,53 @@ static sono_status find_held(bool *out, const sono_division *d, sono_stage *s, s
                             err);
 }
 
+/* Adds what the stamp of a stage's frame would have if it were made now. */
+static sono_status add_checksum(uint64_t *sum, sono_division *d, sono_stage *s, size_t position,
+                                sono_error *err)
+{
+    if (!s->fed_by) {
+        uint64_t *known = &d->checksums[position];
+        if (!*known)
+            SONO_TRY(sono_stage_blame(s,
+                                      s->type->job->read_checksum(known, s, s->state, position,
+                                                                  sequence_at(d, position), err),
+                                      err));
+        *sum += *known;
+        return SONO_OK;
+    }
+    for (size_t i = 0; i < SONO_MAX(s->window.n_frames, 1) && i <= position; i++)
+        SONO_TRY(add_checksum(sum, d, s->fed_by, position - i, err));
+    for (size_t i = 0; i < s->n_ports; i++)
+        SONO_TRY(add_checksum(sum, d, s->ports[i]->fed_by, position, err));
+    return SONO_OK;
+}
+
+/* Refuses a frame that a sink holds, if the input that it was made from has changed. */
+static sono_status check_input(sono_division *d, const sink *k, size_t position, sono_error *err)
+{
+    sono_stage *s = k->stage;
+    const sono_job_class *source = s->source->type->job;
+    uint64_t stored = 0, now = 0, sequence = sequence_at(d, position);
+    const char *path = NULL;
+    if (!source || !source->read_checksum)
+        return SONO_OK;
+    if (!d->checksums && !(d->checksums = calloc(d->n_frames, sizeof *d->checksums)))
+        return sono_fail_memory(err);
+    SONO_TRY(sono_stage_blame(
+        s, s->type->job->stored_checksum(&stored, &path, s, s->state, sequence, err), err));
+    if (path)
+        SONO_TRY(add_checksum(&now, d, s, position, err));
+    if (now == stored)
+        return SONO_OK;
+    return sono_stage_blame(
+        s,
+        sono_refuse(err, "path",
+                    "\"%s\": was made from another input, whose frame %zu%s differs; %s", path,
+                    position, k->n_needed > 1 ? " or one before it in its ensemble" : "",
+                    SONO_START_AFRESH),
+        err);
+}
+
 static hole *add_hole(sono_division *d, size_t first, size_t lacks_from)
 {
     hole *h = SONO_LIST_EXTEND(d->holes, d->n_holes);
@@ -165,6 +212,8 @@ static sono_status find_holes(sono_division *d, sono_error *err)
             bool holds = false, gets = gets_frame(d, &d->sinks[k], position);
             if (gets)
                 SONO_TRY(find_held(&holds, d, d->sinks[k].stage, position, err));
+            if (holds)
+                SONO_TRY(check_input(d, &d->sinks[k], position, err));
             if (holds && open && open->lacks_from[k] != SIZE_MAX)
                 open = NULL;
             lacks[k] = gets && !holds;
@@ -207,8 +256,10 @@ static sono_status add_share(sono_division *d, const hole *h, size_t rank, size_
         size_t position = SONO_MAX(SONO_MAX(own, h->lacks_from[k]), d->sinks[k].not_before);
         while (position < end && !gets_frame(d, &d->sinks[k], position))
             position++;
-        share->keep_from[d->sinks[k].stage->index] =
-            position < end ? sequence_at(d, position) : SONO_NO_FRAME;
+        const sono_stage *s = d->sinks[k].stage;
+        share->keep_from[s->index] = position < end ? sequence_at(d, position) : SONO_NO_FRAME;
+        if (s->type->job->generation)
+            share->generations[s->index] = (uint32_t)s->type->job->generation(s->state);
     }
     return SONO_OK;
 }
@@ -273,7 +324,6 @@ sono_status sono_division_create(sono_division **out, sono_graph *graph, size_t 
     if (!d)
         return sono_fail_memory(err);
     d->graph = graph;
-    d->resumes = resumes;
     if (check_graph(d, n_ranks, err) != SONO_OK) {
         sono_error_prefix(err, n_ranks > 1 ? "cannot be divided among ranks" : "cannot be resumed");
         return err->status;
@@ -298,6 +348,7 @@ void sono_division_destroy(sono_division **division)
         return;
     free((*division)->stretches);
     free((*division)->holes);
+    free((*division)->checksums);
     free((*division)->shares);
     free(*division);
     *division = NULL;
@@ -307,16 +358,6 @@ const sono_share *sono_division_shares(const sono_division *division, size_t *co
 {
     *count = division->n_shares;
     return division->shares;
-}
-
-sono_status sono_division_begin(sono_division *division, sono_error *err)
-{
-    for (size_t k = 0; k < division->n_sinks && !division->resumes; k++) {
-        sono_stage *s = division->sinks[k].stage;
-        if (s->type->job->clear)
-            SONO_TRY(sono_stage_blame(s, s->type->job->clear(s->state, err), err));
-    }
-    return SONO_OK;
 }
 
 static sono_status close_sink(const sono_division *d, const sink *k, sono_error *err)

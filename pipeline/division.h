@@ -17,9 +17,6 @@ void sono_division_destroy(sono_division **division);
 /* In the stream's order; none if nothing is missing. */
 const sono_share *sono_division_shares(const sono_division *division, size_t *count);
 
-/* Before any share starts: removes the outputs that the job replaces. */
-sono_status sono_division_begin(sono_division *division, sono_error *err);
-
 /* After all have ended well: checks that no frame is missing, and makes each output one. */
 sono_status sono_division_end(sono_division *division, sono_error *err);
 

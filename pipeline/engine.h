@@ -19,8 +19,9 @@ typedef struct {
 /* Everything that it points to outlives the graph. Only the catalog is required. */
 typedef struct {
     const sono_catalog *catalog;
-    const char *folder; /* that the config's paths are relative to */
-    const char *device; /* as for sono_target_create; default auto */
+    const char *folder;      /* that the config's paths are relative to */
+    const char *config_path; /* of its file, if it has one, which no output may replace */
+    const char *device;      /* as for sono_target_create; default auto */
     size_t n_threads;
     size_t max_frames; /* from each source; 0 = no limit */
     bool overwrite;

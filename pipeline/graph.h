@@ -71,6 +71,7 @@ struct sono_stage {
     bool bypassed, holds_groups;
     const char *needs_whole_stream; /* and why */
     bool keeps_last_only;
+    uint64_t arrays_checksum; /* of those that it has read from files */
     char *origin;      /* of a sink, or a source's part of that; made when it is first asked for */
     size_t held_bytes; /* taken already, so no longer among what is free */
     sono_window_shape window;

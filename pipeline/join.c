@@ -64,6 +64,9 @@ static bool work_on(sono_stage *s, const inlet *inlets, size_t n_inlets, size_t 
     sono_parcel *out = sono_outlet_take(&s->outlet);
     sono_parcel_inherit(out, s, first, inlets->frame, n_frames);
     out->whole_s = first->whole_s;
+    for (size_t i = 1; i < n_inlets; i++)
+        for (size_t f = 0; f < n_frames; f++)
+            out->frames.stamps[f].checksum += frames[i].stamps[f].checksum;
     sono_work work = {.in = frames[0],
                       .others = frames + 1,
                       .out = out->frames,

@@ -1,5 +1,6 @@
 /* What an output was made from, so that it is only ever resumed with the same: the text is
- * "CONFIG INPUT" and then " POSITION:CHECKSUM" for some of the input's frames. */
+ * "vVERSION CONFIG INPUT" and then " POSITION:CHECKSUM" for some of the input's frames. Each stored
+ * frame also has the checksum of the input that it came from, which division.c compares. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,6 +9,8 @@
 #include "pipeline/graph.h"
 
 enum { HASH_DIGITS = 16, SAMPLES_BYTES = 2048 };
+
+static const char version[] = "v" SONO_VERSION " ";
 
 /* FNV-1a, and then a shift, since these are added up. */
 static uint64_t hash_text(uint64_t hash, const char *text)
@@ -48,7 +51,7 @@ static uint64_t hash_stages(const sono_stage *sink)
     SONO_EACH_STAGE (s, sink->graph) {
         if (!s->json || (s != sink && (s->type->role == SONO_SINK || !sono_stage_follows(sink, s))))
             continue;
-        uint64_t own = hash = hash_text(hash, s->type->name);
+        uint64_t own = hash = hash_text(hash + s->arrays_checksum, s->type->name);
         for (const cJSON *item = s->json->child; item; item = item->next)
             if (!changes_no_frame(s, item->string))
                 hash += hash_json(hash_text(own, item->string), item);
@@ -83,7 +86,8 @@ sono_status sono_stage_origin(const char **out, sono_stage *sink, sono_error *er
     if (!sink->source->origin)
         SONO_TRY(describe_input(sink->source, err));
     char *text;
-    if (asprintf(&text, "%016" PRIx64 " %s", hash_stages(sink), sink->source->origin) < 0)
+    if (asprintf(&text, "%s%016" PRIx64 " %s", version, hash_stages(sink), sink->source->origin) <
+        0)
         return sono_fail_memory(err);
     *out = sink->origin = text;
     return SONO_OK;
@@ -104,7 +108,7 @@ static const char *find_changed_sample(const char *ours, const char *theirs)
 sono_status sono_stage_check_origin(sono_stage *sink, const char *stored, const char *path,
                                     sono_error *err)
 {
-    static const char remedy[] = "to start afresh, give --overwrite in place of --resume";
+    static const char remedy[] = SONO_START_AFRESH;
     const size_t n_hashes = 2 * HASH_DIGITS + 1;
     const char *ours;
     SONO_TRY(sono_stage_origin(&ours, sink, err));
@@ -113,8 +117,18 @@ sono_status sono_stage_check_origin(sono_stage *sink, const char *stored, const 
                            "\"%s\": does not say what it was made from, so it is another "
                            "program's, or from a run that cannot be resumed; %s",
                            path, remedy);
+    if (strncmp(stored, version, strlen(version)) != 0)
+        return sono_refuse(err, "path",
+                           "\"%s\": was made by another version of sonopipe, whose frames may "
+                           "differ; %s",
+                           path, remedy);
+    ours += strlen(version);
+    stored += strlen(version);
     if (strncmp(ours, stored, HASH_DIGITS) != 0)
-        return sono_refuse(err, "path", "\"%s\": was made with another config; %s", path, remedy);
+        return sono_refuse(err, "path",
+                           "\"%s\": was made with another config, or a file that it names, such as "
+                           "one of tables, has changed; %s",
+                           path, remedy);
     if (strncmp(ours, stored, n_hashes) != 0)
         return sono_refuse(err, "path",
                            "\"%s\": was made from another input, whose length, format or "

@@ -69,6 +69,10 @@ static sono_status check_claims(const sono_graph *graph, const sono_stage *claim
                                 const stage_file *file, const char *path, sono_error *err)
 {
     bool writes = !claimant || claimant->type->role == SONO_SINK;
+    stage_file config;
+    if (writes && graph->options.config_path && identify(&config, graph->options.config_path) &&
+        is_same(&config, file))
+        return sono_refuse(err, claimant ? "path" : NULL, "\"%s\" is the config", path);
     SONO_EACH_STAGE (s, graph) {
         bool it_writes = s->type->role == SONO_SINK;
         if (s != claimant && (writes || it_writes) && has_claimed(s, file))
@@ -96,6 +100,16 @@ sono_status sono_stage_claim(sono_stage *stage, const char *path, sono_error *er
     file.next = stage->files;
     *kept = file;
     stage->files = kept;
+    return SONO_OK;
+}
+
+sono_status sono_stage_leave_earlier(sono_stage *stage, const char *path, sono_error *err)
+{
+    sono_error_set(err, SONO_ERR_IO, "path",
+                   "\"%s\": no frame came, so it still holds an earlier run's output", path);
+    if (!sono_stage_is_stopping(stage))
+        return SONO_ERR_IO;
+    sono_stage_warn(stage, "%s", err->message);
     return SONO_OK;
 }
 

@@ -11,6 +11,8 @@ typedef struct {
 static counts own_counts(const sono_stage *s)
 {
     counts c = {.out = s->metrics.frames_out, .dropped = s->metrics.dropped + s->edge.dropped};
+    if (s->type->commits_later)
+        c.out = s->metrics.committed;
     c.in = s->input ? s->edge.frames_in : c.out + c.dropped;
     for (size_t i = 0; i < s->n_ports; i++) {
         counts port = own_counts(s->ports[i]);

@@ -11,6 +11,13 @@ uint64_t sono_stage_keep_from(const sono_stage *stage)
     return share ? share->keep_from[stage->index] : 0;
 }
 
+size_t sono_stage_generation(const sono_stage *stage)
+{
+    return stage->graph->options.share->generations[stage->index];
+}
+
+bool sono_stage_needs_checksums(const sono_stage *source) { return source->origin; }
+
 void sono_stage_need_whole_stream(sono_stage *stage, const char *reason)
 {
     stage->needs_whole_stream = reason;

@@ -21,6 +21,7 @@ typedef struct sono_share {
     uint64_t stream_sequence, own_sequence, end_sequence;
 
     uint64_t keep_from[SONO_SHARE_STAGES]; /* see sono_stage_keep_from */
+    uint32_t generations[SONO_SHARE_STAGES];
 } sono_share;
 
 /* What a source or a sink adds, to take part in a job. All but `sample` are called on a graph that
@@ -34,17 +35,27 @@ typedef struct sono_job_class {
     /* A source that reads its frames prints " POSITION:CHECKSUM" for a few of them. */
     sono_status (*sample)(sono_stage *stage, void *state, char *text, size_t size, sono_error *err);
 
+    /* Such a source also reads one frame, and gives the checksum that its stamp would have. */
+    sono_status (*read_checksum)(uint64_t *out, sono_stage *stage, void *state, size_t position,
+                                 uint64_t sequence, sono_error *err);
+
     /* A sink claims its output and, if the job `resumes`, finds what that holds, which must all be
      * before end_sequence. It changes nothing. */
     sono_status (*open)(sono_stage *stage, void *state, bool resumes, uint64_t end_sequence,
                         sono_error *err);
 
+    /* Optional: a number for the shares' sinks, which keeps their files' names apart from those of
+     * earlier jobs. */
+    size_t (*generation)(const void *state);
+
     /* Whether the output holds a frame. */
     sono_status (*holds)(bool *out, sono_stage *stage, void *state, uint64_t sequence,
                          sono_error *err);
 
-    /* Optional: removes what a job that does not resume is to replace. */
-    sono_status (*clear)(void *state, sono_error *err);
+    /* The checksum that was stored with the frame that `holds` has just found, and in which file.
+     * The path lasts until the next call, and is NULL if the frame was skipped. */
+    sono_status (*stored_checksum)(uint64_t *out, const char **path, sono_stage *stage, void *state,
+                                   uint64_t sequence, sono_error *err);
 
     /* Optional: makes one output of the shares'. It follows a second `open`, and all is held. */
     sono_status (*close)(sono_stage *stage, void *state, sono_error *err);
@@ -58,6 +69,12 @@ bool sono_stage_is_in_share(const sono_stage *stage);
  * it are another share's. It is 0 in a run that is no share. */
 uint64_t sono_stage_keep_from(const sono_stage *stage);
 
+/* In a share: what the job's own sink gave as its `generation`. */
+size_t sono_stage_generation(const sono_stage *stage);
+
+/* Once frames flow: whether a source is to give its stamps their checksums. */
+bool sono_stage_needs_checksums(const sono_stage *source);
+
 /* In configure: the stage cannot be part of a job. The text is "key: cause", and is not copied. */
 void sono_stage_need_whole_stream(sono_stage *stage, const char *reason);
 
@@ -67,6 +84,8 @@ void sono_stage_keep_last_only(sono_stage *stage);
 /* Until frames flow: text for a sink to store, which tells the input and the stages above it from
  * others. It lasts as long as the stage, and is NULL if the run could not be resumed. */
 sono_status sono_stage_origin(const char **out, sono_stage *sink, sono_error *err);
+
+#define SONO_START_AFRESH "to start afresh, give --overwrite in place of --resume"
 
 /* Refuses a file that was stored with another origin, or with none. */
 sono_status sono_stage_check_origin(sono_stage *sink, const char *stored, const char *path,

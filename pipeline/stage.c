@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
+#include "base/checksum.h"
 #include "base/clock.h"
 #include "pipeline/graph.h"
 
@@ -33,13 +34,19 @@ const void *sono_stage_first_state(const sono_stage *stage)
     return first && first != stage ? first->state : NULL;
 }
 
-sono_status sono_stage_read_array(double **out, const sono_stage *stage, const char *path,
+sono_status sono_stage_read_array(double **out, sono_stage *stage, const char *path,
                                   const sono_wanted_array *want, sono_error *err)
 {
     *out = NULL;
     for (const sono_catalog *c = stage->graph->options.catalog; c; c = c->more)
-        if (c->read_array)
-            return c->read_array(out, path, want, err);
+        if (c->read_array) {
+            SONO_TRY(c->read_array(out, path, want, err));
+            size_t bytes = *out ? sizeof **out : 0;
+            for (size_t i = 0; i < want->rank; i++)
+                bytes *= want->shape[i];
+            stage->arrays_checksum += sono_checksum(stage->arrays_checksum, *out, bytes, NULL) + 1;
+            return SONO_OK;
+        }
     return sono_refuse(err, NULL,
                        "cannot be read by sonopipe's core library, which MATLAB uses and which has "
                        "no HDF5; use the command, Python or libsonopipe");
@@ -233,6 +240,11 @@ void sono_stage_abandon(sono_stage *stage)
 void sono_stage_count_dropped(sono_stage *stage, size_t n_frames)
 {
     stage->metrics.dropped += n_frames;
+}
+
+void sono_stage_count_committed(sono_stage *stage, int64_t n_frames)
+{
+    stage->metrics.committed += (uint64_t)n_frames;
 }
 
 void sono_stage_tally(sono_stage *stage, sono_tally tally, uint64_t n)

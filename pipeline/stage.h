@@ -106,9 +106,10 @@ typedef struct sono_stage_class {
     const sono_option *options;
     sono_role role;
     sono_placement placement;
-    bool takes_groups; /* it can start on a frame whose later transmits are still to come */
-    bool watches;      /* a sink that must change nothing else: see sono_stage_set_watched */
-    bool writes_files; /* such a sink has a `job` */
+    bool takes_groups;  /* it can start on a frame whose later transmits are still to come */
+    bool watches;       /* a sink that must change nothing else: see sono_stage_set_watched */
+    bool writes_files;  /* such a sink has a `job` */
+    bool commits_later; /* and may count its frames with sono_stage_count_committed */
     const struct sono_job_class *job; /* see pipeline/share.h */
 
     /* A filter that takes this many inputs at most is a join. It is called for the frames that all
@@ -293,7 +294,7 @@ sono_status sono_stage_need_true_rate(sono_stage *stage, sono_error *err);
 sono_status sono_stage_claim(sono_stage *stage, const char *path, sono_error *err);
 
 /* Through the graph's catalog, since the core library reads no files itself. */
-sono_status sono_stage_read_array(double **out, const sono_stage *stage, const char *path,
+sono_status sono_stage_read_array(double **out, sono_stage *stage, const char *path,
                                   const sono_wanted_array *want, sono_error *err);
 
 /* For a stage's copy, made for a live change or a side branch: the state of the stage itself, which
@@ -400,7 +401,8 @@ uint64_t sono_stage_n_sent(const sono_stage *stage); /* whole frames */
 /* Gives up the parcel, if there is one. Stages that began on it let it go. Nothing is counted. */
 void sono_stage_abandon(sono_stage *stage);
 
-/* Frames that a source began to get and could not deliver whole. */
+/* Frames that a source began to get and could not deliver whole, or that a sink could not commit.
+ */
 void sono_stage_count_dropped(sono_stage *stage, size_t n_frames);
 
 typedef enum {
@@ -442,6 +444,15 @@ const sono_change *sono_stage_next_change(sono_stage *stage);
 /* There too: sono_stage_config with the options that those frames were made with. The caller frees
  * it with cJSON_free; NULL if memory ran out. */
 char *sono_stage_config_in_force(const sono_stage *stage);
+
+/* A sink that `commits_later` has made this many more frames safe, or has no need to. The report
+ * counts no others as its output. Any thread may call it. */
+void sono_stage_count_committed(sono_stage *stage, int64_t n_frames);
+
+/* In a sink's finish: no frame came, so it has left an earlier run's file in place. That is a
+ * warning if the run was stopped, and otherwise an error, since the file would pass for this run's.
+ */
+sono_status sono_stage_leave_earlier(sono_stage *stage, const char *path, sono_error *err);
 
 /* Room left on a sink's disk, from which the report gives the time left. */
 void sono_stage_set_disk_room(sono_stage *stage, size_t bytes);

@@ -1,6 +1,8 @@
 /* The thread of a stage that makes one frame of each window of consecutive ones. Windows lie on a
  * fixed grid from the start of a run, or from its latest pause, so a loss costs those that span it
  * and moves no other. */
+#include <stdlib.h>
+
 #include "pipeline/worker.h"
 
 typedef struct {
@@ -15,6 +17,7 @@ typedef struct {
     size_t n_filled;       /* until there is an open parcel, they are the end of `last` */
     size_t n_fresh;        /* of those: in no window that has been sent */
     sono_parcel *open, *last;
+    uint64_t *checksums; /* of a window's frames, by index; NULL if the source gives none */
 
     /* The window of a look back. */
     sono_parcel *shown;
@@ -156,6 +159,14 @@ static bool check_rate(const gatherer *g, sono_place place, bool completes)
     return false;
 }
 
+static uint64_t add_checksums(const gatherer *g)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; g->checksums && i < g->stage->window.n_frames; i++)
+        sum += g->checksums[i];
+    return sum;
+}
+
 /* Adds the consecutive frames from this one on, as far as the window's end; returns how many. */
 static size_t fill(gatherer *g, sono_parcel *in, size_t frame)
 {
@@ -177,8 +188,12 @@ static size_t fill(gatherer *g, sono_parcel *in, size_t frame)
     sono_work work = make_work(s, sono_frames_part(&in->frames, frame, n), g->open, g->n_filled);
     g->n_filled += n;
     bool completes = g->n_filled == s->window.n_frames;
-    if (completes)
+    for (size_t i = 0; g->checksums && i < n; i++)
+        g->checksums[places[i].index % s->window.n_frames] = work.in.stamps[i].checksum;
+    if (completes) {
         label(g->open, s, in, frame + n - 1);
+        g->open->frames.stamps->checksum = add_checksums(g);
+    }
     if (sono_worker_call(s, &work, &in, 1, completes ? g->open : NULL) && completes)
         close_window(g);
     return n;
@@ -223,6 +238,13 @@ void sono_worker_gather(sono_stage *s)
         g.begin = sono_window_first(s, share->own_sequence - share->stream_sequence);
         g.end = sono_window_first(s, share->end_sequence - share->stream_sequence);
     }
+    if (sono_stage_needs_checksums(s->source) &&
+        !(g.checksums = calloc(s->window.n_frames, sizeof *g.checksums))) {
+        sono_error err;
+        sono_stage_blame(s, sono_fail_memory(&err), &err);
+        sono_graph_fail(s->graph, &err);
+        s->failed = true;
+    }
     for (sono_parcel *in; !s->failed && (in = sono_edge_pop(&s->edge)); sono_parcel_release(in))
         if (sono_edge_wait(&s->edge, in, in->outlet->n_groups))
             take_in(&g, in);
@@ -230,4 +252,5 @@ void sono_worker_gather(sono_stage *s)
     let_go(&g.open);
     let_go(&g.last);
     let_go(&g.shown);
+    free(g.checksums);
 }

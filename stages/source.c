@@ -21,8 +21,8 @@ sono_stamp sono_source_stamp(const sono_format *format, uint64_t sequence)
 {
     double rate_hz = format->acquisition ? format->acquisition->frame_rate_hz : NAN;
     return isnan(rate_hz)
-               ? (sono_stamp){sequence, sono_clock_s(CLOCK_REALTIME), SONO_CLOCK_ARRIVAL}
-               : (sono_stamp){sequence, (double)sequence / rate_hz, SONO_CLOCK_FRAME_RATE};
+               ? (sono_stamp){sequence, sono_clock_s(CLOCK_REALTIME), SONO_CLOCK_ARRIVAL, 0}
+               : (sono_stamp){sequence, (double)sequence / rate_hz, SONO_CLOCK_FRAME_RATE, 0};
 }
 
 sono_status sono_source_check(bool *silent, const void *transmits, const sono_format *format,

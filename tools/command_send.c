@@ -163,6 +163,7 @@ static sono_status make_config(config *c, const arguments *args, sono_error *err
     cJSON *file = config_add_stage(c->json, "rf", "replay");
     sono_json_add_text(file, "path", args->words[0]);
     sono_json_add_flag(file, "loop", args->loop);
+    sono_json_add_flag(file, "allow_changes", false);
     cJSON *send = config_add_stage(c->json, "send", "send");
     sono_json_add_text(send, "endpoint", args->words[1]);
     if (args->rate_hz)

@@ -303,8 +303,6 @@ static int run(job *j, config_maker *make_config)
         status = divide(j, make_config);
     if (!agree(j, status) || !agree(j, hand_out(j)) || !agree(j, plan_next_share(j)))
         return j->error.status == SONO_ERR_DEVICE ? EXIT_FAILED : EXIT_BAD_INPUT;
-    if (!agree(j, leads() ? in_file(j, sono_division_begin(j->division, &j->error)) : SONO_OK))
-        return EXIT_FAILED;
 
     bool was_stopped = false;
     status = run_shares(j, &was_stopped);

@@ -1,15 +1,12 @@
 #include "tools/session.h"
 
-#include <errno.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
 #include "base/json_build.h"
-#include "formats/claim.h"
 #include "library/catalog.h"
 #include "tools/commands.h"
 #include "tools/control.h"
@@ -61,6 +58,7 @@ sono_graph_options session_options(const config *c, const arguments *args)
 {
     return (sono_graph_options){.catalog = sono_library_catalog(),
                                 .folder = *c->folder ? c->folder : NULL,
+                                .config_path = c->file,
                                 .device = args->device,
                                 .n_threads = args->threads,
                                 .max_frames = args->frames,
@@ -110,86 +108,6 @@ static void watch(sono_graph *graph)
         progress_show(graph, interrupted);
     }
     progress_clear();
-}
-
-/* True for an empty file, a device, or JSON that starts as `start` does. */
-static bool is_replaceable(const char *path, const char *start)
-{
-    struct stat entry;
-    if (stat(path, &entry) != 0 || !S_ISREG(entry.st_mode) || entry.st_size == 0)
-        return true;
-    char head[32] = {0};
-    FILE *file = fopen(path, "rbe");
-    bool same =
-        file && fread(head, 1, sizeof head - 1, file) && strncmp(head, start, strlen(start)) == 0;
-    if (file)
-        fclose(file);
-    return same;
-}
-
-/* An earlier report or trace is replaced without asking; any other file is not. */
-static sono_status check_log(const sono_graph *graph, const char *flag, const char *path,
-                             const char *start, const arguments *args, sono_error *err)
-{
-    if (!path)
-        return SONO_OK;
-    char folder[PATH_MAX];
-    struct stat entry;
-    if (!*sono_path_split(folder, path) || (stat(path, &entry) == 0 && S_ISDIR(entry.st_mode)))
-        return sono_refuse(err, flag, "\"%s\" names no file", path);
-    if (access(access(path, F_OK) == 0 ? path : folder, W_OK) != 0)
-        return sono_fail_errno(err, errno, flag, path);
-    if (!args->overwrite && !is_replaceable(path, start))
-        return sono_refuse(err, flag,
-                           "\"%s\" exists and holds something else; give --overwrite to replace it",
-                           path);
-    sono_status status = sono_graph_check_output(graph, path, err);
-    if (status != SONO_OK)
-        sono_error_prefix(err, "%s", flag);
-    return status;
-}
-
-static sono_status close_log(FILE *file, sono_status status, const char *flag, const char *path,
-                             sono_error *err)
-{
-    bool failed = ferror(file);
-    if ((fclose(file) != 0 || failed) && status == SONO_OK)
-        status = sono_fail_errno(err, errno, flag, path);
-    /* Half of one would be no JSON. A pipe or a device cannot be emptied. */
-    if (status != SONO_OK && truncate(path, 0) != 0)
-        errno = 0;
-    return status;
-}
-
-sono_status session_check_logs(const sono_graph *graph, const arguments *args, sono_error *err)
-{
-    if (args->report && args->trace && sono_is_same_file(args->report, args->trace))
-        return sono_refuse(err, "--trace", "\"%s\" is also written by --report", args->trace);
-    SONO_TRY(check_log(graph, "--report", args->report, "{\n\t\"device\":", args, err));
-    return check_log(graph, "--trace", args->trace, "{\"displayTimeUnit\":", args, err);
-}
-
-sono_status session_write_report(cJSON *report, const arguments *args, sono_error *err)
-{
-    FILE *file = args->report ? fopen(args->report, "we") : NULL;
-    if (file)
-        return close_log(file, print_json(file, report, err), "--report", args->report, err);
-    sono_status status =
-        args->report ? sono_fail_errno(err, errno, "--report", args->report) : SONO_OK;
-    cJSON_Delete(report);
-    return status;
-}
-
-sono_status session_write_logs(sono_graph *graph, const arguments *args, sono_error *err)
-{
-    if (args->report)
-        SONO_TRY(session_write_report(sono_graph_report(graph), args, err));
-    if (!args->trace)
-        return SONO_OK;
-    FILE *file = fopen(args->trace, "we");
-    return file ? close_log(file, sono_graph_write_trace(graph, file, err), "--trace", args->trace,
-                            err)
-                : sono_fail_errno(err, errno, "--trace", args->trace);
 }
 
 static int run_to_end(sono_graph *graph, control *remote, view_local *viewer, const config *c,

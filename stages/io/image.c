@@ -4,13 +4,21 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
+#include "base/list.h"
 #include "formats/claim.h"
 #include "formats/pattern.h"
 #include "formats/picture.h"
 #include "formats/picture_note.h"
 #include "pipeline/share.h"
 #include "stages/list.h"
+
+/* Pictures whose sequence numbers are evenly spaced. */
+typedef struct {
+    size_t n_restarts;
+    uint64_t last, step, count;
+} pictures;
 
 typedef struct {
     const char *path;
@@ -19,8 +27,15 @@ typedef struct {
 
     const sono_format *format;
     sono_picture *picture;
-    bool numbered, has_written;
-    const char *origin; /* or NULL; each picture's note is its sequence number, a space and this */
+    bool numbered;
+    const char
+        *origin;       /* or NULL; a picture's note is its sequence number, its checksum and this */
+    pictures *written; /* so far; just one if they are not numbered */
+    size_t n_written;
+
+    /* Of the picture that a job last asked about. */
+    char held_path[PATH_MAX];
+    uint64_t held_checksum;
 } image;
 
 static const sono_option options[] = {
@@ -33,26 +48,47 @@ static const sono_option options[] = {
     {0},
 };
 
+/* After a producer's restart its numbers come again, so p_7.png is then p_7.restart1.png. */
 static sono_status path_for(char out[PATH_MAX], const sono_stage *stage, const image *s,
-                            uint64_t sequence, sono_error *err)
+                            uint64_t sequence, size_t n_restarts, sono_error *err)
 {
-    char path[PATH_MAX + 1];
+    char path[PATH_MAX + 1], marked[PATH_MAX + 32];
     sono_pattern_fill(path, s->path, sequence);
-    return sono_stage_resolve(stage, out, path, err);
+    if (!n_restarts)
+        return sono_stage_resolve(stage, out, path, err);
+    const char *dot = strrchr(basename(path), '.'), *end = dot ? dot : path + strlen(path);
+    snprintf(marked, sizeof marked, "%.*s.restart%zu%s", (int)(end - path), path, n_restarts, end);
+    return sono_stage_resolve(stage, out, marked, err);
 }
 
-/* Of the names that later frames may take, those that exist may be another stage's. */
-static sono_status claim_numbered(sono_stage *stage, const image *s, sono_error *err)
+typedef sono_status name_visitor(sono_stage *stage, const char *path, sono_error *err);
+
+/* Visits the name of frame 0, and those of later frames that exist. */
+static sono_status visit_names(sono_stage *stage, const image *s, name_visitor *visit,
+                               sono_error *err)
 {
     char path[PATH_MAX];
-    sono_matches files;
+    sono_matches files = {0};
     SONO_TRY(sono_stage_resolve(stage, path, s->path, err));
-    sono_status status = sono_pattern_match(&files, path, err);
-    for (size_t i = 0; i < files.count && status == SONO_OK; i++)
-        if ((status = path_for(path, stage, s, files.list[i].number, err)) == SONO_OK)
-            status = sono_stage_claim(stage, path, err);
+    sono_status status = s->numbered ? sono_pattern_match(&files, path, err) : SONO_OK;
+    for (size_t i = 0; i <= files.count && status == SONO_OK; i++)
+        if ((status = path_for(path, stage, s, i ? files.list[i - 1].number : 0, 0, err)) ==
+            SONO_OK)
+            status = visit(stage, path, err);
     sono_matches_free(&files);
     return status;
+}
+
+static sono_status check_writable(sono_stage *stage, const char *path, sono_error *err)
+{
+    SONO_TRY(sono_stage_claim(stage, path, err));
+    return sono_claim_check(path, true, err);
+}
+
+static sono_status check_absent(sono_stage *stage, const char *path, sono_error *err)
+{
+    (void)stage;
+    return sono_claim_check(path, false, err);
 }
 
 static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
@@ -79,22 +115,17 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     /* Its job has seen to the files, and other shares may be writing them. */
     if (sono_stage_is_in_share(stage))
         return SONO_OK;
-    if (s->numbered) {
-        SONO_TRY(claim_numbered(stage, s, err));
-    } else {
+    if (!s->numbered)
         sono_stage_keep_last_only(stage);
-    }
-    char path[PATH_MAX];
-    SONO_TRY(path_for(path, stage, s, 0, err));
-    SONO_TRY(sono_stage_claim(stage, path, err));
-    return sono_claim_check(path, true, err);
+    return visit_names(stage, s, check_writable, err);
 }
 
-static sono_status check_first(const sono_stage *stage, const image *s, sono_error *err)
+/* A picture that is in the way is found now, and not when it would stop the run. */
+static sono_status check_names(sono_stage *stage, const image *s, sono_error *err)
 {
-    char path[PATH_MAX];
-    SONO_TRY(path_for(path, stage, s, 0, err));
-    return sono_claim_check(path, s->overwrite || sono_stage_may_overwrite(stage), err);
+    return s->overwrite || sono_stage_may_overwrite(stage)
+               ? SONO_OK
+               : visit_names(stage, s, check_absent, err);
 }
 
 static sono_status start(sono_stage *stage, void *state, sono_error *err)
@@ -102,7 +133,7 @@ static sono_status start(sono_stage *stage, void *state, sono_error *err)
     image *s = state;
     bool is_share = sono_stage_is_in_share(stage);
     if (!is_share)
-        SONO_TRY(check_first(stage, s, err));
+        SONO_TRY(check_names(stage, s, err));
     s->overwrite |= sono_stage_may_overwrite(stage) || (is_share && !s->numbered);
     SONO_TRY(sono_stage_origin(&s->origin, stage, err));
     return sono_picture_create(&s->picture, s->format, s->max_velocity_m_per_s, err);
@@ -117,6 +148,23 @@ static sono_status retune(sono_stage *stage, void *state, const void *new_state,
     return sono_picture_create(&s->picture, in, s->max_velocity_m_per_s, err);
 }
 
+/* Notes the next picture, and gives the number of restarts before it. */
+static sono_status note_picture(size_t *n_restarts, image *s, uint64_t sequence, sono_error *err)
+{
+    pictures *p = s->n_written ? &s->written[s->n_written - 1] : NULL;
+    if (p && !s->numbered)
+        return SONO_OK;
+    *n_restarts = p ? p->n_restarts + (sequence <= p->last) : 0;
+    if (p && sequence > p->last && (p->count == 1 || sequence - p->last == p->step)) {
+        *p = (pictures){*n_restarts, sequence, sequence - p->last, p->count + 1};
+        return SONO_OK;
+    }
+    if (!(p = SONO_LIST_EXTEND(s->written, s->n_written)))
+        return sono_fail_memory(err);
+    *p = (pictures){*n_restarts, sequence, 0, 1};
+    return SONO_OK;
+}
+
 static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
 {
     image *s = state;
@@ -124,18 +172,46 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
     for (size_t f = s->numbered ? 0 : in->n_frames - 1; f < in->n_frames; f++) {
         char path[PATH_MAX], note[SONO_PICTURE_NOTE_BYTES];
         uint64_t sequence = in->stamps[f].sequence;
+        size_t n_restarts = 0;
         if (sequence < sono_stage_keep_from(stage))
             continue;
-        snprintf(note, sizeof note, "%" PRIu64 " %s", sequence, s->origin ? s->origin : "");
+        snprintf(note, sizeof note, "%" PRIu64 " %016" PRIx64 " %s", sequence,
+                 in->stamps[f].checksum, s->origin ? s->origin : "");
         work->n_dropped = in->n_frames - f;
-        SONO_TRY(path_for(path, stage, s, sequence, err));
-        SONO_TRY(sono_picture_write(
-            s->picture, path, s->overwrite || (s->has_written && !s->numbered),
+        bool overwrite = s->overwrite || (s->n_written && !s->numbered);
+        SONO_TRY(note_picture(&n_restarts, s, sequence, err));
+        SONO_TRY(path_for(path, stage, s, sequence, n_restarts, err));
+        bool is_written = false;
+        sono_status status = sono_picture_write(
+            s->picture, &is_written, path, overwrite,
             (float *)in->data + f * sono_format_size(in->format), in->levels ? in->levels[f] : 0,
-            sequence, s->origin ? note : NULL, err));
-        s->has_written = true;
+            sequence, s->origin ? note : NULL, err);
+        work->n_dropped -= is_written;
+        SONO_TRY(status);
     }
     work->n_dropped = 0;
+    return SONO_OK;
+}
+
+static sono_status finish(sono_stage *stage, void *state, sono_error *err)
+{
+    const image *s = state;
+    char path[PATH_MAX];
+    struct stat info;
+    if (!s->n_written && !sono_stage_is_in_share(stage)) {
+        SONO_TRY(path_for(path, stage, s, 0, 0, err));
+        return stat(path, &info) ? SONO_OK : sono_stage_leave_earlier(stage, path, err);
+    }
+    for (size_t i = 0; i < s->n_written; i++)
+        for (uint64_t k = s->written[i].count; k--;) {
+            const pictures *p = &s->written[i];
+            SONO_TRY(path_for(path, stage, s, p->last - k * p->step, p->n_restarts, err));
+            if (stat(path, &info) || !info.st_size)
+                return sono_fail(err, SONO_ERR_IO, "path",
+                                 "\"%s\": was moved, removed or emptied by another program during "
+                                 "the run",
+                                 path);
+        }
     return SONO_OK;
 }
 
@@ -143,25 +219,43 @@ static sono_status open_job(sono_stage *stage, void *state, bool resumes, uint64
                             sono_error *err)
 {
     (void)end_sequence;
-    return resumes ? SONO_OK : check_first(stage, state, err);
+    return resumes ? SONO_OK : check_names(stage, state, err);
 }
 
 static sono_status holds(bool *out, sono_stage *stage, void *state, uint64_t sequence,
                          sono_error *err)
 {
-    char path[PATH_MAX], note[SONO_PICTURE_NOTE_BYTES], *rest;
+    image *s = state;
+    char note[SONO_PICTURE_NOTE_BYTES], *rest;
     *out = false;
-    SONO_TRY(path_for(path, stage, state, sequence, err));
-    int errnum = sono_picture_note_read(note, path);
+    SONO_TRY(path_for(s->held_path, stage, s, sequence, 0, err));
+    int errnum = sono_picture_note_read(note, s->held_path);
     if (errnum)
-        return errnum == ENOENT ? SONO_OK : sono_fail_errno(err, errnum, "path", path);
+        return errnum == ENOENT ? SONO_OK : sono_fail_errno(err, errnum, "path", s->held_path);
     *out = strtoull(note, &rest, 10) == sequence;
-    return sono_stage_check_origin(stage, *rest ? rest + 1 : NULL, path, err);
+    s->held_checksum = strtoull(rest, &rest, 16);
+    return sono_stage_check_origin(stage, *rest ? rest + 1 : NULL, s->held_path, err);
 }
 
-static const sono_job_class job = {.open = open_job, .holds = holds};
+static sono_status stored_checksum(uint64_t *out, const char **path, sono_stage *stage, void *state,
+                                   uint64_t sequence, sono_error *err)
+{
+    const image *s = state;
+    (void)stage, (void)sequence, (void)err;
+    *out = s->held_checksum;
+    *path = s->held_path;
+    return SONO_OK;
+}
 
-static void release(void *state) { sono_picture_destroy(&((image *)state)->picture); }
+static const sono_job_class job = {
+    .open = open_job, .holds = holds, .stored_checksum = stored_checksum};
+
+static void release(void *state)
+{
+    image *s = state;
+    sono_picture_destroy(&s->picture);
+    free(s->written);
+}
 
 const sono_stage_class sono_stage_image = {
     .name = "image",
@@ -175,5 +269,6 @@ const sono_stage_class sono_stage_image = {
     .start = start,
     .retune = retune,
     .process = process,
+    .finish = finish,
     .release = release,
 };

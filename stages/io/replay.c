@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <zlib.h>
 
+#include "base/checksum.h"
 #include "base/clock.h"
 #include "pipeline/share.h"
 #include "stages/list.h"
@@ -16,7 +17,7 @@ typedef struct {
     size_t header_bytes;
     int byte_order;
     double rate_hz;
-    bool loop, allow_wedge, undo_gain, skip_non_finite;
+    bool loop, allow_wedge, allow_gaps, allow_changes, undo_gain, skip_non_finite;
 
     char resolved[PATH_MAX];
     sono_read_request request;
@@ -28,6 +29,8 @@ typedef struct {
 
     /* The file's own stamps go on rising when it loops or seeks. */
     sono_stamp first, last, offset;
+
+    void *checked_frame; /* room for one, in a job that is resumed */
 } replay;
 
 static const char *const byte_orders[] = {"little", "big", NULL};
@@ -60,6 +63,9 @@ static const sono_option options[] = {
      .help = "divide the samples by the gain curve that a zea or MFMC file states"},
     {SONO_OPTION(replay, skip_non_finite),
      .help = "skip and count a frame with a NaN or infinite sample, instead of stopping"},
+    {SONO_OPTION(replay, allow_gaps), .help = "read a recording that lacks some of its parts"},
+    {SONO_OPTION(replay, allow_changes), .def = 1,
+     .help = "false refuses a recording whose acquisition or grid changes on the way"},
     {SONO_RATE_OPTION(replay)},
     {SONO_OPTION(replay, loop), .help = "start again at the end, with sequence numbers going on"},
     {0},
@@ -77,6 +83,7 @@ static sono_read_request make_request(const replay *r, const char *path)
         .header_bytes = r->header_bytes,
         .big_endian = r->byte_order == 1,
         .allow_wedge = r->allow_wedge,
+        .allow_gaps = r->allow_gaps,
         .undo_gain = r->undo_gain,
         .buffer = r->buffer,
         .subsequence = r->subsequence,
@@ -137,7 +144,7 @@ static void look_for_spans(sono_stage *stage, replay *r)
     if (n_alike == sono_reader_contents(r->reader)->n_frames)
         return;
     r->follows_spans = !r->samples_only;
-    if (r->samples_only)
+    if (r->samples_only && r->allow_changes)
         sono_stage_warn(stage,
                         "\"%s\" changes its acquisition at frame %zu, but only samples are sent",
                         r->resolved, n_alike);
@@ -155,6 +162,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     const sono_contents *contents = sono_reader_contents(r->reader);
     for (size_t i = 0; contents->series && i < contents->series->count; i++)
         SONO_TRY(sono_stage_claim(stage, contents->series->list[i].path, err));
+    for (size_t i = 0; i < contents->n_parts; i++)
+        SONO_TRY(sono_stage_claim(stage, contents->part_paths[i], err));
     *out = contents->format;
     if (out->kind == SONO_CHANNELS && !r->samples_only)
         SONO_TRY(attach_acquisition(&r->parsed, out, r, contents->acquisition, err));
@@ -213,6 +222,14 @@ static void stamp_frames(replay *r, const sono_turn *turn)
     }
 }
 
+static void add_checksums(const sono_frames *frames, sono_threads *threads)
+{
+    size_t bytes = sono_format_bytes(frames->format);
+    for (size_t f = 0; f < frames->n_frames; f++)
+        frames->stamps[f].checksum = sono_checksum(
+            frames->stamps[f].sequence, (char *)frames->data + f * bytes, bytes, threads);
+}
+
 static sono_status fill(replay *r, const sono_turn *turn, sono_threads *threads, sono_error *err)
 {
     const sono_frames *frames = turn->frames;
@@ -228,22 +245,75 @@ static sono_status fill(replay *r, const sono_turn *turn, sono_threads *threads,
     return SONO_OK;
 }
 
+/* With the user's keys over the file's. The caller destroys *parsed, after a failure too. */
+static sono_status find_format(sono_format *out, sono_acquisition **parsed, const replay *r,
+                               size_t span, sono_error *err)
+{
+    cJSON *from_file = NULL;
+    sono_status status = sono_reader_span_format(out, &from_file, r->reader, span, err);
+    if (status == SONO_OK && from_file)
+        status = attach_acquisition(parsed, out, r, from_file, err);
+    if (status == SONO_OK)
+        status = override_rates(out, r, err);
+    cJSON_Delete(from_file);
+    return status;
+}
+
 static sono_status enter_span(sono_stage *stage, replay *r, size_t span, sono_error *err)
 {
     sono_format format;
     sono_acquisition *parsed = NULL;
-    cJSON *from_file = NULL;
-    sono_status status = sono_reader_span_format(&format, &from_file, r->reader, span, err);
-    if (status == SONO_OK && from_file)
-        status = attach_acquisition(&parsed, &format, r, from_file, err);
-    if (status == SONO_OK)
-        status = override_rates(&format, r, err);
+    sono_status status = find_format(&format, &parsed, r, span, err);
     if (status == SONO_OK)
         status = sono_stage_reformat(stage, &format, err);
     sono_acquisition_destroy(&parsed);
-    cJSON_Delete(from_file);
     r->span = span;
     return status;
+}
+
+static sono_status describe_span(cJSON **out, const replay *r, size_t span, sono_error *err)
+{
+    sono_format format;
+    sono_acquisition *parsed = NULL;
+    sono_status status = find_format(&format, &parsed, r, span, err);
+    if (status == SONO_OK && !(*out = sono_format_describe_briefly(&format)))
+        status = sono_fail_memory(err);
+    sono_acquisition_destroy(&parsed);
+    return status;
+}
+
+static sono_status refuse_change(const replay *r, size_t frame, size_t span, sono_error *err)
+{
+    cJSON *first = NULL, *next = NULL;
+    sono_status status = describe_span(&first, r, 0, err);
+    if (status == SONO_OK)
+        status = describe_span(&next, r, span, err);
+    if (status == SONO_OK && !sono_json_equal(first, next))
+        status = sono_refuse(
+            err, "path",
+            "\"%s\": changes its %s at frame %zu, so the first frame's would be wrong from there "
+            "on; take only the frames before that, replay the file in a graph, which follows the "
+            "change, or set allow_changes",
+            r->resolved,
+            sono_json_get(first, "acquisition") ? "acquisition" : "grid, sound speed or range",
+            frame);
+    cJSON_Delete(first);
+    cJSON_Delete(next);
+    return status;
+}
+
+/* A change counts only if the run reaches it, and the user's keys do not undo it. */
+static sono_status start(sono_stage *stage, void *state, sono_error *err)
+{
+    const replay *r = state;
+    size_t n_frames =
+        SONO_MIN(sono_stage_plan(stage)->n_frames, sono_reader_contents(r->reader)->n_frames);
+    for (size_t frame = 0, n_alike = 0; frame < n_frames && !r->allow_changes; frame += n_alike) {
+        size_t span = sono_reader_span(r->reader, frame, &n_alike);
+        if (span)
+            SONO_TRY(refuse_change(r, frame, span, err));
+    }
+    return SONO_OK;
 }
 
 /* Ends the turn's frames where their format does. If it is not the one that the engine has, the
@@ -280,6 +350,8 @@ static sono_status produce(sono_stage *stage, void *state, sono_error *err)
         bool skips = r->skip_non_finite && sono_skipper_screen(&skipper, stage, &turn);
         if (!turn.repeats)
             stamp_frames(r, &turn);
+        if (sono_stage_needs_checksums(stage))
+            add_checksums(frames, sono_stage_threads(stage));
         sono_stage_count_busy(stage, begin_s, frames->stamps[0].sequence);
         sono_status status = skips ? sono_skipper_skip(&skipper, stage, &turn, n_in_file, err)
                                    : sono_source_send_checked(stage, frames, &warned, err);
@@ -337,12 +409,27 @@ static sono_status sample(sono_stage *stage, void *state, char *text, size_t siz
     return status;
 }
 
-static const sono_job_class job = {.number = number, .sample = sample};
+static sono_status read_checksum(uint64_t *out, sono_stage *stage, void *state, size_t position,
+                                 uint64_t sequence, sono_error *err)
+{
+    replay *r = state;
+    sono_threads *threads = sono_stage_threads(stage);
+    size_t bytes = sono_format_bytes(&sono_reader_contents(r->reader)->format);
+    if (!r->checked_frame)
+        SONO_TRY(sono_memory_create(&r->checked_frame, SONO_HOST, bytes, err));
+    SONO_TRY(sono_reader_read(r->reader, r->checked_frame, NULL, NULL, position, 1, threads, err));
+    *out = sono_checksum(sequence, r->checked_frame, bytes, threads);
+    return SONO_OK;
+}
+
+static const sono_job_class job = {
+    .number = number, .sample = sample, .read_checksum = read_checksum};
 
 static void release(void *state)
 {
     replay *r = state;
     sono_reader_destroy(&r->reader);
+    sono_memory_destroy(r->checked_frame, SONO_HOST);
     sono_acquisition_destroy(&r->parsed);
 }
 
@@ -355,6 +442,7 @@ const sono_stage_class sono_stage_replay = {
     .role = SONO_SOURCE,
     .job = &job,
     .configure = configure,
+    .start = start,
     .produce = produce,
     .release = release,
 };
@@ -366,6 +454,7 @@ const sono_stage_class sono_stage_replay_samples = {
     .options = options,
     .role = SONO_SOURCE,
     .configure = configure_samples,
+    .start = start,
     .produce = produce,
     .release = release,
 };

@@ -1,13 +1,9 @@
 /* save and record: frames to HDF5, in our own layout or as UFF. */
-#include <errno.h>
 #include <stdatomic.h>
-#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/json.h"
-#include "formats/index.h"
-#include "formats/parts.h"
-#include "formats/writer.h"
+#include "formats/job_output.h"
 #include "pipeline/share.h"
 #include "stages/list.h"
 
@@ -17,6 +13,7 @@ typedef struct {
     bool overwrite, enabled;
 
     char resolved[PATH_MAX];
+    char first[PATH_MAX]; /* the output's own file, where `resolved` is a link or a share's */
     sono_write_request request;
     sono_writer *writer;
     atomic_bool has_file;
@@ -24,9 +21,7 @@ typedef struct {
     double next_look_s; /* at the disk */
     bool has_frames;
 
-    /* Of the stage that stands for a whole job. */
-    sono_claim claim;
-    sono_inventory found;
+    sono_job_output job; /* of the stage that stands for a whole job */
 } save;
 
 static const sono_option options[] = {
@@ -44,6 +39,13 @@ static sono_status claim_part(void *stage, const char *path, sono_error *err)
     return sono_stage_claim(stage, path, err);
 }
 
+static void count_committed(void *stage, int64_t n_frames)
+{
+    sono_stage_count_committed(stage, n_frames);
+}
+
+static void warn(void *stage, const char *message) { sono_stage_warn(stage, "%s", message); }
+
 static sono_status configure(sono_stage *stage, save *s, const sono_format *in,
                              sono_file_layout layout, sono_error *err)
 {
@@ -53,13 +55,13 @@ static sono_status configure(sono_stage *stage, save *s, const sono_format *in,
     }
     SONO_TRY(sono_stage_resolve(stage, s->resolved, s->path, err));
     SONO_TRY(sono_stage_claim(stage, s->resolved, err));
-    char first[PATH_MAX];
-    SONO_TRY(sono_path_resolve(first, s->resolved, err));
+    SONO_TRY(sono_path_resolve(s->first, s->resolved, err));
     bool is_share = sono_stage_is_in_share(stage);
     if (is_share)
-        sono_share_path(s->resolved, first, sono_stage_keep_from(stage));
+        sono_share_path(s->resolved, s->first, sono_stage_keep_from(stage),
+                        sono_stage_generation(stage));
     else
-        SONO_TRY(sono_parts_visit(first, claim_part, stage, err));
+        SONO_TRY(sono_parts_visit(s->first, claim_part, stage, err));
     /* A file that exists is refused at the start: it is no fault of the config's. */
     s->request = (sono_write_request){.path = s->resolved,
                                       .layout = layout,
@@ -67,7 +69,12 @@ static sono_status configure(sono_stage *stage, save *s, const sono_format *in,
                                       .config = sono_stage_config(stage),
                                       .max_file_bytes = s->max_file_bytes,
                                       .overwrite = true,
-                                      .is_share = is_share};
+                                      .may_change = sono_stage_is_controlled(stage),
+                                      .is_only_checked = true,
+                                      .is_for_job = is_share,
+                                      .permissions_path = s->first,
+                                      .warn = warn,
+                                      .context = stage};
     return sono_stage_is_muted(stage) ? SONO_OK : sono_writer_check(&s->request, err);
 }
 
@@ -95,13 +102,20 @@ static sono_status open_if_enabled(save *s, sono_error *err)
     return sono_writer_create(&s->writer, &s->request, err);
 }
 
-static sono_status start(sono_stage *stage, void *state, sono_error *err)
+static void complete_request(sono_stage *stage, save *s)
 {
-    save *s = state;
     size_t n_frames = sono_stage_plan(stage)->n_frames;
     s->request.n_frames = n_frames == SIZE_MAX ? 0 : n_frames;
     s->request.overwrite =
-        !s->request.is_share && (s->overwrite || sono_stage_may_overwrite(stage));
+        !s->request.is_for_job && (s->overwrite || sono_stage_may_overwrite(stage));
+    s->request.is_only_checked = false;
+}
+
+static sono_status start(sono_stage *stage, void *state, sono_error *err)
+{
+    save *s = state;
+    complete_request(stage, s);
+    s->request.count = count_committed;
     if (sono_stage_keep_from(stage) == SONO_NO_FRAME)
         return SONO_OK;
     SONO_TRY(sono_stage_origin(&s->request.origin, stage, err));
@@ -149,29 +163,31 @@ static sono_status follow_changes(sono_stage *stage, save *s, const sono_format 
     return status;
 }
 
-static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
+/* Passes on the status of the stage's last call to its writer. */
+static sono_status count_lost(sono_stage *stage, const save *s, sono_status status)
+{
+    if (status != SONO_OK && s->writer)
+        sono_stage_count_dropped(stage, sono_writer_count_lost(s->writer));
+    return status;
+}
+
+static sono_status store(sono_stage *stage, save *s, sono_work *work, size_t first, sono_error *err)
 {
     const double look_interval_s = 0.25;
-    save *s = state;
-    size_t first = 0;
-    while (first < work->in.n_frames &&
-           work->in.stamps[first].sequence < sono_stage_keep_from(stage))
-        first++;
-    if (first == work->in.n_frames)
-        return SONO_OK;
-    const sono_frames kept = sono_frames_part(&work->in, first, work->in.n_frames - first),
-                      *in = &kept;
-    SONO_TRY(follow_changes(stage, s, in->format, err));
+    const sono_frames in = sono_frames_part(&work->in, first, work->in.n_frames - first);
+    work->n_dropped = in.n_frames;
+    SONO_TRY(follow_changes(stage, s, in.format, err));
     if (!s->enabled) {
-        sono_stage_tally(stage, SONO_TALLY_SWITCHED_OFF, in->n_frames);
+        sono_stage_tally(stage, SONO_TALLY_SWITCHED_OFF, in.n_frames);
+        sono_stage_count_committed(stage, (int64_t)in.n_frames);
+        work->n_dropped = 0;
         return SONO_OK;
     }
-    size_t n_committed = 0;
-    sono_status status =
-        sono_writer_append(s->writer, &n_committed, in->data, in->stamps, in->levels, in->n_frames,
-                           sono_stage_threads(stage), err);
-    work->n_dropped = in->n_frames - n_committed;
-    s->has_frames |= n_committed > 0;
+    size_t n_written = 0;
+    sono_status status = sono_writer_append(s->writer, &n_written, in.data, in.stamps, in.levels,
+                                            in.n_frames, sono_stage_threads(stage), err);
+    work->n_dropped -= n_written;
+    s->has_frames |= n_written > 0;
     if (sono_now_s() >= s->next_look_s) {
         sono_stage_set_disk_room(stage, sono_writer_free_bytes(s->writer));
         s->next_look_s = sono_now_s() + look_interval_s;
@@ -179,79 +195,90 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
     return status;
 }
 
+static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
+{
+    size_t first = 0;
+    while (first < work->in.n_frames &&
+           work->in.stamps[first].sequence < sono_stage_keep_from(stage))
+        first++;
+    sono_stage_count_committed(stage, (int64_t)first);
+    return first == work->in.n_frames
+               ? SONO_OK
+               : count_lost(stage, state, store(stage, state, work, first, err));
+}
+
 static sono_status finish(sono_stage *stage, void *state, sono_error *err)
 {
     const save *s = state;
-    (void)stage;
     /* A share's file is named after a frame that it holds. */
-    return s->writer && (s->has_frames || !s->request.is_share) ? sono_writer_finish(s->writer, err)
-                                                                : SONO_OK;
+    if (!s->writer || (!s->has_frames && s->request.is_for_job))
+        return SONO_OK;
+    return sono_writer_keeps_earlier(s->writer)
+               ? sono_stage_leave_earlier(stage, s->resolved, err)
+               : count_lost(stage, s, sono_writer_finish(s->writer, err));
 }
 
 static sono_status open_job(sono_stage *stage, void *state, bool resumes, uint64_t end_sequence,
                             sono_error *err)
 {
     save *s = state;
-    s->request.overwrite = resumes || s->overwrite || sono_stage_may_overwrite(stage);
-    if (!s->claim.is_held)
-        SONO_TRY(sono_claim_take(&s->claim, s->resolved, s->request.overwrite, err));
-    sono_inventory_free(&s->found);
-    SONO_TRY(sono_inventory_take(&s->found, s->claim.path, resumes, err));
-    for (const sono_stored_file *f = s->found.files; f < s->found.files + s->found.count; f++)
-        SONO_TRY(resumes ? sono_stage_check_origin(stage, f->origin, f->path, err)
-                         : sono_claim_check(f->path, s->request.overwrite, err));
-    return resumes ? sono_inventory_check(&s->found, end_sequence, err) : SONO_OK;
+    const sono_inventory *kept = &s->job.kept;
+    complete_request(stage, s);
+    SONO_TRY(sono_job_output_open(&s->job, &s->request, resumes, err));
+    for (size_t i = 0; i < kept->count; i++)
+        SONO_TRY(sono_stage_check_origin(stage, kept->files[i].origin, kept->files[i].path, err));
+    return sono_job_output_check(&s->job, end_sequence, err);
 }
+
+static size_t generation(const void *state) { return ((const save *)state)->job.generation; }
 
 static sono_status holds(bool *out, sono_stage *stage, void *state, uint64_t sequence,
                          sono_error *err)
 {
     (void)stage, (void)err;
-    *out = sono_inventory_spans(&((const save *)state)->found, sequence);
+    *out = sono_job_output_find(&((const save *)state)->job, sequence);
     return SONO_OK;
 }
 
-/* The index goes first, so that it never names a part that is gone. */
-static sono_status clear_job(void *state, sono_error *err)
+static sono_status stored_checksum(uint64_t *out, const char **path, sono_stage *stage, void *state,
+                                   uint64_t sequence, sono_error *err)
 {
-    const save *s = state;
-    for (size_t i = 0; s->request.overwrite && i <= s->found.count; i++) {
-        const char *path = i ? s->found.files[i - 1].path : s->claim.path;
-        if (unlink(path) && errno != ENOENT)
-            return sono_fail_errno(err, errno, "path", path);
-    }
+    save *s = state;
+    const sono_stored_file *file = sono_job_output_find(&s->job, sequence);
+    const sono_stamp *stamp = NULL;
+    (void)stage;
+    SONO_TRY(sono_job_output_stamp(&stamp, &s->job, file, sequence, err));
+    *path = stamp ? file->path : NULL;
+    *out = stamp ? stamp->checksum : 0;
     return SONO_OK;
 }
 
 static sono_status close_job(sono_stage *stage, void *state, sono_error *err)
 {
-    enum { USUAL_OPEN_FILES = 1000 };
     save *s = state;
-    if (s->found.count > USUAL_OPEN_FILES)
-        sono_stage_warn(stage,
-                        "it has %zu files, and the HDF5 library silently passes over those beyond "
-                        "a reader's limit on open files; raise ulimit -n there",
-                        s->found.count);
-    sono_parts_sweep(s->claim.path);
+    if (sono_job_output_keeps_earlier(&s->job))
+        return sono_stage_leave_earlier(stage, s->resolved, err);
     SONO_TRY(sono_stage_origin(&s->request.origin, stage, err));
-    return sono_index_write(&s->claim, &s->request, &s->found, err);
+    return sono_job_output_merge(&s->job, &s->request, sono_stage_threads(stage), err);
 }
 
-static const sono_job_class job = {
-    .open = open_job, .holds = holds, .clear = clear_job, .close = close_job};
+static const sono_job_class job = {.open = open_job,
+                                   .generation = generation,
+                                   .holds = holds,
+                                   .stored_checksum = stored_checksum,
+                                   .close = close_job};
 
 static void release(void *state)
 {
     save *s = state;
     sono_writer_destroy(&s->writer);
-    sono_claim_release(&s->claim);
-    sono_inventory_free(&s->found);
+    sono_job_output_close(&s->job);
 }
 
 #define FILE_SINK                                                                                  \
     .state_bytes = sizeof(save), .options = options, .role = SONO_SINK, .writes_files = true,      \
     .start = start, .approve = approve, .retune = retune, .process = process, .finish = finish,    \
-    .release = release, .job = &job
+    .release = release, .job = &job, .commits_later = true
 
 const sono_stage_class sono_stage_save = {
     .name = "save",

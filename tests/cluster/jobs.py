@@ -103,11 +103,12 @@ def flow(source, n_frames=4, stride=3):
 
 
 def contents(path):
-    """Every dataset but the list of parts, and the description."""
+    """Every dataset but the checksums of the input, and the description."""
     found = {}
 
     def keep(name, item):
-        if isinstance(item, h5py.Dataset) and name != "parts":
+        if isinstance(item, h5py.Dataset) and name != "input/checksum":
+            assert not item.is_virtual
             found[name] = item[()]
 
     with h5py.File(path) as file:
@@ -120,10 +121,8 @@ def alone(runner, stages, *words):
     folder = runner.folder / "alone"
     folder.mkdir()
     moved = [
-        each | {"path": f"alone/{each['path']}", "max_file_bytes": 1e15}
-        if each["type"] in ("save", "record")
-        else each | {"path": f"alone/{each['path']}"}
-        if each["type"] == "image"
+        each | {"path": f"alone/{each['path']}"}
+        if each["type"] in ("save", "record", "image")
         else each
         for each in stages
     ]
@@ -152,6 +151,9 @@ def assert_same_outputs(runner, folder):
     assert outputs
     for path in outputs:
         assert_same_file(runner.folder / path.name, path)
+    stems = {path.name.split(".")[0] for path in outputs}
+    ours = [path for path in runner.folder.iterdir() if path.suffix in (".h5", ".uff")]
+    assert {p.name for p in ours if p.name.split(".")[0] in stems} == {p.name for p in outputs}
     assert not list(runner.folder.glob(".*.draft"))
 
 

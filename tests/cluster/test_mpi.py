@@ -46,7 +46,7 @@ def test_ensembles_joins_gaps_and_changes_are_those_of_one_process(sono, n_ranks
     folder = alone(sono, stages)
     text = run(sono, n_ranks, stages, "--report", "report.json")
     assert_same_outputs(sono, folder)
-    assert len(stored(sono.folder, "sum.from*.h5")) == n_ranks
+    assert "no frame is missing" in sono.run(stages, "--resume").stderr
     assert len(re.findall(rf"50 frames in .* on {n_ranks} ranks", text)) == 1
 
     got, want = sono.report(), sono.report("alone/report.json")
@@ -103,11 +103,24 @@ def test_ranks_share_the_cores_and_replace_an_output_only_when_told(cpu):
     assert run(cpu, 2, stages, status=2).count("exists; to replace it") == 1
     assert jobs.snapshot(cpu.folder) == before
     run(cpu, 2, stages, "--overwrite", "--report", "report.json")
-    assert list(stored(cpu.folder, "sum.from*").values()) == [[0, 1, 2], [3, 4, 5]]
+    assert stored(cpu.folder, "sum*") == {"sum.h5": list(range(6))}
+    assert jobs.snapshot(cpu.folder) != before
     n_cores = len(os.sched_getaffinity(0))
     assert [rank["threads"] for rank in report(cpu.folder)["ranks"]] == [max(n_cores // 2, 1)] * 2
-    cpu.run(stages, "--overwrite")
-    assert stored(cpu.folder, "sum*") == {"sum.h5": list(range(6))}
+
+
+@pytest.mark.parametrize("bad_frames", [slice(None), slice(25, 26)], ids=["all", "one"])
+def test_a_job_that_fails_replaces_nothing_until_it_is_resumed(cpu, bad_frames):
+    frames, keys = noise(30, SHAPE, "float32"), {"max_file_bytes": 36_000}
+    folder = alone(cpu, images(raw(cpu, frames), **keys))
+    cpu.run(images(raw(cpu, noise(90, SHAPE)), **keys))
+    before, spoilt = jobs.snapshot(cpu.folder), frames.copy()
+    spoilt[bad_frames] = np.nan
+    run(cpu, 2, images(raw(cpu, spoilt), **keys), "--overwrite", status=1)
+    assert len(before) > 2 and before.items() <= jobs.snapshot(cpu.folder).items()
+    if bad_frames.start:
+        cpu.run(images(raw(cpu, frames), **keys), "--resume")
+        assert_same_outputs(cpu, folder)
 
 
 @pytest.mark.parametrize("case", ["live", "tap", "--view"])
@@ -188,10 +201,8 @@ def test_a_killed_job_is_resumed(cpu, victim, number, n_ranks_after):
         assert (launcher.returncode, text.count("stopped before the last frame")) == (1, 1)
     assert not (cpu.folder / "sum.h5").exists()
 
-    kept = {name: state for name, state in jobs.snapshot(cpu.folder).items() if name[0] != "."}
     n_kept = sum(map(len, stored(cpu.folder, "sum.from*").values()))
     run(cpu, n_ranks_after, flow(raw(cpu, 600)), "--resume", "--report", "report.json")
     assert_same_outputs(cpu, folder)
-    assert kept.items() <= jobs.snapshot(cpu.folder).items()
     # One file may be a few frames ahead of another.
     assert 0 <= cpu.report()["rf"]["frames_out"] - (600 - n_kept) < n_kept

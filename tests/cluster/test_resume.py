@@ -1,8 +1,7 @@
-"""--resume with no MPI, and reading an output that is in parts."""
+"""--resume with no MPI."""
 
 import os
 import random
-import shutil
 import signal
 
 import h5py
@@ -33,7 +32,6 @@ def test_one_process_is_stopped_twice_and_resumed(sono, number):
         assert process.returncode == (-9 if number == signal.SIGKILL else len(words))
     run(sono, 0, flow(raw(sono, 400)), "--resume")
     assert_same_outputs(sono, folder)
-    assert len(stored(sono.folder, "both.from*")) == 3
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("SONOPIPE_RESUME_SEEDS", 2))))
@@ -41,18 +39,17 @@ def test_any_parts_may_be_lost(cpu, seed):
     """Each file is left with holes of its own, among ensembles of a random shape."""
     choose = random.Random(seed)
     stages = flow(raw(cpu, 60), choose.randint(2, 9), choose.randint(1, 12))
+    stages = [s | {"max_file_bytes": 45_000} if s["type"] == "save" else s for s in stages]
     folder = alone(cpu, stages)
     for limit in [*sorted(choose.sample(range(10, 60), 3)), 60]:
         cpu.run(stages, "--resume", "--frames", limit)
     assert_same_outputs(cpu, folder)
     for _ in range(3):
-        parts = sorted(cpu.folder.glob("*.from*"))
+        parts = sorted(cpu.folder.glob("*.h5"))
         for path in choose.sample(parts, len(parts) // 2):
             path.unlink()
-        kept = {name: state for name, state in jobs.snapshot(cpu.folder).items() if "from" in name}
         cpu.run(stages, "--resume")
         assert_same_outputs(cpu, folder)
-        assert kept.items() <= jobs.snapshot(cpu.folder).items()
 
 
 def test_only_missing_frames_are_made_and_then_nothing(cpu):
@@ -96,7 +93,6 @@ def test_a_file_that_rolls_over(cpu):
     assert "no frame is missing" in cpu.run(stages, "--frames", "30", "--resume").stderr
     assert jobs.snapshot(cpu.folder) == before
     cpu.run(stages, "--resume")
-    assert list(cpu.folder.glob("rf.from*.part*"))
     assert_same_outputs(cpu, folder)
     assert np.array_equal(
         cpu.output([stage("in", "replay", path="rf.h5")])["data"], noise(60, SHAPE)
@@ -137,55 +133,73 @@ def test_a_run_that_may_have_dropped_frames_is_not_resumed(cpu):
     assert "does not say what it was made from" in text
 
 
-def test_parts_of_an_unfinished_job_are_not_written_beside(cpu):
-    stages = images(raw(cpu, 8))
-    in_two_parts(cpu, stages)
-    (cpu.folder / "sum.h5").unlink()
+def unfinished(runner, stages, *words):
+    """Leaves a job that stopped at a NaN in frame 5, and then mends its input."""
+    frames = noise(8, SHAPE, "float32")
+    frames[5, 0, 0, 0] = np.nan
+    runner.run([raw(runner, frames), *stages[1:]], "--resume", *words, status=1)
+    return [raw(runner, noise(8, SHAPE, "float32")), *stages[1:]]
+
+
+def test_the_shares_of_an_unfinished_job_are_replaced_only_on_request(cpu):
+    stages = unfinished(cpu, images(raw(cpu, 8)))
     assert "sum.from00000000" in cpu.run(stages, status=2).stderr
+    cpu.run(stages, "--overwrite")
+    assert stored(cpu.folder, "sum*") == {"sum.h5": list(range(8))}
 
 
-def test_the_folder_moves_and_a_missing_part_is_never_zeros(cpu):
-    (cpu.folder / "a").mkdir()
-    name = "100% é.h5"
-    stages = [
-        *images(raw(cpu, 8))[:-1],
-        stage("file", "save", path=f"a/{name}"),
-        stage("raw", "save", input="rf", path="a/rf"),
-    ]
-    want = cpu.output(stages[:-2])["data"]
-    in_two_parts(cpu, stages)
-    (cpu.folder / "a").rename(cpu.folder / "b")
-    source = stage("in", "replay", path=f"b/{name}")
-    np.testing.assert_allclose(cpu.saved(f"b/{name}")["data"], want, atol=1e-4 * abs(want).max())
-    assert np.array_equal(cpu.output([source])["data"], cpu.saved(f"b/{name}")["data"])
-    assert "in 2 parts" in cpu("info", f"b/{name}").stdout
-
-    for path in (cpu.folder / "b").glob("*.from000000004.h5"):
-        path.unlink()
-    assert 'from000000004.h5" is missing' in cpu.run([source], status=2).stderr
-    saved = cpu.saved(f"b/{name}")
-    assert np.isfinite(saved["data"][:4]).all() and np.isnan(saved["data"][4:]).all()
-    assert saved["sequence"][4:].tolist() == [2**64 - 1] * 4
-    assert (cpu.saved("b/rf")["data"][4:] == -32768).all()
-
-
-@pytest.mark.parametrize("name", ["other.h5", "../sum.from000000004.h5", "{}/other.h5"])
-def test_an_index_names_no_file_but_its_own_parts(cpu, name):
-    in_two_parts(cpu, images(raw(cpu, 8)))
-    shutil.copy(cpu.folder / "sum.from000000004.h5", cpu.folder / "other.h5")
-    with h5py.File(cpu.folder / "sum.h5", "r+") as file:
-        n_frames, _, run_id = file["parts"][1]
-        file["parts"][1] = (n_frames, name.format(cpu.folder), run_id)
-    assert "is not the name of a part" in cpu("info", "sum.h5", status=2).stderr
-    source = stage("in", "replay", path="sum.h5", variable="data")
-    assert "virtual dataset" in cpu.run([source], status=2).stderr
-
-
-def test_another_runs_part_is_not_read(cpu):
+def test_a_job_of_one_share_is_not_copied(cpu):
     stages = images(raw(cpu, 8))
+    cpu.run(stages, "--resume", "--frames", 4)
+    (cpu.folder / "sum.h5").rename(cpu.folder / "sum.from000000000.h5")
+    before = jobs.snapshot(cpu.folder)
+    cpu.run(stages, "--resume", "--frames", 4)
+    assert jobs.snapshot(cpu.folder) == {"sum.h5": before["sum.from000000000.h5"]}
+
+
+def test_the_output_is_one_file_that_may_be_moved_alone(cpu):
+    (cpu.folder / "a").mkdir()
+    stages = [raw(cpu, 8), stage("file", "save", path="a/100% é")]
     in_two_parts(cpu, stages)
-    shutil.copy(cpu.folder / "sum.from000000004.h5", cpu.folder / "earlier")
-    cpu.run(stages, "--overwrite", "--frames", "4")
+    (cpu.folder / "a/100% é").rename(cpu.folder / "moved.h5")
+    assert not list((cpu.folder / "a").iterdir())
+    assert np.array_equal(cpu.saved("moved.h5")["data"], noise(8, SHAPE))
+
+
+@pytest.mark.parametrize("sink", ["sum_file", "ens_file", "both_file", "png"])
+def test_a_change_to_any_frame_that_was_used_is_refused(cpu, sink):
+    """There are too many frames for all to be among the samples that the origin has."""
+    frames, choose = noise(700, SHAPE), random.Random(sink)
+    stages = [s for s in flow(raw(cpu, frames), 5, 3) if s["type"] != "save" or s["name"] == sink]
+    if sink == "png":
+        stages.append(stage("png", "image", input="both", path="p_{sequence}.png"))
+    cpu.run(stages, "--frames", 6)
+    cpu.run(stages, "--resume", "--frames", 11)
+    before = jobs.snapshot(cpu.folder)
+    for frame in choose.sample(range(1, 11), 3):
+        changed = frames.copy()
+        changed[frame].flat[choose.randrange(frames[0].size)] += 1
+        times = (cpu.folder / "in.bin").stat()
+        raw(cpu, changed)
+        os.utime(cpu.folder / "in.bin", ns=(times.st_atime_ns, times.st_mtime_ns))
+        assert "was made from another input" in cpu.run(stages, "--resume", status=2).stderr
+    assert jobs.snapshot(cpu.folder) == before
+    raw(cpu, frames)
+    assert "no frame is missing" in cpu.run(stages, "--resume", "--frames", 11).stderr
+
+
+def test_a_change_to_a_file_of_tables_is_refused(cpu):
+    def write_tables(last_s):
+        with h5py.File(cpu.folder / "tables.h5", "w") as file:
+            file["transmit_s"] = np.full((2, 9, 6), 1e-6)
+            file["receive_s"] = np.linspace(1e-6, last_s, 8 * 9 * 6).reshape(8, 9, 6)
+
+    stages = images(raw(cpu, 8))
+    stages[2]["tables"] = ["tables.h5"]
+    write_tables(2e-6)
+    cpu.run(stages, "--frames", 4)
+    write_tables(1.9e-6)
+    assert "such as one of tables, has changed" in cpu.run(stages, "--resume", status=2).stderr
+    write_tables(2e-6)
     cpu.run(stages, "--resume")
-    (cpu.folder / "earlier").replace(cpu.folder / "sum.from000000004.h5")
-    assert "is another run's" in cpu("info", "sum.h5", status=2).stderr
+    assert stored(cpu.folder, "sum*") == {"sum.h5": list(range(8))}

@@ -74,8 +74,6 @@ def check_recording(got, want, is_whole, is_exact):
         wanted = want.datasets[name]
         if name in TABLES:
             assert values.tolist() == wanted[: None if is_whole else len(values)].tolist(), name
-        elif name == "parts":
-            assert len(values) == len(wanted)
         elif name == "has_next_part":
             assert values == wanted or not (is_whole or values), name
         elif name.split("/")[-1] in PER_FRAME:
@@ -98,7 +96,7 @@ def check_report(text, wanted_text, outputs):
         assert row["frames_in"] == passed + row["dropped"], row
         files = [file for name, file in outputs.items() if re.match(rf"{row['name']}[._]", name)]
         if row["type"] in ("save", "record"):
-            n_stored = sum(len(file) for file in files if "parts" not in file.datasets)
+            n_stored = sum(len(file) for file in files)
             assert n_stored == row["frames_out"], row
         if row["type"] == "image":
             assert len(files) == row["frames_out"], row
@@ -107,6 +105,8 @@ def check_report(text, wanted_text, outputs):
 def check_outputs(got, want, is_whole, is_exact):
     """After a failure, files may be absent or short, but what they hold is right. A GPU's sums are
     not exact."""
+    if not is_whole:
+        got = {re.sub(r"\.from0+\.", ".", name): file for name, file in got.items()}
     assert got.keys() == want.keys() if is_whole else got.keys() <= want.keys(), sorted(got)
     for name, file in got.items():
         if isinstance(file, Recording):

@@ -84,7 +84,7 @@ static void a_path_is_claimed_before_it_exists_and_left_as_it_was(void **state)
 static sono_stamp stamp_of(size_t frame)
 {
     return (sono_stamp){((uint64_t)1 << 60) + 3 * frame,
-                        frame % 4 == 2 ? 9999 : 0.1 * (double)frame, (sono_clock)(frame % 3)};
+                        frame % 4 == 2 ? 9999 : 0.1 * (double)frame, (sono_clock)(frame % 3), 0};
 }
 
 typedef struct {

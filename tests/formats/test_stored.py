@@ -1,9 +1,14 @@
 """Files that earlier releases wrote still open, whole.
 
 The archives in stored/ never change. For versionN, a scanner sent FRAMES, numbered 0, 1 and 5, and
-CHANGES were made before the last of them. For jobN, a replay of FRAMES was stopped and resumed.
+CHANGES were made before the last of them. For jobN, a replay of FRAMES was stopped and resumed. For
+ranks1, version 0.2 replayed version1's channels.h5 on two ranks into ranks.h5, in parts, and into
+ranks.uff; stopped and resumed it into resumed.uff; and recorded images.h5 into grids.uff, with x_m
+changed to WIDE before the last frame.
 """
 
+import json
+import shutil
 import tarfile
 
 import h5py
@@ -15,6 +20,8 @@ from tests.support import ROOT, stage
 
 ARCHIVES = sorted((ROOT / "tests/formats/stored").glob("version*.tar.xz"))
 JOBS = sorted((ROOT / "tests/formats/stored").glob("job*.tar.xz"))
+RANKS = ROOT / "tests/formats/stored/ranks1.tar.xz"
+WIDE = [-0.002, 0.002, 3]
 FRAMES = (np.arange(3 * 256) ** 2 % 2001 - 1000).astype("int16").reshape(3, 2, 4, 32)
 CHANGES = {"rf.acquisition.sound_speed_m_per_s": 1480, "db.range_db": 30}
 NAMES = ["channels.h5", "channels.uff", "parts.h5", "images.h5", "images.uff", "decibels.h5"]
@@ -64,6 +71,62 @@ def test_the_output_of_a_job(cpu, archive):
     got = cpu.output([stage("in", "replay", path="job.h5")])
     assert_same(got["data"], FRAMES)
     assert got["timestamp_s"].tolist() == [0, 0.25, 0.5]
+
+
+@pytest.mark.parametrize("name", ["ranks.h5", "ranks.uff", "resumed.uff"])
+def test_a_job_of_several_ranks_or_with_a_change(cpu, name):
+    unpack(RANKS, cpu.folder)
+    got = cpu.output([stage("in", "replay", path=name)])
+    assert_same(got["data"], FRAMES)
+    assert got["sequence"].tolist() == [0, 1, 5]
+    ((first_frame, differences),) = got["formats"].tolist()
+    assert first_frame == 2 and b'sound_speed_m_per_s":1480' in differences
+
+
+def test_a_uff_file_of_two_grids(cpu):
+    unpack(ARCHIVES[0], cpu.folder)
+    unpack(RANKS, cpu.folder)
+    got = cpu.output([stage("in", "replay", path="grids.uff")])
+    np.testing.assert_allclose(got["data"], cpu.saved("images.h5")["data"], rtol=1e-5)
+    assert json.loads(got["formats"][0][1])["grid"]["x_m"] == WIDE
+
+
+def test_an_index_is_overwritten_with_its_parts_unless_it_was_renamed(cpu):
+    unpack(RANKS, cpu.folder)
+    unpack(ARCHIVES[0], cpu.folder)
+    (cpu.folder / "resumed.uff").rename(cpu.folder / "kept.uff")
+    parts = set(cpu.folder.glob("resumed.from*"))
+    sinks = [stage("a", "save", path="ranks.h5"), stage("b", "record", path="resumed.uff")]
+    stages = [stage("in", "replay", path="channels.h5"), *sinks]
+    assert "another version of sonopipe" in cpu.run(stages, "--resume", status=2).stderr
+    cpu.run(stages, "--overwrite")
+    assert [path.name for path in cpu.folder.glob("ranks*.h5")] == ["ranks.h5"]
+    assert parts and parts == set(cpu.folder.glob("resumed.from*"))
+
+
+@pytest.mark.parametrize("harm", ["missing", "foreign"])
+def test_an_index_without_one_of_its_parts_is_refused(cpu, harm):
+    unpack(JOBS[0], cpu.folder)
+    part = cpu.folder / "job.from000000002.h5"
+    if harm == "missing":
+        part.unlink()
+    else:
+        shutil.copy(cpu.folder / "job.from000000000.h5", part)
+    assert f'{part.name}" is missing or is another' in cpu("info", "job.h5", status=2).stderr
+    got = cpu.output([stage("in", "replay", path="job.h5", allow_gaps=True)])
+    assert_same(got["data"], FRAMES[:2])
+
+
+@pytest.mark.parametrize("name", ["other.h5", "../job.from000000002.h5", "{}/other.h5"])
+def test_an_index_names_no_file_but_its_own_parts(cpu, name):
+    unpack(JOBS[0], cpu.folder)
+    shutil.copy(cpu.folder / "job.from000000002.h5", cpu.folder / "other.h5")
+    with h5py.File(cpu.folder / "job.h5", "r+") as file:
+        n_frames, _, run_id = file["parts"][1]
+        file["parts"][1] = (n_frames, name.format(cpu.folder), run_id)
+    assert "is not the name of a part" in cpu("info", "job.h5", status=2).stderr
+    source = stage("in", "replay", path="job.h5", variable="data")
+    assert "virtual dataset" in cpu.run([source], status=2).stderr
 
 
 def test_todays_version_has_an_archive(cpu):

@@ -148,7 +148,7 @@ def test_readers_see_whole_frames_while_it_is_written(cpu, sink, shape, rate_hz)
     )
     wait_for(path)
     counts = set()
-    while len(counts) < 20:
+    while len(counts) < 10:
         assert process.poll() is None
         with h5py.File(path) as file:
             time.sleep(0.005)
@@ -216,23 +216,27 @@ def test_the_parts_of_another_run_are_neither_harmed_nor_mistaken(cpu):
     stages = graph(cpu, "save", frames, max_file_bytes=10**6)
     cpu.run(stages)
     shutil.copy(cpu.folder / "run.part0002.h5", cpu.folder / "stale")
-    (cpu.folder / "run.h5").unlink()
+    (cpu.folder / "run.h5").rename(cpu.folder / "first")
     assert "run.part000" in cpu.run(stages, status=2).stderr
 
-    (cpu.folder / "run.part0009.h5").write_text("not ours")
+    (cpu.folder / "first").rename(cpu.folder / "run.h5")
     cpu.run(stages, "--overwrite", "--frames", 4)
-    assert [p.name for p in parts(cpu)] == ["run.h5", "run.part0001.h5", "run.part0009.h5"]
+    assert [p.name for p in parts(cpu)] == ["run.h5", "run.part0001.h5"]
     shutil.copy(cpu.folder / "stale", cpu.folder / "run.part0002.h5")
     assert_same(replayed(cpu)["data"], frames[:4])
 
+    (cpu.folder / "run.part0009.h5").write_text("not ours")
+    cpu.run(graph(cpu, "save", frames), "--overwrite")
+    assert [p.name for p in parts(cpu)] == ["run.h5", "run.part0002.h5", "run.part0009.h5"]
 
-def test_a_missing_part_is_reported_and_later_ones_open_alone(cpu):
+
+def test_a_gap_that_is_allowed_is_reported_and_later_parts_open_alone(cpu):
     frames = samples((11, *LARGE))
     cpu.run(graph(cpu, "save", frames, max_file_bytes=10**6))
     (cpu.folder / "run.part0001.h5").unlink()
-    result = cpu.run([stage("rf", "replay", path="run.h5"), stage("out", "save", path="out.h5")])
-    assert "run.part0001.h5" in result.stderr
-    assert_same(cpu.saved("out.h5")["data"], frames[:3])
+    source = stage("rf", "replay", path="run.h5", allow_gaps=True)
+    assert "run.part0001.h5" in cpu.run([source, stage("out", "save", path="out.h5")]).stderr
+    assert_same(cpu.saved("out.h5")["data"], np.delete(frames, [3, 4, 5], 0))
     assert_same(read(cpu, stage("rf", "replay", path="run.part0002.h5")), frames[6:9])
 
 

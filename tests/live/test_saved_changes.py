@@ -137,17 +137,45 @@ def test_a_run_without_changes_has_empty_tables(lab):
 def test_images_are_stored_and_replayed_with_their_own_axes(device_lab, sink):
     lab = device_lab
     scan(lab, sink)
-    assert changes(lab.folder / "file.h5") == rows_of(SCRIPT)
+    assert changes(*parts(lab)) == rows_of(SCRIPT)
     want = expected_images(lab, SCRIPT)
     assert_same_images(lab.saved("out.h5")["data"], want, lab.runner.device)
 
     lab.runner.run([replay(), save("again")])
     assert_same_images(lab.saved("again.h5")["data"], want, lab.runner.device)
-    for name in "file.h5", "again.h5":
-        found = described(lab.folder / name)
+    for paths in parts(lab), [lab.folder / "again.h5"]:
+        found = [description for path in paths for description in described(path)]
         assert [d["grid"]["x_m"] == WIDE for d in found] == [0, 0, 0, 1, 1, 1, 0, 0]
         assert [d["sound_speed_m_per_s"] for d in found] == [1540] * 2 + [1400] * 4 + [1540] * 2
-        assert lab.saved(name)["formats"]["first_frame"].tolist() == [2, 3, 6]
+    assert lab.saved("again.h5")["formats"]["first_frame"].tolist() == [2, 3, 6]
+    assert len(parts(lab)) == (4 if sink == "record" else 1)
+
+
+def test_a_saved_file_keeps_only_the_axes_that_hold_for_all_its_frames(lab):
+    scan(lab, "save")
+    saved = lab.saved("file.h5")
+    assert "x_m" not in saved and len(saved["data"]) == 8
+    np.testing.assert_allclose(saved["z_m"], np.linspace(*GRID["z_m"]))
+
+
+def test_each_uff_file_has_the_geometry_of_all_its_frames(lab):
+    sinks = [file_sink("record"), save("rf_file", input="rf") | {"type": "record"}]
+    script = SCRIPT | {3: {X: WIDE}, 4: {T0: 2e-7}}
+    Scan(lab, [*imaging(GRID), save(), *sinks]).play(script).end()
+    seen = []
+    for path in [*parts(lab), *sorted(lab.folder.glob("rf_file*"))]:
+        uff, saved = pyuff_ustb.Uff(str(path)), lab.saved(path)
+        assert len(saved["formats"]) == 0
+        for frame in saved["sequence"].tolist():
+            want = {SPEED: 1540, X: GRID["x_m"], T0: 0} | in_force(script, frame)
+            if path.name.startswith("file"):
+                x_axis = uff.read("beamformed_data").scan.x_axis
+                np.testing.assert_allclose(x_axis, np.linspace(*want[X]))
+            else:
+                channels = uff.read("channel_data")
+                assert (channels.sound_speed, channels.initial_time) == (want[SPEED], want[T0])
+            seen.append(frame)
+    assert seen == 2 * list(range(8))
 
 
 @both_sinks
@@ -158,7 +186,7 @@ def test_channel_data_replays_as_the_live_images_and_loops(device_lab, sink, key
     script |= {at: {SPEED: 1300 + at} for at in range(7, 19, 4)}
     stages = [file_sink(sink, **keys), *imaging(GRID), save()]
     Scan(lab, stages).play(script, range(20)).end()
-    assert (len(parts(lab)) > 1) == bool(keys)
+    assert (len(parts(lab)) > 1) == (bool(keys) or sink == "record")
     assert changes(*parts(lab)) == rows_of(script)
 
     live = lab.saved("out.h5")["data"]
@@ -221,9 +249,9 @@ def test_changes_are_noted_while_a_sink_is_off(lab, sink):
         7: {SPEED: 1400},
     }
     scan(lab, sink, script)
-    assert changes(lab.folder / "file.h5") == rows_of(script)
-    assert lab.saved("file.h5")["sequence"].tolist() == [0, 1, 5]
-    assert [d["grid"]["x_m"] == WIDE for d in described(lab.folder / "file.h5")] == [0, 0, 1]
+    assert changes(*parts(lab)) == rows_of(script)
+    assert [n for path in parts(lab) for n in lab.saved(path)["sequence"]] == [0, 1, 5]
+    assert [d["grid"]["x_m"] == WIDE for path in parts(lab) for d in described(path)] == [0, 0, 1]
 
 
 def test_more_changes_than_a_part_holds_go_on_in_the_next(lab):
@@ -251,6 +279,8 @@ def test_a_change_that_uff_cannot_state_is_kept_beside_it(lab):
     run.run.wait_for_frames(1)
     run.stop()
     assert lab.saved("file.h5")["formats"]["first_frame"].tolist() == [0]
+    with h5py.File(lab.folder / "file.h5") as file:
+        assert not {"sequence", "initial_time"} & set(file["channel_data"])
     lab.runner.run([replay(), *imaging(GRID), save("again")])
     assert_same_images(lab.saved("again.h5")["data"], lab.saved("out.h5")["data"])
 
@@ -267,7 +297,7 @@ def test_a_new_display_range_is_replayed(lab):
 def recorded(lab):
     """Channel data in file.h5, and the images that were made of it live."""
     script = {2: {SPEED: 1400}, 5: {T0: 2e-7}}
-    Scan(lab, [file_sink("record"), *imaging(GRID), save()]).play(script).end()
+    Scan(lab, [file_sink("save"), *imaging(GRID), save()]).play(script).end()
     return lab.saved((lab.folder / "out.h5").rename(lab.folder / "live.h5"))["data"]
 
 
@@ -316,10 +346,12 @@ def test_info_lists_the_changes(lab):
 
 
 @pytest.mark.usefixtures("recorded")
-def test_send_warns_and_a_series_refuses(lab):
+def test_send_and_a_series_refuse_a_file_that_changes(lab):
     endpoint = lab.endpoint("ipc")
     run = lab.run([acquire(endpoint, FRAMES), save()])
-    assert "changes its acquisition at frame 2" in lab.runner("send", "file.h5", endpoint).stderr
+    for words, status in ([], 2), (["--set", "rf.allow_changes=true"], 0):
+        text = lab.runner("send", "file.h5", endpoint, *words, status=status).stderr
+        assert "changes its acquisition at frame 2" in text
     run.finish()
     assert np.array_equal(lab.saved("out.h5")["data"], FRAMES)
     (lab.folder / "file.h5").rename(lab.folder / "scan_1.h5")

@@ -75,7 +75,7 @@ static sono_status memory_produce(sono_stage *stage, void *state, sono_error *er
         frames->data =
             (char *)m->frames + sequence % m->n_frames * sono_format_bytes(&feed->format);
         for (size_t f = 0; f < frames->n_frames; f++)
-            frames->stamps[f] = (sono_stamp){sequence++, end_s, SONO_CLOCK_ARRIVAL};
+            frames->stamps[f] = (sono_stamp){sequence++, end_s, SONO_CLOCK_ARRIVAL, 0};
         size_t n_transmits = feed->format.n_transmits;
         SONO_TRY(feed->rate_hz ? send_evenly(stage, begin_s, end_s, n_transmits, err)
                                : sono_stage_send(stage, n_transmits, err));

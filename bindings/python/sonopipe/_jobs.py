@@ -57,10 +57,13 @@ class Recording:
 
 
 def read(path: PathLike, *, max_frames: int | None = None, **keys: Any) -> Recording:
-    """Any file that replay opens, in memory. Other keys are replay's, such as `variable`."""
+    """Any file that replay opens, in memory. Other keys are replay's, such as `variable`.
+
+    A `Recording` has one acquisition or grid, so a file in which that changes raises InputError.
+    """
     if keys.get("loop") and max_frames is None:
         raise InputError("loop: would never end without max_frames")
-    config = {"stages": [stage("rf", "replay", {"path": path, **keys})]}
+    config = {"stages": [stage("rf", "replay", {"path": path, "allow_changes": False, **keys})]}
     # This grows in place, where stacking a list would hold every frame twice.
     data, sequence, timestamp_s, level = bytearray(), [], [], []
     with Pipeline(config, device="cpu", max_frames=max_frames) as pipeline:
