@@ -63,17 +63,19 @@ static size_t list_steps(sono_verasonics *v)
 
 static void match_steps(sono_verasonics *v, const sono_vs_event *step, const sono_vs_event *model)
 {
-    static const char *const of_receive[] = {"Receive.startSample",
-                                             "Receive.endSample",
+    static const char *const of_receive[] = {"Receive.endSample",
                                              "Receive.startDepth",
                                              "Receive.decimSampleRate",
                                              "Receive.sampleMode",
                                              "Receive.aperture",
                                              "Receive.Apod",
-                                             "Receive.mode",
                                              NULL};
     static const char *const of_tx[] = {"TX.Delay", "TX.Apod", "TX.aperture", "TX.waveform", NULL};
     static const char reason[] = "which has its place in the first frame; frames must be alike";
+    /* These two have been read already, and each read of a v7.3 file is slow. */
+    if (step->first_row != model->first_row || step->adds != model->adds)
+        sono_workspace_match(&v->w, (const char *[]){"Receive.startSample", "Receive.mode", NULL},
+                             step->rcv, model->rcv, reason);
     sono_workspace_match(&v->w, of_receive, step->rcv, model->rcv, reason);
     if (v->has_waves && step->tx != SONO_VS_NONE && model->tx != SONO_VS_NONE)
         sono_workspace_match(&v->w, of_tx, step->tx, model->tx, reason);

@@ -96,7 +96,9 @@ sono_status sono_vs_follow_events(sono_verasonics *v)
         e->time_s = clock.time_s;
         at = p.next;
     }
-    add_wait(&clock, v->events + at == start ? wait_s : NAN, busy_s);
+    /* A list that just ends was started again if the ring has been written round. */
+    bool comes_round = v->events + at == start || (at == v->n_events && v->oldest % v->n_blocks);
+    add_wait(&clock, comes_round ? wait_s : NAN, busy_s);
     v->lap = clock;
     return v->w.status;
 }

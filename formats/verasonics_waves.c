@@ -87,7 +87,7 @@ static sono_status find_wave(const sono_vs_wave **out, sono_verasonics *v, size_
 }
 
 /* Pulses that the scanner added together are one wave if their elements fire at the same times, or
- * half a period apart to invert one. Each element keeps its first delay and weight. */
+ * half a period apart to invert one. */
 static void add_wave(sono_verasonics *v, const sono_vs_wave *wave, double sign)
 {
     sono_vs_wave *sum = &v->sum;
@@ -131,11 +131,31 @@ static void clear(sono_verasonics *v)
         v->elements[c] = v->has_probe ? NAN : (double)c;
 }
 
+/* The echoes are those of the weights' sum, which is scaled to the size of one pulse. If the
+ * weights cancel, what is left is not linear in them, and each element keeps its first. */
+static bool use_totals(sono_verasonics *v)
+{
+    sono_vs_wave *sum = &v->sum;
+    double largest = 0, largest_total = 0;
+    for (size_t e = 0; e < v->n_elements; e++) {
+        largest = fmax(largest, fabs(sum->weights[e]));
+        largest_total = fmax(largest_total, fabs(v->totals[e]));
+    }
+    if (largest_total <= 1e-6 * largest)
+        return false;
+    for (size_t e = 0; e < v->n_elements; e++) {
+        sum->weights[e] = v->totals[e] / (largest_total / largest);
+        sum->delays_s[e] = sum->weights[e] != 0 ? sum->delays_s[e] : NAN;
+    }
+    return true;
+}
+
 sono_status sono_vs_read_wave(sono_verasonics *v, const sono_vs_acquisition *a, sono_error *err)
 {
     if (!v->waves)
         SONO_TRY(prepare(v, err));
     clear(v);
+    bool subtracts = false;
     for (size_t i = a->first_step; i < a->first_step + a->n_steps; i++) {
         const sono_vs_event *step = v->steps[i];
         const sono_vs_wave *wave = NULL;
@@ -144,14 +164,14 @@ sono_status sono_vs_read_wave(sono_verasonics *v, const sono_vs_acquisition *a, 
             SONO_TRY(sono_vs_add_receivers(&sign, v, step->rcv));
         if (step->tx == SONO_VS_NONE || sign == 0)
             continue;
+        subtracts |= sign < 0;
         if (v->has_waves)
             SONO_TRY(find_wave(&wave, v, step->tx, err));
         if (wave && wave->sends)
             add_wave(v, wave, sign);
         v->sum.sends |= !v->has_waves;
     }
-    v->sum.cancels = v->has_waves && v->sum.sends;
-    for (size_t e = 0; e < v->n_elements; e++)
-        v->sum.cancels &= fabs(v->totals[e]) < 1e-6;
+    /* Amplitude modulation cancels by subtracting echoes, and stays at the pulse's frequency. */
+    v->sum.cancels = v->has_waves && v->sum.sends && !use_totals(v) && !subtracts;
     return SONO_OK;
 }

@@ -167,12 +167,12 @@ def test_the_run_says_that_there_are_others(cpu):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("dtype", ["int16", "uint8", "float64"])
-def test_blocks_play_round_the_ring_with_the_scanners_times(cpu, kind, dtype):
+@pytest.mark.parametrize(("dtype", "jumps"), [("int16", True), ("uint8", False), ("f8", True)])
+def test_blocks_play_round_the_ring_with_the_scanners_times(cpu, kind, dtype, jumps):
     workspace = numbered(spell("AB* CD CD C D!"), 3)
     workspace["RcvData"] = (workspace["RcvData"][0].astype(dtype),)
     workspace["Resource"]["RcvBuffer"][0]["lastFrame"] = 1
-    workspace["Event"][-1]["seqControl"] = np.array([2, 3])
+    workspace["Event"][-1]["seqControl"] = np.array([2, 3 * jumps])
     rf, starts_us = source(cpu, workspace, kind), 2100 * np.arange(3)
     assert frames_of(cpu, rf) == [[100, 101], [200, 201], [0, 1]]
     assert_allclose(1e6 * cpu.saved("out.h5")["timestamp_s"], starts_us)

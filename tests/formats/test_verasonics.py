@@ -1,7 +1,10 @@
 """Verasonics workspaces."""
 
+import json
+
 import numpy as np
 import pytest
+import scipy.linalg
 from numpy.testing import assert_allclose
 
 from tests.formats.support import assert_same, info, read, refusal
@@ -211,6 +214,12 @@ def test_accumulated_receives_are_one_transmit(cpu):
     want = assert_lands(cpu, source(cpu, Scanner().record([Shot(FLAT)])))
     halves = [Shot(FLAT, deaf=range(24)), Shot(FLAT, deaf=range(24, 48), adds=True)]
     assert_same(assert_lands(cpu, source(cpu, Scanner().record(halves))), want)
+
+
+def test_weights_that_were_added_are_those_of_one_transmit(cpu):
+    shots = [Shot(FLAT), Shot(FLAT, weights=np.where(np.arange(48) < 30, 1.0, -1), adds=True)]
+    sent = described(cpu, Scanner().record(shots, n_samples=64))["acquisition"]["transmits"]
+    assert sent["delays_s"] == [[0] * 30 + [None] * 18]
 
 
 def test_different_waves_that_were_added_need_the_user_to_choose(cpu):
@@ -492,6 +501,20 @@ def test_a_row_column_probe(cpu, units):
     probe = info(cpu, "scan.mat")["acquisition"]["probe"]
     assert probe["length_m"] == pytest.approx(4.8e-3)
     assert probe["along"] == [[0, 1, 0]] * 16 + [[1, 0, 0]] * 16
+
+
+def test_a_hadamard_code_gives_the_image_of_the_full_matrix(cpu):
+    def image(shots):
+        scanner = Scanner(linear(16), target=(0.001, 0, 0.008))
+        source(cpu, scanner.record(shots, n_samples=384))
+        grid = json.dumps(around(0.001, 0.008, count=21))
+        cpu("replay", "scan.mat", "--set", f"das.grid={grid}", "-o", "sum.h5", "--overwrite")
+        return cpu.saved("sum.h5")["data"]
+
+    full = image([Shot(only(np.zeros(16), e)) for e in range(16)])
+    coded = image([Shot(np.zeros(16), weights=row) for row in scipy.linalg.hadamard(16)])
+    # The test's scanner divides an echo by the number of elements that send.
+    assert error_db(16 * coded, full) < -45
 
 
 def test_an_annular_probe_is_refused(cpu):
