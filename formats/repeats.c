@@ -114,7 +114,7 @@ static run find_run(const finder *f, size_t first, size_t end)
         /* A pattern that fits within the best run cannot go on beyond it. */
         if (again + best.period <= end_of(best))
             continue;
-        size_t period = again - first, n = period;
+        size_t period = SONO_MAX(again - first, 1), n = period;
         while (first + n < end && are_alike(f, first + n, first + n - period))
             n++;
         run found = {first, period, n / period, n % period};

@@ -210,7 +210,7 @@ sono_status sono_subsequence_choose(sono_subsequence *out, sono_input *input,
         return sono_fail_memory(err);
     if (!s.is_found && !input->request->subsequences) {
         *out = (sono_subsequence){.n_transmits = 1, .n_repeats = 1};
-        SONO_TRY(SONO_INPUT_SCRATCH(&out->shots, input, 1, err));
+        SONO_TRY(SONO_INPUT_SCRATCH(&out->shots, input, out->n_transmits, err));
         return sono_input_lack(input, err, list_key,
                                "missing (%s). List them as [{\"first\": 0, \"n_transmits\": N, "
                                "\"n_repeats\": N}, ...] among the %zu transmits",

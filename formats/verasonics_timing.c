@@ -242,16 +242,16 @@ static sono_status time_repeats(sono_verasonics *v, size_t n_frames, sono_error 
     return SONO_OK;
 }
 
-/* Evenly spaced frames that begin at 0 need no stamps beside their rate. */
+/* A lone subsequence whose frames are evenly spaced needs no stamps beside its rate. */
 static sono_status time_blocks(sono_verasonics *v, size_t n_frames, sono_error *err)
 {
     sono_read_purpose purpose = v->input->request->purpose;
     double *times_s = v->timestamps_s;
     double period_s =
         find_period_s(v, purpose == SONO_READ_LAYOUT || n_frames == 1 ? n_frames : n_frames - 1);
-    bool tells_more = purpose == SONO_READ_AS_SENT
-                          ? n_frames > 1
-                          : times_s[0] > 0 || (isnan(period_s) && n_frames > 1);
+    bool has_others = sono_json_length(v->input->contents.subsequences) > 1;
+    bool tells_more = has_others || times_s[0] > 0 ||
+                      (n_frames > 1 && (isnan(period_s) || purpose == SONO_READ_AS_SENT));
     v->input->contents.has_stamps = !add_up(times_s, n_frames, 0) && tells_more;
     return put_rate(v, period_s, err);
 }

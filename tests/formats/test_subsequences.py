@@ -262,6 +262,8 @@ def test_blocks_of_repeats_go_straight_to_ensemble(cpu):
     shots = moving(Shot(FLAT, sigma=0.4e-6, n_samples=384), 12, 100, 0.05)
     shots = [replace(s, delays=plane(LINE, 0.02 * (k % 2))) for k, s in enumerate(shots)]
     shots[-1].wait_us = 90_000
-    assert_allclose(
-        velocities(cpu, source(cpu, Scanner().record(shots, 2)), 6), [0.05] * 2, rtol=0.03
-    )
+    rf = source(cpu, Scanner().record(shots, 2))
+    assert_allclose(velocities(cpu, rf, 6), [0.05] * 2, rtol=0.03)
+    # A shorter ensemble starts again with each block, and does not span the pause.
+    assert_allclose(velocities(cpu, rf, 4), [0.05] * 2, rtol=0.03)
+    assert cpu.saved("out.h5")["sequence"].tolist() == [3, 9]

@@ -508,7 +508,8 @@ def test_a_hadamard_code_gives_the_image_of_the_full_matrix(cpu):
         scanner = Scanner(linear(16), target=(0.001, 0, 0.008))
         source(cpu, scanner.record(shots, n_samples=384))
         grid = json.dumps(around(0.001, 0.008, count=21))
-        cpu("replay", "scan.mat", "--set", f"das.grid={grid}", "-o", "sum.h5", "--overwrite")
+        sets = [f"--set=das.{key}" for key in (f"grid={grid}", "f_number=0", "window=rect")]
+        cpu("replay", "scan.mat", *sets, "-o", "sum.h5", "--overwrite")
         return cpu.saved("sum.h5")["data"]
 
     full = image([Shot(only(np.zeros(16), e)) for e in range(16)])

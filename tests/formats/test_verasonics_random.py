@@ -115,7 +115,7 @@ def test_each_frame_of_a_random_set_up_has_its_point_and_its_time(cpu, seed):
         want = np.array(part.points * n_blocks)
         assert_allclose(saved["x_m"][ix], want[:, 0], atol=1.5e-4)
         assert_allclose(saved["z_m"][iz], want[:, 2], atol=1e-4)
-        if len(images) > 1 or first:
+        if len(images) > 1 or len(drawn) > 1:
             want_s = np.add.outer(times_s[-1] * np.arange(n_blocks), times_s[first:][part.firsts])
             assert_allclose(saved["timestamp_s"], want_s.ravel(), atol=1e-9)
         first += len(part.shots)

@@ -17,7 +17,7 @@ from tests.formats import (
     test_zea,
 )
 from tests.formats.support import samples, write_arrays
-from tests.formats.verasonics import Scanner, Shot, linear, plane, point, save
+from tests.formats.verasonics import Scanner, Shot, interleaved, linear, plane, point, save
 from tests.support import stage
 
 N = 4
@@ -253,6 +253,10 @@ def must(folder, kind="mat73"):
 def verasonics(folder, kind="mat73"):
     save(folder / "plain.mat", workspace(2), kind)
     save(folder / "mm.mat", workspace(units="mm", connector=np.array([3, 1, 4, 2])), kind)
+    halves = [Shot(np.zeros(N), deaf=deaf) for deaf in ((0, 1), (2, 3))]
+    pulses = [Shot(np.zeros(N), mode="BS67BW", polarity=-1)] * 2
+    shots = [*interleaved(halves[0]), *interleaved(halves[1]), *pulses]
+    save(folder / "duplex.mat", Scanner(linear(N)).record(shots, n_samples=12), kind)
 
 
 def mat5(folder):

@@ -1,0 +1,16 @@
+"""sonopipe.read of a file that holds B-mode and Doppler."""
+
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import sonopipe
+from tests.formats.test_subsequences import numbered, spell
+from tests.formats.verasonics import save
+
+pytestmark = pytest.mark.unsanitized
+
+
+def test_read_gives_a_subsequence_with_its_times(tmp_path):
+    scan = sonopipe.read(save(tmp_path / "scan.mat", numbered(spell("AB CCC"))), subsequence=1)
+    assert_array_equal(scan.data[:, 0, 0, 0], [2, 3, 4])
+    assert_allclose(scan.timestamp_s, [400e-6, 600e-6, 800e-6])
