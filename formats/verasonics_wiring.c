@@ -110,7 +110,9 @@ sono_status sono_vs_read_senders(sono_vs_wave *wave, sono_verasonics *v, size_t 
         wave->delays_s[e] = sends ? delay / v->frequency_hz : NAN;
         longest = fmax(longest, sends ? fabs(delay) : 0);
     }
-    sono_vs_check_periods(&v->w, name, tx, longest);
+    /* A wave that is hardly steered has short delays too, but not as short as seconds would be. */
+    if (longest < 1e-4)
+        sono_vs_check_periods(&v->w, name, tx, longest);
     if (longest > 1e-3 * v->frequency_hz)
         sono_workspace_refuse(&v->w, name, tx, "%g periods is over a millisecond", longest);
     return v->w.status;

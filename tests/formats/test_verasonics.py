@@ -91,6 +91,7 @@ def test_each_transmit_has_its_own_time_zero(cpu):
 
 WAVES = {
     "steered": [plane(LINE, 0.08)],
+    "hardly steered": [plane(LINE, 1e-4)],
     "focused before": [point(LINE, 0.0005, 0.015)],
     "focused beyond": [point(LINE, 0.001, 0.06)],
     "diverging": [point(LINE, -0.003, -0.01)],

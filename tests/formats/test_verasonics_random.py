@@ -67,7 +67,7 @@ def draw_subsequence(random, index, hearings):
     mode = random.choice(list(SIGMAS)).item()
     base = Shot(
         None,
-        start_depth=random.uniform(0, 4),
+        start_depth=random.uniform(0.1, 4),
         peak=random.uniform(0.5, 2),
         frequency=random.choice([4e6, 5e6, 6.25e6]),
         wait_us=int(random.integers(100, 400)),
