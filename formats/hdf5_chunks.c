@@ -263,7 +263,7 @@ static sono_status read_round(reading *r, size_t first_chunk, size_t n, sono_thr
     size_t n_threads = sono_threads_count(threads);
     for (size_t i = 0; i < n; i++)
         SONO_TRY(load(&r->slots[i], r, first_chunk + i, threads, r->err));
-    r->n_pieces = n_threads == 1 ? 1 : sono_ceil_div(2 * n_threads, n);
+    r->n_pieces = n_threads == 1 ? 1 : sono_ceil_div(2 * n_threads, SONO_MAX(n, 1));
     sono_threads_for(threads, n * r->n_pieces, decode_piece, r);
     if (atomic_load(&r->has_failed))
         return r->err->status;

@@ -127,6 +127,12 @@ def test_the_wedge_is_kept_by_save_and_follows_the_users_speed(cpu):
     assert_focused(saved, N * N, BELOW_M)
 
 
+def test_a_wedge_of_null_asks_for_straight_rays(cpu):
+    test_mfmc.write(cpu, FULL[:N])
+    state(cpu, "scan", WEDGE_VELOCITY=[0, WATER])
+    assert_focused(image(cpu, "in.mfmc", acquisition={"wedge": None}), N)
+
+
 def test_the_beamformers_own_layers_replace_the_wedge(cpu):
     write_mfmc(cpu, BELOW_M)
     state(cpu, "array 0", WEDGE_SURFACE_POINT=[0, 0, 0.013])

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import h5py
 import numpy as np
+import pyuff_ustb
 
 from tests.formats import (
     test_ipasc,
@@ -13,9 +14,11 @@ from tests.formats import (
     test_mfmc,
     test_picmus,
     test_read_uff,
+    test_repeated_transmits,
     test_stored,
     test_zea,
 )
+from tests.formats.echoes import change
 from tests.formats.support import samples, write_arrays
 from tests.formats.verasonics import Scanner, Shot, interleaved, linear, plane, point, save
 from tests.support import stage
@@ -65,6 +68,10 @@ ACQUISITIONS = [
             "pairs": [[t, e] for t in range(2) for e in range(N)],
         },
         {"transmits": {"type": "none"}},
+        {
+            "wedge": LAYERS[1],
+            "transmits": BASE["transmits"] | {"sound_speed_m_per_s": [1480, 1540]},
+        },
     )
 ]
 FRAME = {"dtype": "int16", "shape": [2, N, 64]}
@@ -239,6 +246,12 @@ def arrays(folder, kinds=("hdf5", "mat73")):
 def brain(folder, kind="mat73"):
     half = [(tx, rx) for tx, rx in test_layouts.FULL if tx <= rx]
     keep_each(folder, test_layouts.write_brain, [(test_layouts.FULL, kind), (half, kind)])
+    immersed = {
+        "location": {"standoff": 0.01, "angle1": 5.0},
+        "vel_poly": {"p": np.array([0, 6e3]), "mu": np.ones(2)},
+    }
+    test_layouts.write_brain(SimpleNamespace(folder=folder), half, kind, **immersed)
+    (folder / "in.mat").rename(folder / "immersed.mat")
 
 
 def must(folder, kind="mat73"):
@@ -271,6 +284,13 @@ def uff(folder):
     names = ["plane", "point, with an aperture", "single_element, on a curve", "delays"]
     cases = [test_read_uff.CASES[name] for name in names]
     keep_each(folder, test_read_uff.write, [(w[:2], p, i % 2) for i, (p, w) in enumerate(cases)])
+    keys, path_m = test_read_uff.spherical(*test_read_uff.FOCUS_M)
+    window = pyuff_ustb.Apodization(
+        window=pyuff_ustb.Window.hanning, focus=pyuff_ustb.Scan(**test_read_uff.FOCUS)
+    )
+    waves = [(keys | {"apodization": window, "sound_speed": 1480.0}, path_m)] * 2
+    test_read_uff.write(SimpleNamespace(folder=folder), waves, delays_s=np.zeros(2))
+    change(folder / "in.uff", "scan/PRF", 1e3)
 
 
 def zea(folder):
@@ -282,6 +302,12 @@ def zea(folder):
         scan |= older if i else {"waveforms_two_way": [pulse] * 2}
         test_zea.write(SimpleNamespace(folder=folder), data[:, :, :8], scan, lens, track)
         (folder / "in.hdf5").rename(folder / f"{waves}.hdf5")
+    data, scan = test_repeated_transmits.describe_zea([-0.1, 0.1, 0, 0, 0, None], iq=True)
+    scan |= {"time_to_next_transmit": np.full((1, 6), 1e-4), "tgc_gain_curve": np.ones(8)}
+    for track in test_zea.TRACK, "tracks/track_1":
+        stored = data[:, :, :8].astype("int16")
+        test_zea.write(SimpleNamespace(folder=folder), stored, scan, (), track, **test_zea.BLOSC)
+    change(folder / "in.hdf5", "track_schedule", [0, 1] * 6)
 
 
 def mfmc(folder):
@@ -292,6 +318,11 @@ def mfmc(folder):
         with h5py.File(path, "r+") as file:
             for e in range(2, test_mfmc.N):
                 del file[f"scan/law{e}"]
+    with h5py.File(min(folder.iterdir()), "r+") as file:
+        file["scan/law1/WEIGHTING"] = [-1.0]
+        file["scan"].attrs["WEDGE_VELOCITY"] = [0, 1480]
+        surface = {"WEDGE_SURFACE_POINT": [0, 0, 0.01], "WEDGE_SURFACE_NORMAL": [0.1, 0, 1]}
+        file["array 0"].attrs.update(surface)
 
 
 def picmus(folder):
