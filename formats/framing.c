@@ -6,8 +6,8 @@
 #include "base/json.h"
 #include "formats/transpose.h"
 
-static const char *const role_names[] = {"frame", "transmit", "channel",    "sample",
-                                         "iq",    "repeat",   "wavelength", NULL};
+static const char *const role_names[] = {"frame",  "transmit",   "channel",  "sample", "iq",
+                                         "repeat", "wavelength", "position", NULL};
 
 enum {
     N_COUNTERS = 3,
@@ -49,6 +49,8 @@ sono_status sono_axis_order_parse(sono_axis_order *out, const cJSON *names, sono
     for (const cJSON *name = names->child; name; name = name->next) {
         int role = 0;
         SONO_TRY(sono_json_choice(&role, name, role_names, NULL, err));
+        /* The positions of a pulse-echo scan are its channels. */
+        role = role == SONO_N_AXES ? SONO_AXIS_CHANNEL : role;
         if (has_role(out, (sono_axis_role)role))
             return sono_refuse(err, NULL, "\"%s\" is named twice", role_names[role]);
         out->roles[out->count++] = (sono_axis_role)role;

@@ -450,6 +450,10 @@ sono_status sono_uff_check(const sono_format *format, sono_error *err)
         return sono_refuse(err, "acquisition", "missing (UFF channel data needs one)");
     SONO_TRY(sono_acquisition_need_geometry(a, err));
     SONO_TRY(check_unstated(a, err));
+    if (a->wave == SONO_WAVE_PULSE_ECHO)
+        return sono_refuse(err, "acquisition.transmits",
+                           "UFF has a whole probe hear each wave, so it cannot describe "
+                           "pulse_echo; use save");
     if (a->probe.has_strips)
         return sono_refuse(err, "acquisition.probe.length_m",
                            "UFF's readers take every element for a point; use save");

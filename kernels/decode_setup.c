@@ -258,6 +258,9 @@ sono_status sono_decode_setup_create(sono_decode_setup *out, const sono_format *
     if (a->wave == SONO_WAVE_NONE)
         return sono_refuse(err, "acquisition.transmits.type",
                            "is \"none\": nothing was sent, so there is nothing to decode");
+    if (a->wave == SONO_WAVE_PULSE_ECHO)
+        return sono_refuse(err, "acquisition.transmits.type",
+                           "is \"pulse_echo\": each element sent alone, so there is no code");
     sono_status status = sono_firing_times_create(&d.firings_s, a, err);
     if (status == SONO_OK)
         status = fill_groups(&d, regularization, err);

@@ -138,8 +138,6 @@ sono_status sono_das_setup_create(sono_das_setup *out, const sono_format *channe
 sono_status sono_das_setup_refract(sono_das_setup *setup, const sono_layers *layers,
                                    const sono_acquisition *a, sono_error *err)
 {
-    if (!layers->count)
-        return SONO_OK;
     sono_box box = sono_grid_box(&setup->problem.grid);
     return sono_refraction_create(&setup->refraction, &setup->legs, layers, a, box.low_m.y,
                                   box.high_m.y, err);

@@ -14,6 +14,7 @@ typedef enum {
     SONO_WAVE_POINT,
     SONO_WAVE_DELAYS,
     SONO_WAVE_NONE,
+    SONO_WAVE_PULSE_ECHO, /* one transmit, whose channels are the positions of a single element */
 } sono_wave;
 
 /* The signs of the apodization of the elements that send a transmit. */

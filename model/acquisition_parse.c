@@ -1,5 +1,6 @@
 /* A config's `acquisition`, read and checked against the shape of its frames. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/room.h"
 #include "model/keys.h"
@@ -174,6 +175,13 @@ static sono_status check_light(const cJSON *json, sono_error *err)
     return SONO_OK;
 }
 
+/* Its positions may lie along a frame's transmit axis or its channel axis. */
+static bool is_pulse_echo(const cJSON *transmits)
+{
+    const char *type = cJSON_GetStringValue(sono_json_get(transmits, "type"));
+    return type && strcmp(type, "pulse_echo") == 0;
+}
+
 static sono_status read_all(sono_acquisition *a, const cJSON *json, size_t n_rows,
                             size_t n_channels, bool is_complex, sono_error *err)
 {
@@ -197,8 +205,14 @@ static sono_status read_all(sono_acquisition *a, const cJSON *json, size_t n_row
     SONO_TRY(check_light(k.optical_wavelengths_m, err));
     if (k.probe)
         SONO_TRY(sono_probe_parse(&a->probe, k.probe, err));
+    bool has_position_rows = n_rows > 1 && n_channels == 1 && is_pulse_echo(k.transmits);
+    if (has_position_rows) {
+        n_channels = n_rows;
+        n_rows = 1;
+    }
     SONO_TRY(sono_transmits_parse(a, k.transmits, k.t0_s, k.pairs ? 0 : n_rows, err));
     SONO_TRY(read_traces(a, &k, n_rows, n_channels, err));
+    a->has_pairs |= has_position_rows;
     a->json = cJSON_Duplicate(json, true);
     return a->json ? SONO_OK : sono_fail_memory(err);
 }

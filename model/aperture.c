@@ -46,6 +46,12 @@ static sono_leg element_leg(const sono_acquisition *a, const sono_span *span, si
                     .gain = a->probe.gain[e],
                     .f_number = aperture->f_number,
                     .window = aperture->window};
+    if (a->wave == SONO_WAVE_PULSE_ECHO) {
+        leg.is_round_trip = true;
+        leg.slowness_s_per_m *= 2;
+        leg.offset_s *= 2;
+        leg.gain *= leg.gain;
+    }
     if (aperture->f_number == 0)
         leg.gain *= sono_span_weight(span, &a->probe, e, leg.window);
     else
@@ -84,6 +90,13 @@ static sono_point furthest_ray(const sono_transmit *t, const sono_probe *probe, 
     return furthest;
 }
 
+double sono_beam_waist_m(const sono_acquisition *a, const sono_box *senders, double sin_half_angle)
+{
+    double wavelength_m = sono_acquisition_wavelength_m(a);
+    return fmin((isnan(wavelength_m) ? a->probe.pitch_m : wavelength_m) / (2 * sin_half_angle),
+                0.5 * sono_length(sono_box_size(senders)));
+}
+
 /* The beam's axis halves the angle between its outermost rays. */
 static void aim_cone(sono_leg *leg, const sono_transmit *t, const sono_acquisition *a)
 {
@@ -100,12 +113,8 @@ static void aim_cone(sono_leg *leg, const sono_transmit *t, const sono_acquisiti
     /* A source on the probe's face, or a single element, sends every way. */
     if (t->front == SONO_LEG_DIVERGING && (!is_narrow || sender.n_elements < 2))
         leg->edge_m = 0;
-    /* A focus is as wide as diffraction makes it, and no wider than the aperture. */
-    double wavelength_m = sono_acquisition_wavelength_m(a);
     if (t->front == SONO_LEG_FOCUSED)
-        leg->waist_m = fmin((isnan(wavelength_m) ? a->probe.pitch_m : wavelength_m) /
-                                (2 * leg->sin_half_angle),
-                            0.5 * sono_length(sono_box_size(&sender.box)));
+        leg->waist_m = sono_beam_waist_m(a, &sender.box, leg->sin_half_angle);
 }
 
 static void list_firings(sono_leg *leg, sono_legs *legs, const sono_transmit *t,
@@ -143,7 +152,7 @@ static sono_leg transmit_leg(sono_legs *legs, const sono_transmit *t, const sono
                     .position_m = t->source_m,
                     .strip = t->strip,
                     .gain = 1,
-                    .edge_m = weighted ? edge_pitches * a->probe.pitch_m : 0};
+                    .edge_m = weighted ? legs->edge_m : 0};
     switch (t->front) {
     case SONO_LEG_ELEMENT:
         leg = element_leg(a, span, t->element, weighted ? aperture : &whole);
@@ -166,7 +175,8 @@ sono_status sono_legs_create(sono_legs *out, const sono_acquisition *a,
                              const sono_aperture *aperture, sono_error *err)
 {
     *out = (sono_legs){.transmit = calloc(a->n_transmits, sizeof(sono_leg)),
-                       .receive = calloc(a->probe.n_elements, sizeof(sono_leg))};
+                       .receive = calloc(a->probe.n_elements, sizeof(sono_leg)),
+                       .edge_m = aperture->transmit_weights ? edge_pitches * a->probe.pitch_m : 0};
     size_t most_firings = 1;
     for (size_t t = 0; t < a->n_transmits; t++)
         most_firings += a->transmits[t].front == SONO_LEG_FIRST_ARRIVAL ? a->probe.n_elements : 0;

@@ -22,12 +22,16 @@ typedef struct {
     sono_leg *transmit, *receive;
     sono_firing *firings; /* that the transmit legs point into */
     size_t n_firings;
+    double edge_m; /* over which a beam fades out; 0 if transmits have no weights */
 } sono_legs;
 
 /* The geometry must have been stated. Destroy them after a failure too. */
 sono_status sono_legs_create(sono_legs *out, const sono_acquisition *a,
                              const sono_aperture *aperture, sono_error *err);
 void sono_legs_destroy(sono_legs *legs);
+
+/* A focus is as wide as diffraction makes it, and no wider than the elements that send it. */
+double sono_beam_waist_m(const sono_acquisition *a, const sono_box *senders, double sin_half_angle);
 
 /* Whether pairs (i, j) and (j, i) have the same delay and weight at every pixel. */
 bool sono_aperture_is_reciprocal(const sono_acquisition *a, const sono_aperture *aperture);

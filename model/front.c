@@ -237,6 +237,60 @@ static void fit_front(sono_transmit *t, const sono_acquisition *a)
     }
 }
 
+/* An element's place in the aperture as x, y and the square of its distance from the middle, and
+ * then how far its wavelet is behind a plane wave that goes straight ahead. */
+static void describe_firing(double row[MOST_UNKNOWNS + 1], const sono_transmit *t,
+                            const sono_probe *probe, size_t e, const sono_sender *sender,
+                            double speed_m_per_s)
+{
+    double ahead_m = depth_m(sender, probe->positions_m[e]);
+    sono_point p =
+        sono_step(sono_step(probe->positions_m[e], -1, sender->centre_m), -ahead_m, sender->normal);
+    row[0] = p.x;
+    row[1] = p.y;
+    row[2] = sono_dot(p, p);
+    row[3] = (t->delays_s[e] + probe->delay_s[e]) * speed_m_per_s - ahead_m;
+}
+
+/* A plane and a paraboloid are fitted to the delays by least squares. They converge if the
+ * paraboloid is concave, and explains most of what the plane leaves. */
+double sono_delays_convergence(const sono_transmit *t, const sono_acquisition *a,
+                               double speed_m_per_s)
+{
+    enum { N = MOST_UNKNOWNS, LEAST_ELEMENTS = 8 };
+    const double least_share = 0.75, least_sag_periods = 0.25, widest_sine = 0.9;
+    if (t->front != SONO_LEG_FIRST_ARRIVAL || (a->probe.has_strips && t->strip.half_length_m == 0))
+        return 0;
+    const sono_sender sender = sono_transmit_sender(t, &a->probe);
+    if (sender.n_elements < LEAST_ELEMENTS)
+        return 0;
+    double row[N + 1], mean[N + 1] = {0}, products[N + 1][N + 1] = {0}, widest_m2 = 0;
+    for (size_t e = 0; e < a->probe.n_elements; e++) {
+        if (!sono_transmit_uses(t, e))
+            continue;
+        describe_firing(row, t, &a->probe, e, &sender, speed_m_per_s);
+        widest_m2 = fmax(widest_m2, row[2]);
+        for (int i = 0; i <= N; i++) {
+            mean[i] += row[i] / (double)sender.n_elements;
+            for (int j = 0; j <= N; j++)
+                products[i][j] += row[i] * row[j] / (double)sender.n_elements;
+        }
+    }
+    for (int i = 0; i <= N; i++)
+        for (int j = 0; j <= N; j++)
+            products[i][j] -= mean[i] * mean[j];
+    /* This takes out of the last two rows what x and y explain. A row of elements has no y. */
+    for (int k = 0; k < 2; k++)
+        for (int i = k + 1; i <= N && products[k][k] > 1e-9 * widest_m2; i++)
+            for (int j = k + 1; j <= N; j++)
+                products[i][j] -= products[i][k] * products[k][j] / products[k][k];
+    double bend_per_m = -products[2][3] / products[2][2];
+    double period_m = speed_m_per_s / a->sound_speed_m_per_s * sono_acquisition_wavelength_m(a);
+    bool converges = bend_per_m * widest_m2 > least_sag_periods * period_m &&
+                     -bend_per_m * products[2][3] > least_share * products[3][3];
+    return converges ? fmin(2 * bend_per_m * sqrt(widest_m2), widest_sine) : 0;
+}
+
 static double first_firing_s(const sono_transmit *t, const sono_acquisition *a)
 {
     double first_s = INFINITY;
@@ -252,7 +306,8 @@ static double first_firing_s(const sono_transmit *t, const sono_acquisition *a)
 
 void sono_front_settle(sono_transmit *t, const sono_acquisition *a, bool from_first_firing)
 {
-    if (a->wave == SONO_WAVE_NONE) {
+    /* In pulse-echo, an element's own leg is the whole flight. */
+    if (a->wave == SONO_WAVE_NONE || a->wave == SONO_WAVE_PULSE_ECHO) {
         t->front = SONO_LEG_FLASH;
         return;
     }

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "model/medium.h"
+#include "model/transmits.h"
 #include "model/wavelets.h"
 
 /* A source's contours are filled by the first thread that needs them. */
@@ -81,8 +82,10 @@ sono_term sono_refracted_guess(const sono_leg *leg, sono_point p)
     double dx = way.x, dy = way.y;
     double squared =
         SONO_MIN(down_s / spread_m2_per_s, leg->slowness_s_per_m * leg->slowness_s_per_m);
-    term.time_s = is_element ? leg->offset_s + sqrt(down_s * down_s + (dx * dx + dy * dy) * squared)
-                             : term.time_s + down_s - fabs(p.z) * leg->slowness_s_per_m;
+    term.time_s = is_element
+                      ? leg->offset_s + (leg->is_round_trip ? 2 : 1) *
+                                            sqrt(down_s * down_s + (dx * dx + dy * dy) * squared)
+                      : term.time_s + down_s - fabs(p.z) * leg->slowness_s_per_m;
     return term;
 }
 
@@ -91,6 +94,36 @@ static bool needs_volley(const sono_leg *leg, const sono_legs *legs, const sono_
 {
     return leg->kind == SONO_LEG_ELEMENT ? leg->f_number != legs->receive[t->element].f_number
                                          : leg->kind != SONO_LEG_FLASH;
+}
+
+/* The first arrival is the wave only as far as a focus, so delays that converge are followed as a
+ * focused wave is. Gives the leg that the volley is to have. */
+static sono_leg treat_as_focused(sono_leg *leg, const sono_legs *legs, const sono_transmit *t,
+                                 const sono_acquisition *a, double speed_m_per_s)
+{
+    double sine = sono_delays_convergence(t, a, speed_m_per_s);
+    if (sine == 0)
+        return *leg;
+    leg->edge_m = legs->edge_m;
+    sono_sender sender = sono_transmit_sender(t, &a->probe);
+    sono_leg beam = *leg;
+    beam.kind = SONO_LEG_FOCUSED;
+    beam.slowness_s_per_m = 1 / speed_m_per_s;
+    beam.cos_half_angle = sqrt(1 - sine * sine);
+    beam.waist_m = sono_beam_waist_m(a, &sender.box, sine);
+    return beam;
+}
+
+/* In one medium, whether any transmit needs that. A wave with a speed of its own has no rays. */
+static bool has_focal_laws(const sono_acquisition *a)
+{
+    bool any = false;
+    for (const sono_transmit *t = a->transmits; t < a->transmits + a->n_transmits; t++) {
+        if (sono_transmit_speed(t, a) != a->sound_speed_m_per_s)
+            return false;
+        any = any || sono_delays_convergence(t, a, a->sound_speed_m_per_s) > 0;
+    }
+    return any;
 }
 
 static sono_status add_volleys(sono_refraction *r, sono_legs *legs, const sono_acquisition *a,
@@ -102,7 +135,9 @@ static sono_status add_volleys(sono_refraction *r, sono_legs *legs, const sono_a
         if (!needs_volley(leg, legs, &a->transmits[t]))
             continue;
         leg->row = r->n_elements + r->n_volleys;
-        SONO_TRY(sono_volley_add(r, leg, &a->transmits[t], a, err));
+        sono_leg own = treat_as_focused(leg, legs, &a->transmits[t], a,
+                                        1 / r->medium.layers.slowness_s_per_m[0]);
+        SONO_TRY(sono_volley_add(r, &own, &a->transmits[t], a, err));
     }
     return SONO_OK;
 }
@@ -153,8 +188,11 @@ sono_status sono_refraction_create(sono_refraction **out, sono_legs *legs,
     const size_t n = a->probe.n_elements;
     for (size_t t = 0; t < a->n_transmits && layers->has_lens && !isnan(a->lens_delay_s); t++)
         legs->transmit[t].offset_s -= a->lens_delay_s;
-    if (!layers->count ||
-        (layers->count == 1 && layers->slowness_s_per_m[0] == 1 / a->sound_speed_m_per_s))
+    const sono_layers uniform = {.count = 1, .slowness_s_per_m = {1 / a->sound_speed_m_per_s}};
+    if (!layers->count)
+        layers = &uniform;
+    if (layers->count == 1 && layers->slowness_s_per_m[0] == uniform.slowness_s_per_m[0] &&
+        !has_focal_laws(a))
         return SONO_OK;
     SONO_TRY(check_strips(layers, &a->probe, err));
     on_host *h = calloc(1, sizeof *h);

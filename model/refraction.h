@@ -6,7 +6,8 @@
 #include "model/aperture.h"
 #include "model/volley.h"
 
-/* The legs then point to *out, which stays NULL if the layers change no ray. Points will be asked
+/* The legs then point to *out, which stays NULL if the layers change no ray and no
+ * delays converge without fitting a point. Points will be asked
  * for between the two y. The layers outlive it. Destroy it after a failure too. */
 sono_status sono_refraction_create(sono_refraction **out, sono_legs *legs,
                                    const sono_layers *layers, const sono_acquisition *a,

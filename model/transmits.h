@@ -18,6 +18,11 @@ double sono_front_travel_m(const sono_transmit *t, sono_point element_m);
 /* The way that a plane or spherical front goes as it crosses an element, as a unit vector. */
 sono_point sono_front_ray(const sono_transmit *t, sono_point element_m);
 
+/* How strongly delays that fit no simple wave converge all the same, as a focal law for layers
+ * does: the sine of the beam's half-angle as it sets out at this speed, or 0 if they do not. */
+double sono_delays_convergence(const sono_transmit *t, const sono_acquisition *a,
+                               double speed_m_per_s);
+
 /* The middle of the elements that send, and the way that they face on the whole. */
 typedef struct {
     sono_point centre_m, normal;

@@ -11,8 +11,8 @@ typedef struct {
 } keys;
 
 /* In the order of sono_wave. */
-static const char *const wave_names[] = {"single_element", "plane", "point",
-                                         "delays",         "none",  NULL};
+static const char *const wave_names[] = {"single_element", "plane",      "point", "delays",
+                                         "none",           "pulse_echo", NULL};
 static const char *const time_zero_names[] = {"origin", "first_firing", NULL};
 
 const sono_option sono_transmit_options[] = {
@@ -55,7 +55,9 @@ static sono_status check_keys(const keys *k, sono_wave wave, sono_error *err)
         {KEY("elevation_rad"), k->elevation_rad, wave == SONO_WAVE_PLANE, false},
         {KEY("source_m"), k->source_m, wave == SONO_WAVE_POINT, true},
         {KEY("delays_s"), k->delays_s, wave == SONO_WAVE_DELAYS, true},
-        {KEY("apodization"), k->apodization, wave != SONO_WAVE_NONE, false},
+        {KEY("apodization"), k->apodization, wave != SONO_WAVE_NONE && wave != SONO_WAVE_PULSE_ECHO,
+         false},
+        {KEY("sound_speed_m_per_s"), k->sound_speed_m_per_s, wave != SONO_WAVE_PULSE_ECHO, false},
     };
     for (size_t i = 0; i < SONO_COUNT(rules); i++) {
         if (rules[i].given && !rules[i].applies)
@@ -89,7 +91,7 @@ static size_t count_transmits(const sono_acquisition *a, const keys *k, size_t n
     if (a->wave == SONO_WAVE_PLANE && k->apodization)
         return count_rows(k->apodization);
     /* One angle is one wave: rows beyond it are far more often frames, which must not be summed. */
-    if (a->wave == SONO_WAVE_PLANE)
+    if (a->wave == SONO_WAVE_PLANE || a->wave == SONO_WAVE_PULSE_ECHO)
         return 1;
     return a->wave == SONO_WAVE_SINGLE_ELEMENT ? a->probe.n_elements : SONO_MAX(n_rows, 1);
 }
@@ -263,6 +265,11 @@ static sono_status make_transmits(sono_acquisition *a, size_t n, size_t n_rows, 
             err, "acquisition.transmits",
             "need 1 to %d transmits, and at most %d pairs of one and an element; got %zu",
             SONO_MAX_TRANSMITS, SONO_MAX_TRACES, n);
+    if (n_rows > 1 && a->wave == SONO_WAVE_PULSE_ECHO)
+        return sono_refuse(err, "axes",
+                           "pulse_echo data is [position][sample], but a frame has %zu transmits; "
+                           "name the axes, as in [\"position\", \"sample\"]",
+                           n_rows);
     if (n_rows && n != n_rows)
         return sono_refuse(
             err, "acquisition.transmits", "describes %zu transmits, but a frame has %zu%s", n,

@@ -70,9 +70,10 @@ static sono_status check_linked(const sono_wavelet *w, int n, sono_error *err)
         n_alone += SONO_MAX(w[i].beside[0][0], w[i].beside[0][1]) < 0 &&
                    SONO_MAX(w[i].beside[1][0], w[i].beside[1][1]) < 0;
     if (n > 2 && 2 * n_alone > n)
-        return sono_refuse(err, "layers",
-                           "a focused wave is followed through them only if its elements lie in "
-                           "rows or columns; beamform.tables takes any wave");
+        return sono_refuse(
+            err, "layers",
+            "a focused wave is followed through layers, or from delays that fit no "
+            "point, only if its elements lie in rows or columns; beamform.tables takes any wave");
     return SONO_OK;
 }
 

@@ -1,5 +1,7 @@
 #include "stages/flight.h"
 
+#include <stdio.h>
+
 #include "model/wedge.h"
 
 enum { MOST_TABLES = 4096 };
@@ -31,70 +33,50 @@ void sono_flight_destroy(sono_flight *flight)
         sono_tables_destroy(&flight->tables);
 }
 
-static void warn_of_short_interface(sono_stage *stage, const sono_layers *layers,
-                                    const sono_probe *probe)
+/* An interface is level beyond its ends. Two points may as well stand for a slope that goes on, so
+ * they must span the probe. */
+static sono_status check_interfaces(sono_stage *stage, const sono_layers *layers,
+                                    const sono_probe *probe, sono_error *err)
 {
     for (int k = 0; k + 1 < layers->count; k++) {
         const sono_interface *face = &layers->bottoms[k];
         double first_m = layers->vertices[face->first].x,
                last_m = layers->vertices[face->first + face->count - 1].x;
-        if (face->steepest > 0 &&
-            fmax(first_m - probe->box.low_m.x, probe->box.high_m.x - last_m) > probe->pitch_m) {
-            sono_stage_warn(stage,
-                            "layers: an interface spans x %.4g to %.4g mm and the probe %.4g to "
-                            "%.4g mm; beyond its ends it is taken to be level",
-                            1e3 * first_m, 1e3 * last_m, 1e3 * probe->box.low_m.x,
-                            1e3 * probe->box.high_m.x);
-            return;
-        }
+        if (face->steepest == 0 ||
+            fmax(first_m - probe->box.low_m.x, probe->box.high_m.x - last_m) <= probe->pitch_m)
+            continue;
+        char spans[128];
+        snprintf(spans, sizeof spans, "spans x %.4g to %.4g mm and the probe %.4g to %.4g mm",
+                 1e3 * first_m, 1e3 * last_m, 1e3 * probe->box.low_m.x, 1e3 * probe->box.high_m.x);
+        if (face->count == 2)
+            return sono_refuse(err, "layers",
+                               "a sloping bottom_m %s; give it points beyond the probe's ends, to "
+                               "say whether it goes on or levels off",
+                               spans);
+        sono_stage_warn(stage, "layers: an interface %s; beyond its ends it is taken to be level",
+                        spans);
     }
-}
-
-/* Whether delays that fit no straight wave, such as a focal law for these layers, fire the middle
- * of their aperture over half a period after the line through its ends. */
-static bool converges(const sono_transmit *t, const sono_acquisition *a)
-{
-    size_t first = SIZE_MAX, last = 0;
-    for (size_t e = 0; e < a->probe.n_elements && t->front == SONO_LEG_FIRST_ARRIVAL; e++)
-        if (sono_transmit_uses(t, e)) {
-            first = SONO_MIN(first, e);
-            last = e;
-        }
-    if (first >= last)
-        return false;
-    const double *delays_s = t->delays_s;
-    size_t left = (first + last) / 2, right = first + last - left;
-    double late_s = (delays_s[left] + delays_s[right] - delays_s[first] - delays_s[last]) / 2;
-    return late_s * a->center_frequency_hz > 0.5;
-}
-
-static void warn_of_foci(sono_stage *stage, const sono_acquisition *a)
-{
-    size_t n = 0;
-    for (size_t t = 0; t < a->n_transmits; t++)
-        n += converges(&a->transmits[t], a);
-    if (n)
-        sono_stage_warn(stage,
-                        "layers: the delays of %zu of the %zu transmits converge, and are timed by "
-                        "their first arrival, so an echo from beyond a focus shows too deep; "
-                        "beamform.tables can time it",
-                        n, a->n_transmits);
+    return SONO_OK;
 }
 
 static void describe_rays(sono_stage *stage, const sono_refraction *r, const sono_acquisition *a,
                           const sono_grid *grid)
 {
     const sono_layers *layers = &r->medium.layers;
-    size_t n_stopped = 0;
-    for (size_t v = 0; v < r->n_volleys; v++)
+    size_t n_stopped = 0, n_focused = 0;
+    for (size_t v = 0; v < r->n_volleys; v++) {
+        n_focused += r->volleys[v].leg.kind == SONO_LEG_FOCUSED && r->volleys[v].leg.n_firings;
         n_stopped += r->volleys[v].n_layers_entered < layers->count;
+    }
     if (n_stopped)
         sono_stage_warn(stage,
                         "layers: %zu of the %zu plane waves are past a critical angle, and weigh 0 "
                         "beyond that interface",
                         n_stopped, a->n_transmits);
-    warn_of_short_interface(stage, layers, &a->probe);
-    warn_of_foci(stage, a);
+    if (n_focused)
+        sono_stage_note(stage,
+                        "the delays of %zu transmits converge, and are followed beyond their focus",
+                        n_focused);
     sono_stage_note(stage, "%zu rays through %d layer%s, solved once",
                     r->n_elements * sono_grid_size(grid), layers->count,
                     layers->count > 1 ? "s" : "");
@@ -119,8 +101,10 @@ sono_status sono_flight_apply(sono_flight *flight, const sono_flight *first, son
         return sono_tables_use(setup, flight->tables, flight->table_index, a, grid, err);
     }
     if (flight->layers.has_lens && isnan(a->lens_delay_s))
-        sono_stage_warn(stage, "layers[0].lens: the acquisition has no lens_delay_s, so t0_s stays "
-                               "as it is; it must not allow for the lens");
+        return sono_refuse(err, "acquisition.lens_delay_s",
+                           "missing (layers[0] is a lens, so say how much of its delay has been "
+                           "taken off t0_s already; 0 for none)");
+    SONO_TRY(check_interfaces(stage, &flight->layers, &a->probe, err));
     SONO_TRY(sono_das_setup_refract(setup, &flight->layers, a, err));
     if (setup->refraction)
         describe_rays(stage, setup->refraction, a, grid);

@@ -5,9 +5,9 @@
 #include "base/array.h"
 #include "model/keys.h"
 
-enum { TRANSMIT, CHANNEL, SAMPLE, IQ, FRAME, REPEAT, WAVELENGTH, N_ROLES };
-static const char *const role_names[] = {"transmit", "channel", "sample",     "iq",
-                                         "frame",    "repeat",  "wavelength", NULL};
+enum { TRANSMIT, CHANNEL, SAMPLE, IQ, FRAME, REPEAT, WAVELENGTH, POSITION, N_ROLES };
+static const char *const role_names[] = {"transmit", "channel",    "sample",   "iq", "frame",
+                                         "repeat",   "wavelength", "position", NULL};
 
 static sono_status read_roles(int *roles, size_t rank, const cJSON *axes, sono_error *err)
 {
@@ -26,6 +26,8 @@ static sono_status read_roles(int *roles, size_t rank, const cJSON *axes, sono_e
     for (size_t i = 0; i < rank; i++) {
         SONO_TRY(
             sono_json_choice(&roles[i], cJSON_GetArrayItem(axes, (int)i), role_names, "axes", err));
+        /* The positions of a pulse-echo scan are its channels. */
+        roles[i] = roles[i] == POSITION ? CHANNEL : roles[i];
         if (named[roles[i]])
             return sono_refuse(err, "axes", "\"%s\" is named twice", role_names[roles[i]]);
         named[roles[i]] = true;

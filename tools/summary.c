@@ -71,7 +71,8 @@ static const char *name_time_zero(const sono_acquisition *a)
 {
     const char *stated =
         cJSON_GetStringValue(sono_json_get(sono_json_get(a->json, "transmits"), "time_zero"));
-    if (a->wave == SONO_WAVE_NONE || a->wave == SONO_WAVE_SINGLE_ELEMENT)
+    if (a->wave == SONO_WAVE_NONE || a->wave == SONO_WAVE_SINGLE_ELEMENT ||
+        a->wave == SONO_WAVE_PULSE_ECHO)
         return a->wave == SONO_WAVE_NONE ? "the flash" : "the firing";
     if (stated && strcmp(stated, "first_firing") == 0)
         return "the first element's firing";
@@ -92,8 +93,9 @@ static void add_waves(cJSON *waves, const sono_acquisition *a)
         [SONO_LEG_DIVERGING] = "diverging",         [SONO_LEG_FOCUSED] = "focused",
         [SONO_LEG_FIRST_ARRIVAL] = "first_arrival", [SONO_LEG_FLASH] = "flash"};
     for (const sono_transmit *t = a->transmits; t < a->transmits + a->n_transmits; t++) {
-        cJSON *kind = sono_json_get(waves, names[t->front]);
-        kind = kind ? kind : sono_json_add_object(waves, names[t->front]);
+        const char *name = a->wave == SONO_WAVE_PULSE_ECHO ? "pulse_echo" : names[t->front];
+        cJSON *kind = sono_json_get(waves, name);
+        kind = kind ? kind : sono_json_add_object(waves, name);
         append_number(kind, "transmits", (double)(t - a->transmits));
         if (t->front == SONO_LEG_PLANE) {
             append_number(kind, "steer_rad", t->steer_rad);

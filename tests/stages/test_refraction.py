@@ -93,16 +93,10 @@ def test_the_acquisition_s_speed_is_not_used_for_single_elements(sono):
     assert error_db(got["data"], image_of(sono, scan, scan.rf(), grid)["data"]) < -55
 
 
-@pytest.mark.parametrize("converges", [True, False])
-def test_a_focal_law_is_told_of_its_limit(cpu, converges):
-    scan = Scan(n_elements=32, pitch=0.8e-3, c=1480)
-    times = level(STEEL, abs(scan.x - 0.006), 0.024)[0]
-    delays = times.max() - times if converges else times - times.min()
-    transmits = {"type": "delays", "delays_s": [delays.tolist()]}
-    source = scan.source(cpu.folder, scan.rf(), transmits=transmits)
-    result = cpu("check", cpu.config([source, *imaging(around(), layers=STEEL)]))
-    assert "1 are timed by their first arrival" in result.stdout
-    assert ("beyond a focus" in result.stderr) == converges
+def test_a_slope_that_ends_under_the_probe_is_refused(cpu):
+    scan, media = Scan(), layers([1480, 5900], [[-0.005, 0.01], [0.005, 0.012]])
+    stages = [scan.source(cpu.folder, scan.rf()), *imaging(around(), layers=media)]
+    assert "whether it goes on or levels off" in cpu.run(stages, status=2).stderr
 
 
 def test_a_lens_goes_back_into_time_zero(sono):
@@ -115,7 +109,8 @@ def test_a_lens_goes_back_into_time_zero(sono):
     assert peak(got)[:2] == approx((0, 30), abs=0.02)
     assert abs(np.angle(peak(got)[2])) < 0.05
     source = scan.source(sono.folder, scan.rf())
-    assert "no lens_delay_s" in sono.run([source, *imaging(around(), layers=as_lens)]).stderr
+    stages = [source, *imaging(around(), layers=as_lens)]
+    assert "acquisition.lens_delay_s: missing" in sono.run(stages, status=2).stderr
 
 
 def simulation(scatterers, media, scan, **keys):
