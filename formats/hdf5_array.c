@@ -145,6 +145,8 @@ static sono_status create_array(sono_lazy_array **out, sono_hdf5_dataset *datase
 sono_status sono_hdf5_array_create(sono_lazy_array **out, const sono_hdf5_place *place,
                                    sono_error *err)
 {
+    if (place->described)
+        return create_array(out, NULL, place->described, place, err);
     sono_hdf5_dataset_info info;
     sono_hdf5_dataset *dataset = NULL;
     sono_hdf5_call call = {

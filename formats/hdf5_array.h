@@ -12,6 +12,7 @@ typedef struct {
     uint64_t address;
     const char *member; /* of the group at that address, or NULL for the object itself */
     bool accepts_text;  /* MATLAB's, as its character codes */
+    const sono_hdf5_dataset_info *described; /* NULL, or what SONO_HDF5_DESCRIBE gave for it */
 } sono_hdf5_place;
 
 sono_status sono_hdf5_array_create(sono_lazy_array **out, const sono_hdf5_place *place,

@@ -269,9 +269,10 @@ sono_status sono_hdf5_process_check(sono_hdf5_process *process, sono_error *err)
 static sono_status call_for_nothing(sono_hdf5_process *p, sono_hdf5_operation operation,
                                     int passed_fd, sono_error *err)
 {
-    char nothing;
-    return call_with(p, &(sono_hdf5_call){.request.operation = operation, .answer = &nothing},
-                     passed_fd, err);
+    sono_hdf5_call call = {.request.operation = operation};
+    sono_status status = call_with(p, &call, passed_fd, err);
+    free(call.answer);
+    return status;
 }
 
 static void destroy_idle(void)

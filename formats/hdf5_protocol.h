@@ -7,6 +7,7 @@
 
 enum {
     SONO_HDF5_MAX_TEXTS = 4,
+    SONO_HDF5_MAX_DESCRIBED = 16,
     SONO_HDF5_MAX_SMALL_BYTES = 512, /* of an array whose values come with its description */
 };
 
@@ -19,18 +20,19 @@ typedef enum {
     SONO_HDF5_ATTRIBUTE_TEXT,    /* the object's name and its own: the text, or nothing */
     SONO_HDF5_ATTRIBUTE_NUMBERS, /* the same: doubles */
     SONO_HDF5_REFERENCES,        /* address: a uint64_t address for each entry of the cell */
-    SONO_HDF5_TABLE,         /* the names of a table and its members: each row's number and texts */
-    SONO_HDF5_OPEN_DATASET,  /* address, and a member's name if any: a sono_hdf5_dataset_info */
-    SONO_HDF5_CLOSE_DATASET, /* dataset. There is no reply. */
-    SONO_HDF5_LOCATE,        /* dataset, first and count: 1 to count of sono_hdf5_chunk */
-    SONO_HDF5_READ,          /* dataset and box: the values */
+    SONO_HDF5_TABLE,             /* a table's and its members' names: each row's number and texts */
+    SONO_HDF5_OPEN_DATASET,      /* address, and any member's name: a sono_hdf5_dataset_info */
+    SONO_HDF5_DESCRIBE,          /* count addresses: the same, until one fails or must stay open */
+    SONO_HDF5_CLOSE_DATASET,     /* dataset. There is no reply. */
+    SONO_HDF5_LOCATE,            /* dataset, first and count: 1 to count of sono_hdf5_chunk */
+    SONO_HDF5_READ,              /* dataset and box: the values */
     SONO_HDF5_N_OPERATIONS,
 } sono_hdf5_operation;
 
 /* Its texts follow it, each with its terminator. */
 typedef struct {
     uint64_t operation, text_bytes;
-    uint64_t address;
+    uint64_t address, addresses[SONO_HDF5_MAX_DESCRIBED];
     int64_t dataset, memory_type;
     uint64_t first, count; /* Chunks are counted in C order. */
     sono_lazy_box box;

@@ -141,14 +141,44 @@ static sono_status open_array(sono_lazy_array **out, sono_store *store, const ch
 typedef struct {
     sono_entries entries;
     const hdf5_store *store;
+    size_t next; /* the entry after the one that was opened last */
+    size_t first_described, n_described;
+    sono_hdf5_dataset_info described[SONO_HDF5_MAX_DESCRIBED];
     uint64_t addresses[];
 } hdf5_entries;
+
+/* A struct array has thousands of small entries, which would otherwise take a request each. */
+static sono_status describe_from(hdf5_entries *e, size_t first, sono_error *err)
+{
+    size_t n = SONO_MIN(e->entries.count - first, SONO_COUNT(e->described));
+    sono_hdf5_call call = {.request = {.operation = SONO_HDF5_DESCRIBE, .count = n},
+                           .answer = e->described,
+                           .answer_bytes = n * sizeof *e->described,
+                           .may_be_shorter = true};
+    memcpy(call.request.addresses, e->addresses + first, n * sizeof *e->addresses);
+    e->n_described = 0;
+    SONO_TRY(sono_hdf5_process_call(e->store->process, &call, err));
+    e->first_described = first;
+    e->n_described = call.answer_bytes / sizeof *e->described;
+    return SONO_OK;
+}
+
+static const sono_hdf5_dataset_info *find_described(const hdf5_entries *e, size_t index)
+{
+    size_t place = index - e->first_described;
+    return index >= e->first_described && place < e->n_described ? &e->described[place] : NULL;
+}
 
 static sono_status open_listed(sono_lazy_array **out, const sono_entries *entries, size_t index,
                                sono_error *err)
 {
-    const hdf5_entries *e = (const hdf5_entries *)entries;
-    sono_hdf5_place place = {.address = e->addresses[index], .accepts_text = true};
+    hdf5_entries *e = (hdf5_entries *)entries;
+    if (index && index == e->next && !find_described(e, index))
+        SONO_TRY(describe_from(e, index, err));
+    e->next = index + 1;
+    sono_hdf5_place place = {.address = e->addresses[index],
+                             .accepts_text = true,
+                             .described = find_described(e, index)};
     return open_at(out, e->store, place, err);
 }
 
@@ -167,7 +197,7 @@ static sono_status list(sono_entries **out, sono_store *store, const char *name,
         SONO_TRY(read_references(&of_cell, &n, s, object.address, err));
     hdf5_entries *e = malloc(sizeof *e + n * sizeof *e->addresses);
     if (e) {
-        *e = (hdf5_entries){{n, open_listed}, s};
+        *e = (hdf5_entries){.entries = {n, open_listed}, .store = s};
         memcpy(e->addresses, of_cell ? of_cell : &object.address, n * sizeof *e->addresses);
         *out = &e->entries;
     }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "formats/hdf5_process.h"
 #include "tools/commands.h"
 
 typedef struct {
@@ -140,7 +141,9 @@ int main(int argc, char **argv)
 {
     /* A file size limit then fails a write, as a full disk does, instead of killing us. */
     signal(SIGXFSZ, SIG_IGN);
+    sono_hdf5_processes_hold();
     int status = dispatch(argc, argv);
+    sono_hdf5_processes_release();
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_DONE) {
         perror("sonopipe: standard output");
         return EXIT_FAILED;

@@ -39,7 +39,7 @@ typedef sono_status operation(child *c, sono_error *err);
 operation open_file, close_file;
 operation find_object, list_names, read_attribute_text, read_attribute_numbers, list_references;
 operation read_table;
-operation open_dataset, close_dataset, locate_chunks, read_values;
+operation open_dataset, describe_datasets, close_dataset, locate_chunks, read_values;
 
 /* file.c. Where the chunk that begins at `origin` lies in the file. */
 sono_status locate_chunk(sono_hdf5_chunk *out, hid_t dataset, const hsize_t *origin,

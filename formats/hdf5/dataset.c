@@ -258,6 +258,26 @@ sono_status close_dataset(child *c, sono_error *err)
     return SONO_OK;
 }
 
+sono_status describe_datasets(child *c, sono_error *err)
+{
+    sono_hdf5_request *r = &c->request;
+    sono_hdf5_dataset_info info;
+    for (size_t i = 0; i < r->count; i++) {
+        size_t start = c->reply_bytes;
+        r->address = r->addresses[i];
+        if (open_dataset(c, err) != SONO_OK)
+            break;
+        memcpy(&info, c->reply + start, sizeof info);
+        if (info.dataset) {
+            r->dataset = info.dataset;
+            r->memory_type = info.memory_type;
+            c->reply_bytes = start;
+            return close_dataset(c, err);
+        }
+    }
+    return SONO_OK;
+}
+
 /* Of a dataset that has been examined before. Its info has only the shape and the chunk. */
 static sono_status recall_shape(sono_hdf5_dataset_info *out, hid_t dataset, sono_error *err)
 {

@@ -17,6 +17,7 @@ static operation *const operations[SONO_HDF5_N_OPERATIONS] = {
     [SONO_HDF5_REFERENCES] = list_references,
     [SONO_HDF5_TABLE] = read_table,
     [SONO_HDF5_OPEN_DATASET] = open_dataset,
+    [SONO_HDF5_DESCRIBE] = describe_datasets,
     [SONO_HDF5_CLOSE_DATASET] = close_dataset,
     [SONO_HDF5_LOCATE] = locate_chunks,
     [SONO_HDF5_READ] = read_values,

@@ -12,6 +12,7 @@ import subprocess
 from pathlib import Path
 
 import h5py
+import hdf5plugin
 import numpy as np
 import pytest
 
@@ -150,8 +151,10 @@ def test_chunks_of_any_shape_are_read_rightly(cpu):
 
 
 def chunked(folder):
-    for i, storage in enumerate([{}, {"compression": "gzip"}, {"scaleoffset": 0}]):
-        write_chunked(folder / f"{i}.h5", chunks=(2, 1, 4, 16), **storage)
+    storages = [{}, {"compression": "gzip"}, {"scaleoffset": 0}]
+    storages += [dict(hdf5plugin.Blosc(cname=name)) for name in ("lz4", "zstd")]
+    for i, storage in enumerate(storages):
+        write_chunked(folder / f"{i}.h5", frames=FRAMES // 4096, chunks=(2, 2, 4, 32), **storage)
 
 
 def mat5(folder):
@@ -178,7 +181,10 @@ def test_random_damage_gives_frames_or_an_error(cpu, write):
     paths = sorted(cpu.folder.iterdir())
     generator = np.random.default_rng([SEED, KINDS.index(write)])
     n_refused = 0
-    for i in range(N_DAMAGES):
+    # Damage to a name that nothing reads, or to a sample, cannot be noticed.
+    for i in range(100 * N_DAMAGES):
+        if i >= N_DAMAGES and n_refused:
+            break
         path = paths[generator.integers(len(paths))]
         whole = path.read_bytes()
         path.write_bytes(damage_at_random(whole, generator))

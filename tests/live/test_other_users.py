@@ -1,6 +1,8 @@
 """Only the user who started a run can read its frames, feed it or change it, unless they allow
 more."""
 
+import contextlib
+import fcntl
 import json
 import os
 import pwd
@@ -169,6 +171,27 @@ def test_naming_one_user_lets_in_no_other(lab, stranger):
     assert stranger.call("connect", "SUB", tap, [], True) == "refused"
     stop(run)
     assert_warned_once(run, "allow_users")
+
+
+def own_outer_address():
+    """An IPv4 address of this machine that is not on loopback."""
+    get_address = 0x8915  # SIOCGIFADDR
+    with socket.socket() as probe:
+        for _, name in socket.if_nameindex():
+            with contextlib.suppress(OSError):
+                reply = fcntl.ioctl(probe, get_address, name.encode().ljust(40, b"\0"))
+                if reply[20] != 127:
+                    return socket.inet_ntoa(reply[20:24])
+    return pytest.skip("this machine has only loopback")
+
+
+def test_an_address_beyond_loopback_is_open_as_its_user_chose(lab, stranger):
+    address, on_loopback = own_outer_address(), lab.endpoint("tcp")
+    view = stage("view", "tap", endpoint=on_loopback.replace("127.0.0.1", "*"))
+    run = lab.run([endless(), view])
+    assert stranger.call("connect", "SUB", on_loopback.replace("127.0.0.1", address)) == "rf"
+    assert stranger.call("connect", "SUB", on_loopback) == "refused"
+    stop(run)
 
 
 def test_another_user_cannot_open_a_ring_whatever_the_umask(lab, stranger):
