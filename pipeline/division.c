@@ -32,7 +32,8 @@ struct sono_division {
     sink sinks[SONO_MAX_STAGES];
     hole *holes;
     sono_share *shares;
-    uint64_t *checksums; /* of the source's frames; 0 until one has been read */
+    size_t *skipped, n_skipped; /* the positions of the frames that the source skips, rising */
+    uint64_t *checksums;        /* of the source's frames; 0 until one has been read */
 };
 
 static sono_status add_frames(sono_division *d, stretch next, sono_error *err)
@@ -73,6 +74,41 @@ static sono_status number_frames(sono_division *d, const sono_stage *source, son
     return SONO_OK;
 }
 
+static sono_status find_skipped(sono_division *d, sono_stage *source, sono_error *err)
+{
+    const sono_job_class *job = source->type->job;
+    for (size_t position = 0; job && job->skips && position < d->n_frames; position++) {
+        bool skips;
+        SONO_TRY(job->skips(&skips, source, source->state, position, err));
+        if (!skips)
+            continue;
+        size_t *entry = SONO_LIST_EXTEND(d->skipped, d->n_skipped);
+        if (!entry)
+            return sono_fail_memory(err);
+        *entry = position;
+    }
+    if (d->n_skipped == d->n_frames)
+        return sono_refuse(err, NULL, "every frame would be skipped, since none is finite");
+    if (d->n_skipped)
+        sono_stage_warn(source, "it skips %zu of its %zu frames, which no output will have",
+                        d->n_skipped, d->n_frames);
+    return SONO_OK;
+}
+
+/* The position after the last skipped frame that comes before this one, or 0. */
+static size_t after_skipped(const sono_division *d, size_t position)
+{
+    size_t low = 0;
+    for (size_t high = d->n_skipped; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (d->skipped[middle] < position)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low ? d->skipped[low - 1] + 1 : 0;
+}
+
 /* The last that begins at or before a position, or a sequence number. */
 static const stretch *find_stretch(const sono_division *d, uint64_t key, bool is_sequence)
 {
@@ -108,6 +144,8 @@ static size_t position_of(const sono_division *d, uint64_t index)
 
 static bool gets_frame(const sono_division *d, const sink *k, size_t position)
 {
+    if (d->n_skipped && after_skipped(d, position + 1) + SONO_MAX(k->n_needed, 1) > position + 1)
+        return false;
     if (position < k->not_before || !k->stage->is_sparse)
         return position >= k->not_before;
     const stretch *s = find_stretch(d, position, false);
@@ -176,8 +214,15 @@ static sono_status check_input(sono_division *d, const sink *k, size_t position,
         return sono_fail_memory(err);
     SONO_TRY(sono_stage_blame(
         s, s->type->job->stored_checksum(&stored, &path, s, s->state, sequence, err), err));
-    if (path)
-        SONO_TRY(add_checksum(&now, d, s, position, err));
+    if (!path)
+        return sono_stage_blame(
+            s,
+            sono_refuse(err, "path",
+                        "frame %zu was skipped when the output was made, and would not be now; "
+                        "resume with the same input and keys, or %s",
+                        position, SONO_START_AFRESH),
+            err);
+    SONO_TRY(add_checksum(&now, d, s, position, err));
     if (now == stored)
         return SONO_OK;
     return sono_stage_blame(
@@ -227,6 +272,9 @@ static sono_status find_holes(sono_division *d, sono_error *err)
             open->lacks_from[k] = SONO_MIN(open->lacks_from[k], position);
             settled = open->end = position + 1;
         }
+        /* A share goes on over the frames that are skipped after it, and so counts them. */
+        if (open && open->end == position && after_skipped(d, position + 1) == position + 1)
+            settled = open->end = position + 1;
         if (any_holds)
             settled = position + 1;
     }
@@ -252,6 +300,7 @@ static sono_status add_share(sono_division *d, const hole *h, size_t rank, size_
         uint64_t first = sono_window_first(s, share->own_sequence - share->stream_sequence);
         share->first = SONO_MIN(share->first, position_of(d, first));
     }
+    share->first = SONO_MAX(share->first, after_skipped(d, own));
     for (size_t k = 0; k < d->n_sinks; k++) {
         size_t position = SONO_MAX(SONO_MAX(own, h->lacks_from[k]), d->sinks[k].not_before);
         while (position < end && !gets_frame(d, &d->sinks[k], position))
@@ -314,7 +363,8 @@ static sono_status check_graph(sono_division *d, size_t n_ranks, sono_error *err
                                                 "show frames out of order; leave the stage out",
                                                 s->type->name),
                                     err);
-    return sono_stage_blame(source, number_frames(d, source, err), err);
+    SONO_TRY(sono_stage_blame(source, number_frames(d, source, err), err));
+    return sono_stage_blame(source, find_skipped(d, source, err), err);
 }
 
 sono_status sono_division_create(sono_division **out, sono_graph *graph, size_t n_ranks,
@@ -348,6 +398,7 @@ void sono_division_destroy(sono_division **division)
         return;
     free((*division)->stretches);
     free((*division)->holes);
+    free((*division)->skipped);
     free((*division)->checksums);
     free((*division)->shares);
     free(*division);

@@ -298,6 +298,9 @@ void sono_playback_advance(sono_stage *source, const sono_parcel *parcel);
 void sono_places_assign(sono_stage *source, sono_parcel *parcel, size_t n_frames);
 void sono_places_commit(sono_stage *source, const sono_parcel *parcel);
 
+/* The same for frames that are skipped, which have places but no serials. */
+void sono_places_pass(sono_stage *source, const sono_parcel *parcel);
+
 /* Whether the frame at this index brings one from the stage, if none is lost. */
 bool sono_stage_gives_at(const sono_stage *stage, uint64_t index);
 

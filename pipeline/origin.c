@@ -36,7 +36,7 @@ static uint64_t hash_json(uint64_t seed, const cJSON *json)
 
 static bool changes_no_frame(const sono_stage *s, const char *key)
 {
-    static const char *const keys[] = {"queue", "rate_hz", "batch_frames"};
+    static const char *const keys[] = {"queue", "rate_hz", "batch_frames", "skip_non_finite"};
     for (size_t i = 0; i < SONO_COUNT(keys); i++)
         if (strcmp(key, keys[i]) == 0 && (i == 0 || s->type->role == SONO_SOURCE))
             return true;

@@ -60,6 +60,11 @@ void sono_places_assign(sono_stage *source, sono_parcel *parcel, size_t n_frames
 void sono_places_commit(sono_stage *source, const sono_parcel *parcel)
 {
     source->n_serials = sono_parcel_horizon(parcel);
+    sono_places_pass(source, parcel);
+}
+
+void sono_places_pass(sono_stage *source, const sono_parcel *parcel)
+{
     for (size_t f = 0; f < parcel->frames.n_frames && !parcel->is_repeat; f++) {
         if (source->follows_clock)
             sono_cadence_follow(&source->cadence, parcel->frames.stamps[f],

@@ -105,8 +105,7 @@ void sono_stage_skip_turn(sono_stage *stage)
     sono_parcel *parcel = stage->parcel;
     /* The frame keeps its place, so that windows lie where they would have lain. */
     sono_places_assign(stage, parcel, 1);
-    stage->last_place = parcel->places[0];
-    stage->last_sequence = parcel->frames.stamps[0].sequence;
+    sono_places_pass(stage, parcel);
     pthread_mutex_lock(&stage->graph->lock);
     p->position++;
     p->n_timed++;

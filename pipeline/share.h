@@ -39,6 +39,10 @@ typedef struct sono_job_class {
     sono_status (*read_checksum)(uint64_t *out, sono_stage *stage, void *state, size_t position,
                                  uint64_t sequence, sono_error *err);
 
+    /* Such a source also says whether it would skip a frame instead of sending it. */
+    sono_status (*skips)(bool *out, sono_stage *stage, void *state, size_t position,
+                         sono_error *err);
+
     /* A sink claims its output and, if the job `resumes`, finds what that holds, which must all be
      * before end_sequence. It changes nothing. */
     sono_status (*open)(sono_stage *stage, void *state, bool resumes, uint64_t end_sequence,

@@ -347,14 +347,14 @@ static sono_status produce(sono_stage *stage, void *state, sono_error *err)
         sono_frames *frames = turn.frames;
         sono_skipper_limit(&skipper, &turn);
         SONO_TRY(fill(r, &turn, sono_stage_threads(stage), err));
-        bool skips = r->skip_non_finite && sono_skipper_screen(&skipper, stage, &turn);
+        bool is_skipped = r->skip_non_finite && sono_skipper_screen(&skipper, stage, &turn);
         if (!turn.repeats)
             stamp_frames(r, &turn);
         if (sono_stage_needs_checksums(stage))
             add_checksums(frames, sono_stage_threads(stage));
         sono_stage_count_busy(stage, begin_s, frames->stamps[0].sequence);
-        sono_status status = skips ? sono_skipper_skip(&skipper, stage, &turn, n_in_file, err)
-                                   : sono_source_send_checked(stage, frames, &warned, err);
+        sono_status status = is_skipped ? sono_skipper_skip(&skipper, stage, &turn, n_in_file, err)
+                                        : sono_source_send_checked(stage, frames, &warned, err);
         if (status == SONO_ERR_INPUT) {
             sono_error why = *err;
             return sono_refuse(
@@ -409,21 +409,43 @@ static sono_status sample(sono_stage *stage, void *state, char *text, size_t siz
     return status;
 }
 
+static sono_status read_checked_frame(sono_stage *stage, replay *r, size_t position,
+                                      sono_error *err)
+{
+    size_t bytes = sono_format_bytes(&sono_reader_contents(r->reader)->format);
+    if (!r->checked_frame)
+        SONO_TRY(sono_memory_create(&r->checked_frame, SONO_HOST, bytes, err));
+    return sono_reader_read(r->reader, r->checked_frame, NULL, NULL, position, 1,
+                            sono_stage_threads(stage), err);
+}
+
 static sono_status read_checksum(uint64_t *out, sono_stage *stage, void *state, size_t position,
                                  uint64_t sequence, sono_error *err)
 {
     replay *r = state;
-    sono_threads *threads = sono_stage_threads(stage);
     size_t bytes = sono_format_bytes(&sono_reader_contents(r->reader)->format);
-    if (!r->checked_frame)
-        SONO_TRY(sono_memory_create(&r->checked_frame, SONO_HOST, bytes, err));
-    SONO_TRY(sono_reader_read(r->reader, r->checked_frame, NULL, NULL, position, 1, threads, err));
-    *out = sono_checksum(sequence, r->checked_frame, bytes, threads);
+    SONO_TRY(read_checked_frame(stage, r, position, err));
+    *out = sono_checksum(sequence, r->checked_frame, bytes, sono_stage_threads(stage));
+    return SONO_OK;
+}
+
+static sono_status skips(bool *out, sono_stage *stage, void *state, size_t position,
+                         sono_error *err)
+{
+    replay *r = state;
+    const sono_format *format = &sono_reader_contents(r->reader)->format;
+    sono_error why;
+    *out = false;
+    if (!r->skip_non_finite || sono_dtype_is_integer(format->dtype))
+        return SONO_OK;
+    SONO_TRY(read_checked_frame(stage, r, position, err));
+    *out = sono_source_check(NULL, r->checked_frame, format, 0, format->n_transmits,
+                             sono_stage_threads(stage), &why) != SONO_OK;
     return SONO_OK;
 }
 
 static const sono_job_class job = {
-    .number = number, .sample = sample, .read_checksum = read_checksum};
+    .number = number, .sample = sample, .read_checksum = read_checksum, .skips = skips};
 
 static void release(void *state)
 {

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.live.lab import acquisition, noise
+from tests.live.lab import GRID, acquisition, error_db, noise
 from tests.live.remote import Remote
-from tests.support import stage
+from tests.support import imaging, stage
 
 SHAPE = (2, 4, 64)
 SKIP = ["--set", "rf.skip_non_finite=true"]
@@ -66,3 +66,39 @@ def test_a_seek_to_a_bad_frame_shows_the_next(lab):
     remote.set({"rf.position": 9})
     remote.run.wait_until(lambda: remote.row("rf")["dropped"] == 2)
     assert remote.stop()["rf"]["frames_out"] == 2
+
+
+def flow(source, prefix):
+    ensembles = [stage("e", "ensemble", n_frames=4, stride=3), stage("power", "power_doppler")]
+    images = stage("images", "save", path=f"{prefix}_images.h5")
+    return [source, *imaging(GRID), images, *ensembles, stage("flow", "save", path=f"{prefix}.h5")]
+
+
+@pytest.mark.parametrize("bad", [[17], [0, 8, 9, 29], [29]])
+def test_a_run_that_stopped_at_a_bad_frame_is_resumed_with_the_key(cpu, bad):
+    source, _, good = spoiled(cpu, 30, bad)
+    cpu.run(flow(source, "whole"), *SKIP)
+    cpu.run(flow(source, "parts"), status=1 if bad[0] else 2)
+    assert "skip_non_finite" in cpu.run(flow(source, "parts"), "--resume", status=1).stderr
+    said = cpu.run(flow(source, "parts"), "--resume", *SKIP, "--report", "report.json").stderr
+    assert f"skips {len(bad)} of its 30 frames" in said
+    assert cpu.report()["rf"]["dropped"] == (0 if bad == [29] else len(bad))
+    ends = [last for last in range(3, 30, 3) if not set(bad) & set(range(last - 3, last + 1))]
+    for suffix, sequences in [("_images.h5", good), (".h5", ends)]:
+        whole, parts = cpu.saved("whole" + suffix), cpu.saved("parts" + suffix)
+        assert_array_equal(whole["sequence"], sequences)
+        assert_array_equal(parts["sequence"], sequences)
+        assert error_db(parts["data"], whole["data"]) < -50
+    assert "no frame is missing" in cpu.run(flow(source, "parts"), "--resume", *SKIP).stderr
+
+
+def test_a_job_that_skips_every_frame_fails(cpu):
+    source, _, _ = spoiled(cpu, 3, [0, 1, 2])
+    assert "none is finite" in cpu.run([source, SAVE], "--resume", *SKIP, status=2).stderr
+
+
+def test_a_frame_that_was_skipped_and_then_mended_is_not_passed_off_as_made(cpu):
+    source, _, _ = spoiled(cpu, 200, [100])
+    cpu.run([source, SAVE], *SKIP)
+    spoiled(cpu, 200, [])
+    assert "frame 100 was skipped" in cpu.run([source, SAVE], "--resume", *SKIP, status=2).stderr
