@@ -1,5 +1,5 @@
 /* A plugin that passes frames on unchanged, but not while the file "closed" exists in the working
- * folder: a stage that is as slow as a test needs. */
+ * folder: a stage that is as slow as a test needs. It fails once "broken" exists. */
 #include <string.h>
 #include <unistd.h>
 
@@ -16,6 +16,8 @@ static const char *process(void *state, const sono_batch *batch)
     (void)state;
     while (access("closed", F_OK) == 0)
         usleep(2000);
+    if (access("broken", F_OK) == 0)
+        return "it broke";
     memcpy(batch->out, batch->in, batch->n_frames * batch->in_size * sizeof(int16_t));
     return NULL;
 }

@@ -126,23 +126,14 @@ def test_a_stall_that_fills_the_backlog_stops_the_run_loudly(lab, kind, slow_dis
     assert "backlog_bytes" in recording.run.stderr.splitlines()[-1]
 
 
-def test_a_failure_in_another_branch_loses_nothing(lab, kind, slow_disk):
-    pictures = [
-        *imaging(GRID),
-        stage("db", "log_compress"),
-        stage("png", "image", path="{sequence}.png"),
-    ]
-    (lab.folder / "1.png").write_text("in the way")
-    endpoint = lab.endpoint(kind)
-    run = lab.run([acquire(endpoint, FRAMES, batch_frames=1), RECORD, *pictures], env=slow_disk)
-    producer = lab.producer(endpoint, FRAMES)
-    (lab.folder / "slow").touch()
-    run.process.send_signal(signal.SIGSTOP)
-    producer.send(*range(20))
-    run.process.send_signal(signal.SIGCONT)
-    run.finish(status=1)
-    assert 'stage "png"' in run.stderr
-    assert_recorded(lab, 20)
+def test_a_failure_in_another_branch_loses_nothing(lab, kind, slow_disk, gate):
+    (lab.folder / "closed").touch()
+    stages = [RECORD, stage("gate", "gate", input="rf")]
+    recording = Recording(lab, kind, slow_disk, stages, "--plugin", gate)
+    recording.send(99)
+    (lab.folder / "closed").rename(lab.folder / "broken")
+    recording.run.wait_for_text('stopping: stage "gate": it broke')
+    recording.assert_all_stored(status=1)
 
 
 def test_a_timeout_loses_nothing(lab, slow_disk):
