@@ -3,17 +3,15 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <signal.h>
-#include <spawn.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include "base/child.h"
 #include "formats/disk.h"
 
 /* From cmake/hdf5_program.cmake. */
@@ -23,7 +21,8 @@ extern const size_t sono_hdf5_program_bytes;
 enum { MOST_IDLE = 2 };
 
 struct sono_hdf5_process {
-    pid_t pid, parent;
+    sono_child child;
+    pid_t parent;
     int socket;
     pthread_mutex_t lock;
     bool has_failed; /* at any call, after which the library's state is not to be trusted */
@@ -54,25 +53,18 @@ static int write_program(int fd)
 
 /* Returns 0 or an errno value. The child blocks every signal, so that Ctrl-C, which goes to the
  * whole group, leaves it serving a run that is still stopping. It ends when its socket closes. */
-static int spawn(pid_t *out, int program, int socket)
+static int spawn(sono_child *child, int program, int socket)
 {
     char path[32], name[] = "sonopipe-hdf5";
     posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    sigset_t all;
     snprintf(path, sizeof path, "/proc/self/fd/%d", program);
-    sigfillset(&all);
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, &all);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
     posix_spawn_file_actions_init(&actions);
     int cause = posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
     for (int fd = STDOUT_FILENO; !cause && fd <= STDERR_FILENO; fd++)
         cause = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_WRONLY, 0);
     if (!cause)
-        cause = posix_spawn(out, path, &actions, &attributes, (char *[]){name, NULL}, environ);
+        cause = sono_child_start(child, &(sono_program){path, (char *[]){name, NULL}, &actions});
     posix_spawn_file_actions_destroy(&actions);
-    posix_spawnattr_destroy(&attributes);
     return cause;
 }
 
@@ -85,7 +77,7 @@ static int start(sono_hdf5_process *p)
     int program = open_program();
     int cause = program < 0 ? errno : write_program(program);
     if (!cause)
-        cause = spawn(&p->pid, program, ends[1]);
+        cause = spawn(&p->child, program, ends[1]);
     if (program >= 0 && close(program) != 0 && !cause)
         cause = errno;
     close(ends[1]);
@@ -111,14 +103,13 @@ static sono_status create(sono_hdf5_process **out, sono_error *err)
 /* A fork of the host has a copy of the socket, but the child is not its own. */
 static bool is_ours(const sono_hdf5_process *p) { return p->parent == getpid(); }
 
-/* The wait fails, harmlessly, if the host reaps children itself or ignores SIGCHLD. */
 static void destroy(sono_hdf5_process *p)
 {
     if (!p)
         return;
-    if (p->pid && is_ours(p)) {
+    if (is_ours(p)) {
         shutdown(p->socket, SHUT_RDWR);
-        TEMP_FAILURE_RETRY(waitpid(p->pid, NULL, 0));
+        sono_child_wait(&p->child);
         pthread_mutex_destroy(&p->lock);
     }
     if (p->socket >= 0)

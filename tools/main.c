@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/child.h"
 #include "formats/hdf5_process.h"
 #include "tools/commands.h"
 
@@ -141,6 +142,7 @@ int main(int argc, char **argv)
 {
     /* A file size limit then fails a write, as a full disk does, instead of killing us. */
     signal(SIGXFSZ, SIG_IGN);
+    sono_children_need_no_keeper();
     sono_hdf5_processes_hold();
     int status = dispatch(argc, argv);
     sono_hdf5_processes_release();

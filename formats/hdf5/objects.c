@@ -6,29 +6,31 @@
 
 #include "formats/hdf5/child.h"
 
-/* For a path that failed to open: either a link on it is missing, or something is damaged. */
-static sono_status check_absent(child *c, char *path, sono_error *err)
+/* For a member that failed to open. A soft link may lead nowhere, but a hard one may not. */
+static sono_status check_member(const child *c, hid_t owner, const char *name, sono_error *err)
 {
-    for (char *end = path; *(end += strspn(end, "/"));) {
-        H5L_info_t link;
-        end += strcspn(end, "/");
-        char next = *end;
-        *end = '\0';
-        htri_t exists = H5Lexists(c->file, path, c->links);
-        if (exists == 0)
-            return SONO_OK;
-        if (exists < 0 || H5Lget_info(c->file, path, &link, c->links) < 0)
-            return sono_hdf5_fail(err, "is damaged");
-        hid_t object = H5Oopen(c->file, path, c->links);
-        if (object < 0)
-            return link.type == H5L_TYPE_HARD ? sono_hdf5_fail(err, "is damaged") : SONO_OK;
-        bool is_group = H5Iget_type(object) == H5I_GROUP;
-        H5Oclose(object);
-        if (!is_group)
-            return SONO_OK;
-        *end = next;
+    H5L_info_t link;
+    htri_t exists = H5Iget_type(owner) == H5I_DATASET ? 0 : H5Lexists(owner, name, c->links);
+    if (exists == 0)
+        return SONO_OK;
+    if (exists < 0 || H5Lget_info(owner, name, &link, c->links) < 0)
+        return sono_hdf5_fail(err, "is damaged");
+    return link.type == H5L_TYPE_HARD ? sono_refuse(err, NULL, "is damaged") : SONO_OK;
+}
+
+/* For a path that failed to open: either a link on it is missing, or something is damaged. */
+static sono_status check_absent(const child *c, char *path, sono_error *err)
+{
+    for (char *slash; (slash = strrchr(path, '/')) && slash > path;) {
+        *slash = '\0';
+        hid_t owner = slash[1] ? H5Oopen(c->file, path, c->links) : H5I_INVALID_HID;
+        if (owner >= 0) {
+            sono_status status = check_member(c, owner, slash + 1, err);
+            H5Oclose(owner);
+            return status;
+        }
     }
-    return *path ? sono_refuse(err, NULL, "is damaged") : SONO_OK;
+    return *path ? check_member(c, c->file, path, err) : SONO_OK;
 }
 
 static sono_status open_spelling(hid_t *out, child *c, const char *name, bool dots_separate,

@@ -239,7 +239,7 @@ def test_a_child_that_is_killed_is_not_blamed_on_the_file(cpu):
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("sigchld", ["SIG_DFL", "SIG_IGN"])
+@pytest.mark.parametrize("sigchld", ["lambda *_: print('SIGCHLD')", "signal.SIG_IGN"])
 def test_a_python_host_goes_on_and_is_left_as_it_was(cpu, sigchld):
     for name in ("stuck", "crashed", "whole"):
         saved(cpu, f"{name}.h5")
@@ -255,16 +255,18 @@ def attempt(name):
     except sonopipe.InputError as error:
         return "damaged" in str(error)
 
-signal.signal(signal.SIGCHLD, signal.{sigchld})
+signal.signal(signal.SIGCHLD, {sigchld})
 os.close(0)
 attempt("whole")
 before = os.listdir("/proc/self/fd")
 with ThreadPoolExecutor(4) as pool:
     print(list(pool.map(attempt, ["stuck", "whole", "crashed", "whole"])))
 print(os.listdir("/proc/self/fd") == before)
-try:
-    os.wait()
-except ChildProcessError:
-    print("no child")
+with sonopipe.Pipeline({{"stages": [{{"type": "replay", "path": "whole.h5"}}]}}, device="cpu"):
+    try:
+        os.waitpid(-1, os.WNOHANG)
+    except ChildProcessError:
+        print("no child")
+print(open(f"/proc/self/task/{{os.getpid()}}/children").read(), end="")
 """
     assert run_python(code, cpu.folder).splitlines() == ["[True, 8, True, 8]", "True", "no child"]
