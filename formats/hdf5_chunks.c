@@ -7,6 +7,7 @@
 #include <zlib.h>
 
 #include "formats/disk.h"
+#include "formats/transpose.h"
 
 enum {
     /* Of the decoded chunks that are in hand at once, unless one alone is larger. */
@@ -23,6 +24,7 @@ typedef struct {
     uint32_t skipped_filters; /* a bit for each, in their order */
     char *values;             /* `own`, the kept chunk, or its place in the caller's buffer */
     bool is_kept;
+    bool has_shuffled_bits; /* Blosc gives its blocks with their bits still shuffled */
 } slot;
 
 typedef struct {
@@ -89,6 +91,42 @@ static bool has_right_sizes(const chunked_array *a, const slot *s)
             bytes == a->chunk_bytes);
 }
 
+typedef struct {
+    size_t block_bytes, item_bytes;
+    int flags;
+} blosc_header;
+
+static blosc_header read_header(const slot *s)
+{
+    blosc_header h = {0};
+    size_t bytes = 0, stored_bytes = 0;
+    blosc_cbuffer_sizes(s->stored, &bytes, &stored_bytes, &h.block_bytes);
+    blosc_cbuffer_metainfo(s->stored, &h.item_bytes, &h.flags);
+    return h;
+}
+
+/* Whether a Blosc chunk's blocks can be asked for one at a time. */
+static bool has_whole_items(const chunked_array *a, blosc_header h)
+{
+    return h.item_bytes && h.block_bytes && h.block_bytes <= a->chunk_bytes &&
+           h.block_bytes % h.item_bytes == 0 && a->chunk_bytes % h.item_bytes == 0;
+}
+
+/* Blosc spends most of its time on undoing the bit shuffle that zea's files have, and ours takes
+ * under half as long. Without the flag in a chunk's header, Blosc leaves that step out. */
+static bool take_over_bit_shuffle(const chunked_array *a, const slot *s)
+{
+    enum { FLAGS_AT = 2 };
+    if (a->codec != SONO_CODEC_BLOSC || !is_compressed(a, s))
+        return false;
+    blosc_header h = read_header(s);
+    if ((h.flags & (BLOSC_DOBITSHUFFLE | BLOSC_DOSHUFFLE | BLOSC_MEMCPYED)) != BLOSC_DOBITSHUFFLE ||
+        !has_whole_items(a, h) || !(h.item_bytes == 2 || h.item_bytes == 4 || h.item_bytes == 8))
+        return false;
+    s->stored[FLAGS_AT] ^= BLOSC_DOBITSHUFFLE;
+    return true;
+}
+
 /* Where a chunk can be decoded straight into the caller's buffer, or NULL if it is not all wanted
  * or does not lie there in one piece. */
 static char *find_place(const reading *r, const slot *s)
@@ -126,6 +164,7 @@ static sono_status load(slot *s, const reading *r, size_t chunk, sono_threads *t
     SONO_TRY(fetch(s, a, threads, err));
     if (!has_right_sizes(a, s))
         return damaged(err);
+    s->has_shuffled_bits = take_over_bit_shuffle(a, s);
     if ((s->values = find_place(r, s)))
         return SONO_OK;
     if (!s->own)
@@ -133,23 +172,48 @@ static sono_status load(slot *s, const reading *r, size_t chunk, sono_threads *t
     return (s->values = s->own) ? SONO_OK : sono_fail_memory(err);
 }
 
-/* A Blosc chunk is a row of blocks that decode on their own, so threads can share one chunk. */
-static bool decode_blosc(const chunked_array *a, const slot *s, size_t piece, size_t n_pieces)
+static bool get_items(char *to, const slot *s, blosc_header h, size_t first, size_t bytes)
 {
-    size_t bytes = 0, stored_bytes = 0, block_bytes = 0, item_bytes = 0;
-    int flags = 0;
-    blosc_cbuffer_sizes(s->stored, &bytes, &stored_bytes, &block_bytes);
-    blosc_cbuffer_metainfo(s->stored, &item_bytes, &flags);
-    if (!block_bytes || !item_bytes)
-        return false;
-    if (n_pieces == 1 || block_bytes >= bytes || block_bytes % item_bytes || bytes % item_bytes)
-        return piece || blosc_decompress_ctx(s->stored, s->values, bytes, 1) == (int)a->chunk_bytes;
-    size_t n_blocks = sono_ceil_div(bytes, block_bytes);
-    size_t first = piece * n_blocks / n_pieces * block_bytes;
-    size_t end = SONO_MIN((piece + 1) * n_blocks / n_pieces * block_bytes, bytes);
-    return first == end ||
-           blosc_getitem(s->stored, (int)(first / item_bytes), (int)((end - first) / item_bytes),
-                         s->values + first) == (int)(end - first);
+    return blosc_getitem(s->stored, (int)(first / h.item_bytes), (int)(bytes / h.item_bytes), to) ==
+           (int)bytes;
+}
+
+/* Blosc shuffles a block's bits only if it holds a multiple of 8 items. */
+static sono_status unshuffle_blocks(const slot *s, blosc_header h, size_t first, size_t end,
+                                    sono_error *err)
+{
+    char *block = malloc(h.block_bytes);
+    bool is_whole = true;
+    if (!block)
+        return sono_fail_memory(err);
+    for (size_t at = first; at < end && is_whole; at += h.block_bytes) {
+        size_t bytes = SONO_MIN(h.block_bytes, end - at), n_items = bytes / h.item_bytes;
+        is_whole = get_items(n_items % 8 ? s->values + at : block, s, h, at, bytes);
+        if (is_whole && n_items % 8 == 0)
+            sono_unshuffle_bits(s->values + at, block, n_items, h.item_bytes);
+    }
+    free(block);
+    return is_whole ? SONO_OK : damaged(err);
+}
+
+/* A Blosc chunk is a row of blocks that decode on their own, so threads can share one chunk. */
+static sono_status decode_blosc(const chunked_array *a, const slot *s, size_t piece,
+                                size_t n_pieces, sono_error *err)
+{
+    blosc_header h = read_header(s);
+    size_t bytes = a->chunk_bytes;
+    if (!has_whole_items(a, h) || (n_pieces == 1 && !s->has_shuffled_bits))
+        return piece || blosc_decompress_ctx(s->stored, s->values, bytes, 1) == (int)bytes
+                   ? SONO_OK
+                   : damaged(err);
+    size_t n_blocks = sono_ceil_div(bytes, h.block_bytes);
+    size_t first = piece * n_blocks / n_pieces * h.block_bytes;
+    size_t end = SONO_MIN((piece + 1) * n_blocks / n_pieces * h.block_bytes, bytes);
+    if (first == end)
+        return SONO_OK;
+    if (s->has_shuffled_bits)
+        return unshuffle_blocks(s, h, first, end, err);
+    return get_items(s->values + first, s, h, first, end - first) ? SONO_OK : damaged(err);
 }
 
 static sono_status inflate_chunk(char *to, const chunked_array *a, const slot *s, sono_error *err)
@@ -184,7 +248,7 @@ static sono_status decode(const chunked_array *a, const slot *s, size_t piece, s
     if (s->is_kept)
         return SONO_OK;
     if (a->codec == SONO_CODEC_BLOSC && is_compressed(a, s))
-        return decode_blosc(a, s, piece, n_pieces) ? SONO_OK : damaged(err);
+        return decode_blosc(a, s, piece, n_pieces, err);
     if (piece)
         return SONO_OK;
     return a->codec == SONO_CODEC_SHUFFLED_GZIP && !(s->skipped_filters & 1)

@@ -57,6 +57,17 @@ def test_threads_share_the_blocks_of_one_chunk(cpu, codec):
     assert_same(read_on(cpu, 3), frames)
 
 
+@pytest.mark.parametrize("n_samples", [136, 1001, 2048, 70_008, 70_001])
+@pytest.mark.parametrize("dtype", ["int8", "int16", "float32", "float64"])
+def test_shuffled_bits_in_blocks_of_any_length(cpu, dtype, n_samples):
+    frames = samples((2, 1, 3, n_samples), dtype)
+    frames[..., : n_samples * 2 // 3] = 1
+    write(cpu, frames, chunks=(1, *frames.shape[1:]), **CODECS["Blosc, zstd"])
+    with h5py.File(cpu.folder / "in.h5") as file:
+        assert file["rf"].id.get_storage_size() < frames.nbytes
+    np.testing.assert_array_equal(read_on(cpu, 1 + n_samples % 3), frames)
+
+
 def with_word(chunk, at, value):
     return chunk[:at] + struct.pack("<I", value) + chunk[at + 4 :]
 
