@@ -1,4 +1,4 @@
-/* A ZeroMQ socket's news of its lost connections. */
+/* A ZeroMQ socket's news of its connections. */
 #ifndef SONO_PRODUCER_MONITOR_H
 #define SONO_PRODUCER_MONITOR_H
 
@@ -6,17 +6,16 @@
 #include <unistd.h>
 #include <zmq.h>
 
-/* A socket that gets a two-part message for each; one for each context. NULL on failure. */
-static inline void *sono_monitor_open(void *context, void *socket)
+/* A socket that gets a two-part message for each of these events, through an inproc:// address that
+ * is not in use. NULL on failure. */
+static inline void *sono_monitor_open(void *context, void *socket, const char *address, int events)
 {
-    static const char address[] = "inproc://disconnections";
     /* With a limit, unread news would block ZeroMQ's own thread. */
     const int no_limit = 0;
     void *monitor = zmq_socket(context, ZMQ_PAIR);
-    if (!monitor ||
-        (zmq_setsockopt(monitor, ZMQ_RCVHWM, &no_limit, sizeof no_limit) == 0 &&
-         TEMP_FAILURE_RETRY(zmq_socket_monitor(socket, address, ZMQ_EVENT_DISCONNECTED)) == 0 &&
-         TEMP_FAILURE_RETRY(zmq_connect(monitor, address)) == 0))
+    if (!monitor || (zmq_setsockopt(monitor, ZMQ_RCVHWM, &no_limit, sizeof no_limit) == 0 &&
+                     TEMP_FAILURE_RETRY(zmq_socket_monitor(socket, address, events)) == 0 &&
+                     TEMP_FAILURE_RETRY(zmq_connect(monitor, address)) == 0))
         return monitor;
     zmq_close(monitor);
     return NULL;

@@ -10,7 +10,7 @@
 #include "producer/link.h"
 #include "producer/monitor.h"
 
-enum { QUEUE_BYTES = 64 << 20, LEAST_SLOTS = 3, MOST_SLOTS = 256, RECONNECT_MS = 10 };
+enum { QUEUE_BYTES = 64 << 20, LEAST_SLOTS = 3, MOST_SLOTS = 256 };
 
 typedef struct {
     atomic_size_t n_messages; /* that ZeroMQ has yet to let go */
@@ -18,8 +18,13 @@ typedef struct {
 } slot_use;
 
 typedef struct {
+    void *socket, *monitor;
+} connection;
+
+typedef struct {
     sono_bell room;
-    void *context, *socket, *monitor;
+    void *context;
+    connection stream;
     char *memory;
     size_t n_slots;
     slot_use uses[MOST_SLOTS];
@@ -36,6 +41,27 @@ static bool set_option(void *socket, int option, int value)
     return zmq_setsockopt(socket, option, &value, sizeof value) == 0;
 }
 
+/* The caller disconnects, after a failure too. */
+static bool connect_new(connection *c, const sono_producer *p, const char *monitor_address,
+                        int events)
+{
+    void *context = ((const socket_link *)p->state)->context;
+    c->socket = zmq_socket(context, ZMQ_PUSH);
+    c->monitor = c->socket ? sono_monitor_open(context, c->socket, monitor_address, events) : NULL;
+    /* With these, the socket takes a message exactly when it is connected. */
+    return c->monitor && set_option(c->socket, ZMQ_IMMEDIATE, 1) &&
+           set_option(c->socket, ZMQ_SNDHWM, 0) && set_option(c->socket, ZMQ_LINGER, 0) &&
+           set_option(c->socket, ZMQ_IPV6, strchr(p->endpoint, '[') != NULL) &&
+           TEMP_FAILURE_RETRY(zmq_connect(c->socket, p->endpoint)) == 0;
+}
+
+static void disconnect(const connection *c)
+{
+    sono_monitor_close(c->monitor, c->socket);
+    if (c->socket)
+        zmq_close(c->socket);
+}
+
 static sono_producer_status create(sono_producer *p)
 {
     socket_link *s = p->state;
@@ -47,15 +73,9 @@ static sono_producer_status create(sono_producer *p)
     for (size_t i = 0; i < s->n_slots; i++)
         s->uses[i].room = &s->room;
     s->context = zmq_ctx_new();
-    s->socket = s->context ? zmq_socket(s->context, ZMQ_PUSH) : NULL;
-    s->monitor = s->socket ? sono_monitor_open(s->context, s->socket) : NULL;
-    /* With these, the socket takes a message exactly when it is connected. */
-    bool made = s->monitor && set_option(s->socket, ZMQ_IMMEDIATE, 1) &&
-                set_option(s->socket, ZMQ_SNDHWM, 0) && set_option(s->socket, ZMQ_LINGER, 0) &&
-                set_option(s->socket, ZMQ_RECONNECT_IVL, RECONNECT_MS) &&
-                set_option(s->socket, ZMQ_IPV6, strchr(p->endpoint, '[') != NULL) &&
-                TEMP_FAILURE_RETRY(zmq_connect(s->socket, p->endpoint)) == 0;
-    return made ? SONO_PRODUCER_OK : fail_zmq(p);
+    return s->context && connect_new(&s->stream, p, "inproc://stream", ZMQ_EVENT_DISCONNECTED)
+               ? SONO_PRODUCER_OK
+               : fail_zmq(p);
 }
 
 static bool becomes(void *socket, short event, double wait_s)
@@ -67,9 +87,9 @@ static bool becomes(void *socket, short event, double wait_s)
 static sono_producer_status connect_socket(sono_producer *p, double wait_s)
 {
     socket_link *s = p->state;
-    if (!becomes(s->socket, ZMQ_POLLOUT, wait_s)) {
+    if (!becomes(s->stream.socket, ZMQ_POLLOUT, wait_s)) {
         /* Connections that came to nothing, as to a run that was ending. */
-        while (zmq_recv(s->monitor, NULL, 0, ZMQ_DONTWAIT) >= 0 || errno == EINTR)
+        while (zmq_recv(s->stream.monitor, NULL, 0, ZMQ_DONTWAIT) >= 0 || errno == EINTR)
             continue;
         return SONO_PRODUCER_TIMEOUT;
     }
@@ -81,7 +101,7 @@ static sono_producer_status connect_socket(sono_producer *p, double wait_s)
 
 static bool is_closed(sono_producer *p)
 {
-    return becomes(((socket_link *)p->state)->monitor, ZMQ_POLLIN, 0);
+    return becomes(((socket_link *)p->state)->stream.monitor, ZMQ_POLLIN, 0);
 }
 
 static bool is_free(const sono_producer *p, size_t slot)
@@ -155,20 +175,25 @@ static sono_producer_status publish(sono_producer *p, size_t n_transmits)
     s->uses[p->slot].n_messages++;
     size_t length = write_header(header, sizeof header, p, n_transmits);
     s->sent_any = true;
-    if (!send_text(s->socket, header, length, ZMQ_SNDMORE))
+    if (!send_text(s->stream.socket, header, length, ZMQ_SNDMORE))
         zmq_msg_close(&samples);
-    else if (send_part(s->socket, &samples, 0))
+    else if (send_part(s->stream.socket, &samples, 0))
         return SONO_PRODUCER_OK;
     return errno == EAGAIN ? sono_producer_fail_closed(p) : fail_zmq(p);
 }
 
-/* After a hang-up, which ZeroMQ reports a moment before it lets go of the connection. */
-static bool is_still_listening(const socket_link *s)
+/* Whether a new connection gets through its handshake. */
+static bool is_still_listening(const sono_producer *p)
 {
-    struct timespec pause = sono_timespec(8e-3 * RECONNECT_MS);
-    while (nanosleep(&pause, &pause) != 0 && errno == EINTR)
-        continue;
-    return becomes(s->socket, ZMQ_POLLOUT, 0);
+    const double longest_s = 2;
+    const int outcomes = ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_CLOSED | ZMQ_EVENT_DISCONNECTED;
+    connection probe;
+    uint16_t outcome = 0;
+    if (connect_new(&probe, p, "inproc://probe", outcomes) &&
+        becomes(probe.monitor, ZMQ_POLLIN, longest_s))
+        zmq_recv(probe.monitor, &outcome, sizeof outcome, ZMQ_DONTWAIT);
+    disconnect(&probe);
+    return outcome == ZMQ_EVENT_HANDSHAKE_SUCCEEDED;
 }
 
 /* ZeroMQ can lose what a slow peer has not yet read when a socket closes, so only the pipeline's
@@ -181,25 +206,19 @@ static sono_producer_status end(sono_producer *p, double wait_s)
         if (p->skipped_last)
             snprintf(text, sizeof text, "{\"end\": true, \"sequence\": %" PRIu64 "}",
                      p->next_sequence);
-        s->sent_end = send_text(s->socket, text, strlen(text), 0);
+        s->sent_end = send_text(s->stream.socket, text, strlen(text), 0);
     }
-    if (!becomes(s->monitor, ZMQ_POLLIN, wait_s))
+    if (!becomes(s->stream.monitor, ZMQ_POLLIN, wait_s))
         return SONO_PRODUCER_TIMEOUT;
     /* A pipeline that has had the end stops listening. One that can be reached again has hung up on
      * this producer alone. */
-    return is_still_listening(s)
-               ? sono_producer_fail(
-                     p, SONO_PRODUCER_CLOSED,
-                     "the pipeline has another producer, or refused an oversize message")
-               : SONO_PRODUCER_OK;
+    return is_still_listening(p) ? sono_producer_fail_closed(p) : SONO_PRODUCER_OK;
 }
 
 static void destroy(sono_producer *p)
 {
     socket_link *s = p->state;
-    sono_monitor_close(s->monitor, s->socket);
-    if (s->socket)
-        zmq_close(s->socket);
+    disconnect(&s->stream);
     while (s->context && zmq_ctx_term(s->context) != 0 && errno == EINTR)
         continue;
     free(s->memory);
