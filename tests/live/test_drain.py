@@ -1,12 +1,13 @@
 """A frame that has been received whole reaches the recorder, whatever stops the run."""
 
+import os
 import re
 import signal
 
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.live.lab import GRID, acquire, error_db, noise, tallies, wait_until
+from tests.live.lab import GRID, PATIENCE_S, acquire, error_db, noise, tallies, wait_until
 from tests.live.remote import Remote
 from tests.support import imaging, stage
 
@@ -68,6 +69,29 @@ def test_a_signal_during_a_stall_loses_nothing(lab, kind, slow_disk, number):
     assert 95 <= int(re.search(r"(\d+) frames left", recording.run.stderr)[1]) <= 99
     assert tallies(recording.assert_all_stored()["rf"]) == {}
     assert "lost" not in recording.run.stderr
+
+
+def test_a_terminal_shows_how_much_is_left(lab, slow_disk):
+    endpoint, (screen, terminal) = lab.endpoint("shm"), os.openpty()
+    lab.cleanup.callback(os.close, screen)
+    config = lab.runner.config([acquire(endpoint, FRAMES), RECORD])
+    process = lab.runner.spawn("run", config, stderr=terminal, env=os.environ | slow_disk)
+    os.close(terminal)
+    shown = bytearray()
+
+    def wait_for(text):
+        while text not in shown:
+            shown.extend(os.read(screen, 4096))
+
+    wait_for(b"0 frames")
+    (lab.folder / "stall").touch()
+    lab.producer(endpoint, FRAMES).send(*range(40))
+    process.send_signal(signal.SIGINT)
+    wait_for(b"stopping: 40 frames left to store (Ctrl-C again quits and loses them)")
+    (lab.folder / "stall").unlink()
+    wait_for(b"40 frames in ")
+    assert process.wait(PATIENCE_S) == 0
+    assert_recorded(lab, 40)
 
 
 def test_frames_in_the_sockets_own_buffers_are_stored_too(lab, slow_disk):

@@ -8,7 +8,6 @@ rules are the first five of docs/recordings.md.
 SONOPIPE_HISTORIES=N draws N histories in place of a few, and FIRST:END draws those seeds.
 """
 
-import collections
 import dataclasses
 import os
 import random
@@ -97,12 +96,12 @@ class Day:
             if not run.received:
                 assert self.outputs() == before
         status, rows = run.stop()
-        if not run.received and before:
+        if not run.received and self.stored:
             assert self.outputs() == before
         elif run.received:
             assert status == 0, run.run.stderr
             self.stored = run.received
-            self.check_files(set(before))
+            self.check_files(before)
         if status == 0:
             assert (self.folder / "rf.uff").exists() and (self.folder / "images.h5").exists()
             assert rows["rf"]["frames_out"] == len(run.received)
@@ -110,7 +109,7 @@ class Day:
             for name in ("file", "images"):
                 assert (rows[name]["frames_out"], rows[name]["dropped"]) == (len(run.received), 0)
 
-    def check_files(self, names_before):
+    def check_files(self, before):
         self.outputs()
         self.check_replay()
         self.check_uff()
@@ -118,7 +117,7 @@ class Day:
         self.check_read("rf.uff", lambda got: got.acquisition["t0_s"], lambda frame: frame.t0_s)
         self.check_read("images.h5", lambda got: got.grid["z_m"], lambda frame: frame.z_m)
         if self.has_pictures:
-            self.check_pictures(names_before)
+            self.check_pictures(before)
 
     def check_replay(self):
         """Every frame that was received is there, in order, and no other."""
@@ -171,13 +170,11 @@ class Day:
         for frame in self.stored:
             assert_allclose(geometry_read(got), geometry_of(frame), atol=1e-12)
 
-    def check_pictures(self, names_before):
-        """A picture of an earlier run may remain, but none of this run replaces another."""
-        names = set(contents(self.folder, "p_*")) - set(self.bystanders)
-        counts = collections.Counter(int(name[2:].split(".")[0]) for name in names)
-        wanted = collections.Counter(frame.sequence for frame in self.stored)
-        assert counts >= wanted
-        assert len(names - names_before) <= len(self.stored)
+    def check_pictures(self, before):
+        """Each frame has a picture of its own. No two frames of a history look the same."""
+        new = [n for n, data in self.outputs().items() if n[0] == "p" and data != before.get(n)]
+        numbers = sorted(int(name[2:].split(".")[0]) for name in new)
+        assert numbers == sorted(frame.sequence for frame in self.stored)
 
 
 class Run(Remote):

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from tests.live.lab import GRID, PATIENCE_S, acquire, error_db, noise, save
+from tests.live.remote import Remote
 from tests.support import imaging, stage
 
 
@@ -120,12 +121,14 @@ def test_stopping_under_load(device_lab, kind, cause):
     ]
     stages += [*imaging(GRID), stage("db", "log_compress")]
     if cause == "failure":
-        (lab.folder / "20.png").write_text("in the way")
         stages.append(
             stage("png", "image", path="{sequence}.png", queue={"max_wait_s": PATIENCE_S})
         )
     lab.subscriber(view, rcvhwm=1)
-    run = lab.run(stages)
+    remote = Remote(lab, stages)
+    run = remote.run
+    remote.row("rf")  # It has started, so the picture's name is only found taken at its frame.
+    (lab.folder / "20.png").write_text("in the way")
     path, words = lab.raw(frames)
     sender = lab.runner.spawn("send", path, endpoint, *words, "--loop", "--transmits", 1)
     if cause == "ctrl-c":
