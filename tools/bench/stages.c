@@ -68,7 +68,8 @@ static sono_status memory_produce(sono_stage *stage, void *state, sono_error *er
     const bench_feed *feed = sono_stage_context(stage);
     const memory *m = state;
     uint64_t sequence = 0;
-    for (sono_frames *frames; (frames = sono_stage_take(stage));) {
+    for (sono_frames *frames;
+         !sono_stage_is_stopping(stage) && (frames = sono_stage_take(stage));) {
         double begin_s = sono_now_s(), end_s = begin_s + (feed->rate_hz ? 1 / feed->rate_hz : 0);
         if (feed->rate_hz)
             frames->n_frames = 1;
