@@ -58,7 +58,7 @@ static size_t strip_of(size_t column) { return 2 * (column - column % SONO_STRIP
 static double complex get(const double *row, size_t column)
 {
     row += strip_of(column) + column % SONO_STRIP;
-    return CMPLX(row[0], row[SONO_STRIP]);
+    return row[0] + I * row[SONO_STRIP];
 }
 
 static void set(double *row, size_t column, double complex value)
@@ -85,7 +85,7 @@ static double fill_code(const equations *q, const sono_decoding *p, double frequ
             power += p->amplitudes[at] * p->amplitudes[at];
             if (p->delays_samples && p->amplitudes[at] != 0) {
                 double angle = p->phase_rad[t] - 2 * SONO_PI * frequency * p->delays_samples[at];
-                h = p->amplitudes[at] * CMPLX(cos(angle), sin(angle));
+                h = p->amplitudes[at] * (cos(angle) + I * sin(angle));
             }
             size_t i = is_wide ? t : e, k = is_wide ? e : t;
             set(right_side(q, i), k, is_wide ? h : conj(h));

@@ -224,11 +224,6 @@ static sono_status fill_groups(draft *d, double regularization, sono_error *err)
     const sono_acquisition *a = d->a;
     sono_decode_setup *s = d->setup;
     SONO_TRY(find_elements(d, err));
-    if (SONO_MAX(a->n_transmits, s->n_elements) > SONO_MAX_DECODE_SIZE)
-        return sono_refuse(err, "acquisition.transmits",
-                           "decode takes at most %d transmits and as many elements that send, got "
-                           "%zu and %zu",
-                           SONO_MAX_DECODE_SIZE, a->n_transmits, s->n_elements);
     SONO_TRY(group_channels(d, err));
     /* Waves of one sign light some directions and not others, and their estimate is still a true
      * image of those. What a code leaves out shows as false echoes. */
@@ -248,6 +243,23 @@ static sono_status fill_groups(draft *d, double regularization, sono_error *err)
     return SONO_OK;
 }
 
+static sono_status check_size(const sono_acquisition *a, sono_error *err)
+{
+    size_t n_senders = 0;
+    for (size_t e = 0; e < a->probe.n_elements; e++) {
+        size_t t = 0;
+        while (t < a->n_transmits && sono_acquisition_amplitude(a, t, e) == 0)
+            t++;
+        n_senders += t < a->n_transmits;
+    }
+    if (SONO_MAX(a->n_transmits, n_senders) <= SONO_MAX_DECODE_SIZE)
+        return SONO_OK;
+    return sono_refuse(err, "acquisition.transmits",
+                       "decode takes at most %d transmits and as many elements that send, got %zu "
+                       "and %zu",
+                       SONO_MAX_DECODE_SIZE, a->n_transmits, n_senders);
+}
+
 sono_status sono_decode_setup_create(sono_decode_setup *out, const sono_format *channels,
                                      double regularization, sono_error *err)
 {
@@ -261,6 +273,7 @@ sono_status sono_decode_setup_create(sono_decode_setup *out, const sono_format *
     if (a->wave == SONO_WAVE_PULSE_ECHO)
         return sono_refuse(err, "acquisition.transmits.type",
                            "is \"pulse_echo\": each element sent alone, so there is no code");
+    SONO_TRY(check_size(a, err));
     sono_status status = sono_firing_times_create(&d.firings_s, a, err);
     if (status == SONO_OK)
         status = fill_groups(&d, regularization, err);

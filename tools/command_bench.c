@@ -122,6 +122,7 @@ static int bench_one(cJSON *results, const char *name, const workload *w, const 
     sono_status status = !w ? bench_config(results, name, args, target, &err)
                          : w->kind == WORKLOAD_STREAM ? bench_stream(results, w, args, target, &err)
                          : w->kind == WORKLOAD_TRACES ? bench_traces(results, w, target, &err)
+                         : w->kind == WORKLOAD_DECODE ? bench_decode(results, w, args, target, &err)
                          : w->kind == WORKLOAD_CHANGE ? bench_change(results, w, args, target, &err)
                          : w->kind == WORKLOAD_ENGINE
                              ? bench_engine(results, w, args, target, &err)

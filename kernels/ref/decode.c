@@ -23,8 +23,8 @@ static double complex sample_at(const job *j, size_t transmit, size_t channel, s
     size_t i = p->trace_of[transmit * p->n_channels + channel] * p->n_samples + n;
     if (!sono_dtype_is_complex(p->dtype))
         return sono_dtype_load(j->in, p->dtype, i);
-    return CMPLX(sono_dtype_load(j->in, p->dtype, 2 * i),
-                 sono_dtype_load(j->in, p->dtype, 2 * i + 1));
+    return sono_dtype_load(j->in, p->dtype, 2 * i) +
+           I * sono_dtype_load(j->in, p->dtype, 2 * i + 1);
 }
 
 /* The length is a small odd number m times a power of two. Every m-th sample makes a row that

@@ -67,6 +67,23 @@ def harmonics(lab):
     return run(lab, stages, "--set", "das.window=hann")
 
 
+def codes(lab):
+    """Transmits that are picked out of a list of pairs, and decoded with delays."""
+    transmits = {
+        "type": "plane",
+        "steer_rad": [0.1, -0.1],
+        "apodization": [[1, 1, 0, 0], [1, -1, 0, 0]],
+    }
+    pairs = [[t, e] for t in range(2) for e in range(4)]
+    stages = [
+        replay(lab.folder, acquisition=SCAN | {"transmits": transmits, "pairs": pairs}),
+        stage("both", "select", transmits=[1, 0]),
+        stage("elements", "decode"),
+        save("matrix"),
+    ]
+    return run(lab, stages)
+
+
 def pictures(lab):
     stages = [
         replay(lab.folder, 2),

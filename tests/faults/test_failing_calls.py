@@ -12,7 +12,7 @@ from tests.faults.sweep import Sweep
 from tests.live.lab import Lab
 from tests.support import ROOT, SONOPIPE
 
-GRAPHS = ["channels", "harmonics", "flow", "svd", "refraction", "tables", "change"]
+GRAPHS = ["channels", "harmonics", "codes", "flow", "svd", "refraction", "tables", "change"]
 LIVE = ["tap", "socket", "ring"]
 READERS = ["saved_parts", "series", "default_graph", "resume"]
 COMMANDS = ["info", "verify", "focus", "measure", "schema"]

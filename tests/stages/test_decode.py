@@ -233,6 +233,7 @@ WALKING = [[(t + c) % 32 for c in range(N)] for t in range(32)]
     [
         (1, {"transmits": {"type": "none"}}, "nothing to decode"),
         (1, {"transmits": {"type": "plane", "steer_rad": 0}}, "rank 1 and 16 elements send"),
+        (4097, {"transmits": {"type": "plane", "steer_rad": [0] * 4097}}, "at most 4096"),
         (2, {"transmits": delays(np.ones((2, N)), [[0], [1e-3]])}, "check their units"),
         (
             32,

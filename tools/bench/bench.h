@@ -27,6 +27,10 @@ sono_status bench_change(cJSON *results, const workload *w, const arguments *arg
 sono_status bench_engine(cJSON *results, const workload *w, const arguments *args,
                          const sono_target *target, sono_error *err);
 
+/* decode alone, fed from memory as a stream is. */
+sono_status bench_decode(cJSON *results, const workload *w, const arguments *args,
+                         const sono_target *target, sono_error *err);
+
 /* One operation on channel data, and the line for its row. */
 sono_status bench_traces(cJSON *results, const workload *w, const sono_target *target,
                          sono_error *err);

@@ -1,6 +1,7 @@
 #include "tools/bench/graph.h"
 
 #include "base/clock.h"
+#include "stages/verify/verify.h"
 #include "tools/bench/producer.h"
 #include "tools/bench/stopwatch.h"
 #include "tools/commands.h"
@@ -135,4 +136,25 @@ sono_status bench_graph(cJSON *row, bench_feed *feed, const config *c, const cha
     cJSON_AddNumberToObject(latency, "p50", feed->latency_p50_s);
     cJSON_AddNumberToObject(latency, "p99", feed->latency_p99_s);
     return SONO_OK;
+}
+
+sono_status bench_graph_verify(double *error_db, const bench_feed *timed, const config *c,
+                               const arguments *args, sono_error *err)
+{
+    bench_feed feed = {
+        .format = timed->format, .frames = timed->frames, .n_frames = timed->n_frames};
+    sono_graph_options options = session_options(c, args);
+    options.catalog = bench_catalog();
+    options.context = &feed;
+    options.warn = NULL;
+    cJSON *result = NULL;
+    sono_status status = sono_graph_verify(&result, c->json, &options, NULL, err);
+    if (status == SONO_OK && !cJSON_IsTrue(sono_json_get(result, "ok")))
+        status = sono_fail(err, SONO_ERR_DEVICE, NULL, "%s", json_text(result, "message"));
+    *error_db = -INFINITY;
+    for (const cJSON *row = result ? sono_json_get(result, "plan")->child : NULL; row;
+         row = row->next)
+        *error_db = fmax(*error_db, json_number(row, "error_db"));
+    cJSON_Delete(result);
+    return status;
 }

@@ -15,4 +15,8 @@ sono_status bench_graph_run(cJSON **report, bench_feed *feed, const config *c, c
 sono_status bench_graph(cJSON *row, bench_feed *feed, const config *c, const char *endpoint,
                         const arguments *args, const sono_target *target, sono_error *err);
 
+/* Checks the graph on the feed's frames as verify does, and gives the error of its worst edge. */
+sono_status bench_graph_verify(double *error_db, const bench_feed *timed, const config *c,
+                               const arguments *args, sono_error *err);
+
 #endif

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "stages/verify/verify.h"
 #include "tools/bench/bench.h"
 #include "tools/bench/graph.h"
 #include "tools/bench/spot_check.h"
@@ -28,6 +27,8 @@ static void add_flow(cJSON *json, const workload *w)
 {
     cJSON *ensemble = config_add_stage(json, "ens", "ensemble");
     cJSON_AddStringToObject(ensemble, "input", "sum");
+    /* The producer stamps a frame when it sends it, to time its latency. */
+    cJSON_AddTrueToObject(ensemble, "ignore_timestamps");
     cJSON_AddNumberToObject(ensemble, "n_frames", (double)w->n_frames);
     cJSON_AddNumberToObject(config_add_stage(json, "blood", "clutter_filter"), "n_removed",
                             (double)w->n_removed);
@@ -81,24 +82,10 @@ static sono_status check_image(double *error_db, const spot_check *check, const 
 static sono_status check_edges(double *error_db, const workload *w, const spot_check *check,
                                const bench_feed *timed, const arguments *args, sono_error *err)
 {
-    bench_feed feed = {
-        .format = timed->format, .frames = timed->frames, .n_frames = timed->n_frames};
     config c = {.json = bench_stream_config(w, check, NULL)};
-    sono_graph_options options = session_options(&c, args);
-    options.catalog = bench_catalog();
-    options.context = &feed;
-    options.warn = NULL;
-    cJSON *result = NULL;
     sono_status status = config_apply_sets(c.json, args, err);
     if (status == SONO_OK)
-        status = sono_graph_verify(&result, c.json, &options, NULL, err);
-    if (status == SONO_OK && !cJSON_IsTrue(sono_json_get(result, "ok")))
-        status = sono_fail(err, SONO_ERR_DEVICE, NULL, "%s", json_text(result, "message"));
-    *error_db = -INFINITY;
-    for (const cJSON *row = result ? sono_json_get(result, "plan")->child : NULL; row;
-         row = row->next)
-        *error_db = fmax(*error_db, json_number(row, "error_db"));
-    cJSON_Delete(result);
+        status = bench_graph_verify(error_db, timed, &c, args, err);
     cJSON_Delete(c.json);
     return status;
 }

@@ -17,6 +17,8 @@ static const scan lines = {128, 1, 0.3, 5.208, 5.208, 128, 0, 832, 19, 5, 50};
 static const scan convex = {128, 1, 0.5, 3.5, 3.5, 64, 35, 832, 0, 5, 130};
 static const scan phased = {96, 1, 0.2, 3.0, 3.0, 64, 45, 640, 0, 5, 130};
 static const scan strips = {256, 1, 0.27, 6.0, 6.0, 32, 8, 512, 12, 10, 34};
+static const scan codes = {128, 1, 0.3, 5.0, 5.0, 128, 0, 512, 0, 1, 1};
+static const scan waves = {128, 1, 0.3, 5.0, 5.0, 128, 18, 512, 0, 1, 1};
 static const scan tiny = {1, 1, 0.3, 5.0, 5.0, 1, 0, 4, 0, 1, 1};
 static const scan volume = {32, 32, 0.3, 3.0, 3.0, 1, 0, 256, 8.1, 20, 36.2};
 
@@ -81,6 +83,8 @@ const workload workloads[] = {
      .to_overlay = true},
     {"sa96-layers-stream", WORKLOAD_STREAM, SHAPE(sa96, 512, 1, 512, 1),
      .medium = WORKLOAD_SAMPLED_HEAD},
+    {"decode-hadamard", WORKLOAD_DECODE, SHAPE(codes, 1, 1, 1, 1)},
+    {"decode-waves", WORKLOAD_DECODE, SHAPE(waves, 1, 1, 1, 1)},
     {"sa96-change", WORKLOAD_CHANGE, SHAPE(sa96, 512, 1, 512, 1), .medium = WORKLOAD_SAMPLED_HEAD},
     {"sa96-level-change", WORKLOAD_CHANGE, SHAPE(sa96, 512, 1, 512, 1),
      .medium = WORKLOAD_LEVEL_HEAD},

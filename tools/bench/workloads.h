@@ -23,6 +23,7 @@ typedef enum {
                          */
     WORKLOAD_STREAM,    /* the whole pipeline, from RF in host memory */
     WORKLOAD_TRACES,    /* one operation on a frame of RF, or of IQ if rf_dtype is complex */
+    WORKLOAD_DECODE,    /* a stream of coded frames to their full matrix */
     WORKLOAD_CHANGE,    /* live changes of a stream's layers */
     WORKLOAD_DRAWN,     /* a job of the sweep: what the planner would run, from RF or IQ */
     WORKLOAD_ENGINE,    /* queues and threads, with no arithmetic */
