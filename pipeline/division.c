@@ -8,10 +8,11 @@
 #include "base/list.h"
 #include "pipeline/graph.h"
 
-/* Frames of one format with no gap among them. A window is whole only within one. */
+/* Frames of one format with no gap or pause among them. A window is whole only within one. */
 typedef struct {
     size_t position, n_frames, format;
     uint64_t sequence;
+    uint64_t origin; /* as a place has it */
 } stretch;
 
 typedef struct {
@@ -47,7 +48,8 @@ static sono_status add_frames(sono_division *d, stretch next, sono_error *err)
     if (next.sequence > INT64_MAX)
         return sono_refuse(err, "path", "the file's frame %zu has too large a sequence number",
                            next.position);
-    if (last && next.sequence == last->sequence + last->n_frames && next.format == last->format) {
+    if (last && next.sequence == last->sequence + last->n_frames && next.format == last->format &&
+        next.origin == last->origin) {
         last->n_frames += next.n_frames;
         return SONO_OK;
     }
@@ -59,7 +61,8 @@ static sono_status add_frames(sono_division *d, stretch next, sono_error *err)
 
 static sono_status number_frames(sono_division *d, const sono_stage *source, sono_error *err)
 {
-    sono_stamp stamps[1024];
+    sono_stamp stamps[1024] = {0}, before = {0};
+    uint64_t origin = 0;
     d->n_frames = source->plan.n_frames;
     if (!d->n_frames)
         return sono_refuse(err, NULL, "it has no frames");
@@ -68,8 +71,12 @@ static sono_status number_frames(sono_division *d, const sono_stage *source, son
     for (size_t at = 0, n, format; at < d->n_frames; at += n) {
         n = SONO_MIN(SONO_COUNT(stamps), d->n_frames - at);
         SONO_TRY(source->type->job->number(source->state, at, stamps, &n, &format, err));
-        for (size_t i = 0; i < n; i++)
-            SONO_TRY(add_frames(d, (stretch){at + i, 1, format, stamps[i].sequence}, err));
+        for (size_t i = 0; i < n; before = stamps[i++]) {
+            if (source->follows_clock &&
+                sono_cadence_has_pause(&source->cadence, before, stamps[i]))
+                origin = stamps[i].sequence - d->stretches->sequence;
+            SONO_TRY(add_frames(d, (stretch){at + i, 1, format, stamps[i].sequence, origin}, err));
+        }
     }
     return SONO_OK;
 }
@@ -134,6 +141,11 @@ static uint64_t sequence_after(const sono_division *d, size_t n_frames)
     return n_frames ? sequence_at(d, n_frames - 1) + 1 : d->stretches->sequence;
 }
 
+static uint64_t origin_after(const sono_division *d, size_t n_frames)
+{
+    return n_frames ? find_stretch(d, n_frames - 1, false)->origin : 0;
+}
+
 /* Of the first frame whose index, on the windows' grid, is at least this. */
 static size_t position_of(const sono_division *d, uint64_t index)
 {
@@ -151,7 +163,8 @@ static bool gets_frame(const sono_division *d, const sink *k, size_t position)
     const stretch *s = find_stretch(d, position, false);
     size_t n_before = position - s->position;
     return n_before + 1 >= k->n_needed &&
-           sono_stage_gives_at(k->stage, s->sequence + n_before - d->stretches->sequence);
+           sono_stage_gives_since(k->stage, s->sequence + n_before - d->stretches->sequence,
+                                  s->origin);
 }
 
 static void add_sink(sono_division *d, sono_stage *stage)
@@ -293,14 +306,18 @@ static sono_status add_share(sono_division *d, const hole *h, size_t rank, size_
                           .end = end,
                           .stream_sequence = d->stretches->sequence,
                           .own_sequence = sequence_after(d, own),
-                          .end_sequence = sequence_after(d, end)};
+                          .end_sequence = sequence_after(d, end),
+                          .own_origin = origin_after(d, own),
+                          .end_origin = origin_after(d, end)};
     SONO_EACH_STAGE (s, d->graph) {
         if (!s->window.n_frames)
             continue;
-        uint64_t first = sono_window_first(s, share->own_sequence - share->stream_sequence);
+        uint64_t first = sono_window_first_since(s, share->own_sequence - share->stream_sequence,
+                                                 share->own_origin);
         share->first = SONO_MIN(share->first, position_of(d, first));
     }
     share->first = SONO_MAX(share->first, after_skipped(d, own));
+    share->first_origin = origin_after(d, share->first + 1);
     for (size_t k = 0; k < d->n_sinks; k++) {
         size_t position = SONO_MAX(SONO_MAX(own, h->lacks_from[k]), d->sinks[k].not_before);
         while (position < end && !gets_frame(d, &d->sinks[k], position))

@@ -46,7 +46,8 @@ void sono_places_assign(sono_stage *source, sono_parcel *parcel, size_t n_frames
             place.index += stamp.sequence - before;
         else
             place = (sono_place){.run = place.run + 1,
-                                 .index = share ? stamp.sequence - share->stream_sequence : 0};
+                                 .index = share ? stamp.sequence - share->stream_sequence : 0,
+                                 .origin = share ? share->first_origin : 0};
         if (source->follows_clock && sono_cadence_follow(&cadence, stamp, follows))
             place.origin = place.index;
         place.other_spacing_s = cadence.contradicts ? cadence.measured_s : 0;

@@ -20,6 +20,10 @@ typedef struct sono_share {
      * before `end`. */
     uint64_t stream_sequence, own_sequence, end_sequence;
 
+    /* The origins, as a place has them, of the frame at `first`, and of those just before `own` and
+     * `end`. */
+    uint64_t first_origin, own_origin, end_origin;
+
     uint64_t keep_from[SONO_SHARE_STAGES]; /* see sono_stage_keep_from */
     uint32_t generations[SONO_SHARE_STAGES];
 } sono_share;

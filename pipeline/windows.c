@@ -235,8 +235,11 @@ void sono_worker_gather(sono_stage *s)
     const sono_share *share = s->graph->options.share;
     gatherer g = {.stage = s, .end = UINT64_MAX, .needs_true_rate = needs_true_rate(s)};
     if (share) {
-        g.begin = sono_window_first(s, share->own_sequence - share->stream_sequence);
-        g.end = sono_window_first(s, share->end_sequence - share->stream_sequence);
+        g.begin = sono_window_first_since(s, share->own_sequence - share->stream_sequence,
+                                          share->own_origin);
+        g.begin_origin = sono_window_origin(s, share->own_origin);
+        g.end = sono_window_first_since(s, share->end_sequence - share->stream_sequence,
+                                        share->end_origin);
     }
     if (sono_stage_needs_checksums(s->source) &&
         !(g.checksums = calloc(s->window.n_frames, sizeof *g.checksums))) {

@@ -96,11 +96,45 @@ static sono_status keep_traces(selection *s, cJSON *json, const sono_format *in,
     return status;
 }
 
+/* Each position of a pulse-echo scan sends alone, so its traces are its transmits. */
+static sono_status keep_positions(selection *s, cJSON **json, const sono_format *in,
+                                  sono_format *out, sono_error *err)
+{
+    const sono_acquisition *a = in->acquisition;
+    SONO_TRY(read_kept(s, a->n_traces, err));
+    SONO_TRY(keep_transmits(s, in, out, err));
+    s->row_size = in->n_samples;
+    out->n_transmits = 1;
+    out->n_channels = s->n_kept;
+    *json = cJSON_Duplicate(a->json, true);
+    cJSON_DeleteItemFromObjectCaseSensitive(*json, "pairs");
+    cJSON_DeleteItemFromObjectCaseSensitive(*json, "channel_elements");
+    cJSON *elements = sono_json_add_list(*json, "channel_elements");
+    for (size_t i = 0; i < s->n_kept; i++) {
+        size_t element = a->traces[s->kept[i]].element;
+        sono_json_add(elements, NULL,
+                      element == SONO_NO_ELEMENT ? cJSON_CreateNull()
+                                                 : cJSON_CreateNumber((double)element));
+    }
+    return sono_json_check_built(*json, err);
+}
+
+/* Gives the output's acquisition, which the caller deletes, after a failure too. */
+static sono_status keep_channels(selection *s, cJSON **json, const sono_format *in,
+                                 sono_format *out, sono_error *err)
+{
+    const sono_acquisition *a = in->acquisition;
+    if (a->wave == SONO_WAVE_PULSE_ECHO)
+        return keep_positions(s, json, in, out, err);
+    SONO_TRY(read_kept(s, a->n_transmits, err));
+    SONO_TRY(sono_acquisition_subset(json, a, s->kept, s->n_kept, err));
+    return a->has_pairs ? keep_traces(s, *json, in, out, err) : keep_transmits(s, in, out, err);
+}
+
 static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
                              sono_format *out, sono_error *err)
 {
     selection *s = state;
-    const sono_acquisition *a = in->acquisition;
     if (in->kind != SONO_CHANNELS && in->kind != SONO_TRANSMIT_IMAGES)
         return sono_stage_refuse_input(stage, "that has no transmits; put select before accumulate",
                                        err);
@@ -111,12 +145,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
         SONO_TRY(read_kept(s, in->n_transmits, err));
         return keep_transmits(s, in, out, err);
     }
-    SONO_TRY(read_kept(s, a->n_transmits, err));
     cJSON *json = NULL;
-    sono_status status = sono_acquisition_subset(&json, a, s->kept, s->n_kept, err);
-    if (status == SONO_OK)
-        status =
-            a->has_pairs ? keep_traces(s, json, in, out, err) : keep_transmits(s, in, out, err);
+    sono_status status = keep_channels(s, &json, in, out, err);
     if (status == SONO_OK)
         status = sono_format_attach(&s->acquisition, out, json, err);
     cJSON_Delete(json);

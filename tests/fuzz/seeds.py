@@ -153,6 +153,11 @@ def config(folder):
         *([simulate(a, scatterers=[POINT]), *imaging(), sinks[2]] for a in ACQUISITIONS),
         *([moving, *imaging(grid=grid, f_number=1), *sinks] for grid in GRIDS),
         [moving, *TRACES, stage("twins", "pulse_inversion"), *imaging(method="dmas")],
+        [
+            moving,
+            stage("some", "select", transmits=[1, 0]),
+            stage("full", "decode", regularization=0.1),
+        ],
         [moving, *imaging(grid=GRID), *FLOW, sinks[0]],
         [simulate(scatterers=[POINT], layers=LAYERS), *imaging(grid=GRID, layers=LAYERS)],
         [moving, *imaging(layers=LAYERS[::2])],

@@ -185,16 +185,7 @@ def test_replay_decodes_a_code_with_no_key(sono):
     ]:
         source = FULL.source(sono.folder, frame, **keys)
         sono.run([source, stage("kept", "record", path=f"{name}.h5")])
-        sono(
-            "replay",
-            f"{name}.h5",
-            "-o",
-            f"{name}_image.h5",
-            "--set",
-            "das.f_number=0",
-            "--set",
-            "das.window=rect",
-        )
+        sono("replay", f"{name}.h5", "-o", f"{name}_image.h5")
     got, want = sono.saved("coded_image.h5"), sono.saved("full_image.h5")
     assert peak(got)[:2] == pytest.approx((1, 10), abs=0.15)
     assert error_db(got["data"], want["data"]) < -50

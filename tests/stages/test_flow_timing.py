@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from pytest import approx
 
+from tests.cluster import jobs
 from tests.live.lab import acquire, save, send
 from tests.physics import Scan, around
 from tests.support import imaging, stage
@@ -159,3 +160,13 @@ def test_an_ensemble_longer_than_every_block_is_refused_unless_timestamps_are_ig
     assert 'n_frames: "rf" never has more than 6 frames between pauses' in stderr
     got = cpu.output([source, *gathering(8, ignore_timestamps=True), VELOCITY])
     assert got["sequence"].tolist() == [7, 15]
+
+
+@pytest.mark.parametrize(("n_frames", "stride"), [(4, 3), (3, 5)])
+def test_a_resumed_run_finds_the_same_pauses(cpu, n_frames, stride):
+    stages = [recorded(cpu, blocks(*LENGTHS), None), *gathering(n_frames, stride=stride), save()]
+    folder = jobs.alone(cpu, stages)
+    for limit in 8, 13, 15, 23, 33, 41:
+        cpu.run(stages, "--resume", "--frames", limit)
+    assert cpu.saved("out.h5")["sequence"].tolist() == ends_within(LENGTHS, n_frames, stride)
+    assert_array_equal(cpu.saved("out.h5")["data"], jobs.contents(folder / "out.h5")["data"])

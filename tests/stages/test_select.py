@@ -81,3 +81,14 @@ def test_a_bad_list_is_refused(cpu, transmits, words):
     result = cpu.run([source, SELECT | {"transmits": transmits}], status=2)
     assert 'stage "some": transmits' in result.stderr
     assert words in result.stderr
+
+
+@pytest.mark.parametrize("shape", [(1, N), (N, 1)])
+def test_the_transmits_of_a_pulse_echo_scan_are_its_positions(sono, shape):
+    rf = RNG.integers(-999, 999, (N, 101), np.int16)
+    keys = {"transmits": {"type": "pulse_echo"}}
+    others_silent = rf * np.isin(np.arange(N), KEPT)[:, None]
+    source = SCAN.source(sono.folder, others_silent.reshape(*shape, -1), **keys)
+    want = sono.output([source, *imaging(GRID)])["data"]
+    source = SCAN.source(sono.folder, rf.reshape(*shape, -1), **keys)
+    assert error_db(sono.output([source, SELECT, *imaging(GRID)])["data"], want) < -50
