@@ -165,12 +165,24 @@ bool sono_inventory_holds_anything(const sono_inventory *inventory)
     return false;
 }
 
-sono_status sono_stored_file_remove(const sono_stored_file *file, sono_error *err)
+static bool is_in_place(const sono_stored_file *f)
 {
     struct stat info;
+    return stat(f->path, &info) == 0 && info.st_ino == f->inode;
+}
+
+bool sono_inventory_has_moved(const sono_inventory *inventory)
+{
+    for (size_t i = 0; i < inventory->count; i++)
+        if (inventory->files[i].kind == SONO_NO_PART)
+            return !is_in_place(&inventory->files[i]);
+    return false;
+}
+
+sono_status sono_stored_file_remove(const sono_stored_file *file, sono_error *err)
+{
     sono_error busy;
-    if (stat(file->path, &info) || info.st_ino != file->inode ||
-        sono_claim_check_idle(file->path, &busy) != SONO_OK)
+    if (!is_in_place(file) || sono_claim_check_idle(file->path, &busy) != SONO_OK)
         return SONO_OK;
     return unlink(file->path) ? sono_fail_errno(err, errno, "path", file->path) : SONO_OK;
 }

@@ -46,6 +46,10 @@ sono_status sono_inventory_check_replaceable(const sono_inventory *inventory, bo
 /* Whether the output has anything to lose. */
 bool sono_inventory_holds_anything(const sono_inventory *inventory);
 
+/* Whether the file that was at the output's path has left it since. Its parts are then no longer
+ * the output's. */
+bool sono_inventory_has_moved(const sono_inventory *inventory);
+
 /* Leaves it if it has been replaced since, or is being written. */
 sono_status sono_stored_file_remove(const sono_stored_file *file, sono_error *err);
 

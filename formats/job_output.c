@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "formats/frame_copy.h"
 
@@ -167,6 +168,8 @@ static sono_status move_file(sono_stored_file *f, const char *path, sono_error *
 {
     if (strcmp(f->path, path) == 0)
         return SONO_OK;
+    if (access(path, F_OK) == 0)
+        return sono_fail_errno(err, EEXIST, "path", path);
     char *moved = strdup(path);
     if (!moved)
         return sono_fail_memory(err);
@@ -180,23 +183,28 @@ static sono_status move_file(sono_stored_file *f, const char *path, sono_error *
 }
 
 /* The file at the output's own path goes last, since it tells which others are the output's. */
-static sono_status remove_files(const sono_inventory *files, sono_error *err)
+static sono_status remove_files(const char *first, const sono_inventory *files, sono_error *err)
 {
-    for (int is_last_turn = 0; is_last_turn < 2; is_last_turn++)
+    for (int is_last_turn = 0; is_last_turn < 2 && files->count; is_last_turn++) {
         for (size_t i = 0; i < files->count; i++)
             if ((files->files[i].kind == SONO_NO_PART) == is_last_turn)
                 SONO_TRY(sono_stored_file_remove(&files->files[i], err));
+        SONO_TRY(sono_path_sync_folder(first, err));
+    }
     return SONO_OK;
 }
 
+/* Here it comes first, for the same reason. */
 static sono_status rename_run(const char *first, sono_inventory *parts, sono_error *err)
 {
     char path[PATH_MAX];
-    for (size_t i = parts->count; i--;) {
+    for (size_t i = 0; i < parts->count; i++) {
         sono_part_path(path, first, i);
         SONO_TRY(move_file(&parts->files[i], path, err));
+        if (i == 0 || i + 1 == parts->count)
+            SONO_TRY(sono_path_sync_folder(first, err));
     }
-    return sono_path_sync_folder(first, err);
+    return SONO_OK;
 }
 
 /* The files of an ordinary run become shares, which frees their names for the merged ones. */
@@ -248,12 +256,11 @@ sono_status sono_job_output_merge(sono_job_output *job, const sono_write_request
     sono_parts_sweep(first);
     if (!parts.count && empty.count)
         return SONO_OK;
-    SONO_TRY(remove_files(&job->replaced, err));
-    SONO_TRY(remove_files(&empty, err));
+    SONO_TRY(remove_files(first, &job->replaced, err));
+    SONO_TRY(remove_files(first, &empty, err));
     if (is_one_run(&parts))
         return rename_run(first, &parts, err);
     SONO_TRY(move_aside(first, &parts, err));
     SONO_TRY(copy_parts(job, request, &parts, threads, err));
-    SONO_TRY(remove_files(&parts, err));
-    return sono_path_sync_folder(first, err);
+    return remove_files(first, &parts, err);
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -11,12 +12,12 @@
  * short; a busy disk spaces them further by itself. */
 static const double least_interval_s = 0.02;
 
-/* A head reaches the disk with the sync for the next. If none comes this soon, it gets its own. */
+/* A head reaches the disk with the sync for the next. If none comes this soon, it gets its own,
+ * and from then on the file is only looked at this often. */
 static const double most_idle_s = 0.25;
 
 struct sono_syncer {
-    sono_commit_listener *listener;
-    void *context;
+    sono_sync_listener listener;
     pthread_t thread;
 
     pthread_mutex_t lock;
@@ -24,24 +25,32 @@ struct sono_syncer {
     sono_file_head head;
     bool is_posted;   /* the head has yet to be written */
     bool is_unsynced; /* the last one that was written may not be on the disk */
-    bool is_busy, is_ending;
-    size_t n_committed; /* since the last withdrawal */
+    bool has_file, is_busy, is_ending;
+    size_t n_committed;
     int errnum;
 };
 
+static bool is_destroyed(const sono_file_head *head)
+{
+    struct stat info;
+    return fstat(head->fd, &info) || !info.st_nlink || (size_t)info.st_size < head->stated_end;
+}
+
 /* Called with the lock held, which it lets go meanwhile. */
-static void sync_once(sono_syncer *s)
+static void take_turn(sono_syncer *s)
 {
     const sono_file_head head = s->head;
-    bool commits = s->is_posted;
+    bool commits = s->is_posted, syncs = commits || s->is_unsynced;
     s->is_posted = false;
     s->is_unsynced = commits;
     s->is_busy = true;
     pthread_mutex_unlock(&s->lock);
 
-    int errnum = fsync(head.fd) ? errno : 0;
+    int errnum = syncs && fsync(head.fd) ? errno : is_destroyed(&head) ? ESTALE : 0;
     if (!errnum && commits && !(errnum = sono_file_head_write(&head)))
-        s->listener(s->context, head.n_frames);
+        s->listener.committed(s->listener.context, head.n_frames);
+    if (errnum)
+        s->listener.failed(s->listener.context, errnum);
 
     pthread_mutex_lock(&s->lock);
     s->errnum = errnum;
@@ -56,16 +65,16 @@ static void *run(void *syncer)
     sono_syncer *s = syncer;
     pthread_mutex_lock(&s->lock);
     for (double last_s = -INFINITY; !s->is_ending && !s->errnum;) {
-        double due_s = s->is_posted     ? last_s + least_interval_s
-                       : s->is_unsynced ? last_s + most_idle_s
-                                        : INFINITY;
+        double due_s = s->is_posted  ? last_s + least_interval_s
+                       : s->has_file ? last_s + most_idle_s
+                                     : INFINITY;
         double now_s = sono_now_s();
         if (now_s < due_s) {
             sono_cond_wait_until(&s->changed, &s->lock, due_s);
             continue;
         }
         last_s = now_s;
-        sync_once(s);
+        take_turn(s);
     }
     pthread_mutex_unlock(&s->lock);
     return NULL;
@@ -79,14 +88,12 @@ static void free_syncer(sono_syncer **syncer)
     *syncer = NULL;
 }
 
-sono_status sono_syncer_create(sono_syncer **out, sono_commit_listener *listener, void *context,
-                               sono_error *err)
+sono_status sono_syncer_create(sono_syncer **out, sono_sync_listener listener, sono_error *err)
 {
     sono_syncer *s = *out = calloc(1, sizeof *s);
     if (!s)
         return sono_fail_memory(err);
     s->listener = listener;
-    s->context = context;
     pthread_mutex_init(&s->lock, NULL);
     sono_cond_init(&s->changed);
     sono_status status = sono_spawn(&s->thread, run, s, err);
@@ -106,6 +113,16 @@ void sono_syncer_destroy(sono_syncer **syncer)
     pthread_mutex_unlock(&s->lock);
     pthread_join(s->thread, NULL);
     free_syncer(syncer);
+}
+
+void sono_syncer_watch(sono_syncer *syncer, const sono_file_head *head)
+{
+    pthread_mutex_lock(&syncer->lock);
+    syncer->head = *head;
+    syncer->n_committed = head->n_frames;
+    syncer->has_file = true;
+    pthread_cond_broadcast(&syncer->changed);
+    pthread_mutex_unlock(&syncer->lock);
 }
 
 int sono_syncer_post(sono_syncer *syncer, const sono_file_head *head)
@@ -133,10 +150,9 @@ int sono_syncer_wait(sono_syncer *syncer, size_t n_frames)
 int sono_syncer_withdraw(sono_syncer *syncer)
 {
     pthread_mutex_lock(&syncer->lock);
-    syncer->is_posted = syncer->is_unsynced = false;
+    syncer->has_file = syncer->is_posted = syncer->is_unsynced = false;
     while (syncer->is_busy)
         pthread_cond_wait(&syncer->changed, &syncer->lock);
-    syncer->n_committed = 0;
     int errnum = syncer->errnum;
     pthread_mutex_unlock(&syncer->lock);
     return errnum;

@@ -9,17 +9,25 @@
 
 typedef struct sono_syncer sono_syncer;
 
-/* Called on the thread, with the number of frames that the file now shows. */
-typedef void sono_commit_listener(void *context, size_t n_frames);
+/* Both are called on the thread, and never once a withdrawal has returned. */
+typedef struct {
+    void (*committed)(void *context, size_t n_frames); /* that the file now shows */
 
-sono_status sono_syncer_create(sono_syncer **out, sono_commit_listener *listener, void *context,
-                               sono_error *err);
+    /* ESTALE if the file has been removed or truncated, which is looked for while no rows come. */
+    void (*failed)(void *context, int errnum);
+    void *context;
+} sono_sync_listener;
+
+sono_status sono_syncer_create(sono_syncer **out, sono_sync_listener listener, sono_error *err);
 void sono_syncer_destroy(sono_syncer **syncer);
+
+/* Takes charge of a file whose head is on the disk. */
+void sono_syncer_watch(sono_syncer *syncer, const sono_file_head *head);
 
 /* The head is copied, and takes the place of any that is still waiting. */
 int sono_syncer_post(sono_syncer *syncer, const sono_file_head *head);
 
-/* Returns once a file shows this many frames, which a head that was posted must have. */
+/* Returns once the file shows this many frames, which the last head must have. */
 int sono_syncer_wait(sono_syncer *syncer, size_t n_frames);
 
 /* Drops any head that is waiting, and returns once the thread has let go of the file. */

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/statvfs.h>
@@ -51,8 +52,22 @@ static sono_claim *claim_of(sono_writer *w, size_t part_index)
 /* Passes on 0, or fails for the part being written. */
 static sono_status check_disk(sono_writer *w, int errnum, sono_error *err)
 {
-    return errnum ? sono_fail_errno(err, errnum, "path", claim_of(w, w->part_index)->path)
-                  : SONO_OK;
+    const char *path = claim_of(w, w->part_index)->path;
+    if (errnum == ESTALE)
+        return sono_fail(
+            err, SONO_ERR_IO, "path",
+            "\"%s\": was removed, replaced or truncated by another program while it was "
+            "being written",
+            path);
+    return errnum ? sono_fail_errno(err, errnum, "path", path) : SONO_OK;
+}
+
+static void report_failure(void *writer, int errnum)
+{
+    sono_writer *w = writer;
+    sono_error err;
+    if (w->request.fail && check_disk(w, errnum, &err) != SONO_OK)
+        w->request.fail(w->request.context, &err);
 }
 
 static void count_committed(void *writer, size_t n_frames)
@@ -175,7 +190,8 @@ sono_status sono_writer_create(sono_writer **out, const sono_write_request *requ
     sono_permissions permissions =
         sono_permissions_of(request->permissions_path ? request->permissions_path : request->path);
     if (status == SONO_OK)
-        status = sono_syncer_create(&(*out)->syncer, count_committed, *out, err);
+        status = sono_syncer_create(
+            &(*out)->syncer, (sono_sync_listener){count_committed, report_failure, *out}, err);
     if (status == SONO_OK)
         status = start_part(*out, request->path, &permissions, err);
     if (status != SONO_OK)
@@ -203,10 +219,7 @@ static sono_status check_intact(sono_writer *w, sono_error *err)
     sono_syncer_withdraw(w->syncer);
     count_committed(w, 0);
     w->is_open = false;
-    return sono_fail(err, SONO_ERR_IO, "path",
-                     "\"%s\": was removed, replaced or truncated by another program while it was "
-                     "being written",
-                     claim_of(w, w->part_index)->path);
+    return check_disk(w, ESTALE, err);
 }
 
 /* Gives the part its name once it holds a frame or is full, and only then lets go of the one
@@ -218,9 +231,13 @@ static sono_status publish_part(sono_writer *w, sono_error *err)
         return SONO_OK;
     SONO_TRY(sono_part_watch_add(&w->watch, claim->fd, err));
     SONO_TRY(check_disk(w, sono_file_head_write(&w->file.head), err));
+    if (w->part_index == 0 && sono_inventory_has_moved(&w->earlier))
+        sono_inventory_free(&w->earlier);
     sono_status status = sono_claim_publish(claim, err);
-    if ((w->is_open = claim->is_published))
+    if ((w->is_open = claim->is_published)) {
         count_committed(w, w->file.head.n_frames);
+        sono_syncer_watch(w->syncer, &w->file.head);
+    }
     SONO_TRY(status);
     if (w->part_index == 0)
         return remove_earlier_parts(w, err);
@@ -238,9 +255,9 @@ static sono_status close_part(sono_writer *w, sono_error *err)
 {
     if (!w->is_open)
         return SONO_OK;
+    SONO_TRY(check_intact(w, err));
     w->is_open = false;
     SONO_TRY(check_disk(w, sono_syncer_withdraw(w->syncer), err));
-    SONO_TRY(check_intact(w, err));
     bool is_committed = false;
     int errnum = sono_growing_file_close(&w->file, &is_committed);
     if (is_committed)
@@ -398,6 +415,20 @@ static sono_commit commit_of_frames(const sono_writer *w, sono_note *note, size_
     return c;
 }
 
+/* A user who set no size for parts does not expect any, and is told once. */
+static sono_status begin_new_geometry(sono_writer *w, sono_error *err)
+{
+    char message[PATH_MAX + 128];
+    SONO_TRY(roll_over(w, err));
+    if (w->part_index > 1 || w->request.max_file_bytes || !w->request.warn)
+        return SONO_OK;
+    snprintf(message, sizeof message,
+             "a UFF file has one geometry, so each change begins a new part, first \"%s\"",
+             claim_of(w, w->part_index)->path);
+    w->request.warn(w->request.context, message);
+    return SONO_OK;
+}
+
 /* The first part takes its first frame before any changes, since they could fill it, and it would
  * then replace a file while it held no frame. */
 static sono_status make_room_for_frame(sono_writer *w, sono_error *err)
@@ -406,7 +437,7 @@ static sono_status make_room_for_frame(sono_writer *w, sono_error *err)
     if (!w->first.is_published)
         return w->is_outdated ? start_again(w, err) : SONO_OK;
     if (w->request.layout == SONO_FILE_UFF && w->is_outdated && w->differences)
-        SONO_TRY(roll_over(w, err));
+        SONO_TRY(begin_new_geometry(w, err));
     SONO_TRY(write_changes(w, true, err));
     sono_commit c = commit_of_frames(w, &note, 1);
     return sono_growing_file_fits(&w->file, &c) ? SONO_OK : roll_over(w, err);
@@ -501,7 +532,8 @@ sono_status sono_writer_restate(sono_writer *writer, const sono_format *format, 
 
 bool sono_writer_keeps_earlier(const sono_writer *writer)
 {
-    return !writer->first.is_published && sono_inventory_holds_anything(&writer->earlier);
+    return !writer->first.is_published && sono_inventory_holds_anything(&writer->earlier) &&
+           !sono_inventory_has_moved(&writer->earlier);
 }
 
 static sono_status finish(sono_writer *w, sono_error *err)

@@ -29,9 +29,11 @@ typedef struct {
     /* The file whose permissions every part gets; if NULL, the one at the path. */
     const char *permissions_path;
 
-    /* Both are optional. The first is called from any thread, with the number of frames that have
-     * been committed since its last call: a negative one if a file has been destroyed. */
+    /* All are optional. `count` is called from any thread, with the number of frames that have been
+     * committed since its last call: a negative one if a file has been destroyed. So is `fail`,
+     * with a failure in the background, which the writer's next call also gives. */
     void (*count)(void *context, int64_t n_frames);
+    void (*fail)(void *context, sono_error *err);
     void (*warn)(void *context, const char *message);
     void *context;
 } sono_write_request;

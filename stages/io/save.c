@@ -44,6 +44,8 @@ static void count_committed(void *stage, int64_t n_frames)
     sono_stage_count_committed(stage, n_frames);
 }
 
+static void fail(void *stage, sono_error *err) { sono_stage_fail_run(stage, err); }
+
 static void warn(void *stage, const char *message) { sono_stage_warn(stage, "%s", message); }
 
 static sono_status configure(sono_stage *stage, save *s, const sono_format *in,
@@ -116,6 +118,7 @@ static sono_status start(sono_stage *stage, void *state, sono_error *err)
     save *s = state;
     complete_request(stage, s);
     s->request.count = count_committed;
+    s->request.fail = fail;
     if (sono_stage_keep_from(stage) == SONO_NO_FRAME)
         return SONO_OK;
     SONO_TRY(sono_stage_origin(&s->request.origin, stage, err));

@@ -1,6 +1,7 @@
 """A run replaces only the output that it means, and only with a frame; and status 0 means that its
 outputs are there."""
 
+import contextlib
 import json
 import os
 import pwd
@@ -15,6 +16,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+import zmq
 
 from tests.live.lab import GRID, SHAPE, acquire, acquisition, noise, send
 from tests.live.remote import Remote
@@ -75,13 +77,15 @@ def test_a_run_that_gets_no_frame_and_replaces_none_leaves_an_empty_file(lab):
         assert lab.saved("run.h5")["data"].shape == (0, *SHAPE)
 
 
-@both_sinks
 @pytest.mark.parametrize("harm", ["remove", "empty", "halve", "replace", "remove the folder"])
-@pytest.mark.parametrize("n_more", [0, 1], ids=["then it ends", "then a frame comes"])
-def test_a_file_that_is_destroyed_fails_the_run(lab, sink, harm, n_more):
+@pytest.mark.parametrize("then", ["nothing", "end", "frame"])
+def test_a_file_that_is_destroyed_fails_the_run(lab, harm, then):
     endpoint, path = lab.endpoint("ipc"), lab.folder / "data/run.h5"
     path.parent.mkdir()
-    run, pusher = lab.run([acquire(endpoint, FRAMES), file(sink, str(path))]), lab.pusher(endpoint)
+    run, pusher = (
+        lab.run([acquire(endpoint, FRAMES), file("record", str(path))]),
+        lab.pusher(endpoint),
+    )
     send(pusher, FRAMES[0], sequence=0)
     run.wait_for_frames(1, path)
     {
@@ -91,13 +95,15 @@ def test_a_file_that_is_destroyed_fails_the_run(lab, sink, harm, n_more):
         "replace": lambda: os.replace(lab.raw(FRAMES)[0], path),
         "remove the folder": lambda: shutil.rmtree(path.parent),
     }[harm]()
-    if n_more:
-        send(pusher, FRAMES[1], sequence=1)
-    else:
-        pusher.send_json({"end": True})
+    pusher.sndtimeo = 0
+    with contextlib.suppress(zmq.Again):
+        if then == "frame":
+            send(pusher, FRAMES[1], sequence=1)
+        elif then == "end":
+            pusher.send_json({"end": True})
     row = run.finish(status=1)["file"]
     assert 'run.h5": was removed, replaced or truncated' in run.stderr
-    assert (row["frames_out"], row["dropped"]) == (0, 1 + n_more)
+    assert row["frames_out"] == 0 < row["dropped"]
 
 
 @pytest.mark.parametrize(("keys", "name"), [({}, "run.h5"), (PARTS, "run.part0001.h5")])
@@ -205,6 +211,19 @@ def test_the_parts_of_a_renamed_recording_stay(cpu, sink):
     for name in parts:
         (cpu.folder / name).rename(cpu.folder / name.replace("run", "kept"))
     assert np.array_equal(replayed(cpu, "kept.h5")["data"], FRAMES)
+
+
+def test_they_stay_if_it_is_renamed_while_the_run_waits_for_its_first_frame(lab):
+    lab.runner.run([raw(lab), file(**PARTS)])
+    endpoint = lab.endpoint("ipc")
+    run = Remote(lab, [acquire(endpoint, FRAMES), file()], "--overwrite")
+    assert run.row("file")["frames_out"] == 0
+    (lab.folder / "run.h5").rename(lab.folder / "kept.h5")
+    parts = set(lab.folder.glob("run.part*"))
+    send(lab.pusher(endpoint), FRAMES[0], sequence=0)
+    run.run.wait_for_frames(1, "run.h5")
+    run.stop()
+    assert parts and parts == set(lab.folder.glob("run.part*"))
 
 
 @pytest.mark.parametrize("lost", [[1], [1, 2], [-1], [1, -1]], ids=str)
