@@ -23,6 +23,7 @@ def record(path, changes, sink="save", edge="rf"):
             pipeline.process(frame)
 
 
+@pytest.mark.filterwarnings("ignore:.*a UFF file has one geometry")
 @pytest.mark.parametrize("sink", ["save", "record"])
 @pytest.mark.parametrize(
     ("edge", "key", "values"),
