@@ -13,7 +13,7 @@
 /* Of the sample rate: so that an edge which is on a limit on paper still is after rounding. */
 #define SLACK 1e-6
 
-enum { MAX_TAPS = 1 << 14 };
+enum { MAX_TAPS = 1 << 18, MOST_HELD_SAMPLES = 256 };
 
 /* The frequencies about the band that the samples can tell apart. */
 static sono_band find_zone(const sono_band *band, const sono_acquisition *a, bool is_complex)
@@ -109,6 +109,8 @@ sono_status sono_band_filter_create(sono_trace_problem *p, sono_band *band,
             "at a sample rate of %g Hz; are they all in Hz?",
             band->low_hz, band->high_hz, band->transition_hz, MAX_TAPS, a->sample_rate_hz);
     p->operation = SONO_TRACES_FILTER;
+    /* Held for so long, the noise in one end sample would be a step. */
+    p->rests_at_offset = half > MOST_HELD_SAMPLES;
     p->n_weights = 2 * (size_t)half + 1;
     p->weights = calloc(p->n_weights * sono_trace_parts(p), sizeof *p->weights);
     if (!p->weights)

@@ -1,5 +1,5 @@
 /* Puts an operation's tables where the target reads them, and hands the work to its unit. */
-#include "kernels/trace_job.h"
+#include "kernels/long_filter.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +7,8 @@
 struct sono_trace_kernel {
     const sono_target *target;
     sono_trace_job job;
-    void *tables, *device_tables; /* the weights, and then curve_of */
+    void *tables, *device_tables;  /* the weights, and then curve_of */
+    sono_long_filter *long_filter; /* which has tables of its own */
 };
 
 void sono_trace_problem_destroy(sono_trace_problem *p)
@@ -27,14 +28,25 @@ static size_t weights_bytes(const sono_trace_problem *p)
     return sono_round_up(count_weights(p), 4) * sizeof(float);
 }
 
-size_t sono_trace_kernel_bytes(const sono_trace_problem *p)
+static size_t tables_bytes(const sono_trace_problem *p)
 {
     return weights_bytes(p) + (p->curve_of ? p->n_traces * sizeof *p->curve_of : 0);
 }
 
+size_t sono_trace_kernel_bytes(const sono_trace_problem *p, const sono_target *target)
+{
+    return sono_filter_is_long(p) ? sono_long_filter_bytes(p, target) : tables_bytes(p);
+}
+
+sono_status sono_trace_kernel_check(const sono_trace_problem *p, const sono_target *target,
+                                    sono_error *err)
+{
+    return sono_filter_is_long(p) ? sono_fft_check(target, err) : SONO_OK;
+}
+
 static sono_status place_tables(sono_trace_kernel *k, const sono_trace_problem *p, sono_error *err)
 {
-    size_t bytes = sono_trace_kernel_bytes(p);
+    size_t bytes = tables_bytes(p);
     if (!bytes)
         return SONO_OK;
     if (!(k->tables = calloc(1, bytes)))
@@ -59,7 +71,8 @@ sono_status sono_trace_kernel_create(sono_trace_kernel **out, const sono_trace_p
     k->target = target;
     k->job = (sono_trace_job){
         .problem = *p, .n_weights = count_weights(p), .length = p->n_samples * sono_trace_parts(p)};
-    return place_tables(k, p, err);
+    return sono_filter_is_long(p) ? sono_long_filter_create(&k->long_filter, p, target, err)
+                                  : place_tables(k, p, err);
 }
 
 void sono_trace_kernel_destroy(sono_trace_kernel **kernel)
@@ -67,6 +80,7 @@ void sono_trace_kernel_destroy(sono_trace_kernel **kernel)
     if (!*kernel)
         return;
     sono_memory_destroy((*kernel)->device_tables, SONO_DEVICE);
+    sono_long_filter_destroy(&(*kernel)->long_filter);
     free((*kernel)->tables);
     free(*kernel);
     *kernel = NULL;
@@ -78,13 +92,14 @@ sono_status sono_trace_kernel_run(const sono_trace_kernel *kernel, float *out, c
 {
     sono_trace_job job = kernel->job;
     sono_threads *threads = kernel->target->threads;
-    (void)stream, (void)err; /* only a GPU has them */
     if (n_traces == 0)
         return SONO_OK;
     job.out = out;
     job.in = in;
     job.first_trace = first_trace;
     job.n_traces = n_traces;
+    if (kernel->long_filter)
+        return sono_long_filter_run(kernel->long_filter, &job, stream, err);
     switch (kernel->target->unit) {
 #if SONO_X86
     case SONO_UNIT_AVX2: sono_traces_avx2(&job, threads); return SONO_OK;

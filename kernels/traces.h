@@ -2,10 +2,11 @@
  * the input is complex. With x[j] the input's trace j, output trace j is
  *
  *   GAIN    weights[curve_of[j % n_traces]][n] * x[j][n]
- *   FILTER  the sum over k of weights[k] * x[j][n + k - n_weights / 2], with x held at its end
- * values PAIR    x[i][n] + x[i + twin_traces][n], where i = j + j / twin_traces * twin_traces
+ *   FILTER  the sum over k of weights[k] * x[j][n + k - n_weights / 2]
+ *   PAIR    x[i][n] + x[i + twin_traces][n], where i = j + j / twin_traces * twin_traces
  *
- * Traces are counted from the start of a batch. */
+ * Outside its record a trace is held at its end values, or rests at its offset. Traces are counted
+ * from the start of a batch. */
 #ifndef SONO_KERNELS_TRACES_H
 #define SONO_KERNELS_TRACES_H
 
@@ -26,6 +27,9 @@ typedef struct {
     size_t n_weights;
     uint32_t *curve_of; /* GAIN: [n_traces] */
     size_t twin_traces; /* PAIR: it divides n_traces */
+
+    bool rests_at_offset; /* FILTER: outside the record; see sono_trace_offset */
+    size_t most_traces;   /* in one call, if that is known; it sizes a long filter's work space */
 } sono_trace_problem;
 
 /* Frees its tables. */
@@ -44,13 +48,21 @@ SONO_INLINE size_t sono_trace_source(const sono_trace_problem *p, size_t trace)
                                             : trace;
 }
 
+/* The level at which an input trace rests: the mean of RF, which is the ADC's offset, or 0 for IQ.
+ */
+double sono_trace_offset(const void *in, const sono_trace_problem *p, size_t trace);
+
 /* The float64 reference: value `index` of the output. */
 void sono_traces_ref(double out[2], const void *in, const sono_trace_problem *p, size_t index);
 
 typedef struct sono_trace_kernel sono_trace_kernel;
 
 /* What create takes in the target's space. */
-size_t sono_trace_kernel_bytes(const sono_trace_problem *p);
+size_t sono_trace_kernel_bytes(const sono_trace_problem *p, const sono_target *target);
+
+/* Refuses a problem that needs a library which is missing. */
+sono_status sono_trace_kernel_check(const sono_trace_problem *p, const sono_target *target,
+                                    sono_error *err);
 
 /* p and the target must outlive the kernel. Destroy *out after a failure too. */
 sono_status sono_trace_kernel_create(sono_trace_kernel **out, const sono_trace_problem *p,
@@ -59,7 +71,7 @@ void sono_trace_kernel_destroy(sono_trace_kernel **kernel);
 
 /* Makes n_traces of the output from first_trace on. `out` and `in` point at the start of the batch,
  * in the target's space. On a GPU the work is queued on the stream, and calls on different streams
- * may overlap. Allocates nothing. */
+ * may overlap. One thread calls at a time. Allocates nothing. */
 sono_status sono_trace_kernel_run(const sono_trace_kernel *kernel, float *out, const void *in,
                                   size_t first_trace, size_t n_traces, sono_stream stream,
                                   sono_error *err);

@@ -17,11 +17,15 @@ sono_status sono_trace_stage_configure(sono_stage *stage, sono_trace_stage *stat
 
 sono_status sono_trace_stage_prepare(sono_stage *stage, void *state, sono_error *err)
 {
-    const sono_trace_stage *s = state;
-    (void)err;
-    sono_stage_declare_memory(stage, sono_target_space(sono_stage_plan(stage)->target),
-                              sono_trace_kernel_bytes(&s->problem));
-    return SONO_OK;
+    sono_trace_problem *p = &((sono_trace_stage *)state)->problem;
+    const sono_plan *plan = sono_stage_plan(stage);
+    const sono_format *in = sono_stage_input(stage, 0);
+    p->most_traces = plan->group_transmits < in->n_transmits
+                         ? plan->group_transmits * in->n_channels
+                         : plan->batch_frames * p->n_traces;
+    sono_stage_declare_memory(stage, sono_target_space(plan->target),
+                              sono_trace_kernel_bytes(p, plan->target));
+    return sono_trace_kernel_check(p, plan->target, err);
 }
 
 sono_status sono_trace_stage_start(sono_stage *stage, void *state, sono_error *err)

@@ -53,26 +53,55 @@ static void add_twins(float *restrict out, const void *in, const void *twin, son
                          (float)((wide)((const type *)in)[i] + ((const type *)twin)[i]))
 }
 
-/* row[i] = number first + i of the trace, which is held at its end samples. */
-static void stage_row(float *restrict row, const void *restrict trace, const sono_trace_job *job,
-                      ptrdiff_t first, ptrdiff_t n)
+/* What a trace is before its record and after it: a complex sample, or a real one twice. */
+typedef struct {
+    float head[2], tail[2];
+} trace_ends;
+
+/* sono_trace_offset, in sums that the compiler may keep in vectors. */
+static float find_offset(const void *trace, const sono_trace_job *job)
+{
+    double sums[STRIP] = {0}, sum = 0;
+    if (sono_dtype_is_complex(job->problem.dtype))
+        return 0;
+    for (size_t first = 0; first < job->length; first += STRIP) {
+        size_t n = SONO_MIN(job->length - first, (size_t)STRIP);
+        FOR_DTYPE(job->problem.dtype,
+                  for (size_t i = 0; i < n; i++) sums[i] += ((const type *)trace)[first + i])
+    }
+    for (size_t i = 0; i < STRIP; i++)
+        sum += sums[i];
+    return (float)(sum / (double)job->length);
+}
+
+static trace_ends find_ends(const void *trace, const sono_trace_job *job)
 {
     sono_dtype dtype = job->problem.dtype;
-    ptrdiff_t length = (ptrdiff_t)job->length, odd = sono_dtype_is_complex(dtype);
+    size_t odd = sono_dtype_is_complex(dtype), last = job->length - 1 - odd;
+    if (job->problem.rests_at_offset) {
+        float offset = find_offset(trace, job);
+        return (trace_ends){{offset, offset}, {offset, offset}};
+    }
+    return (trace_ends){
+        {(float)sono_dtype_load(trace, dtype, 0), (float)sono_dtype_load(trace, dtype, odd)},
+        {(float)sono_dtype_load(trace, dtype, last),
+         (float)sono_dtype_load(trace, dtype, last + odd)}};
+}
+
+/* row[i] = number first + i of the trace. */
+static void stage_row(float *restrict row, const void *restrict trace, const sono_trace_job *job,
+                      trace_ends ends, ptrdiff_t first, ptrdiff_t n)
+{
+    sono_dtype dtype = job->problem.dtype;
+    ptrdiff_t length = (ptrdiff_t)job->length;
     ptrdiff_t begin = SONO_MIN(SONO_MAX(-first, 0), n);
     ptrdiff_t end = SONO_MIN(SONO_MAX(length - first, begin), n);
-    float head[2], tail[2];
-    for (ptrdiff_t part = 0; part < 2; part++) {
-        head[part] = (float)sono_dtype_load(trace, dtype, (size_t)(part & odd));
-        tail[part] =
-            (float)sono_dtype_load(trace, dtype, (size_t)(length - 1 - odd + (part & odd)));
-    }
     for (ptrdiff_t i = 0; i < begin; i++)
-        row[i] = head[i & 1];
+        row[i] = ends.head[i & 1];
     FOR_DTYPE(dtype, for (ptrdiff_t i = begin; i < end; i++) row[i] =
                          (float)((const type *)trace)[first + i])
     for (ptrdiff_t i = end; i < n; i++)
-        row[i] = tail[i & 1];
+        row[i] = ends.tail[i & 1];
 }
 
 /* sums[i] += taps[k] * row[i + k] for every stride-th k below n_taps, in whole strips. */
@@ -97,10 +126,12 @@ static void filter_span(float *out, const void *trace, const sono_trace_job *job
     _Alignas(64) float row[SPAN + CHUNK], sums[SPAN];
     size_t parts = sono_trace_parts(&job->problem), n_whole = sono_round_up(n, STRIP);
     ptrdiff_t start = (ptrdiff_t)first - (ptrdiff_t)(job->problem.n_weights / 2 * parts);
+    bool meets_an_end = start < 0 || first + n + job->n_weights / 2 > job->length;
+    trace_ends ends = meets_an_end ? find_ends(trace, job) : (trace_ends){0};
     memset(sums, 0, n_whole * sizeof *sums);
     for (size_t k = 0; k < job->n_weights; k += CHUNK) {
         size_t n_taps = SONO_MIN(job->n_weights - k, (size_t)CHUNK), n_row = n_whole + n_taps;
-        stage_row(row, trace, job, start + (ptrdiff_t)k, (ptrdiff_t)n_row);
+        stage_row(row, trace, job, ends, start + (ptrdiff_t)k, (ptrdiff_t)n_row);
         add_products(sums, row, job->weights + k, parts, n_taps, n_whole);
         if (parts == 1)
             continue;

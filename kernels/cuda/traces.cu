@@ -3,6 +3,7 @@
  * Threads: a warp for each span of a trace, with no barrier between warps. A lane loads every 32nd
  *          number, and all its loads are in flight together.
  * Bound:   DRAM, but for the filter, which is bound by float32 issue at the usual lengths. */
+#include "kernels/cuda/block_sum.cuh"
 #include "kernels/trace_job.h"
 
 namespace
@@ -71,9 +72,21 @@ __global__ void __launch_bounds__(32 * WARPS) pair_traces(sono_trace_job job)
     map_share(s, [&](int i) { return (float)((WIDE)s.in[i] + twin[i]); });
 }
 
-/* row[i] = number first + i of the trace, which is held at its end samples; for i below n. */
-template <int PARTS, class T>
-__device__ inline void stage_row(float *row, const share<T> &s, int first, int n)
+/* sono_trace_offset of RF, by the whole warp. */
+template <class T> __device__ inline float find_offset(const share<T> &s)
+{
+    const float first = s.in[0];
+    float sum = 0;
+#pragma unroll 8
+    for (int i = threadIdx.x % 32; i < s.length; i += 32)
+        sum += (float)s.in[i] - first;
+    return first + (float)sono_warp_sum(sum) / s.length;
+}
+
+/* row[i] = number first + i of the trace, for i below n. Outside its record the trace is held at
+ * its end samples, or with RESTS is `offset`. */
+template <int PARTS, bool RESTS, class T>
+__device__ inline void stage_row(float *row, const share<T> &s, float offset, int first, int n)
 {
     constexpr int LOADS = (SPAN + CHUNK) / 32;
     int lane = threadIdx.x % 32, part = lane % PARTS;
@@ -86,7 +99,9 @@ __device__ inline void stage_row(float *row, const share<T> &s, int first, int n
 #pragma unroll
     for (int r = 0; r < LOADS; r++)
         if (r <= RUN || 32 * r < n)
-            row[32 * r + lane] = (float)raw[r];
+            row[32 * r + lane] = RESTS && unsigned(first + 32 * r + lane) >= unsigned(s.length)
+                                     ? offset
+                                     : (float)raw[r];
 }
 
 /* Adds the products of four numbers of the taps with a window that starts at the first of them. */
@@ -127,7 +142,7 @@ __device__ inline void filter_row(float (&sums)[RUN], const float4 *row, const f
     }
 }
 
-template <class T, int PARTS>
+template <class T, int PARTS, bool RESTS>
 __global__ void __launch_bounds__(32 * WARPS) filter_traces(sono_trace_job job)
 {
     __shared__ float4 rows[WARPS][(SPAN + CHUNK) / 4];
@@ -137,11 +152,13 @@ __global__ void __launch_bounds__(32 * WARPS) filter_traces(sono_trace_job job)
     float *row = (float *)rows[threadIdx.x / 32];
     float4 *own = rows[threadIdx.x / 32] + threadIdx.x % 32 * (RUN / 4);
     int n_weights = job.n_weights, start = s.first - (int)(job.problem.n_weights / 2) * PARTS;
-    float sums[RUN] = {};
+    float sums[RUN] = {}, offset = 0;
+    if (RESTS && PARTS == 1 && (start < 0 || start + SPAN + n_weights > s.length))
+        offset = find_offset(s);
 #pragma unroll 1
     for (int k = 0; k < n_weights; k += CHUNK) {
         int n_steps = (min(n_weights - k, CHUNK) + 3) / 4;
-        stage_row<PARTS>(row, s, start + k, SPAN + 4 * n_steps);
+        stage_row<PARTS, RESTS>(row, s, offset, start + k, SPAN + 4 * n_steps);
         __syncwarp();
         filter_row<PARTS>(sums, own, (const float4 *)(job.weights + k), n_steps);
         __syncwarp();
@@ -157,8 +174,10 @@ using kernel = void (*)(sono_trace_job);
 
 template <class T, class WIDE> kernel kernel_for(const sono_trace_problem &p)
 {
+    if (p.operation == SONO_TRACES_FILTER && sono_dtype_is_complex(p.dtype))
+        return p.rests_at_offset ? filter_traces<T, 2, true> : filter_traces<T, 2, false>;
     if (p.operation == SONO_TRACES_FILTER)
-        return sono_dtype_is_complex(p.dtype) ? filter_traces<T, 2> : filter_traces<T, 1>;
+        return p.rests_at_offset ? filter_traces<T, 1, true> : filter_traces<T, 1, false>;
     return p.operation == SONO_TRACES_GAIN ? gain_traces<T> : pair_traces<T, WIDE>;
 }
 

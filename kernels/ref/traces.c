@@ -11,16 +11,28 @@ static double complex sample(const void *in, const sono_trace_problem *p, size_t
     return sono_dtype_load(in, p->dtype, 2 * i) + I * sono_dtype_load(in, p->dtype, 2 * i + 1);
 }
 
+double sono_trace_offset(const void *in, const sono_trace_problem *p, size_t trace)
+{
+    double sum = 0;
+    for (size_t n = 0; n < p->n_samples && !sono_dtype_is_complex(p->dtype); n++)
+        sum += sono_dtype_load(in, p->dtype, trace * p->n_samples + n);
+    return sum / (double)p->n_samples;
+}
+
 static double complex filtered(const void *in, const sono_trace_problem *p, size_t trace, size_t n)
 {
     size_t half = p->n_weights / 2;
-    double complex sum = 0;
+    double complex sum = 0, before = sample(in, p, trace, 0),
+                   after = sample(in, p, trace, p->n_samples - 1);
+    if (p->rests_at_offset && (n < half || n + half >= p->n_samples))
+        before = after = sono_trace_offset(in, p, trace);
     for (size_t k = 0; k < p->n_weights; k++) {
         double complex tap = sono_dtype_is_complex(p->dtype)
                                  ? p->weights[2 * k] + I * p->weights[2 * k + 1]
                                  : p->weights[k];
-        sum +=
-            tap * sample(in, p, trace, n + k < half ? 0 : SONO_MIN(n + k - half, p->n_samples - 1));
+        sum += tap * (n + k < half                   ? before
+                      : n + k - half >= p->n_samples ? after
+                                                     : sample(in, p, trace, n + k - half));
     }
     return sum;
 }

@@ -86,6 +86,14 @@ static void gains(void **state)
         }
 }
 
+static void check_filter(const sono_target *target, sono_dtype dtype, size_t n_traces,
+                         size_t n_samples, size_t n_taps, bool rests_at_offset)
+{
+    sono_trace_problem p = describe(SONO_TRACES_FILTER, dtype, n_traces, n_samples, n_taps);
+    p.rests_at_offset = rests_at_offset;
+    check(target, p);
+}
+
 static void filters(void **state)
 {
     const sono_target *target = test_unit_target(state);
@@ -93,7 +101,18 @@ static void filters(void **state)
     for (sono_dtype dtype = SONO_I16; dtype <= SONO_C128; dtype++)
         for (size_t i = 0; i < SONO_COUNT(lengths); i++)
             for (size_t k = (dtype + i) % 2; k < SONO_COUNT(n_taps); k += 2)
-                check(target, describe(SONO_TRACES_FILTER, dtype, 2, lengths[i], n_taps[k]));
+                check_filter(target, dtype, 2, lengths[i], n_taps[k], (dtype / 2 + i + k / 2) % 2);
+}
+
+/* These go by FFT, which takes real traces in pairs, so frames have odd and even counts. */
+static void long_filters(void **state)
+{
+    const sono_target *target = test_unit_target(state);
+    static const size_t n_taps[] = {513, 1201};
+    for (sono_dtype dtype = SONO_I16; dtype <= SONO_C128; dtype++)
+        for (size_t i = 0; i + 1 < SONO_COUNT(lengths); i++)
+            check_filter(target, dtype, 2 + (dtype + i) % 3, lengths[i],
+                         n_taps[(dtype / 2 + i) % 2], (dtype + i / 2) % 2);
 }
 
 static void pairs(void **state)
@@ -113,6 +132,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST_ON_EVERY_UNIT(gains),
         TEST_ON_EVERY_UNIT(filters),
+        TEST_ON_UNIT(long_filters, "cpu", SONO_UNIT_PORTABLE),
+        TEST_ON_UNIT(long_filters, "cuda", SONO_UNIT_CUDA),
         TEST_ON_EVERY_UNIT(pairs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

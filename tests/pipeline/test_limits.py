@@ -89,7 +89,7 @@ PAST = {
     ),
     "bandpass": (
         [source(), stage("b", "bandpass", low_hz=3e6, high_hz=7e6, transition_hz=1)],
-        "more than 16384 taps",
+        "more than 262144 taps",
     ),
     "demodulate": ([source(), stage("iq", "demodulate", bandwidth_hz=1)], "more than 131072 taps"),
     # Within the limits, but not within this memory.
