@@ -12,9 +12,8 @@ static sono_status choose_wavelength(sono_input *input, sono_error *err)
     size_t n = sono_framing_get_shape(input->framing)->length[SONO_AXIS_WAVELENGTH], chosen;
     if (!input->request->wavelength)
         return SONO_OK;
-    SONO_TRY(sono_input_blame(
-        input, "wavelength",
-        sono_json_count(&chosen, input->request->wavelength, 0, (double)n - 1, NULL, err)));
+    SONO_TRY(
+        sono_json_count(&chosen, input->request->wavelength, 0, (double)n - 1, "wavelength", err));
     sono_framing_choose_wavelength(input->framing, chosen);
     return sono_input_note(input, err, "only wavelength %zu of its %zu is read, counting from 0",
                            chosen, n);

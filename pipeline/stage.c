@@ -34,22 +34,54 @@ const void *sono_stage_first_state(const sono_stage *stage)
     return first && first != stage ? first->state : NULL;
 }
 
-sono_status sono_stage_read_array(double **out, sono_stage *stage, const char *path,
-                                  const sono_wanted_array *want, sono_error *err)
+static sono_status find_file_catalog(const sono_catalog **out, const sono_stage *stage,
+                                     sono_error *err)
 {
-    *out = NULL;
-    for (const sono_catalog *c = stage->graph->options.catalog; c; c = c->more)
-        if (c->read_array) {
-            SONO_TRY(c->read_array(out, path, want, err));
-            size_t bytes = *out ? sizeof **out : 0;
-            for (size_t i = 0; i < want->rank; i++)
-                bytes *= want->shape[i];
-            stage->arrays_checksum += sono_checksum(stage->arrays_checksum, *out, bytes, NULL) + 1;
+    for (*out = stage->graph->options.catalog; *out; *out = (*out)->more)
+        if ((*out)->read_array)
             return SONO_OK;
-        }
     return sono_refuse(err, NULL,
                        "cannot be read by sonopipe's core library, which MATLAB uses and which has "
                        "no HDF5; use the command, Python or libsonopipe");
+}
+
+/* A run is resumed only with the same values. */
+static void note_values(sono_stage *stage, const double *values, size_t bytes)
+{
+    stage->arrays_checksum += sono_checksum(stage->arrays_checksum, values, bytes, NULL) + 1;
+}
+
+static void note_list(sono_stage *stage, const cJSON *json)
+{
+    if (cJSON_IsNumber(json))
+        note_values(stage, &json->valuedouble, sizeof json->valuedouble);
+    for (const cJSON *item = json->child; item; item = item->next)
+        note_list(stage, item);
+}
+
+sono_status sono_stage_read_array(double **out, sono_stage *stage, const char *path,
+                                  const sono_wanted_array *want, sono_error *err)
+{
+    const sono_catalog *catalog;
+    *out = NULL;
+    SONO_TRY(find_file_catalog(&catalog, stage, err));
+    SONO_TRY(catalog->read_array(out, path, want, err));
+    size_t bytes = *out ? sizeof **out : 0;
+    for (size_t i = 0; i < want->rank; i++)
+        bytes *= want->shape[i];
+    note_values(stage, *out, bytes);
+    return SONO_OK;
+}
+
+sono_status sono_stage_read_list(cJSON **out, sono_stage *stage, const char *path,
+                                 const char *variable, sono_error *err)
+{
+    const sono_catalog *catalog;
+    *out = NULL;
+    SONO_TRY(find_file_catalog(&catalog, stage, err));
+    SONO_TRY(catalog->read_list(out, path, variable, err));
+    note_list(stage, *out);
+    return SONO_OK;
 }
 
 void sono_stage_warn(sono_stage *stage, const char *format, ...)

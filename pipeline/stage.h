@@ -212,11 +212,17 @@ typedef struct {
 typedef sono_status sono_array_reader(double **out, const char *path, const sono_wanted_array *want,
                                       sono_error *err);
 
+/* Sets *out, for the caller to delete, to an array of any shape as a config would list it. Complex
+ * values are pairs. `variable` may be NULL for a file that holds one array. */
+typedef sono_status sono_list_reader(cJSON **out, const char *path, const char *variable,
+                                     sono_error *err);
+
 /* The stage types that a config may name. The first match wins. */
 typedef struct sono_catalog {
     const sono_stage_class *const *classes; /* NULL-terminated */
     const struct sono_catalog *more;
     sono_array_reader *read_array; /* lent to them all by a catalog that knows files */
+    sono_list_reader *read_list;
 } sono_catalog;
 
 /* The planner's own stages, which a config may name too. */
@@ -296,6 +302,8 @@ sono_status sono_stage_claim(sono_stage *stage, const char *path, sono_error *er
 /* Through the graph's catalog, since the core library reads no files itself. */
 sono_status sono_stage_read_array(double **out, sono_stage *stage, const char *path,
                                   const sono_wanted_array *want, sono_error *err);
+sono_status sono_stage_read_list(cJSON **out, sono_stage *stage, const char *path,
+                                 const char *variable, sono_error *err);
 
 /* For a stage's copy, made for a live change or a side branch: the state of the stage itself, which
  * is configured first and lasts the whole run. Otherwise NULL. */

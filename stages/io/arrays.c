@@ -1,7 +1,10 @@
 #include "stages/io/arrays.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
+#include "base/json_build.h"
+#include "formats/reader.h"
 #include "formats/store.h"
 
 /* Axes of one value are passed over, since MATLAB drops them. */
@@ -79,5 +82,55 @@ sono_status sono_read_named_array(double **out, const char *path, const sono_wan
     if (status == SONO_OK)
         status = sono_store_check(store, read_from(out, store, want, err), err);
     sono_store_destroy(&store);
+    return status;
+}
+
+/* The values from *next on, as lists within lists. Axes of one value are passed over. */
+static cJSON *list_values(const void *data, sono_dtype dtype, size_t *next, const size_t *shape,
+                          size_t rank)
+{
+    if (!rank)
+        return cJSON_CreateNumber(sono_dtype_load(data, dtype, (*next)++));
+    if (*shape == 1)
+        return list_values(data, dtype, next, shape + 1, rank - 1);
+    cJSON *list = cJSON_CreateArray();
+    for (size_t i = 0; i < *shape; i++)
+        sono_json_add(list, NULL, list_values(data, dtype, next, shape + 1, rank - 1));
+    return list;
+}
+
+static sono_status read_list(cJSON **out, sono_reader *reader, const char *path, sono_error *err)
+{
+    enum { MOST_VALUES = 1 << 20 };
+    const sono_contents *contents = sono_reader_contents(reader);
+    const sono_format *f = &contents->format;
+    if (f->kind != SONO_CHANNELS || contents->n_frames != 1 || contents->acquisition->child)
+        return sono_refuse(err, "path",
+                           "\"%s\": need one plain array of up to 3 axes; give its "
+                           "variable, if the file has several",
+                           path);
+    if (sono_format_size(f) > MOST_VALUES)
+        return sono_refuse(err, "path", "\"%s\": need at most %d values, got %zu", path,
+                           MOST_VALUES, sono_format_size(f));
+    void *data = malloc(sono_format_bytes(f));
+    if (!data)
+        return sono_fail_memory(err);
+    sono_status status = sono_reader_read(reader, data, NULL, NULL, 0, 1, NULL, err);
+    const size_t shape[] = {f->n_transmits, f->n_channels, f->n_samples,
+                            sono_dtype_is_complex(f->dtype) ? 2 : 1};
+    if (status == SONO_OK)
+        *out =
+            sono_json_if_built(list_values(data, f->dtype, &(size_t){0}, shape, SONO_COUNT(shape)));
+    free(data);
+    return status == SONO_OK && !*out ? sono_fail_memory(err) : status;
+}
+
+sono_status sono_read_as_list(cJSON **out, const char *path, const char *variable, sono_error *err)
+{
+    sono_reader *reader = NULL;
+    const sono_read_request request = {.path = path, .variable = variable};
+    SONO_TRY(sono_reader_create(&reader, &request, err));
+    sono_status status = read_list(out, reader, path, err);
+    sono_reader_destroy(&reader);
     return status;
 }

@@ -12,4 +12,5 @@ static const sono_stage_class *const classes[] = {
     NULL,
 };
 
-const sono_catalog sono_io_catalog = {classes, &sono_core_catalog, sono_read_named_array};
+const sono_catalog sono_io_catalog = {classes, &sono_core_catalog, sono_read_named_array,
+                                      sono_read_as_list};

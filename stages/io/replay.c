@@ -10,6 +10,7 @@
 #include "stages/list.h"
 #include "stages/skipping.h"
 #include "stages/source.h"
+#include "stages/stored_values.h"
 
 typedef struct {
     const char *path, *variable, *dtype;
@@ -20,6 +21,7 @@ typedef struct {
     bool loop, allow_wedge, allow_gaps, allow_changes, undo_gain, skip_non_finite;
 
     char resolved[PATH_MAX];
+    cJSON *whole_acquisition; /* the config's, with the values that it leaves in files */
     sono_read_request request;
     sono_reader *reader;
     sono_acquisition *parsed;
@@ -39,7 +41,9 @@ static const sono_option options[] = {
     {SONO_OPTION(replay, path), .required = true,
      .help = "the file, or with {sequence} or * a numbered series; the format is recognised by "
              "content"},
-    {SONO_ACQUISITION_OPTION(replay), .help = "gives or overrides what the file says"},
+    {SONO_ACQUISITION_OPTION(replay),
+     .help = "gives or overrides what the file says; {\"variable\": NAME} in place of a value "
+             "takes it from the file"},
     {SONO_OPTION(replay, variable), .help = "an array in a MAT or HDF5 file; or one of several UFF "
                                             "objects, zea tracks or MFMC sequences"},
     {SONO_OPTION(replay, dtype), .help = "of a raw file's samples, by NumPy's name"},
@@ -157,6 +161,9 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     (void)in;
     SONO_TRY(sono_stage_resolve(stage, r->resolved, r->path, err));
     SONO_TRY(sono_stage_claim(stage, r->resolved, err));
+    SONO_TRY(sono_read_stored_acquisition(&r->whole_acquisition, stage, r->acquisition, r->resolved,
+                                          err));
+    r->acquisition = r->whole_acquisition;
     r->request = make_request(r, r->resolved);
     SONO_TRY(sono_reader_create(&r->reader, &r->request, err));
     const sono_contents *contents = sono_reader_contents(r->reader);
@@ -453,6 +460,7 @@ static void release(void *state)
     sono_reader_destroy(&r->reader);
     sono_memory_destroy(r->checked_frame, SONO_HOST);
     sono_acquisition_destroy(&r->parsed);
+    cJSON_Delete(r->whole_acquisition);
 }
 
 const sono_stage_class sono_stage_replay = {
