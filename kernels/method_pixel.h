@@ -14,11 +14,30 @@ SONO_INLINE size_t sono_count_masks(const sono_das_problem *p)
     return sono_ceil_div(p->n_transmits, SONO_MASK_TRANSMITS) * p->n_receivers;
 }
 
+/* Back-projection holds only within the detectors' surface, which is taken to be in front of the
+ * one that is nearest. Every pixel is within that of any other method. */
+SONO_INLINE bool sono_is_within_detectors(const sono_das_problem *p, sono_point at_m)
+{
+    double least = INFINITY, depth_m = 1;
+    for (const sono_leg *leg = p->receive_legs; leg < p->receive_legs + p->n_receivers; leg++) {
+        if (leg->area == 0)
+            continue;
+        const sono_point way = sono_way_from_strip(leg->position_m, &leg->strip, at_m);
+        if (sono_dot(way, way) < least) {
+            least = sono_dot(way, way);
+            depth_m = sono_dot(way, leg->direction);
+        }
+    }
+    return depth_m > -1e-9;
+}
+
 /* Neighbouring receivers mostly hear the same transmits, whose weights are then added once. */
 SONO_INLINE float sono_weigh_pixel(const sono_das_problem *p, const uint64_t *masks, size_t pixel)
 {
     const sono_pixel point = sono_pixel_of(&p->grid, pixel);
     double total = 0;
+    if (!sono_is_within_detectors(p, point.at_m))
+        return 0;
     for (size_t first = 0; first < p->n_transmits; first += SONO_MASK_TRANSMITS) {
         const size_t n = SONO_MIN(p->n_transmits - first, (size_t)SONO_MASK_TRANSMITS);
         float sent[SONO_MASK_TRANSMITS], heard = 0;

@@ -12,6 +12,7 @@
 #include "stages/fusion.h"
 #include "stages/list.h"
 #include "stages/method_reference.h"
+#include "stages/photoacoustic.h"
 #include "stages/reference.h"
 
 typedef struct {
@@ -24,6 +25,7 @@ typedef struct {
     sono_grid pixels;
     sono_arrangement arranged; /* of a list of points */
     sono_flight flight;
+    sono_photoacoustic photoacoustic;
     sono_das_setup setup;
     bool may_fold;
     const sono_das_variant *variant;
@@ -45,8 +47,11 @@ typedef struct {
 static const char *const windows[] = {"auto", "rect", "hann", "tukey", NULL};
 static const char *const interpolations[] = {"linear", "cubic", NULL};
 static const char *const precisions[] = {"auto", "float32", NULL};
-static const char *const methods[] = {"das", "coherence_factor", "dmas", NULL};
+static const char *const methods[] = {"auto", "das", "coherence_factor", "dmas", "back_projection",
+                                      NULL};
 static const char *const weightings[] = {"auto", "none", NULL};
+
+enum { METHOD_AUTO, METHOD_BACK_PROJECTION = 4 };
 
 static const sono_option options[] = {
     {SONO_OPTION(beamform, grid), .json_types = "object", .members = sono_grid_options,
@@ -65,8 +70,9 @@ static const sono_option options[] = {
      .help =
          "auto allows half precision, with errors under -55 dB; float32 keeps them under -70 dB"},
     {SONO_OPTION(beamform, method), .live = true, .choices = methods,
-     .help = "how a pixel's pairs are combined: their sum, that sum times its coherence factor, or "
-             "delay-multiply-and-sum"},
+     .help = "how a pixel's pairs are combined: their sum, that sum times its coherence factor, "
+             "delay-multiply-and-sum, or photoacoustic back-projection. auto is the last for real "
+             "RF with transmits of type none, and else das"},
     {SONO_OPTION(beamform, layers), .live = true, .json_types = "array",
      .members = sono_layer_options,
      .help = "the media from the probe down, through which rays refract"},
@@ -133,19 +139,24 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     if (grid->kind == SONO_GRID_POINTS)
         SONO_TRY(sono_arrangement_create(&b->arranged, grid, err));
     sono_aperture aperture = choose_aperture(b, in->acquisition);
+    bool back_projects = b->method == METHOD_AUTO ? sono_is_photoacoustic_rf(in)
+                                                  : b->method == METHOD_BACK_PROJECTION;
+    SONO_TRY(sono_photoacoustic_create(&b->photoacoustic, stage, in, grid, back_projects, err));
     sono_das_problem *p = &b->setup.problem;
-    SONO_TRY(sono_das_setup_create(&b->setup, in, b->arranged.places ? &b->arranged.grid : grid,
-                                   &aperture, err));
+    SONO_TRY(sono_das_setup_create(&b->setup, &b->photoacoustic.channels,
+                                   b->arranged.places ? &b->arranged.grid : grid, &aperture, err));
     const beamform *first = sono_stage_first_state(stage);
     SONO_TRY(sono_flight_apply(&b->flight, first ? &first->flight : NULL, stage, &b->setup,
                                in->acquisition, grid, &b->arranged, err));
+    sono_photoacoustic_weigh_legs(&b->photoacoustic, &b->setup);
     SONO_TRY(sono_check_coverage(p, in, layers, first, err));
     sono_stage_declare_held(stage, p->n_transmits * p->n_receivers * sizeof *p->trace_of +
                                        (p->n_transmits + p->n_receivers) * sizeof(sono_leg) +
                                        b->setup.legs.n_firings * sizeof(sono_firing));
     p->interpolation = (sono_interpolation)b->interpolation;
     p->precision = (sono_precision)b->precision;
-    p->method = (sono_method)b->method;
+    p->method =
+        back_projects || b->method == METHOD_AUTO ? SONO_METHOD_DAS : (sono_method)(b->method - 1);
     if (p->method == SONO_METHOD_DMAS && !sono_dtype_is_complex(in->dtype))
         p->method = SONO_METHOD_REAL_DMAS;
     if (p->method != SONO_METHOD_DAS)
@@ -181,7 +192,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
                       .center_frequency_hz = fmax(in->acquisition->center_frequency_hz, 0),
                       .frame_rate_hz = fmax(in->acquisition->frame_rate_hz, 0),
                       .one_way = in->acquisition->wave == SONO_WAVE_NONE,
-                      .center = in->center};
+                      .center = in->center,
+                      .n_wavelengths = in->n_wavelengths};
     return SONO_OK;
 }
 
@@ -265,6 +277,7 @@ static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
     sono_stage_declare_memory(stage, b->space,
                               b->samples_bytes + b->images_bytes + flight_bytes +
                                   sono_finisher_bytes(&b->setup.problem) +
+                                  sono_photoacoustic_bytes(&b->photoacoustic, &b->setup.problem) +
                                   b->variant->bytes(&b->setup.problem, plan->target));
     explain_choice(stage, b, plan->target);
     return SONO_OK;
@@ -286,6 +299,8 @@ static sono_status start(sono_stage *stage, void *state, sono_error *err)
         SONO_TRY(sono_gpu_duplicate(&b->device_places, b->arranged.places,
                                     sono_grid_size(&b->pixels) * sizeof(uint32_t), err));
     SONO_TRY(sono_flight_place(&b->flight, &b->setup, sono_stage_plan(stage)->target, err));
+    SONO_TRY(sono_photoacoustic_start(&b->photoacoustic, &b->setup, sono_stage_plan(stage)->target,
+                                      err));
     SONO_TRY(
         sono_finisher_create(&b->finisher, &b->setup.problem, sono_stage_plan(stage)->target, err));
     return b->variant->create(&b->plan, &b->setup.problem, sono_stage_plan(stage)->target, err);
@@ -331,6 +346,7 @@ static sono_status convert(const beamform *b, const sono_work *work, sono_error 
         SONO_TRY(sono_to_complex((float *)b->samples + 2 * sono_work_first(work, &work->in),
                                  sono_work_data(work, &work->in), b->in->dtype,
                                  sono_work_size(work), work->target, work->stream, err));
+    SONO_TRY(sono_photoacoustic_run(&b->photoacoustic, b->samples, work, err));
     if (!b->converted)
         return SONO_OK;
     SONO_TRY(sono_stream_wait(work->stream, b->converted, err));
@@ -377,8 +393,12 @@ static sono_status end(void *state, const sono_work *work, sono_error *err)
 static double exact_sum(double out[2], const beamform *b, const sono_frames *in, size_t index)
 {
     size_t n = sono_grid_size(&b->pixels), pixel = index % n;
-    return sono_das_ref(out, &b->setup.problem, in->data, in->format->dtype,
-                        b->arranged.places ? b->arranged.places[pixel] : pixel, index / n, 1);
+    size_t place = b->arranged.places ? b->arranged.places[pixel] : pixel;
+    double scale = sono_photoacoustic_scale_ref(&b->photoacoustic, &b->setup.problem, place);
+    double power =
+        sono_das_ref(out, &b->setup.problem, in->data, in->format->dtype, place, index / n, 1);
+    out[0] *= scale;
+    return power * scale * scale;
 }
 
 static void exact_value(double out[2], const void *state, const sono_frames *in, size_t index)
@@ -397,8 +417,8 @@ static double estimate_term_power(const beamform *b, const sono_question *q)
     return power * (double)q->n_values / (double)n;
 }
 
-static sono_status reference(sono_stage *stage, const void *state, sono_question *question,
-                             sono_error *err)
+static sono_status answer(sono_stage *stage, const void *state, sono_question *question,
+                          sono_error *err)
 {
     const beamform *b = state;
     question->tolerance_db = sono_das_tolerance_db(&b->setup.problem);
@@ -408,6 +428,13 @@ static sono_status reference(sono_stage *stage, const void *state, sono_question
     question->term_power = estimate_term_power(b, question);
     sono_answer_each(stage, question, exact_value, state);
     return SONO_OK;
+}
+
+static sono_status reference(sono_stage *stage, const void *state, sono_question *question,
+                             sono_error *err)
+{
+    return sono_photoacoustic_answer(&((const beamform *)state)->photoacoustic, answer, stage,
+                                     state, question, err);
 }
 
 const sono_das_problem *sono_beamform_problem(const sono_stage_class *type, const void *state)
@@ -427,6 +454,7 @@ static void release(void *state)
     sono_finisher_destroy(&b->finisher);
     sono_demodulator_destroy(&b->demodulator);
     sono_das_setup_destroy(&b->setup);
+    sono_photoacoustic_destroy(&b->photoacoustic);
     sono_flight_destroy(&b->flight);
     sono_arrangement_destroy(&b->arranged);
     sono_grid_destroy(&b->pixels);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "model/aperture.h"
+#include "model/detectors.h"
 #include "model/keys.h"
 #include "model/transmits.h"
 
@@ -72,6 +73,12 @@ static bool encloses(const sono_probe *probe)
 static sono_box field_of_view(const sono_acquisition *a, double first_m, double last_m)
 {
     const sono_probe *probe = &a->probe;
+    sono_box surrounded;
+    if (a->has_field_of_view)
+        return a->field_of_view_m;
+    bool is_level = !sono_probe_spreads(probe, sono_box_size(&probe->box).z);
+    if ((a->wave == SONO_WAVE_NONE || is_level) && sono_detectors_surround(&surrounded, a, last_m))
+        return surrounded;
     if (encloses(probe))
         return probe->box;
     sono_box box = sono_box_empty();
@@ -112,7 +119,12 @@ static sono_axis spanning(double first_m, double last_m, double step_m)
 sono_status sono_default_grid(sono_grid *out, const sono_format *channels,
                               const sono_layers *layers, sono_error *err)
 {
-    const sono_acquisition *a = channels->acquisition;
+    /* Photoacoustic data has no carrier, and is taken to reach a quarter of its sample rate. */
+    sono_acquisition nominal = *channels->acquisition;
+    const sono_acquisition *a = &nominal;
+    bool is_broadband = a->wave == SONO_WAVE_NONE && isnan(sono_acquisition_wavelength_m(a));
+    if (is_broadband)
+        nominal.center_frequency_hz = a->sample_rate_hz / 4;
     double wavelength_m = sono_acquisition_wavelength_m(a), first_m, last_m;
     if (isnan(wavelength_m))
         return sono_refuse(
@@ -136,6 +148,9 @@ sono_status sono_default_grid(sono_grid *out, const sono_format *channels,
         step_m =
             fmin(fmax(fmax(size_m.x, fmax(size_m.y, size_m.z)) / pleasant_pixels, wavelength_m / 8),
                  coarsest_m);
+    const double most_broadband_voxels = 256.0 * 256 * 256;
+    if (is_broadband)
+        step_m = fmax(step_m, cbrt(size_m.x * size_m.y * size_m.z / most_broadband_voxels));
     *out = (sono_grid){
         .x = spanning(box.low_m.x, box.high_m.x, step_m),
         .y = spanning(box.low_m.y, box.high_m.y, size_m.y < coarsest_m ? coarsest_m : step_m),

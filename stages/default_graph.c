@@ -1,6 +1,9 @@
 #include "stages/default_graph.h"
 
+#include <string.h>
+
 #include "base/json_build.h"
+#include "stages/photoacoustic.h"
 
 /* `keys` may be NULL. They cannot change the stage's name or type. */
 static sono_status add_stage(cJSON *stages, const char *name, const char *type, const cJSON *keys,
@@ -15,6 +18,18 @@ static sono_status add_stage(cJSON *stages, const char *name, const char *type, 
     return sono_json_check_built(stages, err);
 }
 
+/* Photoacoustic RF is beamformed as it is, unless it is band-pass sampled, or another method than
+ * back-projection is asked for and there is a centre frequency to mix with. */
+static bool demodulates(const sono_format *source, const cJSON *beamform_keys)
+{
+    const sono_acquisition *a = source->acquisition;
+    const char *method = cJSON_GetStringValue(sono_json_get(beamform_keys, "method"));
+    bool back_projects =
+        !method || strcmp(method, "auto") == 0 || strcmp(method, "back_projection") == 0;
+    return !sono_is_photoacoustic_rf(source) || 2 * a->center_frequency_hz >= a->sample_rate_hz ||
+           (!back_projects && !isnan(a->center_frequency_hz));
+}
+
 sono_status sono_add_imaging_stages(cJSON *stages, const sono_format *source,
                                     const cJSON *beamform_keys, sono_error *err)
 {
@@ -23,7 +38,8 @@ sono_status sono_add_imaging_stages(cJSON *stages, const sono_format *source,
     if (a && sono_acquisition_find_mixed_signs(a) < a->n_transmits)
         SONO_TRY(add_stage(stages, "elements", "decode", NULL, err));
     if (source->kind == SONO_CHANNELS) {
-        SONO_TRY(add_stage(stages, "iq", "demodulate", NULL, err));
+        if (demodulates(source, beamform_keys))
+            SONO_TRY(add_stage(stages, "iq", "demodulate", NULL, err));
         SONO_TRY(add_stage(stages, "das", "beamform", beamform_keys, err));
     }
     if (source->kind == SONO_CHANNELS || source->kind == SONO_TRANSMIT_IMAGES)

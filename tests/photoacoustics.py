@@ -66,8 +66,8 @@ def back_project(traces, positions, normals, points, t0=0.0):
     """Xu and Wang's universal back-projection of [element][sample], at points [..., 3]."""
     pressure = traces - traces.mean(axis=1, keepdims=True)
     time = t0 + np.arange(traces.shape[1]) / RATE_HZ
-    held = np.pad(pressure, [(0, 0), (2, 2)], mode="edge")
-    slope = (8 * (held[:, 3:-1] - held[:, 1:-3]) - (held[:, 4:] - held[:, :-4])) * RATE_HZ / 12
+    held = np.pad(pressure, [(0, 0), (1, 1)], mode="edge")
+    slope = np.gradient(held, 1 / RATE_HZ, axis=1)[:, 1:-1]
     terms = np.pad(2 * pressure - 2 * time * slope, [(0, 0), (1, 1)])
     time = t0 + np.arange(-1, traces.shape[1] + 1) / RATE_HZ
     total = weights = 0

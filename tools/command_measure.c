@@ -21,7 +21,8 @@ static sono_status check_format(const sono_format *f, sono_error *err)
                            f->kind == SONO_ENSEMBLE  ? "ensembles"
                            : f->kind == SONO_OVERLAY ? "overlays"
                                                      : "velocities");
-    if (f->quantity == SONO_SIGNAL && !sono_dtype_is_complex(f->dtype))
+    if (f->quantity == SONO_SIGNAL && !sono_dtype_is_complex(f->dtype) &&
+        !sono_format_is_pressure(f))
         return sono_refuse(err, NULL,
                            "an image of real RF has no envelope; add demodulate after the source");
     return SONO_OK;

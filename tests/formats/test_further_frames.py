@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 
-from tests.formats.support import assert_same, read, replay, samples, write_arrays
+from tests.formats.support import assert_same, read, refusal, replay, samples, write_arrays
+from tests.physics import Scan, around
+from tests.support import imaging, stage
 
 LENGTHS = {"frame": 2, "repeat": 3, "wavelength": 4, "transmit": 2, "channel": 5, "sample": 7}
 WITHIN = ["transmit", "channel", "sample"]
@@ -63,3 +65,18 @@ def test_info_counts_them(cpu):
     text = cpu("info", "in.npy", "--set", axes).stdout
     assert "24 frames of int16 [transmit 1, channel 5, sample 7]" in text
     assert "2 x 3 repeats x 4 wavelengths" in text
+
+
+def test_an_ensemble_never_mixes_wavelengths(cpu):
+    scan = Scan(n_elements=5, n_samples=64)
+    source = store(cpu, "npy", samples((4, 2, 5, 64)), ["wavelength", "channel", "sample"])
+    source["acquisition"] = scan.acquisition()
+    flow = [stage("many", "ensemble", n_frames=4), stage("power", "power_doppler")]
+    stages = imaging(around(z=0.001, half=5e-4, count=5))
+    assert "wavelengths in turn" in cpu.run([source, *stages, *flow], status=2).stderr
+    assert len(cpu.output([source | {"wavelength": 1}, *stages, *flow])["data"]) == 1
+    assert "wavelength: " in refusal(cpu, source | {"wavelength": 2})
+
+    cpu.output([source, *stages])
+    saved = stage("in", "replay", path="out.h5")
+    assert "wavelengths in turn" in cpu.run([saved, *flow], status=2).stderr
