@@ -90,17 +90,18 @@ class Bench:
         compare("replay", n_frames * FRAME_BYTES, ours_s, "a plain read", self.plain_read_s(n_laps))
 
     def record(self) -> None:
-        """Whole processes, from the cached file to the disk, synced."""
+        """Whole processes, from the cached file to the disk, synced. Each has its best of three
+        turns, since whichever runs first also pays for fresh pages in the cache."""
         copy = self.folder / "copy"
         ours = self.command("run", [REPLAY, {"type": "record", "path": "copy"}], "--device", "cpu")
         dd = ["dd", f"if={self.folder / 'rf.bin'}", f"of={copy}", "bs=16M", "conv=fsync"]
         seconds = []
-        for command in (ours, dd):
+        for command in (ours, dd) * 3:
             begin = time.perf_counter()
             subprocess.run(command, check=True, capture_output=True)
             seconds.append(time.perf_counter() - begin)
             copy.unlink()
-        compare("record", self.n_frames * FRAME_BYTES, seconds[0], "dd", seconds[1])
+        compare("record", self.n_frames * FRAME_BYTES, min(seconds[::2]), "dd", min(seconds[1::2]))
 
     def memory(self) -> None:
         stages = [REPLAY | {"loop": True}, *IMAGING]
