@@ -132,7 +132,7 @@ static void clear(sono_verasonics *v)
 }
 
 /* The echoes are those of the weights' sum, which is scaled to the size of one pulse. If the
- * weights cancel, what is left is not linear in them, and each element keeps its first. */
+ * weights cancel, what is left is not linear in them and has none of their signs. */
 static bool use_totals(sono_verasonics *v)
 {
     sono_vs_wave *sum = &v->sum;
@@ -141,13 +141,13 @@ static bool use_totals(sono_verasonics *v)
         largest = fmax(largest, fabs(sum->weights[e]));
         largest_total = fmax(largest_total, fabs(v->totals[e]));
     }
-    if (largest_total <= 1e-6 * largest)
-        return false;
+    bool remains = largest_total > 1e-6 * largest;
     for (size_t e = 0; e < v->n_elements; e++) {
-        sum->weights[e] = v->totals[e] / (largest_total / largest);
+        sum->weights[e] =
+            remains ? v->totals[e] / (largest_total / largest) : fabs(sum->weights[e]);
         sum->delays_s[e] = sum->weights[e] != 0 ? sum->delays_s[e] : NAN;
     }
-    return true;
+    return remains;
 }
 
 sono_status sono_vs_read_wave(sono_verasonics *v, const sono_vs_acquisition *a, sono_error *err)

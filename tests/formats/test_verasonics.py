@@ -223,6 +223,16 @@ def test_weights_that_were_added_are_those_of_one_transmit(cpu):
     assert sent["delays_s"] == [[0] * 30 + [None] * 18]
 
 
+def test_amplitude_modulation_that_the_scanner_subtracted_is_no_code(cpu):
+    odd = np.arange(48) % 2
+    shots = [Shot(FLAT, weights=odd), Shot(FLAT, adds=True), Shot(FLAT, weights=1 - odd, adds=True)]
+    workspace = Scanner().record(shots)
+    for receive in workspace["Receive"][::2]:
+        receive["Apod"] = -receive["Apod"]
+    assert_lands(cpu, source(cpu, workspace))
+    assert "apodization" not in info(cpu, "scan.mat")["acquisition"]["transmits"]
+
+
 def test_different_waves_that_were_added_need_the_user_to_choose(cpu):
     rf = source(cpu, Scanner().record([Shot(FLAT), Shot(plane(LINE, 0.3), adds=True)]))
     message = refusal(cpu, rf)
