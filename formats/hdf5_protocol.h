@@ -7,8 +7,9 @@
 
 enum {
     SONO_HDF5_MAX_TEXTS = 4,
-    SONO_HDF5_MAX_DESCRIBED = 16,
-    SONO_HDF5_MAX_SMALL_BYTES = 512, /* of an array whose values come with its description */
+    SONO_HDF5_MAX_DESCRIBED = 32,
+    /* Of an array whose values come with its description: a weight for each of 256 channels. */
+    SONO_HDF5_MAX_SMALL_BYTES = 2048,
 };
 
 /* Each comment gives the request's arguments, and after the colon what the reply holds. */

@@ -61,22 +61,35 @@ static size_t list_steps(sono_verasonics *v)
     return n_kept;
 }
 
-static void match_steps(sono_verasonics *v, const sono_vs_event *step, const sono_vs_event *model)
+static const char *const of_receive[] = {"Receive.endSample",
+                                         "Receive.startDepth",
+                                         "Receive.decimSampleRate",
+                                         "Receive.sampleMode",
+                                         "Receive.aperture",
+                                         "Receive.Apod",
+                                         NULL};
+
+static uint64_t digest_receive(sono_workspace *w, size_t rcv)
 {
-    static const char *const of_receive[] = {"Receive.endSample",
-                                             "Receive.startDepth",
-                                             "Receive.decimSampleRate",
-                                             "Receive.sampleMode",
-                                             "Receive.aperture",
-                                             "Receive.Apod",
-                                             NULL};
+    uint64_t key = 0;
+    for (const char *const *name = of_receive; *name; name++) {
+        sono_matrix m = sono_workspace_find(w, *name, rcv);
+        key = sono_digest(sono_digest_key(key, m.count), m.values, m.count);
+    }
+    return key;
+}
+
+static void match_steps(sono_verasonics *v, const sono_vs_event *step, const sono_vs_event *model,
+                        uint64_t model_key)
+{
     static const char *const of_tx[] = {"TX.Delay", "TX.Apod", "TX.aperture", "TX.waveform", NULL};
     static const char reason[] = "which has its place in the first frame; frames must be alike";
     /* These two have been read already, and each read of a v7.3 file is slow. */
     if (step->first_row != model->first_row || step->adds != model->adds)
         sono_workspace_match(&v->w, (const char *[]){"Receive.startSample", "Receive.mode", NULL},
                              step->rcv, model->rcv, reason);
-    sono_workspace_match(&v->w, of_receive, step->rcv, model->rcv, reason);
+    if (digest_receive(&v->w, step->rcv) != model_key)
+        sono_workspace_match(&v->w, of_receive, step->rcv, model->rcv, reason);
     if (v->has_waves && step->tx != SONO_VS_NONE && model->tx != SONO_VS_NONE)
         sono_workspace_match(&v->w, of_tx, step->tx, model->tx, reason);
     else if (step->tx != model->tx)
@@ -85,7 +98,7 @@ static void match_steps(sono_verasonics *v, const sono_vs_event *step, const son
 }
 
 /* Sets n_steps, and fails unless every frame is like the first. */
-static sono_status check_frames(sono_verasonics *v, size_t n_all)
+static sono_status check_frames(sono_verasonics *v, size_t n_all, sono_error *err)
 {
     for (size_t first = 0, n; first < n_all; first += n) {
         sono_vs_event *const *steps = v->steps + first;
@@ -97,9 +110,14 @@ static sono_status check_frames(sono_verasonics *v, size_t n_all)
                                          steps[0]->slot + 1, n, v->steps[0]->slot + 1, v->n_steps);
         v->n_steps = n;
     }
-    for (size_t i = 0; i < v->n_steps; i++)
-        for (size_t k = i + v->n_steps; k < n_all; k += v->n_steps)
-            match_steps(v, v->steps[k], v->steps[i]);
+    /* Entries are read in their order, since a v7.3 file then gives them in batches. */
+    uint64_t *keys = NULL;
+    SONO_TRY(SONO_INPUT_SCRATCH(&keys, v->input, v->n_steps, err));
+    for (size_t i = 0; n_all > v->n_steps && i < v->n_steps; i++)
+        keys[i] = digest_receive(&v->w, v->steps[i]->rcv);
+    for (size_t first = v->n_steps; first < n_all; first += v->n_steps)
+        for (size_t i = 0; i < v->n_steps; i++)
+            match_steps(v, v->steps[first + i], v->steps[i], keys[i]);
     return v->w.status;
 }
 
@@ -146,6 +164,6 @@ sono_status sono_vs_read_sequence(sono_verasonics *v, sono_error *err)
     size_t n_all = list_steps(v);
     if (!n_all)
         return sono_refuse(err, name, "nothing receives into RcvData{%zu}", v->buffer_index + 1);
-    SONO_TRY(check_frames(v, n_all));
+    SONO_TRY(check_frames(v, n_all, err));
     return order_frames(v, n_all / SONO_MAX(v->n_steps, 1), err);
 }

@@ -18,18 +18,24 @@ typedef struct {
     size_t bytes;
 } scalar;
 
-sono_status check_local(hid_t dataset, sono_error *err)
+static sono_status check_creation(hid_t creation, sono_error *err)
 {
-    hid_t creation = H5Dget_create_plist(dataset);
     if (creation < 0)
         return sono_hdf5_fail(err, "is damaged");
     bool is_virtual = H5Pget_layout(creation) == H5D_VIRTUAL;
     bool is_external = H5Pget_external_count(creation) != 0;
-    H5Pclose(creation);
     if (is_virtual || is_external)
         return sono_refuse(err, NULL, "%s, and sonopipe opens no file that another names",
                            is_virtual ? "is a virtual dataset" : "has external storage");
     return SONO_OK;
+}
+
+sono_status check_local(hid_t dataset, sono_error *err)
+{
+    hid_t creation = H5Dget_create_plist(dataset);
+    sono_status status = check_creation(creation, err);
+    H5Pclose(creation);
+    return status;
 }
 
 static scalar find_scalar(hid_t type)
@@ -223,14 +229,16 @@ static sono_status describe(child *c, hid_t object, sono_error *err)
         x.info.rank = 2;
         return reply_add(c, &x.info, sizeof x.info, err);
     }
-    SONO_TRY(check_local(object, err));
     x.creation = H5Dget_create_plist(object);
-    x.space = H5Dget_space(object);
-    x.type = H5Dget_type(object);
-    sono_status status = examine(&x, err);
-    H5Tclose(x.memory_type);
-    H5Tclose(x.type);
-    H5Sclose(x.space);
+    sono_status status = check_creation(x.creation, err);
+    if (status == SONO_OK) {
+        x.space = H5Dget_space(object);
+        x.type = H5Dget_type(object);
+        status = examine(&x, err);
+        H5Tclose(x.memory_type);
+        H5Tclose(x.type);
+        H5Sclose(x.space);
+    }
     H5Pclose(x.creation);
     return status == SONO_OK ? reply_add(c, &x.info, sizeof x.info, err) : status;
 }
