@@ -177,7 +177,9 @@ sono_status sono_regroup_time(sono_regrouped *r, const sono_subsequence *chosen,
         SONO_TRY(find_spacing(&spacing_s, &is_even, r->timestamps_s, n, s, err));
     if (spacing_s == 0)
         return SONO_OK;
-    s->contents.has_stamps = !is_even || r->timestamps_s[0] > 0;
+    s->contents.has_stamps =
+        !is_even || r->timestamps_s[0] > 0 ||
+        (times.times_s && n > 1 && sono_subsequence_is_rate_contradicted(s, spacing_s));
     double rate_hz = 1 / spacing_s;
     return sono_field_state(&rate_hz, "frame_rate_hz", times.field, SONO_OPTIONAL, err);
 }

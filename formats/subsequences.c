@@ -1,5 +1,6 @@
 #include "formats/subsequences.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/json_build.h"
@@ -220,4 +221,10 @@ sono_status sono_subsequence_choose(sono_subsequence *out, sono_input *input,
         return sono_fail_memory(err);
     SONO_TRY(sono_input_blame(input, list_key, list_all(input->contents.subsequences, &s, err)));
     return pick(out, &s, err);
+}
+
+bool sono_subsequence_is_rate_contradicted(const sono_input *input, double spacing_s)
+{
+    const cJSON *rate_hz = sono_json_get(input->request->acquisition, "frame_rate_hz");
+    return fabs(cJSON_GetNumberValue(rate_hz) * spacing_s - 1) > 0.01;
 }

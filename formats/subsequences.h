@@ -17,4 +17,8 @@ typedef struct {
 sono_status sono_subsequence_choose(sono_subsequence *out, sono_input *input,
                                     const sono_shot *shots, size_t n, sono_error *err);
 
+/* Whether the user's frame_rate_hz differs from a spacing that the file's times show. The frames
+ * then need their timestamps, by which a stage that depends on the rate finds that out. */
+bool sono_subsequence_is_rate_contradicted(const sono_input *input, double spacing_s);
+
 #endif

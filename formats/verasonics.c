@@ -141,7 +141,7 @@ static sono_status describe(sono_verasonics *v, sono_error *err)
     SONO_TRY(sono_vs_read_probe(v, err));
     SONO_TRY(sono_vs_read_sequence(v, err));
     SONO_TRY(sono_vs_read_acquisitions(v, err));
-    SONO_TRY(sono_vs_follow_events(v));
+    SONO_TRY(sono_vs_follow_events(v, err));
     return v->input->request->purpose == SONO_READ_AS_SENT ? describe_blocks(v, err)
                                                            : describe_subsequence(v, err);
 }

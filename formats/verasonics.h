@@ -17,8 +17,7 @@ typedef struct {
     bool adds;       /* to rows that were written before */
     double record_s; /* how long it listens, if its echoes stay in the buffer; otherwise 0 */
 
-    /* Where the sequencer meets it. Two times can be compared if no unknown wait lies between them.
-     */
+    /* Where the sequencer first meets it. The time counts from the last wait of unknown length. */
     size_t turn; /* from 1; 0 if it is never reached */
     size_t n_unknown_waits;
     double time_s;
@@ -149,7 +148,7 @@ sono_status sono_vs_list_shots(sono_verasonics *v, sono_error *err);
 sono_status sono_vs_read_transmits(sono_verasonics *v, sono_error *err);
 
 /* Gives each event its turn and time. */
-sono_status sono_vs_follow_events(sono_verasonics *v);
+sono_status sono_vs_follow_events(sono_verasonics *v, sono_error *err);
 
 /* The chosen subsequence's timestamps and frame rate; or, for frames as they were sent, those of
  * whole blocks. */

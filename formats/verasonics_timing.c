@@ -1,59 +1,7 @@
-/* SeqControl: when each frame was taken, found by following the events as the sequencer does. */
+/* The timestamps and rate of frames, from the times of their events. */
 #include <math.h>
-#include <string.h>
 
 #include "formats/verasonics.h"
-
-static const char argument_name[] = "SeqControl.argument";
-
-typedef struct {
-    double wait_s; /* until the next acquisition, if this event sets that; NAN if nothing does */
-    double idle_s; /* spent in noop; NAN for a wait of unknown length */
-    size_t next;
-} passage;
-
-static bool takes_no_time(const char *command)
-{
-    static const char *const commands[] = {
-        "transferToHost",          "returnToMatlab", "triggerOut",
-        "setRcvProfile",           "setTPCProfile",  "markTransferProcessed",
-        "waitForTransferComplete", "loopCnt"};
-    for (size_t i = 0; i < SONO_COUNT(commands); i++)
-        if (strcmp(command, commands[i]) == 0)
-            return true;
-    return false;
-}
-
-static passage pass_event(sono_verasonics *v, size_t index)
-{
-    const double noop_unit_s = 200e-9;
-    sono_workspace *w = &v->w;
-    passage p = {NAN, 0, index + 1};
-    sono_matrix controls = sono_workspace_find(w, "Event.seqControl", index);
-    size_t n_commands = sono_workspace_count(w, "SeqControl.command");
-    for (size_t i = 0; i < controls.count; i++) {
-        if (controls.values[i] == 0)
-            continue;
-        if (controls.values[i] < 1 || controls.values[i] > (double)n_commands)
-            return (passage){NAN, NAN, index + 1};
-        size_t control = (size_t)controls.values[i] - 1;
-        sono_word command = sono_workspace_word(w, "SeqControl.command", control);
-        if (strcmp(command.text, "timeToNextAcq") == 0)
-            p.wait_s = 1e-6 * sono_workspace_number(w, argument_name, control, 0, 1e9, "us");
-        else if (strcmp(command.text, "jump") == 0)
-            p.next = sono_workspace_integer(w, argument_name, control, 1, v->n_events) - 1;
-        else if (strcmp(command.text, "noop") == 0 && sono_workspace_has(w, argument_name, control))
-            p.idle_s += noop_unit_s * sono_workspace_number(w, argument_name, control, 0, 1e12, "");
-        else if (!takes_no_time(command.text))
-            p.idle_s = NAN;
-    }
-    return p;
-}
-
-static bool acquires(const sono_vs_event *e)
-{
-    return e->tx != SONO_VS_NONE || e->rcv != SONO_VS_NONE;
-}
 
 /* The first event of the block that lies at this place among the steps. */
 static sono_vs_event *find_start(const sono_verasonics *v, size_t block)
@@ -62,45 +10,6 @@ static sono_vs_event *find_start(const sono_verasonics *v, size_t block)
     for (size_t i = 1; i < v->n_steps; i++)
         start = steps[i] < start ? steps[i] : start;
     return start;
-}
-
-/* A wait is the scanner's only if what has to be done within it leaves time over. */
-static void add_wait(sono_vs_event *clock, double wait_s, double busy_s)
-{
-    if (wait_s >= busy_s)
-        clock->time_s += wait_s;
-    else
-        clock->n_unknown_waits++;
-}
-
-sono_status sono_vs_follow_events(sono_verasonics *v)
-{
-    sono_vs_event *start = find_start(v, 0), clock = {.turn = 1};
-    for (size_t block = 1; block < v->n_blocks; block++)
-        start = find_start(v, block) < start ? find_start(v, block) : start;
-    double wait_s = 0, busy_s = 0;
-    size_t at = (size_t)(start - v->events);
-    for (; v->has_events && at < v->n_events && !v->events[at].turn; clock.turn++) {
-        sono_vs_event *e = &v->events[at];
-        passage p = pass_event(v, at);
-        if (acquires(e)) {
-            add_wait(&clock, wait_s, busy_s);
-            wait_s = p.wait_s;
-            busy_s = e->record_s;
-        } else if (!isnan(p.wait_s)) {
-            wait_s = NAN;
-        }
-        busy_s += p.idle_s;
-        e->turn = clock.turn;
-        e->n_unknown_waits = clock.n_unknown_waits;
-        e->time_s = clock.time_s;
-        at = p.next;
-    }
-    /* A list that just ends was started again if the ring has been written round. */
-    bool comes_round = v->events + at == start || (at == v->n_events && v->oldest % v->n_blocks);
-    add_wait(&clock, comes_round ? wait_s : NAN, busy_s);
-    v->lap = clock;
-    return v->w.status;
 }
 
 /* Until the sequencer next comes to `to`; NAN if the file does not say. */
@@ -192,22 +101,37 @@ static sono_status find_spacing_s(double *out, const sono_verasonics *v, const d
         if (f % v->chosen.n_repeats && !isnan(gaps_s[f]))
             known_s[n++] = gaps_s[f];
     qsort(known_s, n, sizeof *known_s, by_value);
-    *out = n && !are_packets_uneven(v) ? known_s[(n - 1) / 2] : NAN;
+    *out = n ? known_s[(n - 1) / 2] : NAN;
     return SONO_OK;
 }
 
-/* Turns the gap before each frame into its time. A frame after an unknown wait is put at a whole
- * second, late enough to count as following a pause. Returns how many those are. */
-static size_t add_up(double *times_s, size_t n_frames, double spacing_s)
+/* Turns the gap before each frame into its time. No length is made up for an unknown wait: the
+ * clock starts again after it, and so steps back, which marks a pause. Returns how often it does.
+ */
+static size_t add_up(sono_verasonics *v, size_t n_frames)
 {
+    const double least_step_s = 1e-12;
+    double *times_s = v->timestamps_s;
     size_t n_unknown = 0;
-    times_s[0] = isnan(times_s[0]) ? 0 : times_s[0];
-    for (size_t f = 1; f < n_frames; f++) {
-        n_unknown += isnan(times_s[f]);
-        times_s[f] =
-            isnan(times_s[f]) ? ceil(times_s[f - 1] + 2 * spacing_s) : times_s[f - 1] + times_s[f];
+    for (size_t f = 0; f < n_frames; f++) {
+        if (isnan(times_s[f])) {
+            double since_s = find_frame(v, f)->time_s;
+            bool steps_back = !f || since_s < times_s[f - 1];
+            times_s[f] = steps_back ? since_s : fmin(0, times_s[f - 1] - least_step_s);
+            n_unknown += f > 0;
+        } else if (f) {
+            times_s[f] += times_s[f - 1];
+        }
     }
     return n_unknown;
+}
+
+static void put_stamps(sono_verasonics *v, size_t n_unknown)
+{
+    v->input->contents.has_stamps = true;
+    if (n_unknown && v->input->request->purpose != SONO_READ_LAYOUT)
+        sono_input_warn(v->input, "SeqControl does not say how long the scanner paused between "
+                                  "runs of frames, so the timestamps start again with each run");
 }
 
 static sono_status put_rate(sono_verasonics *v, double spacing_s, sono_error *err)
@@ -225,34 +149,38 @@ static sono_status put_rate(sono_verasonics *v, double spacing_s, sono_error *er
 static sono_status time_repeats(sono_verasonics *v, size_t n_frames, sono_error *err)
 {
     double spacing_s = NAN, *times_s = v->timestamps_s;
-    SONO_TRY(find_spacing_s(&spacing_s, v, times_s, n_frames, err));
+    double given_s = 1 / cJSON_GetNumberValue(sono_vs_given(v, "frame_rate_hz"));
+    given_s = given_s > 0 && given_s <= 1e6 ? given_s : NAN;
+    if (!are_packets_uneven(v))
+        SONO_TRY(find_spacing_s(&spacing_s, v, times_s, n_frames, err));
+    else if (!isnan(given_s))
+        return sono_input_refuse(v->input, err, "acquisition.frame_rate_hz",
+                                 "cannot be true of packets that SeqControl fires at different "
+                                 "rates; list those of one rate in subsequences");
     SONO_TRY(put_rate(v, spacing_s, err));
-    if (isnan(spacing_s)) {
-        spacing_s = 1 / cJSON_GetNumberValue(sono_vs_given(v, "frame_rate_hz"));
-        if (!(spacing_s > 0 && spacing_s <= 1e6))
-            return SONO_OK;
-        for (size_t f = 1; f < n_frames; f++)
-            times_s[f] = f % v->chosen.n_repeats ? spacing_s : NAN;
-    }
-    v->input->contents.has_stamps = true;
-    if (add_up(times_s, n_frames, spacing_s) && v->input->request->purpose != SONO_READ_LAYOUT)
-        sono_input_warn(v->input, "SeqControl does not say how long the scanner paused between "
-                                  "runs of frames, so each run's timestamps begin at the next "
-                                  "whole second");
+    if (isnan(spacing_s) && isnan(given_s))
+        return SONO_OK;
+    for (size_t f = 1; isnan(spacing_s) && f < n_frames; f++)
+        times_s[f] = f % v->chosen.n_repeats ? given_s : NAN;
+    put_stamps(v, add_up(v, n_frames));
     return SONO_OK;
 }
 
-/* A lone subsequence whose frames are evenly spaced needs no stamps beside its rate. */
+/* A lone subsequence whose frames are evenly spaced needs no stamps beside its rate, unless the
+ * user has replaced that rate with another. */
 static sono_status time_blocks(sono_verasonics *v, size_t n_frames, sono_error *err)
 {
     sono_read_purpose purpose = v->input->request->purpose;
-    double *times_s = v->timestamps_s;
     double period_s =
         find_period_s(v, purpose == SONO_READ_LAYOUT || n_frames == 1 ? n_frames : n_frames - 1);
     bool has_others = sono_json_length(v->input->contents.subsequences) > 1;
-    bool tells_more = has_others || times_s[0] > 0 ||
-                      (n_frames > 1 && (isnan(period_s) || purpose == SONO_READ_AS_SENT));
-    v->input->contents.has_stamps = !add_up(times_s, n_frames, 0) && tells_more;
+    bool is_contradicted = sono_subsequence_is_rate_contradicted(v->input, period_s);
+    bool tells_more =
+        has_others || v->timestamps_s[0] > 0 ||
+        (n_frames > 1 && (isnan(period_s) || is_contradicted || purpose == SONO_READ_AS_SENT));
+    size_t n_unknown = add_up(v, n_frames);
+    if (tells_more && (!n_unknown || n_unknown < n_frames - 1))
+        put_stamps(v, n_unknown);
     return put_rate(v, period_s, err);
 }
 

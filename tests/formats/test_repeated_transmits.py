@@ -132,6 +132,19 @@ def test_repeats_give_a_velocity_from_their_own_spacing_and_frequency(cpu):
     assert cpu.output(stages)["data"].item() == pytest.approx(velocity, rel=0.01)
 
 
+def test_a_frame_rate_that_contradicts_a_zea_files_times_gives_no_velocity(cpu):
+    raw_data, scan = describe_zea([0.0] * 8, iq=True)
+    test_zea.write(cpu, raw_data, scan | {"time_to_next_transmit": np.full((1, 8), 2e-3)})
+    stages = [
+        source("in.hdf5", acquisition={"frame_rate_hz": 1000}),
+        *imaging({"x_m": [0.002, 0.002, 1], "z_m": [0.015, 0.015, 1]}),
+        stage("group", "ensemble", n_frames=8),
+        stage("velocity", "color_doppler"),
+        stage("out", "save", path="out.h5"),
+    ]
+    assert "timestamps show 500 frames" in cpu("run", cpu.config(stages), status=2).stderr
+
+
 def test_the_tracks_of_a_zea_file_are_timed_by_its_schedule(cpu):
     for name, angles, n_frames in (TRACK, [-0.1, 0.1], 2), ("tracks/track_2", [0.0], 4):
         raw_data, scan = describe_zea(angles)

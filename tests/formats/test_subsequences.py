@@ -184,7 +184,7 @@ def test_blocks_play_round_the_ring_with_the_scanners_times(cpu, kind, dtype, ju
 
 
 @pytest.mark.parametrize(
-    ("text", "rate_hz", "times_us"),
+    ("text", "rate_hz", "want_us"),
     [
         ("AB AB A B!", 2500, [0, 400, 800, 1700, 2100, 2500]),
         ("AAA BB B!", 5000, [0, 200, 400, 1700, 1900, 2100]),
@@ -192,15 +192,21 @@ def test_blocks_play_round_the_ring_with_the_scanners_times(cpu, kind, dtype, ju
         ("A< A> A< A>", 2500, [0, 400, 800, 1200]),
     ],
 )
-def test_the_frame_rate_is_the_spacing_within_a_block(cpu, text, rate_hz, times_us):
+def test_the_frame_rate_is_the_spacing_within_a_block(cpu, text, rate_hz, want_us):
     rf = source(cpu, numbered(spell(text), 2))
-    assert_allclose(1e6 * cpu.output([rf])["timestamp_s"], times_us)
+    assert_allclose(times_us(cpu, rf), want_us)
     assert info(cpu, "scan.mat")["acquisition"]["frame_rate_hz"] == pytest.approx(rate_hz)
 
 
 def test_packets_at_different_rates_have_no_frame_rate(cpu):
-    source(cpu, numbered(spell("AAA BBB!")))
+    rf = source(cpu, numbered(spell("AAA BBB!")), acquisition={"frame_rate_hz": 5000})
     assert "frame_rate_hz" not in info(cpu, "scan.mat")["acquisition"]
+    assert "at different rates" in refusal(cpu, rf)
+    assert frames_of(cpu, rf | {"subsequences": [{"n_transmits": 1, "n_repeats": 3}]}) == [
+        [0],
+        [1],
+        [2],
+    ]
 
 
 @pytest.mark.parametrize("told", [False, True])
@@ -212,9 +218,61 @@ def test_a_wait_of_unknown_length_is_a_pause_and_is_told_of(cpu, told):
         del workspace["SeqControl"]
     result = cpu.run([source(cpu, workspace, **keys), stage("out", "save", path="out.h5")])
     assert "does not say how long the scanner paused" in result.stderr
-    assert_allclose(
-        cpu.saved("out.h5")["timestamp_s"], np.add.outer([0, 1], [0, 2e-4, 4e-4]).ravel()
+    assert_allclose(cpu.saved("out.h5")["timestamp_s"], [0, 2e-4, 4e-4] * 2)
+
+
+def add_command(workspace, command, argument=None, **others):
+    """Gives its number."""
+    controls = workspace["SeqControl"]
+    controls.append(
+        {"command": command, "argument": [] if argument is None else argument, **others}
     )
+    for control in controls:
+        control.setdefault("condition", [])
+    return len(controls)
+
+
+def times_us(cpu, rf):
+    return 1e6 * cpu.output([rf])["timestamp_s"]
+
+
+@pytest.mark.parametrize("command", ["triggerIn", "pause", "multiSysSync"])
+def test_an_event_waits_for_its_trigger_before_it_acquires(cpu, command):
+    workspace = numbered(spell("AB CCC*"), 2)
+    for event in workspace["Event"][::6]:
+        event["seqControl"] = np.array([1, add_command(workspace, command)])
+    rf = source(cpu, workspace, subsequence=1)
+    assert_allclose(times_us(cpu, rf), [400, 600, 800] * 2)
+
+
+def test_blocks_of_one_frame_are_parted_by_the_waits_that_are_unknown(cpu):
+    workspace = numbered(spell("A"), 6)
+    for block in (0, 3):
+        workspace["Event"][2 * block + 1]["seqControl"] = add_command(workspace, "sync")
+    got_us = times_us(cpu, source(cpu, workspace))
+    assert_allclose(got_us, [0, 0, 200, 400, 0, 200], atol=1e-3)
+    assert got_us[1] < got_us[0]
+
+
+@pytest.mark.parametrize(("n_rounds", "adds"), [(0, True), (3, True), (3, False)])
+def test_a_loop_that_accumulates_takes_its_time(cpu, n_rounds, adds):
+    """The events are those of the vendor's example: the loop is entered at its test."""
+    shot = spell("A")[0]
+    workspace, events = numbered([shot, replace(shot, adds=True)], 3), []
+    for first, again, transfer in zip(*[iter(workspace["Event"])] * 3, strict=True):
+        body, counter = len(events) + 4, {"condition": "counter2"}
+        count, enter, test = (
+            transfer | {"seqControl": number}
+            for number in (
+                add_command(workspace, "loopCnt", n_rounds, **counter),
+                add_command(workspace, "jump", body + 1),
+                add_command(workspace, "loopTst", body, **counter),
+            )
+        )
+        events += [first, count, enter, again if adds else first, test, transfer]
+    source(cpu, workspace | {"Event": events})
+    want_hz = pytest.approx(5000 / (1 + n_rounds)) if adds else None
+    assert info(cpu, "scan.mat")["acquisition"].get("frame_rate_hz") == want_hz
 
 
 @pytest.mark.parametrize("kind", ["mat5", "mat73"])
@@ -267,3 +325,12 @@ def test_blocks_of_repeats_go_straight_to_ensemble(cpu):
     # A shorter ensemble starts again with each block, and does not span the pause.
     assert_allclose(velocities(cpu, rf, 4), [0.05] * 2, rtol=0.03)
     assert cpu.saved("out.h5")["sequence"].tolist() == [3, 9]
+
+
+@pytest.mark.parametrize(("n_repeats", "n_blocks"), [(8, 1), (1, 8)])
+def test_a_frame_rate_that_contradicts_the_sequence_gives_no_velocity(cpu, n_repeats, n_blocks):
+    workspace = Scanner().record([Shot(FLAT)] * n_repeats, n_blocks)
+    rf = source(cpu, workspace, acquisition={"frame_rate_hz": 10_000})
+    flow = [stage("ensemble", "ensemble", n_frames=8), stage("velocity", "color_doppler")]
+    config = cpu.config([rf, *imaging(around(count=3)), *flow, stage("out", "save", path="v.h5")])
+    assert "timestamps show 5000 frames a second" in cpu("run", config, status=2).stderr
