@@ -166,7 +166,14 @@ sono_status sono_format_attach(sono_acquisition **out, sono_format *format,
 sono_status sono_grid_parse(sono_grid *out, const struct cJSON *json, sono_error *err);
 void sono_grid_destroy(sono_grid *grid);
 
-/* The inverse; NULL if memory ran out. */
+/* Whether a config's `grid`, which may be NULL, leaves x_m or z_m for the stage to choose. */
+bool sono_grid_is_partial(const struct cJSON *json);
+
+/* Reads such a grid. The axes that it leaves out are those of `rest`. */
+sono_status sono_grid_parse_over(sono_grid *out, const struct cJSON *json, const sono_grid *rest,
+                                 sono_error *err);
+
+/* The inverse of sono_grid_parse; NULL if memory ran out. */
 struct cJSON *sono_grid_describe(const sono_grid *grid);
 
 #endif

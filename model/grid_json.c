@@ -12,7 +12,7 @@ const sono_option sono_grid_options[] = {
     {SONO_OPTION(keys, x_m), .live = true, .json_types = "array",
      .help = "[first, last, count] along the array, both ends included"},
     {SONO_OPTION(keys, y_m), .live = true, .json_types = "array",
-     .help = "the same in elevation, for a volume; default the plane y = 0"},
+     .help = "the same in elevation, for a volume; with x_m and z_m, default the plane y = 0"},
     {SONO_OPTION(keys, z_m), .live = true, .json_types = "array", .help = "the same in depth"},
     {SONO_OPTION(keys, r_m), .live = true, .json_types = "array",
      .help = "or a sector: [first, last, count] of the distance from its apex"},
@@ -58,11 +58,14 @@ static sono_status read_axis(sono_axis *a, const cJSON *json, double least, doub
     return SONO_OK;
 }
 
-static sono_status read_cartesian(sono_grid *g, const keys *k, sono_error *err)
+/* An axis that is left out keeps its value if `has_rest`; without that only y may be. */
+static sono_status read_cartesian(sono_grid *g, const keys *k, bool has_rest, sono_error *err)
 {
     const double limit_m = SONO_MAX_DISTANCE_M;
-    SONO_TRY(read_axis(&g->x, k->x_m, -limit_m, limit_m, "grid.x_m", err));
-    SONO_TRY(read_axis(&g->z, k->z_m, -limit_m, limit_m, "grid.z_m", err));
+    if (k->x_m || !has_rest)
+        SONO_TRY(read_axis(&g->x, k->x_m, -limit_m, limit_m, "grid.x_m", err));
+    if (k->z_m || !has_rest)
+        SONO_TRY(read_axis(&g->z, k->z_m, -limit_m, limit_m, "grid.z_m", err));
     return k->y_m ? read_axis(&g->y, k->y_m, -limit_m, limit_m, "grid.y_m", err) : SONO_OK;
 }
 
@@ -94,17 +97,32 @@ static sono_status read_points(sono_grid *g, const cJSON *list, sono_error *err)
     return SONO_OK;
 }
 
+bool sono_grid_is_partial(const cJSON *json)
+{
+    static const char *const other_kinds[] = {"r_m", "angle_rad", "apex_m", "points_m"};
+    for (size_t i = 0; i < SONO_COUNT(other_kinds); i++)
+        if (sono_json_get(json, other_kinds[i]))
+            return false;
+    return !sono_json_get(json, "x_m") || !sono_json_get(json, "z_m");
+}
+
 sono_status sono_grid_parse(sono_grid *out, const cJSON *json, sono_error *err)
 {
+    return sono_grid_parse_over(out, json, NULL, err);
+}
+
+sono_status sono_grid_parse_over(sono_grid *out, const cJSON *json, const sono_grid *rest,
+                                 sono_error *err)
+{
     keys k;
-    *out = (sono_grid){.x.count = 1, .y.count = 1, .z.count = 1};
+    *out = rest ? *rest : (sono_grid){.x.count = 1, .y.count = 1, .z.count = 1};
     SONO_TRY(sono_options_parse(&k, sono_grid_options, NULL, json, "grid.", err));
     bool cartesian = k.x_m || k.y_m || k.z_m, sector = k.r_m || k.angle_rad || k.apex_m;
     if (cartesian + sector + (k.points_m != NULL) > 1)
         return sono_refuse(err, "grid", "has keys of two kinds (%s)", choices);
     SONO_TRY(k.points_m ? read_points(out, k.points_m, err)
              : sector   ? read_sector(out, &k, err)
-                        : read_cartesian(out, &k, err));
+                        : read_cartesian(out, &k, rest, err));
     size_t n = sono_grid_size(out);
     if (n > SONO_MAX_PIXELS)
         return sono_refuse(

@@ -120,27 +120,26 @@ SONO_INLINE double sono_first_arrival_m(const sono_leg *leg, sono_point p)
     const sono_firing *firings = (const sono_firing *)sono_mirrored_here(leg->firings);
     double path_m = INFINITY;
     for (const sono_firing *f = firings; f < firings + leg->n_firings; f++) {
-        sono_point way = f->strip.half_length_m > 0
-                             ? sono_way_from_strip(f->position_m, &f->strip, p)
-                             : sono_step(p, -1, f->position_m);
-        path_m = fmin(path_m, f->lag_m + sono_length(way));
+        const double its_m =
+            f->lag_m + sono_length(sono_way_from_strip(f->position_m, &f->strip, p));
+        path_m = SONO_MIN(path_m, its_m);
     }
     return path_m;
 }
 
 /* Where an element lies, from -1 to 1, among the elements whose cones hold a pixel. The pixel is
- * depth_m in front of it and offset_m to one side, where the cone's half-width is reach_m. */
+ * depth_m in front of it and offset_m to one side, within the cone's half-width, reach_m. */
 SONO_INLINE double sono_place_in_aperture(const sono_ends *ends, double offset_m, double depth_m,
                                           double reach_m)
 {
     if (ends->before_m == 0)
         return offset_m / reach_m;
     /* Neighbouring elements' axes lie this many pitches apart at the pixel's depth. */
-    const double spread = 1 + ends->curvature_per_m * depth_m, size = fmax(fabs(spread), 1e-9);
+    const double spread = 1 + ends->curvature_per_m * depth_m, size = fabs(spread) + 1e-12;
     const double ahead_m = spread < 0 ? -offset_m : offset_m;
-    const double before_m = fmin(reach_m - ahead_m, size * ends->before_m);
-    const double after_m = fmin(reach_m + ahead_m, size * ends->after_m);
-    return before_m > 0 && after_m > 0 ? (before_m - after_m) / (before_m + after_m) : 1;
+    const double before_m = SONO_MIN(reach_m - ahead_m, size * ends->before_m);
+    const double after_m = SONO_MIN(reach_m + ahead_m, size * ends->after_m);
+    return (before_m - after_m) / (before_m + after_m);
 }
 
 /* Of a pixel that lies this way from an element, if that has an f_number. Where the probe ends
@@ -149,15 +148,20 @@ SONO_INLINE double sono_cone_weight(const sono_leg *leg, sono_point way)
 {
     const sono_point n = leg->direction, s = leg->sideways;
     const double along = sono_dot(way, n);
-    const double across = sqrt(fmax(0.0, sono_dot(way, way) - along * along));
     if (along <= 0)
         return 0;
-    if (leg->window == SONO_WINDOW_RECT || leg->ends[0].before_m + leg->ends[1].before_m == 0)
+    if (leg->window == SONO_WINDOW_RECT || leg->ends[0].before_m + leg->ends[1].before_m == 0) {
+        const double across = sqrt(SONO_MAX(sono_dot(way, way) - along * along, 0.0));
         return sono_window_at(leg->window, 2 * leg->f_number * across / along);
-    const sono_point t = sono_cross(n, s);
-    const double reach_m = along / (2 * leg->f_number);
-    const double u = sono_place_in_aperture(&leg->ends[0], sono_dot(way, s), along, reach_m);
-    const double v = sono_place_in_aperture(&leg->ends[1], sono_dot(way, t), along, reach_m);
+    }
+    const double reach_m = along * (0.5 / leg->f_number);
+    const double first_m = sono_dot(way, s), second_m = sono_dot(way, sono_cross(n, s));
+    if (fabs(first_m) >= reach_m || fabs(second_m) >= reach_m)
+        return 0;
+    const double u = sono_place_in_aperture(&leg->ends[0], first_m, along, reach_m);
+    if (second_m == 0 && leg->ends[1].before_m == 0)
+        return sono_window_at(leg->window, fabs(u));
+    const double v = sono_place_in_aperture(&leg->ends[1], second_m, along, reach_m);
     return sono_window_at(leg->window, sqrt(u * u + v * v));
 }
 
@@ -170,17 +174,21 @@ SONO_INLINE double sono_spherical_path_m(double *weight, const sono_leg *leg, so
             *weight = sono_cone_weight(leg, way);
         return sono_length(way);
     }
+    sono_point from = sono_step(p, -1, leg->position_m);
+    double lengthwise = 1;
     /* The wave of a line is a cylinder, which fades out beyond the strips' ends. */
-    sono_point whole = sono_step(p, -1, leg->position_m);
-    sono_point from = sono_across_strip(&leg->strip, whole);
-    double past_end_m = fabs(sono_dot(whole, leg->strip.along)) - leg->strip.half_length_m;
+    if (leg->strip.half_length_m > 0) {
+        lengthwise =
+            sono_leg_fade(leg, fabs(sono_dot(from, leg->strip.along)) - leg->strip.half_length_m);
+        from = sono_across_strip(&leg->strip, from);
+    }
     double squared = sono_dot(from, from), distance = sqrt(squared);
     double along = sono_dot(from, leg->direction);
-    double across = sqrt(fmax(0.0, squared - along * along));
+    double across = sqrt(SONO_MAX(squared - along * along, 0.0));
     bool focused = leg->kind == SONO_LEG_FOCUSED;
     double beside_m =
         across * leg->cos_half_angle - (focused ? fabs(along) : along) * leg->sin_half_angle;
-    *weight = sono_leg_fade(leg, beside_m - leg->waist_m) * sono_leg_fade(leg, past_end_m);
+    *weight = sono_leg_fade(leg, beside_m - leg->waist_m) * lengthwise;
     /* Spherical inside the beam, and with no jump beside the focus. */
     return focused ? copysign(fmin(distance, fabs(along) / leg->cos_half_angle), along) : distance;
 }

@@ -198,3 +198,18 @@ int sono_layers_entered(const sono_layers *layers, sono_point from, sono_point n
             break;
     return k;
 }
+
+sono_point sono_layers_follow(const sono_layers *layers, sono_point from, sono_point normal,
+                              sono_point slowness_s_per_m, double time_s)
+{
+    for (int k = 0; bend(&slowness_s_per_m, normal, layers->slowness_s_per_m[k]); k++) {
+        const double s = layers->slowness_s_per_m[k];
+        sono_point met = from;
+        if (k + 1 == layers->count || !meet(&met, &normal, layers, k, slowness_s_per_m) ||
+            s * sono_distance(from, met) > time_s)
+            return sono_step(from, time_s / (s * s), slowness_s_per_m);
+        time_s -= s * sono_distance(from, met);
+        from = met;
+    }
+    return from;
+}

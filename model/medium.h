@@ -17,4 +17,8 @@ void sono_medium_destroy(sono_medium *medium);
 int sono_layers_entered(const sono_layers *layers, sono_point from, sono_point normal,
                         sono_point slowness_s_per_m);
 
+/* Where that ray is after time_s. It ends at an interface that it meets past the critical angle. */
+sono_point sono_layers_follow(const sono_layers *layers, sono_point from, sono_point normal,
+                              sono_point slowness_s_per_m, double time_s);
+
 #endif

@@ -15,10 +15,10 @@ SONO_INLINE sono_point sono_way_from_strip(sono_point centre_m, const sono_segme
                                            sono_point p)
 {
     const sono_point way = sono_step(p, -1, centre_m);
+    if (strip->half_length_m == 0)
+        return way;
     const double at_m = sono_dot(way, strip->along), half_m = strip->half_length_m;
-    /* A compiler vectorises these comparisons, but not fmin and fmax. */
-    const double below_m = at_m < half_m ? at_m : half_m;
-    return sono_step(way, below_m > -half_m ? -below_m : half_m, strip->along);
+    return sono_step(way, -SONO_MAX(SONO_MIN(at_m, half_m), -half_m), strip->along);
 }
 
 /* What is left of a vector without its part along the strip. */

@@ -55,7 +55,7 @@ enum { METHOD_AUTO, METHOD_BACK_PROJECTION = 4 };
 
 static const sono_option options[] = {
     {SONO_OPTION(beamform, grid), .json_types = "object", .members = sono_grid_options,
-     .help = "the pixels; default the whole record, at half a wavelength or finer"},
+     .help = "the pixels; an axis that is left out covers the record and what the waves light"},
     {SONO_OPTION(beamform, f_number), .live = true, .has_auto = true, .def = NAN, .max = 1000,
      .help = "depth over the width of the aperture that a pixel uses; 0 = the whole aperture. auto "
              "is 1.5 for plane and focused waves, unless the probe is a phased array, and else 0"},
@@ -133,9 +133,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     const sono_grid *grid = &b->pixels;
     const sono_layers *layers = &b->flight.layers;
     SONO_TRY(sono_flight_parse(&b->flight, in->acquisition, b->layers, b->tables, b->table_index,
-                               b->grid, err));
-    SONO_TRY(b->grid ? sono_grid_parse(&b->pixels, b->grid, err)
-                     : sono_default_grid(&b->pixels, in, layers, err));
+                               !sono_grid_is_partial(b->grid), err));
+    SONO_TRY(sono_choose_grid(&b->pixels, b->grid, in, layers, err));
     if (grid->kind == SONO_GRID_POINTS)
         SONO_TRY(sono_arrangement_create(&b->arranged, grid, err));
     sono_aperture aperture = choose_aperture(b, in->acquisition);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "model/aperture.h"
+#include "model/beams.h"
 #include "model/detectors.h"
 #include "model/keys.h"
 #include "model/transmits.h"
@@ -42,21 +43,31 @@ double sono_wavelength_between(const sono_acquisition *a, const sono_layers *lay
                          : wavelength_m;
 }
 
+/* How long sound travels away from the probe, for the first and last echoes of the record. */
+static void find_times(double *first_s, double *last_s, const sono_format *channels,
+                       const sono_layers *layers)
+{
+    const sono_acquisition *a = channels->acquisition;
+    double start_s = INFINITY, end_s = -INFINITY;
+    for (size_t t = 0; t < a->n_transmits; t++) {
+        double t0_s = a->transmits[t].t0_s - departure_s(&a->transmits[t], a);
+        start_s = fmin(start_s, t0_s);
+        end_s = fmax(end_s, t0_s + (double)(channels->n_samples - 1) / a->sample_rate_hz);
+    }
+    double lens_s = layers->has_lens && !isnan(a->lens_delay_s) ? a->lens_delay_s : 0;
+    double n_ways = a->wave == SONO_WAVE_NONE ? 1 : 2;
+    *first_s = (start_s + lens_s) / n_ways;
+    *last_s = (end_s + lens_s) / n_ways;
+}
+
 /* The distances straight in front of the probe whose echoes the record holds. */
 static void find_depths(double *first_m, double *last_m, const sono_format *channels,
                         const sono_layers *layers)
 {
-    const sono_acquisition *a = channels->acquisition;
-    double first_s = INFINITY, last_s = -INFINITY;
-    for (size_t t = 0; t < a->n_transmits; t++) {
-        double t0_s = a->transmits[t].t0_s - departure_s(&a->transmits[t], a);
-        first_s = fmin(first_s, t0_s);
-        last_s = fmax(last_s, t0_s + (double)(channels->n_samples - 1) / a->sample_rate_hz);
-    }
-    double lens_s = layers->has_lens && !isnan(a->lens_delay_s) ? a->lens_delay_s : 0;
-    double n_ways = a->wave == SONO_WAVE_NONE ? 1 : 2;
-    *first_m = distance_after(a, layers, (first_s + lens_s) / n_ways);
-    *last_m = distance_after(a, layers, (last_s + lens_s) / n_ways);
+    double first_s, last_s;
+    find_times(&first_s, &last_s, channels, layers);
+    *first_m = distance_after(channels->acquisition, layers, first_s);
+    *last_m = distance_after(channels->acquisition, layers, last_s);
 }
 
 /* Whether the elements stand round what they look at, in a ring or a deep bowl. */
@@ -70,7 +81,8 @@ static bool encloses(const sono_probe *probe)
     return probe->has_normals ? sono_length(facing) < 0.5 && inward : size_m.z > 0.75 * size_m.x;
 }
 
-static sono_box field_of_view(const sono_acquisition *a, double first_m, double last_m)
+static sono_box field_of_view(const sono_format *channels, const sono_acquisition *a,
+                              const sono_layers *layers, double first_m, double last_m)
 {
     const sono_probe *probe = &a->probe;
     sono_box surrounded;
@@ -89,13 +101,9 @@ static sono_box field_of_view(const sono_acquisition *a, double first_m, double 
     /* Rows and columns both send and hear only in front of the probe. */
     if (sono_probe_has_crossed_strips(probe))
         return box;
-    /* Foci that lie beside the probe were meant to be seen. */
-    for (const sono_transmit *t = a->transmits; t < a->transmits + a->n_transmits; t++)
-        if (t->front == SONO_LEG_FOCUSED) {
-            sono_point from = sono_transmit_sender(t, probe).centre_m;
-            sono_box_add(
-                &box, sono_step(from, last_m, sono_unit_vector(sono_step(t->source_m, -1, from))));
-        }
+    double first_s, last_s;
+    find_times(&first_s, &last_s, channels, layers);
+    sono_box_add_beams(&box, a, layers, last_s);
     sono_point size_m = sono_box_size(&probe->box),
                middle = sono_step(probe->box.low_m, 0.5, size_m);
     double reach_m =
@@ -116,8 +124,24 @@ static sono_axis spanning(double first_m, double last_m, double step_m)
     return (sono_axis){first_m, last_m, 1 + (size_t)n_steps};
 }
 
-sono_status sono_default_grid(sono_grid *out, const sono_format *channels,
-                              const sono_layers *layers, sono_error *err)
+/* Waves that spread or are steered can light a very large volume. Far from a probe its beams are
+ * some wavelengths wide, so the columns of such a volume may be up to one wavelength apart. */
+static void thin_columns(sono_grid *grid, const sono_acquisition *a, double wavelength_m)
+{
+    const double ample_voxels = 1 << 24;
+    double excess =
+        (double)grid->x.count * (double)grid->y.count * (double)grid->z.count / ample_voxels;
+    bool has_beams =
+        a->transmits[0].front != SONO_LEG_ELEMENT && a->transmits[0].front != SONO_LEG_FLASH;
+    if (excess <= 1 || grid->y.count == 1 || !has_beams || encloses(&a->probe))
+        return;
+    double step_m = fmin(0.5 * sqrt(excess), 1) * wavelength_m;
+    grid->x = spanning(grid->x.first, grid->x.last, step_m);
+    grid->y = spanning(grid->y.first, grid->y.last, step_m);
+}
+
+static sono_status cover_record(sono_grid *out, const sono_format *channels,
+                                const sono_layers *layers, sono_error *err)
 {
     /* Photoacoustic data has no carrier, and is taken to reach a quarter of its sample rate. */
     sono_acquisition nominal = *channels->acquisition;
@@ -135,7 +159,7 @@ sono_status sono_default_grid(sono_grid *out, const sono_format *channels,
         return sono_refuse(err, "grid",
                            "missing, and the record spans no depth below the probe; check t0_s");
 
-    sono_box box = field_of_view(a, first_m, last_m);
+    sono_box box = field_of_view(channels, a, layers, first_m, last_m);
     sono_point size_m = sono_box_size(&box);
     /* Nothing is looked for inside a lens. */
     double top_m = layers->has_lens && layers->count > 1 ? layers->bottoms[0].most_z_m : -INFINITY;
@@ -155,7 +179,21 @@ sono_status sono_default_grid(sono_grid *out, const sono_format *channels,
         .x = spanning(box.low_m.x, box.high_m.x, step_m),
         .y = spanning(box.low_m.y, box.high_m.y, size_m.y < coarsest_m ? coarsest_m : step_m),
         .z = spanning(box.low_m.z, box.high_m.z, step_m)};
-    if (SONO_MAX(out->x.count, out->z.count) > SONO_MAX_AXIS ||
+    thin_columns(out, a, wavelength_m);
+    return SONO_OK;
+}
+
+sono_status sono_choose_grid(sono_grid *out, const cJSON *json, const sono_format *channels,
+                             const sono_layers *layers, sono_error *err)
+{
+    if (!sono_grid_is_partial(json))
+        return sono_grid_parse(out, json, err);
+    sono_grid whole;
+    SONO_TRY(cover_record(&whole, channels, layers, err));
+    *out = whole;
+    if (json)
+        SONO_TRY(sono_grid_parse_over(out, json, &whole, err));
+    if (SONO_MAX(out->x.count, SONO_MAX(out->y.count, out->z.count)) > SONO_MAX_AXIS ||
         sono_grid_size(out) > SONO_MAX_PIXELS)
         return sono_refuse(err, "grid",
                            "missing, and one over the whole record would have too many pixels");

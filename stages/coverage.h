@@ -2,6 +2,7 @@
 #ifndef SONO_STAGES_COVERAGE_H
 #define SONO_STAGES_COVERAGE_H
 
+#include "base/json.h"
 #include "kernels/das.h"
 #include "model/format.h"
 #include "model/layers.h"
@@ -10,10 +11,11 @@
 double sono_wavelength_between(const sono_acquisition *a, const sono_layers *layers,
                                double first_z_m, double last_z_m);
 
-/* A grid over the whole record, at half a wavelength or finer: in front of the elements, out to 45
- * degrees for a phased array, and inside a ring. */
-sono_status sono_default_grid(sono_grid *out, const sono_format *channels,
-                              const sono_layers *layers, sono_error *err);
+/* Reads a config's `grid`, which may be NULL or leave out x_m or z_m. What it leaves out covers the
+ * whole record: in front of the elements, where the waves go, out to 45 degrees for a phased array,
+ * and inside a ring. Destroy it after a failure too. */
+sono_status sono_choose_grid(sono_grid *out, const cJSON *json, const sono_format *channels,
+                             const sono_layers *layers, sono_error *err);
 
 /* Refuses a grid on which every pixel would be zero whatever the samples are, or that is so much
  * larger than the record that it cannot be in metres. */

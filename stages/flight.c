@@ -20,7 +20,9 @@ sono_status sono_flight_parse(sono_flight *out, const sono_acquisition *a, const
         return sono_refuse(err, "tables", "need at most %d, got %zu", MOST_TABLES,
                            sono_json_length(tables));
     if (out->paths && !has_grid)
-        return sono_refuse(err, "grid", "missing (the pixels that the tables were made for)");
+        return sono_refuse(
+            err, "grid",
+            "missing (the pixels that the tables were made for, with both x_m and z_m)");
     if (!out->paths && table_index)
         return sono_refuse(err, "table_index", "there are no tables to choose from");
     return SONO_OK;
