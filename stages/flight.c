@@ -106,8 +106,8 @@ sono_status sono_flight_apply(sono_flight *flight, const sono_flight *first, son
         return sono_refuse(err, "acquisition.lens_delay_s",
                            "missing (layers[0] is a lens, so say how much of its delay has been "
                            "taken off t0_s already; 0 for none)");
-    SONO_TRY(check_interfaces(stage, &flight->layers, &a->probe, err));
     SONO_TRY(sono_das_setup_refract(setup, &flight->layers, a, err));
+    SONO_TRY(check_interfaces(stage, &flight->layers, &a->probe, err));
     if (setup->refraction)
         describe_rays(stage, setup->refraction, a, grid);
     return SONO_OK;

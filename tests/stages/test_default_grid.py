@@ -108,7 +108,7 @@ def test_a_volume_of_diverging_waves_has_coarser_columns():
 )
 @pytest.mark.parametrize("keys", [[], ["x_m"], ["y_m"], ["z_m"], ["x_m", "y_m"], ["y_m", "z_m"]])
 def test_the_axes_that_are_left_out_are_the_default_s(probe, keys):
-    given = {key: [0.002, 0.012, 7] for key in keys}
+    given = {key: [0.002, 0.012, 41] for key in keys}
     assert chosen(beamform={"grid": given}, probe=probe) == chosen(probe=probe) | given
 
 
