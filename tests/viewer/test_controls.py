@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from selenium.webdriver import ActionChains
+from selenium.webdriver import ActionChains, Keys
 
 from tests.stages.test_tables import write
 from tests.support import stage
@@ -78,6 +78,20 @@ def test_a_smaller_or_tapered_aperture_widens_the_target(lab, page):
     eventually(lambda: page.numbers("#across output")[-1] > 1.1 * narrowed_mm)
     page.type("db.range_db", 25)
     page.await_text("#image [name=range] + output", "25 dB")
+
+
+def test_an_empty_f_number_is_auto(lab, page):
+    stages = to_decibels(simulated(0, 20))
+    del stages[2]["f_number"]
+    page.open(Viewer.of(lab, stages), "Paused")
+    page.mouse_to(page.image(GRID), (0, 20)).click().perform()
+    field = page.find('[name="das.f_number"]')
+    assert (field.get_property("value"), field.get_property("placeholder")) == ("", "auto")
+    auto_mm = page.numbers("#across output")[-1]
+    page.type("das.f_number", 4)
+    eventually(lambda: page.numbers("#across output")[-1] > 1.3 * auto_mm)
+    page.type("das.f_number", Keys.DELETE)
+    eventually(lambda: page.numbers("#across output")[-1] == auto_mm)
 
 
 def test_a_refusal_is_shown_and_the_run_goes_on(lab, page):

@@ -159,7 +159,7 @@ static void add_rows_and_columns(cJSON *json, const scan *s)
     cJSON *along = cJSON_AddArrayToObject(probe, "along");
     cJSON_AddNumberToObject(probe, "length_m", pitch_m * (double)n);
     for (size_t e = 0; e < 2 * n; e++) {
-        double at_m = 0.5 * pitch_m * (double)(n - 1) * spread(e % n, n);
+        double at_m = 0.5 * pitch_m * (double)(n - 1) * spread(e < n ? e : e - n, n);
         sono_point centre = {e < n ? at_m : 0, e < n ? 0 : at_m, 0};
         cJSON_AddItemToArray(positions, sono_point_describe(centre));
         cJSON_AddItemToArray(along, sono_point_describe((sono_point){e >= n, e < n, 0}));
@@ -170,8 +170,8 @@ static void add_rows_and_columns(cJSON *json, const scan *s)
                        cJSON_AddArrayToObject(transmits, "elevation_rad")};
     cJSON *channels = cJSON_AddArrayToObject(json, "channel_elements");
     for (size_t t = 0; t < 2 * n_each; t++) {
-        size_t sender = t / n_each;
-        double angle_rad = spread(t % n_each, n_each) * s->max_angle_deg * SONO_PI / 180;
+        size_t sender = t >= n_each;
+        double angle_rad = spread(t - sender * n_each, n_each) * s->max_angle_deg * SONO_PI / 180;
         cJSON_AddItemToArray(angles[sender], cJSON_CreateNumber(angle_rad));
         cJSON_AddItemToArray(angles[!sender], cJSON_CreateNumber(0));
         cJSON *row = sono_json_add_list(channels, NULL);
