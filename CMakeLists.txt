@@ -41,11 +41,11 @@ if(SONO_SANITIZE)
   add_link_options(-fsanitize=${SONO_SANITIZE})
 endif()
 
-# The sources in some folders. A file named *_avx2.c or *_avx512.c is built for that level.
+# The sources in some folders and below them. A file named *_avx2.c or *_avx512.c is built for that level.
 function(sono_sources out)
   set(sources)
   foreach(folder ${ARGN})
-    file(GLOB found CONFIGURE_DEPENDS ${folder}/*.c ${folder}/*.cu)
+    file(GLOB_RECURSE found CONFIGURE_DEPENDS ${folder}/*.c ${folder}/*.cu)
     list(APPEND sources ${found})
   endforeach()
   if(NOT SONO_HAVE_CUDA)
@@ -66,15 +66,17 @@ function(sono_sources out)
 endfunction()
 
 # The core needs no HDF5, matio, ZeroMQ or shared libstdc++, so it can load inside MATLAB.
-sono_sources(core_sources base model kernels kernels/ref kernels/cpu kernels/cuda pipeline stages
-             stages/verify)
+set(io_stages stages/io stages/sinks stages/sources/acquire stages/sources/replay)
+sono_sources(io_sources formats render ${io_stages})
+sono_sources(core_sources base model kernels pipeline stages analysis/verify)
+list(REMOVE_ITEM core_sources ${io_sources})
 add_library(sono_core STATIC ${core_sources})
 target_link_libraries(sono_core PUBLIC PkgConfig::CJSON Threads::Threads m ${CMAKE_DL_LIBS})
 if(SONO_HAVE_CUDA)
   target_link_libraries(sono_core PUBLIC CUDA::cudart_static -l:libstdc++.a)
 endif()
 
-sono_sources(io_sources formats stages/io)
+list(FILTER io_sources EXCLUDE REGEX "/containers/hdf5/") # That folder is a program of its own.
 add_library(sono_io STATIC ${io_sources})
 target_compile_definitions(sono_io PRIVATE SONO_FONT="${SONO_FONT}")
 target_link_libraries(sono_io PUBLIC sono_core PkgConfig::IO)

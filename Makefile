@@ -3,7 +3,7 @@
 # make build   only build: build/sonopipe
 # make install PREFIX=/usr/local; make deb
 #
-# CMAKE_FLAGS=-DSONO_CUDA=OFF builds without CUDA; docs/architecture.md has the other switches.
+# CMAKE_FLAGS=-DSONO_CUDA=OFF builds without CUDA; docs/internals/architecture.md has the other switches.
 BUILD ?= build
 CMAKE_FLAGS ?=
 PREFIX ?= /usr/local

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "base/machine.h"
+#include "base/os/machine.h"
 
 #if SONO_HAVE_CUDA
 #include <cuda_runtime_api.h>

@@ -7,7 +7,7 @@
 #include "base/error.h"
 
 /* Parses all of text, which need not end in NUL. Errors give line and column. No object in it has a
- * key twice, and docs/limits.md bounds its depth and keys. */
+ * key twice, and docs/reference/limits.md bounds its depth and keys. */
 sono_status sono_json_parse(cJSON **out, const char *text, size_t length, sono_error *err);
 
 static inline cJSON *sono_json_get(const cJSON *object, const char *key)

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/room.h"
+#include "base/free_bytes.h"
 
 enum { MOST_DEPTH = 64, MOST_KEYS = 1024, MOST_SHOWN = 24 };
 static const char too_deep[] = "lists and objects nest at most 64 deep";

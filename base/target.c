@@ -3,8 +3,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/card.h"
-#include "base/machine.h"
+#include "base/device.h"
+#include "base/os/machine.h"
 
 const char *const sono_unit_names[] = {"portable", "avx2", "avx512", "cuda", NULL};
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/spawn.h"
+#include "base/os/spawn.h"
 
 typedef struct loop {
     sono_loop_body *body;

@@ -1,5 +1,5 @@
 # sonopipe_faulty, for tests/faults: the command's own objects, with calls diverted by the linker.
-sono_sources(seam_sources tests/faults)
+file(GLOB seam_sources CONFIGURE_DEPENDS tests/faults/*.c)
 if(NOT SONO_HAVE_CUDA)
   list(FILTER seam_sources EXCLUDE REGEX "/cuda\\.c$")
 endif()

@@ -1,4 +1,4 @@
-# The program in which HDF5 reads files (formats/hdf5_process.h). It is held in sono_io as data, so
+# The program in which HDF5 reads files (formats/containers/hdf5_process.h). It is held in sono_io as data, so
 # there is nothing more to install or to find.
 if(CMAKE_SCRIPT_MODE_FILE)
   file(READ ${PROGRAM} digits HEX)
@@ -11,8 +11,8 @@ const size_t sono_hdf5_program_bytes = sizeof sono_hdf5_program;
 endif()
 
 pkg_check_modules(HDF5 REQUIRED IMPORTED_TARGET hdf5)
-sono_sources(hdf5_sources formats/hdf5)
-add_executable(sono_hdf5 ${hdf5_sources} base/error.c formats/hdf5_error.c)
+sono_sources(hdf5_sources formats/containers/hdf5)
+add_executable(sono_hdf5 ${hdf5_sources} base/error.c formats/containers/hdf5_error.c)
 target_link_libraries(sono_hdf5 PkgConfig::HDF5)
 # It handles its own crashes. It is kept small, since `ulimit -f` also limits a file in memory.
 target_compile_options(sono_hdf5 PRIVATE -Os -fno-sanitize=all)

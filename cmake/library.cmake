@@ -1,5 +1,5 @@
 # The public libraries: libsonopipe, and libsonopipe_core with no files or sockets.
-sono_sources(library_sources library)
+file(GLOB library_sources CONFIGURE_DEPENDS library/*.c)
 add_library(sono_library OBJECT ${library_sources})
 target_link_libraries(sono_library PRIVATE PkgConfig::CJSON)
 

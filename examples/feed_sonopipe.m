@@ -1,7 +1,7 @@
 function feed_sonopipe(RData)
     % A Verasonics external process: hands a frame of RcvData, untouched, to a running
     % `sonopipe run` whose acquire stage has `like`, and returns at once. With no run, or no room,
-    % the frame is skipped. docs/matlab.md has the Process object and the config.
+    % the frame is skipped. docs/reference/matlab.md has the Process object and the config.
     persistent scanner
     if isempty(scanner)
         endpoint = getenv('SONOPIPE_ENDPOINT');

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "formats/hdf5_store.h"
+#include "formats/containers/hdf5_store.h"
 #include "model/keys.h"
 
 sono_field sono_field_at(sono_input *input, const char *path)

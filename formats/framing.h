@@ -4,7 +4,7 @@
 #ifndef SONO_FORMATS_FRAMING_H
 #define SONO_FORMATS_FRAMING_H
 
-#include "formats/lazy_array.h"
+#include "formats/containers/lazy_array.h"
 #include "model/format.h"
 
 typedef enum {

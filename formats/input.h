@@ -5,10 +5,10 @@
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "formats/containers/store.h"
 #include "formats/framing.h"
 #include "formats/reader.h"
-#include "formats/spans.h"
-#include "formats/store.h"
+#include "formats/readers/native/spans.h"
 
 /* An open file. The reader frees all of it but the format's own state. */
 typedef struct {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "formats/hdf5_process.h"
+#include "formats/containers/hdf5_process.h"
 #include "formats/input.h"
 
 /* The first that recognises a file reads it. Those before sono_file_variable see to `variable`

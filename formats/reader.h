@@ -4,7 +4,7 @@
 
 #include "base/threads.h"
 #include "formats/pattern.h"
-#include "formats/verasonics_buffer.h"
+#include "formats/readers/verasonics/verasonics_buffer.h"
 #include "model/format.h"
 
 typedef enum {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/room.h"
+#include "base/free_bytes.h"
 
 /* The stored array as [frame][transmit]..., after the axis of its parts if it is a stack. */
 typedef struct {

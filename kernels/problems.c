@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "base/room.h"
-#include "kernels/rays.h"
+#include "base/free_bytes.h"
+#include "kernels/das/rays.h"
 
 /* The carrier's phase at time t_s, kept small so that float32 can hold it. */
 static double carrier_phase_rad(double frequency_hz, double t_s)

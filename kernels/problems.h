@@ -2,10 +2,10 @@
 #ifndef SONO_KERNELS_PROBLEMS_H
 #define SONO_KERNELS_PROBLEMS_H
 
-#include "kernels/das.h"
+#include "kernels/das/das.h"
 #include "model/aperture.h"
 #include "model/format.h"
-#include "model/refraction.h"
+#include "model/refraction/refraction.h"
 
 /* The IQ comes out with its phase counted from flight time zero, or from the first sample if the
  * acquisition has no t0_s. decimation and bandwidth_hz are as for sono_iq_filter_create. Destroy

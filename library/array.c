@@ -1,6 +1,6 @@
 /* The public calls on arrays. */
 #include "base/array.h"
-#include "base/card.h"
+#include "base/device.h"
 #include "base/gpu.h"
 
 const char *sono_version(void) { return SONO_VERSION; }

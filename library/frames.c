@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "library/pipeline.h"
 
 static sono_array with_frame_axis(const sono_array *frame, size_t n_frames)

@@ -5,10 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
+#include "analysis/verify/verify.h"
+#include "base/os/clock.h"
 #include "library/catalog.h"
 #include "stages/default_graph.h"
-#include "stages/verify/verify.h"
 
 static void keep_warning(void *pipeline, const char *message)
 {

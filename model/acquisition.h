@@ -1,5 +1,5 @@
 /* How channel data was taken. Sample n of a trace holds the echo whose flight time is
- * t0_s + n / sample_rate_hz; docs/time-zero.md defines flight time. */
+ * t0_s + n / sample_rate_hz; docs/reference/time-zero.md defines flight time. */
 #ifndef SONO_MODEL_ACQUISITION_H
 #define SONO_MODEL_ACQUISITION_H
 

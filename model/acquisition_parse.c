@@ -2,10 +2,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/room.h"
+#include "base/free_bytes.h"
 #include "model/keys.h"
+#include "model/refraction/wedge.h"
 #include "model/transmits.h"
-#include "model/wedge.h"
 
 typedef struct {
     double sample_rate_hz, center_frequency_hz, sound_speed_m_per_s, frame_rate_hz;

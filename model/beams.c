@@ -1,6 +1,6 @@
 #include "model/beams.h"
 
-#include "model/medium.h"
+#include "model/refraction/medium.h"
 #include "model/transmits.h"
 
 typedef struct {

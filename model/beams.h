@@ -3,7 +3,7 @@
 #define SONO_MODEL_BEAMS_H
 
 #include "model/acquisition.h"
-#include "model/layers.h"
+#include "model/refraction/layers.h"
 
 /* Widens a box to hold what the waves reach within time_s of leaving the probe, and through layers
  * also what the elements face. A row of elements adds nothing out of its plane. */

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/room.h"
+#include "base/free_bytes.h"
 #include "model/transmits.h"
 
 /* In flight time, but that a `delays` transmit is on the clock of its delays. */

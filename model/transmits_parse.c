@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "base/room.h"
+#include "base/free_bytes.h"
 #include "model/keys.h"
 #include "model/transmits.h"
 

@@ -4,10 +4,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/card.h"
-#include "base/clock.h"
-#include "base/spawn.h"
-#include "pipeline/lanes.h"
+#include "base/device.h"
+#include "base/os/clock.h"
+#include "base/os/spawn.h"
+#include "pipeline/run/streams.h"
 
 static sono_status fill(sono_graph *g, const cJSON *config, sono_error *err)
 {

@@ -2,12 +2,12 @@
 #ifndef SONO_PIPELINE_GRAPH_H
 #define SONO_PIPELINE_GRAPH_H
 
-#include "pipeline/cadence.h"
-#include "pipeline/edition.h"
+#include "pipeline/control/generation.h"
 #include "pipeline/engine.h"
-#include "pipeline/metrics.h"
-#include "pipeline/outlet.h"
-#include "pipeline/share.h"
+#include "pipeline/run/cadence.h"
+#include "pipeline/run/metrics.h"
+#include "pipeline/run/output_port.h"
+#include "pipeline/shard/shard.h"
 
 enum {
     SONO_MAX_STAGES = 256,                     /* in a config */

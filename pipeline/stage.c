@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/checksum.h"
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "pipeline/graph.h"
 
 const char *sono_stage_input_name(const sono_stage *stage)

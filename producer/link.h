@@ -2,7 +2,7 @@
 #ifndef SONO_PRODUCER_LINK_H
 #define SONO_PRODUCER_LINK_H
 
-#include "producer/bell.h"
+#include "producer/event.h"
 #include "producer/frame_type.h"
 #include "producer/sonopipe_producer.h"
 

@@ -14,7 +14,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "producer/bell.h"
+#include "producer/event.h"
 #include "producer/frame_type.h"
 
 #define SONO_RING_MAGIC UINT64_C(0x676e69726f6e6f73) /* "sonoring" */

@@ -1,5 +1,5 @@
 /* The scanner's side of sonopipe's `acquire` stage: open, then begin, fill and publish each frame,
- * then end and close. One thread at a time may use a producer. See docs/live.md. */
+ * then end and close. One thread at a time may use a producer. See docs/howto/live.md. */
 #ifndef SONOPIPE_PRODUCER_H
 #define SONOPIPE_PRODUCER_H
 

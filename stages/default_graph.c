@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/json_build.h"
-#include "stages/photoacoustic.h"
+#include "stages/beamform/photoacoustic.h"
 
 /* `keys` may be NULL. They cannot change the stage's name or type. */
 static sono_status add_stage(cJSON *stages, const char *name, const char *type, const cJSON *keys,

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/share.h"
+#include "pipeline/shard/shard.h"
 
 typedef struct {
     const sono_plugin *plugin;

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import ROOT
 
-MANUAL = sorted((ROOT / "docs").glob("*.md"))
+MANUAL = sorted((ROOT / "docs").rglob("*.md"))
 
 
 def prose(page):

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "base/json_build.h"
+#include "formats/containers/store.h"
 #include "formats/reader.h"
-#include "formats/store.h"
 
 /* Axes of one value are passed over, since MATLAB drops them. */
 static bool has_shape(const sono_lazy_array *array, const sono_wanted_array *want, bool reversed)

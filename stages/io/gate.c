@@ -12,7 +12,7 @@
 #include <unistd.h>
 #include <zmq.h>
 
-#include "base/spawn.h"
+#include "base/os/spawn.h"
 
 enum { MAX_DESCRIPTORS = 1 << 20, MAX_REPORTED_USERS = 8 };
 enum { UNUSED, UNCHECKED, CHECKING, ADMITTED };

@@ -162,7 +162,7 @@ def test_a_thousand_cycles_leak_nothing(tmp_path):
 
 
 def test_the_examples_in_the_manual_run(tmp_path):
-    page = (ROOT / "docs/matlab.md").read_text()
+    page = (ROOT / "docs/reference/matlab.md").read_text()
     blocks = re.findall(r"```matlab\n(.*?)```", page, re.S)
     runnable = [block for block in blocks if not block.startswith("% MATLAB only")]
     assert len(runnable) >= 4

@@ -43,7 +43,9 @@ def test_the_verasonics_example_equals_a_replay(lab, monkeypatch):
 def test_the_config_in_the_manual_is_valid(lab):
     two_buffers(lab, "NS200BW")
     (lab.folder / "scan.mat").rename(lab.folder / "setup.mat")
-    (text,) = re.findall(r"```json\n(.*?)```", (ROOT / "docs/matlab.md").read_text(), re.S)
+    (text,) = re.findall(
+        r"```json\n(.*?)```", (ROOT / "docs/reference/matlab.md").read_text(), re.S
+    )
     stages = json.loads(text)["stages"]
     stages[0]["endpoint"] = lab.endpoint("shm")
     assert "acquire" in lab.runner("check", lab.runner.config(stages)).stdout

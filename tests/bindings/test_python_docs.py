@@ -1,4 +1,4 @@
-"""The examples of docs/python.md print what their comments say."""
+"""The examples of docs/reference/python.md print what their comments say."""
 
 import importlib.util
 import json
@@ -12,7 +12,7 @@ from tests.live.lab import Lab
 from tests.support import ROOT
 
 pytestmark = pytest.mark.unsanitized
-EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
+EXAMPLES = re.findall(r"```python\n(.*?)```", (ROOT / "docs/reference/python.md").read_text(), re.S)
 
 
 def check(examples, folder, tap=""):

@@ -17,10 +17,10 @@ import numpy as np
 import pytest
 
 from tests.bindings.python_support import run_python
-from tests.formats import test_stored
 from tests.formats.support import assert_same, read, replay, samples, write_arrays
 from tests.fuzz import seeds
 from tests.live.lab import PATIENCE_S, wait_until
+from tests.recorder import test_stored
 from tests.support import stage
 
 N_DAMAGES = int(os.environ.get("SONOPIPE_DAMAGES", "8"))

@@ -1,7 +1,7 @@
 /* HDF5, when the host program uses the same copy. */
 #include <hdf5.h>
 
-#include "formats/libraries.h"
+#include "formats/containers/libraries.h"
 #include "tests/support.h"
 
 static herr_t count_error(hid_t stack, void *n_errors)

@@ -5,8 +5,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "formats/hdf5_process.h"
-#include "formats/libraries.h"
+#include "formats/containers/hdf5_process.h"
+#include "formats/containers/libraries.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { MOST_FILES = 32, MOST_ITEMS = 2048, MOST_EDITS = 4, MOST_RANK = 10, MOST_BYTES = 1 << 20 };

@@ -15,12 +15,12 @@ from tests.formats import (
     test_picmus,
     test_read_uff,
     test_repeated_transmits,
-    test_stored,
     test_zea,
 )
 from tests.formats.echoes import change
 from tests.formats.support import samples, write_arrays
 from tests.formats.verasonics import Scanner, Shot, interleaved, linear, plane, point, save
+from tests.recorder import test_stored
 from tests.support import stage
 
 N = 4

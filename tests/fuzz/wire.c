@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "producer/sonopipe_producer.h"
-#include "stages/io/ring_file.h"
+#include "stages/sources/acquire/ring_file.h"
 #include "tests/fuzz/fuzz.h"
 #include "tools/viewer/plane.h"
 #include "tools/viewer/tap_message.h"

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/ref/spots.h"
+#include "kernels/sample_points.h"
 #include "tests/kernels/trial.h"
 #include "tests/support.h"
 

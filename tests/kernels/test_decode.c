@@ -1,6 +1,6 @@
 /* Every unit's decoding against the float64 reference. */
-#include "kernels/decode.h"
-#include "kernels/fft.h"
+#include "kernels/decode/decode.h"
+#include "kernels/fft/fft.h"
 #include "tests/kernels/samples.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
 /* Every unit's demodulator against the float64 reference. */
-#include "kernels/demodulate.h"
+#include "kernels/demodulate/demodulate.h"
 #include "tests/kernels/samples.h"
 
 #include <math.h>

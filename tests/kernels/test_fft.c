@@ -1,5 +1,5 @@
 /* Every unit's FFT, and the float64 one, against the transform's definition. */
-#include "kernels/fft.h"
+#include "kernels/fft/fft.h"
 #include "tests/kernels/samples.h"
 
 #include <complex.h>

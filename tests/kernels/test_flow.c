@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "kernels/flow.h"
+#include "kernels/flow/flow.h"
 #include "tests/kernels/samples.h"
 
 /* Frames, pixels and components removed: odd, and on either side of each unit of work. */

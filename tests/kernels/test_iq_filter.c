@@ -1,5 +1,5 @@
 /* The filter's design, against what tones and pulses must give. */
-#include "kernels/demodulate.h"
+#include "kernels/demodulate/demodulate.h"
 #include "tests/support.h"
 
 #include <complex.h>

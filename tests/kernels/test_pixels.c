@@ -1,5 +1,5 @@
 /* Every unit's value-by-value kernels against the float64 references. */
-#include "kernels/pixels.h"
+#include "kernels/pixels/pixels.h"
 #include "tests/kernels/samples.h"
 
 #include <math.h>

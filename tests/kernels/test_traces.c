@@ -1,5 +1,5 @@
 /* Every unit's operations on traces against the float64 reference. */
-#include "kernels/traces.h"
+#include "kernels/traces/traces.h"
 #include "tests/kernels/samples.h"
 
 #include <math.h>

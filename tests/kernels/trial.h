@@ -2,7 +2,7 @@
 #ifndef SONO_TESTS_KERNELS_TRIAL_H
 #define SONO_TESTS_KERNELS_TRIAL_H
 
-#include "kernels/method.h"
+#include "kernels/das/method.h"
 #include "tests/kernels/scenes.h"
 
 typedef struct {

@@ -1,4 +1,4 @@
-"""The programs of docs/c.md, built against an installed tree and a Debian package."""
+"""The programs of docs/reference/c.md, built against an installed tree and a Debian package."""
 
 import json
 import re
@@ -15,7 +15,7 @@ from tests.support import ROOT, SONOPIPE, imaging, recording
 
 pytestmark = pytest.mark.unsanitized
 
-PAGE = (ROOT / "docs/c.md").read_text()
+PAGE = (ROOT / "docs/reference/c.md").read_text()
 PUSHER, PULLER = re.findall(r"```c\n(.*?)```", PAGE, re.S)
 (CMAKE_LISTS,) = re.findall(r"```cmake\n(.*?)```", PAGE, re.S)
 (COMPILE,) = re.findall(r"`(cc main.c .*?)`", PAGE)

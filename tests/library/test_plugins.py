@@ -1,4 +1,4 @@
-"""Stages that are built outside the tree, as docs/plugins.md says."""
+"""Stages that are built outside the tree, as docs/howto/plugins.md says."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from tests.live.remote import GRID, SCAN, Z_M, Scanner
 from tests.physics import error_db
 from tests.support import ROOT, imaging, stage
 
-PAGE = (ROOT / "docs/plugins.md").read_text()
+PAGE = (ROOT / "docs/howto/plugins.md").read_text()
 BUILD_C, BUILD_CUDA = re.search(r"```sh\n(.*?)```", PAGE, re.S)[1].splitlines()
 IQ, DAS, SUM = imaging(GRID)
 

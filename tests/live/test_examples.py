@@ -1,4 +1,4 @@
-"""The examples and the live configs, as docs/live.md runs them, on endpoints of our own."""
+"""The examples and the live configs, as docs/howto/live.md runs them, on endpoints of our own."""
 
 import json
 import re

@@ -3,7 +3,7 @@
 A history is a few runs into the same files. Within a run the disk stalls, the producer restarts, a
 second one butts in and the geometry changes, until a signal or the producer's end stops it. The
 model is only a list of the frames that were received, with the geometry that each was given. The
-rules are the first five of docs/recordings.md.
+rules are the first five of docs/reference/recordings.md.
 
 SONOPIPE_HISTORIES=N draws N histories in place of a few, and FIRST:END draws those seeds.
 """

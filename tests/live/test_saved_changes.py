@@ -68,7 +68,7 @@ def options(path):
 def described(path):
     """The description of each frame, by the manual's own function."""
     scope = {}
-    manual = (ROOT / "docs/output.md").read_text()
+    manual = (ROOT / "docs/reference/output.md").read_text()
     exec(re.search(r"```python\n(import json\n.*?)```", manual, re.DOTALL)[1], scope)
     with h5py.File(path) as file:
         return [scope["describe"](file, frame) for frame in range(len(file["sequence"]))]

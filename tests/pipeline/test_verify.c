@@ -2,8 +2,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "analysis/verify/verify.h"
 #include "stages/list.h"
-#include "stages/verify/verify.h"
 #include "tests/support.h"
 
 #define ACQUISITION                                                                                \

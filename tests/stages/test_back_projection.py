@@ -249,7 +249,7 @@ def test_the_rods_of_an_ipasc_file(sono):
 
 def test_the_manuals_config_gives_a_scanners_own_image(sono):
     (sono.folder / "msot_scan.hdf5").symlink_to(recording("msot_scan.hdf5"))
-    page = (ROOT / "docs/photoacoustics.md").read_text()
+    page = (ROOT / "docs/howto/photoacoustics.md").read_text()
     (config,) = [text for text in re.findall(r"```json\n(.*?)```", page, re.S) if "msot" in text]
     sono.run(json.loads(config)["stages"])
     with h5py.File(DATA / "msot_scan.hdf5") as file:

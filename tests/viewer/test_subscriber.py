@@ -1,4 +1,4 @@
-"""The matplotlib subscriber, as docs/live.md prints it."""
+"""The matplotlib subscriber, as docs/howto/live.md prints it."""
 
 import re
 import sys
@@ -12,7 +12,7 @@ from tests.viewer.scene import TARGET_MM, endless, to_decibels
 
 
 def test_it_draws_the_target_at_its_place(lab, monkeypatch):
-    _, source = re.findall(r"```python\n(.*?)```", (ROOT / "docs/live.md").read_text(), re.S)
+    _, source = re.findall(r"```python\n(.*?)```", (ROOT / "docs/howto/live.md").read_text(), re.S)
     assert len(source.splitlines()) <= 20
     endpoint = lab.endpoint("tcp")
     lab.run([*to_decibels(endless()), stage("tap", "tap", endpoint=endpoint)])

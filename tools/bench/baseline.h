@@ -2,7 +2,7 @@
 #ifndef SONO_TOOLS_BENCH_BASELINE_H
 #define SONO_TOOLS_BENCH_BASELINE_H
 
-#include "kernels/das.h"
+#include "kernels/das/das.h"
 
 /* Whole frames of a problem with no weights and linear interpolation, built for the target's
  * level and run on its threads. Arrays are as in a sono_das_call. */

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "kernels/das.h"
+#include "kernels/das/das.h"
 
 typedef struct {
     float *out;

@@ -2,8 +2,8 @@
 #ifndef SONO_TOOLS_BENCH_BENCH_H
 #define SONO_TOOLS_BENCH_BENCH_H
 
-#include "tools/arguments.h"
 #include "tools/bench/workloads.h"
+#include "tools/cli/arguments.h"
 
 sono_status bench_kernel(cJSON *results, const workload *w, const arguments *args,
                          const sono_target *target, sono_error *err);

@@ -1,8 +1,8 @@
 /* A live change of layers, from the request until the next frame can use it, while frames flow. */
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/list.h"
+#include "base/os/clock.h"
 #include "tools/bench/bench.h"
 #include "tools/bench/graph.h"
 #include "tools/bench/spot_check.h"

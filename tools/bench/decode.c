@@ -4,7 +4,7 @@
 #include "base/json_build.h"
 #include "tools/bench/bench.h"
 #include "tools/bench/graph.h"
-#include "tools/commands.h"
+#include "tools/cli/commands.h"
 
 typedef struct {
     bench_feed feed;

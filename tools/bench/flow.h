@@ -2,7 +2,7 @@
 #ifndef SONO_TOOLS_BENCH_FLOW_H
 #define SONO_TOOLS_BENCH_FLOW_H
 
-#include "kernels/flow.h"
+#include "kernels/flow/flow.h"
 #include "tools/bench/spot_check.h"
 
 /* Turns frames of complex64 noise into blood 60 dB under tissue that sways, more so with depth. */

@@ -1,10 +1,10 @@
 #include "tools/bench/graph.h"
 
-#include "base/clock.h"
-#include "stages/verify/verify.h"
+#include "analysis/verify/verify.h"
+#include "base/os/clock.h"
 #include "tools/bench/producer.h"
 #include "tools/bench/stopwatch.h"
-#include "tools/commands.h"
+#include "tools/cli/commands.h"
 
 static sono_status run_for(sono_graph *graph, bench_feed *feed, const char *endpoint,
                            double seconds, sono_error *err)

@@ -3,7 +3,7 @@
 #define SONO_TOOLS_BENCH_GRAPH_H
 
 #include "tools/bench/stages.h"
-#include "tools/session.h"
+#include "tools/cli/session.h"
 
 /* One run of args->seconds, as fast as it goes or at feed->rate_hz. The results are in the feed;
  * the caller deletes the report. With --shm the graph's source is acquire on `endpoint`. */

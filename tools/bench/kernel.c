@@ -1,7 +1,7 @@
 /* The beamformer alone: checked against the reference, then timed with its input in place. */
 #include <string.h>
 
-#include "kernels/method.h"
+#include "kernels/das/method.h"
 #include "tools/bench/baseline.h"
 #include "tools/bench/bench.h"
 #include "tools/bench/dump.h"

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "producer/sonopipe_producer.h"
 
 static bool send_frame(sono_producer *producer, const bench_feed *feed, uint64_t sequence)

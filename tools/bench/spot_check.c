@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "kernels/ref/spots.h"
+#include "kernels/sample_points.h"
 
 sono_status spot_check_create(spot_check *out, const workload *w, bool rf, sono_error *err)
 {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "base/clock.h"
+#include "base/os/clock.h"
 #include "library/catalog.h"
 #include "tools/bench/stopwatch.h"
 

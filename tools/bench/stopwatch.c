@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/list.h"
+#include "base/os/clock.h"
 
 struct stopwatch {
     sono_event begin, end, link;

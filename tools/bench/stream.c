@@ -5,7 +5,7 @@
 #include "tools/bench/bench.h"
 #include "tools/bench/graph.h"
 #include "tools/bench/spot_check.h"
-#include "tools/commands.h"
+#include "tools/cli/commands.h"
 
 /* Wide enough that no pixel of the noise is clipped. */
 static const double range_db = 150;

@@ -1,11 +1,11 @@
 /* The kernels of tgc, bandpass and pulse_inversion, beside a plain copy of as many bytes. */
 #include <stdlib.h>
 
-#include "kernels/band_filter.h"
-#include "kernels/ref/spots.h"
+#include "kernels/sample_points.h"
+#include "kernels/traces/band_filter.h"
 #include "tools/bench/bench.h"
 #include "tools/bench/stopwatch.h"
-#include "tools/commands.h"
+#include "tools/cli/commands.h"
 
 typedef struct {
     const sono_target *target;

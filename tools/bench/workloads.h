@@ -3,8 +3,8 @@
 #define SONO_TOOLS_BENCH_WORKLOADS_H
 
 #include "base/json.h"
-#include "kernels/das.h"
-#include "kernels/traces.h"
+#include "kernels/das/das.h"
+#include "kernels/traces/traces.h"
 #include "model/aperture.h"
 #include "model/format.h"
 

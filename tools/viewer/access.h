@@ -5,7 +5,7 @@
 #include <civetweb.h>
 #include <netinet/in.h>
 
-#include "tools/arguments.h"
+#include "tools/cli/arguments.h"
 
 enum { VIEW_MAX_TOKEN = 128, VIEW_MAX_HOST = 255 };
 

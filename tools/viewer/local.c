@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/json_build.h"
-#include "base/spawn.h"
+#include "base/os/spawn.h"
 #include "tools/viewer/server.h"
 
 typedef struct {

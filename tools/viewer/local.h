@@ -3,7 +3,7 @@
 #define SONO_TOOLS_VIEWER_LOCAL_H
 
 #include "pipeline/engine.h"
-#include "tools/arguments.h"
+#include "tools/cli/arguments.h"
 
 typedef struct view_local view_local;
 

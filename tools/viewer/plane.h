@@ -2,7 +2,7 @@
 #ifndef SONO_TOOLS_VIEWER_PLANE_H
 #define SONO_TOOLS_VIEWER_PLANE_H
 
-#include "tools/viewer/bent.h"
+#include "tools/viewer/refracted_delays.h"
 #include "tools/viewer/reply.h"
 
 enum { VIEW_MAX_PLANE = 1 << 22 }; /* values in one message */

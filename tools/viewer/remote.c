@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/json_build.h"
+#include "base/os/clock.h"
 #include "stages/io/listener.h"
-#include "tools/commands.h"
+#include "tools/cli/commands.h"
 #include "tools/viewer/server.h"
 #include "tools/viewer/tap_message.h"
 

@@ -2,7 +2,7 @@
 #ifndef SONO_TOOLS_VIEWER_REMOTE_H
 #define SONO_TOOLS_VIEWER_REMOTE_H
 
-#include "tools/arguments.h"
+#include "tools/cli/arguments.h"
 
 typedef struct view_remote view_remote;
 

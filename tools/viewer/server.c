@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/spawn.h"
+#include "base/os/spawn.h"
 #include "tools/viewer/access.h"
 #include "tools/viewer/assets.h"
 #include "tools/viewer/socket.h"

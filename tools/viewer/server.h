@@ -2,8 +2,8 @@
 #ifndef SONO_TOOLS_VIEWER_SERVER_H
 #define SONO_TOOLS_VIEWER_SERVER_H
 
-#include "tools/arguments.h"
-#include "tools/viewer/shelf.h"
+#include "tools/cli/arguments.h"
+#include "tools/viewer/latest_frames.h"
 
 typedef struct view_server view_server;
 

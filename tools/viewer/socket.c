@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "pipeline/engine.h"
-#include "tools/viewer/reel.h"
+#include "tools/viewer/history.h"
 
 enum { MAX_REQUEST_BYTES = 4 << 20, IS_LAST_PIECE = 0x80, OPCODE_BITS = 0x0f };
 enum { CLOSE, STAY_OPEN };

@@ -5,7 +5,7 @@
 
 #include <civetweb.h>
 
-#include "tools/viewer/shelf.h"
+#include "tools/viewer/latest_frames.h"
 
 #define VIEW_SOCKET_PATH "/socket"
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "stages/io/publisher.h"
+#include "stages/sinks/publisher.h"
 
 enum { TOPIC, HEADER, ARRAY };
 enum { MAX_TOPIC_BYTES = 255, MAX_HEADER_MIB = 512 };

@@ -1,5 +1,5 @@
 // The colours of shades 0 to 255, as RGBA words. Those of flow are the same in `image`'s pictures
-// (formats/colour_scale.c).
+// (render/colour_scale.c).
 
 // Evenly through the colours, from shade `first` on. Shades before that are transparent.
 function ramp(colours, first = 0) {

@@ -1,0 +1,177 @@
+/* Contrast, CNR and gCNR between regions of an image. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "analysis/measure/measure.h"
+#include "base/json_build.h"
+#include "tools/cli/arguments.h"
+
+/* Too few to tell a distribution. */
+enum { LEAST_PIXELS = 16 };
+
+/* The places that are both in the box and between the two radii. */
+typedef struct {
+    sono_box box;
+    sono_point centre_m;
+    double inner_m, outer_m;
+} shape;
+
+typedef struct {
+    char name[64];
+    float *values; /* rising */
+    size_t n;
+    double mean, variance;
+} region;
+
+static sono_status parse_shape(shape *s, const char *text, const sono_grid *grid, sono_error *err)
+{
+    const char *colon = strchr(text, ':');
+    double v[6], y_m = measure_plane_y_m(grid);
+    size_t n = colon ? arguments_numbers(v, SONO_COUNT(v), colon + 1) : 0;
+    size_t n_radii = strncmp(text, "disk:", 5) == 0 ? 1 : strncmp(text, "ring:", 5) == 0 ? 2 : 0;
+    *s = (shape){.box = {{-INFINITY, -INFINITY, -INFINITY}, {INFINITY, INFINITY, INFINITY}},
+                 .outer_m = INFINITY};
+    if (n_radii && (n == 3 + n_radii || (n == 2 + n_radii && !isnan(y_m)))) {
+        s->centre_m = (sono_point){v[0], n == 3 + n_radii ? v[1] : y_m, v[n - n_radii - 1]};
+        s->inner_m = n_radii == 2 ? v[n - 2] : 0;
+        s->outer_m = v[n - 1];
+        return s->inner_m >= 0 && s->outer_m > s->inner_m
+                   ? SONO_OK
+                   : sono_refuse(err, NULL, "%s",
+                                 n_radii == 2 ? "the radii must rise from 0 or more"
+                                              : "the radius must be above 0");
+    }
+    if (strncmp(text, "box:", 4) == 0 && (n == 6 || (n == 4 && !isnan(y_m)))) {
+        s->box = sono_box_empty();
+        for (size_t end = 0; end < 2; end++)
+            sono_box_add(&s->box, (sono_point){v[end], n == 6 ? v[2 + end] : y_m, v[n - 2 + end]});
+        return SONO_OK;
+    }
+    return sono_refuse(err, NULL, "need NAME= and then, in metres, %s",
+                       isnan(y_m) ? "disk:X,Y,Z,R or ring:X,Y,Z,R1,R2 or box:X1,X2,Y1,Y2,Z1,Z2"
+                                  : "disk:X,Z,R or ring:X,Z,R1,R2 or box:X1,X2,Z1,Z2");
+}
+
+/* A pixel on the boundary is inside, however it was rounded. */
+static bool is_between(double value, double low, double high)
+{
+    const double slack_m = 1e-12;
+    return value >= low - slack_m && value <= high + slack_m;
+}
+
+static bool contains(const shape *s, sono_point p)
+{
+    return is_between(p.x, s->box.low_m.x, s->box.high_m.x) &&
+           is_between(p.y, s->box.low_m.y, s->box.high_m.y) &&
+           is_between(p.z, s->box.low_m.z, s->box.high_m.z) &&
+           is_between(sono_distance(p, s->centre_m), s->inner_m, s->outer_m);
+}
+
+static int compare_floats(const void *a, const void *b)
+{
+    return (*(const float *)a > *(const float *)b) - (*(const float *)a < *(const float *)b);
+}
+
+static sono_status gather(region *r, const shape *s, const envelope_image *image, sono_error *err)
+{
+    const sono_grid *grid = &image->grid;
+    size_t n = 0;
+    for (size_t i = 0; i < sono_grid_size(grid); i++)
+        n += contains(s, sono_grid_pixel(grid, i));
+    if (n == 0)
+        return measure_refuse_place(grid, "it holds no pixel", err);
+    if (n < LEAST_PIXELS)
+        return sono_refuse(err, NULL, "it holds %zu pixels, and needs %d", n, LEAST_PIXELS);
+    if (!(r->values = calloc(n, sizeof *r->values)))
+        return sono_fail_memory(err);
+    for (size_t i = 0; r->n < n; i++)
+        if (contains(s, sono_grid_pixel(grid, i)))
+            r->mean += r->values[r->n++] = image->values[i];
+    r->mean /= (double)n;
+    qsort(r->values, n, sizeof *r->values, compare_floats);
+    for (size_t i = 0; i < n; i++)
+        r->variance += pow(r->values[i] - r->mean, 2) / (double)n;
+    return SONO_OK;
+}
+
+static sono_status read_region(region *r, const region *first, const char *text,
+                               const envelope_image *image, sono_error *err)
+{
+    size_t length = strcspn(text, "=");
+    shape s;
+    SONO_TRY(parse_shape(&s, length && text[length] ? text + length + 1 : "", &image->grid, err));
+    if (length >= sizeof r->name)
+        return sono_refuse(err, NULL, "a name has at most %zu bytes", sizeof r->name - 1);
+    memcpy(r->name, text, length);
+    for (const region *other = first; other < r; other++)
+        if (strcmp(other->name, r->name) == 0)
+            return sono_refuse(err, NULL, "another region has that name");
+    return gather(r, &s, image, err);
+}
+
+/* One less the overlap of the two distributions. Bins hold equal shares of their mixture, so that
+ * the answer depends on the order of the values alone, and their number grows as slowly as the best
+ * for a histogram does: with many, chance alone would tell equal regions apart. */
+static double generalized_cnr(const region *a, const region *b)
+{
+    double n_bins = 2 * ceil(cbrt((double)SONO_MIN(a->n, b->n)) / 2), overlap = 0;
+    for (size_t i = 0, j = 0, bin = 1; i < a->n || j < b->n; bin++) {
+        size_t first_i = i, first_j = j;
+        while ((double)i / (double)a->n + (double)j / (double)b->n < 2 * (double)bin / n_bins) {
+            float value =
+                fminf(i < a->n ? a->values[i] : INFINITY, j < b->n ? b->values[j] : INFINITY);
+            while (i < a->n && a->values[i] == value)
+                i++;
+            while (j < b->n && b->values[j] == value)
+                j++;
+        }
+        overlap += fmin((double)(i - first_i) / (double)a->n, (double)(j - first_j) / (double)b->n);
+    }
+    return fmax(1 - overlap, 0);
+}
+
+static double mean_power(const region *r) { return r->mean * r->mean + r->variance; }
+
+static void describe_region(cJSON *row, const region *r, const envelope_image *image)
+{
+    size_t n_clipped = 0;
+    for (size_t i = 0; i < r->n; i++)
+        n_clipped += r->values[i] <= image->floor || r->values[i] >= image->ceiling;
+    sono_json_add_text(row, "name", r->name);
+    sono_json_add_number(row, "n_pixels", (double)r->n);
+    sono_json_add_number(row, "mean", r->mean);
+    sono_json_add_number(row, "deviation", sqrt(r->variance));
+    sono_json_add_number(row, "clipped_share", (double)n_clipped / (double)r->n);
+}
+
+static void describe_contrast(cJSON *row, const region *a, const region *b)
+{
+    sono_json_add_text(row, "region", a->name);
+    sono_json_add_text(row, "against", b->name);
+    sono_json_add_number(row, "contrast_db", 10 * log10(mean_power(a) / mean_power(b)));
+    sono_json_add_number(row, "cnr", fabs(a->mean - b->mean) / sqrt(a->variance + b->variance));
+    sono_json_add_number(row, "gcnr", generalized_cnr(a, b));
+}
+
+sono_status measure_regions(cJSON *out, const envelope_image *image, const char *const *texts,
+                            size_t n_texts, sono_error *err)
+{
+    cJSON *rows = sono_json_add_list(out, "regions");
+    cJSON *contrasts = sono_json_add_list(out, "contrasts");
+    region *regions = calloc(n_texts + 1, sizeof *regions);
+    if (!regions)
+        return sono_fail_memory(err);
+    sono_status status = SONO_OK;
+    for (size_t i = 0; i < n_texts && status == SONO_OK; i++)
+        if ((status = read_region(&regions[i], regions, texts[i], image, err)) != SONO_OK)
+            sono_error_prefix(err, "--region \"%.200s\"", texts[i]);
+    for (size_t i = 0; i < n_texts && status == SONO_OK; i++) {
+        describe_region(sono_json_add_object(rows, NULL), &regions[i], image);
+        for (size_t j = i + 1; j < n_texts; j++)
+            describe_contrast(sono_json_add_object(contrasts, NULL), &regions[i], &regions[j]);
+    }
+    for (size_t i = 0; i < n_texts; i++)
+        free(regions[i].values);
+    free(regions);
+    return status;
+}

@@ -1,0 +1,12 @@
+/* Asking before an allocation whose size an input chose. Linux grants what it does not have, and
+ * kills the process that uses it. */
+#ifndef SONO_BASE_FREE_BYTES_H
+#define SONO_BASE_FREE_BYTES_H
+
+#include "base/error.h"
+
+/* Refuses n things of this size if they would not fit in the memory that is free. */
+sono_status sono_host_check_room(size_t n, size_t bytes_each, const char *key, const char *things,
+                                 sono_error *err);
+
+#endif

@@ -1,0 +1,120 @@
+/* Takes requests from the socket that is its standard input, until that is closed. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "formats/containers/hdf5/child.h"
+
+static operation *const operations[SONO_HDF5_N_OPERATIONS] = {
+    [SONO_HDF5_OPEN_FILE] = open_file,
+    [SONO_HDF5_CLOSE_FILE] = close_file,
+    [SONO_HDF5_FIND] = find_object,
+    [SONO_HDF5_NAMES] = list_names,
+    [SONO_HDF5_ATTRIBUTE_TEXT] = read_attribute_text,
+    [SONO_HDF5_ATTRIBUTE_NUMBERS] = read_attribute_numbers,
+    [SONO_HDF5_REFERENCES] = list_references,
+    [SONO_HDF5_TABLE] = read_table,
+    [SONO_HDF5_OPEN_DATASET] = open_dataset,
+    [SONO_HDF5_DESCRIBE] = describe_datasets,
+    [SONO_HDF5_CLOSE_DATASET] = close_dataset,
+    [SONO_HDF5_LOCATE] = locate_chunks,
+    [SONO_HDF5_READ] = read_values,
+};
+
+void *reply_extend(child *c, size_t bytes)
+{
+    if (bytes > SIZE_MAX / 4)
+        return NULL;
+    if (c->reply_bytes + bytes > c->reply_room) {
+        size_t room = 2 * c->reply_bytes + bytes;
+        char *larger = realloc(c->reply, room);
+        if (!larger)
+            return NULL;
+        c->reply = larger;
+        c->reply_room = room;
+    }
+    c->reply_bytes += bytes;
+    return c->reply + c->reply_bytes - bytes;
+}
+
+sono_status reply_add(child *c, const void *data, size_t bytes, sono_error *err)
+{
+    void *place = reply_extend(c, bytes);
+    if (!place)
+        return sono_fail_memory(err);
+    memcpy(place, data, bytes);
+    return SONO_OK;
+}
+
+static bool receive_rest(char *to, size_t bytes)
+{
+    for (ssize_t n = 0; bytes; to += n, bytes -= (size_t)n)
+        if ((n = read(STDIN_FILENO, to, bytes)) <= 0)
+            return false;
+    return true;
+}
+
+static bool receive_request(child *c)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof c->passed_fd)];
+    struct msghdr message = {.msg_iov = &(struct iovec){&c->request, sizeof c->request},
+                             .msg_iovlen = 1,
+                             .msg_control = control,
+                             .msg_controllen = sizeof control};
+    ssize_t n = recvmsg(STDIN_FILENO, &message, 0);
+    c->passed_fd = -1;
+    if (n > 0 && CMSG_FIRSTHDR(&message))
+        memcpy(&c->passed_fd, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof c->passed_fd);
+    return n > 0 && receive_rest((char *)&c->request + n, sizeof c->request - (size_t)n) &&
+           c->request.operation < SONO_HDF5_N_OPERATIONS;
+}
+
+/* The reply's buffer begins with room for its header. */
+static bool send_reply(child *c, sono_status status)
+{
+    sono_hdf5_reply_header header = {.status = status, .bytes = c->reply_bytes - sizeof header};
+    memcpy(c->reply, &header, sizeof header);
+    ssize_t n = 0;
+    for (size_t at = 0; at < c->reply_bytes && n >= 0; at += (size_t)n)
+        n = write(STDIN_FILENO, c->reply + at, c->reply_bytes - at);
+    return n >= 0;
+}
+
+static bool answer(child *c, char *texts)
+{
+    sono_error err;
+    if (!receive_rest(texts, c->request.text_bytes))
+        return false;
+    for (size_t i = 0, at = 0; i < SONO_HDF5_MAX_TEXTS; i++) {
+        c->texts[i] = at < c->request.text_bytes ? texts + at : NULL;
+        at += c->texts[i] ? strlen(c->texts[i]) + 1 : 0;
+    }
+    c->reply_bytes = sizeof(sono_hdf5_reply_header);
+    watchdog_begin_request(c->file_bytes);
+    sono_status status = operations[c->request.operation](c, &err);
+    watchdog_end_request();
+    if (status != SONO_OK) {
+        c->reply_bytes = sizeof(sono_hdf5_reply_header);
+        reply_add(c, err.message, strlen(err.message), &err);
+    }
+    return c->request.operation == SONO_HDF5_CLOSE_DATASET || send_reply(c, status);
+}
+
+int main(void)
+{
+    static child c;
+    /* The host's other descriptors would keep its files locked and its ports bound. */
+    closefrom(STDERR_FILENO + 1);
+    prctl(PR_SET_NAME, "sonopipe-hdf5");
+    H5dont_atexit();
+    bool goes_on = reply_extend(&c, sizeof(sono_hdf5_reply_header) + sizeof(sono_error)) &&
+                   H5Eset_auto2(H5E_DEFAULT, NULL, NULL) >= 0 && watchdog_start();
+    while (goes_on && receive_request(&c)) {
+        char *texts = calloc(c.request.text_bytes + 1, 1);
+        goes_on = texts && answer(&c, texts);
+        free(texts);
+    }
+    _exit(!goes_on);
+}

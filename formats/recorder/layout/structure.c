@@ -1,0 +1,136 @@
+/* What every file of ours holds, and the layout of `save`. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/random.h>
+
+#include "base/json.h"
+#include "formats/containers/libraries.h"
+#include "formats/disk.h"
+#include "formats/recorder/layout/builder.h"
+#include "formats/recorder/parts.h"
+#include "formats/recorder/uff_layout.h"
+
+/* Complex floats are the compound that h5py knows; complex integers have an axis for I and Q. */
+static hid_t create_value_type(sono_dtype dtype)
+{
+    hid_t real = sono_build_real_type(dtype);
+    if (!sono_dtype_is_complex(dtype) || sono_dtype_is_integer(dtype))
+        return H5Tcopy(real);
+    hid_t pair = H5Tcreate(H5T_COMPOUND, sono_dtype_bytes(dtype));
+    H5Tinsert(pair, "r", 0, real);
+    H5Tinsert(pair, "i", sono_dtype_bytes(dtype) / 2, real);
+    return pair;
+}
+
+static void build_saved_layout(sono_builder *b)
+{
+    const sono_format *f = b->request->format;
+    sono_layout layout = sono_format_layout(f);
+    sono_value_layout row = {.type = create_value_type(f->dtype), .rank = (int)layout.rank};
+    for (size_t i = 0; i < layout.rank; i++)
+        row.shape[i] = layout.shape[i];
+    sono_build_column(b, SONO_COLUMN_DATA, SONO_NAME_SAVED_DATA, row);
+    H5Tclose(row.type);
+}
+
+static void build_grid(sono_builder *b, const sono_grid *g)
+{
+    if (g->kind == SONO_GRID_POINTS) {
+        sono_build_dataset(b, SONO_NAME_POINTS,
+                           (sono_value_layout){H5T_NATIVE_DOUBLE, 2, {sono_grid_size(g), 3}},
+                           g->points_m.host);
+    } else if (g->kind == SONO_GRID_SECTOR) {
+        sono_build_axis(b, "r_m", &g->z);
+        sono_build_axis(b, "angle_rad", &g->x);
+        sono_build_dataset(b, "apex_m", (sono_value_layout){H5T_NATIVE_DOUBLE, 1, {3}}, &g->apex_m);
+    } else {
+        sono_build_axis(b, "x_m", &g->x);
+        sono_build_axis(b, "y_m", &g->y);
+        sono_build_axis(b, "z_m", &g->z);
+    }
+}
+
+static sono_value_layout scalar(hid_t type) { return (sono_value_layout){.type = type}; }
+
+/* USTB asks every group at the root for its class and name. */
+static void build_checksums(sono_builder *b)
+{
+    sono_build_column_group(b, SONO_NAME_INPUT);
+    sono_build_text(b, SONO_NAME_INPUT, "class", "sonopipe.input");
+    sono_build_text(b, SONO_NAME_INPUT, "name", SONO_NAME_INPUT);
+    sono_build_column(b, SONO_COLUMN_CHECKSUM, SONO_NAME_CHECKSUM, scalar(H5T_NATIVE_UINT64));
+}
+
+static void build_common(sono_builder *b, const char *description, const char *run_id)
+{
+    const int32_t version = SONO_FORMAT_VERSION;
+    const uint32_t zero = 0;
+    sono_build_attribute(b, "/", SONO_NAME_FORMAT_VERSION, scalar(H5T_NATIVE_INT32), &version);
+    sono_build_text(b, "/", SONO_NAME_VERSION, SONO_VERSION);
+    sono_build_text(b, "/", "config", b->request->config ? b->request->config : "");
+    sono_build_text(b, "/", SONO_NAME_DESCRIPTION, description);
+    sono_build_text(b, "/", SONO_NAME_RUN, run_id);
+    if (b->request->origin)
+        sono_build_text(b, "/", SONO_NAME_ORIGIN, b->request->origin);
+    b->structure->part_index_at =
+        sono_build_dataset(b, SONO_NAME_PART_INDEX, scalar(H5T_NATIVE_UINT32), &zero);
+    b->structure->has_next_at =
+        sono_build_dataset(b, SONO_NAME_HAS_NEXT, scalar(H5T_NATIVE_UINT8), &zero);
+    sono_build_column(b, SONO_COLUMN_SEQUENCE, SONO_NAME_SEQUENCE, scalar(H5T_NATIVE_UINT64));
+    sono_build_column(b, SONO_COLUMN_TIMESTAMP, SONO_NAME_TIMESTAMP, scalar(H5T_NATIVE_DOUBLE));
+    sono_build_column(b, SONO_COLUMN_CLOCK, SONO_NAME_CLOCK, scalar(H5T_NATIVE_UINT8));
+    if (b->request->format->quantity == SONO_DECIBELS)
+        sono_build_column(b, SONO_COLUMN_LEVEL, SONO_NAME_LEVEL, scalar(H5T_NATIVE_FLOAT));
+    sono_build_table(b, SONO_TABLE_CHANGES, SONO_NAME_CHANGES,
+                     (const char *[]){SONO_NAME_SEQUENCE, SONO_NAME_KEY, SONO_NAME_VALUE, NULL});
+    sono_build_table(b, SONO_TABLE_FORMATS, SONO_NAME_FORMATS,
+                     (const char *[]){SONO_NAME_FIRST_FRAME, SONO_NAME_DIFFERENCES, NULL});
+    if (b->request->origin)
+        build_checksums(b);
+    if (b->request->format->kind != SONO_CHANNELS)
+        build_grid(b, &b->request->format->grid);
+}
+
+sono_status sono_run_id_create(char run_id[SONO_RUN_ID_BYTES], sono_error *err)
+{
+    uint64_t random[2];
+    if (getentropy(random, sizeof random))
+        return sono_disk_fail(err, errno);
+    snprintf(run_id, SONO_RUN_ID_BYTES, "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
+    return SONO_OK;
+}
+
+sono_status sono_structure_build(sono_structure *out, const sono_write_request *request,
+                                 const sono_held_format *held, const char *run_id, sono_error *err)
+{
+    sono_write_request wanted = *request;
+    wanted.format = &held->format;
+    *out = (sono_structure){.description = cJSON_Duplicate(held->description, true)};
+    cJSON *json = out->description ? sono_format_describe_briefly(&held->format) : NULL;
+    char *description = cJSON_PrintUnformatted(json);
+    cJSON_Delete(json);
+    if (!description)
+        return sono_fail_memory(err);
+
+    sono_builder b = {.structure = out, .request = &wanted, .uff = &held->uff, .err = err};
+    sono_libraries_lock();
+    sono_builder_start(&b);
+    if (request->layout == SONO_FILE_UFF)
+        sono_uff_build_layout(&b);
+    else
+        build_saved_layout(&b);
+    build_common(&b, description, run_id);
+    sono_builder_finish(&b);
+    sono_libraries_unlock();
+    cJSON_free(description);
+    return b.status;
+}
+
+void sono_structure_free(sono_structure *structure)
+{
+    cJSON_Delete(structure->description);
+    free(structure->image);
+    *structure = (sono_structure){0};
+}

@@ -1,0 +1,49 @@
+/* The sole right to write a path. The file is drafted under a hidden name beside it, and takes the
+ * path in one step. Errors name the key "path" and the file. */
+#ifndef SONO_FORMATS_RECORDER_OUTPUT_LOCK_H
+#define SONO_FORMATS_RECORDER_OUTPUT_LOCK_H
+
+#include <limits.h>
+
+#include "base/error.h"
+#include "formats/recorder/permissions.h"
+
+typedef struct {
+    bool is_held, is_published, overwrite;
+    int fd;
+    sono_permissions permissions;
+    char path[PATH_MAX]; /* of the file itself, where the user's was a symbolic link */
+    char draft[PATH_MAX + 16];
+} sono_claim;
+
+/* Copies path, less any symbolic links if it exists. */
+sono_status sono_path_resolve(char resolved[PATH_MAX], const char *path, sono_error *err);
+
+/* Copies the folder that path lies in, with its slash, and returns the rest of path. */
+const char *sono_path_split(char folder[PATH_MAX], const char *path);
+
+/* Puts the names in the folder that path lies in on the disk. */
+sono_status sono_path_sync_folder(const char *path, sono_error *err);
+
+/* Finds what would make sono_claim_take fail, and touches nothing. */
+sono_status sono_claim_check(const char *path, bool overwrite, sono_error *err);
+
+/* Refuses a file that a writer has claimed and published. */
+sono_status sono_claim_check_idle(const char *path, sono_error *err);
+
+/* Gives an empty draft, with the permissions of any file that it is to replace. The claim lasts
+ * until it is released or the process ends. */
+sono_status sono_claim_take(sono_claim *claim, const char *path, bool overwrite, sono_error *err);
+
+/* The same, with these permissions. */
+sono_status sono_claim_take_with(sono_claim *claim, const char *path, bool overwrite,
+                                 const sono_permissions *permissions, sono_error *err);
+
+/* Puts the draft on the disk, and only then gives it the path, so a power cut leaves either it or
+ * the file that it replaces. The new name is then synced too. */
+sono_status sono_claim_publish(sono_claim *claim, sono_error *err);
+
+/* Removes a draft that was never published. A zeroed claim may be released. */
+void sono_claim_release(sono_claim *claim);
+
+#endif

@@ -1,3 +1,0 @@
-#define UNIT sono_demodulate_portable
-#define LANES 4
-#include "kernels/cpu/demodulate_body.h"

@@ -1,3 +1,0 @@
-#define UNIT sono_flow_avx512
-#define VECTOR_BYTES 64
-#include "kernels/cpu/flow_body.h"

@@ -1,3 +1,0 @@
-#define UNIT sono_flow_portable
-#define VECTOR_BYTES 16
-#include "kernels/cpu/flow_body.h"

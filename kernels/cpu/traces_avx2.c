@@ -1,3 +1,0 @@
-#define RUN sono_traces_avx2
-#define LANES 8
-#include "kernels/cpu/traces_body.h"

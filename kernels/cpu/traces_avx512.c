@@ -1,3 +1,0 @@
-#define RUN sono_traces_avx512
-#define LANES 16
-#include "kernels/cpu/traces_body.h"

@@ -1,3 +1,0 @@
-#define RUN sono_traces_portable
-#define LANES 4
-#include "kernels/cpu/traces_body.h"

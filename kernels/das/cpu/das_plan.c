@@ -1,0 +1,346 @@
+#include "kernels/das/cpu/das_plan.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+enum {
+    LINE_BYTES = 64,
+    LINE_FLOATS = LINE_BYTES / sizeof(float),
+    TILES_PER_THREAD = 12, /* so that the last to finish keeps the others waiting little */
+    MAX_SLAB_FRAMES = 64,
+    FEW_TRANSMITS = 4,
+    STORE_AHEAD_FRAMES = 3,
+};
+
+/* A slab holds fewer frames rather than grow past this. */
+static const size_t slab_budget_bytes = (size_t)1 << 29;
+
+/* The plan and its arrays are one mapping, which starts with its own size. */
+typedef struct {
+    size_t bytes;
+    sono_das_plan plan;
+} mapping;
+
+static size_t pair_traces(int32_t traces[2], const sono_das_problem *p, size_t t, size_t r)
+{
+    size_t n = 0;
+    if (p->reciprocal && r > t)
+        return 0;
+    if ((traces[n] = p->trace_of[t * p->n_receivers + r]) >= 0)
+        n++;
+    if (p->reciprocal && r < t && (traces[n] = p->trace_of[r * p->n_receivers + t]) >= 0)
+        n++;
+    return n;
+}
+
+size_t sono_das_sources(const float *sources[2], const sono_das_plan *plan, size_t transmit,
+                        size_t receiver)
+{
+    int32_t traces[2];
+    size_t n = pair_traces(traces, plan->problem, transmit, receiver);
+    for (size_t i = 0; i < n; i++)
+        sources[i] = (const float *)plan->call.in + 2 * plan->problem->n_samples * traces[i];
+    return n;
+}
+
+/* Returns the number of rows; `strips` may be NULL. */
+static size_t list_strips(sono_strip *strips, const sono_das_problem *p)
+{
+    size_t n_rows = 0;
+    for (size_t r0 = 0; r0 < p->n_receivers; r0 += SONO_STRIP_RECEIVERS)
+        for (size_t t = 0; t < p->n_transmits; t++) {
+            sono_strip strip = {.first_row = n_rows};
+            for (size_t k = 0; k < SONO_STRIP_RECEIVERS && r0 + k < p->n_receivers; k++) {
+                int32_t traces[2];
+                if (!pair_traces(traces, p, t, r0 + k))
+                    continue;
+                strip.begin = strip.present ? strip.begin : k;
+                strip.end = k + 1;
+                strip.present |= 1U << k;
+            }
+            n_rows += strip.end - strip.begin;
+            if (strips)
+                *strips++ = strip;
+        }
+    return n_rows;
+}
+
+static size_t vector_frames(const sono_das_plan *plan) { return plan->code->lanes / 2; }
+
+/* Fewer frames than this are summed faster one by one. With few transmits, reading the tables
+ * again for each frame costs more than a vector that is partly empty. */
+static size_t min_slab_frames(const sono_das_plan *plan)
+{
+    size_t full = vector_frames(plan);
+    return plan->problem->n_transmits < FEW_TRANSMITS ? SONO_MIN(full, (size_t)3) : full;
+}
+
+static size_t choose_slab_frames(const sono_das_plan *plan)
+{
+    const sono_das_problem *p = plan->problem;
+    size_t unit = vector_frames(plan), row_bytes = plan->slab_row_samples * 2 * sizeof(float);
+    /* Slabs and planes round differently, so only one of them can be deterministic. A slab's
+     * samples are not interpolated before they are weighted, as the other methods need. */
+    if (p->deterministic || p->method != SONO_METHOD_DAS || p->max_frames < min_slab_frames(plan))
+        return 0;
+    size_t n_frames = SONO_MIN(sono_round_up(p->max_frames, unit), (size_t)MAX_SLAB_FRAMES);
+    while (n_frames > unit && n_frames * row_bytes * plan->n_rows > slab_budget_bytes)
+        n_frames -= unit;
+    /* Offsets within a strip are 32-bit. */
+    return n_frames * row_bytes * SONO_STRIP_RECEIVERS <= INT32_MAX ? n_frames : 0;
+}
+
+static void describe(sono_das_plan *plan, const sono_das_code *code, bool keeps_tables,
+                     const sono_das_problem *p, const sono_target *target)
+{
+    *plan = (sono_das_plan){
+        .problem = p,
+        .code = code,
+        .threads = target->threads,
+        .n_legs = p->n_transmits + p->n_receivers,
+        .keeps_tables = keeps_tables,
+        .n_blocks = sono_ceil_div(p->n_receivers, SONO_STRIP_RECEIVERS),
+        .n_rows = list_strips(NULL, p),
+        .plane_floats = sono_round_up(p->n_samples, LINE_FLOATS) + SONO_PLANE_PAD,
+        .slab_row_samples = (p->n_samples + 2 * (size_t)SONO_SLAB_PAD) | 1,
+    };
+    /* Odd strides spread the same sample of neighbouring rows over the sets of a cache. */
+    plan->row_floats = 2 * plan->plane_floats + LINE_FLOATS;
+    plan->max_slab_frames = choose_slab_frames(plan);
+    size_t n_threads = sono_threads_count(target->threads);
+    sono_tiling_choose(&plan->tiling, p, code->cell_pixels, SONO_MAX_TILE_PIXELS,
+                       n_threads > 1 ? TILES_PER_THREAD * n_threads : 1);
+    plan->worker_bytes =
+        code->scratch_bytes + plan->tiling.tile_pixels * sizeof(float) *
+                                  (1 + 2 * SONO_MAX(plan->max_slab_frames, (size_t)1));
+}
+
+typedef struct {
+    char *base; /* NULL to count only */
+    size_t bytes;
+} carver;
+
+/* The count saturates, so that an absurd size fails to be mapped. */
+static void *carve(carver *c, size_t n, size_t item_bytes)
+{
+    void *at = c->base ? c->base + c->bytes : NULL;
+    size_t bytes;
+    if (__builtin_mul_overflow(n, item_bytes, &bytes) || bytes > SIZE_MAX / 2 ||
+        c->bytes > SIZE_MAX / 4)
+        c->bytes = SIZE_MAX;
+    else
+        c->bytes += sono_round_up(bytes, LINE_BYTES);
+    return at;
+}
+
+static size_t count_slots(const sono_das_plan *plan)
+{
+    return plan->keeps_tables ? plan->tiling.n_tiles : sono_threads_count(plan->threads);
+}
+
+/* Points the plan's arrays into the mapping at `base`, and returns the mapping's size. */
+static size_t lay_out(sono_das_plan *plan, void *base)
+{
+    const sono_tiling *tiling = &plan->tiling;
+    size_t n_slots = count_slots(plan), n_legs = plan->n_legs;
+    size_t n_cells = plan->keeps_tables ? tiling->n_cells
+                                        : n_slots * (tiling->tile_pixels / tiling->cell_pixels);
+    carver c = {base, 0};
+    carve(&c, 1, sizeof(mapping));
+    plan->first_cell = carve(&c, n_slots, sizeof(size_t));
+    plan->wild = carve(&c, n_cells, sizeof(bool));
+    plan->tile_reach = carve(&c, n_slots, n_legs * sizeof(sono_reach));
+    plan->grid_reach = carve(&c, n_legs, sizeof(sono_reach));
+    plan->strips = carve(&c, plan->n_blocks * plan->problem->n_transmits, sizeof(sono_strip));
+    plan->scratch = carve(&c, sono_threads_count(plan->threads), plan->worker_bytes);
+    plan->heads = carve(&c, n_cells, n_legs * plan->code->head_bytes);
+    plan->terms = carve(&c, n_cells, n_legs * plan->code->term_bytes);
+    carve(&c, SONO_PLANE_PAD, sizeof(float)); /* each later row has the padding of the one before */
+    plan->planes = carve(&c, plan->n_rows, plan->row_floats * sizeof(float));
+    plan->slab =
+        carve(&c, plan->n_rows * plan->slab_row_samples, plan->max_slab_frames * 2 * sizeof(float));
+    return c.bytes;
+}
+
+const char *sono_das_plan_declines(const sono_das_problem *problem, const sono_target *target)
+{
+    (void)target;
+    return problem->demodulation ? "takes IQ only" : NULL;
+}
+
+size_t sono_das_plan_bytes(const sono_das_code *code, bool keeps_tables,
+                           const sono_das_problem *problem, const sono_target *target)
+{
+    sono_das_plan plan;
+    describe(&plan, code, keeps_tables, problem, target);
+    return lay_out(&plan, NULL);
+}
+
+static void number_cells(sono_das_plan *plan)
+{
+    const sono_tiling *tiling = &plan->tiling;
+    sono_place corners[SONO_MAX_TILE_CELLS];
+    for (size_t slot = 1; slot < count_slots(plan); slot++)
+        plan->first_cell[slot] = plan->first_cell[slot - 1] +
+                                 (plan->keeps_tables ? sono_tile_cells(corners, tiling, slot - 1)
+                                                     : tiling->tile_pixels / tiling->cell_pixels);
+}
+
+/* Samples that no pixel reads need not be packed. Without tables, any may be read. */
+static void measure_grid_reach(sono_das_plan *plan)
+{
+    sono_reach anywhere = {-SONO_MAX_DELAY_SAMPLES, SONO_MAX_DELAY_SAMPLES};
+    for (size_t leg = 0; leg < plan->n_legs; leg++)
+        plan->grid_reach[leg] = plan->keeps_tables ? SONO_NO_REACH : anywhere;
+    for (size_t tile = 0; plan->keeps_tables && tile < plan->tiling.n_tiles; tile++)
+        for (size_t leg = 0; leg < plan->n_legs; leg++)
+            sono_reach_extend(&plan->grid_reach[leg], plan->tile_reach[tile * plan->n_legs + leg]);
+}
+
+sono_status sono_das_plan_create(void **out, const sono_das_code *code, bool keeps_tables,
+                                 const sono_das_problem *problem, const sono_target *target,
+                                 sono_error *err)
+{
+    size_t bytes = sono_das_plan_bytes(code, keeps_tables, problem, target);
+    /* A mapping starts as zeros, which the padding needs, and its unused parts cost nothing. */
+    mapping *m = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (m == MAP_FAILED)
+        return sono_fail(err, SONO_ERR_MEMORY, NULL, "no memory for %zu MB of tables and traces",
+                         bytes / 1000000);
+    /* Each trace that a tile reads would otherwise miss the TLB. This is only advice. */
+    (void)madvise(m, bytes, MADV_HUGEPAGE);
+    *out = m;
+    m->bytes = bytes;
+    sono_das_plan *plan = &m->plan;
+    describe(plan, code, keeps_tables, problem, target);
+    lay_out(plan, m);
+    list_strips(plan->strips, problem);
+    number_cells(plan);
+    if (keeps_tables)
+        sono_threads_for(plan->threads, plan->tiling.n_tiles, code->tabulate, plan);
+    measure_grid_reach(plan);
+    return SONO_OK;
+}
+
+void sono_das_plan_destroy(void *state)
+{
+    mapping *m = state;
+    if (m)
+        munmap(m, m->bytes);
+}
+
+static size_t frame_floats_in(const sono_das_problem *p) { return 2 * p->n_traces * p->n_samples; }
+
+static size_t frame_floats_out(const sono_das_problem *p)
+{
+    return 2 * sono_grid_size(&p->grid) * sono_das_count_images(p);
+}
+
+/* How many of the frames that are left to take at once: slabs come out about equal. */
+static size_t next_frames(const sono_das_plan *plan, size_t n_left)
+{
+    if (!plan->max_slab_frames || n_left < min_slab_frames(plan))
+        return 1;
+    size_t share = sono_ceil_div(n_left, sono_ceil_div(n_left, plan->max_slab_frames));
+    return SONO_MIN(sono_round_up(share, vector_frames(plan)), n_left);
+}
+
+sono_status sono_das_plan_run(void *state, const sono_das_call *call, sono_error *err)
+{
+    sono_das_plan *plan = &((mapping *)state)->plan;
+    const sono_das_code *code = plan->code;
+    size_t n_strips = plan->n_blocks * call->n_transmits;
+    (void)err;
+    plan->call = *call;
+    for (size_t frame = 0; frame < call->n_frames; frame += plan->call.n_frames) {
+        plan->call.in = (const float *)call->in + frame * frame_floats_in(plan->problem);
+        plan->call.out = call->out + frame * frame_floats_out(plan->problem);
+        if (call->powers)
+            plan->call.powers = call->powers + frame * frame_floats_out(plan->problem) / 2;
+        plan->call.n_frames = next_frames(plan, call->n_frames - frame);
+        if (plan->call.n_frames == 1) {
+            sono_threads_for(plan->threads, n_strips, code->pack_planes, plan);
+            sono_threads_for(plan->threads, plan->tiling.n_tiles, code->sum_planes, plan);
+        } else {
+            sono_threads_for(plan->threads, n_strips * SONO_STRIP_RECEIVERS, code->pack_slab, plan);
+            sono_threads_for(plan->threads, plan->tiling.n_tiles, code->sum_slab, plan);
+        }
+    }
+    return SONO_OK;
+}
+
+/* A cell's pixels that lie in the grid, as offsets in floats. */
+typedef struct {
+    size_t n;
+    size_t in_image[SONO_MAX_CELL_PIXELS], in_sums[SONO_MAX_CELL_PIXELS];
+} cell_pixels;
+
+static void list_pixels(cell_pixels *pixels, const sono_tiling *tiling, const sono_place *corner,
+                        size_t pixel_floats)
+{
+    size_t n = 0;
+    for (size_t i = 0; i < tiling->cell_pixels; i++) {
+        sono_place place;
+        bool inside = sono_cell_place(&place, tiling, corner, i);
+        size_t line = place.at[2] * tiling->count[1] + place.at[1];
+        pixels->in_image[n] = 2 * (line * tiling->count[0] + place.at[0]);
+        pixels->in_sums[n] = i * pixel_floats;
+        n += inside;
+    }
+    pixels->n = n;
+}
+
+static void sum_by_reference(float *sums, float *powers, const cell_pixels *pixels,
+                             const sono_das_problem *p, const float *in, size_t first_transmit,
+                             size_t n_transmits)
+{
+    for (size_t i = 0; i < pixels->n; i++) {
+        sono_das_sums exact;
+        sono_das_ref_sums(&exact, p, in, SONO_C64, pixels->in_image[i] / 2, first_transmit,
+                          n_transmits);
+        sums[pixels->in_sums[i]] = (float)exact.re;
+        sums[pixels->in_sums[i] + 1] = (float)exact.im;
+        if (sono_method_has_powers(p->method))
+            powers[pixels->in_sums[i] / 2] = (float)exact.power;
+    }
+}
+
+static void store_powers(float *image, const float *powers, const cell_pixels *pixels, bool adds)
+{
+    for (size_t i = 0; i < pixels->n; i++) {
+        float *to = image + pixels->in_image[i] / 2;
+        *to = powers[pixels->in_sums[i] / 2] + (adds ? *to : 0);
+    }
+}
+
+void sono_das_store(const sono_das_plan *plan, const sono_place *corner, bool wild,
+                    size_t first_transmit, size_t n_transmits, float *sums, size_t pixel_floats,
+                    float *powers)
+{
+    const sono_das_problem *p = plan->problem;
+    const size_t n_frames = plan->call.n_frames, frame_floats = frame_floats_out(p);
+    cell_pixels pixels;
+    list_pixels(&pixels, &plan->tiling, corner, pixel_floats);
+    const size_t first = p->per_transmit ? first_transmit * sono_grid_size(&p->grid) : 0;
+    const bool adds = !p->per_transmit && n_transmits < p->n_transmits;
+    float *image = plan->call.out + 2 * first;
+    for (size_t frame = 0; frame < n_frames; frame++, image += frame_floats, sums += 2) {
+        if (wild)
+            sum_by_reference(sums, powers, &pixels, p,
+                             (const float *)plan->call.in + frame * frame_floats_in(p),
+                             first_transmit, n_transmits);
+        for (size_t i = 0; adds && i < pixels.n; i++) {
+            sums[pixels.in_sums[i]] += image[pixels.in_image[i]];
+            sums[pixels.in_sums[i] + 1] += image[pixels.in_image[i] + 1];
+        }
+        /* Stores leave the core in order, so each miss would hold up all the rest. */
+        const float *later =
+            image + (frame + STORE_AHEAD_FRAMES < n_frames ? STORE_AHEAD_FRAMES * frame_floats : 0);
+        for (size_t i = 0; i < pixels.n; i++) {
+            __builtin_prefetch(later + pixels.in_image[i], 1);
+            memcpy(image + pixels.in_image[i], sums + pixels.in_sums[i], 2 * sizeof(float));
+        }
+    }
+    if (plan->call.powers)
+        store_powers(plan->call.powers + first, powers, &pixels, adds);
+}

@@ -1,0 +1,290 @@
+/* Many frames at once, with the frames across the lanes. Reference: sono_das_ref.
+ * Layout:  the traces are transposed, and folded, into a slab [trace][sample][frame] of complex
+ *          numbers, so a pixel reads whole aligned vectors however coarse the grid is.
+ * Threads: a tile each. For a vector of pixels and a strip, the weights are worked out once; then
+ *          each pixel runs over the strip's receivers with its frames' sums in registers. The
+ *          share of one tap is moved into the phasor, so that tap needs no multiply.
+ * Bound:   the multiply-add ports: 3 for a vector of complex sums, or 5 if cubic. */
+#ifndef SONO_KERNELS_DAS_CPU_DAS_SLAB_H
+#define SONO_KERNELS_DAS_CPU_DAS_SLAB_H
+
+#include "kernels/das/cpu/das_walk.h"
+
+enum { VECTOR_FRAMES = LANES / 2 };
+
+/* The vectors that one sample of every frame takes. */
+static inline size_t slab_vectors(const sono_das_plan *plan)
+{
+    return sono_ceil_div(plan->call.n_frames, VECTOR_FRAMES);
+}
+
+static inline vf *slab_sample(const sono_das_plan *plan, size_t row, ptrdiff_t sample)
+{
+    size_t at = row * plan->slab_row_samples + (size_t)(SONO_SLAB_PAD + sample);
+    return (vf *)plan->slab + at * slab_vectors(plan);
+}
+
+/* One trace in the frames that one vector holds. */
+typedef struct {
+    const float *sources[2];
+    size_t n_sources, n_frames, frame_floats;
+} frame_group;
+
+static inline void pack_square(vf *to, size_t n_vectors, const frame_group *from, size_t sample)
+{
+    vf rows[VECTOR_FRAMES];
+    UNROLLED
+    for (size_t f = 0; f < VECTOR_FRAMES; f++) {
+        size_t at = f * from->frame_floats + 2 * sample;
+        rows[f] = f < from->n_frames ? load(from->sources[0] + at) : (vf){0};
+        if (from->n_sources == 2 && f < from->n_frames)
+            rows[f] += load(from->sources[1] + at);
+    }
+    transpose_complex(rows);
+    UNROLLED
+    for (size_t n = 0; n < VECTOR_FRAMES; n++)
+        to[n * n_vectors] = rows[n];
+}
+
+static void pack_sample(vf *to, const frame_group *from, size_t sample)
+{
+    float parts[LANES] = {0};
+    for (size_t s = 0; s < from->n_sources; s++)
+        for (size_t i = 0; i < 2 * from->n_frames; i++)
+            parts[i] += from->sources[s][i / 2 * from->frame_floats + 2 * sample + i % 2];
+    *to = load(parts);
+}
+
+static void pack_slab(void *context, size_t item, size_t worker)
+{
+    const sono_das_plan *plan = context;
+    const sono_das_problem *p = plan->problem;
+    size_t k = item % STRIP, block = item / STRIP % plan->n_blocks;
+    size_t t = plan->call.first_transmit + item / STRIP / plan->n_blocks;
+    size_t n_vectors = slab_vectors(plan);
+    sono_reach samples = samples_read(plan, plan->grid_reach, block, t, k);
+    (void)worker;
+    if (samples.first > samples.last)
+        return;
+    size_t row = row_of(strip_of(plan, block, t), k);
+    /* The padding moves with the number of frames. */
+    size_t pad_bytes = SONO_SLAB_PAD * n_vectors * sizeof(vf);
+    if (samples.first < 0)
+        memset(slab_sample(plan, row, -SONO_SLAB_PAD), 0, pad_bytes);
+    if (samples.last >= (ptrdiff_t)p->n_samples)
+        memset(slab_sample(plan, row, (ptrdiff_t)p->n_samples), 0, pad_bytes);
+
+    size_t first = SONO_MAX(samples.first, 0);
+    size_t end = SONO_MIN((size_t)SONO_MAX(samples.last + 1, 0), p->n_samples);
+    const float *sources[2];
+    frame_group from = {.frame_floats = 2 * p->n_traces * p->n_samples,
+                        .n_sources = sono_das_sources(sources, plan, t, block * STRIP + k)};
+    for (size_t v = 0; v < n_vectors; v++) {
+        vf *to = slab_sample(plan, row, 0) + v;
+        from.n_frames = SONO_MIN(plan->call.n_frames - v * VECTOR_FRAMES, (size_t)VECTOR_FRAMES);
+        for (size_t s = 0; s < from.n_sources; s++)
+            from.sources[s] = sources[s] + v * VECTOR_FRAMES * from.frame_floats;
+        for (size_t n = first; n < end && p->n_samples < VECTOR_FRAMES; n++)
+            pack_sample(to + n * n_vectors, &from, n);
+        /* The last square of a record overlaps the one before it. */
+        for (size_t n = first; n < end && p->n_samples >= VECTOR_FRAMES; n += VECTOR_FRAMES) {
+            size_t sample = SONO_MIN(n, p->n_samples - VECTOR_FRAMES);
+            pack_square(to + sample * n_vectors, n_vectors, &from, sample);
+        }
+    }
+}
+
+/* One trace's part in a vector of pixels. */
+typedef struct {
+    _Alignas(vf) uint32_t offset_bytes[LANES]; /* of the first tap, from the strip's start */
+    float re[LANES], im[LANES];                /* the phasor times the share of the main tap */
+    float ratio[3][LANES];                     /* the other taps' shares over that one */
+} weights;
+
+/* The main tap is the sample at or before the delay. Its share is at least 2^-15. */
+SPECIALISED void weigh(weights *out, vf f, complex_lanes a, complex_lanes b, float scale,
+                       int n_taps)
+{
+    vf share = 1 - f;
+    if (n_taps == 2) {
+        *(vf *)out->ratio[0] = f / share;
+    } else {
+        vf shares[4];
+        cubic_shares(shares, f);
+        share = shares[1];
+        vf inverse = 1 / share;
+        *(vf *)out->ratio[0] = shares[0] * inverse;
+        *(vf *)out->ratio[1] = shares[2] * inverse;
+        *(vf *)out->ratio[2] = shares[3] * inverse;
+    }
+    share *= scale;
+    *(vf *)out->re = share * (a.re * b.re - a.im * b.im);
+    *(vf *)out->im = share * (a.re * b.im + a.im * b.re);
+}
+
+/* Some of one pixel's frames. */
+SPECIALISED void add_pixel(vf *sums, const vf *samples, size_t n_vectors, const weights *traces,
+                           size_t n_traces, int pixel, int n_taps, int n_held)
+{
+    vf by_re[HELD_VECTORS], by_im[HELD_VECTORS];
+    UNROLLED
+    for (int v = 0; v < n_held; v++) {
+        by_re[v] = sums[v];
+        by_im[v] = (vf){0};
+    }
+    const weights *w = traces;
+    IN_POINTER(samples);
+    do {
+        const vf *tap = (const vf *)((const char *)samples + w->offset_bytes[pixel]);
+        const vf *next = tap + n_vectors;
+        const vf *third = next + n_vectors, *fourth = third + n_vectors;
+        IN_POINTER(tap);
+        IN_POINTER(next);
+        IN_POINTER(third);
+        IN_POINTER(fourth);
+        UNROLLED
+        for (int v = 0; v < n_held; v++) {
+            vf value = n_taps == 2
+                           ? tap[v] + w->ratio[0][pixel] * next[v]
+                           : next[v] + w->ratio[0][pixel] * tap[v] + w->ratio[1][pixel] * third[v] +
+                                 w->ratio[2][pixel] * fourth[v];
+            by_re[v] += w->re[pixel] * value;
+            by_im[v] += w->im[pixel] * value;
+        }
+    } while (++w < traces + n_traces);
+    UNROLLED
+    for (int v = 0; v < n_held; v++)
+        sums[v] = by_re[v] + times_j(by_im[v]);
+}
+
+/* A vector of pixels and one strip. */
+typedef struct {
+    vf *sums;
+    const vf *samples;
+    size_t n_vectors, n_traces;
+    prefetcher *ahead;
+    size_t lines_per_pixel;
+    weights traces[STRIP];
+} slab_job;
+
+SPECIALISED void add_pixels(const slab_job *job, size_t v, int n_taps, int n_held)
+{
+    for (int pixel = 0; pixel < LANES; pixel++) {
+        if (v == 0)
+            prefetch_lines(job->ahead, job->lines_per_pixel);
+        add_pixel(job->sums + pixel * job->n_vectors + v, job->samples + v, job->n_vectors,
+                  job->traces, job->n_traces, pixel, n_taps, n_held);
+    }
+}
+
+SPECIALISED void add_frames(const slab_job *job, int n_taps)
+{
+    for (size_t v = 0, n_held; v < job->n_vectors; v += n_held) {
+        size_t n_left = job->n_vectors - v;
+        n_held = SONO_MIN(n_left, (size_t)HELD_VECTORS);
+        /* Each count of registers gets a loop of its own. */
+        UNROLLED
+        for (int n = 1; n <= HELD_VECTORS; n++)
+            if (n_held == (size_t)n)
+                add_pixels(job, v, n_taps, n);
+    }
+}
+
+/* Apart from their callers, these have every register to themselves. */
+static __attribute__((noinline)) void add_frames_linear(const slab_job *job) { add_frames(job, 2); }
+static __attribute__((noinline)) void add_frames_cubic(const slab_job *job) { add_frames(job, 4); }
+
+/* The traces of a strip that add something to a cell. */
+typedef struct {
+    size_t n;
+    const term *terms[STRIP];
+    float scale[STRIP];
+    int32_t row_start[STRIP]; /* the first tap's sample in the strip, for no delay */
+    int32_t first[STRIP][CELL_VECTORS];
+} heard_traces;
+
+static inline void list_heard(heard_traces *heard, const walk *w, step s, size_t cell, int n_taps)
+{
+    const sono_strip *strip = strip_of(w->plan, s.block, s.first_transmit);
+    size_t at = cell * w->table.n_legs, receiver = at + first_leg_of(w->plan, s.block);
+    const head *a = &w->table.heads[at + s.first_transmit];
+    size_t n = 0;
+    for (unsigned rest = a->scale != 0 ? strip->present : 0; rest; rest &= rest - 1) {
+        size_t k = __builtin_ctz(rest);
+        const head *b = &w->table.heads[receiver + k];
+        if (b->scale == 0 || a->reach.first + b->reach.first >= last_delay(w->plan))
+            continue;
+        heard->terms[n] = &w->table.terms[receiver + k];
+        heard->scale[n] = b->scale;
+        heard->row_start[n] = (int32_t)((k - strip->begin) * w->plan->slab_row_samples) +
+                              SONO_SLAB_PAD - (n_taps == 4);
+        for (int v = 0; v < CELL_VECTORS; v++)
+            heard->first[n][v] = a->vector_first[v] + b->vector_first[v];
+        n++;
+    }
+    heard->n = n;
+}
+
+SPECIALISED void weigh_traces(slab_job *job, const heard_traces *heard, const term *a,
+                              const head *a_head, int v, int32_t last, int n_taps)
+{
+    const complex_lanes phasor = read_phasor(a, a_head, v);
+    const vu a_delay = a->delay[v];
+    const int32_t sample_bytes = (int32_t)(job->n_vectors * sizeof(vf));
+    const size_t n = job->n_traces = heard->n;
+    for (size_t k = 0; k < n; k++) {
+        const term *b = heard->terms[k];
+        vu delay = a_delay + b->delay[v];
+        vi sample = clamp(whole_samples(delay) + heard->first[k][v], 1 - SONO_SLAB_PAD, last);
+        *(vi *)job->traces[k].offset_bytes = (sample + heard->row_start[k]) * sample_bytes;
+        weigh(&job->traces[k], fraction(delay), phasor, unscaled_phasor(b, v), heard->scale[k],
+              n_taps);
+    }
+}
+
+SPECIALISED void add_slab_taps(const walk *w, step s, int n_taps)
+{
+    const sono_das_plan *plan = w->plan;
+    slab_job job;
+    job.n_vectors = slab_vectors(plan);
+    job.samples =
+        slab_sample(plan, strip_of(plan, s.block, s.first_transmit)->first_row, -SONO_SLAB_PAD);
+    job.ahead = w->ahead;
+    job.lines_per_pixel = sono_ceil_div(w->ahead->n_lines, w->table.n_cells * CELL_PIXELS);
+    for (size_t cell = 0; cell < w->table.n_cells; cell++) {
+        size_t at = cell * w->table.n_legs + s.first_transmit;
+        heard_traces heard;
+        list_heard(&heard, w, s, cell, n_taps);
+        for (int v = 0; v < CELL_VECTORS && heard.n; v++) {
+            weigh_traces(&job, &heard, &w->table.terms[at], &w->table.heads[at], v,
+                         last_delay(plan), n_taps);
+            job.sums = w->sums + (cell * CELL_VECTORS + v) * LANES * job.n_vectors;
+            (n_taps == 2 ? add_frames_linear : add_frames_cubic)(&job);
+        }
+    }
+}
+
+static void add_slab_step(const walk *w, step s)
+{
+    if (w->plan->problem->interpolation == SONO_CUBIC)
+        add_slab_taps(w, s, 4);
+    else
+        add_slab_taps(w, s, 2);
+}
+
+static void prefetch_slab_later(const walk *w, size_t row, sono_reach samples)
+{
+    prefetch_later(w->ahead, slab_sample(w->plan, row, samples.first),
+                   (samples.last - samples.first + 1) * slab_vectors(w->plan) * sizeof(vf));
+}
+
+static void sum_slab(void *context, size_t tile, size_t worker)
+{
+    const walker kernel = {.step_transmits = 1,
+                           .pixel_floats = slab_vectors(context) * LANES,
+                           .prefetch_trace_later = prefetch_slab_later,
+                           .add_step = add_slab_step};
+    walk_tile(context, &kernel, tile, worker);
+}
+
+#endif

@@ -1,0 +1,106 @@
+#include "kernels/das/cpu/das_tiles.h"
+
+#include <string.h>
+
+enum { PLACES_PER_AXIS = 4, N_PLACES = 64, MAX_LEGS_SAMPLED = 12 };
+
+static sono_pixel point_at(const sono_grid *grid, const sono_place *place)
+{
+    return sono_pixel_at(grid, place->at[0], place->at[1], place->at[2]);
+}
+
+/* The mean change of time from a lit pixel to its neighbour along an axis. */
+static double mean_step_s(const sono_tiling *tiling, const sono_grid *grid, const sono_leg *legs,
+                          size_t n_legs, int axis)
+{
+    double total_s = 0;
+    size_t n = 0, n_sampled = SONO_MIN(n_legs, (size_t)MAX_LEGS_SAMPLED);
+    for (size_t i = 0; i < N_PLACES && tiling->count[axis] > 1; i++) {
+        sono_place here;
+        for (size_t a = 0, rest = i; a < 3; a++, rest /= PLACES_PER_AXIS)
+            here.at[a] =
+                (tiling->count[a] - 1) * (2 * (rest % PLACES_PER_AXIS) + 1) / PLACES_PER_AXIS / 2;
+        sono_place beside = here;
+        beside.at[axis]++;
+        for (size_t k = 0; k < n_sampled; k++) {
+            const sono_leg *leg =
+                &legs[(k * N_PLACES + i * 37 % N_PLACES) * n_legs / n_sampled / N_PLACES];
+            sono_term term = sono_leg_guess(leg, point_at(grid, &here));
+            double step_s = fabs(sono_leg_guess(leg, point_at(grid, &beside)).time_s - term.time_s);
+            if (term.weight != 0 && isfinite(step_s)) {
+                total_s += step_s;
+                n++;
+            }
+        }
+    }
+    return n ? total_s / (double)n : 0;
+}
+
+/* The axis along which doubling a box spreads its delays least. */
+static int cheapest_axis(const sono_tiling *tiling, const sono_place *size, const double step_s[3])
+{
+    int best = 0;
+    double least_s = INFINITY;
+    for (int axis = 0; axis < 3; axis++) {
+        double spread_s = step_s[axis] * (double)size->at[axis];
+        if (size->at[axis] < tiling->count[axis] && spread_s < least_s) {
+            least_s = spread_s;
+            best = axis;
+        }
+    }
+    return best;
+}
+
+static size_t count_boxes(const sono_tiling *tiling, const sono_place *size)
+{
+    size_t n = 1;
+    for (int axis = 0; axis < 3; axis++)
+        n *= sono_ceil_div(tiling->count[axis], size->at[axis]);
+    return n;
+}
+
+void sono_tiling_choose(sono_tiling *tiling, const sono_das_problem *problem, size_t cell_pixels,
+                        size_t max_tile_pixels, size_t min_tiles)
+{
+    const sono_grid *grid = &problem->grid;
+    *tiling = (sono_tiling){.count = {grid->x.count, grid->y.count, grid->z.count},
+                            .cell_pixels = cell_pixels,
+                            .tile_pixels = 1,
+                            .tile_size = {{1, 1, 1}}};
+    double step_s[3];
+    for (int axis = 0; axis < 3; axis++)
+        step_s[axis] =
+            mean_step_s(tiling, grid, problem->transmit_legs, problem->n_transmits, axis) +
+            mean_step_s(tiling, grid, problem->receive_legs, problem->n_receivers, axis);
+
+    for (size_t n = 1; n < max_tile_pixels; n *= 2) {
+        int axis = cheapest_axis(tiling, &tiling->tile_size, step_s);
+        sono_place doubled = tiling->tile_size;
+        doubled.at[axis] *= 2;
+        size_t n_boxes = count_boxes(tiling, &doubled);
+        if (n >= cell_pixels && n_boxes < min_tiles)
+            break;
+        memcpy(tiling->offset[n], tiling->offset[0], n * sizeof tiling->offset[0]);
+        for (size_t i = n; i < 2 * n; i++)
+            tiling->offset[i][axis] += tiling->tile_size.at[axis];
+        tiling->tile_size = doubled;
+        tiling->tile_pixels = 2 * n;
+        tiling->n_tiles = n_boxes;
+        if (2 * n == cell_pixels)
+            tiling->n_cells = n_boxes;
+    }
+}
+
+size_t sono_tile_cells(sono_place *corners, const sono_tiling *tiling, size_t tile)
+{
+    sono_place corner;
+    for (int axis = 0; axis < 3; axis++) {
+        size_t n_along = sono_ceil_div(tiling->count[axis], tiling->tile_size.at[axis]);
+        corner.at[axis] = tile % n_along * tiling->tile_size.at[axis];
+        tile /= n_along;
+    }
+    size_t n_cells = 0;
+    for (size_t pixel = 0; pixel < tiling->tile_pixels; pixel += tiling->cell_pixels)
+        n_cells += sono_cell_place(&corners[n_cells], tiling, &corner, pixel);
+    return n_cells;
+}

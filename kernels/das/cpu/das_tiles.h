@@ -1,0 +1,48 @@
+/* A grid cut into cells, each a box of 2^n pixels whose delays lie close together, and the cells
+ * grouped into tiles, each a thread's share of work. */
+#ifndef SONO_KERNELS_DAS_CPU_DAS_TILES_H
+#define SONO_KERNELS_DAS_CPU_DAS_TILES_H
+
+#include "kernels/das/das.h"
+
+enum {
+    SONO_MIN_CELL_PIXELS = 16,
+    SONO_MAX_CELL_PIXELS = 64,
+    SONO_MAX_TILE_PIXELS = 1024,
+    SONO_MAX_TILE_CELLS = SONO_MAX_TILE_PIXELS / SONO_MIN_CELL_PIXELS,
+};
+
+typedef struct {
+    size_t at[3]; /* x, y, z */
+} sono_place;
+
+typedef struct {
+    size_t count[3];
+    size_t cell_pixels, tile_pixels;
+    size_t n_cells, n_tiles;
+    sono_place tile_size;
+    /* Where a tile's pixels lie in it. Each aligned run of 2^n of them is a box. */
+    uint16_t offset[SONO_MAX_TILE_PIXELS][3];
+} sono_tiling;
+
+/* Tiles shrink from max_tile_pixels until there are min_tiles of them. Their shape comes from a
+ * few samples of the geometry, so it bears on speed alone. */
+void sono_tiling_choose(sono_tiling *tiling, const sono_das_problem *problem, size_t cell_pixels,
+                        size_t max_tile_pixels, size_t min_tiles);
+
+/* The first pixel of each of a tile's cells that touch the grid; returns how many there are. */
+size_t sono_tile_cells(sono_place *corners, const sono_tiling *tiling, size_t tile);
+
+/* Where a cell's pixel lies; false if that is outside the grid. */
+static inline bool sono_cell_place(sono_place *place, const sono_tiling *tiling,
+                                   const sono_place *corner, size_t pixel)
+{
+    bool inside = true;
+    for (int axis = 0; axis < 3; axis++) {
+        place->at[axis] = corner->at[axis] + tiling->offset[pixel][axis];
+        inside &= place->at[axis] < tiling->count[axis];
+    }
+    return inside;
+}
+
+#endif

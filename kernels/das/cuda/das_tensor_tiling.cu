@@ -1,0 +1,115 @@
+/* The shape of tiles and patches, from how fast delays change along each axis at some places.
+ * A poor choice costs only time: the windows themselves are measured from the tables. */
+#include "kernels/das/cuda/das_tensor.cuh"
+
+namespace ensemble
+{
+
+constexpr int N_SLOPES = 128, MAX_TRIES = 8 * N_SLOPES;
+
+struct slopes {
+    double samples_per_pixel[N_SLOPES][3];
+    int count;
+};
+
+/* Adds one leg's slopes at a pixel; false if it has no weight there. */
+static bool add_slope(double slope[3], const sono_das_problem *problem, const sono_leg *leg,
+                      const size_t at[3], const unsigned count[3])
+{
+    sono_term here = sono_leg_guess(leg, sono_pixel_at(&problem->grid, at[0], at[1], at[2]));
+    if (here.weight == 0)
+        return false;
+    for (int axis = 0; axis < 3; axis++) {
+        size_t to[3] = {at[0], at[1], at[2]};
+        if (count[axis] > 1)
+            to[axis] = at[axis] ? at[axis] - 1 : 1;
+        sono_term there = sono_leg_guess(leg, sono_pixel_at(&problem->grid, to[0], to[1], to[2]));
+        if (there.weight != 0)
+            slope[axis] += fabs(there.time_s - here.time_s) * problem->sample_rate_hz;
+    }
+    return true;
+}
+
+static void sample_slopes(slopes *out, const sono_das_problem *problem, const unsigned count[3])
+{
+    uint64_t n_drawn = 0;
+    const auto draw = [&](size_t limit) { return (size_t)(scatter(n_drawn++) % limit); };
+    out->count = 0;
+    for (int i = 0; i < MAX_TRIES && out->count < N_SLOPES; i++) {
+        const size_t at[3] = {draw(count[0]), draw(count[1]), draw(count[2])};
+        const sono_leg *transmit = &problem->transmit_legs[draw(problem->n_transmits)];
+        const sono_leg *receive = &problem->receive_legs[draw(problem->n_receivers)];
+        double *slope = out->samples_per_pixel[out->count];
+        slope[0] = slope[1] = slope[2] = 0;
+        out->count += add_slope(slope, problem, transmit, at, count) &&
+                      add_slope(slope, problem, receive, at, count);
+    }
+}
+
+static tiling_cost estimate(const tiling &t, const slopes &seen, const sono_das_problem *problem)
+{
+    const double taps = problem->interpolation == SONO_CUBIC ? 4 : 2;
+    const double record_samples = (double)problem->n_samples;
+    tiling_cost cost = {seen.count ? 0.0 : 1.0, taps, 0};
+    for (int i = 0; i < seen.count; i++) {
+        double tile_samples = taps, patch_samples = taps;
+        for (int axis = 0; axis < 3; axis++) {
+            const double slope = seen.samples_per_pixel[i][axis];
+            const unsigned tile_pixels = 1u << t.tile_bits[axis];
+            tile_samples += slope * (SONO_MIN(tile_pixels, t.count[axis]) - 1);
+            patch_samples +=
+                slope * (SONO_MIN(tile_pixels << t.patch_bits[axis], t.count[axis]) - 1);
+        }
+        cost.steps += ceil(fmin(tile_samples, record_samples) / STEP_SAMPLES) / seen.count;
+        cost.spread_samples = fmax(cost.spread_samples, tile_samples);
+        cost.widest_samples = fmax(cost.widest_samples, fmin(patch_samples, record_samples));
+    }
+    return cost;
+}
+
+/* In steps: fetching 40 samples delays a patch about as much as one step does, and tiles less than
+ * four pixels wide store in part sectors. */
+static double total_cost(const tiling &t, tiling_cost cost)
+{
+    double narrowness = t.tile_bits[0] < 2 ? 0.1 : t.tile_bits[0] == 2 ? 0.01 : 0;
+    return (double)count_patches(t) * (cost.steps + cost.widest_samples / 40 + narrowness);
+}
+
+/* Shares n_bits among the axes in the way numbered `way`; false if that number names none. */
+static bool share_bits(unsigned bits[3], unsigned n_bits, unsigned way)
+{
+    bits[0] = way % (n_bits + 1);
+    bits[1] = way / (n_bits + 1);
+    bits[2] = n_bits - bits[0] - bits[1];
+    return bits[0] + bits[1] <= n_bits;
+}
+
+tiling choose_tiling(tiling_cost *cost, const sono_das_problem *problem)
+{
+    const sono_grid &grid = problem->grid;
+    tiling t = {}, best = {};
+    t.count[0] = (unsigned)grid.x.count;
+    t.count[1] = (unsigned)grid.y.count;
+    t.count[2] = (unsigned)grid.z.count;
+    slopes seen;
+    sample_slopes(&seen, problem, t.count);
+
+    constexpr unsigned TILE_WAYS = (TILE_BITS + 1) * (TILE_BITS + 1);
+    constexpr unsigned PATCH_WAYS = (PATCH_BITS + 1) * (PATCH_BITS + 1);
+    for (unsigned way = 0; way < TILE_WAYS * PATCH_WAYS; way++) {
+        if (!share_bits(t.tile_bits, TILE_BITS, way % TILE_WAYS) ||
+            !share_bits(t.patch_bits, PATCH_BITS, way / TILE_WAYS))
+            continue;
+        for (int axis = 0; axis < 3; axis++)
+            t.n_patches[axis] = (unsigned)sono_ceil_div(
+                t.count[axis], (size_t)1 << (t.tile_bits[axis] + t.patch_bits[axis]));
+        const tiling_cost estimated = estimate(t, seen, problem);
+        if (way == 0 || total_cost(t, estimated) < total_cost(best, *cost)) {
+            best = t;
+            *cost = estimated;
+        }
+    }
+    return best;
+}
+
+} // namespace ensemble

@@ -1,0 +1,59 @@
+/* Which traces the tensor-core variants pack: one for each pair of legs that was recorded, or for
+ * two such pairs that are reciprocal. */
+#include <stdlib.h>
+
+#include "kernels/das/cuda/das_tensor.cuh"
+
+namespace ensemble
+{
+
+/* What pair (t, r) is packed from; trace -1 if nothing. RF can be added before it is demodulated
+ * only if both traces are mixed with the same phase. */
+static trace_source source_of(const sono_das_problem *p, size_t t, size_t r)
+{
+    if (p->reciprocal && p->demodulation) {
+        const int2 both = sono_das::traces_of_pair(*p, SONO_MAX(t, r), SONO_MIN(t, r));
+        const double *phase_rad = p->demodulation->phase_rad;
+        if (both.x >= 0 && both.y >= 0 && phase_rad[both.x] != phase_rad[both.y])
+            return {p->trace_of[t * p->n_receivers + r], -1};
+    }
+    const int2 both = sono_das::traces_of_pair(*p, t, r);
+    return {both.x, both.y};
+}
+
+size_t count_traces(const sono_das_problem *problem)
+{
+    size_t count = 0;
+    for (size_t t = 0; t < problem->n_transmits; t++)
+        for (size_t r = 0; r < problem->n_receivers; r++)
+            count += source_of(problem, t, r).trace >= 0;
+    return SONO_MAX(count, 1);
+}
+
+sono_status trace_list_create(trace_list *out, const sono_das_problem *problem, sono_error *err)
+{
+    out->count = count_traces(problem);
+    out->sources = (trace_source *)calloc(out->count, sizeof *out->sources);
+    out->trace_of =
+        (int32_t *)calloc(problem->n_transmits * problem->n_receivers, sizeof *out->trace_of);
+    if (!out->sources || !out->trace_of)
+        return sono_fail_memory(err);
+    out->sources[0] = {0, -1};
+    int32_t n_listed = 0;
+    for (size_t t = 0; t < problem->n_transmits; t++)
+        for (size_t r = 0; r < problem->n_receivers; r++) {
+            const trace_source source = source_of(problem, t, r);
+            out->trace_of[t * problem->n_receivers + r] = source.trace < 0 ? -1 : n_listed;
+            if (source.trace >= 0)
+                out->sources[n_listed++] = source;
+        }
+    return SONO_OK;
+}
+
+void trace_list_destroy(trace_list *traces)
+{
+    free(traces->sources);
+    free(traces->trace_of);
+}
+
+} // namespace ensemble

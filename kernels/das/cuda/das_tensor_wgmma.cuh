@@ -1,0 +1,415 @@
+/* multiply_by_wgmma: the products of ensemble.cuh by wgmma, fed by the copy engine, for sm_90a.
+ * Layout:  planar packed frames. A patch's window of a trace lies in shared memory as
+ *          [octet][re, im][sample][frame], unswizzled, so that a tile's operand may start at any
+ *          sample; complex64 [frame][pixel] out.
+ * Threads: a block for each multiprocessor, taking one task after another. Four warps take turns
+ *          to fill a ring of slots, each slot with a bundle of four traces, their receive entries
+ *          and each tile's cues. Teams of four warps empty them: a team owns two or four tiles,
+ *          makes their weights in registers, and multiplies while it makes the next.
+ * Bound:   from 64 frames up the tensor cores, at 32 multiply-adds for each sum and step, and L2
+ *          where windows are long. With fewer frames, issue: about 23 instructions a product. */
+#ifndef SONO_KERNELS_DAS_CUDA_DAS_TENSOR_WGMMA_CUH
+#define SONO_KERNELS_DAS_CUDA_DAS_TENSOR_WGMMA_CUH
+
+#include "kernels/das/cuda/das_tensor.cuh"
+#include "kernels/das/cuda/das_tensor_hopper.cuh"
+
+namespace ensemble
+{
+
+constexpr int TEAM_THREADS = 128;
+constexpr unsigned SAMPLE_BYTES = OCTET * sizeof(half); /* also the unit of a wgmma descriptor */
+
+/* What a tile needs for one step of one trace. */
+struct alignas(8) cue {
+    float delay_samples; /* added to a pixel's entries, its delay from the step's first sample */
+    unsigned operand;    /* the low half of the wgmma descriptor */
+};
+
+/* A slot starts with this. Then come cues [step][leg][tile], and a window for each leg. */
+struct alignas(128) slot_head {
+    uint64_t filled, emptied; /* barriers */
+    int n_steps;
+    alignas(128) entry entries[BUNDLE_LEGS][PATCH_PIXELS];
+};
+
+constexpr unsigned STEP_CUES_BYTES = BUNDLE_LEGS * PATCH_TILES * sizeof(cue);
+
+struct ring {
+    int n_slots, width_samples;
+    unsigned windows_offset, window_bytes, slot_bytes;
+};
+
+/* The work is cut into tasks: a section of a patch's tiles, a chunk of frames and a share of the
+ * receivers. */
+struct division {
+    unsigned n_sections, n_chunks, n_shares, n_tasks;
+};
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+using namespace hopper;
+
+constexpr int N_FILLERS = TEAM_THREADS / 32;
+
+/* The value, from a source that the assembler cannot recompute in an inner loop. */
+template <class T> __device__ static T kept(T value)
+{
+    return __shfl_xor_sync(ALL_LANES, value, 0);
+}
+
+/* The same for a value that the lanes have in common, which can then live in a uniform register. */
+template <class T> __device__ static T common(T value) { return __shfl_sync(ALL_LANES, value, 0); }
+
+/* A place in the ring. */
+struct cursor {
+    unsigned slot, end; /* addresses */
+    unsigned lap;       /* its parity */
+
+    __device__ cursor(unsigned first_slot, const ring &slots)
+        : slot(first_slot), end(first_slot + slots.n_slots * slots.slot_bytes), lap(0)
+    {
+    }
+
+    __device__ void advance(int by, const ring &slots)
+    {
+        slot += by * slots.slot_bytes;
+        if (slot >= end) {
+            slot -= slots.n_slots * slots.slot_bytes;
+            lap ^= 1;
+        }
+    }
+
+    __device__ unsigned filled() const { return slot + offsetof(slot_head, filled); }
+    __device__ unsigned emptied() const { return slot + offsetof(slot_head, emptied); }
+    __device__ unsigned n_steps() const { return slot + offsetof(slot_head, n_steps); }
+    __device__ unsigned entries() const { return slot + offsetof(slot_head, entries); }
+    __device__ unsigned cues() const { return slot + sizeof(slot_head); }
+};
+
+struct task {
+    unsigned patch, section, chunk, share;
+};
+
+/* Behind an f-number the work grows with depth, so the blocks are dealt tasks from the deepest up,
+ * in turn forwards and backwards. False when this block has no more. */
+__device__ static bool deal(task *out, const division &parts, unsigned round)
+{
+    const unsigned dealt =
+        round * gridDim.x + (round % 2 ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
+    const unsigned index = parts.n_tasks - 1 - dealt;
+    const unsigned chunks = index / parts.n_sections, shares = chunks / parts.n_chunks;
+    *out = {shares / parts.n_shares, index % parts.n_sections, chunks % parts.n_chunks,
+            shares % parts.n_shares};
+    return dealt < parts.n_tasks;
+}
+
+/* A task's share of the bundles that a transmit needs. */
+__device__ static window share_of(window bundles, unsigned share, const division &parts)
+{
+    const unsigned n = bundles.last - bundles.first + 1;
+    return {bundles.first + (int)(n * share / parts.n_shares),
+            bundles.first + (int)(n * (share + 1) / parts.n_shares) - 1};
+}
+
+/* What a filling lane knows of its tile, in its trace of a bundle. */
+struct reading {
+    int trace, n_steps;
+    int start; /* the first sample of the patch's window, in the packed trace */
+    int skip;  /* from there to the tile's first step */
+    float delay_samples;
+};
+
+/* a and b are rows of the transmit and receive tables. */
+__device__ static reading plan_reading(const tables &g, unsigned a, unsigned b, int width_samples)
+{
+    const int lane = threadIdx.x % 32;
+    const span a_span = g.transmit.spans[(size_t)a * PATCH_TILES + lane % PATCH_TILES];
+    const span b_span = g.receive.spans[(size_t)b * PATCH_TILES + lane];
+    const int transmit = g.transmit.legs[a], receiver = g.receive.legs[b + lane / PATCH_TILES];
+    const window w = window_of(a_span, b_span, g.reach, g.record);
+
+    reading r;
+    r.trace = receiver < 0 ? -1 : g.trace_of[transmit * g.n_receivers + receiver];
+    const bool live = r.trace >= 0 && w.first <= w.last;
+    r.n_steps = __reduce_max_sync(ALL_LANES, live ? (w.last - w.first) / STEP_SAMPLES : 0) + 1;
+    int first = live ? w.first : g.record.last;
+    for (int other = 1; other < PATCH_TILES; other *= 2)
+        first = min(first, __shfl_xor_sync(ALL_LANES, first, other));
+    r.start = first - g.record.first;
+    /* Steps that would run off the window's end start earlier instead. */
+    r.skip = live ? min(w.first - first, width_samples - r.n_steps * STEP_SAMPLES) : 0;
+    r.delay_samples = live ? delay_from(first + r.skip, a_span, b_span) : INFINITY;
+    return r;
+}
+
+template <int FRAMES>
+__device__ static void fill_slot(const cursor &at, const ring &slots, const reading &r,
+                                 const entry *entries, const CUtensorMap *frames, unsigned chunk)
+{
+    const int lane = threadIdx.x % 32;
+    const unsigned windows = at.slot + slots.windows_offset;
+    const unsigned mine = windows + lane / PATCH_TILES * slots.window_bytes;
+    /* The descriptor's second field leads from real parts to imaginary ones. */
+    const unsigned operand = mine / SAMPLE_BYTES + r.skip + (slots.width_samples << 16);
+#pragma unroll 1
+    for (int step = 0; step < r.n_steps; step++)
+        *pointer_to<cue>(at.cues() + step * STEP_CUES_BYTES + lane * sizeof(cue)) = {
+            r.delay_samples - step * STEP_SAMPLES, operand + step * STEP_SAMPLES};
+    if (lane == 0)
+        *pointer_to<int>(at.n_steps()) = r.n_steps;
+    __syncwarp();
+
+    const bool issues = elected();
+    if (issues) {
+        constexpr unsigned ENTRIES_BYTES = sizeof(slot_head::entries);
+        barrier_expect(at.filled(),
+                       ENTRIES_BYTES + BUNDLE_LEGS * slots.width_samples * FRAMES * sizeof(half2));
+        copy_bytes(at.entries(), entries, ENTRIES_BYTES, at.filled());
+    }
+#pragma unroll
+    for (int leg = 0; leg < BUNDLE_LEGS; leg++) {
+        const int start = __shfl_sync(ALL_LANES, r.start, leg * PATCH_TILES);
+        const int trace = __shfl_sync(ALL_LANES, r.trace, leg * PATCH_TILES);
+        if (issues)
+            copy_box(windows + leg * slots.window_bytes, frames, 2 * start,
+                     chunk * (2 * FRAMES / OCTET), trace, at.filled());
+    }
+}
+
+/* A filler may be no more than a lap ahead, so a short ring leaves some of them idle. */
+template <int FRAMES>
+__device__ static void fill(cursor at, const ring &slots, const tables &g, const division &parts,
+                            const CUtensorMap *frames)
+{
+    const int n_fillers = min(N_FILLERS, slots.n_slots);
+    int n_ahead = common(threadIdx.x / 32 % N_FILLERS); /* bundles before this filler's next */
+    if (n_ahead >= n_fillers)
+        return;
+    at.advance(n_ahead, slots);
+    task now;
+    for (unsigned round = 0; deal(&now, parts, round); round++) {
+        const unsigned first_row = now.patch * g.transmit.n_rows;
+        const unsigned end_row = first_row + common(g.transmit.n_live[now.patch]);
+        for (unsigned a = first_row; a < end_row; a++) {
+            const window bundles = share_of(g.bundles[a], now.share, parts);
+            const int end = common(bundles.last + 1);
+            int bundle = common(bundles.first) + n_ahead;
+            for (; bundle < end; bundle += n_fillers, at.advance(n_fillers, slots)) {
+                const unsigned b = now.patch * g.receive.n_rows + bundle * BUNDLE_LEGS;
+                const reading r = plan_reading(g, a, b, slots.width_samples);
+                await_earlier_kernels();
+                barrier_wait(at.emptied(), at.lap ^ 1);
+                fill_slot<FRAMES>(at, slots, r, g.receive.entries + (size_t)b * PATCH_PIXELS,
+                                  frames, now.chunk);
+            }
+            n_ahead = bundle - end;
+        }
+    }
+}
+
+template <class T> struct pair {
+    T of[2];
+};
+
+/* In one load. */
+template <class T> __device__ static pair<T> load_pair(unsigned address)
+{
+    const uint4 bits = *pointer_to<uint4>(address);
+    return reinterpret_cast<const pair<T> &>(bits);
+}
+
+/* The transmit leg at a thread's pixel, with the delay counted from the thread's first column. */
+struct sending {
+    float delay_samples;
+    half2 turn, j_turn;
+};
+
+/* A thread's part of a step's weights: two rows, by two samples' real and imaginary columns. */
+template <bool CUBIC>
+__device__ static void make_weights(unsigned (&a)[4], const sending &sent, entry heard, cue step)
+{
+    const float u = sent.delay_samples + step.delay_samples + heard.delay_samples;
+    const half2 share = shares<CUBIC>(u, u - 1), w = product(heard.turn, sent.turn, sent.j_turn);
+    a[0] = a[3] = bits_of(share * __low2half2(w));
+    a[1] = bits_of(share * __high2half2(w));
+    a[2] = a[1] ^ 0x80008000;
+    for (unsigned &part : a)
+        pin(part);
+}
+
+/* Each thread frees a slot that it and its products have finished with; 0 is none. */
+__device__ static void release(unsigned *emptied)
+{
+    if (*emptied)
+        barrier_arrive(*emptied);
+    *emptied = 0;
+}
+
+/* Starts one step of a bundle for a team's tiles, TOGETHER products at a time. The slot before is
+ * released as soon as its last products are known to have ended. */
+template <int FRAMES, int TILES, int TOGETHER, bool CUBIC>
+__device__ static void add_step(float (&sums)[TILES][FRAMES / 2], const sending (&sent)[TILES],
+                                unsigned entries, unsigned cues, unsigned octet_stride,
+                                unsigned *slot_before)
+{
+    constexpr int N_PRODUCTS = BUNDLE_LEGS * TILES;
+    pair<entry> heard[N_PRODUCTS / 2];
+    pair<cue> step[N_PRODUCTS / 2];
+    const auto load = [&](int first, int end) {
+#pragma unroll
+        for (int i = first + first % 2; i < min(end, N_PRODUCTS); i += 2) {
+            const int leg = i / TILES, tile = i % TILES;
+            heard[i / 2] = load_pair<entry>(entries + (leg * PATCH_PIXELS + entry_index(tile, 0)) *
+                                                          sizeof(entry));
+            step[i / 2] = load_pair<cue>(cues + (leg * PATCH_TILES + tile) * sizeof(cue));
+        }
+    };
+#pragma unroll
+    for (int first = 0; first < N_PRODUCTS; first += TOGETHER) {
+        unsigned a[TOGETHER][4];
+        load(first, first + TOGETHER);
+        products_wait<1>();
+        if (first == TOGETHER)
+            release(slot_before);
+#pragma unroll
+        for (int i = first; i < first + TOGETHER; i++)
+            make_weights<CUBIC>(a[i - first], sent[i % TILES], heard[i / 2].of[i % 2],
+                                step[i / 2].of[i % 2]);
+        products_begin();
+#pragma unroll
+        for (int i = first; i < first + TOGETHER; i++)
+            add_product<FRAMES>(sums[i % TILES], a[i - first],
+                                (uint64_t)octet_stride << 32 | step[i / 2].of[i % 2].operand);
+        products_commit();
+    }
+}
+
+template <int FRAMES, int TILES, int TOGETHER, bool CUBIC>
+__device__ static void add_task(float (&sums)[TILES][FRAMES / 2], cursor *at, const ring &slots,
+                                const tables &g, const division &parts, const task &now,
+                                int first_tile)
+{
+    const int mine = entry_index(first_tile, threadIdx.x % TEAM_THREADS / 4);
+    const unsigned first_row = now.patch * g.transmit.n_rows;
+    const unsigned end_row = first_row + common(g.transmit.n_live[now.patch]);
+    unsigned slot_before = 0;
+    for (unsigned a = first_row; a < end_row; a++) {
+        const window bundles = share_of(g.bundles[a], now.share, parts);
+        sending sent[TILES];
+#pragma unroll
+        for (int tile = 0; tile < TILES; tile++) {
+            const entry *e =
+                &g.transmit.entries[(size_t)a * PATCH_PIXELS + mine + entry_index(tile, 0)];
+            sent[tile] = {kept(e->delay_samples - (float)(threadIdx.x % 4 * 2)), e->turn,
+                          kept(quarter_turn(e->turn))};
+            if (a + 1 < end_row)
+                prefetch(e + PATCH_PIXELS);
+        }
+        const unsigned my_bytes = kept(mine * (unsigned)sizeof(entry));
+        for (int n = common(bundles.last - bundles.first); n >= 0; n--, at->advance(1, slots)) {
+            barrier_wait(at->filled(), at->lap);
+            int n_steps = *pointer_to<int>(at->n_steps());
+            unsigned cues = at->cues() + first_tile * sizeof(cue);
+#pragma unroll 1
+            do {
+                add_step<FRAMES, TILES, TOGETHER, CUBIC>(sums, sent, at->entries() + my_bytes, cues,
+                                                         2 * slots.width_samples, &slot_before);
+                cues += STEP_CUES_BYTES;
+            } while (--n_steps);
+            slot_before = at->emptied();
+        }
+    }
+    products_wait<0>();
+    release(&slot_before);
+    for (auto &of_tile : sums)
+        for (float &sum : of_tile)
+            pin(sum);
+}
+
+/* Stores a team's sums or, if they are only a share, adds them. A thread holds two frames of each
+ * octet, and each lane fetches the scales of one octet for those that hold the same frames. */
+template <int FRAMES, int TILES>
+__device__ static void write_tiles(const job &work, const float (&sums)[TILES][FRAMES / 2],
+                                   const task &now, int first_tile, bool add)
+{
+    const unsigned lane = threadIdx.x % 32, first_frame = now.chunk * FRAMES + lane % 4 * 2;
+    float2 *out[TILES];
+#pragma unroll
+    for (int tile = 0; tile < TILES; tile++)
+        out[tile] = output_of(work, now.patch, first_tile + tile, threadIdx.x % TEAM_THREADS / 4);
+    float2 scales[2] = {};
+#pragma unroll
+    for (int i = 0; 64 * i < FRAMES; i++) {
+        const unsigned frame = now.chunk * FRAMES + 64 * i + 2 * lane;
+        if (frame < work.n_frames)
+            scales[i] = *(const float2 *)&work.frames.output_scales[frame];
+    }
+#pragma unroll
+    for (int i = 0; i < FRAMES / 4; i++) {
+        const int octet = i / 2;
+        const unsigned frame = first_frame + octet * OCTET + i % 2;
+        const float scale = __shfl_sync(
+            ALL_LANES, i % 2 ? scales[octet / 8].y : scales[octet / 8].x, octet % 8 * 4 + lane % 4);
+#pragma unroll
+        for (int tile = 0; tile < TILES; tile++) {
+            const float *sum = &sums[tile][4 * octet + i % 2];
+            const bool wanted = out[tile] && frame < work.n_frames;
+            put(out[tile] + frame * work.geometry.n_pixels, {sum[0] * scale, sum[2] * scale},
+                wanted && !add, wanted && add);
+        }
+    }
+}
+
+template <int FRAMES, int TEAMS, int TILES, int TOGETHER, bool CUBIC>
+__device__ static void multiply(cursor at, const ring &slots, const job &work,
+                                const division &parts)
+{
+    const int team = common(threadIdx.x / TEAM_THREADS);
+    task now;
+    for (unsigned round = 0; deal(&now, parts, round); round++) {
+        const int first_tile =
+            (TEAMS * TILES < PATCH_TILES ? common(now.section) * TEAMS + team : team) * TILES;
+        float sums[TILES][FRAMES / 2] = {};
+        add_task<FRAMES, TILES, TOGETHER, CUBIC>(sums, &at, slots, work.geometry, parts, now,
+                                                 first_tile);
+        await_earlier_kernels();
+        write_tiles<FRAMES, TILES>(work, sums, now, first_tile,
+                                   parts.n_shares > 1 || work.of_remainders);
+    }
+}
+
+#define LAUNCH_BOUNDS(TEAMS) __launch_bounds__((TEAMS + 1) * TEAM_THREADS, 1)
+#else
+/* By this limit the host tells that the card was given no Hopper code. */
+#define LAUNCH_BOUNDS(TEAMS) __launch_bounds__(32)
+#endif
+
+template <int FRAMES, int TEAMS, int TILES, int TOGETHER, bool CUBIC>
+__global__ static void LAUNCH_BOUNDS(TEAMS)
+    multiply_by_wgmma(const __grid_constant__ CUtensorMap frames, const __grid_constant__ job work,
+                      const ring slots, const division parts)
+{
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+    extern __shared__ slot_head first_slot[];
+    const cursor start(common(address_of(first_slot)), slots);
+    if (threadIdx.x < slots.n_slots) {
+        cursor mine = start;
+        mine.advance(threadIdx.x, slots);
+        barrier_init(mine.filled(), 1);
+        barrier_init(mine.emptied(), TEAMS * TEAM_THREADS);
+        publish_barriers();
+    }
+    __syncthreads();
+    if (common(threadIdx.x / TEAM_THREADS) == TEAMS) {
+        lower_registers<TEAMS == 4 ? 32 : 40>();
+        fill<FRAMES>(start, slots, work.geometry, parts, &frames);
+    } else {
+        raise_registers<TEAMS == 4 ? 112 : 232>();
+        multiply<FRAMES, TEAMS, TILES, TOGETHER, CUBIC>(start, slots, work, parts);
+    }
+#endif
+}
+
+} // namespace ensemble
+
+#endif

@@ -1,0 +1,139 @@
+/* The rays through layers, once for a plan. The host runs the same functions
+ * (model/refraction/wavefront.h). spread:  a block for each source and drift fills its contours,
+ * one interface after another. solve:   a thread for each element and pixel. A warp takes a patch
+ * of 8 x 4 pixels, whose searches read the same forks and end in cells close together. gather:  a
+ * thread for each volley and pixel reads the elements' times. Limits:  grid.y counts drifts, and
+ * elements by eights; both stay far below its 65535. Bound:   instruction issue, or float64 on
+ * cards that have little of it. */
+#include "kernels/das/cuda/das_scene.cuh"
+#include "kernels/das/rays.h"
+
+namespace
+{
+
+using namespace sono_das;
+
+constexpr unsigned SPREAD_THREADS = 512, THREADS = 256, PATCH_WIDTH = 8;
+constexpr size_t MOST_BLOCKS = 65535;
+
+__global__ void __launch_bounds__(SPREAD_THREADS) spread(const __grid_constant__ sono_medium m)
+{
+    sono_medium_spread(&m, (int)blockIdx.x, (int)blockIdx.y, (int)threadIdx.x, SPREAD_THREADS);
+}
+
+/* A block's pixels are `width` columns of some lines of the grid. */
+struct blocking {
+    unsigned width, n_across;
+};
+
+template <bool MAY_DRIFT>
+__global__ void __launch_bounds__(THREADS, MAY_DRIFT ? 2 : 4)
+    solve(const __grid_constant__ sono_refraction r, const __grid_constant__ sono_grid grid,
+          blocking blocks)
+{
+    const unsigned ix = blockIdx.x % blocks.n_across * blocks.width + threadIdx.x % blocks.width;
+    const unsigned line =
+        blockIdx.x / blocks.n_across * (THREADS / blocks.width) + threadIdx.x / blocks.width;
+    const unsigned ny = (unsigned)grid.y.count;
+    const size_t e = blockIdx.z * gridDim.y + blockIdx.y;
+    if (ix >= grid.x.count || line >= ny * grid.z.count || e >= r.n_elements)
+        return;
+    const sono_pixel p = sono_pixel_at(&grid, ix, line % ny, line / ny);
+    sono_refraction_store(&r, e, p.index, sono_element_term(&r, e, p.at_m, MAY_DRIFT));
+}
+
+/* Blocks that follow each other take the same pixels, whose times are then in the cache. */
+__global__ void __launch_bounds__(THREADS)
+    gather(const __grid_constant__ sono_refraction r, const __grid_constant__ sono_grid grid)
+{
+    for (size_t i = size_t(blockIdx.y) * THREADS + threadIdx.x; i < r.n_pixels;
+         i += size_t(gridDim.y) * THREADS)
+        sono_refraction_store(
+            &r, r.n_elements + blockIdx.x, i,
+            sono_volley_term(&r, &r.volleys[blockIdx.x], sono_pixel_of(&grid, i)));
+}
+
+/* Calls visit(pointer, count) for each array that the host has filled. */
+template <class Visit> void each_array(sono_refraction *r, Visit visit)
+{
+    sono_medium *m = &r->medium;
+    visit(&m->layers.vertices, (size_t)m->layers.n_vertices);
+    visit(&m->nodes, (size_t)m->first_node[m->layers.count - 1]);
+    visit(&m->drifts_s_per_m, (size_t)m->n_drifts);
+    visit(&m->sources, (size_t)m->n_sources);
+    visit(&r->elements, r->n_elements);
+    visit(&r->source_of, r->n_elements);
+    visit(&r->volleys, r->n_volleys);
+    visit(&r->wavelets, r->n_wavelets);
+}
+
+/* Points r to one new block on the device, with those arrays in it and room for the contours. */
+sono_status move_to_device(char **block, sono_refraction *r, sono_error *err)
+{
+    constexpr size_t ALIGNMENT = 16;
+    size_t n_bytes = 0, at = 0, n_nodes = sono_medium_size(&r->medium);
+    each_array(r, [&](auto **array, size_t n) {
+        n_bytes += sono_round_up(n * sizeof **array, ALIGNMENT);
+    });
+    SONO_TRY(sono_gpu_create_pooled(
+        (void **)block, n_bytes + n_nodes * (sizeof(sono_fork) + sizeof(sono_arrival)), err));
+    r->medium.forks = (sono_fork *)(*block + n_bytes);
+    r->medium.arrivals = (sono_arrival *)(r->medium.forks + n_nodes);
+    char *packed = (char *)calloc(n_bytes, 1);
+    if (!packed)
+        return sono_fail_memory(err);
+    each_array(r, [&](auto **array, size_t n) {
+        if (n)
+            memcpy(packed + at, *array, n * sizeof **array);
+        *array = (decltype(+*array))(*block + at);
+        at += sono_round_up(n * sizeof **array, ALIGNMENT);
+    });
+    /* Pageable memory has been read by the time that the call returns. */
+    sono_status status = sono_gpu_copy(*block, packed, n_bytes, cudaStreamPerThread, err);
+    free(packed);
+    return status;
+}
+
+sono_status launch_all(const sono_refraction &r, const sono_grid &grid, sono_error *err)
+{
+    const sono_medium &m = r.medium;
+    if (m.n_sources) {
+        spread<<<dim3(m.n_sources, m.n_drifts), SPREAD_THREADS, 0, cudaStreamPerThread>>>(m);
+        SONO_CUDA(cudaGetLastError());
+    }
+    const size_t n_lines = grid.y.count * grid.z.count;
+    blocking blocks = {PATCH_WIDTH, 0};
+    while (blocks.width < THREADS && THREADS / blocks.width > n_lines)
+        blocks.width *= 2;
+    blocks.n_across = (unsigned)sono_ceil_div(grid.x.count, blocks.width);
+    const dim3 all(unsigned(blocks.n_across * sono_ceil_div(n_lines, THREADS / blocks.width)),
+                   (unsigned)SONO_MIN(r.n_elements, MOST_BLOCKS),
+                   (unsigned)sono_ceil_div(r.n_elements, MOST_BLOCKS));
+    (m.n_drifts > 1 ? solve<true> : solve<false>)<<<all, THREADS, 0, cudaStreamPerThread>>>(r, grid,
+                                                                                            blocks);
+    SONO_CUDA(cudaGetLastError());
+    if (r.n_volleys) {
+        const dim3 runs((unsigned)r.n_volleys,
+                        (unsigned)SONO_MIN(sono_ceil_div(r.n_pixels, THREADS), MOST_BLOCKS));
+        gather<<<runs, THREADS, 0, cudaStreamPerThread>>>(r, grid);
+        SONO_CUDA(cudaGetLastError());
+    }
+    return SONO_OK;
+}
+
+} // namespace
+
+sono_status sono_rays_solve_cuda(const sono_refraction *tables, const sono_grid *grid,
+                                 sono_error *err)
+{
+    sono_refraction r = *tables;
+    char *block = nullptr;
+    sono_status status = move_to_device(&block, &r, err);
+    if (status == SONO_OK)
+        status = launch_all(r, *grid, err);
+    sono_error later;
+    sono_status finished =
+        sono_stream_finish(cudaStreamPerThread, status == SONO_OK ? err : &later);
+    free_array(block);
+    return status == SONO_OK ? finished : status;
+}

@@ -1,0 +1,35 @@
+/* What it takes to check a kernel at some of its pixels. */
+#ifndef SONO_KERNELS_SAMPLE_POINTS_H
+#define SONO_KERNELS_SAMPLE_POINTS_H
+
+#include "kernels/das/das.h"
+
+/* Error power over signal power that a kernel may have. */
+static inline double sono_tolerance_db(sono_precision precision)
+{
+    return precision == SONO_PRECISION_AUTO ? -55 : -70;
+}
+
+/* The other methods square or cube a sum, and so double or treble its error. A real sample's root
+ * is infinitely steep at zero, so there any rounding of a delay can show. */
+static inline double sono_das_tolerance_db(const sono_das_problem *p)
+{
+    if (p->method == SONO_METHOD_REAL_DMAS)
+        return sono_tolerance_db(SONO_PRECISION_AUTO);
+    return p->method != SONO_METHOD_DAS && p->precision == SONO_PRECISION_AUTO
+               ? -50
+               : sono_tolerance_db(p->precision);
+}
+
+/* One place in each of n_spots equal runs of n, scattered within it so as to follow no column. */
+size_t sono_spot(size_t spot, size_t n_spots, size_t n);
+
+/* Of the sums at n_spots pixels: all that are recorded, those with a weight, and those of them
+ * whose delay lies before and after the record. */
+typedef struct {
+    size_t n_sums, n_weighted, n_early, n_late;
+} sono_das_reach;
+
+sono_das_reach sono_das_find_reach(const sono_das_problem *problem, size_t n_spots);
+
+#endif

@@ -1,0 +1,125 @@
+#include "model/refraction/wavelets.h"
+
+#include <stdlib.h>
+
+#include "base/free_bytes.h"
+#include "model/refraction/medium.h"
+#include "model/transmits.h"
+
+static bool sends(const sono_transmit *t, size_t element)
+{
+    return t->front == SONO_LEG_ELEMENT ? element == t->element : sono_transmit_uses(t, element);
+}
+
+/* Before the leg's offset, which has the rest. */
+static double firing_s(const sono_transmit *t, const sono_acquisition *a, size_t e)
+{
+    if (t->front == SONO_LEG_ELEMENT)
+        return 0;
+    return t->front == SONO_LEG_FIRST_ARRIVAL
+               ? t->delays_s[e] + a->probe.delay_s[e]
+               : sono_front_travel_m(t, a->probe.positions_m[e]) / sono_transmit_speed(t, a);
+}
+
+typedef struct {
+    double line, along_m;
+    int wavelet;
+} seat;
+
+static int by_seat(const void *a, const void *b)
+{
+    const seat *p = a, *q = b;
+    return p->line != q->line ? (p->line > q->line) - (p->line < q->line)
+                              : (p->along_m > q->along_m) - (p->along_m < q->along_m);
+}
+
+/* Joins neighbours in the probe's rows and columns. Beside a source that lies on its face the
+ * delays have a corner, which no parabola fits. */
+static sono_status link_neighbours(sono_wavelet *w, int n, const sono_transmit *t,
+                                   const sono_probe *probe, sono_error *err)
+{
+    const double tolerance_m = 0.01 * probe->pitch_m;
+    seat *seats = calloc((size_t)n + 1, sizeof *seats);
+    if (!seats)
+        return sono_fail_memory(err);
+    for (int axis = 0; axis < 2 && tolerance_m > 0; axis++) {
+        size_t n_seats = 0;
+        for (int i = 0; i < n; i++) {
+            sono_point p = probe->positions_m[w[i].element];
+            if (t->front != SONO_LEG_DIVERGING ||
+                sono_distance(p, t->source_m) > 2 * probe->pitch_m)
+                seats[n_seats++] =
+                    (seat){rint((axis ? p.x : p.y) / tolerance_m), axis ? p.y : p.x, i};
+        }
+        qsort(seats, n_seats, sizeof *seats, by_seat);
+        for (const seat *s = seats; s + 1 < seats + n_seats; s++)
+            if (s[0].line == s[1].line && s[1].along_m - s[0].along_m > tolerance_m) {
+                w[s[0].wavelet].beside[axis][1] = s[1].wavelet;
+                w[s[1].wavelet].beside[axis][0] = s[0].wavelet;
+            }
+    }
+    free(seats);
+    return SONO_OK;
+}
+
+/* Without neighbours there is no telling on which side of the focus a pixel lies. */
+static sono_status check_linked(const sono_wavelet *w, int n, sono_error *err)
+{
+    int n_alone = 0;
+    for (int i = 0; i < n; i++)
+        n_alone += SONO_MAX(w[i].beside[0][0], w[i].beside[0][1]) < 0 &&
+                   SONO_MAX(w[i].beside[1][0], w[i].beside[1][1]) < 0;
+    if (n > 2 && 2 * n_alone > n)
+        return sono_refuse(
+            err, "layers",
+            "a focused wave is followed through layers, or from delays that fit no "
+            "point, only if its elements lie in rows or columns; beamform.tables takes any wave");
+    return SONO_OK;
+}
+
+static int count_entered(const sono_layers *layers, const sono_leg *leg, const sono_transmit *t,
+                         const sono_probe *probe)
+{
+    const sono_point slowness =
+        sono_step((sono_point){0, 0, 0}, leg->slowness_s_per_m, leg->direction);
+    int most = leg->kind == SONO_LEG_PLANE ? 0 : layers->count;
+    for (size_t e = 0; e < probe->n_elements && most < layers->count; e++) {
+        int n = sends(t, e) ? sono_layers_entered(layers, probe->positions_m[e], probe->normals[e],
+                                                  slowness)
+                            : 0;
+        most = SONO_MAX(most, n);
+    }
+    return most;
+}
+
+sono_status sono_volley_add(sono_refraction *r, const sono_leg *leg, const sono_transmit *t,
+                            const sono_acquisition *a, sono_error *err)
+{
+    const sono_layers *layers = &r->medium.layers;
+    const sono_probe *probe = &a->probe;
+    sono_volley *v = &r->volleys[r->n_volleys++];
+    *v = (sono_volley){.leg = *leg,
+                       .first_wavelet = r->n_wavelets,
+                       .n_layers_entered = count_entered(layers, leg, t, probe),
+                       .is_level_plane = leg->kind == SONO_LEG_PLANE &&
+                                         sono_box_size(&probe->box).z <= SONO_ON_INTERFACE_M,
+                       .probe_z_m = probe->box.low_m.z,
+                       .reach_m = fmax(leg->edge_m, 4 * probe->pitch_m)};
+    if (v->is_level_plane && layers->n_level + 1 == layers->count)
+        return SONO_OK;
+    SONO_TRY(sono_host_check_room(r->n_wavelets + probe->n_elements, sizeof(sono_wavelet), "layers",
+                                  "firings", err));
+    sono_wavelet *w = realloc(r->wavelets, (r->n_wavelets + probe->n_elements) * sizeof *w);
+    if (!w)
+        return sono_fail_memory(err);
+    r->wavelets = w;
+    w += r->n_wavelets;
+    for (size_t e = 0; e < probe->n_elements; e++)
+        if (sends(t, e))
+            w[v->n_wavelets++] = (sono_wavelet){
+                .element = (int)e, .beside = {{-1, -1}, {-1, -1}}, .delay_s = firing_s(t, a, e)};
+    r->n_wavelets += (size_t)v->n_wavelets;
+    if (leg->kind != SONO_LEG_ELEMENT && leg->kind != SONO_LEG_FIRST_ARRIVAL)
+        SONO_TRY(link_neighbours(w, v->n_wavelets, t, probe, err));
+    return leg->kind == SONO_LEG_FOCUSED ? check_linked(w, v->n_wavelets, err) : SONO_OK;
+}

@@ -1,0 +1,124 @@
+/* The list of a run's live changes, and the frame at which each began. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/os/spawn.h"
+#include "pipeline/graph.h"
+
+sono_status sono_changes_add(sono_logged_change **list, const sono_stage *stage, const char *key,
+                             const cJSON *value, sono_error *err)
+{
+    while (*list)
+        list = &(*list)->next;
+    sono_logged_change *entry = *list = calloc(1, sizeof *entry);
+    if (!entry)
+        return sono_fail_memory(err);
+    entry->source = stage->source;
+    entry->change.key = strdup(key);
+    if (value->child && value->child->child)
+        entry->unspelled = value;
+    else
+        entry->change.value = cJSON_PrintUnformatted(value);
+    return entry->change.key && (entry->change.value || entry->unspelled) ? SONO_OK
+                                                                          : sono_fail_memory(err);
+}
+
+static void *spell(void *list)
+{
+    for (sono_logged_change *entry = list; entry; entry = entry->next)
+        if (entry->unspelled) {
+            entry->change.value = cJSON_PrintUnformatted(entry->unspelled);
+            entry->unspelled = NULL;
+        }
+    return NULL;
+}
+
+void sono_speller_start(sono_speller *out, sono_logged_change *list)
+{
+    while (list && !list->unspelled)
+        list = list->next;
+    out->list = list;
+    sono_error ignored;
+    out->has_thread = list && sono_spawn(&out->thread, spell, list, &ignored) == SONO_OK;
+}
+
+bool sono_speller_finish(sono_speller *speller)
+{
+    if (speller->has_thread)
+        pthread_join(speller->thread, NULL);
+    spell(speller->list);
+    for (const sono_logged_change *entry = speller->list; entry; entry = entry->next)
+        if (!entry->change.value)
+            return false;
+    return true;
+}
+
+void sono_changes_destroy(sono_logged_change *list)
+{
+    for (sono_logged_change *next; list; list = next) {
+        next = list->next;
+        free((char *)list->change.key);
+        cJSON_free((char *)list->change.value);
+        free(list);
+    }
+}
+
+static sono_logged_change *advance(sono_stage *s, const sono_edition *edition)
+{
+    if (!s->change_seen)
+        s->change_seen = &s->graph->no_change;
+    while (s->change_seen != edition->last_change) {
+        s->change_seen = s->change_seen->next;
+        if (s->change_seen->source == s->source)
+            return s->change_seen;
+    }
+    return NULL;
+}
+
+void sono_changes_begin(sono_stage *source, const sono_parcel *parcel)
+{
+    for (sono_logged_change *entry; (entry = advance(source, parcel->edition));)
+        entry->change.sequence = parcel->frames.stamps[0].sequence;
+}
+
+const sono_change *sono_stage_next_change(sono_stage *stage)
+{
+    const sono_logged_change *entry = advance(stage, stage->edition);
+    return entry ? &entry->change : NULL;
+}
+
+/* A filter's keys have the grid that it found for itself, since a change gives only some axes. A
+ * source's acquisition is still merged over its file's, so the keys that were set are enough. */
+static sono_status put_live_keys(cJSON *config, const sono_stage *version, sono_error *err)
+{
+    cJSON *keys = cJSON_GetArrayItem(sono_json_get(config, "stages"), (int)version->twin_of->index);
+    return sono_json_merge(keys, version->fed_by ? version->json : version->live_keys, err);
+}
+
+static cJSON *config_of(const sono_graph *graph, const sono_edition *edition)
+{
+    sono_error err;
+    cJSON *config = cJSON_Duplicate(graph->config, true);
+    for (size_t i = 0; config && edition && i < graph->n_configured; i++)
+        if (edition->stages[i]->twin_of && put_live_keys(config, edition->stages[i], &err)) {
+            cJSON_Delete(config);
+            return NULL;
+        }
+    return config;
+}
+
+char *sono_stage_config_in_force(const sono_stage *stage)
+{
+    cJSON *config = config_of(stage->graph, stage->edition);
+    char *text = config ? cJSON_PrintUnformatted(config) : NULL;
+    cJSON_Delete(config);
+    return text;
+}
+
+cJSON *sono_graph_config_in_force(sono_graph *graph)
+{
+    pthread_mutex_lock(&graph->revision_lock);
+    cJSON *config = config_of(graph, graph->edition);
+    pthread_mutex_unlock(&graph->revision_lock);
+    return config;
+}

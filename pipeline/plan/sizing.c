@@ -1,0 +1,247 @@
+/* How much travels together, and whether it all fits in memory. */
+#include "base/os/machine.h"
+#include "pipeline/graph.h"
+
+#define MIB ((size_t)1 << 20)
+
+/* A frame this large takes long enough to arrive that starting on its first transmits pays. */
+static const size_t large_frame_bytes = 8 * MIB;
+
+/* Batches grow until the pools take this much. */
+static const size_t batch_budget_bytes = 128 * MIB;
+
+/* Kernels hold 16 transmits at a time, and tensor cores 32 frames. */
+enum { TRANSMIT_UNIT = 16, MOST_GROUPS = 8, FRAME_UNIT = 32, MOST_FRAMES = 128 };
+
+static size_t choose_group(const sono_stage *source)
+{
+    const sono_format *f = &source->out;
+    size_t all = f->n_transmits;
+    /* With a list of pairs, a frame's rows are not its transmits. */
+    if (source->asked_deterministic || f->kind != SONO_CHANNELS || f->acquisition->has_pairs)
+        return all;
+    if (source->asked_group_transmits)
+        return SONO_MIN(source->asked_group_transmits, all);
+    bool takes_time = sono_target_is_gpu(&source->graph->target) || source->traits.live;
+    if (!takes_time || source->traits.on_device || source->asked_batch_frames > 1 ||
+        sono_format_bytes(f) < large_frame_bytes)
+        return all;
+    return all > TRANSMIT_UNIT ? sono_round_up(sono_ceil_div(all, MOST_GROUPS), TRANSMIT_UNIT)
+                               : sono_ceil_div(all, 4);
+}
+
+/* About what the pools below a source take for each frame of a batch. */
+static size_t pool_bytes_per_frame(const sono_stage *source)
+{
+    enum { USUAL_PARCELS = 4 };
+    size_t bytes = 0;
+    SONO_EACH_STAGE (s, source->graph)
+        if (s->source == source && sono_stage_runs(s) && s->type->role != SONO_SINK &&
+            !s->is_sparse)
+            bytes += USUAL_PARCELS * sono_format_bytes(&s->last_fused->out);
+    return SONO_MAX(bytes, 1);
+}
+
+static size_t choose_batch(const sono_stage *source)
+{
+    const sono_target *target = &source->graph->target;
+    if (source->asked_deterministic)
+        return 1;
+    if (source->asked_batch_frames)
+        return source->asked_batch_frames;
+    /* A live source's batches absorb its bursts. */
+    if (source->traits.rate_hz || (source->asked_single_frames && !source->traits.live))
+        return 1;
+    size_t n = batch_budget_bytes / pool_bytes_per_frame(source);
+    /* Reaching the tensor cores is worth more than the budget. */
+    if (sono_target_is_gpu(target) && sono_format_bytes(&source->out) < large_frame_bytes) {
+        size_t room_bytes = SONO_MIN(sono_target_free_bytes(target), sono_host_free_bytes()) / 4;
+        n = SONO_MAX(n, SONO_MIN((size_t)FRAME_UNIT, room_bytes / pool_bytes_per_frame(source)));
+    }
+    n = SONO_MIN(n, (size_t)MOST_FRAMES);
+    return n >= FRAME_UNIT ? n - n % FRAME_UNIT : SONO_MAX(n, 1);
+}
+
+/* Before the stages below it spend time and memory on each of its traces. */
+sono_status sono_plan_check_frame(const sono_stage *source, sono_error *err)
+{
+    size_t bytes = sono_format_bytes(&source->out), free_bytes = sono_host_free_bytes();
+    if (bytes <= free_bytes)
+        return SONO_OK;
+    return sono_refuse(err, "shape",
+                       "one frame needs %.2f GB of host memory, and %.2f GB is free; queue depths "
+                       "and batch_frames multiply what a frame takes",
+                       1e-9 * (double)bytes, 1e-9 * (double)free_bytes);
+}
+
+void sono_plan_parcels(sono_stage *source)
+{
+    sono_graph *graph = source->graph;
+    size_t limit =
+        graph->options.max_frames && !source->held_by_caller ? graph->options.max_frames : SIZE_MAX;
+    const sono_share *share = graph->options.share;
+    if (share) {
+        source->playback.position = share->first;
+        limit = share->end - share->first;
+    }
+    size_t n_frames = SONO_MIN(source->traits.n_frames, limit);
+    size_t group = choose_group(source), n_groups = sono_ceil_div(source->out.n_transmits, group);
+    size_t batch = n_groups > 1 ? 1 : choose_batch(source);
+    batch = SONO_MIN(batch, SONO_MAX(n_frames, 1));
+    if (source->held_by_caller && !source->asked_batch_frames)
+        batch = SONO_MIN(batch, SONO_MAX(source->traits.n_at_once, 1));
+    /* A source that may seek or stay at its end is ended by its turns. */
+    if (source->traits.takes_turns &&
+        (graph->options.holds || (graph->options.controlled && source->traits.n_positions)))
+        n_frames = limit;
+    source->plan = (sono_plan){.target = &graph->host_target,
+                               .batch_frames = batch,
+                               .group_transmits = group,
+                               .n_frames = n_frames,
+                               .deterministic = source->asked_deterministic,
+                               .exact_samples = source->asked_exact_samples};
+    source->outlet = (sono_outlet){.format = &source->out,
+                                   .space = source->traits.on_device ? SONO_DEVICE : SONO_HOST,
+                                   .batch_frames = batch,
+                                   .n_groups = n_groups,
+                                   .reclaim = source->traits.lends ? source->type->reclaim : NULL,
+                                   .is_scarce = source->traits.is_scarce,
+                                   .state = source->state};
+}
+
+static void size_pool(sono_stage *s)
+{
+    const sono_stage *source = s->source;
+    size_t n = sono_outlet_parcels_needed(&s->outlet),
+           batch = (s->is_sparse ? s : source)->plan.batch_frames;
+    /* A short file never fills a long pipe. */
+    if (!source->traits.live && !source->traits.rate_hz && s->plan.n_frames < n * batch)
+        n = SONO_MAX(1, sono_ceil_div(s->plan.n_frames, batch)) +
+            sono_outlet_parcels_on_demand(&s->outlet) + (s->window.n_frames > 0);
+    n += sono_window_parcels_kept(s);
+    if (sono_stage_is_on_demand(s))
+        n = 1;
+    s->outlet.n_parcels = s->type->role == SONO_SINK ? 0 : n;
+    s->plan.out_space = s->outlet.space;
+    s->plan.n_parcels = s->outlet.n_parcels;
+}
+
+/* Saturates, so that an absurd graph is refused and not wrapped round into a small one. */
+size_t sono_stage_bytes(const sono_stage *stage, sono_space space)
+{
+    const sono_outlet *o = &stage->outlet;
+    if (sono_stage_is_on_demand(stage))
+        return 0;
+    if (!o->n_parcels || o->space != space)
+        return stage->own_bytes[space];
+    if ((double)o->n_parcels * (double)o->batch_frames * (double)sono_format_bytes(o->format) >
+        0x1p60)
+        return (size_t)1 << 60;
+    return stage->own_bytes[space] + o->n_parcels * sono_outlet_parcel_bytes(o);
+}
+
+static size_t bytes_in(const sono_stage *s, bool on_device)
+{
+    return on_device ? sono_stage_bytes(s, SONO_DEVICE)
+                     : sono_stage_bytes(s, SONO_HOST) + sono_stage_bytes(s, SONO_PINNED);
+}
+
+static double total_bytes(const sono_graph *graph, bool on_device)
+{
+    double total = 0;
+    SONO_EACH_STAGE (s, graph)
+        total += (double)bytes_in(s, on_device);
+    return total;
+}
+
+/* Blames the stage that chose the size of the largest frames. */
+static sono_status refuse_size(const sono_graph *graph, bool on_device, size_t free_bytes,
+                               sono_error *err)
+{
+    const sono_stage *s = graph->stages[0];
+    SONO_EACH_STAGE (other, graph)
+        if (bytes_in(other, on_device) > bytes_in(s, on_device))
+            s = other;
+    bool images = s->out.kind != SONO_CHANNELS;
+    bool is_ensemble = s->out.kind == SONO_ENSEMBLE;
+    while (s->input && !(is_ensemble && s->window.n_frames) &&
+           (!images || s->in.kind != SONO_CHANNELS))
+        s = s->input;
+    sono_error_set(err, SONO_ERR_INPUT,
+                   s->window.n_frames ? "n_frames"
+                   : s->input         ? "grid"
+                                      : "shape",
+                   "the graph needs %.2f GB of %s memory, and %.2f GB is free",
+                   1e-9 * total_bytes(graph, on_device), on_device ? "GPU" : "host",
+                   1e-9 * (double)free_bytes);
+    return sono_stage_blame(s, SONO_ERR_INPUT, err);
+}
+
+static sono_status check_fit(const sono_graph *graph, const size_t free_bytes[2], sono_error *err)
+{
+    for (int on_device = 0; on_device < 2; on_device++)
+        if (total_bytes(graph, on_device) > (double)free_bytes[on_device])
+            return refuse_size(graph, on_device, free_bytes[on_device], err);
+    return SONO_OK;
+}
+
+sono_status sono_plan_memory(sono_graph *graph, sono_error *err)
+{
+    const size_t free_bytes[2] = {sono_host_free_bytes(), graph->target.gpu.free_bytes};
+    SONO_EACH_STAGE (s, graph)
+        if (sono_stage_runs(s))
+            size_pool(s);
+    SONO_TRY(check_fit(graph, free_bytes, err));
+    SONO_EACH_STAGE (s, graph) {
+        if (!sono_stage_runs(s) || !s->type->prepare)
+            continue;
+        /* Half, so that one stage's tables do not starve the next stage, or the machine. */
+        s->plan.room_bytes = (free_bytes[s->on_gpu] - (size_t)total_bytes(graph, s->on_gpu)) / 2;
+        if (sono_stage_is_on_demand(s))
+            continue;
+        SONO_TRY(sono_stage_blame(s, s->type->prepare(s, s->state, err), err));
+        SONO_TRY(check_fit(graph, free_bytes, err));
+    }
+    return SONO_OK;
+}
+
+static sono_status find_free_bytes(size_t *out, const sono_graph *graph, sono_space space,
+                                   sono_error *err)
+{
+    if (space != SONO_DEVICE) {
+        *out = sono_host_free_bytes();
+        return SONO_OK;
+    }
+    SONO_TRY(sono_gpu_select(NULL, graph->target.gpu.index, err));
+    return sono_gpu_free_bytes(out, err);
+}
+
+sono_status sono_check_room(const sono_stage *stage, sono_space space, size_t bytes,
+                            sono_error *err)
+{
+    size_t free_bytes = 0;
+    if (bytes)
+        SONO_TRY(find_free_bytes(&free_bytes, stage->graph, space, err));
+    if (bytes <= free_bytes)
+        return SONO_OK;
+    return sono_fail(
+        err, SONO_ERR_MEMORY, NULL, "it needs %.2f GB more of %s memory, and %.2f GB is free",
+        1e-9 * (double)bytes, space == SONO_DEVICE ? "GPU" : "host", 1e-9 * (double)free_bytes);
+}
+
+sono_status sono_stage_start_late(sono_stage *s, sono_error *err)
+{
+    if (s->twin_of && s->type->prepare) {
+        size_t free_bytes;
+        SONO_TRY(find_free_bytes(&free_bytes, s->graph, sono_target_space(s->plan.target), err));
+        s->plan.room_bytes = SONO_MIN(s->plan.room_bytes, free_bytes / 2);
+    }
+    if (s->type->prepare)
+        SONO_TRY(s->type->prepare(s, s->state, err));
+    for (sono_space space = 0; space <= SONO_DEVICE; space++)
+        SONO_TRY(sono_check_room(s, space, s->own_bytes[space], err));
+    if (s->type->start)
+        SONO_TRY(s->type->start(s, s->state, err));
+    s->started = true;
+    return SONO_OK;
+}

@@ -1,0 +1,247 @@
+/* A graph whose ends are in the hands of the calling program. */
+#include "base/array.h"
+#include "base/device.h"
+#include "base/os/clock.h"
+#include "pipeline/graph.h"
+
+const sono_stage_class sono_stage_pull = {.name = "to the caller", .role = SONO_SINK};
+
+sono_graph_ends sono_graph_describe_ends(const sono_graph *graph)
+{
+    sono_graph_ends ends = {.is_pushed = graph->pushed, .n_waiting = graph->caller.n_waiting};
+    ends.is_sparse = graph->pulled && graph->pulled->is_sparse;
+    SONO_EACH_STAGE (s, graph) {
+        ends.n_sources += s->type->role == SONO_SOURCE;
+        ends.is_live |= s->traits.live;
+    }
+    return ends;
+}
+
+const sono_target *sono_graph_target(const sono_graph *graph) { return &graph->target; }
+
+sono_space sono_graph_output_space(const sono_graph *graph)
+{
+    return graph->pulled->input->outlet.space;
+}
+
+sono_status sono_graph_status(sono_graph *graph, sono_error *err)
+{
+    pthread_mutex_lock(&graph->lock);
+    *err = graph->error;
+    pthread_mutex_unlock(&graph->lock);
+    if (err->status == SONO_OK && graph->stopping)
+        return sono_fail(err, SONO_END, NULL, "the stream has ended");
+    return err->status;
+}
+
+static sono_status check_array(const sono_graph *graph, const sono_array *frames, sono_error *err)
+{
+    if (!graph->pushed)
+        return sono_refuse(
+            err, "stages",
+            "none of them takes frames from the caller; the source for that is push");
+    SONO_TRY(sono_array_check(frames, err));
+    return frames->data ? SONO_OK : sono_refuse(err, "data", "is NULL");
+}
+
+sono_status sono_graph_plan_for(sono_graph *graph, const sono_array *frames, sono_error *err)
+{
+    SONO_TRY(check_array(graph, frames, err));
+    graph->caller.has_started = true;
+    graph->pushed->type->preview(graph->pushed->state, frames);
+    return sono_graph_plan(graph, err);
+}
+
+sono_status sono_graph_split(sono_array *out, bool *has_frame_axis, const sono_graph *graph,
+                             const sono_array *frames, sono_error *err)
+{
+    const sono_stage *source = graph->pushed;
+    SONO_TRY(check_array(graph, frames, err));
+    return sono_stage_blame(
+        source, source->type->split(source->state, out, has_frame_axis, frames, err), err);
+}
+
+bool sono_graph_has_room(const sono_graph *graph)
+{
+    return graph->caller.n_waiting < SONO_MAX_WAITING;
+}
+
+static size_t count_output(const sono_graph *graph, uint64_t first, size_t n_pushed)
+{
+    size_t n = graph->pulled->is_sparse ? 0 : n_pushed;
+    for (size_t i = 0; graph->pulled->is_sparse && i < n_pushed; i++)
+        n += sono_stage_gives_at(graph->pulled, first + i);
+    return n;
+}
+
+size_t sono_graph_count_output(const sono_graph *graph, size_t n_pushed)
+{
+    return count_output(graph, graph->pushed->n_serials, n_pushed);
+}
+
+sono_standing sono_graph_standing(sono_graph *graph, const char *stage_name)
+{
+    sono_stage *s = sono_graph_find_stage(graph, stage_name);
+    if (!s || !s->is_sparse || s->type->role == SONO_SINK || !graph->running)
+        return SONO_EACH_FRAME;
+    while (!sono_stage_runs(s))
+        s = s->runner ? s->runner : s->input;
+    uint64_t reached = graph->pushed ? s->source->n_serials : graph->caller.reached;
+    if (sono_outlet_horizon(&s->outlet) < reached)
+        return SONO_BEHIND;
+    return s->metrics.frames_out ? SONO_CAUGHT_UP : SONO_NONE_YET;
+}
+
+sono_status sono_graph_push(sono_graph *graph, size_t *n_sent, const sono_array *frames,
+                            sono_error *err)
+{
+    sono_stage *source = graph->pushed;
+    *n_sent = 0;
+    SONO_TRY(sono_graph_status(graph, err));
+    if (!sono_graph_has_room(graph))
+        return sono_refuse(err, NULL, "%d frames are waiting already; pull one first",
+                           SONO_MAX_WAITING);
+    uint64_t n_before = source->metrics.frames_out;
+    sono_status status = source->type->accept(source, source->state, frames, err);
+    sono_stage_abandon(source);
+    *n_sent = source->metrics.frames_out - n_before;
+    graph->caller.n_waiting +=
+        graph->pulled->is_sparse ? count_output(graph, n_before, *n_sent) : *n_sent > 0;
+    if (status == SONO_ERR_OVERFLOW)
+        sono_graph_fail(graph, err);
+    return sono_stage_blame(source, status, err);
+}
+
+static bool waits_for_pulls(const sono_stage *source)
+{
+    const sono_stage *pulled = source->graph->pulled;
+    return pulled && pulled->source == source && !source->held_by_caller && !source->traits.live;
+}
+
+bool sono_caller_may_seek(const sono_stage *source)
+{
+    return waits_for_pulls(source) && !source->graph->caller.asks;
+}
+
+void sono_caller_await(sono_stage *source)
+{
+    sono_graph *graph = source->graph;
+    if (!waits_for_pulls(source))
+        return;
+    pthread_mutex_lock(&graph->lock);
+    while (!graph->caller.asks && !graph->stopping)
+        pthread_cond_wait(&graph->changed, &graph->lock);
+    graph->caller.asks = false;
+    pthread_mutex_unlock(&graph->lock);
+}
+
+/* A sparse output asks again only once all that the source has sent is dealt with. */
+static void ask_source(sono_graph *graph)
+{
+    sono_caller *caller = &graph->caller;
+    uint64_t n_sent = graph->pulled->source->n_serials;
+    bool is_owed = graph->pulled->is_sparse
+                       ? caller->horizon < n_sent || n_sent < caller->asked_below
+                       : caller->is_owed;
+    if (is_owed || !waits_for_pulls(graph->pulled->source))
+        return;
+    caller->asked_below = n_sent + 1;
+    pthread_mutex_lock(&graph->lock);
+    graph->caller.is_owed = graph->caller.asks = true;
+    pthread_cond_broadcast(&graph->changed);
+    pthread_mutex_unlock(&graph->lock);
+}
+
+static void give_back(sono_stage *pulled)
+{
+    if (pulled->parcel)
+        sono_parcel_release(pulled->parcel);
+    pulled->parcel = NULL;
+}
+
+void sono_caller_let_go(sono_graph *graph)
+{
+    if (!graph->pulled)
+        return;
+    if (graph->pushed)
+        sono_outlet_end(&graph->pushed->outlet);
+    else
+        sono_graph_stop(graph);
+    do
+        give_back(graph->pulled);
+    while ((graph->pulled->parcel = sono_edge_pop(&graph->pulled->edge)));
+}
+
+static sono_status fail_at_end(sono_graph *graph, sono_error *err)
+{
+    SONO_TRY(sono_graph_status(graph, err));
+    return sono_fail(err, SONO_END, NULL, "the stream has ended");
+}
+
+static bool await_output(sono_graph *graph, double deadline_s)
+{
+    sono_stage *s = graph->pulled;
+    sono_news news;
+    do {
+        ask_source(graph);
+        news = sono_edge_await(&s->edge, deadline_s, s->is_sparse ? &graph->caller.horizon : NULL);
+    } while (news == SONO_HORIZON_MOVED);
+    return news == SONO_CAN_POP;
+}
+
+static sono_status await_gpu(const sono_graph *graph, sono_event ready, sono_error *err)
+{
+    sono_card_visit visit = sono_card_enter(graph->target.gpu.index);
+    sono_status status = sono_event_finish(ready, err);
+    sono_card_leave(visit);
+    return status;
+}
+
+/* The next parcel that comes whole. */
+static sono_status receive(sono_graph *graph, double timeout_s, sono_error *err)
+{
+    sono_stage *s = graph->pulled;
+    size_t n_groups = s->input->outlet.n_groups;
+    double deadline_s = timeout_s < 1e9 ? sono_now_s() + fmax(timeout_s, 0) : INFINITY;
+    do {
+        give_back(s);
+        if (graph->pushed && !graph->caller.n_waiting)
+            return sono_fail(err, SONO_END, NULL, "no frame is on its way; push one first");
+        if (!await_output(graph, deadline_s))
+            return sono_fail(err, SONO_NOT_YET, NULL, "no frame came in %g s", timeout_s);
+        s->parcel = sono_edge_pop(&s->edge);
+        if (!s->parcel) {
+            sono_graph_stop(graph);
+            return fail_at_end(graph, err);
+        }
+        graph->caller.is_owed = false;
+    } while (!sono_edge_wait(&s->edge, s->parcel, n_groups));
+    graph->caller.n_taken = 0;
+    if (graph->pushed)
+        graph->caller.n_waiting -= s->is_sparse ? s->parcel->frames.n_frames : 1;
+    if (s->parcel->ready && await_gpu(graph, s->parcel->ready[n_groups - 1], err) != SONO_OK) {
+        give_back(s);
+        sono_graph_fail(graph, err);
+        return fail_at_end(graph, err);
+    }
+    sono_metrics_add_latency(&s->metrics, sono_now_s() - s->parcel->whole_s,
+                             s->parcel->frames.n_frames);
+    return SONO_OK;
+}
+
+sono_status sono_graph_pull(sono_graph *graph, sono_frames *out, size_t n_most, double timeout_s,
+                            sono_error *err)
+{
+    sono_stage *s = graph->pulled;
+    sono_caller *caller = &graph->caller;
+    if (!graph->running)
+        return fail_at_end(graph, err);
+    if (!s->parcel || caller->n_taken == s->parcel->frames.n_frames)
+        SONO_TRY(receive(graph, timeout_s, err));
+    size_t n_left = s->parcel->frames.n_frames - caller->n_taken;
+    *out = sono_frames_part(&s->parcel->frames, caller->n_taken, SONO_MIN(n_most, n_left));
+    caller->n_taken += out->n_frames;
+    if (waits_for_pulls(s->source))
+        caller->reached = s->parcel->places[caller->n_taken - 1].serial + 1;
+    return SONO_OK;
+}

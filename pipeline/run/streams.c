@@ -1,0 +1,251 @@
+#include "pipeline/run/streams.h"
+
+#include <stdlib.h>
+
+#include "base/device.h"
+#include "base/os/clock.h"
+#include "base/os/spawn.h"
+
+/* One more than may be queued: a job is timed from the first event of the one before, because
+ * CUDA's float32 milliseconds from the start of a long run would be too coarse. */
+enum { N_JOBS = SONO_GPU_PARCELS + 1 };
+
+typedef struct {
+    sono_stream stream;
+    sono_event link; /* this group and all before it are done */
+    sono_event begin[N_JOBS], end[N_JOBS];
+} lane;
+
+typedef struct {
+    sono_parcel *ins[SONO_MAX_INPUTS];
+    sono_parcel *out; /* none for a sink, or a window that is still open */
+    size_t n_lanes;   /* that it used; 0 if it was cut short */
+} job;
+
+struct sono_lanes {
+    sono_stage *stage;
+    sono_event forked;
+
+    pthread_t thread;
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    job jobs[N_JOBS];
+    size_t n_submitted, n_retired;
+    bool has_thread, closing;
+
+    /* The retiring thread's: an event whose time on the host's clock is known, if there is one. */
+    sono_event landmark;
+    double landmark_s, busy_until_s;
+
+    size_t n_entered; /* by the parcel that is being queued */
+    size_t n_streams, n_lanes;
+    lane lanes[];
+};
+
+static const sono_parcel *result_of(const job *j) { return j->out ? j->out : j->ins[0]; }
+
+/* Groups overlap, so a stage counts as busy while any of them runs. */
+static sono_status time_job(sono_lanes *l, size_t slot, sono_error *err)
+{
+    sono_stage *s = l->stage;
+    sono_event first = l->lanes[0].begin[slot];
+    double step_s;
+    SONO_TRY(sono_event_finish(l->lanes[0].end[slot], err));
+    SONO_TRY(
+        sono_event_elapsed(&step_s, l->landmark ? l->landmark : s->graph->start_event, first, err));
+    l->landmark_s = step_s + (l->landmark ? l->landmark_s : s->graph->start_s);
+    l->landmark = first;
+    uint64_t sequence = result_of(&l->jobs[slot])->frames.stamps[0].sequence;
+    for (size_t g = 0; g < l->jobs[slot].n_lanes; g++) {
+        sono_span span = {s, g % l->n_streams, sequence, 0, 0};
+        SONO_TRY(sono_event_finish(l->lanes[g].end[slot], err));
+        SONO_TRY(sono_event_elapsed(&span.begin_s, first, l->lanes[g].begin[slot], err));
+        SONO_TRY(sono_event_elapsed(&span.end_s, first, l->lanes[g].end[slot], err));
+        span.begin_s += l->landmark_s;
+        span.end_s += l->landmark_s;
+        sono_trace_add(&s->graph->trace, &span);
+        double busy_s = span.end_s - fmax(span.begin_s, l->busy_until_s);
+        s->metrics.busy_ns += (uint64_t)(1e9 * fmax(0, busy_s));
+        l->busy_until_s = fmax(l->busy_until_s, span.end_s);
+    }
+    return SONO_OK;
+}
+
+static void retire(sono_lanes *l, size_t slot)
+{
+    sono_stage *s = l->stage;
+    const job *j = &l->jobs[slot];
+    sono_error err;
+    if (!j->n_lanes)
+        l->landmark = NULL;
+    else if (sono_stage_blame(s, time_job(l, slot, &err), &err) != SONO_OK)
+        sono_graph_fail(s->graph, &err);
+    else if (s->is_last && (j->out || !s->window.n_frames))
+        sono_metrics_add_latency(&s->metrics, sono_now_s() - result_of(j)->whole_s,
+                                 sono_parcel_count(result_of(j)));
+    for (size_t i = 0; i < SONO_MAX_INPUTS && j->ins[i]; i++)
+        sono_parcel_release(j->ins[i]);
+    if (j->out)
+        sono_parcel_release(j->out);
+}
+
+static void *retire_jobs(void *argument)
+{
+    sono_lanes *l = argument;
+    sono_graph *graph = l->stage->graph;
+    sono_error err;
+    if (sono_card_adopt(graph->target.gpu.index, &err) != SONO_OK)
+        sono_graph_fail(graph, &err);
+    pthread_mutex_lock(&l->lock);
+    for (;;) {
+        while (l->n_retired == l->n_submitted && !l->closing)
+            pthread_cond_wait(&l->changed, &l->lock);
+        if (l->n_retired == l->n_submitted)
+            break;
+        pthread_mutex_unlock(&l->lock);
+        retire(l, l->n_retired % N_JOBS);
+        pthread_mutex_lock(&l->lock);
+        l->n_retired++;
+        pthread_cond_broadcast(&l->changed);
+    }
+    pthread_mutex_unlock(&l->lock);
+    return NULL;
+}
+
+sono_status sono_lanes_create(sono_lanes **out, sono_stage *stage, sono_error *err)
+{
+    size_t n = sono_stage_n_groups(stage);
+    sono_lanes *l = *out = calloc(1, sizeof *l + n * sizeof(lane));
+    if (!l)
+        return sono_fail_memory(err);
+    l->stage = stage;
+    l->n_lanes = n;
+    l->n_streams = sono_stage_n_streams(stage);
+    pthread_mutex_init(&l->lock, NULL);
+    pthread_cond_init(&l->changed, NULL);
+    SONO_TRY(sono_event_create(&l->forked, 0, err));
+    for (lane *at = l->lanes; at < l->lanes + n; at++) {
+        if (at < l->lanes + l->n_streams)
+            SONO_TRY(sono_stream_create(&at->stream, err));
+        else
+            at->stream = l->lanes[0].stream;
+        SONO_TRY(sono_event_create(&at->link, 0, err));
+        for (size_t slot = 0; slot < N_JOBS; slot++) {
+            SONO_TRY(sono_event_create(&at->begin[slot], SONO_EVENT_TIMED, err));
+            SONO_TRY(sono_event_create(&at->end[slot], SONO_EVENT_TIMED | SONO_EVENT_SLEEPS, err));
+        }
+    }
+    SONO_TRY(sono_spawn(&l->thread, retire_jobs, l, err));
+    l->has_thread = true;
+    return SONO_OK;
+}
+
+void sono_lanes_destroy(sono_lanes **lanes)
+{
+    sono_lanes *l = *lanes;
+    if (!l)
+        return;
+    pthread_mutex_lock(&l->lock);
+    l->closing = true;
+    pthread_cond_broadcast(&l->changed);
+    pthread_mutex_unlock(&l->lock);
+    if (l->has_thread)
+        pthread_join(l->thread, NULL);
+    for (lane *at = l->lanes; at < l->lanes + l->n_lanes; at++) {
+        for (size_t slot = 0; slot < N_JOBS; slot++) {
+            sono_event_destroy(at->begin[slot]);
+            sono_event_destroy(at->end[slot]);
+        }
+        sono_event_destroy(at->link);
+        if (at < l->lanes + l->n_streams)
+            sono_stream_destroy(at->stream);
+    }
+    sono_event_destroy(l->forked);
+    pthread_cond_destroy(&l->changed);
+    pthread_mutex_destroy(&l->lock);
+    free(l);
+    *lanes = NULL;
+}
+
+void sono_lanes_wait_for_room(sono_lanes *lanes)
+{
+    pthread_mutex_lock(&lanes->lock);
+    while (lanes->n_submitted - lanes->n_retired == SONO_GPU_PARCELS)
+        pthread_cond_wait(&lanes->changed, &lanes->lock);
+    pthread_mutex_unlock(&lanes->lock);
+}
+
+bool sono_lanes_are_busy(sono_lanes *lanes)
+{
+    pthread_mutex_lock(&lanes->lock);
+    bool busy = lanes->n_submitted > lanes->n_retired;
+    pthread_mutex_unlock(&lanes->lock);
+    return busy;
+}
+
+sono_stream sono_lanes_stream(const sono_lanes *lanes, size_t group)
+{
+    return lanes->lanes[group].stream;
+}
+
+sono_status sono_lanes_join(sono_lanes *lanes, sono_error *err)
+{
+    if (lanes->n_streams == 1)
+        return SONO_OK;
+    return sono_stream_wait(lanes->lanes[0].stream, lanes->lanes[lanes->n_streams - 1].link, err);
+}
+
+sono_status sono_lanes_fork(sono_lanes *lanes, sono_error *err)
+{
+    if (lanes->n_streams > 1)
+        SONO_TRY(sono_event_record(lanes->forked, lanes->lanes[0].stream, err));
+    for (size_t g = 1; g < lanes->n_streams; g++)
+        SONO_TRY(sono_stream_wait(lanes->lanes[g].stream, lanes->forked, err));
+    return SONO_OK;
+}
+
+sono_status sono_lanes_enter(sono_lanes *lanes, size_t group, sono_event after, sono_error *err)
+{
+    const lane *at = &lanes->lanes[group];
+    lanes->n_entered = group + 1;
+    if (after)
+        SONO_TRY(sono_stream_wait(at->stream, after, err));
+    return sono_event_record(at->begin[lanes->n_submitted % N_JOBS], at->stream, err);
+}
+
+sono_status sono_lanes_gather(sono_lanes *lanes, size_t group, sono_error *err)
+{
+    const lane *at = &lanes->lanes[group];
+    return group > 0 && lanes->n_streams > 1 ? sono_stream_wait(at->stream, at[-1].link, err)
+                                             : SONO_OK;
+}
+
+sono_status sono_lanes_leave(sono_lanes *lanes, size_t group, const sono_event *ready,
+                             size_t n_ready, sono_error *err)
+{
+    const lane *at = &lanes->lanes[group];
+    SONO_TRY(sono_event_record(at->end[lanes->n_submitted % N_JOBS], at->stream, err));
+    SONO_TRY(sono_lanes_gather(lanes, group, err));
+    if (lanes->n_streams > 1)
+        SONO_TRY(sono_event_record(at->link, at->stream, err));
+    for (size_t i = 0; i < n_ready; i++)
+        SONO_TRY(sono_event_record(ready[i], at->stream, err));
+    return SONO_OK;
+}
+
+void sono_lanes_submit(sono_lanes *lanes, sono_parcel *const *ins, size_t n_ins, sono_parcel *out,
+                       bool whole)
+{
+    /* Work that was cut short has no last event to follow, so it is waited for here. */
+    sono_error err;
+    for (size_t g = 0; g < lanes->n_streams && !whole; g++)
+        if (sono_stage_blame(lanes->stage, sono_stream_finish(lanes->lanes[g].stream, &err), &err))
+            sono_graph_fail(lanes->stage->graph, &err);
+    job j = {.out = out, .n_lanes = whole ? lanes->n_entered : 0};
+    for (size_t i = 0; i < n_ins; i++)
+        j.ins[i] = ins[i];
+    pthread_mutex_lock(&lanes->lock);
+    lanes->jobs[lanes->n_submitted++ % N_JOBS] = j;
+    pthread_cond_broadcast(&lanes->changed);
+    pthread_mutex_unlock(&lanes->lock);
+}

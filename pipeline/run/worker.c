@@ -1,0 +1,286 @@
+/* A stage's thread: takes parcels from its queue, has the stage work on them, and sends on. */
+#include "pipeline/run/worker.h"
+
+#include "base/device.h"
+#include "base/os/clock.h"
+#include "pipeline/run/streams.h"
+
+static sono_status begin(sono_stage *s, sono_work *work, sono_error *err)
+{
+    if (!s->type->begin)
+        return SONO_OK;
+    if (!s->on_gpu)
+        return s->type->begin(s->state_in_use, work, err);
+    work->stream = sono_lanes_stream(s->lanes, 0);
+    SONO_TRY(sono_lanes_join(s->lanes, err));
+    SONO_TRY(s->type->begin(s->state_in_use, work, err));
+    return sono_lanes_fork(s->lanes, err);
+}
+
+static bool is_last_group(const sono_work *work)
+{
+    return work->first_transmit + work->n_transmits == work->in.format->n_transmits;
+}
+
+static sono_status process(sono_stage *s, sono_work *work, sono_error *err)
+{
+    sono_range_push(s->name);
+    sono_status status = s->type->process(s, s->state_in_use, work, err);
+    sono_range_pop();
+    if (status != SONO_OK || !s->type->end || !is_last_group(work))
+        return status;
+    if (s->on_gpu)
+        SONO_TRY(sono_lanes_gather(s->lanes, sono_stage_n_groups(s) - 1, err));
+    return s->type->end(s->state_in_use, work, err);
+}
+
+static sono_status process_on_gpu(sono_stage *s, sono_work *work, size_t step, sono_event after,
+                                  const sono_event *ready, size_t n_ready, sono_error *err)
+{
+    work->stream = sono_lanes_stream(s->lanes, step);
+    SONO_TRY(sono_lanes_enter(s->lanes, step, after, err));
+    SONO_TRY(process(s, work, err));
+    return sono_lanes_leave(s->lanes, step, ready, n_ready, err);
+}
+
+/* `in` is NULL if the call finishes no frame. */
+static sono_status process_on_host(sono_stage *s, sono_work *work, const sono_parcel *in,
+                                   sono_event after, sono_error *err)
+{
+    if (after)
+        SONO_TRY(sono_event_finish(after, err));
+    double begin_s = sono_now_s();
+    sono_status status = process(s, work, err);
+    sono_stage_count_busy(s, begin_s, work->in.stamps[0].sequence);
+    /* A frame has arrived when a sink is handed it, or when a last filter is done with it. */
+    if (s->is_last && is_last_group(work) && in && !in->is_repeat) {
+        double arrival_s = s->type->role == SONO_SINK ? begin_s : sono_now_s();
+        sono_metrics_add_latency(&s->metrics, arrival_s - in->whole_s,
+                                 work->out.data ? work->out.n_frames : work->in.n_frames);
+    }
+    return status;
+}
+
+/* The frames of a batch that its caller has yet to pull are still to come. */
+static size_t newest_frame_of(const sono_parcel *p, const sono_stage *s)
+{
+    uint64_t reached = sono_stage_is_on_demand(s) ? s->graph->caller.reached : 0;
+    size_t frame = 0;
+    while (frame + 1 < p->frames.n_frames && p->places[frame].serial + 1 != reached)
+        frame++;
+    return frame;
+}
+
+static sono_work make_work(const sono_stage *s, const sono_parcel *in, sono_parcel *out)
+{
+    size_t first = s->newest_only ? newest_frame_of(in, s) : 0;
+    size_t n_frames = s->newest_only ? 1 : in->frames.n_frames;
+    sono_work work = {.in = sono_frames_part(&in->frames, first, n_frames),
+                      .target = s->plan.target};
+    if (out) {
+        sono_parcel_inherit(out, s, in, first, n_frames);
+        work.out = out->frames;
+    }
+    return work;
+}
+
+/* A copy that is behind has nothing to gain from groups, and one large copy is the fastest. */
+static size_t count_steps(const sono_stage *s, sono_parcel *in)
+{
+    size_t n_groups = sono_stage_n_groups(s);
+    bool may_merge = n_groups > 1 && sono_stage_copies(s) && !s->source->asked_group_transmits;
+    return may_merge && sono_lanes_are_busy(s->lanes) && sono_parcel_is_whole(in) ? 1 : n_groups;
+}
+
+/* A receiver's overflow stops the run, but is no fault of this stage's. */
+static void publish(sono_stage *s, sono_parcel *out, size_t n_groups)
+{
+    sono_error err;
+    /* Counted first, so that whoever holds a frame finds it in the report. */
+    if (n_groups == s->outlet.n_groups)
+        sono_metrics_count_out(&s->metrics, out->frames.stamps, sono_parcel_count(out));
+    if (sono_parcel_publish(out, n_groups, &err) != SONO_OK)
+        sono_graph_fail(s->graph, &err);
+}
+
+/* Each step takes one group, and the last takes all that are left. Sets *whole once every one is
+ * done and sent; an abandoned input ends it early with no error. */
+static sono_status work_in_steps(bool *whole, sono_stage *s, sono_work *work, sono_parcel *in,
+                                 sono_parcel *out, sono_error *err)
+{
+    size_t n_steps = count_steps(s, in), n_transmits = work->in.format->n_transmits;
+    bool sends_early = s->outlet.n_groups > 1 && !in->edition->stages[s->index]->holds_groups;
+    SONO_TRY(begin(s, work, err));
+    for (size_t step = 0, n_sent = 0; step < n_steps; step++) {
+        bool is_last = step + 1 == n_steps;
+        size_t n_needed = is_last ? in->outlet->n_groups : step + 1;
+        size_t n_new = !out ? 0 : is_last ? s->outlet.n_groups - n_sent : sends_early;
+        if (!sono_edge_wait(&s->edge, in, n_needed))
+            return SONO_OK;
+        work->first_transmit = step * s->plan.group_transmits;
+        work->n_transmits = is_last ? n_transmits - work->first_transmit : s->plan.group_transmits;
+        sono_event after = in->ready ? in->ready[n_needed - 1] : NULL;
+        if (s->on_gpu)
+            SONO_TRY(
+                process_on_gpu(s, work, step, after, out ? out->ready + n_sent : NULL, n_new, err));
+        else
+            SONO_TRY(process_on_host(s, work, in, after, err));
+        if (!n_new)
+            continue;
+        if (is_last)
+            out->whole_s = in->whole_s;
+        publish(s, out, n_sent += n_new);
+    }
+    *whole = true;
+    return SONO_OK;
+}
+
+static void note_failure(sono_stage *s, sono_status status, sono_error *err)
+{
+    if (sono_stage_blame(s, status, err) == SONO_OK)
+        return;
+    sono_graph_fail(s->graph, err);
+    s->failed = true;
+}
+
+static sono_status call(sono_stage *s, sono_work *work, sono_parcel *const *ins, size_t n_ins,
+                        const sono_parcel *out, sono_error *err)
+{
+    for (size_t i = 0; i < n_ins; i++) {
+        sono_event ready = ins[i]->ready ? ins[i]->ready[ins[i]->outlet->n_groups - 1] : NULL;
+        if (ready)
+            SONO_TRY(s->on_gpu ? sono_stream_wait(sono_lanes_stream(s->lanes, 0), ready, err)
+                               : sono_event_finish(ready, err));
+    }
+    return s->on_gpu ? process_on_gpu(s, work, 0, NULL, out ? out->ready : NULL, out != NULL, err)
+                     : process_on_host(s, work, out, NULL, err);
+}
+
+bool sono_worker_call(sono_stage *s, sono_work *work, sono_parcel *const *ins, size_t n_ins,
+                      sono_parcel *out)
+{
+    sono_error err;
+    if (s->on_gpu)
+        sono_lanes_wait_for_room(s->lanes);
+    note_failure(s, call(s, work, ins, n_ins, out, &err), &err);
+    if (s->on_gpu) {
+        for (size_t i = 0; i < n_ins; i++)
+            sono_parcel_hold(ins[i]);
+        if (out)
+            sono_parcel_hold(out);
+        sono_lanes_submit(s->lanes, ins, n_ins, out, !s->failed);
+    }
+    if (out && !s->failed)
+        publish(s, out, 1);
+    return !s->failed;
+}
+
+static void work_on(sono_stage *s, sono_parcel *in)
+{
+    sono_parcel *out = s->type->role == SONO_SINK ? NULL : sono_outlet_take(&s->outlet);
+    sono_work work = make_work(s, in, out);
+    sono_error err;
+    bool whole = false;
+    /* A sink that fails may say that it did get through some of the batch, or all of it. */
+    const size_t unsaid = SIZE_MAX;
+    work.n_dropped = unsaid;
+    note_failure(s, work_in_steps(&whole, s, &work, in, out, &err), &err);
+    size_t n_out = whole ? work.in.n_frames : 0;
+    if (work.n_dropped != unsaid && (whole || s->failed))
+        n_out = work.in.n_frames - work.n_dropped;
+    if (in->is_repeat)
+        n_out = 0;
+    if (!out)
+        sono_metrics_count_out(&s->metrics, work.in.stamps, n_out);
+    if (out && !whole)
+        sono_parcel_abandon(out);
+    if (whole || sono_edge_wait(&s->edge, in, in->outlet->n_groups))
+        s->metrics.dropped += sono_parcel_count(in) - n_out;
+    if (s->on_gpu) {
+        sono_lanes_submit(s->lanes, &in, 1, out, whole);
+        return;
+    }
+    sono_parcel_release(in);
+    if (out)
+        sono_parcel_release(out);
+}
+
+bool sono_worker_follow(sono_stage *s, const sono_parcel *in)
+{
+    sono_stage *twin = in->edition->stages[s->index];
+    sono_stage *version = sono_stage_keeps_state(s) ? s : twin;
+    if (sono_stage_is_on_demand(s) && !sono_offer_wake(s, version))
+        return false;
+    sono_error err;
+    if (twin->made_in != s->tuned_to && s->type->retune)
+        note_failure(s, s->type->retune(s, s->state, twin->state, &twin->in, &err), &err);
+    s->tuned_to = twin->made_in;
+    s->edition = in->edition;
+    s->state_in_use = version->state;
+    return !s->failed;
+}
+
+static void discard(sono_stage *s, sono_parcel *in)
+{
+    if (sono_edge_wait(&s->edge, in, in->outlet->n_groups))
+        s->metrics.dropped += sono_parcel_count(in);
+    sono_parcel_release(in);
+}
+
+static void receive(sono_stage *s)
+{
+    for (uint64_t horizon = 0; !s->failed;) {
+        while (s->edge.hears_horizon &&
+               sono_edge_await(&s->edge, INFINITY, &horizon) == SONO_HORIZON_MOVED)
+            sono_outlet_pass(&s->outlet, horizon);
+        if (s->on_gpu)
+            sono_lanes_wait_for_room(s->lanes);
+        sono_parcel *in = sono_edge_pop(&s->edge);
+        if (!in)
+            return;
+        if (sono_worker_follow(s, in))
+            work_on(s, in);
+        else
+            discard(s, in);
+    }
+}
+
+/* A stage that has failed must not hold up those above it. */
+static void discard_the_rest(sono_stage *s)
+{
+    for (sono_parcel *in; (in = sono_edge_pop(&s->edge));)
+        discard(s, in);
+}
+
+void *sono_stage_work(void *stage)
+{
+    sono_stage *s = stage;
+    sono_graph *graph = s->graph;
+    sono_error err;
+    if (sono_target_is_gpu(&graph->target))
+        note_failure(s, sono_card_adopt(graph->target.gpu.index, &err), &err);
+    if (s->n_ports)
+        sono_worker_join(s);
+    else if (s->window.n_frames)
+        sono_worker_gather(s);
+    else if (s->input)
+        receive(s);
+    else if (!s->failed)
+        note_failure(s, s->type->produce(s, s->state, &err), &err);
+    sono_stage_abandon(s);
+    if (!s->input)
+        sono_caller_await(s);
+    if (s->outlet.opened)
+        sono_outlet_end(&s->outlet);
+    if (s->input)
+        discard_the_rest(s);
+    sono_lanes_destroy(&s->lanes);
+
+    pthread_mutex_lock(&graph->lock);
+    if (--graph->n_busy == 0) {
+        graph->end_s = sono_now_s();
+        pthread_cond_broadcast(&graph->changed);
+    }
+    pthread_mutex_unlock(&graph->lock);
+    return NULL;
+}

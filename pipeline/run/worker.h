@@ -1,0 +1,19 @@
+/* What the three kinds of stage thread share: one frame for one, windows, and joins. */
+#ifndef SONO_PIPELINE_RUN_WORKER_H
+#define SONO_PIPELINE_RUN_WORKER_H
+
+#include "pipeline/graph.h"
+
+/* Turns to the parcel's edition. False if the stage cannot work on it. */
+bool sono_worker_follow(sono_stage *s, const sono_parcel *in);
+
+/* One call of `process` on parts of whole parcels, which the caller goes on holding. If it
+ * completes `out`, whose stamps are set, that is sent. False if the stage has failed. */
+bool sono_worker_call(sono_stage *s, sono_work *work, sono_parcel *const *ins, size_t n_ins,
+                      sono_parcel *out);
+
+/* Each returns at the end of its input, or once the stage has failed. */
+void sono_worker_gather(sono_stage *s); /* windows.c */
+void sono_worker_join(sono_stage *s);   /* join.c */
+
+#endif

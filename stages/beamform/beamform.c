@@ -1,0 +1,479 @@
+/* beamform: delay and sum over receivers. Fused with accumulate, it sums over transmits too. */
+#include "analysis/verify/diagnose.h"
+#include "base/own_memory.h"
+#include "kernels/das/method.h"
+#include "kernels/pixels/pixels.h"
+#include "kernels/problems.h"
+#include "kernels/sample_points.h"
+#include "model/arrangement.h"
+#include "model/keys.h"
+#include "stages/beamform/coverage.h"
+#include "stages/beamform/flight.h"
+#include "stages/beamform/fusion.h"
+#include "stages/beamform/method_reference.h"
+#include "stages/beamform/photoacoustic.h"
+#include "stages/list.h"
+#include "stages/reference.h"
+
+typedef struct {
+    const cJSON *grid, *layers, *tables;
+    double f_number;
+    size_t table_index;
+    int window, transmit_weights, interpolation, precision, method;
+
+    const sono_format *in;
+    sono_grid pixels;
+    sono_arrangement arranged; /* of a list of points */
+    sono_flight flight;
+    sono_photoacoustic photoacoustic;
+    sono_das_setup setup;
+    bool may_fold;
+    const sono_das_variant *variant;
+    void *plan;
+    sono_finisher finisher;
+
+    /* Kernels take and give complex64, in their own order; anything else goes through these. */
+    sono_space space;
+    size_t samples_bytes, images_bytes;
+    void *samples, *images, *device_places;
+    sono_event converted; /* on a GPU: the samples of every group so far */
+
+    /* Of RF that the stage has taken on and its kernel does not take. */
+    const sono_demodulation *demodulation;
+    sono_demodulator *demodulator;
+} beamform;
+
+/* In the order of the enums that they stand for; the windows follow "auto". */
+static const char *const windows[] = {"auto", "rect", "hann", "tukey", NULL};
+static const char *const interpolations[] = {"linear", "cubic", NULL};
+static const char *const precisions[] = {"auto", "float32", NULL};
+static const char *const methods[] = {"auto", "das", "coherence_factor", "dmas", "back_projection",
+                                      NULL};
+static const char *const weightings[] = {"auto", "none", NULL};
+
+enum { METHOD_AUTO, METHOD_BACK_PROJECTION = 4 };
+
+static const sono_option options[] = {
+    {SONO_OPTION(beamform, grid), .json_types = "object", .members = sono_grid_options,
+     .help = "the pixels; an axis that is left out covers the record and what the waves light"},
+    {SONO_OPTION(beamform, f_number), .live = true, .has_auto = true, .def = NAN, .max = 1000,
+     .help = "depth over the width of the aperture that a pixel uses; 0 = the whole aperture. auto "
+             "is 1.5 for plane and focused waves, unless the probe is a phased array, and else 0"},
+    {SONO_OPTION(beamform, window), .live = true, .choices = windows,
+     .help = "across that aperture; auto is tukey for those same scans if f_number is not 0, and "
+             "else rect"},
+    {SONO_OPTION(beamform, transmit_weights), .choices = weightings,
+     .help = "auto: a wave weighs 0 where it did not go, and a single element sends with "
+             "the f_number and window that it receives with"},
+    {SONO_OPTION(beamform, interpolation), .choices = interpolations, .help = "between samples"},
+    {SONO_OPTION(beamform, precision), .choices = precisions,
+     .help =
+         "auto allows half precision, with errors under -55 dB; float32 keeps them under -70 dB"},
+    {SONO_OPTION(beamform, method), .live = true, .choices = methods,
+     .help = "how a pixel's pairs are combined: their sum, that sum times its coherence factor, "
+             "delay-multiply-and-sum, or photoacoustic back-projection. auto is the last for real "
+             "RF with transmits of type none, and else das"},
+    {SONO_OPTION(beamform, layers), .live = true, .json_types = "array",
+     .members = sono_layer_options,
+     .help = "the media from the probe down, through which rays refract"},
+    {SONO_OPTION(beamform, tables), .json_types = "array",
+     .help = "or HDF5 files of flight times for the grid: /transmit_s, /receive_s, and optional "
+             "/transmit_weight and /receive_weight"},
+    {SONO_OPTION(beamform, table_index), .live = true, .needs = "tables", .max = 1e6,
+     .help = "which of the tables to use, from 0"},
+    {0},
+};
+
+static void note_fits(sono_stage *stage, const sono_acquisition *a)
+{
+    size_t n[SONO_LEG_FLASH + 1] = {0};
+    for (size_t t = 0; t < a->n_transmits; t++)
+        n[a->transmits[t].front]++;
+    if (a->wave == SONO_WAVE_DELAYS)
+        sono_stage_note(stage,
+                        "the delays make %zu plane, %zu diverging and %zu focused waves; %zu are "
+                        "timed by their first arrival",
+                        n[SONO_LEG_PLANE], n[SONO_LEG_DIVERGING], n[SONO_LEG_FOCUSED],
+                        n[SONO_LEG_FIRST_ARRIVAL]);
+}
+
+static sono_aperture choose_aperture(const beamform *b, const sono_acquisition *a)
+{
+    sono_aperture aperture = sono_aperture_choose(a, b->f_number);
+    if (b->window)
+        aperture.window = (sono_window)(b->window - 1);
+    aperture.transmit_weights = b->transmit_weights == 0;
+    return aperture;
+}
+
+/* That of the last layer that reaches up to this depth. */
+static double deepest_speed(const sono_layers *layers, double z_m)
+{
+    int k = 0;
+    while (k + 1 < layers->count && layers->bottoms[k].least_z_m < z_m)
+        k++;
+    return 1 / layers->slowness_s_per_m[k];
+}
+
+static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
+                             sono_format *out, sono_error *err)
+{
+    beamform *b = state;
+    SONO_TRY(
+        sono_stage_need_kind(stage, SONO_CHANNELS, "feed it from a source or demodulate", err));
+    if (in->quantity != SONO_SIGNAL)
+        return sono_stage_refuse_input(stage, "an envelope has no phase; take it after beamform",
+                                       err);
+    if (!sono_dtype_is_complex(in->dtype) &&
+        2 * in->acquisition->center_frequency_hz >= in->acquisition->sample_rate_hz)
+        return sono_stage_refuse_input(
+            stage, "RF of two samples a period or fewer cannot be interpolated; add demodulate",
+            err);
+    SONO_TRY(sono_acquisition_need_geometry(in->acquisition, err));
+    const sono_grid *grid = &b->pixels;
+    const sono_layers *layers = &b->flight.layers;
+    SONO_TRY(sono_flight_parse(&b->flight, in->acquisition, b->layers, b->tables, b->table_index,
+                               !sono_grid_is_partial(b->grid), err));
+    SONO_TRY(sono_choose_grid(&b->pixels, b->grid, in, layers, err));
+    if (grid->kind == SONO_GRID_POINTS)
+        SONO_TRY(sono_arrangement_create(&b->arranged, grid, err));
+    sono_aperture aperture = choose_aperture(b, in->acquisition);
+    bool back_projects = b->method == METHOD_AUTO ? sono_is_photoacoustic_rf(in)
+                                                  : b->method == METHOD_BACK_PROJECTION;
+    SONO_TRY(sono_photoacoustic_create(&b->photoacoustic, stage, in, grid, back_projects, err));
+    sono_das_problem *p = &b->setup.problem;
+    SONO_TRY(sono_das_setup_create(&b->setup, &b->photoacoustic.channels,
+                                   b->arranged.places ? &b->arranged.grid : grid, &aperture, err));
+    const beamform *first = sono_stage_first_state(stage);
+    SONO_TRY(sono_flight_apply(&b->flight, first ? &first->flight : NULL, stage, &b->setup,
+                               in->acquisition, grid, &b->arranged, err));
+    sono_photoacoustic_weigh_legs(&b->photoacoustic, &b->setup);
+    SONO_TRY(sono_check_coverage(p, in, layers, first, err));
+    sono_stage_declare_held(stage, p->n_transmits * p->n_receivers * sizeof *p->trace_of +
+                                       (p->n_transmits + p->n_receivers) * sizeof(sono_leg) +
+                                       b->setup.legs.n_firings * sizeof(sono_firing));
+    p->interpolation = (sono_interpolation)b->interpolation;
+    p->precision = (sono_precision)b->precision;
+    p->method =
+        back_projects || b->method == METHOD_AUTO ? SONO_METHOD_DAS : (sono_method)(b->method - 1);
+    if (p->method == SONO_METHOD_DMAS && !sono_dtype_is_complex(in->dtype))
+        p->method = SONO_METHOD_REAL_DMAS;
+    if (p->method != SONO_METHOD_DAS)
+        sono_stage_hold_groups(stage);
+    b->may_fold = p->reciprocal && p->method == SONO_METHOD_DAS;
+    p->reciprocal = false;
+    p->per_transmit = true;
+    b->in = in;
+
+    sono_box box = sono_grid_box(grid);
+    double step_m = fabs(sono_axis_step(&grid->z)),
+           wavelength_m =
+               sono_wavelength_between(in->acquisition, layers, box.low_m.z, box.high_m.z);
+    if (step_m > wavelength_m)
+        sono_stage_warn(stage,
+                        "grid: its depth step of %.3g mm exceeds the wavelength of %.3g mm, so a "
+                        "point can fall between its rows",
+                        1e3 * step_m, 1e3 * wavelength_m);
+    char text[128];
+    sono_stage_note(stage, "%s", sono_grid_text(text, sizeof text, grid));
+    sono_stage_note(stage, "f_number %g%s, window %s", aperture.f_number,
+                    aperture.f_number > 0 ? "" : " (the whole aperture)",
+                    windows[aperture.window + 1]);
+    note_fits(stage, in->acquisition);
+    *out =
+        (sono_format){.kind = SONO_TRANSMIT_IMAGES,
+                      .dtype = sono_dtype_is_complex(in->dtype) ? SONO_C64 : SONO_F32,
+                      .n_transmits = p->n_transmits,
+                      .grid = *grid,
+                      .mixer_hz = fmax(in->acquisition->demodulation_frequency_hz, 0),
+                      .sound_speed_m_per_s = layers->count ? deepest_speed(layers, box.high_m.z)
+                                                           : in->acquisition->sound_speed_m_per_s,
+                      .center_frequency_hz = fmax(in->acquisition->center_frequency_hz, 0),
+                      .frame_rate_hz = fmax(in->acquisition->frame_rate_hz, 0),
+                      .one_way = in->acquisition->wave == SONO_WAVE_NONE,
+                      .center = in->center,
+                      .n_wavelengths = in->n_wavelengths};
+    return SONO_OK;
+}
+
+static bool absorb_next(void *state, const sono_stage_class *other, const void *other_state)
+{
+    beamform *b = state;
+    if (other != &sono_stage_accumulate || !sono_accumulate_is_coherent(other_state))
+        return false;
+    b->setup.problem.per_transmit = false;
+    b->setup.problem.reciprocal = b->may_fold;
+    return true;
+}
+
+static void follow_plan(beamform *b, const sono_plan *plan)
+{
+    sono_das_problem *p = &b->setup.problem;
+    p->max_frames = plan->batch_frames;
+    p->group_transmits =
+        plan->group_transmits < b->in->n_transmits ? plan->group_transmits : p->n_transmits;
+    p->deterministic = plan->deterministic;
+    p->exact_samples = plan->exact_samples;
+}
+
+/* Only if the kernel that is fastest on IQ also takes RF, and has room to spare. */
+static bool absorb_previous(sono_stage *stage, void *state, const sono_stage_class *other,
+                            const void *other_state, bool insists)
+{
+    beamform *b = state;
+    const sono_target *target = sono_stage_plan(stage)->target;
+    if (other != &sono_stage_demodulate || !sono_demodulate_problem(other_state))
+        return false;
+    follow_plan(b, sono_stage_plan(stage));
+    const sono_das_variant *best = sono_das_select(&b->setup.problem, target, SIZE_MAX);
+    b->setup.problem.demodulation = sono_demodulate_problem(other_state);
+    if (best->declines(&b->setup.problem, target) ||
+        best->bytes(&b->setup.problem, target) > sono_target_free_bytes(target) / 4)
+        b->setup.problem.demodulation = NULL;
+    if (insists && !b->setup.problem.demodulation)
+        b->demodulation = sono_demodulate_problem(other_state);
+    return insists || b->setup.problem.demodulation;
+}
+
+static void explain_choice(sono_stage *stage, const beamform *b, const sono_target *target)
+{
+    sono_stage_name_kernel(stage, b->variant->name);
+    sono_stage_note(stage, "kernel %s, which suits %s", b->variant->name, b->variant->suits);
+    for (const sono_das_variant *const *v = sono_das_variants; *v != b->variant; v++) {
+        if (!sono_target_runs(target, (*v)->unit))
+            continue;
+        const char *reason = (*v)->declines(&b->setup.problem, target);
+        sono_stage_note(stage, "  not %s: %s", (*v)->name,
+                        reason ? reason : "too little memory for its tables");
+    }
+    if (b->setup.problem.exact_samples && sono_target_is_gpu(target))
+        sono_stage_note(stage, "samples keep float32's precision, which a later stage needs");
+    if (b->setup.problem.reciprocal)
+        sono_stage_note(stage,
+                        "pairs (i, j) and (j, i) share delay and weight, so they may be folded");
+}
+
+static size_t image_size(const sono_das_problem *p)
+{
+    return sono_grid_size(&p->grid) * sono_das_count_images(p);
+}
+
+static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
+{
+    beamform *b = state;
+    const sono_plan *plan = sono_stage_plan(stage);
+    size_t batch_bytes = plan->batch_frames * sono_dtype_bytes(SONO_C64);
+    (void)err;
+    follow_plan(b, plan);
+    b->space = sono_target_space(plan->target);
+    bool converts = b->in->dtype != SONO_C64 || b->demodulation;
+    b->samples_bytes = converts ? batch_bytes * sono_format_size(b->in) : 0;
+    bool is_direct = sono_dtype_is_complex(b->in->dtype) && !b->arranged.places;
+    b->images_bytes = is_direct ? 0 : batch_bytes * image_size(&b->setup.problem);
+    size_t flight_bytes = sono_flight_bytes(&b->flight, &b->setup, plan->target);
+    b->variant = sono_das_select(&b->setup.problem, plan->target,
+                                 plan->room_bytes - SONO_MIN(flight_bytes, plan->room_bytes));
+    sono_stage_declare_memory(stage, b->space,
+                              b->samples_bytes + b->images_bytes + flight_bytes +
+                                  sono_finisher_bytes(&b->setup.problem) +
+                                  sono_photoacoustic_bytes(&b->photoacoustic, &b->setup.problem) +
+                                  b->variant->bytes(&b->setup.problem, plan->target));
+    explain_choice(stage, b, plan->target);
+    return SONO_OK;
+}
+
+static sono_status start(sono_stage *stage, void *state, sono_error *err)
+{
+    beamform *b = state;
+    if (b->samples_bytes)
+        SONO_TRY(sono_own_memory_create(&b->samples, b->space, b->samples_bytes, err));
+    if (b->samples_bytes && b->space == SONO_DEVICE)
+        SONO_TRY(sono_event_create(&b->converted, 0, err));
+    if (b->demodulation)
+        SONO_TRY(sono_demodulator_create(&b->demodulator, b->demodulation,
+                                         sono_stage_plan(stage)->target, err));
+    if (b->images_bytes)
+        SONO_TRY(sono_own_memory_create(&b->images, b->space, b->images_bytes, err));
+    if (b->arranged.places && b->space == SONO_DEVICE)
+        SONO_TRY(sono_gpu_duplicate(&b->device_places, b->arranged.places,
+                                    sono_grid_size(&b->pixels) * sizeof(uint32_t), err));
+    SONO_TRY(sono_flight_place(&b->flight, &b->setup, sono_stage_plan(stage)->target, err));
+    SONO_TRY(sono_photoacoustic_start(&b->photoacoustic, &b->setup, sono_stage_plan(stage)->target,
+                                      err));
+    SONO_TRY(
+        sono_finisher_create(&b->finisher, &b->setup.problem, sono_stage_plan(stage)->target, err));
+    return b->variant->create(&b->plan, &b->setup.problem, sono_stage_plan(stage)->target, err);
+}
+
+static float *complex_images(const beamform *b, const sono_work *work)
+{
+    return b->images ? b->images : work->out.data;
+}
+
+/* Groups add their shares to the image. */
+static sono_status begin(void *state, const sono_work *work, sono_error *err)
+{
+    const beamform *b = state;
+    return sono_finisher_clear(&b->finisher, complex_images(b, work), work->stream, err);
+}
+
+/* From the kernel's images to the stage's: n_images of each frame, from `first` on. */
+static sono_status give(const beamform *b, const sono_work *work, size_t first, size_t n_images,
+                        sono_error *err)
+{
+    if (!b->images)
+        return SONO_OK;
+    size_t n_in = sono_grid_size(&b->setup.problem.grid), n = sono_grid_size(&b->pixels);
+    sono_dtype dtype = work->out.format->dtype;
+    float *out = (float *)((char *)work->out.data + first * n * sono_dtype_bytes(dtype));
+    const float *in = (float *)b->images + 2 * first * n_in;
+    n_images *= work->in.n_frames;
+    if (!b->arranged.places)
+        return sono_real_part(out, in, n_images * n, work->target, work->stream, err);
+    return sono_pick(out, dtype, in, b->device_places ? b->device_places : b->arranged.places,
+                     n_images, n, n_in, work->target, work->stream, err);
+}
+
+/* A kernel may read earlier groups' traces too, which were converted on other streams. */
+static sono_status convert(const beamform *b, const sono_work *work, sono_error *err)
+{
+    if (b->demodulator)
+        SONO_TRY(sono_demodulator_run(b->demodulator, b->samples, work->in.data, work->in.n_frames,
+                                      work->first_transmit * b->in->n_channels,
+                                      work->n_transmits * b->in->n_channels, work->stream, err));
+    else
+        SONO_TRY(sono_to_complex((float *)b->samples + 2 * sono_work_first(work, &work->in),
+                                 sono_work_data(work, &work->in), b->in->dtype,
+                                 sono_work_size(work), work->target, work->stream, err));
+    SONO_TRY(sono_photoacoustic_run(&b->photoacoustic, b->samples, work, err));
+    if (!b->converted)
+        return SONO_OK;
+    SONO_TRY(sono_stream_wait(work->stream, b->converted, err));
+    return sono_event_record(b->converted, work->stream, err);
+}
+
+/* Otherwise an image is not known until every transmit is in. */
+static bool gives_groups(const sono_das_problem *p)
+{
+    return p->per_transmit && p->method == SONO_METHOD_DAS;
+}
+
+static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
+{
+    const beamform *b = state;
+    const sono_das_problem *p = &b->setup.problem;
+    (void)stage;
+    if (b->samples)
+        SONO_TRY(convert(b, work, err));
+    /* With a list of pairs, a frame comes whole and its rows are not its transmits. */
+    sono_das_call call = {.out = complex_images(b, work),
+                          .in = b->samples ? b->samples : work->in.data,
+                          .n_frames = work->in.n_frames,
+                          .first_transmit = work->first_transmit,
+                          .n_transmits = p->group_transmits < p->n_transmits ? work->n_transmits
+                                                                             : p->n_transmits,
+                          .stream = work->stream,
+                          .powers = b->finisher.powers};
+    SONO_TRY(b->variant->run(b->plan, &call, err));
+    return gives_groups(p) ? give(b, work, call.first_transmit, call.n_transmits, err) : SONO_OK;
+}
+
+static sono_status end(void *state, const sono_work *work, sono_error *err)
+{
+    const beamform *b = state;
+    const sono_das_problem *p = &b->setup.problem;
+    if (gives_groups(p))
+        return SONO_OK;
+    SONO_TRY(sono_finisher_run(&b->finisher, complex_images(b, work), work->in.n_frames,
+                               work->stream, err));
+    return give(b, work, 0, sono_das_count_images(p), err);
+}
+
+static double exact_sum(double out[2], const beamform *b, const sono_frames *in, size_t index)
+{
+    size_t n = sono_grid_size(&b->pixels), pixel = index % n;
+    size_t place = b->arranged.places ? b->arranged.places[pixel] : pixel;
+    double scale = sono_photoacoustic_scale_ref(&b->photoacoustic, &b->setup.problem, place);
+    double power =
+        sono_das_ref(out, &b->setup.problem, in->data, in->format->dtype, place, index / n, 1);
+    out[0] *= scale;
+    return power * scale * scale;
+}
+
+static void exact_value(double out[2], const void *state, const sono_frames *in, size_t index)
+{
+    exact_sum(out, state, in, index);
+}
+
+static double estimate_term_power(const beamform *b, const sono_question *q)
+{
+    size_t n = SONO_MIN(q->n_values, 512);
+    double power = 0, ignored[2];
+    for (size_t k = 0; k < n; k++) {
+        size_t i = sono_spot(k, n, q->n_values);
+        power += exact_sum(ignored, b, &q->in, sono_question_index(q, i));
+    }
+    return power * (double)q->n_values / (double)n;
+}
+
+static sono_status answer(sono_stage *stage, const void *state, sono_question *question,
+                          sono_error *err)
+{
+    const beamform *b = state;
+    question->tolerance_db = sono_das_tolerance_db(&b->setup.problem);
+    if (b->setup.problem.method != SONO_METHOD_DAS)
+        return sono_answer_by_method(stage, question, &b->setup.problem, b->arranged.places,
+                                     sono_grid_size(&b->pixels), err);
+    question->term_power = estimate_term_power(b, question);
+    sono_answer_each(stage, question, exact_value, state);
+    return SONO_OK;
+}
+
+static sono_status reference(sono_stage *stage, const void *state, sono_question *question,
+                             sono_error *err)
+{
+    return sono_photoacoustic_answer(&((const beamform *)state)->photoacoustic, answer, stage,
+                                     state, question, err);
+}
+
+const sono_das_problem *sono_beamform_problem(const sono_stage_class *type, const void *state)
+{
+    return type->configure == configure ? &((const beamform *)state)->setup.problem : NULL;
+}
+
+static void release(void *state)
+{
+    beamform *b = state;
+    if (b->variant)
+        b->variant->destroy(b->plan);
+    sono_memory_destroy(b->samples, b->space);
+    sono_memory_destroy(b->images, b->space);
+    sono_memory_destroy(b->device_places, SONO_DEVICE);
+    sono_event_destroy(b->converted);
+    sono_finisher_destroy(&b->finisher);
+    sono_demodulator_destroy(&b->demodulator);
+    sono_das_setup_destroy(&b->setup);
+    sono_photoacoustic_destroy(&b->photoacoustic);
+    sono_flight_destroy(&b->flight);
+    sono_arrangement_destroy(&b->arranged);
+    sono_grid_destroy(&b->pixels);
+}
+
+const sono_stage_class sono_stage_beamform = {
+    .name = "beamform",
+    .help = "Delay and sum over receivers, RF or IQ: an image for each transmit",
+    .state_bytes = sizeof(beamform),
+    .options = options,
+    .placement = SONO_ON_TARGET,
+    .takes_groups = true,
+    .configure = configure,
+    .absorb_next = absorb_next,
+    .absorb_previous = absorb_previous,
+    .prepare = prepare,
+    .start = start,
+    .begin = begin,
+    .process = process,
+    .end = end,
+    .reference = reference,
+    .release = release,
+};

@@ -1,0 +1,133 @@
+#include "stages/beamform/flight.h"
+
+#include <stdio.h>
+
+#include "model/refraction/wedge.h"
+
+enum { MOST_TABLES = 4096 };
+
+sono_status sono_flight_parse(sono_flight *out, const sono_acquisition *a, const cJSON *layers,
+                              const cJSON *tables, size_t table_index, bool has_grid,
+                              sono_error *err)
+{
+    *out =
+        (sono_flight){.paths = tables && tables->child ? tables : NULL, .table_index = table_index};
+    SONO_TRY(out->paths ? sono_layers_parse(&out->layers, layers, err)
+                        : sono_layers_choose(&out->layers, layers, a, err));
+    if (out->paths && out->layers.count)
+        return sono_refuse(err, "tables", "give layers or tables, not both");
+    if (sono_json_length(tables) > MOST_TABLES)
+        return sono_refuse(err, "tables", "need at most %d, got %zu", MOST_TABLES,
+                           sono_json_length(tables));
+    if (out->paths && !has_grid)
+        return sono_refuse(
+            err, "grid",
+            "missing (the pixels that the tables were made for, with both x_m and z_m)");
+    if (!out->paths && table_index)
+        return sono_refuse(err, "table_index", "there are no tables to choose from");
+    return SONO_OK;
+}
+
+void sono_flight_destroy(sono_flight *flight)
+{
+    sono_layers_destroy(&flight->layers);
+    if (flight->owns_tables)
+        sono_tables_destroy(&flight->tables);
+}
+
+/* An interface is level beyond its ends. Two points may as well stand for a slope that goes on, so
+ * they must span the probe. */
+static sono_status check_interfaces(sono_stage *stage, const sono_layers *layers,
+                                    const sono_probe *probe, sono_error *err)
+{
+    for (int k = 0; k + 1 < layers->count; k++) {
+        const sono_interface *face = &layers->bottoms[k];
+        double first_m = layers->vertices[face->first].x,
+               last_m = layers->vertices[face->first + face->count - 1].x;
+        if (face->steepest == 0 ||
+            fmax(first_m - probe->box.low_m.x, probe->box.high_m.x - last_m) <= probe->pitch_m)
+            continue;
+        char spans[128];
+        snprintf(spans, sizeof spans, "spans x %.4g to %.4g mm and the probe %.4g to %.4g mm",
+                 1e3 * first_m, 1e3 * last_m, 1e3 * probe->box.low_m.x, 1e3 * probe->box.high_m.x);
+        if (face->count == 2)
+            return sono_refuse(err, "layers",
+                               "a sloping bottom_m %s; give it points beyond the probe's ends, to "
+                               "say whether it goes on or levels off",
+                               spans);
+        sono_stage_warn(stage, "layers: an interface %s; beyond its ends it is taken to be level",
+                        spans);
+    }
+    return SONO_OK;
+}
+
+static void describe_rays(sono_stage *stage, const sono_refraction *r, const sono_acquisition *a,
+                          const sono_grid *grid)
+{
+    const sono_layers *layers = &r->medium.layers;
+    size_t n_stopped = 0, n_focused = 0;
+    for (size_t v = 0; v < r->n_volleys; v++) {
+        n_focused += r->volleys[v].leg.kind == SONO_LEG_FOCUSED && r->volleys[v].leg.n_firings;
+        n_stopped += r->volleys[v].n_layers_entered < layers->count;
+    }
+    if (n_stopped)
+        sono_stage_warn(stage,
+                        "layers: %zu of the %zu plane waves are past a critical angle, and weigh 0 "
+                        "beyond that interface",
+                        n_stopped, a->n_transmits);
+    if (n_focused)
+        sono_stage_note(stage,
+                        "the delays of %zu transmits converge, and are followed beyond their focus",
+                        n_focused);
+    sono_stage_note(stage, "%zu rays through %d layer%s, solved once",
+                    r->n_elements * sono_grid_size(grid), layers->count,
+                    layers->count > 1 ? "s" : "");
+}
+
+sono_status sono_flight_apply(sono_flight *flight, const sono_flight *first, sono_stage *stage,
+                              sono_das_setup *setup, const sono_acquisition *a,
+                              const sono_grid *grid, const sono_arrangement *arranged,
+                              sono_error *err)
+{
+    if (flight->paths) {
+        flight->owns_tables = !first;
+        if (first)
+            flight->tables = first->tables;
+        else
+            SONO_TRY(
+                sono_tables_read(&flight->tables, stage, flight->paths, a, grid, arranged, err));
+        sono_stage_declare_held(stage, first ? 0 : sono_tables_bytes(flight->tables));
+        sono_stage_note(stage, "times from table %zu of %zu; they take %.3g MB",
+                        flight->table_index, sono_json_length(flight->paths),
+                        1e-6 * (double)sono_tables_bytes(flight->tables));
+        return sono_tables_use(setup, flight->tables, flight->table_index, a, grid, err);
+    }
+    if (flight->layers.has_lens && isnan(a->lens_delay_s))
+        return sono_refuse(err, "acquisition.lens_delay_s",
+                           "missing (layers[0] is a lens, so say how much of its delay has been "
+                           "taken off t0_s already; 0 for none)");
+    SONO_TRY(sono_das_setup_refract(setup, &flight->layers, a, err));
+    SONO_TRY(check_interfaces(stage, &flight->layers, &a->probe, err));
+    if (setup->refraction)
+        describe_rays(stage, setup->refraction, a, grid);
+    return SONO_OK;
+}
+
+size_t sono_flight_bytes(const sono_flight *flight, const sono_das_setup *setup,
+                         const sono_target *target)
+{
+    if (flight->owns_tables && sono_target_is_gpu(target))
+        return sono_tables_bytes(flight->tables);
+    const sono_refraction *r = setup->refraction;
+    return r ? sono_refraction_table_bytes(r, sono_grid_size(&setup->problem.grid)) +
+                   sono_refraction_contour_bytes(r)
+             : 0;
+}
+
+sono_status sono_flight_place(const sono_flight *flight, sono_das_setup *setup,
+                              const sono_target *target, sono_error *err)
+{
+    if (flight->tables && sono_target_is_gpu(target))
+        SONO_TRY(sono_tables_place(setup, flight->tables, flight->table_index, err));
+    return sono_das_setup_place(setup, target, err);
+}

@@ -1,0 +1,37 @@
+/* Where beamform's flight times come from, if not from straight lines: its keys layers, tables and
+ * table_index. */
+#ifndef SONO_STAGES_BEAMFORM_FLIGHT_H
+#define SONO_STAGES_BEAMFORM_FLIGHT_H
+
+#include "stages/beamform/tables.h"
+
+typedef struct {
+    sono_layers layers;
+    const cJSON *paths;
+    size_t table_index;
+    sono_tables *tables;
+    bool owns_tables;
+} sono_flight;
+
+/* Destroy it after a failure too. */
+sono_status sono_flight_parse(sono_flight *out, const sono_acquisition *a, const cJSON *layers,
+                              const cJSON *tables, size_t table_index, bool has_grid,
+                              sono_error *err);
+void sono_flight_destroy(sono_flight *flight);
+
+/* In configure: changes the setup's legs. If the stage is a copy, `first` is its original's, whose
+ * tables it shares. */
+sono_status sono_flight_apply(sono_flight *flight, const sono_flight *first, sono_stage *stage,
+                              sono_das_setup *setup, const sono_acquisition *a,
+                              const sono_grid *grid, const sono_arrangement *arranged,
+                              sono_error *err);
+
+/* What the stage's start takes for it, in the target's space. */
+size_t sono_flight_bytes(const sono_flight *flight, const sono_das_setup *setup,
+                         const sono_target *target);
+
+/* In start: sono_das_setup_place, with the tables. */
+sono_status sono_flight_place(const sono_flight *flight, sono_das_setup *setup,
+                              const sono_target *target, sono_error *err);
+
+#endif

@@ -1,0 +1,115 @@
+/* color_doppler: each pixel's speed towards the probe, from its mean turn of phase between frames.
+ */
+#include "base/own_memory.h"
+#include "stages/flow/slow_time.h"
+#include "stages/list.h"
+#include "stages/reference.h"
+
+typedef struct {
+    double range_db;
+
+    sono_velocity problem;
+    sono_space space;
+    void *levels; /* NULL if every pixel is kept */
+} color_doppler;
+
+static const sono_option options[] = {
+    {SONO_OPTION(color_doppler, range_db), .live = true, .max = 400,
+     .help = "a pixel whose power is more than this under the strongest pixel's gets velocity 0; "
+             "0 = keep them all"},
+    {0},
+};
+
+static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
+                             sono_format *out, sono_error *err)
+{
+    color_doppler *c = state;
+    SONO_TRY(sono_need_ensemble(stage, in, err));
+    if (in->n_transmits < 2)
+        return sono_stage_refuse_input(stage, "a velocity needs two frames or more", err);
+    if (in->center == SONO_CENTER_REMOVED)
+        return sono_refuse(
+            err, "input",
+            "a velocity needs the echoes' frequency, and pulse_inversion or bandpass "
+            "removed the stated %.4g MHz; give demodulate their center_frequency_hz",
+            1e-6 * in->center_frequency_hz);
+    SONO_TRY(sono_stage_need_true_rate(stage, err));
+    SONO_TRY(sono_format_nyquist(&out->nyquist_m_per_s, in, err));
+    sono_give_map(out, SONO_VELOCITY);
+    out->flow_range_db = c->range_db;
+    c->problem = (sono_velocity){in->n_transmits, sono_grid_size(&in->grid), out->nyquist_m_per_s,
+                                 c->range_db, 0};
+    sono_stage_note(stage, "Nyquist limit %.4g m/s, from %.6g frames/s at %.4g MHz and %.5g m/s",
+                    out->nyquist_m_per_s, in->frame_rate_hz, 1e-6 * in->center_frequency_hz,
+                    in->sound_speed_m_per_s);
+    return SONO_OK;
+}
+
+static size_t levels_bytes(const color_doppler *c)
+{
+    return c->range_db ? (c->problem.n_pixels + 1) * sizeof(float) : 0;
+}
+
+static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
+{
+    color_doppler *c = state;
+    (void)err;
+    c->space = sono_target_space(sono_stage_plan(stage)->target);
+    sono_stage_declare_memory(stage, c->space, levels_bytes(c));
+    return SONO_OK;
+}
+
+static sono_status start(sono_stage *stage, void *state, sono_error *err)
+{
+    color_doppler *c = state;
+    (void)stage;
+    return c->range_db ? sono_own_memory_create(&c->levels, c->space, levels_bytes(c), err)
+                       : SONO_OK;
+}
+
+static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
+{
+    const color_doppler *c = state;
+    (void)stage;
+    for (size_t i = 0; i < work->in.n_frames; i++)
+        SONO_TRY(sono_color_doppler(sono_frame_at(&work->out, i), c->levels,
+                                    sono_frame_at(&work->in, i), &c->problem, work->target,
+                                    work->stream, err));
+    return SONO_OK;
+}
+
+static void exact_value(double out[2], const void *context, const sono_frames *in, size_t pixel)
+{
+    (void)in;
+    out[0] = sono_velocity_ref(context, pixel);
+}
+
+static sono_status reference(sono_stage *stage, const void *state, sono_question *question,
+                             sono_error *err)
+{
+    const color_doppler *c = state;
+    sono_exact_velocity exact = sono_exact_velocity_of(sono_view_of(&question->in), &c->problem);
+    (void)err;
+    sono_answer_each(stage, question, exact_value, &exact);
+    return SONO_OK;
+}
+
+static void release(void *state)
+{
+    color_doppler *c = state;
+    sono_memory_destroy(c->levels, c->space);
+}
+
+const sono_stage_class sono_stage_color_doppler = {
+    .name = "color_doppler",
+    .help = "Velocity towards the probe in m/s, from an ensemble's lag-one autocorrelation",
+    .state_bytes = sizeof(color_doppler),
+    .options = options,
+    .placement = SONO_ON_TARGET,
+    .configure = configure,
+    .prepare = prepare,
+    .start = start,
+    .process = process,
+    .reference = reference,
+    .release = release,
+};

@@ -1,0 +1,97 @@
+/* ensemble: consecutive complex images as one frame, for the Doppler stages. */
+#include "kernels/pixels/pixels.h"
+#include "stages/list.h"
+#include "stages/reference.h"
+
+typedef struct {
+    size_t n_frames, stride;
+    bool ignore_timestamps;
+} ensemble;
+
+static const sono_option options[] = {
+    {SONO_OPTION(ensemble, n_frames), .required = true, .min = 2, .max = 65536,
+     .help = "consecutive frames in each"},
+    {SONO_OPTION(ensemble, stride), .min = 1, .max = 1e9,
+     .help = "from the first frame of one to that of the next; default n_frames. Less overlaps "
+             "them, and more leaves frames out"},
+    {SONO_OPTION(ensemble, ignore_timestamps),
+     .help =
+         "for timestamps that are not the times of the firings: look for no pauses in them, and "
+         "trust frame_rate_hz"},
+    {0},
+};
+
+static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
+                             sono_format *out, sono_error *err)
+{
+    const ensemble *e = state;
+    size_t stride = e->stride ? e->stride : e->n_frames;
+    SONO_TRY(sono_stage_need_kind(stage, SONO_IMAGE, "put it after accumulate", err));
+    if (in->quantity != SONO_SIGNAL)
+        return sono_stage_refuse_input(
+            stage,
+            "flow is found from the phase; take the complex image that a coherent accumulate gives",
+            err);
+    if (in->dtype != SONO_C64)
+        return sono_stage_refuse_input(
+            stage, "flow is found from complex64 IQ; add demodulate after the source", err);
+    if (in->n_wavelengths)
+        return sono_stage_refuse_input(
+            stage,
+            "its frames take several wavelengths in turn, which an ensemble would mix; give the "
+            "source one of them, as replay's key wavelength does",
+            err);
+    SONO_TRY(sono_stage_gather(stage, e->n_frames, stride, err));
+    if (!e->ignore_timestamps)
+        SONO_TRY(sono_stage_follow_clock(&out->frame_rate_hz, stage, err));
+    if (out->frame_rate_hz != in->frame_rate_hz)
+        sono_stage_note(stage, "the timestamps show %.6g frames a second", out->frame_rate_hz);
+    out->kind = SONO_ENSEMBLE;
+    out->n_transmits = e->n_frames;
+    if (out->frame_rate_hz)
+        sono_stage_note(stage, "%zu frames (%.4g ms), one every %zu frames (%.4g a second)",
+                        e->n_frames, 1e3 * (double)e->n_frames / out->frame_rate_hz, stride,
+                        out->frame_rate_hz / (double)stride);
+    else
+        sono_stage_note(stage, "%zu frames, one every %zu frames", e->n_frames, stride);
+    return SONO_OK;
+}
+
+static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
+{
+    size_t frame_bytes = sono_format_bytes(work->in.format),
+           bytes = work->in.n_frames * frame_bytes;
+    char *to = (char *)work->out.data + work->first_place * frame_bytes;
+    (void)state;
+    if (sono_target_is_gpu(work->target))
+        return sono_gpu_copy(to, work->in.data, bytes, work->stream, err);
+    sono_threads_copy(sono_stage_threads(stage), to, work->in.data, bytes);
+    return SONO_OK;
+}
+
+static void exact_value(double out[2], const void *context, const sono_frames *in, size_t index)
+{
+    (void)context;
+    sono_to_complex_ref(out, sono_value_at(in, index), in->format->dtype, 1);
+}
+
+static sono_status reference(sono_stage *stage, const void *state, sono_question *question,
+                             sono_error *err)
+{
+    (void)state, (void)err;
+    sono_answer_each(stage, question, exact_value, NULL);
+    return SONO_OK;
+}
+
+const sono_stage_class sono_stage_ensemble = {
+    .name = "ensemble",
+    .help =
+        "Groups consecutive complex images for the Doppler stages; none spans a lost frame or a "
+        "pause",
+    .state_bytes = sizeof(ensemble),
+    .options = options,
+    .placement = SONO_ON_TARGET,
+    .configure = configure,
+    .process = process,
+    .reference = reference,
+};

@@ -1,0 +1,274 @@
+/* image: frames as PNG pictures. */
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/list.h"
+#include "formats/pattern.h"
+#include "formats/recorder/output_lock.h"
+#include "pipeline/shard/shard.h"
+#include "render/picture.h"
+#include "render/picture_note.h"
+#include "stages/list.h"
+
+/* Pictures whose sequence numbers are evenly spaced. */
+typedef struct {
+    size_t n_restarts;
+    uint64_t last, step, count;
+} pictures;
+
+typedef struct {
+    const char *path;
+    bool overwrite;
+    double max_velocity_m_per_s;
+
+    const sono_format *format;
+    sono_picture *picture;
+    bool numbered;
+    const char
+        *origin;       /* or NULL; a picture's note is its sequence number, its checksum and this */
+    pictures *written; /* so far; just one if they are not numbered */
+    size_t n_written;
+
+    /* Of the picture that a job last asked about. */
+    char held_path[PATH_MAX];
+    uint64_t held_checksum;
+} image;
+
+static const sono_option options[] = {
+    {SONO_OPTION(image, path), .required = true,
+     .help = "the PNG; {sequence} stands for the frame's number, and without it the file shows the "
+             "latest frame"},
+    {SONO_OPTION(image, overwrite), .help = "replace files that exist"},
+    {SONO_OPTION(image, max_velocity_m_per_s), .min = 1e-6, .max = 1e6,
+     .help = "where the colours of a velocity end, either way; by default at its Nyquist limit"},
+    {0},
+};
+
+/* After a producer's restart its numbers come again, so p_7.png is then p_7.restart1.png. */
+static sono_status path_for(char out[PATH_MAX], const sono_stage *stage, const image *s,
+                            uint64_t sequence, size_t n_restarts, sono_error *err)
+{
+    char path[PATH_MAX + 1], marked[PATH_MAX + 32];
+    sono_pattern_fill(path, s->path, sequence);
+    if (!n_restarts)
+        return sono_stage_resolve(stage, out, path, err);
+    const char *dot = strrchr(basename(path), '.'), *end = dot ? dot : path + strlen(path);
+    snprintf(marked, sizeof marked, "%.*s.restart%zu%s", (int)(end - path), path, n_restarts, end);
+    return sono_stage_resolve(stage, out, marked, err);
+}
+
+typedef sono_status name_visitor(sono_stage *stage, const char *path, sono_error *err);
+
+/* Visits the name of frame 0, and those of later frames that exist. */
+static sono_status visit_names(sono_stage *stage, const image *s, name_visitor *visit,
+                               sono_error *err)
+{
+    char path[PATH_MAX];
+    sono_matches files = {0};
+    SONO_TRY(sono_stage_resolve(stage, path, s->path, err));
+    sono_status status = s->numbered ? sono_pattern_match(&files, path, err) : SONO_OK;
+    for (size_t i = 0; i <= files.count && status == SONO_OK; i++)
+        if ((status = path_for(path, stage, s, i ? files.list[i - 1].number : 0, 0, err)) ==
+            SONO_OK)
+            status = visit(stage, path, err);
+    sono_matches_free(&files);
+    return status;
+}
+
+static sono_status check_writable(sono_stage *stage, const char *path, sono_error *err)
+{
+    SONO_TRY(sono_stage_claim(stage, path, err));
+    return sono_claim_check(path, true, err);
+}
+
+static sono_status check_absent(sono_stage *stage, const char *path, sono_error *err)
+{
+    (void)stage;
+    return sono_claim_check(path, false, err);
+}
+
+static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
+                             sono_format *out, sono_error *err)
+{
+    image *s = state;
+    (void)out;
+    if (in->kind == SONO_ENSEMBLE)
+        return sono_stage_refuse_input(
+            stage, "a picture needs one image; add power_doppler or color_doppler", err);
+    if (in->kind != SONO_OVERLAY)
+        SONO_TRY(sono_stage_need_kind(stage, SONO_IMAGE,
+                                      "put it after beamform, accumulate and log_compress", err));
+    if (in->dtype != SONO_F32)
+        return sono_stage_refuse_input(
+            stage, "a picture needs real values; add log_compress or envelope", err);
+    if (s->max_velocity_m_per_s > 0 && !sono_format_has_velocity(in))
+        return sono_refuse(err, "max_velocity_m_per_s", "\"%s\" gives no velocity",
+                           sono_stage_input_name(stage));
+    s->format = in;
+    s->numbered = strstr(s->path, SONO_SEQUENCE_MARK);
+    if (s->numbered)
+        sono_stage_request_single_frames(stage);
+    /* Its job has seen to the files, and other shares may be writing them. */
+    if (sono_stage_is_in_share(stage))
+        return SONO_OK;
+    if (!s->numbered)
+        sono_stage_keep_last_only(stage);
+    return visit_names(stage, s, check_writable, err);
+}
+
+/* A picture that is in the way is found now, and not when it would stop the run. */
+static sono_status check_names(sono_stage *stage, const image *s, sono_error *err)
+{
+    return s->overwrite || sono_stage_may_overwrite(stage)
+               ? SONO_OK
+               : visit_names(stage, s, check_absent, err);
+}
+
+static sono_status start(sono_stage *stage, void *state, sono_error *err)
+{
+    image *s = state;
+    bool is_share = sono_stage_is_in_share(stage);
+    if (!is_share)
+        SONO_TRY(check_names(stage, s, err));
+    s->overwrite |= sono_stage_may_overwrite(stage) || (is_share && !s->numbered);
+    SONO_TRY(sono_stage_origin(&s->origin, stage, err));
+    return sono_picture_create(&s->picture, s->format, s->max_velocity_m_per_s, err);
+}
+
+static sono_status retune(sono_stage *stage, void *state, const void *new_state,
+                          const sono_format *in, sono_error *err)
+{
+    image *s = state;
+    (void)stage, (void)new_state;
+    sono_picture_destroy(&s->picture);
+    return sono_picture_create(&s->picture, in, s->max_velocity_m_per_s, err);
+}
+
+/* Notes the next picture, and gives the number of restarts before it. */
+static sono_status note_picture(size_t *n_restarts, image *s, uint64_t sequence, sono_error *err)
+{
+    pictures *p = s->n_written ? &s->written[s->n_written - 1] : NULL;
+    if (p && !s->numbered)
+        return SONO_OK;
+    *n_restarts = p ? p->n_restarts + (sequence <= p->last) : 0;
+    if (p && sequence > p->last && (p->count == 1 || sequence - p->last == p->step)) {
+        *p = (pictures){*n_restarts, sequence, sequence - p->last, p->count + 1};
+        return SONO_OK;
+    }
+    if (!(p = SONO_LIST_EXTEND(s->written, s->n_written)))
+        return sono_fail_memory(err);
+    *p = (pictures){*n_restarts, sequence, 0, 1};
+    return SONO_OK;
+}
+
+static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
+{
+    image *s = state;
+    const sono_frames *in = &work->in;
+    for (size_t f = s->numbered ? 0 : in->n_frames - 1; f < in->n_frames; f++) {
+        char path[PATH_MAX], note[SONO_PICTURE_NOTE_BYTES];
+        uint64_t sequence = in->stamps[f].sequence;
+        size_t n_restarts = 0;
+        if (sequence < sono_stage_keep_from(stage))
+            continue;
+        snprintf(note, sizeof note, "%" PRIu64 " %016" PRIx64 " %s", sequence,
+                 in->stamps[f].checksum, s->origin ? s->origin : "");
+        work->n_dropped = in->n_frames - f;
+        bool overwrite = s->overwrite || (s->n_written && !s->numbered);
+        SONO_TRY(note_picture(&n_restarts, s, sequence, err));
+        SONO_TRY(path_for(path, stage, s, sequence, n_restarts, err));
+        bool is_written = false;
+        sono_status status = sono_picture_write(
+            s->picture, &is_written, path, overwrite,
+            (float *)in->data + f * sono_format_size(in->format), in->levels ? in->levels[f] : 0,
+            sequence, s->origin ? note : NULL, err);
+        work->n_dropped -= is_written;
+        SONO_TRY(status);
+    }
+    work->n_dropped = 0;
+    return SONO_OK;
+}
+
+static sono_status finish(sono_stage *stage, void *state, sono_error *err)
+{
+    const image *s = state;
+    char path[PATH_MAX];
+    struct stat info;
+    if (!s->n_written && !sono_stage_is_in_share(stage)) {
+        SONO_TRY(path_for(path, stage, s, 0, 0, err));
+        return stat(path, &info) ? SONO_OK : sono_stage_leave_earlier(stage, path, err);
+    }
+    for (size_t i = 0; i < s->n_written; i++)
+        for (uint64_t k = s->written[i].count; k--;) {
+            const pictures *p = &s->written[i];
+            SONO_TRY(path_for(path, stage, s, p->last - k * p->step, p->n_restarts, err));
+            if (stat(path, &info) || !info.st_size)
+                return sono_fail(err, SONO_ERR_IO, "path",
+                                 "\"%s\": was moved, removed or emptied by another program during "
+                                 "the run",
+                                 path);
+        }
+    return SONO_OK;
+}
+
+static sono_status open_job(sono_stage *stage, void *state, bool resumes, uint64_t end_sequence,
+                            sono_error *err)
+{
+    (void)end_sequence;
+    return resumes ? SONO_OK : check_names(stage, state, err);
+}
+
+static sono_status holds(bool *out, sono_stage *stage, void *state, uint64_t sequence,
+                         sono_error *err)
+{
+    image *s = state;
+    char note[SONO_PICTURE_NOTE_BYTES], *rest;
+    *out = false;
+    SONO_TRY(path_for(s->held_path, stage, s, sequence, 0, err));
+    int errnum = sono_picture_note_read(note, s->held_path);
+    if (errnum)
+        return errnum == ENOENT ? SONO_OK : sono_fail_errno(err, errnum, "path", s->held_path);
+    *out = strtoull(note, &rest, 10) == sequence;
+    s->held_checksum = strtoull(rest, &rest, 16);
+    return sono_stage_check_origin(stage, *rest ? rest + 1 : NULL, s->held_path, err);
+}
+
+static sono_status stored_checksum(uint64_t *out, const char **path, sono_stage *stage, void *state,
+                                   uint64_t sequence, sono_error *err)
+{
+    const image *s = state;
+    (void)stage, (void)sequence, (void)err;
+    *out = s->held_checksum;
+    *path = s->held_path;
+    return SONO_OK;
+}
+
+static const sono_job_class job = {
+    .open = open_job, .holds = holds, .stored_checksum = stored_checksum};
+
+static void release(void *state)
+{
+    image *s = state;
+    sono_picture_destroy(&s->picture);
+    free(s->written);
+}
+
+const sono_stage_class sono_stage_image = {
+    .name = "image",
+    .help = "A PNG with true aspect, axes in mm and a colour bar",
+    .state_bytes = sizeof(image),
+    .options = options,
+    .role = SONO_SINK,
+    .writes_files = true,
+    .job = &job,
+    .configure = configure,
+    .start = start,
+    .retune = retune,
+    .process = process,
+    .finish = finish,
+    .release = release,
+};

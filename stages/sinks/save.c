@@ -1,0 +1,298 @@
+/* save and record: frames to HDF5, in our own layout or as UFF. */
+#include <stdatomic.h>
+
+#include "base/json.h"
+#include "base/os/clock.h"
+#include "formats/recorder/job_output.h"
+#include "pipeline/shard/shard.h"
+#include "stages/list.h"
+
+typedef struct {
+    const char *path;
+    size_t max_file_bytes;
+    bool overwrite, enabled;
+
+    char resolved[PATH_MAX];
+    char first[PATH_MAX]; /* the output's own file, where `resolved` is a link or a share's */
+    sono_write_request request;
+    sono_writer *writer;
+    atomic_bool has_file;
+    bool is_outdated;   /* the writer has not been told of the newest format or config */
+    double next_look_s; /* at the disk */
+    bool has_frames;
+
+    sono_job_output job; /* of the stage that stands for a whole job */
+} save;
+
+static const sono_option options[] = {
+    {SONO_OPTION(save, path), .required = true, .help = "the file"},
+    {SONO_OPTION(save, max_file_bytes), .min = 1, .max = 1e15,
+     .help = "go on in a new, numbered part beyond this; default no limit"},
+    {SONO_OPTION(save, overwrite), .help = "replace the file if it exists"},
+    {SONO_OPTION(save, enabled), .live = true, .def = 1,
+     .help = "false stores no frames until it is set to true"},
+    {0},
+};
+
+static sono_status claim_part(void *stage, const char *path, sono_error *err)
+{
+    return sono_stage_claim(stage, path, err);
+}
+
+static void count_committed(void *stage, int64_t n_frames)
+{
+    sono_stage_count_committed(stage, n_frames);
+}
+
+static void fail(void *stage, sono_error *err) { sono_stage_fail_run(stage, err); }
+
+static void warn(void *stage, const char *message) { sono_stage_warn(stage, "%s", message); }
+
+static sono_status configure(sono_stage *stage, save *s, const sono_format *in,
+                             sono_file_layout layout, sono_error *err)
+{
+    if (!s->enabled && !sono_stage_is_controlled(stage)) {
+        sono_stage_bypass(stage);
+        return SONO_OK;
+    }
+    SONO_TRY(sono_stage_resolve(stage, s->resolved, s->path, err));
+    SONO_TRY(sono_stage_claim(stage, s->resolved, err));
+    SONO_TRY(sono_path_resolve(s->first, s->resolved, err));
+    bool is_share = sono_stage_is_in_share(stage);
+    if (is_share)
+        sono_share_path(s->resolved, s->first, sono_stage_keep_from(stage),
+                        sono_stage_generation(stage));
+    else
+        SONO_TRY(sono_parts_visit(s->first, claim_part, stage, err));
+    /* A file that exists is refused at the start: it is no fault of the config's. */
+    s->request = (sono_write_request){.path = s->resolved,
+                                      .layout = layout,
+                                      .format = in,
+                                      .config = sono_stage_config(stage),
+                                      .max_file_bytes = s->max_file_bytes,
+                                      .overwrite = true,
+                                      .may_change = sono_stage_is_controlled(stage),
+                                      .is_only_checked = true,
+                                      .is_for_job = is_share,
+                                      .permissions_path = s->first,
+                                      .warn = warn,
+                                      .context = stage};
+    return sono_stage_is_muted(stage) ? SONO_OK : sono_writer_check(&s->request, err);
+}
+
+static sono_status configure_save(sono_stage *stage, void *state, const sono_format *in,
+                                  sono_format *out, sono_error *err)
+{
+    (void)out;
+    return configure(stage, state, in, SONO_FILE_SAVED, err);
+}
+
+static sono_status configure_record(sono_stage *stage, void *state, const sono_format *in,
+                                    sono_format *out, sono_error *err)
+{
+    (void)out;
+    if (in->kind == SONO_CHANNELS && in->quantity != SONO_SIGNAL)
+        return sono_stage_refuse_input(stage, "UFF channel data is RF or IQ; use save", err);
+    return configure(stage, state, in, SONO_FILE_UFF, err);
+}
+
+static sono_status open_if_enabled(save *s, sono_error *err)
+{
+    if (!s->enabled || s->has_file)
+        return SONO_OK;
+    s->has_file = true;
+    return sono_writer_create(&s->writer, &s->request, err);
+}
+
+static void complete_request(sono_stage *stage, save *s)
+{
+    size_t n_frames = sono_stage_plan(stage)->n_frames;
+    s->request.n_frames = n_frames == SIZE_MAX ? 0 : n_frames;
+    s->request.overwrite =
+        !s->request.is_for_job && (s->overwrite || sono_stage_may_overwrite(stage));
+    s->request.is_only_checked = false;
+}
+
+static sono_status start(sono_stage *stage, void *state, sono_error *err)
+{
+    save *s = state;
+    complete_request(stage, s);
+    s->request.count = count_committed;
+    s->request.fail = fail;
+    if (sono_stage_keep_from(stage) == SONO_NO_FRAME)
+        return SONO_OK;
+    SONO_TRY(sono_stage_origin(&s->request.origin, stage, err));
+    return open_if_enabled(s, err);
+}
+
+static sono_status approve(sono_stage *stage, const void *state, const void *new_state,
+                           sono_error *err)
+{
+    const save *s = state;
+    (void)stage;
+    if (!((const save *)new_state)->enabled || s->has_file)
+        return SONO_OK;
+    sono_status status = sono_writer_check(&s->request, err);
+    /* The file in the way may be our own, from a change that has only now reached the stage. */
+    return s->has_file ? SONO_OK : status;
+}
+
+static sono_status retune(sono_stage *stage, void *state, const void *new_state,
+                          const sono_format *in, sono_error *err)
+{
+    save *s = state;
+    (void)stage;
+    (void)in;
+    s->enabled = ((const save *)new_state)->enabled;
+    s->is_outdated = true;
+    return open_if_enabled(s, err);
+}
+
+/* Until there is a file, the changes wait in the engine. */
+static sono_status follow_changes(sono_stage *stage, save *s, const sono_format *format,
+                                  sono_error *err)
+{
+    for (const sono_change *c; s->writer && (c = sono_stage_next_change(stage));) {
+        SONO_TRY(sono_writer_note_change(s->writer, c->sequence, c->key, c->value, err));
+        s->is_outdated = true;
+    }
+    if (!s->is_outdated || !s->writer)
+        return SONO_OK;
+    s->is_outdated = false;
+    char *config = sono_stage_config_in_force(stage);
+    sono_status status =
+        config ? sono_writer_restate(s->writer, format, config, err) : sono_fail_memory(err);
+    cJSON_free(config);
+    return status;
+}
+
+/* Passes on the status of the stage's last call to its writer. */
+static sono_status count_lost(sono_stage *stage, const save *s, sono_status status)
+{
+    if (status != SONO_OK && s->writer)
+        sono_stage_count_dropped(stage, sono_writer_count_lost(s->writer));
+    return status;
+}
+
+static sono_status store(sono_stage *stage, save *s, sono_work *work, size_t first, sono_error *err)
+{
+    const double look_interval_s = 0.25;
+    const sono_frames in = sono_frames_part(&work->in, first, work->in.n_frames - first);
+    work->n_dropped = in.n_frames;
+    SONO_TRY(follow_changes(stage, s, in.format, err));
+    if (!s->enabled) {
+        sono_stage_tally(stage, SONO_TALLY_SWITCHED_OFF, in.n_frames);
+        sono_stage_count_committed(stage, (int64_t)in.n_frames);
+        work->n_dropped = 0;
+        return SONO_OK;
+    }
+    size_t n_written = 0;
+    sono_status status = sono_writer_append(s->writer, &n_written, in.data, in.stamps, in.levels,
+                                            in.n_frames, sono_stage_threads(stage), err);
+    work->n_dropped -= n_written;
+    s->has_frames |= n_written > 0;
+    if (sono_now_s() >= s->next_look_s) {
+        sono_stage_set_disk_room(stage, sono_writer_free_bytes(s->writer));
+        s->next_look_s = sono_now_s() + look_interval_s;
+    }
+    return status;
+}
+
+static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
+{
+    size_t first = 0;
+    while (first < work->in.n_frames &&
+           work->in.stamps[first].sequence < sono_stage_keep_from(stage))
+        first++;
+    sono_stage_count_committed(stage, (int64_t)first);
+    return first == work->in.n_frames
+               ? SONO_OK
+               : count_lost(stage, state, store(stage, state, work, first, err));
+}
+
+static sono_status finish(sono_stage *stage, void *state, sono_error *err)
+{
+    const save *s = state;
+    /* A share's file is named after a frame that it holds. */
+    if (!s->writer || (!s->has_frames && s->request.is_for_job))
+        return SONO_OK;
+    return sono_writer_keeps_earlier(s->writer)
+               ? sono_stage_leave_earlier(stage, s->resolved, err)
+               : count_lost(stage, s, sono_writer_finish(s->writer, err));
+}
+
+static sono_status open_job(sono_stage *stage, void *state, bool resumes, uint64_t end_sequence,
+                            sono_error *err)
+{
+    save *s = state;
+    const sono_inventory *kept = &s->job.kept;
+    complete_request(stage, s);
+    SONO_TRY(sono_job_output_open(&s->job, &s->request, resumes, err));
+    for (size_t i = 0; i < kept->count; i++)
+        SONO_TRY(sono_stage_check_origin(stage, kept->files[i].origin, kept->files[i].path, err));
+    return sono_job_output_check(&s->job, end_sequence, err);
+}
+
+static size_t generation(const void *state) { return ((const save *)state)->job.generation; }
+
+static sono_status holds(bool *out, sono_stage *stage, void *state, uint64_t sequence,
+                         sono_error *err)
+{
+    (void)stage, (void)err;
+    *out = sono_job_output_find(&((const save *)state)->job, sequence);
+    return SONO_OK;
+}
+
+static sono_status stored_checksum(uint64_t *out, const char **path, sono_stage *stage, void *state,
+                                   uint64_t sequence, sono_error *err)
+{
+    save *s = state;
+    const sono_stored_file *file = sono_job_output_find(&s->job, sequence);
+    const sono_stamp *stamp = NULL;
+    (void)stage;
+    SONO_TRY(sono_job_output_stamp(&stamp, &s->job, file, sequence, err));
+    *path = stamp ? file->path : NULL;
+    *out = stamp ? stamp->checksum : 0;
+    return SONO_OK;
+}
+
+static sono_status close_job(sono_stage *stage, void *state, sono_error *err)
+{
+    save *s = state;
+    if (sono_job_output_keeps_earlier(&s->job))
+        return sono_stage_leave_earlier(stage, s->resolved, err);
+    SONO_TRY(sono_stage_origin(&s->request.origin, stage, err));
+    return sono_job_output_merge(&s->job, &s->request, sono_stage_threads(stage), err);
+}
+
+static const sono_job_class job = {.open = open_job,
+                                   .generation = generation,
+                                   .holds = holds,
+                                   .stored_checksum = stored_checksum,
+                                   .close = close_job};
+
+static void release(void *state)
+{
+    save *s = state;
+    sono_writer_destroy(&s->writer);
+    sono_job_output_close(&s->job);
+}
+
+#define FILE_SINK                                                                                  \
+    .state_bytes = sizeof(save), .options = options, .role = SONO_SINK, .writes_files = true,      \
+    .start = start, .approve = approve, .retune = retune, .process = process, .finish = finish,    \
+    .release = release, .job = &job, .commits_later = true
+
+const sono_stage_class sono_stage_save = {
+    .name = "save",
+    .help = "Any edge to HDF5",
+    .configure = configure_save,
+    FILE_SINK,
+};
+
+const sono_stage_class sono_stage_record = {
+    .name = "record",
+    .help = "Channel data with its acquisition, or images with their scan, to UFF",
+    .configure = configure_record,
+    FILE_SINK,
+};

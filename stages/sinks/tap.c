@@ -1,0 +1,151 @@
+/* tap: any edge to ZeroMQ subscribers. */
+#include <inttypes.h>
+#include <locale.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "stages/list.h"
+#include "stages/sinks/publisher.h"
+
+#define DEFAULT_ENDPOINT "tcp://127.0.0.1:5555"
+
+enum { STAMP_BYTES = 256 };
+
+typedef struct {
+    const char *endpoint, *allow_users;
+    size_t max_bytes;
+
+    sono_listener listener;
+    sono_publisher_options sizes;
+    sono_publisher *publisher;
+
+    /* The members that never change, which may be long, and room after them for a frame's own. */
+    char *header;
+    size_t fixed_bytes;
+    locale_t plain; /* a host program's own may write decimal commas */
+} tap;
+
+static const sono_option options[] = {
+    {SONO_OPTION(tap, endpoint),
+     .help = "tcp://ADDRESS:PORT or ipc://PATH; default " DEFAULT_ENDPOINT},
+    {SONO_ALLOW_USERS_OPTION(tap)},
+    {SONO_OPTION(tap, max_bytes), .def = 256e6, .min = 1, .max = 1e12,
+     .help = "of frames on their way to subscribers, a quarter for each; at least 4 frames"},
+    {0},
+};
+
+static sono_status begin_header(tap *t, const sono_format *format, sono_error *err)
+{
+    cJSON *description = sono_format_describe(format);
+    char *text = description ? cJSON_PrintUnformatted(description) : NULL;
+    cJSON_Delete(description);
+    if (!text)
+        return sono_fail_memory(err);
+    t->fixed_bytes = strlen(text) - strlen("}");
+    free(t->header);
+    t->header = malloc(t->fixed_bytes + STAMP_BYTES);
+    if (t->header)
+        memcpy(t->header, text, t->fixed_bytes);
+    cJSON_free(text);
+    return t->header ? SONO_OK : sono_fail_memory(err);
+}
+
+static size_t finish_header(tap *t, const sono_stamp *stamp, const float *level)
+{
+    char level_text[48] = "", *end = t->header + t->fixed_bytes;
+    locale_t hosts = uselocale(t->plain);
+    if (level && isfinite(*level))
+        snprintf(level_text, sizeof level_text, ",\"level\":%.9g", *level);
+    int length = snprintf(end, STAMP_BYTES,
+                          ",\"version\":%d,\"sequence\":%" PRIu64
+                          ",\"timestamp_s\":%.17g,\"clock\":\"%s\"%s}",
+                          SONO_TAP_VERSION, stamp->sequence, stamp->timestamp_s,
+                          sono_clock_names[stamp->clock], level_text);
+    uselocale(hosts);
+    return t->fixed_bytes + (size_t)length;
+}
+
+static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
+                             sono_format *out, sono_error *err)
+{
+    tap *t = state;
+    (void)out;
+    SONO_TRY(sono_listener_configure(&t->listener, stage,
+                                     t->endpoint ? t->endpoint : DEFAULT_ENDPOINT, "", err));
+    SONO_TRY(sono_listener_allow(&t->listener, t->allow_users, "allow_users", err));
+    t->plain = newlocale(LC_ALL_MASK, "C", NULL);
+    SONO_TRY(t->plain ? begin_header(t, in, err) : sono_fail_memory(err));
+    size_t message_bytes = sono_format_bytes(in) + t->fixed_bytes + STAMP_BYTES;
+    t->sizes = (sono_publisher_options){.stage = stage,
+                                        .listener = &t->listener,
+                                        .topic = sono_stage_input_name(stage),
+                                        .frame_bytes = sono_format_bytes(in),
+                                        .n_buffers =
+                                            sono_publisher_n_buffers(message_bytes, t->max_bytes)};
+    sono_stage_declare_memory(stage, SONO_HOST, t->sizes.n_buffers * message_bytes);
+    sono_stage_note(stage, "%s: topic \"%s\", up to %zu frames on their way", t->listener.address,
+                    t->sizes.topic, t->sizes.n_buffers);
+    return SONO_OK;
+}
+
+static sono_status start(sono_stage *stage, void *state, sono_error *err)
+{
+    tap *t = state;
+    (void)stage;
+    return sono_publisher_create(&t->publisher, &t->sizes, err);
+}
+
+static sono_status retune(sono_stage *stage, void *state, const void *new_state,
+                          const sono_format *in, sono_error *err)
+{
+    (void)stage, (void)new_state;
+    return begin_header(state, in, err);
+}
+
+static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
+{
+    tap *t = state;
+    const sono_frames *in = &work->in;
+    (void)stage, (void)err;
+    size_t f = 0;
+    while (f < in->n_frames &&
+           sono_publisher_send(t->publisher, t->header,
+                               finish_header(t, &in->stamps[f], in->levels ? &in->levels[f] : NULL),
+                               (const char *)in->data + f * t->sizes.frame_bytes))
+        f++;
+    work->n_dropped = in->n_frames - f;
+    return SONO_OK;
+}
+
+static sono_status finish(sono_stage *stage, void *state, sono_error *err)
+{
+    (void)stage, (void)err;
+    sono_publisher_linger(((tap *)state)->publisher);
+    return SONO_OK;
+}
+
+static void release(void *state)
+{
+    tap *t = state;
+    sono_publisher_destroy(&t->publisher);
+    free(t->header);
+    if (t->plain)
+        freelocale(t->plain);
+}
+
+const sono_stage_class sono_stage_tap = {
+    .name = "tap",
+    .help = "Any edge to ZeroMQ subscribers, who cannot hold up the graph",
+    .state_bytes = sizeof(tap),
+    .options = options,
+    .role = SONO_SINK,
+    .watches = true,
+    .configure = configure,
+    .start = start,
+    .retune = retune,
+    .process = process,
+    .finish = finish,
+    .release = release,
+};

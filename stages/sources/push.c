@@ -1,0 +1,161 @@
+/* push: frames from the calling program. */
+#include <string.h>
+
+#include "base/array.h"
+#include "base/os/clock.h"
+#include "stages/list.h"
+#include "stages/sources/incoming.h"
+#include "stages/sources/source.h"
+
+typedef struct {
+    const cJSON *acquisition, *shape, *axes;
+    int dtype;
+
+    const sono_array *first; /* between preview and configure */
+    sono_incoming incoming;
+    sono_acquisition *parsed;
+    bool warned;
+} push;
+
+static const sono_option options[] = {
+    {SONO_ACQUISITION_OPTION(push), .required = true, .help = "how the frames were taken"},
+    {SONO_DTYPE_OPTION(push)},
+    {SONO_SHAPE_OPTION(push)},
+    {SONO_AXES_OPTION(push)},
+    {0},
+};
+
+static void preview(void *state, const sono_array *frames) { ((push *)state)->first = frames; }
+
+static sono_status settle_frame(push *p, sono_error *err)
+{
+    const sono_array *first = p->first;
+    sono_dtype dtype = first->dtype;
+    sono_incoming_shape layout = {0};
+    if (p->dtype >= 0)
+        sono_dtype_from_name(&dtype, sono_dtype_names[p->dtype]);
+    if (p->shape) {
+        SONO_TRY(sono_incoming_read_shape(&layout, p->shape, err));
+    } else {
+        size_t rank = p->axes ? sono_json_length(p->axes) : 3, n_before = first->rank > rank;
+        char got[SONO_ARRAY_TEXT];
+        if (first->rank > rank + 1 || (p->axes && first->rank < rank) || !rank)
+            return sono_refuse(err, "shape", "need %s, and perhaps frames in front, got %s",
+                               p->axes ? "an axis for each name in axes"
+                                       : "[transmit, channel, sample]",
+                               sono_array_text(got, first));
+        layout.rank = first->rank - n_before;
+        memcpy(layout.shape, first->shape + n_before, layout.rank * sizeof *first->shape);
+    }
+    return sono_incoming_init(&p->incoming, dtype, &layout, p->axes, err);
+}
+
+static sono_status describe(sono_stage *stage, const push *p, sono_error *err)
+{
+    const sono_target *target = sono_stage_graph_target(stage);
+    sono_array frames;
+    bool has_frame_axis;
+    SONO_TRY(sono_incoming_split(&frames, &has_frame_axis, &p->incoming, p->first, err));
+    sono_stage_describe_source(
+        stage, &(sono_source_traits){.n_frames = SIZE_MAX,
+                                     .n_at_once = sono_array_count_frames(&frames),
+                                     .on_device = frames.on_device && sono_target_is_gpu(target)});
+    return SONO_OK;
+}
+
+static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
+                             sono_format *out, sono_error *err)
+{
+    push *p = state;
+    (void)in;
+    SONO_TRY(p->first ? settle_frame(p, err)
+                      : sono_incoming_parse(&p->incoming, p->dtype, p->shape, p->axes, err));
+    if (p->first)
+        SONO_TRY(describe(stage, p, err));
+    *out = p->incoming.format;
+    return sono_format_attach(&p->parsed, out, p->acquisition, err);
+}
+
+static sono_status split(const void *state, sono_array *out, bool *has_frame_axis,
+                         const sono_array *frames, sono_error *err)
+{
+    return sono_incoming_split(out, has_frame_axis, &((const push *)state)->incoming, frames, err);
+}
+
+static sono_status copy_in(sono_stage *stage, void *to, const sono_array *from, sono_error *err)
+{
+    sono_array ours = sono_array_packed(from, to);
+    ours.on_device = sono_stage_plan(stage)->out_space == SONO_DEVICE;
+    ours.card = sono_stage_graph_target(stage)->gpu.index;
+    ours.stream = from->on_device ? from->stream : NULL;
+    return sono_array_transfer(&ours, from, sono_stage_threads(stage), err);
+}
+
+/* Each group sets off while the next is copied. Integers cannot be refused half-way. */
+static sono_status send_in_groups(sono_stage *stage, push *p, sono_frames *frames,
+                                  const sono_array *from, sono_error *err)
+{
+    const sono_format *format = frames->format;
+    sono_array frame = *from;
+    frame.rank--;
+    memmove(frame.shape, frame.shape + 1, frame.rank * sizeof *frame.shape);
+    memmove(frame.strides, frame.strides + 1, frame.rank * sizeof *frame.strides);
+    size_t n_all = format->n_transmits, group = sono_stage_plan(stage)->group_transmits;
+    bool silent = true;
+    for (size_t first = 0, n; first < n_all; first += n) {
+        n = SONO_MIN(group, n_all - first);
+        char *to = (char *)frames->data + first * (sono_format_bytes(format) / n_all);
+        sono_array transmits = sono_array_rows(&frame, first, n);
+        SONO_TRY(copy_in(stage, to, &transmits, err));
+        if (silent)
+            SONO_TRY(
+                sono_source_check(&silent, to, format, first, n, sono_stage_threads(stage), err));
+        if (silent && first + n == n_all)
+            sono_source_warn_silent(stage, frames->stamps[0].sequence, &p->warned);
+        SONO_TRY(sono_stage_send(stage, first + n, err));
+    }
+    return SONO_OK;
+}
+
+static sono_status accept_frames(sono_stage *stage, void *state, const sono_array *all,
+                                 sono_error *err)
+{
+    push *p = state;
+    sono_frames *frames = sono_stage_take(stage);
+    if (!frames)
+        return sono_refuse(err, NULL, "the graph takes no more frames");
+    const sono_format *format = frames->format;
+    const sono_plan *plan = sono_stage_plan(stage);
+    uint64_t sequence = sono_stage_n_sent(stage);
+    frames->n_frames = SONO_MIN(frames->n_frames, all->shape[0]);
+    for (size_t f = 0; f < frames->n_frames; f++)
+        frames->stamps[f] = sono_source_stamp(format, sequence + f);
+    sono_array from = sono_array_rows(all, 0, frames->n_frames);
+    double begin_s = sono_now_s();
+    bool in_groups = plan->group_transmits < format->n_transmits && !from.on_device &&
+                     plan->out_space != SONO_DEVICE && sono_dtype_is_integer(format->dtype);
+    SONO_TRY(in_groups ? send_in_groups(stage, p, frames, &from, err)
+                       : copy_in(stage, frames->data, &from, err));
+    sono_stage_count_busy(stage, begin_s, sequence);
+    if (in_groups)
+        return SONO_OK;
+    return plan->out_space == SONO_DEVICE
+               ? sono_stage_send(stage, format->n_transmits, err)
+               : sono_source_send_checked(stage, frames, &p->warned, err);
+}
+
+static void release(void *state) { sono_acquisition_destroy(&((push *)state)->parsed); }
+
+const sono_stage_class sono_stage_push = {
+    .name = "push",
+    .help =
+        "Frames from a program that calls the library; dtype and shape default to the first one's",
+    .state_bytes = sizeof(push),
+    .options = options,
+    .role = SONO_SOURCE,
+    .preview = preview,
+    .configure = configure,
+    .split = split,
+    .accept = accept_frames,
+    .release = release,
+};

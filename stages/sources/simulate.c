@@ -1,0 +1,327 @@
+/* simulate: the echoes of point scatterers, each a Gaussian pulse that peaks at its flight time. */
+#include <complex.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/os/clock.h"
+#include "model/firing.h"
+#include "model/refraction/refraction.h"
+#include "model/refraction/wedge.h"
+#include "stages/list.h"
+#include "stages/sources/cloud.h"
+#include "stages/sources/source.h"
+
+typedef struct {
+    const cJSON *acquisition, *scatterers, *clouds, *layers;
+    size_t n_samples, n_frames;
+    int dtype;
+    double fractional_bandwidth, rate_hz;
+
+    sono_acquisition *parsed;
+    const sono_format *format;
+    sono_scatterer *points;
+    size_t n_points;
+    sono_legs legs;
+    double *firings_s; /* [transmit][element], if any transmit is a code */
+    double *scratch;   /* [worker][sample][2] */
+    sono_frames *frames;
+    uint64_t position; /* of the first of them */
+    size_t first_item; /* the first trace among theirs that is being made */
+
+    /* With layers, the rays to the scatterers are solved whenever those have moved. */
+    sono_layers media;
+    sono_refraction *refraction;
+    void *rays;
+    sono_point *solved_m;
+    bool moves, is_solved;
+} simulate;
+
+typedef struct {
+    const cJSON *position_m, *velocity_m_per_s;
+    double amplitude;
+} scatterer_keys;
+
+static const sono_option scatterer_options[] = {
+    {SONO_OPTION(scatterer_keys, position_m), .required = true, .json_types = "array",
+     .help = "[x, y, z] in frame 0"},
+    {SONO_OPTION(scatterer_keys, amplitude), .def = 1, .min = -1e20, .max = 1e20,
+     .help = "the envelope of its echo on every trace"},
+    {SONO_OPTION(scatterer_keys, velocity_m_per_s), .json_types = "array",
+     .help = "[x, y, z]; needs acquisition.frame_rate_hz"},
+    {0},
+};
+
+static const sono_option options[] = {
+    {SONO_ACQUISITION_OPTION(simulate), .required = true, .help = "the scan to simulate"},
+    {SONO_OPTION(simulate, n_samples), .required = true, .min = 1, .max = SONO_MAX_SAMPLES,
+     .help = "in a trace"},
+    {SONO_OPTION(simulate, n_frames), .def = 1, .max = 1e15, .help = "to make"},
+    {SONO_OPTION(simulate, scatterers), .json_types = "array", .members = scatterer_options,
+     .help = "the points that echo; required unless there are clouds"},
+    {SONO_OPTION(simulate, clouds), .json_types = "array", .members = sono_cloud_options,
+     .help = "strips of random scatterers, such as tissue and vessels"},
+    {SONO_OPTION(simulate, layers), .json_types = "array", .members = sono_layer_options,
+     .help =
+         "the media from the probe down, as for beamform; interfaces bend rays and give no echo"},
+    {SONO_OPTION(simulate, dtype), .def = -1, .choices = sono_dtype_names,
+     .help =
+         "default float32, or complex64 with a demodulation frequency; integers round and clip"},
+    {SONO_OPTION(simulate, fractional_bandwidth), .def = 0.6, .min = 0.01, .max = 1,
+     .help = "of the pulse at -6 dB, over the centre frequency"},
+    {SONO_RATE_OPTION(simulate)},
+    {0},
+};
+
+static sono_status read_scatterer(sono_scatterer *out, const cJSON *json, const sono_acquisition *a,
+                                  sono_error *err)
+{
+    scatterer_keys k;
+    SONO_TRY(sono_options_parse(&k, scatterer_options, NULL, json, "", err));
+    out->amplitude = k.amplitude;
+    SONO_TRY(sono_json_numbers(out->position_m, 3, k.position_m, SONO_MAX_DISTANCE_M, "position_m",
+                               err));
+    return sono_scatterer_read_velocity(out->velocity_m_per_s, k.velocity_m_per_s, a, err);
+}
+
+static sono_status read_scatterers(simulate *s, sono_error *err)
+{
+    if (!s->scatterers && !s->clouds)
+        return sono_refuse(err, "scatterers",
+                           "missing (the points that echo); give them, or clouds");
+    s->points = calloc(1 + sono_json_length(s->scatterers), sizeof *s->points);
+    if (!s->points)
+        return sono_fail_memory(err);
+    for (const cJSON *json = s->scatterers ? s->scatterers->child : NULL; json;
+         json = json->next, s->n_points++)
+        if (read_scatterer(&s->points[s->n_points], json, s->parsed, err) != SONO_OK) {
+            sono_error_prefix(err, "scatterers[%zu]", s->n_points);
+            return err->status;
+        }
+    return sono_clouds_read(&s->points, &s->n_points, s->clouds, s->parsed, err);
+}
+
+/* An element's gain is a correction for beamform to make, so it changes no echo. */
+static sono_status make_legs(simulate *s, sono_error *err)
+{
+    const sono_acquisition *a = s->parsed;
+    SONO_TRY(sono_legs_create(&s->legs, a, &(sono_aperture){0}, err));
+    for (size_t e = 0; e < a->probe.n_elements; e++)
+        s->legs.receive[e].gain = 1;
+    for (size_t t = 0; t < a->n_transmits; t++)
+        s->legs.transmit[t].gain = a->transmits[t].polarity == SONO_POLARITY_NEGATIVE ? -1 : 1;
+    if (sono_acquisition_find_mixed_signs(a) < a->n_transmits)
+        SONO_TRY(sono_firing_times_create(&s->firings_s, a, err));
+    double least_y_m = INFINITY, most_y_m = -INFINITY;
+    for (const sono_scatterer *p = s->points; p < s->points + s->n_points; p++) {
+        const double *v = p->velocity_m_per_s;
+        least_y_m =
+            fmin(least_y_m, v[1] < 0 ? -INFINITY : p->position_m[1] + fmin(p->path_m[1], 0));
+        most_y_m = fmax(most_y_m, v[1] > 0 ? INFINITY : p->position_m[1] + fmax(p->path_m[1], 0));
+        s->moves |= v[0] != 0 || v[1] != 0 || v[2] != 0 || p->laps_per_s != 0;
+    }
+    SONO_TRY(sono_layers_choose(&s->media, s->layers, a, err));
+    return sono_refraction_create(&s->refraction, &s->legs, &s->media, a, least_y_m, most_y_m, err);
+}
+
+static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
+                             sono_format *out, sono_error *err)
+{
+    simulate *s = state;
+    (void)in;
+    sono_dtype dtype =
+        sono_json_get(s->acquisition, "demodulation_frequency_hz") ? SONO_C64 : SONO_F32;
+    if (s->dtype >= 0)
+        sono_dtype_from_name(&dtype, sono_dtype_names[s->dtype]);
+    SONO_TRY(sono_acquisition_create(&s->parsed, s->acquisition, 0, 0, sono_dtype_is_complex(dtype),
+                                     err));
+    const sono_acquisition *a = s->parsed;
+    SONO_TRY(sono_acquisition_need_geometry(a, err));
+    SONO_TRY(sono_acquisition_need_frequency(a, err));
+    size_t n_rows = a->has_pairs ? 1 : a->n_transmits;
+    SONO_TRY(sono_format_of_channels(out, dtype, n_rows, a->n_traces / n_rows, s->n_samples, err));
+    out->acquisition = a;
+    s->format = out;
+    sono_stage_describe_source(stage, &(sono_source_traits){.n_frames = s->n_frames,
+                                                            .takes_turns = true,
+                                                            .rate_hz = s->rate_hz,
+                                                            .n_positions = s->n_frames});
+    SONO_TRY(read_scatterers(s, err));
+    sono_stage_declare_held(stage, s->n_points * sizeof *s->points);
+    return make_legs(s, err);
+}
+
+static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
+{
+    const simulate *s = state;
+    (void)err;
+    if (s->refraction)
+        sono_stage_declare_memory(stage, SONO_HOST,
+                                  sono_refraction_table_bytes(s->refraction, s->n_points) +
+                                      sono_refraction_contour_bytes(s->refraction));
+    return SONO_OK;
+}
+
+static sono_status start(sono_stage *stage, void *state, sono_error *err)
+{
+    simulate *s = state;
+    s->scratch =
+        calloc(sono_threads_count(sono_stage_threads(stage)) * s->n_samples, 2 * sizeof(double));
+    if (!s->scratch)
+        return sono_fail_memory(err);
+    if (!s->refraction)
+        return SONO_OK;
+    s->rays = malloc(1 + sono_refraction_table_bytes(s->refraction, s->n_points));
+    s->solved_m = calloc(1 + s->n_points, sizeof *s->solved_m);
+    if (!s->rays || !s->solved_m)
+        return sono_fail_memory(err);
+    sono_refraction_use_tables(s->refraction, s->rays, s->n_points);
+    sono_refraction_lend(s->refraction, false, s->legs.transmit, s->parsed->n_transmits);
+    sono_refraction_lend(s->refraction, false, s->legs.receive, s->parsed->probe.n_elements);
+    return SONO_OK;
+}
+
+static sono_pixel locate(const simulate *s, size_t point, uint64_t position)
+{
+    const double rate_hz = s->parsed->frame_rate_hz;
+    const double time_s = isnan(rate_hz) ? 0 : (double)position / rate_hz;
+    return (sono_pixel){sono_scatterer_at(&s->points[point], time_s), point};
+}
+
+/* Adds the analytic pulse that peaks echo_s after the first sample, mixed down as the IQ is. */
+static void add_echo(double *trace, const simulate *s, size_t transmit, double echo_s,
+                     double amplitude)
+{
+    const sono_acquisition *a = s->parsed;
+    double sigma_s =
+        sqrt(2 * log(2)) / (SONO_PI * s->fractional_bandwidth * a->center_frequency_hz);
+    double mixer_hz = sono_dtype_is_complex(s->format->dtype) ? a->demodulation_frequency_hz : 0;
+    double mixer_zero_s = a->phase_from_flight_time ? -a->transmits[transmit].t0_s : 0;
+    double first = fmax(0, ceil((echo_s - 6 * sigma_s) * a->sample_rate_hz));
+    double end = fmin((double)s->n_samples, (echo_s + 6 * sigma_s) * a->sample_rate_hz);
+    if (!(first < end))
+        return;
+    /* From one sample to the next the pulse is multiplied by a ratio, and the ratio by a constant.
+     */
+    double t_s = first / a->sample_rate_hz, late = (t_s - echo_s) / sigma_s;
+    double step = 1 / (a->sample_rate_hz * sigma_s), shrink = exp(-step * step);
+    double turns = a->center_frequency_hz * (t_s - echo_s) - mixer_hz * (t_s - mixer_zero_s);
+    double turns_per_sample = (a->center_frequency_hz - mixer_hz) / a->sample_rate_hz;
+    double complex pulse = amplitude * cexp(-0.5 * late * late + I * (2 * SONO_PI * turns));
+    double complex ratio = cexp(-step * (late + 0.5 * step) + I * (2 * SONO_PI * turns_per_sample));
+    for (size_t n = (size_t)first; (double)n < end; n++, pulse *= ratio, ratio *= shrink) {
+        trace[2 * n] += creal(pulse);
+        trace[2 * n + 1] += cimag(pulse);
+    }
+}
+
+/* A code makes no front, so each of its elements sends a wave of its own. */
+static void add_coded_echo(double *trace, const simulate *s, size_t transmit, sono_pixel at,
+                           sono_term back)
+{
+    size_t n = s->parsed->probe.n_elements;
+    for (size_t e = 0; e < n; e++) {
+        double amplitude = sono_acquisition_amplitude(s->parsed, transmit, e);
+        if (amplitude == 0)
+            continue;
+        sono_term there = sono_leg_term(&s->legs.receive[e], at);
+        add_echo(trace, s, transmit, s->firings_s[transmit * n + e] + there.time_s + back.time_s,
+                 amplitude * there.weight * back.weight);
+    }
+}
+
+static void make_trace(void *context, size_t item, size_t worker)
+{
+    const simulate *s = context;
+    const sono_acquisition *a = s->parsed;
+    item += s->first_item;
+    sono_pair pair = a->traces[item % a->n_traces];
+    uint64_t position = s->position + item / a->n_traces;
+    double *trace =
+        memset(s->scratch + 2 * worker * s->n_samples, 0, 2 * s->n_samples * sizeof *trace);
+    size_t n_points = pair.element == SONO_NO_ELEMENT ? 0 : s->n_points;
+    for (size_t i = 0; i < n_points; i++) {
+        sono_pixel at = locate(s, i, position);
+        sono_term back = sono_leg_term(&s->legs.receive[pair.element], at);
+        back.weight *= s->points[i].amplitude;
+        if (s->firings_s) {
+            add_coded_echo(trace, s, pair.transmit, at, back);
+            continue;
+        }
+        sono_term there = sono_leg_term(&s->legs.transmit[pair.transmit], at);
+        add_echo(trace, s, pair.transmit, there.time_s + back.time_s, there.weight * back.weight);
+    }
+    size_t n_parts = sono_dtype_is_complex(s->format->dtype) ? 2 : 1;
+    for (size_t n = 0; n < s->n_samples; n++)
+        for (size_t part = 0; part < n_parts; part++)
+            sono_dtype_store(s->frames->data, s->format->dtype,
+                             (item * s->n_samples + n) * n_parts + part, trace[2 * n + part]);
+}
+
+static void solve_rays(simulate *s, uint64_t position, sono_threads *threads)
+{
+    for (size_t i = 0; i < s->n_points; i++)
+        s->solved_m[i] = locate(s, i, position).at_m;
+    sono_grid points = {.kind = SONO_GRID_POINTS,
+                        .x.count = s->n_points,
+                        .y.count = 1,
+                        .z.count = 1,
+                        .points_m.host = s->solved_m};
+    sono_refraction_tabulate(s->refraction, &points, threads);
+    s->is_solved = !s->moves;
+}
+
+static void make_frames(simulate *s, size_t n, sono_threads *threads)
+{
+    const size_t n_at_once = s->refraction && s->moves ? 1 : n;
+    for (size_t f = 0; f < n; f += n_at_once) {
+        if (s->refraction && !s->is_solved)
+            solve_rays(s, s->position + f, threads);
+        s->first_item = f * s->parsed->n_traces;
+        sono_threads_for(threads, n_at_once * s->parsed->n_traces, make_trace, s);
+    }
+}
+
+static sono_status produce(sono_stage *stage, void *state, sono_error *err)
+{
+    simulate *s = state;
+    bool warned = false;
+    for (sono_turn turn; sono_stage_take_turn(&turn, stage);) {
+        double begin_s = sono_now_s();
+        size_t n = turn.frames->n_frames;
+        s->frames = turn.frames;
+        s->position = turn.position;
+        for (size_t f = 0; f < n && !turn.repeats; f++)
+            s->frames->stamps[f] = sono_source_stamp(s->format, turn.n_before + f);
+        make_frames(s, n, sono_stage_threads(stage));
+        sono_stage_count_busy(stage, begin_s, turn.n_before);
+        SONO_TRY(sono_source_send_checked(stage, s->frames, &warned, err));
+    }
+    return SONO_OK;
+}
+
+static void release(void *state)
+{
+    simulate *s = state;
+    sono_acquisition_destroy(&s->parsed);
+    free(s->points);
+    sono_legs_destroy(&s->legs);
+    free(s->firings_s);
+    free(s->scratch);
+    sono_refraction_destroy(&s->refraction);
+    sono_layers_destroy(&s->media);
+    free(s->rays);
+    free(s->solved_m);
+}
+
+const sono_stage_class sono_stage_simulate = {
+    .name = "simulate",
+    .help = "Echoes of point scatterers, so that everything runs without a file",
+    .state_bytes = sizeof(simulate),
+    .options = options,
+    .role = SONO_SOURCE,
+    .configure = configure,
+    .prepare = prepare,
+    .start = start,
+    .produce = produce,
+    .release = release,
+};

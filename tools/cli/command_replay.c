@@ -1,0 +1,158 @@
+/* sonopipe replay: the default graph for a file. */
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/json_build.h"
+#include "formats/pattern.h"
+#include "stages/default_graph.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/jobs/job.h"
+
+static bool ends_with(const char *text, const char *end)
+{
+    size_t n = strlen(text), n_end = strlen(end);
+    return n >= n_end && strcasecmp(text + n - n_end, end) == 0;
+}
+
+/* A printed config may be saved anywhere, so its paths are absolute. */
+static void add_path(cJSON *stage, const char *path, const arguments *args)
+{
+    char here[PATH_MAX], whole[2 * PATH_MAX + 2];
+    bool is_rooted = args->print_config && path[0] != '/' && realpath(".", here);
+    snprintf(whole, sizeof whole, "%s%s%s", is_rooted ? here : "", is_rooted ? "/" : "", path);
+    sono_json_add_text(stage, "path", whole);
+}
+
+/* Applies each --set that starts with `prefix`, a stage's name and a dot. */
+static sono_status set_stage_keys(cJSON *json, const char *prefix, const arguments *args,
+                                  sono_error *err)
+{
+    SONO_TRY(sono_json_check_built(json, err));
+    for (size_t i = 0; i < args->n_sets; i++)
+        if (strncmp(args->sets[i], prefix, strlen(prefix)) == 0)
+            SONO_TRY(sono_config_set(json, args->sets[i], err));
+    return SONO_OK;
+}
+
+/* What the file gives, which the source alone can tell. The caller destroys *graph. */
+static sono_status look_at_source(sono_graph **graph, const config *c, const arguments *args,
+                                  sono_error *err)
+{
+    config source = {.json = cJSON_Duplicate(c->json, true)};
+    sono_graph_options options = session_options(c, args);
+    options.device = "cpu";
+    options.n_threads = 1;
+    options.warn = NULL;
+    sono_status status = set_stage_keys(source.json, "rf.", args, err);
+    if (status == SONO_OK)
+        status = session_plan(graph, &source, &options, err);
+    cJSON_Delete(source.json);
+    return status;
+}
+
+/* After the file; a series gets a picture for each frame. */
+static void name_picture(char out[PATH_MAX], const char *input)
+{
+    char name[PATH_MAX];
+    snprintf(name, sizeof name, "%s", input);
+    char *base = basename(name), *dot = strrchr(base, '.');
+    if (dot && dot > base)
+        *dot = '\0';
+    const char *star = sono_is_pattern(input) ? strrchr(base, '*') : NULL;
+    if (star)
+        snprintf(out, PATH_MAX, "%.*s" SONO_SEQUENCE_MARK "%s.png", (int)strcspn(base, "*"), base,
+                 star + 1);
+    else
+        snprintf(out, PATH_MAX, "%s.png", base);
+}
+
+/* The user's keys for beamform can decide which stages come before it. */
+static sono_status add_imaging(cJSON *stages, const sono_format *source, const arguments *args,
+                               sono_error *err)
+{
+    cJSON *scratch = cJSON_CreateObject(), *keys = config_add_stage(scratch, "das", "beamform");
+    sono_status status = set_stage_keys(scratch, "das.", args, err);
+    if (status == SONO_OK)
+        status = sono_add_imaging_stages(stages, source, keys, err);
+    else
+        sono_error_prefix(err, "--set");
+    cJSON_Delete(scratch);
+    return status;
+}
+
+/* A file that holds images already joins the graph further down. */
+static sono_status add_processing(cJSON *json, const sono_format *source, const arguments *args,
+                                  sono_error *err)
+{
+    cJSON *stages = sono_json_get(json, "stages");
+    SONO_TRY(add_imaging(stages, source, args, err));
+    const char *last =
+        sono_config_stage_name(cJSON_GetArrayItem(stages, cJSON_GetArraySize(stages) - 1));
+    if (source->kind == SONO_ENSEMBLE)
+        config_add_stage(json, last = "power", "power_doppler");
+    if (source->quantity != SONO_DECIBELS && source->quantity != SONO_VELOCITY &&
+        source->kind != SONO_OVERLAY)
+        sono_json_add_number(config_add_stage(json, "db", "log_compress"), "range_db", 50);
+    if (args->view && !args->output)
+        return SONO_OK;
+
+    char output[PATH_MAX];
+    name_picture(output, args->words[0]);
+    const char *path = args->output ? args->output : output;
+    if (ends_with(path, ".png")) {
+        add_path(config_add_stage(json, "png", "image"), path, args);
+    } else if (ends_with(path, ".h5") || ends_with(path, ".hdf5") || ends_with(path, ".uff")) {
+        cJSON *file = config_add_stage(json, "file", ends_with(path, ".uff") ? "record" : "save");
+        sono_json_add_text(file, "input", last);
+        add_path(file, path, args);
+    } else {
+        return sono_refuse(err, "--output", "\"%s\" must end in .png, .h5 or .uff", path);
+    }
+    if (!args->output && !args->print_config)
+        fprintf(stderr, "the picture goes to %s\n", path);
+    return SONO_OK;
+}
+
+/* A file that is only looked at plays at its own rate, as far as an eye can follow. */
+static void pace(cJSON *source, const sono_format *format)
+{
+    const double most_hz = 30;
+    double own_hz = format->acquisition ? format->acquisition->frame_rate_hz : NAN;
+    sono_json_add_number(source, "rate_hz", fmin(own_hz, most_hz));
+}
+
+sono_status replay_config(config *c, const arguments *args, sono_error *err)
+{
+    c->json = cJSON_CreateObject();
+    cJSON *source = config_add_stage(c->json, "rf", "replay");
+    add_path(source, args->words[0], args);
+    sono_graph *graph = NULL;
+    sono_status status = look_at_source(&graph, c, args, err);
+    if (status == SONO_OK)
+        status = add_processing(c->json, sono_graph_format(graph, "rf"), args, err);
+    if (status == SONO_OK && args->view && !args->output)
+        pace(source, sono_graph_format(graph, "rf"));
+    sono_graph_destroy(&graph);
+    SONO_TRY(status);
+    return config_apply_sets(c->json, args, err);
+}
+
+int command_replay(const arguments *args)
+{
+    if (job_is_wanted(args) && !args->print_config)
+        return job_run(replay_config, args);
+    config c = {0};
+    sono_error err;
+    int status = EXIT_DONE;
+    sono_graph_options options = session_options(&c, args);
+    if (replay_config(&c, args, &err) != SONO_OK)
+        status = complain(&err, EXIT_BAD_INPUT);
+    else if (!args->print_config)
+        status = session_run(&c, &options, args);
+    else if (print_json(stdout, cJSON_Duplicate(c.json, true), &err) != SONO_OK)
+        status = complain(&err, EXIT_FAILED);
+    cJSON_Delete(c.json);
+    return status;
+}

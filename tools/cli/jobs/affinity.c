@@ -1,0 +1,83 @@
+#include "tools/cli/jobs/affinity.h"
+
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/gpu.h"
+#include "base/os/machine.h"
+#include "tools/cli/jobs/ranks.h"
+
+typedef struct {
+    cpu_set_t cores;
+    char host[sizeof((seat *)0)->host];
+} neighbour;
+
+/* Unless told otherwise, mpirun binds each of two ranks to one core, however many there are. A
+ * binding that leaves cores idle, and that nobody asked for, gives way to the launcher's own. */
+static void undo_default_binding(cpu_set_t *cores)
+{
+    static const char *const choices[] = {
+        "OMPI_MCA_hwloc_base_binding_policy", "OMPI_MCA_rmaps_base_mapping_policy",
+        "OMPI_MCA_rmaps_base_cpus_per_rank",  "OMPI_MCA_hwloc_base_cpu_list",
+        "OMPI_MCA_hwloc_base_cpu_set",        "OMPI_MCA_orte_rankfile"};
+    const char *n_here = getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
+    cpu_set_t all;
+    for (size_t i = 0; i < SONO_COUNT(choices); i++)
+        if (getenv(choices[i]))
+            return;
+    if (n_here && getenv("OMPI_MCA_orte_bound_at_launch") &&
+        sched_getaffinity(getppid(), sizeof all, &all) == 0 &&
+        CPU_COUNT(cores) * strtol(n_here, NULL, 10) < CPU_COUNT(&all) &&
+        sched_setaffinity(0, sizeof all, &all) == 0)
+        *cores = all;
+}
+
+/* A core counts for as much as falls to each of the ranks that may use it. */
+static size_t count_threads(const neighbour *own, const neighbour *all)
+{
+    double share = 1e-6;
+    for (int core = 0; core < CPU_SETSIZE; core++) {
+        size_t n_users = 0;
+        for (size_t i = 0; CPU_ISSET(core, &own->cores) && i < ranks_count(); i++)
+            n_users += CPU_ISSET(core, &all[i].cores) && strcmp(all[i].host, own->host) == 0;
+        share += n_users ? 1 / (double)n_users : 0;
+    }
+    return SONO_MAX((size_t)share, 1);
+}
+
+static void choose_card(seat *s, size_t place)
+{
+    bool is_auto = strcmp(s->device, "auto") == 0;
+    size_t n_cards = is_auto || strcmp(s->device, "cuda") == 0 ? sono_gpu_count() : 0;
+    if (n_cards < 2)
+        return;
+    sono_gpu card;
+    sono_error ignored;
+    int index = (int)(place % n_cards);
+    if (is_auto && (sono_gpu_select(&card, index, &ignored) != SONO_OK || card.capability < 75))
+        snprintf(s->device, sizeof s->device, "cpu");
+    else
+        snprintf(s->device, sizeof s->device, "cuda:%d", index);
+}
+
+void seat_take(seat *out, const arguments *args)
+{
+    neighbour own = {0};
+    *out = (seat){.n_threads = args->threads};
+    snprintf(out->device, sizeof out->device, "%s", args->device);
+    gethostname(own.host, sizeof own.host - 1);
+    memcpy(out->host, own.host, sizeof own.host);
+    if (sched_getaffinity(0, sizeof own.cores, &own.cores) == 0 && ranks_count() > 1)
+        undo_default_binding(&own.cores);
+    neighbour *all = (neighbour *)ranks_gather(&own, sizeof own).bytes;
+    size_t place = 0;
+    for (size_t i = 0; i < ranks_own(); i++)
+        place += strcmp(all[i].host, own.host) == 0;
+    if (!out->n_threads)
+        out->n_threads = count_threads(&own, all);
+    if (ranks_count() > 1)
+        choose_card(out, place);
+    free(all);
+}

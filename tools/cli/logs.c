@@ -1,0 +1,130 @@
+/* The files of --report and --trace. */
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "formats/recorder/output_lock.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/session.h"
+
+typedef struct {
+    const char *flag, *path;
+    FILE *file;
+    sono_claim claim; /* unless the log is written where it lies */
+} log_file;
+
+static bool starts_with(const char *path, const char *start)
+{
+    struct stat entry;
+    char head[32] = {0};
+    FILE *file = stat(path, &entry) == 0 && S_ISREG(entry.st_mode) ? fopen(path, "rbe") : NULL;
+    if (!file)
+        return false;
+    bool same = fread(head, 1, sizeof head - 1, file) && strncmp(head, start, strlen(start)) == 0;
+    fclose(file);
+    return same;
+}
+
+/* Not even --overwrite lets a log take the place of frames. */
+static sono_status refuse_frames(const char *flag, const char *path, sono_error *err)
+{
+    return starts_with(path, "\211HDF") || starts_with(path, "\211PNG")
+               ? sono_refuse(err, flag, "\"%s\" is an HDF5 file or a picture; choose another path",
+                             path)
+               : SONO_OK;
+}
+
+/* An earlier report or trace is replaced without asking; any other file is not. */
+static sono_status check_log(const sono_graph *graph, const char *flag, const char *path,
+                             const char *start, const arguments *args, sono_error *err)
+{
+    if (!path)
+        return SONO_OK;
+    char folder[PATH_MAX];
+    struct stat entry;
+    bool exists = stat(path, &entry) == 0;
+    if (!*sono_path_split(folder, path) || (exists && S_ISDIR(entry.st_mode)))
+        return sono_refuse(err, flag, "\"%s\" names no file", path);
+    if (access(exists ? path : folder, W_OK) != 0)
+        return sono_fail_errno(err, errno, flag, path);
+    if (!args->overwrite && exists && S_ISREG(entry.st_mode) && entry.st_size &&
+        !starts_with(path, start))
+        return sono_refuse(err, flag,
+                           "\"%s\" exists and holds something else; give --overwrite to replace it",
+                           path);
+    if (sono_graph_check_output(graph, path, err) != SONO_OK) {
+        sono_error_prefix(err, "%s", flag);
+        return err->status;
+    }
+    return refuse_frames(flag, path, err);
+}
+
+sono_status session_check_logs(const sono_graph *graph, const arguments *args, sono_error *err)
+{
+    if (args->report && args->trace && sono_is_same_file(args->report, args->trace))
+        return sono_refuse(err, "--trace", "\"%s\" is also written by --report", args->trace);
+    SONO_TRY(check_log(graph, "--report", args->report, "{\n\t\"device\":", args, err));
+    return check_log(graph, "--trace", args->trace, "{\"displayTimeUnit\":", args, err);
+}
+
+/* A pipe, a device or a name such as /dev/stdout has no draft; nor has a file whose folder is not
+ * ours to write. */
+static bool can_be_drafted(const char *path)
+{
+    char folder[PATH_MAX];
+    struct stat entry;
+    sono_path_split(folder, path);
+    return lstat(path, &entry) != 0 || (S_ISREG(entry.st_mode) && access(folder, W_OK) == 0);
+}
+
+static sono_status open_log(log_file *log, sono_error *err)
+{
+    SONO_TRY(refuse_frames(log->flag, log->path, err));
+    if (can_be_drafted(log->path) &&
+        sono_claim_take(&log->claim, log->path, true, err) != SONO_OK) {
+        sono_error_prefix(err, "%s", log->flag);
+        return err->status;
+    }
+    if ((log->file = fopen(log->claim.is_held ? log->claim.draft : log->path, "we")))
+        return SONO_OK;
+    sono_status status = sono_fail_errno(err, errno, log->flag, log->path);
+    sono_claim_release(&log->claim);
+    return status;
+}
+
+static sono_status close_log(log_file *log, sono_status status, sono_error *err)
+{
+    bool failed = ferror(log->file);
+    if ((fclose(log->file) != 0 || failed) && status == SONO_OK)
+        status = sono_fail_errno(err, errno, log->flag, log->path);
+    if (status == SONO_OK && log->claim.is_held &&
+        (status = sono_claim_publish(&log->claim, err)) != SONO_OK)
+        sono_error_prefix(err, "%s", log->flag);
+    /* Half of one would be no JSON. A pipe or a device cannot be emptied. */
+    if (status != SONO_OK && !log->claim.is_held && truncate(log->path, 0) != 0)
+        errno = 0;
+    sono_claim_release(&log->claim);
+    return status;
+}
+
+sono_status session_write_report(cJSON *report, const arguments *args, sono_error *err)
+{
+    log_file log = {.flag = "--report", .path = args->report};
+    sono_status status = log.path ? open_log(&log, err) : SONO_OK;
+    if (log.file)
+        return close_log(&log, print_json(log.file, report, err), err);
+    cJSON_Delete(report);
+    return status;
+}
+
+sono_status session_write_logs(sono_graph *graph, const arguments *args, sono_error *err)
+{
+    log_file log = {.flag = "--trace", .path = args->trace};
+    if (args->report)
+        SONO_TRY(session_write_report(sono_graph_report(graph), args, err));
+    if (!log.path)
+        return SONO_OK;
+    SONO_TRY(open_log(&log, err));
+    return close_log(&log, sono_graph_write_trace(graph, log.file, err), err);
+}

@@ -1,0 +1,56 @@
+/* Running a graph from the command line: signals, the progress line, the report. */
+#ifndef SONO_TOOLS_CLI_SESSION_H
+#define SONO_TOOLS_CLI_SESSION_H
+
+#include "pipeline/engine.h"
+#include "tools/cli/arguments.h"
+
+/* A config, and what its errors and paths refer to. */
+typedef struct {
+    cJSON *json;
+    const char *file; /* NULL if it was made here */
+    char folder[PATH_MAX];
+} config;
+
+/* Reads the file and applies --set. The caller deletes out->json, after a failure too. */
+sono_status config_load(config *out, const char *file, const arguments *args, sono_error *err);
+sono_status config_apply_sets(cJSON *json, const arguments *args, sono_error *err);
+
+/* The default graph for the file that the arguments name, in a zeroed config. */
+sono_status replay_config(config *c, const arguments *args, sono_error *err);
+
+/* Adds a stage at the end, and gives it for more keys. */
+cJSON *config_add_stage(cJSON *json, const char *name, const char *type);
+
+/* Of a stage in a config that has been checked. */
+const sono_stage_class *config_stage_type(const cJSON *stage);
+
+/* From the flags, with every stage type, and warnings going to standard error. */
+sono_graph_options session_options(const config *c, const arguments *args);
+
+void session_warn(void *context, const char *message);
+
+/* Passes on a status, and puts the config's file before an error. */
+sono_status session_blame_file(const config *c, sono_status status, sono_error *err);
+
+/* Creates and plans; errors name the config's file. The caller destroys *out, after a failure too.
+ */
+sono_status session_plan(sono_graph **out, const config *c, const sono_graph_options *options,
+                         sono_error *err);
+
+/* The files of --report and --trace: whether they may be written, and writing them. */
+sono_status session_check_logs(const sono_graph *graph, const arguments *args, sono_error *err);
+sono_status session_write_logs(sono_graph *graph, const arguments *args, sono_error *err);
+
+/* Takes the report. */
+sono_status session_write_report(cJSON *report, const arguments *args, sono_error *err);
+
+/* The first SIGINT or SIGTERM is only noted; a second ends the process. SIGHUP is only
+ * ever noted. */
+void session_catch_signals(void);
+bool session_is_interrupted(void);
+
+/* Runs it to its end, with the viewer if --view asks for it, and returns the exit status. */
+int session_run(const config *c, const sono_graph_options *options, const arguments *args);
+
+#endif

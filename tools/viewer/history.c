@@ -1,0 +1,128 @@
+#include "tools/viewer/history.h"
+
+#include <string.h>
+
+#include "base/json_build.h"
+#include "base/options.h"
+#include "base/os/clock.h"
+#include "tools/viewer/plane.h"
+
+/* Of one reel and of all; a reel's newest frame is kept whatever its size. */
+static const size_t most_reel_bytes = 256 << 20, most_held_bytes = 1 << 30;
+
+/* A page's next request waits behind this one. */
+static const double wait_s = 0.05;
+
+typedef struct {
+    const char *edge;
+    bool next, again, has_tables;
+    size_t back, transmit, member, channel, slice, normal;
+    double near, f_number;
+    const cJSON *point_m, *layers;
+} look;
+
+static const sono_option options[] = {
+    {SONO_OPTION(look, edge), .required = true, .help = "the stage whose output is wanted"},
+    {SONO_OPTION(look, next), .help = "take a newer frame, if one comes soon"},
+    {SONO_OPTION(look, again), .help = "answer at once, with a frame seen before if need be"},
+    {SONO_OPTION(look, back), .max = 1e9, .help = "frames before the reel's newest"},
+    {SONO_OPTION(look, near), .def = NAN, .max = 2e19, .help = "or the nearest to this sequence"},
+    {SONO_OPTION(look, transmit), .max = 1e9},
+    {SONO_OPTION(look, member), .max = 1e9, .help = "of an ensemble's frames"},
+    {SONO_OPTION(look, channel), .max = 1e9},
+    {SONO_OPTION(look, slice), .max = 1e9},
+    {SONO_OPTION(look, normal), .def = 1, .max = 2},
+    {SONO_OPTION(look, point_m), .json_types = "array", .help = "whose delay curve is wanted"},
+    {SONO_OPTION(look, f_number), .has_auto = true, .max = 1000},
+    {SONO_OPTION(look, layers), .json_types = "array"},
+    {SONO_OPTION(look, has_tables)},
+    {0},
+};
+
+static void drop_oldest(view_reel *reel)
+{
+    view_frame **oldest = &reel->frames[--reel->n_frames];
+    reel->bytes -= (*oldest)->bytes;
+    view_frame_release(oldest);
+}
+
+void view_reel_clear(view_reel *reel)
+{
+    while (reel->n_frames)
+        drop_oldest(reel);
+    view_format_release(&reel->known);
+    view_bent_clear(&reel->bent);
+    view_shelf_leave(reel->shelf, &reel->slot);
+}
+
+static void keep(view_reel *reel, view_frame *frame)
+{
+    while (reel->n_frames &&
+           (reel->n_frames == VIEW_REEL_FRAMES || reel->bytes + frame->bytes > most_reel_bytes ||
+            view_frames_bytes() > most_held_bytes))
+        drop_oldest(reel);
+    for (size_t i = reel->n_frames++; i > 0; i--)
+        reel->frames[i] = reel->frames[i - 1];
+    reel->frames[0] = frame;
+    reel->bytes += frame->bytes;
+}
+
+static size_t choose_frame(const view_reel *reel, const look *l)
+{
+    if (isnan(l->near))
+        return SONO_MIN(l->back, reel->n_frames - 1);
+    size_t best = 0;
+    for (size_t i = 1; i < reel->n_frames; i++)
+        if (fabs((double)reel->frames[i]->sequence - l->near) <
+            fabs((double)reel->frames[best]->sequence - l->near))
+            best = i;
+    return best;
+}
+
+/* The acquisition and a list of points may be long, and are left out. */
+static sono_status describe(cJSON *header, const view_frame *frame, sono_error *err)
+{
+    sono_format brief = frame->format->format;
+    brief.acquisition = NULL;
+    sono_json_add_text(header, "stage", frame->format->stage_name);
+    sono_json_add_number(header, "sequence", (double)frame->sequence);
+    sono_json_add_number(header, "level", frame->level);
+    sono_json_add_number(header, "age_s", sono_now_s() - frame->made_s);
+    return sono_json_put(header, "format", sono_format_describe_briefly(&brief), err);
+}
+
+static sono_status show(view_reply *reply, view_reel *reel, const look *l, sono_error *err)
+{
+    size_t back = choose_frame(reel, l);
+    const view_frame *frame = reel->frames[back];
+    view_choice choice = {l->transmit, l->member,   l->channel, l->slice,      (int)l->normal,
+                          l->point_m,  l->f_number, l->layers,  l->has_tables, &reel->bent};
+    sono_json_add_number(reply->header, "back", (double)back);
+    sono_json_add_number(reply->header, "n_kept", (double)reel->n_frames);
+    SONO_TRY(describe(reply->header, frame, err));
+    SONO_TRY(frame->format->format.kind == SONO_CHANNELS
+                 ? view_cut_channels(reply, frame, &choice, err)
+                 : view_cut_image(reply, frame, &choice, frame->format != reel->known, err));
+    view_format_release(&reel->known);
+    reel->known = view_format_hold(frame->format);
+    return SONO_OK;
+}
+
+sono_status view_reel_look(view_reply *reply, view_reel *reel, const cJSON *request,
+                           sono_error *err)
+{
+    look l;
+    SONO_TRY(sono_options_parse(&l, options, NULL, request, "look.", err));
+    if (!reel->slot || strcmp(view_slot_edge(reel->slot), l.edge) != 0) {
+        view_reel_clear(reel);
+        SONO_TRY(view_shelf_watch(&reel->slot, reel->shelf, l.edge, err));
+    }
+    view_frame *frame = NULL;
+    if (l.next || !reel->n_frames)
+        SONO_TRY(view_shelf_next(&frame, reel->shelf, reel->slot, reel->frames[0],
+                                 l.again && reel->n_frames ? 0 : wait_s, err));
+    if (frame)
+        keep(reel, frame);
+    sono_json_add_flag(reply->header, "is_new", frame != NULL);
+    return frame || (l.again && reel->n_frames) ? show(reply, reel, &l, err) : SONO_OK;
+}
