@@ -5,7 +5,7 @@
 
 static const char driver_file[] = "libcuda.so.1";
 
-bool sono_card_has_driver(int *version)
+bool sono_device_has_driver(int *version)
 {
     enum { NO_DEVICE = 100 };
     int (*get_version)(int *version) = NULL, (*initialise)(unsigned flags) = NULL;
@@ -23,7 +23,7 @@ bool sono_card_has_driver(int *version)
 #include <cuda_runtime_api.h>
 #include <pthread.h>
 
-sono_status sono_card_adopt(int index, sono_error *err)
+sono_status sono_device_adopt(int index, sono_error *err)
 {
     enum cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
     SONO_TRY(sono_gpu_select(NULL, index, err));
@@ -50,11 +50,11 @@ static void load_driver(void)
     driver.is_loaded = sono_library_load(driver_file, false, symbols, "", &ignored) == SONO_OK;
 }
 
-sono_card_visit sono_card_enter(int index)
+sono_device_visit sono_device_enter(int index)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load_driver);
-    sono_card_visit visit = {0};
+    sono_device_visit visit = {0};
     sono_error ignored;
     int current;
     if (driver.is_loaded && (driver.get_card(&current) != 0 || current != index))
@@ -63,7 +63,7 @@ sono_card_visit sono_card_enter(int index)
     return visit;
 }
 
-void sono_card_leave(sono_card_visit visit)
+void sono_device_leave(sono_device_visit visit)
 {
     if (visit.has_moved)
         driver.set_context(visit.context);
@@ -71,17 +71,17 @@ void sono_card_leave(sono_card_visit visit)
 
 #else
 
-sono_status sono_card_adopt(int index, sono_error *err)
+sono_status sono_device_adopt(int index, sono_error *err)
 {
     return sono_gpu_select(NULL, index, err);
 }
 
-sono_card_visit sono_card_enter(int index)
+sono_device_visit sono_device_enter(int index)
 {
     (void)index;
-    return (sono_card_visit){0};
+    return (sono_device_visit){0};
 }
 
-void sono_card_leave(sono_card_visit visit) { (void)visit; }
+void sono_device_leave(sono_device_visit visit) { (void)visit; }
 
 #endif

@@ -2,8 +2,8 @@
 
 #include "base/os/machine.h"
 
-sono_status sono_host_check_room(size_t n, size_t bytes_each, const char *key, const char *things,
-                                 sono_error *err)
+sono_status sono_host_check_free_bytes(size_t n, size_t bytes_each, const char *key,
+                                       const char *things, sono_error *err)
 {
     const double small_bytes = 16e6;
     double bytes = (double)n * (double)bytes_each;

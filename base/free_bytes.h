@@ -6,7 +6,7 @@
 #include "base/error.h"
 
 /* Refuses n things of this size if they would not fit in the memory that is free. */
-sono_status sono_host_check_room(size_t n, size_t bytes_each, const char *key, const char *things,
-                                 sono_error *err);
+sono_status sono_host_check_free_bytes(size_t n, size_t bytes_each, const char *key,
+                                       const char *things, sono_error *err);
 
 #endif

@@ -108,20 +108,20 @@ sono_status sono_gpu_free_bytes(size_t *out, sono_error *err)
 
 size_t sono_gpu_count(void)
 {
-    int n_cards = 0;
-    return cudaGetDeviceCount(&n_cards) == cudaSuccess ? (size_t)n_cards : 0;
+    int n_devices = 0;
+    return cudaGetDeviceCount(&n_devices) == cudaSuccess ? (size_t)n_devices : 0;
 }
 
 sono_status sono_gpu_select(sono_gpu *out, int index, sono_error *err)
 {
-    int n_cards = 0;
-    cudaError_t found = cudaGetDeviceCount(&n_cards);
+    int n_devices = 0;
+    cudaError_t found = cudaGetDeviceCount(&n_devices);
     if (found != cudaSuccess)
         return sono_fail(err, SONO_ERR_DEVICE, NULL, "no GPU with a CUDA %d driver was found (%s)",
                          CUDART_VERSION / 1000, cudaGetErrorString(found));
-    if (index >= n_cards)
+    if (index >= n_devices)
         return sono_fail(err, SONO_ERR_DEVICE, NULL, "there is no GPU %d: this machine has %d",
-                         index, n_cards);
+                         index, n_devices);
     SONO_TRY(CHECKED(cudaSetDevice, index));
     if (!out)
         return SONO_OK;

@@ -23,7 +23,7 @@ __attribute__((constructor)) static void survive_forks(void)
 sono_status sono_json_parse(cJSON **out, const char *text, size_t length, sono_error *err)
 {
     const char *at = text, *end = text + length;
-    SONO_TRY(sono_json_check_room(text, length, err));
+    SONO_TRY(sono_json_check_free_bytes(text, length, err));
     pthread_mutex_lock(&lock);
     errno = 0;
     cJSON *json = cJSON_ParseWithLengthOpts(text, length, &at, false);

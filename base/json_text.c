@@ -26,14 +26,15 @@ sono_status sono_text_refuse(const char *text, const char *at, const char *cause
     return sono_refuse(err, NULL, "line %zu, column %zu: %s", line, column, cause);
 }
 
-sono_status sono_json_check_room(const char *text, size_t length, sono_error *err)
+sono_status sono_json_check_free_bytes(const char *text, size_t length, sono_error *err)
 {
     /* A graph and its stages keep copies of the tree. */
     enum { NODE_BYTES = 80, N_COPIES = 3 };
     size_t n_values = 1;
     for (size_t i = 0; i < length; i++)
         n_values += text[i] == ',' || text[i] == '[' || text[i] == '{';
-    return sono_host_check_room(n_values, (size_t)N_COPIES * NODE_BYTES, NULL, "JSON values", err);
+    return sono_host_check_free_bytes(n_values, (size_t)N_COPIES * NODE_BYTES, NULL, "JSON values",
+                                      err);
 }
 
 /* From an opening quote to the closing one, or to the end. */

@@ -8,7 +8,7 @@
 sono_status sono_text_refuse(const char *text, const char *at, const char *cause, sono_error *err);
 
 /* Before parsing: refuses text whose values would not fit in memory. */
-sono_status sono_json_check_room(const char *text, size_t length, sono_error *err);
+sono_status sono_json_check_free_bytes(const char *text, size_t length, sono_error *err);
 
 /* For text that cJSON gave up on at `at`. Always fails. */
 sono_status sono_json_explain(const char *text, size_t length, const char *at, sono_error *err);

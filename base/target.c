@@ -36,7 +36,7 @@ static void choose_best(sono_target *t)
         snprintf(t->warning, sizeof t->warning,
                  "%s: the %.100s has compute capability %.1f, and sonopipe needs %.1f", start,
                  t->gpu.name, t->gpu.capability / 10.0, LEAST_CAPABILITY / 10.0);
-    } else if (sono_card_has_driver(&version)) {
+    } else if (sono_device_has_driver(&version)) {
         int at = snprintf(t->warning, sizeof t->warning, "%s: %.200s", start, why.message);
         if (version)
             snprintf(t->warning + at, sizeof t->warning - (size_t)at,

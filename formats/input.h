@@ -66,7 +66,7 @@ typedef struct {
     void (*release)(sono_input *input); /* may be NULL; also runs after a failed open */
 } sono_file_format;
 
-extern const sono_file_format sono_file_variable, sono_file_own, sono_file_uff, sono_file_brain,
+extern const sono_file_format sono_file_variable, sono_file_native, sono_file_uff, sono_file_brain,
     sono_file_must, sono_file_verasonics, sono_file_picmus, sono_file_zea, sono_file_mfmc,
     sono_file_ipasc, sono_file_npy, sono_file_raw;
 

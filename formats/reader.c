@@ -10,7 +10,7 @@
 /* The first that recognises a file reads it. Those before sono_file_variable see to `variable`
  * themselves. */
 static const sono_file_format *const formats[] = {
-    &sono_file_own,      &sono_file_uff,    &sono_file_zea,   &sono_file_mfmc,
+    &sono_file_native,   &sono_file_uff,    &sono_file_zea,   &sono_file_mfmc,
     &sono_file_variable, &sono_file_picmus, &sono_file_brain, &sono_file_verasonics,
     &sono_file_must,     &sono_file_ipasc,  &sono_file_npy,   &sono_file_raw,
 };

@@ -165,7 +165,7 @@ sono_status sono_regroup_time(sono_regrouped *r, const sono_subsequence *chosen,
     size_t n = s->contents.n_frames;
     double spacing_s = times.end_s;
     bool is_even = true;
-    SONO_TRY(sono_host_check_room(n, 2 * sizeof(double), NULL, "timestamps", err));
+    SONO_TRY(sono_host_check_free_bytes(n, 2 * sizeof(double), NULL, "timestamps", err));
     if (!(r->timestamps_s = calloc(n, sizeof *r->timestamps_s)))
         return sono_fail_memory(err);
     for (size_t f = 0; f < n; f++) {

@@ -103,8 +103,8 @@ sono_status sono_das_setup_create(sono_das_setup *out, const sono_format *channe
     SONO_TRY(sono_legs_create(&out->legs, a, aperture, err));
 
     size_t n_transmits = a->n_transmits, n_receivers = a->probe.n_elements;
-    SONO_TRY(sono_host_check_room(n_transmits * n_receivers, sizeof(int32_t), "acquisition",
-                                  "pairs of a transmit and an element", err));
+    SONO_TRY(sono_host_check_free_bytes(n_transmits * n_receivers, sizeof(int32_t), "acquisition",
+                                        "pairs of a transmit and an element", err));
     double *phase_rad = calloc(n_transmits, sizeof *phase_rad);
     int32_t *trace_of = calloc(n_transmits * n_receivers, sizeof *trace_of);
     double carrier_hz = sono_dtype_is_complex(channels->dtype) ? a->demodulation_frequency_hz : 0;

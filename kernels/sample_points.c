@@ -1,6 +1,6 @@
 #include "kernels/sample_points.h"
 
-size_t sono_spot(size_t spot, size_t n_spots, size_t n)
+size_t sono_sample_point(size_t spot, size_t n_spots, size_t n)
 {
     uint64_t hash = (spot + 1) * 0x9e3779b97f4a7c15u;
     hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15u;
@@ -32,6 +32,7 @@ sono_das_reach sono_das_find_reach(const sono_das_problem *problem, size_t n_spo
     sono_das_reach reach = {0};
     size_t n = sono_grid_size(&problem->grid);
     for (size_t i = 0; i < n_spots; i++)
-        count_pixel(&reach, problem, sono_pixel_of(&problem->grid, sono_spot(i, n_spots, n)));
+        count_pixel(&reach, problem,
+                    sono_pixel_of(&problem->grid, sono_sample_point(i, n_spots, n)));
     return reach;
 }

@@ -22,7 +22,7 @@ static inline double sono_das_tolerance_db(const sono_das_problem *p)
 }
 
 /* One place in each of n_spots equal runs of n, scattered within it so as to follow no column. */
-size_t sono_spot(size_t spot, size_t n_spots, size_t n);
+size_t sono_sample_point(size_t spot, size_t n_spots, size_t n);
 
 /* Of the sums at n_spots pixels: all that are recorded, those with a weight, and those of them
  * whose delay lies before and after the record. */

@@ -31,10 +31,10 @@ sono_status sono_array_allocate(sono_array *array, sono_error *err)
 
 void sono_array_free(sono_array *array)
 {
-    sono_card_visit visit = {0};
+    sono_device_visit visit = {0};
     if (array->on_device && array->data)
-        visit = sono_card_enter(array->card);
+        visit = sono_device_enter(array->card);
     sono_memory_destroy(array->data, array->on_device ? SONO_DEVICE : SONO_HOST);
-    sono_card_leave(visit);
+    sono_device_leave(visit);
     array->data = NULL;
 }

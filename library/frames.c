@@ -242,7 +242,7 @@ static bool begin_asking(sono_pipeline *p, char *stage)
     return came_late;
 }
 
-/* A question outlives its timeout, or a caller that never waits long would never get a frame. */
+/* A query outlives its timeout, or a caller that never waits long would never get a frame. */
 static sono_status ask(sono_pipeline *p, const char *stage, double deadline_s, sono_error *err)
 {
     char *name = strdup(stage);

@@ -125,7 +125,8 @@ static sono_status read_traces(sono_acquisition *a, const keys *k, size_t n_rows
     if (a->n_traces < 1 || a->n_traces > SONO_MAX_TRACES)
         return sono_refuse(err, "acquisition", "need 1 to %d traces, got %zu", SONO_MAX_TRACES,
                            a->n_traces);
-    SONO_TRY(sono_host_check_room(a->n_traces, sizeof *a->traces, "acquisition", "traces", err));
+    SONO_TRY(
+        sono_host_check_free_bytes(a->n_traces, sizeof *a->traces, "acquisition", "traces", err));
     a->traces = calloc(a->n_traces, sizeof *a->traces);
     if (!a->traces)
         return sono_fail_memory(err);

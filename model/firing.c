@@ -19,8 +19,8 @@ static double firing_s(const sono_acquisition *a, const sono_transmit *t, size_t
 sono_status sono_firing_times_create(double **out_s, const sono_acquisition *a, sono_error *err)
 {
     size_t n = a->probe.n_elements;
-    SONO_TRY(sono_host_check_room(a->n_transmits * n, sizeof(double), "acquisition.transmits",
-                                  "firings", err));
+    SONO_TRY(sono_host_check_free_bytes(a->n_transmits * n, sizeof(double), "acquisition.transmits",
+                                        "firings", err));
     if (!(*out_s = malloc(a->n_transmits * n * sizeof(double))))
         return sono_fail_memory(err);
     for (size_t t = 0; t < a->n_transmits; t++) {

@@ -78,7 +78,8 @@ typedef struct {
     double area;
     sono_mirrored weight_sums;
 
-    /* Refracted: which of the rays or volleys it is, on the host (model/refraction/refraction.h).
+    /* Refracted: which of the rays or wavefronts it is, on the host
+     * (model/refraction/refraction.h).
      */
     const struct sono_refraction *refraction;
     size_t row;

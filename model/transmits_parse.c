@@ -216,9 +216,9 @@ static sono_status read_firings(sono_acquisition *a, const keys *k, sono_error *
 {
     if (!k->delays_s && !k->apodization)
         return SONO_OK;
-    SONO_TRY(sono_host_check_room(a->n_transmits * a->probe.n_elements,
-                                  (k->apodization ? 2 : 1) * sizeof(double),
-                                  "acquisition.transmits", "firings", err));
+    SONO_TRY(sono_host_check_free_bytes(a->n_transmits * a->probe.n_elements,
+                                        (k->apodization ? 2 : 1) * sizeof(double),
+                                        "acquisition.transmits", "firings", err));
     SONO_TRY(read_table(a, k->delays_s, read_delays, KEY("delays_s"), err));
     SONO_TRY(read_table(a, k->apodization, read_apodization, KEY("apodization"), err));
     for (size_t t = 0; t < a->n_transmits; t++) {

@@ -13,7 +13,7 @@ typedef struct {
     const char *stage_name;
     const sono_frames *frame; /* one, on the host; NULL if it could not be made */
     const char *error;        /* why not */
-    uint64_t edition;         /* a stage's format stays the same while this does */
+    uint64_t generation;      /* a stage's format stays the same while this does */
 } sono_shown;
 
 /* Everything that it points to outlives the graph. Only the catalog is required. */
@@ -32,7 +32,7 @@ typedef struct {
     bool pulls;         /* sono_graph_pull will be called, as it always is after a push */
     const char *output; /* whose frames that gives; default the last stage that is not a sink */
 
-    const struct sono_share *share; /* the part of a job that this graph is; NULL for a whole run */
+    const struct sono_shard *shard; /* the part of a job that this graph is; NULL for a whole run */
 
     /* If set, the output of every stage that is not a sink is on offer: see sono_graph_ask. Each
      * stage's calls come from a thread of its own, which may take its time: the graph goes on. */

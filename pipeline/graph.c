@@ -75,13 +75,13 @@ void sono_graph_fail(sono_graph *graph, const sono_error *err)
 static sono_status start_stage(sono_stage *s, sono_error *err)
 {
     if (s->type->role != SONO_SINK)
-        SONO_TRY(sono_outlet_open(&s->outlet, err));
+        SONO_TRY(sono_output_port_open(&s->output_port, err));
     if (s->on_gpu && !s->port_of)
         SONO_TRY(sono_lanes_create(&s->lanes, s, err));
     if (sono_stage_is_on_demand(s))
         return SONO_OK;
     if (s->type->role != SONO_SINK)
-        SONO_TRY(sono_outlet_fill(&s->outlet, err));
+        SONO_TRY(sono_output_port_fill(&s->output_port, err));
     if (s->type->start)
         SONO_TRY(s->type->start(s, s->state, err));
     s->started = true;
@@ -125,8 +125,8 @@ static void start_threads(sono_graph *graph)
             continue;
         sono_stage_blame(s, err.status, &err);
         sono_graph_fail(graph, &err);
-        if (s->outlet.opened)
-            sono_outlet_end(&s->outlet);
+        if (s->output_port.opened)
+            sono_output_port_end(&s->output_port);
     }
 }
 
@@ -152,7 +152,7 @@ sono_status sono_graph_start(sono_graph *graph, sono_error *err)
             if (sono_stage_runs(s) && start_rank(s) == rank)
                 SONO_TRY(sono_stage_blame(s, start_stage(s, err), err));
     SONO_TRY(start_clocks(graph, err));
-    SONO_TRY(sono_edition_create_first(graph, err));
+    SONO_TRY(sono_generation_create_first(graph, err));
     graph->running = true;
     graph->takes_requests = true;
     if (graph->stopping)
@@ -179,7 +179,7 @@ static void warn_of_no_output(sono_stage *s)
     for (size_t i = 0; i < s->n_ports; i++)
         was_fed &= s->ports[i]->edge.frames_in > 0;
     /* One share of a job may well have none. */
-    if (!was_fed || s->metrics.frames_out || s->graph->options.share)
+    if (!was_fed || s->metrics.frames_out || s->graph->options.shard)
         return;
     if (s->window.n_frames)
         sono_stage_warn(
@@ -236,7 +236,7 @@ static void release_stages(sono_graph *graph)
                 s->type->release(s->state);
         }
     SONO_EACH_STAGE (s, graph)
-        sono_outlet_close(&s->outlet);
+        sono_output_port_close(&s->output_port);
     SONO_EACH_STAGE (s, graph)
         sono_stage_free(s);
 }
@@ -248,16 +248,16 @@ void sono_graph_destroy(sono_graph **graph)
         return;
     sono_error ignored;
     sono_graph_stop(g);
-    sono_card_visit visit = {0};
+    sono_device_visit visit = {0};
     if (sono_target_is_gpu(&g->target))
-        visit = sono_card_enter(g->target.gpu.index);
+        visit = sono_device_enter(g->target.gpu.index);
     sono_graph_finish(g, &ignored);
-    sono_editions_destroy(g);
+    sono_generations_destroy(g);
     release_stages(g);
     sono_memory_destroy(g->trace.spans, SONO_HOST);
     sono_event_destroy(g->start_event);
     sono_target_destroy(&g->target);
-    sono_card_leave(visit);
+    sono_device_leave(visit);
     cJSON_Delete(g->config);
     cJSON_free(g->config_text);
     pthread_cond_destroy(&g->changed);

@@ -13,8 +13,8 @@ enum {
     SONO_MAX_STAGES = 256,                     /* in a config */
     SONO_MAX_ALL_STAGES = 8 * SONO_MAX_STAGES, /* each may bring a copy, a side branch and ports */
     SONO_MAX_NAME = 128,
-    SONO_MAX_WAITING = 2, /* parcels between a caller's push and its pull */
-    SONO_GPU_PARCELS = 2, /* that a stage has queued on the GPU at once */
+    SONO_MAX_WAITING = 2, /* buffers between a caller's push and its pull */
+    SONO_GPU_BUFFERS = 2, /* that a stage has queued on the GPU at once */
 };
 
 typedef struct sono_lanes sono_lanes;
@@ -27,7 +27,7 @@ typedef struct {
     double start_s;
     uint64_t n_timed; /* frames since then */
     uint64_t n_skipped;
-    uint64_t edition_sent;
+    uint64_t generation_sent;
     const sono_logged_change *change_sent;
     sono_stamp last_stamp;
     size_t n_back; /* frames that a look back has still to send */
@@ -84,7 +84,7 @@ struct sono_stage {
     size_t first_origin;    /* a file's frames before the first whole window, for its pauses */
 
     /* From the planner. */
-    sono_stage *input;      /* whose outlet feeds it */
+    sono_stage *input;      /* whose output port feeds it */
     sono_stage *runner;     /* that does its work: itself, the stage it is fused into, or none */
     sono_stage *last_fused; /* of a runner: whose output it makes */
     sono_stage *answerable; /* of a runner: the configured stage that owns its queue */
@@ -96,33 +96,33 @@ struct sono_stage {
     sono_plan plan;
     size_t own_bytes[SONO_DEVICE + 1];
     sono_edge edge;
-    sono_outlet outlet;
+    sono_output_port output_port;
 
     /* While running. */
     pthread_t thread;
     bool has_thread, started;
     atomic_bool failed;
     sono_lanes *lanes;
-    sono_parcel *parcel; /* a source's, being filled; or the one that the caller holds */
+    sono_buffer *buffer; /* a source's, being filled; or the one that the caller holds */
     atomic_bool watched;
     sono_metrics metrics;
     sono_playback playback;
     sono_cadence cadence; /* this and the next five hold on a source */
     sono_stamp last_repeat;
     uint64_t repeat_origin;
-    sono_place last_place;
+    sono_position last_place;
     uint64_t last_sequence;
     atomic_uint_least64_t n_serials;
     uint64_t unaltered_from; /* of a pushed window: the first frame since its input was changed */
-    sono_edition *edition;   /* of the parcel at hand */
-    void *state_in_use;      /* its own, or a twin's */
-    uint64_t tuned_to;       /* the edition that made its last twin */
+    sono_generation *generation; /* of the buffer at hand */
+    void *state_in_use;          /* its own, or an instance's */
+    uint64_t tuned_to;           /* the generation that made its last instance */
     sono_logged_change *change_seen;
-    bool has_parcels; /* these two hold on the branch of an offer */
+    bool has_buffers; /* these two hold on the branch of an offer */
     sono_error wake_error;
 
-    /* Of a twin, which owns its json. */
-    sono_stage *twin_of;
+    /* Of an instance, which owns its json. */
+    sono_stage *instance_of;
     uint64_t made_in;
     size_t n_holders;
     cJSON *live_keys;              /* all that have been set */
@@ -132,12 +132,12 @@ struct sono_stage {
 /* The two ends that a calling program holds. */
 typedef struct {
     bool has_started;
-    size_t n_waiting; /* parcels that it has pushed and not pulled; if sparse, frames */
-    size_t n_taken;   /* of the frames of the parcel that it holds */
+    size_t n_waiting; /* buffers that it has pushed and not pulled; if sparse, frames */
+    size_t n_taken;   /* of the frames of the buffer that it holds */
     atomic_uint_least64_t reached; /* past the serial pulled last, if the source waits for pulls */
-    uint64_t horizon,
+    uint64_t watermark,
         asked_below; /* of a sparse output: as last heard, and past it when it asked */
-    bool is_owed;    /* it has asked for a parcel that has not come */
+    bool is_owed;    /* it has asked for a buffer that has not come */
     bool asks;       /* and the source has yet to hear of it; under the graph's lock */
 } sono_caller;
 
@@ -160,10 +160,10 @@ struct sono_graph {
     atomic_bool stopping, takes_requests;
     pthread_mutex_t warning_lock;
 
-    /* Taken before the other lock. It guards twins and the list of changes. */
+    /* Taken before the other lock. It guards instances and the list of changes. */
     pthread_mutex_t revision_lock;
     sono_logged_change no_change, *last_change;
-    sono_edition *edition; /* the newest; set under both locks */
+    sono_generation *generation; /* the newest; set under both locks */
 
     /* Guards the fields after it. */
     pthread_mutex_t lock;
@@ -193,7 +193,7 @@ static inline bool sono_stage_follows(const sono_stage *s, const sono_stage *upp
 }
 
 /* Beside the one that it fills: the last window, for an overlap; and one that looks back. */
-static inline size_t sono_window_parcels_kept(const sono_stage *s)
+static inline size_t sono_window_buffers_kept(const sono_stage *s)
 {
     bool may_repeat = s->graph->options.controlled && s->source->traits.takes_turns;
     return s->window.n_frames ? (size_t)may_repeat + (s->window.stride < s->window.n_frames) : 0;
@@ -227,16 +227,16 @@ sono_relief sono_drain_relieve(void *receiver, uint64_t sequence, double waited_
 size_t sono_stage_count_backlog(const sono_stage *source);
 
 /* offer.c */
-extern const sono_stage_class sono_stage_offer;
+extern const sono_stage_class sono_stage_preview;
 
 static inline bool sono_stage_is_on_demand(const sono_stage *s)
 {
-    return s->watcher && s->watcher->type == &sono_stage_offer;
+    return s->watcher && s->watcher->type == &sono_stage_preview;
 }
 
-/* Starts a stage on an offer's branch, or the twin that stands for it, if that has not been done.
- * False if it cannot be, which the program is told. */
-bool sono_offer_wake(sono_stage *s, sono_stage *version);
+/* Starts a stage on an offer's branch, or the instance that stands for it, if that has not been
+ * done. False if it cannot be, which the program is told. */
+bool sono_preview_wake(sono_stage *s, sono_stage *version);
 
 /* Whether its state stays when a live change touches it. */
 static inline bool sono_stage_keeps_state(const sono_stage *s)
@@ -246,7 +246,7 @@ static inline bool sono_stage_keeps_state(const sono_stage *s)
 
 static inline size_t sono_stage_n_groups(const sono_stage *s)
 {
-    return s->type->takes_groups ? s->input->outlet.n_groups : 1;
+    return s->type->takes_groups ? s->input->output_port.n_groups : 1;
 }
 
 /* Copies share one: the bus does one at a time, and would take several streams' in any order. */
@@ -275,13 +275,13 @@ sono_status sono_graph_find_output(sono_stage **out, const sono_graph *graph, co
 
 /* sizing.c */
 sono_status sono_plan_check_frame(const sono_stage *source, sono_error *err);
-void sono_plan_parcels(sono_stage *source);
+void sono_plan_buffers(sono_stage *source);
 sono_status sono_plan_memory(sono_graph *graph, sono_error *err);
 size_t sono_stage_bytes(const sono_stage *stage, sono_space space);
 
 /* While the graph runs: refuses bytes that are not free, and prepares and starts a state. */
-sono_status sono_check_room(const sono_stage *stage, sono_space space, size_t bytes,
-                            sono_error *err);
+sono_status sono_check_free_bytes(const sono_stage *stage, sono_space space, size_t bytes,
+                                  sono_error *err);
 sono_status sono_stage_start_late(sono_stage *stage, sono_error *err);
 
 /* playback.c, under the graph's lock but for the last. */
@@ -292,14 +292,14 @@ typedef struct {
 
 void sono_playback_cue(sono_stage *source, const sono_cue *cue);
 bool sono_playback_is_at_end(const sono_stage *source);
-void sono_playback_advance(sono_stage *source, const sono_parcel *parcel);
+void sono_playback_advance(sono_stage *source, const sono_buffer *buffer);
 
-/* places.c. A source's first frames get their places, which count once the parcel is whole. */
-void sono_places_assign(sono_stage *source, sono_parcel *parcel, size_t n_frames);
-void sono_places_commit(sono_stage *source, const sono_parcel *parcel);
+/* places.c. A source's first frames get their places, which count once the buffer is whole. */
+void sono_positions_assign(sono_stage *source, sono_buffer *buffer, size_t n_frames);
+void sono_positions_commit(sono_stage *source, const sono_buffer *buffer);
 
 /* The same for frames that are skipped, which have places but no serials. */
-void sono_places_pass(sono_stage *source, const sono_parcel *parcel);
+void sono_positions_pass(sono_stage *source, const sono_buffer *buffer);
 
 /* Whether the frame at this index brings one from the stage, if none is lost. */
 bool sono_stage_gives_at(const sono_stage *stage, uint64_t index);
@@ -311,13 +311,13 @@ bool sono_stage_gives_since(const sono_stage *stage, uint64_t index, uint64_t or
 sono_status sono_refuse_frame_rate(double stated_s, double measured_s, sono_error *err);
 
 /* After a revision, which falls between two pushes. */
-void sono_places_note_changes(sono_graph *graph);
+void sono_positions_note_changes(sono_graph *graph);
 
 /* links.c: from each stage's `input` key to its inputs, source and order. */
 sono_status sono_graph_link(sono_graph *graph, sono_error *err);
 sono_stage *sono_graph_find_stage(const sono_graph *graph, const char *name);
 
-/* edition.c. A revision is what a new edition has that the last had not. */
+/* generation.c. A revision is what a new generation has that the last had not. */
 typedef struct {
     cJSON *keys[SONO_MAX_STAGES]; /* for each configured stage: an object, or NULL */
     sono_cue cues[SONO_MAX_STAGES];
@@ -326,17 +326,18 @@ typedef struct {
     const sono_format *format;
 } sono_revision;
 
-sono_status sono_edition_create_first(sono_graph *graph, sono_error *err);
-void sono_editions_destroy(sono_graph *graph);
+sono_status sono_generation_create_first(sono_graph *graph, sono_error *err);
+void sono_generations_destroy(sono_graph *graph);
 
 /* All or nothing; under the revision lock. */
 sono_status sono_graph_revise(sono_graph *graph, const sono_revision *revision, sono_error *err);
 
-/* The newest edition under the graph's lock, or that of a parcel that the caller holds. */
-void sono_parcel_set_edition(sono_parcel *parcel, sono_edition *edition, const sono_stage *sender);
+/* The newest generation under the graph's lock, or that of a buffer that the caller holds. */
+void sono_buffer_set_generation(sono_buffer *buffer, sono_generation *generation,
+                                const sono_stage *sender);
 
-/* `out` is made of these frames of `in`, and takes their edition, stamps and places. */
-void sono_parcel_inherit(sono_parcel *out, const sono_stage *sender, const sono_parcel *in,
+/* `out` is made of these frames of `in`, and takes their generation, stamps and places. */
+void sono_buffer_inherit(sono_buffer *out, const sono_stage *sender, const sono_buffer *in,
                          size_t first, size_t n_frames);
 
 /* changes.c */
@@ -355,7 +356,7 @@ void sono_speller_start(sono_speller *out, sono_logged_change *list);
 bool sono_speller_finish(sono_speller *speller); /* false if memory ran out */
 
 void sono_changes_destroy(sono_logged_change *list);
-void sono_changes_begin(sono_stage *source, const sono_parcel *parcel);
+void sono_changes_begin(sono_stage *source, const sono_buffer *buffer);
 
 /* settings.c: a stage's keys, with the acquisition or grid that it has found for itself. The caller
  * deletes *out, after a failure too. */
@@ -365,7 +366,7 @@ sono_status sono_graph_list_controls(cJSON **out, sono_graph *graph, sono_error 
 /* caller.c */
 extern const sono_stage_class sono_stage_pull;
 
-/* A file or simulation whose frames are pulled sends a parcel, or ends, only when it is asked to.
+/* A file or simulation whose frames are pulled sends a buffer, or ends, only when it is asked to.
  * So it reads ahead, but every edge's newest frame is the one that the caller holds. */
 void sono_caller_await(sono_stage *source);
 

@@ -10,8 +10,8 @@
 /* One for each of the graph's stages. */
 typedef struct sono_probe_point {
     sono_stage_class muted; /* stands in for a sink's class */
-    sono_edge edge;         /* keeps the stage's newest parcel */
-    sono_parcel *parcel;
+    sono_edge edge;         /* keeps the stage's newest buffer */
+    sono_buffer *buffer;
     sono_frames copy; /* of those, on the host */
 } probe_point;
 
@@ -56,13 +56,13 @@ static bool needs_history(const sono_stage *s)
     return false;
 }
 
-static size_t count_parcels(const sono_stage *s)
+static size_t count_buffers(const sono_stage *s)
 {
     enum { SHORT_BATCHES = 8 }; /* a file's end where its format changes */
     size_t n_frames = s->source->plan.n_frames, n = 0;
     if (!s->is_sparse)
-        return sono_ceil_div(n_frames, s->outlet.batch_frames) +
-               (s->outlet.batch_frames > 1 ? SHORT_BATCHES : 0);
+        return sono_ceil_div(n_frames, s->output_port.batch_frames) +
+               (s->output_port.batch_frames > 1 ? SHORT_BATCHES : 0);
     for (size_t i = 0; i < n_frames; i++)
         n += sono_stage_gives_at(s, i);
     return SONO_MAX(n, 1);
@@ -70,13 +70,13 @@ static size_t count_parcels(const sono_stage *s)
 
 static void keep_output(sono_stage *s, probe_point *p)
 {
-    size_t depth = needs_history(s->last_fused) ? count_parcels(s) : 1;
+    size_t depth = needs_history(s->last_fused) ? count_buffers(s) : 1;
     p->edge.policy = (sono_queue_policy){.depth = depth, .overflow = SONO_DROP_OLDEST};
     p->edge.receiver_name = s->name;
-    sono_outlet_connect(&s->outlet, &p->edge);
+    sono_output_port_connect(&s->output_port, &p->edge);
     /* Those that are kept must not starve the next, and a source may send its batch in parts. */
-    if (s->outlet.batch_frames > 1 || s->source->plan.n_frames > 1)
-        s->outlet.n_parcels += depth;
+    if (s->output_port.batch_frames > 1 || s->source->plan.n_frames > 1)
+        s->output_port.n_buffers += depth;
 }
 
 /* Until each of the source's stages has given a frame; a join that has none soon is given up. */
@@ -104,7 +104,7 @@ static void limit_frames(sono_stage *source)
             continue;
         s->edge.policy = (sono_queue_policy){.depth = s->edge.policy.depth};
         if (trickles)
-            s->outlet.batch_frames = 1;
+            s->output_port.batch_frames = 1;
     }
 }
 
@@ -181,10 +181,10 @@ static sono_status make_room(sono_frames *copy, const sono_format *format, size_
                         : sono_fail_memory(err);
 }
 
-static sono_status append(sono_frames *copy, const sono_parcel *parcel, sono_error *err)
+static sono_status append(sono_frames *copy, const sono_buffer *buffer, sono_error *err)
 {
-    const sono_frames *from = &parcel->frames;
-    sono_space space = parcel->outlet->space;
+    const sono_frames *from = &buffer->frames;
+    sono_space space = buffer->output_port->space;
     sono_frames to = sono_frames_part(copy, copy->n_frames, from->n_frames);
     copy->format = from->format;
     copy->n_frames += to.n_frames;
@@ -194,32 +194,33 @@ static sono_status append(sono_frames *copy, const sono_parcel *parcel, sono_err
     return copy_out(to.data, from->data, to.n_frames * sono_format_bytes(to.format), space, err);
 }
 
-/* The stage's frames are those of the last parcel that came whole. */
+/* The stage's frames are those of the last buffer that came whole. */
 static sono_status fetch(sono_inspected *out, probe_point *p, sono_error *err)
 {
-    const sono_outlet *outlet = p->edge.outlet;
-    bool copies = outlet->space == SONO_DEVICE || needs_history(out->stage);
+    const sono_output_port *output_port = p->edge.output_port;
+    bool copies = output_port->space == SONO_DEVICE || needs_history(out->stage);
     if (copies)
-        SONO_TRY(make_room(&p->copy, outlet->format,
-                           SONO_MAX(sono_edge_n_queued(&p->edge), 1) * outlet->batch_frames, err));
-    for (sono_parcel *next; (next = sono_edge_pop(&p->edge));) {
-        if (!sono_parcel_is_whole(next)) {
-            sono_parcel_release(next);
+        SONO_TRY(make_room(&p->copy, output_port->format,
+                           SONO_MAX(sono_edge_n_queued(&p->edge), 1) * output_port->batch_frames,
+                           err));
+    for (sono_buffer *next; (next = sono_edge_pop(&p->edge));) {
+        if (!sono_buffer_is_whole(next)) {
+            sono_buffer_release(next);
             continue;
         }
-        if (p->parcel)
-            sono_parcel_release(p->parcel);
-        p->parcel = next;
+        if (p->buffer)
+            sono_buffer_release(p->buffer);
+        p->buffer = next;
         if (next->ready)
-            SONO_TRY(sono_event_finish(next->ready[outlet->n_groups - 1], err));
+            SONO_TRY(sono_event_finish(next->ready[output_port->n_groups - 1], err));
         if (copies)
             SONO_TRY(append(&p->copy, next, err));
     }
-    if (!p->parcel)
+    if (!p->buffer)
         return sono_refuse(err, NULL, "it gave no frame");
-    size_t n = p->parcel->frames.n_frames;
+    size_t n = p->buffer->frames.n_frames;
     out->history = p->copy;
-    out->frames = copies ? sono_frames_part(&p->copy, p->copy.n_frames - n, n) : p->parcel->frames;
+    out->frames = copies ? sono_frames_part(&p->copy, p->copy.n_frames - n, n) : p->buffer->frames;
     return SONO_OK;
 }
 
@@ -318,8 +319,8 @@ void sono_inspection_destroy(sono_inspection *inspection)
 {
     for (size_t i = 0; inspection->points && i < inspection->graph->n_stages; i++) {
         probe_point *p = &inspection->points[i];
-        if (p->parcel)
-            sono_parcel_release(p->parcel);
+        if (p->buffer)
+            sono_buffer_release(p->buffer);
         sono_memory_destroy(p->copy.data, SONO_HOST);
         free(p->copy.levels);
         free(p->copy.stamps);

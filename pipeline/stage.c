@@ -30,7 +30,7 @@ const sono_plan *sono_stage_plan(const sono_stage *stage) { return &stage->plan;
 
 const void *sono_stage_first_state(const sono_stage *stage)
 {
-    const sono_stage *first = (stage->twin_of ? stage->twin_of : stage)->configured;
+    const sono_stage *first = (stage->instance_of ? stage->instance_of : stage)->configured;
     return first && first != stage ? first->state : NULL;
 }
 
@@ -91,8 +91,8 @@ void sono_stage_warn(sono_stage *stage, const char *format, ...)
     if (!graph->options.warn || stage->newest_only)
         return;
     /* Nor does each step of a slider need the same warning. */
-    sono_stage *original = stage->twin_of ? stage->twin_of : stage;
-    if (atomic_exchange(&original->has_warned, true) && stage->twin_of)
+    sono_stage *original = stage->instance_of ? stage->instance_of : stage;
+    if (atomic_exchange(&original->has_warned, true) && stage->instance_of)
         return;
     char message[1024];
     int at = snprintf(message, sizeof message, "stage \"%s\": ", stage->name);
@@ -138,7 +138,7 @@ const sono_format *sono_stage_input(const sono_stage *stage, size_t input)
 
 bool sono_stage_asked_for_input(const sono_stage *stage, size_t input)
 {
-    return input && (stage->twin_of ? stage->twin_of : stage)->ports[input - 1]->is_unnamed;
+    return input && (stage->instance_of ? stage->instance_of : stage)->ports[input - 1]->is_unnamed;
 }
 
 void sono_stage_set_bad_input_at(const sono_stage *stage, size_t input, const char *cause,
@@ -150,7 +150,7 @@ void sono_stage_set_bad_input_at(const sono_stage *stage, size_t input, const ch
 sono_status sono_stage_gather(sono_stage *stage, size_t n_frames, size_t stride, sono_error *err)
 {
     const sono_stage *source = stage->source;
-    if (stage->twin_of)
+    if (stage->instance_of)
         return SONO_OK;
     if (stage->is_sparse)
         return sono_stage_refuse_input(
@@ -225,18 +225,18 @@ sono_frames *sono_stage_take(sono_stage *stage)
     size_t n_left = stage->plan.n_frames - stage->metrics.frames_out - stage->playback.n_skipped;
     if (!n_left || (sono_stage_is_stopping(stage) && !stage->traits.live))
         return NULL;
-    stage->parcel = sono_outlet_take(&stage->outlet);
-    sono_frames *frames = &stage->parcel->frames;
+    stage->buffer = sono_output_port_take(&stage->output_port);
+    sono_frames *frames = &stage->buffer->frames;
     frames->n_frames = SONO_MIN(frames->n_frames, n_left);
     return frames;
 }
 
 sono_status sono_stage_send(sono_stage *stage, size_t n_transmits, sono_error *err)
 {
-    sono_parcel *p = stage->parcel;
-    if (!p->edition) {
+    sono_buffer *p = stage->buffer;
+    if (!p->generation) {
         pthread_mutex_lock(&stage->graph->lock);
-        sono_parcel_set_edition(p, stage->graph->edition, stage);
+        sono_buffer_set_generation(p, stage->graph->generation, stage);
         pthread_mutex_unlock(&stage->graph->lock);
     }
     if (!p->is_repeat)
@@ -244,17 +244,17 @@ sono_status sono_stage_send(sono_stage *stage, size_t n_transmits, sono_error *e
     if (!p->is_repeat && !p->n_ready && n_transmits >= stage->plan.group_transmits)
         sono_caller_await(stage);
     if (!p->n_ready)
-        sono_places_assign(stage, p, p->frames.n_frames);
+        sono_positions_assign(stage, p, p->frames.n_frames);
     if (n_transmits < stage->out.n_transmits)
-        return sono_parcel_publish(p, n_transmits / stage->plan.group_transmits, err);
+        return sono_buffer_publish(p, n_transmits / stage->plan.group_transmits, err);
     p->whole_s = sono_now_s();
-    sono_places_commit(stage, p);
-    sono_metrics_count_out(&stage->metrics, p->frames.stamps, sono_parcel_count(p));
+    sono_positions_commit(stage, p);
+    sono_metrics_count_out(&stage->metrics, p->frames.stamps, sono_buffer_count(p));
     if (stage->traits.takes_turns)
         sono_playback_advance(stage, p);
-    sono_status status = sono_parcel_publish(p, stage->outlet.n_groups, err);
-    stage->parcel = NULL;
-    sono_parcel_release(p);
+    sono_status status = sono_buffer_publish(p, stage->output_port.n_groups, err);
+    stage->buffer = NULL;
+    sono_buffer_release(p);
     return status;
 }
 
@@ -262,11 +262,11 @@ uint64_t sono_stage_n_sent(const sono_stage *stage) { return stage->metrics.fram
 
 void sono_stage_abandon(sono_stage *stage)
 {
-    if (!stage->parcel)
+    if (!stage->buffer)
         return;
-    sono_parcel_abandon(stage->parcel);
-    sono_parcel_release(stage->parcel);
-    stage->parcel = NULL;
+    sono_buffer_abandon(stage->buffer);
+    sono_buffer_release(stage->buffer);
+    stage->buffer = NULL;
 }
 
 void sono_stage_count_dropped(sono_stage *stage, size_t n_frames)
@@ -311,8 +311,8 @@ bool sono_stage_sleep_until(sono_stage *stage, double time_s)
 
 void sono_stage_set_watched(sono_stage *stage, bool watched) { stage->watched = watched; }
 
-void sono_stage_set_disk_room(sono_stage *stage, size_t bytes)
+void sono_stage_set_disk_free(sono_stage *stage, size_t bytes)
 {
     /* 0 stands for no disk. */
-    stage->metrics.disk_room_bytes = SONO_MAX(bytes, 1);
+    stage->metrics.disk_free_bytes = SONO_MAX(bytes, 1);
 }

@@ -66,7 +66,7 @@ typedef struct {
     double term_power;   /* if the values are sums that may cancel: of all their terms, about */
     bool is_rounding; /* set if they are as small as the rounding of the input, and so unchecked */
     double level;     /* for decibels: what 0 dB is; starts as an earlier frame's, or 0 */
-} sono_question;
+} sono_query;
 
 /* What the planner settled. */
 typedef struct {
@@ -77,8 +77,8 @@ typedef struct {
     bool deterministic;
     bool exact_samples; /* see sono_stage_request_exact_samples */
     sono_space out_space;
-    size_t n_parcels;  /* of its output, that it and its receivers can hold at once */
-    size_t room_bytes; /* left in the target's space for this stage's own use */
+    size_t n_buffers;  /* of its output, that it and its receivers can hold at once */
+    size_t free_bytes; /* left in the target's space for this stage's own use */
 } sono_plan;
 
 enum { SONO_MAX_INPUTS = 3 };
@@ -163,7 +163,7 @@ typedef struct sono_stage_class {
 
     /* For verify: some values of one output frame, in float64, from input on the host. It needs
      * configure alone. A complex input may also come as SONO_C128, and a real one as SONO_F64. */
-    sono_status (*reference)(sono_stage *stage, const void *state, sono_question *question,
+    sono_status (*reference)(sono_stage *stage, const void *state, sono_query *query,
                              sono_error *err);
 
     /* The reference of a pixel reads no other pixel but the brightest, so its input may be an image
@@ -182,7 +182,7 @@ typedef struct sono_stage_class {
     /* Or else a source is handed arrays on the caller's thread: the first one before configure too,
      * through `preview`. `split` checks one, and gives it as [frame][transmit][channel][sample] and
      * whether it had the first of those axes. `accept` sends the first frames of that, as many as
-     * fit a parcel. A refused frame does not stop the graph. */
+     * fit a buffer. A refused frame does not stop the graph. */
     void (*preview)(void *state, const sono_array *frames);
     sono_status (*split)(const void *state, sono_array *out, bool *has_frame_axis,
                          const sono_array *frames, sono_error *err);
@@ -297,7 +297,7 @@ sono_status sono_stage_need_true_rate(sono_stage *stage, sono_error *err);
 
 /* Notes a resolved path that the stage reads, or writes if it is a sink, and refuses one that
  * would be written while another stage uses it. A stage may claim many. */
-sono_status sono_stage_claim(sono_stage *stage, const char *path, sono_error *err);
+sono_status sono_stage_declare_file(sono_stage *stage, const char *path, sono_error *err);
 
 /* Through the graph's catalog, since the core library reads no files itself. */
 sono_status sono_stage_read_array(double **out, sono_stage *stage, const char *path,
@@ -340,7 +340,7 @@ typedef struct {
     size_t n_frames; /* SIZE_MAX if there is no telling */
     bool live;       /* frames come when they come, and their maker does not wait for ever */
     bool lends;      /* it sends its own memory, which it page-locks if out_space is SONO_PINNED */
-    bool is_scarce;  /* and it may have less of that than n_parcels asks for */
+    bool is_scarce;  /* and it may have less of that than n_buffers asks for */
 
     bool takes_turns;   /* it uses sono_stage_take_turn, so it can pause */
     double rate_hz;     /* of its timetable; 0 = as fast as frames are taken */
@@ -367,12 +367,12 @@ void sono_stage_note(sono_stage *stage, const char *format, ...)
 
 /* ---- While running ---- */
 
-/* Waits for an empty parcel; NULL once the run has had its frames, or is stopping and the source
+/* Waits for an empty buffer; NULL once the run has had its frames, or is stopping and the source
  * is not live. n_frames is its room. Before its first send the source lowers that to what it has,
  * fills the stamps and, if it lends, sets data. */
 sono_frames *sono_stage_take(sono_stage *stage);
 
-/* Whether a live source, whose parcel has this many whole frames so far, may wait for more: nothing
+/* Whether a live source, whose buffer has this many whole frames so far, may wait for more: nothing
  * but windows needs them, and none ends among them. For a viewer's sake it waits no longer than
  * SONO_MOST_HOLD_S from the first. */
 bool sono_stage_may_hold(sono_stage *stage, size_t n_frames);
@@ -393,20 +393,20 @@ typedef struct {
 bool sono_stage_take_turn(sono_turn *turn, sono_stage *stage);
 
 /* In place of a send: passes over the turn's first frame, which has its stamp, and gives up the
- * parcel. The frame counts as dropped, and towards any limit on the run's frames. */
+ * buffer. The frame counts as dropped, and towards any limit on the run's frames. */
 void sono_stage_skip_turn(sono_stage *stage);
 
 /* The source's frames have this format from now on, with the same dtype and shape. Its grid's
- * points last as long as the stage. The parcel that was taken is given up. */
+ * points last as long as the stage. The buffer that was taken is given up. */
 sono_status sono_stage_reformat(sono_stage *stage, const sono_format *format, sono_error *err);
 
 /* The first n_transmits of the frame are in place; whole groups among them set off. Once that is
- * all of them, the parcel is no longer the source's. */
+ * all of them, the buffer is no longer the source's. */
 sono_status sono_stage_send(sono_stage *stage, size_t n_transmits, sono_error *err);
 
 uint64_t sono_stage_n_sent(const sono_stage *stage); /* whole frames */
 
-/* Gives up the parcel, if there is one. Stages that began on it let it go. Nothing is counted. */
+/* Gives up the buffer, if there is one. Stages that began on it let it go. Nothing is counted. */
 void sono_stage_abandon(sono_stage *stage);
 
 /* Frames that a source began to get and could not deliver whole, or that a sink could not commit.
@@ -463,6 +463,6 @@ void sono_stage_count_committed(sono_stage *stage, int64_t n_frames);
 sono_status sono_stage_leave_earlier(sono_stage *stage, const char *path, sono_error *err);
 
 /* Room left on a sink's disk, from which the report gives the time left. */
-void sono_stage_set_disk_room(sono_stage *stage, size_t bytes);
+void sono_stage_set_disk_free(sono_stage *stage, size_t bytes);
 
 #endif

@@ -13,24 +13,25 @@
 typedef struct {
     _Alignas(64) _Atomic uint32_t n_rung;
     _Atomic uint32_t has_waiter;
-} sono_bell;
+} sono_shardd_event;
 
-static inline void sono_bell_ring(sono_bell *bell)
+static inline void sono_shardd_event_ring(sono_shardd_event *event)
 {
-    bell->n_rung++;
-    if (bell->has_waiter)
-        syscall(SYS_futex, &bell->n_rung, FUTEX_WAKE, 1, NULL, NULL, 0);
+    event->n_rung++;
+    if (event->has_waiter)
+        syscall(SYS_futex, &event->n_rung, FUTEX_WAKE, 1, NULL, NULL, 0);
 }
 
-/* The waiter reads n_rung, looks for what it needs, and then sleeps unless the bell has rung since.
- * True if it has rung. */
-static inline bool sono_bell_wait(sono_bell *bell, uint32_t n_rung, double timeout_s)
+/* The waiter reads n_rung, looks for what it needs, and then sleeps unless the event has rung
+ * since. True if it has rung. */
+static inline bool sono_shardd_event_wait(sono_shardd_event *event, uint32_t n_rung,
+                                          double timeout_s)
 {
     struct timespec timeout = sono_timespec(timeout_s);
-    bell->has_waiter = 1;
-    syscall(SYS_futex, &bell->n_rung, FUTEX_WAIT, n_rung, &timeout, NULL, 0);
-    bell->has_waiter = 0;
-    return bell->n_rung != n_rung;
+    event->has_waiter = 1;
+    syscall(SYS_futex, &event->n_rung, FUTEX_WAIT, n_rung, &timeout, NULL, 0);
+    event->has_waiter = 0;
+    return event->n_rung != n_rung;
 }
 
 #endif

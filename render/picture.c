@@ -220,14 +220,14 @@ sono_status sono_picture_write(sono_picture *picture, bool *is_written, const ch
             return sono_refuse(err, "input", "frame %" PRIu64 " has a pixel that is not finite",
                                sequence);
 
-    sono_claim claim;
-    SONO_TRY(sono_claim_take(&claim, path, overwrite, err));
+    sono_output_lock claim;
+    SONO_TRY(sono_output_lock_take(&claim, path, overwrite, err));
     int errnum = sono_canvas_write_png(picture->canvas, claim.fd);
     if (!errnum && note)
         errnum = sono_picture_note_add(claim.fd, note);
     sono_status status =
-        errnum ? sono_fail_errno(err, errnum, "path", path) : sono_claim_publish(&claim, err);
+        errnum ? sono_fail_errno(err, errnum, "path", path) : sono_output_lock_publish(&claim, err);
     *is_written = claim.is_published;
-    sono_claim_release(&claim);
+    sono_output_lock_release(&claim);
     return status;
 }

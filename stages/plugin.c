@@ -112,7 +112,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     if (!a->input.on_device && !plugin->process)
         return sono_refuse(err, "type", "%s runs only on a GPU, and this graph has none",
                            plugin->name);
-    if (sono_stage_is_in_share(stage))
+    if (sono_stage_is_in_shard(stage))
         sono_stage_warn(stage, "it starts afresh for each share of the frames, so it must carry "
                                "nothing from one frame to the next");
     cJSON *description = sono_format_describe(in);

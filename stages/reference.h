@@ -4,8 +4,8 @@
 
 #include "pipeline/stage.h"
 
-/* Where in the output frame a question's i-th value lies. */
-static inline size_t sono_question_index(const sono_question *q, size_t i)
+/* Where in the output frame a query's i-th value lies. */
+static inline size_t sono_query_index(const sono_query *q, size_t i)
 {
     return q->indices ? q->indices[i] : i;
 }
@@ -14,8 +14,8 @@ static inline size_t sono_question_index(const sono_question *q, size_t i)
 typedef void sono_value_ref(double out[2], const void *context, const sono_frames *in,
                             size_t index);
 
-/* Answers a question value by value, on the graph's threads. */
-void sono_answer_each(sono_stage *stage, const sono_question *question, sono_value_ref *value,
+/* Answers a query value by value, on the graph's threads. */
+void sono_answer_each(sono_stage *stage, const sono_query *query, sono_value_ref *value,
                       const void *context);
 
 /* Where value `index` of a frame is. */

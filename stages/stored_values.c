@@ -30,7 +30,7 @@ static sono_status read_named(cJSON **out, sono_stage *stage, const cJSON *json,
         return sono_refuse(err, "path", "missing (the file that holds the array)");
     if (k.path) {
         SONO_TRY(sono_stage_resolve(stage, resolved, k.path, err));
-        SONO_TRY(sono_stage_claim(stage, resolved, err));
+        SONO_TRY(sono_stage_declare_file(stage, resolved, err));
     }
     return sono_stage_read_list(out, stage, k.path ? resolved : own_path, k.variable, err);
 }

@@ -42,7 +42,7 @@ static double find_cancelled_db(const exact *e)
 /* `in` has a join's other inputs after it. With no spots, for every value. out->level is the
  * earlier frame's. The caller frees out->values, after a failure too. */
 static sono_status ask(exact *out, const sono_inspected *s, const sono_frames *in,
-                       const sono_spots *spots, size_t n_places, sono_error *err)
+                       const sono_sample_points *spots, size_t n_places, sono_error *err)
 {
     size_t n = s->out->n_transmits * (spots ? spots->n : n_places);
     size_t *indices = spots ? calloc(n, sizeof *indices) : NULL;
@@ -51,13 +51,13 @@ static sono_status ask(exact *out, const sono_inspected *s, const sono_frames *i
     out->format = *s->out;
     for (size_t i = 0; indices && i < n; i++)
         indices[i] = i / spots->n * n_places + spots->places[i % spots->n];
-    sono_question q = {.in = *in,
-                       .others = in + 1,
-                       .indices = indices,
-                       .n_values = n,
-                       .values = out->values,
-                       .tolerance_db = sono_tolerance_db(SONO_PRECISION_FLOAT32),
-                       .level = out->level};
+    sono_query q = {.in = *in,
+                    .others = in + 1,
+                    .indices = indices,
+                    .n_values = n,
+                    .values = out->values,
+                    .tolerance_db = sono_tolerance_db(SONO_PRECISION_FLOAT32),
+                    .level = out->level};
     sono_status status = out->values && (indices || !spots)
                              ? s->type->reference(s->stage, s->state, &q, err)
                              : sono_fail_memory(err);
@@ -74,7 +74,7 @@ static sono_status ask(exact *out, const sono_inspected *s, const sono_frames *i
 }
 
 static sono_status ask_at(exact *out, const sono_inspected *s, const sono_frames *in,
-                          const sono_spots *spots, sono_error *err)
+                          const sono_sample_points *spots, sono_error *err)
 {
     return ask(out, s, in, spots, sono_format_transmit_size(s->out), err);
 }
@@ -127,11 +127,11 @@ static bool chains_whole(const sono_suspect *s)
     return can_chain(s) && f->kind == SONO_CHANNELS && sono_format_size(f) <= MOST_WHOLE_VALUES;
 }
 
-static sono_status chain(exact *out, sono_suspect *s, size_t frame, const sono_spots *spots,
+static sono_status chain(exact *out, sono_suspect *s, size_t frame, const sono_sample_points *spots,
                          sono_error *err);
 
 static sono_status chain_by_pixel(exact *out, sono_suspect *s, size_t frame,
-                                  const sono_spots *spots, sono_error *err)
+                                  const sono_sample_points *spots, sono_error *err)
 {
     exact before = {0};
     sono_point *points = calloc(spots->n, sizeof *points);
@@ -169,7 +169,7 @@ static sono_status work_out_whole(sono_suspect *s, size_t frame, sono_error *err
 
 /* Starts as far up as the references reach, and gives no values if the device's frame there is
  * only a window of the real one. */
-static sono_status chain(exact *out, sono_suspect *s, size_t frame, const sono_spots *spots,
+static sono_status chain(exact *out, sono_suspect *s, size_t frame, const sono_sample_points *spots,
                          sono_error *err)
 {
     sono_suspect *input = s->input;
@@ -199,7 +199,7 @@ typedef struct {
 
 /* The error is estimated from the spots. The signal is the references' there and the device's
  * elsewhere, so the ratio is that of the whole frame, however few pixels hold its power. */
-static powers measure(const sono_frames *got, const exact *want, const sono_spots *spots,
+static powers measure(const sono_frames *got, const exact *want, const sono_sample_points *spots,
                       bool linear)
 {
     const sono_format *f = got->format;
@@ -281,8 +281,8 @@ static sono_status find_level(sono_suspect *s, size_t last_frame, sono_error *er
     return SONO_OK;
 }
 
-static sono_status compare_own(sono_suspect *s, const sono_spots *spots, exact *want, size_t frame,
-                               sono_error *err)
+static sono_status compare_own(sono_suspect *s, const sono_sample_points *spots, exact *want,
+                               size_t frame, sono_error *err)
 {
     sono_frames got = sono_frames_part(&s->alone->frames, frame, 1);
     sono_frames in[SONO_MAX_INPUTS];
@@ -302,7 +302,7 @@ static sono_status compare_own(sono_suspect *s, const sono_spots *spots, exact *
     return SONO_OK;
 }
 
-static sono_status compare_chained(sono_suspect *s, const sono_spots *spots, exact *want,
+static sono_status compare_chained(sono_suspect *s, const sono_sample_points *spots, exact *want,
                                    size_t frame, sono_error *err)
 {
     sono_frames got = sono_frames_part(&s->planned->frames, frame, 1);
@@ -329,16 +329,16 @@ static sono_status compare(sono_suspect *s, bool chained, size_t frame, sono_err
     while (chained && chains_by_pixel(top))
         top = top->input;
     sono_frames got = sono_frames_part(&subject->frames, frame, 1);
-    sono_spots spots;
+    sono_sample_points spots;
     exact want = {0};
-    sono_status status =
-        sono_spots_create(&spots, &got, count_spots(subject->out, top->input->planned->out), err);
+    sono_status status = sono_sample_points_create(
+        &spots, &got, count_spots(subject->out, top->input->planned->out), err);
     if (status == SONO_OK && !spots.is_finite)
         (chained ? &s->chained : &s->own)->verdict = SONO_NOT_FINITE;
     else if (status == SONO_OK && subject->type->reference)
         status = (chained ? compare_chained : compare_own)(s, &spots, &want, frame, err);
     free(want.values);
-    sono_spots_destroy(&spots);
+    sono_sample_points_destroy(&spots);
     return status;
 }
 

@@ -58,7 +58,7 @@ static double brightness(const sono_frames *frame, size_t place, size_t n_places
     return most;
 }
 
-static void rank_places(sono_spots *out, const survey *s, const sono_frames *frame)
+static void rank_places(sono_sample_points *out, const survey *s, const sono_frames *frame)
 {
     double most = 0;
     for (size_t i = 0; i < s->n; i++) {
@@ -102,7 +102,7 @@ static void pick_suspects(const survey *s, const sono_format *f, size_t brightes
     s->marks[0] = s->marks[s->n - 1] = PICKED;
 }
 
-static sono_status gather(sono_spots *out, const survey *s, sono_error *err)
+static sono_status gather(sono_sample_points *out, const survey *s, sono_error *err)
 {
     size_t n_marked[PICKED + 1] = {0};
     for (size_t i = 0; i < s->n; i++)
@@ -122,7 +122,7 @@ static sono_status gather(sono_spots *out, const survey *s, sono_error *err)
     return SONO_OK;
 }
 
-static sono_status choose(sono_spots *out, const survey *s, const sono_frames *frame,
+static sono_status choose(sono_sample_points *out, const survey *s, const sono_frames *frame,
                           size_t n_wanted, sono_error *err)
 {
     rank_places(out, s, frame);
@@ -131,18 +131,18 @@ static sono_status choose(sono_spots *out, const survey *s, const sono_frames *f
         return gather(out, s, err);
     }
     for (size_t i = 0; i < n_wanted / 2; i++)
-        s->marks[sono_spot(i, n_wanted / 2, s->n)] = SPREAD;
+        s->marks[sono_sample_point(i, n_wanted / 2, s->n)] = SPREAD;
     pick_brightest(s, n_wanted / 2);
     pick_suspects(s, frame->format, out->brightest);
     return gather(out, s, err);
 }
 
-sono_status sono_spots_create(sono_spots *out, const sono_frames *frame, size_t n_wanted,
-                              sono_error *err)
+sono_status sono_sample_points_create(sono_sample_points *out, const sono_frames *frame,
+                                      size_t n_wanted, sono_error *err)
 {
     size_t n = sono_format_transmit_size(frame->format);
     survey s = {n, calloc(n, sizeof *s.ranks), calloc(n, 1), calloc(N_RANKS, sizeof *s.n_of_rank)};
-    *out = (sono_spots){0};
+    *out = (sono_sample_points){0};
     sono_status status = s.ranks && s.marks && s.n_of_rank ? choose(out, &s, frame, n_wanted, err)
                                                            : sono_fail_memory(err);
     free(s.ranks);
@@ -151,9 +151,9 @@ sono_status sono_spots_create(sono_spots *out, const sono_frames *frame, size_t 
     return status;
 }
 
-void sono_spots_destroy(sono_spots *spots)
+void sono_sample_points_destroy(sono_sample_points *spots)
 {
     free(spots->places);
     free(spots->weights);
-    *spots = (sono_spots){0};
+    *spots = (sono_sample_points){0};
 }

@@ -10,13 +10,13 @@ typedef struct {
     double *weights; /* how many places each stands for */
     size_t brightest;
     bool is_finite; /* every value of the frame is */
-} sono_spots;
+} sono_sample_points;
 
 /* About n_wanted of them: half spread evenly, and half the brightest. Destroy it after a failure
  * too. */
-sono_status sono_spots_create(sono_spots *out, const sono_frames *frame, size_t n_wanted,
-                              sono_error *err);
-void sono_spots_destroy(sono_spots *spots);
+sono_status sono_sample_points_create(sono_sample_points *out, const sono_frames *frame,
+                                      size_t n_wanted, sono_error *err);
+void sono_sample_points_destroy(sono_sample_points *spots);
 
 /* A value of a frame; with `linear`, decibels are turned back into the amplitude. */
 void sono_frame_value(double out[2], const sono_frames *frame, size_t index, bool linear);

@@ -67,10 +67,10 @@ static sono_status run_apart(trial *t, sono_suspect *last, const sono_graph_opti
     size_t frames[2];
     choose_frames(frames, last->planned);
     sono_frames image = sono_frames_part(&last->planned->frames, frames[0], 1);
-    sono_spots spots;
-    sono_status status = sono_spots_create(&spots, &image, 2, err);
+    sono_sample_points spots;
+    sono_status status = sono_sample_points_create(&spots, &image, 2, err);
     size_t pixel = spots.brightest;
-    sono_spots_destroy(&spots);
+    sono_sample_points_destroy(&spots);
     SONO_TRY(status);
     sono_inspection *apart = &t->apart[last - t->suspects];
     SONO_TRY(sono_inspect_apart(apart, last->planned, pixel, options, err));

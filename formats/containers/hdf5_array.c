@@ -50,8 +50,8 @@ static sono_status check_chunks(const sono_lazy_array *layout, const sono_hdf5_d
     }
     /* A whole chunk is inflated to read any of it, and a chunk may be larger than its array. */
     if (info->has_filters)
-        SONO_TRY(sono_host_check_room(sono_lazy_size(&chunk, 0), info->stored_value_bytes, NULL,
-                                      "values in a chunk", err));
+        SONO_TRY(sono_host_check_free_bytes(sono_lazy_size(&chunk, 0), info->stored_value_bytes,
+                                            NULL, "values in a chunk", err));
     size_t n_chunks = sono_lazy_size(&grid, 0);
     /* While a file grows, its index runs past the end that we saw. If it is damaged instead, the
      * read of a chunk fails. */

@@ -230,7 +230,7 @@ static sono_status check_variables(size_t *n_variables, cursor *c, const sono_st
         if (!ok)
             return sono_refuse(err, NULL, "the variable that starts at byte %zu is damaged", start);
     }
-    return sono_host_check_room(c->n_entries, ENTRY_BYTES, NULL, "cells and fields", err);
+    return sono_host_check_free_bytes(c->n_entries, ENTRY_BYTES, NULL, "cells and fields", err);
 }
 
 sono_status sono_mat5_check(size_t *n_variables, const sono_store *file, sono_error *err)

@@ -161,7 +161,7 @@ sono_status sono_numbers_read(sono_numbers *out, sono_lazy_array *array, sono_er
     const size_t most = (size_t)1 << 26, n = sono_lazy_size(array, 0), node_bytes = 80;
     *out = (sono_numbers){0};
     if (n <= most)
-        SONO_TRY(sono_host_check_room(n, node_bytes, NULL, "numbers", err));
+        SONO_TRY(sono_host_check_free_bytes(n, node_bytes, NULL, "numbers", err));
     return sono_numbers_read_up_to(out, array, most, err);
 }
 
@@ -175,7 +175,8 @@ sono_status sono_numbers_read_up_to(sono_numbers *out, sono_lazy_array *array, s
     if (array->is_complex || n > most)
         return sono_refuse(err, NULL, "need at most %zu real numbers, got %s", most,
                            sono_lazy_describe(array).text);
-    SONO_TRY(sono_host_check_room(n, array->scalar->bytes + sizeof(double), NULL, "numbers", err));
+    SONO_TRY(
+        sono_host_check_free_bytes(n, array->scalar->bytes + sizeof(double), NULL, "numbers", err));
     char *stored = malloc(n * array->scalar->bytes);
     double *values = malloc(n * sizeof *values);
     sono_status status =

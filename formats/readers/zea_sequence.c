@@ -194,8 +194,8 @@ sono_status sono_zea_find_times(sono_zea_track *tracks, size_t n, sono_error *er
         SONO_TRY(sono_field_numbers(&t->gaps_s, sono_zea_scan(t, "time_to_next_transmit"), err));
         if (!t->gaps_s.count)
             continue;
-        SONO_TRY(sono_host_check_room(t->n_frames * t->n_transmits, sizeof(double), NULL,
-                                      "transmits' times", err));
+        SONO_TRY(sono_host_check_free_bytes(t->n_frames * t->n_transmits, sizeof(double), NULL,
+                                            "transmits' times", err));
         SONO_TRY(SONO_INPUT_SCRATCH(&t->times_s, s, t->n_frames * t->n_transmits, err));
     }
     size_t n_firings =

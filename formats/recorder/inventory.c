@@ -56,14 +56,14 @@ static sono_status add_file(void *context, const char *path, sono_error *err)
     struct stat info;
     if (stat(path, &info))
         return SONO_OK;
-    SONO_TRY(sono_claim_check_idle(path, err));
+    SONO_TRY(sono_output_lock_check_idle(path, err));
     sono_stored_file *f = sono_inventory_add(s->found);
     if (!f || !(f->path = strdup(path)))
         return sono_fail_memory(err);
     f->inode = info.st_ino;
     f->kind = sono_part_kind_of(basename(path), basename(s->first));
-    if (f->kind == SONO_PART_OF_SHARE)
-        f->generation = sono_share_generation(basename(path), basename(s->first));
+    if (f->kind == SONO_PART_OF_SHARD)
+        f->generation = sono_shard_generation(basename(path), basename(s->first));
     sono_store *store = NULL;
     sono_status status = sono_store_create(&store, path, err);
     if (status == SONO_OK)
@@ -85,7 +85,7 @@ static bool is_listed(const sono_stored_file *f, const sono_inventory *listed)
     return false;
 }
 
-/* A job merges its shares when it ends, so any that remain are an unfinished one's. Version 0.2
+/* A job merges its shards when it ends, so any that remain are an unfinished one's. Version 0.2
  * kept them as the parts of an index, which may have been renamed. */
 static bool is_of_output(const sono_stored_file *f, const survey *s)
 {
@@ -94,7 +94,7 @@ static bool is_of_output(const sono_stored_file *f, const survey *s)
         return true;
     if (f->problem)
         return false;
-    if (f->kind == SONO_PART_OF_SHARE && f->origin && sono_origin_names_version(f->origin))
+    if (f->kind == SONO_PART_OF_SHARD && f->origin && sono_origin_names_version(f->origin))
         return true;
     return first->kind == SONO_NO_PART && first->run_id &&
            ((f->part_index && strcmp(f->run_id, first->run_id) == 0) || is_listed(f, &s->listed));
@@ -182,7 +182,7 @@ bool sono_inventory_has_moved(const sono_inventory *inventory)
 sono_status sono_stored_file_remove(const sono_stored_file *file, sono_error *err)
 {
     sono_error busy;
-    if (!is_in_place(file) || sono_claim_check_idle(file->path, &busy) != SONO_OK)
+    if (!is_in_place(file) || sono_output_lock_check_idle(file->path, &busy) != SONO_OK)
         return SONO_OK;
     return unlink(file->path) ? sono_fail_errno(err, errno, "path", file->path) : SONO_OK;
 }

@@ -10,7 +10,7 @@
 typedef struct {
     char *path;
     sono_part_kind kind; /* SONO_NO_PART for the file at the output's own path */
-    size_t generation;   /* of a share */
+    size_t generation;   /* of a shard */
     ino_t inode;
     char *problem; /* why it cannot be read as a file of ours, and then the rest is zero; or NULL */
 

@@ -12,7 +12,7 @@
 static bool overlaps_share(const sono_stored_file *f, const sono_inventory *all)
 {
     for (const sono_stored_file *s = all->files; s < all->files + all->count; s++)
-        if (s->kind == SONO_PART_OF_SHARE && s->n_frames && f->n_frames &&
+        if (s->kind == SONO_PART_OF_SHARD && s->n_frames && f->n_frames &&
             s->first_sequence <= f->last_sequence && f->first_sequence <= s->last_sequence)
             return s->origin && f->origin && strcmp(s->origin, f->origin) == 0;
     return false;
@@ -35,14 +35,14 @@ static sono_status sort_out(sono_job_output *job, sono_inventory *all, bool has_
 {
     for (size_t i = 0; i < all->count; i++) {
         sono_stored_file *f = &all->files[i];
-        if (f->generation == job->generation && f->kind != SONO_PART_OF_SHARE)
+        if (f->generation == job->generation && f->kind != SONO_PART_OF_SHARD)
             f->is_of_output = true;
     }
     if (job->generation)
         SONO_TRY(sono_inventory_check_replaceable(all, has_parts, err));
     for (size_t i = 0; i < all->count; i++) {
         sono_stored_file *f = &all->files[i];
-        if (f->kind != SONO_PART_OF_SHARE && !job->generation && overlaps_share(f, all))
+        if (f->kind != SONO_PART_OF_SHARD && !job->generation && overlaps_share(f, all))
             SONO_TRY(move_to(&job->replaced, f, err));
     }
     for (size_t i = 0; i < all->count; i++) {
@@ -62,7 +62,7 @@ static sono_status survey(sono_job_output *job, sono_inventory *all,
     for (size_t i = 0; i < all->count; i++) {
         job->generation = SONO_MAX(job->generation, all->files[i].generation + !resumes);
         if (!resumes && !request->overwrite)
-            SONO_TRY(sono_claim_check(all->files[i].path, false, err));
+            SONO_TRY(sono_output_lock_check(all->files[i].path, false, err));
     }
     SONO_TRY(sort_out(job, all, request->max_file_bytes, err));
     for (size_t i = 0; i < job->kept.count; i++)
@@ -85,7 +85,8 @@ sono_status sono_job_output_open(sono_job_output *job, const sono_write_request 
                                  bool resumes, sono_error *err)
 {
     if (!job->claim.is_held)
-        SONO_TRY(sono_claim_take(&job->claim, request->path, resumes || request->overwrite, err));
+        SONO_TRY(
+            sono_output_lock_take(&job->claim, request->path, resumes || request->overwrite, err));
     forget_files(job);
     sono_inventory all = {0};
     sono_status status = survey(job, &all, request, resumes, err);
@@ -95,7 +96,7 @@ sono_status sono_job_output_open(sono_job_output *job, const sono_write_request 
 
 void sono_job_output_close(sono_job_output *job)
 {
-    sono_claim_release(&job->claim);
+    sono_output_lock_release(&job->claim);
     forget_files(job);
 }
 
@@ -213,9 +214,9 @@ static sono_status move_aside(const char *first, sono_inventory *parts, sono_err
     char path[PATH_MAX];
     for (size_t i = parts->count; i--;) {
         sono_stored_file *f = &parts->files[i];
-        if (f->kind == SONO_PART_OF_SHARE)
+        if (f->kind == SONO_PART_OF_SHARD)
             continue;
-        sono_share_path(path, first, f->first_sequence, 0);
+        sono_shard_path(path, first, f->first_sequence, 0);
         SONO_TRY(move_file(f, path, err));
     }
     return sono_path_sync_folder(first, err);
@@ -230,7 +231,7 @@ static sono_status copy_parts(sono_job_output *job, const sono_write_request *re
     merged.overwrite = false;
     merged.is_for_job = true;
     merged.permissions_path = parts->count ? parts->files->path : NULL;
-    sono_claim_release(&job->claim);
+    sono_output_lock_release(&job->claim);
     sono_status status = sono_writer_create(&writer, &merged, err);
     for (size_t i = 0; i < parts->count && status == SONO_OK; i++)
         status = sono_frame_copy(writer, parts->files[i].path, request->config, threads, err);

@@ -9,7 +9,7 @@
 
 /* Starts zeroed. */
 typedef struct {
-    sono_claim claim;
+    sono_output_lock claim;
 
     /* Of the shares' names. A job that replaces something takes the next one, so that its files are
      * never confused with those that it replaces, even when it is resumed. */

@@ -66,12 +66,12 @@ static bool is_locked(const char *path)
     return locked;
 }
 
-sono_status sono_claim_check_idle(const char *path, sono_error *err)
+sono_status sono_output_lock_check_idle(const char *path, sono_error *err)
 {
     return is_locked(path) ? refuse_busy(path, err) : SONO_OK;
 }
 
-static sono_status check_target(const sono_claim *c, sono_error *err)
+static sono_status check_target(const sono_output_lock *c, sono_error *err)
 {
     struct stat info;
     if (lstat(c->path, &info))
@@ -85,10 +85,10 @@ static sono_status check_target(const sono_claim *c, sono_error *err)
     return access(c->path, W_OK) ? sono_fail_errno(err, errno, "path", c->path) : SONO_OK;
 }
 
-static sono_status prepare(sono_claim *c, const char *path, bool overwrite, sono_error *err)
+static sono_status prepare(sono_output_lock *c, const char *path, bool overwrite, sono_error *err)
 {
     char folder[PATH_MAX];
-    *c = (sono_claim){.overwrite = overwrite};
+    *c = (sono_output_lock){.overwrite = overwrite};
     SONO_TRY(sono_path_resolve(c->path, path, err));
     const char *name = sono_path_split(folder, c->path);
     if (!*name)
@@ -100,14 +100,14 @@ static sono_status prepare(sono_claim *c, const char *path, bool overwrite, sono
     return check_target(c, err);
 }
 
-sono_status sono_claim_check(const char *path, bool overwrite, sono_error *err)
+sono_status sono_output_lock_check(const char *path, bool overwrite, sono_error *err)
 {
-    sono_claim c;
+    sono_output_lock c;
     SONO_TRY(prepare(&c, path, overwrite, err));
     return is_locked(c.draft) ? refuse_busy(c.path, err) : SONO_OK;
 }
 
-static sono_status lock_draft(const sono_claim *c, int fd, sono_error *err)
+static sono_status lock_draft(const sono_output_lock *c, int fd, sono_error *err)
 {
     struct flock lock = writer_lock;
     struct stat opened, named;
@@ -122,7 +122,7 @@ static sono_status lock_draft(const sono_claim *c, int fd, sono_error *err)
     return SONO_OK;
 }
 
-static sono_status refuse_stale_draft(const sono_claim *c, int errnum, sono_error *err)
+static sono_status refuse_stale_draft(const sono_output_lock *c, int errnum, sono_error *err)
 {
     if (errnum != EACCES && errnum != EPERM)
         return sono_fail_errno(err, errnum, "path", c->draft);
@@ -136,7 +136,7 @@ static sono_status refuse_stale_draft(const sono_claim *c, int errnum, sono_erro
 }
 
 /* One that a killed run left is not used again, since it has that run's owner and permissions. */
-static sono_status remove_stale_draft(const sono_claim *c, sono_error *err)
+static sono_status remove_stale_draft(const sono_output_lock *c, sono_error *err)
 {
     int fd = open(c->draft, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     if (fd < 0)
@@ -147,14 +147,15 @@ static sono_status remove_stale_draft(const sono_claim *c, sono_error *err)
     return errnum ? refuse_stale_draft(c, errnum, err) : status;
 }
 
-sono_status sono_claim_take(sono_claim *claim, const char *path, bool overwrite, sono_error *err)
+sono_status sono_output_lock_take(sono_output_lock *claim, const char *path, bool overwrite,
+                                  sono_error *err)
 {
     sono_permissions permissions = sono_permissions_of(path);
-    return sono_claim_take_with(claim, path, overwrite, &permissions, err);
+    return sono_output_lock_take_with(claim, path, overwrite, &permissions, err);
 }
 
-sono_status sono_claim_take_with(sono_claim *claim, const char *path, bool overwrite,
-                                 const sono_permissions *permissions, sono_error *err)
+sono_status sono_output_lock_take_with(sono_output_lock *claim, const char *path, bool overwrite,
+                                       const sono_permissions *permissions, sono_error *err)
 {
     SONO_TRY(prepare(claim, path, overwrite, err));
     claim->permissions = *permissions;
@@ -176,11 +177,11 @@ sono_status sono_claim_take_with(sono_claim *claim, const char *path, bool overw
     /* Again, since another writer may have published before we had the draft. */
     status = check_target(claim, err);
     if (status != SONO_OK)
-        sono_claim_release(claim);
+        sono_output_lock_release(claim);
     return status;
 }
 
-sono_status sono_claim_publish(sono_claim *claim, sono_error *err)
+sono_status sono_output_lock_publish(sono_output_lock *claim, sono_error *err)
 {
     if (claim->is_published)
         return SONO_OK;
@@ -195,7 +196,7 @@ sono_status sono_claim_publish(sono_claim *claim, sono_error *err)
     return sono_path_sync_folder(claim->path, err);
 }
 
-void sono_claim_release(sono_claim *claim)
+void sono_output_lock_release(sono_output_lock *claim)
 {
     if (!claim->is_held)
         return;

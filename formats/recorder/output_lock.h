@@ -14,7 +14,7 @@ typedef struct {
     sono_permissions permissions;
     char path[PATH_MAX]; /* of the file itself, where the user's was a symbolic link */
     char draft[PATH_MAX + 16];
-} sono_claim;
+} sono_output_lock;
 
 /* Copies path, less any symbolic links if it exists. */
 sono_status sono_path_resolve(char resolved[PATH_MAX], const char *path, sono_error *err);
@@ -25,25 +25,26 @@ const char *sono_path_split(char folder[PATH_MAX], const char *path);
 /* Puts the names in the folder that path lies in on the disk. */
 sono_status sono_path_sync_folder(const char *path, sono_error *err);
 
-/* Finds what would make sono_claim_take fail, and touches nothing. */
-sono_status sono_claim_check(const char *path, bool overwrite, sono_error *err);
+/* Finds what would make sono_output_lock_take fail, and touches nothing. */
+sono_status sono_output_lock_check(const char *path, bool overwrite, sono_error *err);
 
 /* Refuses a file that a writer has claimed and published. */
-sono_status sono_claim_check_idle(const char *path, sono_error *err);
+sono_status sono_output_lock_check_idle(const char *path, sono_error *err);
 
 /* Gives an empty draft, with the permissions of any file that it is to replace. The claim lasts
  * until it is released or the process ends. */
-sono_status sono_claim_take(sono_claim *claim, const char *path, bool overwrite, sono_error *err);
+sono_status sono_output_lock_take(sono_output_lock *claim, const char *path, bool overwrite,
+                                  sono_error *err);
 
 /* The same, with these permissions. */
-sono_status sono_claim_take_with(sono_claim *claim, const char *path, bool overwrite,
-                                 const sono_permissions *permissions, sono_error *err);
+sono_status sono_output_lock_take_with(sono_output_lock *claim, const char *path, bool overwrite,
+                                       const sono_permissions *permissions, sono_error *err);
 
 /* Puts the draft on the disk, and only then gives it the path, so a power cut leaves either it or
  * the file that it replaces. The new name is then synced too. */
-sono_status sono_claim_publish(sono_claim *claim, sono_error *err);
+sono_status sono_output_lock_publish(sono_output_lock *claim, sono_error *err);
 
 /* Removes a draft that was never published. A zeroed claim may be released. */
-void sono_claim_release(sono_claim *claim);
+void sono_output_lock_release(sono_output_lock *claim);
 
 #endif

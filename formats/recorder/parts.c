@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char mark[] = ".part", share_mark[] = ".from", generation_mark[] = ".new";
+static const char mark[] = ".part", shard_mark[] = ".from", generation_mark[] = ".new";
 
 static size_t stem_length(const char *path)
 {
@@ -34,19 +34,19 @@ static size_t index_of(const char *name, const char *first_name)
 }
 
 /* It always has an extension, before which its own later parts get their numbers. */
-void sono_share_path(char path[PATH_MAX], const char *first, uint64_t sequence, size_t generation)
+void sono_shard_path(char path[PATH_MAX], const char *first, uint64_t sequence, size_t generation)
 {
     char suffix[32] = "";
     size_t n = stem_length(first);
     if (generation)
         snprintf(suffix, sizeof suffix, "%s%zu", generation_mark, generation);
-    snprintf(path, PATH_MAX, "%.*s%s%09" PRIu64 "%s%s", (int)n, first, share_mark, sequence, suffix,
+    snprintf(path, PATH_MAX, "%.*s%s%09" PRIu64 "%s%s", (int)n, first, shard_mark, sequence, suffix,
              first[n] ? first + n : ".h5");
 }
 
-size_t sono_share_generation(const char *name, const char *first_name)
+size_t sono_shard_generation(const char *name, const char *first_name)
 {
-    const char *at = name + stem_length(first_name) + strlen(share_mark);
+    const char *at = name + stem_length(first_name) + strlen(shard_mark);
     at += strspn(at, "0123456789");
     size_t n = strlen(generation_mark);
     return strncmp(at, generation_mark, n) == 0 ? (uint32_t)strtoull(at + n, NULL, 10) : 0;
@@ -54,15 +54,15 @@ size_t sono_share_generation(const char *name, const char *first_name)
 
 sono_part_kind sono_part_kind_of(const char *name, const char *first_name)
 {
-    char share[PATH_MAX];
-    size_t before_number = stem_length(first_name) + strlen(share_mark);
+    char shard[PATH_MAX];
+    size_t before_number = stem_length(first_name) + strlen(shard_mark);
     if (index_of(name, first_name))
         return SONO_LATER_PART;
     if (strlen(name) <= before_number)
         return SONO_NO_PART;
-    sono_share_path(share, first_name, strtoull(name + before_number, NULL, 10),
-                    sono_share_generation(name, first_name));
-    return strcmp(name, share) == 0 || index_of(name, share) ? SONO_PART_OF_SHARE : SONO_NO_PART;
+    sono_shard_path(shard, first_name, strtoull(name + before_number, NULL, 10),
+                    sono_shard_generation(name, first_name));
+    return strcmp(name, shard) == 0 || index_of(name, shard) ? SONO_PART_OF_SHARD : SONO_NO_PART;
 }
 
 void sono_parts_sweep(const char *first)
@@ -74,12 +74,12 @@ void sono_parts_sweep(const char *first)
         const char *name = entry->d_name + 1, *end = strrchr(name, '.');
         if (entry->d_name[0] != '.' || !end || strcmp(end, ".draft") != 0)
             continue;
-        sono_claim claim = {0};
+        sono_output_lock claim = {0};
         sono_error ignored;
         snprintf(path, sizeof path, "%s%.*s", folder_path, (int)(end - name), name);
         if (sono_part_kind_of(path + strlen(folder_path), first_name) != SONO_NO_PART &&
-            sono_claim_take(&claim, path, true, &ignored) == SONO_OK)
-            sono_claim_release(&claim);
+            sono_output_lock_take(&claim, path, true, &ignored) == SONO_OK)
+            sono_output_lock_release(&claim);
     }
     if (folder)
         closedir(folder);

@@ -1,4 +1,4 @@
-/* The files of one run: images.h5, images.part0001.h5, images.part0002.h5 and so on. A share of a
+/* The files of one run: images.h5, images.part0001.h5, images.part0002.h5 and so on. A shard of a
  * job is a run of its own, named after its first frame: images.from000000500.h5, or in generation 1
  * (see formats/recorder/job_output.h) images.from000000500.new1.h5. */
 #ifndef SONO_FORMATS_RECORDER_PARTS_H
@@ -40,15 +40,15 @@ static inline bool sono_origin_names_version(const char *origin) { return *origi
 /* Part 0 is `first` itself. A name too long for a path is cut, and will not be found. */
 void sono_part_path(char path[PATH_MAX], const char *first, size_t index);
 
-void sono_share_path(char path[PATH_MAX], const char *first, uint64_t sequence, size_t generation);
+void sono_shard_path(char path[PATH_MAX], const char *first, uint64_t sequence, size_t generation);
 
-typedef enum { SONO_NO_PART, SONO_LATER_PART, SONO_PART_OF_SHARE } sono_part_kind;
+typedef enum { SONO_NO_PART, SONO_LATER_PART, SONO_PART_OF_SHARD } sono_part_kind;
 
 /* Neither name has a folder. */
 sono_part_kind sono_part_kind_of(const char *name, const char *first_name);
 
-/* For a name of the kind SONO_PART_OF_SHARE. */
-size_t sono_share_generation(const char *name, const char *first_name);
+/* For a name of the kind SONO_PART_OF_SHARD. */
+size_t sono_shard_generation(const char *name, const char *first_name);
 
 /* The least index beyond this one for which a file is named as a later part; 0 if there is none. */
 size_t sono_parts_find_next(const char *first, size_t index);

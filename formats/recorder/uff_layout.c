@@ -118,7 +118,7 @@ static double *allocate_numbers(sono_builder *b, size_t n)
 static bool has_room(sono_builder *b, size_t n, size_t bytes_each, const char *things)
 {
     if (b->status == SONO_OK)
-        b->status = sono_host_check_room(n, 2 * bytes_each, NULL, things, b->err);
+        b->status = sono_host_check_free_bytes(n, 2 * bytes_each, NULL, things, b->err);
     return b->status == SONO_OK;
 }
 

@@ -34,8 +34,9 @@ static sono_status plan_traces(sono_uff_rows *rows, sono_error *err)
     rows->shape[0] = a->n_transmits;
     rows->shape[1] = a->probe.n_elements;
     rows->shape[2] = rows->format->n_samples;
-    SONO_TRY(sono_host_check_room(a->n_transmits * a->probe.n_elements, sizeof *rows->trace_of,
-                                  "acquisition", "pairs of a transmit and an element", err));
+    SONO_TRY(sono_host_check_free_bytes(a->n_transmits * a->probe.n_elements,
+                                        sizeof *rows->trace_of, "acquisition",
+                                        "pairs of a transmit and an element", err));
     rows->trace_of = calloc(a->n_transmits * a->probe.n_elements, sizeof *rows->trace_of);
     rows->spares = calloc(a->n_traces, sizeof *rows->spares);
     if (!rows->trace_of || !rows->spares)
@@ -58,7 +59,7 @@ static sono_status plan_turns(sono_uff_rows *rows, sono_error *err)
     const sono_format *f = rows->format;
     const sono_grid *g = &f->grid;
     size_t n = sono_grid_size(g) / count_per_turn(g);
-    SONO_TRY(sono_host_check_room(n, 2 * sizeof *rows->turns, "grid", "pixels", err));
+    SONO_TRY(sono_host_check_free_bytes(n, 2 * sizeof *rows->turns, "grid", "pixels", err));
     if (!(rows->turns = calloc(n, 2 * sizeof *rows->turns)))
         return sono_fail_memory(err);
     for (size_t i = 0; i < n; i++) {

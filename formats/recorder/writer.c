@@ -31,7 +31,7 @@ struct sono_writer {
     char *differences; /* the row of /formats that the next frame needs, or NULL */
 
     /* The first part stays claimed to the end, since that keeps other runs off all of them. */
-    sono_claim first, later[2];
+    sono_output_lock first, later[2];
     size_t part_index;
     sono_growing_file file, previous;
     bool is_open; /* the file has its name, and has yet to be closed */
@@ -44,7 +44,7 @@ struct sono_writer {
     atomic_size_t n_committed; /* of this part */
 };
 
-static sono_claim *claim_of(sono_writer *w, size_t part_index)
+static sono_output_lock *claim_of(sono_writer *w, size_t part_index)
 {
     return part_index ? &w->later[part_index % 2] : &w->first;
 }
@@ -98,8 +98,8 @@ typedef struct {
 static sono_status check_name_is_free(void *context, const char *path, sono_error *err)
 {
     const new_output *o = context;
-    bool is_share = sono_part_kind_of(basename(path), basename(o->first)) == SONO_PART_OF_SHARE;
-    return o->has_parts || is_share ? sono_claim_check(path, false, err) : SONO_OK;
+    bool is_shard = sono_part_kind_of(basename(path), basename(o->first)) == SONO_PART_OF_SHARD;
+    return o->has_parts || is_shard ? sono_output_lock_check(path, false, err) : SONO_OK;
 }
 
 static sono_status check_other_files(sono_writer *w, sono_error *err)
@@ -135,7 +135,7 @@ static sono_status prepare(sono_writer *w, const sono_format *format, sono_error
     sono_write_request *request = &w->request;
     if (request->layout == SONO_FILE_UFF)
         SONO_TRY(sono_uff_check(format, err));
-    SONO_TRY(sono_claim_check(request->path, request->overwrite, err));
+    SONO_TRY(sono_output_lock_check(request->path, request->overwrite, err));
     SONO_TRY(sono_run_id_create(w->run_id, err));
     SONO_TRY(sono_held_format_create(&w->held, format, request->layout, err));
     SONO_TRY(build_structure(w, err));
@@ -161,7 +161,8 @@ static sono_status start_part(sono_writer *w, const char *path, const sono_permi
 {
     bool overwrite = w->request.overwrite && !w->part_index;
     w->file = plan_file(w);
-    SONO_TRY(sono_claim_take_with(claim_of(w, w->part_index), path, overwrite, permissions, err));
+    SONO_TRY(
+        sono_output_lock_take_with(claim_of(w, w->part_index), path, overwrite, permissions, err));
     return write_structure(w, err);
 }
 
@@ -226,14 +227,14 @@ static sono_status check_intact(sono_writer *w, sono_error *err)
  * before. Nobody reads a draft, so its head need not wait for the disk. */
 static sono_status publish_part(sono_writer *w, sono_error *err)
 {
-    sono_claim *claim = claim_of(w, w->part_index);
+    sono_output_lock *claim = claim_of(w, w->part_index);
     if (claim->is_published)
         return SONO_OK;
     SONO_TRY(sono_part_watch_add(&w->watch, claim->fd, err));
     SONO_TRY(check_disk(w, sono_file_head_write(&w->file.head), err));
     if (w->part_index == 0 && sono_inventory_has_moved(&w->earlier))
         sono_inventory_free(&w->earlier);
-    sono_status status = sono_claim_publish(claim, err);
+    sono_status status = sono_output_lock_publish(claim, err);
     if ((w->is_open = claim->is_published)) {
         count_committed(w, w->file.head.n_frames);
         sono_syncer_watch(w->syncer, &w->file.head);
@@ -241,12 +242,12 @@ static sono_status publish_part(sono_writer *w, sono_error *err)
     SONO_TRY(status);
     if (w->part_index == 0)
         return remove_earlier_parts(w, err);
-    sono_claim *before = claim_of(w, w->part_index - 1);
+    sono_output_lock *before = claim_of(w, w->part_index - 1);
     int errnum = sono_growing_file_mark_continued(&w->previous);
     if (errnum)
         return sono_fail_errno(err, errnum, "path", before->path);
     if (before != &w->first)
-        sono_claim_release(before);
+        sono_output_lock_release(before);
     return SONO_OK;
 }
 
@@ -566,9 +567,9 @@ void sono_writer_destroy(sono_writer **writer)
     sono_syncer_destroy(&w->syncer);
     sono_part_watch_free(&w->watch);
     sono_inventory_free(&w->earlier);
-    sono_claim_release(&w->later[0]);
-    sono_claim_release(&w->later[1]);
-    sono_claim_release(&w->first);
+    sono_output_lock_release(&w->later[0]);
+    sono_output_lock_release(&w->later[1]);
+    sono_output_lock_release(&w->first);
     sono_rows_free(&w->rows);
     sono_structure_free(&w->structure);
     while (w->changes.oldest)

@@ -109,7 +109,8 @@ static sono_status tabulate(sono_decoder *d, sono_error *err)
 {
     const sono_decoding *p = &d->job.problem;
     size_t size = table_size(&d->job, d->target);
-    SONO_TRY(sono_host_check_room(size, sizeof(float), "input", "numbers of the inverse", err));
+    SONO_TRY(
+        sono_host_check_free_bytes(size, sizeof(float), "input", "numbers of the inverse", err));
     if (!(d->table = calloc(size, sizeof(float))))
         return sono_fail_memory(err);
     if (!p->delays_samples) {
@@ -119,8 +120,8 @@ static sono_status tabulate(sono_decoder *d, sono_error *err)
         return SONO_OK;
     }
     size = sono_threads_count(d->target->threads) * sono_decoding_work_size(p);
-    SONO_TRY(
-        sono_host_check_room(size, sizeof(double), "input", "numbers to invert the code", err));
+    SONO_TRY(sono_host_check_free_bytes(size, sizeof(double), "input", "numbers to invert the code",
+                                        err));
     void *work = NULL;
     SONO_TRY(sono_memory_create(&work, SONO_HOST, size * sizeof(double), err));
     sono_threads_for(d->target->threads, sono_ceil_div(sono_decoding_bins(p), ITEM_BINS),

@@ -164,7 +164,8 @@ void sono_decoding_invert_bin(double *work, const sono_decoding *p, size_t bin)
 static sono_status create_work(double **out, const sono_decoding *p, sono_error *err)
 {
     size_t size = sono_decoding_work_size(p);
-    SONO_TRY(sono_host_check_room(size, sizeof **out, "input", "numbers to invert the code", err));
+    SONO_TRY(
+        sono_host_check_free_bytes(size, sizeof **out, "input", "numbers to invert the code", err));
     *out = malloc(size * sizeof **out);
     return *out ? SONO_OK : sono_fail_memory(err);
 }

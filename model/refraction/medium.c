@@ -139,8 +139,9 @@ sono_status sono_medium_create(sono_medium *out, int *source_of, const sono_laye
     if (is_volume)
         list_drifts(out);
     SONO_TRY(list_sources(out, source_of, &a->probe, err));
-    SONO_TRY(sono_host_check_room(sono_medium_size(out), sizeof(sono_arrival) + sizeof(sono_fork),
-                                  "layers", "rays from an element to an interface", err));
+    SONO_TRY(sono_host_check_free_bytes(sono_medium_size(out),
+                                        sizeof(sono_arrival) + sizeof(sono_fork), "layers",
+                                        "rays from an element to an interface", err));
     out->arrivals = malloc(sono_medium_size(out) * sizeof(sono_arrival));
     out->forks = aligned_alloc(_Alignof(sono_fork), sono_medium_size(out) * sizeof(sono_fork));
     return out->arrivals && out->forks ? SONO_OK : sono_fail_memory(err);

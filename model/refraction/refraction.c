@@ -59,7 +59,7 @@ sono_term sono_refracted_term(const sono_leg *leg, sono_pixel p)
     const sono_refraction *r = leg->refraction;
     sono_term term = leg->row < r->n_elements
                          ? sono_refraction_solve(r, leg->row, p.at_m)
-                         : sono_volley_term(r, &r->volleys[leg->row - r->n_elements], p);
+                         : sono_wavefront_term(r, &r->wavefronts[leg->row - r->n_elements], p);
     return (sono_term){term.time_s + leg->offset_s, term.weight * leg->gain};
 }
 
@@ -90,14 +90,14 @@ sono_term sono_refracted_guess(const sono_leg *leg, sono_point p)
 }
 
 /* A single element that sends with the weights that it hears with has no row of its own. */
-static bool needs_volley(const sono_leg *leg, const sono_legs *legs, const sono_transmit *t)
+static bool needs_wavefront(const sono_leg *leg, const sono_legs *legs, const sono_transmit *t)
 {
     return leg->kind == SONO_LEG_ELEMENT ? leg->f_number != legs->receive[t->element].f_number
                                          : leg->kind != SONO_LEG_FLASH;
 }
 
 /* The first arrival is the wave only as far as a focus, so delays that converge are followed as a
- * focused wave is. Gives the leg that the volley is to have. */
+ * focused wave is. Gives the leg that the wavefront is to have. */
 static sono_leg treat_as_focused(sono_leg *leg, const sono_legs *legs, const sono_transmit *t,
                                  const sono_acquisition *a, double speed_m_per_s)
 {
@@ -126,18 +126,18 @@ static bool has_focal_laws(const sono_acquisition *a)
     return any;
 }
 
-static sono_status add_volleys(sono_refraction *r, sono_legs *legs, const sono_acquisition *a,
-                               sono_error *err)
+static sono_status add_wavefronts(sono_refraction *r, sono_legs *legs, const sono_acquisition *a,
+                                  sono_error *err)
 {
     for (size_t t = 0; t < a->n_transmits; t++) {
         sono_leg *leg = &legs->transmit[t];
         leg->row = a->transmits[t].element;
-        if (!needs_volley(leg, legs, &a->transmits[t]))
+        if (!needs_wavefront(leg, legs, &a->transmits[t]))
             continue;
-        leg->row = r->n_elements + r->n_volleys;
+        leg->row = r->n_elements + r->n_wavefronts;
         sono_leg own = treat_as_focused(leg, legs, &a->transmits[t], a,
                                         1 / r->medium.layers.slowness_s_per_m[0]);
-        SONO_TRY(sono_volley_add(r, &own, &a->transmits[t], a, err));
+        SONO_TRY(sono_wavefront_add(r, &own, &a->transmits[t], a, err));
     }
     return SONO_OK;
 }
@@ -151,7 +151,7 @@ static void bend(sono_leg *leg, sono_refraction *r)
     leg->refraction = r;
     leg->is_shaded = leg->f_number > 0 || leg->edge_m > 0 || layers->n_level + 1 < layers->count ||
                      (leg->row >= r->n_elements &&
-                      r->volleys[leg->row - r->n_elements].n_layers_entered < layers->count);
+                      r->wavefronts[leg->row - r->n_elements].n_layers_entered < layers->count);
     r->is_shaded |= leg->is_shaded;
 }
 
@@ -201,16 +201,16 @@ sono_status sono_refraction_create(sono_refraction **out, sono_legs *legs,
         return sono_fail_memory(err);
     *r = (sono_refraction){.elements = calloc(n, sizeof(sono_leg)),
                            .source_of = calloc(n, sizeof(int)),
-                           .volleys = calloc(a->n_transmits + 1, sizeof(sono_volley)),
+                           .wavefronts = calloc(a->n_transmits + 1, sizeof(sono_wavefront)),
                            .n_elements = n};
-    if (!r->elements || !r->source_of || !r->volleys)
+    if (!r->elements || !r->source_of || !r->wavefronts)
         return sono_fail_memory(err);
     memcpy(r->elements, legs->receive, n * sizeof(sono_leg));
     bool is_volume =
         fmax(most_y_m - a->probe.box.low_m.y, a->probe.box.high_m.y - least_y_m) > SONO_IN_PLANE_M;
     SONO_TRY(sono_medium_create(&r->medium, r->source_of, layers, a, is_volume, err));
     SONO_TRY(make_gates(h, err));
-    SONO_TRY(add_volleys(r, legs, a, err));
+    SONO_TRY(add_wavefronts(r, legs, a, err));
     for (size_t e = 0; e < n; e++) {
         legs->receive[e].row = e;
         bend(&legs->receive[e], r);
@@ -230,7 +230,7 @@ void sono_refraction_destroy(sono_refraction **refraction)
     sono_medium_destroy(&h->plain.medium);
     free(h->plain.elements);
     free(h->plain.source_of);
-    free(h->plain.volleys);
+    free(h->plain.wavefronts);
     free(h->plain.wavelets);
     free(h->gates);
     free(h);
@@ -239,7 +239,7 @@ void sono_refraction_destroy(sono_refraction **refraction)
 
 size_t sono_refraction_table_bytes(const sono_refraction *r, size_t n_pixels)
 {
-    return (r->n_elements + r->n_volleys) * n_pixels *
+    return (r->n_elements + r->n_wavefronts) * n_pixels *
            (sizeof(double) + (r->is_shaded ? sizeof(float) : 0));
 }
 
@@ -253,7 +253,7 @@ void sono_refraction_use_tables(sono_refraction *r, void *memory, size_t n_pixel
     r->n_pixels = n_pixels;
     r->times_s = memory;
     r->weights =
-        r->is_shaded ? (float *)(r->times_s + (r->n_elements + r->n_volleys) * n_pixels) : NULL;
+        r->is_shaded ? (float *)(r->times_s + (r->n_elements + r->n_wavefronts) * n_pixels) : NULL;
 }
 
 enum { RUN_PIXELS = 256 };
@@ -281,16 +281,17 @@ static void solve_run(void *context, size_t item, size_t worker)
             sono_element_term(job->r, element, sono_grid_pixel(job->grid, i), true));
 }
 
-/* Every volley of a pixel reads the same times, so they are taken together. */
+/* Every wavefront of a pixel reads the same times, so they are taken together. */
 static void gather_run(void *context, size_t run, size_t worker)
 {
     const tabulation *job = context;
     const sono_refraction *r = job->r;
     (void)worker;
     for (size_t i = run * RUN_PIXELS; i < SONO_MIN((run + 1) * RUN_PIXELS, r->n_pixels); i++)
-        for (size_t v = 0; v < r->n_volleys; v++)
-            sono_refraction_store(r, r->n_elements + v, i,
-                                  sono_volley_term(r, &r->volleys[v], sono_pixel_of(job->grid, i)));
+        for (size_t v = 0; v < r->n_wavefronts; v++)
+            sono_refraction_store(
+                r, r->n_elements + v, i,
+                sono_wavefront_term(r, &r->wavefronts[v], sono_pixel_of(job->grid, i)));
 }
 
 void sono_refraction_tabulate(const sono_refraction *r, const sono_grid *grid,
@@ -299,7 +300,7 @@ void sono_refraction_tabulate(const sono_refraction *r, const sono_grid *grid,
     tabulation job = {r, grid, sono_ceil_div(r->n_pixels, RUN_PIXELS)};
     sono_threads_for(threads, r->n_elements, fill_element, &job);
     sono_threads_for(threads, r->n_elements * job.n_runs, solve_run, &job);
-    sono_threads_for(threads, r->n_volleys ? job.n_runs : 0, gather_run, &job);
+    sono_threads_for(threads, r->n_wavefronts ? job.n_runs : 0, gather_run, &job);
 }
 
 void sono_refraction_lend(const sono_refraction *tables, bool on_device, sono_leg *legs,

@@ -1,5 +1,6 @@
-/* The legs of an echo through layers. An element's is its ray. A wave from many elements, a volley,
- * arrives when its wavelets add up in step: where their time is stationary across the aperture. */
+/* The legs of an echo through layers. An element's is its ray. A wave from many elements, a
+ * wavefront, arrives when its wavelets add up in step: where their time is stationary across the
+ * aperture. */
 #ifndef SONO_MODEL_REFRACTION_WAVEFRONT_H
 #define SONO_MODEL_REFRACTION_WAVEFRONT_H
 
@@ -8,7 +9,7 @@
 
 typedef struct {
     int element;
-    int beside[2][2]; /* [along x, y][before, after]: a wavelet of the same volley, or -1 */
+    int beside[2][2]; /* [along x, y][before, after]: a wavelet of the same wavefront, or -1 */
     double delay_s;
 } sono_wavelet;
 
@@ -20,17 +21,17 @@ typedef struct {
     bool is_level_plane; /* a plane wave from a level probe... */
     double probe_z_m;    /* ...at this depth */
     double reach_m;      /* how far beyond the aperture its front is carried on */
-} sono_volley;
+} sono_wavefront;
 
 /* Plain data, whose pointers are all to the host or all to a GPU. Its rows are the elements and
- * then the volleys. */
+ * then the wavefronts. */
 typedef struct sono_refraction {
     sono_medium medium;
     sono_leg *elements; /* as they would be with no layers */
     int *source_of;     /* [element] */
-    sono_volley *volleys;
+    sono_wavefront *wavefronts;
     sono_wavelet *wavelets;
-    size_t n_elements, n_volleys, n_wavelets;
+    size_t n_elements, n_wavefronts, n_wavelets;
     bool is_shaded; /* a row may have weights other than 1 */
 
     /* [row][pixel], once there is a grid; the weights only if it is shaded. */
@@ -103,9 +104,9 @@ SONO_INLINE sono_term sono_wavelet_term(const sono_refraction *r, const sono_wav
 /* The earliest wavelet (sign 1) or the latest (sign -1), refined by a parabola through its
  * neighbours. The vertex may lie up to reach_m beyond the aperture, where the wave fades. The
  * slope is the time's at the aperture's edge, or 0 if the vertex lies inside. */
-SONO_INLINE sono_term sono_volley_extreme(double *squared_slope, const sono_refraction *r,
-                                          const sono_volley *v, int best, double sign,
-                                          double reach_m, sono_pixel p)
+SONO_INLINE sono_term sono_wavefront_extreme(double *squared_slope, const sono_refraction *r,
+                                             const sono_wavefront *v, int best, double sign,
+                                             double reach_m, sono_pixel p)
 {
     const sono_wavelet *w = r->wavelets + v->first_wavelet;
     sono_term term = sono_wavelet_term(r, &w[best], p, true);
@@ -139,7 +140,7 @@ SONO_INLINE sono_term sono_volley_extreme(double *squared_slope, const sono_refr
     return term;
 }
 
-SONO_INLINE sono_term sono_level_plane_term(const sono_layers *layers, const sono_volley *v,
+SONO_INLINE sono_term sono_level_plane_term(const sono_layers *layers, const sono_wavefront *v,
                                             sono_point p, int layer)
 {
     const sono_leg *leg = &v->leg;
@@ -163,13 +164,13 @@ SONO_INLINE sono_term sono_level_plane_term(const sono_layers *layers, const son
  * layers have put it. Beside the beam both lie at the aperture's edge, and the time goes from one
  * to the other with no jump. The slope there tells by how far that edge's ray misses.
  */
-SONO_INLINE sono_term sono_focused_term(const sono_refraction *r, const sono_volley *v,
+SONO_INLINE sono_term sono_focused_term(const sono_refraction *r, const sono_wavefront *v,
                                         const int ends[2], sono_pixel p)
 {
     const sono_leg *leg = &v->leg;
     double squared[2];
-    const sono_term first = sono_volley_extreme(&squared[0], r, v, ends[0], 1, 0, p);
-    const sono_term last = sono_volley_extreme(&squared[1], r, v, ends[1], -1, 0, p);
+    const sono_term first = sono_wavefront_extreme(&squared[0], r, v, ends[0], 1, 0, p);
+    const sono_term last = sono_wavefront_extreme(&squared[1], r, v, ends[1], -1, 0, p);
     const double share = squared[0] / (squared[0] + squared[1] + 1e-30);
     const bool is_behind = share > 0.5;
     const sono_term nearer = is_behind ? last : first;
@@ -182,7 +183,8 @@ SONO_INLINE sono_term sono_focused_term(const sono_refraction *r, const sono_vol
 }
 
 /* With tables, the elements' rows must have been filled. */
-SONO_INLINE sono_term sono_volley_term(const sono_refraction *r, const sono_volley *v, sono_pixel p)
+SONO_INLINE sono_term sono_wavefront_term(const sono_refraction *r, const sono_wavefront *v,
+                                          sono_pixel p)
 {
     const sono_layers *layers = &r->medium.layers;
     const int layer = sono_layer_at(layers, p.at_m);
@@ -206,7 +208,7 @@ SONO_INLINE sono_term sono_volley_term(const sono_refraction *r, const sono_voll
     if (is_focused)
         return sono_focused_term(r, v, ends, p);
     double squared_slope;
-    sono_term term = sono_volley_extreme(&squared_slope, r, v, ends[0], 1, v->reach_m, p);
+    sono_term term = sono_wavefront_extreme(&squared_slope, r, v, ends[0], 1, v->reach_m, p);
     term.weight *= layer < v->n_layers_entered;
     return term;
 }

@@ -92,23 +92,23 @@ static int count_entered(const sono_layers *layers, const sono_leg *leg, const s
     return most;
 }
 
-sono_status sono_volley_add(sono_refraction *r, const sono_leg *leg, const sono_transmit *t,
-                            const sono_acquisition *a, sono_error *err)
+sono_status sono_wavefront_add(sono_refraction *r, const sono_leg *leg, const sono_transmit *t,
+                               const sono_acquisition *a, sono_error *err)
 {
     const sono_layers *layers = &r->medium.layers;
     const sono_probe *probe = &a->probe;
-    sono_volley *v = &r->volleys[r->n_volleys++];
-    *v = (sono_volley){.leg = *leg,
-                       .first_wavelet = r->n_wavelets,
-                       .n_layers_entered = count_entered(layers, leg, t, probe),
-                       .is_level_plane = leg->kind == SONO_LEG_PLANE &&
-                                         sono_box_size(&probe->box).z <= SONO_ON_INTERFACE_M,
-                       .probe_z_m = probe->box.low_m.z,
-                       .reach_m = fmax(leg->edge_m, 4 * probe->pitch_m)};
+    sono_wavefront *v = &r->wavefronts[r->n_wavefronts++];
+    *v = (sono_wavefront){.leg = *leg,
+                          .first_wavelet = r->n_wavelets,
+                          .n_layers_entered = count_entered(layers, leg, t, probe),
+                          .is_level_plane = leg->kind == SONO_LEG_PLANE &&
+                                            sono_box_size(&probe->box).z <= SONO_ON_INTERFACE_M,
+                          .probe_z_m = probe->box.low_m.z,
+                          .reach_m = fmax(leg->edge_m, 4 * probe->pitch_m)};
     if (v->is_level_plane && layers->n_level + 1 == layers->count)
         return SONO_OK;
-    SONO_TRY(sono_host_check_room(r->n_wavelets + probe->n_elements, sizeof(sono_wavelet), "layers",
-                                  "firings", err));
+    SONO_TRY(sono_host_check_free_bytes(r->n_wavelets + probe->n_elements, sizeof(sono_wavelet),
+                                        "layers", "firings", err));
     sono_wavelet *w = realloc(r->wavelets, (r->n_wavelets + probe->n_elements) * sizeof *w);
     if (!w)
         return sono_fail_memory(err);

@@ -5,8 +5,8 @@
 #include "model/acquisition.h"
 #include "model/refraction/wavefront.h"
 
-/* Appends to r->volleys, which has room, and to r->wavelets, which it grows. */
-sono_status sono_volley_add(sono_refraction *r, const sono_leg *leg, const sono_transmit *t,
-                            const sono_acquisition *a, sono_error *err);
+/* Appends to r->wavefronts, which has room, and to r->wavelets, which it grows. */
+sono_status sono_wavefront_add(sono_refraction *r, const sono_leg *leg, const sono_transmit *t,
+                               const sono_acquisition *a, sono_error *err);
 
 #endif

@@ -88,7 +88,7 @@ sono_status sono_graph_check_output(const sono_graph *graph, const char *path, s
     return identify(&file, path) ? check_claims(graph, NULL, &file, path, err) : SONO_OK;
 }
 
-sono_status sono_stage_claim(sono_stage *stage, const char *path, sono_error *err)
+sono_status sono_stage_declare_file(sono_stage *stage, const char *path, sono_error *err)
 {
     stage_file file;
     if (!identify(&file, path))

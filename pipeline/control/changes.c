@@ -63,11 +63,11 @@ void sono_changes_destroy(sono_logged_change *list)
     }
 }
 
-static sono_logged_change *advance(sono_stage *s, const sono_edition *edition)
+static sono_logged_change *advance(sono_stage *s, const sono_generation *generation)
 {
     if (!s->change_seen)
         s->change_seen = &s->graph->no_change;
-    while (s->change_seen != edition->last_change) {
+    while (s->change_seen != generation->last_change) {
         s->change_seen = s->change_seen->next;
         if (s->change_seen->source == s->source)
             return s->change_seen;
@@ -75,15 +75,15 @@ static sono_logged_change *advance(sono_stage *s, const sono_edition *edition)
     return NULL;
 }
 
-void sono_changes_begin(sono_stage *source, const sono_parcel *parcel)
+void sono_changes_begin(sono_stage *source, const sono_buffer *buffer)
 {
-    for (sono_logged_change *entry; (entry = advance(source, parcel->edition));)
-        entry->change.sequence = parcel->frames.stamps[0].sequence;
+    for (sono_logged_change *entry; (entry = advance(source, buffer->generation));)
+        entry->change.sequence = buffer->frames.stamps[0].sequence;
 }
 
 const sono_change *sono_stage_next_change(sono_stage *stage)
 {
-    const sono_logged_change *entry = advance(stage, stage->edition);
+    const sono_logged_change *entry = advance(stage, stage->generation);
     return entry ? &entry->change : NULL;
 }
 
@@ -91,16 +91,18 @@ const sono_change *sono_stage_next_change(sono_stage *stage)
  * source's acquisition is still merged over its file's, so the keys that were set are enough. */
 static sono_status put_live_keys(cJSON *config, const sono_stage *version, sono_error *err)
 {
-    cJSON *keys = cJSON_GetArrayItem(sono_json_get(config, "stages"), (int)version->twin_of->index);
+    cJSON *keys =
+        cJSON_GetArrayItem(sono_json_get(config, "stages"), (int)version->instance_of->index);
     return sono_json_merge(keys, version->fed_by ? version->json : version->live_keys, err);
 }
 
-static cJSON *config_of(const sono_graph *graph, const sono_edition *edition)
+static cJSON *config_of(const sono_graph *graph, const sono_generation *generation)
 {
     sono_error err;
     cJSON *config = cJSON_Duplicate(graph->config, true);
-    for (size_t i = 0; config && edition && i < graph->n_configured; i++)
-        if (edition->stages[i]->twin_of && put_live_keys(config, edition->stages[i], &err)) {
+    for (size_t i = 0; config && generation && i < graph->n_configured; i++)
+        if (generation->stages[i]->instance_of &&
+            put_live_keys(config, generation->stages[i], &err)) {
             cJSON_Delete(config);
             return NULL;
         }
@@ -109,7 +111,7 @@ static cJSON *config_of(const sono_graph *graph, const sono_edition *edition)
 
 char *sono_stage_config_in_force(const sono_stage *stage)
 {
-    cJSON *config = config_of(stage->graph, stage->edition);
+    cJSON *config = config_of(stage->graph, stage->generation);
     char *text = config ? cJSON_PrintUnformatted(config) : NULL;
     cJSON_Delete(config);
     return text;
@@ -118,7 +120,7 @@ char *sono_stage_config_in_force(const sono_stage *stage)
 cJSON *sono_graph_config_in_force(sono_graph *graph)
 {
     pthread_mutex_lock(&graph->revision_lock);
-    cJSON *config = config_of(graph, graph->edition);
+    cJSON *config = config_of(graph, graph->generation);
     pthread_mutex_unlock(&graph->revision_lock);
     return config;
 }

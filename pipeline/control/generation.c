@@ -3,39 +3,39 @@
 
 #include "pipeline/graph.h"
 
-/* An edition in the making. */
+/* A generation in the making. */
 typedef struct {
     sono_graph *graph;
     const sono_revision *revision;
-    sono_edition *edition;
+    sono_generation *generation;
 } draft;
 
-static sono_edition *allocate(const sono_graph *graph)
+static sono_generation *allocate(const sono_graph *graph)
 {
-    return calloc(1, sizeof(sono_edition) + graph->n_stages * sizeof(sono_stage *));
+    return calloc(1, sizeof(sono_generation) + graph->n_stages * sizeof(sono_stage *));
 }
 
-sono_status sono_edition_create_first(sono_graph *graph, sono_error *err)
+sono_status sono_generation_create_first(sono_graph *graph, sono_error *err)
 {
-    graph->edition = allocate(graph);
-    if (!graph->edition)
+    graph->generation = allocate(graph);
+    if (!graph->generation)
         return sono_fail_memory(err);
-    memcpy(graph->edition->stages, graph->stages, graph->n_stages * sizeof(sono_stage *));
-    graph->edition->last_change = graph->last_change = &graph->no_change;
+    memcpy(graph->generation->stages, graph->stages, graph->n_stages * sizeof(sono_stage *));
+    graph->generation->last_change = graph->last_change = &graph->no_change;
     return SONO_OK;
 }
 
 static sono_stage *hold(sono_stage *s)
 {
-    if (s && s->twin_of)
+    if (s && s->instance_of)
         s->n_holders++;
     return s;
 }
 
-/* A twin holds the one that feeds it, whose formats and state it may use. */
+/* An instance holds the one that feeds it, whose formats and state it may use. */
 static void let_go(sono_stage *s)
 {
-    while (s && s->twin_of && --s->n_holders == 0) {
+    while (s && s->instance_of && --s->n_holders == 0) {
         sono_stage *above = s->fed_by;
         if (s->state && s->type->release)
             s->type->release(s->state);
@@ -49,130 +49,132 @@ static void let_go(sono_stage *s)
     }
 }
 
-static void destroy(sono_edition *edition, const sono_graph *graph)
+static void destroy(sono_generation *generation, const sono_graph *graph)
 {
     for (size_t i = 0; i < graph->n_stages; i++)
-        let_go(edition->stages[i]);
-    free(edition);
+        let_go(generation->stages[i]);
+    free(generation);
 }
 
-void sono_editions_destroy(sono_graph *graph)
+void sono_generations_destroy(sono_graph *graph)
 {
-    for (sono_edition *older; graph->edition; graph->edition = older) {
-        older = graph->edition->older;
-        destroy(graph->edition, graph);
+    for (sono_generation *older; graph->generation; graph->generation = older) {
+        older = graph->generation->older;
+        destroy(graph->generation, graph);
     }
     sono_changes_destroy(graph->no_change.next);
 }
 
-/* Only the newest edition gains parcels, so an older one that has none is done with. */
+/* Only the newest generation gains buffers, so an older one that has none is done with. */
 static void destroy_unused(sono_graph *graph)
 {
-    for (sono_edition **link = &graph->edition->older, *edition; (edition = *link);) {
-        if (edition->n_parcels) {
-            link = &edition->older;
+    for (sono_generation **link = &graph->generation->older, *generation; (generation = *link);) {
+        if (generation->n_buffers) {
+            link = &generation->older;
             continue;
         }
-        *link = edition->older;
-        destroy(edition, graph);
+        *link = generation->older;
+        destroy(generation, graph);
     }
 }
 
 /* The configured keys under all that have been set since. */
-static sono_status gather_keys(sono_stage *twin, const sono_stage *before, const cJSON *new_keys,
-                               sono_error *err)
+static sono_status gather_keys(sono_stage *instance, const sono_stage *before,
+                               const cJSON *new_keys, sono_error *err)
 {
     cJSON *json = NULL;
-    twin->live_keys =
+    instance->live_keys =
         before->live_keys ? cJSON_Duplicate(before->live_keys, true) : cJSON_CreateObject();
-    sono_status status = twin->live_keys
-                             ? sono_stage_settings(&json, twin->twin_of->configured, err)
+    sono_status status = instance->live_keys
+                             ? sono_stage_settings(&json, instance->instance_of->configured, err)
                              : sono_fail_memory(err);
-    twin->json = json;
+    instance->json = json;
     SONO_TRY(status);
     if (new_keys)
-        SONO_TRY(sono_json_merge(twin->live_keys, new_keys, err));
-    return sono_json_merge(json, twin->live_keys, err);
+        SONO_TRY(sono_json_merge(instance->live_keys, new_keys, err));
+    return sono_json_merge(json, instance->live_keys, err);
 }
 
 /* A source is not configured again: it sends what it sent, and that is taken in another way. */
-static sono_status reinterpret(sono_stage *twin, const sono_format *format, sono_error *err)
+static sono_status reinterpret(sono_stage *instance, const sono_format *format, sono_error *err)
 {
-    twin->out = *format;
+    instance->out = *format;
     if (!format->acquisition)
         return SONO_OK;
-    const cJSON *keys = sono_json_get(twin->live_keys, "acquisition");
+    const cJSON *keys = sono_json_get(instance->live_keys, "acquisition");
     cJSON *json = cJSON_Duplicate(format->acquisition->json, true);
     sono_status status = !json  ? sono_fail_memory(err)
                          : keys ? sono_json_merge(json, keys, err)
                                 : SONO_OK;
     if (status == SONO_OK)
-        status = sono_format_attach(&twin->acquisition, &twin->out, json, err);
+        status = sono_format_attach(&instance->acquisition, &instance->out, json, err);
     cJSON_Delete(json);
     return status;
 }
 
-static sono_status reconfigure(sono_stage *twin, sono_error *err)
+static sono_status reconfigure(sono_stage *instance, sono_error *err)
 {
-    const sono_stage_class *type = twin->type;
-    twin->state = calloc(1, SONO_MAX(type->state_bytes, 1));
-    if (!twin->state)
+    const sono_stage_class *type = instance->type;
+    instance->state = calloc(1, SONO_MAX(type->state_bytes, 1));
+    if (!instance->state)
         return sono_fail_memory(err);
-    SONO_TRY(sono_options_parse(twin->state, type->options, sono_common_options(type), twin->json,
-                                "", err));
+    SONO_TRY(sono_options_parse(instance->state, type->options, sono_common_options(type),
+                                instance->json, "", err));
     if (type->role == SONO_FILTER)
-        SONO_TRY(type->configure(twin, twin->state, &twin->in, &twin->out, err));
-    return type->approve ? type->approve(twin, twin->twin_of->state, twin->state, err) : SONO_OK;
+        SONO_TRY(type->configure(instance, instance->state, &instance->in, &instance->out, err));
+    return type->approve
+               ? type->approve(instance, instance->instance_of->state, instance->state, err)
+               : SONO_OK;
 }
 
 /* Pools were sized at the start. */
-static sono_status check_shape(const sono_stage *twin, sono_error *err)
+static sono_status check_shape(const sono_stage *instance, sono_error *err)
 {
     char texts[2][SONO_FORMAT_TEXT];
-    if (sono_format_is_like(texts, &twin->twin_of->out, &twin->out))
+    if (sono_format_is_like(texts, &instance->instance_of->out, &instance->out))
         return SONO_OK;
     return sono_refuse(err, NULL,
                        "its frames would go from %s to %s, and counts cannot change during a run",
                        texts[0], texts[1]);
 }
 
-static sono_stage *new_twin(sono_stage *s, sono_stage *fed_by, uint64_t edition_number)
+static sono_stage *new_instance(sono_stage *s, sono_stage *fed_by, uint64_t generation_number)
 {
-    sono_stage *twin = calloc(1, sizeof *twin);
-    if (!twin)
+    sono_stage *instance = calloc(1, sizeof *instance);
+    if (!instance)
         return NULL;
-    twin->twin_of = s;
-    twin->made_in = edition_number;
-    twin->graph = s->graph;
-    twin->type = s->type;
-    memcpy(twin->name, s->name, sizeof s->name);
-    twin->named_input = s->named_input;
+    instance->instance_of = s;
+    instance->made_in = generation_number;
+    instance->graph = s->graph;
+    instance->type = s->type;
+    memcpy(instance->name, s->name, sizeof s->name);
+    instance->named_input = s->named_input;
     /* What it asks of its source comes too late for the plan. */
-    twin->source = twin;
-    twin->fed_by = hold(fed_by);
-    twin->on_gpu = s->on_gpu;
-    twin->newest_only = s->newest_only;
-    twin->plan = s->plan;
+    instance->source = instance;
+    instance->fed_by = hold(fed_by);
+    instance->on_gpu = s->on_gpu;
+    instance->newest_only = s->newest_only;
+    instance->plan = s->plan;
     if (fed_by)
-        twin->in = twin->out = fed_by->out;
-    return twin;
+        instance->in = instance->out = fed_by->out;
+    return instance;
 }
 
 /* Enters the stage in the draft, after the one that feeds it. */
 static sono_status enter(const draft *d, sono_stage *s, sono_error *err)
 {
-    sono_stage **entry = &d->edition->stages[s->index], *fed_by = NULL;
+    sono_stage **entry = &d->generation->stages[s->index], *fed_by = NULL;
     if (*entry)
         return SONO_OK;
     if (s->fed_by) {
         SONO_TRY(enter(d, s->fed_by, err));
-        fed_by = d->edition->stages[s->fed_by->index];
+        fed_by = d->generation->stages[s->fed_by->index];
     }
-    sono_stage *before = d->graph->edition->stages[s->index];
+    sono_stage *before = d->graph->generation->stages[s->index];
     bool is_fed_alike = fed_by == before->fed_by;
     for (size_t i = 0; i < s->n_ports; i++) {
         SONO_TRY(enter(d, s->ports[i], err));
-        is_fed_alike &= d->edition->stages[s->ports[i]->index] == before->ports[i];
+        is_fed_alike &= d->generation->stages[s->ports[i]->index] == before->ports[i];
     }
     const cJSON *keys = s->configured ? d->revision->keys[s->configured->index] : NULL;
     bool is_reformatted = s == d->revision->source;
@@ -180,44 +182,47 @@ static sono_status enter(const draft *d, sono_stage *s, sono_error *err)
         *entry = hold(before);
         return SONO_OK;
     }
-    sono_stage *twin = *entry = hold(new_twin(s, fed_by, d->edition->number));
-    if (!twin)
+    sono_stage *instance = *entry = hold(new_instance(s, fed_by, d->generation->number));
+    if (!instance)
         return sono_fail_memory(err);
-    for (; twin->n_ports < s->n_ports; twin->n_ports++)
-        twin->ports[twin->n_ports] = hold(d->edition->stages[s->ports[twin->n_ports]->index]);
+    for (; instance->n_ports < s->n_ports; instance->n_ports++)
+        instance->ports[instance->n_ports] =
+            hold(d->generation->stages[s->ports[instance->n_ports]->index]);
     if (s->type->role != SONO_SINK)
-        d->edition->last_visible = d->edition->number;
+        d->generation->last_visible = d->generation->number;
     if (!s->configured)
         return SONO_OK;
-    sono_status status = gather_keys(twin, before, keys, err);
+    sono_status status = gather_keys(instance, before, keys, err);
     if (status == SONO_OK)
-        status = fed_by
-                     ? reconfigure(twin, err)
-                     : reinterpret(twin, is_reformatted ? d->revision->format : &before->out, err);
+        status = fed_by ? reconfigure(instance, err)
+                        : reinterpret(instance, is_reformatted ? d->revision->format : &before->out,
+                                      err);
     if (status == SONO_OK && s->type->role != SONO_SINK)
-        status = check_shape(twin, err);
+        status = check_shape(instance, err);
     return sono_stage_blame(s->configured, status, err);
 }
 
-/* The twin of a stage that runs does the work that the stage does. Stages that were skipped may
+/* The instance of a stage that runs does the work that the stage does. Stages that were skipped may
  * stand between it and one that it has taken on. */
 static sono_status fuse(const draft *d, const sono_stage *s, sono_error *err)
 {
-    sono_stage *twin = d->edition->stages[s->index];
-    const sono_stage *next = d->edition->stages[s->last_fused->index], *above = s->fed_by;
+    sono_stage *instance = d->generation->stages[s->index];
+    const sono_stage *next = d->generation->stages[s->last_fused->index], *above = s->fed_by;
     while (!above->runner)
         above = above->fed_by;
-    const sono_stage *previous = d->edition->stages[above->index];
-    bool fused = s->last_fused == s || s->type->absorb_next(twin->state, next->type, next->state);
+    const sono_stage *previous = d->generation->stages[above->index];
+    bool fused =
+        s->last_fused == s || s->type->absorb_next(instance->state, next->type, next->state);
     if (fused && above->runner == s)
-        fused = s->type->absorb_previous(twin, twin->state, previous->type, previous->state, true);
+        fused = s->type->absorb_previous(instance, instance->state, previous->type, previous->state,
+                                         true);
     return fused ? SONO_OK : sono_refuse(err, NULL, "the change would need another plan");
 }
 
 static bool takes_over(const draft *d, const sono_stage *s)
 {
     return sono_stage_runs(s) && !sono_stage_keeps_state(s) &&
-           d->edition->stages[s->index]->made_in == d->edition->number;
+           d->generation->stages[s->index]->made_in == d->generation->number;
 }
 
 static sono_status complete(const draft *d, sono_error *err)
@@ -229,8 +234,8 @@ static sono_status complete(const draft *d, sono_error *err)
             continue;
         SONO_TRY(sono_stage_blame(s, fuse(d, s, err), err));
         if (!sono_stage_is_on_demand(s))
-            SONO_TRY(
-                sono_stage_blame(s, sono_stage_start_late(d->edition->stages[s->index], err), err));
+            SONO_TRY(sono_stage_blame(
+                s, sono_stage_start_late(d->generation->stages[s->index], err), err));
     }
     return SONO_OK;
 }
@@ -240,16 +245,16 @@ static void publish(const draft *d)
     sono_graph *graph = d->graph;
     SONO_EACH_STAGE (s, graph)
         if (takes_over(d, s) && !sono_stage_is_on_demand(s))
-            s->kernel = d->edition->stages[s->index]->kernel;
+            s->kernel = d->generation->stages[s->index]->kernel;
     graph->last_change->next = d->revision->changes;
     while (graph->last_change->next)
         graph->last_change = graph->last_change->next;
-    d->edition->last_change = graph->last_change;
-    d->edition->older = graph->edition;
+    d->generation->last_change = graph->last_change;
+    d->generation->older = graph->generation;
 
     pthread_mutex_lock(&graph->lock);
-    graph->edition = d->edition;
-    sono_places_note_changes(graph);
+    graph->generation = d->generation;
+    sono_positions_note_changes(graph);
     for (size_t i = 0; i < graph->n_configured; i++)
         sono_playback_cue(graph->stages[i], &d->revision->cues[i]);
     pthread_cond_broadcast(&graph->changed);
@@ -262,10 +267,10 @@ sono_status sono_graph_revise(sono_graph *graph, const sono_revision *revision, 
         SONO_TRY(sono_gpu_select(NULL, graph->target.gpu.index, err));
     destroy_unused(graph);
     draft d = {graph, revision, allocate(graph)};
-    if (!d.edition)
+    if (!d.generation)
         return sono_fail_memory(err);
-    d.edition->number = graph->edition->number + 1;
-    d.edition->last_visible = graph->edition->last_visible;
+    d.generation->number = graph->generation->number + 1;
+    d.generation->last_visible = graph->generation->last_visible;
     sono_speller speller;
     sono_speller_start(&speller, revision->changes);
     sono_status status = complete(&d, err);
@@ -274,7 +279,7 @@ sono_status sono_graph_revise(sono_graph *graph, const sono_revision *revision, 
     if (status == SONO_OK)
         publish(&d);
     else
-        destroy(d.edition, graph);
+        destroy(d.generation, graph);
     return status;
 }
 
@@ -288,20 +293,21 @@ sono_status sono_stage_reformat(sono_stage *stage, const sono_format *format, so
     return status;
 }
 
-void sono_parcel_set_edition(sono_parcel *parcel, sono_edition *edition, const sono_stage *sender)
+void sono_buffer_set_generation(sono_buffer *buffer, sono_generation *generation,
+                                const sono_stage *sender)
 {
-    edition->n_parcels++;
-    parcel->edition = edition;
-    parcel->frames.format = &edition->stages[sender->last_fused->index]->out;
+    generation->n_buffers++;
+    buffer->generation = generation;
+    buffer->frames.format = &generation->stages[sender->last_fused->index]->out;
 }
 
-void sono_parcel_inherit(sono_parcel *out, const sono_stage *sender, const sono_parcel *in,
+void sono_buffer_inherit(sono_buffer *out, const sono_stage *sender, const sono_buffer *in,
                          size_t first, size_t n_frames)
 {
-    sono_parcel_set_edition(out, in->edition, sender);
+    sono_buffer_set_generation(out, in->generation, sender);
     out->is_repeat = in->is_repeat;
     out->looks_back = in->looks_back && !sender->is_sparse;
     out->frames.n_frames = n_frames;
     memcpy(out->frames.stamps, in->frames.stamps + first, n_frames * sizeof(sono_stamp));
-    memcpy(out->places, in->places + first, n_frames * sizeof(sono_place));
+    memcpy(out->places, in->places + first, n_frames * sizeof(sono_position));
 }

@@ -1,9 +1,10 @@
-/* Live changes. An edition is the whole graph under one set of options, and never changes. Each
- * parcel names the edition that its source gave it, so a change falls between two frames on every
- * edge, and nothing waits for it.
+/* Live changes. A generation is the whole graph under one set of options, and never changes. Each
+ * buffer names the generation that its source gave it, so a change falls between two frames on
+ * every edge, and nothing waits for it.
  *
- * The first edition lists the stages themselves. In a later one, each stage whose options or input
- * differ has a twin: a sono_stage with formats and a state of its own, but no thread or queue. */
+ * The first generation lists the stages themselves. In a later one, each stage whose options or
+ * input differ has an instance: a sono_stage with formats and a state of its own, but no thread or
+ * queue. */
 #ifndef SONO_PIPELINE_CONTROL_GENERATION_H
 #define SONO_PIPELINE_CONTROL_GENERATION_H
 
@@ -19,13 +20,13 @@ typedef struct sono_logged_change {
     struct sono_logged_change *next;
 } sono_logged_change;
 
-typedef struct sono_edition {
-    atomic_size_t n_parcels;
+typedef struct sono_generation {
+    atomic_size_t n_buffers;
     uint64_t number;
     uint64_t last_visible;                 /* the newest, up to this one, that altered frames */
     const sono_logged_change *last_change; /* that it includes */
-    struct sono_edition *older;
+    struct sono_generation *older;
     sono_stage *stages[]; /* in the graph's order */
-} sono_edition;
+} sono_generation;
 
 #endif

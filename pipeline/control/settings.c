@@ -119,8 +119,8 @@ static sono_playback read_playback(bool *is_at_end, const sono_stage *source)
 
 static sono_status newest_settings(cJSON **out, const sono_stage *s, sono_error *err)
 {
-    const sono_edition *edition = s->graph->edition;
-    return sono_stage_settings(out, edition ? edition->stages[s->index] : s, err);
+    const sono_generation *generation = s->graph->generation;
+    return sono_stage_settings(out, generation ? generation->stages[s->index] : s, err);
 }
 
 /* NULL if memory ran out. */
@@ -170,7 +170,8 @@ sono_status sono_graph_describe(cJSON **out, sono_graph *graph, const char *stag
     SONO_TRY(sono_graph_find_output(&s, graph, stage_name ? stage_name : graph->options.output,
                                     NULL, err));
     pthread_mutex_lock(&graph->revision_lock);
-    *out = sono_format_describe(graph->edition ? &graph->edition->stages[s->index]->out : &s->out);
+    *out = sono_format_describe(graph->generation ? &graph->generation->stages[s->index]->out
+                                                  : &s->out);
     pthread_mutex_unlock(&graph->revision_lock);
     return *out ? SONO_OK : sono_fail_memory(err);
 }

@@ -39,15 +39,15 @@ static void print_queue(FILE *to, const sono_stage *s)
 static void print_output(FILE *to, const sono_stage *s)
 {
     char text[128];
-    const sono_outlet *o = &s->outlet;
+    const sono_output_port *o = &s->output_port;
     fprintf(to, "    gives %s", sono_format_text(text, sizeof text, o->format));
     if (o->n_groups > 1)
         fprintf(to, " in %zu groups of %zu", o->n_groups, s->plan.group_transmits);
     if (o->batch_frames > 1)
         fprintf(to, " in batches of up to %zu", o->batch_frames);
     if (!o->reclaim)
-        fprintf(to, "; pool %zu x %.2f MB, %s", o->n_parcels,
-                1e-6 * (double)sono_outlet_parcel_bytes(o), space_names[o->space]);
+        fprintf(to, "; pool %zu x %.2f MB, %s", o->n_buffers,
+                1e-6 * (double)sono_output_port_buffer_bytes(o), space_names[o->space]);
     fprintf(to, "\n");
 }
 

@@ -108,7 +108,7 @@ static sono_status add_offers(sono_graph *graph, sono_error *err)
         sono_stage *s = graph->stages[i], *offer;
         if (s->type->role == SONO_SINK)
             continue;
-        SONO_TRY(add_after(&offer, s, &sono_stage_offer, err));
+        SONO_TRY(add_after(&offer, s, &sono_stage_preview, err));
         offer->order = s->order + 1;
     }
     return SONO_OK;
@@ -223,10 +223,10 @@ static void fuse_with_previous(sono_stage *s)
     share_queue(s, previous, s);
 }
 
-/* The stage whose outlet carries the frames that s gives. If fusion leaves none, it is a copy of
- * s that runs on the side, for the watcher alone. */
-static sono_status find_outlet(sono_stage **out, sono_stage *s, sono_stage *watcher,
-                               sono_error *err)
+/* The stage whose output port carries the frames that s gives. If fusion leaves none, it is a copy
+ * of s that runs on the side, for the watcher alone. */
+static sono_status find_output_port(sono_stage **out, sono_stage *s, sono_stage *watcher,
+                                    sono_error *err)
 {
     if (s->runner->last_fused == s) {
         *out = s->runner;
@@ -235,7 +235,7 @@ static sono_status find_outlet(sono_stage **out, sono_stage *s, sono_stage *watc
     sono_stage *input = s->input;
     SONO_EACH_STAGE (previous, s->graph)
         if (previous->runner == s && previous->order < s->order)
-            SONO_TRY(find_outlet(&input, previous, watcher, err));
+            SONO_TRY(find_output_port(&input, previous, watcher, err));
     char name[sizeof s->name];
     snprintf(name, sizeof name, "%.*s (on the side)", SONO_MAX_NAME, s->name);
     SONO_TRY(sono_graph_add_stage(out, s->graph, s->type, name, s->json, err));
@@ -257,7 +257,7 @@ static sono_status find_outlet(sono_stage **out, sono_stage *s, sono_stage *watc
 static sono_status add_side_branch(sono_stage *watcher, sono_error *err)
 {
     watcher->watcher = watcher;
-    SONO_TRY(find_outlet(&watcher->input, watcher->input, watcher, err));
+    SONO_TRY(find_output_port(&watcher->input, watcher->input, watcher, err));
     if (writes_device(watcher->input)) {
         SONO_TRY(add_after(&watcher->input, watcher->input, &sono_stage_download, err));
         watcher->input->watcher = watcher;
@@ -331,13 +331,14 @@ static void inherit_plan(sono_stage *s)
     if (sono_stage_n_groups(s) == 1)
         s->plan.group_transmits = s->in.n_transmits;
     const sono_format *out = &s->last_fused->out;
-    s->outlet = (sono_outlet){.format = out,
-                              .space = writes_device(s) ? SONO_DEVICE
-                                       : s->on_gpu      ? SONO_PINNED
-                                                        : SONO_HOST,
-                              .batch_frames = s->plan.batch_frames,
-                              .n_groups = out->kind >= SONO_IMAGE ? 1 : sono_stage_n_groups(s),
-                              .written_by_gpu = s->on_gpu};
+    s->output_port =
+        (sono_output_port){.format = out,
+                           .space = writes_device(s) ? SONO_DEVICE
+                                    : s->on_gpu      ? SONO_PINNED
+                                                     : SONO_HOST,
+                           .batch_frames = s->plan.batch_frames,
+                           .n_groups = out->kind >= SONO_IMAGE ? 1 : sono_stage_n_groups(s),
+                           .written_by_gpu = s->on_gpu};
 }
 
 static void inherit_plans(sono_graph *graph)
@@ -364,14 +365,14 @@ static size_t choose_slack(const sono_stage *s)
 
 static void connect_input(sono_stage *s)
 {
-    sono_outlet *from = &s->input->outlet;
+    sono_output_port *from = &s->input->output_port;
     s->edge.receiver_name = s->answerable->name;
     s->edge.receiver = s;
     s->edge.relieve = s->source->traits.live ? sono_drain_relieve : NULL;
-    s->edge.n_held = s->on_gpu ? SONO_GPU_PARCELS : 1;
+    s->edge.n_held = s->on_gpu ? SONO_GPU_BUFFERS : 1;
     bool joins = s->n_ports || s->port_of, is_sink = s->type->role == SONO_SINK && !joins;
     s->edge.n_held += s->on_gpu && (joins || s->window.n_frames);
-    s->edge.hears_horizon =
+    s->edge.hears_watermark =
         joins || (s->input->is_sparse && !s->watcher && (!is_sink || s == s->graph->pulled));
     s->edge.slack_frames = choose_slack(s);
     s->edge.skips_looks_back = s->watcher != NULL;
@@ -379,7 +380,7 @@ static void connect_input(sono_stage *s)
     /* A caller's peek stays on the frame that it has pulled. */
     s->edge.skips_repeats =
         (is_sink && !s->type->watches) || (s->edge.is_on_demand && s->graph->pulled);
-    sono_outlet_connect(from, &s->edge);
+    sono_output_port_connect(from, &s->edge);
     if (!s->edge.is_on_demand)
         s->input->is_last = false;
     if (s->on_gpu && from->space == SONO_HOST)
@@ -409,7 +410,7 @@ static void fuse_and_batch(sono_graph *graph)
             fuse_with_next(s);
     SONO_EACH_STAGE (s, graph)
         if (!s->input)
-            sono_plan_parcels(s);
+            sono_plan_buffers(s);
     inherit_plans(graph);
     SONO_EACH_STAGE (s, graph)
         if (sono_stage_runs(s) && s->type->absorb_previous)

@@ -33,12 +33,12 @@ static size_t choose_group(const sono_stage *source)
 /* About what the pools below a source take for each frame of a batch. */
 static size_t pool_bytes_per_frame(const sono_stage *source)
 {
-    enum { USUAL_PARCELS = 4 };
+    enum { USUAL_BUFFERS = 4 };
     size_t bytes = 0;
     SONO_EACH_STAGE (s, source->graph)
         if (s->source == source && sono_stage_runs(s) && s->type->role != SONO_SINK &&
             !s->is_sparse)
-            bytes += USUAL_PARCELS * sono_format_bytes(&s->last_fused->out);
+            bytes += USUAL_BUFFERS * sono_format_bytes(&s->last_fused->out);
     return SONO_MAX(bytes, 1);
 }
 
@@ -55,8 +55,8 @@ static size_t choose_batch(const sono_stage *source)
     size_t n = batch_budget_bytes / pool_bytes_per_frame(source);
     /* Reaching the tensor cores is worth more than the budget. */
     if (sono_target_is_gpu(target) && sono_format_bytes(&source->out) < large_frame_bytes) {
-        size_t room_bytes = SONO_MIN(sono_target_free_bytes(target), sono_host_free_bytes()) / 4;
-        n = SONO_MAX(n, SONO_MIN((size_t)FRAME_UNIT, room_bytes / pool_bytes_per_frame(source)));
+        size_t free_bytes = SONO_MIN(sono_target_free_bytes(target), sono_host_free_bytes()) / 4;
+        n = SONO_MAX(n, SONO_MIN((size_t)FRAME_UNIT, free_bytes / pool_bytes_per_frame(source)));
     }
     n = SONO_MIN(n, (size_t)MOST_FRAMES);
     return n >= FRAME_UNIT ? n - n % FRAME_UNIT : SONO_MAX(n, 1);
@@ -74,15 +74,15 @@ sono_status sono_plan_check_frame(const sono_stage *source, sono_error *err)
                        1e-9 * (double)bytes, 1e-9 * (double)free_bytes);
 }
 
-void sono_plan_parcels(sono_stage *source)
+void sono_plan_buffers(sono_stage *source)
 {
     sono_graph *graph = source->graph;
     size_t limit =
         graph->options.max_frames && !source->held_by_caller ? graph->options.max_frames : SIZE_MAX;
-    const sono_share *share = graph->options.share;
-    if (share) {
-        source->playback.position = share->first;
-        limit = share->end - share->first;
+    const sono_shard *shard = graph->options.shard;
+    if (shard) {
+        source->playback.position = shard->first;
+        limit = shard->end - shard->first;
     }
     size_t n_frames = SONO_MIN(source->traits.n_frames, limit);
     size_t group = choose_group(source), n_groups = sono_ceil_div(source->out.n_transmits, group);
@@ -100,44 +100,45 @@ void sono_plan_parcels(sono_stage *source)
                                .n_frames = n_frames,
                                .deterministic = source->asked_deterministic,
                                .exact_samples = source->asked_exact_samples};
-    source->outlet = (sono_outlet){.format = &source->out,
-                                   .space = source->traits.on_device ? SONO_DEVICE : SONO_HOST,
-                                   .batch_frames = batch,
-                                   .n_groups = n_groups,
-                                   .reclaim = source->traits.lends ? source->type->reclaim : NULL,
-                                   .is_scarce = source->traits.is_scarce,
-                                   .state = source->state};
+    source->output_port =
+        (sono_output_port){.format = &source->out,
+                           .space = source->traits.on_device ? SONO_DEVICE : SONO_HOST,
+                           .batch_frames = batch,
+                           .n_groups = n_groups,
+                           .reclaim = source->traits.lends ? source->type->reclaim : NULL,
+                           .is_scarce = source->traits.is_scarce,
+                           .state = source->state};
 }
 
 static void size_pool(sono_stage *s)
 {
     const sono_stage *source = s->source;
-    size_t n = sono_outlet_parcels_needed(&s->outlet),
+    size_t n = sono_output_port_buffers_needed(&s->output_port),
            batch = (s->is_sparse ? s : source)->plan.batch_frames;
     /* A short file never fills a long pipe. */
     if (!source->traits.live && !source->traits.rate_hz && s->plan.n_frames < n * batch)
         n = SONO_MAX(1, sono_ceil_div(s->plan.n_frames, batch)) +
-            sono_outlet_parcels_on_demand(&s->outlet) + (s->window.n_frames > 0);
-    n += sono_window_parcels_kept(s);
+            sono_output_port_buffers_on_demand(&s->output_port) + (s->window.n_frames > 0);
+    n += sono_window_buffers_kept(s);
     if (sono_stage_is_on_demand(s))
         n = 1;
-    s->outlet.n_parcels = s->type->role == SONO_SINK ? 0 : n;
-    s->plan.out_space = s->outlet.space;
-    s->plan.n_parcels = s->outlet.n_parcels;
+    s->output_port.n_buffers = s->type->role == SONO_SINK ? 0 : n;
+    s->plan.out_space = s->output_port.space;
+    s->plan.n_buffers = s->output_port.n_buffers;
 }
 
 /* Saturates, so that an absurd graph is refused and not wrapped round into a small one. */
 size_t sono_stage_bytes(const sono_stage *stage, sono_space space)
 {
-    const sono_outlet *o = &stage->outlet;
+    const sono_output_port *o = &stage->output_port;
     if (sono_stage_is_on_demand(stage))
         return 0;
-    if (!o->n_parcels || o->space != space)
+    if (!o->n_buffers || o->space != space)
         return stage->own_bytes[space];
-    if ((double)o->n_parcels * (double)o->batch_frames * (double)sono_format_bytes(o->format) >
+    if ((double)o->n_buffers * (double)o->batch_frames * (double)sono_format_bytes(o->format) >
         0x1p60)
         return (size_t)1 << 60;
-    return stage->own_bytes[space] + o->n_parcels * sono_outlet_parcel_bytes(o);
+    return stage->own_bytes[space] + o->n_buffers * sono_output_port_buffer_bytes(o);
 }
 
 static size_t bytes_in(const sono_stage *s, bool on_device)
@@ -196,7 +197,7 @@ sono_status sono_plan_memory(sono_graph *graph, sono_error *err)
         if (!sono_stage_runs(s) || !s->type->prepare)
             continue;
         /* Half, so that one stage's tables do not starve the next stage, or the machine. */
-        s->plan.room_bytes = (free_bytes[s->on_gpu] - (size_t)total_bytes(graph, s->on_gpu)) / 2;
+        s->plan.free_bytes = (free_bytes[s->on_gpu] - (size_t)total_bytes(graph, s->on_gpu)) / 2;
         if (sono_stage_is_on_demand(s))
             continue;
         SONO_TRY(sono_stage_blame(s, s->type->prepare(s, s->state, err), err));
@@ -216,8 +217,8 @@ static sono_status find_free_bytes(size_t *out, const sono_graph *graph, sono_sp
     return sono_gpu_free_bytes(out, err);
 }
 
-sono_status sono_check_room(const sono_stage *stage, sono_space space, size_t bytes,
-                            sono_error *err)
+sono_status sono_check_free_bytes(const sono_stage *stage, sono_space space, size_t bytes,
+                                  sono_error *err)
 {
     size_t free_bytes = 0;
     if (bytes)
@@ -231,15 +232,15 @@ sono_status sono_check_room(const sono_stage *stage, sono_space space, size_t by
 
 sono_status sono_stage_start_late(sono_stage *s, sono_error *err)
 {
-    if (s->twin_of && s->type->prepare) {
+    if (s->instance_of && s->type->prepare) {
         size_t free_bytes;
         SONO_TRY(find_free_bytes(&free_bytes, s->graph, sono_target_space(s->plan.target), err));
-        s->plan.room_bytes = SONO_MIN(s->plan.room_bytes, free_bytes / 2);
+        s->plan.free_bytes = SONO_MIN(s->plan.free_bytes, free_bytes / 2);
     }
     if (s->type->prepare)
         SONO_TRY(s->type->prepare(s, s->state, err));
     for (sono_space space = 0; space <= SONO_DEVICE; space++)
-        SONO_TRY(sono_check_room(s, space, s->own_bytes[space], err));
+        SONO_TRY(sono_check_free_bytes(s, space, s->own_bytes[space], err));
     if (s->type->start)
         SONO_TRY(s->type->start(s, s->state, err));
     s->started = true;

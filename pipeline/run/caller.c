@@ -21,7 +21,7 @@ const sono_target *sono_graph_target(const sono_graph *graph) { return &graph->t
 
 sono_space sono_graph_output_space(const sono_graph *graph)
 {
-    return graph->pulled->input->outlet.space;
+    return graph->pulled->input->output_port.space;
 }
 
 sono_status sono_graph_status(sono_graph *graph, sono_error *err)
@@ -87,7 +87,7 @@ sono_standing sono_graph_standing(sono_graph *graph, const char *stage_name)
     while (!sono_stage_runs(s))
         s = s->runner ? s->runner : s->input;
     uint64_t reached = graph->pushed ? s->source->n_serials : graph->caller.reached;
-    if (sono_outlet_horizon(&s->outlet) < reached)
+    if (sono_output_port_watermark(&s->output_port) < reached)
         return SONO_BEHIND;
     return s->metrics.frames_out ? SONO_CAUGHT_UP : SONO_NONE_YET;
 }
@@ -141,7 +141,7 @@ static void ask_source(sono_graph *graph)
     sono_caller *caller = &graph->caller;
     uint64_t n_sent = graph->pulled->source->n_serials;
     bool is_owed = graph->pulled->is_sparse
-                       ? caller->horizon < n_sent || n_sent < caller->asked_below
+                       ? caller->watermark < n_sent || n_sent < caller->asked_below
                        : caller->is_owed;
     if (is_owed || !waits_for_pulls(graph->pulled->source))
         return;
@@ -154,9 +154,9 @@ static void ask_source(sono_graph *graph)
 
 static void give_back(sono_stage *pulled)
 {
-    if (pulled->parcel)
-        sono_parcel_release(pulled->parcel);
-    pulled->parcel = NULL;
+    if (pulled->buffer)
+        sono_buffer_release(pulled->buffer);
+    pulled->buffer = NULL;
 }
 
 void sono_caller_let_go(sono_graph *graph)
@@ -164,12 +164,12 @@ void sono_caller_let_go(sono_graph *graph)
     if (!graph->pulled)
         return;
     if (graph->pushed)
-        sono_outlet_end(&graph->pushed->outlet);
+        sono_output_port_end(&graph->pushed->output_port);
     else
         sono_graph_stop(graph);
     do
         give_back(graph->pulled);
-    while ((graph->pulled->parcel = sono_edge_pop(&graph->pulled->edge)));
+    while ((graph->pulled->buffer = sono_edge_pop(&graph->pulled->edge)));
 }
 
 static sono_status fail_at_end(sono_graph *graph, sono_error *err)
@@ -184,24 +184,25 @@ static bool await_output(sono_graph *graph, double deadline_s)
     sono_news news;
     do {
         ask_source(graph);
-        news = sono_edge_await(&s->edge, deadline_s, s->is_sparse ? &graph->caller.horizon : NULL);
-    } while (news == SONO_HORIZON_MOVED);
+        news =
+            sono_edge_await(&s->edge, deadline_s, s->is_sparse ? &graph->caller.watermark : NULL);
+    } while (news == SONO_WATERMARK_MOVED);
     return news == SONO_CAN_POP;
 }
 
 static sono_status await_gpu(const sono_graph *graph, sono_event ready, sono_error *err)
 {
-    sono_card_visit visit = sono_card_enter(graph->target.gpu.index);
+    sono_device_visit visit = sono_device_enter(graph->target.gpu.index);
     sono_status status = sono_event_finish(ready, err);
-    sono_card_leave(visit);
+    sono_device_leave(visit);
     return status;
 }
 
-/* The next parcel that comes whole. */
+/* The next buffer that comes whole. */
 static sono_status receive(sono_graph *graph, double timeout_s, sono_error *err)
 {
     sono_stage *s = graph->pulled;
-    size_t n_groups = s->input->outlet.n_groups;
+    size_t n_groups = s->input->output_port.n_groups;
     double deadline_s = timeout_s < 1e9 ? sono_now_s() + fmax(timeout_s, 0) : INFINITY;
     do {
         give_back(s);
@@ -209,23 +210,23 @@ static sono_status receive(sono_graph *graph, double timeout_s, sono_error *err)
             return sono_fail(err, SONO_END, NULL, "no frame is on its way; push one first");
         if (!await_output(graph, deadline_s))
             return sono_fail(err, SONO_NOT_YET, NULL, "no frame came in %g s", timeout_s);
-        s->parcel = sono_edge_pop(&s->edge);
-        if (!s->parcel) {
+        s->buffer = sono_edge_pop(&s->edge);
+        if (!s->buffer) {
             sono_graph_stop(graph);
             return fail_at_end(graph, err);
         }
         graph->caller.is_owed = false;
-    } while (!sono_edge_wait(&s->edge, s->parcel, n_groups));
+    } while (!sono_edge_wait(&s->edge, s->buffer, n_groups));
     graph->caller.n_taken = 0;
     if (graph->pushed)
-        graph->caller.n_waiting -= s->is_sparse ? s->parcel->frames.n_frames : 1;
-    if (s->parcel->ready && await_gpu(graph, s->parcel->ready[n_groups - 1], err) != SONO_OK) {
+        graph->caller.n_waiting -= s->is_sparse ? s->buffer->frames.n_frames : 1;
+    if (s->buffer->ready && await_gpu(graph, s->buffer->ready[n_groups - 1], err) != SONO_OK) {
         give_back(s);
         sono_graph_fail(graph, err);
         return fail_at_end(graph, err);
     }
-    sono_metrics_add_latency(&s->metrics, sono_now_s() - s->parcel->whole_s,
-                             s->parcel->frames.n_frames);
+    sono_metrics_add_latency(&s->metrics, sono_now_s() - s->buffer->whole_s,
+                             s->buffer->frames.n_frames);
     return SONO_OK;
 }
 
@@ -236,12 +237,12 @@ sono_status sono_graph_pull(sono_graph *graph, sono_frames *out, size_t n_most, 
     sono_caller *caller = &graph->caller;
     if (!graph->running)
         return fail_at_end(graph, err);
-    if (!s->parcel || caller->n_taken == s->parcel->frames.n_frames)
+    if (!s->buffer || caller->n_taken == s->buffer->frames.n_frames)
         SONO_TRY(receive(graph, timeout_s, err));
-    size_t n_left = s->parcel->frames.n_frames - caller->n_taken;
-    *out = sono_frames_part(&s->parcel->frames, caller->n_taken, SONO_MIN(n_most, n_left));
+    size_t n_left = s->buffer->frames.n_frames - caller->n_taken;
+    *out = sono_frames_part(&s->buffer->frames, caller->n_taken, SONO_MIN(n_most, n_left));
     caller->n_taken += out->n_frames;
     if (waits_for_pulls(s->source))
-        caller->reached = s->parcel->places[caller->n_taken - 1].serial + 1;
+        caller->reached = s->buffer->places[caller->n_taken - 1].serial + 1;
     return SONO_OK;
 }

@@ -6,37 +6,37 @@
 
 typedef struct {
     sono_stage *port;
-    sono_parcel *parcel;
+    sono_buffer *buffer;
     size_t frame;
-    uint64_t next; /* the serial of that frame; with no parcel, none before this one will come */
+    uint64_t next; /* the serial of that frame; with no buffer, none before this one will come */
 } inlet;
 
 static void advance(inlet *in, size_t n_frames, atomic_uint_least64_t *count)
 {
-    sono_parcel *p = in->parcel;
+    sono_buffer *p = in->buffer;
     *count += p->is_repeat ? 0 : n_frames;
     in->frame += n_frames;
     if (in->frame < p->frames.n_frames) {
         in->next = p->places[in->frame].serial;
         return;
     }
-    in->next = sono_parcel_horizon(p);
-    in->parcel = NULL;
-    sono_parcel_release(p);
+    in->next = sono_buffer_watermark(p);
+    in->buffer = NULL;
+    sono_buffer_release(p);
 }
 
 static void hear(inlet *in)
 {
     sono_edge *edge = &in->port->edge;
-    if (sono_edge_await(edge, INFINITY, &in->next) == SONO_HORIZON_MOVED)
+    if (sono_edge_await(edge, INFINITY, &in->next) == SONO_WATERMARK_MOVED)
         return;
-    sono_parcel *p = sono_edge_pop(edge);
+    sono_buffer *p = sono_edge_pop(edge);
     if (!p) {
         in->next = SONO_NEVER;
-    } else if (sono_edge_wait(edge, p, edge->outlet->n_groups)) {
+    } else if (sono_edge_wait(edge, p, edge->output_port->n_groups)) {
         *in = (inlet){in->port, p, 0, p->places[0].serial};
     } else {
-        sono_parcel_release(p);
+        sono_buffer_release(p);
     }
 }
 
@@ -45,24 +45,24 @@ static size_t count_matches(const inlet *inlets, size_t n_inlets)
 {
     for (size_t n = 1;; n++)
         for (const inlet *in = inlets; in < inlets + n_inlets; in++)
-            if (in->frame + n == in->parcel->frames.n_frames ||
-                in->parcel->places[in->frame + n].serial != inlets->next + n)
+            if (in->frame + n == in->buffer->frames.n_frames ||
+                in->buffer->places[in->frame + n].serial != inlets->next + n)
                 return n;
 }
 
 static bool work_on(sono_stage *s, const inlet *inlets, size_t n_inlets, size_t n_frames)
 {
     sono_frames frames[SONO_MAX_INPUTS] = {0};
-    sono_parcel *ins[SONO_MAX_INPUTS] = {0};
-    const sono_parcel *first = inlets->parcel;
+    sono_buffer *ins[SONO_MAX_INPUTS] = {0};
+    const sono_buffer *first = inlets->buffer;
     if (!sono_worker_follow(s, first))
         return false;
     for (size_t i = 0; i < n_inlets; i++) {
-        ins[i] = inlets[i].parcel;
+        ins[i] = inlets[i].buffer;
         frames[i] = sono_frames_part(&ins[i]->frames, inlets[i].frame, n_frames);
     }
-    sono_parcel *out = sono_outlet_take(&s->outlet);
-    sono_parcel_inherit(out, s, first, inlets->frame, n_frames);
+    sono_buffer *out = sono_output_port_take(&s->output_port);
+    sono_buffer_inherit(out, s, first, inlets->frame, n_frames);
     out->whole_s = first->whole_s;
     for (size_t i = 1; i < n_inlets; i++)
         for (size_t f = 0; f < n_frames; f++)
@@ -73,7 +73,7 @@ static bool work_on(sono_stage *s, const inlet *inlets, size_t n_inlets, size_t 
                       .n_transmits = first->frames.format->n_transmits,
                       .target = s->plan.target};
     bool went_well = sono_worker_call(s, &work, ins, n_inlets, out);
-    sono_parcel_release(out);
+    sono_buffer_release(out);
     return went_well;
 }
 
@@ -82,9 +82,9 @@ static inlet *find_laggard(sono_stage *s, inlet *inlets, size_t n_inlets, uint64
 {
     inlet *laggard = NULL;
     for (inlet *in = inlets; in < inlets + n_inlets; in++) {
-        while (in->parcel && in->next < wanted)
+        while (in->buffer && in->next < wanted)
             advance(in, 1, s->failed ? &in->port->metrics.dropped : &in->port->metrics.unused);
-        if (!in->parcel && (!laggard || in->next < laggard->next))
+        if (!in->buffer && (!laggard || in->next < laggard->next))
             laggard = in;
     }
     return laggard;
@@ -111,11 +111,11 @@ void sono_worker_join(sono_stage *s)
         if (wanted < furthest(inlets, n_inlets))
             continue;
         if (wanted == SONO_NEVER)
-            sono_outlet_end(&s->outlet);
+            sono_output_port_end(&s->output_port);
         if (laggard && laggard->next == SONO_NEVER)
             return;
         if (laggard) {
-            sono_outlet_pass(&s->outlet, wanted);
+            sono_output_port_pass(&s->output_port, wanted);
             hear(laggard);
             continue;
         }

@@ -9,7 +9,7 @@
 enum { SONO_LATENCY_BINS = 2400, SONO_MAX_GAPS = 1000 };
 
 typedef struct {
-    atomic_uint_least64_t frames_out, dropped, busy_ns, disk_room_bytes;
+    atomic_uint_least64_t frames_out, dropped, busy_ns, disk_free_bytes;
     atomic_uint_least64_t used, unused, windows_dropped; /* by a join or a stage that gathers */
     atomic_uint_least64_t committed;                     /* by a sink that commits later */
     atomic_uint_least64_t tallies[SONO_N_TALLIES];

@@ -1,13 +1,13 @@
-/* A stage's output: its pool of parcels, and a bounded queue of them for each receiver.
+/* A stage's output: its pool of buffers, and a bounded queue of them for each receiver.
  *
- * A parcel holds one frame or a batch. It enters the queues when its first group of transmits is
+ * A buffer holds one frame or a batch. It enters the queues when its first group of transmits is
  * ready and goes on filling, so receivers work on it while the rest arrives. Receivers share it,
  * read-only, and it returns to the pool when the last lets go. Edges count a frame only once it is
  * whole, so one that is abandoned is counted where it was lost and nowhere else.
  *
- * Below a window or a join most of the source's frames give no parcel. So that nobody waits for one
- * of those, an outlet has a horizon: every frame that the source sent before it has been dealt
- * with. */
+ * Below a window or a join most of the source's frames give no buffer. So that nobody waits for one
+ * of those, an output port has a watermark: every frame that the source sent before it has been
+ * dealt with. */
 #ifndef SONO_PIPELINE_RUN_OUTPUT_PORT_H
 #define SONO_PIPELINE_RUN_OUTPUT_PORT_H
 
@@ -16,7 +16,7 @@
 
 #include "pipeline/control/generation.h"
 
-typedef struct sono_outlet sono_outlet;
+typedef struct sono_output_port sono_output_port;
 
 /* Where a frame stands in its source's stream. */
 typedef struct {
@@ -30,35 +30,35 @@ typedef struct {
      * from how many steps between frames. */
     double other_spacing_s;
     uint64_t n_steps;
-} sono_place;
+} sono_position;
 
 #define SONO_NEVER UINT64_MAX /* as a serial */
 
-typedef struct sono_parcel {
+typedef struct sono_buffer {
     sono_frames frames;
-    sono_place *places; /* [frame] */
-    double whole_s;     /* when its source had the last of it in host memory */
-    sono_event *ready;  /* [group]: it and all before it are written; NULL if the host writes it */
-    sono_outlet *outlet;
+    sono_position *places; /* [frame] */
+    double whole_s;        /* when its source had the last of it in host memory */
+    sono_event *ready; /* [group]: it and all before it are written; NULL if the host writes it */
+    sono_output_port *output_port;
     void *memory;
     size_t capacity_frames;
-    struct sono_parcel *next_extra; /* The parcels made beyond the pool form a list. */
-    sono_edition *edition;
+    struct sono_buffer *next_extra; /* The buffers made beyond the pool form a list. */
+    sono_generation *generation;
     bool is_repeat;  /* of a paused source's last frame, for watchers */
     bool looks_back; /* a repeat of the frames up to that one, so that windows can be shown too */
 
-    /* Under the outlet's lock. */
+    /* Under the output port's lock. */
     size_t n_holders, n_ready;
     bool abandoned;
-    struct sono_parcel *next_free;
-} sono_parcel;
+    struct sono_buffer *next_free;
+} sono_buffer;
 
-static inline size_t sono_parcel_count(const sono_parcel *p)
+static inline size_t sono_buffer_count(const sono_buffer *p)
 {
     return p->is_repeat ? 0 : p->frames.n_frames;
 }
 
-static inline uint64_t sono_parcel_horizon(const sono_parcel *p)
+static inline uint64_t sono_buffer_watermark(const sono_buffer *p)
 {
     return p->places[p->frames.n_frames - 1].serial + 1;
 }
@@ -77,30 +77,30 @@ typedef struct {
 typedef enum {
     SONO_KEEP_WAITING,
     SONO_DROP_OLD_FRAMES,
-    SONO_LENGTHEN_QUEUE, /* Only for a source's outlet, whose pool then grows as well. */
+    SONO_LENGTHEN_QUEUE, /* Only for a source's output port, whose pool then grows as well. */
 } sono_relief;
 
 typedef struct sono_edge {
     sono_queue_policy policy;
     const char *receiver_name;
-    const atomic_bool *gate; /* if set and false, parcels pass it by */
-    size_t n_held;           /* the most parcels that the receiver holds at once */
+    const atomic_bool *gate; /* if set and false, buffers pass it by */
+    size_t n_held;           /* the most buffers that the receiver holds at once */
     size_t slack_frames;     /* how far the sender may fall behind before a gated queue drops */
-    bool skips_repeats, skips_looks_back, hears_horizon;
-    bool is_on_demand; /* in place of a queue it keeps the newest whole parcel, and counts none */
+    bool skips_repeats, skips_looks_back, hears_watermark;
+    bool is_on_demand; /* in place of a queue it keeps the newest whole buffer, and counts none */
 
     /* If this is set, a sender that finds the queue full asks it what to do, at once and then every
-     * moment, with no lock held. The queue then never refuses a parcel. */
+     * moment, with no lock held. The queue then never refuses a buffer. */
     sono_relief (*relieve)(void *receiver, uint64_t sequence, double waited_s);
     void *receiver;
 
     atomic_uint_least64_t frames_in, dropped;
-    sono_outlet *outlet;
+    sono_output_port *output_port;
     struct sono_edge *next;
 
-    /* Under the outlet's lock. */
+    /* Under the output port's lock. */
     pthread_cond_t changed;
-    sono_parcel **queue;
+    sono_buffer **queue;
     size_t head, n_queued, capacity;
     bool took_newest, refusing;
     struct {
@@ -108,16 +108,16 @@ typedef struct sono_edge {
         double mark_s, period_s; /* when they last had, and how long they took */
         double used_s;           /* in waits, since the receiver was last up to date */
     } slack;
-    sono_parcel *kept;
+    sono_buffer *kept;
     bool kept_is_new;
     sono_demand demand;
 } sono_edge;
 
-struct sono_outlet {
+struct sono_output_port {
     /* Set by the planner. */
     const sono_format *format;
     sono_space space;
-    size_t batch_frames, n_groups, n_parcels;
+    size_t batch_frames, n_groups, n_buffers;
     bool written_by_gpu;
     void (*reclaim)(void *state, const sono_frames *frames); /* set if the memory is lent */
     bool is_scarce;
@@ -126,59 +126,60 @@ struct sono_outlet {
 
     pthread_mutex_t lock;
     pthread_cond_t room;
-    sono_parcel *parcels, *extra, *free;
-    uint64_t horizon;
+    sono_buffer *buffers, *extra, *free;
+    uint64_t watermark;
     bool opened, ended, may_grow;
 };
 
-void sono_outlet_connect(sono_outlet *outlet, sono_edge *edge);
+void sono_output_port_connect(sono_output_port *output_port, sono_edge *edge);
 
 /* Enough that the sender never waits for the pool while every queue has room. */
-size_t sono_outlet_parcels_needed(const sono_outlet *outlet);
-size_t sono_outlet_parcels_on_demand(const sono_outlet *outlet); /* of those */
-size_t sono_outlet_parcel_bytes(const sono_outlet *outlet);
+size_t sono_output_port_buffers_needed(const sono_output_port *output_port);
+size_t sono_output_port_buffers_on_demand(const sono_output_port *output_port); /* of those */
+size_t sono_output_port_buffer_bytes(const sono_output_port *output_port);
 
-/* Its queues, and then its parcels. */
-sono_status sono_outlet_open(sono_outlet *outlet, sono_error *err);
-sono_status sono_outlet_fill(sono_outlet *outlet, sono_error *err);
-void sono_outlet_close(sono_outlet *outlet);
+/* Its queues, and then its buffers. */
+sono_status sono_output_port_open(sono_output_port *output_port, sono_error *err);
+sono_status sono_output_port_fill(sono_output_port *output_port, sono_error *err);
+void sono_output_port_close(sono_output_port *output_port);
 
-/* The sender's side. It fills one parcel at a time, which it holds until sono_parcel_release. */
-sono_parcel *sono_outlet_take(sono_outlet *outlet);
+/* The sender's side. It fills one buffer at a time, which it holds until sono_buffer_release. */
+sono_buffer *sono_output_port_take(sono_output_port *output_port);
 
 /* The first n_ready groups are written, or queued on the GPU. An error names the receiver whose
- * queue overflowed; the others still get the parcel. */
-sono_status sono_parcel_publish(sono_parcel *parcel, size_t n_ready, sono_error *err);
-void sono_parcel_abandon(sono_parcel *parcel);
-void sono_outlet_pass(sono_outlet *outlet, uint64_t horizon);
-uint64_t sono_outlet_horizon(sono_outlet *outlet); /* SONO_NEVER once it has ended */
-void sono_outlet_end(sono_outlet *outlet);
+ * queue overflowed; the others still get the buffer. */
+sono_status sono_buffer_publish(sono_buffer *buffer, size_t n_ready, sono_error *err);
+void sono_buffer_abandon(sono_buffer *buffer);
+void sono_output_port_pass(sono_output_port *output_port, uint64_t watermark);
+uint64_t
+sono_output_port_watermark(sono_output_port *output_port); /* SONO_NEVER once it has ended */
+void sono_output_port_end(sono_output_port *output_port);
 
 /* Fails if the edge's policy does not let a frame wait this long for room. */
 sono_status sono_edge_check_wait(const sono_edge *edge, uint64_t sequence, double waited_s,
                                  sono_error *err);
 
 /* The receiver's side. NULL at the end of the stream. */
-sono_parcel *sono_edge_pop(sono_edge *edge);
+sono_buffer *sono_edge_pop(sono_edge *edge);
 
-typedef enum { SONO_TIMED_OUT, SONO_CAN_POP, SONO_HORIZON_MOVED } sono_news;
+typedef enum { SONO_TIMED_OUT, SONO_CAN_POP, SONO_WATERMARK_MOVED } sono_news;
 
 /* Until neither that nor the rest of its frame would be waited for; or until the queue is empty and
- * the horizon lies beyond *horizon, which is then moved there. That may be NULL. */
-sono_news sono_edge_await(sono_edge *edge, double deadline_s, uint64_t *horizon);
+ * the watermark lies beyond *watermark, which is then moved there. That may be NULL. */
+sono_news sono_edge_await(sono_edge *edge, double deadline_s, uint64_t *watermark);
 
-/* An edge on demand gives one parcel, and takes no other demand until that one is ended. */
+/* An edge on demand gives one buffer, and takes no other demand until that one is ended. */
 void sono_edge_demand(sono_edge *edge, bool again);
 void sono_edge_end_demand(sono_edge *edge);
 
 size_t sono_edge_n_queued(const sono_edge *edge);
 
-/* False if the parcel was abandoned first. */
-bool sono_edge_wait(sono_edge *edge, sono_parcel *parcel, size_t n_groups);
+/* False if the buffer was abandoned first. */
+bool sono_edge_wait(sono_edge *edge, sono_buffer *buffer, size_t n_groups);
 
-bool sono_parcel_is_whole(sono_parcel *parcel);
+bool sono_buffer_is_whole(sono_buffer *buffer);
 
-void sono_parcel_hold(sono_parcel *parcel); /* once more */
-void sono_parcel_release(sono_parcel *parcel);
+void sono_buffer_hold(sono_buffer *buffer); /* once more */
+void sono_buffer_release(sono_buffer *buffer);
 
 #endif

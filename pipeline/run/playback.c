@@ -45,11 +45,11 @@ static move await_move(sono_stage *s)
             p->n_timed = 0;
             if (p->has_jumped)
                 return STEP;
-            /* A file whose format changes on the way makes editions of its own. */
-            if (p->n_back && p->change_sent == graph->edition->last_change)
+            /* A file whose format changes on the way makes generations of its own. */
+            if (p->n_back && p->change_sent == graph->generation->last_change)
                 return LOOK_BACK;
             if (s->metrics.frames_out &&
-                (p->n_back || p->edition_sent < graph->edition->last_visible))
+                (p->n_back || p->generation_sent < graph->generation->last_visible))
                 return REPEAT;
         } else if (is_at_end) {
             if (!sono_caller_may_seek(s))
@@ -82,18 +82,18 @@ bool sono_stage_take_turn(sono_turn *turn, sono_stage *stage)
     pthread_mutex_lock(&graph->lock);
     move next = await_move(stage);
     size_t n_back = next == LOOK_BACK ? p->n_back : next == REPEAT;
-    sono_parcel_set_edition(stage->parcel, graph->edition, stage);
+    sono_buffer_set_generation(stage->buffer, graph->generation, stage);
     frames->n_frames = next == PLAY ? count_due(stage, frames->n_frames)
                                     : SONO_MIN(frames->n_frames, SONO_MAX(n_back, 1));
-    size_t n_skipped = p->n_skipped + (graph->options.share ? graph->options.share->first : 0);
+    size_t n_skipped = p->n_skipped + (graph->options.shard ? graph->options.shard->first : 0);
     *turn = (sono_turn){.frames = frames,
                         .position = p->position - n_back,
                         .n_before = n_skipped + stage->metrics.frames_out - (n_back > 0),
                         .has_jumped = p->has_jumped,
                         .repeats = n_back > 0};
     pthread_mutex_unlock(&graph->lock);
-    stage->parcel->is_repeat = turn->repeats;
-    stage->parcel->looks_back = next == LOOK_BACK;
+    stage->buffer->is_repeat = turn->repeats;
+    stage->buffer->looks_back = next == LOOK_BACK;
     for (size_t f = 0; turn->repeats && f < frames->n_frames; f++)
         frames->stamps[f].sequence = turn->position + f;
     return next != END;
@@ -102,10 +102,10 @@ bool sono_stage_take_turn(sono_turn *turn, sono_stage *stage)
 void sono_stage_skip_turn(sono_stage *stage)
 {
     sono_playback *p = &stage->playback;
-    sono_parcel *parcel = stage->parcel;
+    sono_buffer *buffer = stage->buffer;
     /* The frame keeps its place, so that windows lie where they would have lain. */
-    sono_places_assign(stage, parcel, 1);
-    sono_places_pass(stage, parcel);
+    sono_positions_assign(stage, buffer, 1);
+    sono_positions_pass(stage, buffer);
     pthread_mutex_lock(&stage->graph->lock);
     p->position++;
     p->n_timed++;
@@ -129,21 +129,21 @@ static size_t count_back(const sono_stage *source)
     return n;
 }
 
-void sono_playback_advance(sono_stage *source, const sono_parcel *parcel)
+void sono_playback_advance(sono_stage *source, const sono_buffer *buffer)
 {
     sono_playback *p = &source->playback;
-    size_t n = sono_parcel_count(parcel);
+    size_t n = sono_buffer_count(buffer);
     pthread_mutex_lock(&source->graph->lock);
     p->position += n;
     p->n_timed += n;
-    if (parcel->looks_back)
-        p->n_back -= parcel->frames.n_frames;
+    if (buffer->looks_back)
+        p->n_back -= buffer->frames.n_frames;
     else
-        p->n_back = parcel->is_repeat || (p->paused && p->has_jumped) ? count_back(source) : 0;
+        p->n_back = buffer->is_repeat || (p->paused && p->has_jumped) ? count_back(source) : 0;
     p->has_jumped = false;
-    p->change_sent = parcel->edition->last_change;
-    p->edition_sent = parcel->edition->number;
-    p->last_stamp = parcel->frames.stamps[parcel->frames.n_frames - 1];
+    p->change_sent = buffer->generation->last_change;
+    p->generation_sent = buffer->generation->number;
+    p->last_stamp = buffer->frames.stamps[buffer->frames.n_frames - 1];
     if (source->traits.n_positions && !p->seeks)
         p->shown = (p->position - 1) % source->traits.n_positions;
     pthread_mutex_unlock(&source->graph->lock);

@@ -1,12 +1,13 @@
 /* Every stage's newest frame, for a program that asks. The branch that leads to an offer holds on
- * to the newest parcel, and takes neither time nor memory until it is first asked. */
+ * to the newest buffer, and takes neither time nor memory until it is first asked. */
 #include "pipeline/graph.h"
 
-static void answer(sono_stage *offer, const sono_frames *frame, uint64_t edition, const char *error)
+static void answer(sono_stage *offer, const sono_frames *frame, uint64_t generation,
+                   const char *error)
 {
     const sono_graph_options *options = &offer->graph->options;
     sono_edge_end_demand(offer->demand_edge);
-    options->show(options->context, &(sono_shown){offer->fed_by->name, frame, error, edition});
+    options->show(options->context, &(sono_shown){offer->fed_by->name, frame, error, generation});
 }
 
 static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
@@ -16,7 +17,7 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
     return SONO_OK;
 }
 
-const sono_stage_class sono_stage_offer = {
+const sono_stage_class sono_stage_preview = {
     .name = "on offer", .role = SONO_SINK, .watches = true, .process = process};
 
 sono_status sono_graph_ask(sono_graph *graph, const char *stage_name, bool again, sono_error *err)
@@ -26,23 +27,24 @@ sono_status sono_graph_ask(sono_graph *graph, const char *stage_name, bool again
     sono_stage *named;
     SONO_TRY(sono_graph_find_output(&named, graph, stage_name, NULL, err));
     SONO_EACH_STAGE (s, graph)
-        if (s->type == &sono_stage_offer && s->fed_by == named)
+        if (s->type == &sono_stage_preview && s->fed_by == named)
             sono_edge_demand(s->demand_edge, again);
     return SONO_OK;
 }
 
 static sono_status wake(sono_stage *s, sono_stage *version, sono_error *err)
 {
-    if (s->type->role != SONO_SINK && !s->has_parcels) {
-        SONO_TRY(sono_check_room(s, s->outlet.space, sono_outlet_parcel_bytes(&s->outlet), err));
-        SONO_TRY(sono_outlet_fill(&s->outlet, err));
-        s->has_parcels = true;
+    if (s->type->role != SONO_SINK && !s->has_buffers) {
+        SONO_TRY(sono_check_free_bytes(s, s->output_port.space,
+                                       sono_output_port_buffer_bytes(&s->output_port), err));
+        SONO_TRY(sono_output_port_fill(&s->output_port, err));
+        s->has_buffers = true;
     }
     return version->started ? SONO_OK : sono_stage_start_late(version, err);
 }
 
 /* What failed half-way cannot be started again, so the branch keeps its first error. */
-bool sono_offer_wake(sono_stage *s, sono_stage *version)
+bool sono_preview_wake(sono_stage *s, sono_stage *version)
 {
     if (s->wake_error.status == SONO_OK && wake(s, version, &s->wake_error) == SONO_OK)
         return true;

@@ -129,9 +129,9 @@ static cJSON *describe_stage(const sono_stage *s, double wall_s)
     for (size_t i = 0; i < SONO_N_TALLIES; i++)
         if (m->tallies[i] || (s->traits.live && i != SONO_TALLY_SWITCHED_OFF))
             sono_json_add_number(row, tally_names[i], (double)m->tallies[i]);
-    if (m->disk_room_bytes && c.out)
+    if (m->disk_free_bytes && c.out)
         sono_json_add_number(row, "disk_left_s",
-                             wall_s * (double)m->disk_room_bytes /
+                             wall_s * (double)m->disk_free_bytes /
                                  ((double)c.out * (double)sono_format_bytes(&s->in)));
     add_place(row, s);
     add_gaps(row, m);

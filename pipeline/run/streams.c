@@ -8,7 +8,7 @@
 
 /* One more than may be queued: a job is timed from the first event of the one before, because
  * CUDA's float32 milliseconds from the start of a long run would be too coarse. */
-enum { N_JOBS = SONO_GPU_PARCELS + 1 };
+enum { N_JOBS = SONO_GPU_BUFFERS + 1 };
 
 typedef struct {
     sono_stream stream;
@@ -17,8 +17,8 @@ typedef struct {
 } lane;
 
 typedef struct {
-    sono_parcel *ins[SONO_MAX_INPUTS];
-    sono_parcel *out; /* none for a sink, or a window that is still open */
+    sono_buffer *ins[SONO_MAX_INPUTS];
+    sono_buffer *out; /* none for a sink, or a window that is still open */
     size_t n_lanes;   /* that it used; 0 if it was cut short */
 } job;
 
@@ -37,12 +37,12 @@ struct sono_lanes {
     sono_event landmark;
     double landmark_s, busy_until_s;
 
-    size_t n_entered; /* by the parcel that is being queued */
+    size_t n_entered; /* by the buffer that is being queued */
     size_t n_streams, n_lanes;
     lane lanes[];
 };
 
-static const sono_parcel *result_of(const job *j) { return j->out ? j->out : j->ins[0]; }
+static const sono_buffer *result_of(const job *j) { return j->out ? j->out : j->ins[0]; }
 
 /* Groups overlap, so a stage counts as busy while any of them runs. */
 static sono_status time_job(sono_lanes *l, size_t slot, sono_error *err)
@@ -82,11 +82,11 @@ static void retire(sono_lanes *l, size_t slot)
         sono_graph_fail(s->graph, &err);
     else if (s->is_last && (j->out || !s->window.n_frames))
         sono_metrics_add_latency(&s->metrics, sono_now_s() - result_of(j)->whole_s,
-                                 sono_parcel_count(result_of(j)));
+                                 sono_buffer_count(result_of(j)));
     for (size_t i = 0; i < SONO_MAX_INPUTS && j->ins[i]; i++)
-        sono_parcel_release(j->ins[i]);
+        sono_buffer_release(j->ins[i]);
     if (j->out)
-        sono_parcel_release(j->out);
+        sono_buffer_release(j->out);
 }
 
 static void *retire_jobs(void *argument)
@@ -94,7 +94,7 @@ static void *retire_jobs(void *argument)
     sono_lanes *l = argument;
     sono_graph *graph = l->stage->graph;
     sono_error err;
-    if (sono_card_adopt(graph->target.gpu.index, &err) != SONO_OK)
+    if (sono_device_adopt(graph->target.gpu.index, &err) != SONO_OK)
         sono_graph_fail(graph, &err);
     pthread_mutex_lock(&l->lock);
     for (;;) {
@@ -170,7 +170,7 @@ void sono_lanes_destroy(sono_lanes **lanes)
 void sono_lanes_wait_for_room(sono_lanes *lanes)
 {
     pthread_mutex_lock(&lanes->lock);
-    while (lanes->n_submitted - lanes->n_retired == SONO_GPU_PARCELS)
+    while (lanes->n_submitted - lanes->n_retired == SONO_GPU_BUFFERS)
         pthread_cond_wait(&lanes->changed, &lanes->lock);
     pthread_mutex_unlock(&lanes->lock);
 }
@@ -233,7 +233,7 @@ sono_status sono_lanes_leave(sono_lanes *lanes, size_t group, const sono_event *
     return SONO_OK;
 }
 
-void sono_lanes_submit(sono_lanes *lanes, sono_parcel *const *ins, size_t n_ins, sono_parcel *out,
+void sono_lanes_submit(sono_lanes *lanes, sono_buffer *const *ins, size_t n_ins, sono_buffer *out,
                        bool whole)
 {
     /* Work that was cut short has no last event to follow, so it is waited for here. */

@@ -1,6 +1,6 @@
-/* A GPU stage's streams, one for each group of transmits, and the parcels that it has queued on
- * them. The stage's thread only queues work. A second thread waits for each parcel's work to end,
- * times it, and lets the parcel go, so a buffer in a pool is never still in use. */
+/* A GPU stage's streams, one for each group of transmits, and the buffers that it has queued on
+ * them. The stage's thread only queues work. A second thread waits for each buffer's work to end,
+ * times it, and lets the buffer go, so a buffer in a pool is never still in use. */
 #ifndef SONO_PIPELINE_RUN_STREAMS_H
 #define SONO_PIPELINE_RUN_STREAMS_H
 
@@ -11,15 +11,15 @@ sono_status sono_lanes_create(sono_lanes **out, sono_stage *stage, sono_error *e
 /* Waits for everything that was submitted. */
 void sono_lanes_destroy(sono_lanes **lanes);
 
-/* Waits until another parcel may be queued. */
+/* Waits until another buffer may be queued. */
 void sono_lanes_wait_for_room(sono_lanes *lanes);
 
-/* Whether an earlier parcel is still queued. */
+/* Whether an earlier buffer is still queued. */
 bool sono_lanes_are_busy(sono_lanes *lanes);
 
 sono_stream sono_lanes_stream(const sono_lanes *lanes, size_t group);
 
-/* Around a stage's `begin`: it follows the parcel before, and precedes every group. */
+/* Around a stage's `begin`: it follows the buffer before, and precedes every group. */
 sono_status sono_lanes_join(sono_lanes *lanes, sono_error *err);
 sono_status sono_lanes_fork(sono_lanes *lanes, sono_error *err);
 
@@ -32,8 +32,8 @@ sono_status sono_lanes_leave(sono_lanes *lanes, size_t group, const sono_event *
 /* What is queued next on this group's stream follows all the groups before it. */
 sono_status sono_lanes_gather(sono_lanes *lanes, size_t group, sono_error *err);
 
-/* Takes over a hold on each parcel. `whole` is false if the work was cut short. */
-void sono_lanes_submit(sono_lanes *lanes, sono_parcel *const *ins, size_t n_ins, sono_parcel *out,
+/* Takes over a hold on each buffer. `whole` is false if the work was cut short. */
+void sono_lanes_submit(sono_lanes *lanes, sono_buffer *const *ins, size_t n_ins, sono_buffer *out,
                        bool whole);
 
 #endif

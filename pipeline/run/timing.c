@@ -84,8 +84,8 @@ static sono_status find_first_window(sono_stage *stage, sono_error *err)
 sono_status sono_stage_follow_clock(double *rate_hz, sono_stage *stage, sono_error *err)
 {
     /* A copy that is made for a live change goes by what the stage itself found. */
-    sono_stage *source = (stage->twin_of ? stage->twin_of : stage)->source;
-    if (!stage->twin_of) {
+    sono_stage *source = (stage->instance_of ? stage->instance_of : stage)->source;
+    if (!stage->instance_of) {
         stage->window.follows_clock = true;
         if (!source->follows_clock)
             SONO_TRY(settle_spacing(source, *rate_hz, err));
@@ -108,7 +108,7 @@ sono_status sono_refuse_frame_rate(double stated_s, double measured_s, sono_erro
 
 sono_status sono_stage_need_true_rate(sono_stage *stage, sono_error *err)
 {
-    if (stage->twin_of)
+    if (stage->instance_of)
         return SONO_OK;
     SONO_EACH_STAGE (s, stage->graph) {
         if (!s->window.follows_clock || !sono_stage_follows(stage, s))

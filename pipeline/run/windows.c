@@ -10,26 +10,26 @@ typedef struct {
     uint64_t run, version; /* of the frames in the window; a version is the stage's tuned_to */
     uint64_t first;        /* the window's first index */
     uint64_t origin;       /* the index at which its grid starts */
-    uint64_t begin, end;   /* windows that begin elsewhere are another share's */
+    uint64_t begin, end;   /* windows that begin elsewhere are another shard's */
     uint64_t begin_origin; /* of the grid that `begin` lies on */
     bool needs_true_rate;
     uint64_t broken_until; /* frames before this index belong to a window that was dropped */
-    size_t n_filled;       /* until there is an open parcel, they are the end of `last` */
+    size_t n_filled;       /* until there is an open buffer, they are the end of `last` */
     size_t n_fresh;        /* of those: in no window that has been sent */
-    sono_parcel *open, *last;
+    sono_buffer *open, *last;
     uint64_t *checksums; /* of a window's frames, by index; NULL if the source gives none */
 
     /* The window of a look back. */
-    sono_parcel *shown;
+    sono_buffer *shown;
     uint64_t shown_end, shown_version;
     size_t n_shown;
 } gatherer;
 
-static void let_go(sono_parcel **parcel)
+static void let_go(sono_buffer **buffer)
 {
-    if (*parcel)
-        sono_parcel_release(*parcel);
-    *parcel = NULL;
+    if (*buffer)
+        sono_buffer_release(*buffer);
+    *buffer = NULL;
 }
 
 static void empty(gatherer *g, atomic_uint_least64_t *count)
@@ -51,7 +51,7 @@ static void start_again(gatherer *g, uint64_t origin)
 }
 
 /* Moves on to the first window that can still be whole, now that this frame is the next. */
-static void turn_to(gatherer *g, sono_place place)
+static void turn_to(gatherer *g, sono_position place)
 {
     sono_stage *s = g->stage;
     if (place.run != g->run) {
@@ -75,18 +75,18 @@ static void turn_to(gatherer *g, sono_place place)
     }
 }
 
-static sono_work make_work(const sono_stage *s, sono_frames in, const sono_parcel *to, size_t place)
+static sono_work make_work(const sono_stage *s, sono_frames in, const sono_buffer *to, size_t place)
 {
     sono_work work = {.in = in,
                       .out = to->frames,
                       .n_transmits = in.format->n_transmits,
                       .first_place = place,
                       .target = s->plan.target};
-    work.out.format = &s->edition->stages[s->index]->out;
+    work.out.format = &s->generation->stages[s->index]->out;
     return work;
 }
 
-static bool carry_over(const gatherer *g, const sono_parcel *in)
+static bool carry_over(const gatherer *g, const sono_buffer *in)
 {
     sono_stage *s = g->stage;
     sono_frames tail = {
@@ -96,9 +96,9 @@ static bool carry_over(const gatherer *g, const sono_parcel *in)
     return sono_worker_call(s, &work, &g->last, 1, NULL);
 }
 
-static void label(sono_parcel *out, const sono_stage *s, const sono_parcel *in, size_t frame)
+static void label(sono_buffer *out, const sono_stage *s, const sono_buffer *in, size_t frame)
 {
-    sono_parcel_set_edition(out, in->edition, s);
+    sono_buffer_set_generation(out, in->generation, s);
     out->frames.stamps[0] = in->frames.stamps[frame];
     out->places[0] = in->places[frame];
     out->whole_s = in->whole_s;
@@ -107,12 +107,12 @@ static void label(sono_parcel *out, const sono_stage *s, const sono_parcel *in, 
 
 /* A paused source shows a change or a seek on the window that ends at its frame. That is made
  * apart, so the one that is open can go on when the source does. */
-static void look_back(gatherer *g, sono_parcel *in, size_t frame)
+static void look_back(gatherer *g, sono_buffer *in, size_t frame)
 {
     sono_stage *s = g->stage;
-    sono_place place = in->places[frame];
+    sono_position place = in->places[frame];
     if (place.n_to_come + 1 == s->window.n_frames) {
-        g->shown = g->shown ? g->shown : sono_outlet_take(&s->outlet);
+        g->shown = g->shown ? g->shown : sono_output_port_take(&s->output_port);
         g->shown_end = place.index + place.n_to_come;
         g->shown_version = s->tuned_to;
         g->n_shown = 0;
@@ -138,13 +138,13 @@ static void close_window(gatherer *g)
     if (g->n_filled)
         g->last = g->open;
     else
-        sono_parcel_release(g->open);
+        sono_buffer_release(g->open);
     g->open = NULL;
 }
 
 /* Fails the run rather than send a window whose stated rate is wrong. Frames that come much too
  * slowly fill no window, since each step is a pause; a few such steps in a row settle it. */
-static bool check_rate(const gatherer *g, sono_place place, bool completes)
+static bool check_rate(const gatherer *g, sono_position place, bool completes)
 {
     enum { LEAST_STEPS = 3, MOST_STEPS = 8 };
     sono_stage *s = g->stage;
@@ -168,10 +168,10 @@ static uint64_t add_checksums(const gatherer *g)
 }
 
 /* Adds the consecutive frames from this one on, as far as the window's end; returns how many. */
-static size_t fill(gatherer *g, sono_parcel *in, size_t frame)
+static size_t fill(gatherer *g, sono_buffer *in, size_t frame)
 {
     sono_stage *s = g->stage;
-    const sono_place *places = in->places + frame;
+    const sono_position *places = in->places + frame;
     size_t n = 1, most = SONO_MIN(in->frames.n_frames - frame, s->window.n_frames - g->n_filled);
     while (n < most && places[n].run == g->run && places[n].index == places[0].index + n &&
            sono_window_origin(s, places[n].origin) == g->origin)
@@ -180,7 +180,7 @@ static size_t fill(gatherer *g, sono_parcel *in, size_t frame)
     if (!check_rate(g, places[n - 1], g->n_filled + n == s->window.n_frames))
         return n;
     if (!g->open) {
-        g->open = sono_outlet_take(&s->outlet);
+        g->open = sono_output_port_take(&s->output_port);
         if (g->n_filled && !carry_over(g, in))
             return n;
         let_go(&g->last);
@@ -199,10 +199,10 @@ static size_t fill(gatherer *g, sono_parcel *in, size_t frame)
     return n;
 }
 
-static void take_in(gatherer *g, sono_parcel *in)
+static void take_in(gatherer *g, sono_buffer *in)
 {
     sono_stage *s = g->stage;
-    size_t frame = 0, n_frames = sono_parcel_count(in);
+    size_t frame = 0, n_frames = sono_buffer_count(in);
     sono_worker_follow(s, in);
     for (size_t f = 0; in->looks_back && f < in->frames.n_frames && !s->failed; f++)
         look_back(g, in, f);
@@ -217,7 +217,7 @@ static void take_in(gatherer *g, sono_parcel *in)
         frame++;
     }
     s->metrics.dropped += n_frames - frame;
-    sono_outlet_pass(&s->outlet, sono_parcel_horizon(in));
+    sono_output_port_pass(&s->output_port, sono_buffer_watermark(in));
 }
 
 /* A file of windows states their rate, and has too few timestamps to check it later. */
@@ -232,14 +232,14 @@ static bool needs_true_rate(const sono_stage *s)
 
 void sono_worker_gather(sono_stage *s)
 {
-    const sono_share *share = s->graph->options.share;
+    const sono_shard *shard = s->graph->options.shard;
     gatherer g = {.stage = s, .end = UINT64_MAX, .needs_true_rate = needs_true_rate(s)};
-    if (share) {
-        g.begin = sono_window_first_since(s, share->own_sequence - share->stream_sequence,
-                                          share->own_origin);
-        g.begin_origin = sono_window_origin(s, share->own_origin);
-        g.end = sono_window_first_since(s, share->end_sequence - share->stream_sequence,
-                                        share->end_origin);
+    if (shard) {
+        g.begin = sono_window_first_since(s, shard->own_sequence - shard->stream_sequence,
+                                          shard->own_origin);
+        g.begin_origin = sono_window_origin(s, shard->own_origin);
+        g.end = sono_window_first_since(s, shard->end_sequence - shard->stream_sequence,
+                                        shard->end_origin);
     }
     if (sono_stage_needs_checksums(s->source) &&
         !(g.checksums = calloc(s->window.n_frames, sizeof *g.checksums))) {
@@ -248,8 +248,8 @@ void sono_worker_gather(sono_stage *s)
         sono_graph_fail(s->graph, &err);
         s->failed = true;
     }
-    for (sono_parcel *in; !s->failed && (in = sono_edge_pop(&s->edge)); sono_parcel_release(in))
-        if (sono_edge_wait(&s->edge, in, in->outlet->n_groups))
+    for (sono_buffer *in; !s->failed && (in = sono_edge_pop(&s->edge)); sono_buffer_release(in))
+        if (sono_edge_wait(&s->edge, in, in->output_port->n_groups))
             take_in(&g, in);
     empty(&g, s->failed ? &s->metrics.dropped : &s->metrics.unused);
     let_go(&g.open);

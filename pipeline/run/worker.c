@@ -1,4 +1,4 @@
-/* A stage's thread: takes parcels from its queue, has the stage work on them, and sends on. */
+/* A stage's thread: takes buffers from its queue, has the stage work on them, and sends on. */
 #include "pipeline/run/worker.h"
 
 #include "base/device.h"
@@ -44,7 +44,7 @@ static sono_status process_on_gpu(sono_stage *s, sono_work *work, size_t step, s
 }
 
 /* `in` is NULL if the call finishes no frame. */
-static sono_status process_on_host(sono_stage *s, sono_work *work, const sono_parcel *in,
+static sono_status process_on_host(sono_stage *s, sono_work *work, const sono_buffer *in,
                                    sono_event after, sono_error *err)
 {
     if (after)
@@ -62,7 +62,7 @@ static sono_status process_on_host(sono_stage *s, sono_work *work, const sono_pa
 }
 
 /* The frames of a batch that its caller has yet to pull are still to come. */
-static size_t newest_frame_of(const sono_parcel *p, const sono_stage *s)
+static size_t newest_frame_of(const sono_buffer *p, const sono_stage *s)
 {
     uint64_t reached = sono_stage_is_on_demand(s) ? s->graph->caller.reached : 0;
     size_t frame = 0;
@@ -71,50 +71,51 @@ static size_t newest_frame_of(const sono_parcel *p, const sono_stage *s)
     return frame;
 }
 
-static sono_work make_work(const sono_stage *s, const sono_parcel *in, sono_parcel *out)
+static sono_work make_work(const sono_stage *s, const sono_buffer *in, sono_buffer *out)
 {
     size_t first = s->newest_only ? newest_frame_of(in, s) : 0;
     size_t n_frames = s->newest_only ? 1 : in->frames.n_frames;
     sono_work work = {.in = sono_frames_part(&in->frames, first, n_frames),
                       .target = s->plan.target};
     if (out) {
-        sono_parcel_inherit(out, s, in, first, n_frames);
+        sono_buffer_inherit(out, s, in, first, n_frames);
         work.out = out->frames;
     }
     return work;
 }
 
 /* A copy that is behind has nothing to gain from groups, and one large copy is the fastest. */
-static size_t count_steps(const sono_stage *s, sono_parcel *in)
+static size_t count_steps(const sono_stage *s, sono_buffer *in)
 {
     size_t n_groups = sono_stage_n_groups(s);
     bool may_merge = n_groups > 1 && sono_stage_copies(s) && !s->source->asked_group_transmits;
-    return may_merge && sono_lanes_are_busy(s->lanes) && sono_parcel_is_whole(in) ? 1 : n_groups;
+    return may_merge && sono_lanes_are_busy(s->lanes) && sono_buffer_is_whole(in) ? 1 : n_groups;
 }
 
 /* A receiver's overflow stops the run, but is no fault of this stage's. */
-static void publish(sono_stage *s, sono_parcel *out, size_t n_groups)
+static void publish(sono_stage *s, sono_buffer *out, size_t n_groups)
 {
     sono_error err;
     /* Counted first, so that whoever holds a frame finds it in the report. */
-    if (n_groups == s->outlet.n_groups)
-        sono_metrics_count_out(&s->metrics, out->frames.stamps, sono_parcel_count(out));
-    if (sono_parcel_publish(out, n_groups, &err) != SONO_OK)
+    if (n_groups == s->output_port.n_groups)
+        sono_metrics_count_out(&s->metrics, out->frames.stamps, sono_buffer_count(out));
+    if (sono_buffer_publish(out, n_groups, &err) != SONO_OK)
         sono_graph_fail(s->graph, &err);
 }
 
 /* Each step takes one group, and the last takes all that are left. Sets *whole once every one is
  * done and sent; an abandoned input ends it early with no error. */
-static sono_status work_in_steps(bool *whole, sono_stage *s, sono_work *work, sono_parcel *in,
-                                 sono_parcel *out, sono_error *err)
+static sono_status work_in_steps(bool *whole, sono_stage *s, sono_work *work, sono_buffer *in,
+                                 sono_buffer *out, sono_error *err)
 {
     size_t n_steps = count_steps(s, in), n_transmits = work->in.format->n_transmits;
-    bool sends_early = s->outlet.n_groups > 1 && !in->edition->stages[s->index]->holds_groups;
+    bool sends_early =
+        s->output_port.n_groups > 1 && !in->generation->stages[s->index]->holds_groups;
     SONO_TRY(begin(s, work, err));
     for (size_t step = 0, n_sent = 0; step < n_steps; step++) {
         bool is_last = step + 1 == n_steps;
-        size_t n_needed = is_last ? in->outlet->n_groups : step + 1;
-        size_t n_new = !out ? 0 : is_last ? s->outlet.n_groups - n_sent : sends_early;
+        size_t n_needed = is_last ? in->output_port->n_groups : step + 1;
+        size_t n_new = !out ? 0 : is_last ? s->output_port.n_groups - n_sent : sends_early;
         if (!sono_edge_wait(&s->edge, in, n_needed))
             return SONO_OK;
         work->first_transmit = step * s->plan.group_transmits;
@@ -143,11 +144,11 @@ static void note_failure(sono_stage *s, sono_status status, sono_error *err)
     s->failed = true;
 }
 
-static sono_status call(sono_stage *s, sono_work *work, sono_parcel *const *ins, size_t n_ins,
-                        const sono_parcel *out, sono_error *err)
+static sono_status call(sono_stage *s, sono_work *work, sono_buffer *const *ins, size_t n_ins,
+                        const sono_buffer *out, sono_error *err)
 {
     for (size_t i = 0; i < n_ins; i++) {
-        sono_event ready = ins[i]->ready ? ins[i]->ready[ins[i]->outlet->n_groups - 1] : NULL;
+        sono_event ready = ins[i]->ready ? ins[i]->ready[ins[i]->output_port->n_groups - 1] : NULL;
         if (ready)
             SONO_TRY(s->on_gpu ? sono_stream_wait(sono_lanes_stream(s->lanes, 0), ready, err)
                                : sono_event_finish(ready, err));
@@ -156,8 +157,8 @@ static sono_status call(sono_stage *s, sono_work *work, sono_parcel *const *ins,
                      : process_on_host(s, work, out, NULL, err);
 }
 
-bool sono_worker_call(sono_stage *s, sono_work *work, sono_parcel *const *ins, size_t n_ins,
-                      sono_parcel *out)
+bool sono_worker_call(sono_stage *s, sono_work *work, sono_buffer *const *ins, size_t n_ins,
+                      sono_buffer *out)
 {
     sono_error err;
     if (s->on_gpu)
@@ -165,9 +166,9 @@ bool sono_worker_call(sono_stage *s, sono_work *work, sono_parcel *const *ins, s
     note_failure(s, call(s, work, ins, n_ins, out, &err), &err);
     if (s->on_gpu) {
         for (size_t i = 0; i < n_ins; i++)
-            sono_parcel_hold(ins[i]);
+            sono_buffer_hold(ins[i]);
         if (out)
-            sono_parcel_hold(out);
+            sono_buffer_hold(out);
         sono_lanes_submit(s->lanes, ins, n_ins, out, !s->failed);
     }
     if (out && !s->failed)
@@ -175,9 +176,9 @@ bool sono_worker_call(sono_stage *s, sono_work *work, sono_parcel *const *ins, s
     return !s->failed;
 }
 
-static void work_on(sono_stage *s, sono_parcel *in)
+static void work_on(sono_stage *s, sono_buffer *in)
 {
-    sono_parcel *out = s->type->role == SONO_SINK ? NULL : sono_outlet_take(&s->outlet);
+    sono_buffer *out = s->type->role == SONO_SINK ? NULL : sono_output_port_take(&s->output_port);
     sono_work work = make_work(s, in, out);
     sono_error err;
     bool whole = false;
@@ -193,49 +194,49 @@ static void work_on(sono_stage *s, sono_parcel *in)
     if (!out)
         sono_metrics_count_out(&s->metrics, work.in.stamps, n_out);
     if (out && !whole)
-        sono_parcel_abandon(out);
-    if (whole || sono_edge_wait(&s->edge, in, in->outlet->n_groups))
-        s->metrics.dropped += sono_parcel_count(in) - n_out;
+        sono_buffer_abandon(out);
+    if (whole || sono_edge_wait(&s->edge, in, in->output_port->n_groups))
+        s->metrics.dropped += sono_buffer_count(in) - n_out;
     if (s->on_gpu) {
         sono_lanes_submit(s->lanes, &in, 1, out, whole);
         return;
     }
-    sono_parcel_release(in);
+    sono_buffer_release(in);
     if (out)
-        sono_parcel_release(out);
+        sono_buffer_release(out);
 }
 
-bool sono_worker_follow(sono_stage *s, const sono_parcel *in)
+bool sono_worker_follow(sono_stage *s, const sono_buffer *in)
 {
-    sono_stage *twin = in->edition->stages[s->index];
-    sono_stage *version = sono_stage_keeps_state(s) ? s : twin;
-    if (sono_stage_is_on_demand(s) && !sono_offer_wake(s, version))
+    sono_stage *instance = in->generation->stages[s->index];
+    sono_stage *version = sono_stage_keeps_state(s) ? s : instance;
+    if (sono_stage_is_on_demand(s) && !sono_preview_wake(s, version))
         return false;
     sono_error err;
-    if (twin->made_in != s->tuned_to && s->type->retune)
-        note_failure(s, s->type->retune(s, s->state, twin->state, &twin->in, &err), &err);
-    s->tuned_to = twin->made_in;
-    s->edition = in->edition;
+    if (instance->made_in != s->tuned_to && s->type->retune)
+        note_failure(s, s->type->retune(s, s->state, instance->state, &instance->in, &err), &err);
+    s->tuned_to = instance->made_in;
+    s->generation = in->generation;
     s->state_in_use = version->state;
     return !s->failed;
 }
 
-static void discard(sono_stage *s, sono_parcel *in)
+static void discard(sono_stage *s, sono_buffer *in)
 {
-    if (sono_edge_wait(&s->edge, in, in->outlet->n_groups))
-        s->metrics.dropped += sono_parcel_count(in);
-    sono_parcel_release(in);
+    if (sono_edge_wait(&s->edge, in, in->output_port->n_groups))
+        s->metrics.dropped += sono_buffer_count(in);
+    sono_buffer_release(in);
 }
 
 static void receive(sono_stage *s)
 {
-    for (uint64_t horizon = 0; !s->failed;) {
-        while (s->edge.hears_horizon &&
-               sono_edge_await(&s->edge, INFINITY, &horizon) == SONO_HORIZON_MOVED)
-            sono_outlet_pass(&s->outlet, horizon);
+    for (uint64_t watermark = 0; !s->failed;) {
+        while (s->edge.hears_watermark &&
+               sono_edge_await(&s->edge, INFINITY, &watermark) == SONO_WATERMARK_MOVED)
+            sono_output_port_pass(&s->output_port, watermark);
         if (s->on_gpu)
             sono_lanes_wait_for_room(s->lanes);
-        sono_parcel *in = sono_edge_pop(&s->edge);
+        sono_buffer *in = sono_edge_pop(&s->edge);
         if (!in)
             return;
         if (sono_worker_follow(s, in))
@@ -248,7 +249,7 @@ static void receive(sono_stage *s)
 /* A stage that has failed must not hold up those above it. */
 static void discard_the_rest(sono_stage *s)
 {
-    for (sono_parcel *in; (in = sono_edge_pop(&s->edge));)
+    for (sono_buffer *in; (in = sono_edge_pop(&s->edge));)
         discard(s, in);
 }
 
@@ -258,7 +259,7 @@ void *sono_stage_work(void *stage)
     sono_graph *graph = s->graph;
     sono_error err;
     if (sono_target_is_gpu(&graph->target))
-        note_failure(s, sono_card_adopt(graph->target.gpu.index, &err), &err);
+        note_failure(s, sono_device_adopt(graph->target.gpu.index, &err), &err);
     if (s->n_ports)
         sono_worker_join(s);
     else if (s->window.n_frames)
@@ -270,8 +271,8 @@ void *sono_stage_work(void *stage)
     sono_stage_abandon(s);
     if (!s->input)
         sono_caller_await(s);
-    if (s->outlet.opened)
-        sono_outlet_end(&s->outlet);
+    if (s->output_port.opened)
+        sono_output_port_end(&s->output_port);
     if (s->input)
         discard_the_rest(s);
     sono_lanes_destroy(&s->lanes);

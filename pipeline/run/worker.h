@@ -4,13 +4,13 @@
 
 #include "pipeline/graph.h"
 
-/* Turns to the parcel's edition. False if the stage cannot work on it. */
-bool sono_worker_follow(sono_stage *s, const sono_parcel *in);
+/* Turns to the buffer's generation. False if the stage cannot work on it. */
+bool sono_worker_follow(sono_stage *s, const sono_buffer *in);
 
-/* One call of `process` on parts of whole parcels, which the caller goes on holding. If it
+/* One call of `process` on parts of whole buffers, which the caller goes on holding. If it
  * completes `out`, whose stamps are set, that is sent. False if the stage has failed. */
-bool sono_worker_call(sono_stage *s, sono_work *work, sono_parcel *const *ins, size_t n_ins,
-                      sono_parcel *out);
+bool sono_worker_call(sono_stage *s, sono_work *work, sono_buffer *const *ins, size_t n_ins,
+                      sono_buffer *out);
 
 /* Each returns at the end of its input, or once the stage has failed. */
 void sono_worker_gather(sono_stage *s); /* windows.c */

@@ -1,6 +1,6 @@
 /* What an output was made from, so that it is only ever resumed with the same: the text is
  * "vVERSION CONFIG INPUT" and then " POSITION:CHECKSUM" for some of the input's frames. Each stored
- * frame also has the checksum of the input that it came from, which division.c compares. */
+ * frame also has the checksum of the input that it came from, which sharding.c compares. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>

@@ -1,19 +1,19 @@
-/* What it means to a graph's stages that it is one share of a job. */
+/* What it means to a graph's stages that it is one shard of a job. */
 #include "pipeline/graph.h"
 
-_Static_assert((int)SONO_SHARE_STAGES == (int)SONO_MAX_STAGES, "a share speaks of every stage");
+_Static_assert((int)SONO_SHARD_STAGES == (int)SONO_MAX_STAGES, "a share speaks of every stage");
 
-bool sono_stage_is_in_share(const sono_stage *stage) { return stage->graph->options.share; }
+bool sono_stage_is_in_shard(const sono_stage *stage) { return stage->graph->options.shard; }
 
 uint64_t sono_stage_keep_from(const sono_stage *stage)
 {
-    const sono_share *share = stage->graph->options.share;
-    return share ? share->keep_from[stage->index] : 0;
+    const sono_shard *shard = stage->graph->options.shard;
+    return shard ? shard->keep_from[stage->index] : 0;
 }
 
 size_t sono_stage_generation(const sono_stage *stage)
 {
-    return stage->graph->options.share->generations[stage->index];
+    return stage->graph->options.shard->generations[stage->index];
 }
 
 bool sono_stage_needs_checksums(const sono_stage *source) { return source->origin; }

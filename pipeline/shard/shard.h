@@ -1,5 +1,5 @@
-/* A job is one run of a graph, made in shares by several processes or in several attempts. Each
- * share is a graph of its own, over some consecutive frames of the source. */
+/* A job is one run of a graph, made in shards by several processes or in several attempts. Each
+ * shard is a graph of its own, over some consecutive frames of the source. */
 #ifndef SONO_PIPELINE_SHARD_SHARD_H
 #define SONO_PIPELINE_SHARD_SHARD_H
 
@@ -7,12 +7,12 @@
 
 #define SONO_NO_FRAME UINT64_MAX
 
-enum { SONO_SHARE_STAGES = 256 };
+enum { SONO_SHARD_STAGES = 256 };
 
-typedef struct sono_share {
+typedef struct sono_shard {
     size_t rank;
 
-    /* Positions in the source. The frames before `own` are a lead-in: another share's, and sent
+    /* Positions in the source. The frames before `own` are a lead-in: another shard's, and sent
      * again for the windows that end in this one. */
     size_t first, own, end;
 
@@ -24,9 +24,9 @@ typedef struct sono_share {
      * `end`. */
     uint64_t first_origin, own_origin, end_origin;
 
-    uint64_t keep_from[SONO_SHARE_STAGES]; /* see sono_stage_keep_from */
-    uint32_t generations[SONO_SHARE_STAGES];
-} sono_share;
+    uint64_t keep_from[SONO_SHARD_STAGES]; /* see sono_stage_keep_from */
+    uint32_t generations[SONO_SHARD_STAGES];
+} sono_shard;
 
 /* What a source or a sink adds, to take part in a job. All but `sample` are called on a graph that
  * is planned for the whole stream and never starts. */
@@ -52,7 +52,7 @@ typedef struct sono_job_class {
     sono_status (*open)(sono_stage *stage, void *state, bool resumes, uint64_t end_sequence,
                         sono_error *err);
 
-    /* Optional: a number for the shares' sinks, which keeps their files' names apart from those of
+    /* Optional: a number for the shards' sinks, which keeps their files' names apart from those of
      * earlier jobs. */
     size_t (*generation)(const void *state);
 
@@ -65,19 +65,19 @@ typedef struct sono_job_class {
     sono_status (*stored_checksum)(uint64_t *out, const char **path, sono_stage *stage, void *state,
                                    uint64_t sequence, sono_error *err);
 
-    /* Optional: makes one output of the shares'. It follows a second `open`, and all is held. */
+    /* Optional: makes one output of the shards'. It follows a second `open`, and all is held. */
     sono_status (*close)(sono_stage *stage, void *state, sono_error *err);
 } sono_job_class;
 
 /* ---- For stages ---- */
 
-bool sono_stage_is_in_share(const sono_stage *stage);
+bool sono_stage_is_in_shard(const sono_stage *stage);
 
 /* The sequence number of the first frame that a sink is to store, or SONO_NO_FRAME. Those before
- * it are another share's. It is 0 in a run that is no share. */
+ * it are another shard's. It is 0 in a run that is no shard. */
 uint64_t sono_stage_keep_from(const sono_stage *stage);
 
-/* In a share: what the job's own sink gave as its `generation`. */
+/* In a shard: what the job's own sink gave as its `generation`. */
 size_t sono_stage_generation(const sono_stage *stage);
 
 /* Once frames flow: whether a source is to give its stamps their checksums. */

@@ -21,23 +21,23 @@ typedef struct {
     size_t not_before; /* a position */
 } sink;
 
-/* A share, before it is cut to size. Each sink lacks all of its frames from some position on. */
+/* A shard, before it is cut to size. Each sink lacks all of its frames from some position on. */
 typedef struct {
     size_t first, end, lacks_from[SONO_MAX_STAGES];
 } hole;
 
-struct sono_division {
+struct sono_sharding {
     sono_graph *graph;
-    size_t n_frames, n_stretches, n_sinks, n_holes, n_shares;
+    size_t n_frames, n_stretches, n_sinks, n_holes, n_shards;
     stretch *stretches;
     sink sinks[SONO_MAX_STAGES];
     hole *holes;
-    sono_share *shares;
+    sono_shard *shards;
     size_t *skipped, n_skipped; /* the positions of the frames that the source skips, rising */
     uint64_t *checksums;        /* of the source's frames; 0 until one has been read */
 };
 
-static sono_status add_frames(sono_division *d, stretch next, sono_error *err)
+static sono_status add_frames(sono_sharding *d, stretch next, sono_error *err)
 {
     stretch *last = d->n_stretches ? &d->stretches[d->n_stretches - 1] : NULL;
     if (last && next.sequence < last->sequence + last->n_frames)
@@ -59,7 +59,7 @@ static sono_status add_frames(sono_division *d, stretch next, sono_error *err)
     return SONO_OK;
 }
 
-static sono_status number_frames(sono_division *d, const sono_stage *source, sono_error *err)
+static sono_status number_frames(sono_sharding *d, const sono_stage *source, sono_error *err)
 {
     sono_stamp stamps[1024] = {0}, before = {0};
     uint64_t origin = 0;
@@ -81,7 +81,7 @@ static sono_status number_frames(sono_division *d, const sono_stage *source, son
     return SONO_OK;
 }
 
-static sono_status find_skipped(sono_division *d, sono_stage *source, sono_error *err)
+static sono_status find_skipped(sono_sharding *d, sono_stage *source, sono_error *err)
 {
     const sono_job_class *job = source->type->job;
     for (size_t position = 0; job && job->skips && position < d->n_frames; position++) {
@@ -103,7 +103,7 @@ static sono_status find_skipped(sono_division *d, sono_stage *source, sono_error
 }
 
 /* The position after the last skipped frame that comes before this one, or 0. */
-static size_t after_skipped(const sono_division *d, size_t position)
+static size_t after_skipped(const sono_sharding *d, size_t position)
 {
     size_t low = 0;
     for (size_t high = d->n_skipped; low < high;) {
@@ -117,7 +117,7 @@ static size_t after_skipped(const sono_division *d, size_t position)
 }
 
 /* The last that begins at or before a position, or a sequence number. */
-static const stretch *find_stretch(const sono_division *d, uint64_t key, bool is_sequence)
+static const stretch *find_stretch(const sono_sharding *d, uint64_t key, bool is_sequence)
 {
     size_t low = 0;
     for (size_t high = d->n_stretches; low + 1 < high;) {
@@ -130,31 +130,31 @@ static const stretch *find_stretch(const sono_division *d, uint64_t key, bool is
     return &d->stretches[low];
 }
 
-static uint64_t sequence_at(const sono_division *d, size_t position)
+static uint64_t sequence_at(const sono_sharding *d, size_t position)
 {
     const stretch *s = find_stretch(d, position, false);
     return s->sequence + (position - s->position);
 }
 
-static uint64_t sequence_after(const sono_division *d, size_t n_frames)
+static uint64_t sequence_after(const sono_sharding *d, size_t n_frames)
 {
     return n_frames ? sequence_at(d, n_frames - 1) + 1 : d->stretches->sequence;
 }
 
-static uint64_t origin_after(const sono_division *d, size_t n_frames)
+static uint64_t origin_after(const sono_sharding *d, size_t n_frames)
 {
     return n_frames ? find_stretch(d, n_frames - 1, false)->origin : 0;
 }
 
 /* Of the first frame whose index, on the windows' grid, is at least this. */
-static size_t position_of(const sono_division *d, uint64_t index)
+static size_t position_of(const sono_sharding *d, uint64_t index)
 {
     uint64_t sequence = d->stretches->sequence + index;
     const stretch *s = find_stretch(d, sequence, true);
     return s->position + SONO_MIN(sequence - s->sequence, s->n_frames);
 }
 
-static bool gets_frame(const sono_division *d, const sink *k, size_t position)
+static bool gets_frame(const sono_sharding *d, const sink *k, size_t position)
 {
     if (d->n_skipped && after_skipped(d, position + 1) + SONO_MAX(k->n_needed, 1) > position + 1)
         return false;
@@ -167,7 +167,7 @@ static bool gets_frame(const sono_division *d, const sink *k, size_t position)
                                   s->origin);
 }
 
-static void add_sink(sono_division *d, sono_stage *stage)
+static void add_sink(sono_sharding *d, sono_stage *stage)
 {
     sink *k = &d->sinks[d->n_sinks++];
     k->stage = stage;
@@ -180,13 +180,13 @@ static void add_sink(sono_division *d, sono_stage *stage)
     k->not_before = stage->keeps_last_only ? last : 0;
 }
 
-static sono_status open_sink(const sono_division *d, sono_stage *s, bool resumes, sono_error *err)
+static sono_status open_sink(const sono_sharding *d, sono_stage *s, bool resumes, sono_error *err)
 {
     uint64_t end = sequence_after(d, d->n_frames);
     return sono_stage_blame(s, s->type->job->open(s, s->state, resumes, end, err), err);
 }
 
-static sono_status find_held(bool *out, const sono_division *d, sono_stage *s, size_t position,
+static sono_status find_held(bool *out, const sono_sharding *d, sono_stage *s, size_t position,
                              sono_error *err)
 {
     return sono_stage_blame(s, s->type->job->holds(out, s, s->state, sequence_at(d, position), err),
@@ -194,7 +194,7 @@ static sono_status find_held(bool *out, const sono_division *d, sono_stage *s, s
 }
 
 /* Adds what the stamp of a stage's frame would have if it were made now. */
-static sono_status add_checksum(uint64_t *sum, sono_division *d, sono_stage *s, size_t position,
+static sono_status add_checksum(uint64_t *sum, sono_sharding *d, sono_stage *s, size_t position,
                                 sono_error *err)
 {
     if (!s->fed_by) {
@@ -215,7 +215,7 @@ static sono_status add_checksum(uint64_t *sum, sono_division *d, sono_stage *s, 
 }
 
 /* Refuses a frame that a sink holds, if the input that it was made from has changed. */
-static sono_status check_input(sono_division *d, const sink *k, size_t position, sono_error *err)
+static sono_status check_input(sono_sharding *d, const sink *k, size_t position, sono_error *err)
 {
     sono_stage *s = k->stage;
     const sono_job_class *source = s->source->type->job;
@@ -247,7 +247,7 @@ static sono_status check_input(sono_division *d, const sink *k, size_t position,
         err);
 }
 
-static hole *add_hole(sono_division *d, size_t first, size_t lacks_from)
+static hole *add_hole(sono_sharding *d, size_t first, size_t lacks_from)
 {
     hole *h = SONO_LIST_EXTEND(d->holes, d->n_holes);
     if (!h)
@@ -260,7 +260,7 @@ static hole *add_hole(sono_division *d, size_t first, size_t lacks_from)
 
 /* A hole begins just after the last frame that some sink has, and ends before one that is held by
  * a sink which lacked the one before. */
-static sono_status find_holes(sono_division *d, sono_error *err)
+static sono_status find_holes(sono_sharding *d, sono_error *err)
 {
     hole *open = NULL;
     bool lacks[SONO_MAX_STAGES] = {0};
@@ -285,7 +285,7 @@ static sono_status find_holes(sono_division *d, sono_error *err)
             open->lacks_from[k] = SONO_MIN(open->lacks_from[k], position);
             settled = open->end = position + 1;
         }
-        /* A share goes on over the frames that are skipped after it, and so counts them. */
+        /* A shard goes on over the frames that are skipped after it, and so counts them. */
         if (open && open->end == position && after_skipped(d, position + 1) == position + 1)
             settled = open->end = position + 1;
         if (any_holds)
@@ -294,13 +294,13 @@ static sono_status find_holes(sono_division *d, sono_error *err)
     return SONO_OK;
 }
 
-static sono_status add_share(sono_division *d, const hole *h, size_t rank, size_t own, size_t end,
+static sono_status add_shard(sono_sharding *d, const hole *h, size_t rank, size_t own, size_t end,
                              sono_error *err)
 {
-    sono_share *share = SONO_LIST_EXTEND(d->shares, d->n_shares);
-    if (!share)
+    sono_shard *shard = SONO_LIST_EXTEND(d->shards, d->n_shards);
+    if (!shard)
         return sono_fail_memory(err);
-    *share = (sono_share){.rank = rank,
+    *shard = (sono_shard){.rank = rank,
                           .first = own,
                           .own = own,
                           .end = end,
@@ -312,26 +312,26 @@ static sono_status add_share(sono_division *d, const hole *h, size_t rank, size_
     SONO_EACH_STAGE (s, d->graph) {
         if (!s->window.n_frames)
             continue;
-        uint64_t first = sono_window_first_since(s, share->own_sequence - share->stream_sequence,
-                                                 share->own_origin);
-        share->first = SONO_MIN(share->first, position_of(d, first));
+        uint64_t first = sono_window_first_since(s, shard->own_sequence - shard->stream_sequence,
+                                                 shard->own_origin);
+        shard->first = SONO_MIN(shard->first, position_of(d, first));
     }
-    share->first = SONO_MAX(share->first, after_skipped(d, own));
-    share->first_origin = origin_after(d, share->first + 1);
+    shard->first = SONO_MAX(shard->first, after_skipped(d, own));
+    shard->first_origin = origin_after(d, shard->first + 1);
     for (size_t k = 0; k < d->n_sinks; k++) {
         size_t position = SONO_MAX(SONO_MAX(own, h->lacks_from[k]), d->sinks[k].not_before);
         while (position < end && !gets_frame(d, &d->sinks[k], position))
             position++;
         const sono_stage *s = d->sinks[k].stage;
-        share->keep_from[s->index] = position < end ? sequence_at(d, position) : SONO_NO_FRAME;
+        shard->keep_from[s->index] = position < end ? sequence_at(d, position) : SONO_NO_FRAME;
         if (s->type->job->generation)
-            share->generations[s->index] = (uint32_t)s->type->job->generation(s->state);
+            shard->generations[s->index] = (uint32_t)s->type->job->generation(s->state);
     }
     return SONO_OK;
 }
 
 /* Moves a cut to the nearest end of the longest window, where it costs the least lead-in. */
-static size_t align_cut(const sono_division *d, size_t position)
+static size_t align_cut(const sono_sharding *d, size_t position)
 {
     sono_window_shape w = {0};
     SONO_EACH_STAGE (s, d->graph)
@@ -344,7 +344,7 @@ static size_t align_cut(const sono_division *d, size_t position)
 }
 
 /* The holes are laid end to end, and each rank takes an equal length. */
-static sono_status deal(sono_division *d, size_t n_ranks, sono_error *err)
+static sono_status deal(sono_sharding *d, size_t n_ranks, sono_error *err)
 {
     size_t total = 0, n_before = 0, rank = 0;
     for (size_t i = 0; i < d->n_holes; i++)
@@ -359,7 +359,7 @@ static sono_status deal(sono_division *d, size_t n_ranks, sono_error *err)
                                             : own;
             cut = SONO_MIN(SONO_MAX(cut, own), h->end);
             if (cut > own)
-                SONO_TRY(add_share(d, h, rank, own, cut, err));
+                SONO_TRY(add_shard(d, h, rank, own, cut, err));
             own = cut;
             rank += is_cut;
         }
@@ -368,7 +368,7 @@ static sono_status deal(sono_division *d, size_t n_ranks, sono_error *err)
     return SONO_OK;
 }
 
-static sono_status check_graph(sono_division *d, size_t n_ranks, sono_error *err)
+static sono_status check_graph(sono_sharding *d, size_t n_ranks, sono_error *err)
 {
     sono_stage *source = d->graph->stages[0]->source;
     SONO_TRY(sono_graph_check_divisible(d->graph, err));
@@ -384,10 +384,10 @@ static sono_status check_graph(sono_division *d, size_t n_ranks, sono_error *err
     return sono_stage_blame(source, find_skipped(d, source, err), err);
 }
 
-sono_status sono_division_create(sono_division **out, sono_graph *graph, size_t n_ranks,
+sono_status sono_sharding_create(sono_sharding **out, sono_graph *graph, size_t n_ranks,
                                  bool resumes, sono_error *err)
 {
-    sono_division *d = *out = calloc(1, sizeof *d);
+    sono_sharding *d = *out = calloc(1, sizeof *d);
     if (!d)
         return sono_fail_memory(err);
     d->graph = graph;
@@ -409,26 +409,26 @@ sono_status sono_division_create(sono_division **out, sono_graph *graph, size_t 
     return deal(d, n_ranks, err);
 }
 
-void sono_division_destroy(sono_division **division)
+void sono_sharding_destroy(sono_sharding **sharding)
 {
-    if (!*division)
+    if (!*sharding)
         return;
-    free((*division)->stretches);
-    free((*division)->holes);
-    free((*division)->skipped);
-    free((*division)->checksums);
-    free((*division)->shares);
-    free(*division);
-    *division = NULL;
+    free((*sharding)->stretches);
+    free((*sharding)->holes);
+    free((*sharding)->skipped);
+    free((*sharding)->checksums);
+    free((*sharding)->shards);
+    free(*sharding);
+    *sharding = NULL;
 }
 
-const sono_share *sono_division_shares(const sono_division *division, size_t *count)
+const sono_shard *sono_sharding_shards(const sono_sharding *sharding, size_t *count)
 {
-    *count = division->n_shares;
-    return division->shares;
+    *count = sharding->n_shards;
+    return sharding->shards;
 }
 
-static sono_status close_sink(const sono_division *d, const sink *k, sono_error *err)
+static sono_status close_sink(const sono_sharding *d, const sink *k, sono_error *err)
 {
     sono_stage *s = k->stage;
     SONO_TRY(open_sink(d, s, true, err));
@@ -447,10 +447,10 @@ static sono_status close_sink(const sono_division *d, const sink *k, sono_error 
     return sono_stage_blame(s, s->type->job->close(s, s->state, err), err);
 }
 
-sono_status sono_division_end(sono_division *division, sono_error *err)
+sono_status sono_sharding_end(sono_sharding *sharding, sono_error *err)
 {
-    for (size_t k = 0; k < division->n_sinks; k++)
-        if (division->sinks[k].stage->type->job->close)
-            SONO_TRY(close_sink(division, &division->sinks[k], err));
+    for (size_t k = 0; k < sharding->n_sinks; k++)
+        if (sharding->sinks[k].stage->type->job->close)
+            SONO_TRY(close_sink(sharding, &sharding->sinks[k], err));
     return SONO_OK;
 }

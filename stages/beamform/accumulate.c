@@ -64,11 +64,11 @@ static void exact_value(double out[2], const void *state, const sono_frames *in,
     }
 }
 
-static sono_status reference(sono_stage *stage, const void *state, sono_question *question,
+static sono_status reference(sono_stage *stage, const void *state, sono_query *query,
                              sono_error *err)
 {
     (void)err;
-    sono_answer_each(stage, question, exact_value, state);
+    sono_answer_each(stage, query, exact_value, state);
     return SONO_OK;
 }
 

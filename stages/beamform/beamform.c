@@ -272,7 +272,7 @@ static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
     b->images_bytes = is_direct ? 0 : batch_bytes * image_size(&b->setup.problem);
     size_t flight_bytes = sono_flight_bytes(&b->flight, &b->setup, plan->target);
     b->variant = sono_das_select(&b->setup.problem, plan->target,
-                                 plan->room_bytes - SONO_MIN(flight_bytes, plan->room_bytes));
+                                 plan->free_bytes - SONO_MIN(flight_bytes, plan->free_bytes));
     sono_stage_declare_memory(stage, b->space,
                               b->samples_bytes + b->images_bytes + flight_bytes +
                                   sono_finisher_bytes(&b->setup.problem) +
@@ -405,35 +405,34 @@ static void exact_value(double out[2], const void *state, const sono_frames *in,
     exact_sum(out, state, in, index);
 }
 
-static double estimate_term_power(const beamform *b, const sono_question *q)
+static double estimate_term_power(const beamform *b, const sono_query *q)
 {
     size_t n = SONO_MIN(q->n_values, 512);
     double power = 0, ignored[2];
     for (size_t k = 0; k < n; k++) {
-        size_t i = sono_spot(k, n, q->n_values);
-        power += exact_sum(ignored, b, &q->in, sono_question_index(q, i));
+        size_t i = sono_sample_point(k, n, q->n_values);
+        power += exact_sum(ignored, b, &q->in, sono_query_index(q, i));
     }
     return power * (double)q->n_values / (double)n;
 }
 
-static sono_status answer(sono_stage *stage, const void *state, sono_question *question,
-                          sono_error *err)
+static sono_status answer(sono_stage *stage, const void *state, sono_query *query, sono_error *err)
 {
     const beamform *b = state;
-    question->tolerance_db = sono_das_tolerance_db(&b->setup.problem);
+    query->tolerance_db = sono_das_tolerance_db(&b->setup.problem);
     if (b->setup.problem.method != SONO_METHOD_DAS)
-        return sono_answer_by_method(stage, question, &b->setup.problem, b->arranged.places,
+        return sono_answer_by_method(stage, query, &b->setup.problem, b->arranged.places,
                                      sono_grid_size(&b->pixels), err);
-    question->term_power = estimate_term_power(b, question);
-    sono_answer_each(stage, question, exact_value, state);
+    query->term_power = estimate_term_power(b, query);
+    sono_answer_each(stage, query, exact_value, state);
     return SONO_OK;
 }
 
-static sono_status reference(sono_stage *stage, const void *state, sono_question *question,
+static sono_status reference(sono_stage *stage, const void *state, sono_query *query,
                              sono_error *err)
 {
     return sono_photoacoustic_answer(&((const beamform *)state)->photoacoustic, answer, stage,
-                                     state, question, err);
+                                     state, query, err);
 }
 
 const sono_das_problem *sono_beamform_problem(const sono_stage_class *type, const void *state)

@@ -66,9 +66,10 @@ static void describe_rays(sono_stage *stage, const sono_refraction *r, const son
 {
     const sono_layers *layers = &r->medium.layers;
     size_t n_stopped = 0, n_focused = 0;
-    for (size_t v = 0; v < r->n_volleys; v++) {
-        n_focused += r->volleys[v].leg.kind == SONO_LEG_FOCUSED && r->volleys[v].leg.n_firings;
-        n_stopped += r->volleys[v].n_layers_entered < layers->count;
+    for (size_t v = 0; v < r->n_wavefronts; v++) {
+        n_focused +=
+            r->wavefronts[v].leg.kind == SONO_LEG_FOCUSED && r->wavefronts[v].leg.n_firings;
+        n_stopped += r->wavefronts[v].n_layers_entered < layers->count;
     }
     if (n_stopped)
         sono_stage_warn(stage,

@@ -10,7 +10,7 @@ typedef struct {
 } request;
 
 typedef struct {
-    const sono_question *question;
+    const sono_query *query;
     const sono_das_problem *problem;
     const uint32_t *places;
     size_t n_pixels;
@@ -35,7 +35,7 @@ static double error_gain(sono_method method)
 static void answer_pixel(void *context, size_t first, size_t worker)
 {
     const job *j = context;
-    const sono_question *q = j->question;
+    const sono_query *q = j->query;
     const sono_das_problem *p = j->problem;
     size_t pixel = j->requests[first].pixel, place = j->places ? j->places[pixel] : pixel;
     (void)worker;
@@ -45,28 +45,28 @@ static void answer_pixel(void *context, size_t first, size_t worker)
     sono_das_ref_sums(&all, p, q->in.data, q->in.format->dtype, place, 0, p->n_transmits);
     double gain = error_gain(p->method) * pow(sono_method_factor(p->method, all), 2);
     for (size_t i = first; i < q->n_values && j->requests[i].pixel == pixel; i++) {
-        size_t value = j->requests[i].value, transmit = sono_question_index(q, value) / j->n_pixels;
+        size_t value = j->requests[i].value, transmit = sono_query_index(q, value) / j->n_pixels;
         j->term_powers[i] =
             gain * sono_das_ref_sums(&part, p, q->in.data, q->in.format->dtype, place, transmit, 1);
         sono_method_share(q->values[value], p->method, part, all);
     }
 }
 
-sono_status sono_answer_by_method(sono_stage *stage, sono_question *question,
+sono_status sono_answer_by_method(sono_stage *stage, sono_query *query,
                                   const sono_das_problem *problem, const uint32_t *places,
                                   size_t n_pixels, sono_error *err)
 {
-    size_t n = question->n_values;
+    size_t n = query->n_values;
     job j = {
-        question, problem, places, n_pixels, calloc(n, sizeof(request)), calloc(n, sizeof(double))};
+        query, problem, places, n_pixels, calloc(n, sizeof(request)), calloc(n, sizeof(double))};
     bool has_memory = j.requests && j.term_powers;
     if (has_memory) {
         for (size_t i = 0; i < n; i++)
-            j.requests[i] = (request){sono_question_index(question, i) % n_pixels, i};
+            j.requests[i] = (request){sono_query_index(query, i) % n_pixels, i};
         qsort(j.requests, n, sizeof *j.requests, by_pixel);
         sono_threads_for(sono_stage_threads(stage), n, answer_pixel, &j);
         for (size_t i = 0; i < n; i++)
-            question->term_power += j.term_powers[i];
+            query->term_power += j.term_powers[i];
     }
     free(j.requests);
     free(j.term_powers);

@@ -137,22 +137,22 @@ sono_status sono_photoacoustic_run(const sono_photoacoustic *pa, float *samples,
 }
 
 sono_status sono_photoacoustic_answer(const sono_photoacoustic *pa, sono_answerer *answer,
-                                      sono_stage *stage, const void *state, sono_question *question,
+                                      sono_stage *stage, const void *state, sono_query *query,
                                       sono_error *err)
 {
     if (!pa->terms.n_traces)
-        return answer(stage, state, question, err);
-    const sono_frames asked = question->in;
+        return answer(stage, state, query, err);
+    const sono_frames asked = query->in;
     sono_format format = *asked.format;
     double *terms = calloc(sono_format_size(&format), sizeof *terms);
     if (!terms)
         return sono_fail_memory(err);
     sono_pressure_ref(terms, asked.data, format.dtype, &pa->terms);
     format.dtype = SONO_F64;
-    question->in.format = &format;
-    question->in.data = terms;
-    sono_status status = answer(stage, state, question, err);
-    question->in = asked;
+    query->in.format = &format;
+    query->in.data = terms;
+    sono_status status = answer(stage, state, query, err);
+    query->in = asked;
     free(terms);
     return status;
 }

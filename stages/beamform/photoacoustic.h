@@ -45,11 +45,11 @@ sono_status sono_photoacoustic_start(sono_photoacoustic *pa, sono_das_setup *set
 sono_status sono_photoacoustic_run(const sono_photoacoustic *pa, float *samples,
                                    const sono_work *work, sono_error *err);
 
-/* Has `answer`, a stage's reference, answer the question from the float64 terms of its frame. */
-typedef sono_status sono_answerer(sono_stage *stage, const void *state, sono_question *question,
+/* Has `answer`, a stage's reference, answer the query from the float64 terms of its frame. */
+typedef sono_status sono_answerer(sono_stage *stage, const void *state, sono_query *query,
                                   sono_error *err);
 sono_status sono_photoacoustic_answer(const sono_photoacoustic *pa, sono_answerer *answer,
-                                      sono_stage *stage, const void *state, sono_question *question,
+                                      sono_stage *stage, const void *state, sono_query *query,
                                       sono_error *err);
 
 /* What the float64 sum at a pixel is multiplied by, so that its weights add to 1. */

@@ -163,7 +163,7 @@ sono_status sono_tables_read(sono_tables **out, sono_stage *stage, const cJSON *
         if (!cJSON_IsString(item) || !*item->valuestring)
             return sono_json_mismatch(err, "tables", "the paths of HDF5 files", item);
         SONO_TRY(sono_stage_resolve(stage, path, item->valuestring, err));
-        SONO_TRY(sono_stage_claim(stage, path, err));
+        SONO_TRY(sono_stage_declare_file(stage, path, err));
         const reading r = {stage, path, grid, arranged, t->n_pixels};
         if (read_file(&t->files[t->n_files++], &r, a, err) != SONO_OK) {
             sono_error_prefix(err, "tables: \"%s\"", path);

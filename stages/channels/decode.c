@@ -127,19 +127,19 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
     return SONO_OK;
 }
 
-static sono_status reference(sono_stage *stage, const void *state, sono_question *question,
+static sono_status reference(sono_stage *stage, const void *state, sono_query *query,
                              sono_error *err)
 {
     const decode *d = state;
     for (size_t g = 0; g < d->setup.n_groups; g++) {
         sono_decoding problem = d->setup.groups[g];
-        problem.dtype = question->in.format->dtype;
+        problem.dtype = query->in.format->dtype;
         /* The inverse amplifies float32's rounding as it does any noise. */
         if (problem.regularization > 0)
-            question->tolerance_db =
-                fmax(question->tolerance_db, ceil(-130 - 20 * log10(problem.regularization)));
-        SONO_TRY(sono_decode_ref(question->values, question->indices, question->n_values,
-                                 question->in.data, &problem, sono_stage_threads(stage), err));
+            query->tolerance_db =
+                fmax(query->tolerance_db, ceil(-130 - 20 * log10(problem.regularization)));
+        SONO_TRY(sono_decode_ref(query->values, query->indices, query->n_values, query->in.data,
+                                 &problem, sono_stage_threads(stage), err));
     }
     return SONO_OK;
 }

@@ -82,8 +82,8 @@ static sono_status mix_down(demodulate *d, sono_format *out, sono_error *err)
         return sono_refuse(err, "acquisition.t0_s",
                            "missing (the IQ's phase counts from flight time)");
     d->n_mixers = turns_back && sono_acquisition_t0_varies(a) ? a->n_transmits : 1;
-    SONO_TRY(sono_host_check_room(d->n_mixers * out->n_samples, sono_dtype_bytes(SONO_C64), "input",
-                                  "phases of the mixer", err));
+    SONO_TRY(sono_host_check_free_bytes(d->n_mixers * out->n_samples, sono_dtype_bytes(SONO_C64),
+                                        "input", "phases of the mixer", err));
     d->phasors_bytes = d->n_mixers * out->n_samples * sono_dtype_bytes(SONO_C64);
     d->phasors = malloc(d->phasors_bytes);
     if (!d->phasors)
@@ -239,11 +239,11 @@ static void exact_value(double out[2], const void *state, const sono_frames *in,
     }
 }
 
-static sono_status reference(sono_stage *stage, const void *state, sono_question *question,
+static sono_status reference(sono_stage *stage, const void *state, sono_query *query,
                              sono_error *err)
 {
     (void)err;
-    sono_answer_each(stage, question, exact_value, state);
+    sono_answer_each(stage, query, exact_value, state);
     return SONO_OK;
 }
 

@@ -82,8 +82,8 @@ static sono_status keep_traces(selection *s, cJSON *json, const sono_format *in,
 {
     const sono_acquisition *a = in->acquisition;
     size_t n = a->n_transmits * a->probe.n_elements;
-    SONO_TRY(sono_host_check_room(n, 2 * sizeof(int32_t), "acquisition",
-                                  "pairs of a transmit and an element", err));
+    SONO_TRY(sono_host_check_free_bytes(n, 2 * sizeof(int32_t), "acquisition",
+                                        "pairs of a transmit and an element", err));
     int32_t *trace_of = calloc(n, sizeof *trace_of);
     sono_status status =
         trace_of ? sono_acquisition_map_traces(trace_of, a, err) : sono_fail_memory(err);
@@ -186,11 +186,11 @@ static void exact_value(double out[2], const void *state, const sono_frames *in,
     out[1] = sono_dtype_is_complex(dtype) ? sono_dtype_load(value, dtype, 1) : 0;
 }
 
-static sono_status reference(sono_stage *stage, const void *state, sono_question *question,
+static sono_status reference(sono_stage *stage, const void *state, sono_query *query,
                              sono_error *err)
 {
     (void)err;
-    sono_answer_each(stage, question, exact_value, state);
+    sono_answer_each(stage, query, exact_value, state);
     return SONO_OK;
 }
 

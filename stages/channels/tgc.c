@@ -145,8 +145,8 @@ static sono_status tabulate(sono_trace_problem *problem, const profile *p, const
     size_t n_curves = sono_acquisition_t0_varies(a) ? a->n_transmits : 1;
     problem->operation = SONO_TRACES_GAIN;
     problem->n_weights = n_curves * in->n_samples;
-    SONO_TRY(
-        sono_host_check_room(problem->n_weights, sizeof *problem->weights, "input", "gains", err));
+    SONO_TRY(sono_host_check_free_bytes(problem->n_weights, sizeof *problem->weights, "input",
+                                        "gains", err));
     problem->weights = calloc(problem->n_weights, sizeof *problem->weights);
     problem->curve_of = calloc(problem->n_traces, sizeof *problem->curve_of);
     if (!problem->weights || !problem->curve_of)

@@ -52,13 +52,13 @@ static void exact_value(double out[2], const void *problem, const sono_frames *i
     sono_traces_ref(out, in->data, problem, index);
 }
 
-sono_status sono_trace_stage_reference(sono_stage *stage, const void *state,
-                                       sono_question *question, sono_error *err)
+sono_status sono_trace_stage_reference(sono_stage *stage, const void *state, sono_query *query,
+                                       sono_error *err)
 {
     sono_trace_problem problem = ((const sono_trace_stage *)state)->problem;
     (void)err;
-    problem.dtype = question->in.format->dtype;
-    sono_answer_each(stage, question, exact_value, &problem);
+    problem.dtype = query->in.format->dtype;
+    sono_answer_each(stage, query, exact_value, &problem);
     return SONO_OK;
 }
 

@@ -21,8 +21,8 @@ sono_status sono_trace_stage_prepare(sono_stage *stage, void *state, sono_error 
 sono_status sono_trace_stage_start(sono_stage *stage, void *state, sono_error *err);
 sono_status sono_trace_stage_process(sono_stage *stage, void *state, sono_work *work,
                                      sono_error *err);
-sono_status sono_trace_stage_reference(sono_stage *stage, const void *state,
-                                       sono_question *question, sono_error *err);
+sono_status sono_trace_stage_reference(sono_stage *stage, const void *state, sono_query *query,
+                                       sono_error *err);
 void sono_trace_stage_release(void *state);
 
 /* For its class. */

@@ -94,7 +94,7 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
 }
 
 /* float32 rounds in proportion to the tissue that is removed, and to the length of its sums. */
-static void allow_for_rounding(sono_question *q, double power_in, double power_out)
+static void allow_for_rounding(sono_query *q, double power_in, double power_out)
 {
     const double of_64_frames_db = -125, useless_db = -6;
     double growth = fmax((double)q->in.format->n_transmits / 64, 1);
@@ -107,7 +107,7 @@ static void allow_for_rounding(sono_question *q, double power_in, double power_o
 
 /* Pixels are filtered whole, each once, and `row_of` says where: counted from 1, or 0 if not yet.
  */
-static sono_status answer(sono_question *q, const double *basis, size_t n_removed, sono_error *err)
+static sono_status answer(sono_query *q, const double *basis, size_t n_removed, sono_error *err)
 {
     sono_ensemble_view x = sono_view_of(&q->in);
     size_t *row_of = calloc(x.n_pixels, sizeof *row_of), n_rows = 0;
@@ -115,7 +115,7 @@ static sono_status answer(sono_question *q, const double *basis, size_t n_remove
     double power_in = 0;
     bool has_room = row_of && rows;
     for (size_t i = 0; has_room && i < q->n_values; i++) {
-        size_t index = sono_question_index(q, i), pixel = index % x.n_pixels;
+        size_t index = sono_query_index(q, i), pixel = index % x.n_pixels;
         if (!row_of[pixel]) {
             sono_clutter_ref(rows[n_rows * x.n_frames], basis, n_removed, &x, pixel);
             row_of[pixel] = ++n_rows;
@@ -132,16 +132,16 @@ static sono_status answer(sono_question *q, const double *basis, size_t n_remove
     return has_room ? SONO_OK : sono_fail_memory(err);
 }
 
-static sono_status reference(sono_stage *stage, const void *state, sono_question *question,
+static sono_status reference(sono_stage *stage, const void *state, sono_query *query,
                              sono_error *err)
 {
     const clutter_filter *c = state;
-    sono_ensemble_view x = sono_view_of(&question->in);
+    sono_ensemble_view x = sono_view_of(&query->in);
     double *basis;
     sono_status status =
         sono_clutter_basis_ref(&basis, &c->problem, &x, sono_stage_threads(stage), err);
     if (status == SONO_OK)
-        status = answer(question, basis, c->n_removed, err);
+        status = answer(query, basis, c->n_removed, err);
     free(basis);
     return status;
 }

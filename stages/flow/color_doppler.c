@@ -84,13 +84,13 @@ static void exact_value(double out[2], const void *context, const sono_frames *i
     out[0] = sono_velocity_ref(context, pixel);
 }
 
-static sono_status reference(sono_stage *stage, const void *state, sono_question *question,
+static sono_status reference(sono_stage *stage, const void *state, sono_query *query,
                              sono_error *err)
 {
     const color_doppler *c = state;
-    sono_exact_velocity exact = sono_exact_velocity_of(sono_view_of(&question->in), &c->problem);
+    sono_exact_velocity exact = sono_exact_velocity_of(sono_view_of(&query->in), &c->problem);
     (void)err;
-    sono_answer_each(stage, question, exact_value, &exact);
+    sono_answer_each(stage, query, exact_value, &exact);
     return SONO_OK;
 }
 

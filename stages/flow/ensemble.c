@@ -75,11 +75,11 @@ static void exact_value(double out[2], const void *context, const sono_frames *i
     sono_to_complex_ref(out, sono_value_at(in, index), in->format->dtype, 1);
 }
 
-static sono_status reference(sono_stage *stage, const void *state, sono_question *question,
+static sono_status reference(sono_stage *stage, const void *state, sono_query *query,
                              sono_error *err)
 {
     (void)state, (void)err;
-    sono_answer_each(stage, question, exact_value, NULL);
+    sono_answer_each(stage, query, exact_value, NULL);
     return SONO_OK;
 }
 

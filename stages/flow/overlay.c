@@ -195,19 +195,19 @@ static void exact_value(double out[2], const void *context, const sono_frames *i
         out[0] = NAN;
 }
 
-static sono_status reference(sono_stage *stage, const void *state, sono_question *question,
+static sono_status reference(sono_stage *stage, const void *state, sono_query *query,
                              sono_error *err)
 {
     double peak = 0;
     const overlay *o = state;
-    exact_frame e = {.job = make_job(o, &question->in, question->others),
+    exact_frame e = {.job = make_job(o, &query->in, query->others),
                      .peak = needs_peaks(stage, o) ? &peak : NULL};
     (void)err;
     if (o->ensemble)
-        e.gate = sono_exact_velocity_of(sono_view_of(&question->others[o->ensemble - 1]), &o->gate);
+        e.gate = sono_exact_velocity_of(sono_view_of(&query->others[o->ensemble - 1]), &o->gate);
     if (e.peak)
         sono_peaks_ref(&peak, e.job.power, SONO_F32, 1, e.job.n_pixels);
-    sono_answer_each(stage, question, exact_value, &e);
+    sono_answer_each(stage, query, exact_value, &e);
     return SONO_OK;
 }
 

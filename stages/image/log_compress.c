@@ -129,18 +129,17 @@ static void exact_value(double out[2], const void *context, const sono_frames *i
                       in->format->quantity == SONO_POWER, &scale->level, scale->range_db, 1, 1);
 }
 
-static sono_status reference(sono_stage *stage, const void *state, sono_question *question,
+static sono_status reference(sono_stage *stage, const void *state, sono_query *query,
                              sono_error *err)
 {
     const log_compress *l = state;
-    const sono_frames *in = &question->in;
+    const sono_frames *in = &query->in;
     (void)err;
     if (l->mode == FIXED)
-        question->level = l->fixed_level;
-    else if (l->mode == FRAME_MAX || !question->level)
-        sono_peaks_ref(&question->level, in->data, in->format->dtype, 1,
-                       sono_format_size(in->format));
-    sono_answer_each(stage, question, exact_value, &(exact_scale){question->level, l->range_db});
+        query->level = l->fixed_level;
+    else if (l->mode == FRAME_MAX || !query->level)
+        sono_peaks_ref(&query->level, in->data, in->format->dtype, 1, sono_format_size(in->format));
+    sono_answer_each(stage, query, exact_value, &(exact_scale){query->level, l->range_db});
     return SONO_OK;
 }
 

@@ -81,14 +81,14 @@ static sono_status visit_names(sono_stage *stage, const image *s, name_visitor *
 
 static sono_status check_writable(sono_stage *stage, const char *path, sono_error *err)
 {
-    SONO_TRY(sono_stage_claim(stage, path, err));
-    return sono_claim_check(path, true, err);
+    SONO_TRY(sono_stage_declare_file(stage, path, err));
+    return sono_output_lock_check(path, true, err);
 }
 
 static sono_status check_absent(sono_stage *stage, const char *path, sono_error *err)
 {
     (void)stage;
-    return sono_claim_check(path, false, err);
+    return sono_output_lock_check(path, false, err);
 }
 
 static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
@@ -112,8 +112,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     s->numbered = strstr(s->path, SONO_SEQUENCE_MARK);
     if (s->numbered)
         sono_stage_request_single_frames(stage);
-    /* Its job has seen to the files, and other shares may be writing them. */
-    if (sono_stage_is_in_share(stage))
+    /* Its job has seen to the files, and other shards may be writing them. */
+    if (sono_stage_is_in_shard(stage))
         return SONO_OK;
     if (!s->numbered)
         sono_stage_keep_last_only(stage);
@@ -131,10 +131,10 @@ static sono_status check_names(sono_stage *stage, const image *s, sono_error *er
 static sono_status start(sono_stage *stage, void *state, sono_error *err)
 {
     image *s = state;
-    bool is_share = sono_stage_is_in_share(stage);
-    if (!is_share)
+    bool is_shard = sono_stage_is_in_shard(stage);
+    if (!is_shard)
         SONO_TRY(check_names(stage, s, err));
-    s->overwrite |= sono_stage_may_overwrite(stage) || (is_share && !s->numbered);
+    s->overwrite |= sono_stage_may_overwrite(stage) || (is_shard && !s->numbered);
     SONO_TRY(sono_stage_origin(&s->origin, stage, err));
     return sono_picture_create(&s->picture, s->format, s->max_velocity_m_per_s, err);
 }
@@ -198,7 +198,7 @@ static sono_status finish(sono_stage *stage, void *state, sono_error *err)
     const image *s = state;
     char path[PATH_MAX];
     struct stat info;
-    if (!s->n_written && !sono_stage_is_in_share(stage)) {
+    if (!s->n_written && !sono_stage_is_in_shard(stage)) {
         SONO_TRY(path_for(path, stage, s, 0, 0, err));
         return stat(path, &info) ? SONO_OK : sono_stage_leave_earlier(stage, path, err);
     }

@@ -13,7 +13,7 @@ typedef struct {
     bool overwrite, enabled;
 
     char resolved[PATH_MAX];
-    char first[PATH_MAX]; /* the output's own file, where `resolved` is a link or a share's */
+    char first[PATH_MAX]; /* the output's own file, where `resolved` is a link or a shard's */
     sono_write_request request;
     sono_writer *writer;
     atomic_bool has_file;
@@ -36,7 +36,7 @@ static const sono_option options[] = {
 
 static sono_status claim_part(void *stage, const char *path, sono_error *err)
 {
-    return sono_stage_claim(stage, path, err);
+    return sono_stage_declare_file(stage, path, err);
 }
 
 static void count_committed(void *stage, int64_t n_frames)
@@ -56,11 +56,11 @@ static sono_status configure(sono_stage *stage, save *s, const sono_format *in,
         return SONO_OK;
     }
     SONO_TRY(sono_stage_resolve(stage, s->resolved, s->path, err));
-    SONO_TRY(sono_stage_claim(stage, s->resolved, err));
+    SONO_TRY(sono_stage_declare_file(stage, s->resolved, err));
     SONO_TRY(sono_path_resolve(s->first, s->resolved, err));
-    bool is_share = sono_stage_is_in_share(stage);
-    if (is_share)
-        sono_share_path(s->resolved, s->first, sono_stage_keep_from(stage),
+    bool is_shard = sono_stage_is_in_shard(stage);
+    if (is_shard)
+        sono_shard_path(s->resolved, s->first, sono_stage_keep_from(stage),
                         sono_stage_generation(stage));
     else
         SONO_TRY(sono_parts_visit(s->first, claim_part, stage, err));
@@ -73,7 +73,7 @@ static sono_status configure(sono_stage *stage, save *s, const sono_format *in,
                                       .overwrite = true,
                                       .may_change = sono_stage_is_controlled(stage),
                                       .is_only_checked = true,
-                                      .is_for_job = is_share,
+                                      .is_for_job = is_shard,
                                       .permissions_path = s->first,
                                       .warn = warn,
                                       .context = stage};
@@ -192,7 +192,7 @@ static sono_status store(sono_stage *stage, save *s, sono_work *work, size_t fir
     work->n_dropped -= n_written;
     s->has_frames |= n_written > 0;
     if (sono_now_s() >= s->next_look_s) {
-        sono_stage_set_disk_room(stage, sono_writer_free_bytes(s->writer));
+        sono_stage_set_disk_free(stage, sono_writer_free_bytes(s->writer));
         s->next_look_s = sono_now_s() + look_interval_s;
     }
     return status;
@@ -213,7 +213,7 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
 static sono_status finish(sono_stage *stage, void *state, sono_error *err)
 {
     const save *s = state;
-    /* A share's file is named after a frame that it holds. */
+    /* A shard's file is named after a frame that it holds. */
     if (!s->writer || (!s->has_frames && s->request.is_for_job))
         return SONO_OK;
     return sono_writer_keeps_earlier(s->writer)

@@ -88,7 +88,8 @@ static sono_status read_cloud(sono_scatterer **points, size_t *n_points, const c
     SONO_TRY(read_model(&model, &k, a, err));
     if (*n_points + k.n_scatterers > MOST_SCATTERERS)
         return sono_refuse(err, "n_scatterers", "there can be %d in all", MOST_SCATTERERS);
-    SONO_TRY(sono_host_check_room(k.n_scatterers, sizeof model, "n_scatterers", "scatterers", err));
+    SONO_TRY(sono_host_check_free_bytes(k.n_scatterers, sizeof model, "n_scatterers", "scatterers",
+                                        err));
     sono_scatterer *all = realloc(*points, (*n_points + k.n_scatterers + 1) * sizeof *all);
     if (!all)
         return sono_fail_memory(err);

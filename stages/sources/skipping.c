@@ -58,7 +58,7 @@ sono_status sono_skipper_skip(sono_skipper *skipper, sono_stage *stage, const so
                         why.message);
     sono_stage_skip_turn(stage);
     uint64_t n_wanted = SONO_MIN(n_in_file, sono_stage_plan(stage)->n_frames);
-    if (skipper->n_in_a_row < n_wanted || sono_stage_n_sent(stage) || sono_stage_is_in_share(stage))
+    if (skipper->n_in_a_row < n_wanted || sono_stage_n_sent(stage) || sono_stage_is_in_shard(stage))
         return SONO_OK;
     return sono_fail(err, SONO_ERR_IO, NULL, "every frame was skipped, since none is finite");
 }

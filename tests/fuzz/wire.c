@@ -100,7 +100,7 @@ void fuzz_ring(const uint8_t *data, size_t size)
     memcpy(ring, data + 1 + SLOTS_BYTES,
            SONO_MIN(size - 1 - SLOTS_BYTES, offsetof(sono_ring, published)));
     ring->ended = 1;
-    sono_bell_ring(&ring->published);
+    sono_shardd_event_ring(&ring->published);
     fuzz_pull(graph, SIZE_MAX);
     sono_graph_destroy(&graph);
     munmap(ring, (size_t)file.st_size);
@@ -149,15 +149,21 @@ static void show(const view_frame *frame, size_t index)
     view_reply reply = {0};
     sono_error err;
     cJSON *point_m = cJSON_CreateDoubleArray((double[]){0, 0, 0.01}, 3);
-    view_bent bent = {0};
-    const view_choice choice = {index,   index, index,        index, (int)(index % 3),
-                                point_m, 1,     .bent = &bent};
+    view_refracted_delays refracted_delays = {0};
+    const view_choice choice = {index,
+                                index,
+                                index,
+                                index,
+                                (int)(index % 3),
+                                point_m,
+                                1,
+                                .refracted_delays = &refracted_delays};
     view_reply_begin(&reply, cJSON_CreateObject());
     if ((frame->format->format.kind == SONO_CHANNELS
              ? view_cut_channels(&reply, frame, &choice, &err)
              : view_cut_image(&reply, frame, &choice, true, &err)) == SONO_OK)
         fuzz_need_ok(view_reply_end(&reply, &err), &err);
-    view_bent_clear(&bent);
+    view_refracted_delays_clear(&refracted_delays);
     view_reply_destroy(&reply);
     cJSON_Delete(point_m);
 }

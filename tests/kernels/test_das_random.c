@@ -199,9 +199,9 @@ static void test_a_huge_grid_needs_little_memory(void **state)
     draw_problem(&d, 0);
     d.problem.grid = (sono_grid){.x = {-999, 999, 4096}, .y.count = 1, .z = {1, 1999, 4096}};
     const sono_target *target = test_target(SONO_UNIT_PORTABLE);
-    const size_t room_bytes = 20000000;
-    const sono_das_variant *v = sono_das_select(&d.problem, target, room_bytes);
-    assert_in_range(v->bytes(&d.problem, target), 1, room_bytes);
+    const size_t free_bytes = 20000000;
+    const sono_das_variant *v = sono_das_select(&d.problem, target, free_bytes);
+    assert_in_range(v->bytes(&d.problem, target), 1, free_bytes);
 }
 
 /* An argument such as "cuda*" picks variants by name, and a second says how many problems. */

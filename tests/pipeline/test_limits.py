@@ -1,5 +1,5 @@
-"""What is past docs/reference/limits.md, or the memory at hand, is refused within a second of processor time
-and a small address space. What is within them costs no more than its size."""
+"""What is past docs/reference/limits.md, or the memory at hand, is refused within a second of
+processor time and a small address space. What is within them costs no more than its size."""
 
 import json
 import re

@@ -45,7 +45,7 @@ void spot_check_destroy(spot_check *check)
 
 size_t spot_check_pixel(const spot_check *check, size_t spot)
 {
-    return sono_spot(spot, N_SPOTS, sono_grid_size(&check->setup.problem.grid));
+    return sono_sample_point(spot, N_SPOTS, sono_grid_size(&check->setup.problem.grid));
 }
 
 typedef struct {

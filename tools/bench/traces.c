@@ -91,7 +91,7 @@ static double error_db(const trial *t)
     size_t parts = sono_trace_parts(p);
     double error = 0, power = 0;
     for (size_t k = 0; k < N_SPOTS; k++) {
-        size_t i = sono_spot(k, N_SPOTS, p->n_traces * p->n_samples);
+        size_t i = sono_sample_point(k, N_SPOTS, p->n_traces * p->n_samples);
         double want[2];
         sono_traces_ref(want, t->host, p, i);
         for (size_t part = 0; part < parts; part++) {

@@ -11,7 +11,7 @@
 typedef struct {
     const char *flag, *path;
     FILE *file;
-    sono_claim claim; /* unless the log is written where it lies */
+    sono_output_lock claim; /* unless the log is written where it lies */
 } log_file;
 
 static bool starts_with(const char *path, const char *start)
@@ -82,14 +82,14 @@ static sono_status open_log(log_file *log, sono_error *err)
 {
     SONO_TRY(refuse_frames(log->flag, log->path, err));
     if (can_be_drafted(log->path) &&
-        sono_claim_take(&log->claim, log->path, true, err) != SONO_OK) {
+        sono_output_lock_take(&log->claim, log->path, true, err) != SONO_OK) {
         sono_error_prefix(err, "%s", log->flag);
         return err->status;
     }
     if ((log->file = fopen(log->claim.is_held ? log->claim.draft : log->path, "we")))
         return SONO_OK;
     sono_status status = sono_fail_errno(err, errno, log->flag, log->path);
-    sono_claim_release(&log->claim);
+    sono_output_lock_release(&log->claim);
     return status;
 }
 
@@ -99,12 +99,12 @@ static sono_status close_log(log_file *log, sono_status status, sono_error *err)
     if ((fclose(log->file) != 0 || failed) && status == SONO_OK)
         status = sono_fail_errno(err, errno, log->flag, log->path);
     if (status == SONO_OK && log->claim.is_held &&
-        (status = sono_claim_publish(&log->claim, err)) != SONO_OK)
+        (status = sono_output_lock_publish(&log->claim, err)) != SONO_OK)
         sono_error_prefix(err, "%s", log->flag);
     /* Half of one would be no JSON. A pipe or a device cannot be emptied. */
     if (status != SONO_OK && !log->claim.is_held && truncate(log->path, 0) != 0)
         errno = 0;
-    sono_claim_release(&log->claim);
+    sono_output_lock_release(&log->claim);
     return status;
 }
 

@@ -48,10 +48,11 @@ static sono_status write_delays(view_reply *reply, const view_plane *plane, size
     sono_error why = v->no_legs;
     if (choice->has_tables)
         sono_error_set(&why, SONO_ERR_INPUT, NULL, "the image is timed by tables");
-    if (why.status != SONO_OK || view_bent_update(choice->bent, v, choice->layers, choice->f_number,
-                                                  p.at_m.y, &why) != SONO_OK)
+    if (why.status != SONO_OK ||
+        view_refracted_delays_update(choice->refracted_delays, v, choice->layers, choice->f_number,
+                                     p.at_m.y, &why) != SONO_OK)
         return sono_json_put(reply->header, "no_delays", cJSON_CreateString(why.message), err);
-    const sono_legs *legs = &choice->bent->legs;
+    const sono_legs *legs = &choice->refracted_delays->legs;
     float *to;
     SONO_TRY(view_reply_add_array(&to, reply, "delays", 2 * plane->n_columns, err));
     double out_s = sono_leg_term(&legs->transmit[transmit], p).time_s;

@@ -8,7 +8,8 @@
 typedef struct {
     void *context;
 
-    /* Has the edge's newest frame put on the shelf: the next new one or, with `again`, any. */
+    /* Has the edge's newest frame put on the latest-frame cache: the next new one or, with `again`,
+     * any. */
     sono_status (*ask)(void *context, const char *edge, bool again, sono_error *err);
 
     /* Adds what is on offer: "edges", each with "name" and "is_channels"; or else "tap", the

@@ -7,8 +7,8 @@
 #include "base/os/clock.h"
 #include "tools/viewer/plane.h"
 
-/* Of one reel and of all; a reel's newest frame is kept whatever its size. */
-static const size_t most_reel_bytes = 256 << 20, most_held_bytes = 1 << 30;
+/* Of one history and of all; a history's newest frame is kept whatever its size. */
+static const size_t most_history_bytes = 256 << 20, most_held_bytes = 1 << 30;
 
 /* A page's next request waits behind this one. */
 static const double wait_s = 0.05;
@@ -39,42 +39,42 @@ static const sono_option options[] = {
     {0},
 };
 
-static void drop_oldest(view_reel *reel)
+static void drop_oldest(view_history *history)
 {
-    view_frame **oldest = &reel->frames[--reel->n_frames];
-    reel->bytes -= (*oldest)->bytes;
+    view_frame **oldest = &history->frames[--history->n_frames];
+    history->bytes -= (*oldest)->bytes;
     view_frame_release(oldest);
 }
 
-void view_reel_clear(view_reel *reel)
+void view_history_clear(view_history *history)
 {
-    while (reel->n_frames)
-        drop_oldest(reel);
-    view_format_release(&reel->known);
-    view_bent_clear(&reel->bent);
-    view_shelf_leave(reel->shelf, &reel->slot);
+    while (history->n_frames)
+        drop_oldest(history);
+    view_format_release(&history->known);
+    view_refracted_delays_clear(&history->refracted_delays);
+    view_latest_frames_leave(history->latest_frames, &history->slot);
 }
 
-static void keep(view_reel *reel, view_frame *frame)
+static void keep(view_history *history, view_frame *frame)
 {
-    while (reel->n_frames &&
-           (reel->n_frames == VIEW_REEL_FRAMES || reel->bytes + frame->bytes > most_reel_bytes ||
-            view_frames_bytes() > most_held_bytes))
-        drop_oldest(reel);
-    for (size_t i = reel->n_frames++; i > 0; i--)
-        reel->frames[i] = reel->frames[i - 1];
-    reel->frames[0] = frame;
-    reel->bytes += frame->bytes;
+    while (history->n_frames && (history->n_frames == VIEW_HISTORY_FRAMES ||
+                                 history->bytes + frame->bytes > most_history_bytes ||
+                                 view_frames_bytes() > most_held_bytes))
+        drop_oldest(history);
+    for (size_t i = history->n_frames++; i > 0; i--)
+        history->frames[i] = history->frames[i - 1];
+    history->frames[0] = frame;
+    history->bytes += frame->bytes;
 }
 
-static size_t choose_frame(const view_reel *reel, const look *l)
+static size_t choose_frame(const view_history *history, const look *l)
 {
     if (isnan(l->near))
-        return SONO_MIN(l->back, reel->n_frames - 1);
+        return SONO_MIN(l->back, history->n_frames - 1);
     size_t best = 0;
-    for (size_t i = 1; i < reel->n_frames; i++)
-        if (fabs((double)reel->frames[i]->sequence - l->near) <
-            fabs((double)reel->frames[best]->sequence - l->near))
+    for (size_t i = 1; i < history->n_frames; i++)
+        if (fabs((double)history->frames[i]->sequence - l->near) <
+            fabs((double)history->frames[best]->sequence - l->near))
             best = i;
     return best;
 }
@@ -91,38 +91,40 @@ static sono_status describe(cJSON *header, const view_frame *frame, sono_error *
     return sono_json_put(header, "format", sono_format_describe_briefly(&brief), err);
 }
 
-static sono_status show(view_reply *reply, view_reel *reel, const look *l, sono_error *err)
+static sono_status show(view_reply *reply, view_history *history, const look *l, sono_error *err)
 {
-    size_t back = choose_frame(reel, l);
-    const view_frame *frame = reel->frames[back];
-    view_choice choice = {l->transmit, l->member,   l->channel, l->slice,      (int)l->normal,
-                          l->point_m,  l->f_number, l->layers,  l->has_tables, &reel->bent};
+    size_t back = choose_frame(history, l);
+    const view_frame *frame = history->frames[back];
+    view_choice choice = {
+        l->transmit, l->member,   l->channel, l->slice,      (int)l->normal,
+        l->point_m,  l->f_number, l->layers,  l->has_tables, &history->refracted_delays};
     sono_json_add_number(reply->header, "back", (double)back);
-    sono_json_add_number(reply->header, "n_kept", (double)reel->n_frames);
+    sono_json_add_number(reply->header, "n_kept", (double)history->n_frames);
     SONO_TRY(describe(reply->header, frame, err));
     SONO_TRY(frame->format->format.kind == SONO_CHANNELS
                  ? view_cut_channels(reply, frame, &choice, err)
-                 : view_cut_image(reply, frame, &choice, frame->format != reel->known, err));
-    view_format_release(&reel->known);
-    reel->known = view_format_hold(frame->format);
+                 : view_cut_image(reply, frame, &choice, frame->format != history->known, err));
+    view_format_release(&history->known);
+    history->known = view_format_hold(frame->format);
     return SONO_OK;
 }
 
-sono_status view_reel_look(view_reply *reply, view_reel *reel, const cJSON *request,
-                           sono_error *err)
+sono_status view_history_look(view_reply *reply, view_history *history, const cJSON *request,
+                              sono_error *err)
 {
     look l;
     SONO_TRY(sono_options_parse(&l, options, NULL, request, "look.", err));
-    if (!reel->slot || strcmp(view_slot_edge(reel->slot), l.edge) != 0) {
-        view_reel_clear(reel);
-        SONO_TRY(view_shelf_watch(&reel->slot, reel->shelf, l.edge, err));
+    if (!history->slot || strcmp(view_slot_edge(history->slot), l.edge) != 0) {
+        view_history_clear(history);
+        SONO_TRY(view_latest_frames_watch(&history->slot, history->latest_frames, l.edge, err));
     }
     view_frame *frame = NULL;
-    if (l.next || !reel->n_frames)
-        SONO_TRY(view_shelf_next(&frame, reel->shelf, reel->slot, reel->frames[0],
-                                 l.again && reel->n_frames ? 0 : wait_s, err));
+    if (l.next || !history->n_frames)
+        SONO_TRY(view_latest_frames_next(&frame, history->latest_frames, history->slot,
+                                         history->frames[0],
+                                         l.again && history->n_frames ? 0 : wait_s, err));
     if (frame)
-        keep(reel, frame);
+        keep(history, frame);
     sono_json_add_flag(reply->header, "is_new", frame != NULL);
-    return frame || (l.again && reel->n_frames) ? show(reply, reel, &l, err) : SONO_OK;
+    return frame || (l.again && history->n_frames) ? show(reply, history, &l, err) : SONO_OK;
 }

@@ -6,21 +6,21 @@
 #include "tools/viewer/refracted_delays.h"
 #include "tools/viewer/reply.h"
 
-enum { VIEW_REEL_FRAMES = 128 };
+enum { VIEW_HISTORY_FRAMES = 128 };
 
-/* It starts zeroed but for the shelf. */
+/* It starts zeroed but for the latest-frame cache. */
 typedef struct {
-    view_shelf *shelf;
+    view_latest_frames *latest_frames;
     view_slot *slot;
-    view_frame *frames[VIEW_REEL_FRAMES]; /* newest first */
+    view_frame *frames[VIEW_HISTORY_FRAMES]; /* newest first */
     size_t n_frames, bytes;
     view_format *known; /* to the page */
-    view_bent bent;
-} view_reel;
+    view_refracted_delays refracted_delays;
+} view_history;
 
 /* Adds nothing to the reply if there is nothing new to show. */
-sono_status view_reel_look(view_reply *reply, view_reel *reel, const cJSON *request,
-                           sono_error *err);
-void view_reel_clear(view_reel *reel);
+sono_status view_history_look(view_reply *reply, view_history *history, const cJSON *request,
+                              sono_error *err);
+void view_history_clear(view_history *history);
 
 #endif

@@ -19,33 +19,34 @@ struct view_slot {
     char edge[];
 };
 
-void view_shelf_init(view_shelf *shelf, view_feed feed)
+void view_latest_frames_init(view_latest_frames *latest_frames, view_feed feed)
 {
-    *shelf = (view_shelf){.feed = feed, .wanted_s = -INFINITY};
-    pthread_mutex_init(&shelf->lock, NULL);
-    sono_cond_init(&shelf->changed);
+    *latest_frames = (view_latest_frames){.feed = feed, .wanted_s = -INFINITY};
+    pthread_mutex_init(&latest_frames->lock, NULL);
+    sono_cond_init(&latest_frames->changed);
 }
 
-void view_shelf_destroy(view_shelf *shelf)
+void view_latest_frames_destroy(view_latest_frames *latest_frames)
 {
-    pthread_cond_destroy(&shelf->changed);
-    pthread_mutex_destroy(&shelf->lock);
+    pthread_cond_destroy(&latest_frames->changed);
+    pthread_mutex_destroy(&latest_frames->lock);
 }
 
 /* The link that holds the edge's slot, or the list's end. */
-static view_slot **find(view_shelf *shelf, const char *edge)
+static view_slot **find(view_latest_frames *latest_frames, const char *edge)
 {
-    view_slot **link = &shelf->slots;
+    view_slot **link = &latest_frames->slots;
     while (*link && strcmp((*link)->edge, edge) != 0)
         link = &(*link)->next;
     return link;
 }
 
-sono_status view_shelf_watch(view_slot **out, view_shelf *shelf, const char *edge, sono_error *err)
+sono_status view_latest_frames_watch(view_slot **out, view_latest_frames *latest_frames,
+                                     const char *edge, sono_error *err)
 {
     size_t name_bytes = strlen(edge) + 1;
-    pthread_mutex_lock(&shelf->lock);
-    view_slot **link = find(shelf, edge);
+    pthread_mutex_lock(&latest_frames->lock);
+    view_slot **link = find(latest_frames, edge);
     if (!*link) {
         *link = calloc(1, sizeof **link + name_bytes);
         if (*link)
@@ -56,21 +57,21 @@ sono_status view_shelf_watch(view_slot **out, view_shelf *shelf, const char *edg
         (*out)->n_watchers++;
         (*out)->again = true;
     }
-    pthread_mutex_unlock(&shelf->lock);
+    pthread_mutex_unlock(&latest_frames->lock);
     return *out ? SONO_OK : sono_fail_memory(err);
 }
 
-void view_shelf_leave(view_shelf *shelf, view_slot **slot)
+void view_latest_frames_leave(view_latest_frames *latest_frames, view_slot **slot)
 {
     view_slot *s = *slot;
     *slot = NULL;
     if (!s)
         return;
-    pthread_mutex_lock(&shelf->lock);
+    pthread_mutex_lock(&latest_frames->lock);
     bool is_last = --s->n_watchers == 0;
     if (is_last)
-        *find(shelf, s->edge) = s->next;
-    pthread_mutex_unlock(&shelf->lock);
+        *find(latest_frames, s->edge) = s->next;
+    pthread_mutex_unlock(&latest_frames->lock);
     if (is_last) {
         view_frame_release(&s->newest);
         free(s);
@@ -79,11 +80,12 @@ void view_shelf_leave(view_shelf *shelf, view_slot **slot)
 
 const char *view_slot_edge(const view_slot *slot) { return slot->edge; }
 
-void view_shelf_put(view_shelf *shelf, const char *edge, view_frame *frame, const char *failure)
+void view_latest_frames_put(view_latest_frames *latest_frames, const char *edge, view_frame *frame,
+                            const char *failure)
 {
     view_frame *unwanted = frame;
-    pthread_mutex_lock(&shelf->lock);
-    view_slot *s = *find(shelf, edge);
+    pthread_mutex_lock(&latest_frames->lock);
+    view_slot *s = *find(latest_frames, edge);
     if (s) {
         unwanted = s->newest;
         s->newest = frame;
@@ -92,19 +94,19 @@ void view_shelf_put(view_shelf *shelf, const char *edge, view_frame *frame, cons
         if (!frame)
             sono_error_set(&s->failure, SONO_ERR_INPUT, NULL, "%s", failure);
     }
-    pthread_mutex_unlock(&shelf->lock);
-    pthread_cond_broadcast(&shelf->changed);
+    pthread_mutex_unlock(&latest_frames->lock);
+    pthread_cond_broadcast(&latest_frames->changed);
     view_frame_release(&unwanted);
 }
 
 /* With the lock, which it lets go meanwhile. */
-static sono_status ask(view_shelf *shelf, view_slot *s, sono_error *err)
+static sono_status ask(view_latest_frames *latest_frames, view_slot *s, sono_error *err)
 {
     bool again = s->again;
     s->again = false;
-    pthread_mutex_unlock(&shelf->lock);
-    sono_status status = shelf->feed.ask(shelf->feed.context, s->edge, again, err);
-    pthread_mutex_lock(&shelf->lock);
+    pthread_mutex_unlock(&latest_frames->lock);
+    sono_status status = latest_frames->feed.ask(latest_frames->feed.context, s->edge, again, err);
+    pthread_mutex_lock(&latest_frames->lock);
     s->again |= again && status != SONO_OK;
     return status;
 }
@@ -114,15 +116,15 @@ static bool has_fresh(const view_slot *s, const view_frame *seen)
     return s->newest && s->newest != seen && sono_now_s() < s->newest->made_s + stale_s;
 }
 
-static sono_status await_fresh(view_shelf *shelf, view_slot *s, const view_frame *seen,
-                               double deadline_s, sono_error *err)
+static sono_status await_fresh(view_latest_frames *latest_frames, view_slot *s,
+                               const view_frame *seen, double deadline_s, sono_error *err)
 {
     for (bool has_asked = false; !has_fresh(s, seen);) {
         if (!has_asked && sono_now_s() >= s->may_ask_s) {
             has_asked = true;
-            SONO_TRY(ask(shelf, s, err));
+            SONO_TRY(ask(latest_frames, s, err));
         } else if (sono_now_s() < deadline_s) {
-            sono_cond_wait_until(&shelf->changed, &shelf->lock,
+            sono_cond_wait_until(&latest_frames->changed, &latest_frames->lock,
                                  has_asked ? deadline_s : fmin(deadline_s, s->may_ask_s));
         } else {
             break;
@@ -133,14 +135,15 @@ static sono_status await_fresh(view_shelf *shelf, view_slot *s, const view_frame
     return s->failure.status;
 }
 
-sono_status view_shelf_next(view_frame **out, view_shelf *shelf, view_slot *slot,
-                            const view_frame *seen, double wait_s, sono_error *err)
+sono_status view_latest_frames_next(view_frame **out, view_latest_frames *latest_frames,
+                                    view_slot *slot, const view_frame *seen, double wait_s,
+                                    sono_error *err)
 {
-    shelf->wanted_s = sono_now_s();
-    pthread_mutex_lock(&shelf->lock);
-    sono_status status = await_fresh(shelf, slot, seen, sono_now_s() + wait_s, err);
+    latest_frames->wanted_s = sono_now_s();
+    pthread_mutex_lock(&latest_frames->lock);
+    sono_status status = await_fresh(latest_frames, slot, seen, sono_now_s() + wait_s, err);
     bool is_new = status == SONO_OK && slot->newest && slot->newest != seen;
     *out = is_new ? view_frame_hold(slot->newest) : NULL;
-    pthread_mutex_unlock(&shelf->lock);
+    pthread_mutex_unlock(&latest_frames->lock);
     return status;
 }

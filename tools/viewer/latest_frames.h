@@ -16,21 +16,24 @@ typedef struct {
     pthread_cond_t changed;
     view_slot *slots;
     _Atomic double wanted_s; /* when a page last wanted a frame */
-} view_shelf;
+} view_latest_frames;
 
-void view_shelf_init(view_shelf *shelf, view_feed feed);
-void view_shelf_destroy(view_shelf *shelf);
+void view_latest_frames_init(view_latest_frames *latest_frames, view_feed feed);
+void view_latest_frames_destroy(view_latest_frames *latest_frames);
 
 /* An edge has a slot for as long as anyone watches it. */
-sono_status view_shelf_watch(view_slot **out, view_shelf *shelf, const char *edge, sono_error *err);
-void view_shelf_leave(view_shelf *shelf, view_slot **slot);
+sono_status view_latest_frames_watch(view_slot **out, view_latest_frames *latest_frames,
+                                     const char *edge, sono_error *err);
+void view_latest_frames_leave(view_latest_frames *latest_frames, view_slot **slot);
 const char *view_slot_edge(const view_slot *slot);
 
 /* Takes the frame over; with none, `failure` says why. */
-void view_shelf_put(view_shelf *shelf, const char *edge, view_frame *frame, const char *failure);
+void view_latest_frames_put(view_latest_frames *latest_frames, const char *edge, view_frame *frame,
+                            const char *failure);
 
 /* The newest frame, for the caller to release; NULL if that is still `seen` after wait_s. */
-sono_status view_shelf_next(view_frame **out, view_shelf *shelf, view_slot *slot,
-                            const view_frame *seen, double wait_s, sono_error *err);
+sono_status view_latest_frames_next(view_frame **out, view_latest_frames *latest_frames,
+                                    view_slot *slot, const view_frame *seen, double wait_s,
+                                    sono_error *err);
 
 #endif

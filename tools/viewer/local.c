@@ -13,11 +13,11 @@ typedef struct {
 
     /* These belong to the thread that shows the edge. */
     view_format *format;
-    uint64_t edition;
+    uint64_t generation;
 } edge;
 
 struct view_local {
-    view_shelf shelf;
+    view_latest_frames latest_frames;
     view_server *server;
     const sono_catalog *catalog;
     edge *edges;
@@ -31,7 +31,7 @@ static sono_status copy_frame(view_frame **out, edge *e, const sono_shown *shown
     const sono_frames *f = shown->frame;
     if (!f)
         return sono_refuse(err, NULL, "%s", shown->error);
-    if (!e->format || e->edition != shown->edition) {
+    if (!e->format || e->generation != shown->generation) {
         view_format_release(&e->format);
         cJSON *description = sono_format_describe(f->format);
         sono_status status =
@@ -41,7 +41,7 @@ static sono_status copy_frame(view_frame **out, edge *e, const sono_shown *shown
             view_format_release(&e->format);
             return status;
         }
-        e->edition = shown->edition;
+        e->generation = shown->generation;
     }
     return view_frame_create(out, e->format, f->data, f->stamps->sequence,
                              f->levels ? *f->levels : NAN, err);
@@ -55,7 +55,8 @@ static void show(void *context, const sono_shown *shown)
             sono_error err;
             view_frame *frame = NULL;
             sono_status status = copy_frame(&frame, e, shown, &err);
-            view_shelf_put(&l->shelf, e->name, frame, status == SONO_OK ? NULL : err.message);
+            view_latest_frames_put(&l->latest_frames, e->name, frame,
+                                   status == SONO_OK ? NULL : err.message);
         }
 }
 
@@ -129,12 +130,12 @@ sono_status view_local_create(view_local **out, sono_graph_options *options, con
     if (!l)
         return sono_fail_memory(err);
     pthread_rwlock_init(&l->in_use, NULL);
-    view_shelf_init(&l->shelf, (view_feed){l, ask, describe, answer});
+    view_latest_frames_init(&l->latest_frames, (view_feed){l, ask, describe, answer});
     l->catalog = options->catalog;
     options->show = show;
     options->context = l;
     options->holds = true;
-    return view_server_create(&l->server, &l->shelf, args, err);
+    return view_server_create(&l->server, &l->latest_frames, args, err);
 }
 
 sono_status view_local_list_edges(view_local *local, const sono_graph *graph, const cJSON *config,
@@ -183,7 +184,7 @@ void view_local_destroy(view_local **local)
     for (size_t i = 0; i < l->n_edges; i++)
         view_format_release(&l->edges[i].format);
     free(l->edges);
-    view_shelf_destroy(&l->shelf);
+    view_latest_frames_destroy(&l->latest_frames);
     pthread_rwlock_destroy(&l->in_use);
     free(l);
     *local = NULL;

@@ -26,7 +26,7 @@ typedef struct {
     double f_number;
     const cJSON *layers; /* of the beamformer whose image the point is in */
     bool has_tables;     /* it has */
-    view_bent *bent;
+    view_refracted_delays *refracted_delays;
 } view_choice;
 
 /* Adds "values" or an overlay's "flow", with magnitudes for complex ones, their "peak", and the

@@ -2,8 +2,8 @@
 
 #include "model/refraction/wedge.h"
 
-static bool is_current(const view_bent *b, const view_format *format, const cJSON *layers,
-                       double f_number, double y_m)
+static bool is_current(const view_refracted_delays *b, const view_format *format,
+                       const cJSON *layers, double f_number, double y_m)
 {
     /* Any y but that of a row of elements takes the contours of a volume, which serve them all. */
     return b->format == format && b->f_number == f_number &&
@@ -11,14 +11,15 @@ static bool is_current(const view_bent *b, const view_format *format, const cJSO
            (layers ? sono_json_equal(b->json, layers) : !b->json);
 }
 
-sono_status view_bent_update(view_bent *b, view_format *format, const cJSON *layers,
-                             double f_number, double y_m, sono_error *err)
+sono_status view_refracted_delays_update(view_refracted_delays *b, view_format *format,
+                                         const cJSON *layers, double f_number, double y_m,
+                                         sono_error *err)
 {
     const sono_acquisition *a = format->acquisition;
     f_number = sono_aperture_choose(a, f_number).f_number;
     if (is_current(b, format, layers, f_number, y_m))
         return SONO_OK;
-    view_bent_clear(b);
+    view_refracted_delays_clear(b);
     sono_aperture aperture = {.f_number = a->probe.has_normals ? f_number : 0,
                               .transmit_weights = true};
     SONO_TRY(sono_layers_choose(&b->layers, layers, a, err));
@@ -31,12 +32,12 @@ sono_status view_bent_update(view_bent *b, view_format *format, const cJSON *lay
     return SONO_OK;
 }
 
-void view_bent_clear(view_bent *b)
+void view_refracted_delays_clear(view_refracted_delays *b)
 {
     view_format_release(&b->format);
     cJSON_Delete(b->json);
     sono_refraction_destroy(&b->refraction);
     sono_legs_destroy(&b->legs);
     sono_layers_destroy(&b->layers);
-    *b = (view_bent){0};
+    *b = (view_refracted_delays){0};
 }

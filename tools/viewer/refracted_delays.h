@@ -14,12 +14,14 @@ typedef struct {
     sono_layers layers;
     sono_legs legs;
     sono_refraction *refraction;
-} view_bent;
+} view_refracted_delays;
 
-/* Makes bent->legs those of the format's acquisition, for points at this y. `layers` may be NULL.
+/* Makes refracted delays->legs those of the format's acquisition, for points at this y. `layers`
+ * may be NULL.
  */
-sono_status view_bent_update(view_bent *bent, view_format *format, const cJSON *layers,
-                             double f_number, double y_m, sono_error *err);
-void view_bent_clear(view_bent *bent);
+sono_status view_refracted_delays_update(view_refracted_delays *refracted_delays,
+                                         view_format *format, const cJSON *layers, double f_number,
+                                         double y_m, sono_error *err);
+void view_refracted_delays_clear(view_refracted_delays *refracted_delays);
 
 #endif

@@ -19,7 +19,7 @@ static const double unwatched_s = 2;
 static const char only_edge[] = "tap";
 
 struct view_remote {
-    view_shelf shelf;
+    view_latest_frames latest_frames;
     view_slot *slot; /* keeps the last frame for pages that come later */
     view_server *server;
     sono_listener tap;
@@ -102,14 +102,14 @@ sono_status view_remote_create(view_remote **out, const char *endpoint, const ar
     view_remote *r = *out = calloc(1, sizeof *r);
     if (!r)
         return sono_fail_memory(err);
-    view_shelf_init(&r->shelf, (view_feed){r, ask, describe, answer});
-    SONO_TRY(view_shelf_watch(&r->slot, &r->shelf, only_edge, err));
+    view_latest_frames_init(&r->latest_frames, (view_feed){r, ask, describe, answer});
+    SONO_TRY(view_latest_frames_watch(&r->slot, &r->latest_frames, only_edge, err));
     if (args->control && sono_listener_configure(&r->control, NULL, args->control, "", err)) {
         sono_error_prefix(err, "--control");
         return err->status;
     }
     SONO_TRY(connect_tap(&r->tap, endpoint, err));
-    SONO_TRY(view_server_create(&r->server, &r->shelf, args, err));
+    SONO_TRY(view_server_create(&r->server, &r->latest_frames, args, err));
     view_server_print_address(r->server);
     return SONO_OK;
 }
@@ -122,15 +122,15 @@ void view_remote_destroy(view_remote **remote)
     view_server_destroy(&r->server);
     sono_listener_close(&r->tap);
     view_tap_reader_clear(&r->reader);
-    view_shelf_leave(&r->shelf, &r->slot);
-    view_shelf_destroy(&r->shelf);
+    view_latest_frames_leave(&r->latest_frames, &r->slot);
+    view_latest_frames_destroy(&r->latest_frames);
     free(r);
     *remote = NULL;
 }
 
 static void follow_demand(view_remote *r)
 {
-    bool is_wanted = sono_now_s() < r->shelf.wanted_s + unwatched_s;
+    bool is_wanted = sono_now_s() < r->latest_frames.wanted_s + unwatched_s;
     if (is_wanted != r->is_subscribed &&
         zmq_setsockopt(r->tap.socket, is_wanted ? ZMQ_SUBSCRIBE : ZMQ_UNSUBSCRIBE, "", 0) == 0)
         r->is_subscribed = is_wanted;
@@ -144,7 +144,7 @@ static void take(view_remote *r, zmq_msg_t parts[VIEW_TAP_PARTS], size_t n_parts
                              ? view_tap_read(&frame, &r->reader, parts, &err)
                              : sono_refuse(&err, NULL, "it has %zu parts, not 3", n_parts);
     if (status == SONO_OK) {
-        view_shelf_put(&r->shelf, only_edge, frame, NULL);
+        view_latest_frames_put(&r->latest_frames, only_edge, frame, NULL);
         return;
     }
     size_t n = ++r->n_skipped;

@@ -110,14 +110,14 @@ static struct mg_context *start(view_server *s, int port)
     return web;
 }
 
-sono_status view_server_create(view_server **out, view_shelf *shelf, const arguments *args,
-                               sono_error *err)
+sono_status view_server_create(view_server **out, view_latest_frames *latest_frames,
+                               const arguments *args, sono_error *err)
 {
     view_server *s = *out = calloc(1, sizeof *s);
     if (!s)
         return sono_fail_memory(err);
     mg_init_library(0);
-    s->sockets.shelf = shelf;
+    s->sockets.latest_frames = latest_frames;
     SONO_TRY(view_access_configure(&s->access, args, err));
     s->web = start(s, s->access.port);
     for (int i = 1; !s->web && s->access.may_move && i <= N_PORTS_TRIED; i++)

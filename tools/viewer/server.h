@@ -8,8 +8,8 @@
 typedef struct view_server view_server;
 
 /* Serves at once, as --listen and --token say. Destroy *out, after a failure too. */
-sono_status view_server_create(view_server **out, view_shelf *shelf, const arguments *args,
-                               sono_error *err);
+sono_status view_server_create(view_server **out, view_latest_frames *latest_frames,
+                               const arguments *args, sono_error *err);
 
 /* No call to the feed outlasts it. */
 void view_server_destroy(view_server **server);

@@ -10,7 +10,7 @@ enum { MAX_REQUEST_BYTES = 4 << 20, IS_LAST_PIECE = 0x80, OPCODE_BITS = 0x0f };
 enum { CLOSE, STAY_OPEN };
 
 typedef struct {
-    view_reel reel;
+    view_history history;
     view_reply reply;
     char *request;
     size_t request_bytes;
@@ -18,7 +18,7 @@ typedef struct {
 
 static sono_status dispatch(peer *p, const cJSON *request, sono_error *err)
 {
-    const view_feed *feed = &p->reel.shelf->feed;
+    const view_feed *feed = &p->history.latest_frames->feed;
     const cJSON *look = sono_json_get(request, "look");
     const cJSON *control = sono_json_get(request, "control");
     if (cJSON_IsObject(control)) {
@@ -31,7 +31,7 @@ static sono_status dispatch(peer *p, const cJSON *request, sono_error *err)
     if (!cJSON_AddTrueToObject(p->reply.header, "ok"))
         return sono_fail_memory(err);
     if (cJSON_IsObject(look))
-        return view_reel_look(&p->reply, &p->reel, look, err);
+        return view_history_look(&p->reply, &p->history, look, err);
     if (sono_json_get(request, "offer"))
         return feed->describe(feed->context, p->reply.header, err);
     return sono_refuse(err, NULL, "a request is look, offer or control");
@@ -76,7 +76,7 @@ static void on_ready(struct mg_connection *connection, void *context)
     peer *p = calloc(1, sizeof *p);
     mg_set_user_connection_data(connection, p);
     if (p) {
-        p->reel.shelf = sockets->shelf;
+        p->history.latest_frames = sockets->latest_frames;
         sockets->n_open++;
     }
 }
@@ -86,7 +86,7 @@ static void on_close(const struct mg_connection *connection, void *context)
     peer *p = mg_get_user_connection_data(connection);
     if (!p)
         return;
-    view_reel_clear(&p->reel);
+    view_history_clear(&p->history);
     view_reply_destroy(&p->reply);
     free(p->request);
     free(p);

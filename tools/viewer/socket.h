@@ -12,7 +12,7 @@
 enum { VIEW_MAX_SOCKETS = 48 };
 
 typedef struct {
-    view_shelf *shelf;
+    view_latest_frames *latest_frames;
     atomic_size_t n_open;
 } view_sockets;
 

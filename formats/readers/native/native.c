@@ -75,7 +75,8 @@ static sono_status read_points(sono_grid *g, sono_lazy_array *a, sono_error *err
         a->shape[0] != g->x.count || a->shape[1] != 3)
         return sono_refuse(err, SONO_NAME_POINTS, "need float64 [%zu, 3], got %s", g->x.count,
                            sono_lazy_describe(a).text);
-    SONO_TRY(sono_host_check_room(g->x.count, sizeof(sono_point), SONO_NAME_POINTS, "points", err));
+    SONO_TRY(sono_host_check_free_bytes(g->x.count, sizeof(sono_point), SONO_NAME_POINTS, "points",
+                                        err));
     sono_point *points_m = calloc(g->x.count, sizeof *points_m);
     if (!(g->points_m.host = points_m))
         return sono_fail_memory(err);
@@ -502,7 +503,7 @@ static void release(sono_input *input)
     free(o->parts);
 }
 
-const sono_file_format sono_file_own = {
+const sono_file_format sono_file_native = {
     .name = "sonopipe",
     .state_bytes = sizeof(own),
     .recognise = recognise,

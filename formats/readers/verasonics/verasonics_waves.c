@@ -111,8 +111,8 @@ static void add_wave(sono_verasonics *v, const sono_vs_wave *wave, double sign)
 static sono_status prepare(sono_verasonics *v, sono_error *err)
 {
     size_t n_waves = sono_workspace_count(&v->w, "TX.Apod");
-    SONO_TRY(
-        sono_host_check_room(n_waves * v->n_elements, 2 * sizeof(double), "TX", "firings", err));
+    SONO_TRY(sono_host_check_free_bytes(n_waves * v->n_elements, 2 * sizeof(double), "TX",
+                                        "firings", err));
     SONO_TRY(SONO_INPUT_SCRATCH(&v->waves, v->input, n_waves, err));
     SONO_TRY(SONO_INPUT_SCRATCH(&v->totals, v->input, v->n_elements, err));
     SONO_TRY(SONO_INPUT_SCRATCH(&v->elements, v->input, v->buffer.n_columns, err));

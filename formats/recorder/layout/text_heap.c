@@ -61,11 +61,11 @@ static void encode_objects(unsigned char *to, unsigned char *reference, sono_tex
 int sono_text_heap_add(unsigned char *references, sono_text_heap *heap, const sono_note *note,
                        int fd, size_t room)
 {
-    size_t bytes = count_bytes(note), room_bytes = sono_text_heap_room(heap, note);
+    size_t bytes = count_bytes(note), free_bytes = sono_text_heap_room(heap, note);
     unsigned char *objects = calloc(bytes, 1);
     if (!objects)
         return ENOMEM;
-    int errnum = room_bytes ? start_collection(heap, fd, room, room_bytes) : 0;
+    int errnum = free_bytes ? start_collection(heap, fd, room, free_bytes) : 0;
     size_t at = heap->free_at;
     encode_objects(objects, references, heap, note);
     /* All of it is free space until the first header is replaced. */

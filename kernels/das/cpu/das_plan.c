@@ -179,7 +179,7 @@ size_t sono_das_plan_bytes(const sono_das_code *code, bool keeps_tables,
 static void number_cells(sono_das_plan *plan)
 {
     const sono_tiling *tiling = &plan->tiling;
-    sono_place corners[SONO_MAX_TILE_CELLS];
+    sono_position corners[SONO_MAX_TILE_CELLS];
     for (size_t slot = 1; slot < count_slots(plan); slot++)
         plan->first_cell[slot] = plan->first_cell[slot - 1] +
                                  (plan->keeps_tables ? sono_tile_cells(corners, tiling, slot - 1)
@@ -275,12 +275,12 @@ typedef struct {
     size_t in_image[SONO_MAX_CELL_PIXELS], in_sums[SONO_MAX_CELL_PIXELS];
 } cell_pixels;
 
-static void list_pixels(cell_pixels *pixels, const sono_tiling *tiling, const sono_place *corner,
+static void list_pixels(cell_pixels *pixels, const sono_tiling *tiling, const sono_position *corner,
                         size_t pixel_floats)
 {
     size_t n = 0;
     for (size_t i = 0; i < tiling->cell_pixels; i++) {
-        sono_place place;
+        sono_position place;
         bool inside = sono_cell_place(&place, tiling, corner, i);
         size_t line = place.at[2] * tiling->count[1] + place.at[1];
         pixels->in_image[n] = 2 * (line * tiling->count[0] + place.at[0]);
@@ -313,7 +313,7 @@ static void store_powers(float *image, const float *powers, const cell_pixels *p
     }
 }
 
-void sono_das_store(const sono_das_plan *plan, const sono_place *corner, bool wild,
+void sono_das_store(const sono_das_plan *plan, const sono_position *corner, bool wild,
                     size_t first_transmit, size_t n_transmits, float *sums, size_t pixel_floats,
                     float *powers)
 {

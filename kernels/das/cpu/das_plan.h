@@ -99,7 +99,7 @@ size_t sono_das_sources(const float *sources[2], const sono_das_plan *plan, size
 /* Writes a cell's sums over some transmits to each of the call's frames. The sum for a pixel and
  * a frame has its real part at sums[pixel * pixel_floats + 2 * frame]. Where the call
  * has powers it has one frame, and they are at powers[pixel]. */
-void sono_das_store(const sono_das_plan *plan, const sono_place *corner, bool wild,
+void sono_das_store(const sono_das_plan *plan, const sono_position *corner, bool wild,
                     size_t first_transmit, size_t n_transmits, float *sums, size_t pixel_floats,
                     float *powers);
 

@@ -70,11 +70,11 @@ typedef struct {
 } leg_values;
 
 /* Pixels outside the grid repeat the nearest inside it. */
-static void place_cell(cell_points *points, const sono_das_plan *plan, const sono_place *corner)
+static void place_cell(cell_points *points, const sono_das_plan *plan, const sono_position *corner)
 {
     const size_t *count = plan->tiling.count;
     for (size_t i = 0; i < CELL_PIXELS; i++) {
-        sono_place place;
+        sono_position place;
         sono_cell_place(&place, &plan->tiling, corner, i);
         sono_pixel p =
             sono_pixel_at(&plan->problem->grid, SONO_MIN(place.at[0], count[0] - 1),
@@ -207,7 +207,7 @@ static bool encode_leg(term *t, head *h, const leg_values *values)
 /* One tile's part of the tables. */
 typedef struct {
     size_t n_cells, n_legs;
-    sono_place corners[SONO_MAX_TILE_PIXELS / CELL_PIXELS];
+    sono_position corners[SONO_MAX_TILE_PIXELS / CELL_PIXELS];
     term *terms;       /* [cell][leg] */
     head *heads;       /* [cell][leg] */
     bool *wild;        /* [cell] */

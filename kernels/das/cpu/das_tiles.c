@@ -4,7 +4,7 @@
 
 enum { PLACES_PER_AXIS = 4, N_PLACES = 64, MAX_LEGS_SAMPLED = 12 };
 
-static sono_pixel point_at(const sono_grid *grid, const sono_place *place)
+static sono_pixel point_at(const sono_grid *grid, const sono_position *place)
 {
     return sono_pixel_at(grid, place->at[0], place->at[1], place->at[2]);
 }
@@ -16,11 +16,11 @@ static double mean_step_s(const sono_tiling *tiling, const sono_grid *grid, cons
     double total_s = 0;
     size_t n = 0, n_sampled = SONO_MIN(n_legs, (size_t)MAX_LEGS_SAMPLED);
     for (size_t i = 0; i < N_PLACES && tiling->count[axis] > 1; i++) {
-        sono_place here;
+        sono_position here;
         for (size_t a = 0, rest = i; a < 3; a++, rest /= PLACES_PER_AXIS)
             here.at[a] =
                 (tiling->count[a] - 1) * (2 * (rest % PLACES_PER_AXIS) + 1) / PLACES_PER_AXIS / 2;
-        sono_place beside = here;
+        sono_position beside = here;
         beside.at[axis]++;
         for (size_t k = 0; k < n_sampled; k++) {
             const sono_leg *leg =
@@ -37,7 +37,8 @@ static double mean_step_s(const sono_tiling *tiling, const sono_grid *grid, cons
 }
 
 /* The axis along which doubling a box spreads its delays least. */
-static int cheapest_axis(const sono_tiling *tiling, const sono_place *size, const double step_s[3])
+static int cheapest_axis(const sono_tiling *tiling, const sono_position *size,
+                         const double step_s[3])
 {
     int best = 0;
     double least_s = INFINITY;
@@ -51,7 +52,7 @@ static int cheapest_axis(const sono_tiling *tiling, const sono_place *size, cons
     return best;
 }
 
-static size_t count_boxes(const sono_tiling *tiling, const sono_place *size)
+static size_t count_boxes(const sono_tiling *tiling, const sono_position *size)
 {
     size_t n = 1;
     for (int axis = 0; axis < 3; axis++)
@@ -75,7 +76,7 @@ void sono_tiling_choose(sono_tiling *tiling, const sono_das_problem *problem, si
 
     for (size_t n = 1; n < max_tile_pixels; n *= 2) {
         int axis = cheapest_axis(tiling, &tiling->tile_size, step_s);
-        sono_place doubled = tiling->tile_size;
+        sono_position doubled = tiling->tile_size;
         doubled.at[axis] *= 2;
         size_t n_boxes = count_boxes(tiling, &doubled);
         if (n >= cell_pixels && n_boxes < min_tiles)
@@ -91,9 +92,9 @@ void sono_tiling_choose(sono_tiling *tiling, const sono_das_problem *problem, si
     }
 }
 
-size_t sono_tile_cells(sono_place *corners, const sono_tiling *tiling, size_t tile)
+size_t sono_tile_cells(sono_position *corners, const sono_tiling *tiling, size_t tile)
 {
-    sono_place corner;
+    sono_position corner;
     for (int axis = 0; axis < 3; axis++) {
         size_t n_along = sono_ceil_div(tiling->count[axis], tiling->tile_size.at[axis]);
         corner.at[axis] = tile % n_along * tiling->tile_size.at[axis];

@@ -14,13 +14,13 @@ enum {
 
 typedef struct {
     size_t at[3]; /* x, y, z */
-} sono_place;
+} sono_position;
 
 typedef struct {
     size_t count[3];
     size_t cell_pixels, tile_pixels;
     size_t n_cells, n_tiles;
-    sono_place tile_size;
+    sono_position tile_size;
     /* Where a tile's pixels lie in it. Each aligned run of 2^n of them is a box. */
     uint16_t offset[SONO_MAX_TILE_PIXELS][3];
 } sono_tiling;
@@ -31,11 +31,11 @@ void sono_tiling_choose(sono_tiling *tiling, const sono_das_problem *problem, si
                         size_t max_tile_pixels, size_t min_tiles);
 
 /* The first pixel of each of a tile's cells that touch the grid; returns how many there are. */
-size_t sono_tile_cells(sono_place *corners, const sono_tiling *tiling, size_t tile);
+size_t sono_tile_cells(sono_position *corners, const sono_tiling *tiling, size_t tile);
 
 /* Where a cell's pixel lies; false if that is outside the grid. */
-static inline bool sono_cell_place(sono_place *place, const sono_tiling *tiling,
-                                   const sono_place *corner, size_t pixel)
+static inline bool sono_cell_place(sono_position *place, const sono_tiling *tiling,
+                                   const sono_position *corner, size_t pixel)
 {
     bool inside = true;
     for (int axis = 0; axis < 3; axis++) {

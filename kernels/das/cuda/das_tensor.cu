@@ -5,7 +5,7 @@
 
 #include "kernels/das/cuda/das_tensor.cuh"
 
-namespace ensemble
+namespace das_tensor
 {
 
 constexpr size_t MIN_FRAMES = 4, MAX_FRAMES = 1 << 16;
@@ -207,33 +207,33 @@ static void destroy(void *opaque)
     free(p);
 }
 
-} // namespace ensemble
+} // namespace das_tensor
 
 extern "C" const sono_das_variant sono_das_ensemble_wgmma = {
     "ensemble_wgmma",
     "batches of frames on Hopper's tensor cores",
     SONO_UNIT_CUDA,
-    ensemble::declines_wgmma,
-    ensemble::bytes<ensemble::BY_WGMMA>,
-    ensemble::create<ensemble::BY_WGMMA>,
-    ensemble::run,
-    ensemble::destroy};
+    das_tensor::declines_wgmma,
+    das_tensor::bytes<das_tensor::BY_WGMMA>,
+    das_tensor::create<das_tensor::BY_WGMMA>,
+    das_tensor::run,
+    das_tensor::destroy};
 
 extern "C" const sono_das_variant sono_das_ensemble_mma = {"ensemble_mma",
                                                            "batches of frames on tensor cores",
                                                            SONO_UNIT_CUDA,
-                                                           ensemble::declines_mma,
-                                                           ensemble::bytes<ensemble::BY_MMA>,
-                                                           ensemble::create<ensemble::BY_MMA>,
-                                                           ensemble::run,
-                                                           ensemble::destroy};
+                                                           das_tensor::declines_mma,
+                                                           das_tensor::bytes<das_tensor::BY_MMA>,
+                                                           das_tensor::create<das_tensor::BY_MMA>,
+                                                           das_tensor::run,
+                                                           das_tensor::destroy};
 
 extern "C" const sono_das_variant sono_das_ensemble_gather = {
     "ensemble_gather",
     "batches of frames on coarse grids, or without tensor cores",
     SONO_UNIT_CUDA,
-    ensemble::declines_gather,
-    ensemble::bytes<ensemble::BY_GATHER>,
-    ensemble::create<ensemble::BY_GATHER>,
-    ensemble::run,
-    ensemble::destroy};
+    das_tensor::declines_gather,
+    das_tensor::bytes<das_tensor::BY_GATHER>,
+    das_tensor::create<das_tensor::BY_GATHER>,
+    das_tensor::run,
+    das_tensor::destroy};

@@ -12,11 +12,11 @@
  * On a coarse grid nearly all of those weights are zero, and it is faster for each pixel to gather
  * its own two samples. That uses the same tables, and needs no tensor cores.
  *
- * This file holds what the parts share: ensemble_tiling.cu shapes the tiles, ensemble_tables.cu
- * tabulates the legs, ensemble_traces.cu lists the traces, and ensemble_pack.cu and
- * ensemble_pack_int16.cu turn frames into halves. ensemble_wgmma.cu and ensemble_mma.cu multiply,
- * and ensemble_gather.cu gathers. ensemble_das.cu joins them into variants, which choose by the
- * estimates of ensemble_costs.cu. */
+ * This file holds what the parts share: das_tensor_tiling.cu shapes the tiles, das_tensor_tables.cu
+ * tabulates the legs, das_tensor_traces.cu lists the traces, and das_tensor_pack.cu and
+ * das_tensor_pack_int16.cu turn frames into halves. das_tensor_wgmma.cu and das_tensor_mma.cu
+ * multiply, and das_tensor_gather.cu gathers. das_tensor.cu joins them into variants, which choose
+ * by the estimates of das_tensor_costs.cu. */
 #ifndef SONO_KERNELS_DAS_CUDA_DAS_TENSOR_CUH
 #define SONO_KERNELS_DAS_CUDA_DAS_TENSOR_CUH
 
@@ -25,7 +25,7 @@
 #include "kernels/das/cuda/das_scene.cuh"
 #include "kernels/demodulate/cuda/demodulate.cuh"
 
-namespace ensemble
+namespace das_tensor
 {
 
 using sono_das::ALL_LANES, sono_das::ARRAY_SLACK_BYTES, sono_das::free_array, sono_das::make_array;
@@ -320,6 +320,6 @@ __device__ inline float2 *output_of(const job &work, size_t patch, int tile, int
     return index < 0 ? nullptr : work.out + index;
 }
 
-} // namespace ensemble
+} // namespace das_tensor
 
 #endif

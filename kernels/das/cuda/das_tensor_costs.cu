@@ -2,7 +2,7 @@
  * figures are fitted to the jobs of `sonopipe bench --sweep 40 --seed 1` on Hopper. */
 #include "kernels/das/cuda/das_tensor.cuh"
 
-namespace ensemble
+namespace das_tensor
 {
 
 /* Frames are worked on in chunks, and a chunk costs the same whether it is full or not. */
@@ -45,4 +45,4 @@ double estimate_single_frames_ps(const sono_das_problem *p, tiling_cost cost)
     return half_ps * (p->exact_samples ? 1.6 : 1) * (p->interpolation == SONO_CUBIC ? 1.5 : 1);
 }
 
-} // namespace ensemble
+} // namespace das_tensor

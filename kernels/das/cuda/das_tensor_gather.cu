@@ -10,7 +10,7 @@
 #include "kernels/das/cuda/das_pieces.cuh"
 #include "kernels/das/cuda/das_tensor.cuh"
 
-namespace ensemble
+namespace das_tensor
 {
 
 constexpr int THREADS = 2 * PATCH_PIXELS, MAX_SHARES = 32;
@@ -279,4 +279,4 @@ sono_status gather(const job &work, bool deterministic, unsigned n_multiprocesso
                           "gather_frames", err);
 }
 
-} // namespace ensemble
+} // namespace das_tensor

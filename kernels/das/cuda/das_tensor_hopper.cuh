@@ -1,4 +1,4 @@
-/* The Hopper instructions that ensemble_wgmma.cu uses. Shared memory is given by its address. */
+/* The Hopper instructions that das_tensor_wgmma.cu uses. Shared memory is given by its address. */
 #ifndef SONO_KERNELS_DAS_CUDA_DAS_TENSOR_HOPPER_CUH
 #define SONO_KERNELS_DAS_CUDA_DAS_TENSOR_HOPPER_CUH
 

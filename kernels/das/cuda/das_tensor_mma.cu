@@ -1,4 +1,4 @@
-/* multiply_by_mma: the products of ensemble.cuh by warp-level mma, for sm_80 and later. They are
+/* multiply_by_mma: the products of das_tensor.cuh by warp-level mma, for sm_80 and later. They are
  * transposed, with frames as rows, so that what a lane loads is an operand as it stands.
  * Layout:  packed frames with real and imaginary parts side by side, read through L1, so that a
  *          window may have any width; complex64 [frame][pixel] out.
@@ -7,7 +7,7 @@
  * Bound:   instruction issue: about four instructions for each mma at 64 frames. */
 #include "kernels/das/cuda/das_tensor.cuh"
 
-namespace ensemble
+namespace das_tensor
 {
 
 /* An mma multiplies a band of frames by a slice of pixels. */
@@ -209,4 +209,4 @@ sono_status mma_multiply(const job &work, sono_stream stream, sono_error *err)
                           "multiply_by_mma", err);
 }
 
-} // namespace ensemble
+} // namespace das_tensor

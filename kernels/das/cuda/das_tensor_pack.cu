@@ -7,7 +7,7 @@
  *          the scale comes from a few samples, and a frame that overflows it is packed again. */
 #include "kernels/das/cuda/das_tensor.cuh"
 
-namespace ensemble
+namespace das_tensor
 {
 
 constexpr int THREADS = 32 * OCTET, GUESS_THREADS = 256;
@@ -382,4 +382,4 @@ void packed_destroy(packed_frames *frames)
     free_array(frames->sources);
 }
 
-} // namespace ensemble
+} // namespace das_tensor

@@ -10,7 +10,7 @@
  * Bound:   DRAM and instruction issue, about equally. */
 #include "kernels/das/cuda/das_tensor.cuh"
 
-namespace ensemble
+namespace das_tensor
 {
 
 constexpr int WARPS = 4, BLOCK_FRAMES = 32;
@@ -293,4 +293,4 @@ sono_status pack_int16(const job &work, const sono_demodulation *d, const void *
                           "pack_int16", err);
 }
 
-} // namespace ensemble
+} // namespace das_tensor

@@ -4,7 +4,7 @@
 
 #include "kernels/das/cuda/das_tensor.cuh"
 
-namespace ensemble
+namespace das_tensor
 {
 
 struct leg_source {
@@ -264,4 +264,4 @@ size_t tables_bytes(const sono_das_problem *problem, const tiling &tiles)
            sono_das::scene_bytes(problem) + 13 * ARRAY_SLACK_BYTES;
 }
 
-} // namespace ensemble
+} // namespace das_tensor

@@ -2,7 +2,7 @@
  * A poor choice costs only time: the windows themselves are measured from the tables. */
 #include "kernels/das/cuda/das_tensor.cuh"
 
-namespace ensemble
+namespace das_tensor
 {
 
 constexpr int N_SLOPES = 128, MAX_TRIES = 8 * N_SLOPES;
@@ -112,4 +112,4 @@ tiling choose_tiling(tiling_cost *cost, const sono_das_problem *problem)
     return best;
 }
 
-} // namespace ensemble
+} // namespace das_tensor

@@ -4,7 +4,7 @@
 
 #include "kernels/das/cuda/das_tensor.cuh"
 
-namespace ensemble
+namespace das_tensor
 {
 
 /* What pair (t, r) is packed from; trace -1 if nothing. RF can be added before it is demodulated
@@ -56,4 +56,4 @@ void trace_list_destroy(trace_list *traces)
     free(traces->trace_of);
 }
 
-} // namespace ensemble
+} // namespace das_tensor

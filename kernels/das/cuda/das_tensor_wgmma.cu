@@ -5,7 +5,7 @@
 #include "base/os/library.h"
 #include "kernels/das/cuda/das_tensor_wgmma.cuh"
 
-namespace ensemble
+namespace das_tensor
 {
 
 constexpr int MIN_SLOTS = 2, MAX_SLOTS = 8, MAX_SHARES = 16;
@@ -186,4 +186,4 @@ sono_status wgmma_multiply(const wgmma_plan *plan, const job &work, sono_stream 
         "multiply_by_wgmma", err);
 }
 
-} // namespace ensemble
+} // namespace das_tensor

@@ -1,4 +1,4 @@
-/* multiply_by_wgmma: the products of ensemble.cuh by wgmma, fed by the copy engine, for sm_90a.
+/* multiply_by_wgmma: the products of das_tensor.cuh by wgmma, fed by the copy engine, for sm_90a.
  * Layout:  planar packed frames. A patch's window of a trace lies in shared memory as
  *          [octet][re, im][sample][frame], unswizzled, so that a tile's operand may start at any
  *          sample; complex64 [frame][pixel] out.
@@ -14,7 +14,7 @@
 #include "kernels/das/cuda/das_tensor.cuh"
 #include "kernels/das/cuda/das_tensor_hopper.cuh"
 
-namespace ensemble
+namespace das_tensor
 {
 
 constexpr int TEAM_THREADS = 128;
@@ -410,6 +410,6 @@ __global__ static void LAUNCH_BOUNDS(TEAMS)
 #endif
 }
 
-} // namespace ensemble
+} // namespace das_tensor
 
 #endif

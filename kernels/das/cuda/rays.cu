@@ -2,7 +2,7 @@
  * (model/refraction/wavefront.h). spread:  a block for each source and drift fills its contours,
  * one interface after another. solve:   a thread for each element and pixel. A warp takes a patch
  * of 8 x 4 pixels, whose searches read the same forks and end in cells close together. gather:  a
- * thread for each volley and pixel reads the elements' times. Limits:  grid.y counts drifts, and
+ * thread for each wavefront and pixel reads the elements' times. Limits:  grid.y counts drifts, and
  * elements by eights; both stay far below its 65535. Bound:   instruction issue, or float64 on
  * cards that have little of it. */
 #include "kernels/das/cuda/das_scene.cuh"
@@ -50,7 +50,7 @@ __global__ void __launch_bounds__(THREADS)
          i += size_t(gridDim.y) * THREADS)
         sono_refraction_store(
             &r, r.n_elements + blockIdx.x, i,
-            sono_volley_term(&r, &r.volleys[blockIdx.x], sono_pixel_of(&grid, i)));
+            sono_wavefront_term(&r, &r.wavefronts[blockIdx.x], sono_pixel_of(&grid, i)));
 }
 
 /* Calls visit(pointer, count) for each array that the host has filled. */
@@ -63,7 +63,7 @@ template <class Visit> void each_array(sono_refraction *r, Visit visit)
     visit(&m->sources, (size_t)m->n_sources);
     visit(&r->elements, r->n_elements);
     visit(&r->source_of, r->n_elements);
-    visit(&r->volleys, r->n_volleys);
+    visit(&r->wavefronts, r->n_wavefronts);
     visit(&r->wavelets, r->n_wavelets);
 }
 
@@ -112,8 +112,8 @@ sono_status launch_all(const sono_refraction &r, const sono_grid &grid, sono_err
     (m.n_drifts > 1 ? solve<true> : solve<false>)<<<all, THREADS, 0, cudaStreamPerThread>>>(r, grid,
                                                                                             blocks);
     SONO_CUDA(cudaGetLastError());
-    if (r.n_volleys) {
-        const dim3 runs((unsigned)r.n_volleys,
+    if (r.n_wavefronts) {
+        const dim3 runs((unsigned)r.n_wavefronts,
                         (unsigned)SONO_MIN(sono_ceil_div(r.n_pixels, THREADS), MOST_BLOCKS));
         gather<<<runs, THREADS, 0, cudaStreamPerThread>>>(r, grid);
         SONO_CUDA(cudaGetLastError());

@@ -94,7 +94,7 @@ static sono_status decode_spectra(job *j, sono_threads *threads, sono_error *err
 {
     const sono_decoding *p = j->p;
     size_t n = SONO_MAX(p->n_transmits, p->n_elements) * p->n_channels * p->fft_length;
-    SONO_TRY(sono_host_check_room(n, sizeof *j->spectra, "input", "values of spectra", err));
+    SONO_TRY(sono_host_check_free_bytes(n, sizeof *j->spectra, "input", "values of spectra", err));
     j->scratch_size = sono_decoding_work_size(p) + 2 * SONO_MAX(p->n_elements, p->fft_length);
     j->spectra = calloc(n, sizeof *j->spectra);
     j->turns = calloc(p->fft_length, sizeof *j->turns);

@@ -46,8 +46,8 @@ static sono_status cut_pieces(periodogram *p, const char *frame, const sono_form
     if (!p->pieces)
         return sono_fail_memory(err);
     for (size_t i = 0; i < p->n_pieces; i++) {
-        size_t at = sono_spot(i / n_each, n_traces, n_all) * f->n_samples +
-                    sono_spot(i % n_each, n_each, per_trace) * hop;
+        size_t at = sono_sample_point(i / n_each, n_traces, n_all) * f->n_samples +
+                    sono_sample_point(i % n_each, n_each, per_trace) * hop;
         cut_piece(p->pieces + i * p->length, frame + at * sono_dtype_bytes(f->dtype), f->dtype,
                   p->length);
     }

@@ -185,7 +185,7 @@ static sono_status describe_from_workspace(sono_acquire *a, sono_format *out, so
         return sono_refuse(err, "like", "gives the frames' dtype, shape and axes; leave those out");
     char path[PATH_MAX];
     SONO_TRY(sono_stage_resolve(a->stage, path, a->like, err));
-    SONO_TRY(sono_stage_claim(a->stage, path, err));
+    SONO_TRY(sono_stage_declare_file(a->stage, path, err));
     sono_read_request request = {.path = path,
                                  .buffer = a->buffer,
                                  .subsequence = a->subsequence,

@@ -76,8 +76,8 @@ void sono_acquire_note_unfit_producer(sono_acquire *a, const char *refused);
 void sono_acquire_copy(sono_acquire *a, void *frame, const void *from, size_t repeat,
                        size_t first_transmit, size_t n_transmits);
 
-/* Sends every frame of a whole message or slot, starting in the parcel that has been taken. It
- * holds no parcel when it returns. */
+/* Sends every frame of a whole message or slot, starting in the buffer that has been taken. It
+ * holds no buffer when it returns. */
 sono_status sono_acquire_unpack(sono_acquire *a, sono_frames *frames, const void *buffer,
                                 sono_stamp stamp, sono_error *err);
 

@@ -26,7 +26,7 @@ static sono_stamp stamp_frame(const sono_acquire *a, const sono_format *format, 
     return stamp;
 }
 
-/* Fills the parcel from this repeat on, and gives the next. Frames that are not finite are dropped.
+/* Fills the buffer from this repeat on, and gives the next. Frames that are not finite are dropped.
  */
 static size_t fill(sono_acquire *a, sono_frames *frames, const void *buffer, sono_stamp stamp,
                    size_t repeat)

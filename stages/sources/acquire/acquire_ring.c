@@ -53,7 +53,7 @@ static void prepare(sono_acquire *a)
     const sono_plan *plan = sono_stage_plan(a->stage);
     size_t n_waiting = SONO_MIN(a->backlog_bytes / a->frame_bytes, (size_t)MOST_BACKLOG_FRAMES);
     size_t batch_slots = a->unpacks ? 1 : plan->batch_frames;
-    size_t n_batches = (a->lends ? plan->n_parcels : 1) + SONO_MAX(n_waiting / batch_slots, 1);
+    size_t n_batches = (a->lends ? plan->n_buffers : 1) + SONO_MAX(n_waiting / batch_slots, 1);
     file->n_slots = a->n_slots ? a->n_slots : n_batches * batch_slots;
     sono_stage_declare_memory(a->stage, is_for_gpu(a) ? SONO_PINNED : SONO_HOST,
                               sono_ring_file_bytes(file));
@@ -87,7 +87,7 @@ static void give_back(ring_inlet *r, size_t first_slot, size_t n_slots)
         r->records[i].is_held = false;
         r->file.ring->slots[i].returned = ticket;
     }
-    sono_bell_ring(&r->file.ring->room);
+    sono_shardd_event_ring(&r->file.ring->room);
 }
 
 static void reclaim(sono_acquire *a, const sono_frames *frames)
@@ -151,7 +151,7 @@ static void wait_for_news(sono_acquire *a, uint32_t n_rung, double since_s)
     ring_inlet *r = a->state;
     sono_ring *ring = r->file.ring;
     sono_acquire_check_timeout(a, since_s);
-    if (sono_bell_wait(&ring->published, n_rung, SONO_ACQUIRE_MOMENT_S))
+    if (sono_shardd_event_wait(&ring->published, n_rung, SONO_ACQUIRE_MOMENT_S))
         return;
     uint32_t n_producers = ring->n_producers;
     if (n_producers != r->n_producers_gone &&
@@ -213,7 +213,7 @@ static size_t count_transmits(const sono_acquire *a, size_t slot)
     return a->incoming.by_transmit ? n_bytes / a->transmit_bytes : 0;
 }
 
-/* Makes transmits of a slot those of frame `index` of the parcel. False if they are bad. */
+/* Makes transmits of a slot those of frame `index` of the buffer. False if they are bad. */
 static bool bring_in(sono_acquire *a, sono_frames *frames, size_t index, size_t slot,
                      size_t first_transmit, size_t n_transmits)
 {
@@ -228,7 +228,7 @@ static bool bring_in(sono_acquire *a, sono_frames *frames, size_t index, size_t 
     return is_good;
 }
 
-/* Sends the transmits of the parcel's first frame as they come, all but the last of them. True if
+/* Sends the transmits of the buffer's first frame as they come, all but the last of them. True if
  * it came whole. */
 static bool follow(sono_acquire *a, sono_frames *frames, size_t slot, sono_status *status,
                    sono_error *err)
@@ -273,7 +273,7 @@ static bool await_whole(sono_acquire *a, size_t slot, size_t n_had, double until
         size_t next = find_next(r);
         if (next != NO_SLOT && next != slot)
             return false;
-        sono_bell_wait(&ring->published, n_rung, left_s);
+        sono_shardd_event_wait(&ring->published, n_rung, left_s);
     }
 }
 
@@ -343,8 +343,8 @@ static void stop_receiving(sono_acquire *a)
     ring_inlet *r = a->state;
     r->file.ring->closed = 1;
     r->is_closed = true;
-    sono_bell_ring(&r->file.ring->room);
-    sono_bell_ring(&r->file.ring->published);
+    sono_shardd_event_ring(&r->file.ring->room);
+    sono_shardd_event_ring(&r->file.ring->published);
 }
 
 static sono_backlog backlog(sono_acquire *a)

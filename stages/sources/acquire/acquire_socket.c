@@ -12,7 +12,7 @@ typedef struct {
     sono_listener listener;
     sono_inbox *inbox;
 
-    /* The parcel holds whole frames, or else one frame that is open: still coming. */
+    /* The buffer holds whole frames, or else one frame that is open: still coming. */
     sono_frames *frames;
     size_t room, n_whole;
     bool is_open, lost_peer;
@@ -137,7 +137,7 @@ static void drop_open_frame(sono_acquire *a)
 }
 
 /* False if the run takes no more frames. */
-static bool have_parcel(sono_acquire *a)
+static bool have_buffer(sono_acquire *a)
 {
     socket_inlet *s = a->state;
     if (!s->frames && (s->frames = sono_stage_take(a->stage)))
@@ -180,7 +180,7 @@ static sono_status add_to_open_frame(sono_acquire *a, sono_message *m, transmit_
     return ++s->n_whole == s->room ? send_whole_frames(a, err) : SONO_OK;
 }
 
-/* Whole frames go before one that is open, which then starts again in a parcel of its own. */
+/* Whole frames go before one that is open, which then starts again in a buffer of its own. */
 static sono_status set_open_frame_apart(sono_acquire *a, sono_error *err)
 {
     socket_inlet *s = a->state;
@@ -189,14 +189,14 @@ static sono_status set_open_frame_apart(sono_acquire *a, sono_error *err)
     sono_stamp stamp = s->frames->stamps[s->n_whole];
     s->frames->n_frames = s->n_whole;
     sono_status status = send_whole_frames(a, err);
-    if (status == SONO_OK && have_parcel(a)) {
+    if (status == SONO_OK && have_buffer(a)) {
         s->frames->stamps[0] = stamp;
         s->frames->n_frames = 1;
     }
     return status;
 }
 
-/* Such a message is whole, so no frame is open and the parcel is empty. */
+/* Such a message is whole, so no frame is open and the buffer is empty. */
 static sono_status unpack(sono_acquire *a, sono_message *m, sono_error *err)
 {
     socket_inlet *s = a->state;
@@ -226,7 +226,7 @@ static sono_status take_samples(sono_acquire *a, sono_message *m, sono_error *er
         drop_open_frame(a);
         if (run.n < a->incoming.format.n_transmits)
             SONO_TRY(send_whole_frames(a, err));
-        if (!have_parcel(a))
+        if (!have_buffer(a))
             return SONO_OK;
         open_frame(a, &m->stamp);
     }
@@ -261,7 +261,7 @@ static sono_status receive(sono_acquire *a, sono_error *err)
 {
     socket_inlet *s = a->state;
     double since_s = sono_now_s(), batch_s = since_s;
-    for (bool is_over = false; !is_over && have_parcel(a);) {
+    for (bool is_over = false; !is_over && have_buffer(a);) {
         /* A frame waits for its batch to fill only if nothing needs it sooner. */
         double wait_s = !s->n_whole ? SONO_ACQUIRE_MOMENT_S
                         : sono_stage_may_hold(a->stage, s->n_whole)

@@ -160,7 +160,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     replay *r = state;
     (void)in;
     SONO_TRY(sono_stage_resolve(stage, r->resolved, r->path, err));
-    SONO_TRY(sono_stage_claim(stage, r->resolved, err));
+    SONO_TRY(sono_stage_declare_file(stage, r->resolved, err));
     SONO_TRY(sono_read_stored_acquisition(&r->whole_acquisition, stage, r->acquisition, r->resolved,
                                           err));
     r->acquisition = r->whole_acquisition;
@@ -168,9 +168,9 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     SONO_TRY(sono_reader_create(&r->reader, &r->request, err));
     const sono_contents *contents = sono_reader_contents(r->reader);
     for (size_t i = 0; contents->series && i < contents->series->count; i++)
-        SONO_TRY(sono_stage_claim(stage, contents->series->list[i].path, err));
+        SONO_TRY(sono_stage_declare_file(stage, contents->series->list[i].path, err));
     for (size_t i = 0; i < contents->n_parts; i++)
-        SONO_TRY(sono_stage_claim(stage, contents->part_paths[i], err));
+        SONO_TRY(sono_stage_declare_file(stage, contents->part_paths[i], err));
     *out = contents->format;
     if (out->kind == SONO_CHANNELS && !r->samples_only)
         SONO_TRY(attach_acquisition(&r->parsed, out, r, contents->acquisition, err));

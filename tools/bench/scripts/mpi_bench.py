@@ -1,6 +1,7 @@
 """Times a job of functional imaging on more and more ranks, each with as many frames.
 
-python3 tools/bench/scripts/mpi_bench.py FOLDER [--ranks 1,2,4,8] [--frames N] [--device D] [--mpirun "FLAGS"]
+python3 tools/bench/scripts/mpi_bench.py FOLDER [--ranks 1,2,4,8] [--frames N] [--device D]
+    [--mpirun "FLAGS"]
 """
 
 import argparse

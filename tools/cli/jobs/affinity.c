@@ -11,7 +11,7 @@
 
 typedef struct {
     cpu_set_t cores;
-    char host[sizeof((seat *)0)->host];
+    char host[sizeof((affinity *)0)->host];
 } neighbour;
 
 /* Unless told otherwise, mpirun binds each of two ranks to one core, however many there are. A
@@ -47,25 +47,25 @@ static size_t count_threads(const neighbour *own, const neighbour *all)
     return SONO_MAX((size_t)share, 1);
 }
 
-static void choose_card(seat *s, size_t place)
+static void choose_card(affinity *s, size_t place)
 {
     bool is_auto = strcmp(s->device, "auto") == 0;
-    size_t n_cards = is_auto || strcmp(s->device, "cuda") == 0 ? sono_gpu_count() : 0;
-    if (n_cards < 2)
+    size_t n_devices = is_auto || strcmp(s->device, "cuda") == 0 ? sono_gpu_count() : 0;
+    if (n_devices < 2)
         return;
     sono_gpu card;
     sono_error ignored;
-    int index = (int)(place % n_cards);
+    int index = (int)(place % n_devices);
     if (is_auto && (sono_gpu_select(&card, index, &ignored) != SONO_OK || card.capability < 75))
         snprintf(s->device, sizeof s->device, "cpu");
     else
         snprintf(s->device, sizeof s->device, "cuda:%d", index);
 }
 
-void seat_take(seat *out, const arguments *args)
+void affinity_take(affinity *out, const arguments *args)
 {
     neighbour own = {0};
-    *out = (seat){.n_threads = args->threads};
+    *out = (affinity){.n_threads = args->threads};
     snprintf(out->device, sizeof out->device, "%s", args->device);
     gethostname(own.host, sizeof own.host - 1);
     memcpy(out->host, own.host, sizeof own.host);

@@ -7,9 +7,9 @@
 typedef struct {
     char host[72], device[64];
     size_t n_threads;
-} seat;
+} affinity;
 
 /* Every rank calls it, before it has threads of its own. --threads and cuda:N hold as given. */
-void seat_take(seat *out, const arguments *args);
+void affinity_take(affinity *out, const arguments *args);
 
 #endif

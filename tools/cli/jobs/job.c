@@ -1,4 +1,4 @@
-/* Rank 0 leads: it reads the config, deals out the shares, puts the outputs together and is the
+/* Rank 0 leads: it reads the config, deals out the shards, puts the outputs together and is the
  * only one that prints. No frame passes between ranks. */
 #include "tools/cli/jobs/job.h"
 
@@ -17,19 +17,19 @@
 typedef struct {
     const arguments *args;
     config config;
-    seat seat;
+    affinity affinity;
     cJSON *warnings; /* an object, whose keys they are */
     sono_error error;
 
     /* The leader's: planned for the whole stream, and never started. */
     sono_graph *whole;
-    sono_division *division;
+    sono_sharding *sharding;
 
-    sono_share *shares; /* every rank's */
-    size_t n_shares, next_share;
-    const sono_share *share; /* at hand, and its graph */
+    sono_shard *shards; /* every rank's */
+    size_t n_shards, next_shard;
+    const sono_shard *shard; /* at hand, and its graph */
     sono_graph *graph;
-    cJSON *reports; /* of the shares that this rank has run */
+    cJSON *reports; /* of the shards that this rank has run */
 } job;
 
 bool job_is_wanted(const arguments *args) { return args->resume || ranks_count() > 1; }
@@ -46,12 +46,12 @@ static void warn_once(void *context, const char *message)
         session_warn(NULL, message);
 }
 
-static sono_status plan(sono_graph **out, job *j, const sono_share *share)
+static sono_status plan(sono_graph **out, job *j, const sono_shard *shard)
 {
     sono_graph_options options = session_options(&j->config, j->args);
-    options.device = j->seat.device;
-    options.n_threads = j->seat.n_threads;
-    options.share = share;
+    options.device = j->affinity.device;
+    options.n_threads = j->affinity.n_threads;
+    options.shard = shard;
     options.warn = warn_once;
     options.context = j;
     return session_plan(out, &j->config, &options, &j->error);
@@ -65,7 +65,7 @@ static sono_status in_file(job *j, sono_status status)
 static void name_rank(job *j)
 {
     if (ranks_count() > 1)
-        sono_error_prefix(&j->error, "rank %zu on %s", ranks_own(), j->seat.host);
+        sono_error_prefix(&j->error, "rank %zu on %s", ranks_own(), j->affinity.host);
 }
 
 /* False if any rank has failed; all then have the error of the lowest. */
@@ -133,17 +133,17 @@ static sono_status divide(job *j, config_maker *make_config)
     SONO_TRY(plan(&j->whole, j, NULL));
     SONO_TRY(session_check_logs(j->whole, j->args, &j->error));
     return in_file(
-        j, sono_division_create(&j->division, j->whole, ranks_count(), j->args->resume, &j->error));
+        j, sono_sharding_create(&j->sharding, j->whole, ranks_count(), j->args->resume, &j->error));
 }
 
 /* Only the leader's config may have come through a pipe. */
 static sono_status hand_out(job *j)
 {
     size_t count = 0;
-    const sono_share *shares = leads() ? sono_division_shares(j->division, &count) : NULL;
-    ranks_bytes all = ranks_gather(shares, count * sizeof *shares);
-    j->shares = (sono_share *)all.bytes;
-    j->n_shares = all.count / sizeof *shares;
+    const sono_shard *shards = leads() ? sono_sharding_shards(j->sharding, &count) : NULL;
+    ranks_bytes all = ranks_gather(shards, count * sizeof *shards);
+    j->shards = (sono_shard *)all.bytes;
+    j->n_shards = all.count / sizeof *shards;
 
     ranks_bytes c = ranks_gather(&j->config, leads() ? sizeof j->config : 0);
     ranks_bytes text = gather_json(leads() ? cJSON_Duplicate(j->config.json, true) : NULL);
@@ -160,30 +160,30 @@ static sono_status hand_out(job *j)
 }
 
 /* Leaves no graph if this rank has no more to do. */
-static sono_status plan_next_share(job *j)
+static sono_status plan_next_shard(job *j)
 {
-    while (j->next_share < j->n_shares && j->shares[j->next_share].rank != ranks_own())
-        j->next_share++;
-    if (j->next_share == j->n_shares)
+    while (j->next_shard < j->n_shards && j->shards[j->next_shard].rank != ranks_own())
+        j->next_shard++;
+    if (j->next_shard == j->n_shards)
         return SONO_OK;
-    j->share = &j->shares[j->next_share++];
-    return plan(&j->graph, j, j->share);
+    j->shard = &j->shards[j->next_shard++];
+    return plan(&j->graph, j, j->shard);
 }
 
-static sono_status end_share(job *j)
+static sono_status end_shard(job *j)
 {
     sono_status status = in_file(j, sono_graph_finish(j->graph, &j->error));
     cJSON *report = sono_graph_report(j->graph);
     sono_graph_destroy(&j->graph);
     if (!report)
         return status == SONO_OK ? sono_fail_memory(&j->error) : status;
-    job_report_drop_lead_in(report, j->share);
-    sono_json_add_number(report, "lead_in", (double)(j->share->own - j->share->first));
+    job_report_drop_lead_in(report, j->shard);
+    sono_json_add_number(report, "lead_in", (double)(j->shard->own - j->shard->first));
     sono_json_add(j->reports, NULL, report);
     return status;
 }
 
-static sono_status start_share(job *j, sono_status planned)
+static sono_status start_shard(job *j, sono_status planned)
 {
     sono_status status = planned;
     if (status == SONO_OK && j->graph)
@@ -195,16 +195,16 @@ static sono_status start_share(job *j, sono_status planned)
 
 /* The ranks meet several times a second, so all hear of a failure or a signal, and drain. Only a
  * failure before that counts: it is the first cause. */
-static sono_status run_shares(job *j, bool *was_stopped)
+static sono_status run_shards(job *j, bool *was_stopped)
 {
     enum { N_BUSY, N_FAILED, N_INTERRUPTED, N_COUNTS };
     const double meeting_s = 0.05;
-    sono_status status = start_share(j, SONO_OK);
+    sono_status status = start_shard(j, SONO_OK);
     for (bool has_heard = false, is_busy = true; is_busy;) {
         if (j->graph && sono_graph_wait(j->graph, meeting_s)) {
-            sono_status ended = end_share(j);
+            sono_status ended = end_shard(j);
             if (ended == SONO_OK && !*was_stopped)
-                ended = start_share(j, plan_next_share(j));
+                ended = start_shard(j, plan_next_shard(j));
             status = has_heard ? status : ended;
         }
         if (j->graph && ranks_count() == 1)
@@ -263,8 +263,8 @@ static void add_rank(job *j, cJSON *total, cJSON *told)
 static cJSON *gather_report(job *j)
 {
     cJSON *own = cJSON_CreateObject(), *total = leads() ? sono_graph_report(j->whole) : NULL;
-    sono_json_add_text(own, "host", j->seat.host);
-    sono_json_add_number(own, "threads", (double)j->seat.n_threads);
+    sono_json_add_text(own, "host", j->affinity.host);
+    sono_json_add_number(own, "threads", (double)j->affinity.n_threads);
     sono_json_add(own, "warnings", cJSON_Duplicate(j->warnings, true));
     sono_json_add(own, "reports", cJSON_Duplicate(j->reports, true));
     ranks_bytes all = gather_json(own);
@@ -281,11 +281,11 @@ static sono_status conclude(job *j, cJSON *report, sono_status status, bool was_
     if (status == SONO_OK && was_stopped)
         status = sono_fail(&j->error, SONO_ERR_IO, NULL, "stopped before the last frame");
     if (status == SONO_OK)
-        status = in_file(j, sono_division_end(j->division, &j->error));
+        status = in_file(j, sono_sharding_end(j->sharding, &j->error));
     if (status != SONO_OK)
         sono_json_add_text(report, "error", j->error.message);
-    progress_summarise_report(report, status == SONO_OK && j->n_shares);
-    if (status == SONO_OK && !j->n_shares)
+    progress_summarise_report(report, status == SONO_OK && j->n_shards);
+    if (status == SONO_OK && !j->n_shards)
         fputs("no frame is missing\n", stderr);
     sono_error late;
     if (session_write_report(report, j->args, &late) != SONO_OK && status == SONO_OK)
@@ -295,17 +295,17 @@ static sono_status conclude(job *j, cJSON *report, sono_status status, bool was_
 
 static int run(job *j, config_maker *make_config)
 {
-    seat_take(&j->seat, j->args);
+    affinity_take(&j->affinity, j->args);
     sono_status status = check_same_command(j);
     if (status == SONO_OK && !(j->warnings && j->reports))
         status = sono_fail_memory(&j->error);
     if (status == SONO_OK && leads())
         status = divide(j, make_config);
-    if (!agree(j, status) || !agree(j, hand_out(j)) || !agree(j, plan_next_share(j)))
+    if (!agree(j, status) || !agree(j, hand_out(j)) || !agree(j, plan_next_shard(j)))
         return j->error.status == SONO_ERR_DEVICE ? EXIT_FAILED : EXIT_BAD_INPUT;
 
     bool was_stopped = false;
-    status = run_shares(j, &was_stopped);
+    status = run_shards(j, &was_stopped);
     if (status != SONO_OK && leads())
         name_rank(j);
     status = agree(j, status) ? SONO_OK : j->error.status;
@@ -328,12 +328,12 @@ int job_run(config_maker *make_config, const arguments *args)
     int exit_status = run(&j, make_config);
     if (exit_status != EXIT_DONE && leads())
         complain(&j.error, exit_status);
-    if (exit_status == EXIT_FAILED && j.n_shares && leads())
+    if (exit_status == EXIT_FAILED && j.n_shards && leads())
         print_message("", "finished frames are kept, and --resume makes the rest");
     sono_graph_destroy(&j.graph);
-    sono_division_destroy(&j.division);
+    sono_sharding_destroy(&j.sharding);
     sono_graph_destroy(&j.whole);
-    free(j.shares);
+    free(j.shards);
     cJSON_Delete(j.reports);
     cJSON_Delete(j.warnings);
     cJSON_Delete(j.config.json);

@@ -1,4 +1,4 @@
-/* Running a graph in shares: under mpirun, or with --resume. */
+/* Running a graph in shards: under mpirun, or with --resume. */
 #ifndef SONO_TOOLS_CLI_JOBS_JOB_H
 #define SONO_TOOLS_CLI_JOBS_JOB_H
 

@@ -21,7 +21,7 @@ static void drop_earlier_gaps(cJSON *row, double own_sequence)
         cJSON_DeleteItemFromObject(row, "gaps");
 }
 
-void job_report_drop_lead_in(cJSON *report, const sono_share *share)
+void job_report_drop_lead_in(cJSON *report, const sono_shard *shard)
 {
     static const char *const counts[] = {"frames_in", "frames_out"};
     for (size_t t = 0; t < SONO_COUNT(tables); t++) {
@@ -30,11 +30,11 @@ void job_report_drop_lead_in(cJSON *report, const sono_share *share)
         {
             if (sono_json_get(row, "sparse") || sono_json_get(row, "watches"))
                 continue;
-            double n = fmin((double)(share->own - share->first), json_number(row, "frames_out"));
+            double n = fmin((double)(shard->own - shard->first), json_number(row, "frames_out"));
             for (size_t i = 0; i < SONO_COUNT(counts); i++)
                 cJSON_SetNumberValue(sono_json_get(row, counts[i]),
                                      json_number(row, counts[i]) - n);
-            drop_earlier_gaps(row, share->own ? (double)share->own_sequence : 0);
+            drop_earlier_gaps(row, shard->own ? (double)shard->own_sequence : 0);
         }
     }
 }

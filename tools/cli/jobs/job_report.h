@@ -1,12 +1,12 @@
-/* One report for a job, from those of its shares. */
+/* One report for a job, from those of its shards. */
 #ifndef SONO_TOOLS_CLI_JOBS_JOB_REPORT_H
 #define SONO_TOOLS_CLI_JOBS_JOB_REPORT_H
 
 #include "base/json.h"
 #include "pipeline/shard/shard.h"
 
-/* Takes out of a share's report what belongs to the share before it. */
-void job_report_drop_lead_in(cJSON *report, const sono_share *share);
+/* Takes out of a shard's report what belongs to the shard before it. */
+void job_report_drop_lead_in(cJSON *report, const sono_shard *shard);
 
 /* Adds a report to that of the frames before it: counts and busy times are summed, and the longer
  * latency is kept. */
