@@ -16,9 +16,9 @@ static sono_status fill(sono_graph *g, const cJSON *config, sono_error *err)
     if (!g->config || !g->config_text)
         return sono_fail_memory(err);
     SONO_TRY(sono_graph_add_configured(g, err));
-    SONO_EACH_STAGE (s, g) {
+    SONO_EACH_NODE (s, g) {
         if (s->type->accept && g->pushed)
-            return sono_stage_blame(
+            return sono_node_blame(
                 s, sono_refuse(err, "type", "a graph has one %s at most", s->type->name), err);
         if (s->type->accept)
             g->pushed = s;
@@ -34,10 +34,10 @@ static sono_status fill(sono_graph *g, const cJSON *config, sono_error *err)
 sono_status sono_graph_create(sono_graph **out, const cJSON *config,
                               const sono_graph_options *options, sono_error *err)
 {
-    sono_graph *g = calloc(1, sizeof *g + (SONO_MAX_ALL_STAGES + 1) * sizeof(sono_stage *));
+    sono_graph *g = calloc(1, sizeof *g + (SONO_MAX_NODES + 1) * sizeof(sono_node *));
     if (!g)
         return sono_fail_memory(err);
-    g->stages = (sono_stage **)(g + 1);
+    g->nodes = (sono_node **)(g + 1);
     g->options = *options;
     pthread_mutex_init(&g->lock, NULL);
     pthread_mutex_init(&g->warning_lock, NULL);
@@ -58,9 +58,9 @@ void sono_graph_stop(sono_graph *graph)
     pthread_mutex_unlock(&graph->lock);
     if (!graph->takes_requests)
         return;
-    SONO_EACH_STAGE (s, graph)
+    SONO_EACH_NODE (s, graph)
         if (s->type->stop_receiving)
-            s->type->stop_receiving(s->state);
+            s->type->stop_receiving(s->first.state);
 }
 
 void sono_graph_fail(sono_graph *graph, const sono_error *err)
@@ -72,25 +72,25 @@ void sono_graph_fail(sono_graph *graph, const sono_error *err)
     sono_graph_stop(graph);
 }
 
-static sono_status start_stage(sono_stage *s, sono_error *err)
+static sono_status start_stage(sono_node *s, sono_error *err)
 {
     if (s->type->role != SONO_SINK)
         SONO_TRY(sono_output_port_open(&s->output_port, err));
-    if (s->on_gpu && !s->port_of)
-        SONO_TRY(sono_lanes_create(&s->lanes, s, err));
-    if (sono_stage_is_on_demand(s))
+    if (s->plan.on_gpu && !s->config.port_of)
+        SONO_TRY(sono_lanes_create(&s->run.streams, s, err));
+    if (sono_node_is_on_demand(s))
         return SONO_OK;
     if (s->type->role != SONO_SINK)
         SONO_TRY(sono_output_port_fill(&s->output_port, err));
     if (s->type->start)
-        SONO_TRY(s->type->start(s, s->state, err));
-    s->started = true;
+        SONO_TRY(s->type->start(&s->first, s->first.state, err));
+    s->first.started = true;
     return SONO_OK;
 }
 
 /* Files are created once nothing else can fail to start. A live source opens its door just before
  * them, so that a producer does not wait while tables are made. */
-static int start_rank(const sono_stage *s)
+static int start_rank(const sono_node *s)
 {
     return s->type->writes_files ? 2 : s->type->role == SONO_SOURCE;
 }
@@ -98,10 +98,11 @@ static int start_rank(const sono_stage *s)
 /* Ties the GPU's clock to the host's. */
 static sono_status start_clocks(sono_graph *graph, sono_error *err)
 {
-    SONO_EACH_STAGE (s, graph)
-        if (s->lanes && !graph->start_event) {
+    SONO_EACH_NODE (s, graph)
+        if (s->run.streams && !graph->start_event) {
             SONO_TRY(sono_event_create(&graph->start_event, SONO_EVENT_TIMED, err));
-            SONO_TRY(sono_event_record(graph->start_event, sono_lanes_stream(s->lanes, 0), err));
+            SONO_TRY(
+                sono_event_record(graph->start_event, sono_lanes_stream(s->run.streams, 0), err));
             SONO_TRY(sono_event_finish(graph->start_event, err));
         }
     graph->start_s = graph->end_s = sono_now_s();
@@ -111,19 +112,19 @@ static sono_status start_clocks(sono_graph *graph, sono_error *err)
 /* Receivers start before their senders, so if a thread cannot start, no frame waits for it. */
 static void start_threads(sono_graph *graph)
 {
-    sono_stage *order[SONO_MAX_ALL_STAGES];
+    sono_node *order[SONO_MAX_NODES];
     for (size_t i = sono_graph_running_order(order, graph); i-- > 0;) {
-        sono_stage *s = order[i];
-        if (s->held_by_caller || s->port_of)
+        sono_node *s = order[i];
+        if (s->plan.held_by_caller || s->config.port_of)
             continue;
         sono_error err;
         pthread_mutex_lock(&graph->lock);
-        s->has_thread = sono_spawn(&s->thread, sono_stage_work, s, &err) == SONO_OK;
-        graph->n_busy += s->has_thread;
+        s->run.has_thread = sono_spawn(&s->run.thread, sono_node_work, s, &err) == SONO_OK;
+        graph->n_busy += s->run.has_thread;
         pthread_mutex_unlock(&graph->lock);
-        if (s->has_thread)
+        if (s->run.has_thread)
             continue;
-        sono_stage_blame(s, err.status, &err);
+        sono_node_blame(s, err.status, &err);
         sono_graph_fail(graph, &err);
         if (s->output_port.opened)
             sono_output_port_end(&s->output_port);
@@ -136,7 +137,7 @@ sono_status sono_graph_start(sono_graph *graph, sono_error *err)
         sono_error_set(err, SONO_ERR_INPUT, "type",
                        "its frames come from a program that calls the library, and there is none; "
                        "use replay or acquire");
-        return sono_stage_blame(graph->pushed, SONO_ERR_INPUT, err);
+        return sono_node_blame(graph->pushed, SONO_ERR_INPUT, err);
     }
     SONO_TRY(sono_graph_plan(graph, err));
     if (graph->start_tried)
@@ -148,9 +149,9 @@ sono_status sono_graph_start(sono_graph *graph, sono_error *err)
         SONO_TRY(sono_memory_create((void **)&graph->trace.spans, SONO_HOST,
                                     SONO_MAX_SPANS * sizeof(sono_span), err));
     for (int rank = 0; rank < 3; rank++)
-        SONO_EACH_STAGE (s, graph)
-            if (sono_stage_runs(s) && start_rank(s) == rank)
-                SONO_TRY(sono_stage_blame(s, start_stage(s, err), err));
+        SONO_EACH_NODE (s, graph)
+            if (sono_node_runs(s) && start_rank(s) == rank)
+                SONO_TRY(sono_node_blame(s, start_stage(s, err), err));
     SONO_TRY(start_clocks(graph, err));
     SONO_TRY(sono_generation_create_first(graph, err));
     graph->running = true;
@@ -173,72 +174,74 @@ bool sono_graph_wait(sono_graph *graph, double timeout_s)
 }
 
 /* Of the stages that give nothing, the first says why. */
-static void warn_of_no_output(sono_stage *s)
+static void warn_of_no_output(sono_node *s)
 {
     bool was_fed = s->edge.frames_in;
-    for (size_t i = 0; i < s->n_ports; i++)
-        was_fed &= s->ports[i]->edge.frames_in > 0;
+    for (size_t i = 0; i < s->config.n_ports; i++)
+        was_fed &= s->config.ports[i]->edge.frames_in > 0;
     /* One share of a job may well have none. */
-    if (!was_fed || s->metrics.frames_out || s->graph->options.shard)
+    if (!was_fed || s->run.metrics.frames_out || s->graph->options.shard)
         return;
-    if (s->window.n_frames)
-        sono_stage_warn(
-            s, "it gave nothing: the %" PRIu64 " frames that came hold no whole %s of %zu%s",
-            (uint64_t)s->edge.frames_in, s->type->name, s->window.n_frames,
-            sono_window_origin(s, s->source->last_place.origin)
-                ? " between the pauses on the scanner's clock"
-                : "");
-    else if (s->n_ports)
-        sono_stage_warn(s, "it gave nothing: its inputs had no sequence number in common");
+    if (s->plan.window.n_frames)
+        sono_stage_warn(&s->first,
+                        "it gave nothing: the %" PRIu64
+                        " frames that came hold no whole %s of %zu%s",
+                        (uint64_t)s->edge.frames_in, s->type->name, s->plan.window.n_frames,
+                        sono_window_origin(s, s->config.source->source_run.last_position.origin)
+                            ? " between the pauses on the scanner's clock"
+                            : "");
+    else if (s->config.n_ports)
+        sono_stage_warn(&s->first, "it gave nothing: its inputs had no sequence number in common");
 }
 
 sono_status sono_graph_finish(sono_graph *graph, sono_error *err)
 {
     if (graph->running) {
         sono_caller_let_go(graph);
-        SONO_EACH_STAGE (s, graph)
-            if (s->has_thread)
-                pthread_join(s->thread, NULL);
+        SONO_EACH_NODE (s, graph)
+            if (s->run.has_thread)
+                pthread_join(s->run.thread, NULL);
         graph->running = false;
         bool went_well = graph->error.status == SONO_OK;
-        SONO_EACH_STAGE (s, graph)
+        SONO_EACH_NODE (s, graph)
             if (went_well)
                 warn_of_no_output(s);
-        SONO_EACH_STAGE (s, graph)
-            if (s->started && s->type->finish && !s->failed &&
-                (went_well || s->metrics.frames_out) &&
-                sono_stage_blame(s, s->type->finish(s, s->state, err), err) != SONO_OK)
+        SONO_EACH_NODE (s, graph)
+            if (s->first.started && s->type->finish && !s->run.failed &&
+                (went_well || s->run.metrics.frames_out) &&
+                sono_node_blame(s, s->type->finish(&s->first, s->first.state, err), err) != SONO_OK)
                 sono_graph_fail(graph, err);
     }
     *err = graph->error;
     return err->status;
 }
 
-void sono_stage_free(sono_stage *stage)
+void sono_instance_clear(sono_instance *instance)
 {
-    free(stage->state);
-    sono_stage_free_files(stage);
-    free(stage->notes);
-    free(stage->origin);
-    free(stage);
+    free(instance->state);
+    sono_instance_free_files(instance);
+    free(instance->notes);
 }
 
 /* A stage may use the formats and states of those above it until it is released. */
 static void release_stages(sono_graph *graph)
 {
-    size_t n = graph->n_stages;
+    size_t n = graph->n_nodes;
     for (size_t order = n + 1; order-- > 0;)
-        SONO_EACH_STAGE (s, graph) {
-            if ((s->json ? SONO_MIN(s->order, n) : n) != order)
+        SONO_EACH_NODE (s, graph) {
+            if ((s->config.json ? SONO_MIN(s->config.order, n) : n) != order)
                 continue;
-            sono_lanes_destroy(&s->lanes);
+            sono_lanes_destroy(&s->run.streams);
             if (s->type->release)
-                s->type->release(s->state);
+                s->type->release(s->first.state);
         }
-    SONO_EACH_STAGE (s, graph)
+    SONO_EACH_NODE (s, graph)
         sono_output_port_close(&s->output_port);
-    SONO_EACH_STAGE (s, graph)
-        sono_stage_free(s);
+    SONO_EACH_NODE (s, graph) {
+        sono_instance_clear(&s->first);
+        free(s->run.origin);
+        free(s);
+    }
 }
 
 void sono_graph_destroy(sono_graph **graph)

@@ -21,7 +21,7 @@ static sono_status ignore(sono_stage *stage, void *state, sono_work *work, sono_
     return SONO_OK;
 }
 
-static void mute(sono_stage *s, probe_point *p)
+static void mute(sono_node *s, probe_point *p)
 {
     p->muted = (sono_stage_class){.name = s->type->name,
                                   .options = s->type->options,
@@ -34,59 +34,61 @@ static void mute(sono_stage *s, probe_point *p)
     s->type = &p->muted;
 }
 
-static bool is_listed(const sono_stage *s)
+static bool is_listed(const sono_node *s)
 {
-    return s->json && s->runner && !s->watcher && s->type->role != SONO_SINK &&
-           !sono_stage_copies(s);
+    return s->config.json && s->plan.runner && !s->plan.watcher && s->type->role != SONO_SINK &&
+           !sono_node_copies(s);
 }
 
-static const sono_stage *listed_input(const sono_stage *s)
+static const sono_node *listed_input(const sono_node *s)
 {
-    const sono_stage *input = s->named_input;
+    const sono_node *input = s->config.named_input;
     while (input && !is_listed(input))
-        input = input->named_input;
+        input = input->config.named_input;
     return input;
 }
 
-static bool needs_history(const sono_stage *s)
+static bool needs_history(const sono_node *s)
 {
-    SONO_EACH_STAGE (next, s->graph)
-        if ((next->window.n_frames || next->n_ports || next->port_of) && listed_input(next) == s)
+    SONO_EACH_NODE (next, s->graph)
+        if ((next->plan.window.n_frames || next->config.n_ports || next->config.port_of) &&
+            listed_input(next) == s)
             return true;
     return false;
 }
 
-static size_t count_buffers(const sono_stage *s)
+static size_t count_buffers(const sono_node *s)
 {
     enum { SHORT_BATCHES = 8 }; /* a file's end where its format changes */
-    size_t n_frames = s->source->plan.n_frames, n = 0;
-    if (!s->is_sparse)
+    size_t n_frames = s->config.source->first.plan.n_frames, n = 0;
+    if (!s->plan.is_sparse)
         return sono_ceil_div(n_frames, s->output_port.batch_frames) +
                (s->output_port.batch_frames > 1 ? SHORT_BATCHES : 0);
     for (size_t i = 0; i < n_frames; i++)
-        n += sono_stage_gives_at(s, i);
+        n += sono_node_gives_at(s, i);
     return SONO_MAX(n, 1);
 }
 
-static void keep_output(sono_stage *s, probe_point *p)
+static void keep_output(sono_node *s, probe_point *p)
 {
-    size_t depth = needs_history(s->last_fused) ? count_buffers(s) : 1;
+    size_t depth = needs_history(s->plan.last_fused) ? count_buffers(s) : 1;
     p->edge.policy = (sono_queue_policy){.depth = depth, .overflow = SONO_DROP_OLDEST};
     p->edge.receiver_name = s->name;
     sono_output_port_connect(&s->output_port, &p->edge);
     /* Those that are kept must not starve the next, and a source may send its batch in parts. */
-    if (s->output_port.batch_frames > 1 || s->source->plan.n_frames > 1)
+    if (s->output_port.batch_frames > 1 || s->config.source->first.plan.n_frames > 1)
         s->output_port.n_buffers += depth;
 }
 
 /* Until each of the source's stages has given a frame; a join that has none soon is given up. */
-static size_t count_needed(const sono_stage *source)
+static size_t count_needed(const sono_node *source)
 {
     enum { MOST_FRAMES = 1 << 17 };
     size_t n_needed = 1;
-    SONO_EACH_STAGE (s, source->graph) {
+    SONO_EACH_NODE (s, source->graph) {
         size_t i = 0;
-        while (s->source == source && s->is_sparse && i < MOST_FRAMES && !sono_stage_gives_at(s, i))
+        while (s->config.source == source && s->plan.is_sparse && i < MOST_FRAMES &&
+               !sono_node_gives_at(s, i))
             i++;
         n_needed = SONO_MAX(n_needed, i % MOST_FRAMES + 1);
     }
@@ -94,13 +96,14 @@ static size_t count_needed(const sono_stage *source)
 }
 
 /* No queue may lose one of the frames of a window. */
-static void limit_frames(sono_stage *source)
+static void limit_frames(sono_node *source)
 {
-    bool trickles = source->traits.live || source->traits.rate_hz;
-    size_t n_needed = count_needed(source), batch = trickles ? 1 : source->plan.batch_frames;
-    source->plan.n_frames = SONO_MIN(source->plan.n_frames, sono_round_up(n_needed, batch));
-    SONO_EACH_STAGE (s, source->graph) {
-        if (s->source != source || n_needed == 1)
+    bool trickles = source->plan.traits.live || source->plan.traits.rate_hz;
+    size_t n_needed = count_needed(source), batch = trickles ? 1 : source->first.plan.batch_frames;
+    source->first.plan.n_frames =
+        SONO_MIN(source->first.plan.n_frames, sono_round_up(n_needed, batch));
+    SONO_EACH_NODE (s, source->graph) {
+        if (s->config.source != source || n_needed == 1)
             continue;
         s->edge.policy = (sono_queue_policy){.depth = s->edge.policy.depth};
         if (trickles)
@@ -110,9 +113,9 @@ static void limit_frames(sono_stage *source)
 
 static sono_status plan(sono_graph *graph, const sono_array *frame, sono_error *err)
 {
-    sono_stage *pushed = graph->pushed;
+    sono_node *pushed = graph->pushed;
     if (pushed && !frame)
-        return sono_stage_blame(
+        return sono_node_blame(
             pushed, sono_refuse(err, "type", "its frames come from a program, and none was given"),
             err);
     return frame ? sono_graph_plan_for(graph, frame, err) : sono_graph_plan(graph, err);
@@ -124,7 +127,7 @@ static sono_status push(sono_graph *graph, const sono_array *frame, sono_error *
     bool has_frame_axis;
     SONO_TRY(sono_graph_split(&frames, &has_frame_axis, graph, frame, err));
     size_t n_needed = count_needed(graph->pushed),
-           n_all = SONO_MIN(sono_array_count_frames(&frames), graph->pushed->plan.n_frames);
+           n_all = SONO_MIN(sono_array_count_frames(&frames), graph->pushed->first.plan.n_frames);
     if (n_all < n_needed)
         return sono_refuse(err, "shape", "an ensemble needs %zu frames to be checked, got %zu",
                            n_needed, n_all);
@@ -141,23 +144,24 @@ static sono_status push(sono_graph *graph, const sono_array *frame, sono_error *
 static sono_status run(sono_inspection *in, const sono_array *frame, sono_error *err)
 {
     sono_graph *graph = in->graph;
-    SONO_EACH_STAGE (s, graph)
+    SONO_EACH_NODE (s, graph)
         if (s->type->role == SONO_SOURCE)
             limit_frames(s);
-    SONO_EACH_STAGE (s, graph) {
-        if (s->type->role == SONO_SINK && s != graph->pulled && !s->port_of)
+    SONO_EACH_NODE (s, graph) {
+        if (s->type->role == SONO_SINK && s != graph->pulled && !s->config.port_of)
             mute(s, &in->points[s->index]);
-        else if (is_listed(s) && sono_stage_runs(s))
+        else if (is_listed(s) && sono_node_runs(s))
             keep_output(s, &in->points[s->index]);
     }
     SONO_TRY(sono_graph_start(graph, err));
     if (frame)
         SONO_TRY(push(graph, frame, err));
-    SONO_EACH_STAGE (s, graph)
-        if (s->traits.live)
-            sono_stage_warn(s,
-                            s->plan.n_frames > 1 ? "waiting for %zu frames" : "waiting for a frame",
-                            s->plan.n_frames);
+    SONO_EACH_NODE (s, graph)
+        if (s->plan.traits.live)
+            sono_stage_warn(&s->first,
+                            s->first.plan.n_frames > 1 ? "waiting for %zu frames"
+                                                       : "waiting for a frame",
+                            s->first.plan.n_frames);
     return sono_graph_finish(graph, err);
 }
 
@@ -198,7 +202,7 @@ static sono_status append(sono_frames *copy, const sono_buffer *buffer, sono_err
 static sono_status fetch(sono_inspected *out, probe_point *p, sono_error *err)
 {
     const sono_output_port *output_port = p->edge.output_port;
-    bool copies = output_port->space == SONO_DEVICE || needs_history(out->stage);
+    bool copies = output_port->space == SONO_DEVICE || needs_history(out->stage->node);
     if (copies)
         SONO_TRY(make_room(&p->copy, output_port->format,
                            SONO_MAX(sono_edge_n_queued(&p->edge), 1) * output_port->batch_frames,
@@ -229,62 +233,65 @@ sono_status sono_inspected_inputs(sono_frames out[SONO_MAX_INPUTS], const sono_i
 {
     size_t n = SONO_MAX(s->n_gathered, 1);
     out[0] = sono_frames_part(&s->input->frames, frame, 1);
-    for (size_t i = 0; (s->n_gathered || s->others[0]) && i <= s->stage->n_ports; i++) {
+    for (size_t i = 0; (s->n_gathered || s->others[0]) && i <= s->stage->node->config.n_ports;
+         i++) {
         const sono_frames *all = &(i ? s->others[i - 1] : s->input)->history;
         size_t end = all->n_frames;
         while (end && all->stamps[end - 1].sequence != s->frames.stamps[frame].sequence)
             end--;
         if (end < n)
-            return sono_stage_blame(
-                s->stage, sono_refuse(err, NULL, "its input came in too many parts to be kept"),
-                err);
+            return sono_node_blame(
+                s->stage->node,
+                sono_refuse(err, NULL, "its input came in too many parts to be kept"), err);
         out[i] = sono_frames_part(all, end - n, n);
     }
     return SONO_OK;
 }
 
-static sono_inspected *find(const sono_inspection *in, const sono_stage *s)
+static sono_inspected *find(const sono_inspection *in, const sono_node *s)
 {
     for (size_t i = 0; i < in->n_stages; i++)
-        if (in->stages[i].stage == s)
+        if (in->stages[i].stage->node == s)
             return &in->stages[i];
     return NULL;
 }
 
-static void list_stage(sono_inspection *in, sono_stage *s)
+static void list_stage(sono_inspection *in, sono_node *s)
 {
-    const sono_stage *runner = s->runner;
+    const sono_node *runner = s->plan.runner;
     const char *unit =
         runner->type->placement == SONO_ON_HOST ? "host" : sono_unit_names[in->target->unit];
-    in->stages[in->n_stages] = (sono_inspected){.stage = s,
-                                                .type = s->type,
-                                                .state = s->state,
-                                                .json = s->json,
-                                                .name = s->name,
-                                                .kernel = runner->kernel ? runner->kernel : unit,
-                                                .out = &s->out,
-                                                .input = find(in, listed_input(s)),
-                                                .is_sparse = s->is_sparse,
-                                                .n_gathered = s->window.n_frames};
-    for (size_t i = 0; i < s->n_ports; i++)
-        in->stages[in->n_stages].others[i] = find(in, listed_input(s->ports[i]));
+    in->stages[in->n_stages] =
+        (sono_inspected){.stage = &s->first,
+                         .type = s->type,
+                         .state = s->first.state,
+                         .json = s->config.json,
+                         .name = s->name,
+                         .kernel = runner->first.kernel ? runner->first.kernel : unit,
+                         .out = &s->first.out,
+                         .input = find(in, listed_input(s)),
+                         .is_sparse = s->plan.is_sparse,
+                         .n_gathered = s->plan.window.n_frames};
+    for (size_t i = 0; i < s->config.n_ports; i++)
+        in->stages[in->n_stages].others[i] = find(in, listed_input(s->config.ports[i]));
     in->n_stages++;
 }
 
 static sono_status collect(sono_inspection *in, sono_error *err)
 {
     sono_graph *graph = in->graph;
-    for (size_t order = 0; order < graph->n_stages; order++)
-        SONO_EACH_STAGE (s, graph)
-            if (is_listed(s) && s->order == order)
+    for (size_t order = 0; order < graph->n_nodes; order++)
+        SONO_EACH_NODE (s, graph)
+            if (is_listed(s) && s->config.order == order)
                 list_stage(in, s);
-    SONO_EACH_STAGE (s, graph) {
+    SONO_EACH_NODE (s, graph) {
         sono_inspected *found = find(in, s);
         if (!found)
             continue;
-        found->runner = find(in, s->runner);
-        if (s->runner->last_fused == s)
-            SONO_TRY(sono_stage_blame(s, fetch(found, &in->points[s->runner->index], err), err));
+        found->runner = find(in, s->plan.runner);
+        if (s->plan.runner->plan.last_fused == s)
+            SONO_TRY(
+                sono_node_blame(s, fetch(found, &in->points[s->plan.runner->index], err), err));
     }
     return SONO_OK;
 }
@@ -307,8 +314,8 @@ sono_status sono_inspection_create(sono_inspection *out, const cJSON *config,
     SONO_TRY(sono_graph_create(&out->graph, config, &quiet, err));
     SONO_TRY(plan(out->graph, frame, err));
     out->target = &out->graph->target;
-    out->points = calloc(out->graph->n_stages, sizeof *out->points);
-    out->stages = calloc(out->graph->n_stages, sizeof *out->stages);
+    out->points = calloc(out->graph->n_nodes, sizeof *out->points);
+    out->stages = calloc(out->graph->n_nodes, sizeof *out->stages);
     if (!out->points || !out->stages)
         return sono_fail_memory(err);
     SONO_TRY(run(out, frame, err));
@@ -317,7 +324,7 @@ sono_status sono_inspection_create(sono_inspection *out, const cJSON *config,
 
 void sono_inspection_destroy(sono_inspection *inspection)
 {
-    for (size_t i = 0; inspection->points && i < inspection->graph->n_stages; i++) {
+    for (size_t i = 0; inspection->points && i < inspection->graph->n_nodes; i++) {
         probe_point *p = &inspection->points[i];
         if (p->buffer)
             sono_buffer_release(p->buffer);

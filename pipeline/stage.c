@@ -8,36 +8,48 @@
 
 const char *sono_stage_input_name(const sono_stage *stage)
 {
-    const sono_stage *input = stage->named_input;
+    const sono_node *input = stage->node->config.named_input;
     while (input->type->role == SONO_SINK)
-        input = input->named_input;
+        input = input->config.named_input;
     return input->name;
 }
 
-const sono_stage_class *sono_stage_type(const sono_stage *stage) { return stage->type; }
+const sono_stage_class *sono_stage_type(const sono_stage *stage) { return stage->node->type; }
 const sono_target *sono_stage_graph_target(const sono_stage *stage)
 {
-    return &stage->graph->target;
+    return &stage->node->graph->target;
 }
-const char *sono_stage_config(const sono_stage *stage) { return stage->graph->config_text; }
-void *sono_stage_context(const sono_stage *stage) { return stage->graph->options.context; }
-bool sono_stage_may_overwrite(const sono_stage *stage) { return stage->graph->options.overwrite; }
-bool sono_stage_is_controlled(const sono_stage *stage) { return stage->graph->options.controlled; }
-bool sono_stage_is_sparse(const sono_stage *stage) { return stage->is_sparse; }
-bool sono_stage_is_muted(const sono_stage *stage) { return stage->graph->options.mutes_sinks; }
-sono_threads *sono_stage_threads(const sono_stage *stage) { return stage->graph->target.threads; }
+const char *sono_stage_config(const sono_stage *stage) { return stage->node->graph->config_text; }
+void *sono_stage_context(const sono_stage *stage) { return stage->node->graph->options.context; }
+bool sono_stage_may_overwrite(const sono_stage *stage)
+{
+    return stage->node->graph->options.overwrite;
+}
+bool sono_stage_is_controlled(const sono_stage *stage)
+{
+    return stage->node->graph->options.controlled;
+}
+bool sono_stage_is_sparse(const sono_stage *stage) { return stage->node->plan.is_sparse; }
+bool sono_stage_is_muted(const sono_stage *stage)
+{
+    return stage->node->graph->options.mutes_sinks;
+}
+sono_threads *sono_stage_threads(const sono_stage *stage)
+{
+    return stage->node->graph->target.threads;
+}
 const sono_plan *sono_stage_plan(const sono_stage *stage) { return &stage->plan; }
 
 const void *sono_stage_first_state(const sono_stage *stage)
 {
-    const sono_stage *first = (stage->instance_of ? stage->instance_of : stage)->configured;
-    return first && first != stage ? first->state : NULL;
+    const sono_node *first = stage->node->config.configured;
+    return first && &first->first != stage ? first->first.state : NULL;
 }
 
 static sono_status find_file_catalog(const sono_catalog **out, const sono_stage *stage,
                                      sono_error *err)
 {
-    for (*out = stage->graph->options.catalog; *out; *out = (*out)->more)
+    for (*out = stage->node->graph->options.catalog; *out; *out = (*out)->more)
         if ((*out)->read_array)
             return SONO_OK;
     return sono_refuse(err, NULL,
@@ -86,16 +98,15 @@ sono_status sono_stage_read_list(cJSON **out, sono_stage *stage, const char *pat
 
 void sono_stage_warn(sono_stage *stage, const char *format, ...)
 {
-    sono_graph *graph = stage->graph;
+    sono_graph *graph = stage->node->graph;
     /* A copy on a side branch would only repeat its original. */
-    if (!graph->options.warn || stage->newest_only)
+    if (!graph->options.warn || stage->node->plan.newest_only)
         return;
     /* Nor does each step of a slider need the same warning. */
-    sono_stage *original = stage->instance_of ? stage->instance_of : stage;
-    if (atomic_exchange(&original->has_warned, true) && stage->instance_of)
+    if (atomic_exchange(&stage->node->run.has_warned, true) && !sono_instance_is_first(stage))
         return;
     char message[1024];
-    int at = snprintf(message, sizeof message, "stage \"%s\": ", stage->name);
+    int at = snprintf(message, sizeof message, "stage \"%s\": ", stage->node->name);
     va_list args;
     va_start(args, format);
     vsnprintf(message + at, sizeof message - (size_t)at, format, args);
@@ -133,12 +144,14 @@ void sono_stage_set_bad_input(const sono_stage *stage, const char *cause, sono_e
 
 const sono_format *sono_stage_input(const sono_stage *stage, size_t input)
 {
-    return input > stage->n_ports ? NULL : input ? &stage->ports[input - 1]->in : &stage->in;
+    return input > stage->node->config.n_ports ? NULL
+           : input                             ? &stage->ports[input - 1]->in
+                                               : &stage->in;
 }
 
 bool sono_stage_asked_for_input(const sono_stage *stage, size_t input)
 {
-    return input && (stage->instance_of ? stage->instance_of : stage)->ports[input - 1]->is_unnamed;
+    return input && stage->node->config.ports[input - 1]->config.is_unnamed;
 }
 
 void sono_stage_set_bad_input_at(const sono_stage *stage, size_t input, const char *cause,
@@ -149,27 +162,27 @@ void sono_stage_set_bad_input_at(const sono_stage *stage, size_t input, const ch
 
 sono_status sono_stage_gather(sono_stage *stage, size_t n_frames, size_t stride, sono_error *err)
 {
-    const sono_stage *source = stage->source;
-    if (stage->instance_of)
+    const sono_node *source = stage->node->config.source;
+    if (!sono_instance_is_first(stage))
         return SONO_OK;
-    if (stage->is_sparse)
+    if (stage->node->plan.is_sparse)
         return sono_stage_refuse_input(
             stage, "its frames are not consecutive, since they come from an ensemble or a join",
             err);
-    size_t n_held =
-        source->traits.n_positions ? source->traits.n_positions : source->traits.n_frames;
-    size_t limit = source->type->accept ? 0 : stage->graph->options.max_frames;
+    size_t n_held = source->plan.traits.n_positions ? source->plan.traits.n_positions
+                                                    : source->plan.traits.n_frames;
+    size_t limit = source->type->accept ? 0 : stage->node->graph->options.max_frames;
     if (n_held < n_frames)
         return sono_refuse(err, "n_frames",
                            "\"%s\" has only %zu frame%s, too few for one %s of %zu", source->name,
-                           n_held, n_held == 1 ? "" : "s", stage->type->name, n_frames);
+                           n_held, n_held == 1 ? "" : "s", stage->node->type->name, n_frames);
     if (limit && limit < n_frames)
         return sono_refuse(
             err, "n_frames",
             "the run is limited to %zu of the source's frames, too few for one %s of %zu", limit,
-            stage->type->name, n_frames);
-    stage->window = (sono_window_shape){.n_frames = n_frames, .stride = stride};
-    stage->is_sparse = true;
+            stage->node->type->name, n_frames);
+    stage->node->plan.window = (sono_window_shape){.n_frames = n_frames, .stride = stride};
+    stage->node->plan.is_sparse = true;
     return SONO_OK;
 }
 
@@ -179,38 +192,47 @@ sono_status sono_stage_need_kind(const sono_stage *stage, sono_kind kind, const 
     if (stage->in.kind == kind)
         return SONO_OK;
     char cause[256];
-    snprintf(cause, sizeof cause, "%s needs %s; %s", stage->type->name, kind_names[kind], hint);
+    snprintf(cause, sizeof cause, "%s needs %s; %s", stage->node->type->name, kind_names[kind],
+             hint);
     return sono_stage_refuse_input(stage, cause, err);
 }
 
-void sono_stage_bypass(sono_stage *stage) { stage->bypassed = true; }
+void sono_stage_bypass(sono_stage *stage)
+{
+    if (sono_instance_is_first(stage))
+        stage->node->plan.bypassed = true;
+}
 
 void sono_stage_request_groups(sono_stage *stage, size_t n_transmits)
 {
-    stage->source->asked_group_transmits = n_transmits;
+    if (sono_instance_is_first(stage))
+        stage->node->config.source->plan.asked.group_transmits = n_transmits;
 }
 
 void sono_stage_request_deterministic(sono_stage *stage)
 {
-    stage->source->asked_deterministic = true;
+    if (sono_instance_is_first(stage))
+        stage->node->config.source->plan.asked.deterministic = true;
 }
 
 void sono_stage_request_exact_samples(sono_stage *stage)
 {
-    stage->source->asked_exact_samples = true;
+    if (sono_instance_is_first(stage))
+        stage->node->config.source->plan.asked.exact_samples = true;
 }
 
 void sono_stage_hold_groups(sono_stage *stage) { stage->holds_groups = true; }
 
 void sono_stage_request_single_frames(sono_stage *stage)
 {
-    if (stage->edge.policy.overflow == SONO_BLOCK && !stage->is_sparse)
-        stage->source->asked_single_frames = true;
+    if (sono_instance_is_first(stage) && stage->node->edge.policy.overflow == SONO_BLOCK &&
+        !stage->node->plan.is_sparse)
+        stage->node->config.source->plan.asked.single_frames = true;
 }
 
 void sono_stage_describe_source(sono_stage *stage, const sono_source_traits *traits)
 {
-    stage->traits = *traits;
+    stage->node->plan.traits = *traits;
 }
 
 void sono_stage_declare_held(sono_stage *stage, size_t bytes) { stage->held_bytes += bytes; }
@@ -222,86 +244,87 @@ void sono_stage_declare_memory(sono_stage *stage, sono_space space, size_t bytes
 
 sono_frames *sono_stage_take(sono_stage *stage)
 {
-    size_t n_left = stage->plan.n_frames - stage->metrics.frames_out - stage->playback.n_skipped;
-    if (!n_left || (sono_stage_is_stopping(stage) && !stage->traits.live))
+    size_t n_left = stage->plan.n_frames - stage->node->run.metrics.frames_out -
+                    stage->node->source_run.playback.n_skipped;
+    if (!n_left || (sono_stage_is_stopping(stage) && !stage->node->plan.traits.live))
         return NULL;
-    stage->buffer = sono_output_port_take(&stage->output_port);
-    sono_frames *frames = &stage->buffer->frames;
+    stage->node->run.buffer = sono_output_port_take(&stage->node->output_port);
+    sono_frames *frames = &stage->node->run.buffer->frames;
     frames->n_frames = SONO_MIN(frames->n_frames, n_left);
     return frames;
 }
 
 sono_status sono_stage_send(sono_stage *stage, size_t n_transmits, sono_error *err)
 {
-    sono_buffer *p = stage->buffer;
+    sono_buffer *p = stage->node->run.buffer;
     if (!p->generation) {
-        pthread_mutex_lock(&stage->graph->lock);
-        sono_buffer_set_generation(p, stage->graph->generation, stage);
-        pthread_mutex_unlock(&stage->graph->lock);
+        pthread_mutex_lock(&stage->node->graph->lock);
+        sono_buffer_set_generation(p, stage->node->graph->generation, stage->node);
+        pthread_mutex_unlock(&stage->node->graph->lock);
     }
     if (!p->is_repeat)
-        sono_changes_begin(stage, p);
+        sono_changes_begin(stage->node, p);
     if (!p->is_repeat && !p->n_ready && n_transmits >= stage->plan.group_transmits)
-        sono_caller_await(stage);
+        sono_caller_await(stage->node);
     if (!p->n_ready)
-        sono_positions_assign(stage, p, p->frames.n_frames);
+        sono_positions_assign(stage->node, p, p->frames.n_frames);
     if (n_transmits < stage->out.n_transmits)
         return sono_buffer_publish(p, n_transmits / stage->plan.group_transmits, err);
     p->whole_s = sono_now_s();
-    sono_positions_commit(stage, p);
-    sono_metrics_count_out(&stage->metrics, p->frames.stamps, sono_buffer_count(p));
-    if (stage->traits.takes_turns)
-        sono_playback_advance(stage, p);
-    sono_status status = sono_buffer_publish(p, stage->output_port.n_groups, err);
-    stage->buffer = NULL;
+    sono_positions_commit(stage->node, p);
+    sono_metrics_count_out(&stage->node->run.metrics, p->frames.stamps, sono_buffer_count(p));
+    if (stage->node->plan.traits.takes_turns)
+        sono_playback_advance(stage->node, p);
+    sono_status status = sono_buffer_publish(p, stage->node->output_port.n_groups, err);
+    stage->node->run.buffer = NULL;
     sono_buffer_release(p);
     return status;
 }
 
-uint64_t sono_stage_n_sent(const sono_stage *stage) { return stage->metrics.frames_out; }
+uint64_t sono_stage_n_sent(const sono_stage *stage) { return stage->node->run.metrics.frames_out; }
 
 void sono_stage_abandon(sono_stage *stage)
 {
-    if (!stage->buffer)
+    if (!stage->node->run.buffer)
         return;
-    sono_buffer_abandon(stage->buffer);
-    sono_buffer_release(stage->buffer);
-    stage->buffer = NULL;
+    sono_buffer_abandon(stage->node->run.buffer);
+    sono_buffer_release(stage->node->run.buffer);
+    stage->node->run.buffer = NULL;
 }
 
 void sono_stage_count_dropped(sono_stage *stage, size_t n_frames)
 {
-    stage->metrics.dropped += n_frames;
+    stage->node->run.metrics.dropped += n_frames;
 }
 
 void sono_stage_count_committed(sono_stage *stage, int64_t n_frames)
 {
-    stage->metrics.committed += (uint64_t)n_frames;
+    stage->node->run.metrics.committed += (uint64_t)n_frames;
 }
 
 void sono_stage_tally(sono_stage *stage, sono_tally tally, uint64_t n)
 {
-    stage->metrics.tallies[tally] += n;
+    stage->node->run.metrics.tallies[tally] += n;
 }
 
 void sono_stage_count_busy(sono_stage *stage, double begin_s, uint64_t sequence)
 {
-    sono_span span = {stage, 0, sequence, begin_s, sono_now_s()};
-    stage->metrics.busy_ns += (uint64_t)(1e9 * (span.end_s - begin_s));
-    sono_trace_add(&stage->graph->trace, &span);
+    sono_span span = {stage->node, 0, sequence, begin_s, sono_now_s()};
+    stage->node->run.metrics.busy_ns += (uint64_t)(1e9 * (span.end_s - begin_s));
+    sono_trace_add(&stage->node->graph->trace, &span);
 }
 
 void sono_stage_fail_run(sono_stage *stage, sono_error *err)
 {
-    sono_stage_blame(stage, err->status, err);
-    sono_graph_fail(stage->graph, err);
+    sono_node_blame(stage->node, err->status, err);
+    sono_graph_fail(stage->node->graph, err);
 }
 
-bool sono_stage_is_stopping(const sono_stage *stage) { return stage->graph->stopping; }
+bool sono_stage_is_stopping(const sono_stage *stage) { return stage->node->graph->stopping; }
 
 bool sono_stage_sleep_until(sono_stage *stage, double time_s)
 {
-    sono_graph *graph = stage->graph;
+    sono_graph *graph = stage->node->graph;
     pthread_mutex_lock(&graph->lock);
     while (!graph->stopping && sono_now_s() < time_s)
         sono_cond_wait_until(&graph->changed, &graph->lock, time_s);
@@ -309,10 +332,10 @@ bool sono_stage_sleep_until(sono_stage *stage, double time_s)
     return !graph->stopping;
 }
 
-void sono_stage_set_watched(sono_stage *stage, bool watched) { stage->watched = watched; }
+void sono_stage_set_watched(sono_stage *stage, bool watched) { stage->node->run.watched = watched; }
 
 void sono_stage_set_disk_free(sono_stage *stage, size_t bytes)
 {
     /* 0 stands for no disk. */
-    stage->metrics.disk_free_bytes = SONO_MAX(bytes, 1);
+    stage->node->run.metrics.disk_free_bytes = SONO_MAX(bytes, 1);
 }

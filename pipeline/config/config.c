@@ -51,22 +51,23 @@ const sono_option *sono_common_options(const sono_stage_class *type)
     return type->role == SONO_SOURCE ? source_options : receiver_options;
 }
 
-sono_status sono_graph_add_stage(sono_stage **out, sono_graph *graph, const sono_stage_class *type,
-                                 const char *name, const cJSON *json, sono_error *err)
+sono_status sono_graph_add_node(sono_node **out, sono_graph *graph, const sono_stage_class *type,
+                                const char *name, const cJSON *json, sono_error *err)
 {
-    sono_stage *s = calloc(1, sizeof *s);
+    sono_node *s = calloc(1, sizeof *s);
     void *state = calloc(1, SONO_MAX(type->state_bytes, 1));
     if (!s || !state) {
         free(s);
         free(state);
         return sono_fail_memory(err);
     }
-    s->index = graph->n_stages++;
-    *out = graph->stages[s->index] = s;
+    s->index = graph->n_nodes++;
+    *out = graph->nodes[s->index] = s;
+    s->first.node = s;
     s->graph = graph;
     s->type = type;
-    s->state = state;
-    s->runner = s->last_fused = s->answerable = s;
+    s->first.state = state;
+    s->plan.runner = s->plan.last_fused = s->plan.answerable = s;
     s->edge.policy = (sono_queue_policy){.depth = 2};
     snprintf(s->name, sizeof s->name, "%s", name);
     return sono_options_parse(state, type->options, sono_common_options(type), json, "", err);
@@ -90,11 +91,11 @@ const sono_stage_class *sono_catalog_find(const sono_catalog *catalog, const cha
     return NULL;
 }
 
-static sono_status read_queue(sono_stage *s, const cJSON *json, sono_error *err)
+static sono_status read_queue(sono_node *s, const cJSON *json, sono_error *err)
 {
     sono_queue_policy *policy = &s->edge.policy;
     SONO_TRY(sono_options_parse(policy, queue_options, NULL, json, "queue.", err));
-    s->has_queue = json != NULL;
+    s->config.has_queue = json != NULL;
     if (policy->overflow < 0)
         policy->overflow = s->type->watches ? SONO_DROP_OLDEST : SONO_BLOCK;
     return SONO_OK;
@@ -116,13 +117,13 @@ static sono_status read_stage(sono_graph *graph, const cJSON *json, sono_error *
     const char *name = sono_config_stage_name(json);
     if (strlen(name) > SONO_MAX_NAME)
         return sono_refuse(err, "name", "longer than %d bytes", SONO_MAX_NAME);
-    if (sono_graph_find_stage(graph, name))
+    if (sono_graph_find_node(graph, name))
         return sono_refuse(err, "name", "another stage has the same one");
-    sono_stage *s;
-    SONO_TRY(sono_graph_add_stage(&s, graph, type, name, json, err));
-    s->json = json;
-    s->configured = s;
-    s->asked_batch_frames = k.batch_frames;
+    sono_node *s;
+    SONO_TRY(sono_graph_add_node(&s, graph, type, name, json, err));
+    s->config.json = s->first.json = json;
+    s->config.configured = s;
+    s->config.batch_frames = k.batch_frames;
     return read_queue(s, k.queue, err);
 }
 

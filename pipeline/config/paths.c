@@ -13,7 +13,7 @@ sono_status sono_stage_resolve(const sono_stage *stage, char out[PATH_MAX], cons
     if (stage && strpbrk(path, "\b\f\n\r\t"))
         return sono_refuse(
             err, "path", "\"%s\" holds a control character; folders are parted by /, not \\", path);
-    const char *folder = path[0] == '/' || !stage ? NULL : stage->graph->options.folder;
+    const char *folder = path[0] == '/' || !stage ? NULL : stage->node->graph->options.folder;
     if (snprintf(out, PATH_MAX, "%s%s%s", folder ? folder : "", folder ? "/" : "", path) >=
         PATH_MAX)
         return sono_refuse(err, "path", "longer than %d bytes", PATH_MAX - 1);
@@ -56,7 +56,7 @@ bool sono_is_same_file(const char *a, const char *b)
     return identify(&x, a) && identify(&y, b) && is_same(&x, &y);
 }
 
-static bool has_claimed(const sono_stage *stage, const stage_file *file)
+static bool has_claimed(const sono_instance *stage, const stage_file *file)
 {
     for (const stage_file *f = stage->files; f; f = f->next)
         if (is_same(f, file))
@@ -65,17 +65,17 @@ static bool has_claimed(const sono_stage *stage, const stage_file *file)
 }
 
 /* With no claimant, the path is one that the graph's caller writes. */
-static sono_status check_claims(const sono_graph *graph, const sono_stage *claimant,
+static sono_status check_claims(const sono_graph *graph, const sono_instance *claimant,
                                 const stage_file *file, const char *path, sono_error *err)
 {
-    bool writes = !claimant || claimant->type->role == SONO_SINK;
+    bool writes = !claimant || claimant->node->type->role == SONO_SINK;
     stage_file config;
     if (writes && graph->options.config_path && identify(&config, graph->options.config_path) &&
         is_same(&config, file))
         return sono_refuse(err, claimant ? "path" : NULL, "\"%s\" is the config", path);
-    SONO_EACH_STAGE (s, graph) {
+    SONO_EACH_NODE (s, graph) {
         bool it_writes = s->type->role == SONO_SINK;
-        if (s != claimant && (writes || it_writes) && has_claimed(s, file))
+        if (&s->first != claimant && (writes || it_writes) && has_claimed(&s->first, file))
             return sono_refuse(err, claimant ? "path" : NULL, "\"%s\" is also %s by stage \"%s\"",
                                path, it_writes ? "written" : "read", s->name);
     }
@@ -93,7 +93,7 @@ sono_status sono_stage_declare_file(sono_stage *stage, const char *path, sono_er
     stage_file file;
     if (!identify(&file, path))
         return SONO_OK;
-    SONO_TRY(check_claims(stage->graph, stage, &file, path, err));
+    SONO_TRY(check_claims(stage->node->graph, stage, &file, path, err));
     stage_file *kept = malloc(sizeof *kept);
     if (!kept)
         return sono_fail_memory(err);
@@ -113,7 +113,7 @@ sono_status sono_stage_leave_earlier(sono_stage *stage, const char *path, sono_e
     return SONO_OK;
 }
 
-void sono_stage_free_files(sono_stage *stage)
+void sono_instance_free_files(sono_stage *stage)
 {
     while (stage->files) {
         stage_file *next = stage->files->next;

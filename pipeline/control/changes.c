@@ -5,7 +5,7 @@
 #include "base/os/spawn.h"
 #include "pipeline/graph.h"
 
-sono_status sono_changes_add(sono_logged_change **list, const sono_stage *stage, const char *key,
+sono_status sono_changes_add(sono_logged_change **list, const sono_node *stage, const char *key,
                              const cJSON *value, sono_error *err)
 {
     while (*list)
@@ -13,7 +13,7 @@ sono_status sono_changes_add(sono_logged_change **list, const sono_stage *stage,
     sono_logged_change *entry = *list = calloc(1, sizeof *entry);
     if (!entry)
         return sono_fail_memory(err);
-    entry->source = stage->source;
+    entry->source = stage->config.source;
     entry->change.key = strdup(key);
     if (value->child && value->child->child)
         entry->unspelled = value;
@@ -63,19 +63,19 @@ void sono_changes_destroy(sono_logged_change *list)
     }
 }
 
-static sono_logged_change *advance(sono_stage *s, const sono_generation *generation)
+static sono_logged_change *advance(sono_node *s, const sono_generation *generation)
 {
-    if (!s->change_seen)
-        s->change_seen = &s->graph->no_change;
-    while (s->change_seen != generation->last_change) {
-        s->change_seen = s->change_seen->next;
-        if (s->change_seen->source == s->source)
-            return s->change_seen;
+    if (!s->run.change_seen)
+        s->run.change_seen = &s->graph->no_change;
+    while (s->run.change_seen != generation->last_change) {
+        s->run.change_seen = s->run.change_seen->next;
+        if (s->run.change_seen->source == s->config.source)
+            return s->run.change_seen;
     }
     return NULL;
 }
 
-void sono_changes_begin(sono_stage *source, const sono_buffer *buffer)
+void sono_changes_begin(sono_node *source, const sono_buffer *buffer)
 {
     for (sono_logged_change *entry; (entry = advance(source, buffer->generation));)
         entry->change.sequence = buffer->frames.stamps[0].sequence;
@@ -83,16 +83,15 @@ void sono_changes_begin(sono_stage *source, const sono_buffer *buffer)
 
 const sono_change *sono_stage_next_change(sono_stage *stage)
 {
-    const sono_logged_change *entry = advance(stage, stage->generation);
+    const sono_logged_change *entry = advance(stage->node, stage->node->run.generation);
     return entry ? &entry->change : NULL;
 }
 
 /* A filter's keys have the grid that it found for itself, since a change gives only some axes. A
  * source's acquisition is still merged over its file's, so the keys that were set are enough. */
-static sono_status put_live_keys(cJSON *config, const sono_stage *version, sono_error *err)
+static sono_status put_live_keys(cJSON *config, const sono_instance *version, sono_error *err)
 {
-    cJSON *keys =
-        cJSON_GetArrayItem(sono_json_get(config, "stages"), (int)version->instance_of->index);
+    cJSON *keys = cJSON_GetArrayItem(sono_json_get(config, "stages"), (int)version->node->index);
     return sono_json_merge(keys, version->fed_by ? version->json : version->live_keys, err);
 }
 
@@ -101,8 +100,8 @@ static cJSON *config_of(const sono_graph *graph, const sono_generation *generati
     sono_error err;
     cJSON *config = cJSON_Duplicate(graph->config, true);
     for (size_t i = 0; config && generation && i < graph->n_configured; i++)
-        if (generation->stages[i]->instance_of &&
-            put_live_keys(config, generation->stages[i], &err)) {
+        if (!sono_instance_is_first(generation->instances[i]) &&
+            put_live_keys(config, generation->instances[i], &err)) {
             cJSON_Delete(config);
             return NULL;
         }
@@ -111,7 +110,7 @@ static cJSON *config_of(const sono_graph *graph, const sono_generation *generati
 
 char *sono_stage_config_in_force(const sono_stage *stage)
 {
-    cJSON *config = config_of(stage->graph, stage->generation);
+    cJSON *config = config_of(stage->node->graph, stage->node->run.generation);
     char *text = config ? cJSON_PrintUnformatted(config) : NULL;
     cJSON_Delete(config);
     return text;

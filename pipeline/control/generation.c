@@ -12,7 +12,7 @@ typedef struct {
 
 static sono_generation *allocate(const sono_graph *graph)
 {
-    return calloc(1, sizeof(sono_generation) + graph->n_stages * sizeof(sono_stage *));
+    return calloc(1, sizeof(sono_generation) + graph->n_nodes * sizeof(sono_instance *));
 }
 
 sono_status sono_generation_create_first(sono_graph *graph, sono_error *err)
@@ -20,39 +20,43 @@ sono_status sono_generation_create_first(sono_graph *graph, sono_error *err)
     graph->generation = allocate(graph);
     if (!graph->generation)
         return sono_fail_memory(err);
-    memcpy(graph->generation->stages, graph->stages, graph->n_stages * sizeof(sono_stage *));
+    SONO_EACH_NODE (s, graph) {
+        s->first.fed_by = s->config.fed_by ? &s->config.fed_by->first : NULL;
+        graph->generation->instances[s->index] = &s->first;
+    }
     graph->generation->last_change = graph->last_change = &graph->no_change;
     return SONO_OK;
 }
 
-static sono_stage *hold(sono_stage *s)
+static sono_instance *hold(sono_instance *s)
 {
-    if (s && s->instance_of)
+    if (s && !sono_instance_is_first(s))
         s->n_holders++;
     return s;
 }
 
 /* An instance holds the one that feeds it, whose formats and state it may use. */
-static void let_go(sono_stage *s)
+static void let_go(sono_instance *s)
 {
-    while (s && s->instance_of && --s->n_holders == 0) {
-        sono_stage *above = s->fed_by;
-        if (s->state && s->type->release)
-            s->type->release(s->state);
-        for (size_t i = 0; i < s->n_ports; i++)
+    while (s && !sono_instance_is_first(s) && --s->n_holders == 0) {
+        sono_instance *above = s->fed_by;
+        if (s->state && s->node->type->release)
+            s->node->type->release(s->state);
+        for (size_t i = 0; i < s->node->config.n_ports; i++)
             let_go(s->ports[i]);
         sono_acquisition_destroy(&s->acquisition);
         cJSON_Delete(s->live_keys);
         cJSON_Delete((cJSON *)s->json);
-        sono_stage_free(s);
+        sono_instance_clear(s);
+        free(s);
         s = above;
     }
 }
 
 static void destroy(sono_generation *generation, const sono_graph *graph)
 {
-    for (size_t i = 0; i < graph->n_stages; i++)
-        let_go(generation->stages[i]);
+    for (size_t i = 0; i < graph->n_nodes; i++)
+        let_go(generation->instances[i]);
     free(generation);
 }
 
@@ -79,15 +83,16 @@ static void destroy_unused(sono_graph *graph)
 }
 
 /* The configured keys under all that have been set since. */
-static sono_status gather_keys(sono_stage *instance, const sono_stage *before,
+static sono_status gather_keys(sono_instance *instance, const sono_instance *before,
                                const cJSON *new_keys, sono_error *err)
 {
     cJSON *json = NULL;
     instance->live_keys =
         before->live_keys ? cJSON_Duplicate(before->live_keys, true) : cJSON_CreateObject();
-    sono_status status = instance->live_keys
-                             ? sono_stage_settings(&json, instance->instance_of->configured, err)
-                             : sono_fail_memory(err);
+    sono_status status =
+        instance->live_keys
+            ? sono_instance_settings(&json, &instance->node->config.configured->first, err)
+            : sono_fail_memory(err);
     instance->json = json;
     SONO_TRY(status);
     if (new_keys)
@@ -96,7 +101,7 @@ static sono_status gather_keys(sono_stage *instance, const sono_stage *before,
 }
 
 /* A source is not configured again: it sends what it sent, and that is taken in another way. */
-static sono_status reinterpret(sono_stage *instance, const sono_format *format, sono_error *err)
+static sono_status reinterpret(sono_instance *instance, const sono_format *format, sono_error *err)
 {
     instance->out = *format;
     if (!format->acquisition)
@@ -112,9 +117,9 @@ static sono_status reinterpret(sono_stage *instance, const sono_format *format, 
     return status;
 }
 
-static sono_status reconfigure(sono_stage *instance, sono_error *err)
+static sono_status reconfigure(sono_instance *instance, sono_error *err)
 {
-    const sono_stage_class *type = instance->type;
+    const sono_stage_class *type = instance->node->type;
     instance->state = calloc(1, SONO_MAX(type->state_bytes, 1));
     if (!instance->state)
         return sono_fail_memory(err);
@@ -123,74 +128,66 @@ static sono_status reconfigure(sono_stage *instance, sono_error *err)
     if (type->role == SONO_FILTER)
         SONO_TRY(type->configure(instance, instance->state, &instance->in, &instance->out, err));
     return type->approve
-               ? type->approve(instance, instance->instance_of->state, instance->state, err)
+               ? type->approve(instance, instance->node->first.state, instance->state, err)
                : SONO_OK;
 }
 
 /* Pools were sized at the start. */
-static sono_status check_shape(const sono_stage *instance, sono_error *err)
+static sono_status check_shape(const sono_instance *instance, sono_error *err)
 {
     char texts[2][SONO_FORMAT_TEXT];
-    if (sono_format_is_like(texts, &instance->instance_of->out, &instance->out))
+    if (sono_format_is_like(texts, &instance->node->first.out, &instance->out))
         return SONO_OK;
     return sono_refuse(err, NULL,
                        "its frames would go from %s to %s, and counts cannot change during a run",
                        texts[0], texts[1]);
 }
 
-static sono_stage *new_instance(sono_stage *s, sono_stage *fed_by, uint64_t generation_number)
+static sono_instance *new_instance(sono_node *s, sono_instance *fed_by, uint64_t generation_number)
 {
-    sono_stage *instance = calloc(1, sizeof *instance);
+    sono_instance *instance = calloc(1, sizeof *instance);
     if (!instance)
         return NULL;
-    instance->instance_of = s;
+    instance->node = s;
     instance->made_in = generation_number;
-    instance->graph = s->graph;
-    instance->type = s->type;
-    memcpy(instance->name, s->name, sizeof s->name);
-    instance->named_input = s->named_input;
-    /* What it asks of its source comes too late for the plan. */
-    instance->source = instance;
     instance->fed_by = hold(fed_by);
-    instance->on_gpu = s->on_gpu;
-    instance->newest_only = s->newest_only;
-    instance->plan = s->plan;
+    instance->plan = s->first.plan;
     if (fed_by)
         instance->in = instance->out = fed_by->out;
     return instance;
 }
 
 /* Enters the stage in the draft, after the one that feeds it. */
-static sono_status enter(const draft *d, sono_stage *s, sono_error *err)
+static sono_status enter(const draft *d, sono_node *s, sono_error *err)
 {
-    sono_stage **entry = &d->generation->stages[s->index], *fed_by = NULL;
+    sono_instance **entry = &d->generation->instances[s->index], *fed_by = NULL;
     if (*entry)
         return SONO_OK;
-    if (s->fed_by) {
-        SONO_TRY(enter(d, s->fed_by, err));
-        fed_by = d->generation->stages[s->fed_by->index];
+    if (s->config.fed_by) {
+        SONO_TRY(enter(d, s->config.fed_by, err));
+        fed_by = d->generation->instances[s->config.fed_by->index];
     }
-    sono_stage *before = d->graph->generation->stages[s->index];
+    sono_instance *before = d->graph->generation->instances[s->index];
     bool is_fed_alike = fed_by == before->fed_by;
-    for (size_t i = 0; i < s->n_ports; i++) {
-        SONO_TRY(enter(d, s->ports[i], err));
-        is_fed_alike &= d->generation->stages[s->ports[i]->index] == before->ports[i];
+    for (size_t i = 0; i < s->config.n_ports; i++) {
+        SONO_TRY(enter(d, s->config.ports[i], err));
+        is_fed_alike &= d->generation->instances[s->config.ports[i]->index] == before->ports[i];
     }
-    const cJSON *keys = s->configured ? d->revision->keys[s->configured->index] : NULL;
+    const cJSON *keys =
+        s->config.configured ? d->revision->keys[s->config.configured->index] : NULL;
     bool is_reformatted = s == d->revision->source;
     if (!keys && !is_reformatted && is_fed_alike) {
         *entry = hold(before);
         return SONO_OK;
     }
-    sono_stage *instance = *entry = hold(new_instance(s, fed_by, d->generation->number));
+    sono_instance *instance = *entry = hold(new_instance(s, fed_by, d->generation->number));
     if (!instance)
         return sono_fail_memory(err);
-    for (; instance->n_ports < s->n_ports; instance->n_ports++)
-        instance->ports[instance->n_ports] =
-            hold(d->generation->stages[s->ports[instance->n_ports]->index]);
+    for (size_t i = 0; i < s->config.n_ports; i++)
+        instance->ports[i] = hold(d->generation->instances[s->config.ports[i]->index]);
     if (s->type->role != SONO_SINK)
         d->generation->last_visible = d->generation->number;
-    if (!s->configured)
+    if (!s->config.configured)
         return SONO_OK;
     sono_status status = gather_keys(instance, before, keys, err);
     if (status == SONO_OK)
@@ -199,43 +196,44 @@ static sono_status enter(const draft *d, sono_stage *s, sono_error *err)
                                       err);
     if (status == SONO_OK && s->type->role != SONO_SINK)
         status = check_shape(instance, err);
-    return sono_stage_blame(s->configured, status, err);
+    return sono_node_blame(s->config.configured, status, err);
 }
 
 /* The instance of a stage that runs does the work that the stage does. Stages that were skipped may
  * stand between it and one that it has taken on. */
-static sono_status fuse(const draft *d, const sono_stage *s, sono_error *err)
+static sono_status fuse(const draft *d, const sono_node *s, sono_error *err)
 {
-    sono_stage *instance = d->generation->stages[s->index];
-    const sono_stage *next = d->generation->stages[s->last_fused->index], *above = s->fed_by;
-    while (!above->runner)
-        above = above->fed_by;
-    const sono_stage *previous = d->generation->stages[above->index];
-    bool fused =
-        s->last_fused == s || s->type->absorb_next(instance->state, next->type, next->state);
-    if (fused && above->runner == s)
-        fused = s->type->absorb_previous(instance, instance->state, previous->type, previous->state,
-                                         true);
+    sono_instance *instance = d->generation->instances[s->index];
+    const sono_instance *next = d->generation->instances[s->plan.last_fused->index];
+    const sono_node *above = s->config.fed_by;
+    while (!above->plan.runner)
+        above = above->config.fed_by;
+    const sono_instance *previous = d->generation->instances[above->index];
+    bool fused = s->plan.last_fused == s ||
+                 s->type->absorb_next(instance->state, next->node->type, next->state);
+    if (fused && above->plan.runner == s)
+        fused = s->type->absorb_previous(instance, instance->state, previous->node->type,
+                                         previous->state, true);
     return fused ? SONO_OK : sono_refuse(err, NULL, "the change would need another plan");
 }
 
-static bool takes_over(const draft *d, const sono_stage *s)
+static bool takes_over(const draft *d, const sono_node *s)
 {
-    return sono_stage_runs(s) && !sono_stage_keeps_state(s) &&
-           d->generation->stages[s->index]->made_in == d->generation->number;
+    return sono_node_runs(s) && !sono_node_keeps_state(s) &&
+           d->generation->instances[s->index]->made_in == d->generation->number;
 }
 
 static sono_status complete(const draft *d, sono_error *err)
 {
-    SONO_EACH_STAGE (s, d->graph)
+    SONO_EACH_NODE (s, d->graph)
         SONO_TRY(enter(d, s, err));
-    SONO_EACH_STAGE (s, d->graph) {
+    SONO_EACH_NODE (s, d->graph) {
         if (!takes_over(d, s))
             continue;
-        SONO_TRY(sono_stage_blame(s, fuse(d, s, err), err));
-        if (!sono_stage_is_on_demand(s))
-            SONO_TRY(sono_stage_blame(
-                s, sono_stage_start_late(d->generation->stages[s->index], err), err));
+        SONO_TRY(sono_node_blame(s, fuse(d, s, err), err));
+        if (!sono_node_is_on_demand(s))
+            SONO_TRY(sono_node_blame(
+                s, sono_instance_start_late(d->generation->instances[s->index], err), err));
     }
     return SONO_OK;
 }
@@ -243,9 +241,9 @@ static sono_status complete(const draft *d, sono_error *err)
 static void publish(const draft *d)
 {
     sono_graph *graph = d->graph;
-    SONO_EACH_STAGE (s, graph)
-        if (takes_over(d, s) && !sono_stage_is_on_demand(s))
-            s->kernel = d->generation->stages[s->index]->kernel;
+    SONO_EACH_NODE (s, graph)
+        if (takes_over(d, s) && !sono_node_is_on_demand(s))
+            s->first.kernel = d->generation->instances[s->index]->kernel;
     graph->last_change->next = d->revision->changes;
     while (graph->last_change->next)
         graph->last_change = graph->last_change->next;
@@ -256,7 +254,7 @@ static void publish(const draft *d)
     graph->generation = d->generation;
     sono_positions_note_changes(graph);
     for (size_t i = 0; i < graph->n_configured; i++)
-        sono_playback_cue(graph->stages[i], &d->revision->cues[i]);
+        sono_playback_cue(graph->nodes[i], &d->revision->cues[i]);
     pthread_cond_broadcast(&graph->changed);
     pthread_mutex_unlock(&graph->lock);
 }
@@ -285,28 +283,28 @@ sono_status sono_graph_revise(sono_graph *graph, const sono_revision *revision, 
 
 sono_status sono_stage_reformat(sono_stage *stage, const sono_format *format, sono_error *err)
 {
-    sono_revision revision = {.source = stage, .format = format};
+    sono_revision revision = {.source = stage->node, .format = format};
     sono_stage_abandon(stage);
-    pthread_mutex_lock(&stage->graph->revision_lock);
-    sono_status status = sono_graph_revise(stage->graph, &revision, err);
-    pthread_mutex_unlock(&stage->graph->revision_lock);
+    pthread_mutex_lock(&stage->node->graph->revision_lock);
+    sono_status status = sono_graph_revise(stage->node->graph, &revision, err);
+    pthread_mutex_unlock(&stage->node->graph->revision_lock);
     return status;
 }
 
 void sono_buffer_set_generation(sono_buffer *buffer, sono_generation *generation,
-                                const sono_stage *sender)
+                                const sono_node *sender)
 {
     generation->n_buffers++;
     buffer->generation = generation;
-    buffer->frames.format = &generation->stages[sender->last_fused->index]->out;
+    buffer->frames.format = &generation->instances[sender->plan.last_fused->index]->out;
 }
 
-void sono_buffer_inherit(sono_buffer *out, const sono_stage *sender, const sono_buffer *in,
+void sono_buffer_inherit(sono_buffer *out, const sono_node *sender, const sono_buffer *in,
                          size_t first, size_t n_frames)
 {
     sono_buffer_set_generation(out, in->generation, sender);
     out->is_repeat = in->is_repeat;
-    out->looks_back = in->looks_back && !sender->is_sparse;
+    out->looks_back = in->looks_back && !sender->plan.is_sparse;
     out->frames.n_frames = n_frames;
     memcpy(out->frames.stamps, in->frames.stamps + first, n_frames * sizeof(sono_stamp));
     memcpy(out->places, in->places + first, n_frames * sizeof(sono_position));

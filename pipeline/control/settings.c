@@ -20,7 +20,7 @@ static const sono_option position_option = {
     .help = "the frame that was sent last, from 0; setting it sends that one next"};
 
 typedef struct {
-    sono_stage *stage;
+    sono_node *stage;
     const char *path; /* what follows the stage's name */
     const sono_option *option;
 } setting;
@@ -33,11 +33,11 @@ static const sono_option *find_in(const sono_option *table, const char *key, siz
     return NULL;
 }
 
-static size_t list_playback(const sono_option *out[2], const sono_stage *s)
+static size_t list_playback(const sono_option *out[2], const sono_node *s)
 {
     out[0] = &paused_option;
     out[1] = &position_option;
-    return s->traits.takes_turns + (s->traits.n_positions > 0);
+    return s->plan.traits.takes_turns + (s->plan.traits.n_positions > 0);
 }
 
 static sono_status refuse_key(const char *key, const char *part, const sono_option *table,
@@ -54,10 +54,10 @@ static sono_status refuse_key(const char *key, const char *part, const sono_opti
 
 static sono_status find_option(setting *out, const char *key, sono_error *err)
 {
-    const sono_stage *s = out->stage;
+    const sono_node *s = out->stage;
     const sono_option *playback[2], *table = s->type->options;
     for (size_t i = 0, n = list_playback(playback, s); i < SONO_COUNT(playback); i++) {
-        if (strcmp(out->path, playback[i]->key) != 0 || s->fed_by)
+        if (strcmp(out->path, playback[i]->key) != 0 || s->config.fed_by)
             continue;
         out->option = playback[i];
         return i < n ? SONO_OK
@@ -87,19 +87,20 @@ static sono_status find_setting(setting *out, const sono_graph *graph, const cha
         return SONO_ERR_INPUT;
     }
     size_t i = 0;
-    while (graph->stages[i]->json != json)
+    while (graph->nodes[i]->config.json != json)
         i++;
-    *out = (setting){graph->stages[i], key + strlen(graph->stages[i]->name) + 1, NULL};
+    *out = (setting){graph->nodes[i], key + strlen(graph->nodes[i]->name) + 1, NULL};
     return find_option(out, key, err);
 }
 
-sono_status sono_stage_settings(cJSON **out, const sono_stage *s, sono_error *err)
+sono_status sono_instance_settings(cJSON **out, const sono_stage *s, sono_error *err)
 {
-    const sono_option *options = s->type->options;
+    const sono_option *options = s->node->type->options;
     cJSON *json = *out = cJSON_Duplicate(s->json, true);
     if (!json)
         return sono_fail_memory(err);
-    if (!s->fed_by && s->out.acquisition && find_in(options, "acquisition", strlen("acquisition")))
+    if (!s->node->config.fed_by && s->out.acquisition &&
+        find_in(options, "acquisition", strlen("acquisition")))
         SONO_TRY(sono_json_put(json, "acquisition", cJSON_Duplicate(s->out.acquisition->json, true),
                                err));
     if (s->out.kind != SONO_CHANNELS && find_in(options, "grid", strlen("grid")) &&
@@ -108,19 +109,20 @@ sono_status sono_stage_settings(cJSON **out, const sono_stage *s, sono_error *er
     return SONO_OK;
 }
 
-static sono_playback read_playback(bool *is_at_end, const sono_stage *source)
+static sono_playback read_playback(bool *is_at_end, const sono_node *source)
 {
     pthread_mutex_lock(&source->graph->lock);
-    sono_playback playback = source->playback;
+    sono_playback playback = source->source_run.playback;
     *is_at_end = sono_playback_is_at_end(source);
     pthread_mutex_unlock(&source->graph->lock);
     return playback;
 }
 
-static sono_status newest_settings(cJSON **out, const sono_stage *s, sono_error *err)
+static sono_status newest_settings(cJSON **out, const sono_node *s, sono_error *err)
 {
     const sono_generation *generation = s->graph->generation;
-    return sono_stage_settings(out, generation ? generation->stages[s->index] : s, err);
+    return sono_instance_settings(out, generation ? generation->instances[s->index] : &s->first,
+                                  err);
 }
 
 /* NULL if memory ran out. */
@@ -166,12 +168,12 @@ sono_status sono_graph_get(cJSON **out, sono_graph *graph, const char *key, sono
 sono_status sono_graph_describe(cJSON **out, sono_graph *graph, const char *stage_name,
                                 sono_error *err)
 {
-    sono_stage *s;
+    sono_node *s;
     SONO_TRY(sono_graph_find_output(&s, graph, stage_name ? stage_name : graph->options.output,
                                     NULL, err));
     pthread_mutex_lock(&graph->revision_lock);
-    *out = sono_format_describe(graph->generation ? &graph->generation->stages[s->index]->out
-                                                  : &s->out);
+    *out = sono_format_describe(graph->generation ? &graph->generation->instances[s->index]->out
+                                                  : &s->first.out);
     pthread_mutex_unlock(&graph->revision_lock);
     return *out ? SONO_OK : sono_fail_memory(err);
 }
@@ -182,7 +184,7 @@ static sono_status add_cue(sono_cue *cue, const setting *at, const char *key, co
     if (at->option == &position_option) {
         cue->seeks = true;
         return sono_json_count(&cue->position, value, 0,
-                               (double)(at->stage->traits.n_positions - 1), key, err);
+                               (double)(at->stage->plan.traits.n_positions - 1), key, err);
     }
     cue->sets_paused = true;
     cue->paused = cJSON_IsTrue(value);
@@ -211,7 +213,7 @@ static sono_status add_change(sono_revision *r, const sono_graph *graph, const c
     }
     if (!at.option->live)
         return sono_refuse(err, key, "cannot change during a run");
-    if (!at.stage->fed_by && strchr(at.path, '.') && !at.stage->out.acquisition)
+    if (!at.stage->config.fed_by && strchr(at.path, '.') && !at.stage->first.out.acquisition)
         return sono_refuse(err, key, "the stage gives images, not channel data");
     for (const sono_logged_change *c = r->changes; c; c = c->next)
         if (strcmp(c->change.key, key) == 0)
@@ -230,11 +232,11 @@ static sono_status add_change(sono_revision *r, const sono_graph *graph, const c
 }
 
 /* A file that is told to play on from its end starts again. */
-static sono_status add_rewind(sono_revision *r, const sono_stage *s, sono_error *err)
+static sono_status add_rewind(sono_revision *r, const sono_node *s, sono_error *err)
 {
     const sono_cue *cue = &r->cues[s->index];
     bool is_at_end = false;
-    if (cue->sets_paused && !cue->paused && !cue->seeks && s->traits.n_positions)
+    if (cue->sets_paused && !cue->paused && !cue->seeks && s->plan.traits.n_positions)
         read_playback(&is_at_end, s);
     if (!is_at_end || !s->graph->options.holds)
         return SONO_OK;
@@ -249,7 +251,7 @@ static sono_status revise(sono_revision *r, sono_graph *graph, const cJSON *chan
     for (const cJSON *value = changes->child; value; value = value->next)
         SONO_TRY(add_change(r, graph, value->string, value, err));
     for (size_t i = 0; i < graph->n_configured; i++)
-        SONO_TRY(add_rewind(r, graph->stages[i], err));
+        SONO_TRY(add_rewind(r, graph->nodes[i], err));
     return r->changes ? sono_graph_revise(graph, r, err) : SONO_OK;
 }
 
@@ -289,9 +291,9 @@ static sono_status list_control(cJSON *list, const cJSON *settings, const settin
     sono_json_add_text(row, "help", o->help);
     if (o->type == SONO_OPTION_NUMBER || o->type == SONO_OPTION_COUNT) {
         sono_json_add_number(row, "min", o->min);
-        sono_json_add_number(row, "max",
-                             o == &position_option ? (double)(at->stage->traits.n_positions - 1)
-                                                   : o->max);
+        sono_json_add_number(
+            row, "max",
+            o == &position_option ? (double)(at->stage->plan.traits.n_positions - 1) : o->max);
     }
     if (o->has_auto)
         sono_json_add_flag(row, "has_auto", true);
@@ -301,8 +303,8 @@ static sono_status list_control(cJSON *list, const cJSON *settings, const settin
     return SONO_OK;
 }
 
-static sono_status list_option(cJSON *list, const cJSON *settings, sono_stage *s,
-                               const char *prefix, const sono_option *o, sono_error *err)
+static sono_status list_option(cJSON *list, const cJSON *settings, sono_node *s, const char *prefix,
+                               const sono_option *o, sono_error *err)
 {
     char key[2 * MAX_KEY];
     snprintf(key, sizeof key, "%.*s.%s", MAX_KEY, prefix, o->key);
@@ -316,7 +318,7 @@ static sono_status list_option(cJSON *list, const cJSON *settings, sono_stage *s
     return SONO_OK;
 }
 
-static sono_status list_stage(cJSON *list, const cJSON *settings, sono_stage *s, sono_error *err)
+static sono_status list_stage(cJSON *list, const cJSON *settings, sono_node *s, sono_error *err)
 {
     const sono_option *playback[2];
     for (size_t i = 0, n = list_playback(playback, s); i < n; i++)
@@ -334,9 +336,9 @@ sono_status sono_graph_list_controls(cJSON **out, sono_graph *graph, sono_error 
     sono_status status = *out ? SONO_OK : sono_fail_memory(err);
     for (size_t i = 0; i < graph->n_configured && status == SONO_OK; i++) {
         cJSON *settings;
-        status = newest_settings(&settings, graph->stages[i], err);
+        status = newest_settings(&settings, graph->nodes[i], err);
         if (status == SONO_OK)
-            status = list_stage(*out, settings, graph->stages[i], err);
+            status = list_stage(*out, settings, graph->nodes[i], err);
         cJSON_Delete(settings);
     }
     pthread_mutex_unlock(&graph->revision_lock);

@@ -3,16 +3,16 @@
 
 #include "pipeline/graph.h"
 
-typedef sono_status stage_step(sono_stage *s, sono_error *err);
+typedef sono_status stage_step(sono_node *s, sono_error *err);
 
 /* Each of the stages that there are now, after its input. */
 static sono_status from_sources_down(sono_graph *graph, stage_step *step, sono_error *err)
 {
-    size_t n = graph->n_stages;
+    size_t n = graph->n_nodes;
     for (size_t order = 0; order < n; order++)
         for (size_t i = 0; i < n; i++)
-            if (graph->stages[i]->order == order)
-                SONO_TRY(step(graph->stages[i], err));
+            if (graph->nodes[i]->config.order == order)
+                SONO_TRY(step(graph->nodes[i], err));
     return SONO_OK;
 }
 
@@ -23,52 +23,55 @@ static size_t count_acquisition_bytes(const sono_acquisition *a)
     return a->n_traces * sizeof *a->traces + a->n_transmits * (sizeof *a->transmits + row_bytes);
 }
 
-static sono_status configure(sono_stage *s, sono_error *err)
+static sono_status configure(sono_node *s, sono_error *err)
 {
     sono_role role = s->type->role;
-    if (s->input && (s->json || s->port_of))
-        s->in = s->input->out;
-    s->out = s->in;
-    s->is_sparse = s->n_ports || (s->input && s->input->is_sparse);
-    if (s->port_of)
+    if (s->plan.input && (s->config.json || s->config.port_of))
+        s->first.in = s->plan.input->first.out;
+    s->first.out = s->first.in;
+    s->plan.is_sparse = s->config.n_ports || (s->plan.input && s->plan.input->plan.is_sparse);
+    if (s->config.port_of)
         return SONO_OK;
-    s->traits.n_frames = SIZE_MAX;
-    sono_status status = s->type->configure(s, s->state, role == SONO_SOURCE ? NULL : &s->in,
-                                            role == SONO_SINK ? NULL : &s->out, err);
+    s->plan.traits.n_frames = SIZE_MAX;
+    sono_status status =
+        s->type->configure(&s->first, s->first.state, role == SONO_SOURCE ? NULL : &s->first.in,
+                           role == SONO_SINK ? NULL : &s->first.out, err);
     if (status == SONO_OK && role == SONO_SOURCE)
         status = sono_plan_check_frame(s, err);
-    if (status == SONO_OK && s->out.acquisition && s->out.acquisition != s->in.acquisition)
-        s->held_bytes += count_acquisition_bytes(s->out.acquisition);
-    return sono_stage_blame(s, status, err);
+    if (status == SONO_OK && s->first.out.acquisition &&
+        s->first.out.acquisition != s->first.in.acquisition)
+        s->first.held_bytes += count_acquisition_bytes(s->first.out.acquisition);
+    return sono_node_blame(s, status, err);
 }
 
 /* A stage of the planner's own, fed by `input`. */
-static sono_status add_after(sono_stage **out, sono_stage *input, const sono_stage_class *type,
+static sono_status add_after(sono_node **out, sono_node *input, const sono_stage_class *type,
                              sono_error *err)
 {
     char name[sizeof input->name];
-    snprintf(name, sizeof name, "%.*s (%.20s)", SONO_MAX_NAME, input->last_fused->name, type->name);
-    SONO_TRY(sono_graph_add_stage(out, input->graph, type, name, NULL, err));
-    sono_stage *s = *out;
-    s->input = s->named_input = input;
-    s->source = input->source;
-    s->fed_by = input->last_fused;
-    s->in = s->out = s->fed_by->out;
-    s->on_gpu = type->placement != SONO_ON_HOST;
-    s->is_sparse = input->is_sparse;
-    memcpy(s->above, s->fed_by->above, sizeof s->above);
+    snprintf(name, sizeof name, "%.*s (%.20s)", SONO_MAX_NAME, input->plan.last_fused->name,
+             type->name);
+    SONO_TRY(sono_graph_add_node(out, input->graph, type, name, NULL, err));
+    sono_node *s = *out;
+    s->plan.input = s->config.named_input = input;
+    s->config.source = input->config.source;
+    s->config.fed_by = input->plan.last_fused;
+    s->first.in = s->first.out = s->config.fed_by->first.out;
+    s->plan.on_gpu = type->placement != SONO_ON_HOST;
+    s->plan.is_sparse = input->plan.is_sparse;
+    memcpy(s->config.above, s->config.fed_by->config.above, sizeof s->config.above);
     return SONO_OK;
 }
 
-sono_status sono_graph_find_output(sono_stage **out, const sono_graph *graph, const char *wanted,
+sono_status sono_graph_find_output(sono_node **out, const sono_graph *graph, const char *wanted,
                                    const char *key, sono_error *err)
 {
     const char *names[SONO_MAX_STAGES + 1] = {0};
     size_t n = 0;
     *out = NULL;
-    SONO_EACH_STAGE (s, graph) {
-        if (!s->json || s->watcher || s->type->role == SONO_SINK ||
-            (graph->pushed && s->source != graph->pushed))
+    SONO_EACH_NODE (s, graph) {
+        if (!s->config.json || s->plan.watcher || s->type->role == SONO_SINK ||
+            (graph->pushed && s->config.source != graph->pushed))
             continue;
         names[n++] = s->name;
         if (!wanted || strcmp(s->name, wanted) == 0)
@@ -85,18 +88,18 @@ sono_status sono_graph_find_output(sono_stage **out, const sono_graph *graph, co
 /* Unless the source is live the caller sets the pace, so nothing on the way to it is dropped. */
 static sono_status add_pull(sono_graph *graph, sono_error *err)
 {
-    sono_stage *output;
+    sono_node *output;
     SONO_TRY(sono_graph_find_output(&output, graph, graph->options.output, "output", err));
     SONO_TRY(add_after(&graph->pulled, output, &sono_stage_pull, err));
-    graph->pulled->order = output->order + 1;
+    graph->pulled->config.order = output->config.order + 1;
     graph->pulled->edge.policy.depth = SONO_MAX_WAITING;
-    graph->pulled->held_by_caller = true;
+    graph->pulled->plan.held_by_caller = true;
     if (graph->pushed)
-        graph->pushed->held_by_caller = true;
-    SONO_EACH_STAGE (s, graph) {
-        const sono_stage *owner = s->port_of ? s->port_of : s;
-        if (owner->json && owner->type->role == SONO_FILTER && sono_stage_follows(output, owner) &&
-            !s->source->traits.live)
+        graph->pushed->plan.held_by_caller = true;
+    SONO_EACH_NODE (s, graph) {
+        const sono_node *owner = s->config.port_of ? s->config.port_of : s;
+        if (owner->config.json && owner->type->role == SONO_FILTER &&
+            sono_node_follows(output, owner) && !s->config.source->plan.traits.live)
             s->edge.policy.overflow = SONO_BLOCK;
     }
     return SONO_OK;
@@ -105,62 +108,62 @@ static sono_status add_pull(sono_graph *graph, sono_error *err)
 static sono_status add_offers(sono_graph *graph, sono_error *err)
 {
     for (size_t i = 0; i < graph->n_configured; i++) {
-        sono_stage *s = graph->stages[i], *offer;
+        sono_node *s = graph->nodes[i], *offer;
         if (s->type->role == SONO_SINK)
             continue;
         SONO_TRY(add_after(&offer, s, &sono_stage_preview, err));
-        offer->order = s->order + 1;
+        offer->config.order = s->config.order + 1;
     }
     return SONO_OK;
 }
 
-static bool reads_device(const sono_stage *s)
+static bool reads_device(const sono_node *s)
 {
     if (s == s->graph->pulled)
-        return s->source->traits.on_device;
-    return s->on_gpu && s->type->placement != SONO_TO_DEVICE;
+        return s->config.source->plan.traits.on_device;
+    return s->plan.on_gpu && s->type->placement != SONO_TO_DEVICE;
 }
 
-static bool writes_device(const sono_stage *s)
+static bool writes_device(const sono_node *s)
 {
-    return s->traits.on_device || (s->on_gpu && s->type->placement != SONO_TO_HOST);
+    return s->plan.traits.on_device || (s->plan.on_gpu && s->type->placement != SONO_TO_HOST);
 }
 
 /* Its receivers take its input instead, and its queue if they have none of their own. */
-static void skip(sono_stage *s)
+static void skip(sono_node *s)
 {
-    s->runner = NULL;
-    SONO_EACH_STAGE (next, s->graph) {
-        if (next->input != s)
+    s->plan.runner = NULL;
+    SONO_EACH_NODE (next, s->graph) {
+        if (next->plan.input != s)
             continue;
-        next->input = s->input;
-        if (s->has_queue && !next->has_queue && !next->type->watches) {
+        next->plan.input = s->plan.input;
+        if (s->config.has_queue && !next->config.has_queue && !next->type->watches) {
             next->edge.policy = s->edge.policy;
-            next->has_queue = true;
+            next->config.has_queue = true;
         }
     }
 }
 
 /* Puts the one copy that all of the input's receivers in the other space share in front of s. */
-static sono_status add_transfer(sono_stage *s, sono_error *err)
+static sono_status add_transfer(sono_node *s, sono_error *err)
 {
     const sono_stage_class *type = reads_device(s) ? &sono_stage_upload : &sono_stage_download;
-    SONO_EACH_STAGE (other, s->graph)
-        if (other->input == s->input && other->type == type && !other->json) {
-            s->input = other;
+    SONO_EACH_NODE (other, s->graph)
+        if (other->plan.input == s->plan.input && other->type == type && !other->config.json) {
+            s->plan.input = other;
             return SONO_OK;
         }
-    return add_after(&s->input, s->input, type, err);
+    return add_after(&s->plan.input, s->plan.input, type, err);
 }
 
-static sono_status place(sono_stage *s, sono_error *err)
+static sono_status place(sono_node *s, sono_error *err)
 {
-    sono_placement placement = (s->port_of ? s->port_of : s)->type->placement;
-    s->on_gpu = sono_target_is_gpu(&s->graph->target) && placement != SONO_ON_HOST;
-    if (!s->input)
+    sono_placement placement = (s->config.port_of ? s->config.port_of : s)->type->placement;
+    s->plan.on_gpu = sono_target_is_gpu(&s->graph->target) && placement != SONO_ON_HOST;
+    if (!s->plan.input)
         return SONO_OK;
-    bool same_space = reads_device(s) == writes_device(s->input);
-    if (s->bypassed || (sono_stage_copies(s) && !(s->on_gpu && same_space))) {
+    bool same_space = reads_device(s) == writes_device(s->plan.input);
+    if (s->plan.bypassed || (sono_node_copies(s) && !(s->plan.on_gpu && same_space))) {
         skip(s);
         return SONO_OK;
     }
@@ -168,15 +171,15 @@ static sono_status place(sono_stage *s, sono_error *err)
 }
 
 /* Watchers do not count: looking never changes the plan. */
-static bool is_receiver(const sono_stage *next, const sono_stage *s)
+static bool is_receiver(const sono_node *next, const sono_node *s)
 {
-    return next->input == s && sono_stage_runs(next) && !next->type->watches;
+    return next->plan.input == s && sono_node_runs(next) && !next->type->watches;
 }
 
-static sono_stage *only_receiver(const sono_stage *s)
+static sono_node *only_receiver(const sono_node *s)
 {
-    sono_stage *only = NULL;
-    SONO_EACH_STAGE (next, s->graph) {
+    sono_node *only = NULL;
+    SONO_EACH_NODE (next, s->graph) {
         if (only && is_receiver(next, s))
             return NULL;
         if (is_receiver(next, s))
@@ -185,124 +188,125 @@ static sono_stage *only_receiver(const sono_stage *s)
     return only;
 }
 
-static int queue_weight(const sono_stage *s)
+static int queue_weight(const sono_node *s)
 {
-    return s->has_queue + (s->edge.policy.overflow != SONO_BLOCK);
+    return s->config.has_queue + (s->edge.policy.overflow != SONO_BLOCK);
 }
 
 /* The one queue in front of a fused pair is the more particular of their two. */
-static void share_queue(sono_stage *runner, const sono_stage *first, const sono_stage *second)
+static void share_queue(sono_node *runner, const sono_node *first, const sono_node *second)
 {
-    const sono_stage *owner = queue_weight(second) > queue_weight(first) ? second : first;
+    const sono_node *owner = queue_weight(second) > queue_weight(first) ? second : first;
     runner->edge.policy = owner->edge.policy;
-    runner->has_queue = owner->has_queue;
-    runner->answerable = owner->answerable;
+    runner->config.has_queue = owner->config.has_queue;
+    runner->plan.answerable = owner->plan.answerable;
 }
 
-static void fuse_with_next(sono_stage *s)
+static void fuse_with_next(sono_node *s)
 {
-    sono_stage *next = only_receiver(s);
-    if (!next || !s->type->absorb_next(s->state, next->type, next->state))
+    sono_node *next = only_receiver(s);
+    if (!next || !s->type->absorb_next(s->first.state, next->type, next->first.state))
         return;
-    next->runner = s;
-    s->last_fused = next;
+    next->plan.runner = s;
+    s->plan.last_fused = next;
     share_queue(s, s, next);
-    SONO_EACH_STAGE (after, s->graph)
+    SONO_EACH_NODE (after, s->graph)
         if (is_receiver(after, next))
-            after->input = s;
+            after->plan.input = s;
 }
 
-static void fuse_with_previous(sono_stage *s)
+static void fuse_with_previous(sono_node *s)
 {
-    sono_stage *previous = s->input;
-    if (only_receiver(previous) != s || previous->last_fused != previous ||
-        !s->type->absorb_previous(s, s->state, previous->type, previous->state, false))
+    sono_node *previous = s->plan.input;
+    if (only_receiver(previous) != s || previous->plan.last_fused != previous ||
+        !s->type->absorb_previous(&s->first, s->first.state, previous->type, previous->first.state,
+                                  false))
         return;
-    previous->runner = s;
-    s->input = previous->input;
+    previous->plan.runner = s;
+    s->plan.input = previous->plan.input;
     share_queue(s, previous, s);
 }
 
 /* The stage whose output port carries the frames that s gives. If fusion leaves none, it is a copy
  * of s that runs on the side, for the watcher alone. */
-static sono_status find_output_port(sono_stage **out, sono_stage *s, sono_stage *watcher,
+static sono_status find_output_port(sono_node **out, sono_node *s, sono_node *watcher,
                                     sono_error *err)
 {
-    if (s->runner->last_fused == s) {
-        *out = s->runner;
+    if (s->plan.runner->plan.last_fused == s) {
+        *out = s->plan.runner;
         return SONO_OK;
     }
-    sono_stage *input = s->input;
-    SONO_EACH_STAGE (previous, s->graph)
-        if (previous->runner == s && previous->order < s->order)
+    sono_node *input = s->plan.input;
+    SONO_EACH_NODE (previous, s->graph)
+        if (previous->plan.runner == s && previous->config.order < s->config.order)
             SONO_TRY(find_output_port(&input, previous, watcher, err));
     char name[sizeof s->name];
     snprintf(name, sizeof name, "%.*s (on the side)", SONO_MAX_NAME, s->name);
-    SONO_TRY(sono_graph_add_stage(out, s->graph, s->type, name, s->json, err));
-    sono_stage *copy = *out;
-    copy->input = input;
-    copy->named_input = s->named_input;
-    copy->fed_by = s->fed_by;
-    copy->configured = s;
-    copy->source = s->source;
-    copy->in = s->in;
-    copy->on_gpu = s->on_gpu;
-    copy->watcher = watcher;
-    copy->newest_only = true;
+    SONO_TRY(sono_graph_add_node(out, s->graph, s->type, name, s->config.json, err));
+    sono_node *copy = *out;
+    copy->plan.input = input;
+    copy->config.named_input = s->config.named_input;
+    copy->config.fed_by = s->config.fed_by;
+    copy->config.configured = s;
+    copy->config.source = s->config.source;
+    copy->first.in = s->first.in;
+    copy->plan.on_gpu = s->plan.on_gpu;
+    copy->plan.watcher = watcher;
+    copy->plan.newest_only = true;
     return configure(copy, err);
 }
 
 /* The watcher's queue and its gate stand where the branch leaves the graph, so nothing on the
  * branch can hold the graph up, and nothing on it runs unwatched. */
-static sono_status add_side_branch(sono_stage *watcher, sono_error *err)
+static sono_status add_side_branch(sono_node *watcher, sono_error *err)
 {
-    watcher->watcher = watcher;
-    SONO_TRY(find_output_port(&watcher->input, watcher->input, watcher, err));
-    if (writes_device(watcher->input)) {
-        SONO_TRY(add_after(&watcher->input, watcher->input, &sono_stage_download, err));
-        watcher->input->watcher = watcher;
+    watcher->plan.watcher = watcher;
+    SONO_TRY(find_output_port(&watcher->plan.input, watcher->plan.input, watcher, err));
+    if (writes_device(watcher->plan.input)) {
+        SONO_TRY(add_after(&watcher->plan.input, watcher->plan.input, &sono_stage_download, err));
+        watcher->plan.input->plan.watcher = watcher;
     }
     sono_queue_policy policy = watcher->edge.policy;
-    sono_stage *first = watcher;
-    for (; first->input->watcher; first = first->input)
+    sono_node *first = watcher;
+    for (; first->plan.input->plan.watcher; first = first->plan.input)
         first->edge.policy = (sono_queue_policy){.depth = 1};
     first->edge.policy = policy;
-    first->answerable = watcher;
-    if (!sono_stage_is_on_demand(watcher)) {
-        first->edge.gate = &watcher->watched;
+    first->plan.answerable = watcher;
+    if (!sono_node_is_on_demand(watcher)) {
+        first->edge.gate = &watcher->run.watched;
         return SONO_OK;
     }
     first->edge.is_on_demand = true;
-    watcher->demand_edge = &first->edge;
-    for (sono_stage *s = watcher; s->watcher; s = s->input)
-        s->newest_only = true;
+    watcher->plan.demand_edge = &first->edge;
+    for (sono_node *s = watcher; s->plan.watcher; s = s->plan.input)
+        s->plan.newest_only = true;
     return SONO_OK;
 }
 
 /* A join comes after the last of its inputs. */
-static sono_stage *take_turn(sono_stage *s, uint8_t n_arrived[SONO_MAX_STAGES])
+static sono_node *take_turn(sono_node *s, uint8_t n_arrived[SONO_MAX_STAGES])
 {
-    sono_stage *join = s->port_of ? s->port_of : s;
-    return !join->n_ports || ++n_arrived[join->index] > join->n_ports ? join : NULL;
+    sono_node *join = s->config.port_of ? s->config.port_of : s;
+    return !join->config.n_ports || ++n_arrived[join->index] > join->config.n_ports ? join : NULL;
 }
 
-size_t sono_graph_running_order(sono_stage **out, const sono_graph *graph)
+size_t sono_graph_running_order(sono_node **out, const sono_graph *graph)
 {
     /* Depth first, so that a chain reads from top to bottom. */
-    sono_stage *waiting[SONO_MAX_ALL_STAGES], *current = NULL;
+    sono_node *waiting[SONO_MAX_NODES], *current = NULL;
     uint8_t n_arrived[SONO_MAX_STAGES] = {0};
     size_t n_waiting = 0, n = 0;
     for (;;) {
-        for (size_t i = graph->n_stages; i-- > 0;) {
-            sono_stage *s = graph->stages[i];
-            if (s->input == current && sono_stage_runs(s) && (s = take_turn(s, n_arrived)))
+        for (size_t i = graph->n_nodes; i-- > 0;) {
+            sono_node *s = graph->nodes[i];
+            if (s->plan.input == current && sono_node_runs(s) && (s = take_turn(s, n_arrived)))
                 waiting[n_waiting++] = s;
         }
         if (!n_waiting)
             return n;
         current = waiting[--n_waiting];
-        for (size_t i = 0; i < current->n_ports; i++)
-            out[n++] = current->ports[i];
+        for (size_t i = 0; i < current->config.n_ports; i++)
+            out[n++] = current->config.ports[i];
         out[n++] = current;
     }
 }
@@ -316,87 +320,91 @@ static size_t most_windows(sono_window_shape w, size_t n_frames)
 }
 
 /* A stage's plan follows from its input's. */
-static void inherit_plan(sono_stage *s)
+static void inherit_plan(sono_node *s)
 {
-    s->plan = s->input->plan;
-    s->plan.target = s->on_gpu ? &s->graph->target : &s->graph->host_target;
-    if (s->newest_only || s->window.n_frames)
-        s->plan.batch_frames = 1;
-    if (s->window.n_frames)
-        s->plan.n_frames = most_windows(s->window, s->plan.n_frames);
-    for (size_t i = 0; i < s->n_ports; i++) {
-        s->plan.batch_frames = SONO_MIN(s->plan.batch_frames, s->ports[i]->plan.batch_frames);
-        s->plan.n_frames = SONO_MIN(s->plan.n_frames, s->ports[i]->plan.n_frames);
+    s->first.plan = s->plan.input->first.plan;
+    s->first.plan.target = s->plan.on_gpu ? &s->graph->target : &s->graph->host_target;
+    if (s->plan.newest_only || s->plan.window.n_frames)
+        s->first.plan.batch_frames = 1;
+    if (s->plan.window.n_frames)
+        s->first.plan.n_frames = most_windows(s->plan.window, s->first.plan.n_frames);
+    for (size_t i = 0; i < s->config.n_ports; i++) {
+        s->first.plan.batch_frames =
+            SONO_MIN(s->first.plan.batch_frames, s->config.ports[i]->first.plan.batch_frames);
+        s->first.plan.n_frames =
+            SONO_MIN(s->first.plan.n_frames, s->config.ports[i]->first.plan.n_frames);
     }
-    if (sono_stage_n_groups(s) == 1)
-        s->plan.group_transmits = s->in.n_transmits;
-    const sono_format *out = &s->last_fused->out;
+    if (sono_node_n_groups(s) == 1)
+        s->first.plan.group_transmits = s->first.in.n_transmits;
+    const sono_format *out = &s->plan.last_fused->first.out;
     s->output_port =
         (sono_output_port){.format = out,
                            .space = writes_device(s) ? SONO_DEVICE
-                                    : s->on_gpu      ? SONO_PINNED
+                                    : s->plan.on_gpu ? SONO_PINNED
                                                      : SONO_HOST,
-                           .batch_frames = s->plan.batch_frames,
-                           .n_groups = out->kind >= SONO_IMAGE ? 1 : sono_stage_n_groups(s),
-                           .written_by_gpu = s->on_gpu};
+                           .batch_frames = s->first.plan.batch_frames,
+                           .n_groups = out->kind >= SONO_IMAGE ? 1 : sono_node_n_groups(s),
+                           .written_by_gpu = s->plan.on_gpu};
 }
 
 static void inherit_plans(sono_graph *graph)
 {
-    sono_stage *order[SONO_MAX_ALL_STAGES];
+    sono_node *order[SONO_MAX_NODES];
     size_t n = sono_graph_running_order(order, graph);
     for (size_t i = 0; i < n; i++)
-        if (order[i]->input)
+        if (order[i]->plan.input)
             inherit_plan(order[i]);
 }
 
 /* A source that keeps its own pace can fall a little behind, and catch up from its backlog. This
  * much is a small part of the default backlog. A queue that the user has set drops as they said. */
-static size_t choose_slack(const sono_stage *s)
+static size_t choose_slack(const sono_node *s)
 {
     const size_t most_frames = 256, most_bytes = 32 << 20;
-    const sono_stage *source = s->source;
-    bool is_paced = source->traits.live || source->traits.rate_hz;
-    if (!s->edge.gate || s->watcher->has_queue || s->newest_only || s->is_sparse || !is_paced ||
-        source->traits.is_scarce)
+    const sono_node *source = s->config.source;
+    bool is_paced = source->plan.traits.live || source->plan.traits.rate_hz;
+    if (!s->edge.gate || s->plan.watcher->config.has_queue || s->plan.newest_only ||
+        s->plan.is_sparse || !is_paced || source->plan.traits.is_scarce)
         return 0;
-    return SONO_MIN(most_frames, most_bytes / sono_format_bytes(&source->out));
+    return SONO_MIN(most_frames, most_bytes / sono_format_bytes(&source->first.out));
 }
 
-static void connect_input(sono_stage *s)
+static void connect_input(sono_node *s)
 {
-    sono_output_port *from = &s->input->output_port;
-    s->edge.receiver_name = s->answerable->name;
+    sono_output_port *from = &s->plan.input->output_port;
+    s->edge.receiver_name = s->plan.answerable->name;
     s->edge.receiver = s;
-    s->edge.relieve = s->source->traits.live ? sono_drain_relieve : NULL;
-    s->edge.n_held = s->on_gpu ? SONO_GPU_BUFFERS : 1;
-    bool joins = s->n_ports || s->port_of, is_sink = s->type->role == SONO_SINK && !joins;
-    s->edge.n_held += s->on_gpu && (joins || s->window.n_frames);
-    s->edge.hears_watermark =
-        joins || (s->input->is_sparse && !s->watcher && (!is_sink || s == s->graph->pulled));
+    s->edge.relieve = s->config.source->plan.traits.live ? sono_drain_relieve : NULL;
+    s->edge.n_held = s->plan.on_gpu ? SONO_GPU_BUFFERS : 1;
+    bool joins = s->config.n_ports || s->config.port_of,
+         is_sink = s->type->role == SONO_SINK && !joins;
+    s->edge.n_held += s->plan.on_gpu && (joins || s->plan.window.n_frames);
+    s->edge.hears_watermark = joins || (s->plan.input->plan.is_sparse && !s->plan.watcher &&
+                                        (!is_sink || s == s->graph->pulled));
     s->edge.slack_frames = choose_slack(s);
-    s->edge.skips_looks_back = s->watcher != NULL;
-    s->metrics.expects_gaps = s->is_sparse;
+    s->edge.skips_looks_back = s->plan.watcher != NULL;
+    s->run.metrics.expects_gaps = s->plan.is_sparse;
     /* A caller's peek stays on the frame that it has pulled. */
     s->edge.skips_repeats =
         (is_sink && !s->type->watches) || (s->edge.is_on_demand && s->graph->pulled);
     sono_output_port_connect(from, &s->edge);
     if (!s->edge.is_on_demand)
-        s->input->is_last = false;
-    if (s->on_gpu && from->space == SONO_HOST)
+        s->plan.input->plan.is_last = false;
+    if (s->plan.on_gpu && from->space == SONO_HOST)
         from->space = SONO_PINNED;
 }
 
 /* Watchers do not count: looking never changes the plan. Sinks are what frames are for. */
-static bool feeds_only_sparse_ends(const sono_stage *source)
+static bool feeds_only_sparse_ends(const sono_node *source)
 {
     bool has_window = false;
-    SONO_EACH_STAGE (s, source->graph) {
-        if (s->source != source || !sono_stage_runs(s) || s->watcher || s->port_of)
+    SONO_EACH_NODE (s, source->graph) {
+        if (s->config.source != source || !sono_node_runs(s) || s->plan.watcher ||
+            s->config.port_of)
             continue;
-        if (s->type->role == SONO_SINK && !s->is_sparse)
+        if (s->type->role == SONO_SINK && !s->plan.is_sparse)
             return false;
-        has_window |= s->window.n_frames > 0;
+        has_window |= s->plan.window.n_frames > 0;
     }
     return has_window;
 }
@@ -405,15 +413,15 @@ static bool feeds_only_sparse_ends(const sono_stage *source)
  * those decide which kernel runs and so whether it can take on the stage before it. */
 static void fuse_and_batch(sono_graph *graph)
 {
-    SONO_EACH_STAGE (s, graph)
-        if (sono_stage_runs(s) && s->type->absorb_next)
+    SONO_EACH_NODE (s, graph)
+        if (sono_node_runs(s) && s->type->absorb_next)
             fuse_with_next(s);
-    SONO_EACH_STAGE (s, graph)
-        if (!s->input)
+    SONO_EACH_NODE (s, graph)
+        if (!s->plan.input)
             sono_plan_buffers(s);
     inherit_plans(graph);
-    SONO_EACH_STAGE (s, graph)
-        if (sono_stage_runs(s) && s->type->absorb_previous)
+    SONO_EACH_NODE (s, graph)
+        if (sono_node_runs(s) && s->type->absorb_previous)
             fuse_with_previous(s);
 }
 
@@ -441,18 +449,18 @@ sono_status sono_graph_plan(sono_graph *graph, sono_error *err)
         SONO_TRY(add_offers(graph, err));
     SONO_TRY(from_sources_down(graph, place, err));
     fuse_and_batch(graph);
-    SONO_EACH_STAGE (s, graph)
-        if (sono_stage_runs(s) && s->type->watches)
+    SONO_EACH_NODE (s, graph)
+        if (sono_node_runs(s) && s->type->watches)
             SONO_TRY(add_side_branch(s, err));
     inherit_plans(graph);
-    SONO_EACH_STAGE (s, graph)
-        s->is_last = !sono_stage_is_on_demand(s);
-    SONO_EACH_STAGE (s, graph)
-        if (sono_stage_runs(s) && s->input)
+    SONO_EACH_NODE (s, graph)
+        s->plan.is_last = !sono_node_is_on_demand(s);
+    SONO_EACH_NODE (s, graph)
+        if (sono_node_runs(s) && s->plan.input)
             connect_input(s);
-    SONO_EACH_STAGE (s, graph)
-        if (!s->input)
-            s->fills_batches = feeds_only_sparse_ends(s);
+    SONO_EACH_NODE (s, graph)
+        if (!s->plan.input)
+            s->plan.fills_batches = feeds_only_sparse_ends(s);
     SONO_TRY(sono_plan_memory(graph, err));
     graph->planned = true;
     return SONO_OK;
@@ -461,9 +469,9 @@ sono_status sono_graph_plan(sono_graph *graph, sono_error *err)
 const sono_format *sono_graph_format(const sono_graph *graph, const char *stage_name)
 {
     if (!stage_name)
-        return &graph->pulled->fed_by->out;
-    SONO_EACH_STAGE (s, graph)
+        return &graph->pulled->config.fed_by->first.out;
+    SONO_EACH_NODE (s, graph)
         if (strcmp(s->name, stage_name) == 0)
-            return &s->out;
+            return &s->first.out;
     return NULL;
 }

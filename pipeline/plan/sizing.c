@@ -13,17 +13,17 @@ static const size_t batch_budget_bytes = 128 * MIB;
 /* Kernels hold 16 transmits at a time, and tensor cores 32 frames. */
 enum { TRANSMIT_UNIT = 16, MOST_GROUPS = 8, FRAME_UNIT = 32, MOST_FRAMES = 128 };
 
-static size_t choose_group(const sono_stage *source)
+static size_t choose_group(const sono_node *source)
 {
-    const sono_format *f = &source->out;
+    const sono_format *f = &source->first.out;
     size_t all = f->n_transmits;
     /* With a list of pairs, a frame's rows are not its transmits. */
-    if (source->asked_deterministic || f->kind != SONO_CHANNELS || f->acquisition->has_pairs)
+    if (source->plan.asked.deterministic || f->kind != SONO_CHANNELS || f->acquisition->has_pairs)
         return all;
-    if (source->asked_group_transmits)
-        return SONO_MIN(source->asked_group_transmits, all);
-    bool takes_time = sono_target_is_gpu(&source->graph->target) || source->traits.live;
-    if (!takes_time || source->traits.on_device || source->asked_batch_frames > 1 ||
+    if (source->plan.asked.group_transmits)
+        return SONO_MIN(source->plan.asked.group_transmits, all);
+    bool takes_time = sono_target_is_gpu(&source->graph->target) || source->plan.traits.live;
+    if (!takes_time || source->plan.traits.on_device || source->config.batch_frames > 1 ||
         sono_format_bytes(f) < large_frame_bytes)
         return all;
     return all > TRANSMIT_UNIT ? sono_round_up(sono_ceil_div(all, MOST_GROUPS), TRANSMIT_UNIT)
@@ -31,30 +31,31 @@ static size_t choose_group(const sono_stage *source)
 }
 
 /* About what the pools below a source take for each frame of a batch. */
-static size_t pool_bytes_per_frame(const sono_stage *source)
+static size_t pool_bytes_per_frame(const sono_node *source)
 {
     enum { USUAL_BUFFERS = 4 };
     size_t bytes = 0;
-    SONO_EACH_STAGE (s, source->graph)
-        if (s->source == source && sono_stage_runs(s) && s->type->role != SONO_SINK &&
-            !s->is_sparse)
-            bytes += USUAL_BUFFERS * sono_format_bytes(&s->last_fused->out);
+    SONO_EACH_NODE (s, source->graph)
+        if (s->config.source == source && sono_node_runs(s) && s->type->role != SONO_SINK &&
+            !s->plan.is_sparse)
+            bytes += USUAL_BUFFERS * sono_format_bytes(&s->plan.last_fused->first.out);
     return SONO_MAX(bytes, 1);
 }
 
-static size_t choose_batch(const sono_stage *source)
+static size_t choose_batch(const sono_node *source)
 {
     const sono_target *target = &source->graph->target;
-    if (source->asked_deterministic)
+    if (source->plan.asked.deterministic)
         return 1;
-    if (source->asked_batch_frames)
-        return source->asked_batch_frames;
+    if (source->config.batch_frames)
+        return source->config.batch_frames;
     /* A live source's batches absorb its bursts. */
-    if (source->traits.rate_hz || (source->asked_single_frames && !source->traits.live))
+    if (source->plan.traits.rate_hz ||
+        (source->plan.asked.single_frames && !source->plan.traits.live))
         return 1;
     size_t n = batch_budget_bytes / pool_bytes_per_frame(source);
     /* Reaching the tensor cores is worth more than the budget. */
-    if (sono_target_is_gpu(target) && sono_format_bytes(&source->out) < large_frame_bytes) {
+    if (sono_target_is_gpu(target) && sono_format_bytes(&source->first.out) < large_frame_bytes) {
         size_t free_bytes = SONO_MIN(sono_target_free_bytes(target), sono_host_free_bytes()) / 4;
         n = SONO_MAX(n, SONO_MIN((size_t)FRAME_UNIT, free_bytes / pool_bytes_per_frame(source)));
     }
@@ -63,9 +64,9 @@ static size_t choose_batch(const sono_stage *source)
 }
 
 /* Before the stages below it spend time and memory on each of its traces. */
-sono_status sono_plan_check_frame(const sono_stage *source, sono_error *err)
+sono_status sono_plan_check_frame(const sono_node *source, sono_error *err)
 {
-    size_t bytes = sono_format_bytes(&source->out), free_bytes = sono_host_free_bytes();
+    size_t bytes = sono_format_bytes(&source->first.out), free_bytes = sono_host_free_bytes();
     if (bytes <= free_bytes)
         return SONO_OK;
     return sono_refuse(err, "shape",
@@ -74,83 +75,86 @@ sono_status sono_plan_check_frame(const sono_stage *source, sono_error *err)
                        1e-9 * (double)bytes, 1e-9 * (double)free_bytes);
 }
 
-void sono_plan_buffers(sono_stage *source)
+void sono_plan_buffers(sono_node *source)
 {
     sono_graph *graph = source->graph;
-    size_t limit =
-        graph->options.max_frames && !source->held_by_caller ? graph->options.max_frames : SIZE_MAX;
+    size_t limit = graph->options.max_frames && !source->plan.held_by_caller
+                       ? graph->options.max_frames
+                       : SIZE_MAX;
     const sono_shard *shard = graph->options.shard;
     if (shard) {
-        source->playback.position = shard->first;
+        source->source_run.playback.position = shard->first;
         limit = shard->end - shard->first;
     }
-    size_t n_frames = SONO_MIN(source->traits.n_frames, limit);
-    size_t group = choose_group(source), n_groups = sono_ceil_div(source->out.n_transmits, group);
+    size_t n_frames = SONO_MIN(source->plan.traits.n_frames, limit);
+    size_t group = choose_group(source),
+           n_groups = sono_ceil_div(source->first.out.n_transmits, group);
     size_t batch = n_groups > 1 ? 1 : choose_batch(source);
     batch = SONO_MIN(batch, SONO_MAX(n_frames, 1));
-    if (source->held_by_caller && !source->asked_batch_frames)
-        batch = SONO_MIN(batch, SONO_MAX(source->traits.n_at_once, 1));
+    if (source->plan.held_by_caller && !source->config.batch_frames)
+        batch = SONO_MIN(batch, SONO_MAX(source->plan.traits.n_at_once, 1));
     /* A source that may seek or stay at its end is ended by its turns. */
-    if (source->traits.takes_turns &&
-        (graph->options.holds || (graph->options.controlled && source->traits.n_positions)))
+    if (source->plan.traits.takes_turns &&
+        (graph->options.holds || (graph->options.controlled && source->plan.traits.n_positions)))
         n_frames = limit;
-    source->plan = (sono_plan){.target = &graph->host_target,
-                               .batch_frames = batch,
-                               .group_transmits = group,
-                               .n_frames = n_frames,
-                               .deterministic = source->asked_deterministic,
-                               .exact_samples = source->asked_exact_samples};
+    source->first.plan = (sono_plan){.target = &graph->host_target,
+                                     .batch_frames = batch,
+                                     .group_transmits = group,
+                                     .n_frames = n_frames,
+                                     .deterministic = source->plan.asked.deterministic,
+                                     .exact_samples = source->plan.asked.exact_samples};
     source->output_port =
-        (sono_output_port){.format = &source->out,
-                           .space = source->traits.on_device ? SONO_DEVICE : SONO_HOST,
+        (sono_output_port){.format = &source->first.out,
+                           .space = source->plan.traits.on_device ? SONO_DEVICE : SONO_HOST,
                            .batch_frames = batch,
                            .n_groups = n_groups,
-                           .reclaim = source->traits.lends ? source->type->reclaim : NULL,
-                           .is_scarce = source->traits.is_scarce,
-                           .state = source->state};
+                           .reclaim = source->plan.traits.lends ? source->type->reclaim : NULL,
+                           .is_scarce = source->plan.traits.is_scarce,
+                           .state = source->first.state};
 }
 
-static void size_pool(sono_stage *s)
+static void size_pool(sono_node *s)
 {
-    const sono_stage *source = s->source;
+    const sono_node *source = s->config.source;
     size_t n = sono_output_port_buffers_needed(&s->output_port),
-           batch = (s->is_sparse ? s : source)->plan.batch_frames;
+           batch = (s->plan.is_sparse ? s : source)->first.plan.batch_frames;
     /* A short file never fills a long pipe. */
-    if (!source->traits.live && !source->traits.rate_hz && s->plan.n_frames < n * batch)
-        n = SONO_MAX(1, sono_ceil_div(s->plan.n_frames, batch)) +
-            sono_output_port_buffers_on_demand(&s->output_port) + (s->window.n_frames > 0);
+    if (!source->plan.traits.live && !source->plan.traits.rate_hz &&
+        s->first.plan.n_frames < n * batch)
+        n = SONO_MAX(1, sono_ceil_div(s->first.plan.n_frames, batch)) +
+            sono_output_port_buffers_on_demand(&s->output_port) + (s->plan.window.n_frames > 0);
     n += sono_window_buffers_kept(s);
-    if (sono_stage_is_on_demand(s))
+    if (sono_node_is_on_demand(s))
         n = 1;
     s->output_port.n_buffers = s->type->role == SONO_SINK ? 0 : n;
-    s->plan.out_space = s->output_port.space;
-    s->plan.n_buffers = s->output_port.n_buffers;
+    s->first.plan.out_space = s->output_port.space;
+    s->first.plan.n_buffers = s->output_port.n_buffers;
 }
 
 /* Saturates, so that an absurd graph is refused and not wrapped round into a small one. */
-size_t sono_stage_bytes(const sono_stage *stage, sono_space space)
+size_t sono_node_bytes(const sono_node *stage, sono_space space)
 {
     const sono_output_port *o = &stage->output_port;
-    if (sono_stage_is_on_demand(stage))
+    if (sono_node_is_on_demand(stage))
         return 0;
     if (!o->n_buffers || o->space != space)
-        return stage->own_bytes[space];
+        return stage->first.own_bytes[space];
     if ((double)o->n_buffers * (double)o->batch_frames * (double)sono_format_bytes(o->format) >
         0x1p60)
         return (size_t)1 << 60;
-    return stage->own_bytes[space] + o->n_buffers * sono_output_port_buffer_bytes(o);
+    return stage->first.own_bytes[space] + o->n_buffers * sono_output_port_buffer_bytes(o);
 }
 
-static size_t bytes_in(const sono_stage *s, bool on_device)
+static size_t bytes_in(const sono_node *s, bool on_device)
 {
-    return on_device ? sono_stage_bytes(s, SONO_DEVICE)
-                     : sono_stage_bytes(s, SONO_HOST) + sono_stage_bytes(s, SONO_PINNED);
+    return on_device ? sono_node_bytes(s, SONO_DEVICE)
+                     : sono_node_bytes(s, SONO_HOST) + sono_node_bytes(s, SONO_PINNED);
 }
 
 static double total_bytes(const sono_graph *graph, bool on_device)
 {
     double total = 0;
-    SONO_EACH_STAGE (s, graph)
+    SONO_EACH_NODE (s, graph)
         total += (double)bytes_in(s, on_device);
     return total;
 }
@@ -159,23 +163,23 @@ static double total_bytes(const sono_graph *graph, bool on_device)
 static sono_status refuse_size(const sono_graph *graph, bool on_device, size_t free_bytes,
                                sono_error *err)
 {
-    const sono_stage *s = graph->stages[0];
-    SONO_EACH_STAGE (other, graph)
+    const sono_node *s = graph->nodes[0];
+    SONO_EACH_NODE (other, graph)
         if (bytes_in(other, on_device) > bytes_in(s, on_device))
             s = other;
-    bool images = s->out.kind != SONO_CHANNELS;
-    bool is_ensemble = s->out.kind == SONO_ENSEMBLE;
-    while (s->input && !(is_ensemble && s->window.n_frames) &&
-           (!images || s->in.kind != SONO_CHANNELS))
-        s = s->input;
+    bool images = s->first.out.kind != SONO_CHANNELS;
+    bool is_ensemble = s->first.out.kind == SONO_ENSEMBLE;
+    while (s->plan.input && !(is_ensemble && s->plan.window.n_frames) &&
+           (!images || s->first.in.kind != SONO_CHANNELS))
+        s = s->plan.input;
     sono_error_set(err, SONO_ERR_INPUT,
-                   s->window.n_frames ? "n_frames"
-                   : s->input         ? "grid"
-                                      : "shape",
+                   s->plan.window.n_frames ? "n_frames"
+                   : s->plan.input         ? "grid"
+                                           : "shape",
                    "the graph needs %.2f GB of %s memory, and %.2f GB is free",
                    1e-9 * total_bytes(graph, on_device), on_device ? "GPU" : "host",
                    1e-9 * (double)free_bytes);
-    return sono_stage_blame(s, SONO_ERR_INPUT, err);
+    return sono_node_blame(s, SONO_ERR_INPUT, err);
 }
 
 static sono_status check_fit(const sono_graph *graph, const size_t free_bytes[2], sono_error *err)
@@ -189,18 +193,19 @@ static sono_status check_fit(const sono_graph *graph, const size_t free_bytes[2]
 sono_status sono_plan_memory(sono_graph *graph, sono_error *err)
 {
     const size_t free_bytes[2] = {sono_host_free_bytes(), graph->target.gpu.free_bytes};
-    SONO_EACH_STAGE (s, graph)
-        if (sono_stage_runs(s))
+    SONO_EACH_NODE (s, graph)
+        if (sono_node_runs(s))
             size_pool(s);
     SONO_TRY(check_fit(graph, free_bytes, err));
-    SONO_EACH_STAGE (s, graph) {
-        if (!sono_stage_runs(s) || !s->type->prepare)
+    SONO_EACH_NODE (s, graph) {
+        if (!sono_node_runs(s) || !s->type->prepare)
             continue;
         /* Half, so that one stage's tables do not starve the next stage, or the machine. */
-        s->plan.free_bytes = (free_bytes[s->on_gpu] - (size_t)total_bytes(graph, s->on_gpu)) / 2;
-        if (sono_stage_is_on_demand(s))
+        s->first.plan.free_bytes =
+            (free_bytes[s->plan.on_gpu] - (size_t)total_bytes(graph, s->plan.on_gpu)) / 2;
+        if (sono_node_is_on_demand(s))
             continue;
-        SONO_TRY(sono_stage_blame(s, s->type->prepare(s, s->state, err), err));
+        SONO_TRY(sono_node_blame(s, s->type->prepare(&s->first, s->first.state, err), err));
         SONO_TRY(check_fit(graph, free_bytes, err));
     }
     return SONO_OK;
@@ -217,7 +222,7 @@ static sono_status find_free_bytes(size_t *out, const sono_graph *graph, sono_sp
     return sono_gpu_free_bytes(out, err);
 }
 
-sono_status sono_check_free_bytes(const sono_stage *stage, sono_space space, size_t bytes,
+sono_status sono_check_free_bytes(const sono_node *stage, sono_space space, size_t bytes,
                                   sono_error *err)
 {
     size_t free_bytes = 0;
@@ -230,19 +235,20 @@ sono_status sono_check_free_bytes(const sono_stage *stage, sono_space space, siz
         1e-9 * (double)bytes, space == SONO_DEVICE ? "GPU" : "host", 1e-9 * (double)free_bytes);
 }
 
-sono_status sono_stage_start_late(sono_stage *s, sono_error *err)
+sono_status sono_instance_start_late(sono_stage *s, sono_error *err)
 {
-    if (s->instance_of && s->type->prepare) {
+    if (!sono_instance_is_first(s) && s->node->type->prepare) {
         size_t free_bytes;
-        SONO_TRY(find_free_bytes(&free_bytes, s->graph, sono_target_space(s->plan.target), err));
+        SONO_TRY(
+            find_free_bytes(&free_bytes, s->node->graph, sono_target_space(s->plan.target), err));
         s->plan.free_bytes = SONO_MIN(s->plan.free_bytes, free_bytes / 2);
     }
-    if (s->type->prepare)
-        SONO_TRY(s->type->prepare(s, s->state, err));
+    if (s->node->type->prepare)
+        SONO_TRY(s->node->type->prepare(s, s->state, err));
     for (sono_space space = 0; space <= SONO_DEVICE; space++)
-        SONO_TRY(sono_check_free_bytes(s, space, s->own_bytes[space], err));
-    if (s->type->start)
-        SONO_TRY(s->type->start(s, s->state, err));
+        SONO_TRY(sono_check_free_bytes(s->node, space, s->own_bytes[space], err));
+    if (s->node->type->start)
+        SONO_TRY(s->node->type->start(s, s->state, err));
     s->started = true;
     return SONO_OK;
 }

@@ -9,10 +9,10 @@ const sono_stage_class sono_stage_pull = {.name = "to the caller", .role = SONO_
 sono_graph_ends sono_graph_describe_ends(const sono_graph *graph)
 {
     sono_graph_ends ends = {.is_pushed = graph->pushed, .n_waiting = graph->caller.n_waiting};
-    ends.is_sparse = graph->pulled && graph->pulled->is_sparse;
-    SONO_EACH_STAGE (s, graph) {
+    ends.is_sparse = graph->pulled && graph->pulled->plan.is_sparse;
+    SONO_EACH_NODE (s, graph) {
         ends.n_sources += s->type->role == SONO_SOURCE;
-        ends.is_live |= s->traits.live;
+        ends.is_live |= s->plan.traits.live;
     }
     return ends;
 }
@@ -21,7 +21,7 @@ const sono_target *sono_graph_target(const sono_graph *graph) { return &graph->t
 
 sono_space sono_graph_output_space(const sono_graph *graph)
 {
-    return graph->pulled->input->output_port.space;
+    return graph->pulled->plan.input->output_port.space;
 }
 
 sono_status sono_graph_status(sono_graph *graph, sono_error *err)
@@ -48,17 +48,17 @@ sono_status sono_graph_plan_for(sono_graph *graph, const sono_array *frames, son
 {
     SONO_TRY(check_array(graph, frames, err));
     graph->caller.has_started = true;
-    graph->pushed->type->preview(graph->pushed->state, frames);
+    graph->pushed->type->preview(graph->pushed->first.state, frames);
     return sono_graph_plan(graph, err);
 }
 
 sono_status sono_graph_split(sono_array *out, bool *has_frame_axis, const sono_graph *graph,
                              const sono_array *frames, sono_error *err)
 {
-    const sono_stage *source = graph->pushed;
+    const sono_node *source = graph->pushed;
     SONO_TRY(check_array(graph, frames, err));
-    return sono_stage_blame(
-        source, source->type->split(source->state, out, has_frame_axis, frames, err), err);
+    return sono_node_blame(
+        source, source->type->split(source->first.state, out, has_frame_axis, frames, err), err);
 }
 
 bool sono_graph_has_room(const sono_graph *graph)
@@ -68,62 +68,64 @@ bool sono_graph_has_room(const sono_graph *graph)
 
 static size_t count_output(const sono_graph *graph, uint64_t first, size_t n_pushed)
 {
-    size_t n = graph->pulled->is_sparse ? 0 : n_pushed;
-    for (size_t i = 0; graph->pulled->is_sparse && i < n_pushed; i++)
-        n += sono_stage_gives_at(graph->pulled, first + i);
+    size_t n = graph->pulled->plan.is_sparse ? 0 : n_pushed;
+    for (size_t i = 0; graph->pulled->plan.is_sparse && i < n_pushed; i++)
+        n += sono_node_gives_at(graph->pulled, first + i);
     return n;
 }
 
 size_t sono_graph_count_output(const sono_graph *graph, size_t n_pushed)
 {
-    return count_output(graph, graph->pushed->n_serials, n_pushed);
+    return count_output(graph, graph->pushed->source_run.n_serials, n_pushed);
 }
 
 sono_standing sono_graph_standing(sono_graph *graph, const char *stage_name)
 {
-    sono_stage *s = sono_graph_find_stage(graph, stage_name);
-    if (!s || !s->is_sparse || s->type->role == SONO_SINK || !graph->running)
+    sono_node *s = sono_graph_find_node(graph, stage_name);
+    if (!s || !s->plan.is_sparse || s->type->role == SONO_SINK || !graph->running)
         return SONO_EACH_FRAME;
-    while (!sono_stage_runs(s))
-        s = s->runner ? s->runner : s->input;
-    uint64_t reached = graph->pushed ? s->source->n_serials : graph->caller.reached;
+    while (!sono_node_runs(s))
+        s = s->plan.runner ? s->plan.runner : s->plan.input;
+    uint64_t reached =
+        graph->pushed ? s->config.source->source_run.n_serials : graph->caller.reached;
     if (sono_output_port_watermark(&s->output_port) < reached)
         return SONO_BEHIND;
-    return s->metrics.frames_out ? SONO_CAUGHT_UP : SONO_NONE_YET;
+    return s->run.metrics.frames_out ? SONO_CAUGHT_UP : SONO_NONE_YET;
 }
 
 sono_status sono_graph_push(sono_graph *graph, size_t *n_sent, const sono_array *frames,
                             sono_error *err)
 {
-    sono_stage *source = graph->pushed;
+    sono_node *source = graph->pushed;
     *n_sent = 0;
     SONO_TRY(sono_graph_status(graph, err));
     if (!sono_graph_has_room(graph))
         return sono_refuse(err, NULL, "%d frames are waiting already; pull one first",
                            SONO_MAX_WAITING);
-    uint64_t n_before = source->metrics.frames_out;
-    sono_status status = source->type->accept(source, source->state, frames, err);
-    sono_stage_abandon(source);
-    *n_sent = source->metrics.frames_out - n_before;
+    uint64_t n_before = source->run.metrics.frames_out;
+    sono_status status = source->type->accept(&source->first, source->first.state, frames, err);
+    sono_stage_abandon(&source->first);
+    *n_sent = source->run.metrics.frames_out - n_before;
     graph->caller.n_waiting +=
-        graph->pulled->is_sparse ? count_output(graph, n_before, *n_sent) : *n_sent > 0;
+        graph->pulled->plan.is_sparse ? count_output(graph, n_before, *n_sent) : *n_sent > 0;
     if (status == SONO_ERR_OVERFLOW)
         sono_graph_fail(graph, err);
-    return sono_stage_blame(source, status, err);
+    return sono_node_blame(source, status, err);
 }
 
-static bool waits_for_pulls(const sono_stage *source)
+static bool waits_for_pulls(const sono_node *source)
 {
-    const sono_stage *pulled = source->graph->pulled;
-    return pulled && pulled->source == source && !source->held_by_caller && !source->traits.live;
+    const sono_node *pulled = source->graph->pulled;
+    return pulled && pulled->config.source == source && !source->plan.held_by_caller &&
+           !source->plan.traits.live;
 }
 
-bool sono_caller_may_seek(const sono_stage *source)
+bool sono_caller_may_seek(const sono_node *source)
 {
     return waits_for_pulls(source) && !source->graph->caller.asks;
 }
 
-void sono_caller_await(sono_stage *source)
+void sono_caller_await(sono_node *source)
 {
     sono_graph *graph = source->graph;
     if (!waits_for_pulls(source))
@@ -139,11 +141,11 @@ void sono_caller_await(sono_stage *source)
 static void ask_source(sono_graph *graph)
 {
     sono_caller *caller = &graph->caller;
-    uint64_t n_sent = graph->pulled->source->n_serials;
-    bool is_owed = graph->pulled->is_sparse
+    uint64_t n_sent = graph->pulled->config.source->source_run.n_serials;
+    bool is_owed = graph->pulled->plan.is_sparse
                        ? caller->watermark < n_sent || n_sent < caller->asked_below
                        : caller->is_owed;
-    if (is_owed || !waits_for_pulls(graph->pulled->source))
+    if (is_owed || !waits_for_pulls(graph->pulled->config.source))
         return;
     caller->asked_below = n_sent + 1;
     pthread_mutex_lock(&graph->lock);
@@ -152,11 +154,11 @@ static void ask_source(sono_graph *graph)
     pthread_mutex_unlock(&graph->lock);
 }
 
-static void give_back(sono_stage *pulled)
+static void give_back(sono_node *pulled)
 {
-    if (pulled->buffer)
-        sono_buffer_release(pulled->buffer);
-    pulled->buffer = NULL;
+    if (pulled->run.buffer)
+        sono_buffer_release(pulled->run.buffer);
+    pulled->run.buffer = NULL;
 }
 
 void sono_caller_let_go(sono_graph *graph)
@@ -169,7 +171,7 @@ void sono_caller_let_go(sono_graph *graph)
         sono_graph_stop(graph);
     do
         give_back(graph->pulled);
-    while ((graph->pulled->buffer = sono_edge_pop(&graph->pulled->edge)));
+    while ((graph->pulled->run.buffer = sono_edge_pop(&graph->pulled->edge)));
 }
 
 static sono_status fail_at_end(sono_graph *graph, sono_error *err)
@@ -180,12 +182,12 @@ static sono_status fail_at_end(sono_graph *graph, sono_error *err)
 
 static bool await_output(sono_graph *graph, double deadline_s)
 {
-    sono_stage *s = graph->pulled;
+    sono_node *s = graph->pulled;
     sono_news news;
     do {
         ask_source(graph);
-        news =
-            sono_edge_await(&s->edge, deadline_s, s->is_sparse ? &graph->caller.watermark : NULL);
+        news = sono_edge_await(&s->edge, deadline_s,
+                               s->plan.is_sparse ? &graph->caller.watermark : NULL);
     } while (news == SONO_WATERMARK_MOVED);
     return news == SONO_CAN_POP;
 }
@@ -201,8 +203,8 @@ static sono_status await_gpu(const sono_graph *graph, sono_event ready, sono_err
 /* The next buffer that comes whole. */
 static sono_status receive(sono_graph *graph, double timeout_s, sono_error *err)
 {
-    sono_stage *s = graph->pulled;
-    size_t n_groups = s->input->output_port.n_groups;
+    sono_node *s = graph->pulled;
+    size_t n_groups = s->plan.input->output_port.n_groups;
     double deadline_s = timeout_s < 1e9 ? sono_now_s() + fmax(timeout_s, 0) : INFINITY;
     do {
         give_back(s);
@@ -210,39 +212,40 @@ static sono_status receive(sono_graph *graph, double timeout_s, sono_error *err)
             return sono_fail(err, SONO_END, NULL, "no frame is on its way; push one first");
         if (!await_output(graph, deadline_s))
             return sono_fail(err, SONO_NOT_YET, NULL, "no frame came in %g s", timeout_s);
-        s->buffer = sono_edge_pop(&s->edge);
-        if (!s->buffer) {
+        s->run.buffer = sono_edge_pop(&s->edge);
+        if (!s->run.buffer) {
             sono_graph_stop(graph);
             return fail_at_end(graph, err);
         }
         graph->caller.is_owed = false;
-    } while (!sono_edge_wait(&s->edge, s->buffer, n_groups));
+    } while (!sono_edge_wait(&s->edge, s->run.buffer, n_groups));
     graph->caller.n_taken = 0;
     if (graph->pushed)
-        graph->caller.n_waiting -= s->is_sparse ? s->buffer->frames.n_frames : 1;
-    if (s->buffer->ready && await_gpu(graph, s->buffer->ready[n_groups - 1], err) != SONO_OK) {
+        graph->caller.n_waiting -= s->plan.is_sparse ? s->run.buffer->frames.n_frames : 1;
+    if (s->run.buffer->ready &&
+        await_gpu(graph, s->run.buffer->ready[n_groups - 1], err) != SONO_OK) {
         give_back(s);
         sono_graph_fail(graph, err);
         return fail_at_end(graph, err);
     }
-    sono_metrics_add_latency(&s->metrics, sono_now_s() - s->buffer->whole_s,
-                             s->buffer->frames.n_frames);
+    sono_metrics_add_latency(&s->run.metrics, sono_now_s() - s->run.buffer->whole_s,
+                             s->run.buffer->frames.n_frames);
     return SONO_OK;
 }
 
 sono_status sono_graph_pull(sono_graph *graph, sono_frames *out, size_t n_most, double timeout_s,
                             sono_error *err)
 {
-    sono_stage *s = graph->pulled;
+    sono_node *s = graph->pulled;
     sono_caller *caller = &graph->caller;
     if (!graph->running)
         return fail_at_end(graph, err);
-    if (!s->buffer || caller->n_taken == s->buffer->frames.n_frames)
+    if (!s->run.buffer || caller->n_taken == s->run.buffer->frames.n_frames)
         SONO_TRY(receive(graph, timeout_s, err));
-    size_t n_left = s->buffer->frames.n_frames - caller->n_taken;
-    *out = sono_frames_part(&s->buffer->frames, caller->n_taken, SONO_MIN(n_most, n_left));
+    size_t n_left = s->run.buffer->frames.n_frames - caller->n_taken;
+    *out = sono_frames_part(&s->run.buffer->frames, caller->n_taken, SONO_MIN(n_most, n_left));
     caller->n_taken += out->n_frames;
-    if (waits_for_pulls(s->source))
-        caller->reached = s->buffer->places[caller->n_taken - 1].serial + 1;
+    if (waits_for_pulls(s->config.source))
+        caller->reached = s->run.buffer->places[caller->n_taken - 1].serial + 1;
     return SONO_OK;
 }

@@ -8,99 +8,99 @@
 static const double stall_s = 3;
 
 /* A sink that is meant to get every frame. */
-static bool is_recorder(const sono_stage *s)
+static bool is_recorder(const sono_node *s)
 {
-    return s->type->role == SONO_SINK && s->json && sono_stage_runs(s) && !s->type->watches &&
-           !s->keeps_last_only && !s->failed;
+    return s->type->role == SONO_SINK && s->config.json && sono_node_runs(s) && !s->type->watches &&
+           !s->plan.keeps_last_only && !s->run.failed;
 }
 
-static void mark_upstream(bool *marked, const sono_stage *s)
+static void mark_upstream(bool *marked, const sono_node *s)
 {
-    for (; s && !marked[s->index]; s = s->input) {
+    for (; s && !marked[s->index]; s = s->plan.input) {
         marked[s->index] = true;
-        for (size_t i = 0; i < s->n_ports; i++)
-            mark_upstream(marked, s->ports[i]);
+        for (size_t i = 0; i < s->config.n_ports; i++)
+            mark_upstream(marked, s->config.ports[i]);
     }
 }
 
 /* Marks the recorders, and every stage through which frames reach one. */
 static void mark_recorded(bool *marked, const sono_graph *graph)
 {
-    SONO_EACH_STAGE (s, graph)
+    SONO_EACH_NODE (s, graph)
         if (is_recorder(s))
             mark_upstream(marked, s);
 }
 
 /* Whether a full queue at this stage keeps the source's own frames from a recorder. */
-static bool delays_a_recorder(const sono_stage *stage)
+static bool delays_a_recorder(const sono_node *stage)
 {
-    if (stage->input != stage->source || is_recorder(stage))
+    if (stage->plan.input != stage->config.source || is_recorder(stage))
         return false;
-    SONO_EACH_STAGE (s, stage->graph)
-        if (s->input == stage->source && is_recorder(s))
+    SONO_EACH_NODE (s, stage->graph)
+        if (s->plan.input == stage->config.source && is_recorder(s))
             return true;
     return false;
 }
 
-static sono_relief relieve_while_stopping(const sono_stage *stage)
+static sono_relief relieve_while_stopping(const sono_node *stage)
 {
-    bool recorded[SONO_MAX_ALL_STAGES] = {0};
+    bool recorded[SONO_MAX_NODES] = {0};
     mark_recorded(recorded, stage->graph);
-    return !recorded[stage->index] || stage->failed ? SONO_DROP_OLD_FRAMES
-           : delays_a_recorder(stage)               ? SONO_LENGTHEN_QUEUE
-                                                    : SONO_KEEP_WAITING;
+    return !recorded[stage->index] || stage->run.failed ? SONO_DROP_OLD_FRAMES
+           : delays_a_recorder(stage)                   ? SONO_LENGTHEN_QUEUE
+                                                        : SONO_KEEP_WAITING;
 }
 
-static sono_backlog backlog_of(const sono_stage *s)
+static sono_backlog backlog_of(const sono_node *s)
 {
-    return s->type->backlog && s->graph->takes_requests ? s->type->backlog(s->state)
+    return s->type->backlog && s->graph->takes_requests ? s->type->backlog(s->first.state)
                                                         : (sono_backlog){0};
 }
 
-static sono_status check_wait(const sono_stage *s, uint64_t sequence, double waited_s,
+static sono_status check_wait(const sono_node *s, uint64_t sequence, double waited_s,
                               sono_error *err)
 {
     const sono_edge *edge = &s->edge;
     SONO_TRY(sono_edge_check_wait(edge, sequence, waited_s, err));
     if (!s->type->writes_files || edge->policy.max_wait_s || waited_s < stall_s ||
-        !backlog_of(s->source).is_full)
+        !backlog_of(s->config.source).is_full)
         return SONO_OK;
     return sono_fail(err, SONO_ERR_OVERFLOW, NULL,
                      "stage \"%s\": its disk has stalled: frame %" PRIu64 " has waited %.0f s, and "
                      "the backlog of \"%s\" is full; a larger backlog_bytes lasts longer",
-                     edge->receiver_name, sequence, waited_s, s->source->name);
+                     edge->receiver_name, sequence, waited_s, s->config.source->name);
 }
 
 sono_relief sono_drain_relieve(void *receiver, uint64_t sequence, double waited_s)
 {
-    sono_stage *s = receiver;
+    sono_node *s = receiver;
     sono_error err;
     if (!s->graph->stopping && check_wait(s, sequence, waited_s, &err) != SONO_OK)
         sono_graph_fail(s->graph, &err);
     return s->graph->stopping ? relieve_while_stopping(s) : SONO_KEEP_WAITING;
 }
 
-size_t sono_stage_count_backlog(const sono_stage *source) { return backlog_of(source).n_frames; }
+size_t sono_node_count_backlog(const sono_node *source) { return backlog_of(source).n_frames; }
 
 /* The frames that wait for a stage, or that it is at work on. */
-static uint64_t count_unfinished(const sono_stage *s)
+static uint64_t count_unfinished(const sono_node *s)
 {
-    const sono_metrics *m = &s->metrics;
-    bool combines = s->n_ports || s->window.n_frames;
+    const sono_metrics *m = &s->run.metrics;
+    bool combines = s->config.n_ports || s->plan.window.n_frames;
     uint64_t n_done = (combines ? m->used + m->unused : m->frames_out) + m->dropped;
     n_done += s->edge.dropped;
-    uint64_t n_in = s->input->metrics.frames_out;
+    uint64_t n_in = s->plan.input->run.metrics.frames_out;
     return n_in - SONO_MIN(n_done, n_in);
 }
 
 uint64_t sono_graph_count_unstored(const sono_graph *graph)
 {
     uint64_t most = 0;
-    SONO_EACH_STAGE (recorder, graph) {
+    SONO_EACH_NODE (recorder, graph) {
         if (!is_recorder(recorder))
             continue;
-        uint64_t n = sono_stage_count_backlog(recorder->source);
-        for (const sono_stage *s = recorder; s->input; s = s->input)
+        uint64_t n = sono_node_count_backlog(recorder->config.source);
+        for (const sono_node *s = recorder; s->plan.input; s = s->plan.input)
             n += count_unfinished(s);
         most = SONO_MAX(most, n);
     }

@@ -5,7 +5,7 @@
 #include "pipeline/run/worker.h"
 
 typedef struct {
-    sono_stage *port;
+    sono_node *port;
     sono_buffer *buffer;
     size_t frame;
     uint64_t next; /* the serial of that frame; with no buffer, none before this one will come */
@@ -50,7 +50,7 @@ static size_t count_matches(const inlet *inlets, size_t n_inlets)
                 return n;
 }
 
-static bool work_on(sono_stage *s, const inlet *inlets, size_t n_inlets, size_t n_frames)
+static bool work_on(sono_node *s, const inlet *inlets, size_t n_inlets, size_t n_frames)
 {
     sono_frames frames[SONO_MAX_INPUTS] = {0};
     sono_buffer *ins[SONO_MAX_INPUTS] = {0};
@@ -71,19 +71,20 @@ static bool work_on(sono_stage *s, const inlet *inlets, size_t n_inlets, size_t 
                       .others = frames + 1,
                       .out = out->frames,
                       .n_transmits = first->frames.format->n_transmits,
-                      .target = s->plan.target};
+                      .target = s->first.plan.target};
     bool went_well = sono_worker_call(s, &work, ins, n_inlets, out);
     sono_buffer_release(out);
     return went_well;
 }
 
 /* Lets go of what cannot be matched, and gives the input to wait for, if there is one. */
-static inlet *find_laggard(sono_stage *s, inlet *inlets, size_t n_inlets, uint64_t wanted)
+static inlet *find_laggard(sono_node *s, inlet *inlets, size_t n_inlets, uint64_t wanted)
 {
     inlet *laggard = NULL;
     for (inlet *in = inlets; in < inlets + n_inlets; in++) {
         while (in->buffer && in->next < wanted)
-            advance(in, 1, s->failed ? &in->port->metrics.dropped : &in->port->metrics.unused);
+            advance(in, 1,
+                    s->run.failed ? &in->port->run.metrics.dropped : &in->port->run.metrics.unused);
         if (!in->buffer && (!laggard || in->next < laggard->next))
             laggard = in;
     }
@@ -99,14 +100,14 @@ static uint64_t furthest(const inlet *inlets, size_t n_inlets)
 }
 
 /* After a failure too, it drains every input to its end. */
-void sono_worker_join(sono_stage *s)
+void sono_worker_join(sono_node *s)
 {
     inlet inlets[SONO_MAX_INPUTS] = {{.port = s}};
-    size_t n_inlets = 1 + s->n_ports;
-    for (size_t i = 0; i < s->n_ports; i++)
-        inlets[1 + i].port = s->ports[i];
+    size_t n_inlets = 1 + s->config.n_ports;
+    for (size_t i = 0; i < s->config.n_ports; i++)
+        inlets[1 + i].port = s->config.ports[i];
     for (;;) {
-        uint64_t wanted = s->failed ? SONO_NEVER : furthest(inlets, n_inlets);
+        uint64_t wanted = s->run.failed ? SONO_NEVER : furthest(inlets, n_inlets);
         inlet *laggard = find_laggard(s, inlets, n_inlets, wanted);
         if (wanted < furthest(inlets, n_inlets))
             continue;
@@ -122,6 +123,7 @@ void sono_worker_join(sono_stage *s)
         size_t n_frames = count_matches(inlets, n_inlets);
         bool went_well = work_on(s, inlets, n_inlets, n_frames);
         for (inlet *in = inlets; in < inlets + n_inlets; in++)
-            advance(in, n_frames, went_well ? &in->port->metrics.used : &in->port->metrics.dropped);
+            advance(in, n_frames,
+                    went_well ? &in->port->run.metrics.used : &in->port->run.metrics.dropped);
     }
 }

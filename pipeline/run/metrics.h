@@ -31,7 +31,7 @@ void sono_metrics_add_latency(sono_metrics *m, double latency_s, size_t n_frames
 double sono_metrics_latency_s(const sono_metrics *m, double share);
 
 typedef struct {
-    const sono_stage *stage;
+    const struct sono_node *stage;
     size_t lane; /* the stream, on a GPU */
     uint64_t sequence;
     double begin_s, end_s;

@@ -4,14 +4,15 @@
 
 typedef enum { PLAY, STEP, REPEAT, LOOK_BACK, END } move;
 
-bool sono_playback_is_at_end(const sono_stage *source)
+bool sono_playback_is_at_end(const sono_node *source)
 {
-    return !source->playback.seeks && source->playback.position >= source->traits.n_frames;
+    return !source->source_run.playback.seeks &&
+           source->source_run.playback.position >= source->plan.traits.n_frames;
 }
 
-void sono_playback_cue(sono_stage *source, const sono_cue *cue)
+void sono_playback_cue(sono_node *source, const sono_cue *cue)
 {
-    sono_playback *p = &source->playback;
+    sono_playback *p = &source->source_run.playback;
     if (cue->sets_paused)
         p->paused = cue->paused;
     if (cue->seeks) {
@@ -27,10 +28,10 @@ static double due_s(sono_playback *p, double rate_hz)
     return p->start_s + (double)p->n_timed / rate_hz;
 }
 
-static move await_move(sono_stage *s)
+static move await_move(sono_node *s)
 {
     sono_graph *graph = s->graph;
-    sono_playback *p = &s->playback;
+    sono_playback *p = &s->source_run.playback;
     while (!graph->stopping) {
         if (p->seeks) {
             p->position = p->shown;
@@ -48,13 +49,14 @@ static move await_move(sono_stage *s)
             /* A file whose format changes on the way makes generations of its own. */
             if (p->n_back && p->change_sent == graph->generation->last_change)
                 return LOOK_BACK;
-            if (s->metrics.frames_out &&
+            if (s->run.metrics.frames_out &&
                 (p->n_back || p->generation_sent < graph->generation->last_visible))
                 return REPEAT;
         } else if (is_at_end) {
             if (!sono_caller_may_seek(s))
                 return END;
-        } else if (!s->traits.rate_hz || (until_s = due_s(p, s->traits.rate_hz)) <= sono_now_s()) {
+        } else if (!s->plan.traits.rate_hz ||
+                   (until_s = due_s(p, s->plan.traits.rate_hz)) <= sono_now_s()) {
             return PLAY;
         }
         sono_cond_wait_until(&graph->changed, &graph->lock, until_s);
@@ -62,38 +64,39 @@ static move await_move(sono_stage *s)
     return END;
 }
 
-static size_t count_due(const sono_stage *s, size_t room)
+static size_t count_due(const sono_node *s, size_t room)
 {
-    const sono_playback *p = &s->playback;
-    room = SONO_MIN(room, s->traits.n_frames - p->position);
-    if (!s->traits.rate_hz)
+    const sono_playback *p = &s->source_run.playback;
+    room = SONO_MIN(room, s->plan.traits.n_frames - p->position);
+    if (!s->plan.traits.rate_hz)
         return room;
-    double n_due = 1 + floor((sono_now_s() - p->start_s) * s->traits.rate_hz) - (double)p->n_timed;
+    double n_due =
+        1 + floor((sono_now_s() - p->start_s) * s->plan.traits.rate_hz) - (double)p->n_timed;
     return (size_t)fmin(fmax(n_due, 1), (double)room);
 }
 
 bool sono_stage_take_turn(sono_turn *turn, sono_stage *stage)
 {
-    sono_graph *graph = stage->graph;
-    const sono_playback *p = &stage->playback;
+    sono_graph *graph = stage->node->graph;
+    const sono_playback *p = &stage->node->source_run.playback;
     sono_frames *frames = sono_stage_take(stage);
     if (!frames)
         return false;
     pthread_mutex_lock(&graph->lock);
-    move next = await_move(stage);
+    move next = await_move(stage->node);
     size_t n_back = next == LOOK_BACK ? p->n_back : next == REPEAT;
-    sono_buffer_set_generation(stage->buffer, graph->generation, stage);
-    frames->n_frames = next == PLAY ? count_due(stage, frames->n_frames)
+    sono_buffer_set_generation(stage->node->run.buffer, graph->generation, stage->node);
+    frames->n_frames = next == PLAY ? count_due(stage->node, frames->n_frames)
                                     : SONO_MIN(frames->n_frames, SONO_MAX(n_back, 1));
     size_t n_skipped = p->n_skipped + (graph->options.shard ? graph->options.shard->first : 0);
     *turn = (sono_turn){.frames = frames,
                         .position = p->position - n_back,
-                        .n_before = n_skipped + stage->metrics.frames_out - (n_back > 0),
+                        .n_before = n_skipped + stage->node->run.metrics.frames_out - (n_back > 0),
                         .has_jumped = p->has_jumped,
                         .repeats = n_back > 0};
     pthread_mutex_unlock(&graph->lock);
-    stage->buffer->is_repeat = turn->repeats;
-    stage->buffer->looks_back = next == LOOK_BACK;
+    stage->node->run.buffer->is_repeat = turn->repeats;
+    stage->node->run.buffer->looks_back = next == LOOK_BACK;
     for (size_t f = 0; turn->repeats && f < frames->n_frames; f++)
         frames->stamps[f].sequence = turn->position + f;
     return next != END;
@@ -101,37 +104,37 @@ bool sono_stage_take_turn(sono_turn *turn, sono_stage *stage)
 
 void sono_stage_skip_turn(sono_stage *stage)
 {
-    sono_playback *p = &stage->playback;
-    sono_buffer *buffer = stage->buffer;
+    sono_playback *p = &stage->node->source_run.playback;
+    sono_buffer *buffer = stage->node->run.buffer;
     /* The frame keeps its place, so that windows lie where they would have lain. */
-    sono_positions_assign(stage, buffer, 1);
-    sono_positions_pass(stage, buffer);
-    pthread_mutex_lock(&stage->graph->lock);
+    sono_positions_assign(stage->node, buffer, 1);
+    sono_positions_pass(stage->node, buffer);
+    pthread_mutex_lock(&stage->node->graph->lock);
     p->position++;
     p->n_timed++;
     p->n_skipped++;
     /* A paused source that was to show this frame shows the next instead. */
-    p->has_jumped &= p->paused && p->position < stage->traits.n_frames;
-    pthread_mutex_unlock(&stage->graph->lock);
+    p->has_jumped &= p->paused && p->position < stage->node->plan.traits.n_frames;
+    pthread_mutex_unlock(&stage->node->graph->lock);
     sono_stage_count_dropped(stage, 1);
     sono_stage_abandon(stage);
 }
 
 /* The longest window, as far as the frames since the start of the file reach. */
-static size_t count_back(const sono_stage *source)
+static size_t count_back(const sono_node *source)
 {
-    size_t n = 0, n_positions = source->traits.n_positions;
-    uint64_t position = source->playback.position;
-    SONO_EACH_STAGE (s, source->graph)
-        if (s->source == source &&
-            s->window.n_frames <= (n_positions ? (position - 1) % n_positions + 1 : position))
-            n = SONO_MAX(n, s->window.n_frames);
+    size_t n = 0, n_positions = source->plan.traits.n_positions;
+    uint64_t position = source->source_run.playback.position;
+    SONO_EACH_NODE (s, source->graph)
+        if (s->config.source == source &&
+            s->plan.window.n_frames <= (n_positions ? (position - 1) % n_positions + 1 : position))
+            n = SONO_MAX(n, s->plan.window.n_frames);
     return n;
 }
 
-void sono_playback_advance(sono_stage *source, const sono_buffer *buffer)
+void sono_playback_advance(sono_node *source, const sono_buffer *buffer)
 {
-    sono_playback *p = &source->playback;
+    sono_playback *p = &source->source_run.playback;
     size_t n = sono_buffer_count(buffer);
     pthread_mutex_lock(&source->graph->lock);
     p->position += n;
@@ -144,7 +147,7 @@ void sono_playback_advance(sono_stage *source, const sono_buffer *buffer)
     p->change_sent = buffer->generation->last_change;
     p->generation_sent = buffer->generation->number;
     p->last_stamp = buffer->frames.stamps[buffer->frames.n_frames - 1];
-    if (source->traits.n_positions && !p->seeks)
-        p->shown = (p->position - 1) % source->traits.n_positions;
+    if (source->plan.traits.n_positions && !p->seeks)
+        p->shown = (p->position - 1) % source->plan.traits.n_positions;
     pthread_mutex_unlock(&source->graph->lock);
 }

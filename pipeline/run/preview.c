@@ -2,18 +2,19 @@
  * to the newest buffer, and takes neither time nor memory until it is first asked. */
 #include "pipeline/graph.h"
 
-static void answer(sono_stage *offer, const sono_frames *frame, uint64_t generation,
+static void answer(sono_node *offer, const sono_frames *frame, uint64_t generation,
                    const char *error)
 {
     const sono_graph_options *options = &offer->graph->options;
-    sono_edge_end_demand(offer->demand_edge);
-    options->show(options->context, &(sono_shown){offer->fed_by->name, frame, error, generation});
+    sono_edge_end_demand(offer->plan.demand_edge);
+    options->show(options->context,
+                  &(sono_shown){offer->config.fed_by->name, frame, error, generation});
 }
 
 static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
 {
     (void)state, (void)err;
-    answer(stage, &work->in, stage->tuned_to, NULL);
+    answer(stage->node, &work->in, stage->node->run.tuned_to, NULL);
     return SONO_OK;
 }
 
@@ -24,30 +25,30 @@ sono_status sono_graph_ask(sono_graph *graph, const char *stage_name, bool again
 {
     if (!graph->takes_requests)
         return sono_refuse(err, NULL, "the graph is not running");
-    sono_stage *named;
+    sono_node *named;
     SONO_TRY(sono_graph_find_output(&named, graph, stage_name, NULL, err));
-    SONO_EACH_STAGE (s, graph)
-        if (s->type == &sono_stage_preview && s->fed_by == named)
-            sono_edge_demand(s->demand_edge, again);
+    SONO_EACH_NODE (s, graph)
+        if (s->type == &sono_stage_preview && s->config.fed_by == named)
+            sono_edge_demand(s->plan.demand_edge, again);
     return SONO_OK;
 }
 
-static sono_status wake(sono_stage *s, sono_stage *version, sono_error *err)
+static sono_status wake(sono_node *s, sono_instance *version, sono_error *err)
 {
-    if (s->type->role != SONO_SINK && !s->has_buffers) {
+    if (s->type->role != SONO_SINK && !s->run.has_buffers) {
         SONO_TRY(sono_check_free_bytes(s, s->output_port.space,
                                        sono_output_port_buffer_bytes(&s->output_port), err));
         SONO_TRY(sono_output_port_fill(&s->output_port, err));
-        s->has_buffers = true;
+        s->run.has_buffers = true;
     }
-    return version->started ? SONO_OK : sono_stage_start_late(version, err);
+    return version->started ? SONO_OK : sono_instance_start_late(version, err);
 }
 
 /* What failed half-way cannot be started again, so the branch keeps its first error. */
-bool sono_preview_wake(sono_stage *s, sono_stage *version)
+bool sono_preview_wake(sono_node *s, sono_instance *version)
 {
-    if (s->wake_error.status == SONO_OK && wake(s, version, &s->wake_error) == SONO_OK)
+    if (s->run.wake_error.status == SONO_OK && wake(s, version, &s->run.wake_error) == SONO_OK)
         return true;
-    answer(s->watcher, NULL, 0, s->wake_error.message);
+    answer(s->plan.watcher, NULL, 0, s->run.wake_error.message);
     return false;
 }

@@ -8,14 +8,15 @@ typedef struct {
 } counts;
 
 /* Of a stage that runs. A join's are those of all its inputs together. */
-static counts own_counts(const sono_stage *s)
+static counts own_counts(const sono_node *s)
 {
-    counts c = {.out = s->metrics.frames_out, .dropped = s->metrics.dropped + s->edge.dropped};
+    counts c = {.out = s->run.metrics.frames_out,
+                .dropped = s->run.metrics.dropped + s->edge.dropped};
     if (s->type->commits_later)
-        c.out = s->metrics.committed;
-    c.in = s->input ? s->edge.frames_in : c.out + c.dropped;
-    for (size_t i = 0; i < s->n_ports; i++) {
-        counts port = own_counts(s->ports[i]);
+        c.out = s->run.metrics.committed;
+    c.in = s->plan.input ? s->edge.frames_in : c.out + c.dropped;
+    for (size_t i = 0; i < s->config.n_ports; i++) {
+        counts port = own_counts(s->config.ports[i]);
         c.in += port.in;
         c.dropped += port.dropped;
     }
@@ -23,30 +24,31 @@ static counts own_counts(const sono_stage *s)
 }
 
 /* A watcher answers for its whole side branch. */
-static counts watcher_counts(const sono_stage *watcher)
+static counts watcher_counts(const sono_node *watcher)
 {
-    counts total = {.out = watcher->metrics.frames_out};
-    for (const sono_stage *s = watcher; s->watcher; s = s->input) {
+    counts total = {.out = watcher->run.metrics.frames_out};
+    for (const sono_node *s = watcher; s->plan.watcher; s = s->plan.input) {
         total.in = own_counts(s).in;
         total.dropped += own_counts(s).dropped;
     }
     return total;
 }
 
-static counts stage_counts(const sono_stage *s)
+static counts stage_counts(const sono_node *s)
 {
-    if (!s->runner) {
-        uint64_t n = s->type->role == SONO_SINK ? 0 : stage_counts(s->input).out;
+    if (!s->plan.runner) {
+        uint64_t n = s->type->role == SONO_SINK ? 0 : stage_counts(s->plan.input).out;
         return (counts){n, n, 0};
     }
-    if (s->watcher)
-        return s->watcher == s ? watcher_counts(s) : own_counts(s);
+    if (s->plan.watcher)
+        return s->plan.watcher == s ? watcher_counts(s) : own_counts(s);
     /* Fused stages share one queue. Those before its owner saw every frame. */
-    counts c = own_counts(s->runner);
-    const sono_stage *owner = s->runner->answerable;
+    counts c = own_counts(s->plan.runner);
+    const sono_node *owner = s->plan.runner->plan.answerable;
     if (s == owner)
         return c;
-    return s->order < owner->order ? (counts){c.in, c.in, 0} : (counts){c.out, c.out, 0};
+    return s->config.order < owner->config.order ? (counts){c.in, c.in, 0}
+                                                 : (counts){c.out, c.out, 0};
 }
 
 static void add_gaps(cJSON *row, const sono_metrics *m)
@@ -59,47 +61,49 @@ static void add_gaps(cJSON *row, const sono_metrics *m)
             cJSON_CreateDoubleArray((double[]){(double)m->gaps[i][0], (double)m->gaps[i][1]}, 2));
 }
 
-static void add_place(cJSON *row, const sono_stage *s)
+static void add_place(cJSON *row, const sono_node *s)
 {
-    if (s->fed_by)
-        sono_json_add_text(row, "input", s->fed_by->name);
+    if (s->config.fed_by)
+        sono_json_add_text(row, "input", s->config.fed_by->name);
     if (s->type->role == SONO_SINK)
         sono_json_add_flag(row, "sink", true);
-    if (!s->input || !s->runner || s->runner->answerable != s || !s->graph->takes_requests)
+    if (!s->plan.input || !s->plan.runner || s->plan.runner->plan.answerable != s ||
+        !s->graph->takes_requests)
         return;
-    sono_json_add_number(row, "queued", (double)sono_edge_n_queued(&s->runner->edge));
-    sono_json_add_number(row, "depth", (double)s->runner->edge.policy.depth);
+    sono_json_add_number(row, "queued", (double)sono_edge_n_queued(&s->plan.runner->edge));
+    sono_json_add_number(row, "depth", (double)s->plan.runner->edge.policy.depth);
 }
 
 /* Such a stage's input frames are used, unused or dropped. */
-static void add_use(cJSON *row, const sono_stage *s)
+static void add_use(cJSON *row, const sono_node *s)
 {
     uint64_t used = 0, unused = 0;
-    cJSON *inputs = s->n_ports ? sono_json_add_list(row, "inputs") : NULL;
-    for (size_t i = 0; i <= s->n_ports; i++) {
-        const sono_stage *port = i ? s->ports[i - 1] : s;
-        used += port->metrics.used;
-        unused += port->metrics.unused;
-        cJSON *input = inputs && !port->is_unnamed ? sono_json_add_object(inputs, NULL) : NULL;
+    cJSON *inputs = s->config.n_ports ? sono_json_add_list(row, "inputs") : NULL;
+    for (size_t i = 0; i <= s->config.n_ports; i++) {
+        const sono_node *port = i ? s->config.ports[i - 1] : s;
+        used += port->run.metrics.used;
+        unused += port->run.metrics.unused;
+        cJSON *input =
+            inputs && !port->config.is_unnamed ? sono_json_add_object(inputs, NULL) : NULL;
         if (!input)
             continue;
-        sono_json_add_text(input, "name", port->fed_by->name);
+        sono_json_add_text(input, "name", port->config.fed_by->name);
         sono_json_add_number(input, "frames_in", (double)port->edge.frames_in);
-        sono_json_add_number(input, "unused", (double)port->metrics.unused);
+        sono_json_add_number(input, "unused", (double)port->run.metrics.unused);
         sono_json_add_number(input, "dropped",
-                             (double)(port->metrics.dropped + port->edge.dropped));
+                             (double)(port->run.metrics.dropped + port->edge.dropped));
     }
     sono_json_add_number(row, "used", (double)used);
     sono_json_add_number(row, "unused", (double)unused);
-    if (s->window.n_frames)
-        sono_json_add_number(row, "ensembles_dropped", (double)s->metrics.windows_dropped);
+    if (s->plan.window.n_frames)
+        sono_json_add_number(row, "ensembles_dropped", (double)s->run.metrics.windows_dropped);
 }
 
-static cJSON *describe_stage(const sono_stage *s, double wall_s)
+static cJSON *describe_stage(const sono_node *s, double wall_s)
 {
     static const char *const tally_names[SONO_N_TALLIES] = {
         "skipped", "bad_messages", "restarts", "disconnects", "refused_producers", "switched_off"};
-    const sono_metrics *m = &s->metrics;
+    const sono_metrics *m = &s->run.metrics;
     counts c = stage_counts(s);
     cJSON *row = cJSON_CreateObject();
     sono_json_add_text(row, "name", s->name);
@@ -108,31 +112,31 @@ static cJSON *describe_stage(const sono_stage *s, double wall_s)
     sono_json_add_number(row, "frames_out", (double)c.out);
     sono_json_add_number(row, "dropped", (double)c.dropped);
     sono_json_add_number(row, "busy_s", 1e-9 * (double)m->busy_ns);
-    if (s->n_ports || s->window.n_frames)
+    if (s->config.n_ports || s->plan.window.n_frames)
         add_use(row, s);
-    if (s->is_sparse)
+    if (s->plan.is_sparse)
         sono_json_add_flag(row, "sparse", true);
-    if (s->runner && s->runner != s)
-        sono_json_add_text(row, "fused_into", s->runner->name);
-    if (s->kernel)
-        sono_json_add_text(row, "kernel", s->kernel);
-    if (!s->runner)
+    if (s->plan.runner && s->plan.runner != s)
+        sono_json_add_text(row, "fused_into", s->plan.runner->name);
+    if (s->first.kernel)
+        sono_json_add_text(row, "kernel", s->first.kernel);
+    if (!s->plan.runner)
         sono_json_add_flag(row, "idle", true);
-    if (s->watcher)
+    if (s->plan.watcher)
         sono_json_add_flag(row, "watches", true);
-    if (!s->input)
+    if (!s->plan.input)
         sono_json_add_flag(row, "source", true);
-    if (!s->input && s->plan.n_frames != SIZE_MAX)
-        sono_json_add_number(row, "frames_expected", (double)s->plan.n_frames);
-    if (s->traits.live)
-        sono_json_add_number(row, "backlog", (double)sono_stage_count_backlog(s));
+    if (!s->plan.input && s->first.plan.n_frames != SIZE_MAX)
+        sono_json_add_number(row, "frames_expected", (double)s->first.plan.n_frames);
+    if (s->plan.traits.live)
+        sono_json_add_number(row, "backlog", (double)sono_node_count_backlog(s));
     for (size_t i = 0; i < SONO_N_TALLIES; i++)
-        if (m->tallies[i] || (s->traits.live && i != SONO_TALLY_SWITCHED_OFF))
+        if (m->tallies[i] || (s->plan.traits.live && i != SONO_TALLY_SWITCHED_OFF))
             sono_json_add_number(row, tally_names[i], (double)m->tallies[i]);
     if (m->disk_free_bytes && c.out)
         sono_json_add_number(row, "disk_left_s",
                              wall_s * (double)m->disk_free_bytes /
-                                 ((double)c.out * (double)sono_format_bytes(&s->in)));
+                                 ((double)c.out * (double)sono_format_bytes(&s->first.in)));
     add_place(row, s);
     add_gaps(row, m);
     return row;
@@ -142,9 +146,9 @@ static cJSON *describe_stage(const sono_stage *s, double wall_s)
 static void add_latency(cJSON *report, const sono_graph *graph)
 {
     double p50 = 0, p99 = 0;
-    SONO_EACH_STAGE (s, graph) {
-        p50 = fmax(p50, sono_metrics_latency_s(&s->metrics, 0.5));
-        p99 = fmax(p99, sono_metrics_latency_s(&s->metrics, 0.99));
+    SONO_EACH_NODE (s, graph) {
+        p50 = fmax(p50, sono_metrics_latency_s(&s->run.metrics, 0.5));
+        p99 = fmax(p99, sono_metrics_latency_s(&s->run.metrics, 0.99));
     }
     cJSON *latency = sono_json_add_object(report, "latency_s");
     sono_json_add_number(latency, "p50", p50);
@@ -168,8 +172,8 @@ cJSON *sono_graph_report(sono_graph *graph)
         sono_json_add_text(report, "error", error.message);
     cJSON *configured = sono_json_add_list(report, "stages");
     cJSON *added = sono_json_add_list(report, "added_stages");
-    SONO_EACH_STAGE (s, graph)
-        if (s != graph->pulled && !s->port_of && !sono_stage_is_on_demand(s))
-            sono_json_add(s->json ? configured : added, NULL, describe_stage(s, wall_s));
+    SONO_EACH_NODE (s, graph)
+        if (s != graph->pulled && !s->config.port_of && !sono_node_is_on_demand(s))
+            sono_json_add(s->config.json ? configured : added, NULL, describe_stage(s, wall_s));
     return sono_json_if_built(report);
 }

@@ -23,7 +23,7 @@ typedef struct {
 } job;
 
 struct sono_lanes {
-    sono_stage *stage;
+    sono_node *stage;
     sono_event forked;
 
     pthread_t thread;
@@ -47,7 +47,7 @@ static const sono_buffer *result_of(const job *j) { return j->out ? j->out : j->
 /* Groups overlap, so a stage counts as busy while any of them runs. */
 static sono_status time_job(sono_lanes *l, size_t slot, sono_error *err)
 {
-    sono_stage *s = l->stage;
+    sono_node *s = l->stage;
     sono_event first = l->lanes[0].begin[slot];
     double step_s;
     SONO_TRY(sono_event_finish(l->lanes[0].end[slot], err));
@@ -65,7 +65,7 @@ static sono_status time_job(sono_lanes *l, size_t slot, sono_error *err)
         span.end_s += l->landmark_s;
         sono_trace_add(&s->graph->trace, &span);
         double busy_s = span.end_s - fmax(span.begin_s, l->busy_until_s);
-        s->metrics.busy_ns += (uint64_t)(1e9 * fmax(0, busy_s));
+        s->run.metrics.busy_ns += (uint64_t)(1e9 * fmax(0, busy_s));
         l->busy_until_s = fmax(l->busy_until_s, span.end_s);
     }
     return SONO_OK;
@@ -73,15 +73,15 @@ static sono_status time_job(sono_lanes *l, size_t slot, sono_error *err)
 
 static void retire(sono_lanes *l, size_t slot)
 {
-    sono_stage *s = l->stage;
+    sono_node *s = l->stage;
     const job *j = &l->jobs[slot];
     sono_error err;
     if (!j->n_lanes)
         l->landmark = NULL;
-    else if (sono_stage_blame(s, time_job(l, slot, &err), &err) != SONO_OK)
+    else if (sono_node_blame(s, time_job(l, slot, &err), &err) != SONO_OK)
         sono_graph_fail(s->graph, &err);
-    else if (s->is_last && (j->out || !s->window.n_frames))
-        sono_metrics_add_latency(&s->metrics, sono_now_s() - result_of(j)->whole_s,
+    else if (s->plan.is_last && (j->out || !s->plan.window.n_frames))
+        sono_metrics_add_latency(&s->run.metrics, sono_now_s() - result_of(j)->whole_s,
                                  sono_buffer_count(result_of(j)));
     for (size_t i = 0; i < SONO_MAX_INPUTS && j->ins[i]; i++)
         sono_buffer_release(j->ins[i]);
@@ -112,15 +112,15 @@ static void *retire_jobs(void *argument)
     return NULL;
 }
 
-sono_status sono_lanes_create(sono_lanes **out, sono_stage *stage, sono_error *err)
+sono_status sono_lanes_create(sono_lanes **out, sono_node *stage, sono_error *err)
 {
-    size_t n = sono_stage_n_groups(stage);
+    size_t n = sono_node_n_groups(stage);
     sono_lanes *l = *out = calloc(1, sizeof *l + n * sizeof(lane));
     if (!l)
         return sono_fail_memory(err);
     l->stage = stage;
     l->n_lanes = n;
-    l->n_streams = sono_stage_n_streams(stage);
+    l->n_streams = sono_node_n_streams(stage);
     pthread_mutex_init(&l->lock, NULL);
     pthread_cond_init(&l->changed, NULL);
     SONO_TRY(sono_event_create(&l->forked, 0, err));
@@ -239,7 +239,7 @@ void sono_lanes_submit(sono_lanes *lanes, sono_buffer *const *ins, size_t n_ins,
     /* Work that was cut short has no last event to follow, so it is waited for here. */
     sono_error err;
     for (size_t g = 0; g < lanes->n_streams && !whole; g++)
-        if (sono_stage_blame(lanes->stage, sono_stream_finish(lanes->lanes[g].stream, &err), &err))
+        if (sono_node_blame(lanes->stage, sono_stream_finish(lanes->lanes[g].stream, &err), &err))
             sono_graph_fail(lanes->stage->graph, &err);
     job j = {.out = out, .n_lanes = whole ? lanes->n_entered : 0};
     for (size_t i = 0; i < n_ins; i++)

@@ -6,7 +6,7 @@
 
 #include "pipeline/graph.h"
 
-sono_status sono_lanes_create(sono_lanes **out, sono_stage *stage, sono_error *err);
+sono_status sono_lanes_create(sono_lanes **out, sono_node *stage, sono_error *err);
 
 /* Waits for everything that was submitted. */
 void sono_lanes_destroy(sono_lanes **lanes);

@@ -3,7 +3,7 @@
 
 /* Gives a file's stamps in turn, and none unless they are the scanner's. */
 typedef struct {
-    const sono_stage *source;
+    const sono_node *source;
     size_t position, n, next;
     sono_stamp stamps[16];
 } stamp_reader;
@@ -11,17 +11,17 @@ typedef struct {
 /* *out is NULL at the end. */
 static sono_status read_stamp(const sono_stamp **out, stamp_reader *r, sono_error *err)
 {
-    const sono_stage *source = r->source;
+    const sono_node *source = r->source;
     size_t format = 0;
     *out = NULL;
     if (r->next == r->n) {
         if (!source->type->job || !source->type->job->number ||
-            r->position == source->traits.n_positions)
+            r->position == source->plan.traits.n_positions)
             return SONO_OK;
         r->n = SONO_MIN(r->position ? SONO_COUNT(r->stamps) : 1,
-                        source->traits.n_positions - r->position);
-        SONO_TRY(
-            source->type->job->number(source->state, r->position, r->stamps, &r->n, &format, err));
+                        source->plan.traits.n_positions - r->position);
+        SONO_TRY(source->type->job->number(source->first.state, r->position, r->stamps, &r->n,
+                                           &format, err));
         r->position += r->n;
         r->next = 0;
     }
@@ -31,7 +31,7 @@ static sono_status read_stamp(const sono_stamp **out, stamp_reader *r, sono_erro
 }
 
 /* From then on, the file's frames are held to the spacing that its first ones have. */
-static sono_status settle_spacing(sono_stage *source, double stated_hz, sono_error *err)
+static sono_status settle_spacing(sono_node *source, double stated_hz, sono_error *err)
 {
     stamp_reader r = {.source = source};
     sono_cadence trial = {.stated_s = stated_hz > 0 ? 1 / stated_hz : 0};
@@ -42,58 +42,59 @@ static sono_status settle_spacing(sono_stage *source, double stated_hz, sono_err
             break;
         sono_cadence_follow(&trial, *stamp, n > 0);
     }
-    source->contradicted_hz = trial.contradicts ? stated_hz : 0;
+    source->source_run.contradicted_hz = trial.contradicts ? stated_hz : 0;
     if (trial.contradicts || trial.stated_s == 0)
         trial.stated_s = trial.measured_s;
-    source->cadence.stated_s = trial.stated_s;
-    source->cadence.settled_s = source->traits.n_positions ? trial.stated_s : 0;
-    source->follows_clock = true;
+    source->source_run.cadence.stated_s = trial.stated_s;
+    source->source_run.cadence.settled_s = source->plan.traits.n_positions ? trial.stated_s : 0;
+    source->source_run.follows_clock = true;
     return SONO_OK;
 }
 
 /* Refuses a file that pauses too often for any window, and notes where the first one begins. */
-static sono_status find_first_window(sono_stage *stage, sono_error *err)
+static sono_status find_first_window(sono_node *stage, sono_error *err)
 {
-    sono_stage *source = stage->source;
+    sono_node *source = stage->config.source;
     stamp_reader r = {.source = source};
     const sono_stamp *stamp = NULL;
     sono_stamp before = {0};
     size_t n = 0, first = 0, longest = 0;
-    for (; longest < stage->window.n_frames; before = *stamp) {
+    for (; longest < stage->plan.window.n_frames; before = *stamp) {
         SONO_TRY(read_stamp(&stamp, &r, err));
         if (!stamp)
             break;
         if (n && stamp->sequence > before.sequence &&
-            sono_cadence_has_pause(&source->cadence, before, *stamp))
+            sono_cadence_has_pause(&source->source_run.cadence, before, *stamp))
             first = n;
         n++;
         longest = SONO_MAX(longest, n - first);
     }
-    if (n == source->traits.n_positions && first && longest < stage->window.n_frames)
+    if (n == source->plan.traits.n_positions && first && longest < stage->plan.window.n_frames)
         return sono_refuse(
             err, "n_frames",
             "\"%s\" never has more than %zu frame%s between pauses on the scanner's "
             "clock, too few for one %s of %zu; ignore_timestamps joins frames across "
             "pauses",
             source->name, longest, longest == 1 ? "" : "s", stage->type->name,
-            stage->window.n_frames);
-    source->first_origin = SONO_MAX(source->first_origin, first);
+            stage->plan.window.n_frames);
+    source->source_run.first_origin = SONO_MAX(source->source_run.first_origin, first);
     return SONO_OK;
 }
 
 sono_status sono_stage_follow_clock(double *rate_hz, sono_stage *stage, sono_error *err)
 {
     /* A copy that is made for a live change goes by what the stage itself found. */
-    sono_stage *source = (stage->instance_of ? stage->instance_of : stage)->source;
-    if (!stage->instance_of) {
-        stage->window.follows_clock = true;
-        if (!source->follows_clock)
+    sono_node *source = stage->node->config.source;
+    if (sono_instance_is_first(stage)) {
+        stage->node->plan.window.follows_clock = true;
+        if (!source->source_run.follows_clock)
             SONO_TRY(settle_spacing(source, *rate_hz, err));
-        SONO_TRY(find_first_window(stage, err));
+        SONO_TRY(find_first_window(stage->node, err));
     }
     /* To a picosecond, so that a round rate comes out round. */
-    if (source->cadence.settled_s > 0 && (*rate_hz == 0 || source->contradicted_hz > 0))
-        *rate_hz = 1e12 / fmax(round(1e12 * source->cadence.settled_s), 1e3);
+    if (source->source_run.cadence.settled_s > 0 &&
+        (*rate_hz == 0 || source->source_run.contradicted_hz > 0))
+        *rate_hz = 1e12 / fmax(round(1e12 * source->source_run.cadence.settled_s), 1e3);
     return SONO_OK;
 }
 
@@ -108,15 +109,15 @@ sono_status sono_refuse_frame_rate(double stated_s, double measured_s, sono_erro
 
 sono_status sono_stage_need_true_rate(sono_stage *stage, sono_error *err)
 {
-    if (stage->instance_of)
+    if (!sono_instance_is_first(stage))
         return SONO_OK;
-    SONO_EACH_STAGE (s, stage->graph) {
-        if (!s->window.follows_clock || !sono_stage_follows(stage, s))
+    SONO_EACH_NODE (s, stage->node->graph) {
+        if (!s->plan.window.follows_clock || !sono_node_follows(stage->node, s))
             continue;
-        s->window.needs_true_rate = true;
-        if (s->source->contradicted_hz > 0)
-            return sono_refuse_frame_rate(1 / s->source->contradicted_hz,
-                                          s->source->cadence.settled_s, err);
+        s->plan.window.needs_true_rate = true;
+        if (s->config.source->source_run.contradicted_hz > 0)
+            return sono_refuse_frame_rate(1 / s->config.source->source_run.contradicted_hz,
+                                          s->config.source->source_run.cadence.settled_s, err);
     }
     return SONO_OK;
 }

@@ -19,14 +19,14 @@ static sono_status name_row(FILE *to, size_t row, const char *name, sono_error *
     return SONO_OK;
 }
 
-static sono_status write_stage(FILE *to, const sono_stage *s, size_t *next_row, sono_error *err)
+static sono_status write_stage(FILE *to, const sono_node *s, size_t *next_row, sono_error *err)
 {
     const sono_graph *graph = s->graph;
-    size_t first_row = *next_row, n_rows = s->on_gpu ? sono_stage_n_streams(s) : 1;
+    size_t first_row = *next_row, n_rows = s->plan.on_gpu ? sono_node_n_streams(s) : 1;
     *next_row += n_rows;
     for (size_t i = 0; i < n_rows; i++) {
         char name[sizeof s->name + 32];
-        snprintf(name, sizeof name, s->on_gpu ? "%s, stream %zu" : "%s", s->name, i);
+        snprintf(name, sizeof name, s->plan.on_gpu ? "%s, stream %zu" : "%s", s->name, i);
         SONO_TRY(name_row(to, first_row + i, name, err));
     }
     size_t n_spans = SONO_MIN(graph->trace.n_spans, (size_t)SONO_MAX_SPANS);
@@ -42,7 +42,7 @@ static sono_status write_stage(FILE *to, const sono_stage *s, size_t *next_row, 
 
 sono_status sono_graph_write_trace(const sono_graph *graph, FILE *to, sono_error *err)
 {
-    sono_stage *order[SONO_MAX_ALL_STAGES];
+    sono_node *order[SONO_MAX_NODES];
     size_t n = sono_graph_running_order(order, graph), next_row = 2;
     fprintf(to, "{\"displayTimeUnit\":\"ms\",\"traceEvents\":[\n"
                 "{\"ph\":\"M\",\"name\":\"process_name\",\"pid\":1,\"tid\":1,\"args\":{\"name\":"

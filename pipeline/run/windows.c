@@ -6,7 +6,7 @@
 #include "pipeline/run/worker.h"
 
 typedef struct {
-    sono_stage *stage;
+    sono_node *stage;
     uint64_t run, version; /* of the frames in the window; a version is the stage's tuned_to */
     uint64_t first;        /* the window's first index */
     uint64_t origin;       /* the index at which its grid starts */
@@ -41,11 +41,11 @@ static void empty(gatherer *g, atomic_uint_least64_t *count)
 /* Windows that would have been whole before the pause have lost frames. Others were never due. */
 static void start_again(gatherer *g, uint64_t origin)
 {
-    sono_stage *s = g->stage;
-    uint64_t end = g->first + s->window.n_frames;
+    sono_node *s = g->stage;
+    uint64_t end = g->first + s->plan.window.n_frames;
     if (end <= origin)
-        s->metrics.windows_dropped += 1 + (origin - end) / s->window.stride;
-    empty(g, end <= origin ? &s->metrics.dropped : &s->metrics.unused);
+        s->run.metrics.windows_dropped += 1 + (origin - end) / s->plan.window.stride;
+    empty(g, end <= origin ? &s->run.metrics.dropped : &s->run.metrics.unused);
     g->first = g->origin = origin;
     g->broken_until = 0;
 }
@@ -53,9 +53,9 @@ static void start_again(gatherer *g, uint64_t origin)
 /* Moves on to the first window that can still be whole, now that this frame is the next. */
 static void turn_to(gatherer *g, sono_position place)
 {
-    sono_stage *s = g->stage;
+    sono_node *s = g->stage;
     if (place.run != g->run) {
-        empty(g, &s->metrics.unused);
+        empty(g, &s->run.metrics.unused);
         g->run = place.run;
         g->first = g->begin;
         g->origin = g->begin_origin;
@@ -63,40 +63,41 @@ static void turn_to(gatherer *g, sono_position place)
     }
     if (sono_window_origin(s, place.origin) > g->origin)
         start_again(g, place.origin);
-    bool is_altered = g->version != s->tuned_to;
-    g->version = s->tuned_to;
+    bool is_altered = g->version != s->run.tuned_to;
+    g->version = s->run.tuned_to;
     if (place.index > g->first + g->n_filled || (is_altered && g->n_filled)) {
-        uint64_t first = g->origin + sono_round_up(place.index - g->origin, s->window.stride);
-        s->metrics.windows_dropped +=
-            (SONO_MIN(first, g->end) - SONO_MIN(g->first, g->end)) / s->window.stride;
-        g->broken_until = first - s->window.stride + s->window.n_frames;
+        uint64_t first = g->origin + sono_round_up(place.index - g->origin, s->plan.window.stride);
+        s->run.metrics.windows_dropped +=
+            (SONO_MIN(first, g->end) - SONO_MIN(g->first, g->end)) / s->plan.window.stride;
+        g->broken_until = first - s->plan.window.stride + s->plan.window.n_frames;
         g->first = first;
-        empty(g, &s->metrics.dropped);
+        empty(g, &s->run.metrics.dropped);
     }
 }
 
-static sono_work make_work(const sono_stage *s, sono_frames in, const sono_buffer *to, size_t place)
+static sono_work make_work(const sono_node *s, sono_frames in, const sono_buffer *to, size_t place)
 {
     sono_work work = {.in = in,
                       .out = to->frames,
                       .n_transmits = in.format->n_transmits,
                       .first_place = place,
-                      .target = s->plan.target};
-    work.out.format = &s->generation->stages[s->index]->out;
+                      .target = s->first.plan.target};
+    work.out.format = &s->run.generation->instances[s->index]->out;
     return work;
 }
 
 static bool carry_over(const gatherer *g, const sono_buffer *in)
 {
-    sono_stage *s = g->stage;
+    sono_node *s = g->stage;
     sono_frames tail = {
         .format = in->frames.format, .n_frames = g->n_filled, .stamps = g->last->frames.stamps};
-    tail.data = (char *)g->last->frames.data + s->window.stride * sono_format_bytes(tail.format);
+    tail.data =
+        (char *)g->last->frames.data + s->plan.window.stride * sono_format_bytes(tail.format);
     sono_work work = make_work(s, tail, g->open, 0);
     return sono_worker_call(s, &work, &g->last, 1, NULL);
 }
 
-static void label(sono_buffer *out, const sono_stage *s, const sono_buffer *in, size_t frame)
+static void label(sono_buffer *out, const sono_node *s, const sono_buffer *in, size_t frame)
 {
     sono_buffer_set_generation(out, in->generation, s);
     out->frames.stamps[0] = in->frames.stamps[frame];
@@ -109,16 +110,16 @@ static void label(sono_buffer *out, const sono_stage *s, const sono_buffer *in, 
  * apart, so the one that is open can go on when the source does. */
 static void look_back(gatherer *g, sono_buffer *in, size_t frame)
 {
-    sono_stage *s = g->stage;
+    sono_node *s = g->stage;
     sono_position place = in->places[frame];
-    if (place.n_to_come + 1 == s->window.n_frames) {
+    if (place.n_to_come + 1 == s->plan.window.n_frames) {
         g->shown = g->shown ? g->shown : sono_output_port_take(&s->output_port);
         g->shown_end = place.index + place.n_to_come;
-        g->shown_version = s->tuned_to;
+        g->shown_version = s->run.tuned_to;
         g->n_shown = 0;
     }
-    if (!g->shown || g->n_shown + place.n_to_come + 1 != s->window.n_frames ||
-        place.index + place.n_to_come != g->shown_end || s->tuned_to != g->shown_version ||
+    if (!g->shown || g->n_shown + place.n_to_come + 1 != s->plan.window.n_frames ||
+        place.index + place.n_to_come != g->shown_end || s->run.tuned_to != g->shown_version ||
         sono_window_origin(s, place.origin) + g->n_shown > place.index)
         return;
     sono_work work = make_work(s, sono_frames_part(&in->frames, frame, 1), g->shown, g->n_shown++);
@@ -131,10 +132,11 @@ static void look_back(gatherer *g, sono_buffer *in, size_t frame)
 
 static void close_window(gatherer *g)
 {
-    sono_stage *s = g->stage;
-    empty(g, &s->metrics.used);
-    g->first += s->window.stride;
-    g->n_filled = s->window.n_frames - SONO_MIN(s->window.stride, s->window.n_frames);
+    sono_node *s = g->stage;
+    empty(g, &s->run.metrics.used);
+    g->first += s->plan.window.stride;
+    g->n_filled =
+        s->plan.window.n_frames - SONO_MIN(s->plan.window.stride, s->plan.window.n_frames);
     if (g->n_filled)
         g->last = g->open;
     else
@@ -147,22 +149,23 @@ static void close_window(gatherer *g)
 static bool check_rate(const gatherer *g, sono_position place, bool completes)
 {
     enum { LEAST_STEPS = 3, MOST_STEPS = 8 };
-    sono_stage *s = g->stage;
-    size_t n_needed = SONO_MIN(SONO_MAX(s->window.n_frames - 1, LEAST_STEPS), MOST_STEPS);
+    sono_node *s = g->stage;
+    size_t n_needed = SONO_MIN(SONO_MAX(s->plan.window.n_frames - 1, LEAST_STEPS), MOST_STEPS);
     if (!g->needs_true_rate || place.other_spacing_s == 0 ||
         (!completes && place.n_steps < n_needed))
         return true;
     sono_error err;
-    sono_refuse_frame_rate(s->source->cadence.stated_s, place.other_spacing_s, &err);
-    sono_stage_fail_run(s, &err);
-    s->failed = true;
+    sono_refuse_frame_rate(s->config.source->source_run.cadence.stated_s, place.other_spacing_s,
+                           &err);
+    sono_stage_fail_run(&s->first, &err);
+    s->run.failed = true;
     return false;
 }
 
 static uint64_t add_checksums(const gatherer *g)
 {
     uint64_t sum = 0;
-    for (size_t i = 0; g->checksums && i < g->stage->window.n_frames; i++)
+    for (size_t i = 0; g->checksums && i < g->stage->plan.window.n_frames; i++)
         sum += g->checksums[i];
     return sum;
 }
@@ -170,14 +173,15 @@ static uint64_t add_checksums(const gatherer *g)
 /* Adds the consecutive frames from this one on, as far as the window's end; returns how many. */
 static size_t fill(gatherer *g, sono_buffer *in, size_t frame)
 {
-    sono_stage *s = g->stage;
+    sono_node *s = g->stage;
     const sono_position *places = in->places + frame;
-    size_t n = 1, most = SONO_MIN(in->frames.n_frames - frame, s->window.n_frames - g->n_filled);
+    size_t n = 1,
+           most = SONO_MIN(in->frames.n_frames - frame, s->plan.window.n_frames - g->n_filled);
     while (n < most && places[n].run == g->run && places[n].index == places[0].index + n &&
            sono_window_origin(s, places[n].origin) == g->origin)
         n++;
     g->n_fresh += n;
-    if (!check_rate(g, places[n - 1], g->n_filled + n == s->window.n_frames))
+    if (!check_rate(g, places[n - 1], g->n_filled + n == s->plan.window.n_frames))
         return n;
     if (!g->open) {
         g->open = sono_output_port_take(&s->output_port);
@@ -187,9 +191,9 @@ static size_t fill(gatherer *g, sono_buffer *in, size_t frame)
     }
     sono_work work = make_work(s, sono_frames_part(&in->frames, frame, n), g->open, g->n_filled);
     g->n_filled += n;
-    bool completes = g->n_filled == s->window.n_frames;
+    bool completes = g->n_filled == s->plan.window.n_frames;
     for (size_t i = 0; g->checksums && i < n; i++)
-        g->checksums[places[i].index % s->window.n_frames] = work.in.stamps[i].checksum;
+        g->checksums[places[i].index % s->plan.window.n_frames] = work.in.stamps[i].checksum;
     if (completes) {
         label(g->open, s, in, frame + n - 1);
         g->open->frames.stamps->checksum = add_checksums(g);
@@ -201,36 +205,36 @@ static size_t fill(gatherer *g, sono_buffer *in, size_t frame)
 
 static void take_in(gatherer *g, sono_buffer *in)
 {
-    sono_stage *s = g->stage;
+    sono_node *s = g->stage;
     size_t frame = 0, n_frames = sono_buffer_count(in);
     sono_worker_follow(s, in);
-    for (size_t f = 0; in->looks_back && f < in->frames.n_frames && !s->failed; f++)
+    for (size_t f = 0; in->looks_back && f < in->frames.n_frames && !s->run.failed; f++)
         look_back(g, in, f);
-    while (frame < n_frames && !s->failed) {
+    while (frame < n_frames && !s->run.failed) {
         uint64_t index = in->places[frame].index;
         turn_to(g, in->places[frame]);
         if (index >= g->first) {
             frame += fill(g, in, frame);
             continue;
         }
-        ++*(index < g->broken_until ? &s->metrics.dropped : &s->metrics.unused);
+        ++*(index < g->broken_until ? &s->run.metrics.dropped : &s->run.metrics.unused);
         frame++;
     }
-    s->metrics.dropped += n_frames - frame;
+    s->run.metrics.dropped += n_frames - frame;
     sono_output_port_pass(&s->output_port, sono_buffer_watermark(in));
 }
 
 /* A file of windows states their rate, and has too few timestamps to check it later. */
-static bool needs_true_rate(const sono_stage *s)
+static bool needs_true_rate(const sono_node *s)
 {
     bool is_stored = false;
-    SONO_EACH_STAGE (next, s->graph)
-        is_stored |=
-            next->type->writes_files && sono_stage_follows(next, s) && next->in.kind == s->out.kind;
-    return s->window.follows_clock && (s->window.needs_true_rate || is_stored);
+    SONO_EACH_NODE (next, s->graph)
+        is_stored |= next->type->writes_files && sono_node_follows(next, s) &&
+                     next->first.in.kind == s->first.out.kind;
+    return s->plan.window.follows_clock && (s->plan.window.needs_true_rate || is_stored);
 }
 
-void sono_worker_gather(sono_stage *s)
+void sono_worker_gather(sono_node *s)
 {
     const sono_shard *shard = s->graph->options.shard;
     gatherer g = {.stage = s, .end = UINT64_MAX, .needs_true_rate = needs_true_rate(s)};
@@ -241,17 +245,17 @@ void sono_worker_gather(sono_stage *s)
         g.end = sono_window_first_since(s, shard->end_sequence - shard->stream_sequence,
                                         shard->end_origin);
     }
-    if (sono_stage_needs_checksums(s->source) &&
-        !(g.checksums = calloc(s->window.n_frames, sizeof *g.checksums))) {
+    if (sono_stage_needs_checksums(&s->config.source->first) &&
+        !(g.checksums = calloc(s->plan.window.n_frames, sizeof *g.checksums))) {
         sono_error err;
-        sono_stage_blame(s, sono_fail_memory(&err), &err);
+        sono_node_blame(s, sono_fail_memory(&err), &err);
         sono_graph_fail(s->graph, &err);
-        s->failed = true;
+        s->run.failed = true;
     }
-    for (sono_buffer *in; !s->failed && (in = sono_edge_pop(&s->edge)); sono_buffer_release(in))
+    for (sono_buffer *in; !s->run.failed && (in = sono_edge_pop(&s->edge)); sono_buffer_release(in))
         if (sono_edge_wait(&s->edge, in, in->output_port->n_groups))
             take_in(&g, in);
-    empty(&g, s->failed ? &s->metrics.dropped : &s->metrics.unused);
+    empty(&g, s->run.failed ? &s->run.metrics.dropped : &s->run.metrics.unused);
     let_go(&g.open);
     let_go(&g.last);
     let_go(&g.shown);

@@ -34,7 +34,7 @@ static uint64_t hash_json(uint64_t seed, const cJSON *json)
     return hash;
 }
 
-static bool changes_no_frame(const sono_stage *s, const char *key)
+static bool changes_no_frame(const sono_node *s, const char *key)
 {
     static const char *const keys[] = {"queue", "rate_hz", "batch_frames", "skip_non_finite"};
     for (size_t i = 0; i < SONO_COUNT(keys); i++)
@@ -45,51 +45,52 @@ static bool changes_no_frame(const sono_stage *s, const char *key)
             strcmp(key, "max_file_bytes") == 0);
 }
 
-static uint64_t hash_stages(const sono_stage *sink)
+static uint64_t hash_stages(const sono_node *sink)
 {
     uint64_t hash = 0xcbf29ce484222325;
-    SONO_EACH_STAGE (s, sink->graph) {
-        if (!s->json || (s != sink && (s->type->role == SONO_SINK || !sono_stage_follows(sink, s))))
+    SONO_EACH_NODE (s, sink->graph) {
+        if (!s->config.json ||
+            (s != sink && (s->type->role == SONO_SINK || !sono_node_follows(sink, s))))
             continue;
-        uint64_t own = hash = hash_text(hash + s->arrays_checksum, s->type->name);
-        for (const cJSON *item = s->json->child; item; item = item->next)
+        uint64_t own = hash = hash_text(hash + s->first.arrays_checksum, s->type->name);
+        for (const cJSON *item = s->config.json->child; item; item = item->next)
             if (!changes_no_frame(s, item->string))
                 hash += hash_json(hash_text(own, item->string), item);
     }
     return hash;
 }
 
-static sono_status describe_input(sono_stage *source, sono_error *err)
+static sono_status describe_input(sono_node *source, sono_error *err)
 {
     char samples[SAMPLES_BYTES] = "";
     const sono_job_class *job = source->type->job;
     if (job && job->sample)
-        SONO_TRY(job->sample(source, source->state, samples, sizeof samples, err));
-    cJSON *format = sono_format_describe_briefly(&source->out);
+        SONO_TRY(job->sample(&source->first, source->first.state, samples, sizeof samples, err));
+    cJSON *format = sono_format_describe_briefly(&source->first.out);
     if (!format)
         return sono_fail_memory(err);
-    uint64_t hash = hash_json(source->traits.n_frames, format);
+    uint64_t hash = hash_json(source->plan.traits.n_frames, format);
     cJSON_Delete(format);
-    if (asprintf(&source->origin, "%016" PRIx64 "%s", hash, samples) >= 0)
+    if (asprintf(&source->run.origin, "%016" PRIx64 "%s", hash, samples) >= 0)
         return SONO_OK;
-    source->origin = NULL;
+    source->run.origin = NULL;
     return sono_fail_memory(err);
 }
 
 sono_status sono_stage_origin(const char **out, sono_stage *sink, sono_error *err)
 {
     sono_error ignored;
-    *out = sink->origin;
-    if (*out || sink->graph->options.controlled ||
-        sono_graph_check_divisible(sink->graph, &ignored) != SONO_OK)
+    *out = sink->node->run.origin;
+    if (*out || sink->node->graph->options.controlled ||
+        sono_graph_check_divisible(sink->node->graph, &ignored) != SONO_OK)
         return SONO_OK;
-    if (!sink->source->origin)
-        SONO_TRY(describe_input(sink->source, err));
+    if (!sink->node->config.source->run.origin)
+        SONO_TRY(describe_input(sink->node->config.source, err));
     char *text;
-    if (asprintf(&text, "%s%016" PRIx64 " %s", version, hash_stages(sink), sink->source->origin) <
-        0)
+    if (asprintf(&text, "%s%016" PRIx64 " %s", version, hash_stages(sink->node),
+                 sink->node->config.source->run.origin) < 0)
         return sono_fail_memory(err);
-    *out = sink->origin = text;
+    *out = sink->node->run.origin = text;
     return SONO_OK;
 }
 

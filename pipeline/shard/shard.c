@@ -3,49 +3,54 @@
 
 _Static_assert((int)SONO_SHARD_STAGES == (int)SONO_MAX_STAGES, "a share speaks of every stage");
 
-bool sono_stage_is_in_shard(const sono_stage *stage) { return stage->graph->options.shard; }
+bool sono_stage_is_in_shard(const sono_stage *stage) { return stage->node->graph->options.shard; }
 
 uint64_t sono_stage_keep_from(const sono_stage *stage)
 {
-    const sono_shard *shard = stage->graph->options.shard;
-    return shard ? shard->keep_from[stage->index] : 0;
+    const sono_shard *shard = stage->node->graph->options.shard;
+    return shard ? shard->keep_from[stage->node->index] : 0;
 }
 
 size_t sono_stage_generation(const sono_stage *stage)
 {
-    return stage->graph->options.shard->generations[stage->index];
+    return stage->node->graph->options.shard->generations[stage->node->index];
 }
 
-bool sono_stage_needs_checksums(const sono_stage *source) { return source->origin; }
+bool sono_stage_needs_checksums(const sono_stage *source) { return source->node->run.origin; }
 
 void sono_stage_need_whole_stream(sono_stage *stage, const char *reason)
 {
-    stage->needs_whole_stream = reason;
+    if (sono_instance_is_first(stage))
+        stage->node->plan.needs_whole_stream = reason;
 }
 
-void sono_stage_keep_last_only(sono_stage *stage) { stage->keeps_last_only = true; }
-
-static sono_status check_source(const sono_stage *s, sono_error *err)
+void sono_stage_keep_last_only(sono_stage *stage)
 {
-    if (s != s->graph->stages[0]->source)
+    if (sono_instance_is_first(stage))
+        stage->node->plan.keeps_last_only = true;
+}
+
+static sono_status check_source(const sono_node *s, sono_error *err)
+{
+    if (s != s->graph->nodes[0]->config.source)
         return sono_refuse(err, "type", "it is a second source; give each a config of its own");
-    if (s->traits.live || !s->traits.takes_turns)
+    if (s->plan.traits.live || !s->plan.traits.takes_turns)
         return sono_refuse(err, "type",
                            "%s is a live source, whose frames come once and to one process; record "
                            "them, and replay the file",
                            s->type->name);
-    if (s->traits.n_frames == SIZE_MAX)
+    if (s->plan.traits.n_frames == SIZE_MAX)
         return sono_refuse(err, "loop", "a file that loops has no end; leave the key out");
     return SONO_OK;
 }
 
-static sono_status check_stage(const sono_stage *s, sono_error *err)
+static sono_status check_stage(const sono_node *s, sono_error *err)
 {
     if (s->type->role == SONO_SOURCE)
         SONO_TRY(check_source(s, err));
-    if (s->needs_whole_stream)
-        return sono_refuse(err, NULL, "%s", s->needs_whole_stream);
-    if (s->has_queue && s->edge.policy.overflow == SONO_DROP_OLDEST && !s->type->watches)
+    if (s->plan.needs_whole_stream)
+        return sono_refuse(err, NULL, "%s", s->plan.needs_whole_stream);
+    if (s->config.has_queue && s->edge.policy.overflow == SONO_DROP_OLDEST && !s->type->watches)
         return sono_refuse(err, "queue.overflow",
                            "frames that drop_oldest lets go could not be told from frames that are "
                            "still to be made; use block");
@@ -54,8 +59,8 @@ static sono_status check_stage(const sono_stage *s, sono_error *err)
 
 sono_status sono_graph_check_divisible(const sono_graph *graph, sono_error *err)
 {
-    SONO_EACH_STAGE (s, graph)
-        if (s->json)
-            SONO_TRY(sono_stage_blame(s, check_stage(s, err), err));
+    SONO_EACH_NODE (s, graph)
+        if (s->config.json)
+            SONO_TRY(sono_node_blame(s, check_stage(s, err), err));
     return SONO_OK;
 }

@@ -16,7 +16,7 @@ typedef struct {
 } stretch;
 
 typedef struct {
-    sono_stage *stage;
+    sono_node *stage;
     size_t n_needed;   /* consecutive frames, for one of its own */
     size_t not_before; /* a position */
 } sink;
@@ -59,21 +59,21 @@ static sono_status add_frames(sono_sharding *d, stretch next, sono_error *err)
     return SONO_OK;
 }
 
-static sono_status number_frames(sono_sharding *d, const sono_stage *source, sono_error *err)
+static sono_status number_frames(sono_sharding *d, const sono_node *source, sono_error *err)
 {
     sono_stamp stamps[1024] = {0}, before = {0};
     uint64_t origin = 0;
-    d->n_frames = source->plan.n_frames;
+    d->n_frames = source->first.plan.n_frames;
     if (!d->n_frames)
         return sono_refuse(err, NULL, "it has no frames");
     if (!source->type->job)
         return add_frames(d, (stretch){.n_frames = d->n_frames}, err);
     for (size_t at = 0, n, format; at < d->n_frames; at += n) {
         n = SONO_MIN(SONO_COUNT(stamps), d->n_frames - at);
-        SONO_TRY(source->type->job->number(source->state, at, stamps, &n, &format, err));
+        SONO_TRY(source->type->job->number(source->first.state, at, stamps, &n, &format, err));
         for (size_t i = 0; i < n; before = stamps[i++]) {
-            if (source->follows_clock &&
-                sono_cadence_has_pause(&source->cadence, before, stamps[i]))
+            if (source->source_run.follows_clock &&
+                sono_cadence_has_pause(&source->source_run.cadence, before, stamps[i]))
                 origin = stamps[i].sequence - d->stretches->sequence;
             SONO_TRY(add_frames(d, (stretch){at + i, 1, format, stamps[i].sequence, origin}, err));
         }
@@ -81,12 +81,12 @@ static sono_status number_frames(sono_sharding *d, const sono_stage *source, son
     return SONO_OK;
 }
 
-static sono_status find_skipped(sono_sharding *d, sono_stage *source, sono_error *err)
+static sono_status find_skipped(sono_sharding *d, sono_node *source, sono_error *err)
 {
     const sono_job_class *job = source->type->job;
     for (size_t position = 0; job && job->skips && position < d->n_frames; position++) {
         bool skips;
-        SONO_TRY(job->skips(&skips, source, source->state, position, err));
+        SONO_TRY(job->skips(&skips, &source->first, source->first.state, position, err));
         if (!skips)
             continue;
         size_t *entry = SONO_LIST_EXTEND(d->skipped, d->n_skipped);
@@ -97,7 +97,7 @@ static sono_status find_skipped(sono_sharding *d, sono_stage *source, sono_error
     if (d->n_skipped == d->n_frames)
         return sono_refuse(err, NULL, "every frame would be skipped, since none is finite");
     if (d->n_skipped)
-        sono_stage_warn(source, "it skips %zu of its %zu frames, which no output will have",
+        sono_stage_warn(&source->first, "it skips %zu of its %zu frames, which no output will have",
                         d->n_skipped, d->n_frames);
     return SONO_OK;
 }
@@ -158,77 +158,80 @@ static bool gets_frame(const sono_sharding *d, const sink *k, size_t position)
 {
     if (d->n_skipped && after_skipped(d, position + 1) + SONO_MAX(k->n_needed, 1) > position + 1)
         return false;
-    if (position < k->not_before || !k->stage->is_sparse)
+    if (position < k->not_before || !k->stage->plan.is_sparse)
         return position >= k->not_before;
     const stretch *s = find_stretch(d, position, false);
     size_t n_before = position - s->position;
     return n_before + 1 >= k->n_needed &&
-           sono_stage_gives_since(k->stage, s->sequence + n_before - d->stretches->sequence,
-                                  s->origin);
+           sono_node_gives_since(k->stage, s->sequence + n_before - d->stretches->sequence,
+                                 s->origin);
 }
 
-static void add_sink(sono_sharding *d, sono_stage *stage)
+static void add_sink(sono_sharding *d, sono_node *stage)
 {
     sink *k = &d->sinks[d->n_sinks++];
     k->stage = stage;
-    SONO_EACH_STAGE (s, d->graph)
-        if (s->window.n_frames && sono_stage_follows(stage, s))
-            k->n_needed = SONO_MAX(k->n_needed, s->window.n_frames);
+    SONO_EACH_NODE (s, d->graph)
+        if (s->plan.window.n_frames && sono_node_follows(stage, s))
+            k->n_needed = SONO_MAX(k->n_needed, s->plan.window.n_frames);
     size_t last = d->n_frames - 1;
-    while (stage->keeps_last_only && last && !gets_frame(d, k, last))
+    while (stage->plan.keeps_last_only && last && !gets_frame(d, k, last))
         last--;
-    k->not_before = stage->keeps_last_only ? last : 0;
+    k->not_before = stage->plan.keeps_last_only ? last : 0;
 }
 
-static sono_status open_sink(const sono_sharding *d, sono_stage *s, bool resumes, sono_error *err)
+static sono_status open_sink(const sono_sharding *d, sono_node *s, bool resumes, sono_error *err)
 {
     uint64_t end = sequence_after(d, d->n_frames);
-    return sono_stage_blame(s, s->type->job->open(s, s->state, resumes, end, err), err);
+    return sono_node_blame(s, s->type->job->open(&s->first, s->first.state, resumes, end, err),
+                           err);
 }
 
-static sono_status find_held(bool *out, const sono_sharding *d, sono_stage *s, size_t position,
+static sono_status find_held(bool *out, const sono_sharding *d, sono_node *s, size_t position,
                              sono_error *err)
 {
-    return sono_stage_blame(s, s->type->job->holds(out, s, s->state, sequence_at(d, position), err),
-                            err);
+    return sono_node_blame(
+        s, s->type->job->holds(out, &s->first, s->first.state, sequence_at(d, position), err), err);
 }
 
 /* Adds what the stamp of a stage's frame would have if it were made now. */
-static sono_status add_checksum(uint64_t *sum, sono_sharding *d, sono_stage *s, size_t position,
+static sono_status add_checksum(uint64_t *sum, sono_sharding *d, sono_node *s, size_t position,
                                 sono_error *err)
 {
-    if (!s->fed_by) {
+    if (!s->config.fed_by) {
         uint64_t *known = &d->checksums[position];
         if (!*known)
-            SONO_TRY(sono_stage_blame(s,
-                                      s->type->job->read_checksum(known, s, s->state, position,
-                                                                  sequence_at(d, position), err),
-                                      err));
+            SONO_TRY(sono_node_blame(s,
+                                     s->type->job->read_checksum(known, &s->first, s->first.state,
+                                                                 position, sequence_at(d, position),
+                                                                 err),
+                                     err));
         *sum += *known;
         return SONO_OK;
     }
-    for (size_t i = 0; i < SONO_MAX(s->window.n_frames, 1) && i <= position; i++)
-        SONO_TRY(add_checksum(sum, d, s->fed_by, position - i, err));
-    for (size_t i = 0; i < s->n_ports; i++)
-        SONO_TRY(add_checksum(sum, d, s->ports[i]->fed_by, position, err));
+    for (size_t i = 0; i < SONO_MAX(s->plan.window.n_frames, 1) && i <= position; i++)
+        SONO_TRY(add_checksum(sum, d, s->config.fed_by, position - i, err));
+    for (size_t i = 0; i < s->config.n_ports; i++)
+        SONO_TRY(add_checksum(sum, d, s->config.ports[i]->config.fed_by, position, err));
     return SONO_OK;
 }
 
 /* Refuses a frame that a sink holds, if the input that it was made from has changed. */
 static sono_status check_input(sono_sharding *d, const sink *k, size_t position, sono_error *err)
 {
-    sono_stage *s = k->stage;
-    const sono_job_class *source = s->source->type->job;
+    sono_node *s = k->stage;
+    const sono_job_class *source = s->config.source->type->job;
     uint64_t stored = 0, now = 0, sequence = sequence_at(d, position);
     const char *path = NULL;
     if (!source || !source->read_checksum)
         return SONO_OK;
     if (!d->checksums && !(d->checksums = calloc(d->n_frames, sizeof *d->checksums)))
         return sono_fail_memory(err);
-    SONO_TRY(sono_stage_blame(
-        s, s->type->job->stored_checksum(&stored, &path, s, s->state, sequence, err), err));
+    SONO_TRY(sono_node_blame(
+        s, s->type->job->stored_checksum(&stored, &path, &s->first, s->first.state, sequence, err),
+        err));
     if (!path)
-        return sono_stage_blame(
+        return sono_node_blame(
             s,
             sono_refuse(err, "path",
                         "frame %zu was skipped when the output was made, and would not be now; "
@@ -238,7 +241,7 @@ static sono_status check_input(sono_sharding *d, const sink *k, size_t position,
     SONO_TRY(add_checksum(&now, d, s, position, err));
     if (now == stored)
         return SONO_OK;
-    return sono_stage_blame(
+    return sono_node_blame(
         s,
         sono_refuse(err, "path",
                     "\"%s\": was made from another input, whose frame %zu%s differs; %s", path,
@@ -309,8 +312,8 @@ static sono_status add_shard(sono_sharding *d, const hole *h, size_t rank, size_
                           .end_sequence = sequence_after(d, end),
                           .own_origin = origin_after(d, own),
                           .end_origin = origin_after(d, end)};
-    SONO_EACH_STAGE (s, d->graph) {
-        if (!s->window.n_frames)
+    SONO_EACH_NODE (s, d->graph) {
+        if (!s->plan.window.n_frames)
             continue;
         uint64_t first = sono_window_first_since(s, shard->own_sequence - shard->stream_sequence,
                                                  shard->own_origin);
@@ -322,10 +325,10 @@ static sono_status add_shard(sono_sharding *d, const hole *h, size_t rank, size_
         size_t position = SONO_MAX(SONO_MAX(own, h->lacks_from[k]), d->sinks[k].not_before);
         while (position < end && !gets_frame(d, &d->sinks[k], position))
             position++;
-        const sono_stage *s = d->sinks[k].stage;
+        const sono_node *s = d->sinks[k].stage;
         shard->keep_from[s->index] = position < end ? sequence_at(d, position) : SONO_NO_FRAME;
         if (s->type->job->generation)
-            shard->generations[s->index] = (uint32_t)s->type->job->generation(s->state);
+            shard->generations[s->index] = (uint32_t)s->type->job->generation(s->first.state);
     }
     return SONO_OK;
 }
@@ -334,9 +337,10 @@ static sono_status add_shard(sono_sharding *d, const hole *h, size_t rank, size_
 static size_t align_cut(const sono_sharding *d, size_t position)
 {
     sono_window_shape w = {0};
-    SONO_EACH_STAGE (s, d->graph)
-        if (s->window.n_frames > w.n_frames && s->window.stride <= s->window.n_frames)
-            w = s->window;
+    SONO_EACH_NODE (s, d->graph)
+        if (s->plan.window.n_frames > w.n_frames &&
+            s->plan.window.stride <= s->plan.window.n_frames)
+            w = s->plan.window;
     if (!w.n_frames)
         return position;
     uint64_t index = SONO_MAX(sequence_after(d, position) - d->stretches->sequence, w.n_frames);
@@ -370,18 +374,18 @@ static sono_status deal(sono_sharding *d, size_t n_ranks, sono_error *err)
 
 static sono_status check_graph(sono_sharding *d, size_t n_ranks, sono_error *err)
 {
-    sono_stage *source = d->graph->stages[0]->source;
+    sono_node *source = d->graph->nodes[0]->config.source;
     SONO_TRY(sono_graph_check_divisible(d->graph, err));
-    SONO_EACH_STAGE (s, d->graph)
-        if (s->json && s->type->watches && n_ranks > 1)
-            return sono_stage_blame(s,
-                                    sono_refuse(err, "type",
-                                                "every rank's %s would bind the one endpoint, and "
-                                                "show frames out of order; leave the stage out",
-                                                s->type->name),
-                                    err);
-    SONO_TRY(sono_stage_blame(source, number_frames(d, source, err), err));
-    return sono_stage_blame(source, find_skipped(d, source, err), err);
+    SONO_EACH_NODE (s, d->graph)
+        if (s->config.json && s->type->watches && n_ranks > 1)
+            return sono_node_blame(s,
+                                   sono_refuse(err, "type",
+                                               "every rank's %s would bind the one endpoint, and "
+                                               "show frames out of order; leave the stage out",
+                                               s->type->name),
+                                   err);
+    SONO_TRY(sono_node_blame(source, number_frames(d, source, err), err));
+    return sono_node_blame(source, find_skipped(d, source, err), err);
 }
 
 sono_status sono_sharding_create(sono_sharding **out, sono_graph *graph, size_t n_ranks,
@@ -395,8 +399,8 @@ sono_status sono_sharding_create(sono_sharding **out, sono_graph *graph, size_t 
         sono_error_prefix(err, n_ranks > 1 ? "cannot be divided among ranks" : "cannot be resumed");
         return err->status;
     }
-    SONO_EACH_STAGE (s, graph)
-        if (s->type->writes_files && !s->bypassed) {
+    SONO_EACH_NODE (s, graph)
+        if (s->type->writes_files && !s->plan.bypassed) {
             add_sink(d, s);
             SONO_TRY(open_sink(d, s, resumes, err));
         }
@@ -430,21 +434,21 @@ const sono_shard *sono_sharding_shards(const sono_sharding *sharding, size_t *co
 
 static sono_status close_sink(const sono_sharding *d, const sink *k, sono_error *err)
 {
-    sono_stage *s = k->stage;
+    sono_node *s = k->stage;
     SONO_TRY(open_sink(d, s, true, err));
     for (size_t position = 0; position < d->n_frames; position++) {
         bool holds = true;
         if (gets_frame(d, k, position))
             SONO_TRY(find_held(&holds, d, s, position, err));
         if (!holds)
-            return sono_stage_blame(s,
-                                    sono_fail(err, SONO_ERR_IO, "path",
-                                              "no part has frame %" PRIu64
-                                              "; every rank must see the same folder",
-                                              sequence_at(d, position)),
-                                    err);
+            return sono_node_blame(s,
+                                   sono_fail(err, SONO_ERR_IO, "path",
+                                             "no part has frame %" PRIu64
+                                             "; every rank must see the same folder",
+                                             sequence_at(d, position)),
+                                   err);
     }
-    return sono_stage_blame(s, s->type->job->close(s, s->state, err), err);
+    return sono_node_blame(s, s->type->job->close(&s->first, s->first.state, err), err);
 }
 
 sono_status sono_sharding_end(sono_sharding *sharding, sono_error *err)

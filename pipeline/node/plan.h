@@ -1,0 +1,40 @@
+/* A node's place in the plan. None of it changes once the graph runs. */
+#ifndef SONO_PIPELINE_NODE_PLAN_H
+#define SONO_PIPELINE_NODE_PLAN_H
+
+#include "pipeline/node/instance.h"
+
+typedef struct {
+    size_t n_frames, stride; /* 0 for a stage that does not gather */
+    bool follows_clock, needs_true_rate;
+} sono_window_shape;
+
+/* What the stages below a source ask of it. */
+typedef struct {
+    size_t group_transmits;
+    bool deterministic, exact_samples, single_frames;
+} sono_source_requests;
+
+typedef struct {
+    /* What the first instance declared in configure. */
+    bool bypassed, keeps_last_only;
+    const char *needs_whole_stream; /* and why */
+    sono_window_shape window;
+    bool is_sparse; /* it gathers or joins, or is below a stage that does */
+
+    /* Of a source. */
+    sono_source_traits traits;
+    sono_source_requests asked;
+    bool fills_batches; /* all that it feeds is sparse in the end */
+
+    sono_node *input;      /* whose output port feeds it */
+    sono_node *runner;     /* that does its work: itself, the node it is fused into, or none */
+    sono_node *last_fused; /* of a runner: whose output it makes */
+    sono_node *answerable; /* of a runner: the configured node that owns its queue */
+    sono_node *watcher;    /* of a node on a side branch: the sink that the branch is for */
+    struct sono_edge *demand_edge; /* of a preview: where its branch leaves the graph */
+    bool on_gpu, newest_only, held_by_caller;
+    bool is_last; /* nothing but previews follows it */
+} sono_node_plan;
+
+#endif
