@@ -110,7 +110,7 @@ typedef struct sono_stage_class {
     bool watches;       /* a sink that must change nothing else: see sono_stage_set_watched */
     bool writes_files;  /* such a sink has a `job` */
     bool commits_later; /* and may count its frames with sono_stage_count_committed */
-    const struct sono_job_class *job; /* see pipeline/shard/shard.h */
+    const struct sono_job_class *job; /* see pipeline/job.h */
 
     /* A filter that takes this many inputs at most is a join. It is called for the frames that all
      * of them have, and the rest are let go. It has no `begin` or `end`, and is never fused. */

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/shard/shard.h"
+#include "pipeline/job.h"
 
 typedef struct {
     const sono_plugin *plugin;

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/graph.h"
+#include "pipeline/node/graph.h"
 
 typedef struct {
     const char *name, *type;

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "pipeline/graph.h"
+#include "pipeline/node/graph.h"
 
 sono_status sono_stage_resolve(const sono_stage *stage, char out[PATH_MAX], const char *path,
                                sono_error *err)

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/os/spawn.h"
-#include "pipeline/graph.h"
+#include "pipeline/node/graph.h"
 
 sono_status sono_changes_add(sono_logged_change **list, const sono_node *stage, const char *key,
                              const cJSON *value, sono_error *err)

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/graph.h"
+#include "pipeline/node/graph.h"
 
 /* A generation in the making. */
 typedef struct {

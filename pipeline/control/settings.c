@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/json_build.h"
-#include "pipeline/graph.h"
+#include "pipeline/node/graph.h"
 
 enum { MAX_KEY = 200 };
 

@@ -2,9 +2,9 @@
 #ifndef SONO_PIPELINE_NODE_RUN_H
 #define SONO_PIPELINE_NODE_RUN_H
 
-#include "pipeline/run/cadence.h"
-#include "pipeline/run/metrics.h"
-#include "pipeline/run/output_port.h"
+#include "pipeline/node/cadence.h"
+#include "pipeline/node/metrics.h"
+#include "pipeline/node/output_port.h"
 
 typedef struct sono_lanes sono_lanes;
 

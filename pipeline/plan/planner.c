@@ -1,7 +1,7 @@
 /* From configured stages to the ones that run: formats, places, fusion and side branches. */
 #include <string.h>
 
-#include "pipeline/graph.h"
+#include "pipeline/node/graph.h"
 
 typedef sono_status stage_step(sono_node *s, sono_error *err);
 

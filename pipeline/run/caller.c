@@ -2,7 +2,7 @@
 #include "base/array.h"
 #include "base/device.h"
 #include "base/os/clock.h"
-#include "pipeline/graph.h"
+#include "pipeline/node/graph.h"
 
 const sono_stage_class sono_stage_pull = {.name = "to the caller", .role = SONO_SINK};
 

@@ -1,6 +1,6 @@
 /* Every stage's newest frame, for a program that asks. The branch that leads to an offer holds on
  * to the newest buffer, and takes neither time nor memory until it is first asked. */
-#include "pipeline/graph.h"
+#include "pipeline/node/graph.h"
 
 static void answer(sono_node *offer, const sono_frames *frame, uint64_t generation,
                    const char *error)

@@ -1,7 +1,7 @@
 /* A run's counts, times and latency, as JSON. */
 #include "base/json_build.h"
 #include "base/os/clock.h"
-#include "pipeline/graph.h"
+#include "pipeline/node/graph.h"
 
 typedef struct {
     uint64_t in, out, dropped;

@@ -1,5 +1,5 @@
 /* What it means to a graph's stages that it is one shard of a job. */
-#include "pipeline/graph.h"
+#include "pipeline/node/graph.h"
 
 _Static_assert((int)SONO_SHARD_STAGES == (int)SONO_MAX_STAGES, "a share speaks of every stage");
 

@@ -3,7 +3,7 @@
 #define SONO_PIPELINE_SHARD_SHARDING_H
 
 #include "pipeline/engine.h"
-#include "pipeline/shard/shard.h"
+#include "pipeline/job.h"
 
 typedef struct sono_sharding sono_sharding;
 

@@ -3,7 +3,7 @@
 
 #include "base/own_memory.h"
 #include "kernels/pixels/pixels.h"
-#include "pipeline/shard/shard.h"
+#include "pipeline/job.h"
 #include "stages/image/magnitude.h"
 #include "stages/list.h"
 #include "stages/reference.h"

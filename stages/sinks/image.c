@@ -9,7 +9,7 @@
 #include "base/list.h"
 #include "formats/pattern.h"
 #include "formats/recorder/output_lock.h"
-#include "pipeline/shard/shard.h"
+#include "pipeline/job.h"
 #include "render/picture.h"
 #include "render/picture_note.h"
 #include "stages/list.h"

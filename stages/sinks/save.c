@@ -4,7 +4,7 @@
 #include "base/json.h"
 #include "base/os/clock.h"
 #include "formats/recorder/job_output.h"
-#include "pipeline/shard/shard.h"
+#include "pipeline/job.h"
 #include "stages/list.h"
 
 typedef struct {

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "pipeline/shard/shard.h"
+#include "pipeline/job.h"
 #include "stages/sources/source.h"
 
 void sono_skipper_limit(const sono_skipper *skipper, const sono_turn *turn)

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/os/clock.h"
-#include "pipeline/graph.h"
+#include "pipeline/node/graph.h"
 #include "tests/faults/seam.h"
 
 static seam_script script;

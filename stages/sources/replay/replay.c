@@ -6,7 +6,7 @@
 
 #include "base/checksum.h"
 #include "base/os/clock.h"
-#include "pipeline/shard/shard.h"
+#include "pipeline/job.h"
 #include "stages/list.h"
 #include "stages/sources/skipping.h"
 #include "stages/sources/source.h"

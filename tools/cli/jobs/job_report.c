@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/json_build.h"
-#include "pipeline/run/metrics.h"
+#include "pipeline/node/metrics.h"
 #include "tools/cli/commands.h"
 
 static const char *const tables[] = {"stages", "added_stages"};

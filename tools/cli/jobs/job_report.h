@@ -3,7 +3,7 @@
 #define SONO_TOOLS_CLI_JOBS_JOB_REPORT_H
 
 #include "base/json.h"
-#include "pipeline/shard/shard.h"
+#include "pipeline/job.h"
 
 /* Takes out of a shard's report what belongs to the shard before it. */
 void job_report_drop_lead_in(cJSON *report, const sono_shard *shard);

@@ -1,7 +1,7 @@
 /* A job is one run of a graph, made in shards by several processes or in several attempts. Each
  * shard is a graph of its own, over some consecutive frames of the source. */
-#ifndef SONO_PIPELINE_SHARD_SHARD_H
-#define SONO_PIPELINE_SHARD_SHARD_H
+#ifndef SONO_PIPELINE_JOB_H
+#define SONO_PIPELINE_JOB_H
 
 #include "pipeline/stage.h"
 

@@ -1,4 +1,4 @@
-#include "pipeline/run/cadence.h"
+#include "pipeline/node/cadence.h"
 
 #include <stdlib.h>
 #include <string.h>

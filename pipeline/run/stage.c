@@ -4,7 +4,7 @@
 
 #include "base/checksum.h"
 #include "base/os/clock.h"
-#include "pipeline/graph.h"
+#include "pipeline/node/graph.h"
 
 const char *sono_stage_input_name(const sono_stage *stage)
 {

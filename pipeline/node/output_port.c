@@ -1,4 +1,4 @@
-#include "pipeline/run/output_port.h"
+#include "pipeline/node/output_port.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

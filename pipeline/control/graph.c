@@ -1,5 +1,5 @@
 /* A graph's life: create, start, stop, finish, destroy. */
-#include "pipeline/graph.h"
+#include "pipeline/node/graph.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "pipeline/run/metrics.h"
+#include "pipeline/node/metrics.h"
 
 #include <math.h>
 

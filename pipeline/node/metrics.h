@@ -1,6 +1,6 @@
 /* What a stage has done so far. Reports read it while the stage runs. */
-#ifndef SONO_PIPELINE_RUN_METRICS_H
-#define SONO_PIPELINE_RUN_METRICS_H
+#ifndef SONO_PIPELINE_NODE_METRICS_H
+#define SONO_PIPELINE_NODE_METRICS_H
 
 #include <stdatomic.h>
 

@@ -1,6 +1,6 @@
 /* The spacing of a source's frames on the scanner's clock, and the pauses among them. */
-#ifndef SONO_PIPELINE_RUN_CADENCE_H
-#define SONO_PIPELINE_RUN_CADENCE_H
+#ifndef SONO_PIPELINE_NODE_CADENCE_H
+#define SONO_PIPELINE_NODE_CADENCE_H
 
 #include "model/format.h"
 

@@ -8,13 +8,13 @@
  * Below a window or a join most of the source's frames give no buffer. So that nobody waits for one
  * of those, an output port has a watermark: every frame that the source sent before it has been
  * dealt with. */
-#ifndef SONO_PIPELINE_RUN_OUTPUT_PORT_H
-#define SONO_PIPELINE_RUN_OUTPUT_PORT_H
+#ifndef SONO_PIPELINE_NODE_OUTPUT_PORT_H
+#define SONO_PIPELINE_NODE_OUTPUT_PORT_H
 
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "pipeline/control/generation.h"
+#include "pipeline/node/generation.h"
 
 typedef struct sono_output_port sono_output_port;
 

@@ -4,8 +4,8 @@
  *
  * The first generation lists each node's first instance. In a later one, each node whose options or
  * input differ has a new instance. */
-#ifndef SONO_PIPELINE_CONTROL_GENERATION_H
-#define SONO_PIPELINE_CONTROL_GENERATION_H
+#ifndef SONO_PIPELINE_NODE_GENERATION_H
+#define SONO_PIPELINE_NODE_GENERATION_H
 
 #include <stdatomic.h>
 

@@ -1,10 +1,10 @@
 /* The engine's own view of a graph. */
-#ifndef SONO_PIPELINE_GRAPH_H
-#define SONO_PIPELINE_GRAPH_H
+#ifndef SONO_PIPELINE_NODE_GRAPH_H
+#define SONO_PIPELINE_NODE_GRAPH_H
 
 #include "pipeline/engine.h"
+#include "pipeline/job.h"
 #include "pipeline/node/node.h"
-#include "pipeline/shard/shard.h"
 
 enum {
     SONO_MAX_NODES = 8 * SONO_MAX_STAGES, /* each may bring a copy, a side branch and ports */
