@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/node/graph.h"
+#include "pipeline/config/config.h"
 
 typedef struct {
     const char *name, *type;
@@ -158,4 +158,11 @@ sono_status sono_graph_add_configured(sono_graph *graph, sono_error *err)
     }
     graph->n_configured = n;
     return sono_graph_link(graph, err);
+}
+
+void sono_instance_clear(sono_instance *instance)
+{
+    free(instance->state);
+    sono_instance_free_files(instance);
+    free(instance->notes);
 }

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "base/json_text.h"
-#include "pipeline/node/graph.h"
+#include "pipeline/config/config.h"
 
 enum { MAX_CONFIG_MIB = 64, MAX_CONFIG_BYTES = MAX_CONFIG_MIB << 20 };
 

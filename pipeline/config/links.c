@@ -1,7 +1,7 @@
 /* From each stage's `input` key to its inputs, its source and its order. */
 #include <string.h>
 
-#include "pipeline/node/graph.h"
+#include "pipeline/config/config.h"
 
 static const sono_stage_class port_class = {.name = "input", .role = SONO_SINK};
 

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "pipeline/node/graph.h"
+#include "pipeline/config/config.h"
 
 sono_status sono_stage_resolve(const sono_stage *stage, char out[PATH_MAX], const char *path,
                                sono_error *err)
@@ -100,16 +100,6 @@ sono_status sono_stage_declare_file(sono_stage *stage, const char *path, sono_er
     file.next = stage->files;
     *kept = file;
     stage->files = kept;
-    return SONO_OK;
-}
-
-sono_status sono_stage_leave_earlier(sono_stage *stage, const char *path, sono_error *err)
-{
-    sono_error_set(err, SONO_ERR_IO, "path",
-                   "\"%s\": no frame came, so it still holds an earlier run's output", path);
-    if (!sono_stage_is_stopping(stage))
-        return SONO_ERR_IO;
-    sono_stage_warn(stage, "%s", err->message);
     return SONO_OK;
 }
 

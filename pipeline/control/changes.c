@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/os/spawn.h"
-#include "pipeline/node/graph.h"
+#include "pipeline/control/control.h"
 
 sono_status sono_changes_add(sono_logged_change **list, const sono_node *stage, const char *key,
                              const cJSON *value, sono_error *err)
@@ -61,30 +61,6 @@ void sono_changes_destroy(sono_logged_change *list)
         cJSON_free((char *)list->change.value);
         free(list);
     }
-}
-
-static sono_logged_change *advance(sono_node *s, const sono_generation *generation)
-{
-    if (!s->run.change_seen)
-        s->run.change_seen = &s->graph->no_change;
-    while (s->run.change_seen != generation->last_change) {
-        s->run.change_seen = s->run.change_seen->next;
-        if (s->run.change_seen->source == s->config.source)
-            return s->run.change_seen;
-    }
-    return NULL;
-}
-
-void sono_changes_begin(sono_node *source, const sono_buffer *buffer)
-{
-    for (sono_logged_change *entry; (entry = advance(source, buffer->generation));)
-        entry->change.sequence = buffer->frames.stamps[0].sequence;
-}
-
-const sono_change *sono_stage_next_change(sono_stage *stage)
-{
-    const sono_logged_change *entry = advance(stage->node, stage->node->run.generation);
-    return entry ? &entry->change : NULL;
 }
 
 /* A filter's keys have the grid that it found for itself, since a change gives only some axes. A

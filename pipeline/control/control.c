@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/json_build.h"
-#include "pipeline/node/graph.h"
+#include "pipeline/control/control.h"
 
 enum { GET, SET, REPORT, CONTROLS };
 static const char *const verbs[] = {"get", "set", "report", "controls", NULL};

@@ -1,7 +1,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/node/graph.h"
+#include "pipeline/control/control.h"
 
 /* A generation in the making. */
 typedef struct {
@@ -289,23 +289,4 @@ sono_status sono_stage_reformat(sono_stage *stage, const sono_format *format, so
     sono_status status = sono_graph_revise(stage->node->graph, &revision, err);
     pthread_mutex_unlock(&stage->node->graph->revision_lock);
     return status;
-}
-
-void sono_buffer_set_generation(sono_buffer *buffer, sono_generation *generation,
-                                const sono_node *sender)
-{
-    generation->n_buffers++;
-    buffer->generation = generation;
-    buffer->frames.format = &generation->instances[sender->plan.last_fused->index]->out;
-}
-
-void sono_buffer_inherit(sono_buffer *out, const sono_node *sender, const sono_buffer *in,
-                         size_t first, size_t n_frames)
-{
-    sono_buffer_set_generation(out, in->generation, sender);
-    out->is_repeat = in->is_repeat;
-    out->looks_back = in->looks_back && !sender->plan.is_sparse;
-    out->frames.n_frames = n_frames;
-    memcpy(out->frames.stamps, in->frames.stamps + first, n_frames * sizeof(sono_stamp));
-    memcpy(out->places, in->places + first, n_frames * sizeof(sono_position));
 }

@@ -1,5 +1,5 @@
 /* A graph's life: create, start, stop, finish, destroy. */
-#include "pipeline/node/graph.h"
+#include "pipeline/control/control.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -50,30 +50,10 @@ sono_status sono_graph_create(sono_graph **out, const cJSON *config,
     return status;
 }
 
-void sono_graph_stop(sono_graph *graph)
-{
-    pthread_mutex_lock(&graph->lock);
-    graph->stopping = true;
-    pthread_cond_broadcast(&graph->changed);
-    pthread_mutex_unlock(&graph->lock);
-    if (!graph->takes_requests)
-        return;
-    SONO_EACH_NODE (s, graph)
-        if (s->type->stop_receiving)
-            s->type->stop_receiving(s->first.state);
-}
-
-void sono_graph_fail(sono_graph *graph, const sono_error *err)
-{
-    pthread_mutex_lock(&graph->lock);
-    if (graph->error.status == SONO_OK)
-        graph->error = *err;
-    pthread_mutex_unlock(&graph->lock);
-    sono_graph_stop(graph);
-}
-
 static sono_status start_stage(sono_node *s, sono_error *err)
 {
+    if (s->config.source->plan.traits.live)
+        s->edge.relieve = sono_drain_relieve;
     if (s->type->role != SONO_SINK)
         SONO_TRY(sono_output_port_open(&s->output_port, err));
     if (s->plan.on_gpu && !s->config.port_of)
@@ -214,13 +194,6 @@ sono_status sono_graph_finish(sono_graph *graph, sono_error *err)
     }
     *err = graph->error;
     return err->status;
-}
-
-void sono_instance_clear(sono_instance *instance)
-{
-    free(instance->state);
-    sono_instance_free_files(instance);
-    free(instance->notes);
 }
 
 /* A stage may use the formats and states of those above it until it is released. */

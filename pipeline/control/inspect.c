@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "pipeline/node/graph.h"
+#include "pipeline/control/control.h"
 
 /* One for each of the graph's stages. */
 typedef struct sono_probe_point {

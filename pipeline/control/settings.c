@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/json_build.h"
-#include "pipeline/node/graph.h"
+#include "pipeline/control/control.h"
 
 enum { MAX_KEY = 200 };
 

@@ -1,7 +1,7 @@
 /* The plan, for people. */
 #include <string.h>
 
-#include "pipeline/node/graph.h"
+#include "pipeline/plan/plan.h"
 
 static const char *const space_names[] = {"host", "pinned", "GPU"};
 

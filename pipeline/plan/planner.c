@@ -1,7 +1,9 @@
 /* From configured stages to the ones that run: formats, places, fusion and side branches. */
 #include <string.h>
 
-#include "pipeline/node/graph.h"
+#include "pipeline/plan/plan.h"
+
+const sono_stage_class sono_stage_pull = {.name = "to the caller", .role = SONO_SINK};
 
 typedef sono_status stage_step(sono_node *s, sono_error *err);
 
@@ -374,7 +376,6 @@ static void connect_input(sono_node *s)
     sono_output_port *from = &s->plan.input->output_port;
     s->edge.receiver_name = s->plan.answerable->name;
     s->edge.receiver = s;
-    s->edge.relieve = s->config.source->plan.traits.live ? sono_drain_relieve : NULL;
     s->edge.n_held = s->plan.on_gpu ? SONO_GPU_BUFFERS : 1;
     bool joins = s->config.n_ports || s->config.port_of,
          is_sink = s->type->role == SONO_SINK && !joins;

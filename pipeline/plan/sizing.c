@@ -1,6 +1,6 @@
 /* How much travels together, and whether it all fits in memory. */
 #include "base/os/machine.h"
-#include "pipeline/node/graph.h"
+#include "pipeline/plan/plan.h"
 
 #define MIB ((size_t)1 << 20)
 

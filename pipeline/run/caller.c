@@ -2,9 +2,7 @@
 #include "base/array.h"
 #include "base/device.h"
 #include "base/os/clock.h"
-#include "pipeline/node/graph.h"
-
-const sono_stage_class sono_stage_pull = {.name = "to the caller", .role = SONO_SINK};
+#include "pipeline/run/run.h"
 
 sono_graph_ends sono_graph_describe_ends(const sono_graph *graph)
 {

@@ -2,7 +2,7 @@
  * it ends, and this file decides what a full queue does with those frames. */
 #include <inttypes.h>
 
-#include "pipeline/node/graph.h"
+#include "pipeline/run/run.h"
 
 /* A file that takes no frame for this long has stalled. A shorter wait is only back pressure. */
 static const double stall_s = 3;

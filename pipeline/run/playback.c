@@ -1,6 +1,6 @@
 /* A source that makes frames when it is told to: its timetable, pausing and seeking. */
 #include "base/os/clock.h"
-#include "pipeline/node/graph.h"
+#include "pipeline/run/run.h"
 
 typedef enum { PLAY, STEP, REPEAT, LOOK_BACK, END } move;
 

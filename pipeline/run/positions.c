@@ -1,5 +1,5 @@
 /* Where a source's frames stand in its stream, and at which of them windows end. */
-#include "pipeline/node/graph.h"
+#include "pipeline/run/run.h"
 
 /* A file that seeks or loops goes on numbering, but its frames do not follow from the last. */
 static bool jumps(const sono_node *source, size_t frame)

@@ -1,25 +1,6 @@
-/* Every stage's newest frame, for a program that asks. The branch that leads to an offer holds on
+/* Every stage's newest frame, for a program that asks. The branch that leads to a preview holds on
  * to the newest buffer, and takes neither time nor memory until it is first asked. */
-#include "pipeline/node/graph.h"
-
-static void answer(sono_node *offer, const sono_frames *frame, uint64_t generation,
-                   const char *error)
-{
-    const sono_graph_options *options = &offer->graph->options;
-    sono_edge_end_demand(offer->plan.demand_edge);
-    options->show(options->context,
-                  &(sono_shown){offer->config.fed_by->name, frame, error, generation});
-}
-
-static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
-{
-    (void)state, (void)err;
-    answer(stage->node, &work->in, stage->node->run.tuned_to, NULL);
-    return SONO_OK;
-}
-
-const sono_stage_class sono_stage_preview = {
-    .name = "on offer", .role = SONO_SINK, .watches = true, .process = process};
+#include "pipeline/run/run.h"
 
 sono_status sono_graph_ask(sono_graph *graph, const char *stage_name, bool again, sono_error *err)
 {
@@ -49,6 +30,6 @@ bool sono_preview_wake(sono_node *s, sono_instance *version)
 {
     if (s->run.wake_error.status == SONO_OK && wake(s, version, &s->run.wake_error) == SONO_OK)
         return true;
-    answer(s->plan.watcher, NULL, 0, s->run.wake_error.message);
+    sono_preview_answer(s->plan.watcher, NULL, 0, s->run.wake_error.message);
     return false;
 }

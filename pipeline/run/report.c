@@ -1,7 +1,7 @@
 /* A run's counts, times and latency, as JSON. */
 #include "base/json_build.h"
 #include "base/os/clock.h"
-#include "pipeline/node/graph.h"
+#include "pipeline/run/run.h"
 
 typedef struct {
     uint64_t in, out, dropped;

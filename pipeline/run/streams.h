@@ -4,7 +4,7 @@
 #ifndef SONO_PIPELINE_RUN_STREAMS_H
 #define SONO_PIPELINE_RUN_STREAMS_H
 
-#include "pipeline/node/graph.h"
+#include "pipeline/run/run.h"
 
 sono_status sono_lanes_create(sono_lanes **out, sono_node *stage, sono_error *err);
 

@@ -1,5 +1,5 @@
 /* What the stages that gather windows learn of the scanner's clock before the run. */
-#include "pipeline/node/graph.h"
+#include "pipeline/run/run.h"
 
 /* Gives a file's stamps in turn, and none unless they are the scanner's. */
 typedef struct {

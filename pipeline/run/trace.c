@@ -2,7 +2,7 @@
  * each of a GPU stage's streams. */
 #include <inttypes.h>
 
-#include "pipeline/node/graph.h"
+#include "pipeline/run/run.h"
 
 static sono_status name_row(FILE *to, size_t row, const char *name, sono_error *err)
 {

@@ -2,7 +2,7 @@
 #ifndef SONO_PIPELINE_RUN_WORKER_H
 #define SONO_PIPELINE_RUN_WORKER_H
 
-#include "pipeline/node/graph.h"
+#include "pipeline/run/run.h"
 
 /* Turns to the buffer's generation. False if the stage cannot work on it. */
 bool sono_worker_follow(sono_node *s, const sono_buffer *in);

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "pipeline/node/graph.h"
+#include "pipeline/shard/shard.h"
 
 enum { HASH_DIGITS = 16, SAMPLES_BYTES = 2048 };
 

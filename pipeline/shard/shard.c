@@ -1,5 +1,5 @@
 /* What it means to a graph's stages that it is one shard of a job. */
-#include "pipeline/node/graph.h"
+#include "pipeline/shard/shard.h"
 
 _Static_assert((int)SONO_SHARD_STAGES == (int)SONO_MAX_STAGES, "a share speaks of every stage");
 
@@ -15,8 +15,6 @@ size_t sono_stage_generation(const sono_stage *stage)
 {
     return stage->node->graph->options.shard->generations[stage->node->index];
 }
-
-bool sono_stage_needs_checksums(const sono_stage *source) { return source->node->run.origin; }
 
 void sono_stage_need_whole_stream(sono_stage *stage, const char *reason)
 {

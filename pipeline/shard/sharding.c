@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 #include "base/list.h"
-#include "pipeline/node/graph.h"
+#include "pipeline/shard/shard.h"
 
 /* Frames of one format with no gap or pause among them. A window is whole only within one. */
 typedef struct {

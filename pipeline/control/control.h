@@ -1,0 +1,42 @@
+/* Live changes of a graph that runs. */
+#ifndef SONO_PIPELINE_CONTROL_CONTROL_H
+#define SONO_PIPELINE_CONTROL_CONTROL_H
+
+#include "pipeline/run/run.h"
+
+/* A revision is what a new generation has that the last had not. */
+typedef struct {
+    cJSON *keys[SONO_MAX_STAGES]; /* for each configured stage: an object, or NULL */
+    sono_cue cues[SONO_MAX_STAGES];
+    sono_logged_change *changes; /* the graph's, if it goes well */
+    const sono_node *source;     /* whose frames have `format` from now on */
+    const sono_format *format;
+} sono_revision;
+
+sono_status sono_generation_create_first(sono_graph *graph, sono_error *err);
+void sono_generations_destroy(sono_graph *graph);
+
+/* All or nothing; under the revision lock. */
+sono_status sono_graph_revise(sono_graph *graph, const sono_revision *revision, sono_error *err);
+
+sono_status sono_changes_add(sono_logged_change **list, const sono_node *stage, const char *key,
+                             const cJSON *value, sono_error *err);
+
+/* A list of lists or objects, such as sampled layers, takes milliseconds to make text of. Adding it
+ * leaves that to these two, which do it on a thread while the stages are set up. */
+typedef struct {
+    sono_logged_change *list;
+    pthread_t thread;
+    bool has_thread;
+} sono_speller;
+
+void sono_speller_start(sono_speller *out, sono_logged_change *list);
+bool sono_speller_finish(sono_speller *speller); /* false if memory ran out */
+
+void sono_changes_destroy(sono_logged_change *list);
+/* A stage's keys, with the acquisition or grid that it has found for itself. The caller
+ * deletes *out, after a failure too. */
+sono_status sono_instance_settings(cJSON **out, const sono_stage *stage, sono_error *err);
+sono_status sono_graph_list_controls(cJSON **out, sono_graph *graph, sono_error *err);
+
+#endif

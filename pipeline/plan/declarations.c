@@ -1,0 +1,113 @@
+/* What a stage declares or refuses while the graph is planned. */
+#include "pipeline/plan/plan.h"
+
+static const char *const kind_names[] = {"channel data", "an image for each transmit", "an image",
+                                         "an ensemble", "an overlay"};
+
+void sono_stage_set_bad_input(const sono_stage *stage, const char *cause, sono_error *err)
+{
+    char text[128];
+    sono_error_set(err, SONO_ERR_INPUT, "input", "\"%s\" gives %s, %s, but %s",
+                   sono_stage_input_name(stage), kind_names[stage->in.kind],
+                   sono_format_text(text, sizeof text, &stage->in), cause);
+}
+
+const sono_format *sono_stage_input(const sono_stage *stage, size_t input)
+{
+    return input > stage->node->config.n_ports ? NULL
+           : input                             ? &stage->ports[input - 1]->in
+                                               : &stage->in;
+}
+
+bool sono_stage_asked_for_input(const sono_stage *stage, size_t input)
+{
+    return input && stage->node->config.ports[input - 1]->config.is_unnamed;
+}
+
+void sono_stage_set_bad_input_at(const sono_stage *stage, size_t input, const char *cause,
+                                 sono_error *err)
+{
+    sono_stage_set_bad_input(input ? stage->ports[input - 1] : stage, cause, err);
+}
+
+sono_status sono_stage_gather(sono_stage *stage, size_t n_frames, size_t stride, sono_error *err)
+{
+    const sono_node *source = stage->node->config.source;
+    if (!sono_instance_is_first(stage))
+        return SONO_OK;
+    if (stage->node->plan.is_sparse)
+        return sono_stage_refuse_input(
+            stage, "its frames are not consecutive, since they come from an ensemble or a join",
+            err);
+    size_t n_held = source->plan.traits.n_positions ? source->plan.traits.n_positions
+                                                    : source->plan.traits.n_frames;
+    size_t limit = source->type->accept ? 0 : stage->node->graph->options.max_frames;
+    if (n_held < n_frames)
+        return sono_refuse(err, "n_frames",
+                           "\"%s\" has only %zu frame%s, too few for one %s of %zu", source->name,
+                           n_held, n_held == 1 ? "" : "s", stage->node->type->name, n_frames);
+    if (limit && limit < n_frames)
+        return sono_refuse(
+            err, "n_frames",
+            "the run is limited to %zu of the source's frames, too few for one %s of %zu", limit,
+            stage->node->type->name, n_frames);
+    stage->node->plan.window = (sono_window_shape){.n_frames = n_frames, .stride = stride};
+    stage->node->plan.is_sparse = true;
+    return SONO_OK;
+}
+
+sono_status sono_stage_need_kind(const sono_stage *stage, sono_kind kind, const char *hint,
+                                 sono_error *err)
+{
+    if (stage->in.kind == kind)
+        return SONO_OK;
+    char cause[256];
+    snprintf(cause, sizeof cause, "%s needs %s; %s", stage->node->type->name, kind_names[kind],
+             hint);
+    return sono_stage_refuse_input(stage, cause, err);
+}
+
+void sono_stage_bypass(sono_stage *stage)
+{
+    if (sono_instance_is_first(stage))
+        stage->node->plan.bypassed = true;
+}
+
+void sono_stage_request_groups(sono_stage *stage, size_t n_transmits)
+{
+    if (sono_instance_is_first(stage))
+        stage->node->config.source->plan.asked.group_transmits = n_transmits;
+}
+
+void sono_stage_request_deterministic(sono_stage *stage)
+{
+    if (sono_instance_is_first(stage))
+        stage->node->config.source->plan.asked.deterministic = true;
+}
+
+void sono_stage_request_exact_samples(sono_stage *stage)
+{
+    if (sono_instance_is_first(stage))
+        stage->node->config.source->plan.asked.exact_samples = true;
+}
+
+void sono_stage_hold_groups(sono_stage *stage) { stage->holds_groups = true; }
+
+void sono_stage_request_single_frames(sono_stage *stage)
+{
+    if (sono_instance_is_first(stage) && stage->node->edge.policy.overflow == SONO_BLOCK &&
+        !stage->node->plan.is_sparse)
+        stage->node->config.source->plan.asked.single_frames = true;
+}
+
+void sono_stage_describe_source(sono_stage *stage, const sono_source_traits *traits)
+{
+    stage->node->plan.traits = *traits;
+}
+
+void sono_stage_declare_held(sono_stage *stage, size_t bytes) { stage->held_bytes += bytes; }
+
+void sono_stage_declare_memory(sono_stage *stage, sono_space space, size_t bytes)
+{
+    stage->own_bytes[space] += bytes;
+}

@@ -1,0 +1,68 @@
+/* What a graph's threads call while frames flow. */
+#ifndef SONO_PIPELINE_RUN_RUN_H
+#define SONO_PIPELINE_RUN_RUN_H
+
+#include "pipeline/plan/plan.h"
+
+/* The `relieve` of every edge under a live source, and the frames in its backlog. */
+sono_relief sono_drain_relieve(void *receiver, uint64_t sequence, double waited_s);
+size_t sono_node_count_backlog(const sono_node *source);
+
+/* Starts a stage on a preview's branch, or the instance that stands for it, if that has not been
+ * done. False if it cannot be, which the program is told. */
+bool sono_preview_wake(sono_node *s, sono_instance *version);
+
+/* A source's playback. These are called under the graph's lock but for the last. */
+typedef struct {
+    bool sets_paused, paused, seeks;
+    size_t position;
+} sono_cue;
+
+void sono_playback_cue(sono_node *source, const sono_cue *cue);
+bool sono_playback_is_at_end(const sono_node *source);
+void sono_playback_advance(sono_node *source, const sono_buffer *buffer);
+
+/* A source's first frames get their places, which count once the buffer is whole. */
+void sono_positions_assign(sono_node *source, sono_buffer *buffer, size_t n_frames);
+void sono_positions_commit(sono_node *source, const sono_buffer *buffer);
+
+/* The same for frames that are skipped, which have places but no serials. */
+void sono_positions_pass(sono_node *source, const sono_buffer *buffer);
+
+/* Whether the frame at this index brings one from the stage, if none is lost. */
+bool sono_node_gives_at(const sono_node *stage, uint64_t index);
+
+/* The same for a frame whose origin is known, as a place has it. */
+bool sono_node_gives_since(const sono_node *stage, uint64_t index, uint64_t origin);
+
+/* Fails, naming the key. */
+sono_status sono_refuse_frame_rate(double stated_s, double measured_s, sono_error *err);
+
+/* After a revision, which falls between two pushes. */
+void sono_positions_note_changes(sono_graph *graph);
+
+/* A file or simulation whose frames are pulled sends a buffer, or ends, only when it is asked to.
+ * So it reads ahead, but every edge's newest frame is the one that the caller holds. */
+void sono_caller_await(sono_node *source);
+
+/* Under the graph's lock: the caller has not asked for more, so the file's end is not final. */
+bool sono_caller_may_seek(const sono_node *source);
+
+/* Ends the stream that the caller pushes, and takes back the frame that it holds. */
+void sono_caller_let_go(sono_graph *graph);
+
+/* A stage's thread. */
+void *sono_node_work(void *stage);
+
+/* The newest generation under the graph's lock, or that of a buffer that the caller holds. */
+void sono_buffer_set_generation(sono_buffer *buffer, sono_generation *generation,
+                                const sono_node *sender);
+
+/* `out` is made of these frames of `in`, and takes their generation, stamps and places. */
+void sono_buffer_inherit(sono_buffer *out, const sono_node *sender, const sono_buffer *in,
+                         size_t first, size_t n_frames);
+
+/* Notes the frame at which each change of the buffer's generation begins. */
+void sono_changes_begin(sono_node *source, const sono_buffer *buffer);
+
+#endif
