@@ -204,7 +204,7 @@ sono_status sono_put_traces(sono_input *input, const sono_pair *pairs, size_t n_
     for (size_t i = 0; is_dense && i < n_traces; i++)
         is_dense = pairs[i].transmit * n_elements + pairs[i].element == i;
     if (is_dense) {
-        format->n_transmits = n_transmits;
+        sono_format_stack(format, SONO_TRANSMIT, n_transmits);
         format->n_channels = n_elements;
         return SONO_OK;
     }

@@ -216,7 +216,7 @@ sono_status sono_reader_span_format(sono_format *out, cJSON **acquisition,
     if (span && span >= s->spans.count)
         return sono_refuse(err, "path", "\"%s\": has no span %zu", s->path, span);
     *out = span ? s->spans.list[span].format : s->contents.format;
-    if (out->kind != SONO_CHANNELS)
+    if (!sono_format_is_channels(out))
         return SONO_OK;
     *acquisition = span ? sono_span_acquisition(&s->spans.list[span])
                         : cJSON_Duplicate(s->contents.acquisition, true);

@@ -163,11 +163,11 @@ sono_status sono_pipeline_pull(sono_pipeline *p, sono_frame *out, double timeout
         p->sequence = out->sequence;
         p->has_frame = true;
     }
-    if (!frames.levels)
+    if (!sono_frames_levels(&frames))
         return SONO_OK;
     float level;
     sono_array to = {.data = &level, .dtype = SONO_F32, .rank = 1, .shape = {1}}, from = to;
-    from.data = frames.levels;
+    from.data = sono_frames_levels(&frames);
     from.on_device = out->array.on_device;
     from.card = out->array.card;
     SONO_TRY(sono_array_transfer(&to, &from, NULL, err));
@@ -185,7 +185,8 @@ static sono_status keep(sono_pipeline *p, const sono_frames *frame, sono_error *
         p->peeked_bytes = memory ? bytes : 0;
     }
     p->peeked = (sono_frame){sono_format_array(frame->format), frame->stamps->sequence,
-                             frame->stamps->timestamp_s, frame->levels ? *frame->levels : 0};
+                             frame->stamps->timestamp_s,
+                             sono_frames_levels(frame) ? *sono_frames_levels(frame) : 0};
     p->peeked.array.data = memory;
     if (!memory)
         return sono_fail_memory(err);

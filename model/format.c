@@ -1,20 +1,10 @@
 #include "model/format.h"
 
 #include <stdio.h>
-#include <string.h>
+#include <stdlib.h>
 
 #include "model/keys.h"
-
-const char *const sono_clock_names[] = {"arrival", "scanner", "frame_rate", NULL};
-static const char *const quantity_names[] = {
-    "signal",   "magnitude",     "decibels",         "power",
-    "velocity", "power_overlay", "velocity_overlay", NULL};
-static const char *const first_axes[] = {"transmit", "transmit", NULL, "ensemble", "plane"};
-
-static bool is_overlay(sono_quantity q)
-{
-    return q == SONO_POWER_OVERLAY || q == SONO_VELOCITY_OVERLAY;
-}
+#include "model/table.h"
 
 sono_status sono_format_nyquist(double *m_per_s, const sono_format *f, sono_error *err)
 {
@@ -29,60 +19,80 @@ sono_status sono_format_nyquist(double *m_per_s, const sono_format *f, sono_erro
     return SONO_OK;
 }
 
-static void add_axis(sono_layout *layout, const char *name, size_t length)
+/* ---- Axes ---- */
+
+static void append_axis(sono_layout *layout, const char *name, size_t length)
 {
     layout->axes[layout->rank] = name;
     layout->shape[layout->rank++] = length;
 }
 
+static bool has_iq_axis(const sono_format *f)
+{
+    return sono_dtype_is_complex(f->dtype) && sono_dtype_is_integer(f->dtype);
+}
+
 sono_layout sono_format_layout(const sono_format *f)
 {
     sono_layout layout = {0};
-    if (f->kind != SONO_IMAGE)
-        add_axis(&layout, first_axes[f->kind], f->n_transmits);
-    if (f->kind == SONO_CHANNELS) {
-        add_axis(&layout, "channel", f->n_channels);
-        add_axis(&layout, "sample", f->n_samples);
-        if (sono_dtype_is_complex(f->dtype) && sono_dtype_is_integer(f->dtype))
-            add_axis(&layout, "iq", 2);
-        return layout;
-    }
     const sono_grid *g = &f->grid;
-    if (g->kind != SONO_GRID_POINTS)
-        add_axis(&layout, g->kind == SONO_GRID_SECTOR ? "r" : "z", g->z.count);
-    if (g->y.count > 1)
-        add_axis(&layout, "y", g->y.count);
-    static const char *const fastest[] = {"x", "angle", "point"};
-    add_axis(&layout, fastest[g->kind], g->x.count);
+    for (size_t i = 0; i < f->n_axes; i++)
+        append_axis(&layout, f->axes[i].name, f->axes[i].length);
+    if (sono_format_is_table(f)) {
+        append_axis(&layout, "row", f->capacity);
+    } else if (sono_format_is_channels(f)) {
+        append_axis(&layout, "channel", f->n_channels);
+        append_axis(&layout, "sample", f->n_samples);
+    } else if (sono_format_has_grid(f)) {
+        static const char *const fastest[] = {"x", "angle", "point"};
+        if (g->kind != SONO_GRID_POINTS)
+            append_axis(&layout, g->kind == SONO_GRID_SECTOR ? "r" : "z", g->z.count);
+        if (g->y.count > 1)
+            append_axis(&layout, "y", g->y.count);
+        append_axis(&layout, fastest[g->kind], g->x.count);
+    }
+    if (has_iq_axis(f) && layout.rank < SONO_MAX_RANK)
+        append_axis(&layout, "iq", 2);
     return layout;
 }
 
 sono_array sono_format_array(const sono_format *f)
 {
+    if (sono_format_is_table(f))
+        return (sono_array){.dtype = f->dtype, .rank = 1, .shape = {sono_format_size(f)}};
     sono_layout layout = sono_format_layout(f);
-    sono_array a = {.dtype = f->dtype, .rank = f->kind == SONO_CHANNELS ? 3 : layout.rank};
+    sono_array a = {.dtype = f->dtype, .rank = layout.rank - has_iq_axis(f)};
     memcpy(a.shape, layout.shape, a.rank * sizeof *a.shape);
     return a;
 }
 
-char *sono_format_text(char *text, size_t size, const sono_format *f)
+void sono_format_stack(sono_format *f, const char *axis, size_t length)
 {
-    sono_layout layout = sono_format_layout(f);
-    static const char *const words[] = {"",     "",           " dB",        " power",
-                                        " m/s", " dB and dB", " dB and m/s"};
-    size_t at =
-        (size_t)snprintf(text, size, "%s%s [", sono_dtype_name(f->dtype), words[f->quantity]);
-    for (size_t i = 0; i < layout.rank && at < size; i++)
-        at += (size_t)snprintf(text + at, size - at, "%s %zu%s", layout.axes[i], layout.shape[i],
-                               i + 1 < layout.rank ? ", " : "]");
-    return text;
+    bool is_attached = sono_format_is_channels(f) || sono_format_has_grid(f);
+    sono_frame_axis only = {.length = length};
+    snprintf(only.name, sizeof only.name, "%s", axis ? axis : "");
+    f->axes[0] = only;
+    f->n_axes = axis != NULL;
+    f->n_transmits = axis && is_attached ? length : 1;
 }
 
-bool sono_format_is_like(char texts[2][SONO_FORMAT_TEXT], const sono_format *a,
-                         const sono_format *b)
+sono_status sono_format_add_axis(sono_format *f, const sono_frame_axis *axis, sono_error *err)
 {
-    return strcmp(sono_format_text(texts[0], SONO_FORMAT_TEXT, a),
-                  sono_format_text(texts[1], SONO_FORMAT_TEXT, b)) == 0;
+    sono_frame_axis added = *axis;
+    sono_layout layout = sono_format_layout(f);
+    SONO_TRY(sono_name_copy(added.name, axis->name, "axes", err));
+    if (sono_format_is_table(f) || sono_format_is_channels(f))
+        return sono_refuse(err, "axes", "a table or channel data takes no further axis");
+    if (layout.rank == SONO_MAX_RANK)
+        return sono_refuse(err, "axes", "a frame has at most %d", SONO_MAX_RANK);
+    for (size_t i = 0; i < layout.rank; i++)
+        if (strcmp(layout.axes[i], axis->name) == 0)
+            return sono_refuse(err, "axes", "two are named \"%s\"", axis->name);
+    if (!axis->length || axis->length > SONO_MAX_VALUES / sono_format_size(f))
+        return sono_refuse(err, "shape", "a frame has 1 to %zu values", SONO_MAX_VALUES);
+    f->axes[f->n_axes++] = added;
+    f->n_transmits *= sono_format_has_grid(f) ? axis->length : 1;
+    return SONO_OK;
 }
 
 sono_status sono_format_of_channels(sono_format *out, sono_dtype dtype, size_t n_transmits,
@@ -93,171 +103,8 @@ sono_status sono_format_of_channels(sono_format *out, sono_dtype dtype, size_t n
         return sono_refuse(err, "shape",
                            "need 1 to %d traces of 1 to %d samples, got %zu x %zu of %zu",
                            SONO_MAX_TRACES, SONO_MAX_SAMPLES, n_transmits, n_channels, n_samples);
-    *out = (sono_format){.kind = SONO_CHANNELS,
-                         .dtype = dtype,
-                         .n_transmits = n_transmits,
-                         .n_channels = n_channels,
-                         .n_samples = n_samples};
-    return SONO_OK;
-}
-
-static sono_status put_if(bool applies, cJSON *json, const char *key, double value, sono_error *err)
-{
-    return applies && value > 0 ? sono_json_put(json, key, cJSON_CreateNumber(value), err)
-                                : SONO_OK;
-}
-
-static sono_status describe(cJSON *json, const sono_format *f, bool lists_points, sono_error *err)
-{
-    sono_layout layout = sono_format_layout(f);
-    double shape[SONO_MAX_RANK];
-    for (size_t i = 0; i < SONO_MAX_RANK; i++)
-        shape[i] = (double)layout.shape[i];
-    SONO_TRY(sono_json_put(json, "dtype", cJSON_CreateString(sono_dtype_name(f->dtype)), err));
-    SONO_TRY(sono_json_put(json, "shape", cJSON_CreateDoubleArray(shape, (int)layout.rank), err));
-    SONO_TRY(
-        sono_json_put(json, "axes", cJSON_CreateStringArray(layout.axes, (int)layout.rank), err));
-    SONO_TRY(sono_json_put(json, "quantity", cJSON_CreateString(quantity_names[f->quantity]), err));
-    bool is_decibels = f->quantity == SONO_DECIBELS, is_complex = f->dtype == SONO_C64;
-    SONO_TRY(put_if(is_decibels || is_overlay(f->quantity), json, "range_db", f->range_db, err));
-    if (is_decibels && f->of_power)
-        SONO_TRY(sono_json_put(json, "of_power", cJSON_CreateTrue(), err));
-    SONO_TRY(
-        put_if(f->quantity == SONO_POWER_OVERLAY, json, "flow_range_db", f->flow_range_db, err));
-    SONO_TRY(put_if(sono_format_has_velocity(f), json, "nyquist_m_per_s", f->nyquist_m_per_s, err));
-    SONO_TRY(put_if(f->n_wavelengths, json, "n_wavelengths", (double)f->n_wavelengths, err));
-    if (f->kind == SONO_CHANNELS)
-        return f->acquisition ? sono_json_put(json, "acquisition",
-                                              cJSON_Duplicate(f->acquisition->json, true), err)
-                              : SONO_OK;
-    SONO_TRY(put_if(is_complex, json, "demodulation_frequency_hz", f->mixer_hz, err));
-    SONO_TRY(put_if(is_complex, json, "sound_speed_m_per_s", f->sound_speed_m_per_s, err));
-    SONO_TRY(put_if(is_complex && f->center != SONO_CENTER_REMOVED, json, "center_frequency_hz",
-                    f->center_frequency_hz, err));
-    SONO_TRY(put_if(is_complex, json, "frame_rate_hz", f->frame_rate_hz, err));
-    if (f->quantity == SONO_SIGNAL && f->one_way)
-        SONO_TRY(sono_json_put(json, "one_way", cJSON_CreateTrue(), err));
-    if (f->grid.kind == SONO_GRID_POINTS && !lists_points)
-        return sono_json_put(json, "n_points", cJSON_CreateNumber((double)f->grid.x.count), err);
-    return sono_json_put(json, "grid", sono_grid_describe(&f->grid), err);
-}
-
-static cJSON *create_description(const sono_format *f, bool lists_points)
-{
-    sono_error err;
-    cJSON *json = cJSON_CreateObject();
-    if (json && describe(json, f, lists_points, &err) == SONO_OK)
-        return json;
-    cJSON_Delete(json);
-    return NULL;
-}
-
-cJSON *sono_format_describe(const sono_format *f) { return create_description(f, true); }
-
-cJSON *sono_format_describe_briefly(const sono_format *f) { return create_description(f, false); }
-
-typedef struct {
-    const char *dtype;
-    int quantity;
-    double range_db, demodulation_frequency_hz, sound_speed_m_per_s;
-    double flow_range_db, nyquist_m_per_s, center_frequency_hz, frame_rate_hz;
-    bool of_power, one_way;
-    size_t n_points, n_wavelengths;
-    const cJSON *shape, *axes, *grid, *acquisition;
-} description_keys;
-
-static const sono_option description_options[] = {
-    {SONO_OPTION(description_keys, dtype), .required = true, .help = "NumPy's name"},
-    {SONO_OPTION(description_keys, shape), .required = true, .json_types = "array",
-     .help = "of a frame"},
-    {SONO_OPTION(description_keys, axes), .required = true, .json_types = "array",
-     .help = "their names"},
-    {SONO_OPTION(description_keys, quantity), .choices = quantity_names},
-    {SONO_OPTION(description_keys, range_db), .max = 1000},
-    {SONO_OPTION(description_keys, of_power)},
-    {SONO_OPTION(description_keys, one_way)},
-    {SONO_OPTION(description_keys, flow_range_db), .max = 1000},
-    {SONO_OPTION(description_keys, nyquist_m_per_s), .max = 1e15},
-    {SONO_OPTION(description_keys, center_frequency_hz), .max = 1e11},
-    {SONO_OPTION(description_keys, frame_rate_hz), .max = 1e9},
-    {SONO_OPTION(description_keys, demodulation_frequency_hz), .max = 1e11},
-    {SONO_OPTION(description_keys, sound_speed_m_per_s), .min = 50, .max = 25000},
-    {SONO_OPTION(description_keys, n_points), .min = 1, .max = SONO_MAX_PIXELS},
-    {SONO_OPTION(description_keys, n_wavelengths), .max = INT32_MAX},
-    {SONO_OPTION(description_keys, grid), .json_types = "object"},
-    {SONO_OPTION(description_keys, acquisition), .json_types = "object"},
-    {0},
-};
-
-static sono_kind kind_of_images(const description_keys *k)
-{
-    const char *axis = cJSON_GetStringValue(k->axes->child);
-    if (is_overlay((sono_quantity)k->quantity))
-        return SONO_OVERLAY;
-    return axis && strcmp(axis, first_axes[SONO_ENSEMBLE]) == 0 ? SONO_ENSEMBLE
-                                                                : SONO_TRANSMIT_IMAGES;
-}
-
-static sono_status check_quantity(const sono_format *f, sono_error *err)
-{
-    const char *name = quantity_names[f->quantity];
-    if (f->quantity != SONO_SIGNAL && f->dtype != SONO_F32)
-        return sono_refuse(err, "quantity", "%s are float32", name);
-    if (f->kind == SONO_ENSEMBLE && f->dtype != SONO_C64)
-        return sono_refuse(err, "dtype", "an ensemble is complex64");
-    if (is_overlay(f->quantity) && (f->kind != SONO_OVERLAY || f->n_transmits != 2))
-        return sono_refuse(err, "shape", "an overlay is two planes of an image");
-    if ((f->quantity == SONO_POWER || f->quantity == SONO_VELOCITY) && f->kind != SONO_IMAGE)
-        return sono_refuse(err, "shape", "a %s is one image", name);
-    if (sono_format_has_velocity(f) && !f->nyquist_m_per_s)
-        return sono_refuse(err, "nyquist_m_per_s", "a velocity needs it");
-    if (is_overlay(f->quantity) && !f->range_db)
-        return sono_refuse(err, "range_db", "an overlay needs it");
-    if (f->quantity == SONO_POWER_OVERLAY && !f->flow_range_db)
-        return sono_refuse(err, "flow_range_db", "an overlay of power needs it");
-    return SONO_OK;
-}
-
-sono_status sono_format_parse(sono_format *out, const cJSON *description, sono_error *err)
-{
-    description_keys k;
-    *out = (sono_format){.kind = SONO_IMAGE, .n_transmits = 1};
-    SONO_TRY(sono_options_parse(&k, description_options, NULL, description, "", err));
-    if (!sono_dtype_from_name(&out->dtype, k.dtype))
-        return sono_refuse(err, "dtype", "\"%s\" is unknown", k.dtype);
-    size_t shape[SONO_MAX_RANK] = {0}, rank = sono_json_length(k.shape);
-    for (size_t i = 0; i < SONO_MIN(rank, (size_t)SONO_MAX_RANK); i++)
-        SONO_TRY(sono_json_count(&shape[i], cJSON_GetArrayItem(k.shape, (int)i), 1, SONO_MAX_PIXELS,
-                                 "shape", err));
-    if (k.grid || k.n_points) {
-        out->grid = (sono_grid){
-            .kind = SONO_GRID_POINTS, .x.count = k.n_points, .y.count = 1, .z.count = 1};
-        if (k.grid)
-            SONO_TRY(sono_grid_parse(&out->grid, k.grid, err));
-        out->mixer_hz = k.sound_speed_m_per_s > 0 ? k.demodulation_frequency_hz : 0;
-        out->sound_speed_m_per_s = k.sound_speed_m_per_s;
-        out->center_frequency_hz = k.center_frequency_hz;
-        out->frame_rate_hz = k.frame_rate_hz;
-        out->one_way = k.one_way;
-        bool per_transmit = rank > sono_format_layout(out).rank;
-        out->kind = per_transmit ? kind_of_images(&k) : SONO_IMAGE;
-        out->n_transmits = per_transmit ? shape[0] : 1;
-        if (out->dtype != SONO_F32 && out->dtype != SONO_C64)
-            return sono_refuse(err, "dtype", "an image is float32 or complex64, not %s", k.dtype);
-    } else {
-        sono_dtype dtype = rank == 4 ? sono_dtype_complex(out->dtype) : out->dtype;
-        SONO_TRY(sono_format_of_channels(out, dtype, shape[0], shape[1], shape[2], err));
-    }
-    out->quantity = (sono_quantity)k.quantity;
-    out->n_wavelengths = k.n_wavelengths;
-    out->range_db = k.range_db;
-    out->of_power = k.of_power;
-    out->flow_range_db = k.flow_range_db;
-    out->nyquist_m_per_s = k.nyquist_m_per_s;
-    SONO_TRY(check_quantity(out, err));
-    sono_layout layout = sono_format_layout(out);
-    if (rank != layout.rank || memcmp(shape, layout.shape, sizeof shape) != 0)
-        return sono_refuse(err, "shape", "does not agree with the dtype and the grid");
+    *out = (sono_format){.dtype = dtype, .n_channels = n_channels, .n_samples = n_samples};
+    sono_format_stack(out, SONO_TRANSMIT, n_transmits);
     return SONO_OK;
 }
 
@@ -265,9 +112,263 @@ sono_status sono_format_attach(sono_acquisition **out, sono_format *format, cons
                                sono_error *err)
 {
     /* An envelope of channel data keeps the acquisition of the IQ that it came from. */
-    bool from_iq = sono_dtype_is_complex(format->dtype) || format->quantity != SONO_SIGNAL;
+    bool from_iq = sono_dtype_is_complex(format->dtype) || !sono_format_holds(format, SONO_SIGNAL);
     SONO_TRY(
         sono_acquisition_create(out, json, format->n_transmits, format->n_channels, from_iq, err));
     format->acquisition = *out;
     return SONO_OK;
+}
+
+/* ---- Fields and columns ---- */
+
+static const sono_field_spec *find(const sono_field_spec *list, size_t n, const char *name)
+{
+    for (size_t i = 0; i < n; i++)
+        if (strcmp(list[i].name, name) == 0)
+            return &list[i];
+    return NULL;
+}
+
+const sono_field_spec *sono_format_field(const sono_format *f, const char *name)
+{
+    return find(f->fields, f->n_fields, name);
+}
+
+const sono_field_spec *sono_format_column(const sono_format *f, const char *name)
+{
+    return find(f->columns, f->n_columns, name);
+}
+
+/* Refuses a name that every frame has, and a known name with another type or shape. */
+static sono_status check_meaning(const sono_field_spec *field, sono_error *err)
+{
+    static const char *const built_in[] = {"sequence", "timestamp_s", "clock", "n_rows",
+                                           "n_overflowed"};
+    static const struct {
+        const sono_field_spec *field;
+        const char *text;
+    } known[] = {{&sono_field_level, "the field that comes with decibels"},
+                 {&sono_field_pose, "float64 [4, 4]"},
+                 {&sono_field_wavelength, "one float64"}};
+    for (size_t i = 0; i < SONO_COUNT(built_in); i++)
+        if (strcmp(field->name, built_in[i]) == 0)
+            return sono_refuse(err, "fields", "\"%s\" is built in, and is not declared",
+                               field->name);
+    for (size_t i = 0; i < SONO_COUNT(known); i++)
+        if (strcmp(field->name, known[i].field->name) == 0 &&
+            !sono_field_is_like(field, known[i].field))
+            return sono_refuse(err, "fields", "\"%s\" is %s", field->name, known[i].text);
+    return SONO_OK;
+}
+
+sono_status sono_format_add_field(sono_format *f, const sono_field_spec *field, sono_error *err)
+{
+    sono_field_spec added = *field;
+    SONO_TRY(sono_name_copy(added.name, field->name, "fields", err));
+    SONO_TRY(check_meaning(field, err));
+    const sono_field_spec *same = sono_format_field(f, field->name);
+    if (same)
+        return sono_field_is_like(same, field)
+                   ? SONO_OK
+                   : sono_refuse(err, "fields", "\"%s\" is there with another dtype or shape",
+                                 field->name);
+    /* One place is kept for the level, so that setting a quantity cannot fail. */
+    size_t n_others = f->n_fields - (sono_format_field(f, sono_field_level.name) != NULL), end = 0;
+    if (n_others == SONO_MAX_FIELDS - 1)
+        return sono_refuse(err, "fields", "a frame has at most %d", SONO_MAX_FIELDS - 1);
+    for (size_t i = 0; i < f->n_fields; i++)
+        if (!f->fields[i].is_with_data)
+            end = f->fields[i].offset + sono_field_bytes(&f->fields[i]);
+    end = field->is_with_data ? 0 : sono_round_up(end, sono_number_bytes(field->type));
+    if (end + sono_field_bytes(field) > SONO_STAMP_FIELD_BYTES)
+        return sono_refuse(err, "fields", "with \"%s\" they take over %d bytes a frame",
+                           field->name, SONO_STAMP_FIELD_BYTES);
+    added.offset = (uint16_t)end;
+    f->fields[f->n_fields++] = added;
+    return SONO_OK;
+}
+
+sono_status sono_format_inherit_fields(sono_format *out, const sono_format *in, sono_error *err)
+{
+    sono_field_spec own[SONO_MAX_FIELDS];
+    size_t n_own = out->n_fields;
+    bool has_level = false;
+    memcpy(own, out->fields, sizeof own);
+    out->n_fields = 0;
+    for (size_t i = 0; i < in->n_fields; i++)
+        if (!in->fields[i].is_with_data)
+            out->fields[out->n_fields++] = in->fields[i];
+    for (size_t i = 0; i < n_own; i++) {
+        if (sono_field_is_like(&own[i], &sono_field_level))
+            has_level = true;
+        else
+            SONO_TRY(sono_format_add_field(out, &own[i], err));
+    }
+    if (has_level)
+        out->fields[out->n_fields++] = sono_field_level;
+    return SONO_OK;
+}
+
+void sono_format_set_quantity(sono_format *f, const char *quantity)
+{
+    size_t n = 0;
+    snprintf(f->quantity, sizeof f->quantity, "%s", quantity);
+    *f->unit = '\0';
+    for (size_t i = 0; i < f->n_fields; i++)
+        if (!sono_field_is_like(&f->fields[i], &sono_field_level))
+            f->fields[n++] = f->fields[i];
+    if (sono_format_holds(f, SONO_DECIBELS))
+        f->fields[n++] = sono_field_level;
+    f->n_fields = n;
+}
+
+void sono_format_clear(sono_format *f)
+{
+    sono_format clear = {.dtype = SONO_F32, .n_transmits = 1, .frame_rate_hz = f->frame_rate_hz};
+    for (size_t i = 0; i < f->n_fields; i++)
+        if (!f->fields[i].is_with_data)
+            clear.fields[clear.n_fields++] = f->fields[i];
+    *f = clear;
+}
+
+sono_status sono_format_set_table(sono_format *f, const sono_field_spec *columns, size_t n_columns,
+                                  size_t capacity, sono_error *err)
+{
+    size_t alignment = 1;
+    if (!n_columns || n_columns > SONO_MAX_COLUMNS)
+        return sono_refuse(err, "columns", "need 1 to %d, got %zu", SONO_MAX_COLUMNS, n_columns);
+    if (!capacity || capacity > SONO_MAX_ROWS)
+        return sono_refuse(err, "shape", "a table has a capacity of 1 to %d rows", SONO_MAX_ROWS);
+    sono_format_clear(f);
+    sono_format_set_quantity(f, "table");
+    f->dtype = SONO_F64;
+    f->capacity = capacity;
+    for (size_t i = 0; i < n_columns; i++) {
+        sono_field_spec *c = &f->columns[i];
+        size_t bytes = sono_number_bytes(columns[i].type);
+        *c = (sono_field_spec){.type = columns[i].type,
+                               .offset = (uint16_t)sono_round_up(f->row_bytes, bytes)};
+        SONO_TRY(sono_name_copy(c->name, columns[i].name, "columns", err));
+        SONO_TRY(sono_unit_copy(c->unit, columns[i].unit, "columns", err));
+        if (sono_format_column(f, c->name))
+            return sono_refuse(err, "columns", "two are named \"%s\"", c->name);
+        f->n_columns++;
+        f->row_bytes = c->offset + bytes;
+        alignment = SONO_MAX(alignment, bytes);
+    }
+    f->row_bytes = sono_round_up(f->row_bytes, alignment);
+    return SONO_OK;
+}
+
+/* ---- Words ---- */
+
+typedef struct {
+    char *text;
+    size_t size, length;
+} words;
+
+#define SAY(w, ...)                                                                                \
+    ((w)->length +=                                                                                \
+     (w)->length < (w)->size                                                                       \
+         ? (size_t)snprintf((w)->text + (w)->length, (w)->size - (w)->length, __VA_ARGS__)         \
+         : 0)
+
+static void say_quantity(words *w, const sono_format *f)
+{
+    static const char *const known[][2] = {{SONO_SIGNAL, ""},
+                                           {SONO_MAGNITUDE, ""},
+                                           {SONO_DECIBELS, " dB"},
+                                           {SONO_VELOCITY, " m/s"},
+                                           {SONO_POWER_OVERLAY, " dB and dB"},
+                                           {SONO_VELOCITY_OVERLAY, " dB and m/s"}};
+    size_t i = 0;
+    while (i < SONO_COUNT(known) && !sono_format_holds(f, known[i][0]))
+        i++;
+    if (i < SONO_COUNT(known))
+        SAY(w, "%s", known[i][1]);
+    else
+        SAY(w, " %s", f->quantity);
+    if (*f->unit)
+        SAY(w, " in %s", f->unit);
+}
+
+const char *sono_format_noun(const sono_format *f)
+{
+    return sono_format_is_channels(f)               ? "channel data"
+           : sono_format_is_table(f)                ? "a table"
+           : !sono_format_has_grid(f)               ? "an array with no grid"
+           : sono_format_is_overlay(f)              ? "an overlay"
+           : sono_format_is_stack(f, SONO_TRANSMIT) ? "an image for each transmit"
+           : sono_format_is_stack(f, SONO_ENSEMBLE) ? "an ensemble"
+           : f->n_axes                              ? "a stack of images"
+                                                    : "an image";
+}
+
+char *sono_format_text(char *text, size_t size, const sono_format *f)
+{
+    words w = {text, size, 0};
+    sono_layout layout = sono_format_layout(f);
+    if (sono_format_is_table(f)) {
+        SAY(&w, "table of");
+        for (size_t i = 0; i < f->n_columns; i++)
+            SAY(&w, "%s %s", i ? "," : "", f->columns[i].name);
+    } else {
+        SAY(&w, "%s", sono_dtype_name(f->dtype));
+        say_quantity(&w, f);
+    }
+    SAY(&w, " [");
+    for (size_t i = 0; i < layout.rank; i++)
+        SAY(&w, "%s%s %zu", i ? ", " : "", layout.axes[i], layout.shape[i]);
+    SAY(&w, "]");
+    for (size_t i = 0, n_said = 0; i < f->n_fields; i++)
+        if (!sono_field_is_like(&f->fields[i], &sono_field_level))
+            SAY(&w, "%s %s", n_said++ ? "," : " with", f->fields[i].name);
+    return text;
+}
+
+static bool are_alike(const sono_field_spec *a, const sono_field_spec *b, size_t n)
+{
+    for (size_t i = 0; i < n; i++)
+        if (!sono_field_is_like(&a[i], &b[i]))
+            return false;
+    return true;
+}
+
+/* The words leave out the types of fields and columns, and long ones are cut off. */
+bool sono_format_is_like(char texts[2][SONO_FORMAT_TEXT], const sono_format *a,
+                         const sono_format *b)
+{
+    return strcmp(sono_format_text(texts[0], SONO_FORMAT_TEXT, a),
+                  sono_format_text(texts[1], SONO_FORMAT_TEXT, b)) == 0 &&
+           sono_format_bytes(a) == sono_format_bytes(b) && a->n_fields == b->n_fields &&
+           a->n_columns == b->n_columns && are_alike(a->fields, b->fields, a->n_fields) &&
+           are_alike(a->columns, b->columns, a->n_columns);
+}
+
+/* ---- Lists that a format owns ---- */
+
+sono_status sono_format_copy(sono_format *out, const sono_format *f, sono_error *err)
+{
+    bool has_all = true;
+    *out = *f;
+    out->grid.points_m = (sono_mirrored){0};
+    if (f->grid.points_m.host) {
+        size_t bytes = sono_grid_size(&f->grid) * sizeof(sono_point);
+        void *points_m = malloc(bytes);
+        if ((has_all = points_m))
+            out->grid.points_m.host = memcpy(points_m, f->grid.points_m.host, bytes);
+    }
+    for (size_t i = 0; i < f->n_axes; i++)
+        if (f->axes[i].values && !(out->axes[i].values = cJSON_Duplicate(f->axes[i].values, true)))
+            has_all = false;
+    return has_all ? SONO_OK : sono_fail_memory(err);
+}
+
+void sono_format_free(sono_format *f)
+{
+    sono_grid_destroy(&f->grid);
+    for (size_t i = 0; i < f->n_axes; i++) {
+        cJSON_Delete((cJSON *)f->axes[i].values);
+        f->axes[i].values = NULL;
+    }
 }

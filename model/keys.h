@@ -6,7 +6,7 @@
 #include "model/grid.h"
 
 extern const sono_option sono_acquisition_options[], sono_probe_options[], sono_transmit_options[],
-    sono_grid_options[], sono_layer_options[], sono_wedge_options[];
+    sono_grid_options[], sono_layer_options[], sono_wedge_options[], sono_field_options[];
 
 /* [x, y, z], both ways. */
 sono_status sono_point_parse(sono_point *out, const cJSON *json, double limit_m, const char *key,
@@ -20,6 +20,8 @@ cJSON *sono_point_describe(sono_point p);
 #define SONO_MAX_SAMPLES (1 << 24)
 #define SONO_MAX_AXIS (1 << 20)
 #define SONO_MAX_PIXELS INT32_MAX
+#define SONO_MAX_VALUES ((size_t)1 << 48) /* in a frame */
+#define SONO_MAX_ROWS (1 << 24)
 #define SONO_MAX_DISTANCE_M 1000
 
 /* Rows for the table of a stage whose state has a `const cJSON *acquisition`. */

@@ -7,24 +7,9 @@
 
 #include "base/options.h"
 #include "base/target.h"
-#include "model/format.h"
+#include "model/frames.h"
 
 typedef struct sono_stage sono_stage;
-
-/* One frame or a batch, each after the other in C order. */
-typedef struct {
-    const sono_format *format;
-    size_t n_frames;
-    void *data;
-    float *levels;      /* [frame], in the same space as data; only for decibels */
-    sono_stamp *stamps; /* [frame], on the host */
-} sono_frames;
-
-static inline sono_frames sono_frames_part(const sono_frames *all, size_t first, size_t n)
-{
-    return (sono_frames){all->format, n, (char *)all->data + first * sono_format_bytes(all->format),
-                         all->levels ? all->levels + first : NULL, all->stamps + first};
-}
 
 /* One call's work: whole frames, or one group of the transmits of a single frame. */
 typedef struct {
@@ -258,9 +243,11 @@ sono_status sono_stage_resolve(const sono_stage *stage, char out[PATH_MAX], cons
 
 /* ---- In configure ---- */
 
-/* Refuses an input that is not of this kind; `hint` says what to do about it. */
-sono_status sono_stage_need_kind(const sono_stage *stage, sono_kind kind, const char *hint,
-                                 sono_error *err);
+/* These refuse an input that is not channel data, or not images along one axis of this name (with
+ * NULL, one image). `hint` says what to do about it. */
+sono_status sono_stage_need_channels(const sono_stage *stage, const char *hint, sono_error *err);
+sono_status sono_stage_need_images(const sono_stage *stage, const char *axis, const char *hint,
+                                   sono_error *err);
 
 /* Fails with "input: <what the input gives>, but <cause>". */
 void sono_stage_set_bad_input(const sono_stage *stage, const char *cause, sono_error *err);

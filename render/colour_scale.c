@@ -27,7 +27,8 @@ static void ramp(sono_colour_scale *s, const uint32_t *stops, size_t n_stops)
 
 bool sono_format_has_flow(const sono_format *f)
 {
-    return f->kind == SONO_OVERLAY || f->quantity == SONO_VELOCITY || sono_format_is_power(f);
+    return sono_format_is_overlay(f) || sono_format_holds(f, SONO_VELOCITY) ||
+           sono_format_is_power(f);
 }
 
 static void choose_velocity(sono_colour_scale *s, double nyquist_m_per_s, double fastest_m_per_s)
@@ -50,30 +51,37 @@ static void choose_decibels(sono_colour_scale *s, const char *name, double range
              level);
 }
 
-static void choose_linear(sono_colour_scale *s, sono_quantity quantity, float peak)
+static void choose_linear(sono_colour_scale *s, const sono_format *f, float peak, bool has_negative)
 {
+    bool is_signal = sono_format_holds(f, SONO_SIGNAL);
     s->high = peak > 0 ? peak : 1;
-    s->low = quantity == SONO_SIGNAL ? -s->high : 0;
+    s->low = is_signal || has_negative ? -s->high : 0;
     s->has_long_numbers = true;
-    snprintf(s->title, sizeof s->title, "%s",
-             quantity == SONO_POWER ? "power (input units squared)" : "amplitude (input units)");
+    if (sono_format_holds(f, SONO_POWER))
+        snprintf(s->title, sizeof s->title, "power (%s)",
+                 *f->unit ? f->unit : "input units squared");
+    else if (is_signal || sono_format_holds(f, SONO_MAGNITUDE))
+        snprintf(s->title, sizeof s->title, "amplitude (%s)", *f->unit ? f->unit : "input units");
+    else
+        snprintf(s->title, sizeof s->title, *f->unit ? "%s (%s)" : "%s", f->quantity, f->unit);
 }
 
 bool sono_colour_scale_choose(sono_colour_scale *out, const sono_format *format, size_t plane,
                               const float *values, float level, double fastest_m_per_s)
 {
-    sono_quantity q = format->quantity;
-    bool may_have_gaps = plane == 1 || q == SONO_VELOCITY, is_sound = true;
+    bool may_have_gaps = plane == 1 || sono_format_holds(format, SONO_VELOCITY);
+    bool is_sound = true, has_negative = false;
     float peak = 0;
     for (size_t i = 0, n = sono_grid_size(&format->grid); i < n; i++) {
         is_sound &= isfinite(values[i]) || (may_have_gaps && isnan(values[i]));
         peak = SONO_MAX(peak, fabsf(values[i]));
+        has_negative |= values[i] < 0;
     }
     *out = (sono_colour_scale){.sampling.jump = INFINITY, .bar_per_unit = 1};
-    if (format->kind == SONO_OVERLAY && plane == 0) {
+    if (sono_format_is_overlay(format) && plane == 0) {
         choose_decibels(out, "echo", format->range_db, NAN);
         ramp(out, grey, SONO_COUNT(grey));
-    } else if (q == SONO_POWER_OVERLAY) {
+    } else if (sono_format_holds(format, SONO_POWER_OVERLAY)) {
         /* With no black, which could not be told from the B-mode's. */
         choose_decibels(out, "power Doppler", format->flow_range_db, NAN);
         ramp(out, hot + 1, SONO_COUNT(hot) - 1);
@@ -81,10 +89,10 @@ bool sono_colour_scale_choose(sono_colour_scale *out, const sono_format *format,
         choose_velocity(out, format->nyquist_m_per_s, fastest_m_per_s);
     } else {
         bool is_power = sono_format_has_flow(format);
-        if (q == SONO_DECIBELS)
+        if (sono_format_holds(format, SONO_DECIBELS))
             choose_decibels(out, is_power ? "power" : "level", format->range_db, level);
         else
-            choose_linear(out, q, peak);
+            choose_linear(out, format, peak, has_negative);
         ramp(out, is_power ? hot : grey, is_power ? SONO_COUNT(hot) : SONO_COUNT(grey));
     }
     return is_sound;

@@ -96,7 +96,7 @@ static void lay_out(sono_picture *p)
     int top = MARGIN_TOP + (p->n_panels > 1 ? TITLE_RISE : 0);
     int area_width = SONO_MAX(all.width, LEAST_AREA_WIDTH);
     int area_height = SONO_MAX(all.height, LEAST_AREA_HEIGHT);
-    int right = MARGIN_RIGHT + (p->format->kind == SONO_OVERLAY ? BAR_PITCH : 0);
+    int right = MARGIN_RIGHT + (sono_format_is_overlay(p->format) ? BAR_PITCH : 0);
     p->whole =
         (sono_rectangle){0, 0, MARGIN_LEFT + area_width + right, top + area_height + MARGIN_BOTTOM};
     p->bar = (sono_rectangle){MARGIN_LEFT + area_width + BAR_GAP, top, BAR_WIDTH, area_height};
@@ -118,7 +118,8 @@ sono_status sono_picture_create(sono_picture **out, const sono_format *format,
                                 double fastest_m_per_s, sono_error *err)
 {
     char text[128];
-    if ((format->kind != SONO_IMAGE && format->kind != SONO_OVERLAY) || format->dtype != SONO_F32)
+    if ((!sono_format_is_image(format) && !sono_format_is_overlay(format)) ||
+        format->dtype != SONO_F32)
         return sono_refuse(err, "input", "a picture needs a float32 image, got %s",
                            sono_format_text(text, sizeof text, format));
     if (!(*out = calloc(1, sizeof **out)))

@@ -6,7 +6,7 @@
 
 typedef struct sono_picture sono_picture;
 
-/* For float32 frames of kind SONO_IMAGE or SONO_OVERLAY. A volume is shown
+/* For float32 images and overlays. A volume is shown
  * as its maxima along x, y and z. The colours of a velocity end at +-fastest_m_per_s or, if that is
  * 0, at the Nyquist limit. The format outlives the picture. */
 sono_status sono_picture_create(sono_picture **out, const sono_format *format,

@@ -37,12 +37,12 @@ sono_status sono_add_imaging_stages(cJSON *stages, const sono_format *source,
     /* It refuses a code that cannot be inverted, and names the cure. */
     if (a && sono_acquisition_find_mixed_signs(a) < a->n_transmits)
         SONO_TRY(add_stage(stages, "elements", "decode", NULL, err));
-    if (source->kind == SONO_CHANNELS) {
+    if (sono_format_is_channels(source)) {
         if (demodulates(source, beamform_keys))
             SONO_TRY(add_stage(stages, "iq", "demodulate", NULL, err));
         SONO_TRY(add_stage(stages, "das", "beamform", beamform_keys, err));
     }
-    if (source->kind == SONO_CHANNELS || source->kind == SONO_TRANSMIT_IMAGES)
+    if (sono_format_is_channels(source) || sono_format_is_stack(source, SONO_TRANSMIT))
         SONO_TRY(add_stage(stages, "sum", "accumulate", NULL, err));
     return SONO_OK;
 }

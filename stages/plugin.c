@@ -10,7 +10,7 @@ typedef struct {
     const sono_plugin *plugin;
     sono_input input;
     sono_acquisition *acquisition; /* these two are the output's, if it has its own */
-    sono_grid grid;
+    sono_format output;
     alignas(max_align_t) char theirs[];
 } adapter;
 
@@ -22,9 +22,9 @@ static sono_status status_of(const char *message, sono_status if_set, sono_error
 static sono_status describe_input(sono_input *out, const sono_format *in, const cJSON *description,
                                   sono_error *err)
 {
-    const sono_acquisition *a = in->kind == SONO_CHANNELS ? in->acquisition : NULL;
+    const sono_acquisition *a = sono_format_is_channels(in) ? in->acquisition : NULL;
     out->frame = sono_format_array(in);
-    out->is_image = in->kind != SONO_CHANNELS;
+    out->is_image = sono_format_has_grid(in);
     out->json = cJSON_PrintUnformatted(description);
     if (!out->json)
         return sono_fail_memory(err);
@@ -63,9 +63,9 @@ static sono_status read_output(adapter *a, sono_format *out, cJSON *description,
 {
     SONO_TRY(alter(description, text, err));
     sono_status status = sono_format_parse(out, description, err);
-    a->grid = out->grid;
+    a->output = *out;
     SONO_TRY(status);
-    if (out->kind != SONO_CHANNELS)
+    if (!sono_format_is_channels(out))
         return SONO_OK;
     return sono_format_attach(&a->acquisition, out, sono_json_get(description, "acquisition"), err);
 }
@@ -93,9 +93,9 @@ static sono_status ask_plugin(adapter *a, const sono_format *in, sono_format *ou
         sono_error_prefix(err, "the output that it describes");
         return err->status;
     }
-    if (in->kind == SONO_CHANNELS && out->kind != SONO_CHANNELS)
+    if (sono_format_is_channels(in) && !sono_format_is_channels(out))
         carry_rates(out, in->acquisition);
-    if (out->quantity == SONO_DECIBELS)
+    if (sono_format_holds(out, SONO_DECIBELS))
         return sono_refuse(err, "input",
                            "a plugin cannot give decibels; put it before log_compress");
     return SONO_OK;
@@ -155,7 +155,7 @@ static void release(void *state)
     cJSON_free((char *)a->input.json);
     free((double *)a->input.t0_s);
     sono_acquisition_destroy(&a->acquisition);
-    sono_grid_destroy(&a->grid);
+    sono_format_free(&a->output);
 }
 
 static sono_status read_key(sono_option *out, const sono_key *key, const sono_plugin_class *type,

@@ -33,9 +33,7 @@ static sono_status produce(sono_stage *stage, void *state, sono_error *err)
         return SONO_OK;
     sono_threads_copy(sono_stage_threads(stage), to->data, from->data,
                       to->n_frames * sono_format_bytes(from->format));
-    memcpy(to->stamps, from->stamps, to->n_frames * sizeof *to->stamps);
-    if (from->levels)
-        memcpy(to->levels, from->levels, to->n_frames * sizeof *to->levels);
+    SONO_TRY(sono_frames_copy_fields(to, from, SONO_HOST, err));
     return sono_stage_send(stage, from->format->n_transmits, err);
 }
 

@@ -66,7 +66,7 @@ static sono_status ask(exact *out, const sono_inspected *s, const sono_frames *i
     out->level = q.level;
     out->is_rounding |= q.is_rounding;
     out->term_power = q.term_power ? q.term_power : out->term_power;
-    if (status == SONO_OK && s->out->quantity == SONO_SIGNAL)
+    if (status == SONO_OK && sono_format_holds(s->out, SONO_SIGNAL))
         out->cancelled_db = find_cancelled_db(out);
     if (status != SONO_OK)
         sono_error_prefix(err, "stage \"%s\"", s->name);
@@ -111,20 +111,20 @@ static void follow(exact *next, const exact *before)
 static bool can_chain(const sono_suspect *s)
 {
     const sono_inspected *p = s->planned;
-    return s->input && p->type->reference && p->out->quantity != SONO_DECIBELS && !p->n_gathered &&
-           !p->others[0];
+    return s->input && p->type->reference && !sono_format_holds(p->out, SONO_DECIBELS) &&
+           !p->n_gathered && !p->others[0];
 }
 
 static bool chains_by_pixel(const sono_suspect *s)
 {
     return s->planned->type->reference_by_pixel && can_chain(s->input) &&
-           s->input->planned->out->kind != SONO_CHANNELS;
+           sono_format_has_grid(s->input->planned->out);
 }
 
 static bool chains_whole(const sono_suspect *s)
 {
     const sono_format *f = s->planned->out;
-    return can_chain(s) && f->kind == SONO_CHANNELS && sono_format_size(f) <= MOST_WHOLE_VALUES;
+    return can_chain(s) && sono_format_is_channels(f) && sono_format_size(f) <= MOST_WHOLE_VALUES;
 }
 
 static sono_status chain(exact *out, sono_suspect *s, size_t frame, const sono_sample_points *spots,
@@ -211,7 +211,7 @@ static powers measure(const sono_frames *got, const exact *want, const sono_samp
             sono_frame_value(v, got, t * n_places + place, linear);
             if (spot < spots->n && spots->places[spot] == place) {
                 double re = want->values[next][0], im = want->values[next][1];
-                re = linear && got->levels ? sono_amplitude(re, want->level) : re;
+                re = linear && sono_frames_levels(got) ? sono_amplitude(re, want->level) : re;
                 re = sono_comparable(re, f, t);
                 im = sono_dtype_is_complex(f->dtype) ? im : 0;
                 p.error += spots->weights[spot] * (pow(v[0] - re, 2) + pow(v[1] - im, 2));
@@ -244,7 +244,7 @@ static void judge(sono_comparison *c, const sono_frames *got, const exact *want,
                           ? fmax(fmin(10 * log10(p.error / p.signal), farthest_db), -farthest_db)
                           : -farthest_db;
     double tolerance_db = want->tolerance_db + want->cancelled_db;
-    bool blank = !p.error && (!p.signal || (got->levels && !want->level));
+    bool blank = !p.error && (!p.signal || (sono_frames_levels(got) && !want->level));
     sono_verdict verdict = !isfinite(p.error + p.signal) ? SONO_NOT_FINITE
                            : blank                       ? SONO_BLANK
                            : error_db < tolerance_db     ? SONO_PASSED
@@ -262,7 +262,7 @@ static void judge(sono_comparison *c, const sono_frames *got, const exact *want,
 static size_t count_spots(const sono_format *out, const sono_format *origin)
 {
     size_t n = SONO_MAX(MOST_VALUES / out->n_transmits, 32);
-    return out->kind != SONO_CHANNELS && origin->kind == SONO_CHANNELS
+    return !sono_format_is_channels(out) && sono_format_is_channels(origin)
                ? SONO_MIN(n, sono_affordable_pixels(origin))
                : n;
 }
@@ -287,16 +287,16 @@ static sono_status compare_own(sono_suspect *s, const sono_sample_points *spots,
     sono_frames got = sono_frames_part(&s->alone->frames, frame, 1);
     sono_frames in[SONO_MAX_INPUTS];
     SONO_TRY(sono_inspected_inputs(in, s->alone, frame, err));
-    if (got.levels)
+    if (sono_frames_levels(&got))
         SONO_TRY(find_level(s, frame, err));
     *want = (exact){.from = s->planned->input, .tolerance_db = -INFINITY, .level = s->level};
     SONO_TRY(ask_at(want, s->alone, in, spots, err));
     powers p = measure(&got, want, spots, false);
     /* A small error in decibels is a share of that pixel's amplitude, and one in the level a share
      * of every pixel's. */
-    if (got.levels && want->level) {
+    if (sono_frames_levels(&got) && want->level) {
         p.signal = (double)sono_format_size(got.format) * pow(20 / log(10), 2);
-        p.error += p.signal * pow(got.levels[0] / want->level - 1, 2);
+        p.error += p.signal * pow(sono_frames_levels(&got)[0] / want->level - 1, 2);
     }
     judge(&s->own, &got, want, p);
     return SONO_OK;
@@ -309,12 +309,12 @@ static sono_status compare_chained(sono_suspect *s, const sono_sample_points *sp
     want->level = s->level;
     SONO_TRY(chain(want, s, frame, spots, err));
     /* A blank frame's decibels stand for no amplitude. */
-    if (!want->values || (got.levels && !want->level))
+    if (!want->values || (sono_frames_levels(&got) && !want->level))
         return SONO_OK;
     /* An error that is small beside the image is many decibels in its nulls, so amplitudes are
      * compared; and peaks that are held at 0 dB still count for what they were. */
     powers p = measure(&got, want, spots, true);
-    if (got.levels && s->planned->input->frames.n_frames) {
+    if (sono_frames_levels(&got) && s->planned->input->frames.n_frames) {
         sono_frames in = sono_frames_part(&s->planned->input->frames, frame, 1);
         p.signal = fmax(p.signal, power_of(&in));
     }

@@ -338,7 +338,7 @@ sono_status sono_diagnose_samples(cJSON *findings, const char *stage_name, const
 {
     const notebook book = {findings, stage_name};
     const sono_format *f = frame->format;
-    if (f->kind != SONO_CHANNELS || f->quantity != SONO_SIGNAL || !f->acquisition)
+    if (!sono_format_is_channels(f) || !sono_format_holds(f, SONO_SIGNAL) || !f->acquisition)
         return SONO_OK;
     SONO_TRY(find_dead(&book, frame, err));
     SONO_TRY(find_clipping(&book, frame, err));

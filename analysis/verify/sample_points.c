@@ -22,23 +22,23 @@ typedef struct {
 double sono_comparable(double value, const sono_format *f, size_t plane)
 {
     const double hidden = -2;
-    if (f->kind != SONO_OVERLAY)
+    if (!sono_format_is_overlay(f))
         return value;
     if (plane == 0)
         return value / f->range_db;
     return isnan(value) ? hidden
-                        : value / (f->quantity == SONO_POWER_OVERLAY ? f->flow_range_db
-                                                                     : f->nyquist_m_per_s);
+                        : value / (sono_format_holds(f, SONO_POWER_OVERLAY) ? f->flow_range_db
+                                                                            : f->nyquist_m_per_s);
 }
 
 void sono_frame_value(double out[2], const sono_frames *frame, size_t index, bool linear)
 {
     sono_to_complex_ref(out, sono_value_at(frame, index), frame->format->dtype, 1);
-    if (frame->format->kind == SONO_OVERLAY)
+    if (sono_format_is_overlay(frame->format))
         out[0] = sono_comparable(out[0], frame->format,
                                  index / sono_format_transmit_size(frame->format));
-    if (linear && frame->format->quantity == SONO_DECIBELS)
-        out[0] = sono_amplitude(out[0], frame->levels[0]);
+    if (linear && sono_format_holds(frame->format, SONO_DECIBELS))
+        out[0] = sono_amplitude(out[0], sono_frames_levels(frame)[0]);
 }
 
 /* In the transmit where it is greatest; infinite if a value is not finite. */
@@ -51,8 +51,8 @@ static double brightness(const sono_frames *frame, size_t place, size_t n_places
         sono_frame_value(v, frame, t * n_places + place, false);
         if (!isfinite(v[0]) || !isfinite(v[1]))
             return INFINITY;
-        double size = f->quantity == SONO_DECIBELS ? sono_amplitude(v[0], 1)
-                                                   : sqrt(v[0] * v[0] + v[1] * v[1]);
+        double size = sono_format_holds(f, SONO_DECIBELS) ? sono_amplitude(v[0], 1)
+                                                          : sqrt(v[0] * v[0] + v[1] * v[1]);
         most = SONO_MAX(most, size);
     }
     return most;
@@ -73,7 +73,8 @@ static void rank_places(sono_sample_points *out, const survey *s, const sono_fra
             out->brightest = i;
         }
     }
-    out->is_finite = isfinite(most) && (!frame->levels || isfinite(frame->levels[0]));
+    out->is_finite =
+        isfinite(most) && (!sono_frames_levels(frame) || isfinite(sono_frames_levels(frame)[0]));
 }
 
 static void pick_brightest(const survey *s, size_t n_left)
@@ -93,8 +94,8 @@ static void pick_brightest(const survey *s, size_t n_left)
  * them. The two ends are where a loop's bounds go wrong. */
 static void pick_suspects(const survey *s, const sono_format *f, size_t brightest)
 {
-    size_t row = f->kind == SONO_CHANNELS ? f->n_samples : f->grid.x.count;
-    size_t steps[] = {0, 1, row, f->kind == SONO_CHANNELS ? 0 : row * f->grid.y.count};
+    size_t row = sono_format_is_channels(f) ? f->n_samples : f->grid.x.count;
+    size_t steps[] = {0, 1, row, sono_format_is_channels(f) ? 0 : row * f->grid.y.count};
     for (size_t i = 0; i < SONO_COUNT(steps); i++) {
         s->marks[brightest - SONO_MIN(steps[i], brightest)] = PICKED;
         s->marks[SONO_MIN(brightest + steps[i], s->n - 1)] = PICKED;

@@ -98,8 +98,13 @@ sono_status sono_differences_check(const sono_format *first, const sono_format *
     char texts[2][SONO_FORMAT_TEXT];
     if (!sono_format_is_like(texts, first, next))
         return sono_refuse(err, NULL, "frames of %s cannot follow those of %s", texts[1], texts[0]);
-    if (first->quantity != next->quantity)
+    if (!sono_format_holds(first, sono_format_quantity(next)))
         return sono_refuse(err, "quantity", "cannot change within a file");
+    for (size_t i = 0; i < first->n_axes; i++) {
+        const cJSON *a = first->axes[i].values, *b = next->axes[i].values;
+        if ((a || b) && !(a && b && sono_json_equal(a, b)))
+            return sono_refuse(err, "coordinates", "a list of them cannot change within a file");
+    }
     const void *points[] = {first->grid.points_m.host, next->grid.points_m.host};
     if (first->grid.kind == SONO_GRID_POINTS && points[1] &&
         memcmp(points[0], points[1], sono_grid_size(&first->grid) * sizeof(sono_point)) != 0)

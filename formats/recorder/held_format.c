@@ -5,27 +5,14 @@
 
 #include "formats/recorder/differences.h"
 
-static sono_status copy_points(sono_grid *to, const sono_grid *from, sono_error *err)
-{
-    size_t bytes = sono_grid_size(from) * sizeof(sono_point);
-    void *points_m = malloc(bytes);
-    if (!points_m)
-        return sono_fail_memory(err);
-    to->points_m.host = memcpy(points_m, from->points_m.host, bytes);
-    return SONO_OK;
-}
-
 sono_status sono_held_format_create(sono_held_format **out, const sono_format *format,
                                     sono_file_layout layout, sono_error *err)
 {
     sono_held_format *held = *out = calloc(1, sizeof *held);
-    const sono_acquisition *a = format->kind == SONO_CHANNELS ? format->acquisition : NULL;
+    const sono_acquisition *a = sono_format_is_channels(format) ? format->acquisition : NULL;
     if (!held)
         return sono_fail_memory(err);
-    held->format = *format;
-    held->format.grid.points_m = (sono_mirrored){0};
-    if (format->grid.kind == SONO_GRID_POINTS)
-        SONO_TRY(copy_points(&held->format.grid, &format->grid, err));
+    SONO_TRY(sono_format_copy(&held->format, format, err));
     if (a)
         SONO_TRY(sono_acquisition_create(&held->acquisition, a->json, format->n_transmits,
                                          format->n_channels, !isnan(a->demodulation_frequency_hz),
@@ -35,7 +22,7 @@ sono_status sono_held_format_create(sono_held_format **out, const sono_format *f
         return sono_fail_memory(err);
     if (layout != SONO_FILE_UFF)
         return SONO_OK;
-    if (format->kind == SONO_CHANNELS)
+    if (sono_format_is_channels(format))
         SONO_TRY(a ? sono_acquisition_need_geometry(a, err)
                    : sono_refuse(err, "acquisition", "missing"));
     return sono_uff_rows_init(&held->uff, &held->format, err);
@@ -48,7 +35,7 @@ void sono_held_format_destroy(sono_held_format **held)
     sono_uff_rows_free(&(*held)->uff);
     cJSON_Delete((*held)->description);
     sono_acquisition_destroy(&(*held)->acquisition);
-    sono_grid_destroy(&(*held)->format.grid);
+    sono_format_free(&(*held)->format);
     free(*held);
     *held = NULL;
 }

@@ -383,7 +383,7 @@ static void build_beamformed_data(sono_builder *b)
 void sono_uff_build_layout(sono_builder *b)
 {
     build_fixed_text(b, "/", "version", "v1.2.0", 1);
-    if (b->request->format->kind == SONO_CHANNELS)
+    if (sono_format_is_channels(b->request->format))
         build_channel_data(b);
     else
         build_beamformed_data(b);
@@ -444,7 +444,7 @@ static sono_status check_unstated(const sono_acquisition *a, sono_error *err)
 sono_status sono_uff_check(const sono_format *format, sono_error *err)
 {
     const sono_acquisition *a = format->acquisition;
-    if (format->kind != SONO_CHANNELS)
+    if (!sono_format_is_channels(format))
         return SONO_OK;
     if (!a)
         return sono_refuse(err, "acquisition", "missing (UFF channel data needs one)");

@@ -76,7 +76,7 @@ sono_status sono_uff_rows_init(sono_uff_rows *rows, const sono_format *format, s
 {
     *rows = (sono_uff_rows){.format = format,
                             .shape = {format->n_transmits, 1, sono_grid_size(&format->grid)}};
-    if (format->kind == SONO_CHANNELS)
+    if (sono_format_is_channels(format))
         return plan_traces(rows, err);
     return format->dtype == SONO_C64 && format->mixer_hz > 0 ? plan_turns(rows, err) : SONO_OK;
 }
@@ -176,7 +176,7 @@ void sono_uff_rows_pack(const sono_uff_packed *to, const sono_uff_rows *rows, co
 {
     packing p = {to, rows, frames, n_frames * rows->shape[0] * rows->shape[1]};
     size_t bytes = sono_uff_trace_bytes(rows);
-    if (rows->format->kind == SONO_CHANNELS)
+    if (sono_format_is_channels(rows->format))
         sono_threads_for(threads, sono_ceil_div(p.n_traces, TRACES_PER_ITEM), pack_traces, &p);
     else
         sono_threads_for(threads, p.n_traces, pack_image, &p);
@@ -190,7 +190,7 @@ void sono_uff_rows_unpack(void *frame, const sono_uff_rows *rows, const void *ro
                           const void *spares)
 {
     size_t bytes = sono_uff_trace_bytes(rows);
-    if (rows->format->kind != SONO_CHANNELS) {
+    if (!sono_format_is_channels(rows->format)) {
         unpack_images(frame, rows, row);
         return;
     }

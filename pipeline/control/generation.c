@@ -125,8 +125,10 @@ static sono_status reconfigure(sono_instance *instance, sono_error *err)
         return sono_fail_memory(err);
     SONO_TRY(sono_options_parse(instance->state, type->options, sono_common_options(type),
                                 instance->json, "", err));
-    if (type->role == SONO_FILTER)
+    if (type->role == SONO_FILTER) {
         SONO_TRY(type->configure(instance, instance->state, &instance->in, &instance->out, err));
+        SONO_TRY(sono_format_inherit_fields(&instance->out, &instance->in, err));
+    }
     return type->approve
                ? type->approve(instance, instance->node->first.state, instance->state, err)
                : SONO_OK;

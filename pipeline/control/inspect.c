@@ -178,11 +178,11 @@ static sono_status make_room(sono_frames *copy, const sono_format *format, size_
                              sono_error *err)
 {
     *copy = (sono_frames){.format = format, .stamps = calloc(n_frames, sizeof(sono_stamp))};
-    if (format->quantity == SONO_DECIBELS && !(copy->levels = calloc(n_frames, sizeof(float))))
+    if (!copy->stamps)
         return sono_fail_memory(err);
-    return copy->stamps ? sono_memory_create(&copy->data, SONO_HOST,
-                                             n_frames * sono_format_bytes(format), err)
-                        : sono_fail_memory(err);
+    SONO_TRY(sono_memory_create(&copy->data, SONO_HOST, sono_frames_bytes(format, n_frames), err));
+    sono_frames_place(copy, format, copy->data, n_frames);
+    return SONO_OK;
 }
 
 static sono_status append(sono_frames *copy, const sono_buffer *buffer, sono_error *err)
@@ -192,9 +192,7 @@ static sono_status append(sono_frames *copy, const sono_buffer *buffer, sono_err
     sono_frames to = sono_frames_part(copy, copy->n_frames, from->n_frames);
     copy->format = from->format;
     copy->n_frames += to.n_frames;
-    memcpy(to.stamps, from->stamps, to.n_frames * sizeof *to.stamps);
-    if (to.levels)
-        SONO_TRY(copy_out(to.levels, from->levels, to.n_frames * sizeof *to.levels, space, err));
+    SONO_TRY(sono_frames_copy_fields(&to, from, space, err));
     return copy_out(to.data, from->data, to.n_frames * sono_format_bytes(to.format), space, err);
 }
 
@@ -329,7 +327,7 @@ void sono_inspection_destroy(sono_inspection *inspection)
         if (p->buffer)
             sono_buffer_release(p->buffer);
         sono_memory_destroy(p->copy.data, SONO_HOST);
-        free(p->copy.levels);
+
         free(p->copy.stamps);
     }
     sono_graph_destroy(&inspection->graph);

@@ -103,7 +103,7 @@ sono_status sono_instance_settings(cJSON **out, const sono_stage *s, sono_error 
         find_in(options, "acquisition", strlen("acquisition")))
         SONO_TRY(sono_json_put(json, "acquisition", cJSON_Duplicate(s->out.acquisition->json, true),
                                err));
-    if (s->out.kind != SONO_CHANNELS && find_in(options, "grid", strlen("grid")) &&
+    if (sono_format_has_grid(&s->out) && find_in(options, "grid", strlen("grid")) &&
         sono_grid_is_partial(sono_json_get(json, "grid")))
         SONO_TRY(sono_json_put(json, "grid", sono_grid_describe(&s->out.grid), err));
     return SONO_OK;

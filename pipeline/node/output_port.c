@@ -38,16 +38,10 @@ size_t sono_output_port_buffers_needed(const sono_output_port *output_port)
     return 1 + SONO_MAX(shared, (size_t)output_port->written_by_gpu) + apart;
 }
 
-static size_t data_bytes(const sono_output_port *output_port)
-{
-    return output_port->batch_frames * sono_format_bytes(output_port->format);
-}
-
 size_t sono_output_port_buffer_bytes(const sono_output_port *output_port)
 {
-    size_t n_levels =
-        output_port->format->quantity == SONO_DECIBELS ? output_port->batch_frames : 0;
-    return output_port->reclaim ? 0 : data_bytes(output_port) + n_levels * sizeof(float);
+    return output_port->reclaim ? 0
+                                : sono_frames_bytes(output_port->format, output_port->batch_frames);
 }
 
 static sono_status open_buffer(sono_buffer *p, sono_output_port *output_port, sono_error *err)
@@ -61,8 +55,7 @@ static sono_status open_buffer(sono_buffer *p, sono_output_port *output_port, so
     if (!output_port->reclaim) {
         SONO_TRY(sono_memory_create(&p->memory, output_port->space,
                                     sono_output_port_buffer_bytes(output_port), err));
-        if (output_port->format->quantity == SONO_DECIBELS)
-            p->frames.levels = (float *)((char *)p->memory + data_bytes(output_port));
+        sono_frames_place(&p->frames, output_port->format, p->memory, p->capacity_frames);
     }
     if (!output_port->written_by_gpu)
         return SONO_OK;
@@ -123,11 +116,13 @@ static void add_extra_buffer(sono_output_port *output_port)
     p->places = calloc(p->capacity_frames, sizeof(sono_position));
     if (!p->frames.stamps || !p->places ||
         (!output_port->reclaim &&
-         sono_memory_create(&p->memory, SONO_HOST, sono_format_bytes(output_port->format),
+         sono_memory_create(&p->memory, SONO_HOST, sono_frames_bytes(output_port->format, 1),
                             &ignored))) {
         free_extra_buffer(p);
         return;
     }
+    if (p->memory)
+        sono_frames_place(&p->frames, output_port->format, p->memory, 1);
     p->next_extra = output_port->extra;
     output_port->extra = output_port->free = p;
 }

@@ -1,14 +1,11 @@
 /* What a stage declares or refuses while the graph is planned. */
 #include "pipeline/plan/plan.h"
 
-static const char *const kind_names[] = {"channel data", "an image for each transmit", "an image",
-                                         "an ensemble", "an overlay"};
-
 void sono_stage_set_bad_input(const sono_stage *stage, const char *cause, sono_error *err)
 {
-    char text[128];
+    char text[SONO_FORMAT_TEXT];
     sono_error_set(err, SONO_ERR_INPUT, "input", "\"%s\" gives %s, %s, but %s",
-                   sono_stage_input_name(stage), kind_names[stage->in.kind],
+                   sono_stage_input_name(stage), sono_format_noun(&stage->in),
                    sono_format_text(text, sizeof text, &stage->in), cause);
 }
 
@@ -56,15 +53,30 @@ sono_status sono_stage_gather(sono_stage *stage, size_t n_frames, size_t stride,
     return SONO_OK;
 }
 
-sono_status sono_stage_need_kind(const sono_stage *stage, sono_kind kind, const char *hint,
-                                 sono_error *err)
+static sono_status need(const sono_stage *stage, const sono_format *wanted, const char *hint,
+                        sono_error *err)
 {
-    if (stage->in.kind == kind)
-        return SONO_OK;
     char cause[256];
-    snprintf(cause, sizeof cause, "%s needs %s; %s", stage->node->type->name, kind_names[kind],
-             hint);
+    snprintf(cause, sizeof cause, "%s needs %s; %s", stage->node->type->name,
+             sono_format_noun(wanted), hint);
     return sono_stage_refuse_input(stage, cause, err);
+}
+
+sono_status sono_stage_need_channels(const sono_stage *stage, const char *hint, sono_error *err)
+{
+    return sono_format_is_channels(&stage->in)
+               ? SONO_OK
+               : need(stage, &(sono_format){.n_samples = 1}, hint, err);
+}
+
+sono_status sono_stage_need_images(const sono_stage *stage, const char *axis, const char *hint,
+                                   sono_error *err)
+{
+    if (axis ? sono_format_is_stack(&stage->in, axis) : sono_format_is_image(&stage->in))
+        return SONO_OK;
+    sono_format wanted = {.grid.x.count = 1};
+    sono_format_stack(&wanted, axis, 1);
+    return need(stage, &wanted, hint, err);
 }
 
 void sono_stage_bypass(sono_stage *stage)

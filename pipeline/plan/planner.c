@@ -40,6 +40,8 @@ static sono_status configure(sono_node *s, sono_error *err)
                            role == SONO_SINK ? NULL : &s->first.out, err);
     if (status == SONO_OK && role == SONO_SOURCE)
         status = sono_plan_check_frame(s, err);
+    if (status == SONO_OK && role == SONO_FILTER)
+        status = sono_format_inherit_fields(&s->first.out, &s->first.in, err);
     if (status == SONO_OK && s->first.out.acquisition &&
         s->first.out.acquisition != s->first.in.acquisition)
         s->first.held_bytes += count_acquisition_bytes(s->first.out.acquisition);
@@ -345,7 +347,7 @@ static void inherit_plan(sono_node *s)
                                     : s->plan.on_gpu ? SONO_PINNED
                                                      : SONO_HOST,
                            .batch_frames = s->first.plan.batch_frames,
-                           .n_groups = out->kind >= SONO_IMAGE ? 1 : sono_node_n_groups(s),
+                           .n_groups = sono_format_has_transmits(out) ? sono_node_n_groups(s) : 1,
                            .written_by_gpu = s->plan.on_gpu};
 }
 

@@ -18,7 +18,8 @@ static size_t choose_group(const sono_node *source)
     const sono_format *f = &source->first.out;
     size_t all = f->n_transmits;
     /* With a list of pairs, a frame's rows are not its transmits. */
-    if (source->plan.asked.deterministic || f->kind != SONO_CHANNELS || f->acquisition->has_pairs)
+    if (source->plan.asked.deterministic || !sono_format_is_channels(f) ||
+        f->acquisition->has_pairs)
         return all;
     if (source->plan.asked.group_transmits)
         return SONO_MIN(source->plan.asked.group_transmits, all);
@@ -167,10 +168,10 @@ static sono_status refuse_size(const sono_graph *graph, bool on_device, size_t f
     SONO_EACH_NODE (other, graph)
         if (bytes_in(other, on_device) > bytes_in(s, on_device))
             s = other;
-    bool images = s->first.out.kind != SONO_CHANNELS;
-    bool is_ensemble = s->first.out.kind == SONO_ENSEMBLE;
-    while (s->plan.input && !(is_ensemble && s->plan.window.n_frames) &&
-           (!images || s->first.in.kind != SONO_CHANNELS))
+    bool images = !sono_format_is_channels(&s->first.out);
+    size_t n_axes = s->first.out.n_axes;
+    while (s->plan.input && !(n_axes && n_axes == s->first.out.n_axes && s->plan.window.n_frames) &&
+           (!images || !sono_format_is_channels(&s->first.in)))
         s = s->plan.input;
     sono_error_set(err, SONO_ERR_INPUT,
                    s->plan.window.n_frames ? "n_frames"

@@ -26,9 +26,11 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
 {
     const sono_frames *in = &work->in, *out = &work->out;
     (void)stage, (void)state;
-    if (in->levels)
-        SONO_TRY(sono_gpu_copy(out->levels, in->levels, in->n_frames * sizeof *in->levels,
-                               work->stream, err));
+    for (size_t i = 0; i < in->format->n_fields; i++)
+        if (in->fields[i])
+            SONO_TRY(sono_gpu_copy(out->fields[i], in->fields[i],
+                                   in->n_frames * sono_field_bytes(&in->format->fields[i]),
+                                   work->stream, err));
     return sono_gpu_copy(sono_work_data(work, out), sono_work_data(work, in),
                          sono_work_size(work) * sono_dtype_bytes(in->format->dtype), work->stream,
                          err);

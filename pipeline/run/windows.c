@@ -230,7 +230,8 @@ static bool needs_true_rate(const sono_node *s)
     bool is_stored = false;
     SONO_EACH_NODE (next, s->graph)
         is_stored |= next->type->writes_files && sono_node_follows(next, s) &&
-                     next->first.in.kind == s->first.out.kind;
+                     next->first.in.n_axes &&
+                     strcmp(next->first.in.axes->name, s->first.out.axes->name) == 0;
     return s->plan.window.follows_clock && (s->plan.window.needs_true_rate || is_stored);
 }
 

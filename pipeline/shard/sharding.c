@@ -61,7 +61,7 @@ static sono_status add_frames(sono_sharding *d, stretch next, sono_error *err)
 
 static sono_status number_frames(sono_sharding *d, const sono_node *source, sono_error *err)
 {
-    sono_stamp stamps[1024] = {0}, before = {0};
+    sono_stamp stamps[64] = {0}, before = {0};
     uint64_t origin = 0;
     d->n_frames = source->first.plan.n_frames;
     if (!d->n_frames)

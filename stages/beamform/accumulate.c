@@ -29,14 +29,13 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
                              sono_format *out, sono_error *err)
 {
     const accumulate *a = state;
-    SONO_TRY(sono_stage_need_kind(stage, SONO_TRANSMIT_IMAGES, "put it after beamform", err));
-    if (a->mode == INCOHERENT || in->quantity != SONO_SIGNAL) {
+    SONO_TRY(sono_stage_need_images(stage, SONO_TRANSMIT, "put it after beamform", err));
+    if (a->mode == INCOHERENT || !sono_format_holds(in, SONO_SIGNAL)) {
         SONO_TRY(sono_need_envelope(stage, in, err));
         out->dtype = SONO_F32;
-        out->quantity = SONO_MAGNITUDE;
+        sono_format_set_quantity(out, SONO_MAGNITUDE);
     }
-    out->kind = SONO_IMAGE;
-    out->n_transmits = 1;
+    sono_format_stack(out, NULL, 0);
     if (a->deterministic)
         sono_stage_request_deterministic(stage);
     return SONO_OK;

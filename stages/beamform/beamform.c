@@ -119,9 +119,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
                              sono_format *out, sono_error *err)
 {
     beamform *b = state;
-    SONO_TRY(
-        sono_stage_need_kind(stage, SONO_CHANNELS, "feed it from a source or demodulate", err));
-    if (in->quantity != SONO_SIGNAL)
+    SONO_TRY(sono_stage_need_channels(stage, "feed it from a source or demodulate", err));
+    if (!sono_format_holds(in, SONO_SIGNAL))
         return sono_stage_refuse_input(stage, "an envelope has no phase; take it after beamform",
                                        err);
     if (!sono_dtype_is_complex(in->dtype) &&
@@ -181,9 +180,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
                     windows[aperture.window + 1]);
     note_fits(stage, in->acquisition);
     *out =
-        (sono_format){.kind = SONO_TRANSMIT_IMAGES,
-                      .dtype = sono_dtype_is_complex(in->dtype) ? SONO_C64 : SONO_F32,
-                      .n_transmits = p->n_transmits,
+        (sono_format){.dtype = sono_dtype_is_complex(in->dtype) ? SONO_C64 : SONO_F32,
                       .grid = *grid,
                       .mixer_hz = fmax(in->acquisition->demodulation_frequency_hz, 0),
                       .sound_speed_m_per_s = layers->count ? deepest_speed(layers, box.high_m.z)
@@ -193,6 +190,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
                       .one_way = in->acquisition->wave == SONO_WAVE_NONE,
                       .center = in->center,
                       .n_wavelengths = in->n_wavelengths};
+    sono_format_stack(out, SONO_TRANSMIT, p->n_transmits);
     return SONO_OK;
 }
 

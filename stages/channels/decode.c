@@ -65,8 +65,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     decode *d = state;
     const sono_decode_setup *s = &d->setup;
     const sono_decoding *first = &s->groups[0];
-    SONO_TRY(sono_stage_need_kind(stage, SONO_CHANNELS, "put it before beamform", err));
-    if (in->quantity != SONO_SIGNAL)
+    SONO_TRY(sono_stage_need_channels(stage, "put it before beamform", err));
+    if (!sono_format_holds(in, SONO_SIGNAL))
         return sono_stage_refuse_input(stage, "it needs RF or IQ; take the envelope after it", err);
     SONO_TRY(sono_decode_setup_create(&d->setup, in, d->regularization, err));
     SONO_TRY(sono_format_of_channels(out, sono_dtype_is_complex(in->dtype) ? SONO_C64 : SONO_F32,

@@ -150,8 +150,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
                              sono_format *out, sono_error *err)
 {
     demodulate *d = state;
-    SONO_TRY(sono_stage_need_kind(stage, SONO_CHANNELS, "put it before beamform", err));
-    if (in->quantity != SONO_SIGNAL)
+    SONO_TRY(sono_stage_need_channels(stage, "put it before beamform", err));
+    if (!sono_format_holds(in, SONO_SIGNAL))
         return sono_stage_refuse_input(stage, "an envelope has no carrier left to demodulate", err);
     sono_acquisition acquisition = *in->acquisition;
     sono_format echoes = *in;

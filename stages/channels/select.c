@@ -52,7 +52,7 @@ static sono_status keep_transmits(selection *s, const sono_format *in, sono_form
     for (; s->n_rows < s->n_kept; s->n_rows++)
         s->rows[s->n_rows] = (uint32_t)s->kept[s->n_rows];
     s->row_size = sono_format_transmit_size(in);
-    out->n_transmits = s->n_kept;
+    sono_format_stack(out, SONO_TRANSMIT, s->n_kept);
     return SONO_OK;
 }
 
@@ -91,7 +91,7 @@ static sono_status keep_traces(selection *s, cJSON *json, const sono_format *in,
         status = list_pairs(s, json, trace_of, a->probe.n_elements, err);
     free(trace_of);
     s->row_size = in->n_samples;
-    out->n_transmits = 1;
+    sono_format_stack(out, SONO_TRANSMIT, 1);
     out->n_channels = s->n_rows;
     return status;
 }
@@ -104,7 +104,7 @@ static sono_status keep_positions(selection *s, cJSON **json, const sono_format 
     SONO_TRY(read_kept(s, a->n_traces, err));
     SONO_TRY(keep_transmits(s, in, out, err));
     s->row_size = in->n_samples;
-    out->n_transmits = 1;
+    sono_format_stack(out, SONO_TRANSMIT, 1);
     out->n_channels = s->n_kept;
     *json = cJSON_Duplicate(a->json, true);
     cJSON_DeleteItemFromObjectCaseSensitive(*json, "pairs");
@@ -135,13 +135,13 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
                              sono_format *out, sono_error *err)
 {
     selection *s = state;
-    if (in->kind != SONO_CHANNELS && in->kind != SONO_TRANSMIT_IMAGES)
+    if (!sono_format_is_channels(in) && !sono_format_is_stack(in, SONO_TRANSMIT))
         return sono_stage_refuse_input(stage, "that has no transmits; put select before accumulate",
                                        err);
-    if (in->quantity == SONO_DECIBELS)
+    if (sono_format_holds(in, SONO_DECIBELS))
         return sono_stage_refuse_input(
             stage, "their level is the whole frame's; put select before log_compress", err);
-    if (in->kind == SONO_TRANSMIT_IMAGES) {
+    if (sono_format_is_stack(in, SONO_TRANSMIT)) {
         SONO_TRY(read_kept(s, in->n_transmits, err));
         return keep_transmits(s, in, out, err);
     }

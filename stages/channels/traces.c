@@ -5,8 +5,8 @@
 sono_status sono_trace_stage_configure(sono_stage *stage, sono_trace_stage *state,
                                        const sono_format *in, sono_format *out, sono_error *err)
 {
-    SONO_TRY(sono_stage_need_kind(stage, SONO_CHANNELS, "put it before beamform", err));
-    if (in->quantity != SONO_SIGNAL)
+    SONO_TRY(sono_stage_need_channels(stage, "put it before beamform", err));
+    if (!sono_format_holds(in, SONO_SIGNAL))
         return sono_stage_refuse_input(stage, "it needs RF or IQ; take the envelope after it", err);
     state->problem = (sono_trace_problem){.dtype = in->dtype,
                                           .n_traces = in->n_transmits * in->n_channels,

@@ -26,8 +26,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
 {
     const ensemble *e = state;
     size_t stride = e->stride ? e->stride : e->n_frames;
-    SONO_TRY(sono_stage_need_kind(stage, SONO_IMAGE, "put it after accumulate", err));
-    if (in->quantity != SONO_SIGNAL)
+    SONO_TRY(sono_stage_need_images(stage, NULL, "put it after accumulate", err));
+    if (!sono_format_holds(in, SONO_SIGNAL))
         return sono_stage_refuse_input(
             stage,
             "flow is found from the phase; take the complex image that a coherent accumulate gives",
@@ -46,8 +46,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
         SONO_TRY(sono_stage_follow_clock(&out->frame_rate_hz, stage, err));
     if (out->frame_rate_hz != in->frame_rate_hz)
         sono_stage_note(stage, "the timestamps show %.6g frames a second", out->frame_rate_hz);
-    out->kind = SONO_ENSEMBLE;
-    out->n_transmits = e->n_frames;
+    sono_format_stack(out, SONO_ENSEMBLE, e->n_frames);
     if (out->frame_rate_hz)
         sono_stage_note(stage, "%zu frames (%.4g ms), one every %zu frames (%.4g a second)",
                         e->n_frames, 1e3 * (double)e->n_frames / out->frame_rate_hz, stride,

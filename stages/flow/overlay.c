@@ -78,10 +78,10 @@ static sono_status find_flow(sono_stage *stage, overlay *o, const sono_format *b
             o->ensemble = i;
             continue;
         }
-        size_t *role = f->quantity == SONO_VELOCITY ? &o->velocity
-                       : sono_format_is_power(f)    ? &o->power
-                                                    : NULL;
-        if (!role || *role || f->kind != SONO_IMAGE)
+        size_t *role = sono_format_holds(f, SONO_VELOCITY) ? &o->velocity
+                       : sono_format_is_power(f)           ? &o->power
+                                                           : NULL;
+        if (!role || *role || !sono_format_is_image(f))
             return sono_stage_refuse_input_at(
                 stage, i,
                 "after the B-mode image, overlay takes a power, a velocity, or one of each", err);
@@ -100,18 +100,17 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
         return sono_refuse(err, "input",
                            "need a list: a B-mode image and then flow, as in [\"db\", \"power\"] "
                            "or [\"db\", \"velocity\", \"power\"]");
-    if (in->kind != SONO_IMAGE || in->quantity != SONO_DECIBELS || in->of_power)
+    if (!sono_format_is_image(in) || !sono_format_holds(in, SONO_DECIBELS) || in->of_power)
         return sono_stage_refuse_input(
             stage, "overlay's first input is a B-mode image in decibels, from log_compress", err);
     SONO_TRY(find_flow(stage, o, in, err));
     const sono_format *power = o->power ? sono_stage_input(stage, o->power) : NULL;
-    bool has_floor = power && power->quantity == SONO_DECIBELS;
+    bool has_floor = power && sono_format_holds(power, SONO_DECIBELS);
     o->shown_db = has_floor ? fmin(o->threshold_db, power->range_db) : o->threshold_db;
     if (!power)
         SONO_TRY(gate_velocity(stage, o, err));
-    out->kind = SONO_OVERLAY;
-    out->n_transmits = 2;
-    out->quantity = o->velocity ? SONO_VELOCITY_OVERLAY : SONO_POWER_OVERLAY;
+    sono_format_stack(out, SONO_PLANE, 2);
+    sono_format_set_quantity(out, o->velocity ? SONO_VELOCITY_OVERLAY : SONO_POWER_OVERLAY);
     out->flow_range_db = o->velocity ? 0 : o->shown_db;
     out->nyquist_m_per_s = o->velocity ? sono_stage_input(stage, o->velocity)->nyquist_m_per_s : 0;
     return SONO_OK;
@@ -119,7 +118,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
 
 static bool needs_peaks(const sono_stage *stage, const overlay *o)
 {
-    return o->power && sono_stage_input(stage, o->power)->quantity == SONO_POWER;
+    return o->power && sono_format_holds(sono_stage_input(stage, o->power), SONO_POWER);
 }
 
 static size_t gated_bytes(const overlay *o, const sono_plan *plan)

@@ -9,22 +9,21 @@
 static inline sono_status sono_need_ensemble(const sono_stage *stage, const sono_format *in,
                                              sono_error *err)
 {
-    if (in->kind != SONO_CHANNELS && in->quantity == SONO_SIGNAL && in->dtype != SONO_C64)
+    if (sono_format_has_grid(in) && sono_format_holds(in, SONO_SIGNAL) && in->dtype != SONO_C64)
         return sono_stage_refuse_input(
             stage, "Doppler needs complex64 IQ; add demodulate after the source", err);
-    SONO_TRY(sono_stage_need_kind(stage, SONO_ENSEMBLE, "put it after ensemble", err));
-    if (in->quantity != SONO_SIGNAL)
+    SONO_TRY(sono_stage_need_images(stage, SONO_ENSEMBLE, "put it after ensemble", err));
+    if (!sono_format_holds(in, SONO_SIGNAL))
         return sono_stage_refuse_input(stage, "Doppler needs the phase, which that has lost", err);
     return SONO_OK;
 }
 
 /* An ensemble's output becomes one float32 image. */
-static inline void sono_give_map(sono_format *out, sono_quantity quantity)
+static inline void sono_give_map(sono_format *out, const char *quantity)
 {
-    out->kind = SONO_IMAGE;
-    out->quantity = quantity;
+    sono_format_stack(out, NULL, 0);
+    sono_format_set_quantity(out, quantity);
     out->dtype = SONO_F32;
-    out->n_transmits = 1;
 }
 
 static inline sono_ensemble_view sono_view_of(const sono_frames *ensemble)

@@ -9,13 +9,13 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
 {
     (void)state;
     SONO_TRY(sono_need_envelope(stage, in, err));
-    if (in->quantity == SONO_POWER)
+    if (sono_format_holds(in, SONO_POWER))
         return sono_stage_refuse_input(
             stage, "a power has no envelope; log_compress takes it as it is", err);
-    if (in->quantity == SONO_MAGNITUDE)
+    if (sono_format_holds(in, SONO_MAGNITUDE))
         sono_stage_bypass(stage);
     out->dtype = SONO_F32;
-    out->quantity = SONO_MAGNITUDE;
+    sono_format_set_quantity(out, SONO_MAGNITUDE);
     return SONO_OK;
 }
 

@@ -49,9 +49,9 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
             stage, "reference: first_frame's level is known only to a run that makes that frame; "
                    "give the level itself, which a short run's save has in /level");
     out->dtype = SONO_F32;
-    out->quantity = SONO_DECIBELS;
+    sono_format_set_quantity(out, SONO_DECIBELS);
     out->range_db = l->range_db;
-    out->of_power = in->quantity == SONO_POWER;
+    out->of_power = sono_format_holds(in, SONO_POWER);
     return SONO_OK;
 }
 
@@ -110,12 +110,14 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
     if (l->level && !l->level_is_set)
         SONO_TRY(set_level(l, work, err));
     if (l->level)
-        SONO_TRY(sono_repeat(out->levels, l->level, in->n_frames, work->target, work->stream, err));
+        SONO_TRY(sono_repeat(sono_frames_levels(out), l->level, in->n_frames, work->target,
+                             work->stream, err));
     else
-        SONO_TRY(sono_peaks(out->levels, in->data, in->format->dtype, in->n_frames, n, work->target,
-                            work->stream, err));
-    return sono_decibels(out->data, in->data, in->format->dtype, out->format->of_power, out->levels,
-                         (float)l->range_db, in->n_frames, n, work->target, work->stream, err);
+        SONO_TRY(sono_peaks(sono_frames_levels(out), in->data, in->format->dtype, in->n_frames, n,
+                            work->target, work->stream, err));
+    return sono_decibels(out->data, in->data, in->format->dtype, out->format->of_power,
+                         sono_frames_levels(out), (float)l->range_db, in->n_frames, n, work->target,
+                         work->stream, err);
 }
 
 typedef struct {
@@ -126,7 +128,8 @@ static void exact_value(double out[2], const void *context, const sono_frames *i
 {
     const exact_scale *scale = context;
     sono_decibels_ref(out, sono_value_at(in, index), in->format->dtype,
-                      in->format->quantity == SONO_POWER, &scale->level, scale->range_db, 1, 1);
+                      sono_format_holds(in->format, SONO_POWER), &scale->level, scale->range_db, 1,
+                      1);
 }
 
 static sono_status reference(sono_stage *stage, const void *state, sono_query *query,

@@ -104,7 +104,7 @@ static sono_status read_list(cJSON **out, sono_reader *reader, const char *path,
     enum { MOST_VALUES = 1 << 20 };
     const sono_contents *contents = sono_reader_contents(reader);
     const sono_format *f = &contents->format;
-    if (f->kind != SONO_CHANNELS || contents->n_frames != 1 || contents->acquisition->child)
+    if (!sono_format_is_channels(f) || contents->n_frames != 1 || contents->acquisition->child)
         return sono_refuse(err, "path",
                            "\"%s\": need one plain array of up to 3 axes; give its "
                            "variable, if the file has several",

@@ -96,12 +96,12 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
 {
     image *s = state;
     (void)out;
-    if (in->kind == SONO_ENSEMBLE)
+    if (sono_format_is_stack(in, SONO_ENSEMBLE))
         return sono_stage_refuse_input(
             stage, "a picture needs one image; add power_doppler or color_doppler", err);
-    if (in->kind != SONO_OVERLAY)
-        SONO_TRY(sono_stage_need_kind(stage, SONO_IMAGE,
-                                      "put it after beamform, accumulate and log_compress", err));
+    if (!sono_format_is_overlay(in))
+        SONO_TRY(sono_stage_need_images(stage, NULL,
+                                        "put it after beamform, accumulate and log_compress", err));
     if (in->dtype != SONO_F32)
         return sono_stage_refuse_input(
             stage, "a picture needs real values; add log_compress or envelope", err);
@@ -182,10 +182,11 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
         SONO_TRY(note_picture(&n_restarts, s, sequence, err));
         SONO_TRY(path_for(path, stage, s, sequence, n_restarts, err));
         bool is_written = false;
-        sono_status status = sono_picture_write(
-            s->picture, &is_written, path, overwrite,
-            (float *)in->data + f * sono_format_size(in->format), in->levels ? in->levels[f] : 0,
-            sequence, s->origin ? note : NULL, err);
+        sono_status status =
+            sono_picture_write(s->picture, &is_written, path, overwrite,
+                               (float *)in->data + f * sono_format_size(in->format),
+                               sono_frames_levels(in) ? sono_frames_levels(in)[f] : 0, sequence,
+                               s->origin ? note : NULL, err);
         work->n_dropped -= is_written;
         SONO_TRY(status);
     }

@@ -91,7 +91,7 @@ static sono_status configure_record(sono_stage *stage, void *state, const sono_f
                                     sono_format *out, sono_error *err)
 {
     (void)out;
-    if (in->kind == SONO_CHANNELS && in->quantity != SONO_SIGNAL)
+    if (sono_format_is_channels(in) && !sono_format_holds(in, SONO_SIGNAL))
         return sono_stage_refuse_input(stage, "UFF channel data is RF or IQ; use save", err);
     return configure(stage, state, in, SONO_FILE_UFF, err);
 }
@@ -187,8 +187,9 @@ static sono_status store(sono_stage *stage, save *s, sono_work *work, size_t fir
         return SONO_OK;
     }
     size_t n_written = 0;
-    sono_status status = sono_writer_append(s->writer, &n_written, in.data, in.stamps, in.levels,
-                                            in.n_frames, sono_stage_threads(stage), err);
+    sono_status status =
+        sono_writer_append(s->writer, &n_written, in.data, in.stamps, sono_frames_levels(&in),
+                           in.n_frames, sono_stage_threads(stage), err);
     work->n_dropped -= n_written;
     s->has_frames |= n_written > 0;
     if (sono_now_s() >= s->next_look_s) {

@@ -111,9 +111,11 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
     (void)stage, (void)err;
     size_t f = 0;
     while (f < in->n_frames &&
-           sono_publisher_send(t->publisher, t->header,
-                               finish_header(t, &in->stamps[f], in->levels ? &in->levels[f] : NULL),
-                               (const char *)in->data + f * t->sizes.frame_bytes))
+           sono_publisher_send(
+               t->publisher, t->header,
+               finish_header(t, &in->stamps[f],
+                             sono_frames_levels(in) ? &sono_frames_levels(in)[f] : NULL),
+               (const char *)in->data + f * t->sizes.frame_bytes))
         f++;
     work->n_dropped = in->n_frames - f;
     return SONO_OK;

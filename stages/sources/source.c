@@ -20,9 +20,12 @@ sono_status sono_source_attach_over(sono_acquisition **out, sono_format *format,
 sono_stamp sono_source_stamp(const sono_format *format, uint64_t sequence)
 {
     double rate_hz = format->acquisition ? format->acquisition->frame_rate_hz : NAN;
-    return isnan(rate_hz)
-               ? (sono_stamp){sequence, sono_clock_s(CLOCK_REALTIME), SONO_CLOCK_ARRIVAL, 0}
-               : (sono_stamp){sequence, (double)sequence / rate_hz, SONO_CLOCK_FRAME_RATE, 0};
+    return isnan(rate_hz) ? (sono_stamp){.sequence = sequence,
+                                         .timestamp_s = sono_clock_s(CLOCK_REALTIME),
+                                         .clock = SONO_CLOCK_ARRIVAL}
+                          : (sono_stamp){.sequence = sequence,
+                                         .timestamp_s = (double)sequence / rate_hz,
+                                         .clock = SONO_CLOCK_FRAME_RATE};
 }
 
 sono_status sono_source_check(bool *silent, const void *transmits, const sono_format *format,
@@ -33,7 +36,7 @@ sono_status sono_source_check(bool *silent, const void *transmits, const sono_fo
         return SONO_OK;
     /* An overlay's second plane is NaN where it shows no flow. */
     size_t size = sono_format_transmit_size(format),
-           n = format->kind == SONO_OVERLAY ? size : n_transmits * size;
+           n = sono_format_is_overlay(format) ? size : n_transmits * size;
     sono_scan_result found = sono_scan(transmits, format->dtype, n, threads);
     if (silent)
         *silent = found.silent;
@@ -41,7 +44,7 @@ sono_status sono_source_check(bool *silent, const void *transmits, const sono_fo
     if (i == n)
         return SONO_OK;
     static const char cause[] = "is not finite (NaN, infinite or beyond 1e30)";
-    if (format->kind != SONO_CHANNELS)
+    if (!sono_format_is_channels(format))
         return sono_refuse(err, NULL, "value %zu %s", first_transmit * size + i, cause);
     return sono_refuse(err, NULL, "transmit %zu, channel %zu, sample %zu %s",
                        first_transmit + i / size, i % size / format->n_samples,

@@ -63,7 +63,7 @@ void fuzz_pull(sono_graph *graph, size_t n_most)
             return;
         fuzz_need_ok(status, &err);
         const sono_format *f = frames.format;
-        for (size_t i = 0; f->kind == SONO_CHANNELS && i < sono_format_size(f); i++)
+        for (size_t i = 0; sono_format_is_channels(f) && i < sono_format_size(f); i++)
             FUZZ_NEED(isfinite(sono_dtype_load(frames.data, f->dtype, i)));
     }
 }

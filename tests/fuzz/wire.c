@@ -159,7 +159,7 @@ static void show(const view_frame *frame, size_t index)
                                 1,
                                 .refracted_delays = &refracted_delays};
     view_reply_begin(&reply, cJSON_CreateObject());
-    if ((frame->format->format.kind == SONO_CHANNELS
+    if ((sono_format_is_channels(&frame->format->format)
              ? view_cut_channels(&reply, frame, &choice, &err)
              : view_cut_image(&reply, frame, &choice, true, &err)) == SONO_OK)
         fuzz_need_ok(view_reply_end(&reply, &err), &err);

@@ -48,8 +48,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     node *n = state;
     n->random = (unsigned)n->seed;
     if (out)
-        *out = (sono_format){.kind = SONO_IMAGE,
-                             .dtype = SONO_F32,
+        *out = (sono_format){.dtype = SONO_F32,
                              .n_transmits = 1,
                              .grid = {.x.count = 1, .y.count = 1, .z.count = 1}};
     if (!in)
@@ -60,8 +59,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
                                          .n_positions = n->takes_turns ? n->n_frames : 0});
     if (!n->stride || !out)
         return SONO_OK;
-    out->kind = SONO_ENSEMBLE;
-    out->n_transmits = n->n_frames;
+    sono_format_stack(out, SONO_ENSEMBLE, n->n_frames);
     return sono_stage_gather(stage, n->n_frames, n->stride, err);
 }
 

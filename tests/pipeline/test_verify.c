@@ -47,12 +47,12 @@ static struct sabotage {
 static void amplify(float *x, size_t n, const sono_frames *frames)
 {
     for (size_t i = 0; i < frames->n_frames * n; i++)
-        x[i] = frames->levels ? x[i] + 20 * log10f(test.gain) : x[i] * test.gain;
+        x[i] = sono_frames_levels(frames) ? x[i] + 20 * log10f(test.gain) : x[i] * test.gain;
 }
 
 static void amplify_if_fused(float *x, size_t n, const sono_frames *frames)
 {
-    if (frames->format->kind == SONO_IMAGE)
+    if (sono_format_is_image(frames->format))
         amplify(x, n, frames);
 }
 
@@ -79,7 +79,7 @@ static void lose_the_peak(float *x, size_t n, const sono_frames *frames)
 static void misstate_the_level(float *x, size_t n, const sono_frames *frames)
 {
     (void)x, (void)n;
-    frames->levels[0] *= test.gain;
+    sono_frames_levels(frames)[0] *= test.gain;
 }
 
 static void blank_the_first_frame(float *x, size_t n, const sono_frames *frames)

@@ -83,8 +83,9 @@ static void a_path_is_claimed_before_it_exists_and_left_as_it_was(void **state)
 /* With gaps, numbers beyond a double's integers, and a clock that jumps about. */
 static sono_stamp stamp_of(size_t frame)
 {
-    return (sono_stamp){((uint64_t)1 << 60) + 3 * frame,
-                        frame % 4 == 2 ? 9999 : 0.1 * (double)frame, (sono_clock)(frame % 3), 0};
+    return (sono_stamp){.sequence = ((uint64_t)1 << 60) + 3 * frame,
+                        .timestamp_s = frame % 4 == 2 ? 9999 : 0.1 * (double)frame,
+                        .clock = (sono_clock)(frame % 3)};
 }
 
 typedef struct {

@@ -87,10 +87,8 @@ sono_status dump_workload(const char *folder, const workload *w, const spot_chec
     bool is_drawn = w->kind == WORKLOAD_DRAWN;
     size_t n_frames = is_drawn ? SONO_MIN(w->n_frames, 2) : w->n_frames;
     const sono_format *input = is_drawn ? &check->iq : &check->input;
-    sono_format image = {.kind = w->per_transmit ? SONO_TRANSMIT_IMAGES : SONO_IMAGE,
-                         .dtype = SONO_C64,
-                         .n_transmits = sono_das_count_images(p),
-                         .grid = p->grid};
+    sono_format image = {.dtype = SONO_C64, .grid = p->grid};
+    sono_format_stack(&image, w->per_transmit ? SONO_TRANSMIT : NULL, sono_das_count_images(p));
     SONO_TRY(write_description(to, w->n_frames, input, &image, err));
     if (is_drawn)
         SONO_TRY(write_geometry(to, p, err));

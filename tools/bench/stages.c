@@ -26,7 +26,7 @@ static sono_status memory_configure(sono_stage *stage, void *state, const sono_f
 {
     const bench_feed *feed = sono_stage_context(stage);
     (void)state, (void)in;
-    if (feed->format.quantity == SONO_DECIBELS)
+    if (sono_format_holds(&feed->format, SONO_DECIBELS))
         return sono_refuse(err, NULL,
                            "its frames are in decibels already, so there is nothing to time");
     *out = feed->format;
@@ -76,7 +76,8 @@ static sono_status memory_produce(sono_stage *stage, void *state, sono_error *er
         frames->data =
             (char *)m->frames + sequence % m->n_frames * sono_format_bytes(&feed->format);
         for (size_t f = 0; f < frames->n_frames; f++)
-            frames->stamps[f] = (sono_stamp){sequence++, end_s, SONO_CLOCK_ARRIVAL, 0};
+            frames->stamps[f] = (sono_stamp){
+                .sequence = sequence++, .timestamp_s = end_s, .clock = SONO_CLOCK_ARRIVAL};
         size_t n_transmits = feed->format.n_transmits;
         SONO_TRY(feed->rate_hz ? send_evenly(stage, begin_s, end_s, n_transmits, err)
                                : sono_stage_send(stage, n_transmits, err));
@@ -134,7 +135,7 @@ static sono_status meter_process(sono_stage *stage, void *state, sono_work *work
     (void)err;
     if (!m->n_calls && feed->image) {
         memcpy(feed->image, in->data, sono_format_bytes(in->format));
-        feed->image_level = in->levels[0];
+        feed->image_level = sono_frames_levels(in)[0];
         feed->image_sequence = in->stamps[0].sequence;
     }
     if (m->n_calls < 2 || m->first_s < feed->warm_s) {

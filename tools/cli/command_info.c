@@ -133,7 +133,7 @@ static void print_text(const cJSON *json, const sono_contents *contents)
     }
     printf("%zu frame%s of %s\n", contents->n_frames, contents->n_frames == 1 ? "" : "s",
            sono_format_text(text, sizeof text, &contents->format));
-    if (contents->format.kind == SONO_CHANNELS)
+    if (sono_format_is_channels(&contents->format))
         print_acquisition(json);
     print_subsequences(contents->subsequences);
     print_section(json, "grid", NULL);

@@ -11,17 +11,17 @@ static const double default_radius_m = 1e-3;
 
 static sono_status check_format(const sono_format *f, sono_error *err)
 {
-    if (f->kind == SONO_CHANNELS)
+    if (sono_format_is_channels(f))
         return sono_refuse(
             err, NULL, "it holds channel data; `sonopipe replay FILE -o OUT.h5` makes an image");
-    if (f->kind == SONO_TRANSMIT_IMAGES && f->n_transmits > 1)
+    if (sono_format_is_stack(f, SONO_TRANSMIT) && f->n_transmits > 1)
         return sono_refuse(err, NULL, "it holds an image for each transmit; save after accumulate");
-    if (f->n_transmits > 1 || f->quantity == SONO_VELOCITY)
+    if (f->n_transmits > 1 || sono_format_holds(f, SONO_VELOCITY))
         return sono_refuse(err, NULL, "it holds %s, and not one envelope or power",
-                           f->kind == SONO_ENSEMBLE  ? "ensembles"
-                           : f->kind == SONO_OVERLAY ? "overlays"
-                                                     : "velocities");
-    if (f->quantity == SONO_SIGNAL && !sono_dtype_is_complex(f->dtype) &&
+                           sono_format_is_stack(f, SONO_ENSEMBLE) ? "ensembles"
+                           : sono_format_is_overlay(f)            ? "overlays"
+                                                                  : "velocities");
+    if (sono_format_holds(f, SONO_SIGNAL) && !sono_dtype_is_complex(f->dtype) &&
         !sono_format_is_pressure(f))
         return sono_refuse(err, NULL,
                            "an image of real RF has no envelope; add demodulate after the source");
@@ -38,15 +38,15 @@ static sono_status take_envelope(envelope_image *image, const sono_format *f, do
                                  sono_error *err)
 {
     float *v = image->values;
-    bool is_db = f->quantity == SONO_DECIBELS;
+    bool is_db = sono_format_holds(f, SONO_DECIBELS);
     image->grid = f->grid;
     image->floor = is_db ? from_decibels(-(float)f->range_db, f, level) : -1;
     image->ceiling = is_db ? from_decibels(0, f, level) : INFINITY;
     for (size_t i = 0; i < sono_format_size(f); i++) {
-        v[i] = is_db                       ? from_decibels(v[i], f, level)
-               : f->dtype == SONO_C64      ? hypotf(v[2 * i], v[2 * i + 1])
-               : f->quantity == SONO_POWER ? sqrtf(v[i])
-                                           : fabsf(v[i]);
+        v[i] = is_db                              ? from_decibels(v[i], f, level)
+               : f->dtype == SONO_C64             ? hypotf(v[2 * i], v[2 * i + 1])
+               : sono_format_holds(f, SONO_POWER) ? sqrtf(v[i])
+                                                  : fabsf(v[i]);
         if (!isfinite(v[i]))
             return sono_refuse(err, NULL, "pixel %zu is not finite", i);
     }

@@ -90,10 +90,10 @@ static sono_status add_processing(cJSON *json, const sono_format *source, const 
     SONO_TRY(add_imaging(stages, source, args, err));
     const char *last =
         sono_config_stage_name(cJSON_GetArrayItem(stages, cJSON_GetArraySize(stages) - 1));
-    if (source->kind == SONO_ENSEMBLE)
+    if (sono_format_is_stack(source, SONO_ENSEMBLE))
         config_add_stage(json, last = "power", "power_doppler");
-    if (source->quantity != SONO_DECIBELS && source->quantity != SONO_VELOCITY &&
-        source->kind != SONO_OVERLAY)
+    if (!sono_format_holds(source, SONO_DECIBELS) && !sono_format_holds(source, SONO_VELOCITY) &&
+        !sono_format_is_overlay(source))
         sono_json_add_number(config_add_stage(json, "db", "log_compress"), "range_db", 50);
     if (args->view && !args->output)
         return SONO_OK;

@@ -41,7 +41,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
 {
     sender *s = state;
     (void)out;
-    if (in->kind != SONO_CHANNELS || in->quantity != SONO_SIGNAL)
+    if (!sono_format_is_channels(in) || !sono_format_holds(in, SONO_SIGNAL))
         return sono_stage_refuse_input(stage, "acquire takes only RF or IQ channel data", err);
     /* Whole frames, one at a time. */
     sono_stage_request_deterministic(stage);

@@ -157,7 +157,7 @@ static sono_status summarise(cJSON *json, const sono_read_request *request,
         SONO_TRY(sono_json_put(json, "changes", cJSON_Duplicate(contents->changes, true), err));
     if (*contents->warning)
         sono_json_add_text(json, "warning", contents->warning);
-    if (contents->format.kind != SONO_CHANNELS)
+    if (!sono_format_is_channels(&contents->format))
         return SONO_OK;
     cJSON *acquisition = NULL, *origins = sono_json_add_object(json, "origins");
     sono_status status =

@@ -56,7 +56,7 @@ static sono_status write_slice(view_reply *reply, const view_frame *frame, size_
     view_plane plane = {frame,        columns,       counts[across],
                         counts[down], strides[down], .is_whole = f->grid.kind == SONO_GRID_POINTS};
     sono_status status = view_plane_write(reply, &plane, err);
-    if (status == SONO_OK && f->kind == SONO_OVERLAY) {
+    if (status == SONO_OK && sono_format_is_overlay(f)) {
         for (size_t c = 0; c < counts[across]; c++)
             columns[c] += sono_grid_size(&f->grid);
         plane.is_flow = true;
@@ -64,7 +64,7 @@ static sono_status write_slice(view_reply *reply, const view_frame *frame, size_
     }
     free(columns);
     SONO_TRY(status);
-    if (counts[normal] > 1 && f->quantity != SONO_DECIBELS && f->kind != SONO_OVERLAY)
+    if (counts[normal] > 1 && !sono_format_holds(f, SONO_DECIBELS) && !sono_format_is_overlay(f))
         SONO_TRY(put_volume_peak(reply->header, frame, first, err));
     SONO_TRY(sono_json_put(reply->header, "normal", cJSON_CreateNumber(normal), err));
     return sono_json_put(reply->header, "slice", cJSON_CreateNumber((double)slice), err);
@@ -78,8 +78,8 @@ sono_status view_cut_image(view_reply *reply, const view_frame *frame, const vie
     if (is_list && f->grid.x.count > VIEW_MAX_PLANE)
         return sono_refuse(err, "grid.points_m", "lists %zu points, and the viewer shows up to %d",
                            f->grid.x.count, VIEW_MAX_PLANE);
-    bool is_ensemble = f->kind == SONO_ENSEMBLE;
-    size_t n_images = f->kind == SONO_OVERLAY ? 1 : f->n_transmits;
+    bool is_ensemble = sono_format_is_stack(f, SONO_ENSEMBLE);
+    size_t n_images = sono_format_is_overlay(f) ? 1 : f->n_transmits;
     size_t image = SONO_MIN(is_ensemble ? choice->member : choice->transmit, n_images - 1);
     sono_json_add_number(reply->header, is_ensemble ? "member" : "transmit", (double)image);
     sono_json_add_number(reply->header, is_ensemble ? "n_members" : "n_transmits",

@@ -10,7 +10,7 @@ static atomic_size_t held_bytes;
 static sono_status read_acquisition(view_format *v, const cJSON *json, sono_error *err)
 {
     sono_format *f = &v->format;
-    if (f->kind != SONO_CHANNELS || !json) {
+    if (!sono_format_is_channels(f) || !json) {
         sono_error_set(&v->no_legs, SONO_ERR_INPUT, NULL, "the stream states no acquisition");
         return SONO_OK;
     }
@@ -54,7 +54,7 @@ void view_format_release(view_format **format)
     if (!v || --v->n_holders)
         return;
     sono_acquisition_destroy(&v->acquisition);
-    sono_grid_destroy(&v->format.grid);
+    sono_format_free(&v->format);
     free(v->stage_name);
     free(v);
 }

@@ -101,7 +101,7 @@ static sono_status show(view_reply *reply, view_history *history, const look *l,
     sono_json_add_number(reply->header, "back", (double)back);
     sono_json_add_number(reply->header, "n_kept", (double)history->n_frames);
     SONO_TRY(describe(reply->header, frame, err));
-    SONO_TRY(frame->format->format.kind == SONO_CHANNELS
+    SONO_TRY(sono_format_is_channels(&frame->format->format)
                  ? view_cut_channels(reply, frame, &choice, err)
                  : view_cut_image(reply, frame, &choice, frame->format != history->known, err));
     view_format_release(&history->known);

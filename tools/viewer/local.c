@@ -44,7 +44,7 @@ static sono_status copy_frame(view_frame **out, edge *e, const sono_shown *shown
         e->generation = shown->generation;
     }
     return view_frame_create(out, e->format, f->data, f->stamps->sequence,
-                             f->levels ? *f->levels : NAN, err);
+                             sono_frames_levels(f) ? *sono_frames_levels(f) : NAN, err);
 }
 
 static void show(void *context, const sono_shown *shown)
@@ -152,8 +152,9 @@ sono_status view_local_list_edges(view_local *local, const sono_graph *graph, co
         const sono_stage_class *type = sono_catalog_find(
             local->catalog, cJSON_GetStringValue(sono_json_get(stage, "type")), "type", err);
         if (type && type->role != SONO_SINK)
-            local->edges[local->n_edges++] = (edge){
-                .name = name, .is_channels = sono_graph_format(graph, name)->kind == SONO_CHANNELS};
+            local->edges[local->n_edges++] =
+                (edge){.name = name,
+                       .is_channels = sono_format_is_channels(sono_graph_format(graph, name))};
     }
     return SONO_OK;
 }

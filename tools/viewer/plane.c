@@ -47,9 +47,9 @@ static void copy(float *to, const view_plane *p)
 
 static bool is_in_decibels(const view_plane *p)
 {
-    sono_quantity q = p->frame->format->format.quantity;
-    return q == SONO_DECIBELS || q == SONO_POWER_OVERLAY ||
-           (q == SONO_VELOCITY_OVERLAY && !p->is_flow);
+    const sono_format *f = &p->frame->format->format;
+    return sono_format_holds(f, SONO_DECIBELS) || sono_format_holds(f, SONO_POWER_OVERLAY) ||
+           (sono_format_holds(f, SONO_VELOCITY_OVERLAY) && !p->is_flow);
 }
 
 static void reduce(float *to, const view_plane *p, pair steps)

@@ -125,12 +125,12 @@ static sono_status plan_rows(sono_input *s, sono_error *err)
     own *o = s->state;
     const sono_format *f = &s->contents.format;
     const char *name =
-        f->kind == SONO_CHANNELS ? SONO_NAME_UFF_CHANNELS "/data" : SONO_NAME_UFF_IMAGES "/data";
+        sono_format_is_channels(f) ? SONO_NAME_UFF_CHANNELS "/data" : SONO_NAME_UFF_IMAGES "/data";
     if (!sono_store_has(s->store, name))
         return SONO_OK;
     o->uff_name = name;
     o->recorded = *f;
-    if (f->kind == SONO_CHANNELS) {
+    if (sono_format_is_channels(f)) {
         bool from_iq = sono_json_get(s->contents.acquisition, "demodulation_frequency_hz");
         SONO_TRY(sono_acquisition_create(&o->acquisition, s->contents.acquisition, f->n_transmits,
                                          f->n_channels, from_iq, err));
@@ -231,7 +231,7 @@ static sono_status open_part(size_t *n_rows, sono_input *s, size_t index, sono_e
     /* After the samples, so that in a file being written the stamps cannot be fewer. */
     if (status == SONO_OK)
         status = sono_stamp_columns_open(&o->stamps, s->store, *n_rows,
-                                         s->contents.format.quantity == SONO_DECIBELS,
+                                         sono_format_holds(&s->contents.format, SONO_DECIBELS),
                                          o->has_checksums, err);
     if (status == SONO_OK)
         o->open_index = index;
@@ -362,8 +362,8 @@ static sono_status adopt_first_span(sono_input *s, sono_error *err)
                      s, err,
                      "its %s changes %zu time%s, first at frame %zu of the file; the above holds "
                      "for the frames before that",
-                     s->contents.format.kind == SONO_CHANNELS ? "acquisition"
-                                                              : "grid, sound speed or range",
+                     sono_format_is_channels(&s->contents.format) ? "acquisition"
+                                                                  : "grid, sound speed or range",
                      spans->count - 1, spans->count > 2 ? "s" : "", spans->list[1].first_frame)
                : SONO_OK;
 }
@@ -449,7 +449,7 @@ static sono_status follow_span(size_t *end, sono_input *s, size_t frame, sono_er
 {
     own *o = s->state;
     *end = SIZE_MAX;
-    if (!o->uff_name || o->recorded.kind == SONO_CHANNELS)
+    if (!o->uff_name || sono_format_is_channels(&o->recorded))
         return SONO_OK;
     size_t span = sono_spans_find(&s->spans, frame, end);
     if (o->uff_span == span + 1)
@@ -495,7 +495,7 @@ static void release(sono_input *input)
     close_part(input);
     sono_uff_rows_free(&o->uff);
     sono_acquisition_destroy(&o->acquisition);
-    sono_grid_destroy(&input->contents.format.grid);
+    sono_format_free(&input->contents.format);
     cJSON_Delete(input->contents.changes);
     sono_inventory_free(&o->listed);
     free(o->run_id);

@@ -64,8 +64,10 @@ sono_status sono_stamp_columns_read(sono_stamp_columns *c, const sono_frame_orde
             SONO_TRY(load(c, row, n_rows, err));
         size_t k = row - c->loaded.first;
         if (order->stamps)
-            order->stamps[i] = (sono_stamp){c->sequences[k], c->timestamps_s[k],
-                                            (sono_clock)c->clocks[k], c->checksums[k]};
+            order->stamps[i] = (sono_stamp){.sequence = c->sequences[k],
+                                            .timestamp_s = c->timestamps_s[k],
+                                            .clock = (sono_clock)c->clocks[k],
+                                            .checksum = c->checksums[k]};
         if (order->levels && c->columns[LEVEL])
             order->levels[i] = c->levels[k];
     }

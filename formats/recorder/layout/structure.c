@@ -81,7 +81,7 @@ static void build_common(sono_builder *b, const char *description, const char *r
     sono_build_column(b, SONO_COLUMN_SEQUENCE, SONO_NAME_SEQUENCE, scalar(H5T_NATIVE_UINT64));
     sono_build_column(b, SONO_COLUMN_TIMESTAMP, SONO_NAME_TIMESTAMP, scalar(H5T_NATIVE_DOUBLE));
     sono_build_column(b, SONO_COLUMN_CLOCK, SONO_NAME_CLOCK, scalar(H5T_NATIVE_UINT8));
-    if (b->request->format->quantity == SONO_DECIBELS)
+    if (sono_format_holds(b->request->format, SONO_DECIBELS))
         sono_build_column(b, SONO_COLUMN_LEVEL, SONO_NAME_LEVEL, scalar(H5T_NATIVE_FLOAT));
     sono_build_table(b, SONO_TABLE_CHANGES, SONO_NAME_CHANGES,
                      (const char *[]){SONO_NAME_SEQUENCE, SONO_NAME_KEY, SONO_NAME_VALUE, NULL});
@@ -89,7 +89,7 @@ static void build_common(sono_builder *b, const char *description, const char *r
                      (const char *[]){SONO_NAME_FIRST_FRAME, SONO_NAME_DIFFERENCES, NULL});
     if (b->request->origin)
         build_checksums(b);
-    if (b->request->format->kind != SONO_CHANNELS)
+    if (sono_format_has_grid(b->request->format))
         build_grid(b, &b->request->format->grid);
 }
 

@@ -188,8 +188,9 @@ static bool take_up(sono_acquire *a, sono_stamp *stamp, size_t slot)
     r->last_ticket = s->ticket;
     r->records[slot].ticket = r->last_ticket;
     r->records[slot].is_held = true;
-    *stamp = (sono_stamp){s->sequence, s->timestamp_s,
-                          s->is_arrival ? SONO_CLOCK_ARRIVAL : SONO_CLOCK_SCANNER, 0};
+    *stamp = (sono_stamp){.sequence = s->sequence,
+                          .timestamp_s = s->timestamp_s,
+                          .clock = s->is_arrival ? SONO_CLOCK_ARRIVAL : SONO_CLOCK_SCANNER};
     uint64_t n_bytes = s->n_bytes;
     if (stamp->sequence <= SONO_MAX_SEQUENCE && isfinite(stamp->timestamp_s) &&
         n_bytes <= a->frame_bytes) {

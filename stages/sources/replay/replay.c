@@ -126,7 +126,7 @@ static sono_status override_rates(sono_format *format, const replay *r, sono_err
         {0},
     };
     rates given = {0};
-    if (!r->acquisition || format->kind == SONO_CHANNELS)
+    if (!r->acquisition || sono_format_is_channels(format))
         return SONO_OK;
     if (format->dtype != SONO_C64)
         return sono_refuse(err, "acquisition", "\"%s\" holds images, not channel data",
@@ -172,7 +172,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     for (size_t i = 0; i < contents->n_parts; i++)
         SONO_TRY(sono_stage_declare_file(stage, contents->part_paths[i], err));
     *out = contents->format;
-    if (out->kind == SONO_CHANNELS && !r->samples_only)
+    if (sono_format_is_channels(out) && !r->samples_only)
         SONO_TRY(attach_acquisition(&r->parsed, out, r, contents->acquisition, err));
     SONO_TRY(override_rates(out, r, err));
     if (*contents->warning)
@@ -246,8 +246,9 @@ static sono_status fill(replay *r, const sono_turn *turn, sono_threads *threads,
         n = SONO_MIN(frames->n_frames - done, n_in_file - first);
         SONO_TRY(sono_reader_read(
             r->reader, (char *)frames->data + done * sono_format_bytes(frames->format),
-            frames->stamps + done, frames->levels ? frames->levels + done : NULL, first, n, threads,
-            err));
+            frames->stamps + done,
+            sono_frames_levels(frames) ? sono_frames_levels(frames) + done : NULL, first, n,
+            threads, err));
     }
     return SONO_OK;
 }
