@@ -111,13 +111,6 @@ typedef struct sono_stage_class {
     sono_status (*configure)(sono_stage *stage, void *state, const sono_format *in,
                              sono_format *out, sono_error *err);
 
-    /* Offers to do the work of the stage after it, and then, once sono_stage_plan holds, of the
-     * stage before it. True if it will; the other's state stays readable. After a live change the
-     * plan stands, so the engine `insists`. */
-    bool (*absorb_next)(void *state, const struct sono_stage_class *other, const void *other_state);
-    bool (*absorb_previous)(sono_stage *stage, void *state, const struct sono_stage_class *other,
-                            const void *other_state, bool insists);
-
     /* Makes the choices that depend on the plan, and declares the memory that start will take. */
     sono_status (*prepare)(sono_stage *stage, void *state, sono_error *err);
 
@@ -202,12 +195,32 @@ typedef sono_status sono_array_reader(double **out, const char *path, const sono
 typedef sono_status sono_list_reader(cJSON **out, const char *path, const char *variable,
                                      sono_error *err);
 
+/* Two neighbouring stages, of which one is to do the work of both. */
+typedef struct {
+    sono_stage *runner;
+    void *runner_state;
+    const void *absorbed_state; /* lasts as long as the runner's */
+    bool is_required;           /* after a live change, since the plan stands */
+} sono_fusion;
+
+/* Stages after their runners are absorbed first. sono_stage_plan holds only for the others. */
+typedef enum { SONO_ABSORBED_AFTER, SONO_ABSORBED_BEFORE } sono_fusion_side;
+
+/* A rule is tried where the first of its two stages feeds only the second. `apply` sets the runner
+ * up and returns true, or else leaves the two apart. */
+typedef struct {
+    const sono_stage_class *runner, *absorbed;
+    sono_fusion_side side;
+    bool (*apply)(const sono_fusion *pair);
+} sono_fusion_rule;
+
 /* The stage types that a config may name. The first match wins. */
 typedef struct sono_catalog {
     const sono_stage_class *const *classes; /* NULL-terminated */
     const struct sono_catalog *more;
     sono_array_reader *read_array; /* lent to them all by a catalog that knows files */
     sono_list_reader *read_list;
+    const sono_fusion_rule *fusion_rules; /* ends with an empty row */
 } sono_catalog;
 
 /* The planner's own stages, which a config may name too. */
@@ -428,8 +441,9 @@ bool sono_stage_sleep_until(sono_stage *stage, double time_s);
 void sono_stage_set_watched(sono_stage *stage, bool watched);
 
 typedef struct {
-    const char *key, *value; /* the value as JSON text */
-    uint64_t sequence;       /* of the first frame that the source sent after it */
+    const char *key;
+    const cJSON *value;
+    uint64_t sequence; /* of the first frame that the source sent after it */
 } sono_change;
 
 /* In a sink's process: each live change that came before the frames at hand, once, and then NULL.

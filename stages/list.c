@@ -1,5 +1,7 @@
 #include "stages/list.h"
 
+#include "stages/fusion.h"
+
 static const sono_stage_class *const classes[] = {
     &sono_stage_simulate,
     &sono_stage_push,
@@ -26,4 +28,4 @@ static const sono_stage_class *const classes[] = {
     NULL,
 };
 
-const sono_catalog sono_core_catalog = {.classes = classes};
+const sono_catalog sono_core_catalog = {.classes = classes, .fusion_rules = sono_fusion_rules};

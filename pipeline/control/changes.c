@@ -1,8 +1,7 @@
-/* The list of a run's live changes, and the frame at which each began. */
+/* The list of a run's live changes, and the config that they add up to. */
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/os/spawn.h"
 #include "pipeline/control/control.h"
 
 sono_status sono_changes_add(sono_logged_change **list, const sono_node *stage, const char *key,
@@ -15,42 +14,8 @@ sono_status sono_changes_add(sono_logged_change **list, const sono_node *stage, 
         return sono_fail_memory(err);
     entry->source = stage->config.source;
     entry->change.key = strdup(key);
-    if (value->child && value->child->child)
-        entry->unspelled = value;
-    else
-        entry->change.value = cJSON_PrintUnformatted(value);
-    return entry->change.key && (entry->change.value || entry->unspelled) ? SONO_OK
-                                                                          : sono_fail_memory(err);
-}
-
-static void *spell(void *list)
-{
-    for (sono_logged_change *entry = list; entry; entry = entry->next)
-        if (entry->unspelled) {
-            entry->change.value = cJSON_PrintUnformatted(entry->unspelled);
-            entry->unspelled = NULL;
-        }
-    return NULL;
-}
-
-void sono_speller_start(sono_speller *out, sono_logged_change *list)
-{
-    while (list && !list->unspelled)
-        list = list->next;
-    out->list = list;
-    sono_error ignored;
-    out->has_thread = list && sono_spawn(&out->thread, spell, list, &ignored) == SONO_OK;
-}
-
-bool sono_speller_finish(sono_speller *speller)
-{
-    if (speller->has_thread)
-        pthread_join(speller->thread, NULL);
-    spell(speller->list);
-    for (const sono_logged_change *entry = speller->list; entry; entry = entry->next)
-        if (!entry->change.value)
-            return false;
-    return true;
+    entry->change.value = cJSON_Duplicate(value, true);
+    return entry->change.key && entry->change.value ? SONO_OK : sono_fail_memory(err);
 }
 
 void sono_changes_destroy(sono_logged_change *list)
@@ -58,7 +23,7 @@ void sono_changes_destroy(sono_logged_change *list)
     for (sono_logged_change *next; list; list = next) {
         next = list->next;
         free((char *)list->change.key);
-        cJSON_free((char *)list->change.value);
+        cJSON_Delete((cJSON *)list->change.value);
         free(list);
     }
 }

@@ -22,17 +22,6 @@ sono_status sono_graph_revise(sono_graph *graph, const sono_revision *revision, 
 sono_status sono_changes_add(sono_logged_change **list, const sono_node *stage, const char *key,
                              const cJSON *value, sono_error *err);
 
-/* A list of lists or objects, such as sampled layers, takes milliseconds to make text of. Adding it
- * leaves that to these two, which do it on a thread while the stages are set up. */
-typedef struct {
-    sono_logged_change *list;
-    pthread_t thread;
-    bool has_thread;
-} sono_speller;
-
-void sono_speller_start(sono_speller *out, sono_logged_change *list);
-bool sono_speller_finish(sono_speller *speller); /* false if memory ran out */
-
 void sono_changes_destroy(sono_logged_change *list);
 /* A stage's keys, with the acquisition or grid that it has found for itself. The caller
  * deletes *out, after a failure too. */

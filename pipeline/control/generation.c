@@ -201,24 +201,6 @@ static sono_status enter(const draft *d, sono_node *s, sono_error *err)
     return sono_node_blame(s->config.configured, status, err);
 }
 
-/* The instance of a stage that runs does the work that the stage does. Stages that were skipped may
- * stand between it and one that it has taken on. */
-static sono_status fuse(const draft *d, const sono_node *s, sono_error *err)
-{
-    sono_instance *instance = d->generation->instances[s->index];
-    const sono_instance *next = d->generation->instances[s->plan.last_fused->index];
-    const sono_node *above = s->config.fed_by;
-    while (!above->plan.runner)
-        above = above->config.fed_by;
-    const sono_instance *previous = d->generation->instances[above->index];
-    bool fused = s->plan.last_fused == s ||
-                 s->type->absorb_next(instance->state, next->node->type, next->state);
-    if (fused && above->plan.runner == s)
-        fused = s->type->absorb_previous(instance, instance->state, previous->node->type,
-                                         previous->state, true);
-    return fused ? SONO_OK : sono_refuse(err, NULL, "the change would need another plan");
-}
-
 static bool takes_over(const draft *d, const sono_node *s)
 {
     return sono_node_runs(s) && !sono_node_keeps_state(s) &&
@@ -232,7 +214,9 @@ static sono_status complete(const draft *d, sono_error *err)
     SONO_EACH_NODE (s, d->graph) {
         if (!takes_over(d, s))
             continue;
-        SONO_TRY(sono_node_blame(s, fuse(d, s, err), err));
+        if (!sono_generation_fuse(d->generation, s))
+            return sono_node_blame(s, sono_refuse(err, NULL, "the change would need another plan"),
+                                   err);
         if (!sono_node_is_on_demand(s))
             SONO_TRY(sono_node_blame(
                 s, sono_instance_start_late(d->generation->instances[s->index], err), err));
@@ -271,11 +255,7 @@ sono_status sono_graph_revise(sono_graph *graph, const sono_revision *revision, 
         return sono_fail_memory(err);
     d.generation->number = graph->generation->number + 1;
     d.generation->last_visible = graph->generation->last_visible;
-    sono_speller speller;
-    sono_speller_start(&speller, revision->changes);
     sono_status status = complete(&d, err);
-    if (!sono_speller_finish(&speller) && status == SONO_OK)
-        status = sono_fail_memory(err);
     if (status == SONO_OK)
         publish(&d);
     else

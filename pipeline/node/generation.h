@@ -13,8 +13,7 @@
 
 /* The changes of a run form one list, which only grows. */
 typedef struct sono_logged_change {
-    sono_change change;     /* its source sets the sequence */
-    const cJSON *unspelled; /* the request's value, until that has been made text */
+    sono_change change; /* its source sets the sequence */
     const sono_node *source;
     struct sono_logged_change *next;
 } sono_logged_change;

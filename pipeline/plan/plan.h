@@ -69,6 +69,12 @@ size_t sono_graph_running_order(sono_node **out, const sono_graph *graph);
 sono_status sono_graph_find_output(sono_node **out, const sono_graph *graph, const char *wanted,
                                    const char *key, sono_error *err);
 
+/* Lets each node absorb its neighbour on that side, where a rule allows it. */
+void sono_plan_fusion(sono_graph *graph, sono_fusion_side side);
+
+/* Fuses the runner's new instance as the plan has fused its first. False if a rule refuses. */
+bool sono_generation_fuse(sono_generation *generation, const sono_node *runner);
+
 sono_status sono_plan_check_frame(const sono_node *source, sono_error *err);
 void sono_plan_buffers(sono_node *source);
 sono_status sono_plan_memory(sono_graph *graph, sono_error *err);

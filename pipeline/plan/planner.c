@@ -174,63 +174,6 @@ static sono_status place(sono_node *s, sono_error *err)
     return same_space || s->type->watches ? SONO_OK : add_transfer(s, err);
 }
 
-/* Watchers do not count: looking never changes the plan. */
-static bool is_receiver(const sono_node *next, const sono_node *s)
-{
-    return next->plan.input == s && sono_node_runs(next) && !next->type->watches;
-}
-
-static sono_node *only_receiver(const sono_node *s)
-{
-    sono_node *only = NULL;
-    SONO_EACH_NODE (next, s->graph) {
-        if (only && is_receiver(next, s))
-            return NULL;
-        if (is_receiver(next, s))
-            only = next;
-    }
-    return only;
-}
-
-static int queue_weight(const sono_node *s)
-{
-    return s->config.has_queue + (s->edge.policy.overflow != SONO_BLOCK);
-}
-
-/* The one queue in front of a fused pair is the more particular of their two. */
-static void share_queue(sono_node *runner, const sono_node *first, const sono_node *second)
-{
-    const sono_node *owner = queue_weight(second) > queue_weight(first) ? second : first;
-    runner->edge.policy = owner->edge.policy;
-    runner->config.has_queue = owner->config.has_queue;
-    runner->plan.answerable = owner->plan.answerable;
-}
-
-static void fuse_with_next(sono_node *s)
-{
-    sono_node *next = only_receiver(s);
-    if (!next || !s->type->absorb_next(s->first.state, next->type, next->first.state))
-        return;
-    next->plan.runner = s;
-    s->plan.last_fused = next;
-    share_queue(s, s, next);
-    SONO_EACH_NODE (after, s->graph)
-        if (is_receiver(after, next))
-            after->plan.input = s;
-}
-
-static void fuse_with_previous(sono_node *s)
-{
-    sono_node *previous = s->plan.input;
-    if (only_receiver(previous) != s || previous->plan.last_fused != previous ||
-        !s->type->absorb_previous(&s->first, s->first.state, previous->type, previous->first.state,
-                                  false))
-        return;
-    previous->plan.runner = s;
-    s->plan.input = previous->plan.input;
-    share_queue(s, previous, s);
-}
-
 /* The stage whose output port carries the frames that s gives. If fusion leaves none, it is a copy
  * of s that runs on the side, for the watcher alone. */
 static sono_status find_output_port(sono_node **out, sono_node *s, sono_node *watcher,
@@ -416,16 +359,12 @@ static bool feeds_only_sparse_ends(const sono_node *source)
  * those decide which kernel runs and so whether it can take on the stage before it. */
 static void fuse_and_batch(sono_graph *graph)
 {
-    SONO_EACH_NODE (s, graph)
-        if (sono_node_runs(s) && s->type->absorb_next)
-            fuse_with_next(s);
+    sono_plan_fusion(graph, SONO_ABSORBED_AFTER);
     SONO_EACH_NODE (s, graph)
         if (!s->plan.input)
             sono_plan_buffers(s);
     inherit_plans(graph);
-    SONO_EACH_NODE (s, graph)
-        if (sono_node_runs(s) && s->type->absorb_previous)
-            fuse_with_previous(s);
+    sono_plan_fusion(graph, SONO_ABSORBED_BEFORE);
 }
 
 /* Once for the process, since it is the machine that is at fault and not the graph. */

@@ -1,6 +1,6 @@
 /* accumulate: the sum over transmits. It runs only where beamform cannot take it on. */
 #include "kernels/pixels/pixels.h"
-#include "stages/beamform/fusion.h"
+#include "stages/fusion.h"
 #include "stages/image/magnitude.h"
 #include "stages/list.h"
 #include "stages/reference.h"

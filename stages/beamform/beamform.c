@@ -9,9 +9,9 @@
 #include "model/keys.h"
 #include "stages/beamform/coverage.h"
 #include "stages/beamform/flight.h"
-#include "stages/beamform/fusion.h"
 #include "stages/beamform/method_reference.h"
 #include "stages/beamform/photoacoustic.h"
+#include "stages/fusion.h"
 #include "stages/list.h"
 #include "stages/reference.h"
 
@@ -194,14 +194,11 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     return SONO_OK;
 }
 
-static bool absorb_next(void *state, const sono_stage_class *other, const void *other_state)
+void sono_beamform_sum_transmits(void *state)
 {
     beamform *b = state;
-    if (other != &sono_stage_accumulate || !sono_accumulate_is_coherent(other_state))
-        return false;
     b->setup.problem.per_transmit = false;
     b->setup.problem.reciprocal = b->may_fold;
-    return true;
 }
 
 static void follow_plan(beamform *b, const sono_plan *plan)
@@ -214,23 +211,20 @@ static void follow_plan(beamform *b, const sono_plan *plan)
     p->exact_samples = plan->exact_samples;
 }
 
-/* Only if the kernel that is fastest on IQ also takes RF, and has room to spare. */
-static bool absorb_previous(sono_stage *stage, void *state, const sono_stage_class *other,
-                            const void *other_state, bool insists)
+bool sono_beamform_take_rf(sono_stage *stage, void *state, const sono_demodulation *demodulation,
+                           bool must)
 {
     beamform *b = state;
     const sono_target *target = sono_stage_plan(stage)->target;
-    if (other != &sono_stage_demodulate || !sono_demodulate_problem(other_state))
-        return false;
     follow_plan(b, sono_stage_plan(stage));
     const sono_das_variant *best = sono_das_select(&b->setup.problem, target, SIZE_MAX);
-    b->setup.problem.demodulation = sono_demodulate_problem(other_state);
+    b->setup.problem.demodulation = demodulation;
     if (best->declines(&b->setup.problem, target) ||
         best->bytes(&b->setup.problem, target) > sono_target_free_bytes(target) / 4)
         b->setup.problem.demodulation = NULL;
-    if (insists && !b->setup.problem.demodulation)
-        b->demodulation = sono_demodulate_problem(other_state);
-    return insists || b->setup.problem.demodulation;
+    if (must && !b->setup.problem.demodulation)
+        b->demodulation = demodulation;
+    return must || b->setup.problem.demodulation;
 }
 
 static void explain_choice(sono_stage *stage, const beamform *b, const sono_target *target)
@@ -464,8 +458,6 @@ const sono_stage_class sono_stage_beamform = {
     .placement = SONO_ON_TARGET,
     .takes_groups = true,
     .configure = configure,
-    .absorb_next = absorb_next,
-    .absorb_previous = absorb_previous,
     .prepare = prepare,
     .start = start,
     .begin = begin,

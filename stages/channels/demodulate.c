@@ -5,7 +5,7 @@
 #include "base/free_bytes.h"
 #include "kernels/pixels/pixels.h"
 #include "kernels/problems.h"
-#include "stages/beamform/fusion.h"
+#include "stages/fusion.h"
 #include "stages/list.h"
 #include "stages/reference.h"
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "stages/flow/slow_time.h"
+#include "stages/fusion.h"
 #include "stages/list.h"
 #include "stages/reference.h"
 
@@ -56,12 +57,10 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     return SONO_OK;
 }
 
-static bool absorb_next(void *state, const sono_stage_class *other, const void *other_state)
+void sono_clutter_filter_give_power(void *state)
 {
     clutter_filter *c = state;
-    (void)other_state;
-    c->problem.gives_power = other == &sono_stage_power_doppler;
-    return c->problem.gives_power;
+    c->problem.gives_power = true;
 }
 
 static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
@@ -158,7 +157,6 @@ const sono_stage_class sono_stage_clutter_filter = {
     .options = options,
     .placement = SONO_ON_TARGET,
     .configure = configure,
-    .absorb_next = absorb_next,
     .prepare = prepare,
     .start = start,
     .process = process,

@@ -12,5 +12,7 @@ static const sono_stage_class *const classes[] = {
     NULL,
 };
 
-const sono_catalog sono_io_catalog = {classes, &sono_core_catalog, sono_read_named_array,
-                                      sono_read_as_list};
+const sono_catalog sono_io_catalog = {.classes = classes,
+                                      .more = &sono_core_catalog,
+                                      .read_array = sono_read_named_array,
+                                      .read_list = sono_read_as_list};

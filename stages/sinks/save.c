@@ -148,12 +148,22 @@ static sono_status retune(sono_stage *stage, void *state, const void *new_state,
     return open_if_enabled(s, err);
 }
 
+static sono_status note_change(save *s, const sono_change *change, sono_error *err)
+{
+    char *value = cJSON_PrintUnformatted(change->value);
+    sono_status status =
+        value ? sono_writer_note_change(s->writer, change->sequence, change->key, value, err)
+              : sono_fail_memory(err);
+    cJSON_free(value);
+    return status;
+}
+
 /* Until there is a file, the changes wait in the engine. */
 static sono_status follow_changes(sono_stage *stage, save *s, const sono_format *format,
                                   sono_error *err)
 {
     for (const sono_change *c; s->writer && (c = sono_stage_next_change(stage));) {
-        SONO_TRY(sono_writer_note_change(s->writer, c->sequence, c->key, c->value, err));
+        SONO_TRY(note_change(s, c, err));
         s->is_outdated = true;
     }
     if (!s->is_outdated || !s->writer)

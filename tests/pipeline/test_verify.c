@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "analysis/verify/verify.h"
+#include "stages/fusion.h"
 #include "stages/list.h"
 #include "tests/support.h"
 
@@ -101,12 +102,11 @@ static sono_status process_badly(sono_stage *stage, void *state, sono_work *work
     return SONO_OK;
 }
 
-/* No CPU kernel takes RF, so the planner would not ask this here. */
-static bool absorb_anyway(sono_stage *stage, void *state, const sono_stage_class *other,
-                          const void *other_state, bool insists)
+/* No CPU kernel takes RF, so the rule itself would leave the stages apart here. */
+static bool demodulate_anyway(const sono_fusion *pair)
 {
-    (void)insists;
-    return test.victim->absorb_previous(stage, state, other, other_state, true);
+    return sono_beamform_take_rf(pair->runner, pair->runner_state,
+                                 sono_demodulate_problem(pair->absorbed_state), true);
 }
 
 static sono_status configure_plugin(sono_stage *stage, void *state, const sono_format *in,
@@ -134,10 +134,15 @@ static sono_status try_to_verify(const char *text, sono_error *error)
         .name = "plugin", .configure = configure_plugin, .process = process_plugin};
     sono_stage_class broken = test.victim ? *test.victim : plugin;
     broken.process = process_badly;
+    sono_fusion_rule rules[8] = {0}, *next = rules;
     if (test.fuses_previous)
-        broken.absorb_previous = absorb_anyway;
+        *next++ = (sono_fusion_rule){&broken, &sono_stage_demodulate, SONO_ABSORBED_BEFORE,
+                                     demodulate_anyway};
+    for (const sono_fusion_rule *rule = sono_fusion_rules; rule->apply; rule++)
+        if (rule->runner == test.victim)
+            *next++ = (sono_fusion_rule){&broken, rule->absorbed, rule->side, rule->apply};
     const sono_stage_class *const classes[] = {&plugin, &broken, NULL};
-    sono_catalog catalog = {.classes = classes, .more = &sono_core_catalog};
+    sono_catalog catalog = {.classes = classes, .more = &sono_core_catalog, .fusion_rules = rules};
     cJSON *config = NULL;
     MUST(sono_json_parse(&config, text, strlen(text), &err));
     if (test.assignment)
