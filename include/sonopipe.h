@@ -180,6 +180,28 @@ sono_status sono_pipeline_finish(sono_pipeline *p, sono_error *err);
 /* Finishes it if need be, frees it and sets *p to NULL, which it may be already. */
 void sono_pipeline_close(sono_pipeline **p);
 
+/* ---- Measuring images ---- */
+
+/* Both set *json to what `sonopipe measure --json` prints; free it with sono_text_free.
+ * `options_json` is NULL, or has any of that command's flags, with places in metres:
+ *
+ *     {"frame": 0, "point": [[0, 0.02]], "radius": 0.001,
+ *      "region": {"cyst": {"disk": [0, 0.02, 0.003]}, "tissue": {"box": [0, 0.01, 0.01, 0.03]}}}
+ *
+ * `image` has the axes of its grid, and may have an axis of frames in front. Its description is
+ * what sono_pipeline_describe gives, or a tap's header, or just {"grid": ...}. With no "quantity",
+ * a real image is an envelope. Decibels may have a "level", which is 1 by default. */
+sono_status sono_measure(char **json, const sono_array *image, const char *description_json,
+                         const char *options_json, sono_error *err);
+
+/* libsonopipe_core reads no files, and refuses this call. */
+sono_status sono_measure_file(char **json, const char *path, const char *options_json,
+                              sono_error *err);
+
+void sono_text_free(char *text);
+
+/* ---- Plugins ---- */
+
 /* Loads a stage type (sonopipe_plugin.h) for the pipelines that are opened afterwards. It stays
  * loaded; loading it again does nothing. */
 sono_status sono_plugin_load(const char *path, sono_error *err);

@@ -26,10 +26,9 @@ BELOW = {
         "pipeline",
         "producer",
         "include",
-        "analysis",
     ],
     "analysis": ["base", "model", "kernels", "formats", "pipeline", "stages", "tools"],
-    "library": ["base", "pipeline", "stages"],
+    "library": ["base", "model", "pipeline", "stages", "analysis"],
     "tools": [
         "base",
         "model",

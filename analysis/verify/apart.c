@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "analysis/verify/diagnose.h"
 #include "base/json_build.h"
+#include "stages/beamform/problem.h"
 
 /* Of the images of single transmits, in the whole batch. */
 static const size_t most_image_bytes = (size_t)128 << 20;

@@ -15,7 +15,4 @@ sono_status sono_diagnose_samples(cJSON *findings, const char *stage_name, const
 sono_status sono_diagnose_delays(cJSON *result, const char *stage_name,
                                  const sono_das_problem *problem, size_t n_pixels, sono_error *err);
 
-/* From a stage's state; NULL if it is not a beamformer. */
-const sono_das_problem *sono_beamform_problem(const sono_stage_class *type, const void *state);
-
 #endif

@@ -9,6 +9,7 @@
 #include "analysis/verify/sample_points.h"
 #include "base/json_build.h"
 #include "kernels/pixels/pixels.h"
+#include "stages/beamform/problem.h"
 
 static const char *const verdict_names[] = {"not checked", "blank", "ok", "wrong", "not finite"};
 

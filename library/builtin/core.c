@@ -1,4 +1,13 @@
 #include "library/catalog.h"
+#include "library/measure.h"
 #include "stages/list.h"
 
 const sono_catalog *const sono_builtin_catalog = &sono_core_catalog;
+
+sono_status sono_builtin_measure_file(cJSON **out, const char *path,
+                                      const sono_measure_request *request, sono_error *err)
+{
+    (void)out, (void)request;
+    return sono_refuse(err, NULL, "%s: this library reads no files; give the image as an array",
+                       path);
+}

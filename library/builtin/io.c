@@ -1,4 +1,11 @@
 #include "library/catalog.h"
+#include "library/measure.h"
 #include "stages/list.h"
 
 const sono_catalog *const sono_builtin_catalog = &sono_io_catalog;
+
+sono_status sono_builtin_measure_file(cJSON **out, const char *path,
+                                      const sono_measure_request *request, sono_error *err)
+{
+    return sono_measure_saved(out, path, request, err);
+}

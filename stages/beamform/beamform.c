@@ -1,5 +1,4 @@
 /* beamform: delay and sum over receivers. Fused with accumulate, it sums over transmits too. */
-#include "analysis/verify/diagnose.h"
 #include "base/own_memory.h"
 #include "kernels/das/method.h"
 #include "kernels/pixels/pixels.h"
@@ -11,6 +10,7 @@
 #include "stages/beamform/flight.h"
 #include "stages/beamform/method_reference.h"
 #include "stages/beamform/photoacoustic.h"
+#include "stages/beamform/problem.h"
 #include "stages/fusion.h"
 #include "stages/list.h"
 #include "stages/reference.h"

@@ -1,9 +1,8 @@
-/* Places in an image, as the command line gives them. */
-#include "analysis/measure/measure.h"
+/* Places in an image, as a user gives them. */
+#include "analysis/measure/figures.h"
 #include "stages/beamform/coverage.h"
-#include "tools/cli/arguments.h"
 
-double measure_plane_y_m(const sono_grid *grid)
+double sono_measure_plane_y_m(const sono_grid *grid)
 {
     double y_m = sono_grid_pixel(grid, 0).y;
     for (size_t i = 0; grid->kind == SONO_GRID_POINTS && i < sono_grid_size(grid); i++)
@@ -12,11 +11,11 @@ double measure_plane_y_m(const sono_grid *grid)
     return grid->y.count > 1 ? NAN : y_m;
 }
 
-sono_status measure_parse_point(sono_point *out, const char *text, const sono_grid *grid,
-                                sono_error *err)
+sono_status sono_measure_read_point(sono_point *out, const sono_measure_place *place,
+                                    const sono_grid *grid, sono_error *err)
 {
-    double v[3], y_m = measure_plane_y_m(grid);
-    size_t n = arguments_numbers(v, 3, text);
+    const double *v = place->numbers, y_m = sono_measure_plane_y_m(grid);
+    size_t n = place->n_numbers;
     if (n == 3)
         *out = (sono_point){v[0], v[1], v[2]};
     else if (n == 2 && !isnan(y_m))
@@ -26,7 +25,7 @@ sono_status measure_parse_point(sono_point *out, const char *text, const sono_gr
     return SONO_OK;
 }
 
-sono_status measure_refuse_place(const sono_grid *grid, const char *cause, sono_error *err)
+sono_status sono_measure_refuse_place(const sono_grid *grid, const char *cause, sono_error *err)
 {
     char text[128];
     return sono_refuse(err, NULL, "%s; places are in metres, and the image spans %s", cause,

@@ -2,9 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analysis/measure/measure.h"
+#include "analysis/measure/figures.h"
 #include "base/json_build.h"
-#include "tools/cli/arguments.h"
 
 /* Too few to tell a distribution. */
 enum { LEAST_PIXELS = 16 };
@@ -17,18 +16,19 @@ typedef struct {
 } shape;
 
 typedef struct {
-    char name[64];
+    const char *name;
     float *values; /* rising */
     size_t n;
     double mean, variance;
 } region;
 
-static sono_status parse_shape(shape *s, const char *text, const sono_grid *grid, sono_error *err)
+static sono_status read_shape(shape *s, const sono_measure_place *place,
+                              const envelope_image *image, sono_error *err)
 {
-    const char *colon = strchr(text, ':');
-    double v[6], y_m = measure_plane_y_m(grid);
-    size_t n = colon ? arguments_numbers(v, SONO_COUNT(v), colon + 1) : 0;
-    size_t n_radii = strncmp(text, "disk:", 5) == 0 ? 1 : strncmp(text, "ring:", 5) == 0 ? 2 : 0;
+    const char *kind = place->shape;
+    const double *v = place->numbers, y_m = sono_measure_plane_y_m(&image->grid);
+    size_t n = *place->name ? place->n_numbers : 0;
+    size_t n_radii = strcmp(kind, "disk") == 0 ? 1 : strcmp(kind, "ring") == 0 ? 2 : 0;
     *s = (shape){.box = {{-INFINITY, -INFINITY, -INFINITY}, {INFINITY, INFINITY, INFINITY}},
                  .outer_m = INFINITY};
     if (n_radii && (n == 3 + n_radii || (n == 2 + n_radii && !isnan(y_m)))) {
@@ -41,13 +41,14 @@ static sono_status parse_shape(shape *s, const char *text, const sono_grid *grid
                                  n_radii == 2 ? "the radii must rise from 0 or more"
                                               : "the radius must be above 0");
     }
-    if (strncmp(text, "box:", 4) == 0 && (n == 6 || (n == 4 && !isnan(y_m)))) {
+    if (strcmp(kind, "box") == 0 && (n == 6 || (n == 4 && !isnan(y_m)))) {
         s->box = sono_box_empty();
         for (size_t end = 0; end < 2; end++)
             sono_box_add(&s->box, (sono_point){v[end], n == 6 ? v[2 + end] : y_m, v[n - 2 + end]});
         return SONO_OK;
     }
-    return sono_refuse(err, NULL, "need NAME= and then, in metres, %s",
+    return sono_refuse(err, NULL, "need %s and then, in metres, %s",
+                       *image->dashes ? "NAME=" : "a name",
                        isnan(y_m) ? "disk:X,Y,Z,R or ring:X,Y,Z,R1,R2 or box:X1,X2,Y1,Y2,Z1,Z2"
                                   : "disk:X,Z,R or ring:X,Z,R1,R2 or box:X1,X2,Z1,Z2");
 }
@@ -79,7 +80,7 @@ static sono_status gather(region *r, const shape *s, const envelope_image *image
     for (size_t i = 0; i < sono_grid_size(grid); i++)
         n += contains(s, sono_grid_pixel(grid, i));
     if (n == 0)
-        return measure_refuse_place(grid, "it holds no pixel", err);
+        return sono_measure_refuse_place(grid, "it holds no pixel", err);
     if (n < LEAST_PIXELS)
         return sono_refuse(err, NULL, "it holds %zu pixels, and needs %d", n, LEAST_PIXELS);
     if (!(r->values = calloc(n, sizeof *r->values)))
@@ -94,15 +95,14 @@ static sono_status gather(region *r, const shape *s, const envelope_image *image
     return SONO_OK;
 }
 
-static sono_status read_region(region *r, const region *first, const char *text,
+static sono_status read_region(region *r, const region *first, const sono_measure_place *place,
                                const envelope_image *image, sono_error *err)
 {
-    size_t length = strcspn(text, "=");
     shape s;
-    SONO_TRY(parse_shape(&s, length && text[length] ? text + length + 1 : "", &image->grid, err));
-    if (length >= sizeof r->name)
-        return sono_refuse(err, NULL, "a name has at most %zu bytes", sizeof r->name - 1);
-    memcpy(r->name, text, length);
+    r->name = place->name;
+    SONO_TRY(read_shape(&s, place, image, err));
+    if (strlen(r->name) > sizeof place->name - 2)
+        return sono_refuse(err, NULL, "a name has at most %zu bytes", sizeof place->name - 2);
     for (const region *other = first; other < r; other++)
         if (strcmp(other->name, r->name) == 0)
             return sono_refuse(err, NULL, "another region has that name");
@@ -153,24 +153,24 @@ static void describe_contrast(cJSON *row, const region *a, const region *b)
     sono_json_add_number(row, "gcnr", generalized_cnr(a, b));
 }
 
-sono_status measure_regions(cJSON *out, const envelope_image *image, const char *const *texts,
-                            size_t n_texts, sono_error *err)
+sono_status sono_measure_regions(cJSON *out, const envelope_image *image,
+                                 const sono_measure_place *places, size_t n_places, sono_error *err)
 {
     cJSON *rows = sono_json_add_list(out, "regions");
     cJSON *contrasts = sono_json_add_list(out, "contrasts");
-    region *regions = calloc(n_texts + 1, sizeof *regions);
+    region *regions = calloc(n_places + 1, sizeof *regions);
     if (!regions)
         return sono_fail_memory(err);
     sono_status status = SONO_OK;
-    for (size_t i = 0; i < n_texts && status == SONO_OK; i++)
-        if ((status = read_region(&regions[i], regions, texts[i], image, err)) != SONO_OK)
-            sono_error_prefix(err, "--region \"%.200s\"", texts[i]);
-    for (size_t i = 0; i < n_texts && status == SONO_OK; i++) {
+    for (size_t i = 0; i < n_places && status == SONO_OK; i++)
+        if ((status = read_region(&regions[i], regions, &places[i], image, err)) != SONO_OK)
+            sono_error_prefix(err, "%s", places[i].label);
+    for (size_t i = 0; i < n_places && status == SONO_OK; i++) {
         describe_region(sono_json_add_object(rows, NULL), &regions[i], image);
-        for (size_t j = i + 1; j < n_texts; j++)
+        for (size_t j = i + 1; j < n_places; j++)
             describe_contrast(sono_json_add_object(contrasts, NULL), &regions[i], &regions[j]);
     }
-    for (size_t i = 0; i < n_texts; i++)
+    for (size_t i = 0; i < n_places; i++)
         free(regions[i].values);
     free(regions);
     return status;

@@ -1,6 +1,6 @@
 /* A peak's place between pixels, and its widths at half its height. */
 
-#include "analysis/measure/measure.h"
+#include "analysis/measure/figures.h"
 #include "base/json_build.h"
 
 /* With fewer pixels across it, a width would depend on where the pixels happen to lie. */
@@ -188,21 +188,25 @@ static void describe(cJSON *out, const peak *p)
     sono_json_add(out, "not_measured", reasons);
 }
 
-sono_status measure_point(cJSON *out, const envelope_image *image, const sono_point *near_m,
-                          double radius_m, sono_error *err)
+sono_status sono_measure_point(cJSON *out, const envelope_image *image, const sono_point *near_m,
+                               sono_error *err)
 {
     const sono_grid *g = &image->grid;
     if (g->kind == SONO_GRID_POINTS)
         return sono_refuse(err, NULL,
                            "the grid is a list of points, which has no rows to take a width along; "
-                           "--region works on it");
+                           "%sregion works on it",
+                           image->dashes);
     size_t best = SIZE_MAX;
     for (size_t i = 0; i < sono_grid_size(g); i++)
         if ((best == SIZE_MAX || image->values[i] > image->values[best]) &&
-            (!near_m || sono_distance(sono_grid_pixel(g, i), *near_m) <= radius_m))
+            (!near_m || sono_distance(sono_grid_pixel(g, i), *near_m) <= image->radius_m))
             best = i;
     if (best == SIZE_MAX)
-        return measure_refuse_place(g, "no pixel is within --radius of it", err);
+        return sono_measure_refuse_place(g,
+                                         *image->dashes ? "no pixel is within --radius of it"
+                                                        : "no pixel is within radius of it",
+                                         err);
     if (image->values[best] <= fmax(image->floor, 0))
         return sono_refuse(err, NULL, "the image is blank%s", near_m ? " there" : "");
     size_t line = best / g->x.count;
