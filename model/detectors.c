@@ -133,6 +133,13 @@ size_t sono_detectors_face(sono_point *normals, const sono_acquisition *a, const
     return n_changed;
 }
 
+bool sono_detectors_enclose(const sono_probe *probe)
+{
+    /* That is an arc of 240 degrees, or 60% of a sphere. */
+    const shape s = find_shape(probe);
+    return s.is_round && sono_distance(s.mean_m, s.centre_m) < 0.42 * s.radius_m;
+}
+
 static bool looks_inward(const shape *s, const sono_acquisition *a, double reach_m)
 {
     const sono_probe *probe = &a->probe;

@@ -11,6 +11,7 @@ typedef struct {
     char *key;
     double stated;      /* the key's value in the config */
     bool holds_firings; /* the key would otherwise move the transmits' delays with it */
+    bool is_enclosed;   /* by photoacoustic detectors, many of which have one opposite */
     sono_array frame;   /* IQ */
     cJSON *config;      /* push, beamform and accumulate, with the user's names for the first two */
     cJSON *source_acquisition;
@@ -29,6 +30,11 @@ void focus_scene_destroy(focus_scene *scene);
 typedef struct {
     double mean_power;
     double weighted_power; /* the mean with each power weighted by itself */
+
+    /* |sum of the squares| over the sum of the powers, from 0 to 1. Waves that come from opposite
+     * sides give images that are each other's conjugates, and this says how well they coincide. A
+     * solid absorber, which a wrong speed shrinks to a bright point, has only half of it there. */
+    double coincidence;
 } focus_levels;
 
 /* Images the frame with the key at this value. */

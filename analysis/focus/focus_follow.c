@@ -138,6 +138,9 @@ sono_status focus_follow_echoes(cJSON *beamform, const cJSON *acquisition, const
     column to = find_column(beamform, acquisition, &a->probe);
     sono_grid g = *scene->grid;
     choose_steps(&g, &from, a);
+    /* Targets that are seen from all sides stay where they are. */
+    if (scene->is_enclosed)
+        return sono_json_put(beamform, "grid", sono_grid_describe(&g), err);
 
     g.z.first = move_depth(&from, &to, g.apex_m.z + g.z.first) - g.apex_m.z;
     g.z.last = move_depth(&from, &to, g.apex_m.z + g.z.last) - g.apex_m.z;

@@ -4,6 +4,8 @@
 
 #include "analysis/focus/focus.h"
 #include "base/json_build.h"
+#include "model/detectors.h"
+#include "stages/beamform/photoacoustic.h"
 #include "stages/list.h"
 #include "tools/cli/commands.h"
 
@@ -125,16 +127,33 @@ static sono_status take_frame(focus_scene *s, sono_pipeline *p, sono_error *err)
     return sono_json_put(source, "acquisition", acquisition, err);
 }
 
+/* Photoacoustic RF may have no centre frequency. It is then mixed at an eighth of its sample rate.
+ */
+static sono_status add_demodulate(cJSON *loader, const sono_graph_options *options, sono_error *err)
+{
+    const char *last = sono_config_stage_name(focus_source(loader)->prev);
+    sono_graph *graph = NULL;
+    bool failed = sono_graph_create(&graph, loader, options, err) || sono_graph_plan(graph, err);
+    const sono_format *in = failed ? NULL : sono_graph_format(graph, last);
+    cJSON *stage = config_add_stage(loader, "(iq)", "demodulate");
+    if (in && in->kind == SONO_CHANNELS && sono_is_photoacoustic_rf(in) &&
+        isnan(in->acquisition->center_frequency_hz))
+        sono_json_add_number(stage, "center_frequency_hz", in->acquisition->sample_rate_hz / 8);
+    sono_graph_destroy(&graph);
+    return failed ? err->status : SONO_OK;
+}
+
 /* The stages before the beamformer run once, so a gain that follows depth does not follow the
  * sweep. */
-static sono_status load(focus_scene *s, const cJSON *stages, const cJSON *beamform, sono_error *err)
+static sono_status load(focus_scene *s, const cJSON *stages, const cJSON *beamform,
+                        const sono_graph_options *options, sono_error *err)
 {
     cJSON *loader = cJSON_CreateObject();
-    if (append_chain(loader, stages, input_of(stages, beamform), err) != SONO_OK) {
+    if (append_chain(loader, stages, input_of(stages, beamform), err) ||
+        add_demodulate(loader, options, err)) {
         cJSON_Delete(loader);
         return err->status;
     }
-    config_add_stage(loader, "(iq)", "demodulate");
     s->config = cJSON_CreateObject();
     config_add_stage(s->config, sono_config_stage_name(focus_source(loader)), "push");
     sono_pipeline *p = NULL;
@@ -154,6 +173,8 @@ static sono_status plan(focus_scene *s, const sono_graph_options *options, sono_
     SONO_TRY(sono_graph_plan_for(s->planned, &s->frame, err));
     s->acquisition =
         sono_graph_format(s->planned, sono_config_stage_name(focus_source(s->config)))->acquisition;
+    s->is_enclosed =
+        s->acquisition->wave == SONO_WAVE_NONE && sono_detectors_enclose(&s->acquisition->probe);
     s->grid = &sono_graph_format(s->planned, NULL)->grid;
     if (s->grid->kind == SONO_GRID_POINTS)
         return sono_refuse(err, "grid",
@@ -209,7 +230,7 @@ sono_status focus_scene_create(focus_scene *out, const config *user, const argum
         return sono_refuse(
             err, NULL,
             "nothing is beamformed, so no sound speed is used; focus needs channel data");
-    SONO_TRY(load(out, stages, beamform, err));
+    SONO_TRY(load(out, stages, beamform, &options, err));
     SONO_TRY(plan(out, &options, err));
     return choose_key(out, err);
 }
@@ -252,16 +273,18 @@ static sono_status adjust(cJSON *trial, const focus_scene *s, double value, sono
 static focus_levels find_levels(const sono_array *image)
 {
     const float *iq = image->data;
-    double sum = 0, sum_of_squares = 0;
+    double sum = 0, sum_of_squares = 0, real = 0, imaginary = 0;
     size_t n = 1;
     for (size_t axis = 0; axis < image->rank; axis++)
         n *= image->shape[axis];
     for (size_t i = 0; i < n; i++) {
         double power = pow(iq[2 * i], 2) + pow(iq[2 * i + 1], 2);
         sum += power;
+        real += pow(iq[2 * i], 2) - pow(iq[2 * i + 1], 2);
+        imaginary += 2.0 * iq[2 * i] * iq[2 * i + 1];
         sum_of_squares += power * power;
     }
-    return (focus_levels){sum / (double)n, sum_of_squares / sum};
+    return (focus_levels){sum / (double)n, sum_of_squares / sum, hypot(real, imaginary) / sum};
 }
 
 sono_status focus_scene_try(focus_levels *out, const focus_scene *scene, double value,

@@ -14,6 +14,10 @@ static const double most_speckle_ratio = 8;
 /* A second peak counts if it stands this share of the curve's depth above the valley before it. */
 static const double rival_share = 1.0 / 3;
 
+/* The same two for the coincidence, whose curve is 3 dB deep at most, and has lesser peaks of half
+ * its height where solid absorbers shrink to points. */
+static const double least_enclosed_depth_db = 0.4, enclosed_rival_share = 0.8;
+
 enum { N_HALVINGS = 3 };
 
 typedef struct {
@@ -35,8 +39,12 @@ static sono_status insert(curve *c, size_t place, double value, sono_error *err)
         return err->status;
     }
     memmove(c->samples + place + 1, c->samples + place, (c->n++ - place) * sizeof *c->samples);
-    c->samples[place] = (sample){value, 10 * log10(levels.weighted_power),
-                                 levels.weighted_power < most_speckle_ratio * levels.mean_power};
+    /* Out of focus the coincidence falls to nothing, and is noise. */
+    c->samples[place] =
+        c->scene->is_enclosed
+            ? (sample){value, 10 * log10(1 + levels.coincidence), false}
+            : (sample){value, 10 * log10(levels.weighted_power),
+                       levels.weighted_power < most_speckle_ratio * levels.mean_power};
     for (size_t i = 0; i < c->n; i++)
         if (c->samples[i].level_db > c->samples[c->best].level_db)
             c->best = i;
@@ -87,19 +95,58 @@ static double top(const sample *s)
     return (s[-1].value + s[0].value + share * (s[1].value - s[-1].value)) / 2;
 }
 
+/* Where the curve first reaches a level, going one way from an end; NAN if it starts above it. */
+static double crossing(const sample *end, ptrdiff_t way, double level_db)
+{
+    const sample *s = end;
+    while (s->level_db < level_db)
+        s += way;
+    return s == end ? NAN
+                    : s->value + (s[-way].value - s->value) * (s->level_db - level_db) /
+                                     (s->level_db - s[-way].level_db);
+}
+
+/* Heard from one side, a solid absorber's near rim comes to a point at too high a speed, and its
+ * far rim at one as much too low. The truth lies in the middle of both peaks, or of a point's one.
+ */
+static double middle(const curve *c)
+{
+    const double most_fall_db = 2;
+    double level_db = c->samples[c->best].level_db - fmin(most_fall_db, depth_db(c) / 2);
+    double low = crossing(c->samples, 1, level_db),
+           high = crossing(c->samples + c->n - 1, -1, level_db);
+    return strstr(c->scene->key, "sound_speed") ? sqrt(low * high) : (low + high) / 2;
+}
+
+/* Sets *best only for a peak. */
+static const char *judge(double *best, const curve *c)
+{
+    const sample *s = c->samples + c->best;
+    const focus_scene *scene = c->scene;
+    double depth = depth_db(c);
+    if (depth < (scene->is_enclosed ? least_enclosed_depth_db
+                 : s->is_speckle    ? least_speckle_depth_db
+                                    : least_depth_db))
+        return "flat";
+    if (c->best == 0 || c->best + 1 == c->n)
+        return "at_end";
+    if (scene->acquisition->wave == SONO_WAVE_NONE && !scene->is_enclosed) {
+        *best = middle(c);
+        return isnan(*best) ? "at_end" : "peak";
+    }
+    if (fmax(rebound_db(c, -1), rebound_db(c, 1)) >
+        (scene->is_enclosed ? enclosed_rival_share : rival_share) * depth)
+        return "several_peaks";
+    *best = top(s);
+    return "peak";
+}
+
 static void describe(cJSON *result, const curve *c)
 {
     const sample *best = c->samples + c->best;
-    double depth = depth_db(c), least = best->is_speckle ? least_speckle_depth_db : least_depth_db;
-    const char *verdict = depth < least                         ? "flat"
-                          : c->best == 0 || c->best + 1 == c->n ? "at_end"
-                          : fmax(rebound_db(c, -1), rebound_db(c, 1)) > rival_share * depth
-                              ? "several_peaks"
-                              : "peak";
-    sono_json_add_text(result, "verdict", verdict);
-    sono_json_add(result, "best",
-                  strcmp(verdict, "peak") == 0 ? cJSON_CreateNumber(top(best))
-                                               : cJSON_CreateNull());
+    double depth = depth_db(c), value = NAN;
+    sono_json_add_text(result, "verdict", judge(&value, c));
+    sono_json_add(result, "best", isnan(value) ? cJSON_CreateNull() : cJSON_CreateNumber(value));
     sono_json_add_number(result, "depth_db", depth);
     cJSON *list = sono_json_add_list(result, "curve");
     for (const sample *s = c->samples; list && s < c->samples + c->n; s++) {

@@ -34,6 +34,20 @@ static sono_status load_config(config *c, const arguments *args, sono_error *err
     return replay_config(c, &as_printed, err);
 }
 
+/* Opposite detectors' images coincide only within about a wavelength, so each step moves them by a
+ * quarter of one. */
+static double count_steps(const focus_scene *scene, double low, double high)
+{
+    const double most_steps = 201;
+    const sono_acquisition *a = scene->acquisition;
+    if (!scene->is_enclosed || !strstr(scene->key, "sound_speed_m_per_s"))
+        return DEFAULT_STEPS;
+    sono_point size_m = sono_box_size(&a->probe.box);
+    double shift_m = (high - low) / scene->stated * fmax(size_m.x, fmax(size_m.y, size_m.z)) / 2;
+    return fmin(fmax(ceil(4 * shift_m / sono_acquisition_wavelength_m(a)), DEFAULT_STEPS),
+                most_steps);
+}
+
 static sono_status read_range(sono_axis *out, const focus_scene *scene, sono_error *err)
 {
     const char *text = scene->args->range;
@@ -46,7 +60,8 @@ static sono_status read_range(sono_axis *out, const focus_scene *scene, sono_err
         return sono_refuse(err, "--range",
                            "need LOW,HIGH, rising, and perhaps a COUNT of %d to %d; got \"%.200s\"",
                            LEAST_STEPS, MOST_STEPS, text);
-    *out = (sono_axis){v[0], v[1], (size_t)v[2]};
+    bool has_count = text && arguments_numbers(v, 3, text) == 3;
+    *out = (sono_axis){v[0], v[1], (size_t)(has_count ? v[2] : count_steps(scene, v[0], v[1]))};
     return SONO_OK;
 }
 
