@@ -72,7 +72,7 @@ static sono_status number_frames(sono_sharding *d, const sono_stage *source, son
         n = SONO_MIN(SONO_COUNT(stamps), d->n_frames - at);
         SONO_TRY(source->type->job->number(source->state, at, stamps, &n, &format, err));
         for (size_t i = 0; i < n; before = stamps[i++]) {
-            if (source->follows_clock &&
+            if (source->follows_clock && d->stretches &&
                 sono_cadence_has_pause(&source->cadence, before, stamps[i]))
                 origin = stamps[i].sequence - d->stretches->sequence;
             SONO_TRY(add_frames(d, (stretch){at + i, 1, format, stamps[i].sequence, origin}, err));
