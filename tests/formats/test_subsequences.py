@@ -245,6 +245,15 @@ def test_an_event_waits_for_its_trigger_before_it_acquires(cpu, command):
     assert_allclose(times_us(cpu, rf), [400, 600, 800] * 2)
 
 
+@pytest.mark.parametrize("kept", [[2], [3, 0]])
+def test_some_blocks_of_a_ring_play_as_they_were_saved(cpu, kept):
+    workspace = numbered(spell("AB AB"), 4)
+    workspace["Resource"]["RcvBuffer"][0]["lastFrame"] = 1
+    rf = source(cpu, workspace | {"RcvData": (workspace["RcvData"][0][..., kept],)})
+    assert frames_of(cpu, rf) == [[100 * b + k, 100 * b + k + 1] for b in kept for k in (0, 2)]
+    assert_allclose(times_us(cpu, rf), [0, 400] * len(kept))
+
+
 def test_blocks_of_one_frame_are_parted_by_the_waits_that_are_unknown(cpu):
     workspace = numbered(spell("A"), 6)
     for block in (0, 3):

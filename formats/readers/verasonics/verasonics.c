@@ -84,7 +84,8 @@ static sono_status choose_buffer(sono_verasonics *v, sono_error *err)
                                  n_filled, list);
     size_t stated =
         sono_workspace_integer_or(&v->w, frames_name, v->buffer_index, 1, INT32_MAX, v->n_slots);
-    if (stated != v->n_slots && !is_live(v))
+    v->n_saved = is_live(v) ? stated : v->n_slots;
+    if (stated < v->n_saved)
         sono_workspace_refuse(&v->w, frames_name, v->buffer_index,
                               "is %zu, but RcvData{%zu} has %zu", stated, v->buffer_index + 1,
                               v->n_slots);

@@ -60,6 +60,7 @@ typedef struct {
     sono_input *input;
     sono_workspace w;
     size_t buffer_index, n_slots; /* blocks in its ring */
+    size_t n_saved;               /* of those, in RcvData */
     sono_receive_buffer buffer;
     sono_vs_rows rows;
     size_t n_blocks;

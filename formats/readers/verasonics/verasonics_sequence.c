@@ -121,6 +121,24 @@ static sono_status check_frames(sono_verasonics *v, size_t n_all, sono_error *er
     return v->w.status;
 }
 
+/* A script may save only some of the ring's blocks. They are all alike, but the file does not say
+ * which they were. */
+static sono_status keep_saved_frames(sono_verasonics *v, size_t n_frames, sono_error *err)
+{
+    if (n_frames < v->n_slots)
+        return sono_workspace_refuse(&v->w, "Resource.RcvBuffer.numFrames", v->buffer_index,
+                                     "is %zu, but RcvData{%zu} has %zu, and Event writes %zu",
+                                     v->n_slots, v->buffer_index + 1, v->n_saved, n_frames);
+    if (!(v->slots = calloc(v->n_saved, sizeof *v->slots)))
+        return sono_fail_memory(err);
+    for (size_t f = 0; f < v->n_saved; f++)
+        v->slots[f] = f;
+    v->n_blocks = v->n_saved;
+    return sono_input_note(v->input, err,
+                           "RcvData{%zu} holds %zu of the ring's %zu frames, which play as stored",
+                           v->buffer_index + 1, v->n_saved, v->n_slots);
+}
+
 static sono_status order_frames(sono_verasonics *v, size_t n_frames, sono_error *err)
 {
     size_t last = sono_workspace_integer_or(&v->w, "Resource.RcvBuffer.lastFrame", v->buffer_index,
@@ -165,5 +183,7 @@ sono_status sono_vs_read_sequence(sono_verasonics *v, sono_error *err)
     if (!n_all)
         return sono_refuse(err, name, "nothing receives into RcvData{%zu}", v->buffer_index + 1);
     SONO_TRY(check_frames(v, n_all, err));
-    return order_frames(v, n_all / SONO_MAX(v->n_steps, 1), err);
+    size_t n_frames = n_all / SONO_MAX(v->n_steps, 1);
+    return v->n_saved < v->n_slots ? keep_saved_frames(v, n_frames, err)
+                                   : order_frames(v, n_frames, err);
 }

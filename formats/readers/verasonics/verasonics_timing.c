@@ -17,7 +17,8 @@ static double find_gap_s(const sono_verasonics *v, const sono_vs_event *from,
                          const sono_vs_event *to)
 {
     bool wraps = to->turn <= from->turn;
-    if (!from->turn || !to->turn ||
+    bool may_skip = v->n_saved < v->n_slots && (wraps || from->slot != to->slot);
+    if (!from->turn || !to->turn || may_skip ||
         to->n_unknown_waits + (wraps ? v->lap.n_unknown_waits : 0) != from->n_unknown_waits)
         return NAN;
     return to->time_s + (wraps ? v->lap.time_s : 0) - from->time_s;
