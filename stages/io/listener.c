@@ -137,6 +137,12 @@ static sono_status check_path(const sono_listener *l, const char *path, sono_err
         return sono_listener_fail(l, err);
     int cause = connect(probe, (struct sockaddr *)&address, sizeof address) ? errno : EPROTOTYPE;
     close(probe);
+    /* ZeroMQ would report a file that it may not unlink as an address in use. */
+    bool is_barred = cause == EACCES;
+    if (cause == ECONNREFUSED && entry.st_uid != geteuid())
+        is_barred = unlink(path) != 0 && errno != ENOENT;
+    if (is_barred && entry.st_uid != geteuid())
+        return sono_refuse_foreign_file(err, path, entry.st_uid);
     errno = cause == EPROTOTYPE ? EADDRINUSE : cause;
     return cause == ECONNREFUSED ? SONO_OK : sono_listener_fail(l, err);
 }

@@ -180,3 +180,14 @@ void sono_user_name(char *name, size_t size, uid_t user)
     else
         snprintf(name, size, "%u", (unsigned)user);
 }
+
+sono_status sono_refuse_foreign_file(sono_error *err, const char *path, uid_t owner)
+{
+    char user[LOGIN_NAME_MAX];
+    sono_user_name(user, sizeof user, owner);
+    return sono_refuse(err, "endpoint",
+                       "\"%s\" belongs to another user, %s. If no run of theirs is using it, it is "
+                       "a stale file that a killed run left: have them remove it, or choose "
+                       "another endpoint",
+                       path, user);
+}

@@ -38,4 +38,7 @@ bool sono_users_allow(const sono_users *users, uid_t user);
 /* The login name, or the number if there is none. */
 void sono_user_name(char *name, size_t size, uid_t user);
 
+/* For an endpoint whose file is another user's, which a killed run of theirs may have left. */
+sono_status sono_refuse_foreign_file(sono_error *err, const char *path, uid_t owner);
+
 #endif

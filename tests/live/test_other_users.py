@@ -6,8 +6,10 @@ import fcntl
 import json
 import os
 import pwd
+import shutil
 import signal
 import socket
+import subprocess
 import tempfile
 from pathlib import Path
 
@@ -15,9 +17,19 @@ import pytest
 import zmq
 from numpy.testing import assert_array_equal
 
-from tests.live.lab import acquire, acquisition, noise, receive, ring_file, save, send, tallies
+from tests.live.lab import (
+    PATIENCE_S,
+    acquire,
+    acquisition,
+    noise,
+    receive,
+    ring_file,
+    save,
+    send,
+    tallies,
+)
 from tests.live.stranger import NAME, Stranger
-from tests.support import stage
+from tests.support import ROOT, SONOPIPE, stage
 
 END = b'{"end": true}'
 SWITCH_OFF = json.dumps({"set": {"out.enabled": False}}).encode().hex()
@@ -200,6 +212,28 @@ def test_another_user_cannot_open_a_ring_whatever_the_umask(lab, stranger):
     run = lab.run([acquire(endpoint, noise(1))])
     run.wait_until(ring_file(endpoint).exists)
     assert not stranger.call("can_open", str(ring_file(endpoint)))
+
+
+@pytest.mark.parametrize(("kind", "mode"), [("ipc", 0o600), ("ipc", 0o666), ("shm", 0o600)])
+def test_the_file_that_another_users_killed_run_left_is_named(lab, stranger, kind, mode):
+    folder = Path(lab.cleanup.enter_context(tempfile.TemporaryDirectory()))
+    folder.chmod(0o1777)
+    endpoint = lab.endpoint("shm") if kind == "shm" else f"ipc://{folder}/socket"
+    left = ring_file(endpoint) if kind == "shm" else folder / "socket"
+    stages = [acquire(endpoint, noise(1))]
+    run = lab.run(stages)
+    run.wait_until(left.exists)
+    run.process.kill()
+    run.process.wait()
+    left.chmod(mode)
+    (folder / "graph.json").write_text(json.dumps({"stages": stages}))
+    line = [shutil.copy(SONOPIPE, folder), "run", "graph.json", "--device", "cpu"]
+    # The other user may be unable to read the checkout.
+    suppressions = shutil.copy(ROOT / "tests/tsan.supp", folder)
+    environment = os.environ | {"TSAN_OPTIONS": f"suppressions={suppressions}"}
+    second = lab.spawn(*line, cwd=folder, user=NAME, env=environment, stderr=subprocess.PIPE)
+    assert second.wait(PATIENCE_S) == 2
+    assert f'"{left}" belongs to another user, root' in second.stderr.read()
 
 
 @pytest.mark.parametrize(

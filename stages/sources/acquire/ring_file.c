@@ -1,10 +1,13 @@
 #include "stages/sources/acquire/ring_file.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "base/gpu.h"
+#include "stages/io/peer.h"
 
 static size_t data_offset(const sono_ring_file *file)
 {
@@ -23,13 +26,24 @@ size_t sono_ring_file_bytes(const sono_ring_file *file)
     return data_offset(file) + data_bytes(file);
 }
 
+/* For a ring that this user cannot open, or does not own. */
+static sono_status fail_to_own(const sono_ring_file *file, int errnum, sono_error *err)
+{
+    char path[PATH_MAX];
+    struct stat entry;
+    snprintf(path, sizeof path, "/dev/shm%s", file->path);
+    return lstat(path, &entry) == 0 && entry.st_uid != geteuid()
+               ? sono_refuse_foreign_file(err, path, entry.st_uid)
+               : sono_fail_errno(err, errnum, "endpoint", file->endpoint);
+}
+
 /* Sets is_owned if fd is a new, empty object. One that a dead run left is unlinked, not reused,
  * since its producer may still be writing to it. */
 static sono_status examine(sono_ring_file *file, sono_error *err)
 {
     struct stat entry;
     if (fstat(file->fd, &entry) != 0 || entry.st_uid != geteuid())
-        return sono_refuse(err, "endpoint", "\"%s\" belongs to another user", file->endpoint);
+        return fail_to_own(file, EACCES, err);
     if (!sono_ring_try_lock(file->fd, SONO_RING_OWNED))
         return errno == EAGAIN || errno == EACCES
                    ? sono_refuse(err, "endpoint", "\"%s\" is in use by another run", file->endpoint)
@@ -49,7 +63,7 @@ static sono_status own(sono_ring_file *file, sono_error *err)
     while (!file->is_owned) {
         file->fd = shm_open(file->path, O_RDWR | O_CREAT, S_IRUSR | S_IWUSR);
         if (file->fd < 0)
-            return sono_fail_errno(err, errno, "endpoint", file->endpoint);
+            return fail_to_own(file, errno, err);
         sono_status status = examine(file, err);
         if (!file->is_owned)
             close(file->fd);
