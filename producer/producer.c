@@ -30,7 +30,9 @@ sono_producer_status sono_producer_fail_closed(sono_producer *p)
 {
     return sono_producer_fail(
         p, SONO_PRODUCER_CLOSED, "the pipeline has ended%s",
-        p->link == socket_link ? ", or has another producer, or refused an oversize message" : "");
+        p->link == socket_link
+            ? ", or has another producer, or refused the frames' dtype, shape or size"
+            : "");
 }
 
 const char *sono_producer_error(const sono_producer *producer)

@@ -156,10 +156,12 @@ def test_a_file_of_other_frames_of_the_same_size_fails_the_run(lab, kind, sent):
         assert lab.producer(endpoint, noise(1, dtype="float32")).call("publish", 1) == "error"
     path, keys = lab.raw(sent)
     sender = lab.runner.spawn("send", path, endpoint, *keys)
+    assert sender.wait(PATIENCE_S) != 0
     if kind == "shm":
-        assert sender.wait(PATIENCE_S) != 0
         assert "takes frames of float32 [4, 8, 128], not" in sender.stderr.read()
         run.process.send_signal(signal.SIGINT)
+    else:
+        assert "refused the frames' dtype, shape or size" in sender.stderr.read()
     assert run.finish(status=1)["rf"]["frames_out"] == 0
     assert "all that came was refused" in run.stderr and "float32 [4, 8, 128]" in run.stderr
 

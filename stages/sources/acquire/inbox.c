@@ -17,8 +17,9 @@ struct sono_inbox {
     sono_acquire *owner;
     sono_listener *listener;
     sono_producers producers;
-    uint64_t open_sequence; /* of the frame whose samples came last */
-    size_t open_bytes;      /* of that frame so far */
+    uint64_t open_sequence;    /* of the frame whose samples came last */
+    size_t open_bytes;         /* of that frame so far */
+    uint64_t unfit_connection; /* the last that stated other frames and asks to be told, or 0 */
     pthread_t thread;
     bool has_thread;
     atomic_bool is_stopping, is_closing;
@@ -91,6 +92,11 @@ static bool collect_one(sono_inbox *inbox, bool *is_idle, size_t *n_bytes)
     if (!m)
         return true;
     bool is_end = m->kind == SONO_MESSAGE_END;
+    if (m->kind == SONO_MESSAGE_SAMPLES && m->wants_hang_up &&
+        !sono_frame_types_agree(&m->type, &inbox->owner->frame_type))
+        inbox->unfit_connection = m->connection;
+    if (is_end && m->connection == inbox->unfit_connection)
+        sono_producers_dismiss(&inbox->producers, m);
     m->completes_frame = completes_frame(inbox, m);
     *n_bytes += sono_message_bytes(m);
     pthread_mutex_lock(&inbox->lock);

@@ -234,6 +234,23 @@ sono_status sono_producers_receive(sono_message **out, bool *is_idle, sono_produ
     return status;
 }
 
+/* The library finds out with a second connection, so two leave: the stream's and that one. */
+void sono_producers_dismiss(sono_producers *p, const sono_message *end)
+{
+    const double deadline_s = sono_now_s() + 2;
+    connection *c = find(p, end->fd, end->connection);
+    if (!c || c->has_left)
+        return;
+    c->wants_hang_up = true;
+    hang_up_if_wanted(c);
+    zmq_pollitem_t item = {.socket = p->events, .events = ZMQ_POLLIN};
+    for (int n_left = 0; n_left < 2 && sono_now_s() < deadline_s;) {
+        sono_peer_event event;
+        if (zmq_poll(&item, 1, 100) == 1 && zmq_recv(p->events, &event, sizeof event, 0) > 0)
+            n_left += event.has_left;
+    }
+}
+
 void sono_producers_close(sono_producers *p)
 {
     for (connection *c = p->connections; c; c = c->next)

@@ -31,6 +31,10 @@ typedef struct {
 sono_status sono_producers_receive(sono_message **out, bool *is_idle, sono_producers *p,
                                    double wait_s, sono_error *err);
 
+/* Tells the sender of this end that its frames were refused, by hanging up while the socket still
+ * listens. Returns once it has found that out, or has had time to. */
+void sono_producers_dismiss(sono_producers *p, const sono_message *end);
+
 /* Refuses those that are still waiting for their turn, and frees everything. */
 void sono_producers_close(sono_producers *p);
 
