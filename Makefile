@@ -1,5 +1,6 @@
 # make demo    install what is missing, build, and draw demo.png
 # make test    the same, and run the tests
+# make check   the quick loop: no CUDA, and only the C, stage and pipeline tests
 # make build   only build: build/sonopipe
 # make install PREFIX=/usr/local; make deb
 #
@@ -19,7 +20,7 @@ run_c_tests = ls $(1)/c-tests/* | \
 run_python_tests = SONOPIPE=$(1)/sonopipe OPENBLAS_NUM_THREADS=1 $(PYTHON) -m pytest -q \
     -n $(N_WORKERS) --dist loadgroup $(PYTEST_FLAGS)
 
-.PHONY: demo test build install deb lint sanitize sanitize-address sanitize-thread fuzz faults clean
+.PHONY: demo test check build install deb lint sanitize sanitize-address sanitize-thread fuzz faults clean
 .NOTPARALLEL:
 
 demo:
@@ -47,6 +48,12 @@ test: .venv/ready
 	cmake --build $(BUILD) --target tests
 	$(call run_c_tests,$(BUILD))
 	$(call run_python_tests,$(BUILD)) -rs
+
+check: .venv/ready
+	cmake -S . -B build-check -G Ninja -DSONO_CUDA=OFF $(CMAKE_FLAGS)
+	cmake --build build-check --target all tests
+	$(call run_c_tests,build-check)
+	$(call run_python_tests,build-check) tests/stages tests/pipeline
 
 .venv/ready: requirements-dev.txt
 	tools/setup.sh build test package
