@@ -28,7 +28,7 @@ BELOW = {
         "analysis",
     ],
     "analysis": ["base", "model", "kernels", "formats", "pipeline", "stages", "tools"],
-    "library": ["base", "pipeline", "stages"],
+    "library": ["base", "pipeline", "stages", "analysis"],
     "tools": [
         "base",
         "model",

@@ -18,8 +18,8 @@ import pytest
 from tests.formats.support import assert_same, info
 from tests.support import ROOT, stage
 
-ARCHIVES = sorted((ROOT / "tests/formats/stored").glob("version*.tar.xz"))
-JOBS = sorted((ROOT / "tests/formats/stored").glob("job*.tar.xz"))
+ARCHIVES = sorted((ROOT / "tests/recorder/stored").glob("version*.tar.xz"))
+JOBS = sorted((ROOT / "tests/recorder/stored").glob("job*.tar.xz"))
 RANKS = ROOT / "tests/recorder/stored/ranks1.tar.xz"
 WIDE = [-0.002, 0.002, 3]
 FRAMES = (np.arange(3 * 256) ** 2 % 2001 - 1000).astype("int16").reshape(3, 2, 4, 32)
