@@ -214,7 +214,8 @@ def test_values_that_are_not_in_the_file_are_refused(cpu, name, cause):
 @pytest.mark.parametrize("kind", ["mat5", "mat73", "hdf5"])
 def test_memory_does_not_grow_with_the_file(cpu, kind):
     def peak_bytes(n_frames):
-        source = source_of(cpu, kind, np.ones((n_frames, 4, 16, 1024), "int16"))
+        # With the default batch, the shorter run may or may not touch all of a 50 MB pool.
+        source = source_of(cpu, kind, np.ones((n_frames, 4, 16, 1024), "int16"), batch_frames=16)
         sink = stage("out", "save", path="out.h5", overwrite=True)
         line = cpu.line("run", cpu.config([source, sink]))
         # A child's peak starts at its parent's size, so a small process stands between.
