@@ -204,6 +204,59 @@ def test_random_damage_gives_frames_or_an_error(cpu, write):
     assert n_refused > 0
 
 
+# An HDF5 filter that takes a second of CPU time to repeat a chunk's one value over 16 MiB.
+SLOW_FILTER = """
+#include <H5PLextern.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+enum { FILTER_ID = 300, CHUNK_BYTES = 16 << 20 };
+
+static size_t expand(unsigned flags, size_t n_options, const unsigned options[], size_t bytes,
+                     size_t *room, void **data)
+{
+    (void)flags, (void)n_options, (void)options;
+    char *values = malloc(CHUNK_BYTES);
+    if (!values)
+        return 0;
+    for (clock_t start = clock(); clock() - start < CLOCKS_PER_SEC;)
+        for (size_t at = 0; at + bytes <= CHUNK_BYTES; at += bytes)
+            memcpy(values + at, *data, bytes);
+    free(*data);
+    *data = values;
+    return *room = CHUNK_BYTES;
+}
+
+H5PL_type_t H5PLget_plugin_type(void) { return H5PL_TYPE_FILTER; }
+
+const void *H5PLget_plugin_info(void)
+{
+    static const H5Z_class2_t filter = {.version = H5Z_CLASS_T_VERS,
+                                        .id = FILTER_ID,
+                                        .decoder_present = 1,
+                                        .name = "slow",
+                                        .filter = expand};
+    return &filter;
+}
+"""
+
+
+def test_a_large_chunk_of_wide_values_may_take_a_slow_filter_long(cpu, monkeypatch):
+    """The filter gives 17 MB a second, much as bzip2 does."""
+    filter_id, shape = 300, (1, 2, 4, 1 << 17)
+    flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", "hdf5"], text=True)
+    build = ["cc", "-shared", "-fPIC", "-o", cpu.folder / "libslow.so", "-xc", "-", *flags.split()]
+    subprocess.run(build, input=SLOW_FILTER, text=True, check=True)
+    monkeypatch.setenv("HDF5_PLUGIN_PATH", str(cpu.folder))
+    with h5py.File(cpu.folder / "in.h5", "w") as file:
+        keys = {"chunks": shape, "compression": filter_id, "allow_unknown_filter": True}
+        dataset = file.create_dataset("rf", shape, "complex128", **keys)
+        dataset.id.write_direct_chunk((0, 0, 0, 0), np.complex128(1 + 2j).tobytes())
+    frames = read(cpu, replay("in.h5", variable="rf", iq=True))
+    assert frames.shape == shape and (frames == 1 + 2j).all()
+
+
 def hdf5_children(pid):
     lists = Path(f"/proc/{pid}/task").glob("*/children")
     return [int(child) for path in lists for child in path.read_text().split()]

@@ -322,7 +322,7 @@ sono_status locate_chunks(child *c, sono_error *err)
 sono_status read_values(child *c, sono_error *err)
 {
     /* Generous times for the slowest filters and conversions, and for planning a chunk's read. */
-    const double value_cpu_s = 200e-9, chunk_cpu_s = 100e-6;
+    const double byte_cpu_s = 100e-9, chunk_cpu_s = 100e-6;
     const sono_hdf5_request *r = &c->request;
     sono_hdf5_dataset_info info;
     hsize_t start[SONO_LAZY_MAX_RANK] = {0}, count[SONO_LAZY_MAX_RANK] = {0};
@@ -335,6 +335,7 @@ sono_status read_values(child *c, sono_error *err)
         n_chunks *= info.chunk[i] ? (double)sono_ceil_div(count[i], info.chunk[i]) : 1;
         n_in_chunk *= (double)info.chunk[i];
     }
+    double value_cpu_s = byte_cpu_s * (double)SONO_MAX(H5Tget_size(r->memory_type), (size_t)2);
     watchdog_allow(((double)n_values + n_in_chunk) * value_cpu_s + n_chunks * chunk_cpu_s);
     void *to = reply_extend(c, n_values * H5Tget_size(r->memory_type));
     if (!to)
