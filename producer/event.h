@@ -13,9 +13,9 @@
 typedef struct {
     _Alignas(64) _Atomic uint32_t n_rung;
     _Atomic uint32_t has_waiter;
-} sono_shardd_event;
+} sono_shared_event;
 
-static inline void sono_shardd_event_ring(sono_shardd_event *event)
+static inline void sono_shared_event_ring(sono_shared_event *event)
 {
     event->n_rung++;
     if (event->has_waiter)
@@ -24,7 +24,7 @@ static inline void sono_shardd_event_ring(sono_shardd_event *event)
 
 /* The waiter reads n_rung, looks for what it needs, and then sleeps unless the event has rung
  * since. True if it has rung. */
-static inline bool sono_shardd_event_wait(sono_shardd_event *event, uint32_t n_rung,
+static inline bool sono_shared_event_wait(sono_shared_event *event, uint32_t n_rung,
                                           double timeout_s)
 {
     struct timespec timeout = sono_timespec(timeout_s);

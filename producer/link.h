@@ -35,7 +35,7 @@ struct sono_producer {
 
     char *slots;
     size_t n_slots;
-    sono_shardd_event *room; /* rings when a slot comes free */
+    sono_shared_event *room; /* rings when a slot comes free */
 
     /* The frame that was last begun. */
     size_t slot, n_published;

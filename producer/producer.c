@@ -144,7 +144,7 @@ static sono_producer_status take_slot(sono_producer *p, double wait_s)
         return sono_producer_fail_closed(p);
     if (find_free(p) == p->n_slots) {
         if (wait_s > 0)
-            sono_shardd_event_wait(p->room, n_rung, wait_s);
+            sono_shared_event_wait(p->room, n_rung, wait_s);
         return SONO_PRODUCER_TIMEOUT;
     }
     /* The first look may have caught the middle of a batch as it came free, and frames batch only

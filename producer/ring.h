@@ -45,7 +45,7 @@ typedef struct {
     _Atomic uint64_t refusal;      /* the last: the process's id times 256, plus the cause */
     sono_frame_type frame_type;
 
-    sono_shardd_event published, room;
+    sono_shared_event published, room;
     sono_ring_slot slots[];
 } sono_ring;
 

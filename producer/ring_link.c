@@ -95,7 +95,7 @@ static sono_producer_status check_frames(sono_producer *p, const sono_ring *ring
 static sono_producer_status report_refusal(sono_ring *ring, sono_ring_refusal cause)
 {
     ring->refusal = (uint64_t)getpid() << 8 | cause;
-    sono_shardd_event_ring(&ring->published);
+    sono_shared_event_ring(&ring->published);
     return SONO_PRODUCER_ERROR;
 }
 
@@ -178,7 +178,7 @@ static sono_producer_status publish(sono_producer *p, size_t n_transmits)
         slot->timestamp_s = is_arrival ? sono_clock_s(CLOCK_REALTIME) : p->timestamp_s;
         slot->ticket = ++r->last_ticket;
     }
-    sono_shardd_event_ring(&r->ring->published);
+    sono_shared_event_ring(&r->ring->published);
     /* acquire closes the ring and then takes what it holds, so only this look is conclusive. */
     return r->ring->closed ? sono_producer_fail_closed(p) : SONO_PRODUCER_OK;
 }
@@ -189,7 +189,7 @@ static sono_producer_status end(sono_producer *p, double wait_s)
     (void)wait_s;
     ring->next_sequence = p->next_sequence;
     ring->ended = 1;
-    sono_shardd_event_ring(&ring->published);
+    sono_shared_event_ring(&ring->published);
     return SONO_PRODUCER_OK;
 }
 

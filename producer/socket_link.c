@@ -14,7 +14,7 @@ enum { QUEUE_BYTES = 64 << 20, LEAST_SLOTS = 3, MOST_SLOTS = 256 };
 
 typedef struct {
     atomic_size_t n_messages; /* that ZeroMQ has yet to let go */
-    sono_shardd_event *room;
+    sono_shared_event *room;
 } slot_use;
 
 typedef struct {
@@ -22,7 +22,7 @@ typedef struct {
 } connection;
 
 typedef struct {
-    sono_shardd_event room;
+    sono_shared_event room;
     void *context;
     connection stream;
     char *memory;
@@ -114,7 +114,7 @@ static void let_go(void *data, void *hint)
     slot_use *use = hint;
     (void)data;
     if (--use->n_messages == 0)
-        sono_shardd_event_ring(use->room);
+        sono_shared_event_ring(use->room);
 }
 
 static size_t write_header(char *text, size_t size, const sono_producer *p, size_t n_transmits)

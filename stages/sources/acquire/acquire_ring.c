@@ -87,7 +87,7 @@ static void give_back(ring_inlet *r, size_t first_slot, size_t n_slots)
         r->records[i].is_held = false;
         r->file.ring->slots[i].returned = ticket;
     }
-    sono_shardd_event_ring(&r->file.ring->room);
+    sono_shared_event_ring(&r->file.ring->room);
 }
 
 static void reclaim(sono_acquire *a, const sono_frames *frames)
@@ -151,7 +151,7 @@ static void wait_for_news(sono_acquire *a, uint32_t n_rung, double since_s)
     ring_inlet *r = a->state;
     sono_ring *ring = r->file.ring;
     sono_acquire_check_timeout(a, since_s);
-    if (sono_shardd_event_wait(&ring->published, n_rung, SONO_ACQUIRE_MOMENT_S))
+    if (sono_shared_event_wait(&ring->published, n_rung, SONO_ACQUIRE_MOMENT_S))
         return;
     uint32_t n_producers = ring->n_producers;
     if (n_producers != r->n_producers_gone &&
@@ -273,7 +273,7 @@ static bool await_whole(sono_acquire *a, size_t slot, size_t n_had, double until
         size_t next = find_next(r);
         if (next != NO_SLOT && next != slot)
             return false;
-        sono_shardd_event_wait(&ring->published, n_rung, left_s);
+        sono_shared_event_wait(&ring->published, n_rung, left_s);
     }
 }
 
@@ -343,8 +343,8 @@ static void stop_receiving(sono_acquire *a)
     ring_inlet *r = a->state;
     r->file.ring->closed = 1;
     r->is_closed = true;
-    sono_shardd_event_ring(&r->file.ring->room);
-    sono_shardd_event_ring(&r->file.ring->published);
+    sono_shared_event_ring(&r->file.ring->room);
+    sono_shared_event_ring(&r->file.ring->published);
 }
 
 static sono_backlog backlog(sono_acquire *a)
