@@ -24,6 +24,7 @@ void *sono_stage_context(const sono_stage *stage) { return stage->graph->options
 bool sono_stage_may_overwrite(const sono_stage *stage) { return stage->graph->options.overwrite; }
 bool sono_stage_is_controlled(const sono_stage *stage) { return stage->graph->options.controlled; }
 bool sono_stage_is_sparse(const sono_stage *stage) { return stage->is_sparse; }
+bool sono_stage_is_live(const sono_stage *stage) { return stage->source->traits.live; }
 bool sono_stage_is_muted(const sono_stage *stage) { return stage->graph->options.mutes_sinks; }
 sono_threads *sono_stage_threads(const sono_stage *stage) { return stage->graph->target.threads; }
 const sono_plan *sono_stage_plan(const sono_stage *stage) { return &stage->plan; }

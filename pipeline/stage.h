@@ -244,6 +244,9 @@ void *sono_stage_context(const sono_stage *stage);          /* from sono_graph_o
 bool sono_stage_may_overwrite(const sono_stage *stage);     /* the run as a whole may */
 sono_threads *sono_stage_threads(const sono_stage *stage);
 
+/* Whether its frames come from a live source, and so cannot be had again. */
+bool sono_stage_is_live(const sono_stage *stage);
+
 /* Whether it is below an ensemble or a join, where most sequence numbers may bring no frame. */
 bool sono_stage_is_sparse(const sono_stage *stage);
 

@@ -120,12 +120,17 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     return visit_names(stage, s, check_writable, err);
 }
 
-/* A picture that is in the way is found now, and not when it would stop the run. */
-static sono_status check_names(sono_stage *stage, const image *s, sono_error *err)
+/* A picture that is in the way is found now, where it would otherwise stop a live run or a job.
+ * Any other run checks its first picture, so that it can add later ones to a folder. */
+static sono_status check_names(sono_stage *stage, const image *s, bool checks_all, sono_error *err)
 {
-    return s->overwrite || sono_stage_may_overwrite(stage)
-               ? SONO_OK
-               : visit_names(stage, s, check_absent, err);
+    char path[PATH_MAX];
+    if (s->overwrite || sono_stage_may_overwrite(stage))
+        return SONO_OK;
+    if (checks_all)
+        return visit_names(stage, s, check_absent, err);
+    SONO_TRY(path_for(path, stage, s, 0, 0, err));
+    return check_absent(stage, path, err);
 }
 
 static sono_status start(sono_stage *stage, void *state, sono_error *err)
@@ -133,7 +138,7 @@ static sono_status start(sono_stage *stage, void *state, sono_error *err)
     image *s = state;
     bool is_shard = sono_stage_is_in_shard(stage);
     if (!is_shard)
-        SONO_TRY(check_names(stage, s, err));
+        SONO_TRY(check_names(stage, s, sono_stage_is_live(stage), err));
     s->overwrite |= sono_stage_may_overwrite(stage) || (is_shard && !s->numbered);
     SONO_TRY(sono_stage_origin(&s->origin, stage, err));
     return sono_picture_create(&s->picture, s->format, s->max_velocity_m_per_s, err);
@@ -219,7 +224,7 @@ static sono_status open_job(sono_stage *stage, void *state, bool resumes, uint64
                             sono_error *err)
 {
     (void)end_sequence;
-    return resumes ? SONO_OK : check_names(stage, state, err);
+    return resumes ? SONO_OK : check_names(stage, state, true, err);
 }
 
 static sono_status holds(bool *out, sono_stage *stage, void *state, uint64_t sequence,

@@ -155,10 +155,11 @@ def test_a_restart_stops_no_sink_and_replaces_no_picture(lab, words):
     assert len(set(found.values())) == 7
 
 
-def test_any_picture_in_the_way_is_found_before_the_first_frame(cpu):
-    (cpu.folder / "run_7.png").write_text("earlier")
-    assert 'run_7.png": exists' in cpu.run([raw(cpu), *pictures()], status=2).stderr
-    assert outputs(cpu) == {"run_7.png": b"earlier"}
+def test_a_live_run_finds_any_picture_in_the_way_before_the_first_frame(lab):
+    (lab.folder / "run_7.png").write_text("earlier")
+    stages = [acquire(lab.endpoint("ipc"), FRAMES), *pictures()]
+    assert 'run_7.png": exists' in lab.runner.run(stages, status=2).stderr
+    assert outputs(lab) == {"run_7.png": b"earlier"}
 
 
 @pytest.mark.parametrize("writer", ["save", "record", "image", "--report", "--trace"])
