@@ -191,10 +191,16 @@ int sono_file_head_write(const sono_file_head *head)
 {
     if (!head->snapshot_at)
         return 0;
-    int errnum = sono_write_encoded(head->fd, head->stated_end, 8, SUPERBLOCK_END_AT);
+    /* The write that shows the frames must be the last, or its frames could go uncounted. */
+    unsigned char root[8];
+    int errnum = sono_disk_read(head->fd, root, sizeof root, SUPERBLOCK_ROOT_AT, NULL);
+    if (!errnum)
+        errnum = sono_write_encoded(head->fd, head->stated_end, 8, SUPERBLOCK_END_AT);
     if (!errnum)
         errnum = sono_disk_write(head->fd, head->columns, head->columns_bytes, head->snapshot_at);
-    return errnum ? errnum : sono_write_encoded(head->fd, head->root_at, 8, SUPERBLOCK_ROOT_AT);
+    if (errnum || sono_decode(root, sizeof root) == head->root_at)
+        return errnum;
+    return sono_write_encoded(head->fd, head->root_at, 8, SUPERBLOCK_ROOT_AT);
 }
 
 int sono_growing_file_add(sono_growing_file *file, const sono_commit *commit)
