@@ -41,7 +41,7 @@ def file_sink(type, **keys):
 
 
 def in_force(script, frame):
-    return {key: value for at in script if at <= frame for key, value in script[at].items()}
+    return {key: value for at in sorted(script) if at <= frame for key, value in script[at].items()}
 
 
 def rows_of(script):
