@@ -30,7 +30,9 @@ sono_producer_status sono_producer_fail_closed(sono_producer *p)
 {
     return sono_producer_fail(
         p, SONO_PRODUCER_CLOSED, "the pipeline has ended%s",
-        p->link == socket_link ? ", or has another producer, or refused an oversize message" : "");
+        p->link == socket_link
+            ? ", or has another producer, or refused the frames' dtype, shape or size"
+            : "");
 }
 
 const char *sono_producer_error(const sono_producer *producer)
@@ -142,7 +144,7 @@ static sono_producer_status take_slot(sono_producer *p, double wait_s)
         return sono_producer_fail_closed(p);
     if (find_free(p) == p->n_slots) {
         if (wait_s > 0)
-            sono_shardd_event_wait(p->room, n_rung, wait_s);
+            sono_shared_event_wait(p->room, n_rung, wait_s);
         return SONO_PRODUCER_TIMEOUT;
     }
     /* The first look may have caught the middle of a batch as it came free, and frames batch only

@@ -29,6 +29,10 @@ bool sono_stage_is_controlled(const sono_stage *stage)
     return stage->node->graph->options.controlled;
 }
 bool sono_stage_is_sparse(const sono_stage *stage) { return stage->node->plan.is_sparse; }
+bool sono_stage_is_live(const sono_stage *stage)
+{
+    return stage->node->config.source->plan.traits.live;
+}
 bool sono_stage_is_muted(const sono_stage *stage)
 {
     return stage->node->graph->options.mutes_sinks;
