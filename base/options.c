@@ -129,3 +129,11 @@ cJSON *sono_option_default(const sono_option *o)
            : o->type == SONO_OPTION_CHOICE ? cJSON_CreateString(o->choices[(size_t)o->def])
                                            : cJSON_CreateNumber(o->def);
 }
+
+const sono_option *sono_option_find(const sono_option *table, const char *key, size_t length)
+{
+    for (; table && table->key; table++)
+        if (strlen(table->key) == length && strncmp(table->key, key, length) == 0)
+            return table;
+    return NULL;
+}

@@ -13,6 +13,8 @@ typedef enum {
     SONO_OPTION_JSON,   /* const cJSON *, NULL if absent, for the owner to read */
 } sono_option_type;
 
+typedef enum { SONO_GIVES_NOTHING, SONO_GIVES_ACQUISITION, SONO_GIVES_GRID } sono_attachment;
+
 typedef struct sono_option {
     const char *key; /* NULL ends the table */
     size_t offset;
@@ -27,6 +29,8 @@ typedef struct sono_option {
     const char *json_types;            /* SONO_OPTION_JSON: "array", "number array", ... */
     const struct sono_option *members; /* of that object, or of each object of that list */
     const char *help;
+    bool changes_no_frame; /* so a run may be resumed with another value */
+    sono_attachment gives; /* to the stage's output, which may complete it from elsewhere */
 } sono_option;
 
 /* The field gives the key, offset and type. */
@@ -59,5 +63,8 @@ static inline bool sono_option_has_default(const sono_option *o)
 
 /* That value, or null if there is none. The caller deletes it; NULL if memory ran out. */
 cJSON *sono_option_default(const sono_option *o);
+
+/* The option whose key is the first `length` bytes of this one, or NULL. The table may be NULL. */
+const sono_option *sono_option_find(const sono_option *table, const char *key, size_t length);
 
 #endif

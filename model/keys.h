@@ -26,6 +26,7 @@ cJSON *sono_point_describe(sono_point p);
 
 /* Rows for the table of a stage whose state has a `const cJSON *acquisition`. */
 #define SONO_ACQUISITION_OPTION(owner)                                                             \
-    SONO_OPTION(owner, acquisition), .json_types = "object", .members = sono_acquisition_options
+    SONO_OPTION(owner, acquisition), .gives = SONO_GIVES_ACQUISITION, .json_types = "object",      \
+                                     .members = sono_acquisition_options
 
 #endif

@@ -33,15 +33,15 @@ static const sono_option receiver_options[] = {
     {SONO_OPTION(common_keys, input), .json_types = "string array",
      .help =
          "the stage that feeds it, or a list for one that takes several; default the one above"},
-    {SONO_OPTION(common_keys, queue), .json_types = "object", .members = queue_options,
-     .help = "the queue in front of it"},
+    {SONO_OPTION(common_keys, queue), .changes_no_frame = true, .json_types = "object",
+     .members = queue_options, .help = "the queue in front of it"},
     {0},
 };
 
 static const sono_option source_options[] = {
     {NAME_OPTION},
     {TYPE_OPTION},
-    {SONO_OPTION(common_keys, batch_frames), .min = 1, .max = 4096,
+    {SONO_OPTION(common_keys, batch_frames), .changes_no_frame = true, .min = 1, .max = 4096,
      .help = "the most frames that travel together; default the planner's choice"},
     {0},
 };

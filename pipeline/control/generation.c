@@ -106,7 +106,10 @@ static sono_status reinterpret(sono_instance *instance, const sono_format *forma
     instance->out = *format;
     if (!format->acquisition)
         return SONO_OK;
-    const cJSON *keys = sono_json_get(instance->live_keys, "acquisition");
+    const cJSON *keys = NULL;
+    for (const sono_option *o = instance->node->type->options; o && o->key; o++)
+        if (o->gives == SONO_GIVES_ACQUISITION)
+            keys = sono_json_get(instance->live_keys, o->key);
     cJSON *json = cJSON_Duplicate(format->acquisition->json, true);
     sono_status status = !json  ? sono_fail_memory(err)
                          : keys ? sono_json_merge(json, keys, err)

@@ -25,14 +25,6 @@ typedef struct {
     const sono_option *option;
 } setting;
 
-static const sono_option *find_in(const sono_option *table, const char *key, size_t length)
-{
-    for (; table && table->key; table++)
-        if (strlen(table->key) == length && strncmp(table->key, key, length) == 0)
-            return table;
-    return NULL;
-}
-
 static size_t list_playback(const sono_option *out[2], const sono_node *s)
 {
     out[0] = &paused_option;
@@ -65,9 +57,9 @@ static sono_status find_option(setting *out, const char *key, sono_error *err)
     }
     for (const char *part = out->path;; table = out->option->members) {
         size_t length = strcspn(part, ".");
-        out->option = find_in(table, part, length);
+        out->option = sono_option_find(table, part, length);
         if (!out->option && part == out->path)
-            out->option = find_in(sono_common_options(s->type), part, length);
+            out->option = sono_option_find(sono_common_options(s->type), part, length);
         if (!out->option)
             return refuse_key(key, part, table, err);
         if (!part[length])
@@ -95,17 +87,17 @@ static sono_status find_setting(setting *out, const sono_graph *graph, const cha
 
 sono_status sono_instance_settings(cJSON **out, const sono_stage *s, sono_error *err)
 {
-    const sono_option *options = s->node->type->options;
     cJSON *json = *out = cJSON_Duplicate(s->json, true);
     if (!json)
         return sono_fail_memory(err);
-    if (!s->node->config.fed_by && s->out.acquisition &&
-        find_in(options, "acquisition", strlen("acquisition")))
-        SONO_TRY(sono_json_put(json, "acquisition", cJSON_Duplicate(s->out.acquisition->json, true),
-                               err));
-    if (sono_format_has_grid(&s->out) && find_in(options, "grid", strlen("grid")) &&
-        sono_grid_is_partial(sono_json_get(json, "grid")))
-        SONO_TRY(sono_json_put(json, "grid", sono_grid_describe(&s->out.grid), err));
+    for (const sono_option *o = s->node->type->options; o && o->key; o++) {
+        if (o->gives == SONO_GIVES_ACQUISITION && s->out.acquisition)
+            SONO_TRY(
+                sono_json_put(json, o->key, cJSON_Duplicate(s->out.acquisition->json, true), err));
+        if (o->gives == SONO_GIVES_GRID && sono_format_has_grid(&s->out) &&
+            sono_grid_is_partial(sono_json_get(json, o->key)))
+            SONO_TRY(sono_json_put(json, o->key, sono_grid_describe(&s->out.grid), err));
+    }
     return SONO_OK;
 }
 

@@ -36,13 +36,10 @@ static uint64_t hash_json(uint64_t seed, const cJSON *json)
 
 static bool changes_no_frame(const sono_node *s, const char *key)
 {
-    static const char *const keys[] = {"queue", "rate_hz", "batch_frames", "skip_non_finite"};
-    for (size_t i = 0; i < SONO_COUNT(keys); i++)
-        if (strcmp(key, keys[i]) == 0 && (i == 0 || s->type->role == SONO_SOURCE))
-            return true;
-    return s->type->role != SONO_FILTER &&
-           (strcmp(key, "path") == 0 || strcmp(key, "overwrite") == 0 ||
-            strcmp(key, "max_file_bytes") == 0);
+    const sono_option *option = sono_option_find(s->type->options, key, strlen(key));
+    if (!option)
+        option = sono_option_find(sono_common_options(s->type), key, strlen(key));
+    return option && option->changes_no_frame;
 }
 
 static uint64_t hash_stages(const sono_node *sink)

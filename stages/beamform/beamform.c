@@ -54,7 +54,8 @@ static const char *const weightings[] = {"auto", "none", NULL};
 enum { METHOD_AUTO, METHOD_BACK_PROJECTION = 4 };
 
 static const sono_option options[] = {
-    {SONO_OPTION(beamform, grid), .json_types = "object", .members = sono_grid_options,
+    {SONO_OPTION(beamform, grid), .gives = SONO_GIVES_GRID, .json_types = "object",
+     .members = sono_grid_options,
      .help = "the pixels; an axis that is left out covers the record and what the waves light"},
     {SONO_OPTION(beamform, f_number), .live = true, .has_auto = true, .def = NAN, .max = 1000,
      .help = "depth over the width of the aperture that a pixel uses; 0 = the whole aperture. auto "

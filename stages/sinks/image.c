@@ -39,10 +39,10 @@ typedef struct {
 } image;
 
 static const sono_option options[] = {
-    {SONO_OPTION(image, path), .required = true,
+    {SONO_OPTION(image, path), .changes_no_frame = true, .required = true,
      .help = "the PNG; {sequence} stands for the frame's number, and without it the file shows the "
              "latest frame"},
-    {SONO_OPTION(image, overwrite), .help = "replace files that exist"},
+    {SONO_OPTION(image, overwrite), .changes_no_frame = true, .help = "replace files that exist"},
     {SONO_OPTION(image, max_velocity_m_per_s), .min = 1e-6, .max = 1e6,
      .help = "where the colours of a velocity end, either way; by default at its Nyquist limit"},
     {0},

@@ -25,10 +25,11 @@ typedef struct {
 } save;
 
 static const sono_option options[] = {
-    {SONO_OPTION(save, path), .required = true, .help = "the file"},
-    {SONO_OPTION(save, max_file_bytes), .min = 1, .max = 1e15,
+    {SONO_OPTION(save, path), .changes_no_frame = true, .required = true, .help = "the file"},
+    {SONO_OPTION(save, max_file_bytes), .changes_no_frame = true, .min = 1, .max = 1e15,
      .help = "go on in a new, numbered part beyond this; default no limit"},
-    {SONO_OPTION(save, overwrite), .help = "replace the file if it exists"},
+    {SONO_OPTION(save, overwrite), .changes_no_frame = true,
+     .help = "replace the file if it exists"},
     {SONO_OPTION(save, enabled), .live = true, .def = 1,
      .help = "false stores no frames until it is set to true"},
     {0},

@@ -27,7 +27,7 @@ sono_status sono_source_send_checked(sono_stage *stage, sono_frames *frames, boo
                                      sono_error *err);
 
 #define SONO_RATE_OPTION(owner)                                                                    \
-    SONO_OPTION(owner, rate_hz), .min = 1e-3, .max = 1e9,                                          \
+    SONO_OPTION(owner, rate_hz), .changes_no_frame = true, .min = 1e-3, .max = 1e9,                \
                                  .help = "frames a second; default as fast as they are taken"
 
 #endif

@@ -38,7 +38,7 @@ typedef struct {
 static const char *const byte_orders[] = {"little", "big", NULL};
 
 static const sono_option options[] = {
-    {SONO_OPTION(replay, path), .required = true,
+    {SONO_OPTION(replay, path), .changes_no_frame = true, .required = true,
      .help = "the file, or with {sequence} or * a numbered series; the format is recognised by "
              "content"},
     {SONO_ACQUISITION_OPTION(replay),
@@ -65,7 +65,7 @@ static const sono_option options[] = {
          "read a file that states its wedge only in part; beamform then needs layers or tables"},
     {SONO_OPTION(replay, undo_gain),
      .help = "divide the samples by the gain curve that a zea or MFMC file states"},
-    {SONO_OPTION(replay, skip_non_finite),
+    {SONO_OPTION(replay, skip_non_finite), .changes_no_frame = true,
      .help = "skip and count a frame with a NaN or infinite sample, instead of stopping"},
     {SONO_OPTION(replay, allow_gaps), .help = "read a recording that lacks some of its parts"},
     {SONO_OPTION(replay, allow_changes), .def = 1,
