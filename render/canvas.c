@@ -8,7 +8,7 @@
 #include <zlib.h>
 #include FT_FREETYPE_H
 
-#include "formats/disk.h"
+#include "base/os/disk.h"
 
 /* The font is part of the program, so that pictures look the same on a machine without it. */
 __asm__(".pushsection .rodata\n"

@@ -8,7 +8,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "formats/disk.h"
+#include "base/os/disk.h"
 
 /* A chunk is its length, type, contents and checksum. The last one is always the same. */
 static const char heading[] = "tEXtsonopipe";

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "base/os/disk.h"
 #include "formats/containers/transpose.h"
-#include "formats/disk.h"
 
 enum {
     /* Of the decoded chunks that are in hand at once, unless one alone is larger. */

@@ -3,7 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-#include "formats/disk.h"
+#include "base/os/disk.h"
 
 enum {
     MOST_KNOWN_CHUNKS = 2048,

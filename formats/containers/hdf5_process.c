@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "base/os/child.h"
-#include "formats/disk.h"
+#include "base/os/disk.h"
 
 /* From cmake/hdf5_program.cmake. */
 extern const unsigned char sono_hdf5_program[];

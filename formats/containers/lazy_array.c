@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "formats/disk.h"
+#include "base/os/disk.h"
 
 void sono_lazy_destroy(sono_lazy_array **array)
 {

@@ -6,7 +6,7 @@
 #include <zlib.h>
 
 #include "base/free_bytes.h"
-#include "formats/disk.h"
+#include "base/os/disk.h"
 
 enum { HEADER_BYTES = 128, TAG_BYTES = 8, DEEPEST = 64, BUFFER_BYTES = 1 << 14 };
 

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "base/free_bytes.h"
-#include "formats/disk.h"
+#include "base/os/disk.h"
 
 sono_status sono_store_open_file(int *fd, size_t *file_bytes, const char *path, sono_error *err)
 {

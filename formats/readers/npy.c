@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "formats/disk.h"
+#include "base/os/disk.h"
 #include "formats/input.h"
 
 static const char magic[] = "\x93NUMPY";

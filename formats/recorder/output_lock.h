@@ -6,7 +6,7 @@
 #include <limits.h>
 
 #include "base/error.h"
-#include "formats/recorder/permissions.h"
+#include "base/os/permissions.h"
 
 typedef struct {
     bool is_held, is_published, overwrite;

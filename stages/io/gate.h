@@ -7,7 +7,7 @@
 #ifndef SONO_STAGES_IO_GATE_H
 #define SONO_STAGES_IO_GATE_H
 
-#include "stages/io/peer.h"
+#include "base/os/peer.h"
 
 typedef struct sono_gate sono_gate;
 

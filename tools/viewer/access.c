@@ -8,7 +8,7 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "stages/io/peer.h"
+#include "base/os/peer.h"
 
 enum { NAME_BYTES = 32, RANDOM_BYTES = 16, DIGEST_BYTES = 33 };
 

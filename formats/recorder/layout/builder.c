@@ -4,8 +4,8 @@
 
 #include <stdlib.h>
 
+#include "base/os/disk.h"
 #include "formats/containers/libraries.h"
-#include "formats/disk.h"
 #include "formats/recorder/layout/text_heap.h"
 
 static hid_t checked(sono_builder *b, hid_t result)

@@ -2,7 +2,7 @@
 #ifndef SONO_FORMATS_RECORDER_LAYOUT_ENCODING_H
 #define SONO_FORMATS_RECORDER_LAYOUT_ENCODING_H
 
-#include "formats/disk.h"
+#include "base/os/disk.h"
 
 #define SONO_NO_ADDRESS UINT64_MAX
 

@@ -6,8 +6,8 @@
 #include <sys/random.h>
 
 #include "base/json.h"
+#include "base/os/disk.h"
 #include "formats/containers/libraries.h"
-#include "formats/disk.h"
 #include "formats/recorder/layout/builder.h"
 #include "formats/recorder/parts.h"
 #include "formats/recorder/uff_layout.h"

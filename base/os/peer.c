@@ -1,4 +1,4 @@
-#include "stages/io/peer.h"
+#include "base/os/peer.h"
 
 #include <arpa/inet.h>
 #include <inttypes.h>

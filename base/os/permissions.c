@@ -1,4 +1,4 @@
-#include "formats/recorder/permissions.h"
+#include "base/os/permissions.h"
 
 #include <errno.h>
 #include <sys/stat.h>

@@ -1,6 +1,6 @@
 /* Whole reads and writes on a descriptor. Each returns 0 or an errno value. */
-#ifndef SONO_FORMATS_DISK_H
-#define SONO_FORMATS_DISK_H
+#ifndef SONO_BASE_OS_DISK_H
+#define SONO_BASE_OS_DISK_H
 
 #include "base/threads.h"
 

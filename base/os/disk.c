@@ -1,4 +1,4 @@
-#include "formats/disk.h"
+#include "base/os/disk.h"
 
 #include <errno.h>
 #include <stdatomic.h>

@@ -1,6 +1,6 @@
 /* Which user holds the other end of a connection, and which users are welcome. */
-#ifndef SONO_STAGES_IO_PEER_H
-#define SONO_STAGES_IO_PEER_H
+#ifndef SONO_BASE_OS_PEER_H
+#define SONO_BASE_OS_PEER_H
 
 #include <sys/socket.h>
 #include <sys/types.h>

@@ -1,6 +1,6 @@
 /* Who may use a file, so that its replacement is open to nobody else. */
-#ifndef SONO_FORMATS_RECORDER_PERMISSIONS_H
-#define SONO_FORMATS_RECORDER_PERMISSIONS_H
+#ifndef SONO_BASE_OS_PERMISSIONS_H
+#define SONO_BASE_OS_PERMISSIONS_H
 
 #include <sys/types.h>
 
