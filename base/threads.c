@@ -1,11 +1,11 @@
 #include "base/threads.h"
 
 #include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/os/machine.h"
 #include "base/os/spawn.h"
 
 typedef struct loop {
@@ -64,8 +64,8 @@ static void *help(void *argument)
 sono_status sono_threads_create(sono_threads **out, size_t n_threads, sono_error *err)
 {
     if (n_threads == 0) {
-        cpu_set_t cores;
-        n_threads = sched_getaffinity(0, sizeof cores, &cores) ? 1 : (size_t)CPU_COUNT(&cores);
+        sono_cores cores = sono_cores_own();
+        n_threads = SONO_MAX(sono_cores_count(&cores), 1);
     }
     sono_threads *t = calloc(1, sizeof *t + n_threads * sizeof(helper));
     if (!t)

@@ -1,5 +1,5 @@
-# The program in which HDF5 reads files (formats/containers/hdf5_process.h). It is held in sono_io as data, so
-# there is nothing more to install or to find.
+# The program in which HDF5 reads files (formats/containers/hdf5_process.h). It is held in sono_io
+# as data, so there is nothing more to install or to find.
 if(CMAKE_SCRIPT_MODE_FILE)
   file(READ ${PROGRAM} digits HEX)
   string(REGEX REPLACE "(..)" "0x\\1," bytes ${digits})
@@ -12,11 +12,12 @@ endif()
 
 pkg_check_modules(HDF5 REQUIRED IMPORTED_TARGET hdf5)
 sono_sources(hdf5_sources formats/containers/hdf5)
-add_executable(sono_hdf5 ${hdf5_sources} base/error.c formats/containers/hdf5_error.c)
+add_executable(sono_hdf5 ${hdf5_sources} base/error.c base/os/file.c base/os/parent.c
+               formats/containers/hdf5_error.c)
 target_link_libraries(sono_hdf5 PkgConfig::HDF5)
 # It handles its own crashes. It is kept small, since `ulimit -f` also limits a file in memory.
-target_compile_options(sono_hdf5 PRIVATE -Os -fno-sanitize=all)
-target_link_options(sono_hdf5 PRIVATE -s -fno-sanitize=all)
+target_compile_options(sono_hdf5 PRIVATE -Os -ffunction-sections -fno-sanitize=all)
+target_link_options(sono_hdf5 PRIVATE -s LINKER:--gc-sections -fno-sanitize=all)
 
 set(hdf5_program_source ${CMAKE_CURRENT_BINARY_DIR}/hdf5_program.c)
 add_custom_command(OUTPUT ${hdf5_program_source} DEPENDS sono_hdf5 ${CMAKE_CURRENT_LIST_FILE}

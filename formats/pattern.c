@@ -1,18 +1,20 @@
 #include "formats/pattern.h"
 
 #include <ctype.h>
-#include <glob.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+
+#include "base/list.h"
+
+#include "base/os/path.h"
 
 static const size_t mark_length = sizeof SONO_SEQUENCE_MARK - 1;
 
 bool sono_is_pattern(const char *path)
 {
-    return (strstr(path, SONO_SEQUENCE_MARK) || strchr(path, '*')) && access(path, F_OK) != 0;
+    return (strstr(path, SONO_SEQUENCE_MARK) || strchr(path, '*')) && !sono_path_exists(path);
 }
 
 void sono_pattern_fill(char path[PATH_MAX + 1], const char *pattern, uint64_t number)
@@ -26,7 +28,7 @@ void sono_pattern_fill(char path[PATH_MAX + 1], const char *pattern, uint64_t nu
         snprintf(path + at, PATH_MAX + 1 - at, "%s", pattern);
 }
 
-/* For glob, with * as its only wildcard. The caller frees it. */
+/* For sono_path_visit_matches, with * as its only wildcard. The caller frees it. */
 static char *create_wildcard(const char *pattern)
 {
     bool has_mark = strstr(pattern, SONO_SEQUENCE_MARK);
@@ -88,8 +90,10 @@ static sono_status add_match(sono_matches *m, const char *path, const char *patt
         number = 10 * number + (digits[i] - '0');
     if (number > largest)
         return sono_refuse(err, NULL, "\"%s\" has a number above %g", path, largest);
-    m->list[m->count] = (sono_match){strdup(path), (uint64_t)number};
-    return m->list[m->count++].path ? SONO_OK : sono_fail_memory(err);
+    sono_match *match = SONO_LIST_EXTEND(m->list, m->count);
+    if (match)
+        *match = (sono_match){strdup(path), (uint64_t)number};
+    return match && match->path ? SONO_OK : sono_fail_memory(err);
 }
 
 static int by_number(const void *a, const void *b)
@@ -98,21 +102,30 @@ static int by_number(const void *a, const void *b)
     return p->number != q->number ? (p->number > q->number ? 1 : -1) : strcmp(p->path, q->path);
 }
 
+typedef struct {
+    sono_matches *found;
+    const char *pattern;
+    sono_status status;
+    sono_error *err;
+} search;
+
+static bool visit(void *context, const char *path)
+{
+    search *s = context;
+    return (s->status = add_match(s->found, path, s->pattern, s->err)) == SONO_OK;
+}
+
 sono_status sono_pattern_match(sono_matches *out, const char *pattern, sono_error *err)
 {
-    glob_t found = {0};
+    search s = {out, pattern, SONO_OK, err};
     char *wildcard = create_wildcard(pattern);
     *out = (sono_matches){0};
-    if (wildcard && glob(wildcard, GLOB_NOSORT, NULL, &found) != GLOB_NOSPACE)
-        out->list = calloc(found.gl_pathc + 1, sizeof *out->list);
-    sono_status status = out->list ? SONO_OK : sono_fail_memory(err);
-    for (size_t i = 0; status == SONO_OK && i < found.gl_pathc; i++)
-        status = add_match(out, found.gl_pathv[i], pattern, err);
-    if (status == SONO_OK)
+    if (!wildcard || sono_path_visit_matches(wildcard, visit, &s))
+        s.status = sono_fail_memory(err);
+    if (s.status == SONO_OK && out->count)
         qsort(out->list, out->count, sizeof *out->list, by_number);
-    globfree(&found);
     free(wildcard);
-    return status;
+    return s.status;
 }
 
 void sono_matches_free(sono_matches *matches)

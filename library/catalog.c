@@ -1,11 +1,12 @@
 /* Loading plugins. None is ever unloaded, so a catalog that was handed out stays whole. */
 #include "library/catalog.h"
 
-#include <dlfcn.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/os/library.h"
+#include "base/os/path.h"
 #include "pipeline/engine.h"
 #include "stages/plugin.h"
 
@@ -49,21 +50,24 @@ static sono_status add(const sono_plugin *plugin, sono_error *err)
 
 sono_status sono_plugin_load(const char *path, sono_error *err)
 {
-    /* Given a bare name, dlopen would search the system's folders. */
+    /* Given a bare name, the loader would search the system's folders. */
     char full[PATH_MAX];
-    if (!realpath(path, full))
-        return sono_fail_errno(err, errno, "plugin", path);
-    void *library = dlopen(full, RTLD_NOW | RTLD_LOCAL);
-    if (!library)
-        return sono_refuse(err, "plugin", "%s", dlerror());
-    const sono_plugin *plugin = dlsym(library, "sono_this_plugin");
+    void *library;
+    int errnum = sono_path_canonical(full, path);
+    if (errnum)
+        return sono_fail_errno(err, errnum, "plugin", path);
+    if (sono_library_open(&library, full, err) != SONO_OK) {
+        sono_error_prefix(err, "plugin");
+        return err->status;
+    }
+    const sono_plugin *plugin = sono_library_find(library, "sono_this_plugin");
     pthread_mutex_lock(&lock);
     sono_status status =
         plugin ? add(plugin, err) : sono_refuse(err, NULL, "it does not define SONO_PLUGIN");
     pthread_mutex_unlock(&lock);
     if (status != SONO_OK) {
         sono_error_prefix(err, "plugin: \"%s\"", path);
-        dlclose(library);
+        sono_library_close(library);
     }
     return status;
 }

@@ -270,7 +270,7 @@ static sono_status nap(sono_pipeline *p, double deadline_s, sono_error *err)
     SONO_TRY(sono_graph_status(p->graph, err));
     if (sono_now_s() >= deadline_s)
         return sono_fail(err, SONO_NOT_YET, NULL, "no frame came in time");
-    nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    sono_sleep(1e-3);
     return SONO_OK;
 }
 

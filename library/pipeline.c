@@ -7,6 +7,7 @@
 
 #include "analysis/verify/verify.h"
 #include "base/os/clock.h"
+#include "base/os/path.h"
 #include "library/catalog.h"
 #include "stages/default_graph.h"
 
@@ -120,12 +121,12 @@ static sono_status fill(sono_pipeline *p, const char *text, const char *file,
         !copy_text(&p->options.output, given->output) || !copy_text((const char **)&p->file, file))
         return sono_fail_memory(err);
     /* Files open later, and the program may have moved by then. */
-    p->options.config_path = file ? realpath(file, NULL) : NULL;
+    p->options.config_path = file ? sono_path_create_canonical(file) : NULL;
     if (given->folder || !file)
         snprintf(folder, sizeof folder, "%s", given->folder ? given->folder : ".");
     else
         sono_config_folder(folder, file);
-    p->options.folder = realpath(*folder ? folder : ".", NULL);
+    p->options.folder = sono_path_create_canonical(*folder ? folder : ".");
     if (!p->options.folder)
         return sono_fail_errno(err, errno, "folder", folder);
     return need_graph(p, err);

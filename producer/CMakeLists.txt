@@ -6,8 +6,14 @@ project(sonopipe_producer LANGUAGES C)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(ZMQ REQUIRED IMPORTED_TARGET libzmq)
 
-add_library(sonopipe_producer producer.c ring_link.c socket_link.c)
+# What it takes from base/os is compiled in.
+set(system_sources clock.c file.c memory.c process.c)
+list(TRANSFORM system_sources PREPEND ${CMAKE_CURRENT_LIST_DIR}/../base/os/)
+set_property(GLOBAL PROPERTY SONO_PRODUCER_SYSTEM_SOURCES ${system_sources})
+
+find_package(Threads REQUIRED)
+add_library(sonopipe_producer producer.c ring_link.c socket_link.c ${system_sources})
 set_target_properties(sonopipe_producer PROPERTIES C_STANDARD 11 POSITION_INDEPENDENT_CODE ON)
 target_compile_definitions(sonopipe_producer PRIVATE _GNU_SOURCE)
 target_include_directories(sonopipe_producer PRIVATE .. INTERFACE .)
-target_link_libraries(sonopipe_producer PRIVATE PkgConfig::ZMQ rt PUBLIC m)
+target_link_libraries(sonopipe_producer PRIVATE PkgConfig::ZMQ Threads::Threads rt PUBLIC m)

@@ -2,7 +2,8 @@
 #ifndef SONO_PRODUCER_LINK_H
 #define SONO_PRODUCER_LINK_H
 
-#include "producer/event.h"
+#include "base/os/clock.h"
+#include "base/os/memory.h"
 #include "producer/frame_type.h"
 #include "producer/sonopipe_producer.h"
 
@@ -35,7 +36,7 @@ struct sono_producer {
 
     char *slots;
     size_t n_slots;
-    sono_shared_event *room; /* rings when a slot comes free */
+    sono_shared_event *room; /* It is signalled when a slot comes free. */
 
     /* The frame that was last begun. */
     size_t slot, n_published;

@@ -2,9 +2,9 @@
 #ifndef SONO_PRODUCER_MONITOR_H
 #define SONO_PRODUCER_MONITOR_H
 
-#include <errno.h>
-#include <unistd.h>
 #include <zmq.h>
+
+#include "base/os/process.h"
 
 /* A socket that gets a two-part message for each of these events, through an inproc:// address that
  * is not in use. NULL on failure. */
@@ -14,8 +14,8 @@ static inline void *sono_monitor_open(void *context, void *socket, const char *a
     const int no_limit = 0;
     void *monitor = zmq_socket(context, ZMQ_PAIR);
     if (!monitor || (zmq_setsockopt(monitor, ZMQ_RCVHWM, &no_limit, sizeof no_limit) == 0 &&
-                     TEMP_FAILURE_RETRY(zmq_socket_monitor(socket, address, events)) == 0 &&
-                     TEMP_FAILURE_RETRY(zmq_connect(monitor, address)) == 0))
+                     SONO_RETRY_INTERRUPTED(zmq_socket_monitor(socket, address, events)) == 0 &&
+                     SONO_RETRY_INTERRUPTED(zmq_connect(monitor, address)) == 0))
         return monitor;
     zmq_close(monitor);
     return NULL;

@@ -139,12 +139,12 @@ static sono_producer_status take_slot(sono_producer *p, double wait_s)
     sono_producer_status status = find_pipeline(p, wait_s);
     if (status != SONO_PRODUCER_OK)
         return status;
-    uint32_t n_rung = p->room->n_rung;
+    uint32_t n_signals = p->room->n_signals;
     if (p->link->is_closed(p))
         return sono_producer_fail_closed(p);
     if (find_free(p) == p->n_slots) {
         if (wait_s > 0)
-            sono_shared_event_wait(p->room, n_rung, wait_s);
+            sono_shared_event_wait(p->room, n_signals, wait_s);
         return SONO_PRODUCER_TIMEOUT;
     }
     /* The first look may have caught the middle of a batch as it came free, and frames batch only

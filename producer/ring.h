@@ -9,12 +9,13 @@
 #ifndef SONO_PRODUCER_RING_H
 #define SONO_PRODUCER_RING_H
 
-#include <fcntl.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "producer/event.h"
+#include "base/os/clock.h"
+#include "base/os/file.h"
+#include "base/os/memory.h"
 #include "producer/frame_type.h"
 
 #define SONO_RING_MAGIC UINT64_C(0x676e69726f6e6f73) /* "sonoring" */
@@ -49,33 +50,20 @@ typedef struct {
     sono_ring_slot slots[];
 } sono_ring;
 
-_Static_assert(offsetof(sono_ring, published) == 128, "version 1 has its bells here");
+_Static_assert(offsetof(sono_ring, published) == 128, "version 1 has its events here");
 
 typedef enum { SONO_RING_SECOND_PRODUCER = 1, SONO_RING_OTHER_FRAMES } sono_ring_refusal;
 
-/* Each is a lock on that byte of the file. */
+/* The numbers of the file's locks. */
 typedef enum { SONO_RING_OWNED, SONO_RING_READY, SONO_RING_PRODUCING } sono_ring_lock;
-
-static inline bool sono_ring_try_lock(int fd, sono_ring_lock which)
-{
-    struct flock lock = {.l_type = F_WRLCK, .l_start = which, .l_len = 1};
-    return fcntl(fd, F_OFD_SETLK, &lock) == 0;
-}
-
-/* By another. */
-static inline bool sono_ring_is_locked(int fd, sono_ring_lock which)
-{
-    struct flock lock = {.l_type = F_WRLCK, .l_start = which, .l_len = 1};
-    return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
-}
 
 static inline bool sono_is_ring_endpoint(const char *endpoint)
 {
     return strncmp(endpoint, "shm://", strlen("shm://")) == 0;
 }
 
-/* The name for shm_open, whose prefix keeps us off other programs' objects. False if the endpoint
- * breaks SONO_RING_NAME_RULE. */
+/* The shared memory's name, whose prefix keeps us off other programs' objects. False if the
+ * endpoint breaks SONO_RING_NAME_RULE. */
 static inline bool sono_ring_path(char out[SONO_RING_PATH_BYTES], const char *endpoint)
 {
     const char *name = endpoint + strlen("shm://");

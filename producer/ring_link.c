@@ -1,10 +1,9 @@
 /* The producer's end of a shared ring. */
 #include <errno.h>
 #include <inttypes.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 
 #include "base/common.h"
+#include "base/os/process.h"
 #include "producer/link.h"
 #include "producer/ring.h"
 
@@ -31,42 +30,41 @@ static void detach(sono_producer *p)
 {
     ring_link *r = p->state;
     if (r->ring)
-        munmap(r->ring, r->mapped_bytes);
+        sono_pages_free(r->ring, r->mapped_bytes);
     if (r->fd >= 0)
-        close(r->fd);
+        sono_file_close(r->fd);
     r->ring = NULL;
     r->fd = -1;
 }
 
-static sono_producer_status fail_errno(sono_producer *p)
+static sono_producer_status fail_errno(sono_producer *p, int errnum)
 {
     char buffer[128];
     return sono_producer_fail(p, SONO_PRODUCER_ERROR, "%s",
-                              strerror_r(errno, buffer, sizeof buffer));
+                              strerror_r(errnum, buffer, sizeof buffer));
 }
 
 static sono_producer_status map(sono_producer *p)
 {
     ring_link *r = p->state;
-    struct stat file;
-    r->fd = shm_open(r->path, O_RDWR, 0);
-    if (r->fd < 0 && errno == ENOENT)
+    sono_file_info file;
+    int errnum = sono_shared_memory_open(&r->fd, r->path, false);
+    if (errnum == ENOENT)
         return SONO_PRODUCER_TIMEOUT;
-    if (r->fd < 0 && errno != EACCES)
-        return fail_errno(p);
+    if (errnum && errnum != EACCES)
+        return fail_errno(p, errnum);
     /* The size is final only once the ring is ready. */
-    bool is_ready = r->fd >= 0 && sono_ring_is_locked(r->fd, SONO_RING_READY);
-    if (r->fd < 0 || fstat(r->fd, &file) != 0 || file.st_uid != geteuid())
+    bool is_ready = r->fd >= 0 && sono_file_is_locked_by_another(r->fd, SONO_RING_READY);
+    if (r->fd < 0 || sono_file_inspect(&file, r->fd) || file.owner != sono_process_user())
         return sono_producer_fail(p, SONO_PRODUCER_ERROR, "the ring belongs to another user");
     if (!is_ready)
         return SONO_PRODUCER_TIMEOUT;
-    if (file.st_mode & (S_IRWXG | S_IRWXO))
+    if (!file.is_private)
         return sono_producer_fail(p, SONO_PRODUCER_ERROR, "the ring is open to other users");
-    r->mapped_bytes = (size_t)file.st_size;
-    void *memory =
-        mmap(NULL, r->mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, r->fd, 0);
-    if (memory == MAP_FAILED)
-        return fail_errno(p);
+    r->mapped_bytes = file.bytes;
+    void *memory;
+    if ((errnum = sono_shared_memory_map(&memory, r->fd, r->mapped_bytes)))
+        return fail_errno(p, errnum);
     r->ring = memory;
     return SONO_PRODUCER_OK;
 }
@@ -94,8 +92,8 @@ static sono_producer_status check_frames(sono_producer *p, const sono_ring *ring
 /* Tells the pipeline, whose user would otherwise wait for frames with no word of the cause. */
 static sono_producer_status report_refusal(sono_ring *ring, sono_ring_refusal cause)
 {
-    ring->refusal = (uint64_t)getpid() << 8 | cause;
-    sono_shared_event_ring(&ring->published);
+    ring->refusal = (uint64_t)sono_process_id() << 8 | cause;
+    sono_shared_event_signal(&ring->published);
     return SONO_PRODUCER_ERROR;
 }
 
@@ -119,13 +117,13 @@ static sono_producer_status attach(sono_producer *p)
         n_slots > (offset - sizeof *ring) / sizeof(sono_ring_slot) ||
         n_slots > (r->mapped_bytes - offset) / p->frame_bytes)
         return sono_producer_fail(p, SONO_PRODUCER_ERROR, "the ring's header is damaged");
-    if (!sono_ring_try_lock(r->fd, SONO_RING_PRODUCING)) {
+    if (sono_file_lock(r->fd, SONO_RING_PRODUCING) != 0) {
         sono_producer_fail(p, SONO_PRODUCER_ERROR,
                            "another producer is feeding the ring: process %" PRIu32,
                            (uint32_t)ring->producer_pid);
         return report_refusal(ring, SONO_RING_SECOND_PRODUCER);
     }
-    ring->producer_pid = (uint32_t)getpid();
+    ring->producer_pid = sono_process_id();
     for (size_t i = 0; i < n_slots; i++)
         r->last_ticket = SONO_MAX(r->last_ticket, ring->slots[i].ticket);
     ring->n_producers++;
@@ -140,9 +138,8 @@ static sono_producer_status connect_ring(sono_producer *p, double wait_s)
     sono_producer_status status = attach(p);
     if (status != SONO_PRODUCER_OK)
         detach(p);
-    struct timespec pause = sono_timespec(fmin(wait_s, 0.01));
     if (status == SONO_PRODUCER_TIMEOUT && wait_s > 0)
-        nanosleep(&pause, NULL);
+        sono_sleep(fmin(wait_s, 0.01));
     return status;
 }
 
@@ -152,7 +149,7 @@ static bool is_closed(sono_producer *p)
     ring_link *r = p->state;
     double now_s = sono_now_s();
     if (now_s >= r->next_look_s) {
-        r->died = !sono_ring_is_locked(r->fd, SONO_RING_READY);
+        r->died = !sono_file_is_locked_by_another(r->fd, SONO_RING_READY);
         r->next_look_s = now_s + look_interval_s;
     }
     return r->died || r->ring->closed;
@@ -175,10 +172,10 @@ static sono_producer_status publish(sono_producer *p, size_t n_transmits)
         bool is_arrival = isnan(p->timestamp_s);
         slot->sequence = p->sequence;
         slot->is_arrival = is_arrival;
-        slot->timestamp_s = is_arrival ? sono_clock_s(CLOCK_REALTIME) : p->timestamp_s;
+        slot->timestamp_s = is_arrival ? sono_unix_time_s() : p->timestamp_s;
         slot->ticket = ++r->last_ticket;
     }
-    sono_shared_event_ring(&r->ring->published);
+    sono_shared_event_signal(&r->ring->published);
     /* acquire closes the ring and then takes what it holds, so only this look is conclusive. */
     return r->ring->closed ? sono_producer_fail_closed(p) : SONO_PRODUCER_OK;
 }
@@ -189,7 +186,7 @@ static sono_producer_status end(sono_producer *p, double wait_s)
     (void)wait_s;
     ring->next_sequence = p->next_sequence;
     ring->ended = 1;
-    sono_shared_event_ring(&ring->published);
+    sono_shared_event_signal(&ring->published);
     return SONO_PRODUCER_OK;
 }
 

@@ -52,7 +52,7 @@ static bool connect_new(connection *c, const sono_producer *p, const char *monit
     return c->monitor && set_option(c->socket, ZMQ_IMMEDIATE, 1) &&
            set_option(c->socket, ZMQ_SNDHWM, 0) && set_option(c->socket, ZMQ_LINGER, 0) &&
            set_option(c->socket, ZMQ_IPV6, strchr(p->endpoint, '[') != NULL) &&
-           TEMP_FAILURE_RETRY(zmq_connect(c->socket, p->endpoint)) == 0;
+           SONO_RETRY_INTERRUPTED(zmq_connect(c->socket, p->endpoint)) == 0;
 }
 
 static void disconnect(const connection *c)
@@ -114,7 +114,7 @@ static void let_go(void *data, void *hint)
     slot_use *use = hint;
     (void)data;
     if (--use->n_messages == 0)
-        sono_shared_event_ring(use->room);
+        sono_shared_event_signal(use->room);
 }
 
 static size_t write_header(char *text, size_t size, const sono_producer *p, size_t n_transmits)

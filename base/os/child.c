@@ -1,13 +1,25 @@
+/* A host that calls wait() must get only its own children. Linux hides a child that was cloned
+ * with no exit signal, but only until it calls exec. So the host's child is a keeper that never
+ * does: it shares the host's memory, starts the program as its own child, and waits for it. */
 #include "base/os/child.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/futex.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include "base/os/disk.h"
 
 #define UNSANITIZED __attribute__((no_sanitize("address", "thread", "undefined")))
 
@@ -17,14 +29,20 @@ int plain_clone(int (*run)(void *), void *stack, int flags, void *context, ...) 
 static atomic_bool needs_no_keeper;
 
 typedef struct {
+    const char *path;
+    char *const *words;
+    const posix_spawn_file_actions_t *actions;
+} command;
+
+typedef struct {
     sono_child *child;
-    const sono_program *program;
+    const command *program;
     int cause;
 } order;
 
 void sono_children_need_no_keeper(void) { needs_no_keeper = true; }
 
-static int spawn(pid_t *out, const sono_program *p)
+static int spawn(pid_t *out, const command *p)
 {
     return posix_spawn(out, p->path, p->actions, NULL, p->words, environ);
 }
@@ -51,7 +69,7 @@ UNSANITIZED static int keep(void *context)
 
 /* The kernel clears is_starting if the keeper is killed. No sanitizer's code may run meanwhile,
  * since the keeper has its record of this thread too. */
-UNSANITIZED static int start_keeper(sono_child *child, const sono_program *program)
+UNSANITIZED static int start_keeper(sono_child *child, const command *program)
 {
     order o = {child, program, ECHILD};
     child->is_starting = true;
@@ -65,7 +83,8 @@ UNSANITIZED static int start_keeper(sono_child *child, const sono_program *progr
     return o.cause;
 }
 
-int sono_child_start(sono_child *child, const sono_program *program)
+/* The program starts with every signal blocked. */
+static int start_blocked(sono_child *child, const command *program)
 {
     sigset_t all, before;
     sigfillset(&all);
@@ -75,9 +94,114 @@ int sono_child_start(sono_child *child, const sono_program *program)
     return cause;
 }
 
-void sono_child_wait(sono_child *child)
+/* The host's standard descriptors may be closed, and the child's are about to be replaced. */
+static int open_program(const char *name)
 {
-    if (child->pid)
-        TEMP_FAILURE_RETRY(waitpid(child->pid, NULL, __WALL));
+    int low = memfd_create(name, MFD_CLOEXEC);
+    if (low < 0 || low > STDERR_FILENO)
+        return low;
+    int high = fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(low);
+    return high;
+}
+
+static int write_program(int fd, sono_bytes program)
+{
+    if (program.bytes > sono_disk_size_limit())
+        return EFBIG;
+    return sono_disk_write(fd, program.data, program.bytes, 0);
+}
+
+static int start_connected(sono_child *child, const char *name, int program, int socket)
+{
+    char path[32];
+    posix_spawn_file_actions_t actions;
+    snprintf(path, sizeof path, "/proc/self/fd/%d", program);
+    posix_spawn_file_actions_init(&actions);
+    int cause = posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
+    for (int fd = STDOUT_FILENO; !cause && fd <= STDERR_FILENO; fd++)
+        cause = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_WRONLY, 0);
+    if (!cause)
+        cause = start_blocked(child, &(command){path, (char *[]){(char *)name, NULL}, &actions});
+    posix_spawn_file_actions_destroy(&actions);
+    return cause;
+}
+
+int sono_child_start(sono_child *child, const char *name, sono_bytes program)
+{
+    int ends[2];
     child->pid = 0;
+    child->parent_pid = getpid();
+    child->socket = -1;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
+        return errno;
+    child->socket = ends[0];
+    int fd = open_program(name);
+    int cause = fd < 0 ? errno : write_program(fd, program);
+    if (!cause)
+        cause = start_connected(child, name, fd, ends[1]);
+    if (fd >= 0 && close(fd) != 0 && !cause)
+        cause = errno;
+    close(ends[1]);
+    return cause;
+}
+
+bool sono_child_is_ours(const sono_child *child) { return child->parent_pid == getpid(); }
+
+void sono_child_end(sono_child *child)
+{
+    if (sono_child_is_ours(child)) {
+        shutdown(child->socket, SHUT_RDWR);
+        if (child->pid)
+            TEMP_FAILURE_RETRY(waitpid(child->pid, NULL, __WALL));
+    }
+    if (child->socket >= 0)
+        close(child->socket);
+}
+
+/* passed_fd goes with the first byte, unless it is negative. */
+static bool send_parts(int socket, struct iovec *parts, size_t n_parts, int passed_fd)
+{
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof passed_fd)] = {0};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = n_parts};
+    if (passed_fd >= 0) {
+        const struct cmsghdr header = {CMSG_LEN(sizeof passed_fd), SOL_SOCKET, SCM_RIGHTS};
+        memcpy(control, &header, sizeof header);
+        memcpy(control + CMSG_LEN(0), &passed_fd, sizeof passed_fd);
+        message.msg_control = control;
+        message.msg_controllen = sizeof control;
+    }
+    while (message.msg_iovlen) {
+        ssize_t n = TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL));
+        if (n < 0)
+            return false;
+        message.msg_controllen = 0;
+        for (; message.msg_iovlen && (size_t)n >= message.msg_iov->iov_len; message.msg_iovlen--)
+            n -= (ssize_t)message.msg_iov++->iov_len;
+        if (message.msg_iovlen)
+            *message.msg_iov = (struct iovec){(char *)message.msg_iov->iov_base + n,
+                                              message.msg_iov->iov_len - (size_t)n};
+    }
+    return true;
+}
+
+void sono_child_send(sono_child *child, const sono_bytes *parts, size_t n_parts, int passed_fd)
+{
+    struct iovec vectors[SONO_CHILD_MAX_PARTS];
+    for (size_t i = 0; i < n_parts; i++)
+        vectors[i] = (struct iovec){(void *)parts[i].data, parts[i].bytes};
+    if (!send_parts(child->socket, vectors, n_parts, passed_fd))
+        shutdown(child->socket, SHUT_WR);
+}
+
+bool sono_child_receive(sono_child *child, void *to, size_t bytes)
+{
+    for (size_t at = 0; at < bytes;) {
+        ssize_t n =
+            TEMP_FAILURE_RETRY(recv(child->socket, (char *)to + at, bytes - at, MSG_WAITALL));
+        if (n <= 0)
+            return false;
+        at += (size_t)n;
+    }
+    return true;
 }

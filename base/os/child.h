@@ -1,38 +1,46 @@
-/* Starting a process inside another program's, without that program's noticing.
- *
- * A host that calls wait() must get only its own children. Linux hides a child that was cloned
- * with no exit signal, but only until it calls exec. So the host's child is a keeper that never
- * does: it shares the host's memory, starts the program as its own child, and waits for it. */
+/* A program of ours that runs in a process of its own, and a connection to it. The host program
+ * does not notice that process. base/os/parent.h is the other side. */
 #ifndef SONO_BASE_OS_CHILD_H
 #define SONO_BASE_OS_CHILD_H
 
-#include <spawn.h>
 #include <stdatomic.h>
 
 #include "base/common.h"
 
-enum { SONO_KEEPER_STACK_BYTES = 1 << 16 };
+enum { SONO_KEEPER_STACK_BYTES = 1 << 16, SONO_CHILD_MAX_PARTS = 8 };
 
-/* It starts zeroed, and must stay where it is until it has been waited for. */
+/* Only base/os reads its members. It must stay where it is until it has been ended. */
 typedef struct {
-    pid_t pid;
+    int pid, parent_pid, socket;
     atomic_int is_starting;
     _Alignas(16) char keeper_stack[SONO_KEEPER_STACK_BYTES];
 } sono_child;
 
 typedef struct {
-    const char *path;
-    char *const *words;
-    const posix_spawn_file_actions_t *actions;
-} sono_program;
+    const void *data;
+    size_t bytes;
+} sono_bytes;
 
-/* The program starts with every signal blocked. Returns 0 or an errno value. The caller waits for
- * the child, after a failure too. */
-int sono_child_start(sono_child *child, const sono_program *program);
-void sono_child_wait(sono_child *child);
+/* Starts a program whose file is held in memory. It ignores Ctrl-C, so it goes on serving a run
+ * that is stopping, and its output is discarded. Returns 0 or an errno value. The caller ends the
+ * child, after a failure too. */
+int sono_child_start(sono_child *child, const char *name, sono_bytes program);
 
-/* For a process that is all ours. Its children need no keeper, which `ps` would list with the whole
- * of the process's memory. */
+/* Closes the connection, at which the program must exit, and waits for that. */
+void sono_child_end(sono_child *child);
+
+/* This is false in a fork of the host, which may only end its copy. */
+bool sono_child_is_ours(const sono_child *child);
+
+/* Sends up to SONO_CHILD_MAX_PARTS parts, and with them an open file unless passed_fd is negative.
+ * If that fails, what the child has already sent can still be received. */
+void sono_child_send(sono_child *child, const sono_bytes *parts, size_t n_parts, int passed_fd);
+
+/* Returns false if the child has gone before it has sent this much. */
+bool sono_child_receive(sono_child *child, void *to, size_t bytes);
+
+/* For a process that is all ours, where children need not be hidden. Hiding one takes a further
+ * process, which `ps` lists with the whole of our memory. */
 void sono_children_need_no_keeper(void);
 
 #endif

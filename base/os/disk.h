@@ -8,10 +8,10 @@
 int sono_disk_read(int fd, void *to, size_t bytes, size_t offset, sono_threads *threads);
 int sono_disk_write(int fd, const void *from, size_t bytes, size_t offset);
 
-/* The largest file that this process may make. Writing beyond it would raise SIGXFSZ. */
+/* The largest file that this process may make. Writing beyond it would end the process. */
 size_t sono_disk_size_limit(void);
 
-/* Words for an error value; SONO_ERR_IO with no key. */
+/* Fails with SONO_ERR_IO and the text of an errno value. The message names no key. */
 sono_status sono_disk_fail(sono_error *err, int errnum);
 
 #endif

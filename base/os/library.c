@@ -21,3 +21,12 @@ sono_status sono_library_load(const char *file, bool isolated, const sono_symbol
     }
     return SONO_OK;
 }
+
+sono_status sono_library_open(void **out, const char *path, sono_error *err)
+{
+    *out = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    return *out ? SONO_OK : sono_refuse(err, NULL, "%s", dlerror());
+}
+
+void *sono_library_find(void *library, const char *name) { return dlsym(library, name); }
+void sono_library_close(void *library) { dlclose(library); }

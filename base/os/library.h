@@ -1,4 +1,4 @@
-/* Shared libraries that are loaded only once a stage needs them. */
+/* Shared libraries that are loaded only once they are needed. */
 #ifndef SONO_BASE_OS_LIBRARY_H
 #define SONO_BASE_OS_LIBRARY_H
 
@@ -16,6 +16,13 @@ typedef struct {
  * prefers its own dependencies' to the host's: MATLAB has a BLAS whose integers are wider. */
 sono_status sono_library_load(const char *file, bool isolated, const sono_symbol *symbols,
                               const char *remedy, sono_error *err);
+
+/* Opens the library at an absolute path. Errors name no key. */
+sono_status sono_library_open(void **out, const char *path, sono_error *err);
+
+/* Returns NULL if it defines no such name. */
+void *sono_library_find(void *library, const char *name);
+void sono_library_close(void *library);
 
 SONO_END_C
 

@@ -1,9 +1,12 @@
 #include "base/os/machine.h"
 
+#include <errno.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 /* The number after `label` at the start of a line, times `unit`; SIZE_MAX if there is none. */
 static size_t read_size(const char *path, const char *label, size_t unit)
@@ -32,3 +35,40 @@ size_t sono_host_free_bytes(void)
     size_t unmapped = limit.rlim_cur - (mapped == SIZE_MAX ? 0 : SONO_MIN(mapped, limit.rlim_cur));
     return SONO_MIN(SONO_MIN(available, container), unmapped);
 }
+
+_Static_assert(sizeof(sono_cores) == sizeof(cpu_set_t), "");
+
+size_t sono_cores_count(const sono_cores *cores)
+{
+    size_t n = 0;
+    for (size_t i = 0; i < SONO_COUNT(cores->bits); i++)
+        n += (size_t)__builtin_popcountll(cores->bits[i]);
+    return n;
+}
+
+static sono_cores cores_of(pid_t process)
+{
+    cpu_set_t set;
+    sono_cores cores = {0};
+    if (sched_getaffinity(process, sizeof set, &set) == 0)
+        memcpy(&cores, &set, sizeof set);
+    return cores;
+}
+
+sono_cores sono_cores_own(void) { return cores_of(0); }
+sono_cores sono_cores_of_parent(void) { return cores_of(getppid()); }
+
+bool sono_cores_bind(const sono_cores *cores)
+{
+    cpu_set_t set;
+    memcpy(&set, cores, sizeof set);
+    return sched_setaffinity(0, sizeof set, &set) == 0;
+}
+
+void sono_machine_name(char *name, size_t size)
+{
+    memset(name, 0, size);
+    gethostname(name, size - 1);
+}
+
+int sono_random_bytes(void *out, size_t bytes) { return getentropy(out, bytes) ? errno : 0; }

@@ -2,11 +2,11 @@
 
 #include <arpa/inet.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 enum { PASSWD_BYTES = 8192, IPV4_WORD = 3 };
@@ -17,6 +17,11 @@ typedef struct {
     unsigned port;
 } tcp_address;
 
+static tcp_address map_ipv4(uint32_t host, unsigned port)
+{
+    return (tcp_address){{.s6_addr32 = {0, 0, htonl(UINT16_MAX), htonl(host)}}, port};
+}
+
 static tcp_address read_address(const struct sockaddr *address)
 {
     if (address->sa_family == AF_INET6) {
@@ -24,8 +29,7 @@ static tcp_address read_address(const struct sockaddr *address)
         return (tcp_address){v6->sin6_addr, ntohs(v6->sin6_port)};
     }
     const struct sockaddr_in *v4 = (const struct sockaddr_in *)address;
-    return (tcp_address){{.s6_addr32 = {0, 0, htonl(UINT16_MAX), v4->sin_addr.s_addr}},
-                         ntohs(v4->sin_port)};
+    return map_ipv4(ntohl(v4->sin_addr.s_addr), ntohs(v4->sin_port));
 }
 
 static bool is_ipv4(const tcp_address *a) { return IN6_IS_ADDR_V4MAPPED(&a->host); }
@@ -47,7 +51,7 @@ static char *write_address(char *text, const tcp_address *a, size_t first_word)
 
 /* After its two addresses a row has the state, queues, timer, retransmits, user, timeout and inode.
  * A socket that its process has closed has inode 0, and may be listed as root's. */
-static uid_t read_owner(char *row)
+static sono_user read_owner(char *row)
 {
     enum { USER_COLUMN = 4, INODE_COLUMN = 6 };
     const char *columns[INODE_COLUMN + 1];
@@ -56,19 +60,19 @@ static uid_t read_owner(char *row)
         row += strcspn(row, " ");
     }
     return strtoull(columns[INODE_COLUMN], NULL, 10)
-               ? (uid_t)strtoul(columns[USER_COLUMN], NULL, 10)
+               ? (sono_user)strtoul(columns[USER_COLUMN], NULL, 10)
                : SONO_UNKNOWN_USER;
 }
 
-static uid_t search_table(const char *path, size_t first_word, const tcp_address *from,
-                          const tcp_address *to)
+static sono_user search_table(const char *path, size_t first_word, const tcp_address *from,
+                              const tcp_address *to)
 {
     char wanted[96], line[512];
     write_address(write_address(wanted, from, first_word), to, first_word);
     FILE *table = fopen(path, "re");
     if (!table)
         return SONO_UNKNOWN_USER;
-    uid_t owner = SONO_UNKNOWN_USER;
+    sono_user owner = SONO_UNKNOWN_USER;
     while (owner == SONO_UNKNOWN_USER && fgets(line, sizeof line, table)) {
         char *found = strstr(line, wanted);
         if (found)
@@ -78,20 +82,24 @@ static uid_t search_table(const char *path, size_t first_word, const tcp_address
     return owner;
 }
 
-uid_t sono_peer_tcp_owner(const struct sockaddr *from, const struct sockaddr *to)
+static sono_user find_owner(tcp_address from, tcp_address to)
 {
     /* A table is read in pieces, and a row can be missed while other sockets come and go. */
     enum { N_TRIES = 3 };
-    tcp_address a = read_address(from), b = read_address(to);
-    uid_t owner = SONO_UNKNOWN_USER;
+    sono_user owner = SONO_UNKNOWN_USER;
     for (int i = 0; i < N_TRIES && owner == SONO_UNKNOWN_USER; i++) {
-        if (is_ipv4(&a))
-            owner = search_table("/proc/net/tcp", IPV4_WORD, &a, &b);
+        if (is_ipv4(&from))
+            owner = search_table("/proc/net/tcp", IPV4_WORD, &from, &to);
         /* An IPv6 socket can connect to an IPv4 address too. */
         if (owner == SONO_UNKNOWN_USER)
-            owner = search_table("/proc/net/tcp6", 0, &a, &b);
+            owner = search_table("/proc/net/tcp6", 0, &from, &to);
     }
     return owner;
+}
+
+sono_user sono_peer_tcp_owner(uint32_t from, int from_port, uint32_t to, int to_port)
+{
+    return find_owner(map_ipv4(from, (unsigned)from_port), map_ipv4(to, (unsigned)to_port));
 }
 
 static void name_address(char name[SONO_PEER_NAME_BYTES], const tcp_address *a)
@@ -109,7 +117,7 @@ sono_peer sono_peer_identify(int fd)
     sono_peer peer = {.is_local = true, .user = SONO_UNKNOWN_USER, .name = "a peer that has left"};
     union {
         struct sockaddr any;
-        struct sockaddr_storage room;
+        struct sockaddr_storage largest;
     } ours = {0}, theirs = {0};
     struct ucred process;
     if (getsockname(fd, &ours.any, &(socklen_t){sizeof ours}) != 0)
@@ -124,18 +132,18 @@ sono_peer sono_peer_identify(int fd)
         name_address(peer.name, &from);
         peer.is_local = is_loopback(&to);
         if (peer.is_local)
-            peer.user = sono_peer_tcp_owner(&theirs.any, &ours.any);
+            peer.user = find_owner(from, to);
     }
     return peer;
 }
 
-static sono_status find_user(uid_t *out, const char *name, sono_error *err)
+static sono_status find_user(sono_user *out, const char *name, sono_error *err)
 {
     char buffer[PASSWD_BYTES];
     struct passwd entry, *found = NULL;
     unsigned long long number = strtoull(name, NULL, 10);
     if (*name && !name[strspn(name, "0123456789")] && number < SONO_UNKNOWN_USER)
-        *out = (uid_t)number;
+        *out = (sono_user)number;
     else if (getpwnam_r(name, &entry, buffer, sizeof buffer, &found) == 0 && found)
         *out = found->pw_uid;
     else
@@ -150,7 +158,7 @@ sono_status sono_users_parse(sono_users *out, const char *text, sono_error *err)
 {
     *out = (sono_users){.has_everyone = strcmp(text, "*") == 0};
     for (bool has_more = !out->has_everyone; has_more;) {
-        char name[LOGIN_NAME_MAX];
+        char name[SONO_USER_NAME_BYTES];
         text += strspn(text, " ");
         size_t length = strcspn(text, ",");
         snprintf(name, sizeof name, "%.*s", (int)SONO_MIN(length, sizeof name), text);
@@ -163,7 +171,7 @@ sono_status sono_users_parse(sono_users *out, const char *text, sono_error *err)
     return SONO_OK;
 }
 
-bool sono_users_allow(const sono_users *users, uid_t user)
+bool sono_users_allow(const sono_users *users, sono_user user)
 {
     for (size_t i = 0; i < users->n; i++)
         if (users->ids[i] == user)
@@ -171,7 +179,7 @@ bool sono_users_allow(const sono_users *users, uid_t user)
     return users->has_everyone || user == geteuid();
 }
 
-void sono_user_name(char *name, size_t size, uid_t user)
+void sono_user_name(char *name, size_t size, sono_user user)
 {
     char buffer[PASSWD_BYTES];
     struct passwd entry, *found = NULL;
@@ -181,9 +189,9 @@ void sono_user_name(char *name, size_t size, uid_t user)
         snprintf(name, size, "%u", (unsigned)user);
 }
 
-sono_status sono_refuse_foreign_file(sono_error *err, const char *path, uid_t owner)
+sono_status sono_refuse_foreign_file(sono_error *err, const char *path, sono_user owner)
 {
-    char user[LOGIN_NAME_MAX];
+    char user[SONO_USER_NAME_BYTES];
     sono_user_name(user, sizeof user, owner);
     return sono_refuse(err, "endpoint",
                        "\"%s\" belongs to another user, %s. If no run of theirs is using it, it is "

@@ -2,16 +2,12 @@
 #ifndef SONO_BASE_OS_PERMISSIONS_H
 #define SONO_BASE_OS_PERMISSIONS_H
 
-#include <sys/types.h>
+#include "base/os/file.h"
 
-#include "base/common.h"
-
-/* Zeroed, it stands for those that any new file gets. */
+/* Only base/os reads its members. Zeroed, it stands for the permissions of any new file. */
 typedef struct {
     bool are_known;
-    mode_t mode;
-    uid_t owner;
-    gid_t group;
+    uint32_t mode, owner, group;
     size_t acl_bytes;
     char acl[1024];
 } sono_permissions;
@@ -20,9 +16,9 @@ typedef struct {
 sono_permissions sono_permissions_of(const char *path);
 
 /* The mode with which to create a file that is then to be given them. */
-static inline mode_t sono_permissions_first_mode(const sono_permissions *p)
+static inline sono_file_mode sono_permissions_first_mode(const sono_permissions *p)
 {
-    return p->are_known ? 0600 : 0666;
+    return p->are_known ? SONO_FILE_CREATE_PRIVATE : SONO_FILE_CREATE;
 }
 
 /* Whatever the user or the disk cannot grant is withheld. */

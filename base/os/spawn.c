@@ -1,21 +1,34 @@
 #include "base/os/spawn.h"
 
-void sono_block_signals(sigset_t *before)
+#include <signal.h>
+#include <string.h>
+
+_Static_assert(sizeof(sono_signal_mask) == sizeof(sigset_t), "");
+
+void sono_block_signals(sono_signal_mask *before)
 {
     /* Blocked, these would end the process without its crash handler. */
     static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
-    sigset_t blocked;
+    sigset_t blocked, mask = {0};
     sigfillset(&blocked);
     for (size_t i = 0; i < SONO_COUNT(faults); i++)
         sigdelset(&blocked, faults[i]);
-    pthread_sigmask(SIG_BLOCK, &blocked, before);
+    pthread_sigmask(SIG_BLOCK, &blocked, &mask);
+    memcpy(before, &mask, sizeof mask);
+}
+
+void sono_restore_signals(const sono_signal_mask *before)
+{
+    sigset_t mask;
+    memcpy(&mask, before, sizeof mask);
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }
 
 sono_status sono_spawn(pthread_t *out, void *(*run)(void *), void *context, sono_error *err)
 {
-    sigset_t before;
+    sono_signal_mask before;
     sono_block_signals(&before);
     int cause = pthread_create(out, NULL, run, context);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    sono_restore_signals(&before);
     return cause ? sono_fail(err, SONO_ERR_MEMORY, NULL, "cannot start a thread") : SONO_OK;
 }

@@ -3,7 +3,6 @@
 #define SONO_BASE_OS_SPAWN_H
 
 #include <pthread.h>
-#include <signal.h>
 
 #include "base/error.h"
 
@@ -11,7 +10,13 @@
  * threads of its choice, and would cut ZeroMQ's and CivetWeb's calls short. */
 sono_status sono_spawn(pthread_t *out, void *(*run)(void *), void *context, sono_error *err);
 
-/* Gives the calling thread that mask, for a library's threads to inherit. */
-void sono_block_signals(sigset_t *before);
+typedef struct {
+    uint64_t bits[16];
+} sono_signal_mask;
+
+/* Between these two, the calling thread blocks the same signals, so any threads that a library
+ * starts meanwhile block them too. */
+void sono_block_signals(sono_signal_mask *before);
+void sono_restore_signals(const sono_signal_mask *before);
 
 #endif

@@ -1,18 +1,13 @@
 #include "formats/containers/hdf5_process.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include "base/os/child.h"
-#include "base/os/disk.h"
 
 /* From cmake/hdf5_program.cmake. */
 extern const unsigned char sono_hdf5_program[];
@@ -22,8 +17,6 @@ enum { MOST_IDLE = 2 };
 
 struct sono_hdf5_process {
     sono_child child;
-    pid_t parent;
-    int socket;
     pthread_mutex_t lock;
     bool has_failed; /* at any call, after which the library's state is not to be trusted */
     sono_error end;  /* why it can answer no more; its status is SONO_OK until then */
@@ -33,125 +26,41 @@ struct sono_hdf5_process {
 static _Atomic(sono_hdf5_process *) idle[MOST_IDLE];
 static atomic_size_t n_holds;
 
-/* The host's standard descriptors may be closed, and the child's are about to be replaced. */
-static int open_program(void)
-{
-    int low = memfd_create("sonopipe-hdf5", MFD_CLOEXEC);
-    if (low < 0 || low > STDERR_FILENO)
-        return low;
-    int high = fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    close(low);
-    return high;
-}
-
-static int write_program(int fd)
-{
-    if (sono_hdf5_program_bytes > sono_disk_size_limit())
-        return EFBIG;
-    return sono_disk_write(fd, sono_hdf5_program, sono_hdf5_program_bytes, 0);
-}
-
-/* Returns 0 or an errno value. The child blocks every signal, so that Ctrl-C, which goes to the
- * whole group, leaves it serving a run that is still stopping. It ends when its socket closes. */
-static int spawn(sono_child *child, int program, int socket)
-{
-    char path[32], name[] = "sonopipe-hdf5";
-    posix_spawn_file_actions_t actions;
-    snprintf(path, sizeof path, "/proc/self/fd/%d", program);
-    posix_spawn_file_actions_init(&actions);
-    int cause = posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
-    for (int fd = STDOUT_FILENO; !cause && fd <= STDERR_FILENO; fd++)
-        cause = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_WRONLY, 0);
-    if (!cause)
-        cause = sono_child_start(child, &(sono_program){path, (char *[]){name, NULL}, &actions});
-    posix_spawn_file_actions_destroy(&actions);
-    return cause;
-}
-
-static int start(sono_hdf5_process *p)
-{
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
-        return errno;
-    p->socket = ends[0];
-    int program = open_program();
-    int cause = program < 0 ? errno : write_program(program);
-    if (!cause)
-        cause = spawn(&p->child, program, ends[1]);
-    if (program >= 0 && close(program) != 0 && !cause)
-        cause = errno;
-    close(ends[1]);
-    return cause;
-}
-
 static sono_status create(sono_hdf5_process **out, sono_error *err)
 {
     char buffer[128];
     sono_hdf5_process *p = *out = calloc(1, sizeof *p);
     if (!p)
         return sono_fail_memory(err);
-    p->parent = getpid();
-    p->socket = -1;
     pthread_mutex_init(&p->lock, NULL);
-    int cause = start(p);
+    int cause = sono_child_start(&p->child, "sonopipe-hdf5",
+                                 (sono_bytes){sono_hdf5_program, sono_hdf5_program_bytes});
     if (cause)
         sono_error_set(&p->end, SONO_ERR_IO, NULL, "cannot start the process that reads HDF5: %s",
                        strerror_r(cause, buffer, sizeof buffer));
     return SONO_OK;
 }
 
-/* A fork of the host has a copy of the socket, but the child is not its own. */
-static bool is_ours(const sono_hdf5_process *p) { return p->parent == getpid(); }
-
 static void destroy(sono_hdf5_process *p)
 {
     if (!p)
         return;
-    if (is_ours(p)) {
-        shutdown(p->socket, SHUT_RDWR);
-        sono_child_wait(&p->child);
+    if (sono_child_is_ours(&p->child))
         pthread_mutex_destroy(&p->lock);
-    }
-    if (p->socket >= 0)
-        close(p->socket);
+    sono_child_end(&p->child);
     free(p);
 }
 
-/* passed_fd goes with the first byte, unless it is negative. */
-static bool send_parts(int socket, struct iovec *parts, size_t n_parts, int passed_fd)
+static void send_request(sono_hdf5_process *p, sono_hdf5_call *call, int passed_fd)
 {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof passed_fd)] = {0};
-    struct msghdr message = {.msg_iov = parts, .msg_iovlen = n_parts};
-    if (passed_fd >= 0) {
-        const struct cmsghdr header = {CMSG_LEN(sizeof passed_fd), SOL_SOCKET, SCM_RIGHTS};
-        memcpy(control, &header, sizeof header);
-        memcpy(control + CMSG_LEN(0), &passed_fd, sizeof passed_fd);
-        message.msg_control = control;
-        message.msg_controllen = sizeof control;
-    }
-    while (message.msg_iovlen) {
-        ssize_t n = TEMP_FAILURE_RETRY(sendmsg(socket, &message, MSG_NOSIGNAL));
-        if (n < 0)
-            return false;
-        message.msg_controllen = 0;
-        for (; message.msg_iovlen && (size_t)n >= message.msg_iov->iov_len; message.msg_iovlen--)
-            n -= (ssize_t)message.msg_iov++->iov_len;
-        if (message.msg_iovlen)
-            *message.msg_iov = (struct iovec){(char *)message.msg_iov->iov_base + n,
-                                              message.msg_iov->iov_len - (size_t)n};
-    }
-    return true;
-}
-
-static bool send_request(const sono_hdf5_process *p, sono_hdf5_call *call, int passed_fd)
-{
-    struct iovec parts[1 + SONO_HDF5_MAX_TEXTS] = {{&call->request, sizeof call->request}};
+    _Static_assert(1 + SONO_HDF5_MAX_TEXTS <= SONO_CHILD_MAX_PARTS, "");
+    sono_bytes parts[1 + SONO_HDF5_MAX_TEXTS] = {{&call->request, sizeof call->request}};
     size_t n = 0;
     for (; n < SONO_HDF5_MAX_TEXTS && call->texts[n]; n++) {
-        parts[1 + n] = (struct iovec){(char *)call->texts[n], strlen(call->texts[n]) + 1};
-        call->request.text_bytes += parts[1 + n].iov_len;
+        parts[1 + n] = (sono_bytes){call->texts[n], strlen(call->texts[n]) + 1};
+        call->request.text_bytes += parts[1 + n].bytes;
     }
-    return send_parts(p->socket, parts, 1 + n, passed_fd);
+    sono_child_send(&p->child, parts, 1 + n, passed_fd);
 }
 
 static sono_status note_lost(sono_hdf5_process *p)
@@ -162,13 +71,7 @@ static sono_status note_lost(sono_hdf5_process *p)
 
 static sono_status receive(sono_hdf5_process *p, void *to, size_t bytes)
 {
-    for (size_t at = 0; at < bytes;) {
-        ssize_t n = TEMP_FAILURE_RETRY(recv(p->socket, (char *)to + at, bytes - at, MSG_WAITALL));
-        if (n <= 0)
-            return note_lost(p);
-        at += (size_t)n;
-    }
-    return SONO_OK;
+    return sono_child_receive(&p->child, to, bytes) ? SONO_OK : note_lost(p);
 }
 
 /* Damage can make the library write over the child's own records. */
@@ -218,8 +121,7 @@ static sono_status exchange(sono_hdf5_process *p, sono_hdf5_call *call, int pass
     sono_hdf5_reply_header header;
     SONO_TRY(p->end.status);
     /* If the child has exited, its last reply may still be there to say why. */
-    if (!send_request(p, call, passed_fd))
-        shutdown(p->socket, SHUT_WR);
+    send_request(p, call, passed_fd);
     if (call->request.operation == SONO_HDF5_CLOSE_DATASET)
         return SONO_OK;
     SONO_TRY(receive(p, &header, sizeof header));
@@ -230,7 +132,7 @@ static sono_status exchange(sono_hdf5_process *p, sono_hdf5_call *call, int pass
 static sono_status call_with(sono_hdf5_process *p, sono_hdf5_call *call, int passed_fd,
                              sono_error *err)
 {
-    if (!is_ours(p))
+    if (!sono_child_is_ours(&p->child))
         return sono_fail(err, SONO_ERR_IO, NULL, "was opened before a fork; open it again");
     pthread_mutex_lock(&p->lock);
     sono_status status = exchange(p, call, passed_fd, err);

@@ -1,6 +1,5 @@
 #include "formats/containers/mat5_check.h"
 
-#include <byteswap.h>
 #include <errno.h>
 #include <matio.h>
 #include <zlib.h>
@@ -75,7 +74,7 @@ static bool read_word(cursor *c, uint32_t *word)
     bool ok = c->inflating ? inflate_next(c, word, sizeof *word)
                            : read_at(c, word, sizeof *word, c->at) && skip(c, sizeof *word);
     if (ok && c->swapped)
-        *word = bswap_32(*word);
+        *word = __builtin_bswap32(*word);
     return ok;
 }
 
@@ -243,7 +242,7 @@ sono_status sono_mat5_check(size_t *n_variables, const sono_store *file, sono_er
     cursor c = {.fd = file->fd, .swapped = ending[1] == ('I' << 8 | 'M')};
     /* matio would take it for v4 or open it as HDF5, with none of our checks. */
     if ((!c.swapped && ending[1] != ('M' << 8 | 'I')) ||
-        (c.swapped ? bswap_16(ending[0]) : ending[0]) != MAT_FT_MAT5)
+        (c.swapped ? __builtin_bswap16(ending[0]) : ending[0]) != MAT_FT_MAT5)
         return sono_refuse(err, NULL, "its MAT header is damaged");
     sono_status status = check_variables(n_variables, &c, file, err);
     return c.errnum ? sono_disk_fail(err, c.errnum) : status;

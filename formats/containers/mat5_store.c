@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
+#include "base/os/file.h"
 #include "formats/containers/libraries.h"
 #include "formats/containers/mat5_check.h"
 
@@ -83,12 +83,12 @@ static bool has(sono_store *store, const char *name)
 static sono_status read_with_matio(const mat5_array *m, void *to, size_t first, size_t n,
                                    sono_error *err)
 {
-    struct stat info;
+    sono_file_info info;
     sono_libraries_lock();
     int failed = Mat_VarReadDataLinear(m->store->file, m->variable, to, (int)first, 1, (int)n);
     sono_status status = sono_matio_check(err);
     sono_libraries_unlock();
-    if (fstat(m->store->store.fd, &info) || (size_t)info.st_size < m->store->store.file_bytes)
+    if (sono_file_inspect(&info, m->store->store.fd) || info.bytes < m->store->store.file_bytes)
         return sono_refuse(err, NULL, "the file has been truncated since it was opened");
     return failed && status == SONO_OK ? sono_refuse(err, NULL, "the file is damaged") : status;
 }

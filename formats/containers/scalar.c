@@ -1,6 +1,5 @@
 #include "formats/containers/scalar.h"
 
-#include <byteswap.h>
 #include <string.h>
 
 #define GATHER(name, from_type, to_type)                                                           \
@@ -65,11 +64,11 @@ void sono_scalar_swap_bytes(void *numbers, size_t n, const sono_scalar *scalar)
     uint64_t *eight = numbers;
     if (scalar->bytes == 2)
         for (size_t i = 0; i < n; i++)
-            two[i] = bswap_16(two[i]);
+            two[i] = __builtin_bswap16(two[i]);
     else if (scalar->bytes == 4)
         for (size_t i = 0; i < n; i++)
-            four[i] = bswap_32(four[i]);
+            four[i] = __builtin_bswap32(four[i]);
     else if (scalar->bytes == 8)
         for (size_t i = 0; i < n; i++)
-            eight[i] = bswap_64(eight[i]);
+            eight[i] = __builtin_bswap64(eight[i]);
 }

@@ -1,30 +1,27 @@
 #include "formats/containers/store.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/free_bytes.h"
 #include "base/os/disk.h"
+#include "base/os/file.h"
 
 sono_status sono_store_open_file(int *fd, size_t *file_bytes, const char *path, sono_error *err)
 {
-    struct stat info;
-    /* Opening a named pipe would otherwise wait for a writer. */
-    *fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (*fd < 0)
-        return sono_disk_fail(err, errno);
-    if (fstat(*fd, &info) || !S_ISREG(info.st_mode)) {
-        close(*fd);
+    sono_file_info info;
+    int errnum = sono_file_open(fd, path, SONO_FILE_READ);
+    if (errnum)
+        return sono_disk_fail(err, errnum);
+    if (sono_file_inspect(&info, *fd) || info.type != SONO_FILE_REGULAR) {
+        sono_file_close(*fd);
         *fd = -1;
         return sono_refuse(err, NULL, "is not a regular file");
     }
-    *file_bytes = (size_t)info.st_size;
+    *file_bytes = info.bytes;
     return SONO_OK;
 }
 
@@ -76,7 +73,7 @@ sono_status sono_store_create(sono_store **out, const char *path, sono_error *er
     else if (file.kind)
         status = sono_hdf5_store_create(out, &file, err);
     if (!*out)
-        close(file.fd);
+        sono_file_close(file.fd);
     if (status != SONO_OK)
         sono_store_destroy(out);
     return status;
@@ -87,7 +84,7 @@ void sono_store_destroy(sono_store **store)
     if (!*store)
         return;
     (*store)->class->release(*store);
-    close((*store)->fd);
+    sono_file_close((*store)->fd);
     free(*store);
     *store = NULL;
 }

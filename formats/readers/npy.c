@@ -2,9 +2,9 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/os/disk.h"
+#include "base/os/file.h"
 #include "formats/input.h"
 
 static const char magic[] = "\x93NUMPY";
@@ -24,7 +24,7 @@ static bool recognise(sono_input *input)
         sono_store_open_file(&file.fd, &file.file_bytes, input->path, &input->fault))
         return false;
     bool found = sono_store_holds_at(&file, 0, magic, MAGIC_BYTES);
-    close(file.fd);
+    sono_file_close(file.fd);
     sono_store_check(&file, SONO_OK, &input->fault);
     return found;
 }
@@ -132,7 +132,7 @@ static void release(sono_input *input)
 {
     const npy *n = input->state;
     if (n->fd >= 0)
-        close(n->fd);
+        sono_file_close(n->fd);
 }
 
 const sono_file_format sono_file_npy = {

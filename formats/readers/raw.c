@@ -1,7 +1,7 @@
 /* Samples with no description: the request says what they are. */
 #include <string.h>
-#include <unistd.h>
 
+#include "base/os/file.h"
 #include "formats/input.h"
 
 typedef struct {
@@ -99,7 +99,7 @@ static void release(sono_input *input)
 {
     const raw *r = input->state;
     if (r->fd >= 0)
-        close(r->fd);
+        sono_file_close(r->fd);
 }
 
 const sono_file_format sono_file_raw = {

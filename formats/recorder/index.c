@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/os/path.h"
 #include "formats/containers/hdf5_store.h"
 
 static const sono_table_names part_names = {SONO_NAME_PARTS, "n_frames", {"name", SONO_NAME_RUN}};
@@ -15,7 +16,7 @@ typedef struct {
 static sono_status list_part(void *context, const sono_note *row, sono_error *err)
 {
     const listing *l = context;
-    const char *own_name = basename(l->path), *name = row->texts[0];
+    const char *own_name = sono_path_name(l->path), *name = row->texts[0];
     if (sono_part_kind_of(name, own_name) == SONO_NO_PART)
         return sono_refuse(err, NULL,
                            "\"%.200s\" is not the name of a part of \"%s\", and sonopipe opens no "

@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/list.h"
+#include "base/os/file.h"
+#include "base/os/path.h"
 #include "formats/recorder/index.h"
 
 static sono_status read_ends(sono_stored_file *f, sono_lazy_array *a, sono_error *err)
@@ -53,17 +53,17 @@ typedef struct {
 static sono_status add_file(void *context, const char *path, sono_error *err)
 {
     survey *s = context;
-    struct stat info;
-    if (stat(path, &info))
+    sono_file_info info;
+    if (sono_file_inspect_path(&info, path))
         return SONO_OK;
     SONO_TRY(sono_output_lock_check_idle(path, err));
     sono_stored_file *f = sono_inventory_add(s->found);
     if (!f || !(f->path = strdup(path)))
         return sono_fail_memory(err);
-    f->inode = info.st_ino;
-    f->kind = sono_part_kind_of(basename(path), basename(s->first));
+    f->file_id = info.id;
+    f->kind = sono_part_kind_of(sono_path_name(path), sono_path_name(s->first));
     if (f->kind == SONO_PART_OF_SHARD)
-        f->generation = sono_shard_generation(basename(path), basename(s->first));
+        f->generation = sono_shard_generation(sono_path_name(path), sono_path_name(s->first));
     sono_store *store = NULL;
     sono_status status = sono_store_create(&store, path, err);
     if (status == SONO_OK)
@@ -167,8 +167,8 @@ bool sono_inventory_holds_anything(const sono_inventory *inventory)
 
 static bool is_in_place(const sono_stored_file *f)
 {
-    struct stat info;
-    return stat(f->path, &info) == 0 && info.st_ino == f->inode;
+    sono_file_info info;
+    return sono_file_inspect_path(&info, f->path) == 0 && info.id == f->file_id;
 }
 
 bool sono_inventory_has_moved(const sono_inventory *inventory)
@@ -184,5 +184,6 @@ sono_status sono_stored_file_remove(const sono_stored_file *file, sono_error *er
     sono_error busy;
     if (!is_in_place(file) || sono_output_lock_check_idle(file->path, &busy) != SONO_OK)
         return SONO_OK;
-    return unlink(file->path) ? sono_fail_errno(err, errno, "path", file->path) : SONO_OK;
+    int errnum = sono_path_remove(file->path);
+    return errnum ? sono_fail_errno(err, errnum, "path", file->path) : SONO_OK;
 }

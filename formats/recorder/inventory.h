@@ -3,15 +3,13 @@
 #ifndef SONO_FORMATS_RECORDER_INVENTORY_H
 #define SONO_FORMATS_RECORDER_INVENTORY_H
 
-#include <sys/types.h>
-
 #include "formats/recorder/parts.h"
 
 typedef struct {
     char *path;
     sono_part_kind kind; /* SONO_NO_PART for the file at the output's own path */
     size_t generation;   /* of a shard */
-    ino_t inode;
+    uint64_t file_id;
     char *problem; /* why it cannot be read as a file of ours, and then the rest is zero; or NULL */
 
     char *run_id;

@@ -5,8 +5,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "base/os/path.h"
 #include "formats/recorder/frame_copy.h"
 
 static bool overlaps_share(const sono_stored_file *f, const sono_inventory *all)
@@ -169,14 +169,15 @@ static sono_status move_file(sono_stored_file *f, const char *path, sono_error *
 {
     if (strcmp(f->path, path) == 0)
         return SONO_OK;
-    if (access(path, F_OK) == 0)
+    if (sono_path_exists(path))
         return sono_fail_errno(err, EEXIST, "path", path);
     char *moved = strdup(path);
     if (!moved)
         return sono_fail_memory(err);
-    if (rename(f->path, path)) {
+    int errnum = sono_path_rename(f->path, path);
+    if (errnum) {
         free(moved);
-        return sono_fail_errno(err, errno, "path", path);
+        return sono_fail_errno(err, errnum, "path", path);
     }
     free(f->path);
     f->path = moved;

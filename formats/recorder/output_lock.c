@@ -1,47 +1,35 @@
-/* A writer holds a record lock on its file, under whichever of the two names it has. That kind of
- * lock is apart from the flock that HDF5 takes, so readers are not kept out; but NFS makes
- * one kind of the other. */
+/* A writer holds a lock on its file, under whichever of the two names it has. Readers are not kept
+ * out. */
 #include "formats/recorder/output_lock.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
-static const struct flock writer_lock = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_len = 1};
+enum { WRITER_LOCK };
+
+static sono_status check(int errnum, const char *path, sono_error *err)
+{
+    return errnum ? sono_fail_errno(err, errnum, "path", path) : SONO_OK;
+}
 
 sono_status sono_path_resolve(char resolved[PATH_MAX], const char *path, sono_error *err)
 {
-    struct stat info;
-    if (lstat(path, &info) == 0 && S_ISLNK(info.st_mode) && realpath(path, resolved))
+    sono_file_info info;
+    if (sono_file_inspect_link(&info, path) == 0 && info.type == SONO_FILE_LINK &&
+        sono_path_canonical(resolved, path) == 0)
         return SONO_OK;
     return snprintf(resolved, PATH_MAX, "%s", path) < PATH_MAX
                ? SONO_OK
                : sono_fail_errno(err, ENAMETOOLONG, "path", path);
 }
 
-const char *sono_path_split(char folder[PATH_MAX], const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    snprintf(folder, PATH_MAX, "%.*s", slash ? (int)(slash + 1 - path) : 2, slash ? path : "./");
-    return slash ? slash + 1 : path;
-}
-
-/* A folder that may be written but not read cannot be synced. */
 sono_status sono_path_sync_folder(const char *path, sono_error *err)
 {
     char folder[PATH_MAX];
     sono_path_split(folder, path);
-    int fd = open(folder, O_RDONLY | O_CLOEXEC | O_DIRECTORY);
-    if (fd < 0)
-        return errno == EACCES ? SONO_OK : sono_fail_errno(err, errno, "path", path);
-    int errnum = fsync(fd) && errno != EINVAL ? errno : 0;
-    close(fd);
-    return errnum ? sono_fail_errno(err, errnum, "path", path) : SONO_OK;
+    return check(sono_folder_sync(folder), path, err);
 }
 
 static sono_status refuse_busy(const char *path, sono_error *err)
@@ -57,12 +45,11 @@ static sono_status refuse_existing(const char *path, sono_error *err)
 
 static bool is_locked(const char *path)
 {
-    struct flock lock = writer_lock;
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (fd < 0)
+    int fd;
+    if (sono_file_open(&fd, path, SONO_FILE_READ))
         return false;
-    bool locked = fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
-    close(fd);
+    bool locked = sono_file_is_locked_by_another(fd, WRITER_LOCK);
+    sono_file_close(fd);
     return locked;
 }
 
@@ -73,16 +60,17 @@ sono_status sono_output_lock_check_idle(const char *path, sono_error *err)
 
 static sono_status check_target(const sono_output_lock *c, sono_error *err)
 {
-    struct stat info;
-    if (lstat(c->path, &info))
-        return errno == ENOENT ? SONO_OK : sono_fail_errno(err, errno, "path", c->path);
-    if (!S_ISREG(info.st_mode))
+    sono_file_info info;
+    int errnum = sono_file_inspect_link(&info, c->path);
+    if (errnum)
+        return errnum == ENOENT ? SONO_OK : check(errnum, c->path, err);
+    if (info.type != SONO_FILE_REGULAR)
         return sono_refuse(err, "path", "\"%s\": is not a regular file", c->path);
     if (is_locked(c->path))
         return refuse_busy(c->path, err);
     if (!c->overwrite)
         return refuse_existing(c->path, err);
-    return access(c->path, W_OK) ? sono_fail_errno(err, errno, "path", c->path) : SONO_OK;
+    return check(sono_path_check_writable(c->path), c->path, err);
 }
 
 static sono_status prepare(sono_output_lock *c, const char *path, bool overwrite, sono_error *err)
@@ -93,8 +81,7 @@ static sono_status prepare(sono_output_lock *c, const char *path, bool overwrite
     const char *name = sono_path_split(folder, c->path);
     if (!*name)
         return sono_refuse(err, "path", "\"%s\": names no file", path);
-    if (access(folder, W_OK | X_OK))
-        return sono_fail_errno(err, errno, "path", path);
+    SONO_TRY(check(sono_folder_check_writable(folder), path, err));
     if (snprintf(c->draft, sizeof c->draft, "%s.%.240s.draft", folder, name) >= PATH_MAX)
         return sono_fail_errno(err, ENAMETOOLONG, "path", path);
     return check_target(c, err);
@@ -109,15 +96,15 @@ sono_status sono_output_lock_check(const char *path, bool overwrite, sono_error 
 
 static sono_status lock_draft(const sono_output_lock *c, int fd, sono_error *err)
 {
-    struct flock lock = writer_lock;
-    struct stat opened, named;
-    if (fcntl(fd, F_OFD_SETLK, &lock))
-        return errno == EAGAIN || errno == EACCES ? refuse_busy(c->path, err)
-                                                  : sono_fail_errno(err, errno, "path", c->path);
+    sono_file_info opened, named;
+    int errnum = sono_file_lock(fd, WRITER_LOCK);
+    if (errnum)
+        return errnum == EAGAIN ? refuse_busy(c->path, err) : check(errnum, c->path, err);
     /* Its last holder may have published it between our opening and locking it. */
-    if (fstat(fd, &opened) || lstat(c->draft, &named) || opened.st_ino != named.st_ino)
+    if (sono_file_inspect(&opened, fd) || sono_file_inspect_link(&named, c->draft) ||
+        opened.id != named.id)
         return refuse_busy(c->path, err);
-    if (!S_ISREG(opened.st_mode) || opened.st_nlink != 1)
+    if (opened.type != SONO_FILE_REGULAR || opened.n_names != 1)
         return sono_refuse(err, "path", "\"%s\": is in the way of the draft", c->draft);
     return SONO_OK;
 }
@@ -138,12 +125,12 @@ static sono_status refuse_stale_draft(const sono_output_lock *c, int errnum, son
 /* One that a killed run left is not used again, since it has that run's owner and permissions. */
 static sono_status remove_stale_draft(const sono_output_lock *c, sono_error *err)
 {
-    int fd = open(c->draft, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
-    if (fd < 0)
-        return errno == ENOENT ? SONO_OK : refuse_stale_draft(c, errno, err);
+    int fd, errnum = sono_file_open(&fd, c->draft, SONO_FILE_UPDATE);
+    if (errnum)
+        return errnum == ENOENT ? SONO_OK : refuse_stale_draft(c, errnum, err);
     sono_status status = lock_draft(c, fd, err);
-    int errnum = status == SONO_OK && unlink(c->draft) ? errno : 0;
-    close(fd);
+    errnum = status == SONO_OK ? sono_path_remove(c->draft) : 0;
+    sono_file_close(fd);
     return errnum ? refuse_stale_draft(c, errnum, err) : status;
 }
 
@@ -160,20 +147,17 @@ sono_status sono_output_lock_take_with(sono_output_lock *claim, const char *path
     SONO_TRY(prepare(claim, path, overwrite, err));
     claim->permissions = *permissions;
     SONO_TRY(remove_stale_draft(claim, err));
-    claim->fd = open(claim->draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
-                     sono_permissions_first_mode(permissions));
-    if (claim->fd < 0)
-        return errno == EEXIST ? refuse_busy(claim->path, err)
-                               : sono_fail_errno(err, errno, "path", claim->path);
+    int errnum = sono_file_open(&claim->fd, claim->draft, sono_permissions_first_mode(permissions));
+    if (errnum)
+        return errnum == EEXIST ? refuse_busy(claim->path, err) : check(errnum, claim->path, err);
     sono_status status = lock_draft(claim, claim->fd, err);
     if (status != SONO_OK) {
-        close(claim->fd);
+        sono_file_close(claim->fd);
         return status;
     }
     sono_permissions_give(permissions, claim->fd);
     claim->is_held = true;
-    /* Shared, as HDF5's readers take it: it only keeps HDF5 from opening the file for writing. */
-    flock(claim->fd, LOCK_SH | LOCK_NB);
+    sono_file_keep_writers_out(claim->fd);
     /* Again, since another writer may have published before we had the draft. */
     status = check_target(claim, err);
     if (status != SONO_OK)
@@ -185,13 +169,11 @@ sono_status sono_output_lock_publish(sono_output_lock *claim, sono_error *err)
 {
     if (claim->is_published)
         return SONO_OK;
-    if (fsync(claim->fd))
-        return sono_fail_errno(err, errno, "path", claim->path);
+    SONO_TRY(check(sono_file_sync(claim->fd), claim->path, err));
     /* Other writers of ours are kept out by the draft; this is for other programs. */
-    if (!claim->overwrite && access(claim->path, F_OK) == 0)
+    if (!claim->overwrite && sono_path_exists(claim->path))
         return refuse_existing(claim->path, err);
-    if (rename(claim->draft, claim->path))
-        return sono_fail_errno(err, errno, "path", claim->path);
+    SONO_TRY(check(sono_path_rename(claim->draft, claim->path), claim->path, err));
     claim->is_published = true;
     return sono_path_sync_folder(claim->path, err);
 }
@@ -201,10 +183,8 @@ void sono_output_lock_release(sono_output_lock *claim)
     if (!claim->is_held)
         return;
     if (!claim->is_published)
-        unlink(claim->draft);
-    /* Closing would leave both locks with any child that the host has forked meanwhile. */
-    fcntl(claim->fd, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK, .l_whence = SEEK_SET});
-    flock(claim->fd, LOCK_UN);
-    close(claim->fd);
+        sono_path_remove(claim->draft);
+    sono_file_unlock(claim->fd);
+    sono_file_close(claim->fd);
     claim->is_held = false;
 }

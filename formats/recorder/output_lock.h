@@ -3,9 +3,8 @@
 #ifndef SONO_FORMATS_RECORDER_OUTPUT_LOCK_H
 #define SONO_FORMATS_RECORDER_OUTPUT_LOCK_H
 
-#include <limits.h>
-
 #include "base/error.h"
+#include "base/os/path.h"
 #include "base/os/permissions.h"
 
 typedef struct {
@@ -18,9 +17,6 @@ typedef struct {
 
 /* Copies path, less any symbolic links if it exists. */
 sono_status sono_path_resolve(char resolved[PATH_MAX], const char *path, sono_error *err);
-
-/* Copies the folder that path lies in, with its slash, and returns the rest of path. */
-const char *sono_path_split(char folder[PATH_MAX], const char *path);
 
 /* Puts the names in the folder that path lies in on the disk. */
 sono_status sono_path_sync_folder(const char *path, sono_error *err);

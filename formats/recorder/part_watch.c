@@ -1,20 +1,20 @@
 #include "formats/recorder/part_watch.h"
 
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "base/list.h"
 #include "base/os/clock.h"
+#include "base/os/file.h"
 #include "formats/recorder/parts.h"
 
 sono_status sono_part_watch_add(sono_part_watch *watch, int fd, sono_error *err)
 {
-    struct stat info = {0};
+    sono_file_info info;
     struct sono_watched_part *part = SONO_LIST_EXTEND(watch->parts, watch->count);
     if (!part)
         return sono_fail_memory(err);
-    fstat(fd, &info);
-    part->inode = info.st_ino;
+    sono_file_inspect(&info, fd);
+    part->file_id = info.id;
     return SONO_OK;
 }
 
@@ -27,10 +27,10 @@ static sono_status check_part(const sono_part_watch *watch, const char *first, s
                               sono_error *err)
 {
     char path[PATH_MAX];
-    struct stat info;
+    sono_file_info info;
     sono_part_path(path, first, index);
-    if (stat(path, &info) == 0 && info.st_ino == watch->parts[index].inode &&
-        (size_t)info.st_size >= watch->parts[index].least_bytes)
+    if (sono_file_inspect_path(&info, path) == 0 && info.id == watch->parts[index].file_id &&
+        info.bytes >= watch->parts[index].least_bytes)
         return SONO_OK;
     return sono_fail(err, SONO_ERR_IO, "path",
                      "\"%s\": was moved, removed or truncated by another program during the run; "

@@ -3,14 +3,12 @@
 #ifndef SONO_FORMATS_RECORDER_PART_WATCH_H
 #define SONO_FORMATS_RECORDER_PART_WATCH_H
 
-#include <sys/types.h>
-
 #include "base/error.h"
 
 /* Starts zeroed. */
 typedef struct {
     struct sono_watched_part {
-        ino_t inode;
+        uint64_t file_id;
         size_t least_bytes;
     } * parts;
     size_t count, next;

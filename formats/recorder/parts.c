@@ -1,16 +1,17 @@
 #include "formats/recorder/parts.h"
 
-#include <dirent.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/os/path.h"
+
 static const char mark[] = ".part", shard_mark[] = ".from", generation_mark[] = ".new";
 
 static size_t stem_length(const char *path)
 {
-    const char *name = basename(path), *dot = strrchr(name, '.');
+    const char *name = sono_path_name(path), *dot = strrchr(name, '.');
     return dot && dot > name ? (size_t)(dot - path) : strlen(path);
 }
 
@@ -65,42 +66,57 @@ sono_part_kind sono_part_kind_of(const char *name, const char *first_name)
     return strcmp(name, shard) == 0 || index_of(name, shard) ? SONO_PART_OF_SHARD : SONO_NO_PART;
 }
 
+typedef struct {
+    const char *first;
+    sono_part_visitor *visitor;
+    void *context;
+    sono_status status;
+    sono_error *err;
+} visit;
+
+/* Taking an output lock removes a draft whose writer has died. */
+static bool remove_if_stale_draft(void *context, const char *entry)
+{
+    char folder[PATH_MAX], path[PATH_MAX + NAME_MAX];
+    const char *first_name = sono_path_split(folder, context);
+    const char *name = entry + 1, *end = strrchr(name, '.');
+    if (entry[0] != '.' || !end || strcmp(end, ".draft") != 0)
+        return true;
+    sono_output_lock lock = {0};
+    sono_error ignored;
+    snprintf(path, sizeof path, "%s%.*s", folder, (int)(end - name), name);
+    if (sono_part_kind_of(path + strlen(folder), first_name) != SONO_NO_PART &&
+        sono_output_lock_take(&lock, path, true, &ignored) == SONO_OK)
+        sono_output_lock_release(&lock);
+    return true;
+}
+
 void sono_parts_sweep(const char *first)
 {
-    char folder_path[PATH_MAX], path[PATH_MAX + NAME_MAX];
-    const char *first_name = sono_path_split(folder_path, first);
-    DIR *folder = opendir(folder_path);
-    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
-        const char *name = entry->d_name + 1, *end = strrchr(name, '.');
-        if (entry->d_name[0] != '.' || !end || strcmp(end, ".draft") != 0)
-            continue;
-        sono_output_lock claim = {0};
-        sono_error ignored;
-        snprintf(path, sizeof path, "%s%.*s", folder_path, (int)(end - name), name);
-        if (sono_part_kind_of(path + strlen(folder_path), first_name) != SONO_NO_PART &&
-            sono_output_lock_take(&claim, path, true, &ignored) == SONO_OK)
-            sono_output_lock_release(&claim);
-    }
-    if (folder)
-        closedir(folder);
+    char folder[PATH_MAX];
+    sono_path_split(folder, first);
+    sono_folder_visit(folder, remove_if_stale_draft, (void *)first);
+}
+
+static bool visit_if_part(void *context, const char *name)
+{
+    visit *v = context;
+    char path[PATH_MAX];
+    const char *first_name = sono_path_name(v->first);
+    snprintf(path, PATH_MAX, "%.*s%s", (int)(first_name - v->first), v->first, name);
+    if (sono_part_kind_of(name, first_name) != SONO_NO_PART)
+        v->status = v->visitor(v->context, path, v->err);
+    return v->status == SONO_OK;
 }
 
 sono_status sono_parts_visit(const char *first, sono_part_visitor *visitor, void *context,
                              sono_error *err)
 {
-    char path[PATH_MAX];
-    const char *first_name = sono_path_split(path, first);
-    sono_status status = SONO_OK;
-    DIR *folder = opendir(path);
-    if (!folder)
-        return SONO_OK;
-    for (const struct dirent *entry; status == SONO_OK && (entry = readdir(folder));) {
-        snprintf(path, PATH_MAX, "%.*s%s", (int)(first_name - first), first, entry->d_name);
-        if (sono_part_kind_of(entry->d_name, first_name) != SONO_NO_PART)
-            status = visitor(context, path, err);
-    }
-    closedir(folder);
-    return status;
+    char folder[PATH_MAX];
+    visit v = {first, visitor, context, SONO_OK, err};
+    sono_path_split(folder, first);
+    sono_folder_visit(folder, visit_if_part, &v);
+    return v.status;
 }
 
 typedef struct {
@@ -111,7 +127,7 @@ typedef struct {
 static sono_status consider(void *context, const char *path, sono_error *err)
 {
     search *s = context;
-    size_t index = index_of(basename(path), s->first_name);
+    size_t index = index_of(sono_path_name(path), s->first_name);
     (void)err;
     if (index > s->after && (!s->next || index < s->next))
         s->next = index;
@@ -120,7 +136,7 @@ static sono_status consider(void *context, const char *path, sono_error *err)
 
 size_t sono_parts_find_next(const char *first, size_t index)
 {
-    search s = {basename(first), index, 0};
+    search s = {sono_path_name(first), index, 0};
     sono_error never;
     sono_parts_visit(first, consider, &s, &never);
     return s.next;

@@ -5,9 +5,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/statvfs.h>
-#include <unistd.h>
 
+#include "base/os/file.h"
+#include "base/os/path.h"
 #include "formats/recorder/change_queue.h"
 #include "formats/recorder/differences.h"
 #include "formats/recorder/inventory.h"
@@ -98,7 +98,8 @@ typedef struct {
 static sono_status check_name_is_free(void *context, const char *path, sono_error *err)
 {
     const new_output *o = context;
-    bool is_shard = sono_part_kind_of(basename(path), basename(o->first)) == SONO_PART_OF_SHARD;
+    bool is_shard =
+        sono_part_kind_of(sono_path_name(path), sono_path_name(o->first)) == SONO_PART_OF_SHARD;
     return o->has_parts || is_shard ? sono_output_lock_check(path, false, err) : SONO_OK;
 }
 
@@ -386,7 +387,7 @@ static sono_status write_changes(sono_writer *w, bool all, sono_error *err)
 static sono_status start_again(sono_writer *w, sono_error *err)
 {
     SONO_TRY(describe_next_frame(w, err));
-    SONO_TRY(check_disk(w, ftruncate(w->file.fd, 0) ? errno : 0, err));
+    SONO_TRY(check_disk(w, sono_file_resize(w->file.fd, 0), err));
     return write_structure(w, err);
 }
 
@@ -584,6 +585,5 @@ void sono_writer_destroy(sono_writer **writer)
 
 size_t sono_writer_free_bytes(const sono_writer *writer)
 {
-    struct statvfs disk;
-    return fstatvfs(writer->first.fd, &disk) ? 0 : disk.f_bavail * disk.f_frsize;
+    return sono_file_free_bytes(writer->first.fd);
 }

@@ -3,9 +3,9 @@
 #include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/json_text.h"
+#include "base/os/file.h"
 #include "pipeline/config/config.h"
 
 enum { MAX_CONFIG_MIB = 64, MAX_CONFIG_BYTES = MAX_CONFIG_MIB << 20 };
@@ -64,10 +64,10 @@ sono_status sono_config_read(cJSON **out, const char *path, sono_error *err)
 void sono_config_folder(char out[PATH_MAX], const char *file)
 {
     const char *slash = strrchr(file, '/');
-    struct stat entry;
+    sono_file_info entry;
     *out = 0;
-    if (slash && strcmp(file, "/dev/stdin") != 0 && stat(file, &entry) == 0 &&
-        S_ISREG(entry.st_mode))
+    if (slash && strcmp(file, "/dev/stdin") != 0 && sono_file_inspect_path(&entry, file) == 0 &&
+        entry.type == SONO_FILE_REGULAR)
         snprintf(out, PATH_MAX, "%.*s", (int)SONO_MAX(slash - file, 1), file);
 }
 

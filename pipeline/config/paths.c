@@ -1,9 +1,9 @@
 /* The files that stages name: where they are, and that none is written while another uses it. */
-#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
+#include "base/os/file.h"
+#include "base/os/path.h"
 #include "pipeline/config/config.h"
 
 sono_status sono_stage_resolve(const sono_stage *stage, char out[PATH_MAX], const char *path,
@@ -20,34 +20,32 @@ sono_status sono_stage_resolve(const sono_stage *stage, char out[PATH_MAX], cons
     return SONO_OK;
 }
 
-/* A file is known by its inode; one that does not exist yet, by its folder's and its name. */
+/* A file is known by its id; one that does not exist yet, by its folder's and its name. */
 typedef struct sono_stage_file {
     struct sono_stage_file *next;
-    dev_t device;
-    ino_t inode;
+    uint64_t volume, id;
     char name[NAME_MAX + 1];
 } stage_file;
 
 /* False if not even its folder exists. */
 static bool identify(stage_file *out, const char *path)
 {
-    char copy[PATH_MAX];
-    struct stat info;
+    char folder[PATH_MAX];
+    sono_file_info info;
     *out = (stage_file){0};
-    if (stat(path, &info) != 0) {
-        snprintf(copy, sizeof copy, "%s", path);
-        snprintf(out->name, sizeof out->name, "%s", basename(copy));
-        if (stat(dirname(copy), &info) != 0)
+    if (sono_file_inspect_path(&info, path)) {
+        snprintf(out->name, sizeof out->name, "%s", sono_path_split(folder, path));
+        if (sono_file_inspect_path(&info, folder))
             return false;
     }
-    out->device = info.st_dev;
-    out->inode = info.st_ino;
+    out->volume = info.volume;
+    out->id = info.id;
     return true;
 }
 
 static bool is_same(const stage_file *a, const stage_file *b)
 {
-    return a->inode == b->inode && a->device == b->device && strcmp(a->name, b->name) == 0;
+    return a->id == b->id && a->volume == b->volume && strcmp(a->name, b->name) == 0;
 }
 
 bool sono_is_same_file(const char *a, const char *b)

@@ -1,17 +1,13 @@
 #include "stages/io/gate.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/eventfd.h>
-#include <sys/stat.h>
-#include <unistd.h>
 #include <zmq.h>
 
+#include "base/os/socket.h"
 #include "base/os/spawn.h"
 
 enum { MAX_DESCRIPTORS = 1 << 20, MAX_REPORTED_USERS = 8 };
@@ -25,20 +21,11 @@ struct sono_gate {
     bool has_thread;
 
     uint64_t n_approved;
-    uid_t reported[MAX_REPORTED_USERS];
+    sono_user reported[MAX_REPORTED_USERS];
     size_t n_reported;
     int n_descriptors;               /* No connection has had this descriptor or a higher one. */
     uint8_t states[MAX_DESCRIPTORS]; /* Only the pages that are used take memory. */
 };
-
-/* What the peer has sent is discarded too, so ZeroMQ reads no more of it. */
-static void cut_off(int fd)
-{
-    char discarded[4096];
-    shutdown(fd, SHUT_RDWR);
-    while (recv(fd, discarded, sizeof discarded, MSG_DONTWAIT) > 0)
-        continue;
-}
 
 static void announce(const sono_gate *g, sono_peer_event event)
 {
@@ -59,7 +46,7 @@ static void read_monitor(sono_gate *g)
         memcpy(&fd, part + sizeof kind, sizeof fd);
         if (fd < 0 || fd >= MAX_DESCRIPTORS) {
             if (kind == ZMQ_EVENT_ACCEPTED)
-                cut_off(fd);
+                sono_socket_cut_off(fd);
             continue;
         }
         if (g->states[fd] == ADMITTED)
@@ -81,28 +68,21 @@ static void report_once(sono_gate *g, const sono_peer *peer)
     g->options.on_refusal(g->options.owner, peer);
 }
 
-static bool has_hung_up(int fd)
-{
-    return poll(&(struct pollfd){.fd = fd, .events = POLLRDHUP}, 1, 0) == 1;
-}
-
 /* `held` is a descriptor of the connection that ZeroMQ knows as fd. */
 static void admit_or_refuse(sono_gate *g, int fd, int held)
 {
     sono_peer peer = sono_peer_identify(held);
     if (!peer.is_local || sono_users_allow(&g->options.users, peer.user)) {
-        sono_peer_event event = {.fd = fd};
-        struct stat entry;
-        event.inode = fstat(held, &entry) == 0 ? entry.st_ino : 0;
+        sono_peer_event event = {.fd = fd, .socket_id = sono_socket_id(held)};
         memcpy(event.name, peer.name, sizeof event.name);
         g->states[fd] = ADMITTED;
         announce(g, event);
         return;
     }
     /* A peer that left before its handshake, as a test of the port does, sent no message. */
-    bool was_only_a_probe = peer.user == SONO_UNKNOWN_USER && has_hung_up(held);
+    bool was_only_a_probe = peer.user == SONO_UNKNOWN_USER && sono_socket_has_hung_up(held);
     g->states[fd] = UNUSED;
-    cut_off(held);
+    sono_socket_cut_off(held);
     if (!was_only_a_probe)
         report_once(g, &peer);
 }
@@ -115,12 +95,12 @@ static void check_connections(sono_gate *g)
     for (int fd = 0; fd < g->n_descriptors; fd++)
         while (g->states[fd] == UNCHECKED) {
             g->states[fd] = CHECKING;
-            int duplicate = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+            int duplicate = sono_socket_duplicate(fd);
             read_monitor(g);
             if (g->states[fd] == CHECKING)
                 admit_or_refuse(g, fd, duplicate < 0 ? fd : duplicate);
             if (duplicate >= 0)
-                close(duplicate);
+                sono_socket_close(duplicate);
         }
 }
 
@@ -169,7 +149,7 @@ static bool open_sockets(sono_gate *g)
     /* With a limit, unread events would block ZeroMQ's own thread. */
     const int zero = 0, events = ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED;
     void *socket = g->options.socket;
-    return (g->stop_fd = eventfd(0, EFD_CLOEXEC)) >= 0 &&
+    return (g->stop_fd = sono_socket_open_wakeup()) >= 0 &&
            (g->zap = zmq_socket(g->options.context, ZMQ_REP)) &&
            (g->monitor = zmq_socket(g->options.context, ZMQ_PAIR)) &&
            zmq_setsockopt(g->zap, ZMQ_LINGER, &zero, sizeof zero) == 0 &&
@@ -186,10 +166,10 @@ sono_status sono_gate_create(sono_gate **out, const sono_gate_options *options, 
     if (!g)
         return sono_fail_memory(err);
     g->options = *options;
-    sigset_t before;
+    sono_signal_mask before;
     sono_block_signals(&before);
     int cause = open_sockets(g) ? 0 : errno;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    sono_restore_signals(&before);
     if (cause)
         return sono_fail(err, SONO_ERR_IO, "endpoint", "%s", zmq_strerror(cause));
     SONO_TRY(sono_spawn(&g->thread, serve, g, err));
@@ -203,7 +183,7 @@ void sono_gate_destroy(sono_gate **gate)
     if (!g)
         return;
     if (g->has_thread) {
-        eventfd_write(g->stop_fd, 1);
+        sono_socket_wake(g->stop_fd);
         pthread_join(g->thread, NULL);
     }
     /* An event that had no reader would block ZeroMQ's own thread. */
@@ -214,7 +194,7 @@ void sono_gate_destroy(sono_gate **gate)
     if (g->zap)
         zmq_close(g->zap);
     if (g->stop_fd >= 0)
-        close(g->stop_fd);
+        sono_socket_close(g->stop_fd);
     free(g);
     *gate = NULL;
 }

@@ -14,8 +14,8 @@ typedef struct sono_gate sono_gate;
 /* An admitted peer has come or gone. */
 typedef struct {
     bool has_left;
-    int fd;      /* as ZMQ_SRCFD gives it for the peer's messages */
-    ino_t inode; /* of the connection's socket, which tells it from a later file with that fd */
+    int fd;                          /* as ZMQ_SRCFD gives it for the peer's messages */
+    uint64_t socket_id;              /* It tells the connection from a later one with that fd. */
     char name[SONO_PEER_NAME_BYTES]; /* empty when it has left */
     uint64_t n_approved; /* Handshakes so far. The peer's "User-Id" lies between its two counts. */
 } sono_peer_event;

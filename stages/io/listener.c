@@ -4,10 +4,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
-#include <sys/stat.h>
-#include <sys/un.h>
-#include <unistd.h>
+
+#include "base/os/file.h"
+#include "base/os/path.h"
+#include "base/os/process.h"
+#include "base/os/socket.h"
 
 enum { SCHEME_LENGTH = sizeof "tcp://" - 1 };
 
@@ -41,11 +42,10 @@ sono_status sono_listener_configure(sono_listener *l, sono_stage *stage, const c
         return sono_refuse(err, "endpoint", "need tcp://ADDRESS:PORT or ipc://PATH%s, got \"%s\"",
                            others, endpoint);
     char path[PATH_MAX];
-    struct sockaddr_un address;
     SONO_TRY(sono_stage_resolve(stage, path, endpoint + SCHEME_LENGTH, err));
-    if (strlen(path) >= sizeof address.sun_path)
-        return sono_refuse(err, "endpoint", "\"%s\": a socket's path has %zu bytes at most", path,
-                           sizeof address.sun_path - 1);
+    if (strlen(path) >= SONO_SOCKET_PATH_BYTES)
+        return sono_refuse(err, "endpoint", "\"%s\": a socket's path has %d bytes at most", path,
+                           SONO_SOCKET_PATH_BYTES - 1);
     snprintf(l->address, sizeof l->address, "ipc://%s", path);
     return SONO_OK;
 }
@@ -94,8 +94,8 @@ void *sono_listener_watch(sono_listener *l)
                    (l->event_receiver = zmq_socket(l->context, ZMQ_PAIR)) &&
                    zmq_setsockopt(l->event_sender, ZMQ_SNDHWM, &zero, sizeof zero) == 0 &&
                    zmq_setsockopt(l->event_sender, ZMQ_LINGER, &zero, sizeof zero) == 0 &&
-                   TEMP_FAILURE_RETRY(zmq_bind(l->event_receiver, address)) == 0 &&
-                   TEMP_FAILURE_RETRY(zmq_connect(l->event_sender, address)) == 0;
+                   SONO_RETRY_INTERRUPTED(zmq_bind(l->event_receiver, address)) == 0 &&
+                   SONO_RETRY_INTERRUPTED(zmq_connect(l->event_sender, address)) == 0;
     return is_made ? l->event_receiver : NULL;
 }
 
@@ -103,7 +103,7 @@ static void warn_of_refusal(void *owner, const sono_peer *peer)
 {
     const sono_listener *l = owner;
     const char *key = l->users_key ? l->users_key : "allow_users";
-    char user[LOGIN_NAME_MAX], message[1024];
+    char user[SONO_USER_NAME_BYTES], message[1024];
     if (peer->user == SONO_UNKNOWN_USER) {
         snprintf(message, sizeof message,
                  "%.200s refused %s, whose user is not listed in /proc/net/tcp; use ipc://, or set "
@@ -124,27 +124,20 @@ static void warn_of_refusal(void *owner, const sono_peer *peer)
 /* ZeroMQ unlinks whatever has the path, which is right only for a socket that nobody holds. */
 static sono_status check_path(const sono_listener *l, const char *path, sono_error *err)
 {
-    struct stat entry;
-    if (lstat(path, &entry) != 0)
+    sono_file_info entry;
+    if (sono_file_inspect_link(&entry, path) != 0)
         return SONO_OK;
-    if (!S_ISSOCK(entry.st_mode))
+    if (entry.type != SONO_FILE_SOCKET)
         return sono_refuse(err, "endpoint", "\"%s\" exists and is not a socket", path);
-    /* A datagram socket learns whether there is a holder without the holder's seeing it. */
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    memcpy(address.sun_path, path, strlen(path) + 1);
-    int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (probe < 0)
-        return sono_listener_fail(l, err);
-    int cause = connect(probe, (struct sockaddr *)&address, sizeof address) ? errno : EPROTOTYPE;
-    close(probe);
-    /* ZeroMQ would report a file that it may not unlink as an address in use. */
-    bool is_barred = cause == EACCES;
-    if (cause == ECONNREFUSED && entry.st_uid != geteuid())
-        is_barred = unlink(path) != 0 && errno != ENOENT;
-    if (is_barred && entry.st_uid != geteuid())
-        return sono_refuse_foreign_file(err, path, entry.st_uid);
-    errno = cause == EPROTOTYPE ? EADDRINUSE : cause;
-    return cause == ECONNREFUSED ? SONO_OK : sono_listener_fail(l, err);
+    int cause = sono_socket_check_abandoned(path);
+    if (entry.owner != sono_process_user()) {
+        /* ZeroMQ would report a file that it may not unlink as an address in use. */
+        int unremoved = cause ? 0 : sono_path_remove(path);
+        if (cause == EACCES || (unremoved && unremoved != ENOENT))
+            return sono_refuse_foreign_file(err, path, entry.owner);
+    }
+    errno = cause;
+    return cause ? sono_listener_fail(l, err) : SONO_OK;
 }
 
 sono_status sono_listener_bind(sono_listener *l, sono_error *err)
@@ -155,12 +148,12 @@ sono_status sono_listener_bind(sono_listener *l, sono_error *err)
     sono_gate_options gate = {l->context, l->socket, l->event_sender, l->users, warn_of_refusal, l};
     SONO_TRY(sono_gate_create(&l->gate, &gate, err));
     /* On the host's thread, a signal fails even those of ZeroMQ's calls that never wait. */
-    if (TEMP_FAILURE_RETRY(zmq_bind(l->socket, l->address)) != 0)
+    if (SONO_RETRY_INTERRUPTED(zmq_bind(l->socket, l->address)) != 0)
         return sono_listener_fail(l, err);
     l->owns_file = is_file;
     /* The gate decides who comes in, so the umask must not keep an allowed user out. */
-    mode_t mode = l->users.n || l->users.has_everyone ? DEFFILEMODE : S_IRUSR | S_IWUSR;
-    if (is_file && chmod(l->address + SCHEME_LENGTH, mode) != 0)
+    bool admits_others = l->users.n || l->users.has_everyone;
+    if (is_file && (errno = sono_socket_set_access(l->address + SCHEME_LENGTH, admits_others)))
         return sono_listener_fail(l, err);
     return SONO_OK;
 }
@@ -181,7 +174,7 @@ size_t sono_listener_receive(const sono_listener *l, zmq_msg_t *parts, size_t ro
 void sono_listener_close(sono_listener *l)
 {
     if (l->owns_file)
-        unlink(l->address + SCHEME_LENGTH);
+        sono_path_remove(l->address + SCHEME_LENGTH);
     if (l->gate)
         sono_gate_destroy(&l->gate);
     else if (l->socket)

@@ -4,9 +4,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "base/list.h"
+#include "base/os/file.h"
+#include "base/os/path.h"
 #include "formats/pattern.h"
 #include "formats/recorder/output_lock.h"
 #include "pipeline/job.h"
@@ -56,7 +57,7 @@ static sono_status path_for(char out[PATH_MAX], const sono_stage *stage, const i
     sono_pattern_fill(path, s->path, sequence);
     if (!n_restarts)
         return sono_stage_resolve(stage, out, path, err);
-    const char *dot = strrchr(basename(path), '.'), *end = dot ? dot : path + strlen(path);
+    const char *dot = strrchr(sono_path_name(path), '.'), *end = dot ? dot : path + strlen(path);
     snprintf(marked, sizeof marked, "%.*s.restart%zu%s", (int)(end - path), path, n_restarts, end);
     return sono_stage_resolve(stage, out, marked, err);
 }
@@ -203,16 +204,16 @@ static sono_status finish(sono_stage *stage, void *state, sono_error *err)
 {
     const image *s = state;
     char path[PATH_MAX];
-    struct stat info;
+    sono_file_info info;
     if (!s->n_written && !sono_stage_is_in_shard(stage)) {
         SONO_TRY(path_for(path, stage, s, 0, 0, err));
-        return stat(path, &info) ? SONO_OK : sono_stage_leave_earlier(stage, path, err);
+        return sono_path_exists(path) ? sono_stage_leave_earlier(stage, path, err) : SONO_OK;
     }
     for (size_t i = 0; i < s->n_written; i++)
         for (uint64_t k = s->written[i].count; k--;) {
             const pictures *p = &s->written[i];
             SONO_TRY(path_for(path, stage, s, p->last - k * p->step, p->n_restarts, err));
-            if (stat(path, &info) || !info.st_size)
+            if (sono_file_inspect_path(&info, path) || !info.bytes)
                 return sono_fail(err, SONO_ERR_IO, "path",
                                  "\"%s\": was moved, removed or emptied by another program during "
                                  "the run",

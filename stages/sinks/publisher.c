@@ -1,12 +1,12 @@
 #include "stages/sinks/publisher.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/os/clock.h"
+#include "base/os/socket.h"
 #include "base/os/spawn.h"
 
 enum {
@@ -95,8 +95,7 @@ static void read_subscriptions(sono_publisher *p)
 static void *listen_for_subscribers(void *context)
 {
     sono_publisher *p = context;
-    struct pollfd news = {.fd = p->socket_fd, .events = POLLIN};
-    for (double retry_s = 0; !p->closing; poll(&news, 1, POLL_MS)) {
+    for (double retry_s = 0; !p->closing; sono_socket_wait(p->socket_fd, POLL_MS)) {
         pthread_mutex_lock(&p->socket_lock);
         read_subscriptions(p);
         pthread_mutex_unlock(&p->socket_lock);

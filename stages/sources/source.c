@@ -21,7 +21,7 @@ sono_stamp sono_source_stamp(const sono_format *format, uint64_t sequence)
 {
     double rate_hz = format->acquisition ? format->acquisition->frame_rate_hz : NAN;
     return isnan(rate_hz) ? (sono_stamp){.sequence = sequence,
-                                         .timestamp_s = sono_clock_s(CLOCK_REALTIME),
+                                         .timestamp_s = sono_unix_time_s(),
                                          .clock = SONO_CLOCK_ARRIVAL}
                           : (sono_stamp){.sequence = sequence,
                                          .timestamp_s = (double)sequence / rate_hz,

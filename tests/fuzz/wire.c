@@ -100,7 +100,7 @@ void fuzz_ring(const uint8_t *data, size_t size)
     memcpy(ring, data + 1 + SLOTS_BYTES,
            SONO_MIN(size - 1 - SLOTS_BYTES, offsetof(sono_ring, published)));
     ring->ended = 1;
-    sono_shared_event_ring(&ring->published);
+    sono_shared_event_signal(&ring->published);
     fuzz_pull(graph, SIZE_MAX);
     sono_graph_destroy(&graph);
     munmap(ring, (size_t)file.st_size);

@@ -1,11 +1,6 @@
 #include "tools/bench/producer.h"
 
-#include <errno.h>
-#include <signal.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "base/os/clock.h"
 #include "producer/sonopipe_producer.h"
@@ -25,52 +20,44 @@ static bool send_frame(sono_producer *producer, const bench_feed *feed, uint64_t
     return sono_producer_publish(producer, n_transmits) == SONO_PRODUCER_OK;
 }
 
-/* It ends when the pipeline does. */
-static _Noreturn void produce(const char *endpoint, const bench_feed *feed, int ready_fd)
+typedef struct {
+    const char *endpoint;
+    const bench_feed *feed;
+    sono_producer *producer;
+} feeder;
+
+static bool fill_slots(void *context)
 {
+    feeder *f = context;
+    const bench_feed *feed = f->feed;
     size_t frame_bytes = sono_format_bytes(&feed->format);
-    sono_producer_options options = {.endpoint = endpoint,
+    sono_producer_options options = {.endpoint = f->endpoint,
                                      .n_transmits = feed->format.n_transmits,
                                      .transmit_bytes = frame_bytes / feed->format.n_transmits,
                                      .timeout_s = 60};
-    sono_producer *producer;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (sono_producer_open(&producer, &options) != SONO_PRODUCER_OK)
-        _exit(1);
+    if (sono_producer_open(&f->producer, &options) != SONO_PRODUCER_OK)
+        return false;
     void *slot;
-    for (size_t i = 0; (slot = sono_producer_slot(producer, i)); i++)
+    for (size_t i = 0; (slot = sono_producer_slot(f->producer, i)); i++)
         memcpy(slot, (char *)feed->frames + i % feed->n_frames * frame_bytes, frame_bytes);
-    if (write(ready_fd, "", 1) != 1)
-        _exit(1);
-    for (uint64_t sequence = 0; send_frame(producer, feed, sequence); sequence++)
+    return true;
+}
+
+/* It ends when the pipeline does. */
+static void send_frames(void *context)
+{
+    const feeder *f = context;
+    for (uint64_t sequence = 0; send_frame(f->producer, f->feed, sequence); sequence++)
         continue;
-    _exit(0);
 }
 
 sono_status bench_producer_start(bench_producer *out, const char *endpoint, const bench_feed *feed,
                                  sono_error *err)
 {
-    int ready[2];
-    if (pipe(ready) != 0)
-        return sono_fail_errno(err, errno, "--shm", endpoint);
-    out->process = fork();
-    if (out->process == 0)
-        produce(endpoint, feed, ready[1]);
-    close(ready[1]);
-    char byte;
-    bool started = read(ready[0], &byte, 1) == 1;
-    close(ready[0]);
-    if (started)
-        return SONO_OK;
-    bench_producer_stop(out);
-    return sono_fail(err, SONO_ERR_IO, "--shm", "the producer did not start");
+    feeder f = {endpoint, feed, NULL};
+    return sono_background_start(&out->process, fill_slots, send_frames, &f)
+               ? SONO_OK
+               : sono_fail(err, SONO_ERR_IO, "--shm", "the producer did not start");
 }
 
-void bench_producer_stop(bench_producer *producer)
-{
-    if (producer->process > 0) {
-        kill(producer->process, SIGKILL);
-        waitpid(producer->process, NULL, 0);
-    }
-    producer->process = 0;
-}
+void bench_producer_stop(bench_producer *producer) { sono_background_stop(&producer->process); }

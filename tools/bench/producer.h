@@ -2,12 +2,11 @@
 #ifndef SONO_TOOLS_BENCH_PRODUCER_H
 #define SONO_TOOLS_BENCH_PRODUCER_H
 
-#include <sys/types.h>
-
+#include "base/os/process.h"
 #include "tools/bench/stages.h"
 
 typedef struct {
-    pid_t process; /* 0 if there is none */
+    sono_background process;
 } bench_producer;
 
 /* Returns once every slot of the ring holds the feed's first frame; they are then sent untouched.

@@ -9,8 +9,7 @@
 void bench_wait_until(double time_s)
 {
     const double spin_s = 200e-6;
-    struct timespec wake = sono_timespec(time_s - spin_s);
-    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &wake, NULL);
+    sono_sleep_until(time_s - spin_s);
     while (sono_now_s() < time_s)
         continue;
 }

@@ -1,7 +1,7 @@
 /* The stream workloads, and the engine alone. */
 #include <stdlib.h>
-#include <unistd.h>
 
+#include "base/os/process.h"
 #include "tools/bench/bench.h"
 #include "tools/bench/graph.h"
 #include "tools/bench/spot_check.h"
@@ -109,7 +109,7 @@ static sono_status measure_stream(cJSON *row, bench_feed *feed, config *c, const
                                   const sono_target *target, sono_error *err)
 {
     char name[64];
-    snprintf(name, sizeof name, "shm://bench-%d", (int)getpid());
+    snprintf(name, sizeof name, "shm://bench-%d", (int)sono_process_id());
     const char *endpoint = args->shm ? name : NULL;
     size_t n_frames = w->n_removed ? w->n_frames : endpoint ? 1 : 2;
     *feed = (bench_feed){.format = check->input, .n_frames = n_frames, .live = true};

@@ -1,8 +1,8 @@
 /* sonopipe bench */
 #include <math.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "base/os/path.h"
 #include "tools/bench/bench.h"
 #include "tools/bench/sweep.h"
 #include "tools/cli/commands.h"
@@ -105,7 +105,7 @@ static sono_status check_names(const arguments *args, sono_error *err)
     for (size_t i = 0; workloads[i].name && i + 1 < SONO_COUNT(names); i++)
         names[i] = workloads[i].name;
     for (size_t i = 0; i < args->n_words; i++)
-        if (!find_workload(args->words[i]) && access(args->words[i], F_OK) != 0) {
+        if (!find_workload(args->words[i]) && !sono_path_exists(args->words[i])) {
             sono_set_unknown_name(err, args->words[i], "neither a workload nor a config file",
                                   args->words[i], names);
             return SONO_ERR_INPUT;

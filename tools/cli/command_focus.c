@@ -1,10 +1,9 @@
 /* sonopipe focus: the sound speed that gives the sharpest image. */
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "analysis/focus/focus.h"
 #include "base/json_build.h"
+#include "base/os/file.h"
 #include "tools/cli/commands.h"
 
 static const double default_share = 0.1;
@@ -13,9 +12,10 @@ enum { DEFAULT_STEPS = 21, LEAST_STEPS = 5, MOST_STEPS = 1000 };
 /* A config starts with a brace, which no data format does. Only a config comes through a pipe. */
 static bool is_config(const char *path)
 {
-    struct stat entry;
-    if (stat(path, &entry) != 0 || !S_ISREG(entry.st_mode))
-        return access(path, F_OK) == 0 || strstr(path, ".json");
+    sono_file_info entry;
+    bool exists = sono_file_inspect_path(&entry, path) == 0;
+    if (entry.type != SONO_FILE_REGULAR)
+        return exists || strstr(path, ".json");
     char head[256] = {0};
     FILE *file = fopen(path, "rbe");
     bool has_brace = file && fread(head, 1, sizeof head - 1, file) &&

@@ -1,10 +1,10 @@
 /* sonopipe replay: the default graph for a file. */
-#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
 #include "base/json_build.h"
+#include "base/os/path.h"
 #include "formats/pattern.h"
 #include "stages/default_graph.h"
 #include "tools/cli/commands.h"
@@ -20,7 +20,8 @@ static bool ends_with(const char *text, const char *end)
 static void add_path(cJSON *stage, const char *path, const arguments *args)
 {
     char here[PATH_MAX], whole[2 * PATH_MAX + 2];
-    bool is_rooted = args->print_config && path[0] != '/' && realpath(".", here);
+    bool is_rooted =
+        args->print_config && !sono_path_is_absolute(path) && sono_path_canonical(here, ".") == 0;
     snprintf(whole, sizeof whole, "%s%s%s", is_rooted ? here : "", is_rooted ? "/" : "", path);
     sono_json_add_text(stage, "path", whole);
 }
@@ -55,9 +56,9 @@ static sono_status look_at_source(sono_graph **graph, const config *c, const arg
 /* After the file; a series gets a picture for each frame. */
 static void name_picture(char out[PATH_MAX], const char *input)
 {
-    char name[PATH_MAX];
-    snprintf(name, sizeof name, "%s", input);
-    char *base = basename(name), *dot = strrchr(base, '.');
+    char base[PATH_MAX - sizeof ".png"];
+    snprintf(base, sizeof base, "%s", sono_path_name(input));
+    char *dot = strrchr(base, '.');
     if (dot && dot > base)
         *dot = '\0';
     const char *star = sono_is_pattern(input) ? strrchr(base, '*') : NULL;

@@ -1,9 +1,9 @@
 /* The files of --report and --trace. */
 #include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
+#include "base/os/file.h"
+#include "base/os/path.h"
 #include "formats/recorder/output_lock.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/session.h"
@@ -16,9 +16,11 @@ typedef struct {
 
 static bool starts_with(const char *path, const char *start)
 {
-    struct stat entry;
+    sono_file_info entry;
     char head[32] = {0};
-    FILE *file = stat(path, &entry) == 0 && S_ISREG(entry.st_mode) ? fopen(path, "rbe") : NULL;
+    FILE *file = sono_file_inspect_path(&entry, path) == 0 && entry.type == SONO_FILE_REGULAR
+                     ? fopen(path, "rbe")
+                     : NULL;
     if (!file)
         return false;
     bool same = fread(head, 1, sizeof head - 1, file) && strncmp(head, start, strlen(start)) == 0;
@@ -42,13 +44,14 @@ static sono_status check_log(const sono_graph *graph, const char *flag, const ch
     if (!path)
         return SONO_OK;
     char folder[PATH_MAX];
-    struct stat entry;
-    bool exists = stat(path, &entry) == 0;
-    if (!*sono_path_split(folder, path) || (exists && S_ISDIR(entry.st_mode)))
+    sono_file_info entry;
+    bool exists = sono_file_inspect_path(&entry, path) == 0;
+    if (!*sono_path_split(folder, path) || (exists && entry.type == SONO_FILE_FOLDER))
         return sono_refuse(err, flag, "\"%s\" names no file", path);
-    if (access(exists ? path : folder, W_OK) != 0)
-        return sono_fail_errno(err, errno, flag, path);
-    if (!args->overwrite && exists && S_ISREG(entry.st_mode) && entry.st_size &&
+    int errnum = sono_path_check_writable(exists ? path : folder);
+    if (errnum)
+        return sono_fail_errno(err, errnum, flag, path);
+    if (!args->overwrite && exists && entry.type == SONO_FILE_REGULAR && entry.bytes &&
         !starts_with(path, start))
         return sono_refuse(err, flag,
                            "\"%s\" exists and holds something else; give --overwrite to replace it",
@@ -73,9 +76,10 @@ sono_status session_check_logs(const sono_graph *graph, const arguments *args, s
 static bool can_be_drafted(const char *path)
 {
     char folder[PATH_MAX];
-    struct stat entry;
+    sono_file_info entry;
     sono_path_split(folder, path);
-    return lstat(path, &entry) != 0 || (S_ISREG(entry.st_mode) && access(folder, W_OK) == 0);
+    return sono_file_inspect_link(&entry, path) != 0 ||
+           (entry.type == SONO_FILE_REGULAR && sono_path_check_writable(folder) == 0);
 }
 
 static sono_status open_log(log_file *log, sono_error *err)
@@ -102,8 +106,8 @@ static sono_status close_log(log_file *log, sono_status status, sono_error *err)
         (status = sono_output_lock_publish(&log->claim, err)) != SONO_OK)
         sono_error_prefix(err, "%s", log->flag);
     /* Half of one would be no JSON. A pipe or a device cannot be emptied. */
-    if (status != SONO_OK && !log->claim.is_held && truncate(log->path, 0) != 0)
-        errno = 0;
+    if (status != SONO_OK && !log->claim.is_held)
+        sono_path_empty_file(log->path);
     sono_output_lock_release(&log->claim);
     return status;
 }

@@ -1,10 +1,10 @@
 /* The sonopipe command. */
 #include <ctype.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/os/child.h"
+#include "base/os/console.h"
 #include "formats/containers/hdf5_process.h"
 #include "tools/cli/commands.h"
 
@@ -140,8 +140,7 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    /* A file size limit then fails a write, as a full disk does, instead of killing us. */
-    signal(SIGXFSZ, SIG_IGN);
+    sono_console_survive_size_limit();
     sono_children_need_no_keeper();
     sono_hdf5_processes_hold();
     int status = dispatch(argc, argv);

@@ -1,10 +1,9 @@
 #include "tools/cli/progress.h"
 
 #include <inttypes.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include "base/os/clock.h"
+#include "base/os/console.h"
 #include "tools/cli/commands.h"
 
 typedef struct {
@@ -65,7 +64,7 @@ static void print_line(FILE *to, const totals *t, double rate_hz)
 
 void progress_clear(void)
 {
-    if (isatty(STDERR_FILENO))
+    if (sono_console_is_terminal())
         fputs("\r\033[K", stderr);
 }
 
@@ -103,7 +102,7 @@ static void tell_of_stop(sono_graph *graph, const sono_error *cause, bool is_int
         print_message("stopping: ", cause->message);
         has_told_cause = true;
     }
-    if (isatty(STDERR_FILENO))
+    if (sono_console_is_terminal())
         return;
     flockfile(stderr);
     fputs("sonopipe: ", stderr);
@@ -120,7 +119,7 @@ void progress_show(sono_graph *graph, bool is_interrupted)
     bool is_stopping = sono_graph_status(graph, &cause) != SONO_OK;
     if (is_stopping)
         tell_of_stop(graph, &cause, is_interrupted);
-    if (sono_now_s() < shown_s + interval_s || !isatty(STDERR_FILENO))
+    if (sono_now_s() < shown_s + interval_s || !sono_console_is_terminal())
         return;
     cJSON *report = sono_graph_report(graph);
     totals t = add_up(report);
@@ -132,7 +131,6 @@ void progress_show(sono_graph *graph, bool is_interrupted)
 
     /* A line that wrapped could not be redrawn. */
     char line[256] = {0};
-    struct winsize size = {0};
     FILE *to = fmemopen(line, sizeof line - 1, "w");
     if (!to)
         return;
@@ -142,8 +140,8 @@ void progress_show(sono_graph *graph, bool is_interrupted)
     }
     print_line(to, &t, rate_hz);
     fclose(to);
-    ioctl(STDERR_FILENO, TIOCGWINSZ, &size);
-    fprintf(stderr, "\r\033[K%.*s", size.ws_col ? size.ws_col - 1 : (int)sizeof line, line);
+    int width = sono_console_width();
+    fprintf(stderr, "\r\033[K%.*s", width ? width - 1 : (int)sizeof line, line);
 }
 
 static void print_losses(const cJSON *row)

@@ -1,12 +1,12 @@
 #include "tools/cli/session.h"
 
-#include <signal.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/json_build.h"
 #include "base/os/clock.h"
+#include "base/os/console.h"
 #include "library/catalog.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/control.h"
@@ -87,16 +87,16 @@ static atomic_bool interrupted;
 
 /* Files are whole at every moment, so the second signal need not wait for anything. One that comes
  * hard on the first is the same request: `timeout` signals the process and then its group. */
-static void on_signal(int number)
+static void on_stop(bool is_hang_up)
 {
     const double echo_s = 0.05;
     static _Atomic double first_s;
     double none = 0, now_s = sono_now_s();
     interrupted = true;
-    if (number == SIGHUP)
+    if (is_hang_up)
         return;
     if (!atomic_compare_exchange_strong(&first_s, &none, now_s) && now_s > first_s + echo_s)
-        _exit(EXIT_FAILED);
+        _Exit(EXIT_FAILED);
 }
 
 static void watch(sono_graph *graph)
@@ -129,18 +129,7 @@ static int run_to_end(sono_graph *graph, control *remote, view_local *viewer, co
     return exit_status;
 }
 
-void session_catch_signals(void)
-{
-    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
-    sigaction(SIGINT, &action, NULL);
-    sigaction(SIGTERM, &action, NULL);
-    /* A closed terminal stops the run too, unless it was started with nohup. */
-    struct sigaction before;
-    if (sigaction(SIGHUP, NULL, &before) == 0 && before.sa_handler != SIG_IGN)
-        sigaction(SIGHUP, &action, NULL);
-    /* A recording outlives whatever reads our messages. */
-    signal(SIGPIPE, SIG_IGN);
-}
+void session_catch_signals(void) { sono_console_catch_stops(on_stop); }
 
 bool session_is_interrupted(void) { return interrupted; }
 

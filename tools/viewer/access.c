@@ -1,21 +1,13 @@
 #include "tools/viewer/access.h"
 
-#include <arpa/inet.h>
-#include <errno.h>
-#include <netdb.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-#include <unistd.h>
 
+#include "base/os/machine.h"
 #include "base/os/peer.h"
 
 enum { NAME_BYTES = 32, RANDOM_BYTES = 16, DIGEST_BYTES = 33 };
-
-static bool is_loopback(struct in_addr address)
-{
-    return ntohl(address.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
-}
 
 static sono_status read_listen(view_access *a, const char *text, sono_error *err)
 {
@@ -26,23 +18,22 @@ static sono_status read_listen(view_access *a, const char *text, sono_error *err
         return sono_refuse(err, "--listen", "need HOST:PORT, with an IPv4 host, got \"%s\"", text);
     a->port = (int)strtol(port, NULL, 10);
     snprintf(a->host, sizeof a->host, "%.*s", (int)n_host, text);
-    struct addrinfo *found;
-    int cause = getaddrinfo(a->host, NULL, &(struct addrinfo){.ai_family = AF_INET}, &found);
+    uint32_t address;
+    const char *cause = sono_ipv4_resolve(&address, a->host);
     if (cause)
-        return sono_refuse(err, "--listen", "\"%s\": %s", a->host, gai_strerror(cause));
-    struct in_addr address = ((const struct sockaddr_in *)found->ai_addr)->sin_addr;
-    freeaddrinfo(found);
-    inet_ntop(AF_INET, &address, a->address, sizeof a->address);
-    a->is_loopback = is_loopback(address);
-    a->is_everywhere = address.s_addr == htonl(INADDR_ANY);
+        return sono_refuse(err, "--listen", "\"%s\": %s", a->host, cause);
+    sono_ipv4_print(a->address, address);
+    a->is_loopback = sono_ipv4_is_loopback(address);
+    a->is_everywhere = address == SONO_IPV4_ANY;
     return SONO_OK;
 }
 
 static sono_status draw_token(view_access *a, sono_error *err)
 {
     unsigned char bytes[RANDOM_BYTES];
-    if (getentropy(bytes, sizeof bytes) != 0)
-        return sono_fail_errno(err, errno, "--token", "the system's random numbers");
+    int errnum = sono_random_bytes(bytes, sizeof bytes);
+    if (errnum)
+        return sono_fail_errno(err, errnum, "--token", "the system's random numbers");
     for (size_t i = 0; i < sizeof bytes; i++)
         snprintf(a->token + 2 * i, 3, "%02x", bytes[i]);
     a->is_token_random = true;
@@ -67,7 +58,7 @@ static sono_status read_token(view_access *a, const arguments *args, sono_error 
 sono_status view_access_configure(view_access *access, const arguments *args, sono_error *err)
 {
     *access = (view_access){.may_move = !args->listen};
-    gethostname(access->machine, VIEW_MAX_HOST);
+    sono_machine_name(access->machine, sizeof access->machine);
     SONO_TRY(read_token(access, args, err));
     SONO_TRY(read_listen(access, args->listen ? args->listen : "127.0.0.1:8080", err));
     if (!access->is_loopback && access->is_token_random)
@@ -85,9 +76,9 @@ static bool is_our_host(const view_access *a, const char *host)
     if (colon && colon[1 + strspn(colon + 1, "0123456789")])
         colon = NULL;
     snprintf(name, sizeof name, "%.*s", (int)(colon ? (size_t)(colon - host) : strlen(host)), host);
-    struct in_addr address;
-    if (inet_pton(AF_INET, name, &address) == 1)
-        return !a->is_loopback || is_loopback(address);
+    uint32_t address;
+    if (sono_ipv4_parse(&address, name))
+        return !a->is_loopback || sono_ipv4_is_loopback(address);
     return strcasecmp(name, "localhost") == 0 || strcmp(name, "[::1]") == 0 ||
            strcasecmp(name, a->host) == 0 || (!a->is_loopback && strcasecmp(name, a->machine) == 0);
 }
@@ -110,13 +101,13 @@ static void make_cookie(char value[DIGEST_BYTES], const view_access *a,
                         const struct mg_connection *connection)
 {
     const struct mg_request_info *request = mg_get_request_info(connection);
-    struct sockaddr_in from = {.sin_family = AF_INET, .sin_port = htons(request->remote_port)};
-    struct sockaddr_in to = {.sin_family = AF_INET, .sin_port = htons(request->server_port)};
-    inet_pton(AF_INET, request->remote_addr, &from.sin_addr);
-    inet_pton(AF_INET, a->is_everywhere ? "127.0.0.1" : a->address, &to.sin_addr);
-    uid_t user = is_loopback(from.sin_addr)
-                     ? sono_peer_tcp_owner((struct sockaddr *)&from, (struct sockaddr *)&to)
-                     : SONO_UNKNOWN_USER;
+    uint32_t from = SONO_IPV4_ANY, to = SONO_IPV4_LOOPBACK;
+    sono_ipv4_parse(&from, request->remote_addr);
+    if (!a->is_everywhere)
+        sono_ipv4_parse(&to, a->address);
+    sono_user user = sono_ipv4_is_loopback(from)
+                         ? sono_peer_tcp_owner(from, request->remote_port, to, request->server_port)
+                         : SONO_UNKNOWN_USER;
     char number[16];
     snprintf(number, sizeof number, "%u:", (unsigned)user);
     mg_md5(value, number, a->token, NULL);

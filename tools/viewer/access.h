@@ -3,8 +3,8 @@
 #define SONO_TOOLS_VIEWER_ACCESS_H
 
 #include <civetweb.h>
-#include <netinet/in.h>
 
+#include "base/os/socket.h"
 #include "tools/cli/arguments.h"
 
 enum { VIEW_MAX_TOKEN = 128, VIEW_MAX_HOST = 255 };
@@ -12,7 +12,7 @@ enum { VIEW_MAX_TOKEN = 128, VIEW_MAX_HOST = 255 };
 typedef struct {
     char host[VIEW_MAX_HOST + 1]; /* as --listen names it */
     char machine[VIEW_MAX_HOST + 1];
-    char address[INET_ADDRSTRLEN];
+    char address[SONO_IPV4_TEXT_BYTES];
     int port;
     bool may_move; /* to another port */
     bool is_loopback, is_everywhere;

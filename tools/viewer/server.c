@@ -101,12 +101,12 @@ static struct mg_context *start(view_server *s, int port)
         "websocket_timeout_ms", "10000",
         NULL};
     // clang-format on
-    sigset_t before;
+    sono_signal_mask before;
     sono_block_signals(&before);
     *first_complaint = '\0';
     struct mg_context *web = mg_start(
         &(struct mg_callbacks){.begin_request = on_request, .log_message = on_log}, s, options);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    sono_restore_signals(&before);
     return web;
 }
 

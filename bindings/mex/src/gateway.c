@@ -34,7 +34,7 @@ static uint64_t new_handle(void)
 {
     static uint64_t last;
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    timespec_get(&now, TIME_UTC);
     uint64_t now_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
     return last = now_ns > last ? now_ns : last + 1;
 }

@@ -1,8 +1,8 @@
 /* Opens the file through HDF5's usual driver, with a look at each read that it makes. */
 #include <stdio.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
+#include "base/os/file.h"
+#include "base/os/parent.h"
 #include "formats/containers/hdf5/child.h"
 
 static H5FD_class_t usual;
@@ -69,15 +69,15 @@ static bool open_path(child *c, const char *path)
 /* By the store's own descriptor, so that both processes are sure to read the same file. */
 sono_status open_file(child *c, sono_error *err)
 {
-    char path[32];
-    struct stat info;
-    if (fstat(c->passed_fd, &info) != 0)
+    char path[SONO_PASSED_PATH_BYTES];
+    sono_file_info info;
+    if (sono_file_inspect(&info, c->passed_fd))
         return sono_fail(err, SONO_ERR_IO, NULL, "too many files are open");
-    c->file_bytes = (size_t)info.st_size;
-    snprintf(path, sizeof path, "/proc/self/fd/%d", c->passed_fd);
+    c->file_bytes = info.bytes;
+    sono_parent_path_of(path, c->passed_fd);
     sono_status status =
         open_path(c, path) ? SONO_OK : sono_hdf5_fail(err, "cannot be opened as HDF5");
-    close(c->passed_fd);
+    sono_file_close(c->passed_fd);
     return status;
 }
 

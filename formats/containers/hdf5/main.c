@@ -1,10 +1,8 @@
-/* Takes requests from the socket that is its standard input, until that is closed. */
+/* Answers the requests of the process that started it, until that closes the connection. */
 #include <stdlib.h>
 #include <string.h>
-#include <sys/prctl.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
+#include "base/os/parent.h"
 #include "formats/containers/hdf5/child.h"
 
 static operation *const operations[SONO_HDF5_N_OPERATIONS] = {
@@ -48,26 +46,9 @@ sono_status reply_add(child *c, const void *data, size_t bytes, sono_error *err)
     return SONO_OK;
 }
 
-static bool receive_rest(char *to, size_t bytes)
-{
-    for (ssize_t n = 0; bytes; to += n, bytes -= (size_t)n)
-        if ((n = read(STDIN_FILENO, to, bytes)) <= 0)
-            return false;
-    return true;
-}
-
 static bool receive_request(child *c)
 {
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof c->passed_fd)];
-    struct msghdr message = {.msg_iov = &(struct iovec){&c->request, sizeof c->request},
-                             .msg_iovlen = 1,
-                             .msg_control = control,
-                             .msg_controllen = sizeof control};
-    ssize_t n = recvmsg(STDIN_FILENO, &message, 0);
-    c->passed_fd = -1;
-    if (n > 0 && CMSG_FIRSTHDR(&message))
-        memcpy(&c->passed_fd, CMSG_DATA(CMSG_FIRSTHDR(&message)), sizeof c->passed_fd);
-    return n > 0 && receive_rest((char *)&c->request + n, sizeof c->request - (size_t)n) &&
+    return sono_parent_receive(&c->request, sizeof c->request, &c->passed_fd) &&
            c->request.operation < SONO_HDF5_N_OPERATIONS;
 }
 
@@ -76,16 +57,13 @@ static bool send_reply(child *c, sono_status status)
 {
     sono_hdf5_reply_header header = {.status = status, .bytes = c->reply_bytes - sizeof header};
     memcpy(c->reply, &header, sizeof header);
-    ssize_t n = 0;
-    for (size_t at = 0; at < c->reply_bytes && n >= 0; at += (size_t)n)
-        n = write(STDIN_FILENO, c->reply + at, c->reply_bytes - at);
-    return n >= 0;
+    return sono_parent_send(c->reply, c->reply_bytes);
 }
 
 static bool answer(child *c, char *texts)
 {
     sono_error err;
-    if (!receive_rest(texts, c->request.text_bytes))
+    if (!sono_parent_receive(texts, c->request.text_bytes, NULL))
         return false;
     for (size_t i = 0, at = 0; i < SONO_HDF5_MAX_TEXTS; i++) {
         c->texts[i] = at < c->request.text_bytes ? texts + at : NULL;
@@ -105,9 +83,7 @@ static bool answer(child *c, char *texts)
 int main(void)
 {
     static child c;
-    /* The host's other descriptors would keep its files locked and its ports bound. */
-    closefrom(STDERR_FILENO + 1);
-    prctl(PR_SET_NAME, "sonopipe-hdf5");
+    sono_parent_attach("sonopipe-hdf5");
     H5dont_atexit();
     bool goes_on = reply_extend(&c, sizeof(sono_hdf5_reply_header) + sizeof(sono_error)) &&
                    H5Eset_auto2(H5E_DEFAULT, NULL, NULL) >= 0 && watchdog_start();
@@ -116,5 +92,5 @@ int main(void)
         goes_on = texts && answer(&c, texts);
         free(texts);
     }
-    _exit(!goes_on);
+    _Exit(!goes_on);
 }

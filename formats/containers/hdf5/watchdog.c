@@ -1,14 +1,13 @@
 /* The library is stuck when it has computed for a while without reading the file or finishing an
  * item. Only CPU time counts, so a slow disk or a busy machine is never taken for damage. */
-#include <signal.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
-#include <sys/time.h>
-#include <unistd.h>
 
+#include "base/os/parent.h"
 #include "formats/containers/hdf5/child.h"
 
-enum { TICK_US = 20000, SIGNAL_STACK_BYTES = 1 << 16 };
+static const double tick_s = 0.02;
 
 /* A step of a sound file takes about a millisecond. Sorting or walking what has been read takes
  * time in proportion to it, at many times the rate below. */
@@ -21,46 +20,21 @@ static size_t n_bytes_read, most_bytes_read;
 static void give_up(const char *message)
 {
     sono_hdf5_reply_header header = {SONO_ERR_INPUT, true, strlen(message)};
-    _exit(!is_busy || write(STDIN_FILENO, &header, sizeof header) < 0 ||
-          write(STDIN_FILENO, message, header.bytes) < 0);
+    _Exit(!is_busy || !sono_parent_send(&header, sizeof header) ||
+          !sono_parent_send(message, header.bytes));
 }
 
 /* Exiting from here also leaves no core file. */
-static void on_fault(int number)
-{
-    (void)number;
-    give_up("the file is damaged: the HDF5 library crashed on it");
-}
+static void on_crash(void) { give_up("the file is damaged: the HDF5 library crashed on it"); }
 
-static void on_tick(int number)
+static void on_tick(void)
 {
-    (void)number;
-    used_cpu_s = used_cpu_s + 1e-6 * TICK_US;
+    used_cpu_s = used_cpu_s + tick_s;
     if (is_busy && used_cpu_s > allowed_cpu_s)
         give_up("the file is damaged: the HDF5 library was stuck in it");
 }
 
-static bool handle(int number, void (*handler)(int))
-{
-    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_ONSTACK | SA_RESTART};
-    sigset_t one;
-    sigfillset(&action.sa_mask);
-    sigemptyset(&one);
-    sigaddset(&one, number);
-    return sigaction(number, &action, NULL) == 0 && sigprocmask(SIG_UNBLOCK, &one, NULL) == 0;
-}
-
-bool watchdog_start(void)
-{
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT};
-    /* Records that refer to each other in a ring overflow the usual stack. */
-    static char stack[SIGNAL_STACK_BYTES];
-    const struct itimerval ticks = {{.tv_usec = TICK_US}, {.tv_usec = TICK_US}};
-    bool ok = sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = sizeof stack}, NULL) == 0;
-    for (size_t i = 0; i < SONO_COUNT(faults); i++)
-        ok = ok && handle(faults[i], on_fault);
-    return ok && handle(SIGPROF, on_tick) && setitimer(ITIMER_PROF, &ticks, NULL) == 0;
-}
+bool watchdog_start(void) { return sono_watch_self(on_crash, on_tick, tick_s); }
 
 void watchdog_begin_request(size_t file_bytes)
 {

@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/free_bytes.h"
 #include "base/list.h"
+#include "base/os/path.h"
 #include "formats/containers/hdf5_store.h"
 #include "formats/input.h"
 #include "formats/readers/native/stamp_columns.h"
@@ -217,7 +217,8 @@ static sono_status open_part(size_t *n_rows, sono_input *s, size_t index, sono_e
     const sono_stored_file *listed = o->listed.count ? &o->listed.files[index] : NULL;
     find_path(path, o, index);
     close_part(s);
-    sono_status status = access(path, F_OK) ? SONO_OK : sono_store_create(&s->store, path, err);
+    sono_status status =
+        !sono_path_exists(path) ? SONO_OK : sono_store_create(&s->store, path, err);
     if (s->store && has_attribute(s->store, SONO_NAME_RUN, listed ? listed->run_id : o->run_id))
         status = sono_store_number(&stated_index, s->store, SONO_NAME_PART_INDEX, err);
     status = sono_store_check(s->store, status, err);
@@ -311,7 +312,7 @@ static sono_status find_parts(sono_input *s, bool follow, sono_error *err)
     do {
         size_t n_rows = 0;
         sono_part_path(next, o->first_path, index + 1);
-        bool has_next = follow && access(next, F_OK) == 0;
+        bool has_next = follow && sono_path_exists(next);
         SONO_TRY(open_part(&n_rows, s, index, err));
         if (!s->store && (!index || !(was_continued > 0)))
             break;
@@ -321,7 +322,7 @@ static sono_status find_parts(sono_input *s, bool follow, sono_error *err)
         } else {
             SONO_TRY(pass_gap(s, index, err));
         }
-        if (!has_next && follow && was_continued > 0 && access(next, F_OK)) {
+        if (!has_next && follow && was_continued > 0 && !sono_path_exists(next)) {
             SONO_TRY(pass_gap(s, index + 1, err));
             index = sono_parts_find_next(o->first_path, index);
         } else {

@@ -9,9 +9,8 @@
 
 #include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
+#include "base/os/file.h"
 #include "formats/recorder/layout/encoding.h"
 
 enum { SUPERBLOCK_END_AT = 40, SUPERBLOCK_ROOT_AT = 64 };
@@ -125,9 +124,9 @@ static int extend(sono_growing_file *f, size_t end)
     size_t wanted_end = end + lead + lead / 4;
     size_t length = SONO_MAX(SONO_MIN(wanted_end + lead, limit), f->length);
     /* The lead is a hole, except on a disk that has none and may lack the room. */
-    if (ftruncate(f->fd, (off_t)length) &&
-        ftruncate(f->fd, (off_t)(length = SONO_MAX(end, f->length))))
-        return errno;
+    int errnum = sono_file_resize(f->fd, length);
+    if (errnum && (errnum = sono_file_resize(f->fd, length = SONO_MAX(end, f->length))))
+        return errnum;
     f->length = length;
     f->stated_end = SONO_MIN(wanted_end, length);
     return 0;
@@ -237,19 +236,21 @@ int sono_growing_file_add(sono_growing_file *file, const sono_commit *commit)
 
 bool sono_growing_file_is_intact(const sono_growing_file *file)
 {
-    struct stat info;
-    return fstat(file->fd, &info) == 0 && info.st_nlink && (size_t)info.st_size == file->length;
+    sono_file_info info;
+    return sono_file_inspect(&info, file->fd) == 0 && info.n_names && info.bytes == file->length;
 }
 
 /* The file is cut only once the disk has the superblock that states the nearer end. */
 int sono_growing_file_close(sono_growing_file *file, bool *is_committed)
 {
     file->head.stated_end = file->stated_end = file->end;
-    int errnum = fsync(file->fd) ? errno : sono_file_head_write(&file->head);
+    int errnum = sono_file_sync(file->fd);
+    if (!errnum)
+        errnum = sono_file_head_write(&file->head);
     if (!(*is_committed = !errnum))
         return errnum;
-    if (fsync(file->fd) || ftruncate(file->fd, (off_t)file->end))
-        return errno;
+    if ((errnum = sono_file_sync(file->fd)) || (errnum = sono_file_resize(file->fd, file->end)))
+        return errnum;
     file->length = file->end;
     return 0;
 }
@@ -257,5 +258,5 @@ int sono_growing_file_close(sono_growing_file *file, bool *is_committed)
 int sono_growing_file_mark_continued(const sono_growing_file *file)
 {
     int errnum = sono_write_encoded(file->fd, 1, 1, file->has_next_at);
-    return errnum || !fsync(file->fd) ? errnum : errno;
+    return errnum ? errnum : sono_file_sync(file->fd);
 }

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/random.h>
 
 #include "base/json.h"
 #include "base/os/disk.h"
+#include "base/os/machine.h"
 #include "formats/containers/libraries.h"
 #include "formats/recorder/layout/builder.h"
 #include "formats/recorder/parts.h"
@@ -96,8 +96,9 @@ static void build_common(sono_builder *b, const char *description, const char *r
 sono_status sono_run_id_create(char run_id[SONO_RUN_ID_BYTES], sono_error *err)
 {
     uint64_t random[2];
-    if (getentropy(random, sizeof random))
-        return sono_disk_fail(err, errno);
+    int errnum = sono_random_bytes(random, sizeof random);
+    if (errnum)
+        return sono_disk_fail(err, errnum);
     snprintf(run_id, SONO_RUN_ID_BYTES, "%016" PRIx64 "%016" PRIx64, random[0], random[1]);
     return SONO_OK;
 }

@@ -2,10 +2,9 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/os/clock.h"
+#include "base/os/file.h"
 #include "base/os/spawn.h"
 
 /* From the start of one sync to the next. A kill loses the frames that wait for one, so it is
@@ -32,8 +31,8 @@ struct sono_syncer {
 
 static bool is_destroyed(const sono_file_head *head)
 {
-    struct stat info;
-    return fstat(head->fd, &info) || !info.st_nlink || (size_t)info.st_size < head->stated_end;
+    sono_file_info info;
+    return sono_file_inspect(&info, head->fd) || !info.n_names || info.bytes < head->stated_end;
 }
 
 /* Called with the lock held, which it lets go meanwhile. */
@@ -46,7 +45,9 @@ static void take_turn(sono_syncer *s)
     s->is_busy = true;
     pthread_mutex_unlock(&s->lock);
 
-    int errnum = syncs && fsync(head.fd) ? errno : is_destroyed(&head) ? ESTALE : 0;
+    int errnum = syncs ? sono_file_sync(head.fd) : 0;
+    if (!errnum && is_destroyed(&head))
+        errnum = ESTALE;
     if (!errnum && commits && !(errnum = sono_file_head_write(&head)))
         s->listener.committed(s->listener.context, head.n_frames);
     if (errnum)

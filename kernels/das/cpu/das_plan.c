@@ -1,7 +1,8 @@
 #include "kernels/das/cpu/das_plan.h"
 
 #include <string.h>
-#include <sys/mman.h>
+
+#include "base/os/memory.h"
 
 enum {
     LINE_BYTES = 64,
@@ -202,13 +203,12 @@ sono_status sono_das_plan_create(void **out, const sono_das_code *code, bool kee
                                  sono_error *err)
 {
     size_t bytes = sono_das_plan_bytes(code, keeps_tables, problem, target);
-    /* A mapping starts as zeros, which the padding needs, and its unused parts cost nothing. */
-    mapping *m = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (m == MAP_FAILED)
+    /* The padding needs zeros. Without large pages, each trace that a tile reads would miss the
+     * TLB. */
+    mapping *m = sono_pages_allocate(bytes);
+    if (!m)
         return sono_fail(err, SONO_ERR_MEMORY, NULL, "no memory for %zu MB of tables and traces",
                          bytes / 1000000);
-    /* Each trace that a tile reads would otherwise miss the TLB. This is only advice. */
-    (void)madvise(m, bytes, MADV_HUGEPAGE);
     *out = m;
     m->bytes = bytes;
     sono_das_plan *plan = &m->plan;
@@ -226,7 +226,7 @@ void sono_das_plan_destroy(void *state)
 {
     mapping *m = state;
     if (m)
-        munmap(m, m->bytes);
+        sono_pages_free(m, m->bytes);
 }
 
 static size_t frame_floats_in(const sono_das_problem *p) { return 2 * p->n_traces * p->n_samples; }

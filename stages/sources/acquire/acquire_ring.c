@@ -87,7 +87,7 @@ static void give_back(ring_inlet *r, size_t first_slot, size_t n_slots)
         r->records[i].is_held = false;
         r->file.ring->slots[i].returned = ticket;
     }
-    sono_shared_event_ring(&r->file.ring->room);
+    sono_shared_event_signal(&r->file.ring->room);
 }
 
 static void reclaim(sono_acquire *a, const sono_frames *frames)
@@ -146,16 +146,16 @@ static void look_for_refusal(sono_acquire *a)
 /* If this holds before a look at the slots, that look finds all that will ever be published. */
 static bool is_over(const ring_inlet *r) { return r->is_closed || r->file.ring->ended; }
 
-static void wait_for_news(sono_acquire *a, uint32_t n_rung, double since_s)
+static void wait_for_news(sono_acquire *a, uint32_t n_signals, double since_s)
 {
     ring_inlet *r = a->state;
     sono_ring *ring = r->file.ring;
     sono_acquire_check_timeout(a, since_s);
-    if (sono_shared_event_wait(&ring->published, n_rung, SONO_ACQUIRE_MOMENT_S))
+    if (sono_shared_event_wait(&ring->published, n_signals, SONO_ACQUIRE_MOMENT_S))
         return;
     uint32_t n_producers = ring->n_producers;
     if (n_producers != r->n_producers_gone &&
-        !sono_ring_is_locked(r->file.fd, SONO_RING_PRODUCING) && !is_over(r)) {
+        !sono_file_is_locked_by_another(r->file.fd, SONO_RING_PRODUCING) && !is_over(r)) {
         r->n_producers_gone = n_producers;
         sono_acquire_note_disconnect(a, "");
     }
@@ -167,7 +167,7 @@ static size_t wait_for_frame(sono_acquire *a)
     ring_inlet *r = a->state;
     sono_ring *ring = r->file.ring;
     for (double since_s = sono_now_s();;) {
-        uint32_t n_rung = ring->published.n_rung;
+        uint32_t n_signals = ring->published.n_signals;
         bool was_over = is_over(r);
         look_for_refusal(a);
         size_t slot = find_next(r);
@@ -175,7 +175,7 @@ static size_t wait_for_frame(sono_acquire *a)
             sono_acquire_note_end(a, ring->next_sequence);
         if (slot != NO_SLOT || was_over)
             return slot;
-        wait_for_news(a, n_rung, since_s);
+        wait_for_news(a, n_signals, since_s);
     }
 }
 
@@ -237,7 +237,7 @@ static bool follow(sono_acquire *a, sono_frames *frames, size_t slot, sono_statu
     ring_inlet *r = a->state;
     size_t n_all = frames->format->n_transmits, n_had = 0;
     for (double since_s = sono_now_s(); *status == SONO_OK;) {
-        uint32_t n_rung = r->file.ring->published.n_rung;
+        uint32_t n_signals = r->file.ring->published.n_signals;
         /* A producer that has moved on adds nothing more, but may have since we last counted. */
         bool moved_on = count_transmits(a, slot) < n_all && (is_over(r) || find_next(r) != NO_SLOT);
         size_t n = count_transmits(a, slot);
@@ -251,7 +251,7 @@ static bool follow(sono_acquire *a, sono_frames *frames, size_t slot, sono_statu
         } else if (moved_on) {
             return false;
         } else {
-            wait_for_news(a, n_rung, since_s);
+            wait_for_news(a, n_signals, since_s);
         }
     }
     return false;
@@ -264,7 +264,7 @@ static bool await_whole(sono_acquire *a, size_t slot, size_t n_had, double until
     ring_inlet *r = a->state;
     sono_ring *ring = r->file.ring;
     for (;;) {
-        uint32_t n_rung = ring->published.n_rung;
+        uint32_t n_signals = ring->published.n_signals;
         if (is_next(r, slot) && count_transmits(a, slot) == a->incoming.format.n_transmits)
             return true;
         double left_s = until_s - sono_now_s();
@@ -274,7 +274,7 @@ static bool await_whole(sono_acquire *a, size_t slot, size_t n_had, double until
         size_t next = find_next(r);
         if (next != NO_SLOT && next != slot)
             return false;
-        sono_shared_event_wait(&ring->published, n_rung, left_s);
+        sono_shared_event_wait(&ring->published, n_signals, left_s);
     }
 }
 
@@ -325,10 +325,10 @@ static sono_status unpack(sono_acquire *a, sono_frames *frames, size_t slot, son
     if (!take_up(a, &stamp, slot))
         return SONO_OK;
     for (double since_s = sono_now_s();;) {
-        uint32_t n_rung = r->file.ring->published.n_rung;
+        uint32_t n_signals = r->file.ring->published.n_signals;
         if (s->n_bytes >= a->frame_bytes || is_over(r) || find_next(r) != NO_SLOT)
             break;
-        wait_for_news(a, n_rung, since_s);
+        wait_for_news(a, n_signals, since_s);
     }
     sono_status status = SONO_OK;
     if (s->n_bytes >= a->frame_bytes)
@@ -344,8 +344,8 @@ static void stop_receiving(sono_acquire *a)
     ring_inlet *r = a->state;
     r->file.ring->closed = 1;
     r->is_closed = true;
-    sono_shared_event_ring(&r->file.ring->room);
-    sono_shared_event_ring(&r->file.ring->published);
+    sono_shared_event_signal(&r->file.ring->room);
+    sono_shared_event_signal(&r->file.ring->published);
 }
 
 static sono_backlog backlog(sono_acquire *a)

@@ -13,7 +13,7 @@ sono_message *sono_message_create(sono_message_kind kind)
     if (!m)
         return NULL;
     *m = (sono_message){.kind = kind,
-                        .stamp = {0, sono_clock_s(CLOCK_REALTIME), SONO_CLOCK_ARRIVAL},
+                        .stamp = {0, sono_unix_time_s(), SONO_CLOCK_ARRIVAL},
                         .first_transmit = SIZE_MAX};
     zmq_msg_init(&m->samples);
     return m;

@@ -1,12 +1,9 @@
 #include "stages/sources/acquire/producers.h"
 
-#include <fcntl.h>
-#include <poll.h>
 #include <stdlib.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/os/clock.h"
+#include "base/os/socket.h"
 
 /* A program that closes one socket and opens another may have both connected for about this long.
  */
@@ -27,12 +24,10 @@ typedef struct sono_connection {
 /* A descriptor of the connection for the caller to close, or -1 if ZeroMQ has closed its own. */
 static int duplicate(const connection *c)
 {
-    struct stat entry;
-    int fd = fcntl(c->arrival.fd, F_DUPFD_CLOEXEC, 0);
-    if (fd < 0 ||
-        (fstat(fd, &entry) == 0 && S_ISSOCK(entry.st_mode) && entry.st_ino == c->arrival.inode))
+    int fd = sono_socket_duplicate(c->arrival.fd);
+    if (fd < 0 || (c->arrival.socket_id && sono_socket_id(fd) == c->arrival.socket_id))
         return fd;
-    close(fd);
+    sono_socket_close(fd);
     return -1;
 }
 
@@ -42,8 +37,8 @@ static bool is_leaving(const connection *c)
     int fd = c->has_left ? -1 : duplicate(c);
     if (fd < 0)
         return true;
-    bool has_hung_up = poll(&(struct pollfd){.fd = fd, .events = POLLRDHUP}, 1, 0) == 1;
-    close(fd);
+    bool has_hung_up = sono_socket_has_hung_up(fd);
+    sono_socket_close(fd);
     return has_hung_up;
 }
 
@@ -53,8 +48,8 @@ static void hang_up_if_wanted(const connection *c)
     int fd = c->wants_hang_up ? duplicate(c) : -1;
     if (fd < 0)
         return;
-    shutdown(fd, SHUT_RDWR);
-    close(fd);
+    sono_socket_hang_up(fd);
+    sono_socket_close(fd);
 }
 
 static sono_message *take_aside(sono_producers *p, connection *c)

@@ -1,18 +1,19 @@
 #include "stages/sources/acquire/ring_file.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <stdio.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 
 #include "base/gpu.h"
-#include "stages/io/peer.h"
+#include "base/os/peer.h"
+
+static sono_status check(const sono_ring_file *file, int errnum, sono_error *err)
+{
+    return errnum ? sono_fail_errno(err, errnum, "endpoint", file->endpoint) : SONO_OK;
+}
 
 static size_t data_offset(const sono_ring_file *file)
 {
     return sono_round_up(sizeof(sono_ring) + file->n_slots * sizeof(sono_ring_slot),
-                         (size_t)sysconf(_SC_PAGESIZE));
+                         sono_page_bytes());
 }
 
 static size_t data_bytes(const sono_ring_file *file)
@@ -30,10 +31,10 @@ size_t sono_ring_file_bytes(const sono_ring_file *file)
 static sono_status fail_to_own(const sono_ring_file *file, int errnum, sono_error *err)
 {
     char path[PATH_MAX];
-    struct stat entry;
-    snprintf(path, sizeof path, "/dev/shm%s", file->path);
-    return lstat(path, &entry) == 0 && entry.st_uid != geteuid()
-               ? sono_refuse_foreign_file(err, path, entry.st_uid)
+    sono_file_info entry;
+    sono_shared_memory_path(path, file->path);
+    return sono_file_inspect_link(&entry, path) == 0 && entry.owner != sono_process_user()
+               ? sono_refuse_foreign_file(err, path, entry.owner)
                : sono_fail_errno(err, errnum, "endpoint", file->endpoint);
 }
 
@@ -41,32 +42,29 @@ static sono_status fail_to_own(const sono_ring_file *file, int errnum, sono_erro
  * since its producer may still be writing to it. */
 static sono_status examine(sono_ring_file *file, sono_error *err)
 {
-    struct stat entry;
-    if (fstat(file->fd, &entry) != 0 || entry.st_uid != geteuid())
+    sono_file_info entry;
+    if (sono_file_inspect(&entry, file->fd) || entry.owner != sono_process_user())
         return fail_to_own(file, EACCES, err);
-    if (!sono_ring_try_lock(file->fd, SONO_RING_OWNED))
-        return errno == EAGAIN || errno == EACCES
-                   ? sono_refuse(err, "endpoint", "\"%s\" is in use by another run", file->endpoint)
-                   : sono_fail_errno(err, errno, "endpoint", file->endpoint);
-    if (fstat(file->fd, &entry) != 0)
-        return sono_fail_errno(err, errno, "endpoint", file->endpoint);
-    if (entry.st_nlink == 0)
+    int errnum = sono_file_lock(file->fd, SONO_RING_OWNED);
+    if (errnum == EAGAIN)
+        return sono_refuse(err, "endpoint", "\"%s\" is in use by another run", file->endpoint);
+    SONO_TRY(check(file, errnum, err));
+    SONO_TRY(check(file, sono_file_inspect(&entry, file->fd), err));
+    if (entry.n_names == 0)
         return SONO_OK;
-    file->is_owned = entry.st_size == 0 && !(entry.st_mode & (S_IRWXG | S_IRWXO));
-    if (!file->is_owned && shm_unlink(file->path) != 0)
-        return sono_fail_errno(err, errno, "endpoint", file->endpoint);
-    return SONO_OK;
+    file->is_owned = entry.bytes == 0 && entry.is_private;
+    return file->is_owned ? SONO_OK : check(file, sono_shared_memory_remove(file->path), err);
 }
 
 static sono_status own(sono_ring_file *file, sono_error *err)
 {
     while (!file->is_owned) {
-        file->fd = shm_open(file->path, O_RDWR | O_CREAT, S_IRUSR | S_IWUSR);
-        if (file->fd < 0)
-            return fail_to_own(file, errno, err);
+        int errnum = sono_shared_memory_open(&file->fd, file->path, true);
+        if (errnum)
+            return fail_to_own(file, errnum, err);
         sono_status status = examine(file, err);
         if (!file->is_owned)
-            close(file->fd);
+            sono_file_close(file->fd);
         SONO_TRY(status);
     }
     return SONO_OK;
@@ -77,9 +75,7 @@ static sono_status own(sono_ring_file *file, sono_error *err)
 static sono_status reserve(const sono_ring_file *file, sono_error *err)
 {
     size_t bytes = sono_ring_file_bytes(file);
-    int cause = EINTR;
-    while (cause == EINTR)
-        cause = posix_fallocate(file->fd, 0, (off_t)bytes);
+    int cause = sono_file_reserve(file->fd, bytes);
     if (!cause)
         return SONO_OK;
     char buffer[128];
@@ -94,10 +90,9 @@ sono_status sono_ring_file_open(sono_ring_file *file, bool for_gpu, sono_error *
 {
     SONO_TRY(own(file, err));
     SONO_TRY(reserve(file, err));
-    void *memory = mmap(NULL, sono_ring_file_bytes(file), PROT_READ | PROT_WRITE,
-                        MAP_SHARED | MAP_POPULATE, file->fd, 0);
-    if (memory == MAP_FAILED)
-        return sono_fail_errno(err, errno, "endpoint", file->endpoint);
+    void *memory;
+    SONO_TRY(
+        check(file, sono_shared_memory_map(&memory, file->fd, sono_ring_file_bytes(file)), err));
     sono_ring *ring = file->ring = memory;
     file->frames = (char *)memory + data_offset(file);
     file->is_page_locked =
@@ -109,9 +104,7 @@ sono_status sono_ring_file_open(sono_ring_file *file, bool for_gpu, sono_error *
     ring->frame_bytes = file->frame_bytes;
     ring->frame_type = file->frame_type;
     ring->data_offset = data_offset(file);
-    return sono_ring_try_lock(file->fd, SONO_RING_READY)
-               ? SONO_OK
-               : sono_fail_errno(err, errno, "endpoint", file->endpoint);
+    return check(file, sono_file_lock(file->fd, SONO_RING_READY), err);
 }
 
 void sono_ring_file_close(sono_ring_file *file)
@@ -119,11 +112,11 @@ void sono_ring_file_close(sono_ring_file *file)
     if (!file->is_owned)
         return;
     /* While it is still locked, so that the name cannot be the next run's. */
-    shm_unlink(file->path);
+    sono_shared_memory_remove(file->path);
     if (file->is_page_locked)
         sono_gpu_unlock(file->frames);
     if (file->ring)
-        munmap(file->ring, sono_ring_file_bytes(file));
-    close(file->fd);
+        sono_pages_free(file->ring, sono_ring_file_bytes(file));
+    sono_file_close(file->fd);
     file->is_owned = false;
 }

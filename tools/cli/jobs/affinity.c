@@ -1,36 +1,34 @@
 #include "tools/cli/jobs/affinity.h"
 
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/gpu.h"
 #include "base/os/machine.h"
 #include "tools/cli/jobs/ranks.h"
 
 typedef struct {
-    cpu_set_t cores;
+    sono_cores cores;
     char host[sizeof((affinity *)0)->host];
 } neighbour;
 
 /* Unless told otherwise, mpirun binds each of two ranks to one core, however many there are. A
  * binding that leaves cores idle, and that nobody asked for, gives way to the launcher's own. */
-static void undo_default_binding(cpu_set_t *cores)
+static void undo_default_binding(sono_cores *cores)
 {
     static const char *const choices[] = {
         "OMPI_MCA_hwloc_base_binding_policy", "OMPI_MCA_rmaps_base_mapping_policy",
         "OMPI_MCA_rmaps_base_cpus_per_rank",  "OMPI_MCA_hwloc_base_cpu_list",
         "OMPI_MCA_hwloc_base_cpu_set",        "OMPI_MCA_orte_rankfile"};
     const char *n_here = getenv("OMPI_COMM_WORLD_LOCAL_SIZE");
-    cpu_set_t all;
     for (size_t i = 0; i < SONO_COUNT(choices); i++)
         if (getenv(choices[i]))
             return;
-    if (n_here && getenv("OMPI_MCA_orte_bound_at_launch") &&
-        sched_getaffinity(getppid(), sizeof all, &all) == 0 &&
-        CPU_COUNT(cores) * strtol(n_here, NULL, 10) < CPU_COUNT(&all) &&
-        sched_setaffinity(0, sizeof all, &all) == 0)
+    if (!n_here || !getenv("OMPI_MCA_orte_bound_at_launch"))
+        return;
+    sono_cores all = sono_cores_of_parent();
+    if (sono_cores_count(cores) * strtoul(n_here, NULL, 10) < sono_cores_count(&all) &&
+        sono_cores_bind(&all))
         *cores = all;
 }
 
@@ -38,10 +36,10 @@ static void undo_default_binding(cpu_set_t *cores)
 static size_t count_threads(const neighbour *own, const neighbour *all)
 {
     double share = 1e-6;
-    for (int core = 0; core < CPU_SETSIZE; core++) {
+    for (size_t core = 0; core < SONO_MAX_CORES; core++) {
         size_t n_users = 0;
-        for (size_t i = 0; CPU_ISSET(core, &own->cores) && i < ranks_count(); i++)
-            n_users += CPU_ISSET(core, &all[i].cores) && strcmp(all[i].host, own->host) == 0;
+        for (size_t i = 0; sono_cores_has(&own->cores, core) && i < ranks_count(); i++)
+            n_users += sono_cores_has(&all[i].cores, core) && strcmp(all[i].host, own->host) == 0;
         share += n_users ? 1 / (double)n_users : 0;
     }
     return SONO_MAX((size_t)share, 1);
@@ -64,12 +62,12 @@ static void choose_card(affinity *s, size_t place)
 
 void affinity_take(affinity *out, const arguments *args)
 {
-    neighbour own = {0};
+    neighbour own = {.cores = sono_cores_own()};
     *out = (affinity){.n_threads = args->threads};
     snprintf(out->device, sizeof out->device, "%s", args->device);
-    gethostname(own.host, sizeof own.host - 1);
+    sono_machine_name(own.host, sizeof own.host);
     memcpy(out->host, own.host, sizeof own.host);
-    if (sched_getaffinity(0, sizeof own.cores, &own.cores) == 0 && ranks_count() > 1)
+    if (ranks_count() > 1)
         undo_default_binding(&own.cores);
     neighbour *all = (neighbour *)ranks_gather(&own, sizeof own).bytes;
     size_t place = 0;

@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "base/os/library.h"
 #include "tools/cli/commands.h"
@@ -55,6 +54,8 @@ static ranks_bytes gather_alone(const void *own, size_t count)
 
 #include <mpi.h>
 
+#include "base/os/clock.h"
+
 #define EACH_CALL(X)                                                                               \
     X(Init_thread)                                                                                 \
     X(Finalize)                                                                                    \
@@ -104,7 +105,7 @@ static void await(MPI_Request *request)
         check(mpi.Test(request, &is_done, MPI_STATUS_IGNORE));
         if (is_done)
             return;
-        nanosleep(&(struct timespec){.tv_nsec = ns}, NULL);
+        sono_sleep(1e-9 * (double)ns);
     }
 }
 
