@@ -136,7 +136,7 @@ static sono_status add_demodulate(cJSON *loader, const sono_graph_options *optio
     bool failed = sono_graph_create(&graph, loader, options, err) || sono_graph_plan(graph, err);
     const sono_format *in = failed ? NULL : sono_graph_format(graph, last);
     cJSON *stage = config_add_stage(loader, "(iq)", "demodulate");
-    if (in && in->kind == SONO_CHANNELS && sono_is_photoacoustic_rf(in) &&
+    if (in && sono_format_is_channels(in) && sono_is_photoacoustic_rf(in) &&
         isnan(in->acquisition->center_frequency_hz))
         sono_json_add_number(stage, "center_frequency_hz", in->acquisition->sample_rate_hz / 8);
     sono_graph_destroy(&graph);
