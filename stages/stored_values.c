@@ -15,31 +15,34 @@ static const sono_option options[] = {
     {0},
 };
 
-bool sono_names_stored_values(const cJSON *json)
+static bool names_stored_values(const cJSON *json)
 {
     return cJSON_IsObject(json) && (sono_json_get(json, "path") || sono_json_get(json, "variable"));
 }
 
-static sono_status read_named(cJSON **out, sono_stage *stage, const cJSON *json,
-                              const char *own_path, sono_error *err)
+static sono_status read_named(cJSON **out, const sono_value_files *files, const cJSON *json,
+                              sono_error *err)
 {
     keys k;
     char resolved[PATH_MAX];
     SONO_TRY(sono_options_parse(&k, options, NULL, json, "", err));
-    if (!k.path && !own_path)
+    const char *path = k.path ? k.path : files->own_path;
+    if (!path)
         return sono_refuse(err, "path", "missing (the file that holds the array)");
+    if (!files->stage)
+        return files->read(out, path, k.variable, err);
     if (k.path) {
-        SONO_TRY(sono_stage_resolve(stage, resolved, k.path, err));
-        SONO_TRY(sono_stage_declare_file(stage, resolved, err));
+        SONO_TRY(sono_stage_resolve(files->stage, resolved, k.path, err));
+        SONO_TRY(sono_stage_declare_file(files->stage, resolved, err));
     }
-    return sono_stage_read_list(out, stage, k.path ? resolved : own_path, k.variable, err);
+    return sono_stage_read_list(out, files->stage, k.path ? resolved : path, k.variable, err);
 }
 
-sono_status sono_read_stored_values(cJSON **out, sono_stage *stage, const cJSON *json,
-                                    const char *own_path, const char *key, sono_error *err)
+sono_status sono_read_stored_values(cJSON **out, const sono_value_files *files, const cJSON *json,
+                                    const char *key, sono_error *err)
 {
     *out = NULL;
-    sono_status status = read_named(out, stage, json, own_path, err);
+    sono_status status = read_named(out, files, json, err);
     if (status != SONO_OK)
         sono_error_prefix(err, "%s", key);
     return status;
@@ -67,32 +70,32 @@ static cJSON *points_of(cJSON *rows)
     return sono_json_if_built(points);
 }
 
-static sono_status read_members(cJSON *object, const char *name, sono_stage *stage,
-                                const char *own_path, sono_error *err)
+static sono_status read_members(cJSON *object, const char *name, const sono_value_files *files,
+                                sono_error *err)
 {
     for (cJSON *member = object->child, *next; member; member = next) {
         char key[160];
         next = member->next;
         snprintf(key, sizeof key, "%.100s.%.50s", name, member->string);
-        if (sono_names_stored_values(member)) {
+        if (names_stored_values(member)) {
             const char *own_name = key + SONO_MIN(strlen(name), 100) + 1;
             cJSON *values;
-            SONO_TRY(sono_read_stored_values(&values, stage, member, own_path, key, err));
+            SONO_TRY(sono_read_stored_values(&values, files, member, key, err));
             if (is_three_rows_of_points(values, own_name))
                 values = points_of(values);
             SONO_TRY(sono_json_put(object, own_name, values, err));
         } else if (cJSON_IsObject(member)) {
-            SONO_TRY(read_members(member, key, stage, own_path, err));
+            SONO_TRY(read_members(member, key, files, err));
         }
     }
     return SONO_OK;
 }
 
-sono_status sono_read_stored_acquisition(cJSON **out, sono_stage *stage, const cJSON *acquisition,
-                                         const char *own_path, sono_error *err)
+sono_status sono_read_stored_acquisition(cJSON **out, const sono_value_files *files,
+                                         const cJSON *acquisition, sono_error *err)
 {
     *out = cJSON_Duplicate(acquisition, true);
     if (!*out)
         return acquisition ? sono_fail_memory(err) : SONO_OK;
-    return read_members(*out, "acquisition", stage, own_path, err);
+    return read_members(*out, "acquisition", files, err);
 }

@@ -4,17 +4,19 @@
 
 #include "pipeline/stage.h"
 
-/* Whether a value of a config has that form. */
-bool sono_names_stored_values(const cJSON *json);
+typedef struct {
+    sono_stage *stage;      /* in its configure; or NULL outside a graph, and then... */
+    sono_list_reader *read; /* ...this reads the files */
+    const char *own_path;   /* resolved; it stands in for an absent "path", and may be NULL */
+} sono_value_files;
 
-/* In configure: the array as a config would list it, for the caller to delete. `own_path` is
- * resolved, and stands in for an absent "path"; it may be NULL. Errors name `key`. */
-sono_status sono_read_stored_values(cJSON **out, sono_stage *stage, const cJSON *json,
-                                    const char *own_path, const char *key, sono_error *err);
+/* The array as a config would list it, for the caller to delete. Errors name `key`. */
+sono_status sono_read_stored_values(cJSON **out, const sono_value_files *files, const cJSON *json,
+                                    const char *key, sono_error *err);
 
 /* A copy of an acquisition, which may be NULL, with every such value read. The caller deletes it,
  * after a failure too. */
-sono_status sono_read_stored_acquisition(cJSON **out, sono_stage *stage, const cJSON *acquisition,
-                                         const char *own_path, sono_error *err);
+sono_status sono_read_stored_acquisition(cJSON **out, const sono_value_files *files,
+                                         const cJSON *acquisition, sono_error *err);
 
 #endif

@@ -67,7 +67,8 @@ static sono_status read_samples(sono_pulse *out, sono_stage *stage, const cJSON 
     if (!cJSON_IsObject(json))
         return parse_samples(out, json, err);
     cJSON *list;
-    SONO_TRY(sono_read_stored_values(&list, stage, json, NULL, out->key, err));
+    SONO_TRY(
+        sono_read_stored_values(&list, &(sono_value_files){.stage = stage}, json, out->key, err));
     sono_status status = parse_samples(out, list, err);
     cJSON_Delete(list);
     return status;

@@ -10,6 +10,7 @@ import scipy.io
 import zmq
 
 from tests.faults.faulty import Job
+from tests.formats import test_ipasc
 from tests.live.lab import acquire, acquisition, noise, send
 from tests.physics import Scan, around
 from tests.snell import layers
@@ -80,6 +81,22 @@ def codes(lab):
         stage("both", "select", transmits=[1, 0]),
         stage("elements", "decode"),
         save("matrix"),
+    ]
+    return run(lab, stages)
+
+
+def photoacoustics(lab):
+    """An IPASC file, and values from other files, through short and long filters."""
+    test_ipasc.write(lab.runner, (4, 300, 2, 1))
+    np.save(lab.folder / "response.npy", [0.2, 1, 0.1])
+    np.save(lab.folder / "normals.npy", np.tile([[0], [0], [1]], 4))
+    probe = {"normals": {"path": "normals.npy"}}
+    stages = [
+        stage("rf", "replay", path="in.hdf5", acquisition={"probe": probe, "frame_rate_hz": 10}),
+        stage("flat", "deconvolve", impulse_response={"path": "response.npy"}),
+        stage("turn", "hilbert"),
+        *imaging(GRID)[1:],
+        save("image"),
     ]
     return run(lab, stages)
 

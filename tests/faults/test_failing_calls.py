@@ -13,6 +13,7 @@ from tests.live.lab import Lab
 from tests.support import ROOT, SONOPIPE
 
 GRAPHS = ["channels", "harmonics", "codes", "flow", "svd", "refraction", "tables", "change"]
+GRAPHS += ["photoacoustics"]
 LIVE = ["tap", "socket", "ring"]
 READERS = ["saved_parts", "series", "default_graph", "resume"]
 COMMANDS = ["info", "verify", "focus", "measure", "schema"]

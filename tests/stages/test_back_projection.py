@@ -271,6 +271,8 @@ def test_an_acquisitions_values_may_lie_in_the_file(cpu, rows):
     assert (
         error_db(saved["data"][0], 2 * back_project(data, RING, inward(RING), pixels(saved))) < -55
     )
+    words = ["--variable", "rf", "--json", "--set", f"rf.acquisition={json.dumps(named)}"]
+    assert json.loads(cpu("info", "scan.h5", *words).stdout)["derived"]["n_elements"] == 37
     named["probe"]["gain"] = {"variable": "absent"}
     message = cpu.run([rf, *project(PLANE)], status=2).stderr
     assert "acquisition.probe.gain: variable: " in message and 'has no "absent"' in message

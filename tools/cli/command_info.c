@@ -2,7 +2,9 @@
 #include <string.h>
 
 #include "base/json_build.h"
+#include "stages/io/arrays.h"
 #include "stages/sources/replay/replay.h"
+#include "stages/stored_values.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/session.h"
 #include "tools/cli/summary.h"
@@ -164,7 +166,16 @@ static sono_status make_request(sono_read_request *out, cJSON *graph, const argu
     cJSON_DeleteItemFromObjectCaseSensitive(keys, "type");
     SONO_TRY(sono_replay_parse(out, keys, err));
     out->purpose = SONO_READ_SUMMARY;
-    return SONO_OK;
+    if (!out->acquisition)
+        return SONO_OK;
+    const sono_value_files files = {.read = sono_read_as_list, .own_path = out->path};
+    cJSON *whole = NULL;
+    if (sono_read_stored_acquisition(&whole, &files, out->acquisition, err) != SONO_OK) {
+        cJSON_Delete(whole);
+        return err->status;
+    }
+    out->acquisition = whole;
+    return sono_json_put(keys, "acquisition", whole, err);
 }
 
 int command_info(const arguments *args)

@@ -161,8 +161,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     (void)in;
     SONO_TRY(sono_stage_resolve(stage, r->resolved, r->path, err));
     SONO_TRY(sono_stage_declare_file(stage, r->resolved, err));
-    SONO_TRY(sono_read_stored_acquisition(&r->whole_acquisition, stage, r->acquisition, r->resolved,
-                                          err));
+    const sono_value_files files = {.stage = stage, .own_path = r->resolved};
+    SONO_TRY(sono_read_stored_acquisition(&r->whole_acquisition, &files, r->acquisition, err));
     r->acquisition = r->whole_acquisition;
     r->request = make_request(r, r->resolved);
     SONO_TRY(sono_reader_create(&r->reader, &r->request, err));
