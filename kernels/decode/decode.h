@@ -6,7 +6,8 @@
  * That is Y = H X at each frequency, and the output is X = (H^H H + d I)^-1 H^H Y, where d is the
  * mean of H's squared singular values times regularization^2. With no delays, H is the same real
  * matrix at every frequency, so it is applied to the samples themselves. With delays, traces are
- * padded with zeros to fft_length, and transformed.
+ * padded with zeros to fft_length, and transformed. Real ones first lose their mean, since an ADC's
+ * offset would make a step at each end of the record.
  *
  * Any dtype goes in; float32 comes out, or complex64 if the input is complex. */
 #ifndef SONO_KERNELS_DECODE_DECODE_H

@@ -29,6 +29,7 @@ typedef struct {
     size_t twin_traces; /* PAIR: it divides n_traces */
 
     bool rests_at_offset; /* FILTER: outside the record; see sono_trace_offset */
+    bool removes_offset;  /* GAIN: sono_trace_offset is taken off first */
     size_t most_traces;   /* in one call, if that is known; it sizes a long filter's work space */
 } sono_trace_problem;
 

@@ -144,6 +144,9 @@ static sono_status tabulate(sono_trace_problem *problem, const profile *p, const
     const sono_acquisition *a = in->acquisition;
     size_t n_curves = sono_acquisition_t0_varies(a) ? a->n_transmits : 1;
     problem->operation = SONO_TRACES_GAIN;
+    /* Photoacoustic RF is not demodulated, so no later stage could remove an offset that the gain
+     * had bent. */
+    problem->removes_offset = a->wave == SONO_WAVE_NONE;
     problem->n_weights = n_curves * in->n_samples;
     SONO_TRY(sono_host_check_free_bytes(problem->n_weights, sizeof *problem->weights, "input",
                                         "gains", err));

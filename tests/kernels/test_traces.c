@@ -51,7 +51,9 @@ static void check(const sono_target *target, sono_trace_problem p)
     char *samples = test_samples(real, n_in, 1);
     float *got = run(target, &p, samples, n_in * sono_dtype_bytes(real));
     double scale = real == SONO_I16 ? INT16_MAX : real == SONO_I32 ? INT32_MAX : 1;
-    double spread = p.operation == SONO_TRACES_FILTER ? 1e-5 * scale * sqrt(p.n_weights) : 0;
+    double spread = p.operation == SONO_TRACES_FILTER ? 1e-5 * scale * sqrt(p.n_weights)
+                    : p.removes_offset                ? 1e-6 * scale
+                                                      : 0;
     for (size_t i = 0; i < n_traces * p.n_samples; i++) {
         double want[2];
         sono_traces_ref(want, samples + sono_dtype_bytes(real), &p, i);
@@ -75,10 +77,11 @@ static void gains(void **state)
 {
     const sono_target *target = test_unit_target(state);
     for (sono_dtype dtype = SONO_I16; dtype <= SONO_C128; dtype++)
-        for (size_t i = 0; i < SONO_COUNT(lengths); i++) {
-            size_t n_traces = i == 6 ? 107 : 5;
+        for (size_t k = 0; k < 2 * SONO_COUNT(lengths); k++) {
+            size_t i = k / 2, n_traces = k % 2 ? 2 : i == 6 ? 107 : 5;
             sono_trace_problem p =
                 describe(SONO_TRACES_GAIN, dtype, n_traces, lengths[i], N_CURVES * lengths[i]);
+            p.removes_offset = k % 2;
             p.curve_of = test_array(n_traces, sizeof *p.curve_of);
             for (size_t trace = 0; trace < n_traces; trace++)
                 p.curve_of[trace] = (uint32_t)(2 * trace % N_CURVES);

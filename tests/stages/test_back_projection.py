@@ -149,6 +149,16 @@ def test_an_offset_never_reaches_the_image(sono, method):
     assert error_db(*images) < -50
 
 
+def test_a_gain_does_not_bend_an_offset_into_the_image(sono):
+    data, offsets = traces(37, 1100), 30000 + 100 * np.arange(37)[:, None]
+    stages = [stage("gain", "tgc", slope_db_per_s=1e6), *project(PLANE)]
+    images = [
+        sono.output([source(sono, frame, RING), *stages])["data"]
+        for frame in (data, (data + offsets).astype("uint16"))
+    ]
+    assert error_db(*images) < -50
+
+
 def test_envelope_and_log_compress_take_the_signed_image(sono):
     stages = [source(sono, traces(37, 700), RING), *project(PLANE)]
     size = abs(sono.output(stages)["data"])

@@ -113,6 +113,17 @@ def test_any_delays_and_starts_give_the_full_matrix(sono, form, fs):
     assert json.loads(sono("verify", sono.config([source, DECODE]), "--json").stdout)["ok"]
 
 
+def test_an_offset_leaves_no_step_at_the_ends_of_a_delayed_trace(sono):
+    rng = np.random.default_rng(5)
+    delays_s = rng.uniform(0, 1e-6, (2 * N, N))
+    code = np.r_[HADAMARD, HADAMARD]
+    rf = 1000 * fire(code, delays_s).real + rng.uniform(30000, 34000, (N, 1))
+    source = FULL.source(sono.folder, rf.round().astype("uint16"), transmits=delays(code, delays_s))
+    got, acquisition = decoded(sono, source)
+    assert error_db(got, 1000 * replace(FULL, t0=acquisition["t0_s"]).analytic(**POINT).real) < -30
+    assert json.loads(sono("verify", sono.config([source, DECODE]), "--json").stdout)["ok"]
+
+
 def test_regularization_is_tikhonovs_at_each_frequency(cpu):
     code, delays_s = RNG.normal(size=(5, N)), RNG.uniform(0, 0.2e-6, (5, N))
     rf = fire(code, delays_s).real

@@ -141,6 +141,25 @@ static row_group find_rows(const sono_decode_job *job, size_t item, size_t worke
     return g;
 }
 
+/* Of the two real traces in a row of n samples, in sums that the compiler may keep in vectors. */
+static void remove_means(float *row, size_t n)
+{
+    double sums[LANES] = {0}, totals[2] = {0};
+    size_t whole = 2 * n / LANES * LANES;
+    for (size_t first = 0; first < whole; first += LANES)
+        for (size_t i = 0; i < LANES; i++)
+            sums[i] += row[first + i];
+    for (size_t i = whole; i < 2 * n; i++)
+        totals[i % 2] += row[i];
+    for (size_t i = 0; i < LANES; i++)
+        totals[i % 2] += sums[i];
+    const float means[2] = {(float)(totals[0] / (double)n), (float)(totals[1] / (double)n)};
+    for (size_t i = 0; i < n; i++) {
+        row[2 * i] -= means[0];
+        row[2 * i + 1] -= means[1];
+    }
+}
+
 static void transform_rows(void *context, size_t item, size_t worker)
 {
     const frame_job *f = context;
@@ -151,13 +170,15 @@ static void transform_rows(void *context, size_t item, size_t worker)
     for (size_t r = 0; r < g.n; r++) {
         size_t row = g.first + r;
         memset(g.trace, 0, size * sizeof *g.trace);
-        if (sono_dtype_is_complex(p->dtype))
+        if (sono_dtype_is_complex(p->dtype)) {
             convert(g.trace, 1, job->in, p->dtype, sono_decode_source(job, f->frame, g.owner, row),
                     job->length);
-        else
+        } else {
             for (size_t c = 2 * row; c < SONO_MIN(2 * row + 2, p->n_channels); c++)
                 convert(g.trace + c % 2, 2, job->in, p->dtype,
                         sono_decode_source(job, f->frame, g.owner, c), job->length);
+            remove_means(g.trace, job->length);
+        }
         sono_fft_row(job->forward, g.spectra + r * size, g.trace, SONO_FFT_FORWARD);
     }
     for (size_t bin = 0; bin < p->fft_length; bin++)

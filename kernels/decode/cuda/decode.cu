@@ -6,6 +6,7 @@
  * Bound:   float32 issue with no delays. With delays, the L1 cache in the product and DRAM in the
  *          rest. Tensor cores would round the samples, whose sums nearly cancel. */
 #include "kernels/decode/decode_unit.h"
+#include "kernels/traces/cuda/block_sum.cuh"
 
 namespace
 {
@@ -99,6 +100,15 @@ template <class T> __global__ void __launch_bounds__(THREADS, 2) decode_samples(
     }
 }
 
+/* Of a real trace, by the whole block. */
+template <class T> __device__ inline float find_mean(const T *trace, int n_samples)
+{
+    double sum = 0;
+    for (int n = threadIdx.x; n < n_samples; n += THREADS)
+        sum += trace[n];
+    return sono_block_sum<THREADS>(sum) / n_samples;
+}
+
 /* A block makes one row of one transmit, padded with zeros. */
 template <class T> __global__ void __launch_bounds__(THREADS) pad_rows(sono_decode_job job)
 {
@@ -112,12 +122,14 @@ template <class T> __global__ void __launch_bounds__(THREADS) pad_rows(sono_deco
         imaginary = real + 1;
     else if (channel + 1 < p.n_channels)
         imaginary = in + sono_decode_source(&job, 0, transmit, channel + 1);
+    const float real_mean = parts == 1 ? find_mean(real, p.n_samples) : 0;
+    const float imaginary_mean = parts == 1 && imaginary ? find_mean(imaginary, p.n_samples) : 0;
     float2 *to = (float2 *)job.spectra[0] + blockIdx.x * p.fft_length;
 #pragma unroll 4
     for (int n = threadIdx.x; n < (int)p.fft_length; n += THREADS) {
         const bool is_recorded = n < (int)p.n_samples;
-        to[n] = {is_recorded ? (float)real[parts * n] : 0,
-                 is_recorded && imaginary ? (float)imaginary[parts * n] : 0};
+        to[n] = {is_recorded ? (float)real[parts * n] - real_mean : 0,
+                 is_recorded && imaginary ? (float)imaginary[parts * n] - imaginary_mean : 0};
     }
 }
 

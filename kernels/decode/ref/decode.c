@@ -52,8 +52,13 @@ static void transform_trace(void *context, size_t trace, size_t worker)
     const job *j = context;
     const sono_decoding *p = j->p;
     double complex *row = j->spectra + trace * p->fft_length;
-    for (size_t n = 0; n < p->n_samples; n++)
+    double sum = 0;
+    for (size_t n = 0; n < p->n_samples; n++) {
         row[n] = sample_at(j, trace / p->n_channels, trace % p->n_channels, n);
+        sum += creal(row[n]);
+    }
+    for (size_t n = 0; n < p->n_samples && !sono_dtype_is_complex(p->dtype); n++)
+        row[n] -= sum / (double)p->n_samples;
     transform(row, (double complex *)(j->scratch + worker * j->scratch_size), j, SONO_FFT_FORWARD);
 }
 

@@ -2,6 +2,7 @@
  * the name to export, and LANES, the floats in a vector. Lengths count real numbers. */
 #include "kernels/traces/trace_job.h"
 
+#include <math.h>
 #include <string.h>
 
 enum {
@@ -33,10 +34,10 @@ typedef float floats __attribute__((vector_size(4 * LANES), aligned(4), may_alia
 // NOLINTEND(bugprone-macro-parentheses)
 
 static void amplify_real(float *restrict out, const void *restrict in, sono_dtype dtype,
-                         const float *restrict gains, size_t n)
+                         float offset, const float *restrict gains, size_t n)
 {
-    FOR_DTYPE(dtype,
-              for (size_t i = 0; i < n; i++) out[i] = (float)((const type *)in)[i] * gains[i])
+    FOR_DTYPE(dtype, for (size_t i = 0; i < n; i++) out[i] =
+                         ((float)((const type *)in)[i] - offset) * gains[i])
 }
 
 static void amplify_complex(float *restrict out, const void *restrict in, sono_dtype dtype,
@@ -145,7 +146,9 @@ static void filter_span(float *out, const void *trace, const sono_trace_job *job
     memcpy(out, sums, n * sizeof *out);
 }
 
-static void make_span(const sono_trace_job *job, size_t trace, size_t first)
+/* *offset carries the offset that a gain removes from one span of a trace to the next, and is NAN
+ * until it is known. */
+static void make_span(const sono_trace_job *job, size_t trace, size_t first, float *offset)
 {
     const sono_trace_problem *p = &job->problem;
     size_t n = SONO_MIN(job->length - first, (size_t)SPAN), parts = sono_trace_parts(p);
@@ -160,7 +163,12 @@ static void make_span(const sono_trace_job *job, size_t trace, size_t first)
         add_twins(out, in, in + p->twin_traces * trace_bytes, p->dtype, n);
     } else {
         const float *gains = job->weights + job->curve_of[trace % p->n_traces] * p->n_samples;
-        (parts == 2 ? amplify_complex : amplify_real)(out, in, p->dtype, gains + first / parts, n);
+        if (first == 0 || isnan(*offset))
+            *offset = p->removes_offset ? find_offset(source, job) : 0;
+        if (parts == 2)
+            amplify_complex(out, in, p->dtype, gains + first / 2, n);
+        else
+            amplify_real(out, in, p->dtype, *offset, gains + first, n);
     }
 }
 
@@ -174,9 +182,10 @@ static void make_item(void *context, size_t item, size_t worker)
     const sono_trace_job *job = context;
     size_t per_trace = sono_ceil_div(job->length, SPAN), per_item = spans_per_item(job);
     size_t end = SONO_MIN((item + 1) * per_item, job->n_traces * per_trace);
+    float offset = NAN;
     (void)worker;
     for (size_t span = item * per_item; span < end; span++)
-        make_span(job, job->first_trace + span / per_trace, span % per_trace * SPAN);
+        make_span(job, job->first_trace + span / per_trace, span % per_trace * SPAN, &offset);
 }
 
 void RUN(const sono_trace_job *job, sono_threads *threads)

@@ -50,6 +50,17 @@ template <class T, class F> __device__ inline void map_share(const share<T> &s, 
             s.out[first + 32 * r] = values[r];
 }
 
+/* sono_trace_offset of RF, by the whole warp. */
+template <class T> __device__ inline float find_offset(const share<T> &s)
+{
+    const float first = s.in[0];
+    float sum = 0;
+#pragma unroll 8
+    for (int i = threadIdx.x % 32; i < s.length; i += 32)
+        sum += (float)s.in[i] - first;
+    return first + (float)sono_warp_sum(sum) / s.length;
+}
+
 template <class T> __global__ void __launch_bounds__(32 * WARPS) gain_traces(sono_trace_job job)
 {
     share<T> s;
@@ -58,7 +69,8 @@ template <class T> __global__ void __launch_bounds__(32 * WARPS) gain_traces(son
     const sono_trace_problem &p = job.problem;
     const float *gains = job.weights + job.curve_of[s.trace % p.n_traces] * p.n_samples;
     int shift = sono_dtype_is_complex(p.dtype);
-    map_share(s, [&](int i) { return (float)s.in[i] * gains[i >> shift]; });
+    const float offset = p.removes_offset && !shift ? find_offset(s) : 0;
+    map_share(s, [&](int i) { return ((float)s.in[i] - offset) * gains[i >> shift]; });
 }
 
 /* Twins nearly cancel, so they are added in a type WIDE that holds them exactly. */
@@ -70,17 +82,6 @@ __global__ void __launch_bounds__(32 * WARPS) pair_traces(sono_trace_job job)
         return;
     const T *twin = s.in + job.problem.twin_traces * job.length;
     map_share(s, [&](int i) { return (float)((WIDE)s.in[i] + twin[i]); });
-}
-
-/* sono_trace_offset of RF, by the whole warp. */
-template <class T> __device__ inline float find_offset(const share<T> &s)
-{
-    const float first = s.in[0];
-    float sum = 0;
-#pragma unroll 8
-    for (int i = threadIdx.x % 32; i < s.length; i += 32)
-        sum += (float)s.in[i] - first;
-    return first + (float)sono_warp_sum(sum) / s.length;
 }
 
 /* row[i] = number first + i of the trace, for i below n. Outside its record the trace is held at

@@ -43,6 +43,7 @@ void sono_traces_ref(double out[2], const void *in, const sono_trace_problem *p,
     double complex value = sample(in, p, trace, n);
     switch (p->operation) {
     case SONO_TRACES_GAIN:
+        value -= p->removes_offset ? sono_trace_offset(in, p, trace) : 0;
         value *= p->weights[p->curve_of[trace % p->n_traces] * p->n_samples + n];
         break;
     case SONO_TRACES_FILTER: value = filtered(in, p, trace, n); break;
