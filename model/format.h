@@ -57,6 +57,8 @@ typedef struct {
 
     /* Consecutive frames take this many optical wavelengths in turn; 0 if there is only one. */
     size_t n_wavelengths;
+
+    bool is_quadrature; /* channel data that hilbert has turned by a quarter of a period */
 } sono_format;
 
 /* Alone or over B-mode. */

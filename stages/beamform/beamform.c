@@ -72,7 +72,7 @@ static const sono_option options[] = {
     {SONO_OPTION(beamform, method), .live = true, .choices = methods,
      .help = "how a pixel's pairs are combined: their sum, that sum times its coherence factor, "
              "delay-multiply-and-sum, or photoacoustic back-projection. auto is the last for real "
-             "RF with transmits of type none, and else das"},
+             "RF with transmits of type none, unless it follows hilbert, and else das"},
     {SONO_OPTION(beamform, layers), .live = true, .json_types = "array",
      .members = sono_layer_options,
      .help = "the media from the probe down, through which rays refract"},
@@ -138,8 +138,9 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     if (grid->kind == SONO_GRID_POINTS)
         SONO_TRY(sono_arrangement_create(&b->arranged, grid, err));
     sono_aperture aperture = choose_aperture(b, in->acquisition);
-    bool back_projects = b->method == METHOD_AUTO ? sono_is_photoacoustic_rf(in)
-                                                  : b->method == METHOD_BACK_PROJECTION;
+    bool back_projects = b->method == METHOD_AUTO
+                             ? sono_is_photoacoustic_rf(in) && !in->is_quadrature
+                             : b->method == METHOD_BACK_PROJECTION;
     SONO_TRY(sono_photoacoustic_create(&b->photoacoustic, stage, in, grid, back_projects, err));
     sono_das_problem *p = &b->setup.problem;
     SONO_TRY(sono_das_setup_create(&b->setup, &b->photoacoustic.channels,

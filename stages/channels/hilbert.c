@@ -8,6 +8,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
 {
     sono_trace_stage *s = state;
     SONO_TRY(sono_trace_stage_configure(stage, s, in, out, err));
+    out->is_quadrature = !in->is_quadrature;
     return sono_hilbert_filter_create(&s->problem, in->acquisition, err);
 }
 

@@ -159,6 +159,16 @@ def test_a_gain_does_not_bend_an_offset_into_the_image(sono):
     assert error_db(*images) < -50
 
 
+def test_hilbert_transforms_are_summed_and_not_taken_for_pressures(cpu):
+    rf, turn = source(cpu, traces(37, 700), RING), stage("turn", "hilbert")
+    before = [rf, turn, stage("band", "bandpass", high_hz=7e6)]
+    auto, summed, projected = (
+        cpu.output([*before, *project(PLANE, method=method)])["data"]
+        for method in ("auto", "das", "back_projection")
+    )
+    assert np.array_equal(auto, summed) and error_db(auto, projected) > -3
+
+
 def test_envelope_and_log_compress_take_the_signed_image(sono):
     stages = [source(sono, traces(37, 700), RING), *project(PLANE)]
     size = abs(sono.output(stages)["data"])
