@@ -59,6 +59,10 @@ typedef struct {
     size_t n_wavelengths;
 
     bool is_quadrature; /* channel data that hilbert has turned by a quarter of a period */
+
+    /* Of an image that was formed through layers, or NULL. They belong to the stage that formed it.
+     */
+    const struct sono_layers *layers;
 } sono_format;
 
 /* Alone or over B-mode. */

@@ -23,7 +23,7 @@ typedef struct {
     double steepest; /* the size of its greatest slope */
 } sono_interface;
 
-typedef struct {
+typedef struct sono_layers {
     int count;   /* 0 = none were given */
     int n_level; /* interfaces, from the top down, before the first that is not */
     double slowness_s_per_m[SONO_MAX_LAYERS];

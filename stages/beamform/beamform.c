@@ -194,6 +194,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
                       .one_way = in->acquisition->wave == SONO_WAVE_NONE,
                       .center = in->center,
                       .n_wavelengths = in->n_wavelengths};
+    out->layers = layers->count > 1 ? layers : NULL;
     return SONO_OK;
 }
 

@@ -1,6 +1,10 @@
 /* color_doppler: each pixel's speed towards the probe, from its mean turn of phase between frames.
  */
+#include <stdlib.h>
+
 #include "base/own_memory.h"
+#include "kernels/traces/traces.h"
+#include "model/refraction/layers.h"
 #include "stages/flow/slow_time.h"
 #include "stages/list.h"
 #include "stages/reference.h"
@@ -11,6 +15,12 @@ typedef struct {
     sono_velocity problem;
     sono_space space;
     void *levels; /* NULL if every pixel is kept */
+
+    /* If the grid spans several layers, a map is scaled as one long trace, by each pixel's sound
+     * speed over the format's. Otherwise these are empty. */
+    sono_trace_problem scaling;
+    sono_trace_kernel *scaler;
+    void *unscaled;
 } color_doppler;
 
 static const sono_option options[] = {
@@ -19,6 +29,36 @@ static const sono_option options[] = {
              "0 = keep them all"},
     {0},
 };
+
+static double relative_speed(const sono_format *in, size_t pixel)
+{
+    int layer = sono_layer_at(in->layers, sono_grid_pixel(&in->grid, pixel));
+    return 1 / in->layers->slowness_s_per_m[layer] / in->sound_speed_m_per_s;
+}
+
+static sono_status tabulate_speeds(sono_trace_problem *scaling, sono_stage *stage,
+                                   const sono_format *in, sono_error *err)
+{
+    size_t n = sono_grid_size(&in->grid), pixel = 0;
+    while (in->layers && pixel < n && relative_speed(in, pixel) == 1)
+        pixel++;
+    if (!in->layers || pixel == n)
+        return SONO_OK;
+    *scaling = (sono_trace_problem){.operation = SONO_TRACES_GAIN,
+                                    .dtype = SONO_F32,
+                                    .n_traces = 1,
+                                    .n_samples = n,
+                                    .weights = calloc(n, sizeof *scaling->weights),
+                                    .n_weights = n,
+                                    .curve_of = calloc(1, sizeof *scaling->curve_of)};
+    if (!scaling->weights || !scaling->curve_of)
+        return sono_fail_memory(err);
+    for (pixel = 0; pixel < n; pixel++)
+        scaling->weights[pixel] = relative_speed(in, pixel);
+    sono_stage_declare_held(stage, n * sizeof *scaling->weights);
+    sono_stage_note(stage, "pixels in other layers take their own sound speed, and Nyquist limit");
+    return SONO_OK;
+}
 
 static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
                              sono_format *out, sono_error *err)
@@ -42,7 +82,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     sono_stage_note(stage, "Nyquist limit %.4g m/s, from %.6g frames/s at %.4g MHz and %.5g m/s",
                     out->nyquist_m_per_s, in->frame_rate_hz, 1e-6 * in->center_frequency_hz,
                     in->sound_speed_m_per_s);
-    return SONO_OK;
+    return tabulate_speeds(&c->scaling, stage, in, err);
 }
 
 static size_t levels_bytes(const color_doppler *c)
@@ -53,16 +93,25 @@ static size_t levels_bytes(const color_doppler *c)
 static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
 {
     color_doppler *c = state;
+    const sono_target *target = sono_stage_plan(stage)->target;
+    size_t bytes = levels_bytes(c);
     (void)err;
-    c->space = sono_target_space(sono_stage_plan(stage)->target);
-    sono_stage_declare_memory(stage, c->space, levels_bytes(c));
+    if (c->scaling.weights)
+        bytes += c->problem.n_pixels * sizeof(float) + sono_trace_kernel_bytes(&c->scaling, target);
+    c->space = sono_target_space(target);
+    sono_stage_declare_memory(stage, c->space, bytes);
     return SONO_OK;
 }
 
 static sono_status start(sono_stage *stage, void *state, sono_error *err)
 {
     color_doppler *c = state;
-    (void)stage;
+    if (c->scaling.weights) {
+        SONO_TRY(sono_own_memory_create(&c->unscaled, c->space, c->problem.n_pixels * sizeof(float),
+                                        err));
+        SONO_TRY(
+            sono_trace_kernel_create(&c->scaler, &c->scaling, sono_stage_plan(stage)->target, err));
+    }
     return c->range_db ? sono_own_memory_create(&c->levels, c->space, levels_bytes(c), err)
                        : SONO_OK;
 }
@@ -71,24 +120,35 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
 {
     const color_doppler *c = state;
     (void)stage;
-    for (size_t i = 0; i < work->in.n_frames; i++)
-        SONO_TRY(sono_color_doppler(sono_frame_at(&work->out, i), c->levels,
+    for (size_t i = 0; i < work->in.n_frames; i++) {
+        float *out = sono_frame_at(&work->out, i);
+        SONO_TRY(sono_color_doppler(c->scaler ? c->unscaled : out, c->levels,
                                     sono_frame_at(&work->in, i), &c->problem, work->target,
                                     work->stream, err));
+        if (c->scaler)
+            SONO_TRY(sono_trace_kernel_run(c->scaler, out, c->unscaled, 0, 1, work->stream, err));
+    }
     return SONO_OK;
 }
 
+typedef struct {
+    sono_exact_velocity velocity;
+    const double *scales;
+} exact_map;
+
 static void exact_value(double out[2], const void *context, const sono_frames *in, size_t pixel)
 {
+    const exact_map *map = context;
     (void)in;
-    out[0] = sono_velocity_ref(context, pixel);
+    out[0] = sono_velocity_ref(&map->velocity, pixel) * (map->scales ? map->scales[pixel] : 1);
 }
 
 static sono_status reference(sono_stage *stage, const void *state, sono_query *query,
                              sono_error *err)
 {
     const color_doppler *c = state;
-    sono_exact_velocity exact = sono_exact_velocity_of(sono_view_of(&query->in), &c->problem);
+    exact_map exact = {sono_exact_velocity_of(sono_view_of(&query->in), &c->problem),
+                       c->scaling.weights};
     (void)err;
     sono_answer_each(stage, query, exact_value, &exact);
     return SONO_OK;
@@ -98,6 +158,9 @@ static void release(void *state)
 {
     color_doppler *c = state;
     sono_memory_destroy(c->levels, c->space);
+    sono_memory_destroy(c->unscaled, c->space);
+    sono_trace_kernel_destroy(&c->scaler);
+    sono_trace_problem_destroy(&c->scaling);
 }
 
 const sono_stage_class sono_stage_color_doppler = {

@@ -159,6 +159,13 @@ def test_a_source_of_sound_has_its_speed_in_a_saved_image_too(cpu):
     assert (direct, replayed) == approx((0.03, 0.03), rel=0.03)
 
 
+@pytest.mark.parametrize("bottom_m", [0.0108, [[-0.01, 0.0101], [0.01, 0.0111]]])
+def test_flow_above_an_interface_in_the_grid_has_its_own_layers_speed(sono, bottom_m):
+    layers = [{"sound_speed_m_per_s": 1540, "bottom_m": bottom_m}, {"sound_speed_m_per_s": 3000}]
+    assert velocity_of(sono, approaching(sono, IQ, layers=layers)) == approx(0.03, rel=0.03)
+    assert json.loads(sono("verify", "graph.json", "--json").stdout)["ok"]
+
+
 def test_a_layer_under_the_grid_changes_no_velocity(cpu):
     layers = [{"sound_speed_m_per_s": 1540, "bottom_m": 0.02}, {"sound_speed_m_per_s": 3000}]
     assert velocity_of(cpu, approaching(cpu, IQ, layers=layers)) == approx(0.03, rel=0.03)
