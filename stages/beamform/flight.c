@@ -35,22 +35,26 @@ void sono_flight_destroy(sono_flight *flight)
         sono_tables_destroy(&flight->tables);
 }
 
-/* An interface is level beyond its ends. Two points may as well stand for a slope that goes on, so
- * they must span the probe. */
+/* An interface is level beyond its ends. One that stops on a slope under the probe may as well
+ * stand for a slope that goes on, unless its ends have one depth, as a groove's do. */
 static sono_status check_interfaces(sono_stage *stage, const sono_layers *layers,
                                     const sono_probe *probe, sono_error *err)
 {
     for (int k = 0; k + 1 < layers->count; k++) {
         const sono_interface *face = &layers->bottoms[k];
-        double first_m = layers->vertices[face->first].x,
-               last_m = layers->vertices[face->first + face->count - 1].x;
-        if (face->steepest == 0 ||
-            fmax(first_m - probe->box.low_m.x, probe->box.high_m.x - last_m) <= probe->pitch_m)
+        const sono_vertex *first = layers->vertices + face->first, *last = first + face->count - 1;
+        double first_m = first->x, last_m = last->x;
+        if (face->steepest == 0)
+            continue;
+        bool starts_on_slope =
+            first_m - probe->box.low_m.x > probe->pitch_m && first[1].z != first->z;
+        bool ends_on_slope = probe->box.high_m.x - last_m > probe->pitch_m && last[-1].z != last->z;
+        if (!starts_on_slope && !ends_on_slope)
             continue;
         char spans[128];
         snprintf(spans, sizeof spans, "spans x %.4g to %.4g mm and the probe %.4g to %.4g mm",
                  1e3 * first_m, 1e3 * last_m, 1e3 * probe->box.low_m.x, 1e3 * probe->box.high_m.x);
-        if (face->count == 2)
+        if (fabs(last->z - first->z) > SONO_ON_INTERFACE_M)
             return sono_refuse(err, "layers",
                                "a sloping bottom_m %s; give it points beyond the probe's ends, to "
                                "say whether it goes on or levels off",

@@ -93,10 +93,19 @@ def test_the_acquisition_s_speed_is_not_used_for_single_elements(sono):
     assert error_db(got["data"], image_of(sono, scan, scan.rf(), grid)["data"]) < -55
 
 
-def test_a_slope_that_ends_under_the_probe_is_refused(cpu):
-    scan, media = Scan(), layers([1480, 5900], [[-0.005, 0.01], [0.005, 0.012]])
+@pytest.mark.parametrize("n_points", [2, 3, 11])
+def test_a_slope_that_ends_under_the_probe_is_refused(cpu, n_points):
+    slope = np.linspace([-0.005, 0.01], [0.005, 0.012], n_points).tolist()
+    scan, media = Scan(), layers([1480, 5900], slope)
     stages = [scan.source(cpu.folder, scan.rf()), *imaging(around(), layers=media)]
     assert "whether it goes on or levels off" in cpu.run(stages, status=2).stderr
+
+
+def test_a_step_that_levels_off_under_the_probe_needs_no_warning(cpu):
+    step = [[-0.006, 0.01], [-0.005, 0.01], [0.005, 0.012], [0.006, 0.012]]
+    scan, media = Scan(), layers([1480, 5900], step)
+    stages = [scan.source(cpu.folder, scan.rf()), *imaging(around(), layers=media)]
+    assert "warning" not in cpu("check", cpu.config(stages)).stderr
 
 
 def test_a_lens_goes_back_into_time_zero(sono):
