@@ -7,8 +7,21 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ._errors import InputError
+
+
+def plain_array(array: NDArray[Any], key: str) -> NDArray[Any]:
+    """A mask is an apodization. A pulse may be complex, or a row or column as loadmat gives it."""
+    name = key.rpartition(".")[2]
+    if name == "apodization" and array.dtype == bool:
+        return array.astype(np.int8)
+    if name not in ("pulse", "impulse_response"):
+        return array
+    if array.ndim == 2 and 1 in array.shape and (array.shape != (1, 2) or array.dtype.kind == "c"):
+        array = array.ravel()
+    return np.stack([array.real, array.imag], axis=-1) if array.dtype.kind == "c" else array
 
 
 def plain(value: Any, key: str, is_item: bool = False) -> Any:
@@ -33,6 +46,8 @@ def plain(value: Any, key: str, is_item: bool = False) -> Any:
                 "byte_order"
             )
         return dtype.name
+    if isinstance(value, np.ndarray):
+        value = plain_array(value, key)
     if hasattr(value, "tolist") and type(listed := value.tolist()) is not type(value):
         return plain(listed, key, is_item)
     raise TypeError(
