@@ -88,7 +88,7 @@ static void check(const sono_target *target, sono_decoding p)
                 test_fail("number %zu, of another channel, was written", i);
             }
         }
-        if (!(error < 1e-11 * power))
+        if (!(error <= 1e-11 * power))
             test_fail("dtype %d, %zu x %zu x %zu x %zu: the error is %.1f dB", p.dtype,
                       p.n_transmits, p.n_elements, p.n_channels, p.n_samples,
                       10 * log10(error / power));
