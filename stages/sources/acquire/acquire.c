@@ -91,7 +91,8 @@ void sono_acquire_note_second_producer(sono_acquire *a, const char *refused, con
     if (is_news(a, SONO_TALLY_REFUSED_PRODUCERS))
         sono_stage_warn(a->stage,
                         "a second producer (%s) is refused, and none of its frames are taken: "
-                        "another (%s) is feeding \"%s\"",
+                        "another (%s) is feeding \"%s\". To take over, it must connect again "
+                        "once that one has left",
                         refused, feeding, a->endpoint);
 }
 
