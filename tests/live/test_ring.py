@@ -151,3 +151,12 @@ def test_the_whole_ring_is_reserved(lab):
     endpoint, _ = start(lab, noise(1), n_slots=1000)
     entry = ring_file(endpoint).stat()
     assert 512 * entry.st_blocks >= entry.st_size > 1000 * 8192
+
+
+def test_a_larger_backlog_holds_more_small_frames(lab):
+    def n_slots(backlog_bytes):
+        source = acquire(lab.endpoint("shm"), noise(1), backlog_bytes=backlog_bytes, batch_frames=1)
+        plan = lab.runner("check", lab.runner.config([source, save()])).stdout
+        return int(plan.split("a ring of ")[1].split()[0])
+
+    assert n_slots(4 * 256e6) - n_slots(256e6) == 3 * 1024

@@ -6,7 +6,6 @@
 #include "stages/sources/acquire/acquire.h"
 #include "stages/sources/acquire/ring_file.h"
 
-enum { MOST_BACKLOG_FRAMES = 1024 };
 #define NO_SLOT SIZE_MAX
 
 typedef struct {
@@ -46,12 +45,21 @@ static bool is_for_gpu(const sono_acquire *a)
     return a->lends && sono_stage_plan(a->stage)->out_space == SONO_PINNED;
 }
 
+/* Small frames fill less than backlog_bytes, since an idle ring is searched slot by slot. Their
+ * number still rises with that key, which a run that stalled tells its user to raise. */
+static size_t count_backlog_frames(const sono_acquire *a)
+{
+    enum { USUAL_FRAMES = 1024, MOST_FRAMES = 65536, BYTES_A_FRAME = 250000 };
+    size_t most = SONO_MAX(a->backlog_bytes / BYTES_A_FRAME, (size_t)USUAL_FRAMES);
+    return SONO_MIN(a->backlog_bytes / a->frame_bytes, SONO_MIN(most, (size_t)MOST_FRAMES));
+}
+
 /* With more slots than the graph can hold, a receiver that keeps some cannot stall the others. */
 static void prepare(sono_acquire *a)
 {
     sono_ring_file *file = &((ring_inlet *)a->state)->file;
     const sono_plan *plan = sono_stage_plan(a->stage);
-    size_t n_waiting = SONO_MIN(a->backlog_bytes / a->frame_bytes, (size_t)MOST_BACKLOG_FRAMES);
+    size_t n_waiting = count_backlog_frames(a);
     size_t batch_slots = a->unpacks ? 1 : plan->batch_frames;
     size_t n_batches = (a->lends ? plan->n_buffers : 1) + SONO_MAX(n_waiting / batch_slots, 1);
     file->n_slots = a->n_slots ? a->n_slots : n_batches * batch_slots;
