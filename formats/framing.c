@@ -164,8 +164,9 @@ static void plan_blocks(sono_framing *f)
     f->shape.held_bytes = a->held_bytes;
     if (f->is_direct)
         return;
-    size_t frame_bytes = length[SONO_AXIS_TRANSMIT] * length[SONO_AXIS_CHANNEL] *
-                         length[SONO_AXIS_SAMPLE] * length[SONO_AXIS_IQ] * sono_lazy_value_bytes(a);
+    size_t frame_bytes = sono_lazy_value_bytes(a);
+    for (size_t role = SONO_AXIS_TRANSMIT; role <= SONO_AXIS_IQ; role++)
+        frame_bytes *= length[role];
     size_t most_bytes = is_interleaved(f) ? LARGE_BLOCK_BYTES : SMALL_BLOCK_BYTES;
     while (frames_within(f, f->level) > SONO_MAX(most_bytes / frame_bytes, 1))
         f->level++;

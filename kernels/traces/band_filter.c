@@ -13,7 +13,7 @@
 /* Of the sample rate: so that an edge which is on a limit on paper still is after rounding. */
 #define SLACK 1e-6
 
-enum { MAX_TAPS = 1 << 18, MOST_HELD_SAMPLES = 256 };
+enum { MAX_TAPS = 1 << 18, MOST_HELD_SAMPLES = 256, STEEPER = 32 };
 
 /* The frequencies about the band that the samples can tell apart. */
 static sono_band find_zone(const sono_band *band, const sono_acquisition *a, bool is_complex)
@@ -102,6 +102,12 @@ sono_status sono_band_filter_create(sono_trace_problem *p, sono_band *band,
     if (!has_transition)
         band->transition_hz = widest_transition_hz(band, &zone, SLACK * a->sample_rate_hz);
     double half = sono_kaiser_half_length(STOP_DB, a->sample_rate_hz, band->transition_hz);
+    /* Once a filter is longer than the trace more taps cost no time, and spare more of the band. */
+    if (!has_transition && half > MOST_HELD_SAMPLES && 2 * half > (double)p->n_samples &&
+        2 * STEEPER * half < MAX_TAPS) {
+        band->transition_hz /= STEEPER;
+        half = sono_kaiser_half_length(STOP_DB, a->sample_rate_hz, band->transition_hz);
+    }
     if (!(2 * half + 1 <= MAX_TAPS))
         return sono_refuse(
             err, has_transition ? "transition_hz" : NULL,

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/own_memory.h"
+#include "kernels/traces/ref/values.h"
 
 enum {
     MOST_DIRECT_WEIGHTS = 512, /* real numbers; about where the FFT becomes the quicker */
@@ -63,12 +64,6 @@ size_t sono_long_filter_bytes(const sono_trace_problem *p, const sono_target *ta
            sono_fft_bytes(row_length(p), count_rows(p, target), target);
 }
 
-static double complex tap_at(const sono_trace_problem *p, size_t k)
-{
-    return sono_dtype_is_complex(p->dtype) ? p->weights[2 * k] + I * p->weights[2 * k + 1]
-                                           : p->weights[k];
-}
-
 static sono_c64 rounded(double complex z) { return (sono_c64){(float)creal(z), (float)cimag(z)}; }
 
 /* In float64. The length is a power of two times a small odd number, and the taps are dealt into
@@ -82,7 +77,7 @@ static sono_status fill_response(sono_c64 *out, const sono_trace_problem *p, son
         return sono_fail_memory(err);
     for (size_t k = half - reach(p); k <= half + reach(p); k++) {
         size_t lag = (length + half - k) % length;
-        combs[lag % n_combs * comb + lag / n_combs] += tap_at(p, k);
+        combs[lag % n_combs * comb + lag / n_combs] += sono_trace_tap(p, k);
     }
     for (size_t c = 0; c < n_combs; c++)
         sono_fft_ref((double *)(combs + c * comb), comb, SONO_FFT_FORWARD);
@@ -103,11 +98,11 @@ static sono_c64 fill_tail(sono_c64 *tail, const sono_trace_problem *p)
     size_t k = p->n_weights;
     for (size_t n = 0; n < p->n_samples && !p->rests_at_offset; n++) {
         for (; k > p->n_samples + p->n_weights / 2 - n; k--)
-            sum += tap_at(p, k - 1);
+            sum += sono_trace_tap(p, k - 1);
         tail[n] = rounded(sum);
     }
     while (k)
-        sum += tap_at(p, --k);
+        sum += sono_trace_tap(p, --k);
     return rounded(sum);
 }
 

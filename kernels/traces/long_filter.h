@@ -28,6 +28,12 @@ void sono_long_filter_destroy(sono_long_filter **filter);
 sono_status sono_long_filter_run(const sono_long_filter *filter, const sono_trace_job *job,
                                  sono_stream stream, sono_error *err);
 
+/* sono_traces_ref for many values of one frame at once. `indices` rise; NULL stands for 0, 1, ...
+ */
+sono_status sono_long_filter_ref(double (*values)[2], const size_t *indices, size_t n_values,
+                                 const void *in, const sono_trace_problem *p, sono_threads *threads,
+                                 sono_error *err);
+
 /* ---- What the CPU and the GPU share ---- */
 
 typedef struct {

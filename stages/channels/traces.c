@@ -1,5 +1,6 @@
 #include "stages/channels/traces.h"
 
+#include "kernels/traces/long_filter.h"
 #include "stages/reference.h"
 
 sono_status sono_trace_stage_configure(sono_stage *stage, sono_trace_stage *state,
@@ -56,8 +57,10 @@ sono_status sono_trace_stage_reference(sono_stage *stage, const void *state, son
                                        sono_error *err)
 {
     sono_trace_problem problem = ((const sono_trace_stage *)state)->problem;
-    (void)err;
     problem.dtype = query->in.format->dtype;
+    if (sono_filter_is_long(&problem))
+        return sono_long_filter_ref(query->values, query->indices, query->n_values, query->in.data,
+                                    &problem, sono_stage_threads(stage), err);
     sono_answer_each(stage, query, exact_value, &problem);
     return SONO_OK;
 }

@@ -1,5 +1,5 @@
 /* Every unit's operations on traces against the float64 reference. */
-#include "kernels/traces/traces.h"
+#include "kernels/traces/long_filter.h"
 #include "tests/kernels/samples.h"
 
 #include <math.h>
@@ -118,6 +118,25 @@ static void long_filters(void **state)
                          n_taps[(dtype / 2 + i) % 2], (dtype + i / 2) % 2);
 }
 
+static void long_reference(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < 4 * SONO_COUNT(lengths); i++) {
+        sono_dtype dtype = i % 2 ? SONO_C128 : SONO_F64;
+        sono_trace_problem p = describe(SONO_TRACES_FILTER, dtype, 3, lengths[i / 4], 801);
+        size_t n = p.n_samples, indices[] = {0, 2 * n + n / 2, 3 * n - 1};
+        double *samples = test_samples(SONO_F64, 6 * n, 1), got[3][2], want[2];
+        p.rests_at_offset = i / 2 % 2;
+        MUST(sono_long_filter_ref(got, indices, 3, samples, &p, NULL, &err));
+        for (size_t k = 0; k < 3; k++) {
+            sono_traces_ref(want, samples, &p, indices[k]);
+            assert_true(hypot(got[k][0] - want[0], got[k][1] - want[1]) < 1e-10);
+        }
+        free(samples);
+        sono_trace_problem_destroy(&p);
+    }
+}
+
 static void pairs(void **state)
 {
     const sono_target *target = test_unit_target(state);
@@ -137,6 +156,7 @@ int main(void)
         TEST_ON_EVERY_UNIT(filters),
         TEST_ON_UNIT(long_filters, "cpu", SONO_UNIT_PORTABLE),
         TEST_ON_UNIT(long_filters, "cuda", SONO_UNIT_CUDA),
+        cmocka_unit_test(long_reference),
         TEST_ON_EVERY_UNIT(pairs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

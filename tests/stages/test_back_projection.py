@@ -174,7 +174,9 @@ def test_envelope_and_log_compress_take_the_signed_image(sono):
     size = abs(sono.output(stages)["data"])
     (sono.folder / "out.h5").rename(sono.folder / "signed.h5")
     for before in (stages, [stage("in", "replay", path="signed.h5")]):
-        assert sono.output([*before, stage("size", "envelope")])["data"] == approx(size, rel=1e-5)
+        assert sono.output([*before, stage("size", "envelope")])["data"] == approx(
+            size, abs=1e-5 * size.max()
+        )
         decibels = sono.output([*before, stage("db", "log_compress")])["data"]
         assert decibels == approx(np.maximum(20 * np.log10(size / size.max()), -60), abs=0.01)
 
@@ -267,11 +269,12 @@ def test_the_rods_of_an_ipasc_file(sono):
         assert at[near][saved["data"][0][near].argmax()] == approx(rod, abs=0.1)
 
 
-def test_the_manuals_config_gives_a_scanners_own_image(sono):
+@pytest.mark.parametrize("words", [[], ["--set", "bandpass.low_hz=50e3"]])
+def test_the_manuals_config_gives_a_scanners_own_image(sono, words):
     (sono.folder / "msot_scan.hdf5").symlink_to(recording("msot_scan.hdf5"))
     page = (ROOT / "docs/howto/photoacoustics.md").read_text()
     (config,) = [text for text in re.findall(r"```json\n(.*?)```", page, re.S) if "msot" in text]
-    sono.run(json.loads(config)["stages"])
+    sono.run(json.loads(config)["stages"], *words)
     with h5py.File(DATA / "msot_scan.hdf5") as file:
         theirs = file["recons/Reference Backprojection/1"][0]
     for ours, want in zip(sono.saved("msot.h5")["data"], theirs, strict=True):

@@ -1,15 +1,5 @@
 /* The operations on traces as their definitions read, in float64. */
-#include "kernels/traces/traces.h"
-
-#include <complex.h>
-
-static double complex sample(const void *in, const sono_trace_problem *p, size_t trace, size_t n)
-{
-    size_t i = trace * p->n_samples + n;
-    if (!sono_dtype_is_complex(p->dtype))
-        return sono_dtype_load(in, p->dtype, i);
-    return sono_dtype_load(in, p->dtype, 2 * i) + I * sono_dtype_load(in, p->dtype, 2 * i + 1);
-}
+#include "kernels/traces/ref/values.h"
 
 double sono_trace_offset(const void *in, const sono_trace_problem *p, size_t trace)
 {
@@ -22,17 +12,16 @@ double sono_trace_offset(const void *in, const sono_trace_problem *p, size_t tra
 static double complex filtered(const void *in, const sono_trace_problem *p, size_t trace, size_t n)
 {
     size_t half = p->n_weights / 2;
-    double complex sum = 0, before = sample(in, p, trace, 0),
-                   after = sample(in, p, trace, p->n_samples - 1);
+    double complex sum = 0, before = sono_trace_sample(in, p, trace, 0),
+                   after = sono_trace_sample(in, p, trace, p->n_samples - 1);
     if (p->rests_at_offset && (n < half || n + half >= p->n_samples))
         before = after = sono_trace_offset(in, p, trace);
     for (size_t k = 0; k < p->n_weights; k++) {
-        double complex tap = sono_dtype_is_complex(p->dtype)
-                                 ? p->weights[2 * k] + I * p->weights[2 * k + 1]
-                                 : p->weights[k];
-        sum += tap * (n + k < half                   ? before
-                      : n + k - half >= p->n_samples ? after
-                                                     : sample(in, p, trace, n + k - half));
+        double complex tap = sono_trace_tap(p, k);
+        sum +=
+            tap * (n + k < half                   ? before
+                   : n + k - half >= p->n_samples ? after
+                                                  : sono_trace_sample(in, p, trace, n + k - half));
     }
     return sum;
 }
@@ -40,14 +29,14 @@ static double complex filtered(const void *in, const sono_trace_problem *p, size
 void sono_traces_ref(double out[2], const void *in, const sono_trace_problem *p, size_t index)
 {
     size_t trace = sono_trace_source(p, index / p->n_samples), n = index % p->n_samples;
-    double complex value = sample(in, p, trace, n);
+    double complex value = sono_trace_sample(in, p, trace, n);
     switch (p->operation) {
     case SONO_TRACES_GAIN:
         value -= p->removes_offset ? sono_trace_offset(in, p, trace) : 0;
         value *= p->weights[p->curve_of[trace % p->n_traces] * p->n_samples + n];
         break;
     case SONO_TRACES_FILTER: value = filtered(in, p, trace, n); break;
-    case SONO_TRACES_PAIR: value += sample(in, p, trace + p->twin_traces, n); break;
+    case SONO_TRACES_PAIR: value += sono_trace_sample(in, p, trace + p->twin_traces, n); break;
     }
     out[0] = creal(value);
     out[1] = cimag(value);
