@@ -175,7 +175,7 @@ def test_envelope_and_log_compress_take_the_signed_image(sono):
     (sono.folder / "out.h5").rename(sono.folder / "signed.h5")
     for before in (stages, [stage("in", "replay", path="signed.h5")]):
         assert sono.output([*before, stage("size", "envelope")])["data"] == approx(
-            size, abs=1e-5 * size.max()
+            size, abs=1e-5 * float(size.max())
         )
         decibels = sono.output([*before, stage("db", "log_compress")])["data"]
         assert decibels == approx(np.maximum(20 * np.log10(size / size.max()), -60), abs=0.01)
