@@ -203,8 +203,12 @@ sono_status sono_choose_grid(sono_grid *out, const cJSON *json, const sono_forma
 char *sono_grid_text(char *text, size_t size, const sono_grid *grid)
 {
     sono_box box = sono_grid_box(grid);
-    snprintf(text, size, "x %.4g to %.4g mm, z %.4g to %.4g mm", 1e3 * box.low_m.x,
-             1e3 * box.high_m.x, 1e3 * box.low_m.z, 1e3 * box.high_m.z);
+    char across[48] = "";
+    if (grid->y.count > 1)
+        snprintf(across, sizeof across, "y %.4g to %.4g mm, ", 1e3 * box.low_m.y,
+                 1e3 * box.high_m.y);
+    snprintf(text, size, "x %.4g to %.4g mm, %sz %.4g to %.4g mm", 1e3 * box.low_m.x,
+             1e3 * box.high_m.x, across, 1e3 * box.low_m.z, 1e3 * box.high_m.z);
     return text;
 }
 
