@@ -22,7 +22,7 @@ sono_field sono_field_in(sono_field group, const char *name)
 sono_field sono_field_attribute(sono_field object, const char *name)
 {
     sono_field field = sono_field_in(object, name);
-    field.is_attribute = true;
+    field.is_attribute = !sono_field_exists(field);
     return field;
 }
 

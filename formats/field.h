@@ -18,6 +18,8 @@ typedef enum { SONO_OPTIONAL, SONO_REQUIRED } sono_need;
 
 sono_field sono_field_at(sono_input *input, const char *path);
 sono_field sono_field_in(sono_field group, const char *name);
+
+/* Or the dataset of that name, since some writers store every value as one. */
 sono_field sono_field_attribute(sono_field object, const char *name);
 
 /* Of a group or an array. */

@@ -97,6 +97,15 @@ def test_an_mfmc_wedge_is_imaged_through_with_no_key(cpu, case):
     assert_found_by_default(cpu, "in.mfmc", target_m)
 
 
+def test_a_wedge_that_is_stored_as_datasets_is_not_overlooked(cpu):
+    write_mfmc(cpu, BELOW_M)
+    with h5py.File(cpu.folder / "in.mfmc", "r+") as file:
+        for owner in file["scan"], file["array 0"]:
+            for name in [name for name in owner.attrs if name.startswith("WEDGE_")]:
+                owner[name] = owner.attrs.pop(name)
+    assert_focused(image(cpu, "in.mfmc", BELOW_M), N * N, BELOW_M)
+
+
 def test_the_normal_may_point_either_way_and_allow_wedge_changes_nothing(cpu):
     write_mfmc(cpu, BELOW_M, tilt_rad=0.1)
     state(cpu, "array 0", WEDGE_SURFACE_NORMAL=-3 * direction(0.1))
