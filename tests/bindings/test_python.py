@@ -158,7 +158,7 @@ def with_nan():
     [
         ([[1.0]], TypeError, "need a NumPy or DLPack array, got list"),
         (None, TypeError, "got NoneType"),
-        (np.zeros((3, 16, 256), np.uint8), TypeError, "need one of int16, .* got uint8"),
+        (np.zeros((3, 16, 256), bool), TypeError, "need one of int16, .* got bool"),
         (np.zeros((3, 16, 256), object), TypeError, "got object"),
         (iq_frames().astype(">c8"), TypeError, "got byte-swapped complex64"),
         (iq_frames().real, ValueError, r"need .* complex64 \[3, 16, 256\], got float32"),

@@ -49,3 +49,18 @@ def test_the_number_of_wavelengths_may_not_change():
         assert len(pipeline.process(np.ones((1, 3, 4, 8), "int16"))) == 3
         with pytest.raises(sonopipe.InputError, match="shape"):
             pipeline.process(np.ones((3, 2, 4, 8), "int16"))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8", "uint16"])
+def test_an_adcs_own_integers_give_the_image_of_their_values(dtype):
+    limits, grid = np.iinfo(dtype), {"x_m": [-1e-3, 1e-3, 5], "z_m": [2e-3, 4e-3, 5]}
+    rf = np.random.default_rng(0).integers(limits.min, limits.max, (8, 100), dtype)
+    acquisition = {
+        "sample_rate_hz": 20e6,
+        "sound_speed_m_per_s": 1540,
+        "t0_s": 0,
+        "probe": {"n_elements": 8, "pitch_m": 3e-4},
+        "transmits": {"type": "none"},
+    }
+    want = sonopipe.beamform(rf.astype("float32"), acquisition, grid)
+    assert want.any() and np.allclose(sonopipe.beamform(rf, acquisition, grid), want, rtol=1e-4)

@@ -17,6 +17,9 @@ PAIRS = (4, 5)
 CODES = {name: code for code, name in enumerate(NAMES) if code not in PAIRS}
 NUMPY_NAMES = {np.dtype(name): name for name in CODES}
 
+# The library lacks int8, uint8 and uint16. By their codes, the types that hold them exactly.
+WIDER = {"b": np.int16, "B": np.int16, "H": np.int32}
+
 
 class View(Array):
     """Keeps alive the memory that it describes."""
@@ -106,8 +109,15 @@ def empty_like(model: Any, want: Array) -> Any:
     return module.empty(shape, dtype=getattr(module, dtype), device=model.device)
 
 
+def widened(array: Any) -> Any:
+    if isinstance(array, np.ndarray) and array.dtype.char in WIDER:
+        return array.astype(WIDER[array.dtype.char])
+    return array
+
+
 def input_view(array: Any, key: str) -> View:
     """The library takes any strides on the host; on a GPU the array's own library packs it."""
+    array = widened(array)
     view = view_of(array, key)
     if not view.on_device or is_packed(view) or namespace_of(array) is None:
         return view

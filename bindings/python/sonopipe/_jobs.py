@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import view_of
+from ._arrays import view_of, widened
 from ._errors import InputError
 from ._library import PathLike
 from ._pipeline import Pipeline
@@ -33,6 +33,7 @@ def beamform(
     One more axis in front counts frames, and `axes` names any other order. The image is an array
     of the input's kind, on its device. Other keys are the beamform stage's, such as `f_number`.
     """
+    rf = widened(rf)
     if device is None and hasattr(rf, "__dlpack__") and (view := view_of(rf, "rf")).on_device:
         device = f"cuda:{view.card}"
     source = stage("rf", "push", {"acquisition": acquisition, "axes": axes})
