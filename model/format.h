@@ -85,6 +85,12 @@ typedef struct {
 
     /* Consecutive frames take this many optical wavelengths in turn; 0 if there is only one. */
     size_t n_wavelengths;
+
+    bool is_quadrature; /* channel data that hilbert has turned by a quarter of a period */
+
+    /* Of an image that was formed through layers, or NULL. They belong to the stage that formed it.
+     */
+    const struct sono_layers *layers;
 } sono_format;
 
 /* ---- Questions ---- */

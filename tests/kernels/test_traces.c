@@ -1,5 +1,5 @@
 /* Every unit's operations on traces against the float64 reference. */
-#include "kernels/traces/traces.h"
+#include "kernels/traces/long_filter.h"
 #include "tests/kernels/samples.h"
 
 #include <math.h>
@@ -51,7 +51,9 @@ static void check(const sono_target *target, sono_trace_problem p)
     char *samples = test_samples(real, n_in, 1);
     float *got = run(target, &p, samples, n_in * sono_dtype_bytes(real));
     double scale = real == SONO_I16 ? INT16_MAX : real == SONO_I32 ? INT32_MAX : 1;
-    double spread = p.operation == SONO_TRACES_FILTER ? 1e-5 * scale * sqrt(p.n_weights) : 0;
+    double spread = p.operation == SONO_TRACES_FILTER ? 1e-5 * scale * sqrt(p.n_weights)
+                    : p.removes_offset                ? 1e-6 * scale
+                                                      : 0;
     for (size_t i = 0; i < n_traces * p.n_samples; i++) {
         double want[2];
         sono_traces_ref(want, samples + sono_dtype_bytes(real), &p, i);
@@ -75,10 +77,11 @@ static void gains(void **state)
 {
     const sono_target *target = test_unit_target(state);
     for (sono_dtype dtype = SONO_I16; dtype <= SONO_C128; dtype++)
-        for (size_t i = 0; i < SONO_COUNT(lengths); i++) {
-            size_t n_traces = i == 6 ? 107 : 5;
+        for (size_t k = 0; k < 2 * SONO_COUNT(lengths); k++) {
+            size_t i = k / 2, n_traces = k % 2 ? 2 : i == 6 ? 107 : 5;
             sono_trace_problem p =
                 describe(SONO_TRACES_GAIN, dtype, n_traces, lengths[i], N_CURVES * lengths[i]);
+            p.removes_offset = k % 2;
             p.curve_of = test_array(n_traces, sizeof *p.curve_of);
             for (size_t trace = 0; trace < n_traces; trace++)
                 p.curve_of[trace] = (uint32_t)(2 * trace % N_CURVES);
@@ -115,6 +118,25 @@ static void long_filters(void **state)
                          n_taps[(dtype / 2 + i) % 2], (dtype + i / 2) % 2);
 }
 
+static void long_reference(void **state)
+{
+    (void)state;
+    for (size_t i = 0; i < 4 * SONO_COUNT(lengths); i++) {
+        sono_dtype dtype = i % 2 ? SONO_C128 : SONO_F64;
+        sono_trace_problem p = describe(SONO_TRACES_FILTER, dtype, 3, lengths[i / 4], 801);
+        size_t n = p.n_samples, indices[] = {0, 2 * n + n / 2, 3 * n - 1};
+        double *samples = test_samples(SONO_F64, 6 * n, 1), got[3][2], want[2];
+        p.rests_at_offset = i / 2 % 2;
+        MUST(sono_long_filter_ref(got, indices, 3, samples, &p, NULL, &err));
+        for (size_t k = 0; k < 3; k++) {
+            sono_traces_ref(want, samples, &p, indices[k]);
+            assert_true(hypot(got[k][0] - want[0], got[k][1] - want[1]) < 1e-10);
+        }
+        free(samples);
+        sono_trace_problem_destroy(&p);
+    }
+}
+
 static void pairs(void **state)
 {
     const sono_target *target = test_unit_target(state);
@@ -134,6 +156,7 @@ int main(void)
         TEST_ON_EVERY_UNIT(filters),
         TEST_ON_UNIT(long_filters, "cpu", SONO_UNIT_PORTABLE),
         TEST_ON_UNIT(long_filters, "cuda", SONO_UNIT_CUDA),
+        cmocka_unit_test(long_reference),
         TEST_ON_EVERY_UNIT(pairs),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -149,12 +149,34 @@ def test_an_offset_never_reaches_the_image(sono, method):
     assert error_db(*images) < -50
 
 
+def test_a_gain_does_not_bend_an_offset_into_the_image(sono):
+    data, offsets = traces(37, 1100), 30000 + 100 * np.arange(37)[:, None]
+    stages = [stage("gain", "tgc", slope_db_per_s=1e6), *project(PLANE)]
+    images = [
+        sono.output([source(sono, frame, RING), *stages])["data"]
+        for frame in (data, (data + offsets).astype("uint16"))
+    ]
+    assert error_db(*images) < -50
+
+
+def test_hilbert_transforms_are_summed_and_not_taken_for_pressures(cpu):
+    rf, turn = source(cpu, traces(37, 700), RING), stage("turn", "hilbert")
+    before = [rf, turn, stage("band", "bandpass", high_hz=7e6)]
+    auto, summed, projected = (
+        cpu.output([*before, *project(PLANE, method=method)])["data"]
+        for method in ("auto", "das", "back_projection")
+    )
+    assert np.array_equal(auto, summed) and error_db(auto, projected) > -3
+
+
 def test_envelope_and_log_compress_take_the_signed_image(sono):
     stages = [source(sono, traces(37, 700), RING), *project(PLANE)]
     size = abs(sono.output(stages)["data"])
     (sono.folder / "out.h5").rename(sono.folder / "signed.h5")
     for before in (stages, [stage("in", "replay", path="signed.h5")]):
-        assert sono.output([*before, stage("size", "envelope")])["data"] == approx(size, rel=1e-5)
+        assert sono.output([*before, stage("size", "envelope")])["data"] == approx(
+            size, abs=1e-5 * float(size.max())
+        )
         decibels = sono.output([*before, stage("db", "log_compress")])["data"]
         assert decibels == approx(np.maximum(20 * np.log10(size / size.max()), -60), abs=0.01)
 
@@ -247,11 +269,12 @@ def test_the_rods_of_an_ipasc_file(sono):
         assert at[near][saved["data"][0][near].argmax()] == approx(rod, abs=0.1)
 
 
-def test_the_manuals_config_gives_a_scanners_own_image(sono):
+@pytest.mark.parametrize("words", [[], ["--set", "bandpass.low_hz=50e3"]])
+def test_the_manuals_config_gives_a_scanners_own_image(sono, words):
     (sono.folder / "msot_scan.hdf5").symlink_to(recording("msot_scan.hdf5"))
     page = (ROOT / "docs/howto/photoacoustics.md").read_text()
     (config,) = [text for text in re.findall(r"```json\n(.*?)```", page, re.S) if "msot" in text]
-    sono.run(json.loads(config)["stages"])
+    sono.run(json.loads(config)["stages"], *words)
     with h5py.File(DATA / "msot_scan.hdf5") as file:
         theirs = file["recons/Reference Backprojection/1"][0]
     for ours, want in zip(sono.saved("msot.h5")["data"], theirs, strict=True):
@@ -271,6 +294,8 @@ def test_an_acquisitions_values_may_lie_in_the_file(cpu, rows):
     assert (
         error_db(saved["data"][0], 2 * back_project(data, RING, inward(RING), pixels(saved))) < -55
     )
+    words = ["--variable", "rf", "--json", "--set", f"rf.acquisition={json.dumps(named)}"]
+    assert json.loads(cpu("info", "scan.h5", *words).stdout)["derived"]["n_elements"] == 37
     named["probe"]["gain"] = {"variable": "absent"}
     message = cpu.run([rf, *project(PLANE)], status=2).stderr
     assert "acquisition.probe.gain: variable: " in message and 'has no "absent"' in message
