@@ -137,3 +137,14 @@ const sono_option *sono_option_find(const sono_option *table, const char *key, s
             return table;
     return NULL;
 }
+
+void sono_options_copy_live(void *to, const void *from, const sono_option *table)
+{
+    static const size_t bytes[] = {
+        [SONO_OPTION_NUMBER] = sizeof(double), [SONO_OPTION_COUNT] = sizeof(size_t),
+        [SONO_OPTION_FLAG] = sizeof(bool),     [SONO_OPTION_TEXT] = sizeof(char *),
+        [SONO_OPTION_CHOICE] = sizeof(int),    [SONO_OPTION_JSON] = sizeof(cJSON *)};
+    for (const sono_option *o = table; o && o->key; o++)
+        if (o->live)
+            memcpy((char *)to + o->offset, (const char *)from + o->offset, bytes[o->type]);
+}

@@ -49,6 +49,9 @@ typedef struct sono_option {
 sono_status sono_options_parse(void *out, const sono_option *table, const sono_option *others,
                                const cJSON *object, const char *prefix, sono_error *err);
 
+/* Copies the fields of the table's live options from one such object to another. */
+void sono_options_copy_live(void *to, const void *from, const sono_option *table);
+
 /* Whether an absent option takes a value that a config could also give. */
 static inline bool sono_option_has_default(const sono_option *o)
 {

@@ -120,10 +120,13 @@ sono_status sono_pipeline_add_imaging(sono_pipeline *p, const char *keys_json,
  * array settles dtype, shape and batch size, and whether the ends of the graph lie in GPU memory.
  * An array of the wrong dtype or shape leaves the pipeline as it was. */
 
+#define SONO_UNKNOWN_COUNT SIZE_MAX
+
 /* Sets *out to the packed array, with no data, that process makes of `frames`. It has an axis of
  * frames if they have one, and is on their GPU if they are on one. Below an `ensemble` it always
  * has that axis, which counts the ensembles that they complete; if that is none, process ignores
- * it. */
+ * it. Below a stage that emits as it chooses, that count is SONO_UNKNOWN_COUNT: take the output
+ * with push or push_batch, and pull. */
 sono_status sono_pipeline_prepare(sono_pipeline *p, sono_array *out, const sono_array *frames,
                                   sono_error *err);
 
@@ -136,6 +139,15 @@ sono_status sono_pipeline_process(sono_pipeline *p, const sono_array *out, const
  * an `ensemble` only a frame that completes one waits, and until then pull gives SONO_END at once.
  */
 sono_status sono_pipeline_push(sono_pipeline *p, const sono_array *frame, sono_error *err);
+
+/* The same for an array of many frames. It pushes as many as travel together, from frame *next on,
+ * and moves *next past them. Pull until SONO_END after each call. SONO_END if no frame was left. */
+sono_status sono_pipeline_push_batch(sono_pipeline *p, const sono_array *frames, size_t *next,
+                                     sono_error *err);
+
+/* Ends the stream, so that the stages emit what they have held back. Pull then gives the frames
+ * that are still to come, until SONO_END. Without it, finish flushes to the sinks alone. */
+sono_status sono_pipeline_flush(sono_pipeline *p, sono_error *err);
 
 /* The output's next frame; none is skipped. timeout_s may be INFINITY. */
 sono_status sono_pipeline_pull(sono_pipeline *p, sono_frame *out, double timeout_s,

@@ -43,6 +43,8 @@ static sono_status read_request(request *r, sono_pipeline *p, const sono_array *
     if (r->has_frame_axis)
         r->result = with_frame_axis(
             &r->result, sono_graph_count_output(p->graph, sono_array_count_frames(&r->frames)));
+    if (sono_graph_describe_ends(p->graph).is_irregular)
+        r->result.shape[0] = SONO_UNKNOWN_COUNT;
     r->result.has_strides = false;
     r->result.on_device = frames->on_device;
     r->result.card = frames->card;
@@ -85,6 +87,44 @@ sono_status sono_pipeline_push(sono_pipeline *p, const sono_array *frame, sono_e
                            sono_array_count_frames(&r.frames));
     SONO_TRY(start_for(p, frame, err));
     return push(p, &n_sent, &r.frames, err);
+}
+
+sono_status sono_pipeline_push_batch(sono_pipeline *p, const sono_array *frames, size_t *next,
+                                     sono_error *err)
+{
+    request r;
+    size_t n_sent;
+    SONO_TRY(read_request(&r, p, frames, err));
+    size_t n_all = sono_array_count_frames(&r.frames);
+    if (*next >= n_all)
+        return sono_fail(err, SONO_END, NULL, "every frame has been pushed");
+    SONO_TRY(start_for(p, frames, err));
+    sono_array rest = sono_array_frames(&r.frames, *next, n_all - *next);
+    sono_status status = push(p, &n_sent, &rest, err);
+    *next += n_sent;
+    return status;
+}
+
+sono_status sono_pipeline_flush(sono_pipeline *p, sono_error *err)
+{
+    (void)err;
+    p->is_finished = true;
+    if (p->is_started)
+        sono_graph_flush(p->graph);
+    return SONO_OK;
+}
+
+/* Pushes the frames, and lets go of whatever they give. */
+static sono_status push_unheeded(sono_pipeline *p, const sono_array *frames, sono_error *err)
+{
+    sono_status status;
+    sono_frames unused;
+    for (size_t next = 0; (status = sono_pipeline_push_batch(p, frames, &next, err)) == SONO_OK;) {
+        while (sono_graph_pull(p->graph, &unused, SIZE_MAX, INFINITY, err) == SONO_OK)
+            continue;
+        SONO_TRY(sono_graph_status(p->graph, err));
+    }
+    return status == SONO_END ? SONO_OK : status;
 }
 
 static sono_status check_result(const request *r, const sono_array *out, sono_error *err)
@@ -138,6 +178,11 @@ sono_status sono_pipeline_process(sono_pipeline *p, const sono_array *out, const
 {
     request r;
     SONO_TRY(read_request(&r, p, frames, err));
+    if (sono_graph_describe_ends(p->graph).is_irregular)
+        return out ? sono_refuse(err, "out",
+                                 "a stage emits as it chooses, so the output's size is not known; "
+                                 "use push_batch and pull")
+                   : push_unheeded(p, frames, err);
     if (!r.result.shape[0])
         out = NULL;
     if (out)
@@ -287,8 +332,8 @@ sono_status sono_pipeline_peek(sono_pipeline *p, sono_frame *out, const char *st
     while (!is_live && (standing = sono_graph_standing(p->graph, stage)) == SONO_BEHIND)
         SONO_TRY(nap(p, deadline_s, err));
     if (standing == SONO_NONE_YET)
-        return sono_refuse(err, "stage", "\"%s\" has given no frame yet: no ensemble is whole",
-                           stage);
+        return sono_refuse(err, "stage",
+                           "\"%s\" has given no frame yet, as when no ensemble is whole", stage);
     sono_status status;
     /* A branch beside the output's may still be on an earlier frame. */
     while ((status = ask(p, stage, deadline_s, err)) == SONO_OK && !is_live && !p->has_moved_on &&

@@ -102,9 +102,10 @@ sono_status sono_graph_finish(sono_graph *graph, sono_error *err);
 typedef struct {
     size_t n_sources;
     bool is_pushed;
-    bool is_live;     /* after planning */
-    bool is_sparse;   /* then too: not each of the source's frames gives one of the output */
-    size_t n_waiting; /* pushes whose output has not been pulled */
+    bool is_live;      /* after planning */
+    bool is_sparse;    /* then too: not each of the source's frames gives one of the output */
+    bool is_irregular; /* nor can the number of its frames be told beforehand */
+    size_t n_waiting;  /* pushes whose output has not been pulled, unless it is irregular */
 } sono_graph_ends;
 
 sono_graph_ends sono_graph_describe_ends(const sono_graph *graph);
@@ -120,7 +121,10 @@ sono_status sono_graph_split(sono_array *out, bool *has_frame_axis, const sono_g
  * even if one is refused. */
 sono_status sono_graph_push(sono_graph *graph, size_t *n_sent, const sono_array *frames,
                             sono_error *err);
-bool sono_graph_has_room(const sono_graph *graph);
+bool sono_graph_has_room(sono_graph *graph);
+
+/* Ends the stream, so that the stages flush. What is still to come can be pulled. */
+void sono_graph_flush(sono_graph *graph);
 
 /* After planning: how many frames of the output the next n_pushed will give. */
 size_t sono_graph_count_output(const sono_graph *graph, size_t n_pushed);

@@ -15,6 +15,7 @@ typedef struct sono_shard {
     /* Positions in the source. The frames before `own` are a lead-in: another shard's, and sent
      * again for the windows that end in this one. */
     size_t first, own, end;
+    size_t n_skipped_before; /* frames of the lead-in that the source skips */
 
     /* Sequence numbers: of the stream's first frame, and just after the frames before `own` and
      * before `end`. */

@@ -11,16 +11,39 @@
 
 typedef struct sono_stage sono_stage;
 
+/* Where a frame stands in its source's stream. */
+typedef struct {
+    uint64_t serial;  /* frames that the source sent before it, repeats included */
+    uint64_t run;     /* from 1; a seek, a loop or a producer's restart begins the next */
+    uint64_t index;   /* its sequence number less that of the run's first frame */
+    uint64_t origin;  /* the index of the first frame after the run's latest pause, or 0 */
+    size_t n_to_come; /* of a look back, after this frame */
+
+    /* Below a stage that may emit several frames for one: which of them it is, from 0. */
+    bool has_parts;
+    uint32_t part;
+
+    /* While the scanner's clock contradicts the stated frame rate: the spacing that it shows, and
+     * from how many steps between frames. */
+    double other_spacing_s;
+    uint64_t n_steps;
+} sono_position;
+
 /* One call's work: whole frames, or one group of the transmits of a single frame. */
 typedef struct {
-    sono_frames in, out; /* the start of the frames, whatever the group; a sink has no out */
+    sono_frames in, out; /* the start of the frames, whatever the group; only `process` has out */
     size_t first_transmit, n_transmits;
-    const sono_frames *others; /* of a join: the same frames of its other inputs */
-    size_t first_place;        /* see sono_stage_gather */
+    const sono_frames *others;      /* of a join: the matching frames of its other inputs */
+    const sono_position *positions; /* [frame] */
+    uint64_t generation;            /* differs after a live change to the stage or its input */
     const sono_target *target;
     sono_stream stream; /* on a GPU, all work is queued here */
     size_t n_dropped;   /* set by a sink: the last frames, which it let go or did not get to */
+    size_t n_taken;     /* starts as 1; `consume` may raise it, before it emits, to take more */
 } sono_work;
+
+typedef sono_status sono_consume_fn(sono_stage *stage, void *state, sono_work *work,
+                                    sono_error *err);
 
 /* The values that a call covers lie in one run, which starts this far into `frames`... */
 static inline size_t sono_work_first(const sono_work *work, const sono_frames *frames)
@@ -66,7 +89,7 @@ typedef struct {
     size_t free_bytes; /* left in the target's space for this stage's own use */
 } sono_plan;
 
-enum { SONO_MAX_INPUTS = 3 };
+enum { SONO_MAX_INPUTS = 3, SONO_MAX_OUTPUTS = 4 };
 
 typedef enum { SONO_FILTER, SONO_SOURCE, SONO_SINK } sono_role;
 
@@ -97,9 +120,19 @@ typedef struct sono_stage_class {
     bool commits_later; /* and may count its frames with sono_stage_count_committed */
     const struct sono_job_class *job; /* see pipeline/job.h */
 
-    /* A filter that takes this many inputs at most is a join. It is called for the frames that all
-     * of them have, and the rest are let go. It has no `begin` or `end`, and is never fused. */
-    size_t most_inputs;
+    /* A filter that takes this many inputs at most is a join, and is never fused. If they come from
+     * one source, it is called for the frames that all of them have. Otherwise it is called for
+     * each frame of its lead input, with the newest frame of each other input that is no later. */
+    size_t most_inputs, lead_input;
+
+    /* The state carries something from frame to frame, as it always does with `consume`. It then
+     * lasts the whole run, and a paused source's repeats never reach it. Unless the stage has
+     * `retune`, a live change writes its keys into that state. See sono_stage_declare_lead_in. */
+    bool has_memory;
+
+    /* `consume` accounts for the frames that it takes with sono_stage_count_use. Otherwise they all
+     * count as used. */
+    bool counts_use;
 
     /* A join that names two inputs may ask for a third: whatever the second is made from. It is
      * shown the type and the keys of the second. */
@@ -133,11 +166,21 @@ typedef struct sono_stage_class {
      * every group, so a stage whose groups share scratch memory has one. */
     sono_status (*begin)(void *state, const sono_work *work, sono_error *err);
 
-    /* Filters and sinks. Allocates nothing. */
+    /* A sink's work, or a filter's in the short form: one frame out for each frame in. It allocates
+     * nothing. */
     sono_status (*process)(sono_stage *stage, void *state, sono_work *work, sono_error *err);
 
     /* After each frame or batch that came whole. On a GPU it follows every group. */
     sono_status (*end)(void *state, const sono_work *work, sono_error *err);
+
+    /* The long form, in place of those three. `consume` takes the first of some whole frames, and
+     * emits none or more with sono_stage_emit. `flush` may emit more once the input has ended, at
+     * the end of the stream or after a stop, unless no frame came or this stage failed. */
+    sono_consume_fn *consume, *flush;
+
+    /* For a stage that declares windows: as `consume`, for the frames that a paused source sends
+     * again to show a change. It must not alter what `consume` goes on from. */
+    sono_consume_fn *look_back;
 
     /* For verify: some values of one output frame, in float64, from input on the host. It needs
      * configure alone. A complex input may also come as SONO_C128, and a real one as SONO_F64. */
@@ -245,7 +288,8 @@ sono_threads *sono_stage_threads(const sono_stage *stage);
 /* Whether its frames come from a live source, and so cannot be had again. */
 bool sono_stage_is_live(const sono_stage *stage);
 
-/* Whether it is below an ensemble or a join, where most sequence numbers may bring no frame. */
+/* Whether it is below a join or a stage with `consume`, where a sequence number may bring no frame.
+ */
 bool sono_stage_is_sparse(const sono_stage *stage);
 
 /* Tells the user something that does not stop the run. */
@@ -282,16 +326,19 @@ void sono_stage_set_bad_input_at(const sono_stage *stage, size_t input, const ch
 #define sono_stage_refuse_input_at(stage, input, cause, err)                                       \
     (sono_stage_set_bad_input_at(stage, input, cause, err), SONO_ERR_INPUT)
 
-/* The stage's output frame is n_frames consecutive input frames, one after the other, and the next
- * begins `stride` later. `process` is given a few at a time, to put into its one output frame from
- * first_place on. A window that lacks a frame, or within which a live change alters the input, is
- * dropped. Fails if the source cannot fill one. */
+/* A stage with `consume` promises one frame for each whole window of n_frames consecutive inputs,
+ * where the next window begins `stride` later. The engine can then tell a caller how many frames to
+ * expect, give a shard its lead-in and look back. Fails if the source cannot fill one. */
 sono_status sono_stage_gather(sono_stage *stage, size_t n_frames, size_t stride, sono_error *err);
 
 /* After sono_stage_gather: no window spans a pause on the scanner's clock, and the windows start
  * again after one. *rate_hz is the stated frame rate, or 0. Where a file's timestamps give another,
  * it becomes theirs. */
 sono_status sono_stage_follow_clock(double *rate_hz, sono_stage *stage, sono_error *err);
+
+/* A stage that `has_memory` says that each output depends on no more than this many earlier inputs.
+ * Only then may it run in shards. */
+void sono_stage_declare_lead_in(sono_stage *stage, size_t n_frames);
 
 /* The stage's result rests on the frame rate of the windows above it. So a stated rate that the
  * scanner's timestamps contradict is refused: here for a file, and otherwise when the frames come.
@@ -359,6 +406,20 @@ void sono_stage_describe_source(sono_stage *stage, const sono_source_traits *tra
 
 const sono_plan *sono_stage_plan(const sono_stage *stage);
 
+/* The windows that the stage declared, and what the rest of the graph asks of them. */
+typedef struct {
+    size_t n_frames, stride;
+    bool follows_clock, needs_true_rate;
+    double stated_spacing_s;
+    uint64_t begin, end;   /* windows that begin at other indices are another shard's */
+    uint64_t begin_origin; /* of the grid that `begin` lies on */
+} sono_window_plan;
+
+sono_window_plan sono_stage_window_plan(const sono_stage *stage);
+
+/* Fails, naming the key, for a stated frame spacing that the timestamps contradict. */
+sono_status sono_refuse_frame_rate(double stated_s, double measured_s, sono_error *err);
+
 void sono_stage_declare_memory(sono_stage *stage, sono_space space, size_t bytes);
 
 /* For the report; the name outlives the stage. */
@@ -367,6 +428,31 @@ void sono_stage_name_kernel(sono_stage *stage, const char *name);
 /* Adds a line to the stage's entry in the printed plan; configure may do so too. */
 void sono_stage_note(sono_stage *stage, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+
+/* ---- In consume, look_back and flush ---- */
+
+/* An empty frame for an output port, or NULL if there is no such port. The stage may fill it over
+ * many calls, and holds one at a time unless it declares windows. */
+sono_frames *sono_stage_take_output(sono_stage *stage, size_t port);
+
+/* Gives up such a frame, and gives it the stamp of the last frame that the stage has taken. What
+ * has been emitted is sent when the call returns, or when a port that has emitted is used again.
+ * Until then the stage may go on writing it. */
+void sono_stage_emit(sono_stage *stage, sono_frames *out);
+
+/* A hold keeps an emitted frame readable until it is released, which sets *out to NULL. */
+void sono_stage_hold_output(sono_frames *out);
+void sono_stage_release_output(sono_frames **out);
+
+typedef enum {
+    SONO_FRAMES_USED,
+    SONO_FRAMES_UNUSED,  /* no output was due to have them */
+    SONO_FRAMES_DROPPED, /* they were part of an output that could not be completed */
+    SONO_WINDOWS_DROPPED,
+} sono_use;
+
+/* Frames that are still not counted at the end count as unused, or as dropped after a failure. */
+void sono_stage_count_use(sono_stage *stage, sono_use use, uint64_t n);
 
 /* ---- While running ---- */
 

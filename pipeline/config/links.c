@@ -105,8 +105,11 @@ static bool trace(sono_node *s)
         return true;
     s->plan.input = s->config.fed_by = above->type->role == SONO_SINK ? above->plan.input : above;
     come_after(s, above);
-    for (size_t i = 0; i < s->config.n_ports; i++)
+    for (size_t i = 0; i < s->config.n_ports; i++) {
         come_after(s, s->config.ports[i]);
+        s->config.joins_by_time |= s->config.ports[i]->config.source != s->config.source;
+    }
+    s->config.source = sono_node_lead(s)->config.source;
     return true;
 }
 
@@ -119,13 +122,6 @@ static sono_status check_sources(const sono_node *s, sono_error *err)
                                "following the inputs from \"%s\" goes round in a cycle and never "
                                "reaches a source",
                                named->name);
-        if (named->config.source != s->config.named_input->config.source)
-            return sono_refuse(err, "input",
-                               "its inputs must come from one source, but \"%s\" comes from \"%s\" "
-                               "and \"%s\" from \"%s\"",
-                               s->config.named_input->name,
-                               s->config.named_input->config.source->name, named->name,
-                               named->config.source->name);
     }
     return SONO_OK;
 }

@@ -130,7 +130,7 @@ static sono_status reconfigure(sono_instance *instance, sono_error *err)
                                 instance->json, "", err));
     if (type->role == SONO_FILTER) {
         SONO_TRY(type->configure(instance, instance->state, &instance->in, &instance->out, err));
-        SONO_TRY(sono_format_inherit_fields(&instance->out, &instance->in, err));
+        SONO_TRY(sono_instance_inherit_fields(instance, err));
     }
     return type->approve
                ? type->approve(instance, instance->node->first.state, instance->state, err)

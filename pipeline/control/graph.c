@@ -43,6 +43,8 @@ sono_status sono_graph_create(sono_graph **out, const cJSON *config,
     pthread_mutex_init(&g->warning_lock, NULL);
     pthread_mutex_init(&g->revision_lock, NULL);
     sono_cond_init(&g->changed);
+    pthread_mutex_init(&g->waker.lock, NULL);
+    sono_cond_init(&g->waker.changed);
     sono_status status = fill(g, config, err);
     if (status != SONO_OK)
         sono_graph_destroy(&g);
@@ -52,7 +54,7 @@ sono_status sono_graph_create(sono_graph **out, const cJSON *config,
 
 static sono_status start_stage(sono_node *s, sono_error *err)
 {
-    if (s->config.source->plan.traits.live)
+    if (s->plan.input && s->plan.input->config.source->plan.traits.live)
         s->edge.relieve = sono_drain_relieve;
     if (s->type->role != SONO_SINK)
         SONO_TRY(sono_output_port_open(&s->output_port, err));
@@ -170,7 +172,7 @@ static void warn_of_no_output(sono_node *s)
                         sono_window_origin(s, s->config.source->source_run.last_position.origin)
                             ? " between the pauses on the scanner's clock"
                             : "");
-    else if (s->config.n_ports)
+    else if (s->config.n_ports && !s->run.metrics.used && !s->config.joins_by_time)
         sono_stage_warn(&s->first, "it gave nothing: its inputs had no sequence number in common");
 }
 
@@ -236,6 +238,8 @@ void sono_graph_destroy(sono_graph **graph)
     sono_device_leave(visit);
     cJSON_Delete(g->config);
     cJSON_free(g->config_text);
+    pthread_cond_destroy(&g->waker.changed);
+    pthread_mutex_destroy(&g->waker.lock);
     pthread_cond_destroy(&g->changed);
     pthread_mutex_destroy(&g->warning_lock);
     pthread_mutex_destroy(&g->revision_lock);

@@ -25,7 +25,8 @@ typedef struct {
     /* Each input of a join but the first ends at a port: a sink with a queue and no thread. */
     sono_node *ports[SONO_MAX_INPUTS - 1], *port_of;
     size_t n_ports;
-    bool is_unnamed; /* a port that the join asked for, and its config does not list */
+    bool joins_by_time; /* its inputs come from different sources */
+    bool is_unnamed;    /* a port that the join asked for, and its config does not list */
 } sono_node_config;
 
 #endif

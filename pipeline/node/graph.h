@@ -18,10 +18,13 @@ typedef struct {
     size_t n_waiting; /* buffers that it has pushed and not pulled; if sparse, frames */
     size_t n_taken;   /* of the frames of the buffer that it holds */
     atomic_uint_least64_t reached; /* past the serial pulled last, if the source waits for pulls */
-    uint64_t watermark,
-        asked_below; /* of a sparse output: as last heard, and past it when it asked */
-    bool is_owed;    /* it has asked for a buffer that has not come */
-    bool asks;       /* and the source has yet to hear of it; under the graph's lock */
+    uint64_t reached_key;          /* the same as a key */
+    uint64_t watermark;            /* of a sparse output, as last heard */
+    uint64_t asked_below; /* past the serial that the source was at when it was last asked */
+    uint64_t last_pushed; /* the key at which the last push began */
+    atomic_bool has_flushed;
+    bool is_owed; /* it has asked for a buffer that has not come */
+    bool asks;    /* and the source has yet to hear of it; under the graph's lock */
 } sono_caller;
 
 struct sono_graph {
@@ -37,6 +40,7 @@ struct sono_graph {
     sono_caller caller;
     bool plan_tried, planned, start_tried, running;
 
+    sono_waker waker; /* of the joins by time */
     sono_trace trace;
     double start_s;
     sono_event start_event;
@@ -73,6 +77,40 @@ static inline bool sono_node_copies(const sono_node *s)
 static inline bool sono_node_follows(const sono_node *s, const sono_node *upper)
 {
     return s->config.above[upper->index / 64] >> upper->index % 64 & 1;
+}
+
+/* The node of an output port, or NULL if there is no such port. */
+static inline sono_node *sono_node_output(sono_node *s, size_t port) { return port ? NULL : s; }
+
+/* The node whose thread feeds this one's output. */
+static inline const sono_node *sono_node_owner(const sono_node *s) { return s; }
+
+/* The input, as the node at which it ends, that gives a stage's output its stamps. */
+static inline const sono_node *sono_node_lead(const sono_node *s)
+{
+    size_t lead = s->config.joins_by_time ? SONO_MIN(s->type->lead_input, s->config.n_ports) : 0;
+    return lead ? s->config.ports[lead - 1] : s;
+}
+
+static inline bool sono_node_has_memory(const sono_node *s)
+{
+    return s->type->has_memory || s->type->consume;
+}
+
+/* Whether there is no telling how many frames it emits for each that it takes. */
+static inline bool sono_node_is_irregular(const sono_node *s)
+{
+    return s->type->consume && !s->plan.window.n_frames;
+}
+
+/* The first configured node with this property that is s or leads to it, or NULL. */
+static inline const sono_node *sono_node_find_above(const sono_node *s,
+                                                    bool (*has)(const sono_node *))
+{
+    for (size_t i = 0; i < s->graph->n_configured; i++)
+        if (sono_node_follows(s, s->graph->nodes[i]) && has(s->graph->nodes[i]))
+            return s->graph->nodes[i];
+    return NULL;
 }
 
 /* Keeps the first error, and stops the sources. */

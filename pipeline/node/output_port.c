@@ -202,6 +202,26 @@ void sono_buffer_release(sono_buffer *buffer)
     pthread_mutex_unlock(&output_port->lock);
 }
 
+static void wake(sono_edge *e)
+{
+    pthread_cond_signal(&e->changed);
+    if (!e->waker)
+        return;
+    pthread_mutex_lock(&e->waker->lock);
+    e->waker->n_wakes++;
+    pthread_cond_broadcast(&e->waker->changed);
+    pthread_mutex_unlock(&e->waker->lock);
+}
+
+void sono_waker_wait(sono_waker *waker, uint64_t *n_seen, double deadline_s)
+{
+    pthread_mutex_lock(&waker->lock);
+    if (waker->n_wakes == *n_seen)
+        sono_cond_wait_until(&waker->changed, &waker->lock, deadline_s);
+    *n_seen = waker->n_wakes;
+    pthread_mutex_unlock(&waker->lock);
+}
+
 static sono_buffer *dequeue(sono_edge *e)
 {
     sono_buffer *p = e->queue[e->head];
@@ -349,7 +369,7 @@ static void keep(sono_edge *e, sono_buffer *p)
     e->kept_is_new = true;
     p->n_holders++;
     if (is_demanded(e))
-        pthread_cond_signal(&e->changed);
+        wake(e);
 }
 
 /* Queues that have room get the buffer before the sender waits for any that has none. */
@@ -373,7 +393,7 @@ static sono_status enqueue_everywhere(sono_buffer *p, sono_error *err)
             e->queue[(e->head + e->n_queued++) % e->capacity] = p;
             e->took_newest = true;
             p->n_holders++;
-            pthread_cond_signal(&e->changed);
+            wake(e);
         }
     return status;
 }
@@ -385,7 +405,7 @@ static void pass_locked(sono_output_port *output_port, uint64_t watermark)
     output_port->watermark = watermark;
     for (sono_edge *e = output_port->edges; e; e = e->next)
         if (e->hears_watermark)
-            pthread_cond_signal(&e->changed);
+            wake(e);
 }
 
 void sono_output_port_pass(sono_output_port *output_port, uint64_t watermark)
@@ -414,7 +434,7 @@ sono_status sono_buffer_publish(sono_buffer *buffer, size_t n_ready, sono_error 
         status = enqueue_everywhere(buffer, err);
     for (sono_edge *e = output_port->edges; e && n_ready > n_before; e = e->next) {
         if (n_before > 0 && e->took_newest)
-            pthread_cond_signal(&e->changed);
+            wake(e);
         if (n_ready == output_port->n_groups && e->is_on_demand) {
             keep(e, buffer);
         } else if (n_ready == output_port->n_groups) {
@@ -433,7 +453,7 @@ static void raise_flag(sono_output_port *output_port, bool *flag)
     pthread_mutex_lock(&output_port->lock);
     *flag = true;
     for (sono_edge *e = output_port->edges; e; e = e->next)
-        pthread_cond_signal(&e->changed);
+        wake(e);
     pthread_mutex_unlock(&output_port->lock);
 }
 
@@ -500,6 +520,16 @@ size_t sono_edge_n_queued(const sono_edge *edge)
 /* A queue that has overflowed gets no more, and a join must not wait for it. */
 static bool has_ended(const sono_edge *e) { return e->output_port->ended || e->refusing; }
 
+uint64_t sono_edge_next_key(const sono_edge *edge)
+{
+    pthread_mutex_lock(&edge->output_port->lock);
+    uint64_t key = edge->n_queued    ? sono_position_key(edge->queue[edge->head]->places)
+                   : has_ended(edge) ? SONO_NEVER
+                                     : edge->output_port->watermark;
+    pthread_mutex_unlock(&edge->output_port->lock);
+    return key;
+}
+
 static bool is_settled(const sono_edge *e)
 {
     if (!e->n_queued)
@@ -523,7 +553,7 @@ sono_news sono_edge_await(sono_edge *edge, double deadline_s, uint64_t *watermar
     sono_output_port *output_port = edge->output_port;
     pthread_mutex_lock(&output_port->lock);
     sono_news news = read_news(edge, watermark);
-    for (bool has_time = true; news == SONO_TIMED_OUT && has_time;
+    for (bool has_time = deadline_s > 0; news == SONO_TIMED_OUT && has_time;
          news = read_news(edge, watermark))
         has_time = sono_cond_wait_until(&edge->changed, &output_port->lock, deadline_s);
     pthread_mutex_unlock(&output_port->lock);

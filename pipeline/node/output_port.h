@@ -5,7 +5,7 @@
  * read-only, and it returns to the pool when the last lets go. Edges count a frame only once it is
  * whole, so one that is abandoned is counted where it was lost and nowhere else.
  *
- * Below a window or a join most of the source's frames give no buffer. So that nobody waits for one
+ * Below a window or a join many of the source's frames give no buffer. So that nobody waits for one
  * of those, an output port has a watermark: every frame that the source sent before it has been
  * dealt with. */
 #ifndef SONO_PIPELINE_NODE_OUTPUT_PORT_H
@@ -18,21 +18,41 @@
 
 typedef struct sono_output_port sono_output_port;
 
-/* Where a frame stands in its source's stream. */
+/* A key orders the frames of a source: it is a serial and then a part. Watermarks are keys. */
+enum { SONO_PART_BITS = 20 };
+#define SONO_NEVER UINT64_MAX
+
+static inline uint64_t sono_serial_key(uint64_t serial) { return serial << SONO_PART_BITS; }
+
+static inline uint64_t sono_position_key(const sono_position *at)
+{
+    return sono_serial_key(at->serial) + at->part;
+}
+
+/* The least key that a later frame can have. */
+static inline uint64_t sono_position_end(const sono_position *at)
+{
+    return at->has_parts ? sono_position_key(at) + 1 : sono_serial_key(at->serial + 1);
+}
+
+/* Makes it the first part of its serial whose key is at least this. */
+static inline void sono_position_make_part(sono_position *at, uint64_t least_key)
+{
+    uint64_t key = SONO_MAX(sono_serial_key(at->serial), least_key);
+    at->has_parts = true;
+    at->serial = key >> SONO_PART_BITS;
+    at->part = (uint32_t)(key - sono_serial_key(at->serial));
+}
+
+/* Wakes the threads that wait on several edges at once. */
 typedef struct {
-    uint64_t serial;  /* frames that the source sent before it, repeats included */
-    uint64_t run;     /* from 1; a seek, a loop or a producer's restart begins the next */
-    uint64_t index;   /* its sequence number less that of the run's first frame */
-    uint64_t origin;  /* the index of the first frame after the run's latest pause, or 0 */
-    size_t n_to_come; /* of a look back, after this frame */
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    uint64_t n_wakes;
+} sono_waker;
 
-    /* While the scanner's clock contradicts the stated frame rate: the spacing that it shows, and
-     * from how many steps between frames. */
-    double other_spacing_s;
-    uint64_t n_steps;
-} sono_position;
-
-#define SONO_NEVER UINT64_MAX /* as a serial */
+/* Until there has been a wake since *n_seen, which is then brought up to date. */
+void sono_waker_wait(sono_waker *waker, uint64_t *n_seen, double deadline_s);
 
 typedef struct sono_buffer {
     sono_frames frames;
@@ -60,7 +80,7 @@ static inline size_t sono_buffer_count(const sono_buffer *p)
 
 static inline uint64_t sono_buffer_watermark(const sono_buffer *p)
 {
-    return p->places[p->frames.n_frames - 1].serial + 1;
+    return sono_position_end(&p->places[p->frames.n_frames - 1]);
 }
 
 typedef enum { SONO_NO_DEMAND, SONO_WANTS_NEW, SONO_WANTS_ANY, SONO_BEING_SERVED } sono_demand;
@@ -87,6 +107,7 @@ typedef struct sono_edge {
     size_t n_held;           /* the most buffers that the receiver holds at once */
     size_t slack_frames;     /* how far the sender may fall behind before a gated queue drops */
     bool skips_repeats, skips_looks_back, hears_watermark;
+    sono_waker *waker; /* if set, it is woken whenever the receiver would be */
     bool is_on_demand; /* in place of a queue it keeps the newest whole buffer, and counts none */
 
     /* If this is set, a sender that finds the queue full asks it what to do, at once and then every
@@ -173,6 +194,9 @@ void sono_edge_demand(sono_edge *edge, bool again);
 void sono_edge_end_demand(sono_edge *edge);
 
 size_t sono_edge_n_queued(const sono_edge *edge);
+
+/* The least key that the receiver may still get. */
+uint64_t sono_edge_next_key(const sono_edge *edge);
 
 /* False if the buffer was abandoned first. */
 bool sono_edge_wait(sono_edge *edge, sono_buffer *buffer, size_t n_groups);

@@ -20,7 +20,9 @@ typedef struct {
     bool bypassed, keeps_last_only;
     const char *needs_whole_stream; /* and why */
     sono_window_shape window;
-    bool is_sparse; /* it gathers or joins, or is below a stage that does */
+    bool has_lead_in;
+    size_t lead_in_frames;
+    bool is_sparse; /* it joins or has the long form, or is below a stage that does */
 
     /* Of a source. */
     sono_source_traits traits;

@@ -8,6 +8,13 @@
 
 typedef struct sono_lanes sono_lanes;
 
+/* What an output takes from the frame of the input that it follows. */
+typedef struct {
+    sono_stamp stamp;
+    sono_position position;
+    double whole_s;
+} sono_label;
+
 typedef struct {
     pthread_t thread;
     bool has_thread;
@@ -22,6 +29,12 @@ typedef struct {
     uint64_t tuned_to;           /* the generation that made the last instance it has seen */
     sono_logged_change *change_seen;
     uint64_t unaltered_from; /* of a pushed window: the first frame since its input was changed */
+
+    /* Of a stage in the long form. */
+    struct sono_call *call; /* that is under way */
+    sono_label last;        /* of the last frame that it took */
+    uint64_t next_key;      /* after that of the last frame that it sent */
+    uint64_t n_uncounted;   /* frames that it has taken and not yet accounted for */
 
     /* On the branch of a preview. */
     bool has_buffers;

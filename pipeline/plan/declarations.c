@@ -34,7 +34,9 @@ sono_status sono_stage_gather(sono_stage *stage, size_t n_frames, size_t stride,
         return SONO_OK;
     if (stage->node->plan.is_sparse)
         return sono_stage_refuse_input(
-            stage, "its frames are not consecutive, since they come from an ensemble or a join",
+            stage,
+            "its frames are not consecutive, since they come from an ensemble or a join, or from a "
+            "stage that emits as it chooses",
             err);
     size_t n_held = source->plan.traits.n_positions ? source->plan.traits.n_positions
                                                     : source->plan.traits.n_frames;
@@ -49,7 +51,25 @@ sono_status sono_stage_gather(sono_stage *stage, size_t n_frames, size_t stride,
             "the run is limited to %zu of the source's frames, too few for one %s of %zu", limit,
             stage->node->type->name, n_frames);
     stage->node->plan.window = (sono_window_shape){.n_frames = n_frames, .stride = stride};
-    stage->node->plan.is_sparse = true;
+    return SONO_OK;
+}
+
+void sono_stage_declare_lead_in(sono_stage *stage, size_t n_frames)
+{
+    if (!sono_instance_is_first(stage))
+        return;
+    stage->node->plan.has_lead_in = true;
+    stage->node->plan.lead_in_frames = n_frames;
+}
+
+sono_status sono_instance_inherit_fields(sono_instance *instance, sono_error *err)
+{
+    SONO_TRY(sono_format_inherit_fields(&instance->out, &instance->in, err));
+    const sono_format *other;
+    for (size_t input = 1; (other = sono_stage_input(instance, input)); input++)
+        for (const sono_field_spec *f = other->fields; f < other->fields + other->n_fields; f++)
+            if (!f->is_with_data)
+                SONO_TRY(sono_format_add_field(&instance->out, f, err));
     return SONO_OK;
 }
 

@@ -19,7 +19,8 @@ static inline bool sono_node_is_on_demand(const sono_node *s)
 /* Whether its state stays when a live change touches it. */
 static inline bool sono_node_keeps_state(const sono_node *s)
 {
-    return s->type->role != SONO_FILTER || s->type->retune || !s->config.configured;
+    return s->type->role != SONO_FILTER || s->type->retune || sono_node_has_memory(s) ||
+           !s->config.configured;
 }
 
 static inline size_t sono_node_n_groups(const sono_node *s)
@@ -74,6 +75,9 @@ void sono_plan_fusion(sono_graph *graph, sono_fusion_side side);
 
 /* Fuses the runner's new instance as the plan has fused its first. False if a rule refuses. */
 bool sono_generation_fuse(sono_generation *generation, const sono_node *runner);
+
+/* After a filter's configure: its output gets the fields in the stamps of all its inputs. */
+sono_status sono_instance_inherit_fields(sono_instance *instance, sono_error *err);
 
 sono_status sono_plan_check_frame(const sono_node *source, sono_error *err);
 void sono_plan_buffers(sono_node *source);

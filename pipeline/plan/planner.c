@@ -25,6 +25,29 @@ static size_t count_acquisition_bytes(const sono_acquisition *a)
     return a->n_traces * sizeof *a->traces + a->n_transmits * (sizeof *a->transmits + row_bytes);
 }
 
+/* The frames that a stage emits for one input are numbered in turn. A second such stage numbers its
+ * own afresh, so a join could not match them with the first one's, and would wait for ever. */
+static sono_status check_order(const sono_node *join, sono_error *err)
+{
+    SONO_EACH_NODE (lower, join->graph) {
+        if (!lower->config.json || lower == join || !sono_node_follows(join, lower) ||
+            !sono_node_is_irregular(lower))
+            continue;
+        for (size_t i = 0; i <= join->config.n_ports; i++) {
+            const sono_node *input = (i ? join->config.ports[i - 1] : join)->config.fed_by;
+            SONO_EACH_NODE (upper, join->graph)
+                if (upper->config.json && !sono_node_follows(input, lower) &&
+                    sono_node_follows(input, upper) && sono_node_follows(lower, upper) &&
+                    sono_node_is_irregular(upper))
+                    return sono_refuse(err, "input",
+                                       "\"%s\" and \"%s\" below it both emit as they choose, so "
+                                       "their frames cannot be matched with each other",
+                                       upper->name, lower->name);
+        }
+    }
+    return SONO_OK;
+}
+
 static sono_status configure(sono_node *s, sono_error *err)
 {
     sono_role role = s->type->role;
@@ -38,10 +61,13 @@ static sono_status configure(sono_node *s, sono_error *err)
     sono_status status =
         s->type->configure(&s->first, s->first.state, role == SONO_SOURCE ? NULL : &s->first.in,
                            role == SONO_SINK ? NULL : &s->first.out, err);
+    s->plan.is_sparse |= s->type->consume != NULL;
     if (status == SONO_OK && role == SONO_SOURCE)
         status = sono_plan_check_frame(s, err);
     if (status == SONO_OK && role == SONO_FILTER)
-        status = sono_format_inherit_fields(&s->first.out, &s->first.in, err);
+        status = sono_instance_inherit_fields(&s->first, err);
+    if (status == SONO_OK && s->config.n_ports && !s->config.joins_by_time)
+        status = check_order(s, err);
     if (status == SONO_OK && s->first.out.acquisition &&
         s->first.out.acquisition != s->first.in.acquisition)
         s->first.held_bytes += count_acquisition_bytes(s->first.out.acquisition);
@@ -269,18 +295,20 @@ static size_t most_windows(sono_window_shape w, size_t n_frames)
 /* A stage's plan follows from its input's. */
 static void inherit_plan(sono_node *s)
 {
-    s->first.plan = s->plan.input->first.plan;
-    s->first.plan.target = s->plan.on_gpu ? &s->graph->target : &s->graph->host_target;
-    if (s->plan.newest_only || s->plan.window.n_frames)
-        s->first.plan.batch_frames = 1;
-    if (s->plan.window.n_frames)
-        s->first.plan.n_frames = most_windows(s->plan.window, s->first.plan.n_frames);
-    for (size_t i = 0; i < s->config.n_ports; i++) {
-        s->first.plan.batch_frames =
-            SONO_MIN(s->first.plan.batch_frames, s->config.ports[i]->first.plan.batch_frames);
-        s->first.plan.n_frames =
-            SONO_MIN(s->first.plan.n_frames, s->config.ports[i]->first.plan.n_frames);
+    const sono_node *lead = sono_node_lead(s);
+    sono_plan *plan = &s->first.plan;
+    *plan = lead->plan.input->first.plan;
+    plan->target = s->plan.on_gpu ? &s->graph->target : &s->graph->host_target;
+    for (size_t i = 0; i < s->config.n_ports && !s->config.joins_by_time; i++) {
+        plan->batch_frames =
+            SONO_MIN(plan->batch_frames, s->config.ports[i]->first.plan.batch_frames);
+        plan->n_frames = SONO_MIN(plan->n_frames, s->config.ports[i]->first.plan.n_frames);
     }
+    if (s->plan.newest_only || s->type->consume || s->config.joins_by_time)
+        plan->batch_frames = 1;
+    if (s->type->consume)
+        plan->n_frames =
+            sono_node_is_irregular(s) ? SIZE_MAX : most_windows(s->plan.window, plan->n_frames);
     if (sono_node_n_groups(s) == 1)
         s->first.plan.group_transmits = s->first.in.n_transmits;
     const sono_format *out = &s->plan.last_fused->first.out;
@@ -324,9 +352,16 @@ static void connect_input(sono_node *s)
     s->edge.n_held = s->plan.on_gpu ? SONO_GPU_BUFFERS : 1;
     bool joins = s->config.n_ports || s->config.port_of,
          is_sink = s->type->role == SONO_SINK && !joins;
-    s->edge.n_held += s->plan.on_gpu && (joins || s->plan.window.n_frames);
-    s->edge.hears_watermark = joins || (s->plan.input->plan.is_sparse && !s->plan.watcher &&
-                                        (!is_sink || s == s->graph->pulled));
+    const sono_node *owner = s->config.port_of ? s->config.port_of : s;
+    s->edge.n_held += s->plan.on_gpu && (joins || s->type->consume);
+    /* A join by time holds a frame until it has seen the next. */
+    s->edge.n_held += owner->config.joins_by_time && s != sono_node_lead(owner);
+    s->edge.waker = owner->config.joins_by_time ? &s->graph->waker : NULL;
+    /* A stage with memory gives no frame for a repeat. */
+    bool has_gaps =
+        s->plan.input->plan.is_sparse || sono_node_find_above(s->plan.input, sono_node_has_memory);
+    s->edge.hears_watermark =
+        joins || (has_gaps && !s->plan.watcher && (!is_sink || s == s->graph->pulled));
     s->edge.slack_frames = choose_slack(s);
     s->edge.skips_looks_back = s->plan.watcher != NULL;
     s->run.metrics.expects_gaps = s->plan.is_sparse;

@@ -119,8 +119,11 @@ static void size_pool(sono_node *s)
     const sono_node *source = s->config.source;
     size_t n = sono_output_port_buffers_needed(&s->output_port),
            batch = (s->plan.is_sparse ? s : source)->first.plan.batch_frames;
+    bool feeds_join_by_time = false;
+    for (const sono_edge *e = s->output_port.edges; e; e = e->next)
+        feeds_join_by_time |= e->waker != NULL;
     /* A short file never fills a long pipe. */
-    if (!source->plan.traits.live && !source->plan.traits.rate_hz &&
+    if (!feeds_join_by_time && !source->plan.traits.live && !source->plan.traits.rate_hz &&
         s->first.plan.n_frames < n * batch)
         n = SONO_MAX(1, sono_ceil_div(s->first.plan.n_frames, batch)) +
             sono_output_port_buffers_on_demand(&s->output_port) + (s->plan.window.n_frames > 0);

@@ -4,10 +4,21 @@
 #include "base/os/clock.h"
 #include "pipeline/run/run.h"
 
+static bool is_irregular(const sono_graph *graph)
+{
+    return graph->pulled && sono_node_find_above(graph->pulled, sono_node_is_irregular);
+}
+
+static uint64_t count_sent(const sono_graph *graph)
+{
+    return graph->pulled->config.source->source_run.n_serials;
+}
+
 sono_graph_ends sono_graph_describe_ends(const sono_graph *graph)
 {
     sono_graph_ends ends = {.is_pushed = graph->pushed, .n_waiting = graph->caller.n_waiting};
     ends.is_sparse = graph->pulled && graph->pulled->plan.is_sparse;
+    ends.is_irregular = is_irregular(graph);
     SONO_EACH_NODE (s, graph) {
         ends.n_sources += s->type->role == SONO_SOURCE;
         ends.is_live |= s->plan.traits.live;
@@ -59,13 +70,23 @@ sono_status sono_graph_split(sono_array *out, bool *has_frame_axis, const sono_g
         source, source->type->split(source->first.state, out, has_frame_axis, frames, err), err);
 }
 
-bool sono_graph_has_room(const sono_graph *graph)
+/* With an irregular output, it waits to see whether the pushes before the last gave a frame. */
+bool sono_graph_has_room(sono_graph *graph)
 {
-    return graph->caller.n_waiting < SONO_MAX_WAITING;
+    sono_caller *caller = &graph->caller;
+    sono_edge *edge = &graph->pulled->edge;
+    if (!is_irregular(graph))
+        return caller->n_waiting < SONO_MAX_WAITING;
+    while (sono_edge_next_key(edge) < caller->last_pushed &&
+           sono_edge_await(edge, INFINITY, &caller->watermark) != SONO_CAN_POP)
+        continue;
+    return sono_edge_next_key(edge) >= caller->last_pushed;
 }
 
 static size_t count_output(const sono_graph *graph, uint64_t first, size_t n_pushed)
 {
+    if (is_irregular(graph))
+        return 0;
     size_t n = graph->pulled->plan.is_sparse ? 0 : n_pushed;
     for (size_t i = 0; graph->pulled->plan.is_sparse && i < n_pushed; i++)
         n += sono_node_gives_at(graph->pulled, first + i);
@@ -85,7 +106,7 @@ sono_standing sono_graph_standing(sono_graph *graph, const char *stage_name)
     while (!sono_node_runs(s))
         s = s->plan.runner ? s->plan.runner : s->plan.input;
     uint64_t reached =
-        graph->pushed ? s->config.source->source_run.n_serials : graph->caller.reached;
+        graph->pushed ? sono_serial_key(count_sent(graph)) : graph->caller.reached_key;
     if (sono_output_port_watermark(&s->output_port) < reached)
         return SONO_BEHIND;
     return s->run.metrics.frames_out ? SONO_CAUGHT_UP : SONO_NONE_YET;
@@ -104,6 +125,7 @@ sono_status sono_graph_push(sono_graph *graph, size_t *n_sent, const sono_array 
     sono_status status = source->type->accept(&source->first, source->first.state, frames, err);
     sono_stage_abandon(&source->first);
     *n_sent = source->run.metrics.frames_out - n_before;
+    graph->caller.last_pushed = sono_serial_key(n_before);
     graph->caller.n_waiting +=
         graph->pulled->plan.is_sparse ? count_output(graph, n_before, *n_sent) : *n_sent > 0;
     if (status == SONO_ERR_OVERFLOW)
@@ -139,9 +161,9 @@ void sono_caller_await(sono_node *source)
 static void ask_source(sono_graph *graph)
 {
     sono_caller *caller = &graph->caller;
-    uint64_t n_sent = graph->pulled->config.source->source_run.n_serials;
+    uint64_t n_sent = count_sent(graph);
     bool is_owed = graph->pulled->plan.is_sparse
-                       ? caller->watermark < n_sent || n_sent < caller->asked_below
+                       ? caller->watermark < sono_serial_key(n_sent) || n_sent < caller->asked_below
                        : caller->is_owed;
     if (is_owed || !waits_for_pulls(graph->pulled->config.source))
         return;
@@ -157,6 +179,14 @@ static void give_back(sono_node *pulled)
     if (pulled->run.buffer)
         sono_buffer_release(pulled->run.buffer);
     pulled->run.buffer = NULL;
+}
+
+void sono_graph_flush(sono_graph *graph)
+{
+    graph->caller.has_flushed = true;
+    sono_graph_stop(graph);
+    if (graph->pushed && graph->running)
+        sono_output_port_end(&graph->pushed->output_port);
 }
 
 void sono_caller_let_go(sono_graph *graph)
@@ -178,16 +208,30 @@ static sono_status fail_at_end(sono_graph *graph, sono_error *err)
     return sono_fail(err, SONO_END, NULL, "the stream has ended");
 }
 
-static bool await_output(sono_graph *graph, double deadline_s)
+/* Whether no frame can come until the caller pushes again. */
+static bool needs_push(const sono_graph *graph)
+{
+    const sono_caller *caller = &graph->caller;
+    if (!graph->pushed || !is_irregular(graph))
+        return graph->pushed && !caller->n_waiting;
+    return !caller->has_flushed && caller->watermark >= sono_serial_key(count_sent(graph));
+}
+
+static sono_status await_output(sono_graph *graph, double deadline_s, double timeout_s,
+                                sono_error *err)
 {
     sono_node *s = graph->pulled;
     sono_news news;
     do {
+        if (needs_push(graph))
+            return sono_fail(err, SONO_END, NULL, "no frame is on its way; push one first");
         ask_source(graph);
         news = sono_edge_await(&s->edge, deadline_s,
                                s->plan.is_sparse ? &graph->caller.watermark : NULL);
     } while (news == SONO_WATERMARK_MOVED);
-    return news == SONO_CAN_POP;
+    return news == SONO_CAN_POP
+               ? SONO_OK
+               : sono_fail(err, SONO_NOT_YET, NULL, "no frame came in %g s", timeout_s);
 }
 
 static sono_status await_gpu(const sono_graph *graph, sono_event ready, sono_error *err)
@@ -206,10 +250,7 @@ static sono_status receive(sono_graph *graph, double timeout_s, sono_error *err)
     double deadline_s = timeout_s < 1e9 ? sono_now_s() + fmax(timeout_s, 0) : INFINITY;
     do {
         give_back(s);
-        if (graph->pushed && !graph->caller.n_waiting)
-            return sono_fail(err, SONO_END, NULL, "no frame is on its way; push one first");
-        if (!await_output(graph, deadline_s))
-            return sono_fail(err, SONO_NOT_YET, NULL, "no frame came in %g s", timeout_s);
+        SONO_TRY(await_output(graph, deadline_s, timeout_s, err));
         s->run.buffer = sono_edge_pop(&s->edge);
         if (!s->run.buffer) {
             sono_graph_stop(graph);
@@ -218,7 +259,7 @@ static sono_status receive(sono_graph *graph, double timeout_s, sono_error *err)
         graph->caller.is_owed = false;
     } while (!sono_edge_wait(&s->edge, s->run.buffer, n_groups));
     graph->caller.n_taken = 0;
-    if (graph->pushed)
+    if (graph->pushed && !is_irregular(graph))
         graph->caller.n_waiting -= s->plan.is_sparse ? s->run.buffer->frames.n_frames : 1;
     if (s->run.buffer->ready &&
         await_gpu(graph, s->run.buffer->ready[n_groups - 1], err) != SONO_OK) {
@@ -243,7 +284,10 @@ sono_status sono_graph_pull(sono_graph *graph, sono_frames *out, size_t n_most, 
     size_t n_left = s->run.buffer->frames.n_frames - caller->n_taken;
     *out = sono_frames_part(&s->run.buffer->frames, caller->n_taken, SONO_MIN(n_most, n_left));
     caller->n_taken += out->n_frames;
-    if (waits_for_pulls(s->config.source))
-        caller->reached = s->run.buffer->places[caller->n_taken - 1].serial + 1;
+    const sono_position *at = &s->run.buffer->places[caller->n_taken - 1];
+    if (waits_for_pulls(s->config.source)) {
+        caller->reached = at->serial + 1;
+        caller->reached_key = sono_position_end(at);
+    }
     return SONO_OK;
 }

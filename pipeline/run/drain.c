@@ -23,11 +23,13 @@ static void mark_upstream(bool *marked, const sono_node *s)
     }
 }
 
-/* Marks the recorders, and every stage through which frames reach one. */
+/* Marks the recorders, and every stage through which frames reach one. What a stage gives when it
+ * flushes may rest on every frame, so it counts as one too, as does a caller who pulls from it. */
 static void mark_recorded(bool *marked, const sono_graph *graph)
 {
     SONO_EACH_NODE (s, graph)
-        if (is_recorder(s))
+        if (is_recorder(s) || (s->type->flush && !s->run.failed) ||
+            (s == graph->pulled && graph->caller.has_flushed))
             mark_upstream(marked, s);
 }
 
@@ -86,7 +88,7 @@ size_t sono_node_count_backlog(const sono_node *source) { return backlog_of(sour
 static uint64_t count_unfinished(const sono_node *s)
 {
     const sono_metrics *m = &s->run.metrics;
-    bool combines = s->config.n_ports || s->plan.window.n_frames;
+    bool combines = s->config.n_ports || s->type->consume;
     uint64_t n_done = (combines ? m->used + m->unused : m->frames_out) + m->dropped;
     n_done += s->edge.dropped;
     uint64_t n_in = s->plan.input->run.metrics.frames_out;

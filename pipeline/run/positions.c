@@ -61,7 +61,7 @@ void sono_positions_assign(sono_node *source, sono_buffer *buffer, size_t n_fram
 
 void sono_positions_commit(sono_node *source, const sono_buffer *buffer)
 {
-    source->source_run.n_serials = sono_buffer_watermark(buffer);
+    source->source_run.n_serials = buffer->places[buffer->frames.n_frames - 1].serial + 1;
     sono_positions_pass(source, buffer);
 }
 

@@ -112,7 +112,7 @@ static cJSON *describe_stage(const sono_node *s, double wall_s)
     sono_json_add_number(row, "frames_out", (double)c.out);
     sono_json_add_number(row, "dropped", (double)c.dropped);
     sono_json_add_number(row, "busy_s", 1e-9 * (double)m->busy_ns);
-    if (s->config.n_ports || s->plan.window.n_frames)
+    if (s->config.n_ports || s->type->consume)
         add_use(row, s);
     if (s->plan.is_sparse)
         sono_json_add_flag(row, "sparse", true);

@@ -35,8 +35,9 @@ bool sono_node_gives_at(const sono_node *stage, uint64_t index);
 /* The same for a frame whose origin is known, as a place has it. */
 bool sono_node_gives_since(const sono_node *stage, uint64_t index, uint64_t origin);
 
-/* Fails, naming the key. */
-sono_status sono_refuse_frame_rate(double stated_s, double measured_s, sono_error *err);
+/* Moves on the watermarks of all of a stage's output ports, or ends them. */
+void sono_node_pass(sono_node *s, uint64_t watermark);
+void sono_node_end_outputs(sono_node *s);
 
 /* After a revision, which falls between two pushes. */
 void sono_positions_note_changes(sono_graph *graph);

@@ -18,8 +18,9 @@ typedef struct {
 
 typedef struct {
     sono_buffer *ins[SONO_MAX_INPUTS];
-    sono_buffer *out; /* none for a sink, or a window that is still open */
-    size_t n_lanes;   /* that it used; 0 if it was cut short */
+    sono_buffer *outs[SONO_MAX_OUTPUTS]; /* none for a sink, or if the stage emitted nothing */
+    uint64_t sequence;
+    size_t n_lanes; /* that it used; 0 if it was cut short */
 } job;
 
 struct sono_lanes {
@@ -42,8 +43,6 @@ struct sono_lanes {
     lane lanes[];
 };
 
-static const sono_buffer *result_of(const job *j) { return j->out ? j->out : j->ins[0]; }
-
 /* Groups overlap, so a stage counts as busy while any of them runs. */
 static sono_status time_job(sono_lanes *l, size_t slot, sono_error *err)
 {
@@ -55,7 +54,7 @@ static sono_status time_job(sono_lanes *l, size_t slot, sono_error *err)
         sono_event_elapsed(&step_s, l->landmark ? l->landmark : s->graph->start_event, first, err));
     l->landmark_s = step_s + (l->landmark ? l->landmark_s : s->graph->start_s);
     l->landmark = first;
-    uint64_t sequence = result_of(&l->jobs[slot])->frames.stamps[0].sequence;
+    uint64_t sequence = l->jobs[slot].sequence;
     for (size_t g = 0; g < l->jobs[slot].n_lanes; g++) {
         sono_span span = {s, g % l->n_streams, sequence, 0, 0};
         SONO_TRY(sono_event_finish(l->lanes[g].end[slot], err));
@@ -75,18 +74,19 @@ static void retire(sono_lanes *l, size_t slot)
 {
     sono_node *s = l->stage;
     const job *j = &l->jobs[slot];
+    const sono_buffer *result = s->type->role == SONO_SINK ? j->ins[0] : j->outs[0];
     sono_error err;
     if (!j->n_lanes)
         l->landmark = NULL;
     else if (sono_node_blame(s, time_job(l, slot, &err), &err) != SONO_OK)
         sono_graph_fail(s->graph, &err);
-    else if (s->plan.is_last && (j->out || !s->plan.window.n_frames))
-        sono_metrics_add_latency(&s->run.metrics, sono_now_s() - result_of(j)->whole_s,
-                                 sono_buffer_count(result_of(j)));
+    else if (s->plan.is_last && result)
+        sono_metrics_add_latency(&s->run.metrics, sono_now_s() - result->whole_s,
+                                 sono_buffer_count(result));
     for (size_t i = 0; i < SONO_MAX_INPUTS && j->ins[i]; i++)
         sono_buffer_release(j->ins[i]);
-    if (j->out)
-        sono_buffer_release(j->out);
+    for (size_t i = 0; i < SONO_MAX_OUTPUTS && j->outs[i]; i++)
+        sono_buffer_release(j->outs[i]);
 }
 
 static void *retire_jobs(void *argument)
@@ -233,15 +233,19 @@ sono_status sono_lanes_leave(sono_lanes *lanes, size_t group, const sono_event *
     return SONO_OK;
 }
 
-void sono_lanes_submit(sono_lanes *lanes, sono_buffer *const *ins, size_t n_ins, sono_buffer *out,
-                       bool whole)
+void sono_lanes_submit(sono_lanes *lanes, sono_buffer *const *ins, size_t n_ins,
+                       sono_buffer *const *outs, size_t n_outs, bool whole)
 {
     /* Work that was cut short has no last event to follow, so it is waited for here. */
     sono_error err;
     for (size_t g = 0; g < lanes->n_streams && !whole; g++)
         if (sono_node_blame(lanes->stage, sono_stream_finish(lanes->lanes[g].stream, &err), &err))
             sono_graph_fail(lanes->stage->graph, &err);
-    job j = {.out = out, .n_lanes = whole ? lanes->n_entered : 0};
+    const sono_buffer *named = n_outs ? outs[0] : n_ins ? ins[0] : NULL;
+    job j = {.sequence = named ? named->frames.stamps[0].sequence : 0,
+             .n_lanes = whole ? lanes->n_entered : 0};
+    for (size_t i = 0; i < n_outs; i++)
+        j.outs[i] = outs[i];
     for (size_t i = 0; i < n_ins; i++)
         j.ins[i] = ins[i];
     pthread_mutex_lock(&lanes->lock);

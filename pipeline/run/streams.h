@@ -33,7 +33,7 @@ sono_status sono_lanes_leave(sono_lanes *lanes, size_t group, const sono_event *
 sono_status sono_lanes_gather(sono_lanes *lanes, size_t group, sono_error *err);
 
 /* Takes over a hold on each buffer. `whole` is false if the work was cut short. */
-void sono_lanes_submit(sono_lanes *lanes, sono_buffer *const *ins, size_t n_ins, sono_buffer *out,
-                       bool whole);
+void sono_lanes_submit(sono_lanes *lanes, sono_buffer *const *ins, size_t n_ins,
+                       sono_buffer *const *outs, size_t n_outs, bool whole);
 
 #endif

@@ -121,3 +121,35 @@ sono_status sono_stage_need_true_rate(sono_stage *stage, sono_error *err)
     }
     return SONO_OK;
 }
+
+/* A file of windows states their rate, and has too few timestamps to check it later. */
+static bool is_stored(const sono_node *s)
+{
+    SONO_EACH_NODE (next, s->graph)
+        if (next->type->writes_files && sono_node_follows(next, s) &&
+            sono_format_is_stack(&next->first.in, SONO_ENSEMBLE))
+            return true;
+    return false;
+}
+
+sono_window_plan sono_stage_window_plan(const sono_stage *stage)
+{
+    const sono_node *s = stage->node;
+    const sono_window_shape *w = &s->plan.window;
+    const sono_shard *shard = s->graph->options.shard;
+    sono_window_plan plan = {.n_frames = w->n_frames,
+                             .stride = w->stride,
+                             .follows_clock = w->follows_clock,
+                             .needs_true_rate =
+                                 w->follows_clock && (w->needs_true_rate || is_stored(s)),
+                             .stated_spacing_s = s->config.source->source_run.cadence.stated_s,
+                             .end = UINT64_MAX};
+    if (shard) {
+        plan.begin = sono_window_first_since(s, shard->own_sequence - shard->stream_sequence,
+                                             shard->own_origin);
+        plan.begin_origin = sono_window_origin(s, shard->own_origin);
+        plan.end = sono_window_first_since(s, shard->end_sequence - shard->stream_sequence,
+                                           shard->end_origin);
+    }
+    return plan;
+}

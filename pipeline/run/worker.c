@@ -1,4 +1,4 @@
-/* A stage's thread: takes buffers from its queue, has the stage work on them, and sends on. */
+/* A stage's thread: it takes frames from its inputs, has the stage work on them, and sends on. */
 #include "pipeline/run/worker.h"
 
 #include "base/device.h"
@@ -43,7 +43,6 @@ static sono_status process_on_gpu(sono_node *s, sono_work *work, size_t step, so
     return sono_lanes_leave(s->run.streams, step, ready, n_ready, err);
 }
 
-/* `in` is NULL if the call finishes no frame. */
 static sono_status process_on_host(sono_node *s, sono_work *work, const sono_buffer *in,
                                    sono_event after, sono_error *err)
 {
@@ -53,7 +52,7 @@ static sono_status process_on_host(sono_node *s, sono_work *work, const sono_buf
     sono_status status = process(s, work, err);
     sono_stage_count_busy(&s->first, begin_s, work->in.stamps[0].sequence);
     /* A frame has arrived when a sink is handed it, or when a last filter is done with it. */
-    if (s->plan.is_last && is_last_group(work) && in && !in->is_repeat) {
+    if (s->plan.is_last && is_last_group(work) && !in->is_repeat) {
         double arrival_s = s->type->role == SONO_SINK ? begin_s : sono_now_s();
         sono_metrics_add_latency(&s->run.metrics, arrival_s - in->whole_s,
                                  work->out.data ? work->out.n_frames : work->in.n_frames);
@@ -71,17 +70,59 @@ static size_t newest_frame_of(const sono_buffer *p, const sono_node *s)
     return frame;
 }
 
-static sono_work make_work(const sono_node *s, const sono_buffer *in, sono_buffer *out)
+sono_work sono_worker_make_work(const sono_inputs *inputs, size_t n_frames,
+                                sono_frames others[SONO_MAX_INPUTS - 1])
 {
-    size_t first = s->plan.newest_only ? newest_frame_of(in, s) : 0;
-    size_t n_frames = s->plan.newest_only ? 1 : in->frames.n_frames;
-    sono_work work = {.in = sono_frames_part(&in->frames, first, n_frames),
-                      .target = s->first.plan.target};
-    if (out) {
-        sono_buffer_inherit(out, s, in, first, n_frames);
-        work.out = out->frames;
+    const sono_node *s = inputs->node;
+    const sono_cursor *at = inputs->at, *lead = inputs->lead;
+    for (size_t i = 1; i < inputs->n; i++)
+        others[i - 1] = sono_frames_part(&at[i].buffer->frames, at[i].frame, n_frames);
+    return (sono_work){.in = sono_frames_part(&at->buffer->frames, at->frame, n_frames),
+                       .n_transmits = at->buffer->frames.format->n_transmits,
+                       .others = others,
+                       .positions = lead->buffer->places + lead->frame,
+                       .generation = s->run.tuned_to,
+                       .target = s->first.plan.target};
+}
+
+void sono_worker_join_stamps(sono_buffer *out, const sono_inputs *inputs, size_t first)
+{
+    /* The first input is the last to give its fields, so its values stand. */
+    for (size_t i = inputs->n; inputs->n > 1 && i-- > 0;) {
+        const sono_cursor *in = &inputs->at[i];
+        for (size_t f = 0; f < out->frames.n_frames; f++) {
+            const sono_stamp *from = &in->buffer->frames.stamps[in->frame + first + f];
+            out->frames.stamps[f].checksum += in == inputs->lead ? 0 : from->checksum;
+            sono_stamp_copy_fields(&out->frames.stamps[f], out->frames.format, from,
+                                   in->buffer->frames.format);
+        }
     }
-    return work;
+}
+
+sono_status sono_worker_await_inputs(const sono_inputs *inputs, size_t first, sono_error *err)
+{
+    const sono_node *s = inputs->node;
+    for (size_t i = first; i < inputs->n; i++) {
+        const sono_buffer *in = inputs->at[i].buffer;
+        sono_event ready = in && in->ready ? in->ready[in->output_port->n_groups - 1] : NULL;
+        if (ready)
+            SONO_TRY(s->plan.on_gpu
+                         ? sono_stream_wait(sono_lanes_stream(s->run.streams, 0), ready, err)
+                         : sono_event_finish(ready, err));
+    }
+    return SONO_OK;
+}
+
+void sono_worker_submit(const sono_inputs *inputs, sono_buffer *const *outs, size_t n_outs,
+                        bool whole)
+{
+    sono_buffer *ins[SONO_MAX_INPUTS];
+    size_t n_ins = 0;
+    for (; n_ins < inputs->n && inputs->at[n_ins].buffer; n_ins++)
+        sono_buffer_hold(ins[n_ins] = inputs->at[n_ins].buffer);
+    for (size_t i = 0; i < n_outs; i++)
+        sono_buffer_hold(outs[i]);
+    sono_lanes_submit(inputs->node->run.streams, ins, n_ins, outs, n_outs, whole);
 }
 
 /* A copy that is behind has nothing to gain from groups, and one large copy is the fastest. */
@@ -95,7 +136,7 @@ static size_t count_steps(const sono_node *s, sono_buffer *in)
 }
 
 /* A receiver's overflow stops the run, but is no fault of this stage's. */
-static void publish(sono_node *s, sono_buffer *out, size_t n_groups)
+void sono_worker_publish(sono_node *s, sono_buffer *out, size_t n_groups)
 {
     sono_error err;
     /* Counted first, so that whoever holds a frame finds it in the report. */
@@ -107,12 +148,15 @@ static void publish(sono_node *s, sono_buffer *out, size_t n_groups)
 
 /* Each step takes one group, and the last takes all that are left. Sets *whole once every one is
  * done and sent; an abandoned input ends it early with no error. */
-static sono_status work_in_steps(bool *whole, sono_node *s, sono_work *work, sono_buffer *in,
+static sono_status work_in_steps(bool *whole, const sono_inputs *inputs, sono_work *work,
                                  sono_buffer *out, sono_error *err)
 {
+    sono_node *s = inputs->node;
+    sono_buffer *in = inputs->at->buffer;
     size_t n_steps = count_steps(s, in), n_transmits = work->in.format->n_transmits;
     bool sends_early =
-        s->output_port.n_groups > 1 && !in->generation->instances[s->index]->holds_groups;
+        s->output_port.n_groups > 1 && !s->run.generation->instances[s->index]->holds_groups;
+    SONO_TRY(sono_worker_await_inputs(inputs, 1, err));
     SONO_TRY(begin(s, work, err));
     for (size_t step = 0, n_sent = 0; step < n_steps; step++) {
         bool is_last = step + 1 == n_steps;
@@ -128,18 +172,18 @@ static sono_status work_in_steps(bool *whole, sono_node *s, sono_work *work, son
             SONO_TRY(
                 process_on_gpu(s, work, step, after, out ? out->ready + n_sent : NULL, n_new, err));
         else
-            SONO_TRY(process_on_host(s, work, in, after, err));
+            SONO_TRY(process_on_host(s, work, inputs->lead->buffer, after, err));
         if (!n_new)
             continue;
         if (is_last)
-            out->whole_s = in->whole_s;
-        publish(s, out, n_sent += n_new);
+            out->whole_s = inputs->lead->buffer->whole_s;
+        sono_worker_publish(s, out, n_sent += n_new);
     }
     *whole = true;
     return SONO_OK;
 }
 
-static void note_failure(sono_node *s, sono_status status, sono_error *err)
+void sono_worker_check(sono_node *s, sono_status status, sono_error *err)
 {
     if (sono_node_blame(s, status, err) == SONO_OK)
         return;
@@ -147,117 +191,106 @@ static void note_failure(sono_node *s, sono_status status, sono_error *err)
     s->run.failed = true;
 }
 
-static sono_status call(sono_node *s, sono_work *work, sono_buffer *const *ins, size_t n_ins,
-                        const sono_buffer *out, sono_error *err)
+/* Moves past frames of which n_done were dealt with. The others count as dropped, unless their
+ * buffer was abandoned, which is counted where that happened. */
+static void move_on(sono_inputs *inputs, size_t n_frames, size_t n_done)
 {
-    for (size_t i = 0; i < n_ins; i++) {
-        sono_event ready = ins[i]->ready ? ins[i]->ready[ins[i]->output_port->n_groups - 1] : NULL;
-        if (ready)
-            SONO_TRY(s->plan.on_gpu
-                         ? sono_stream_wait(sono_lanes_stream(s->run.streams, 0), ready, err)
-                         : sono_event_finish(ready, err));
-    }
-    return s->plan.on_gpu
-               ? process_on_gpu(s, work, 0, NULL, out ? out->ready : NULL, out != NULL, err)
-               : process_on_host(s, work, out, NULL, err);
+    sono_buffer *in = inputs->at->buffer;
+    bool counts =
+        n_done == n_frames || sono_edge_wait(&inputs->node->edge, in, in->output_port->n_groups);
+    sono_inputs_advance(inputs, n_frames, n_done, counts ? n_frames - n_done : 0);
 }
 
-bool sono_worker_call(sono_node *s, sono_work *work, sono_buffer *const *ins, size_t n_ins,
-                      sono_buffer *out)
+/* The short form: a sink, or a filter that gives one frame for each. */
+static void process_frames(sono_inputs *inputs, size_t n_frames)
 {
-    sono_error err;
-    if (s->plan.on_gpu)
-        sono_lanes_wait_for_room(s->run.streams);
-    note_failure(s, call(s, work, ins, n_ins, out, &err), &err);
-    if (s->plan.on_gpu) {
-        for (size_t i = 0; i < n_ins; i++)
-            sono_buffer_hold(ins[i]);
-        if (out)
-            sono_buffer_hold(out);
-        sono_lanes_submit(s->run.streams, ins, n_ins, out, !s->run.failed);
+    sono_node *s = inputs->node;
+    const sono_buffer *lead = inputs->lead->buffer;
+    size_t first = inputs->lead->frame;
+    sono_frames others[SONO_MAX_INPUTS - 1];
+    sono_work work = sono_worker_make_work(inputs, n_frames, others);
+    if (s->plan.newest_only) {
+        first = newest_frame_of(lead, s);
+        work.in = sono_frames_part(&lead->frames, first, 1);
+        work.positions = lead->places + first;
     }
-    if (out && !s->run.failed)
-        publish(s, out, 1);
-    return !s->run.failed;
-}
-
-static void work_on(sono_node *s, sono_buffer *in)
-{
     sono_buffer *out = s->type->role == SONO_SINK ? NULL : sono_output_port_take(&s->output_port);
-    sono_work work = make_work(s, in, out);
+    if (out) {
+        sono_buffer_inherit(out, s, lead, first, work.in.n_frames);
+        sono_worker_join_stamps(out, inputs, 0);
+        work.out = out->frames;
+    }
+    /* A stage with one input has waited for this before it took the buffer. */
+    if (s->plan.on_gpu && inputs->n > 1)
+        sono_lanes_wait_for_room(s->run.streams);
     sono_error err;
     bool whole = false;
     /* A sink that fails may say that it did get through some of the batch, or all of it. */
     const size_t unsaid = SIZE_MAX;
     work.n_dropped = unsaid;
-    note_failure(s, work_in_steps(&whole, s, &work, in, out, &err), &err);
-    size_t n_out = whole ? work.in.n_frames : 0;
+    sono_worker_check(s, work_in_steps(&whole, inputs, &work, out, &err), &err);
+    size_t n_done = whole ? work.in.n_frames : 0;
     if (work.n_dropped != unsaid && (whole || s->run.failed))
-        n_out = work.in.n_frames - work.n_dropped;
-    if (in->is_repeat)
-        n_out = 0;
-    if (!out)
-        sono_metrics_count_out(&s->run.metrics, work.in.stamps, n_out);
+        n_done = work.in.n_frames - work.n_dropped;
+    if (!out && !lead->is_repeat)
+        sono_metrics_count_out(&s->run.metrics, work.in.stamps, n_done);
     if (out && !whole)
         sono_buffer_abandon(out);
-    if (whole || sono_edge_wait(&s->edge, in, in->output_port->n_groups))
-        s->run.metrics.dropped += sono_buffer_count(in) - n_out;
-    if (s->plan.on_gpu) {
-        sono_lanes_submit(s->run.streams, &in, 1, out, whole);
-        return;
-    }
-    sono_buffer_release(in);
+    if (s->plan.on_gpu)
+        sono_worker_submit(inputs, &out, out != NULL, whole);
+    move_on(inputs, n_frames, n_done);
     if (out)
         sono_buffer_release(out);
 }
 
-bool sono_worker_follow(sono_node *s, const sono_buffer *in)
+/* A live change reaches a state that lasts the whole run. */
+static sono_status retune(sono_node *s, const sono_instance *instance, sono_error *err)
+{
+    if (s->type->retune)
+        return s->type->retune(&s->first, s->first.state, instance->state, &instance->in, err);
+    if (sono_node_has_memory(s))
+        sono_options_copy_live(s->first.state, instance->state, s->type->options);
+    return SONO_OK;
+}
+
+/* Turns to the buffer's generation. False if the stage cannot work on it. */
+static bool follow(sono_node *s, const sono_buffer *in)
 {
     sono_instance *instance = in->generation->instances[s->index];
     sono_instance *version = sono_node_keeps_state(s) ? &s->first : instance;
     if (sono_node_is_on_demand(s) && !sono_preview_wake(s, version))
         return false;
     sono_error err;
-    if (instance->made_in != s->run.tuned_to && s->type->retune)
-        note_failure(
-            s, s->type->retune(&s->first, s->first.state, instance->state, &instance->in, &err),
-            &err);
+    if (instance->made_in != s->run.tuned_to)
+        sono_worker_check(s, retune(s, instance, &err), &err);
+    /* A stage with memory may use its generation between buffers, and when it flushes. */
+    if (sono_node_has_memory(s) && in->generation != s->run.generation) {
+        in->generation->n_buffers++;
+        if (s->run.generation)
+            s->run.generation->n_buffers--;
+    }
     s->run.tuned_to = instance->made_in;
     s->run.generation = in->generation;
     s->run.state_in_use = version->state;
     return !s->run.failed;
 }
 
-static void discard(sono_node *s, sono_buffer *in)
-{
-    if (sono_edge_wait(&s->edge, in, in->output_port->n_groups))
-        s->run.metrics.dropped += sono_buffer_count(in);
-    sono_buffer_release(in);
-}
-
 static void receive(sono_node *s)
 {
-    for (uint64_t watermark = 0; !s->run.failed;) {
-        while (s->edge.hears_watermark &&
-               sono_edge_await(&s->edge, INFINITY, &watermark) == SONO_WATERMARK_MOVED)
-            sono_output_port_pass(&s->output_port, watermark);
-        if (s->plan.on_gpu)
-            sono_lanes_wait_for_room(s->run.streams);
-        sono_buffer *in = sono_edge_pop(&s->edge);
-        if (!in)
-            return;
-        if (sono_worker_follow(s, in))
-            work_on(s, in);
+    sono_inputs inputs;
+    sono_inputs_init(&inputs, s);
+    for (size_t n_frames; (n_frames = sono_inputs_await(&inputs));) {
+        const sono_buffer *in = inputs.lead->buffer;
+        bool is_kept_out =
+            in->is_repeat && sono_node_has_memory(s) && !(in->looks_back && s->type->look_back);
+        if (is_kept_out || !follow(s, in))
+            move_on(&inputs, n_frames, 0);
+        else if (s->type->consume)
+            sono_worker_consume(&inputs, n_frames);
         else
-            discard(s, in);
+            process_frames(&inputs, n_frames);
     }
-}
-
-/* A stage that has failed must not hold up those above it. */
-static void discard_the_rest(sono_node *s)
-{
-    for (sono_buffer *in; (in = sono_edge_pop(&s->edge));)
-        discard(s, in);
+    sono_worker_flush(&inputs);
 }
 
 void *sono_node_work(void *stage)
@@ -266,22 +299,16 @@ void *sono_node_work(void *stage)
     sono_graph *graph = s->graph;
     sono_error err;
     if (sono_target_is_gpu(&graph->target))
-        note_failure(s, sono_device_adopt(graph->target.gpu.index, &err), &err);
-    if (s->config.n_ports)
-        sono_worker_join(s);
-    else if (s->plan.window.n_frames)
-        sono_worker_gather(s);
-    else if (s->plan.input)
+        sono_worker_check(s, sono_device_adopt(graph->target.gpu.index, &err), &err);
+    if (s->plan.input) {
         receive(s);
-    else if (!s->run.failed)
-        note_failure(s, s->type->produce(&s->first, s->first.state, &err), &err);
-    sono_stage_abandon(&s->first);
-    if (!s->plan.input)
+    } else {
+        if (!s->run.failed)
+            sono_worker_check(s, s->type->produce(&s->first, s->first.state, &err), &err);
+        sono_stage_abandon(&s->first);
         sono_caller_await(s);
-    if (s->output_port.opened)
-        sono_output_port_end(&s->output_port);
-    if (s->plan.input)
-        discard_the_rest(s);
+    }
+    sono_node_end_outputs(s);
     sono_lanes_destroy(&s->run.streams);
 
     pthread_mutex_lock(&graph->lock);

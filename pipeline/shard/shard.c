@@ -46,6 +46,20 @@ static sono_status check_stage(const sono_node *s, sono_error *err)
 {
     if (s->type->role == SONO_SOURCE)
         SONO_TRY(check_source(s, err));
+    if (sono_node_is_irregular(s))
+        return sono_refuse(err, "type",
+                           "%s emits as it chooses, so a shard could not tell which frames are "
+                           "missing from the output",
+                           s->type->name);
+    if (s->type->has_memory && !s->plan.has_lead_in)
+        return sono_refuse(err, "type",
+                           "%s carries state from frame to frame, and does not say what lead-in it "
+                           "needs",
+                           s->type->name);
+    if (s->plan.lead_in_frames && s->plan.is_sparse)
+        return sono_refuse(err, "input",
+                           "%s needs a lead-in, which cannot be given below an ensemble or a join",
+                           s->type->name);
     if (s->plan.needs_whole_stream)
         return sono_refuse(err, NULL, "%s", s->plan.needs_whole_stream);
     if (s->config.has_queue && s->edge.policy.overflow == SONO_DROP_OLDEST && !s->type->watches)

@@ -297,6 +297,19 @@ static sono_status find_holes(sono_sharding *d, sono_error *err)
     return SONO_OK;
 }
 
+/* Goes back over the frames that the stages with memory need. Skipped ones do not count. */
+static void add_lead_in(sono_shard *shard, const sono_sharding *d)
+{
+    size_t n_needed = 0;
+    SONO_EACH_NODE (s, d->graph)
+        n_needed += SONO_MIN(s->plan.lead_in_frames, d->n_frames);
+    for (; n_needed && shard->first; shard->first--) {
+        bool is_skipped = after_skipped(d, shard->first) == shard->first;
+        shard->n_skipped_before += is_skipped;
+        n_needed -= !is_skipped;
+    }
+}
+
 static sono_status add_shard(sono_sharding *d, const hole *h, size_t rank, size_t own, size_t end,
                              sono_error *err)
 {
@@ -320,6 +333,7 @@ static sono_status add_shard(sono_sharding *d, const hole *h, size_t rank, size_
         shard->first = SONO_MIN(shard->first, position_of(d, first));
     }
     shard->first = SONO_MAX(shard->first, after_skipped(d, own));
+    add_lead_in(shard, d);
     shard->first_origin = origin_after(d, shard->first + 1);
     for (size_t k = 0; k < d->n_sinks; k++) {
         size_t position = SONO_MAX(SONO_MAX(own, h->lacks_from[k]), d->sinks[k].not_before);

@@ -1,9 +1,11 @@
 /* ensemble: consecutive complex images as one frame, for the Doppler stages. */
 #include "kernels/pixels/pixels.h"
+#include "stages/flow/windows.h"
 #include "stages/list.h"
 #include "stages/reference.h"
 
 typedef struct {
+    sono_windows windows;
     size_t n_frames, stride;
     bool ignore_timestamps;
 } ensemble;
@@ -56,18 +58,6 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     return SONO_OK;
 }
 
-static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
-{
-    size_t frame_bytes = sono_format_bytes(work->in.format),
-           bytes = work->in.n_frames * frame_bytes;
-    char *to = (char *)work->out.data + work->first_place * frame_bytes;
-    (void)state;
-    if (sono_target_is_gpu(work->target))
-        return sono_gpu_copy(to, work->in.data, bytes, work->stream, err);
-    sono_threads_copy(sono_stage_threads(stage), to, work->in.data, bytes);
-    return SONO_OK;
-}
-
 static void exact_value(double out[2], const void *context, const sono_frames *in, size_t index)
 {
     (void)context;
@@ -90,7 +80,11 @@ const sono_stage_class sono_stage_ensemble = {
     .state_bytes = sizeof(ensemble),
     .options = options,
     .placement = SONO_ON_TARGET,
+    .counts_use = true,
     .configure = configure,
-    .process = process,
+    .start = sono_windows_start,
+    .consume = sono_windows_consume,
+    .look_back = sono_windows_look_back,
     .reference = reference,
+    .release = sono_windows_release,
 };

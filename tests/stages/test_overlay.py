@@ -139,7 +139,7 @@ def test_a_paused_file_shows_changes_and_seeks(device_lab):
         (["db", "powr"], 'no stage is named "powr"'),
         (["db", "both"], "cycle"),
         (["wide_db", "power"], "its grid is not"),
-        (["db", "other"], "must come from one source"),
+        (["db", "other"], '"other" gives channel data'),
     ],
 )
 def test_wrong_inputs(cpu, inputs, cause):

@@ -24,13 +24,19 @@ static void drop_earlier_gaps(cJSON *row, double own_sequence)
 void job_report_drop_lead_in(cJSON *report, const sono_shard *shard)
 {
     static const char *const counts[] = {"frames_in", "frames_out"};
+    static const char *const skipped[] = {"frames_in", "dropped"};
     for (size_t t = 0; t < SONO_COUNT(tables); t++) {
         cJSON *row;
         cJSON_ArrayForEach(row, sono_json_get(report, tables[t]))
         {
             if (sono_json_get(row, "sparse") || sono_json_get(row, "watches"))
                 continue;
-            double n = fmin((double)(shard->own - shard->first), json_number(row, "frames_out"));
+            double n_skipped = (double)shard->n_skipped_before;
+            double n = fmin((double)(shard->own - shard->first) - n_skipped,
+                            json_number(row, "frames_out"));
+            for (size_t i = 0; sono_json_get(row, "source") && i < SONO_COUNT(skipped); i++)
+                cJSON_SetNumberValue(sono_json_get(row, skipped[i]),
+                                     fmax(json_number(row, skipped[i]) - n_skipped, 0));
             for (size_t i = 0; i < SONO_COUNT(counts); i++)
                 cJSON_SetNumberValue(sono_json_get(row, counts[i]),
                                      json_number(row, counts[i]) - n);
