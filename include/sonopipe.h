@@ -163,7 +163,7 @@ sono_status sono_pipeline_peek(sono_pipeline *p, sono_frame *out, const char *st
  * later, live ones, from the next frame that the source begins. */
 sono_status sono_pipeline_set(sono_pipeline *p, const char *changes_json, sono_error *err);
 
-/* These four give JSON text, which lasts until the next of them. */
+/* These give JSON text, which lasts until the next of them. */
 
 /* The value in force of a key such as "das.f_number". */
 sono_status sono_pipeline_get(sono_pipeline *p, const char **json, const char *key,
@@ -181,6 +181,17 @@ sono_status sono_pipeline_report(sono_pipeline *p, const char **json, sono_error
  * `frame` is NULL unless the source is push. A wrong image gives SONO_OK, and "ok": false. */
 sono_status sono_pipeline_verify(sono_pipeline *p, const char **json, const sono_array *frame,
                                  sono_error *err);
+
+/* What `sonopipe focus --json` prints, for the options in force; the pipeline is left as it is.
+ * `frames` is NULL unless the source is push. `options_json` is NULL, or has any of these flags:
+ *
+ *     {"frame": 0, "key": "das.layers.0.sound_speed_m_per_s", "range": [1400, 1650, 21],
+ *      "fixed_waves": false, "print_config": false}
+ *
+ * With the last, the result's "config" is the graph with the best value. A curve with no peak gives
+ * SONO_OK, and "best": null. */
+sono_status sono_pipeline_focus(sono_pipeline *p, const char **json, const sono_array *frames,
+                                const char *options_json, sono_error *err);
 
 /* The oldest warning that has not been taken, or NULL; it lasts until the next. Show them. */
 const char *sono_pipeline_warning(sono_pipeline *p);

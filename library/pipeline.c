@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analysis/verify/verify.h"
 #include "base/os/clock.h"
 #include "base/os/path.h"
 #include "library/catalog.h"
@@ -34,7 +33,7 @@ const char *sono_pipeline_warning(sono_pipeline *p)
     return p->warning;
 }
 
-static sono_status in_file(const sono_pipeline *p, sono_status status, sono_error *err)
+sono_status sono_pipeline_blame_file(const sono_pipeline *p, sono_status status, sono_error *err)
 {
     if (status != SONO_OK && p->file)
         sono_error_prefix(err, "%s", p->file);
@@ -45,7 +44,7 @@ static sono_status in_file(const sono_pipeline *p, sono_status status, sono_erro
 static sono_status create_graph(sono_graph **out, const sono_pipeline *p, const cJSON *config,
                                 sono_error *err)
 {
-    SONO_TRY(in_file(p, sono_graph_create(out, config, &p->options, err), err));
+    SONO_TRY(sono_pipeline_blame_file(p, sono_graph_create(out, config, &p->options, err), err));
     sono_graph_ends ends = sono_graph_describe_ends(*out);
     sono_status status =
         ends.n_sources > 1
@@ -54,10 +53,10 @@ static sono_status create_graph(sono_graph **out, const sono_pipeline *p, const 
                          : sono_graph_plan(*out, err);
     if (status != SONO_OK)
         sono_graph_destroy(out);
-    return in_file(p, status, err);
+    return sono_pipeline_blame_file(p, status, err);
 }
 
-static sono_status need_graph(sono_pipeline *p, sono_error *err)
+sono_status sono_pipeline_need_graph(sono_pipeline *p, sono_error *err)
 {
     return p->graph ? SONO_OK : create_graph(&p->graph, p, p->config, err);
 }
@@ -68,12 +67,12 @@ static sono_status start_over_unless_ok(sono_pipeline *p, sono_status status, so
         sono_graph_destroy(&p->graph);
         p->is_planned = false;
     }
-    return in_file(p, status, err);
+    return sono_pipeline_blame_file(p, status, err);
 }
 
 sono_status sono_pipeline_plan(sono_pipeline *p, const sono_array *frames, sono_error *err)
 {
-    SONO_TRY(need_graph(p, err));
+    SONO_TRY(sono_pipeline_need_graph(p, err));
     if (!sono_graph_describe_ends(p->graph).is_pushed || p->is_planned)
         return SONO_OK;
     if (!frames)
@@ -129,7 +128,7 @@ static sono_status fill(sono_pipeline *p, const char *text, const char *file,
     p->options.folder = sono_path_create_canonical(*folder ? folder : ".");
     if (!p->options.folder)
         return sono_fail_errno(err, errno, "folder", folder);
-    return need_graph(p, err);
+    return sono_pipeline_need_graph(p, err);
 }
 
 static sono_status open_either(sono_pipeline **out, const char *text, const char *file,
@@ -164,7 +163,7 @@ sono_status sono_pipeline_finish(sono_pipeline *p, sono_error *err)
     if (!p->is_started)
         return SONO_OK;
     sono_graph_stop(p->graph);
-    return in_file(p, sono_graph_finish(p->graph, err), err);
+    return sono_pipeline_blame_file(p, sono_graph_finish(p->graph, err), err);
 }
 
 void sono_pipeline_close(sono_pipeline **pipeline)
@@ -265,8 +264,8 @@ sono_status sono_pipeline_set(sono_pipeline *p, const char *changes_json, sono_e
     return status;
 }
 
-/* Takes the value. */
-static sono_status give_text(sono_pipeline *p, const char **out, cJSON *value, sono_error *err)
+sono_status sono_pipeline_give_text(sono_pipeline *p, const char **out, cJSON *value,
+                                    sono_error *err)
 {
     cJSON_free(p->text);
     *out = p->text = value ? cJSON_PrintUnformatted(value) : NULL;
@@ -277,9 +276,9 @@ static sono_status give_text(sono_pipeline *p, const char **out, cJSON *value, s
 sono_status sono_pipeline_get(sono_pipeline *p, const char **json, const char *key, sono_error *err)
 {
     cJSON *value;
-    SONO_TRY(need_graph(p, err));
+    SONO_TRY(sono_pipeline_need_graph(p, err));
     SONO_TRY(sono_graph_get(&value, p->graph, key, err));
-    return give_text(p, json, value, err);
+    return sono_pipeline_give_text(p, json, value, err);
 }
 
 sono_status sono_pipeline_describe(sono_pipeline *p, const char **json, const char *stage,
@@ -288,24 +287,11 @@ sono_status sono_pipeline_describe(sono_pipeline *p, const char **json, const ch
     cJSON *value;
     SONO_TRY(sono_pipeline_plan(p, NULL, err));
     SONO_TRY(sono_graph_describe(&value, p->graph, stage, err));
-    return give_text(p, json, value, err);
+    return sono_pipeline_give_text(p, json, value, err);
 }
 
 sono_status sono_pipeline_report(sono_pipeline *p, const char **json, sono_error *err)
 {
-    SONO_TRY(need_graph(p, err));
-    return give_text(p, json, sono_graph_report(p->graph), err);
-}
-
-sono_status sono_pipeline_verify(sono_pipeline *p, const char **json, const sono_array *frame,
-                                 sono_error *err)
-{
-    SONO_TRY(need_graph(p, err));
-    cJSON *config = sono_graph_config_in_force(p->graph), *result = NULL;
-    if (!config)
-        return sono_fail_memory(err);
-    sono_status status =
-        in_file(p, sono_graph_verify(&result, config, &p->options, frame, err), err);
-    cJSON_Delete(config);
-    return status == SONO_OK ? give_text(p, json, result, err) : status;
+    SONO_TRY(sono_pipeline_need_graph(p, err));
+    return sono_pipeline_give_text(p, json, sono_graph_report(p->graph), err);
 }

@@ -35,6 +35,16 @@ struct sono_pipeline {
     sono_error peek_error;
 };
 
+/* Makes the graph again if it could not be started. */
+sono_status sono_pipeline_need_graph(sono_pipeline *p, sono_error *err);
+
+/* Passes on a status, and puts the config's file before an error. */
+sono_status sono_pipeline_blame_file(const sono_pipeline *p, sono_status status, sono_error *err);
+
+/* Sets *out to the value's text, which the pipeline holds. It deletes the value. */
+sono_status sono_pipeline_give_text(sono_pipeline *p, const char **out, cJSON *value,
+                                    sono_error *err);
+
 /* `frames` is the array at hand, or NULL for a call that has none. */
 sono_status sono_pipeline_plan(sono_pipeline *p, const sono_array *frames, sono_error *err);
 sono_status sono_pipeline_start(sono_pipeline *p, const sono_array *frames, sono_error *err);

@@ -27,7 +27,7 @@ BELOW = {
         "producer",
         "include",
     ],
-    "analysis": ["base", "model", "kernels", "formats", "pipeline", "stages", "tools"],
+    "analysis": ["base", "model", "kernels", "formats", "pipeline", "stages"],
     "library": ["base", "model", "pipeline", "stages", "analysis"],
     "tools": [
         "base",

@@ -135,6 +135,29 @@ classdef Pipeline < sonopipe.internal.Handle
             end
             result = sonopipe.internal.decode(json);
         end
+
+        function result = focus(p, varargin)
+            % p.focus(rf, 'range', [1400, 1650], ...) is sonopipe.focus for this graph, which is left
+            % as it is. A graph whose source is simulate takes no RF.
+            has_rf = mod(numel(varargin), 2) == 1;
+            [names, values] = sonopipe.internal.pairs(varargin(1 + has_rf:end));
+            options = sonopipe.internal.encode(values, names);
+            try
+                if has_rf
+                    json = sonopipe_mex('focus', p.id, varargin{1}, ready_card(varargin{1}), options);
+                else
+                    json = sonopipe_mex('focus_source', p.id, options);
+                end
+            catch failure
+                sonopipe.internal.reword(failure);
+            end
+            result = sonopipe.internal.decode(json);
+            if isfield(result, 'config')
+                % It is the last member, and stays text: a struct would lose its lists of one.
+                first = strfind(json, '"config":') + numel('"config":');
+                result.config = json(first(1):end - 1);
+            end
+        end
     end
 end
 

@@ -83,18 +83,35 @@ static sono_status load_plugin(sono_mex_call *call, sono_error *err)
     return sono_plugin_load(path ? path : "", err);
 }
 
+/* image, description, options */
+static sono_status measure(sono_mex_call *call, sono_error *err)
+{
+    sono_array image;
+    const char *description, *options;
+    char *json;
+    SONO_MEX_TRY(sono_mex_view(&image, call->in[0], err));
+    SONO_MEX_TRY(sono_mex_text(&description, call->in[1], err));
+    SONO_MEX_TRY(sono_mex_text(&options, call->in[2], err));
+    SONO_MEX_TRY(sono_measure(&json, &image, description, options, err));
+    call->out[0] = mxCreateString(json);
+    sono_text_free(json);
+    return SONO_OK;
+}
+
 /* Sets *used to the entry that the command worked on. SONO_END stands for a stale handle. */
 static sono_status dispatch(entry **used, sono_mex_call *call, int n_in, sono_error *err)
 {
     static const sono_mex_kind *const kinds[] = {&sono_mex_pipeline, &sono_mex_producer, NULL};
-    static const sono_mex_command plugin = {"load_plugin", 1, load_plugin};
+    static const sono_mex_command functions[] = {
+        {"load_plugin", 1, load_plugin}, {"measure", 3, measure}, {0}};
     const char *name = NULL;
     if (n_in-- > 1)
         SONO_MEX_TRY(sono_mex_text(&name, *call->in++, err));
     if (!name)
         return sono_mex_refuse(err, "call sonopipe.beamform or sonopipe.Pipeline instead");
-    if (strcmp(name, plugin.name) == 0)
-        return run(&plugin, call, n_in, err);
+    for (const sono_mex_command *command = functions; command->name; command++)
+        if (strcmp(name, command->name) == 0)
+            return run(command, call, n_in, err);
     for (const sono_mex_kind *const *kind = kinds; *kind; kind++)
         if (strcmp(name, (*kind)->open.name) == 0)
             return open_entry(used, *kind, call, n_in, err);

@@ -98,6 +98,27 @@ static sono_status verify_source(sono_mex_call *call, sono_error *err)
     return verify_frame(call, NULL, err);
 }
 
+/* frames, card, options */
+static sono_status focus_frames(sono_mex_call *call, const sono_array *frames, sono_error *err)
+{
+    const char *options, *json;
+    SONO_MEX_TRY(sono_mex_text(&options, call->in[frames ? 2 : 0], err));
+    SONO_MEX_TRY(sono_pipeline_focus(call->object, &json, frames, options, err));
+    call->out[0] = mxCreateString(json);
+    return SONO_OK;
+}
+
+static sono_status focus(sono_mex_call *call, sono_error *err)
+{
+    return with_frames(focus_frames, call, err);
+}
+
+/* options */
+static sono_status focus_source(sono_mex_call *call, sono_error *err)
+{
+    return focus_frames(call, NULL, err);
+}
+
 static sono_status give_frame(sono_mex_call *call, const sono_frame *frame, const mxArray *order,
                               sono_error *err)
 {
@@ -176,6 +197,8 @@ static const sono_mex_command commands[] = {
     {"process", 3, process},
     {"verify", 2, verify},
     {"verify_source", 0, verify_source},
+    {"focus", 3, focus},
+    {"focus_source", 1, focus_source},
     {"pull", 1, pull},
     {"peek", 2, peek},
     {"set", 1, set},

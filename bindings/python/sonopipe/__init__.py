@@ -1,5 +1,6 @@
 """Ultrasound beamforming on a GPU or the CPU: arrays in, images out."""
 
+from ._analysis import focus, measure, verify
 from ._errors import (
     DeviceError,
     Error,
@@ -31,8 +32,11 @@ __all__ = [
     "Subscription",
     "TimedOutError",
     "beamform",
+    "focus",
     "load_plugin",
+    "measure",
     "read",
     "subscribe",
+    "verify",
     "version",
 ]

@@ -45,6 +45,10 @@ def is_json(config: str) -> bool:
     return "\n" in config or config.lstrip("\ufeff \t\r").startswith("{")
 
 
+def given(**keys: Any) -> dict[str, Any]:
+    return {name: value for name, value in keys.items() if value is not None}
+
+
 def encode(keys: Mapping[str, Any]) -> bytes:
     plain_keys = {str(name): plain(value, name) for name, value in keys.items()}
     return json.dumps(plain_keys, ensure_ascii=False).encode(errors="surrogateescape")

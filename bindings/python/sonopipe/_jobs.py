@@ -8,14 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._arrays import view_of
+from ._config import given
 from ._errors import InputError
 from ._library import PathLike
 from ._pipeline import Pipeline
 
 
 def stage(name: str, type: str, keys: Mapping[str, Any]) -> dict[str, Any]:
-    given = {key: value for key, value in keys.items() if value is not None}
-    return given | {"name": name, "type": type}
+    return given(**keys) | {"name": name, "type": type}
+
+
+def device_of(rf: Any) -> str | None:
+    """The GPU that an array is on, if it is on one."""
+    is_on_gpu = hasattr(rf, "__dlpack__") and (view := view_of(rf, "rf")).on_device
+    return f"cuda:{view.card}" if is_on_gpu else None
 
 
 def beamform(
@@ -33,8 +39,7 @@ def beamform(
     One more axis in front counts frames, and `axes` names any other order. The image is an array
     of the input's kind, on its device. Other keys are the beamform stage's, such as `f_number`.
     """
-    if device is None and hasattr(rf, "__dlpack__") and (view := view_of(rf, "rf")).on_device:
-        device = f"cuda:{view.card}"
+    device = device or device_of(rf)
     source = stage("rf", "push", {"acquisition": acquisition, "axes": axes})
     with Pipeline({"stages": [source]}, device=device, n_threads=n_threads) as pipeline:
         pipeline.add_imaging(rf, grid=grid, **keys)
@@ -54,6 +59,8 @@ class Recording:
     """What each frame's 0 dB stands for, if they are in decibels."""
     acquisition: dict[str, Any] | None
     grid: dict[str, Any] | None
+    description: dict[str, Any] = field(default_factory=dict, repr=False)
+    """All that `Pipeline.describe` says of the frames, such as their `quantity`."""
 
 
 def read(path: PathLike, *, max_frames: int | None = None, **keys: Any) -> Recording:
@@ -81,4 +88,5 @@ def read(path: PathLike, *, max_frames: int | None = None, **keys: Any) -> Recor
         np.array(level, np.float64) if about["quantity"] == "decibels" else None,
         about.get("acquisition"),
         about.get("grid"),
+        about,
     )

@@ -88,11 +88,16 @@ def declare(library: c.CDLL) -> None:
         "pipeline_describe": [*giving_json, text],
         "pipeline_report": giving_json,
         "pipeline_verify": [*giving_json, array],
+        "pipeline_focus": [*giving_json, array, text],
+        "measure": [c.POINTER(text), array, text, text],
+        "measure_file": [c.POINTER(text), text, text],
         "pipeline_finish": [pipeline],
     }
     for name, arguments in fallible.items():
         getattr(library, f"sono_{name}").argtypes = [*arguments, c.POINTER(Failure)]
     library.sono_version.restype = text
+    library.sono_text_free.argtypes = [text]
+    library.sono_text_free.restype = None
     library.sono_pipeline_warning.argtypes = [pipeline]
     library.sono_pipeline_warning.restype = text
     library.sono_pipeline_close.argtypes = [c.POINTER(pipeline)]

@@ -6,7 +6,7 @@ import json
 import operator
 import os
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
 from numpy.typing import NDArray
@@ -128,7 +128,7 @@ class Pipeline:
         A push source needs `frames`, for their dtype and shape. The keys are the beamform stage's.
         """
         view = None if frames is None else _arrays.input_view(frames, "frames")
-        text = _config.encode({key: value for key, value in keys.items() if value is not None})
+        text = _config.encode(_config.given(**keys))
         self._run(lambda: self._call(self._library.sono_pipeline_add_imaging, text, view))
 
     @overload
@@ -208,6 +208,23 @@ class Pipeline:
         """Every edge against the float64 reference; see its "ok". A push source needs `frame`."""
         view = None if frame is None else _arrays.input_view(frame, "frame")
         return dict(self._json(self._library.sono_pipeline_verify, view))
+
+    def focus(
+        self,
+        frames: Any = None,
+        *,
+        key: str | None = None,
+        range: Sequence[float] | None = None,
+        frame: int = 0,
+        fixed_waves: bool = False,
+        print_config: bool = False,
+    ) -> dict[str, Any]:
+        """`sonopipe.focus` for this graph, which is left as it is. A push source needs `frames`."""
+        view = None if frames is None else _arrays.input_view(frames, "frames")
+        options = _config.given(
+            key=key, range=range, frame=frame, fixed_waves=fixed_waves, print_config=print_config
+        )
+        return dict(self._json(self._library.sono_pipeline_focus, view, _config.encode(options)))
 
     def _finish(self) -> None:
         if not self._has_finished:

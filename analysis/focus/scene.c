@@ -2,12 +2,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analysis/focus/focus.h"
+#include "analysis/focus/scene.h"
+#include "base/array.h"
 #include "base/json_build.h"
 #include "model/detectors.h"
 #include "stages/beamform/photoacoustic.h"
 #include "stages/list.h"
-#include "tools/cli/commands.h"
 
 /* What follows "NAME." in a key of this stage; NULL if it is another's. */
 static const char *key_within(const cJSON *stage, const char *key)
@@ -34,12 +34,21 @@ static cJSON *find_number(const cJSON *json, const char *key)
     return cJSON_IsNumber(at) ? at : NULL;
 }
 
-/* The one that the key names, or else the first. */
-static cJSON *find_beamform(const cJSON *stages, const char *key)
+/* Of a stage in a config that has been checked. */
+static const sono_stage_class *type_of(const focus_scene *s, const cJSON *stage)
 {
+    sono_error unknown;
+    return sono_catalog_find(s->options.catalog, cJSON_GetStringValue(sono_json_get(stage, "type")),
+                             NULL, &unknown);
+}
+
+/* The one that the key names, or else the first. */
+static cJSON *find_beamform(const focus_scene *s, const cJSON *stages)
+{
+    const char *key = s->request->key;
     cJSON *found = NULL;
     for (cJSON *stage = stages->child; stage; stage = stage->next)
-        if (config_stage_type(stage) == &sono_stage_beamform &&
+        if (type_of(s, stage) == &sono_stage_beamform &&
             (!found || (key && key_within(stage, key))))
             found = stage;
     return found;
@@ -55,6 +64,15 @@ static cJSON *input_of(const cJSON *stages, const cJSON *stage)
     return found;
 }
 
+static cJSON *add_stage(cJSON *json, const char *name, const char *type)
+{
+    cJSON *stages = sono_json_get(json, "stages");
+    cJSON *stage = sono_json_add_object(stages ? stages : sono_json_add_list(json, "stages"), NULL);
+    sono_json_add_text(stage, "name", name);
+    sono_json_add_text(stage, "type", type);
+    return stage;
+}
+
 /* Adds a copy that takes the stage above it, and waits for nothing. */
 static sono_status append_stage(cJSON *json, const cJSON *stage, sono_error *err)
 {
@@ -67,75 +85,105 @@ static sono_status append_stage(cJSON *json, const cJSON *stage, sono_error *err
 }
 
 /* The stages from the source down to this one, less the sinks. */
-static sono_status append_chain(cJSON *json, const cJSON *stages, const cJSON *stage,
-                                sono_error *err)
+static sono_status append_chain(cJSON *json, const focus_scene *s, const cJSON *stages,
+                                const cJSON *stage, sono_error *err)
 {
-    if (config_stage_type(stage) == &sono_stage_push)
+    if (type_of(s, stage) == &sono_stage_push && !s->request->frames)
         return sono_refuse(err, NULL, "its source is push, and nothing here gives it frames");
-    if (config_stage_type(stage)->role != SONO_SOURCE)
-        SONO_TRY(append_chain(json, stages, input_of(stages, stage), err));
-    return config_stage_type(stage)->role == SONO_SINK ? SONO_OK : append_stage(json, stage, err);
+    if (type_of(s, stage)->role != SONO_SOURCE)
+        SONO_TRY(append_chain(json, s, stages, input_of(stages, stage), err));
+    return type_of(s, stage)->role == SONO_SINK ? SONO_OK : append_stage(json, stage, err);
 }
 
-/* Takes json. */
-static sono_status open_pipeline(sono_pipeline **out, cJSON *json, const focus_scene *s,
-                                 sono_error *err)
+/* `frames` is NULL unless the source is push. The caller destroys *out, after a failure too. */
+static sono_status plan_graph(sono_graph **out, const cJSON *json,
+                              const sono_graph_options *options, const sono_array *frames,
+                              sono_error *err)
 {
-    sono_options options = {.device = s->args->device,
-                            .folder = *s->folder ? s->folder : NULL,
-                            .n_threads = s->args->threads,
-                            .max_frames = s->args->frame + 1};
-    char *text = cJSON_PrintUnformatted(json);
-    sono_status status =
-        text ? sono_pipeline_open(out, text, &options, err) : sono_fail_memory(err);
-    cJSON_free(text);
-    cJSON_Delete(json);
-    return status;
+    SONO_TRY(sono_graph_create(out, json, options, err));
+    if (frames && !sono_graph_describe_ends(*out).is_pushed)
+        return sono_refuse(err, NULL, "its source is not push, so it takes no frames");
+    return frames ? sono_graph_plan_for(*out, frames, err) : sono_graph_plan(*out, err);
 }
 
-static sono_status acquisition_of(cJSON **out, sono_pipeline *p, const char *stage, sono_error *err)
+static sono_status refuse_frame(const focus_scene *s, size_t n_frames, sono_error *err)
 {
-    const char *text;
+    return sono_refuse(err, focus_option(s, "--frame"),
+                       "there is no frame %zu: they count from 0, and the source has %zu",
+                       s->request->frame, n_frames);
+}
+
+/* Starts a planned graph, and gives the output for one of the frames. The graph holds it. */
+static sono_status push_one(sono_frames *out, sono_graph *graph, const focus_scene *s,
+                            const sono_array *frames, size_t frame, sono_error *err)
+{
+    sono_array all;
+    bool has_frame_axis;
+    size_t n_sent;
+    SONO_TRY(sono_graph_split(&all, &has_frame_axis, graph, frames, err));
+    if (frame >= sono_array_count_frames(&all))
+        return refuse_frame(s, sono_array_count_frames(&all), err);
+    sono_array one = sono_array_frames(&all, frame, 1);
+    SONO_TRY(sono_graph_start(graph, err));
+    SONO_TRY(sono_graph_push(graph, &n_sent, &one, err));
+    sono_status status = sono_graph_pull(graph, out, 1, INFINITY, err);
+    return status == SONO_END
+               ? sono_refuse(err, NULL,
+                             "the stages before the beamformer make nothing of one frame")
+               : status;
+}
+
+/* The same for a source that has frames of its own. */
+static sono_status pull_one(sono_frames *out, sono_graph *graph, const focus_scene *s,
+                            sono_error *err)
+{
+    SONO_TRY(sono_graph_start(graph, err));
+    for (size_t i = 0; i <= s->request->frame; i++) {
+        sono_status status = sono_graph_pull(graph, out, 1, INFINITY, err);
+        SONO_TRY(status == SONO_END ? refuse_frame(s, i, err) : status);
+    }
+    return SONO_OK;
+}
+
+static sono_status acquisition_of(cJSON **out, sono_graph *graph, const char *stage,
+                                  sono_error *err)
+{
     cJSON *description;
-    SONO_TRY(sono_pipeline_describe(p, &text, stage, err));
-    SONO_TRY(sono_json_parse(&description, text, strlen(text), err));
+    SONO_TRY(sono_graph_describe(&description, graph, stage, err));
     *out = cJSON_DetachItemFromObjectCaseSensitive(description, "acquisition");
     cJSON_Delete(description);
     return SONO_OK;
 }
 
-static sono_status take_frame(focus_scene *s, sono_pipeline *p, sono_error *err)
+static sono_status take_frame(focus_scene *s, sono_graph *graph, sono_error *err)
 {
-    sono_frame frame;
-    for (size_t i = 0; i <= s->args->frame; i++) {
-        sono_status status = sono_pipeline_pull(p, &frame, INFINITY, err);
-        if (status == SONO_END)
-            return sono_refuse(err, "--frame",
-                               "there is no frame %zu: they count from 0, and the source has %zu",
-                               s->args->frame, i);
-        SONO_TRY(status);
-    }
-    for (const char *warning; (warning = sono_pipeline_warning(p));)
-        print_message("warning: ", warning);
-    sono_array copy = frame.array;
-    SONO_TRY(sono_array_allocate(&copy, err));
-    s->frame = copy;
-    SONO_TRY(sono_array_copy(&s->frame, &frame.array, err));
+    const sono_focus_request *r = s->request;
+    sono_frames frames;
+    SONO_TRY(r->frames ? push_one(&frames, graph, s, r->frames, r->frame, err)
+                       : pull_one(&frames, graph, s, err));
+    sono_array from = sono_format_array(frames.format);
+    from.data = frames.data;
+    from.on_device = sono_graph_output_space(graph) == SONO_DEVICE;
+    from.card = sono_graph_target(graph)->gpu.index;
+    s->frame = sono_array_packed(&from, malloc(sono_array_bytes(&from)));
+    if (!s->frame.data)
+        return sono_fail_memory(err);
+    SONO_TRY(sono_array_transfer(&s->frame, &from, NULL, err));
     cJSON *source = focus_source(s->config), *acquisition;
-    SONO_TRY(acquisition_of(&s->source_acquisition, p, sono_config_stage_name(source), err));
-    SONO_TRY(acquisition_of(&acquisition, p, NULL, err));
+    SONO_TRY(acquisition_of(&s->source_acquisition, graph, sono_config_stage_name(source), err));
+    SONO_TRY(acquisition_of(&acquisition, graph, NULL, err));
     return sono_json_put(source, "acquisition", acquisition, err);
 }
 
 /* Photoacoustic RF may have no centre frequency. It is then mixed at an eighth of its sample rate.
  */
-static sono_status add_demodulate(cJSON *loader, const sono_graph_options *options, sono_error *err)
+static sono_status add_demodulate(cJSON *loader, const focus_scene *s, sono_error *err)
 {
     const char *last = sono_config_stage_name(focus_source(loader)->prev);
     sono_graph *graph = NULL;
-    bool failed = sono_graph_create(&graph, loader, options, err) || sono_graph_plan(graph, err);
+    bool failed = plan_graph(&graph, loader, &s->options, s->request->frames, err) != SONO_OK;
     const sono_format *in = failed ? NULL : sono_graph_format(graph, last);
-    cJSON *stage = config_add_stage(loader, "(iq)", "demodulate");
+    cJSON *stage = add_stage(loader, "(iq)", "demodulate");
     if (in && sono_format_is_channels(in) && sono_is_photoacoustic_rf(in) &&
         isnan(in->acquisition->center_frequency_hz))
         sono_json_add_number(stage, "center_frequency_hz", in->acquisition->sample_rate_hz / 8);
@@ -146,31 +194,36 @@ static sono_status add_demodulate(cJSON *loader, const sono_graph_options *optio
 /* The stages before the beamformer run once, so a gain that follows depth does not follow the
  * sweep. */
 static sono_status load(focus_scene *s, const cJSON *stages, const cJSON *beamform,
-                        const sono_graph_options *options, sono_error *err)
+                        const sono_graph_options *given, sono_error *err)
 {
     cJSON *loader = cJSON_CreateObject();
-    if (append_chain(loader, stages, input_of(stages, beamform), err) ||
-        add_demodulate(loader, options, err)) {
+    if (append_chain(loader, s, stages, input_of(stages, beamform), err) ||
+        add_demodulate(loader, s, err)) {
         cJSON_Delete(loader);
         return err->status;
     }
     s->config = cJSON_CreateObject();
-    config_add_stage(s->config, sono_config_stage_name(focus_source(loader)), "push");
-    sono_pipeline *p = NULL;
-    bool failed = open_pipeline(&p, loader, s, err) || sono_json_check_built(s->config, err) ||
-                  take_frame(s, p, err);
-    sono_pipeline_close(&p);
+    add_stage(s->config, sono_config_stage_name(focus_source(loader)), "push");
+    sono_graph_options options = s->options;
+    options.warn = given->warn;
+    options.context = given->context;
+    options.max_frames = s->request->frames ? 0 : s->request->frame + 1;
+    sono_graph *graph = NULL;
+    bool failed = sono_json_check_built(s->config, err) ||
+                  plan_graph(&graph, loader, &options, s->request->frames, err) ||
+                  take_frame(s, graph, err);
+    sono_graph_destroy(&graph);
+    cJSON_Delete(loader);
     if (failed)
         return err->status;
     SONO_TRY(append_stage(s->config, beamform, err));
-    config_add_stage(s->config, "(sum)", "accumulate");
+    add_stage(s->config, "(sum)", "accumulate");
     return sono_json_check_built(s->config, err);
 }
 
-static sono_status plan(focus_scene *s, const sono_graph_options *options, sono_error *err)
+static sono_status plan(focus_scene *s, sono_error *err)
 {
-    SONO_TRY(sono_graph_create(&s->planned, s->config, options, err));
-    SONO_TRY(sono_graph_plan_for(s->planned, &s->frame, err));
+    SONO_TRY(plan_graph(&s->planned, s->config, &s->options, &s->frame, err));
     s->acquisition =
         sono_graph_format(s->planned, sono_config_stage_name(focus_source(s->config)))->acquisition;
     s->is_enclosed =
@@ -193,54 +246,59 @@ static sono_status choose_key(focus_scene *s, sono_error *err)
     bool is_layered = sono_json_length(sono_json_get(beamform, "layers")) > 0;
     if (sono_json_length(sono_json_get(beamform, "tables")) > 0)
         return sono_refuse(err, "tables", "their times do not follow a sound speed");
-    if (is_layered && !s->args->key)
+    if (is_layered && !s->request->key)
         return sono_refuse(
-            err, "--key",
+            err, focus_option(s, "--key"),
             "missing (which layer's speed to sweep, as in %s.layers.0.sound_speed_m_per_s)", name);
-    if ((s->args->key ? asprintf(&s->key, "%s", s->args->key)
-                      : asprintf(&s->key, "%s.%s", source_name, speed_key)) < 0) {
+    if ((s->request->key ? asprintf(&s->key, "%s", s->request->key)
+                         : asprintf(&s->key, "%s.%s", source_name, speed_key)) < 0) {
         s->key = NULL;
         return sono_fail_memory(err);
     }
     const cJSON *number = find_number(s->config, s->key);
     if (!number)
-        return sono_refuse(err, "--key",
+        return sono_refuse(err, focus_option(s, "--key"),
                            "\"%.200s\" is not one number that %s.acquisition or %s gives", s->key,
                            source_name, name);
     s->stated = number->valuedouble;
     sono_wave wave = s->acquisition->wave;
     s->holds_firings = number == sono_json_get_path(source, speed_key) && !is_layered &&
-                       !s->args->fixed_waves &&
+                       !s->request->fixed_waves &&
                        (wave == SONO_WAVE_PLANE || wave == SONO_WAVE_POINT);
     return SONO_OK;
 }
 
-sono_status focus_scene_create(focus_scene *out, const config *user, const arguments *args,
-                               sono_error *err)
+sono_status sono_focus_scene_create(focus_scene *out, const cJSON *user,
+                                    const sono_graph_options *options,
+                                    const sono_focus_request *request, sono_error *err)
 {
-    *out = (focus_scene){.args = args, .folder = user->folder};
-    sono_graph_options options = session_options(user, args);
-    options.warn = NULL;
+    *out = (focus_scene){.request = request,
+                         .options = {.catalog = options->catalog,
+                                     .folder = options->folder,
+                                     .device = options->device,
+                                     .n_threads = options->n_threads,
+                                     .pulls = true}};
+    sono_graph_options unpulled = out->options;
+    unpulled.pulls = false;
     sono_graph *checked = NULL;
-    SONO_TRY(sono_graph_create(&checked, user->json, &options, err));
+    SONO_TRY(sono_graph_create(&checked, user, &unpulled, err));
     sono_graph_destroy(&checked);
-    const cJSON *stages = sono_json_get(user->json, "stages"),
-                *beamform = find_beamform(stages, args->key);
+    const cJSON *stages = sono_json_get(user, "stages"), *beamform = find_beamform(out, stages);
     if (!beamform)
         return sono_refuse(
             err, NULL,
             "nothing is beamformed, so no sound speed is used; focus needs channel data");
-    SONO_TRY(load(out, stages, beamform, &options, err));
-    SONO_TRY(plan(out, &options, err));
+    SONO_TRY(load(out, stages, beamform, options, err));
+    SONO_TRY(plan(out, err));
     return choose_key(out, err);
 }
 
-void focus_scene_destroy(focus_scene *scene)
+void sono_focus_scene_destroy(focus_scene *scene)
 {
     sono_graph_destroy(&scene->planned);
     cJSON_Delete(scene->config);
     cJSON_Delete(scene->source_acquisition);
-    sono_array_free(&scene->frame);
+    free(scene->frame.data);
     free(scene->key);
 }
 
@@ -265,18 +323,16 @@ static sono_status adjust(cJSON *trial, const focus_scene *s, double value, sono
     cJSON *acquisition = sono_json_get(focus_source(trial), "acquisition");
     cJSON_SetNumberHelper(find_number(trial, s->key), value);
     if (s->holds_firings)
-        SONO_TRY(focus_hold_firings(acquisition, s->acquisition, err));
+        SONO_TRY(sono_focus_hold_firings(acquisition, s->acquisition, err));
     SONO_TRY(sum_plainly(focus_beamform(trial), s->acquisition, err));
-    return focus_follow_echoes(focus_beamform(trial), acquisition, s, err);
+    return sono_focus_follow_echoes(focus_beamform(trial), acquisition, s, err);
 }
 
-static focus_levels find_levels(const sono_array *image)
+static focus_levels find_levels(const sono_frames *image)
 {
     const float *iq = image->data;
     double sum = 0, sum_of_squares = 0, real = 0, imaginary = 0;
-    size_t n = 1;
-    for (size_t axis = 0; axis < image->rank; axis++)
-        n *= image->shape[axis];
+    size_t n = sono_format_size(image->format);
     for (size_t i = 0; i < n; i++) {
         double power = pow(iq[2 * i], 2) + pow(iq[2 * i + 1], 2);
         sum += power;
@@ -287,31 +343,27 @@ static focus_levels find_levels(const sono_array *image)
     return (focus_levels){sum / (double)n, sum_of_squares / sum, hypot(real, imaginary) / sum};
 }
 
-sono_status focus_scene_try(focus_levels *out, const focus_scene *scene, double value,
-                            sono_error *err)
+sono_status sono_focus_scene_try(focus_levels *out, const focus_scene *scene, double value,
+                                 sono_error *err)
 {
     cJSON *trial = cJSON_Duplicate(scene->config, true);
-    if (adjust(trial, scene, value, err) != SONO_OK) {
-        cJSON_Delete(trial);
-        return err->status;
-    }
-    sono_pipeline *p = NULL;
-    sono_array image = {0};
-    bool failed = open_pipeline(&p, trial, scene, err) ||
-                  sono_pipeline_prepare(p, &image, &scene->frame, err) ||
-                  sono_array_allocate(&image, err) ||
-                  sono_pipeline_process(p, &image, &scene->frame, err);
+    sono_graph *graph = NULL;
+    sono_frames image;
+    bool failed = adjust(trial, scene, value, err) ||
+                  plan_graph(&graph, trial, &scene->options, &scene->frame, err) ||
+                  push_one(&image, graph, scene, &scene->frame, 0, err);
     if (!failed)
         *out = find_levels(&image);
-    sono_array_free(&image);
-    sono_pipeline_close(&p);
+    sono_graph_destroy(&graph);
+    cJSON_Delete(trial);
     if (failed)
         return err->status;
     return out->weighted_power > 0 ? SONO_OK
                                    : sono_refuse(err, NULL, "the image is blank, or not finite");
 }
 
-sono_status focus_scene_apply(cJSON *user, const focus_scene *scene, double value, sono_error *err)
+sono_status sono_focus_scene_apply(cJSON *user, const focus_scene *scene, double value,
+                                   sono_error *err)
 {
     cJSON *number = find_number(user, scene->key), *source = focus_source(user);
     if (number) {
@@ -332,7 +384,7 @@ sono_status focus_scene_apply(cJSON *user, const focus_scene *scene, double valu
     sono_acquisition *a;
     SONO_TRY(sono_acquisition_create(&a, stated, 0, 0,
                                      sono_json_get(stated, "demodulation_frequency_hz"), err));
-    sono_status status = focus_hold_firings(sono_json_get(source, "acquisition"), a, err);
+    sono_status status = sono_focus_hold_firings(sono_json_get(source, "acquisition"), a, err);
     sono_acquisition_destroy(&a);
     return status;
 }

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analysis/focus/focus.h"
+#include "analysis/focus/scene.h"
 #include "base/json_build.h"
 
 /* A curve that falls less than this is flat. Speckle that nothing focuses wanders by over 1 dB. */
@@ -34,7 +34,7 @@ typedef struct {
 static sono_status insert(curve *c, size_t place, double value, sono_error *err)
 {
     focus_levels levels;
-    if (focus_scene_try(&levels, c->scene, value, err) != SONO_OK) {
+    if (sono_focus_scene_try(&levels, c->scene, value, err) != SONO_OK) {
         sono_error_prefix(err, "with %s at %g", c->scene->key, value);
         return err->status;
     }
@@ -156,7 +156,8 @@ static void describe(cJSON *result, const curve *c)
     }
 }
 
-sono_status focus_sweep(cJSON *result, const focus_scene *scene, sono_axis range, sono_error *err)
+sono_status sono_focus_sweep(cJSON *result, const focus_scene *scene, sono_axis range,
+                             sono_error *err)
 {
     sample *samples = calloc(range.count + 2 * (size_t)N_HALVINGS, sizeof *samples);
     curve c = {.scene = scene, .samples = samples};

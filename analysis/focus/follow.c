@@ -1,8 +1,7 @@
 /* Keeps all but the focus the same while a sound speed is swept. */
-#include "analysis/focus/focus.h"
+#include "analysis/focus/scene.h"
 #include "base/json_build.h"
 #include "model/transmits.h"
-#include "tools/cli/commands.h"
 
 static cJSON *describe_firings(const sono_transmit *t, const sono_acquisition *a)
 {
@@ -17,7 +16,7 @@ static cJSON *describe_firings(const sono_transmit *t, const sono_acquisition *a
     return row;
 }
 
-sono_status focus_hold_firings(cJSON *json, const sono_acquisition *a, sono_error *err)
+sono_status sono_focus_hold_firings(cJSON *json, const sono_acquisition *a, sono_error *err)
 {
     cJSON *transmits = cJSON_CreateObject();
     sono_json_add_text(transmits, "type", "delays");
@@ -54,7 +53,10 @@ static const cJSON *next_layer(const column *c, const cJSON *layer)
     return c->is_layered ? layer->next : layer == c->first ? c->under_wedge : NULL;
 }
 
-static double speed_of(const cJSON *layer) { return json_number(layer, "sound_speed_m_per_s"); }
+static double speed_of(const cJSON *layer)
+{
+    return cJSON_GetNumberValue(sono_json_get(layer, "sound_speed_m_per_s"));
+}
 
 /* Of an interface that is not flat, the mean depth. */
 static double bottom_m(const column *c, const cJSON *layer)
@@ -130,8 +132,8 @@ static double scale_angle(double angle_rad, double scale)
     return fabs(sine) < 1 && cos(angle_rad) > 0 ? asin(sine) : angle_rad;
 }
 
-sono_status focus_follow_echoes(cJSON *beamform, const cJSON *acquisition, const focus_scene *scene,
-                                sono_error *err)
+sono_status sono_focus_follow_echoes(cJSON *beamform, const cJSON *acquisition,
+                                     const focus_scene *scene, sono_error *err)
 {
     const sono_acquisition *a = scene->acquisition;
     column from = find_column(focus_beamform(scene->config), a->json, &a->probe);

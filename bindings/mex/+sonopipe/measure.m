@@ -1,0 +1,62 @@
+function result = measure(img, grid, varargin)
+    % The widths of points and the contrast of regions, as `sonopipe measure --json` gives them.
+    %
+    %   result = sonopipe.measure(img, grid)                      % the brightest point
+    %   result = sonopipe.measure(img, grid, 'point', [0, 0.02])  % a row [x, z] for each point
+    %   region.cyst.disk = [0, 0.02, 0.003];
+    %   region.tissue.ring = [0, 0.02, 0.004, 0.006];
+    %   result = sonopipe.measure(img, grid, 'region', region)
+    %
+    % IMG is as sonopipe.beamform or a pipeline gives it, and places are in metres. GRID is a config's
+    % grid, and a real image is then an envelope; or it is what a pipeline's describe gives, which
+    % also says what the values are. The names are 'point', 'radius', 'region', 'frame' (from 0),
+    % 'quantity' ('magnitude', 'power' or 'decibels') and 'level', which 0 dB stands for.
+    if nargin < 2 || ~isstruct(grid) || ~isscalar(grid)
+        error('sonopipe:input', 'need an image, and its grid as one struct');
+    end
+    description = struct('grid', grid);
+    if isfield(grid, 'dtype')
+        description = grid;
+    end
+    if isfield(description, 'axes')
+        % The library lists axes slowest first, so any that is not the grid's comes first.
+        description.axes = fliplr(description.axes);
+    end
+    [names, values] = sonopipe.internal.pairs(varargin);
+    describes = ismember(names, {'quantity', 'level'});
+    for i = find(describes)
+        description.(names{i}) = values{i};
+    end
+    if isa(img, 'gpuArray')
+        img = gather(img);
+    end
+    if isfield(description, 'grid') && (isnumeric(img) || islogical(img))
+        img = in_memory_order(img, description.grid);
+    end
+    sonopipe.internal.need_mex();
+    try
+        json = sonopipe_mex('measure', img, ...
+                            sonopipe.internal.encode(struct2cell(description), fieldnames(description)), ...
+                            sonopipe.internal.encode(values(~describes), names(~describes)));
+    catch failure
+        % The library's shapes are those of the permuted image, so they are given here instead.
+        if strncmp(failure.message, 'shape:', 6) || ~isempty(strfind(failure.message, ': shape:'))
+            error('sonopipe:input', ['shape: the image does not fit the grid; need [z, x, frame], ' ...
+                                     '[z, x, y, frame], [r, angle, frame] or [point, frame]']);
+        end
+        rethrow(failure);
+    end
+    result = sonopipe.internal.decode(json);
+end
+
+% From [z, x, y, frame] to the library's order, in which x runs fastest and z slowest.
+function img = in_memory_order(img, grid)
+    if isfield(grid, 'points_m')
+        return
+    end
+    if isfield(grid, 'y_m') && numel(grid.y_m) == 3 && grid.y_m(3) > 1
+        img = permute(img, [2, 3, 1, 4:ndims(img)]);
+    else
+        img = permute(img, [2, 1, 3:ndims(img)]);
+    end
+end
