@@ -120,10 +120,13 @@ sono_status sono_pipeline_add_imaging(sono_pipeline *p, const char *keys_json,
  * array settles dtype, shape and batch size, and whether the ends of the graph lie in GPU memory.
  * An array of the wrong dtype or shape leaves the pipeline as it was. */
 
+#define SONO_UNKNOWN_COUNT SIZE_MAX
+
 /* Sets *out to the packed array, with no data, that process makes of `frames`. It has an axis of
  * frames if they have one, and is on their GPU if they are on one. Below an `ensemble` it always
  * has that axis, which counts the ensembles that they complete; if that is none, process ignores
- * it. */
+ * it. Below a stage that emits as it chooses, that count is SONO_UNKNOWN_COUNT: take the output
+ * with push or push_batch, and pull. */
 sono_status sono_pipeline_prepare(sono_pipeline *p, sono_array *out, const sono_array *frames,
                                   sono_error *err);
 
@@ -136,6 +139,15 @@ sono_status sono_pipeline_process(sono_pipeline *p, const sono_array *out, const
  * an `ensemble` only a frame that completes one waits, and until then pull gives SONO_END at once.
  */
 sono_status sono_pipeline_push(sono_pipeline *p, const sono_array *frame, sono_error *err);
+
+/* The same for an array of many frames. It pushes as many as travel together, from frame *next on,
+ * and moves *next past them. Pull until SONO_END after each call. SONO_END if no frame was left. */
+sono_status sono_pipeline_push_batch(sono_pipeline *p, const sono_array *frames, size_t *next,
+                                     sono_error *err);
+
+/* Ends the stream, so that the stages emit what they have held back. Pull then gives the frames
+ * that are still to come, until SONO_END. Without it, finish flushes to the sinks alone. */
+sono_status sono_pipeline_flush(sono_pipeline *p, sono_error *err);
 
 /* The output's next frame; none is skipped. timeout_s may be INFINITY. */
 sono_status sono_pipeline_pull(sono_pipeline *p, sono_frame *out, double timeout_s,
@@ -151,7 +163,7 @@ sono_status sono_pipeline_peek(sono_pipeline *p, sono_frame *out, const char *st
  * later, live ones, from the next frame that the source begins. */
 sono_status sono_pipeline_set(sono_pipeline *p, const char *changes_json, sono_error *err);
 
-/* These four give JSON text, which lasts until the next of them. */
+/* These give JSON text, which lasts until the next of them. */
 
 /* The value in force of a key such as "das.f_number". */
 sono_status sono_pipeline_get(sono_pipeline *p, const char **json, const char *key,
@@ -169,6 +181,17 @@ sono_status sono_pipeline_report(sono_pipeline *p, const char **json, sono_error
  * `frame` is NULL unless the source is push. A wrong image gives SONO_OK, and "ok": false. */
 sono_status sono_pipeline_verify(sono_pipeline *p, const char **json, const sono_array *frame,
                                  sono_error *err);
+
+/* What `sonopipe focus --json` prints, for the options in force; the pipeline is left as it is.
+ * `frames` is NULL unless the source is push. `options_json` is NULL, or has any of these flags:
+ *
+ *     {"frame": 0, "key": "das.layers.0.sound_speed_m_per_s", "range": [1400, 1650, 21],
+ *      "fixed_waves": false, "print_config": false}
+ *
+ * With the last, the result's "config" is the graph with the best value. A curve with no peak gives
+ * SONO_OK, and "best": null. */
+sono_status sono_pipeline_focus(sono_pipeline *p, const char **json, const sono_array *frames,
+                                const char *options_json, sono_error *err);
 
 /* The oldest warning that has not been taken, or NULL; it lasts until the next. Show them. */
 const char *sono_pipeline_warning(sono_pipeline *p);
