@@ -176,11 +176,16 @@ sono_status sono_format_add_field(sono_format *f, const sono_field_spec *field, 
     size_t n_others = f->n_fields - (sono_format_field(f, sono_field_level.name) != NULL), end = 0;
     if (n_others == SONO_MAX_FIELDS - 1)
         return sono_refuse(err, "fields", "a frame has at most %d", SONO_MAX_FIELDS - 1);
-    for (size_t i = 0; i < f->n_fields; i++)
-        if (!f->fields[i].is_with_data)
-            end = f->fields[i].offset + sono_field_bytes(&f->fields[i]);
+    /* A file gives back every field but the level in the stamp, so all of those must fit there. */
+    size_t bytes = sono_round_up(sono_field_bytes(field), sizeof(double));
+    for (const sono_field_spec *other = f->fields; other < f->fields + f->n_fields; other++) {
+        if (!other->is_with_data)
+            end = other->offset + sono_field_bytes(other);
+        if (!sono_field_is_like(other, &sono_field_level))
+            bytes += sono_round_up(sono_field_bytes(other), sizeof(double));
+    }
     end = field->is_with_data ? 0 : sono_round_up(end, sono_number_bytes(field->type));
-    if (end + sono_field_bytes(field) > SONO_STAMP_FIELD_BYTES)
+    if (bytes > SONO_STAMP_FIELD_BYTES)
         return sono_refuse(err, "fields", "with \"%s\" they take over %d bytes a frame",
                            field->name, SONO_STAMP_FIELD_BYTES);
     added.offset = (uint16_t)end;
@@ -309,9 +314,7 @@ char *sono_format_text(char *text, size_t size, const sono_format *f)
     words w = {text, size, 0};
     sono_layout layout = sono_format_layout(f);
     if (sono_format_is_table(f)) {
-        SAY(&w, "table of");
-        for (size_t i = 0; i < f->n_columns; i++)
-            SAY(&w, "%s %s", i ? "," : "", f->columns[i].name);
+        SAY(&w, "table");
     } else {
         SAY(&w, "%s", sono_dtype_name(f->dtype));
         say_quantity(&w, f);
@@ -320,6 +323,8 @@ char *sono_format_text(char *text, size_t size, const sono_format *f)
     for (size_t i = 0; i < layout.rank; i++)
         SAY(&w, "%s%s %zu", i ? ", " : "", layout.axes[i], layout.shape[i]);
     SAY(&w, "]");
+    for (size_t i = 0; i < f->n_columns; i++)
+        SAY(&w, "%s %s", i ? "," : " of", f->columns[i].name);
     for (size_t i = 0, n_said = 0; i < f->n_fields; i++)
         if (!sono_field_is_like(&f->fields[i], &sono_field_level))
             SAY(&w, "%s %s", n_said++ ? "," : " with", f->fields[i].name);

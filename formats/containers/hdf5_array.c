@@ -6,7 +6,7 @@
 #include "base/free_bytes.h"
 #include "formats/containers/hdf5_chunks.h"
 
-enum { MOST_VALUE_BYTES = 32 };
+enum { MOST_VALUE_BYTES = 32, MOST_ROW_BYTES = 256 };
 
 typedef struct {
     sono_lazy_array array;
@@ -28,7 +28,8 @@ static sono_status read_layout(sono_lazy_array *out, const sono_hdf5_dataset_inf
     if (!out->scalar || !info->rank || info->rank > SONO_LAZY_MAX_RANK ||
         info->codec > SONO_CODEC_SHUFFLED_GZIP || info->small_bytes > sizeof info->values)
         return sono_refuse(err, NULL, "is damaged");
-    if (!info->stored_value_bytes || info->stored_value_bytes > MOST_VALUE_BYTES)
+    if (!info->stored_value_bytes ||
+        info->stored_value_bytes > (info->is_member ? MOST_ROW_BYTES : MOST_VALUE_BYTES))
         return sono_refuse(err, NULL, "is damaged: a number takes %zu bytes",
                            (size_t)info->stored_value_bytes);
     for (size_t i = 0; i < out->rank; i++) {

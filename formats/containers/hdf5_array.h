@@ -10,7 +10,7 @@ typedef struct {
     const sono_store *store;
     sono_hdf5_process *process;
     uint64_t address;
-    const char *member; /* of the group at that address, or NULL for the object itself */
+    const char *member; /* of the group or compound dataset at that address, or NULL */
     bool accepts_text;  /* MATLAB's, as its character codes */
     const sono_hdf5_dataset_info *described; /* NULL, or what SONO_HDF5_DESCRIBE gave for it */
 } sono_hdf5_place;

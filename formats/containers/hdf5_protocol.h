@@ -73,6 +73,7 @@ typedef enum {
 typedef struct {
     int64_t dataset, memory_type; /* 0 unless the child has kept the dataset open */
     uint64_t scalar_kind, scalar_bytes, is_complex, is_text, stored_value_bytes;
+    uint64_t is_member; /* of a compound, whose whole row the stored bytes are */
     uint64_t rank, shape[SONO_LAZY_MAX_RANK], chunk[SONO_LAZY_MAX_RANK];
     uint64_t has_filters, codec, n_stored_chunks, stored_bytes;
     uint64_t offset;      /* of values that lie end to end in the machine's form, or unknown */

@@ -218,6 +218,17 @@ sono_status sono_hdf5_references(uint64_t **out, size_t *count, sono_store *stor
     return *count ? SONO_OK : sono_refuse(err, NULL, "is empty");
 }
 
+sono_status sono_hdf5_open_member(sono_lazy_array **out, sono_store *store, const char *name,
+                                  const char *member, sono_error *err)
+{
+    const hdf5_store *s = (const hdf5_store *)store;
+    sono_hdf5_object object;
+    SONO_TRY(find(&object, s, name, err));
+    if (object.kind == SONO_HDF5_ABSENT || object.kind == SONO_HDF5_EXTERNAL_LINK)
+        return sono_refuse(err, NULL, "is not in the file");
+    return open_at(out, s, (sono_hdf5_place){.address = object.address, .member = member}, err);
+}
+
 /* Each row is its number and then its texts. */
 static sono_status visit_rows(const char *at, const char *end, size_t n_texts,
                               sono_row_visitor *visitor, void *context, sono_error *err)

@@ -16,6 +16,10 @@ uint64_t sono_hdf5_address(sono_store *store, const char *name);
 sono_status sono_hdf5_references(uint64_t **out, size_t *count, sono_store *store, const char *name,
                                  sono_error *err);
 
+/* One member of a compound dataset, as an array. */
+sono_status sono_hdf5_open_member(sono_lazy_array **out, sono_store *store, const char *name,
+                                  const char *member, sono_error *err);
+
 /* A table, and its members: an unsigned integer and one or two strings. */
 typedef struct {
     const char *table, *number, *texts[SONO_NOTE_MAX_TEXTS];

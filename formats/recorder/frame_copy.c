@@ -13,7 +13,7 @@ typedef struct {
     const char *config;
     sono_threads *threads;
     size_t batch_frames;
-    void *data;
+    sono_frames frames;
 } copier;
 
 static sono_status open_alone(sono_reader **out, const char *path, sono_error *err)
@@ -40,17 +40,16 @@ static sono_status restate(const copier *c, size_t span, sono_error *err)
 
 static sono_status copy_all(const copier *c, sono_error *err)
 {
-    sono_stamp stamps[MOST_BATCH_FRAMES];
-    float levels[MOST_BATCH_FRAMES];
+    sono_frames frames = c->frames;
     size_t n_frames = sono_reader_contents(c->from)->n_frames, stated_span = SIZE_MAX;
     for (size_t at = 0, n, n_written; at < n_frames; at += n) {
         size_t span = sono_reader_span(c->from, at, &n);
-        n = SONO_MIN(n, c->batch_frames);
+        frames.n_frames = n = SONO_MIN(n, c->batch_frames);
         if (span != stated_span)
             SONO_TRY(restate(c, stated_span = span, err));
-        SONO_TRY(sono_reader_read(c->from, c->data, stamps, levels, at, n, c->threads, err));
-        SONO_TRY(
-            sono_writer_append(c->to, &n_written, c->data, stamps, levels, n, c->threads, err));
+        SONO_TRY(sono_reader_read(c->from, frames.data, frames.stamps, sono_frames_levels(&frames),
+                                  at, n, c->threads, err));
+        SONO_TRY(sono_writer_append(c->to, &n_written, &frames, c->threads, err));
     }
     return SONO_OK;
 }
@@ -60,11 +59,16 @@ sono_status sono_frame_copy(sono_writer *to, const char *path, const char *confi
 {
     copier c = {.to = to, .config = config, .threads = threads};
     SONO_TRY(open_alone(&c.from, path, err));
-    size_t bytes = sono_format_bytes(&sono_reader_contents(c.from)->format);
+    const sono_format *format = c.frames.format = &sono_reader_contents(c.from)->format;
+    size_t bytes = sono_format_bytes(format);
     c.batch_frames = SONO_MIN(sono_ceil_div(BATCH_BYTES, bytes), (size_t)MOST_BATCH_FRAMES);
-    c.data = malloc(c.batch_frames * bytes);
-    sono_status status = c.data ? copy_all(&c, err) : sono_fail_memory(err);
-    free(c.data);
+    sono_frames_place(&c.frames, format, malloc(sono_frames_bytes(format, c.batch_frames)),
+                      c.batch_frames);
+    c.frames.stamps = calloc(c.batch_frames, sizeof *c.frames.stamps);
+    sono_status status =
+        c.frames.data && c.frames.stamps ? copy_all(&c, err) : sono_fail_memory(err);
+    free(c.frames.data);
+    free(c.frames.stamps);
     sono_reader_destroy(&c.from);
     return status;
 }

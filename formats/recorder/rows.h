@@ -3,6 +3,7 @@
 #define SONO_FORMATS_RECORDER_ROWS_H
 
 #include "formats/recorder/layout/structure.h"
+#include "model/table.h"
 
 enum { SONO_ROWS_AT_ONCE = 256 };
 
@@ -12,6 +13,8 @@ typedef struct {
     uint64_t sequences[SONO_ROWS_AT_ONCE], checksums[SONO_ROWS_AT_ONCE];
     double timestamps_s[SONO_ROWS_AT_ONCE];
     uint8_t clocks[SONO_ROWS_AT_ONCE];
+    char *fields[SONO_MAX_FIELDS];
+    sono_table_count count; /* of a table, which is stored alone */
 
     /* A chunk's rows, for frames that are not stored as they come; otherwise NULL. */
     sono_uff_packed packed;
@@ -23,8 +26,7 @@ sono_status sono_rows_init(sono_rows *rows, const sono_structure *structure,
 void sono_rows_free(sono_rows *rows);
 
 /* Sets `columns`, for no more frames than SONO_ROWS_AT_ONCE or than a chunk of samples holds. */
-void sono_rows_fill(sono_rows *rows, const sono_uff_rows *uff, const void *data,
-                    const sono_stamp *stamps, const float *levels, size_t n_frames,
+void sono_rows_fill(sono_rows *rows, const sono_held_format *held, const sono_frames *frames,
                     sono_threads *threads);
 
 #endif

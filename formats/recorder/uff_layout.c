@@ -445,7 +445,7 @@ sono_status sono_uff_check(const sono_format *format, sono_error *err)
 {
     const sono_acquisition *a = format->acquisition;
     if (!sono_format_is_channels(format))
-        return SONO_OK;
+        return sono_uff_check_frame(format, err);
     if (!a)
         return sono_refuse(err, "acquisition", "missing (UFF channel data needs one)");
     SONO_TRY(sono_acquisition_need_geometry(a, err));

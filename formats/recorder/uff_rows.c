@@ -201,3 +201,13 @@ void sono_uff_rows_unpack(void *frame, const sono_uff_rows *rows, const void *ro
     for (size_t i = 0; i < rows->n_spares; i++)
         memcpy((char *)frame + rows->spares[i] * bytes, (const char *)spares + i * bytes, bytes);
 }
+
+sono_status sono_uff_check_frame(const sono_format *format, sono_error *err)
+{
+    char text[SONO_FORMAT_TEXT];
+    if (sono_format_has_transmits(format) || sono_format_is_image(format) ||
+        sono_format_is_stack(format, SONO_ENSEMBLE) || sono_format_is_overlay(format))
+        return SONO_OK;
+    return sono_refuse(err, "input", "UFF cannot describe %s, %s; use save",
+                       sono_format_noun(format), sono_format_text(text, sizeof text, format));
+}

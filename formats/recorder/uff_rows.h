@@ -44,4 +44,7 @@ void sono_uff_rows_pack(const sono_uff_packed *to, const sono_uff_rows *rows, co
 void sono_uff_rows_unpack(void *frame, const sono_uff_rows *rows, const void *row,
                           const void *spares);
 
+/* Refuses a frame that is neither channel data nor images along an axis that UFF has. */
+sono_status sono_uff_check_frame(const sono_format *format, sono_error *err);
+
 #endif

@@ -140,7 +140,7 @@ static sono_status prepare(sono_writer *w, const sono_format *format, sono_error
     SONO_TRY(sono_run_id_create(w->run_id, err));
     SONO_TRY(sono_held_format_create(&w->held, format, request->layout, err));
     SONO_TRY(build_structure(w, err));
-    const sono_commit frame = {.n_frames = 1};
+    const sono_commit frame = {.n_frames = 1, .n_data_rows = format->capacity};
     sono_growing_file file = plan_file(w);
     if (!sono_growing_file_fits(&file, &frame))
         return sono_refuse(err, "max_file_bytes", "%zu is too small: a file of one frame takes %zu",
@@ -391,30 +391,40 @@ static sono_status start_again(sono_writer *w, sono_error *err)
     return write_structure(w, err);
 }
 
-static const cJSON *find_axis(const cJSON *description, const char *name)
+static bool has_moved(const sono_writer *w, const char *owner, const char *axis)
 {
-    return sono_json_get(sono_json_get(description, "grid"), name);
+    const cJSON *first = sono_json_get(sono_json_get(w->structure.description, owner), axis);
+    const cJSON *next = sono_json_get(sono_json_get(w->held->description, owner), axis);
+    return first ? !sono_json_equal(first, next) : next && strcmp(owner, "grid") == 0;
 }
 
-static bool has_moved(const sono_writer *w, const char *axis)
-{
-    if (!w->differences)
-        return false;
-    const cJSON *first = find_axis(w->structure.description, axis);
-    const cJSON *next = find_axis(w->held->description, axis);
-    return (first || next) && !sono_json_equal(first, next);
-}
+static const char *const grid_axes[] = {"x_m", "y_m", "z_m", "r_m", "angle_rad", "apex_m"};
+enum { MOST_AXES = SONO_COUNT(grid_axes) + SONO_MAX_RANK };
 
-static const char *const axis_names[] = {"x_m", "y_m", "z_m", "r_m", "angle_rad", "apex_m"};
+/* Gives the datasets of coordinates that do not hold for the next frame, and returns how many. */
+static size_t list_moved_axes(const char *names[MOST_AXES], const sono_writer *w)
+{
+    const sono_format *f = &w->held->format;
+    size_t n = 0;
+    for (size_t i = 0; w->differences && i < SONO_COUNT(grid_axes); i++)
+        if (has_moved(w, "grid", grid_axes[i]) && !sono_format_field(f, grid_axes[i]))
+            names[n++] = grid_axes[i];
+    for (size_t i = 0; w->differences && i < f->n_axes; i++)
+        if (has_moved(w, "coordinates", f->axes[i].name))
+            names[n++] = f->axes[i].name;
+    return n;
+}
 
 static sono_commit commit_of_frames(const sono_writer *w, sono_note *note, size_t n_frames)
 {
-    *note = (sono_note){w->file.n_rows[SONO_COLUMN_DATA], 1, {w->differences}};
-    sono_commit c = {n_frames, w->rows.columns, w->differences ? note : NULL, SONO_TABLE_FORMATS,
-                     false};
-    for (size_t i = 0; i < SONO_COUNT(axis_names); i++)
-        c.has_new_groups |= has_moved(w, axis_names[i]);
-    return c;
+    const char *moved[MOST_AXES];
+    *note = (sono_note){w->file.n_rows[SONO_COLUMN_SEQUENCE], 1, {w->differences}};
+    return (sono_commit){.n_frames = n_frames,
+                         .rows = w->rows.columns,
+                         .note = w->differences ? note : NULL,
+                         .table = SONO_TABLE_FORMATS,
+                         .has_new_groups = list_moved_axes(moved, w) > 0,
+                         .n_data_rows = w->rows.count.n_rows};
 }
 
 /* A user who set no size for parts does not expect any, and is told once. */
@@ -455,24 +465,25 @@ static sono_status commit_frames(sono_writer *w, size_t n_frames, sono_error *er
         if (!(w->stated = cJSON_Duplicate(w->held->description, true)))
             return sono_fail_memory(err);
     }
-    for (size_t i = 0; i < SONO_COUNT(axis_names); i++)
-        if (has_moved(w, axis_names[i]))
-            unlink_member(w, 0, axis_names[i]);
+    const char *moved[MOST_AXES];
+    for (size_t i = list_moved_axes(moved, w); i--;)
+        unlink_member(w, 0, moved[i]);
     SONO_TRY(commit(w, &c, err));
     forget_differences(w);
     return w->first.is_published ? SONO_OK : write_changes(w, false, err);
 }
 
-static sono_status append(sono_writer *w, const char *data, const sono_stamp *stamps,
-                          const float *levels, size_t n_frames, sono_threads *threads,
+static sono_status append(sono_writer *w, const sono_frames *frames, sono_threads *threads,
                           sono_error *err)
 {
-    for (size_t done = 0, n; done < n_frames; done += n) {
+    for (size_t done = 0, n; done < frames->n_frames; done += n) {
+        sono_frames part = sono_frames_part(frames, done, 1);
+        if (sono_format_is_table(part.format))
+            w->rows.count.n_rows = sono_table_n_rows(part.format, part.data);
         SONO_TRY(make_room_for_frame(w, err));
-        n = SONO_MIN(n_frames - done, (size_t)SONO_ROWS_AT_ONCE);
-        n = SONO_MIN(n, sono_growing_file_room(&w->file));
-        sono_rows_fill(&w->rows, &w->held->uff, data + done * sono_format_bytes(&w->held->format),
-                       stamps + done, levels ? levels + done : NULL, n, threads);
+        n = SONO_MIN(frames->n_frames - done, (size_t)SONO_ROWS_AT_ONCE);
+        part.n_frames = n = SONO_MIN(n, sono_growing_file_room(&w->file));
+        sono_rows_fill(&w->rows, w->held, &part, threads);
         SONO_TRY(commit_frames(w, n, err));
         SONO_TRY(publish_part(w, err));
     }
@@ -482,16 +493,18 @@ static sono_status append(sono_writer *w, const char *data, const sono_stamp *st
     return SONO_OK;
 }
 
-sono_status sono_writer_append(sono_writer *writer, size_t *n_written, const void *data,
-                               const sono_stamp *stamps, const float *levels, size_t n_frames,
+sono_status sono_writer_append(sono_writer *writer, size_t *n_written, const sono_frames *frames,
                                sono_threads *threads, sono_error *err)
 {
     *n_written = 0;
     SONO_TRY(check_usable(writer, err));
-    if (!levels && writer->structure.columns[SONO_COLUMN_LEVEL].row_bytes)
-        return sono_refuse(err, "input", "frames in decibels came without their levels");
+    const sono_format *format = &writer->held->format;
+    for (size_t i = 0; i < format->n_fields; i++)
+        if (!sono_frames_field(frames, format->fields[i].name, 0))
+            return sono_refuse(err, "input", "frames came without their %s",
+                               format->fields[i].name);
     size_t n_before = writer->n_written;
-    sono_status status = append(writer, data, stamps, levels, n_frames, threads, err);
+    sono_status status = append(writer, frames, threads, err);
     *n_written = writer->n_written - n_before;
     return settle(writer, status);
 }

@@ -5,7 +5,7 @@
 #define SONO_FORMATS_RECORDER_WRITER_H
 
 #include "base/threads.h"
-#include "model/format.h"
+#include "model/frames.h"
 
 typedef enum {
     SONO_FILE_SAVED, /* our own layout, for any frames */
@@ -48,10 +48,9 @@ sono_status sono_writer_check(const sono_write_request *request, sono_error *err
 sono_status sono_writer_create(sono_writer **out, const sono_write_request *request,
                                sono_error *err);
 
-/* Writes frames; levels is NULL unless they are decibels. *n_written is set on failure too, and by
+/* Writes frames, which are on the host. *n_written is set on failure too, and by
  * then all that can be committed has been. */
-sono_status sono_writer_append(sono_writer *writer, size_t *n_written, const void *data,
-                               const sono_stamp *stamps, const float *levels, size_t n_frames,
+sono_status sono_writer_append(sono_writer *writer, size_t *n_written, const sono_frames *frames,
                                sono_threads *threads, sono_error *err);
 
 /* Adds a row to /changes. It is written at once if the file has frames and room for it, and

@@ -164,16 +164,16 @@ static bool send_copy(void *socket, const char *text, size_t length)
 }
 
 bool sono_publisher_send(sono_publisher *publisher, const char *header, size_t header_bytes,
-                         const void *frame)
+                         const void *frame, size_t frame_bytes)
 {
     sono_publisher *p = publisher;
     const sono_publisher_options *o = &p->options;
     char *buffer = take_buffer(p);
     if (!buffer)
         return false;
-    memcpy(buffer, frame, o->frame_bytes);
+    memcpy(buffer, frame, frame_bytes);
     zmq_msg_t samples;
-    if (zmq_msg_init_data(&samples, buffer, o->frame_bytes, take_back, p) != 0) {
+    if (zmq_msg_init_data(&samples, buffer, frame_bytes, take_back, p) != 0) {
         take_back(buffer, p);
         return false;
     }

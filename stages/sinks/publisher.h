@@ -24,9 +24,10 @@ sono_status sono_publisher_create(sono_publisher **out, const sono_publisher_opt
                                   sono_error *err);
 void sono_publisher_destroy(sono_publisher **publisher);
 
-/* Copies the frame and never waits. False if no subscriber could take it. */
+/* Copies the frame, of no more than the options' bytes, and never waits. False if no subscriber
+ * could take it. */
 bool sono_publisher_send(sono_publisher *publisher, const char *header, size_t header_bytes,
-                         const void *frame);
+                         const void *frame, size_t frame_bytes);
 
 /* Gives what is queued a bounded time to leave. */
 void sono_publisher_linger(sono_publisher *publisher);

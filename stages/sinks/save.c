@@ -199,8 +199,7 @@ static sono_status store(sono_stage *stage, save *s, sono_work *work, size_t fir
     }
     size_t n_written = 0;
     sono_status status =
-        sono_writer_append(s->writer, &n_written, in.data, in.stamps, sono_frames_levels(&in),
-                           in.n_frames, sono_stage_threads(stage), err);
+        sono_writer_append(s->writer, &n_written, &in, sono_stage_threads(stage), err);
     work->n_dropped -= n_written;
     s->has_frames |= n_written > 0;
     if (sono_now_s() >= s->next_look_s) {

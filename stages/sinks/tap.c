@@ -6,12 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/table.h"
 #include "stages/list.h"
 #include "stages/sinks/publisher.h"
 
 #define DEFAULT_ENDPOINT "tcp://127.0.0.1:5555"
 
-enum { STAMP_BYTES = 256 };
+enum { STAMP_BYTES = 256, NUMBER_BYTES = 32 };
 
 typedef struct {
     const char *endpoint, *allow_users;
@@ -36,6 +37,15 @@ static const sono_option options[] = {
     {0},
 };
 
+/* The most that a frame adds to the header. */
+static size_t count_own_bytes(const sono_format *format)
+{
+    size_t bytes = STAMP_BYTES;
+    for (size_t i = 0; i < format->n_fields; i++)
+        bytes += 2 * (size_t)SONO_NAME_BYTES + NUMBER_BYTES * sono_field_size(&format->fields[i]);
+    return bytes;
+}
+
 static sono_status begin_header(tap *t, const sono_format *format, sono_error *err)
 {
     cJSON *description = sono_format_describe(format);
@@ -45,26 +55,74 @@ static sono_status begin_header(tap *t, const sono_format *format, sono_error *e
         return sono_fail_memory(err);
     t->fixed_bytes = strlen(text) - strlen("}");
     free(t->header);
-    t->header = malloc(t->fixed_bytes + STAMP_BYTES);
+    t->header = malloc(t->fixed_bytes + count_own_bytes(format));
     if (t->header)
         memcpy(t->header, text, t->fixed_bytes);
     cJSON_free(text);
     return t->header ? SONO_OK : sono_fail_memory(err);
 }
 
-static size_t finish_header(tap *t, const sono_stamp *stamp, const float *level)
+/* These two return the end of what they wrote. Every digit is kept. */
+static char *print_number(char *at, const void *number, sono_number_type type)
 {
-    char level_text[48] = "", *end = t->header + t->fixed_bytes;
+    double value = sono_number_load(number, type);
+    if (type == SONO_NUMBER_I64)
+        return at + snprintf(at, NUMBER_BYTES, "%" PRId64, *(const int64_t *)number);
+    if (type == SONO_NUMBER_U64)
+        return at + snprintf(at, NUMBER_BYTES, "%" PRIu64, *(const uint64_t *)number);
+    if (!isfinite(value))
+        return stpcpy(at, "null");
+    return at + snprintf(at, NUMBER_BYTES, "%.*g", type == SONO_NUMBER_F32 ? 9 : 17, value);
+}
+
+static char *print_fields(char *at, const sono_frames *frame)
+{
+    const char *lead = ",\"field_values\":{\"";
+    const char *start = at;
+    for (size_t i = 0; i < frame->format->n_fields; i++) {
+        const sono_field_spec *field = &frame->format->fields[i];
+        const char *numbers = sono_frames_field_at(frame, i, 0);
+        if (sono_field_is_like(field, &sono_field_level))
+            continue;
+        at = stpcpy(stpcpy(stpcpy(at, lead), field->name), field->shape[0] ? "\":[" : "\":");
+        for (size_t k = 0; k < sono_field_size(field); k++)
+            at = print_number(stpcpy(at, k ? "," : ""),
+                              numbers + k * sono_number_bytes(field->type), field->type);
+        at = stpcpy(at, field->shape[0] ? "]" : "");
+        lead = ",\"";
+    }
+    return stpcpy(at, at == start ? "" : "}");
+}
+
+static size_t finish_header(tap *t, const sono_frames *frame)
+{
+    const sono_stamp *stamp = frame->stamps;
+    const float *level = sono_frames_levels(frame);
+    char *at = t->header + t->fixed_bytes;
     locale_t hosts = uselocale(t->plain);
+    at += snprintf(
+        at, STAMP_BYTES / 2,
+        ",\"version\":%d,\"sequence\":%" PRIu64 ",\"timestamp_s\":%.17g,\"clock\":\"%s\"",
+        SONO_TAP_VERSION, stamp->sequence, stamp->timestamp_s, sono_clock_names[stamp->clock]);
     if (level && isfinite(*level))
-        snprintf(level_text, sizeof level_text, ",\"level\":%.9g", *level);
-    int length = snprintf(end, STAMP_BYTES,
-                          ",\"version\":%d,\"sequence\":%" PRIu64
-                          ",\"timestamp_s\":%.17g,\"clock\":\"%s\"%s}",
-                          SONO_TAP_VERSION, stamp->sequence, stamp->timestamp_s,
-                          sono_clock_names[stamp->clock], level_text);
+        at = print_number(stpcpy(at, ",\"level\":"), level, SONO_NUMBER_F32);
+    if (sono_format_is_table(frame->format))
+        at += snprintf(at, STAMP_BYTES / 2, ",\"n_rows\":%zu,\"n_overflowed\":%" PRIu64,
+                       sono_table_n_rows(frame->format, frame->data),
+                       sono_table_n_overflowed(frame->format, frame->data));
+    at = stpcpy(print_fields(at, frame), "}");
     uselocale(hosts);
-    return t->fixed_bytes + (size_t)length;
+    return (size_t)(at - t->header);
+}
+
+static bool send_frame(tap *t, const sono_frames *all, size_t index)
+{
+    const sono_frames frame = sono_frames_part(all, index, 1);
+    const sono_format *f = all->format;
+    size_t bytes = sono_format_is_table(f) ? sono_table_n_rows(f, frame.data) * f->row_bytes
+                                           : sono_format_bytes(f);
+    return sono_publisher_send(t->publisher, t->header, finish_header(t, &frame), frame.data,
+                               bytes);
 }
 
 static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
@@ -77,7 +135,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     SONO_TRY(sono_listener_allow(&t->listener, t->allow_users, "allow_users", err));
     t->plain = newlocale(LC_ALL_MASK, "C", NULL);
     SONO_TRY(t->plain ? begin_header(t, in, err) : sono_fail_memory(err));
-    size_t message_bytes = sono_format_bytes(in) + t->fixed_bytes + STAMP_BYTES;
+    size_t message_bytes = sono_format_bytes(in) + t->fixed_bytes + count_own_bytes(in);
     t->sizes = (sono_publisher_options){.stage = stage,
                                         .listener = &t->listener,
                                         .topic = sono_stage_input_name(stage),
@@ -110,12 +168,7 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
     const sono_frames *in = &work->in;
     (void)stage, (void)err;
     size_t f = 0;
-    while (f < in->n_frames &&
-           sono_publisher_send(
-               t->publisher, t->header,
-               finish_header(t, &in->stamps[f],
-                             sono_frames_levels(in) ? &sono_frames_levels(in)[f] : NULL),
-               (const char *)in->data + f * t->sizes.frame_bytes))
+    while (f < in->n_frames && send_frame(t, in, f))
         f++;
     work->n_dropped = in->n_frames - f;
     return SONO_OK;

@@ -107,8 +107,12 @@ static sono_status write_frames(trip *t)
     }
     sono_status status = sono_writer_create(&writer, &request, &t->err);
     for (size_t at = 0, batch = 1, n = 0; status == SONO_OK && at < N_FRAMES; at += n, batch *= 3)
-        status = sono_writer_append(writer, &n, t->samples[at], &t->stamps[at], NULL,
-                                    SONO_MIN(batch, N_FRAMES - at), NULL, &t->err);
+        status = sono_writer_append(writer, &n,
+                                    &(sono_frames){.format = &format,
+                                                   .n_frames = SONO_MIN(batch, N_FRAMES - at),
+                                                   .data = t->samples[at],
+                                                   .stamps = &t->stamps[at]},
+                                    NULL, &t->err);
     sono_writer_destroy(&writer);
     return status;
 }

@@ -9,6 +9,7 @@ enum { FILTER_BLOSC = 32001 };
 /* What is asked of a dataset while it is examined. */
 typedef struct {
     hid_t dataset, creation, space, type, memory_type;
+    const char *member; /* the only one to read of a compound; or NULL */
     sono_hdf5_dataset_info info;
 } examination;
 
@@ -104,18 +105,37 @@ static bool is_boolean(hid_t type)
            H5Tget_member_index(type, "TRUE") >= 0;
 }
 
+static scalar examine_member(examination *x)
+{
+    int index =
+        H5Tget_class(x->type) == H5T_COMPOUND ? H5Tget_member_index(x->type, x->member) : -1;
+    if (index < 0)
+        return (scalar){0};
+    hid_t member = H5Tget_member_type(x->type, (unsigned)index);
+    scalar found = find_scalar(member);
+    H5Tclose(member);
+    if (found.kind) {
+        x->memory_type = H5Tcreate(H5T_COMPOUND, found.bytes);
+        H5Tinsert(x->memory_type, x->member, 0, native_type(found));
+    }
+    return found;
+}
+
 static sono_status examine_type(examination *x, sono_error *err)
 {
-    x->info.is_complex = H5Tget_class(x->type) == H5T_COMPOUND && H5Tget_nmembers(x->type) == 2;
-    scalar found = x->info.is_complex    ? examine_pair(x)
+    x->info.is_complex =
+        !x->member && H5Tget_class(x->type) == H5T_COMPOUND && H5Tget_nmembers(x->type) == 2;
+    scalar found = x->member             ? examine_member(x)
+                   : x->info.is_complex  ? examine_pair(x)
                    : is_boolean(x->type) ? (scalar){'u', 1}
                                          : find_scalar(x->type);
     if (!found.kind)
         return sono_refuse(err, NULL, "does not hold real or complex numbers");
-    if (!x->info.is_complex)
+    if (!x->info.is_complex && !x->member)
         x->memory_type = H5Tcopy(native_type(found));
     x->info.scalar_kind = (unsigned char)found.kind;
     x->info.scalar_bytes = found.bytes;
+    x->info.is_member = x->member != NULL;
     x->info.stored_value_bytes = H5Tget_size(x->type);
     return SONO_OK;
 }
@@ -215,9 +235,10 @@ static sono_status examine(examination *x, sono_error *err)
     return SONO_OK;
 }
 
-static sono_status describe(child *c, hid_t object, sono_error *err)
+static sono_status describe(child *c, hid_t object, const char *member, sono_error *err)
 {
     examination x = {.dataset = object,
+                     .member = member,
                      .memory_type = H5I_INVALID_HID,
                      .info = {.is_text = is_matlab_text(object), .offset = SONO_HDF5_UNKNOWN}};
     if (H5Iget_type(object) != H5I_DATASET)
@@ -248,8 +269,10 @@ sono_status open_dataset(child *c, sono_error *err)
     hobj_ref_t address = c->request.address;
     hid_t object = H5Rdereference2(c->file, H5P_DEFAULT, H5R_OBJECT, &address);
     c->met_external_link = false;
-    hid_t member = object >= 0 && c->texts[0] ? H5Oopen(object, c->texts[0], c->links) : object;
-    sono_status status = member >= 0            ? describe(c, member, err)
+    const char *name = c->texts[0];
+    bool is_in_group = object >= 0 && name && H5Iget_type(object) != H5I_DATASET;
+    hid_t member = is_in_group ? H5Oopen(object, name, c->links) : object;
+    sono_status status = member >= 0 ? describe(c, member, is_in_group ? NULL : name, err)
                          : c->met_external_link ? sono_refuse(err, NULL, "has an external link")
                                                 : sono_hdf5_fail(err, "is damaged");
     if (member != object)

@@ -10,6 +10,7 @@
 #include "formats/containers/hdf5_store.h"
 #include "formats/input.h"
 #include "formats/readers/native/stamp_columns.h"
+#include "formats/readers/native/table_rows.h"
 #include "formats/recorder/index.h"
 #include "formats/recorder/parts.h"
 #include "formats/recorder/uff_rows.h"
@@ -37,7 +38,8 @@ typedef struct {
         size_t end;   /* of its frames in the stream */
     } * parts;
     sono_stamp_columns stamps;
-} own;
+    sono_table_rows table;
+} native;
 
 static bool recognise(sono_input *input)
 {
@@ -122,12 +124,13 @@ static size_t count_row_bytes(const sono_uff_rows *uff)
 
 static sono_status plan_rows(sono_input *s, sono_error *err)
 {
-    own *o = s->state;
+    native *o = s->state;
     const sono_format *f = &s->contents.format;
     const char *name =
         sono_format_is_channels(f) ? SONO_NAME_UFF_CHANNELS "/data" : SONO_NAME_UFF_IMAGES "/data";
     if (!sono_store_has(s->store, name))
         return SONO_OK;
+    SONO_TRY(sono_uff_check_frame(f, err));
     o->uff_name = name;
     o->recorded = *f;
     if (sono_format_is_channels(f)) {
@@ -157,6 +160,9 @@ static sono_status disagree(const char *name, const sono_lazy_array *a, sono_err
 
 static sono_status open_saved_rows(size_t *n_rows, sono_input *s, sono_error *err)
 {
+    if (sono_format_is_table(&s->contents.format))
+        return sono_table_rows_open(&((native *)s->state)->table, n_rows, s->store,
+                                    &s->contents.format, err);
     SONO_TRY(sono_store_open(&s->array, s->store, SONO_NAME_SAVED_DATA, err));
     *n_rows = s->array->shape[0];
     return holds_saved_rows(s->array, &s->contents.format)
@@ -166,7 +172,7 @@ static sono_status open_saved_rows(size_t *n_rows, sono_input *s, sono_error *er
 
 static sono_status open_spares(sono_input *s, size_t n_rows, sono_error *err)
 {
-    own *o = s->state;
+    native *o = s->state;
     SONO_TRY(sono_store_open(&o->spare_column, s->store, SONO_NAME_SPARES, err));
     const sono_lazy_array *a = o->spare_column;
     bool agrees = a->scalar == sono_scalar_of_dtype(o->recorded.dtype) && a->shape[0] >= n_rows &&
@@ -177,7 +183,7 @@ static sono_status open_spares(sono_input *s, size_t n_rows, sono_error *err)
 
 static sono_status open_uff_rows(size_t *n_rows, sono_input *s, sono_error *err)
 {
-    const own *o = s->state;
+    const native *o = s->state;
     const sono_axis_order order = {
         4, {SONO_AXIS_FRAME, SONO_AXIS_TRANSMIT, SONO_AXIS_CHANNEL, SONO_AXIS_SAMPLE}};
     SONO_TRY(sono_store_open(&s->array, s->store, o->uff_name, err));
@@ -193,8 +199,9 @@ static sono_status open_uff_rows(size_t *n_rows, sono_input *s, sono_error *err)
 
 static void close_part(sono_input *s)
 {
-    own *o = s->state;
+    native *o = s->state;
     sono_stamp_columns_close(&o->stamps);
+    sono_table_rows_close(&o->table);
     sono_lazy_destroy(&o->spare_column);
     sono_framing_destroy(&s->framing);
     sono_lazy_destroy(&s->array);
@@ -202,7 +209,7 @@ static void close_part(sono_input *s)
     o->open_index = SIZE_MAX;
 }
 
-static void find_path(char path[PATH_MAX], const own *o, size_t index)
+static void find_path(char path[PATH_MAX], const native *o, size_t index)
 {
     sono_part_path(path, o->listed.count ? o->listed.files[index].path : o->first_path,
                    o->listed.count ? 0 : index);
@@ -211,7 +218,7 @@ static void find_path(char path[PATH_MAX], const own *o, size_t index)
 /* Leaves the store NULL if the file is not this run's part of that index. */
 static sono_status open_part(size_t *n_rows, sono_input *s, size_t index, sono_error *err)
 {
-    own *o = s->state;
+    native *o = s->state;
     char path[PATH_MAX];
     double stated_index = NAN;
     const sono_stored_file *listed = o->listed.count ? &o->listed.files[index] : NULL;
@@ -231,8 +238,7 @@ static sono_status open_part(size_t *n_rows, sono_input *s, size_t index, sono_e
         status = o->uff_name ? open_uff_rows(n_rows, s, err) : open_saved_rows(n_rows, s, err);
     /* After the samples, so that in a file being written the stamps cannot be fewer. */
     if (status == SONO_OK)
-        status = sono_stamp_columns_open(&o->stamps, s->store, *n_rows,
-                                         sono_format_holds(&s->contents.format, SONO_DECIBELS),
+        status = sono_stamp_columns_open(&o->stamps, s->store, *n_rows, &s->contents.format,
                                          o->has_checksums, err);
     if (status == SONO_OK)
         o->open_index = index;
@@ -266,7 +272,7 @@ static sono_status list_changes(sono_input *s, sono_error *err)
 
 static sono_status add_part(sono_input *s, size_t index, size_t n_rows, sono_error *err)
 {
-    own *o = s->state;
+    native *o = s->state;
     char path[PATH_MAX];
     sono_slice frames = {0, s->contents.n_frames, n_rows};
     if (sono_spans_add_part(&s->spans, s->store, frames, &s->contents.format, err) != SONO_OK ||
@@ -285,7 +291,7 @@ static sono_status add_part(sono_input *s, size_t index, size_t n_rows, sono_err
 
 static sono_status pass_gap(sono_input *s, size_t index, sono_error *err)
 {
-    const own *o = s->state;
+    const native *o = s->state;
     char path[PATH_MAX];
     find_path(path, o, index);
     if (!s->request->allow_gaps)
@@ -305,7 +311,7 @@ static sono_status pass_gap(sono_input *s, size_t index, sono_error *err)
  * so the stream of a run that is still writing has no gap. */
 static sono_status find_parts(sono_input *s, bool follow, sono_error *err)
 {
-    own *o = s->state;
+    native *o = s->state;
     char next[PATH_MAX];
     double was_continued = 0;
     size_t index = 0;
@@ -336,7 +342,7 @@ static sono_status find_parts(sono_input *s, bool follow, sono_error *err)
 
 static sono_status find_listed_parts(sono_input *s, sono_error *err)
 {
-    own *o = s->state;
+    native *o = s->state;
     SONO_TRY(sono_index_read(&o->listed, s->store, o->first_path, err));
     for (size_t i = 0; i < o->listed.count; i++) {
         size_t n_rows = 0;
@@ -369,9 +375,9 @@ static sono_status adopt_first_span(sono_input *s, sono_error *err)
                : SONO_OK;
 }
 
-static sono_status open_own(sono_input *s, sono_error *err)
+static sono_status open_native(sono_input *s, sono_error *err)
 {
-    own *o = s->state;
+    native *o = s->state;
     double index = 0;
     SONO_TRY(sono_path_resolve(o->first_path, s->path, err));
     SONO_TRY(read_description(s, err));
@@ -400,7 +406,9 @@ static sono_status open_own(sono_input *s, sono_error *err)
 /* The order counts frames within the open part. */
 static sono_status read_samples(sono_input *s, const sono_frame_order *order, sono_error *err)
 {
-    const own *o = s->state;
+    const native *o = s->state;
+    if (sono_format_is_table(&s->contents.format))
+        return sono_table_rows_read(&o->table, &s->contents.format, order, err);
     if (!o->uff_name)
         return sono_lazy_read(s->array, order->data,
                               (sono_slice){0, order->first_frame, order->n_frames}, order->threads,
@@ -422,7 +430,7 @@ static sono_status read_samples(sono_input *s, const sono_frame_order *order, so
 /* Opens the part that holds a frame of the stream, and gives the frames that it holds. */
 static sono_status seek(sono_slice *held, sono_input *s, size_t frame, sono_error *err)
 {
-    const own *o = s->state;
+    const native *o = s->state;
     size_t part = 0, n_rows = 0;
     for (size_t high = o->n_parts - 1; part < high;) {
         size_t middle = (part + high) / 2;
@@ -448,7 +456,7 @@ static sono_status seek(sono_slice *held, sono_input *s, size_t frame, sono_erro
  * and gives the first frame that they are not for. */
 static sono_status follow_span(size_t *end, sono_input *s, size_t frame, sono_error *err)
 {
-    own *o = s->state;
+    native *o = s->state;
     *end = SIZE_MAX;
     if (!o->uff_name || sono_format_is_channels(&o->recorded))
         return SONO_OK;
@@ -465,9 +473,9 @@ static sono_status follow_span(size_t *end, sono_input *s, size_t frame, sono_er
     return SONO_OK;
 }
 
-static sono_status read_own(sono_input *s, const sono_frame_order *order, sono_error *err)
+static sono_status read_native(sono_input *s, const sono_frame_order *order, sono_error *err)
 {
-    own *o = s->state;
+    native *o = s->state;
     for (size_t done = 0; done < order->n_frames;) {
         sono_slice held;
         size_t frame = order->first_frame + done, end = 0;
@@ -492,7 +500,7 @@ static sono_status read_own(sono_input *s, const sono_frame_order *order, sono_e
 
 static void release(sono_input *input)
 {
-    own *o = input->state;
+    native *o = input->state;
     close_part(input);
     sono_uff_rows_free(&o->uff);
     sono_acquisition_destroy(&o->acquisition);
@@ -506,9 +514,9 @@ static void release(sono_input *input)
 
 const sono_file_format sono_file_native = {
     .name = "sonopipe",
-    .state_bytes = sizeof(own),
+    .state_bytes = sizeof(native),
     .recognise = recognise,
-    .open = open_own,
-    .read = read_own,
+    .open = open_native,
+    .read = read_native,
     .release = release,
 };

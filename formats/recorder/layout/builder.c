@@ -4,6 +4,7 @@
 
 #include <stdlib.h>
 
+#include "base/json.h"
 #include "base/os/disk.h"
 #include "formats/containers/libraries.h"
 #include "formats/recorder/layout/text_heap.h"
@@ -146,6 +147,27 @@ void sono_build_text(sono_builder *b, const char *path, const char *name, const 
     H5Tclose(type);
 }
 
+void sono_build_list(sono_builder *b, const char *path, const cJSON *numbers_or_texts)
+{
+    size_t n = sono_json_length(numbers_or_texts), i = 0;
+    bool has_texts = cJSON_IsString(numbers_or_texts->child);
+    void *values = malloc(n * (has_texts ? sizeof(char *) : sizeof(double)));
+    if (!values) {
+        b->status = sono_fail_memory(b->err);
+        return;
+    }
+    for (const cJSON *item = numbers_or_texts->child; item; item = item->next) {
+        if (has_texts)
+            ((const char **)values)[i++] = item->valuestring;
+        else
+            ((double *)values)[i++] = item->valuedouble;
+    }
+    hid_t type = has_texts ? create_text_type(b) : checked(b, H5Tcopy(H5T_NATIVE_DOUBLE));
+    sono_build_dataset(b, path, (sono_value_layout){type, 1, {n}}, values);
+    H5Tclose(type);
+    free(values);
+}
+
 /* A file holds whole chunks, so they are kept small beside the most that it may come to. */
 static size_t choose_rows_per_chunk(const sono_write_request *request, sono_column_id id,
                                     size_t row_bytes)
@@ -155,6 +177,9 @@ static size_t choose_rows_per_chunk(const sono_write_request *request, sono_colu
     if (request->max_file_bytes)
         limit = SONO_MIN(limit, request->max_file_bytes);
     size_t n = SONO_MIN((size_t)CHUNK_BYTES, limit / 64) / row_bytes;
+    /* The rows of one table then reach into no more than one new chunk. */
+    if (id == SONO_COLUMN_DATA && sono_format_is_table(request->format))
+        return SONO_MAX(SONO_MIN(n, (size_t)MOST_ROWS), request->format->capacity);
     if (id >= SONO_FIRST_TABLE)
         n = SONO_MIN(n, (size_t)MOST_TABLE_ROWS);
     else

@@ -38,6 +38,7 @@ typedef struct {
 size_t sono_build_dataset(sono_builder *b, const char *path, sono_value_layout layout,
                           const void *values);
 void sono_build_axis(sono_builder *b, const char *path, const sono_axis *axis);
+void sono_build_list(sono_builder *b, const char *path, const struct cJSON *numbers_or_texts);
 void sono_build_attribute(sono_builder *b, const char *path, const char *name,
                           sono_value_layout layout, const void *values);
 void sono_build_text(sono_builder *b, const char *path, const char *name, const char *text);

@@ -65,10 +65,23 @@ static sono_snapshot *snapshot_for(const sono_growing_file *f, const sono_commit
                          f->n_rows[SONO_TABLE_FORMATS]];
 }
 
+static bool lists_table_rows(const sono_growing_file *f, size_t id)
+{
+    return id == SONO_COLUMN_DATA && f->structure->columns[SONO_COLUMN_N_ROWS].row_bytes;
+}
+
+/* The rows that a column's last chunk can still take. */
+static size_t count_free_rows(const sono_growing_file *f, size_t id)
+{
+    return sono_round_up(f->n_rows[id], f->structure->columns[id].rows_per_chunk) - f->n_rows[id];
+}
+
 static size_t count_new_rows(const sono_growing_file *f, const sono_commit *commit, size_t id)
 {
     if (id >= SONO_FIRST_TABLE)
         return commit->note && commit->table == id;
+    if (lists_table_rows(f, id))
+        return commit->n_data_rows;
     return f->structure->columns[id].row_bytes ? commit->n_frames : 0;
 }
 
@@ -77,7 +90,8 @@ static placement place_needs(const sono_growing_file *f, const sono_commit *comm
     placement p = {.end = f->end};
     for (size_t id = 0; id < SONO_N_COLUMNS; id++) {
         const sono_column *c = &f->structure->columns[id];
-        if (!count_new_rows(f, commit, id) || f->n_rows[id] % c->rows_per_chunk)
+        size_t n_new = count_new_rows(f, commit, id);
+        if (!n_new || n_new <= count_free_rows(f, id))
             continue;
         p.nodes_at[id] = p.end;
         p.chunk_at[id] =
@@ -107,6 +121,8 @@ size_t sono_growing_file_room(const sono_growing_file *file)
     size_t n = SIZE_MAX;
     for (size_t id = 0; id < SONO_FIRST_TABLE; id++) {
         const sono_column *c = &file->structure->columns[id];
+        if (lists_table_rows(file, id))
+            return 1;
         if (c->row_bytes)
             n = SONO_MIN(n, c->rows_per_chunk - file->n_rows[id] % c->rows_per_chunk);
     }
@@ -136,12 +152,15 @@ static int write_rows(sono_growing_file *f, sono_column_id id, const placement *
                       size_t n_rows)
 {
     const sono_column *c = &f->structure->columns[id];
-    if (p->chunk_at[id])
-        f->last_chunk_at[id] = p->chunk_at[id];
-    int errnum =
-        sono_disk_write(f->fd, rows, n_rows * c->row_bytes,
-                        f->last_chunk_at[id] + f->n_rows[id] % c->rows_per_chunk * c->row_bytes);
-    if (!errnum && p->chunk_at[id])
+    size_t n_first = SONO_MIN(n_rows, count_free_rows(f, id)), first_bytes = n_first * c->row_bytes;
+    size_t at = f->last_chunk_at[id] + f->n_rows[id] % c->rows_per_chunk * c->row_bytes;
+    int errnum = n_first ? sono_disk_write(f->fd, rows, first_bytes, at) : 0;
+    if (errnum || !p->chunk_at[id])
+        return errnum;
+    f->last_chunk_at[id] = p->chunk_at[id];
+    errnum = sono_disk_write(f->fd, (const char *)rows + first_bytes,
+                             (n_rows - n_first) * c->row_bytes, p->chunk_at[id]);
+    if (!errnum)
         errnum = sono_chunk_index_add(&f->indices[id], c, f->fd, p->chunk_at[id], p->nodes_at[id]);
     return errnum;
 }
@@ -176,7 +195,7 @@ static int write_snapshot(sono_growing_file *f, const sono_commit *commit, const
 static void take_head(sono_growing_file *f, const sono_snapshot *s)
 {
     sono_file_head *head = &f->head;
-    head->n_frames = f->n_rows[SONO_COLUMN_DATA];
+    head->n_frames = f->n_rows[SONO_COLUMN_SEQUENCE];
     head->stated_end = f->stated_end;
     head->root_at = f->snapshot_at + s->root_at;
     head->snapshot_at = f->snapshot_at;
@@ -207,8 +226,9 @@ int sono_growing_file_add(sono_growing_file *file, const sono_commit *commit)
     const sono_column *columns = file->structure->columns;
     const sono_snapshot *snapshot = snapshot_for(file, commit);
     placement p = place_needs(file, commit);
-    file->bytes_since_snapshot += commit->n_frames * (columns[SONO_COLUMN_DATA].row_bytes +
-                                                      columns[SONO_COLUMN_IMAGINARY].row_bytes);
+    file->bytes_since_snapshot +=
+        count_new_rows(file, commit, SONO_COLUMN_DATA) *
+        (columns[SONO_COLUMN_DATA].row_bytes + columns[SONO_COLUMN_IMAGINARY].row_bytes);
     if (!p.snapshot_at &&
         file->bytes_since_snapshot >= ROW_BYTES_PER_SNAPSHOT_BYTE * snapshot->bytes) {
         placement fresh = p;
@@ -221,7 +241,7 @@ int sono_growing_file_add(sono_growing_file *file, const sono_commit *commit)
         file->end = p.end;
     for (sono_column_id id = 0; id < SONO_FIRST_TABLE && !errnum; id++)
         if (count_new_rows(file, commit, id))
-            errnum = write_rows(file, id, &p, commit->rows[id], commit->n_frames);
+            errnum = write_rows(file, id, &p, commit->rows[id], count_new_rows(file, commit, id));
     if (!errnum && commit->note)
         errnum = write_note(file, commit, &p);
     if (!errnum)

@@ -43,6 +43,7 @@ typedef struct {
     const sono_note *note;   /* or NULL */
     sono_column_id table;
     bool has_new_groups; /* the snapshots have lost a link since the last one */
+    size_t n_data_rows;  /* if the frame is a table, which is committed alone: its rows */
 } sono_commit;
 
 /* Describes a file with no rows, and writes nothing. max_bytes 0 is no limit. */

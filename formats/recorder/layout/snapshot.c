@@ -126,6 +126,10 @@ sono_status sono_snapshot_init(sono_snapshot *snapshot, const sono_structure *st
     *snapshot = (sono_snapshot){.n_columns = has_tables ? SONO_N_COLUMNS : SONO_FIRST_TABLE};
     if (structure->image[SUPERBLOCK_VERSION_AT] == 0 && copy_headers(&c))
         return SONO_OK;
+    if (snapshot->columns_bytes > SONO_SNAPSHOT_PAGE_BYTES)
+        return sono_refuse(err, NULL,
+                           "so many columns and fields cannot be committed in one write; use "
+                           "fewer, or shorter names");
     return sono_fail(err, SONO_ERR_IO, NULL,
                      "this HDF5 library does not write the oldest file format when asked to");
 }

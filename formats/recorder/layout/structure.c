@@ -24,6 +24,29 @@ static hid_t create_value_type(sono_dtype dtype)
     return pair;
 }
 
+static sono_value_layout scalar(hid_t type) { return (sono_value_layout){.type = type}; }
+
+static hid_t number_type(sono_number_type type)
+{
+    const hid_t types[] = {H5T_NATIVE_INT8,  H5T_NATIVE_UINT8,  H5T_NATIVE_INT16, H5T_NATIVE_UINT16,
+                           H5T_NATIVE_INT32, H5T_NATIVE_UINT32, H5T_NATIVE_INT64, H5T_NATIVE_UINT64,
+                           H5T_NATIVE_FLOAT, H5T_NATIVE_DOUBLE};
+    return types[type];
+}
+
+static void build_table_layout(sono_builder *b)
+{
+    const sono_format *f = b->request->format;
+    hid_t row = sono_builder_check(b, H5Tcreate(H5T_COMPOUND, f->row_bytes));
+    for (const sono_field_spec *c = f->columns; c < f->columns + f->n_columns; c++)
+        sono_builder_check(b, H5Tinsert(row, c->name, c->offset, number_type(c->type)));
+    sono_build_column(b, SONO_COLUMN_DATA, SONO_NAME_SAVED_DATA, scalar(row));
+    H5Tclose(row);
+    sono_build_column(b, SONO_COLUMN_N_ROWS, SONO_NAME_N_ROWS, scalar(H5T_NATIVE_UINT64));
+    sono_build_column(b, SONO_COLUMN_N_OVERFLOWED, SONO_NAME_N_OVERFLOWED,
+                      scalar(H5T_NATIVE_UINT64));
+}
+
 static void build_saved_layout(sono_builder *b)
 {
     const sono_format *f = b->request->format;
@@ -52,7 +75,46 @@ static void build_grid(sono_builder *b, const sono_grid *g)
     }
 }
 
-static sono_value_layout scalar(hid_t type) { return (sono_value_layout){.type = type}; }
+/* Fields and coordinates lie at the root under their own names. Some names tell readers what a file
+ * is, so they stay free even where the file lacks them. */
+static bool is_free(sono_builder *b, const char *name, const char *what)
+{
+    static const char *const reserved[] = {SONO_NAME_SAVED_DATA, SONO_NAME_PARTS,
+                                           SONO_NAME_INPUT,      SONO_NAME_UFF_CHANNELS,
+                                           SONO_NAME_UFF_IMAGES, SONO_NAME_SPARES};
+    if (b->status != SONO_OK)
+        return false;
+    bool is_taken = sono_builder_check(b, H5Lexists(b->file, name, H5P_DEFAULT)) > 0;
+    for (size_t i = 0; i < SONO_COUNT(reserved); i++)
+        is_taken |= strcmp(name, reserved[i]) == 0;
+    if (is_taken)
+        b->status = sono_refuse(
+            b->err, NULL, "the file uses /%s for something else, so the %s needs another name",
+            name, what);
+    return b->status == SONO_OK;
+}
+
+static void build_fields(sono_builder *b, const sono_format *f)
+{
+    for (size_t i = 0; i < f->n_fields && is_free(b, f->fields[i].name, "field"); i++) {
+        const uint16_t *shape = f->fields[i].shape;
+        sono_value_layout row = {
+            number_type(f->fields[i].type), !!shape[0] + !!shape[1], {shape[0], shape[1]}};
+        sono_build_column(b, (sono_column_id)(SONO_COLUMN_FIELDS + i), f->fields[i].name, row);
+    }
+}
+
+static void build_coordinates(sono_builder *b, const sono_frame_axis *axis)
+{
+    if ((!axis->is_even && !axis->values) || !is_free(b, axis->name, "axis"))
+        return;
+    if (axis->is_even)
+        sono_build_axis(b, axis->name, &(sono_axis){axis->first, axis->last, axis->length});
+    else
+        sono_build_list(b, axis->name, axis->values);
+    if (*axis->unit)
+        sono_build_text(b, axis->name, "units", axis->unit);
+}
 
 /* USTB asks every group at the root for its class and name. */
 static void build_checksums(sono_builder *b)
@@ -81,8 +143,7 @@ static void build_common(sono_builder *b, const char *description, const char *r
     sono_build_column(b, SONO_COLUMN_SEQUENCE, SONO_NAME_SEQUENCE, scalar(H5T_NATIVE_UINT64));
     sono_build_column(b, SONO_COLUMN_TIMESTAMP, SONO_NAME_TIMESTAMP, scalar(H5T_NATIVE_DOUBLE));
     sono_build_column(b, SONO_COLUMN_CLOCK, SONO_NAME_CLOCK, scalar(H5T_NATIVE_UINT8));
-    if (sono_format_holds(b->request->format, SONO_DECIBELS))
-        sono_build_column(b, SONO_COLUMN_LEVEL, SONO_NAME_LEVEL, scalar(H5T_NATIVE_FLOAT));
+
     sono_build_table(b, SONO_TABLE_CHANGES, SONO_NAME_CHANGES,
                      (const char *[]){SONO_NAME_SEQUENCE, SONO_NAME_KEY, SONO_NAME_VALUE, NULL});
     sono_build_table(b, SONO_TABLE_FORMATS, SONO_NAME_FORMATS,
@@ -91,6 +152,9 @@ static void build_common(sono_builder *b, const char *description, const char *r
         build_checksums(b);
     if (sono_format_has_grid(b->request->format))
         build_grid(b, &b->request->format->grid);
+    build_fields(b, b->request->format);
+    for (size_t i = 0; i < b->request->format->n_axes; i++)
+        build_coordinates(b, &b->request->format->axes[i]);
 }
 
 sono_status sono_run_id_create(char run_id[SONO_RUN_ID_BYTES], sono_error *err)
@@ -120,6 +184,8 @@ sono_status sono_structure_build(sono_structure *out, const sono_write_request *
     sono_builder_start(&b);
     if (request->layout == SONO_FILE_UFF)
         sono_uff_build_layout(&b);
+    else if (sono_format_is_table(wanted.format))
+        build_table_layout(&b);
     else
         build_saved_layout(&b);
     build_common(&b, description, run_id);

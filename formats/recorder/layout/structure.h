@@ -13,9 +13,11 @@ typedef enum {
     SONO_COLUMN_SEQUENCE,
     SONO_COLUMN_TIMESTAMP,
     SONO_COLUMN_CLOCK,
-    SONO_COLUMN_LEVEL,
     SONO_COLUMN_CHECKSUM,
-    SONO_TABLE_CHANGES,
+    SONO_COLUMN_N_ROWS, /* where frames are tables, whose rows /data lists one after the other */
+    SONO_COLUMN_N_OVERFLOWED,
+    SONO_COLUMN_FIELDS, /* the first of the format's */
+    SONO_TABLE_CHANGES = SONO_COLUMN_FIELDS + SONO_MAX_FIELDS,
     SONO_TABLE_FORMATS,
     SONO_N_COLUMNS,
     SONO_FIRST_TABLE = SONO_TABLE_CHANGES,
