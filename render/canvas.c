@@ -1,14 +1,11 @@
 #include "render/canvas.h"
 
-#include <errno.h>
 #include <ft2build.h>
-#include <png.h>
 #include <stdlib.h>
 #include <string.h>
-#include <zlib.h>
 #include FT_FREETYPE_H
 
-#include "base/os/disk.h"
+#include "render/png.h"
 
 /* The font is part of the program, so that pictures look the same on a machine without it. */
 __asm__(".pushsection .rodata\n"
@@ -148,57 +145,7 @@ void sono_canvas_text_upwards(sono_canvas *canvas, int x, int y, const char *tex
     draw_text(canvas, x, y, SONO_ALIGN_CENTER, true, text, grey);
 }
 
-typedef struct {
-    int fd, errnum;
-    size_t bytes, limit;
-} output;
-
-static void write_bytes(png_structp png, png_bytep data, size_t bytes)
+int sono_canvas_write_png(const sono_canvas *canvas, int fd, const char *note)
 {
-    output *o = png_get_io_ptr(png);
-    if (!o->errnum)
-        o->errnum =
-            o->bytes + bytes > o->limit ? EFBIG : sono_disk_write(o->fd, data, bytes, o->bytes);
-    o->bytes += bytes;
-}
-
-static void flush_nothing(png_structp png) { (void)png; }
-static void ignore_warning(png_structp png, png_const_charp message) { (void)png, (void)message; }
-
-static void leave_quietly(png_structp png, png_const_charp message)
-{
-    (void)message;
-    png_longjmp(png, 1);
-}
-
-/* With a fixed format and no failing writes, libpng fails only for want of memory. */
-static bool encode(png_structp png, png_infop info, const sono_canvas *c, output *o)
-{
-    if (setjmp(png_jmpbuf(png)))
-        return false;
-    png_set_write_fn(png, o, write_bytes, flush_nothing);
-    png_set_IHDR(png, info, (png_uint_32)c->width, (png_uint_32)c->height, 8,
-                 c->n_parts > 1 ? PNG_COLOR_TYPE_RGB : PNG_COLOR_TYPE_GRAY, PNG_INTERLACE_NONE,
-                 PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
-    /* Speckle has no repeats worth a search. */
-    png_set_filter(png, 0, PNG_FILTER_SUB);
-    png_set_compression_level(png, Z_BEST_SPEED);
-    png_set_compression_strategy(png, Z_RLE);
-    png_set_compression_buffer_size(png, 1 << 16);
-    png_write_info(png, info);
-    for (int y = 0; y < c->height; y++)
-        png_write_row(png, c->pixels + y * c->width * c->n_parts);
-    png_write_end(png, NULL);
-    return true;
-}
-
-int sono_canvas_write_png(const sono_canvas *canvas, int fd)
-{
-    output o = {.fd = fd, .limit = sono_disk_size_limit()};
-    png_structp png =
-        png_create_write_struct(PNG_LIBPNG_VER_STRING, NULL, leave_quietly, ignore_warning);
-    png_infop info = png_create_info_struct(png);
-    bool encoded = info && encode(png, info, canvas, &o);
-    png_destroy_write_struct(&png, &info);
-    return encoded ? o.errnum : ENOMEM;
+    return sono_png_write(fd, canvas->pixels, canvas->width, canvas->height, canvas->n_parts, note);
 }

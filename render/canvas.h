@@ -30,7 +30,7 @@ void sono_canvas_text(sono_canvas *canvas, int x, int y, sono_align align, const
 /* The same, reading upwards and centred on (x, y). */
 void sono_canvas_text_upwards(sono_canvas *canvas, int x, int y, const char *text, uint8_t grey);
 
-/* Into an empty file. Returns 0 or an errno value. */
-int sono_canvas_write_png(const sono_canvas *canvas, int fd);
+/* Writes into an empty file. The note may be NULL. Returns 0 or an errno value. */
+int sono_canvas_write_png(const sono_canvas *canvas, int fd, const char *note);
 
 #endif

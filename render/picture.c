@@ -6,7 +6,6 @@
 
 #include "formats/recorder/output_lock.h"
 #include "render/colour_scale.h"
-#include "render/picture_note.h"
 #include "render/projection.h"
 #include "render/ruler.h"
 
@@ -223,9 +222,7 @@ sono_status sono_picture_write(sono_picture *picture, bool *is_written, const ch
 
     sono_output_lock claim;
     SONO_TRY(sono_output_lock_take(&claim, path, overwrite, err));
-    int errnum = sono_canvas_write_png(picture->canvas, claim.fd);
-    if (!errnum && note)
-        errnum = sono_picture_note_add(claim.fd, note);
+    int errnum = sono_canvas_write_png(picture->canvas, claim.fd, note);
     sono_status status =
         errnum ? sono_fail_errno(err, errnum, "path", path) : sono_output_lock_publish(&claim, err);
     *is_written = claim.is_published;

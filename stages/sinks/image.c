@@ -12,7 +12,7 @@
 #include "formats/recorder/output_lock.h"
 #include "pipeline/job.h"
 #include "render/picture.h"
-#include "render/picture_note.h"
+#include "render/png.h"
 #include "stages/list.h"
 
 /* Pictures whose sequence numbers are evenly spaced. */
@@ -236,7 +236,7 @@ static sono_status holds(bool *out, sono_stage *stage, void *state, uint64_t seq
     char note[SONO_PICTURE_NOTE_BYTES], *rest;
     *out = false;
     SONO_TRY(path_for(s->held_path, stage, s, sequence, 0, err));
-    int errnum = sono_picture_note_read(note, s->held_path);
+    int errnum = sono_png_read_note(note, s->held_path);
     if (errnum)
         return errnum == ENOENT ? SONO_OK : sono_fail_errno(err, errnum, "path", s->held_path);
     *out = strtoull(note, &rest, 10) == sequence;

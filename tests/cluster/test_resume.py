@@ -3,10 +3,13 @@
 import os
 import random
 import signal
+import struct
+import zlib
 
 import h5py
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.cluster import jobs
 from tests.cluster.jobs import SHAPE, alone, assert_same_outputs, flow, images, raw, run, stored
@@ -71,6 +74,28 @@ def test_only_missing_frames_are_made_and_then_nothing(cpu):
     assert jobs.snapshot(cpu.folder) == before
     text = cpu.run(stages[:4] + stages[5:], "--resume", "--set", "db.range_db=30", status=2).stderr
     assert 'frame_0.png": was made with another config' in text
+
+
+def test_a_picture_counts_if_it_is_whole_and_has_its_note_before_the_end(cpu):
+    stages = [*images(raw(cpu, 2)), stage("db", "log_compress")]
+    stages.append(stage("each", "image", path="frame_{sequence}.png"))
+    cpu.run(stages)
+    path = cpu.folder / "frame_1.png"
+    written = path.read_bytes()
+    with Image.open(path) as picture:
+        picture.load()
+        chunk = b"tEXtsonopipe\0" + picture.text["sonopipe"].encode()
+        picture.save(path)
+    plain = path.read_bytes()
+    # Earlier versions spliced the chunk in before IEND, like this, and look for it only there.
+    tail = struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+    tail += plain[-12:]
+    assert written.endswith(tail)
+    path.write_bytes(plain[:-12] + tail)
+    assert cpu.run(stages, "--resume").stderr == "no frame is missing\n"
+    for damaged in plain, written[:-12], written[:100], b"":
+        path.write_bytes(damaged)
+        assert "frame_1.png" in cpu.run(stages, "--resume", status=2).stderr
 
 
 def test_an_edge_that_gets_no_frame_has_an_empty_file(cpu):
