@@ -3,7 +3,7 @@ project(sonopipe VERSION 0.2.0 LANGUAGES C
         DESCRIPTION "Turns raw ultrasound channel data into images as fast as it arrives")
 
 option(SONO_CUDA "Build the GPU paths if nvcc is found" ON)
-option(SONO_MPI "Build for mpirun if Open MPI's header is found" ON)
+option(SONO_MPI "Build the module for mpirun if MPI is found" ON)
 option(SONO_WERROR "Treat warnings as errors" OFF)
 option(SONO_FUZZ "Build for libFuzzer, with clang; see `make fuzz`" OFF)
 set(SONO_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")

@@ -11,15 +11,18 @@ sono_sources(tool_sources tools/cli tools/bench)
 add_executable(sonopipe ${tool_sources} $<TARGET_OBJECTS:sono_library> library/builtin/io.c)
 target_link_libraries(sonopipe sono_io sonopipe_producer)
 
-# Only Open MPI's header is used. Its library is loaded by name, and only under a launcher.
+# The command links no MPI. Under a launcher it loads a module, which it finds relative to itself.
+file(RELATIVE_PATH module_folder ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR}/sonopipe)
+set_property(SOURCE tools/cli/jobs/ranks.c APPEND
+             PROPERTY COMPILE_DEFINITIONS SONO_MODULE_FOLDER="${module_folder}")
 if(SONO_MPI)
-  pkg_check_modules(OPEN_MPI ompi-c>=3)
+  find_package(MPI 3.0 COMPONENTS C)
 endif()
-if(SONO_MPI AND OPEN_MPI_FOUND)
-  target_compile_definitions(sonopipe PRIVATE SONO_HAVE_MPI=1)
-  target_include_directories(sonopipe SYSTEM PRIVATE ${OPEN_MPI_INCLUDE_DIRS})
+if(SONO_MPI AND MPI_C_FOUND)
+  add_subdirectory(tools/mpi)
+  add_dependencies(sonopipe sonopipe_mpi)
 else()
-  target_compile_definitions(sonopipe PRIVATE SONO_HAVE_MPI=0)
+  file(REMOVE ${PROJECT_BINARY_DIR}/sonopipe_mpi.so)
 endif()
 
 file(GLOB baselines tools/bench/baseline*.c)

@@ -100,7 +100,7 @@ def test_the_wheel_holds_the_product_alone(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = [name for name in archive.namelist() if ".dist-info/" not in name]
     others = {name.rpartition("/")[2] for name in names if not name.endswith((".py", "/"))}
-    assert others == {"libsonopipe.so.0", "py.typed", "sonopipe"}
+    assert others - {"sonopipe_mpi.so"} == {"libsonopipe.so.0", "py.typed", "sonopipe"}
 
 
 def test_a_type_checker_sees_its_types(from_wheel):

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -146,6 +147,31 @@ def test_copies_that_mpi_does_not_connect_are_refused(cpu):
     assert not jobs.snapshot(cpu.folder)
     cpu.run(stages, env=environment | {"SONOPIPE_MPI": "0"})
     assert stored(cpu.folder, "sum*") == {"sum.h5": [0, 1]}
+
+
+@pytest.mark.parametrize(
+    "module, words",
+    [
+        (None, "built without MPI; install libopenmpi-dev or libmpich-dev"),
+        (b"no library", "its MPI module does not load"),
+    ],
+)
+def test_a_launcher_without_a_working_module_is_told_what_to_do(
+    cpu, tmp_path_factory, module, words
+):
+    folder = tmp_path_factory.mktemp("program")
+    program = shutil.copy(SONOPIPE, folder)
+    if module:
+        (folder / "sonopipe_mpi.so").write_bytes(module)
+    else:
+        assert b"without MPI" in subprocess.check_output([program, "--version"])
+    line = [program, *cpu.line("run", cpu.config(images(raw(cpu, 2))))[1:]]
+    result = subprocess.run(
+        line, cwd=cpu.folder, env=os.environ | {"PMI_SIZE": "2"}, capture_output=True, text=True
+    )
+    assert result.returncode == 2 and words in result.stderr and "tools/mpi" in result.stderr
+    assert not jobs.snapshot(cpu.folder)
+    subprocess.run(line, cwd=cpu.folder, check=True)
 
 
 @pytest.mark.unsanitized

@@ -80,9 +80,11 @@ def test_the_debian_package(tmp_path):
     (package,) = tmp_path.glob("sonopipe_*.deb")
     needs = subprocess.check_output(["dpkg-deb", "-f", package, "Depends"], text=True)
     assert all(name in needs for name in ("libhdf5", "libzmq", "libcjson", "libmatio"))
-    assert "cuda" not in needs and "octave" not in needs
+    assert "cuda" not in needs and "octave" not in needs and "mpi" not in needs
     subprocess.run(["dpkg-deb", "-x", package, tmp_path / "root"], check=True)
     unpacked = Installed(tmp_path / "root/usr")
+    version = subprocess.check_output([SONOPIPE, "--version"], text=True)
+    assert unpacked.shell("bin/sonopipe --version", unpacked.prefix) == version
     picture = tmp_path / "demo.png"
     run = f"bin/sonopipe run share/sonopipe/configs/demo.json --set png.path={picture}"
     unpacked.shell(run, unpacked.prefix)

@@ -7,6 +7,7 @@
 #include "base/os/console.h"
 #include "formats/containers/hdf5_process.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/jobs/ranks.h"
 
 typedef struct {
     const char *name, *words;
@@ -120,7 +121,7 @@ static int dispatch(int argc, char **argv)
     if (strcmp(argv[1], "--version") == 0) {
         printf("sonopipe %s (%s, %s)\n", SONO_VERSION,
                SONO_HAVE_CUDA ? "with CUDA" : "without CUDA",
-               SONO_HAVE_MPI ? "with MPI" : "without MPI");
+               ranks_have_mpi() ? "with MPI" : "without MPI");
         return EXIT_DONE;
     }
     if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {

@@ -6,6 +6,9 @@
 
 #include "base/error.h"
 
+/* Whether the MPI module is there to be loaded. */
+bool ranks_have_mpi(void);
+
 /* How many the launcher says that it started. */
 size_t ranks_count(void);
 
