@@ -23,6 +23,8 @@ typedef struct {
     bool has_parts;
     uint32_t part;
 
+    double order; /* see sono_stage_set_order */
+
     /* While the scanner's clock contradicts the stated frame rate: the spacing that it shows, and
      * from how many steps between frames. */
     double other_spacing_s;
@@ -124,6 +126,15 @@ typedef struct sono_stage_class {
      * one source, it is called for the frames that all of them have. Otherwise it is called for
      * each frame of its lead input, with the newest frame of each other input that is no later. */
     size_t most_inputs, lead_input;
+
+    /* A filter with `consume` may name its output ports, from port 0 on. A config takes one as
+     * "STAGE:NAME" or "STAGE:NUMBER". See sono_stage_output_format. */
+    const char *outputs[SONO_MAX_OUTPUTS];
+
+    /* A source's port N is the same stage with this key set to N, and has a state of its own. Each
+     * port of a file runs `produce` on its own thread. Of a live source only the stage itself runs
+     * it, and it sends on every port in the order of time. See sono_stage_has_ports. */
+    const char *port_key;
 
     /* The state carries something from frame to frame, as it always does with `consume`. It then
      * lasts the whole run, and a paused source's repeats never reach it. Unless the stage has
@@ -292,6 +303,12 @@ bool sono_stage_is_live(const sono_stage *stage);
  */
 bool sono_stage_is_sparse(const sono_stage *stage);
 
+/* Whether the config takes several ports of this source. */
+bool sono_stage_has_ports(const sono_stage *stage);
+
+/* For such a further port: the state of the stage itself, which is configured first. Else NULL. */
+void *sono_stage_owner_state(const sono_stage *stage);
+
 /* Tells the user something that does not stop the run. */
 void sono_stage_warn(sono_stage *stage, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
@@ -313,6 +330,9 @@ sono_status sono_stage_need_images(const sono_stage *stage, const char *axis, co
 void sono_stage_set_bad_input(const sono_stage *stage, const char *cause, sono_error *err);
 #define sono_stage_refuse_input(stage, cause, err)                                                 \
     (sono_stage_set_bad_input(stage, cause, err), SONO_ERR_INPUT)
+
+/* The format of one of the ports that the class names. It starts as a copy of the input's. */
+sono_format *sono_stage_output_format(sono_stage *stage, size_t port);
 
 /* A join's inputs, counted from 0; NULL past the last. */
 const sono_format *sono_stage_input(const sono_stage *stage, size_t input);
@@ -488,6 +508,10 @@ void sono_stage_skip_turn(sono_stage *stage);
 /* The source's frames have this format from now on, with the same dtype and shape. Its grid's
  * points last as long as the stage. The buffer that was taken is given up. */
 sono_status sono_stage_reformat(sono_stage *stage, const sono_format *format, sono_error *err);
+
+/* Before a source with several ports sends: where a frame of its buffer stands in time among those
+ * of all the ports. A join of the ports goes by this, which must not need the timestamps. */
+void sono_stage_set_order(sono_stage *stage, size_t frame, double order);
 
 /* The first n_transmits of the frame are in place; whole groups among them set off. Once that is
  * all of them, the buffer is no longer the source's. */

@@ -157,6 +157,7 @@ sono_status sono_graph_add_configured(sono_graph *graph, sono_error *err)
         return err->status;
     }
     graph->n_configured = n;
+    SONO_TRY(sono_graph_add_outputs(graph, err));
     return sono_graph_link(graph, err);
 }
 

@@ -15,6 +15,12 @@ sono_status sono_graph_add_node(sono_node **out, sono_graph *graph, const sono_s
 sono_status sono_config_find_stage(cJSON **out, const cJSON *config, const char *key,
                                    sono_error *err);
 
+/* Adds the nodes of further output ports, which then count as configured. */
+sono_status sono_graph_add_outputs(sono_graph *graph, sono_error *err);
+
+/* The node that a stage's name or "STAGE:PORT" stands for, or NULL. */
+sono_node *sono_graph_find_port(const sono_graph *graph, const char *name);
+
 /* From each stage's `input` key to its inputs, source and order. */
 sono_status sono_graph_link(sono_graph *graph, sono_error *err);
 

@@ -17,7 +17,7 @@ static sono_status find_input(sono_node *s, const cJSON *name, sono_error *err)
 {
     if (!cJSON_IsString(name))
         return sono_json_mismatch(err, "input", "the name of one stage", name);
-    s->config.named_input = sono_graph_find_node(s->graph, name->valuestring);
+    s->config.named_input = sono_graph_find_port(s->graph, name->valuestring);
     if (s->config.named_input)
         return SONO_OK;
     const char *names[SONO_MAX_STAGES + 1] = {0};
@@ -101,6 +101,9 @@ static bool trace(sono_node *s)
     s->config.source = above ? above->config.source : s;
     if (s->config.json)
         s->config.above[s->index / 64] = (uint64_t)1 << s->index % 64;
+    size_t owner = sono_node_stage(s)->index;
+    if (s->config.output_of)
+        s->config.above[owner / 64] |= (uint64_t)1 << owner % 64;
     if (!above)
         return true;
     s->plan.input = s->config.fed_by = above->type->role == SONO_SINK ? above->plan.input : above;
@@ -130,7 +133,7 @@ sono_status sono_graph_link(sono_graph *graph, sono_error *err)
 {
     for (size_t i = 0; i < graph->n_configured; i++) {
         sono_node *s = graph->nodes[i];
-        if (s->type->role != SONO_SOURCE)
+        if (s->type->role != SONO_SOURCE && !s->config.output_of)
             SONO_TRY(sono_node_blame(s, link_inputs(s, i ? graph->nodes[i - 1] : NULL, err), err));
     }
     for (size_t i = 0; i < graph->n_configured; i++)

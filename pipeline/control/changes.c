@@ -4,7 +4,7 @@
 
 #include "pipeline/control/control.h"
 
-sono_status sono_changes_add(sono_logged_change **list, const sono_node *stage, const char *key,
+static sono_status add_entry(sono_logged_change **list, const sono_node *source, const char *key,
                              const cJSON *value, sono_error *err)
 {
     while (*list)
@@ -12,10 +12,29 @@ sono_status sono_changes_add(sono_logged_change **list, const sono_node *stage, 
     sono_logged_change *entry = *list = calloc(1, sizeof *entry);
     if (!entry)
         return sono_fail_memory(err);
-    entry->source = stage->config.source;
+    entry->source = source;
     entry->change.key = strdup(key);
     entry->change.value = cJSON_Duplicate(value, true);
     return entry->change.key && entry->change.value ? SONO_OK : sono_fail_memory(err);
+}
+
+static bool reaches_stream_of(const sono_node *source, const sono_node *stage)
+{
+    SONO_EACH_NODE (s, stage->graph)
+        if (s->config.source == source && sono_node_follows(s, stage))
+            return true;
+    return false;
+}
+
+/* Each source numbers its frames in its own way, so a change has an entry for each that it affects.
+ */
+sono_status sono_changes_add(sono_logged_change **list, const sono_node *stage, const char *key,
+                             const cJSON *value, sono_error *err)
+{
+    SONO_EACH_NODE (source, stage->graph)
+        if (source->config.source == source && reaches_stream_of(source, stage))
+            SONO_TRY(add_entry(list, source, key, value, err));
+    return SONO_OK;
 }
 
 void sono_changes_destroy(sono_logged_change *list)
@@ -42,6 +61,7 @@ static cJSON *config_of(const sono_graph *graph, const sono_generation *generati
     cJSON *config = cJSON_Duplicate(graph->config, true);
     for (size_t i = 0; config && generation && i < graph->n_configured; i++)
         if (!sono_instance_is_first(generation->instances[i]) &&
+            !graph->nodes[i]->config.output_of &&
             put_live_keys(config, generation->instances[i], &err)) {
             cJSON_Delete(config);
             return NULL;

@@ -128,10 +128,8 @@ static sono_status reconfigure(sono_instance *instance, sono_error *err)
         return sono_fail_memory(err);
     SONO_TRY(sono_options_parse(instance->state, type->options, sono_common_options(type),
                                 instance->json, "", err));
-    if (type->role == SONO_FILTER) {
-        SONO_TRY(type->configure(instance, instance->state, &instance->in, &instance->out, err));
-        SONO_TRY(sono_instance_inherit_fields(instance, err));
-    }
+    if (type->role == SONO_FILTER)
+        SONO_TRY(sono_instance_configure(instance, err));
     return type->approve
                ? type->approve(instance, instance->node->first.state, instance->state, err)
                : SONO_OK;
@@ -178,8 +176,9 @@ static sono_status enter(const draft *d, sono_node *s, sono_error *err)
         SONO_TRY(enter(d, s->config.ports[i], err));
         is_fed_alike &= d->generation->instances[s->config.ports[i]->index] == before->ports[i];
     }
-    const cJSON *keys =
-        s->config.configured ? d->revision->keys[s->config.configured->index] : NULL;
+    /* A source's ports share its keys. */
+    const sono_node *keyed = s->type->port_key ? sono_node_stage(s) : s->config.configured;
+    const cJSON *keys = keyed ? d->revision->keys[keyed->index] : NULL;
     bool is_reformatted = s == d->revision->source;
     if (!keys && !is_reformatted && is_fed_alike) {
         *entry = hold(before);

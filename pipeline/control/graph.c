@@ -58,7 +58,7 @@ static sono_status start_stage(sono_node *s, sono_error *err)
         s->edge.relieve = sono_drain_relieve;
     if (s->type->role != SONO_SINK)
         SONO_TRY(sono_output_port_open(&s->output_port, err));
-    if (s->plan.on_gpu && !s->config.port_of)
+    if (s->plan.on_gpu && !s->config.port_of && !s->config.output_of)
         SONO_TRY(sono_lanes_create(&s->run.streams, s, err));
     if (sono_node_is_on_demand(s))
         return SONO_OK;
@@ -97,7 +97,7 @@ static void start_threads(sono_graph *graph)
     sono_node *order[SONO_MAX_NODES];
     for (size_t i = sono_graph_running_order(order, graph); i-- > 0;) {
         sono_node *s = order[i];
-        if (s->plan.held_by_caller || s->config.port_of)
+        if (s->plan.held_by_caller || s->config.port_of || sono_node_owner(s) != s)
             continue;
         sono_error err;
         pthread_mutex_lock(&graph->lock);
@@ -108,8 +108,7 @@ static void start_threads(sono_graph *graph)
             continue;
         sono_node_blame(s, err.status, &err);
         sono_graph_fail(graph, &err);
-        if (s->output_port.opened)
-            sono_output_port_end(&s->output_port);
+        sono_node_end_outputs(s);
     }
 }
 
@@ -214,6 +213,8 @@ static void release_stages(sono_graph *graph)
         sono_output_port_close(&s->output_port);
     SONO_EACH_NODE (s, graph) {
         sono_instance_clear(&s->first);
+        if (s->config.output_of)
+            cJSON_Delete((cJSON *)s->config.json);
         free(s->run.origin);
         free(s);
     }

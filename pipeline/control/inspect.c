@@ -226,6 +226,16 @@ static sono_status fetch(sono_inspected *out, probe_point *p, sono_error *err)
     return SONO_OK;
 }
 
+/* Whether this frame of an input may have gone into the output frame. The newest such one did. */
+static bool is_paired(const sono_inspected *s, size_t input, const sono_stamp *in,
+                      const sono_stamp *out)
+{
+    const sono_node *node = s->stage->node, *end = input ? node->config.ports[input - 1] : node;
+    return end->config.fed_by->config.source == node->config.source
+               ? in->sequence == out->sequence
+               : in->timestamp_s <= out->timestamp_s;
+}
+
 sono_status sono_inspected_inputs(sono_frames out[SONO_MAX_INPUTS], const sono_inspected *s,
                                   size_t frame, sono_error *err)
 {
@@ -235,7 +245,7 @@ sono_status sono_inspected_inputs(sono_frames out[SONO_MAX_INPUTS], const sono_i
          i++) {
         const sono_frames *all = &(i ? s->others[i - 1] : s->input)->history;
         size_t end = all->n_frames;
-        while (end && all->stamps[end - 1].sequence != s->frames.stamps[frame].sequence)
+        while (end && !is_paired(s, i, &all->stamps[end - 1], &s->frames.stamps[frame]))
             end--;
         if (end < n)
             return sono_node_blame(

@@ -174,6 +174,10 @@ static sono_status add_cue(sono_cue *cue, const setting *at, const char *key, co
                            sono_error *err)
 {
     if (at->option == &position_option) {
+        if (at->stage->config.next_output && at->stage->graph->pulled)
+            return sono_refuse(err, key,
+                               "cannot be set while a program pulls frames from a source with "
+                               "several output ports");
         cue->seeks = true;
         return sono_json_count(&cue->position, value, 0,
                                (double)(at->stage->plan.traits.n_positions - 1), key, err);
@@ -237,6 +241,22 @@ static sono_status add_rewind(sono_revision *r, const sono_node *s, sono_error *
     return add_change(r, s->graph, key, &(cJSON){.type = cJSON_Number}, err);
 }
 
+/* A file's ports pause with it, and seek to the same moment. A port with more frames goes to the
+ * last of them if it is paused, so that the window which ends there can be shown. */
+static void cue_port(sono_revision *r, const sono_node *port)
+{
+    const sono_node *owner = port->config.output_of;
+    sono_cue *cue = &r->cues[port->index];
+    *cue = r->cues[owner->index];
+    if (!cue->seeks)
+        return;
+    bool is_at_end,
+        is_paused = cue->sets_paused ? cue->paused : read_playback(&is_at_end, owner).paused;
+    size_t n_own = port->plan.traits.n_positions, n_owners = owner->plan.traits.n_positions;
+    size_t first = cue->position * n_own / n_owners, end = (cue->position + 1) * n_own / n_owners;
+    cue->position = is_paused && end > first ? end - 1 : first;
+}
+
 static sono_status revise(sono_revision *r, sono_graph *graph, const cJSON *changes,
                           sono_error *err)
 {
@@ -244,6 +264,9 @@ static sono_status revise(sono_revision *r, sono_graph *graph, const cJSON *chan
         SONO_TRY(add_change(r, graph, value->string, value, err));
     for (size_t i = 0; i < graph->n_configured; i++)
         SONO_TRY(add_rewind(r, graph->nodes[i], err));
+    SONO_EACH_NODE (s, graph)
+        if (s->config.output_of)
+            cue_port(r, s);
     return r->changes ? sono_graph_revise(graph, r, err) : SONO_OK;
 }
 
@@ -327,6 +350,8 @@ sono_status sono_graph_list_controls(cJSON **out, sono_graph *graph, sono_error 
     *out = cJSON_CreateArray();
     sono_status status = *out ? SONO_OK : sono_fail_memory(err);
     for (size_t i = 0; i < graph->n_configured && status == SONO_OK; i++) {
+        if (graph->nodes[i]->config.output_of)
+            continue;
         cJSON *settings;
         status = newest_settings(&settings, graph->nodes[i], err);
         if (status == SONO_OK)

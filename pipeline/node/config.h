@@ -27,6 +27,10 @@ typedef struct {
     size_t n_ports;
     bool joins_by_time; /* its inputs come from different sources */
     bool is_unnamed;    /* a port that the join asked for, and its config does not list */
+
+    /* Each output port but the stage's own is a node, which owns its json. They form a list. */
+    sono_node *output_of, *next_output;
+    size_t output; /* the number of the port that this node is */
 } sono_node_config;
 
 #endif

@@ -79,11 +79,31 @@ static inline bool sono_node_follows(const sono_node *s, const sono_node *upper)
     return s->config.above[upper->index / 64] >> upper->index % 64 & 1;
 }
 
-/* The node of an output port, or NULL if there is no such port. */
-static inline sono_node *sono_node_output(sono_node *s, size_t port) { return port ? NULL : s; }
+/* The stage of the config that the node is, or is an output port of. */
+static inline const sono_node *sono_node_stage(const sono_node *s)
+{
+    return s->config.output_of ? s->config.output_of : s;
+}
 
 /* The node whose thread feeds this one's output. */
-static inline const sono_node *sono_node_owner(const sono_node *s) { return s; }
+static inline const sono_node *sono_node_owner(const sono_node *s)
+{
+    return s->plan.traits.takes_turns ? s : sono_node_stage(s);
+}
+
+/* Counts through the outputs that a node's thread feeds, from its own on; NULL past the last. */
+static inline sono_node *sono_node_output(sono_node *s, size_t port)
+{
+    sono_node *output = s;
+    for (; output && port; port--)
+        output = output->config.next_output;
+    return output && (output == s || sono_node_owner(output) == s) ? output : NULL;
+}
+
+static inline bool sono_node_has_queue(const sono_node *s)
+{
+    return s->plan.input && !s->config.output_of;
+}
 
 /* The input, as the node at which it ends, that gives a stage's output its stamps. */
 static inline const sono_node *sono_node_lead(const sono_node *s)

@@ -133,3 +133,14 @@ void sono_stage_note(sono_stage *stage, const char *format, ...)
 }
 
 void sono_stage_name_kernel(sono_stage *stage, const char *name) { stage->kernel = name; }
+
+bool sono_stage_has_ports(const sono_stage *stage)
+{
+    return sono_node_stage(stage->node)->config.next_output;
+}
+
+void *sono_stage_owner_state(const sono_stage *stage)
+{
+    const sono_node *owner = stage->node->config.output_of;
+    return owner ? owner->first.state : NULL;
+}

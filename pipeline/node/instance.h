@@ -18,9 +18,10 @@ struct sono_stage {
 
     /* From configure. */
     sono_format in, out;
-    struct sono_stage_file *files; /* that it reads or writes */
-    uint64_t arrays_checksum;      /* of those that it has read from files */
-    size_t held_bytes;             /* taken already, so no longer among what is free */
+    sono_format outputs[SONO_MAX_OUTPUTS - 1]; /* of a filter's further ports */
+    struct sono_stage_file *files;             /* that it reads or writes */
+    uint64_t arrays_checksum;                  /* of those that it has read from files */
+    size_t held_bytes;                         /* taken already, so no longer among what is free */
     bool holds_groups;
     char *notes;
 

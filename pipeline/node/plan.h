@@ -27,6 +27,7 @@ typedef struct {
     /* Of a source. */
     sono_source_traits traits;
     sono_source_requests asked;
+    size_t max_frames;  /* its part of the run's limit, or 0 */
     bool fills_batches; /* all that it feeds is sparse in the end */
 
     sono_node *input;      /* whose output port feeds it */

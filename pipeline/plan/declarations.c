@@ -16,6 +16,11 @@ const sono_format *sono_stage_input(const sono_stage *stage, size_t input)
                                                : &stage->in;
 }
 
+sono_format *sono_stage_output_format(sono_stage *stage, size_t port)
+{
+    return port ? &stage->outputs[port - 1] : &stage->out;
+}
+
 bool sono_stage_asked_for_input(const sono_stage *stage, size_t input)
 {
     return input && stage->node->config.ports[input - 1]->config.is_unnamed;
@@ -40,7 +45,7 @@ sono_status sono_stage_gather(sono_stage *stage, size_t n_frames, size_t stride,
             err);
     size_t n_held = source->plan.traits.n_positions ? source->plan.traits.n_positions
                                                     : source->plan.traits.n_frames;
-    size_t limit = source->type->accept ? 0 : stage->node->graph->options.max_frames;
+    size_t limit = source->plan.max_frames;
     if (n_held < n_frames)
         return sono_refuse(err, "n_frames",
                            "\"%s\" has only %zu frame%s, too few for one %s of %zu", source->name,

@@ -70,6 +70,9 @@ size_t sono_graph_running_order(sono_node **out, const sono_graph *graph);
 sono_status sono_graph_find_output(sono_node **out, const sono_graph *graph, const char *wanted,
                                    const char *key, sono_error *err);
 
+/* Calls the stage's `configure`, once the instance has its options and its input. */
+sono_status sono_instance_configure(sono_instance *instance, sono_error *err);
+
 /* Lets each node absorb its neighbour on that side, where a rule allows it. */
 void sono_plan_fusion(sono_graph *graph, sono_fusion_side side);
 

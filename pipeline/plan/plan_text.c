@@ -56,7 +56,9 @@ static void print_stage(FILE *to, const sono_node *s)
     if (s->config.port_of)
         return;
     print_heading(to, s);
-    if (s->plan.input)
+    if (s->config.output_of)
+        fprintf(to, "    output port %zu of %s\n", s->config.output, s->config.output_of->name);
+    if (sono_node_has_queue(s))
         print_queue(to, s);
     for (size_t i = 0; i < s->config.n_ports; i++)
         print_queue(to, s->config.ports[i]);

@@ -1,4 +1,5 @@
-/* From configured stages to the ones that run: formats, places, fusion and side branches. */
+/* From configured stages to the ones that run: formats, devices, fusion and side branches. */
+#include <math.h>
 #include <string.h>
 
 #include "pipeline/plan/plan.h"
@@ -48,9 +49,34 @@ static sono_status check_order(const sono_node *join, sono_error *err)
     return SONO_OK;
 }
 
+sono_status sono_instance_configure(sono_instance *instance, sono_error *err)
+{
+    const sono_stage_class *type = instance->node->type;
+    for (size_t i = 0; i < SONO_COUNT(instance->outputs); i++)
+        instance->outputs[i] = instance->in;
+    SONO_TRY(type->configure(instance, instance->state,
+                             type->role == SONO_SOURCE ? NULL : &instance->in,
+                             type->role == SONO_SINK ? NULL : &instance->out, err));
+    return type->role == SONO_FILTER ? sono_instance_inherit_fields(instance, err) : SONO_OK;
+}
+
+/* A rate and a limit count the frames of the stage itself. Its further ports keep up with it. */
+static void scale_to_port(sono_node *source)
+{
+    const sono_node *owner = source->config.output_of;
+    sono_source_traits *traits = &source->plan.traits;
+    size_t limit = source->type->accept ? 0 : source->graph->options.max_frames;
+    if (owner) {
+        double n_own = (double)traits->n_positions,
+               n_owners = (double)SONO_MAX(owner->plan.traits.n_positions, 1);
+        traits->rate_hz *= n_own / n_owners;
+        limit = (size_t)fmin(ceil((double)limit * n_own / n_owners), 0x1p62);
+    }
+    source->plan.max_frames = limit;
+}
+
 static sono_status configure(sono_node *s, sono_error *err)
 {
-    sono_role role = s->type->role;
     if (s->plan.input && (s->config.json || s->config.port_of))
         s->first.in = s->plan.input->first.out;
     s->first.out = s->first.in;
@@ -58,14 +84,12 @@ static sono_status configure(sono_node *s, sono_error *err)
     if (s->config.port_of)
         return SONO_OK;
     s->plan.traits.n_frames = SIZE_MAX;
-    sono_status status =
-        s->type->configure(&s->first, s->first.state, role == SONO_SOURCE ? NULL : &s->first.in,
-                           role == SONO_SINK ? NULL : &s->first.out, err);
+    sono_status status = sono_instance_configure(&s->first, err);
     s->plan.is_sparse |= s->type->consume != NULL;
-    if (status == SONO_OK && role == SONO_SOURCE)
+    if (s->type->role == SONO_SOURCE)
+        scale_to_port(s);
+    if (status == SONO_OK && s->type->role == SONO_SOURCE)
         status = sono_plan_check_frame(s, err);
-    if (status == SONO_OK && role == SONO_FILTER)
-        status = sono_instance_inherit_fields(&s->first, err);
     if (status == SONO_OK && s->config.n_ports && !s->config.joins_by_time)
         status = check_order(s, err);
     if (status == SONO_OK && s->first.out.acquisition &&
@@ -98,13 +122,14 @@ sono_status sono_graph_find_output(sono_node **out, const sono_graph *graph, con
 {
     const char *names[SONO_MAX_STAGES + 1] = {0};
     size_t n = 0;
+    const sono_node *named = wanted ? sono_graph_find_port(graph, wanted) : NULL;
     *out = NULL;
     SONO_EACH_NODE (s, graph) {
         if (!s->config.json || s->plan.watcher || s->type->role == SONO_SINK ||
             (graph->pushed && s->config.source != graph->pushed))
             continue;
         names[n++] = s->name;
-        if (!wanted || strcmp(s->name, wanted) == 0)
+        if (wanted ? s == named : !s->config.output_of)
             *out = s;
     }
     if (*out)
@@ -135,14 +160,14 @@ static sono_status add_pull(sono_graph *graph, sono_error *err)
     return SONO_OK;
 }
 
-static sono_status add_offers(sono_graph *graph, sono_error *err)
+static sono_status add_previews(sono_graph *graph, sono_error *err)
 {
     for (size_t i = 0; i < graph->n_configured; i++) {
-        sono_node *s = graph->nodes[i], *offer;
+        sono_node *s = graph->nodes[i], *preview;
         if (s->type->role == SONO_SINK)
             continue;
-        SONO_TRY(add_after(&offer, s, &sono_stage_preview, err));
-        offer->config.order = s->config.order + 1;
+        SONO_TRY(add_after(&preview, s, &sono_stage_preview, err));
+        preview->config.order = s->config.order + 1;
     }
     return SONO_OK;
 }
@@ -188,9 +213,10 @@ static sono_status add_transfer(sono_node *s, sono_error *err)
 
 static sono_status place(sono_node *s, sono_error *err)
 {
-    sono_placement placement = (s->config.port_of ? s->config.port_of : s)->type->placement;
+    sono_placement placement =
+        (s->config.port_of ? s->config.port_of : sono_node_stage(s))->type->placement;
     s->plan.on_gpu = sono_target_is_gpu(&s->graph->target) && placement != SONO_ON_HOST;
-    if (!s->plan.input)
+    if (!sono_node_has_queue(s))
         return SONO_OK;
     bool same_space = reads_device(s) == writes_device(s->plan.input);
     if (s->plan.bypassed || (sono_node_copies(s) && !(s->plan.on_gpu && same_space))) {
@@ -416,14 +442,14 @@ sono_status sono_graph_plan(sono_graph *graph, sono_error *err)
         return graph->planned ? SONO_OK : sono_refuse(err, NULL, "the graph could not be planned");
     graph->plan_tried = true;
     warn_of_device(graph);
-    /* Kernels ask the card about themselves, and this may not be the thread that chose it. */
+    /* Kernels ask the device about themselves, and this may not be the thread that chose it. */
     if (sono_target_is_gpu(&graph->target))
         SONO_TRY(sono_gpu_select(NULL, graph->target.gpu.index, err));
     SONO_TRY(from_sources_down(graph, configure, err));
     if (graph->pushed || graph->options.pulls)
         SONO_TRY(add_pull(graph, err));
     if (graph->options.show)
-        SONO_TRY(add_offers(graph, err));
+        SONO_TRY(add_previews(graph, err));
     SONO_TRY(from_sources_down(graph, place, err));
     fuse_and_batch(graph);
     SONO_EACH_NODE (s, graph)
@@ -433,7 +459,7 @@ sono_status sono_graph_plan(sono_graph *graph, sono_error *err)
     SONO_EACH_NODE (s, graph)
         s->plan.is_last = !sono_node_is_on_demand(s);
     SONO_EACH_NODE (s, graph)
-        if (sono_node_runs(s) && s->plan.input)
+        if (sono_node_runs(s) && sono_node_has_queue(s))
             connect_input(s);
     SONO_EACH_NODE (s, graph)
         if (!s->plan.input)

@@ -79,9 +79,7 @@ sono_status sono_plan_check_frame(const sono_node *source, sono_error *err)
 void sono_plan_buffers(sono_node *source)
 {
     sono_graph *graph = source->graph;
-    size_t limit = graph->options.max_frames && !source->plan.held_by_caller
-                       ? graph->options.max_frames
-                       : SIZE_MAX;
+    size_t limit = source->plan.max_frames ? source->plan.max_frames : SIZE_MAX;
     const sono_shard *shard = graph->options.shard;
     if (shard) {
         source->source_run.playback.position = shard->first;

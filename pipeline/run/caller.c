@@ -20,7 +20,7 @@ sono_graph_ends sono_graph_describe_ends(const sono_graph *graph)
     ends.is_sparse = graph->pulled && graph->pulled->plan.is_sparse;
     ends.is_irregular = is_irregular(graph);
     SONO_EACH_NODE (s, graph) {
-        ends.n_sources += s->type->role == SONO_SOURCE;
+        ends.n_sources += s->type->role == SONO_SOURCE && !s->config.output_of;
         ends.is_live |= s->plan.traits.live;
     }
     return ends;
@@ -100,7 +100,7 @@ size_t sono_graph_count_output(const sono_graph *graph, size_t n_pushed)
 
 sono_standing sono_graph_standing(sono_graph *graph, const char *stage_name)
 {
-    sono_node *s = sono_graph_find_node(graph, stage_name);
+    sono_node *s = sono_graph_find_port(graph, stage_name);
     if (!s || !s->plan.is_sparse || s->type->role == SONO_SINK || !graph->running)
         return SONO_EACH_FRAME;
     while (!sono_node_runs(s))
@@ -242,6 +242,20 @@ static sono_status await_gpu(const sono_graph *graph, sono_event ready, sono_err
     return status;
 }
 
+/* A file's ports run on their own threads. If the one that is pulled has ended, the others may
+ * still have frames for their sinks. */
+static void await_other_ports(sono_graph *graph)
+{
+    sono_node *source = graph->pulled->config.source;
+    if (!sono_stage_has_ports(&source->first) ||
+        sono_output_port_watermark(&source->output_port) != SONO_NEVER)
+        return;
+    pthread_mutex_lock(&graph->lock);
+    while (graph->n_busy && !graph->stopping)
+        pthread_cond_wait(&graph->changed, &graph->lock);
+    pthread_mutex_unlock(&graph->lock);
+}
+
 /* The next buffer that comes whole. */
 static sono_status receive(sono_graph *graph, double timeout_s, sono_error *err)
 {
@@ -253,6 +267,7 @@ static sono_status receive(sono_graph *graph, double timeout_s, sono_error *err)
         SONO_TRY(await_output(graph, deadline_s, timeout_s, err));
         s->run.buffer = sono_edge_pop(&s->edge);
         if (!s->run.buffer) {
+            await_other_ports(graph);
             sono_graph_stop(graph);
             return fail_at_end(graph, err);
         }

@@ -103,7 +103,7 @@ uint64_t sono_graph_count_unstored(const sono_graph *graph)
             continue;
         uint64_t n = sono_node_count_backlog(recorder->config.source);
         for (const sono_node *s = recorder; s->plan.input; s = s->plan.input)
-            n += count_unfinished(s);
+            n += sono_node_has_queue(s) ? count_unfinished(s) : 0;
         most = SONO_MAX(most, n);
     }
     return most;

@@ -174,9 +174,18 @@ static sono_buffer *poll(sono_cursor *in)
     return p;
 }
 
-static double time_at(const sono_cursor *in)
+/* The ports of one source are joined in its own order, which holds where timestamps start again. */
+static double time_of(const sono_inputs *inputs, const sono_buffer *p, size_t frame)
 {
-    return in->buffer->frames.stamps[in->frame].timestamp_s;
+    for (size_t i = 1; i < inputs->n; i++)
+        if (sono_node_stage(source_of(&inputs->at[i])) != sono_node_stage(source_of(inputs->at)))
+            return p->frames.stamps[frame].timestamp_s;
+    return p->places[frame].order;
+}
+
+static double time_at(const sono_inputs *inputs, const sono_cursor *in)
+{
+    return time_of(inputs, in->buffer, in->frame);
 }
 
 /* Whether this frame is to replace the one that is held. */
@@ -191,11 +200,11 @@ static bool is_due(const sono_inputs *inputs, const sono_cursor *in, const sono_
         return sono_edge_n_queued(&in->port->edge) >= in->port->edge.policy.depth &&
                lead->next >= in->lead_sent && !is_sure_to_go_on(lead, in);
     /* After a seek or a loop, time may go back on both inputs. */
-    double time_s = p->frames.stamps[frame].timestamp_s;
+    double time_s = time_of(inputs, p, frame);
     bool jumps = !p->is_repeat && p->places[frame].run != in->run;
-    if (lead->run != in->lead_run && (jumps || time_at(in) > time_at(lead)))
+    if (lead->run != in->lead_run && (jumps || time_at(inputs, in) > time_at(inputs, lead)))
         return true;
-    return time_s <= time_at(lead) && !(jumps && time_s < time_at(in));
+    return time_s <= time_at(inputs, lead) && !(jumps && time_s < time_at(inputs, in));
 }
 
 /* Moves an input on as far as it may go. True if the lead's frame need not wait for it. */

@@ -24,6 +24,7 @@ static void place_repeats(sono_node *source, sono_buffer *buffer, size_t n_frame
         buffer->places[f] = (sono_position){
             .serial = source->source_run.n_serials + f,
             .index = own.sequence,
+            .order = buffer->places[f].order,
             .origin = source->source_run.repeat_origin,
             .n_to_come = buffer->looks_back ? source->source_run.playback.n_back - f - 1 : 0};
         buffer->frames.stamps[f] = source->source_run.playback.last_stamp;
@@ -54,9 +55,15 @@ void sono_positions_assign(sono_node *source, sono_buffer *buffer, size_t n_fram
         place.other_spacing_s = cadence.contradicts ? cadence.measured_s : 0;
         place.n_steps = cadence.n_steps;
         place.serial = source->source_run.n_serials + f;
+        place.order = buffer->places[f].order;
         buffer->places[f] = place;
         before = stamp.sequence;
     }
+}
+
+void sono_stage_set_order(sono_stage *stage, size_t frame, double order)
+{
+    stage->node->run.buffer->places[frame].order = order;
 }
 
 void sono_positions_commit(sono_node *source, const sono_buffer *buffer)

@@ -14,7 +14,7 @@ static counts own_counts(const sono_node *s)
                 .dropped = s->run.metrics.dropped + s->edge.dropped};
     if (s->type->commits_later)
         c.out = s->run.metrics.committed;
-    c.in = s->plan.input ? s->edge.frames_in : c.out + c.dropped;
+    c.in = sono_node_has_queue(s) ? s->edge.frames_in : c.out + c.dropped;
     for (size_t i = 0; i < s->config.n_ports; i++) {
         counts port = own_counts(s->config.ports[i]);
         c.in += port.in;
@@ -67,7 +67,9 @@ static void add_place(cJSON *row, const sono_node *s)
         sono_json_add_text(row, "input", s->config.fed_by->name);
     if (s->type->role == SONO_SINK)
         sono_json_add_flag(row, "sink", true);
-    if (!s->plan.input || !s->plan.runner || s->plan.runner->plan.answerable != s ||
+    if (s->config.output_of)
+        sono_json_add_text(row, "port_of", s->config.output_of->name);
+    if (!sono_node_has_queue(s) || !s->plan.runner || s->plan.runner->plan.answerable != s ||
         !s->graph->takes_requests)
         return;
     sono_json_add_number(row, "queued", (double)sono_edge_n_queued(&s->plan.runner->edge));

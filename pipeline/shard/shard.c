@@ -30,6 +30,10 @@ void sono_stage_keep_last_only(sono_stage *stage)
 
 static sono_status check_source(const sono_node *s, sono_error *err)
 {
+    if (s->config.next_output && !s->plan.traits.live)
+        return sono_refuse(err, s->type->port_key,
+                           "the config takes several of its output ports; give each a config of "
+                           "its own, which chooses one with this key");
     if (s != s->graph->nodes[0]->config.source)
         return sono_refuse(err, "type", "it is a second source; give each a config of its own");
     if (s->plan.traits.live || !s->plan.traits.takes_turns)

@@ -36,6 +36,15 @@ static inline size_t sono_receive_buffer_bytes(const sono_receive_buffer *b)
     return b->n_columns * b->n_rows * sono_dtype_bytes(b->dtype);
 }
 
+/* A number that rises with time among the frames of all subsequences, even where the wait between
+ * two blocks is unknown: the block's, plus a fraction that grows with the time within it. */
+static inline double sono_receive_buffer_order(const sono_receive_buffer *b, uint64_t block,
+                                               size_t repeat)
+{
+    double offset_s = b->offsets_s && b->offsets_s[repeat] > 0 ? b->offsets_s[repeat] : 0;
+    return (double)block + offset_s / (1 + offset_s);
+}
+
 /* What it decodes to: RF at the full sample rate, float32 if there are gaps to fill. */
 sono_status sono_receive_buffer_format(sono_format *out, const sono_receive_buffer *b,
                                        sono_error *err);

@@ -44,24 +44,29 @@ static bool is_news(sono_acquire *a, sono_tally tally)
     return n <= FIRST_FEW || (n & (n - 1)) == 0;
 }
 
+static void count_skipped(const sono_acquire *a, uint64_t n_messages)
+{
+    for (const sono_acquire *port = a; port; port = port->next_port)
+        sono_stage_tally(port->stage, SONO_TALLY_SKIPPED, n_messages * port->n_repeats);
+}
+
 void sono_acquire_note_end(sono_acquire *a, uint64_t next_sequence)
 {
     a->has_ended = true;
     if (a->has_begun && next_sequence > a->last_sequence && next_sequence <= SONO_MAX_SEQUENCE)
-        sono_stage_tally(a->stage, SONO_TALLY_SKIPPED,
-                         (next_sequence - a->last_sequence - 1) * a->n_repeats);
+        count_skipped(a, next_sequence - a->last_sequence - 1);
 }
 
 void sono_acquire_note_frame(sono_acquire *a, uint64_t sequence)
 {
     if (a->has_begun && sequence > a->last_sequence)
-        sono_stage_tally(a->stage, SONO_TALLY_SKIPPED,
-                         (sequence - a->last_sequence - 1) * a->n_repeats);
+        count_skipped(a, sequence - a->last_sequence - 1);
     else if (a->has_begun && is_news(a, SONO_TALLY_RESTARTS))
         sono_stage_warn(a->stage, "the producer restarted: frame %" PRIu64 " follows %" PRIu64,
                         sequence, a->last_sequence);
     a->has_begun = true;
-    a->last_sequence = sequence;
+    for (sono_acquire *port = a; port; port = port->next_port)
+        port->last_sequence = sequence;
 }
 
 void sono_acquire_note_disconnect(sono_acquire *a, const char *cause)
@@ -186,6 +191,10 @@ static sono_status describe_from_workspace(sono_acquire *a, sono_format *out, so
     char path[PATH_MAX];
     SONO_TRY(sono_stage_resolve(a->stage, path, a->like, err));
     SONO_TRY(sono_stage_declare_file(a->stage, path, err));
+    /* A config that takes several subsequences needs no warning that there are others. */
+    static const cJSON zero = {.type = cJSON_Number};
+    if (!a->subsequence && sono_stage_has_ports(a->stage))
+        a->subsequence = &zero;
     sono_read_request request = {.path = path,
                                  .buffer = a->buffer,
                                  .subsequence = a->subsequence,
@@ -201,7 +210,7 @@ static sono_status describe_from_workspace(sono_acquire *a, sono_format *out, so
     a->n_repeats = buffer->n_repeats;
     a->offsets_s = buffer->offsets_s;
     a->period_s = buffer->period_s;
-    a->unpacks = a->n_repeats > 1 || a->offsets_s[0] > 0;
+    a->unpacks = a->n_repeats > 1 || a->offsets_s[0] > 0 || sono_stage_has_ports(a->stage);
     if (*contents->warning)
         sono_stage_warn(a->stage, "%s", contents->warning);
     sono_stage_note(a->stage, "frames come as int16 [channel %zu, row %zu]", buffer->n_columns,
@@ -218,6 +227,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     sono_acquire *a = state;
     (void)in;
     a->stage = stage;
+    a->owner = sono_stage_owner_state(stage) ? sono_stage_owner_state(stage) : a;
     a->n_repeats = 1;
     a->endpoint = a->endpoint ? a->endpoint : DEFAULT_ENDPOINT;
     SONO_TRY(a->like ? describe_from_workspace(a, out, err) : describe_from_keys(a, out, err));
@@ -227,14 +237,19 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     sono_source_traits traits = {
         .n_frames = SIZE_MAX, .live = true, .lends = a->lends, .is_scarce = a->lends && a->n_slots};
     sono_stage_describe_source(stage, &traits);
-    return a->inlet->configure(a, err);
+    if (a->owner == a)
+        return a->inlet->configure(a, err);
+    a->next_port = a->owner->next_port;
+    a->owner->next_port = a;
+    return SONO_OK;
 }
 
 static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
 {
     sono_acquire *a = state;
     (void)stage, (void)err;
-    a->inlet->prepare(a);
+    if (a->owner == a)
+        a->inlet->prepare(a);
     return SONO_OK;
 }
 
@@ -242,7 +257,7 @@ static sono_status start(sono_stage *stage, void *state, sono_error *err)
 {
     sono_acquire *a = state;
     (void)stage;
-    return a->inlet->start(a, err);
+    return a->owner == a ? a->inlet->start(a, err) : SONO_OK;
 }
 
 static sono_status produce(sono_stage *stage, void *state, sono_error *err)
@@ -264,13 +279,14 @@ static sono_status produce(sono_stage *stage, void *state, sono_error *err)
 static void stop_receiving(void *state)
 {
     sono_acquire *a = state;
-    a->inlet->stop_receiving(a);
+    if (a->owner == a)
+        a->inlet->stop_receiving(a);
 }
 
 static sono_backlog backlog(void *state)
 {
     sono_acquire *a = state;
-    sono_backlog waiting = a->inlet->backlog(a);
+    sono_backlog waiting = a->inlet->backlog(a->owner);
     waiting.n_frames = waiting.n_frames * a->n_repeats + a->n_unsent;
     return waiting;
 }
@@ -296,6 +312,7 @@ const sono_stage_class sono_stage_acquire = {
     .state_bytes = sizeof(sono_acquire),
     .options = options,
     .role = SONO_SOURCE,
+    .port_key = "subsequence",
     .configure = configure,
     .prepare = prepare,
     .start = start,

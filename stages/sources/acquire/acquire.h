@@ -50,6 +50,10 @@ struct sono_acquire {
     double period_s;         /* from one that is sent to the next, if that is known */
     atomic_size_t n_unsent;  /* of the one that is being unpacked */
 
+    /* Each further port has a state of its own, which only describes and unpacks its frames. */
+    sono_acquire *owner, *next_port; /* The owner is the stage itself, and the first in the list. */
+    uint64_t n_unpacked;             /* messages or slots */
+
     bool has_begun, has_ended, warned_of_zeros;
     uint64_t last_sequence; /* of the last frame that began */
     uint64_t n_warnings[SONO_N_TALLIES];
@@ -76,10 +80,10 @@ void sono_acquire_note_unfit_producer(sono_acquire *a, const char *refused);
 void sono_acquire_copy(sono_acquire *a, void *frame, const void *from, size_t repeat,
                        size_t first_transmit, size_t n_transmits);
 
-/* Sends every frame of a whole message or slot, starting in the buffer that has been taken. It
- * holds no buffer when it returns. */
-sono_status sono_acquire_unpack(sono_acquire *a, sono_frames *frames, const void *buffer,
-                                sono_stamp stamp, sono_error *err);
+/* Sends every frame of a whole message or slot, on every port. It gives up the buffer that
+ * was taken, and holds none when it returns. */
+sono_status sono_acquire_unpack(sono_acquire *a, const void *buffer, sono_stamp stamp,
+                                sono_error *err);
 
 /* False, with the message noted as bad, if these transmits of the last frame that began hold a
  * value that is not finite. */

@@ -1,5 +1,6 @@
 /* acquire, where one message or slot holds several frames, as a scanner's buffer may. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "producer/ring.h"
 #include "stages/sources/acquire/acquire.h"
@@ -17,7 +18,8 @@ static sono_stamp stamp_frame(const sono_acquire *a, const sono_format *format, 
         a->offsets_s ? a->offsets_s[repeat] : (double)repeat / format->acquisition->frame_rate_hz;
     if (isnan(offset_s))
         return sono_source_stamp(format, stamp.sequence);
-    if (whole.clock == SONO_CLOCK_ARRIVAL && a->n_repeats > 1) {
+    bool shares_clock = a->period_s > 0 && sono_stage_has_ports(a->stage);
+    if (whole.clock == SONO_CLOCK_ARRIVAL && (a->n_repeats > 1 || shares_clock)) {
         stamp.clock = SONO_CLOCK_SCANNER;
         if (a->period_s > 0)
             stamp.timestamp_s = (double)whole.sequence * a->period_s;
@@ -26,47 +28,83 @@ static sono_stamp stamp_frame(const sono_acquire *a, const sono_format *format, 
     return stamp;
 }
 
-/* Fills the buffer from this repeat on, and gives the next. Frames that are not finite are dropped.
- */
-static size_t fill(sono_acquire *a, sono_frames *frames, const void *buffer, sono_stamp stamp,
-                   size_t repeat)
+/* Where the port's next frame stands among those of all ports. */
+static double next_order(const sono_acquire *port)
 {
-    size_t room = frames->n_frames, n_transmits = frames->format->n_transmits;
-    double begin_s = sono_now_s();
-    for (frames->n_frames = 0; frames->n_frames < room && repeat < a->n_repeats; repeat++) {
-        char *frame = (char *)frames->data + frames->n_frames * sono_format_bytes(frames->format);
-        sono_acquire_copy(a, frame, buffer, repeat, 0, n_transmits);
-        frames->stamps[frames->n_frames] = stamp_frame(a, frames->format, stamp, repeat);
-        if (sono_acquire_check(a, frame, 0, n_transmits))
-            frames->n_frames++;
-        else
-            sono_stage_count_dropped(a->stage, 1);
-    }
-    sono_stage_count_busy(a->stage, begin_s, frames->stamps[0].sequence);
-    return repeat;
+    if (!port->n_unsent)
+        return INFINITY;
+    return port->workspace
+               ? sono_receive_buffer_order(sono_reader_contents(port->workspace)->receive_buffer,
+                                           port->owner->n_unpacked,
+                                           port->n_repeats - port->n_unsent)
+               : 0;
 }
 
-sono_status sono_acquire_unpack(sono_acquire *a, sono_frames *frames, const void *buffer,
-                                sono_stamp stamp, sono_error *err)
+/* The port whose frame comes next, or NULL if all have been sent. */
+static sono_acquire *find_earliest(sono_acquire *a)
 {
-    sono_status status = SONO_OK;
-    if (stamp.sequence >= SONO_MAX_SEQUENCE / a->n_repeats) {
+    sono_acquire *earliest = a;
+    for (sono_acquire *port = a->next_port; port; port = port->next_port)
+        if (next_order(port) < next_order(earliest))
+            earliest = port;
+    return earliest->n_unsent ? earliest : NULL;
+}
+
+/* Fills the buffer until another port's frame is due. Frames that are not finite are dropped. */
+static void fill(sono_acquire *port, sono_frames *frames, const void *buffer, sono_stamp stamp)
+{
+    size_t capacity = frames->n_frames, n_transmits = frames->format->n_transmits, n = 0;
+    double begin_s = sono_now_s();
+    for (; n < capacity && find_earliest(port->owner) == port; port->n_unsent--) {
+        char *frame = (char *)frames->data + n * sono_format_bytes(frames->format);
+        size_t repeat = port->n_repeats - port->n_unsent;
+        sono_acquire_copy(port, frame, buffer, repeat, 0, n_transmits);
+        frames->stamps[n] = stamp_frame(port, frames->format, stamp, repeat);
+        sono_stage_set_order(port->stage, n, next_order(port));
+        if (sono_acquire_check(port, frame, 0, n_transmits))
+            n++;
+        else
+            sono_stage_count_dropped(port->stage, 1);
+    }
+    frames->n_frames = n;
+    sono_stage_count_busy(port->stage, begin_s, frames->stamps[0].sequence);
+}
+
+static bool can_number(sono_acquire *a, uint64_t sequence)
+{
+    for (const sono_acquire *port = a; port; port = port->next_port) {
+        if (sequence < SONO_MAX_SEQUENCE / port->n_repeats)
+            continue;
         sono_error why;
         sono_error_set(&why, SONO_ERR_INPUT, "sequence",
-                       "%" PRIu64 " is too large to number %zu frames by", stamp.sequence,
-                       a->n_repeats);
+                       "%" PRIu64 " is too large to number %zu frames by", sequence,
+                       port->n_repeats);
         sono_acquire_note_bad(a, &why);
-        frames = NULL;
+        return false;
     }
-    a->n_unsent = a->n_repeats;
-    for (size_t repeat = 0; frames;) {
-        repeat = fill(a, frames, buffer, stamp, repeat);
-        a->n_unsent = a->n_repeats - repeat;
-        if (frames->n_frames)
-            status = sono_stage_send(a->stage, frames->format->n_transmits, err);
-        frames = status == SONO_OK && repeat < a->n_repeats ? sono_stage_take(a->stage) : NULL;
-    }
-    a->n_unsent = 0;
+    return true;
+}
+
+sono_status sono_acquire_unpack(sono_acquire *a, const void *buffer, sono_stamp stamp,
+                                sono_error *err)
+{
     sono_stage_abandon(a->stage);
+    if (!can_number(a, stamp.sequence))
+        return SONO_OK;
+    for (sono_acquire *port = a; port; port = port->next_port)
+        port->n_unsent = port->n_repeats;
+    sono_status status = SONO_OK;
+    for (sono_acquire *port; (port = find_earliest(a));) {
+        sono_frames *frames = status == SONO_OK ? sono_stage_take(port->stage) : NULL;
+        if (!frames) {
+            port->n_unsent = 0;
+            continue;
+        }
+        fill(port, frames, buffer, stamp);
+        if (frames->n_frames)
+            status = sono_stage_send(port->stage, frames->format->n_transmits, err);
+        sono_stage_abandon(port->stage);
+    }
+    a->n_unpacked++;
     return status;
 }

@@ -317,7 +317,7 @@ static sono_status deliver(sono_acquire *a, sono_frames *frames, size_t slot, so
 }
 
 /* A slot is held until the last of its frames has been copied out. */
-static sono_status unpack(sono_acquire *a, sono_frames *frames, size_t slot, sono_error *err)
+static sono_status unpack(sono_acquire *a, size_t slot, sono_error *err)
 {
     ring_inlet *r = a->state;
     const sono_ring_slot *s = &r->file.ring->slots[slot];
@@ -332,9 +332,10 @@ static sono_status unpack(sono_acquire *a, sono_frames *frames, size_t slot, son
     }
     sono_status status = SONO_OK;
     if (s->n_bytes >= a->frame_bytes)
-        status = sono_acquire_unpack(a, frames, slot_data(r, slot), stamp, err);
+        status = sono_acquire_unpack(a, slot_data(r, slot), stamp, err);
     else
-        sono_stage_count_dropped(a->stage, a->n_repeats);
+        for (const sono_acquire *port = a; port; port = port->next_port)
+            sono_stage_count_dropped(port->stage, port->n_repeats);
     give_back(r, slot, 1);
     return status;
 }
@@ -367,7 +368,7 @@ static sono_status produce(sono_acquire *a, sono_error *err)
         size_t slot = wait_for_frame(a);
         if (slot == NO_SLOT)
             break;
-        status = a->unpacks ? unpack(a, frames, slot, err) : deliver(a, frames, slot, err);
+        status = a->unpacks ? unpack(a, slot, err) : deliver(a, frames, slot, err);
         sono_stage_abandon(a->stage);
     }
     stop_receiving(a);

@@ -200,11 +200,10 @@ static sono_status set_open_frame_apart(sono_acquire *a, sono_error *err)
 static sono_status unpack(sono_acquire *a, sono_message *m, sono_error *err)
 {
     socket_inlet *s = a->state;
-    sono_frames *frames = s->frames;
     s->frames = NULL;
     sono_acquire_note_frame(a, m->stamp.sequence);
     memset(s->has_transmit, true, a->incoming.format.n_transmits);
-    return sono_acquire_unpack(a, frames, zmq_msg_data(&m->samples), m->stamp, err);
+    return sono_acquire_unpack(a, zmq_msg_data(&m->samples), m->stamp, err);
 }
 
 static sono_status take_samples(sono_acquire *a, sono_message *m, sono_error *err)

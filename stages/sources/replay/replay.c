@@ -164,6 +164,10 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     SONO_TRY(sono_read_stored_acquisition(&r->whole_acquisition, stage, r->acquisition, r->resolved,
                                           err));
     r->acquisition = r->whole_acquisition;
+    /* A config that takes several subsequences needs no warning that there are others. */
+    static const cJSON zero = {.type = cJSON_Number};
+    if (!r->subsequence && sono_stage_has_ports(stage))
+        r->subsequence = &zero;
     r->request = make_request(r, r->resolved);
     SONO_TRY(sono_reader_create(&r->reader, &r->request, err));
     const sono_contents *contents = sono_reader_contents(r->reader);
@@ -227,6 +231,21 @@ static void stamp_frames(replay *r, const sono_turn *turn)
             *stamp = sono_source_stamp(turn->frames->format,
                                        is_numbered ? stamp->sequence : turn->n_before + f);
     }
+}
+
+/* Where a frame stands among those of all subsequences. It goes on rising when a Verasonics file
+ * loops. The stamp is still the file's own. */
+static double find_order(const sono_contents *contents, uint64_t position, const sono_stamp *stamp)
+{
+    const sono_receive_buffer *buffer = contents->receive_buffer;
+    if (buffer)
+        return sono_receive_buffer_order(buffer, position / buffer->n_repeats,
+                                         position % buffer->n_repeats);
+    if (contents->has_stamps)
+        return stamp->timestamp_s;
+    double rate_hz = cJSON_GetNumberValue(sono_json_get(contents->acquisition, "frame_rate_hz"));
+    return (double)(position % contents->n_frames) /
+           (rate_hz > 0 ? rate_hz : (double)contents->n_frames);
 }
 
 static void add_checksums(const sono_frames *frames, sono_threads *threads)
@@ -356,6 +375,10 @@ static sono_status produce(sono_stage *stage, void *state, sono_error *err)
         sono_skipper_limit(&skipper, &turn);
         SONO_TRY(fill(r, &turn, sono_stage_threads(stage), err));
         bool is_skipped = r->skip_non_finite && sono_skipper_screen(&skipper, stage, &turn);
+        for (size_t f = 0; sono_stage_has_ports(stage) && f < frames->n_frames; f++)
+            sono_stage_set_order(
+                stage, f,
+                find_order(sono_reader_contents(r->reader), turn.position + f, &frames->stamps[f]));
         if (!turn.repeats)
             stamp_frames(r, &turn);
         if (sono_stage_needs_checksums(stage))
@@ -471,6 +494,7 @@ const sono_stage_class sono_stage_replay = {
     .state_bytes = sizeof(replay),
     .options = options,
     .role = SONO_SOURCE,
+    .port_key = "subsequence",
     .job = &job,
     .configure = configure,
     .start = start,
