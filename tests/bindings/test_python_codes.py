@@ -8,6 +8,8 @@ from tests.bindings import python_support  # noqa: F401 (it names the library)
 from tests.physics import error_db
 from tests.stages.test_decode import FULL, GRID, HADAMARD, POINT, delays, fire
 
+pytestmark = pytest.mark.unsanitized
+
 
 def test_a_code_is_decoded_with_no_key():
     coded = FULL.acquisition(transmits=delays(HADAMARD))

@@ -10,6 +10,8 @@ import sonopipe
 from tests.bindings import python_support as support
 from tests.support import stage
 
+pytestmark = pytest.mark.unsanitized
+
 FRAMES = support.iq_frames(4)
 
 
