@@ -159,4 +159,5 @@ def test_a_larger_backlog_holds_more_small_frames(lab):
         plan = lab.runner("check", lab.runner.config([source, save()])).stdout
         return int(plan.split("a ring of ")[1].split()[0])
 
-    assert n_slots(4 * 256e6) - n_slots(256e6) == 3 * 1024
+    assert 32e6 <= n_slots(256e6) * noise(1).nbytes < 33e6
+    assert 128e6 <= n_slots(4 * 256e6) * noise(1).nbytes < 129e6

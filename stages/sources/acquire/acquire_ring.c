@@ -45,12 +45,16 @@ static bool is_for_gpu(const sono_acquire *a)
     return a->lends && sono_stage_plan(a->stage)->out_space == SONO_PINNED;
 }
 
-/* Small frames fill less than backlog_bytes, since an idle ring is searched slot by slot. Their
- * number still rises with that key, which a run that stalled tells its user to raise. */
+/* Small frames fill less than backlog_bytes, since the whole ring is reserved at the start and an
+ * idle one is searched slot by slot. By default they get 1,024 slots or 32 MB, whichever is more,
+ * and at most 8,192 slots. That rises with the key, which a run that stalled tells its user to
+ * raise. */
 static size_t count_backlog_frames(const sono_acquire *a)
 {
-    enum { USUAL_FRAMES = 1024, MOST_FRAMES = 65536, BYTES_A_FRAME = 250000 };
-    size_t most = SONO_MAX(a->backlog_bytes / BYTES_A_FRAME, (size_t)USUAL_FRAMES);
+    enum { LEAST_FRAMES = 1024, MOST_FRAMES = 65536, LEAST_BYTES = 31250, MOST_BYTES = 250000 };
+    size_t counted_bytes =
+        SONO_MIN(SONO_MAX(8 * a->frame_bytes, (size_t)LEAST_BYTES), (size_t)MOST_BYTES);
+    size_t most = SONO_MAX(a->backlog_bytes / counted_bytes, (size_t)LEAST_FRAMES);
     return SONO_MIN(a->backlog_bytes / a->frame_bytes, SONO_MIN(most, (size_t)MOST_FRAMES));
 }
 
