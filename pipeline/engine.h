@@ -34,8 +34,9 @@ typedef struct {
 
     const struct sono_shard *shard; /* the part of a job that this graph is; NULL for a whole run */
 
-    /* If set, the output of every stage that is not a sink is on offer: see sono_graph_ask. Each
-     * stage's calls come from a thread of its own, which may take its time: the graph goes on. */
+    /* If set, the output of every stage that is not a sink can be previewed: see sono_graph_ask.
+     * Each stage's calls come from a thread of its own, which may take its time: the graph goes on.
+     */
     void (*show)(void *context, const sono_shown *shown);
 
     void (*warn)(void *context, const char *message); /* from any thread, one at a time */
@@ -68,12 +69,16 @@ sono_status sono_graph_create(sono_graph **out, const cJSON *config,
 /* Stops it if it runs, and frees it. */
 void sono_graph_destroy(sono_graph **graph);
 
-/* Settles formats, places, kernels and memory. Creates no file and binds no socket. */
+/* Settles formats, devices, kernels and memory. Creates no file and binds no socket. */
 sono_status sono_graph_plan(sono_graph *graph, sono_error *err);
 
 /* After planning. With no name, the format is the output's. */
 void sono_graph_print_plan(const sono_graph *graph, FILE *to);
 const sono_format *sono_graph_format(const sono_graph *graph, const char *stage_name);
+
+/* The names of the stages and further ports that give frames, counted from 0; NULL past the last.
+ */
+const char *sono_graph_output_name(const sono_graph *graph, size_t index);
 
 /* The files need not exist yet. */
 bool sono_is_same_file(const char *a, const char *b);

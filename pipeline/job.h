@@ -21,8 +21,8 @@ typedef struct sono_shard {
      * before `end`. */
     uint64_t stream_sequence, own_sequence, end_sequence;
 
-    /* The origins, as a place has them, of the frame at `first`, and of those just before `own` and
-     * `end`. */
+    /* The origins, as in a sono_position, of the frame at `first`, and of those just before `own`
+     * and `end`. */
     uint64_t first_origin, own_origin, end_origin;
 
     uint64_t keep_from[SONO_SHARD_STAGES]; /* see sono_stage_keep_from */
@@ -48,7 +48,7 @@ typedef struct sono_job_class {
     sono_status (*skips)(bool *out, sono_stage *stage, void *state, size_t position,
                          sono_error *err);
 
-    /* A sink claims its output and, if the job `resumes`, finds what that holds, which must all be
+    /* A sink locks its output and, if the job `resumes`, finds what that holds, which must all be
      * before end_sequence. It changes nothing. */
     sono_status (*open)(sono_stage *stage, void *state, bool resumes, uint64_t end_sequence,
                         sono_error *err);

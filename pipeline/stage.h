@@ -126,6 +126,7 @@ typedef struct sono_stage_class {
      * one source, it is called for the frames that all of them have. Otherwise it is called for
      * each frame of its lead input, with the newest frame of each other input that is no later. */
     size_t most_inputs, lead_input;
+    const char *inputs[SONO_MAX_INPUTS]; /* their names, by which a config may give them */
 
     /* A filter with `consume` may name its output ports, from port 0 on. A config takes one as
      * "STAGE:NAME" or "STAGE:NUMBER". See sono_stage_output_format. */

@@ -54,14 +54,23 @@ static cJSON *find_beamform(const focus_scene *s, const cJSON *stages)
     return found;
 }
 
-static cJSON *input_of(const cJSON *stages, const cJSON *stage)
+static cJSON *find_stage(const cJSON *stages, const char *name, size_t length)
 {
-    const cJSON *input = sono_json_get(stage, "input");
-    const char *name = cJSON_GetStringValue(cJSON_IsArray(input) ? input->child : input);
-    cJSON *found = name ? stages->child : stage->prev;
-    while (name && strcmp(sono_config_stage_name(found), name) != 0)
+    cJSON *found = stages->child;
+    while (found && (strlen(sono_config_stage_name(found)) != length ||
+                     strncmp(sono_config_stage_name(found), name, length) != 0))
         found = found->next;
     return found;
+}
+
+/* In a config that has been checked. *port is what follows the colon if it names one, or NULL. */
+static cJSON *input_of(const char **port, const cJSON *stages, const cJSON *stage)
+{
+    const cJSON *input = sono_json_get(stage, "input");
+    const char *name = cJSON_GetStringValue(input && input->child ? input->child : input);
+    cJSON *found = name ? find_stage(stages, name, strlen(name)) : stage->prev;
+    *port = found || !name ? NULL : strrchr(name, ':') + 1;
+    return *port ? find_stage(stages, name, (size_t)(*port - name) - 1) : found;
 }
 
 static cJSON *add_stage(cJSON *json, const char *name, const char *type)
@@ -84,15 +93,25 @@ static sono_status append_stage(cJSON *json, const cJSON *stage, sono_error *err
     return sono_json_check_built(json, err);
 }
 
-/* The stages from the source down to this one, less the sinks. */
+/* The stages from the source down to the input of this one, less the sinks. */
 static sono_status append_chain(cJSON *json, const focus_scene *s, const cJSON *stages,
-                                const cJSON *stage, sono_error *err)
+                                const cJSON *below, sono_error *err)
 {
-    if (type_of(s, stage) == &sono_stage_push && !s->request->frames)
+    const char *port;
+    const cJSON *stage = input_of(&port, stages, below);
+    const sono_stage_class *type = type_of(s, stage);
+    if (type == &sono_stage_push && !s->request->frames)
         return sono_refuse(err, NULL, "its source is push, and nothing here gives it frames");
-    if (type_of(s, stage)->role != SONO_SOURCE)
-        SONO_TRY(append_chain(json, s, stages, input_of(stages, stage), err));
-    return type_of(s, stage)->role == SONO_SINK ? SONO_OK : append_stage(json, stage, err);
+    if (port && !type->port_key && strcmp(port, "0") != 0)
+        return sono_refuse(err, "input", "focus follows only port 0 of \"%s\"",
+                           sono_config_stage_name(stage));
+    if (type->role != SONO_SOURCE)
+        SONO_TRY(append_chain(json, s, stages, stage, err));
+    if (type->role != SONO_SINK)
+        SONO_TRY(append_stage(json, stage, err));
+    return port && type->port_key ? sono_json_put(focus_source(json), type->port_key,
+                                                  cJSON_CreateNumber(strtod(port, NULL)), err)
+                                  : SONO_OK;
 }
 
 /* `frames` is NULL unless the source is push. The caller destroys *out, after a failure too. */
@@ -197,8 +216,7 @@ static sono_status load(focus_scene *s, const cJSON *stages, const cJSON *beamfo
                         const sono_graph_options *given, sono_error *err)
 {
     cJSON *loader = cJSON_CreateObject();
-    if (append_chain(loader, s, stages, input_of(stages, beamform), err) ||
-        add_demodulate(loader, s, err)) {
+    if (append_chain(loader, s, stages, beamform, err) || add_demodulate(loader, s, err)) {
         cJSON_Delete(loader);
         return err->status;
     }

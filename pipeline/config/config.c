@@ -30,9 +30,10 @@ static const sono_option queue_options[] = {
 static const sono_option receiver_options[] = {
     {NAME_OPTION},
     {TYPE_OPTION},
-    {SONO_OPTION(common_keys, input), .json_types = "string array",
-     .help =
-         "the stage that feeds it, or a list for one that takes several; default the one above"},
+    {SONO_OPTION(common_keys, input), .json_types = "string array object",
+     .help = "the stage that feeds it, or STAGE:PORT; several as a list, or by the names of its "
+             "inputs; "
+             "default the one above"},
     {SONO_OPTION(common_keys, queue), .changes_no_frame = true, .json_types = "object",
      .members = queue_options, .help = "the queue in front of it"},
     {0},
@@ -143,17 +144,17 @@ sono_status sono_graph_add_configured(sono_graph *graph, sono_error *err)
 {
     config_keys k;
     SONO_TRY(sono_options_parse(&k, sono_config_options, NULL, graph->config, "", err));
-    size_t n = sono_json_length(k.stages), place = 1;
+    size_t n = sono_json_length(k.stages), number = 1;
     if (n < 1 || n > SONO_MAX_STAGES)
         return sono_refuse(err, "stages", "need 1 to %d stages, got %zu", SONO_MAX_STAGES, n);
-    for (const cJSON *json = k.stages->child; json; json = json->next, place++) {
+    for (const cJSON *json = k.stages->child; json; json = json->next, number++) {
         if (read_stage(graph, json, err) == SONO_OK)
             continue;
         const char *name = sono_config_stage_name(json);
         if (name)
             sono_error_prefix(err, "stage \"%.*s\"", SONO_MAX_NAME, name);
         else
-            sono_error_prefix(err, "stage number %zu", place);
+            sono_error_prefix(err, "stage number %zu", number);
         return err->status;
     }
     graph->n_configured = n;

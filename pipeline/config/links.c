@@ -43,6 +43,31 @@ static sono_status add_port(sono_node *join, const cJSON *name, sono_error *err)
     return name ? find_input(port, name, err) : SONO_OK;
 }
 
+static sono_status link_named_inputs(sono_node *s, const cJSON *input, sono_error *err)
+{
+    const char *names[SONO_MAX_INPUTS + 1] = {0};
+    memcpy(names, s->type->inputs, sizeof s->type->inputs);
+    for (const cJSON *member = input->child; member; member = member->next) {
+        size_t i = 0;
+        while (names[i] && strcmp(names[i], member->string) != 0)
+            i++;
+        if (names[i])
+            continue;
+        char cause[96];
+        snprintf(cause, sizeof cause, "it has no input named \"%.64s\"", member->string);
+        sono_set_unknown_name(err, "input", cause, member->string, names);
+        return SONO_ERR_INPUT;
+    }
+    for (size_t i = 0; i < SONO_MAX(sono_json_length(input), 1); i++) {
+        const cJSON *name = names[i] ? sono_json_get(input, names[i]) : NULL;
+        if (!name)
+            return names[i] ? sono_refuse(err, "input", "\"%s\" is missing", names[i])
+                            : sono_refuse(err, "input", "names an input twice");
+        SONO_TRY(i ? add_port(s, name, err) : find_input(s, name, err));
+    }
+    return SONO_OK;
+}
+
 static sono_status link_inputs(sono_node *s, sono_node *above, sono_error *err)
 {
     const cJSON *input = sono_json_get(s->config.json, "input");
@@ -53,6 +78,8 @@ static sono_status link_inputs(sono_node *s, sono_node *above, sono_error *err)
                                    "missing: there is no stage above it; a graph "
                                    "starts with a source, such as replay");
     }
+    if (cJSON_IsObject(input) && s->type->inputs[0])
+        return link_named_inputs(s, input, err);
     size_t n = cJSON_IsArray(input) ? sono_json_length(input) : 0, most = s->type->most_inputs;
     if (n > most && most > 1)
         return sono_refuse(err, "input", "%s takes %zu stages at most, got %zu", s->type->name,

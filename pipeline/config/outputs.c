@@ -151,8 +151,16 @@ sono_status sono_graph_add_outputs(sono_graph *graph, sono_error *err)
         const sono_node *s = graph->nodes[i];
         const cJSON *input = sono_json_get(s->config.json, "input");
         SONO_TRY(sono_node_blame(s, add_named(graph, input, err), err));
-        for (input = cJSON_IsArray(input) ? input->child : NULL; input; input = input->next)
+        for (input = input ? input->child : NULL; input; input = input->next)
             SONO_TRY(sono_node_blame(s, add_named(graph, input, err), err));
     }
     return SONO_OK;
+}
+
+const char *sono_graph_output_name(const sono_graph *graph, size_t index)
+{
+    for (size_t i = 0; i < graph->n_configured; i++)
+        if (graph->nodes[i]->type->role != SONO_SINK && index-- == 0)
+            return graph->nodes[i]->name;
+    return NULL;
 }

@@ -54,7 +54,7 @@ bool sono_is_same_file(const char *a, const char *b)
     return identify(&x, a) && identify(&y, b) && is_same(&x, &y);
 }
 
-static bool has_claimed(const sono_instance *stage, const stage_file *file)
+static bool uses_file(const sono_instance *stage, const stage_file *file)
 {
     for (const stage_file *f = stage->files; f; f = f->next)
         if (is_same(f, file))
@@ -62,20 +62,21 @@ static bool has_claimed(const sono_instance *stage, const stage_file *file)
     return false;
 }
 
-/* With no claimant, the path is one that the graph's caller writes. */
-static sono_status check_claims(const sono_graph *graph, const sono_instance *claimant,
-                                const stage_file *file, const char *path, sono_error *err)
+/* Refuses a file that one stage would write while another uses it. With no stage, it is the graph's
+ * caller that writes it. */
+static sono_status check_use(const sono_graph *graph, const sono_instance *user,
+                             const stage_file *file, const char *path, sono_error *err)
 {
-    bool writes = !claimant || claimant->node->type->role == SONO_SINK;
+    bool writes = !user || user->node->type->role == SONO_SINK;
     stage_file config;
     if (writes && graph->options.config_path && identify(&config, graph->options.config_path) &&
         is_same(&config, file))
-        return sono_refuse(err, claimant ? "path" : NULL, "\"%s\" is the config", path);
+        return sono_refuse(err, user ? "path" : NULL, "\"%s\" is the config", path);
     SONO_EACH_NODE (s, graph) {
         bool it_writes = s->type->role == SONO_SINK;
-        if (&s->first != claimant && (writes || it_writes) && has_claimed(&s->first, file))
-            return sono_refuse(err, claimant ? "path" : NULL, "\"%s\" is also %s by stage \"%s\"",
-                               path, it_writes ? "written" : "read", s->name);
+        if (&s->first != user && (writes || it_writes) && uses_file(&s->first, file))
+            return sono_refuse(err, user ? "path" : NULL, "\"%s\" is also %s by stage \"%s\"", path,
+                               it_writes ? "written" : "read", s->name);
     }
     return SONO_OK;
 }
@@ -83,7 +84,7 @@ static sono_status check_claims(const sono_graph *graph, const sono_instance *cl
 sono_status sono_graph_check_output(const sono_graph *graph, const char *path, sono_error *err)
 {
     stage_file file;
-    return identify(&file, path) ? check_claims(graph, NULL, &file, path, err) : SONO_OK;
+    return identify(&file, path) ? check_use(graph, NULL, &file, path, err) : SONO_OK;
 }
 
 sono_status sono_stage_declare_file(sono_stage *stage, const char *path, sono_error *err)
@@ -91,7 +92,7 @@ sono_status sono_stage_declare_file(sono_stage *stage, const char *path, sono_er
     stage_file file;
     if (!identify(&file, path))
         return SONO_OK;
-    SONO_TRY(check_claims(stage->node->graph, stage, &file, path, err));
+    SONO_TRY(check_use(stage->node->graph, stage, &file, path, err));
     stage_file *kept = malloc(sizeof *kept);
     if (!kept)
         return sono_fail_memory(err);

@@ -82,7 +82,7 @@ static void destroy_unused(sono_graph *graph)
     }
 }
 
-/* The configured keys under all that have been set since. */
+/* The config's keys, overridden by all that have been set during the run. */
 static sono_status gather_keys(sono_instance *instance, const sono_instance *before,
                                const cJSON *new_keys, sono_error *err)
 {
@@ -100,7 +100,8 @@ static sono_status gather_keys(sono_instance *instance, const sono_instance *bef
     return sono_json_merge(json, instance->live_keys, err);
 }
 
-/* A source is not configured again: it sends what it sent, and that is taken in another way. */
+/* A source is not configured again. It sends the same samples, and only their description changes.
+ */
 static sono_status reinterpret(sono_instance *instance, const sono_format *format, sono_error *err)
 {
     instance->out = *format;
@@ -160,7 +161,8 @@ static sono_instance *new_instance(sono_node *s, sono_instance *fed_by, uint64_t
     return instance;
 }
 
-/* Enters the stage in the draft, after the one that feeds it. */
+/* Gives the node its instance in the draft, after the nodes that feed it. It keeps the last one
+ * unless its keys or inputs have changed. */
 static sono_status enter(const draft *d, sono_node *s, sono_error *err)
 {
     sono_instance **entry = &d->generation->instances[s->index], *fed_by = NULL;

@@ -70,7 +70,7 @@ static sono_status start_stage(sono_node *s, sono_error *err)
     return SONO_OK;
 }
 
-/* Files are created once nothing else can fail to start. A live source opens its door just before
+/* Files are created once nothing else can fail to start. A live source starts to listen just before
  * them, so that a producer does not wait while tables are made. */
 static int start_rank(const sono_node *s)
 {
@@ -160,7 +160,7 @@ static void warn_of_no_output(sono_node *s)
     bool was_fed = s->edge.frames_in;
     for (size_t i = 0; i < s->config.n_ports; i++)
         was_fed &= s->config.ports[i]->edge.frames_in > 0;
-    /* One share of a job may well have none. */
+    /* One shard of a job may well have none. */
     if (!was_fed || s->run.metrics.frames_out || s->graph->options.shard)
         return;
     if (s->plan.window.n_frames)

@@ -11,7 +11,7 @@ enum { SONO_CADENCE_STEPS = 64 };
 typedef struct {
     double stated_s; /* 1 / frame_rate_hz */
 
-    /* A file's spacing is settled before the run, so that every share of a job finds the same
+    /* A file's spacing is settled before the run, so that every shard of a job finds the same
      * pauses. A live source's follows its steps. */
     double settled_s;
 

@@ -28,7 +28,7 @@ static inline size_t sono_node_n_groups(const sono_node *s)
     return s->type->takes_groups ? s->plan.input->output_port.n_groups : 1;
 }
 
-/* Copies share one: the bus does one at a time, and would take several streams' in any order. */
+/* A copy uses one stream, because the bus would take those of several in any order. */
 static inline size_t sono_node_n_streams(const sono_node *s)
 {
     return sono_node_copies(s) ? 1 : sono_node_n_groups(s);
@@ -43,7 +43,7 @@ static inline size_t sono_window_buffers_kept(const sono_node *s)
                : 0;
 }
 
-/* The index from which a stage lays out its windows, given a place's origin. */
+/* The index from which a stage lays out its windows, given a position's origin. */
 static inline uint64_t sono_window_origin(const sono_node *s, uint64_t origin)
 {
     return s->plan.window.follows_clock ? origin : 0;
@@ -56,7 +56,7 @@ static inline uint64_t sono_window_first(const sono_node *s, uint64_t index)
     return index < w->n_frames ? 0 : sono_round_up(index + 1 - w->n_frames, w->stride);
 }
 
-/* The same on the grid that begins at a place's origin. */
+/* The same on the grid that begins at a position's origin. */
 static inline uint64_t sono_window_first_since(const sono_node *s, uint64_t index, uint64_t origin)
 {
     origin = sono_window_origin(s, origin);

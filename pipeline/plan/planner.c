@@ -211,7 +211,7 @@ static sono_status add_transfer(sono_node *s, sono_error *err)
     return add_after(&s->plan.input, s->plan.input, type, err);
 }
 
-static sono_status place(sono_node *s, sono_error *err)
+static sono_status choose_device(sono_node *s, sono_error *err)
 {
     sono_placement placement =
         (s->config.port_of ? s->config.port_of : sono_node_stage(s))->type->placement;
@@ -401,7 +401,8 @@ static void connect_input(sono_node *s)
         from->space = SONO_PINNED;
 }
 
-/* Watchers do not count: looking never changes the plan. Sinks are what frames are for. */
+/* Whether the source feeds a window, and no sink needs each of its frames. Watchers do not count,
+ * since looking must never change the plan. */
 static bool feeds_only_sparse_ends(const sono_node *source)
 {
     bool has_window = false;
@@ -450,7 +451,7 @@ sono_status sono_graph_plan(sono_graph *graph, sono_error *err)
         SONO_TRY(add_pull(graph, err));
     if (graph->options.show)
         SONO_TRY(add_previews(graph, err));
-    SONO_TRY(from_sources_down(graph, place, err));
+    SONO_TRY(from_sources_down(graph, choose_device, err));
     fuse_and_batch(graph);
     SONO_EACH_NODE (s, graph)
         if (sono_node_runs(s) && s->type->watches)

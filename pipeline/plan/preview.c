@@ -18,4 +18,4 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
 }
 
 const sono_stage_class sono_stage_preview = {
-    .name = "on offer", .role = SONO_SINK, .watches = true, .process = process};
+    .name = "preview", .role = SONO_SINK, .watches = true, .process = process};

@@ -174,8 +174,13 @@ cJSON *sono_graph_report(sono_graph *graph)
         sono_json_add_text(report, "error", error.message);
     cJSON *configured = sono_json_add_list(report, "stages");
     cJSON *added = sono_json_add_list(report, "added_stages");
-    SONO_EACH_NODE (s, graph)
-        if (s != graph->pulled && !s->config.port_of && !sono_node_is_on_demand(s))
-            sono_json_add(s->config.json ? configured : added, NULL, describe_stage(s, wall_s));
+    SONO_EACH_NODE (s, graph) {
+        if (s == graph->pulled || s->config.port_of || s->config.output_of ||
+            sono_node_is_on_demand(s))
+            continue;
+        for (const sono_node *output = s; output; output = output->config.next_output)
+            sono_json_add(s->config.json ? configured : added, NULL,
+                          describe_stage(output, wall_s));
+    }
     return sono_json_if_built(report);
 }

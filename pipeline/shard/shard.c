@@ -1,7 +1,8 @@
 /* What it means to a graph's stages that it is one shard of a job. */
 #include "pipeline/shard/shard.h"
 
-_Static_assert((int)SONO_SHARD_STAGES == (int)SONO_MAX_STAGES, "a share speaks of every stage");
+_Static_assert((int)SONO_SHARD_STAGES == (int)SONO_MAX_STAGES,
+               "a shard has an entry for every stage");
 
 bool sono_stage_is_in_shard(const sono_stage *stage) { return stage->node->graph->options.shard; }
 

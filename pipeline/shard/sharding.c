@@ -12,7 +12,7 @@
 typedef struct {
     size_t position, n_frames, format;
     uint64_t sequence;
-    uint64_t origin; /* as a place has it */
+    uint64_t origin; /* as in a sono_position */
 } stretch;
 
 typedef struct {

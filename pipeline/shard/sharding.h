@@ -8,7 +8,7 @@
 typedef struct sono_sharding sono_sharding;
 
 /* The graph is planned for the whole stream, is never started, and outlives the sharding. Its
- * outputs are claimed until it is destroyed, and none is changed yet. Destroy *out after a failure
+ * outputs are locked until it is destroyed, and none is changed yet. Destroy *out after a failure
  * too. */
 sono_status sono_sharding_create(sono_sharding **out, sono_graph *graph, size_t n_ranks,
                                  bool resumes, sono_error *err);

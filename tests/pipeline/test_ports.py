@@ -173,3 +173,23 @@ def test_a_files_ports_pause_and_seek_together(lab):
 def test_verify_checks_a_graph_with_ports(sono):
     result = sono("verify", sono.config([duplex(sono), *overlay()]), "--json")
     assert {"b_das", "das", "both"} <= {row["stage"] for row in json.loads(result.stdout)["edges"]}
+
+
+def test_a_join_takes_its_inputs_by_name(cpu):
+    *stages, both = duplex(cpu), *overlay()
+    named = both | {"input": {"flow": "velocity", "bmode": "db"}}
+    assert_paired(cpu.output([*stages, named]), [0, 1, 2])
+    for inputs, words in [
+        ({"flow": "velocity"}, 'input: "bmode" is missing'),
+        ({"bmode": "db", "flo": "velocity"}, 'it has no input named "flo"'),
+    ]:
+        assert words in cpu.run([*stages, both | {"input": inputs}], status=2).stderr
+
+
+def test_focus_takes_the_subsequence_that_its_beamformer_does(cpu):
+    rf, (iq, *rest) = duplex(cpu), imaging(around(z=0.012, half=1e-3, count=21))
+    told = [
+        cpu("focus", cpu.config([rf | keys, iq | port, *rest]), "--json").stdout
+        for keys, port in [({"subsequence": 1}, {"input": "rf:0"}), ({"subsequence": 0}, {})]
+    ]
+    assert json.loads(told[0]) == json.loads(told[1])

@@ -144,8 +144,7 @@ int session_run(const config *c, const sono_graph_options *options, const argume
     int exit_status;
     if (view_local_create(&viewer, &with_viewer, args, &err) ||
         session_plan(&graph, c, &with_viewer, &err) || session_check_logs(graph, args, &err) ||
-        view_local_list_edges(viewer, graph, c->json, &err) ||
-        control_create(&remote, args, graph, &err) ||
+        view_local_list_edges(viewer, graph, &err) || control_create(&remote, args, graph, &err) ||
         session_blame_file(c, sono_graph_start(graph, &err), &err))
         exit_status = complain(&err, err.status == SONO_ERR_DEVICE ? EXIT_FAILED : EXIT_BAD_INPUT);
     else

@@ -19,7 +19,6 @@ typedef struct {
 struct view_local {
     view_latest_frames latest_frames;
     view_server *server;
-    const sono_catalog *catalog;
     edge *edges;
     size_t n_edges;
     _Atomic(sono_graph *) graph; /* while pages may reach it */
@@ -131,30 +130,26 @@ sono_status view_local_create(view_local **out, sono_graph_options *options, con
         return sono_fail_memory(err);
     pthread_rwlock_init(&l->in_use, NULL);
     view_latest_frames_init(&l->latest_frames, (view_feed){l, ask, describe, answer});
-    l->catalog = options->catalog;
     options->show = show;
     options->context = l;
     options->holds = true;
     return view_server_create(&l->server, &l->latest_frames, args, err);
 }
 
-sono_status view_local_list_edges(view_local *local, const sono_graph *graph, const cJSON *config,
-                                  sono_error *err)
+sono_status view_local_list_edges(view_local *local, const sono_graph *graph, sono_error *err)
 {
     if (!local)
         return SONO_OK;
-    const cJSON *stages = sono_json_get(config, "stages");
-    local->edges = calloc(sono_json_length(stages), sizeof *local->edges);
+    size_t n = 1; /* A graph has a source. */
+    while (sono_graph_output_name(graph, n))
+        n++;
+    local->edges = calloc(n, sizeof *local->edges);
     if (!local->edges)
         return sono_fail_memory(err);
-    for (const cJSON *stage = stages->child; stage; stage = stage->next) {
-        const char *name = sono_config_stage_name(stage);
-        const sono_stage_class *type = sono_catalog_find(
-            local->catalog, cJSON_GetStringValue(sono_json_get(stage, "type")), "type", err);
-        if (type && type->role != SONO_SINK)
-            local->edges[local->n_edges++] =
-                (edge){.name = name,
-                       .is_channels = sono_format_is_channels(sono_graph_format(graph, name))};
+    for (; local->n_edges < n; local->n_edges++) {
+        const char *name = sono_graph_output_name(graph, local->n_edges);
+        local->edges[local->n_edges] = (edge){
+            .name = name, .is_channels = sono_format_is_channels(sono_graph_format(graph, name))};
     }
     return SONO_OK;
 }

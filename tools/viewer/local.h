@@ -14,8 +14,7 @@ sono_status view_local_create(view_local **out, sono_graph_options *options, con
 void view_local_destroy(view_local **local);
 
 /* Between planning and the start. */
-sono_status view_local_list_edges(view_local *local, const sono_graph *graph, const cJSON *config,
-                                  sono_error *err);
+sono_status view_local_list_edges(view_local *local, const sono_graph *graph, sono_error *err);
 
 /* Pages reach a graph that has started from the first call, which prints the address, until the
  * second. */

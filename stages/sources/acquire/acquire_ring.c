@@ -279,12 +279,12 @@ static bool await_whole(sono_acquire *a, size_t slot, size_t n_had, double until
 }
 
 /* Adds the frames that lie whole in the slots after the first. */
-static void extend_batch(sono_acquire *a, sono_frames *frames, size_t first_slot, size_t room)
+static void extend_batch(sono_acquire *a, sono_frames *frames, size_t first_slot, size_t capacity)
 {
     ring_inlet *r = a->state;
     size_t n_all = frames->format->n_transmits;
     double until_s = sono_now_s() + SONO_MOST_HOLD_S;
-    for (size_t n = 1, slot = first_slot + 1; n < room && slot < r->file.n_slots; n++, slot++) {
+    for (size_t n = 1, slot = first_slot + 1; n < capacity && slot < r->file.n_slots; n++, slot++) {
         if (!await_whole(a, slot, n, until_s) || !take_up(a, &frames->stamps[n], slot))
             return;
         if (!bring_in(a, frames, n, slot, 0, n_all)) {
@@ -301,14 +301,14 @@ static sono_status deliver(sono_acquire *a, sono_frames *frames, size_t slot, so
     ring_inlet *r = a->state;
     if (!take_up(a, &frames->stamps[0], slot))
         return SONO_OK;
-    size_t room = frames->n_frames;
+    size_t capacity = frames->n_frames;
     frames->n_frames = 1;
     if (a->lends)
         frames->data = slot_data(r, slot);
     sono_status status = SONO_OK;
     bool is_whole = follow(a, frames, slot, &status, err);
     if (is_whole)
-        extend_batch(a, frames, slot, room);
+        extend_batch(a, frames, slot, capacity);
     else
         sono_stage_count_dropped(a->stage, 1);
     if (!a->lends)

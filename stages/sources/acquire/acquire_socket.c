@@ -14,7 +14,7 @@ typedef struct {
 
     /* The buffer holds whole frames, or else one frame that is open: still coming. */
     sono_frames *frames;
-    size_t room, n_whole;
+    size_t capacity, n_whole;
     bool is_open, lost_peer;
     size_t n_leading; /* transmits of the open frame that have come, with none missing before */
     bool has_transmit[];
@@ -141,7 +141,7 @@ static bool have_buffer(sono_acquire *a)
 {
     socket_inlet *s = a->state;
     if (!s->frames && (s->frames = sono_stage_take(a->stage)))
-        s->room = s->frames->n_frames;
+        s->capacity = s->frames->n_frames;
     return s->frames;
 }
 
@@ -177,7 +177,7 @@ static sono_status add_to_open_frame(sono_acquire *a, sono_message *m, transmit_
     if (s->n_leading < n_all)
         return sono_stage_send(a->stage, s->n_leading, err);
     s->is_open = false;
-    return ++s->n_whole == s->room ? send_whole_frames(a, err) : SONO_OK;
+    return ++s->n_whole == s->capacity ? send_whole_frames(a, err) : SONO_OK;
 }
 
 /* Whole frames go before one that is open, which then starts again in a buffer of its own. */

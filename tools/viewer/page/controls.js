@@ -30,7 +30,8 @@ export class Controls {
   valueBehind(stageName, name) {
     const row = this.#rows.find(({ key }) => key === `${stageName}.${name}`);
     if (row) return row.value;
-    const [input] = [this.#stages.find((stage) => stage.name === stageName)?.input ?? []].flat();
+    const stage = this.#stages.find((other) => other.name === stageName);
+    const [input] = [stage?.input ?? stage?.port_of ?? []].flat();
     return input === undefined ? undefined : this.valueBehind(input, name);
   }
 
