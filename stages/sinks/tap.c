@@ -1,11 +1,11 @@
 /* tap: any edge to ZeroMQ subscribers. */
 #include <inttypes.h>
-#include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/os/locale.h"
 #include "model/table.h"
 #include "stages/list.h"
 #include "stages/sinks/publisher.h"
@@ -25,7 +25,6 @@ typedef struct {
     /* The members that never change, which may be long, and room after them for a frame's own. */
     char *header;
     size_t fixed_bytes;
-    locale_t plain; /* a host program's own may write decimal commas */
 } tap;
 
 static const sono_option options[] = {
@@ -99,7 +98,7 @@ static size_t finish_header(tap *t, const sono_frames *frame)
     const sono_stamp *stamp = frame->stamps;
     const float *level = sono_frames_levels(frame);
     char *at = t->header + t->fixed_bytes;
-    locale_t hosts = uselocale(t->plain);
+    void *hosts = sono_locale_use_plain();
     at += snprintf(
         at, STAMP_BYTES / 2,
         ",\"version\":%d,\"sequence\":%" PRIu64 ",\"timestamp_s\":%.17g,\"clock\":\"%s\"",
@@ -111,7 +110,7 @@ static size_t finish_header(tap *t, const sono_frames *frame)
                        sono_table_n_rows(frame->format, frame->data),
                        sono_table_n_overflowed(frame->format, frame->data));
     at = stpcpy(print_fields(at, frame), "}");
-    uselocale(hosts);
+    sono_locale_restore(hosts);
     return (size_t)(at - t->header);
 }
 
@@ -133,8 +132,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     SONO_TRY(sono_listener_configure(&t->listener, stage,
                                      t->endpoint ? t->endpoint : DEFAULT_ENDPOINT, "", err));
     SONO_TRY(sono_listener_allow(&t->listener, t->allow_users, "allow_users", err));
-    t->plain = newlocale(LC_ALL_MASK, "C", NULL);
-    SONO_TRY(t->plain ? begin_header(t, in, err) : sono_fail_memory(err));
+    SONO_TRY(begin_header(t, in, err));
     size_t message_bytes = sono_format_bytes(in) + t->fixed_bytes + count_own_bytes(in);
     t->sizes = (sono_publisher_options){.stage = stage,
                                         .listener = &t->listener,
@@ -186,8 +184,6 @@ static void release(void *state)
     tap *t = state;
     sono_publisher_destroy(&t->publisher);
     free(t->header);
-    if (t->plain)
-        freelocale(t->plain);
 }
 
 const sono_stage_class sono_stage_tap = {
