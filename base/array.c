@@ -126,8 +126,8 @@ typedef struct {
 
 enum { STRIP = 32 };
 
-/* Inlined for each size, so that the copies become single moves. Squares pass through a buffer,
- * since the rows of an array whose width is a power of two compete for one place in the cache. */
+/* It is inlined for each size, so that the copies become single moves. Squares pass through a
+ * buffer, because the rows of an array whose width is a power of two compete for one cache set. */
 static inline __attribute__((always_inline)) void move_strip(char *to, const char *from, axis along,
                                                              axis across, size_t bytes)
 {
@@ -234,7 +234,7 @@ sono_status sono_array_transfer(const sono_array *to, const sono_array *from, so
         return sono_refuse(err, "strides",
                            "an array that goes to or from GPU memory must be packed, with "
                            "interleaved parts and its axes in sonopipe's order");
-    /* The copy runs on one stream, so the work on the other must be over. */
+    /* The copy runs on one stream, so the work on the other stream must finish first. */
     const sono_array *lead = from->on_device && (from->stream || !to->on_device) ? from : to;
     const sono_array *other = lead == from ? to : from;
     if (other->on_device && (other->stream != lead->stream || other->card != lead->card)) {

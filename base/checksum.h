@@ -5,7 +5,7 @@
 
 #include "base/threads.h"
 
-/* The number of threads makes no difference to it. */
+/* The result does not depend on the number of threads. */
 uint64_t sono_checksum(uint64_t seed, const void *data, size_t bytes, sono_threads *threads);
 
 #endif

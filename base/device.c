@@ -31,18 +31,18 @@ sono_status sono_device_adopt(int index, sono_error *err)
                           "cudaThreadExchangeStreamCaptureMode", err);
 }
 
-/* The runtime cannot tell a thread that has no card from one that has card 0, nor go back to none.
- * These give 0 for success. */
+/* The runtime cannot tell a thread with no device from one with device 0, and cannot go back to
+ * having none, so we ask the driver. These return 0 for success. */
 static struct {
     bool is_loaded;
-    int (*get_card)(int *index);
+    int (*get_device)(int *index);
     int (*get_context)(void **context);
     int (*set_context)(void *context);
 } driver;
 
 static void load_driver(void)
 {
-    const sono_symbol symbols[] = {{"cuCtxGetDevice", &driver.get_card},
+    const sono_symbol symbols[] = {{"cuCtxGetDevice", &driver.get_device},
                                    {"cuCtxGetCurrent", &driver.get_context},
                                    {"cuCtxSetCurrent", &driver.set_context},
                                    {0}};
@@ -57,7 +57,7 @@ sono_device_visit sono_device_enter(int index)
     sono_device_visit visit = {0};
     sono_error ignored;
     int current;
-    if (driver.is_loaded && (driver.get_card(&current) != 0 || current != index))
+    if (driver.is_loaded && (driver.get_device(&current) != 0 || current != index))
         visit.has_moved = driver.get_context(&visit.context) == 0 &&
                           sono_gpu_select(NULL, index, &ignored) == SONO_OK;
     return visit;

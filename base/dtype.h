@@ -32,7 +32,7 @@ SONO_INLINE double sono_dtype_load(const void *array, sono_dtype t, size_t i)
     }
 }
 
-/* The inverse. Integers are rounded and clipped. */
+/* Stores real number i. Integers are rounded and clipped. */
 void sono_dtype_store(void *array, sono_dtype t, size_t i, double value);
 
 /* NumPy's name. */

@@ -1,5 +1,5 @@
-/* Asking before an allocation whose size an input chose. Linux grants what it does not have, and
- * kills the process that uses it. */
+/* A check to make before an allocation whose size an input chose. Linux grants memory that it does
+ * not have, and kills the process that then uses it. */
 #ifndef SONO_BASE_FREE_BYTES_H
 #define SONO_BASE_FREE_BYTES_H
 

@@ -11,7 +11,7 @@
 #include <pthread.h>
 
 #define CHECKED(function, ...) sono_gpu_check(function(__VA_ARGS__), #function, err)
-/* Giving back fails only in a context that an error, already reported, has ruined. */
+/* Freeing fails only in a context that an earlier error has ruined, and that error was reported. */
 #define GIVE_BACK(function, handle)                                                                \
     do {                                                                                           \
         if ((handle) && function(handle) != cudaSuccess)                                           \
@@ -38,8 +38,8 @@ sono_status sono_gpu_check(int cuda_error, const char *what, sono_error *err)
                      is_sticky(cuda_error) ? "; to use the GPU again, restart this process" : "");
 }
 
-/* For each card; NULL until it is needed, and on a card that has no pools. They are never
- * destroyed. */
+/* There is one for each device. It is NULL until it is needed, and on a device that has no pools.
+ * They are never destroyed. */
 static _Atomic(cudaMemPool_t) pools[64];
 
 static cudaMemPool_t pool_of(int index)
@@ -78,8 +78,8 @@ sono_status sono_gpu_create_pooled(void **out, size_t bytes, sono_error *err)
     SONO_TRY(sono_stream_finish(cudaStreamPerThread, err));
     SONO_TRY(CHECKED(cudaMallocFromPoolAsync, out, sono_round_up(SONO_MAX(bytes, 1), 256),
                      pool_of(index), cudaStreamPerThread));
-    /* Until then it is not for other streams. This one takes turns with the host's default stream,
-     * so it makes tables and never carries frames. */
+    /* Other streams may not use the memory before this. The per-thread stream synchronises with the
+     * host program's default stream, so we use it to make tables and never for frames. */
     return sono_stream_finish(cudaStreamPerThread, err);
 }
 
@@ -125,13 +125,13 @@ sono_status sono_gpu_select(sono_gpu *out, int index, sono_error *err)
     SONO_TRY(CHECKED(cudaSetDevice, index));
     if (!out)
         return SONO_OK;
-    struct cudaDeviceProp card;
-    SONO_TRY(CHECKED(cudaGetDeviceProperties, &card, index));
+    struct cudaDeviceProp device;
+    SONO_TRY(CHECKED(cudaGetDeviceProperties, &device, index));
     *out = (sono_gpu){.index = index,
-                      .capability = 10 * card.major + card.minor,
-                      .n_multiprocessors = card.multiProcessorCount,
-                      .shared_bytes = card.sharedMemPerBlockOptin};
-    snprintf(out->name, sizeof out->name, "%s", card.name);
+                      .capability = 10 * device.major + device.minor,
+                      .n_multiprocessors = device.multiProcessorCount,
+                      .shared_bytes = device.sharedMemPerBlockOptin};
+    snprintf(out->name, sizeof out->name, "%s", device.name);
     return sono_gpu_free_bytes(&out->free_bytes, err);
 }
 
@@ -189,7 +189,8 @@ void sono_memory_destroy(void *memory, sono_space space)
     if (space != SONO_DEVICE || !memory)
         return;
 #if SONO_HAVE_CUDA
-    /* A pool's memory is freed with no wait, and half-made tables leave work on this stream. */
+    /* Pooled memory is freed without a wait, and unfinished tables may have left work on this
+     * stream. */
     GIVE_BACK(cudaStreamSynchronize, cudaStreamPerThread);
 #endif
     GIVE_BACK(cudaFree, memory);

@@ -21,36 +21,36 @@ typedef struct {
     size_t free_bytes;
 } sono_gpu;
 
-/* Makes card `index` the calling thread's, and describes it if out is not NULL. */
+/* Makes device `index` the calling thread's, and describes it if out is not NULL. */
 sono_status sono_gpu_select(sono_gpu *out, int index, sono_error *err);
 
 /* Memory in any space, 256-byte aligned and not cleared. SONO_HOST works with no GPU. */
 sono_status sono_memory_create(void **out, sono_space space, size_t bytes, sono_error *err);
 void sono_memory_destroy(void *memory, sono_space space);
 
-/* GPU memory for tables, which live changes replace while frames flow. It comes from a pool that
- * keeps what is given back, so neither call waits for the card or asks the driver for pages. It is
- * ready for work on any stream when the call returns. All work on it must have ended before
- * sono_memory_destroy. */
+/* Allocates GPU memory for tables, which live changes replace while frames flow. It comes from a
+ * pool that keeps freed memory, so neither allocating nor freeing waits for the device or asks the
+ * driver for pages. Any stream may use it once the call returns. All work on it must have ended
+ * before sono_memory_destroy. */
 sono_status sono_gpu_create_pooled(void **out, size_t bytes, sono_error *err);
 
-/* Returns what a card's pool does not use to the driver. */
+/* Returns what a device's pool does not use to the driver. */
 void sono_gpu_trim_pool(int index);
 
-/* Of the calling thread's card, with what its pool does not use. */
+/* The free bytes of the calling thread's device, including what its pool does not use. */
 sono_status sono_gpu_free_bytes(size_t *out, sono_error *err);
 
-/* Between any two spaces, on a stream of its own, and complete on return. */
+/* Copies between any two spaces on a stream of its own, and returns when the copy is complete. */
 sono_status sono_gpu_copy_now(void *to, const void *from, size_t bytes, sono_error *err);
 
-/* A copy of host memory on the GPU, complete on return. Destroy *out after a failure too. */
+/* Copies host memory to new GPU memory, and waits for that. Destroy *out after a failure too. */
 sono_status sono_gpu_duplicate(void **out, const void *from, size_t bytes, sono_error *err);
 
 /* Page-locks the caller's own memory, so that it uploads like pinned memory. */
 sono_status sono_gpu_lock(void *memory, size_t bytes, sono_error *err);
 void sono_gpu_unlock(void *memory);
 
-/* Queued on the stream; the copy goes between any two spaces. */
+/* Queues a copy between any two spaces on the stream. */
 sono_status sono_gpu_copy(void *to, const void *from, size_t bytes, sono_stream s, sono_error *err);
 sono_status sono_gpu_clear(void *memory, size_t bytes, sono_stream s, sono_error *err);
 

@@ -10,10 +10,10 @@
 
 #include "base/json_text.h"
 
-/* cJSON keeps the place of its last error in a global, so all parsing goes through here. */
+/* cJSON keeps the position of its last error in a global, so all parsing takes this lock. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-/* A forked child lacks the thread that may hold it. */
+/* A forked child does not have the thread that may hold the lock, so it gets a new one. */
 static void renew_lock(void) { pthread_mutex_init(&lock, NULL); }
 __attribute__((constructor)) static void survive_forks(void)
 {
@@ -46,7 +46,7 @@ bool sono_json_equal(const cJSON *a, const cJSON *b)
 {
     if (!a || !b || !a->child || !b->child)
         return cJSON_Compare(a, b, true);
-    if (a->child == b->child) /* references to one list or object */
+    if (a->child == b->child) /* Both refer to the same list or object. */
         return true;
     if (cJSON_IsObject(a) != cJSON_IsObject(b) || sono_json_length(a) != sono_json_length(b))
         return false;
@@ -85,7 +85,8 @@ const cJSON *sono_json_get_path(const cJSON *object, const char *path)
     return member && path[length] ? sono_json_get_path(member, path + length + 1) : member;
 }
 
-/* Cuts the path up, and moves it on to its last key. */
+/* Descends to the object that holds the path's last key. It splits the path in place, and leaves
+ * *path at that key. */
 static sono_status descend(cJSON **object, char **path, sono_error *err)
 {
     for (char *dot; (dot = strchr(*path, '.')); *path = dot + 1) {
@@ -228,7 +229,7 @@ void sono_set_unknown_name(sono_error *err, const char *key, const char *cause, 
     const char *nearest = NULL;
     size_t least = SONO_MAX(2, strlen(name) / 2) + 1;
     for (size_t i = 0; names[i]; i++) {
-        /* A name without its unit is as near as a slip of one letter. */
+        /* A name that lacks only its unit counts as one mistyped letter. */
         size_t distance =
             strlen(name) > 2 && strstr(names[i], name) ? 1 : edit_distance(name, names[i]);
         if (distance < least) {

@@ -6,8 +6,8 @@
 
 #include "base/error.h"
 
-/* Parses all of text, which need not end in NUL. Errors give line and column. No object in it has a
- * key twice, and docs/reference/limits.md bounds its depth and keys. */
+/* Parses all of text, which need not end in NUL. Errors give line and column. It refuses an object
+ * that repeats a key, and text beyond the limits in docs/reference/limits.md. */
 sono_status sono_json_parse(cJSON **out, const char *text, size_t length, sono_error *err);
 
 static inline cJSON *sono_json_get(const cJSON *object, const char *key)
@@ -20,13 +20,14 @@ static inline size_t sono_json_length(const cJSON *list)
     return (size_t)cJSON_GetArraySize(list);
 }
 
-/* cJSON's own comparison takes twice as long for each level of objects. */
+/* Use this and not cJSON's own comparison, whose time doubles with each level of objects. */
 bool sono_json_equal(const cJSON *a, const cJSON *b);
 
 /* Adds or replaces a member. Takes value, which may be NULL from a failed allocation. */
 sono_status sono_json_put(cJSON *object, const char *key, cJSON *value, sono_error *err);
 
-/* The same two for keys joined by dots. Objects on the way are added. */
+/* These get and put a member by keys that are joined by dots. Putting adds any missing objects on
+ * the way. */
 const cJSON *sono_json_get_path(const cJSON *object, const char *path);
 sono_status sono_json_put_path(cJSON *object, const char *path, cJSON *value, sono_error *err);
 

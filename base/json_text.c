@@ -52,7 +52,7 @@ static const char *skip_space(const char *at, const char *end)
     return at;
 }
 
-/* What people write, that JSON does not allow outside a string. */
+/* Names a common mistake that JSON does not allow outside a string. */
 static const char *name_slip(const char *at, const char *end)
 {
     static const char comment[] = "JSON has no comments",
@@ -158,7 +158,8 @@ static sono_status check_key(walk *w, const char *first, const char *last, sono_
 static sono_status check_string(walk *w, const char *first, const char *last, sono_error *err)
 {
     for (const char *at = first; at < last; at += 1 + (*at == '\\')) {
-        /* cJSON ends the text at either, so that C:\users would be C: alone. */
+        /* cJSON ends a string at a zero or an invalid escape, so it would read C:\users as C:
+         * alone. */
         bool is_code = at[0] == '\\' && at[1] == 'u';
         if (!*at || (is_code && begins(at, last, "\\u0000")))
             return sono_text_refuse(w->text, at, "text cannot hold a NUL", err);

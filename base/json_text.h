@@ -1,4 +1,4 @@
-/* What is wrong with the text of JSON, and where. Errors begin with line and column. */
+/* Finds what is wrong with JSON text, and where. Errors begin with the line and column. */
 #ifndef SONO_BASE_JSON_TEXT_H
 #define SONO_BASE_JSON_TEXT_H
 
@@ -10,10 +10,10 @@ sono_status sono_text_refuse(const char *text, const char *at, const char *cause
 /* Before parsing: refuses text whose values would not fit in memory. */
 sono_status sono_json_check_free_bytes(const char *text, size_t length, sono_error *err);
 
-/* For text that cJSON gave up on at `at`. Always fails. */
+/* Explains why cJSON stopped parsing at `at`. It always fails. */
 sono_status sono_json_explain(const char *text, size_t length, const char *at, sono_error *err);
 
-/* For text that it took: refuses what it would misread, or be slow with. */
+/* Checks text that cJSON accepted, and refuses what cJSON would misread or be slow with. */
 sono_status sono_json_check_text(const char *text, size_t length, sono_error *err);
 
 #endif

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The room is always a power of two, so the count tells when it is full. */
+/* The capacity is always a power of two, so the count tells when the list is full. */
 void *sono_list_extend(void *list_at, size_t *count, size_t item_bytes)
 {
     char *list;

@@ -4,12 +4,13 @@
 
 #include "base/common.h"
 
-/* Gives a new, zeroed last item of a list that only this has grown, from NULL and 0. The list may
- * move, and is for free(). NULL, with both as they were, if memory ran out. */
+/* Appends a zeroed item and returns it. The list must start as NULL with a count of 0, and grow
+ * only by this call. It may move, and the caller frees it. If memory runs out, this returns NULL
+ * and changes nothing. */
 #define SONO_LIST_EXTEND(list, count) sono_list_extend(&(list), &(count), sizeof *(list))
 void *sono_list_extend(void *list_at, size_t *count, size_t item_bytes);
 
-/* Least first. None may be NaN. */
+/* Sorts in rising order. No value may be NaN. */
 void sono_sort_doubles(double *values, size_t n);
 
 #endif

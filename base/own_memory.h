@@ -3,9 +3,9 @@
 
 #include "base/gpu.h"
 
-/* sono_memory_create for what a stage or kernel keeps to itself, and so gives back at a live
- * change. Freeing GPU memory that is not pooled would wait for all the work on the card, the host's
- * too. */
+/* Does sono_memory_create for memory that a stage or kernel keeps to itself, and therefore frees at
+ * a live change. On a GPU it is pooled, because freeing other memory waits for all work on the
+ * device, including the host program's. */
 static inline sono_status sono_own_memory_create(void **out, sono_space space, size_t bytes,
                                                  sono_error *err)
 {

@@ -22,7 +22,8 @@ sono_unit sono_cpu_unit(void)
 #endif
 }
 
-/* On a machine with no GPU the CPU is what the user expects. On any other they are told why. */
+/* On a machine with no GPU, users expect the CPU. If there is a GPU that cannot be used, they are
+ * told why. */
 static void choose_best(sono_target *t)
 {
     enum { LEAST_CAPABILITY = 75 };

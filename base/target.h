@@ -18,7 +18,7 @@ typedef enum {
 typedef struct {
     sono_unit unit;
     sono_threads *threads;
-    sono_gpu gpu;      /* SONO_UNIT_CUDA: the calling thread's card */
+    sono_gpu gpu;      /* SONO_UNIT_CUDA: the calling thread's device */
     char warning[320]; /* Empty, unless `auto` met a GPU or a driver that it cannot use */
 } sono_target;
 
@@ -36,7 +36,7 @@ void sono_target_destroy(sono_target *target);
 char *sono_target_name(char *text, size_t size, const sono_target *target);
 char *sono_target_text(char *text, size_t size, const sono_target *target);
 
-/* Memory that is still to be had in the target's space. */
+/* The free bytes of the memory that the target computes in. */
 size_t sono_target_free_bytes(const sono_target *target);
 
 /* Zeroes memory in the target's space; on a GPU, queued on the stream. */

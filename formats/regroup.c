@@ -23,39 +23,41 @@ typedef struct {
     char *to;
 } request;
 
-/* Places count the transmits of a request in the order in which they are delivered. */
-static size_t find_shot(size_t *stored_frame, const request *r, size_t place)
+/* Positions count the transmits of a request in the order in which they are delivered. */
+static size_t find_shot(size_t *stored_frame, const request *r, size_t position)
 {
-    size_t frame = r->first_frame + place / r->n_transmits;
+    size_t frame = r->first_frame + position / r->n_transmits;
     *stored_frame = frame / r->v->n_repeats;
     return r->v->shots[frame % r->v->n_repeats * r->v->n_transmits + r->first_transmit +
-                       place % r->n_transmits];
+                       position % r->n_transmits];
 }
 
-/* Reads from `place` on for as long as the file has the transmits side by side, up to `end`. */
-static sono_status read_run(size_t *n_read, request *r, size_t place, size_t end,
+/* Reads from `position` on for as long as the file has the transmits side by side, up to `end`. */
+static sono_status read_run(size_t *n_read, request *r, size_t position, size_t end,
                             sono_threads *threads, sono_error *err)
 {
     const view *v = r->v;
-    size_t frame = 0, next_frame = 0, first = find_shot(&frame, r, place), n = 1;
-    while (place + n < end && find_shot(&next_frame, r, place + n) == first + n &&
+    size_t frame = 0, next_frame = 0, first = find_shot(&frame, r, position), n = 1;
+    while (position + n < end && find_shot(&next_frame, r, position + n) == first + n &&
            next_frame == frame)
         n++;
     if (v->frame_axis < v->stored->rank)
         r->stored.first[v->frame_axis] = frame;
     r->stored.first[v->transmit_axis] = first;
     r->stored.count[v->transmit_axis] = *n_read = n;
-    return sono_lazy_read_box(v->stored, r->to + place * r->transmit_bytes, &r->stored, threads,
+    return sono_lazy_read_box(v->stored, r->to + position * r->transmit_bytes, &r->stored, threads,
                               err);
 }
 
 /* Packets are read wave by wave, so that a compressed chunk is not decoded again for each frame. */
 static sono_status read_transmits(request *r, sono_threads *threads, sono_error *err)
 {
-    size_t n_places = r->n_frames * r->n_transmits;
-    for (size_t i = 0, n = 0; i < n_places; i += n) {
-        size_t place = r->v->has_packets ? i % r->n_frames * r->n_transmits + i / r->n_frames : i;
-        SONO_TRY(read_run(&n, r, place, r->v->has_packets ? place + 1 : n_places, threads, err));
+    size_t n_positions = r->n_frames * r->n_transmits;
+    for (size_t i = 0, n = 0; i < n_positions; i += n) {
+        size_t position =
+            r->v->has_packets ? i % r->n_frames * r->n_transmits + i / r->n_frames : i;
+        SONO_TRY(read_run(&n, r, position, r->v->has_packets ? position + 1 : n_positions, threads,
+                          err));
     }
     return SONO_OK;
 }

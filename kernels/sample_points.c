@@ -1,10 +1,10 @@
 #include "kernels/sample_points.h"
 
-size_t sono_sample_point(size_t spot, size_t n_spots, size_t n)
+size_t sono_sample_point(size_t point, size_t n_points, size_t n)
 {
-    uint64_t hash = (spot + 1) * 0x9e3779b97f4a7c15u;
+    uint64_t hash = (point + 1) * 0x9e3779b97f4a7c15u;
     hash = (hash ^ hash >> 32) * 0x9e3779b97f4a7c15u;
-    size_t first = spot * n / n_spots, length = (spot + 1) * n / n_spots - first;
+    size_t first = point * n / n_points, length = (point + 1) * n / n_points - first;
     return first + (length ? (hash >> 16) % length : 0);
 }
 
@@ -27,12 +27,12 @@ static void count_pixel(sono_das_reach *reach, const sono_das_problem *p, sono_p
     }
 }
 
-sono_das_reach sono_das_find_reach(const sono_das_problem *problem, size_t n_spots)
+sono_das_reach sono_das_find_reach(const sono_das_problem *problem, size_t n_points)
 {
     sono_das_reach reach = {0};
     size_t n = sono_grid_size(&problem->grid);
-    for (size_t i = 0; i < n_spots; i++)
+    for (size_t i = 0; i < n_points; i++)
         count_pixel(&reach, problem,
-                    sono_pixel_of(&problem->grid, sono_sample_point(i, n_spots, n)));
+                    sono_pixel_of(&problem->grid, sono_sample_point(i, n_points, n)));
     return reach;
 }

@@ -21,15 +21,16 @@ static inline double sono_das_tolerance_db(const sono_das_problem *p)
                : sono_tolerance_db(p->precision);
 }
 
-/* One place in each of n_spots equal runs of n, scattered within it so as to follow no column. */
-size_t sono_sample_point(size_t spot, size_t n_spots, size_t n);
+/* Divides n pixels into n_points equal runs, and returns one pixel of run `point`. It lies at a
+ * pseudo-random offset in its run, so that the points do not follow a column. */
+size_t sono_sample_point(size_t point, size_t n_points, size_t n);
 
-/* Of the sums at n_spots pixels: all that are recorded, those with a weight, and those of them
+/* Of the sums at n_points pixels: all that are recorded, those with a weight, and those of them
  * whose delay lies before and after the record. */
 typedef struct {
     size_t n_sums, n_weighted, n_early, n_late;
 } sono_das_reach;
 
-sono_das_reach sono_das_find_reach(const sono_das_problem *problem, size_t n_spots);
+sono_das_reach sono_das_find_reach(const sono_das_problem *problem, size_t n_points);
 
 #endif

@@ -34,7 +34,8 @@ typedef struct {
     double *apodization;
     sono_polarity polarity;
 
-    /* The wave, however it was described. These hold once the geometry has been stated. */
+    /* The wavefront, however the config described it. These are valid once the geometry has been
+     * stated. */
     sono_leg_kind front;
     double steer_rad, elevation_rad; /* of a plane */
     sono_point source_m;             /* the element, the virtual source or the focus */
@@ -70,7 +71,7 @@ typedef struct {
     bool has_pairs;    /* false: a frame's rows are its transmits */
     bool is_dense;     /* trace t * n_elements + e is transmit t on element e */
 
-    struct cJSON *json; /* the same, in a config's words */
+    struct cJSON *json; /* the same acquisition, as a config would give it */
 } sono_acquisition;
 
 /* Reads a config's `acquisition` for frames of n_rows x n_channels traces. With both 0, as for a
@@ -79,8 +80,9 @@ sono_status sono_acquisition_create(sono_acquisition **out, const struct cJSON *
                                     size_t n_channels, bool is_complex, sono_error *err);
 void sono_acquisition_destroy(sono_acquisition **acquisition);
 
-/* Each fails, naming the key, if it was not stated. Geometry is the sound speed, t0_s, the probe
- * and the transmits, and for `delays` the frequency, which says how well a wave must fit them. */
+/* Each fails, naming the key, if something was not stated. The geometry is the sound speed, t0_s,
+ * the probe and the transmits. For `delays` it includes the frequency, which sets how closely a
+ * wave must fit them. */
 sono_status sono_acquisition_need_geometry(const sono_acquisition *a, sono_error *err);
 sono_status sono_acquisition_need_frequency(const sono_acquisition *a, sono_error *err);
 
@@ -147,9 +149,8 @@ static inline bool sono_acquisition_is_dead(const sono_acquisition *a, size_t tr
            (t->front == SONO_LEG_ELEMENT && a->probe.is_dead[t->element]);
 }
 
-/* Fills trace_of[transmit][element] with the trace that holds each pair, or -1. A half matrix
- * stands for the full one: both directions of a pair name the same trace. Dead elements' traces
- * are there too. */
+/* Fills trace_of[transmit][element] with the trace that holds each pair, or -1. In a half matrix,
+ * both directions of a pair map to the same trace. The traces of dead elements are included. */
 sono_status sono_acquisition_map_traces(int32_t *trace_of, const sono_acquisition *a,
                                         sono_error *err);
 

@@ -13,11 +13,11 @@ typedef struct {
 /* Whether the elements are close enough together to look sideways. */
 bool sono_is_phased_array(const sono_acquisition *a);
 
-/* What "auto" means for this acquisition: the window that goes with an f_number, and for an
- * f_number of NAN that too. The geometry must have been stated. */
+/* Resolves "auto" for this acquisition. It chooses the window that goes with the f_number, and the
+ * f_number too if that is NAN. The geometry must have been stated. */
 sono_aperture sono_aperture_choose(const sono_acquisition *a, double f_number);
 
-/* The time of a transmit leg plus that of a receive leg counts from the trace's first sample. */
+/* A transmit leg's time plus a receive leg's time is the delay from the trace's first sample. */
 typedef struct {
     sono_leg *transmit, *receive;
     sono_firing *firings; /* that the transmit legs point into */
@@ -30,7 +30,7 @@ sono_status sono_legs_create(sono_legs *out, const sono_acquisition *a,
                              const sono_aperture *aperture, sono_error *err);
 void sono_legs_destroy(sono_legs *legs);
 
-/* A focus is as wide as diffraction makes it, and no wider than the elements that send it. */
+/* The width of a focus is set by diffraction, but is at most that of the transmit aperture. */
 double sono_beam_waist_m(const sono_acquisition *a, const sono_box *senders, double sin_half_angle);
 
 /* Whether pairs (i, j) and (j, i) have the same delay and weight at every pixel. */

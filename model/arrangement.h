@@ -8,8 +8,8 @@
 
 typedef struct {
     sono_grid grid;   /* may hold a few points twice, to fill its last row */
-    uint32_t *places; /* where each point of the list went */
-    uint32_t *points; /* and which of them each pixel is */
+    uint32_t *places; /* the pixel of each point of the list */
+    uint32_t *points; /* the point of the list at each pixel */
 } sono_arrangement;
 
 /* Destroy it after a failure too. */

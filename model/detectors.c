@@ -85,27 +85,27 @@ static bool states_normals(const sono_acquisition *a)
            !sono_json_get_path(a->json, "probe.positions_m");
 }
 
-enum { N_SPOTS = 128 };
+enum { N_SAMPLE_POINTS = 128 };
 
 /* Whether a good part of the grid lies in front of a detector. */
-static bool faces(sono_point position_m, sono_point normal, const sono_point *spots)
+static bool faces(sono_point position_m, sono_point normal, const sono_point *sample_points)
 {
     size_t n = 0;
-    for (size_t i = 0; i < N_SPOTS; i++) {
-        sono_point way = sono_step(spots[i], -1, position_m);
+    for (size_t i = 0; i < N_SAMPLE_POINTS; i++) {
+        sono_point way = sono_step(sample_points[i], -1, position_m);
         n += sono_dot(way, normal) > 1e-3 * sono_length(way);
     }
-    return n >= N_SPOTS / 4;
+    return n >= N_SAMPLE_POINTS / 4;
 }
 
 /* Pixels spread through the grid, by steps along each axis that never fall into a pattern. */
-static void pick_spots(sono_point *spots, const sono_grid *g)
+static void pick_sample_points(sono_point *sample_points, const sono_grid *g)
 {
-    for (size_t i = 0; i < N_SPOTS; i++) {
+    for (size_t i = 0; i < N_SAMPLE_POINTS; i++) {
         double k = (double)i + 0.5;
-        spots[i] = sono_grid_point(g, (size_t)(fmod(k * sqrt(2), 1) * (double)g->x.count),
-                                   (size_t)(fmod(k * sqrt(3), 1) * (double)g->y.count),
-                                   (size_t)(k / N_SPOTS * (double)g->z.count));
+        sample_points[i] = sono_grid_point(g, (size_t)(fmod(k * sqrt(2), 1) * (double)g->x.count),
+                                           (size_t)(fmod(k * sqrt(3), 1) * (double)g->y.count),
+                                           (size_t)(k / N_SAMPLE_POINTS * (double)g->z.count));
     }
 }
 
@@ -115,17 +115,18 @@ size_t sono_detectors_face(sono_point *normals, const sono_acquisition *a, const
     const shape s = find_shape(probe);
     bool is_stated = states_normals(a);
     sono_box box = sono_grid_box(grid);
-    sono_point middle = sono_step(box.low_m, 0.5, sono_box_size(&box)), spots[N_SPOTS];
+    sono_point middle = sono_step(box.low_m, 0.5, sono_box_size(&box)),
+               sample_points[N_SAMPLE_POINTS];
     sono_point side = across(&s, sono_step(middle, -1, s.mean_m));
     bool has_side = !s.is_round && sono_probe_spreads(probe, sono_length(side));
     size_t n_changed = 0;
-    pick_spots(spots, grid);
+    pick_sample_points(sample_points, grid);
     for (size_t e = 0; e < probe->n_elements; e++) {
         sono_point at = probe->positions_m[e], given = probe->normals[e];
         sono_point reversed = sono_step(zero, -1, given);
-        bool is_kept = is_stated && faces(at, given, spots);
+        bool is_kept = is_stated && faces(at, given, sample_points);
         normals[e] = is_kept ? given
-                     : is_stated && faces(at, reversed, spots)
+                     : is_stated && faces(at, reversed, sample_points)
                          ? reversed
                          : sono_unit_vector(has_side ? side : sono_step(middle, -1, at));
         n_changed += is_stated && !is_kept;

@@ -10,11 +10,12 @@
  * plane array faces squarely to the grid's side, and any other faces the grid's middle. */
 size_t sono_detectors_face(sono_point *normals, const sono_acquisition *a, const sono_grid *grid);
 
-/* Whether a ring, an arc or a bowl goes so far round that many detectors have one opposite. */
+/* Whether a ring, an arc or a bowl curves so far that many detectors face another detector. */
 bool sono_detectors_enclose(const sono_probe *probe);
 
-/* What a ring, an arc or a bowl of detectors surrounds, as far as reach_m from them. For a flat
- * ring or arc that is a plane. False if they have another shape, or look elsewhere. */
+/* Finds the box that a ring, an arc or a bowl of detectors surrounds, up to reach_m from them. For
+ * a flat ring or arc the box is a plane. Returns false if the detectors have another shape, or face
+ * outwards. */
 bool sono_detectors_surround(sono_box *out, const sono_acquisition *a, double reach_m);
 
 #endif

@@ -34,7 +34,7 @@ SONO_INLINE double sono_distance(sono_point a, sono_point b)
     return sono_length(sono_step(a, -1, b));
 }
 
-/* Straight down if a has no length. */
+/* The result points straight down if a has no length. */
 SONO_INLINE sono_point sono_unit_vector(sono_point a)
 {
     const sono_point zero = {0, 0, 0}, down = {0, 0, 1};
@@ -109,7 +109,7 @@ SONO_INLINE sono_point sono_grid_pixel(const sono_grid *g, size_t pixel)
     return sono_grid_point(g, pixel % g->x.count, line % g->y.count, line / g->y.count);
 }
 
-/* Where a pixel lies, and its number in the grid, by which tables know it. */
+/* A pixel's position, and its index in the grid and in tables. */
 typedef struct {
     sono_point at_m;
     size_t index;
@@ -131,7 +131,7 @@ static inline bool sono_grid_is_same(const sono_grid *a, const sono_grid *b)
 {
     bool is_same = a->kind == b->kind && a->x.count == b->x.count && a->y.count == b->y.count &&
                    a->z.count == b->z.count && sono_distance(a->apex_m, b->apex_m) == 0;
-    /* Opposite corners settle the axes. */
+    /* If opposite corners agree, so do the axes. */
     size_t n = sono_grid_size(a), step = a->kind == SONO_GRID_POINTS || n < 2 ? 1 : n - 1;
     for (size_t i = 0; is_same && i < n; i += step)
         is_same = sono_distance(sono_grid_pixel(a, i), sono_grid_pixel(b, i)) == 0;
@@ -158,7 +158,7 @@ SONO_INLINE void sono_box_add(sono_box *box, sono_point p)
     box->high_m = high;
 }
 
-/* A raster's is that of its rim. */
+/* For a raster, only the pixels on its edges need to be looked at. */
 SONO_INLINE sono_box sono_grid_box(const sono_grid *g)
 {
     sono_box box = sono_box_empty();

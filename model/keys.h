@@ -8,7 +8,7 @@
 extern const sono_option sono_acquisition_options[], sono_probe_options[], sono_transmit_options[],
     sono_grid_options[], sono_layer_options[], sono_wedge_options[], sono_field_options[];
 
-/* [x, y, z], both ways. */
+/* These convert a point from and to a JSON list, [x, y, z]. */
 sono_status sono_point_parse(sono_point *out, const cJSON *json, double limit_m, const char *key,
                              sono_error *err);
 cJSON *sono_point_describe(sono_point p);

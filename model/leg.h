@@ -23,8 +23,8 @@ typedef struct {
     sono_segment strip;
 } sono_firing;
 
-/* How far the probe goes on to either side of an element, in one direction. It is all zero where
- * the probe has no ends, or only one row. */
+/* How far the probe extends to either side of an element, in one direction. It is all zero if the
+ * probe has no ends in that direction, or only one row. */
 typedef struct {
     double before_m, after_m;
     double curvature_per_m; /* positive if the probe is convex */
@@ -47,27 +47,29 @@ typedef struct {
     double offset_s;
     double gain;
 
-    /* Element: it sees a cone about its normal. 0 = everything. */
+    /* An element receives from a cone about its normal. With 0, it receives from everywhere. */
     double f_number;
     sono_window window;
     sono_point sideways; /* unit: ends[0] lie this way, and ends[1] at right angles to it */
     sono_ends ends[2];
     bool is_round_trip; /* the element sends too, and its slowness counts both ways */
 
-    /* A wave fades out over this distance beside what it lights. 0 = it lights everything. */
+    /* A wave's weight falls to 0 over this distance beside the region that it insonifies. With 0,
+     * it insonifies everything. */
     double edge_m;
 
-    /* Plane: it lights what lies downstream of this part of the plane z = 0. */
+    /* A plane wave insonifies what lies downstream of this part of the plane z = 0. */
     sono_box lit;
 
-    /* Diverging and focused: it lights a cone of this half-angle, widened by waist_m. */
+    /* A diverging or focused wave insonifies a cone of this half-angle, widened by waist_m. */
     double cos_half_angle, sin_half_angle, waist_m;
 
     sono_mirrored firings; /* first arrival: a sono_firing for each */
     size_t n_firings;
 
-    /* Unless it is straight: a double for each pixel, before offset_s, and a float of at most 1,
-     * before gain. Weights that are all 1 are left out. */
+    /* Unless the timing is straight, tables hold a time (a double, to which offset_s is added) and
+     * a weight (a float of at most 1, which gain multiplies) for each pixel. There is no table of
+     * weights if they are all 1. */
     sono_timing timing;
     sono_mirrored times_s, weights;
     bool is_shaded; /* it has such weights, or will have */
@@ -144,8 +146,8 @@ SONO_INLINE double sono_place_in_aperture(const sono_ends *ends, double offset_m
     return (before_m - after_m) / (before_m + after_m);
 }
 
-/* Of a pixel that lies this way from an element, if that has an f_number. Where the probe ends
- * inside the aperture, the window spans the elements that are left. */
+/* The weight of a pixel in this direction from an element that has an f_number. Where the probe
+ * ends inside the aperture, the window spans the elements that exist. */
 SONO_INLINE double sono_cone_weight(const sono_leg *leg, sono_point way)
 {
     const sono_point n = leg->direction, s = leg->sideways;
@@ -254,7 +256,7 @@ SONO_INLINE sono_term sono_leg_term(const sono_leg *leg, sono_pixel p)
     return term;
 }
 
-/* For planning on the host: quick, and about right. */
+/* A quick approximation, for planning on the host. */
 static inline sono_term sono_leg_guess(const sono_leg *leg, sono_pixel p)
 {
     return leg->timing == SONO_TIMING_REFRACTED ? sono_refracted_guess(leg, p.at_m)

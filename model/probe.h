@@ -24,7 +24,8 @@ typedef struct {
 sono_status sono_probe_parse(sono_probe *out, const struct cJSON *json, sono_error *err);
 void sono_probe_destroy(sono_probe *probe);
 
-/* Whether the elements spread over more than one place in a direction in which they span span_m. */
+/* Whether an extent of span_m along some direction means that the elements are at different
+ * positions along it. */
 static inline bool sono_probe_spreads(const sono_probe *probe, double span_m)
 {
     return span_m > 0.5 * probe->pitch_m;

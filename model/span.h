@@ -16,7 +16,7 @@ sono_span sono_span_find(const sono_acquisition *a);
 double sono_span_weight(const sono_span *span, const sono_probe *probe, size_t element,
                         sono_window window);
 
-/* Tells an element's leg how far the span goes on beside it. */
+/* Sets leg->ends to how far the span extends on each side of the element. */
 void sono_span_set_ends(sono_leg *leg, const sono_span *span, const sono_probe *probe);
 
 #endif

@@ -10,7 +10,7 @@ typedef struct {
     double half_length_m;
 } sono_segment;
 
-/* The vector to p from the nearest point of a strip. Sound takes this way, in both directions. */
+/* The vector to p from the nearest point of a strip. Sound follows this path, both out and back. */
 SONO_INLINE sono_point sono_way_from_strip(sono_point centre_m, const sono_segment *strip,
                                            sono_point p)
 {
@@ -21,7 +21,7 @@ SONO_INLINE sono_point sono_way_from_strip(sono_point centre_m, const sono_segme
     return sono_step(way, -SONO_MAX(SONO_MIN(at_m, half_m), -half_m), strip->along);
 }
 
-/* What is left of a vector without its part along the strip. */
+/* The part of a vector that is perpendicular to the strip. */
 SONO_INLINE sono_point sono_across_strip(const sono_segment *strip, sono_point way)
 {
     return sono_step(way, -sono_dot(way, strip->along), strip->along);

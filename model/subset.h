@@ -4,8 +4,8 @@
 
 #include "model/acquisition.h"
 
-/* Gives a's JSON with the `kept` transmits alone, in that order, in all that is listed for each
- * transmit. `pairs` is left as it was. The caller deletes *out, after a failure too. */
+/* Makes a's JSON with only the `kept` transmits, in that order, in every key that has a value for
+ * each transmit. `pairs` is left unchanged. The caller deletes *out, after a failure too. */
 sono_status sono_acquisition_subset(struct cJSON **out, const sono_acquisition *a,
                                     const size_t *kept, size_t n_kept, sono_error *err);
 

@@ -11,7 +11,7 @@ static const uint32_t hot[] = {0x000000, 0x8c0a00, 0xf04800, 0xffc020, 0xffffe0}
 static const uint32_t blue_red[] = {0x90f0ff, 0x2090ff, 0x1038d0, 0x000000,
                                     0xd01408, 0xff7010, 0xffe060};
 
-/* Evenly through the stops. */
+/* Interpolates the shades evenly between the stops. */
 static void ramp(sono_colour_scale *s, const uint32_t *stops, size_t n_stops)
 {
     for (size_t shade = 0; shade < SONO_N_SHADES; shade++) {
@@ -37,7 +37,7 @@ static void choose_velocity(sono_colour_scale *s, double nyquist_m_per_s, double
     s->is_velocity = true;
     s->low = (float)-fastest_m_per_s;
     s->high = (float)fastest_m_per_s;
-    /* Where a velocity wraps round, a blend would show still blood. */
+    /* Blending across the point where a velocity aliases would show blood at rest. */
     s->sampling.jump = (float)nyquist_m_per_s;
     s->bar_per_unit = is_slow ? 1000 : 1;
     snprintf(s->title, sizeof s->title, "velocity (%s)", is_slow ? "mm/s" : "m/s");
@@ -82,7 +82,7 @@ bool sono_colour_scale_choose(sono_colour_scale *out, const sono_format *format,
         choose_decibels(out, "echo", format->range_db, NAN);
         ramp(out, grey, SONO_COUNT(grey));
     } else if (sono_format_holds(format, SONO_POWER_OVERLAY)) {
-        /* With no black, which could not be told from the B-mode's. */
+        /* This scale has no black, which could not be told from the B-mode image's. */
         choose_decibels(out, "power Doppler", format->flow_range_db, NAN);
         ramp(out, hot + 1, SONO_COUNT(hot) - 1);
     } else if (sono_format_has_velocity(format)) {

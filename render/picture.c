@@ -70,8 +70,8 @@ static sono_rectangle add_panel(sono_picture *p, sono_direction across, sono_dir
     return box;
 }
 
-/* A volume is seen from the front, with its side view to the right and its top view below. Gives
- * the size of it all. */
+/* A volume is seen from the front, with its side view to the right and its top view below. Returns
+ * the rectangle around all panels. */
 static sono_rectangle add_panels(sono_picture *p)
 {
     bool has_x = sono_span_length_m(p->spans[SONO_X]) > 0;
@@ -177,7 +177,8 @@ static void draw_axes(sono_picture *p, const picture_panel *panel)
     sono_canvas_text(p->canvas, box.x, box.y - TITLE_RISE, SONO_ALIGN_LEFT, title, SONO_GREY_LABEL);
 }
 
-/* Over the planes before it, and with its own bar. False if a value is not finite. */
+/* Draws one plane over the earlier ones, with its own colour bar. Returns false if a value is not
+ * finite. */
 static bool draw_plane(sono_picture *p, size_t plane, const float *pixels, float level)
 {
     const float *values = pixels + plane * sono_grid_size(&p->format->grid);
@@ -220,12 +221,12 @@ sono_status sono_picture_write(sono_picture *picture, bool *is_written, const ch
             return sono_refuse(err, "input", "frame %" PRIu64 " has a pixel that is not finite",
                                sequence);
 
-    sono_output_lock claim;
-    SONO_TRY(sono_output_lock_take(&claim, path, overwrite, err));
-    int errnum = sono_canvas_write_png(picture->canvas, claim.fd, note);
+    sono_output_lock lock;
+    SONO_TRY(sono_output_lock_take(&lock, path, overwrite, err));
+    int errnum = sono_canvas_write_png(picture->canvas, lock.fd, note);
     sono_status status =
-        errnum ? sono_fail_errno(err, errnum, "path", path) : sono_output_lock_publish(&claim, err);
-    *is_written = claim.is_published;
-    sono_output_lock_release(&claim);
+        errnum ? sono_fail_errno(err, errnum, "path", path) : sono_output_lock_publish(&lock, err);
+    *is_written = lock.is_published;
+    sono_output_lock_release(&lock);
     return status;
 }

@@ -14,8 +14,8 @@ sono_status sono_picture_create(sono_picture **out, const sono_format *format,
 void sono_picture_destroy(sono_picture **picture);
 
 /* Draws one frame; `level` is what 0 dB stands for. The file appears whole or not at all, and
- * replaces one that exists only with `overwrite`. The note (render/png.h) may be NULL. It
- * may be written and the call still fail, if its name cannot be synced. */
+ * replaces one that exists only with `overwrite`. The note (render/png.h) may be NULL. If the
+ * folder cannot be synced, the call fails although *is_written is set. */
 sono_status sono_picture_write(sono_picture *picture, bool *is_written, const char *path,
                                bool overwrite, const float *pixels, float level, uint64_t sequence,
                                const char *note, sono_error *err);

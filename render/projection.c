@@ -47,7 +47,8 @@ static sono_box sector_box(const sono_grid *g)
 
 void sono_projection_spans(sono_span spans[SONO_N_DIRECTIONS], const sono_grid *grid)
 {
-    /* Beside a list there is room for its dots. Points a nanometre apart are in one place. */
+    /* A list of points gets a margin for its dots. Points within a nanometre count as
+     * coincident. */
     const double margin_share = 0.025, least_m = 1e-9;
     bool is_list = grid->kind == SONO_GRID_POINTS;
     sono_box box = grid->kind == SONO_GRID_SECTOR ? sector_box(grid) : sono_box_empty();
@@ -135,8 +136,8 @@ static void draw_cartesian(sono_projection *p, const float *values, sono_samplin
         sono_resample(p->pixels + row * width, p->scaled, width, p->rows[row], s.jump);
 }
 
-/* What a pixel shows of an axis, if it covers at - reach to at + reach. False if that is nothing.
- */
+/* Finds the points of an axis that a pixel shows, if it covers at - reach to at + reach. Returns
+ * false if there are none. */
 static bool find_footprint(sono_footprint *out, const sono_axis *a, double at, double reach)
 {
     sono_span cells = cells_of(a);

@@ -1,5 +1,5 @@
-/* An image on any grid, seen along x, y or z, as the pixels of a picture. Every value of the grid
- * reaches some pixel whole, unless a stronger one shares that pixel. */
+/* Projects an image on any grid along x, y or z onto the pixels of a picture. Every value of the
+ * grid appears unblended in some pixel, unless a stronger value falls in the same pixel. */
 #ifndef SONO_RENDER_PROJECTION_H
 #define SONO_RENDER_PROJECTION_H
 
@@ -9,7 +9,8 @@
 
 typedef enum { SONO_X, SONO_Y, SONO_Z, SONO_N_DIRECTIONS } sono_direction;
 
-/* The part of x, y or z that a picture shows. Both are equal if the grid has one place there. */
+/* The range of x, y or z that a picture shows. Its ends are equal if the grid has only one position
+ * along that axis. */
 typedef struct {
     double low_m, high_m;
 } sono_span;
@@ -41,8 +42,8 @@ sono_status sono_projection_create(sono_projection **out, const sono_grid *grid,
                                    sono_error *err);
 void sono_projection_destroy(sono_projection **projection);
 
-/* Gives [down][across] of the values less sampling.nothing; NAN where the grid
- * does not reach, or has only NAN. It holds until the next call. */
+/* Returns [down][across] of the values minus sampling.nothing. A pixel is NAN if the grid does not
+ * reach it or has only NAN there. The result is valid until the next call. */
 const float *sono_projection_draw(sono_projection *projection, const float *values,
                                   sono_sampling sampling);
 

@@ -1,5 +1,5 @@
-/* From the points of a grid axis to the pixels of a picture. Every point's value reaches some pixel
- * whole, unless a stronger one shares that pixel. */
+/* Resamples the points of a grid axis to the pixels of a picture. Every point's value appears
+ * unblended in some pixel, unless a stronger value falls in the same pixel. */
 #ifndef SONO_RENDER_RESAMPLE_H
 #define SONO_RENDER_RESAMPLE_H
 
@@ -7,8 +7,8 @@
 
 #include "base/common.h"
 
-/* What one pixel shows: the strongest of n_points from `first`, or, with none in it, a blend of
- * point `first` and the next. */
+/* A pixel shows the strongest of n_points from `first`. If n_points is 0, it shows a blend of point
+ * `first` and the next. */
 typedef struct {
     size_t first, n_points;
     float next_share;
@@ -23,13 +23,13 @@ typedef struct {
     float jump;    /* neighbours that differ by more are not blended */
 } sono_sampling;
 
-/* Values are such that 0 is nothing, whichever their sign. NaN is a gap, and weaker still. */
+/* Returns the value of greater magnitude. NaN marks a gap, and is weaker than any number. */
 static inline float sono_stronger(float a, float b)
 {
     return fabsf(b) > fabsf(a) || isnan(a) ? b : a;
 }
 
-/* Across a jump or beside a gap, the nearer. */
+/* Across a jump or beside a gap, it returns the nearer value and does not blend. */
 static inline float sono_blend(float a, float b, float b_share, float jump)
 {
     return fabsf(b - a) <= jump ? a + b_share * (b - a) : b_share < 0.5f ? a : b;

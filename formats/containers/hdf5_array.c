@@ -117,7 +117,7 @@ static void release_dataset(sono_lazy_array *array)
 
 /* The array takes the dataset, if there is one and this succeeds. */
 static sono_status create_array(sono_lazy_array **out, sono_hdf5_dataset *dataset,
-                                const sono_hdf5_dataset_info *info, const sono_hdf5_place *place,
+                                const sono_hdf5_dataset_info *info, const sono_hdf5_location *place,
                                 sono_error *err)
 {
     sono_lazy_array layout;
@@ -143,7 +143,7 @@ static sono_status create_array(sono_lazy_array **out, sono_hdf5_dataset *datase
     return SONO_OK;
 }
 
-sono_status sono_hdf5_array_create(sono_lazy_array **out, const sono_hdf5_place *place,
+sono_status sono_hdf5_array_create(sono_lazy_array **out, const sono_hdf5_location *place,
                                    sono_error *err)
 {
     if (place->described)

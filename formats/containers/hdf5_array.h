@@ -13,9 +13,9 @@ typedef struct {
     const char *member; /* of the group or compound dataset at that address, or NULL */
     bool accepts_text;  /* MATLAB's, as its character codes */
     const sono_hdf5_dataset_info *described; /* NULL, or what SONO_HDF5_DESCRIBE gave for it */
-} sono_hdf5_place;
+} sono_hdf5_location;
 
-sono_status sono_hdf5_array_create(sono_lazy_array **out, const sono_hdf5_place *place,
+sono_status sono_hdf5_array_create(sono_lazy_array **out, const sono_hdf5_location *place,
                                    sono_error *err);
 
 #endif

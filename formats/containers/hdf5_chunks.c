@@ -12,7 +12,7 @@
 enum {
     /* Of the decoded chunks that are in hand at once, unless one alone is larger. */
     MOST_BYTES_AT_ONCE = 1 << 27,
-    /* From this size on, new room for a chunk at each read would cost more than fetching it. */
+    /* From this size on, new memory for a chunk at each read would cost more than fetching it. */
     LARGE_CHUNK_BYTES = 1 << 20,
 };
 
@@ -20,7 +20,7 @@ enum {
 typedef struct {
     size_t origin[SONO_LAZY_MAX_RANK];
     char *stored, *own; /* as in the file, and room for its values; both serve the next chunk too */
-    size_t stored_bytes, stored_room;
+    size_t stored_bytes, stored_capacity;
     uint32_t skipped_filters; /* a bit for each, in their order */
     char *values;             /* `own`, the kept chunk, or its place in the caller's buffer */
     bool is_kept;
@@ -67,10 +67,10 @@ static sono_status fetch(slot *s, const chunked_array *a, sono_threads *threads,
     sono_hdf5_chunk place;
     SONO_TRY(sono_hdf5_dataset_locate(&place, a->dataset, s->origin, err));
     size_t bytes = place.bytes;
-    if (bytes > s->stored_room) {
+    if (bytes > s->stored_capacity) {
         free(s->stored);
-        size_t room = bytes + bytes / 8; /* since the next chunk may be a little longer */
-        s->stored_room = (s->stored = malloc(room)) ? room : 0;
+        size_t capacity = bytes + bytes / 8; /* since the next chunk may be a little longer */
+        s->stored_capacity = (s->stored = malloc(capacity)) ? capacity : 0;
         if (!s->stored)
             return sono_fail_memory(err);
     }

@@ -13,11 +13,11 @@ sono_status sono_hdf5_dataset_create(sono_hdf5_dataset **out, sono_hdf5_process 
                                      sono_error *err);
 void sono_hdf5_dataset_destroy(sono_hdf5_dataset **dataset);
 
-/* The chunk that holds the value at this index. From any thread. */
+/* Finds the chunk that holds the value at this index. Any thread may call it. */
 sono_status sono_hdf5_dataset_locate(sono_hdf5_chunk *out, sono_hdf5_dataset *dataset,
                                      const size_t *index, sono_error *err);
 
-/* Dense values in the machine's form. */
+/* Reads packed values, in the machine's own number format. */
 sono_status sono_hdf5_dataset_read(sono_hdf5_dataset *dataset, void *to, const sono_lazy_box *box,
                                    sono_threads *threads, sono_error *err);
 

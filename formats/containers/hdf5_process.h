@@ -19,22 +19,24 @@ typedef struct {
     sono_hdf5_request request;
     const char *texts[SONO_HDF5_MAX_TEXTS];
 
-    /* Give a place for the answer and its size, which the answer must have unless it may be
-     * shorter. With no place, the caller frees the answer, and a zero byte follows it. */
+    /* The caller gives a buffer for the answer and its size. The answer must fill it, unless
+     * may_be_shorter is set. If the buffer is NULL, the call allocates one that ends in a zero
+     * byte, and the caller frees it. */
     void *answer;
     size_t answer_bytes;
     bool may_be_shorter;
 } sono_hdf5_call;
 
-/* From any thread. Once the child has ended, every call fails with the same cause. */
+/* Any thread may call it. Once the child has ended, every call fails with the same cause. */
 sono_status sono_hdf5_process_call(sono_hdf5_process *process, sono_hdf5_call *call,
                                    sono_error *err);
 
 /* Fails with that cause if the child has ended. */
 sono_status sono_hdf5_process_check(sono_hdf5_process *process, sono_error *err);
 
-/* A start takes milliseconds. Between these two, which may nest, a child whose file has been closed
- * waits for the next one. With no hold and no open file, no child is left. */
+/* Starting a child takes milliseconds. So between these two calls, which may nest, a child whose
+ * file has been closed is kept for the next file. With no hold and no open file, no child
+ * remains. */
 void sono_hdf5_processes_hold(void);
 void sono_hdf5_processes_release(void);
 

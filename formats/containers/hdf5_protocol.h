@@ -8,7 +8,8 @@
 enum {
     SONO_HDF5_MAX_TEXTS = 4,
     SONO_HDF5_MAX_DESCRIBED = 32,
-    /* Of an array whose values come with its description: a weight for each of 256 channels. */
+    /* An array up to this size is sent with its description. It is enough for 256 channel
+     * weights. */
     SONO_HDF5_MAX_SMALL_BYTES = 2048,
 };
 

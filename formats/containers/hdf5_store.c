@@ -69,7 +69,7 @@ static char *get_attribute(sono_store *store, const char *object, const char *na
     return NULL;
 }
 
-static sono_status open_at(sono_lazy_array **out, const hdf5_store *s, sono_hdf5_place place,
+static sono_status open_at(sono_lazy_array **out, const hdf5_store *s, sono_hdf5_location place,
                            sono_error *err)
 {
     place.store = &s->store;
@@ -95,7 +95,7 @@ typedef struct {
 static sono_status open_entry(sono_lazy_array **out, void *context, size_t index, sono_error *err)
 {
     const parent *p = context;
-    return open_at(out, p->store, (sono_hdf5_place){.address = p->addresses[index]}, err);
+    return open_at(out, p->store, (sono_hdf5_location){.address = p->addresses[index]}, err);
 }
 
 static sono_status open_cell(sono_lazy_array **out, const hdf5_store *s,
@@ -115,7 +115,7 @@ static sono_status open_complex_part(sono_lazy_array **out, void *context, size_
                                      sono_error *err)
 {
     const parent *p = context;
-    sono_hdf5_place place = {.address = *p->addresses, .member = index ? "imag" : "real"};
+    sono_hdf5_location place = {.address = *p->addresses, .member = index ? "imag" : "real"};
     return open_at(out, p->store, place, err);
 }
 
@@ -134,7 +134,7 @@ static sono_status open_array(sono_lazy_array **out, sono_store *store, const ch
         return sono_lazy_create_stack(out, "iq", 2, open_complex_part,
                                       &(parent){s, &object.address}, err);
     case SONO_HDF5_CELL: return open_cell(out, s, &object, err);
-    default: return open_at(out, s, (sono_hdf5_place){.address = object.address}, err);
+    default: return open_at(out, s, (sono_hdf5_location){.address = object.address}, err);
     }
 }
 
@@ -176,9 +176,9 @@ static sono_status open_listed(sono_lazy_array **out, const sono_entries *entrie
     if (index && index == e->next && !find_described(e, index))
         SONO_TRY(describe_from(e, index, err));
     e->next = index + 1;
-    sono_hdf5_place place = {.address = e->addresses[index],
-                             .accepts_text = true,
-                             .described = find_described(e, index)};
+    sono_hdf5_location place = {.address = e->addresses[index],
+                                .accepts_text = true,
+                                .described = find_described(e, index)};
     return open_at(out, e->store, place, err);
 }
 
@@ -226,7 +226,7 @@ sono_status sono_hdf5_open_member(sono_lazy_array **out, sono_store *store, cons
     SONO_TRY(find(&object, s, name, err));
     if (object.kind == SONO_HDF5_ABSENT || object.kind == SONO_HDF5_EXTERNAL_LINK)
         return sono_refuse(err, NULL, "is not in the file");
-    return open_at(out, s, (sono_hdf5_place){.address = object.address, .member = member}, err);
+    return open_at(out, s, (sono_hdf5_location){.address = object.address, .member = member}, err);
 }
 
 /* Each row is its number and then its texts. */

@@ -30,7 +30,7 @@ struct sono_lazy_array {
     bool is_reversed;  /* its user counts the axes fastest first, as in Fortran order */
     size_t held_bytes; /* memory that it keeps once it has been read from */
 
-    /* One of the two. Both give dense values in the machine's byte order. */
+    /* An array has one of these two. Both give packed values in the machine's byte order. */
     sono_status (*read_run)(sono_lazy_array *array, void *to, size_t first_value, size_t n_values,
                             sono_threads *threads, sono_error *err);
     sono_status (*read_box)(sono_lazy_array *array, void *to, const sono_lazy_box *box,
@@ -56,7 +56,7 @@ static inline size_t sono_lazy_value_bytes(const sono_lazy_array *a)
     return a->scalar->bytes * (a->is_complex ? 2 : 1);
 }
 
-/* Where an axis, as the array's user counts them, comes in `shape`. */
+/* Converts an axis from the numbering of the array's user to its index in `shape`. */
 static inline size_t sono_lazy_stored_axis(const sono_lazy_array *a, size_t axis)
 {
     return a->is_reversed && axis < a->rank ? a->rank - 1 - axis : axis;
@@ -71,7 +71,7 @@ sono_status sono_lazy_read_box(sono_lazy_array *array, void *to, const sono_lazy
                                sono_threads *threads, sono_error *err);
 sono_status sono_lazy_read_all(sono_lazy_array *array, void *to, sono_error *err);
 
-/* For people: "int16 [32, 128, 334]". */
+/* A description for messages, such as "int16 [32, 128, 334]". */
 typedef struct {
     char text[200];
 } sono_lazy_text;

@@ -1,20 +1,22 @@
-/* The way in to HDF5 and matio, which is itself built on HDF5. Neither may be assumed thread-safe,
- * and both print unless told not to. */
+/* Guards the calls of HDF5 and of matio, which is built on HDF5. Neither may be assumed
+ * thread-safe, and both print unless told not to. */
 #ifndef SONO_FORMATS_CONTAINERS_LIBRARIES_H
 #define SONO_FORMATS_CONTAINERS_LIBRARIES_H
 
 #include "base/error.h"
 
-/* Around every use of either library. A thread may take the lock again while it holds it. */
+/* Hold the lock during every use of either library. A thread may take it again while it holds
+ * it. */
 void sono_libraries_lock(void);
 void sono_libraries_unlock(void);
 
-/* Under the lock, straight after a failed HDF5 call: "<what>: <the library's cause>". */
+/* Call it under the lock, straight after a failed HDF5 call. The message is "<what>: <the library's
+ * cause>". */
 void sono_hdf5_set_error(sono_error *err, const char *what);
 #define sono_hdf5_fail(err, what) (sono_hdf5_set_error(err, what), SONO_ERR_INPUT)
 
-/* Under the lock: fails if matio has complained since the lock was taken. Its calls often succeed
- * all the same. */
+/* Call it under the lock. It fails if matio has logged an error since the lock was taken, because
+ * matio's calls often report success regardless. */
 sono_status sono_matio_check(sono_error *err);
 
 #endif

@@ -1,4 +1,4 @@
-/* The types that files keep numbers in, which are more than the types of our frames. */
+/* The number types of files. There are more of them than of the dtypes of frames. */
 #ifndef SONO_FORMATS_CONTAINERS_SCALAR_H
 #define SONO_FORMATS_CONTAINERS_SCALAR_H
 
@@ -18,7 +18,7 @@ typedef struct {
 const sono_scalar *sono_scalar_find(char kind, size_t bytes);
 const sono_scalar *sono_scalar_from_name(const char *name, bool *is_complex);
 
-/* Of a real dtype, or of each part of a complex one. */
+/* The scalar of a real dtype, or of each part of a complex one. */
 static inline const sono_scalar *sono_scalar_of_dtype(sono_dtype dtype)
 {
     return sono_scalar_find(sono_dtype_is_integer(dtype) ? 'i' : 'f',

@@ -9,8 +9,8 @@ typedef struct sono_store sono_store;
 
 typedef void sono_name_visitor(void *context, const char *name);
 
-/* The entries of a MATLAB cell, or one field of each entry of a struct array. Anything else is its
- * own only entry. Each kind of store puts this at the start of one block of memory. */
+/* The entries of a MATLAB cell, or one field of each entry of a struct array. Any other variable
+ * counts as a single entry. Each kind of store puts this at the start of one block of memory. */
 typedef struct sono_entries {
     size_t count;
     /* Text opens as its character codes. */
@@ -38,18 +38,21 @@ struct sono_store {
     const char *kind; /* "HDF5", "MAT v7.3" or "MAT v5" */
     int fd;
     size_t file_bytes;
-    sono_error fault; /* of a call that could only answer "absent"; until then its status is OK */
+
+    /* The error of a call that failed but could only answer "absent". Until there is one, its
+     * status is SONO_OK. */
+    sono_error fault;
 };
 
 /* Opens a regular file for reading. */
 sono_status sono_store_open_file(int *fd, size_t *file_bytes, const char *path, sono_error *err);
 
-/* For at most 16 bytes. The store needs only its fd. */
+/* Whether the file has this signature, of at most 16 bytes, at the offset. Only the store's fd is
+ * used. */
 bool sono_store_holds_at(sono_store *file, size_t offset, const char *signature, size_t bytes);
 
-/* Passes on the status of work with a store, which may be NULL, unless that rests on a wrong
- * answer.
- */
+/* Returns the status of work with a store, unless the store has a fault, on which that work may
+ * have relied. Then it fails with the fault. The store may be NULL. */
 sono_status sono_store_check(const sono_store *store, sono_status status, sono_error *err);
 
 /* Sets *out to NULL, and succeeds, if the file is of no kind above. */
@@ -83,7 +86,8 @@ sono_status sono_store_numbers(sono_numbers *out, sono_store *store, const char 
 /* A single finite number, or NAN if it is absent or empty. */
 sono_status sono_store_number(double *out, sono_store *store, const char *name, sono_error *err);
 
-/* The kinds. Each fills a zeroed record of its own, which *out points to on failure too. */
+/* One function for each kind of store. Each fills a zeroed record, which *out points to after a
+ * failure too. */
 sono_status sono_hdf5_store_create(sono_store **out, const sono_store *file, sono_error *err);
 sono_status sono_mat5_store_create(sono_store **out, const sono_store *file, const char *path,
                                    sono_error *err);

@@ -130,8 +130,8 @@ sono_status sono_iq_filter_create(sono_iq_filter *out, double sample_rate_hz,
 {
     SONO_TRY(check_rates(sample_rate_hz, center_frequency_hz, bandwidth_hz, err));
     zone z = nyquist_zone(sample_rate_hz, center_frequency_hz);
-    double room_hz = fmin(center_frequency_hz - z.low_hz, z.high_hz - center_frequency_hz);
-    if (is_too_long(sample_rate_hz, room_hz / 2))
+    double margin_hz = fmin(center_frequency_hz - z.low_hz, z.high_hz - center_frequency_hz);
+    if (is_too_long(sample_rate_hz, margin_hz / 2))
         return refuse_carrier(sample_rate_hz, center_frequency_hz, err);
 
     if (decimation == 0) {
@@ -142,7 +142,7 @@ sono_status sono_iq_filter_create(sono_iq_filter *out, double sample_rate_hz,
     SONO_TRY(settle_band(&band_hz, sample_rate_hz, decimation, bandwidth_hz, err));
 
     /* The widest slopes, and so the fewest taps, that leave the middle of the band flat. */
-    double transition_hz = fmin(room_hz, band_hz) / 2;
+    double transition_hz = fmin(margin_hz, band_hz) / 2;
     sono_iq_filter f = {
         .decimation = decimation,
         .radians_per_sample = 2 * SONO_PI * center_frequency_hz / sample_rate_hz,

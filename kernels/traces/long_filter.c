@@ -9,7 +9,7 @@
 
 enum {
     MOST_DIRECT_WEIGHTS = 512, /* real numbers; about where the FFT becomes the quicker */
-    GPU_ROWS_BYTES = 1 << 24,  /* of one set of rows, so that two stay in a large card's cache */
+    GPU_ROWS_BYTES = 1 << 24,  /* of one set of rows, so that two stay in a large device's cache */
 };
 
 struct sono_long_filter {

@@ -25,7 +25,7 @@ typedef struct {
 
 typedef struct sono_layers {
     int count;   /* 0 = none were given */
-    int n_level; /* interfaces, from the top down, before the first that is not */
+    int n_level; /* how many interfaces are horizontal, counting from the top until one is not */
     double slowness_s_per_m[SONO_MAX_LAYERS];
     sono_interface bottoms[SONO_MAX_LAYERS - 1];
     sono_vertex *vertices;
@@ -43,7 +43,7 @@ void sono_layers_destroy(sono_layers *layers);
 /* The depth that sound reaches in this time, straight down from a point in the first layer. */
 double sono_layers_depth_after(const sono_layers *layers, sono_point from, double time_s);
 
-/* Of the layers that lie anywhere between two depths. */
+/* The least speed of the layers that lie anywhere between two depths. */
 double sono_layers_least_speed(const sono_layers *layers, double first_z_m, double last_z_m);
 
 /* How many of an interface's vertices lie at or before x. */

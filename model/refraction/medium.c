@@ -79,29 +79,29 @@ static void list_drifts(sono_medium *m)
 typedef struct {
     sono_vertex at;
     size_t element;
-} seat;
+} sorted_element;
 
-static int by_place(const void *a, const void *b)
+static int by_position(const void *a, const void *b)
 {
-    sono_vertex p = ((const seat *)a)->at, q = ((const seat *)b)->at;
+    sono_vertex p = ((const sorted_element *)a)->at, q = ((const sorted_element *)b)->at;
     return p.x != q.x ? (p.x > q.x) - (p.x < q.x) : (p.z > q.z) - (p.z < q.z);
 }
 
 static sono_status list_sources(sono_medium *m, int *source_of, const sono_probe *probe,
                                 sono_error *err)
 {
-    seat *seats = calloc(probe->n_elements, sizeof *seats);
-    if (!seats)
+    sorted_element *sorted = calloc(probe->n_elements, sizeof *sorted);
+    if (!sorted)
         return sono_fail_memory(err);
     for (size_t e = 0; e < probe->n_elements; e++)
-        seats[e] = (seat){{probe->positions_m[e].x, probe->positions_m[e].z}, e};
-    qsort(seats, probe->n_elements, sizeof *seats, by_place);
+        sorted[e] = (sorted_element){{probe->positions_m[e].x, probe->positions_m[e].z}, e};
+    qsort(sorted, probe->n_elements, sizeof *sorted, by_position);
     for (size_t i = 0; i < probe->n_elements; i++) {
-        if (i == 0 || by_place(&seats[i - 1], &seats[i]))
-            m->sources[m->n_sources++] = seats[i].at;
-        source_of[seats[i].element] = m->n_sources - 1;
+        if (i == 0 || by_position(&sorted[i - 1], &sorted[i]))
+            m->sources[m->n_sources++] = sorted[i].at;
+        source_of[sorted[i].element] = m->n_sources - 1;
     }
-    free(seats);
+    free(sorted);
     return SONO_OK;
 }
 

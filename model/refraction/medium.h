@@ -1,4 +1,4 @@
-/* From layers and a probe to what rays are found with. */
+/* Builds the structure in which rays are traced, from the layers and the probe. */
 #ifndef SONO_MODEL_REFRACTION_MEDIUM_H
 #define SONO_MODEL_REFRACTION_MEDIUM_H
 

@@ -24,11 +24,11 @@ static double firing_s(const sono_transmit *t, const sono_acquisition *a, size_t
 typedef struct {
     double line, along_m;
     int wavelet;
-} seat;
+} sorted_element;
 
-static int by_seat(const void *a, const void *b)
+static int by_position(const void *a, const void *b)
 {
-    const seat *p = a, *q = b;
+    const sorted_element *p = a, *q = b;
     return p->line != q->line ? (p->line > q->line) - (p->line < q->line)
                               : (p->along_m > q->along_m) - (p->along_m < q->along_m);
 }
@@ -39,26 +39,26 @@ static sono_status link_neighbours(sono_wavelet *w, int n, const sono_transmit *
                                    const sono_probe *probe, sono_error *err)
 {
     const double tolerance_m = 0.01 * probe->pitch_m;
-    seat *seats = calloc((size_t)n + 1, sizeof *seats);
-    if (!seats)
+    sorted_element *sorted = calloc((size_t)n + 1, sizeof *sorted);
+    if (!sorted)
         return sono_fail_memory(err);
     for (int axis = 0; axis < 2 && tolerance_m > 0; axis++) {
-        size_t n_seats = 0;
+        size_t n_sorted = 0;
         for (int i = 0; i < n; i++) {
             sono_point p = probe->positions_m[w[i].element];
             if (t->front != SONO_LEG_DIVERGING ||
                 sono_distance(p, t->source_m) > 2 * probe->pitch_m)
-                seats[n_seats++] =
-                    (seat){rint((axis ? p.x : p.y) / tolerance_m), axis ? p.y : p.x, i};
+                sorted[n_sorted++] =
+                    (sorted_element){rint((axis ? p.x : p.y) / tolerance_m), axis ? p.y : p.x, i};
         }
-        qsort(seats, n_seats, sizeof *seats, by_seat);
-        for (const seat *s = seats; s + 1 < seats + n_seats; s++)
+        qsort(sorted, n_sorted, sizeof *sorted, by_position);
+        for (const sorted_element *s = sorted; s + 1 < sorted + n_sorted; s++)
             if (s[0].line == s[1].line && s[1].along_m - s[0].along_m > tolerance_m) {
                 w[s[0].wavelet].beside[axis][1] = s[1].wavelet;
                 w[s[1].wavelet].beside[axis][0] = s[0].wavelet;
             }
     }
-    free(seats);
+    free(sorted);
     return SONO_OK;
 }
 

@@ -39,7 +39,7 @@ sono_status flow_check_power(double *worst_db, const float *power, const float *
                              const spot_check *check, sono_threads *threads, sono_error *err)
 {
     size_t n = clutter->n_frames;
-    spots *exact = calloc(n, sizeof *exact);
+    sampled_image *exact = calloc(n, sizeof *exact);
     double *y = calloc(n, 2 * sizeof *y), *basis = NULL;
     sono_ensemble_view all = {images, SONO_C64, n, clutter->n_pixels};
     sono_status status = exact && y ? sono_clutter_basis_ref(&basis, clutter, &all, threads, err)
@@ -49,9 +49,9 @@ sono_status flow_check_power(double *worst_db, const float *power, const float *
                                       (const char *)frames + f * sono_format_bytes(&check->input),
                                       threads, err);
     *worst_db = 0;
-    for (size_t i = 0; i < N_SPOTS && status == SONO_OK; i++) {
+    for (size_t i = 0; i < N_SAMPLE_POINTS && status == SONO_OK; i++) {
         sono_clutter_ref(y, basis, clutter->n_removed,
-                         &(sono_ensemble_view){exact, SONO_C128, n, N_SPOTS}, i);
+                         &(sono_ensemble_view){exact, SONO_C128, n, N_SAMPLE_POINTS}, i);
         double want = sono_power_doppler_ref(&(sono_ensemble_view){y, SONO_C128, n, 1}, 0);
         double off_db = fabs(10 * log10(power[spot_check_pixel(check, i)] / want));
         *worst_db = fmax(*worst_db, off_db);

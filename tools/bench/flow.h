@@ -9,8 +9,9 @@
 void flow_add_tissue(float *frames, const sono_format *format, size_t n_frames,
                      sono_threads *threads);
 
-/* Compares a power with float64's at the spots, and fails if one is off by 1 dB. There the frames
- * are beamformed anew; only the filter's basis comes from `images`. All are on the host. */
+/* Compares a power image with the float64 reference at the sample points, and fails if one is off
+ * by 1 dB. The reference beamforms those points again, and takes only the filter's basis from
+ * `images`. All arrays are on the host. */
 sono_status flow_check_power(double *worst_db, const float *power, const float *images,
                              const void *frames, const sono_clutter *clutter,
                              const spot_check *check, sono_threads *threads, sono_error *err);

@@ -21,8 +21,8 @@ typedef struct {
     stopwatch *watch;
     size_t image_bytes;
     void *host_input, *host_images;
-    void *in, *iq, *images;      /* in the target's space */
-    spots want_first, want_last; /* of those frames */
+    void *in, *iq, *images;              /* in the target's space */
+    sampled_image want_first, want_last; /* of those frames */
     size_t n_baseline_frames;
 
     sono_clutter clutter; /* these are a flow workload's */
@@ -209,15 +209,15 @@ static sono_status run_baseline(void *context, sono_error *err)
                         err);
 }
 
-static sono_status check_frame(double *error_db, const bench *b, size_t frame, const spots *want,
-                               const char *what, sono_error *err)
+static sono_status check_frame(double *error_db, const bench *b, size_t frame,
+                               const sampled_image *want, const char *what, sono_error *err)
 {
     const sono_das_problem *p = &b->check.setup.problem;
     size_t n_images = sono_das_count_images(p), image_floats = 2 * sono_grid_size(&p->grid);
     const float *image = (float *)b->host_images + frame * n_images * image_floats;
-    spots got = {0};
+    sampled_image got = {0};
     for (size_t t = 0; t < n_images; t++, image += image_floats)
-        for (size_t i = 0; i < N_SPOTS; i++)
+        for (size_t i = 0; i < N_SAMPLE_POINTS; i++)
             for (size_t part = 0; part < 2; part++)
                 got.values[i][part] += image[2 * spot_check_pixel(&b->check, i) + part];
     return spot_check_compare(error_db, &b->check, &got, want, what, err);

@@ -43,13 +43,13 @@ void spot_check_destroy(spot_check *check)
     sono_acquisition_destroy(&check->iq_acquisition);
 }
 
-size_t spot_check_pixel(const spot_check *check, size_t spot)
+size_t spot_check_pixel(const spot_check *check, size_t point)
 {
-    return sono_sample_point(spot, N_SPOTS, sono_grid_size(&check->setup.problem.grid));
+    return sono_sample_point(point, N_SAMPLE_POINTS, sono_grid_size(&check->setup.problem.grid));
 }
 
 typedef struct {
-    spots *out;
+    sampled_image *out;
     const spot_check *check;
     const void *frame;
     double *iq; /* NULL if the frame is IQ */
@@ -67,16 +67,16 @@ static void demodulate_trace(void *context, size_t trace, size_t worker)
         (const char *)j->frame + trace * one.n_samples * sono_dtype_bytes(one.dtype), &one);
 }
 
-static void beamform_spot(void *context, size_t spot, size_t worker)
+static void beamform_point(void *context, size_t point, size_t worker)
 {
     const job *j = context;
     const sono_das_problem *p = &j->check->setup.problem;
     (void)worker;
-    sono_das_ref(j->out->values[spot], p, j->iq ? j->iq : j->frame, j->iq ? SONO_C128 : SONO_C64,
-                 spot_check_pixel(j->check, spot), 0, p->n_transmits);
+    sono_das_ref(j->out->values[point], p, j->iq ? j->iq : j->frame, j->iq ? SONO_C128 : SONO_C64,
+                 spot_check_pixel(j->check, point), 0, p->n_transmits);
 }
 
-sono_status spot_check_reference(spots *out, const spot_check *check, const void *frame,
+sono_status spot_check_reference(sampled_image *out, const spot_check *check, const void *frame,
                                  sono_threads *threads, sono_error *err)
 {
     job j = {out, check, frame, NULL};
@@ -86,16 +86,16 @@ sono_status spot_check_reference(spots *out, const spot_check *check, const void
             return sono_fail_memory(err);
         sono_threads_for(threads, check->setup.problem.n_traces, demodulate_trace, &j);
     }
-    sono_threads_for(threads, N_SPOTS, beamform_spot, &j);
+    sono_threads_for(threads, N_SAMPLE_POINTS, beamform_point, &j);
     free(j.iq);
     return SONO_OK;
 }
 
-sono_status spot_check_compare(double *error_db, const spot_check *check, const spots *got,
-                               const spots *want, const char *what, sono_error *err)
+sono_status spot_check_compare(double *error_db, const spot_check *check, const sampled_image *got,
+                               const sampled_image *want, const char *what, sono_error *err)
 {
     double error = 0, power = 0;
-    for (size_t i = 0; i < N_SPOTS; i++)
+    for (size_t i = 0; i < N_SAMPLE_POINTS; i++)
         for (size_t part = 0; part < 2; part++) {
             error += pow(got->values[i][part] - want->values[i][part], 2);
             power += pow(want->values[i][part], 2);
@@ -116,6 +116,6 @@ double spot_check_sums(const spot_check *check)
 
 double spot_check_needed_share(const spot_check *check)
 {
-    sono_das_reach reach = sono_das_find_reach(&check->setup.problem, N_SPOTS);
+    sono_das_reach reach = sono_das_find_reach(&check->setup.problem, N_SAMPLE_POINTS);
     return (double)(reach.n_weighted - reach.n_early - reach.n_late) / (double)reach.n_sums;
 }

@@ -8,7 +8,7 @@ enum { MOST_LATENCIES = 1 << 16 };
 
 /* The graph's context. */
 typedef struct {
-    /* "memory" plays these frames round and round; "collect" fills them. */
+    /* The stage "memory" plays these frames in a loop, and "collect" fills them. */
     sono_format format;
     void *frames;
     size_t n_frames;
@@ -17,7 +17,7 @@ typedef struct {
     /* If set, frame n's last transmit is sent at its timestamp, and the others evenly before. */
     double rate_hz;
 
-    /* "meter" sinks leave these, for the slowest of them. They count from warm_s on. */
+    /* The "meter" sinks set these to the figures of the slowest sink. They count from warm_s on. */
     _Atomic double warm_s;
     double frames_per_s; /* of the source */
     bool has_ensembles;
@@ -32,7 +32,7 @@ typedef struct {
 /* memory, collect, meter and pass, and then every ordinary type. */
 const sono_catalog *bench_catalog(void);
 
-/* Returns on time, which sleeping alone would not. */
+/* Sleeps and then spins, because sleeping alone would return late. */
 void bench_wait_until(double time_s);
 
 #endif

@@ -23,7 +23,8 @@ sono_status stopwatch_once(double *seconds, stopwatch *watch, timed_work *work, 
 sono_status stopwatch_median(double *seconds, stopwatch *watch, timed_work *work, void *context,
                              sono_error *err);
 
-/* The least of the values that this share of them, above 0, does not exceed. Sorts them. */
+/* Returns the least value that this fraction of the values does not exceed. The fraction is above
+ * 0. It sorts the values. */
 double percentile(double *values, size_t n, double share);
 
 #endif

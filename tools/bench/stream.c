@@ -64,12 +64,12 @@ cJSON *bench_stream_config(const workload *w, const spot_check *check, const cha
 static sono_status check_image(double *error_db, const spot_check *check, const bench_feed *feed,
                                sono_threads *threads, sono_error *err)
 {
-    spots got, want;
+    sampled_image got, want;
     size_t frame = feed->image_sequence % feed->n_frames;
     SONO_TRY(spot_check_reference(&want, check,
                                   (char *)feed->frames + frame * sono_format_bytes(&feed->format),
                                   threads, err));
-    for (size_t i = 0; i < N_SPOTS; i++) {
+    for (size_t i = 0; i < N_SAMPLE_POINTS; i++) {
         got.values[i][0] =
             feed->image_level * pow(10, feed->image[spot_check_pixel(check, i)] / 20.0);
         want.values[i][0] = hypot(want.values[i][0], want.values[i][1]);

@@ -85,13 +85,13 @@ static sono_status run_copy(void *context, sono_error *err)
 
 static double error_db(const trial *t)
 {
-    enum { N_SPOTS = 4096 };
+    enum { N_SAMPLE_POINTS = 4096 };
     const sono_trace_problem *p = &t->problem;
     const float *got = (const float *)(t->host + t->in_bytes);
     size_t parts = sono_trace_parts(p);
     double error = 0, power = 0;
-    for (size_t k = 0; k < N_SPOTS; k++) {
-        size_t i = sono_sample_point(k, N_SPOTS, p->n_traces * p->n_samples);
+    for (size_t k = 0; k < N_SAMPLE_POINTS; k++) {
+        size_t i = sono_sample_point(k, N_SAMPLE_POINTS, p->n_traces * p->n_samples);
         double want[2];
         sono_traces_ref(want, t->host, p, i);
         for (size_t part = 0; part < parts; part++) {

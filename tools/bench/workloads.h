@@ -83,7 +83,7 @@ sono_status workload_grid(sono_grid *out, const workload *w, sono_error *err);
 /* The next of a sequence of numbers that are uniform in -1..1. */
 double workload_noise(uint64_t *state);
 
-/* Fills frames with noise that depends on nothing but a value's place. */
+/* Fills frames with noise that depends only on each value's index. */
 void workload_fill(void *frames, const sono_format *format, size_t n_frames, sono_threads *threads);
 
 #endif

@@ -6,7 +6,8 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/session.h"
 
-/* A config starts with a brace, which no data format does. Only a config comes through a pipe. */
+/* A config starts with a brace, which no data format does. Anything that comes through a pipe is a
+ * config. */
 static bool is_config(const char *path)
 {
     sono_file_info entry;

@@ -37,7 +37,7 @@ static sono_status set_stage_keys(cJSON *json, const char *prefix, const argumen
     return SONO_OK;
 }
 
-/* What the file gives, which the source alone can tell. The caller destroys *graph. */
+/* Plans the source alone, to learn the format of the file's frames. The caller destroys *graph. */
 static sono_status look_at_source(sono_graph **graph, const config *c, const arguments *args,
                                   sono_error *err)
 {
@@ -53,7 +53,7 @@ static sono_status look_at_source(sono_graph **graph, const config *c, const arg
     return status;
 }
 
-/* After the file; a series gets a picture for each frame. */
+/* Names the picture after the input file. A series gets a picture for each frame. */
 static void name_picture(char out[PATH_MAX], const char *input)
 {
     char base[PATH_MAX - sizeof ".png"];
@@ -83,7 +83,7 @@ static sono_status add_imaging(cJSON *stages, const sono_format *source, const a
     return status;
 }
 
-/* A file that holds images already joins the graph further down. */
+/* If the file already holds images, the stages that would make them are left out. */
 static sono_status add_processing(cJSON *json, const sono_format *source, const arguments *args,
                                   sono_error *err)
 {
@@ -116,7 +116,7 @@ static sono_status add_processing(cJSON *json, const sono_format *source, const 
     return SONO_OK;
 }
 
-/* A file that is only looked at plays at its own rate, as far as an eye can follow. */
+/* A file that is only viewed plays at its recorded rate, up to a rate that the eye can follow. */
 static void pace(cJSON *source, const sono_format *format)
 {
     const double most_hz = 30;

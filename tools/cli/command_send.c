@@ -77,7 +77,7 @@ static sono_status start(sono_stage *stage, void *state, sono_error *err)
     return SONO_OK;
 }
 
-/* Whether to make a call again that has waited since since_s. */
+/* Whether to repeat a call that has been waiting since since_s. */
 static bool is_worth_retrying(sono_stage *stage, sender *s, sono_producer_status status,
                               double since_s)
 {
@@ -87,7 +87,7 @@ static bool is_worth_retrying(sono_stage *stage, sender *s, sono_producer_status
     return !s->gave_up && (!s->timeout_s || sono_now_s() < since_s + s->timeout_s);
 }
 
-/* Until this share of the current frame's period has passed. */
+/* Sleeps until this fraction of the current frame's period has passed. */
 static void keep_pace(sono_stage *stage, const sender *s, double share)
 {
     if (s->rate_hz)

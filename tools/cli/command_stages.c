@@ -46,7 +46,7 @@ static void add_json_types(cJSON *schema, const sono_option *o)
                        o->members);
 }
 
-/* A pattern holds only for text, as a minimum holds only for numbers. */
+/* In a JSON schema, a pattern applies only to text and a minimum only to numbers. */
 static void add_number_or_auto(cJSON *schema)
 {
     cJSON *list = sono_json_add_list(schema, "type");
@@ -108,7 +108,7 @@ static cJSON *add_stage_schema(cJSON *schema, const sono_stage_class *type)
     return schema;
 }
 
-/* Of one stage, or of a whole config if type is NULL. */
+/* Makes the schema of one stage, or of a whole config if type is NULL. */
 static cJSON *make_schema(const sono_stage_class *type)
 {
     cJSON *schema = cJSON_CreateObject();

@@ -13,7 +13,7 @@ sono_status control_create(control **out, const arguments *args, sono_graph *gra
                            sono_error *err);
 void control_destroy(control **c);
 
-/* Once the graph has started; requests wait until then. */
+/* Call it once the graph has started. Requests wait until then. */
 void control_serve(control *c);
 
 #endif

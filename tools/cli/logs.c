@@ -11,7 +11,7 @@
 typedef struct {
     const char *flag, *path;
     FILE *file;
-    sono_output_lock claim; /* unless the log is written where it lies */
+    sono_output_lock lock; /* It is not held if the log is written in place. */
 } log_file;
 
 static bool starts_with(const char *path, const char *start)
@@ -28,7 +28,7 @@ static bool starts_with(const char *path, const char *start)
     return same;
 }
 
-/* Not even --overwrite lets a log take the place of frames. */
+/* A log never replaces a file of frames, even with --overwrite. */
 static sono_status refuse_frames(const char *flag, const char *path, sono_error *err)
 {
     return starts_with(path, "\211HDF") || starts_with(path, "\211PNG")
@@ -71,8 +71,8 @@ sono_status session_check_logs(const sono_graph *graph, const arguments *args, s
     return check_log(graph, "--trace", args->trace, "{\"displayTimeUnit\":", args, err);
 }
 
-/* A pipe, a device or a name such as /dev/stdout has no draft; nor has a file whose folder is not
- * ours to write. */
+/* A log is written in place, with no draft, if it is a pipe, a device or a name such as
+ * /dev/stdout, or if we may not write in its folder. */
 static bool can_be_drafted(const char *path)
 {
     char folder[PATH_MAX];
@@ -86,14 +86,14 @@ static sono_status open_log(log_file *log, sono_error *err)
 {
     SONO_TRY(refuse_frames(log->flag, log->path, err));
     if (can_be_drafted(log->path) &&
-        sono_output_lock_take(&log->claim, log->path, true, err) != SONO_OK) {
+        sono_output_lock_take(&log->lock, log->path, true, err) != SONO_OK) {
         sono_error_prefix(err, "%s", log->flag);
         return err->status;
     }
-    if ((log->file = fopen(log->claim.is_held ? log->claim.draft : log->path, "we")))
+    if ((log->file = fopen(log->lock.is_held ? log->lock.draft : log->path, "we")))
         return SONO_OK;
     sono_status status = sono_fail_errno(err, errno, log->flag, log->path);
-    sono_output_lock_release(&log->claim);
+    sono_output_lock_release(&log->lock);
     return status;
 }
 
@@ -102,13 +102,13 @@ static sono_status close_log(log_file *log, sono_status status, sono_error *err)
     bool failed = ferror(log->file);
     if ((fclose(log->file) != 0 || failed) && status == SONO_OK)
         status = sono_fail_errno(err, errno, log->flag, log->path);
-    if (status == SONO_OK && log->claim.is_held &&
-        (status = sono_output_lock_publish(&log->claim, err)) != SONO_OK)
+    if (status == SONO_OK && log->lock.is_held &&
+        (status = sono_output_lock_publish(&log->lock, err)) != SONO_OK)
         sono_error_prefix(err, "%s", log->flag);
-    /* Half of one would be no JSON. A pipe or a device cannot be emptied. */
-    if (status != SONO_OK && !log->claim.is_held)
+    /* Half a log would not be valid JSON, so it is emptied. That fails for a pipe or a device. */
+    if (status != SONO_OK && !log->lock.is_held)
         sono_path_empty_file(log->path);
-    sono_output_lock_release(&log->claim);
+    sono_output_lock_release(&log->lock);
     return status;
 }
 

@@ -12,7 +12,8 @@ typedef struct {
 
 static double count(const cJSON *row, const char *key) { return fmax(0, json_number(row, key)); }
 
-/* A frame is done when the stage that is furthest behind has had it. Taps drop by design. */
+/* A frame counts as done once the slowest stage has processed it. Taps are left out, since they
+ * drop frames by design. */
 static totals add_up(const cJSON *report)
 {
     totals t = {.done = INFINITY, .disk_left_s = NAN};
@@ -81,9 +82,9 @@ static void print_stopping(FILE *to, const sono_graph *graph, bool is_interrupte
                          : " and loses them");
 }
 
-/* A stalled disk can hold up the end of the run for a long time, so the error that stopped it does
- * not wait for the end. A log also gets a line of what is left, at once and then ever more rarely.
- */
+/* A stalled disk can delay the end of the run for a long time, so the error that stopped the run is
+ * printed at once. If standard error is not a terminal, it also gets lines that say what is left to
+ * store, at growing intervals. */
 static void tell_of_stop(sono_graph *graph, const sono_error *cause, bool is_interrupted)
 {
     const double brief_s = 1;

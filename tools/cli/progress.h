@@ -1,11 +1,11 @@
-/* What a run says of itself, on standard error. */
+/* The progress line and the summary of a run, on standard error. */
 #ifndef SONO_TOOLS_CLI_PROGRESS_H
 #define SONO_TOOLS_CLI_PROGRESS_H
 
 #include "pipeline/engine.h"
 
-/* Redraws one line a few times a second, on a terminal only. Once the run is stopping, it
- * says anywhere how many frames are left to store. */
+/* Redraws one line a few times a second, if standard error is a terminal. Once the run is stopping,
+ * it says how many frames are left to store, with or without a terminal. */
 void progress_show(sono_graph *graph, bool is_interrupted);
 void progress_clear(void);
 

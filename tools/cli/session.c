@@ -85,8 +85,9 @@ sono_status session_plan(sono_graph **out, const config *c, const sono_graph_opt
 
 static atomic_bool interrupted;
 
-/* Files are whole at every moment, so the second signal need not wait for anything. One that comes
- * hard on the first is the same request: `timeout` signals the process and then its group. */
+/* Files are valid at every moment, so a second signal ends the process at once. A signal that
+ * closely follows the first counts as the same request, because `timeout` signals the process and
+ * then its group. */
 static void on_stop(bool is_hang_up)
 {
     const double echo_s = 0.05;

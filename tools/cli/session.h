@@ -16,21 +16,22 @@ typedef struct {
 sono_status config_load(config *out, const char *file, const arguments *args, sono_error *err);
 sono_status config_apply_sets(cJSON *json, const arguments *args, sono_error *err);
 
-/* The default graph for the file that the arguments name, in a zeroed config. */
+/* Fills a zeroed config with the default graph for the file that the arguments name. */
 sono_status replay_config(config *c, const arguments *args, sono_error *err);
 
-/* Adds a stage at the end, and gives it for more keys. */
+/* Adds a stage at the end, and returns it so that the caller can add keys. */
 cJSON *config_add_stage(cJSON *json, const char *name, const char *type);
 
-/* Of a stage in a config that has been checked. */
+/* Returns the type of a stage in a config that has been checked. */
 const sono_stage_class *config_stage_type(const cJSON *stage);
 
-/* From the flags, with every stage type, and warnings going to standard error. */
+/* Makes options from the flags. They include every stage type, and send warnings to standard
+ * error. */
 sono_graph_options session_options(const config *c, const arguments *args);
 
 void session_warn(void *context, const char *message);
 
-/* Passes on a status, and puts the config's file before an error. */
+/* Returns the status. If it is a failure, the config's file name is put before the message. */
 sono_status session_blame_file(const config *c, sono_status status, sono_error *err);
 
 /* Creates and plans; errors name the config's file. The caller destroys *out, after a failure too.
@@ -42,11 +43,11 @@ sono_status session_plan(sono_graph **out, const config *c, const sono_graph_opt
 sono_status session_check_logs(const sono_graph *graph, const arguments *args, sono_error *err);
 sono_status session_write_logs(sono_graph *graph, const arguments *args, sono_error *err);
 
-/* Takes the report. */
+/* Takes ownership of the report. */
 sono_status session_write_report(cJSON *report, const arguments *args, sono_error *err);
 
-/* The first SIGINT or SIGTERM is only noted; a second ends the process. SIGHUP is only
- * ever noted. */
+/* After this, the first Ctrl-C or request to terminate only sets a flag, and a second ends the
+ * process. A closed terminal only ever sets the flag. */
 void session_catch_signals(void);
 bool session_is_interrupted(void);
 

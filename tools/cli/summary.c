@@ -10,7 +10,7 @@
 
 bool summary_is_about_t0(const cJSON *note)
 {
-    /* A sum goes on in the notes that are indented. */
+    /* The terms of t0_s continue in the indented notes that follow it. */
     return strncmp(note->valuestring, "t0_s", 4) == 0 || *note->valuestring == ' ';
 }
 
@@ -85,7 +85,7 @@ static void append_number(cJSON *object, const char *key, double value)
     sono_json_add(list ? list : sono_json_add_list(object, key), NULL, cJSON_CreateNumber(value));
 }
 
-/* By kind, with the transmits of each. */
+/* Lists the kinds of wave, with the transmits of each. */
 static void add_waves(cJSON *waves, const sono_acquisition *a)
 {
     static const char *const names[] = {
@@ -122,7 +122,8 @@ static void add_derived(cJSON *derived, const sono_format *f)
     sono_json_add(derived, "probe_size_m", sono_point_describe(sono_box_size(&a->probe.box)));
 }
 
-/* An acquisition that cannot be used is told of, and is no failure: info is how one finds out. */
+/* An unusable acquisition is reported and is not a failure, because users run info to find out what
+ * is wrong. */
 static sono_status add_consequences(cJSON *json, sono_format format, sono_error *err)
 {
     sono_acquisition *a = NULL;

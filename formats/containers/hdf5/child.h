@@ -13,16 +13,17 @@ typedef struct {
     size_t file_bytes;
     bool met_external_link;
 
-    /* The request in hand. Texts that it lacks are NULL. */
+    /* The current request. Texts that it lacks are NULL. */
     sono_hdf5_request request;
     const char *texts[SONO_HDF5_MAX_TEXTS];
     int passed_fd;
 
     char *reply;
-    size_t reply_bytes, reply_room;
+    size_t reply_bytes, reply_capacity;
 } child;
 
-/* Each lengthens the reply. The first gives the new bytes' place, or NULL if memory ran out. */
+/* Each lengthens the reply. The first returns a pointer to the new bytes, or NULL if memory ran
+ * out. */
 void *reply_extend(child *c, size_t bytes);
 sono_status reply_add(child *c, const void *data, size_t bytes, sono_error *err);
 

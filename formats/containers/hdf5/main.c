@@ -25,13 +25,13 @@ void *reply_extend(child *c, size_t bytes)
 {
     if (bytes > SIZE_MAX / 4)
         return NULL;
-    if (c->reply_bytes + bytes > c->reply_room) {
-        size_t room = 2 * c->reply_bytes + bytes;
-        char *larger = realloc(c->reply, room);
+    if (c->reply_bytes + bytes > c->reply_capacity) {
+        size_t capacity = 2 * c->reply_bytes + bytes;
+        char *larger = realloc(c->reply, capacity);
         if (!larger)
             return NULL;
         c->reply = larger;
-        c->reply_room = room;
+        c->reply_capacity = capacity;
     }
     c->reply_bytes += bytes;
     return c->reply + c->reply_bytes - bytes;

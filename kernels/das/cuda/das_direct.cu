@@ -6,7 +6,7 @@
  * Threads: a warp per patch of 32 pixels, 8 warps a block; grid.y strides over frames. On a small
  *          image up to 8 warps share a patch and split its receivers. They add their parts in a
  *          fixed order, so the result is the same on every run.
- * Bound:   instruction issue, or float64 on cards that have little of it. */
+ * Bound:   instruction issue, or float64 on devices that have little of it. */
 #include "kernels/das/cuda/das_scene.cuh"
 
 namespace sono_das
@@ -265,7 +265,7 @@ sono_status list_pairs(direct_plan *plan, const sono_das_problem *p, sono_error 
     return status;
 }
 
-/* The split depends on the image and the card alone, so a frame's bits are the same in any batch.
+/* The split depends on the image and the device alone, so a frame's bits are the same in any batch.
  */
 void lay_out(direct_plan *plan, const sono_grid *grid, const sono_gpu *gpu)
 {

@@ -99,7 +99,7 @@ struct staged_plan {
     tile_kernel *sum_tile;
     sono_gpu_demodulation demodulation;
     size_t frame_bytes, store_frames;
-    size_t n_resident; /* blocks that the card holds at once */
+    size_t n_resident; /* blocks that the device holds at once */
     stand_in instead;
 };
 
@@ -304,7 +304,7 @@ division divide_by(const sono_das_problem &p, portion work, unsigned most_rows)
     return split;
 }
 
-/* Long blocks spend less on starting; short ones fill the card and end together. */
+/* Long blocks spend less on starting; short ones fill the device and end together. */
 division divide(const staged_plan *plan, portion work, size_t n_frames)
 {
     const sono_das_problem &p = plan->on_device.scene;

@@ -90,8 +90,9 @@ static const char *declines_wgmma(const sono_das_problem *problem, const sono_ta
 
 __global__ static void nothing() {}
 
-/* The architecture that the card's code was written for, which is older than the card if the build
- * has none nearer. All kernels are built alike. The answer is kept, as wgmma_is_present's is. */
+/* The architecture that the device's code was written for, which is older than the device if the
+ * build has none nearer. All kernels are built alike. The answer is kept, as wgmma_is_present's is.
+ */
 static int code_capability(const sono_gpu *gpu)
 {
     static std::atomic<int> by_capability[256];

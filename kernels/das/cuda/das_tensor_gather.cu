@@ -236,8 +236,8 @@ __global__ static void __launch_bounds__(THREADS, LANES == 8 ? 1 : 2)
     sums.write(work, patch, blockIdx.z, gridDim.y > 1);
 }
 
-/* The number of shares that leaves the card least idle. Work is counted in items of 32 traces, and
- * adding a share's sums to the image costs more of them than storing does. */
+/* The number of shares that leaves the device least idle. Work is counted in items of 32 traces,
+ * and adding a share's sums to the image costs more of them than storing does. */
 static unsigned choose_shares(size_t n_tasks, size_t n_items, size_t n_resident)
 {
     unsigned best = 1;

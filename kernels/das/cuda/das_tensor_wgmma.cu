@@ -143,7 +143,7 @@ static double estimate_cycles(const wgmma_plan *plan, const schedule &s)
            bundle_cycles;
 }
 
-/* Shares are only for a card that would otherwise stand partly idle. */
+/* Shares are only for a device that would otherwise stand partly idle. */
 static schedule choose_schedule(const wgmma_plan *plan, const job &work)
 {
     schedule best = {};

@@ -380,7 +380,7 @@ __device__ static void multiply(cursor at, const ring &slots, const job &work,
 
 #define LAUNCH_BOUNDS(TEAMS) __launch_bounds__((TEAMS + 1) * TEAM_THREADS, 1)
 #else
-/* By this limit the host tells that the card was given no Hopper code. */
+/* By this limit the host tells that the device was given no Hopper code. */
 #define LAUNCH_BOUNDS(TEAMS) __launch_bounds__(32)
 #endif
 

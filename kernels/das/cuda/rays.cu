@@ -4,7 +4,7 @@
  * of 8 x 4 pixels, whose searches read the same forks and end in cells close together. gather:  a
  * thread for each wavefront and pixel reads the elements' times. Limits:  grid.y counts drifts, and
  * elements by eights; both stay far below its 65535. Bound:   instruction issue, or float64 on
- * cards that have little of it. */
+ * devices that have little of it. */
 #include "kernels/das/cuda/das_scene.cuh"
 #include "kernels/das/rays.h"
 

@@ -1,5 +1,5 @@
 /* Batched FFTs on a GPU, by cuFFT. A plan's work space comes from our own pool, so that a live
- * change frees it without waiting for the card. */
+ * change frees it without waiting for the device. */
 #include <cufft.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -208,7 +208,7 @@ sono_status run(void *plan, float *basis, const float *in, sono_stream stream, s
     return sono_gpu_check(cudaGetLastError(), "take_vectors", err);
 }
 
-/* The thread must have the handles' card. cublasDestroy waits for all work on it, once for each
+/* The thread must have the handles' device. cublasDestroy waits for all work on it, once for each
  * live change of the filter. */
 void destroy(void *plan)
 {

@@ -12,8 +12,9 @@ typedef struct {
     char host[sizeof((affinity *)0)->host];
 } neighbour;
 
-/* Unless told otherwise, mpirun binds each of two ranks to one core, however many there are. A
- * binding that leaves cores idle, and that nobody asked for, gives way to the launcher's own. */
+/* Unless told otherwise, Open MPI binds each of two ranks to one core, however many cores there
+ * are. If such a default binding leaves cores idle, the rank takes all of the launcher's cores
+ * instead. */
 static void undo_default_binding(sono_cores *cores)
 {
     static const char *const choices[] = {
@@ -32,7 +33,7 @@ static void undo_default_binding(sono_cores *cores)
         *cores = all;
 }
 
-/* A core counts for as much as falls to each of the ranks that may use it. */
+/* A core that n ranks may use counts as 1/n of a thread for each of them. */
 static size_t count_threads(const neighbour *own, const neighbour *all)
 {
     double share = 1e-6;
@@ -45,16 +46,16 @@ static size_t count_threads(const neighbour *own, const neighbour *all)
     return SONO_MAX((size_t)share, 1);
 }
 
-static void choose_card(affinity *s, size_t place)
+static void choose_device(affinity *s, size_t local_rank)
 {
     bool is_auto = strcmp(s->device, "auto") == 0;
     size_t n_devices = is_auto || strcmp(s->device, "cuda") == 0 ? sono_gpu_count() : 0;
     if (n_devices < 2)
         return;
-    sono_gpu card;
+    sono_gpu device;
     sono_error ignored;
-    int index = (int)(place % n_devices);
-    if (is_auto && (sono_gpu_select(&card, index, &ignored) != SONO_OK || card.capability < 75))
+    int index = (int)(local_rank % n_devices);
+    if (is_auto && (sono_gpu_select(&device, index, &ignored) != SONO_OK || device.capability < 75))
         snprintf(s->device, sizeof s->device, "cpu");
     else
         snprintf(s->device, sizeof s->device, "cuda:%d", index);
@@ -70,12 +71,12 @@ void affinity_take(affinity *out, const arguments *args)
     if (ranks_count() > 1)
         undo_default_binding(&own.cores);
     neighbour *all = (neighbour *)ranks_gather(&own, sizeof own).bytes;
-    size_t place = 0;
+    size_t local_rank = 0;
     for (size_t i = 0; i < ranks_own(); i++)
-        place += strcmp(all[i].host, own.host) == 0;
+        local_rank += strcmp(all[i].host, own.host) == 0;
     if (!out->n_threads)
         out->n_threads = count_threads(&own, all);
     if (ranks_count() > 1)
-        choose_card(out, place);
+        choose_device(out, local_rank);
     free(all);
 }

@@ -1,4 +1,4 @@
-/* A rank's part of its machine. */
+/* Chooses a rank's device and its number of threads. */
 #ifndef SONO_TOOLS_CLI_JOBS_AFFINITY_H
 #define SONO_TOOLS_CLI_JOBS_AFFINITY_H
 
@@ -9,7 +9,7 @@ typedef struct {
     size_t n_threads;
 } affinity;
 
-/* Every rank calls it, before it has threads of its own. --threads and cuda:N hold as given. */
+/* Every rank calls it before starting any thread. It keeps an explicit --threads or cuda:N. */
 void affinity_take(affinity *out, const arguments *args);
 
 #endif

@@ -18,16 +18,16 @@ typedef struct {
     const arguments *args;
     config config;
     affinity affinity;
-    cJSON *warnings; /* an object, whose keys they are */
+    cJSON *warnings; /* an object whose keys are the warnings */
     sono_error error;
 
-    /* The leader's: planned for the whole stream, and never started. */
+    /* Only the leader has this. It is planned for the whole stream, and never started. */
     sono_graph *whole;
     sono_sharding *sharding;
 
     sono_shard *shards; /* every rank's */
     size_t n_shards, next_shard;
-    const sono_shard *shard; /* at hand, and its graph */
+    const sono_shard *shard; /* the one being run, and its graph */
     sono_graph *graph;
     cJSON *reports; /* of the shards that this rank has run */
 } job;
@@ -68,7 +68,8 @@ static void name_rank(job *j)
         sono_error_prefix(&j->error, "rank %zu on %s", ranks_own(), j->affinity.host);
 }
 
-/* False if any rank has failed; all then have the error of the lowest. */
+/* Returns false if any rank has failed. All ranks then have the error of the lowest one that
+ * did. */
 static bool agree(job *j, sono_status status)
 {
     if (status != SONO_OK && !leads())
@@ -80,7 +81,8 @@ static bool agree(job *j, sono_status status)
     return !errors.count;
 }
 
-/* Each rank's text in turn, each with its zero. Takes the JSON, which may be NULL. */
+/* Gathers every rank's JSON as text, each ending in a zero. Takes ownership of the JSON, which may
+ * be NULL. */
 static ranks_bytes gather_json(cJSON *json)
 {
     char *text = json ? cJSON_PrintUnformatted(json) : NULL;
@@ -108,7 +110,8 @@ static sono_status check_flags(const arguments *args, sono_error *err)
     return SONO_OK;
 }
 
-/* The others get the leader's config, so a script that meant each to have its own must be told. */
+/* Every rank runs the leader's config. So if the ranks were given different ones, the job is
+ * refused. */
 static sono_status check_same_command(job *j)
 {
     const arguments *args = j->args;
@@ -136,7 +139,8 @@ static sono_status divide(job *j, config_maker *make_config)
         j, sono_sharding_create(&j->sharding, j->whole, ranks_count(), j->args->resume, &j->error));
 }
 
-/* Only the leader's config may have come through a pipe. */
+/* The leader sends its config to the others, because they cannot read one that came through a
+ * pipe. */
 static sono_status hand_out(job *j)
 {
     size_t count = 0;
@@ -159,7 +163,7 @@ static sono_status hand_out(job *j)
     return status;
 }
 
-/* Leaves no graph if this rank has no more to do. */
+/* It leaves no graph if this rank has no shard left. */
 static sono_status plan_next_shard(job *j)
 {
     while (j->next_shard < j->n_shards && j->shards[j->next_shard].rank != ranks_own())
@@ -193,8 +197,9 @@ static sono_status start_shard(job *j, sono_status planned)
     return status;
 }
 
-/* The ranks meet several times a second, so all hear of a failure or a signal, and drain. Only a
- * failure before that counts: it is the first cause. */
+/* The ranks exchange their state several times a second, so that all of them learn of a failure or
+ * a signal, and drain. Only a failure from before the draining is reported, since that is the first
+ * cause. */
 static sono_status run_shards(job *j, bool *was_stopped)
 {
     enum { N_BUSY, N_FAILED, N_INTERRUPTED, N_COUNTS };
@@ -232,7 +237,7 @@ static double frames_sent(const cJSON *report)
     return 0;
 }
 
-/* Takes what one rank had to tell. */
+/* Adds one rank's report to the total, and takes ownership of it. */
 static void add_rank(job *j, cJSON *total, cJSON *told)
 {
     double n_frames = 0, n_lead_in = 0, wall_s = 0;
@@ -275,7 +280,7 @@ static cJSON *gather_report(job *j)
     return sono_json_if_built(total);
 }
 
-/* Takes the report. */
+/* Takes ownership of the report. */
 static sono_status conclude(job *j, cJSON *report, sono_status status, bool was_stopped)
 {
     if (status == SONO_OK && was_stopped)

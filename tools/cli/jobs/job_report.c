@@ -56,8 +56,8 @@ static void add_member(cJSON *row, const cJSON *member)
     } else if (strcmp(key, "inputs") == 0) {
         add_rows(sum, member);
     } else if (strcmp(key, "gaps") == 0) {
-        int room = SONO_MAX_GAPS - cJSON_GetArraySize(sum);
-        for (const cJSON *gap = member->child; gap && room-- > 0; gap = gap->next)
+        int n_free = SONO_MAX_GAPS - cJSON_GetArraySize(sum);
+        for (const cJSON *gap = member->child; gap && n_free-- > 0; gap = gap->next)
             sono_json_add(sum, NULL, cJSON_Duplicate(gap, true));
     } else if (strcmp(key, "disk_left_s") == 0) {
         cJSON_SetNumberHelper(sum, 1 / (1 / sum->valuedouble + 1 / member->valuedouble));
@@ -75,7 +75,7 @@ static cJSON *find_row(const cJSON *rows, const char *name)
     return NULL;
 }
 
-/* Ranks on different devices have different added stages. */
+/* The planner adds different stages on different devices, so the ranks' rows may differ. */
 static void add_rows(cJSON *total, const cJSON *rows)
 {
     for (const cJSON *row = rows && total ? rows->child : NULL; row; row = row->next) {

@@ -5,7 +5,7 @@
 #include "base/json.h"
 #include "pipeline/job.h"
 
-/* Takes out of a shard's report what belongs to the shard before it. */
+/* Removes the lead-in from a shard's report. Those frames belong to the shard before it. */
 void job_report_drop_lead_in(cJSON *report, const sono_shard *shard);
 
 /* Adds a report to that of the frames before it: counts and busy times are summed, and the longer
