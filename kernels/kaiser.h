@@ -1,4 +1,4 @@
-/* What a Kaiser-windowed sinc is made of. */
+/* The window and the length of a Kaiser-windowed sinc filter. */
 #ifndef SONO_KERNELS_KAISER_H
 #define SONO_KERNELS_KAISER_H
 

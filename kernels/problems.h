@@ -1,4 +1,4 @@
-/* From channel data's format to the plain problems that kernels solve. */
+/* Converts the format of channel data to the plain problems that kernels solve. */
 #ifndef SONO_KERNELS_PROBLEMS_H
 #define SONO_KERNELS_PROBLEMS_H
 
@@ -23,9 +23,9 @@ typedef struct {
     void *host_rays, *device_rays;
 } sono_das_setup;
 
-/* Linear interpolation, automatic precision, one whole frame at a time, summed; the caller changes
- * what it wants. Real samples are taken as complex ones with no carrier. A grid's points outlive
- * it. Destroy it after a failure too. */
+/* The problem starts with linear interpolation and automatic precision, for one whole frame at a
+ * time with its transmits summed. The caller may change these. Real samples are taken as complex
+ * ones with no carrier. A grid's points must outlive it. Destroy it after a failure too. */
 sono_status sono_das_setup_create(sono_das_setup *out, const sono_format *channels,
                                   const sono_grid *grid, const sono_aperture *aperture,
                                   sono_error *err);
@@ -35,8 +35,8 @@ void sono_das_setup_destroy(sono_das_setup *setup);
 sono_status sono_das_setup_refract(sono_das_setup *setup, const sono_layers *layers,
                                    const sono_acquisition *a, sono_error *err);
 
-/* Before a variant's create: gives a GPU its copies of the lists that the grid and legs point to,
- * and solves the rays through any layers on the target. */
+/* Call it before a variant's create. It copies the lists that the grid and legs point to onto a
+ * GPU, and solves the rays through any layers on the target. */
 sono_status sono_das_setup_place(sono_das_setup *setup, const sono_target *target, sono_error *err);
 
 #endif

@@ -1,17 +1,17 @@
-/* What it takes to check a kernel at some of its pixels. */
+/* Tolerances and sample points, for checking a kernel at some of its pixels. */
 #ifndef SONO_KERNELS_SAMPLE_POINTS_H
 #define SONO_KERNELS_SAMPLE_POINTS_H
 
 #include "kernels/das/das.h"
 
-/* Error power over signal power that a kernel may have. */
+/* The largest ratio of error power to signal power that a kernel may have. */
 static inline double sono_tolerance_db(sono_precision precision)
 {
     return precision == SONO_PRECISION_AUTO ? -55 : -70;
 }
 
-/* The other methods square or cube a sum, and so double or treble its error. A real sample's root
- * is infinitely steep at zero, so there any rounding of a delay can show. */
+/* The other methods square or cube a sum, which doubles or triples its relative error. The square
+ * root of a real sample is infinitely steep at zero, where any rounding of a delay can show. */
 static inline double sono_das_tolerance_db(const sono_das_problem *p)
 {
     if (p->method == SONO_METHOD_REAL_DMAS)
@@ -25,8 +25,8 @@ static inline double sono_das_tolerance_db(const sono_das_problem *p)
  * pseudo-random offset in its run, so that the points do not follow a column. */
 size_t sono_sample_point(size_t point, size_t n_points, size_t n);
 
-/* Of the sums at n_points pixels: all that are recorded, those with a weight, and those of them
- * whose delay lies before and after the record. */
+/* Counts of the sums at n_points pixels: all that are recorded, those with a weight, and the
+ * weighted ones whose delay lies before or after the record. */
 typedef struct {
     size_t n_sums, n_weighted, n_early, n_late;
 } sono_das_reach;

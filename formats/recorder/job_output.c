@@ -9,7 +9,7 @@
 #include "base/os/path.h"
 #include "formats/recorder/frame_copy.h"
 
-static bool overlaps_share(const sono_stored_file *f, const sono_inventory *all)
+static bool overlaps_shard(const sono_stored_file *f, const sono_inventory *all)
 {
     for (const sono_stored_file *s = all->files; s < all->files + all->count; s++)
         if (s->kind == SONO_PART_OF_SHARD && s->n_frames && f->n_frames &&
@@ -28,7 +28,7 @@ static sono_status move_to(sono_inventory *to, sono_stored_file *f, sono_error *
     return SONO_OK;
 }
 
-/* Generation 0 goes on from any files of an ordinary run. But one that repeats a share's frames was
+/* Generation 0 goes on from any files of an ordinary run. But one that repeats a shard's frames was
  * left by a merge that was cut short, and is made again. */
 static sono_status sort_out(sono_job_output *job, sono_inventory *all, bool has_parts,
                             sono_error *err)
@@ -42,7 +42,7 @@ static sono_status sort_out(sono_job_output *job, sono_inventory *all, bool has_
         SONO_TRY(sono_inventory_check_replaceable(all, has_parts, err));
     for (size_t i = 0; i < all->count; i++) {
         sono_stored_file *f = &all->files[i];
-        if (f->kind != SONO_PART_OF_SHARD && !job->generation && overlaps_share(f, all))
+        if (f->kind != SONO_PART_OF_SHARD && !job->generation && overlaps_shard(f, all))
             SONO_TRY(move_to(&job->replaced, f, err));
     }
     for (size_t i = 0; i < all->count; i++) {
@@ -58,7 +58,7 @@ static sono_status sort_out(sono_job_output *job, sono_inventory *all, bool has_
 static sono_status survey(sono_job_output *job, sono_inventory *all,
                           const sono_write_request *request, bool resumes, sono_error *err)
 {
-    SONO_TRY(sono_inventory_take(all, job->claim.path, err));
+    SONO_TRY(sono_inventory_take(all, job->lock.path, err));
     for (size_t i = 0; i < all->count; i++) {
         job->generation = SONO_MAX(job->generation, all->files[i].generation + !resumes);
         if (!resumes && !request->overwrite)
@@ -84,9 +84,9 @@ static void forget_files(sono_job_output *job)
 sono_status sono_job_output_open(sono_job_output *job, const sono_write_request *request,
                                  bool resumes, sono_error *err)
 {
-    if (!job->claim.is_held)
+    if (!job->lock.is_held)
         SONO_TRY(
-            sono_output_lock_take(&job->claim, request->path, resumes || request->overwrite, err));
+            sono_output_lock_take(&job->lock, request->path, resumes || request->overwrite, err));
     forget_files(job);
     sono_inventory all = {0};
     sono_status status = survey(job, &all, request, resumes, err);
@@ -96,7 +96,7 @@ sono_status sono_job_output_open(sono_job_output *job, const sono_write_request 
 
 void sono_job_output_close(sono_job_output *job)
 {
-    sono_output_lock_release(&job->claim);
+    sono_output_lock_release(&job->lock);
     forget_files(job);
 }
 
@@ -209,7 +209,7 @@ static sono_status rename_run(const char *first, sono_inventory *parts, sono_err
     return SONO_OK;
 }
 
-/* The files of an ordinary run become shares, which frees their names for the merged ones. */
+/* The files of an ordinary run become shards, which frees their names for the merged ones. */
 static sono_status move_aside(const char *first, sono_inventory *parts, sono_error *err)
 {
     char path[PATH_MAX];
@@ -228,11 +228,11 @@ static sono_status copy_parts(sono_job_output *job, const sono_write_request *re
 {
     sono_write_request merged = *request;
     sono_writer *writer = NULL;
-    merged.path = job->claim.path;
+    merged.path = job->lock.path;
     merged.overwrite = false;
     merged.is_for_job = true;
     merged.permissions_path = parts->count ? parts->files->path : NULL;
-    sono_output_lock_release(&job->claim);
+    sono_output_lock_release(&job->lock);
     sono_status status = sono_writer_create(&writer, &merged, err);
     for (size_t i = 0; i < parts->count && status == SONO_OK; i++)
         status = sono_frame_copy(writer, parts->files[i].path, request->config, threads, err);
@@ -251,7 +251,7 @@ bool sono_job_output_keeps_earlier(const sono_job_output *job)
 sono_status sono_job_output_merge(sono_job_output *job, const sono_write_request *request,
                                   sono_threads *threads, sono_error *err)
 {
-    const char *first = job->claim.path;
+    const char *first = job->lock.path;
     sono_inventory parts = job->kept, empty = {.files = job->kept.files};
     for (; parts.count && !parts.files->n_frames; parts.count--, empty.count++)
         parts.files++;

@@ -1,4 +1,4 @@
-/* The output of a job. Each share writes files of its own beside the output's path, and when all
+/* The output of a job. Each shard writes files of its own beside the output's path, and when all
  * the frames are there they are merged into the files that one unbroken run would have left.
  * Whatever the job replaces stays until then. Errors name the key "path" and the file. */
 #ifndef SONO_FORMATS_RECORDER_JOB_OUTPUT_H
@@ -9,9 +9,9 @@
 
 /* Starts zeroed. */
 typedef struct {
-    sono_output_lock claim;
+    sono_output_lock lock;
 
-    /* Of the shares' names. A job that replaces something takes the next one, so that its files are
+    /* Of the shards' names. A job that replaces something takes the next one, so that its files are
      * never confused with those that it replaces, even when it is resumed. */
     size_t generation;
 
@@ -22,8 +22,8 @@ typedef struct {
     const sono_stored_file *stamps_of;
 } sono_job_output;
 
-/* Claims the request's path, and finds what is there. It changes nothing. A second call, to resume,
- * finds what the shares have added. */
+/* Locks the request's path, and finds what is there. It changes nothing. A second call, to resume,
+ * finds what the shards have added. */
 sono_status sono_job_output_open(sono_job_output *job, const sono_write_request *request,
                                  bool resumes, sono_error *err);
 void sono_job_output_close(sono_job_output *job);

@@ -134,57 +134,57 @@ static sono_status remove_stale_draft(const sono_output_lock *c, sono_error *err
     return errnum ? refuse_stale_draft(c, errnum, err) : status;
 }
 
-sono_status sono_output_lock_take(sono_output_lock *claim, const char *path, bool overwrite,
+sono_status sono_output_lock_take(sono_output_lock *lock, const char *path, bool overwrite,
                                   sono_error *err)
 {
     sono_permissions permissions = sono_permissions_of(path);
-    return sono_output_lock_take_with(claim, path, overwrite, &permissions, err);
+    return sono_output_lock_take_with(lock, path, overwrite, &permissions, err);
 }
 
-sono_status sono_output_lock_take_with(sono_output_lock *claim, const char *path, bool overwrite,
+sono_status sono_output_lock_take_with(sono_output_lock *lock, const char *path, bool overwrite,
                                        const sono_permissions *permissions, sono_error *err)
 {
-    SONO_TRY(prepare(claim, path, overwrite, err));
-    claim->permissions = *permissions;
-    SONO_TRY(remove_stale_draft(claim, err));
-    int errnum = sono_file_open(&claim->fd, claim->draft, sono_permissions_first_mode(permissions));
+    SONO_TRY(prepare(lock, path, overwrite, err));
+    lock->permissions = *permissions;
+    SONO_TRY(remove_stale_draft(lock, err));
+    int errnum = sono_file_open(&lock->fd, lock->draft, sono_permissions_first_mode(permissions));
     if (errnum)
-        return errnum == EEXIST ? refuse_busy(claim->path, err) : check(errnum, claim->path, err);
-    sono_status status = lock_draft(claim, claim->fd, err);
+        return errnum == EEXIST ? refuse_busy(lock->path, err) : check(errnum, lock->path, err);
+    sono_status status = lock_draft(lock, lock->fd, err);
     if (status != SONO_OK) {
-        sono_file_close(claim->fd);
+        sono_file_close(lock->fd);
         return status;
     }
-    sono_permissions_give(permissions, claim->fd);
-    claim->is_held = true;
-    sono_file_keep_writers_out(claim->fd);
+    sono_permissions_give(permissions, lock->fd);
+    lock->is_held = true;
+    sono_file_keep_writers_out(lock->fd);
     /* Again, since another writer may have published before we had the draft. */
-    status = check_target(claim, err);
+    status = check_target(lock, err);
     if (status != SONO_OK)
-        sono_output_lock_release(claim);
+        sono_output_lock_release(lock);
     return status;
 }
 
-sono_status sono_output_lock_publish(sono_output_lock *claim, sono_error *err)
+sono_status sono_output_lock_publish(sono_output_lock *lock, sono_error *err)
 {
-    if (claim->is_published)
+    if (lock->is_published)
         return SONO_OK;
-    SONO_TRY(check(sono_file_sync(claim->fd), claim->path, err));
+    SONO_TRY(check(sono_file_sync(lock->fd), lock->path, err));
     /* Other writers of ours are kept out by the draft; this is for other programs. */
-    if (!claim->overwrite && sono_path_exists(claim->path))
-        return refuse_existing(claim->path, err);
-    SONO_TRY(check(sono_path_rename(claim->draft, claim->path), claim->path, err));
-    claim->is_published = true;
-    return sono_path_sync_folder(claim->path, err);
+    if (!lock->overwrite && sono_path_exists(lock->path))
+        return refuse_existing(lock->path, err);
+    SONO_TRY(check(sono_path_rename(lock->draft, lock->path), lock->path, err));
+    lock->is_published = true;
+    return sono_path_sync_folder(lock->path, err);
 }
 
-void sono_output_lock_release(sono_output_lock *claim)
+void sono_output_lock_release(sono_output_lock *lock)
 {
-    if (!claim->is_held)
+    if (!lock->is_held)
         return;
-    if (!claim->is_published)
-        sono_path_remove(claim->draft);
-    sono_file_unlock(claim->fd);
-    sono_file_close(claim->fd);
-    claim->is_held = false;
+    if (!lock->is_published)
+        sono_path_remove(lock->draft);
+    sono_file_unlock(lock->fd);
+    sono_file_close(lock->fd);
+    lock->is_held = false;
 }

@@ -30,7 +30,7 @@ struct sono_writer {
     cJSON *stated;     /* the flat description that the part gives its next frame; NULL: its own */
     char *differences; /* the row of /formats that the next frame needs, or NULL */
 
-    /* The first part stays claimed to the end, since that keeps other runs off all of them. */
+    /* The first part stays locked to the end, since that keeps other runs off all of them. */
     sono_output_lock first, later[2];
     size_t part_index;
     sono_growing_file file, previous;
@@ -44,7 +44,7 @@ struct sono_writer {
     atomic_size_t n_committed; /* of this part */
 };
 
-static sono_output_lock *claim_of(sono_writer *w, size_t part_index)
+static sono_output_lock *lock_of(sono_writer *w, size_t part_index)
 {
     return part_index ? &w->later[part_index % 2] : &w->first;
 }
@@ -52,7 +52,7 @@ static sono_output_lock *claim_of(sono_writer *w, size_t part_index)
 /* Passes on 0, or fails for the part being written. */
 static sono_status check_disk(sono_writer *w, int errnum, sono_error *err)
 {
-    const char *path = claim_of(w, w->part_index)->path;
+    const char *path = lock_of(w, w->part_index)->path;
     if (errnum == ESTALE)
         return sono_fail(
             err, SONO_ERR_IO, "path",
@@ -152,7 +152,7 @@ static sono_status prepare(sono_writer *w, const sono_format *format, sono_error
 
 static sono_status write_structure(sono_writer *w, sono_error *err)
 {
-    int fd = claim_of(w, w->part_index)->fd;
+    int fd = lock_of(w, w->part_index)->fd;
     w->file = plan_file(w);
     return check_disk(w, sono_growing_file_start(&w->file, fd, (uint32_t)w->part_index), err);
 }
@@ -163,7 +163,7 @@ static sono_status start_part(sono_writer *w, const char *path, const sono_permi
     bool overwrite = w->request.overwrite && !w->part_index;
     w->file = plan_file(w);
     SONO_TRY(
-        sono_output_lock_take_with(claim_of(w, w->part_index), path, overwrite, permissions, err));
+        sono_output_lock_take_with(lock_of(w, w->part_index), path, overwrite, permissions, err));
     return write_structure(w, err);
 }
 
@@ -228,22 +228,22 @@ static sono_status check_intact(sono_writer *w, sono_error *err)
  * before. Nobody reads a draft, so its head need not wait for the disk. */
 static sono_status publish_part(sono_writer *w, sono_error *err)
 {
-    sono_output_lock *claim = claim_of(w, w->part_index);
-    if (claim->is_published)
+    sono_output_lock *lock = lock_of(w, w->part_index);
+    if (lock->is_published)
         return SONO_OK;
-    SONO_TRY(sono_part_watch_add(&w->watch, claim->fd, err));
+    SONO_TRY(sono_part_watch_add(&w->watch, lock->fd, err));
     SONO_TRY(check_disk(w, sono_file_head_write(&w->file.head), err));
     if (w->part_index == 0 && sono_inventory_has_moved(&w->earlier))
         sono_inventory_free(&w->earlier);
-    sono_status status = sono_output_lock_publish(claim, err);
-    if ((w->is_open = claim->is_published)) {
+    sono_status status = sono_output_lock_publish(lock, err);
+    if ((w->is_open = lock->is_published)) {
         count_committed(w, w->file.head.n_frames);
         sono_syncer_watch(w->syncer, &w->file.head);
     }
     SONO_TRY(status);
     if (w->part_index == 0)
         return remove_earlier_parts(w, err);
-    sono_output_lock *before = claim_of(w, w->part_index - 1);
+    sono_output_lock *before = lock_of(w, w->part_index - 1);
     int errnum = sono_growing_file_mark_continued(&w->previous);
     if (errnum)
         return sono_fail_errno(err, errnum, "path", before->path);
@@ -436,7 +436,7 @@ static sono_status begin_new_geometry(sono_writer *w, sono_error *err)
         return SONO_OK;
     snprintf(message, sizeof message,
              "a UFF file has one geometry, so each change begins a new part, first \"%s\"",
-             claim_of(w, w->part_index)->path);
+             lock_of(w, w->part_index)->path);
     w->request.warn(w->request.context, message);
     return SONO_OK;
 }
@@ -482,7 +482,7 @@ static sono_status append(sono_writer *w, const sono_frames *frames, sono_thread
             w->rows.count.n_rows = sono_table_n_rows(part.format, part.data);
         SONO_TRY(make_room_for_frame(w, err));
         n = SONO_MIN(frames->n_frames - done, (size_t)SONO_ROWS_AT_ONCE);
-        part.n_frames = n = SONO_MIN(n, sono_growing_file_room(&w->file));
+        part.n_frames = n = SONO_MIN(n, sono_growing_file_free_frames(&w->file));
         sono_rows_fill(&w->rows, w->held, &part, threads);
         SONO_TRY(commit_frames(w, n, err));
         SONO_TRY(publish_part(w, err));

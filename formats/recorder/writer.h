@@ -43,7 +43,7 @@ typedef struct sono_writer sono_writer;
 /* Finds what would make sono_writer_create fail, and touches nothing. */
 sono_status sono_writer_check(const sono_write_request *request, sono_error *err);
 
-/* Claims the path against other processes. A file that is to be overwritten stays as it is until
+/* Locks the path against other processes. A file that is to be overwritten stays as it is until
  * the first frame is committed, and only then are its parts removed. */
 sono_status sono_writer_create(sono_writer **out, const sono_write_request *request,
                                sono_error *err);
@@ -78,7 +78,7 @@ void sono_writer_destroy(sono_writer **writer);
 /* Since a failure or the finish: how many of the written frames are in no file. */
 size_t sono_writer_count_lost(const sono_writer *writer);
 
-/* Room left on the file's disk; any thread may ask. */
+/* The free bytes of the file's disk; any thread may ask. */
 size_t sono_writer_free_bytes(const sono_writer *writer);
 
 #endif

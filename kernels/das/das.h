@@ -42,8 +42,8 @@ typedef struct {
     bool per_transmit;  /* out is [frame][transmit][pixel]; otherwise their sum, [frame][pixel] */
     bool deterministic; /* the same frame gives the same bits, in any batch */
 
-    /* Only errors that are the same linear map in every frame, such as rounded weights, may exceed
-     * float32's. Then a weak echo that moves under a strong one keeps its precision. */
+    /* If set, only errors that are the same linear map in every frame, such as rounded weights, may
+     * exceed those of float32. A weak moving echo under a strong one then keeps its precision. */
     bool exact_samples;
 
     /* Pairs (i, j) and (j, i) have the same delay, weight and phase, so a variant may add their
@@ -77,11 +77,12 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    const char *suits; /* what it is the best choice for, to follow "suits" in a plan */
+    const char *suits; /* what it is the best choice for; a plan prints it after "suits" */
     sono_unit unit;
 
-    /* NULL if it can do the problem and should be chosen over the variants listed after it;
-     * otherwise why not, in a few words. Quick, and allocates little, whatever the grid's size. */
+    /* Returns NULL if it can do the problem and should be preferred to the variants listed after
+     * it. Otherwise it returns the reason, in a few words. It is quick and allocates little,
+     * whatever the grid's size. */
     const char *(*declines)(const sono_das_problem *problem, const sono_target *target);
 
     /* An upper bound on what create allocates in the target's space. */
@@ -101,8 +102,9 @@ typedef struct {
 /* Fastest first, NULL-terminated. */
 extern const sono_das_variant *const sono_das_variants[];
 
-/* The first variant that runs on the target, takes the problem and needs at most max_bytes; if
- * all need more, the one that needs least. NULL only for a problem with `demodulation`. */
+/* Returns the first variant that runs on the target, accepts the problem and needs at most
+ * max_bytes. If all need more, it returns the one that needs least. It returns NULL only for a
+ * problem with `demodulation`. */
 const sono_das_variant *sono_das_select(const sono_das_problem *problem, const sono_target *target,
                                         size_t max_bytes);
 
@@ -111,7 +113,7 @@ const sono_das_variant *sono_das_select(const sono_das_problem *problem, const s
 double sono_das_ref_sums(sono_das_sums *out, const sono_das_problem *problem, const void *iq,
                          sono_dtype dtype, size_t pixel, size_t first_transmit, size_t n_transmits);
 
-/* The same, finished: those transmits' share of the image. */
+/* The same with the method applied, which gives those transmits' contribution to the image. */
 double sono_das_ref(double out[2], const sono_das_problem *problem, const void *iq,
                     sono_dtype dtype, size_t pixel, size_t first_transmit, size_t n_transmits);
 

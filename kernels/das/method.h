@@ -27,11 +27,12 @@ sono_status sono_finisher_create(sono_finisher *out, const sono_das_problem *pro
                                  const sono_target *target, sono_error *err);
 void sono_finisher_destroy(sono_finisher *finisher);
 
-/* Clears one frame's sums, before groups add their shares to them. This one serves any method. */
+/* Clears one frame's sums, before groups of transmits add to them. It is needed for every
+ * method. */
 sono_status sono_finisher_clear(const sono_finisher *finisher, float *images, sono_stream stream,
                                 sono_error *err);
 
-/* In place, once every transmit of the frames has been summed. */
+/* Applies the method in place, once every transmit of the frames has been summed. */
 sono_status sono_finisher_run(const sono_finisher *finisher, float *images, size_t n_frames,
                               sono_stream stream, sono_error *err);
 

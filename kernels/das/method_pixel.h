@@ -14,8 +14,8 @@ SONO_INLINE size_t sono_count_masks(const sono_das_problem *p)
     return sono_ceil_div(p->n_transmits, SONO_MASK_TRANSMITS) * p->n_receivers;
 }
 
-/* Back-projection holds only within the detectors' surface, which is taken to be in front of the
- * one that is nearest. Every pixel is within that of any other method. */
+/* Back-projection is valid only inside the detectors' surface. A pixel counts as inside if it lies
+ * in front of the nearest detector. For any other method, every pixel counts as inside. */
 SONO_INLINE bool sono_is_within_detectors(const sono_das_problem *p, sono_point at_m)
 {
     double least = INFINITY, depth_m = 1;
@@ -31,7 +31,8 @@ SONO_INLINE bool sono_is_within_detectors(const sono_das_problem *p, sono_point 
     return depth_m > -1e-9;
 }
 
-/* Neighbouring receivers mostly hear the same transmits, whose weights are then added once. */
+/* Neighbouring receivers mostly record the same transmits, so the sum of those transmits' weights
+ * is reused. */
 SONO_INLINE float sono_weigh_pixel(const sono_das_problem *p, const uint64_t *masks, size_t pixel)
 {
     const sono_pixel point = sono_pixel_of(&p->grid, pixel);

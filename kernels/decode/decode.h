@@ -38,15 +38,16 @@ typedef struct {
     double *phase_rad;      /* [transmit]: a further turn of complex samples */
     size_t fft_length;      /* from sono_fft_length */
 
-    /* In periods a sample. Of all the frequencies that alias alike, a delay acts on the one that is
-     * nearest to the centre, or for real samples on the one in the centre's Nyquist zone. */
+    /* These are in cycles per sample. Of all the frequencies that alias to one bin, a delay acts on
+     * the one nearest to the centre frequency, or for real samples on the one in its Nyquist
+     * zone. */
     double mixer_frequency, center_frequency;
 } sono_decoding;
 
 /* Frees its tables. */
 void sono_decoding_destroy(sono_decoding *p);
 
-/* Gives the rank of H at a frequency in periods a sample, whatever the regularization. */
+/* Finds the rank of H at a frequency in cycles per sample, without regularization. */
 sono_status sono_decoding_rank(size_t *rank, const sono_decoding *p, double frequency,
                                sono_error *err);
 

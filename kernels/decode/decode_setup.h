@@ -5,8 +5,8 @@
 #include "kernels/decode/decode.h"
 #include "model/format.h"
 
-/* A multiplexer gives a few receive apertures. One that walks would need an inverse for each
- * element. */
+/* A multiplexer gives only a few receive apertures. A walking aperture would need an inverse for
+ * each element. */
 enum { SONO_MAX_DECODE_GROUPS = 16, SONO_MAX_DECODE_SIZE = 4096 };
 
 typedef struct {

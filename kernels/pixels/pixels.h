@@ -58,7 +58,7 @@ typedef struct {
     bool silent;      /* every value is 0, or too small for float32 */
 } sono_scan_result;
 
-/* Sums of this many-fold values still fit float32. */
+/* Sums of many values of this size still fit float32. */
 #define SONO_MAX_SAMPLE 1e30
 
 /* Looks through n values of any dtype on the host. Integers cannot be bad, so for them it stops at

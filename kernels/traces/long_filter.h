@@ -24,7 +24,8 @@ sono_status sono_long_filter_create(sono_long_filter **out, const sono_trace_pro
                                     const sono_target *target, sono_error *err);
 void sono_long_filter_destroy(sono_long_filter **filter);
 
-/* One thread at a time. On a GPU each call waits for the one before, whose rows it uses again. */
+/* Only one thread may call it at a time. On a GPU each call waits for the previous one, because it
+ * reuses that call's rows. */
 sono_status sono_long_filter_run(const sono_long_filter *filter, const sono_trace_job *job,
                                  sono_stream stream, sono_error *err);
 
@@ -89,8 +90,8 @@ SONO_INLINE sono_c64 sono_long_finish(const sono_long_job *job, sono_c64 filtere
     return out;
 }
 
-/* Rows first_row on, as many as n_rows. `scratch` has two sets of the plan's rows, which are
- * most_rows, and then two values for each row. */
+/* Filters n_rows rows from first_row on. `scratch` holds two sets of most_rows rows, and then two
+ * values for each row. */
 sono_status sono_long_rows_cuda(const sono_long_job *job, const sono_fft *fft, sono_c64 *scratch,
                                 size_t most_rows, size_t first_row, size_t n_rows,
                                 sono_stream stream, sono_error *err);

@@ -49,8 +49,8 @@ SONO_INLINE size_t sono_trace_source(const sono_trace_problem *p, size_t trace)
                                             : trace;
 }
 
-/* The level at which an input trace rests: the mean of RF, which is the ADC's offset, or 0 for IQ.
- */
+/* The baseline of an input trace. For RF it is the mean, which is the ADC's offset, and for IQ it
+ * is 0. */
 double sono_trace_offset(const void *in, const sono_trace_problem *p, size_t trace);
 
 /* The float64 reference: value `index` of the output. */

@@ -26,7 +26,7 @@ static size_t count_full_levels(const sono_chunk_index *index)
     return level;
 }
 
-size_t sono_chunk_index_room(const sono_chunk_index *index, const sono_column *column)
+size_t sono_chunk_index_bytes_needed(const sono_chunk_index *index, const sono_column *column)
 {
     size_t n_full = count_full_levels(index);
     return (n_full + (n_full == index->depth)) * node_bytes(column);
@@ -57,24 +57,24 @@ static int write_node(const node *n, const sono_column *column, int fd, size_t a
 }
 
 int sono_chunk_index_add(sono_chunk_index *index, const sono_column *column, int fd, size_t chunk,
-                         size_t room)
+                         size_t free_at)
 {
     const sono_chunk_index old = *index;
     size_t n_full = count_full_levels(index), child = chunk;
     int errnum = 0;
     /* New nodes are written first: only they can meet a full disk. */
-    for (size_t level = 0; level < n_full && !errnum; level++, room += node_bytes(column)) {
+    for (size_t level = 0; level < n_full && !errnum; level++, free_at += node_bytes(column)) {
         node n = {level, old.n_chunks, old.last_node[level], 1, {child}};
-        errnum = write_node(&n, column, fd, room);
-        child = index->last_node[level] = room;
+        errnum = write_node(&n, column, fd, free_at);
+        child = index->last_node[level] = free_at;
     }
     if (!errnum && n_full == old.depth) {
         node root = {old.depth, 0, SONO_NO_ADDRESS, 0, {0}};
         if (old.depth)
             root.children[root.n_children++] = sono_chunk_index_root(&old);
         root.children[root.n_children++] = child;
-        errnum = write_node(&root, column, fd, room);
-        index->last_node[index->depth++] = room;
+        errnum = write_node(&root, column, fd, free_at);
+        index->last_node[index->depth++] = free_at;
     } else if (!errnum) {
         size_t parent = old.last_node[n_full], place = old.n_chunks / span(n_full) % N_CHILDREN;
         errnum = sono_write_encoded(fd, child, 8, parent + child_at(column, place));

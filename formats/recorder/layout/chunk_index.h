@@ -18,11 +18,11 @@ static inline size_t sono_chunk_index_root(const sono_chunk_index *index)
     return index->last_node[index->depth - 1];
 }
 
-/* Room that the next chunk needs for new nodes; usually none. */
-size_t sono_chunk_index_room(const sono_chunk_index *index, const sono_column *column);
+/* The bytes that the next chunk needs for new nodes; usually none. */
+size_t sono_chunk_index_bytes_needed(const sono_chunk_index *index, const sono_column *column);
 
-/* Enters a chunk, putting any new nodes at `room`. Returns 0 or an errno value. */
+/* Enters a chunk, putting any new nodes at `free_at`. Returns 0 or an errno value. */
 int sono_chunk_index_add(sono_chunk_index *index, const sono_column *column, int fd, size_t chunk,
-                         size_t room);
+                         size_t free_at);
 
 #endif

@@ -95,12 +95,12 @@ static placement place_needs(const sono_growing_file *f, const sono_commit *comm
             continue;
         p.nodes_at[id] = p.end;
         p.chunk_at[id] =
-            sono_round_up(p.end + sono_chunk_index_room(&f->indices[id], c), ALIGNMENT);
+            sono_round_up(p.end + sono_chunk_index_bytes_needed(&f->indices[id], c), ALIGNMENT);
         p.end = p.chunk_at[id] + c->rows_per_chunk * c->row_bytes;
     }
     size_t text_bytes =
         commit->note
-            ? sono_text_heap_room(&f->heaps[commit->table - SONO_FIRST_TABLE], commit->note)
+            ? sono_text_heap_bytes_needed(&f->heaps[commit->table - SONO_FIRST_TABLE], commit->note)
             : 0;
     if (text_bytes) {
         p.texts_at = sono_round_up(p.end, SONO_SNAPSHOT_PAGE_BYTES);
@@ -116,7 +116,7 @@ size_t sono_growing_file_next_end(const sono_growing_file *file, const sono_comm
     return place_needs(file, commit).end;
 }
 
-size_t sono_growing_file_room(const sono_growing_file *file)
+size_t sono_growing_file_free_frames(const sono_growing_file *file)
 {
     size_t n = SIZE_MAX;
     for (size_t id = 0; id < SONO_FIRST_TABLE; id++) {

@@ -62,7 +62,7 @@ static inline bool sono_growing_file_fits(const sono_growing_file *file, const s
 }
 
 /* How many frames the next commit may hold, if one fits. */
-size_t sono_growing_file_room(const sono_growing_file *file);
+size_t sono_growing_file_free_frames(const sono_growing_file *file);
 
 /* Writes the rows, and gives the file the head that would commit them. After a failure it keeps its
  * last head, and can take no more. */

@@ -25,7 +25,7 @@ static size_t count_bytes(const sono_note *note)
 
 /* A power cut may keep any of a write's pages and lose the rest, so texts are only added to a
  * collection within one page. */
-size_t sono_text_heap_room(const sono_text_heap *heap, const sono_note *note)
+size_t sono_text_heap_bytes_needed(const sono_text_heap *heap, const sono_note *note)
 {
     size_t bytes = count_bytes(note);
     if (heap->free_at + bytes <= heap->end && heap->free_at % PAGE_BYTES + bytes <= PAGE_BYTES)
@@ -59,13 +59,13 @@ static void encode_objects(unsigned char *to, unsigned char *reference, sono_tex
 }
 
 int sono_text_heap_add(unsigned char *references, sono_text_heap *heap, const sono_note *note,
-                       int fd, size_t room)
+                       int fd, size_t free_at)
 {
-    size_t bytes = count_bytes(note), free_bytes = sono_text_heap_room(heap, note);
+    size_t bytes = count_bytes(note), free_bytes = sono_text_heap_bytes_needed(heap, note);
     unsigned char *objects = calloc(bytes, 1);
     if (!objects)
         return ENOMEM;
-    int errnum = free_bytes ? start_collection(heap, fd, room, free_bytes) : 0;
+    int errnum = free_bytes ? start_collection(heap, fd, free_at, free_bytes) : 0;
     size_t at = heap->free_at;
     encode_objects(objects, references, heap, note);
     /* All of it is free space until the first header is replaced. */

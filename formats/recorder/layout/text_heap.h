@@ -20,12 +20,12 @@ typedef struct {
     size_t address, free_at, end, n_texts;
 } sono_text_heap;
 
-/* Room that a note's texts need for a new collection; usually none. */
-size_t sono_text_heap_room(const sono_text_heap *heap, const sono_note *note);
+/* The bytes that a note's texts need for a new collection; usually none. */
+size_t sono_text_heap_bytes_needed(const sono_text_heap *heap, const sono_note *note);
 
-/* Stores the texts, putting any new collection at `room`, and gives a reference to each. Returns 0
- * or an errno value. */
+/* Stores the texts, putting any new collection at `free_at`, and gives a reference to each. Returns
+ * 0 or an errno value. */
 int sono_text_heap_add(unsigned char *references, sono_text_heap *heap, const sono_note *note,
-                       int fd, size_t room);
+                       int fd, size_t free_at);
 
 #endif

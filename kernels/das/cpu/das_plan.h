@@ -82,7 +82,8 @@ struct sono_das_plan {
     sono_das_call call;
 };
 
-/* The samples, padding included, that a pair of legs reads. Their fractions may carry. */
+/* The range of samples, padding included, that a pair of legs reads. The fractions of their delays
+ * may add up to one more sample. */
 static inline sono_reach sono_samples_read(sono_reach a, sono_reach b, size_t n_samples)
 {
     if (a.first > a.last || b.first > b.last)
@@ -103,7 +104,7 @@ void sono_das_store(const sono_das_plan *plan, const sono_position *corner, bool
                     size_t first_transmit, size_t n_transmits, float *sums, size_t pixel_floats,
                     float *powers);
 
-/* The parts of a sono_das_variant. */
+/* These implement the members of a sono_das_variant. */
 const char *sono_das_plan_declines(const sono_das_problem *problem, const sono_target *target);
 size_t sono_das_plan_bytes(const sono_das_code *code, bool keeps_tables,
                            const sono_das_problem *problem, const sono_target *target);
