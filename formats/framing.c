@@ -206,6 +206,8 @@ sono_status sono_framing_create(sono_framing **out, sono_lazy_array *array, sono
     f.shape.dtype = is_complex ? sono_dtype_complex(array->scalar->dtype) : array->scalar->dtype;
     f.shape.frame_axis = f.axis_of[SONO_AXIS_FRAME];
     order_counters(f.counters, &order);
+    f.shape.n_per_wavelength =
+        f.counters[2] == SONO_AXIS_REPEAT ? f.shape.length[SONO_AXIS_REPEAT] : 1;
     plan_blocks(&f);
     if (!(*out = malloc(sizeof f)))
         return sono_fail_memory(err);

@@ -32,6 +32,7 @@ typedef struct {
     size_t length[SONO_N_AXES]; /* 1 for an axis that the array lacks */
     size_t frame_axis;          /* of the array; its rank if it has none */
     size_t n_frames;            /* with their repeats and wavelengths */
+    size_t n_per_wavelength;    /* frames in a row that have the same one */
     size_t held_bytes;
 } sono_framing_shape;
 

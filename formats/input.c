@@ -41,6 +41,7 @@ sono_status sono_input_use_array(sono_input *input, sono_axis_order order, sono_
     SONO_TRY(choose_wavelength(input, err));
     input->contents.n_frames = shape->n_frames;
     input->contents.held_bytes = shape->held_bytes;
+    input->contents.n_per_wavelength = shape->n_per_wavelength;
     SONO_TRY(sono_format_of_channels(
         &input->contents.format, shape->dtype, shape->length[SONO_AXIS_TRANSMIT],
         shape->length[SONO_AXIS_CHANNEL], shape->length[SONO_AXIS_SAMPLE], err));

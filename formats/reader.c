@@ -6,6 +6,7 @@
 
 #include "formats/containers/hdf5_process.h"
 #include "formats/input.h"
+#include "model/image_axes.h"
 
 /* The first that recognises a file reads it. Those before sono_file_variable see to `variable`
  * themselves. */
@@ -19,6 +20,11 @@ struct sono_reader {
     sono_input input;
     const sono_file_format *format;
     char format_name[64];
+
+    /* If the request has a grid: the array is read as channel data, and given out as images. */
+    sono_image_axes images;
+    sono_dtype stored_dtype;
+    void *unconverted; /* room for a frame, unless that is the images' dtype */
 };
 
 static sono_status choose_format(sono_reader *r, sono_error *err)
@@ -60,6 +66,7 @@ static sono_status refuse_idle_keys(sono_reader *r, sono_error *err)
         const char *use;
     } keys[] = {
         {"variable", request->variable, SONO_TAKES_VARIABLE, "MAT and HDF5 files"},
+        {"grid", request->grid, SONO_TAKES_AXES, "images in raw and NumPy files, or with variable"},
         {"axes", request->axes, SONO_TAKES_AXES, "raw and NumPy files, or with variable"},
         {"wavelength", request->wavelength, SONO_TAKES_AXES | SONO_TAKES_WAVELENGTH,
          "IPASC files, and arrays that have such an axis"},
@@ -129,6 +136,46 @@ static sono_status open_format(sono_reader *r, sono_error *err)
     return r->format->open(&r->input, err);
 }
 
+static sono_status become_images(sono_reader *r, sono_error *err)
+{
+    sono_input *s = &r->input;
+    sono_format *format = &s->contents.format;
+    size_t bytes = sono_format_bytes(format);
+    SONO_TRY(sono_image_axes_settle(&r->images, format, s->request->quantity,
+                                    s->request->acquisition, err));
+    r->stored_dtype = format->dtype;
+    *format = r->images.format;
+    if (format->dtype == r->stored_dtype)
+        return SONO_OK;
+    s->contents.held_bytes += bytes;
+    return (r->unconverted = malloc(bytes)) ? SONO_OK : sono_fail_memory(err);
+}
+
+static sono_status open_file(sono_reader *r, sono_error *err)
+{
+    sono_input *s = &r->input;
+    SONO_TRY(sono_store_create(&s->store, s->path, err));
+    SONO_TRY(choose_format(r, err));
+    SONO_TRY(refuse_idle_keys(r, err));
+    SONO_TRY(open_format(r, err));
+    if (r->format->takes & SONO_TAKES_BYTE_LAYOUT)
+        return SONO_OK;
+    SONO_TRY(check_dtype(s, err));
+    return check_shape(s, err);
+}
+
+static sono_status open_images(sono_reader *r, sono_error *err)
+{
+    const sono_read_request *given = r->input.request;
+    sono_read_request as_traces = *given;
+    SONO_TRY(sono_image_axes_parse(&r->images, given->grid, given->axes, err));
+    as_traces.axes = r->images.trace_axes;
+    r->input.request = &as_traces;
+    sono_status status = open_file(r, err);
+    r->input.request = given;
+    return status == SONO_OK ? become_images(r, err) : status;
+}
+
 static sono_status open_source(sono_reader *r, sono_error *err)
 {
     sono_input *s = &r->input;
@@ -141,14 +188,10 @@ static sono_status open_source(sono_reader *r, sono_error *err)
         r->format = &sono_file_series;
         return open_format(r, err);
     }
-    SONO_TRY(sono_store_create(&s->store, s->path, err));
-    SONO_TRY(choose_format(r, err));
-    SONO_TRY(refuse_idle_keys(r, err));
-    SONO_TRY(open_format(r, err));
-    if (r->format->takes & SONO_TAKES_BYTE_LAYOUT)
-        return SONO_OK;
-    SONO_TRY(check_dtype(s, err));
-    return check_shape(s, err);
+    if (s->request->quantity && !s->request->grid)
+        return sono_input_refuse(s, err, "quantity",
+                                 "this key is for an array of images, which needs a grid");
+    return s->request->grid ? open_images(r, err) : open_file(r, err);
 }
 
 sono_status sono_reader_create(sono_reader **out, const sono_read_request *request, sono_error *err)
@@ -190,6 +233,8 @@ void sono_reader_destroy(sono_reader **reader)
     cJSON_Delete(s->contents.subsequences);
     free(s->state);
     free(s->path);
+    sono_image_axes_free(&(*reader)->images);
+    free((*reader)->unconverted);
     free(*reader);
     sono_hdf5_processes_release();
     *reader = NULL;
@@ -223,6 +268,18 @@ sono_status sono_reader_span_format(sono_format *out, cJSON **acquisition,
     return *acquisition ? SONO_OK : sono_fail_memory(err);
 }
 
+static sono_status read_converted(sono_reader *r, const sono_frame_order *order, sono_error *err)
+{
+    sono_input *s = &r->input;
+    for (size_t i = 0; i < order->n_frames; i++) {
+        SONO_TRY(sono_framing_read(s->framing, r->unconverted, order->first_frame + i, 1,
+                                   order->threads, err));
+        sono_image_convert(sono_frame_order_data(order, s, i), &s->contents.format, r->unconverted,
+                           r->stored_dtype, 1);
+    }
+    return SONO_OK;
+}
+
 sono_status sono_reader_read(sono_reader *reader, void *data, sono_stamp *stamps, float *levels,
                              size_t first_frame, size_t n_frames, sono_threads *threads,
                              sono_error *err)
@@ -234,6 +291,8 @@ sono_status sono_reader_read(sono_reader *reader, void *data, sono_stamp *stamps
         return SONO_OK;
     if (first_frame > s->contents.n_frames || n_frames > s->contents.n_frames - first_frame)
         status = sono_refuse(err, NULL, "has only %zu frames", s->contents.n_frames);
+    else if (reader->unconverted)
+        status = read_converted(reader, &order, err);
     else if (reader->format->read)
         status = reader->format->read(s, &order, err);
     else

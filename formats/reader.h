@@ -21,6 +21,8 @@ typedef struct {
     const char *dtype;         /* NumPy's name; raw files need it */
     const struct cJSON *shape; /* of one frame; raw files need it */
     const struct cJSON *axes;  /* names, slowest first */
+    const struct cJSON *grid;  /* the array holds images: see model/image_axes.h */
+    const char *quantity;
     size_t header_bytes;
     bool big_endian;
     bool allow_wedge, undo_gain;
@@ -40,6 +42,7 @@ typedef struct {
     struct cJSON *acquisition; /* as much as the file says, in a config's words; may be empty */
     struct cJSON *notes;       /* lines for `info`, such as the terms of t0_s; may be empty */
     bool has_stamps;           /* the file keeps sequence numbers and timestamps */
+    size_t n_per_wavelength;   /* frames in a row with the same light; 0 if that is not known */
     size_t held_bytes;         /* memory that the reader keeps while it is open */
     char warning[512];         /* for the user to see on every run; usually empty */
     const sono_receive_buffer *receive_buffer; /* what the frames are decoded from, or NULL */

@@ -63,7 +63,7 @@ sono_status sono_pipeline_prepare(sono_pipeline *p, sono_array *out, const sono_
 
 static sono_status push(sono_pipeline *p, size_t *n_sent, const sono_array *frames, sono_error *err)
 {
-    sono_status status = sono_graph_push(p->graph, n_sent, frames, err);
+    sono_status status = sono_graph_push(p->graph, n_sent, frames, NULL, err);
     if (*n_sent) {
         p->sequence += *n_sent - !p->has_frame;
         p->has_frame = true;

@@ -251,6 +251,9 @@ struct cJSON *sono_format_describe_briefly(const sono_format *f);
  * less points that are not listed. Free *out, after a failure too. */
 sono_status sono_format_parse(sono_format *out, const struct cJSON *description, sono_error *err);
 
+/* Refuses a format that lacks what stages and pictures rely on for a built-in quantity or axis. */
+sono_status sono_format_check_quantity(const sono_format *f, sono_error *err);
+
 /* Declares the fields of a description's list "fields", which may be NULL. */
 sono_status sono_format_parse_fields(sono_format *f, const struct cJSON *fields, sono_error *err);
 

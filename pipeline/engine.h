@@ -123,9 +123,10 @@ sono_status sono_graph_split(sono_array *out, bool *has_frame_axis, const sono_g
                              const sono_array *frames, sono_error *err);
 
 /* Sends the first frames of such an array, as many as travel together. Some may have been sent
- * even if one is refused. */
+ * even if one is refused. `stamps` is NULL, or gives each frame its fields and, unless that is NAN,
+ * its timestamp_s. */
 sono_status sono_graph_push(sono_graph *graph, size_t *n_sent, const sono_array *frames,
-                            sono_error *err);
+                            const sono_stamp *stamps, sono_error *err);
 bool sono_graph_has_room(sono_graph *graph);
 
 /* Ends the stream, so that the stages flush. What is still to come can be pulled. */

@@ -215,12 +215,12 @@ typedef struct sono_stage_class {
     /* Or else a source is handed arrays on the caller's thread: the first one before configure too,
      * through `preview`. `split` checks one, and gives it as [frame][transmit][channel][sample] and
      * whether it had the first of those axes. `accept` sends the first frames of that, as many as
-     * fit a buffer. A refused frame does not stop the graph. */
+     * fit a buffer, with the stamps of sono_graph_push. A refused frame does not stop the graph. */
     void (*preview)(void *state, const sono_array *frames);
     sono_status (*split)(const void *state, sono_array *out, bool *has_frame_axis,
                          const sono_array *frames, sono_error *err);
     sono_status (*accept)(sono_stage *stage, void *state, const sono_array *frames,
-                          sono_error *err);
+                          const sono_stamp *stamps, sono_error *err);
 
     /* A source that lends its own memory gets each piece back here, in any order and on any
      * thread, abandoned ones too. It must not wait or call the engine. */

@@ -9,6 +9,9 @@
 
 enum { SONO_FRAME_TYPE_RANK = 5, SONO_FRAME_TYPE_TEXT = 96 };
 
+/* The fields of one frame, as the JSON text of an object's members. */
+enum { SONO_FIELD_TEXT_BYTES = 3584 };
+
 /* A ring's header holds one, so its layout is fixed. */
 typedef struct {
     char dtype[12]; /* It is empty if it is not stated. */

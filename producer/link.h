@@ -42,6 +42,8 @@ struct sono_producer {
     size_t slot, n_published;
     uint64_t sequence;
     double timestamp_s;
+    char fields[SONO_FIELD_TEXT_BYTES]; /* the members of a header's "field_values" */
+    bool takes_fields;                  /* as far as the link can tell */
 
     uint64_t next_sequence; /* after the last that was begun or skipped */
     bool is_open, is_filling, skipped_last, ended;
@@ -55,5 +57,9 @@ sono_producer_status sono_producer_fail(sono_producer *p, sono_producer_status s
     __attribute__((format(printf, 3, 4)));
 
 sono_producer_status sono_producer_fail_closed(sono_producer *p);
+
+/* As JSON, with every digit, whatever the locale. Returns text. */
+enum { SONO_NUMBER_TEXT = 32 };
+const char *sono_producer_print_number(char text[SONO_NUMBER_TEXT], double value);
 
 #endif

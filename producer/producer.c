@@ -177,10 +177,64 @@ sono_producer_status sono_producer_begin(sono_producer *producer, void **frame, 
         return SONO_PRODUCER_SKIPPED;
     p->is_filling = true;
     p->n_published = 0;
+    *p->fields = '\0';
     p->sequence = sequence;
     p->timestamp_s = timestamp_s;
     *frame = sono_producer_slot(p, p->slot);
     return SONO_PRODUCER_OK;
+}
+
+const char *sono_producer_print_number(char text[SONO_NUMBER_TEXT], double value)
+{
+    snprintf(text, SONO_NUMBER_TEXT, isnan(value) ? "null" : "%.17g", value);
+    /* The caller's locale may write a decimal comma. */
+    char *comma = strchr(text, ',');
+    if (comma)
+        *comma = '.';
+    return text;
+}
+
+static sono_producer_status add_field(sono_producer *p, const char *name, const double *values,
+                                      size_t n)
+{
+    char key[48], number[SONO_NUMBER_TEXT];
+    size_t start = strlen(p->fields), at = start, size = sizeof p->fields;
+    snprintf(key, sizeof key, "\"%s\":", name);
+    if (strstr(p->fields, key))
+        return sono_producer_fail(p, SONO_PRODUCER_ERROR, "this frame has its %s already", name);
+    at += (size_t)snprintf(p->fields + at, size - at, "%s%s[", at ? "," : "", key);
+    for (size_t i = 0; i < n && at < size; i++)
+        at +=
+            (size_t)snprintf(p->fields + at, size - at, "%s%c",
+                             sono_producer_print_number(number, values[i]), i + 1 < n ? ',' : ']');
+    if (at < size)
+        return SONO_PRODUCER_OK;
+    p->fields[start] = '\0';
+    return sono_producer_fail(p, SONO_PRODUCER_ERROR, "%s has too many numbers for a field", name);
+}
+
+sono_producer_status sono_producer_set_field(sono_producer *producer, const char *name,
+                                             const double *values, size_t n)
+{
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_";
+    sono_producer *p = producer;
+    if (!p || !p->is_open)
+        return SONO_PRODUCER_ERROR;
+    if (!p->is_filling || p->n_published)
+        return sono_producer_fail(p, SONO_PRODUCER_ERROR,
+                                  "a field is set between begin and the first publish");
+    if (!name || !*name || strlen(name) > 31 || name[strspn(name, letters)] || !values || !n)
+        return sono_producer_fail(
+            p, SONO_PRODUCER_ERROR,
+            "a field has numbers, and a name of up to 31 letters, digits and underscores");
+    for (size_t i = 0; i < n; i++)
+        if (isinf(values[i]))
+            return sono_producer_fail(p, SONO_PRODUCER_ERROR, "%s cannot be infinite", name);
+    return p->takes_fields
+               ? add_field(p, name, values, n)
+               : sono_producer_fail(
+                     p, SONO_PRODUCER_ERROR,
+                     "the pipeline takes no fields; declare %s in acquire's \"fields\"", name);
 }
 
 sono_producer_status sono_producer_publish(sono_producer *producer, size_t n_transmits)

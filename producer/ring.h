@@ -41,16 +41,35 @@ typedef struct {
     _Atomic uint32_t ended;         /* by the producer */
     _Atomic uint32_t closed;        /* by acquire */
 
-    /* Either side may be older than these three, and leave them zero. */
+    /* Either side may be older than these four, and leave them zero. */
     _Atomic uint32_t producer_pid; /* of the last that opened it */
     _Atomic uint64_t refusal;      /* the last: the process's id times 256, plus the cause */
     sono_frame_type frame_type;
+    uint32_t has_fields; /* a sono_ring_fields for each slot follows the slots */
 
     sono_shared_event published, room;
     sono_ring_slot slots[];
 } sono_ring;
 
 _Static_assert(offsetof(sono_ring, published) == 128, "version 1 has its events here");
+
+/* Written before the slot's ticket. A producer that knows no fields leaves an earlier ticket here.
+ */
+typedef struct {
+    _Atomic uint64_t ticket;
+    char text[SONO_FIELD_TEXT_BYTES];
+} sono_ring_fields;
+
+static inline sono_ring_fields *sono_ring_fields_of(sono_ring *ring, size_t n_slots, size_t slot)
+{
+    return (sono_ring_fields *)(ring->slots + n_slots) + slot;
+}
+
+/* What each slot takes before data_offset. */
+static inline size_t sono_ring_slot_bytes(bool has_fields)
+{
+    return sizeof(sono_ring_slot) + (has_fields ? sizeof(sono_ring_fields) : 0);
+}
 
 typedef enum { SONO_RING_SECOND_PRODUCER = 1, SONO_RING_OTHER_FRAMES } sono_ring_refusal;
 

@@ -113,8 +113,9 @@ static sono_producer_status attach(sono_producer *p)
     if (check_frames(p, ring) != SONO_PRODUCER_OK)
         return report_refusal(ring, SONO_RING_OTHER_FRAMES);
     size_t n_slots = ring->n_slots, offset = ring->data_offset;
+    p->takes_fields = ring->has_fields;
     if (!n_slots || offset < sizeof *ring || offset > r->mapped_bytes ||
-        n_slots > (offset - sizeof *ring) / sizeof(sono_ring_slot) ||
+        n_slots > (offset - sizeof *ring) / sono_ring_slot_bytes(p->takes_fields) ||
         n_slots > (r->mapped_bytes - offset) / p->frame_bytes)
         return sono_producer_fail(p, SONO_PRODUCER_ERROR, "the ring's header is damaged");
     if (sono_file_lock(r->fd, SONO_RING_PRODUCING) != 0) {
@@ -173,6 +174,11 @@ static sono_producer_status publish(sono_producer *p, size_t n_transmits)
         slot->sequence = p->sequence;
         slot->is_arrival = is_arrival;
         slot->timestamp_s = is_arrival ? sono_unix_time_s() : p->timestamp_s;
+        if (p->takes_fields) {
+            sono_ring_fields *fields = sono_ring_fields_of(r->ring, p->n_slots, p->slot);
+            memcpy(fields->text, p->fields, strlen(p->fields) + 1);
+            fields->ticket = r->last_ticket + 1;
+        }
         slot->ticket = ++r->last_ticket;
     }
     sono_shared_event_signal(&r->ring->published);

@@ -96,6 +96,7 @@ static sono_producer_status connect_socket(sono_producer *p, double wait_s)
     p->slots = s->memory;
     p->n_slots = s->n_slots;
     p->room = &s->room;
+    p->takes_fields = true;
     return SONO_PRODUCER_OK;
 }
 
@@ -122,15 +123,12 @@ static size_t write_header(char *text, size_t size, const sono_producer *p, size
     size_t at = (size_t)snprintf(text, size, "{\"sequence\": %" PRIu64, p->sequence);
     if (p->n_published || n_transmits < p->options.n_transmits)
         at += (size_t)snprintf(text + at, size - at, ", \"transmit\": %zu", p->n_published);
-    if (!isnan(p->timestamp_s)) {
-        char number[32];
-        snprintf(number, sizeof number, "%.17g", p->timestamp_s);
-        /* The caller's locale may write a decimal comma. */
-        char *comma = strchr(number, ',');
-        if (comma)
-            *comma = '.';
-        at += (size_t)snprintf(text + at, size - at, ", \"timestamp_s\": %s", number);
-    }
+    char number[SONO_NUMBER_TEXT];
+    if (!isnan(p->timestamp_s))
+        at += (size_t)snprintf(text + at, size - at, ", \"timestamp_s\": %s",
+                               sono_producer_print_number(number, p->timestamp_s));
+    if (*p->fields && !p->n_published)
+        at += (size_t)snprintf(text + at, size - at, ", \"field_values\": {%s}", p->fields);
     char shape[SONO_FRAME_TYPE_TEXT];
     if (*p->frame_type.dtype)
         at += (size_t)snprintf(text + at, size - at, ", \"dtype\": \"%s\"", p->frame_type.dtype);
@@ -166,7 +164,7 @@ static sono_producer_status publish(sono_producer *p, size_t n_transmits)
 {
     socket_link *s = p->state;
     size_t transmit_bytes = p->options.transmit_bytes;
-    char header[320], *frame = sono_producer_slot(p, p->slot);
+    char header[384 + SONO_FIELD_TEXT_BYTES], *frame = sono_producer_slot(p, p->slot);
     zmq_msg_t samples;
     if (zmq_msg_init_data(&samples, frame + p->n_published * transmit_bytes,
                           (n_transmits - p->n_published) * transmit_bytes, let_go,

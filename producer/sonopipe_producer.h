@@ -49,6 +49,12 @@ sono_producer_status sono_producer_open_typed(sono_producer **out,
 sono_producer_status sono_producer_begin(sono_producer *producer, void **frame, uint64_t sequence,
                                          double timestamp_s);
 
+/* Between begin and the frame's first publish: the n numbers, in C order, of a field that acquire's
+ * config declares, such as the 16 of "pose". They hold for this frame alone. After an error the
+ * frame can still be published. */
+sono_producer_status sono_producer_set_field(sono_producer *producer, const char *name,
+                                             const double *values, size_t n);
+
 /* The frame's first n_transmits are in place and will not be written again. Never waits. Once that
  * is all of them, the memory is no longer the caller's. */
 sono_producer_status sono_producer_publish(sono_producer *producer, size_t n_transmits);

@@ -144,7 +144,7 @@ static sono_status push_one(sono_frames *out, sono_graph *graph, const focus_sce
         return refuse_frame(s, sono_array_count_frames(&all), err);
     sono_array one = sono_array_frames(&all, frame, 1);
     SONO_TRY(sono_graph_start(graph, err));
-    SONO_TRY(sono_graph_push(graph, &n_sent, &one, err));
+    SONO_TRY(sono_graph_push(graph, &n_sent, &one, NULL, err));
     sono_status status = sono_graph_pull(graph, out, 1, INFINITY, err);
     return status == SONO_END
                ? sono_refuse(err, NULL,

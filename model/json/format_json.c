@@ -348,8 +348,7 @@ static sono_status parse_coordinates(sono_format *out, const cJSON *json, sono_e
     return sono_json_number(&axis->last, k.last, -1e300, 1e300, "coordinates.last", err);
 }
 
-/* Stages and pictures rely on what the built-in quantities and axes promise. */
-static sono_status check_quantity(const sono_format *f, sono_error *err)
+sono_status sono_format_check_quantity(const sono_format *f, sono_error *err)
 {
     const char *name = sono_format_quantity(f);
     bool is_overlay = sono_format_is_overlay(f);
@@ -383,7 +382,7 @@ static sono_status parse_quantity(sono_format *out, const description_keys *k, s
     out->flow_range_db = k->flow_range_db;
     out->nyquist_m_per_s = k->nyquist_m_per_s;
     SONO_TRY(sono_unit_copy(out->unit, k->unit, "unit", err));
-    SONO_TRY(check_quantity(out, err));
+    SONO_TRY(sono_format_check_quantity(out, err));
     if (sono_format_is_overlay(out))
         sono_format_stack(out, SONO_PLANE, 2);
     return SONO_OK;

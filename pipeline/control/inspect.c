@@ -136,7 +136,7 @@ static sono_status push(sono_graph *graph, const sono_array *frame, sono_error *
         while (!sono_graph_has_room(graph))
             SONO_TRY(sono_graph_pull(graph, &unused, SIZE_MAX, INFINITY, err));
         sono_array rest = sono_array_frames(&frames, n_pushed, n_all - n_pushed);
-        SONO_TRY(sono_graph_push(graph, &n, &rest, err));
+        SONO_TRY(sono_graph_push(graph, &n, &rest, NULL, err));
     }
     return SONO_OK;
 }

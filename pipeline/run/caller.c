@@ -113,7 +113,7 @@ sono_standing sono_graph_standing(sono_graph *graph, const char *stage_name)
 }
 
 sono_status sono_graph_push(sono_graph *graph, size_t *n_sent, const sono_array *frames,
-                            sono_error *err)
+                            const sono_stamp *stamps, sono_error *err)
 {
     sono_node *source = graph->pushed;
     *n_sent = 0;
@@ -122,7 +122,8 @@ sono_status sono_graph_push(sono_graph *graph, size_t *n_sent, const sono_array 
         return sono_refuse(err, NULL, "%d frames are waiting already; pull one first",
                            SONO_MAX_WAITING);
     uint64_t n_before = source->run.metrics.frames_out;
-    sono_status status = source->type->accept(&source->first, source->first.state, frames, err);
+    sono_status status =
+        source->type->accept(&source->first, source->first.state, frames, stamps, err);
     sono_stage_abandon(&source->first);
     *n_sent = source->run.metrics.frames_out - n_before;
     graph->caller.last_pushed = sono_serial_key(n_before);

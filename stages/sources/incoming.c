@@ -132,6 +132,8 @@ sono_status sono_incoming_init(sono_incoming *out, sono_dtype dtype,
     for (size_t i = layout->rank; i-- > 0;) {
         if (roles[i] == IQ && (layout->shape[i] != 2 || sono_dtype_is_complex(dtype)))
             return sono_refuse(err, "axes", "\"iq\" must be an axis of length 2 in a real array");
+        if (roles[i] == WAVELENGTH)
+            out->n_per_wavelength = length[REPEAT];
         length[roles[i]] = layout->shape[i];
         n_values *= (double)layout->shape[i];
         if (layout->shape[i] == 1)

@@ -29,6 +29,7 @@ typedef struct {
     sono_dtype dtype;           /* theirs */
     sono_incoming_shape layout; /* theirs */
     size_t n_frames;            /* in an array of that shape */
+    size_t n_per_wavelength;    /* frames in a row that have the same one */
     bool in_order;              /* their bytes are ours */
     bool by_transmit;           /* each of their transmits lies in one piece */
     bool is_named;              /* by `axes` */

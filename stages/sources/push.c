@@ -1,27 +1,37 @@
 /* push: frames from the calling program. */
+
 #include <string.h>
 
 #include "base/array.h"
 #include "base/os/clock.h"
+#include "model/image_axes.h"
 #include "stages/list.h"
+#include "stages/sources/fields.h"
 #include "stages/sources/incoming.h"
 #include "stages/sources/source.h"
 
 typedef struct {
-    const cJSON *acquisition, *shape, *axes;
+    const cJSON *acquisition, *shape, *axes, *grid, *fields;
+    const char *quantity;
     int dtype;
 
     const sono_array *first; /* between preview and configure */
     sono_incoming incoming;
     sono_acquisition *parsed;
+    sono_image_axes images;
+    void *unconverted; /* room for a batch of images that come in another dtype than ours */
     bool warned;
 } push;
 
 static const sono_option options[] = {
-    {SONO_ACQUISITION_OPTION(push), .required = true, .help = "how the frames were taken"},
+    {SONO_ACQUISITION_OPTION(push), .help = "how the frames were taken; images need none, and take "
+                                            "its frame rate, centre frequency and sound speed"},
     {SONO_DTYPE_OPTION(push)},
     {SONO_SHAPE_OPTION(push)},
     {SONO_AXES_OPTION(push)},
+    {SONO_IMAGE_GRID_OPTION(push)},
+    {SONO_IMAGE_QUANTITY_OPTION(push)},
+    {SONO_FIELDS_OPTION(push)},
     {0},
 };
 
@@ -41,13 +51,19 @@ static sono_status settle_frame(push *p, sono_error *err)
         char got[SONO_ARRAY_TEXT];
         if (first->rank > rank + 1 || (p->axes && first->rank < rank) || !rank)
             return sono_refuse(err, "shape", "need %s, and perhaps frames in front, got %s",
-                               p->axes ? "an axis for each name in axes"
-                                       : "[transmit, channel, sample]",
+                               p->grid   ? "an axis for each of the grid's, or each name in axes"
+                               : p->axes ? "an axis for each name in axes"
+                                         : "[transmit, channel, sample]",
                                sono_array_text(got, first));
         layout.rank = first->rank - n_before;
         memcpy(layout.shape, first->shape + n_before, layout.rank * sizeof *first->shape);
     }
     return sono_incoming_init(&p->incoming, dtype, &layout, p->axes, err);
+}
+
+static bool converts(const push *p)
+{
+    return p->grid && p->incoming.format.dtype != p->images.format.dtype;
 }
 
 static sono_status describe(sono_stage *stage, const push *p, sono_error *err)
@@ -59,7 +75,8 @@ static sono_status describe(sono_stage *stage, const push *p, sono_error *err)
     sono_stage_describe_source(
         stage, &(sono_source_traits){.n_frames = SIZE_MAX,
                                      .n_at_once = sono_array_count_frames(&frames),
-                                     .on_device = frames.on_device && sono_target_is_gpu(target)});
+                                     .on_device = frames.on_device && sono_target_is_gpu(target) &&
+                                                  !converts(p)});
     return SONO_OK;
 }
 
@@ -68,12 +85,47 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
 {
     push *p = state;
     (void)in;
+    if (!p->grid && !p->acquisition)
+        return sono_refuse(err, "acquisition",
+                           "missing (how the frames were taken; images need a grid instead)");
+    if (!p->grid && p->quantity)
+        return sono_refuse(err, "quantity", "this key is for images, which need a grid");
+    if (p->grid) {
+        SONO_TRY(sono_image_axes_parse(&p->images, p->grid, p->axes, err));
+        p->axes = p->images.trace_axes;
+    }
     SONO_TRY(p->first ? settle_frame(p, err)
                       : sono_incoming_parse(&p->incoming, p->dtype, p->shape, p->axes, err));
+    if (p->grid)
+        SONO_TRY(sono_image_axes_settle(&p->images, &p->incoming.format, p->quantity,
+                                        p->acquisition, err));
     if (p->first)
         SONO_TRY(describe(stage, p, err));
-    *out = p->incoming.format;
-    return sono_format_attach(&p->parsed, out, p->acquisition, err);
+    *out = p->grid ? p->images.format : p->incoming.format;
+    SONO_TRY(sono_format_parse_fields(out, p->fields, err));
+    return p->grid ? SONO_OK : sono_format_attach(&p->parsed, out, p->acquisition, err);
+}
+
+static size_t count_unconverted_bytes(const sono_stage *stage, const push *p)
+{
+    return converts(p)
+               ? sono_stage_plan(stage)->batch_frames * sono_format_bytes(&p->incoming.format)
+               : 0;
+}
+
+static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
+{
+    (void)err;
+    sono_stage_declare_memory(stage, SONO_HOST, count_unconverted_bytes(stage, state));
+    return SONO_OK;
+}
+
+static sono_status start(sono_stage *stage, void *state, sono_error *err)
+{
+    push *p = state;
+    return converts(p) ? sono_memory_create(&p->unconverted, SONO_HOST,
+                                            count_unconverted_bytes(stage, p), err)
+                       : SONO_OK;
 }
 
 static sono_status split(const void *state, sono_array *out, bool *has_frame_axis,
@@ -117,8 +169,24 @@ static sono_status send_in_groups(sono_stage *stage, push *p, sono_frames *frame
     return SONO_OK;
 }
 
+static void stamp_frames(const sono_frames *frames, uint64_t sequence, const sono_stamp *given)
+{
+    for (size_t f = 0; f < frames->n_frames; f++) {
+        sono_stamp *stamp = &frames->stamps[f];
+        if (given)
+            *stamp = given[f];
+        else
+            sono_fields_clear(stamp, frames->format);
+        sono_source_stamp(stamp, frames->format, sequence + f);
+        if (given && !isnan(given[f].timestamp_s)) {
+            stamp->timestamp_s = given[f].timestamp_s;
+            stamp->clock = SONO_CLOCK_SCANNER;
+        }
+    }
+}
+
 static sono_status accept_frames(sono_stage *stage, void *state, const sono_array *all,
-                                 sono_error *err)
+                                 const sono_stamp *stamps, sono_error *err)
 {
     push *p = state;
     sono_frames *frames = sono_stage_take(stage);
@@ -128,14 +196,15 @@ static sono_status accept_frames(sono_stage *stage, void *state, const sono_arra
     const sono_plan *plan = sono_stage_plan(stage);
     uint64_t sequence = sono_stage_n_sent(stage);
     frames->n_frames = SONO_MIN(frames->n_frames, all->shape[0]);
-    for (size_t f = 0; f < frames->n_frames; f++)
-        frames->stamps[f] = sono_source_stamp(format, sequence + f);
+    stamp_frames(frames, sequence, stamps);
     sono_array from = sono_array_rows(all, 0, frames->n_frames);
     double begin_s = sono_now_s();
     bool in_groups = plan->group_transmits < format->n_transmits && !from.on_device &&
                      plan->out_space != SONO_DEVICE && sono_dtype_is_integer(format->dtype);
     SONO_TRY(in_groups ? send_in_groups(stage, p, frames, &from, err)
-                       : copy_in(stage, frames->data, &from, err));
+                       : copy_in(stage, converts(p) ? p->unconverted : frames->data, &from, err));
+    if (converts(p))
+        sono_image_convert(frames->data, format, p->unconverted, from.dtype, frames->n_frames);
     sono_stage_count_busy(stage, begin_s, sequence);
     if (in_groups)
         return SONO_OK;
@@ -144,7 +213,13 @@ static sono_status accept_frames(sono_stage *stage, void *state, const sono_arra
                : sono_source_send_checked(stage, frames, &p->warned, err);
 }
 
-static void release(void *state) { sono_acquisition_destroy(&((push *)state)->parsed); }
+static void release(void *state)
+{
+    push *p = state;
+    sono_acquisition_destroy(&p->parsed);
+    sono_image_axes_free(&p->images);
+    sono_memory_destroy(p->unconverted, SONO_HOST);
+}
 
 const sono_stage_class sono_stage_push = {
     .name = "push",
@@ -155,6 +230,8 @@ const sono_stage_class sono_stage_push = {
     .role = SONO_SOURCE,
     .preview = preview,
     .configure = configure,
+    .prepare = prepare,
+    .start = start,
     .split = split,
     .accept = accept_frames,
     .release = release,

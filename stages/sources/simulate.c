@@ -291,7 +291,7 @@ static sono_status produce(sono_stage *stage, void *state, sono_error *err)
         s->frames = turn.frames;
         s->position = turn.position;
         for (size_t f = 0; f < n && !turn.repeats; f++)
-            s->frames->stamps[f] = sono_source_stamp(s->format, turn.n_before + f);
+            sono_source_stamp(&s->frames->stamps[f], s->format, turn.n_before + f);
         make_frames(s, n, sono_stage_threads(stage));
         sono_stage_count_busy(stage, begin_s, turn.n_before);
         SONO_TRY(sono_source_send_checked(stage, s->frames, &warned, err));

@@ -17,15 +17,14 @@ sono_status sono_source_attach_over(sono_acquisition **out, sono_format *format,
     return status;
 }
 
-sono_stamp sono_source_stamp(const sono_format *format, uint64_t sequence)
+void sono_source_stamp(sono_stamp *stamp, const sono_format *format, uint64_t sequence)
 {
-    double rate_hz = format->acquisition ? format->acquisition->frame_rate_hz : NAN;
-    return isnan(rate_hz) ? (sono_stamp){.sequence = sequence,
-                                         .timestamp_s = sono_unix_time_s(),
-                                         .clock = SONO_CLOCK_ARRIVAL}
-                          : (sono_stamp){.sequence = sequence,
-                                         .timestamp_s = (double)sequence / rate_hz,
-                                         .clock = SONO_CLOCK_FRAME_RATE};
+    double rate_hz =
+        format->acquisition ? format->acquisition->frame_rate_hz : format->frame_rate_hz;
+    stamp->sequence = sequence;
+    stamp->clock = rate_hz > 0 ? SONO_CLOCK_FRAME_RATE : SONO_CLOCK_ARRIVAL;
+    stamp->timestamp_s = rate_hz > 0 ? (double)sequence / rate_hz : sono_unix_time_s();
+    stamp->checksum = 0;
 }
 
 /* In a table, a plain array or a map of any other quantity, NaN may stand for a missing value. */

@@ -9,8 +9,9 @@
 sono_status sono_source_attach_over(sono_acquisition **out, sono_format *format,
                                     const cJSON *from_file, const cJSON *given, sono_error *err);
 
-/* For a frame that brings no time of its own: from the frame rate if known, else now. */
-sono_stamp sono_source_stamp(const sono_format *format, uint64_t sequence);
+/* For a frame that brings no time of its own: from the frame rate if known, else now. The fields
+ * are left as they are. */
+void sono_source_stamp(sono_stamp *stamp, const sono_format *format, uint64_t sequence);
 
 /* Fails, saying where, if n_transmits transmits of a frame hold a value that is not finite.
  * `silent`, unless NULL, is set if they are all zero. */

@@ -4,6 +4,7 @@
  *   scripted_producer ENDPOINT FILE N_TRANSMITS TRANSMIT_BYTES SKIP TIMEOUT_S
  *
  *   begin SEQUENCE TIMESTAMP_S INDEX    fills the frame with that one of FILE
+ *   field NAME NUMBER...
  *   publish N_TRANSMITS
  *   end
  */
@@ -35,6 +36,16 @@ static sono_producer_status begin(sono_producer *producer, char *words, int fd, 
     return status;
 }
 
+static sono_producer_status set_field(sono_producer *producer, char *words)
+{
+    double values[256];
+    size_t n = 0;
+    char *rest, *name = strtok_r(words, " \n", &rest);
+    for (char *word; n < sizeof values / sizeof *values && (word = strtok_r(NULL, " \n", &rest));)
+        values[n++] = strtod(word, NULL);
+    return sono_producer_set_field(producer, name, values, n);
+}
+
 int main(int argc, char **argv)
 {
     if (argc != 7)
@@ -48,10 +59,12 @@ int main(int argc, char **argv)
     sono_producer *producer;
     sono_producer_status status = sono_producer_open(&producer, &options);
     reply(producer, status);
-    for (char line[128]; fgets(line, sizeof line, stdin); reply(producer, status)) {
+    for (char line[8192]; fgets(line, sizeof line, stdin); reply(producer, status)) {
         char *words = line + strcspn(line, " ");
         if (line[0] == 'b')
             status = begin(producer, words, fd, options.n_transmits * options.transmit_bytes);
+        else if (line[0] == 'f')
+            status = set_field(producer, words);
         else if (line[0] == 'p')
             status = sono_producer_publish(producer, strtoull(words, NULL, 10));
         else

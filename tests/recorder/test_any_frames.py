@@ -108,6 +108,13 @@ def test_commands_cope_with_any_frame(cpu, kind):
     assert not list(cpu.folder.glob("a.*"))
 
 
+@pytest.mark.parametrize("name", ["data", "x_m", "changes", "parts", "beamformed_data"])
+def test_a_field_cannot_take_the_place_of_something_else_in_a_file(cpu, name):
+    source = stage("in", "push", dtype="float32", shape=[5, 3], grid=GRID, fields=[{"name": name}])
+    config = cpu.config([source, stage("out", "save", path="out.h5")])
+    assert f"uses /{name} for something else" in cpu("check", config, status=2).stderr
+
+
 def damage_count(file):
     file["n_rows"][1] = 1501
 

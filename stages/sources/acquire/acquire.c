@@ -26,6 +26,7 @@ static const sono_option options[] = {
     {SONO_DTYPE_OPTION(sono_acquire)},
     {SONO_SHAPE_OPTION(sono_acquire)},
     {SONO_AXES_OPTION(sono_acquire)},
+    {SONO_FIELDS_OPTION(sono_acquire)},
     {SONO_OPTION(sono_acquire, timeout_s), .min = 1e-3, .max = 1e9,
      .help = "fail after this long with nothing from a producer; default never"},
     {SONO_OPTION(sono_acquire, backlog_bytes), .def = 256e6, .min = 1, .max = 1e12,
@@ -76,15 +77,53 @@ void sono_acquire_note_disconnect(sono_acquire *a, const char *cause)
                         cause);
 }
 
-void sono_acquire_note_bad(sono_acquire *a, const sono_error *why)
+/* A message may quote the producer's bytes, which must not steer the terminal. */
+static sono_error make_printable(const sono_error *why)
 {
-    if (!is_news(a, SONO_TALLY_BAD_MESSAGES))
-        return;
-    /* It may quote the producer's bytes, which must not steer the terminal. */
     sono_error shown = *why;
     for (char *c = shown.message; *c; c++)
         if (*c < ' ' || *c > '~')
             *c = '?';
+    return shown;
+}
+
+static sono_status read_fields(const sono_acquire *a, sono_stamp *stamp, const cJSON *values,
+                               sono_error *err)
+{
+    unsigned given = 0;
+    if (values)
+        SONO_TRY(sono_fields_read(stamp, &given, &a->format, values, err));
+    for (size_t i = 0; i < a->n_declared; i++)
+        if (!(given >> i & 1))
+            return sono_refuse(err, a->format.fields[i].name,
+                               "the producer gave none, so it is NaN, or 0 if it is an integer");
+    return SONO_OK;
+}
+
+void sono_acquire_read_fields(sono_acquire *a, sono_stamp *stamp, const char *header)
+{
+    cJSON *json = NULL;
+    sono_error why;
+    sono_fields_clear(stamp, &a->format);
+    sono_wavelength_fill(stamp, &a->format, &a->light, 0);
+    sono_status status = header ? sono_json_parse(&json, header, strlen(header), &why) : SONO_OK;
+    if (status == SONO_OK)
+        status = read_fields(a, stamp, sono_json_get(json, "field_values"), &why);
+    cJSON_Delete(json);
+    if (status == SONO_ERR_MEMORY)
+        sono_stage_fail_run(a->stage, &why);
+    else if (status != SONO_OK && !a->warned_of_fields)
+        sono_stage_warn(
+            a->stage, "frame %" PRIu64 " is kept, as are later ones like it, but of its fields: %s",
+            stamp->sequence, make_printable(&why).message);
+    a->warned_of_fields |= status != SONO_OK;
+}
+
+void sono_acquire_note_bad(sono_acquire *a, const sono_error *why)
+{
+    if (!is_news(a, SONO_TALLY_BAD_MESSAGES))
+        return;
+    sono_error shown = make_printable(why);
     if (a->first_refusal.status == SONO_OK)
         a->first_refusal = shown;
     sono_stage_warn(a->stage, "bad message %" PRIu64 " skipped: %s",
@@ -232,6 +271,11 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     a->n_repeats = 1;
     a->endpoint = a->endpoint ? a->endpoint : DEFAULT_ENDPOINT;
     SONO_TRY(a->like ? describe_from_workspace(a, out, err) : describe_from_keys(a, out, err));
+    SONO_TRY(sono_format_parse_fields(out, a->fields, err));
+    a->n_declared = out->n_fields;
+    a->light.n_in_a_row = a->incoming.n_per_wavelength;
+    SONO_TRY(sono_wavelength_declare(out, &a->light, err));
+    a->format = *out;
     a->transmit_bytes = sono_format_bytes(out) / out->n_transmits;
     a->inlet = sono_is_ring_endpoint(a->endpoint) ? &sono_ring_inlet : &sono_socket_inlet;
     a->lends = a->inlet->reclaim && a->incoming.in_order && !a->unpacks;

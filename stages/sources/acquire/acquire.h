@@ -6,6 +6,7 @@
 
 #include "formats/reader.h"
 #include "producer/frame_type.h"
+#include "stages/sources/fields.h"
 #include "stages/sources/incoming.h"
 
 typedef struct sono_acquire sono_acquire;
@@ -26,7 +27,7 @@ extern const sono_inlet sono_ring_inlet, sono_socket_inlet;
 
 struct sono_acquire {
     const char *endpoint, *allow_users, *like;
-    const cJSON *acquisition, *shape, *axes, *buffer, *subsequence, *subsequences;
+    const cJSON *acquisition, *shape, *axes, *buffer, *subsequence, *subsequences, *fields;
     int dtype;
     double timeout_s;
     size_t backlog_bytes, n_slots;
@@ -37,6 +38,9 @@ struct sono_acquire {
     sono_incoming incoming; /* with `like`, only its format is set */
     sono_reader *workspace; /* that `like` names */
     sono_acquisition *parsed;
+    sono_format format; /* of its output, with the fields */
+    size_t n_declared;  /* the first of those, which the producer gives */
+    sono_wavelength_order light;
     sono_frame_type frame_type; /* as it is sent */
     size_t frame_bytes;         /* as it is sent */
     size_t transmit_bytes;      /* as it is passed on, and unless `like` is given as it is sent */
@@ -54,7 +58,7 @@ struct sono_acquire {
     sono_acquire *owner, *next_port; /* The owner is the stage itself, and the first in the list. */
     uint64_t n_unpacked;             /* messages or slots */
 
-    bool has_begun, has_ended, warned_of_zeros;
+    bool has_begun, has_ended, warned_of_zeros, warned_of_fields;
     uint64_t last_sequence; /* of the last frame that began */
     uint64_t n_warnings[SONO_N_TALLIES];
     sono_error first_refusal; /* of a message or an unfit producer */
@@ -75,6 +79,10 @@ void sono_acquire_note_bad(sono_acquire *a, const sono_error *why);
 /* Of producers that were refused, by name. One thread at a time calls these two. */
 void sono_acquire_note_second_producer(sono_acquire *a, const char *refused, const char *feeding);
 void sono_acquire_note_unfit_producer(sono_acquire *a, const char *refused);
+
+/* Fills the stamp's fields from the JSON text of a header, which may be NULL. A field that is
+ * missing or wrong is left unknown, with a warning, and the frame is kept. */
+void sono_acquire_read_fields(sono_acquire *a, sono_stamp *stamp, const char *header);
 
 /* Copies transmits as they were sent into their place in a frame. */
 void sono_acquire_copy(sono_acquire *a, void *frame, const void *from, size_t repeat,

@@ -16,8 +16,11 @@ static sono_stamp stamp_frame(const sono_acquire *a, const sono_format *format, 
     stamp.sequence = whole.sequence * a->n_repeats + repeat;
     double offset_s =
         a->offsets_s ? a->offsets_s[repeat] : (double)repeat / format->acquisition->frame_rate_hz;
-    if (isnan(offset_s))
-        return sono_source_stamp(format, stamp.sequence);
+    sono_wavelength_fill(&stamp, format, &a->light, repeat);
+    if (isnan(offset_s)) {
+        sono_source_stamp(&stamp, format, stamp.sequence);
+        return stamp;
+    }
     bool shares_clock = a->period_s > 0 && sono_stage_has_ports(a->stage);
     if (whole.clock == SONO_CLOCK_ARRIVAL && (a->n_repeats > 1 || shares_clock)) {
         stamp.clock = SONO_CLOCK_SCANNER;

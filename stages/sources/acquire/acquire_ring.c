@@ -31,7 +31,8 @@ static sono_status configure(sono_acquire *a, sono_error *err)
     r->file = (sono_ring_file){.endpoint = a->endpoint,
                                .n_transmits = a->incoming.format.n_transmits,
                                .frame_bytes = a->frame_bytes,
-                               .frame_type = a->frame_type};
+                               .frame_type = a->frame_type,
+                               .has_fields = a->n_declared > 0};
     if (!sono_ring_path(r->file.path, a->endpoint))
         return sono_refuse(err, "endpoint", SONO_RING_NAME_RULE ", got \"%s\"", a->endpoint);
     if (a->allow_users)
@@ -191,6 +192,19 @@ static size_t wait_for_frame(sono_acquire *a)
     }
 }
 
+static void read_fields(sono_acquire *a, sono_stamp *stamp, size_t slot)
+{
+    const ring_inlet *r = a->state;
+    const sono_ring_fields *fields =
+        r->file.has_fields ? sono_ring_fields_of(r->file.ring, r->file.n_slots, slot) : NULL;
+    char header[SONO_FIELD_TEXT_BYTES + 32];
+    bool is_given = fields && fields->ticket == r->last_ticket;
+    if (is_given)
+        snprintf(header, sizeof header, "{\"field_values\": {%.*s}}", SONO_FIELD_TEXT_BYTES,
+                 fields->text);
+    sono_acquire_read_fields(a, stamp, is_given ? header : NULL);
+}
+
 /* Holds the slot and reads its stamp. False, with the slot given back, if that is not valid. */
 static bool take_up(sono_acquire *a, sono_stamp *stamp, size_t slot)
 {
@@ -207,6 +221,7 @@ static bool take_up(sono_acquire *a, sono_stamp *stamp, size_t slot)
     if (stamp->sequence <= SONO_MAX_SEQUENCE && isfinite(stamp->timestamp_s) &&
         n_bytes <= a->frame_bytes) {
         sono_acquire_note_frame(a, stamp->sequence);
+        read_fields(a, stamp, slot);
         return true;
     }
     sono_error why;

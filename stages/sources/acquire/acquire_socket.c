@@ -145,11 +145,16 @@ static bool have_buffer(sono_acquire *a)
     return s->frames;
 }
 
-static void open_frame(sono_acquire *a, const sono_stamp *stamp)
+static sono_stamp stamp_of(const sono_message *m)
+{
+    return (sono_stamp){.sequence = m->sequence, .timestamp_s = m->timestamp_s, .clock = m->clock};
+}
+
+static void open_frame(sono_acquire *a, const sono_message *m)
 {
     socket_inlet *s = a->state;
-    sono_acquire_note_frame(a, stamp->sequence);
-    s->frames->stamps[s->n_whole] = *stamp;
+    sono_acquire_note_frame(a, m->sequence);
+    s->frames->stamps[s->n_whole] = stamp_of(m);
     s->frames->n_frames = s->n_whole + 1;
     s->is_open = true;
     s->n_leading = 0;
@@ -169,8 +174,10 @@ static sono_status add_to_open_frame(sono_acquire *a, sono_message *m, transmit_
     if (!is_good)
         return SONO_OK;
     /* Other stages read the stamp as soon as transmit 0 sets off. */
-    if (!s->n_leading && m->stamp.clock == SONO_CLOCK_SCANNER)
-        s->frames->stamps[s->n_whole] = m->stamp;
+    if (!s->n_leading && m->clock == SONO_CLOCK_SCANNER)
+        s->frames->stamps[s->n_whole] = stamp_of(m);
+    if (run.first == 0)
+        sono_acquire_read_fields(a, &s->frames->stamps[s->n_whole], m->header);
     memset(s->has_transmit + run.first, true, run.n);
     while (s->n_leading < n_all && s->has_transmit[s->n_leading])
         s->n_leading++;
@@ -201,9 +208,11 @@ static sono_status unpack(sono_acquire *a, sono_message *m, sono_error *err)
 {
     socket_inlet *s = a->state;
     s->frames = NULL;
-    sono_acquire_note_frame(a, m->stamp.sequence);
+    sono_acquire_note_frame(a, m->sequence);
     memset(s->has_transmit, true, a->incoming.format.n_transmits);
-    return sono_acquire_unpack(a, zmq_msg_data(&m->samples), m->stamp, err);
+    sono_stamp stamp = stamp_of(m);
+    sono_acquire_read_fields(a, &stamp, m->header);
+    return sono_acquire_unpack(a, zmq_msg_data(&m->samples), stamp, err);
 }
 
 static sono_status take_samples(sono_acquire *a, sono_message *m, sono_error *err)
@@ -213,8 +222,8 @@ static sono_status take_samples(sono_acquire *a, sono_message *m, sono_error *er
     bool begins;
     sono_error why;
     if (check_type(a, m, &why) || find_run(&run, a, m, &why) ||
-        find_frame(&begins, a, m->stamp.sequence, run, &why)) {
-        sono_error_prefix(&why, "frame %" PRIu64, m->stamp.sequence);
+        find_frame(&begins, a, m->sequence, run, &why)) {
+        sono_error_prefix(&why, "frame %" PRIu64, m->sequence);
         sono_acquire_note_bad(a, &why);
         return SONO_OK;
     }
@@ -227,7 +236,7 @@ static sono_status take_samples(sono_acquire *a, sono_message *m, sono_error *er
             SONO_TRY(send_whole_frames(a, err));
         if (!have_buffer(a))
             return SONO_OK;
-        open_frame(a, &m->stamp);
+        open_frame(a, m);
     }
     SONO_TRY(add_to_open_frame(a, m, run, err));
     /* Only a whole frame that was refused, and so has nothing to move, can be open in a batch. */
@@ -240,7 +249,7 @@ static sono_status take_message(sono_acquire *a, sono_message *m, sono_error *er
     char cause[96];
     switch (m->kind) {
     case SONO_MESSAGE_SAMPLES: return take_samples(a, m, err);
-    case SONO_MESSAGE_END: sono_acquire_note_end(a, m->stamp.sequence); break;
+    case SONO_MESSAGE_END: sono_acquire_note_end(a, m->sequence); break;
     case SONO_MESSAGE_BAD:
         sono_error_set(&why, SONO_ERR_INPUT, NULL, "%s", m->cause);
         sono_acquire_note_bad(a, &why);

@@ -71,9 +71,9 @@ static bool completes_frame(sono_inbox *inbox, const sono_message *m)
 {
     if (m->kind == SONO_MESSAGE_BAD)
         return false;
-    if (m->kind != SONO_MESSAGE_SAMPLES || m->stamp.sequence != inbox->open_sequence)
+    if (m->kind != SONO_MESSAGE_SAMPLES || m->sequence != inbox->open_sequence)
         inbox->open_bytes = 0;
-    inbox->open_sequence = m->stamp.sequence;
+    inbox->open_sequence = m->sequence;
     inbox->open_bytes += zmq_msg_size(&m->samples);
     if (inbox->open_bytes < inbox->owner->frame_bytes)
         return false;

@@ -13,7 +13,8 @@ sono_message *sono_message_create(sono_message_kind kind)
     if (!m)
         return NULL;
     *m = (sono_message){.kind = kind,
-                        .stamp = {0, sono_unix_time_s(), SONO_CLOCK_ARRIVAL},
+                        .timestamp_s = sono_unix_time_s(),
+                        .clock = SONO_CLOCK_ARRIVAL,
                         .first_transmit = SIZE_MAX};
     zmq_msg_init(&m->samples);
     return m;
@@ -21,14 +22,16 @@ sono_message *sono_message_create(sono_message_kind kind)
 
 void sono_message_destroy(sono_message *m)
 {
-    if (m)
-        zmq_msg_close(&m->samples);
+    if (!m)
+        return;
+    zmq_msg_close(&m->samples);
+    free(m->header);
     free(m);
 }
 
 size_t sono_message_bytes(const sono_message *m)
 {
-    return zmq_msg_size(&m->samples) + USUAL_HEADER_BYTES;
+    return zmq_msg_size(&m->samples) + (m->header ? strlen(m->header) : USUAL_HEADER_BYTES);
 }
 
 static sono_status read_frame_type(sono_frame_type *out, const cJSON *header, sono_error *err)
@@ -70,13 +73,12 @@ static sono_status read_header(sono_message *m, const cJSON *header, size_t n_pa
     if (transmit)
         SONO_TRY(sono_json_count(&m->first_transmit, transmit, 0, INT32_MAX, "transmit", err));
     if (timestamp) {
-        SONO_TRY(
-            sono_json_number(&m->stamp.timestamp_s, timestamp, -1e300, 1e300, "timestamp_s", err));
-        m->stamp.clock = SONO_CLOCK_SCANNER;
+        SONO_TRY(sono_json_number(&m->timestamp_s, timestamp, -1e300, 1e300, "timestamp_s", err));
+        m->clock = SONO_CLOCK_SCANNER;
     }
     if (!is_end)
         SONO_TRY(read_frame_type(&m->type, header, err));
-    m->stamp.sequence = number;
+    m->sequence = number;
     m->kind = is_end ? SONO_MESSAGE_END : SONO_MESSAGE_SAMPLES;
     return SONO_OK;
 }
@@ -93,6 +95,9 @@ static sono_status parse(sono_message *m, zmq_msg_t *header, size_t n_parts, son
         return status;
     }
     status = read_header(m, json, n_parts, err);
+    if (status == SONO_OK && sono_json_get(json, "field_values") &&
+        !(m->header = strndup(zmq_msg_data(header), zmq_msg_size(header))))
+        status = sono_fail_memory(err);
     cJSON_Delete(json);
     return status;
 }

@@ -15,7 +15,10 @@ typedef enum {
 typedef struct sono_message {
     struct sono_message *next;
     sono_message_kind kind;
-    sono_stamp stamp;      /* An end has the next sequence number, or 0. */
+    uint64_t sequence; /* An end has the next sequence number, or 0. */
+    double timestamp_s;
+    sono_clock clock;
+    char *header;          /* its text, if it has "field_values"; otherwise NULL */
     size_t first_transmit; /* SIZE_MAX for a whole frame */
     sono_frame_type type;  /* as far as the header states it */
     bool wants_hang_up;    /* if its sender is refused */

@@ -12,7 +12,7 @@ static sono_status check(const sono_ring_file *file, int errnum, sono_error *err
 
 static size_t data_offset(const sono_ring_file *file)
 {
-    return sono_round_up(sizeof(sono_ring) + file->n_slots * sizeof(sono_ring_slot),
+    return sono_round_up(sizeof(sono_ring) + file->n_slots * sono_ring_slot_bytes(file->has_fields),
                          sono_page_bytes());
 }
 
@@ -103,6 +103,7 @@ sono_status sono_ring_file_open(sono_ring_file *file, bool for_gpu, sono_error *
     ring->n_transmits = file->n_transmits;
     ring->frame_bytes = file->frame_bytes;
     ring->frame_type = file->frame_type;
+    ring->has_fields = file->has_fields;
     ring->data_offset = data_offset(file);
     return check(file, sono_file_lock(file->fd, SONO_RING_READY), err);
 }

@@ -5,13 +5,14 @@
 #include "base/error.h"
 #include "producer/ring.h"
 
-/* The caller fills the first six. A producer can write anywhere in the ring, so these are never
+/* The caller fills the first seven. A producer can write anywhere in the ring, so these are never
  * read back from it. */
 typedef struct {
     const char *endpoint;
     char path[SONO_RING_PATH_BYTES];
     size_t n_slots, n_transmits, frame_bytes;
     sono_frame_type frame_type;
+    bool has_fields;
 
     sono_ring *ring;
     char *frames;

@@ -6,15 +6,18 @@
 
 #include "base/checksum.h"
 #include "base/os/clock.h"
+#include "model/image_axes.h"
 #include "pipeline/job.h"
 #include "stages/list.h"
+#include "stages/sources/fields.h"
 #include "stages/sources/skipping.h"
 #include "stages/sources/source.h"
 #include "stages/stored_values.h"
 
 typedef struct {
-    const char *path, *variable, *dtype;
-    const cJSON *acquisition, *shape, *axes, *wavelength, *buffer, *subsequence, *subsequences;
+    const char *path, *variable, *dtype, *quantity;
+    const cJSON *acquisition, *shape, *axes, *wavelength, *buffer, *subsequence, *subsequences,
+        *grid;
     size_t header_bytes;
     int byte_order;
     double rate_hz;
@@ -25,6 +28,7 @@ typedef struct {
     sono_read_request request;
     sono_reader *reader;
     sono_acquisition *parsed;
+    sono_wavelength_order light;
     bool samples_only;
     bool follows_spans; /* the file's format changes on the way */
     size_t span;        /* whose format the engine has */
@@ -52,6 +56,8 @@ static const sono_option options[] = {
     {SONO_OPTION(replay, axes), .json_types = "array",
      .help = "their order, slowest first: frame, transmit, channel, sample, iq for I, Q pairs, and "
              "repeat and wavelength for further frames"},
+    {SONO_IMAGE_GRID_OPTION(replay)},
+    {SONO_IMAGE_QUANTITY_OPTION(replay)},
     {SONO_OPTION(replay, wavelength), .json_types = "number",
      .help = "the only one of a file's wavelengths to read, from 0; default each in turn"},
     {SONO_OPTION(replay, header_bytes), .max = 1e15, .help = "to skip at the start of a raw file"},
@@ -83,6 +89,8 @@ static sono_read_request make_request(const replay *r, const char *path)
         .dtype = r->dtype,
         .shape = r->shape,
         .axes = r->axes,
+        .grid = r->grid,
+        .quantity = r->quantity,
         .wavelength = r->wavelength,
         .header_bytes = r->header_bytes,
         .big_endian = r->byte_order == 1,
@@ -126,7 +134,7 @@ static sono_status override_rates(sono_format *format, const replay *r, sono_err
         {0},
     };
     rates given = {0};
-    if (!r->acquisition || sono_format_is_channels(format))
+    if (!r->acquisition || sono_format_is_channels(format) || r->grid)
         return SONO_OK;
     if (format->dtype != SONO_C64)
         return sono_refuse(err, "acquisition", "\"%s\" holds images, not channel data",
@@ -179,6 +187,10 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     if (sono_format_is_channels(out) && !r->samples_only)
         SONO_TRY(attach_acquisition(&r->parsed, out, r, contents->acquisition, err));
     SONO_TRY(override_rates(out, r, err));
+    r->light = (sono_wavelength_order){
+        .n_in_a_row = contents->n_per_wavelength,
+        .chosen = r->wavelength ? (size_t)r->wavelength->valuedouble + 1 : 0};
+    SONO_TRY(sono_wavelength_declare(out, &r->light, err));
     if (*contents->warning)
         sono_stage_warn(stage, "%s", contents->warning);
     look_for_spans(stage, r);
@@ -228,8 +240,10 @@ static void stamp_frames(replay *r, const sono_turn *turn)
         if (is_numbered)
             continue_stamp(r, stamp, turn->n_before + f, has_jumped);
         if (!contents->has_stamps)
-            *stamp = sono_source_stamp(turn->frames->format,
-                                       is_numbered ? stamp->sequence : turn->n_before + f);
+            sono_source_stamp(stamp, turn->frames->format,
+                              is_numbered ? stamp->sequence : turn->n_before + f);
+        sono_wavelength_fill(stamp, turn->frames->format, &r->light,
+                             (turn->position + f) % contents->n_frames);
     }
 }
 
@@ -282,6 +296,8 @@ static sono_status find_format(sono_format *out, sono_acquisition **parsed, cons
         status = attach_acquisition(parsed, out, r, from_file, err);
     if (status == SONO_OK)
         status = override_rates(out, r, err);
+    if (status == SONO_OK && r->light.is_derived)
+        status = sono_format_add_field(out, &sono_field_wavelength, err);
     cJSON_Delete(from_file);
     return status;
 }
