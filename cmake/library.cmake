@@ -17,3 +17,7 @@ endfunction()
 
 sono_shared_library(libsonopipe sonopipe sono_io io)
 sono_shared_library(libsonopipe_core sonopipe_core sono_core core)
+
+# A stage that is written against the public header can be built in as it is.
+target_include_directories(sono_core PRIVATE include)
+target_compile_definitions(sono_core PRIVATE SONO_BUILT_IN)

@@ -20,7 +20,7 @@ typedef struct entry {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic(const sono_catalog *) newest;
 
-const sono_catalog *sono_library_catalog(void)
+static const sono_catalog *newest_catalog(void)
 {
     const sono_catalog *catalog = newest;
     return catalog ? catalog : sono_builtin_catalog;
@@ -28,9 +28,9 @@ const sono_catalog *sono_library_catalog(void)
 
 static sono_status add(const sono_plugin *plugin, sono_error *err)
 {
-    const sono_catalog *before = sono_library_catalog();
+    const sono_catalog *before = newest_catalog();
     for (const sono_catalog *c = before; c != sono_builtin_catalog; c = c->more)
-        if (((const entry *)c)->type.plugin == plugin)
+        if (((const entry *)c)->type.declared == plugin)
             return SONO_OK;
     entry *e = calloc(1, sizeof *e);
     if (!e)
@@ -48,6 +48,21 @@ static sono_status add(const sono_plugin *plugin, sono_error *err)
     return SONO_OK;
 }
 
+/* One that cannot be added is left out. Loading it as a plugin shows why. */
+static void add_listed(void)
+{
+    sono_error ignored;
+    for (size_t i = 0; sono_listed_plugins[i]; i++)
+        add(sono_listed_plugins[i], &ignored);
+}
+
+const sono_catalog *sono_library_catalog(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, add_listed);
+    return newest_catalog();
+}
+
 sono_status sono_plugin_load(const char *path, sono_error *err)
 {
     /* Given a bare name, the loader would search the system's folders. */
@@ -61,6 +76,7 @@ sono_status sono_plugin_load(const char *path, sono_error *err)
         return err->status;
     }
     const sono_plugin *plugin = sono_library_find(library, "sono_this_plugin");
+    sono_library_catalog();
     pthread_mutex_lock(&lock);
     sono_status status =
         plugin ? add(plugin, err) : sono_refuse(err, NULL, "it does not define SONO_PLUGIN");

@@ -1,5 +1,7 @@
 #include "stages/list.h"
 
+#include "stages/plugin.h"
+
 #include "stages/fusion.h"
 
 static const sono_stage_class *const classes[] = {
@@ -29,3 +31,7 @@ static const sono_stage_class *const classes[] = {
 };
 
 const sono_catalog sono_core_catalog = {.classes = classes, .fusion_rules = sono_fusion_rules};
+
+/* A file that defines SONO_STAGE(mean) is declared here as `extern const sono_plugin
+ * sono_plugin_mean`, and listed. */
+const sono_plugin *const sono_listed_plugins[] = {NULL};

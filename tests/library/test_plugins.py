@@ -128,7 +128,7 @@ def test_its_failure_ends_the_run_with_the_frames_so_far(sono, installed):
 
 def test_the_outputs_that_the_manual_shows(cpu, installed):
     plugin = build(installed, cpu.folder, RESHAPE)
-    _, shorter, image, _ = re.findall(r"\| `(\{.*\})` \|", PAGE)
+    _, shorter, image, *_ = re.findall(r"\| `(\{.*\})` \|", PAGE)
     scan = type(SCAN)(angles=np.linspace(-0.1, 0.1, 11).tolist())
     stages = [scan.source(cpu.folder, scan.rf()), IQ]
     iq = cpu.output(stages)["data"].ravel()
@@ -144,7 +144,7 @@ def test_the_outputs_that_the_manual_shows(cpu, installed):
 
 def test_it_gives_images_to_an_ensemble_and_takes_ensembles(cpu, installed):
     plugin = ["--plugin", build(installed, cpu.folder, RESHAPE.replace("* 8", "* 4"))]
-    *_, image, power = re.findall(r"\| `(\{.*\})` \|", PAGE)
+    image, power = re.findall(r"\| `(\{.*\})` \|", PAGE)[2:4]
     scan = type(SCAN)(angles=np.linspace(-0.1, 0.1, 11).tolist())
     rf = scan.source(cpu.folder, np.stack([scan.rf()] * 4))
     rf["acquisition"] |= {"frame_rate_hz": 2000}
@@ -163,10 +163,12 @@ def test_it_gives_images_to_an_ensemble_and_takes_ensembles(cpu, installed):
     ("old", "new", "cause"),
     [
         ("SONO_PLUGIN =", "sono_plugin other =", "does not define SONO_PLUGIN"),
-        (".abi = SONO_PLUGIN_ABI", ".abi = 99", "abi: need 1, got 99"),
+        (".abi = SONO_PLUGIN_ABI", ".abi = 99", "abi: need 1 or 2, got 99"),
         ('"reshape"', '"beamform"', '"beamform" already'),
         ('"reshape"', "NULL", "name: missing"),
         (", .process = process", "", "process: missing"),
+        (".process = ", ".consume = process, .process = ", "not both"),
+        (".process = ", ".flush = process, .process = ", "flush: needs consume"),
         ("sizeof(state)", "8", "fail_at: its offset"),
         ('"fail_at"', '"input"', "every stage has a key"),
         ("1e6, 0, 1e6", "0", "min below its max"),
