@@ -122,11 +122,12 @@ typedef struct sono_stage_class {
     bool commits_later; /* and may count its frames with sono_stage_count_committed */
     const struct sono_job_class *job; /* see pipeline/job.h */
 
-    /* A filter that takes this many inputs at most is a join, and is never fused. If they come from
-     * one source, it is called for the frames that all of them have. Otherwise it is called for
-     * each frame of its lead input, with the newest frame of each other input that is no later. */
-    size_t most_inputs, lead_input;
-    const char *inputs[SONO_MAX_INPUTS]; /* their names, by which a config may give them */
+    /* A filter that names several input ports is a join, and is never fused. A config may leave the
+     * last ones out. If they come from one source, it is called for the frames that all of them
+     * have. Otherwise it is called for each frame of its lead input, with the newest frame of each
+     * other input that is no later. */
+    const char *inputs[SONO_MAX_INPUTS];
+    size_t lead_input;
 
     /* A filter with `consume` may name its output ports, from port 0 on. A config takes one as
      * "STAGE:NAME" or "STAGE:NUMBER". See sono_stage_output_format. */

@@ -156,8 +156,10 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
         SONO_TRY(status_of(plugin->configure(s->theirs, s->inputs, changes), SONO_ERR_INPUT, err));
     if (plugin->lead_in)
         sono_stage_declare_lead_in(stage, plugin->lead_in(s->theirs));
-    if (*changes)
-        SONO_TRY(read_output(s, 0, out, in, *changes, err));
+    for (size_t port = 0; port < SONO_MAX_OUTPUTS && (!port || plugin->outputs[port]); port++)
+        if (changes[port])
+            SONO_TRY(read_output(s, port, sono_stage_output_format(stage, port), in, changes[port],
+                                 err));
     s->out_size = sono_format_size(out);
     return SONO_OK;
 }
@@ -415,8 +417,8 @@ sono_status sono_plugin_class_init(sono_plugin_class *out, const sono_plugin *de
                                    .consume = is_long ? work_on : NULL,
                                    .flush = plugin->flush ? work_on : NULL,
                                    .release = release};
-    while (out->base.most_inputs < SONO_MAX_INPUTS && plugin->inputs[out->base.most_inputs])
-        out->base.most_inputs++;
+    memcpy(out->base.inputs, plugin->inputs, sizeof plugin->inputs);
+    memcpy(out->base.outputs, plugin->outputs, sizeof plugin->outputs);
     for (size_t i = 0; plugin->keys && plugin->keys[i].name; i++) {
         if (i == SONO_MAX_PLUGIN_KEYS)
             return sono_refuse(err, "keys", "at most %d", SONO_MAX_PLUGIN_KEYS);

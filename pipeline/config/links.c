@@ -80,7 +80,9 @@ static sono_status link_inputs(sono_node *s, sono_node *above, sono_error *err)
     }
     if (cJSON_IsObject(input) && s->type->inputs[0])
         return link_named_inputs(s, input, err);
-    size_t n = cJSON_IsArray(input) ? sono_json_length(input) : 0, most = s->type->most_inputs;
+    size_t n = cJSON_IsArray(input) ? sono_json_length(input) : 0, most = 0;
+    while (most < SONO_MAX_INPUTS && s->type->inputs[most])
+        most++;
     if (n > most && most > 1)
         return sono_refuse(err, "input", "%s takes %zu stages at most, got %zu", s->type->name,
                            most, n);

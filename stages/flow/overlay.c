@@ -224,7 +224,6 @@ const sono_stage_class sono_stage_overlay = {
     .state_bytes = sizeof(overlay),
     .options = options,
     .placement = SONO_ON_TARGET,
-    .most_inputs = 3,
     .inputs = {"bmode", "flow", "power"},
     .lead_input = 1,
     .wants_earlier_input = wants_earlier_input,

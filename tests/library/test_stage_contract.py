@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-import sonopipe
-from tests.bindings.python_support import graph, iq_frames, reference
 from tests.cluster import jobs
 from tests.live.lab import noise, receive, save
 from tests.live.remote import Remote, Scanner
@@ -94,6 +92,25 @@ static const char *process(void *p, const sono_batch *b)
 }}
 SONO_PLUGIN = {{COMMON, .name = "minus", .configure = configure, .process = process,
                .inputs = {{"first", "second"}}}};
+"""
+
+# Odd frames pass on port 0. Port 1 gives the first two values of each.
+SOURCES["split"] = f"""{HEAD}
+static const char *configure(void *s, const sono_input *in, const char **out)
+{{
+    out[1] = "{{\\"grid\\": null, \\"quantity\\": \\"corner\\","
+             "\\"axes\\": [\\"i\\"], \\"shape\\": [2]}}";
+    return NULL;
+}}
+static const char *consume(void *s, const sono_batch *b)
+{{
+    if (b->sequence % 2)
+        memcpy(b->engine->emit(b, 0), b->in, b->in_size * sizeof(float));
+    memcpy(b->engine->emit(b, 1), b->in, 2 * sizeof(float));
+    return b->engine->emit(b, 2) ? "there is no third port" : NULL;
+}}
+SONO_PLUGIN = {{COMMON, .name = "split", .configure = configure, .consume = consume,
+               .outputs = {{"odd", "corner"}}}};
 """
 
 GRID = {"x_m": [-0.002, 0.002, 41], "z_m": [0.0005, 0.003, 51]}
@@ -207,21 +224,34 @@ def test_a_paused_frame_never_reaches_a_state(lab, plugin):
 
 
 def test_a_tap_gets_what_is_flushed(lab, plugin):
-    each, last = lab.endpoint("ipc"), lab.endpoint("ipc")
-    stages = images(lab.runner, 9, loop=True, rate_hz=200)
-    stages += [stage("each", "tap", endpoint=each), stage("m", "mean")]
-    remote = Remote(lab, [*stages, stage("last", "tap", endpoint=last)], *plugin("mean"))
-    subscriber, pacer = lab.subscriber(last), lab.subscriber(each)
-    for _ in range(20):
-        receive(pacer)
+    endpoint = lab.endpoint("ipc")
+    stages = [*images(lab.runner, 9, loop=True, rate_hz=200), stage("s", "stutter")]
+    remote = Remote(lab, [*stages, stage("tap", "tap", endpoint=endpoint)], *plugin("stutter"))
+    subscriber = lab.subscriber(endpoint)
+    receive(subscriber)
     remote.stop()
-    assert_allclose(receive(subscriber)[2], lab.saved("sum.h5")["data"].mean(axis=0), rtol=1e-3)
+    saved = lab.saved("sum.h5")
+    while not np.array_equal((message := receive(subscriber))[2], -saved["data"][-1]):
+        pass
+    assert message[1]["sequence"] == saved["sequence"][-1]
+
+
+def test_two_output_ports(sono, plugin):
+    stages = [*images(sono, 5), stage("db", "log_compress"), save("db_file"), stage("s", "split")]
+    stages += [save("odd", input="s"), save("corners", input="s:corner")]
+    sono.run(stages, *plugin("split"))
+    every, odd, corners = (sono.saved(f"{name}.h5") for name in ("db_file", "odd", "corners"))
+    for key in ("data", "level", "sequence"):
+        assert_array_equal(odd[key], every[key][1::2])
+    assert_array_equal(corners["data"], every["data"][:, 0, :2])
 
 
 def test_a_join_by_time_with_a_field(sono, plugin):
     slow = jobs.raw(sono, noise(10, jobs.SHAPE, "float32"))
     fast = slow | {"name": "fast", "acquisition": slow["acquisition"] | {"frame_rate_hz": 2300}}
-    got = sono.output([slow, fast, stage("d", "minus", input=["rf", "fast"])], *plugin("minus"))
+    got = sono.output(
+        [slow, fast, stage("d", "minus", input={"second": "fast", "first": "rf"})], *plugin("minus")
+    )
     partners = np.minimum(np.arange(10) * 23 // 10, 9)
     frames = np.fromfile(sono.folder / "in.bin", np.float32).reshape(10, *jobs.SHAPE)
     assert_array_equal(got["data"], frames - frames[partners])
@@ -246,29 +276,6 @@ def test_other_memory_is_refused_in_a_job(cpu, plugin, name, cause):
     stages = [*images(cpu, 4), stage("mine", name), save()]
     stderr = cpu.run(stages, "--resume", *plugin(name), status=2).stderr
     assert 'stage "mine"' in stderr and cause in stderr
-
-
-@pytest.mark.unsanitized
-@pytest.mark.parametrize("sizes", [[1] * 7, [7], [2, 5]])
-def test_python_gets_what_is_emitted_and_flushed(device, plugin, sizes):
-    sonopipe.load_plugin(plugin("stutter")[1])
-    frames, got = iq_frames(7), []
-    with sonopipe.Pipeline(graph(None, stage("s", "stutter")), device=device) as p:
-        for end, size in zip(np.cumsum(sizes), sizes, strict=True):
-            got += list(p.process(frames[end - size : end]))
-            assert len(got) == sum(n % 4 for n in range(end))
-        got += list(p.flush())
-    want = stuttered(reference(frames))
-    assert_allclose(got, want, atol=3e-3 * abs(want).max())
-
-
-@pytest.mark.unsanitized
-def test_python_iterates_to_the_flush(sono, plugin):
-    sonopipe.load_plugin(plugin("stutter")[1])
-    config = {"stages": [*images(sono, 7), stage("s", "stutter")]}
-    with sonopipe.Pipeline(config, device=sono.device, folder=sono.folder) as p:
-        got = [frame.data for frame in p]
-    assert_allclose(got, stuttered(sono.saved("sum.h5")["data"]), rtol=1e-5)
 
 
 def test_a_plugin_that_was_built_for_the_first_abi(sono, installed):

@@ -93,7 +93,7 @@ static const sono_stage_class types[] = {
      .outputs = {"all", "odd"},
      .configure = configure_split,
      .consume = split},
-    {.name = "add", .most_inputs = 2, .configure = configure, .process = add},
+    {.name = "add", .inputs = {"a", "b"}, .configure = configure, .process = add},
     {.name = "keep", .role = SONO_SINK, .configure = configure, .process = keep},
 };
 
