@@ -1,7 +1,9 @@
 /* What comes from another process: acquire's messages, a ring's header, and a tap's messages. */
+#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "producer/sonopipe_producer.h"
 #include "stages/sources/acquire/ring_file.h"
