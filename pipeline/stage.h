@@ -114,6 +114,7 @@ typedef struct sono_stage_class {
     const char *name, *help;
     size_t state_bytes;
     const sono_option *options;
+    const char *size_key; /* the option that sets the size of its frames, for errors to name */
     sono_role role;
     sono_placement placement;
     bool takes_groups;  /* it can start on a frame whose later transmits are still to come */

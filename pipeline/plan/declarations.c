@@ -47,12 +47,12 @@ sono_status sono_stage_gather(sono_stage *stage, size_t n_frames, size_t stride,
                                                     : source->plan.traits.n_frames;
     size_t limit = source->plan.max_frames;
     if (n_held < n_frames)
-        return sono_refuse(err, "n_frames",
+        return sono_refuse(err, stage->node->type->size_key,
                            "\"%s\" has only %zu frame%s, too few for one %s of %zu", source->name,
                            n_held, n_held == 1 ? "" : "s", stage->node->type->name, n_frames);
     if (limit && limit < n_frames)
         return sono_refuse(
-            err, "n_frames",
+            err, stage->node->type->size_key,
             "the run is limited to %zu of the source's frames, too few for one %s of %zu", limit,
             stage->node->type->name, n_frames);
     stage->node->plan.window = (sono_window_shape){.n_frames = n_frames, .stride = stride};

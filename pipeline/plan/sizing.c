@@ -70,7 +70,7 @@ sono_status sono_plan_check_frame(const sono_node *source, sono_error *err)
     size_t bytes = sono_format_bytes(&source->first.out), free_bytes = sono_host_free_bytes();
     if (bytes <= free_bytes)
         return SONO_OK;
-    return sono_refuse(err, "shape",
+    return sono_refuse(err, source->type->size_key,
                        "one frame needs %.2f GB of host memory, and %.2f GB is free; queue depths "
                        "and batch_frames multiply what a frame takes",
                        1e-9 * (double)bytes, 1e-9 * (double)free_bytes);
@@ -174,10 +174,7 @@ static sono_status refuse_size(const sono_graph *graph, bool on_device, size_t f
     while (s->plan.input && !(n_axes && n_axes == s->first.out.n_axes && s->plan.window.n_frames) &&
            (!images || !sono_format_is_channels(&s->first.in)))
         s = s->plan.input;
-    sono_error_set(err, SONO_ERR_INPUT,
-                   s->plan.window.n_frames ? "n_frames"
-                   : s->plan.input         ? "grid"
-                                           : "shape",
+    sono_error_set(err, SONO_ERR_INPUT, s->type->size_key,
                    "the graph needs %.2f GB of %s memory, and %.2f GB is free",
                    1e-9 * total_bytes(graph, on_device), on_device ? "GPU" : "host",
                    1e-9 * (double)free_bytes);

@@ -71,7 +71,7 @@ static sono_status find_first_window(sono_node *stage, sono_error *err)
     }
     if (n == source->plan.traits.n_positions && first && longest < stage->plan.window.n_frames)
         return sono_refuse(
-            err, "n_frames",
+            err, stage->type->size_key,
             "\"%s\" never has more than %zu frame%s between pauses on the scanner's "
             "clock, too few for one %s of %zu; ignore_timestamps joins frames across "
             "pauses",
@@ -127,7 +127,7 @@ static bool is_stored(const sono_node *s)
 {
     SONO_EACH_NODE (next, s->graph)
         if (next->type->writes_files && sono_node_follows(next, s) &&
-            sono_format_is_stack(&next->first.in, SONO_ENSEMBLE))
+            sono_format_is_stack(&next->first.in, s->first.out.axes[0].name))
             return true;
     return false;
 }

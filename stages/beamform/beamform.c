@@ -458,6 +458,7 @@ const sono_stage_class sono_stage_beamform = {
     .help = "Delay and sum over receivers, RF or IQ: an image for each transmit",
     .state_bytes = sizeof(beamform),
     .options = options,
+    .size_key = "grid",
     .placement = SONO_ON_TARGET,
     .takes_groups = true,
     .configure = configure,

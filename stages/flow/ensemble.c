@@ -79,6 +79,7 @@ const sono_stage_class sono_stage_ensemble = {
         "pause",
     .state_bytes = sizeof(ensemble),
     .options = options,
+    .size_key = "n_frames",
     .placement = SONO_ON_TARGET,
     .counts_use = true,
     .configure = configure,

@@ -227,6 +227,7 @@ const sono_stage_class sono_stage_push = {
         "Frames from a program that calls the library; dtype and shape default to the first one's",
     .state_bytes = sizeof(push),
     .options = options,
+    .size_key = "shape",
     .role = SONO_SOURCE,
     .preview = preview,
     .configure = configure,

@@ -318,6 +318,7 @@ const sono_stage_class sono_stage_simulate = {
     .help = "Echoes of point scatterers, so that everything runs without a file",
     .state_bytes = sizeof(simulate),
     .options = options,
+    .size_key = "shape",
     .role = SONO_SOURCE,
     .configure = configure,
     .prepare = prepare,

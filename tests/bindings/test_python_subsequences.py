@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sonopipe
+from tests.bindings import python_support  # noqa: F401 - it names the library to load
 from tests.formats.test_subsequences import numbered, spell
 from tests.formats.verasonics import save
 

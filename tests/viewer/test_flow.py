@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.pipeline.test_ports import duplex, overlay
 from tests.support import stage
 from tests.viewer.page import eventually
 from tests.viewer.scene import GRID, SCAN, Tap, Viewer, to_decibels
@@ -170,3 +171,12 @@ def test_blood_that_nears_the_probe_is_red_at_its_place(device_lab, page):
     eventually(lambda: page.frame() % 8 == 5)
     shown, first, last = page.numbers("#image .frame")
     assert (first, last) == (shown - 5, shown + 2)
+
+
+def test_a_sources_ports_are_shown_in_the_graph(lab, page):
+    viewer = Viewer.of(lab, [duplex(lab.runner) | {"rate_hz": 20}, *overlay()])
+    page.open(viewer, "Paused")
+    page.watch("both")
+    page.await_text("#image .name", "both")
+    page.watch("rf:1")
+    page.await_text("#channels .name", "rf:1")

@@ -356,6 +356,7 @@ const sono_stage_class sono_stage_acquire = {
     .help = "Live frames from another process, over ZeroMQ or a shared-memory ring",
     .state_bytes = sizeof(sono_acquire),
     .options = options,
+    .size_key = "shape",
     .role = SONO_SOURCE,
     .port_key = "subsequence",
     .configure = configure,
