@@ -285,12 +285,22 @@ static void list_stage(sono_inspection *in, sono_node *s)
     in->n_stages++;
 }
 
+/* A stage that emits as it chooses may well give nothing for so few frames. */
+static bool has_nothing_to_check(const sono_inspection *in, sono_node *s)
+{
+    if (!sono_node_find_above(s, sono_node_is_irregular) ||
+        sono_edge_n_queued(&in->points[s->plan.runner->index].edge))
+        return false;
+    sono_stage_warn(&s->first, "it is not checked, since the first frames brought none from it");
+    return true;
+}
+
 static sono_status collect(sono_inspection *in, sono_error *err)
 {
     sono_graph *graph = in->graph;
     for (size_t order = 0; order < graph->n_nodes; order++)
         SONO_EACH_NODE (s, graph)
-            if (is_listed(s) && s->config.order == order)
+            if (is_listed(s) && s->config.order == order && !has_nothing_to_check(in, s))
                 list_stage(in, s);
     SONO_EACH_NODE (s, graph) {
         sono_inspected *found = find(in, s);

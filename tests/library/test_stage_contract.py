@@ -200,6 +200,7 @@ def test_none_or_several_for_a_frame(sono, plugin, batch_frames):
     got = sono.output([*stages, stage("env", "envelope")], *plugin("stutter"))
     assert got["sequence"].tolist() == [1, 2, 2, 3, 3, 3, 5, 6, 6, 6]
     assert_allclose(got["data"], abs(stuttered(sono.saved("sum.h5")["data"])), rtol=1e-5)
+    sono("verify", "graph.json", *plugin("stutter"))
 
 
 def test_a_paused_frame_never_reaches_a_state(lab, plugin):
@@ -244,6 +245,12 @@ def test_two_output_ports(sono, plugin):
     for key in ("data", "level", "sequence"):
         assert_array_equal(odd[key], every[key][1::2])
     assert_array_equal(corners["data"], every["data"][:, 0, :2])
+
+
+def test_verify_passes_a_stage_that_has_given_nothing(sono, plugin):
+    stages = [*images(sono, 1), stage("env", "envelope"), stage("s", "split")]
+    config = sono.config([*stages, stage("db", "log_compress", input="s")])
+    assert 'stage "db": it is not checked' in sono("verify", config, *plugin("split")).stderr
 
 
 def test_a_join_by_time_with_a_field(sono, plugin):
