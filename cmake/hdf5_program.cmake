@@ -12,7 +12,7 @@ endif()
 
 pkg_check_modules(HDF5 REQUIRED IMPORTED_TARGET hdf5)
 sono_sources(hdf5_sources formats/containers/hdf5)
-add_executable(sono_hdf5 ${hdf5_sources} base/error.c base/os/file.c base/os/parent.c
+add_executable(sono_hdf5 ${hdf5_sources} base/error.c base/os/file.c base/os/program/parent.c
                formats/containers/hdf5_error.c)
 target_link_libraries(sono_hdf5 PkgConfig::HDF5)
 # It handles its own crashes. It is kept small, since `ulimit -f` also limits a file in memory.

@@ -7,7 +7,7 @@ target_link_libraries(example_plugin m)
 add_executable(scripted_producer tests/live/scripted_producer.c)
 target_link_libraries(scripted_producer sonopipe_producer)
 
-sono_sources(tool_sources tools/cli tools/bench)
+sono_sources(tool_sources base/os/program tools/cli tools/bench)
 add_executable(sonopipe ${tool_sources} $<TARGET_OBJECTS:sono_library> library/builtin/io.c)
 target_link_libraries(sonopipe sono_io sonopipe_producer)
 

@@ -62,7 +62,7 @@ def test_system_headers_are_included_only_in_base_os():
 
 
 def test_the_headers_of_base_os_bring_in_no_system_header():
-    headers = list((ROOT / "base/os").glob("*.h"))
+    headers = list((ROOT / "base/os").rglob("*.h"))
     assert headers
     assert {p.name: names for p in headers if (names := system_headers(p))} == {}
 

@@ -1,5 +1,5 @@
 /* A program of ours that runs in a process of its own, and a connection to it. The host program
- * does not notice that process. base/os/parent.h is the other side. */
+ * does not notice that process. base/os/program/parent.h is the other side. */
 #ifndef SONO_BASE_OS_CHILD_H
 #define SONO_BASE_OS_CHILD_H
 

@@ -2,7 +2,7 @@
 #ifndef SONO_TOOLS_BENCH_PRODUCER_H
 #define SONO_TOOLS_BENCH_PRODUCER_H
 
-#include "base/os/process.h"
+#include "base/os/program/background.h"
 #include "tools/bench/stages.h"
 
 typedef struct {

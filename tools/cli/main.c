@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/os/child.h"
-#include "base/os/console.h"
+#include "base/os/program/console.h"
 #include "formats/containers/hdf5_process.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/jobs/ranks.h"

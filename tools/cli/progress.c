@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "base/os/clock.h"
-#include "base/os/console.h"
+#include "base/os/program/console.h"
 #include "tools/cli/commands.h"
 
 typedef struct {

@@ -6,7 +6,7 @@
 
 #include "base/json_build.h"
 #include "base/os/clock.h"
-#include "base/os/console.h"
+#include "base/os/program/console.h"
 #include "library/catalog.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/control.h"

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/os/file.h"
-#include "base/os/parent.h"
+#include "base/os/program/parent.h"
 #include "formats/containers/hdf5/child.h"
 
 static H5FD_class_t usual;

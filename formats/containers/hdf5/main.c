@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/os/parent.h"
+#include "base/os/program/parent.h"
 #include "formats/containers/hdf5/child.h"
 
 static operation *const operations[SONO_HDF5_N_OPERATIONS] = {

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/os/parent.h"
+#include "base/os/program/parent.h"
 #include "formats/containers/hdf5/child.h"
 
 static const double tick_s = 0.02;

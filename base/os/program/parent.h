@@ -1,6 +1,6 @@
 /* The side of base/os/child.h that the started program uses. */
-#ifndef SONO_BASE_OS_PARENT_H
-#define SONO_BASE_OS_PARENT_H
+#ifndef SONO_BASE_OS_PROGRAM_PARENT_H
+#define SONO_BASE_OS_PROGRAM_PARENT_H
 
 #include "base/common.h"
 

@@ -1,4 +1,4 @@
-#include "base/os/parent.h"
+#include "base/os/program/parent.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "base/os/console.h"
+#include "base/os/program/console.h"
 
 #include <signal.h>
 #include <sys/ioctl.h>

@@ -1,6 +1,6 @@
 /* The terminal and the signals of a command. A library leaves these to its host program. */
-#ifndef SONO_BASE_OS_CONSOLE_H
-#define SONO_BASE_OS_CONSOLE_H
+#ifndef SONO_BASE_OS_PROGRAM_CONSOLE_H
+#define SONO_BASE_OS_PROGRAM_CONSOLE_H
 
 #include "base/common.h"
 
