@@ -71,6 +71,7 @@ sono_sources(io_sources formats render ${io_stages})
 list(APPEND io_sources ${PROJECT_SOURCE_DIR}/analysis/measure/saved.c)
 sono_sources(core_sources base model kernels pipeline stages analysis)
 list(REMOVE_ITEM core_sources ${io_sources})
+list(FILTER core_sources EXCLUDE REGEX "/base/os/program/") # No library may do these things.
 add_library(sono_core STATIC ${core_sources})
 target_link_libraries(sono_core PUBLIC PkgConfig::CJSON Threads::Threads m ${CMAKE_DL_LIBS})
 if(SONO_HAVE_CUDA)
