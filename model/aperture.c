@@ -5,7 +5,7 @@
 #include "model/span.h"
 #include "model/transmits.h"
 
-/* A wave fades out over this many pitches beside what it lights. */
+/* A wave's weight falls to 0 over this many pitches beside the region that it insonifies. */
 static const double edge_pitches = 4;
 
 bool sono_is_phased_array(const sono_acquisition *a)
@@ -13,8 +13,9 @@ bool sono_is_phased_array(const sono_acquisition *a)
     return a->probe.pitch_m <= 0.65 * sono_acquisition_wavelength_m(a);
 }
 
-/* Elements about a wavelength wide hear little from the side, so in a medical scan they get a
- * cone. Phased arrays, full-matrix captures and diverging waves are made to use every element. */
+/* Elements about a wavelength wide receive little from the side, so a medical scan gets an
+ * f-number. Phased arrays, full-matrix captures and diverging waves are designed to use every
+ * element. */
 static bool suits_cone(const sono_acquisition *a)
 {
     size_t n_wide = 0;
@@ -68,7 +69,7 @@ static void aim_plane(sono_leg *leg, const sono_transmit *t, const sono_probe *p
             sono_point end = sono_element_end(probe, e, side);
             sono_box_add(&leg->lit, sono_step(end, -end.z / leg->direction.z, leg->direction));
         }
-    /* The centres of a single row say nothing of how far its wave reaches to either side. */
+    /* The element centres of a single row do not tell how far its wave extends in elevation. */
     sono_point size_m = sono_box_size(&leg->lit);
     if (!sono_probe_spreads(probe, size_m.x)) {
         leg->lit.low_m.x = -INFINITY;
@@ -131,7 +132,7 @@ static void list_firings(sono_leg *leg, sono_legs *legs, const sono_transmit *t,
         }
 }
 
-/* A plane or spherical front keeps its shape, and is as late as its elements are on the whole. */
+/* A plane or spherical front keeps its shape, and is delayed by the mean delay of its elements. */
 static double mean_delay_s(const sono_transmit *t, const sono_probe *probe)
 {
     double sum_s = 0, n = 0;

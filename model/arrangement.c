@@ -17,7 +17,8 @@ static int by_key(const void *a, const void *b)
                             : (p->index > q->index) - (p->index < q->index);
 }
 
-/* Along the longest side of their box. The slight tilt keeps a regular grid's rows in order. */
+/* Sorts the points along the longest side of their box. A slight tilt keeps a regular grid's rows
+ * in order. */
 static void sort_lengthwise(entry *entries, size_t n)
 {
     const double tilt = 1e-6;
@@ -34,7 +35,8 @@ static void sort_lengthwise(entry *entries, size_t n)
     qsort(entries, n, sizeof *entries, by_key);
 }
 
-/* Cuts the rectangle and the points in step, at powers of two, where the kernels' tiles end. */
+/* Splits the rectangle and the list of points together, at powers of two, which is where the
+ * kernels' tiles end. */
 static void arrange(sono_arrangement *out, entry *entries, size_t corner, size_t width,
                     size_t height)
 {

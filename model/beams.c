@@ -11,7 +11,8 @@ typedef struct {
     bool is_volume;
 } survey;
 
-/* A ray as it leaves an element: its slowness along the element's face, which layers keep. */
+/* A ray as it leaves an element. Its slowness along the element's face is conserved through
+ * layers. */
 typedef struct {
     size_t element;
     sono_point slowness_s_per_m;
@@ -28,7 +29,8 @@ static void follow(const survey *s, ray r)
     sono_box_add(s->box, end);
 }
 
-/* Of delays that fit no wave, from the difference between an element's and its neighbour's. */
+/* For delays that fit no simple wave, the slope comes from the difference between an element's
+ * delay and its neighbour's. */
 static sono_point slope_of_delays(const sono_transmit *t, const sono_probe *probe, size_t e)
 {
     const sono_point zero = {0, 0, 0};
@@ -42,8 +44,8 @@ static sono_point slope_of_delays(const sono_transmit *t, const sono_probe *prob
                : zero;
 }
 
-/* Elements send little to the side, so a wave that spreads is followed only so far from their
- * normals. In a volume, where each degree costs more, that is less. */
+/* Elements send little to the side, so a diverging wave is followed only up to some angle from
+ * their normals. That angle is smaller in a volume, where each degree adds more pixels. */
 static ray find_ray(const survey *s, const sono_transmit *t, size_t e)
 {
     const sono_point zero = {0, 0, 0};

@@ -13,7 +13,7 @@ typedef struct {
     double radius_m;
 } shape;
 
-/* Less its parts along the shape's axes. */
+/* Removes from a vector its components along the shape's axes. */
 static sono_point across(const shape *s, sono_point way)
 {
     for (size_t i = 0; i < s->n_axes; i++)
@@ -21,7 +21,7 @@ static sono_point across(const shape *s, sono_point way)
     return way;
 }
 
-/* Each axis points to the detector that the ones before it leave furthest out. */
+/* Each axis points to the detector that is furthest from the span of the earlier axes. */
 static void find_axes(shape *s, const sono_probe *probe)
 {
     while (s->n_axes < 3) {
@@ -78,7 +78,7 @@ static shape find_shape(const sono_probe *probe)
     return s;
 }
 
-/* The +z that a flat list of positions gets by default is not a statement. */
+/* A flat list of positions gets +z as its default normals, and those do not count as stated. */
 static bool states_normals(const sono_acquisition *a)
 {
     return sono_json_get_path(a->json, "probe.normals") ||
@@ -98,7 +98,8 @@ static bool faces(sono_point position_m, sono_point normal, const sono_point *sa
     return n >= N_SAMPLE_POINTS / 4;
 }
 
-/* Pixels spread through the grid, by steps along each axis that never fall into a pattern. */
+/* Picks pixels throughout the grid. The steps along the axes have irrational ratios, so they form
+ * no pattern. */
 static void pick_sample_points(sono_point *sample_points, const sono_grid *g)
 {
     for (size_t i = 0; i < N_SAMPLE_POINTS; i++) {
@@ -154,7 +155,8 @@ static bool looks_inward(const shape *s, const sono_acquisition *a, double reach
         inward += sono_dot(probe->normals[e],
                            sono_unit_vector(sono_step(s->centre_m, -1, probe->positions_m[e]))) /
                   (double)probe->n_elements;
-    /* A ring's outward normals are backwards, unless it is a catheter's, which hears far away. */
+    /* A ring's outward normals are taken to be reversed, unless its record reaches far beyond the
+     * ring, as a catheter's does. */
     const double most_radii = 8;
     return inward > 0.7 || (inward < -0.7 && is_deep && reach_m < most_radii * s->radius_m);
 }

@@ -5,7 +5,7 @@
 #include "base/free_bytes.h"
 #include "model/transmits.h"
 
-/* In flight time, but that a `delays` transmit is on the clock of its delays. */
+/* The result is a flight time, except that a `delays` transmit uses the clock of its delays. */
 static double firing_s(const sono_acquisition *a, const sono_transmit *t, size_t element)
 {
     if (a->wave == SONO_WAVE_DELAYS)

@@ -76,8 +76,8 @@ static double depth_m(const sono_sender *sender, sono_point p)
     return sono_dot(sono_step(p, -1, sender->centre_m), sender->normal);
 }
 
-/* A fit varies two or three numbers of a front. The last is held where the elements lie in a row,
- * which says nothing of elevation. Parallel strips are such a row, seen from their end. */
+/* A fit varies two or three parameters of a front. The last one is fixed if the elements lie in a
+ * row, which tells nothing about elevation. Parallel strips count as a row, seen from their end. */
 enum { MOST_UNKNOWNS = 3 };
 
 typedef struct {
@@ -104,7 +104,7 @@ static double misfit_m(const fitting *f, const sono_transmit *t, size_t e)
            sono_front_travel_m(t, f->a->probe.positions_m[e]);
 }
 
-/* Sets the passage that fits best, and gives the sum of the squared misfits that are left. */
+/* Sets the passage_s that fits best, and returns the sum of the squared residuals. */
 static double centre_and_score(const fitting *f, sono_transmit *t)
 {
     double mean_m = 0, score = 0;
@@ -237,8 +237,8 @@ static void fit_front(sono_transmit *t, const sono_acquisition *a)
     }
 }
 
-/* An element's place in the aperture as x, y and the square of its distance from the middle, and
- * then how far its wavelet is behind a plane wave that goes straight ahead. */
+/* Fills a row with an element's x and y in the aperture, the square of its distance from the
+ * centre, and how far its wavelet lags an unsteered plane wave. */
 static void describe_firing(double row[MOST_UNKNOWNS + 1], const sono_transmit *t,
                             const sono_probe *probe, size_t e, const sono_sender *sender,
                             double speed_m_per_s)

@@ -14,7 +14,7 @@ static bool states(const cJSON *object, const char *key)
     return sono_json_get(object, key) && !cJSON_IsNull(sono_json_get(object, key));
 }
 
-/* Where there are two ways to say a thing, the user's way removes the file's. */
+/* Where two different keys can describe the same thing, the user's key removes the file's. */
 static void drop_overridden_probe(cJSON *probe, const cJSON *given)
 {
     const cJSON *positions = sono_json_get(probe, "positions_m");
@@ -31,7 +31,8 @@ static void drop_overridden_probe(cJSON *probe, const cJSON *given)
     }
 }
 
-/* Delays count time from a zero of their own, so t0_s cannot pass between them and another type. */
+/* Delays have a time zero of their own, so the file's t0_s is dropped if only one of the two gives
+ * `delays`. */
 static void drop_overridden_transmits(cJSON *from_file, const cJSON *given)
 {
     cJSON *transmits = sono_json_get(from_file, "transmits");
@@ -48,7 +49,7 @@ static void drop_overridden_transmits(cJSON *from_file, const cJSON *given)
     }
 }
 
-/* A null that meets no key of the file's stays, to be refused by name. */
+/* A null whose key the file lacks is kept, so that the parser refuses it by name. */
 static void drop_nulled(cJSON *merged, const cJSON *from_file)
 {
     for (const cJSON *old = from_file->child; old; old = old->next) {

@@ -41,7 +41,7 @@ double sono_span_weight(const sono_span *span, const sono_probe *probe, size_t e
 {
     if (window == SONO_WINDOW_RECT)
         return 1;
-    /* A strip has no place along its own length, and is taken to lie in the middle. */
+    /* A strip has no single position along its own length, and is taken to lie in the middle. */
     const sono_box *box = &span->box;
     sono_point middle = sono_step(box->low_m, 0.5, sono_box_size(box));
     sono_point away = sono_step(probe->positions_m[element], -1, middle);

@@ -18,7 +18,7 @@ static const struct {
     {"transmits.apodization", true},
 };
 
-/* `items` has room for every transmit. */
+/* `items` has an entry for every transmit. */
 static sono_status keep_items(cJSON *json, const char *key, const cJSON **items, const size_t *kept,
                               size_t n_kept, sono_error *err)
 {
@@ -31,7 +31,8 @@ static sono_status keep_items(cJSON *json, const char *key, const cJSON **items,
     return sono_json_put_path(json, key, sono_json_if_built(list), err);
 }
 
-/* They are listed even if they were not, since the default is all of them. */
+/* The elements are listed even if the original did not list them, since the default would be all of
+ * them. */
 static sono_status list_elements(cJSON *json, const sono_acquisition *a, const size_t *kept,
                                  size_t n_kept, sono_error *err)
 {

@@ -11,7 +11,7 @@ typedef struct {
     bench_feed feed;
 } trial;
 
-/* A stage of another type in the same place in the graph. */
+/* Adds a stage of another type that stands in for this one in the graph. */
 static void add_stand_in(cJSON *json, const cJSON *stage, const char *type)
 {
     static const char *const kept[] = {"input", "queue", "batch_frames"};

@@ -31,7 +31,8 @@ sono_status bench_graph_run(cJSON **report, bench_feed *feed, const config *c, c
     options.catalog = bench_catalog();
     options.context = feed;
     options.trace &= !feed->rate_hz;
-    /* Noise on a coarse grid is worth no warning, and a user's graph is planned twice. */
+    /* Warnings are silenced for a workload, whose noise on a coarse grid would cause some, and for
+     * the second planning of a user's graph. */
     if (!c->file || feed->rate_hz)
         options.warn = NULL;
     sono_graph *graph;
@@ -110,7 +111,8 @@ static void add_stage_times(cJSON *row, const cJSON *report)
 sono_status bench_graph(cJSON *row, bench_feed *feed, const config *c, const char *endpoint,
                         const arguments *args, const sono_target *target, sono_error *err)
 {
-    /* The faster of a copy before and one after, since others may share the bus. */
+    /* A copy is timed before the run and after it. The faster one counts, since other processes may
+     * be using the bus. */
     double copy_rate = NAN;
     cJSON *report;
     SONO_TRY(time_pinned_copy(&copy_rate, target, err));

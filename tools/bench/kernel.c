@@ -139,7 +139,7 @@ static const sono_das_variant *choose_variant(const bench *b)
     return NULL;
 }
 
-/* As in a graph, demodulation is fused if the variant that suits the IQ also takes RF. */
+/* As in a graph, demodulation is fused if the variant that suits the IQ also accepts RF. */
 static void fuse_if_taken(bench *b)
 {
     sono_das_problem *p = &b->check.setup.problem;

@@ -123,8 +123,8 @@ typedef struct {
     double latencies_s[MOST_LATENCIES];
 } meter;
 
-/* The first frames meet cold caches and kernels that are not yet loaded. The count starts after
- * one of them, and starts again after the first warm one if there are more. */
+/* The first frames meet cold caches and kernels that are not yet loaded. So the count starts after
+ * the first frame, and starts again after the first frame past warm_s if more follow. */
 static sono_status meter_process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
 {
     bench_feed *feed = sono_stage_context(stage);

@@ -78,7 +78,8 @@ static sono_status check_image(double *error_db, const spot_check *check, const 
     return spot_check_compare(error_db, check, &got, &want, "the pipeline", err);
 }
 
-/* No reference reaches from RF through an ensemble, so the error is that of the worst edge. */
+/* No single reference leads from RF through an ensemble, so each edge is verified and the worst
+ * error is reported. */
 static sono_status check_edges(double *error_db, const workload *w, const spot_check *check,
                                const bench_feed *timed, const arguments *args, sono_error *err)
 {

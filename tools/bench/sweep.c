@@ -22,7 +22,7 @@ static size_t whole(uint64_t *state, size_t low, size_t high)
     return (size_t)uniform(state, (double)low, (double)high + 1);
 }
 
-/* Each doubling of the number is as likely as the next. */
+/* Draws from a log-uniform distribution. */
 static size_t by_octaves(uint64_t *state, size_t low, size_t high)
 {
     return (size_t)exp(uniform(state, log((double)low), log((double)high + 1)));
@@ -100,8 +100,8 @@ static double draw_sampling(sweep_job *job, uint64_t *state)
     return per_period;
 }
 
-/* The record holds every echo of the grid, since peers differ in what they do beyond its ends. No
- * wave comes earlier than the probe's half width before time zero. */
+/* The record holds every echo of the grid, because peers treat its ends differently. No wave
+ * arrives earlier than the probe's half width before time zero. */
 static void fit_record(sweep_job *job)
 {
     scan *s = &job->scan;

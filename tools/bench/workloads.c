@@ -92,7 +92,7 @@ const workload workloads[] = {
     {0},
 };
 
-/* Place i of n, spread evenly over -1..1. */
+/* The position of item i of n, which are spread evenly over -1..1. */
 static double spread(size_t i, size_t n) { return n > 1 ? 2.0 * i / (double)(n - 1) - 1 : 0; }
 
 static void add_probe(cJSON *probe, const workload *w)
