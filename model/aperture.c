@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "model/span.h"
-#include "model/transmits.h"
+#include "model/transmits/transmits.h"
 
 /* A wave's weight falls to 0 over this many pitches beside the region that it insonifies. */
 static const double edge_pitches = 4;

@@ -1,7 +1,7 @@
 /* Keeps all but the focus the same while a sound speed is swept. */
 #include "analysis/focus/scene.h"
 #include "base/json_build.h"
-#include "model/transmits.h"
+#include "model/transmits/transmits.h"
 
 static cJSON *describe_firings(const sono_transmit *t, const sono_acquisition *a)
 {

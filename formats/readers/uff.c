@@ -8,7 +8,7 @@
 #include "formats/recorder/parts.h"
 #include "formats/recorder/uff_layout.h"
 #include "formats/regroup.h"
-#include "model/transmits.h"
+#include "model/transmits/transmits.h"
 
 enum { WAVEFRONT_PLANE, WAVEFRONT_SPHERICAL, WAVEFRONT_PHOTOACOUSTIC };
 

@@ -8,7 +8,7 @@
 #include "base/free_bytes.h"
 #include "formats/recorder/parts.h"
 #include "model/refraction/wedge.h"
-#include "model/transmits.h"
+#include "model/transmits/transmits.h"
 
 enum { WAVEFRONT_PLANE, WAVEFRONT_SPHERICAL, WAVEFRONT_PHOTOACOUSTIC };
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "kernels/fft/fft.h"
-#include "model/firing.h"
+#include "model/transmits/firing.h"
 
 /* With delays, some frequencies always have a code that is nearly singular. The default amplifies
  * nothing more than 1 / (2 x regularization) times, and the least keeps that within float32. */

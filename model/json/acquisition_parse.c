@@ -5,7 +5,7 @@
 #include "base/free_bytes.h"
 #include "model/keys.h"
 #include "model/refraction/wedge.h"
-#include "model/transmits.h"
+#include "model/transmits/transmits.h"
 
 typedef struct {
     double sample_rate_hz, center_frequency_hz, sound_speed_m_per_s, frame_rate_hz;

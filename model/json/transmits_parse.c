@@ -2,7 +2,7 @@
 
 #include "base/free_bytes.h"
 #include "model/keys.h"
-#include "model/transmits.h"
+#include "model/transmits/transmits.h"
 
 typedef struct {
     int type, time_zero;

@@ -7,7 +7,7 @@
 
 #include "model/refraction/medium.h"
 #include "model/refraction/wavelets.h"
-#include "model/transmits.h"
+#include "model/transmits/transmits.h"
 
 /* A source's contours are filled by the first thread that needs them. */
 typedef struct {

@@ -4,7 +4,7 @@
 
 #include "base/free_bytes.h"
 #include "model/refraction/medium.h"
-#include "model/transmits.h"
+#include "model/transmits/transmits.h"
 
 static bool sends(const sono_transmit *t, size_t element)
 {

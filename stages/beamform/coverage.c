@@ -3,10 +3,10 @@
 #include <stdio.h>
 
 #include "model/aperture.h"
-#include "model/beams.h"
 #include "model/detectors.h"
 #include "model/keys.h"
-#include "model/transmits.h"
+#include "model/transmits/beams.h"
+#include "model/transmits/transmits.h"
 
 /* About when a wave leaves the middle of the elements that send it. */
 static double departure_s(const sono_transmit *t, const sono_acquisition *a)

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "model/subset.h"
+#include "model/transmits/subset.h"
 #include "stages/channels/traces.h"
 #include "stages/list.h"
 

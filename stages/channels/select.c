@@ -4,7 +4,7 @@
 #include "base/free_bytes.h"
 #include "base/json_build.h"
 #include "kernels/pixels/rows.h"
-#include "model/subset.h"
+#include "model/transmits/subset.h"
 #include "stages/list.h"
 #include "stages/reference.h"
 

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/os/clock.h"
-#include "model/firing.h"
 #include "model/refraction/refraction.h"
 #include "model/refraction/wedge.h"
+#include "model/transmits/firing.h"
 #include "stages/list.h"
 #include "stages/sources/cloud.h"
 #include "stages/sources/source.h"

@@ -1,9 +1,9 @@
-#include "model/firing.h"
+#include "model/transmits/firing.h"
 
 #include <stdlib.h>
 
 #include "base/free_bytes.h"
-#include "model/transmits.h"
+#include "model/transmits/transmits.h"
 
 /* The result is a flight time, except that a `delays` transmit uses the clock of its delays. */
 static double firing_s(const sono_acquisition *a, const sono_transmit *t, size_t element)

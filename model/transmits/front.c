@@ -1,5 +1,5 @@
 /* The wave that a transmit makes: given, or fitted to its firing delays. */
-#include "model/transmits.h"
+#include "model/transmits/transmits.h"
 
 sono_point sono_transmit_direction(const sono_transmit *t)
 {

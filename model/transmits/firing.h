@@ -1,6 +1,6 @@
 /* When the elements of a transmit fire. */
-#ifndef SONO_MODEL_FIRING_H
-#define SONO_MODEL_FIRING_H
+#ifndef SONO_MODEL_TRANSMITS_FIRING_H
+#define SONO_MODEL_TRANSMITS_FIRING_H
 
 #include "model/acquisition.h"
 

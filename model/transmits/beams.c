@@ -1,7 +1,7 @@
-#include "model/beams.h"
+#include "model/transmits/beams.h"
 
 #include "model/refraction/medium.h"
-#include "model/transmits.h"
+#include "model/transmits/transmits.h"
 
 typedef struct {
     sono_box *box;

@@ -1,6 +1,6 @@
 /* The acquisition of some of a frame's transmits. */
-#ifndef SONO_MODEL_SUBSET_H
-#define SONO_MODEL_SUBSET_H
+#ifndef SONO_MODEL_TRANSMITS_SUBSET_H
+#define SONO_MODEL_TRANSMITS_SUBSET_H
 
 #include "model/acquisition.h"
 

@@ -1,4 +1,4 @@
-#include "model/subset.h"
+#include "model/transmits/subset.h"
 
 #include <stdlib.h>
 

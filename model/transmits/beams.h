@@ -1,6 +1,6 @@
 /* Where an acquisition's sound goes. */
-#ifndef SONO_MODEL_BEAMS_H
-#define SONO_MODEL_BEAMS_H
+#ifndef SONO_MODEL_TRANSMITS_BEAMS_H
+#define SONO_MODEL_TRANSMITS_BEAMS_H
 
 #include "model/acquisition.h"
 #include "model/refraction/layers.h"

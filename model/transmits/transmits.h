@@ -1,6 +1,6 @@
 /* A config's `acquisition.transmits`, and the wave that each one makes. */
-#ifndef SONO_MODEL_TRANSMITS_H
-#define SONO_MODEL_TRANSMITS_H
+#ifndef SONO_MODEL_TRANSMITS_TRANSMITS_H
+#define SONO_MODEL_TRANSMITS_TRANSMITS_H
 
 #include "model/acquisition.h"
 
