@@ -19,6 +19,14 @@ sono_status sono_format_nyquist(double *m_per_s, const sono_format *f, sono_erro
     return SONO_OK;
 }
 
+bool sono_format_must_be_finite(const sono_format *f)
+{
+    bool is_built_in = sono_format_holds(f, SONO_SIGNAL) || sono_format_holds(f, SONO_MAGNITUDE) ||
+                       sono_format_holds(f, SONO_DECIBELS) || sono_format_holds(f, SONO_POWER) ||
+                       sono_format_has_velocity(f) || sono_format_is_overlay(f);
+    return sono_format_is_channels(f) || (sono_format_has_grid(f) && is_built_in);
+}
+
 /* ---- Axes ---- */
 
 static void append_axis(sono_layout *layout, const char *name, size_t length)

@@ -157,6 +157,10 @@ static inline bool sono_format_is_power(const sono_format *f)
  * naming the key, if one that it follows from was not stated. */
 sono_status sono_format_nyquist(double *m_per_s, const sono_format *f, sono_error *err);
 
+/* Channel data, and images of a built-in quantity. In any other frame NaN may stand for a missing
+ * value. */
+bool sono_format_must_be_finite(const sono_format *f);
+
 /* NULL if the format has none of that name. */
 const sono_field_spec *sono_format_field(const sono_format *f, const char *name);
 const sono_field_spec *sono_format_column(const sono_format *f, const char *name);

@@ -536,6 +536,7 @@ typedef enum {
     SONO_TALLY_DISCONNECTS,  /* producers that left without ending the stream */
     SONO_TALLY_REFUSED_PRODUCERS,
     SONO_TALLY_SWITCHED_OFF, /* frames that passed a sink while it was */
+    SONO_TALLY_OVERFLOWED,   /* rows that did not fit its tables; the engine counts them */
     SONO_N_TALLIES,
 } sono_tally;
 

@@ -335,7 +335,7 @@ static sono_status compare(sono_suspect *s, bool chained, size_t frame, sono_err
         &spots, &got, count_spots(subject->out, top->input->planned->out), err);
     if (status == SONO_OK && !spots.is_finite)
         (chained ? &s->chained : &s->own)->verdict = SONO_NOT_FINITE;
-    else if (status == SONO_OK && subject->type->reference)
+    else if (status == SONO_OK && subject->type->reference && !sono_format_is_table(subject->out))
         status = (chained ? compare_chained : compare_own)(s, &spots, &want, frame, err);
     free(want.values);
     sono_sample_points_destroy(&spots);

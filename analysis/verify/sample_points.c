@@ -41,16 +41,18 @@ void sono_frame_value(double out[2], const sono_frames *frame, size_t index, boo
         out[0] = sono_amplitude(out[0], sono_frames_levels(frame)[0]);
 }
 
-/* In the transmit where it is greatest; infinite if a value is not finite. */
+/* In the transmit where it is greatest; infinite if a value that must be finite is not. */
 static double brightness(const sono_frames *frame, size_t place, size_t n_places)
 {
     const sono_format *f = frame->format;
     double most = 0;
+    if (sono_format_is_table(f))
+        return 0;
     for (size_t t = 0; t < f->n_transmits; t++) {
         double v[2];
         sono_frame_value(v, frame, t * n_places + place, false);
         if (!isfinite(v[0]) || !isfinite(v[1]))
-            return INFINITY;
+            return sono_format_must_be_finite(f) ? INFINITY : most;
         double size = sono_format_holds(f, SONO_DECIBELS) ? sono_amplitude(v[0], 1)
                                                           : sqrt(v[0] * v[0] + v[1] * v[1]);
         most = SONO_MAX(most, size);

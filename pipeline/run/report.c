@@ -104,7 +104,8 @@ static void add_use(cJSON *row, const sono_node *s)
 static cJSON *describe_stage(const sono_node *s, double wall_s)
 {
     static const char *const tally_names[SONO_N_TALLIES] = {
-        "skipped", "bad_messages", "restarts", "disconnects", "refused_producers", "switched_off"};
+        "skipped",           "bad_messages", "restarts",  "disconnects",
+        "refused_producers", "switched_off", "overflowed"};
     const sono_metrics *m = &s->run.metrics;
     counts c = stage_counts(s);
     cJSON *row = cJSON_CreateObject();
@@ -133,7 +134,7 @@ static cJSON *describe_stage(const sono_node *s, double wall_s)
     if (s->plan.traits.live)
         sono_json_add_number(row, "backlog", (double)sono_node_count_backlog(s));
     for (size_t i = 0; i < SONO_N_TALLIES; i++)
-        if (m->tallies[i] || (s->plan.traits.live && i != SONO_TALLY_SWITCHED_OFF))
+        if (m->tallies[i] || (s->plan.traits.live && i < SONO_TALLY_SWITCHED_OFF))
             sono_json_add_number(row, tally_names[i], (double)m->tallies[i]);
     if (m->disk_free_bytes && c.out)
         sono_json_add_number(row, "disk_left_s",

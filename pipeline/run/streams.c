@@ -5,6 +5,7 @@
 #include "base/device.h"
 #include "base/os/clock.h"
 #include "base/os/spawn.h"
+#include "pipeline/run/overflow.h"
 
 /* One more than may be queued: a job is timed from the first event of the one before, because
  * CUDA's float32 milliseconds from the start of a long run would be too coarse. */
@@ -83,6 +84,8 @@ static void retire(sono_lanes *l, size_t slot)
     else if (s->plan.is_last && result)
         sono_metrics_add_latency(&s->run.metrics, sono_now_s() - result->whole_s,
                                  sono_buffer_count(result));
+    if (j->n_lanes && j->outs[0] && sono_node_copies(s))
+        sono_count_overflow(s->plan.input, j->outs[0]);
     for (size_t i = 0; i < SONO_MAX_INPUTS && j->ins[i]; i++)
         sono_buffer_release(j->ins[i]);
     for (size_t i = 0; i < SONO_MAX_OUTPUTS && j->outs[i]; i++)

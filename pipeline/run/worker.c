@@ -3,6 +3,7 @@
 
 #include "base/device.h"
 #include "base/os/clock.h"
+#include "pipeline/run/overflow.h"
 #include "pipeline/run/streams.h"
 
 static sono_status begin(sono_node *s, sono_work *work, sono_error *err)
@@ -142,6 +143,8 @@ void sono_worker_publish(sono_node *s, sono_buffer *out, size_t n_groups)
     /* Counted first, so that whoever holds a frame finds it in the report. */
     if (n_groups == s->output_port.n_groups)
         sono_metrics_count_out(&s->run.metrics, out->frames.stamps, sono_buffer_count(out));
+    if (!s->output_port.written_by_gpu)
+        sono_count_overflow(s, out);
     if (sono_buffer_publish(out, n_groups, &err) != SONO_OK)
         sono_graph_fail(s->graph, &err);
 }

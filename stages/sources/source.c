@@ -27,23 +27,13 @@ void sono_source_stamp(sono_stamp *stamp, const sono_format *format, uint64_t se
     stamp->checksum = 0;
 }
 
-/* In a table, a plain array or a map of any other quantity, NaN may stand for a missing value. */
-static bool must_be_finite(const sono_format *f)
-{
-    return sono_format_is_channels(f) ||
-           (sono_format_has_grid(f) &&
-            (sono_format_holds(f, SONO_SIGNAL) || sono_format_holds(f, SONO_MAGNITUDE) ||
-             sono_format_holds(f, SONO_DECIBELS) || sono_format_holds(f, SONO_POWER) ||
-             sono_format_has_velocity(f) || sono_format_is_overlay(f)));
-}
-
 sono_status sono_source_check(bool *silent, const void *transmits, const sono_format *format,
                               size_t first_transmit, size_t n_transmits, sono_threads *threads,
                               sono_error *err)
 {
     if (silent)
         *silent = false;
-    if (!must_be_finite(format) || (!silent && sono_dtype_is_integer(format->dtype)))
+    if (!sono_format_must_be_finite(format) || (!silent && sono_dtype_is_integer(format->dtype)))
         return SONO_OK;
     /* An overlay's second plane is NaN where it shows no flow. */
     size_t size = sono_format_transmit_size(format),

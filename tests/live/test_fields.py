@@ -66,6 +66,13 @@ def test_the_producers_library_gives_declared_fields(lab, kind, seed):
         assert out[name].dtype == array.dtype
         assert_array_equal(out[name], array)
 
+    endpoint = lab.endpoint(kind)
+    run = lab.run([acquire(endpoint, frames, fields=fields), save("sent")])
+    lab.runner("send", "out.h5", endpoint)
+    run.finish()
+    for name, array in given.items():
+        assert_array_equal(lab.saved("sent.h5")[name], array)
+
 
 def test_a_frame_without_its_field_is_kept_and_has_no_other_frames(lab, kind):
     frames, endpoint = noise(5), lab.endpoint(kind)

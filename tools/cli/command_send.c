@@ -108,6 +108,19 @@ static sono_producer_status fill(sono_stage *stage, sender *s, char *to, const c
     return status;
 }
 
+/* A ring that takes no fields refuses them, and still gets the frame. */
+static void give_fields(const sender *s, const sono_frames *frame)
+{
+    double values[SONO_STAMP_FIELD_BYTES];
+    for (size_t i = 0; i < frame->format->n_fields; i++) {
+        const sono_field_spec *field = &frame->format->fields[i];
+        const char *numbers = sono_frames_field_at(frame, i, 0);
+        for (size_t k = 0; k < sono_field_size(field); k++)
+            values[k] = sono_number_load(numbers + k * sono_number_bytes(field->type), field->type);
+        sono_producer_set_field(s->producer, field->name, values, sono_field_size(field));
+    }
+}
+
 static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
 {
     sender *s = state;
@@ -125,8 +138,10 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
     }
     if (!s->n_frames)
         s->start_s = sono_now_s();
-    if (status == SONO_PRODUCER_OK)
+    if (status == SONO_PRODUCER_OK) {
+        give_fields(s, &work->in);
         status = fill(stage, s, frame, work->in.data);
+    }
     s->n_frames++;
     work->n_dropped = status != SONO_PRODUCER_OK;
     return check(s, status, err);
