@@ -6,7 +6,7 @@
 
 #include "formats/containers/hdf5_process.h"
 #include "formats/input.h"
-#include "model/image_axes.h"
+#include "model/json/image_axes.h"
 
 /* The first that recognises a file reads it. Those before sono_file_variable see to `variable`
  * themselves. */

@@ -21,7 +21,7 @@ typedef struct {
     const char *dtype;         /* NumPy's name; raw files need it */
     const struct cJSON *shape; /* of one frame; raw files need it */
     const struct cJSON *axes;  /* names, slowest first */
-    const struct cJSON *grid;  /* the array holds images: see model/image_axes.h */
+    const struct cJSON *grid;  /* the array holds images: see model/json/image_axes.h */
     const char *quantity;
     size_t header_bytes;
     bool big_endian;

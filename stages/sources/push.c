@@ -4,7 +4,7 @@
 
 #include "base/array.h"
 #include "base/os/clock.h"
-#include "model/image_axes.h"
+#include "model/json/image_axes.h"
 #include "stages/list.h"
 #include "stages/sources/fields.h"
 #include "stages/sources/incoming.h"

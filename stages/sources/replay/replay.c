@@ -6,7 +6,7 @@
 
 #include "base/checksum.h"
 #include "base/os/clock.h"
-#include "model/image_axes.h"
+#include "model/json/image_axes.h"
 #include "pipeline/job.h"
 #include "stages/list.h"
 #include "stages/sources/fields.h"

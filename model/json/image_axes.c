@@ -1,4 +1,4 @@
-#include "model/image_axes.h"
+#include "model/json/image_axes.h"
 
 #include "base/json_build.h"
 #include "model/keys.h"

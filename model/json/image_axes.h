@@ -1,8 +1,8 @@
 /* Images that come as a plain array, with a `grid` and names for its axes. An image has at most
  * three axes, so the code that puts channel data in order serves for it, under those axes' names.
  */
-#ifndef SONO_MODEL_IMAGE_AXES_H
-#define SONO_MODEL_IMAGE_AXES_H
+#ifndef SONO_MODEL_JSON_IMAGE_AXES_H
+#define SONO_MODEL_JSON_IMAGE_AXES_H
 
 #include "model/format.h"
 #include "model/keys.h"
