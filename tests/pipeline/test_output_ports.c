@@ -21,6 +21,9 @@ static struct {
     float last[N_FRAMES];
 } got;
 
+static sono_graph *graph;
+static const cJSON *change; /* that is made half-way, or NULL */
+
 static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
                              sono_format *out, sono_error *err)
 {
@@ -37,6 +40,8 @@ static sono_status count(sono_stage *stage, void *state, sono_error *err)
 {
     (void)state;
     for (sono_frames *frames; (frames = sono_stage_take(stage));) {
+        if (change && sono_stage_n_sent(stage) == N_FRAMES / 2)
+            SONO_TRY(sono_graph_set(graph, change, err));
         frames->n_frames = 1;
         frames->stamps[0] = (sono_stamp){.sequence = sono_stage_n_sent(stage)};
         *(float *)frames->data = (float)sono_stage_n_sent(stage);
@@ -107,10 +112,10 @@ static sono_status run(const char *rest, sono_error *error)
              rest);
     cJSON *config = NULL;
     MUST(sono_json_parse(&config, text, strlen(text), &err));
-    sono_graph *graph = NULL;
     got.n_frames = 0;
     sono_status status = sono_graph_create(
-        &graph, config, &(sono_graph_options){.catalog = &catalog, .device = "cpu"}, error);
+        &graph, config,
+        &(sono_graph_options){.catalog = &catalog, .device = "cpu", .controlled = true}, error);
     if (status == SONO_OK)
         status = sono_graph_start(graph, error);
     if (status == SONO_OK)
@@ -147,6 +152,21 @@ static void a_port_joins_the_stream_that_it_came_from(void **state)
            11);
 }
 
+static void a_live_change_reaches_a_port(void **state)
+{
+    static const char text[] = "{\"split.gain\": 3}";
+    cJSON *json = NULL;
+    (void)state;
+    MUST(sono_json_parse(&json, text, strlen(text), &err));
+    change = json;
+    MUST(run("{\"type\": \"keep\", \"input\": \"split:odd\"}", &err));
+    change = NULL;
+    cJSON_Delete(json);
+    assert_int_equal(got.n_frames, N_FRAMES / 2);
+    for (size_t value = 1; value < N_FRAMES; value += 2)
+        assert_int_equal((size_t)got.last[value / 2], value * (value < N_FRAMES / 2 ? 10 : 3));
+}
+
 static void an_unknown_port_is_refused(void **state)
 {
     sono_error error;
@@ -159,6 +179,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(a_port_is_taken_by_its_number_or_its_name),
                                        cmocka_unit_test(a_port_joins_the_stream_that_it_came_from),
+                                       cmocka_unit_test(a_live_change_reaches_a_port),
                                        cmocka_unit_test(an_unknown_port_is_refused)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
