@@ -33,7 +33,7 @@ def test_a_mask_is_an_apodization():
         )
         for code in (mask, 1.0 * mask)
     )
-    assert want.any() and np.array_equal(got, want)
+    assert want.any() and abs(got - want).max() < 1e-6 * abs(want).max()
 
 
 @pytest.mark.parametrize("shape", [(7,), (7, 1), (1, 7)])

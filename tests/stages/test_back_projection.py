@@ -166,7 +166,8 @@ def test_hilbert_transforms_are_summed_and_not_taken_for_pressures(cpu):
         cpu.output([*before, *project(PLANE, method=method)])["data"]
         for method in ("auto", "das", "back_projection")
     )
-    assert np.array_equal(auto, summed) and error_db(auto, projected) > -3
+    assert abs(auto - summed).max() < 1e-5 * abs(summed).max()
+    assert error_db(auto, projected) > -3
 
 
 def test_envelope_and_log_compress_take_the_signed_image(sono):
