@@ -98,4 +98,6 @@ def test_only_the_objects_of_base_os_take_system_calls_from_the_c_library():
         if name in in_libc and not PORTABLE_SYMBOL.fullmatch(re.sub(r"^__|_chk$", "", name))
     }
     assert (ROOT / "base/os/file.c", "fsync") in calls
+    # NVIDIA's NVTX is a library in headers, which makes these calls, and others on Windows.
+    calls -= {(ROOT / "base/gpu.c", name) for name in ("dlopen", "dlsym", "dlclose", "sched_yield")}
     assert {(str(source), name) for source, name in calls if is_ruled(source)} == set()
