@@ -461,7 +461,7 @@ sono_frames *sono_stage_take_output(sono_stage *stage, size_t port);
 /* Gives up such a frame, and gives it the stamp of the last frame that the stage has taken. What
  * has been emitted is sent when the call returns, or when a port that has emitted is used again.
  * Until then the stage may go on writing it. */
-void sono_stage_emit(sono_stage *stage, sono_frames *out);
+void sono_stage_emit(sono_stage *stage, sono_frames *frames);
 
 /* A hold keeps an emitted frame readable until it is released, which sets *out to NULL. */
 void sono_stage_hold_output(sono_frames *out);
@@ -480,8 +480,8 @@ void sono_stage_count_use(sono_stage *stage, sono_use use, uint64_t n);
 /* ---- While running ---- */
 
 /* Waits for an empty buffer; NULL once the run has had its frames, or is stopping and the source
- * is not live. n_frames is its room. Before its first send the source lowers that to what it has,
- * fills the stamps and, if it lends, sets data. */
+ * is not live. n_frames is its capacity. Before its first send the source lowers that to what it
+ * has, fills the stamps and, if it lends, sets data. */
 sono_frames *sono_stage_take(sono_stage *stage);
 
 /* Whether a live source, whose buffer has this many whole frames so far, may wait for more: nothing

@@ -18,7 +18,7 @@ typedef struct {
 extern const sono_plugin *const sono_listed_plugins[];
 
 /* Checks what the plugin declares. *out points into itself. */
-sono_status sono_plugin_class_init(sono_plugin_class *out, const sono_plugin *plugin,
+sono_status sono_plugin_class_init(sono_plugin_class *out, const sono_plugin *declared,
                                    sono_error *err);
 
 #endif

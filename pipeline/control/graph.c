@@ -59,7 +59,7 @@ static sono_status start_stage(sono_node *s, sono_error *err)
     if (s->type->role != SONO_SINK)
         SONO_TRY(sono_output_port_open(&s->output_port, err));
     if (s->plan.on_gpu && !s->config.port_of && !s->config.output_of)
-        SONO_TRY(sono_lanes_create(&s->run.streams, s, err));
+        SONO_TRY(sono_streams_create(&s->run.streams, s, err));
     if (sono_node_is_on_demand(s))
         return SONO_OK;
     if (s->type->role != SONO_SINK)
@@ -84,7 +84,7 @@ static sono_status start_clocks(sono_graph *graph, sono_error *err)
         if (s->run.streams && !graph->start_event) {
             SONO_TRY(sono_event_create(&graph->start_event, SONO_EVENT_TIMED, err));
             SONO_TRY(
-                sono_event_record(graph->start_event, sono_lanes_stream(s->run.streams, 0), err));
+                sono_event_record(graph->start_event, sono_streams_get(s->run.streams, 0), err));
             SONO_TRY(sono_event_finish(graph->start_event, err));
         }
     graph->start_s = graph->end_s = sono_now_s();
@@ -205,7 +205,7 @@ static void release_stages(sono_graph *graph)
         SONO_EACH_NODE (s, graph) {
             if ((s->config.json ? SONO_MIN(s->config.order, n) : n) != order)
                 continue;
-            sono_lanes_destroy(&s->run.streams);
+            sono_streams_destroy(&s->run.streams);
             if (s->type->release)
                 s->type->release(s->first.state);
         }

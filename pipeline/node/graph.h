@@ -24,7 +24,9 @@ typedef struct {
     uint64_t last_pushed; /* the key at which the last push began */
     atomic_bool has_flushed;
     bool is_owed; /* it has asked for a buffer that has not come */
-    bool asks;    /* and the source has yet to hear of it; under the graph's lock */
+
+    /* The caller wants a frame, and the source has not been told. The graph's lock guards it. */
+    bool request_pending;
 } sono_caller;
 
 struct sono_graph {

@@ -32,7 +32,7 @@ double sono_metrics_latency_s(const sono_metrics *m, double share);
 
 typedef struct {
     const struct sono_node *stage;
-    size_t lane; /* the stream, on a GPU */
+    size_t stream; /* its number, on a GPU */
     uint64_t sequence;
     double begin_s, end_s;
 } sono_span;

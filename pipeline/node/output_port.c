@@ -49,8 +49,8 @@ static sono_status open_buffer(sono_buffer *p, sono_output_port *output_port, so
     p->output_port = output_port;
     p->capacity_frames = output_port->batch_frames;
     p->frames.stamps = calloc(output_port->batch_frames, sizeof(sono_stamp));
-    p->places = calloc(output_port->batch_frames, sizeof(sono_position));
-    if (!p->frames.stamps || !p->places)
+    p->positions = calloc(output_port->batch_frames, sizeof(sono_position));
+    if (!p->frames.stamps || !p->positions)
         return sono_fail_memory(err);
     if (!output_port->reclaim) {
         SONO_TRY(sono_memory_create(&p->memory, output_port->space,
@@ -97,7 +97,7 @@ sono_status sono_output_port_fill(sono_output_port *output_port, sono_error *err
 static void free_extra_buffer(sono_buffer *p)
 {
     sono_memory_destroy(p->memory, SONO_HOST);
-    free(p->places);
+    free(p->positions);
     free(p->frames.stamps);
     free(p);
 }
@@ -113,8 +113,8 @@ static void add_extra_buffer(sono_output_port *output_port)
     p->output_port = output_port;
     p->capacity_frames = output_port->reclaim ? output_port->batch_frames : 1;
     p->frames.stamps = calloc(p->capacity_frames, sizeof(sono_stamp));
-    p->places = calloc(p->capacity_frames, sizeof(sono_position));
-    if (!p->frames.stamps || !p->places ||
+    p->positions = calloc(p->capacity_frames, sizeof(sono_position));
+    if (!p->frames.stamps || !p->positions ||
         (!output_port->reclaim &&
          sono_memory_create(&p->memory, SONO_HOST, sono_frames_bytes(output_port->format, 1),
                             &ignored))) {
@@ -137,7 +137,7 @@ void sono_output_port_close(sono_output_port *output_port)
             sono_event_destroy(p->ready[g]);
         sono_memory_destroy(p->memory, output_port->space);
         free(p->ready);
-        free(p->places);
+        free(p->positions);
         free(p->frames.stamps);
     }
     free(output_port->buffers);
@@ -523,7 +523,7 @@ static bool has_ended(const sono_edge *e) { return e->output_port->ended || e->r
 uint64_t sono_edge_next_key(const sono_edge *edge)
 {
     pthread_mutex_lock(&edge->output_port->lock);
-    uint64_t key = edge->n_queued    ? sono_position_key(edge->queue[edge->head]->places)
+    uint64_t key = edge->n_queued    ? sono_position_key(edge->queue[edge->head]->positions)
                    : has_ended(edge) ? SONO_NEVER
                                      : edge->output_port->watermark;
     pthread_mutex_unlock(&edge->output_port->lock);

@@ -56,8 +56,8 @@ void sono_waker_wait(sono_waker *waker, uint64_t *n_seen, double deadline_s);
 
 typedef struct sono_buffer {
     sono_frames frames;
-    sono_position *places; /* [frame] */
-    double whole_s;        /* when its source had the last of it in host memory */
+    sono_position *positions; /* [frame] */
+    double whole_s;           /* when its source had the last of it in host memory */
     sono_event *ready; /* [group]: it and all before it are written; NULL if the host writes it */
     sono_output_port *output_port;
     void *memory;
@@ -80,7 +80,7 @@ static inline size_t sono_buffer_count(const sono_buffer *p)
 
 static inline uint64_t sono_buffer_watermark(const sono_buffer *p)
 {
-    return sono_position_end(&p->places[p->frames.n_frames - 1]);
+    return sono_position_end(&p->positions[p->frames.n_frames - 1]);
 }
 
 typedef enum { SONO_NO_DEMAND, SONO_WANTS_NEW, SONO_WANTS_ANY, SONO_BEING_SERVED } sono_demand;

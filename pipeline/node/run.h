@@ -6,7 +6,7 @@
 #include "pipeline/node/metrics.h"
 #include "pipeline/node/output_port.h"
 
-typedef struct sono_lanes sono_lanes;
+typedef struct sono_streams sono_streams;
 
 /* What an output takes from the frame of the input that it follows. */
 typedef struct {
@@ -19,7 +19,7 @@ typedef struct {
     pthread_t thread;
     bool has_thread;
     atomic_bool failed, watched, has_warned;
-    sono_lanes *streams;
+    sono_streams *streams;
     sono_buffer *buffer; /* a source's, being filled; or the one that the caller holds */
     sono_metrics metrics;
     char *origin; /* of a sink, or a source's part of that; made when it is first asked for */

@@ -143,7 +143,7 @@ static bool waits_for_pulls(const sono_node *source)
 
 bool sono_caller_may_seek(const sono_node *source)
 {
-    return waits_for_pulls(source) && !source->graph->caller.asks;
+    return waits_for_pulls(source) && !source->graph->caller.request_pending;
 }
 
 void sono_caller_await(sono_node *source)
@@ -152,9 +152,9 @@ void sono_caller_await(sono_node *source)
     if (!waits_for_pulls(source))
         return;
     pthread_mutex_lock(&graph->lock);
-    while (!graph->caller.asks && !graph->stopping)
+    while (!graph->caller.request_pending && !graph->stopping)
         pthread_cond_wait(&graph->changed, &graph->lock);
-    graph->caller.asks = false;
+    graph->caller.request_pending = false;
     pthread_mutex_unlock(&graph->lock);
 }
 
@@ -170,7 +170,7 @@ static void ask_source(sono_graph *graph)
         return;
     caller->asked_below = n_sent + 1;
     pthread_mutex_lock(&graph->lock);
-    graph->caller.is_owed = graph->caller.asks = true;
+    graph->caller.is_owed = graph->caller.request_pending = true;
     pthread_cond_broadcast(&graph->changed);
     pthread_mutex_unlock(&graph->lock);
 }
@@ -300,7 +300,7 @@ sono_status sono_graph_pull(sono_graph *graph, sono_frames *out, size_t n_most, 
     size_t n_left = s->run.buffer->frames.n_frames - caller->n_taken;
     *out = sono_frames_part(&s->run.buffer->frames, caller->n_taken, SONO_MIN(n_most, n_left));
     caller->n_taken += out->n_frames;
-    const sono_position *at = &s->run.buffer->places[caller->n_taken - 1];
+    const sono_position *at = &s->run.buffer->positions[caller->n_taken - 1];
     if (waits_for_pulls(s->config.source)) {
         caller->reached = at->serial + 1;
         caller->reached_key = sono_position_end(at);

@@ -18,10 +18,10 @@ static void begin_span(sono_node *s, sono_call *call)
 {
     sono_error err;
     if (s->plan.on_gpu)
-        sono_lanes_wait_for_room(s->run.streams);
+        sono_streams_wait_for_slot(s->run.streams);
     sono_status status = sono_worker_await_inputs(call->inputs, 0, &err);
     if (status == SONO_OK && s->plan.on_gpu)
-        status = sono_lanes_enter(s->run.streams, 0, NULL, &err);
+        status = sono_streams_enter(s->run.streams, 0, NULL, &err);
     sono_worker_check(s, status, &err);
     call->begin_s = sono_now_s();
 }
@@ -38,7 +38,7 @@ static void end_span(sono_node *s, sono_call *call)
         }
     sono_error err;
     if (s->plan.on_gpu && !s->run.failed)
-        sono_worker_check(s, sono_lanes_leave(s->run.streams, 0, ready, n_outs, &err), &err);
+        sono_worker_check(s, sono_streams_leave(s->run.streams, 0, ready, n_outs, &err), &err);
     if (s->plan.on_gpu)
         sono_worker_submit(call->inputs, outs, n_outs, !s->run.failed);
     else
@@ -91,7 +91,7 @@ static sono_label label_of(const sono_call *call)
 {
     const sono_cursor *lead = call->inputs->lead;
     size_t frame = lead->frame + call->work->n_taken - 1;
-    return (sono_label){lead->buffer->frames.stamps[frame], lead->buffer->places[frame],
+    return (sono_label){lead->buffer->frames.stamps[frame], lead->buffer->positions[frame],
                         lead->buffer->whole_s};
 }
 
@@ -111,13 +111,13 @@ void sono_stage_emit(sono_stage *stage, sono_frames *frames)
     sono_label label = in ? label_of(call) : s->run.last;
     sono_buffer_set_generation(out, s->run.generation, sono_node_output(s, port));
     out->frames.stamps[0] = label.stamp;
-    out->places[0] = label.position;
+    out->positions[0] = label.position;
     out->whole_s = label.whole_s;
     out->is_repeat = in && in->is_repeat;
     if (in)
         sono_worker_join_stamps(out, call->inputs, call->work->n_taken - 1);
     if (!s->plan.window.n_frames)
-        sono_position_make_part(out->places, s->run.next_key);
+        sono_position_make_part(out->positions, s->run.next_key);
     call->emitted[port] = out;
 }
 
@@ -126,7 +126,7 @@ static void make_call(sono_inputs *inputs, sono_consume_fn *callback, sono_work 
     sono_node *s = inputs->node;
     sono_call call = {.inputs = inputs, .work = work};
     sono_error err;
-    work->stream = s->plan.on_gpu ? sono_lanes_stream(s->run.streams, 0) : NULL;
+    work->stream = s->plan.on_gpu ? sono_streams_get(s->run.streams, 0) : NULL;
     s->run.call = &call;
     begin_span(s, &call);
     sono_range_push(s->name);

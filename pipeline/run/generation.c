@@ -19,7 +19,7 @@ void sono_buffer_inherit(sono_buffer *out, const sono_node *sender, const sono_b
     out->looks_back = in->looks_back && !sender->plan.is_sparse;
     out->frames.n_frames = n_frames;
     memcpy(out->frames.stamps, in->frames.stamps + first, n_frames * sizeof(sono_stamp));
-    memcpy(out->places, in->places + first, n_frames * sizeof(sono_position));
+    memcpy(out->positions, in->positions + first, n_frames * sizeof(sono_position));
 }
 
 static sono_logged_change *advance(sono_node *s, const sono_generation *generation)

@@ -28,7 +28,7 @@ static void advance(sono_cursor *in, size_t n_frames, size_t n_used, size_t n_dr
     }
     in->frame += n_frames;
     if (in->frame < p->frames.n_frames) {
-        in->next = sono_position_key(&p->places[in->frame]);
+        in->next = sono_position_key(&p->positions[in->frame]);
         return;
     }
     in->next = sono_buffer_watermark(p);
@@ -82,9 +82,9 @@ static void hear(sono_node *s, sono_cursor *in)
     /* Such a stage holds no buffer beyond those that it may queue on the GPU. */
     bool streams = !s->config.n_ports && !s->type->consume && !s->run.failed;
     if (streams && s->plan.on_gpu)
-        sono_lanes_wait_for_room(s->run.streams);
+        sono_streams_wait_for_slot(s->run.streams);
     if ((in->buffer = pop(in, !streams)))
-        in->next = sono_position_key(in->buffer->places);
+        in->next = sono_position_key(in->buffer->positions);
 }
 
 /* How many frames all the inputs have in common, from those at hand on. */
@@ -96,8 +96,8 @@ static size_t count_matches(const sono_inputs *inputs)
     for (size_t n = 1;; n++)
         for (const sono_cursor *in = first; in < first + inputs->n; in++)
             if (in->frame + n == in->buffer->frames.n_frames ||
-                sono_position_key(&in->buffer->places[in->frame + n]) !=
-                    sono_position_key(&first->buffer->places[first->frame + n]))
+                sono_position_key(&in->buffer->positions[in->frame + n]) !=
+                    sono_position_key(&first->buffer->positions[first->frame + n]))
                 return n;
 }
 
@@ -180,7 +180,7 @@ static double time_of(const sono_inputs *inputs, const sono_buffer *p, size_t fr
     for (size_t i = 1; i < inputs->n; i++)
         if (sono_node_stage(source_of(&inputs->at[i])) != sono_node_stage(source_of(inputs->at)))
             return p->frames.stamps[frame].timestamp_s;
-    return p->places[frame].order;
+    return p->positions[frame].order;
 }
 
 static double time_at(const sono_inputs *inputs, const sono_cursor *in)
@@ -201,7 +201,7 @@ static bool is_due(const sono_inputs *inputs, const sono_cursor *in, const sono_
                lead->next >= in->lead_sent && !is_sure_to_go_on(lead, in);
     /* After a seek or a loop, time may go back on both inputs. */
     double time_s = time_of(inputs, p, frame);
-    bool jumps = !p->is_repeat && p->places[frame].run != in->run;
+    bool jumps = !p->is_repeat && p->positions[frame].run != in->run;
     if (lead->run != in->lead_run && (jumps || time_at(inputs, in) > time_at(inputs, lead)))
         return true;
     return time_s <= time_at(inputs, lead) && !(jumps && time_s < time_at(inputs, in));
@@ -226,8 +226,8 @@ static bool catch_up(sono_inputs *inputs, sono_cursor *in)
             in->buffer = in->ahead;
             in->ahead = NULL;
         }
-        if (!in->buffer->is_repeat && in->buffer->places[in->frame].run != in->run) {
-            in->run = in->buffer->places[in->frame].run;
+        if (!in->buffer->is_repeat && in->buffer->positions[in->frame].run != in->run) {
+            in->run = in->buffer->positions[in->frame].run;
             in->lead_run = SONO_MAX(inputs->lead->run, 1);
         }
     }
@@ -237,12 +237,12 @@ static void poll_lead(sono_inputs *inputs)
 {
     sono_cursor *lead = inputs->lead;
     if (!lead->buffer && (lead->buffer = poll(lead))) {
-        lead->next = sono_position_key(lead->buffer->places);
+        lead->next = sono_position_key(lead->buffer->positions);
         for (sono_cursor *in = inputs->at; in < inputs->at + inputs->n; in++)
             in->sent = count_sent(in);
     }
     if (lead->buffer && !lead->buffer->is_repeat)
-        lead->run = lead->buffer->places[lead->frame].run;
+        lead->run = lead->buffer->positions[lead->frame].run;
 }
 
 static size_t await_by_time(sono_inputs *inputs)

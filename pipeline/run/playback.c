@@ -64,15 +64,15 @@ static move await_move(sono_node *s)
     return END;
 }
 
-static size_t count_due(const sono_node *s, size_t room)
+static size_t count_due(const sono_node *s, size_t capacity)
 {
     const sono_playback *p = &s->source_run.playback;
-    room = SONO_MIN(room, s->plan.traits.n_frames - p->position);
+    capacity = SONO_MIN(capacity, s->plan.traits.n_frames - p->position);
     if (!s->plan.traits.rate_hz)
-        return room;
+        return capacity;
     double n_due =
         1 + floor((sono_now_s() - p->start_s) * s->plan.traits.rate_hz) - (double)p->n_timed;
-    return (size_t)fmin(fmax(n_due, 1), (double)room);
+    return (size_t)fmin(fmax(n_due, 1), (double)capacity);
 }
 
 bool sono_stage_take_turn(sono_turn *turn, sono_stage *stage)
@@ -106,7 +106,7 @@ void sono_stage_skip_turn(sono_stage *stage)
 {
     sono_playback *p = &stage->node->source_run.playback;
     sono_buffer *buffer = stage->node->run.buffer;
-    /* The frame keeps its place, so that windows lie where they would have lain. */
+    /* The frame keeps its position, so that windows lie where they would have lain. */
     sono_positions_assign(stage->node, buffer, 1);
     sono_positions_pass(stage->node, buffer);
     pthread_mutex_lock(&stage->node->graph->lock);

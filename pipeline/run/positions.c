@@ -21,10 +21,10 @@ static void place_repeats(sono_node *source, sono_buffer *buffer, size_t n_frame
                                         own))
             source->source_run.repeat_origin = own.sequence;
         source->source_run.last_repeat = own;
-        buffer->places[f] = (sono_position){
+        buffer->positions[f] = (sono_position){
             .serial = source->source_run.n_serials + f,
             .index = own.sequence,
-            .order = buffer->places[f].order,
+            .order = buffer->positions[f].order,
             .origin = source->source_run.repeat_origin,
             .n_to_come = buffer->looks_back ? source->source_run.playback.n_back - f - 1 : 0};
         buffer->frames.stamps[f] = source->source_run.playback.last_stamp;
@@ -37,38 +37,38 @@ void sono_positions_assign(sono_node *source, sono_buffer *buffer, size_t n_fram
         place_repeats(source, buffer, n_frames);
         return;
     }
-    sono_position place = source->source_run.last_position;
+    sono_position at = source->source_run.last_position;
     sono_cadence cadence = source->source_run.cadence;
     uint64_t before = source->source_run.last_sequence;
-    const sono_shard *share = source->graph->options.shard;
+    const sono_shard *shard = source->graph->options.shard;
     for (size_t f = 0; f < n_frames; f++) {
         sono_stamp stamp = buffer->frames.stamps[f];
-        bool follows = place.run && stamp.sequence > before && !jumps(source, f);
+        bool follows = at.run && stamp.sequence > before && !jumps(source, f);
         if (follows)
-            place.index += stamp.sequence - before;
+            at.index += stamp.sequence - before;
         else
-            place = (sono_position){.run = place.run + 1,
-                                    .index = share ? stamp.sequence - share->stream_sequence : 0,
-                                    .origin = share ? share->first_origin : 0};
+            at = (sono_position){.run = at.run + 1,
+                                 .index = shard ? stamp.sequence - shard->stream_sequence : 0,
+                                 .origin = shard ? shard->first_origin : 0};
         if (source->source_run.follows_clock && sono_cadence_follow(&cadence, stamp, follows))
-            place.origin = place.index;
-        place.other_spacing_s = cadence.contradicts ? cadence.measured_s : 0;
-        place.n_steps = cadence.n_steps;
-        place.serial = source->source_run.n_serials + f;
-        place.order = buffer->places[f].order;
-        buffer->places[f] = place;
+            at.origin = at.index;
+        at.other_spacing_s = cadence.contradicts ? cadence.measured_s : 0;
+        at.n_steps = cadence.n_steps;
+        at.serial = source->source_run.n_serials + f;
+        at.order = buffer->positions[f].order;
+        buffer->positions[f] = at;
         before = stamp.sequence;
     }
 }
 
 void sono_stage_set_order(sono_stage *stage, size_t frame, double order)
 {
-    stage->node->run.buffer->places[frame].order = order;
+    stage->node->run.buffer->positions[frame].order = order;
 }
 
 void sono_positions_commit(sono_node *source, const sono_buffer *buffer)
 {
-    source->source_run.n_serials = buffer->places[buffer->frames.n_frames - 1].serial + 1;
+    source->source_run.n_serials = buffer->positions[buffer->frames.n_frames - 1].serial + 1;
     sono_positions_pass(source, buffer);
 }
 
@@ -77,8 +77,8 @@ void sono_positions_pass(sono_node *source, const sono_buffer *buffer)
     for (size_t f = 0; f < buffer->frames.n_frames && !buffer->is_repeat; f++) {
         if (source->source_run.follows_clock)
             sono_cadence_follow(&source->source_run.cadence, buffer->frames.stamps[f],
-                                buffer->places[f].run == source->source_run.last_position.run);
-        source->source_run.last_position = buffer->places[f];
+                                buffer->positions[f].run == source->source_run.last_position.run);
+        source->source_run.last_position = buffer->positions[f];
         source->source_run.last_sequence = buffer->frames.stamps[f].sequence;
     }
 }
@@ -99,8 +99,8 @@ bool sono_stage_may_hold(sono_stage *stage, size_t n_frames)
         if (s->run.watched && !s->plan.is_sparse)
             return false;
         for (size_t f = 0; s->plan.window.n_frames && f < n_frames; f++)
-            if (ends_window(s, stage->node->run.buffer->places[f].index,
-                            stage->node->run.buffer->places[f].origin))
+            if (ends_window(s, stage->node->run.buffer->positions[f].index,
+                            stage->node->run.buffer->positions[f].origin))
                 return false;
     }
     return true;

@@ -61,7 +61,7 @@ static void add_gaps(cJSON *row, const sono_metrics *m)
             cJSON_CreateDoubleArray((double[]){(double)m->gaps[i][0], (double)m->gaps[i][1]}, 2));
 }
 
-static void add_place(cJSON *row, const sono_node *s)
+static void add_links(cJSON *row, const sono_node *s)
 {
     if (s->config.fed_by)
         sono_json_add_text(row, "input", s->config.fed_by->name);
@@ -140,7 +140,7 @@ static cJSON *describe_stage(const sono_node *s, double wall_s)
         sono_json_add_number(row, "disk_left_s",
                              wall_s * (double)m->disk_free_bytes /
                                  ((double)c.out * (double)sono_format_bytes(&s->first.in)));
-    add_place(row, s);
+    add_links(row, s);
     add_gaps(row, m);
     return row;
 }

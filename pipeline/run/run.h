@@ -22,17 +22,17 @@ void sono_playback_cue(sono_node *source, const sono_cue *cue);
 bool sono_playback_is_at_end(const sono_node *source);
 void sono_playback_advance(sono_node *source, const sono_buffer *buffer);
 
-/* A source's first frames get their places, which count once the buffer is whole. */
+/* A source's first frames get their positions, which count once the buffer is whole. */
 void sono_positions_assign(sono_node *source, sono_buffer *buffer, size_t n_frames);
 void sono_positions_commit(sono_node *source, const sono_buffer *buffer);
 
-/* The same for frames that are skipped, which have places but no serials. */
+/* The same for frames that are skipped, which have positions but no serials. */
 void sono_positions_pass(sono_node *source, const sono_buffer *buffer);
 
 /* Whether the frame at this index brings one from the stage, if none is lost. */
 bool sono_node_gives_at(const sono_node *stage, uint64_t index);
 
-/* The same for a frame whose origin is known, as a place has it. */
+/* The same for a frame whose origin is known, as a position has it. */
 bool sono_node_gives_since(const sono_node *stage, uint64_t index, uint64_t origin);
 
 /* Moves on the watermarks of all of a stage's output ports, or ends them. */
@@ -59,7 +59,7 @@ void *sono_node_work(void *stage);
 void sono_buffer_set_generation(sono_buffer *buffer, sono_generation *generation,
                                 const sono_node *sender);
 
-/* `out` is made of these frames of `in`, and takes their generation, stamps and places. */
+/* `out` is made of these frames of `in`, and takes their generation, stamps and positions. */
 void sono_buffer_inherit(sono_buffer *out, const sono_node *sender, const sono_buffer *in,
                          size_t first, size_t n_frames);
 

@@ -15,16 +15,16 @@ typedef struct {
     sono_stream stream;
     sono_event link; /* this group and all before it are done */
     sono_event begin[N_JOBS], end[N_JOBS];
-} lane;
+} group_stream;
 
 typedef struct {
     sono_buffer *ins[SONO_MAX_INPUTS];
     sono_buffer *outs[SONO_MAX_OUTPUTS]; /* none for a sink, or if the stage emitted nothing */
     uint64_t sequence;
-    size_t n_lanes; /* that it used; 0 if it was cut short */
+    size_t n_groups; /* that it used; 0 if it was cut short */
 } job;
 
-struct sono_lanes {
+struct sono_streams {
     sono_node *stage;
     sono_event forked;
 
@@ -40,27 +40,27 @@ struct sono_lanes {
     double landmark_s, busy_until_s;
 
     size_t n_entered; /* by the buffer that is being queued */
-    size_t n_streams, n_lanes;
-    lane lanes[];
+    size_t n_streams, n_groups;
+    group_stream groups[];
 };
 
 /* Groups overlap, so a stage counts as busy while any of them runs. */
-static sono_status time_job(sono_lanes *l, size_t slot, sono_error *err)
+static sono_status time_job(sono_streams *l, size_t slot, sono_error *err)
 {
     sono_node *s = l->stage;
-    sono_event first = l->lanes[0].begin[slot];
+    sono_event first = l->groups[0].begin[slot];
     double step_s;
-    SONO_TRY(sono_event_finish(l->lanes[0].end[slot], err));
+    SONO_TRY(sono_event_finish(l->groups[0].end[slot], err));
     SONO_TRY(
         sono_event_elapsed(&step_s, l->landmark ? l->landmark : s->graph->start_event, first, err));
     l->landmark_s = step_s + (l->landmark ? l->landmark_s : s->graph->start_s);
     l->landmark = first;
     uint64_t sequence = l->jobs[slot].sequence;
-    for (size_t g = 0; g < l->jobs[slot].n_lanes; g++) {
+    for (size_t g = 0; g < l->jobs[slot].n_groups; g++) {
         sono_span span = {s, g % l->n_streams, sequence, 0, 0};
-        SONO_TRY(sono_event_finish(l->lanes[g].end[slot], err));
-        SONO_TRY(sono_event_elapsed(&span.begin_s, first, l->lanes[g].begin[slot], err));
-        SONO_TRY(sono_event_elapsed(&span.end_s, first, l->lanes[g].end[slot], err));
+        SONO_TRY(sono_event_finish(l->groups[g].end[slot], err));
+        SONO_TRY(sono_event_elapsed(&span.begin_s, first, l->groups[g].begin[slot], err));
+        SONO_TRY(sono_event_elapsed(&span.end_s, first, l->groups[g].end[slot], err));
         span.begin_s += l->landmark_s;
         span.end_s += l->landmark_s;
         sono_trace_add(&s->graph->trace, &span);
@@ -71,20 +71,20 @@ static sono_status time_job(sono_lanes *l, size_t slot, sono_error *err)
     return SONO_OK;
 }
 
-static void retire(sono_lanes *l, size_t slot)
+static void retire(sono_streams *l, size_t slot)
 {
     sono_node *s = l->stage;
     const job *j = &l->jobs[slot];
     const sono_buffer *result = s->type->role == SONO_SINK ? j->ins[0] : j->outs[0];
     sono_error err;
-    if (!j->n_lanes)
+    if (!j->n_groups)
         l->landmark = NULL;
     else if (sono_node_blame(s, time_job(l, slot, &err), &err) != SONO_OK)
         sono_graph_fail(s->graph, &err);
     else if (s->plan.is_last && result)
         sono_metrics_add_latency(&s->run.metrics, sono_now_s() - result->whole_s,
                                  sono_buffer_count(result));
-    if (j->n_lanes && j->outs[0] && sono_node_copies(s))
+    if (j->n_groups && j->outs[0] && sono_node_copies(s))
         sono_count_overflow(s->plan.input, j->outs[0]);
     for (size_t i = 0; i < SONO_MAX_INPUTS && j->ins[i]; i++)
         sono_buffer_release(j->ins[i]);
@@ -94,7 +94,7 @@ static void retire(sono_lanes *l, size_t slot)
 
 static void *retire_jobs(void *argument)
 {
-    sono_lanes *l = argument;
+    sono_streams *l = argument;
     sono_graph *graph = l->stage->graph;
     sono_error err;
     if (sono_device_adopt(graph->target.gpu.index, &err) != SONO_OK)
@@ -115,23 +115,23 @@ static void *retire_jobs(void *argument)
     return NULL;
 }
 
-sono_status sono_lanes_create(sono_lanes **out, sono_node *stage, sono_error *err)
+sono_status sono_streams_create(sono_streams **out, sono_node *stage, sono_error *err)
 {
     size_t n = sono_node_n_groups(stage);
-    sono_lanes *l = *out = calloc(1, sizeof *l + n * sizeof(lane));
+    sono_streams *l = *out = calloc(1, sizeof *l + n * sizeof(group_stream));
     if (!l)
         return sono_fail_memory(err);
     l->stage = stage;
-    l->n_lanes = n;
+    l->n_groups = n;
     l->n_streams = sono_node_n_streams(stage);
     pthread_mutex_init(&l->lock, NULL);
     pthread_cond_init(&l->changed, NULL);
     SONO_TRY(sono_event_create(&l->forked, 0, err));
-    for (lane *at = l->lanes; at < l->lanes + n; at++) {
-        if (at < l->lanes + l->n_streams)
+    for (group_stream *at = l->groups; at < l->groups + n; at++) {
+        if (at < l->groups + l->n_streams)
             SONO_TRY(sono_stream_create(&at->stream, err));
         else
-            at->stream = l->lanes[0].stream;
+            at->stream = l->groups[0].stream;
         SONO_TRY(sono_event_create(&at->link, 0, err));
         for (size_t slot = 0; slot < N_JOBS; slot++) {
             SONO_TRY(sono_event_create(&at->begin[slot], SONO_EVENT_TIMED, err));
@@ -143,9 +143,9 @@ sono_status sono_lanes_create(sono_lanes **out, sono_node *stage, sono_error *er
     return SONO_OK;
 }
 
-void sono_lanes_destroy(sono_lanes **lanes)
+void sono_streams_destroy(sono_streams **streams)
 {
-    sono_lanes *l = *lanes;
+    sono_streams *l = *streams;
     if (!l)
         return;
     pthread_mutex_lock(&l->lock);
@@ -154,105 +154,108 @@ void sono_lanes_destroy(sono_lanes **lanes)
     pthread_mutex_unlock(&l->lock);
     if (l->has_thread)
         pthread_join(l->thread, NULL);
-    for (lane *at = l->lanes; at < l->lanes + l->n_lanes; at++) {
+    for (group_stream *at = l->groups; at < l->groups + l->n_groups; at++) {
         for (size_t slot = 0; slot < N_JOBS; slot++) {
             sono_event_destroy(at->begin[slot]);
             sono_event_destroy(at->end[slot]);
         }
         sono_event_destroy(at->link);
-        if (at < l->lanes + l->n_streams)
+        if (at < l->groups + l->n_streams)
             sono_stream_destroy(at->stream);
     }
     sono_event_destroy(l->forked);
     pthread_cond_destroy(&l->changed);
     pthread_mutex_destroy(&l->lock);
     free(l);
-    *lanes = NULL;
+    *streams = NULL;
 }
 
-void sono_lanes_wait_for_room(sono_lanes *lanes)
+void sono_streams_wait_for_slot(sono_streams *streams)
 {
-    pthread_mutex_lock(&lanes->lock);
-    while (lanes->n_submitted - lanes->n_retired == SONO_GPU_BUFFERS)
-        pthread_cond_wait(&lanes->changed, &lanes->lock);
-    pthread_mutex_unlock(&lanes->lock);
+    pthread_mutex_lock(&streams->lock);
+    while (streams->n_submitted - streams->n_retired == SONO_GPU_BUFFERS)
+        pthread_cond_wait(&streams->changed, &streams->lock);
+    pthread_mutex_unlock(&streams->lock);
 }
 
-bool sono_lanes_are_busy(sono_lanes *lanes)
+bool sono_streams_are_busy(sono_streams *streams)
 {
-    pthread_mutex_lock(&lanes->lock);
-    bool busy = lanes->n_submitted > lanes->n_retired;
-    pthread_mutex_unlock(&lanes->lock);
+    pthread_mutex_lock(&streams->lock);
+    bool busy = streams->n_submitted > streams->n_retired;
+    pthread_mutex_unlock(&streams->lock);
     return busy;
 }
 
-sono_stream sono_lanes_stream(const sono_lanes *lanes, size_t group)
+sono_stream sono_streams_get(const sono_streams *streams, size_t group)
 {
-    return lanes->lanes[group].stream;
+    return streams->groups[group].stream;
 }
 
-sono_status sono_lanes_join(sono_lanes *lanes, sono_error *err)
+sono_status sono_streams_join(sono_streams *streams, sono_error *err)
 {
-    if (lanes->n_streams == 1)
+    if (streams->n_streams == 1)
         return SONO_OK;
-    return sono_stream_wait(lanes->lanes[0].stream, lanes->lanes[lanes->n_streams - 1].link, err);
+    return sono_stream_wait(streams->groups[0].stream, streams->groups[streams->n_streams - 1].link,
+                            err);
 }
 
-sono_status sono_lanes_fork(sono_lanes *lanes, sono_error *err)
+sono_status sono_streams_fork(sono_streams *streams, sono_error *err)
 {
-    if (lanes->n_streams > 1)
-        SONO_TRY(sono_event_record(lanes->forked, lanes->lanes[0].stream, err));
-    for (size_t g = 1; g < lanes->n_streams; g++)
-        SONO_TRY(sono_stream_wait(lanes->lanes[g].stream, lanes->forked, err));
+    if (streams->n_streams > 1)
+        SONO_TRY(sono_event_record(streams->forked, streams->groups[0].stream, err));
+    for (size_t g = 1; g < streams->n_streams; g++)
+        SONO_TRY(sono_stream_wait(streams->groups[g].stream, streams->forked, err));
     return SONO_OK;
 }
 
-sono_status sono_lanes_enter(sono_lanes *lanes, size_t group, sono_event after, sono_error *err)
+sono_status sono_streams_enter(sono_streams *streams, size_t group, sono_event after,
+                               sono_error *err)
 {
-    const lane *at = &lanes->lanes[group];
-    lanes->n_entered = group + 1;
+    const group_stream *at = &streams->groups[group];
+    streams->n_entered = group + 1;
     if (after)
         SONO_TRY(sono_stream_wait(at->stream, after, err));
-    return sono_event_record(at->begin[lanes->n_submitted % N_JOBS], at->stream, err);
+    return sono_event_record(at->begin[streams->n_submitted % N_JOBS], at->stream, err);
 }
 
-sono_status sono_lanes_gather(sono_lanes *lanes, size_t group, sono_error *err)
+sono_status sono_streams_gather(sono_streams *streams, size_t group, sono_error *err)
 {
-    const lane *at = &lanes->lanes[group];
-    return group > 0 && lanes->n_streams > 1 ? sono_stream_wait(at->stream, at[-1].link, err)
-                                             : SONO_OK;
+    const group_stream *at = &streams->groups[group];
+    return group > 0 && streams->n_streams > 1 ? sono_stream_wait(at->stream, at[-1].link, err)
+                                               : SONO_OK;
 }
 
-sono_status sono_lanes_leave(sono_lanes *lanes, size_t group, const sono_event *ready,
-                             size_t n_ready, sono_error *err)
+sono_status sono_streams_leave(sono_streams *streams, size_t group, const sono_event *ready,
+                               size_t n_ready, sono_error *err)
 {
-    const lane *at = &lanes->lanes[group];
-    SONO_TRY(sono_event_record(at->end[lanes->n_submitted % N_JOBS], at->stream, err));
-    SONO_TRY(sono_lanes_gather(lanes, group, err));
-    if (lanes->n_streams > 1)
+    const group_stream *at = &streams->groups[group];
+    SONO_TRY(sono_event_record(at->end[streams->n_submitted % N_JOBS], at->stream, err));
+    SONO_TRY(sono_streams_gather(streams, group, err));
+    if (streams->n_streams > 1)
         SONO_TRY(sono_event_record(at->link, at->stream, err));
     for (size_t i = 0; i < n_ready; i++)
         SONO_TRY(sono_event_record(ready[i], at->stream, err));
     return SONO_OK;
 }
 
-void sono_lanes_submit(sono_lanes *lanes, sono_buffer *const *ins, size_t n_ins,
-                       sono_buffer *const *outs, size_t n_outs, bool whole)
+void sono_streams_submit(sono_streams *streams, sono_buffer *const *ins, size_t n_ins,
+                         sono_buffer *const *outs, size_t n_outs, bool whole)
 {
     /* Work that was cut short has no last event to follow, so it is waited for here. */
     sono_error err;
-    for (size_t g = 0; g < lanes->n_streams && !whole; g++)
-        if (sono_node_blame(lanes->stage, sono_stream_finish(lanes->lanes[g].stream, &err), &err))
-            sono_graph_fail(lanes->stage->graph, &err);
+    for (size_t g = 0; g < streams->n_streams && !whole; g++)
+        if (sono_node_blame(streams->stage, sono_stream_finish(streams->groups[g].stream, &err),
+                            &err))
+            sono_graph_fail(streams->stage->graph, &err);
     const sono_buffer *named = n_outs ? outs[0] : n_ins ? ins[0] : NULL;
     job j = {.sequence = named ? named->frames.stamps[0].sequence : 0,
-             .n_lanes = whole ? lanes->n_entered : 0};
+             .n_groups = whole ? streams->n_entered : 0};
     for (size_t i = 0; i < n_outs; i++)
         j.outs[i] = outs[i];
     for (size_t i = 0; i < n_ins; i++)
         j.ins[i] = ins[i];
-    pthread_mutex_lock(&lanes->lock);
-    lanes->jobs[lanes->n_submitted++ % N_JOBS] = j;
-    pthread_cond_broadcast(&lanes->changed);
-    pthread_mutex_unlock(&lanes->lock);
+    pthread_mutex_lock(&streams->lock);
+    streams->jobs[streams->n_submitted++ % N_JOBS] = j;
+    pthread_cond_broadcast(&streams->changed);
+    pthread_mutex_unlock(&streams->lock);
 }

@@ -6,34 +6,35 @@
 
 #include "pipeline/run/run.h"
 
-sono_status sono_lanes_create(sono_lanes **out, sono_node *stage, sono_error *err);
+sono_status sono_streams_create(sono_streams **out, sono_node *stage, sono_error *err);
 
 /* Waits for everything that was submitted. */
-void sono_lanes_destroy(sono_lanes **lanes);
+void sono_streams_destroy(sono_streams **streams);
 
 /* Waits until another buffer may be queued. */
-void sono_lanes_wait_for_room(sono_lanes *lanes);
+void sono_streams_wait_for_slot(sono_streams *streams);
 
 /* Whether an earlier buffer is still queued. */
-bool sono_lanes_are_busy(sono_lanes *lanes);
+bool sono_streams_are_busy(sono_streams *streams);
 
-sono_stream sono_lanes_stream(const sono_lanes *lanes, size_t group);
+sono_stream sono_streams_get(const sono_streams *streams, size_t group);
 
 /* Around a stage's `begin`: it follows the buffer before, and precedes every group. */
-sono_status sono_lanes_join(sono_lanes *lanes, sono_error *err);
-sono_status sono_lanes_fork(sono_lanes *lanes, sono_error *err);
+sono_status sono_streams_join(sono_streams *streams, sono_error *err);
+sono_status sono_streams_fork(sono_streams *streams, sono_error *err);
 
 /* Around the work on one group. `after` may be NULL. The `ready` events are recorded once this
  * group and all before it are done. */
-sono_status sono_lanes_enter(sono_lanes *lanes, size_t group, sono_event after, sono_error *err);
-sono_status sono_lanes_leave(sono_lanes *lanes, size_t group, const sono_event *ready,
-                             size_t n_ready, sono_error *err);
+sono_status sono_streams_enter(sono_streams *streams, size_t group, sono_event after,
+                               sono_error *err);
+sono_status sono_streams_leave(sono_streams *streams, size_t group, const sono_event *ready,
+                               size_t n_ready, sono_error *err);
 
 /* What is queued next on this group's stream follows all the groups before it. */
-sono_status sono_lanes_gather(sono_lanes *lanes, size_t group, sono_error *err);
+sono_status sono_streams_gather(sono_streams *streams, size_t group, sono_error *err);
 
 /* Takes over a hold on each buffer. `whole` is false if the work was cut short. */
-void sono_lanes_submit(sono_lanes *lanes, sono_buffer *const *ins, size_t n_ins,
-                       sono_buffer *const *outs, size_t n_outs, bool whole);
+void sono_streams_submit(sono_streams *streams, sono_buffer *const *ins, size_t n_ins,
+                         sono_buffer *const *outs, size_t n_outs, bool whole);
 
 #endif

@@ -35,8 +35,8 @@ static sono_status write_stage(FILE *to, const sono_node *s, size_t *next_row, s
             fprintf(to,
                     ",\n{\"ph\":\"X\",\"name\":\"frame %" PRIu64 "\",\"pid\":1,\"tid\":%zu,"
                     "\"ts\":%.3f,\"dur\":%.3f}",
-                    span->sequence, first_row + span->lane, 1e6 * (span->begin_s - graph->start_s),
-                    1e6 * (span->end_s - span->begin_s));
+                    span->sequence, first_row + span->stream,
+                    1e6 * (span->begin_s - graph->start_s), 1e6 * (span->end_s - span->begin_s));
     return SONO_OK;
 }
 

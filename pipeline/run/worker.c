@@ -12,10 +12,10 @@ static sono_status begin(sono_node *s, sono_work *work, sono_error *err)
         return SONO_OK;
     if (!s->plan.on_gpu)
         return s->type->begin(s->run.state_in_use, work, err);
-    work->stream = sono_lanes_stream(s->run.streams, 0);
-    SONO_TRY(sono_lanes_join(s->run.streams, err));
+    work->stream = sono_streams_get(s->run.streams, 0);
+    SONO_TRY(sono_streams_join(s->run.streams, err));
     SONO_TRY(s->type->begin(s->run.state_in_use, work, err));
-    return sono_lanes_fork(s->run.streams, err);
+    return sono_streams_fork(s->run.streams, err);
 }
 
 static bool is_last_group(const sono_work *work)
@@ -31,17 +31,17 @@ static sono_status process(sono_node *s, sono_work *work, sono_error *err)
     if (status != SONO_OK || !s->type->end || !is_last_group(work))
         return status;
     if (s->plan.on_gpu)
-        SONO_TRY(sono_lanes_gather(s->run.streams, sono_node_n_groups(s) - 1, err));
+        SONO_TRY(sono_streams_gather(s->run.streams, sono_node_n_groups(s) - 1, err));
     return s->type->end(s->run.state_in_use, work, err);
 }
 
 static sono_status process_on_gpu(sono_node *s, sono_work *work, size_t step, sono_event after,
                                   const sono_event *ready, size_t n_ready, sono_error *err)
 {
-    work->stream = sono_lanes_stream(s->run.streams, step);
-    SONO_TRY(sono_lanes_enter(s->run.streams, step, after, err));
+    work->stream = sono_streams_get(s->run.streams, step);
+    SONO_TRY(sono_streams_enter(s->run.streams, step, after, err));
     SONO_TRY(process(s, work, err));
-    return sono_lanes_leave(s->run.streams, step, ready, n_ready, err);
+    return sono_streams_leave(s->run.streams, step, ready, n_ready, err);
 }
 
 static sono_status process_on_host(sono_node *s, sono_work *work, const sono_buffer *in,
@@ -66,7 +66,7 @@ static size_t newest_frame_of(const sono_buffer *p, const sono_node *s)
 {
     uint64_t reached = sono_node_is_on_demand(s) ? s->graph->caller.reached : 0;
     size_t frame = 0;
-    while (frame + 1 < p->frames.n_frames && p->places[frame].serial + 1 != reached)
+    while (frame + 1 < p->frames.n_frames && p->positions[frame].serial + 1 != reached)
         frame++;
     return frame;
 }
@@ -81,7 +81,7 @@ sono_work sono_worker_make_work(const sono_inputs *inputs, size_t n_frames,
     return (sono_work){.in = sono_frames_part(&at->buffer->frames, at->frame, n_frames),
                        .n_transmits = at->buffer->frames.format->n_transmits,
                        .others = others,
-                       .positions = lead->buffer->places + lead->frame,
+                       .positions = lead->buffer->positions + lead->frame,
                        .generation = s->run.tuned_to,
                        .target = s->first.plan.target};
 }
@@ -108,7 +108,7 @@ sono_status sono_worker_await_inputs(const sono_inputs *inputs, size_t first, so
         sono_event ready = in && in->ready ? in->ready[in->output_port->n_groups - 1] : NULL;
         if (ready)
             SONO_TRY(s->plan.on_gpu
-                         ? sono_stream_wait(sono_lanes_stream(s->run.streams, 0), ready, err)
+                         ? sono_stream_wait(sono_streams_get(s->run.streams, 0), ready, err)
                          : sono_event_finish(ready, err));
     }
     return SONO_OK;
@@ -123,7 +123,7 @@ void sono_worker_submit(const sono_inputs *inputs, sono_buffer *const *outs, siz
         sono_buffer_hold(ins[n_ins] = inputs->at[n_ins].buffer);
     for (size_t i = 0; i < n_outs; i++)
         sono_buffer_hold(outs[i]);
-    sono_lanes_submit(inputs->node->run.streams, ins, n_ins, outs, n_outs, whole);
+    sono_streams_submit(inputs->node->run.streams, ins, n_ins, outs, n_outs, whole);
 }
 
 /* A copy that is behind has nothing to gain from groups, and one large copy is the fastest. */
@@ -132,8 +132,9 @@ static size_t count_steps(const sono_node *s, sono_buffer *in)
     size_t n_groups = sono_node_n_groups(s);
     bool may_merge =
         n_groups > 1 && sono_node_copies(s) && !s->config.source->plan.asked.group_transmits;
-    return may_merge && sono_lanes_are_busy(s->run.streams) && sono_buffer_is_whole(in) ? 1
-                                                                                        : n_groups;
+    return may_merge && sono_streams_are_busy(s->run.streams) && sono_buffer_is_whole(in)
+               ? 1
+               : n_groups;
 }
 
 /* A receiver's overflow stops the run, but is no fault of this stage's. */
@@ -215,7 +216,7 @@ static void process_frames(sono_inputs *inputs, size_t n_frames)
     if (s->plan.newest_only) {
         first = newest_frame_of(lead, s);
         work.in = sono_frames_part(&lead->frames, first, 1);
-        work.positions = lead->places + first;
+        work.positions = lead->positions + first;
     }
     sono_buffer *out = s->type->role == SONO_SINK ? NULL : sono_output_port_take(&s->output_port);
     if (out) {
@@ -225,7 +226,7 @@ static void process_frames(sono_inputs *inputs, size_t n_frames)
     }
     /* A stage with one input has waited for this before it took the buffer. */
     if (s->plan.on_gpu && inputs->n > 1)
-        sono_lanes_wait_for_room(s->run.streams);
+        sono_streams_wait_for_slot(s->run.streams);
     sono_error err;
     bool whole = false;
     /* A sink that fails may say that it did get through some of the batch, or all of it. */
@@ -312,7 +313,7 @@ void *sono_node_work(void *stage)
         sono_caller_await(s);
     }
     sono_node_end_outputs(s);
-    sono_lanes_destroy(&s->run.streams);
+    sono_streams_destroy(&s->run.streams);
 
     pthread_mutex_lock(&graph->lock);
     if (--graph->n_busy == 0) {

@@ -176,9 +176,10 @@ def test_a_stop_flushes_a_mean_that_has_outlasted_a_change(device_lab, plugin):
 def test_a_peak_list(sono, plugin, share):
     """The thresholds give more peaks than the table holds, fewer, and none."""
     stages = [jobs.raw(sono, 3), *imaging(GRID), stage("env", "envelope")]
-    frames = sono.output(stages)["data"]
-    threshold = float(share * frames.max())
-    got = sono.output([*stages, stage("p", "peaks", threshold=threshold)], *plugin("peaks"))
+    threshold = float(share * sono.output(stages)["data"].max())
+    stages += [save("env_file"), stage("p", "peaks", threshold=threshold)]
+    got = sono.output(stages, *plugin("peaks"))
+    frames = sono.saved("env_file.h5")["data"]
     inner = frames[:, 1:-1, 1:-1]
     sides = frames[:, :-2, 1:-1], frames[:, 2:, 1:-1], frames[:, 1:-1, :-2], frames[:, 1:-1, 2:]
     is_peak = (inner > threshold) & (inner > np.max(sides, axis=0))
