@@ -161,9 +161,8 @@ static void show(const view_frame *frame, size_t index)
                                 1,
                                 .refracted_delays = &refracted_delays};
     view_reply_begin(&reply, cJSON_CreateObject());
-    if ((sono_format_is_channels(&frame->format->format)
-             ? view_cut_channels(&reply, frame, &choice, &err)
-             : view_cut_image(&reply, frame, &choice, true, &err)) == SONO_OK)
+    view_add_fields(reply.header, frame);
+    if (view_cut(&reply, frame, &choice, true, &err) == SONO_OK)
         fuzz_need_ok(view_reply_end(&reply, &err), &err);
     view_refracted_delays_clear(&refracted_delays);
     view_reply_destroy(&reply);

@@ -19,6 +19,21 @@ static sono_status read_acquisition(view_format *v, const cJSON *json, sono_erro
     return SONO_OK;
 }
 
+sono_status view_format_check_bytes(const sono_format *f, size_t bytes, sono_error *err)
+{
+    if (sono_format_is_table(f))
+        return bytes % f->row_bytes == 0 && bytes / f->row_bytes <= f->capacity
+                   ? SONO_OK
+                   : sono_refuse(err, "shape", "takes up to %zu rows of %zu bytes, but %zu came",
+                                 f->capacity, f->row_bytes, bytes);
+    /* A false shape could overflow a size_t. */
+    double need = (double)f->n_transmits * (double)sono_format_transmit_size(f) *
+                  (double)sono_dtype_bytes(f->dtype);
+    if (need != (double)bytes)
+        return sono_refuse(err, "shape", "takes %.0f bytes, but %zu came", need, bytes);
+    return SONO_OK;
+}
+
 sono_status view_format_create(view_format **out, const char *stage_name, const cJSON *description,
                                size_t bytes, sono_error *err)
 {
@@ -33,11 +48,7 @@ sono_status view_format_create(view_format **out, const char *stage_name, const 
     SONO_TRY(sono_format_parse(&v->format, description, err));
     if (f->grid.kind == SONO_GRID_POINTS && !f->grid.points_m.host)
         return sono_refuse(err, "grid", "missing");
-    /* A false shape could overflow a size_t. */
-    double need = (double)f->n_transmits * (double)sono_format_transmit_size(f) *
-                  (double)sono_dtype_bytes(f->dtype);
-    if (need != (double)bytes)
-        return sono_refuse(err, "shape", "takes %.0f bytes, but %zu came", need, bytes);
+    SONO_TRY(view_format_check_bytes(f, bytes, err));
     return read_acquisition(v, sono_json_get(description, "acquisition"), err);
 }
 
@@ -59,19 +70,16 @@ void view_format_release(view_format **format)
     free(v);
 }
 
-sono_status view_frame_create(view_frame **out, view_format *format, const void *data,
-                              uint64_t sequence, double level, sono_error *err)
+sono_status view_frame_create(view_frame **out, const view_frame *model, sono_error *err)
 {
-    size_t bytes = sono_format_bytes(&format->format);
+    size_t bytes = model->bytes;
     view_frame *frame = *out = malloc(sizeof *frame + bytes);
     if (!frame)
         return sono_fail_memory(err);
-    *frame = (view_frame){.n_holders = 1,
-                          .format = view_format_hold(format),
-                          .sequence = sequence,
-                          .level = level,
-                          .bytes = bytes};
-    frame->data = memcpy(frame + 1, data, bytes);
+    *frame = *model;
+    frame->n_holders = 1;
+    frame->format = view_format_hold(model->format);
+    frame->data = memcpy(frame + 1, model->data, bytes);
     frame->made_s = sono_now_s();
     held_bytes += bytes;
     return SONO_OK;

@@ -25,7 +25,7 @@ static const sono_option options[] = {
     {SONO_OPTION(look, edge), .required = true, .help = "the stage whose output is wanted"},
     {SONO_OPTION(look, next), .help = "take a newer frame, if one comes soon"},
     {SONO_OPTION(look, again), .help = "answer at once, with a frame seen before if need be"},
-    {SONO_OPTION(look, back), .max = 1e9, .help = "frames before the reel's newest"},
+    {SONO_OPTION(look, back), .max = 1e9, .help = "frames before the history's newest"},
     {SONO_OPTION(look, near), .def = NAN, .max = 2e19, .help = "or the nearest to this sequence"},
     {SONO_OPTION(look, transmit), .max = 1e9},
     {SONO_OPTION(look, member), .max = 1e9, .help = "of an ensemble's frames"},
@@ -73,8 +73,8 @@ static size_t choose_frame(const view_history *history, const look *l)
         return SONO_MIN(l->back, history->n_frames - 1);
     size_t best = 0;
     for (size_t i = 1; i < history->n_frames; i++)
-        if (fabs((double)history->frames[i]->sequence - l->near) <
-            fabs((double)history->frames[best]->sequence - l->near))
+        if (fabs((double)history->frames[i]->stamp.sequence - l->near) <
+            fabs((double)history->frames[best]->stamp.sequence - l->near))
             best = i;
     return best;
 }
@@ -85,9 +85,10 @@ static sono_status describe(cJSON *header, const view_frame *frame, sono_error *
     sono_format brief = frame->format->format;
     brief.acquisition = NULL;
     sono_json_add_text(header, "stage", frame->format->stage_name);
-    sono_json_add_number(header, "sequence", (double)frame->sequence);
+    sono_json_add_number(header, "sequence", (double)frame->stamp.sequence);
     sono_json_add_number(header, "level", frame->level);
     sono_json_add_number(header, "age_s", sono_now_s() - frame->made_s);
+    view_add_fields(header, frame);
     return sono_json_put(header, "format", sono_format_describe_briefly(&brief), err);
 }
 
@@ -101,9 +102,7 @@ static sono_status show(view_reply *reply, view_history *history, const look *l,
     sono_json_add_number(reply->header, "back", (double)back);
     sono_json_add_number(reply->header, "n_kept", (double)history->n_frames);
     SONO_TRY(describe(reply->header, frame, err));
-    SONO_TRY(sono_format_is_channels(&frame->format->format)
-                 ? view_cut_channels(reply, frame, &choice, err)
-                 : view_cut_image(reply, frame, &choice, frame->format != history->known, err));
+    SONO_TRY(view_cut(reply, frame, &choice, frame->format != history->known, err));
     view_format_release(&history->known);
     history->known = view_format_hold(frame->format);
     return SONO_OK;

@@ -5,6 +5,7 @@
 
 #include "base/json_build.h"
 #include "base/os/spawn.h"
+#include "model/table.h"
 #include "tools/viewer/server.h"
 
 typedef struct {
@@ -30,11 +31,13 @@ static sono_status copy_frame(view_frame **out, edge *e, const sono_shown *shown
     const sono_frames *f = shown->frame;
     if (!f)
         return sono_refuse(err, NULL, "%s", shown->error);
+    bool is_table = sono_format_is_table(f->format);
+    size_t bytes = is_table ? sono_table_n_rows(f->format, f->data) * f->format->row_bytes
+                            : sono_format_bytes(f->format);
     if (!e->format || e->generation != shown->generation) {
         view_format_release(&e->format);
         cJSON *description = sono_format_describe(f->format);
-        sono_status status =
-            view_format_create(&e->format, e->name, description, sono_format_bytes(f->format), err);
+        sono_status status = view_format_create(&e->format, e->name, description, bytes, err);
         cJSON_Delete(description);
         if (status != SONO_OK) {
             view_format_release(&e->format);
@@ -42,8 +45,14 @@ static sono_status copy_frame(view_frame **out, edge *e, const sono_shown *shown
         }
         e->generation = shown->generation;
     }
-    return view_frame_create(out, e->format, f->data, f->stamps->sequence,
-                             sono_frames_levels(f) ? *sono_frames_levels(f) : NAN, err);
+    view_frame model = {.format = e->format,
+                        .stamp.sequence = f->stamps->sequence,
+                        .level = sono_frames_levels(f) ? *sono_frames_levels(f) : NAN,
+                        .bytes = bytes,
+                        .n_overflowed = is_table ? sono_table_n_overflowed(f->format, f->data) : 0,
+                        .data = f->data};
+    sono_stamp_copy_fields(&model.stamp, &e->format->format, f->stamps, f->format);
+    return view_frame_create(out, &model, err);
 }
 
 static void show(void *context, const sono_shown *shown)

@@ -89,3 +89,12 @@ sono_status view_plane_write(view_reply *reply, const view_plane *plane, sono_er
     SONO_TRY(put_pair(reply->header, "size", size, err));
     return put_pair(reply->header, "steps", steps, err);
 }
+
+sono_status view_cut(view_reply *reply, const view_frame *frame, const view_choice *choice,
+                     bool lists_points, sono_error *err)
+{
+    const sono_format *f = &frame->format->format;
+    return sono_format_is_channels(f) ? view_cut_channels(reply, frame, choice, err)
+           : sono_format_has_grid(f)  ? view_cut_image(reply, frame, choice, lists_points, err)
+                                      : view_cut_plain(reply, frame, choice, err);
+}

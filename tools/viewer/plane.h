@@ -41,6 +41,18 @@ sono_status view_cut_image(view_reply *reply, const view_frame *frame, const vie
 sono_status view_cut_channels(view_reply *reply, const view_frame *frame, const view_choice *choice,
                               sono_error *err);
 
+/* Adds a table's first "rows" as text, or else the plane of an array's last two axes. The choice's
+ * transmit counts the planes. */
+sono_status view_cut_plain(view_reply *reply, const view_frame *frame, const view_choice *choice,
+                           sono_error *err);
+
+/* Whichever of those three suits the frame. */
+sono_status view_cut(view_reply *reply, const view_frame *frame, const view_choice *choice,
+                     bool lists_points, sono_error *err);
+
+/* Adds "fields", each with its name, its unit and its numbers as text. */
+void view_add_fields(cJSON *header, const view_frame *frame);
+
 static inline float view_value(const view_frame *frame, size_t i)
 {
     sono_dtype dtype = frame->format->format.dtype;

@@ -36,6 +36,10 @@ export class Knob {
     this.relabel();
   }
 
+  set title(text) {
+    setText(this.label.firstChild, text);
+  }
+
   set hidden(isHidden) {
     this.label.toggleAttribute("hidden", isHidden);
   }

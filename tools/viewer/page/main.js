@@ -7,6 +7,7 @@ import { Graph } from "./graph.js";
 import { ImagePane } from "./image_pane.js";
 import { Link, nowS, sleep } from "./link.js";
 import { clamp } from "./numbers.js";
+import { PlainPane } from "./plain_pane.js";
 import { Status } from "./status.js";
 import { Stream } from "./stream.js";
 
@@ -17,6 +18,7 @@ const SIDE_VALUES_PER_S = 20e6;
 
 const link = new Link();
 const [image, channels] = [new ImagePane($("#image")), new ChannelPane($("#channels"))];
+const plain = new PlainPane($("#plain"));
 const controls = new Controls(link);
 const graph = new Graph($("#graph"), choose);
 const status = new Status();
@@ -26,7 +28,10 @@ let isFrozen = false;
 let wantsChannels = true;
 let back = 0;
 
-const hasChannels = (frame) => frame.format.axes.includes("sample");
+function paneFor(frame) {
+  if (frame.n_channels) return channels;
+  return frame.format.grid || frame.format.n_points ? image : plain;
+}
 
 function channelChoice() {
   const behind = (name) => controls.valueBehind(image.frame?.stage, name);
@@ -40,14 +45,14 @@ function channelChoice() {
   return { ...channels.choice(), ...curve };
 }
 
-// An image or, where there is none, channel data. A tap may turn from one into the other.
+// An image or a plain frame or, where there is neither, channel data. A tap may change its kind.
 let mainPane = image;
 const main = new Stream({
-  choice: () => (mainPane === image ? image.choice() : channelChoice()),
+  choice: () => (mainPane === channels ? channelChoice() : mainPane.choice()),
   restS: () => 0,
   fail: (text) => mainPane.notify(text),
   show(frame) {
-    mainPane = hasChannels(frame) ? channels : image;
+    mainPane = paneFor(frame);
     const isOtherStage = frame.stage !== mainPane.frame?.stage;
     arrange();
     mainPane.show(frame);
@@ -68,7 +73,8 @@ const side = new Stream({
 
 function arrange() {
   image.section.toggleAttribute("hidden", mainPane !== image);
-  channels.section.toggleAttribute("hidden", mainPane === image && side.edge === null);
+  plain.section.toggleAttribute("hidden", mainPane !== plain);
+  channels.section.toggleAttribute("hidden", mainPane !== channels && side.edge === null);
   $("#close").toggleAttribute("hidden", side.edge === null);
 }
 
@@ -81,7 +87,7 @@ function watch(mainEdge, sideEdge) {
 }
 
 function choose(name) {
-  const isSide = offer.edges.find((edge) => edge.name === name).is_channels && mainPane === image;
+  const isSide = offer.edges.find((edge) => edge.name === name).is_channels && mainPane !== channels;
   wantsChannels ||= isSide;
   watch(isSide ? main.edge : name, isSide ? name : side.edge);
 }
@@ -132,7 +138,7 @@ async function poll() {
   return rows ? Math.min((nowS() - startS) / MOST_POLLING_SHARE, 4 * POLL_S) : 0;
 }
 
-image.onChoice = () => main.refresh();
+image.onChoice = plain.onChoice = () => main.refresh();
 channels.onChoice = () => (mainPane === channels ? main : side).refresh();
 image.onPick = controls.onChange = () => side.refresh();
 $("#freeze").onclick = () => freeze(!isFrozen);

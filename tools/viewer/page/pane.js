@@ -1,4 +1,4 @@
-// What the two panes share: a picture with axes and a colour bar, its knobs, zoom and cursor.
+// What the panes share: a picture with axes and a colour bar, its knobs, zoom and cursor.
 //
 // A subclass sets `shape`, `titles` and `hasTrueAspect`, and has learn(frame), drawOver(),
 // drawCharts(), describePlace(index) and drag(place, isStart).
@@ -9,11 +9,26 @@ import { brief, clamp, fixed } from "./numbers.js";
 import { PALETTES } from "./palettes.js";
 import { Plot } from "./plot.js";
 import { Raster } from "./raster.js";
-import { BAR_PITCH, isPower, isSigned, layersOf, speedUnit } from "./scale.js";
+import { BAR_PITCH, hasVelocityScale, isPower, isSigned, layersOf, speedUnit } from "./scale.js";
 
 const MARGINS = [14, 84, 40, 60];
 const VELOCITY_MARGINS = [26, 96, 40, 60]; // with room to name the directions
 const MOST_ZOOM = 200;
+
+export const withUnit = (name, unit) => (unit ? `${name} (${unit})` : name);
+
+// A matrix has a semicolon after each row but the last.
+function describeField({ name, unit, values, row_length: rowLength }) {
+  const parts = values.map((text, i) => (i && i % rowLength === 0 ? `;  ${text}` : ` ${text}`));
+  return `${name}${parts.join("")} ${unit}`.trim();
+}
+
+// The axes that one knob runs through: those before the ones that are drawn.
+function leadingAxes({ format, n_channels: nChannels, n_axes: nAxes }) {
+  if (nChannels) return ["transmit"];
+  if (nAxes !== undefined) return format.axes.slice(0, Math.max(nAxes - 2, 0));
+  return format.axes.filter((name) => !["x", "y", "z", "r", "angle", "point"].includes(name));
+}
 
 export class Pane {
   frame = null;
@@ -136,13 +151,15 @@ export class Pane {
       if (format[key] && format[key] !== before?.format[key]) knob.value = Math.ceil(format[key]);
     if (isPower(frame) !== Boolean(before && isPower(before)))
       [this.palette.value, this.#otherPalette] = [this.#otherPalette, this.palette.value];
-    const isVelocity = format.quantity === "velocity";
+    const isVelocity = hasVelocityScale(frame);
     this.range.hidden = this.palette.toggleAttribute("hidden", isSigned(frame) || isVelocity);
     this.gain.hidden = isVelocity;
     this.flowRange.hidden = !format.flow_range_db;
     this.speed.hidden = !format.nyquist_m_per_s;
     this.speed.relabel();
     this.transmit.offer(frame.n_transmits ?? 1);
+    const title = leadingAxes(frame).join(" × ");
+    this.transmit.title = title === "transmit" ? "Transmit" : title;
   }
 
   describeFrame() {
@@ -161,6 +178,7 @@ export class Pane {
     this.write(".name", frame.stage);
     this.write(".format", `${format.dtype}  ${format.shape.join(" × ")}`);
     this.write(".frame", this.describeFrame());
+    this.write(".fields", frame.fields.map(describeField).join("  ·  "));
     this.draw();
   }
 

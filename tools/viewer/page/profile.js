@@ -38,7 +38,7 @@ export function profile(line, index, values, scale, within) {
     const told = scale.describe(values[fastest]);
     return { ...content, result: Number.isFinite(values[fastest]) ? `peak ${told}` : told };
   }
-  if (scale.isSigned) return { ...content, result: "RF has no width" };
+  if (scale.isSigned) return { ...content, result: "a signed image has no width" };
   const found = lobe(positions, levels, Math.max(indices.indexOf(index), 0));
   if (!found) return { ...content, result: "no −6 dB width" };
   const widthMm = Math.abs(found.ends[1] - found.ends[0]);

@@ -19,9 +19,17 @@ const strengthsFrom = (rest) => Int16Array.from({ length: 256 }, (_, i) => Math.
 const [RISING, EITHER_WAY] = [0, MIDDLE].map(strengthsFrom);
 const EITHER_WAY_WITH_GAPS = EITHER_WAY.with(GAP, -1);
 
-// Complex values come as magnitudes; real signals keep their sign, on a linear scale.
+export const hasVelocityScale = ({ format }) => format.quantity === "velocity" && Boolean(format.nyquist_m_per_s);
+
+const LEVELS = ["magnitude", "power", "decibels", "power_overlay", "velocity_overlay"];
+
+// Complex values come as magnitudes. A real signal, or a quantity of the user's own, keeps its sign
+// and is drawn on a linear scale.
 export const isSigned = ({ format }) =>
-  format.quantity === "signal" && !format.dtype.startsWith("complex") && !format.axes.includes("iq");
+  !LEVELS.includes(format.quantity) &&
+  !hasVelocityScale({ format }) &&
+  !format.dtype.startsWith("complex") &&
+  !format.axes.includes("iq");
 
 export const isPower = ({ format }) => format.quantity === "power" || Boolean(format.of_power);
 
@@ -106,6 +114,7 @@ class SignedScale extends Scale {
     this.peak = frame.peak || 1;
     this.high = this.peak * 10 ** (-gainDb / 20);
     this.low = -this.high;
+    this.title = frame.format.unit ?? "";
   }
 
   describe(value) {
@@ -186,7 +195,7 @@ class VelocityScale extends Scale {
 // What there is to draw, from the bottom up: {values, scale}.
 export function layersOf(frame, knobs) {
   const { values, flow, format } = frame;
-  if (format.quantity === "velocity") return [{ values, scale: new VelocityScale(frame, knobs) }];
+  if (hasVelocityScale(frame)) return [{ values, scale: new VelocityScale(frame, knobs) }];
   const echo = { values, scale: new (isSigned(frame) ? SignedScale : LevelScale)(frame, knobs) };
   if (!flow) return [echo];
   const scale = format.nyquist_m_per_s ? new VelocityScale(frame, knobs) : new FlowPowerScale(knobs);

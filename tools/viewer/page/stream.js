@@ -67,7 +67,7 @@ export class Stream {
     const which = this.#held ?? { next: true };
     const reply = await this.#link.ask({ look: { edge, again, ...which, ...this.viewer.choice() } });
     if (reply?.format) await new Promise(requestAnimationFrame);
-    // A frame that was on its way at the moment of freezing is in the server's reel, so it counts.
+    // A frame that was on its way at the moment of freezing is in the server's history, so it counts.
     return edge === this.edge ? reply : { ok: true };
   }
 
