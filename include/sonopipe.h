@@ -87,6 +87,31 @@ typedef struct {
     double level; /* what 0 dB stands for, if the frame is in decibels; else 0 */
 } sono_frame;
 
+/* Numbers with a name: a field of a frame, or a column of a table. */
+typedef struct {
+    const char *name;
+    const char *dtype; /* NumPy's name: int8 to int64, uint8 to uint64, float32 or float64 */
+    const char *unit;  /* NULL or empty if there is none */
+    size_t rank;       /* 0 for one number */
+    size_t shape[3];
+    const void *data;
+} sono_named_array;
+
+/* What else a frame carries. The library owns this struct, and later versions may add to its end.
+ */
+typedef struct {
+    /* The declared fields, such as "pose", packed and on the host. The level is not among them. */
+    size_t n_fields;
+    const sono_named_array *fields;
+
+    /* A table has columns. Its rows start at the frame's `data`, in the same memory, and each is a
+     * C struct of the columns. A column's `data` is its value in the first row. */
+    size_t n_columns;
+    const sono_named_array *columns;
+    size_t n_rows, row_bytes;
+    uint64_t n_overflowed; /* further rows, which did not fit */
+} sono_frame_info;
+
 /* ---- Pipelines ---- */
 
 typedef struct sono_pipeline sono_pipeline;
@@ -115,10 +140,11 @@ sono_status sono_pipeline_open_file(sono_pipeline **out, const char *path,
 sono_status sono_pipeline_add_imaging(sono_pipeline *p, const char *keys_json,
                                       const sono_array *frames, sono_error *err);
 
-/* The next three are for a `push` source. A frame is [transmit][channel][sample], less any leading
- * axes of length 1, or as the source's `axes` say; one more axis in front counts frames. The first
- * array settles dtype, shape and batch size, and whether the ends of the graph lie in GPU memory.
- * An array of the wrong dtype or shape leaves the pipeline as it was. */
+/* The calls from here to flush are for a `push` source. A frame is [transmit][channel][sample],
+ * less any leading axes of length 1, or an image if the source has a `grid`, or as its `axes` say;
+ * one more axis in front counts frames. The first array settles dtype, shape and batch size, and
+ * whether the ends of the graph lie in GPU memory. An array of the wrong dtype or shape leaves the
+ * pipeline as it was. */
 
 #define SONO_UNKNOWN_COUNT SIZE_MAX
 
@@ -130,8 +156,15 @@ sono_status sono_pipeline_add_imaging(sono_pipeline *p, const char *keys_json,
 sono_status sono_pipeline_prepare(sono_pipeline *p, sono_array *out, const sono_array *frames,
                                   sono_error *err);
 
+/* Gives "timestamp_s" and fields to the frames of the next process or push, or of the next round of
+ * push_batch; of `frames` only the dtype and shape are read. Each has one value for all the frames,
+ * or one for each along a first axis. They are copied. Until frames flow, a field that the source's
+ * `fields` lack is added to them. Every field there must then be given with every array. */
+sono_status sono_pipeline_set_fields(sono_pipeline *p, const sono_named_array *fields,
+                                     size_t n_fields, const sono_array *frames, sono_error *err);
+
 /* Writes every frame's output to `out`: that array, with any strides and in either memory. With
- * NULL the output is let go. */
+ * NULL the output is let go. Tables, and the fields of the output, come from pull instead. */
 sono_status sono_pipeline_process(sono_pipeline *p, const sono_array *out, const sono_array *frames,
                                   sono_error *err);
 
@@ -158,6 +191,12 @@ sono_status sono_pipeline_pull(sono_pipeline *p, sono_frame *out, double timeout
  * the newest, as it is for a stage below an `ensemble`. */
 sono_status sono_pipeline_peek(sono_pipeline *p, sono_frame *out, const char *stage,
                                double timeout_s, sono_error *err);
+
+/* For a frame from pull or peek, and for as long as that is valid; NULL for any other frame. */
+const sono_frame_info *sono_pipeline_frame_info(sono_pipeline *p, const sono_frame *frame);
+
+/* The `data` of one of those fields; NULL if the frame has none of that name. */
+const void *sono_pipeline_field(sono_pipeline *p, const sono_frame *frame, const char *name);
 
 /* Takes {"das.f_number": 1.5, ...}: all of it or none. Before frames flow any key can be set;
  * later, live ones, from the next frame that the source begins. */

@@ -33,12 +33,22 @@ typedef struct {
     sono_array result;
 } request;
 
+/* Gives the caller's frames in the form that sono_array_frames takes. */
+static sono_status split(request *r, sono_pipeline *p, const sono_array *frames, sono_error *err)
+{
+    SONO_TRY(sono_pipeline_plan(p, frames, err));
+    return sono_graph_split(&r->frames, &r->has_frame_axis, p->graph, frames, err);
+}
+
 static sono_status read_request(request *r, sono_pipeline *p, const sono_array *frames,
                                 sono_error *err)
 {
-    SONO_TRY(sono_pipeline_plan(p, frames, err));
-    SONO_TRY(sono_graph_split(&r->frames, &r->has_frame_axis, p->graph, frames, err));
+    SONO_TRY(split(r, p, frames, err));
     r->result = sono_format_array(sono_graph_format(p->graph, NULL));
+    if (r->result.rank == SONO_MAX_AXES)
+        return sono_refuse(err, "output",
+                           "its %d axes leave none to count frames; use push and pull",
+                           SONO_MAX_AXES);
     r->has_frame_axis |= sono_graph_describe_ends(p->graph).is_sparse;
     if (r->has_frame_axis)
         r->result = with_frame_axis(
@@ -61,9 +71,13 @@ sono_status sono_pipeline_prepare(sono_pipeline *p, sono_array *out, const sono_
     return SONO_OK;
 }
 
-static sono_status push(sono_pipeline *p, size_t *n_sent, const sono_array *frames, sono_error *err)
+/* Pushes frames from `first` on, as many as travel together. */
+static sono_status push(sono_pipeline *p, size_t *n_sent, const sono_array *all, size_t first,
+                        sono_error *err)
 {
-    sono_status status = sono_graph_push(p->graph, n_sent, frames, NULL, err);
+    sono_array rest = sono_array_frames(all, first, sono_array_count_frames(all) - first);
+    sono_status status =
+        sono_graph_push(p->graph, n_sent, &rest, p->stamps ? p->stamps + first : NULL, err);
     if (*n_sent) {
         p->sequence += *n_sent - !p->has_frame;
         p->has_frame = true;
@@ -71,38 +85,53 @@ static sono_status push(sono_pipeline *p, size_t *n_sent, const sono_array *fram
     return status == SONO_END ? sono_refuse(err, NULL, "the pipeline has been finished") : status;
 }
 
-static sono_status start_for(sono_pipeline *p, const sono_array *frames, sono_error *err)
+static sono_status start_for(sono_pipeline *p, const request *r, const sono_array *frames,
+                             sono_error *err)
 {
+    SONO_TRY(sono_pipeline_check_fields(p, sono_array_count_frames(&r->frames), err));
     return p->is_finished ? sono_refuse(err, NULL, "the pipeline has been finished")
                           : sono_pipeline_start(p, frames, err);
 }
 
-sono_status sono_pipeline_push(sono_pipeline *p, const sono_array *frame, sono_error *err)
+static sono_status push_one(sono_pipeline *p, const sono_array *frame, sono_error *err)
 {
     request r;
     size_t n_sent;
-    SONO_TRY(read_request(&r, p, frame, err));
+    SONO_TRY(split(&r, p, frame, err));
     if (sono_array_count_frames(&r.frames) != 1)
         return sono_refuse(err, "shape", "push takes one frame, got %zu; process takes many",
                            sono_array_count_frames(&r.frames));
-    SONO_TRY(start_for(p, frame, err));
-    return push(p, &n_sent, &r.frames, err);
+    SONO_TRY(start_for(p, &r, frame, err));
+    return push(p, &n_sent, &r.frames, 0, err);
+}
+
+sono_status sono_pipeline_push(sono_pipeline *p, const sono_array *frame, sono_error *err)
+{
+    return sono_pipeline_drop_fields(p, push_one(p, frame, err));
+}
+
+static sono_status push_batch(sono_pipeline *p, const sono_array *frames, size_t *next,
+                              sono_error *err)
+{
+    request r;
+    size_t n_sent;
+    SONO_TRY(split(&r, p, frames, err));
+    size_t n_all = sono_array_count_frames(&r.frames);
+    if (*next >= n_all)
+        return sono_fail(err, SONO_END, NULL, "every frame has been pushed");
+    SONO_TRY(start_for(p, &r, frames, err));
+    sono_status status = push(p, &n_sent, &r.frames, *next, err);
+    *next += n_sent;
+    if (*next == n_all)
+        sono_pipeline_drop_fields(p, status);
+    return status;
 }
 
 sono_status sono_pipeline_push_batch(sono_pipeline *p, const sono_array *frames, size_t *next,
                                      sono_error *err)
 {
-    request r;
-    size_t n_sent;
-    SONO_TRY(read_request(&r, p, frames, err));
-    size_t n_all = sono_array_count_frames(&r.frames);
-    if (*next >= n_all)
-        return sono_fail(err, SONO_END, NULL, "every frame has been pushed");
-    SONO_TRY(start_for(p, frames, err));
-    sono_array rest = sono_array_frames(&r.frames, *next, n_all - *next);
-    sono_status status = push(p, &n_sent, &rest, err);
-    *next += n_sent;
-    return status;
+    sono_status status = push_batch(p, frames, next, err);
+    return status == SONO_OK ? status : sono_pipeline_drop_fields(p, status);
 }
 
 sono_status sono_pipeline_flush(sono_pipeline *p, sono_error *err)
@@ -130,7 +159,7 @@ static sono_status push_unheeded(sono_pipeline *p, const sono_array *frames, son
 static sono_status check_result(const request *r, const sono_array *out, sono_error *err)
 {
     char want[SONO_ARRAY_TEXT], got[SONO_ARRAY_TEXT];
-    sono_status status = sono_array_check(out, err);
+    sono_status status = out->rank || r->result.rank ? sono_array_check(out, err) : SONO_OK;
     if (status == SONO_OK && (!sono_array_is_like(out, &r->result) || !out->data))
         status =
             sono_refuse(err, NULL, "need memory for %s, got %s", sono_array_text(want, &r->result),
@@ -159,8 +188,7 @@ static sono_status run_through(sono_pipeline *p, const sono_array *out, const so
     for (size_t n_pulled = 0, n;
          (status == SONO_OK && n_pushed < n_all) || sono_graph_describe_ends(p->graph).n_waiting;) {
         if (status == SONO_OK && n_pushed < n_all && sono_graph_has_room(p->graph)) {
-            sono_array rest = sono_array_frames(in, n_pushed, n_all - n_pushed);
-            status = push(p, &n, &rest, err);
+            status = push(p, &n, in, n_pushed, err);
             n_pushed += n;
             continue;
         }
@@ -173,8 +201,8 @@ static sono_status run_through(sono_pipeline *p, const sono_array *out, const so
     return status;
 }
 
-sono_status sono_pipeline_process(sono_pipeline *p, const sono_array *out, const sono_array *frames,
-                                  sono_error *err)
+static sono_status process(sono_pipeline *p, const sono_array *out, const sono_array *frames,
+                           sono_error *err)
 {
     request r;
     SONO_TRY(read_request(&r, p, frames, err));
@@ -183,16 +211,22 @@ sono_status sono_pipeline_process(sono_pipeline *p, const sono_array *out, const
                                  "a stage emits as it chooses, so the output's size is not known; "
                                  "use push_batch and pull")
                    : push_unheeded(p, frames, err);
-    if (!r.result.shape[0])
+    if (r.has_frame_axis && !r.result.shape[0])
         out = NULL;
     if (out)
         SONO_TRY(check_result(&r, out, err));
-    SONO_TRY(start_for(p, frames, err));
+    SONO_TRY(start_for(p, &r, frames, err));
     SONO_TRY(sono_graph_status(p->graph, err));
     if (sono_graph_describe_ends(p->graph).n_waiting)
         return sono_refuse(err, NULL, "a frame that was pushed is waiting; pull it first");
     sono_array all = !out ? r.result : r.has_frame_axis ? *out : with_frame_axis(out, 1);
     return run_through(p, out ? &all : NULL, &r.frames, err);
+}
+
+sono_status sono_pipeline_process(sono_pipeline *p, const sono_array *out, const sono_array *frames,
+                                  sono_error *err)
+{
+    return sono_pipeline_drop_fields(p, process(p, out, frames, err));
 }
 
 sono_status sono_pipeline_pull(sono_pipeline *p, sono_frame *out, double timeout_s, sono_error *err)
@@ -203,21 +237,12 @@ sono_status sono_pipeline_pull(sono_pipeline *p, sono_frame *out, double timeout
     p->has_moved_on = status == SONO_NOT_YET && !sono_graph_describe_ends(p->graph).is_pushed;
     SONO_TRY(status);
     p->peek_is_owed = false;
-    *out = (sono_frame){view(p, &frames), frames.stamps->sequence, frames.stamps->timestamp_s, 0};
+    out->array = view(p, &frames);
     if (!sono_graph_describe_ends(p->graph).is_pushed) {
-        p->sequence = out->sequence;
+        p->sequence = frames.stamps->sequence;
         p->has_frame = true;
     }
-    if (!sono_frames_levels(&frames))
-        return SONO_OK;
-    float level;
-    sono_array to = {.data = &level, .dtype = SONO_F32, .rank = 1, .shape = {1}}, from = to;
-    from.data = sono_frames_levels(&frames);
-    from.on_device = out->array.on_device;
-    from.card = out->array.card;
-    SONO_TRY(sono_array_transfer(&to, &from, NULL, err));
-    out->level = level;
-    return SONO_OK;
+    return sono_pipeline_hold(out, &p->pulled, &frames, err);
 }
 
 static sono_status keep(sono_pipeline *p, const sono_frames *frame, sono_error *err)
@@ -229,14 +254,12 @@ static sono_status keep(sono_pipeline *p, const sono_frames *frame, sono_error *
         memory = malloc(bytes);
         p->peeked_bytes = memory ? bytes : 0;
     }
-    p->peeked = (sono_frame){sono_format_array(frame->format), frame->stamps->sequence,
-                             frame->stamps->timestamp_s,
-                             sono_frames_levels(frame) ? *sono_frames_levels(frame) : 0};
+    p->peeked.array = sono_format_array(frame->format);
     p->peeked.array.data = memory;
     if (!memory)
         return sono_fail_memory(err);
     memcpy(memory, frame->data, bytes);
-    return SONO_OK;
+    return sono_pipeline_hold(&p->peeked, &p->peeked_info, frame, err);
 }
 
 void sono_pipeline_show(void *pipeline, const sono_shown *shown)

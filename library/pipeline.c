@@ -177,6 +177,7 @@ void sono_pipeline_close(sono_pipeline **pipeline)
     cJSON_Delete(p->config);
     cJSON_free(p->text);
     free(p->peeked.array.data);
+    free(p->stamps);
     free(p->asked);
     free(p->file);
     free((char *)p->options.device);
@@ -212,6 +213,7 @@ static sono_status replace_config(sono_pipeline *p, cJSON *config, sono_status s
         cJSON_Delete(config);
         return status;
     }
+    sono_pipeline_drop_fields(p, SONO_OK); /* their offsets may no longer hold */
     sono_graph_destroy(&p->graph);
     cJSON_Delete(p->config);
     p->graph = graph;
@@ -225,6 +227,25 @@ static sono_status set_before_start(sono_pipeline *p, const cJSON *changes, sono
     cJSON *config = cJSON_Duplicate(p->config, true);
     return config ? replace_config(p, config, edit(config, changes, err), err)
                   : sono_fail_memory(err);
+}
+
+sono_status sono_pipeline_replan(sono_pipeline *p, const char *stage, const char *key,
+                                 const cJSON *value, const sono_array *frames, sono_error *err)
+{
+    cJSON *before = p->config, *config = cJSON_Duplicate(before, true);
+    if (!config)
+        return sono_fail_memory(err);
+    cJSON *changed = sono_json_get(config, "stages")->child;
+    while (strcmp(sono_config_stage_name(changed), stage) != 0)
+        changed = changed->next;
+    sono_graph_destroy(&p->graph);
+    p->is_planned = false;
+    p->config = config;
+    bool failed = sono_json_put(changed, key, cJSON_Duplicate(value, true), err) ||
+                  sono_pipeline_plan(p, frames, err);
+    p->config = failed ? before : config;
+    cJSON_Delete(failed ? config : before);
+    return failed ? err->status : SONO_OK;
 }
 
 static sono_status add_imaging(sono_pipeline *p, const cJSON *keys, const sono_array *frames,

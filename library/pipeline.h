@@ -8,6 +8,15 @@
 
 enum { SONO_MAX_WARNINGS = 64 };
 
+/* What a frame that the caller holds carries beside its array. */
+typedef struct {
+    const void *data;   /* by which the caller's sono_frame is recognised */
+    sono_format format; /* only the fields and columns are read, for their names */
+    uint64_t values[SONO_MAX_FIELDS][SONO_STAMP_FIELD_BYTES / sizeof(uint64_t)];
+    sono_named_array fields[SONO_MAX_FIELDS], columns[SONO_MAX_COLUMNS];
+    sono_frame_info info;
+} sono_held_frame;
+
 struct sono_pipeline {
     cJSON *config; /* until the graph starts, with every change */
     char *file;    /* that the config came from, if one did */
@@ -22,6 +31,9 @@ struct sono_pipeline {
     bool has_moved_on; /* unless a pull has since let that frame go, and timed out */
     bool peek_is_owed; /* the last one timed out, and its answer is still taken */
     char *text, *warning;
+    sono_held_frame pulled;
+    sono_stamp *stamps; /* from set_fields, for each frame of the next array; or NULL */
+    size_t n_stamps;
 
     /* Guards the rest, which the graph's threads write. */
     pthread_mutex_t lock;
@@ -31,6 +43,7 @@ struct sono_pipeline {
     char *asked; /* the stage that was last peeked at */
     bool awaits_answer;
     sono_frame peeked;
+    sono_held_frame peeked_info;
     size_t peeked_bytes;
     sono_error peek_error;
 };
@@ -48,6 +61,21 @@ sono_status sono_pipeline_give_text(sono_pipeline *p, const char **out, cJSON *v
 /* `frames` is the array at hand, or NULL for a call that has none. */
 sono_status sono_pipeline_plan(sono_pipeline *p, const sono_array *frames, sono_error *err);
 sono_status sono_pipeline_start(sono_pipeline *p, const sono_array *frames, sono_error *err);
+
+/* Before frames flow, changes one key of a stage and plans for these frames. If that is refused,
+ * the config stays as it was. */
+sono_status sono_pipeline_replan(sono_pipeline *p, const char *stage, const char *key,
+                                 const cJSON *value, const sono_array *frames, sono_error *err);
+
+/* Completes `out`, whose array is the first of these frames or a copy of it, and fills `held`. */
+sono_status sono_pipeline_hold(sono_frame *out, sono_held_frame *held, const sono_frames *frames,
+                               sono_error *err);
+
+/* Refuses to push n_frames unless set_fields has given them all that the source declares. */
+sono_status sono_pipeline_check_fields(const sono_pipeline *p, size_t n_frames, sono_error *err);
+
+/* Drops what set_fields gave, and passes on the status. */
+sono_status sono_pipeline_drop_fields(sono_pipeline *p, sono_status status);
 
 /* options.show */
 void sono_pipeline_show(void *pipeline, const sono_shown *shown);

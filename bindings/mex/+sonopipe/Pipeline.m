@@ -13,7 +13,9 @@ classdef Pipeline < sonopipe.internal.Handle
     %   'n_threads'  default one for each core
 
     properties (Access = private, Transient)
-        order = [];  % of the output's axes, once it is known
+        order = [];      % of the output's axes, once it is known
+        is_listed;       % then too: outputs are pulled one by one, since their size is not known
+        input_grid = {}; % once it is known, the grid of images that are pushed as [z, x], or []
     end
 
     methods
@@ -47,6 +49,7 @@ classdef Pipeline < sonopipe.internal.Handle
             values = struct2cell(keys);
             given = ~cellfun(@(v) isnumeric(v) && isempty(v), values);
             json = sonopipe.internal.encode(values(given), names(given));
+            rf = p.as_pushed(rf);
             try
                 sonopipe_mex('add_imaging', p.id, rf, ready_card(rf), json);
             catch failure
@@ -55,19 +58,32 @@ classdef Pipeline < sonopipe.internal.Handle
             p.order = [];
         end
 
-        function out = process(p, rf)
+        function out = process(p, rf, varargin)
             % The output for each frame of RF. The first call settles class and frame size.
-            % Below an ensemble, the last dimension counts those that RF completes, which may be none.
-            card = ready_card(rf);
+            % Below an ensemble, or a stage that emits as it chooses, the last dimension counts the
+            % outputs that RF completes, which may be none. A table is a struct of columns.
+            %
+            % Names and values may follow: 'timestamp_s', and fields such as 'pose'. Each has one
+            % value for all the frames, or one for each along its third dimension.
+            frames = p.as_pushed(rf);
+            card = ready_card(frames);
+            fields = read_fields(varargin);
             try
                 if isempty(p.order)
-                    sonopipe_mex('prepare', p.id, rf, card);
-                    [~, p.order] = p.describe();
+                    is_irregular = sonopipe_mex('prepare', p.id, frames, card);
+                    [info, p.order] = p.describe();
+                    p.is_listed = is_irregular || isfield(info, 'columns') || isempty(info.axes);
                 end
-                out = sonopipe_mex('process', p.id, rf, card, p.order);
+                if ~p.is_listed
+                    out = sonopipe_mex('process', p.id, frames, card, p.order, fields);
+                end
             catch failure
                 p.order = [];
                 sonopipe.internal.reword(failure);
+            end
+            if p.is_listed
+                out = p.push(rf, varargin{:});
+                return
             end
             if ~isempty(card)
                 % On a GPU the library writes packed arrays only.
@@ -76,9 +92,41 @@ classdef Pipeline < sonopipe.internal.Handle
             end
         end
 
+        function [out, stamps] = push(p, rf, varargin)
+            % As process, but on the host, and STAMPS has each output's stamp and fields.
+            frames = p.as_pushed(rf);
+            card = ready_card(frames);
+            fields = read_fields(varargin);
+            taken = cell(2, 0);
+            next = 0;
+            try
+                while true
+                    next = sonopipe_mex('push', p.id, frames, card, next, fields);
+                    if next == 0
+                        break
+                    end
+                    taken = [taken, p.pull_all()]; %#ok<AGROW>
+                end
+            catch failure
+                % The frames on their way are still taken, so that the next call starts clean.
+                try %#ok<TRYNC>
+                    p.pull_all();
+                end
+                sonopipe.internal.reword(failure);
+            end
+            [out, stamps] = join_frames(taken, p.describe());
+        end
+
+        function [out, stamps] = flush(p)
+            % Ends the stream, and gives what the stages have held back, as push gives outputs.
+            info = p.describe();
+            sonopipe_mex('flush', p.id);
+            [out, stamps] = join_frames(p.pull_all(), info);
+        end
+
         function [out, frame] = pull(p)
             % The next output of a graph whose source is simulate, or [] after the last.
-            % FRAME has its sequence, timestamp_s and level.
+            % FRAME has its sequence, timestamp_s, level, fields and, for a table, n_overflowed.
             [~, axis_order] = p.describe();
             [out, frame] = sonopipe_mex('pull', p.id, axis_order);
         end
@@ -95,6 +143,7 @@ classdef Pipeline < sonopipe.internal.Handle
             [keys, values] = sonopipe.internal.pairs(varargin);
             sonopipe_mex('set', p.id, sonopipe.internal.encode(values, keys));
             p.order = [];
+            p.input_grid = {};
         end
 
         function value = get(p, key)
@@ -111,6 +160,10 @@ classdef Pipeline < sonopipe.internal.Handle
             end
             stage = sonopipe.internal.text(stage, 'stage');
             info = sonopipe.internal.decode(sonopipe_mex('describe', p.id, stage));
+            if isempty(info.axes)
+                axis_order = 1;
+                return
+            end
             axis_order = matlab_order(info.axes);
             info.axes = reshape(info.axes(axis_order), 1, []);
             info.shape = reshape(info.shape(axis_order), 1, []);
@@ -128,6 +181,7 @@ classdef Pipeline < sonopipe.internal.Handle
                 if nargin < 2
                     json = sonopipe_mex('verify_source', p.id);
                 else
+                    rf = p.as_pushed(rf);
                     json = sonopipe_mex('verify', p.id, rf, ready_card(rf));
                 end
             catch failure
@@ -158,6 +212,68 @@ classdef Pipeline < sonopipe.internal.Handle
                 result.config = json(first(1):end - 1);
             end
         end
+    end
+
+    methods (Access = private)
+        % Images come as they are given out, [z, x, frame], unless the source names their axes.
+        function frames = as_pushed(p, frames)
+            if isempty(p.input_grid)
+                report = p.report();
+                source = report.stages(strcmp({report.stages.type}, 'push'));
+                p.input_grid = {[]};
+                if ~isempty(source) && isempty(p.get([source.name '.axes']))
+                    p.input_grid = {p.get([source.name '.grid'])};
+                end
+            end
+            if ~isempty(p.input_grid{1})
+                frames = sonopipe.internal.in_memory_order(frames, p.input_grid{1});
+            end
+        end
+
+        % A column for each output that is waiting: its data, and its stamp.
+        function taken = pull_all(p)
+            taken = cell(2, 0);
+            [~, axis_order] = p.describe();
+            while true
+                [out, frame] = sonopipe_mex('pull', p.id, axis_order);
+                if isempty(frame)
+                    return
+                end
+                taken(:, end + 1) = {out; frame}; %#ok<AGROW>
+            end
+        end
+    end
+end
+
+% The library takes a matrix row by row.
+function fields = read_fields(given)
+    fields = struct();
+    [names, values] = sonopipe.internal.pairs(given);
+    for i = 1:numel(names)
+        value = values{i};
+        if ~isvarname(names{i}) || ~(isnumeric(value) || islogical(value))
+            error('sonopipe:input', '"%s": a field needs a plain name, and numbers', names{i});
+        elseif islogical(value)
+            value = uint8(value);
+        end
+        fields.(names{i}) = permute(value, [2, 1, 3:ndims(value)]);
+    end
+end
+
+% Arrays along one more dimension, and tables as a struct array.
+function [out, stamps] = join_frames(taken, info)
+    stamps = [taken{2, :}];
+    if isfield(info, 'columns')
+        names = {info.columns.name};
+        out = vertcat(cell2struct(cell(numel(names), 0), names, 1), taken{1, :});
+        if ~isempty(stamps) && any([stamps.n_overflowed])
+            warning('sonopipe:warning', '%d rows did not fit their table, which holds %d', ...
+                    sum([stamps.n_overflowed]), info.shape);
+        end
+    elseif isempty(taken)
+        out = zeros([info.shape, 0, 1], 'single');
+    else
+        out = cat(numel(info.axes) + 1, taken{1, :});
     end
 end
 

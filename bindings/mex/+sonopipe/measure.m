@@ -30,8 +30,8 @@ function result = measure(img, grid, varargin)
     if isa(img, 'gpuArray')
         img = gather(img);
     end
-    if isfield(description, 'grid') && (isnumeric(img) || islogical(img))
-        img = in_memory_order(img, description.grid);
+    if isfield(description, 'grid')
+        img = sonopipe.internal.in_memory_order(img, description.grid);
     end
     sonopipe.internal.need_mex();
     try
@@ -47,16 +47,4 @@ function result = measure(img, grid, varargin)
         rethrow(failure);
     end
     result = sonopipe.internal.decode(json);
-end
-
-% From [z, x, y, frame] to the library's order, in which x runs fastest and z slowest.
-function img = in_memory_order(img, grid)
-    if isfield(grid, 'points_m')
-        return
-    end
-    if isfield(grid, 'y_m') && numel(grid.y_m) == 3 && grid.y_m(3) > 1
-        img = permute(img, [2, 3, 1, 4:ndims(img)]);
-    else
-        img = permute(img, [2, 1, 3:ndims(img)]);
-    end
 end

@@ -39,6 +39,17 @@ size_t sono_mex_value_bytes(sono_dtype dtype);
 sono_status sono_mex_create(mxArray **out, sono_array *array, const mxArray *order,
                             sono_error *err);
 
+/* ---- fields.c ---- */
+
+/* A struct of the frame's fields, and one of a table's columns. */
+mxArray *sono_mex_create_fields(const sono_frame_info *info);
+sono_status sono_mex_create_table(mxArray **out, const sono_frame *frame,
+                                  const sono_frame_info *info, sono_error *err);
+
+/* From a struct whose values are [column, row, frame]. One with no members sets nothing. */
+sono_status sono_mex_set_fields(sono_pipeline *p, const mxArray *fields, const sono_array *frames,
+                                sono_error *err);
+
 /* ---- gpu.c ---- */
 
 typedef struct {

@@ -42,19 +42,46 @@ static sono_status with_frames(frames_step *step, sono_mex_call *call, sono_erro
     return status;
 }
 
+/* Gives whether the number of outputs is unknown. */
 static sono_status prepare_frames(sono_mex_call *call, const sono_array *frames, sono_error *err)
 {
     sono_array result;
-    return sono_pipeline_prepare(call->object, &result, frames, err);
+    SONO_MEX_TRY(sono_pipeline_prepare(call->object, &result, frames, err));
+    call->out[0] = mxCreateLogicalScalar(result.shape[0] == SONO_UNKNOWN_COUNT);
+    return SONO_OK;
 }
 
+/* frames, card, order, fields */
 static sono_status process_frames(sono_mex_call *call, const sono_array *frames, sono_error *err)
 {
     sono_array result;
     SONO_MEX_TRY(sono_pipeline_prepare(call->object, &result, frames, err));
     SONO_MEX_TRY(result.on_device ? sono_mex_create_on_device(call->out, &result, err)
                                   : sono_mex_create(call->out, &result, call->in[2], err));
+    SONO_MEX_TRY(sono_mex_set_fields(call->object, call->in[3], frames, err));
     return sono_pipeline_process(call->object, &result, frames, err);
+}
+
+/* frames, card, the first frame to push, fields. Gives the next, or 0 once all have been pushed. */
+static sono_status push_frames(sono_mex_call *call, const sono_array *frames, sono_error *err)
+{
+    size_t next;
+    SONO_MEX_TRY(read_count(&next, call->in[2], "first", err));
+    if (!next)
+        SONO_MEX_TRY(sono_mex_set_fields(call->object, call->in[3], frames, err));
+    sono_status status = sono_pipeline_push_batch(call->object, frames, &next, err);
+    call->out[0] = mxCreateDoubleScalar(status == SONO_END ? 0 : (double)next);
+    return status == SONO_END ? SONO_OK : status;
+}
+
+static sono_status push(sono_mex_call *call, sono_error *err)
+{
+    return with_frames(push_frames, call, err);
+}
+
+static sono_status flush(sono_mex_call *call, sono_error *err)
+{
+    return sono_pipeline_flush(call->object, err);
 }
 
 static sono_status verify_frame(sono_mex_call *call, const sono_array *frame, sono_error *err)
@@ -122,14 +149,22 @@ static sono_status focus_source(sono_mex_call *call, sono_error *err)
 static sono_status give_frame(sono_mex_call *call, const sono_frame *frame, const mxArray *order,
                               sono_error *err)
 {
-    const char *names[] = {"sequence", "timestamp_s", "level"};
-    const double values[] = {(double)frame->sequence, frame->timestamp_s, frame->level};
-    call->out[1] = mxCreateStructMatrix(1, 1, 3, names);
-    for (int i = 0; i < 3; i++)
+    const sono_frame_info *info = sono_pipeline_frame_info(call->object, frame);
+    const char *names[] = {"sequence", "timestamp_s", "level", "n_overflowed", "fields"};
+    const double values[] = {(double)frame->sequence, frame->timestamp_s, frame->level,
+                             (double)info->n_overflowed};
+    call->out[1] = mxCreateStructMatrix(1, 1, 5, names);
+    for (int i = 0; i < 4; i++)
         mxSetFieldByNumber(call->out[1], 0, i, mxCreateDoubleScalar(values[i]));
-    sono_array copy = frame->array;
+    mxSetFieldByNumber(call->out[1], 0, 4, sono_mex_create_fields(info));
+    if (info->n_columns)
+        return sono_mex_create_table(call->out, frame, info, err);
+    sono_array theirs = frame->array;
+    if (!theirs.rank)
+        theirs.rank = theirs.shape[0] = 1;
+    sono_array copy = theirs;
     SONO_MEX_TRY(sono_mex_create(call->out, &copy, order, err));
-    return sono_array_copy(&copy, &frame->array, err);
+    return sono_array_copy(&copy, &theirs, err);
 }
 
 /* order. Gives two empty arrays at the end. */
@@ -194,7 +229,9 @@ static void close_pipeline(void *object) { sono_pipeline_close(&(sono_pipeline *
 static const sono_mex_command commands[] = {
     {"add_imaging", 3, add_imaging},
     {"prepare", 2, prepare},
-    {"process", 3, process},
+    {"process", 4, process},
+    {"push", 4, push},
+    {"flush", 0, flush},
     {"verify", 2, verify},
     {"verify_source", 0, verify_source},
     {"focus", 3, focus},

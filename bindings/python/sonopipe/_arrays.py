@@ -157,6 +157,9 @@ def given_output_view(array: Any, want: Array) -> View:
 
 
 def copy_to_numpy(source: Array) -> NDArray[Any]:
+    if not source.rank:
+        source.rank, source.shape[0] = 1, 1
+        return copy_to_numpy(source)[0, ...]
     array, failure = np.empty(*layout_of(source)), Failure()
     failure.check(library().sono_array_copy(output_view(array, source), source, failure))
     return array

@@ -1,7 +1,7 @@
 """Whole jobs in one call, each a short-lived pipeline."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,11 @@ from numpy.typing import NDArray
 from ._arrays import view_of, widened
 from ._config import given
 from ._errors import InputError
+from ._fields import dtype_of
 from ._library import PathLike
 from ._pipeline import Pipeline
+
+NO_DATA = np.empty(0)
 
 
 def stage(name: str, type: str, keys: Mapping[str, Any]) -> dict[str, Any]:
@@ -52,7 +55,7 @@ class Recording:
     """A file's frames. Channel data has an `acquisition`, and images have a `grid`."""
 
     data: NDArray[Any] = field(repr=False)
-    """[frame, *axes]"""
+    """[frame, *axes]; for tables, the rows of every frame in one structured array."""
     axes: list[str]
     sequence: NDArray[np.uint64]
     timestamp_s: NDArray[np.float64]
@@ -62,6 +65,12 @@ class Recording:
     grid: dict[str, Any] | None
     description: dict[str, Any] = field(default_factory=dict, repr=False)
     """All that `Pipeline.describe` says of the frames, such as their `quantity`."""
+    fields: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False)
+    """Each declared field, such as "pose", as [frame, ...]."""
+    n_rows: NDArray[np.uint64] | None = None
+    """Of each frame, if they are tables."""
+    n_overflowed: NDArray[np.uint64] | None = None
+    """Each table's further rows, which did not fit."""
 
 
 def read(path: PathLike, *, max_frames: int | None = None, **keys: Any) -> Recording:
@@ -73,21 +82,29 @@ def read(path: PathLike, *, max_frames: int | None = None, **keys: Any) -> Recor
         raise InputError("loop: would never end without max_frames")
     config = {"stages": [stage("rf", "replay", {"path": path, "allow_changes": False, **keys})]}
     # This grows in place, where stacking a list would hold every frame twice.
-    data, sequence, timestamp_s, level = bytearray(), [], [], []
+    data, stamps, n_rows = bytearray(), [], []
     with Pipeline(config, device="cpu", max_frames=max_frames) as pipeline:
         about = pipeline.describe()
+        is_table = "columns" in about
         for frame in pipeline:
-            data += frame.data.data
-            sequence.append(frame.sequence)
-            timestamp_s.append(frame.timestamp_s)
-            level.append(frame.level or 0)
+            data += frame.data.reshape(-1).view(np.uint8).data
+            n_rows.append(frame.data.size)
+            stamps.append(replace(frame, data=NO_DATA))
+    shape = (-1,) if is_table else (len(stamps), *about["shape"])
+    levels = [stamp.level or 0 for stamp in stamps]
     return Recording(
-        np.frombuffer(data, about["dtype"]).reshape(len(sequence), *about["shape"]),
+        np.frombuffer(data, dtype_of(about)).reshape(shape),
         about["axes"],
-        np.array(sequence, np.uint64),
-        np.array(timestamp_s, np.float64),
-        np.array(level, np.float64) if about["quantity"] == "decibels" else None,
+        np.array([stamp.sequence for stamp in stamps], np.uint64),
+        np.array([stamp.timestamp_s for stamp in stamps], np.float64),
+        np.array(levels, np.float64) if about["quantity"] == "decibels" else None,
         about.get("acquisition"),
         about.get("grid"),
         about,
+        {
+            spec["name"]: np.array([stamp.fields[spec["name"]] for stamp in stamps], spec["dtype"])
+            for spec in about.get("fields", [])
+        },
+        np.array(n_rows, np.uint64) if is_table else None,
+        np.array([stamp.n_overflowed for stamp in stamps], np.uint64) if is_table else None,
     )

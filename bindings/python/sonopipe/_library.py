@@ -20,6 +20,7 @@ ERRORS = {
     END: _errors.InputError,
 }
 MAX_AXES = 5
+UNKNOWN_COUNT = c.c_size_t(-1).value
 
 PathLike = str | os.PathLike[str]
 
@@ -58,6 +59,31 @@ class Lent(c.Structure):
     ]
 
 
+class NamedArray(c.Structure):
+    _fields_ = [
+        ("name", c.c_char_p),
+        ("dtype", c.c_char_p),
+        ("unit", c.c_char_p),
+        ("rank", c.c_size_t),
+        ("shape", c.c_size_t * 3),
+        ("data", c.c_void_p),
+    ]
+
+
+class Info(c.Structure):
+    """sono_frame_info"""
+
+    _fields_ = [
+        ("n_fields", c.c_size_t),
+        ("fields", c.POINTER(NamedArray)),
+        ("n_columns", c.c_size_t),
+        ("columns", c.POINTER(NamedArray)),
+        ("n_rows", c.c_size_t),
+        ("row_bytes", c.c_size_t),
+        ("n_overflowed", c.c_uint64),
+    ]
+
+
 class Options(c.Structure):
     _fields_ = [
         ("device", c.c_char_p),
@@ -81,6 +107,9 @@ def declare(library: c.CDLL) -> None:
         "pipeline_add_imaging": [pipeline, text, array],
         "pipeline_prepare": [pipeline, array, array],
         "pipeline_process": [pipeline, array, array],
+        "pipeline_set_fields": [pipeline, c.POINTER(NamedArray), c.c_size_t, array],
+        "pipeline_push_batch": [pipeline, array, c.POINTER(c.c_size_t)],
+        "pipeline_flush": [pipeline],
         "pipeline_pull": [pipeline, lent, c.c_double],
         "pipeline_peek": [pipeline, lent, text, c.c_double],
         "pipeline_set": [pipeline, text],
@@ -96,6 +125,8 @@ def declare(library: c.CDLL) -> None:
     for name, arguments in fallible.items():
         getattr(library, f"sono_{name}").argtypes = [*arguments, c.POINTER(Failure)]
     library.sono_version.restype = text
+    library.sono_pipeline_frame_info.argtypes = [pipeline, lent]
+    library.sono_pipeline_frame_info.restype = c.POINTER(Info)
     library.sono_text_free.argtypes = [text]
     library.sono_text_free.restype = None
     library.sono_pipeline_warning.argtypes = [pipeline]

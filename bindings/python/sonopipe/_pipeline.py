@@ -3,19 +3,34 @@
 import contextlib
 import ctypes as c
 import json
+import math
 import operator
 import os
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
+import numpy as np
 from numpy.typing import NDArray
 
-from . import _arrays, _config
+from . import _arrays, _config, _fields
 from ._errors import Error, InputError, warn
 from ._frame import Frame
 from ._guard import Guard, wait_for
-from ._library import END, NOT_YET, Array, Failure, Lent, Options, PathLike, c_path, c_text, library
+from ._library import (
+    END,
+    NOT_YET,
+    OK,
+    UNKNOWN_COUNT,
+    Array,
+    Failure,
+    Lent,
+    Options,
+    PathLike,
+    c_path,
+    c_text,
+    library,
+)
 
 T = TypeVar("T")
 
@@ -113,8 +128,8 @@ class Pipeline:
         if status == END:
             raise EOFError("the stream has ended")
         self._failure.check(status)
-        data = _arrays.copy_to_numpy(lent.array)
-        return Frame(data, lent.sequence, lent.timestamp_s, lent.level or None)
+        info = self._library.sono_pipeline_frame_info(self._pointer, lent)
+        return _fields.copy_frame(lent, info.contents)
 
     def _await(self, timeout_s: float | None, function: Any, *arguments: object) -> Frame:
         return wait_for(
@@ -131,30 +146,103 @@ class Pipeline:
         text = _config.encode(_config.given(**keys))
         self._run(lambda: self._call(self._library.sono_pipeline_add_imaging, text, view))
 
+    def _set_fields(self, source: Array, fields: Mapping[str, Any]) -> None:
+        if given := _config.given(**fields):
+            packed = _fields.pack(given)
+            self._call(self._library.sono_pipeline_set_fields, packed, len(packed), source)
+
+    def _pull_all(self) -> list[Frame]:
+        frames = []
+        with contextlib.suppress(EOFError):
+            while frame := self._take(self._library.sono_pipeline_pull, math.inf):
+                frames.append(frame)
+        return frames
+
+    def _push_all(self, source: Array, fields: Mapping[str, Any]) -> list[Frame]:
+        """After a refusal it still takes what is on its way, so the next call starts clean."""
+        self._set_fields(source, fields)
+        frames, first, failure = [], c.c_size_t(), Failure()
+        push = self._library.sono_pipeline_push_batch
+        while (status := push(self._pointer, source, first, failure)) == OK:
+            self._is_pushed = True
+            frames += self._pull_all()
+        if status != END:
+            if first.value:
+                with contextlib.suppress(Error):
+                    self._pull_all()
+            failure.check(status)
+        return frames
+
+    def _output(self) -> dict[str, Any]:
+        text = c.c_char_p()
+        self._call(self._library.sono_pipeline_describe, text, None)
+        return dict(json.loads((text.value or b"").decode(errors="surrogateescape")))
+
+    def _gather(self, frames: list[Frame], about: Mapping[str, Any]) -> Any:
+        """The frames' data along a first axis; tables differ in length, so they are a list."""
+        if n_overflowed := sum(frame.n_overflowed for frame in frames):
+            warn(f"{n_overflowed} rows did not fit their table, which holds {about['shape'][0]}")
+        arrays = [frame.data for frame in frames]
+        if "columns" in about:
+            return arrays
+        return np.stack(arrays) if arrays else np.empty((0, *about["shape"]), about["dtype"])
+
     @overload
-    def process(self, frames: Any, *, out: None = None) -> Any: ...
+    def process(self, frames: Any, *, out: None = None, **fields: Any) -> Any: ...
     @overload
-    def process(self, frames: Any, *, out: T) -> T: ...
-    def process(self, frames: Any, *, out: Any = None) -> Any:
+    def process(self, frames: Any, *, out: T, **fields: Any) -> T: ...
+    def process(self, frames: Any, *, out: Any = None, **fields: Any) -> Any:
         """The output for [transmit, channel, sample], or for each of [frame, ...].
 
         It is a new array of the input's kind and on its device, unless `out` is given. Below an
-        `ensemble` its first axis counts the ensembles that these frames complete, perhaps none.
+        `ensemble`, or a stage that emits as it chooses, its first axis counts the outputs that
+        these frames complete, perhaps none. A table is a structured array, and several are a list.
+
+        The other keywords are `timestamp_s` and fields such as `pose`: each has one value for all
+        the frames, or one for each.
         """
         source = _arrays.input_view(frames, "frames")
+        want, about = Array(), dict[str, Any]()
 
         def work() -> Any:
-            want = Array()
             self._call(self._library.sono_pipeline_prepare, want, source)
             self._is_pushed = True
+            is_irregular = want.shape[0] == UNKNOWN_COUNT
+            if is_irregular or want.dtype == _arrays.CODES["float64"]:  # as a table's memory is
+                about.update(self._output())
+            if is_irregular or "columns" in about:
+                if out is not None:
+                    raise InputError("out: the size of this output is not known beforehand")
+                return self._push_all(source, fields)
+            about.clear()
             if out is None:
                 result, target = _arrays.new_output(frames, want)
             else:
                 result, target = out, _arrays.given_output_view(out, want)
+            self._set_fields(source, fields)
             self._call(self._library.sono_pipeline_process, target, source)
             return result
 
-        return self._run(work)
+        result = self._run(work)
+        if not about:
+            return result
+        gathered = self._gather(result, about)
+        return gathered[0] if "columns" in about and want.rank == 1 else gathered
+
+    def push(self, frames: Any, **fields: Any) -> list[Frame]:
+        """As `process`, but each output is a `Frame` on the host, with its stamp and fields."""
+        source = _arrays.input_view(frames, "frames")
+        return self._run(lambda: self._push_all(source, fields))
+
+    def flush(self) -> Any:
+        """Ends the stream, and gives what the stages have held back, as `process` gives outputs."""
+
+        def work() -> tuple[list[Frame], dict[str, Any]]:
+            about = self._output()
+            self._call(self._library.sono_pipeline_flush)
+            return self._pull_all(), about
+
+        return self._gather(*self._run(work))
 
     def pull(self, timeout_s: float | None = None) -> Frame:
         """The next frame of a file, simulation or live source. After the last, EOFError."""
@@ -174,7 +262,11 @@ class Pipeline:
 
     def peek(self, stage: str, timeout_s: float | None = None) -> NDArray[Any]:
         """Any stage's output for the last frame given; from a live source, for the newest."""
-        return self._await(timeout_s, self._library.sono_pipeline_peek, c_text(stage, "stage")).data
+        return self.peek_frame(stage, timeout_s).data
+
+    def peek_frame(self, stage: str, timeout_s: float | None = None) -> Frame:
+        """As `peek`, with the frame's stamp and fields."""
+        return self._await(timeout_s, self._library.sono_pipeline_peek, c_text(stage, "stage"))
 
     @overload
     def set(self, key: Mapping[str, Any], /) -> None: ...

@@ -12,6 +12,7 @@ import zmq
 
 from ._arrays import CODES
 from ._errors import InputError
+from ._fields import dtype_of
 from ._frame import Frame
 from ._guard import Guard, wait_for
 from ._library import c_text
@@ -24,6 +25,12 @@ class Message(Frame):
     """All that the tap says of the frame, with its `axes` and its `grid` or `acquisition`."""
 
 
+def read_field(spec: dict[str, Any], header: dict[str, Any]) -> Any:
+    """The numbers come flat, and null stands for NaN."""
+    values = header["field_values"][spec["name"]]
+    return np.array(values, spec["dtype"]).reshape(spec.get("shape", []))[()]
+
+
 def parse(parts: list[zmq.Frame]) -> Message:
     if len(parts) != 3:
         raise ValueError(f"need 3 parts, got {len(parts)}")
@@ -31,9 +38,11 @@ def parse(parts: list[zmq.Frame]) -> Message:
     header = json.loads(text.bytes)
     if header["version"] != 1:
         raise ValueError(f"need version 1, got {header['version']}")
-    if header["dtype"] not in CODES:
+    is_table = header["dtype"] == "table"
+    if not is_table and header["dtype"] not in CODES:
         raise ValueError(f"need one of {', '.join(CODES)}, got {header['dtype']}")
-    data = np.frombuffer(samples.buffer, header["dtype"]).reshape(header["shape"])
+    shape = header["n_rows" if is_table else "shape"]
+    data = np.frombuffer(samples.buffer, dtype_of(header)).reshape(shape)
     return Message(
         np.require(data, requirements=["ALIGNED", "WRITEABLE"]),
         header["sequence"],
@@ -41,6 +50,8 @@ def parse(parts: list[zmq.Frame]) -> Message:
         header.get("level"),
         name.bytes.decode(),
         header,
+        fields={spec["name"]: read_field(spec, header) for spec in header.get("fields", [])},
+        n_overflowed=header.get("n_overflowed", 0),
     )
 
 
@@ -75,7 +86,7 @@ class Subscription:
         )
         try:
             return parse(parts)
-        except (KeyError, TypeError, ValueError) as error:
+        except (KeyError, OverflowError, TypeError, ValueError) as error:
             cause = f"its header lacks {error}" if isinstance(error, KeyError) else error
             raise InputError(f'"{self._endpoint}": not a message of a tap: {cause}') from None
 
