@@ -87,6 +87,31 @@ def test_an_output_has_the_fields_of_its_input_or_of_its_windows_last_frame(sono
         assert_array_equal(out[name], stream.datasets[name][3::4])
 
 
+def test_coordinates_that_change_on_the_way_leave_the_file(cpu):
+    rng = np.random.default_rng(0)
+    placed = {"velocity": {"first": -1, "last": 1}, "view": {"values": ["L-L", "L-T"]}}
+    description = {"dtype": "float32", "shape": [3, 2], "axes": list(placed), "coordinates": placed}
+    stream = Stream(description, {"data": values(rng, "float32", (4, 3, 2))})
+    add_stamps(stream, rng, 4, []).write(cpu.folder / "in.h5")
+    later = {"coordinates": placed | {"velocity": {"first": -2, "last": 2}}}
+    with h5py.File(cpu.folder / "in.h5", "r+") as file:
+        file["formats"] = np.array([(2, json.dumps(later))], file.pop("formats").dtype)
+    out = cpu.output([SOURCE])
+    assert "velocity" not in out and list(out["view"]) == [b"L-L", b"L-T"]
+    assert [(frame, json.loads(text)) for frame, text in out["formats"]] == [(2, later)]
+    assert_array_equal(out["data"], stream.datasets["data"])
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_resumed_run_merges_any_frames(cpu, kind):
+    stream = draw(kind, 4, n_frames=50)
+    stream.write(cpu.folder / "in.h5")
+    stages = [SOURCE, stage("out", "save", path="out.h5")]
+    cpu.run(stages, "--frames", 20)
+    cpu.run(stages, "--resume")
+    stream.check(cpu.folder / "out.h5")
+
+
 def test_a_uff_recording_keeps_fields(cpu):
     stream = complex_images(3, [POSE])
     stream.write(cpu.folder / "in.h5")
