@@ -103,6 +103,19 @@ sono_status sono_format_add_axis(sono_format *f, const sono_frame_axis *axis, so
     return SONO_OK;
 }
 
+sono_status sono_format_check_axes(const sono_format *f, sono_error *err)
+{
+    size_t n = 1;
+    for (size_t i = 0; i < f->n_axes && (sono_format_is_channels(f) || sono_format_has_grid(f));
+         i++)
+        n *= f->axes[i].length;
+    return n == f->n_transmits ? SONO_OK
+                               : sono_refuse(err, NULL,
+                                             "its output's axes give %zu for n_transmits, not %zu; "
+                                             "set both with sono_format_stack",
+                                             n, f->n_transmits);
+}
+
 sono_status sono_format_of_channels(sono_format *out, sono_dtype dtype, size_t n_transmits,
                                     size_t n_channels, size_t n_samples, sono_error *err)
 {

@@ -180,6 +180,10 @@ void sono_format_clear(sono_format *f);
 /* Adds an axis after the frame's own, and so before those of a grid. */
 sono_status sono_format_add_axis(sono_format *f, const sono_frame_axis *axis, sono_error *err);
 
+/* Refuses a format whose n_transmits is out of step with its axes. The engine checks every output,
+ * since such a frame's description would not fit its memory. */
+sono_status sono_format_check_axes(const sono_format *f, sono_error *err);
+
 /* Declares a field. One that is declared already must have the same type and shape. */
 sono_status sono_format_add_field(sono_format *f, const sono_field_spec *field, sono_error *err);
 

@@ -273,7 +273,8 @@ static sono_status parse_images(sono_format *out, const description_keys *k,
 
     /* A plugin that adds an axis in front of an image need not name it. */
     if (n_own == 1 && sono_json_length(k->axes) != stated->rank) {
-        sono_format_stack(out, SONO_TRANSMIT, stated->shape[0]);
+        sono_format_stack(out, is_named(stated, 0, SONO_ENSEMBLE) ? SONO_ENSEMBLE : SONO_TRANSMIT,
+                          stated->shape[0]);
         return SONO_OK;
     }
     return add_axes(out, stated, n_own, err);

@@ -75,17 +75,16 @@ static sono_status take_lengths(sono_format *f, const sono_format *traces, sono_
     const size_t lengths[] = {traces->n_transmits, traces->n_channels, traces->n_samples};
     const sono_layout layout = sono_format_layout(f);
     size_t n_unused = SONO_COUNT(lengths) - layout.rank;
-    for (size_t i = 0; i < n_unused; i++)
-        if (lengths[i] != 1)
+    for (size_t i = 0; i < SONO_COUNT(lengths); i++) {
+        size_t axis = i - n_unused;
+        if (i < n_unused && lengths[i] != 1)
             return sono_refuse(err, "axes", "the array has one of length %zu that they do not name",
                                lengths[i]);
-    for (size_t i = 0; i < layout.rank; i++) {
-        size_t length = lengths[n_unused + i];
-        if (i < f->n_axes)
-            f->n_transmits *= f->axes[i].length = length;
-        else if (length != layout.shape[i])
+        if (i >= n_unused && axis < f->n_axes)
+            f->n_transmits *= f->axes[axis].length = lengths[i];
+        else if (i >= n_unused && lengths[i] != layout.shape[axis])
             return sono_refuse(err, "grid", "has %zu pixels along %s, but the array has %zu",
-                               layout.shape[i], layout.axes[i], length);
+                               layout.shape[axis], layout.axes[axis], lengths[i]);
     }
     return SONO_OK;
 }

@@ -57,6 +57,8 @@ sono_status sono_instance_configure(sono_instance *instance, sono_error *err)
     SONO_TRY(type->configure(instance, instance->state,
                              type->role == SONO_SOURCE ? NULL : &instance->in,
                              type->role == SONO_SINK ? NULL : &instance->out, err));
+    if (type->role != SONO_SINK)
+        SONO_TRY(sono_format_check_axes(&instance->out, err));
     return type->role == SONO_FILTER ? sono_instance_inherit_fields(instance, err) : SONO_OK;
 }
 

@@ -181,7 +181,10 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
         SONO_TRY(find_twin_traces(&p->traces.problem.twin_traces, a, distance, err));
     p->traces.problem.n_traces /= 2;
     /* Only pairs can come in an odd number of rows. */
-    *(in->n_transmits % 2 ? &out->n_channels : &out->n_transmits) /= 2;
+    if (in->n_transmits % 2)
+        out->n_channels /= 2;
+    else
+        sono_format_stack(out, SONO_TRANSMIT, in->n_transmits / 2);
     if (in->center != SONO_CENTER_CHOSEN)
         out->center = SONO_CENTER_REMOVED;
 

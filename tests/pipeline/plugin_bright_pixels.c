@@ -1,7 +1,7 @@
 /* Gives a table of the pixels above 0.5, in the short form, with room for three of them. */
 #include <string.h>
 
-#include "sonopipe_plugin.h"
+#include "../../include/sonopipe_plugin.h"
 
 typedef struct {
     struct {

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from tests.random_frames import GRID
-from tests.support import ROOT, stage
+from tests.support import stage
 
 STAGES = [stage("in", "replay", path="in.npy", grid=GRID), stage("peaks", "bright_pixels")]
 
@@ -17,9 +17,7 @@ STAGES = [stage("in", "replay", path="in.npy", grid=GRID), stage("peaks", "brigh
 def plugin(tmp_path_factory):
     library = tmp_path_factory.mktemp("plugin") / "bright_pixels.so"
     source = Path(__file__).with_name("plugin_bright_pixels.c")
-    subprocess.run(
-        ["cc", "-shared", "-fPIC", "-I", ROOT / "include", "-o", library, source], check=True
-    )
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, source], check=True)
     return "--plugin", library
 
 

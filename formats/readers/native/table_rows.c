@@ -92,7 +92,7 @@ sono_status sono_table_rows_read(const sono_table_rows *t, const sono_format *fo
     sono_slice rows = {0, first_row_of(t, first), 0};
     if (!(rows.count = first_row_of(t, first + order->n_frames) - rows.first))
         return SONO_OK;
-    char *values = malloc(rows.count * sizeof(uint64_t));
+    void *values = malloc(rows.count * sizeof(uint64_t));
     sono_status status = values ? SONO_OK : sono_fail_memory(err);
     for (size_t i = 0; i < format->n_columns && status == SONO_OK; i++)
         if ((status = sono_lazy_read(t->columns[i], values, rows, NULL, err)) == SONO_OK)
