@@ -26,13 +26,34 @@ SPOTS = np.zeros((3, 20, 30), "float32")
 SPOTS[0, 3, 7], SPOTS[0, 12, 2], SPOTS[2, 1:-1:2, 1:-1:2] = 5, 8, 1
 PEAKS = {"x_m": [0.007, 0.002], "z_m": [0.013, 0.022], "amplitude": [5, 8]}
 
+# Each frame's value number 97, as a frame with no axes.
+PIXEL = """
+#include <sonopipe_plugin.h>
+static const char *configure(void *state, const sono_input *input, const char **json)
+{
+    *json = "{\\"grid\\": null, \\"shape\\": [], \\"axes\\": []}";
+    return NULL;
+}
+static const char *process(void *state, const sono_batch *b)
+{
+    for (size_t f = 0; f < b->n_frames; f++)
+        ((float *)b->out)[f] = ((const float *)b->in)[f * b->in_size + 97];
+    return NULL;
+}
+SONO_PLUGIN = {SONO_PLUGIN_ABI, "pixel", "One pixel", .configure = configure, .process = process};
+"""
+
 
 @pytest.fixture(scope="module")
 def plugins(tmp_path_factory):
     folder = tmp_path_factory.mktemp("plugins")
-    for name in ("mean", "peaks"):
+    for name, source in {
+        "mean": SOURCES["mean"],
+        "peaks": SOURCES["peaks"],
+        "pixel": PIXEL,
+    }.items():
         words = ["cc", "-shared", "-fPIC", f"-I{ROOT}/include", "-xc", "-", "-o", f"{name}.so"]
-        subprocess.run(words, input=SOURCES[name], text=True, cwd=folder, check=True)
+        subprocess.run(words, input=source, text=True, cwd=folder, check=True)
         sonopipe.load_plugin(folder / f"{name}.so")
     return folder
 
@@ -142,6 +163,12 @@ def test_flush_gives_what_a_stage_has_held_back(plugins, device):
         assert pipeline.flush() == approx(SPOTS.mean(axis=0, keepdims=True))
 
 
+def test_a_frame_may_be_one_number(plugins, device):
+    with on_images("pixel", device=device) as pipeline:
+        assert_array_equal(pipeline.process(SPOTS[0]), np.float32(5), strict=True)
+        assert pipeline.process(SPOTS[::2]).tolist() == [5, 1]
+
+
 @needs_octave
 def test_octave_pushes_images_with_fields_and_takes_tables(plugins, tmp_path):
     script = f"""
@@ -164,6 +191,10 @@ def test_octave_pushes_images_with_fields_and_takes_tables(plugins, tmp_path):
         out.size = size(p.process(spots));
         out.mean = p.flush();
 
+        sonopipe.load_plugin('{plugins}/pixel.so');
+        p = sonopipe.Pipeline({{source, struct('type', 'pixel')}});
+        out.numbers = p.process(spots);
+
         p = sonopipe.Pipeline({{source, struct('type', 'log_compress')}});
         out.db = p.process(spots(:, :, 1), 'pose', poses(:, :, 2));
         [~, frame] = p.peek('in');
@@ -181,5 +212,6 @@ def test_octave_pushes_images_with_fields_and_takes_tables(plugins, tmp_path):
     assert (out["times"].tolist(), out["ticks"].item()) == ([[5, 6, 8]], TICKS[2])
     assert_array_equal([out["pose"], out["peeked"]], POSES[[1, 1]])
     assert (out["amplitude"].tolist(), out["size"].tolist()) == ([[5], [8]], [[20, 30, 0]])
+    assert out["numbers"].ravel().tolist() == [5, 0, 1]
     assert out["mean"] == approx(SPOTS.mean(axis=0))
     assert (out["db"][12, 2], out["db"][3, 7]) == approx((0, 20 * np.log10(5 / 8)), abs=1e-3)

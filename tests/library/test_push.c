@@ -201,6 +201,46 @@ static void two_pushes_may_wait_for_their_pulls(void **device)
     sono_pipeline_close(&p);
 }
 
+static void fields_go_with_one_push_and_come_with_its_pull(void **device)
+{
+    sono_pipeline *p = open_on(device, NULL);
+    const double time_s = 12.5;
+    const int32_t cell[2] = {3, -4};
+    const sono_named_array fields[] = {
+        {.name = "timestamp_s", .dtype = "float64", .data = &time_s},
+        {.name = "cell", .dtype = "int32", .rank = 1, .shape = {2}, .data = cell}};
+    sono_frame got;
+    MUST(sono_pipeline_set_fields(p, fields, 2, &one, &err));
+    MUST(sono_pipeline_push(p, &one, &err));
+    MUST(sono_pipeline_pull(p, &got, INFINITY, &err));
+    assert_true(got.timestamp_s == time_s);
+    assert_memory_equal(sono_pipeline_field(p, &got, "cell"), cell, sizeof cell);
+    assert_null(sono_pipeline_field(p, &got, "pose"));
+    assert_int_equal(sono_pipeline_frame_info(p, &got)->n_columns, 0);
+    assert_null(sono_pipeline_frame_info(p, &(sono_frame){.array = one}));
+
+    REFUSED(sono_pipeline_push(p, &one, &err), "cell: missing");
+    MUST(sono_pipeline_set_fields(p, fields, 2, &one, &err));
+    REFUSED(sono_pipeline_process(p, NULL, &many, &err), "set for 1 frames, but 5 came");
+    sono_pipeline_close(&p);
+}
+
+static void the_core_library_measures_arrays_and_no_files(void **device)
+{
+    sono_pipeline *p = open_on(device, NULL);
+    process(p, &many);
+    const sono_array all = {
+        .data = images, .dtype = SONO_F32, .rank = 3, .shape = {N_FRAMES, N_PIXELS, N_PIXELS}};
+    const char *description;
+    char *json;
+    MUST(sono_pipeline_describe(p, &description, NULL, &err));
+    MUST(sono_measure(&json, &all, description, "{\"frame\": 3}", &err));
+    assert_float_equal(strtod(strstr(json, "\"z_m\":") + strlen("\"z_m\":"), NULL), 9.9e-3, 2e-5);
+    sono_text_free(json);
+    REFUSED(sono_measure_file(&json, "image.h5", NULL, &err), "reads no files");
+    sono_pipeline_close(&p);
+}
+
 static void axes_in_another_order(void **device)
 {
     sono_pipeline *p = open_on(device, "{\"rf.axes\": [\"sample\", \"transmit\", \"channel\"]}");
@@ -403,6 +443,8 @@ int main(int argc, char **argv)
         ON_BOTH(many_frames_at_any_batch_size),
         ON_BOTH(two_pushes_may_wait_for_their_pulls),
         ON_BOTH(only_a_frame_that_completes_an_ensemble_waits),
+        ON_BOTH(fields_go_with_one_push_and_come_with_its_pull),
+        ON_BOTH(the_core_library_measures_arrays_and_no_files),
         ON_BOTH(axes_in_another_order),
         ON_BOTH(a_graph_that_cannot_be_planned_can_be_put_right),
         ON_BOTH(options_change_between_frames_or_are_refused),
