@@ -52,6 +52,9 @@ void sono_config_folder(char out[PATH_MAX], const char *file);
 /* A stage's name, which defaults to its type; NULL if it has neither. */
 const char *sono_config_stage_name(const cJSON *stage);
 
+/* Adds a stage at the end, and returns it so that the caller can add keys. */
+cJSON *sono_config_add_stage(cJSON *json, const char *name, const char *type);
+
 /* Gives "stage.key.key" a copy of the value. */
 sono_status sono_config_put(cJSON *config, const char *key, const cJSON *value, sono_error *err);
 

@@ -73,15 +73,6 @@ static cJSON *input_of(const char **port, const cJSON *stages, const cJSON *stag
     return *port ? find_stage(stages, name, (size_t)(*port - name) - 1) : found;
 }
 
-static cJSON *add_stage(cJSON *json, const char *name, const char *type)
-{
-    cJSON *stages = sono_json_get(json, "stages");
-    cJSON *stage = sono_json_add_object(stages ? stages : sono_json_add_list(json, "stages"), NULL);
-    sono_json_add_text(stage, "name", name);
-    sono_json_add_text(stage, "type", type);
-    return stage;
-}
-
 /* Adds a copy that takes the stage above it, and waits for nothing. */
 static sono_status append_stage(cJSON *json, const cJSON *stage, sono_error *err)
 {
@@ -202,7 +193,7 @@ static sono_status add_demodulate(cJSON *loader, const focus_scene *s, sono_erro
     sono_graph *graph = NULL;
     bool failed = plan_graph(&graph, loader, &s->options, s->request->frames, err) != SONO_OK;
     const sono_format *in = failed ? NULL : sono_graph_format(graph, last);
-    cJSON *stage = add_stage(loader, "(iq)", "demodulate");
+    cJSON *stage = sono_config_add_stage(loader, "(iq)", "demodulate");
     if (in && sono_format_is_channels(in) && sono_is_photoacoustic_rf(in) &&
         isnan(in->acquisition->center_frequency_hz))
         sono_json_add_number(stage, "center_frequency_hz", in->acquisition->sample_rate_hz / 8);
@@ -221,7 +212,7 @@ static sono_status load(focus_scene *s, const cJSON *stages, const cJSON *beamfo
         return err->status;
     }
     s->config = cJSON_CreateObject();
-    add_stage(s->config, sono_config_stage_name(focus_source(loader)), "push");
+    sono_config_add_stage(s->config, sono_config_stage_name(focus_source(loader)), "push");
     sono_graph_options options = s->options;
     options.warn = given->warn;
     options.context = given->context;
@@ -235,7 +226,7 @@ static sono_status load(focus_scene *s, const cJSON *stages, const cJSON *beamfo
     if (failed)
         return err->status;
     SONO_TRY(append_stage(s->config, beamform, err));
-    add_stage(s->config, "(sum)", "accumulate");
+    sono_config_add_stage(s->config, "(sum)", "accumulate");
     return sono_json_check_built(s->config, err);
 }
 

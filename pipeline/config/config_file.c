@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/json_build.h"
 #include "base/json_text.h"
 #include "base/os/file.h"
 #include "pipeline/config/config.h"
@@ -103,6 +104,15 @@ sono_status sono_config_find_stage(cJSON **out, const cJSON *config, const char 
     snprintf(first, sizeof first, "%.*s", (int)strcspn(key, "."), key);
     sono_set_unknown_name(err, NULL, "need STAGE.KEY, starting with a stage's name", first, names);
     return SONO_ERR_INPUT;
+}
+
+cJSON *sono_config_add_stage(cJSON *json, const char *name, const char *type)
+{
+    cJSON *stages = sono_json_get(json, "stages");
+    cJSON *stage = sono_json_add_object(stages ? stages : sono_json_add_list(json, "stages"), NULL);
+    sono_json_add_text(stage, "name", name);
+    sono_json_add_text(stage, "type", type);
+    return stage;
 }
 
 sono_status sono_config_put(cJSON *config, const char *key, const cJSON *value, sono_error *err)

@@ -15,7 +15,7 @@ typedef struct {
 static void add_stand_in(cJSON *json, const cJSON *stage, const char *type)
 {
     static const char *const kept[] = {"input", "queue", "batch_frames"};
-    cJSON *stand_in = config_add_stage(json, sono_config_stage_name(stage), type);
+    cJSON *stand_in = sono_config_add_stage(json, sono_config_stage_name(stage), type);
     for (size_t i = 0; i < SONO_COUNT(kept); i++)
         cJSON_AddItemToObject(stand_in, kept[i],
                               cJSON_Duplicate(sono_json_get(stage, kept[i]), true));
@@ -44,7 +44,7 @@ static sono_status make_timed_config(const cJSON **source, trial *t, sono_error 
         }
     }
     if (!metered)
-        config_add_stage(t->timed.json, "(end)", "meter");
+        sono_config_add_stage(t->timed.json, "(end)", "meter");
     return SONO_OK;
 }
 
@@ -56,7 +56,7 @@ static sono_status collect_frames(trial *t, const cJSON *source, size_t most_fra
     cJSON_DeleteItemFromObjectCaseSensitive(copy, "rate_hz");
     c.json = cJSON_CreateObject();
     cJSON_AddItemToArray(cJSON_AddArrayToObject(c.json, "stages"), copy);
-    config_add_stage(c.json, "(collect)", "collect");
+    sono_config_add_stage(c.json, "(collect)", "collect");
     sono_graph_options options = {.catalog = bench_catalog(),
                                   .folder = session_options(&c, args).folder,
                                   .device = "cpu",

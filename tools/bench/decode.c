@@ -34,12 +34,12 @@ static sono_status attach_hadamard(trial *t, sono_error *err)
 static cJSON *make_config(void)
 {
     cJSON *json = cJSON_CreateObject();
-    config_add_stage(json, "rf", "memory");
-    config_add_stage(json, "up", "upload");
-    config_add_stage(json, "elements", "decode");
-    sono_json_add_number(config_add_stage(json, "one", "select"), "transmits", 0);
-    config_add_stage(json, "down", "download");
-    config_add_stage(json, "out", "meter");
+    sono_config_add_stage(json, "rf", "memory");
+    sono_config_add_stage(json, "up", "upload");
+    sono_config_add_stage(json, "elements", "decode");
+    sono_json_add_number(sono_config_add_stage(json, "one", "select"), "transmits", 0);
+    sono_config_add_stage(json, "down", "download");
+    sono_config_add_stage(json, "out", "meter");
     return json;
 }
 

@@ -12,7 +12,7 @@ static const double range_db = 150;
 
 static void add_source(cJSON *json, const sono_format *input, const char *endpoint)
 {
-    cJSON *rf = config_add_stage(json, "rf", endpoint ? "acquire" : "memory");
+    cJSON *rf = sono_config_add_stage(json, "rf", endpoint ? "acquire" : "memory");
     if (!endpoint)
         return;
     cJSON *description = sono_format_describe(input);
@@ -25,16 +25,16 @@ static void add_source(cJSON *json, const sono_format *input, const char *endpoi
 
 static void add_flow(cJSON *json, const workload *w)
 {
-    cJSON *ensemble = config_add_stage(json, "ens", "ensemble");
+    cJSON *ensemble = sono_config_add_stage(json, "ens", "ensemble");
     cJSON_AddStringToObject(ensemble, "input", "sum");
     /* The producer stamps a frame when it sends it, to time its latency. */
     cJSON_AddTrueToObject(ensemble, "ignore_timestamps");
     cJSON_AddNumberToObject(ensemble, "n_frames", (double)w->n_frames);
-    cJSON_AddNumberToObject(config_add_stage(json, "blood", "clutter_filter"), "n_removed",
+    cJSON_AddNumberToObject(sono_config_add_stage(json, "blood", "clutter_filter"), "n_removed",
                             (double)w->n_removed);
-    config_add_stage(json, "power", "power_doppler");
+    sono_config_add_stage(json, "power", "power_doppler");
     if (w->to_overlay)
-        cJSON_AddItemToObject(config_add_stage(json, "both", "overlay"), "input",
+        cJSON_AddItemToObject(sono_config_add_stage(json, "both", "overlay"), "input",
                               cJSON_CreateStringArray((const char *[]){"db", "power"}, 2));
 }
 
@@ -42,21 +42,22 @@ cJSON *bench_stream_config(const workload *w, const spot_check *check, const cha
 {
     cJSON *json = cJSON_CreateObject();
     add_source(json, &check->input, endpoint);
-    config_add_stage(json, "up", "upload");
-    cJSON_AddNumberToObject(config_add_stage(json, "iq", "demodulate"), "decimation",
+    sono_config_add_stage(json, "up", "upload");
+    cJSON_AddNumberToObject(sono_config_add_stage(json, "iq", "demodulate"), "decimation",
                             workload_decimation(w));
-    cJSON *das = config_add_stage(json, "das", "beamform");
+    cJSON *das = sono_config_add_stage(json, "das", "beamform");
     cJSON_AddItemToObject(das, "grid", sono_grid_describe(&check->grid));
     cJSON_AddNumberToObject(das, "f_number", 0);
     cJSON_AddStringToObject(das, "transmit_weights", "none");
     cJSON_AddItemToObject(das, "layers", workload_layers(w, 0));
-    config_add_stage(json, "sum", "accumulate");
+    sono_config_add_stage(json, "sum", "accumulate");
     if (!w->n_removed || w->to_overlay)
-        cJSON_AddNumberToObject(config_add_stage(json, "db", "log_compress"), "range_db", range_db);
+        cJSON_AddNumberToObject(sono_config_add_stage(json, "db", "log_compress"), "range_db",
+                                range_db);
     if (w->n_removed)
         add_flow(json, w);
-    config_add_stage(json, "down", "download");
-    config_add_stage(json, "out", "meter");
+    sono_config_add_stage(json, "down", "download");
+    sono_config_add_stage(json, "out", "meter");
     return json;
 }
 
@@ -158,10 +159,10 @@ sono_status bench_engine(cJSON *results, const workload *w, const arguments *arg
     sono_acquisition *acquisition = NULL;
     bench_feed feed = {.frames = frame, .n_frames = 1};
     config c = {.json = cJSON_CreateObject()};
-    cJSON_AddNumberToObject(config_add_stage(c.json, "rf", "memory"), "batch_frames", 1);
+    cJSON_AddNumberToObject(sono_config_add_stage(c.json, "rf", "memory"), "batch_frames", 1);
     for (size_t i = 0; i < SONO_COUNT(passes); i++)
-        config_add_stage(c.json, passes[i], "pass");
-    config_add_stage(c.json, "out", "meter");
+        sono_config_add_stage(c.json, passes[i], "pass");
+    sono_config_add_stage(c.json, "out", "meter");
 
     cJSON *report = NULL;
     sono_status status = workload_format(&feed.format, &acquisition, w, true, err);

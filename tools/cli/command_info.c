@@ -151,7 +151,7 @@ static void print_text(const cJSON *json, const sono_contents *contents)
 static sono_status make_request(sono_read_request *out, cJSON *graph, const arguments *args,
                                 sono_error *err)
 {
-    cJSON *keys = config_add_stage(graph, "rf", "replay"), *buffer = NULL;
+    cJSON *keys = sono_config_add_stage(graph, "rf", "replay"), *buffer = NULL;
     sono_json_add_text(keys, "path", args->words[0]);
     if (args->variable)
         sono_json_add_text(keys, "variable", args->variable);

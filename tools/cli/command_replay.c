@@ -73,7 +73,8 @@ static void name_picture(char out[PATH_MAX], const char *input)
 static sono_status add_imaging(cJSON *stages, const sono_format *source, const arguments *args,
                                sono_error *err)
 {
-    cJSON *scratch = cJSON_CreateObject(), *keys = config_add_stage(scratch, "das", "beamform");
+    cJSON *scratch = cJSON_CreateObject(),
+          *keys = sono_config_add_stage(scratch, "das", "beamform");
     sono_status status = set_stage_keys(scratch, "das.", args, err);
     if (status == SONO_OK)
         status = sono_add_imaging_stages(stages, source, keys, err);
@@ -92,10 +93,10 @@ static sono_status add_processing(cJSON *json, const sono_format *source, const 
     const char *last =
         sono_config_stage_name(cJSON_GetArrayItem(stages, cJSON_GetArraySize(stages) - 1));
     if (sono_format_is_stack(source, SONO_ENSEMBLE))
-        config_add_stage(json, last = "power", "power_doppler");
+        sono_config_add_stage(json, last = "power", "power_doppler");
     if (!sono_format_holds(source, SONO_DECIBELS) && !sono_format_holds(source, SONO_VELOCITY) &&
         !sono_format_is_overlay(source))
-        sono_json_add_number(config_add_stage(json, "db", "log_compress"), "range_db", 50);
+        sono_json_add_number(sono_config_add_stage(json, "db", "log_compress"), "range_db", 50);
     if (args->view && !args->output)
         return SONO_OK;
 
@@ -103,9 +104,10 @@ static sono_status add_processing(cJSON *json, const sono_format *source, const 
     name_picture(output, args->words[0]);
     const char *path = args->output ? args->output : output;
     if (ends_with(path, ".png")) {
-        add_path(config_add_stage(json, "png", "image"), path, args);
+        add_path(sono_config_add_stage(json, "png", "image"), path, args);
     } else if (ends_with(path, ".h5") || ends_with(path, ".hdf5") || ends_with(path, ".uff")) {
-        cJSON *file = config_add_stage(json, "file", ends_with(path, ".uff") ? "record" : "save");
+        cJSON *file =
+            sono_config_add_stage(json, "file", ends_with(path, ".uff") ? "record" : "save");
         sono_json_add_text(file, "input", last);
         add_path(file, path, args);
     } else {
@@ -127,7 +129,7 @@ static void pace(cJSON *source, const sono_format *format)
 sono_status replay_config(config *c, const arguments *args, sono_error *err)
 {
     c->json = cJSON_CreateObject();
-    cJSON *source = config_add_stage(c->json, "rf", "replay");
+    cJSON *source = sono_config_add_stage(c->json, "rf", "replay");
     add_path(source, args->words[0], args);
     sono_graph *graph = NULL;
     sono_status status = look_at_source(&graph, c, args, err);

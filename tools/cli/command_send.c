@@ -175,11 +175,11 @@ static const sono_stage_class send_stage = {
 static sono_status make_config(config *c, const arguments *args, sono_error *err)
 {
     c->json = cJSON_CreateObject();
-    cJSON *file = config_add_stage(c->json, "rf", "replay");
+    cJSON *file = sono_config_add_stage(c->json, "rf", "replay");
     sono_json_add_text(file, "path", args->words[0]);
     sono_json_add_flag(file, "loop", args->loop);
     sono_json_add_flag(file, "allow_changes", false);
-    cJSON *send = config_add_stage(c->json, "send", "send");
+    cJSON *send = sono_config_add_stage(c->json, "send", "send");
     sono_json_add_text(send, "endpoint", args->words[1]);
     if (args->rate_hz)
         sono_json_add_number(send, "rate_hz", args->rate_hz);

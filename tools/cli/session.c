@@ -32,15 +32,6 @@ sono_status config_load(config *out, const char *file, const arguments *args, so
     return config_apply_sets(out->json, args, err);
 }
 
-cJSON *config_add_stage(cJSON *json, const char *name, const char *type)
-{
-    cJSON *stages = sono_json_get(json, "stages");
-    cJSON *stage = sono_json_add_object(stages ? stages : sono_json_add_list(json, "stages"), NULL);
-    sono_json_add_text(stage, "name", name);
-    sono_json_add_text(stage, "type", type);
-    return stage;
-}
-
 void session_warn(void *context, const char *message)
 {
     (void)context;

@@ -19,9 +19,6 @@ sono_status config_apply_sets(cJSON *json, const arguments *args, sono_error *er
 /* Fills a zeroed config with the default graph for the file that the arguments name. */
 sono_status replay_config(config *c, const arguments *args, sono_error *err);
 
-/* Adds a stage at the end, and returns it so that the caller can add keys. */
-cJSON *config_add_stage(cJSON *json, const char *name, const char *type);
-
 /* Returns the type of a stage in a config that has been checked. */
 const sono_stage_class *config_stage_type(const cJSON *stage);
 
