@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import sonopipe
+from tests.bindings.octave import Octave, needs_octave
+from tests.bindings.python_support import graph, iq_frames, reference
 from tests.cluster import jobs
 from tests.live.lab import noise, receive, save
 from tests.live.remote import Remote, Scanner
@@ -284,6 +287,43 @@ def test_other_memory_is_refused_in_a_job(cpu, plugin, name, cause):
     stages = [*images(cpu, 4), stage("mine", name), save()]
     stderr = cpu.run(stages, "--resume", *plugin(name), status=2).stderr
     assert 'stage "mine"' in stderr and cause in stderr
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize("sizes", [[1] * 7, [7], [2, 5]])
+def test_python_gets_what_is_emitted_and_flushed(device, plugin, sizes):
+    sonopipe.load_plugin(plugin("stutter")[1])
+    frames, got = iq_frames(7), []
+    with sonopipe.Pipeline(graph(None, stage("s", "stutter")), device=device) as p:
+        for end, size in zip(np.cumsum(sizes), sizes, strict=True):
+            got += list(p.process(frames[end - size : end]))
+            assert len(got) == sum(n % 4 for n in range(end))
+        assert_array_equal(p.peek("s"), got[-1])
+        got += list(p.flush())
+    want = stuttered(reference(frames))
+    assert_allclose(got, want, atol=3e-3 * abs(want).max())
+
+
+@pytest.mark.unsanitized
+def test_python_iterates_to_the_flush(sono, plugin):
+    sonopipe.load_plugin(plugin("stutter")[1])
+    config = {"stages": [*images(sono, 7), stage("s", "stutter")]}
+    with sonopipe.Pipeline(config, device=sono.device, folder=sono.folder) as p:
+        got = [frame.data for frame in p]
+    assert_allclose(got, stuttered(sono.saved("sum.h5")["data"]), rtol=1e-5)
+
+
+@pytest.mark.unsanitized
+@needs_octave
+def test_octave_gets_what_is_emitted_and_flushed(plugin, tmp_path):
+    script = f"""
+        sonopipe.load_plugin('{plugin("stutter")[1]}');
+        p = sonopipe.Pipeline({{struct('type', 'push', 'grid', grid), struct('type', 'stutter')}});
+        out.given = cat(3, p.process(frames(:, :, 1)), p.process(frames(:, :, 2:7)), p.flush());
+    """
+    frames = noise(7, (51, 41), "float32")
+    out = Octave(tmp_path)(script, grid=GRID, frames=frames.transpose(1, 2, 0))
+    assert_allclose(out["given"].transpose(2, 0, 1), stuttered(frames), rtol=1e-6)
 
 
 def test_a_plugin_that_was_built_for_the_first_abi(sono, installed):
