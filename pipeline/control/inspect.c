@@ -199,7 +199,7 @@ static sono_status append(sono_frames *copy, const sono_buffer *buffer, sono_err
 /* The stage's frames are those of the last buffer that came whole. */
 static sono_status fetch(sono_inspected *out, probe_point *p, sono_error *err)
 {
-    const sono_output_port *output_port = p->edge.output_port;
+    const sono_output_port *output_port = &out->stage->node->plan.runner->output_port;
     bool copies = output_port->space == SONO_DEVICE || needs_history(out->stage->node);
     if (copies)
         SONO_TRY(make_room(&p->copy, output_port->format,
@@ -259,7 +259,7 @@ sono_status sono_inspected_inputs(sono_frames out[SONO_MAX_INPUTS], const sono_i
 static sono_inspected *find(const sono_inspection *in, const sono_node *s)
 {
     for (size_t i = 0; i < in->n_stages; i++)
-        if (in->stages[i].stage->node == s)
+        if (s && in->stages[i].stage == &s->first)
             return &in->stages[i];
     return NULL;
 }
