@@ -33,7 +33,9 @@ def write(runner, shape=(4, 16, 2, 3), meta=None, name="{:010d}", data=None):
 def test_each_wavelength_of_each_frame_is_a_frame(cpu):
     frames = write(cpu).transpose(3, 2, 0, 1)[:, :, None]
     assert_same(read(cpu, SOURCE), frames.reshape(6, 1, 4, 16))
+    assert list(cpu.saved("out.h5")["optical_wavelength_m"]) == [7e-7, 8.5e-7] * 3
     assert_same(read(cpu, SOURCE | {"wavelength": 1}), frames[:, 1])
+    assert list(cpu.saved("out.h5")["optical_wavelength_m"]) == [8.5e-7] * 3
     assert info(cpu, "out.h5")["acquisition"]["optical_wavelengths_m"] == [8.5e-7]
     assert "wavelength: " in refusal(cpu, SOURCE | {"wavelength": 2})
 
