@@ -6,7 +6,7 @@ if(NOT SONO_FUZZ)
   return()
 endif()
 
-set(viewer_parts refracted_delays cut_channels frame cut_image plane reply tap_message)
+set(viewer_parts refracted_delays cut_channels frame cut_image cut_plain plane reply tap_message)
 list(TRANSFORM viewer_parts REPLACE ".+" "tools/viewer/\\0.c")
 add_executable(fuzz ${fuzz_sources} ${viewer_parts})
 target_link_libraries(fuzz sono_io sonopipe_producer)
