@@ -123,6 +123,15 @@ def test_a_job_refuses_ports_and_names_the_cure(cpu):
     assert "subsequence: the config takes several of its output ports" in told
 
 
+def test_bench_takes_one_port_and_refuses_several(cpu):
+    def bench(port, **keys):
+        stages = [small(cpu, subsequence=1), save(input=port)]
+        return cpu("bench", cpu.config(stages), "--seconds", 0.1, **keys)
+
+    assert "bench plays only one" in bench("rf:0", status=2).stderr
+    assert "frames/s" in bench("rf:1").stdout
+
+
 def test_a_lost_block_is_counted_on_each_port(lab):
     workspace = numbered(spell("AB* CCC!"), 3)
     source(lab.runner, workspace)

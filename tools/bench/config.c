@@ -12,13 +12,14 @@ typedef struct {
 } trial;
 
 /* Adds a stage of another type that stands in for this one in the graph. */
-static void add_stand_in(cJSON *json, const cJSON *stage, const char *type)
+static cJSON *add_stand_in(cJSON *json, const cJSON *stage, const char *type)
 {
     static const char *const kept[] = {"input", "queue", "batch_frames"};
     cJSON *stand_in = sono_config_add_stage(json, sono_config_stage_name(stage), type);
     for (size_t i = 0; i < SONO_COUNT(kept); i++)
         cJSON_AddItemToObject(stand_in, kept[i],
                               cJSON_Duplicate(sono_json_get(stage, kept[i]), true));
+    return stand_in;
 }
 
 static sono_status make_timed_config(const cJSON **source, trial *t, sono_error *err)
@@ -35,7 +36,9 @@ static sono_status make_timed_config(const cJSON **source, trial *t, sono_error 
                                "bench times a graph with one source, and this has more");
         if (type->role == SONO_SOURCE) {
             *source = stage;
-            add_stand_in(t->timed.json, stage, "memory");
+            const cJSON *port = type->port_key ? sono_json_get(stage, type->port_key) : NULL;
+            cJSON_AddItemToObject(add_stand_in(t->timed.json, stage, "memory"), "port",
+                                  cJSON_Duplicate(port, true));
         } else if (type->writes_files) {
             metered = true;
             add_stand_in(t->timed.json, stage, "meter");

@@ -18,13 +18,20 @@ typedef struct {
     void *frames;
     size_t n_frames;
     sono_space space;
+    size_t port; /* of the source that it stands in for, so that "SOURCE:PORT" still names it */
 } memory;
+
+static const sono_option memory_options[] = {{SONO_OPTION(memory, port), .max = 1e9}, {0}};
 
 static sono_status memory_configure(sono_stage *stage, void *state, const sono_format *in,
                                     sono_format *out, sono_error *err)
 {
     const bench_feed *feed = sono_stage_context(stage);
     (void)state, (void)in;
+    if (sono_stage_has_ports(stage))
+        return sono_refuse(err, NULL,
+                           "the config takes several of its output ports, and bench plays only one "
+                           "from memory; time the whole graph with `sonopipe run --report`");
     if (sono_format_holds(&feed->format, SONO_DECIBELS))
         return sono_refuse(err, NULL,
                            "its frames are in decibels already, so there is nothing to time");
@@ -156,8 +163,10 @@ static sono_status meter_finish(sono_stage *stage, void *state, sono_error *err)
     bench_feed *feed = sono_stage_context(stage);
     meter *m = state;
     if (!m->n_counted && !feed->rate_hz)
-        return sono_refuse(err, "--seconds",
-                           "too short for two frames, batches or ensembles to come through");
+        return sono_refuse(
+            err, "--seconds", "too short for two frames, batches or ensembles to come through%s",
+            sono_stage_is_sparse(stage) ? "; a stage that emits only at the end cannot be timed"
+                                        : "");
     size_t n = m->n_latencies;
     feed->has_ensembles |= sono_stage_is_sparse(stage);
     feed->frames_per_s = fmin(feed->frames_per_s, (double)m->n_counted / (m->last_s - m->first_s));
@@ -169,6 +178,8 @@ static sono_status meter_finish(sono_stage *stage, void *state, sono_error *err)
 static const sono_stage_class memory_class = {
     .name = "memory",
     .state_bytes = sizeof(memory),
+    .options = memory_options,
+    .port_key = "port",
     .role = SONO_SOURCE,
     .configure = memory_configure,
     .start = memory_start,
