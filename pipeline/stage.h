@@ -323,17 +323,6 @@ sono_status sono_stage_resolve(const sono_stage *stage, char out[PATH_MAX], cons
 
 /* ---- In configure ---- */
 
-/* These refuse an input that is not channel data, or not images along one axis of this name (with
- * NULL, one image). `hint` says what to do about it. */
-sono_status sono_stage_need_channels(const sono_stage *stage, const char *hint, sono_error *err);
-sono_status sono_stage_need_images(const sono_stage *stage, const char *axis, const char *hint,
-                                   sono_error *err);
-
-/* Fails with "input: <what the input gives>, but <cause>". */
-void sono_stage_set_bad_input(const sono_stage *stage, const char *cause, sono_error *err);
-#define sono_stage_refuse_input(stage, cause, err)                                                 \
-    (sono_stage_set_bad_input(stage, cause, err), SONO_ERR_INPUT)
-
 /* The format of one of the ports that the class names. It starts as a copy of the input's. */
 sono_format *sono_stage_output_format(sono_stage *stage, size_t port);
 
@@ -343,11 +332,12 @@ const sono_format *sono_stage_input(const sono_stage *stage, size_t input);
 /* Whether that input comes from wants_earlier_input, and not from the config. */
 bool sono_stage_asked_for_input(const sono_stage *stage, size_t input);
 
-/* sono_stage_refuse_input for one of them. */
-void sono_stage_set_bad_input_at(const sono_stage *stage, size_t input, const char *cause,
-                                 sono_error *err);
+/* These fail with "input: <what the input gives>, but <cause>". */
+void sono_stage_set_bad_input(const sono_stage *stage, size_t input, const char *cause,
+                              sono_error *err);
 #define sono_stage_refuse_input_at(stage, input, cause, err)                                       \
-    (sono_stage_set_bad_input_at(stage, input, cause, err), SONO_ERR_INPUT)
+    (sono_stage_set_bad_input(stage, input, cause, err), SONO_ERR_INPUT)
+#define sono_stage_refuse_input(stage, cause, err) sono_stage_refuse_input_at(stage, 0, cause, err)
 
 /* A stage with `consume` promises one frame for each whole window of n_frames consecutive inputs,
  * where the next window begins `stride` later. The engine can then tell a caller how many frames to
@@ -356,17 +346,17 @@ sono_status sono_stage_gather(sono_stage *stage, size_t n_frames, size_t stride,
 
 /* After sono_stage_gather: no window spans a pause on the scanner's clock, and the windows start
  * again after one. *rate_hz is the stated frame rate, or 0. Where a file's timestamps give another,
- * it becomes theirs. */
-sono_status sono_stage_follow_clock(double *rate_hz, sono_stage *stage, sono_error *err);
+ * it becomes theirs. A file that pauses too often for any window is refused, with this hint. */
+sono_status sono_stage_follow_clock(double *rate_hz, sono_stage *stage, const char *hint,
+                                    sono_error *err);
 
 /* A stage that `has_memory` says that each output depends on no more than this many earlier inputs.
  * Only then may it run in shards. */
 void sono_stage_declare_lead_in(sono_stage *stage, size_t n_frames);
 
-/* The stage's result rests on the frame rate of the windows above it. So a stated rate that the
- * scanner's timestamps contradict is refused: here for a file, and otherwise when the frames come.
- */
-sono_status sono_stage_need_true_rate(sono_stage *stage, sono_error *err);
+/* The stage's result rests on the frame rate of the windows above it. Their plans then say
+ * `needs_true_rate`. False if a file's timestamps contradict the stated spacing, and gives both. */
+bool sono_stage_need_true_rate(sono_stage *stage, double *stated_s, double *measured_s);
 
 /* Notes a resolved path that the stage reads, or writes if it is a sink, and refuses one that
  * would be written while another stage uses it. A stage may claim many. */
@@ -439,9 +429,6 @@ typedef struct {
 } sono_window_plan;
 
 sono_window_plan sono_stage_window_plan(const sono_stage *stage);
-
-/* Fails, naming the key, for a stated frame spacing that the timestamps contradict. */
-sono_status sono_refuse_frame_rate(double stated_s, double measured_s, sono_error *err);
 
 void sono_stage_declare_memory(sono_stage *stage, sono_space space, size_t bytes);
 
@@ -574,11 +561,6 @@ char *sono_stage_config_in_force(const sono_stage *stage);
 /* A sink that `commits_later` has made this many more frames safe, or has no need to. The report
  * counts no others as its output. Any thread may call it. */
 void sono_stage_count_committed(sono_stage *stage, int64_t n_frames);
-
-/* In a sink's finish: no frame came, so it has left an earlier run's file in place. That is a
- * warning if the run was stopped, and otherwise an error, since the file would pass for this run's.
- */
-sono_status sono_stage_leave_earlier(sono_stage *stage, const char *path, sono_error *err);
 
 /* Room left on a sink's disk, from which the report gives the time left. */
 void sono_stage_set_disk_free(sono_stage *stage, size_t bytes);

@@ -129,7 +129,7 @@ static sono_status push(sono_graph *graph, const sono_array *frame, sono_error *
     size_t n_needed = count_needed(graph->pushed),
            n_all = SONO_MIN(sono_array_count_frames(&frames), graph->pushed->first.plan.n_frames);
     if (n_all < n_needed)
-        return sono_refuse(err, "shape", "an ensemble needs %zu frames to be checked, got %zu",
+        return sono_refuse(err, "shape", "the graph needs %zu frames to be checked, got %zu",
                            n_needed, n_all);
     for (size_t n_pushed = 0, n; n_pushed < n_all; n_pushed += n) {
         sono_frames unused;

@@ -1,12 +1,14 @@
 /* What a stage declares or refuses while the graph is planned. */
 #include "pipeline/plan/plan.h"
 
-void sono_stage_set_bad_input(const sono_stage *stage, const char *cause, sono_error *err)
+void sono_stage_set_bad_input(const sono_stage *stage, size_t input, const char *cause,
+                              sono_error *err)
 {
+    const sono_stage *end = input ? stage->ports[input - 1] : stage;
     char text[SONO_FORMAT_TEXT];
     sono_error_set(err, SONO_ERR_INPUT, "input", "\"%s\" gives %s, %s, but %s",
-                   sono_stage_input_name(stage), sono_format_noun(&stage->in),
-                   sono_format_text(text, sizeof text, &stage->in), cause);
+                   sono_stage_input_name(end), sono_format_noun(&end->in),
+                   sono_format_text(text, sizeof text, &end->in), cause);
 }
 
 const sono_format *sono_stage_input(const sono_stage *stage, size_t input)
@@ -26,23 +28,16 @@ bool sono_stage_asked_for_input(const sono_stage *stage, size_t input)
     return input && stage->node->config.ports[input - 1]->config.is_unnamed;
 }
 
-void sono_stage_set_bad_input_at(const sono_stage *stage, size_t input, const char *cause,
-                                 sono_error *err)
-{
-    sono_stage_set_bad_input(input ? stage->ports[input - 1] : stage, cause, err);
-}
-
 sono_status sono_stage_gather(sono_stage *stage, size_t n_frames, size_t stride, sono_error *err)
 {
     const sono_node *source = stage->node->config.source;
     if (!sono_instance_is_first(stage))
         return SONO_OK;
     if (stage->node->plan.is_sparse)
-        return sono_stage_refuse_input(
-            stage,
-            "its frames are not consecutive, since they come from an ensemble or a join, or from a "
-            "stage that emits as it chooses",
-            err);
+        return sono_stage_refuse_input(stage,
+                                       "its frames are not consecutive, since a stage above "
+                                       "gathers frames, joins them or emits as it chooses",
+                                       err);
     size_t n_held = source->plan.traits.n_positions ? source->plan.traits.n_positions
                                                     : source->plan.traits.n_frames;
     size_t limit = source->plan.max_frames;
@@ -76,32 +71,6 @@ sono_status sono_instance_inherit_fields(sono_instance *instance, sono_error *er
             if (!f->is_with_data)
                 SONO_TRY(sono_format_add_field(&instance->out, f, err));
     return SONO_OK;
-}
-
-static sono_status need(const sono_stage *stage, const sono_format *wanted, const char *hint,
-                        sono_error *err)
-{
-    char cause[256];
-    snprintf(cause, sizeof cause, "%s needs %s; %s", stage->node->type->name,
-             sono_format_noun(wanted), hint);
-    return sono_stage_refuse_input(stage, cause, err);
-}
-
-sono_status sono_stage_need_channels(const sono_stage *stage, const char *hint, sono_error *err)
-{
-    return sono_format_is_channels(&stage->in)
-               ? SONO_OK
-               : need(stage, &(sono_format){.n_samples = 1}, hint, err);
-}
-
-sono_status sono_stage_need_images(const sono_stage *stage, const char *axis, const char *hint,
-                                   sono_error *err)
-{
-    if (axis ? sono_format_is_stack(&stage->in, axis) : sono_format_is_image(&stage->in))
-        return SONO_OK;
-    sono_format wanted = {.grid.x.count = 1};
-    sono_format_stack(&wanted, axis, 1);
-    return need(stage, &wanted, hint, err);
 }
 
 void sono_stage_bypass(sono_stage *stage)

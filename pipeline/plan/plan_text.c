@@ -63,7 +63,7 @@ static void print_stage(FILE *to, const sono_node *s)
     for (size_t i = 0; i < s->config.n_ports; i++)
         print_queue(to, s->config.ports[i]);
     if (s->plan.fills_batches && s->plan.traits.live && s->first.plan.batch_frames > 1)
-        fprintf(to, "    waits up to %g s to fill a batch, unless an ensemble ends\n",
+        fprintf(to, "    waits up to %g s to fill a batch, unless a window of frames ends\n",
                 SONO_MOST_HOLD_S);
     double held_mb = 0;
     SONO_EACH_NODE (part, s->graph)

@@ -14,8 +14,8 @@ void sono_count_overflow(sono_node *s, const sono_buffer *buffer)
         uint64_t n = sono_table_n_overflowed(format, table.data);
         if (n && !atomic_fetch_add(&s->run.metrics.tallies[SONO_TALLY_OVERFLOWED], n))
             sono_stage_warn(&s->first,
-                            "frame %" PRIu64 " has %" PRIu64 " rows more than its table's %zu, "
-                            "and they are lost; the report counts all such rows as overflowed",
-                            table.stamps->sequence, n, format->capacity);
+                            "frame %" PRIu64 " has %" PRIu64 " row%s more than its table's %zu; "
+                            "such rows are lost, and the report counts them as overflowed",
+                            table.stamps->sequence, n, n == 1 ? "" : "s", format->capacity);
     }
 }

@@ -100,14 +100,4 @@ void sono_stage_set_disk_free(sono_stage *stage, size_t bytes)
     stage->node->run.metrics.disk_free_bytes = SONO_MAX(bytes, 1);
 }
 
-sono_status sono_stage_leave_earlier(sono_stage *stage, const char *path, sono_error *err)
-{
-    sono_error_set(err, SONO_ERR_IO, "path",
-                   "\"%s\": no frame came, so it still holds an earlier run's output", path);
-    if (!sono_stage_is_stopping(stage))
-        return SONO_ERR_IO;
-    sono_stage_warn(stage, "%s", err->message);
-    return SONO_OK;
-}
-
 bool sono_stage_needs_checksums(const sono_stage *source) { return source->node->run.origin; }

@@ -52,7 +52,7 @@ static sono_status settle_spacing(sono_node *source, double stated_hz, sono_erro
 }
 
 /* Refuses a file that pauses too often for any window, and notes where the first one begins. */
-static sono_status find_first_window(sono_node *stage, sono_error *err)
+static sono_status find_first_window(sono_node *stage, const char *hint, sono_error *err)
 {
     sono_node *source = stage->config.source;
     stamp_reader r = {.source = source};
@@ -70,18 +70,17 @@ static sono_status find_first_window(sono_node *stage, sono_error *err)
         longest = SONO_MAX(longest, n - first);
     }
     if (n == source->plan.traits.n_positions && first && longest < stage->plan.window.n_frames)
-        return sono_refuse(
-            err, stage->type->size_key,
-            "\"%s\" never has more than %zu frame%s between pauses on the scanner's "
-            "clock, too few for one %s of %zu; ignore_timestamps joins frames across "
-            "pauses",
-            source->name, longest, longest == 1 ? "" : "s", stage->type->name,
-            stage->plan.window.n_frames);
+        return sono_refuse(err, stage->type->size_key,
+                           "\"%s\" never has more than %zu frame%s between pauses on the scanner's "
+                           "clock, too few for one %s of %zu; %s",
+                           source->name, longest, longest == 1 ? "" : "s", stage->type->name,
+                           stage->plan.window.n_frames, hint);
     source->source_run.first_origin = SONO_MAX(source->source_run.first_origin, first);
     return SONO_OK;
 }
 
-sono_status sono_stage_follow_clock(double *rate_hz, sono_stage *stage, sono_error *err)
+sono_status sono_stage_follow_clock(double *rate_hz, sono_stage *stage, const char *hint,
+                                    sono_error *err)
 {
     /* A copy that is made for a live change goes by what the stage itself found. */
     sono_node *source = stage->node->config.source;
@@ -89,7 +88,7 @@ sono_status sono_stage_follow_clock(double *rate_hz, sono_stage *stage, sono_err
         stage->node->plan.window.follows_clock = true;
         if (!source->source_run.follows_clock)
             SONO_TRY(settle_spacing(source, *rate_hz, err));
-        SONO_TRY(find_first_window(stage->node, err));
+        SONO_TRY(find_first_window(stage->node, hint, err));
     }
     /* To a picosecond, so that a round rate comes out round. */
     if (source->source_run.cadence.settled_s > 0 &&
@@ -98,28 +97,22 @@ sono_status sono_stage_follow_clock(double *rate_hz, sono_stage *stage, sono_err
     return SONO_OK;
 }
 
-sono_status sono_refuse_frame_rate(double stated_s, double measured_s, sono_error *err)
-{
-    return sono_refuse(err, "acquisition.frame_rate_hz",
-                       "is %.6g, but the scanner's timestamps show %.4g frames a second, so a "
-                       "velocity would be wrong by one of them; correct it, or if the timestamps "
-                       "are wrong give ensemble \"ignore_timestamps\": true",
-                       1 / stated_s, 1 / measured_s);
-}
-
-sono_status sono_stage_need_true_rate(sono_stage *stage, sono_error *err)
+bool sono_stage_need_true_rate(sono_stage *stage, double *stated_s, double *measured_s)
 {
     if (!sono_instance_is_first(stage))
-        return SONO_OK;
+        return true;
     SONO_EACH_NODE (s, stage->node->graph) {
         if (!s->plan.window.follows_clock || !sono_node_follows(stage->node, s))
             continue;
         s->plan.window.needs_true_rate = true;
-        if (s->config.source->source_run.contradicted_hz > 0)
-            return sono_refuse_frame_rate(1 / s->config.source->source_run.contradicted_hz,
-                                          s->config.source->source_run.cadence.settled_s, err);
+        const sono_source_run *source = &s->config.source->source_run;
+        if (source->contradicted_hz > 0) {
+            *stated_s = 1 / source->contradicted_hz;
+            *measured_s = source->cadence.settled_s;
+            return false;
+        }
     }
-    return SONO_OK;
+    return true;
 }
 
 /* A file of windows states their rate, and has too few timestamps to check it later. */

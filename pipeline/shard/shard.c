@@ -63,7 +63,8 @@ static sono_status check_stage(const sono_node *s, sono_error *err)
                            s->type->name);
     if (s->plan.lead_in_frames && s->plan.is_sparse)
         return sono_refuse(err, "input",
-                           "%s needs a lead-in, which cannot be given below an ensemble or a join",
+                           "%s needs a lead-in, which cannot be given below a stage that gathers "
+                           "frames or joins them",
                            s->type->name);
     if (s->plan.needs_whole_stream)
         return sono_refuse(err, NULL, "%s", s->plan.needs_whole_stream);

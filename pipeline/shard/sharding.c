@@ -243,10 +243,9 @@ static sono_status check_input(sono_sharding *d, const sink *k, size_t position,
         return SONO_OK;
     return sono_node_blame(
         s,
-        sono_refuse(err, "path",
-                    "\"%s\": was made from another input, whose frame %zu%s differs; %s", path,
-                    position, k->n_needed > 1 ? " or one before it in its ensemble" : "",
-                    SONO_START_AFRESH),
+        sono_refuse(
+            err, "path", "\"%s\": was made from another input, whose frame %zu%s differs; %s", path,
+            position, k->n_needed > 1 ? " or one before it in its window" : "", SONO_START_AFRESH),
         err);
 }
 

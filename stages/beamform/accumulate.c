@@ -2,6 +2,7 @@
 #include "kernels/pixels/pixels.h"
 #include "stages/fusion.h"
 #include "stages/image/magnitude.h"
+#include "stages/input.h"
 #include "stages/list.h"
 #include "stages/reference.h"
 

@@ -12,6 +12,7 @@
 #include "stages/beamform/photoacoustic.h"
 #include "stages/beamform/problem.h"
 #include "stages/fusion.h"
+#include "stages/input.h"
 #include "stages/list.h"
 #include "stages/reference.h"
 

@@ -2,6 +2,7 @@
 #include "base/json_build.h"
 #include "kernels/decode/decode_setup.h"
 #include "kernels/fft/fft.h"
+#include "stages/input.h"
 #include "stages/list.h"
 
 typedef struct {

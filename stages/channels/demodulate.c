@@ -6,6 +6,7 @@
 #include "kernels/pixels/pixels.h"
 #include "kernels/problems.h"
 #include "stages/fusion.h"
+#include "stages/input.h"
 #include "stages/list.h"
 #include "stages/reference.h"
 

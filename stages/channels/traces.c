@@ -1,6 +1,7 @@
 #include "stages/channels/traces.h"
 
 #include "kernels/traces/long_filter.h"
+#include "stages/input.h"
 #include "stages/reference.h"
 
 sono_status sono_trace_stage_configure(sono_stage *stage, sono_trace_stage *state,

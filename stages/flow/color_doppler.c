@@ -6,6 +6,7 @@
 #include "kernels/traces/traces.h"
 #include "model/refraction/layers.h"
 #include "stages/flow/slow_time.h"
+#include "stages/flow/windows.h"
 #include "stages/list.h"
 #include "stages/reference.h"
 
@@ -73,7 +74,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
             "a velocity needs the echoes' frequency, and pulse_inversion or bandpass "
             "removed the stated %.4g MHz; give demodulate their center_frequency_hz",
             1e-6 * in->center_frequency_hz);
-    SONO_TRY(sono_stage_need_true_rate(stage, err));
+    SONO_TRY(sono_windows_need_true_rate(stage, err));
     SONO_TRY(sono_format_nyquist(&out->nyquist_m_per_s, in, err));
     sono_give_map(out, SONO_VELOCITY);
     out->flow_range_db = c->range_db;

@@ -1,6 +1,7 @@
 /* ensemble: consecutive complex images as one frame, for the Doppler stages. */
 #include "kernels/pixels/pixels.h"
 #include "stages/flow/windows.h"
+#include "stages/input.h"
 #include "stages/list.h"
 #include "stages/reference.h"
 
@@ -45,7 +46,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
             err);
     SONO_TRY(sono_stage_gather(stage, e->n_frames, stride, err));
     if (!e->ignore_timestamps)
-        SONO_TRY(sono_stage_follow_clock(&out->frame_rate_hz, stage, err));
+        SONO_TRY(sono_stage_follow_clock(&out->frame_rate_hz, stage,
+                                         "ignore_timestamps joins frames across pauses", err));
     if (out->frame_rate_hz != in->frame_rate_hz)
         sono_stage_note(stage, "the timestamps show %.6g frames a second", out->frame_rate_hz);
     sono_format_stack(out, SONO_ENSEMBLE, e->n_frames);

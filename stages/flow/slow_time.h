@@ -4,6 +4,7 @@
 
 #include "kernels/flow/flow.h"
 #include "pipeline/stage.h"
+#include "stages/input.h"
 
 /* Takes ensembles of complex64 images. A real image's phase cannot be told from its level. */
 static inline sono_status sono_need_ensemble(const sono_stage *stage, const sono_format *in,

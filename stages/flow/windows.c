@@ -97,6 +97,23 @@ static void close_window(sono_windows *w)
     w->open = NULL;
 }
 
+static sono_status refuse_frame_rate(double stated_s, double measured_s, sono_error *err)
+{
+    return sono_refuse(err, "acquisition.frame_rate_hz",
+                       "is %.6g, but the scanner's timestamps show %.4g frames a second, so a "
+                       "velocity would be wrong by one of them; correct it, or if the timestamps "
+                       "are wrong give ensemble \"ignore_timestamps\": true",
+                       1 / stated_s, 1 / measured_s);
+}
+
+sono_status sono_windows_need_true_rate(sono_stage *stage, sono_error *err)
+{
+    double stated_s, measured_s;
+    return sono_stage_need_true_rate(stage, &stated_s, &measured_s)
+               ? SONO_OK
+               : refuse_frame_rate(stated_s, measured_s, err);
+}
+
 /* Fails the run rather than send a window whose stated rate is wrong. Frames that come much too
  * slowly fill no window, since each step is a pause; a few such steps in a row settle it. */
 static sono_status check_rate(const sono_windows *w, const sono_position *at, bool completes,
@@ -107,7 +124,7 @@ static sono_status check_rate(const sono_windows *w, const sono_position *at, bo
     if (!w->plan.needs_true_rate || at->other_spacing_s == 0 ||
         (!completes && at->n_steps < n_needed))
         return SONO_OK;
-    return sono_refuse_frame_rate(w->plan.stated_spacing_s, at->other_spacing_s, err);
+    return refuse_frame_rate(w->plan.stated_spacing_s, at->other_spacing_s, err);
 }
 
 /* How many of the frames at hand are consecutive, up to `most`. */

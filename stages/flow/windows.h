@@ -30,4 +30,9 @@ sono_status sono_windows_start(sono_stage *stage, void *state, sono_error *err);
 sono_consume_fn sono_windows_consume, sono_windows_look_back;
 void sono_windows_release(void *state);
 
+/* In the configure of a stage whose result rests on the frame rate of the windows above it. A
+ * stated rate that the scanner's timestamps contradict is refused: here for a file, and otherwise
+ * when the frames come. */
+sono_status sono_windows_need_true_rate(sono_stage *stage, sono_error *err);
+
 #endif

@@ -13,7 +13,9 @@
 #include "pipeline/job.h"
 #include "render/picture.h"
 #include "render/png.h"
+#include "stages/input.h"
 #include "stages/list.h"
+#include "stages/sinks/earlier.h"
 
 /* Pictures whose sequence numbers are evenly spaced. */
 typedef struct {

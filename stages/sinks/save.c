@@ -6,6 +6,7 @@
 #include "formats/recorder/job_output.h"
 #include "pipeline/job.h"
 #include "stages/list.h"
+#include "stages/sinks/earlier.h"
 
 typedef struct {
     const char *path;
