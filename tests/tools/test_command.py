@@ -10,6 +10,7 @@ from pytest import approx
 
 from tests.physics import Scan, around, peak
 from tests.support import ROOT, SONOPIPE, imaging, recording, stage
+from tests.tools.examples import copy_example
 
 CONFIGS = sorted(ROOT.glob("configs/*.json"))
 
@@ -19,7 +20,7 @@ def test_every_example_fits_the_schema_and_plans(cpu, path):
     schema = json.loads(cpu("stages", "--schema").stdout)
     config = json.loads(path.read_text())
     jsonschema.validate(config, schema)
-    assert "memory:" in cpu("check", shutil.copy(path, cpu.folder)).stdout
+    assert "memory:" in cpu("check", copy_example(cpu, path, cpu.folder)).stdout
     config["stages"][-1]["unheard_of"] = 1
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(config, schema)
@@ -34,7 +35,7 @@ def test_every_example_that_needs_no_scanner_runs(sono, path):
     (sono.folder / "there").mkdir()
     stages = json.loads(path.read_text())["stages"]
     n_frames = max([2] + [s["n_frames"] for s in stages if s["type"] == "ensemble"])
-    sono("run", shutil.copy(path, sono.folder / "there"), "--frames", n_frames)
+    sono("run", copy_example(sono, path, sono.folder / "there"), "--frames", n_frames)
     assert bool(list((sono.folder / "there").glob("*.png"))) == ('"image"' in path.read_text())
 
 

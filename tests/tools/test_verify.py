@@ -1,7 +1,6 @@
 """sonopipe verify passes what is right and explains bad data. Broken kernels: test_verify.c."""
 
 import json
-import shutil
 import subprocess
 
 import numpy as np
@@ -10,6 +9,7 @@ from pytest import approx
 
 from tests.physics import Scan, around
 from tests.support import ROOT, imaging, recording, stage
+from tests.tools.examples import copy_example
 
 SCAN = Scan(16, n_samples=400, t0=6e-6, angles=[-0.1, 0, 0.1])
 GRID = around(z=0.010, count=21)
@@ -52,8 +52,10 @@ def noisy_rf(level=1000):
     ids=lambda path: path.name,
 )
 def test_every_example_passes_and_writes_nothing(sono, path):
-    assert passes(sono, shutil.copy(path, sono.folder)) == {}
-    assert [file.name for file in sono.folder.iterdir()] == [path.name]
+    config = copy_example(sono, path, sono.folder)
+    files = set(sono.folder.iterdir())
+    assert passes(sono, config) == {}
+    assert set(sono.folder.iterdir()) == files
 
 
 @pytest.mark.parametrize("name", ["exp_data.mat7.mat", "PWI_disk.mat"])
