@@ -187,7 +187,7 @@ static sono_status run_through(sono_pipeline *p, const sono_array *out, const so
     size_t n_all = sono_array_count_frames(in), n_pushed = 0;
     for (size_t n_pulled = 0, n;
          (status == SONO_OK && n_pushed < n_all) || sono_graph_describe_ends(p->graph).n_waiting;) {
-        if (status == SONO_OK && n_pushed < n_all && sono_graph_has_room(p->graph)) {
+        if (status == SONO_OK && n_pushed < n_all && sono_graph_can_push(p->graph)) {
             status = push(p, &n, in, n_pushed, err);
             n_pushed += n;
             continue;
@@ -356,7 +356,9 @@ sono_status sono_pipeline_peek(sono_pipeline *p, sono_frame *out, const char *st
         SONO_TRY(nap(p, deadline_s, err));
     if (standing == SONO_NONE_YET)
         return sono_refuse(err, "stage",
-                           "\"%s\" has given no frame yet, as when no ensemble is whole", stage);
+                           "\"%s\" has given no frame yet, as when an ensemble is not yet whole or "
+                           "a stage waits to flush",
+                           stage);
     sono_status status;
     /* A branch beside the output's may still be on an earlier frame. */
     while ((status = ask(p, stage, deadline_s, err)) == SONO_OK && !is_live && !p->has_moved_on &&

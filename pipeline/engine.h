@@ -130,7 +130,7 @@ sono_status sono_graph_split(sono_array *out, bool *has_frame_axis, const sono_g
  * its timestamp_s. */
 sono_status sono_graph_push(sono_graph *graph, size_t *n_sent, const sono_array *frames,
                             const sono_stamp *stamps, sono_error *err);
-bool sono_graph_has_room(sono_graph *graph);
+bool sono_graph_can_push(sono_graph *graph);
 
 /* Ends the stream, so that the stages flush. What is still to come can be pulled. */
 void sono_graph_flush(sono_graph *graph);
@@ -140,8 +140,8 @@ size_t sono_graph_count_output(const sono_graph *graph, size_t n_pushed);
 
 typedef enum { SONO_EACH_FRAME, SONO_BEHIND, SONO_NONE_YET, SONO_CAUGHT_UP } sono_standing;
 
-/* Whether a stage gives a frame for each of the source's, and if not, how it stands with the frame
- * that was last pushed or pulled. */
+/* Whether a stage gives a frame for each of the source's. If it does not, whether it has caught up
+ * with the frame that was last pushed or pulled. */
 sono_standing sono_graph_standing(sono_graph *graph, const char *stage_name);
 
 /* Up to n_most frames of the output, valid until the next call; their levels are in the same

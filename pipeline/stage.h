@@ -562,7 +562,7 @@ char *sono_stage_config_in_force(const sono_stage *stage);
  * counts no others as its output. Any thread may call it. */
 void sono_stage_count_committed(sono_stage *stage, int64_t n_frames);
 
-/* Room left on a sink's disk, from which the report gives the time left. */
+/* The free bytes on a sink's disk, from which the report gives the time left. */
 void sono_stage_set_disk_free(sono_stage *stage, size_t bytes);
 
 #endif

@@ -68,7 +68,7 @@ sono_status sono_graph_add_node(sono_node **out, sono_graph *graph, const sono_s
     s->graph = graph;
     s->type = type;
     s->first.state = state;
-    s->plan.runner = s->plan.last_fused = s->plan.answerable = s;
+    s->plan.runner = s->plan.last_fused = s->plan.queue_owner = s;
     s->edge.policy = (sono_queue_policy){.depth = 2};
     snprintf(s->name, sizeof s->name, "%s", name);
     return sono_options_parse(state, type->options, sono_common_options(type), json, "", err);

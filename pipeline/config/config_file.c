@@ -20,8 +20,8 @@ static sono_status check_encoding(const char *text, size_t length, sono_error *e
     char *at = (char *)text, decoded[4096];
     for (bool more = true; more;) {
         char *to = decoded;
-        size_t room = sizeof decoded;
-        more = iconv(decoder, &at, &length, &to, &room) == SIZE_MAX && errno == E2BIG;
+        size_t free_bytes = sizeof decoded;
+        more = iconv(decoder, &at, &length, &to, &free_bytes) == SIZE_MAX && errno == E2BIG;
     }
     iconv_close(decoder);
     return length ? sono_text_refuse(text, at, "not UTF-8; save the config in that encoding", err)

@@ -4,7 +4,7 @@
 
 #include "pipeline/run/run.h"
 
-/* A revision is what a new generation has that the last had not. */
+/* A revision lists the changes from one generation to the next. */
 typedef struct {
     cJSON *keys[SONO_MAX_STAGES]; /* for each configured stage: an object, or NULL */
     sono_cue cues[SONO_MAX_STAGES];
@@ -16,7 +16,7 @@ typedef struct {
 sono_status sono_generation_create_first(sono_graph *graph, sono_error *err);
 void sono_generations_destroy(sono_graph *graph);
 
-/* All or nothing; under the revision lock. */
+/* Applies all of a revision or none of it. The caller holds the revision lock. */
 sono_status sono_graph_revise(sono_graph *graph, const sono_revision *revision, sono_error *err);
 
 sono_status sono_changes_add(sono_logged_change **list, const sono_node *stage, const char *key,

@@ -154,7 +154,7 @@ bool sono_graph_wait(sono_graph *graph, double timeout_s)
     return ended;
 }
 
-/* Of the stages that give nothing, the first says why. */
+/* Warns of a stage that got frames and gave none. The stages below it stay silent. */
 static void warn_of_no_output(sono_node *s)
 {
     bool was_fed = s->edge.frames_in;

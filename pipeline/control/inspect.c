@@ -1,4 +1,5 @@
-/* The graph is planned as it stands, and only then altered, so that looking changes no choice. */
+/* Runs a graph on a few frames and keeps every stage's output, for verify. The graph is planned
+ * before it is altered, so it uses the same kernels as a real run. */
 #include "pipeline/inspect.h"
 
 #include <stdlib.h>
@@ -75,12 +76,14 @@ static void keep_output(sono_node *s, probe_point *p)
     p->edge.policy = (sono_queue_policy){.depth = depth, .overflow = SONO_DROP_OLDEST};
     p->edge.receiver_name = s->name;
     sono_output_port_connect(&s->output_port, &p->edge);
-    /* Those that are kept must not starve the next, and a source may send its batch in parts. */
+    /* The pool grows by the buffers that are kept, since the stage may need to send more after
+     * them. */
     if (s->output_port.batch_frames > 1 || s->config.source->first.plan.n_frames > 1)
         s->output_port.n_buffers += depth;
 }
 
-/* Until each of the source's stages has given a frame; a join that has none soon is given up. */
+/* How many frames the source must send for each stage below it to give one. A join that gives none
+ * within MOST_FRAMES is not waited for. */
 static size_t count_needed(const sono_node *source)
 {
     enum { MOST_FRAMES = 1 << 17 };
@@ -133,7 +136,7 @@ static sono_status push(sono_graph *graph, const sono_array *frame, sono_error *
                            n_needed, n_all);
     for (size_t n_pushed = 0, n; n_pushed < n_all; n_pushed += n) {
         sono_frames unused;
-        while (!sono_graph_has_room(graph))
+        while (!sono_graph_can_push(graph))
             SONO_TRY(sono_graph_pull(graph, &unused, SIZE_MAX, INFINITY, err));
         sono_array rest = sono_array_frames(&frames, n_pushed, n_all - n_pushed);
         SONO_TRY(sono_graph_push(graph, &n, &rest, NULL, err));
@@ -174,8 +177,8 @@ static sono_status copy_out(void *to, const void *from, size_t bytes, sono_space
     return SONO_OK;
 }
 
-static sono_status make_room(sono_frames *copy, const sono_format *format, size_t n_frames,
-                             sono_error *err)
+static sono_status create_copy(sono_frames *copy, const sono_format *format, size_t n_frames,
+                               sono_error *err)
 {
     *copy = (sono_frames){.format = format, .stamps = calloc(n_frames, sizeof(sono_stamp))};
     if (!copy->stamps)
@@ -202,9 +205,9 @@ static sono_status fetch(sono_inspected *out, probe_point *p, sono_error *err)
     const sono_output_port *output_port = &out->stage->node->plan.runner->output_port;
     bool copies = output_port->space == SONO_DEVICE || needs_history(out->stage->node);
     if (copies)
-        SONO_TRY(make_room(&p->copy, output_port->format,
-                           SONO_MAX(sono_edge_n_queued(&p->edge), 1) * output_port->batch_frames,
-                           err));
+        SONO_TRY(create_copy(&p->copy, output_port->format,
+                             SONO_MAX(sono_edge_n_queued(&p->edge), 1) * output_port->batch_frames,
+                             err));
     for (sono_buffer *next; (next = sono_edge_pop(&p->edge));) {
         if (!sono_buffer_is_whole(next)) {
             sono_buffer_release(next);

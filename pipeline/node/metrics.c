@@ -25,14 +25,14 @@ void sono_metrics_add_latency(sono_metrics *m, double latency_s, size_t n_frames
     m->latencies[(size_t)fmin(bin, SONO_LATENCY_BINS - 1)] += n_frames;
 }
 
-double sono_metrics_latency_s(const sono_metrics *m, double share)
+double sono_metrics_latency_s(const sono_metrics *m, double fraction)
 {
     uint64_t total = 0, within = 0;
     for (size_t i = 0; i < SONO_LATENCY_BINS; i++)
         total += m->latencies[i];
     for (size_t i = 0; total && i < SONO_LATENCY_BINS; i++) {
         within += m->latencies[i];
-        if ((double)within >= share * (double)total)
+        if ((double)within >= fraction * (double)total)
             return least_latency_s * pow(bin_ratio, (double)i);
     }
     return 0;

@@ -27,8 +27,8 @@ void sono_metrics_count_out(sono_metrics *m, const sono_stamp *stamps, size_t n_
 
 void sono_metrics_add_latency(sono_metrics *m, double latency_s, size_t n_frames);
 
-/* The latency that this share of the frames kept within; 0 if there were none. */
-double sono_metrics_latency_s(const sono_metrics *m, double share);
+/* The latency that this fraction of the frames kept within; 0 if there were none. */
+double sono_metrics_latency_s(const sono_metrics *m, double fraction);
 
 typedef struct {
     const struct sono_node *stage;

@@ -14,7 +14,8 @@ void sono_output_port_connect(sono_output_port *output_port, sono_edge *edge)
     edge->output_port = output_port;
 }
 
-/* Each may be at work on one, and they keep the same one. */
+/* Each receiver on demand may be at work on one buffer. They all keep the same newest buffer, which
+ * is one more. */
 size_t sono_output_port_buffers_on_demand(const sono_output_port *output_port)
 {
     size_t n = 0;
@@ -71,7 +72,7 @@ sono_status sono_output_port_open(sono_output_port *output_port, sono_error *err
 {
     output_port->opened = true;
     pthread_mutex_init(&output_port->lock, NULL);
-    sono_cond_init(&output_port->room);
+    sono_cond_init(&output_port->freed);
     output_port->buffers = calloc(output_port->n_buffers, sizeof(sono_buffer));
     bool allocated = output_port->buffers;
     for (sono_edge *e = output_port->edges; e; e = e->next) {
@@ -147,7 +148,7 @@ void sono_output_port_close(sono_output_port *output_port)
         free(e->queue);
         pthread_cond_destroy(&e->changed);
     }
-    pthread_cond_destroy(&output_port->room);
+    pthread_cond_destroy(&output_port->freed);
     pthread_mutex_destroy(&output_port->lock);
     output_port->opened = false;
 }
@@ -158,7 +159,7 @@ sono_buffer *sono_output_port_take(sono_output_port *output_port)
     if (!output_port->free && output_port->may_grow)
         add_extra_buffer(output_port);
     while (!output_port->free)
-        pthread_cond_wait(&output_port->room, &output_port->lock);
+        pthread_cond_wait(&output_port->freed, &output_port->lock);
     sono_buffer *p = output_port->free;
     output_port->free = p->next_free;
     p->n_holders = 1;
@@ -182,7 +183,7 @@ static void release_locked(sono_buffer *p)
         p->generation->n_buffers--;
     p->generation = NULL;
     if (!output_port->free)
-        pthread_cond_signal(&output_port->room);
+        pthread_cond_signal(&output_port->freed);
     p->next_free = output_port->free;
     output_port->free = p;
 }
@@ -239,7 +240,7 @@ static void drop_oldest(sono_edge *e)
     release_locked(oldest);
 }
 
-/* Makes a place for one more buffer beyond the queue's depth. False if memory ran out. */
+/* Lets the queue hold one more buffer beyond its depth. False if memory ran out. */
 static bool lengthen(sono_edge *e)
 {
     if (e->n_queued == e->capacity) {
@@ -285,7 +286,7 @@ static void await_relief(sono_edge *e, uint64_t sequence)
         while (relief == SONO_DROP_OLD_FRAMES && is_full(e))
             drop_oldest(e);
         if (is_full(e))
-            sono_cond_wait_until(&output_port->room, &output_port->lock, sono_now_s() + moment_s);
+            sono_cond_wait_until(&output_port->freed, &output_port->lock, sono_now_s() + moment_s);
     }
 }
 
@@ -310,14 +311,15 @@ static bool await_watcher(sono_edge *e)
     const double most_s = 0.5, begin_s = sono_now_s();
     double deadline_s = begin_s + fmin(e->slack.period_s, most_s) - e->slack.used_s;
     while (deadline_s > begin_s && is_full(e) &&
-           sono_cond_wait_until(&e->output_port->room, &e->output_port->lock, deadline_s))
+           sono_cond_wait_until(&e->output_port->freed, &e->output_port->lock, deadline_s))
         continue;
     e->slack.used_s += sono_now_s() - begin_s;
     return !is_full(e);
 }
 
-/* A repeat gives way to anything newer but a look back, and costs no frame its place. */
-static sono_status make_room(sono_edge *e, const sono_buffer *p, sono_error *err)
+/* A queued repeat is dropped for any newer buffer that is not a look back. A new repeat waits for a
+ * queue with no gate, so that it never displaces a frame. */
+static sono_status handle_full_queue(sono_edge *e, const sono_buffer *p, sono_error *err)
 {
     uint64_t sequence = p->frames.stamps[0].sequence;
     int overflow = p->is_repeat && !e->gate ? SONO_BLOCK : e->policy.overflow;
@@ -336,7 +338,7 @@ static sono_status make_room(sono_edge *e, const sono_buffer *p, sono_error *err
         return sono_edge_check_wait(e, sequence, 0, err);
     double deadline_s = e->policy.max_wait_s ? sono_now_s() + e->policy.max_wait_s : INFINITY;
     while (is_full(e))
-        if (!sono_cond_wait_until(&e->output_port->room, &e->output_port->lock, deadline_s) &&
+        if (!sono_cond_wait_until(&e->output_port->freed, &e->output_port->lock, deadline_s) &&
             is_full(e))
             return sono_edge_check_wait(e, sequence, INFINITY, err);
     return SONO_OK;
@@ -358,7 +360,8 @@ static bool is_demanded(const sono_edge *e)
     return e->demand == SONO_WANTS_ANY || e->demand == SONO_WANTS_NEW;
 }
 
-/* Scarce memory is kept only for one who waits: its owner may have no more. */
+/* A buffer of scarce memory is kept only while a receiver waits for one, because its source may
+ * have no other to fill. */
 static void keep(sono_edge *e, sono_buffer *p)
 {
     if ((e->output_port->is_scarce && !is_demanded(e)) || skips(e, p))
@@ -385,7 +388,7 @@ static sono_status enqueue_everywhere(sono_buffer *p, sono_error *err)
         for (sono_edge *e = p->output_port->edges; e; e = e->next) {
             if (!wants(e, p) || (is_full(e) && !may_wait))
                 continue;
-            if (is_full(e) && make_room(e, p, err) != SONO_OK) {
+            if (is_full(e) && handle_full_queue(e, p, err) != SONO_OK) {
                 status = SONO_ERR_OVERFLOW;
                 e->refusing = true;
                 continue;
@@ -572,7 +575,7 @@ sono_buffer *sono_edge_pop(sono_edge *edge)
     sono_buffer *p = edge->n_queued ? dequeue(edge) : NULL;
     pthread_mutex_unlock(&output_port->lock);
     if (was_full)
-        pthread_cond_signal(&output_port->room);
+        pthread_cond_signal(&output_port->freed);
     return p;
 }
 

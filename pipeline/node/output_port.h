@@ -51,7 +51,7 @@ typedef struct {
     uint64_t n_wakes;
 } sono_waker;
 
-/* Until there has been a wake since *n_seen, which is then brought up to date. */
+/* Waits until there has been a wake since *n_seen, and then updates that count. */
 void sono_waker_wait(sono_waker *waker, uint64_t *n_seen, double deadline_s);
 
 typedef struct sono_buffer {
@@ -146,7 +146,7 @@ struct sono_output_port {
     sono_edge *edges;
 
     pthread_mutex_t lock;
-    pthread_cond_t room;
+    pthread_cond_t freed; /* A buffer has left a queue or returned to the pool. */
     sono_buffer *buffers, *extra, *free;
     uint64_t watermark;
     bool opened, ended, may_grow;
@@ -159,7 +159,7 @@ size_t sono_output_port_buffers_needed(const sono_output_port *output_port);
 size_t sono_output_port_buffers_on_demand(const sono_output_port *output_port); /* of those */
 size_t sono_output_port_buffer_bytes(const sono_output_port *output_port);
 
-/* Its queues, and then its buffers. */
+/* `open` allocates the queues, and `fill` allocates the buffers. */
 sono_status sono_output_port_open(sono_output_port *output_port, sono_error *err);
 sono_status sono_output_port_fill(sono_output_port *output_port, sono_error *err);
 void sono_output_port_close(sono_output_port *output_port);
@@ -185,8 +185,9 @@ sono_buffer *sono_edge_pop(sono_edge *edge);
 
 typedef enum { SONO_TIMED_OUT, SONO_CAN_POP, SONO_WATERMARK_MOVED } sono_news;
 
-/* Until neither that nor the rest of its frame would be waited for; or until the queue is empty and
- * the watermark lies beyond *watermark, which is then moved there. That may be NULL. */
+/* Waits until a whole buffer can be popped or the stream has ended. If `watermark` is not NULL, it
+ * also returns once the queue is empty and the port's watermark has passed *watermark, which it
+ * then updates. */
 sono_news sono_edge_await(sono_edge *edge, double deadline_s, uint64_t *watermark);
 
 /* An edge on demand gives one buffer, and takes no other demand until that one is ended. */

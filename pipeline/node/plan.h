@@ -30,11 +30,11 @@ typedef struct {
     size_t max_frames;  /* its part of the run's limit, or 0 */
     bool fills_batches; /* all that it feeds is sparse in the end */
 
-    sono_node *input;      /* whose output port feeds it */
-    sono_node *runner;     /* that does its work: itself, the node it is fused into, or none */
-    sono_node *last_fused; /* of a runner: whose output it makes */
-    sono_node *answerable; /* of a runner: the configured node that owns its queue */
-    sono_node *watcher;    /* of a node on a side branch: the sink that the branch is for */
+    sono_node *input;       /* whose output port feeds it */
+    sono_node *runner;      /* that does its work: itself, the node it is fused into, or none */
+    sono_node *last_fused;  /* of a runner: whose output it makes */
+    sono_node *queue_owner; /* of a runner: the configured node that owns its queue */
+    sono_node *watcher;     /* of a node on a side branch: the sink that the branch is for */
     struct sono_edge *demand_edge; /* of a preview: where its branch leaves the graph */
     bool on_gpu, newest_only, held_by_caller;
     bool is_last; /* nothing but previews follows it */

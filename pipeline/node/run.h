@@ -41,7 +41,7 @@ typedef struct {
     sono_error wake_error;
 } sono_node_run;
 
-/* Where a source that takes turns stands; under the graph's lock. */
+/* The playback state of a source that can pause. The graph's lock guards it. */
 typedef struct {
     uint64_t position; /* of its next frame */
     size_t shown;      /* the position that it sent last, or that it `seeks` */

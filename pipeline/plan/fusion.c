@@ -13,7 +13,7 @@ static bool apply_rule(sono_instance *runner, const sono_instance *absorbed, son
     return false;
 }
 
-/* Watchers do not count: looking never changes the plan. */
+/* Sinks that only watch are not counted, so that adding one never changes the plan. */
 static bool is_receiver(const sono_node *next, const sono_node *s)
 {
     return next->plan.input == s && sono_node_runs(next) && !next->type->watches;
@@ -42,7 +42,7 @@ static void share_queue(sono_node *runner, const sono_node *first, const sono_no
     const sono_node *owner = queue_weight(second) > queue_weight(first) ? second : first;
     runner->edge.policy = owner->edge.policy;
     runner->config.has_queue = owner->config.has_queue;
-    runner->plan.answerable = owner->plan.answerable;
+    runner->plan.queue_owner = owner->plan.queue_owner;
 }
 
 static void fuse_with_next(sono_node *s)

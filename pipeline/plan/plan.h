@@ -34,7 +34,8 @@ static inline size_t sono_node_n_streams(const sono_node *s)
     return sono_node_copies(s) ? 1 : sono_node_n_groups(s);
 }
 
-/* Beside the one that it fills: the last window, for an overlap; and one that looks back. */
+/* The buffers that a stage with windows holds beside the one that it fills: the last window if they
+ * overlap, and one for a look back. */
 static inline size_t sono_window_buffers_kept(const sono_node *s)
 {
     bool may_repeat = s->graph->options.controlled && s->config.source->plan.traits.takes_turns;

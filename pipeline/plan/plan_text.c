@@ -1,4 +1,4 @@
-/* The plan, for people. */
+/* Prints the plan as text. */
 #include <string.h>
 
 #include "pipeline/plan/plan.h"

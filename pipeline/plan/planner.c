@@ -8,7 +8,7 @@ const sono_stage_class sono_stage_pull = {.name = "to the caller", .role = SONO_
 
 typedef sono_status stage_step(sono_node *s, sono_error *err);
 
-/* Each of the stages that there are now, after its input. */
+/* Visits each node after its input. Nodes that are added meanwhile are left out. */
 static sono_status from_sources_down(sono_graph *graph, stage_step *step, sono_error *err)
 {
     size_t n = graph->n_nodes;
@@ -186,7 +186,8 @@ static bool writes_device(const sono_node *s)
     return s->plan.traits.on_device || (s->plan.on_gpu && s->type->placement != SONO_TO_HOST);
 }
 
-/* Its receivers take its input instead, and its queue if they have none of their own. */
+/* Takes a node out of the plan. Its receivers read from its input, and inherit its queue's policy
+ * if they set none. */
 static void skip(sono_node *s)
 {
     s->plan.runner = NULL;
@@ -272,7 +273,7 @@ static sono_status add_side_branch(sono_node *watcher, sono_error *err)
     for (; first->plan.input->plan.watcher; first = first->plan.input)
         first->edge.policy = (sono_queue_policy){.depth = 1};
     first->edge.policy = policy;
-    first->plan.answerable = watcher;
+    first->plan.queue_owner = watcher;
     if (!sono_node_is_on_demand(watcher)) {
         first->edge.gate = &watcher->run.watched;
         return SONO_OK;
@@ -284,8 +285,8 @@ static sono_status add_side_branch(sono_node *watcher, sono_error *err)
     return SONO_OK;
 }
 
-/* A join comes after the last of its inputs. */
-static sono_node *take_turn(sono_node *s, uint8_t n_arrived[SONO_MAX_STAGES])
+/* Returns the node to list once s is reached, or NULL if it is a join that still lacks an input. */
+static sono_node *ready_node(sono_node *s, uint8_t n_arrived[SONO_MAX_STAGES])
 {
     sono_node *join = s->config.port_of ? s->config.port_of : s;
     return !join->config.n_ports || ++n_arrived[join->index] > join->config.n_ports ? join : NULL;
@@ -300,7 +301,7 @@ size_t sono_graph_running_order(sono_node **out, const sono_graph *graph)
     for (;;) {
         for (size_t i = graph->n_nodes; i-- > 0;) {
             sono_node *s = graph->nodes[i];
-            if (s->plan.input == current && sono_node_runs(s) && (s = take_turn(s, n_arrived)))
+            if (s->plan.input == current && sono_node_runs(s) && (s = ready_node(s, n_arrived)))
                 waiting[n_waiting++] = s;
         }
         if (!n_waiting)
@@ -375,7 +376,7 @@ static size_t choose_slack(const sono_node *s)
 static void connect_input(sono_node *s)
 {
     sono_output_port *from = &s->plan.input->output_port;
-    s->edge.receiver_name = s->plan.answerable->name;
+    s->edge.receiver_name = s->plan.queue_owner->name;
     s->edge.receiver = s;
     s->edge.n_held = s->plan.on_gpu ? SONO_GPU_BUFFERS : 1;
     bool joins = s->config.n_ports || s->config.port_of,

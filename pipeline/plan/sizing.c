@@ -1,4 +1,4 @@
-/* How much travels together, and whether it all fits in memory. */
+/* Chooses the sizes of batches, groups and pools, and checks that they fit in memory. */
 #include "base/os/machine.h"
 #include "pipeline/plan/plan.h"
 
@@ -92,7 +92,8 @@ void sono_plan_buffers(sono_node *source)
     batch = SONO_MIN(batch, SONO_MAX(n_frames, 1));
     if (source->plan.held_by_caller && !source->config.batch_frames)
         batch = SONO_MIN(batch, SONO_MAX(source->plan.traits.n_at_once, 1));
-    /* A source that may seek or stay at its end is ended by its turns. */
+    /* A source that may seek or stay at its end can send more frames than its file has, so only the
+     * run's limit holds. */
     if (source->plan.traits.takes_turns &&
         (graph->options.holds || (graph->options.controlled && source->plan.traits.n_positions)))
         n_frames = limit;
@@ -120,7 +121,7 @@ static void size_pool(sono_node *s)
     bool feeds_join_by_time = false;
     for (const sono_edge *e = s->output_port.edges; e; e = e->next)
         feeds_join_by_time |= e->waker != NULL;
-    /* A short file never fills a long pipe. */
+    /* A short file needs no more buffers than it has batches. */
     if (!feeds_join_by_time && !source->plan.traits.live && !source->plan.traits.rate_hz &&
         s->first.plan.n_frames < n * batch)
         n = SONO_MAX(1, sono_ceil_div(s->first.plan.n_frames, batch)) +
@@ -199,7 +200,8 @@ sono_status sono_plan_memory(sono_graph *graph, sono_error *err)
     SONO_EACH_NODE (s, graph) {
         if (!sono_node_runs(s) || !s->type->prepare)
             continue;
-        /* Half, so that one stage's tables do not starve the next stage, or the machine. */
+        /* A stage may take half of the free bytes, so that some are left for later stages and other
+         * programs. */
         s->first.plan.free_bytes =
             (free_bytes[s->plan.on_gpu] - (size_t)total_bytes(graph, s->plan.on_gpu)) / 2;
         if (sono_node_is_on_demand(s))

@@ -71,7 +71,7 @@ sono_status sono_graph_split(sono_array *out, bool *has_frame_axis, const sono_g
 }
 
 /* With an irregular output, it waits to see whether the pushes before the last gave a frame. */
-bool sono_graph_has_room(sono_graph *graph)
+bool sono_graph_can_push(sono_graph *graph)
 {
     sono_caller *caller = &graph->caller;
     sono_edge *edge = &graph->pulled->edge;
@@ -118,7 +118,7 @@ sono_status sono_graph_push(sono_graph *graph, size_t *n_sent, const sono_array 
     sono_node *source = graph->pushed;
     *n_sent = 0;
     SONO_TRY(sono_graph_status(graph, err));
-    if (!sono_graph_has_room(graph))
+    if (!sono_graph_can_push(graph))
         return sono_refuse(err, NULL, "%d frames are waiting already; pull one first",
                            SONO_MAX_WAITING);
     uint64_t n_before = source->run.metrics.frames_out;

@@ -79,7 +79,8 @@ static void hear(sono_node *s, sono_cursor *in)
     sono_edge *edge = &in->port->edge;
     if (edge->hears_watermark && sono_edge_await(edge, INFINITY, &in->next) == SONO_WATERMARK_MOVED)
         return;
-    /* Such a stage holds no buffer beyond those that it may queue on the GPU. */
+    /* A stage with one input in the short form pops a buffer only when it can queue it on the
+     * GPU. */
     bool streams = !s->config.n_ports && !s->type->consume && !s->run.failed;
     if (streams && s->plan.on_gpu)
         sono_streams_wait_for_slot(s->run.streams);

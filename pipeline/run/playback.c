@@ -1,4 +1,4 @@
-/* A source that makes frames when it is told to: its timetable, pausing and seeking. */
+/* Pacing, pausing and seeking for a source that can give a frame at any time, such as a file. */
 #include "base/os/clock.h"
 #include "pipeline/run/run.h"
 

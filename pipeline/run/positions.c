@@ -10,8 +10,9 @@ static bool jumps(const sono_node *source, size_t frame)
            (n_positions && (p->position + frame) % n_positions == 0);
 }
 
-/* Each repeat bears the stamp of the frame at which the source stands. Its own shows any pause. */
-static void place_repeats(sono_node *source, sono_buffer *buffer, size_t n_frames)
+/* Each repeat gets the stamp of the frame at which the source is paused. The stamp that it came
+ * with is used only to find pauses among the repeats. */
+static void assign_repeats(sono_node *source, sono_buffer *buffer, size_t n_frames)
 {
     for (size_t f = 0; f < n_frames; f++) {
         sono_stamp own = buffer->frames.stamps[f];
@@ -34,7 +35,7 @@ static void place_repeats(sono_node *source, sono_buffer *buffer, size_t n_frame
 void sono_positions_assign(sono_node *source, sono_buffer *buffer, size_t n_frames)
 {
     if (buffer->is_repeat) {
-        place_repeats(source, buffer, n_frames);
+        assign_repeats(source, buffer, n_frames);
         return;
     }
     sono_position at = source->source_run.last_position;

@@ -23,7 +23,7 @@ static counts own_counts(const sono_node *s)
     return c;
 }
 
-/* A watcher answers for its whole side branch. */
+/* A watching sink's row covers its whole side branch. */
 static counts watcher_counts(const sono_node *watcher)
 {
     counts total = {.out = watcher->run.metrics.frames_out};
@@ -44,7 +44,7 @@ static counts stage_counts(const sono_node *s)
         return s->plan.watcher == s ? watcher_counts(s) : own_counts(s);
     /* Fused stages share one queue. Those before its owner saw every frame. */
     counts c = own_counts(s->plan.runner);
-    const sono_node *owner = s->plan.runner->plan.answerable;
+    const sono_node *owner = s->plan.runner->plan.queue_owner;
     if (s == owner)
         return c;
     return s->config.order < owner->config.order ? (counts){c.in, c.in, 0}
@@ -69,7 +69,7 @@ static void add_links(cJSON *row, const sono_node *s)
         sono_json_add_flag(row, "sink", true);
     if (s->config.output_of)
         sono_json_add_text(row, "port_of", s->config.output_of->name);
-    if (!sono_node_has_queue(s) || !s->plan.runner || s->plan.runner->plan.answerable != s ||
+    if (!sono_node_has_queue(s) || !s->plan.runner || s->plan.runner->plan.queue_owner != s ||
         !s->graph->takes_requests)
         return;
     sono_json_add_number(row, "queued", (double)sono_edge_n_queued(&s->plan.runner->edge));
@@ -145,7 +145,7 @@ static cJSON *describe_stage(const sono_node *s, double wall_s)
     return row;
 }
 
-/* That of the end of the graph which frames take longest to reach. */
+/* The graph's latency is that of the last stage which frames take longest to reach. */
 static void add_latency(cJSON *report, const sono_graph *graph)
 {
     double p50 = 0, p99 = 0;

@@ -29,7 +29,7 @@ void sono_positions_commit(sono_node *source, const sono_buffer *buffer);
 /* The same for frames that are skipped, which have positions but no serials. */
 void sono_positions_pass(sono_node *source, const sono_buffer *buffer);
 
-/* Whether the frame at this index brings one from the stage, if none is lost. */
+/* Whether the stage gives an output for the source's frame at this index, if no frame is lost. */
 bool sono_node_gives_at(const sono_node *stage, uint64_t index);
 
 /* The same for a frame whose origin is known, as a position has it. */
@@ -39,7 +39,7 @@ bool sono_node_gives_since(const sono_node *stage, uint64_t index, uint64_t orig
 void sono_node_pass(sono_node *s, uint64_t watermark);
 void sono_node_end_outputs(sono_node *s);
 
-/* After a revision, which falls between two pushes. */
+/* After a live change, notes the first pushed frame that each changed window can begin at. */
 void sono_positions_note_changes(sono_graph *graph);
 
 /* A file or simulation whose frames are pulled sends a buffer, or ends, only when it is asked to.
@@ -55,7 +55,8 @@ void sono_caller_let_go(sono_graph *graph);
 /* A stage's thread. */
 void *sono_node_work(void *stage);
 
-/* The newest generation under the graph's lock, or that of a buffer that the caller holds. */
+/* The generation must be the newest, with the graph's lock held, or that of a buffer which the
+ * caller holds. Any other could be freed meanwhile. */
 void sono_buffer_set_generation(sono_buffer *buffer, sono_generation *generation,
                                 const sono_node *sender);
 

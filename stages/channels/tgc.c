@@ -72,11 +72,11 @@ static void find_record(double span_s[2], const sono_format *in)
 static sono_status place_knots(profile *p, const tgc *t, const sono_format *in, sono_error *err)
 {
     const sono_acquisition *a = in->acquisition;
-    const cJSON *places = t->depth_m ? t->depth_m : t->time_s;
+    const cJSON *positions = t->depth_m ? t->depth_m : t->time_s;
     const char *key = t->depth_m ? "depth_m" : "time_s";
     double record_s[2], seconds_each = 1;
     find_record(record_s, in);
-    if (!places) {
+    if (!positions) {
         sono_axis even = {record_s[0], record_s[1], p->n_knots};
         for (size_t i = 0; i < p->n_knots; i++)
             p->time_s[i] = sono_axis_at(&even, i);
@@ -86,10 +86,10 @@ static sono_status place_knots(profile *p, const tgc *t, const sono_format *in, 
         SONO_TRY(need(a->sound_speed_m_per_s, "acquisition.sound_speed_m_per_s", key, err));
         seconds_each = (a->wave == SONO_WAVE_NONE ? 1 : 2) / a->sound_speed_m_per_s;
     }
-    if (sono_json_length(places) != p->n_knots)
+    if (sono_json_length(positions) != p->n_knots)
         return sono_refuse(err, key, "lists %zu values, but gain_db has %zu",
-                           sono_json_length(places), p->n_knots);
-    SONO_TRY(sono_json_numbers(p->time_s, p->n_knots, places, SONO_MAX_DISTANCE_M, key, err));
+                           sono_json_length(positions), p->n_knots);
+    SONO_TRY(sono_json_numbers(p->time_s, p->n_knots, positions, SONO_MAX_DISTANCE_M, key, err));
     for (size_t i = 0; i < p->n_knots; i++) {
         p->time_s[i] *= seconds_each;
         if (i && p->time_s[i] <= p->time_s[i - 1])

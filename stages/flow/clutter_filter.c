@@ -112,8 +112,8 @@ static sono_status answer(sono_query *q, const double *basis, size_t n_removed, 
     size_t *row_of = calloc(x.n_pixels, sizeof *row_of), n_rows = 0;
     double(*rows)[2] = calloc(SONO_MIN(q->n_values, x.n_pixels) * x.n_frames, sizeof *rows);
     double power_in = 0;
-    bool has_room = row_of && rows;
-    for (size_t i = 0; has_room && i < q->n_values; i++) {
+    bool is_allocated = row_of && rows;
+    for (size_t i = 0; is_allocated && i < q->n_values; i++) {
         size_t index = sono_query_index(q, i), pixel = index % x.n_pixels;
         if (!row_of[pixel]) {
             sono_clutter_ref(rows[n_rows * x.n_frames], basis, n_removed, &x, pixel);
@@ -124,11 +124,11 @@ static sono_status answer(sono_query *q, const double *basis, size_t n_removed, 
                sizeof *rows);
     }
     sono_ensemble_view y = {rows, SONO_C128, n_rows * x.n_frames, 1};
-    if (has_room)
+    if (is_allocated)
         allow_for_rounding(q, power_in, sono_power_doppler_ref(&y, 0) * (double)n_rows);
     free(row_of);
     free(rows);
-    return has_room ? SONO_OK : sono_fail_memory(err);
+    return is_allocated ? SONO_OK : sono_fail_memory(err);
 }
 
 static sono_status reference(sono_stage *stage, const void *state, sono_query *query,

@@ -158,10 +158,10 @@ sono_status sono_listener_bind(sono_listener *l, sono_error *err)
     return SONO_OK;
 }
 
-size_t sono_listener_receive(const sono_listener *l, zmq_msg_t *parts, size_t room)
+size_t sono_listener_receive(const sono_listener *l, zmq_msg_t *parts, size_t capacity)
 {
     for (size_t n = 0;;) {
-        zmq_msg_t *part = &parts[SONO_MIN(n, room - 1)];
+        zmq_msg_t *part = &parts[SONO_MIN(n, capacity - 1)];
         if (zmq_msg_recv(part, l->socket, 0) < 0) {
             if (!n || errno != EINTR)
                 return n;

@@ -51,7 +51,7 @@ void *sono_listener_watch(sono_listener *l);
 
 /* Takes the whole of a message, and gives how many parts it had; 0 if none came. Those that there
  * is no room for replace the last. */
-size_t sono_listener_receive(const sono_listener *l, zmq_msg_t *parts, size_t room);
+size_t sono_listener_receive(const sono_listener *l, zmq_msg_t *parts, size_t capacity);
 
 /* Fails with the cause of the ZeroMQ call that just failed. */
 sono_status sono_listener_fail(const sono_listener *l, sono_error *err);

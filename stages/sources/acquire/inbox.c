@@ -26,7 +26,7 @@ struct sono_inbox {
 
     /* Guards the rest. */
     pthread_mutex_t lock;
-    pthread_cond_t arrived, room;
+    pthread_cond_t arrived, freed;
     sono_messages messages;
     size_t n_frames, n_bytes;
     bool is_over;
@@ -113,7 +113,7 @@ static bool wait_for_room(sono_inbox *inbox)
 {
     pthread_mutex_lock(&inbox->lock);
     while (!inbox->is_stopping && is_full(inbox))
-        pthread_cond_wait(&inbox->room, &inbox->lock);
+        pthread_cond_wait(&inbox->freed, &inbox->lock);
     pthread_mutex_unlock(&inbox->lock);
     return !inbox->is_stopping;
 }
@@ -182,7 +182,7 @@ sono_status sono_inbox_create(sono_inbox **out, sono_listener *listener, sono_ac
     inbox->listener = listener;
     pthread_mutex_init(&inbox->lock, NULL);
     sono_cond_init(&inbox->arrived);
-    sono_cond_init(&inbox->room);
+    sono_cond_init(&inbox->freed);
     SONO_TRY(sono_listener_open(listener, ZMQ_PULL, sono_inbox_part_limit(frame_bytes), err));
     SONO_TRY(sono_listener_set(listener, ZMQ_RCVHWM, (int)zmq_queue_length(frame_bytes), err));
     SONO_TRY(sono_listener_set(listener, ZMQ_RCVTIMEO, 0, err));
@@ -214,7 +214,7 @@ sono_message *sono_inbox_take(sono_inbox *inbox, bool *is_over, double wait_s)
     }
     *is_over = !m && inbox->is_over;
     pthread_mutex_unlock(&inbox->lock);
-    pthread_cond_signal(&inbox->room);
+    pthread_cond_signal(&inbox->freed);
     return m;
 }
 
@@ -231,7 +231,7 @@ void sono_inbox_stop(sono_inbox *inbox)
     pthread_mutex_lock(&inbox->lock);
     inbox->is_stopping = true;
     pthread_mutex_unlock(&inbox->lock);
-    pthread_cond_signal(&inbox->room);
+    pthread_cond_signal(&inbox->freed);
 }
 
 void sono_inbox_close(sono_inbox *inbox)
@@ -253,7 +253,7 @@ void sono_inbox_destroy(sono_inbox **inbox)
         return;
     sono_inbox_close(in);
     pthread_cond_destroy(&in->arrived);
-    pthread_cond_destroy(&in->room);
+    pthread_cond_destroy(&in->freed);
     pthread_mutex_destroy(&in->lock);
     free(in);
     *inbox = NULL;
