@@ -54,8 +54,9 @@ def test_gain_follows_each_transmits_flight_time(cpu, keys, gain_db):
 
 
 def test_photoacoustic_depth_is_one_way(cpu):
-    scan = replace(SMALL, t0=0.0)
-    source = scan.source(cpu.folder, np.ones((1, 3, 601), "f4"), transmits={"type": "none"})
+    scan, rf = replace(SMALL, t0=0.0), np.zeros((1, 3, 601), "f4")
+    rf[..., 200], rf[..., 201] = 1, -1  # with no offset for tgc to take off
+    source = scan.source(cpu.folder, rf, transmits={"type": "none"})
     got = cpu.output([source, stage("tgc", "tgc", gain_db=[0, 40], depth_m=[0, 0.04])])["data"]
     assert got[0, 0, 0, 200] == pytest.approx(10 ** (15.4 / 20))
 

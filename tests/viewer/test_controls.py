@@ -164,7 +164,8 @@ def test_the_page_outlives_run_with_view(lab, page):
     page.open(first, "Live")
     first.stop()
     page.await_text("#state", "Stopped")
-    Viewer.of(lab, to_decibels(endless(-3, 15)), listen=first.listen)
+    same_token = {"SONOPIPE_TOKEN": first.query.removeprefix("?token=")}
+    Viewer.of(lab, to_decibels(endless(-3, 15)), listen=first.listen, env=same_token)
     page.await_text("#state", "Live")
     page.await_target(lambda: page.image(GRID), (-3, 15))
 
