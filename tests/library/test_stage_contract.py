@@ -336,3 +336,22 @@ def test_a_plugin_that_was_built_for_the_first_abi(sono, installed):
     plain = sono.output(stages)["data"]
     gain = stage("gain", "depth_gain", slope_db_per_s=0)
     assert_array_equal(sono.output([*stages, gain], "--plugin", "old.so")["data"], plain)
+
+
+@pytest.mark.parametrize("batch_frames", [1, 4])
+def test_a_gpu_stage_emits_on_two_ports_and_flushes(gpu, installed, batch_frames):
+    source = ROOT / "tests/library/plugin_totals.cu"
+    flags = "-shared -Xcompiler -fPIC $(pkg-config --cflags sonopipe)"
+    installed.shell(f"PATH=$PATH:/usr/local/cuda/bin nvcc {flags} {source} -o t.so", gpu.folder)
+    stages = [jobs.raw(gpu, 8, batch_frames=batch_frames), *imaging(GRID), stage("env", "envelope")]
+    threshold = float(np.sort(gpu.output(stages)["data"], axis=None)[-8 * 16])
+    stages += [save("env_file"), stage("t", "totals", threshold=threshold), save("sums")]
+    gpu.run([*stages, save("strong", input="t:1")], "--plugin", "t.so", "--report", "report.json")
+    frames, sums, strong = (gpu.saved(f"{name}.h5") for name in ("env_file", "sums", "strong"))
+    assert sums["sequence"].tolist() == [2, 5, 7]
+    assert_allclose(sums["data"], frames["data"].cumsum(axis=0)[[2, 5, 7]], rtol=1e-5)
+    rows = [frame[frame > threshold] for frame in frames["data"]]
+    lost = [max(len(row) - 16, 0) for row in rows]
+    assert_array_equal(strong["data"]["value"], np.concatenate([row[:16] for row in rows]))
+    assert strong["n_overflowed"].tolist() == lost and any(lost)
+    assert sum(row.get("overflowed", 0) for row in gpu.report().values()) == sum(lost)
