@@ -102,6 +102,13 @@ struct sono_batch {
     const sono_engine *engine;
 };
 
+/* C++ compilers would otherwise warn of each such member that a plugin leaves out. */
+#if defined(__cplusplus) && __cplusplus >= 201402L
+#define SONO_OPTIONAL = {}
+#else
+#define SONO_OPTIONAL
+#endif
+
 /* Callbacks give NULL, or a message that says what is wrong and outlives the call. Those of one
  * state never overlap. */
 typedef struct {
@@ -128,29 +135,29 @@ typedef struct {
     void (*release)(void *state);
 
     /* The long form, in place of the short: it takes one frame, and emits none or more. */
-    const char *(*consume)(void *state, const sono_batch *batch);
-    const char *(*consume_on_device)(void *state, const sono_batch *batch);
+    const char *(*consume)(void *state, const sono_batch *batch)SONO_OPTIONAL;
+    const char *(*consume_on_device)(void *state, const sono_batch *batch)SONO_OPTIONAL;
 
     /* Optional, in the long form. Emits what is left when the stream ends or the run is stopped,
      * unless no frame came. */
-    const char *(*flush)(void *state, const sono_batch *batch);
+    const char *(*flush)(void *state, const sono_batch *batch)SONO_OPTIONAL;
 
     /* Optional: the names of up to 3 input ports and, in the long form, of up to 4 output ports. A
      * config may leave the last inputs out. */
-    const char *inputs[3], *outputs[4];
+    const char *inputs[3] SONO_OPTIONAL, *outputs[4] SONO_OPTIONAL;
 
     /* The state carries something from frame to frame, as it always does in the long form. It then
      * lasts the whole run, and a paused source's repeats never reach it. A stage without memory
      * gets a new state at each live change. */
-    bool has_memory;
+    bool has_memory SONO_OPTIONAL;
 
     /* Optional, with memory. A live change has configured `new_state`, from which the stage takes
      * what it needs. Without this callback, the live keys are copied. */
-    const char *(*retune)(void *state, const void *new_state, const sono_input *input);
+    const char *(*retune)(void *state, const void *new_state, const sono_input *input)SONO_OPTIONAL;
 
     /* Optional, with memory in the short form: the most earlier frames that an output depends on.
      * Without it the stage is refused under MPI and --resume. */
-    size_t (*lead_in)(const void *state);
+    size_t (*lead_in)(const void *state) SONO_OPTIONAL;
 } sono_plugin;
 
 #ifdef __cplusplus
