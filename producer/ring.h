@@ -31,6 +31,7 @@ typedef struct {
     _Atomic uint64_t sequence;
     _Atomic double timestamp_s;
     _Atomic uint32_t is_arrival; /* the timestamp is the Unix time of the first publication */
+    _Atomic uint64_t received;   /* the last ticket whose frame acquire has seen whole */
 } sono_ring_slot;
 
 typedef struct {

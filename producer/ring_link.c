@@ -182,8 +182,10 @@ static sono_producer_status publish(sono_producer *p, size_t n_transmits)
         slot->ticket = ++r->last_ticket;
     }
     sono_shared_event_signal(&r->ring->published);
-    /* acquire closes the ring and then takes what it holds, so only this look is conclusive. */
-    return r->ring->closed ? sono_producer_fail_closed(p) : SONO_PRODUCER_OK;
+    /* acquire closes the ring and then takes what it holds, so only this look is conclusive. A run
+     * may also have ended because this was the last frame that it wanted. */
+    return r->ring->closed && slot->received != r->last_ticket ? sono_producer_fail_closed(p)
+                                                               : SONO_PRODUCER_OK;
 }
 
 static sono_producer_status end(sono_producer *p, double wait_s)

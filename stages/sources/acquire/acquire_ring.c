@@ -241,6 +241,11 @@ static size_t count_transmits(const sono_acquire *a, size_t slot)
     return a->incoming.by_transmit ? n_bytes / a->transmit_bytes : 0;
 }
 
+static void mark_received(ring_inlet *r, size_t slot)
+{
+    r->file.ring->slots[slot].received = r->records[slot].ticket;
+}
+
 /* Makes transmits of a slot those of frame `index` of the buffer. False if they are bad. */
 static bool bring_in(sono_acquire *a, sono_frames *frames, size_t index, size_t slot,
                      size_t first_transmit, size_t n_transmits)
@@ -248,6 +253,8 @@ static bool bring_in(sono_acquire *a, sono_frames *frames, size_t index, size_t 
     char *frame = (char *)frames->data + index * sono_format_bytes(frames->format);
     size_t offset = first_transmit * a->transmit_bytes;
     double begin_s = sono_now_s();
+    if (first_transmit + n_transmits == frames->format->n_transmits)
+        mark_received(a->state, slot);
     if (!a->lends)
         sono_acquire_copy(a, frame, slot_data(a->state, slot) + offset, 0, first_transmit,
                           n_transmits);
@@ -358,11 +365,13 @@ static sono_status unpack(sono_acquire *a, size_t slot, sono_error *err)
         wait_for_news(a, n_signals, since_s);
     }
     sono_status status = SONO_OK;
-    if (s->n_bytes >= a->frame_bytes)
+    if (s->n_bytes >= a->frame_bytes) {
+        mark_received(r, slot);
         status = sono_acquire_unpack(a, slot_data(r, slot), stamp, err);
-    else
+    } else {
         for (const sono_acquire *port = a; port; port = port->next_port)
             sono_stage_count_dropped(port->stage, port->n_repeats);
+    }
     give_back(r, slot, 1);
     return status;
 }
