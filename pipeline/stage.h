@@ -228,7 +228,9 @@ typedef struct sono_stage_class {
      * thread, abandoned ones too. It must not wait or call the engine. */
     void (*reclaim)(void *state, const sono_frames *frames);
 
-    /* After the last frame, unless this stage failed, or another did before any frame came. */
+    /* After the last frame, unless another stage failed before any frame came. If this stage
+     * failed, it is called only while frames that it took are neither committed nor counted as
+     * dropped. */
     sono_status (*finish)(sono_stage *stage, void *state, sono_error *err);
 
     /* Always runs, last, after a failed configure too. */

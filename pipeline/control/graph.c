@@ -175,6 +175,18 @@ static void warn_of_no_output(sono_node *s)
         sono_stage_warn(&s->first, "it gave nothing: its inputs had no sequence number in common");
 }
 
+/* A sink that failed while it waited for its input may still hold frames that it can commit. */
+static bool needs_finish(const sono_node *s, bool went_well)
+{
+    const sono_metrics *m = &s->run.metrics;
+    if (!s->first.started || !s->type->finish)
+        return false;
+    if (s->run.failed)
+        return s->type->commits_later &&
+               m->committed + m->dropped + s->edge.dropped < s->edge.frames_in;
+    return went_well || m->frames_out;
+}
+
 sono_status sono_graph_finish(sono_graph *graph, sono_error *err)
 {
     if (graph->running) {
@@ -188,8 +200,7 @@ sono_status sono_graph_finish(sono_graph *graph, sono_error *err)
             if (went_well)
                 warn_of_no_output(s);
         SONO_EACH_NODE (s, graph)
-            if (s->first.started && s->type->finish && !s->run.failed &&
-                (went_well || s->run.metrics.frames_out) &&
+            if (needs_finish(s, went_well) &&
                 sono_node_blame(s, s->type->finish(&s->first, s->first.state, err), err) != SONO_OK)
                 sono_graph_fail(graph, err);
     }
