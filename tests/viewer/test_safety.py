@@ -181,7 +181,9 @@ def test_a_stalled_page_holds_up_nothing_and_memory_stays_bounded(lab):
     source["acquisition"] |= tiny_probe | {"transmits": {"type": "plane", "steer_rad": [0]}}
     viewer = Viewer.of(lab, to_decibels(source, grid))
     stalled, lively = viewer.socket(), viewer.socket()
-    first = lively.next_frame("db")["sequence"]
+    # Each new page may have the newest frame shown again, which these first looks get past.
+    stalled.next_frame("db")
+    first = [lively.next_frame("db") for _ in range(3)][-1]["sequence"]
     before_bytes = viewer.peak_bytes()
     for _ in range(500):
         stalled.send(look={"edge": "db", "next": True})
