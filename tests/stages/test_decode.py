@@ -21,6 +21,11 @@ RNG = np.random.default_rng(7)
 HADAMARD = hadamard(N).astype(float)
 
 
+@pytest.fixture(autouse=True)
+def same_draws_in_any_order():
+    RNG.bit_generator.state = np.random.default_rng(7).bit_generator.state
+
+
 def fire(code, delays_s=0.0, t0_s=FULL.t0, scan=FULL):
     """The analytic echoes of the point, where element e fires code[t][e] at delays_s[t][e]."""
     delays_s = np.broadcast_to(delays_s, code.shape) - np.reshape(t0_s, (-1, 1)) + scan.t0
@@ -133,6 +138,7 @@ def test_regularization_is_tikhonovs_at_each_frequency(cpu):
     h = code * np.exp(-2j * np.pi * f * (delays_s + acquisition["t0_s"] - FULL.t0))
     u, s, vh = np.linalg.svd(h, full_matrices=False)
     gains = s / (s**2 + 0.3**2 * np.mean(s**2, axis=1, keepdims=True))
+    rf -= rf.mean(axis=-1, keepdims=True)  # as decode does, for an ADC's offset
     spectra = np.einsum("fke,fk,ftk,tcf->ecf", vh.conj(), gains, u.conj(), np.fft.rfft(rf, 2048))
     assert error_db(got, np.fft.irfft(spectra)[..., : FULL.n_samples]) < -80
 

@@ -47,6 +47,11 @@ ACQUISITIONS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def same_draws_in_any_order():
+    RNG.bit_generator.state = np.random.default_rng(2).bit_generator.state
+
+
 @pytest.mark.parametrize("name", ACQUISITIONS)
 def test_the_kept_transmits_give_the_images_that_they_gave_before(sono, name):
     keys = ACQUISITIONS[name]
