@@ -12,11 +12,16 @@ endif()
 
 pkg_check_modules(HDF5 REQUIRED IMPORTED_TARGET hdf5)
 sono_sources(hdf5_sources formats/containers/hdf5)
-add_executable(sono_hdf5 ${hdf5_sources} base/error.c base/os/file.c base/os/program/parent.c
-               formats/containers/hdf5_error.c)
-target_link_libraries(sono_hdf5 PkgConfig::HDF5)
+# The library has these files too, and clang-tidy misreads va_list in a file that it parses twice.
+add_library(sono_hdf5_base OBJECT base/error.c base/os/file.c formats/containers/hdf5_error.c)
+set_target_properties(sono_hdf5_base PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+target_link_libraries(sono_hdf5_base PkgConfig::HDF5)
+add_executable(sono_hdf5 ${hdf5_sources} base/os/program/parent.c)
+target_link_libraries(sono_hdf5 sono_hdf5_base PkgConfig::HDF5)
 # It handles its own crashes. It is kept small, since `ulimit -f` also limits a file in memory.
-target_compile_options(sono_hdf5 PRIVATE -Os -ffunction-sections -fno-sanitize=all)
+foreach(target sono_hdf5 sono_hdf5_base)
+  target_compile_options(${target} PRIVATE -Os -ffunction-sections -fno-sanitize=all)
+endforeach()
 target_link_options(sono_hdf5 PRIVATE -s LINKER:--gc-sections -fno-sanitize=all)
 
 set(hdf5_program_source ${CMAKE_CURRENT_BINARY_DIR}/hdf5_program.c)

@@ -33,11 +33,11 @@ static bool demodulates(const sono_format *source, const cJSON *beamform_keys)
 sono_status sono_add_imaging_stages(cJSON *stages, const sono_format *source,
                                     const cJSON *beamform_keys, sono_error *err)
 {
-    const sono_acquisition *a = source->acquisition;
-    /* It refuses a code that cannot be inverted, and names the cure. */
-    if (a && sono_acquisition_find_mixed_signs(a) < a->n_transmits)
-        SONO_TRY(add_stage(stages, "elements", "decode", NULL, err));
     if (sono_format_is_channels(source)) {
+        const sono_acquisition *a = source->acquisition;
+        /* It refuses a code that cannot be inverted, and names the cure. */
+        if (sono_acquisition_find_mixed_signs(a) < a->n_transmits)
+            SONO_TRY(add_stage(stages, "elements", "decode", NULL, err));
         if (demodulates(source, beamform_keys))
             SONO_TRY(add_stage(stages, "iq", "demodulate", NULL, err));
         SONO_TRY(add_stage(stages, "das", "beamform", beamform_keys, err));

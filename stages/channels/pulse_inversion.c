@@ -131,7 +131,7 @@ static void drop_twin_pairs(cJSON *pairs, const sono_acquisition *a, size_t dist
 static sono_status drop_twins(cJSON **out, const sono_acquisition *a, size_t distance,
                               sono_error *err)
 {
-    size_t n = a->n_transmits / 2, *kept = calloc(n, sizeof *kept);
+    size_t n = a->n_transmits / 2, *kept = calloc(n + 1, sizeof *kept);
     if (!kept)
         return sono_fail_memory(err);
     for (size_t i = 0; i < n; i++)

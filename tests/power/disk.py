@@ -19,7 +19,8 @@ PAGE = 4096
 def build_shim(folder):
     """The environment of a process that notes its calls in the file disk.log."""
     library, source = folder / "logged_disk.so", Path(__file__).with_name("logged_disk.c")
-    subprocess.run(["cc", "-shared", "-fPIC", "-w", "-o", library, source], check=True)
+    flags = ["-shared", "-fPIC", "-D_GNU_SOURCE", "-w"]
+    subprocess.run(["cc", *flags, "-o", library, source], check=True)
     asan = f"{os.environ.get('ASAN_OPTIONS', '')} verify_asan_link_order=0"
     return {"LD_PRELOAD": str(library), "ASAN_OPTIONS": asan, "DISK_LOG": "disk.log"}
 

@@ -1,6 +1,5 @@
 /* For LD_PRELOAD: notes each change to a file or a name, and each sync, in the file that DISK_LOG
  * names. Nothing is really synced; a sync takes 3 ms, and stalls while the file "stall" exists. */
-#define _GNU_SOURCE 1
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdint.h>

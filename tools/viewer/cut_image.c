@@ -48,7 +48,7 @@ static sono_status write_slice(view_reply *reply, const view_frame *frame, size_
     int normal = choose_normal(&f->grid, choice->normal);
     int across = normal == X ? Y : X, down = normal == Z ? Y : Z;
     size_t slice = SONO_MIN(choice->slice, counts[normal] - 1);
-    size_t *columns = malloc(counts[across] * sizeof *columns);
+    size_t *columns = calloc(counts[across] + 1, sizeof *columns);
     if (!columns)
         return sono_fail_memory(err);
     for (size_t c = 0; c < counts[across]; c++)

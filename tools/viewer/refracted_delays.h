@@ -16,12 +16,11 @@ typedef struct {
     sono_refraction *refraction;
 } view_refracted_delays;
 
-/* Makes refracted delays->legs those of the format's acquisition, for points at this y. `layers`
- * may be NULL.
- */
-sono_status view_refracted_delays_update(view_refracted_delays *refracted_delays,
-                                         view_format *format, const cJSON *layers, double f_number,
-                                         double y_m, sono_error *err);
-void view_refracted_delays_clear(view_refracted_delays *refracted_delays);
+/* Makes delays->legs those of the format's acquisition, for points at this y. `layers` may be
+ * NULL. */
+sono_status view_refracted_delays_update(view_refracted_delays *delays, view_format *format,
+                                         const cJSON *layers, double f_number, double y_m,
+                                         sono_error *err);
+void view_refracted_delays_clear(view_refracted_delays *delays);
 
 #endif
