@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
@@ -13,7 +14,7 @@ from tests.support import ROOT
 
 
 @pytest.mark.timeout(900)
-def test_the_package_under_the_builds_sanitizer(tmp_path, pytestconfig):
+def test_the_package_under_the_builds_sanitizer(pytestconfig):
     loaded = subprocess.check_output(["ldd", LIBRARY], text=True)
     runtime = re.search(r"lib[at]san\S+ => (\S+)", loaded)
     if not runtime:
@@ -30,8 +31,10 @@ def test_the_package_under_the_builds_sanitizer(tmp_path, pytestconfig):
     files = [f"tests/bindings/test_python{name}.py" for name in names]
     files += ["tests/bindings/test_gathering.py", "-k", "not octave"]
     files += [f"--one-in={pytestconfig.getoption('--one-in')}"]
-    words = ["-m", "pytest", "-q", "--capture=sys", "--basetemp", tmp_path / "inner", *files]
-    result = subprocess.run(
-        [sys.executable, *words], cwd=ROOT, env=env, capture_output=True, text=True
-    )
+    # Below tmp_path, the inner tests' sockets would have paths that are too long to bind.
+    with tempfile.TemporaryDirectory() as folder:
+        words = ["-m", "pytest", "-q", "--capture=sys", "--basetemp", folder, *files]
+        result = subprocess.run(
+            [sys.executable, *words], cwd=ROOT, env=env, capture_output=True, text=True
+        )
     assert result.returncode == 0, result.stdout + result.stderr
