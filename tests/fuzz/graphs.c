@@ -59,7 +59,9 @@ void fuzz_pull(sono_graph *graph, size_t n_most)
     sono_error err;
     for (size_t n = 0; n < n_most; n++) {
         sono_status status = sono_graph_pull(graph, &frames, 1, patience_s, &err);
-        if (status == SONO_END)
+        /* A stream with no good frame at all is meant to end in this error. */
+        if (status == SONO_END ||
+            (status == SONO_ERR_IO && !n && strstr(err.message, "all that came was refused")))
             return;
         fuzz_need_ok(status, &err);
         const sono_format *f = frames.format;

@@ -47,7 +47,7 @@ sono_status __wrap_sono_stage_resolve(const sono_stage *stage, char out[PATH_MAX
 
 int __wrap_zmq_bind(void *socket, const char *endpoint)
 {
-    FUZZ_NEED(is_scratch_socket(endpoint));
+    FUZZ_NEED(is_scratch_socket(endpoint) || is_in_process(endpoint));
     return __real_zmq_bind(socket, endpoint);
 }
 
