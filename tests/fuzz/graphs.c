@@ -1,5 +1,6 @@
 /* Configs, as far as their plan, and control messages to a graph that runs. */
 #include <math.h>
+#include <string.h>
 
 #include "stages/list.h"
 #include "tests/fuzz/fuzz.h"
