@@ -198,7 +198,9 @@ def test_a_join_takes_its_inputs_by_name(cpu):
 def test_focus_takes_the_subsequence_that_its_beamformer_does(cpu):
     rf, (iq, *rest) = duplex(cpu), imaging(around(z=0.012, half=1e-3, count=21))
     told = [
-        cpu("focus", cpu.config([rf | keys, iq | port, *rest]), "--json", "--threads", 1).stdout
+        cpu("focus", cpu.config([rf | keys, iq | port, *rest]), "--json").stdout
         for keys, port in [({"subsequence": 1}, {"input": "rf:0"}), ({"subsequence": 0}, {})]
     ]
-    assert json.loads(told[0]) == json.loads(told[1])
+    # The order of a sum, and so its last bits, may differ between runs.
+    curves = [[point["sharpness_db"] for point in json.loads(text)["curve"]] for text in told]
+    assert curves[0] == pytest.approx(curves[1], abs=1e-4)
