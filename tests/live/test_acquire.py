@@ -1,7 +1,11 @@
 """What acquire does on every kind of endpoint, fed by the producer's library."""
 
+import contextlib
+import fcntl
+import os
 import signal
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -239,14 +243,41 @@ def test_a_killed_run_does_not_block_the_next(lab, kind):
     dead = lab.run([acquire(endpoint, frames)])
     old_producer = lab.producer(endpoint, frames)
     old_producer.send(0)
+    if kind == "shm":
+        old_ring = os.open(ring_file(endpoint), os.O_RDONLY)
+        lab.cleanup.callback(os.close, old_ring)
     dead.process.kill()
     dead.process.wait()
     run = lab.run([acquire(endpoint, frames), save()])
+    if kind == "shm":
+        # Until the system frees the dead run's lock, its ring looks alive to a producer.
+        run.wait_until(lambda: os.fstat(old_ring).st_nlink == 0)
     producer = lab.producer(endpoint, frames)
     producer.send(1)
     producer.end()
     run.finish()
     assert_array_equal(lab.saved("out.h5")["data"], frames[1:])
+
+
+def test_a_run_waits_for_a_lock_that_outlasts_a_killed_run(lab):
+    frames, endpoint = noise(1), lab.endpoint("shm")
+    with ring_file(endpoint).open("wb") as old_ring:
+        old_ring.write(b"left by a killed run")
+        old_ring.flush()
+        fcntl.lockf(old_ring, fcntl.LOCK_EX, 1)
+        run = lab.run([acquire(endpoint, frames), save()])
+        descriptors = Path(f"/proc/{run.process.pid}/fd")
+
+        def has_opened_it():
+            with contextlib.suppress(OSError):
+                return any(fd.samefile(old_ring.name) for fd in descriptors.iterdir())
+
+        run.wait_until(has_opened_it)
+    producer = lab.producer(endpoint, frames)
+    producer.send(0)
+    producer.end()
+    run.finish()
+    assert_array_equal(lab.saved("out.h5")["data"], frames)
 
 
 def test_calls_out_of_order_are_errors(lab, kind):

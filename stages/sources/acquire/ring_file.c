@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/gpu.h"
+#include "base/os/clock.h"
 #include "base/os/peer.h"
 
 static sono_status check(const sono_ring_file *file, int errnum, sono_error *err)
@@ -38,6 +39,16 @@ static sono_status fail_to_own(const sono_ring_file *file, int errnum, sono_erro
                : sono_fail_errno(err, errnum, "endpoint", file->endpoint);
 }
 
+/* A killed run's lock can outlast it, by 60 to 85 ms as measured on Linux 6.18. */
+static int lock_as_owner(int fd)
+{
+    double deadline_s = sono_now_s() + 0.5;
+    int errnum;
+    while ((errnum = sono_file_lock(fd, SONO_RING_OWNED)) == EAGAIN && sono_now_s() < deadline_s)
+        sono_sleep(0.01);
+    return errnum;
+}
+
 /* Sets is_owned if fd is a new, empty object. One that a dead run left is unlinked, not reused,
  * since its producer may still be writing to it. */
 static sono_status examine(sono_ring_file *file, sono_error *err)
@@ -45,7 +56,7 @@ static sono_status examine(sono_ring_file *file, sono_error *err)
     sono_file_info entry;
     if (sono_file_inspect(&entry, file->fd) || entry.owner != sono_process_user())
         return fail_to_own(file, EACCES, err);
-    int errnum = sono_file_lock(file->fd, SONO_RING_OWNED);
+    int errnum = lock_as_owner(file->fd);
     if (errnum == EAGAIN)
         return sono_refuse(err, "endpoint", "\"%s\" is in use by another run", file->endpoint);
     SONO_TRY(check(file, errnum, err));
