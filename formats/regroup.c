@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/free_bytes.h"
+#include "base/list.h"
 
 /* The stored array as [frame][transmit]..., after the axis of its parts if it is a stack. */
 typedef struct {
@@ -139,12 +140,6 @@ sono_status sono_regroup(sono_regrouped *out, sono_input *input, sono_axis_order
     return sono_input_use_array(input, order, err);
 }
 
-static int by_value(const void *a, const void *b)
-{
-    double p = *(const double *)a, q = *(const double *)b;
-    return (p > q) - (p < q);
-}
-
 /* The median spacing, and whether every frame keeps to it. The lower of two middle ones is taken,
  * since the longer spacings are pauses. */
 static sono_status find_spacing(double *spacing_s, bool *is_even, const double *times_s, size_t n,
@@ -154,7 +149,7 @@ static sono_status find_spacing(double *spacing_s, bool *is_even, const double *
     SONO_TRY(SONO_INPUT_SCRATCH(&gaps_s, input, n - 1, err));
     for (size_t i = 0; i + 1 < n; i++)
         gaps_s[i] = times_s[i + 1] - times_s[i];
-    qsort(gaps_s, n - 1, sizeof *gaps_s, by_value);
+    sono_sort_doubles(gaps_s, n - 1);
     *spacing_s = gaps_s[(n - 2) / 2];
     *is_even = gaps_s[n - 2] - gaps_s[0] < 1e-5 * *spacing_s;
     return SONO_OK;

@@ -1,7 +1,8 @@
 #include "pipeline/node/cadence.h"
 
-#include <stdlib.h>
 #include <string.h>
+
+#include "base/list.h"
 
 static const double pause_spacings = 1.5;
 
@@ -60,18 +61,12 @@ static cluster find_cluster(const double *steps_s, size_t n, double centre_s)
     return (cluster){count, centre_s + mean, sqrt(fmax(squares / count - mean * mean, 0))};
 }
 
-static int compare(const void *a, const void *b)
-{
-    double x = *(const double *)a, y = *(const double *)b;
-    return (x > y) - (x < y);
-}
-
 static void measure(sono_cadence *c)
 {
     size_t n = SONO_MIN(c->n_steps, (uint64_t)SONO_CADENCE_STEPS);
     double steps_s[SONO_CADENCE_STEPS];
     memcpy(steps_s, c->steps_s, n * sizeof *steps_s);
-    qsort(steps_s, n, sizeof *steps_s, compare);
+    sono_sort_doubles(steps_s, n);
     /* Every other step may be a pause, so the search starts well under the median. */
     c->measured_s = steps_s[n / 4];
     for (int i = 0; i < 3; i++)

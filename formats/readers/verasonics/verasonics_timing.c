@@ -1,6 +1,7 @@
 /* The timestamps and rate of frames, from the times of their events. */
 #include <math.h>
 
+#include "base/list.h"
 #include "formats/readers/verasonics/verasonics.h"
 
 /* The first event of the block that lies at this place among the steps. */
@@ -85,12 +86,6 @@ static bool are_packets_uneven(const sono_verasonics *v)
     return false;
 }
 
-static int by_value(const void *a, const void *b)
-{
-    double p = *(const double *)a, q = *(const double *)b;
-    return (p > q) - (p < q);
-}
-
 /* The median of the known gaps within blocks; NAN if there are none. */
 static sono_status find_spacing_s(double *out, const sono_verasonics *v, const double *gaps_s,
                                   size_t n_frames, sono_error *err)
@@ -101,7 +96,7 @@ static sono_status find_spacing_s(double *out, const sono_verasonics *v, const d
     for (size_t f = 0; f < n_frames; f++)
         if (f % v->chosen.n_repeats && !isnan(gaps_s[f]))
             known_s[n++] = gaps_s[f];
-    qsort(known_s, n, sizeof *known_s, by_value);
+    sono_sort_doubles(known_s, n);
     *out = n ? known_s[(n - 1) / 2] : NAN;
     return SONO_OK;
 }
