@@ -33,12 +33,6 @@ static inline uint64_t sono_table_n_overflowed(const sono_format *f, const void 
     return count->n_overflowed + (count->n_rows - sono_table_n_rows(f, frame));
 }
 
-/* A stage calls this first for each frame that it fills. */
-static inline void sono_table_clear(const sono_format *f, void *frame)
-{
-    memset(sono_table_count_of(f, frame), 0, sizeof(sono_table_count));
-}
-
 /* Copies a row in. If the table is full, it counts the row as overflowed. */
 static inline void sono_table_append(const sono_format *f, void *frame, const void *row)
 {
