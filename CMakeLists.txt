@@ -23,6 +23,8 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
 pkg_check_modules(IO REQUIRED IMPORTED_TARGET hdf5 blosc matio zlib libpng freetype2 libzmq)
+find_path(SONO_NIFTI_INCLUDE nifti2_io.h PATH_SUFFIXES nifti REQUIRED)
+find_library(SONO_NIFTI nifti2 REQUIRED)
 find_file(SONO_FONT DejaVuSans.ttf PATHS /usr/share/fonts REQUIRED
           PATH_SUFFIXES truetype/dejavu dejavu dejavu-sans-fonts TTF)
 
@@ -81,7 +83,8 @@ endif()
 list(FILTER io_sources EXCLUDE REGEX "/containers/hdf5/") # That folder is a program of its own.
 add_library(sono_io STATIC ${io_sources})
 target_compile_definitions(sono_io PRIVATE SONO_FONT="${SONO_FONT}")
-target_link_libraries(sono_io PUBLIC sono_core PkgConfig::IO)
+target_include_directories(sono_io SYSTEM PRIVATE ${SONO_NIFTI_INCLUDE})
+target_link_libraries(sono_io PUBLIC sono_core PkgConfig::IO ${SONO_NIFTI})
 
 include(cmake/hdf5_program.cmake)
 include(cmake/library.cmake)

@@ -8,9 +8,9 @@ for group in "$@"; do
     build) packages="$packages gcc g++ cmake ninja-build pkg-config libcjson-dev libhdf5-dev
         libblosc-dev hdf5-filter-plugin-blosc-serial
         libmatio-dev zlib1g-dev libpng-dev libfreetype-dev fonts-dejavu-core libzmq3-dev
-        libcivetweb-dev liblapack3 libkissfft-float131" ;;
+        libcivetweb-dev liblapack3 libkissfft-float131 libnifti-dev" ;;
     test) packages="$packages libcmocka-dev python3-venv chromium chromium-driver octave octave-dev
-        git locales libopenmpi-dev openmpi-bin" ;;
+        git locales libopenmpi-dev openmpi-bin ffmpeg" ;;
     package) packages="$packages dpkg-dev file" ;;
     fuzz) packages="$packages clang libclang-rt-dev" ;;
     lint) packages="$packages clang-format clang-tidy" ;;
