@@ -4,6 +4,7 @@
 #ifndef SONO_MODEL_LEG_H
 #define SONO_MODEL_LEG_H
 
+#include "model/map/lattice.h"
 #include "model/strip.h"
 
 typedef enum {
@@ -35,6 +36,7 @@ typedef enum {
     SONO_TIMING_STRAIGHT,
     SONO_TIMING_REFRACTED, /* solved once for a grid; until then the host solves each as asked */
     SONO_TIMING_GIVEN,     /* by the user's table, whose weights multiply the leg's own */
+    SONO_TIMING_MAPPED,    /* through a sound-speed map, interpolated between a lattice's nodes */
 } sono_timing;
 
 /* Plain data: it may be copied to the GPU as it is. */
@@ -85,6 +87,12 @@ typedef struct {
      */
     const struct sono_refraction *refraction;
     size_t row;
+
+    /* Mapped: times_s and weights have a float for each node. An element's holds the time over the
+     * distance, which is smooth even beside the element. Where the host has no table, it adds
+     * guessed_delay_s to the straight time. */
+    sono_lattice lattice;
+    double guessed_delay_s;
 } sono_leg;
 
 typedef struct {
@@ -231,6 +239,35 @@ SONO_INLINE double sono_solid_angle_share(const sono_leg *leg, sono_pixel p)
                : 0;
 }
 
+/* An element's cone follows straight lines. */
+SONO_INLINE sono_term sono_mapped_term(const sono_leg *leg, sono_point p)
+{
+    const sono_lattice_cell cell = sono_lattice_find(&leg->lattice, p);
+    const float *weights = (const float *)sono_mirrored_here(leg->weights);
+    sono_term term = {sono_lattice_read((const float *)sono_mirrored_here(leg->times_s), &cell), 1};
+    if (leg->kind == SONO_LEG_ELEMENT) {
+        const sono_point way = sono_way_from_strip(leg->position_m, &leg->strip, p);
+        term.time_s *= (leg->is_round_trip ? 2 : 1) * sono_length(way);
+        term.weight = leg->f_number > 0 ? sono_cone_weight(leg, way) : 1;
+    } else if (weights) {
+        const double weight = sono_lattice_read(weights, &cell);
+        term.weight = SONO_MAX(SONO_MIN(weight, 1.0), 0.0);
+    }
+    term.time_s += leg->offset_s;
+    term.weight *= leg->gain;
+    return term;
+}
+
+/* A wave may light what it would not light in a plain medium, so it is taken to light everything.
+ */
+static inline sono_term sono_mapped_guess(const sono_leg *leg, sono_point p)
+{
+    const sono_term straight = sono_straight_term(leg, p);
+    sono_term term = {straight.time_s + leg->guessed_delay_s,
+                      leg->kind == SONO_LEG_ELEMENT ? straight.weight : leg->gain};
+    return term;
+}
+
 SONO_INLINE sono_term sono_timed_term(const sono_leg *leg, sono_pixel p)
 {
     if (leg->timing == SONO_TIMING_STRAIGHT)
@@ -238,8 +275,11 @@ SONO_INLINE sono_term sono_timed_term(const sono_leg *leg, sono_pixel p)
     const double *times_s = (const double *)sono_mirrored_here(leg->times_s);
 #ifndef __CUDA_ARCH__
     if (!times_s)
-        return sono_refracted_term(leg, p);
+        return leg->timing == SONO_TIMING_MAPPED ? sono_mapped_guess(leg, p.at_m)
+                                                 : sono_refracted_term(leg, p);
 #endif
+    if (leg->timing == SONO_TIMING_MAPPED)
+        return sono_mapped_term(leg, p.at_m);
     const float *weights = (const float *)sono_mirrored_here(leg->weights);
     double weight = weights ? weights[p.index] : 1;
     if (leg->timing == SONO_TIMING_GIVEN && leg->f_number > 0)
@@ -259,6 +299,8 @@ SONO_INLINE sono_term sono_leg_term(const sono_leg *leg, sono_pixel p)
 /* A quick approximation, for planning on the host. */
 static inline sono_term sono_leg_guess(const sono_leg *leg, sono_pixel p)
 {
+    if (leg->timing == SONO_TIMING_MAPPED)
+        return sono_mapped_guess(leg, p.at_m);
     return leg->timing == SONO_TIMING_REFRACTED ? sono_refracted_guess(leg, p.at_m)
                                                 : sono_leg_term(leg, p);
 }

@@ -103,9 +103,11 @@ static sono_status add_fused(cJSON *stages, const sono_inspected *s, size_t n_fr
     size_t pixel_bytes = n_frames * s->out->n_transmits * sono_dtype_bytes(SONO_C64);
     size_t most_pixels = SONO_MAX(most_image_bytes / pixel_bytes, 1);
     const sono_das_problem *problem = sono_beamform_problem(s->type, s->state);
-    /* The user's tables are for the whole grid, and back-projection's detectors face it. */
+    /* The user's tables are for the whole grid, a map's lattice follows it, and back-projection's
+     * detectors face it. */
     if (problem && problem->receive_legs->timing != SONO_TIMING_GIVEN &&
-        problem->receive_legs->area == 0 && sono_grid_size(&s->out->grid) > most_pixels) {
+        problem->receive_legs->timing != SONO_TIMING_MAPPED && problem->receive_legs->area == 0 &&
+        sono_grid_size(&s->out->grid) > most_pixels) {
         sono_grid grid = window(s->out->grid, pixel, most_pixels);
         SONO_TRY(sono_json_put(json, "grid", sono_grid_describe(&grid), err));
     }

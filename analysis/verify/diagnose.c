@@ -351,7 +351,8 @@ sono_status sono_diagnose_delays(cJSON *result, const char *stage_name,
 {
     static const char *const timed_by[] = {[SONO_TIMING_STRAIGHT] = "sound_speed_m_per_s",
                                            [SONO_TIMING_REFRACTED] = "the layers",
-                                           [SONO_TIMING_GIVEN] = "the tables"};
+                                           [SONO_TIMING_GIVEN] = "the tables",
+                                           [SONO_TIMING_MAPPED] = "the sound_speed_map"};
     const size_t most_pixels = 4096;
     size_t n = SONO_MIN(SONO_MIN(n_pixels, most_pixels), sono_grid_size(&problem->grid));
     sono_das_reach reach = sono_das_find_reach(problem, n);
