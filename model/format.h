@@ -67,6 +67,11 @@ typedef struct {
     size_t n_columns, row_bytes, capacity;
     sono_field_spec columns[SONO_MAX_COLUMNS];
 
+    /* A table of what was found in images says how many consecutive frames it covers, up to that of
+     * its stamp, and the box that their pixels lie in. The count is 0 for any other frame. */
+    size_t n_source_frames;
+    sono_box region_m;
+
     size_t n_fields;
     sono_field_spec fields[SONO_MAX_FIELDS];
 

@@ -25,6 +25,10 @@ typedef struct sono_shard {
      * and `end`. */
     uint64_t first_origin, own_origin, end_origin;
 
+    /* As own_sequence and own_origin, for the first frame at which a window may end. That is before
+     * `own` if a stage below the windows has a lead-in. */
+    uint64_t windows_sequence, windows_origin;
+
     uint64_t keep_from[SONO_SHARD_STAGES]; /* see sono_stage_keep_from */
     uint32_t generations[SONO_SHARD_STAGES];
 } sono_shard;

@@ -356,6 +356,11 @@ sono_status sono_stage_follow_clock(double *rate_hz, sono_stage *stage, const ch
  * Only then may it run in shards. */
 void sono_stage_declare_lead_in(sono_stage *stage, size_t n_frames);
 
+/* The same in the source's sequence numbers, so that it also holds below windows. With
+ * SONO_WHOLE_RUN each output sums up the run so far, and supersedes those before it. */
+void sono_stage_declare_source_lead_in(sono_stage *stage, size_t n_frames);
+#define SONO_WHOLE_RUN SIZE_MAX
+
 /* The stage's result rests on the frame rate of the windows above it. Their plans then say
  * `needs_true_rate`. False if a file's timestamps contradict the stated spacing, and gives both. */
 bool sono_stage_need_true_rate(sono_stage *stage, double *stated_s, double *measured_s);
@@ -526,6 +531,8 @@ typedef enum {
     SONO_TALLY_REFUSED_PRODUCERS,
     SONO_TALLY_SWITCHED_OFF, /* frames that passed a sink while it was */
     SONO_TALLY_OVERFLOWED,   /* rows that did not fit its tables; the engine counts them */
+    SONO_TALLY_EMPTY_TABLES, /* that it took, with no row */
+    SONO_TALLY_BREAKS,       /* times that lost frames or a pause cut what it was following */
     SONO_N_TALLIES,
 } sono_tally;
 

@@ -1,6 +1,7 @@
 /* A format as JSON, both ways. */
 #include <stdio.h>
 
+#include "base/json_build.h"
 #include "model/keys.h"
 #include "model/table.h"
 
@@ -79,6 +80,19 @@ static sono_status describe_frame(cJSON *json, const sono_format *f, sono_error 
     return SONO_OK;
 }
 
+/* What a table keeps of the images in which its rows were found. */
+static sono_status describe_searched(cJSON *json, const sono_format *f, sono_error *err)
+{
+    SONO_TRY(put_if(true, json, "n_source_frames", (double)f->n_source_frames, err));
+    SONO_TRY(put_if(true, json, "sound_speed_m_per_s", f->sound_speed_m_per_s, err));
+    SONO_TRY(put_if(true, json, "center_frequency_hz", f->center_frequency_hz, err));
+    SONO_TRY(put_if(true, json, "frame_rate_hz", f->frame_rate_hz, err));
+    cJSON *corners = sono_json_add_list(json, "region_m");
+    sono_json_add(corners, NULL, sono_point_describe(f->region_m.low_m));
+    sono_json_add(corners, NULL, sono_point_describe(f->region_m.high_m));
+    return sono_json_check_built(json, err);
+}
+
 static sono_status describe(cJSON *json, const sono_format *f, bool lists_points, sono_error *err)
 {
     SONO_TRY(describe_frame(json, f, err));
@@ -93,7 +107,7 @@ static sono_status describe(cJSON *json, const sono_format *f, bool lists_points
     if (sono_format_is_channels(f) && f->acquisition)
         return sono_json_put(json, "acquisition", cJSON_Duplicate(f->acquisition->json, true), err);
     if (!sono_format_has_grid(f))
-        return SONO_OK;
+        return f->n_source_frames ? describe_searched(json, f, err) : SONO_OK;
     SONO_TRY(put_if(is_complex, json, "demodulation_frequency_hz", f->mixer_hz, err));
     SONO_TRY(put_if(is_complex, json, "sound_speed_m_per_s", f->sound_speed_m_per_s, err));
     SONO_TRY(put_if(is_complex && f->center != SONO_CENTER_REMOVED, json, "center_frequency_hz",
@@ -125,7 +139,8 @@ typedef struct {
     double range_db, demodulation_frequency_hz, sound_speed_m_per_s;
     double flow_range_db, nyquist_m_per_s, center_frequency_hz, frame_rate_hz;
     bool of_power, one_way;
-    size_t n_points, n_wavelengths, row_bytes;
+    size_t n_points, n_wavelengths, row_bytes, n_source_frames;
+    const cJSON *region_m;
     const cJSON *shape, *axes, *coordinates, *columns, *fields, *grid, *acquisition;
 } description_keys;
 
@@ -140,6 +155,8 @@ static const sono_option description_options[] = {
     {SONO_OPTION(description_keys, coordinates), .json_types = "object"},
     {SONO_OPTION(description_keys, columns), .json_types = "array"},
     {SONO_OPTION(description_keys, row_bytes), .max = 1e6},
+    {SONO_OPTION(description_keys, n_source_frames), .max = 65536},
+    {SONO_OPTION(description_keys, region_m), .json_types = "array"},
     {SONO_OPTION(description_keys, fields), .json_types = "array"},
     {SONO_OPTION(description_keys, range_db), .max = 1000},
     {SONO_OPTION(description_keys, of_power)},
@@ -216,6 +233,25 @@ sono_status sono_format_parse_fields(sono_format *f, const cJSON *fields, sono_e
     return SONO_OK;
 }
 
+static sono_status parse_searched(sono_format *out, const description_keys *k, sono_error *err)
+{
+    const double limit_m = 2 * SONO_MAX_DISTANCE_M;
+    sono_point corners[2];
+    if (sono_json_length(k->region_m) != 2)
+        return sono_refuse(err, "region_m", "n_source_frames needs it, as two corners [x, y, z]");
+    out->region_m = sono_box_empty();
+    for (int i = 0; i < 2; i++) {
+        SONO_TRY(sono_point_parse(&corners[i], cJSON_GetArrayItem(k->region_m, i), limit_m,
+                                  "region_m", err));
+        sono_box_add(&out->region_m, corners[i]);
+    }
+    out->n_source_frames = k->n_source_frames;
+    out->sound_speed_m_per_s = k->sound_speed_m_per_s;
+    out->center_frequency_hz = k->center_frequency_hz;
+    out->frame_rate_hz = k->frame_rate_hz;
+    return SONO_OK;
+}
+
 static sono_status parse_table(sono_format *out, const description_keys *k,
                                const sono_layout *stated, sono_error *err)
 {
@@ -236,7 +272,7 @@ static sono_status parse_table(sono_format *out, const description_keys *k,
     if (k->row_bytes && k->row_bytes != out->row_bytes)
         return sono_refuse(err, "row_bytes", "these columns take %zu, as in a C struct",
                            out->row_bytes);
-    return SONO_OK;
+    return k->n_source_frames ? parse_searched(out, k, err) : SONO_OK;
 }
 
 static sono_status add_axes(sono_format *out, const sono_layout *stated, size_t n, sono_error *err)

@@ -125,6 +125,11 @@ static inline bool sono_node_is_irregular(const sono_node *s)
     return s->type->consume && !s->plan.window.n_frames;
 }
 
+static inline bool sono_node_sums_run(const sono_node *s)
+{
+    return s->plan.source_lead_in_frames == SONO_WHOLE_RUN;
+}
+
 /* The first configured node with this property that is s or leads to it, or NULL. */
 static inline const sono_node *sono_node_find_above(const sono_node *s,
                                                     bool (*has)(const sono_node *))

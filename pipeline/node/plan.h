@@ -21,8 +21,9 @@ typedef struct {
     const char *needs_whole_stream; /* and why */
     sono_window_shape window;
     bool has_lead_in;
-    size_t lead_in_frames;
-    bool is_sparse; /* it joins or has the long form, or is below a stage that does */
+    size_t lead_in_frames, source_lead_in_frames;
+    bool skips_superseded; /* a sink that needs only the newest sum of the run */
+    bool is_sparse;        /* it joins or has the long form, or is below a stage that does */
 
     /* Of a source. */
     sono_source_traits traits;

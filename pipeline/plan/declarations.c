@@ -62,6 +62,13 @@ void sono_stage_declare_lead_in(sono_stage *stage, size_t n_frames)
     stage->node->plan.lead_in_frames = n_frames;
 }
 
+void sono_stage_declare_source_lead_in(sono_stage *stage, size_t n_frames)
+{
+    sono_stage_declare_lead_in(stage, 0);
+    if (sono_instance_is_first(stage))
+        stage->node->plan.source_lead_in_frames = n_frames;
+}
+
 sono_status sono_instance_inherit_fields(sono_instance *instance, sono_error *err)
 {
     SONO_TRY(sono_format_inherit_fields(&instance->out, &instance->in, err));

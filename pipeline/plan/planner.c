@@ -88,6 +88,11 @@ static sono_status configure(sono_node *s, sono_error *err)
     s->plan.traits.n_frames = SIZE_MAX;
     sono_status status = sono_instance_configure(&s->first, err);
     s->plan.is_sparse |= s->type->consume != NULL;
+    /* Drawing each sum on the way to the last would hold the run up. */
+    s->plan.skips_superseded = s->plan.keeps_last_only && !s->config.has_queue &&
+                               sono_node_find_above(s, sono_node_sums_run);
+    if (s->plan.skips_superseded)
+        s->edge.policy = (sono_queue_policy){.depth = 1, .overflow = SONO_DROP_OLDEST};
     if (s->type->role == SONO_SOURCE)
         scale_to_port(s);
     if (status == SONO_OK && s->type->role == SONO_SOURCE)

@@ -24,11 +24,12 @@ static void mark_upstream(bool *marked, const sono_node *s)
 }
 
 /* Marks the recorders, and every stage through which frames reach one. What a stage gives when it
- * flushes may rest on every frame, so it counts as one too, as does a caller who pulls from it. */
+ * flushes or sums up the run may rest on every frame, so it counts as one too, as does a caller who
+ * pulls from it. */
 static void mark_recorded(bool *marked, const sono_graph *graph)
 {
     SONO_EACH_NODE (s, graph)
-        if (is_recorder(s) || (s->type->flush && !s->run.failed) ||
+        if (is_recorder(s) || ((s->type->flush || sono_node_sums_run(s)) && !s->run.failed) ||
             (s == graph->pulled && graph->caller.has_flushed))
             mark_upstream(marked, s);
 }

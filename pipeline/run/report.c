@@ -10,8 +10,9 @@ typedef struct {
 /* Of a stage that runs. A join's are those of all its inputs together. */
 static counts own_counts(const sono_node *s)
 {
-    counts c = {.out = s->run.metrics.frames_out,
-                .dropped = s->run.metrics.dropped + s->edge.dropped};
+    counts c = {.out = s->run.metrics.frames_out, .dropped = s->run.metrics.dropped};
+    if (!s->plan.skips_superseded)
+        c.dropped += s->edge.dropped;
     if (s->type->commits_later)
         c.out = s->run.metrics.committed;
     c.in = sono_node_has_queue(s) ? s->edge.frames_in : c.out + c.dropped;
@@ -104,8 +105,8 @@ static void add_use(cJSON *row, const sono_node *s)
 static cJSON *describe_stage(const sono_node *s, double wall_s)
 {
     static const char *const tally_names[SONO_N_TALLIES] = {
-        "skipped",           "bad_messages", "restarts",  "disconnects",
-        "refused_producers", "switched_off", "overflowed"};
+        "skipped",      "bad_messages", "restarts",     "disconnects", "refused_producers",
+        "switched_off", "overflowed",   "empty_tables", "breaks"};
     const sono_metrics *m = &s->run.metrics;
     counts c = stage_counts(s);
     cJSON *row = cJSON_CreateObject();
@@ -117,6 +118,8 @@ static cJSON *describe_stage(const sono_node *s, double wall_s)
     sono_json_add_number(row, "busy_s", 1e-9 * (double)m->busy_ns);
     if (s->config.n_ports || s->type->consume)
         add_use(row, s);
+    if (s->plan.skips_superseded)
+        sono_json_add_number(row, "superseded", (double)s->edge.dropped);
     if (s->plan.is_sparse)
         sono_json_add_flag(row, "sparse", true);
     if (s->plan.runner && s->plan.runner != s)

@@ -138,9 +138,9 @@ sono_window_plan sono_stage_window_plan(const sono_stage *stage)
                              .stated_spacing_s = s->config.source->source_run.cadence.stated_s,
                              .end = UINT64_MAX};
     if (shard) {
-        plan.begin = sono_window_first_since(s, shard->own_sequence - shard->stream_sequence,
-                                             shard->own_origin);
-        plan.begin_origin = sono_window_origin(s, shard->own_origin);
+        plan.begin = sono_window_first_since(s, shard->windows_sequence - shard->stream_sequence,
+                                             shard->windows_origin);
+        plan.begin_origin = sono_window_origin(s, shard->windows_origin);
         plan.end = sono_window_first_since(s, shard->end_sequence - shard->stream_sequence,
                                            shard->end_origin);
     }

@@ -309,29 +309,43 @@ static void add_lead_in(sono_shard *shard, const sono_sharding *d)
     }
 }
 
+/* The position from which the stages that have a lead-in in sequence numbers need their input. */
+static size_t find_needed(const sono_sharding *d, size_t own)
+{
+    uint64_t index = sequence_after(d, own) - d->stretches->sequence, needed = index;
+    SONO_EACH_NODE (s, d->graph)
+        needed -= SONO_MIN(s->plan.source_lead_in_frames, needed);
+    return needed == index ? own : position_of(d, needed);
+}
+
 static sono_status add_shard(sono_sharding *d, const hole *h, size_t rank, size_t own, size_t end,
                              sono_error *err)
 {
     sono_shard *shard = SONO_LIST_EXTEND(d->shards, d->n_shards);
     if (!shard)
         return sono_fail_memory(err);
+    size_t needed = find_needed(d, own);
     *shard = (sono_shard){.rank = rank,
-                          .first = own,
+                          .first = needed,
                           .own = own,
                           .end = end,
                           .stream_sequence = d->stretches->sequence,
                           .own_sequence = sequence_after(d, own),
                           .end_sequence = sequence_after(d, end),
                           .own_origin = origin_after(d, own),
-                          .end_origin = origin_after(d, end)};
+                          .end_origin = origin_after(d, end),
+                          .windows_sequence = sequence_after(d, needed),
+                          .windows_origin = origin_after(d, needed)};
     SONO_EACH_NODE (s, d->graph) {
         if (!s->plan.window.n_frames)
             continue;
-        uint64_t first = sono_window_first_since(s, shard->own_sequence - shard->stream_sequence,
-                                                 shard->own_origin);
+        uint64_t first = sono_window_first_since(
+            s, shard->windows_sequence - shard->stream_sequence, shard->windows_origin);
         shard->first = SONO_MIN(shard->first, position_of(d, first));
     }
-    shard->first = SONO_MAX(shard->first, after_skipped(d, own));
+    shard->first = SONO_MAX(shard->first, after_skipped(d, needed));
+    for (size_t i = 0; i < d->n_skipped; i++)
+        shard->n_skipped_before += d->skipped[i] >= needed && d->skipped[i] < own;
     add_lead_in(shard, d);
     shard->first_origin = origin_after(d, shard->first + 1);
     for (size_t k = 0; k < d->n_sinks; k++) {
