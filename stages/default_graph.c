@@ -42,7 +42,9 @@ sono_status sono_add_imaging_stages(cJSON *stages, const sono_format *source,
             SONO_TRY(add_stage(stages, "iq", "demodulate", NULL, err));
         SONO_TRY(add_stage(stages, "das", "beamform", beamform_keys, err));
     }
-    if (sono_format_is_channels(source) || sono_format_is_stack(source, SONO_TRANSMIT))
+    const char *keep = cJSON_GetStringValue(sono_json_get(beamform_keys, "keep"));
+    if (sono_format_is_channels(source) ? !keep || strcasecmp(keep, "none") == 0
+                                        : sono_format_is_stack(source, SONO_TRANSMIT))
         SONO_TRY(add_stage(stages, "sum", "accumulate", NULL, err));
     return SONO_OK;
 }

@@ -135,8 +135,7 @@ LANE_CODE float factor_column(split matrix, int stride, int j, int size, float l
             const float pivot = first_lane(column.re);
             inverse = 1 / sqrtf((pivot < 0 ? 0 : pivot) + loading);
         }
-        const vf scale =
-            choose(lane_numbers() + d < size - j, every_lane(inverse), every_lane(0));
+        const vf scale = choose(lane_numbers() + d < size - j, every_lane(inverse), every_lane(0));
         sync_lanes();
         store_split(matrix, j * stride + d, complex_lanes(column.re * scale, column.im * scale));
     }
@@ -173,9 +172,8 @@ LANE_CODE scalar minimum_variance(aperture *a, const sono_delayed_options *o)
     float trace = 0;
     for (int row = a->first_row; row <= a->last_row; row++) {
         for (int i = 0; i < a->n + LANES; i += LANES)
-            store_split(x, i,
-                        i < a->n ? read_channels(a, row, i, every_lane(1 / peak))
-                                 : complex_zeros());
+            store_split(
+                x, i, i < a->n ? read_channels(a, row, i, every_lane(1 / peak)) : complex_zeros());
         sync_lanes();
         trace += add_covariance(matrix, stride, row == a->first_row, x, a->n, size);
         for (int d = 0; row == 0 && d < size; d += LANES) {
@@ -251,7 +249,8 @@ LANE_CODE void store_by_phase(float *x, int stride, int i, vf v)
 #ifdef __CUDACC__
     x[lane_numbers() % PHASES * stride + (i + lane_numbers()) / PHASES] = v;
 #else
-    EACH_LANE(l) x[l % PHASES * stride + i / PHASES + l / PHASES] = v[l];
+    FOR_EACH_LANE (l)
+        x[l % PHASES * stride + i / PHASES + l / PHASES] = v[l];
 #endif
 }
 

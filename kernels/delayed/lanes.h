@@ -81,7 +81,7 @@ LANE_CODE int list_nonzero(int32_t *places, const float *values, int n_padded)
 
 #define LANE_CODE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
-#define EACH_LANE(l) UNROLLED for (int l = 0; (l) < LANES; (l)++)
+#define FOR_EACH_LANE(l) UNROLLED for (int l = 0; (l) < LANES; (l)++)
 #define FOR_EACH(i, n) for (int i = 0; (i) < (n); (i)++)
 
 typedef float vf __attribute__((vector_size(4 * LANES)));
@@ -90,7 +90,8 @@ typedef int32_t vi __attribute__((vector_size(4 * LANES)));
 LANE_CODE vi lane_numbers(void)
 {
     vi v = {0};
-    EACH_LANE(l) v[l] = l;
+    FOR_EACH_LANE (l)
+        v[l] = l;
     return v;
 }
 
@@ -113,7 +114,8 @@ LANE_CODE float first_lane(vf v) { return v[0]; }
 
 LANE_CODE vf square_root(vf v)
 {
-    EACH_LANE(l) v[l] = sqrtf(v[l]);
+    FOR_EACH_LANE (l)
+        v[l] = sqrtf(v[l]);
     return v;
 }
 
@@ -129,14 +131,16 @@ LANE_CODE bool any_lane(vi mask)
 LANE_CODE float sum_lanes(vf v)
 {
     float sum = 0;
-    EACH_LANE(l) sum += v[l];
+    FOR_EACH_LANE (l)
+        sum += v[l];
     return sum;
 }
 
 LANE_CODE float max_lanes(vf v)
 {
     float most = v[0];
-    EACH_LANE(l) most = v[l] > most ? v[l] : most;
+    FOR_EACH_LANE (l)
+        most = v[l] > most ? v[l] : most;
     return most;
 }
 
@@ -146,7 +150,8 @@ LANE_CODE vf gather(const float *from, vi at)
     if (at[LANES - 1] - at[0] == LANES - 1)
         return load(from + at[0]);
     vf v = {0};
-    EACH_LANE(l) v[l] = from[at[l]];
+    FOR_EACH_LANE (l)
+        v[l] = from[at[l]];
     return v;
 }
 
@@ -155,8 +160,7 @@ LANE_CODE void gather_samples(vf *re, vf *im, const float *trace, vi at, int n_s
     typedef uint64_t pairs __attribute__((vector_size(8 * LANES)));
     const vi is_recorded = (at >= 0) & (at < n_samples), inside = at & is_recorded;
     pairs values = {0};
-    EACH_LANE(l)
-    {
+    FOR_EACH_LANE (l) {
         uint64_t value;
         memcpy(&value, trace + 2 * (size_t)(uint32_t)inside[l], sizeof value);
         values[l] = value;

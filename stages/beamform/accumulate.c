@@ -1,5 +1,6 @@
 /* accumulate: the sum over transmits. It runs only where beamform cannot take it on. */
 #include "kernels/pixels/pixels.h"
+#include "stages/beamform/adaptive.h"
 #include "stages/fusion.h"
 #include "stages/image/magnitude.h"
 #include "stages/input.h"
@@ -30,6 +31,10 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
                              sono_format *out, sono_error *err)
 {
     const accumulate *a = state;
+    if (a->mode == COHERENT && sono_format_is_stack(in, SONO_KEPT_CHANNEL)) {
+        sono_stage_bypass(stage); /* beamform has summed its transmits */
+        return SONO_OK;
+    }
     SONO_TRY(sono_stage_need_images(stage, SONO_TRANSMIT, "put it after beamform", err));
     if (a->mode == INCOHERENT || !sono_format_holds(in, SONO_SIGNAL)) {
         SONO_TRY(sono_need_envelope(stage, in, err));

@@ -6,6 +6,7 @@
 #include "kernels/sample_points.h"
 #include "model/arrangement.h"
 #include "model/keys.h"
+#include "stages/beamform/adaptive.h"
 #include "stages/beamform/coverage.h"
 #include "stages/beamform/flight.h"
 #include "stages/beamform/method_reference.h"
@@ -21,6 +22,7 @@ typedef struct {
     double f_number;
     size_t table_index;
     int window, transmit_weights, interpolation, precision, method;
+    sono_adaptive adaptive;
 
     const sono_format *in;
     sono_grid pixels;
@@ -48,11 +50,18 @@ typedef struct {
 static const char *const windows[] = {"auto", "rect", "hann", "tukey", NULL};
 static const char *const interpolations[] = {"linear", "cubic", NULL};
 static const char *const precisions[] = {"auto", "float32", NULL};
-static const char *const methods[] = {"auto", "das", "coherence_factor", "dmas", "back_projection",
+static const char *const methods[] = {"auto",
+                                      "das",
+                                      "coherence_factor",
+                                      "dmas",
+                                      "back_projection",
+                                      "minimum_variance",
+                                      "slsc",
+                                      "phase_coherence",
                                       NULL};
 static const char *const weightings[] = {"auto", "none", NULL};
 
-enum { METHOD_AUTO, METHOD_BACK_PROJECTION = 4 };
+enum { METHOD_AUTO, METHOD_BACK_PROJECTION = 4, METHOD_MINIMUM_VARIANCE };
 
 static const sono_option options[] = {
     {SONO_OPTION(beamform, grid), .gives = SONO_GIVES_GRID, .json_types = "object",
@@ -73,8 +82,10 @@ static const sono_option options[] = {
          "auto allows half precision, with errors under -55 dB; float32 keeps them under -70 dB"},
     {SONO_OPTION(beamform, method), .live = true, .choices = methods,
      .help = "how a pixel's pairs are combined: their sum, that sum times its coherence factor, "
-             "delay-multiply-and-sum, or photoacoustic back-projection. auto is the last for real "
-             "RF with transmits of type none, unless it follows hilbert, and else das"},
+             "delay-multiply-and-sum, photoacoustic back-projection, minimum variance, short-lag "
+             "spatial coherence, or the sum times its phase coherence. auto is back_projection for "
+             "real RF with transmits of type none, unless it follows hilbert, and else das"},
+    SONO_ADAPTIVE_OPTIONS(beamform),
     {SONO_OPTION(beamform, layers), .live = true, .json_types = "array",
      .members = sono_layer_options,
      .help = "the media from the probe down, through which rays refract"},
@@ -104,6 +115,8 @@ static sono_aperture choose_aperture(const beamform *b, const sono_acquisition *
     sono_aperture aperture = sono_aperture_choose(a, b->f_number);
     if (b->window)
         aperture.window = (sono_window)(b->window - 1);
+    if (sono_adaptive_has_no_window(&b->adaptive))
+        aperture.window = SONO_WINDOW_RECT;
     aperture.transmit_weights = b->transmit_weights == 0;
     return aperture;
 }
@@ -138,6 +151,9 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     SONO_TRY(sono_choose_grid(&b->pixels, b->grid, in, layers, err));
     if (grid->kind == SONO_GRID_POINTS)
         SONO_TRY(sono_arrangement_create(&b->arranged, grid, err));
+    if (b->method >= METHOD_MINIMUM_VARIANCE)
+        b->adaptive.options.output = (sono_delayed_output)(SONO_DELAYED_MINIMUM_VARIANCE +
+                                                           b->method - METHOD_MINIMUM_VARIANCE);
     sono_aperture aperture = choose_aperture(b, in->acquisition);
     bool back_projects = b->method == METHOD_AUTO
                              ? sono_is_photoacoustic_rf(in) && !in->is_quadrature
@@ -156,8 +172,9 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
                                        b->setup.legs.n_firings * sizeof(sono_firing));
     p->interpolation = (sono_interpolation)b->interpolation;
     p->precision = (sono_precision)b->precision;
-    p->method =
-        back_projects || b->method == METHOD_AUTO ? SONO_METHOD_DAS : (sono_method)(b->method - 1);
+    p->method = b->method == METHOD_AUTO || b->method >= METHOD_BACK_PROJECTION
+                    ? SONO_METHOD_DAS
+                    : (sono_method)(b->method - 1);
     if (p->method == SONO_METHOD_DMAS && !sono_dtype_is_complex(in->dtype))
         p->method = SONO_METHOD_REAL_DMAS;
     if (p->method != SONO_METHOD_DAS)
@@ -195,7 +212,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
                       .n_wavelengths = in->n_wavelengths};
     sono_format_stack(out, SONO_TRANSMIT, p->n_transmits);
     out->layers = layers->count > 1 ? layers : NULL;
-    return SONO_OK;
+    return sono_adaptive_configure(&b->adaptive, stage, p, out, wavelength_m, err);
 }
 
 void sono_beamform_sum_transmits(void *state)
@@ -221,6 +238,10 @@ bool sono_beamform_take_rf(sono_stage *stage, void *state, const sono_demodulati
     beamform *b = state;
     const sono_target *target = sono_stage_plan(stage)->target;
     follow_plan(b, sono_stage_plan(stage));
+    if (b->adaptive.is_on) {
+        b->demodulation = must ? demodulation : NULL;
+        return must;
+    }
     const sono_das_variant *best = sono_das_select(&b->setup.problem, target, SIZE_MAX);
     b->setup.problem.demodulation = demodulation;
     if (best->declines(&b->setup.problem, target) ||
@@ -249,9 +270,10 @@ static void explain_choice(sono_stage *stage, const beamform *b, const sono_targ
                         "pairs (i, j) and (j, i) share delay and weight, so they may be folded");
 }
 
-static size_t image_size(const sono_das_problem *p)
+static size_t count_images(const beamform *b)
 {
-    return sono_grid_size(&p->grid) * sono_das_count_images(p);
+    return b->adaptive.is_on ? sono_delayed_count_images(&b->adaptive.options, &b->setup.problem)
+                             : sono_das_count_images(&b->setup.problem);
 }
 
 static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
@@ -265,8 +287,15 @@ static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
     bool converts = b->in->dtype != SONO_C64 || b->demodulation;
     b->samples_bytes = converts ? batch_bytes * sono_format_size(b->in) : 0;
     bool is_direct = sono_dtype_is_complex(b->in->dtype) && !b->arranged.places;
-    b->images_bytes = is_direct ? 0 : batch_bytes * image_size(&b->setup.problem);
+    b->images_bytes =
+        is_direct ? 0 : batch_bytes * count_images(b) * sono_grid_size(&b->setup.problem.grid);
     size_t flight_bytes = sono_flight_bytes(&b->flight, &b->setup, plan->target);
+    if (b->adaptive.is_on) {
+        sono_adaptive_prepare(&b->adaptive, stage, &b->setup.problem,
+                              b->samples_bytes + b->images_bytes + flight_bytes +
+                                  sono_photoacoustic_bytes(&b->photoacoustic, &b->setup.problem));
+        return SONO_OK;
+    }
     b->variant = sono_das_select(&b->setup.problem, plan->target,
                                  plan->free_bytes - SONO_MIN(flight_bytes, plan->free_bytes));
     sono_stage_declare_memory(stage, b->space,
@@ -296,6 +325,8 @@ static sono_status start(sono_stage *stage, void *state, sono_error *err)
     SONO_TRY(sono_flight_place(&b->flight, &b->setup, sono_stage_plan(stage)->target, err));
     SONO_TRY(sono_photoacoustic_start(&b->photoacoustic, &b->setup, sono_stage_plan(stage)->target,
                                       err));
+    if (b->adaptive.is_on)
+        return sono_adaptive_start(&b->adaptive, stage, &b->setup.problem, err);
     SONO_TRY(
         sono_finisher_create(&b->finisher, &b->setup.problem, sono_stage_plan(stage)->target, err));
     return b->variant->create(&b->plan, &b->setup.problem, sono_stage_plan(stage)->target, err);
@@ -310,6 +341,8 @@ static float *complex_images(const beamform *b, const sono_work *work)
 static sono_status begin(void *state, const sono_work *work, sono_error *err)
 {
     const beamform *b = state;
+    if (b->adaptive.is_on)
+        return SONO_OK;
     return sono_finisher_clear(&b->finisher, complex_images(b, work), work->stream, err);
 }
 
@@ -361,6 +394,8 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
     (void)stage;
     if (b->samples)
         SONO_TRY(convert(b, work, err));
+    if (b->adaptive.is_on)
+        return SONO_OK;
     /* With a list of pairs, a frame comes whole and its rows are not its transmits. */
     sono_das_call call = {.out = complex_images(b, work),
                           .in = b->samples ? b->samples : work->in.data,
@@ -378,6 +413,12 @@ static sono_status end(void *state, const sono_work *work, sono_error *err)
 {
     const beamform *b = state;
     const sono_das_problem *p = &b->setup.problem;
+    if (b->adaptive.is_on) {
+        SONO_TRY(sono_delayed_run(b->adaptive.kernel, complex_images(b, work),
+                                  b->samples ? b->samples : work->in.data, work->in.n_frames,
+                                  work->stream, err));
+        return give(b, work, 0, count_images(b), err);
+    }
     if (gives_groups(p))
         return SONO_OK;
     SONO_TRY(sono_finisher_run(&b->finisher, complex_images(b, work), work->in.n_frames,
@@ -415,6 +456,10 @@ static double estimate_term_power(const beamform *b, const sono_query *q)
 static sono_status answer(sono_stage *stage, const void *state, sono_query *query, sono_error *err)
 {
     const beamform *b = state;
+    if (b->adaptive.is_on)
+        return sono_adaptive_answer(&b->adaptive, &b->photoacoustic, stage, query,
+                                    &b->setup.problem, b->arranged.places,
+                                    sono_grid_size(&b->pixels), err);
     query->tolerance_db = sono_das_tolerance_db(&b->setup.problem);
     if (b->setup.problem.method != SONO_METHOD_DAS)
         return sono_answer_by_method(stage, query, &b->setup.problem, b->arranged.places,
@@ -446,6 +491,7 @@ static void release(void *state)
     sono_memory_destroy(b->device_places, SONO_DEVICE);
     sono_event_destroy(b->converted);
     sono_finisher_destroy(&b->finisher);
+    sono_delayed_destroy(&b->adaptive.kernel);
     sono_demodulator_destroy(&b->demodulator);
     sono_das_setup_destroy(&b->setup);
     sono_photoacoustic_destroy(&b->photoacoustic);

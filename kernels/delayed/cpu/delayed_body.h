@@ -1,4 +1,5 @@
-/* A CPU unit's kernels. The including file defines UNIT and LANES. One thread does a whole strip. */
+/* A CPU unit's kernels. The including file defines UNIT and LANES. One thread does a whole strip.
+ */
 #include "kernels/delayed/combine_lanes.h"
 #include "kernels/delayed/delay_lanes.h"
 

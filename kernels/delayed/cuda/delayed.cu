@@ -1,8 +1,8 @@
 /* Delayed channels and the adaptive methods, around the arithmetic that the CPU runs too.
  * Reference: sono_delayed_channel_ref and sono_delayed_method_ref.
  * Layout:  see delayed_unit.h and delay_lanes.h.
- * Threads: tabulate and delay take 32 pixels a block, one in each lane, so a warp reads neighbouring
- *          samples of one trace. delay's 8 warps take 32 channels, and transpose them in shared
+ * Threads: tabulate and delay take 32 pixels a block, one in each lane, so a warp reads
+ * neighbouring samples of one trace. delay's 8 warps take 32 channels, and transpose them in shared
  *          memory. combine has a warp for each pixel, with channels across its lanes.
  * Bound:   delay by reading its table from DRAM, or with many transmits by the cache; combine by
  *          shared memory. */
