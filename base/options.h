@@ -2,6 +2,8 @@
 #ifndef SONO_BASE_OPTIONS_H
 #define SONO_BASE_OPTIONS_H
 
+#include <math.h>
+
 #include "base/json.h"
 
 typedef enum {
@@ -57,7 +59,7 @@ static inline bool sono_option_has_default(const sono_option *o)
 {
     if (o->required || o->type == SONO_OPTION_TEXT || o->type == SONO_OPTION_JSON)
         return false;
-    if (o->has_auto)
+    if (o->has_auto && isnan(o->def))
         return true;
     return o->type == SONO_OPTION_FLAG || o->type == SONO_OPTION_CHOICE
                ? o->def >= 0

@@ -56,12 +56,26 @@ struct sono_clutter_filter {
     sono_clutter problem;
     const sono_target *target;
     void *basis, *scratch;
-    void *subspace; /* NULL if the basis is fixed */
+    void *subspace;   /* NULL if the basis is fixed */
+    size_t n_removed; /* from the last ensemble */
 };
 
-static bool needs_subspace(const sono_clutter *c)
+static bool needs_subspace(const sono_clutter *c) { return sono_clutter_is_svd(c) && c->n_removed; }
+
+/* Taking out n vectors clears n Fourier bins in all. Some of that lies in the filter's skirts: a
+ * quarter of it for a few vectors, and about 4.5 bins for many. An odd count puts a tone at 0 Hz.
+ */
+size_t sono_highpass_count(size_t n_frames, double cutoff_cycles)
 {
-    return c->method == SONO_CLUTTER_SVD && c->n_removed;
+    double n_bins = 2 * cutoff_cycles * (double)n_frames, n = fmin(n_bins / 0.75, n_bins + 4.5);
+    return n < SONO_HIGHPASS_SKIRTS ? (size_t)fmax(round(n), 1) : 2 * (size_t)(n / 2) + 1;
+}
+
+size_t sono_clutter_block(const sono_clutter *c, const sono_target *target)
+{
+    return c->method == SONO_CLUTTER_SVD && c->n_removed && sono_target_is_gpu(target)
+               ? sono_truncated_block(c->n_frames, c->n_removed)
+               : 0;
 }
 
 sono_status sono_clutter_check(const sono_clutter *c, const sono_target *target, sono_error *err)
@@ -135,12 +149,16 @@ sono_status sono_clutter_filter_run(sono_clutter_filter *filter, float *out, con
 {
     const sono_clutter *c = &filter->problem;
     const sono_flow_unit *unit = sono_flow_unit_of(filter->target);
+    filter->n_removed = c->n_removed;
     if (filter->subspace)
-        SONO_TRY(unit->subspace->run(filter->subspace, filter->basis, in, stream, err));
+        SONO_TRY(unit->subspace->run(filter->subspace, filter->basis, &filter->n_removed, in,
+                                     stream, err));
     sono_flow_job job = job_of(out, in, c->n_frames, c->n_pixels, filter->target, stream);
     job.basis = filter->basis;
-    job.n_removed = c->n_removed;
+    job.n_removed = filter->n_removed;
     job.gives_power = c->gives_power;
     job.scratch = filter->scratch;
     return unit->project(&job, err);
 }
+
+size_t sono_clutter_filter_count(const sono_clutter_filter *filter) { return filter->n_removed; }

@@ -6,6 +6,7 @@
 
 #include "base/dtype.h"
 #include "base/target.h"
+#include "kernels/flow/components.h"
 
 SONO_BEGIN_C
 
@@ -30,6 +31,9 @@ sono_status sono_color_doppler(float *out, float *levels, const float *in, const
 typedef enum {
     SONO_CLUTTER_SVD,        /* the eigenvectors of x x^H with the largest eigenvalues */
     SONO_CLUTTER_POLYNOMIAL, /* the polynomials of degree under n_removed */
+    SONO_CLUTTER_HIGHPASS,   /* the span of tones that are evenly spaced over a band around 0 Hz */
+    SONO_CLUTTER_FULL_SVD,   /* the same as SVD, but never by a GPU's truncated solver */
+    SONO_CLUTTER_AUTO_SVD,   /* those that sono_count_tissue finds, and at most n_removed */
 } sono_clutter_method;
 
 typedef struct {
@@ -37,6 +41,21 @@ typedef struct {
     size_t n_frames, n_pixels, n_removed; /* n_removed < n_frames */
     bool gives_power;                     /* the output is sono_power_doppler's of y */
 } sono_clutter;
+
+SONO_INLINE bool sono_clutter_is_svd(const sono_clutter *c)
+{
+    return c->method != SONO_CLUTTER_POLYNOMIAL && c->method != SONO_CLUTTER_HIGHPASS;
+}
+
+/* A high-pass filter's band is this many Fourier bins narrower than its count of tones, which makes
+ * it 80 dB deep or more. With no more tones than this, it is the polynomial filter. */
+enum { SONO_HIGHPASS_SKIRTS = 8 };
+
+/* The n_removed of a high-pass filter that is 3 dB down near this many cycles a frame. */
+size_t sono_highpass_count(size_t n_frames, double cutoff_cycles);
+
+/* The size of the truncated solver's block, or 0 if the filter does not use that solver. */
+size_t sono_clutter_block(const sono_clutter *c, const sono_target *target);
 
 typedef struct sono_clutter_filter sono_clutter_filter;
 
@@ -55,6 +74,9 @@ void sono_clutter_filter_destroy(sono_clutter_filter **filter);
  * calling thread waits for the stream. */
 sono_status sono_clutter_filter_run(sono_clutter_filter *filter, float *out, const float *in,
                                     sono_stream stream, sono_error *err);
+
+/* How many vectors the last call removed. */
+size_t sono_clutter_filter_count(const sono_clutter_filter *filter);
 
 /* ---- The float64 references, on the host, from any complex dtype ---- */
 
@@ -76,10 +98,14 @@ typedef struct {
 sono_exact_velocity sono_exact_velocity_of(sono_ensemble_view x, const sono_velocity *v);
 double sono_velocity_ref(const sono_exact_velocity *e, size_t pixel);
 
-/* The vectors u, as complex128 [n_removed][frame], which the caller frees. Polynomials need no
+/* The vectors u, as complex128 [n_removed][frame], which the caller frees. Only an SVD needs
  * data. */
 sono_status sono_clutter_basis_ref(double **out, const sono_clutter *c, const sono_ensemble_view *x,
                                    sono_threads *threads, sono_error *err);
+
+/* An SVD's first n_vectors in the same form, and a list of all its n_frames components. */
+sono_status sono_svd_ref(double **out, sono_component *components, size_t n_vectors,
+                         const sono_ensemble_view *x, sono_threads *threads, sono_error *err);
 
 /* One pixel's y, as complex128 [frame]. */
 void sono_clutter_ref(double *out, const double *basis, size_t n_removed,

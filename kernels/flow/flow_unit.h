@@ -61,8 +61,8 @@ SONO_INLINE float sono_flow_masked(const sono_flow_job *job, size_t pixel)
 
 typedef sono_status sono_flow_step(const sono_flow_job *job, sono_error *err);
 
-/* Finds the basis of an SVD filter. The Gram matrix squares the data's range, so it and its
- * eigenvectors are worked out in float64. Values that are not finite count as 0 in it. */
+/* Finds the basis of an SVD filter. The Gram matrix squares the data's range, so it has
+ * float64's precision. Values that are not finite count as 0 in it. */
 typedef struct {
     sono_status (*check)(sono_error *err);
     size_t (*bytes)(const sono_clutter *c, const sono_target *target);
@@ -70,8 +70,11 @@ typedef struct {
     /* A failed create may leave *plan set, for destroy. */
     sono_status (*create)(void **plan, const sono_clutter *c, const sono_target *target,
                           sono_error *err);
-    sono_status (*run)(void *plan, float *basis, const float *in, sono_stream stream,
-                       sono_error *err);
+
+    /* *n_removed starts as the problem's. An automatic count lowers it, and the basis has that many
+     * vectors. */
+    sono_status (*run)(void *plan, float *basis, size_t *n_removed, const float *in,
+                       sono_stream stream, sono_error *err);
     void (*destroy)(void *plan); /* takes NULL */
 } sono_subspace_finder;
 

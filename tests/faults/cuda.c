@@ -10,8 +10,8 @@
 /* Every argument of these calls travels as an integer does, so one signature can pass them all on.
  */
 #define SIX(prefix) prefix##0, prefix##1, prefix##2, prefix##3, prefix##4, prefix##5
-#define WORDS SIX(intptr_t a), SIX(intptr_t b), SIX(intptr_t c)
-#define PASSED SIX(a), SIX(b), SIX(c)
+#define WORDS SIX(intptr_t a), SIX(intptr_t b), SIX(intptr_t c), SIX(intptr_t d)
+#define PASSED SIX(a), SIX(b), SIX(c), SIX(d)
 
 typedef int any_call(WORDS);
 
@@ -61,6 +61,7 @@ WRAP_CUDA(cudaFreeHost, end, SEAM_PINNED_BLOCKS)
 WRAP_CUDA(cudaHostRegister, make, SEAM_PINNED_BLOCKS)
 WRAP_CUDA(cudaHostUnregister, end, SEAM_PINNED_BLOCKS)
 WRAP_CUDA(cudaStreamCreateWithFlags, make, SEAM_STREAMS)
+WRAP_CUDA(cudaStreamCreateWithPriority, make, SEAM_STREAMS)
 WRAP_CUDA(cudaStreamDestroy, end, SEAM_STREAMS)
 WRAP_CUDA(cudaEventCreateWithFlags, make, SEAM_EVENTS)
 WRAP_CUDA(cudaEventDestroy, end, SEAM_EVENTS)
@@ -103,7 +104,17 @@ WRAP(int, cudaGetLastError, void)
     X(cublasCreate_v2, make, SEAM_HANDLES)                                                         \
     X(cublasDestroy_v2, end, SEAM_HANDLES)                                                         \
     X(cublasSetStream_v2, make, NOTHING)                                                           \
-    X(cublasZgemmStridedBatched, make, NOTHING)                                                    \
+    X(cublasGemmStridedBatchedEx, make, NOTHING)                                                   \
+    X(cublasCgemm_v2, make, NOTHING)                                                               \
+    X(cublasZgemm_v2, make, NOTHING)                                                               \
+    X(cublasCtrsm_v2, make, NOTHING)                                                               \
+    X(cublasZtrsm_v2, make, NOTHING)                                                               \
+    X(cusolverDnCpotrf_bufferSize, make, NOTHING)                                                  \
+    X(cusolverDnCpotrf, make, NOTHING)                                                             \
+    X(cusolverDnZpotrf_bufferSize, make, NOTHING)                                                  \
+    X(cusolverDnZpotrf, make, NOTHING)                                                             \
+    X(cusolverDnCheevd_bufferSize, make, NOTHING)                                                  \
+    X(cusolverDnCheevd, make, NOTHING)                                                             \
     X(cusolverDnCreate, make, SEAM_HANDLES)                                                        \
     X(cusolverDnDestroy, end, SEAM_HANDLES)                                                        \
     X(cusolverDnSetStream, make, NOTHING)                                                          \

@@ -107,7 +107,7 @@ static void test_filters(void **state)
     const sono_target *target = test_unit_target(state);
     for (size_t i = 0; i < SONO_COUNT(shapes); i++) {
         ensemble e = make_ensemble(shapes[i], scales[i % SONO_COUNT(scales)]);
-        for (int kind = 0; kind < 4; kind++)
+        for (int kind = 0; kind < 6; kind++)
             check_filter(
                 &(sono_clutter){kind / 2, shapes[i][0], shapes[i][1], shapes[i][2], kind % 2}, &e,
                 target);
@@ -115,7 +115,7 @@ static void test_filters(void **state)
     }
 }
 
-/* Too large for the GPU to widen at once. Its strongest component lies in its last pixels alone,
+/* Too large for the GPU to multiply at once. Its strongest component lies in its last pixels alone,
  * and the next in its first. */
 static void test_an_ensemble_of_several_slabs(void **state)
 {

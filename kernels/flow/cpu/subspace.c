@@ -4,6 +4,7 @@
 #include <complex.h>
 #include <pthread.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/os/library.h"
 #include "kernels/flow/flow_unit.h"
@@ -31,6 +32,7 @@ typedef struct {
     double complex *matrices; /* the Gram matrix, its vectors, and work space */
     double *reals;            /* its values, and work space */
     int *integers;
+    sono_component *components;
 } finder;
 
 /* Debian's serial OpenBLAS, which may stand in for LAPACK, takes one caller at a time. */
@@ -69,9 +71,15 @@ static size_t part_doubles(const sono_clutter *c)
     return 2 * n * (n + SONO_GRAM_PIXELS);
 }
 
+/* An automatic count also looks at the first component that it cannot remove. */
+static size_t count_vectors(const sono_clutter *c)
+{
+    return c->n_removed + (c->method == SONO_CLUTTER_AUTO_SVD);
+}
+
 static size_t count_complex(const sono_clutter *c)
 {
-    return c->n_frames * (c->n_frames + c->n_removed + WORK);
+    return c->n_frames * (c->n_frames + count_vectors(c) + WORK);
 }
 
 static size_t bytes(const sono_clutter *c, const sono_target *target)
@@ -91,8 +99,9 @@ static sono_status create(void **plan, const sono_clutter *c, const sono_target 
                   .n_parts = count_parts(c, target),
                   .matrices = calloc(count_complex(c), sizeof *s->matrices),
                   .reals = calloc(c->n_frames * (1 + REAL_WORK), sizeof *s->reals),
-                  .integers = calloc(c->n_frames * (INTEGER_WORK + SUPPORTS), sizeof *s->integers)};
-    if (!s->matrices || !s->reals || !s->integers)
+                  .integers = calloc(c->n_frames * (INTEGER_WORK + SUPPORTS), sizeof *s->integers),
+                  .components = calloc(count_vectors(c), sizeof *s->components)};
+    if (!s->matrices || !s->reals || !s->integers || !s->components)
         return sono_fail_memory(err);
     SONO_TRY(sono_memory_create(&s->parts, SONO_HOST, s->n_parts * part_doubles(c) * sizeof(double),
                                 err));
@@ -135,7 +144,7 @@ static void gather_row(void *context, size_t f, size_t worker)
  * never return from a matrix that is not finite. */
 static sono_status find_vectors(const finder *s, double complex *vectors, sono_error *err)
 {
-    const int n = (int)s->problem.n_frames, k = (int)s->problem.n_removed, first = n - k + 1;
+    const int n = (int)s->problem.n_frames, k = (int)count_vectors(&s->problem), first = n - k + 1;
     const double unused = 0;
     int n_found = 0, info = 0;
     pthread_mutex_lock(&lapack_lock);
@@ -150,17 +159,32 @@ static sono_status find_vectors(const finder *s, double complex *vectors, sono_e
     return SONO_OK;
 }
 
-static sono_status run(void *plan, float *basis, const float *in, sono_stream stream,
-                       sono_error *err)
+/* LAPACK's strongest vectors come last. */
+static size_t count_tissue(const finder *s, const double complex *vectors)
+{
+    size_t n = s->problem.n_frames, most = s->problem.n_removed;
+    for (size_t j = 0; j <= most; j++)
+        s->components[most - j] =
+            sono_component_of(s->reals[j], (const double *)(vectors + j * n), n);
+    return sono_count_tissue(s->components, most, n);
+}
+
+static sono_status run(void *plan, float *basis, size_t *n_removed, const float *in,
+                       sono_stream stream, sono_error *err)
 {
     finder *s = plan;
-    size_t n = s->problem.n_frames, k = s->problem.n_removed, pitch = sono_basis_padded(k);
+    size_t n = s->problem.n_frames;
     double complex *vectors = s->matrices + n * n;
     (void)stream;
     s->in = in;
     sono_threads_for(s->target->threads, s->n_parts, sum_part, s);
     sono_threads_for(s->target->threads, n, gather_row, s);
     SONO_TRY(find_vectors(s, vectors, err));
+    if (s->problem.method == SONO_CLUTTER_AUTO_SVD)
+        *n_removed = count_tissue(s, vectors);
+    size_t k = *n_removed, pitch = sono_basis_padded(k);
+    vectors += (count_vectors(&s->problem) - k) * n;
+    memset(basis, 0, sono_basis_bytes(&s->problem));
     for (size_t f = 0; f < n; f++)
         for (size_t j = 0; j < k; j++) {
             basis[2 * (f * pitch + j)] = (float)creal(vectors[j * n + f]);
@@ -178,6 +202,7 @@ static void destroy(void *plan)
     free(s->matrices);
     free(s->reals);
     free(s->integers);
+    free(s->components);
     free(s);
 }
 

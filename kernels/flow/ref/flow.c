@@ -5,6 +5,7 @@
 #include <complex.h>
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 static double complex value_at(const sono_ensemble_view *x, size_t frame, size_t pixel)
 {
@@ -73,14 +74,18 @@ void sono_clutter_ref(double *out, const double *basis, size_t n_removed,
     take_out(y, (const double complex *)basis, n_removed, x->n_frames);
 }
 
-/* Each is the one before times time, less its part along all before it. Powers of time would be
- * too nearly parallel. */
-static void find_polynomials(double complex *basis, size_t n_vectors, size_t n)
+/* The span of n_vectors tones, `step` radians a frame apart and centred on 0 Hz. As the step goes
+ * to 0 it becomes the span of the polynomials. The tones themselves are too nearly parallel, so
+ * each vector is the one before times exp(j step time) - 1, less its part along all before it. */
+static void find_tones(double complex *basis, size_t n_vectors, size_t n, double step)
 {
     for (size_t j = 0; j < n_vectors; j++) {
         double complex *u = basis + j * n;
-        for (size_t f = 0; f < n; f++)
-            u[f] = j ? basis[(j - 1) * n + f] * ((double)f - 0.5 * (double)(n - 1)) : 1;
+        for (size_t f = 0; f < n; f++) {
+            double time = (double)f - 0.5 * (double)(n - 1), half = 0.5 * step * time;
+            u[f] = !j ? cexp(-I * half * (double)(n_vectors - 1))
+                      : basis[(j - 1) * n + f] * (step ? sin(half) * cexp(I * half) : time);
+        }
         take_out(u, basis, j, n);
         take_out(u, basis, j, n);
         double power = 0;
@@ -157,25 +162,30 @@ static void diagonalise(double complex *a, double complex *vectors, size_t n)
     }
 }
 
-static sono_status find_strongest(double complex *basis, size_t n_vectors,
-                                  const sono_ensemble_view *x, sono_threads *threads,
-                                  sono_error *err)
+sono_status sono_svd_ref(double **out, sono_component *components, size_t n_vectors,
+                         const sono_ensemble_view *x, sono_threads *threads, sono_error *err)
 {
     size_t n = x->n_frames;
     double complex *gram = calloc(2 * n * n, sizeof *gram);
-    if (!gram)
+    *out = calloc(n_vectors * n + 1, sizeof *gram);
+    if (!gram || !*out) {
+        free(gram);
         return sono_fail_memory(err);
+    }
     double complex *vectors = gram + n * n;
     sono_threads_for(threads, n, fill_gram_row, &(gram_job){gram, x});
     diagonalise(gram, vectors, n);
-    for (size_t j = 0; j < n_vectors; j++) {
+    for (size_t j = 0; j < n; j++) {
         size_t best = 0;
         for (size_t i = 1; i < n; i++)
             if (creal(gram[i * n + i]) > creal(gram[best * n + best]))
                 best = i;
+        const double *u = (const double *)(vectors + best * n);
+        if (components)
+            components[j] = sono_component_of(creal(gram[best * n + best]), u, n);
+        if (j < n_vectors)
+            memcpy(*out + 2 * j * n, u, n * sizeof *vectors);
         gram[best * n + best] = -INFINITY;
-        for (size_t f = 0; f < n; f++)
-            basis[j * n + f] = vectors[best * n + f];
     }
     free(gram);
     return SONO_OK;
@@ -184,12 +194,14 @@ static sono_status find_strongest(double complex *basis, size_t n_vectors,
 sono_status sono_clutter_basis_ref(double **out, const sono_clutter *c, const sono_ensemble_view *x,
                                    sono_threads *threads, sono_error *err)
 {
+    if (sono_clutter_is_svd(c))
+        return sono_svd_ref(out, NULL, c->n_removed, x, threads, err);
     double complex *basis = calloc(c->n_removed * c->n_frames + 1, sizeof *basis);
     *out = (double *)basis;
     if (!basis)
         return sono_fail_memory(err);
-    if (c->method == SONO_CLUTTER_SVD)
-        return find_strongest(basis, c->n_removed, x, threads, err);
-    find_polynomials(basis, c->n_removed, c->n_frames);
+    bool has_band = c->method == SONO_CLUTTER_HIGHPASS && c->n_removed > SONO_HIGHPASS_SKIRTS;
+    double step_bins = has_band ? 1 - (double)SONO_HIGHPASS_SKIRTS / (double)c->n_removed : 0;
+    find_tones(basis, c->n_removed, c->n_frames, 2 * SONO_PI * step_bins / (double)c->n_frames);
     return SONO_OK;
 }

@@ -1,0 +1,67 @@
+#include "kernels/flow/components.h"
+
+#include <math.h>
+
+/* A component that is this far under the strongest may be blood. */
+static const double LEAST_CONTRAST_DB = 20;
+
+/* Anything weaker than this share of the strongest is the rounding of float32 pixels. */
+static const double LEAST_SHARE = 1e-13;
+
+static double level_db(const sono_component *list, size_t j)
+{
+    return 10 * log10(fmax(list[j].power / list[0].power, LEAST_SHARE));
+}
+
+/* The first j components of tissue fill a band about j Fourier bins wide, around the strongest
+ * one's Doppler frequency. Steady flow has a frequency of its own, outside that band. */
+static bool is_flowing(const sono_component *list, size_t j, size_t n_frames)
+{
+    const double least_coherence = 0.6, least_cycles = 0.03;
+    const double *a = list[j].lag_one, *b = list[0].lag_one;
+    double cycles = atan2(a[1] * b[0] - a[0] * b[1], a[0] * b[0] + a[1] * b[1]) / (2 * SONO_PI);
+    return hypot(a[0], a[1]) > least_coherence && hypot(b[0], b[1]) > least_coherence &&
+           fabs(cycles) > fmax(((double)j + 1) / (double)n_frames, least_cycles);
+}
+
+/* Tissue's singular values fall steeply, and those of blood and noise fall gently. The answer is
+ * the first knee between the two, where a line of the limiting slope touches the curve. The search
+ * ends there, because the curve has a second knee where blood gives way to noise. */
+size_t sono_count_tissue(const sono_component *list, size_t most, size_t n_frames)
+{
+    const double slope_db = fmin(250 / (double)n_frames, 3);
+    const size_t least_plateau = SONO_MAX(n_frames / 32, 3);
+    size_t knee = 0;
+    double lowest_db = 0;
+    for (size_t j = 1; j <= most && list[0].power > 0; j++) {
+        double db = level_db(list, j) + slope_db * (double)j;
+        if (db < lowest_db)
+            knee = j, lowest_db = db;
+        if (level_db(list, knee) < -LEAST_CONTRAST_DB &&
+            (j - knee >= least_plateau || is_flowing(list, j, n_frames)))
+            break;
+    }
+    return knee;
+}
+
+size_t sono_truncated_block(size_t n_frames, size_t n_removed)
+{
+    const size_t least_frames = 384, least_extra = 32;
+    size_t block = sono_round_up(n_removed + SONO_MAX(n_removed / 2, least_extra), 8);
+    return n_frames >= least_frames && 3 * block <= n_frames ? block : 0;
+}
+
+double sono_truncation_error(const sono_component *list, size_t n_frames, size_t n_removed)
+{
+    const double margin = 10;
+    double least = LEAST_SHARE * list[0].power, error = 0, left = least;
+    double beyond = fmax(list[sono_truncated_block(n_frames, n_removed)].power, least);
+    for (size_t j = 0; j < n_removed; j++) {
+        double ratio = fmax(list[j].power / beyond, 1);
+        double gain = ratio * cosh(SONO_TRUNCATED_STEPS * acosh(2 * ratio - 1));
+        error += 2 * fmax(list[j].power, 0) * fmin(margin * (double)n_frames / (gain * gain), 1);
+    }
+    for (size_t j = n_removed; j < n_frames; j++)
+        left += fmax(list[j].power, 0);
+    return error / left;
+}
