@@ -44,16 +44,21 @@ static sono_status read_request(request *r, sono_pipeline *p, const sono_array *
                                 sono_error *err)
 {
     SONO_TRY(split(r, p, frames, err));
+    sono_graph_ends ends = sono_graph_describe_ends(p->graph);
+    if (ends.is_optional) {
+        r->result = (sono_array){.rank = r->has_frame_axis, .shape = {SONO_UNKNOWN_COUNT}};
+        return SONO_OK;
+    }
     r->result = sono_format_array(sono_graph_format(p->graph, NULL));
     if (r->result.rank == SONO_MAX_AXES)
         return sono_refuse(err, "output",
                            "its %d axes leave none to count frames; use push and pull",
                            SONO_MAX_AXES);
-    r->has_frame_axis |= sono_graph_describe_ends(p->graph).is_sparse;
+    r->has_frame_axis |= ends.is_sparse;
     if (r->has_frame_axis)
         r->result = with_frame_axis(
             &r->result, sono_graph_count_output(p->graph, sono_array_count_frames(&r->frames)));
-    if (sono_graph_describe_ends(p->graph).is_irregular)
+    if (ends.is_irregular)
         r->result.shape[0] = SONO_UNKNOWN_COUNT;
     r->result.has_strides = false;
     r->result.on_device = frames->on_device;

@@ -7,6 +7,7 @@
 
 #include "base/os/clock.h"
 #include "base/os/path.h"
+#include "include/sonopipe_python.h"
 #include "library/catalog.h"
 #include "stages/default_graph.h"
 
@@ -315,4 +316,9 @@ sono_status sono_pipeline_report(sono_pipeline *p, const char **json, sono_error
 {
     SONO_TRY(sono_pipeline_need_graph(p, err));
     return sono_pipeline_give_text(p, json, sono_graph_report(p->graph), err);
+}
+
+double sono_pipeline_memory_share(const sono_pipeline *p)
+{
+    return p->graph ? sono_graph_memory_share(p->graph) : 0;
 }

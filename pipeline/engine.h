@@ -79,6 +79,10 @@ sono_status sono_graph_plan(sono_graph *graph, sono_error *err);
 void sono_graph_print_plan(const sono_graph *graph, FILE *to);
 const sono_format *sono_graph_format(const sono_graph *graph, const char *stage_name);
 
+/* After planning: the share that it takes of the memory that was free, on the host or on the GPU,
+ * whichever is larger. */
+double sono_graph_memory_share(const sono_graph *graph);
+
 /* The names of the stages and further ports that give frames, counted from 0; NULL past the last.
  */
 const char *sono_graph_output_name(const sono_graph *graph, size_t index);
@@ -113,6 +117,7 @@ typedef struct {
     bool is_live;      /* after planning */
     bool is_sparse;    /* then too: not each of the source's frames gives one of the output */
     bool is_irregular; /* nor can the number of its frames be told beforehand */
+    bool is_optional;  /* but each of the source's frames gives one, or none */
     size_t n_waiting;  /* pushes whose output has not been pulled, unless it is irregular */
 } sono_graph_ends;
 

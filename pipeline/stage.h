@@ -148,6 +148,12 @@ typedef struct sono_stage_class {
      * count as used. */
     bool counts_use;
 
+    /* `consume` emits one frame or none for each that it takes, and there is no `flush`. Its frames
+     * keep their positions, so a window below it sees a missing one as a frame that was lost. */
+    bool emits_at_most_one;
+
+    bool may_keep_input; /* see sono_stage_keep_input */
+
     /* A join that names two inputs may ask for a third: whatever the second is made from. It is
      * shown the type and the keys of the second. */
     bool (*wants_earlier_input)(const struct sono_stage_class *other, const cJSON *other_keys);
@@ -392,6 +398,15 @@ void sono_stage_declare_held(sono_stage *stage, size_t bytes);
 /* The stage has nothing to do: its input is its output, or it is a sink that is switched off. */
 void sono_stage_bypass(sono_stage *stage);
 
+/* A stage that is placed SONO_ON_TARGET works on the host in this graph. */
+void sono_stage_stay_on_host(sono_stage *stage);
+
+/* A stage that `emits_at_most_one` may leave the format of its output open until it has seen a
+ * frame. The stages below it are then planned and started by sono_stage_settle_output. That needs a
+ * program that pulls frames, and no window or join with another branch below the stage. */
+bool sono_stage_can_defer_output(const sono_stage *stage);
+void sono_stage_defer_output(sono_stage *stage);
+
 /* No group of the stage's output is sent before `end`, which may still change it. */
 void sono_stage_hold_groups(sono_stage *stage);
 
@@ -447,6 +462,16 @@ void sono_stage_note(sono_stage *stage, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
 
 /* ---- In consume, look_back and flush ---- */
+
+/* Before a stage that deferred its output takes one. It runs `configure` again, which now gives the
+ * format, and sets the stages below going. */
+sono_status sono_stage_settle_output(sono_stage *stage, sono_error *err);
+
+/* Once in a run, a stage that `may_keep_input` can take the buffer of the frames at hand out of its
+ * pool, unless that memory is lent by a source. Nothing overwrites it then. It is for the stage to
+ * free with sono_memory_destroy, after the graph has been destroyed. */
+bool sono_stage_can_keep_input(const sono_stage *stage);
+void *sono_stage_keep_input(sono_stage *stage, sono_space *space);
 
 /* An empty frame for an output port, or NULL if there is no such port. The stage may fill it over
  * many calls, and holds one at a time unless it declares windows. */

@@ -8,6 +8,7 @@
 
 #include "model/table.h"
 #include "pipeline/job.h"
+#include "stages/described_output.h"
 
 _Static_assert(SONO_COUNT(((sono_plugin *)0)->inputs) == SONO_MAX_INPUTS &&
                    SONO_COUNT(((sono_plugin *)0)->outputs) == SONO_MAX_OUTPUTS &&
@@ -17,10 +18,7 @@ _Static_assert(SONO_COUNT(((sono_plugin *)0)->inputs) == SONO_MAX_INPUTS &&
 typedef struct {
     const sono_plugin *plugin;
     sono_input inputs[SONO_MAX_INPUTS];
-    struct {
-        sono_format format; /* as parsed, if the plugin described it */
-        sono_acquisition *acquisition;
-    } outputs[SONO_MAX_OUTPUTS];
+    sono_described_output outputs[SONO_MAX_OUTPUTS];
     size_t out_size;
     alignas(max_align_t) char theirs[];
 } plugin_state;
@@ -78,60 +76,6 @@ static sono_status describe_input(sono_input *out, const sono_format *in, sono_e
     return SONO_OK;
 }
 
-static sono_status alter(cJSON *description, const char *text, sono_error *err)
-{
-    cJSON *changes;
-    SONO_TRY(sono_json_parse(&changes, text, strlen(text), err));
-    sono_status status = cJSON_IsObject(changes)
-                             ? sono_json_merge(description, changes, err)
-                             : sono_json_mismatch(err, NULL, "a JSON object", changes);
-    cJSON_Delete(changes);
-    for (cJSON *member = description->child, *next; member; member = next) {
-        next = member->next;
-        if (cJSON_IsNull(member))
-            cJSON_Delete(cJSON_DetachItemViaPointer(description, member));
-    }
-    return status;
-}
-
-static sono_status parse_output(plugin_state *s, size_t port, sono_format *out, cJSON *description,
-                                const char *text, sono_error *err)
-{
-    SONO_TRY(alter(description, text, err));
-    sono_status status = sono_format_parse(out, description, err);
-    s->outputs[port].format = *out;
-    SONO_TRY(status);
-    if (!sono_format_is_channels(out))
-        return SONO_OK;
-    return sono_format_attach(&s->outputs[port].acquisition, out,
-                              sono_json_get(description, "acquisition"), err);
-}
-
-/* An image that it makes of channel data can go on to Doppler. */
-static void carry_rates(sono_format *out, const sono_acquisition *a)
-{
-    out->frame_rate_hz = out->frame_rate_hz ? out->frame_rate_hz : fmax(a->frame_rate_hz, 0);
-    out->center_frequency_hz =
-        out->center_frequency_hz ? out->center_frequency_hz : fmax(a->center_frequency_hz, 0);
-    out->sound_speed_m_per_s =
-        out->sound_speed_m_per_s ? out->sound_speed_m_per_s : fmax(a->sound_speed_m_per_s, 0);
-    out->one_way |= a->wave == SONO_WAVE_NONE;
-}
-
-static sono_status read_output(plugin_state *s, size_t port, sono_format *out,
-                               const sono_format *in, const char *text, sono_error *err)
-{
-    cJSON *description = sono_format_describe(in);
-    sono_status status =
-        description ? parse_output(s, port, out, description, text, err) : sono_fail_memory(err);
-    cJSON_Delete(description);
-    if (status != SONO_OK)
-        sono_error_prefix(err, "the output that it describes");
-    else if (sono_format_is_channels(in) && !sono_format_is_channels(out))
-        carry_rates(out, in->acquisition);
-    return status;
-}
-
 static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
                              sono_format *out, sono_error *err)
 {
@@ -158,8 +102,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
         sono_stage_declare_lead_in(stage, plugin->lead_in(s->theirs));
     for (size_t port = 0; port < SONO_MAX_OUTPUTS && (!port || plugin->outputs[port]); port++)
         if (changes[port])
-            SONO_TRY(read_output(s, port, sono_stage_output_format(stage, port), in, changes[port],
-                                 err));
+            SONO_TRY(sono_described_output_read(
+                &s->outputs[port], sono_stage_output_format(stage, port), in, changes[port], err));
     s->out_size = sono_format_size(out);
     return SONO_OK;
 }
@@ -333,10 +277,8 @@ static void release(void *state)
         cJSON_free((char *)s->inputs[i].json);
         free((double *)s->inputs[i].t0_s);
     }
-    for (size_t i = 0; i < SONO_MAX_OUTPUTS; i++) {
-        sono_acquisition_destroy(&s->outputs[i].acquisition);
-        sono_format_free(&s->outputs[i].format);
-    }
+    for (size_t i = 0; i < SONO_MAX_OUTPUTS; i++)
+        sono_described_output_free(&s->outputs[i]);
 }
 
 /* ---- Checking a class ---- */

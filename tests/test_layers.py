@@ -28,7 +28,7 @@ BELOW = {
         "include",
     ],
     "analysis": ["base", "model", "kernels", "formats", "pipeline", "stages"],
-    "library": ["base", "model", "pipeline", "stages", "analysis"],
+    "library": ["include", "base", "model", "pipeline", "stages", "analysis"],
     "tools": [
         "base",
         "model",
@@ -64,7 +64,8 @@ def test_the_core_library_loads_little():
 
 @pytest.mark.parametrize("name", ["libsonopipe.so", "libsonopipe_core.so"])
 def test_a_library_exports_what_its_header_declares(name):
-    header = re.sub(r"/\*.*?\*/", "", (ROOT / "include/sonopipe.h").read_text(), flags=re.S)
+    text = "".join((ROOT / f"include/sonopipe{end}.h").read_text() for end in ("", "_python"))
+    header = re.sub(r"/\*.*?\*/", "", text, flags=re.S)
     words = ["nm", "-D", "--defined-only", "--just-symbols", SONOPIPE.parent / name]
     exported = subprocess.check_output(words, text=True).split()
     assert sorted(exported) == sorted(re.findall(r"\b(sono_\w+)\(", header))

@@ -14,7 +14,16 @@ typedef struct {
 } sono_revision;
 
 sono_status sono_generation_create_first(sono_graph *graph, sono_error *err);
+
+/* Gives each generation its instances of the new nodes, which have been started. After a failure,
+ * or if `status` is one, those are their first instances. Returns the first error. */
+sono_status sono_generations_extend(sono_graph *graph, sono_status status, sono_error *err);
+
 void sono_generations_destroy(sono_graph *graph);
+
+/* The two steps of starting the new nodes. After the second they count as planned. */
+sono_status sono_graph_start_stages(sono_graph *graph, sono_error *err);
+void sono_graph_start_threads(sono_graph *graph);
 
 /* Applies all of a revision or none of it. The caller holds the revision lock. */
 sono_status sono_graph_revise(sono_graph *graph, const sono_revision *revision, sono_error *err);

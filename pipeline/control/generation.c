@@ -8,11 +8,15 @@ typedef struct {
     sono_graph *graph;
     const sono_revision *revision;
     sono_generation *generation;
+    bool is_extension; /* The generation is in use already, and only the new nodes are entered. */
 } draft;
 
 static sono_generation *allocate(const sono_graph *graph)
 {
-    return calloc(1, sizeof(sono_generation) + graph->n_nodes * sizeof(sono_instance *));
+    size_t n_nodes = graph->n_nodes;
+    SONO_EACH_CONFIGURED (s, graph)
+        n_nodes = s->plan.defers_output ? SONO_MAX_NODES : n_nodes;
+    return calloc(1, sizeof(sono_generation) + n_nodes * sizeof(sono_instance *));
 }
 
 sono_status sono_generation_create_first(sono_graph *graph, sono_error *err)
@@ -172,7 +176,7 @@ static sono_status enter(const draft *d, sono_node *s, sono_error *err)
         SONO_TRY(enter(d, s->config.fed_by, err));
         fed_by = d->generation->instances[s->config.fed_by->index];
     }
-    sono_instance *before = d->graph->generation->instances[s->index];
+    sono_instance *before = d->is_extension ? &s->first : d->graph->generation->instances[s->index];
     bool is_fed_alike = fed_by == before->fed_by;
     for (size_t i = 0; i < s->config.n_ports; i++) {
         SONO_TRY(enter(d, s->config.ports[i], err));
@@ -182,7 +186,13 @@ static sono_status enter(const draft *d, sono_node *s, sono_error *err)
     const sono_node *keyed = s->type->port_key ? sono_node_stage(s) : s->config.configured;
     const cJSON *keys = keyed ? d->revision->keys[keyed->index] : NULL;
     bool is_reformatted = s == d->revision->source;
-    if (!keys && !is_reformatted && is_fed_alike) {
+    if (keys && s->plan.phase == SONO_WAITING)
+        return sono_node_blame(
+            s,
+            sono_refuse(err, NULL,
+                        "it starts with its first frame, and until then cannot be changed"),
+            err);
+    if (!keys && !is_reformatted && (is_fed_alike || s->plan.phase == SONO_WAITING)) {
         *entry = hold(before);
         return SONO_OK;
     }
@@ -191,7 +201,7 @@ static sono_status enter(const draft *d, sono_node *s, sono_error *err)
         return sono_fail_memory(err);
     for (size_t i = 0; i < s->config.n_ports; i++)
         instance->ports[i] = hold(d->generation->instances[s->config.ports[i]->index]);
-    if (s->type->role != SONO_SINK)
+    if (s->type->role != SONO_SINK && !d->is_extension)
         d->generation->last_visible = d->generation->number;
     if (!s->config.configured)
         return SONO_OK;
@@ -207,6 +217,8 @@ static sono_status enter(const draft *d, sono_node *s, sono_error *err)
 
 static bool takes_over(const draft *d, const sono_node *s)
 {
+    if (d->is_extension && (s->plan.phase != SONO_BEING_PLANNED || !d->generation->number))
+        return false;
     return sono_node_runs(s) && !sono_node_keeps_state(s) &&
            d->generation->instances[s->index]->made_in == d->generation->number;
 }
@@ -226,6 +238,23 @@ static sono_status complete(const draft *d, sono_error *err)
                 s, sono_instance_start_late(d->generation->instances[s->index], err), err));
     }
     return SONO_OK;
+}
+
+sono_status sono_generations_extend(sono_graph *graph, sono_status status, sono_error *err)
+{
+    static const sono_revision none;
+    SONO_EACH_NEW_NODE (s, graph)
+        s->first.fed_by = &s->config.fed_by->first;
+    for (sono_generation *g = graph->generation; g; g = g->older) {
+        SONO_EACH_NEW_NODE (s, graph)
+            g->instances[s->index] = NULL;
+        if (status == SONO_OK)
+            status = complete(&(draft){graph, &none, g, .is_extension = true}, err);
+        SONO_EACH_NEW_NODE (s, graph)
+            if (!g->instances[s->index])
+                g->instances[s->index] = &s->first;
+    }
+    return status;
 }
 
 static void publish(const draft *d)
@@ -254,7 +283,7 @@ sono_status sono_graph_revise(sono_graph *graph, const sono_revision *revision, 
     if (sono_target_is_gpu(&graph->target))
         SONO_TRY(sono_gpu_select(NULL, graph->target.gpu.index, err));
     destroy_unused(graph);
-    draft d = {graph, revision, allocate(graph)};
+    draft d = {.graph = graph, .revision = revision, .generation = allocate(graph)};
     if (!d.generation)
         return sono_fail_memory(err);
     d.generation->number = graph->generation->number + 1;

@@ -42,6 +42,7 @@ sono_status sono_graph_create(sono_graph **out, const cJSON *config,
     pthread_mutex_init(&g->lock, NULL);
     pthread_mutex_init(&g->warning_lock, NULL);
     pthread_mutex_init(&g->revision_lock, NULL);
+    pthread_mutex_init(&g->plan_lock, NULL);
     sono_cond_init(&g->changed);
     pthread_mutex_init(&g->waker.lock, NULL);
     sono_cond_init(&g->waker.changed);
@@ -77,26 +78,40 @@ static int start_rank(const sono_node *s)
     return s->type->writes_files ? 2 : s->type->role == SONO_SOURCE;
 }
 
+sono_status sono_graph_start_stages(sono_graph *graph, sono_error *err)
+{
+    for (int rank = 0; rank < 3; rank++)
+        SONO_EACH_NEW_NODE (s, graph)
+            if (sono_node_runs(s) && start_rank(s) == rank)
+                SONO_TRY(sono_node_blame(s, start_stage(s, err), err));
+    return SONO_OK;
+}
+
 /* Ties the GPU's clock to the host's. */
 static sono_status start_clocks(sono_graph *graph, sono_error *err)
 {
-    SONO_EACH_NODE (s, graph)
-        if (s->run.streams && !graph->start_event) {
-            SONO_TRY(sono_event_create(&graph->start_event, SONO_EVENT_TIMED, err));
-            SONO_TRY(
-                sono_event_record(graph->start_event, sono_streams_get(s->run.streams, 0), err));
-            SONO_TRY(sono_event_finish(graph->start_event, err));
-        }
+    if (sono_target_is_gpu(&graph->target)) {
+        sono_stream stream;
+        SONO_TRY(sono_event_create(&graph->start_event, SONO_EVENT_TIMED, err));
+        SONO_TRY(sono_stream_create(&stream, err));
+        sono_status status = sono_event_record(graph->start_event, stream, err);
+        sono_stream_destroy(stream);
+        SONO_TRY(status);
+        SONO_TRY(sono_event_finish(graph->start_event, err));
+    }
     graph->start_s = graph->end_s = sono_now_s();
     return SONO_OK;
 }
 
 /* Receivers start before their senders, so if a thread cannot start, no frame waits for it. */
-static void start_threads(sono_graph *graph)
+void sono_graph_start_threads(sono_graph *graph)
 {
     sono_node *order[SONO_MAX_NODES];
     for (size_t i = sono_graph_running_order(order, graph); i-- > 0;) {
         sono_node *s = order[i];
+        if (s->plan.phase != SONO_BEING_PLANNED)
+            continue;
+        s->plan.phase = SONO_PLANNED;
         if (s->plan.held_by_caller || s->config.port_of || sono_node_owner(s) != s)
             continue;
         sono_error err;
@@ -110,6 +125,8 @@ static void start_threads(sono_graph *graph)
         sono_graph_fail(graph, &err);
         sono_node_end_outputs(s);
     }
+    SONO_EACH_NEW_NODE (s, graph)
+        s->plan.phase = SONO_PLANNED;
 }
 
 sono_status sono_graph_start(sono_graph *graph, sono_error *err)
@@ -129,17 +146,16 @@ sono_status sono_graph_start(sono_graph *graph, sono_error *err)
     if (graph->options.trace)
         SONO_TRY(sono_memory_create((void **)&graph->trace.spans, SONO_HOST,
                                     SONO_MAX_SPANS * sizeof(sono_span), err));
-    for (int rank = 0; rank < 3; rank++)
-        SONO_EACH_NODE (s, graph)
-            if (sono_node_runs(s) && start_rank(s) == rank)
-                SONO_TRY(sono_node_blame(s, start_stage(s, err), err));
+    SONO_TRY(sono_graph_start_stages(graph, err));
     SONO_TRY(start_clocks(graph, err));
     SONO_TRY(sono_generation_create_first(graph, err));
     graph->running = true;
     graph->takes_requests = true;
     if (graph->stopping)
         sono_graph_stop(graph);
-    start_threads(graph);
+    pthread_mutex_lock(&graph->revision_lock);
+    sono_graph_start_threads(graph);
+    pthread_mutex_unlock(&graph->revision_lock);
     return SONO_OK;
 }
 
@@ -191,6 +207,8 @@ sono_status sono_graph_finish(sono_graph *graph, sono_error *err)
 {
     if (graph->running) {
         sono_caller_let_go(graph);
+        sono_graph_wait(graph,
+                        INFINITY); /* Until then, a deferred output may start more threads. */
         SONO_EACH_NODE (s, graph)
             if (s->run.has_thread)
                 pthread_join(s->run.thread, NULL);
@@ -255,6 +273,7 @@ void sono_graph_destroy(sono_graph **graph)
     pthread_cond_destroy(&g->changed);
     pthread_mutex_destroy(&g->warning_lock);
     pthread_mutex_destroy(&g->revision_lock);
+    pthread_mutex_destroy(&g->plan_lock);
     pthread_mutex_destroy(&g->lock);
     free(g);
     *graph = NULL;

@@ -164,9 +164,16 @@ sono_status sono_graph_describe(cJSON **out, sono_graph *graph, const char *stag
     SONO_TRY(sono_graph_find_output(&s, graph, stage_name ? stage_name : graph->options.output,
                                     NULL, err));
     pthread_mutex_lock(&graph->revision_lock);
-    *out = sono_format_describe(graph->generation ? &graph->generation->instances[s->index]->out
-                                                  : &s->first.out);
+    const sono_instance *newest =
+        graph->generation ? graph->generation->instances[s->index] : &s->first;
+    bool lacks_format = sono_node_lacks_format(s);
+    *out = lacks_format ? NULL : sono_format_describe(&newest->out);
     pthread_mutex_unlock(&graph->revision_lock);
+    if (lacks_format)
+        return sono_refuse(err, NULL,
+                           "the frames of \"%s\" are not known yet, since they follow from a "
+                           "function's first result",
+                           s->name);
     return *out ? SONO_OK : sono_fail_memory(err);
 }
 

@@ -9,7 +9,7 @@ void sono_graph_stop(sono_graph *graph)
     pthread_mutex_unlock(&graph->lock);
     if (!graph->takes_requests)
         return;
-    SONO_EACH_NODE (s, graph)
+    SONO_EACH_CONFIGURED (s, graph)
         if (s->type->stop_receiving)
             s->type->stop_receiving(s->first.state);
 }

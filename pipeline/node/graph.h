@@ -38,8 +38,10 @@ struct sono_graph {
     /* The configured stages, in the config's order, and then the added ones. */
     sono_node **nodes;
     size_t n_nodes, n_configured;
-    sono_node *pushed, *pulled;
+    sono_node *pushed;
+    sono_node *_Atomic pulled; /* A deferred output above it replaces it, on being settled. */
     sono_caller caller;
+    double memory_share;
     bool plan_tried, planned, start_tried, running;
 
     sono_waker waker; /* of the joins by time */
@@ -49,10 +51,13 @@ struct sono_graph {
     atomic_bool stopping, takes_requests;
     pthread_mutex_t warning_lock;
 
-    /* Taken before the other lock. It guards instances and the list of changes. */
+    /* Taken before the other locks. It guards instances and the list of changes. */
     pthread_mutex_t revision_lock;
     sono_logged_change no_change, *last_change;
     sono_generation *generation; /* the newest; set under both locks */
+
+    /* Nodes are added or planned while the graph runs only under this and the revision lock. */
+    pthread_mutex_t plan_lock;
 
     /* Guards the fields after it. */
     pthread_mutex_t lock;
@@ -66,6 +71,16 @@ struct sono_graph {
 // NOLINTBEGIN(bugprone-macro-parentheses): s is the name of a new variable
 #define SONO_EACH_NODE(s, graph)                                                                   \
     for (sono_node **at_##s = (graph)->nodes, *s; (s = *at_##s); at_##s++)
+
+/* Those that are being planned or started. */
+#define SONO_EACH_NEW_NODE(s, graph)                                                               \
+    SONO_EACH_NODE (s, graph)                                                                      \
+        if (s->plan.phase == SONO_BEING_PLANNED)
+
+/* A running graph's threads may walk these without a lock. */
+#define SONO_EACH_CONFIGURED(s, graph)                                                             \
+    for (sono_node **at_##s = (graph)->nodes, *s;                                                  \
+         at_##s < (graph)->nodes + (graph)->n_configured && (s = *at_##s); at_##s++)
 // NOLINTEND(bugprone-macro-parentheses)
 
 static inline bool sono_node_runs(const sono_node *s) { return s->plan.runner == s; }
@@ -128,6 +143,18 @@ static inline bool sono_node_is_irregular(const sono_node *s)
 static inline bool sono_node_sums_run(const sono_node *s)
 {
     return s->plan.source_lead_in_frames == SONO_WHOLE_RUN;
+}
+
+/* Whether its frames do not stand for single frames of the source. */
+static inline bool sono_node_regroups(const sono_node *s)
+{
+    return s->config.n_ports || (s->type->consume && !s->type->emits_at_most_one);
+}
+
+/* Whether the format of its frames is still to be settled. */
+static inline bool sono_node_lacks_format(const sono_node *s)
+{
+    return s->plan.defers_output || s->plan.phase == SONO_WAITING;
 }
 
 /* The first configured node with this property that is s or leads to it, or NULL. */

@@ -31,6 +31,7 @@ size_t sono_output_port_buffers_needed(const sono_output_port *output_port)
     size_t shared = 0, apart = sono_output_port_buffers_on_demand(output_port);
     for (const sono_edge *e = output_port->edges; e; e = e->next) {
         size_t n = e->is_on_demand ? 0 : e->policy.depth + e->n_held;
+        apart += e->may_keep;
         if (e->gate || e->policy.overflow == SONO_DROP_OLDEST)
             apart += n;
         else
@@ -73,9 +74,17 @@ sono_status sono_output_port_open(sono_output_port *output_port, sono_error *err
     output_port->opened = true;
     pthread_mutex_init(&output_port->lock, NULL);
     sono_cond_init(&output_port->freed);
-    output_port->buffers = calloc(output_port->n_buffers, sizeof(sono_buffer));
-    bool allocated = output_port->buffers;
+    return sono_output_port_reopen(output_port, err);
+}
+
+sono_status sono_output_port_reopen(sono_output_port *output_port, sono_error *err)
+{
+    size_t n_buffers = output_port->n_buffers;
+    output_port->buffers = n_buffers ? calloc(n_buffers, sizeof(sono_buffer)) : NULL;
+    bool allocated = output_port->buffers || !n_buffers;
     for (sono_edge *e = output_port->edges; e; e = e->next) {
+        if (e->queue)
+            continue;
         sono_cond_init(&e->changed);
         e->capacity = e->policy.depth;
         e->queue = calloc(e->capacity, sizeof(sono_buffer *));
@@ -86,8 +95,8 @@ sono_status sono_output_port_open(sono_output_port *output_port, sono_error *err
 
 sono_status sono_output_port_fill(sono_output_port *output_port, sono_error *err)
 {
-    for (sono_buffer *p = output_port->buffers; p < output_port->buffers + output_port->n_buffers;
-         p++) {
+    for (size_t i = 0; i < output_port->n_buffers; i++) {
+        sono_buffer *p = &output_port->buffers[i];
         SONO_TRY(open_buffer(p, output_port, err));
         p->next_free = output_port->free;
         output_port->free = p;
@@ -97,7 +106,7 @@ sono_status sono_output_port_fill(sono_output_port *output_port, sono_error *err
 
 static void free_extra_buffer(sono_buffer *p)
 {
-    sono_memory_destroy(p->memory, SONO_HOST);
+    sono_memory_destroy(p->is_kept ? NULL : p->memory, SONO_HOST);
     free(p->positions);
     free(p->frames.stamps);
     free(p);
@@ -136,7 +145,7 @@ void sono_output_port_close(sono_output_port *output_port)
         sono_buffer *p = &output_port->buffers[i];
         for (size_t g = 0; p->ready && g < output_port->n_groups; g++)
             sono_event_destroy(p->ready[g]);
-        sono_memory_destroy(p->memory, output_port->space);
+        sono_memory_destroy(p->is_kept ? NULL : p->memory, output_port->space);
         free(p->ready);
         free(p->positions);
         free(p->frames.stamps);
@@ -192,6 +201,14 @@ void sono_buffer_hold(sono_buffer *buffer)
 {
     pthread_mutex_lock(&buffer->output_port->lock);
     buffer->n_holders++;
+    pthread_mutex_unlock(&buffer->output_port->lock);
+}
+
+void sono_buffer_keep(sono_buffer *buffer)
+{
+    pthread_mutex_lock(&buffer->output_port->lock);
+    buffer->n_holders++;
+    buffer->is_kept = true;
     pthread_mutex_unlock(&buffer->output_port->lock);
 }
 
@@ -469,6 +486,8 @@ void sono_output_port_end(sono_output_port *output_port)
 {
     raise_flag(output_port, &output_port->ended);
 }
+
+void sono_edge_cut(sono_edge *edge) { raise_flag(edge->output_port, &edge->refusing); }
 
 void sono_edge_demand(sono_edge *edge, bool again)
 {

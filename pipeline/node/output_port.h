@@ -70,6 +70,7 @@ typedef struct sono_buffer {
     /* Under the output port's lock. */
     size_t n_holders, n_ready;
     bool abandoned;
+    bool is_kept; /* A receiver has taken its memory for good. */
     struct sono_buffer *next_free;
 } sono_buffer;
 
@@ -106,6 +107,7 @@ typedef struct sono_edge {
     const atomic_bool *gate; /* if set and false, buffers pass it by */
     size_t n_held;           /* the most buffers that the receiver holds at once */
     size_t slack_frames;     /* how far the sender may fall behind before a gated queue drops */
+    bool may_keep;           /* and it may take one more out of the pool */
     bool skips_repeats, skips_looks_back, hears_watermark;
     sono_waker *waker; /* if set, it is woken whenever the receiver would be */
     bool is_on_demand; /* in place of a queue it keeps the newest whole buffer, and counts none */
@@ -162,6 +164,11 @@ size_t sono_output_port_buffer_bytes(const sono_output_port *output_port);
 /* `open` allocates the queues, and `fill` allocates the buffers. */
 sono_status sono_output_port_open(sono_output_port *output_port, sono_error *err);
 sono_status sono_output_port_fill(sono_output_port *output_port, sono_error *err);
+
+/* The sender may open and fill a port again, if it had no buffers, for the edges that have been
+ * connected since. */
+sono_status sono_output_port_reopen(sono_output_port *output_port, sono_error *err);
+
 void sono_output_port_close(sono_output_port *output_port);
 
 /* The sender's side. It fills one buffer at a time, which it holds until sono_buffer_release. */
@@ -179,6 +186,9 @@ void sono_output_port_end(sono_output_port *output_port);
 /* Fails if the edge's policy does not let a frame wait this long for room. */
 sono_status sono_edge_check_wait(const sono_edge *edge, uint64_t sequence, double waited_s,
                                  sono_error *err);
+
+/* The edge gets no more buffers, and its receiver sees the end of the stream. */
+void sono_edge_cut(sono_edge *edge);
 
 /* The receiver's side. NULL at the end of the stream. */
 sono_buffer *sono_edge_pop(sono_edge *edge);
@@ -205,6 +215,7 @@ bool sono_edge_wait(sono_edge *edge, sono_buffer *buffer, size_t n_groups);
 bool sono_buffer_is_whole(sono_buffer *buffer);
 
 void sono_buffer_hold(sono_buffer *buffer); /* once more */
+void sono_buffer_keep(sono_buffer *buffer); /* for good: closing the port leaves its memory */
 void sono_buffer_release(sono_buffer *buffer);
 
 #endif

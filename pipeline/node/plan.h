@@ -1,4 +1,4 @@
-/* A node's place in the plan. None of it changes once the graph runs. */
+/* A node's place in the plan. None of it changes once the node runs. */
 #ifndef SONO_PIPELINE_NODE_PLAN_H
 #define SONO_PIPELINE_NODE_PLAN_H
 
@@ -15,9 +15,14 @@ typedef struct {
     bool deterministic, exact_samples, single_frames;
 } sono_source_requests;
 
+/* The nodes below a deferred output wait, with no runner, and are planned while the others run. */
+typedef enum { SONO_BEING_PLANNED, SONO_WAITING, SONO_PLANNED } sono_plan_phase;
+
 typedef struct {
+    sono_plan_phase phase;
+
     /* What the first instance declared in configure. */
-    bool bypassed, keeps_last_only;
+    bool bypassed, keeps_last_only, stays_on_host, defers_output;
     const char *needs_whole_stream; /* and why */
     sono_window_shape window;
     bool has_lead_in;

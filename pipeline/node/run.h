@@ -36,6 +36,8 @@ typedef struct {
     uint64_t next_key;      /* after that of the last frame that it sent */
     uint64_t n_uncounted;   /* frames that it has taken and not yet accounted for */
 
+    bool awaits_preview; /* It was asked for a frame before its preview was planned. */
+
     /* On the branch of a preview. */
     bool has_buffers;
     sono_error wake_error;

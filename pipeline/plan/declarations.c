@@ -33,7 +33,7 @@ sono_status sono_stage_gather(sono_stage *stage, size_t n_frames, size_t stride,
     const sono_node *source = stage->node->config.source;
     if (!sono_instance_is_first(stage))
         return SONO_OK;
-    if (stage->node->plan.is_sparse)
+    if (sono_node_find_above(stage->node->config.fed_by, sono_node_regroups))
         return sono_stage_refuse_input(stage,
                                        "its frames are not consecutive, since a stage above "
                                        "gathers frames, joins them or emits as it chooses",
@@ -84,6 +84,51 @@ void sono_stage_bypass(sono_stage *stage)
 {
     if (sono_instance_is_first(stage))
         stage->node->plan.bypassed = true;
+}
+
+void sono_stage_stay_on_host(sono_stage *stage)
+{
+    if (stage->node->plan.phase == SONO_BEING_PLANNED)
+        stage->node->plan.stays_on_host = true;
+}
+
+/* A window sets up its source's clock, and a join needs the first frames of its other inputs. So
+ * neither can be planned once frames flow. */
+static bool can_wait_for(const sono_node *s, const sono_node *upper)
+{
+    for (size_t i = 0; i < s->config.n_ports; i++)
+        if (!sono_node_follows(s->config.ports[i]->config.fed_by, upper))
+            return false;
+    return sono_node_follows(s->config.fed_by, upper) && !s->type->counts_use;
+}
+
+bool sono_stage_can_defer_output(const sono_stage *stage)
+{
+    const sono_node *upper = stage->node;
+    if (upper->plan.phase != SONO_BEING_PLANNED)
+        return upper->plan.defers_output;
+    SONO_EACH_CONFIGURED (s, upper->graph)
+        if (s != upper && sono_node_follows(s, upper) && !can_wait_for(s, upper))
+            return false;
+    return upper->graph->options.pulls;
+}
+
+void sono_node_postpone(sono_node *s)
+{
+    s->plan.phase = SONO_WAITING;
+    s->plan.runner = NULL;
+    s->plan.is_sparse = true;
+}
+
+void sono_stage_defer_output(sono_stage *stage)
+{
+    sono_node *upper = stage->node;
+    if (upper->plan.phase != SONO_BEING_PLANNED)
+        return;
+    upper->plan.defers_output = true;
+    SONO_EACH_NEW_NODE (s, upper->graph)
+        if (s != upper && sono_node_follows(s->config.port_of ? s->config.port_of : s, upper))
+            sono_node_postpone(s);
 }
 
 void sono_stage_request_groups(sono_stage *stage, size_t n_transmits)

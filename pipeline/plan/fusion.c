@@ -71,7 +71,7 @@ static void fuse_with_previous(sono_node *s)
 
 void sono_plan_fusion(sono_graph *graph, sono_fusion_side side)
 {
-    SONO_EACH_NODE (s, graph)
+    SONO_EACH_NEW_NODE (s, graph)
         if (sono_node_runs(s))
             (side == SONO_ABSORBED_AFTER ? fuse_with_next : fuse_with_previous)(s);
 }

@@ -83,9 +83,19 @@ bool sono_generation_fuse(sono_generation *generation, const sono_node *runner);
 /* After a filter's configure: its output gets the fields in the stamps of all its inputs. */
 sono_status sono_instance_inherit_fields(sono_instance *instance, sono_error *err);
 
+/* Plans the nodes that have waited for a stage's output, whose format is now known. The caller
+ * holds the revision and plan locks. *pulled is a new node for the caller's end, or NULL if that
+ * stays. */
+sono_status sono_plan_below(sono_node **pulled, sono_node *settled, sono_error *err);
+
+/* Takes a node out of the plan for now. */
+void sono_node_postpone(sono_node *s);
+
 sono_status sono_plan_check_frame(const sono_node *source, sono_error *err);
 void sono_plan_buffers(sono_node *source);
-sono_status sono_plan_memory(sono_graph *graph, sono_error *err);
+
+/* Sizes the pools of the new nodes, and of the `settled` one unless that is NULL. */
+sono_status sono_plan_memory(sono_graph *graph, sono_node *settled, sono_error *err);
 size_t sono_node_bytes(const sono_node *stage, sono_space space);
 
 /* While the graph runs: refuses bytes that are not free, and prepares and starts a state. */

@@ -8,13 +8,14 @@ const sono_stage_class sono_stage_pull = {.name = "to the caller", .role = SONO_
 
 typedef sono_status stage_step(sono_node *s, sono_error *err);
 
-/* Visits each node after its input. Nodes that are added meanwhile are left out. */
+/* Visits each new node after its input. Nodes that are added meanwhile are left out. */
 static sono_status from_sources_down(sono_graph *graph, stage_step *step, sono_error *err)
 {
     size_t n = graph->n_nodes;
     for (size_t order = 0; order < n; order++)
         for (size_t i = 0; i < n; i++)
-            if (graph->nodes[i]->config.order == order)
+            if (graph->nodes[i]->config.order == order &&
+                graph->nodes[i]->plan.phase == SONO_BEING_PLANNED)
                 SONO_TRY(step(graph->nodes[i], err));
     return SONO_OK;
 }
@@ -131,9 +132,8 @@ sono_status sono_graph_find_output(sono_node **out, const sono_graph *graph, con
     size_t n = 0;
     const sono_node *named = wanted ? sono_graph_find_port(graph, wanted) : NULL;
     *out = NULL;
-    SONO_EACH_NODE (s, graph) {
-        if (!s->config.json || s->plan.watcher || s->type->role == SONO_SINK ||
-            (graph->pushed && s->config.source != graph->pushed))
+    SONO_EACH_CONFIGURED (s, graph) {
+        if (s->type->role == SONO_SINK || (graph->pushed && s->config.source != graph->pushed))
             continue;
         names[n++] = s->name;
         if (wanted ? s == named : !s->config.output_of)
@@ -147,19 +147,26 @@ sono_status sono_graph_find_output(sono_node **out, const sono_graph *graph, con
     return SONO_ERR_INPUT;
 }
 
-/* Unless the source is live the caller sets the pace, so nothing on the way to it is dropped. */
-static sono_status add_pull(sono_graph *graph, sono_error *err)
+static bool defers_output(const sono_node *s) { return s->plan.defers_output; }
+
+/* Unless the source is live the caller sets the pace, so nothing on the way to it is dropped. While
+ * the output waits, the caller follows the progress of the stage that it waits for. */
+static sono_status add_pull(sono_node **out, sono_graph *graph, sono_error *err)
 {
     sono_node *output;
     SONO_TRY(sono_graph_find_output(&output, graph, graph->options.output, "output", err));
-    SONO_TRY(add_after(&graph->pulled, output, &sono_stage_pull, err));
-    graph->pulled->config.order = output->config.order + 1;
-    graph->pulled->edge.policy.depth = SONO_MAX_WAITING;
-    graph->pulled->plan.held_by_caller = true;
-    if (graph->pushed)
-        graph->pushed->plan.held_by_caller = true;
-    SONO_EACH_NODE (s, graph) {
+    const sono_node *deferred = sono_node_find_above(output, defers_output);
+    SONO_TRY(
+        add_after(out, deferred ? graph->nodes[deferred->index] : output, &sono_stage_pull, err));
+    sono_node *pulled = *out;
+    memcpy(pulled->config.above, output->config.above, sizeof pulled->config.above);
+    pulled->config.order = output->config.order + 1;
+    pulled->edge.policy.depth = SONO_MAX_WAITING;
+    pulled->plan.held_by_caller = true;
+    SONO_EACH_NEW_NODE (s, graph) {
         const sono_node *owner = s->config.port_of ? s->config.port_of : s;
+        if (s == graph->pushed)
+            s->plan.held_by_caller = true;
         if (owner->config.json && owner->type->role == SONO_FILTER &&
             sono_node_follows(output, owner) && !s->config.source->plan.traits.live)
             s->edge.policy.overflow = SONO_BLOCK;
@@ -167,11 +174,12 @@ static sono_status add_pull(sono_graph *graph, sono_error *err)
     return SONO_OK;
 }
 
-static sono_status add_previews(sono_graph *graph, sono_error *err)
+static sono_status add_previews(sono_graph *graph, const sono_node *settled, sono_error *err)
 {
     for (size_t i = 0; i < graph->n_configured; i++) {
         sono_node *s = graph->nodes[i], *preview;
-        if (s->type->role == SONO_SINK)
+        bool is_new = s == settled || s->plan.phase == SONO_BEING_PLANNED;
+        if (s->type->role == SONO_SINK || !is_new || s->plan.defers_output)
             continue;
         SONO_TRY(add_after(&preview, s, &sono_stage_preview, err));
         preview->config.order = s->config.order + 1;
@@ -181,8 +189,9 @@ static sono_status add_previews(sono_graph *graph, sono_error *err)
 
 static bool reads_device(const sono_node *s)
 {
-    if (s == s->graph->pulled)
-        return s->config.source->plan.traits.on_device;
+    if (s->type == &sono_stage_pull)
+        return s->plan.input->plan.defers_output ? s->plan.input->plan.on_gpu
+                                                 : s->config.source->plan.traits.on_device;
     return s->plan.on_gpu && s->type->placement != SONO_TO_DEVICE;
 }
 
@@ -223,7 +232,8 @@ static sono_status choose_device(sono_node *s, sono_error *err)
 {
     sono_placement placement =
         (s->config.port_of ? s->config.port_of : sono_node_stage(s))->type->placement;
-    s->plan.on_gpu = sono_target_is_gpu(&s->graph->target) && placement != SONO_ON_HOST;
+    s->plan.on_gpu = sono_target_is_gpu(&s->graph->target) && placement != SONO_ON_HOST &&
+                     !s->plan.stays_on_host;
     if (!sono_node_has_queue(s))
         return SONO_OK;
     bool same_space = reads_device(s) == writes_device(s->plan.input);
@@ -361,7 +371,7 @@ static void inherit_plans(sono_graph *graph)
     sono_node *order[SONO_MAX_NODES];
     size_t n = sono_graph_running_order(order, graph);
     for (size_t i = 0; i < n; i++)
-        if (order[i]->plan.input)
+        if (order[i]->plan.input && order[i]->plan.phase == SONO_BEING_PLANNED)
             inherit_plan(order[i]);
 }
 
@@ -395,7 +405,8 @@ static void connect_input(sono_node *s)
     bool has_gaps =
         s->plan.input->plan.is_sparse || sono_node_find_above(s->plan.input, sono_node_has_memory);
     s->edge.hears_watermark =
-        joins || (has_gaps && !s->plan.watcher && (!is_sink || s == s->graph->pulled));
+        joins || (has_gaps && !s->plan.watcher && (!is_sink || s->type == &sono_stage_pull));
+    s->edge.may_keep = s->type->may_keep_input;
     s->edge.slack_frames = choose_slack(s);
     s->edge.skips_looks_back = s->plan.watcher != NULL;
     s->run.metrics.expects_gaps = s->plan.is_sparse;
@@ -430,7 +441,7 @@ static bool feeds_only_sparse_ends(const sono_node *source)
 static void fuse_and_batch(sono_graph *graph)
 {
     sono_plan_fusion(graph, SONO_ABSORBED_AFTER);
-    SONO_EACH_NODE (s, graph)
+    SONO_EACH_NEW_NODE (s, graph)
         if (!s->plan.input)
             sono_plan_buffers(s);
     inherit_plans(graph);
@@ -445,6 +456,46 @@ static void warn_of_device(const sono_graph *graph)
         graph->options.warn(graph->options.context, graph->target.warning);
 }
 
+/* Everything that follows from the formats of the new nodes. */
+static sono_status arrange(sono_graph *graph, sono_node *settled, sono_error *err)
+{
+    if (graph->options.show)
+        SONO_TRY(add_previews(graph, settled, err));
+    SONO_TRY(from_sources_down(graph, choose_device, err));
+    fuse_and_batch(graph);
+    SONO_EACH_NEW_NODE (s, graph)
+        if (sono_node_runs(s) && s->type->watches)
+            SONO_TRY(add_side_branch(s, err));
+    inherit_plans(graph);
+    SONO_EACH_NEW_NODE (s, graph)
+        s->plan.is_last = !sono_node_is_on_demand(s);
+    SONO_EACH_NEW_NODE (s, graph)
+        if (sono_node_runs(s) && sono_node_has_queue(s))
+            connect_input(s);
+    SONO_EACH_NEW_NODE (s, graph)
+        if (!s->plan.input)
+            s->plan.fills_batches = feeds_only_sparse_ends(s);
+    return sono_plan_memory(graph, settled, err);
+}
+
+sono_status sono_plan_below(sono_node **pulled, sono_node *settled, sono_error *err)
+{
+    sono_graph *graph = settled->graph;
+    *pulled = NULL;
+    SONO_EACH_NODE (s, graph)
+        if (s->plan.phase == SONO_WAITING &&
+            sono_node_follows(s->config.port_of ? s->config.port_of : s, settled)) {
+            s->plan.phase = SONO_BEING_PLANNED;
+            s->plan.runner = s;
+        }
+    SONO_TRY(from_sources_down(graph, configure, err));
+    settled->first.plan.deterministic |= settled->config.source->plan.asked.deterministic;
+    settled->first.plan.exact_samples |= settled->config.source->plan.asked.exact_samples;
+    if (graph->pulled->plan.input == settled)
+        SONO_TRY(add_pull(pulled, graph, err));
+    return arrange(graph, settled, err);
+}
+
 sono_status sono_graph_plan(sono_graph *graph, sono_error *err)
 {
     if (graph->plan_tried)
@@ -455,25 +506,11 @@ sono_status sono_graph_plan(sono_graph *graph, sono_error *err)
     if (sono_target_is_gpu(&graph->target))
         SONO_TRY(sono_gpu_select(NULL, graph->target.gpu.index, err));
     SONO_TRY(from_sources_down(graph, configure, err));
+    sono_node *pulled = NULL;
     if (graph->pushed || graph->options.pulls)
-        SONO_TRY(add_pull(graph, err));
-    if (graph->options.show)
-        SONO_TRY(add_previews(graph, err));
-    SONO_TRY(from_sources_down(graph, choose_device, err));
-    fuse_and_batch(graph);
-    SONO_EACH_NODE (s, graph)
-        if (sono_node_runs(s) && s->type->watches)
-            SONO_TRY(add_side_branch(s, err));
-    inherit_plans(graph);
-    SONO_EACH_NODE (s, graph)
-        s->plan.is_last = !sono_node_is_on_demand(s);
-    SONO_EACH_NODE (s, graph)
-        if (sono_node_runs(s) && sono_node_has_queue(s))
-            connect_input(s);
-    SONO_EACH_NODE (s, graph)
-        if (!s->plan.input)
-            s->plan.fills_batches = feeds_only_sparse_ends(s);
-    SONO_TRY(sono_plan_memory(graph, err));
+        SONO_TRY(add_pull(&pulled, graph, err));
+    graph->pulled = pulled;
+    SONO_TRY(arrange(graph, NULL, err));
     graph->planned = true;
     return SONO_OK;
 }
@@ -482,7 +519,7 @@ const sono_format *sono_graph_format(const sono_graph *graph, const char *stage_
 {
     if (!stage_name)
         return &graph->pulled->config.fed_by->first.out;
-    SONO_EACH_NODE (s, graph)
+    SONO_EACH_CONFIGURED (s, graph)
         if (strcmp(s->name, stage_name) == 0)
             return &s->first.out;
     return NULL;

@@ -129,7 +129,7 @@ static void size_pool(sono_node *s)
     n += sono_window_buffers_kept(s);
     if (sono_node_is_on_demand(s))
         n = 1;
-    s->output_port.n_buffers = s->type->role == SONO_SINK ? 0 : n;
+    s->output_port.n_buffers = s->type->role == SONO_SINK || s->plan.defers_output ? 0 : n;
     s->first.plan.out_space = s->output_port.space;
     s->first.plan.n_buffers = s->output_port.n_buffers;
 }
@@ -157,7 +157,7 @@ static size_t bytes_in(const sono_node *s, bool on_device)
 static double total_bytes(const sono_graph *graph, bool on_device)
 {
     double total = 0;
-    SONO_EACH_NODE (s, graph)
+    SONO_EACH_NEW_NODE (s, graph)
         total += (double)bytes_in(s, on_device);
     return total;
 }
@@ -190,14 +190,21 @@ static sono_status check_fit(const sono_graph *graph, const size_t free_bytes[2]
     return SONO_OK;
 }
 
-sono_status sono_plan_memory(sono_graph *graph, sono_error *err)
+sono_status sono_plan_memory(sono_graph *graph, sono_node *settled, sono_error *err)
 {
-    const size_t free_bytes[2] = {sono_host_free_bytes(), graph->target.gpu.free_bytes};
-    SONO_EACH_NODE (s, graph)
+    size_t free_bytes[2] = {sono_host_free_bytes(), graph->target.gpu.free_bytes};
+    if (settled) {
+        if (sono_target_is_gpu(&graph->target))
+            SONO_TRY(sono_gpu_free_bytes(&free_bytes[1], err));
+        size_pool(settled);
+        sono_space space = settled->output_port.space;
+        SONO_TRY(sono_check_free_bytes(settled, space, sono_node_bytes(settled, space), err));
+    }
+    SONO_EACH_NEW_NODE (s, graph)
         if (sono_node_runs(s))
             size_pool(s);
     SONO_TRY(check_fit(graph, free_bytes, err));
-    SONO_EACH_NODE (s, graph) {
+    SONO_EACH_NEW_NODE (s, graph) {
         if (!sono_node_runs(s) || !s->type->prepare)
             continue;
         /* A stage may take half of the free bytes, so that some are left for later stages and other
@@ -209,8 +216,12 @@ sono_status sono_plan_memory(sono_graph *graph, sono_error *err)
         SONO_TRY(sono_node_blame(s, s->type->prepare(&s->first, s->first.state, err), err));
         SONO_TRY(check_fit(graph, free_bytes, err));
     }
+    graph->memory_share += fmax(total_bytes(graph, false) / fmax((double)free_bytes[0], 1),
+                                total_bytes(graph, true) / fmax((double)free_bytes[1], 1));
     return SONO_OK;
 }
+
+double sono_graph_memory_share(const sono_graph *graph) { return graph->memory_share; }
 
 static sono_status find_free_bytes(size_t *out, const sono_graph *graph, sono_space space,
                                    sono_error *err)

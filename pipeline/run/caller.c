@@ -19,7 +19,9 @@ sono_graph_ends sono_graph_describe_ends(const sono_graph *graph)
     sono_graph_ends ends = {.is_pushed = graph->pushed, .n_waiting = graph->caller.n_waiting};
     ends.is_sparse = graph->pulled && graph->pulled->plan.is_sparse;
     ends.is_irregular = is_irregular(graph);
-    SONO_EACH_NODE (s, graph) {
+    ends.is_optional =
+        ends.is_irregular && !sono_node_find_above(graph->pulled, sono_node_regroups);
+    SONO_EACH_CONFIGURED (s, graph) {
         ends.n_sources += s->type->role == SONO_SOURCE && !s->config.output_of;
         ends.is_live |= s->plan.traits.live;
     }
@@ -74,13 +76,14 @@ sono_status sono_graph_split(sono_array *out, bool *has_frame_axis, const sono_g
 bool sono_graph_can_push(sono_graph *graph)
 {
     sono_caller *caller = &graph->caller;
-    sono_edge *edge = &graph->pulled->edge;
+    sono_node *pulled = graph->pulled;
     if (!is_irregular(graph))
         return caller->n_waiting < SONO_MAX_WAITING;
-    while (sono_edge_next_key(edge) < caller->last_pushed &&
-           sono_edge_await(edge, INFINITY, &caller->watermark) != SONO_CAN_POP)
+    while (sono_edge_next_key(&pulled->edge) < caller->last_pushed &&
+           sono_edge_await(&pulled->edge, INFINITY, &caller->watermark) != SONO_CAN_POP)
         continue;
-    return sono_edge_next_key(edge) >= caller->last_pushed;
+    bool has_room = sono_edge_next_key(&pulled->edge) >= caller->last_pushed;
+    return pulled == graph->pulled ? has_room : sono_graph_can_push(graph);
 }
 
 static size_t count_output(const sono_graph *graph, uint64_t first, size_t n_pushed)
@@ -98,9 +101,8 @@ size_t sono_graph_count_output(const sono_graph *graph, size_t n_pushed)
     return count_output(graph, graph->pushed->source_run.n_serials, n_pushed);
 }
 
-sono_standing sono_graph_standing(sono_graph *graph, const char *stage_name)
+static sono_standing find_standing(sono_graph *graph, sono_node *s)
 {
-    sono_node *s = sono_graph_find_port(graph, stage_name);
     if (!s || !s->plan.is_sparse || s->type->role == SONO_SINK || !graph->running)
         return SONO_EACH_FRAME;
     while (!sono_node_runs(s))
@@ -110,6 +112,14 @@ sono_standing sono_graph_standing(sono_graph *graph, const char *stage_name)
     if (sono_output_port_watermark(&s->output_port) < reached)
         return SONO_BEHIND;
     return s->run.metrics.frames_out ? SONO_CAUGHT_UP : SONO_NONE_YET;
+}
+
+sono_standing sono_graph_standing(sono_graph *graph, const char *stage_name)
+{
+    pthread_mutex_lock(&graph->plan_lock);
+    sono_standing standing = find_standing(graph, sono_graph_find_port(graph, stage_name));
+    pthread_mutex_unlock(&graph->plan_lock);
+    return standing;
 }
 
 sono_status sono_graph_push(sono_graph *graph, size_t *n_sent, const sono_array *frames,
@@ -198,9 +208,12 @@ void sono_caller_let_go(sono_graph *graph)
         sono_output_port_end(&graph->pushed->output_port);
     else
         sono_graph_stop(graph);
-    do
-        give_back(graph->pulled);
-    while ((graph->pulled->run.buffer = sono_edge_pop(&graph->pulled->edge)));
+    for (sono_node *s = NULL; s != graph->pulled;) {
+        s = graph->pulled;
+        do
+            give_back(s);
+        while ((s->run.buffer = sono_edge_pop(&s->edge)));
+    }
 }
 
 static sono_status fail_at_end(sono_graph *graph, sono_error *err)
@@ -218,10 +231,9 @@ static bool needs_push(const sono_graph *graph)
     return !caller->has_flushed && caller->watermark >= sono_serial_key(count_sent(graph));
 }
 
-static sono_status await_output(sono_graph *graph, double deadline_s, double timeout_s,
-                                sono_error *err)
+static sono_status await_output(sono_node *s, double deadline_s, double timeout_s, sono_error *err)
 {
-    sono_node *s = graph->pulled;
+    sono_graph *graph = s->graph;
     sono_news news;
     do {
         if (needs_push(graph))
@@ -265,8 +277,10 @@ static sono_status receive(sono_graph *graph, double timeout_s, sono_error *err)
     double deadline_s = timeout_s < 1e9 ? sono_now_s() + fmax(timeout_s, 0) : INFINITY;
     do {
         give_back(s);
-        SONO_TRY(await_output(graph, deadline_s, timeout_s, err));
+        SONO_TRY(await_output(s, deadline_s, timeout_s, err));
         s->run.buffer = sono_edge_pop(&s->edge);
+        if (s != graph->pulled)
+            return receive(graph, timeout_s, err);
         if (!s->run.buffer) {
             await_other_ports(graph);
             sono_graph_stop(graph);
@@ -297,6 +311,7 @@ sono_status sono_graph_pull(sono_graph *graph, sono_frames *out, size_t n_most, 
         return fail_at_end(graph, err);
     if (!s->run.buffer || caller->n_taken == s->run.buffer->frames.n_frames)
         SONO_TRY(receive(graph, timeout_s, err));
+    s = graph->pulled;
     size_t n_left = s->run.buffer->frames.n_frames - caller->n_taken;
     *out = sono_frames_part(&s->run.buffer->frames, caller->n_taken, SONO_MIN(n_most, n_left));
     caller->n_taken += out->n_frames;

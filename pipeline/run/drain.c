@@ -25,11 +25,13 @@ static void mark_upstream(bool *marked, const sono_node *s)
 
 /* Marks the recorders, and every stage through which frames reach one. What a stage gives when it
  * flushes or sums up the run may rest on every frame, so it counts as one too, as does a caller who
- * pulls from it. */
+ * pulls from it. A recorder may also be waiting below a deferred output. */
 static void mark_recorded(bool *marked, const sono_graph *graph)
 {
     SONO_EACH_NODE (s, graph)
-        if (is_recorder(s) || ((s->type->flush || sono_node_sums_run(s)) && !s->run.failed) ||
+        if (is_recorder(s) ||
+            ((s->type->flush || sono_node_sums_run(s) || s->plan.defers_output) &&
+             !s->run.failed) ||
             (s == graph->pulled && graph->caller.has_flushed))
             mark_upstream(marked, s);
 }
@@ -48,10 +50,13 @@ static bool delays_a_recorder(const sono_node *stage)
 static sono_relief relieve_while_stopping(const sono_node *stage)
 {
     bool recorded[SONO_MAX_NODES] = {0};
+    pthread_mutex_lock(&stage->graph->plan_lock);
     mark_recorded(recorded, stage->graph);
-    return !recorded[stage->index] || stage->run.failed ? SONO_DROP_OLD_FRAMES
-           : delays_a_recorder(stage)                   ? SONO_LENGTHEN_QUEUE
-                                                        : SONO_KEEP_WAITING;
+    sono_relief relief = !recorded[stage->index] || stage->run.failed ? SONO_DROP_OLD_FRAMES
+                         : delays_a_recorder(stage)                   ? SONO_LENGTHEN_QUEUE
+                                                                      : SONO_KEEP_WAITING;
+    pthread_mutex_unlock(&stage->graph->plan_lock);
+    return relief;
 }
 
 static sono_backlog backlog_of(const sono_node *s)

@@ -86,6 +86,19 @@ void sono_stage_release_output(sono_frames **out)
     *out = NULL;
 }
 
+bool sono_stage_can_keep_input(const sono_stage *stage)
+{
+    return !stage->node->edge.output_port->reclaim;
+}
+
+void *sono_stage_keep_input(sono_stage *stage, sono_space *space)
+{
+    sono_buffer *in = stage->node->run.call->inputs->lead->buffer;
+    sono_buffer_keep(in);
+    *space = in->output_port->space;
+    return in->memory;
+}
+
 /* The last frame that the call takes. */
 static sono_label label_of(const sono_call *call)
 {
@@ -116,7 +129,7 @@ void sono_stage_emit(sono_stage *stage, sono_frames *frames)
     out->is_repeat = in && in->is_repeat;
     if (in)
         sono_worker_join_stamps(out, call->inputs, call->work->n_taken - 1);
-    if (!s->plan.window.n_frames)
+    if (!s->plan.window.n_frames && !s->type->emits_at_most_one)
         sono_position_make_part(out->positions, s->run.next_key);
     call->emitted[port] = out;
 }

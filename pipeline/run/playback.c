@@ -125,7 +125,7 @@ static size_t count_back(const sono_node *source)
 {
     size_t n = 0, n_positions = source->plan.traits.n_positions;
     uint64_t position = source->source_run.playback.position;
-    SONO_EACH_NODE (s, source->graph)
+    SONO_EACH_CONFIGURED (s, source->graph)
         if (s->config.source == source &&
             s->plan.window.n_frames <= (n_positions ? (position - 1) % n_positions + 1 : position))
             n = SONO_MAX(n, s->plan.window.n_frames);

@@ -94,7 +94,7 @@ bool sono_stage_may_hold(sono_stage *stage, size_t n_frames)
     if (!stage->node->plan.fills_batches || sono_stage_is_stopping(stage))
         return false;
     sono_positions_assign(stage->node, stage->node->run.buffer, n_frames);
-    SONO_EACH_NODE (s, stage->node->graph) {
+    SONO_EACH_CONFIGURED (s, stage->node->graph) {
         if (s->config.source != stage->node)
             continue;
         if (s->run.watched && !s->plan.is_sparse)
@@ -109,7 +109,7 @@ bool sono_stage_may_hold(sono_stage *stage, size_t n_frames)
 
 bool sono_node_gives_since(const sono_node *stage, uint64_t index, uint64_t origin)
 {
-    SONO_EACH_NODE (s, stage->graph)
+    SONO_EACH_CONFIGURED (s, stage->graph)
         if (s->plan.window.n_frames && sono_node_follows(stage, s) &&
             !(ends_window(s, index, origin) &&
               index + 1 - s->plan.window.n_frames >= s->run.unaltered_from))

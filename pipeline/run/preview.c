@@ -2,15 +2,25 @@
  * to the newest buffer, and takes neither time nor memory until it is first asked. */
 #include "pipeline/run/run.h"
 
+void sono_preview_demand(sono_node *named, bool again)
+{
+    named->run.awaits_preview = true;
+    SONO_EACH_NODE (s, named->graph)
+        if (s->type == &sono_stage_preview && s->config.fed_by == named && sono_node_runs(s)) {
+            sono_edge_demand(s->plan.demand_edge, again);
+            named->run.awaits_preview = false;
+        }
+}
+
 sono_status sono_graph_ask(sono_graph *graph, const char *stage_name, bool again, sono_error *err)
 {
     if (!graph->takes_requests)
         return sono_refuse(err, NULL, "the graph is not running");
     sono_node *named;
     SONO_TRY(sono_graph_find_output(&named, graph, stage_name, NULL, err));
-    SONO_EACH_NODE (s, graph)
-        if (s->type == &sono_stage_preview && s->config.fed_by == named)
-            sono_edge_demand(s->plan.demand_edge, again);
+    pthread_mutex_lock(&graph->plan_lock);
+    sono_preview_demand(named, again);
+    pthread_mutex_unlock(&graph->plan_lock);
     return SONO_OK;
 }
 

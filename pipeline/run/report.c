@@ -173,18 +173,20 @@ cJSON *sono_graph_report(sono_graph *graph)
     cJSON *report = cJSON_CreateObject();
     sono_json_add_text(report, "device", sono_target_name(text, sizeof text, &graph->target));
     sono_json_add_number(report, "wall_s", wall_s);
+    pthread_mutex_lock(&graph->plan_lock);
     add_latency(report, graph);
     if (error.status != SONO_OK)
         sono_json_add_text(report, "error", error.message);
     cJSON *configured = sono_json_add_list(report, "stages");
     cJSON *added = sono_json_add_list(report, "added_stages");
     SONO_EACH_NODE (s, graph) {
-        if (s == graph->pulled || s->config.port_of || s->config.output_of ||
+        if (s->type == &sono_stage_pull || s->config.port_of || s->config.output_of ||
             sono_node_is_on_demand(s))
             continue;
         for (const sono_node *output = s; output; output = output->config.next_output)
             sono_json_add(s->config.json ? configured : added, NULL,
                           describe_stage(output, wall_s));
     }
+    pthread_mutex_unlock(&graph->plan_lock);
     return sono_json_if_built(report);
 }

@@ -8,6 +8,9 @@
 sono_relief sono_drain_relieve(void *receiver, uint64_t sequence, double waited_s);
 size_t sono_node_count_backlog(const sono_node *source);
 
+/* sono_graph_ask, for a caller who holds the plan lock. */
+void sono_preview_demand(sono_node *named, bool again);
+
 /* Starts a stage on a preview's branch, or the instance that stands for it, if that has not been
  * done. False if it cannot be, which the program is told. */
 bool sono_preview_wake(sono_node *s, sono_instance *version);

@@ -45,7 +45,7 @@ static bool changes_no_frame(const sono_node *s, const char *key)
 static uint64_t hash_stages(const sono_node *sink)
 {
     uint64_t hash = 0xcbf29ce484222325;
-    SONO_EACH_NODE (s, sink->graph) {
+    SONO_EACH_CONFIGURED (s, sink->graph) {
         if (!s->config.json ||
             (s != sink && (s->type->role == SONO_SINK || !sono_node_follows(sink, s))))
             continue;

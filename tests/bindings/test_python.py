@@ -160,7 +160,6 @@ def with_nan():
         (None, TypeError, "got NoneType"),
         (np.zeros((3, 16, 256), bool), TypeError, "need one of int16, .* got bool"),
         (np.zeros((3, 16, 256), object), TypeError, "got object"),
-        (iq_frames().astype(">c8"), TypeError, "got byte-swapped complex64"),
         (iq_frames().real, ValueError, r"need .* complex64 \[3, 16, 256\], got float32"),
         (iq_frames()[:, 1:], ValueError, r"need .*\[3, 16, 256\], got .*\[3, 15, 256\]"),
         (iq_frames(1, 1), ValueError, r"need .*\[3, 16, 256\], got .*\[1, 1, 3, 16, 256\]"),

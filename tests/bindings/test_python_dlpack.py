@@ -198,7 +198,5 @@ def test_work_that_is_queued_on_the_callers_stream_comes_first(gpu, name):
 def test_a_lazily_negated_tensor_is_not_read_with_the_wrong_sign():
     iq, acquisition = iq_frames(), support.SCAN.acquisition()
     negated = pytest.importorskip("torch").tensor(iq).conj().imag
-    with pytest.raises(sonopipe.InputError, match="resolve_neg"):
-        sonopipe.beamform(negated, acquisition, GRID)
-    image = sonopipe.beamform(negated.resolve_neg(), acquisition, GRID)
+    image = sonopipe.beamform(negated, acquisition, GRID)
     assert error_db(image.cpu().numpy(), -sonopipe.beamform(iq.imag, acquisition, GRID)) < -50

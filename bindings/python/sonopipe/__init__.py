@@ -9,6 +9,7 @@ from ._errors import (
     OutOfMemoryError,
     PipelineWarning,
     QueueFullError,
+    StageError,
     TimedOutError,
 )
 from ._frame import Frame
@@ -29,6 +30,7 @@ __all__ = [
     "PipelineWarning",
     "QueueFullError",
     "Recording",
+    "StageError",
     "Subscription",
     "TimedOutError",
     "beamform",

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _dlpack, _torch
+from . import _dlpack, _packed
 from ._errors import InputError
 from ._library import MAX_AXES, Array, Failure, library
 
@@ -17,8 +17,17 @@ PAIRS = (4, 5)
 CODES = {name: code for code, name in enumerate(NAMES) if code not in PAIRS}
 NUMPY_NAMES = {np.dtype(name): name for name in CODES}
 
-# The library lacks int8, uint8 and uint16. By their codes, the types that hold them exactly.
-WIDER = {"b": np.int16, "B": np.int16, "H": np.int32}
+# The types that the library lacks, and those that stand in for them.
+WIDER = {
+    **dict.fromkeys(["int8", "uint8"], "int16"),
+    "uint16": "int32",
+    **dict.fromkeys(["float16", "bfloat16"], "float32"),
+    **dict.fromkeys(["uint32", "int64", "uint64", "float128"], "float64"),
+    "complex32": "complex64",
+    "complex256": "complex128",
+}
+
+HOST = np.empty(0)
 
 
 class View(Array):
@@ -45,10 +54,11 @@ def make_view(
 def view_of(array: Any, key: str) -> View:
     """Copies nothing, unless the array is one that has to be read, as h5py's are."""
     if not isinstance(array, np.ndarray):
-        if plain := _torch.locate(array):
-            data, dtype, card, stream = plain
-            view = make_view(key, data, dtype, array.shape, None)
-            view.on_device, view.card, view.stream = True, card, stream
+        known = _packed.library_of(type(array))  # type: ignore[arg-type]
+        if known and known.signature(array):
+            view = make_view(key, known.address(array), dtype_name(array), array.shape, None)
+            if (card := known.card(array)) >= 0:
+                view.on_device, view.card, view.stream = True, card, known.stream(card)
             view.owner, view.is_writable = array, True
             return view
         if hasattr(array, "__dlpack__"):
@@ -69,6 +79,11 @@ def view_of(array: Any, key: str) -> View:
 
 def name_of(dtype: np.dtype[Any]) -> str:
     return str(dtype) if dtype.isnative else f"byte-swapped {dtype.name}"
+
+
+def dtype_name(array: Any) -> str:
+    """NumPy's name for the dtype of any library's array."""
+    return str(getattr(array.dtype, "name", array.dtype)).removeprefix("torch.")
 
 
 def is_packed(view: Array) -> bool:
@@ -99,7 +114,7 @@ def empty_like(model: Any, want: Array) -> Any:
     """From the model's own library, whose pool of GPU memory is far quicker than cudaMalloc."""
     shape, dtype = layout_of(want)
     module = namespace_of(model)
-    if module is None and want.on_device:
+    if module is None and want.on_device and not isinstance(model, np.ndarray):
         raise TypeError(f"out: is needed, as no new {type(model).__name__} can be made on a GPU")
     if module is None:
         return np.empty(shape, dtype)
@@ -109,21 +124,77 @@ def empty_like(model: Any, want: Array) -> Any:
     return module.empty(shape, dtype=getattr(module, dtype), device=model.device)
 
 
-def widened(array: Any) -> Any:
-    if isinstance(array, np.ndarray) and array.dtype.char in WIDER:
-        return array.astype(WIDER[array.dtype.char])
-    return array
+def cast(array: Any, dtype: str) -> Any:
+    """On the array's own device, and with no copy if it has that dtype."""
+    if isinstance(array, np.ndarray):
+        return array.astype(dtype, copy=False)
+    if dtype_name(array) == dtype:
+        return array
+    module = namespace_of(array)
+    if module.__name__ == "torch":
+        return array.to(getattr(module, dtype))
+    # JAX has 64 bits only if it is told to.
+    lacks_it = module.__name__ == "jax.numpy" and module.result_type(dtype) != dtype
+    return np.asarray(array, dtype) if lacks_it else array.astype(dtype)
 
 
-def input_view(array: Any, key: str) -> View:
-    """The library takes any strides on the host; on a GPU the array's own library packs it."""
-    array = widened(array)
+def to_numpy(array: Any) -> NDArray[Any]:
+    """From any device."""
+    name = getattr(namespace_of(array), "__name__", "")
+    if name == "torch":
+        return np.asarray(converted(array.detach()).cpu().numpy())
+    return np.asarray(array.get() if name == "cupy" else array)
+
+
+def converted_numpy(array: NDArray[Any]) -> NDArray[Any]:
+    if array.dtype in NUMPY_NAMES:
+        return array
+    if array.dtype.names == ("real", "imag"):  # as h5py reads a MAT file's complex numbers
+        return np.asarray(array["real"] + np.complex64(1j) * array["imag"])
+    name = WIDER.get(array.dtype.name, array.dtype.name)
+    return array.astype(name) if name in CODES else array
+
+
+def converted(array: Any) -> Any:
+    """The same values in a form that the library reads; most arrays have one already."""
+    if not hasattr(array, "__dlpack__") and hasattr(array, "__array__"):
+        array = np.asarray(array)
+    if isinstance(array, np.ndarray):
+        return converted_numpy(array)
+    module = namespace_of(array)
+    if module is None:
+        return array
+    # PyTorch keeps a conjugation or a minus sign beside the memory.
+    if module.__name__ == "torch":
+        array = array.resolve_conj().resolve_neg()
+    name = dtype_name(array)
+    if name not in WIDER:
+        return array
+    is_narrow = module.__name__ == "jax.numpy" and WIDER[name] == "float64"
+    return cast(array, "float32" if is_narrow else WIDER[name])
+
+
+def packed_view(array: Any, key: str) -> View:
+    """The array's own library packs it, if need be."""
     view = view_of(array, key)
-    if not view.on_device or is_packed(view) or namespace_of(array) is None:
+    if is_packed(view):
         return view
     packed = empty_like(array, view)
     packed[...] = array
     return view_of(packed, key)
+
+
+def input_view(array: Any, key: str) -> View:
+    """The library takes any strides on the host, but on a GPU only packed arrays."""
+    array = converted(array)
+    if getattr(array, "requires_grad", False):
+        raise InputError(
+            f"{key}: no gradient passes through this call; detach() the tensor, or use "
+            "sonopipe.beamform or sonopipe.Operator"
+        )
+    view = view_of(array, key)
+    can_stay = not view.on_device or is_packed(view) or namespace_of(array) is None
+    return view if can_stay else packed_view(array, key)
 
 
 def output_view(array: Any, want: Array) -> View:
@@ -137,13 +208,9 @@ def output_view(array: Any, want: Array) -> View:
 
 def new_output(model: Any, want: Array) -> tuple[Any, Array]:
     """An array like the model, and `want` pointed at it. The model's stream is in order already."""
-    if _torch.is_tensor(model) and model.is_cuda:
-        result = _torch.empty_like(model, *layout_of(want))
-        want.data = result.data_ptr()
-        return result, want
     result = empty_like(model, want)
-    if isinstance(result, np.ndarray):
-        want.data = result.ctypes.data
+    if known := _packed.library_of(type(result)):  # type: ignore[arg-type]
+        want.data = known.address(result)
         return result, want
     return result, output_view(result, want)
 
@@ -156,10 +223,15 @@ def given_output_view(array: Any, want: Array) -> View:
     return view
 
 
-def copy_to_numpy(source: Array) -> NDArray[Any]:
+def copy_like(model: Any, source: Array) -> Any:
+    """A new array of the model's kind and on its device, with the values of `source`."""
     if not source.rank:
         source.rank, source.shape[0] = 1, 1
-        return copy_to_numpy(source)[0, ...]
-    array, failure = np.empty(*layout_of(source)), Failure()
+        return copy_like(model, source)[0, ...]
+    array, failure = empty_like(model, source), Failure()
     failure.check(library().sono_array_copy(output_view(array, source), source, failure))
     return array
+
+
+def copy_to_numpy(source: Array) -> NDArray[Any]:
+    return np.asarray(copy_like(HOST, source))

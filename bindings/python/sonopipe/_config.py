@@ -9,16 +9,41 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._arrays import to_numpy
 from ._errors import InputError
+
+# The keys that need brackets even round one item, or for which a row differs from a list.
+LISTS = {
+    *("positions_m", "normals", "points_m", "pairs", "shape", "axes", "elements", "dead_elements"),
+    *("channel_elements", "along", "delays_s", "apodization", "field_of_view_m", "depth_m"),
+    *("time_s", "values", "views", "optical_wavelengths_m", "outline_m"),
+}
+GRID_AXES = {"x_m", "y_m", "z_m", "r_m", "angle_rad"}
+
+
+def as_axis(coordinates: NDArray[Any], key: str) -> NDArray[Any]:
+    """[first, last, count] of evenly spaced coordinates, such as a Recording's `x_m`."""
+    first, last, count = float(coordinates[0]), float(coordinates[-1]), len(coordinates)
+    step = (last - first) / (count - 1)
+    if not np.allclose(coordinates, np.linspace(first, last, count), 0, 1e-3 * abs(step)):
+        raise InputError(f"{key}: need [first, last, count], or evenly spaced coordinates")
+    return np.array([first, last, count])
 
 
 def plain_array(array: NDArray[Any], key: str) -> NDArray[Any]:
-    """A mask is an apodization. A pulse may be complex, or a row or column as loadmat gives it."""
+    """h5py and loadmat give a number as an array of one, and a list as a row or a column.
+
+    A mask is an apodization, and a pulse may be complex.
+    """
     name = key.rpartition(".")[2]
     if name == "apodization" and array.dtype == bool:
         return array.astype(np.int8)
-    if name not in ("pulse", "impulse_response"):
+    if name in LISTS:
         return array
+    if name not in ("pulse", "impulse_response"):
+        array = array.squeeze() if array.size in (1, *array.shape) else array
+        is_axis = name in GRID_AXES and array.ndim == 1 and array.size > 3
+        return as_axis(array, key) if is_axis and array.dtype.kind == "f" else array
     if array.ndim == 2 and 1 in array.shape and (array.shape != (1, 2) or array.dtype.kind == "c"):
         array = array.ravel()
     return np.stack([array.real, array.imag], axis=-1) if array.dtype.kind == "c" else array
@@ -36,7 +61,7 @@ def plain(value: Any, key: str, is_item: bool = False) -> Any:
         return [plain(item, key, is_item=True) for item in value]
     if isinstance(value, Mapping):
         return {str(name): plain(item, f"{key}.{name}") for name, item in value.items()}
-    if isinstance(value, os.PathLike):
+    if isinstance(value, os.PathLike | bytes):
         return os.fsdecode(value)
     if isinstance(value, np.dtype) or (isinstance(value, type) and issubclass(value, np.generic)):
         dtype = np.dtype(value)
@@ -46,8 +71,10 @@ def plain(value: Any, key: str, is_item: bool = False) -> Any:
                 "byte_order"
             )
         return dtype.name
-    if isinstance(value, np.ndarray):
-        value = plain_array(value, key)
+    if hasattr(value, "__array__") and not isinstance(value, np.generic):
+        value = plain_array(to_numpy(value), key)
+        if value.dtype.kind in "iuf" and value.itemsize <= 8 and np.isfinite(value).all():
+            return value.tolist()
     if hasattr(value, "tolist") and type(listed := value.tolist()) is not type(value):
         return plain(listed, key, is_item)
     raise TypeError(

@@ -82,7 +82,7 @@ def borrow(array: Any, key: str) -> Loan:
         raise InputError(
             f"{key}: need an array in host or CUDA memory, got DLPack device type {device_type}"
         )
-    # PyTorch keeps a minus sign beside the memory, as for iq.conj().imag, and exports without it.
+    # PyTorch keeps a minus sign beside the memory, and exports without it. Inputs come resolved.
     if hasattr(array, "is_neg") and array.is_neg():
         raise InputError(f"{key}: its negation is still to be done; call resolve_neg() first")
     capsule = export(array, ON_DEVICE[device_type])

@@ -1,7 +1,10 @@
 """What sonopipe raises and warns of."""
 
+import contextlib
 import inspect
+import traceback
 import warnings
+from typing import Any
 
 
 class Error(Exception):
@@ -30,6 +33,29 @@ class QueueFullError(Error):
 
 class TimedOutError(Error, TimeoutError):
     """Nothing came in the time given."""
+
+
+class StageError(Error):
+    """The function of a `python` stage raised an exception, which is the `__cause__`."""
+
+    __str__ = Exception.__str__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return StageError, self.args
+
+
+def stage_error(message: str, cause: BaseException) -> StageError:
+    """It is also of the cause's built-in class, unless that one would end a loop or the program."""
+    calls = traceback.walk_tb(cause.__traceback__)
+    theirs = [call for call in calls if call[0].f_globals.get("__package__") != __package__]
+    message += "\n" + "".join(traceback.StackSummary.extract(iter(theirs)).format()).rstrip()
+    built_in = next(kind for kind in type(cause).__mro__ if kind.__module__ == "builtins")
+    error = StageError(message)
+    if issubclass(built_in, Exception) and built_in not in (EOFError, StopIteration):
+        with contextlib.suppress(TypeError):  # a few need further arguments
+            error = type("StageError", (StageError, built_in), {"__module__": __package__})(message)
+    error.__cause__ = cause
+    return error
 
 
 class PipelineWarning(UserWarning):

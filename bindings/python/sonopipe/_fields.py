@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import copy_to_numpy
+from ._arrays import copy_like, copy_to_numpy, to_numpy
 from ._errors import InputError
 from ._frame import Frame
 from ._library import Array, Info, Lent, NamedArray, c_text
@@ -18,7 +18,7 @@ def pack(fields: Mapping[str, Any]) -> Any:
     packed: Any = (NamedArray * len(fields))()
     packed.owners = []
     for index, (name, value) in enumerate(fields.items()):
-        array = np.asarray(value.cpu() if hasattr(value, "cpu") else value)
+        array = to_numpy(value)
         if array.dtype.kind not in "biuf":
             raise TypeError(f"{name}: a field needs real numbers, got {array.dtype}")
         if array.ndim > 3:
@@ -56,9 +56,10 @@ def read_rows(array: Array, info: Info) -> NDArray[Any]:
     return np.frombuffer(copy_to_numpy(array).data, dtype, info.n_rows)
 
 
-def copy_frame(lent: Lent, info: Info) -> Frame:
+def copy_frame(lent: Lent, info: Info, like: Any) -> Frame:
+    """An array gets the kind and device of `like`."""
     return Frame(
-        read_rows(lent.array, info) if info.n_columns else copy_to_numpy(lent.array),
+        read_rows(lent.array, info) if info.n_columns else copy_like(like, lent.array),
         lent.sequence,
         lent.timestamp_s,
         lent.level or None,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import view_of, widened
+from ._arrays import converted, view_of
 from ._config import given
 from ._errors import InputError
 from ._fields import dtype_of
@@ -42,7 +42,7 @@ def beamform(
     One more axis in front counts frames, and `axes` names any other order. The image is an array
     of the input's kind, on its device. Other keys are the beamform stage's, such as `f_number`.
     """
-    rf = widened(rf)
+    rf = converted(rf)
     device = device or device_of(rf)
     source = stage("rf", "push", {"acquisition": acquisition, "axes": axes})
     with Pipeline({"stages": [source]}, device=device, n_threads=n_threads) as pipeline:

@@ -131,6 +131,8 @@ def declare(library: c.CDLL) -> None:
     library.sono_text_free.restype = None
     library.sono_pipeline_warning.argtypes = [pipeline]
     library.sono_pipeline_warning.restype = text
+    library.sono_pipeline_memory_share.argtypes = [pipeline]
+    library.sono_pipeline_memory_share.restype = c.c_double
     library.sono_pipeline_close.argtypes = [c.POINTER(pipeline)]
     library.sono_pipeline_close.restype = None
 

@@ -6,15 +6,16 @@ import json
 import math
 import operator
 import os
+import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from . import _arrays, _config, _fields
-from ._errors import Error, InputError, warn
+from . import _arrays, _config, _fields, _function, _packed
+from ._errors import Error, InputError, stage_error, warn
 from ._frame import Frame
 from ._guard import Guard, wait_for
 from ._library import (
@@ -45,6 +46,18 @@ def optional_count(value: int | None, key: str) -> int:
     return int(value or 0)
 
 
+def is_in_function(functions: list[_function.Function]) -> bool:
+    return any(function.thread == threading.get_ident() for function in functions)
+
+
+def close_collected(guard: Guard, functions: list[_function.Function]) -> None:
+    """The collector may run on a stage's thread, which cannot wait for its own end."""
+    if is_in_function(functions):
+        threading.Thread(target=guard.close).start()
+    else:
+        guard.close()
+
+
 class Pipeline:
     """A graph with one source: `push` for `process`, or any other to iterate over.
 
@@ -73,7 +86,10 @@ class Pipeline:
             overwrite,
         )
         self._library = lib = library()
+        _function.attach()
+        functions: list[_function.Function] = []
         if isinstance(config, Mapping):
+            config, functions = _function.register(config)
             opener, text = lib.sono_pipeline_open, _config.encode(config)
         elif isinstance(config, str) and _config.is_json(config):
             opener, text = lib.sono_pipeline_open, c_text(config, "config")
@@ -84,8 +100,16 @@ class Pipeline:
         self._pointer = pointer = c.c_void_p()
         self._failure = Failure()
         self._is_pushed = self._has_finished = False
-        self._guard = Guard("pipeline", lambda: lib.sono_pipeline_close(pointer))
-        weakref.finalize(self, self._guard.close)
+        self._functions = functions
+        self._repeat: _packed.Repeat | None = None
+        self._is_sparse: bool | None = None
+
+        def release() -> None:
+            lib.sono_pipeline_close(pointer)
+            functions.clear()
+
+        self._guard = Guard("pipeline", release)
+        weakref.finalize(self, close_collected, self._guard, functions)
         try:
             self._run(lambda: self._failure.check(opener(pointer, text, options, self._failure)))
         except BaseException:
@@ -103,24 +127,48 @@ class Pipeline:
                 while self._pointer and (m := self._library.sono_pipeline_warning(self._pointer)):
                     messages.append(m.decode(errors="replace"))
 
+        self._check_thread()
         try:
             return self._guard.run(turn)
+        except Error as error:
+            for function in self._functions:
+                cause = function.exception
+                if cause and f"function: {type(cause).__name__}: " in str(error):
+                    raise stage_error(str(error), cause) from cause
+            raise
         finally:
             for message in messages:
-                warn(message)
+                self._warn(message)
+
+    def _warn(self, message: str) -> None:
+        warn(message)
+
+    def _check_thread(self) -> None:
+        if self._functions and is_in_function(self._functions):
+            raise Error("a stage's function cannot call its own pipeline, which waits for it")
 
     def _call(self, function: Any, *arguments: object) -> None:
         self._failure.check(function(self._pointer, *arguments, self._failure))
 
+    def _ask(self, function: Any, *arguments: object) -> Any:
+        text = c.c_char_p()
+        self._call(function, text, *arguments)
+        return json.loads((text.value or b"").decode(errors="surrogateescape"))
+
     def _json(self, function: Any, *arguments: object) -> Any:
-        def ask() -> bytes:
-            text = c.c_char_p()
-            self._call(function, text, *arguments)
-            return text.value or b""
+        return self._run(lambda: self._ask(function, *arguments))
 
-        return json.loads(self._run(ask).decode(errors="surrogateescape"))
+    def _view(self, frames: Any, key: str) -> Array:
+        """The first array also settles which kind the functions of `python` stages take."""
+        view = _arrays.input_view(frames, key)
+        for function in () if self._is_pushed else self._functions:
+            kind = getattr(_arrays.namespace_of(frames), "__name__", "").partition(".")[0]
+            is_known = kind in ("torch", "cupy", "jax")
+            function.pushed_kind = kind if is_known else "numpy"
+            function.is_pushed_on_device = is_known and view.on_device
+        return view
 
-    def _take(self, function: Any, *arguments: object) -> Frame | None:
+    def _take(self, function: Any, *arguments: object, like: Any = _arrays.HOST) -> Frame | None:
         lent = Lent()
         status = function(self._pointer, lent, *arguments, self._failure)
         if status == NOT_YET:
@@ -129,7 +177,7 @@ class Pipeline:
             raise EOFError("the stream has ended")
         self._failure.check(status)
         info = self._library.sono_pipeline_frame_info(self._pointer, lent)
-        return _fields.copy_frame(lent, info.contents)
+        return _fields.copy_frame(lent, info.contents, like)
 
     def _await(self, timeout_s: float | None, function: Any, *arguments: object) -> Frame:
         return wait_for(
@@ -142,7 +190,7 @@ class Pipeline:
 
         A push source needs `frames`, for their dtype and shape. The keys are the beamform stage's.
         """
-        view = None if frames is None else _arrays.input_view(frames, "frames")
+        view = None if frames is None else self._view(frames, "frames")
         text = _config.encode(_config.given(**keys))
         self._run(lambda: self._call(self._library.sono_pipeline_add_imaging, text, view))
 
@@ -151,21 +199,23 @@ class Pipeline:
             packed = _fields.pack(given)
             self._call(self._library.sono_pipeline_set_fields, packed, len(packed), source)
 
-    def _pull_all(self) -> list[Frame]:
+    def _pull_all(self, like: Any = _arrays.HOST) -> list[Frame]:
         frames = []
         with contextlib.suppress(EOFError):
-            while frame := self._take(self._library.sono_pipeline_pull, math.inf):
+            while frame := self._take(self._library.sono_pipeline_pull, math.inf, like=like):
                 frames.append(frame)
         return frames
 
-    def _push_all(self, source: Array, fields: Mapping[str, Any]) -> list[Frame]:
+    def _push_all(
+        self, source: Array, fields: Mapping[str, Any], like: Any = _arrays.HOST
+    ) -> list[Frame]:
         """After a refusal it still takes what is on its way, so the next call starts clean."""
         self._set_fields(source, fields)
         frames, first, failure = [], c.c_size_t(), Failure()
         push = self._library.sono_pipeline_push_batch
         while (status := push(self._pointer, source, first, failure)) == OK:
             self._is_pushed = True
-            frames += self._pull_all()
+            frames += self._pull_all(like)
         if status != END:
             if first.value:
                 with contextlib.suppress(Error):
@@ -174,64 +224,133 @@ class Pipeline:
         return frames
 
     def _output(self) -> dict[str, Any]:
-        text = c.c_char_p()
-        self._call(self._library.sono_pipeline_describe, text, None)
-        return dict(json.loads((text.value or b"").decode(errors="surrogateescape")))
+        """Below a function that has given nothing yet, it is not known, and this is empty."""
+        with contextlib.suppress(*([InputError] if self._functions else [])):
+            return dict(self._ask(self._library.sono_pipeline_describe, None))
+        return {}
 
-    def _gather(self, frames: list[Frame], about: Mapping[str, Any]) -> Any:
+    def _gather(self, frames: list[Frame], about: Mapping[str, Any], like: Any) -> Any:
         """The frames' data along a first axis; tables differ in length, so they are a list."""
         if n_overflowed := sum(frame.n_overflowed for frame in frames):
             warn(f"{n_overflowed} rows did not fit their table, which holds {about['shape'][0]}")
         arrays = [frame.data for frame in frames]
         if "columns" in about:
             return arrays
-        return np.stack(arrays) if arrays else np.empty((0, *about["shape"]), about["dtype"])
+        if arrays:
+            return (_arrays.namespace_of(like) or np).stack(arrays)
+        shape = (0, *about.get("shape", []))
+        want = Array(None, _arrays.CODES[about.get("dtype", "float32")], 1, (0,))
+        return _arrays.empty_like(like, want).reshape(shape)
+
+    def _remember(self, frames: Any, source: Array, result: Any, target: Array) -> None:
+        if self._is_sparse is None:
+            rows = self._ask(self._library.sono_pipeline_report)["stages"]
+            self._is_sparse = any(row.get("sparse") for row in rows)
+        # Below an ensemble, the number of outputs differs from call to call.
+        if not self._is_sparse and _packed.signature_of(frames):
+            self._repeat = _packed.Repeat(frames, source, result, target)
+
+    def _process_again(self, repeat: _packed.Repeat, frames: Any) -> Any:
+        result = repeat.aim(frames)
+        self._call(self._library.sono_pipeline_process, repeat.target, repeat.source)
+        return result
 
     @overload
-    def process(self, frames: Any, *, out: None = None, **fields: Any) -> Any: ...
+    def process(
+        self,
+        frames: Any,
+        *,
+        out: None = None,
+        timestamp_s: ArrayLike | None = None,
+        pose: ArrayLike | None = None,
+        **fields: ArrayLike | None,
+    ) -> Any: ...
     @overload
-    def process(self, frames: Any, *, out: T, **fields: Any) -> T: ...
-    def process(self, frames: Any, *, out: Any = None, **fields: Any) -> Any:
+    def process(
+        self,
+        frames: Any,
+        *,
+        out: T,
+        timestamp_s: ArrayLike | None = None,
+        pose: ArrayLike | None = None,
+        **fields: ArrayLike | None,
+    ) -> T: ...
+    def process(
+        self,
+        frames: Any,
+        *,
+        out: Any = None,
+        timestamp_s: ArrayLike | None = None,
+        pose: ArrayLike | None = None,
+        **fields: ArrayLike | None,
+    ) -> Any:
         """The output for [transmit, channel, sample], or for each of [frame, ...].
 
         It is a new array of the input's kind and on its device, unless `out` is given. Below an
-        `ensemble`, or a stage that emits as it chooses, its first axis counts the outputs that
-        these frames complete, perhaps none. A table is a structured array, and several are a list.
+        `ensemble`, or a plugin that emits as it chooses, its first axis counts the outputs that
+        these frames complete, perhaps none. A single frame for which a `python` stage returns None
+        gives None. A table is a structured array, and several are a list.
 
-        The other keywords are `timestamp_s` and fields such as `pose`: each has one value for all
-        the frames, or one for each.
+        `timestamp_s`, the probe's 4 x 4 `pose` and any other field have one value for all the
+        frames, or one for each.
         """
-        source = _arrays.input_view(frames, "frames")
+        if timestamp_s is not None or pose is not None:
+            fields = {"timestamp_s": timestamp_s, "pose": pose} | fields
+        repeat = self._repeat
+        if not repeat or repeat.signature != _packed.signature_of(frames):
+            frames = _arrays.converted(frames)
+        if (
+            repeat
+            and out is None
+            and not fields
+            and repeat.signature == _packed.signature_of(frames)
+        ):
+            return self._run(lambda: self._process_again(repeat, frames))
+        source = self._view(frames, "frames")
         want, about = Array(), dict[str, Any]()
+        like = frames if self._functions and _arrays.namespace_of(frames) else _arrays.HOST
 
-        def work() -> Any:
+        def work() -> tuple[Any, bool]:
             self._call(self._library.sono_pipeline_prepare, want, source)
             self._is_pushed = True
-            is_irregular = want.shape[0] == UNKNOWN_COUNT
-            if is_irregular or want.dtype == _arrays.CODES["float64"]:  # as a table's memory is
-                about.update(self._output())
-            if is_irregular or "columns" in about:
+            may_be_table = want.dtype == _arrays.CODES["float64"]  # as a table's memory is
+            if want.shape[0] == UNKNOWN_COUNT or (may_be_table and "columns" in self._output()):
                 if out is not None:
                     raise InputError("out: the size of this output is not known beforehand")
-                return self._push_all(source, fields)
-            about.clear()
+                pulled = self._push_all(source, fields, like)
+                about.update(self._output())
+                return pulled, True
             if out is None:
                 result, target = _arrays.new_output(frames, want)
             else:
                 result, target = out, _arrays.given_output_view(out, want)
             self._set_fields(source, fields)
             self._call(self._library.sono_pipeline_process, target, source)
-            return result
+            if out is None:
+                self._remember(frames, source, result, target)
+            return result, False
 
-        result = self._run(work)
-        if not about:
+        result, is_pulled = self._run(work)
+        if not is_pulled:
             return result
-        gathered = self._gather(result, about)
-        return gathered[0] if "columns" in about and want.rank == 1 else gathered
+        # With no axis to count frames, there is one output or none.
+        if want.rank == (0 if want.shape[0] == UNKNOWN_COUNT else 1):
+            if result and "columns" in about:
+                return self._gather(result, about, like)[0]
+            return result[0].data if result else None
+        return self._gather(result, about, like)
 
-    def push(self, frames: Any, **fields: Any) -> list[Frame]:
+    def push(
+        self,
+        frames: Any,
+        *,
+        timestamp_s: ArrayLike | None = None,
+        pose: ArrayLike | None = None,
+        **fields: ArrayLike | None,
+    ) -> list[Frame]:
         """As `process`, but each output is a `Frame` on the host, with its stamp and fields."""
-        source = _arrays.input_view(frames, "frames")
+        source = self._view(frames, "frames")
+        fields = {"timestamp_s": timestamp_s, "pose": pose} | fields
         return self._run(lambda: self._push_all(source, fields))
 
     def flush(self) -> Any:
@@ -240,9 +359,9 @@ class Pipeline:
         def work() -> tuple[list[Frame], dict[str, Any]]:
             about = self._output()
             self._call(self._library.sono_pipeline_flush)
-            return self._pull_all(), about
+            return self._pull_all(), about or self._output()
 
-        return self._gather(*self._run(work))
+        return self._gather(*self._run(work), _arrays.HOST)
 
     def pull(self, timeout_s: float | None = None) -> Frame:
         """The next frame of a file, simulation or live source. After the last, EOFError."""
@@ -298,7 +417,7 @@ class Pipeline:
 
     def verify(self, frame: Any = None) -> dict[str, Any]:
         """Every edge against the float64 reference; see its "ok". A push source needs `frame`."""
-        view = None if frame is None else _arrays.input_view(frame, "frame")
+        view = None if frame is None else self._view(frame, "frame")
         return dict(self._json(self._library.sono_pipeline_verify, view))
 
     def focus(
@@ -312,7 +431,7 @@ class Pipeline:
         print_config: bool = False,
     ) -> dict[str, Any]:
         """`sonopipe.focus` for this graph, which is left as it is. A push source needs `frames`."""
-        view = None if frames is None else _arrays.input_view(frames, "frames")
+        view = None if frames is None else self._view(frames, "frames")
         options = _config.given(
             key=key, range=range, frame=frame, fixed_waves=fixed_waves, print_config=print_config
         )
@@ -332,6 +451,7 @@ class Pipeline:
 
     def close(self) -> None:
         """Finishes it and frees its memory. A second call does nothing."""
+        self._check_thread()
         self._guard.close(self.finish)
 
     def __enter__(self) -> "Pipeline":

@@ -5,10 +5,9 @@ import math
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import zmq
 
 from ._arrays import CODES
 from ._errors import InputError
@@ -16,6 +15,9 @@ from ._fields import dtype_of
 from ._frame import Frame
 from ._guard import Guard, wait_for
 from ._library import c_text
+
+if TYPE_CHECKING:
+    import zmq
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,7 @@ def read_field(spec: dict[str, Any], header: dict[str, Any]) -> Any:
     return np.array(values, spec["dtype"]).reshape(spec.get("shape", []))[()]
 
 
-def parse(parts: list[zmq.Frame]) -> Message:
+def parse(parts: "list[zmq.Frame]") -> Message:
     if len(parts) != 3:
         raise ValueError(f"need 3 parts, got {len(parts)}")
     name, text, samples = parts
@@ -59,6 +61,8 @@ class Subscription:
     """See `subscribe`."""
 
     def __init__(self, endpoint: str, timeout_s: float | None = None) -> None:
+        import zmq  # Only taps need it, so `import sonopipe` works without.
+
         self._endpoint = c_text(endpoint, "endpoint").decode()
         self._timeout_s = timeout_s
         socket: zmq.Socket[bytes] = zmq.Context.instance().socket(zmq.SUB)
@@ -76,7 +80,7 @@ class Subscription:
                 f'endpoint: need tcp://HOST:PORT or ipc://PATH, got "{endpoint}": {error}'
             ) from None
 
-    def _attempt(self, moment_s: float) -> list[zmq.Frame] | None:
+    def _attempt(self, moment_s: float) -> "list[zmq.Frame] | None":
         is_ready = self._socket.poll(math.ceil(1000 * moment_s))
         return self._socket.recv_multipart(copy=False) if is_ready else None
 

@@ -1,0 +1,102 @@
+"""Ordinary packed arrays of NumPy, PyTorch and CuPy, reached without DLPack's slow export."""
+
+import functools
+import sys
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._library import Array
+
+
+class Library(NamedTuple):
+    """What a call needs of one library's arrays."""
+
+    signature: Callable[[Any], Hashable]
+    """Dtype, shape and device; or None for an array that is not packed and ready to be read."""
+    card: Callable[[Any], int]
+    """-1 on the host."""
+    address: Callable[[Any], int]
+    stream: Callable[[int], int]
+    """The current one of a card."""
+    empty: Callable[[Any, tuple[int, ...], Any], Any]
+    """A new array on the device of a model."""
+
+
+def for_numpy() -> Library:
+    return Library(
+        lambda a: (a.dtype, a.shape) if a.flags.c_contiguous else None,
+        lambda a: -1,
+        lambda a: a.ctypes.data,
+        lambda card: 0,
+        lambda model, shape, dtype: np.empty(shape, dtype),
+    )
+
+
+def for_torch(torch: Any) -> Library:
+    def signature(a: Any) -> Hashable:
+        is_dense = a.layout is torch.strided and not a.is_nested and (a.is_cuda or a.is_cpu)
+        if not is_dense or not a.is_contiguous() or a.requires_grad or a.is_conj() or a.is_neg():
+            return None
+        return a.dtype, a.shape, a.get_device()
+
+    return Library(
+        signature,
+        torch.Tensor.get_device,
+        torch.Tensor.data_ptr,
+        lambda card: torch.cuda.current_stream(card).cuda_stream,
+        lambda model, shape, dtype: model.new_empty(shape, dtype=dtype),
+    )
+
+
+def for_cupy(cupy: Any) -> Library:
+    def empty(model: Any, shape: tuple[int, ...], dtype: Any) -> Any:
+        with model.device:
+            return cupy.empty(shape, dtype)
+
+    return Library(
+        lambda a: (a.dtype, a.shape, a.data.device_id) if a.flags.c_contiguous else None,
+        lambda a: a.data.device_id,
+        lambda a: a.data.ptr,
+        lambda card: cupy.cuda.get_current_stream(card).ptr,
+        empty,
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def library_of(kind: type) -> Library | None:
+    """Subclasses may mean anything, so they take the long way."""
+    if kind is getattr(sys.modules.get("torch"), "Tensor", None):
+        return for_torch(sys.modules["torch"])
+    if kind is getattr(sys.modules.get("cupy"), "ndarray", None):
+        return for_cupy(sys.modules["cupy"])
+    return for_numpy() if kind is np.ndarray else None
+
+
+def signature_of(array: Any) -> Hashable:
+    """Equal for packed arrays of one library, dtype, shape and device; None for any other."""
+    library = library_of(type(array))  # type: ignore[arg-type]
+    signature = library and library.signature(array)
+    return signature and (type(array), signature)
+
+
+class Repeat:
+    """What a call of `process` has worked out, for the next call with an array like its own."""
+
+    def __init__(self, frames: Any, source: Array, result: Any, target: Array) -> None:
+        library = library_of(type(frames))  # type: ignore[arg-type]
+        assert library
+        self.library, self.signature = library, signature_of(frames)
+        # Plain copies, which keep no array alive.
+        self.source, self.target = Array.from_buffer_copy(source), Array.from_buffer_copy(target)
+        self.card, self.shape, self.dtype = library.card(frames), result.shape, result.dtype
+
+    def aim(self, frames: Any) -> Any:
+        """Points `source` at the frames, and `target` at a new array, which it returns."""
+        library = self.library
+        result = library.empty(frames, self.shape, self.dtype)
+        self.source.data, self.target.data = library.address(frames), library.address(result)
+        if self.card >= 0:
+            self.source.stream = self.target.stream = library.stream(self.card)
+        return result
