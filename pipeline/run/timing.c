@@ -51,15 +51,20 @@ static sono_status settle_spacing(sono_node *source, double stated_hz, sono_erro
     return SONO_OK;
 }
 
-/* Refuses a file that pauses too often for any window, and notes where the first one begins. */
-static sono_status find_first_window(sono_node *stage, const char *hint, sono_error *err)
+/* The frames between two pauses are a block. */
+typedef struct {
+    size_t n_read, first, longest; /* `first` is the position at which the last block began */
+} blocks;
+
+/* Reads on until a block has n_wanted frames. */
+static sono_status find_blocks(blocks *out, const sono_node *source, size_t n_wanted,
+                               sono_error *err)
 {
-    sono_node *source = stage->config.source;
     stamp_reader r = {.source = source};
     const sono_stamp *stamp = NULL;
     sono_stamp before = {0};
     size_t n = 0, first = 0, longest = 0;
-    for (; longest < stage->plan.window.n_frames; before = *stamp) {
+    for (; longest < n_wanted; before = *stamp) {
         SONO_TRY(read_stamp(&stamp, &r, err));
         if (!stamp)
             break;
@@ -69,7 +74,33 @@ static sono_status find_first_window(sono_node *stage, const char *hint, sono_er
         n++;
         longest = SONO_MAX(longest, n - first);
     }
-    if (n == source->plan.traits.n_positions && first && longest < stage->plan.window.n_frames)
+    *out = (blocks){n, first, longest};
+    return SONO_OK;
+}
+
+sono_status sono_graph_count_block(size_t *out, sono_graph *graph, sono_error *err)
+{
+    enum { MOST_FRAMES = 4096 };
+    sono_node *source = graph->nodes[0]->config.source;
+    const sono_format *f = &source->first.out;
+    blocks found;
+    SONO_TRY(settle_spacing(
+        source, f->acquisition ? fmax(f->acquisition->frame_rate_hz, 0) : f->frame_rate_hz, err));
+    SONO_TRY(find_blocks(&found, source, MOST_FRAMES, err));
+    *out = found.n_read ? found.longest : source->plan.traits.n_positions;
+    *out = *out < MOST_FRAMES ? *out : SIZE_MAX;
+    return SONO_OK;
+}
+
+/* Refuses a file that pauses too often for any window, and notes where the first one begins. */
+static sono_status find_first_window(sono_node *stage, const char *hint, sono_error *err)
+{
+    sono_node *source = stage->config.source;
+    blocks found;
+    SONO_TRY(find_blocks(&found, source, stage->plan.window.n_frames, err));
+    const size_t first = found.first, longest = found.longest;
+    if (found.n_read == source->plan.traits.n_positions && first &&
+        longest < stage->plan.window.n_frames)
         return sono_refuse(err, stage->type->size_key,
                            "\"%s\" never has more than %zu frame%s between pauses on the scanner's "
                            "clock, too few for one %s of %zu; %s",

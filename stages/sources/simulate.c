@@ -4,23 +4,41 @@
 #include <string.h>
 
 #include "base/os/clock.h"
+#include "model/keys.h"
 #include "model/refraction/refraction.h"
 #include "model/refraction/wedge.h"
 #include "model/transmits/firing.h"
 #include "stages/list.h"
 #include "stages/sources/cloud.h"
+#include "stages/sources/draw.h"
 #include "stages/sources/source.h"
+#include "stages/sources/vessel.h"
 
 typedef struct {
-    const cJSON *acquisition, *scatterers, *clouds, *layers;
-    size_t n_samples, n_frames;
+    const cJSON *amplitude_m;
+    double frequency_hz;
+} motion_keys;
+
+typedef struct {
+    const cJSON *acquisition, *scatterers, *clouds, *vessels, *motion, *layers;
+    size_t n_samples, n_frames, seed;
     int dtype;
-    double fractional_bandwidth, rate_hz;
+    double fractional_bandwidth, noise_rms, rate_hz;
 
     sono_acquisition *parsed;
     const sono_format *format;
     sono_scatterer *points;
     size_t n_points;
+    sono_vessels trees;
+    sono_point sway_m; /* the amplitude of the motion */
+    double sway_hz;
+
+    /* The points and then the vessels' bubbles, in the frames that are being made. */
+    size_t n_placed;
+    sono_point *placed_m;
+    double *amplitudes;
+    bool moves, is_placed;
+
     sono_legs legs;
     double *firings_s; /* [transmit][element], if any transmit is a code */
     double *scratch;   /* [worker][sample][2] */
@@ -32,8 +50,6 @@ typedef struct {
     sono_layers media;
     sono_refraction *refraction;
     void *rays;
-    sono_point *solved_m;
-    bool moves, is_solved;
 } simulate;
 
 typedef struct {
@@ -51,15 +67,32 @@ static const sono_option scatterer_options[] = {
     {0},
 };
 
+static const sono_option motion_options[] = {
+    {SONO_OPTION(motion_keys, amplitude_m), .required = true, .json_types = "array",
+     .help = "[x, y, z]: the shift is this times sin(2 pi frequency_hz t)"},
+    {SONO_OPTION(motion_keys, frequency_hz), .required = true, .max = 1e9,
+     .help = "as of breathing or a heartbeat"},
+    {0},
+};
+
 static const sono_option options[] = {
     {SONO_ACQUISITION_OPTION(simulate), .required = true, .help = "the scan to simulate"},
     {SONO_OPTION(simulate, n_samples), .required = true, .min = 1, .max = SONO_MAX_SAMPLES,
      .help = "in a trace"},
     {SONO_OPTION(simulate, n_frames), .def = 1, .max = 1e15, .help = "to make"},
     {SONO_OPTION(simulate, scatterers), .json_types = "array", .members = scatterer_options,
-     .help = "the points that echo; required unless there are clouds"},
+     .help = "the points that echo; required unless there are clouds or vessels"},
     {SONO_OPTION(simulate, clouds), .json_types = "array", .members = sono_cloud_options,
      .help = "strips of random scatterers, such as tissue and vessels"},
+    {SONO_OPTION(simulate, vessels), .json_types = "array", .members = sono_vessel_options,
+     .help = "branching vessels that carry microbubbles; they need acquisition.frame_rate_hz"},
+    {SONO_OPTION(simulate, motion), .json_types = "object", .members = motion_options,
+     .help = "of the tissue: everything that echoes moves to and fro together"},
+    {SONO_OPTION(simulate, noise_rms), .max = 1e20,
+     .help = "of the white Gaussian noise in each sample, where an echo's envelope is its "
+             "scatterer's amplitude"},
+    {SONO_OPTION(simulate, seed), .max = 1e15,
+     .help = "of the noise, the vessels and their bubbles"},
     {SONO_OPTION(simulate, layers), .json_types = "array", .members = sono_layer_options,
      .help =
          "the media from the probe down, as for beamform; interfaces bend rays and give no echo"},
@@ -85,9 +118,9 @@ static sono_status read_scatterer(sono_scatterer *out, const cJSON *json, const 
 
 static sono_status read_scatterers(simulate *s, sono_error *err)
 {
-    if (!s->scatterers && !s->clouds)
+    if (!s->scatterers && !s->clouds && !s->vessels)
         return sono_refuse(err, "scatterers",
-                           "missing (the points that echo); give them, or clouds");
+                           "missing (the points that echo); give them, or clouds or vessels");
     s->points = calloc(1 + sono_json_length(s->scatterers), sizeof *s->points);
     if (!s->points)
         return sono_fail_memory(err);
@@ -98,6 +131,19 @@ static sono_status read_scatterers(simulate *s, sono_error *err)
             return err->status;
         }
     return sono_clouds_read(&s->points, &s->n_points, s->clouds, s->parsed, err);
+}
+
+static sono_status read_motion(simulate *s, sono_error *err)
+{
+    motion_keys k;
+    if (!s->motion)
+        return SONO_OK;
+    if (isnan(s->parsed->frame_rate_hz))
+        return sono_refuse(err, "motion", "needs acquisition.frame_rate_hz");
+    SONO_TRY(sono_options_parse(&k, motion_options, NULL, s->motion, "motion.", err));
+    s->sway_hz = k.frequency_hz;
+    return sono_point_parse(&s->sway_m, k.amplitude_m, SONO_MAX_DISTANCE_M, "motion.amplitude_m",
+                            err);
 }
 
 /* An element's gain is a correction for beamform to make, so it changes no echo. */
@@ -111,7 +157,8 @@ static sono_status make_legs(simulate *s, sono_error *err)
         s->legs.transmit[t].gain = a->transmits[t].polarity == SONO_POLARITY_NEGATIVE ? -1 : 1;
     if (sono_acquisition_find_mixed_signs(a) < a->n_transmits)
         SONO_TRY(sono_firing_times_create(&s->firings_s, a, err));
-    double least_y_m = INFINITY, most_y_m = -INFINITY;
+    double least_y_m = s->trees.box_m.low_m.y, most_y_m = s->trees.box_m.high_m.y;
+    s->moves = s->vessels || s->motion;
     for (const sono_scatterer *p = s->points; p < s->points + s->n_points; p++) {
         const double *v = p->velocity_m_per_s;
         least_y_m =
@@ -120,7 +167,8 @@ static sono_status make_legs(simulate *s, sono_error *err)
         s->moves |= v[0] != 0 || v[1] != 0 || v[2] != 0 || p->laps_per_s != 0;
     }
     SONO_TRY(sono_layers_choose(&s->media, s->layers, a, err));
-    return sono_refraction_create(&s->refraction, &s->legs, &s->media, a, least_y_m, most_y_m, err);
+    return sono_refraction_create(&s->refraction, &s->legs, &s->media, a,
+                                  least_y_m - fabs(s->sway_m.y), most_y_m + fabs(s->sway_m.y), err);
 }
 
 static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
@@ -146,6 +194,9 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
                                                             .rate_hz = s->rate_hz,
                                                             .n_positions = s->n_frames});
     SONO_TRY(read_scatterers(s, err));
+    SONO_TRY(sono_vessels_create(&s->trees, s->vessels, s->seed, a, err));
+    SONO_TRY(read_motion(s, err));
+    s->n_placed = s->n_points + s->trees.n_bubbles;
     sono_stage_declare_held(stage, s->n_points * sizeof *s->points);
     return make_legs(s, err);
 }
@@ -154,9 +205,11 @@ static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
 {
     const simulate *s = state;
     (void)err;
+    sono_stage_declare_memory(stage, SONO_HOST,
+                              s->n_placed * (sizeof *s->placed_m + sizeof *s->amplitudes));
     if (s->refraction)
         sono_stage_declare_memory(stage, SONO_HOST,
-                                  sono_refraction_table_bytes(s->refraction, s->n_points) +
+                                  sono_refraction_table_bytes(s->refraction, s->n_placed) +
                                       sono_refraction_contour_bytes(s->refraction));
     return SONO_OK;
 }
@@ -166,25 +219,19 @@ static sono_status start(sono_stage *stage, void *state, sono_error *err)
     simulate *s = state;
     s->scratch =
         calloc(sono_threads_count(sono_stage_threads(stage)) * s->n_samples, 2 * sizeof(double));
-    if (!s->scratch)
+    s->placed_m = calloc(1 + s->n_placed, sizeof *s->placed_m);
+    s->amplitudes = calloc(1 + s->n_placed, sizeof *s->amplitudes);
+    if (!s->scratch || !s->placed_m || !s->amplitudes)
         return sono_fail_memory(err);
     if (!s->refraction)
         return SONO_OK;
-    s->rays = malloc(1 + sono_refraction_table_bytes(s->refraction, s->n_points));
-    s->solved_m = calloc(1 + s->n_points, sizeof *s->solved_m);
-    if (!s->rays || !s->solved_m)
+    s->rays = malloc(1 + sono_refraction_table_bytes(s->refraction, s->n_placed));
+    if (!s->rays)
         return sono_fail_memory(err);
-    sono_refraction_use_tables(s->refraction, s->rays, s->n_points);
+    sono_refraction_use_tables(s->refraction, s->rays, s->n_placed);
     sono_refraction_lend(s->refraction, false, s->legs.transmit, s->parsed->n_transmits);
     sono_refraction_lend(s->refraction, false, s->legs.receive, s->parsed->probe.n_elements);
     return SONO_OK;
-}
-
-static sono_pixel locate(const simulate *s, size_t point, uint64_t position)
-{
-    const double rate_hz = s->parsed->frame_rate_hz;
-    const double time_s = isnan(rate_hz) ? 0 : (double)position / rate_hz;
-    return (sono_pixel){sono_scatterer_at(&s->points[point], time_s), point};
 }
 
 /* Adds the analytic pulse that peaks echo_s after the first sample, mixed down as the IQ is. */
@@ -229,6 +276,20 @@ static void add_coded_echo(double *trace, const simulate *s, size_t transmit, so
     }
 }
 
+/* The Box-Muller method gives two Gaussian numbers at a time: a complex sample, or two real ones.
+ */
+static void add_noise(double *trace, const simulate *s, uint64_t key)
+{
+    const bool is_complex = sono_dtype_is_complex(s->format->dtype);
+    for (size_t n = 0; n < s->n_samples; n += is_complex ? 1 : 2) {
+        double radius = s->noise_rms * sqrt((is_complex ? -1 : -2) * log(sono_draw(key, 2 * n)));
+        double angle_rad = 2 * SONO_PI * sono_draw(key, 2 * n + 1);
+        trace[2 * n] += radius * cos(angle_rad);
+        if (is_complex || n + 1 < s->n_samples)
+            trace[2 * n + (is_complex ? 1 : 2)] += radius * sin(angle_rad);
+    }
+}
+
 static void make_trace(void *context, size_t item, size_t worker)
 {
     const simulate *s = context;
@@ -238,11 +299,13 @@ static void make_trace(void *context, size_t item, size_t worker)
     uint64_t position = s->position + item / a->n_traces;
     double *trace =
         memset(s->scratch + 2 * worker * s->n_samples, 0, 2 * s->n_samples * sizeof *trace);
-    size_t n_points = pair.element == SONO_NO_ELEMENT ? 0 : s->n_points;
+    size_t n_points = pair.element == SONO_NO_ELEMENT ? 0 : s->n_placed;
     for (size_t i = 0; i < n_points; i++) {
-        sono_pixel at = locate(s, i, position);
+        if (s->amplitudes[i] == 0)
+            continue;
+        sono_pixel at = {s->placed_m[i], i};
         sono_term back = sono_leg_term(&s->legs.receive[pair.element], at);
-        back.weight *= s->points[i].amplitude;
+        back.weight *= s->amplitudes[i];
         if (s->firings_s) {
             add_coded_echo(trace, s, pair.transmit, at, back);
             continue;
@@ -250,6 +313,9 @@ static void make_trace(void *context, size_t item, size_t worker)
         sono_term there = sono_leg_term(&s->legs.transmit[pair.transmit], at);
         add_echo(trace, s, pair.transmit, there.time_s + back.time_s, there.weight * back.weight);
     }
+    if (s->noise_rms > 0)
+        add_noise(trace, s,
+                  sono_draw_key(sono_draw_key(~(uint64_t)s->seed, position), item % a->n_traces));
     size_t n_parts = sono_dtype_is_complex(s->format->dtype) ? 2 : 1;
     for (size_t n = 0; n < s->n_samples; n++)
         for (size_t part = 0; part < n_parts; part++)
@@ -257,25 +323,34 @@ static void make_trace(void *context, size_t item, size_t worker)
                              (item * s->n_samples + n) * n_parts + part, trace[2 * n + part]);
 }
 
-static void solve_rays(simulate *s, uint64_t position, sono_threads *threads)
+static void place_scatterers(simulate *s, uint64_t position, sono_threads *threads)
 {
-    for (size_t i = 0; i < s->n_points; i++)
-        s->solved_m[i] = locate(s, i, position).at_m;
+    const double rate_hz = s->parsed->frame_rate_hz;
+    const double time_s = isnan(rate_hz) ? 0 : (double)position / rate_hz;
+    const double sway = sin(2 * SONO_PI * s->sway_hz * time_s);
+    for (size_t i = 0; i < s->n_points; i++) {
+        s->placed_m[i] = sono_scatterer_at(&s->points[i], time_s);
+        s->amplitudes[i] = s->points[i].amplitude;
+    }
+    sono_vessels_place(s->placed_m + s->n_points, s->amplitudes + s->n_points, &s->trees, time_s);
+    for (size_t i = 0; i < s->n_placed; i++)
+        s->placed_m[i] = sono_step(s->placed_m[i], sway, s->sway_m);
     sono_grid points = {.kind = SONO_GRID_POINTS,
-                        .x.count = s->n_points,
+                        .x.count = s->n_placed,
                         .y.count = 1,
                         .z.count = 1,
-                        .points_m.host = s->solved_m};
-    sono_refraction_tabulate(s->refraction, &points, threads);
-    s->is_solved = !s->moves;
+                        .points_m.host = s->placed_m};
+    if (s->refraction)
+        sono_refraction_tabulate(s->refraction, &points, threads);
+    s->is_placed = !s->moves;
 }
 
 static void make_frames(simulate *s, size_t n, sono_threads *threads)
 {
-    const size_t n_at_once = s->refraction && s->moves ? 1 : n;
+    const size_t n_at_once = s->moves ? 1 : n;
     for (size_t f = 0; f < n; f += n_at_once) {
-        if (s->refraction && !s->is_solved)
-            solve_rays(s, s->position + f, threads);
+        if (!s->is_placed)
+            place_scatterers(s, s->position + f, threads);
         s->first_item = f * s->parsed->n_traces;
         sono_threads_for(threads, n_at_once * s->parsed->n_traces, make_trace, s);
     }
@@ -310,7 +385,9 @@ static void release(void *state)
     sono_refraction_destroy(&s->refraction);
     sono_layers_destroy(&s->media);
     free(s->rays);
-    free(s->solved_m);
+    sono_vessels_destroy(&s->trees);
+    free(s->placed_m);
+    free(s->amplitudes);
 }
 
 const sono_stage_class sono_stage_simulate = {

@@ -18,7 +18,7 @@ typedef struct {
     const char **sets;
     size_t n_sets;
     const char *device, *report, *trace, *output, *variable, *buffer, *variant, *dump;
-    const char *control, *allow_users, *listen, *token;
+    const char *control, *allow_users, *listen, *token, *preset;
     const char **plugins;
     size_t n_plugins;
     size_t frames, threads, group, transmits, sweep, seed;

@@ -9,6 +9,7 @@
 #include "stages/default_graph.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/jobs/job.h"
+#include "tools/cli/presets.h"
 
 static bool ends_with(const char *text, const char *end)
 {
@@ -37,8 +38,8 @@ static sono_status set_stage_keys(cJSON *json, const char *prefix, const argumen
     return SONO_OK;
 }
 
-/* Plans the source alone, to learn the format of the file's frames. The caller destroys *graph. */
-static sono_status look_at_source(sono_graph **graph, const config *c, const arguments *args,
+/* Plans the stages so far, to learn the formats of their frames. The caller destroys *graph. */
+static sono_status look_at_stages(sono_graph **graph, const config *c, const arguments *args,
                                   sono_error *err)
 {
     config source = {.json = cJSON_Duplicate(c->json, true)};
@@ -46,7 +47,13 @@ static sono_status look_at_source(sono_graph **graph, const config *c, const arg
     options.device = "cpu";
     options.n_threads = 1;
     options.warn = NULL;
-    sono_status status = set_stage_keys(source.json, "rf.", args, err);
+    sono_status status = sono_json_check_built(source.json, err);
+    for (const cJSON *stage = status == SONO_OK ? sono_json_get(c->json, "stages")->child : NULL;
+         stage && status == SONO_OK; stage = stage->next) {
+        char prefix[32];
+        snprintf(prefix, sizeof prefix, "%s.", sono_config_stage_name(stage));
+        status = set_stage_keys(source.json, prefix, args, err);
+    }
     if (status == SONO_OK)
         status = session_plan(graph, &source, &options, err);
     cJSON_Delete(source.json);
@@ -84,19 +91,40 @@ static sono_status add_imaging(cJSON *stages, const sono_format *source, const a
     return status;
 }
 
-/* If the file already holds images, the stages that would make them are left out. */
-static sono_status add_processing(cJSON *json, const sono_format *source, const arguments *args,
-                                  sono_error *err)
+static void add_bmode(preset_graph *g, const sono_format *source)
 {
-    cJSON *stages = sono_json_get(json, "stages");
-    SONO_TRY(add_imaging(stages, source, args, err));
-    const char *last =
-        sono_config_stage_name(cJSON_GetArrayItem(stages, cJSON_GetArraySize(stages) - 1));
+    cJSON *json = g->config;
     if (sono_format_is_stack(source, SONO_ENSEMBLE))
-        sono_config_add_stage(json, last = "power", "power_doppler");
+        sono_config_add_stage(json, g->values = "power", "power_doppler");
     if (!sono_format_holds(source, SONO_DECIBELS) && !sono_format_holds(source, SONO_VELOCITY) &&
         !sono_format_is_overlay(source))
         sono_json_add_number(sono_config_add_stage(json, "db", "log_compress"), "range_db", 50);
+}
+
+static sono_status add_flow(preset_graph *g, preset kind, const config *c, const arguments *args,
+                            sono_error *err)
+{
+    sono_status status = look_at_stages(&g->graph, c, args, err);
+    if (status == SONO_OK)
+        status = preset_add_flow(g, kind, err);
+    sono_graph_destroy(&g->graph);
+    return status;
+}
+
+/* If the file already holds images, the stages that would make them are left out. */
+static sono_status add_processing(config *c, preset kind, const sono_format *source,
+                                  const arguments *args, sono_error *err)
+{
+    cJSON *json = c->json, *stages = sono_json_get(json, "stages");
+    SONO_TRY(add_imaging(stages, source, args, err));
+    preset_graph g = {.config = json, .max_frames = args->frames};
+    g.values = sono_config_stage_name(cJSON_GetArrayItem(stages, cJSON_GetArraySize(stages) - 1));
+    if (kind == PRESET_BMODE)
+        add_bmode(&g, source);
+    else
+        SONO_TRY(add_flow(&g, kind, c, args, err));
+    const char *last =
+        g.rows && args->output && ends_with(args->output, ".csv") ? g.rows : g.values;
     if (args->view && !args->output)
         return SONO_OK;
 
@@ -118,25 +146,31 @@ static sono_status add_processing(cJSON *json, const sono_format *source, const 
     return SONO_OK;
 }
 
-/* A file that is only viewed plays at its recorded rate, up to a rate that the eye can follow. */
-static void pace(cJSON *source, const sono_format *format)
+/* A file that is only viewed plays at its recorded rate, up to a rate that the eye can follow if
+ * each frame is a picture. */
+static void pace(cJSON *source, preset kind, const sono_format *format)
 {
-    const double most_hz = 30;
     double own_hz = format->acquisition ? format->acquisition->frame_rate_hz : NAN;
+    if (kind != PRESET_BMODE && sono_format_is_image(format) && format->frame_rate_hz)
+        own_hz = format->frame_rate_hz;
+    const bool is_gathered = kind != PRESET_BMODE && (format->acquisition || !isnan(own_hz));
+    const double most_hz = !is_gathered ? 30 : isnan(own_hz) ? 1000 : own_hz;
     sono_json_add_number(source, "rate_hz", fmin(own_hz, most_hz));
 }
 
 sono_status replay_config(config *c, const arguments *args, sono_error *err)
 {
+    preset kind;
+    SONO_TRY(preset_parse(&kind, args->preset, err));
     c->json = cJSON_CreateObject();
     cJSON *source = sono_config_add_stage(c->json, "rf", "replay");
     add_path(source, args->words[0], args);
     sono_graph *graph = NULL;
-    sono_status status = look_at_source(&graph, c, args, err);
+    sono_status status = look_at_stages(&graph, c, args, err);
     if (status == SONO_OK)
-        status = add_processing(c->json, sono_graph_format(graph, "rf"), args, err);
+        status = add_processing(c, kind, sono_graph_format(graph, "rf"), args, err);
     if (status == SONO_OK && args->view && !args->output)
-        pace(source, sono_graph_format(graph, "rf"));
+        pace(source, kind, sono_graph_format(graph, "rf"));
     sono_graph_destroy(&graph);
     SONO_TRY(status);
     return config_apply_sets(c->json, args, err);

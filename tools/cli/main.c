@@ -22,7 +22,7 @@ typedef struct {
 
 static const command commands[] = {
     {"run", "CONFIG", 1, 1, command_run, RUN_FLAGS, "run a graph"},
-    {"replay", "FILE", 1, 1, command_replay, "output print-config " RUN_FLAGS,
+    {"replay", "FILE", 1, 1, command_replay, "output preset print-config " RUN_FLAGS,
      "image a file with the default graph"},
     {"info", "FILE", 1, 1, command_info, "set variable buffer json",
      "what a file holds, and each term of its time zero"},

@@ -1,0 +1,139 @@
+#include "tools/cli/presets.h"
+
+#include "base/json_build.h"
+#include "model/aperture.h"
+#include "stages/ulm/bubbles.h"
+
+static const char *const names[] = {"bmode", "power", "color", "ulm", NULL};
+
+sono_status preset_parse(preset *out, const char *name, sono_error *err)
+{
+    int index = PRESET_BMODE;
+    const cJSON word = {.type = cJSON_String, .valuestring = (char *)name};
+    if (name)
+        SONO_TRY(sono_json_choice(&index, &word, names, "--preset", err));
+    *out = (preset)index;
+    return SONO_OK;
+}
+
+/* Colour follows the pulse with short ensembles; the others need long ones to see slow flow. A
+ * block between pauses, or else the whole file, is cut into equal ensembles, so that few frames are
+ * left over. */
+static sono_status choose_ensemble(size_t *out, const preset_graph *g, preset kind, sono_error *err)
+{
+    const size_t usual = kind == PRESET_COLOR ? 64 : 200, least = kind == PRESET_ULM ? 8 : 3;
+    size_t n_block;
+    SONO_TRY(sono_graph_count_block(&n_block, g->graph, err));
+    if (g->max_frames && g->max_frames < SONO_MIN(n_block, usual + usual / 4))
+        n_block = g->max_frames;
+    if (n_block < least)
+        return sono_refuse(err, "--preset",
+                           "%s needs at least %zu frames in a row, and this run has %zu",
+                           names[kind], least, n_block);
+    *out = n_block == SIZE_MAX ? usual : n_block / sono_ceil_div(n_block, usual + usual / 4);
+    return SONO_OK;
+}
+
+static void thin_axis(sono_axis *axis, double step_m)
+{
+    double n_steps = ceil(fabs(axis->last - axis->first) / step_m - 1e-6);
+    axis->count = SONO_MIN(axis->count, 1 + (size_t)fmax(n_steps, 2));
+}
+
+/* The default grid is finer than it need be, for a smooth picture of one frame. An ensemble keeps
+ * what it can afford of that, and localize, which fits its peaks, only half a wavelength. The
+ * user's own keys are set after these. */
+static sono_status tune_beamformer(const preset_graph *g, preset kind, size_t n_frames,
+                                   sono_error *err)
+{
+    const double ample_values = 1 << 22;
+    const sono_format *images = sono_graph_format(g->graph, "das");
+    const sono_acquisition *a = sono_graph_format(g->graph, "rf")->acquisition;
+    if (!images || images->grid.kind != SONO_GRID_CARTESIAN)
+        return SONO_OK;
+    cJSON *das = sono_json_get(g->config, "stages")->child;
+    while (strcmp(sono_config_stage_name(das), "das") != 0)
+        das = das->next;
+    double wavelength_m;
+    SONO_TRY(sono_bubbles_wavelength(&wavelength_m, images, err));
+    sono_grid grid = images->grid;
+    double excess = (double)sono_grid_size(&grid) * (double)n_frames / ample_values;
+    double step_m = fmin(fabs(sono_axis_step(&grid.x)) * sqrt(excess), wavelength_m / 2);
+    step_m = kind == PRESET_ULM || step_m == 0 ? wavelength_m / 2 : step_m;
+    thin_axis(&grid.x, step_m);
+    thin_axis(&grid.y, step_m);
+    thin_axis(&grid.z, step_m);
+    sono_json_add(das, "grid", sono_grid_describe(&grid));
+    /* A wider aperture tells closer bubbles apart. */
+    if (kind == PRESET_ULM && sono_aperture_choose(a, NAN).f_number > 1)
+        sono_json_add_number(das, "f_number", 1);
+    return SONO_OK;
+}
+
+static cJSON *add_after(const preset_graph *g, const char *name, const char *type,
+                        const char *input)
+{
+    cJSON *stage = sono_config_add_stage(g->config, name, type);
+    sono_json_add_text(stage, "input", input);
+    return stage;
+}
+
+static sono_status add_blood(preset_graph *g, preset kind, const sono_format *images,
+                             sono_error *err)
+{
+    size_t n_frames;
+    if (!sono_format_is_stack(images, SONO_ENSEMBLE)) {
+        SONO_TRY(choose_ensemble(&n_frames, g, kind, err));
+        SONO_TRY(tune_beamformer(g, kind, n_frames, err));
+        sono_json_add_number(add_after(g, "ensemble", "ensemble", g->values), "n_frames",
+                             (double)n_frames);
+    }
+    sono_json_add_text(sono_config_add_stage(g->config, "blood", "clutter_filter"), "n_removed",
+                       "auto");
+    return SONO_OK;
+}
+
+static void add_color(preset_graph *g, bool has_bmode)
+{
+    sono_config_add_stage(g->config, g->values = "velocity", "color_doppler");
+    if (!has_bmode)
+        return;
+    sono_json_add(sono_config_add_stage(g->config, "flow", "overlay"), "input",
+                  cJSON_CreateStringArray((const char *[]){"db", "velocity"}, 2));
+}
+
+/* A file of bubbles or of tracks joins the chain part of the way along. */
+static sono_status add_ulm(preset_graph *g, const sono_format *input, sono_error *err)
+{
+    if (!sono_format_is_table(input)) {
+        SONO_TRY(add_blood(g, PRESET_ULM, input, err));
+        sono_config_add_stage(g->config, "bubbles", "localize");
+    }
+    g->rows = sono_format_is_bubbles(input, true) ? g->values : "tracks";
+    if (!sono_format_is_bubbles(input, true))
+        sono_config_add_stage(g->config, "tracks", "track");
+    sono_json_add_flag(sono_config_add_stage(g->config, g->values = "map", "density"),
+                       "interpolate", true);
+    return SONO_OK;
+}
+
+sono_status preset_add_flow(preset_graph *g, preset kind, sono_error *err)
+{
+    const double bmode_range_db = 50, power_range_db = 40;
+    const sono_format *input = sono_graph_format(g->graph, g->values);
+    if (kind == PRESET_ULM)
+        return add_ulm(g, input, err);
+    const bool has_bmode = kind == PRESET_COLOR && sono_format_is_image(input);
+    if (has_bmode)
+        sono_json_add_number(sono_config_add_stage(g->config, "db", "log_compress"), "range_db",
+                             bmode_range_db);
+    SONO_TRY(add_blood(g, kind, input, err));
+    if (kind == PRESET_COLOR) {
+        add_color(g, has_bmode);
+        return SONO_OK;
+    }
+    sono_config_add_stage(g->config, g->values = "power", "power_doppler");
+    sono_json_add_number(sono_config_add_stage(g->config, "db", "log_compress"), "range_db",
+                         power_range_db);
+    return SONO_OK;
+}
