@@ -30,7 +30,8 @@ typedef struct {
     const struct cJSON *subsequence, *subsequences; /* formats/subsequences.h */
     const struct cJSON *wavelength;                 /* the index of the only one to read */
     bool allow_gaps;                                /* a recording of ours may lack parts */
-    bool one_part; /* such a file is read alone, with the checksums in its stamps */
+    bool one_part;        /* such a file is read alone, with the checksums in its stamps */
+    bool keeps_checksums; /* those of all its parts */
     sono_read_purpose purpose;
     const struct cJSON *acquisition; /* stands in for a number that is missing or wrong */
 } sono_read_request;

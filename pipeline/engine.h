@@ -34,6 +34,11 @@ typedef struct {
 
     const struct sono_shard *shard; /* the part of a job that this graph is; NULL for a whole run */
 
+    /* If this graph is one pass of a job: the graph with all the job's stages, planned. Sinks store
+     * its config. A source may stand in for one of its filters, and play a file of that filter's
+     * frames; the outputs are then as if it had made them. */
+    struct sono_graph *whole;
+
     /* If set, the output of every stage that is not a sink can be previewed: see sono_graph_ask.
      * Each stage's calls come from a thread of its own, which may take its time: the graph goes on.
      */

@@ -88,6 +88,9 @@ size_t sono_stage_generation(const sono_stage *stage);
 /* Once frames flow: whether a source is to give its stamps their checksums. */
 bool sono_stage_needs_checksums(const sono_stage *source);
 
+/* Whether a source stands in for a filter, and so is to keep the checksums that its file has. */
+bool sono_stage_stands_in(const sono_stage *source);
+
 /* In configure: the stage cannot be part of a job. The text is "key: cause", and is not copied. */
 void sono_stage_need_whole_stream(sono_stage *stage, const char *reason);
 

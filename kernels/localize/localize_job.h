@@ -198,7 +198,7 @@ SONO_INLINE sono_peak sono_fit_peak(const sono_localize_job *job, size_t frame, 
         peak.at[a] = (float)w.at[a] + fit.offset;
         peak.per_width[a] =
             fminf(fmaxf(per_width, 1 / (widest * wavelength)), 1 / (narrowest * wavelength));
-        log_gain += fminf(0.5f * fit.curvature * fit.offset * fit.offset, 1);
+        log_gain += fminf(0.5f * fit.curvature * fit.offset * fit.offset, 0.5f);
     }
     peak.amplitude = sqrtf(power) * expf(log_gain);
     peak.margin = is_inside ? sqrtf(power) - sqrtf(job->thresholds[w.at[2]]) : -1;

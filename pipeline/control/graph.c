@@ -12,7 +12,7 @@
 static sono_status fill(sono_graph *g, const cJSON *config, sono_error *err)
 {
     g->config = cJSON_Duplicate(config, true);
-    g->config_text = cJSON_PrintUnformatted(config);
+    g->config_text = cJSON_PrintUnformatted(g->options.whole ? g->options.whole->config : config);
     if (!g->config || !g->config_text)
         return sono_fail_memory(err);
     SONO_TRY(sono_graph_add_configured(g, err));

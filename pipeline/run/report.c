@@ -118,6 +118,8 @@ static cJSON *describe_stage(const sono_node *s, double wall_s)
     sono_json_add_number(row, "busy_s", 1e-9 * (double)m->busy_ns);
     if (s->config.n_ports || s->type->consume)
         add_use(row, s);
+    if (s->config.json && sono_node_find_above(s, sono_node_sums_run))
+        sono_json_add_flag(row, "summed", true);
     if (s->plan.skips_superseded)
         sono_json_add_number(row, "superseded", (double)s->edge.dropped);
     if (s->plan.is_sparse)

@@ -74,9 +74,17 @@ static sono_status describe_input(sono_node *source, sono_error *err)
     return sono_fail_memory(err);
 }
 
+bool sono_stage_stands_in(const sono_stage *source)
+{
+    const sono_graph *whole = source->node->graph->options.whole;
+    return whole && sono_graph_find_node(whole, source->node->name)->type->role != SONO_SOURCE;
+}
+
 sono_status sono_stage_origin(const char **out, sono_stage *sink, sono_error *err)
 {
     sono_error ignored;
+    if (sono_stage_stands_in(&sink->node->config.source->first))
+        sink = &sono_graph_find_node(sink->node->graph->options.whole, sink->node->name)->first;
     *out = sink->node->run.origin;
     if (*out || sink->node->graph->options.controlled ||
         sono_graph_check_divisible(sink->node->graph, &ignored) != SONO_OK)

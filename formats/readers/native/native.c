@@ -386,7 +386,8 @@ static sono_status open_native(sono_input *s, sono_error *err)
     if (!(o->run_id = sono_store_attribute(s->store, "/", SONO_NAME_RUN)))
         return sono_refuse(err, SONO_NAME_RUN, "missing");
     SONO_TRY(sono_store_number(&index, s->store, SONO_NAME_PART_INDEX, err));
-    o->has_checksums = s->request->one_part && sono_store_has(s->store, SONO_NAME_CHECKSUM);
+    o->has_checksums = (s->request->one_part || s->request->keeps_checksums) &&
+                       sono_store_has(s->store, SONO_NAME_CHECKSUM);
     if (index > 0)
         SONO_TRY(sono_input_note(
             s, err, "this is part %g of a run, read alone; its first file reads them all", index));

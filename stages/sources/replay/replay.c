@@ -177,6 +177,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     if (!r->subsequence && sono_stage_has_ports(stage))
         r->subsequence = &zero;
     r->request = make_request(r, r->resolved);
+    r->request.keeps_checksums = sono_stage_stands_in(stage);
     SONO_TRY(sono_reader_create(&r->reader, &r->request, err));
     const sono_contents *contents = sono_reader_contents(r->reader);
     for (size_t i = 0; contents->series && i < contents->series->count; i++)

@@ -12,6 +12,7 @@
 #include "tools/cli/jobs/affinity.h"
 #include "tools/cli/jobs/job_report.h"
 #include "tools/cli/jobs/ranks.h"
+#include "tools/cli/jobs/sums.h"
 #include "tools/cli/progress.h"
 
 typedef struct {
@@ -24,6 +25,10 @@ typedef struct {
     /* Only the leader has this. It is planned for the whole stream, and never started. */
     sono_graph *whole;
     sono_sharding *sharding;
+
+    /* If the job has two passes, all else is of the first, and this graph has every stage. */
+    job_passes passes;
+    sono_graph *both_passes;
 
     sono_shard *shards; /* every rank's */
     size_t n_shards, next_shard;
@@ -46,7 +51,7 @@ static void warn_once(void *context, const char *message)
         session_warn(NULL, message);
 }
 
-static sono_status plan(sono_graph **out, job *j, const sono_shard *shard)
+static sono_graph_options options_for(job *j, const sono_shard *shard)
 {
     sono_graph_options options = session_options(&j->config, j->args);
     options.device = j->affinity.device;
@@ -54,6 +59,13 @@ static sono_status plan(sono_graph **out, job *j, const sono_shard *shard)
     options.shard = shard;
     options.warn = warn_once;
     options.context = j;
+    options.whole = j->both_passes;
+    return options;
+}
+
+static sono_status plan(sono_graph **out, job *j, const sono_shard *shard)
+{
+    sono_graph_options options = options_for(j, shard);
     return session_plan(out, &j->config, &options, &j->error);
 }
 
@@ -129,14 +141,34 @@ static sono_status check_same_command(job *j)
                                  "has a run of its own, set SONOPIPE_MPI=0");
 }
 
-static sono_status divide(job *j, config_maker *make_config)
+static sono_status make_shards(job *j)
 {
-    SONO_TRY(check_flags(j->args, &j->error));
-    SONO_TRY(make_config(&j->config, j->args, &j->error));
     SONO_TRY(plan(&j->whole, j, NULL));
     SONO_TRY(session_check_logs(j->whole, j->args, &j->error));
     return in_file(
         j, sono_sharding_create(&j->sharding, j->whole, ranks_count(), j->args->resume, &j->error));
+}
+
+/* Sharding the whole graph checks every output, and finds whether anything is missing. The outputs
+ * are then unlocked again, for the passes to take. */
+static sono_status divide(job *j, config_maker *make_config)
+{
+    size_t n_shards;
+    SONO_TRY(check_flags(j->args, &j->error));
+    SONO_TRY(make_config(&j->config, j->args, &j->error));
+    SONO_TRY(make_shards(j));
+    sono_sharding_shards(j->sharding, &n_shards);
+    if (n_shards)
+        SONO_TRY(job_passes_create(&j->passes, j->config.json, j->whole, &j->error));
+    if (!j->passes.first)
+        return SONO_OK;
+    sono_sharding_destroy(&j->sharding);
+    sono_graph_destroy(&j->whole);
+    SONO_TRY(plan(&j->both_passes, j, NULL));
+    cJSON_Delete(j->config.json);
+    j->config.json = j->passes.first;
+    j->passes.first = NULL;
+    return make_shards(j);
 }
 
 /* The leader sends its config to the others, because they cannot read one that came through a
@@ -287,10 +319,15 @@ static sono_status conclude(job *j, cJSON *report, sono_status status, bool was_
         status = sono_fail(&j->error, SONO_ERR_IO, NULL, "stopped before the last frame");
     if (status == SONO_OK)
         status = in_file(j, sono_sharding_end(j->sharding, &j->error));
+    if (status == SONO_OK && j->passes.second) {
+        sono_sharding_destroy(&j->sharding);
+        sono_graph_destroy(&j->whole);
+        status = job_passes_finish(&j->passes, &j->config, options_for(j, NULL), report, &j->error);
+    }
     if (status != SONO_OK)
         sono_json_add_text(report, "error", j->error.message);
     progress_summarise_report(report, status == SONO_OK && j->n_shards);
-    if (status == SONO_OK && !j->n_shards)
+    if (status == SONO_OK && !j->n_shards && !j->passes.second)
         fputs("no frame is missing\n", stderr);
     sono_error late;
     if (session_write_report(report, j->args, &late) != SONO_OK && status == SONO_OK)
@@ -338,6 +375,8 @@ int job_run(config_maker *make_config, const arguments *args)
     sono_graph_destroy(&j.graph);
     sono_sharding_destroy(&j.sharding);
     sono_graph_destroy(&j.whole);
+    sono_graph_destroy(&j.both_passes);
+    job_passes_destroy(&j.passes);
     free(j.shards);
     cJSON_Delete(j.reports);
     cJSON_Delete(j.warnings);

@@ -67,7 +67,7 @@ static void add_member(cJSON *row, const cJSON *member)
     }
 }
 
-static cJSON *find_row(const cJSON *rows, const char *name)
+cJSON *job_report_find_row(const cJSON *rows, const char *name)
 {
     for (cJSON *row = rows->child; row && name; row = row->next)
         if (json_text(row, "name") && strcmp(json_text(row, "name"), name) == 0)
@@ -79,7 +79,7 @@ static cJSON *find_row(const cJSON *rows, const char *name)
 static void add_rows(cJSON *total, const cJSON *rows)
 {
     for (const cJSON *row = rows && total ? rows->child : NULL; row; row = row->next) {
-        cJSON *sum = find_row(total, json_text(row, "name"));
+        cJSON *sum = job_report_find_row(total, json_text(row, "name"));
         if (!sum)
             sono_json_add(total, NULL, cJSON_Duplicate(row, true));
         for (const cJSON *member = row->child; sum && member; member = member->next)

@@ -12,4 +12,7 @@ void job_report_drop_lead_in(cJSON *report, const sono_shard *shard);
  * latency is kept. */
 void job_report_add(cJSON *total, const cJSON *report);
 
+/* The object of this name in a list, or NULL. */
+cJSON *job_report_find_row(const cJSON *rows, const char *name);
+
 #endif
