@@ -67,6 +67,10 @@ function(sono_sources out)
   set(${out} ${sources} PARENT_SCOPE)
 endfunction()
 
+# Without this GCC keeps branches in the eikonal solver's loops, and does not vectorise them.
+set_property(SOURCE kernels/eikonal/cpu/eikonal_portable.c kernels/eikonal/cpu/eikonal_avx2.c
+             APPEND PROPERTY COMPILE_OPTIONS -fno-trapping-math)
+
 # The core needs no HDF5, matio, ZeroMQ or shared libstdc++, so it can load inside MATLAB.
 set(io_stages stages/io stages/sinks stages/sources/acquire stages/sources/replay)
 sono_sources(io_sources formats render ${io_stages})

@@ -1,4 +1,6 @@
 /* NumPy's .npy, versions 1 to 3: a Python dict, as text, and then the values of one array. */
+#include "formats/readers/npy.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +15,7 @@ enum { MAGIC_BYTES = sizeof magic - 1, MOST_HEADER_BYTES = 1 << 16 };
 
 typedef struct {
     int fd;
-    size_t file_bytes, values_at;
+    size_t file_bytes, values_at, spare_bytes;
     bool big_endian;
 } npy;
 
@@ -39,9 +41,8 @@ static sono_status read_bytes(void *to, const npy *n, size_t bytes, size_t at, s
 
 /* After the magic come a major and a minor version, and the header's length: two bytes in version
  * 1, and then four. */
-static sono_status read_header(char **out, sono_input *s, sono_error *err)
+static sono_status read_header(char **out, npy *n, sono_error *err)
 {
-    npy *n = s->state;
     unsigned char start[6];
     SONO_TRY(read_bytes(start, n, sizeof start, MAGIC_BYTES, err));
     if (start[0] < 1 || start[0] > 3)
@@ -51,7 +52,8 @@ static sono_status read_header(char **out, sono_input *s, sono_error *err)
         bytes = bytes << 8 | start[2 + i];
     if (bytes > MOST_HEADER_BYTES)
         return sono_refuse(err, "header", "is damaged: it claims %zu bytes", bytes);
-    SONO_TRY(SONO_INPUT_SCRATCH(out, s, bytes + 1, err));
+    if (!(*out = calloc(bytes + 1, 1)))
+        return sono_fail_memory(err);
     n->values_at = at + bytes;
     return read_bytes(*out, n, bytes, at, err);
 }
@@ -104,26 +106,42 @@ static sono_status read_shape(sono_lazy_array *layout, const char *header, sono_
     return rank ? SONO_OK : sono_refuse(err, "shape", "the file holds a single number");
 }
 
-static sono_status open_npy(sono_input *s, sono_error *err)
+static sono_status open_array(sono_lazy_array **out, npy *n, sono_error *err)
 {
-    npy *n = s->state;
     sono_lazy_array layout = {0};
-    sono_axis_order order;
     char *header = NULL;
-    SONO_TRY(sono_store_open_file(&n->fd, &n->file_bytes, s->path, err));
-    SONO_TRY(read_header(&header, s, err));
-    SONO_TRY(read_type(&layout, n, header, err));
-    SONO_TRY(read_shape(&layout, header, err));
+    bool failed = read_header(&header, n, err) || read_type(&layout, n, header, err) ||
+                  read_shape(&layout, header, err);
+    free(header);
+    if (failed)
+        return err->status;
     size_t bytes = sono_lazy_size(&layout, 0) * sono_lazy_value_bytes(&layout);
     size_t held_bytes = n->file_bytes - n->values_at;
     if (held_bytes < bytes)
         return sono_refuse(err, "shape", "%s takes %zu bytes, but the file is truncated at %zu",
                            sono_lazy_describe(&layout).text, bytes, held_bytes);
-    if (held_bytes > bytes)
-        sono_input_warn(s, "%zu bytes follow the array, and are not read", held_bytes - bytes);
-    SONO_TRY(sono_lazy_create_flat(&s->array, &layout, n->fd, n->values_at, n->big_endian, err));
-    SONO_TRY(sono_input_note(s, err, "the array is %s%s", sono_lazy_describe(&layout).text,
-                             layout.is_reversed ? ", in Fortran order" : ""));
+    n->spare_bytes = held_bytes - bytes;
+    return sono_lazy_create_flat(out, &layout, n->fd, n->values_at, n->big_endian, err);
+}
+
+sono_status sono_npy_open(sono_lazy_array **out, int fd, size_t file_bytes, sono_error *err)
+{
+    sono_store file = {.fd = fd};
+    bool found = sono_store_holds_at(&file, 0, magic, MAGIC_BYTES);
+    SONO_TRY(sono_store_check(&file, SONO_OK, err));
+    return found ? open_array(out, &(npy){.fd = fd, .file_bytes = file_bytes}, err) : SONO_OK;
+}
+
+static sono_status open_npy(sono_input *s, sono_error *err)
+{
+    npy *n = s->state;
+    sono_axis_order order;
+    SONO_TRY(sono_store_open_file(&n->fd, &n->file_bytes, s->path, err));
+    SONO_TRY(open_array(&s->array, n, err));
+    if (n->spare_bytes)
+        sono_input_warn(s, "%zu bytes follow the array, and are not read", n->spare_bytes);
+    SONO_TRY(sono_input_note(s, err, "the array is %s%s", sono_lazy_describe(s->array).text,
+                             s->array->is_reversed ? ", in Fortran order" : ""));
     SONO_TRY(sono_input_axes(&order, s, err));
     return sono_input_blame(s, "axes", sono_input_use_array(s, order, err));
 }

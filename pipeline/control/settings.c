@@ -202,18 +202,33 @@ static sono_status add_key(cJSON **keys, const setting *at, const cJSON *value, 
 }
 
 static sono_status add_change(sono_revision *r, const sono_graph *graph, const char *key,
-                              const cJSON *value, sono_error *err)
+                              const cJSON *value, bool even_if_same, sono_error *err);
+
+/* An object that is live as a whole is replaced: the members that it lacks become null. It always
+ * counts as a change, since a file that it names may have been written again. */
+static sono_status add_members(sono_revision *r, const sono_graph *graph, const char *key,
+                               const cJSON *object, const sono_option *option, sono_error *err)
+{
+    char inner[MAX_KEY + 2];
+    for (const cJSON *member = object->child; member; member = member->next) {
+        snprintf(inner, sizeof inner, "%s.%s", key, member->string);
+        SONO_TRY(add_change(r, graph, inner, member, option->live, err));
+    }
+    for (const sono_option *o = option->members; o->key && option->live; o++) {
+        snprintf(inner, sizeof inner, "%s.%s", key, o->key);
+        if (o->live && !sono_json_get(object, o->key))
+            SONO_TRY(add_change(r, graph, inner, &(cJSON){.type = cJSON_NULL}, false, err));
+    }
+    return SONO_OK;
+}
+
+static sono_status add_change(sono_revision *r, const sono_graph *graph, const char *key,
+                              const cJSON *value, bool even_if_same, sono_error *err)
 {
     setting at;
     SONO_TRY(find_setting(&at, graph, key, err));
-    if (at.option->members && cJSON_IsObject(value)) {
-        for (const cJSON *member = value->child; member; member = member->next) {
-            char inner[MAX_KEY + 2];
-            snprintf(inner, sizeof inner, "%s.%s", key, member->string);
-            SONO_TRY(add_change(r, graph, inner, member, err));
-        }
-        return SONO_OK;
-    }
+    if (at.option->members && cJSON_IsObject(value))
+        return add_members(r, graph, key, value, at.option, err);
     if (!at.option->live)
         return sono_refuse(err, key, "cannot change during a run");
     if (!at.stage->config.fed_by && strchr(at.path, '.') && !at.stage->first.out.acquisition)
@@ -225,7 +240,7 @@ static sono_status add_change(sono_revision *r, const sono_graph *graph, const c
     SONO_TRY(read_value(&old, &at, err));
     bool is_same = !cJSON_IsNull(old) && sono_json_equal(old, value);
     cJSON_Delete(old);
-    if (is_same && at.option != &position_option)
+    if (is_same && !even_if_same && at.option != &position_option)
         return SONO_OK;
     if (at.option == &paused_option || at.option == &position_option)
         SONO_TRY(add_cue(&r->cues[at.stage->index], &at, key, value, err));
@@ -245,7 +260,7 @@ static sono_status add_rewind(sono_revision *r, const sono_node *s, sono_error *
         return SONO_OK;
     char key[sizeof s->name + 16];
     snprintf(key, sizeof key, "%s.%s", s->name, position_option.key);
-    return add_change(r, s->graph, key, &(cJSON){.type = cJSON_Number}, err);
+    return add_change(r, s->graph, key, &(cJSON){.type = cJSON_Number}, false, err);
 }
 
 /* A file's ports pause with it, and seek to the same moment. A port with more frames goes to the
@@ -268,7 +283,7 @@ static sono_status revise(sono_revision *r, sono_graph *graph, const cJSON *chan
                           sono_error *err)
 {
     for (const cJSON *value = changes->child; value; value = value->next)
-        SONO_TRY(add_change(r, graph, value->string, value, err));
+        SONO_TRY(add_change(r, graph, value->string, value, false, err));
     for (size_t i = 0; i < graph->n_configured; i++)
         SONO_TRY(add_rewind(r, graph->nodes[i], err));
     SONO_EACH_NODE (s, graph)

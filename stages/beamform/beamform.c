@@ -18,7 +18,7 @@
 #include "stages/reference.h"
 
 typedef struct {
-    const cJSON *grid, *layers, *tables;
+    const cJSON *grid, *layers, *tables, *sound_speed_map;
     double f_number;
     size_t table_index;
     int window, transmit_weights, interpolation, precision, method;
@@ -89,6 +89,10 @@ static const sono_option options[] = {
     {SONO_OPTION(beamform, layers), .live = true, .json_types = "array",
      .members = sono_layer_options,
      .help = "the media from the probe down, through which rays refract"},
+    {SONO_OPTION(beamform, sound_speed_map), .live = true, .json_types = "object",
+     .members = sono_speed_map_options,
+     .help =
+         "or the sound speed at each point of a plane or volume; sound takes the quickest path"},
     {SONO_OPTION(beamform, tables), .json_types = "array",
      .help = "or HDF5 files of flight times for the grid: /transmit_s, /receive_s, and optional "
              "/transmit_weight and /receive_weight"},
@@ -147,8 +151,11 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     const sono_grid *grid = &b->pixels;
     const sono_layers *layers = &b->flight.layers;
     SONO_TRY(sono_flight_parse(&b->flight, in->acquisition, b->layers, b->tables, b->table_index,
+                               sono_speed_map_is_given(b->sound_speed_map),
                                !sono_grid_is_partial(b->grid), err));
+    SONO_TRY(sono_flight_read_map(&b->flight, stage, in->acquisition, b->sound_speed_map, err));
     SONO_TRY(sono_choose_grid(&b->pixels, b->grid, in, layers, err));
+    sono_medium_map_clip(&b->pixels, &b->flight.map, b->grid);
     if (grid->kind == SONO_GRID_POINTS)
         SONO_TRY(sono_arrangement_create(&b->arranged, grid, err));
     if (b->method >= METHOD_MINIMUM_VARIANCE)
@@ -211,7 +218,9 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
                       .center = in->center,
                       .n_wavelengths = in->n_wavelengths};
     sono_format_stack(out, SONO_TRANSMIT, p->n_transmits);
-    out->layers = layers->count > 1 ? layers : NULL;
+    out->layers = layers->count > 1 && !b->flight.map.json ? layers : NULL;
+    if (b->flight.map.json)
+        out->sound_speed_m_per_s = sono_medium_map_median(&b->flight.map, grid);
     return sono_adaptive_configure(&b->adaptive, stage, p, out, wavelength_m, err);
 }
 
@@ -245,7 +254,8 @@ bool sono_beamform_take_rf(sono_stage *stage, void *state, const sono_demodulati
     const sono_das_variant *best = sono_das_select(&b->setup.problem, target, SIZE_MAX);
     b->setup.problem.demodulation = demodulation;
     if (best->declines(&b->setup.problem, target) ||
-        best->bytes(&b->setup.problem, target) > sono_target_free_bytes(target) / 4)
+        !sono_flight_has_room(&b->flight, &b->setup, target,
+                              best->bytes(&b->setup.problem, target)))
         b->setup.problem.demodulation = NULL;
     if (must && !b->setup.problem.demodulation)
         b->demodulation = demodulation;
@@ -296,8 +306,7 @@ static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
                                   sono_photoacoustic_bytes(&b->photoacoustic, &b->setup.problem));
         return SONO_OK;
     }
-    b->variant = sono_das_select(&b->setup.problem, plan->target,
-                                 plan->free_bytes - SONO_MIN(flight_bytes, plan->free_bytes));
+    b->variant = sono_flight_select(&flight_bytes, &b->flight, &b->setup, plan);
     sono_stage_declare_memory(stage, b->space,
                               b->samples_bytes + b->images_bytes + flight_bytes +
                                   sono_finisher_bytes(&b->setup.problem) +
@@ -472,6 +481,7 @@ static sono_status answer(sono_stage *stage, const void *state, sono_query *quer
 static sono_status reference(sono_stage *stage, const void *state, sono_query *query,
                              sono_error *err)
 {
+    SONO_TRY(sono_flight_need_host(&((const beamform *)state)->flight, stage, err));
     return sono_photoacoustic_answer(&((const beamform *)state)->photoacoustic, answer, stage,
                                      state, query, err);
 }

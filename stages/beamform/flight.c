@@ -7,15 +7,18 @@
 enum { MOST_TABLES = 4096 };
 
 sono_status sono_flight_parse(sono_flight *out, const sono_acquisition *a, const cJSON *layers,
-                              const cJSON *tables, size_t table_index, bool has_grid,
+                              const cJSON *tables, size_t table_index, bool has_map, bool has_grid,
                               sono_error *err)
 {
     *out =
         (sono_flight){.paths = tables && tables->child ? tables : NULL, .table_index = table_index};
-    SONO_TRY(out->paths ? sono_layers_parse(&out->layers, layers, err)
-                        : sono_layers_choose(&out->layers, layers, a, err));
+    SONO_TRY(out->paths || has_map ? sono_layers_parse(&out->layers, layers, err)
+                                   : sono_layers_choose(&out->layers, layers, a, err));
     if (out->paths && out->layers.count)
         return sono_refuse(err, "tables", "give layers or tables, not both");
+    if (has_map && (out->paths || out->layers.count))
+        return sono_refuse(err, "sound_speed_map", "give it or %s, not both",
+                           out->paths ? "tables" : "layers");
     if (sono_json_length(tables) > MOST_TABLES)
         return sono_refuse(err, "tables", "need at most %d, got %zu", MOST_TABLES,
                            sono_json_length(tables));
@@ -28,8 +31,17 @@ sono_status sono_flight_parse(sono_flight *out, const sono_acquisition *a, const
     return SONO_OK;
 }
 
+sono_status sono_flight_read_map(sono_flight *flight, sono_stage *stage, const sono_acquisition *a,
+                                 const cJSON *map, sono_error *err)
+{
+    return sono_speed_map_is_given(map)
+               ? sono_medium_map_create(&flight->map, &flight->layers, stage, map, &a->probe, err)
+               : SONO_OK;
+}
+
 void sono_flight_destroy(sono_flight *flight)
 {
+    sono_medium_map_destroy(&flight->map);
     sono_layers_destroy(&flight->layers);
     if (flight->owns_tables)
         sono_tables_destroy(&flight->tables);
@@ -94,6 +106,8 @@ sono_status sono_flight_apply(sono_flight *flight, const sono_flight *first, son
                               const sono_grid *grid, const sono_arrangement *arranged,
                               sono_error *err)
 {
+    if (flight->map.json)
+        return sono_medium_map_apply(&flight->map, stage, setup, a, err);
     if (flight->paths) {
         flight->owns_tables = !first;
         if (first)
@@ -121,6 +135,9 @@ sono_status sono_flight_apply(sono_flight *flight, const sono_flight *first, son
 size_t sono_flight_bytes(const sono_flight *flight, const sono_das_setup *setup,
                          const sono_target *target)
 {
+    if (flight->map.legs)
+        return sono_map_legs_table_bytes(flight->map.legs) +
+               sono_map_legs_scratch_bytes(flight->map.legs);
     if (flight->owns_tables && sono_target_is_gpu(target))
         return sono_tables_bytes(flight->tables);
     const sono_refraction *r = setup->refraction;
@@ -129,9 +146,45 @@ size_t sono_flight_bytes(const sono_flight *flight, const sono_das_setup *setup,
              : 0;
 }
 
+/* With a map, all tables together stay within this, so that a volume fits a card of 8 GB. The
+ * kernels that keep none interpolate the map's as they go. */
+static const size_t most_mapped_bytes = 6000000000;
+
+static size_t kernel_room(const sono_flight *flight, size_t flight_bytes, size_t free_bytes)
+{
+    const size_t room = flight->map.legs ? SONO_MIN(free_bytes, most_mapped_bytes) : free_bytes;
+    return room - SONO_MIN(flight_bytes, room);
+}
+
+const sono_das_variant *sono_flight_select(size_t *flight_bytes, const sono_flight *flight,
+                                           sono_das_setup *setup, const sono_plan *plan)
+{
+    *flight_bytes = sono_flight_bytes(flight, setup, plan->target);
+    return sono_das_select(&setup->problem, plan->target,
+                           kernel_room(flight, *flight_bytes, plan->free_bytes));
+}
+
+bool sono_flight_has_room(const sono_flight *flight, const sono_das_setup *setup,
+                          const sono_target *target, size_t kernel_bytes)
+{
+    const size_t free_bytes = sono_target_free_bytes(target);
+    return kernel_bytes <= free_bytes / 4 &&
+           kernel_bytes <=
+               kernel_room(flight, sono_flight_bytes(flight, setup, target), free_bytes / 2);
+}
+
+sono_status sono_flight_need_host(const sono_flight *flight, sono_stage *stage, sono_error *err)
+{
+    return flight->map.legs
+               ? sono_map_legs_need_host(flight->map.legs, sono_stage_threads(stage), err)
+               : SONO_OK;
+}
+
 sono_status sono_flight_place(const sono_flight *flight, sono_das_setup *setup,
                               const sono_target *target, sono_error *err)
 {
+    if (flight->map.legs)
+        SONO_TRY(sono_map_legs_solve(flight->map.legs, target, err));
     if (flight->tables && sono_target_is_gpu(target))
         SONO_TRY(sono_tables_place(setup, flight->tables, flight->table_index, err));
     return sono_das_setup_place(setup, target, err);

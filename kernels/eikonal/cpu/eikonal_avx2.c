@@ -1,0 +1,2 @@
+#define UNIT sono_eikonal_avx2
+#include "kernels/eikonal/cpu/eikonal_body.h"
