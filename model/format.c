@@ -326,6 +326,7 @@ const char *sono_format_noun(const sono_format *f)
            : sono_format_is_overlay(f)              ? "an overlay"
            : sono_format_is_stack(f, SONO_TRANSMIT) ? "an image for each transmit"
            : sono_format_is_stack(f, SONO_ENSEMBLE) ? "an ensemble"
+           : sono_format_is_stack(f, SONO_VIEW)     ? "an image for each view"
            : f->n_axes                              ? "a stack of images"
                                                     : "an image";
 }
@@ -387,12 +388,16 @@ sono_status sono_format_copy(sono_format *out, const sono_format *f, sono_error 
     for (size_t i = 0; i < f->n_axes; i++)
         if (f->axes[i].values && !(out->axes[i].values = cJSON_Duplicate(f->axes[i].values, true)))
             has_all = false;
+    if (f->outline && !(out->outline = cJSON_Duplicate(f->outline, true)))
+        has_all = false;
     return has_all ? SONO_OK : sono_fail_memory(err);
 }
 
 void sono_format_free(sono_format *f)
 {
     sono_grid_destroy(&f->grid);
+    cJSON_Delete((cJSON *)f->outline);
+    f->outline = NULL;
     for (size_t i = 0; i < f->n_axes; i++) {
         cJSON_Delete((cJSON *)f->axes[i].values);
         f->axes[i].values = NULL;

@@ -23,6 +23,7 @@
 /* An axis may have any name. These are the ones that the built-in stages put in front. */
 #define SONO_TRANSMIT "transmit"
 #define SONO_PLANE "plane"
+#define SONO_VIEW "view" /* of the total focusing method; its coordinates are the views' names */
 
 /* Complex images of consecutive frames, oldest first and 1 / frame_rate_hz apart. Together they are
  * one frame, with the stamp of the last. */
@@ -96,6 +97,10 @@ typedef struct {
     /* Of an image that was formed through layers, or NULL. They belong to the stage that formed it.
      */
     const struct sono_layers *layers;
+
+    /* Of an image of a part, or NULL: a JSON list of lines, each a list of points [x, z]. Copies of
+     * the format share it. */
+    const struct cJSON *outline;
 } sono_format;
 
 /* ---- Questions ---- */
@@ -270,7 +275,7 @@ sono_status sono_format_check_quantity(const sono_format *f, sono_error *err);
 /* Declares the fields of a description's list "fields", which may be NULL. */
 sono_status sono_format_parse_fields(sono_format *f, const struct cJSON *fields, sono_error *err);
 
-/* A copy with lists of points and coordinates of its own. Free it, after a failure too. */
+/* A copy with points, coordinates and an outline of its own. Free it, after a failure too. */
 sono_status sono_format_copy(sono_format *out, const sono_format *f, sono_error *err);
 
 /* Frees those lists. It is only for what sono_format_parse or sono_format_copy gave. */

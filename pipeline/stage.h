@@ -558,6 +558,7 @@ typedef enum {
     SONO_TALLY_OVERFLOWED,   /* rows that did not fit its tables; the engine counts them */
     SONO_TALLY_EMPTY_TABLES, /* that it took, with no row */
     SONO_TALLY_BREAKS,       /* times that lost frames or a pause cut what it was following */
+    SONO_TALLY_NO_SURFACE,   /* frames in which the surface that it looks for was not seen */
     SONO_N_TALLIES,
 } sono_tally;
 

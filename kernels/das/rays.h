@@ -12,6 +12,13 @@ SONO_BEGIN_C
 sono_status sono_rays_solve_cuda(const sono_refraction *tables, const sono_grid *grid,
                                  sono_error *err);
 
+/* For a caller that fills the elements' rows itself. The first moves the arrays of `tables` to a
+ * new block on the device, which the caller destroys, after a failure too. The second queues the
+ * work that makes the wavefronts' rows. */
+sono_status sono_rays_place_cuda(char **block, sono_refraction *tables, sono_error *err);
+sono_status sono_rays_gather_cuda(const sono_refraction *placed, const sono_grid *grid,
+                                  sono_stream stream, sono_error *err);
+
 SONO_END_C
 
 #endif

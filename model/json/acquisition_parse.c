@@ -214,6 +214,7 @@ static sono_status read_all(sono_acquisition *a, const cJSON *json, size_t n_row
     SONO_TRY(sono_transmits_parse(a, k.transmits, k.t0_s, k.pairs ? 0 : n_rows, err));
     SONO_TRY(read_traces(a, &k, n_rows, n_channels, err));
     a->has_pairs |= has_position_rows;
+    SONO_TRY(sono_wedge_place_probe(a, k.wedge, err));
     a->json = cJSON_Duplicate(json, true);
     return a->json ? SONO_OK : sono_fail_memory(err);
 }

@@ -110,11 +110,14 @@ static sono_status describe(cJSON *json, const sono_format *f, bool lists_points
         return f->n_source_frames ? describe_searched(json, f, err) : SONO_OK;
     SONO_TRY(put_if(is_complex, json, "demodulation_frequency_hz", f->mixer_hz, err));
     SONO_TRY(put_if(is_complex, json, "sound_speed_m_per_s", f->sound_speed_m_per_s, err));
-    SONO_TRY(put_if(is_complex && f->center != SONO_CENTER_REMOVED, json, "center_frequency_hz",
+    const bool has_carrier = is_complex || (sono_format_holds(f, SONO_SIGNAL) && !f->one_way);
+    SONO_TRY(put_if(has_carrier && f->center != SONO_CENTER_REMOVED, json, "center_frequency_hz",
                     f->center_frequency_hz, err));
     SONO_TRY(put_if(is_complex, json, "frame_rate_hz", f->frame_rate_hz, err));
     if (sono_format_holds(f, SONO_SIGNAL) && f->one_way)
         SONO_TRY(sono_json_put(json, "one_way", cJSON_CreateTrue(), err));
+    if (f->outline)
+        SONO_TRY(sono_json_put(json, "outline_m", cJSON_Duplicate(f->outline, true), err));
     if (f->grid.kind == SONO_GRID_POINTS && !lists_points)
         return sono_json_put(json, "n_points", cJSON_CreateNumber((double)f->grid.x.count), err);
     return sono_json_put(json, "grid", sono_grid_describe(&f->grid), err);
@@ -141,7 +144,7 @@ typedef struct {
     bool of_power, one_way;
     size_t n_points, n_wavelengths, row_bytes, n_source_frames;
     const cJSON *region_m;
-    const cJSON *shape, *axes, *coordinates, *columns, *fields, *grid, *acquisition;
+    const cJSON *shape, *axes, *coordinates, *columns, *fields, *grid, *acquisition, *outline_m;
 } description_keys;
 
 static const sono_option description_options[] = {
@@ -170,6 +173,7 @@ static const sono_option description_options[] = {
     {SONO_OPTION(description_keys, n_points), .min = 1, .max = SONO_MAX_PIXELS},
     {SONO_OPTION(description_keys, n_wavelengths), .max = INT32_MAX},
     {SONO_OPTION(description_keys, grid), .json_types = "object"},
+    {SONO_OPTION(description_keys, outline_m), .json_types = "array"},
     {SONO_OPTION(description_keys, acquisition), .json_types = "object"},
     {0},
 };
@@ -290,6 +294,19 @@ static bool is_named(const sono_layout *stated, size_t axis, const char *name)
     return axis < stated->rank && stated->axes[axis] && strcmp(stated->axes[axis], name) == 0;
 }
 
+static sono_status parse_outline(sono_format *out, const cJSON *lines, sono_error *err)
+{
+    static const char key[] = "outline_m";
+    double point_m[2];
+    for (const cJSON *line = lines->child; line; line = line->next) {
+        if (!cJSON_IsArray(line))
+            return sono_json_mismatch(err, key, "lines of points [x, z]", line);
+        for (const cJSON *point = line->child; point; point = point->next)
+            SONO_TRY(sono_json_numbers(point_m, 2, point, 4 * SONO_MAX_DISTANCE_M, key, err));
+    }
+    return (out->outline = cJSON_Duplicate(lines, true)) ? SONO_OK : sono_fail_memory(err);
+}
+
 static sono_status parse_images(sono_format *out, const description_keys *k,
                                 const sono_layout *stated, sono_error *err)
 {
@@ -299,6 +316,8 @@ static sono_status parse_images(sono_format *out, const description_keys *k,
         SONO_TRY(sono_grid_parse(&out->grid, k->grid, err));
     if (out->dtype != SONO_F32 && out->dtype != SONO_C64)
         return sono_refuse(err, "dtype", "an image is float32 or complex64, not %s", k->dtype);
+    if (k->outline_m)
+        SONO_TRY(parse_outline(out, k->outline_m, err));
     out->mixer_hz = k->sound_speed_m_per_s > 0 ? k->demodulation_frequency_hz : 0;
     out->sound_speed_m_per_s = k->sound_speed_m_per_s;
     out->center_frequency_hz = k->center_frequency_hz;

@@ -23,6 +23,8 @@ typedef struct {
     double steepest; /* the size of its greatest slope */
 } sono_interface;
 
+struct cJSON;
+
 typedef struct sono_layers {
     int count;   /* 0 = none were given */
     int n_level; /* how many interfaces are horizontal, counting from the top until one is not */
@@ -31,14 +33,41 @@ typedef struct sono_layers {
     sono_vertex *vertices;
     int n_vertices;
     bool has_lens;
+
+    /* The last layer is the part that is inspected. Its back wall is bottoms[count - 1]. */
+    double shear_slowness_s_per_m; /* 0 = not given */
+    bool has_back_wall;
+
+    /* These are the layers of a skip path: the last interface is a mirror, and the last "layer" is
+     * the way back up from it. */
+    bool reflects;
+
+    /* The bottom of auto_layer is found in each frame, and the interface here only stands in for
+     * it. A layer under it that has a thickness follows it. */
+    bool has_auto;
+    int auto_layer;
+    double thickness_m[SONO_MAX_LAYERS]; /* 0 = the layer has a bottom_m, or no bottom */
 } sono_layers;
 
-struct cJSON;
+/* What sono_layers_read takes beside a config's list. */
+typedef struct {
+    const struct cJSON *wedge; /* the keys of one more layer, above those of the list; or NULL */
+    bool is_part;     /* A back wall needs no shear speed, and one bottom_m may be "auto". */
+    double probe_z_m; /* the depth of the deepest element */
+} sono_layers_context;
 
 /* Reads a config's `layers`, which may be NULL or empty. Neighbours of one speed become one layer.
  * Destroy them after a failure too. */
 sono_status sono_layers_parse(sono_layers *out, const struct cJSON *json, sono_error *err);
+sono_status sono_layers_read(sono_layers *out, const struct cJSON *json,
+                             const sono_layers_context *context, sono_error *err);
 void sono_layers_destroy(sono_layers *layers);
+
+/* Sets n_level. */
+void sono_layers_count_level(sono_layers *layers);
+
+/* The line that is parallel to one of n vertices, this far under it. */
+void sono_offset_line(sono_vertex *out, const sono_vertex *v, size_t n, double distance_m);
 
 /* The depth that sound reaches in this time, straight down from a point in the first layer. */
 double sono_layers_depth_after(const sono_layers *layers, sono_point from, double time_s);
@@ -70,7 +99,7 @@ SONO_INLINE double sono_interface_z(const sono_layers *layers, int interface, do
     return v[i - 1].z + (v[i].z - v[i - 1].z) * (x - v[i - 1].x) / (v[i].x - v[i - 1].x);
 }
 
-SONO_INLINE int sono_layer_at(const sono_layers *layers, sono_point p)
+SONO_INLINE int sono_interfaces_above(const sono_layers *layers, sono_point p)
 {
     double z = p.z - SONO_ON_INTERFACE_M;
     int k = 0;
@@ -78,6 +107,18 @@ SONO_INLINE int sono_layer_at(const sono_layers *layers, sono_point p)
            (z > layers->bottoms[k].most_z_m || z > sono_interface_z(layers, k, p.x)))
         k++;
     return k;
+}
+
+/* The layer in which a ray reaches the point. */
+SONO_INLINE int sono_layer_at(const sono_layers *layers, sono_point p)
+{
+    return layers->reflects ? layers->count - 1 : sono_interfaces_above(layers, p);
+}
+
+/* A skip path reaches only the points that lie in the part. */
+SONO_INLINE bool sono_layers_reach(const sono_layers *layers, sono_point p)
+{
+    return !layers->reflects || sono_interfaces_above(layers, p) == layers->count - 2;
 }
 
 /* Whether the line from a to b goes more than slack_m through an interface that it should stay
@@ -109,6 +150,7 @@ SONO_INLINE bool sono_line_pierces(const sono_layers *layers, int interface, dou
 SONO_INLINE bool sono_line_is_clear(const sono_layers *layers, int layer, sono_vertex a,
                                     sono_vertex b, double slack_m)
 {
+    layer -= layers->reflects && layer + 1 == layers->count;
     return !(layer > 0 && sono_line_pierces(layers, layer - 1, 1, a, b, slack_m)) &&
            !(layer + 1 < layers->count && sono_line_pierces(layers, layer, -1, a, b, slack_m));
 }

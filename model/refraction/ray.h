@@ -189,6 +189,8 @@ SONO_INLINE sono_slant sono_slant_through(const sono_layers *layers, const doubl
 SONO_INLINE double sono_level_thickness(const sono_layers *layers, int k, int last, double from_z_m,
                                         double to_z_m)
 {
+    if (layers->reflects && k + 1 == layers->count)
+        return fmax(layers->bottoms[k - 1].least_z_m - to_z_m, SONO_ON_INTERFACE_M);
     return (k == last ? to_z_m : layers->bottoms[k].least_z_m) -
            (k == 0 ? from_z_m : layers->bottoms[k - 1].least_z_m);
 }

@@ -150,6 +150,7 @@ static void bend(sono_leg *leg, sono_refraction *r)
     leg->timing = SONO_TIMING_REFRACTED;
     leg->refraction = r;
     leg->is_shaded = leg->f_number > 0 || leg->edge_m > 0 || layers->n_level + 1 < layers->count ||
+                     layers->reflects ||
                      (leg->row >= r->n_elements &&
                       r->wavefronts[leg->row - r->n_elements].n_layers_entered < layers->count);
     r->is_shaded |= leg->is_shaded;
@@ -298,8 +299,16 @@ void sono_refraction_tabulate(const sono_refraction *r, const sono_grid *grid,
                               sono_threads *threads)
 {
     tabulation job = {r, grid, sono_ceil_div(r->n_pixels, RUN_PIXELS)};
+    if (r->medium.layers.has_auto)
+        return;
     sono_threads_for(threads, r->n_elements, fill_element, &job);
     sono_threads_for(threads, r->n_elements * job.n_runs, solve_run, &job);
+    sono_refraction_gather(r, grid, threads);
+}
+
+void sono_refraction_gather(const sono_refraction *r, const sono_grid *grid, sono_threads *threads)
+{
+    tabulation job = {r, grid, sono_ceil_div(r->n_pixels, RUN_PIXELS)};
     sono_threads_for(threads, r->n_wavefronts ? job.n_runs : 0, gather_run, &job);
 }
 

@@ -24,9 +24,11 @@ size_t sono_refraction_contour_bytes(const sono_refraction *r);
 /* Lays the tables out in the caller's memory. */
 void sono_refraction_use_tables(sono_refraction *r, void *memory, size_t n_pixels);
 
-/* Solves every ray to a grid, into tables on the host. */
+/* Solves every ray to a grid, into tables on the host. If an interface is found in each frame it
+ * does nothing: the caller fills the elements' rows, and then gathers the wavefronts' from them. */
 void sono_refraction_tabulate(const sono_refraction *r, const sono_grid *grid,
                               sono_threads *threads);
+void sono_refraction_gather(const sono_refraction *r, const sono_grid *grid, sono_threads *threads);
 
 /* Makes the refracted legs look up their terms in these tables. */
 void sono_refraction_lend(const sono_refraction *tables, bool on_device, sono_leg *legs,

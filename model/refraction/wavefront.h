@@ -55,6 +55,7 @@ SONO_INLINE sono_point sono_apparent_way(const sono_layers *layers, sono_point w
     }
     const sono_point zero = {0, 0, 0};
     const double scale = depth_m > 0 ? apparent_m / depth_m : 1;
+    to.z = layers->reflects ? from.z + depth_m : to.z;
     return sono_step(zero, scale * sono_distance(from, to), sono_unit_vector(way));
 }
 
@@ -64,6 +65,9 @@ SONO_INLINE sono_term sono_element_term(const sono_refraction *r, size_t element
                                         bool may_drift)
 {
     const sono_leg *leg = &r->elements[element];
+    const sono_term blocked = {0, -0.0};
+    if (!sono_layers_reach(&r->medium.layers, p))
+        return blocked;
     if (leg->strip.half_length_m > 0)
         p = sono_step(leg->position_m, 1, sono_way_from_strip(leg->position_m, &leg->strip, p));
     sono_ray ray = sono_ray_find(&r->medium, r->source_of[element], leg->position_m, p, may_drift);
@@ -188,8 +192,11 @@ SONO_INLINE sono_term sono_wavefront_term(const sono_refraction *r, const sono_w
 {
     const sono_layers *layers = &r->medium.layers;
     const int layer = sono_layer_at(layers, p.at_m);
-    if (v->is_level_plane && layer <= layers->n_level)
-        return sono_level_plane_term(layers, v, p.at_m, layer);
+    if (v->is_level_plane && layer <= layers->n_level) {
+        sono_term term = sono_level_plane_term(layers, v, p.at_m, layer);
+        term.weight *= sono_layers_reach(layers, p.at_m);
+        return term;
+    }
     const sono_wavelet *w = r->wavelets + v->first_wavelet;
     const bool is_focused = v->leg.kind == SONO_LEG_FOCUSED;
     double first_s = INFINITY, last_s = -INFINITY;

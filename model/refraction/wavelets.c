@@ -82,7 +82,7 @@ static int count_entered(const sono_layers *layers, const sono_leg *leg, const s
 {
     const sono_point slowness =
         sono_step((sono_point){0, 0, 0}, leg->slowness_s_per_m, leg->direction);
-    int most = leg->kind == SONO_LEG_PLANE ? 0 : layers->count;
+    int most = leg->kind == SONO_LEG_PLANE && !layers->has_auto ? 0 : layers->count;
     for (size_t e = 0; e < probe->n_elements && most < layers->count; e++) {
         int n = sends(t, e) ? sono_layers_entered(layers, probe->positions_m[e], probe->normals[e],
                                                   slowness)
@@ -101,7 +101,7 @@ sono_status sono_wavefront_add(sono_refraction *r, const sono_leg *leg, const so
     *v = (sono_wavefront){.leg = *leg,
                           .first_wavelet = r->n_wavelets,
                           .n_layers_entered = count_entered(layers, leg, t, probe),
-                          .is_level_plane = leg->kind == SONO_LEG_PLANE &&
+                          .is_level_plane = leg->kind == SONO_LEG_PLANE && !layers->has_auto &&
                                             sono_box_size(&probe->box).z <= SONO_ON_INTERFACE_M,
                           .probe_z_m = probe->box.low_m.z,
                           .reach_m = fmax(leg->edge_m, 4 * probe->pitch_m)};

@@ -106,7 +106,7 @@ static cJSON *describe_stage(const sono_node *s, double wall_s)
 {
     static const char *const tally_names[SONO_N_TALLIES] = {
         "skipped",      "bad_messages", "restarts",     "disconnects", "refused_producers",
-        "switched_off", "overflowed",   "empty_tables", "breaks"};
+        "switched_off", "overflowed",   "empty_tables", "breaks",      "no_surface"};
     const sono_metrics *m = &s->run.metrics;
     counts c = stage_counts(s);
     cJSON *row = cJSON_CreateObject();

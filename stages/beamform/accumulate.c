@@ -31,10 +31,14 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
                              sono_format *out, sono_error *err)
 {
     const accumulate *a = state;
-    if (a->mode == COHERENT && sono_format_is_stack(in, SONO_KEPT_CHANNEL)) {
+    if (a->mode == COHERENT &&
+        (sono_format_is_stack(in, SONO_KEPT_CHANNEL) || sono_format_is_stack(in, SONO_VIEW))) {
         sono_stage_bypass(stage); /* beamform has summed its transmits */
         return SONO_OK;
     }
+    if (sono_format_is_stack(in, SONO_VIEW))
+        return sono_refuse(err, "mode",
+                           "beamform has summed the transmits of its views coherently");
     SONO_TRY(sono_stage_need_images(stage, SONO_TRANSMIT, "put it after beamform", err));
     if (a->mode == INCOHERENT || !sono_format_holds(in, SONO_SIGNAL)) {
         SONO_TRY(sono_need_envelope(stage, in, err));

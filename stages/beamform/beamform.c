@@ -12,13 +12,14 @@
 #include "stages/beamform/method_reference.h"
 #include "stages/beamform/photoacoustic.h"
 #include "stages/beamform/problem.h"
+#include "stages/beamform/views.h"
 #include "stages/fusion.h"
 #include "stages/input.h"
 #include "stages/list.h"
 #include "stages/reference.h"
 
 typedef struct {
-    const cJSON *grid, *layers, *tables, *sound_speed_map;
+    const cJSON *grid, *layers, *views, *tables, *sound_speed_map;
     double f_number;
     size_t table_index;
     int window, transmit_weights, interpolation, precision, method;
@@ -28,6 +29,7 @@ typedef struct {
     sono_grid pixels;
     sono_arrangement arranged; /* of a list of points */
     sono_flight flight;
+    sono_views *viewed; /* If it is set, it does the whole job. */
     sono_photoacoustic photoacoustic;
     sono_das_setup setup;
     bool may_fold;
@@ -89,6 +91,10 @@ static const sono_option options[] = {
     {SONO_OPTION(beamform, layers), .live = true, .json_types = "array",
      .members = sono_layer_options,
      .help = "the media from the probe down, through which rays refract"},
+    {SONO_OPTION(beamform, views), .json_types = "array string",
+     .help =
+         "of the total focusing method, as in [\"L-L\", \"TT-T\"], or \"all\" for 21: the modes of "
+         "the legs in the last layer, with the pixel at the dash. Their transmits are summed"},
     {SONO_OPTION(beamform, sound_speed_map), .live = true, .json_types = "object",
      .members = sono_speed_map_options,
      .help =
@@ -134,6 +140,36 @@ static double deepest_speed(const sono_layers *layers, double z_m)
     return 1 / layers->slowness_s_per_m[k];
 }
 
+/* A view's rays leave the elements at any angle, so by default it has no f_number. */
+static sono_status configure_views(sono_stage *stage, beamform *b, const sono_format *in,
+                                   sono_format *out, sono_error *err)
+{
+    const char *other =
+        b->tables && b->tables->child                 ? "tables"
+        : sono_speed_map_is_given(b->sound_speed_map) ? "sound_speed_map"
+        : b->method >= METHOD_BACK_PROJECTION         ? "method"
+        : b->adaptive.keep &&
+                (b->views || strcmp(sono_keep_choices[b->adaptive.keep], "transmit") != 0)
+            ? "keep"
+            : NULL;
+    if (other)
+        return sono_refuse(err, other,
+                           "does not go with %s, which takes layers and the methods das, "
+                           "coherence_factor and dmas",
+                           b->views ? "views" : "bottom_m \"auto\"");
+    if (b->views && isnan(b->f_number))
+        b->f_number = 0;
+    const sono_views_keys keys = {b->views,
+                                  b->layers,
+                                  b->grid,
+                                  choose_aperture(b, in->acquisition),
+                                  (sono_interpolation)b->interpolation,
+                                  (sono_precision)b->precision,
+                                  b->method == METHOD_AUTO ? SONO_METHOD_DAS
+                                                           : (sono_method)(b->method - 1)};
+    return sono_views_configure(&b->viewed, stage, &keys, in, out, err);
+}
+
 static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
                              sono_format *out, sono_error *err)
 {
@@ -148,6 +184,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
             stage, "RF of two samples a period or fewer cannot be interpolated; add demodulate",
             err);
     SONO_TRY(sono_acquisition_need_geometry(in->acquisition, err));
+    if (sono_views_are_wanted(b->views, b->layers, in->acquisition))
+        return configure_views(stage, b, in, out, err);
     const sono_grid *grid = &b->pixels;
     const sono_layers *layers = &b->flight.layers;
     SONO_TRY(sono_flight_parse(&b->flight, in->acquisition, b->layers, b->tables, b->table_index,
@@ -192,14 +230,9 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     b->in = in;
 
     sono_box box = sono_grid_box(grid);
-    double step_m = fabs(sono_axis_step(&grid->z)),
-           wavelength_m =
-               sono_wavelength_between(in->acquisition, layers, box.low_m.z, box.high_m.z);
-    if (step_m > wavelength_m)
-        sono_stage_warn(stage,
-                        "grid: its depth step of %.3g mm exceeds the wavelength of %.3g mm, so a "
-                        "point can fall between its rows",
-                        1e3 * step_m, 1e3 * wavelength_m);
+    double wavelength_m =
+        sono_wavelength_between(in->acquisition, layers, box.low_m.z, box.high_m.z);
+    sono_warn_of_coarse_rows(stage, grid, wavelength_m);
     char text[128];
     sono_stage_note(stage, "%s", sono_grid_text(text, sizeof text, grid));
     sono_stage_note(stage, "f_number %g%s, window %s", aperture.f_number,
@@ -227,6 +260,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
 void sono_beamform_sum_transmits(void *state)
 {
     beamform *b = state;
+    if (b->viewed)
+        sono_views_sum_transmits(b->viewed);
     b->setup.problem.per_transmit = false;
     b->setup.problem.reciprocal = b->may_fold;
 }
@@ -245,6 +280,8 @@ bool sono_beamform_take_rf(sono_stage *stage, void *state, const sono_demodulati
                            bool must)
 {
     beamform *b = state;
+    if (b->viewed)
+        return false;
     const sono_target *target = sono_stage_plan(stage)->target;
     follow_plan(b, sono_stage_plan(stage));
     if (b->adaptive.is_on) {
@@ -289,6 +326,8 @@ static size_t count_images(const beamform *b)
 static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
 {
     beamform *b = state;
+    if (b->viewed)
+        return sono_views_prepare(b->viewed, stage);
     const sono_plan *plan = sono_stage_plan(stage);
     size_t batch_bytes = plan->batch_frames * sono_dtype_bytes(SONO_C64);
     (void)err;
@@ -319,6 +358,8 @@ static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
 static sono_status start(sono_stage *stage, void *state, sono_error *err)
 {
     beamform *b = state;
+    if (b->viewed)
+        return sono_views_start(b->viewed, stage, err);
     if (b->samples_bytes)
         SONO_TRY(sono_own_memory_create(&b->samples, b->space, b->samples_bytes, err));
     if (b->samples_bytes && b->space == SONO_DEVICE)
@@ -350,6 +391,8 @@ static float *complex_images(const beamform *b, const sono_work *work)
 static sono_status begin(void *state, const sono_work *work, sono_error *err)
 {
     const beamform *b = state;
+    if (b->viewed)
+        return SONO_OK;
     if (b->adaptive.is_on)
         return SONO_OK;
     return sono_finisher_clear(&b->finisher, complex_images(b, work), work->stream, err);
@@ -399,6 +442,8 @@ static bool gives_groups(const sono_das_problem *p)
 static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
 {
     const beamform *b = state;
+    if (b->viewed)
+        return SONO_OK;
     const sono_das_problem *p = &b->setup.problem;
     (void)stage;
     if (b->samples)
@@ -421,6 +466,8 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
 static sono_status end(void *state, const sono_work *work, sono_error *err)
 {
     const beamform *b = state;
+    if (b->viewed)
+        return sono_views_end(b->viewed, work, err);
     const sono_das_problem *p = &b->setup.problem;
     if (b->adaptive.is_on) {
         SONO_TRY(sono_delayed_run(b->adaptive.kernel, complex_images(b, work),
@@ -481,6 +528,9 @@ static sono_status answer(sono_stage *stage, const void *state, sono_query *quer
 static sono_status reference(sono_stage *stage, const void *state, sono_query *query,
                              sono_error *err)
 {
+    const sono_views *viewed = ((const beamform *)state)->viewed;
+    if (viewed)
+        return sono_views_reference(viewed, stage, query, err);
     SONO_TRY(sono_flight_need_host(&((const beamform *)state)->flight, stage, err));
     return sono_photoacoustic_answer(&((const beamform *)state)->photoacoustic, answer, stage,
                                      state, query, err);
@@ -488,7 +538,9 @@ static sono_status reference(sono_stage *stage, const void *state, sono_query *q
 
 const sono_das_problem *sono_beamform_problem(const sono_stage_class *type, const void *state)
 {
-    return type->configure == configure ? &((const beamform *)state)->setup.problem : NULL;
+    return type->configure == configure && !((const beamform *)state)->viewed
+               ? &((const beamform *)state)->setup.problem
+               : NULL;
 }
 
 static void release(void *state)
@@ -505,6 +557,7 @@ static void release(void *state)
     sono_demodulator_destroy(&b->demodulator);
     sono_das_setup_destroy(&b->setup);
     sono_photoacoustic_destroy(&b->photoacoustic);
+    sono_views_destroy(&b->viewed);
     sono_flight_destroy(&b->flight);
     sono_arrangement_destroy(&b->arranged);
     sono_grid_destroy(&b->pixels);

@@ -77,6 +77,26 @@ static sono_status check_interfaces(sono_stage *stage, const sono_layers *layers
     return SONO_OK;
 }
 
+sono_status sono_flight_check_layers(sono_stage *stage, const sono_layers *layers,
+                                     const sono_acquisition *a, sono_error *err)
+{
+    if (layers->has_lens && isnan(a->lens_delay_s))
+        return sono_refuse(err, "acquisition.lens_delay_s",
+                           "missing (layers[0] is a lens, so say how much of its delay has been "
+                           "taken off t0_s already; 0 for none)");
+    return check_interfaces(stage, layers, &a->probe, err);
+}
+
+void sono_warn_of_coarse_rows(sono_stage *stage, const sono_grid *grid, double wavelength_m)
+{
+    const double step_m = fabs(sono_axis_step(&grid->z));
+    if (step_m > wavelength_m)
+        sono_stage_warn(stage,
+                        "grid: its depth step of %.3g mm exceeds the wavelength of %.3g mm, so a "
+                        "point can fall between its rows",
+                        1e3 * step_m, 1e3 * wavelength_m);
+}
+
 static void describe_rays(sono_stage *stage, const sono_refraction *r, const sono_acquisition *a,
                           const sono_grid *grid)
 {
@@ -121,12 +141,8 @@ sono_status sono_flight_apply(sono_flight *flight, const sono_flight *first, son
                         1e-6 * (double)sono_tables_bytes(flight->tables));
         return sono_tables_use(setup, flight->tables, flight->table_index, a, grid, err);
     }
-    if (flight->layers.has_lens && isnan(a->lens_delay_s))
-        return sono_refuse(err, "acquisition.lens_delay_s",
-                           "missing (layers[0] is a lens, so say how much of its delay has been "
-                           "taken off t0_s already; 0 for none)");
     SONO_TRY(sono_das_setup_refract(setup, &flight->layers, a, err));
-    SONO_TRY(check_interfaces(stage, &flight->layers, &a->probe, err));
+    SONO_TRY(sono_flight_check_layers(stage, &flight->layers, a, err));
     if (setup->refraction)
         describe_rays(stage, setup->refraction, a, grid);
     return SONO_OK;

@@ -25,6 +25,13 @@ void sono_flight_destroy(sono_flight *flight);
 sono_status sono_flight_read_map(sono_flight *flight, sono_stage *stage, const sono_acquisition *a,
                                  const cJSON *map, sono_error *err);
 
+/* Refuses layers that leave something unsaid about the lens, or about a slope under the probe. */
+sono_status sono_flight_check_layers(sono_stage *stage, const sono_layers *layers,
+                                     const sono_acquisition *a, sono_error *err);
+
+/* The wavelength may be NAN. */
+void sono_warn_of_coarse_rows(sono_stage *stage, const sono_grid *grid, double wavelength_m);
+
 /* In configure: changes the setup's legs. If the stage is a copy, `first` is its original's, whose
  * tables it shares. */
 sono_status sono_flight_apply(sono_flight *flight, const sono_flight *first, sono_stage *stage,

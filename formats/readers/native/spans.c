@@ -29,7 +29,11 @@ static sono_status parse_format(sono_span *span, const sono_format *first, sono_
     sono_status status = rest ? sono_format_parse(&span->format, rest, err) : sono_fail_memory(err);
     if (status == SONO_OK)
         status = sono_differences_check(first, &span->format, err);
+    const cJSON *outline = span->format.outline;
+    const bool keeps_outline =
+        outline && first->outline && sono_json_equal(outline, first->outline);
     sono_format_free(&span->format);
+    span->format.outline = keeps_outline ? first->outline : NULL;
     span->format.grid.points_m = first->grid.points_m;
     for (size_t i = 0; i < first->n_axes; i++)
         span->format.axes[i].values = first->axes[i].values;

@@ -112,20 +112,33 @@ sono_status launch_all(const sono_refraction &r, const sono_grid &grid, sono_err
     (m.n_drifts > 1 ? solve<true> : solve<false>)<<<all, THREADS, 0, cudaStreamPerThread>>>(r, grid,
                                                                                             blocks);
     SONO_CUDA(cudaGetLastError());
-    if (r.n_wavefronts) {
-        const dim3 runs((unsigned)r.n_wavefronts,
-                        (unsigned)SONO_MIN(sono_ceil_div(r.n_pixels, THREADS), MOST_BLOCKS));
-        gather<<<runs, THREADS, 0, cudaStreamPerThread>>>(r, grid);
-        SONO_CUDA(cudaGetLastError());
-    }
-    return SONO_OK;
+    return sono_rays_gather_cuda(&r, &grid, cudaStreamPerThread, err);
 }
 
 } // namespace
 
+sono_status sono_rays_place_cuda(char **block, sono_refraction *tables, sono_error *err)
+{
+    SONO_TRY(move_to_device(block, tables, err));
+    return sono_stream_finish(cudaStreamPerThread, err);
+}
+
+sono_status sono_rays_gather_cuda(const sono_refraction *placed, const sono_grid *grid,
+                                  sono_stream stream, sono_error *err)
+{
+    if (!placed->n_wavefronts)
+        return SONO_OK;
+    const dim3 runs((unsigned)placed->n_wavefronts,
+                    (unsigned)SONO_MIN(sono_ceil_div(placed->n_pixels, THREADS), MOST_BLOCKS));
+    gather<<<runs, THREADS, 0, stream>>>(*placed, *grid);
+    return sono_gpu_check(cudaGetLastError(), "gather", err);
+}
+
 sono_status sono_rays_solve_cuda(const sono_refraction *tables, const sono_grid *grid,
                                  sono_error *err)
 {
+    if (tables->medium.layers.has_auto)
+        return SONO_OK;
     sono_refraction r = *tables;
     char *block = nullptr;
     sono_status status = move_to_device(&block, &r, err);

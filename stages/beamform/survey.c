@@ -1,0 +1,241 @@
+#include "stages/beamform/survey.h"
+
+#include <stdlib.h>
+
+#include "base/own_memory.h"
+#include "kernels/pixels/pixels.h"
+#include "kernels/views/fronts.h"
+
+enum { FIELD_POINTS = 32 };
+
+const sono_field_spec sono_field_surface = {
+    .name = "surface_m", .unit = "m", .type = SONO_NUMBER_F32, .shape = {FIELD_POINTS, 2}};
+
+static const char key[] = "layers";
+
+static sono_status check_job(const sono_format *channels, const sono_box *span, sono_error *err)
+{
+    const sono_acquisition *a = channels->acquisition;
+    if (!sono_dtype_is_complex(channels->dtype))
+        return sono_refuse(err, key, "bottom_m \"auto\" needs IQ; add demodulate after the source");
+    if (a->wave == SONO_WAVE_NONE)
+        return sono_refuse(err, key, "bottom_m \"auto\" needs an echo, and nothing is sent");
+    if (sono_box_size(span).y > SONO_IN_PLANE_M || a->probe.n_elements < 4 ||
+        !sono_probe_spreads(&a->probe, sono_box_size(&a->probe.box).x))
+        return sono_refuse(
+            err, key,
+            "bottom_m \"auto\" needs a row of at least 4 elements along x, and a grid "
+            "in their plane");
+    return sono_acquisition_need_frequency(a, err);
+}
+
+/* From under the probe or the interface above, as deep as the record goes, and no deeper than the
+ * next interface whose place is known. */
+static void find_depths(double *first_m, double *last_m, const sono_survey *s,
+                        const sono_format *channels)
+{
+    const sono_acquisition *a = channels->acquisition;
+    const sono_layers *layers = s->layers;
+    const int k = layers->auto_layer;
+    const sono_box *probe = &a->probe.box;
+    double start_s = INFINITY, end_s = -INFINITY;
+    for (const sono_transmit *t = a->transmits; t < a->transmits + a->n_transmits; t++) {
+        start_s = fmin(start_s, t->t0_s);
+        end_s = fmax(end_s, t->t0_s + (double)channels->n_samples / a->sample_rate_hz);
+    }
+    *first_m = fmax(k ? layers->bottoms[k - 1].most_z_m : probe->high_m.z,
+                    sono_layers_depth_after(&s->above, probe->low_m, start_s / 2));
+    *last_m = sono_layers_depth_after(&s->above, probe->high_m, end_s / 2);
+    for (int below = k + 1; below < layers->count - !layers->has_back_wall; below++)
+        if (layers->thickness_m[below] == 0)
+            *last_m = fmin(*last_m, layers->bottoms[below].most_z_m);
+}
+
+/* The surface is seen where its normals meet the probe, which is to one side if it is tilted. */
+static sono_status lay_out(sono_survey *s, const sono_format *channels, sono_error *err)
+{
+    const double least_wavelengths = 6, most_rows = 1 << 16;
+    const sono_acquisition *a = channels->acquisition;
+    const double wavelength_m =
+        1 / (s->layers->slowness_s_per_m[s->layers->auto_layer] * a->center_frequency_hz);
+    double first_m, last_m;
+    find_depths(&first_m, &last_m, s, channels);
+    const double row_m = wavelength_m / SONO_SURFACE_ROWS_A_WAVELENGTH;
+    const double n_rows = ceil((last_m - first_m) / row_m);
+    if (!(last_m - first_m > least_wavelengths * wavelength_m) || n_rows > most_rows)
+        return sono_refuse(
+            err, key,
+            "bottom_m \"auto\" is looked for between depths of %.4g and %.4g mm, which "
+            "is too %s; check t0_s and the other layers",
+            1e3 * first_m, 1e3 * last_m, n_rows > most_rows ? "much" : "little");
+    const double aperture_m = sono_box_size(&a->probe.box).x;
+    const double half_m = 0.5 * aperture_m + fmin(0.5 * aperture_m, 0.4 * last_m);
+    const double middle_m = a->probe.box.low_m.x + 0.5 * aperture_m;
+    const double step_m = fmin(fmax(a->probe.pitch_m, 0.5 * wavelength_m), aperture_m / 32);
+    const size_t n_columns =
+        (size_t)fmin(floor(2 * half_m / step_m) + 1, SONO_MOST_SURFACE_COLUMNS);
+    s->search =
+        (sono_surface_search){.x = {middle_m - half_m, middle_m + half_m, n_columns},
+                              .z = {first_m + row_m, first_m + n_rows * row_m, (size_t)n_rows},
+                              .wavelength_m = wavelength_m,
+                              .aperture_m = aperture_m,
+                              .probe_z_m = a->probe.box.high_m.z};
+    return SONO_OK;
+}
+
+sono_status sono_survey_create(sono_survey *out, const sono_format *channels,
+                               const sono_layers *layers, const sono_grid *grid, sono_error *err)
+{
+    /* Elements hear little from further aside than this, but grating lobes. */
+    const double f_number = 0.7;
+    const sono_acquisition *a = channels->acquisition;
+    *out = (sono_survey){.layers = layers, .above = *layers, .span = sono_grid_box(grid)};
+    out->above.count = layers->auto_layer + 1;
+    out->above.has_auto = out->above.has_back_wall = false;
+    sono_layers_count_level(&out->above);
+    sono_box_add(&out->span, a->probe.box.low_m);
+    sono_box_add(&out->span, a->probe.box.high_m);
+    SONO_TRY(check_job(channels, &out->span, err));
+    SONO_TRY(lay_out(out, channels, err));
+    const sono_grid own = {
+        .x = out->search.x, .y = {out->span.low_m.y, out->span.low_m.y, 1}, .z = out->search.z};
+    const sono_aperture aperture = {a->probe.has_normals ? f_number : 0, SONO_WINDOW_RECT, true};
+    SONO_TRY(sono_das_setup_create(&out->setup, channels, &own, &aperture, err));
+    out->setup.problem.precision = SONO_PRECISION_FLOAT32;
+    return sono_das_setup_refract(&out->setup, &out->above, a, err);
+}
+
+void sono_survey_destroy(sono_survey *s)
+{
+    if (s->variant)
+        s->variant->destroy(s->plan);
+    if (s->target) {
+        sono_memory_destroy(s->image, sono_target_space(s->target));
+        sono_memory_destroy(s->envelope, SONO_DEVICE);
+        sono_memory_destroy(s->on_host, sono_target_is_gpu(s->target) ? SONO_PINNED : SONO_HOST);
+    }
+    sono_event_destroy(s->is_on_host);
+    sono_das_setup_destroy(&s->setup);
+    free(s->nodes);
+    *s = (sono_survey){0};
+}
+
+static size_t envelope_bytes(const sono_survey *s)
+{
+    return sono_grid_size(&s->setup.problem.grid) * sizeof(float);
+}
+
+size_t sono_survey_plan(sono_survey *s, const sono_target *target, size_t free_bytes)
+{
+    const sono_refraction *r = s->setup.refraction;
+    const size_t n_pixels = sono_grid_size(&s->setup.problem.grid);
+    s->target = target;
+    s->variant = sono_das_select(&s->setup.problem, target, free_bytes);
+    return s->variant->bytes(&s->setup.problem, target) + 4 * envelope_bytes(s) +
+           (r ? sono_refraction_table_bytes(r, n_pixels) + sono_refraction_contour_bytes(r) : 0);
+}
+
+sono_status sono_survey_start(sono_survey *s, sono_error *err)
+{
+    const bool is_gpu = sono_target_is_gpu(s->target);
+    s->nodes = calloc((size_t)s->layers->count * SONO_MOST_NODES, sizeof *s->nodes);
+    if (!s->nodes)
+        return sono_fail_memory(err);
+    SONO_TRY(sono_own_memory_create(&s->image, sono_target_space(s->target), 2 * envelope_bytes(s),
+                                    err));
+    SONO_TRY(sono_memory_create((void **)&s->on_host, is_gpu ? SONO_PINNED : SONO_HOST,
+                                2 * envelope_bytes(s), err));
+    if (is_gpu) {
+        SONO_TRY(sono_own_memory_create(&s->envelope, SONO_DEVICE, envelope_bytes(s), err));
+        SONO_TRY(sono_event_create(&s->is_on_host, 0, err));
+    }
+    SONO_TRY(sono_das_setup_place(&s->setup, s->target, err));
+    return s->variant->create(&s->plan, &s->setup.problem, s->target, err);
+}
+
+sono_status sono_survey_begin(sono_survey *s, const void *iq, sono_stream stream, sono_error *err)
+{
+    const sono_das_problem *p = &s->setup.problem;
+    const sono_das_call call = {
+        .out = s->image, .in = iq, .n_frames = 1, .n_transmits = p->n_transmits, .stream = stream};
+    SONO_TRY(s->variant->run(s->plan, &call, err));
+    SONO_TRY(sono_magnitude(s->envelope ? s->envelope : s->on_host, s->image, SONO_C64,
+                            sono_grid_size(&p->grid), s->target, stream, err));
+    if (!s->envelope)
+        return SONO_OK;
+    SONO_TRY(sono_gpu_copy(s->on_host, s->envelope, envelope_bytes(s), stream, err));
+    return sono_event_record(s->is_on_host, stream, err);
+}
+
+/* A ray crosses an interface between the feet of the normals from its two ends. Those lie aside by
+ * the slope times their distance from it. */
+static double find_margin_m(const sono_survey *s)
+{
+    const sono_layers *layers = s->layers;
+    const sono_surface *found = &s->surface;
+    const double steepest = 1.5;
+    double slope = 0, deepest_m = s->span.high_m.z, under_m = 0;
+    for (size_t i = 1; i < found->n_points; i++) {
+        const sono_ridge_point a = found->points[i - 1], b = found->points[i];
+        slope = fmax(slope, fabs(b.z_m - a.z_m) / (b.x_m - a.x_m));
+        under_m = fmax(under_m, b.z_m);
+    }
+    for (int k = 0; k < layers->count - !layers->has_back_wall; k++) {
+        under_m += k > layers->auto_layer ? layers->thickness_m[k] : 0;
+        slope = fmax(slope, layers->bottoms[k].steepest);
+        deepest_m = fmax(deepest_m, fmax(under_m, layers->bottoms[k].most_z_m));
+    }
+    return fmin(slope, steepest) * (deepest_m - s->span.low_m.z);
+}
+
+/* The nodes lie at multiples of their spacing, so that a pixel's rays do not depend on the grid. */
+static void place_nodes(sono_survey *s)
+{
+    const sono_layers *layers = s->layers;
+    const double margin_m = find_margin_m(s), n_spare = 4;
+    const double first_m = s->span.low_m.x - margin_m, last_m = s->span.high_m.x + margin_m;
+    const double step_m = fmax(fmin(2 * s->search.wavelength_m, sono_axis_step(&s->search.x)),
+                               (last_m - first_m) / (SONO_MOST_NODES - 2 * n_spare - 4));
+    const double first = floor(first_m / step_m) - n_spare;
+    const size_t n = s->n_nodes = (size_t)(ceil(last_m / step_m) + n_spare - first) + 1;
+    for (int k = 0; k < layers->count - !layers->has_back_wall; k++) {
+        sono_vertex *nodes = s->nodes + (size_t)k * n;
+        if (k > layers->auto_layer && layers->thickness_m[k] > 0) {
+            sono_offset_line(nodes, nodes - n, n, layers->thickness_m[k]);
+            continue;
+        }
+        for (size_t i = 0; i < n; i++) {
+            const double x_m = (first + (double)i) * step_m;
+            nodes[i] =
+                (sono_vertex){x_m, k == layers->auto_layer ? sono_surface_depth(&s->surface, x_m)
+                                                           : sono_interface_z(layers, k, x_m)};
+        }
+    }
+}
+
+sono_status sono_survey_finish(sono_survey *s, sono_error *err)
+{
+    if (s->is_on_host)
+        SONO_TRY(sono_event_finish(s->is_on_host, err));
+    sono_surface_find(&s->surface, s->on_host, s->on_host + sono_grid_size(&s->setup.problem.grid),
+                      &s->search);
+    if (s->surface.n_points)
+        place_nodes(s);
+    return SONO_OK;
+}
+
+void sono_survey_describe(void *field, const sono_survey *s)
+{
+    const sono_surface *found = &s->surface;
+    float points_m[FIELD_POINTS][2];
+    for (size_t i = 0; i < FIELD_POINTS; i++) {
+        points_m[i][0] = points_m[i][1] = NAN;
+        if (!found->n_points)
+            continue;
+        const sono_axis seen = {found->points[0].x_m, found->points[found->n_points - 1].x_m,
+                                FIELD_POINTS};
+        points_m[i][0] = (float)sono_axis_at(&seen, i);
+        points_m[i][1] = (float)sono_surface_depth(found, sono_axis_at(&seen, i));
+    }
+    memcpy(field, points_m, sizeof points_m);
+}
