@@ -9,8 +9,10 @@
 
 typedef struct {
     size_t frame;
-    double radius;
-    const cJSON *point, *region;
+    double radius, drop, threshold;
+    const cJSON *point, *region, *within;
+    const char *view;
+    bool indications;
 } keys;
 
 static const sono_option options[] = {
@@ -18,6 +20,11 @@ static const sono_option options[] = {
     {SONO_OPTION(keys, radius), .def = 1e-3, .min = 1e-12, .max = 1000},
     {SONO_OPTION(keys, point), .json_types = "array"},
     {SONO_OPTION(keys, region), .json_types = "object"},
+    {SONO_OPTION(keys, view)},
+    {SONO_OPTION(keys, indications)},
+    {SONO_OPTION(keys, drop), .min = 1e-3, .max = 200},
+    {SONO_OPTION(keys, threshold), .min = 1e-3, .max = 200},
+    {SONO_OPTION(keys, within), .json_types = "array"},
     {0},
 };
 
@@ -49,6 +56,10 @@ static sono_status read_request(sono_measure_request *r, sono_measure_place **pl
     bool is_one = k.point && k.point->child && !cJSON_IsArray(k.point->child);
     *r = (sono_measure_request){.frame = k.frame,
                                 .radius_m = k.radius,
+                                .view = k.view,
+                                .indications = k.indications,
+                                .drop_db = k.drop,
+                                .threshold_db = k.threshold,
                                 .n_points = is_one ? 1 : sono_json_length(k.point),
                                 .n_regions = sono_json_length(k.region)};
     sono_measure_place *p = *places = calloc(r->n_points + r->n_regions + 1, sizeof *p);
@@ -63,6 +74,10 @@ static sono_status read_request(sono_measure_request *r, sono_measure_place **pl
     r->regions = p;
     for (const cJSON *region = k.region ? k.region->child : NULL; region; region = region->next)
         read_region(p++, region);
+    snprintf(p->label, sizeof p->label, "within");
+    if (k.within)
+        read_numbers(p, k.within);
+    r->within = k.within ? p : NULL;
     return SONO_OK;
 }
 

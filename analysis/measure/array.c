@@ -26,10 +26,9 @@ static sono_status read_scale(sono_measure_scale *s, const cJSON *description, s
     if (is_complex && quantity != SIGNAL)
         return sono_refuse(err, "quantity", "a complex image holds a signal, not %s",
                            quantities[quantity]);
-    if (!is_complex && quantity == SIGNAL && !cJSON_IsTrue(sono_json_get(description, "one_way")))
-        return sono_refuse(err, NULL,
-                           "an image of real RF has no envelope; demodulate before beamforming, or "
-                           "give one_way if it is a photoacoustic pressure");
+    s->may_be_rf =
+        !is_complex && quantity == SIGNAL && !cJSON_IsTrue(sono_json_get(description, "one_way"));
+    s->has_frequency = sono_json_get(description, "center_frequency_hz");
     s->is_signed = quantity == SIGNAL;
     s->is_decibels = quantity == DECIBELS;
     s->is_power = quantity == POWER ||
@@ -40,11 +39,14 @@ static sono_status read_scale(sono_measure_scale *s, const cJSON *description, s
 }
 
 /* Gives the frame that was asked for, without the axis of frames. */
-static sono_status pick_frame(sono_array *out, const sono_array *images, const sono_grid *g,
+static sono_status pick_frame(sono_array *out, const sono_array *images, sono_measure_scale *scale,
                               const cJSON *axes, const sono_measure_request *request,
                               sono_error *err)
 {
-    sono_array want = {.dtype = images->dtype};
+    const sono_grid *g = scale->grid;
+    const char *first = cJSON_GetStringValue(axes ? axes->child : NULL);
+    const bool has_views = first && strcmp(first, SONO_VIEW) == 0;
+    sono_array want = {.dtype = images->dtype, .rank = has_views};
     if (g->kind != SONO_GRID_POINTS)
         want.shape[want.rank++] = g->z.count;
     if (g->y.count > 1)
@@ -54,6 +56,12 @@ static sono_status pick_frame(sono_array *out, const sono_array *images, const s
         return sono_refuse(err, "axes", "it holds an image for each %.100s, and not one",
                            axes->child->valuestring);
 
+    /* MATLAB leaves out an axis of one view, as it is its last. */
+    scale->n_views = has_views;
+    if (has_views && images->rank < want.rank)
+        memmove(want.shape, want.shape + 1, --want.rank * sizeof *want.shape);
+    else if (has_views)
+        scale->n_views = want.shape[0] = images->shape[images->rank - want.rank];
     bool has_frame_axis = images->rank == want.rank + 1;
     SONO_TRY(sono_measure_check_frame(request, has_frame_axis ? images->shape[0] : 1, err));
     *out = *images;
@@ -74,10 +82,11 @@ static sono_status measure_on_grid(cJSON **out, const sono_array *images, const 
                                    const sono_grid *grid, const sono_measure_request *request,
                                    sono_error *err)
 {
-    sono_measure_scale scale = {.grid = grid};
+    sono_measure_scale scale = {
+        .grid = grid, .view_names = sono_json_get_path(description, "coordinates.view.values")};
     sono_array frame;
     SONO_TRY(read_scale(&scale, description, images->dtype, err));
-    SONO_TRY(pick_frame(&frame, images, grid, sono_json_get(description, "axes"), request, err));
+    SONO_TRY(pick_frame(&frame, images, &scale, sono_json_get(description, "axes"), request, err));
     sono_array packed = sono_array_packed(&frame, malloc(sono_array_bytes(&frame)));
     sono_status status =
         packed.data ? sono_array_transfer(&packed, &frame, NULL, err) : sono_fail_memory(err);

@@ -25,6 +25,20 @@ sono_status sono_measure_read_point(sono_point *out, const sono_measure_place *p
     return SONO_OK;
 }
 
+sono_status sono_measure_read_box(sono_box *out, const sono_measure_place *place,
+                                  const sono_grid *grid, sono_error *err)
+{
+    const double *v = place->numbers, y_m = sono_measure_plane_y_m(grid);
+    const size_t n = place->n_numbers;
+    if (n != 6 && (n != 4 || isnan(y_m)))
+        return sono_refuse(err, place->label, "need %s in metres",
+                           isnan(y_m) ? "X1,X2,Y1,Y2,Z1,Z2" : "X1,X2,Z1,Z2");
+    *out = sono_box_empty();
+    for (size_t end = 0; end < 2; end++)
+        sono_box_add(out, (sono_point){v[end], n == 6 ? v[2 + end] : y_m, v[n - 2 + end]});
+    return SONO_OK;
+}
+
 sono_status sono_measure_refuse_place(const sono_grid *grid, const char *cause, sono_error *err)
 {
     char text[128];

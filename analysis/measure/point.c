@@ -14,6 +14,7 @@ typedef struct {
     ptrdiff_t at[N_AXES];  /* the brightest pixel */
     double offset[N_AXES]; /* from it to the peak, in pixels */
     double value;          /* there */
+    bool is_negative;      /* Then it is a trough of a signed image, which is turned over. */
 } peak;
 
 /* The value some pixels from the brightest; NAN off the grid. */
@@ -26,7 +27,9 @@ static double value_at(const peak *p, const ptrdiff_t steps[N_AXES])
             return NAN;
         index = index * count + i;
     }
-    return p->image->values[index];
+    const bool is_opposite =
+        p->image->is_negative && p->image->is_negative[index] != p->is_negative;
+    return is_opposite ? -p->image->values[index] : p->image->values[index];
 }
 
 static double along(const peak *p, size_t axis, ptrdiff_t n_steps)
@@ -159,12 +162,46 @@ static double coordinate(const peak *p, size_t axis)
            ((double)p->at[axis] + p->offset[axis]) * sono_axis_step(p->axes[axis]);
 }
 
-static void describe(cJSON *out, const peak *p)
+static peak peak_at(const envelope_image *image, size_t pixel)
 {
+    const sono_grid *g = &image->grid;
+    const size_t line = pixel / g->x.count;
+    return (peak){.image = image,
+                  .axes = {&g->x, &g->y, &g->z},
+                  .at = {(ptrdiff_t)(pixel % g->x.count), (ptrdiff_t)(line % g->y.count),
+                         (ptrdiff_t)(line / g->y.count)},
+                  .is_negative = image->is_negative && image->is_negative[pixel]};
+}
+
+/* Returns a grid whose first pixel is the top. Beside a sharp edge, or on a flank, no Gaussian
+ * fits, and the pixel itself is taken. */
+static sono_grid fit_top(peak *p)
+{
+    const double most_rise = 4;
+    if ((!fit_gaussian(p, true) && !fit_gaussian(p, false)) ||
+        p->value > most_rise * along(p, X, 0)) {
+        p->offset[X] = p->offset[Y] = p->offset[Z] = 0;
+        p->value = along(p, X, 0);
+    }
     sono_grid one = p->image->grid;
     one.x.first = coordinate(p, X);
     one.y.first = coordinate(p, Y);
     one.z.first = coordinate(p, Z);
+    return one;
+}
+
+double sono_measure_summit(sono_point *place_m, const envelope_image *image, size_t pixel)
+{
+    peak p = peak_at(image, pixel);
+    const sono_grid one = fit_top(&p);
+    *place_m = sono_grid_pixel(&one, 0);
+    return p.value;
+}
+
+void sono_measure_point(cJSON *out, const envelope_image *image, size_t pixel)
+{
+    peak found = peak_at(image, pixel), *p = &found;
+    const sono_grid one = fit_top(p);
     sono_point place_m = sono_grid_pixel(&one, 0);
     sono_json_add_number(out, "x_m", place_m.x);
     sono_json_add_number(out, "y_m", place_m.y);
@@ -188,35 +225,39 @@ static void describe(cJSON *out, const peak *p)
     sono_json_add(out, "not_measured", reasons);
 }
 
-sono_status sono_measure_point(cJSON *out, const envelope_image *image, const sono_point *near_m,
-                               sono_error *err)
+sono_status sono_measure_need_rows(const envelope_image *image, sono_error *err)
+{
+    return image->grid.kind != SONO_GRID_POINTS
+               ? SONO_OK
+               : sono_refuse(err, NULL,
+                             "the grid is a list of points, which has no rows to take a width "
+                             "along; %sregion works on it",
+                             image->dashes);
+}
+
+sono_status sono_measure_find_peak(size_t *pixel, const envelope_image *image,
+                                   const sono_point *near_m, bool may_be_blank, sono_error *err)
 {
     const sono_grid *g = &image->grid;
-    if (g->kind == SONO_GRID_POINTS)
-        return sono_refuse(err, NULL,
-                           "the grid is a list of points, which has no rows to take a width along; "
-                           "%sregion works on it",
-                           image->dashes);
+    SONO_TRY(sono_measure_need_rows(image, err));
     size_t best = SIZE_MAX;
     for (size_t i = 0; i < sono_grid_size(g); i++)
         if ((best == SIZE_MAX || image->values[i] > image->values[best]) &&
-            (!near_m || sono_distance(sono_grid_pixel(g, i), *near_m) <= image->radius_m))
+            (near_m ? sono_distance(sono_grid_pixel(g, i), *near_m) <= image->radius_m
+                    : !image->zone || sono_measure_box_holds(image->zone, sono_grid_pixel(g, i))))
             best = i;
     if (best == SIZE_MAX)
         return sono_measure_refuse_place(g,
                                          *image->dashes ? "no pixel is within --radius of it"
                                                         : "no pixel is within radius of it",
                                          err);
+    *pixel = SIZE_MAX;
     if (image->values[best] <= fmax(image->floor, 0))
-        return sono_refuse(err, NULL, "the image is blank%s", near_m ? " there" : "");
-    size_t line = best / g->x.count;
-    peak p = {.image = image,
-              .axes = {&g->x, &g->y, &g->z},
-              .at = {(ptrdiff_t)(best % g->x.count), (ptrdiff_t)(line % g->y.count),
-                     (ptrdiff_t)(line / g->y.count)}};
+        return may_be_blank
+                   ? SONO_OK
+                   : sono_refuse(err, NULL, "the image is blank%s", near_m ? " there" : "");
+    peak p = peak_at(image, best);
     climb(&p);
-    if (!fit_gaussian(&p, true))
-        fit_gaussian(&p, false);
-    describe(out, &p);
+    *pixel = ((size_t)p.at[Z] * g->y.count + (size_t)p.at[Y]) * g->x.count + (size_t)p.at[X];
     return SONO_OK;
 }

@@ -41,31 +41,18 @@ static sono_status read_shape(shape *s, const sono_measure_place *place,
                                  n_radii == 2 ? "the radii must rise from 0 or more"
                                               : "the radius must be above 0");
     }
-    if (strcmp(kind, "box") == 0 && (n == 6 || (n == 4 && !isnan(y_m)))) {
-        s->box = sono_box_empty();
-        for (size_t end = 0; end < 2; end++)
-            sono_box_add(&s->box, (sono_point){v[end], n == 6 ? v[2 + end] : y_m, v[n - 2 + end]});
+    if (strcmp(kind, "box") == 0 && n && !sono_measure_read_box(&s->box, place, &image->grid, err))
         return SONO_OK;
-    }
     return sono_refuse(err, NULL, "need %s and then, in metres, %s",
                        *image->dashes ? "NAME=" : "a name",
                        isnan(y_m) ? "disk:X,Y,Z,R or ring:X,Y,Z,R1,R2 or box:X1,X2,Y1,Y2,Z1,Z2"
                                   : "disk:X,Z,R or ring:X,Z,R1,R2 or box:X1,X2,Z1,Z2");
 }
 
-/* A pixel on the boundary is inside, however it was rounded. */
-static bool is_between(double value, double low, double high)
-{
-    const double slack_m = 1e-12;
-    return value >= low - slack_m && value <= high + slack_m;
-}
-
 static bool contains(const shape *s, sono_point p)
 {
-    return is_between(p.x, s->box.low_m.x, s->box.high_m.x) &&
-           is_between(p.y, s->box.low_m.y, s->box.high_m.y) &&
-           is_between(p.z, s->box.low_m.z, s->box.high_m.z) &&
-           is_between(sono_distance(p, s->centre_m), s->inner_m, s->outer_m);
+    return sono_measure_box_holds(&s->box, p) &&
+           sono_measure_is_between(sono_distance(p, s->centre_m), s->inner_m, s->outer_m);
 }
 
 static int compare_floats(const void *a, const void *b)

@@ -16,17 +16,13 @@ static sono_status check_format(const sono_format *f, sono_error *err)
                            sono_format_is_table(f) ? "tables" : "arrays with no grid");
     bool is_amplitude = sono_format_holds(f, SONO_SIGNAL) || sono_format_holds(f, SONO_MAGNITUDE) ||
                         sono_format_holds(f, SONO_POWER) || sono_format_holds(f, SONO_DECIBELS);
-    if (f->n_transmits > 1 || !is_amplitude)
+    if ((f->n_transmits > 1 && !sono_format_is_stack(f, SONO_VIEW)) || !is_amplitude)
         return sono_refuse(err, NULL, "it holds %s, and not one envelope or power",
                            sono_format_is_stack(f, SONO_ENSEMBLE) ? "ensembles"
                            : sono_format_is_overlay(f)            ? "overlays"
                            : sono_format_has_velocity(f)          ? "velocities"
                            : is_amplitude                         ? "several images in a frame"
                                                                   : sono_format_quantity(f));
-    if (sono_format_holds(f, SONO_SIGNAL) && !sono_dtype_is_complex(f->dtype) &&
-        !sono_format_is_pressure(f))
-        return sono_refuse(err, NULL,
-                           "an image of real RF has no envelope; add demodulate after the source");
     return SONO_OK;
 }
 
@@ -48,10 +44,16 @@ static sono_status measure_frame(cJSON **out, sono_reader *reader,
     if (!pixels)
         return sono_fail_memory(err);
     sono_status status = sono_reader_read(reader, pixels, &stamp, &level, frame, 1, NULL, err);
+    const bool is_signed = sono_format_holds(&format, SONO_SIGNAL) && format.dtype == SONO_F32;
+    const bool has_views = sono_format_is_stack(&format, SONO_VIEW);
     sono_measure_scale scale = {.grid = &format.grid,
                                 .is_decibels = sono_format_holds(&format, SONO_DECIBELS),
                                 .is_power = sono_format_is_power(&format),
-                                .is_signed = true,
+                                .is_signed = is_signed,
+                                .may_be_rf = is_signed && !format.one_way,
+                                .has_frequency = format.center_frequency_hz > 0,
+                                .n_views = has_views ? format.n_transmits : 0,
+                                .view_names = has_views ? format.axes[0].values : NULL,
                                 .range_db = format.range_db,
                                 .level = level};
     if (status == SONO_OK)

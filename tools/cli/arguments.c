@@ -65,6 +65,13 @@ static const flag flags[] = {
     {"radius", "M", NUMBER, AT(radius_m), "how near; default 0.001", 1000},
     {"region", "NAME=SHAPE", REPEATED, AT(regions),
      "disk:X,Z,R or ring:X,Z,R1,R2 or box:X1,X2,Z1,Z2; give two or more", 0},
+    {"view", "NAME", TEXT, AT(view_name), "one view, such as TT-T; default all", 0},
+    {"indications", NULL, SWITCH, AT(indications), "list them, as it does with no point or region",
+     0},
+    {"drop", "DB", NUMBER, AT(drop_db), "under its peak, where an indication ends; default 6", 200},
+    {"threshold", "DB", NUMBER, AT(threshold_db),
+     "under the strongest, down to which they are listed; default 20", 200},
+    {"within", "X1,X2,Z1,Z2", TEXT, AT(within), "the box in which they are looked for", 0},
     {"key", "STAGE.KEY", TEXT, AT(key),
      "the number to sweep; default the acquisition's sound speed", 0},
     {"range", "LOW,HIGH[,N]", TEXT, AT(range),
@@ -74,11 +81,16 @@ static const flag flags[] = {
     {"help", NULL, SWITCH, AT(help), "this text", 0},
 };
 
+/* Of two flags with one name, the later is listed with "=" after it. */
 static bool is_allowed(const flag *f, const char *allowed)
 {
+    bool is_later = false;
+    for (const flag *other = flags; other < f; other++)
+        is_later |= strcmp(other->name, f->name) == 0;
     for (const char *at = allowed; *at; at += strspn(at, " ")) {
         size_t length = strcspn(at, " ");
-        if (length == strlen(f->name) && strncmp(at, f->name, length) == 0)
+        if (length - is_later == strlen(f->name) && (at[length - 1] == '=') == is_later &&
+            strncmp(at, f->name, length - is_later) == 0)
             return true;
         at += length;
     }

@@ -30,6 +30,9 @@ typedef struct {
     const char *key, *range;
     size_t frame;
     double radius_m;
+    const char *view_name, *within;
+    double drop_db, threshold_db;
+    bool indications;
     bool fixed_waves;
 } arguments;
 

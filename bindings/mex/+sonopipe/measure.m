@@ -1,16 +1,18 @@
 function result = measure(img, grid, varargin)
-    % The widths of points and the contrast of regions, as `sonopipe measure --json` gives them.
+    % Indications, widths of points and contrast of regions, as `sonopipe measure --json` gives them.
     %
     %   result = sonopipe.measure(img, grid)                      % the brightest point
     %   result = sonopipe.measure(img, grid, 'point', [0, 0.02])  % a row [x, z] for each point
     %   region.cyst.disk = [0, 0.02, 0.003];
     %   region.tissue.ring = [0, 0.02, 0.004, 0.006];
     %   result = sonopipe.measure(img, grid, 'region', region)
+    %   result = sonopipe.measure(img, p.describe(), 'view', 'TT-T', 'drop', 6)
     %
     % IMG is as sonopipe.beamform or a pipeline gives it, and places are in metres. GRID is a config's
     % grid, and a real image is then an envelope; or it is what a pipeline's describe gives, which
     % also says what the values are. The names are 'point', 'radius', 'region', 'frame' (from 0),
-    % 'quantity' ('magnitude', 'power' or 'decibels') and 'level', which 0 dB stands for.
+    % 'view', 'indications', 'drop' and 'threshold' (in dB), 'within' ([x1, x2, z1, z2]),
+    % 'quantity' ('magnitude', 'power', 'decibels' or 'signal') and 'level', which 0 dB stands for.
     if nargin < 2 || ~isstruct(grid) || ~isscalar(grid)
         error('sonopipe:input', 'need an image, and its grid as one struct');
     end
@@ -18,6 +20,7 @@ function result = measure(img, grid, varargin)
     if isfield(grid, 'dtype')
         description = grid;
     end
+    description = rmfield(description, intersect(fieldnames(description), {'outline_m', 'fields'}));
     if isfield(description, 'axes')
         % The library lists axes slowest first, so any that is not the grid's comes first.
         description.axes = fliplr(description.axes);

@@ -51,22 +51,33 @@ def measure(
     point: Sequence[float] | Sequence[Sequence[float]] | None = None,
     radius: float | None = None,
     region: Mapping[str, Shape] | None = None,
+    view: str | None = None,
+    indications: bool | None = None,
+    drop: float | None = None,
+    threshold: float | None = None,
+    within: Sequence[float] | None = None,
     frame: int = 0,
     quantity: str | None = None,
 ) -> dict[str, Any]:
-    """The widths of points and the contrast of regions, in one frame of an image.
+    """Indications, the widths of points and the contrast of regions, in one frame of an image.
 
     `image` is a saved file's path, a `Recording`, a tap's `Message`, or an array or `Frame` with
     its `grid`. In place of the grid, what `Pipeline.describe` gives also says what the values are.
-    A real array is otherwise an envelope, unless `quantity` is "power" or "decibels".
+    A real array is otherwise an envelope, unless `quantity` is "power", "decibels" or "signal".
 
     `point` is (x, z) in metres, or a list of such. `region` gives each name a shape, as in
-    {"cyst": {"disk": (0, 0.02, 0.003)}}. With neither, the brightest point is measured.
+    {"cyst": {"disk": (0, 0.02, 0.003)}}. With neither, the brightest point is measured, and the
+    indications are listed: the peaks down to `threshold` decibels under the strongest, in the box
+    `within` (x1, x2, z1, z2). Each is sized where it has fallen by `drop` decibels. `view` names
+    one of the image's views.
     """
     if region is not None and not isinstance(region, Mapping):
         raise TypeError(f"region: need a dict of names and shapes, got {type(region).__name__}")
     shapes = region and {name: read_shape(name, shape) for name, shape in region.items()}
-    options = encode(given(point=point, radius=radius, region=shapes, frame=frame))
+    sizing = given(indications=indications, drop=drop, threshold=threshold, within=within)
+    options = encode(
+        given(point=point, radius=radius, region=shapes, view=view, frame=frame) | sizing
+    )
     lib, text, failure = library(), c.c_char_p(), Failure()
     if isinstance(image, str | os.PathLike):
         if grid is not None or quantity is not None:
