@@ -87,6 +87,7 @@ const sono_format *sono_graph_format(const sono_graph *graph, const char *stage_
 /* After planning: the share that it takes of the memory that was free, on the host or on the GPU,
  * whichever is larger. */
 double sono_graph_memory_share(const sono_graph *graph);
+
 /* After planning: the most frames that the first source has between pauses on the scanner's clock,
  * or all of them if it does not pause. It is SIZE_MAX if that is over a few thousand. */
 sono_status sono_graph_count_block(size_t *out, sono_graph *graph, sono_error *err);

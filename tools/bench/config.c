@@ -1,6 +1,7 @@
 /* A user's own graph, with its input served from memory and its files left unwritten. */
 #include <stdlib.h>
 
+#include "base/json_build.h"
 #include "stages/list.h"
 #include "tools/bench/bench.h"
 #include "tools/bench/graph.h"
@@ -9,6 +10,8 @@ typedef struct {
     config user, timed;
     sono_graph *planned; /* the user's as it is, which holds the source's format */
     bench_feed feed;
+    const char *endpoint; /* of the ring, with --shm */
+    char ring_name[BENCH_ENDPOINT_BYTES];
 } trial;
 
 /* Adds a stage of another type that stands in for this one in the graph. */
@@ -34,7 +37,13 @@ static sono_status make_timed_config(const cJSON **source, trial *t, sono_error 
         if (type->role == SONO_SOURCE && *source)
             return sono_refuse(err, t->user.file,
                                "bench times a graph with one source, and this has more");
-        if (type->role == SONO_SOURCE) {
+        if (type->role == SONO_SOURCE && t->endpoint) {
+            const sono_format *input = sono_graph_format(t->planned, sono_config_stage_name(stage));
+            if (!sono_format_is_channels(input))
+                return sono_refuse(err, "--shm", "is for a source of channel data");
+            *source = stage;
+            bench_describe_ring(add_stand_in(t->timed.json, stage, "acquire"), input, t->endpoint);
+        } else if (type->role == SONO_SOURCE) {
             *source = stage;
             const cJSON *port = type->port_key ? sono_json_get(stage, type->port_key) : NULL;
             cJSON_AddItemToObject(add_stand_in(t->timed.json, stage, "memory"), "port",
@@ -43,7 +52,10 @@ static sono_status make_timed_config(const cJSON **source, trial *t, sono_error 
             metered = true;
             add_stand_in(t->timed.json, stage, "meter");
         } else {
-            cJSON_AddItemToArray(stages, cJSON_Duplicate(stage, true));
+            cJSON *copy = sono_json_add(stages, NULL, cJSON_Duplicate(stage, true));
+            /* The producer stamps a frame when it sends it, to time its latency. */
+            if (t->endpoint && type == &sono_stage_ensemble)
+                SONO_TRY(sono_json_put(copy, "ignore_timestamps", cJSON_CreateTrue(), err));
         }
     }
     if (!metered)
@@ -98,8 +110,7 @@ static sono_status load_frames(trial *t, const cJSON *source, const arguments *a
 static sono_status measure(cJSON *row, trial *t, const char *path, const arguments *args,
                            const sono_target *target, sono_error *err)
 {
-    if (args->shm)
-        return sono_refuse(err, "--shm", "is for the stream workloads");
+    t->endpoint = bench_name_ring(t->ring_name, args);
     SONO_TRY(config_load(&t->user, path, args, err));
     sono_graph_options options = session_options(&t->user, args);
     options.warn = NULL;
@@ -107,7 +118,7 @@ static sono_status measure(cJSON *row, trial *t, const char *path, const argumen
     const cJSON *source = NULL;
     SONO_TRY(make_timed_config(&source, t, err));
     SONO_TRY(load_frames(t, source, args, target, err));
-    return bench_graph(row, &t->feed, &t->timed, NULL, args, target, err);
+    return bench_graph(row, &t->feed, &t->timed, t->endpoint, args, target, err);
 }
 
 sono_status bench_config(cJSON *results, const char *path, const arguments *args,

@@ -2,9 +2,26 @@
 
 #include "analysis/verify/verify.h"
 #include "base/os/clock.h"
+#include "base/os/process.h"
 #include "tools/bench/producer.h"
 #include "tools/bench/stopwatch.h"
 #include "tools/cli/commands.h"
+
+const char *bench_name_ring(char name[BENCH_ENDPOINT_BYTES], const arguments *args)
+{
+    snprintf(name, BENCH_ENDPOINT_BYTES, "shm://bench-%d", (int)sono_process_id());
+    return args->shm ? name : NULL;
+}
+
+void bench_describe_ring(cJSON *stage, const sono_format *input, const char *endpoint)
+{
+    cJSON *description = sono_format_describe(input);
+    static const char *const keys[] = {"dtype", "shape", "acquisition"};
+    for (size_t i = 0; i < SONO_COUNT(keys); i++)
+        cJSON_AddItemToObject(stage, keys[i], cJSON_DetachItemFromObject(description, keys[i]));
+    cJSON_Delete(description);
+    cJSON_AddStringToObject(stage, "endpoint", endpoint);
+}
 
 static sono_status run_for(sono_graph *graph, bench_feed *feed, const char *endpoint,
                            double seconds, sono_error *err)

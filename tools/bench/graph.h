@@ -5,6 +5,13 @@
 #include "tools/bench/stages.h"
 #include "tools/cli/session.h"
 
+/* With --shm, names this process's ring and returns `name`; otherwise returns NULL. */
+enum { BENCH_ENDPOINT_BYTES = 64 };
+const char *bench_name_ring(char name[BENCH_ENDPOINT_BYTES], const arguments *args);
+
+/* Gives an acquire stage the keys for channel data of this format on that ring. */
+void bench_describe_ring(cJSON *stage, const sono_format *input, const char *endpoint);
+
 /* One run of args->seconds, as fast as it goes or at feed->rate_hz. The results are in the feed;
  * the caller deletes the report. With --shm the graph's source is acquire on `endpoint`. */
 sono_status bench_graph_run(cJSON **report, bench_feed *feed, const config *c, const char *endpoint,

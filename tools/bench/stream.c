@@ -1,7 +1,6 @@
 /* The stream workloads, and the engine alone. */
 #include <stdlib.h>
 
-#include "base/os/process.h"
 #include "tools/bench/bench.h"
 #include "tools/bench/graph.h"
 #include "tools/bench/spot_check.h"
@@ -9,19 +8,6 @@
 
 /* Wide enough that no pixel of the noise is clipped. */
 static const double range_db = 150;
-
-static void add_source(cJSON *json, const sono_format *input, const char *endpoint)
-{
-    cJSON *rf = sono_config_add_stage(json, "rf", endpoint ? "acquire" : "memory");
-    if (!endpoint)
-        return;
-    cJSON *description = sono_format_describe(input);
-    static const char *const keys[] = {"dtype", "shape", "acquisition"};
-    for (size_t i = 0; i < SONO_COUNT(keys); i++)
-        cJSON_AddItemToObject(rf, keys[i], cJSON_DetachItemFromObject(description, keys[i]));
-    cJSON_Delete(description);
-    cJSON_AddStringToObject(rf, "endpoint", endpoint);
-}
 
 static void add_flow(cJSON *json, const workload *w)
 {
@@ -41,7 +27,9 @@ static void add_flow(cJSON *json, const workload *w)
 cJSON *bench_stream_config(const workload *w, const spot_check *check, const char *endpoint)
 {
     cJSON *json = cJSON_CreateObject();
-    add_source(json, &check->input, endpoint);
+    cJSON *rf = sono_config_add_stage(json, "rf", endpoint ? "acquire" : "memory");
+    if (endpoint)
+        bench_describe_ring(rf, &check->input, endpoint);
     sono_config_add_stage(json, "up", "upload");
     cJSON_AddNumberToObject(sono_config_add_stage(json, "iq", "demodulate"), "decimation",
                             workload_decimation(w));
@@ -110,9 +98,8 @@ static sono_status measure_stream(cJSON *row, bench_feed *feed, config *c, const
                                   const spot_check *check, const arguments *args,
                                   const sono_target *target, sono_error *err)
 {
-    char name[64];
-    snprintf(name, sizeof name, "shm://bench-%d", (int)sono_process_id());
-    const char *endpoint = args->shm ? name : NULL;
+    char name[BENCH_ENDPOINT_BYTES];
+    const char *endpoint = bench_name_ring(name, args);
     size_t n_frames = w->n_removed ? w->n_frames : endpoint ? 1 : 2;
     *feed = (bench_feed){.format = check->input, .n_frames = n_frames, .live = true};
     feed->frames = calloc(feed->n_frames, sono_format_bytes(&feed->format));

@@ -16,21 +16,28 @@ sono_status preset_parse(preset *out, const char *name, sono_error *err)
     return SONO_OK;
 }
 
-/* Colour follows the pulse with short ensembles; the others need long ones to see slow flow. A
- * block between pauses, or else the whole file, is cut into equal ensembles, so that few frames are
- * left over. */
-static sono_status choose_ensemble(size_t *out, const preset_graph *g, preset kind, sono_error *err)
+/* A graph holds several ensembles, so one should have no more complex values than this. */
+static const double most_ensemble_values = 1 << 26;
+
+/* Colour follows the pulse with short ensembles; the others need long ones to see slow flow. */
+static size_t count_usual_frames(preset kind) { return kind == PRESET_COLOR ? 80 : 250; }
+
+/* A block between pauses, or else the whole file, is cut into equal ensembles, so that few frames
+ * are left over. */
+static sono_status choose_ensemble(size_t *out, const preset_graph *g, preset kind, size_t n_pixels,
+                                   sono_error *err)
 {
-    const size_t usual = kind == PRESET_COLOR ? 64 : 200, least = kind == PRESET_ULM ? 8 : 3;
-    size_t n_block;
+    const size_t least = kind == PRESET_ULM ? 8 : 3, least_for_memory = 32;
+    size_t n_block, most = (size_t)most_ensemble_values / n_pixels;
+    most = SONO_MIN(SONO_MAX(most, least_for_memory), count_usual_frames(kind));
     SONO_TRY(sono_graph_count_block(&n_block, g->graph, err));
-    if (g->max_frames && g->max_frames < SONO_MIN(n_block, usual + usual / 4))
+    if (g->max_frames && g->max_frames < SONO_MIN(n_block, most))
         n_block = g->max_frames;
     if (n_block < least)
         return sono_refuse(err, "--preset",
                            "%s needs at least %zu frames in a row, and this run has %zu",
                            names[kind], least, n_block);
-    *out = n_block == SIZE_MAX ? usual : n_block / sono_ceil_div(n_block, usual + usual / 4);
+    *out = n_block == SIZE_MAX ? most * 4 / 5 : n_block / sono_ceil_div(n_block, most);
     return SONO_OK;
 }
 
@@ -40,34 +47,45 @@ static void thin_axis(sono_axis *axis, double step_m)
     axis->count = SONO_MIN(axis->count, 1 + (size_t)fmax(n_steps, 2));
 }
 
-/* The default grid is finer than it need be, for a smooth picture of one frame. An ensemble keeps
- * what it can afford of that, and localize, which fits its peaks, only half a wavelength. The
- * user's own keys are set after these. */
-static sono_status tune_beamformer(const preset_graph *g, preset kind, size_t n_frames,
+/* The default grid is finer than it need be, for a smooth picture of one frame. A small one keeps
+ * some of that, except for localize, which fits its peaks. In a large one the columns may be a
+ * whole wavelength apart, since a beam is wider than a pulse is long. */
+static void thin_grid(sono_grid *grid, preset kind, double wavelength_m)
+{
+    const double pleasant_pixels = 1 << 17, most_pixels = most_ensemble_values / 200;
+    double step_m =
+        fabs(sono_axis_step(&grid->x)) * sqrt((double)sono_grid_size(grid) / pleasant_pixels);
+    step_m = kind == PRESET_ULM || step_m == 0 ? wavelength_m / 2 : fmin(step_m, wavelength_m / 2);
+    thin_axis(&grid->x, step_m);
+    thin_axis(&grid->y, step_m);
+    thin_axis(&grid->z, step_m);
+    double excess = (double)sono_grid_size(grid) / most_pixels;
+    step_m *= fmin(fmax(grid->y.count > 1 ? sqrt(excess) : excess, 1), 2);
+    thin_axis(&grid->x, step_m);
+    thin_axis(&grid->y, step_m);
+}
+
+/* Changes *grid to the one that the beamformer is given. The user's own keys are set after these.
+ */
+static sono_status tune_beamformer(sono_grid *grid, const preset_graph *g, preset kind,
                                    sono_error *err)
 {
-    const double ample_values = 1 << 22;
     const sono_format *images = sono_graph_format(g->graph, "das");
-    const sono_acquisition *a = sono_graph_format(g->graph, "rf")->acquisition;
-    if (!images || images->grid.kind != SONO_GRID_CARTESIAN)
+    if (!images)
         return SONO_OK;
     cJSON *das = sono_json_get(g->config, "stages")->child;
     while (strcmp(sono_config_stage_name(das), "das") != 0)
         das = das->next;
+    /* A wider aperture tells closer bubbles apart. */
+    const sono_acquisition *a = sono_graph_format(g->graph, "rf")->acquisition;
+    if (kind == PRESET_ULM && sono_aperture_choose(a, NAN).f_number > 1)
+        SONO_TRY(sono_json_put(das, "f_number", cJSON_CreateNumber(1), err));
+    if (grid->kind != SONO_GRID_CARTESIAN)
+        return SONO_OK;
     double wavelength_m;
     SONO_TRY(sono_bubbles_wavelength(&wavelength_m, images, err));
-    sono_grid grid = images->grid;
-    double excess = (double)sono_grid_size(&grid) * (double)n_frames / ample_values;
-    double step_m = fmin(fabs(sono_axis_step(&grid.x)) * sqrt(excess), wavelength_m / 2);
-    step_m = kind == PRESET_ULM || step_m == 0 ? wavelength_m / 2 : step_m;
-    thin_axis(&grid.x, step_m);
-    thin_axis(&grid.y, step_m);
-    thin_axis(&grid.z, step_m);
-    sono_json_add(das, "grid", sono_grid_describe(&grid));
-    /* A wider aperture tells closer bubbles apart. */
-    if (kind == PRESET_ULM && sono_aperture_choose(a, NAN).f_number > 1)
-        sono_json_add_number(das, "f_number", 1);
-    return SONO_OK;
+    thin_grid(grid, kind, wavelength_m);
+    return sono_json_put(das, "grid", sono_grid_describe(grid), err);
 }
 
 static cJSON *add_after(const preset_graph *g, const char *name, const char *type,
@@ -82,9 +100,14 @@ static sono_status add_blood(preset_graph *g, preset kind, const sono_format *im
                              sono_error *err)
 {
     size_t n_frames;
+    sono_grid grid = images->grid;
+    if (!sono_format_has_grid(images))
+        return sono_refuse(err, "--preset",
+                           "%s needs channel data or complex images, and the file holds %s",
+                           names[kind], sono_format_noun(images));
     if (!sono_format_is_stack(images, SONO_ENSEMBLE)) {
-        SONO_TRY(choose_ensemble(&n_frames, g, kind, err));
-        SONO_TRY(tune_beamformer(g, kind, n_frames, err));
+        SONO_TRY(tune_beamformer(&grid, g, kind, err));
+        SONO_TRY(choose_ensemble(&n_frames, g, kind, sono_grid_size(&grid), err));
         sono_json_add_number(add_after(g, "ensemble", "ensemble", g->values), "n_frames",
                              (double)n_frames);
     }
@@ -119,7 +142,7 @@ static sono_status add_ulm(preset_graph *g, const sono_format *input, sono_error
 
 sono_status preset_add_flow(preset_graph *g, preset kind, sono_error *err)
 {
-    const double bmode_range_db = 50, power_range_db = 40;
+    const double bmode_range_db = 50, power_range_db = 30;
     const sono_format *input = sono_graph_format(g->graph, g->values);
     if (kind == PRESET_ULM)
         return add_ulm(g, input, err);

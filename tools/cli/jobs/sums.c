@@ -101,7 +101,7 @@ static sono_status split(job_passes *p, const cJSON *json, const outline *o, con
     *p = (job_passes){copy_without_stages(json), copy_without_stages(json), cJSON_CreateArray()};
     for (const cJSON *stage = o->stages->child; stage; stage = stage->next)
         if (!is_summed(row_of(o, stage)))
-            copy_stage(p->first, stage, row_of(o, stage));
+            sono_json_add(sono_json_get(p->first, "stages"), NULL, cJSON_Duplicate(stage, true));
     for (const cJSON *stage = o->stages->child; stage; stage = stage->next) {
         const cJSON *row = row_of(o, stage);
         if (!is_summed(row))
