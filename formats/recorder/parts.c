@@ -9,6 +9,17 @@
 
 static const char mark[] = ".part", shard_mark[] = ".from", generation_mark[] = ".new";
 
+bool sono_name_is_reserved(const char *name)
+{
+    static const char *const reserved[] = {SONO_NAME_SAVED_DATA, SONO_NAME_PARTS,
+                                           SONO_NAME_INPUT,      SONO_NAME_UFF_CHANNELS,
+                                           SONO_NAME_UFF_IMAGES, SONO_NAME_SPARES};
+    for (size_t i = 0; i < SONO_COUNT(reserved); i++)
+        if (strcmp(name, reserved[i]) == 0)
+            return true;
+    return false;
+}
+
 static size_t stem_length(const char *path)
 {
     const char *name = sono_path_name(path), *dot = strrchr(name, '.');

@@ -34,6 +34,10 @@
 #define SONO_NAME_UFF_CHANNELS "channel_data"
 #define SONO_NAME_UFF_IMAGES "beamformed_data"
 #define SONO_NAME_SPARES "spare_traces"
+#define SONO_NAME_SCALES "DIMENSION_LIST"
+
+/* These names tell readers what a file is, so they stay free even where the file lacks them. */
+bool sono_name_is_reserved(const char *name);
 
 /* Those of version 0.2 began with a checksum. */
 static inline bool sono_origin_names_version(const char *origin) { return *origin == 'v'; }

@@ -305,8 +305,10 @@ static sono_status find_differences(sono_writer *w, sono_error *err)
 
 static void unlink_member(sono_writer *w, size_t group, const char *name)
 {
-    for (size_t i = 0; i < SONO_COUNT(w->snapshots); i++)
+    for (size_t i = 0; i < SONO_COUNT(w->snapshots); i++) {
         sono_snapshot_unlink(&w->snapshots[i], group, name);
+        sono_snapshot_detach_scales(&w->snapshots[i]);
+    }
 }
 
 /* A part has the format and config of its first frame. If UFF has no words for that format, the

@@ -106,6 +106,17 @@ size_t sono_build_dataset(sono_builder *b, const char *path, sono_value_layout l
     return at;
 }
 
+void sono_build_unwritten(sono_builder *b, const char *path, hsize_t length)
+{
+    hid_t space = checked(b, H5Screate_simple(1, &length, NULL));
+    hid_t properties = create_properties(b, H5P_DATASET_CREATE);
+    checked(b, H5Pset_fill_value(properties, H5T_NATIVE_INT8, &(int8_t){-1}));
+    H5Dclose(checked(b, H5Dcreate2(b->file, path, H5T_NATIVE_INT8, space, H5P_DEFAULT, properties,
+                                   H5P_DEFAULT)));
+    H5Pclose(properties);
+    H5Sclose(space);
+}
+
 void sono_build_axis(sono_builder *b, const char *path, const sono_axis *axis)
 {
     double *values = malloc(axis->count * sizeof *values);

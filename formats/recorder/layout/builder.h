@@ -37,6 +37,9 @@ typedef struct {
 /* Returns where its values lie in the file. */
 size_t sono_build_dataset(sono_builder *b, const char *path, sono_value_layout layout,
                           const void *values);
+/* A list that takes no space, and reads as -1 throughout. */
+void sono_build_unwritten(sono_builder *b, const char *path, hsize_t length);
+
 void sono_build_axis(sono_builder *b, const char *path, const sono_axis *axis);
 void sono_build_list(sono_builder *b, const char *path, const struct cJSON *numbers_or_texts);
 void sono_build_attribute(sono_builder *b, const char *path, const char *name,

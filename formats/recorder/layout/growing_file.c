@@ -4,7 +4,7 @@
  * anew elsewhere, which leaves an earlier reader's view as it was.
  *
  * Between heads, the only bytes that change in what a head shows are entries of the chunk indices
- * and texts beyond its rows, which no reader of those rows follows. */
+ * and texts and references beyond its rows, which no reader of those rows follows. */
 #include "formats/recorder/layout/growing_file.h"
 
 #include <errno.h>
@@ -22,7 +22,8 @@ enum { ROW_BYTES_PER_SNAPSHOT_BYTE = 8 };
 
 /* Where the next commit puts what it adds; 0 for what it does not. */
 typedef struct {
-    size_t nodes_at[SONO_N_COLUMNS], chunk_at[SONO_N_COLUMNS], texts_at, snapshot_at, end;
+    size_t nodes_at[SONO_N_COLUMNS], chunk_at[SONO_N_COLUMNS], texts_at;
+    size_t references_at, snapshot_at, end;
 } placement;
 
 sono_growing_file sono_growing_file_plan(const sono_structure *structure,
@@ -49,8 +50,12 @@ int sono_growing_file_start(sono_growing_file *file, int fd, uint32_t part_index
 }
 
 /* A kill can come between the pages of a write, so the columns' headers share one. */
-static void place_snapshot(placement *p, const sono_snapshot *snapshot)
+static void place_snapshot(placement *p, const sono_growing_file *f, const sono_snapshot *snapshot)
 {
+    if (snapshot->has_scales && sono_reference_heap_is_full(&f->references)) {
+        p->references_at = sono_round_up(p->end, ALIGNMENT);
+        p->end = p->references_at + SONO_REFERENCE_HEAP_BYTES;
+    }
     size_t at = sono_round_up(p->end, ALIGNMENT);
     if (at % SONO_SNAPSHOT_PAGE_BYTES + snapshot->columns_bytes > SONO_SNAPSHOT_PAGE_BYTES)
         at = sono_round_up(at, SONO_SNAPSHOT_PAGE_BYTES);
@@ -107,7 +112,7 @@ static placement place_needs(const sono_growing_file *f, const sono_commit *comm
         p.end = p.texts_at + text_bytes;
     }
     if (p.end > f->end || commit->has_new_groups)
-        place_snapshot(&p, snapshot_for(f, commit));
+        place_snapshot(&p, f, snapshot_for(f, commit));
     return p;
 }
 
@@ -189,7 +194,11 @@ static int write_snapshot(sono_growing_file *f, const sono_commit *commit, const
     f->snapshot_at = p->snapshot_at;
     f->bytes_since_snapshot = 0;
     sono_snapshot_move(s, f->snapshot_at);
-    return sono_disk_write(f->fd, s->image, s->bytes, f->snapshot_at);
+    int errnum = s->has_scales ? sono_reference_heap_add(&f->references, f->fd, p->references_at,
+                                                         f->snapshot_at + s->frame_scale_at)
+                               : 0;
+    sono_snapshot_set_frame_scale(s, f->references.address, f->references.n_used);
+    return errnum ? errnum : sono_disk_write(f->fd, s->image, s->bytes, f->snapshot_at);
 }
 
 static void take_head(sono_growing_file *f, const sono_snapshot *s)
@@ -232,7 +241,7 @@ int sono_growing_file_add(sono_growing_file *file, const sono_commit *commit)
     if (!p.snapshot_at &&
         file->bytes_since_snapshot >= ROW_BYTES_PER_SNAPSHOT_BYTE * snapshot->bytes) {
         placement fresh = p;
-        place_snapshot(&fresh, snapshot);
+        place_snapshot(&fresh, file, snapshot);
         if (fresh.end <= file->max_bytes)
             p = fresh;
     }

@@ -5,6 +5,7 @@
 #define SONO_FORMATS_RECORDER_LAYOUT_GROWING_FILE_H
 
 #include "formats/recorder/layout/chunk_index.h"
+#include "formats/recorder/layout/reference_heap.h"
 #include "formats/recorder/layout/snapshot.h"
 #include "formats/recorder/layout/text_heap.h"
 
@@ -34,6 +35,7 @@ typedef struct {
     size_t last_chunk_at[SONO_N_COLUMNS];
     sono_chunk_index indices[SONO_N_COLUMNS];
     sono_text_heap heaps[SONO_N_COLUMNS - SONO_FIRST_TABLE];
+    sono_reference_heap references;
 } sono_growing_file;
 
 /* What one commit adds: frames, a row of a table, or both. */

@@ -13,16 +13,21 @@ enum {
 
 /* Offsets are into `image`. */
 typedef struct {
-    unsigned char image[2 * SONO_SNAPSHOT_PAGE_BYTES];
+    unsigned char image[4 * SONO_SNAPSHOT_PAGE_BYTES];
     size_t bytes;
     size_t n_columns;     /* it holds the headers of those below this id */
     size_t columns_bytes; /* their headers come first, and fit in a page */
     size_t root_at;
     size_t n_rows_at[SONO_N_COLUMNS], index_at[SONO_N_COLUMNS];
-    size_t n_links; /* from one of these headers to another */
+    size_t frame_scale_at; /* the header of /sequence */
+    struct {
+        size_t at, rank;      /* 0 if the column has none */
+    } scales[SONO_N_COLUMNS]; /* where each column lists its dimension scales */
+    bool has_scales;
+    size_t n_links; /* from one of these headers to another, or to its attributes */
     struct {
         size_t at, target;
-    } links[SONO_SNAPSHOT_MAX_OBJECTS];
+    } links[SONO_SNAPSHOT_MAX_OBJECTS + SONO_N_COLUMNS];
     size_t group_at[SONO_MAX_COLUMN_GROUPS]; /* in the structure's order */
 } sono_snapshot;
 
@@ -32,6 +37,12 @@ sono_status sono_snapshot_init(sono_snapshot *snapshot, const sono_structure *st
 
 /* Readies the image for lying at an address of the file. */
 void sono_snapshot_move(sono_snapshot *snapshot, size_t address);
+
+/* Says which object of which heap holds the address of the frames' scale. */
+void sono_snapshot_set_frame_scale(sono_snapshot *snapshot, size_t heap_address, size_t index);
+
+/* Leaves /data with no scale but the frames', as it must be once an axis has left the file. */
+void sono_snapshot_detach_scales(sono_snapshot *snapshot);
 
 void sono_snapshot_set_column(sono_snapshot *snapshot, sono_column_id id, size_t n_rows,
                               size_t index_address);

@@ -8,7 +8,7 @@
 #include "base/os/disk.h"
 #include "base/os/machine.h"
 #include "formats/containers/libraries.h"
-#include "formats/recorder/layout/builder.h"
+#include "formats/recorder/layout/scales.h"
 #include "formats/recorder/parts.h"
 #include "formats/recorder/uff_layout.h"
 
@@ -75,19 +75,13 @@ static void build_grid(sono_builder *b, const sono_grid *g)
     }
 }
 
-/* Fields and coordinates lie at the root under their own names. Some names tell readers what a file
- * is, so they stay free even where the file lacks them. */
+/* Fields and coordinates lie at the root under their own names. */
 static bool is_free(sono_builder *b, const char *name, const char *what)
 {
-    static const char *const reserved[] = {SONO_NAME_SAVED_DATA, SONO_NAME_PARTS,
-                                           SONO_NAME_INPUT,      SONO_NAME_UFF_CHANNELS,
-                                           SONO_NAME_UFF_IMAGES, SONO_NAME_SPARES};
     if (b->status != SONO_OK)
         return false;
-    bool is_taken = sono_builder_check(b, H5Lexists(b->file, name, H5P_DEFAULT)) > 0;
-    for (size_t i = 0; i < SONO_COUNT(reserved); i++)
-        is_taken |= strcmp(name, reserved[i]) == 0;
-    if (is_taken)
+    if (sono_builder_check(b, H5Lexists(b->file, name, H5P_DEFAULT)) > 0 ||
+        sono_name_is_reserved(name))
         b->status = sono_refuse(
             b->err, NULL, "the file uses /%s for something else, so the %s needs another name",
             name, what);
@@ -189,6 +183,8 @@ sono_status sono_structure_build(sono_structure *out, const sono_write_request *
     else
         build_saved_layout(&b);
     build_common(&b, description, run_id);
+    if (request->layout == SONO_FILE_SAVED)
+        sono_build_scales(&b);
     sono_builder_finish(&b);
     sono_libraries_unlock();
     cJSON_free(description);
