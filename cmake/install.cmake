@@ -39,7 +39,7 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "liblapack3 | liblapack.so.3, libkissfft-float131") # loaded by name
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS hdf5-filter-plugin-blosc-serial)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "hdf5-filter-plugin-blosc-serial, ffmpeg")
 set(CPACK_PROJECT_CONFIG_FILE ${CMAKE_CURRENT_LIST_DIR}/package.cmake)
 set(CPACK_STRIP_FILES ON)
 include(CPack)

@@ -5,96 +5,144 @@
 
 #include "render/ruler.h"
 
-/* The viewer's are the same (tools/viewer/page/palettes.js). */
-static const uint32_t grey[] = {0x000000, 0xffffff};
-static const uint32_t hot[] = {0x000000, 0x8c0a00, 0xf04800, 0xffc020, 0xffffe0};
-static const uint32_t blue_red[] = {0x90f0ff, 0x2090ff, 0x1038d0, 0x000000,
-                                    0xd01408, 0xff7010, 0xffe060};
-
-/* Interpolates the shades evenly between the stops. */
-static void ramp(sono_colour_scale *s, const uint32_t *stops, size_t n_stops)
+static bool is_speed(const sono_format *f)
 {
-    for (size_t shade = 0; shade < SONO_N_SHADES; shade++) {
-        double place = (double)(shade * (n_stops - 1)) / (SONO_N_SHADES - 1);
-        size_t below = SONO_MIN((size_t)place, n_stops - 2);
-        for (int part = 0; part < 3; part++) {
-            double from = stops[below] >> (16 - 8 * part) & 255;
-            double to = stops[below + 1] >> (16 - 8 * part) & 255;
-            s->colours[shade][part] = (uint8_t)lround(from + (place - (double)below) * (to - from));
-        }
-    }
+    return sono_format_is_vector(f) || sono_format_holds(f, "speed");
 }
 
-bool sono_format_has_flow(const sono_format *f)
+static sono_palette_id choose_palette(const sono_format *f, const sono_style *style, size_t plane)
 {
-    return sono_format_is_overlay(f) || sono_format_holds(f, SONO_VELOCITY) ||
-           sono_format_is_power(f);
+    if (sono_format_is_overlay(f) && plane == 0)
+        return SONO_PALETTE_GRAY;
+    if (style->colormap != SONO_PALETTE_AUTO)
+        return (sono_palette_id)style->colormap;
+    if (sono_format_holds(f, SONO_POWER_OVERLAY))
+        return SONO_PALETTE_HOT_OVER_GRAY;
+    if (sono_format_has_velocity(f) || sono_format_holds(f, "displacement"))
+        return SONO_PALETTE_DOPPLER;
+    if (is_speed(f))
+        return SONO_PALETTE_RAINBOW;
+    return sono_format_is_power(f) || sono_format_holds(f, "count") ? SONO_PALETTE_HOT
+                                                                    : SONO_PALETTE_GRAY;
 }
 
-static void choose_velocity(sono_colour_scale *s, double nyquist_m_per_s, double fastest_m_per_s)
+bool sono_colour_scale_has_colour(const sono_format *format, const sono_style *style)
 {
-    bool is_slow = fastest_m_per_s < 0.1;
-    s->is_velocity = true;
-    s->low = (float)-fastest_m_per_s;
-    s->high = (float)fastest_m_per_s;
-    /* Blending across the point where a velocity aliases would show blood at rest. */
-    s->sampling.jump = (float)nyquist_m_per_s;
-    s->bar_per_unit = is_slow ? 1000 : 1;
-    snprintf(s->title, sizeof s->title, "velocity (%s)", is_slow ? "mm/s" : "m/s");
-    ramp(s, blue_red, SONO_COUNT(blue_red));
+    return sono_format_is_vector(format) ||
+           choose_palette(format, style, 1) > SONO_PALETTE_GRAY_REVERSED;
 }
 
-static void choose_decibels(sono_colour_scale *s, const char *name, double range_db, double level)
+/* Small lengths and speeds are shown in mm or micrometres. */
+static void name_bar(sono_colour_scale *s, const char *quantity, const char *unit)
 {
-    s->low = s->sampling.nothing = (float)-range_db;
+    double largest = fmax(fabs((double)s->low), fabs((double)s->high));
+    bool is_length = strcmp(unit, "m") == 0;
+    bool is_small =
+        (is_length && largest < 1) || (strcmp(unit, "m/s") == 0 && largest < (double)0.1f);
+    bool is_tiny = is_length && largest < 1e-3;
+    s->bar_per_unit = is_tiny ? 1e6 : is_small ? 1e3 : 1;
+    s->has_long_numbers &= !is_small;
+    snprintf(s->title, sizeof s->title, *unit ? "%s (%s%s)" : "%s", quantity,
+             is_tiny    ? "\xc2\xb5"
+             : is_small ? "m"
+                        : "",
+             unit);
+}
+
+static void name_decibels(sono_colour_scale *s, const char *name, double level)
+{
     snprintf(s->title, sizeof s->title, isnan(level) ? "%s (dB)" : "%s (dB), 0 dB = %.4g", name,
              level);
 }
 
-static void choose_linear(sono_colour_scale *s, const sono_format *f, float peak, bool has_negative)
+/* The value that this share of those above 0 do not pass, to within 3%. It sorts them into bins by
+ * their leading bits. */
+static float find_quantile(sono_scaled scaled, double share)
 {
-    bool is_signal = sono_format_holds(f, SONO_SIGNAL);
-    s->high = peak > 0 ? peak : 1;
-    s->low = is_signal || has_negative ? -s->high : 0;
-    s->has_long_numbers = true;
-    if (sono_format_holds(f, SONO_POWER))
-        snprintf(s->title, sizeof s->title, "power (%s)",
-                 *f->unit ? f->unit : "input units squared");
-    else if (is_signal || sono_format_holds(f, SONO_MAGNITUDE))
-        snprintf(s->title, sizeof s->title, "amplitude (%s)", *f->unit ? f->unit : "input units");
-    else
-        snprintf(s->title, sizeof s->title, *f->unit ? "%s (%s)" : "%s", f->quantity, f->unit);
+    enum { SHIFT = 18, N_BINS = 1 << (31 - SHIFT) };
+    uint32_t counts[N_BINS] = {0}, bits, bin = 0;
+    size_t n = 0;
+    for (const float *v = scaled.values; v < scaled.values + scaled.n_values; v++) {
+        if (!(*v > 0))
+            continue;
+        memcpy(&bits, v, sizeof bits);
+        counts[bits >> SHIFT]++;
+        n++;
+    }
+    for (size_t n_below = 0; (double)n_below < share * (double)n;)
+        n_below += counts[bin++];
+    float edge;
+    bits = bin << SHIFT;
+    memcpy(&edge, &bits, sizeof edge);
+    return edge;
 }
 
-bool sono_colour_scale_choose(sono_colour_scale *out, const sono_format *format, size_t plane,
-                              const float *values, float level, double fastest_m_per_s)
+/* A few pixels of a localisation map, or of vector flow, lie far above the rest. */
+static void choose_linear(sono_colour_scale *s, const sono_format *f, sono_scaled scaled,
+                          float peak, bool has_negative)
 {
-    bool may_have_gaps = plane == 1 || sono_format_holds(format, SONO_VELOCITY);
+    s->is_root = sono_format_holds(f, "count");
+    if (s->is_root || is_speed(f))
+        peak = fminf(peak, find_quantile(scaled, s->is_root ? 0.995 : 0.99));
+    peak = fmaxf(peak, scaled.least_high);
+    s->high = peak > 0 ? peak : 1;
+    bool is_signed = sono_format_holds(f, SONO_SIGNAL) || sono_format_holds(f, "displacement");
+    s->low = is_signed || has_negative ? -s->high : 0;
+    s->has_long_numbers = !s->is_root && !is_speed(f);
+}
+
+static void name_scale(sono_colour_scale *s, const sono_format *f, sono_scaled scaled)
+{
+    if (sono_format_is_overlay(f) && scaled.plane == 0)
+        name_decibels(s, "echo", NAN);
+    else if (sono_format_holds(f, SONO_POWER_OVERLAY))
+        name_decibels(s, "power Doppler", NAN);
+    else if (sono_format_has_velocity(f) || is_speed(f))
+        name_bar(s, is_speed(f) ? "speed" : "velocity", *f->unit ? f->unit : "m/s");
+    else if (sono_format_holds(f, SONO_DECIBELS))
+        name_decibels(s, f->of_power ? "power" : "level", scaled.level);
+    else if (sono_format_holds(f, SONO_POWER))
+        name_bar(s, "power", *f->unit ? f->unit : "input units squared");
+    else if (sono_format_holds(f, SONO_SIGNAL) || sono_format_holds(f, SONO_MAGNITUDE))
+        name_bar(s, "amplitude", *f->unit ? f->unit : "input units");
+    else
+        name_bar(s, f->quantity, f->unit);
+}
+
+bool sono_colour_scale_choose(sono_colour_scale *out, const sono_format *format,
+                              const sono_style *style, sono_scaled scaled)
+{
+    bool may_have_gaps = scaled.plane == 1 || sono_format_holds(format, SONO_VELOCITY) ||
+                         !sono_format_must_be_finite(format);
+    bool is_echo = sono_format_is_overlay(format) && scaled.plane == 0;
     bool is_sound = true, has_negative = false;
     float peak = 0;
-    for (size_t i = 0, n = sono_grid_size(&format->grid); i < n; i++) {
-        is_sound &= isfinite(values[i]) || (may_have_gaps && isnan(values[i]));
-        peak = SONO_MAX(peak, fabsf(values[i]));
-        has_negative |= values[i] < 0;
+    for (size_t i = 0; i < scaled.n_values; i++) {
+        float value = scaled.values[i];
+        is_sound &= isfinite(value) || (may_have_gaps && isnan(value));
+        peak = fabsf(value) > peak ? fabsf(value) : peak;
+        has_negative |= value < 0;
     }
-    *out = (sono_colour_scale){.sampling.jump = INFINITY, .bar_per_unit = 1};
-    if (sono_format_is_overlay(format) && plane == 0) {
-        choose_decibels(out, "echo", format->range_db, NAN);
-        ramp(out, grey, SONO_COUNT(grey));
+    *out =
+        (sono_colour_scale){.sampling.jump = INFINITY, .bar_per_unit = 1, .has_values = peak > 0};
+    if (is_echo || sono_format_holds(format, SONO_DECIBELS)) {
+        out->low = out->sampling.nothing = (float)-format->range_db;
     } else if (sono_format_holds(format, SONO_POWER_OVERLAY)) {
-        /* This scale has no black, which could not be told from the B-mode image's. */
-        choose_decibels(out, "power Doppler", format->flow_range_db, NAN);
-        ramp(out, hot + 1, SONO_COUNT(hot) - 1);
+        out->low = out->sampling.nothing = (float)-format->flow_range_db;
     } else if (sono_format_has_velocity(format)) {
-        choose_velocity(out, format->nyquist_m_per_s, fastest_m_per_s);
-    } else {
-        bool is_power = sono_format_has_flow(format);
-        if (sono_format_holds(format, SONO_DECIBELS))
-            choose_decibels(out, is_power ? "power" : "level", format->range_db, level);
-        else
-            choose_linear(out, format, peak, has_negative);
-        ramp(out, is_power ? hot : grey, is_power ? SONO_COUNT(hot) : SONO_COUNT(grey));
+        out->is_velocity = true;
+        /* Blending across the point where a velocity aliases would show blood at rest. */
+        out->high = out->sampling.jump = (float)format->nyquist_m_per_s;
+        out->low = -out->high;
+    } else if (is_sound) {
+        choose_linear(out, format, scaled, peak, has_negative);
     }
+    if (style->low < style->high && !is_echo) {
+        out->low = (float)style->low;
+        out->high = (float)style->high;
+    }
+    name_scale(out, format, scaled);
+    sono_palette_fill(out->colours, choose_palette(format, style, scaled.plane));
     return is_sound;
 }
 
@@ -115,7 +163,8 @@ void sono_colour_scale_paint(const sono_colour_scale *scale, sono_canvas *canvas
     for (int y = 0; y < box.height; y++) {
         uint8_t *pixel = sono_canvas_pixel(canvas, box.x, box.y + y);
         for (int x = 0; x < box.width; x++, pixel += n_parts) {
-            double shade = (*projected++ + offset) * per_unit + 0.5;
+            double shade = (*projected++ + offset) * per_unit;
+            shade = (scale->is_root && shade > 0 ? sqrt(shade * last) : shade) + 0.5;
             if (!isnan(shade))
                 put(pixel, scale->colours[shade > 0 ? (int)SONO_MIN(shade, last) : 0], n_parts > 1);
         }
@@ -126,20 +175,23 @@ void sono_colour_scale_draw_bar(const sono_colour_scale *scale, sono_canvas *can
                                 sono_rectangle box)
 {
     enum { LAST = SONO_N_SHADES - 1, CAPTION_GAP = 18 };
-    for (int y = 0; y < box.height; y++)
+    sono_canvas_frame(canvas, box);
+    for (int y = 0; y < box.height; y++) {
+        int shade = LAST - LAST * y / (box.height - 1);
+        shade = scale->is_root ? (int)sqrt(LAST * LAST * (1 - y / (box.height - 1.0))) : shade;
         for (int x = 0; x < box.width; x++)
-            put(sono_canvas_pixel(canvas, box.x + x, box.y + y),
-                scale->colours[LAST - LAST * y / (box.height - 1)],
+            put(sono_canvas_pixel(canvas, box.x + x, box.y + y), scale->colours[shade],
                 sono_canvas_n_parts(canvas) > 1);
+    }
     sono_ruler_draw(canvas, box, SONO_SIDE_RIGHT, scale->high * scale->bar_per_unit,
                     scale->low * scale->bar_per_unit);
-    int title_x = scale->has_long_numbers ? 108 : scale->is_velocity ? 88 : 76;
+    int title_x = scale->has_long_numbers ? 108 : scale->sampling.nothing < 0 ? 76 : 88;
     sono_canvas_text_upwards(canvas, box.x + title_x, box.y + box.height / 2, scale->title,
-                             SONO_GREY_LABEL);
+                             SONO_INK_LABEL);
     if (!scale->is_velocity)
         return;
     sono_canvas_text(canvas, box.x, box.y - CAPTION_GAP, SONO_ALIGN_LEFT, "towards probe",
-                     SONO_GREY_LABEL);
+                     SONO_INK_LABEL);
     sono_canvas_text(canvas, box.x, box.y + box.height + CAPTION_GAP, SONO_ALIGN_LEFT, "away",
-                     SONO_GREY_LABEL);
+                     SONO_INK_LABEL);
 }

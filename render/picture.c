@@ -4,129 +4,74 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "formats/recorder/output_lock.h"
+#include "render/arrows.h"
 #include "render/colour_scale.h"
-#include "render/projection.h"
 #include "render/ruler.h"
-
-enum { MARGIN_LEFT = 84, MARGIN_TOP = 48, MARGIN_RIGHT = 148, MARGIN_BOTTOM = 60 };
-enum {
-    BAR_GAP = 24,
-    BAR_WIDTH = 14,
-    BAR_PITCH = 108,
-    LEAST_AREA_WIDTH = 300,
-    LEAST_AREA_HEIGHT = 240
-};
-enum { LEAST_LONG_SIDE = 640, MOST_LONG_SIDE = 1600, GOOD_SHORT_SIDE = 200, LONE_POINT_SIDE = 48 };
-enum { TITLE_WIDTH = 130, TITLE_RISE = 16 };
-
-typedef struct {
-    sono_view view;
-    sono_rectangle box;
-    sono_projection *projection;
-} picture_panel;
+#include "render/spectrogram.h"
 
 struct sono_picture {
     const sono_format *format;
-    double fastest_m_per_s;
-    sono_span spans[SONO_N_DIRECTIONS];
+    const sono_style *style;
     sono_canvas *canvas;
-    sono_rectangle whole, bar; /* an overlay's second bar is BAR_PITCH to the right */
-    size_t n_panels;           /* a volume has three */
-    picture_panel panels[3];
+    sono_picture_layout layout;
+    sono_projection *projections[3]; /* of the layout's views */
+    float *speeds;                   /* of vector flow or a map of speed, with NaN where it is 0 */
+    sono_arrow_cell *arrows;
+    sono_spectrogram *spectrogram;
+    float highest; /* of a movie's scales so far */
 };
 
-static double choose_pixels_per_m(const sono_picture *p)
+bool sono_picture_takes(const sono_format *format)
 {
-    const sono_grid *g = &p->format->grid;
-    double long_m = 0, short_m = INFINITY;
-    for (sono_direction d = 0; d < SONO_N_DIRECTIONS; d++) {
-        double length_m = sono_span_length_m(p->spans[d]);
-        long_m = fmax(long_m, length_m);
-        short_m = length_m > 0 ? fmin(short_m, length_m) : short_m;
-    }
-    if (long_m == 0)
-        return 0;
-    double n_points = g->kind == SONO_GRID_POINTS
-                          ? sqrt((double)sono_grid_size(g))
-                          : (double)SONO_MAX(SONO_MAX(g->x.count, g->y.count), g->z.count);
-    double n_pixels = fmax(fmax(LEAST_LONG_SIDE, n_points), GOOD_SHORT_SIDE * long_m / short_m);
-    return fmin(n_pixels, MOST_LONG_SIDE) / long_m;
+    return sono_format_is_image(format) || sono_format_is_overlay(format) ||
+           sono_format_has_panels(format) || sono_format_is_vector(format) ||
+           sono_format_is_spectrum(format);
 }
 
-static sono_view_side make_side(const sono_picture *p, sono_direction direction)
+bool sono_picture_has_history(const sono_format *format) { return sono_format_is_spectrum(format); }
+
+static const cJSON *outline_of(const sono_format *f) { return (void)f, NULL; }
+
+static bool has_outline(const sono_format *f)
 {
-    double length_m = sono_span_length_m(p->spans[direction]);
-    double n = length_m > 0 ? round(length_m * choose_pixels_per_m(p)) : LONE_POINT_SIDE;
-    return (sono_view_side){direction, p->spans[direction], (size_t)fmax(n, 1)};
+    return outline_of(f) || sono_format_field(f, "surface_m");
 }
 
-static sono_rectangle add_panel(sono_picture *p, sono_direction across, sono_direction down, int x,
-                                int y)
+static sono_status prepare_images(sono_picture *p, sono_error *err)
 {
-    sono_view view = {make_side(p, across), make_side(p, down)};
-    sono_rectangle box = {x, y, (int)view.across.n_pixels, (int)view.down.n_pixels};
-    p->panels[p->n_panels++] = (picture_panel){view, box, NULL};
-    return box;
-}
-
-/* A volume is seen from the front, with its side view to the right and its top view below. Returns
- * the rectangle around all panels. */
-static sono_rectangle add_panels(sono_picture *p)
-{
-    bool has_x = sono_span_length_m(p->spans[SONO_X]) > 0;
-    bool has_y = sono_span_length_m(p->spans[SONO_Y]) > 0;
-    bool has_z = sono_span_length_m(p->spans[SONO_Z]) > 0;
-    if (has_y && !(has_x && has_z))
-        return add_panel(p, has_x ? SONO_X : SONO_Y, has_x ? SONO_Y : SONO_Z, 0, 0);
-    sono_rectangle front = add_panel(p, SONO_X, SONO_Z, 0, 0);
-    if (!has_y)
-        return front;
-    sono_rectangle side =
-        add_panel(p, SONO_Y, SONO_Z, SONO_MAX(front.width, TITLE_WIDTH) + MARGIN_LEFT + BAR_GAP, 0);
-    sono_rectangle top = add_panel(p, SONO_X, SONO_Y, 0, front.height + MARGIN_BOTTOM + MARGIN_TOP);
-    return (sono_rectangle){0, 0, side.x + SONO_MAX(side.width, TITLE_WIDTH), top.y + top.height};
-}
-
-static void lay_out(sono_picture *p)
-{
-    sono_projection_spans(p->spans, &p->format->grid);
-    sono_rectangle all = add_panels(p);
-    int top = MARGIN_TOP + (p->n_panels > 1 ? TITLE_RISE : 0);
-    int area_width = SONO_MAX(all.width, LEAST_AREA_WIDTH);
-    int area_height = SONO_MAX(all.height, LEAST_AREA_HEIGHT);
-    int right = MARGIN_RIGHT + (sono_format_is_overlay(p->format) ? BAR_PITCH : 0);
-    p->whole =
-        (sono_rectangle){0, 0, MARGIN_LEFT + area_width + right, top + area_height + MARGIN_BOTTOM};
-    p->bar = (sono_rectangle){MARGIN_LEFT + area_width + BAR_GAP, top, BAR_WIDTH, area_height};
-    for (size_t i = 0; i < p->n_panels; i++) {
-        p->panels[i].box.x += MARGIN_LEFT + (area_width - all.width) / 2;
-        p->panels[i].box.y += top + (area_height - all.height) / 2;
-    }
-}
-
-static sono_status allocate(sono_picture *p, sono_error *err)
-{
-    for (picture_panel *each = p->panels; each < p->panels + p->n_panels; each++)
-        SONO_TRY(sono_projection_create(&each->projection, &p->format->grid, each->view, err));
-    return sono_canvas_create(&p->canvas, p->whole.width, p->whole.height,
-                              sono_format_has_flow(p->format), err);
+    const sono_format *f = p->format;
+    sono_picture_lay_out(&p->layout, f, p->style->bare);
+    for (size_t i = 0; i < p->layout.n_views; i++)
+        SONO_TRY(sono_projection_create(&p->projections[i], &f->grid, p->layout.views[i], err));
+    if (sono_format_is_vector(f) && !(p->arrows = sono_arrows_allocate(&p->layout)))
+        return sono_fail_memory(err);
+    bool has_speeds = p->arrows || (sono_format_is_image(f) && sono_format_holds(f, "speed"));
+    return !has_speeds || (p->speeds = calloc(sono_grid_size(&f->grid), sizeof *p->speeds))
+               ? SONO_OK
+               : sono_fail_memory(err);
 }
 
 sono_status sono_picture_create(sono_picture **out, const sono_format *format,
-                                double fastest_m_per_s, sono_error *err)
+                                const sono_style *style, sono_error *err)
 {
     char text[128];
-    if ((!sono_format_is_image(format) && !sono_format_is_overlay(format)) ||
-        format->dtype != SONO_F32)
+    if (!sono_picture_takes(format) || format->dtype != SONO_F32)
         return sono_refuse(err, "input", "a picture needs a float32 image, got %s",
                            sono_format_text(text, sizeof text, format));
-    if (!(*out = calloc(1, sizeof **out)))
+    sono_picture *p = *out = calloc(1, sizeof *p);
+    if (!p)
         return sono_fail_memory(err);
-    (*out)->format = format;
-    (*out)->fastest_m_per_s = fastest_m_per_s > 0 ? fastest_m_per_s : format->nyquist_m_per_s;
-    lay_out(*out);
-    sono_status status = allocate(*out, err);
+    p->format = format;
+    p->style = style;
+    sono_status status =
+        sono_format_is_spectrum(format)
+            ? sono_spectrogram_create(&p->spectrogram, &p->layout.whole, format, style, err)
+            : prepare_images(p, err);
+    bool in_colour =
+        sono_colour_scale_has_colour(format, style) || (has_outline(format) && !style->bare);
+    if (status == SONO_OK)
+        status = sono_canvas_create(&p->canvas, p->layout.whole.width, p->layout.whole.height,
+                                    in_colour, style->background == SONO_LIGHT, err);
     if (status != SONO_OK)
         sono_picture_destroy(out);
     return status;
@@ -138,95 +83,204 @@ void sono_picture_destroy(sono_picture **picture)
     if (!p)
         return;
     sono_canvas_destroy(&p->canvas);
-    for (size_t i = 0; i < p->n_panels; i++)
-        sono_projection_destroy(&p->panels[i].projection);
+    for (size_t i = 0; i < SONO_COUNT(p->projections); i++)
+        sono_projection_destroy(&p->projections[i]);
+    sono_spectrogram_destroy(&p->spectrogram);
+    free(p->speeds);
+    free(p->arrows);
     free(p);
     *picture = NULL;
 }
 
-static void draw_border(sono_picture *p, sono_rectangle box)
-{
-    sono_canvas_fill(p->canvas,
-                     (sono_rectangle){box.x - 1, box.y - 1, box.width + 2, box.height + 2},
-                     SONO_GREY_LINE);
-    sono_canvas_fill(p->canvas, box, SONO_GREY_GROUND);
-}
+sono_canvas *sono_picture_canvas(sono_picture *picture) { return picture->canvas; }
 
 static const char direction_letters[] = "xyz";
 
-static void draw_axes(sono_picture *p, const picture_panel *panel)
+static void draw_panel_title(sono_picture *p, const sono_panel *panel)
+{
+    const sono_format *f = p->format;
+    char title[64] = "";
+    if (sono_format_has_panels(f)) {
+        const char *name =
+            cJSON_GetStringValue(cJSON_GetArrayItem(f->axes[0].values, (int)panel->image));
+        snprintf(title, sizeof title, "view %zu", panel->image);
+        sono_canvas_text(p->canvas, panel->box.x, panel->box.y - SONO_TITLE_RISE + 4,
+                         SONO_ALIGN_LEFT, name ? name : title, SONO_INK_TEXT);
+    } else if (p->layout.n_views > 1) {
+        snprintf(title, sizeof title, "%s along %c",
+                 sono_format_has_velocity(f) || p->speeds ? "fastest" : "maximum",
+                 direction_letters[sono_view_direction(&p->layout.views[panel->view])]);
+        sono_canvas_text(p->canvas, panel->box.x, panel->box.y - SONO_TITLE_RISE, SONO_ALIGN_LEFT,
+                         title, SONO_INK_LABEL);
+    }
+}
+
+static void draw_axes(sono_picture *p, const sono_panel *panel)
 {
     static const char *const labels[] = {"x (mm)", "y (mm)", "depth z (mm)"};
-    const sono_view_side *across = &panel->view.across, *down = &panel->view.down;
-    sono_rectangle box = panel->box;
-    draw_border(p, box);
-    sono_ruler_draw(p->canvas, box, SONO_SIDE_BOTTOM, 1000 * across->span.low_m,
-                    1000 * across->span.high_m);
-    sono_ruler_draw(p->canvas, box, SONO_SIDE_LEFT, 1000 * down->span.low_m,
-                    1000 * down->span.high_m);
-    sono_canvas_text(p->canvas, box.x + box.width / 2, box.y + box.height + 41, SONO_ALIGN_CENTER,
-                     labels[across->direction], SONO_GREY_LABEL);
-    sono_canvas_text_upwards(p->canvas, box.x - MARGIN_LEFT + 20, box.y + box.height / 2,
-                             labels[down->direction], SONO_GREY_LABEL);
-    if (p->n_panels == 1)
-        return;
-    char title[32];
-    snprintf(title, sizeof title, "%s along %c",
-             sono_format_has_velocity(p->format) ? "fastest" : "maximum",
-             direction_letters[sono_view_direction(&panel->view)]);
-    sono_canvas_text(p->canvas, box.x, box.y - TITLE_RISE, SONO_ALIGN_LEFT, title, SONO_GREY_LABEL);
+    const sono_view *view = &p->layout.views[panel->view];
+    const sono_view_side *across = &view->across, *down = &view->down;
+    sono_canvas_frame(p->canvas, panel->box);
+    if (panel->has_bottom_axis)
+        sono_ruler_draw_axis(p->canvas, panel->box, SONO_SIDE_BOTTOM, 1000 * across->span.low_m,
+                             1000 * across->span.high_m, labels[across->direction]);
+    if (panel->has_left_axis)
+        sono_ruler_draw_axis(p->canvas, panel->box, SONO_SIDE_LEFT, 1000 * down->span.low_m,
+                             1000 * down->span.high_m, labels[down->direction]);
+    draw_panel_title(p, panel);
+}
+
+/* Where nothing flows there is no speed, and none is blended in from there. */
+static const float *find_speeds(sono_picture *p, const float *components)
+{
+    size_t n = sono_grid_size(&p->format->grid);
+    for (size_t i = 0; i < n; i++) {
+        float speed = 0;
+        for (size_t k = 0; k < p->format->n_transmits; k++)
+            speed = hypotf(speed, components[k * n + i]);
+        p->speeds[i] = speed == 0 ? NAN : speed;
+    }
+    return p->speeds;
 }
 
 /* Draws one plane over the earlier ones, with its own colour bar. Returns false if a value is not
  * finite. */
 static bool draw_plane(sono_picture *p, size_t plane, const float *pixels, float level)
 {
-    const float *values = pixels + plane * sono_grid_size(&p->format->grid);
+    const sono_format *f = p->format;
+    const sono_picture_layout *l = &p->layout;
+    size_t n = sono_grid_size(&f->grid);
+    const float *values = p->speeds ? find_speeds(p, pixels) : pixels + plane * n;
+    const sono_scaled scaled = {values, sono_format_has_panels(f) ? n * f->n_transmits : n, plane,
+                                level, p->highest};
     sono_colour_scale scale;
-    if (!sono_colour_scale_choose(&scale, p->format, plane, values, level, p->fastest_m_per_s))
+    if (!sono_colour_scale_choose(&scale, f, p->style, scaled))
         return false;
-    for (const picture_panel *each = p->panels; each < p->panels + p->n_panels; each++)
+    p->highest = p->style->is_movie && scale.has_values ? scale.high : p->highest;
+    for (const sono_panel *each = l->panels; each < l->panels + l->n_panels; each++) {
+        if (p->speeds)
+            sono_canvas_fill(p->canvas, each->box, SONO_INK_BLACK);
         sono_colour_scale_paint(&scale, p->canvas, each->box,
-                                sono_projection_draw(each->projection, values, scale.sampling));
-    sono_rectangle bar = p->bar;
-    bar.x += (int)plane * BAR_PITCH;
-    draw_border(p, bar);
-    sono_colour_scale_draw_bar(&scale, p->canvas, bar);
+                                sono_projection_draw(p->projections[each->view],
+                                                     values + each->image * n, scale.sampling));
+        if (p->arrows)
+            sono_arrows_draw(p->arrows, p->canvas, each->box, &l->views[each->view], f, pixels,
+                             scale.high);
+    }
+    sono_rectangle bar = l->bar;
+    bar.x += (int)plane * SONO_BAR_PITCH;
+    if (!p->style->bare)
+        sono_colour_scale_draw_bar(&scale, p->canvas, bar);
     return true;
 }
 
-static void draw_heading(sono_picture *p, uint64_t sequence)
+/* Draws a piece of the outline, between two points (x, z), on each panel that is seen along y. */
+static void draw_edge(sono_picture *p, const double from_m[2], const double to_m[2])
 {
-    sono_direction along = sono_view_direction(&p->panels[0].view);
-    double at_m = p->spans[along].low_m;
-    char text[96] = "";
-    int right = p->bar.x - BAR_GAP;
-    if (p->n_panels == 1 && (along != SONO_Y || at_m != 0))
-        snprintf(text, sizeof text, "%c = %.5g mm", direction_letters[along], 1000 * at_m);
-    sono_canvas_text(p->canvas, right, MARGIN_TOP / 2, SONO_ALIGN_RIGHT, text, SONO_GREY_LABEL);
-    snprintf(text, sizeof text, "frame %" PRIu64, sequence);
-    sono_canvas_text(p->canvas, MARGIN_LEFT, MARGIN_TOP / 2, SONO_ALIGN_LEFT, text, SONO_GREY_TEXT);
+    const sono_picture_layout *l = &p->layout;
+    for (const sono_panel *each = l->panels; each < l->panels + l->n_panels; each++) {
+        const sono_view *v = &l->views[each->view];
+        if (sono_view_direction(v) == SONO_Y)
+            sono_canvas_stroke(p->canvas, each->box,
+                               (sono_stroke){{sono_view_side_pixel(&v->across, from_m[0]),
+                                              sono_view_side_pixel(&v->across, to_m[0])},
+                                             {sono_view_side_pixel(&v->down, from_m[1]),
+                                              sono_view_side_pixel(&v->down, to_m[1])},
+                                             .width = 1.2,
+                                             .colour = 0x38c8f0});
+    }
 }
 
-sono_status sono_picture_write(sono_picture *picture, bool *is_written, const char *path,
-                               bool overwrite, const float *pixels, float level, uint64_t sequence,
-                               const char *note, sono_error *err)
+static void draw_outline(sono_picture *p, const sono_frames *frame)
 {
-    sono_canvas_fill(picture->canvas, picture->whole, SONO_GREY_GROUND);
-    draw_heading(picture, sequence);
-    for (size_t i = 0; i < picture->n_panels; i++)
-        draw_axes(picture, &picture->panels[i]);
-    for (size_t plane = 0; plane < picture->format->n_transmits; plane++)
-        if (!draw_plane(picture, plane, pixels, level))
-            return sono_refuse(err, "input", "frame %" PRIu64 " has a pixel that is not finite",
-                               sequence);
+    double ends_m[2][2] = {{0}};
+    const cJSON *line;
+    cJSON_ArrayForEach(line, outline_of(p->format)) for (const cJSON *point = line->child;
+                                                         point && point->next; point = point->next)
+    {
+        for (int k = 0; k < 4; k++)
+            ends_m[k / 2][k % 2] =
+                cJSON_GetNumberValue(cJSON_GetArrayItem(k / 2 ? point->next : point, k % 2));
+        draw_edge(p, ends_m[0], ends_m[1]);
+    }
+    const sono_field_spec *surface = sono_format_field(p->format, "surface_m");
+    if (!surface || surface->shape[1] != 2)
+        return;
+    const char *points = sono_frames_field(frame, surface->name, 0);
+    for (size_t i = 0; i + 1 < surface->shape[0]; i++) {
+        for (size_t k = 0; k < 4; k++)
+            ends_m[k / 2][k % 2] = sono_number_load(
+                points + (2 * i + k) * sono_number_bytes(surface->type), surface->type);
+        draw_edge(p, ends_m[0], ends_m[1]);
+    }
+}
 
-    sono_output_lock lock;
-    SONO_TRY(sono_output_lock_take(&lock, path, overwrite, err));
-    int errnum = sono_canvas_write_png(picture->canvas, lock.fd, note);
-    sono_status status =
-        errnum ? sono_fail_errno(err, errnum, "path", path) : sono_output_lock_publish(&lock, err);
-    *is_written = lock.is_published;
-    sono_output_lock_release(&lock);
-    return status;
+/* Says where the image's plane lies, or the spectrum's gate. */
+static void describe_place(char *text, size_t size, const sono_picture *p, const sono_frames *frame)
+{
+    const sono_picture_layout *l = &p->layout;
+    const sono_field_spec *gate = sono_format_field(p->format, "gate_m");
+    if (p->spectrogram) {
+        double at_m[3];
+        if (!gate || gate->type != SONO_NUMBER_F64 || sono_field_bytes(gate) != sizeof at_m)
+            return;
+        memcpy(at_m, sono_frames_field(frame, gate->name, 0), sizeof at_m);
+        snprintf(text, size,
+                 at_m[1] != 0 ? "gate at x = %.4g, z = %.4g, y = %.4g mm"
+                              : "gate at x = %.4g, z = %.4g mm",
+                 1000 * at_m[0], 1000 * at_m[2], 1000 * at_m[1]);
+        return;
+    }
+    sono_direction along = sono_view_direction(l->views);
+    double at_m = l->spans[along].low_m;
+    if (l->n_views == 1 && sono_span_length_m(l->spans[along]) > 0)
+        snprintf(text, size, "maximum along %c", direction_letters[along]);
+    else if (l->n_views == 1 && (along != SONO_Y || at_m != 0))
+        snprintf(text, size, "%c = %.5g mm", direction_letters[along], 1000 * at_m);
+}
+
+static void draw_heading(sono_picture *p, const sono_frames *frame)
+{
+    const sono_stamp *stamp = frame->stamps;
+    char text[96] = "";
+    int right = p->layout.whole.width - SONO_MARGIN_RIGHT -
+                (sono_format_is_overlay(p->format) ? SONO_BAR_PITCH : 0);
+    describe_place(text, sizeof text, p, frame);
+    size_t n = strlen(text);
+    if (p->style->is_movie && stamp->clock != SONO_CLOCK_ARRIVAL)
+        snprintf(text + n, sizeof text - n, "    %.4f s", stamp->timestamp_s);
+    sono_canvas_text(p->canvas, right, SONO_MARGIN_TOP / 2, SONO_ALIGN_RIGHT, text, SONO_INK_LABEL);
+    snprintf(text, sizeof text, "frame %" PRIu64, stamp->sequence);
+    sono_canvas_text(p->canvas, SONO_MARGIN_LEFT, SONO_MARGIN_TOP / 2, SONO_ALIGN_LEFT,
+                     p->style->title ? p->style->title : text, SONO_INK_TEXT);
+}
+
+void sono_picture_remember(sono_picture *picture, const sono_frames *frame)
+{
+    if (picture->spectrogram)
+        sono_spectrogram_add(picture->spectrogram, frame->data, frame->stamps->timestamp_s);
+}
+
+sono_status sono_picture_draw(sono_picture *picture, const sono_frames *frame, float level,
+                              sono_error *err)
+{
+    const sono_style *style = picture->style;
+    sono_canvas_fill(picture->canvas, picture->layout.whole,
+                     style->bare && style->background == SONO_DARK ? SONO_INK_BLACK
+                                                                   : SONO_INK_GROUND);
+    if (!style->bare)
+        draw_heading(picture, frame);
+    if (picture->spectrogram) {
+        sono_spectrogram_draw(picture->spectrogram, picture->canvas);
+        return SONO_OK;
+    }
+    for (size_t i = 0; !style->bare && i < picture->layout.n_panels; i++)
+        draw_axes(picture, &picture->layout.panels[i]);
+    for (size_t plane = 0; plane < (sono_format_is_overlay(picture->format) ? 2 : 1); plane++)
+        if (!draw_plane(picture, plane, frame->data, level))
+            return sono_refuse(err, "input", "frame %" PRIu64 " has a pixel that is not finite",
+                               frame->stamps->sequence);
+    if (!style->bare)
+        draw_outline(picture, frame);
+    return SONO_OK;
 }

@@ -1,23 +1,33 @@
-/* An image as a PNG with true aspect, axes in mm and a colour bar. */
+/* A frame as a picture. An image gets true aspect, axes in mm and a colour bar, and a stream of
+ * spectra makes a spectrogram. */
 #ifndef SONO_RENDER_PICTURE_H
 #define SONO_RENDER_PICTURE_H
 
-#include "model/format.h"
+#include "model/frames.h"
+#include "render/canvas.h"
+#include "render/style.h"
 
 typedef struct sono_picture sono_picture;
 
-/* For float32 images and overlays. A volume is shown
- * as its maxima along x, y and z. The colours of a velocity end at +-fastest_m_per_s or, if that is
- * 0, at the Nyquist limit. The format outlives the picture. */
+/* Whether such frames can be drawn if they are float32: images, overlays, images of several views,
+ * vector flow and spectra. */
+bool sono_picture_takes(const sono_format *format);
+
+/* Whether a picture shows earlier frames too, and so must be given every one. */
+bool sono_picture_has_history(const sono_format *format);
+
+/* The style has been settled. It and the format outlive the picture. */
 sono_status sono_picture_create(sono_picture **out, const sono_format *format,
-                                double fastest_m_per_s, sono_error *err);
+                                const sono_style *style, sono_error *err);
 void sono_picture_destroy(sono_picture **picture);
 
-/* Draws one frame; `level` is what 0 dB stands for. The file appears whole or not at all, and
- * replaces one that exists only with `overwrite`. The note (render/png.h) may be NULL. If the
- * folder cannot be synced, the call fails although *is_written is set. */
-sono_status sono_picture_write(sono_picture *picture, bool *is_written, const char *path,
-                               bool overwrite, const float *pixels, float level, uint64_t sequence,
-                               const char *note, sono_error *err);
+/* Adds the first of these frames to the history, if the picture has one. */
+void sono_picture_remember(sono_picture *picture, const sono_frames *frame);
+
+/* Draws the first of these frames, or the history. `level` is what 0 dB stands for. */
+sono_status sono_picture_draw(sono_picture *picture, const sono_frames *frame, float level,
+                              sono_error *err);
+
+sono_canvas *sono_picture_canvas(sono_picture *picture);
 
 #endif

@@ -23,9 +23,9 @@ static void draw_tick(sono_canvas *c, sono_rectangle box, sono_side side, int of
     } else {
         label_x = tick.x - LABEL_GAP_PX;
     }
-    sono_canvas_fill(c, tick, label ? SONO_GREY_LABEL : SONO_GREY_LINE);
+    sono_canvas_fill(c, tick, label ? SONO_INK_LABEL : SONO_INK_LINE);
     if (label)
-        sono_canvas_text(c, label_x, label_y, align, label, SONO_GREY_TEXT);
+        sono_canvas_text(c, label_x, label_y, align, label, SONO_INK_TEXT);
 }
 
 /* Numbered ticks are 1, 2 or 5 times a power of ten apart, with short ones between. */
@@ -90,4 +90,17 @@ void sono_ruler_draw(sono_canvas *canvas, sono_rectangle box, sono_side side, do
     char label[32];
     snprintf(label, sizeof label, "%.5g", 0.5 * (start + end) + 0.0);
     draw_tick(canvas, box, side, (side == SONO_SIDE_BOTTOM ? box.width : box.height) / 2, label);
+}
+
+void sono_ruler_draw_axis(sono_canvas *canvas, sono_rectangle box, sono_side side, double start,
+                          double end, const char *label)
+{
+    enum { BELOW_PX = 41, BESIDE_PX = 64 };
+    sono_ruler_draw(canvas, box, side, start, end);
+    if (side == SONO_SIDE_BOTTOM)
+        sono_canvas_text(canvas, box.x + box.width / 2, box.y + box.height + BELOW_PX,
+                         SONO_ALIGN_CENTER, label, SONO_INK_LABEL);
+    else
+        sono_canvas_text_upwards(canvas, box.x - BESIDE_PX, box.y + box.height / 2, label,
+                                 SONO_INK_LABEL);
 }

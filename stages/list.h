@@ -18,7 +18,7 @@ extern const sono_catalog sono_core_catalog;
 
 /* In the I/O library, whose catalog includes the core's. */
 extern const sono_stage_class sono_stage_replay, sono_stage_image, sono_stage_save,
-    sono_stage_record, sono_stage_acquire, sono_stage_tap;
+    sono_stage_record, sono_stage_video, sono_stage_acquire, sono_stage_tap;
 extern const sono_catalog sono_io_catalog;
 
 /* replay for a receiver that needs only the samples: channel data comes with no acquisition. */

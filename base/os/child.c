@@ -44,7 +44,7 @@ void sono_children_need_no_keeper(void) { needs_no_keeper = true; }
 
 static int spawn(pid_t *out, const command *p)
 {
-    return posix_spawn(out, p->path, p->actions, NULL, p->words, environ);
+    return posix_spawnp(out, p->path, p->actions, NULL, p->words, environ);
 }
 
 /* It has the starting thread's errno and other thread-local data, and may use them only while that
@@ -53,6 +53,7 @@ UNSANITIZED static int keep(void *context)
 {
     order *o = context;
     atomic_int *is_starting = &o->child->is_starting;
+    int *status = &o->child->status;
     pid_t pid = 0;
     /* The kernel's sigaction, all zero, is the default. A host may have SIGCHLD ignored. */
     const unsigned long by_default[4] = {0};
@@ -63,7 +64,7 @@ UNSANITIZED static int keep(void *context)
     *is_starting = false;
     syscall(SYS_futex, is_starting, FUTEX_WAKE, 1);
     if (!cause)
-        syscall(SYS_wait4, pid, NULL, 0, NULL);
+        syscall(SYS_wait4, pid, status, 0, NULL);
     return (int)syscall(SYS_exit, 0);
 }
 
@@ -112,37 +113,62 @@ static int write_program(int fd, sono_bytes program)
     return sono_disk_write(fd, program.data, program.bytes, 0);
 }
 
-static int start_connected(sono_child *child, const char *name, int program, int socket)
+static int start_connected(sono_child *child, command program, int socket, bool hears_errors)
 {
-    char path[32];
     posix_spawn_file_actions_t actions;
-    snprintf(path, sizeof path, "/proc/self/fd/%d", program);
     posix_spawn_file_actions_init(&actions);
+    program.actions = &actions;
     int cause = posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
     for (int fd = STDOUT_FILENO; !cause && fd <= STDERR_FILENO; fd++)
-        cause = posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_WRONLY, 0);
+        cause = hears_errors && fd == STDERR_FILENO
+                    ? posix_spawn_file_actions_adddup2(&actions, STDIN_FILENO, fd)
+                    : posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_WRONLY, 0);
     if (!cause)
-        cause = start_blocked(child, &(command){path, (char *[]){(char *)name, NULL}, &actions});
+        cause = start_blocked(child, &program);
     posix_spawn_file_actions_destroy(&actions);
     return cause;
 }
 
-int sono_child_start(sono_child *child, const char *name, sono_bytes program)
+/* Gives the child's end of the connection. */
+static int connect_child(int *other_end, sono_child *child)
 {
     int ends[2];
     child->pid = 0;
     child->parent_pid = getpid();
-    child->socket = -1;
+    child->socket = child->status = -1;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return errno;
     child->socket = ends[0];
+    *other_end = ends[1];
+    return 0;
+}
+
+int sono_child_start(sono_child *child, const char *name, sono_bytes program)
+{
+    char path[32];
+    int other_end = -1, cause = connect_child(&other_end, child);
+    if (cause)
+        return cause;
     int fd = open_program(name);
-    int cause = fd < 0 ? errno : write_program(fd, program);
+    cause = fd < 0 ? errno : write_program(fd, program);
+    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
     if (!cause)
-        cause = start_connected(child, name, fd, ends[1]);
+        cause = start_connected(child, (command){path, (char *[]){(char *)name, NULL}, NULL},
+                                other_end, false);
     if (fd >= 0 && close(fd) != 0 && !cause)
         cause = errno;
-    close(ends[1]);
+    close(other_end);
+    return cause;
+}
+
+int sono_child_start_installed(sono_child *child, const char *const *words)
+{
+    int other_end = -1, cause = connect_child(&other_end, child);
+    if (cause)
+        return cause;
+    cause =
+        start_connected(child, (command){words[0], (char *const *)words, NULL}, other_end, true);
+    close(other_end);
     return cause;
 }
 
@@ -152,11 +178,31 @@ void sono_child_end(sono_child *child)
 {
     if (sono_child_is_ours(child)) {
         shutdown(child->socket, SHUT_RDWR);
+        /* A keeper has noted the program's status, and its own says nothing. */
         if (child->pid)
-            TEMP_FAILURE_RETRY(waitpid(child->pid, NULL, __WALL));
+            TEMP_FAILURE_RETRY(
+                waitpid(child->pid, needs_no_keeper ? &child->status : NULL, __WALL));
     }
     if (child->socket >= 0)
         close(child->socket);
+    child->pid = 0;
+    child->socket = -1;
+}
+
+bool sono_child_finish(sono_child *child, char *errors, size_t size)
+{
+    char rest[256];
+    size_t n = 0;
+    shutdown(child->socket, SHUT_WR);
+    for (ssize_t more = 1; more > 0;) {
+        bool is_kept = n + 1 < size;
+        more = TEMP_FAILURE_RETRY(recv(child->socket, is_kept ? errors + n : rest,
+                                       is_kept ? size - n - 1 : sizeof rest, 0));
+        n += is_kept && more > 0 ? (size_t)more : 0;
+    }
+    errors[n] = '\0';
+    sono_child_end(child);
+    return child->status == 0;
 }
 
 /* passed_fd goes with the first byte, unless it is negative. */
@@ -185,13 +231,15 @@ static bool send_parts(int socket, struct iovec *parts, size_t n_parts, int pass
     return true;
 }
 
-void sono_child_send(sono_child *child, const sono_bytes *parts, size_t n_parts, int passed_fd)
+bool sono_child_send(sono_child *child, const sono_bytes *parts, size_t n_parts, int passed_fd)
 {
     struct iovec vectors[SONO_CHILD_MAX_PARTS];
     for (size_t i = 0; i < n_parts; i++)
         vectors[i] = (struct iovec){(void *)parts[i].data, parts[i].bytes};
-    if (!send_parts(child->socket, vectors, n_parts, passed_fd))
+    bool is_sent = send_parts(child->socket, vectors, n_parts, passed_fd);
+    if (!is_sent)
         shutdown(child->socket, SHUT_WR);
+    return is_sent;
 }
 
 bool sono_child_receive(sono_child *child, void *to, size_t bytes)

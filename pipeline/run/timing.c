@@ -1,5 +1,6 @@
 /* What the stages that gather windows learn of the scanner's clock before the run. */
 #include "pipeline/run/run.h"
+#include "pipeline/upstream.h"
 
 /* Gives a file's stamps in turn, and none unless they are the scanner's. */
 typedef struct {
@@ -154,6 +155,15 @@ static bool is_stored(const sono_node *s)
             sono_format_is_stack(&next->first.in, s->first.out.axes[0].name))
             return true;
     return false;
+}
+
+size_t sono_stage_input_window(const sono_stage *stage)
+{
+    size_t n_frames = 0;
+    SONO_EACH_NODE (s, stage->node->graph)
+        if (s != stage->node && s->plan.window.n_frames && sono_node_follows(stage->node, s))
+            n_frames = SONO_MAX(n_frames, s->plan.window.n_frames);
+    return n_frames;
 }
 
 sono_window_plan sono_stage_window_plan(const sono_stage *stage)

@@ -3,13 +3,8 @@
 #include "stages/io/arrays.h"
 
 static const sono_stage_class *const classes[] = {
-    &sono_stage_replay,
-    &sono_stage_acquire,
-    &sono_stage_image,
-    &sono_stage_save,
-    &sono_stage_record,
-    &sono_stage_tap,
-    NULL,
+    &sono_stage_replay, &sono_stage_acquire, &sono_stage_image, &sono_stage_video,
+    &sono_stage_save,   &sono_stage_record,  &sono_stage_tap,   NULL,
 };
 
 const sono_catalog sono_io_catalog = {.classes = classes,

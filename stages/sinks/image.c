@@ -13,8 +13,8 @@
 #include "pipeline/job.h"
 #include "render/picture.h"
 #include "render/png.h"
-#include "stages/input.h"
 #include "stages/list.h"
+#include "stages/sinks/drawing.h"
 #include "stages/sinks/earlier.h"
 
 /* Pictures whose sequence numbers are evenly spaced. */
@@ -24,9 +24,9 @@ typedef struct {
 } pictures;
 
 typedef struct {
+    sono_style style;
     const char *path;
     bool overwrite;
-    double max_velocity_m_per_s;
 
     const sono_format *format;
     sono_picture *picture;
@@ -46,8 +46,7 @@ static const sono_option options[] = {
      .help = "the PNG; {sequence} stands for the frame's number, and without it the file shows the "
              "latest frame"},
     {SONO_OPTION(image, overwrite), .changes_no_frame = true, .help = "replace files that exist"},
-    {SONO_OPTION(image, max_velocity_m_per_s), .min = 1e-6, .max = 1e6,
-     .help = "where the colours of a velocity end, either way; by default at its Nyquist limit"},
+    SONO_STYLE_OPTIONS,
     {0},
 };
 
@@ -101,16 +100,11 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     (void)out;
     if (sono_format_is_stack(in, SONO_ENSEMBLE))
         return sono_stage_refuse_input(
-            stage, "a picture needs one image; add power_doppler or color_doppler", err);
-    if (!sono_format_is_overlay(in))
-        SONO_TRY(sono_stage_need_images(stage, NULL,
-                                        "put it after beamform, accumulate and log_compress", err));
-    if (in->dtype != SONO_F32)
-        return sono_stage_refuse_input(
-            stage, "a picture needs real values; add log_compress or envelope", err);
-    if (s->max_velocity_m_per_s > 0 && !sono_format_has_velocity(in))
-        return sono_refuse(err, "max_velocity_m_per_s", "\"%s\" gives no velocity",
-                           sono_stage_input_name(stage));
+            stage, "a picture needs one image; add power_doppler or color_doppler, or use video",
+            err);
+    SONO_TRY(sono_stage_need_picture(stage, in, &s->style, err));
+    if (sono_picture_has_history(in))
+        sono_stage_need_whole_stream(stage, "input: a spectrogram shows every frame of the run");
     s->format = in;
     s->numbered = strstr(s->path, SONO_SEQUENCE_MARK);
     if (s->numbered)
@@ -144,7 +138,7 @@ static sono_status start(sono_stage *stage, void *state, sono_error *err)
         SONO_TRY(check_names(stage, s, sono_stage_is_live(stage), err));
     s->overwrite |= sono_stage_may_overwrite(stage) || (is_shard && !s->numbered);
     SONO_TRY(sono_stage_origin(&s->origin, stage, err));
-    return sono_picture_create(&s->picture, s->format, s->max_velocity_m_per_s, err);
+    return sono_picture_create(&s->picture, s->format, &s->style, err);
 }
 
 static sono_status retune(sono_stage *stage, void *state, const void *new_state,
@@ -152,8 +146,10 @@ static sono_status retune(sono_stage *stage, void *state, const void *new_state,
 {
     image *s = state;
     (void)stage, (void)new_state;
+    if (sono_picture_has_history(in))
+        return SONO_OK;
     sono_picture_destroy(&s->picture);
-    return sono_picture_create(&s->picture, in, s->max_velocity_m_per_s, err);
+    return sono_picture_create(&s->picture, in, &s->style, err);
 }
 
 /* Notes the next picture, and gives the number of restarts before it. */
@@ -177,11 +173,13 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
 {
     image *s = state;
     const sono_frames *in = &work->in;
-    for (size_t f = s->numbered ? 0 : in->n_frames - 1; f < in->n_frames; f++) {
+    for (size_t f = 0; f < in->n_frames; f++) {
+        const sono_frames frame = sono_frames_part(in, f, 1);
         char path[PATH_MAX], note[SONO_PICTURE_NOTE_BYTES];
         uint64_t sequence = in->stamps[f].sequence;
         size_t n_restarts = 0;
-        if (sequence < sono_stage_keep_from(stage))
+        sono_picture_remember(s->picture, &frame);
+        if (sequence < sono_stage_keep_from(stage) || (!s->numbered && f + 1 < in->n_frames))
             continue;
         snprintf(note, sizeof note, "%" PRIu64 " %016" PRIx64 " %s", sequence,
                  in->stamps[f].checksum, s->origin ? s->origin : "");
@@ -189,12 +187,11 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
         bool overwrite = s->overwrite || (s->n_written && !s->numbered);
         SONO_TRY(note_picture(&n_restarts, s, sequence, err));
         SONO_TRY(path_for(path, stage, s, sequence, n_restarts, err));
+        const float *level = sono_frames_levels(&frame);
+        SONO_TRY(sono_picture_draw(s->picture, &frame, level ? *level : 0, err));
         bool is_written = false;
-        sono_status status =
-            sono_picture_write(s->picture, &is_written, path, overwrite,
-                               (float *)in->data + f * sono_format_size(in->format),
-                               sono_frames_levels(in) ? sono_frames_levels(in)[f] : 0, sequence,
-                               s->origin ? note : NULL, err);
+        sono_status status = sono_canvas_write_png(sono_picture_canvas(s->picture), &is_written,
+                                                   path, overwrite, s->origin ? note : NULL, err);
         work->n_dropped -= is_written;
         SONO_TRY(status);
     }

@@ -1,12 +1,15 @@
-/* save and record: frames to HDF5, in our own layout or as UFF. */
+/* save and record: frames to HDF5, in our own layout or as UFF. By its extension, a path of `save`
+ * may ask for another program's kind of file instead. */
 #include <stdatomic.h>
 
 #include "base/json.h"
 #include "base/os/clock.h"
 #include "formats/recorder/job_output.h"
 #include "pipeline/job.h"
+#include "render/movie.h"
 #include "stages/list.h"
 #include "stages/sinks/earlier.h"
+#include "stages/sinks/exporter.h"
 
 typedef struct {
     const char *path;
@@ -23,10 +26,16 @@ typedef struct {
     bool has_frames;
 
     sono_job_output job; /* of the stage that stands for a whole job */
+
+    sono_exporter exporter; /* in place of the writer, if it has a file format */
 } save;
 
+static bool exports(const save *s) { return s->exporter.request.file_format; }
+
 static const sono_option options[] = {
-    {SONO_OPTION(save, path), .changes_no_frame = true, .required = true, .help = "the file"},
+    {SONO_OPTION(save, path), .changes_no_frame = true, .required = true,
+     .help = "the file; .nii, .nii.gz, .mat, .npy and .csv choose those formats, and any other "
+             "name HDF5"},
     {SONO_OPTION(save, max_file_bytes), .changes_no_frame = true, .min = 1, .max = 1e15,
      .help = "go on in a new, numbered part beyond this; default no limit"},
     {SONO_OPTION(save, overwrite), .changes_no_frame = true,
@@ -57,6 +66,15 @@ static sono_status configure(sono_stage *stage, save *s, const sono_format *in,
         sono_stage_bypass(stage);
         return SONO_OK;
     }
+    if (sono_export_format_takes(&sono_export_movie, s->path))
+        return sono_refuse(err, "path", "\"%s\": for a movie, use the stage video", s->path);
+    const sono_export_format *other = s->exporter.request.file_format =
+        sono_export_format_of(s->path);
+    if (other && layout == SONO_FILE_UFF)
+        return sono_refuse(err, "path", "\"%s\": record writes UFF; for a %s file, use save",
+                           s->path, other->name);
+    if (other && !s->max_file_bytes)
+        return sono_exporter_configure(&s->exporter, stage, s->path, in, err);
     SONO_TRY(sono_stage_resolve(stage, s->resolved, s->path, err));
     SONO_TRY(sono_stage_declare_file(stage, s->resolved, err));
     SONO_TRY(sono_path_resolve(s->first, s->resolved, err));
@@ -66,6 +84,9 @@ static sono_status configure(sono_stage *stage, save *s, const sono_format *in,
                         sono_stage_generation(stage));
     else
         SONO_TRY(sono_parts_visit(s->first, claim_part, stage, err));
+    if (other)
+        return sono_refuse(err, "max_file_bytes", "a %s file has no parts; an .h5 file has",
+                           other->name);
     /* A file that exists is refused at the start: it is no fault of the config's. */
     s->request = (sono_write_request){.path = s->resolved,
                                       .layout = layout,
@@ -103,7 +124,8 @@ static sono_status open_if_enabled(save *s, sono_error *err)
     if (!s->enabled || s->has_file)
         return SONO_OK;
     s->has_file = true;
-    return sono_writer_create(&s->writer, &s->request, err);
+    return exports(s) ? sono_export_create(&s->exporter.file, &s->exporter.request, err)
+                      : sono_writer_create(&s->writer, &s->request, err);
 }
 
 static void complete_request(sono_stage *stage, save *s)
@@ -118,6 +140,10 @@ static void complete_request(sono_stage *stage, save *s)
 static sono_status start(sono_stage *stage, void *state, sono_error *err)
 {
     save *s = state;
+    if (exports(s)) {
+        sono_exporter_complete_request(&s->exporter, stage, s->overwrite);
+        return open_if_enabled(s, err);
+    }
     complete_request(stage, s);
     s->request.count = count_committed;
     s->request.fail = fail;
@@ -134,7 +160,8 @@ static sono_status approve(sono_stage *stage, const void *state, const void *new
     (void)stage;
     if (!((const save *)new_state)->enabled || s->has_file)
         return SONO_OK;
-    sono_status status = sono_writer_check(&s->request, err);
+    sono_status status = exports(s) ? sono_export_check(&s->exporter.request, err)
+                                    : sono_writer_check(&s->request, err);
     /* The file in the way may be our own, from a change that has only now reached the stage. */
     return s->has_file ? SONO_OK : status;
 }
@@ -146,7 +173,7 @@ static sono_status retune(sono_stage *stage, void *state, const void *new_state,
     (void)stage;
     (void)in;
     s->enabled = ((const save *)new_state)->enabled;
-    s->is_outdated = true;
+    s->is_outdated = s->exporter.is_outdated = true;
     return open_if_enabled(s, err);
 }
 
@@ -198,6 +225,8 @@ static sono_status store(sono_stage *stage, save *s, sono_work *work, size_t fir
         work->n_dropped = 0;
         return SONO_OK;
     }
+    if (exports(s))
+        return sono_exporter_process(&s->exporter, work, err);
     size_t n_written = 0;
     sono_status status =
         sono_writer_append(s->writer, &n_written, &in, sono_stage_threads(stage), err);
@@ -224,7 +253,9 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
 
 static sono_status finish(sono_stage *stage, void *state, sono_error *err)
 {
-    const save *s = state;
+    save *s = state;
+    if (s->exporter.file)
+        return sono_exporter_finish(&s->exporter, stage, err);
     /* A shard's file is named after a frame that it holds. */
     if (!s->writer || (!s->has_frames && s->request.is_for_job))
         return SONO_OK;
@@ -287,6 +318,7 @@ static void release(void *state)
 {
     save *s = state;
     sono_writer_destroy(&s->writer);
+    sono_export_destroy(&s->exporter.file);
     sono_job_output_close(&s->job);
 }
 
@@ -297,7 +329,7 @@ static void release(void *state)
 
 const sono_stage_class sono_stage_save = {
     .name = "save",
-    .help = "Any edge to HDF5",
+    .help = "Any edge to HDF5, or by its extension to NIfTI, MAT, NumPy or CSV",
     .configure = configure_save,
     FILE_SINK,
 };

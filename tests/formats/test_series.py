@@ -99,10 +99,8 @@ def test_members_that_disagree_are_refused_by_name(cpu):
     write_must(cpu, "scan_1.mat")
     write_must(cpu, "scan_2.mat", c=1480)
     assert 'scan_2.mat" has another acquisition.sound_speed_m_per_s' in refusal(cpu, source)
-    cpu.run(
-        [raw_source(cpu, samples((1, *FRAME))), stage("f", "save", path="scan_2.mat")],
-        "--overwrite",
-    )
+    cpu.output([raw_source(cpu, samples((1, *FRAME)))])
+    (cpu.folder / "out.h5").replace(cpu.folder / "scan_2.mat")
     assert 'scan_2.mat" is sonopipe (HDF5) with int16' in refusal(cpu, source)
     (cpu.folder / "scan_2.mat").rename(cpu.folder / "scan_01.mat")
     assert "the same number" in refusal(cpu, source)

@@ -21,7 +21,9 @@ typedef struct {
 
 static const flag flags[] = {
     {"output", "FILE", TEXT, AT(output),
-     "(or -o) a .png of the picture, or a .h5 or .uff of the complex sum", 0},
+     "(or -o) a .png, .mp4 or .gif to look at, or the values as .h5, .uff, .nii, .nii.gz, .mat, "
+     ".npy or .csv",
+     0},
     {"preset", "NAME", TEXT, AT(preset), "bmode (default), power, color or ulm", 0},
     {"print-config", NULL, SWITCH, AT(print_config), "print the graph instead of running it", 0},
     {"set", "STAGE.KEY=JSON", SET, 0, "change one key; may be repeated", 0},

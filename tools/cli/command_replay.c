@@ -1,21 +1,15 @@
 /* sonopipe replay: the default graph for a file. */
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/json_build.h"
 #include "base/os/path.h"
 #include "formats/pattern.h"
+#include "render/movie.h"
 #include "stages/default_graph.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/jobs/job.h"
 #include "tools/cli/presets.h"
-
-static bool ends_with(const char *text, const char *end)
-{
-    size_t n = strlen(text), n_end = strlen(end);
-    return n >= n_end && strcasecmp(text + n - n_end, end) == 0;
-}
 
 /* A printed config may be saved anywhere, so its paths are absolute. */
 static void add_path(cJSON *stage, const char *path, const arguments *args)
@@ -91,13 +85,49 @@ static sono_status add_imaging(cJSON *stages, const sono_format *source, const a
     return status;
 }
 
-static void add_bmode(preset_graph *g, const sono_format *source)
+/* Adds the sink that the path's extension asks for. A picture or a movie shows the graph's last
+ * stage, and any other file gets the values of the stage named `saved`. */
+static sono_status add_output(cJSON *json, const char *path, const char *saved,
+                              const arguments *args, sono_error *err)
+{
+    bool is_uff = sono_path_has_extension(path, ".uff");
+    if (sono_path_has_extension(path, ".png")) {
+        add_path(sono_config_add_stage(json, "png", "image"), path, args);
+    } else if (sono_export_format_takes(&sono_export_movie, path)) {
+        add_path(sono_config_add_stage(json, "movie", "video"), path, args);
+    } else if (is_uff || sono_path_has_extension(path, ".h5") ||
+               sono_path_has_extension(path, ".hdf5") || sono_export_format_of(path)) {
+        cJSON *file = sono_config_add_stage(json, "file", is_uff ? "record" : "save");
+        sono_json_add_text(file, "input", saved);
+        add_path(file, path, args);
+    } else {
+        return sono_refuse(err, "--output",
+                           "\"%s\" must end in .png, .mp4, .gif, .h5, .uff, .nii, .nii.gz, .mat, "
+                           ".npy or .csv",
+                           path);
+    }
+    return SONO_OK;
+}
+
+/* Echoes and their power are shown in decibels. Tables, spectra and maps are shown as they are. */
+static bool needs_decibels(const sono_format *source)
+{
+    return sono_format_is_channels(source) ||
+           (sono_format_has_grid(source) &&
+            (sono_format_holds(source, SONO_SIGNAL) || sono_format_holds(source, SONO_MAGNITUDE) ||
+             sono_format_holds(source, SONO_POWER)));
+}
+
+/* A movie of an ensemble plays its frames, and any other output gets its power. */
+static void add_bmode(preset_graph *g, const sono_format *source, const arguments *args)
 {
     cJSON *json = g->config;
-    if (sono_format_is_stack(source, SONO_ENSEMBLE))
+    bool is_ensemble = sono_format_is_stack(source, SONO_ENSEMBLE);
+    if (is_ensemble && args->output && sono_export_format_takes(&sono_export_movie, args->output))
+        return;
+    if (is_ensemble)
         sono_config_add_stage(json, g->values = "power", "power_doppler");
-    if (!sono_format_holds(source, SONO_DECIBELS) && !sono_format_holds(source, SONO_VELOCITY) &&
-        !sono_format_is_overlay(source))
+    if (needs_decibels(source))
         sono_json_add_number(sono_config_add_stage(json, "db", "log_compress"), "range_db", 50);
 }
 
@@ -120,27 +150,18 @@ static sono_status add_processing(config *c, preset kind, const sono_format *sou
     preset_graph g = {.config = json, .max_frames = args->frames};
     g.values = sono_config_stage_name(cJSON_GetArrayItem(stages, cJSON_GetArraySize(stages) - 1));
     if (kind == PRESET_BMODE)
-        add_bmode(&g, source);
+        add_bmode(&g, source, args);
     else
         SONO_TRY(add_flow(&g, kind, c, args, err));
     const char *last =
-        g.rows && args->output && ends_with(args->output, ".csv") ? g.rows : g.values;
+        g.rows && args->output && sono_path_has_extension(args->output, ".csv") ? g.rows : g.values;
     if (args->view && !args->output)
         return SONO_OK;
 
     char output[PATH_MAX];
     name_picture(output, args->words[0]);
     const char *path = args->output ? args->output : output;
-    if (ends_with(path, ".png")) {
-        add_path(sono_config_add_stage(json, "png", "image"), path, args);
-    } else if (ends_with(path, ".h5") || ends_with(path, ".hdf5") || ends_with(path, ".uff")) {
-        cJSON *file =
-            sono_config_add_stage(json, "file", ends_with(path, ".uff") ? "record" : "save");
-        sono_json_add_text(file, "input", last);
-        add_path(file, path, args);
-    } else {
-        return sono_refuse(err, "--output", "\"%s\" must end in .png, .h5 or .uff", path);
-    }
+    SONO_TRY(add_output(json, path, last, args, err));
     if (!args->output && !args->print_config)
         fprintf(stderr, "the picture goes to %s\n", path);
     return SONO_OK;
