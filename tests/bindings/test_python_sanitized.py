@@ -27,7 +27,7 @@ def test_the_package_under_the_builds_sanitizer(pytestconfig):
         "TSAN_OPTIONS": "ignore_noninstrumented_modules=1 halt_on_error=1",
         "OPENBLAS_NUM_THREADS": "1",
     }
-    names = ["", "_streams", "_process", "_dlpack", "_stage"]
+    names = ["", "_streams", "_process", "_dlpack", "_stage", "_cache"]
     files = [f"tests/bindings/test_python{name}.py" for name in names]
     files += ["tests/bindings/test_gathering.py", "-k", "not octave"]
     files += [f"--one-in={pytestconfig.getoption('--one-in')}"]

@@ -1,6 +1,7 @@
 """Ultrasound beamforming on a GPU or the CPU: arrays in, images out."""
 
 from ._analysis import focus, measure, verify
+from ._cache import clear_cache
 from ._errors import (
     DeviceError,
     Error,
@@ -13,12 +14,15 @@ from ._errors import (
     TimedOutError,
 )
 from ._frame import Frame
-from ._jobs import Recording, beamform, read
+from ._jobs import beamform, read
+from ._keys import BeamformKeys
 from ._library import load_plugin, version
 from ._pipeline import Pipeline
+from ._recording import Recording
 from ._tap import Message, Subscription, subscribe
 
 __all__ = [
+    "BeamformKeys",
     "DeviceError",
     "Error",
     "FileError",
@@ -34,6 +38,7 @@ __all__ = [
     "Subscription",
     "TimedOutError",
     "beamform",
+    "clear_cache",
     "focus",
     "load_plugin",
     "measure",

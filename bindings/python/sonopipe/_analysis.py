@@ -7,13 +7,14 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ._arrays import input_view
+from ._arrays import device_of, input_view
 from ._config import encode, given, is_json
 from ._errors import InputError
 from ._frame import Frame
-from ._jobs import Recording, device_of, stage
+from ._jobs import acquisition_of, stage
 from ._library import Failure, c_path, library
 from ._pipeline import Pipeline
+from ._recording import Recording
 from ._tap import Message
 
 Shape = str | Mapping[str, Sequence[float]]
@@ -126,9 +127,9 @@ def open_graph(
     if isinstance(source, str | os.PathLike):
         frames, first = None, stage("rf", "replay", own | {"path": os.path.abspath(source)})
     elif isinstance(source, Recording):
-        acquisition = (source.acquisition or {}) | dict(own["acquisition"] or {})
+        acquisition = acquisition_of(source, own["acquisition"])
         frames = source.data
-        first = stage("rf", "push", {"acquisition": acquisition or None, "axes": source.axes})
+        first = stage("rf", "push", {"acquisition": acquisition, "axes": source.axes})
     else:
         frames, first = source, stage("rf", "push", own)
     # A file may not open without these.

@@ -54,7 +54,7 @@ def make_view(
 def view_of(array: Any, key: str) -> View:
     """Copies nothing, unless the array is one that has to be read, as h5py's are."""
     if not isinstance(array, np.ndarray):
-        known = _packed.library_of(type(array))  # type: ignore[arg-type]
+        known = _packed.library_of(array)
         if known and known.signature(array):
             view = make_view(key, known.address(array), dtype_name(array), array.shape, None)
             if (card := known.card(array)) >= 0:
@@ -197,6 +197,12 @@ def input_view(array: Any, key: str) -> View:
     return view if can_stay else packed_view(array, key)
 
 
+def device_of(array: Any) -> str | None:
+    """The GPU that an array is on, if it is on one."""
+    is_on_gpu = hasattr(array, "__dlpack__") and (view := input_view(array, "rf")).on_device
+    return f"cuda:{view.card}" if is_on_gpu else None
+
+
 def output_view(array: Any, want: Array) -> View:
     view = view_of(array, "out")
     if want.dtype in PAIRS and NAMES[view.dtype] == NAMES[want.dtype]:
@@ -209,7 +215,7 @@ def output_view(array: Any, want: Array) -> View:
 def new_output(model: Any, want: Array) -> tuple[Any, Array]:
     """An array like the model, and `want` pointed at it. The model's stream is in order already."""
     result = empty_like(model, want)
-    if known := _packed.library_of(type(result)):  # type: ignore[arg-type]
+    if known := _packed.library_of(result):
         want.data = known.address(result)
         return result, want
     return result, output_view(result, want)

@@ -1,35 +1,86 @@
-"""Whole jobs in one call, each a short-lived pipeline."""
+"""Whole jobs in one call."""
 
+import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, overload
 
-import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import converted, view_of
+from . import _cache
+from ._arrays import converted
 from ._config import given
 from ._errors import InputError
-from ._fields import dtype_of
+from ._keys import BeamformKeys, lists_beamform_keys
 from ._library import PathLike
 from ._pipeline import Pipeline
+from ._recording import Recording, collect
 
-NO_DATA = np.empty(0)
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 def stage(name: str, type: str, keys: Mapping[str, Any]) -> dict[str, Any]:
     return given(**keys) | {"name": name, "type": type}
 
 
-def device_of(rf: Any) -> str | None:
-    """The GPU that an array is on, if it is on one."""
-    is_on_gpu = hasattr(rf, "__dlpack__") and (view := view_of(rf, "rf")).on_device
-    return f"cuda:{view.card}" if is_on_gpu else None
+def acquisition_of(scan: Recording, changes: Mapping[str, Any] | None) -> dict[str, Any]:
+    """A `probe` with no geometry, or `transmits` with no type, adds to the Recording's."""
+    if scan.acquisition is None:
+        raise InputError(f"rf: need channel data, got {scan}")
+    merged = scan.acquisition | dict(changes or {})
+    for key, whole in ("probe", {"n_elements", "positions_m"}), ("transmits", {"type"}):
+        if isinstance(part := merged.get(key), Mapping) and not whole & set(part):
+            merged[key] = scan.acquisition.get(key, {}) | dict(part)
+    return given(**merged)
 
 
+def image_recording(plan: Pipeline, scan: Recording) -> Recording:
+    if plan.describe().get("fields", []) == scan.description.get("fields", []):
+        data, about = plan.process(scan.data, **scan.fields), plan.describe()
+        images = Recording(data, about["axes"], scan.sequence, scan.timestamp_s, None, None, None)
+        return replace(images, grid=about["grid"], description=about, fields=dict(scan.fields))
+    # The graph has added a field, such as the surface that it found.
+    images = collect(plan.push(scan.data, **scan.fields), plan.describe())
+    return replace(images, sequence=scan.sequence, timestamp_s=scan.timestamp_s)
+
+
+@overload
+def beamform(
+    rf: Recording | PathLike,
+    acquisition: Mapping[str, Any] | None = None,
+    grid: Mapping[str, Any] | None = None,
+    *,
+    device: str | None = None,
+    n_threads: int | None = None,
+    **keys: "Unpack[BeamformKeys]",
+) -> Recording: ...
+@overload
+def beamform(
+    rf: NDArray[Any],
+    acquisition: Mapping[str, Any],
+    grid: Mapping[str, Any] | None = None,
+    *,
+    axes: Sequence[str] | None = None,
+    device: str | None = None,
+    n_threads: int | None = None,
+    **keys: "Unpack[BeamformKeys]",
+) -> NDArray[Any]: ...
+@overload
+def beamform(
+    rf: object,
+    acquisition: Mapping[str, Any],
+    grid: Mapping[str, Any] | None = None,
+    *,
+    axes: Sequence[str] | None = None,
+    device: str | None = None,
+    n_threads: int | None = None,
+    **keys: "Unpack[BeamformKeys]",
+) -> Any: ...
+@lists_beamform_keys
 def beamform(
     rf: Any,
-    acquisition: Mapping[str, Any],
+    acquisition: Mapping[str, Any] | None = None,
     grid: Mapping[str, Any] | None = None,
     *,
     axes: Sequence[str] | None = None,
@@ -39,72 +90,62 @@ def beamform(
 ) -> Any:
     """The complex image [z, x] of RF or IQ [transmit, channel, sample], summed over transmits.
 
-    One more axis in front counts frames, and `axes` names any other order. The image is an array
-    of the input's kind, on its device. Other keys are the beamform stage's, such as `f_number`.
+    A `Recording`, or a file's path, gives a `Recording`, which knows its coordinates. An array
+    gives an array of its own kind, on its device. A second call with the same settings, dtype and
+    shape reuses the plan of the first.
+
+    Args:
+        rf: The channel data. One more axis in front counts frames.
+        acquisition: `sample_rate_hz`, `center_frequency_hz`, `sound_speed_m_per_s`, `t0_s`, `probe`
+            and `transmits`. For a `Recording` or a file, only the keys that are to change.
+        grid: `x_m`, `z_m` and for a volume `y_m`, each as [first, last, count]; or `r_m` and
+            `angle_rad`; or `points_m`. The default covers the record.
+        axes: The names of the array's axes, if they are in another order.
+        device: "cpu", "cuda" or "cuda:N". The default is the array's GPU, or else any there is.
+        n_threads: The default is one for each core.
+        f_number: Depth over the width of a pixel's aperture; 0 is the whole aperture.
+        window: The apodization across that aperture.
+        method: How a pixel's delayed echoes are combined.
+        keep: An axis that is not summed, and comes in front of the image's.
+
+    The other keys are those of the beamform stage, which `sonopipe stages beamform` describes.
     """
+    keys["grid"] = grid
+    if isinstance(rf, str | os.PathLike):
+        rf, acquisition, axes = read(rf, acquisition=acquisition, axes=axes), None, None
+    if isinstance(rf, Recording):
+        if axes is not None:
+            raise InputError("axes: a Recording has its own")
+        scan = replace(rf, data=converted(rf.data))
+        source = {"acquisition": acquisition_of(scan, acquisition), "axes": scan.axes}
+        source = stage("rf", "push", source | {"fields": scan.description.get("fields")})
+        return _cache.run(
+            lambda plan: image_recording(plan, scan), scan.data, source, keys, device, n_threads
+        )
     rf = converted(rf)
-    device = device or device_of(rf)
     source = stage("rf", "push", {"acquisition": acquisition, "axes": axes})
-    with Pipeline({"stages": [source]}, device=device, n_threads=n_threads) as pipeline:
-        pipeline.add_imaging(rf, grid=grid, **keys)
-        return pipeline.process(rf)
+    return _cache.run(lambda plan: plan.process(rf), rf, source, keys, device, n_threads)
 
 
-@dataclass(frozen=True, eq=False)
-class Recording:
-    """A file's frames. Channel data has an `acquisition`, and images have a `grid`."""
-
-    data: NDArray[Any] = field(repr=False)
-    """[frame, *axes]; for tables, the rows of every frame in one structured array."""
-    axes: list[str]
-    sequence: NDArray[np.uint64]
-    timestamp_s: NDArray[np.float64]
-    level: NDArray[np.float64] | None
-    """What each frame's 0 dB stands for, if they are in decibels."""
-    acquisition: dict[str, Any] | None
-    grid: dict[str, Any] | None
-    description: dict[str, Any] = field(default_factory=dict, repr=False)
-    """All that `Pipeline.describe` says of the frames, such as their `quantity`."""
-    fields: dict[str, NDArray[Any]] = field(default_factory=dict, repr=False)
-    """Each declared field, such as "pose", as [frame, ...]."""
-    n_rows: NDArray[np.uint64] | None = None
-    """Of each frame, if they are tables."""
-    n_overflowed: NDArray[np.uint64] | None = None
-    """Each table's further rows, which did not fit."""
-
-
-def read(path: PathLike, *, max_frames: int | None = None, **keys: Any) -> Recording:
-    """Any file that replay opens, in memory. Other keys are replay's, such as `variable`.
+def read(
+    path: PathLike,
+    *,
+    max_frames: int | None = None,
+    variable: str | None = None,
+    acquisition: Mapping[str, Any] | None = None,
+    axes: Sequence[str] | None = None,
+    grid: Mapping[str, Any] | None = None,
+    subsequence: int | None = None,
+    **keys: Any,
+) -> Recording:
+    """Any file that replay opens, in memory. The keys are those of `sonopipe stages replay`.
 
     A `Recording` has one acquisition or grid, so a file in which that changes raises InputError.
     """
     if keys.get("loop") and max_frames is None:
         raise InputError("loop: would never end without max_frames")
-    config = {"stages": [stage("rf", "replay", {"path": path, "allow_changes": False, **keys})]}
-    # This grows in place, where stacking a list would hold every frame twice.
-    data, stamps, n_rows = bytearray(), [], []
+    keys |= {"variable": variable, "acquisition": acquisition, "axes": axes, "grid": grid}
+    keys = {"path": path, "allow_changes": False, "subsequence": subsequence} | keys
+    config = {"stages": [stage("rf", "replay", keys)]}
     with Pipeline(config, device="cpu", max_frames=max_frames) as pipeline:
-        about = pipeline.describe()
-        is_table = "columns" in about
-        for frame in pipeline:
-            data += frame.data.reshape(-1).view(np.uint8).data
-            n_rows.append(frame.data.size)
-            stamps.append(replace(frame, data=NO_DATA))
-    shape = (-1,) if is_table else (len(stamps), *about["shape"])
-    levels = [stamp.level or 0 for stamp in stamps]
-    return Recording(
-        np.frombuffer(data, dtype_of(about)).reshape(shape),
-        about["axes"],
-        np.array([stamp.sequence for stamp in stamps], np.uint64),
-        np.array([stamp.timestamp_s for stamp in stamps], np.float64),
-        np.array(levels, np.float64) if about["quantity"] == "decibels" else None,
-        about.get("acquisition"),
-        about.get("grid"),
-        about,
-        {
-            spec["name"]: np.array([stamp.fields[spec["name"]] for stamp in stamps], spec["dtype"])
-            for spec in about.get("fields", [])
-        },
-        np.array(n_rows, np.uint64) if is_table else None,
-        np.array([stamp.n_overflowed for stamp in stamps], np.uint64) if is_table else None,
-    )
+        return collect(pipeline, pipeline.describe())

@@ -65,7 +65,7 @@ def for_cupy(cupy: Any) -> Library:
 
 
 @functools.lru_cache(maxsize=64)
-def library_of(kind: type) -> Library | None:
+def library_for(kind: Any) -> Library | None:
     """Subclasses may mean anything, so they take the long way."""
     if kind is getattr(sys.modules.get("torch"), "Tensor", None):
         return for_torch(sys.modules["torch"])
@@ -74,18 +74,22 @@ def library_of(kind: type) -> Library | None:
     return for_numpy() if kind is np.ndarray else None
 
 
+def library_of(array: Any) -> Library | None:
+    return library_for(array.__class__)
+
+
 def signature_of(array: Any) -> Hashable:
     """Equal for packed arrays of one library, dtype, shape and device; None for any other."""
-    library = library_of(type(array))  # type: ignore[arg-type]
+    library = library_of(array)
     signature = library and library.signature(array)
-    return signature and (type(array), signature)
+    return signature and (array.__class__, signature)
 
 
 class Repeat:
     """What a call of `process` has worked out, for the next call with an array like its own."""
 
     def __init__(self, frames: Any, source: Array, result: Any, target: Array) -> None:
-        library = library_of(type(frames))  # type: ignore[arg-type]
+        library = library_of(frames)
         assert library
         self.library, self.signature = library, signature_of(frames)
         # Plain copies, which keep no array alive.

@@ -297,14 +297,11 @@ class Pipeline:
         if timestamp_s is not None or pose is not None:
             fields = {"timestamp_s": timestamp_s, "pose": pose} | fields
         repeat = self._repeat
-        if not repeat or repeat.signature != _packed.signature_of(frames):
+        is_alike = repeat and repeat.signature == _packed.signature_of(frames)
+        if not is_alike:
             frames = _arrays.converted(frames)
-        if (
-            repeat
-            and out is None
-            and not fields
-            and repeat.signature == _packed.signature_of(frames)
-        ):
+            is_alike = repeat and repeat.signature == _packed.signature_of(frames)
+        if repeat and is_alike and out is None and not fields:
             return self._run(lambda: self._process_again(repeat, frames))
         source = self._view(frames, "frames")
         want, about = Array(), dict[str, Any]()
