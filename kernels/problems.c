@@ -160,7 +160,7 @@ static sono_status solve_on_host(sono_das_setup *setup, sono_threads *threads, s
 {
     sono_refraction *r = setup->refraction;
     const size_t n_pixels = sono_grid_size(&setup->problem.grid);
-    if (!r || setup->host_rays)
+    if (!r || setup->host_rays || setup->is_split)
         return SONO_OK;
     SONO_TRY(sono_memory_create(&setup->host_rays, SONO_HOST,
                                 sono_refraction_table_bytes(r, n_pixels), err));
@@ -173,7 +173,7 @@ static sono_status solve_on_host(sono_das_setup *setup, sono_threads *threads, s
 
 static sono_status solve_on_device(sono_das_setup *setup, sono_error *err)
 {
-    if (!setup->refraction || setup->device_rays)
+    if (!setup->refraction || setup->device_rays || setup->is_split)
         return SONO_OK;
     sono_refraction r = *setup->refraction;
     const size_t n_pixels = sono_grid_size(&setup->problem.grid);

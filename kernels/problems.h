@@ -21,6 +21,7 @@ typedef struct {
     void *device_firings, *device_points;
     sono_refraction *refraction; /* NULL if all legs are straight */
     void *host_rays, *device_rays;
+    bool is_split; /* no rays are kept, since sono_das_parts solves them */
 } sono_das_setup;
 
 /* The problem starts with linear interpolation and automatic precision, for one whole frame at a

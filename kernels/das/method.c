@@ -1,5 +1,6 @@
 #include "base/own_memory.h"
 #include "kernels/das/method_pixel.h"
+#include "kernels/das/parts.h"
 
 #include <stdlib.h>
 
@@ -29,6 +30,7 @@ typedef struct {
     float *sums;
     const sono_das_problem *problem;
     const uint64_t *masks;
+    const sono_target *target;
 } weighing;
 
 static void weigh_run(void *context, size_t run, size_t worker)
@@ -41,15 +43,19 @@ static void weigh_run(void *context, size_t run, size_t worker)
         job->sums[pixel] = sono_weigh_pixel(p, job->masks, pixel);
 }
 
-static sono_status weigh_by(weighing job, const sono_target *target, sono_error *err)
+static sono_status weigh_part(void *context, const sono_das_problem *part, size_t first_pixel,
+                              sono_error *err)
 {
+    weighing job = *(const weighing *)context;
+    job.sums += first_pixel;
+    job.problem = part;
     (void)err; /* only a GPU can fail */
 #if SONO_HAVE_CUDA
-    if (sono_target_is_gpu(target))
-        return sono_weigh_cuda(job.sums, job.problem, job.masks, err);
+    if (sono_target_is_gpu(job.target))
+        return sono_weigh_cuda(job.sums, part, job.masks, err);
 #endif
-    size_t n_runs = sono_ceil_div(sono_grid_size(&job.problem->grid), WEIGHED_RUN);
-    sono_threads_for(target->threads, n_runs, weigh_run, &job);
+    size_t n_runs = sono_ceil_div(sono_grid_size(&part->grid), WEIGHED_RUN);
+    sono_threads_for(job.target->threads, n_runs, weigh_run, &job);
     return SONO_OK;
 }
 
@@ -63,7 +69,13 @@ sono_status sono_sum_weights(float *sums, const sono_das_problem *p, const sono_
         for (size_t r = 0; r < p->n_receivers; r++)
             masks[t / SONO_MASK_TRANSMITS * p->n_receivers + r] |=
                 (uint64_t)(p->trace_of[t * p->n_receivers + r] >= 0) << t % SONO_MASK_TRANSMITS;
-    sono_status status = weigh_by((weighing){sums, p, masks}, target, err);
+    weighing job = {.masks = masks, .target = target};
+    job.sums = sums;
+    const sono_leg *leg = p->receive_legs;
+    bool is_split =
+        leg->timing == SONO_TIMING_REFRACTED && !leg->times_s.host && !leg->times_s.device;
+    sono_status status = is_split ? sono_das_visit_parts(p, target, weigh_part, &job, err)
+                                  : weigh_part(&job, p, 0, err);
     free(masks);
     return status;
 }

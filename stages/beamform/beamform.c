@@ -303,7 +303,8 @@ static void explain_choice(sono_stage *stage, const beamform *b, const sono_targ
 {
     sono_stage_name_kernel(stage, b->variant->name);
     sono_stage_note(stage, "kernel %s, which suits %s", b->variant->name, b->variant->suits);
-    for (const sono_das_variant *const *v = sono_das_variants; *v != b->variant; v++) {
+    for (const sono_das_variant *const *v = sono_das_variants;
+         !b->setup.is_split && *v != b->variant; v++) {
         if (!sono_target_runs(target, (*v)->unit))
             continue;
         const char *reason = (*v)->declines(&b->setup.problem, target);

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "kernels/das/parts.h"
 #include "model/refraction/wedge.h"
 
 enum { MOST_TABLES = 4096 };
@@ -116,9 +117,8 @@ static void describe_rays(sono_stage *stage, const sono_refraction *r, const son
         sono_stage_note(stage,
                         "the delays of %zu transmits converge, and are followed beyond their focus",
                         n_focused);
-    sono_stage_note(stage, "%zu rays through %d layer%s, solved once",
-                    r->n_elements * sono_grid_size(grid), layers->count,
-                    layers->count > 1 ? "s" : "");
+    sono_stage_note(stage, "%zu rays through %d layer%s", r->n_elements * sono_grid_size(grid),
+                    layers->count, layers->count > 1 ? "s" : "");
 }
 
 sono_status sono_flight_apply(sono_flight *flight, const sono_flight *first, sono_stage *stage,
@@ -162,22 +162,39 @@ size_t sono_flight_bytes(const sono_flight *flight, const sono_das_setup *setup,
              : 0;
 }
 
-/* With a map, all tables together stay within this, so that a volume fits a card of 8 GB. The
- * kernels that keep none interpolate the map's as they go. */
-static const size_t most_mapped_bytes = 6000000000;
-
-static size_t kernel_room(const sono_flight *flight, size_t flight_bytes, size_t free_bytes)
+/* The most that all tables should take together, however much memory is free. */
+static size_t most_table_bytes(const sono_flight *flight, const sono_das_problem *p,
+                               bool is_used_once)
 {
-    const size_t room = flight->map.legs ? SONO_MIN(free_bytes, most_mapped_bytes) : free_bytes;
-    return room - SONO_MIN(flight_bytes, room);
+    /* A volume through a map then fits a card of 8 GB. */
+    const size_t mapped_bytes = 6000000000;
+    /* Tables save nothing if they are read once. A scan of positions is nearly always one frame. */
+    const size_t passing_bytes = 500000000;
+    if (is_used_once || p->receive_legs->is_round_trip)
+        return passing_bytes;
+    return flight->map.legs ? mapped_bytes : SIZE_MAX;
 }
 
 const sono_das_variant *sono_flight_select(size_t *flight_bytes, const sono_flight *flight,
                                            sono_das_setup *setup, const sono_plan *plan)
 {
-    *flight_bytes = sono_flight_bytes(flight, setup, plan->target);
-    return sono_das_select(&setup->problem, plan->target,
-                           kernel_room(flight, *flight_bytes, plan->free_bytes));
+    const sono_das_problem *p = &setup->problem;
+    const sono_target *target = plan->target;
+    const bool is_used_once = !sono_target_is_gpu(target) && plan->n_frames <= p->max_frames &&
+                              p->group_transmits == p->n_transmits;
+    const size_t most_bytes = most_table_bytes(flight, p, is_used_once);
+    const size_t room = SONO_MIN(plan->free_bytes, most_bytes);
+    *flight_bytes = sono_flight_bytes(flight, setup, target);
+    const sono_das_variant *kept = sono_das_select(p, target, room - SONO_MIN(*flight_bytes, room));
+    /* Solving rays again is so slow that they may take most of the memory that the plan reserves.
+     */
+    const double most_share = 1.8;
+    const size_t kept_bytes = *flight_bytes + kept->bytes(p, target);
+    setup->is_split =
+        (kept_bytes > most_bytes || (double)kept_bytes > most_share * (double)plan->free_bytes) &&
+        !sono_das_parts.declines(p, target) && sono_das_parts.bytes(p, target) < kept_bytes;
+    *flight_bytes = setup->is_split ? 0 : *flight_bytes;
+    return setup->is_split ? &sono_das_parts : kept;
 }
 
 bool sono_flight_has_room(const sono_flight *flight, const sono_das_setup *setup,
@@ -185,8 +202,8 @@ bool sono_flight_has_room(const sono_flight *flight, const sono_das_setup *setup
 {
     const size_t free_bytes = sono_target_free_bytes(target);
     return kernel_bytes <= free_bytes / 4 &&
-           kernel_bytes <=
-               kernel_room(flight, sono_flight_bytes(flight, setup, target), free_bytes / 2);
+           kernel_bytes + sono_flight_bytes(flight, setup, target) <=
+               SONO_MIN(free_bytes / 2, most_table_bytes(flight, &setup->problem, false));
 }
 
 sono_status sono_flight_need_host(const sono_flight *flight, sono_stage *stage, sono_error *err)

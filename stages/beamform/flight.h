@@ -43,8 +43,8 @@ sono_status sono_flight_apply(sono_flight *flight, const sono_flight *first, son
 size_t sono_flight_bytes(const sono_flight *flight, const sono_das_setup *setup,
                          const sono_target *target);
 
-/* Chooses the fastest kernel whose tables fit beside the flight's, and sets *flight_bytes to what
- * those then take. */
+/* Chooses the fastest kernel whose tables fit beside the flight's, or else splits the grid. It sets
+ * *flight_bytes to what those then take. */
 const sono_das_variant *sono_flight_select(size_t *flight_bytes, const sono_flight *flight,
                                            sono_das_setup *setup, const sono_plan *plan);
 
