@@ -260,6 +260,12 @@ typedef sono_status sono_array_reader(double **out, const char *path, const sono
 typedef sono_status sono_list_reader(cJSON **out, const char *path, const char *variable,
                                      sono_error *err);
 
+/* Reads a sound-speed map (model/map/speed_map.h), whose speeds the caller frees after a failure
+ * too. `variable` may be NULL. */
+struct sono_stored_map;
+typedef sono_status sono_map_reader(struct sono_stored_map *out, const char *path,
+                                    const char *variable, sono_error *err);
+
 /* Two neighbouring stages, of which one is to do the work of both. */
 typedef struct {
     sono_stage *runner;
@@ -285,6 +291,7 @@ typedef struct sono_catalog {
     const struct sono_catalog *more;
     sono_array_reader *read_array; /* lent to them all by a catalog that knows files */
     sono_list_reader *read_list;
+    sono_map_reader *read_map;
     const sono_fusion_rule *fusion_rules; /* ends with an empty row */
 } sono_catalog;
 
@@ -380,6 +387,8 @@ sono_status sono_stage_read_array(double **out, sono_stage *stage, const char *p
                                   const sono_wanted_array *want, sono_error *err);
 sono_status sono_stage_read_list(cJSON **out, sono_stage *stage, const char *path,
                                  const char *variable, sono_error *err);
+sono_status sono_stage_read_map(struct sono_stored_map *out, sono_stage *stage, const char *path,
+                                const char *variable, sono_error *err);
 
 /* For a stage's copy, made for a live change or a side branch: the state of the stage itself, which
  * is configured first and lasts the whole run. Otherwise NULL. */

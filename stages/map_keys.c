@@ -166,7 +166,7 @@ static sono_status read_stored(sono_stored_map *s, sono_stage *stage, const cJSO
     } else {
         SONO_TRY(sono_stage_resolve(stage, path, k.path, err));
         SONO_TRY(sono_stage_declare_file(stage, path, err));
-        return sono_refuse(err, "path", "give the speeds as values");
+        SONO_TRY(sono_stage_read_map(s, stage, path, k.variable, err));
     }
     const bool has_affine = s->has_affine && !k.x_m && !k.y_m && !k.z_m;
     SONO_TRY(override_axes(s, &k, err));

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/checksum.h"
+#include "model/map/speed_map.h"
 #include "pipeline/node/graph.h"
 
 const char *sono_stage_input_name(const sono_stage *stage)
@@ -61,7 +62,7 @@ static sono_status find_file_catalog(const sono_catalog **out, const sono_stage 
 }
 
 /* A run is resumed only with the same values. */
-static void note_values(sono_stage *stage, const double *values, size_t bytes)
+static void note_values(sono_stage *stage, const void *values, size_t bytes)
 {
     stage->arrays_checksum += sono_checksum(stage->arrays_checksum, values, bytes, NULL) + 1;
 }
@@ -96,6 +97,20 @@ sono_status sono_stage_read_list(cJSON **out, sono_stage *stage, const char *pat
     SONO_TRY(find_file_catalog(&catalog, stage, err));
     SONO_TRY(catalog->read_list(out, path, variable, err));
     note_list(stage, *out);
+    return SONO_OK;
+}
+
+sono_status sono_stage_read_map(sono_stored_map *out, sono_stage *stage, const char *path,
+                                const char *variable, sono_error *err)
+{
+    const sono_catalog *catalog;
+    SONO_TRY(find_file_catalog(&catalog, stage, err));
+    SONO_TRY(catalog->read_map(out, path, variable, err));
+    size_t bytes = sizeof *out->speeds_m_per_s;
+    for (size_t i = 0; i < SONO_COUNT(out->shape); i++)
+        bytes *= out->shape[i];
+    note_values(stage, out->speeds_m_per_s, bytes);
+    note_values(stage, out->axes, sizeof out->axes);
     return SONO_OK;
 }
 

@@ -1,5 +1,6 @@
 #include "stages/list.h"
 
+#include "formats/maps/map_file.h"
 #include "stages/io/arrays.h"
 
 static const sono_stage_class *const classes[] = {
@@ -10,4 +11,5 @@ static const sono_stage_class *const classes[] = {
 const sono_catalog sono_io_catalog = {.classes = classes,
                                       .more = &sono_core_catalog,
                                       .read_array = sono_read_named_array,
-                                      .read_list = sono_read_as_list};
+                                      .read_list = sono_read_as_list,
+                                      .read_map = sono_map_file_read};

@@ -1,0 +1,52 @@
+"""A sound-speed map as an array, and changed while the pipeline runs."""
+
+import numpy as np
+import pytest
+
+import sonopipe
+from tests import snell
+from tests.bindings import python_support as support
+from tests.physics import Scan, around, error_db
+from tests.support import imaging, stage
+
+pytestmark = pytest.mark.unsanitized
+
+GRID = around(0, 0.012, 0.003, 61)
+AXES = {"x_m": [-0.005, 0.005, 21], "z_m": [0.00025, 0.01975, 40]}
+SCAN = snell.Layered(24, angles=None, n_samples=400, media=snell.layers([1540, 2800], 0.004))
+SPEEDS = np.tile(np.where(np.linspace(*AXES["z_m"]) < 0.004, 1540, 2800)[:, None], 21)
+
+
+def test_values_focus_a_point(device):
+    medium = {"values": SPEEDS} | AXES
+    rf = SCAN.rf(0.001, 0.013)
+    image = sonopipe.beamform(rf, SCAN.acquisition(), GRID, sound_speed_map=medium, device=device)
+    assert support.peak_mm(image, GRID) == (1, 13)
+    assert abs(image).max() > 0.95 * 24 * 24
+
+
+def test_a_map_changes_from_the_next_frame(device, tmp_path):
+    rf = SCAN.rf(0.001, 0.013) + Scan(24, angles=None, n_samples=400).rf(-0.001, 0.011)
+    config = {"stages": [stage("rf", "push", acquisition=SCAN.acquisition()), *imaging(GRID)]}
+    with sonopipe.Pipeline(config, device=device) as pipeline:
+        plain = pipeline.process(rf)
+        assert support.peak_mm(plain, GRID) == (-1, 11)
+        pipeline.set({"das.sound_speed_map": {"values": SPEEDS} | AXES})
+        assert support.peak_mm(pipeline.process(rf), GRID) == (1, 13)
+
+        bad = SPEEDS.astype(float)
+        bad[8, 2] = np.nan
+        with pytest.raises(sonopipe.InputError, match=r"NaN at x -4 mm, z 4\.25 mm"):
+            pipeline.set({"das.sound_speed_map": {"values": bad} | AXES})
+        assert support.peak_mm(pipeline.process(rf), GRID) == (1, 13)
+
+        pipeline.set({"das.sound_speed_map.values": np.full(SPEEDS.shape, 1540.0)})
+        assert error_db(pipeline.process(rf), plain) < -50
+
+        for speeds, place in [(0 * SPEEDS + 1540, (-1, 11)), (SPEEDS, (1, 13))]:
+            np.save(tmp_path / "map.npy", speeds)
+            pipeline.set({"das.sound_speed_map": {"path": tmp_path / "map.npy"} | AXES})
+            assert support.peak_mm(pipeline.process(rf), GRID) == place
+
+        pipeline.set({"das.sound_speed_map": {}})
+        assert error_db(pipeline.process(rf), plain) < -50
