@@ -72,6 +72,7 @@ typedef struct {
     const size_t *indices; /* into the output frame, rising; NULL = all. A complex value is one */
     size_t n_values;
     double (*values)[2]; /* the answer: real and imaginary parts, which start as zero */
+    size_t n_rows;       /* of a table, whose values are [row][column]: how many it has */
     double tolerance_db; /* starts as float32's; a stage that rounds more raises it */
     double term_power;   /* if the values are sums that may cancel: of all their terms, about */
     bool is_rounding; /* set if they are as small as the rounding of the input, and so unchecked */

@@ -13,6 +13,7 @@
 
 #include "analysis/verify/sample_points.h"
 #include "kernels/sample_points.h"
+#include "model/table.h"
 
 /* Values to compare on an edge whose reference is quick; and of channel data, to work out whole. */
 enum { MOST_VALUES = 1 << 20, MOST_WHOLE_VALUES = 1 << 24 };
@@ -322,6 +323,72 @@ static sono_status compare_chained(sono_suspect *s, const sono_sample_points *sp
     return SONO_OK;
 }
 
+/* Whether two rows stand for the same thing: integers are equal, and other values nearly so. */
+static bool is_same_row(powers *p, const sono_format *f, const char *got, double (*want)[2],
+                        const double *scales)
+{
+    const double most_share = 1e-3;
+    powers row = {0, 0};
+    for (size_t c = 0; c < f->n_columns; c++) {
+        double error =
+            sono_number_load(got + f->columns[c].offset, f->columns[c].type) - want[c][0];
+        bool is_integer = f->columns[c].type < SONO_NUMBER_F32;
+        if (!(fabs(error) <= (is_integer ? 0 : most_share * scales[c])))
+            return false;
+        row.error += error ? pow(error / scales[c], 2) : 0;
+        row.signal += is_integer || !scales[c] ? 0 : pow(want[c][0] / scales[c], 2);
+    }
+    *p = (powers){p->error + row.error, p->signal + row.signal};
+    return true;
+}
+
+/* Each column counts as a share of its own largest value. Rounding decides a row that is just at a
+ * threshold, so one row in a hundred may be in only one of the tables. */
+static powers measure_rows(const sono_frames *got, const sono_query *want)
+{
+    enum { LOOK_AHEAD = 8 };
+    const sono_format *f = got->format;
+    const size_t n_got = sono_table_n_rows(f, got->data);
+    double scales[SONO_MAX_COLUMNS] = {0};
+    for (size_t i = 0; i < want->n_rows * f->n_columns; i++)
+        scales[i % f->n_columns] = fmax(scales[i % f->n_columns], fabs(want->values[i][0]));
+    powers p = {0, 0};
+    size_t n_matched = 0;
+    for (size_t row = 0, next = 0; row < n_got; row++)
+        for (size_t k = next; k < SONO_MIN(next + LOOK_AHEAD, want->n_rows); k++)
+            if (is_same_row(&p, f, (const char *)got->data + row * f->row_bytes,
+                            want->values + k * f->n_columns, scales)) {
+                next = k + 1;
+                n_matched++;
+                break;
+            }
+    const size_t n_all = n_got + want->n_rows, n_alone = n_all - 2 * n_matched;
+    return n_alone > 1 + n_all / 200 ? (powers){(double)n_alone, (double)n_all} : p;
+}
+
+/* An empty table is no fault, and shows nothing. */
+static sono_status compare_table(sono_suspect *s, size_t frame, sono_error *err)
+{
+    const sono_frames got = sono_frames_part(&s->alone->frames, frame, 1);
+    sono_frames in[SONO_MAX_INPUTS];
+    SONO_TRY(sono_inspected_inputs(in, s->alone, frame, err));
+    sono_query q = {.in = *in,
+                    .others = in + 1,
+                    .n_values = got.format->capacity * got.format->n_columns,
+                    .tolerance_db = sono_tolerance_db(SONO_PRECISION_FLOAT32)};
+    if (!(q.values = calloc(q.n_values, sizeof *q.values)))
+        return sono_fail_memory(err);
+    sono_status status = s->alone->type->reference(s->alone->stage, s->alone->state, &q, err);
+    const exact want = {.n_values = q.n_rows * got.format->n_columns,
+                        .tolerance_db = q.tolerance_db,
+                        .from = s->planned->input};
+    const powers p = status == SONO_OK ? measure_rows(&got, &q) : (powers){0, 0};
+    if (p.signal)
+        judge(&s->own, &got, &want, p);
+    free(q.values);
+    return status;
+}
+
 static sono_status compare(sono_suspect *s, bool chained, size_t frame, sono_error *err)
 {
     const sono_inspected *subject = chained ? s->planned : s->alone;
@@ -344,7 +411,8 @@ static sono_status compare(sono_suspect *s, bool chained, size_t frame, sono_err
 
 sono_status sono_compare_own(sono_suspect *s, size_t frame, sono_error *err)
 {
-    return compare(s, false, frame, err);
+    bool has_rows = sono_format_is_table(s->alone->out) && s->alone->type->reference;
+    return has_rows ? compare_table(s, frame, err) : compare(s, false, frame, err);
 }
 
 sono_status sono_compare_chained(sono_suspect *s, size_t frame, sono_error *err)

@@ -4,6 +4,8 @@
  *    median of those over the nearby rows, so that a vessel along a row does not raise it.
  * 2. A peak is a pixel that is the strongest in its window, is `threshold` times the floor, and is
  *    within `range` of its image's strongest pixel.
+ *    Where most peaks are weak, the threshold may be lowered by up to 5 dB, as long as noise can
+ *    account for no more than a tenth of them. Up to 16 of the images are surveyed for that.
  * 3. Along each axis, a Gaussian is fitted to the window's power summed over the other axes.
  * 4. A peak is a bubble unless it is on the image's border, or would be under the threshold without
  *    the strongest side lobe that another peak can have there. */
@@ -28,7 +30,25 @@ typedef struct {
     size_t max_bubbles;     /* in one image; an image with more gives none */
     float wavelength_px[3]; /* along x, y and z; 0 for an axis of one pixel */
     float threshold, range; /* ratios of powers, both above 1 */
+    bool lowers_threshold;
 } sono_localization;
+
+/* The number of cells of this many wavelengths a side in the grid, with at least a pixel in each.
+ */
+SONO_INLINE float sono_localize_count_cells(const sono_localization *p, float n_wavelengths)
+{
+    float n = (float)sono_grid_size(&p->grid);
+    for (int a = 0; a < 3; a++)
+        n /= fmaxf(n_wavelengths * p->wavelength_px[a], 1);
+    return fmaxf(n, 1);
+}
+
+/* The most peaks over a threshold t that noise gives in an image, on average. A pixel exceeds it
+ * with the chance exp(-t), and band-limited noise has about t such chances in a resolution cell. */
+SONO_INLINE float sono_count_noise_peaks(const sono_localization *p, float t)
+{
+    return fminf(t * sono_localize_count_cells(p, 1), (float)sono_grid_size(&p->grid)) * expf(-t);
+}
 
 /* The memory that sono_localize needs for its work, in the target's space. */
 size_t sono_localize_scratch_bytes(const sono_localization *problem);
@@ -38,6 +58,11 @@ size_t sono_localize_scratch_bytes(const sono_localization *problem);
 sono_status sono_localize(sono_bubble *out, uint64_t counts[2], const float *images,
                           uint64_t first_sequence, const sono_localization *problem, void *scratch,
                           const sono_target *target, sono_stream stream, sono_error *err);
+
+/* The float64 reference, for images on the host of any floating-point dtype. Rows are the columns
+ * of a sono_bubble, with sequence numbers from 0. There is room for max_bubbles for each frame. */
+sono_status sono_localize_ref(double (*out)[5], size_t *n_rows, const void *images,
+                              sono_dtype dtype, const sono_localization *problem, sono_error *err);
 
 SONO_END_C
 

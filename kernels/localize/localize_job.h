@@ -13,6 +13,13 @@ enum {
     SONO_LEVEL_SHIFT = 20,    /* the bits that follow those */
     SONO_ROW_SAMPLES = 2048,  /* from which a row's median is taken */
     SONO_MOST_FIT_RADIUS = 8, /* pixels */
+    SONO_MOST_FLOOR_ROWS = 64,
+
+    /* The survey counts peaks in steps of half a decibel, from this many under the threshold. Its
+     * last step, 6 dB over the threshold, has all that are stronger. */
+    SONO_SURVEY_FRAMES = 16,
+    SONO_SURVEY_STEPS_UNDER = 10,
+    SONO_SURVEY_STEPS = 23,
 };
 
 /* Axes are in the order x, y, z, and lengths in pixels. */
@@ -35,11 +42,18 @@ typedef struct {
     int n_floor_rows;    /* on each side of a row */
     uint32_t n_pixels, max_peaks;
 
-    float *medians, *thresholds;   /* [z], powers */
+    uint32_t n_surveyed;
+
+    float *medians, *floors;       /* [z], powers */
+    uint32_t *survey;              /* [surveyed frame][step] */
+    float *threshold;              /* the one in force */
     float *strongest;              /* [frame], amplitudes */
     uint32_t *n_peaks, *n_bubbles; /* [frame]; either may exceed its limit */
     sono_peak *peaks;              /* [frame][max_peaks] */
 } sono_localize_job;
+
+/* Fills in the members that follow from the problem alone. */
+sono_localize_job sono_localize_job_of(const sono_localization *problem);
 
 void sono_localize_cpu(const sono_localize_job *job, sono_threads *threads);
 sono_status sono_localize_cuda(const sono_localize_job *job, sono_stream stream, sono_error *err);
@@ -60,16 +74,21 @@ SONO_INLINE uint32_t sono_count_row_samples(const sono_localize_job *job)
     return (uint32_t)SONO_MIN(n_all, (size_t)SONO_ROW_SAMPLES);
 }
 
-/* The histogram bin of a row's sample k. Each sample comes from its own stretch of the row's
- * values, at a place that varies so that no column is favoured. Bin 0 has the pixels that no wave
- * reached.
- */
-SONO_INLINE uint32_t sono_row_sample_bin(const sono_localize_job *job, int z, uint32_t k)
+/* Where a row's sample k is among all the images' pixels. Each sample comes from its own stretch of
+ * the row's values, at a place that varies so that no column is favoured. */
+SONO_INLINE size_t sono_row_sample(const sono_localize_job *job, int z, uint32_t k)
 {
     const uint64_t n_row = (uint64_t)job->n[0] * job->n[1], n_all = job->problem.n_frames * n_row;
-    const uint32_t n = sono_count_row_samples(job), golden = 2654435769u;
-    uint64_t i = k * n_all / n + ((n_all / n) * ((k * golden) >> 16) >> 16);
-    float power = sono_localize_power(job, i / n_row, z * n_row + i % n_row);
+    const uint32_t golden = 2654435769u;
+    const uint64_t spread = (k * n_all + (n_all * ((k * golden) >> 16) >> 16)) / SONO_ROW_SAMPLES;
+    const uint64_t i = n_all > SONO_ROW_SAMPLES ? spread : k;
+    return i / n_row * job->n_pixels + z * n_row + i % n_row;
+}
+
+/* Bin 0 has the pixels that no wave reached. */
+SONO_INLINE uint32_t sono_row_sample_bin(const sono_localize_job *job, int z, uint32_t k)
+{
+    float power = sono_localize_power(job, 0, sono_row_sample(job, z, k));
     uint32_t bits;
     memcpy(&bits, &power, sizeof bits);
     return power < INFINITY ? bits >> SONO_LEVEL_SHIFT : 0;
@@ -85,7 +104,7 @@ SONO_INLINE float sono_level_in_bin(uint32_t bin, float share)
 }
 
 /* The rows lie evenly on both sides, so that a floor which rises or steps with depth is kept. */
-SONO_INLINE float sono_row_threshold(const sono_localize_job *job, int z)
+SONO_INLINE float sono_row_floor(const sono_localize_job *job, int z)
 {
     const float mean_per_median = 1.442695f; /* of the power of complex Gaussian noise */
     const int reach = SONO_MIN(job->n_floor_rows, SONO_MIN(z, job->n[2] - 1 - z));
@@ -97,15 +116,51 @@ SONO_INLINE float sono_row_threshold(const sono_localize_job *job, int z)
             n_up_to += near[j] <= near[i];
         median = n_up_to > reach ? fminf(median, near[i]) : median;
     }
-    return median * mean_per_median * job->problem.threshold;
+    return median * mean_per_median;
+}
+
+/* ---- The threshold ---- */
+
+SONO_INLINE size_t sono_surveyed_frame(const sono_localize_job *job, size_t i)
+{
+    return i * job->problem.n_frames / job->n_surveyed;
+}
+
+SONO_INLINE float sono_survey_threshold(const sono_localize_job *job, int step)
+{
+    return job->problem.threshold * powf(10, (float)(step - SONO_SURVEY_STEPS_UNDER) / 20);
+}
+
+SONO_INLINE int sono_survey_step(const sono_localize_job *job, int z, float power)
+{
+    float step = 20 * log10f(power / (job->floors[z] * sono_survey_threshold(job, 0)));
+    return (int)fminf(fmaxf(step, 0), SONO_SURVEY_STEPS - 1);
+}
+
+/* Each strong peak may have brought several weak ones with it, as side lobes. */
+SONO_INLINE float sono_choose_threshold(const sono_localize_job *job)
+{
+    const float lobes_per_bubble = 8, most_noise_share = 0.1f;
+    float n_weak = 0, threshold = job->problem.threshold;
+    for (int step = SONO_SURVEY_STEPS - 1; step >= 0 && job->n_surveyed; step--) {
+        for (uint32_t i = 0; i < job->n_surveyed; i++)
+            n_weak += (float)job->survey[i * SONO_SURVEY_STEPS + step] *
+                      (step == SONO_SURVEY_STEPS - 1 ? -lobes_per_bubble : 1);
+        float lower = sono_survey_threshold(job, step);
+        float n_noise = (float)job->n_surveyed * sono_count_noise_peaks(&job->problem, lower);
+        if (step < SONO_SURVEY_STEPS_UNDER && n_noise <= most_noise_share * n_weak)
+            threshold = lower;
+    }
+    return threshold;
 }
 
 /* ---- Peaks ---- */
 
-SONO_INLINE float sono_least_peak_power(const sono_localize_job *job, size_t frame, int z)
+SONO_INLINE float sono_least_peak_power(const sono_localize_job *job, size_t frame, int z,
+                                        float threshold)
 {
     float strongest = job->strongest[frame];
-    return fmaxf(job->thresholds[z], strongest * strongest / job->problem.range);
+    return fmaxf(job->floors[z] * threshold, strongest * strongest / job->problem.range);
 }
 
 typedef struct {
@@ -201,7 +256,7 @@ SONO_INLINE sono_peak sono_fit_peak(const sono_localize_job *job, size_t frame, 
         log_gain += fminf(0.5f * fit.curvature * fit.offset * fit.offset, 0.5f);
     }
     peak.amplitude = sqrtf(power) * expf(log_gain);
-    peak.margin = is_inside ? sqrtf(power) - sqrtf(job->thresholds[w.at[2]]) : -1;
+    peak.margin = is_inside ? sqrtf(power) - sqrtf(job->floors[w.at[2]] * *job->threshold) : -1;
     peak.pixel = pixel;
     return peak;
 }
@@ -231,21 +286,20 @@ SONO_INLINE bool sono_is_crowded(const sono_localize_job *job, size_t frame)
     return job->n_bubbles[frame] > job->problem.max_bubbles;
 }
 
-SONO_INLINE sono_axis sono_axis_point(const sono_axis *axis, float index)
+/* Where a raster's pixel would be if its indices could have fractions. */
+SONO_INLINE sono_point sono_grid_between(const sono_grid *g, double ix, double iy, double iz)
 {
-    double at = axis->first + index * sono_axis_step(axis);
-    sono_axis point = {at, at, 1};
-    return point;
+    sono_grid moved = *g;
+    moved.x.first += ix * sono_axis_step(&g->x);
+    moved.y.first += iy * sono_axis_step(&g->y);
+    moved.z.first += iz * sono_axis_step(&g->z);
+    return sono_grid_point(&moved, 0, 0, 0);
 }
 
 SONO_INLINE sono_bubble sono_bubble_of(const sono_localize_job *job, size_t frame,
                                        const sono_peak *peak)
 {
-    sono_grid point = job->problem.grid;
-    point.x = sono_axis_point(&point.x, peak->at[0]);
-    point.y = sono_axis_point(&point.y, peak->at[1]);
-    point.z = sono_axis_point(&point.z, peak->at[2]);
-    sono_point at = sono_grid_point(&point, 0, 0, 0);
+    sono_point at = sono_grid_between(&job->problem.grid, peak->at[0], peak->at[1], peak->at[2]);
     sono_bubble bubble = {job->first_sequence + frame, (float)at.x, (float)at.y, (float)at.z,
                           peak->amplitude};
     return bubble;

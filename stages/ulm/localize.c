@@ -1,6 +1,8 @@
 /* localize: the microbubbles in each image of an ensemble, as a table. */
-#include "kernels/localize/localize.h"
+#include <stdlib.h>
+
 #include "base/own_memory.h"
+#include "kernels/localize/localize.h"
 #include "model/keys.h"
 #include "stages/list.h"
 #include "stages/ulm/bubbles.h"
@@ -17,7 +19,7 @@ typedef struct {
 static const sono_option options[] = {
     {SONO_OPTION(localize, threshold_db), .live = true, .has_auto = true, .def = NAN, .max = 100,
      .help = "of a bubble's power over the noise at its depth. auto is the level that noise alone "
-             "reaches in about one image of twenty"},
+             "reaches in one image of twenty, or up to 5 dB less where most bubbles are weak"},
     {SONO_OPTION(localize, range_db), .live = true, .def = 25, .min = 1, .max = 200,
      .help = "how far a bubble may be under the strongest pixel of its image"},
     {SONO_OPTION(localize, max_bubbles), .min = 1, .max = 16384,
@@ -53,24 +55,13 @@ static void find_steps(double steps_m[3], const sono_grid *g)
     steps_m[2] = fabs(sono_axis_step(&g->z));
 }
 
-/* The number of cells of this many wavelengths a side in the grid, with at least a pixel in each.
- */
-static double count_cells(const sono_localization *p, double n_wavelengths)
+static float choose_threshold(const sono_localization *p)
 {
-    double n = (double)sono_grid_size(&p->grid);
-    for (int a = 0; a < 3; a++)
-        n /= fmax(n_wavelengths * p->wavelength_px[a], 1);
-    return fmax(n, 1);
-}
-
-/* Band-limited complex noise has about t exp(-t) peaks in a resolution cell that are t times its
- * mean power. */
-static double choose_threshold(const sono_localization *p)
-{
-    const double peaks_per_image = 0.05;
-    double threshold = 10;
+    const float peaks_per_image = 0.05F;
+    float threshold = 10;
     for (int i = 0; i < 8; i++)
-        threshold = fmax(log(count_cells(p, 1) * threshold / peaks_per_image), 10);
+        threshold =
+            fmaxf(threshold + logf(sono_count_noise_peaks(p, threshold) / peaks_per_image), 10);
     return threshold;
 }
 
@@ -85,6 +76,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     SONO_TRY(sono_bubbles_wavelength(&wavelength_m, in, err));
     *p = (sono_localization){.grid = in->grid,
                              .dtype = in->dtype,
+                             .lowers_threshold = isnan(l->threshold_db),
                              .n_frames = in->n_transmits,
                              .max_bubbles = first ? first->problem.max_bubbles : l->max_bubbles,
                              .range = (float)pow(10, l->range_db / 10)};
@@ -96,7 +88,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     /* Half of the rows are left for the bubbles that track holds over from an earlier table. */
     size_t most_bubbles = SONO_MAX_ROWS / 2 / p->n_frames;
     if (!p->max_bubbles)
-        p->max_bubbles = SONO_MIN((size_t)fmin(fmax(count_cells(p, 2), 64), 2048), most_bubbles);
+        p->max_bubbles =
+            SONO_MIN((size_t)fmin(fmax(sono_localize_count_cells(p, 2), 64), 2048), most_bubbles);
     if (p->max_bubbles > most_bubbles)
         return sono_refuse(err, "max_bubbles", "ensembles of %zu frames have room for %zu in each",
                            p->n_frames, most_bubbles);
@@ -105,7 +98,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
                         "its input's rows are %.2g wavelengths apart, which is about a pulse's "
                         "length; half a wavelength places bubbles better in depth",
                         steps_m[2] / wavelength_m);
-    sono_stage_note(stage, "up to %zu bubbles an image, at least %.3g dB over the noise",
+    sono_stage_note(stage, "up to %zu bubbles an image, with a threshold of %.3g dB over the noise",
                     p->max_bubbles, 10 * log10f(p->threshold));
     return sono_bubbles_set_table(out, in, false, p->n_frames * p->max_bubbles, err);
 }
@@ -127,6 +120,12 @@ static sono_status start(sono_stage *stage, void *state, sono_error *err)
                                   err);
 }
 
+/* An ensemble has the stamp of its last frame. */
+static uint64_t first_sequence(const sono_localization *p, const sono_stamp *stamp)
+{
+    return stamp->sequence - SONO_MIN(stamp->sequence, p->n_frames - 1);
+}
+
 static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
 {
     const localize *l = state;
@@ -134,12 +133,30 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
     for (size_t i = 0; i < work->in.n_frames; i++) {
         const sono_frames in = sono_frames_part(&work->in, i, 1);
         void *table = sono_frames_part(&work->out, i, 1).data;
-        uint64_t last = SONO_MAX(in.stamps->sequence, l->problem.n_frames - 1);
         SONO_TRY(sono_localize(table, (uint64_t *)sono_table_count_of(work->out.format, table),
-                               in.data, last + 1 - l->problem.n_frames, &l->problem, l->scratch,
-                               work->target, work->stream, err));
+                               in.data, first_sequence(&l->problem, in.stamps), &l->problem,
+                               l->scratch, work->target, work->stream, err));
     }
     return SONO_OK;
+}
+
+static sono_status reference(sono_stage *stage, const void *state, sono_query *query,
+                             sono_error *err)
+{
+    const sono_localization *p = &((const localize *)state)->problem;
+    double(*rows)[5] = calloc(p->n_frames * p->max_bubbles, sizeof *rows);
+    (void)stage;
+    if (!rows)
+        return sono_fail_memory(err);
+    sono_status status =
+        sono_localize_ref(rows, &query->n_rows, query->in.data, query->in.format->dtype, p, err);
+    for (size_t row = 0; row < query->n_rows; row++) {
+        rows[row][0] += (double)first_sequence(p, query->in.stamps);
+        for (size_t column = 0; column < SONO_COUNT(*rows); column++)
+            query->values[row * SONO_COUNT(*rows) + column][0] = rows[row][column];
+    }
+    free(rows);
+    return status;
 }
 
 static void release(void *state)
@@ -159,5 +176,6 @@ const sono_stage_class sono_stage_localize = {
     .prepare = prepare,
     .start = start,
     .process = process,
+    .reference = reference,
     .release = release,
 };

@@ -1,5 +1,7 @@
 """localize, on images whose bubbles are at known places."""
 
+import json
+
 import numpy as np
 import pytest
 from pytest import approx
@@ -61,6 +63,30 @@ def test_rows_equal_a_float64_reference(sono, sizes):
     want = np.concatenate([float64_reference(field, image) for image in images])
     got = field.positions(localize(sono, field, images)["data"])
     assert got == approx(want, abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_verify_holds_it_to_its_reference(sono, seed):
+    """Bubbles that overlap and have side lobes, on grids and at levels drawn at random."""
+    rng = np.random.default_rng(seed)
+    sizes = rng.uniform(7, 12, 3) if seed % 3 == 0 else rng.uniform(10, 45, 2)
+    field = Field(sizes, rng.uniform(0.15 if len(sizes) == 2 else 0.3, 0.7, len(sizes)))
+    low, high = np.array([axis[[0, -1]] for axis in field.axes]).T
+    truth = rng.uniform(low, high, (rng.integers(3, 24), 12, len(sizes)))
+    images = field.images(truth, rng.uniform(0.4, 1, 12), -13 - 6 * seed, has_lobes=True)
+    stages = chain(field.source(sono, images), len(images))
+    result = json.loads(sono("verify", sono.config(stages), "--json").stdout)
+    (row,) = [row for row in result["edges"] if row["stage"] == "bubbles"]
+    assert row["verdict"] == "ok" and row["n_values"] > 5 * len(images)
+
+
+def test_the_threshold_falls_where_most_bubbles_are_weak(sono):
+    field = Field((64, 64))
+    truth = lattice(field, 6, 12)
+    rows = localize(sono, field, field.images(truth, noise_db=-11))["data"]
+    errors = field.match(rows, truth)[1]
+    assert (errors < 0.5).sum() > 0.55 * truth[..., 0].size
+    assert (errors > 1).mean() < 0.1
 
 
 def test_the_threshold_follows_the_noise_with_depth(sono):

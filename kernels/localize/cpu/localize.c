@@ -34,30 +34,48 @@ static bool any_exceeds(const sono_localize_job *job, size_t frame, size_t pixel
     return n;
 }
 
-static uint32_t find_peaks(sono_peak *peaks, const sono_localize_job *job, size_t frame)
+/* Lists an image's peaks, or with `survey` only counts them there. Returns their number. */
+static uint32_t find_peaks(sono_peak *peaks, uint32_t *survey, const sono_localize_job *job,
+                           size_t frame)
 {
     const uint32_t n_row = job->n_pixels / (uint32_t)job->n[2];
+    const float threshold = survey ? sono_survey_threshold(job, 0) : *job->threshold;
     uint32_t n = 0;
     for (int z = 0; z < job->n[2]; z++) {
-        const float least = sono_least_peak_power(job, frame, z);
+        const float least = sono_least_peak_power(job, frame, z, threshold);
         for (uint32_t first = z * n_row, end = first + n_row; first < end; first += RUN) {
             if (first + RUN <= end && !any_exceeds(job, frame, first, least))
                 continue;
             for (uint32_t pixel = first; pixel < SONO_MIN(first + RUN, end); pixel++) {
                 float power = sono_localize_power(job, frame, pixel);
-                if (power > least && sono_is_peak(job, frame, pixel, power) && n++ < job->max_peaks)
-                    peaks[n - 1] = sono_fit_peak(job, frame, pixel, power);
+                if (!(power > least) || !sono_is_peak(job, frame, pixel, power))
+                    continue;
+                if (survey)
+                    survey[sono_survey_step(job, z, power)]++;
+                else if (n < job->max_peaks)
+                    peaks[n] = sono_fit_peak(job, frame, pixel, power);
+                n++;
             }
         }
     }
     return n;
 }
 
+static void survey_image(void *context, size_t i, size_t worker)
+{
+    const sono_localize_job *job = context;
+    uint32_t *survey = job->survey + i * SONO_SURVEY_STEPS;
+    (void)worker;
+    memset(survey, 0, SONO_SURVEY_STEPS * sizeof *survey);
+    find_peaks(NULL, survey, job, sono_surveyed_frame(job, i));
+}
+
 static void search_image(void *context, size_t frame, size_t worker)
 {
     const sono_localize_job *job = context;
     sono_peak *peaks = job->peaks + frame * job->max_peaks;
-    const uint32_t n = job->n_bubbles[frame] = job->n_peaks[frame] = find_peaks(peaks, job, frame);
+    const uint32_t n = job->n_bubbles[frame] = job->n_peaks[frame] =
+        find_peaks(peaks, NULL, job, frame);
     (void)worker;
     for (uint32_t i = 0; i < n && n <= job->max_peaks; i++) {
         const sono_peak peak = peaks[i];
@@ -73,7 +91,9 @@ void sono_localize_cpu(const sono_localize_job *job, sono_threads *threads)
 {
     sono_threads_for(threads, (size_t)job->n[2], find_median, (void *)job);
     for (int z = 0; z < job->n[2]; z++)
-        job->thresholds[z] = sono_row_threshold(job, z);
+        job->floors[z] = sono_row_floor(job, z);
+    sono_threads_for(threads, job->n_surveyed, survey_image, (void *)job);
+    *job->threshold = sono_choose_threshold(job);
     sono_threads_for(threads, job->problem.n_frames, search_image, (void *)job);
     job->counts[0] = job->counts[1] = 0;
     for (size_t frame = 0; frame < job->problem.n_frames; frame++) {

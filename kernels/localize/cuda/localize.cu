@@ -1,6 +1,6 @@
-/* localize.h on the GPU, in five launches. The arithmetic is that of localize_job.h.
+/* localize.h on the GPU, in seven launches. The arithmetic is that of localize_job.h.
  * Threads: 256 a block. A block takes a row in row_medians, and an image in drop_side_lobes and
- *          write_rows. find_peaks has a thread for each pixel.
+ *          write_rows. survey_peaks and find_peaks have a thread for each pixel.
  * Order:   find_peaks lists an image's peaks in any order. Nothing after it depends on that order,
  *          so every run gives the same table.
  * Bound:   DRAM: one read of the images here, and one for their strongest pixels. */
@@ -40,14 +40,43 @@ __global__ void row_medians(const __grid_constant__ sono_localize_job job)
         job.medians[blockIdx.x] = 0;
 }
 
-/* It also clears the counts that find_peaks adds to. */
-__global__ void row_thresholds(const __grid_constant__ sono_localize_job job)
+/* It also clears the counts that the next kernels add to. */
+__global__ void row_floors(const __grid_constant__ sono_localize_job job)
 {
     const size_t i = (size_t)blockIdx.x * THREADS + threadIdx.x;
     if (i < job.n[2])
-        job.thresholds[i] = sono_row_threshold(&job, (int)i);
+        job.floors[i] = sono_row_floor(&job, (int)i);
     if (i < job.problem.n_frames)
         job.n_peaks[i] = 0;
+    for (size_t k = i; !blockIdx.x && k < SONO_SURVEY_FRAMES * SONO_SURVEY_STEPS; k += THREADS)
+        job.survey[k] = 0;
+}
+
+__device__ int row_of(const sono_localize_job &job, size_t pixel)
+{
+    return (uint32_t)pixel / (uint32_t)(job.n[0] * job.n[1]);
+}
+
+__device__ bool has_peak(const sono_localize_job &job, size_t frame, size_t pixel, float threshold)
+{
+    const float power = sono_localize_power(&job, frame, pixel);
+    return power > sono_least_peak_power(&job, frame, row_of(job, pixel), threshold) &&
+           sono_is_peak(&job, frame, pixel, power);
+}
+
+__global__ void survey_peaks(const __grid_constant__ sono_localize_job job, float threshold)
+{
+    const size_t pixel = (size_t)blockIdx.x * THREADS + threadIdx.x;
+    const size_t frame = sono_surveyed_frame(&job, blockIdx.y);
+    if (pixel >= job.n_pixels || !has_peak(job, frame, pixel, threshold))
+        return;
+    int step = sono_survey_step(&job, row_of(job, pixel), sono_localize_power(&job, frame, pixel));
+    atomicAdd(&job.survey[blockIdx.y * SONO_SURVEY_STEPS + step], 1);
+}
+
+__global__ void choose_threshold(const __grid_constant__ sono_localize_job job)
+{
+    *job.threshold = sono_choose_threshold(&job);
 }
 
 __global__ void find_peaks(const __grid_constant__ sono_localize_job job)
@@ -55,11 +84,9 @@ __global__ void find_peaks(const __grid_constant__ sono_localize_job job)
     const size_t pixel = (size_t)blockIdx.x * THREADS + threadIdx.x;
     if (pixel >= job.n_pixels)
         return;
-    const int z = (uint32_t)pixel / (uint32_t)(job.n[0] * job.n[1]);
+    const float threshold = *job.threshold;
     for (size_t frame = blockIdx.y; frame < job.problem.n_frames; frame += gridDim.y) {
-        const float power = sono_localize_power(&job, frame, pixel);
-        if (!(power > sono_least_peak_power(&job, frame, z)) ||
-            !sono_is_peak(&job, frame, pixel, power))
+        if (!has_peak(job, frame, pixel, threshold))
             continue;
         const uint32_t i = atomicAdd(&job.n_peaks[frame], 1);
         if (i < job.max_peaks)
@@ -128,9 +155,14 @@ sono_status sono_localize_cuda(const sono_localize_job *job, sono_stream stream,
                       SONO_MIN(sono_ceil_div(n_frames, 4), MAX_BLOCKS));
     row_medians<<<n_rows, THREADS, 0, stream>>>(*job);
     SONO_TRY(sono_gpu_check(cudaGetLastError(), "row_medians kernel", err));
-    row_thresholds<<<sono_ceil_div(SONO_MAX(n_rows, n_frames), THREADS), THREADS, 0, stream>>>(
-        *job);
-    SONO_TRY(sono_gpu_check(cudaGetLastError(), "row_thresholds kernel", err));
+    row_floors<<<sono_ceil_div(SONO_MAX(n_rows, n_frames), THREADS), THREADS, 0, stream>>>(*job);
+    SONO_TRY(sono_gpu_check(cudaGetLastError(), "row_floors kernel", err));
+    if (job->n_surveyed)
+        survey_peaks<<<dim3(pixels.x, job->n_surveyed), THREADS, 0, stream>>>(
+            *job, sono_survey_threshold(job, 0));
+    SONO_TRY(sono_gpu_check(cudaGetLastError(), "survey_peaks kernel", err));
+    choose_threshold<<<1, 1, 0, stream>>>(*job);
+    SONO_TRY(sono_gpu_check(cudaGetLastError(), "choose_threshold kernel", err));
     find_peaks<<<pixels, THREADS, 0, stream>>>(*job);
     SONO_TRY(sono_gpu_check(cudaGetLastError(), "find_peaks kernel", err));
     drop_side_lobes<<<n_frames, THREADS, 0, stream>>>(*job);
