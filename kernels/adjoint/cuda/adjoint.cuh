@@ -1,0 +1,54 @@
+/* What the CUDA kernels of the adjoint share. */
+#ifndef SONO_KERNELS_ADJOINT_CUDA_ADJOINT_CUH
+#define SONO_KERNELS_ADJOINT_CUDA_ADJOINT_CUH
+
+#include "kernels/adjoint/adjoint_unit.h"
+#include "kernels/das/cuda/das_scene.cuh"
+
+namespace sono_adjoints
+{
+
+using sono_das::add_atomically, sono_das::add_product, sono_das::add_scaled, sono_das::ALL_LANES,
+    sono_das::WARP;
+
+constexpr int SLOTS = SONO_TILE_SLOTS;
+constexpr size_t MOST_BLOCKS = 65535; /* along a grid's y or z */
+
+__device__ inline float2 product(float2 a, float2 b)
+{
+    return {fmaf(a.x, b.x, -a.y * b.y), fmaf(a.x, b.y, a.y * b.x)};
+}
+
+__device__ inline float2 conjugate(float2 a) { return {a.x, -a.y}; }
+
+/* Adding this rounds a number of up to 2^22 to a whole one, which the sum's low bits then hold. */
+constexpr float ROUNDER = 0x1.8p23f;
+
+__device__ inline float2 slot_phasor(float first_turns, float turns_per_sample, float delay,
+                                     float weight)
+{
+    const float turns = fmaf(turns_per_sample, delay, first_turns);
+    return sono_das::phasor(float(2 * SONO_PI) * (turns - ((turns + ROUNDER) - ROUNDER)), weight);
+}
+
+/* A delay of 0 or more, as its fraction and its whole samples plus WHOLE_BIAS. */
+constexpr unsigned WHOLE_BIAS = 0x4B000000;
+
+__device__ inline unsigned split_delay(float *fraction, float delay)
+{
+    const float whole = __fadd_rd(delay, 0x1p23f);
+    *fraction = delay - (whole - 0x1p23f);
+    return __float_as_uint(whole);
+}
+
+/* Into how many parts work that makes n_blocks is cut, so that every multiprocessor has several. */
+inline size_t count_parts(const sono_adjoint_call *call, size_t n_blocks)
+{
+    return sono_ceil_div(8 * size_t(call->target->gpu.n_multiprocessors), n_blocks);
+}
+
+sono_adjoint_kernel run_forward, run_adjoint, run_gradient;
+
+} // namespace sono_adjoints
+
+#endif
