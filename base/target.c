@@ -125,3 +125,12 @@ sono_status sono_target_clear(const sono_target *target, void *memory, size_t by
     memset(memory, 0, bytes);
     return SONO_OK;
 }
+
+sono_status sono_target_copy(const sono_target *target, void *to, const void *from, size_t bytes,
+                             sono_stream stream, sono_error *err)
+{
+    if (sono_target_is_gpu(target))
+        return sono_gpu_copy(to, from, bytes, stream, err);
+    sono_threads_copy(target->threads, to, from, bytes);
+    return SONO_OK;
+}

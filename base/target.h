@@ -43,6 +43,10 @@ size_t sono_target_free_bytes(const sono_target *target);
 sono_status sono_target_clear(const sono_target *target, void *memory, size_t bytes,
                               sono_stream stream, sono_error *err);
 
+/* Copies within that space, likewise. */
+sono_status sono_target_copy(const sono_target *target, void *to, const void *from, size_t bytes,
+                             sono_stream stream, sono_error *err);
+
 static inline bool sono_target_is_gpu(const sono_target *t) { return t->unit == SONO_UNIT_CUDA; }
 
 static inline sono_space sono_target_space(const sono_target *t)

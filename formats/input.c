@@ -1,5 +1,7 @@
 #include "formats/input.h"
 
+#include "base/free_bytes.h"
+
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -105,6 +107,15 @@ sono_status sono_input_lack(sono_input *input, sono_error *err, const char *key,
     if (!*problem)
         snprintf(problem, sizeof input->contents.problem, "%s: %s", key, text);
     return SONO_OK;
+}
+
+sono_status sono_input_create_poses(sono_input *input, sono_error *err)
+{
+    sono_contents *c = &input->contents;
+    SONO_TRY(sono_host_check_free_bytes(c->n_frames, sizeof *c->poses, NULL, "poses", err));
+    if (!(c->poses = calloc(SONO_MAX(c->n_frames, 1), sizeof *c->poses)))
+        return sono_fail_memory(err);
+    return sono_format_add_field(&c->format, &sono_field_pose, err);
 }
 
 sono_status sono_input_add_part(sono_input *input, const char *path, sono_error *err)

@@ -113,6 +113,9 @@ sono_status sono_input_shape(sono_lazy_array *out, sono_input *input, sono_error
 sono_status sono_input_note(sono_input *input, sono_error *err, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
 
+/* Makes contents.poses, for the format to fill, and declares the field. The frames are counted. */
+sono_status sono_input_create_poses(sono_input *input, sono_error *err);
+
 /* Adds a copy of the path to the contents' parts. */
 sono_status sono_input_add_part(sono_input *input, const char *path, sono_error *err);
 

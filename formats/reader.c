@@ -231,6 +231,7 @@ void sono_reader_destroy(sono_reader **reader)
         free(s->contents.part_paths[i]);
     free((void *)s->contents.part_paths);
     cJSON_Delete(s->contents.subsequences);
+    free(s->contents.poses);
     free(s->state);
     free(s->path);
     sono_image_axes_free(&(*reader)->images);
@@ -297,6 +298,8 @@ sono_status sono_reader_read(sono_reader *reader, void *data, sono_stamp *stamps
         status = reader->format->read(s, &order, err);
     else
         status = sono_framing_read(s->framing, data, first_frame, n_frames, threads, err);
+    for (size_t i = 0; status == SONO_OK && stamps && s->contents.poses && i < n_frames; i++)
+        sono_stamp_set_pose(&stamps[i], &s->contents.format, &s->contents.poses[first_frame + i]);
     if (status != SONO_OK)
         sono_error_prefix(err, "path: \"%s\": reading from frame %zu", s->path, first_frame);
     return status;

@@ -5,7 +5,7 @@
 #include "base/threads.h"
 #include "formats/pattern.h"
 #include "formats/readers/verasonics/verasonics_buffer.h"
-#include "model/format.h"
+#include "model/pose_field.h"
 
 typedef enum {
     SONO_READ_FRAMES,
@@ -43,6 +43,7 @@ typedef struct {
     struct cJSON *acquisition; /* as much as the file says, in a config's words; may be empty */
     struct cJSON *notes;       /* lines for `info`, such as the terms of t0_s; may be empty */
     bool has_stamps;           /* the file keeps sequence numbers and timestamps */
+    sono_pose *poses;          /* [frame], if the file states them apart from its stamps */
     size_t n_per_wavelength;   /* frames in a row with the same light; 0 if that is not known */
     size_t held_bytes;         /* memory that the reader keeps while it is open */
     char warning[512];         /* for the user to see on every run; usually empty */

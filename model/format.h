@@ -101,6 +101,14 @@ typedef struct {
     /* Of an image of a part, or NULL: a JSON list of lines, each a list of points [x, z]. Copies of
      * the format share it. */
     const struct cJSON *outline;
+
+    /* The grid is in fixed coordinates, so the field `pose` has been applied already. */
+    bool is_fixed;
+
+    /* The pose of each of a file's frames, if it states them beforehand. They belong to the source,
+     * and are for a stage's configure to choose a grid by. */
+    const struct sono_pose *poses;
+    size_t n_poses;
 } sono_format;
 
 /* ---- Questions ---- */

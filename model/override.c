@@ -18,7 +18,9 @@ static bool states(const cJSON *object, const char *key)
 static void drop_overridden_probe(cJSON *probe, const cJSON *given)
 {
     const cJSON *positions = sono_json_get(probe, "positions_m");
-    if (states(given, "positions_m")) {
+    if (states(given, "positions_m") || states(given, "raster")) {
+        drop(probe, "positions_m");
+        drop(probe, "raster");
         drop(probe, "n_elements");
         drop(probe, "pitch_m");
         drop(probe, "radius_m");
@@ -26,6 +28,7 @@ static void drop_overridden_probe(cJSON *probe, const cJSON *given)
     } else if (states(given, "pitch_m") || states(given, "radius_m")) {
         if (positions && !sono_json_get(probe, "n_elements"))
             sono_json_add_number(probe, "n_elements", (double)sono_json_length(positions));
+        drop(probe, "raster");
         drop(probe, "positions_m");
         drop(probe, "normals");
     }

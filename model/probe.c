@@ -2,12 +2,13 @@
 
 #include <stdlib.h>
 
+#include "model/format.h"
 #include "model/keys.h"
 
 typedef struct {
     size_t n_elements;
     double pitch_m, width_m, radius_m;
-    const cJSON *positions_m, *normals, *dead_elements, *delay_s, *gain, *length_m, *along;
+    const cJSON *positions_m, *normals, *dead_elements, *delay_s, *gain, *length_m, *along, *raster;
 } keys;
 
 /* Elements further apart than this were given in another unit. */
@@ -24,6 +25,10 @@ const sono_option sono_probe_options[] = {
      .help = "width of an element, kept with recordings"},
     {SONO_OPTION(keys, positions_m), .json_types = "array",
      .help = "[x, y, z] of each element, instead of a pitch"},
+    {SONO_OPTION(keys, raster), .json_types = "object",
+     .help =
+         "or a matrix probe or a raster scan in the plane z = 0: x_m and y_m, each [first, last, "
+         "count]. x runs fastest"},
     {SONO_OPTION(keys, normals), .json_types = "array",
      .help = "the way each element faces; default [0, 0, 1] on a flat probe"},
     {SONO_OPTION(keys, length_m), .json_types = "number array",
@@ -152,8 +157,27 @@ static double find_pitch_m(const sono_probe *probe)
     return isinf(pitch_m) ? 0 : pitch_m;
 }
 
+static sono_status read_raster(sono_grid *out, const cJSON *json, sono_error *err)
+{
+    const sono_axis origin = {0, 0, 1};
+    const sono_grid point = {.x = origin, .y = origin, .z = origin};
+    for (const cJSON *key = json->child; key; key = key->next)
+        if (strcmp(key->string, "x_m") != 0 && strcmp(key->string, "y_m") != 0)
+            return sono_refuse(err, "acquisition.probe.raster", "takes x_m and y_m, not \"%.64s\"",
+                               key->string);
+    sono_status status = sono_grid_parse_over(out, json, &point, err);
+    if (status != SONO_OK)
+        sono_error_prefix(err, "acquisition.probe.raster");
+    return status;
+}
+
 static sono_status check_kind(const keys *k, sono_error *err)
 {
+    if (k->raster)
+        return k->positions_m || k->n_elements || !isnan(k->pitch_m) || !isnan(k->radius_m)
+                   ? sono_refuse(err, "acquisition.probe.raster",
+                                 "takes the place of n_elements, pitch_m, radius_m and positions_m")
+                   : SONO_OK;
     if (k->positions_m && !(isnan(k->pitch_m) && isnan(k->radius_m)))
         return sono_refuse(err, "acquisition.probe", "give %s or positions_m, not both",
                            isnan(k->pitch_m) ? "radius_m" : "pitch_m");
@@ -164,14 +188,18 @@ static sono_status check_kind(const keys *k, sono_error *err)
     return SONO_OK;
 }
 
-static sono_status place_elements(sono_probe *probe, const keys *k, sono_error *err)
+static sono_status place_elements(sono_probe *probe, const keys *k, const sono_grid *raster,
+                                  sono_error *err)
 {
     static const char key[] = "acquisition.probe.positions_m";
     for (size_t e = 0; e < probe->n_elements; e++)
         probe->normals[e].z = 1;
-    SONO_TRY(k->positions_m
-                 ? read_points(probe->positions_m, probe->n_elements, k->positions_m, key, err)
-                 : lay_out(probe, k, err));
+    for (size_t e = 0; e < sono_grid_size(raster); e++)
+        probe->positions_m[e] = sono_grid_pixel(raster, e);
+    if (!k->raster)
+        SONO_TRY(k->positions_m
+                     ? read_points(probe->positions_m, probe->n_elements, k->positions_m, key, err)
+                     : lay_out(probe, k, err));
     probe->box = sono_box_empty();
     for (size_t e = 0; e < probe->n_elements; e++)
         sono_box_add(&probe->box, probe->positions_m[e]);
@@ -189,10 +217,16 @@ sono_status sono_probe_parse(sono_probe *out, const cJSON *json, sono_error *err
     keys k;
     SONO_TRY(sono_options_parse(&k, sono_probe_options, NULL, json, "acquisition.probe.", err));
     SONO_TRY(check_kind(&k, err));
-    size_t n = k.n_elements ? k.n_elements : sono_json_length(k.positions_m);
+    sono_grid raster = {0};
+    if (k.raster)
+        SONO_TRY(read_raster(&raster, k.raster, err));
+    size_t n = k.n_elements ? k.n_elements
+               : k.raster   ? sono_grid_size(&raster)
+                            : sono_json_length(k.positions_m);
     if (n < 1 || n > SONO_MAX_ELEMENTS)
-        return sono_refuse(err, "acquisition.probe.positions_m", "need 1 to %d elements, got %zu",
-                           SONO_MAX_ELEMENTS, n);
+        return sono_refuse(err,
+                           k.raster ? "acquisition.probe.raster" : "acquisition.probe.positions_m",
+                           "need 1 to %d elements, got %zu", SONO_MAX_ELEMENTS, n);
     *out = (sono_probe){.n_elements = n,
                         .positions_m = calloc(n, sizeof(sono_point)),
                         .normals = calloc(n, sizeof(sono_point)),
@@ -205,7 +239,7 @@ sono_status sono_probe_parse(sono_probe *out, const cJSON *json, sono_error *err
         !out->gain)
         return sono_fail_memory(err);
     SONO_TRY(read_strips(out, &k, err));
-    SONO_TRY(place_elements(out, &k, err));
+    SONO_TRY(place_elements(out, &k, &raster, err));
     SONO_TRY(read_each(out->delay_s, n, k.delay_s, 0, 1e-3, "acquisition.probe.delay_s", err));
     SONO_TRY(read_each(out->gain, n, k.gain, 1, 1e6, "acquisition.probe.gain", err));
     for (const cJSON *item = k.dead_elements ? k.dead_elements->child : NULL; item;

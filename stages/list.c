@@ -23,6 +23,8 @@ static const sono_stage_class *const classes[] = {
     &sono_stage_accumulate,
     &sono_stage_envelope,
     &sono_stage_log_compress,
+    &sono_stage_stitch,
+    &sono_stage_gate,
     &sono_stage_ensemble,
     &sono_stage_clutter_filter,
     &sono_stage_power_doppler,

@@ -14,6 +14,7 @@ extern const sono_stage_class sono_stage_select, sono_stage_decode;
 extern const sono_stage_class sono_stage_matched_filter, sono_stage_deconvolve, sono_stage_hilbert;
 extern const sono_stage_class sono_stage_python;
 extern const sono_stage_class sono_stage_localize, sono_stage_track, sono_stage_density;
+extern const sono_stage_class sono_stage_stitch, sono_stage_gate;
 extern const sono_catalog sono_core_catalog;
 
 /* In the I/O library, whose catalog includes the core's. */

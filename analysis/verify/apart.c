@@ -4,6 +4,7 @@
 
 #include "base/json_build.h"
 #include "stages/beamform/problem.h"
+#include "stages/list.h"
 
 /* Of the images of single transmits, in the whole batch. */
 static const size_t most_image_bytes = (size_t)128 << 20;
@@ -103,6 +104,10 @@ static sono_status add_fused(cJSON *stages, const sono_inspected *s, size_t n_fr
     size_t pixel_bytes = n_frames * s->out->n_transmits * sono_dtype_bytes(SONO_C64);
     size_t most_pixels = SONO_MAX(most_image_bytes / pixel_bytes, 1);
     const sono_das_problem *problem = sono_beamform_problem(s->type, s->state);
+    /* Its default depends on the grid and on the stages that follow. */
+    if (s->type == &sono_stage_beamform)
+        SONO_TRY(sono_json_put(json, "coordinates",
+                               cJSON_CreateString(s->out->is_fixed ? "fixed" : "probe"), err));
     /* The user's tables are for the whole grid, a map's lattice follows it, and back-projection's
      * detectors face it. */
     if (problem && problem->receive_legs->timing != SONO_TIMING_GIVEN &&

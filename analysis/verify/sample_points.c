@@ -23,7 +23,7 @@ double sono_comparable(double value, const sono_format *f, size_t plane)
 {
     const double hidden = -2;
     if (!sono_format_is_overlay(f))
-        return value;
+        return isnan(value) && !sono_format_must_be_finite(f) ? 0 : value;
     if (plane == 0)
         return value / f->range_db;
     return isnan(value) ? hidden
@@ -34,7 +34,7 @@ double sono_comparable(double value, const sono_format *f, size_t plane)
 void sono_frame_value(double out[2], const sono_frames *frame, size_t index, bool linear)
 {
     sono_to_complex_ref(out, sono_value_at(frame, index), frame->format->dtype, 1);
-    if (sono_format_is_overlay(frame->format))
+    if (sono_format_is_overlay(frame->format) || isnan(out[0]))
         out[0] = sono_comparable(out[0], frame->format,
                                  index / sono_format_transmit_size(frame->format));
     if (linear && sono_format_holds(frame->format, SONO_DECIBELS))

@@ -26,8 +26,8 @@ static inline double sono_amplitude(double decibels, double level)
     return level * pow(10, decibels / 20);
 }
 
-/* An overlay's planes as shares of their ranges, with a number for NaN; other values as they are.
- * sono_frame_value gives these. */
+/* An overlay's planes as shares of their ranges, with a number for NaN; other values as they are,
+ * but 0 for one that may be missing and is. sono_frame_value gives these. */
 double sono_comparable(double value, const sono_format *f, size_t plane);
 
 #endif

@@ -25,7 +25,8 @@ typedef struct {
                         sono_error *err);
     /* Names everything that may be an array. */
     void (*visit)(sono_store *store, sono_name_visitor *visitor, void *context);
-    /* A string or integer as text for the caller to free, or NULL. MAT v5 has no such call. */
+    /* A string or integer as text for the caller to free, or NULL. With an empty name, it is the
+     * string that the object itself holds. MAT v5 has no such call. */
     char *(*attribute)(sono_store *store, const char *object, const char *name);
     void (*release)(sono_store *store);
     /* Sets *out, for the caller to free after a failure too, unless the name is absent. */

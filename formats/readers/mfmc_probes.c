@@ -1,4 +1,5 @@
 /* Where the probes of an MFMC sequence stand, and the wedge that they stand on. */
+#include "base/free_bytes.h"
 #include "formats/geometry.h"
 #include "formats/readers/mfmc.h"
 #include "formats/readers/stated_wedge.h"
@@ -39,12 +40,12 @@ static sono_status read_placements(placement **out, size_t *n_placements, const 
     return SONO_OK;
 }
 
-/* Whether each probe of b is that of a, turned no further and moved by shift_m. */
-static bool are_shifted(const placement *a, const placement *b, size_t n, sono_point shift_m)
+/* Whether each probe of b stands as that of a does. */
+static bool are_alike(const placement *a, const placement *b, size_t n)
 {
     const double rounding = 1e-6;
     for (size_t i = 0; i < n; i++)
-        if (sono_distance(sono_step(a[i].origin_m, 1, shift_m), b[i].origin_m) > rounding ||
+        if (sono_distance(a[i].origin_m, b[i].origin_m) > rounding ||
             sono_distance(a[i].x, b[i].x) > rounding || sono_distance(a[i].y, b[i].y) > rounding)
             return false;
     return true;
@@ -65,7 +66,7 @@ static sono_status find_placement(const placement **out, const placing *g, const
             return sono_refuse(err, g->field.name, "need 1 to %zu, got %g", g->n_placements,
                                indices[i]);
         const placement *p = g->all + ((size_t)indices[i] - 1) * g->n_probes;
-        if (i && p != *out && !are_shifted(*out, p, g->n_probes, (sono_point){0, 0, 0}))
+        if (i && p != *out && !are_alike(*out, p, g->n_probes))
             return sono_refuse(err, g->field.name,
                                "a probe moves within a frame, which is not read");
         *out = p;
@@ -73,48 +74,69 @@ static sono_status find_placement(const placement **out, const placing *g, const
     return SONO_OK;
 }
 
-/* A user who states the probe asks for images that move with it. */
-static bool is_probe_given(const sono_input *s)
+static sono_pose pose_of(const placement *p) { return sono_pose_of(p->origin_m, p->x, p->y); }
+
+/* Where a probe stands in the coordinates of the first. */
+static placement relative_to(const placement *first, const placement *p)
 {
-    const cJSON *probe = sono_json_get(s->request->acquisition, "probe");
-    return sono_json_get(probe, "positions_m") || sono_json_get(probe, "pitch_m");
+    const sono_pose pose = pose_of(first), back = sono_pose_inverse(&pose);
+    return (placement){sono_pose_apply(&back, p->origin_m), sono_pose_turn(&back, p->x),
+                       sono_pose_turn(&back, p->y)};
 }
 
-static sono_status check_frame(bool *has_moved, const placing *g, const placement *first,
+static sono_status place_frame(const placement **out, const placing *g, const placement *first,
                                size_t frame, sono_error *err)
 {
-    sono_input *s = g->field.input;
-    const placement *p = first;
     sono_numbers indices;
     SONO_TRY(sono_field_row(&indices, g->field, frame, err));
-    sono_status status = indices.count == s->contents.format.n_channels
-                             ? find_placement(&p, g, indices.values, err)
+    sono_status status = indices.count == g->field.input->contents.format.n_channels
+                             ? find_placement(out, g, indices.values, err)
                              : sono_refuse(err, g->field.name, "need [frame][A-scan]");
     free(indices.values);
     SONO_TRY(status);
-    if (are_shifted(first, p, g->n_probes, (sono_point){0, 0, 0}))
+    for (size_t i = 1; i < g->n_probes; i++) {
+        const placement before = relative_to(first, first + i), now = relative_to(*out, *out + i);
+        if (!are_alike(&before, &now, 1))
+            return sono_refuse(err, g->field.name,
+                               "the probes move apart between frames, which is not read");
+    }
+    return SONO_OK;
+}
+
+/* If the probes move, they are stated in the first one's own coordinates, and its placement is each
+ * frame's pose. */
+static sono_status follow_probes(const placement **first, const placing *g, sono_error *err)
+{
+    sono_input *s = g->field.input;
+    const size_t n_frames = s->contents.n_frames;
+    size_t *rows = NULL;
+    bool has_moved = false;
+    SONO_TRY(sono_host_check_free_bytes(n_frames, sizeof *rows, g->field.name, "frames", err));
+    SONO_TRY(SONO_INPUT_SCRATCH(&rows, s, n_frames, err));
+    for (size_t frame = 0; frame < n_frames; frame++) {
+        const placement *p = *first;
+        SONO_TRY(place_frame(&p, g, *first, frame, err));
+        rows[frame] = (size_t)(p - g->all);
+        has_moved |= !are_alike(*first, p, g->n_probes);
+    }
+    if (!has_moved)
         return SONO_OK;
-    if (g->n_probes > 1 &&
-        !are_shifted(first, p, g->n_probes, sono_step(p->origin_m, -1, first->origin_m)))
-        return sono_refuse(err, g->field.name,
-                           "the probes turn, or move apart, between frames, which is not read");
-    *has_moved = true;
-    if (is_probe_given(s))
-        return SONO_OK;
-    return sono_input_lack(s, err, "acquisition.probe",
-                           "%s: the probe moves between frames (%.3g mm and %.3g degrees by frame "
-                           "%zu), and all frames share one probe, so their images would be in the "
-                           "wrong place. To image each frame in the probe's own coordinates, give "
-                           "acquisition.probe.pitch_m or positions_m",
-                           g->field.name, 1e3 * sono_distance(p->origin_m, first->origin_m),
-                           acos(fmin(fmin(sono_dot(p->x, first->x), sono_dot(p->y, first->y)), 1)) *
-                               180 / SONO_PI,
-                           frame);
+    SONO_TRY(sono_input_create_poses(s, err));
+    for (size_t frame = 0; frame < n_frames; frame++)
+        s->contents.poses[frame] = pose_of(&g->all[rows[frame]]);
+    placement *own = NULL;
+    SONO_TRY(SONO_INPUT_SCRATCH(&own, s, g->n_probes, err));
+    own[0] = (placement){{0, 0, 0}, {1, 0, 0}, {0, 1, 0}};
+    for (size_t i = 1; i < g->n_probes; i++)
+        own[i] = relative_to(*first, *first + i);
+    *first = own;
+    return sono_input_note(s, err,
+                           "the probe moves, so it is stated in its own coordinates, and "
+                           "each frame's placement is its pose");
 }
 
 static sono_status choose_placement(const placement **out, const sono_mfmc *m, sono_error *err)
 {
-    static const placement own_coordinates = {{0, 0, 0}, {1, 0, 0}, {0, 1, 0}};
     placing g = {.field = sono_field_in(m->sequence, "PROBE_PLACEMENT_INDEX"),
                  .n_probes = m->n_probes};
     const sono_contents *contents = &g.field.input->contents;
@@ -127,25 +149,16 @@ static sono_status choose_placement(const placement **out, const sono_mfmc *m, s
                            indices.count, contents->format.n_channels);
     *out = g.all = all;
     SONO_TRY(find_placement(out, &g, indices.values, err));
-    bool may_move = false, has_moved = false;
+    bool may_move = false;
     for (size_t i = 0; i < g.n_placements; i++)
-        may_move |= !are_shifted(*out, all + i * m->n_probes, m->n_probes, (sono_point){0, 0, 0});
-    for (size_t frame = 1;
-         may_move && frame < contents->n_frames && !(has_moved && m->n_probes == 1); frame++)
-        SONO_TRY(check_frame(&has_moved, &g, *out, frame, err));
-    if (has_moved && m->n_probes == 1)
-        *out = &own_coordinates;
-    return SONO_OK;
-}
-
-static sono_point cross(sono_point a, sono_point b)
-{
-    return (sono_point){a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x};
+        may_move |= !are_alike(*out, all + i * m->n_probes, m->n_probes);
+    return may_move ? follow_probes(out, &g, err) : SONO_OK;
 }
 
 static sono_point turn(sono_point from, const placement *p, sono_point by)
 {
-    return sono_step(sono_step(sono_step(from, by.x, p->x), by.y, p->y), by.z, cross(p->x, p->y));
+    return sono_step(sono_step(sono_step(from, by.x, p->x), by.y, p->y), by.z,
+                     sono_cross(p->x, p->y));
 }
 
 static sono_status place_probe(sono_mfmc *m, const sono_mfmc_object *probe, const placement *p,
@@ -161,7 +174,7 @@ static sono_status place_probe(sono_mfmc *m, const sono_mfmc_object *probe, cons
     SONO_TRY(sono_field_table(&minors_m, sono_mfmc_member(m, probe, "ELEMENT_MINOR"), shape, err));
     for (size_t e = 0; e < probe->n_elements; e++) {
         sono_point normal = sono_unit_vector(
-            majors_m && minors_m ? cross(point_at(majors_m, e), point_at(minors_m, e)) : zero);
+            majors_m && minors_m ? sono_cross(point_at(majors_m, e), point_at(minors_m, e)) : zero);
         /* Writers differ in the hand of the two axes; a probe faces its own +z. */
         normal = sono_step(zero, normal.z < 0 ? -1 : 1, normal);
         size_t at = 3 * (probe->first_element + e);
@@ -226,7 +239,7 @@ static bool share_a_surface(const sono_stated_wedge *a, const sono_stated_wedge 
 {
     const double rounding = 1e-5;
     return !a->no_surface && !b->no_surface &&
-           sono_length(cross(a->normal, b->normal)) < 10 * rounding &&
+           sono_length(sono_cross(a->normal, b->normal)) < 10 * rounding &&
            fabs(sono_dot(sono_step(a->point_m, -1, b->point_m), a->normal)) < rounding;
 }
 

@@ -288,6 +288,7 @@ static sono_status open_zea(sono_input *s, sono_error *err)
                             sono_zea_scan(z.track, "sound_speed"), SONO_REQUIRED, err));
     SONO_TRY(put_probe(&z, err));
     SONO_TRY(put_transmits(&z, err));
+    SONO_TRY(sono_zea_read_poses(s, frames->timestamps_s, err));
     return sono_correction_undo_gain(&frames->correction, sono_zea_scan(z.track, "tgc_gain_curve"),
                                      err);
 }

@@ -4,7 +4,7 @@
 #define SONO_KERNELS_DELAYED_DELAY_LANES_H
 
 #include "kernels/delayed/delayed_unit.h"
-#include "kernels/delayed/lanes.h"
+#include "kernels/delayed/interpolate_lanes.h"
 
 /* The channels that share each reading of a transmit's leg. */
 enum { CHANNELS = 4 };
@@ -50,15 +50,13 @@ LANE_CODE void tabulate_pixel(const sono_delayed_plan *plan, const sono_strip *s
 }
 
 typedef struct {
-    vi whole;
-    vf fraction;
+    lane_delay delay;
     vc factor;
 } tabulated_leg;
 
 LANE_CODE tabulated_leg read_leg(const float *entry)
 {
-    const tabulated_leg leg = {as_integers(load(entry)),
-                               load(entry + LANES),
+    const tabulated_leg leg = {{as_integers(load(entry)), load(entry + LANES)},
                                {load(entry + (size_t)2 * LANES), load(entry + (size_t)3 * LANES)}};
     return leg;
 }
@@ -66,29 +64,6 @@ LANE_CODE tabulated_leg read_leg(const float *entry)
 LANE_CODE vi has_weight(const tabulated_leg *leg)
 {
     return (leg->factor.re != 0) | (leg->factor.im != 0);
-}
-
-/* The trace at the sum of two legs' delays. */
-LANE_CODE vc interpolate(const float *trace, int n_samples, const tabulated_leg *a,
-                         const tabulated_leg *b, bool is_cubic)
-{
-    const vf sum = a->fraction + b->fraction;
-    const vi carries = sum >= 1, first = a->whole + b->whole + one_if(carries) - (int)is_cubic;
-    const vf u = choose(carries, sum - 1, sum), v = 1 - u;
-    const vf linear[4] = {v, u, u, u};
-    const vf cubic[4] = {-0.5f * u * v * v, (1.5f * u - 2.5f) * u * u + 1,
-                         (1.5f * v - 2.5f) * v * v + 1, -0.5f * v * u * u};
-    vc value = complex_zeros();
-    UNROLLED
-    for (int k = 0; k < 4; k++) {
-        if (k >= 2 && !is_cubic)
-            break;
-        vf re, im;
-        gather_samples(&re, &im, trace, first + k, n_samples);
-        value.re += re * (is_cubic ? cubic[k] : linear[k]);
-        value.im += im * (is_cubic ? cubic[k] : linear[k]);
-    }
-    return value;
 }
 
 /* Gives the channels from `first` on for one block of pixels: as they are kept, or else as scratch
@@ -124,7 +99,7 @@ LANE_CODE void delay_channels(vc values[CHANNELS], vf weights[CHANNELS],
             if (trace < 0)
                 continue;
             const vc echo = interpolate(strip->in + 2 * (size_t)trace * p->n_samples,
-                                        (int)p->n_samples, &out, &back[c], is_cubic);
+                                        (int)p->n_samples, out.delay, back[c].delay, is_cubic);
             values[c] = add_complex_product(values[c], echo, out.factor);
             weights[c] += weight;
         }

@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/common.h"
+
 #ifdef __CUDACC__
 
 #define LANES 32
@@ -30,7 +32,13 @@ LANE_CODE void store(float *to, vf v) { to[lane_numbers()] = v; }
 LANE_CODE vi as_integers(vf v) { return __float_as_int(v); }
 LANE_CODE vf choose(vi mask, vf yes, vf no) { return mask ? yes : no; }
 LANE_CODE vi one_if(vi mask) { return mask != 0; }
+LANE_CODE vf as_floats(vi v) { return (float)v; }
+LANE_CODE vi round_down(vf v) { return __float2int_rd(v); }
 LANE_CODE vf square_root(vf v) { return sqrtf(v); }
+LANE_CODE void sine_and_cosine(vf *sine, vf *cosine, vf radians)
+{
+    __sincosf(radians, sine, cosine);
+}
 LANE_CODE vf absolute(vf v) { return fabsf(v); }
 LANE_CODE float first_lane(vf v) { return __shfl_sync(~0u, v, 0); }
 LANE_CODE bool any_lane(vi mask) { return __any_sync(~0u, mask); }
@@ -54,13 +62,14 @@ LANE_CODE float max_lanes(vf v)
 /* Reads from[at] in each lane. */
 LANE_CODE vf gather(const float *from, vi at) { return from[at]; }
 
-/* Reads a complex sample in each lane, or 0 outside the trace. */
-LANE_CODE void gather_samples(vf *re, vf *im, const float *trace, vi at, int n_samples)
+/* Adds a * trace[at] + b * trace[at + 1] in each lane. A complex trace is 0 beyond its ends. */
+LANE_CODE void add_samples(vf *re, vf *im, const float *trace, int n_samples, vi at, vf a, vf b)
 {
-    const float2 value =
-        (unsigned)at < (unsigned)n_samples ? __ldg((const float2 *)trace + at) : float2{0, 0};
-    *re = value.x;
-    *im = value.y;
+    const float2 *from = (const float2 *)trace + at, zero = {0, 0};
+    const float2 first = (unsigned)at < (unsigned)n_samples ? __ldg(from) : zero;
+    const float2 second = (unsigned)(at + 1) < (unsigned)n_samples ? __ldg(from + 1) : zero;
+    *re += a * first.x + b * second.x;
+    *im += a * first.y + b * second.y;
 }
 
 /* Lists the places of the values that are not 0, and returns how many there are. */
@@ -112,6 +121,28 @@ LANE_CODE vi one_if(vi mask) { return -mask; }
 LANE_CODE vf absolute(vf v) { return (vf)((vi)v & INT32_MAX); }
 LANE_CODE float first_lane(vf v) { return v[0]; }
 
+LANE_CODE vf as_floats(vi v) { return __builtin_convertvector(v, vf); }
+
+LANE_CODE vi round_down(vf v)
+{
+    const vi towards_zero = __builtin_convertvector(v, vi);
+    return towards_zero - one_if(as_floats(towards_zero) > v);
+}
+
+/* Within half a turn of 0, by Taylor's series. */
+LANE_CODE void sine_and_cosine(vf *sine, vf *cosine, vf radians)
+{
+    const vf squared = radians * radians;
+    vf odd = every_lane(1), even = every_lane(1);
+    UNROLLED
+    for (int k = 14; k > 0; k -= 2) {
+        odd = 1 - odd * (squared * (1.0f / (float)(k * (k + 1))));
+        even = 1 - even * (squared * (1.0f / (float)(k * (k - 1))));
+    }
+    *sine = radians * odd;
+    *cosine = even;
+}
+
 LANE_CODE vf square_root(vf v)
 {
     FOR_EACH_LANE (l)
@@ -155,18 +186,64 @@ LANE_CODE vf gather(const float *from, vi at)
     return v;
 }
 
-LANE_CODE void gather_samples(vf *re, vf *im, const float *trace, vi at, int n_samples)
+typedef float quad __attribute__((vector_size(16)));
+
+LANE_CODE quad load_quad(const float *trace, const uint32_t *at)
 {
-    typedef uint64_t pairs __attribute__((vector_size(8 * LANES)));
-    const vi is_recorded = (at >= 0) & (at < n_samples), inside = at & is_recorded;
-    pairs values = {0};
-    FOR_EACH_LANE (l) {
-        uint64_t value;
-        memcpy(&value, trace + 2 * (size_t)(uint32_t)inside[l], sizeof value);
-        values[l] = value;
+    quad q;
+    memcpy(&q, trace + 2 * (size_t)*at, sizeof q);
+    return q;
+}
+
+#define JOIN_QUADS(trace, at)                                                                      \
+    __builtin_shufflevector(load_quad(trace, at), load_quad(trace, (at) + 1), 0, 1, 2, 3, 4, 5, 6, \
+                            7)
+
+/* load_quads joins the pairs of samples at LANES / 4 places. */
+#if LANES == 4
+#define EVERY_OTHER(k) k, (k) + 2, (k) + 4, (k) + 6
+LANE_CODE vf load_quads(const float *trace, const uint32_t *at) { return load_quad(trace, at); }
+#elif LANES == 8
+#define EVERY_OTHER(k) k, (k) + 2, (k) + 4, (k) + 6, (k) + 8, (k) + 10, (k) + 12, (k) + 14
+LANE_CODE vf load_quads(const float *trace, const uint32_t *at) { return JOIN_QUADS(trace, at); }
+#else
+#define EIGHT_OF(k) k, (k) + 2, (k) + 4, (k) + 6, (k) + 8, (k) + 10, (k) + 12, (k) + 14
+#define EVERY_OTHER(k) EIGHT_OF(k), EIGHT_OF((k) + 16)
+LANE_CODE vf load_quads(const float *trace, const uint32_t *at)
+{
+    return __builtin_shufflevector(JOIN_QUADS(trace, at), JOIN_QUADS(trace, at + 2), 0, 1, 2, 3, 4,
+                                   5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+}
+#endif
+
+LANE_CODE vf even_of(vf a, vf b) { return __builtin_shufflevector(a, b, EVERY_OTHER(0)); }
+LANE_CODE vf odd_of(vf a, vf b) { return __builtin_shufflevector(a, b, EVERY_OTHER(1)); }
+
+/* Both samples are loaded at once, from the nearest place inside the trace. */
+LANE_CODE void add_samples(vf *re, vf *im, const float *trace, int n_samples, vi at, vf a, vf b)
+{
+    const vf zero = every_lane(0);
+    if (n_samples == 1) {
+        const vf weight = choose(at == 0, a, choose(at == -1, b, zero));
+        *re += weight * trace[0];
+        *im += weight * trace[1];
+        return;
     }
-    *re = (vf)(__builtin_convertvector(values, vi) & is_recorded);
-    *im = (vf)(__builtin_convertvector(values >> 32, vi) & is_recorded);
+    const vi is_late = at > n_samples - 2,
+             start = (at & (at > 0) & ~is_late) | ((n_samples - 2) & is_late);
+    const vf first = choose(at == start, a, choose(at == -1, b, zero));
+    const vf second = choose(at == start, b, choose(at == n_samples - 1, a, zero));
+    uint32_t starts[LANES];
+    memcpy(starts, &start, sizeof starts);
+    __asm__("" : "+m"(starts)); /* Loads are quicker than taking each lane out of the register. */
+    vf rows[4];
+    UNROLLED
+    for (size_t k = 0; k < 4; k++)
+        rows[k] = load_quads(trace, starts + k * LANES / 4);
+    const vf re_low = even_of(rows[0], rows[1]), re_high = even_of(rows[2], rows[3]);
+    const vf im_low = odd_of(rows[0], rows[1]), im_high = odd_of(rows[2], rows[3]);
+    *re += first * even_of(re_low, re_high) + second * odd_of(re_low, re_high);
+    *im += first * even_of(im_low, im_high) + second * odd_of(im_low, im_high);
 }
 
 LANE_CODE int list_nonzero(int32_t *places, const float *values, int n_padded)
@@ -201,5 +278,15 @@ LANE_CODE vc add_complex_product(vc sum, vc a, vc b)
 }
 
 LANE_CODE vf larger(vf a, vf b) { return choose(a > b, a, b); }
+LANE_CODE vf smaller(vf a, vf b) { return choose(a < b, a, b); }
+
+/* exp(2 pi j turns) */
+LANE_CODE vc phasor_of(vf turns)
+{
+    vc v;
+    sine_and_cosine(&v.im, &v.re,
+                    (float)(2 * SONO_PI) * (turns - as_floats(round_down(turns + 0.5f))));
+    return v;
+}
 
 #endif

@@ -176,7 +176,8 @@ static sono_status check_light(const cJSON *json, sono_error *err)
     return SONO_OK;
 }
 
-/* Its positions may lie along a frame's transmit axis or its channel axis. */
+/* Its positions may lie along a frame's transmit axis, its channel axis, or as a raster's do, both.
+ */
 static bool is_pulse_echo(const cJSON *transmits)
 {
     const char *type = cJSON_GetStringValue(sono_json_get(transmits, "type"));
@@ -206,9 +207,10 @@ static sono_status read_all(sono_acquisition *a, const cJSON *json, size_t n_row
     SONO_TRY(check_light(k.optical_wavelengths_m, err));
     if (k.probe)
         SONO_TRY(sono_probe_parse(&a->probe, k.probe, err));
-    bool has_position_rows = n_rows > 1 && n_channels == 1 && is_pulse_echo(k.transmits);
+    bool has_position_rows = n_rows > 1 && is_pulse_echo(k.transmits) &&
+                             (n_channels == 1 || n_rows * n_channels == a->probe.n_elements);
     if (has_position_rows) {
-        n_channels = n_rows;
+        n_channels *= n_rows;
         n_rows = 1;
     }
     SONO_TRY(sono_transmits_parse(a, k.transmits, k.t0_s, k.pairs ? 0 : n_rows, err));

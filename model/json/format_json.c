@@ -116,6 +116,8 @@ static sono_status describe(cJSON *json, const sono_format *f, bool lists_points
     SONO_TRY(put_if(is_complex, json, "frame_rate_hz", f->frame_rate_hz, err));
     if (sono_format_holds(f, SONO_SIGNAL) && f->one_way)
         SONO_TRY(sono_json_put(json, "one_way", cJSON_CreateTrue(), err));
+    if (f->is_fixed)
+        SONO_TRY(sono_json_put(json, "grid_is_fixed", cJSON_CreateTrue(), err));
     if (f->outline)
         SONO_TRY(sono_json_put(json, "outline_m", cJSON_Duplicate(f->outline, true), err));
     if (f->grid.kind == SONO_GRID_POINTS && !lists_points)
@@ -141,7 +143,7 @@ typedef struct {
     const char *dtype, *quantity, *unit;
     double range_db, demodulation_frequency_hz, sound_speed_m_per_s;
     double flow_range_db, nyquist_m_per_s, center_frequency_hz, frame_rate_hz;
-    bool of_power, one_way;
+    bool of_power, one_way, grid_is_fixed;
     size_t n_points, n_wavelengths, row_bytes, n_source_frames;
     const cJSON *region_m;
     const cJSON *shape, *axes, *coordinates, *columns, *fields, *grid, *acquisition, *outline_m;
@@ -164,6 +166,7 @@ static const sono_option description_options[] = {
     {SONO_OPTION(description_keys, range_db), .max = 1000},
     {SONO_OPTION(description_keys, of_power)},
     {SONO_OPTION(description_keys, one_way)},
+    {SONO_OPTION(description_keys, grid_is_fixed)},
     {SONO_OPTION(description_keys, flow_range_db), .max = 1000},
     {SONO_OPTION(description_keys, nyquist_m_per_s), .max = 1e15},
     {SONO_OPTION(description_keys, center_frequency_hz), .max = 1e11},
@@ -323,6 +326,7 @@ static sono_status parse_images(sono_format *out, const description_keys *k,
     out->center_frequency_hz = k->center_frequency_hz;
     out->frame_rate_hz = k->frame_rate_hz;
     out->one_way = k->one_way;
+    out->is_fixed = k->grid_is_fixed;
     size_t grid_rank = sono_format_layout(out).rank;
     size_t n_own = stated->rank - SONO_MIN(stated->rank, grid_rank);
 

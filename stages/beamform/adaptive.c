@@ -1,6 +1,7 @@
 #include "stages/beamform/adaptive.h"
 
 #include "kernels/sample_points.h"
+#include "model/pose.h"
 #include "stages/beamform/method_reference.h"
 #include "stages/reference.h"
 
@@ -48,9 +49,9 @@ static sono_status choose_rows(sono_adaptive *a, sono_stage *stage, const sono_g
 {
     const double most_by_default = 8, step_m = fabs(sono_axis_step(&grid->z));
     double n_rows = a->axial_averaging;
-    if (grid->kind == SONO_GRID_POINTS && n_rows > 0)
+    if (sono_grid_is_list(grid) && n_rows > 0)
         return sono_refuse(err, "axial_averaging", "a list of points has no rows to average");
-    if (grid->kind == SONO_GRID_POINTS || step_m == 0)
+    if (step_m == 0)
         n_rows = 0;
     if (isnan(n_rows) && isnan(wavelength_m))
         return sono_refuse(err, "axial_averaging",

@@ -3,6 +3,7 @@
 #include "kernels/das/method.h"
 #include "kernels/pixels/pixels.h"
 #include "kernels/problems.h"
+#include "kernels/saft/saft.h"
 #include "kernels/sample_points.h"
 #include "model/arrangement.h"
 #include "model/keys.h"
@@ -10,6 +11,7 @@
 #include "stages/beamform/coverage.h"
 #include "stages/beamform/flight.h"
 #include "stages/beamform/method_reference.h"
+#include "stages/beamform/moving.h"
 #include "stages/beamform/photoacoustic.h"
 #include "stages/beamform/problem.h"
 #include "stages/beamform/views.h"
@@ -17,6 +19,7 @@
 #include "stages/input.h"
 #include "stages/list.h"
 #include "stages/reference.h"
+#include "stages/scan/unplaced.h"
 
 typedef struct {
     const cJSON *grid, *layers, *views, *tables, *sound_speed_map;
@@ -24,6 +27,7 @@ typedef struct {
     size_t table_index;
     int window, transmit_weights, interpolation, precision, method;
     sono_adaptive adaptive;
+    sono_moving moving; /* If it is on, copies of this state do the job. */
 
     const sono_format *in;
     sono_grid pixels;
@@ -69,6 +73,7 @@ static const sono_option options[] = {
     {SONO_OPTION(beamform, grid), .gives = SONO_GIVES_GRID, .json_types = "object",
      .members = sono_grid_options,
      .help = "the pixels; an axis that is left out covers the record and what the waves light"},
+    SONO_COORDINATES_OPTION(beamform),
     {SONO_OPTION(beamform, f_number), .live = true, .has_auto = true, .def = NAN, .max = 1000,
      .help = "depth over the width of the aperture that a pixel uses; 0 = the whole aperture. auto "
              "is 1.5 for plane and focused waves, unless the probe is a phased array, and else 0"},
@@ -166,8 +171,11 @@ static sono_status configure_views(sono_stage *stage, beamform *b, const sono_fo
                                   (sono_interpolation)b->interpolation,
                                   (sono_precision)b->precision,
                                   b->method == METHOD_AUTO ? SONO_METHOD_DAS
-                                                           : (sono_method)(b->method - 1)};
-    return sono_views_configure(&b->viewed, stage, &keys, in, out, err);
+                                                           : (sono_method)(b->method - 1),
+                                  &b->moving};
+    SONO_TRY(sono_views_configure(&b->viewed, stage, &keys, in, out, err));
+    sono_moving_describe(out, &b->moving);
+    return SONO_OK;
 }
 
 static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
@@ -184,6 +192,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
             stage, "RF of two samples a period or fewer cannot be interpolated; add demodulate",
             err);
     SONO_TRY(sono_acquisition_need_geometry(in->acquisition, err));
+    SONO_TRY(sono_moving_configure(&b->moving, stage, b, &in, err));
     if (sono_views_are_wanted(b->views, b->layers, in->acquisition))
         return configure_views(stage, b, in, out, err);
     const sono_grid *grid = &b->pixels;
@@ -192,9 +201,11 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
                                sono_speed_map_is_given(b->sound_speed_map),
                                !sono_grid_is_partial(b->grid), err));
     SONO_TRY(sono_flight_read_map(&b->flight, stage, in->acquisition, b->sound_speed_map, err));
-    SONO_TRY(sono_choose_grid(&b->pixels, b->grid, in, layers, err));
+    SONO_TRY(
+        sono_choose_grid(&b->pixels, sono_moving_own_grid(&b->moving, b->grid), in, layers, err));
+    SONO_TRY(sono_moving_place_grid(&b->pixels, &b->moving, b->grid, err));
     sono_medium_map_clip(&b->pixels, &b->flight.map, b->grid);
-    if (grid->kind == SONO_GRID_POINTS)
+    if (sono_grid_is_list(grid))
         SONO_TRY(sono_arrangement_create(&b->arranged, grid, err));
     if (b->method >= METHOD_MINIMUM_VARIANCE)
         b->adaptive.options.output = (sono_delayed_output)(SONO_DELAYED_MINIMUM_VARIANCE +
@@ -211,7 +222,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     SONO_TRY(sono_flight_apply(&b->flight, first ? &first->flight : NULL, stage, &b->setup,
                                in->acquisition, grid, &b->arranged, err));
     sono_photoacoustic_weigh_legs(&b->photoacoustic, &b->setup);
-    SONO_TRY(sono_check_coverage(p, in, layers, first, err));
+    if (b->moving.checks_coverage)
+        SONO_TRY(sono_check_coverage(p, in, layers, first, err));
     sono_stage_declare_held(stage, p->n_transmits * p->n_receivers * sizeof *p->trace_of +
                                        (p->n_transmits + p->n_receivers) * sizeof(sono_leg) +
                                        b->setup.legs.n_firings * sizeof(sono_firing));
@@ -254,12 +266,14 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     out->layers = layers->count > 1 && !b->flight.map.json ? layers : NULL;
     if (b->flight.map.json)
         out->sound_speed_m_per_s = sono_medium_map_median(&b->flight.map, grid);
+    sono_moving_describe(out, &b->moving);
     return sono_adaptive_configure(&b->adaptive, stage, p, out, wavelength_m, err);
 }
 
 void sono_beamform_sum_transmits(void *state)
 {
     beamform *b = state;
+    b->moving.sums_transmits = true;
     if (b->viewed)
         sono_views_sum_transmits(b->viewed);
     b->setup.problem.per_transmit = false;
@@ -280,11 +294,11 @@ bool sono_beamform_take_rf(sono_stage *stage, void *state, const sono_demodulati
                            bool must)
 {
     beamform *b = state;
-    if (b->viewed)
+    if (b->viewed || b->moving.is_on)
         return false;
     const sono_target *target = sono_stage_plan(stage)->target;
     follow_plan(b, sono_stage_plan(stage));
-    if (b->adaptive.is_on) {
+    if (b->adaptive.is_on || !sono_das_saft.declines(&b->setup.problem, target)) {
         b->demodulation = must ? demodulation : NULL;
         return must;
     }
@@ -303,6 +317,8 @@ static void explain_choice(sono_stage *stage, const beamform *b, const sono_targ
 {
     sono_stage_name_kernel(stage, b->variant->name);
     sono_stage_note(stage, "kernel %s, which suits %s", b->variant->name, b->variant->suits);
+    if (b->variant == &sono_das_saft)
+        return;
     for (const sono_das_variant *const *v = sono_das_variants;
          !b->setup.is_split && *v != b->variant; v++) {
         if (!sono_target_runs(target, (*v)->unit))
@@ -346,7 +362,10 @@ static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
                                   sono_photoacoustic_bytes(&b->photoacoustic, &b->setup.problem));
         return SONO_OK;
     }
-    b->variant = sono_flight_select(&flight_bytes, &b->flight, &b->setup, plan);
+    const bool is_saft = !sono_das_saft.declines(&b->setup.problem, plan->target);
+    flight_bytes = is_saft ? 0 : flight_bytes;
+    b->variant =
+        is_saft ? &sono_das_saft : sono_flight_select(&flight_bytes, &b->flight, &b->setup, plan);
     sono_stage_declare_memory(stage, b->space,
                               b->samples_bytes + b->images_bytes + flight_bytes +
                                   sono_finisher_bytes(&b->setup.problem) +
@@ -359,6 +378,8 @@ static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
 static sono_status start(sono_stage *stage, void *state, sono_error *err)
 {
     beamform *b = state;
+    if (b->moving.is_on)
+        return SONO_OK;
     if (b->viewed)
         return sono_views_start(b->viewed, stage, err);
     if (b->samples_bytes)
@@ -373,7 +394,8 @@ static sono_status start(sono_stage *stage, void *state, sono_error *err)
     if (b->arranged.places && b->space == SONO_DEVICE)
         SONO_TRY(sono_gpu_duplicate(&b->device_places, b->arranged.places,
                                     sono_grid_size(&b->pixels) * sizeof(uint32_t), err));
-    SONO_TRY(sono_flight_place(&b->flight, &b->setup, sono_stage_plan(stage)->target, err));
+    if (b->variant != &sono_das_saft)
+        SONO_TRY(sono_flight_place(&b->flight, &b->setup, sono_stage_plan(stage)->target, err));
     SONO_TRY(sono_photoacoustic_start(&b->photoacoustic, &b->setup, sono_stage_plan(stage)->target,
                                       err));
     if (b->adaptive.is_on)
@@ -392,9 +414,7 @@ static float *complex_images(const beamform *b, const sono_work *work)
 static sono_status begin(void *state, const sono_work *work, sono_error *err)
 {
     const beamform *b = state;
-    if (b->viewed)
-        return SONO_OK;
-    if (b->adaptive.is_on)
+    if (b->viewed || b->moving.is_on || b->adaptive.is_on)
         return SONO_OK;
     return sono_finisher_clear(&b->finisher, complex_images(b, work), work->stream, err);
 }
@@ -443,7 +463,7 @@ static bool gives_groups(const sono_das_problem *p)
 static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
 {
     const beamform *b = state;
-    if (b->viewed)
+    if (b->viewed || b->moving.is_on)
         return SONO_OK;
     const sono_das_problem *p = &b->setup.problem;
     (void)stage;
@@ -466,7 +486,9 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
 
 static sono_status end(void *state, const sono_work *work, sono_error *err)
 {
-    const beamform *b = state;
+    beamform *b = state;
+    if (b->moving.is_on)
+        return sono_moving_run(&b->moving, work, err);
     if (b->viewed)
         return sono_views_end(b->viewed, work, err);
     const sono_das_problem *p = &b->setup.problem;
@@ -529,6 +551,9 @@ static sono_status answer(sono_stage *stage, const void *state, sono_query *quer
 static sono_status reference(sono_stage *stage, const void *state, sono_query *query,
                              sono_error *err)
 {
+    const sono_moving *moving = &((const beamform *)state)->moving;
+    if (moving->is_on)
+        return sono_moving_answer(moving, query, err);
     const sono_views *viewed = ((const beamform *)state)->viewed;
     if (viewed)
         return sono_views_reference(viewed, stage, query, err);
@@ -544,9 +569,17 @@ const sono_das_problem *sono_beamform_problem(const sono_stage_class *type, cons
                : NULL;
 }
 
+static sono_status finish(sono_stage *stage, void *state, sono_error *err)
+{
+    (void)err;
+    sono_report_unplaced(((const beamform *)state)->moving.n_unplaced, stage);
+    return SONO_OK;
+}
+
 static void release(void *state)
 {
     beamform *b = state;
+    sono_moving_release(&b->moving);
     if (b->variant)
         b->variant->destroy(b->plan);
     sono_memory_destroy(b->samples, b->space);
@@ -579,5 +612,6 @@ const sono_stage_class sono_stage_beamform = {
     .process = process,
     .end = end,
     .reference = reference,
+    .finish = finish,
     .release = release,
 };

@@ -190,9 +190,24 @@ sono_status sono_choose_grid(sono_grid *out, const cJSON *json, const sono_forma
         return sono_grid_parse(out, json, err);
     sono_grid whole;
     SONO_TRY(cover_record(&whole, channels, layers, err));
-    *out = whole;
+    return sono_complete_grid(out, json, &whole, err);
+}
+
+sono_grid sono_grid_spanning(const sono_box *box, double step_m)
+{
+    /* A span that is a whole number of steps keeps those steps, whatever the rounding. */
+    step_m *= 1 + 1e-9;
+    return (sono_grid){.x = spanning(box->low_m.x, box->high_m.x, step_m),
+                       .y = spanning(box->low_m.y, box->high_m.y, step_m),
+                       .z = spanning(box->low_m.z, box->high_m.z, step_m)};
+}
+
+sono_status sono_complete_grid(sono_grid *out, const cJSON *json, const sono_grid *whole,
+                               sono_error *err)
+{
+    *out = *whole;
     if (json)
-        SONO_TRY(sono_grid_parse_over(out, json, &whole, err));
+        SONO_TRY(sono_grid_parse_over(out, json, whole, err));
     if (SONO_MAX(out->x.count, SONO_MAX(out->y.count, out->z.count)) > SONO_MAX_AXIS ||
         sono_grid_size(out) > SONO_MAX_PIXELS)
         return sono_refuse(err, "grid",

@@ -25,4 +25,11 @@ sono_status sono_check_coverage(const sono_das_problem *problem, const sono_form
 /* "x -20 to 20 mm, z 5 to 45 mm". Returns text. */
 char *sono_grid_text(char *text, size_t size, const sono_grid *grid);
 
+/* A Cartesian grid over a box, with steps of at most step_m. */
+sono_grid sono_grid_spanning(const sono_box *box, double step_m);
+
+/* Reads a config's partial `grid`, which may be NULL, over a default one. */
+sono_status sono_complete_grid(sono_grid *out, const cJSON *json, const sono_grid *whole,
+                               sono_error *err);
+
 #endif

@@ -62,7 +62,9 @@ sono_status sono_views_create(sono_views **out, const sono_views_keys *keys, con
         v->layers = (sono_layers){.count = 1, .slowness_s_per_m = {1 / a->sound_speed_m_per_s}};
     SONO_TRY(sono_view_list_parse(&v->job.views, keys->views, &v->layers, err));
     SONO_TRY(check_waves(v, err));
-    SONO_TRY(sono_views_choose_grid(&v->grid, keys->grid, in, &v->layers, &v->job.views, err));
+    SONO_TRY(sono_views_choose_grid(&v->grid, sono_moving_own_grid(keys->moving, keys->grid), in,
+                                    &v->layers, &v->job.views, err));
+    SONO_TRY(sono_moving_place_grid(&v->grid, keys->moving, keys->grid, err));
     if (v->layers.has_auto)
         SONO_TRY(sono_survey_create(&v->survey, in, &v->layers, &v->grid, err));
     for (sono_path path = 0; path < SONO_N_PATHS; path++)
@@ -169,7 +171,7 @@ sono_status sono_views_configure(sono_views **out, sono_stage *stage, const sono
     sono_layers all = v->layers;
     all.count += all.has_back_wall;
     SONO_TRY(sono_flight_check_layers(stage, &all, in->acquisition, err));
-    if (!v->layers.has_auto)
+    if (!v->layers.has_auto && keys->moving->checks_coverage)
         SONO_TRY(check_coverage(v, stage, err));
     sono_stage_hold_groups(stage);
     describe_job(v, stage);

@@ -5,7 +5,7 @@
 
 #include "kernels/das/das.h"
 #include "model/aperture.h"
-#include "pipeline/stage.h"
+#include "stages/beamform/moving.h"
 
 typedef struct sono_views sono_views;
 
@@ -16,6 +16,7 @@ typedef struct {
     sono_interpolation interpolation;
     sono_precision precision;
     sono_method method;
+    sono_moving *moving;
 } sono_views_keys;
 
 bool sono_views_are_wanted(const cJSON *views, const cJSON *layers, const sono_acquisition *a);

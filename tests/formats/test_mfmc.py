@@ -22,6 +22,7 @@ from tests.formats.echoes import (
     source,
 )
 from tests.formats.support import assert_same, info, read, refusal
+from tests.physics import peak
 
 N, STEEL, START_S = 16, 5900.0, 1.03e-6
 CENTRES_M = line(N, 0.6e-3)
@@ -156,17 +157,50 @@ def write_frames(runner, indices, **keys):
     change(runner.folder / "in.mfmc", "scan/PROBE_PLACEMENT_INDEX", table)
 
 
-@pytest.mark.parametrize("motion", ["shift", "turn"])
-def test_a_probe_that_moves_is_refused_unless_the_user_states_the_probe(cpu, motion):
-    write_frames(cpu, [1, 1, 2])
-    if motion == "turn":
-        change(cpu.folder / "in.mfmc", "scan/PROBE_POSITION", np.zeros((2, 1, 3)))
-        change(cpu.folder / "in.mfmc", "scan/PROBE_X_DIRECTION", [[TILTED[1]], [LEVEL[1]]])
-    message = refusal(cpu, source("in.mfmc"))
-    moved = "100 mm and 0 degrees" if motion == "shift" else "0 mm and 11.5 degrees"
-    assert f"moves between frames ({moved} by frame 2)" in message
-    assert "acquisition.probe.pitch_m" in message
-    assert_focused(image(cpu, "in.mfmc", acquisition={"probe": {"pitch_m": 0.6e-3}}), N * N)
+def write_scan(runner, scan):
+    """A frame for each list of the probes' placements."""
+    n = N * len(scan[0])
+    pairs, frames = [(tx, rx) for tx in range(n) for rx in range(n)], []
+    for placements in scan:
+        write(runner, pairs, placements)
+        with h5py.File(runner.folder / "in.mfmc") as file:
+            frames.append(file["scan/MFMC_DATA"][0])
+    indices = np.outer(np.arange(len(scan)) + 1, np.ones(n * n, "int32"))
+    change(runner.folder / "in.mfmc", "scan/MFMC_DATA", frames)
+    change(runner.folder / "in.mfmc", "scan/PROBE_PLACEMENT_INDEX", indices)
+    for k, name in enumerate(["PROBE_POSITION", "PROBE_X_DIRECTION", "PROBE_Y_DIRECTION"]):
+        change(runner.folder / "in.mfmc", f"scan/{name}", np.array(scan, float)[:, :, k])
+
+
+def shifted(placement, x_m):
+    return (np.add(placement[0], [x_m, 0, 0]), *placement[1:])
+
+
+@pytest.mark.parametrize(
+    "scan",
+    [
+        [[shifted(LEVEL, -0.004)], [shifted(LEVEL, 0.006)]],
+        [[TILTED], [LEVEL], [LEVEL]],
+        [[shifted(TILTED, x_m), shifted(LEVEL, x_m + 0.012)] for x_m in (-0.008, 0)],
+    ],
+    ids=["shift", "turn", "two probes"],
+)
+def test_each_frame_is_imaged_where_the_probe_stood(cpu, scan):
+    write_scan(cpu, scan)
+    saved = image(cpu, "in.mfmc")
+    np.testing.assert_allclose(saved["pose"][:, :3, 3], [frame[0][0] for frame in scan])
+    for frame in saved["data"]:
+        assert_focused(saved | {"data": frame}, (N * len(scan[0])) ** 2)
+    cpu("replay", "in.mfmc", "-o", "default.h5")
+    saved = cpu.saved("default.h5")
+    for frame in saved["data"]:
+        x_mm, z_mm, _ = peak(saved | {"data": frame[None]})
+        assert distance([x_mm, 0, z_mm], 1e3 * TARGET_M) < 1e3 * STEEL / CARRIER_HZ / 4
+
+
+def test_probes_that_move_apart_are_refused(cpu):
+    write_scan(cpu, [[LEVEL, shifted(LEVEL, x_m)] for x_m in (0.012, 0.013)])
+    assert "the probes move apart" in refusal(cpu, source("in.mfmc"))
 
 
 def test_a_placement_that_no_frame_uses_is_not_a_movement(cpu):

@@ -5,6 +5,7 @@ import hdf5plugin
 import numpy as np
 import pytest
 import scipy.linalg
+from scipy.spatial.transform import Rotation, Slerp
 
 from tests.formats.echoes import (
     CARRIER_HZ,
@@ -281,3 +282,52 @@ def test_a_faulty_field_is_named(cpu, name, value, cause):
     write(cpu, *describe(CASES["plane"]))
     change(cpu.folder / "in.hdf5", name, value)
     assert f"{name}: {cause}" in refusal(cpu, source("in.hdf5"))
+
+
+def write_tracked(runner, n_frames, **tracker):
+    """Frames 0.1 s apart."""
+    raw_data, scan = describe([plane(0.0)])
+    scan["time_to_next_transmit"] = np.full((n_frames, 1), 0.1)
+    write(runner, np.repeat(raw_data, n_frames, axis=0), scan)
+    with h5py.File(runner.folder / "in.hdf5", "a") as file:
+        for name, value in tracker.items():
+            file[f"metadata/probe_pose/{name}"] = value
+
+
+@pytest.mark.parametrize("kind", ["euler_xyz", "quaternion_wxyz", "quaternion_xyzw"])
+@pytest.mark.parametrize("is_even", [True, False])
+def test_a_trackers_samples_give_each_frame_its_pose(cpu, kind, is_even):
+    rng = np.random.default_rng(0)
+    times_s = np.arange(6) / 14 if is_even else np.array([0, 0.04, 0.17, 0.2, 0.31, 0.37])
+    turns, positions = Rotation.from_rotvec(rng.normal(size=(6, 3))), rng.normal(size=(6, 3)) / 50
+    rotation = {
+        "euler_xyz": turns.as_euler("xyz"),
+        "quaternion_wxyz": np.roll(turns.as_quat(), 1, axis=1),
+        "quaternion_xyzw": turns.as_quat(),
+    }[kind]
+    clock = {"sampling_frequency": 14.0} if is_even else {"timestamps": times_s}
+    name = kind if is_even else np.bytes_(kind)
+    keys = {"rotation": rotation, "rotation_representation": name, "start_time_offset": -0.02}
+    write_tracked(cpu, 5, translation=positions, **keys, **clock)
+    poses = cpu.output([source("in.hdf5")])["pose"]
+    at_s = 0.1 * np.arange(4) + 0.02
+    np.testing.assert_allclose(
+        poses[:4, :3, :3], Slerp(times_s, turns)(at_s).as_matrix(), atol=1e-9
+    )
+    np.testing.assert_allclose(
+        poses[:4, :3, 3].T, [np.interp(at_s, times_s, p) for p in positions.T]
+    )
+    assert np.isnan(poses[4]).all()
+
+
+def test_a_frame_beyond_the_trackers_record_is_blank_and_told_of(cpu):
+    keys = {"rotation_representation": "euler_xyz", "sampling_frequency": 10.0}
+    write_tracked(
+        cpu, 4, translation=[[0, 0, 0], [0.0004, 0, 0]], rotation=np.zeros((2, 3)), **keys
+    )
+    save = {"name": "out", "type": "save", "path": "out.h5"}
+    result = cpu.run([source("in.hdf5"), *imaging(around(0.002, 0.015, count=21)), save])
+    assert "frame 2 gives a blank image, since its pose is not known" in result.stderr
+    assert "2 frames had no pose" in result.stderr
+    data = abs(cpu.saved("out.h5")["data"])
+    assert [frame.argmax() % 21 for frame in data[:2]] == [10, 14] and not data[2:].any()

@@ -191,12 +191,34 @@ bool is_matlab_text(hid_t object)
     return is_text;
 }
 
+/* Leaves *out NULL unless the object is a dataset of one short string. */
+static sono_status read_own_text(char **out, hid_t object, sono_error *err)
+{
+    enum { MOST_BYTES = 4096 };
+    if (object < 0 || H5Iget_type(object) != H5I_DATASET)
+        return SONO_OK;
+    hid_t type = H5Dget_type(object), space = H5Dget_space(object);
+    bool is_text = H5Sget_simple_extent_npoints(space) == 1 && H5Tget_class(type) == H5T_STRING &&
+                   H5Tget_size(type) <= MOST_BYTES;
+    bool is_fixed = is_text && H5Tis_variable_str(type) <= 0;
+    sono_status status = SONO_OK;
+    if (is_fixed && !(*out = calloc(H5Tget_size(type) + 1, 1)))
+        status = sono_fail_memory(err);
+    else if (is_text && H5Dread(object, type, H5S_ALL, H5S_ALL, H5P_DEFAULT,
+                                is_fixed ? (void *)*out : (void *)out) < 0)
+        status = sono_hdf5_fail(err, "is damaged");
+    H5Sclose(space);
+    H5Tclose(type);
+    return status;
+}
+
 sono_status read_attribute_text(child *c, sono_error *err)
 {
     hid_t object;
     char *text = NULL;
     SONO_TRY(open_named(&object, c, c->texts[0], err));
-    sono_status status = find_text(&text, object, c->texts[1], err);
+    sono_status status = *c->texts[1] ? find_text(&text, object, c->texts[1], err)
+                                      : read_own_text(&text, object, err);
     if (status == SONO_OK && text)
         status = reply_add(c, text, strlen(text) + 1, err);
     free(text);

@@ -2,6 +2,7 @@
 #include "stages/sources/replay/replay.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <zlib.h>
 
 #include "base/checksum.h"
@@ -17,7 +18,7 @@
 typedef struct {
     const char *path, *variable, *dtype, *quantity;
     const cJSON *acquisition, *shape, *axes, *wavelength, *buffer, *subsequence, *subsequences,
-        *grid;
+        *grid, *poses;
     size_t header_bytes;
     int byte_order;
     double rate_hz;
@@ -29,6 +30,7 @@ typedef struct {
     sono_reader *reader;
     sono_acquisition *parsed;
     sono_wavelength_order light;
+    sono_pose *given_poses; /* [frame] */
     bool samples_only;
     bool follows_spans; /* the file's format changes on the way */
     size_t span;        /* whose format the engine has */
@@ -58,6 +60,10 @@ static const sono_option options[] = {
              "repeat and wavelength for further frames"},
     {SONO_IMAGE_GRID_OPTION(replay)},
     {SONO_IMAGE_QUANTITY_OPTION(replay)},
+    {SONO_OPTION(replay, poses), .json_types = "array object",
+     .help =
+         "where the probe stood for each frame: a 4 x 4 matrix or a position [x, y, z] each, or "
+         "{\"path\": FILE, \"variable\": NAME} for such an array"},
     {SONO_OPTION(replay, wavelength), .json_types = "number",
      .help = "the only one of a file's wavelengths to read, from 0; default each in turn"},
     {SONO_OPTION(replay, header_bytes), .max = 1e15, .help = "to skip at the start of a raw file"},
@@ -149,6 +155,26 @@ static sono_status override_rates(sono_format *format, const replay *r, sono_err
     return SONO_OK;
 }
 
+static sono_status read_poses(replay *r, const sono_value_files *files, sono_error *err)
+{
+    cJSON *stored = NULL;
+    if (cJSON_IsObject(r->poses))
+        SONO_TRY(sono_read_stored_values(&stored, files, r->poses, "poses", err));
+    sono_status status = sono_poses_parse(&r->given_poses, stored ? stored : r->poses,
+                                          sono_reader_contents(r->reader)->n_frames, "poses", err);
+    cJSON_Delete(stored);
+    return status;
+}
+
+/* The user's take the place of the file's. */
+static sono_status declare_poses(sono_format *format, const replay *r, sono_error *err)
+{
+    const sono_contents *contents = sono_reader_contents(r->reader);
+    format->poses = r->given_poses ? r->given_poses : contents->poses;
+    format->n_poses = format->poses ? contents->n_frames : 0;
+    return r->given_poses ? sono_format_add_field(format, &sono_field_pose, err) : SONO_OK;
+}
+
 static void look_for_spans(sono_stage *stage, replay *r)
 {
     size_t n_alike = 0;
@@ -188,6 +214,9 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     if (sono_format_is_channels(out) && !r->samples_only)
         SONO_TRY(attach_acquisition(&r->parsed, out, r, contents->acquisition, err));
     SONO_TRY(override_rates(out, r, err));
+    if (r->poses)
+        SONO_TRY(read_poses(r, &files, err));
+    SONO_TRY(declare_poses(out, r, err));
     r->light = (sono_wavelength_order){
         .n_in_a_row = contents->n_per_wavelength,
         .chosen = r->wavelength ? (size_t)r->wavelength->valuedouble + 1 : 0};
@@ -283,6 +312,9 @@ static sono_status fill(replay *r, const sono_turn *turn, sono_threads *threads,
             frames->stamps + done,
             sono_frames_levels(frames) ? sono_frames_levels(frames) + done : NULL, first, n,
             threads, err));
+        for (size_t i = 0; r->given_poses && i < n; i++)
+            sono_stamp_set_pose(&frames->stamps[done + i], frames->format,
+                                &r->given_poses[first + i]);
     }
     return SONO_OK;
 }
@@ -297,6 +329,8 @@ static sono_status find_format(sono_format *out, sono_acquisition **parsed, cons
         status = attach_acquisition(parsed, out, r, from_file, err);
     if (status == SONO_OK)
         status = override_rates(out, r, err);
+    if (status == SONO_OK)
+        status = declare_poses(out, r, err);
     if (status == SONO_OK && r->light.is_derived)
         status = sono_format_add_field(out, &sono_field_wavelength, err);
     cJSON_Delete(from_file);
@@ -502,6 +536,7 @@ static void release(void *state)
     sono_memory_destroy(r->checked_frame, SONO_HOST);
     sono_acquisition_destroy(&r->parsed);
     cJSON_Delete(r->whole_acquisition);
+    free(r->given_poses);
 }
 
 const sono_stage_class sono_stage_replay = {
