@@ -85,7 +85,7 @@ sono_array sono_array_frames(const sono_array *frames, size_t first, size_t n)
     return sono_array_rows(&run, first, SONO_MIN(n, run.shape[0] - first));
 }
 
-static bool is_packed(const sono_array *a)
+bool sono_array_is_packed(const sono_array *a)
 {
     size_t stride = item_bytes(a);
     for (size_t i = a->rank; a->has_strides && i-- > 0; stride *= a->shape[i])
@@ -203,7 +203,7 @@ static char *imaginary_parts(const sono_array *a)
 
 void sono_array_move(const sono_array *to, const sono_array *from, sono_threads *threads)
 {
-    if (is_packed(to) && is_packed(from)) {
+    if (sono_array_is_packed(to) && sono_array_is_packed(from)) {
         sono_threads_copy(threads, to->data, from->data, sono_array_bytes(from));
         return;
     }
@@ -230,7 +230,7 @@ sono_status sono_array_transfer(const sono_array *to, const sono_array *from, so
         sono_array_move(to, from, threads);
         return SONO_OK;
     }
-    if (!is_packed(to) || !is_packed(from))
+    if (!sono_array_is_packed(to) || !sono_array_is_packed(from))
         return sono_refuse(err, "strides",
                            "an array that goes to or from GPU memory must be packed, with "
                            "interleaved parts and its axes in sonopipe's order");

@@ -25,6 +25,9 @@ sono_array sono_array_rows(const sono_array *a, size_t first, size_t n);
 size_t sono_array_count_frames(const sono_array *frames);
 sono_array sono_array_frames(const sono_array *frames, size_t first, size_t n);
 
+/* Whether its values follow each other in C order, with complex ones interleaved. */
+bool sono_array_is_packed(const sono_array *a);
+
 bool sono_array_is_like(const sono_array *a, const sono_array *b); /* in dtype and shape */
 
 /* Writes a description such as "int16 [96, 96, 4096]", and returns text. */

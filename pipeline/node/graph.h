@@ -8,7 +8,7 @@
 
 enum {
     SONO_MAX_NODES = 8 * SONO_MAX_STAGES, /* each may bring a copy, a side branch and ports */
-    SONO_MAX_WAITING = 2,                 /* buffers between a caller's push and its pull */
+    SONO_MAX_WAITING = 2,                 /* buffers between a caller's push and pull, as a rule */
     SONO_GPU_BUFFERS = 2,                 /* that a stage has queued on the GPU at once */
 };
 

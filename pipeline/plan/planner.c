@@ -147,6 +147,16 @@ sono_status sono_graph_find_output(sono_node **out, const sono_graph *graph, con
     return SONO_ERR_INPUT;
 }
 
+/* Many frames from the host to a GPU take four steps, which all overlap: they are copied in,
+ * uploaded, worked on and copied out. */
+static size_t count_waiting(const sono_graph *graph)
+{
+    const sono_source_traits *traits = graph->pushed ? &graph->pushed->plan.traits : NULL;
+    bool is_staged = traits && traits->n_at_once > 1 && !traits->on_device;
+    return is_staged && sono_target_is_gpu(&graph->target) ? 2 * SONO_MAX_WAITING
+                                                           : SONO_MAX_WAITING;
+}
+
 static bool defers_output(const sono_node *s) { return s->plan.defers_output; }
 
 /* Unless the source is live the caller sets the pace, so nothing on the way to it is dropped. While
@@ -161,7 +171,7 @@ static sono_status add_pull(sono_node **out, sono_graph *graph, sono_error *err)
     sono_node *pulled = *out;
     memcpy(pulled->config.above, output->config.above, sizeof pulled->config.above);
     pulled->config.order = output->config.order + 1;
-    pulled->edge.policy.depth = SONO_MAX_WAITING;
+    pulled->edge.policy.depth = count_waiting(graph);
     pulled->plan.held_by_caller = true;
     SONO_EACH_NEW_NODE (s, graph) {
         const sono_node *owner = s->config.port_of ? s->config.port_of : s;

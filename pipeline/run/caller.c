@@ -78,7 +78,7 @@ bool sono_graph_can_push(sono_graph *graph)
     sono_caller *caller = &graph->caller;
     sono_node *pulled = graph->pulled;
     if (!is_irregular(graph))
-        return caller->n_waiting < SONO_MAX_WAITING;
+        return caller->n_waiting < pulled->edge.policy.depth;
     while (sono_edge_next_key(&pulled->edge) < caller->last_pushed &&
            sono_edge_await(&pulled->edge, INFINITY, &caller->watermark) != SONO_CAN_POP)
         continue;
@@ -129,8 +129,8 @@ sono_status sono_graph_push(sono_graph *graph, size_t *n_sent, const sono_array 
     *n_sent = 0;
     SONO_TRY(sono_graph_status(graph, err));
     if (!sono_graph_can_push(graph))
-        return sono_refuse(err, NULL, "%d frames are waiting already; pull one first",
-                           SONO_MAX_WAITING);
+        return sono_refuse(err, NULL, "%zu frames are waiting already; pull one first",
+                           graph->pulled->edge.policy.depth);
     uint64_t n_before = source->run.metrics.frames_out;
     sono_status status =
         source->type->accept(&source->first, source->first.state, frames, stamps, err);

@@ -4,11 +4,13 @@
 
 #include "base/array.h"
 #include "base/os/clock.h"
+#include "kernels/pixels/pixels.h"
 #include "model/json/image_axes.h"
 #include "stages/list.h"
 #include "stages/sources/fields.h"
 #include "stages/sources/incoming.h"
 #include "stages/sources/source.h"
+#include "stages/sources/staging.h"
 
 typedef struct {
     const cJSON *acquisition, *shape, *axes, *grid, *fields;
@@ -134,13 +136,39 @@ static sono_status split(const void *state, sono_array *out, bool *has_frame_axi
     return sono_incoming_split(out, has_frame_axis, &((const push *)state)->incoming, frames, err);
 }
 
-static sono_status copy_in(sono_stage *stage, void *to, const sono_array *from, sono_error *err)
+/* Sets *is_checked if the copy has shown that all the values are finite. */
+static sono_status copy_in(bool *is_checked, sono_stage *stage, void *to, const sono_array *from,
+                           sono_error *err)
 {
+    sono_space space = sono_stage_plan(stage)->out_space;
+    size_t value_bytes = sono_dtype_bytes(from->dtype);
+    *is_checked = false;
+    if (space != SONO_DEVICE && !from->on_device && sono_array_is_packed(from) &&
+        (uintptr_t)from->data % sono_dtype_bytes(sono_dtype_real(from->dtype)) == 0) {
+        *is_checked =
+            sono_staging_copy(to, from->data, from->dtype, sono_array_bytes(from) / value_bytes,
+                              space == SONO_PINNED, sono_stage_threads(stage));
+        return SONO_OK;
+    }
     sono_array ours = sono_array_packed(from, to);
-    ours.on_device = sono_stage_plan(stage)->out_space == SONO_DEVICE;
+    ours.on_device = space == SONO_DEVICE;
     ours.card = sono_stage_graph_target(stage)->gpu.index;
     ours.stream = from->on_device ? from->stream : NULL;
     return sono_array_transfer(&ours, from, sono_stage_threads(stage), err);
+}
+
+/* Whether a glance shows that no frame is all zero. Real traces may well begin with zeros. */
+static bool are_plainly_heard(const sono_frames *frames)
+{
+    const sono_format *format = frames->format;
+    const size_t size = sono_format_size(format), n = SONO_MIN(size - size / 2, (size_t)4096);
+    for (size_t f = 0; f < frames->n_frames; f++) {
+        const char *middle =
+            (const char *)frames->data + (f * size + size / 2) * sono_dtype_bytes(format->dtype);
+        if (sono_scan(middle, format->dtype, n, NULL).silent)
+            return false;
+    }
+    return true;
 }
 
 /* Each group sets off while the next is copied. Integers cannot be refused half-way. */
@@ -153,12 +181,12 @@ static sono_status send_in_groups(sono_stage *stage, push *p, sono_frames *frame
     memmove(frame.shape, frame.shape + 1, frame.rank * sizeof *frame.shape);
     memmove(frame.strides, frame.strides + 1, frame.rank * sizeof *frame.strides);
     size_t n_all = format->n_transmits, group = sono_stage_plan(stage)->group_transmits;
-    bool silent = true;
+    bool silent = true, is_checked;
     for (size_t first = 0, n; first < n_all; first += n) {
         n = SONO_MIN(group, n_all - first);
         char *to = (char *)frames->data + first * (sono_format_bytes(format) / n_all);
         sono_array transmits = sono_array_rows(&frame, first, n);
-        SONO_TRY(copy_in(stage, to, &transmits, err));
+        SONO_TRY(copy_in(&is_checked, stage, to, &transmits, err));
         if (silent)
             SONO_TRY(
                 sono_source_check(&silent, to, format, first, n, sono_stage_threads(stage), err));
@@ -199,16 +227,19 @@ static sono_status accept_frames(sono_stage *stage, void *state, const sono_arra
     stamp_frames(frames, sequence, stamps);
     sono_array from = sono_array_rows(all, 0, frames->n_frames);
     double begin_s = sono_now_s();
+    bool is_checked = false;
     bool in_groups = plan->group_transmits < format->n_transmits && !from.on_device &&
                      plan->out_space != SONO_DEVICE && sono_dtype_is_integer(format->dtype);
     SONO_TRY(in_groups ? send_in_groups(stage, p, frames, &from, err)
-                       : copy_in(stage, converts(p) ? p->unconverted : frames->data, &from, err));
+                       : copy_in(&is_checked, stage, converts(p) ? p->unconverted : frames->data,
+                                 &from, err));
     if (converts(p))
         sono_image_convert(frames->data, format, p->unconverted, from.dtype, frames->n_frames);
     sono_stage_count_busy(stage, begin_s, sequence);
     if (in_groups)
         return SONO_OK;
-    return plan->out_space == SONO_DEVICE
+    return plan->out_space == SONO_DEVICE ||
+                   (is_checked && !converts(p) && are_plainly_heard(frames))
                ? sono_stage_send(stage, format->n_transmits, err)
                : sono_source_send_checked(stage, frames, &p->warned, err);
 }
