@@ -2,6 +2,7 @@
 # make test    the same, and run the tests
 # make check   the quick loop: no CUDA, and only the C, stage and pipeline tests
 # make build   only build: build/sonopipe
+# make wheel   a manylinux wheel with every library in it, in dist/
 # make install PREFIX=/usr/local; make deb
 #
 # CMAKE_FLAGS=-DSONO_CUDA=OFF builds without CUDA; docs/internals/architecture.md has the other switches.
@@ -20,7 +21,7 @@ run_c_tests = ls $(1)/c-tests/* | \
 run_python_tests = SONOPIPE=$(1)/sonopipe OPENBLAS_NUM_THREADS=1 $(PYTHON) -m pytest -q \
     -n $(N_WORKERS) --dist loadgroup $(PYTEST_FLAGS)
 
-.PHONY: demo test check build install deb lint sanitize sanitize-address sanitize-thread fuzz faults clean
+.PHONY: demo test check build install deb wheel lint sanitize sanitize-address sanitize-thread fuzz faults clean
 .NOTPARALLEL:
 
 demo:
@@ -42,6 +43,10 @@ deb:
 	tools/setup.sh build package
 	$(MAKE) build
 	cpack --config $(BUILD)/CPackConfig.cmake -B $(BUILD)
+
+wheel: .venv/ready
+	$(MAKE) build
+	$(PYTHON) bindings/python/wheel/make_wheel.py $(BUILD) dist
 
 test: .venv/ready
 	$(MAKE) demo
@@ -98,4 +103,4 @@ lint: .venv/ready
 	git ls-files '*.py' ':!tests' | xargs $(PYTHON) -m mypy
 
 clean:
-	rm -rf build build-* demo.png
+	rm -rf build build-* dist demo.png

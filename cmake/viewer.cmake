@@ -1,4 +1,4 @@
-# The viewer's server, and its page as data in the program.
+# The viewer's server, and its page as data. The command and libsonopipe both have it.
 find_library(SONO_CIVETWEB civetweb REQUIRED)
 sono_sources(viewer_sources tools/viewer)
 
@@ -26,5 +26,9 @@ const view_asset view_assets[] = {
 };
 ]])
 
-target_sources(sonopipe PRIVATE ${viewer_sources} ${CMAKE_CURRENT_BINARY_DIR}/view_assets.c)
-target_link_libraries(sonopipe ${SONO_CIVETWEB})
+list(FILTER viewer_sources EXCLUDE REGEX "/embedded\\.c$")
+add_library(sono_viewer STATIC ${viewer_sources} ${CMAKE_CURRENT_BINARY_DIR}/view_assets.c)
+target_link_libraries(sono_viewer PUBLIC sono_io ${SONO_CIVETWEB})
+target_link_libraries(sonopipe sono_viewer)
+target_sources(libsonopipe PRIVATE tools/viewer/embedded.c)
+target_link_libraries(libsonopipe PRIVATE sono_viewer)

@@ -53,4 +53,9 @@ void sono_python_attach(const sono_python_host *host);
 /* Of the memory that was free when the pipeline was planned; 0 before that. */
 double sono_pipeline_memory_share(const sono_pipeline *p);
 
+/* Serves the viewer's page until the pipeline is closed, and gives its address as a JSON string.
+ * `listen` and `token` may be NULL, and are as the command's flags. libsonopipe_core refuses it. */
+sono_status sono_pipeline_view(sono_pipeline *p, const char **json, const char *listen,
+                               const char *token, sono_error *err);
+
 #endif

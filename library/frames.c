@@ -278,7 +278,10 @@ void sono_pipeline_show(void *pipeline, const sono_shown *shown)
         p->awaits_answer = false;
         pthread_cond_signal(&p->answered);
     }
+    sono_watcher watcher = p->watcher;
     pthread_mutex_unlock(&p->lock);
+    if (watcher.context)
+        watcher.show(watcher.context, shown);
 }
 
 /* A graph that fails or ends gives no answer, so its state is looked at now and then. */

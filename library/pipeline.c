@@ -91,7 +91,17 @@ sono_status sono_pipeline_start(sono_pipeline *p, const sono_array *frames, sono
     SONO_TRY(sono_pipeline_plan(p, frames, err));
     SONO_TRY(start_over_unless_ok(p, sono_graph_start(p->graph, err), err));
     p->is_started = true;
-    return SONO_OK;
+    return p->watcher.context ? p->watcher.attach(p->watcher.context, p->graph, err) : SONO_OK;
+}
+
+sono_status sono_pipeline_watch(sono_pipeline *p, const sono_watcher *watcher, sono_error *err)
+{
+    pthread_mutex_lock(&p->lock);
+    sono_status status = p->is_started ? watcher->attach(watcher->context, p->graph, err) : SONO_OK;
+    if (status == SONO_OK)
+        p->watcher = *watcher;
+    pthread_mutex_unlock(&p->lock);
+    return status;
 }
 
 static bool copy_text(const char **to, const char *text)
@@ -172,7 +182,11 @@ void sono_pipeline_close(sono_pipeline **pipeline)
     sono_pipeline *p = *pipeline;
     if (!p)
         return;
+    if (p->watcher.context)
+        p->watcher.detach(p->watcher.context);
     sono_graph_destroy(&p->graph);
+    if (p->watcher.context)
+        p->watcher.destroy(p->watcher.context);
     while (sono_pipeline_warning(p))
         continue;
     cJSON_Delete(p->config);

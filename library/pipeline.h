@@ -17,6 +17,15 @@ typedef struct {
     sono_frame_info info;
 } sono_held_frame;
 
+/* A viewer, which asks the graph for frames as peek does. */
+typedef struct {
+    void *context; /* NULL if there is none */
+    void (*show)(void *context, const sono_shown *shown);
+    sono_status (*attach)(void *context, sono_graph *graph, sono_error *err); /* once it runs */
+    void (*detach)(void *context);  /* before the graph is destroyed */
+    void (*destroy)(void *context); /* and after that */
+} sono_watcher;
+
 struct sono_pipeline {
     cJSON *config; /* until the graph starts, with every change */
     char *file;    /* that the config came from, if one did */
@@ -46,6 +55,7 @@ struct sono_pipeline {
     sono_held_frame peeked_info;
     size_t peeked_bytes;
     sono_error peek_error;
+    sono_watcher watcher; /* Only the caller's thread sets it. */
 };
 
 /* Makes the graph again if it could not be started. */
@@ -76,6 +86,9 @@ sono_status sono_pipeline_check_fields(const sono_pipeline *p, size_t n_frames, 
 
 /* Drops what set_fields gave, and passes on the status. */
 sono_status sono_pipeline_drop_fields(sono_pipeline *p, sono_status status);
+
+/* The pipeline owns the watcher, unless this fails. */
+sono_status sono_pipeline_watch(sono_pipeline *p, const sono_watcher *watcher, sono_error *err);
 
 /* options.show */
 void sono_pipeline_show(void *pipeline, const sono_shown *shown);

@@ -30,6 +30,7 @@ BELOW = {
     "analysis": ["base", "model", "kernels", "formats", "pipeline", "stages"],
     "library": ["include", "base", "model", "pipeline", "stages", "analysis"],
     "tools": [
+        "include",
         "base",
         "model",
         "kernels",

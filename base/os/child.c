@@ -161,15 +161,25 @@ int sono_child_start(sono_child *child, const char *name, sono_bytes program)
     return cause;
 }
 
-int sono_child_start_installed(sono_child *child, const char *const *words)
+static int start_named(sono_child *child, const char *const *words, bool hears_errors)
 {
     int other_end = -1, cause = connect_child(&other_end, child);
     if (cause)
         return cause;
-    cause =
-        start_connected(child, (command){words[0], (char *const *)words, NULL}, other_end, true);
+    cause = start_connected(child, (command){words[0], (char *const *)words, NULL}, other_end,
+                            hears_errors);
     close(other_end);
     return cause;
+}
+
+int sono_child_start_file(sono_child *child, const char *const *words)
+{
+    return start_named(child, words, false);
+}
+
+int sono_child_start_installed(sono_child *child, const char *const *words)
+{
+    return start_named(child, words, true);
 }
 
 bool sono_child_is_ours(const sono_child *child) { return child->parent_pid == getpid(); }

@@ -26,6 +26,9 @@ typedef struct {
  * child, after a failure too. */
 int sono_child_start(sono_child *child, const char *name, sono_bytes program);
 
+/* The same for a program's file, which the first of the NULL-terminated words names. */
+int sono_child_start_file(sono_child *child, const char *const *words);
+
 /* Starts the installed program that the first of the NULL-terminated words names, with no shell. It
  * reads the connection as its standard input, and writes its errors to it. The rest is as above. */
 int sono_child_start_installed(sono_child *child, const char *const *words);

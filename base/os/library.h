@@ -2,6 +2,8 @@
 #ifndef SONO_BASE_OS_LIBRARY_H
 #define SONO_BASE_OS_LIBRARY_H
 
+#include <limits.h>
+
 #include "base/error.h"
 
 SONO_BEGIN_C
@@ -11,9 +13,14 @@ typedef struct {
     void *pointer;    /* to the function pointer to fill */
 } sono_symbol;
 
-/* Finds the symbols in the library of this file name, which then stays loaded. `remedy` ends the
- * message if it is absent. The host program never sees the library's names. An `isolated` one also
- * prefers its own dependencies' to the host's: MATLAB has a BLAS whose integers are wider. */
+/* Whether a file of this name lies beside the program or the library that has our code, as in a
+ * wheel. Gives its path if so. */
+bool sono_library_find_beside(char path[PATH_MAX], const char *name);
+
+/* Finds the symbols in the library of this file name, which then stays loaded. A wheel's own copy,
+ * whose name begins with "sonopipe-", comes first. `remedy` ends the message if it is absent. The
+ * host program never sees the library's names. An `isolated` one also prefers its own dependencies'
+ * to the host's: MATLAB has a BLAS whose integers are wider. */
 sono_status sono_library_load(const char *file, bool isolated, const sono_symbol *symbols,
                               const char *remedy, sono_error *err);
 

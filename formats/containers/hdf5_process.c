@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/os/child.h"
+#include "base/os/library.h"
 
 /* From cmake/hdf5_program.cmake. */
 extern const unsigned char sono_hdf5_program[];
@@ -26,6 +27,19 @@ struct sono_hdf5_process {
 static _Atomic(sono_hdf5_process *) idle[MOST_IDLE];
 static atomic_size_t n_holds;
 
+/* A wheel has the program as a file, which is linked to the wheel's own HDF5, and its filters. */
+static int start(sono_child *child)
+{
+    static const char name[] = "sonopipe-hdf5";
+    char program[PATH_MAX], filters[PATH_MAX];
+    if (!sono_library_find_beside(program, name))
+        return sono_child_start(child, name,
+                                (sono_bytes){sono_hdf5_program, sono_hdf5_program_bytes});
+    bool has_filters = sono_library_find_beside(filters, "hdf5-plugins");
+    return sono_child_start_file(child,
+                                 (const char *[]){program, has_filters ? filters : NULL, NULL});
+}
+
 static sono_status create(sono_hdf5_process **out, sono_error *err)
 {
     char buffer[128];
@@ -33,8 +47,7 @@ static sono_status create(sono_hdf5_process **out, sono_error *err)
     if (!p)
         return sono_fail_memory(err);
     pthread_mutex_init(&p->lock, NULL);
-    int cause = sono_child_start(&p->child, "sonopipe-hdf5",
-                                 (sono_bytes){sono_hdf5_program, sono_hdf5_program_bytes});
+    int cause = start(&p->child);
     if (cause)
         sono_error_set(&p->end, SONO_ERR_IO, NULL, "cannot start the process that reads HDF5: %s",
                        strerror_r(cause, buffer, sizeof buffer));

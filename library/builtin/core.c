@@ -1,3 +1,4 @@
+#include "include/sonopipe_python.h"
 #include "library/catalog.h"
 #include "library/measure.h"
 #include "stages/list.h"
@@ -10,4 +11,11 @@ sono_status sono_builtin_measure_file(cJSON **out, const char *path,
     (void)out, (void)request;
     return sono_refuse(err, NULL, "%s: this library reads no files; give the image as an array",
                        path);
+}
+
+sono_status sono_pipeline_view(sono_pipeline *p, const char **json, const char *listen,
+                               const char *token, sono_error *err)
+{
+    (void)p, (void)json, (void)listen, (void)token;
+    return sono_refuse(err, NULL, "this library opens no sockets, so it has no viewer");
 }

@@ -1,5 +1,6 @@
 """A Python function as a stage."""
 
+import contextlib
 import gc
 import itertools
 import pickle
@@ -212,6 +213,26 @@ def test_a_live_stream_loses_no_frame_while_the_output_is_settled(lab, device):
         assert [frame.sequence for frame in pipeline] == list(range(1, 20, 2))
     want = abs(reference(iq).reshape(10, 2, 31, 21).sum(axis=1)[:, ::2]).swapaxes(1, 2)
     assert error_db(sonopipe.read(path).data, want) < -60
+
+
+@pytest.mark.parametrize("is_early", [True, False], ids=["before the start", "while it runs"])
+def test_the_viewer_shows_a_functions_frames_and_changes_the_graph(is_early):
+    clients, iq = pytest.importorskip("tools.viewer.clients"), iq_frames(3)
+    config = graph(None, python(lambda x: abs(x) + 1), stage("db", "log_compress"))
+    with sonopipe.Pipeline(config, device="cpu") as pipeline:
+        address = pipeline.view(listen="127.0.0.1:0") if is_early else None
+        pipeline.process(iq)
+        address = address or pipeline.view(listen="127.0.0.1:0", token="a b")
+        with contextlib.closing(clients.Socket(address)) as page:
+            edges = page.ask(offer=True)["edges"]
+            assert {edge["name"]: edge["is_channels"] for edge in edges}.items() >= {
+                ("iq", True),
+                ("mine", False),
+            }
+            shown = page.next_frame("mine")
+            assert (shown["sequence"], shown["format"]["quantity"]) == (2, "magnitude")
+            assert page.ask(control={"set": {"db.range_db": 3}})["ok"]
+        assert pipeline.process(iq).min() == -3
 
 
 def test_an_exception_fails_the_run_with_its_traceback_and_valid_files(tmp_path, device):

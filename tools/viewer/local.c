@@ -6,11 +6,9 @@
 #include "base/json_build.h"
 #include "base/os/spawn.h"
 #include "model/table.h"
-#include "tools/viewer/server.h"
 
 typedef struct {
     const char *name;
-    bool is_channels;
 
     /* These belong to the thread that shows the edge. */
     view_format *format;
@@ -83,18 +81,30 @@ static sono_status ask(void *context, const char *name, bool again, sono_error *
     return status;
 }
 
+/* A Python function's frames are not known before its first result. */
+static bool gives_channels(sono_graph *graph, const char *name)
+{
+    sono_error unknown;
+    cJSON *description = NULL;
+    sono_graph_describe(&description, graph, name, &unknown);
+    bool has_acquisition = sono_json_get(description, "acquisition");
+    cJSON_Delete(description);
+    return has_acquisition;
+}
+
 static sono_status describe(void *context, cJSON *into, sono_error *err)
 {
     view_local *l = context;
-    if (!l->graph)
-        return not_running(err);
-    cJSON *list = sono_json_add_list(into, "edges");
+    pthread_rwlock_rdlock(&l->in_use);
+    sono_graph *graph = l->graph;
+    cJSON *list = graph ? sono_json_add_list(into, "edges") : NULL;
     for (const edge *e = l->edges; list && e < l->edges + l->n_edges; e++) {
         cJSON *item = sono_json_add_object(list, NULL);
         sono_json_add_text(item, "name", e->name);
-        sono_json_add_flag(item, "is_channels", e->is_channels);
+        sono_json_add_flag(item, "is_channels", gives_channels(graph, e->name));
     }
-    return sono_json_put(into, "has_control", cJSON_CreateTrue(), err);
+    pthread_rwlock_unlock(&l->in_use);
+    return graph ? sono_json_put(into, "has_control", cJSON_CreateTrue(), err) : not_running(err);
 }
 
 typedef struct {
@@ -155,19 +165,23 @@ sono_status view_local_list_edges(view_local *local, const sono_graph *graph, so
     local->edges = calloc(n, sizeof *local->edges);
     if (!local->edges)
         return sono_fail_memory(err);
-    for (; local->n_edges < n; local->n_edges++) {
-        const char *name = sono_graph_output_name(graph, local->n_edges);
-        local->edges[local->n_edges] = (edge){
-            .name = name, .is_channels = sono_format_is_channels(sono_graph_format(graph, name))};
-    }
+    for (; local->n_edges < n; local->n_edges++)
+        local->edges[local->n_edges].name = sono_graph_output_name(graph, local->n_edges);
     return SONO_OK;
+}
+
+void view_local_attach(view_local *local, sono_graph *graph) { local->graph = graph; }
+
+void view_local_address(char text[VIEW_ADDRESS_BYTES], const view_local *local)
+{
+    view_server_address(text, local->server);
 }
 
 void view_local_open(view_local *local, sono_graph *graph)
 {
     if (!local)
         return;
-    local->graph = graph;
+    view_local_attach(local, graph);
     view_server_print_address(local->server);
 }
 

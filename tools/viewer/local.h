@@ -3,7 +3,7 @@
 #define SONO_TOOLS_VIEWER_LOCAL_H
 
 #include "pipeline/engine.h"
-#include "tools/cli/arguments.h"
+#include "tools/viewer/server.h"
 
 typedef struct view_local view_local;
 
@@ -20,5 +20,9 @@ sono_status view_local_list_edges(view_local *local, const sono_graph *graph, so
  * second. */
 void view_local_open(view_local *local, sono_graph *graph);
 void view_local_close(view_local *local);
+
+/* view_local_open in two steps, for a caller that must not print. */
+void view_local_attach(view_local *local, sono_graph *graph);
+void view_local_address(char text[VIEW_ADDRESS_BYTES], const view_local *local);
 
 #endif

@@ -141,10 +141,17 @@ void view_server_destroy(view_server **server)
     *server = NULL;
 }
 
-void view_server_print_address(const view_server *server)
+void view_server_address(char text[VIEW_ADDRESS_BYTES], const view_server *server)
 {
     const view_access *a = &server->access;
-    fprintf(stderr, "the viewer is at http://%s:%d/?token=%s\n",
-            a->is_everywhere ? a->machine : a->host, server->port,
-            a->is_token_random ? a->token : "YOUR_TOKEN");
+    snprintf(text, VIEW_ADDRESS_BYTES, "http://%s:%d/?token=%s",
+             a->is_everywhere ? a->machine : a->host, server->port,
+             a->is_token_random ? a->token : "YOUR_TOKEN");
+}
+
+void view_server_print_address(const view_server *server)
+{
+    char address[VIEW_ADDRESS_BYTES];
+    view_server_address(address, server);
+    fprintf(stderr, "the viewer is at %s\n", address);
 }

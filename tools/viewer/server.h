@@ -14,6 +14,10 @@ sono_status view_server_create(view_server **out, view_latest_frames *latest_fra
 /* No call to the feed outlasts it. */
 void view_server_destroy(view_server **server);
 
+/* Of the page, with its token unless that is the user's own. */
+enum { VIEW_ADDRESS_BYTES = 512 };
+void view_server_address(char text[VIEW_ADDRESS_BYTES], const view_server *server);
+
 /* On standard error. */
 void view_server_print_address(const view_server *server);
 

@@ -6,7 +6,6 @@ import functools
 import inspect
 import json
 import os
-import secrets
 import sys
 import threading
 import weakref
@@ -125,7 +124,7 @@ class Function:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         name = getattr(function, "__name__", type(function).__name__)
-        self.token = f"{name}#{secrets.token_hex(4)}"
+        self.token = f"{name}#{os.urandom(4).hex()}"
         self.parameters = further_parameters(function)
         self.pushed_kind, self.is_pushed_on_device = "numpy", False
         self.kind = "numpy"

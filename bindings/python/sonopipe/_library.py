@@ -116,6 +116,7 @@ def declare(library: c.CDLL) -> None:
         "pipeline_get": [*giving_json, text],
         "pipeline_describe": [*giving_json, text],
         "pipeline_report": giving_json,
+        "pipeline_view": [*giving_json, text, text],
         "pipeline_verify": [*giving_json, array],
         "pipeline_focus": [*giving_json, array, text],
         "measure": [c.POINTER(text), array, text, text],

@@ -10,6 +10,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar, overload
+from urllib.parse import quote
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -411,6 +412,16 @@ class Pipeline:
     def report(self) -> dict[str, Any]:
         """Counts and times so far, as --report writes them."""
         return dict(self._json(self._library.sono_pipeline_report))
+
+    def view(self, *, listen: str | None = None, token: str | None = None) -> str:
+        """Serves the live viewer until the pipeline is closed, and gives its address for a browser.
+
+        `listen` and `token` are as the command's --listen and --token. By default it is on this
+        machine alone, behind a random token.
+        """
+        texts = optional_text(listen, "listen"), optional_text(token, "token")
+        address = str(self._json(self._library.sono_pipeline_view, *texts))
+        return address if token is None else address.replace("YOUR_TOKEN", quote(token, safe=""))
 
     def verify(self, frame: Any = None) -> dict[str, Any]:
         """Every edge against the float64 reference; see its "ok". A push source needs `frame`."""

@@ -80,13 +80,15 @@ static bool answer(child *c, char *texts)
     return c->request.operation == SONO_HDF5_CLOSE_DATASET || send_reply(c, status);
 }
 
-int main(void)
+/* An argument is a folder of filters, which come before the system's. */
+int main(int argc, char **argv)
 {
     static child c;
     sono_parent_attach("sonopipe-hdf5");
     H5dont_atexit();
     bool goes_on = reply_extend(&c, sizeof(sono_hdf5_reply_header) + sizeof(sono_error)) &&
-                   H5Eset_auto2(H5E_DEFAULT, NULL, NULL) >= 0 && watchdog_start();
+                   H5Eset_auto2(H5E_DEFAULT, NULL, NULL) >= 0 &&
+                   (argc < 2 || H5PLprepend(argv[1]) >= 0) && watchdog_start();
     while (goes_on && receive_request(&c)) {
         char *texts = calloc(c.request.text_bytes + 1, 1);
         goes_on = texts && answer(&c, texts);
