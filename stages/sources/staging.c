@@ -6,7 +6,7 @@
 #include "kernels/pixels/pixels.h"
 
 #if SONO_X86
-#include <emmintrin.h>
+#include <immintrin.h>
 #endif
 
 /* A piece stays in a core's own cache from its check to its copy. */
