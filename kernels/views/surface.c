@@ -10,7 +10,7 @@ enum {
     /* The rows that must be dark: from clear of a pulse's own length, to this far above it. */
     NEAR_ROWS = 3 * SONO_SURFACE_ROWS_A_WAVELENGTH / 2 + 1,
     FAR_ROWS = 6 * SONO_SURFACE_ROWS_A_WAVELENGTH,
-    LEAST_DARK_ROWS = 2 * SONO_SURFACE_ROWS_A_WAVELENGTH,
+    FIRST_ROW = NEAR_ROWS + 2 * SONO_SURFACE_ROWS_A_WAVELENGTH - 1, /* that has enough of them */
 
     LEAST_POINTS = 6,
 };
@@ -18,19 +18,34 @@ enum {
 /* Noise or speckle exceeds three times its mean in one pixel of a thousand. */
 static const float least_contrast = 3;
 
-/* A plastic in water gives an echo that is under half as strong as its back wall's. */
-static const float least_share_of_column = 0.3F;
-
-/* Gives each peak that has darkness over it, and 0 for every other pixel. */
-static void mark_row(float *restrict peaks, float *restrict strongest, const float *restrict row,
+/* Gives each thin peak that has darkness over it, and 0 for every other pixel. The grating lobes of a
+ * coarse probe make thick clouds. `under` is the row just clear of a pulse's own length. */
+static void mark_row(float *restrict peaks, const float *restrict row, const float *restrict under,
                      const float *restrict sums, float share, size_t n)
 {
+    const float least_fall = 1.5F;
     for (size_t c = 0; c < n; c++) {
         const float value = row[c];
-        const bool is_peak =
-            (value > (row - n)[c]) & (value >= row[c + n]) & (value > share * sums[c]);
+        const bool is_peak = (value > (row - n)[c]) & (value >= row[c + n]) &
+                             (value > share * sums[c]) & (value > least_fall * under[c]);
         peaks[c] = is_peak ? value : 0;
-        strongest[c] = SONO_MAX(strongest[c], peaks[c]);
+    }
+}
+
+static void mark_peaks(float *peaks, const float *envelope, const sono_surface_search *s)
+{
+    const size_t n = s->x.count, last_row = s->z.count - 1;
+    float sums[MOST_COLUMNS] = {0};
+    for (size_t row = NEAR_ROWS; row < last_row; row++) {
+        const size_t n_dark = SONO_MIN(row, (size_t)FAR_ROWS) - NEAR_ROWS + 1;
+        for (size_t c = 0; c < n; c++)
+            sums[c] += envelope[(row - NEAR_ROWS) * n + c];
+        for (size_t c = 0; row > FAR_ROWS && c < n; c++)
+            sums[c] -= envelope[(row - FAR_ROWS - 1) * n + c];
+        if (row >= FIRST_ROW)
+            mark_row(peaks + row * n, envelope + row * n,
+                     envelope + SONO_MIN(row + NEAR_ROWS, last_row) * n, sums,
+                     least_contrast / (float)n_dark, n);
     }
 }
 
@@ -48,28 +63,27 @@ static sono_ridge_point refine(const float *envelope, size_t row, size_t column,
                               *at * exp(0.25 * rows * (below - above))};
 }
 
-/* The first strong peak of each column, with its height as its weight; 0 if there is none. */
-static void pick_peaks(sono_ridge_point *picks, const float *envelope, float *peaks,
-                       const sono_surface_search *s)
+/* The strongest peak of each column before its row of `ends`, with its height as its weight. That is
+ * 0 if there is none over `least`. */
+static void pick_peaks(sono_ridge_point *picks, const float *envelope, const float *peaks,
+                       const int *ends, float least, const sono_surface_search *s)
 {
-    const size_t n = s->x.count, first_row = NEAR_ROWS + LEAST_DARK_ROWS - 1;
-    float sums[MOST_COLUMNS] = {0}, strongest[MOST_COLUMNS] = {0};
-    for (size_t row = NEAR_ROWS; row + 1 < s->z.count; row++) {
-        const size_t n_dark = SONO_MIN(row, (size_t)FAR_ROWS) - NEAR_ROWS + 1;
-        for (size_t c = 0; c < n; c++)
-            sums[c] += envelope[(row - NEAR_ROWS) * n + c];
-        for (size_t c = 0; row > FAR_ROWS && c < n; c++)
-            sums[c] -= envelope[(row - FAR_ROWS - 1) * n + c];
-        if (row >= first_row)
-            mark_row(peaks + row * n, strongest, envelope + row * n, sums,
-                     least_contrast / (float)n_dark, n);
-    }
+    const size_t n = s->x.count;
+    float strongest[MOST_COLUMNS];
+    int rows[MOST_COLUMNS] = {0}, end = 0;
     for (size_t c = 0; c < n; c++) {
-        size_t row = first_row;
-        while (strongest[c] > 0 && !(peaks[row * n + c] / strongest[c] >= least_share_of_column))
-            row++;
-        picks[c] = strongest[c] > 0 ? refine(envelope, row, c, s) : (sono_ridge_point){0};
+        strongest[c] = least;
+        end = SONO_MAX(end, ends[c]);
     }
+    for (int row = FIRST_ROW; row < end; row++)
+        for (size_t c = 0; c < n; c++) {
+            const float value = peaks[(size_t)row * n + c];
+            const bool is_better = (value > strongest[c]) & (row < ends[c]);
+            rows[c] = is_better ? row : rows[c];
+            strongest[c] = is_better ? value : strongest[c];
+        }
+    for (size_t c = 0; c < n; c++)
+        picks[c] = rows[c] ? refine(envelope, (size_t)rows[c], c, s) : (sono_ridge_point){0};
 }
 
 /* Neighbouring columns whose peaks join up. */
@@ -84,10 +98,21 @@ static bool may_join(sono_ridge_point a, sono_ridge_point b, double slope, doubl
            fabs(b.z_m - a.z_m) <= slope * fabs(b.x_m - a.x_m) + slack_m;
 }
 
-/* Where no pair of elements sees the surface any more, its image fades and curls up. */
-static ridge trim(const sono_ridge_point *picks, size_t first, size_t end)
+/* Whether the ridge's normal at an inner column meets the probe, clear of its ends. */
+static bool faces_probe(const sono_ridge_point *at, const sono_surface_search *s)
 {
-    const double least_share = 0.5;
+    const double slope = (at[1].z_m - at[-1].z_m) / (at[1].x_m - at[-1].x_m);
+    const double depth_m = at->z_m - s->probe_z_m, middle_m = 0.5 * (s->x.first + s->x.last);
+    const double fresnel_m = sqrt(0.5 * s->wavelength_m * fabs(depth_m));
+    return fabs(at->x_m + slope * depth_m - middle_m) < 0.5 * s->aperture_m - fresnel_m;
+}
+
+/* Where no pair of elements sees the surface any more, its image fades and curls up round the ends
+ * of the probe. A steep flank is faint too, but it faces the probe. */
+static ridge trim(const sono_ridge_point *picks, size_t first, size_t end,
+                  const sono_surface_search *s)
+{
+    const double ample_share = 0.3, least_share = 0.05;
     ridge r = {first, end, 0, 0};
     double sum = 0;
     for (size_t c = first; c < end; c++) {
@@ -95,10 +120,16 @@ static ridge trim(const sono_ridge_point *picks, size_t first, size_t end)
         r.energy += picks[c].weight * picks[c].weight;
     }
     r.height = sum > 0 ? r.energy / sum : 0;
-    while (r.first < r.end && picks[r.first].weight < least_share * r.height)
+    while (picks[r.first].weight < ample_share * r.height)
         r.first++;
-    while (r.first < r.end && picks[r.end - 1].weight < least_share * r.height)
+    while (picks[r.end - 1].weight < ample_share * r.height)
         r.end--;
+    while (r.first > first + 1 && picks[r.first - 1].weight > least_share * r.height &&
+           faces_probe(&picks[r.first - 1], s))
+        r.first--;
+    while (r.end + 1 < end && picks[r.end].weight > least_share * r.height &&
+           faces_probe(&picks[r.end], s))
+        r.end++;
     return r;
 }
 
@@ -112,7 +143,7 @@ static size_t list_ridges(ridge *ridges, const sono_ridge_point *picks,
         while (end < s->x.count &&
                may_join(picks[end - 1], picks[end], steepest, s->wavelength_m / 8))
             end++;
-        ridges[n] = trim(picks, first, end);
+        ridges[n] = trim(picks, first, end, s);
         n += ridges[n].end - ridges[n].first >= least_columns;
     }
     return n;
@@ -122,7 +153,7 @@ static size_t list_ridges(ridge *ridges, const sono_ridge_point *picks,
 static void keep_ridges(bool *is_kept, const ridge *ridges, size_t n_ridges, size_t best,
                         const sono_ridge_point *picks, double wavelength_m)
 {
-    const double least_share = 0.3, steepest_gap = 0.5;
+    const double least_share = 0.4, steepest_gap = 0.5;
     is_kept[best] = true;
     for (int way = -1; way <= 1; way += 2)
         for (size_t last = best, i = best + way; i < n_ridges; i += way) {
@@ -134,8 +165,10 @@ static void keep_ridges(bool *is_kept, const ridge *ridges, size_t n_ridges, siz
         }
 }
 
-static void gather_points(sono_surface *out, const sono_ridge_point *picks,
-                          const sono_surface_search *s)
+/* Returns the height of the main ridge. If that is too short, it leaves `out` as it is and returns 0.
+ */
+static double gather_points(sono_surface *out, const sono_ridge_point *picks,
+                          double least_length_m, const sono_surface_search *s)
 {
     const double least_point_widths = 3, least_share_of_aperture = 0.15;
     ridge ridges[MOST_COLUMNS];
@@ -143,22 +176,24 @@ static void gather_points(sono_surface *out, const sono_ridge_point *picks,
     const size_t n_ridges = list_ridges(ridges, picks, s);
     size_t best = 0;
     if (!n_ridges)
-        return;
+        return 0;
     for (size_t i = 1; i < n_ridges; i++)
         best = ridges[i].energy > ridges[best].energy ? i : best;
     const ridge *r = &ridges[best];
     const double point_width_m =
         s->wavelength_m * fmax(1, (picks[r->first].z_m - s->probe_z_m) / s->aperture_m);
     const double length_m = (double)(r->end - r->first) * sono_axis_step(&s->x);
-    if (r->end - r->first < LEAST_POINTS ||
+    if (r->end - r->first < LEAST_POINTS || length_m < least_length_m ||
         length_m <
             fmax(least_point_widths * point_width_m, least_share_of_aperture * s->aperture_m))
-        return;
+        return 0;
+    out->n_points = 0;
     keep_ridges(is_kept, ridges, n_ridges, best, picks, s->wavelength_m);
     for (size_t i = 0; i < n_ridges; i++)
         for (size_t c = ridges[i].first; is_kept[i] && c < ridges[i].end; c++)
             out->points[out->n_points++] =
-                (sono_ridge_point){picks[c].x_m, picks[c].z_m, pow(picks[c].weight / r->height, 2)};
+                (sono_ridge_point){picks[c].x_m, picks[c].z_m, fmin(picks[c].weight / r->height, 1)};
+    return r->height;
 }
 
 /* A weighted least-squares line or parabola about x_m. The weights fall to 0 at the half-width,
@@ -244,15 +279,33 @@ static void fit_curve(sono_surface *s, const sono_surface_search *search)
         s->half_width_m = next_m = fmax(0.7 * next_m, least_half_width_m);
 }
 
+/* The strongest ridge may be a back wall, since a plastic in water reflects less than half as much.
+ * So a ridge over it takes its place, unless that is much weaker or shorter. */
 void sono_surface_find(sono_surface *out, const float *envelope, float *scratch,
                        const sono_surface_search *search)
 {
+    const double least_share_of_height = 0.25, least_share_of_length = 0.5;
+    const double last_row = (double)search->z.count - 1;
     sono_ridge_point picks[MOST_COLUMNS];
+    int ends[MOST_COLUMNS];
+    double least = 0, least_length_m = 0;
     out->n_points = 0;
-    pick_peaks(picks, envelope, scratch, search);
-    gather_points(out, picks, search);
-    if (out->n_points)
+    mark_peaks(scratch, envelope, search);
+    for (size_t c = 0; c < search->x.count; c++)
+        ends[c] = (int)last_row;
+    for (int round = 0; round < 2; round++) {
+        pick_peaks(picks, envelope, scratch, ends, (float)least, search);
+        least = least_share_of_height * gather_points(out, picks, least_length_m, search);
+        if (least == 0)
+            return;
         fit_curve(out, search);
+        least_length_m = least_share_of_length * (double)out->n_points * sono_axis_step(&search->x);
+        for (size_t c = 0; c < search->x.count && round == 0; c++) {
+            const double z_m = sono_surface_depth(out, sono_axis_at(&search->x, c));
+            const double row = (z_m - search->z.first) / sono_axis_step(&search->z);
+            ends[c] = (int)fmin(fmax(row - 2 * NEAR_ROWS, 0), last_row);
+        }
+    }
 }
 
 double sono_surface_depth(const sono_surface *s, double x_m)

@@ -1,5 +1,5 @@
 /* Finds a surface in an image that was focused in the medium above it. The surface is a long, thin
- * ridge with darkness over it: the first one that is not much weaker than the strongest. */
+ * ridge with darkness over it: the strongest, or one over that which is not much weaker. */
 #ifndef SONO_KERNELS_VIEWS_SURFACE_H
 #define SONO_KERNELS_VIEWS_SURFACE_H
 
@@ -10,7 +10,7 @@ enum { SONO_MOST_SURFACE_COLUMNS = 512, SONO_SURFACE_ROWS_A_WAVELENGTH = 3 };
 typedef struct {
     sono_axis x, z; /* of the image, whose rows are as close as stated above */
     double wavelength_m;
-    double aperture_m, probe_z_m; /* They tell how wide a mere point looks. */
+    double aperture_m, probe_z_m; /* of the probe, which lies over the middle of the image */
 } sono_surface_search;
 
 typedef struct {

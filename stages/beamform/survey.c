@@ -86,8 +86,6 @@ static sono_status lay_out(sono_survey *s, const sono_format *channels, sono_err
 sono_status sono_survey_create(sono_survey *out, const sono_format *channels,
                                const sono_layers *layers, const sono_grid *grid, sono_error *err)
 {
-    /* Elements hear little from further aside than this, but grating lobes. */
-    const double f_number = 0.7;
     const sono_acquisition *a = channels->acquisition;
     *out = (sono_survey){.layers = layers, .above = *layers, .span = sono_grid_box(grid)};
     out->above.count = layers->auto_layer + 1;
@@ -99,9 +97,13 @@ sono_status sono_survey_create(sono_survey *out, const sono_format *channels,
     SONO_TRY(lay_out(out, channels, err));
     const sono_grid own = {
         .x = out->search.x, .y = {out->span.low_m.y, out->span.low_m.y, 1}, .z = out->search.z};
-    const sono_aperture aperture = {a->probe.has_normals ? f_number : 0, SONO_WINDOW_RECT, true};
+    /* A probe that suits steel is coarse in water, and its grating lobes need a narrower cone. */
+    const double f_number = fmin(fmax(0.5 * a->probe.pitch_m / out->search.wavelength_m, 0.6), 1.2);
+    const sono_aperture aperture = {a->probe.has_normals ? f_number : 0, SONO_WINDOW_HANN, true};
     SONO_TRY(sono_das_setup_create(&out->setup, channels, &own, &aperture, err));
     out->setup.problem.precision = SONO_PRECISION_FLOAT32;
+    if (layers->auto_layer == 0)
+        out->gather = sono_gather_choose(&out->setup.problem);
     return sono_das_setup_refract(&out->setup, &out->above, a, err);
 }
 
@@ -125,6 +127,16 @@ static size_t envelope_bytes(const sono_survey *s)
     return sono_grid_size(&s->setup.problem.grid) * sizeof(float);
 }
 
+static size_t trace_bytes(const sono_survey *s)
+{
+    return s->setup.problem.n_samples * sono_dtype_bytes(SONO_C64);
+}
+
+static float *gather_on_host(const sono_survey *s)
+{
+    return s->on_host + 2 * sono_grid_size(&s->setup.problem.grid);
+}
+
 size_t sono_survey_plan(sono_survey *s, const sono_target *target, size_t free_bytes)
 {
     const sono_refraction *r = s->setup.refraction;
@@ -144,7 +156,7 @@ sono_status sono_survey_start(sono_survey *s, sono_error *err)
     SONO_TRY(sono_own_memory_create(&s->image, sono_target_space(s->target), 2 * envelope_bytes(s),
                                     err));
     SONO_TRY(sono_memory_create((void **)&s->on_host, is_gpu ? SONO_PINNED : SONO_HOST,
-                                2 * envelope_bytes(s), err));
+                                2 * envelope_bytes(s) + s->gather.n_traces * trace_bytes(s), err));
     if (is_gpu) {
         SONO_TRY(sono_own_memory_create(&s->envelope, SONO_DEVICE, envelope_bytes(s), err));
         SONO_TRY(sono_event_create(&s->is_on_host, 0, err));
@@ -161,8 +173,14 @@ sono_status sono_survey_begin(sono_survey *s, const void *iq, sono_stream stream
     SONO_TRY(s->variant->run(s->plan, &call, err));
     SONO_TRY(sono_magnitude(s->envelope ? s->envelope : s->on_host, s->image, SONO_C64,
                             sono_grid_size(&p->grid), s->target, stream, err));
-    if (!s->envelope)
+    const char *traces = (const char *)iq + s->gather.first_trace * trace_bytes(s);
+    const size_t gather_bytes = s->gather.n_traces * trace_bytes(s);
+    if (!s->envelope) {
+        memcpy(gather_on_host(s), traces, gather_bytes);
         return SONO_OK;
+    }
+    if (gather_bytes)
+        SONO_TRY(sono_gpu_copy(gather_on_host(s), traces, gather_bytes, stream, err));
     SONO_TRY(sono_gpu_copy(s->on_host, s->envelope, envelope_bytes(s), stream, err));
     return sono_event_record(s->is_on_host, stream, err);
 }
@@ -219,6 +237,10 @@ sono_status sono_survey_finish(sono_survey *s, sono_error *err)
         SONO_TRY(sono_event_finish(s->is_on_host, err));
     sono_surface_find(&s->surface, s->on_host, s->on_host + sono_grid_size(&s->setup.problem.grid),
                       &s->search);
+    if (s->surface.n_points &&
+        sono_gather_contradicts(&s->gather, gather_on_host(s), &s->setup.problem, &s->surface,
+                                s->layers->slowness_s_per_m[0]))
+        s->surface.n_points = 0;
     if (s->surface.n_points)
         place_nodes(s);
     return SONO_OK;

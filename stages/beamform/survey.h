@@ -4,7 +4,7 @@
 #define SONO_STAGES_BEAMFORM_SURVEY_H
 
 #include "kernels/problems.h"
-#include "kernels/views/surface.h"
+#include "kernels/views/moveout.h"
 
 /* The field that holds the surface of each frame: float32 [point][x, z], or NaN. */
 extern const sono_field_spec sono_field_surface;
@@ -14,13 +14,14 @@ typedef struct {
     sono_layers above; /* borrows their vertices */
     sono_surface_search search;
     sono_das_setup setup;
+    sono_gather gather;
     sono_box span; /* of the probe and the stage's pixels */
 
     const sono_target *target;
     const sono_das_variant *variant;
     void *plan;
     void *image, *envelope; /* in the target's space */
-    float *on_host;         /* the envelope, and scratch */
+    float *on_host;         /* the envelope, scratch, and the gather's traces */
     sono_event is_on_host;
 
     /* Of the last frame. */
