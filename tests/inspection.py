@@ -1,4 +1,4 @@
-"""An array over a steel part, from Fermat's and Huygens's principles. It shares nothing with the product.
+"""An array over a steel part, by Fermat and Huygens, sharing nothing with the product.
 
 Places are [x, z]. A path is named from the element on, so the view "LT-TL" is the path LT twice.
 """
@@ -29,7 +29,7 @@ def round_face(z, radius):
     return lambda x: z + radius - radius * np.sqrt(1 - np.clip(x / radius, -0.8, 0.8) ** 2)
 
 
-def listed(face, half=0.06, n=1201):
+def listed(face, half=0.06, n=601):
     x = np.linspace(-half, half, n)
     return np.stack([x, face(x)], axis=1)
 
@@ -68,8 +68,13 @@ class Inspection(Scan):
         angle = np.arctan2(way[..., 0], way[..., 1]) - self.wedge[0]
         for here, there, speed in zip(stops, stops[1:], speeds[1:], strict=False):
             leg = distances(there, here) / speed
-            best = np.array([(row + leg).argmin(1) for row in time])
-            time = np.take_along_axis(time, best, 1) + leg[np.arange(len(there)), best]
+            best = np.array([(row + leg).argmin(1) for row in time]).clip(1, len(here) - 2)
+            before, at, after = (
+                np.take_along_axis(time, i, 1) + leg[np.arange(len(there)), i]
+                for i in (best - 1, best, best + 1)
+            )
+            is_least = (at <= before) & (at < after)
+            time = at - is_least * (after - before) ** 2 / (8 * (before + after - 2 * at) + 1e-30)
             angle = np.take_along_axis(angle, best, 1)
         return time, angle
 
@@ -77,7 +82,12 @@ class Inspection(Scan):
         """[frequency][element][point], through the directivity of an element."""
         speed = self.couplant if self.surface else SPEEDS["L"]
         gain = np.sinc(self.width * self.fc * np.sin(angle) / speed) * np.cos(angle)
-        return gain * np.exp(-2j * np.pi * frequency[:, None, None] * time)
+        spectra = np.empty((len(frequency), *time.shape), np.complex64)
+        spectra[0] = gain * np.exp(-2j * np.pi * frequency[0] * time)
+        step = np.exp(-2j * np.pi * (frequency[1] - frequency[0]) * time).astype(np.complex64)
+        for before, row in zip(spectra, spectra[1:], strict=False):
+            np.multiply(before, step, out=row)
+        return spectra
 
     def record(self, pairs, amplitude=1.0):
         """RF from (time, angle) on the way out and on the way back, for each of some pairs."""
@@ -86,7 +96,8 @@ class Inspection(Scan):
         band = abs(frequency - self.fc) < 0.6 / self.sigma
         f = frequency[band]
         total = sum(
-            (self.spectra(*out, f) * amplitude) @ self.spectra(*back, f).transpose(0, 2, 1)
+            (self.spectra(*out, f) * np.float32(amplitude))
+            @ self.spectra(*back, f).transpose(0, 2, 1)
             for out, back in pairs
         )
         if self.angles is not None:
@@ -103,7 +114,7 @@ class Inspection(Scan):
         rays = {p: self.one_way(p, points) for p in {p for v in both for p in paths_of(v)}}
         return self.record([[rays[p] for p in paths_of(view)] for view in both], amplitude)
 
-    def surface_echo(self, half=0.035, step=0.1e-3):
+    def surface_echo(self, half=0.025, step=0.14e-3):
         """Kirchhoff's integral over the surface, with a peak of 1."""
         points = listed(self.surface, half, int(2 * half / step) + 1)
         way = points[None] - self.elements[:, None]
@@ -119,7 +130,10 @@ class Inspection(Scan):
         part |= wall or {"bottom_m": bottom(self.wall)}
         if self.surface is None or self.wedge[1]:
             return [part]
-        return [{"sound_speed_m_per_s": self.couplant, "bottom_m": top or bottom(self.surface)}, part]
+        return [
+            {"sound_speed_m_per_s": self.couplant, "bottom_m": top or bottom(self.surface)},
+            part,
+        ]
 
     def acquisition(self, **keys):
         angle, height = self.wedge
@@ -132,10 +146,12 @@ def pulse_area(frequency, scan):
 
 
 def bottom(face):
-    points = listed(face)
+    points = listed(face, n=2401)
     if np.ptp(points[:, 1]) == 0:
         return points[0, 1]
-    return (points[[0, -1]] if np.allclose(np.diff(points[:, 1], 2), 0, atol=1e-15) else points).tolist()
+    return (
+        points[[0, -1]] if np.allclose(np.diff(points[:, 1], 2), 0, atol=1e-15) else points
+    ).tolist()
 
 
 def on_wedge(**keys):

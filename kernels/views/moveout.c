@@ -69,8 +69,9 @@ bool sono_gather_contradicts(const sono_gather *g, const float *traces, const so
         if (offset_m > widest_offset_by_depth * depth_m ||
             p->trace_of[g->transmit * p->n_receivers + r] < 0)
             continue;
-        const double due = samples_per_m * shortest_path_m(surface, sender->position_m, hearer->position_m) +
-                           (sender->offset_s + hearer->offset_s) * p->sample_rate_hz;
+        const double due =
+            samples_per_m * shortest_path_m(surface, sender->position_m, hearer->position_m) +
+            (sender->offset_s + hearer->offset_s) * p->sample_rate_hz;
         if (isnan(due))
             continue;
         const double step = samples_per_m * offset_m * offset_m / (4 * depth_m * N_STEPS);

@@ -18,8 +18,8 @@ enum {
 /* Noise or speckle exceeds three times its mean in one pixel of a thousand. */
 static const float least_contrast = 3;
 
-/* Gives each thin peak that has darkness over it, and 0 for every other pixel. The grating lobes of a
- * coarse probe make thick clouds. `under` is the row just clear of a pulse's own length. */
+/* Gives each thin peak that has darkness over it, and 0 for every other pixel. The grating lobes of
+ * a coarse probe make thick clouds. `under` is the row just clear of a pulse's own length. */
 static void mark_row(float *restrict peaks, const float *restrict row, const float *restrict under,
                      const float *restrict sums, float share, size_t n)
 {
@@ -63,8 +63,8 @@ static sono_ridge_point refine(const float *envelope, size_t row, size_t column,
                               *at * exp(0.25 * rows * (below - above))};
 }
 
-/* The strongest peak of each column before its row of `ends`, with its height as its weight. That is
- * 0 if there is none over `least`. */
+/* The strongest peak of each column before its row of `ends`, with its height as its weight. That
+ * is 0 if there is none over `least`. */
 static void pick_peaks(sono_ridge_point *picks, const float *envelope, const float *peaks,
                        const int *ends, float least, const sono_surface_search *s)
 {
@@ -165,10 +165,11 @@ static void keep_ridges(bool *is_kept, const ridge *ridges, size_t n_ridges, siz
         }
 }
 
-/* Returns the height of the main ridge. If that is too short, it leaves `out` as it is and returns 0.
+/* Returns the height of the main ridge. If that is too short, it leaves `out` as it is and returns
+ * 0.
  */
-static double gather_points(sono_surface *out, const sono_ridge_point *picks,
-                          double least_length_m, const sono_surface_search *s)
+static double gather_points(sono_surface *out, const sono_ridge_point *picks, double least_length_m,
+                            const sono_surface_search *s)
 {
     const double least_point_widths = 3, least_share_of_aperture = 0.15;
     ridge ridges[MOST_COLUMNS];
@@ -191,8 +192,8 @@ static double gather_points(sono_surface *out, const sono_ridge_point *picks,
     keep_ridges(is_kept, ridges, n_ridges, best, picks, s->wavelength_m);
     for (size_t i = 0; i < n_ridges; i++)
         for (size_t c = ridges[i].first; is_kept[i] && c < ridges[i].end; c++)
-            out->points[out->n_points++] =
-                (sono_ridge_point){picks[c].x_m, picks[c].z_m, fmin(picks[c].weight / r->height, 1)};
+            out->points[out->n_points++] = (sono_ridge_point){picks[c].x_m, picks[c].z_m,
+                                                              fmin(picks[c].weight / r->height, 1)};
     return r->height;
 }
 

@@ -22,6 +22,14 @@ static char *name_view(char text[NAME_BYTES], sono_view view)
     return text;
 }
 
+static bool is_listed(const sono_view_list *views, sono_view view)
+{
+    for (size_t v = 0; v < views->count; v++)
+        if (views->list[v].send == view.send && views->list[v].hear == view.hear)
+            return true;
+    return false;
+}
+
 static sono_status add_view(sono_view_list *views, const char *name, const sono_layers *layers,
                             sono_error *err)
 {
@@ -34,9 +42,8 @@ static sono_status add_view(sono_view_list *views, const char *name, const sono_
                            "\"%.32s\" is no view; give one or two modes, L or T, on each side of a "
                            "dash, as in \"L-L\" or \"TT-T\"",
                            name);
-    for (size_t v = 0; v < views->count; v++)
-        if (views->list[v].send == view.send && views->list[v].hear == view.hear)
-            return sono_refuse(err, "views", "\"%s\" is listed twice", name);
+    if (is_listed(views, view))
+        return sono_refuse(err, "views", "\"%s\" is listed twice", name);
     if (strchr(name, 'T') && layers->shear_slowness_s_per_m == 0)
         return sono_refuse(err, "views",
                            "\"%s\" has a shear leg, and the last of layers has no "
@@ -65,6 +72,28 @@ sono_status sono_view_list_parse(sono_view_list *out, const cJSON *json, const s
                      ? add_view(out, item->valuestring, layers, err)
                      : sono_json_mismatch(err, "views", "a name such as \"L-L\"", item));
     return out->count ? SONO_OK : sono_refuse(err, "views", "need at least one, such as \"L-L\"");
+}
+
+sono_status sono_view_list_check_wave(const sono_view_list *views, sono_wave wave, bool are_given,
+                                      sono_error *err)
+{
+    if (wave == SONO_WAVE_NONE && are_given)
+        return sono_refuse(err, "views", "a view is a way out and back, and nothing is sent");
+    for (size_t i = 0; i < views->count && wave == SONO_WAVE_PULSE_ECHO; i++)
+        if (views->list[i].send != views->list[i].hear)
+            return sono_refuse(err, "views",
+                               "with transmits of type pulse_echo the way back is the way out, as "
+                               "in \"T-T\" and \"LT-TL\"");
+    return SONO_OK;
+}
+
+void sono_view_list_add_reverses(sono_view_list *views)
+{
+    for (size_t v = 0; v < views->count; v++) {
+        const sono_view reverse = {views->list[v].hear, views->list[v].send};
+        if (!is_listed(views, reverse))
+            views->list[views->count++] = reverse;
+    }
 }
 
 cJSON *sono_view_list_describe(const sono_view_list *views)

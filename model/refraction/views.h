@@ -4,6 +4,7 @@
 #ifndef SONO_MODEL_REFRACTION_VIEWS_H
 #define SONO_MODEL_REFRACTION_VIEWS_H
 
+#include "model/acquisition.h"
 #include "model/refraction/layers.h"
 
 SONO_BEGIN_C
@@ -49,6 +50,13 @@ static inline bool sono_view_list_uses(const sono_view_list *views, sono_path pa
  * that needs a speed or a back wall which the layers lack. */
 sono_status sono_view_list_parse(sono_view_list *out, const struct cJSON *json,
                                  const sono_layers *layers, sono_error *err);
+
+/* Refuses views that such transmits cannot have. */
+sono_status sono_view_list_check_wave(const sono_view_list *views, sono_wave wave, bool are_given,
+                                      sono_error *err);
+
+/* Adds each view that is the reverse of one in the list. */
+void sono_view_list_add_reverses(sono_view_list *views);
 
 /* The views' names as a JSON list; NULL if memory ran out. */
 struct cJSON *sono_view_list_describe(const sono_view_list *views);

@@ -14,20 +14,6 @@ bool sono_views_are_wanted(const cJSON *views, const cJSON *layers, const sono_a
     return views || sono_layers_seek_surface(layers, a);
 }
 
-static sono_status check_waves(const sono_views *v, sono_error *err)
-{
-    const sono_wave wave = v->in->acquisition->wave;
-    const sono_view_list *views = &v->job.views;
-    if (wave == SONO_WAVE_NONE && v->keys.views)
-        return sono_refuse(err, "views", "a view is a way out and back, and nothing is sent");
-    for (size_t i = 0; i < views->count && wave == SONO_WAVE_PULSE_ECHO; i++)
-        if (views->list[i].send != views->list[i].hear)
-            return sono_refuse(err, "views",
-                               "with transmits of type pulse_echo the way back is the way out, as "
-                               "in \"T-T\" and \"LT-TL\"");
-    return SONO_OK;
-}
-
 static sono_status make_path(sono_views *v, sono_path path, sono_error *err)
 {
     sono_path_legs *legs = &v->paths[path];
@@ -61,7 +47,7 @@ sono_status sono_views_create(sono_views **out, const sono_views_keys *keys, con
     if (!v->layers.count)
         v->layers = (sono_layers){.count = 1, .slowness_s_per_m = {1 / a->sound_speed_m_per_s}};
     SONO_TRY(sono_view_list_parse(&v->job.views, keys->views, &v->layers, err));
-    SONO_TRY(check_waves(v, err));
+    SONO_TRY(sono_view_list_check_wave(&v->job.views, a->wave, keys->views, err));
     SONO_TRY(sono_views_choose_grid(&v->grid, sono_moving_own_grid(keys->moving, keys->grid), in,
                                     &v->layers, &v->job.views, err));
     SONO_TRY(sono_moving_place_grid(&v->grid, keys->moving, keys->grid, err));

@@ -3,9 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/free_bytes.h"
 #include "base/os/clock.h"
 #include "model/keys.h"
 #include "model/refraction/refraction.h"
+#include "model/refraction/views.h"
 #include "model/refraction/wedge.h"
 #include "model/transmits/firing.h"
 #include "stages/list.h"
@@ -19,8 +21,16 @@ typedef struct {
     double frequency_hz;
 } motion_keys;
 
+/* With layers, the rays to the scatterers are solved whenever those have moved. */
 typedef struct {
-    const cJSON *acquisition, *scatterers, *clouds, *vessels, *motion, *layers;
+    sono_legs legs;
+    sono_layers layers;
+    sono_refraction *refraction;
+    void *rays;
+} path_legs;
+
+typedef struct {
+    const cJSON *acquisition, *scatterers, *clouds, *vessels, *motion, *layers, *views;
     size_t n_samples, n_frames, seed;
     int dtype;
     double fractional_bandwidth, noise_rms, rate_hz;
@@ -39,27 +49,30 @@ typedef struct {
     double *amplitudes;
     bool moves, is_placed;
 
-    sono_legs legs;
     double *firings_s; /* [transmit][element], if any transmit is a code */
     double *scratch;   /* [worker][sample][2] */
     sono_frames *frames;
     uint64_t position; /* of the first of them */
     size_t first_item; /* the first trace among theirs that is being made */
 
-    /* With layers, the rays to the scatterers are solved whenever those have moved. */
     sono_layers media;
-    sono_refraction *refraction;
-    void *rays;
+    sono_view_list echoes; /* the ways by which they come */
+    path_legs paths[SONO_N_PATHS];
 } simulate;
 
 typedef struct {
-    const cJSON *position_m, *velocity_m_per_s;
+    const cJSON *position_m, *velocity_m_per_s, *end_m;
+    size_t n_points;
     double amplitude;
 } scatterer_keys;
 
 static const sono_option scatterer_options[] = {
     {SONO_OPTION(scatterer_keys, position_m), .required = true, .json_types = "array",
      .help = "[x, y, z] in frame 0"},
+    {SONO_OPTION(scatterer_keys, end_m), .json_types = "array",
+     .help = "[x, y, z]: it is a line of points up to here, such as a crack or a surface"},
+    {SONO_OPTION(scatterer_keys, n_points), .min = 2, .max = 1e5,
+     .help = "on that line. It is a mirror if they lie under half a wavelength apart"},
     {SONO_OPTION(scatterer_keys, amplitude), .def = 1, .min = -1e20, .max = 1e20,
      .help = "the envelope of its echo on every trace"},
     {SONO_OPTION(scatterer_keys, velocity_m_per_s), .json_types = "array",
@@ -96,6 +109,9 @@ static const sono_option options[] = {
     {SONO_OPTION(simulate, layers), .json_types = "array", .members = sono_layer_options,
      .help =
          "the media from the probe down, as for beamform; interfaces bend rays and give no echo"},
+    {SONO_OPTION(simulate, views), .json_types = "array string",
+     .help = "as for beamform: what lies in the last layer echoes along each of these and its "
+             "reverse, all equally strongly; default L-L"},
     {SONO_OPTION(simulate, dtype), .def = -1, .choices = sono_dtype_names,
      .help =
          "default float32, or complex64 with a demodulation frequency; integers round and clip"},
@@ -105,15 +121,39 @@ static const sono_option options[] = {
     {0},
 };
 
-static sono_status read_scatterer(sono_scatterer *out, const cJSON *json, const sono_acquisition *a,
-                                  sono_error *err)
+static sono_status read_scatterer(simulate *s, const cJSON *json, sono_error *err)
 {
     scatterer_keys k;
+    sono_scatterer first = {0};
+    double end_m[3];
     SONO_TRY(sono_options_parse(&k, scatterer_options, NULL, json, "", err));
-    out->amplitude = k.amplitude;
-    SONO_TRY(sono_json_numbers(out->position_m, 3, k.position_m, SONO_MAX_DISTANCE_M, "position_m",
+    if (!k.end_m != !k.n_points)
+        return sono_refuse(err, k.end_m ? "n_points" : "end_m",
+                           "missing (a line needs end_m and n_points)");
+    first.amplitude = k.amplitude;
+    SONO_TRY(sono_json_numbers(first.position_m, 3, k.position_m, SONO_MAX_DISTANCE_M, "position_m",
                                err));
-    return sono_scatterer_read_velocity(out->velocity_m_per_s, k.velocity_m_per_s, a, err);
+    SONO_TRY(sono_json_numbers(end_m, 3, k.end_m ? k.end_m : k.position_m, SONO_MAX_DISTANCE_M,
+                               "end_m", err));
+    SONO_TRY(
+        sono_scatterer_read_velocity(first.velocity_m_per_s, k.velocity_m_per_s, s->parsed, err));
+    for (size_t i = 0; i < SONO_MAX(k.n_points, 1); i++) {
+        sono_scatterer *point = &s->points[s->n_points++];
+        *point = first;
+        for (size_t axis = 0; i && axis < 3; axis++)
+            point->position_m[axis] +=
+                (end_m[axis] - first.position_m[axis]) * (double)i / (double)(k.n_points - 1);
+    }
+    return SONO_OK;
+}
+
+/* At least as many as read_scatterer makes of them. */
+static size_t count_points(const cJSON *scatterers)
+{
+    size_t n = 1;
+    for (const cJSON *json = scatterers ? scatterers->child : NULL; json; json = json->next)
+        n += (size_t)fmin(fmax(cJSON_GetNumberValue(sono_json_get(json, "n_points")), 1), 1e5);
+    return n;
 }
 
 static sono_status read_scatterers(simulate *s, sono_error *err)
@@ -121,13 +161,16 @@ static sono_status read_scatterers(simulate *s, sono_error *err)
     if (!s->scatterers && !s->clouds && !s->vessels)
         return sono_refuse(err, "scatterers",
                            "missing (the points that echo); give them, or clouds or vessels");
-    s->points = calloc(1 + sono_json_length(s->scatterers), sizeof *s->points);
+    const size_t n = count_points(s->scatterers);
+    SONO_TRY(sono_host_check_free_bytes(n, sizeof *s->points, "scatterers", "points", err));
+    s->points = calloc(n, sizeof *s->points);
     if (!s->points)
         return sono_fail_memory(err);
+    size_t i = 0;
     for (const cJSON *json = s->scatterers ? s->scatterers->child : NULL; json;
-         json = json->next, s->n_points++)
-        if (read_scatterer(&s->points[s->n_points], json, s->parsed, err) != SONO_OK) {
-            sono_error_prefix(err, "scatterers[%zu]", s->n_points);
+         json = json->next, i++)
+        if (read_scatterer(s, json, err) != SONO_OK) {
+            sono_error_prefix(err, "scatterers[%zu]", i);
             return err->status;
         }
     return sono_clouds_read(&s->points, &s->n_points, s->clouds, s->parsed, err);
@@ -147,14 +190,25 @@ static sono_status read_motion(simulate *s, sono_error *err)
 }
 
 /* An element's gain is a correction for beamform to make, so it changes no echo. */
+static sono_status make_path(simulate *s, sono_path path, double least_y_m, double most_y_m,
+                             sono_error *err)
+{
+    const sono_acquisition *a = s->parsed;
+    path_legs *own = &s->paths[path];
+    SONO_TRY(sono_legs_create(&own->legs, a, &(sono_aperture){0}, err));
+    for (size_t e = 0; e < a->probe.n_elements; e++)
+        own->legs.receive[e].gain = 1;
+    for (size_t t = 0; t < a->n_transmits; t++)
+        own->legs.transmit[t].gain = a->transmits[t].polarity == SONO_POLARITY_NEGATIVE ? -1 : 1;
+    if (s->media.count)
+        own->layers = sono_path_layers(&s->media, path);
+    return sono_refraction_create(&own->refraction, &own->legs, &own->layers, a, least_y_m,
+                                  most_y_m, err);
+}
+
 static sono_status make_legs(simulate *s, sono_error *err)
 {
     const sono_acquisition *a = s->parsed;
-    SONO_TRY(sono_legs_create(&s->legs, a, &(sono_aperture){0}, err));
-    for (size_t e = 0; e < a->probe.n_elements; e++)
-        s->legs.receive[e].gain = 1;
-    for (size_t t = 0; t < a->n_transmits; t++)
-        s->legs.transmit[t].gain = a->transmits[t].polarity == SONO_POLARITY_NEGATIVE ? -1 : 1;
     if (sono_acquisition_find_mixed_signs(a) < a->n_transmits)
         SONO_TRY(sono_firing_times_create(&s->firings_s, a, err));
     double least_y_m = s->trees.box_m.low_m.y, most_y_m = s->trees.box_m.high_m.y;
@@ -166,9 +220,19 @@ static sono_status make_legs(simulate *s, sono_error *err)
         most_y_m = fmax(most_y_m, v[1] > 0 ? INFINITY : p->position_m[1] + fmax(p->path_m[1], 0));
         s->moves |= v[0] != 0 || v[1] != 0 || v[2] != 0 || p->laps_per_s != 0;
     }
-    SONO_TRY(sono_layers_choose(&s->media, s->layers, a, err));
-    return sono_refraction_create(&s->refraction, &s->legs, &s->media, a,
-                                  least_y_m - fabs(s->sway_m.y), most_y_m + fabs(s->sway_m.y), err);
+    SONO_TRY(s->views ? sono_layers_choose_part(&s->media, s->layers, a, err)
+                      : sono_layers_choose(&s->media, s->layers, a, err));
+    if (s->media.has_auto)
+        return sono_refuse(err, "layers",
+                           "only beamform can find a bottom_m; give its depth or points");
+    SONO_TRY(sono_view_list_parse(&s->echoes, s->views, &s->media, err));
+    SONO_TRY(sono_view_list_check_wave(&s->echoes, a->wave, s->views, err));
+    sono_view_list_add_reverses(&s->echoes);
+    for (sono_path path = 0; path < SONO_N_PATHS; path++)
+        if (path == SONO_PATH_L || sono_view_list_uses(&s->echoes, path))
+            SONO_TRY(make_path(s, path, least_y_m - fabs(s->sway_m.y), most_y_m + fabs(s->sway_m.y),
+                               err));
+    return SONO_OK;
 }
 
 static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
@@ -207,10 +271,11 @@ static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
     (void)err;
     sono_stage_declare_memory(stage, SONO_HOST,
                               s->n_placed * (sizeof *s->placed_m + sizeof *s->amplitudes));
-    if (s->refraction)
-        sono_stage_declare_memory(stage, SONO_HOST,
-                                  sono_refraction_table_bytes(s->refraction, s->n_placed) +
-                                      sono_refraction_contour_bytes(s->refraction));
+    for (const path_legs *p = s->paths; p < s->paths + SONO_N_PATHS; p++)
+        if (p->refraction)
+            sono_stage_declare_memory(stage, SONO_HOST,
+                                      sono_refraction_table_bytes(p->refraction, s->n_placed) +
+                                          sono_refraction_contour_bytes(p->refraction));
     return SONO_OK;
 }
 
@@ -223,14 +288,16 @@ static sono_status start(sono_stage *stage, void *state, sono_error *err)
     s->amplitudes = calloc(1 + s->n_placed, sizeof *s->amplitudes);
     if (!s->scratch || !s->placed_m || !s->amplitudes)
         return sono_fail_memory(err);
-    if (!s->refraction)
-        return SONO_OK;
-    s->rays = malloc(1 + sono_refraction_table_bytes(s->refraction, s->n_placed));
-    if (!s->rays)
-        return sono_fail_memory(err);
-    sono_refraction_use_tables(s->refraction, s->rays, s->n_placed);
-    sono_refraction_lend(s->refraction, false, s->legs.transmit, s->parsed->n_transmits);
-    sono_refraction_lend(s->refraction, false, s->legs.receive, s->parsed->probe.n_elements);
+    for (path_legs *p = s->paths; p < s->paths + SONO_N_PATHS; p++) {
+        if (!p->refraction)
+            continue;
+        p->rays = malloc(1 + sono_refraction_table_bytes(p->refraction, s->n_placed));
+        if (!p->rays)
+            return sono_fail_memory(err);
+        sono_refraction_use_tables(p->refraction, p->rays, s->n_placed);
+        sono_refraction_lend(p->refraction, false, p->legs.transmit, s->parsed->n_transmits);
+        sono_refraction_lend(p->refraction, false, p->legs.receive, s->parsed->probe.n_elements);
+    }
     return SONO_OK;
 }
 
@@ -262,15 +329,15 @@ static void add_echo(double *trace, const simulate *s, size_t transmit, double e
 }
 
 /* A code makes no front, so each of its elements sends a wave of its own. */
-static void add_coded_echo(double *trace, const simulate *s, size_t transmit, sono_pixel at,
-                           sono_term back)
+static void add_coded_echo(double *trace, const simulate *s, const sono_legs *out, size_t transmit,
+                           sono_pixel at, sono_term back)
 {
     size_t n = s->parsed->probe.n_elements;
     for (size_t e = 0; e < n; e++) {
         double amplitude = sono_acquisition_amplitude(s->parsed, transmit, e);
         if (amplitude == 0)
             continue;
-        sono_term there = sono_leg_term(&s->legs.receive[e], at);
+        sono_term there = sono_leg_term(&out->receive[e], at);
         add_echo(trace, s, transmit, s->firings_s[transmit * n + e] + there.time_s + back.time_s,
                  amplitude * there.weight * back.weight);
     }
@@ -290,6 +357,20 @@ static void add_noise(double *trace, const simulate *s, uint64_t key)
     }
 }
 
+static void add_view(double *trace, const simulate *s, sono_pair pair, size_t point, sono_view view)
+{
+    const sono_legs *out = &s->paths[view.send].legs;
+    const sono_pixel at = {s->placed_m[point], point};
+    sono_term back = sono_leg_term(&s->paths[view.hear].legs.receive[pair.element], at);
+    back.weight *= s->amplitudes[point];
+    if (s->firings_s) {
+        add_coded_echo(trace, s, out, pair.transmit, at, back);
+        return;
+    }
+    const sono_term there = sono_leg_term(&out->transmit[pair.transmit], at);
+    add_echo(trace, s, pair.transmit, there.time_s + back.time_s, there.weight * back.weight);
+}
+
 static void make_trace(void *context, size_t item, size_t worker)
 {
     const simulate *s = context;
@@ -303,15 +384,12 @@ static void make_trace(void *context, size_t item, size_t worker)
     for (size_t i = 0; i < n_points; i++) {
         if (s->amplitudes[i] == 0)
             continue;
-        sono_pixel at = {s->placed_m[i], i};
-        sono_term back = sono_leg_term(&s->legs.receive[pair.element], at);
-        back.weight *= s->amplitudes[i];
-        if (s->firings_s) {
-            add_coded_echo(trace, s, pair.transmit, at, back);
-            continue;
-        }
-        sono_term there = sono_leg_term(&s->legs.transmit[pair.transmit], at);
-        add_echo(trace, s, pair.transmit, there.time_s + back.time_s, there.weight * back.weight);
+        /* What lies above the part echoes once. */
+        const bool is_in_part =
+            s->views && sono_layer_at(&s->media, s->placed_m[i]) + 1 >= s->media.count;
+        for (size_t v = 0; v < (is_in_part ? s->echoes.count : 1); v++)
+            add_view(trace, s, pair, i,
+                     is_in_part ? s->echoes.list[v] : (sono_view){SONO_PATH_L, SONO_PATH_L});
     }
     if (s->noise_rms > 0)
         add_noise(trace, s,
@@ -340,8 +418,9 @@ static void place_scatterers(simulate *s, uint64_t position, sono_threads *threa
                         .y.count = 1,
                         .z.count = 1,
                         .points_m.host = s->placed_m};
-    if (s->refraction)
-        sono_refraction_tabulate(s->refraction, &points, threads);
+    for (const path_legs *p = s->paths; p < s->paths + SONO_N_PATHS; p++)
+        if (p->refraction)
+            sono_refraction_tabulate(p->refraction, &points, threads);
     s->is_placed = !s->moves;
 }
 
@@ -379,12 +458,14 @@ static void release(void *state)
     simulate *s = state;
     sono_acquisition_destroy(&s->parsed);
     free(s->points);
-    sono_legs_destroy(&s->legs);
     free(s->firings_s);
     free(s->scratch);
-    sono_refraction_destroy(&s->refraction);
+    for (path_legs *p = s->paths; p < s->paths + SONO_N_PATHS; p++) {
+        sono_legs_destroy(&p->legs);
+        sono_refraction_destroy(&p->refraction);
+        free(p->rays);
+    }
     sono_layers_destroy(&s->media);
-    free(s->rays);
     sono_vessels_destroy(&s->trees);
     free(s->placed_m);
     free(s->amplitudes);

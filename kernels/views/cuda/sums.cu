@@ -124,9 +124,11 @@ __global__ void __launch_bounds__(THREADS)
     }
 }
 
+/* As volatile, a load stays ahead of the work that is to hide its latency. */
 template <class T> __device__ T load_pair(const T *at)
 {
-    const uint2 bits = __ldg((const uint2 *)at);
+    uint2 bits;
+    asm volatile("ld.global.nc.v2.u32 {%0, %1}, [%2];" : "=r"(bits.x), "=r"(bits.y) : "l"(at));
     T value;
     memcpy((void *)&value, &bits, sizeof value);
     return value;
@@ -171,12 +173,15 @@ __device__ bool load_chunk(chunk_legs &c, const shape &s, const packed_leg *hear
 
 __device__ float2 sum_chunk(const chunk_legs &c, const entry *traces, int delay, unsigned one)
 {
+    entry entries[CHUNK];
+#pragma unroll
+    for (int i = 0; i < CHUNK; i++)
+        entries[i] = load_pair(traces + ((c.places[i] + delay) >> FRACTION_BITS));
     __half2 by_real = __float2half2_rn(0), by_imaginary = by_real;
 #pragma unroll
     for (int i = 0; i < CHUNK; i++) {
-        const unsigned place = c.places[i] + delay;
-        const entry e = load_pair(traces + (place >> FRACTION_BITS));
-        const __half2 value = __hfma2(e.step, one_and_fraction(place, one), e.start);
+        const __half2 value =
+            __hfma2(entries[i].step, one_and_fraction(c.places[i] + delay, one), entries[i].start);
         by_real = __hfma2(value, __low2half2(c.turns[i]), by_real);
         by_imaginary = __hfma2(value, __high2half2(c.turns[i]), by_imaginary);
     }
@@ -185,7 +190,7 @@ __device__ float2 sum_chunk(const chunk_legs &c, const entry *traces, int delay,
 }
 
 /* `one` is the bits of 1 as a half. As an argument it stays in a register. */
-__global__ void __launch_bounds__(TILE_THREADS, 2)
+__global__ void __launch_bounds__(TILE_THREADS, 1)
     sum_views(float2 *out, const __grid_constant__ shape s, unsigned one)
 {
     const unsigned v = blockIdx.x % s.n_views, tile = blockIdx.x / s.n_views;

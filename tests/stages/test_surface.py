@@ -1,0 +1,147 @@
+"""bottom_m: "auto". Echoes and flight times are from tests/inspection.py."""
+
+import json
+
+import numpy as np
+import pytest
+from pytest import approx
+
+from tests.inspection import Inspection, flat, immersed, round_face
+from tests.physics import around, error_db, noise
+from tests.stages.test_views import pixels, summed, views_of
+from tests.support import imaging, recording, stage, steel_pins
+
+SHORT = {"n_samples": 700}
+SURFACES = {
+    "flat": flat(0.015),
+    "tilted": flat(0.016, -10),
+    "pipe": round_face(0.012, 0.04),
+    "bore": round_face(0.014, -0.05),
+    "wavy": lambda x: 0.013 + 0.4e-3 * np.sin(2 * np.pi * x / 0.02),
+    "weld cap": lambda x: 0.015 - 1.2e-3 * np.exp(-((x / 0.004) ** 2)),
+}
+
+
+def water_on_steel(top="auto"):
+    return [{"sound_speed_m_per_s": 1480, "bottom_m": top}, {"sound_speed_m_per_s": 5900}]
+
+
+def image_of(sono, scan, frames, grid, *flags, **keys):
+    stages = imaging(grid, **{"layers": water_on_steel()} | keys)
+    return sono.output([scan.source(sono.folder, frames.astype(np.float32)), *stages], *flags)
+
+
+def check_surface(points, surface, least_span=7e-3):
+    assert points[:, 1] == approx(surface(points[:, 0]), abs=20e-6)
+    assert np.ptp(points[:, 0]) > least_span
+
+
+@pytest.mark.parametrize("name", SURFACES)
+def test_a_point_is_focused_through_the_surface_that_is_found(sono, name):
+    scan = immersed(SURFACES[name], **SHORT)
+    x, z = 1e-3, float(scan.surface(0)) + 0.012
+    point = scan.echoes([[x, z]])
+    rf = scan.surface_echo() + 0.1 * point + 0.01 * noise(*point.shape).real
+    saved = image_of(sono, scan, rf, around(x, z, 1e-3, 21), interpolation="cubic")
+    check_surface(saved["surface_m"][0], scan.surface)
+    image = abs(saved["data"][0])
+    assert np.unravel_index(image.argmax(), image.shape) == approx((10, 10), abs=1)
+    assert image.max() > 0.9 * 0.1 * abs(point).max(-1).sum()
+
+
+def test_each_frame_has_its_own_surface_and_one_with_none_is_blank_and_counted(sono):
+    scans = [immersed(flat(0.012, 3), **SHORT), immersed(flat(0.016, -4), **SHORT)]
+    first, last = (s.surface_echo() + 0.1 * s.echoes([[0, 0.026]]) for s in scans)
+    flaw_alone, hiss = scans[0].echoes([[0, 0.026]]), noise(*first.shape).real
+    rf = np.stack([first, hiss, 0 * first, flaw_alone, last])
+    source = scans[0].source(sono.folder, rf)
+    stages = [source, *imaging(around(0, 0.026, 1e-3, 21), layers=water_on_steel())]
+    stages.append(stage("out", "save", path="out.h5"))
+    result = sono.run(stages, "--report", "report.json")
+    assert result.stderr.count("no surface is seen") == 1 and "in frame 1," in result.stderr
+    assert sono.report()["das"]["no_surface"] == 3
+    saved = sono.saved("out.h5")
+    assert not saved["data"][1:4].any() and np.isnan(saved["surface_m"][1:4]).all()
+    for frame, scan in zip((0, 4), scans, strict=True):
+        check_surface(saved["surface_m"][frame], scan.surface)
+        assert abs(saved["data"][frame]).argmax() == 10 * 21 + 10
+
+
+@pytest.mark.parametrize("wall", [{"thickness_m": 0.02}, None], ids=["thickness", "depth"])
+def test_all_views_go_through_the_surface_that_is_found(sono, wall):
+    tilt = np.radians(6)
+    scan = Inspection(surface=flat(0.012, 6), wall=flat(0.012 + 0.02 / np.cos(tilt), 6))
+    grid = {"x_m": [-4e-3, 6e-3, 41], "z_m": [0.017, 0.028, 3]}
+    rf = scan.surface_echo() + 0.01 * noise(32, 32, scan.n_samples).real
+    saved = views_of(sono, scan, rf, grid, "all", layers=scan.layers("auto", wall))
+    iq = sono.output([scan.source(sono.folder, rf), stage("iq", "demodulate")])["data"][0]
+    want = summed(scan, iq, pixels(grid), [name.decode() for name in saved["view"]])
+    for got, its in zip(saved["data"][0], want, strict=True):
+        assert error_db(got.ravel(), its) < -24  # as from a surface that is 2 um off
+
+
+def test_plane_waves_find_the_surface_and_go_through_it(sono):
+    scan = immersed(flat(0.012, 4), c=1480.0, angles=[-0.04, 0, 0.04, 0.08, 0.12], n_samples=1000)
+    views, grid = ["L-L", "T-L", "LL-L"], around(2e-3, 0.022, 1e-3, 21)
+    rf = scan.surface_echo() + 0.01 * scan.echoes([[2e-3, 0.022]], views)
+    found = views_of(sono, scan, rf, grid, views, layers=scan.layers("auto"))
+    check_surface(found["surface_m"][0], scan.surface)
+    given = views_of(sono, scan, rf, grid, views)["data"][0]
+    for got, want in zip(found["data"][0], given, strict=True):
+        assert error_db(got, want) < -20
+
+
+def test_a_surface_is_told_from_a_stronger_back_wall_and_from_the_firing_pulse(cpu):
+    scan = immersed(flat(0.012, 2), **SHORT)
+    rf = 0.4 * scan.surface_echo() + immersed(flat(0.017, 2), **SHORT).surface_echo()
+    ringing = np.exp(-scan.time / 1.5e-6) * np.sin(2 * np.pi * scan.fc * scan.time)
+    rf += 20 * np.exp(-abs(np.subtract.outer(scan.x, scan.x)) / 1e-3)[..., None] * ringing
+    check_surface(image_of(cpu, scan, rf, around(0, 0.02, count=3))["surface_m"][0], scan.surface)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {},
+        {"views": ["L-L", "T-L", "LT-TL", "TT-LL"]},
+        {"views": ["T-T", "LL-L"], "f_number": 0.8, "window": "hann"},
+        {"views": ["L-L", "TL-T"], "method": "coherence_factor"},
+        {"views": ["L-L", "TT-TT"], "grid": {"points_m": [[0, 0, 0.02], [3e-3, 0, 0.024]]}},
+    ],
+    ids=lambda keys: " ".join(keys),
+)
+def test_the_image_agrees_with_its_reference(sono, keys):
+    scan = immersed(round_face(0.012, 0.08), n_elements=27, n_samples=1000)
+    rf = scan.surface_echo() + 0.02 * noise(27, 27, 1000).real
+    grid = {"x_m": [-7e-3, 7e-3, 45], "z_m": [0.01, 0.034, 9]}
+    keys = {"grid": grid, "layers": scan.layers("auto", {"thickness_m": 0.02})} | keys
+    stages = [scan.source(sono.folder, rf), stage("iq", "demodulate")]
+    stages += [stage("das", "beamform", **keys), stage("sum", "accumulate")]
+    assert json.loads(sono("verify", sono.config(stages), "--json").stdout)["ok"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"layers": water_on_steel("automatic")}, 'or "auto"'),
+        ({"layers": water_on_steel()[:1] * 2}, 'only one can be "auto"'),
+        ({"grid": around() | {"y_m": [-1e-3, 1e-3, 3]}}, "a grid in their plane"),
+        ({"method": "slsc"}, 'method: does not go with bottom_m "auto"'),
+    ],
+)
+def test_what_cannot_be_searched_is_refused(cpu, keys, words):
+    source = Inspection(n_elements=8).source(cpu.folder, np.ones((8, 8, 700), np.float32))
+    das = stage("das", "beamform", **{"layers": water_on_steel()} | keys)
+    assert words in cpu.run([source, stage("iq", "demodulate"), das], status=2).stderr
+
+
+def test_the_back_wall_of_the_aluminium_block_is_found_under_its_notch(sono):
+    source = stage("rf", "replay", path=str(recording("exp_data.mat7.mat")))
+    layers = [{"sound_speed_m_per_s": 6300, "bottom_m": "auto"}]
+    wall = sono.output([source, *imaging(around(count=3), layers=layers)])["surface_m"][0]
+    assert wall[:, 1] == approx(0.0411, abs=0.2e-3) and np.ptp(wall[:, 0]) > 0.02
+
+
+def test_pins_in_water_are_no_surface(sono):
+    saved = sono.output([steel_pins(), *imaging(around(0, 0.04, count=3), layers=water_on_steel())])
+    assert np.isnan(saved["surface_m"]).all() and not saved["data"].any()
