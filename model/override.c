@@ -18,7 +18,9 @@ static bool states(const cJSON *object, const char *key)
 static void drop_overridden_probe(cJSON *probe, const cJSON *given)
 {
     const cJSON *positions = sono_json_get(probe, "positions_m");
-    if (states(given, "positions_m") || states(given, "raster")) {
+    if (states(given, "name"))
+        drop(probe, "width_m");
+    if (states(given, "positions_m") || states(given, "raster") || states(given, "name")) {
         drop(probe, "positions_m");
         drop(probe, "raster");
         drop(probe, "n_elements");

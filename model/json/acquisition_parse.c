@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/free_bytes.h"
+#include "model/json/probe_names.h"
 #include "model/keys.h"
 #include "model/refraction/wedge.h"
 #include "model/transmits/transmits.h"
@@ -28,8 +29,8 @@ const sono_option sono_acquisition_options[] = {
      .help = "flight time of the first sample; one number, or one for each transmit"},
     {SONO_OPTION(keys, lens_delay_s), .def = NAN, .min = -1e-4, .max = 1e-4,
      .help = "an echo's time in the probe's lens, out and back, that t0_s has had taken off"},
-    {SONO_OPTION(keys, probe), .json_types = "object", .members = sono_probe_options,
-     .help = "where the elements are"},
+    {SONO_OPTION(keys, probe), .json_types = "object string", .members = sono_probe_options,
+     .help = "where the elements are, or the name of a probe such as L11-5v"},
     {SONO_OPTION(keys, transmits), .json_types = "object", .members = sono_transmit_options,
      .help = "the waves that were sent"},
     {SONO_OPTION(keys, wedge), .json_types = "object", .members = sono_wedge_options,
@@ -217,8 +218,7 @@ static sono_status read_all(sono_acquisition *a, const cJSON *json, size_t n_row
     SONO_TRY(read_traces(a, &k, n_rows, n_channels, err));
     a->has_pairs |= has_position_rows;
     SONO_TRY(sono_wedge_place_probe(a, k.wedge, err));
-    a->json = cJSON_Duplicate(json, true);
-    return a->json ? SONO_OK : sono_fail_memory(err);
+    return SONO_OK;
 }
 
 sono_status sono_acquisition_create(sono_acquisition **out, const cJSON *json, size_t n_rows,
@@ -227,7 +227,11 @@ sono_status sono_acquisition_create(sono_acquisition **out, const cJSON *json, s
     sono_acquisition *a = calloc(1, sizeof *a);
     if (!a)
         return sono_fail_memory(err);
-    sono_status status = read_all(a, json, n_rows, n_channels, is_complex, err);
+    cJSON *own = cJSON_Duplicate(json, true);
+    sono_status status = json && !own ? sono_fail_memory(err) : sono_probe_expand_name(own, err);
+    if (status == SONO_OK)
+        status = read_all(a, own, n_rows, n_channels, is_complex, err);
+    a->json = own;
     if (status != SONO_OK)
         sono_acquisition_destroy(&a);
     *out = a;

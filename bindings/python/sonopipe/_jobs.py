@@ -29,7 +29,10 @@ def acquisition_of(scan: Recording, changes: Mapping[str, Any] | None) -> dict[s
     if scan.acquisition is None:
         raise InputError(f"rf: need channel data, got {scan}")
     merged = scan.acquisition | dict(changes or {})
-    for key, whole in ("probe", {"n_elements", "positions_m"}), ("transmits", {"type"}):
+    for key, whole in (
+        ("probe", {"name", "n_elements", "positions_m", "raster"}),
+        ("transmits", {"type"}),
+    ):
         if isinstance(part := merged.get(key), Mapping) and not whole & set(part):
             merged[key] = scan.acquisition.get(key, {}) | dict(part)
     return given(**merged)
