@@ -69,6 +69,7 @@ static inline size_t sono_work_size(const sono_work *work)
 typedef struct {
     sono_frames in;            /* one frame, or a whole window */
     const sono_frames *others; /* of a join */
+    sono_frames earlier;       /* see reference_reads_earlier */
     const size_t *indices; /* into the output frame, rising; NULL = all. A complex value is one */
     size_t n_values;
     double (*values)[2]; /* the answer: real and imaginary parts, which start as zero */
@@ -211,6 +212,9 @@ typedef struct sono_stage_class {
     /* The reference of a pixel reads no other pixel but the brightest, so its input may be an image
      * of a list of points. Errors can then be followed through the stage, from the source. */
     bool reference_by_pixel;
+
+    /* The reference also reads the run's input frames before the one at hand, oldest first. */
+    bool reference_reads_earlier;
 
     /* A source sends frames until it has no more or sono_stage_take gives NULL. */
     sono_status (*produce)(sono_stage *stage, void *state, sono_error *err);

@@ -9,6 +9,8 @@ extern const sono_stage_class sono_stage_simulate, sono_stage_push, sono_stage_d
     sono_stage_beamform, sono_stage_accumulate, sono_stage_envelope, sono_stage_log_compress;
 extern const sono_stage_class sono_stage_ensemble, sono_stage_clutter_filter,
     sono_stage_power_doppler, sono_stage_color_doppler, sono_stage_overlay;
+extern const sono_stage_class sono_stage_register, sono_stage_vector_doppler,
+    sono_stage_spectral_doppler, sono_stage_displacement;
 extern const sono_stage_class sono_stage_tgc, sono_stage_bandpass, sono_stage_pulse_inversion;
 extern const sono_stage_class sono_stage_select, sono_stage_decode;
 extern const sono_stage_class sono_stage_matched_filter, sono_stage_deconvolve, sono_stage_hilbert;

@@ -40,6 +40,15 @@ static double find_cancelled_db(const exact *e)
     return e->term_power > power ? fmin(floor(10 * log10(e->term_power / power)), most_db) : 0;
 }
 
+static sono_frames find_earlier(const sono_inspected *s, const sono_frames *in)
+{
+    sono_frames earlier = s->input->history;
+    while (earlier.n_frames &&
+           earlier.stamps[earlier.n_frames - 1].sequence >= in->stamps->sequence)
+        earlier.n_frames--;
+    return earlier;
+}
+
 /* `in` has a join's other inputs after it. With no spots, for every value. out->level is the
  * earlier frame's. The caller frees out->values, after a failure too. */
 static sono_status ask(exact *out, const sono_inspected *s, const sono_frames *in,
@@ -59,6 +68,8 @@ static sono_status ask(exact *out, const sono_inspected *s, const sono_frames *i
                     .values = out->values,
                     .tolerance_db = sono_tolerance_db(SONO_PRECISION_FLOAT32),
                     .level = out->level};
+    if (s->type->reference_reads_earlier)
+        q.earlier = find_earlier(s, in);
     sono_status status = out->values && (indices || !spots)
                              ? s->type->reference(s->stage, s->state, &q, err)
                              : sono_fail_memory(err);

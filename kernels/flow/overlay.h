@@ -11,6 +11,7 @@ SONO_BEGIN_C
 typedef struct {
     float *out;
     const float *bmode, *velocity, *power; /* [frame][pixel]; one of the last two may be NULL */
+    const float *gate;  /* [frame][pixel]: no flow is shown where it is 0; or NULL */
     const float *peaks; /* [frame]: the power that is 0 dB; NULL if it is in decibels already */
     float threshold_db, min_speed;
     size_t n_frames, n_pixels;
@@ -36,7 +37,8 @@ SONO_INLINE void sono_overlay_pixel(const sono_overlay_job *job, size_t frame, s
                    ? sono_pixel_decibels(fabsf(job->power[i]), job->peaks[frame], floor_db) / 2
                    : job->power[i];
     float flow = job->velocity ? job->velocity[i] : db;
-    bool is_shown = db > -job->threshold_db && (!job->velocity || fabsf(flow) > job->min_speed);
+    bool is_shown = db > -job->threshold_db && (!job->velocity || fabsf(flow) > job->min_speed) &&
+                    (!job->gate || job->gate[i] != 0);
     float *out = job->out + frame * job->n_pixels + i;
     out[0] = job->bmode[i];
     out[job->n_pixels] = is_shown ? flow : NAN;

@@ -52,7 +52,8 @@ static const sono_node *listed_input(const sono_node *s)
 static bool needs_history(const sono_node *s)
 {
     SONO_EACH_NODE (next, s->graph)
-        if ((next->plan.window.n_frames || next->config.n_ports || next->config.port_of) &&
+        if ((next->plan.window.n_frames || next->config.n_ports || next->config.port_of ||
+             next->type->reference_reads_earlier) &&
             listed_input(next) == s)
             return true;
     return false;

@@ -4,14 +4,16 @@
 
 #include "base/own_memory.h"
 #include "kernels/traces/traces.h"
-#include "model/refraction/layers.h"
-#include "stages/flow/slow_time.h"
-#include "stages/flow/windows.h"
+#include "stages/flow/motion.h"
 #include "stages/list.h"
 #include "stages/reference.h"
 
 typedef struct {
+    const cJSON *kernel_m;
     double range_db;
+
+    bool averages;
+    sono_motion_stage motion; /* runs if it averages; otherwise the members below do */
 
     sono_velocity problem;
     sono_space space;
@@ -25,23 +27,20 @@ typedef struct {
 } color_doppler;
 
 static const sono_option options[] = {
+    {SONO_OPTION(color_doppler, kernel_m), .live = true, .json_types = "number array",
+     .help = "the width to average the autocorrelation over: one for all axes, [x, z] or [x, y, "
+             "z]; default 0"},
     {SONO_OPTION(color_doppler, range_db), .live = true, .max = 400,
      .help = "a pixel whose power is more than this under the strongest pixel's gets velocity 0; "
              "0 = keep them all"},
     {0},
 };
 
-static double relative_speed(const sono_format *in, size_t pixel)
-{
-    int layer = sono_layer_at(in->layers, sono_grid_pixel(&in->grid, pixel));
-    return 1 / in->layers->slowness_s_per_m[layer] / in->sound_speed_m_per_s;
-}
-
 static sono_status tabulate_speeds(sono_trace_problem *scaling, sono_stage *stage,
                                    const sono_format *in, sono_error *err)
 {
     size_t n = sono_grid_size(&in->grid), pixel = 0;
-    while (in->layers && pixel < n && relative_speed(in, pixel) == 1)
+    while (in->layers && pixel < n && sono_relative_speed(in, pixel) == 1)
         pixel++;
     if (!in->layers || pixel == n)
         return SONO_OK;
@@ -55,7 +54,7 @@ static sono_status tabulate_speeds(sono_trace_problem *scaling, sono_stage *stag
     if (!scaling->weights || !scaling->curve_of)
         return sono_fail_memory(err);
     for (pixel = 0; pixel < n; pixel++)
-        scaling->weights[pixel] = relative_speed(in, pixel);
+        scaling->weights[pixel] = sono_relative_speed(in, pixel);
     sono_stage_declare_held(stage, n * sizeof *scaling->weights);
     sono_stage_note(stage, "pixels in other layers take their own sound speed, and Nyquist limit");
     return SONO_OK;
@@ -65,25 +64,18 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
                              sono_format *out, sono_error *err)
 {
     color_doppler *c = state;
-    SONO_TRY(sono_need_ensemble(stage, in, err));
-    if (in->n_transmits < 2)
-        return sono_stage_refuse_input(stage, "a velocity needs two frames or more", err);
-    if (in->center == SONO_CENTER_REMOVED)
-        return sono_refuse(
-            err, "input",
-            "a velocity needs the echoes' frequency, and pulse_inversion or bandpass "
-            "removed the stated %.4g MHz; give demodulate their center_frequency_hz",
-            1e-6 * in->center_frequency_hz);
-    SONO_TRY(sono_windows_need_true_rate(stage, err));
-    SONO_TRY(sono_format_nyquist(&out->nyquist_m_per_s, in, err));
+    const double *kernel_m = c->motion.problem.kernel_m;
+    SONO_TRY(sono_need_velocities(&out->nyquist_m_per_s, stage, in, err));
+    if (c->kernel_m)
+        SONO_TRY(sono_motion_stage_configure(&c->motion, stage, in, SONO_MOTION_COLOR, c->kernel_m,
+                                             0, err));
+    c->averages = kernel_m[0] + kernel_m[1] + kernel_m[2] > 0;
+    c->motion.problem.range_db = c->range_db;
     sono_give_map(out, SONO_VELOCITY);
     out->flow_range_db = c->range_db;
     c->problem = (sono_velocity){in->n_transmits, sono_grid_size(&in->grid), out->nyquist_m_per_s,
                                  c->range_db, 0};
-    sono_stage_note(stage, "Nyquist limit %.4g m/s, from %.6g frames/s at %.4g MHz and %.5g m/s",
-                    out->nyquist_m_per_s, in->frame_rate_hz, 1e-6 * in->center_frequency_hz,
-                    in->sound_speed_m_per_s);
-    return tabulate_speeds(&c->scaling, stage, in, err);
+    return c->averages ? SONO_OK : tabulate_speeds(&c->scaling, stage, in, err);
 }
 
 static size_t levels_bytes(const color_doppler *c)
@@ -95,7 +87,7 @@ static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
 {
     color_doppler *c = state;
     const sono_target *target = sono_stage_plan(stage)->target;
-    size_t bytes = levels_bytes(c);
+    size_t bytes = c->averages ? sono_motion_stage_prepare(&c->motion, 1) : levels_bytes(c);
     (void)err;
     if (c->scaling.weights)
         bytes += c->problem.n_pixels * sizeof(float) + sono_trace_kernel_bytes(&c->scaling, target);
@@ -107,6 +99,8 @@ static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
 static sono_status start(sono_stage *stage, void *state, sono_error *err)
 {
     color_doppler *c = state;
+    if (c->averages)
+        return sono_motion_stage_start(&c->motion, stage, err);
     if (c->scaling.weights) {
         SONO_TRY(sono_own_memory_create(&c->unscaled, c->space, c->problem.n_pixels * sizeof(float),
                                         err));
@@ -119,13 +113,18 @@ static sono_status start(sono_stage *stage, void *state, sono_error *err)
 
 static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
 {
-    const color_doppler *c = state;
+    color_doppler *c = state;
     (void)stage;
     for (size_t i = 0; i < work->in.n_frames; i++) {
         float *out = sono_frame_at(&work->out, i);
-        SONO_TRY(sono_color_doppler(c->scaler ? c->unscaled : out, c->levels,
-                                    sono_frame_at(&work->in, i), &c->problem, work->target,
-                                    work->stream, err));
+        sono_frames in = sono_frames_part(&work->in, i, 1);
+        if (c->averages) {
+            SONO_TRY(sono_motion_stage_run(&c->motion, out, in.data, sono_second_image(&in), 1,
+                                           work, err));
+            continue;
+        }
+        SONO_TRY(sono_color_doppler(c->scaler ? c->unscaled : out, c->levels, in.data, &c->problem,
+                                    work->target, work->stream, err));
         if (c->scaler)
             SONO_TRY(sono_trace_kernel_run(c->scaler, out, c->unscaled, 0, 1, work->stream, err));
     }
@@ -148,9 +147,11 @@ static sono_status reference(sono_stage *stage, const void *state, sono_query *q
                              sono_error *err)
 {
     const color_doppler *c = state;
+    if (c->averages)
+        return sono_motion_stage_answer(&c->motion, stage, query, query->in.data,
+                                        sono_second_image(&query->in), err);
     exact_map exact = {sono_exact_velocity_of(sono_view_of(&query->in), &c->problem),
                        c->scaling.weights};
-    (void)err;
     sono_answer_each(stage, query, exact_value, &exact);
     return SONO_OK;
 }
@@ -158,6 +159,7 @@ static sono_status reference(sono_stage *stage, const void *state, sono_query *q
 static void release(void *state)
 {
     color_doppler *c = state;
+    sono_motion_stage_release(&c->motion);
     sono_memory_destroy(c->levels, c->space);
     sono_memory_destroy(c->unscaled, c->space);
     sono_trace_kernel_destroy(&c->scaler);

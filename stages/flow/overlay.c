@@ -15,7 +15,7 @@ typedef struct {
     void *peaks; /* [frame], for a power that is not in decibels */
 
     /* A velocity alone cannot show which pixels are noise, so it is worked out again from its
-     * ensemble, with those set to 0. */
+     * ensemble, with those set to 0, and gates the input. */
     sono_velocity gate;
     void *gated; /* [frame][pixel], and then the kernel's levels */
 } overlay;
@@ -167,7 +167,7 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
     job.out = work->out.data;
     for (size_t i = 0; o->ensemble && i < job.n_frames; i++) {
         float *gated = o->gated;
-        job.velocity = gated;
+        job.gate = gated;
         SONO_TRY(sono_color_doppler(gated + i * job.n_pixels, gated + job.n_frames * job.n_pixels,
                                     sono_frame_at(&work->others[o->ensemble - 1], i), &o->gate,
                                     work->target, work->stream, err));

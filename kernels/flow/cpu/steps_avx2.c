@@ -1,0 +1,2 @@
+#define UNIT sono_steps_avx2
+#include "kernels/flow/cpu/steps_body.h"
