@@ -170,6 +170,14 @@ bool sono_graph_wait(sono_graph *graph, double timeout_s)
     return ended;
 }
 
+static bool is_awaited(const sono_node *upper)
+{
+    SONO_EACH_CONFIGURED (s, upper->graph)
+        if (s != upper && sono_node_follows(s, upper))
+            return true;
+    return false;
+}
+
 /* Warns of a stage that got frames and gave none. The stages below it stay silent. */
 static void warn_of_no_output(sono_node *s)
 {
@@ -187,6 +195,8 @@ static void warn_of_no_output(sono_node *s)
                         sono_window_origin(s, s->config.source->source_run.last_position.origin)
                             ? " between the pauses on the scanner's clock"
                             : "");
+    else if (s->plan.defers_output && is_awaited(s))
+        sono_stage_warn(&s->first, "it gave nothing, so the stages below it never started");
     else if (s->config.n_ports && !s->run.metrics.used && !s->config.joins_by_time)
         sono_stage_warn(&s->first, "it gave nothing: its inputs had no sequence number in common");
 }

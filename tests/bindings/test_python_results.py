@@ -99,6 +99,11 @@ def test_the_picture_is_white_where_its_axes_put_the_point(scan, ax, name):
 def test_plot_takes_an_index_for_any_axis(scan, ax):
     scan.plot(1, ax=ax, transmit=2, cmap="gray")
     assert np.array_equal(ax.images[0].get_array(), scan.data[1, 2].T)
+    assert ax.get_title() == "transmit 2"
+    volume = np.zeros((31, 3, 21))
+    volume[4, 2, 5] = 1
+    sonopipe.Recording.from_array(volume, grid=GRIDS["volume"]).plot(ax=ax)
+    assert ax.get_title() == "y = 2 mm" and ax.images[1].get_array()[4, 5] == 0
     with pytest.raises(sonopipe.InputError, match="transmit: need an index below 3"):
         scan.plot(ax=ax, transmit=3)
     with pytest.raises(AttributeError, match="no x_m, since it holds no images"):

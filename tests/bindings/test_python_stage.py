@@ -110,6 +110,33 @@ def test_none_is_nothing_yet_and_the_stages_below_start_later(tmp_path, device):
     assert saved.grid == GRID
 
 
+def test_a_function_that_never_gives_a_frame_is_named(tmp_path):
+    sink = stage("file", "save", path=tmp_path / "out.h5")
+    with pytest.warns(sonopipe.PipelineWarning, match='"mine": it gave nothing, so the stages'):
+        assert not list(
+            sonopipe.Pipeline(graph(replay(tmp_path, iq_frames(2)), python(every(3)), sink))
+        )
+    assert not (tmp_path / "out.h5").exists()
+
+
+def test_verify_checks_the_stages_round_a_function():
+    config = graph(None, python(lambda x: x[::2]), stage("size", "envelope"))
+    with sonopipe.Pipeline(config, device="cpu") as pipeline:
+        pipeline.process(iq_frames())
+        assert pipeline.verify(iq_frames())["ok"]
+
+
+def test_a_function_may_stand_on_one_branch_of_a_join(device):
+    iq = iq_frames(4)
+    b_mode = python(lambda x: 2 * abs(x), input="sum"), stage("db", "log_compress")
+    flow = stage("block", "ensemble", input="sum", n_frames=4), stage("power", "power_doppler")
+    flow += (stage("flow_db", "log_compress"), stage("both", "overlay", input=["db", "flow_db"]))
+    with sonopipe.Pipeline(graph(None, *b_mode, *flow), device=device) as pipeline:
+        ((got, _),) = pipeline.process(iq)
+    size = abs(reference(iq[-1]))
+    assert got == pytest.approx(np.maximum(20 * np.log10(size / size.max()), -60), abs=0.05)
+
+
 def test_channel_data_goes_on_to_a_fused_beamformer(device):
     iq = iq_frames(3)
     source = stage("rf", "push", acquisition=IQ_ACQUISITION)

@@ -31,10 +31,21 @@ def index_in(name: str, index: int, length: int) -> int:
     return index
 
 
+def name_index(recording: "Recording", axis: str, index: int) -> str:
+    values, unit = recording.coordinates.get(axis), recording.unit_of(axis)
+    if values is None or values.dtype.kind == "U":
+        return f"{axis} {index if values is None else values[index]}"
+    value, unit = (1e3 * values[index], "mm") if unit == "m" else (values[index], unit)
+    return f"{axis} = {value:.4g} {unit}".rstrip()
+
+
 def select(
     recording: "Recording", frame: int, keys: dict[str, Any]
-) -> tuple[NDArray[Any], list[str]]:
-    """At most two axes of one frame, after an overlay's planes. It takes indices from `keys`."""
+) -> tuple[NDArray[Any], list[str], str]:
+    """At most two axes of one frame, after an overlay's planes, with their names and a title.
+
+    It takes the indices along the other axes out of `keys`.
+    """
     values, axes = recording.data[index_in("frame", frame, len(recording.data))], recording.axes
     if axes[-1:] == ["iq"]:
         values, axes = values[..., 0] + 1j * values[..., 1], axes[:-1]
@@ -43,11 +54,17 @@ def select(
     is_overlay = recording.quantity.endswith("_overlay")
     left = [name for name in axes if name not in picked and not (is_overlay and name == "plane")]
     if left[-3:] == ["z", "y", "x"]:
-        picked["y"] = lengths["y"] // 2
-        left.remove("y")
+        thin = next((name for name in "zx" if lengths[name] == 1), "y")
+        size = values if is_overlay or recording.quantity == "decibels" else np.abs(values)
+        brightest = np.unravel_index(np.nan_to_num(size, nan=-np.inf).argmax(), values.shape)
+        picked[thin] = int(brightest[axes.index(thin)])
+        left.remove(thin)
     picked |= dict.fromkeys(left[: -1 if "point" in left else -2], 0)
     at = tuple(picked.get(name, slice(None)) for name in axes)
-    return values[at], [name for name in left if name not in picked]
+    title = ", ".join(
+        name_index(recording, name, i) for name, i in picked.items() if lengths[name] > 1
+    )
+    return values[at], [name for name in left if name not in picked], title
 
 
 def signed(values: NDArray[Any], label: str, limit: float | None = None) -> Layer:
@@ -169,7 +186,9 @@ def draw(
     if recording.n_rows is not None:
         draw_rows(ax, recording, frame, keys)
         return ax
-    values, axes = select(recording, frame or 0, keys)
+    values, axes, title = select(recording, frame or 0, keys)
+    if title:
+        ax.set_title(title)
     if not values.ndim:  # one number for each frame
         values, axes = recording.data.reshape(len(recording.data), -1)[:, 0], ["frame"]
     *below, top = choose_layers(recording, values, len(axes), range_db)

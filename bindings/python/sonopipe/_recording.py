@@ -173,8 +173,8 @@ class Recording:
 
         Echoes and powers are shown in decibels below the brightest pixel, over `range_db`. A
         keyword that names an axis picks an index along it, as in `view=2` or `y=10`; the default is
-        0, or the middle plane of a volume. Other keywords, such as `cmap`, go to Matplotlib. Tables
-        show the positions in all their frames.
+        0, or in a volume the plane of the brightest voxel. Other keywords, such as `cmap`, go to
+        Matplotlib. Tables show the positions in all their frames.
         """
         from . import _plot
 
