@@ -10,7 +10,8 @@ install(TARGETS libsonopipe libsonopipe_core EXPORT sonopipe)
 install(EXPORT sonopipe NAMESPACE sonopipe:: FILE sonopipeConfig.cmake DESTINATION ${package_folder})
 write_basic_package_version_file(sonopipeConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/sonopipeConfigVersion.cmake DESTINATION ${package_folder})
-install(FILES include/sonopipe.h include/sonopipe_plugin.h producer/sonopipe_producer.h TYPE INCLUDE)
+install(FILES include/sonopipe.h include/sonopipe_operator.h include/sonopipe_plugin.h
+        producer/sonopipe_producer.h TYPE INCLUDE)
 
 file(RELATIVE_PATH headers ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 foreach(name sonopipe sonopipe_core)

@@ -157,6 +157,14 @@ static double find_pitch_m(const sono_probe *probe)
     return isinf(pitch_m) ? 0 : pitch_m;
 }
 
+void sono_probe_measure(sono_probe *probe)
+{
+    probe->box = sono_box_empty();
+    for (size_t e = 0; e < probe->n_elements; e++)
+        sono_box_add(&probe->box, probe->positions_m[e]);
+    probe->pitch_m = find_pitch_m(probe);
+}
+
 static sono_status read_raster(sono_grid *out, const cJSON *json, sono_error *err)
 {
     const sono_axis origin = {0, 0, 1};
@@ -200,10 +208,7 @@ static sono_status place_elements(sono_probe *probe, const keys *k, const sono_g
         SONO_TRY(k->positions_m
                      ? read_points(probe->positions_m, probe->n_elements, k->positions_m, key, err)
                      : lay_out(probe, k, err));
-    probe->box = sono_box_empty();
-    for (size_t e = 0; e < probe->n_elements; e++)
-        sono_box_add(&probe->box, probe->positions_m[e]);
-    probe->pitch_m = find_pitch_m(probe);
+    sono_probe_measure(probe);
     if (probe->pitch_m > 1.001 * WIDEST_PITCH_M)
         return sono_refuse(err, key, "neighbours are %g m apart, so these are not in metres",
                            probe->pitch_m);

@@ -24,6 +24,9 @@ typedef struct {
 sono_status sono_probe_parse(sono_probe *out, const struct cJSON *json, sono_error *err);
 void sono_probe_destroy(sono_probe *probe);
 
+/* Sets the box and the pitch from the elements' positions. */
+void sono_probe_measure(sono_probe *probe);
+
 /* Whether an extent of span_m along some direction means that the elements are at different
  * positions along it. */
 static inline bool sono_probe_spreads(const sono_probe *probe, double span_m)

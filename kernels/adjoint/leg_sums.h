@@ -55,7 +55,7 @@ sono_status sono_queue_on_host(void (*function)(void *context), void *context,
 
 /* ---- What the CPU and the GPU share ---- */
 
-SONO_INLINE double *sono_coordinate(sono_point *p, int axis)
+SONO_INLINE double *sono_coordinate_at(sono_point *p, int axis)
 {
     return axis == 0 ? &p->x : axis == 1 ? &p->y : &p->z;
 }
@@ -64,8 +64,8 @@ SONO_INLINE double *sono_coordinate(sono_point *p, int axis)
 SONO_INLINE double *sono_leg_number_at(sono_leg *leg, int k)
 {
     if (k >= SONO_LEG_POSITION && k < SONO_LEG_ENDS)
-        return sono_coordinate(k < SONO_LEG_DIRECTION ? &leg->position_m : &leg->direction,
-                               (k - SONO_LEG_POSITION) % 3);
+        return sono_coordinate_at(k < SONO_LEG_DIRECTION ? &leg->position_m : &leg->direction,
+                                  (k - SONO_LEG_POSITION) % 3);
     if (k >= SONO_LEG_ENDS && k < SONO_LEG_EDGE) {
         sono_ends *ends = &leg->ends[(k - SONO_LEG_ENDS) / 3];
         const int which = (k - SONO_LEG_ENDS) % 3;
@@ -80,8 +80,8 @@ SONO_INLINE double *sono_leg_number_at(sono_leg *leg, int k)
     case SONO_LEG_WAIST: return &leg->waist_m;
     case SONO_LEG_OFFSET: return &leg->offset_s;
     default:
-        return sono_coordinate(k < SONO_LEG_LIT + 2 ? &leg->lit.low_m : &leg->lit.high_m,
-                               (k - SONO_LEG_LIT) % 2);
+        return sono_coordinate_at(k < SONO_LEG_LIT + 2 ? &leg->lit.low_m : &leg->lit.high_m,
+                                  (k - SONO_LEG_LIT) % 2);
     }
 }
 
@@ -136,7 +136,7 @@ SONO_INLINE void sono_add_firing_sum(sono_firing_sum *sums, const sono_leg *leg,
     sono_add_shared_double(&sums[first].by_lag, by_path);
     for (int axis = 0; axis < 3; axis++)
         sono_add_shared_double(&sums[first].by_position[axis],
-                               -by_path * *sono_coordinate(&way, axis));
+                               -by_path * *sono_coordinate_at(&way, axis));
 }
 
 /* Adds one pixel to a leg's sum. `leg` is the caller's own copy, which is left as it was. */

@@ -10,6 +10,7 @@
 #include "stages/beamform/adaptive.h"
 #include "stages/beamform/coverage.h"
 #include "stages/beamform/flight.h"
+#include "stages/beamform/linear.h"
 #include "stages/beamform/method_reference.h"
 #include "stages/beamform/moving.h"
 #include "stages/beamform/photoacoustic.h"
@@ -268,6 +269,34 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
         out->sound_speed_m_per_s = sono_medium_map_median(&b->flight.map, grid);
     sono_moving_describe(out, &b->moving);
     return sono_adaptive_configure(&b->adaptive, stage, p, out, wavelength_m, err);
+}
+
+sono_status sono_beamform_lend(sono_linear_beamformer *out, void *state, bool sums_transmits,
+                               sono_error *err)
+{
+    beamform *b = state;
+    if (b->viewed || !b->setup.problem.n_transmits)
+        return sono_refuse(err, b->views ? "views" : "layers",
+                           "an operator has one set of legs, which no frame changes; so it takes "
+                           "no views, no bottom_m \"auto\" and no poses");
+    if (b->setup.problem.method != SONO_METHOD_DAS || b->method >= METHOD_MINIMUM_VARIANCE)
+        return sono_refuse(err, "method",
+                           "%s is not linear; use das with keep \"channel\", and combine the "
+                           "channels yourself",
+                           methods[b->method]);
+    if (sums_transmits)
+        sono_beamform_sum_transmits(state);
+    *out = (sono_linear_beamformer){.setup = &b->setup,
+                                    .flight = &b->flight,
+                                    .photoacoustic = &b->photoacoustic,
+                                    .acquisition = b->photoacoustic.channels.acquisition,
+                                    .aperture = choose_aperture(b, b->in->acquisition),
+                                    .kept = b->adaptive.is_on ? SONO_KEPT_RECEIVERS
+                                            : sums_transmits  ? SONO_KEPT_NONE
+                                                              : SONO_KEPT_TRANSMITS,
+                                    .places = b->arranged.places,
+                                    .n_points = sono_grid_size(&b->pixels)};
+    return SONO_OK;
 }
 
 void sono_beamform_sum_transmits(void *state)

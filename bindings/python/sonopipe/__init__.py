@@ -17,6 +17,7 @@ from ._frame import Frame
 from ._jobs import beamform, read
 from ._keys import BeamformKeys
 from ._library import load_plugin, version
+from ._operator import Operator
 from ._pipeline import Pipeline
 from ._recording import Recording
 from ._tap import Message, Subscription, subscribe
@@ -29,6 +30,7 @@ __all__ = [
     "Frame",
     "InputError",
     "Message",
+    "Operator",
     "OutOfMemoryError",
     "Pipeline",
     "PipelineWarning",

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from . import _arrays, _config, _packed
+from . import _arrays, _autograd, _config, _packed
 from ._errors import Error, OutOfMemoryError, warn
 from ._library import Array
 from ._pipeline import Pipeline
@@ -78,6 +78,7 @@ def take_out(plan: Plan) -> bool:
 
 def clear_cache() -> None:
     """Frees the plans, and with them the memory and threads, that `beamform` has kept."""
+    _autograd.kept.clear()
     for plan in list(idle):
         if take_out(plan):
             plan.discard()

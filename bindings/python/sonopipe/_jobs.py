@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, overload
 
 from numpy.typing import NDArray
 
-from . import _cache
+from . import _autograd, _cache
 from ._arrays import converted
 from ._config import given
 from ._errors import InputError
@@ -125,6 +125,8 @@ def beamform(
         return _cache.run(
             lambda plan: image_recording(plan, scan), scan.data, source, keys, device, n_threads
         )
+    if _autograd.takes(rf, acquisition, keys):
+        return _autograd.beamform(rf, acquisition, keys, axes, device, n_threads)
     rf = converted(rf)
     source = stage("rf", "push", {"acquisition": acquisition, "axes": axes})
     return _cache.run(lambda plan: plan.process(rf), rf, source, keys, device, n_threads)

@@ -1,0 +1,207 @@
+"""Demodulation and delay and sum as a linear operator."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _arrays, _autograd
+from ._errors import InputError
+from ._keys import BeamformKeys, lists_beamform_keys
+from ._operator_plans import FIRST_TABLE, PARAMETERS, Setup, Shape, with_values
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class Matrix:
+    """An operator on flat NumPy vectors, which SciPy's solvers take as they do a LinearOperator.
+
+    A real side takes the real part of a complex vector, as befits a map that is linear over the
+    reals.
+    """
+
+    def __init__(self, dtype: np.dtype[Any], forward: "Map", backward: "Map") -> None:
+        self.shape = math.prod(backward.shape), math.prod(forward.shape)
+        self.dtype = dtype
+        self._maps = forward, backward
+
+    def matvec(self, vector: NDArray[Any]) -> NDArray[Any]:
+        return self._maps[0].of_columns(vector)
+
+    def rmatvec(self, vector: NDArray[Any]) -> NDArray[Any]:
+        return self._maps[1].of_columns(vector)
+
+    matmat = __matmul__ = matvec
+    rmatmat = rmatvec
+
+    @property
+    def H(self) -> "Matrix":
+        """The adjoint."""
+        return Matrix(self.dtype, *self._maps[::-1])
+
+
+@dataclass(frozen=True)
+class Map:
+    """One direction of an operator, and the frames that it takes."""
+
+    function: Callable[[Any], Any]
+    shape: Shape
+    dtype: str
+
+    def of_columns(self, columns: NDArray[Any]) -> NDArray[Any]:
+        columns, n = np.asarray(columns), math.prod(self.shape)
+        if columns.shape[:1] != (n,) or columns.ndim > 2:
+            raise InputError(
+                f"vector: need {n} values, or columns of them, got {list(columns.shape)}"
+            )
+        frames = columns.T.reshape(-1, *self.shape)
+        frames = (
+            frames.astype(self.dtype) if "complex" in self.dtype else frames.real.astype(self.dtype)
+        )
+        result = _arrays.to_numpy(self.function(frames))
+        # Solvers keep their recurrences in the precision of what they are given.
+        wide = np.result_type(result, columns.real.dtype)
+        return result.astype(wide, copy=False).reshape(*columns.shape[1:], -1).T
+
+
+class Operator:
+    """Demodulation and delay and sum as a map from samples to pixels that is linear over the reals.
+
+    It takes NumPy, CuPy, PyTorch and JAX arrays, and gives one of the same kind on the same device.
+    On a GPU a call is queued on the caller's stream, and does not wait for it. PyTorch and JAX can
+    differentiate it by the samples, and by any tensor that stands for `sound_speed_m_per_s`,
+    `t0_s`, `probe.positions_m`, `probe.delay_s` or one of the `tables`.
+
+    SciPy's solvers take the operator itself, or `H` for its adjoint, on flat vectors.
+
+    Args:
+        acquisition: As for `beamform`. Samples are complex if it has `demodulation_frequency_hz`.
+        grid: As for `beamform`.
+        n_samples: In each trace.
+        device: "cpu", "cuda" or "cuda:N". The default is each array's GPU, or else any there is.
+        n_threads: The default is one for each core.
+        precision: The default, "float32", makes the two directions each other's transposes to
+            within rounding. "auto" lets the forward one use the fastest kernels.
+        tables: Paths of files, or a dict of the arrays `transmit_s` and `receive_s`, and perhaps
+            `transmit_weight` and `receive_weight`.
+
+    The other keys are those of the beamform stage, whose `method` must be linear.
+    """
+
+    @lists_beamform_keys
+    def __init__(
+        self,
+        acquisition: Mapping[str, Any],
+        grid: Mapping[str, Any] | None = None,
+        n_samples: int | None = None,
+        *,
+        device: str | None = None,
+        n_threads: int | None = None,
+        **keys: "Unpack[BeamformKeys]",
+    ) -> None:
+        fixed, values = _autograd.split(acquisition, {**keys, "grid": grid, "n_samples": n_samples})
+        live = {
+            i: v
+            for i, v in values.items()
+            if _autograd.is_tensor(v) or _autograd.is_jax(v) or type(v).__module__ == "cupy"
+        }
+        if len(live) == len(values) > 0:
+            self._setup = _autograd.find_setup(fixed, values, device, n_threads)
+        else:
+            self._setup = self._keep_tables(fixed, values, live, device, n_threads)
+        self._values, self._layout = live, self._setup.layout
+        _autograd.checked_values(self._layout, values)
+
+    @staticmethod
+    def _keep_tables(
+        fixed: Mapping[str, Any],
+        values: _autograd.Values,
+        live: _autograd.Values,
+        device: str | None,
+        n_threads: int | None,
+    ) -> Setup:
+        """Tables in NumPy arrays are copied, and made ready only once."""
+        found = {i: _autograd.read_value(v) for i, v in live.items() if i < FIRST_TABLE}
+        known = {i: value for i, value in found.items() if value is not None}
+        unknown = {i: tuple(live[i].shape) for i in found if i not in known}
+        tables = {i: np.array(table) for i, table in values.items() if i not in live}
+        tables = {
+            i: t.astype(np.result_type(t, np.float32), "C", copy=False) for i, t in tables.items()
+        }
+        return Setup(with_values(fixed, known), device, n_threads, unknown, tables)
+
+    @property
+    def samples_shape(self) -> Shape:
+        """Of one frame: [transmit, channel, sample]."""
+        return self._layout.samples_shape
+
+    @property
+    def image_shape(self) -> Shape:
+        """Of one frame's pixels, such as [z, x]."""
+        return self._layout.image_shape
+
+    @property
+    def grid(self) -> dict[str, Any]:
+        """The pixels, with any axes that were left to the default."""
+        return dict(self._setup.about["images"]["grid"])
+
+    def _multiply(self, array: Any, changes: Mapping[str, Any], is_adjoint: bool) -> Any:
+        values = dict(self._values)
+        for name, value in changes.items():
+            found = [i for i in range(FIRST_TABLE) if PARAMETERS[i].endswith(f".{name}")]
+            if name == "tables":
+                values.update(_autograd.table_values(value))
+            elif found:
+                values[found[0]] = value
+            else:
+                raise TypeError(
+                    f"{name}: need sound_speed_m_per_s, t0_s, positions_m, delay_s or tables"
+                )
+        return _autograd.multiply(self._layout, array, values, is_adjoint)
+
+    def __call__(self, rf: Any, **changes: Any) -> Any:
+        """The image of [transmit, channel, sample]. Any axes in front count frames.
+
+        The keywords `sound_speed_m_per_s`, `t0_s`, `positions_m`, `delay_s` and `tables` give this
+        call other values.
+        """
+        return self._multiply(rf, changes, False)
+
+    def adjoint(self, pixels: Any, **changes: Any) -> Any:
+        """The samples y for which Re <self(x), pixels> = Re <x, y> for every x.
+
+        They are the echoes of a scatterer at each pixel. The keywords are as for a call.
+        """
+        return self._multiply(pixels, changes, True)
+
+    @property
+    def H(self) -> Matrix:
+        """The adjoint on flat vectors, from pixels to samples, for SciPy's solvers."""
+        layout = self._layout
+        to_samples = Map(self.adjoint, layout.image_shape, layout.image_dtype)
+        return Matrix(self.dtype, to_samples, Map(self, layout.samples_shape, layout.samples_dtype))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """Of its matrix: the pixels, and the samples of a frame."""
+        return math.prod(self.image_shape), math.prod(self.samples_shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """Of its pixels."""
+        return np.dtype(self._layout.image_dtype)
+
+    def matvec(self, vector: NDArray[Any]) -> NDArray[Any]:
+        """The operator on a flat vector, or on each column of a matrix."""
+        return self.H.rmatvec(vector)
+
+    def rmatvec(self, vector: NDArray[Any]) -> NDArray[Any]:
+        """The adjoint likewise."""
+        return self.H.matvec(vector)
+
+    matmat = __matmul__ = matvec
+    rmatmat = rmatvec
