@@ -20,7 +20,7 @@ static sono_palette_id choose_palette(const sono_format *f, const sono_style *st
         return SONO_PALETTE_HOT_OVER_GRAY;
     if (sono_format_has_velocity(f) || sono_format_holds(f, "displacement"))
         return SONO_PALETTE_DOPPLER;
-    if (is_speed(f))
+    if (is_speed(f) || sono_format_holds(f, "depth"))
         return SONO_PALETTE_RAINBOW;
     return sono_format_is_power(f) || sono_format_holds(f, "count") ? SONO_PALETTE_HOT
                                                                     : SONO_PALETTE_GRAY;
@@ -91,6 +91,20 @@ static void choose_linear(sono_colour_scale *s, const sono_format *f, sono_scale
     s->has_long_numbers = !s->is_root && !is_speed(f);
 }
 
+/* Depths differ little beside their size, and the step at the edge of a flaw is not blended. */
+static void choose_depth(sono_colour_scale *s, sono_scaled scaled)
+{
+    const float least_range_m = 1e-4f;
+    s->low = s->high = NAN;
+    for (size_t i = 0; i < scaled.n_values; i++) {
+        s->low = fminf(s->low, scaled.values[i]);
+        s->high = fmaxf(s->high, scaled.values[i]);
+    }
+    s->low = isnan(s->low) ? 0 : s->low;
+    s->high = fmaxf(s->high, s->low + fmaxf(least_range_m, 1e-3f * fabsf(s->low)));
+    s->sampling.jump = 0;
+}
+
 static void name_scale(sono_colour_scale *s, const sono_format *f, sono_scaled scaled)
 {
     if (sono_format_is_overlay(f) && scaled.plane == 0)
@@ -134,6 +148,8 @@ bool sono_colour_scale_choose(sono_colour_scale *out, const sono_format *format,
         /* Blending across the point where a velocity aliases would show blood at rest. */
         out->high = out->sampling.jump = (float)format->nyquist_m_per_s;
         out->low = -out->high;
+    } else if (is_sound && sono_format_holds(format, "depth")) {
+        choose_depth(out, scaled);
     } else if (is_sound) {
         choose_linear(out, format, scaled, peak, has_negative);
     }

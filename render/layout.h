@@ -35,7 +35,7 @@ typedef struct {
 /* Images of several views of a part, which are drawn side by side. */
 static inline bool sono_format_has_panels(const sono_format *f)
 {
-    return sono_format_is_stack(f, "view") && f->n_transmits <= SONO_MOST_PANELS;
+    return sono_format_is_stack(f, SONO_VIEW) && f->n_transmits <= SONO_MOST_PANELS;
 }
 
 void sono_picture_lay_out(sono_picture_layout *out, const sono_format *format, bool is_bare);

@@ -30,11 +30,9 @@ bool sono_picture_takes(const sono_format *format)
 
 bool sono_picture_has_history(const sono_format *format) { return sono_format_is_spectrum(format); }
 
-static const cJSON *outline_of(const sono_format *f) { return (void)f, NULL; }
-
 static bool has_outline(const sono_format *f)
 {
-    return outline_of(f) || sono_format_field(f, "surface_m");
+    return f->outline || sono_format_field(f, "surface_m");
 }
 
 static sono_status prepare_images(sono_picture *p, sono_error *err)
@@ -195,8 +193,8 @@ static void draw_outline(sono_picture *p, const sono_frames *frame)
 {
     double ends_m[2][2] = {{0}};
     const cJSON *line;
-    cJSON_ArrayForEach(line, outline_of(p->format)) for (const cJSON *point = line->child;
-                                                         point && point->next; point = point->next)
+    cJSON_ArrayForEach(line, p->format->outline) for (const cJSON *point = line->child;
+                                                      point && point->next; point = point->next)
     {
         for (int k = 0; k < 4; k++)
             ends_m[k / 2][k % 2] =

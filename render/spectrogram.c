@@ -1,5 +1,6 @@
 #include "render/spectrogram.h"
 
+#include <float.h>
 #include <stdlib.h>
 
 #include "base/list.h"
@@ -8,6 +9,7 @@
 #include "render/ruler.h"
 
 enum { WIDTH = 900, HEIGHT = 400, MOST_SPECTRA = 4096, MOST_VALUES = 1 << 24, RANGE_DB = 40 };
+enum { FLOOR_DB = -400 }; /* Levels count from here, so that the strongest is the largest. */
 
 struct sono_spectrogram {
     sono_format decibels; /* the format, as it is drawn */
@@ -81,7 +83,7 @@ static double find_step_s(const sono_spectrogram *s, size_t first)
     return n ? steps_s[(n - 1) / 2] : 0;
 }
 
-/* Shows the strongest of the spectra from `first` to before `end`. Returns their peak. */
+/* Shows the strongest of the spectra from `first` to before `end`. Returns their peak power. */
 static float fill_column(sono_spectrogram *s, int x, size_t first, size_t end)
 {
     float peak = 0;
@@ -89,7 +91,7 @@ static float fill_column(sono_spectrogram *s, int x, size_t first, size_t end)
         float power = NAN;
         for (size_t i = first; i < end; i++)
             power = sono_stronger(power, s->powers[i % s->capacity * s->n_bins + bin]);
-        s->column[bin] = power;
+        s->column[bin] = 10 * log10f(isnan(power) ? power : fmaxf(power, FLT_MIN)) - FLOOR_DB;
         peak = fmaxf(peak, power);
     }
     for (int y = 0; y < HEIGHT; y++)
@@ -134,10 +136,10 @@ void sono_spectrogram_draw(sono_spectrogram *s, sono_canvas *canvas)
     }
     sono_colour_scale scale;
     sono_colour_scale_choose(&scale, &s->decibels, s->style, (sono_scaled){.level = peak});
+    float peak_db = 10 * log10f(peak > 0 ? peak : 1) - FLOOR_DB;
     for (int y = 0; y < HEIGHT; y++)
-        for (float *p = s->pixels[y]; p < s->pixels[y] + WIDTH; p++)
-            *p =
-                (peak > 0 ? 10 * log10f(fabsf(*p) / peak) : *p - INFINITY) - scale.sampling.nothing;
+        for (int x = 0; x < WIDTH; x++)
+            s->pixels[y][x] -= peak_db + scale.sampling.nothing;
     if (!s->style->bare) {
         draw_axes(s, canvas, begin_s - zero_s, end_s - zero_s);
         sono_colour_scale_draw_bar(

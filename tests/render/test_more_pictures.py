@@ -7,7 +7,7 @@ from PIL import Image
 from scipy import ndimage
 
 from tests.random_frames import Stream, add_stamps
-from tests.render.test_flow_picture import GRID, colours_of, find_boxes, read_off, stripes
+from tests.render.test_flow_picture import GRID, colours_of, find_boxes, is_blue, read_off, stripes
 from tests.render.test_picture import GROUND, edges_m
 from tests.support import stage
 
@@ -100,6 +100,29 @@ def test_views_lie_side_by_side_on_one_scale(cpu):
         assert panel.max() == pytest.approx(255 * (1 - k / 8), abs=1)
         peak = np.unravel_index(panel[..., 0].argmax(), panel.shape[:2])
         assert place_m(panel, *peak) == pytest.approx((X_M[0, 4 + 7 * k], Z_M[20, 0]), abs=1e-4)
+
+
+def test_the_outline_and_the_found_surface_lie_at_their_places(cpu):
+    stream = stream_of([0 * X_M], "magnitude", outline_m=[[[-1, 0.022], [1, 0.022]]])
+    surface_m = np.float32([[[-0.008, 0.012], [0, 0.016], [np.nan, np.nan]]])
+    stream.description["fields"] = [{"name": "surface_m", "dtype": "float32", "shape": [3, 2]}]
+    stream.datasets["surface_m"] = surface_m
+    (image,), _ = find_boxes(draw(cpu, stream))
+    x_m, z_m = place_m(image, *np.nonzero(is_blue(image)))
+    is_wall = z_m > 0.02
+    assert abs(z_m[is_wall] - 0.022).max() < 4e-5 and np.ptp(x_m[is_wall]) > 0.02
+    assert abs(z_m - 0.016 - x_m / 2)[~is_wall].max() < 5e-5
+    assert [x_m[~is_wall].min(), x_m[~is_wall].max()] == pytest.approx([-0.008, 0], abs=5e-5)
+
+
+def test_a_map_of_depth_spans_its_own_range(cpu):
+    depths_m = [0.02, np.nan, 0.0205, 0.021]
+    (image,), (bar,) = find_boxes(draw(cpu, stream_of([stripes(depths_m)], "depth", unit="m")))
+    first, gap, *rest = colours_of(image, 4)
+    assert (gap == GROUND).all() and len(np.unique(image.reshape(-1, 3), axis=0)) == 4
+    assert [read_off(bar, c, 20, 21) for c in [first, *rest]] == pytest.approx(
+        [20, 20.5, 21], abs=0.01
+    )
 
 
 def test_a_bare_picture_has_the_limits_and_colour_map_that_it_is_given(cpu):
