@@ -159,7 +159,11 @@ static void show(const view_frame *frame, size_t index)
                                 (int)(index % 3),
                                 point_m,
                                 1,
-                                .refracted_delays = &refracted_delays};
+                                .refracted_delays = &refracted_delays,
+                                .projects = index % 2,
+                                .has_tiles = true,
+                                .slices = {index, index, index},
+                                .as_tracks = index % 2};
     view_reply_begin(&reply, cJSON_CreateObject());
     view_add_fields(reply.header, frame);
     if (view_cut(&reply, frame, &choice, true, &err) == SONO_OK)

@@ -60,10 +60,63 @@ static void add_rows(cJSON *header, const view_frame *frame)
     }
 }
 
+static const char *const place_columns[] = {"x_m", "y_m", "z_m"};
+
+bool view_format_has_bubbles(const sono_format *f)
+{
+    for (size_t i = 0; i < SONO_COUNT(place_columns); i++)
+        if (!sono_format_column(f, place_columns[i]))
+            return false;
+    return sono_format_column(f, "sequence");
+}
+
+static double cell_of(const view_frame *frame, size_t row, const sono_field_spec *column)
+{
+    size_t row_bytes = frame->format->format.row_bytes;
+    return sono_number_load((const char *)frame->data + row * row_bytes + column->offset,
+                            column->type);
+}
+
+/* Gives the bubbles of the table's last frames as x, y and z in mm, and 1 where a track goes on
+ * from the row before. More would hide the map that they are drawn over. */
+static sono_status write_tracks(view_reply *reply, const view_frame *frame, sono_error *err)
+{
+    enum { TAIL_FRAMES = 40, ROW_VALUES = 4 };
+    const sono_format *f = &frame->format->format;
+    const sono_field_spec *sequence = sono_format_column(f, "sequence");
+    const sono_field_spec *track = sono_format_column(f, "track");
+    size_t n_rows = frame->bytes / f->row_bytes, n_shown = 0;
+    double last = 0, before = NAN;
+    for (size_t r = 0; r < n_rows; r++)
+        last = fmax(last, cell_of(frame, r, sequence));
+    for (size_t r = 0; r < n_rows; r++)
+        n_shown += cell_of(frame, r, sequence) > last - TAIL_FRAMES;
+    n_shown = SONO_MIN(n_shown, (size_t)VIEW_MAX_PLANE / ROW_VALUES);
+    float *to;
+    sono_json_add_number(reply->header, "n_rows", (double)n_rows);
+    /* An array is never empty, so a row of NaN ends this one. */
+    SONO_TRY(view_reply_add_array(&to, reply, "tracks", ROW_VALUES * (n_shown + 1), err));
+    for (size_t r = 0; n_shown; r++) {
+        if (!(cell_of(frame, r, sequence) > last - TAIL_FRAMES))
+            continue;
+        for (size_t i = 0; i < SONO_COUNT(place_columns); i++)
+            *to++ = (float)(1e3 * cell_of(frame, r, sono_format_column(f, place_columns[i])));
+        double number = track ? cell_of(frame, r, track) : NAN;
+        *to++ = number == before;
+        before = number;
+        n_shown--;
+    }
+    for (size_t i = 0; i < ROW_VALUES; i++)
+        *to++ = NAN;
+    return SONO_OK;
+}
+
 sono_status view_cut_plain(view_reply *reply, const view_frame *frame, const view_choice *choice,
                            sono_error *err)
 {
     const sono_format *f = &frame->format->format;
+    if (choice->as_tracks && view_format_has_bubbles(f))
+        return write_tracks(reply, frame, err);
     if (sono_format_is_table(f)) {
         add_rows(reply->header, frame);
         return sono_json_check_built(reply->header, err);

@@ -12,7 +12,7 @@ typedef struct {
      * any. */
     sono_status (*ask)(void *context, const char *edge, bool again, sono_error *err);
 
-    /* Adds what is on offer: "edges", each with "name" and "is_channels"; or else "tap", the
+    /* Adds what is on offer: "edges", each with "name" and "kind"; or else "tap", the
      * address of one whose one edge is named "tap". */
     sono_status (*describe)(void *context, cJSON *into, sono_error *err);
 

@@ -15,8 +15,8 @@ static const double wait_s = 0.05;
 
 typedef struct {
     const char *edge;
-    bool next, again, has_tables;
-    size_t back, transmit, member, channel, slice, normal;
+    bool next, again, has_tables, projects, has_tiles, as_tracks;
+    size_t back, transmit, member, channel, slice, normal, x_slice, y_slice, z_slice;
     double near, f_number;
     const cJSON *point_m, *layers;
 } look;
@@ -36,6 +36,12 @@ static const sono_option options[] = {
     {SONO_OPTION(look, f_number), .has_auto = true, .max = 1000},
     {SONO_OPTION(look, layers), .json_types = "array"},
     {SONO_OPTION(look, has_tables)},
+    {SONO_OPTION(look, projects)},
+    {SONO_OPTION(look, has_tiles)},
+    {SONO_OPTION(look, x_slice), .max = 1e9},
+    {SONO_OPTION(look, y_slice), .max = 1e9},
+    {SONO_OPTION(look, z_slice), .max = 1e9},
+    {SONO_OPTION(look, as_tracks)},
     {0},
 };
 
@@ -86,6 +92,7 @@ static sono_status describe(cJSON *header, const view_frame *frame, sono_error *
     brief.acquisition = NULL;
     sono_json_add_text(header, "stage", frame->format->stage_name);
     sono_json_add_number(header, "sequence", (double)frame->stamp.sequence);
+    sono_json_add_number(header, "timestamp_s", frame->stamp.timestamp_s);
     sono_json_add_number(header, "level", frame->level);
     sono_json_add_number(header, "age_s", sono_now_s() - frame->made_s);
     view_add_fields(header, frame);
@@ -96,9 +103,20 @@ static sono_status show(view_reply *reply, view_history *history, const look *l,
 {
     size_t back = choose_frame(history, l);
     const view_frame *frame = history->frames[back];
-    view_choice choice = {
-        l->transmit, l->member,   l->channel, l->slice,      (int)l->normal,
-        l->point_m,  l->f_number, l->layers,  l->has_tables, &history->refracted_delays};
+    view_choice choice = {.transmit = l->transmit,
+                          .member = l->member,
+                          .channel = l->channel,
+                          .slice = l->slice,
+                          .normal = (int)l->normal,
+                          .point_m = l->point_m,
+                          .f_number = l->f_number,
+                          .layers = l->layers,
+                          .has_tables = l->has_tables,
+                          .refracted_delays = &history->refracted_delays,
+                          .projects = l->projects,
+                          .has_tiles = l->has_tiles,
+                          .slices = {l->x_slice, l->y_slice, l->z_slice},
+                          .as_tracks = l->as_tracks};
     sono_json_add_number(reply->header, "back", (double)back);
     sono_json_add_number(reply->header, "n_kept", (double)history->n_frames);
     SONO_TRY(describe(reply->header, frame, err));

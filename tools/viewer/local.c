@@ -6,9 +6,13 @@
 #include "base/json_build.h"
 #include "base/os/spawn.h"
 #include "model/table.h"
+#include "render/layout.h"
+#include "render/spectrogram.h"
+#include "tools/viewer/plane.h"
 
 typedef struct {
     const char *name;
+    _Atomic(const char *) kind; /* NULL until it is known */
 
     /* These belong to the thread that shows the edge. */
     view_format *format;
@@ -45,6 +49,7 @@ static sono_status copy_frame(view_frame **out, edge *e, const sono_shown *shown
     }
     view_frame model = {.format = e->format,
                         .stamp.sequence = f->stamps->sequence,
+ .stamp.timestamp_s = f->stamps->timestamp_s,
                         .level = sono_frames_levels(f) ? *sono_frames_levels(f) : NAN,
                         .bytes = bytes,
                         .n_overflowed = is_table ? sono_table_n_overflowed(f->format, f->data) : 0,
@@ -81,15 +86,36 @@ static sono_status ask(void *context, const char *name, bool again, sono_error *
     return status;
 }
 
+/* The page chooses by this what to show first, and where. */
+static const char *kind_of(const sono_format *f)
+{
+    if (sono_format_is_channels(f))
+        return "channels";
+    if (sono_format_is_spectrum(f))
+        return "spectrum";
+    if (view_format_has_bubbles(f))
+        return "bubbles";
+    if (!sono_format_has_grid(f))
+        return "plain";
+    if (sono_format_holds(f, "count") || sono_format_holds(f, "speed"))
+        return "map";
+    if (sono_format_is_stack(f, SONO_ENSEMBLE))
+        return "ensemble";
+    return sono_format_has_panels(f) || f->grid.y.count > 1 ? "tiled" : "image";
+}
+
 /* A Python function's frames are not known before its first result. */
-static bool gives_channels(sono_graph *graph, const char *name)
+static const char *find_kind(edge *e, sono_graph *graph)
 {
     sono_error unknown;
+    sono_format format = {0};
     cJSON *description = NULL;
-    sono_graph_describe(&description, graph, name, &unknown);
-    bool has_acquisition = sono_json_get(description, "acquisition");
+    if (!e->kind && sono_graph_describe(&description, graph, e->name, &unknown) == SONO_OK &&
+        sono_format_parse(&format, description, &unknown) == SONO_OK)
+        e->kind = kind_of(&format);
+    sono_format_free(&format);
     cJSON_Delete(description);
-    return has_acquisition;
+    return e->kind ? e->kind : "plain";
 }
 
 static sono_status describe(void *context, cJSON *into, sono_error *err)
@@ -98,10 +124,10 @@ static sono_status describe(void *context, cJSON *into, sono_error *err)
     pthread_rwlock_rdlock(&l->in_use);
     sono_graph *graph = l->graph;
     cJSON *list = graph ? sono_json_add_list(into, "edges") : NULL;
-    for (const edge *e = l->edges; list && e < l->edges + l->n_edges; e++) {
+    for (edge *e = l->edges; list && e < l->edges + l->n_edges; e++) {
         cJSON *item = sono_json_add_object(list, NULL);
         sono_json_add_text(item, "name", e->name);
-        sono_json_add_flag(item, "is_channels", gives_channels(graph, e->name));
+        sono_json_add_text(item, "kind", find_kind(e, graph));
     }
     pthread_rwlock_unlock(&l->in_use);
     return graph ? sono_json_put(into, "has_control", cJSON_CreateTrue(), err) : not_running(err);

@@ -16,6 +16,14 @@ typedef struct {
     size_t n_columns, n_rows, row_stride;
     bool is_whole; /* it is not to be reduced */
     bool is_flow;  /* an overlay's second plane */
+
+    /* The rest are optional. A value of a projection lies in the slice that slices[row][column]
+     * gives. */
+    const uint32_t *slices;
+    size_t slice_stride;
+    size_t most_values; /* VIEW_MAX_PLANE by default */
+    const char *name;   /* of the array; "values" by default */
+    cJSON *header;      /* that is told about it; the reply's by default */
 } view_plane;
 
 /* What a page wants of a frame. Indices past the end stand for the last. */
@@ -27,12 +35,18 @@ typedef struct {
     const cJSON *layers; /* of the beamformer whose image the point is in */
     bool has_tables;     /* it has */
     view_refracted_delays *refracted_delays;
+    bool projects;    /* A volume is seen through, along the normal. */
+    bool has_tiles;   /* A volume's other planes, or all views, are wanted too. */
+    size_t slices[3]; /* of those planes, along x, y and z */
+    bool as_tracks;   /* A table of bubbles is wanted as places, and not as text. */
 } view_choice;
 
-/* Adds "values" or an overlay's "flow", with magnitudes for complex ones, their "peak", and the
+/* Adds the values, with magnitudes for complex ones, their "peak", and the
  * "size" and "steps" as [columns, rows]. In a plane that is too large, each value is the strongest
  * of a block. */
 sono_status view_plane_write(view_reply *reply, const view_plane *plane, sono_error *err);
+
+bool view_plane_is_in_decibels(const view_plane *plane);
 
 /* Each adds the chosen plane and says where it lies. An image's list of points comes only if asked.
  */
@@ -45,6 +59,9 @@ sono_status view_cut_channels(view_reply *reply, const view_frame *frame, const 
  * transmit counts the planes. */
 sono_status view_cut_plain(view_reply *reply, const view_frame *frame, const view_choice *choice,
                            sono_error *err);
+
+/* Whether it is a table with a place and a frame's number in each row. */
+bool view_format_has_bubbles(const sono_format *f);
 
 /* Whichever of those three suits the frame. */
 sono_status view_cut(view_reply *reply, const view_frame *frame, const view_choice *choice,

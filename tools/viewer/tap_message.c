@@ -31,6 +31,7 @@ static sono_status take_stamp(view_frame *frame, cJSON *header, sono_error *err)
     if (overflowed)
         SONO_TRY(sono_json_count(&n_overflowed, overflowed, 0, 0x1p63, "n_overflowed", err));
     frame->stamp.sequence = sequence;
+    frame->stamp.timestamp_s = cJSON_GetNumberValue(sono_json_get(header, "timestamp_s"));
     frame->n_overflowed = n_overflowed;
     frame->level = cJSON_GetNumberValue(sono_json_get(header, "level"));
     for (size_t i = 0; i < SONO_COUNT(keys); i++)

@@ -7,13 +7,13 @@ const nameOf = (key) => key.slice(key.lastIndexOf(".") + 1);
 
 export class Controls {
   onChange = () => {};
+  isSending = false;
 
   #rows = [];
   #stages = [];
   #widgets = new Map();
   #key = "";
   #wanted = new Map(); // the newest value of each key that is yet to be sent
-  #isSending = false;
 
   constructor(link) {
     this.link = link;
@@ -30,16 +30,21 @@ export class Controls {
   valueBehind(stageName, name) {
     const row = this.#rows.find(({ key }) => key === `${stageName}.${name}`);
     if (row) return row.value;
-    const stage = this.#stages.find((other) => other.name === stageName);
-    const [input] = [stage?.input ?? stage?.port_of ?? []].flat();
+    const input = this.inputOf(stageName);
     return input === undefined ? undefined : this.valueBehind(input, name);
+  }
+
+  // The stage that feeds this one, or the first of those.
+  inputOf(stageName) {
+    const stage = this.#stages.find((other) => other.name === stageName);
+    return [stage?.input ?? stage?.port_of ?? []].flat()[0];
   }
 
   #makeWidget(row, stages) {
     const name = nameOf(row.key);
     const owners = stages.filter((stage) => row.key.startsWith(`${stage.name}.`));
     const [stage] = owners.sort((a, b) => b.name.length - a.name.length);
-    const set = (value) => this.#set(row.key, value);
+    const set = (value) => this.set(row.key, value);
     if (name === "paused") return [switchWidget(row, ["Pause", "Play"], "", set), "#playback"];
     if (name === "position") return [seekWidget(row, set), "#playback"];
     if (name !== "enabled") return [optionWidget(row, stage, name, set), "#controls .rows"];
@@ -75,15 +80,17 @@ export class Controls {
   #take(rows) {
     const isChanged = JSON.stringify(rows) !== JSON.stringify(this.#rows);
     this.#rows = rows;
-    if (!this.#isSending) for (const row of rows) this.#widgets.get(row.key)?.show(row);
+    if (!this.isSending) for (const row of rows) this.#widgets.get(row.key)?.show(row);
+    for (const [key, { root, methods }] of this.#widgets)
+      if (methods) root.hidden = !methods.includes(rows.find((row) => row.key === key.replace(/[^.]*$/, "method"))?.value);
     if (isChanged) this.onChange();
   }
 
   // One change is on its way at a time, so a dragged slider goes as fast as the pipeline follows.
-  async #set(key, value) {
+  async set(key, value) {
     this.#wanted.set(key, value);
-    if (this.#isSending) return;
-    this.#isSending = true;
+    if (this.isSending) return;
+    this.isSending = true;
     let listed;
     while (this.#wanted.size) {
       const [[next, nextValue]] = this.#wanted;
@@ -93,7 +100,7 @@ export class Controls {
       this.refusal.hidden = Boolean(reply?.ok);
       if (!this.#wanted.size) listed = await this.link.ask({ control: { controls: true } });
     }
-    this.#isSending = false;
+    this.isSending = false;
     this.#take(listed?.value ?? this.#rows);
   }
 }

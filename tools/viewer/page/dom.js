@@ -35,3 +35,9 @@ export const theme = Object.fromEntries(
   ]),
 );
 theme.font = `11px ${style.fontFamily}`;
+
+// A labelled checkbox, as {label, input}.
+export function checkbox(text, properties) {
+  const input = element("input", { type: "checkbox", name: text.toLowerCase(), ...properties });
+  return { input, label: element("label", { className: "switch", hidden: true }, input, text) };
+}

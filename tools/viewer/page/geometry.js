@@ -7,6 +7,7 @@ import { Sector } from "./shape_sector.js";
 
 export const [X, Y, Z] = [0, 1, 2];
 export const AXIS_NAMES = ["x", "y", "z"];
+export const PLANES = ["y–z", "x–z", "x–y"]; // by their normal
 
 const facing = (normal) => ({ normal, across: normal === X ? Y : X, down: normal === Z ? Y : Z });
 

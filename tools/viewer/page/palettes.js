@@ -1,5 +1,5 @@
 // The colours of shades 0 to 255, as RGBA words. Those of flow are the same in `image`'s pictures
-// (render/colour_scale.c).
+// (render/palette.c).
 
 // Evenly through the colours, from shade `first` on. Shades before that are transparent.
 function ramp(colours, first = 0) {
@@ -32,3 +32,4 @@ export const VELOCITY_PALETTE = ramp(
   [0x90f0ff, 0x2090ff, 0x1038d0, 0x000000, 0xd01408, 0xff7010, 0xffe060],
   GAP + 1,
 );
+export const SPEED_PALETTE = ramp([0x3050e0, 0x20b0f0, 0x40e090, 0xd0e830, 0xff9820, 0xf03020], GAP + 1);

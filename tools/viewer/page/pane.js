@@ -9,7 +9,7 @@ import { brief, clamp, fixed } from "./numbers.js";
 import { PALETTES } from "./palettes.js";
 import { Plot } from "./plot.js";
 import { Raster } from "./raster.js";
-import { BAR_PITCH, hasVelocityScale, isPower, isSigned, layersOf, speedUnit } from "./scale.js";
+import { BAR_PITCH, hasVelocityScale, isMap, isPower, isSigned, layersOf, speedUnit } from "./scale.js";
 
 const MARGINS = [14, 84, 40, 60];
 const VELOCITY_MARGINS = [26, 96, 40, 60]; // with room to name the directions
@@ -32,6 +32,7 @@ function leadingAxes({ format, n_channels: nChannels, n_axes: nAxes }) {
 
 export class Pane {
   frame = null;
+  canZoom = true;
   layers = []; // an overlay has two
   onChoice = () => {}; // another part of the frame is wanted
 
@@ -106,6 +107,7 @@ export class Pane {
 
   // Scales the view by `factor`, and brings the place `from` to where `to` is.
   #zoom(factor, from, to) {
+    if (!this.canZoom) return;
     const [u, v] = ["u", "v"].map((name, i) => {
       const [[start, end], [least, most]] = [this.plot.view[name], this.shape.bounds[name]];
       if (name === "u" && !this.hasTrueAspect) return [least, most];
@@ -152,8 +154,8 @@ export class Pane {
     if (isPower(frame) !== Boolean(before && isPower(before)))
       [this.palette.value, this.#otherPalette] = [this.#otherPalette, this.palette.value];
     const isVelocity = hasVelocityScale(frame);
-    this.range.hidden = this.palette.toggleAttribute("hidden", isSigned(frame) || isVelocity);
-    this.gain.hidden = isVelocity;
+    this.range.hidden = this.palette.toggleAttribute("hidden", isSigned(frame) || isVelocity || isMap(frame));
+    this.gain.hidden = isVelocity || format.quantity === "depth";
     this.flowRange.hidden = !format.flow_range_db;
     this.speed.hidden = !format.nyquist_m_per_s;
     this.speed.relabel();
@@ -178,7 +180,7 @@ export class Pane {
     this.write(".name", frame.stage);
     this.write(".format", `${format.dtype}  ${format.shape.join(" × ")}`);
     this.write(".frame", this.describeFrame());
-    this.write(".fields", frame.fields.map(describeField).join("  ·  "));
+    this.write(".fields", frame.fields.filter(({ name }) => name !== "surface_m").map(describeField).join("  ·  "));
     this.draw();
   }
 
@@ -200,6 +202,7 @@ export class Pane {
       this.layers.forEach(({ values, scale }, i) => {
         const easel = this.#easels[i];
         if (easel.shades?.length !== values.length) easel.shades = new Uint8ClampedArray(values.length);
+        scale.paintGround(plot);
         scale.shade(easel.shades, values);
         shape.paint(plot, easel.picture, easel.shades, scale);
       });

@@ -10,6 +10,13 @@ const RATE_SPAN_S = 2;
 
 export class Status {
   #counts = [];
+  #source = { nFrames: null, movedS: -Infinity };
+
+  // A long ensemble keeps its edge silent while the source still sends.
+  noteReport({ stages: [{ frames_out: nFrames }] }) {
+    const hasMoved = this.#source.nFrames !== null && nFrames !== this.#source.nFrames;
+    this.#source = { nFrames, movedS: hasMoved ? nowS() : this.#source.movedS };
+  }
 
   #rateHz(stream) {
     const now = { atS: nowS(), n: stream.nShown };
@@ -28,7 +35,7 @@ export class Status {
     if (isPaused) return ["Paused", "Each change images this frame again"];
     const silentS = nowS() - stream.madeS;
     if (silentS > Math.max(LEAST_SILENCE_S, Math.min(3 * stream.periodS, MOST_SILENCE_S)))
-      return ["Stopped", `No frame for ${fixed(silentS, 0)} s`];
+      return [nowS() - this.#source.movedS < LEAST_SILENCE_S ? "Waiting" : "Stopped", `No frame for ${fixed(silentS, 0)} s`];
     return ["Live", `${fixed(rateHz, rateHz < 10 ? 1 : 0)} frames/s shown`];
   }
 

@@ -4,10 +4,12 @@ import { element, isPressed, menu, press, setText } from "./dom.js";
 import { clamp } from "./numbers.js";
 
 const MM = { unit: "mm", scale: 1e3, isAxis: true };
+const POWER_GATE = { title: "Power gate", unit: "dB", step: 1, span: (db) => [0, Math.max(60, db)] };
 const MHZ = { unit: "MHz", scale: 1e-6 };
 
 // By the stage's type and the last part of the key, or by that part alone.
-// `span` gives a slider's ends from the value at the start.
+// `span` gives a slider's ends from the value at the start. An option with `methods` is shown only
+// while its stage uses one of them.
 const LOOKS = {
   sound_speed_m_per_s: { title: "Sound speed", unit: "m/s", step: 1, span: (c) => [0.85 * c, 1.15 * c] },
   t0_s: { title: "Time zero", unit: "µs", scale: 1e6, step: 0.01, span: (t) => [t - 5, t + 5] },
@@ -15,6 +17,12 @@ const LOOKS = {
   window: { title: "Window" },
   range_db: { title: "Display range", unit: "dB", step: 1, span: (db) => [10, Math.max(100, db)] },
   method: { title: "Method" },
+  subarray_size: { title: "Subarray", methods: ["minimum_variance"] },
+  diagonal_loading: { title: "Diagonal loading", methods: ["minimum_variance"] },
+  axial_averaging: { title: "Rows averaged", methods: ["minimum_variance", "slsc"] },
+  max_lag: { title: "Longest lag", methods: ["slsc"] },
+  phase_sensitivity: { title: "Phase sensitivity", methods: ["phase_coherence"] },
+  sound_speed_map: { title: "Speed map" },
   layers: { title: "Layers", isLayers: true },
   slope_db_per_s: { title: "Gain slope", unit: "dB/µs", scale: 1e-6 },
   attenuation_db_per_cm_per_mhz: { title: "Loss, dB/cm/MHz", step: 0.05, span: (a) => [0, Math.max(2, 2 * a)] },
@@ -25,10 +33,19 @@ const LOOKS = {
   transition_hz: { title: "Band's slope", ...MHZ },
   table_index: { title: "Delay table" },
   "clutter_filter.method": { title: "Clutter filter" },
-  n_removed: { title: "Components cut", step: 1, span: (n) => [0, Math.max(16, 3 * n)] },
-  "color_doppler.range_db": { title: "Power gate", unit: "dB", step: 1, span: (db) => [0, Math.max(60, db)] },
+  n_removed: { title: "Components cut", step: 1, span: (n) => [0, Math.max(16, 3 * n || 64)] },
+  cutoff_hz: { title: "Cut-off", unit: "Hz", methods: ["highpass"] },
+  "color_doppler.range_db": POWER_GATE,
+  "vector_doppler.range_db": POWER_GATE,
+  min_coherence: { title: "Least coherence", step: 0.01, span: () => [0, 1] },
+  kernel_m: { title: "Averaged over", unit: "mm", scale: 1e3, isSize: true },
+  "spectral_doppler.kernel_m": { title: "Gate size", unit: "mm", scale: 1e3, isSize: true },
+  "localize.threshold_db": { title: "Over noise", unit: "dB", step: 0.5, span: (db) => [0, Math.max(30, db || 0)] },
+  "localize.range_db": { title: "Under the peak", unit: "dB", step: 1, span: (db) => [1, Math.max(60, db)] },
+  "gate.z_m": { title: "Gate depth", ...MM },
   threshold_db: { title: "Flow threshold", unit: "dB", step: 1, span: (db) => [1, Math.max(60, db)] },
   min_speed_m_per_s: { title: "Slowest flow", unit: "mm/s", scale: 1e3 },
+  gate_m: { title: "Gate", ...MM, isPoint: true },
   x_m: { title: "Grid x", ...MM },
   y_m: { title: "Grid y", ...MM },
   z_m: { title: "Grid z", ...MM },
@@ -61,22 +78,25 @@ function number(row, { scale = 1, step, span }, set) {
   const send = (shown) =>
     set(Array.isArray(value) ? value.map((one) => one - first() + shown / scale) : shown / scale);
   const field = numberField(row.key);
-  if (row.has_auto) field.placeholder = "auto";
+  if (row.has_auto || row.value === null) field.placeholder = "auto";
   onTyped(field, () => (field.value ? send(field.valueAsNumber) : row.has_auto && set("auto")));
   const [min, max] = (span?.(first() * scale) ?? []).map((end) => step * Math.round(end / step));
   const slider = span && element("input", { type: "range", min, max, step, ariaLabel: row.key });
   if (slider) slider.oninput = () => send((field.value = tidy(slider.valueAsNumber)));
   const show = (now) => {
     value = now;
-    fill(field, now === "auto" ? "" : tidy(first() * scale));
-    if (slider) slider.value = now === "auto" ? min : clamp(first() * scale, min, max);
+    const isAuto = now === "auto" || now === null || now === undefined;
+    fill(field, isAuto ? "" : tidy(first() * scale));
+    if (slider) slider.value = isAuto ? min : clamp(first() * scale, min, max);
   };
   return { field, below: slider, show };
 }
 
-function axis(row, { scale }, set) {
+// The ends of an axis, or each coordinate of a point.
+function axis(row, { scale, isPoint }, set) {
   let value = row.value;
-  const ends = ["first", "last"].map((end) => numberField(`${row.key}.${end}`));
+  const names = !isPoint ? ["first", "last"] : value.length === 3 ? ["x", "y", "z"] : ["x", "z"];
+  const ends = names.map((end) => numberField(`${row.key}.${end}`));
   ends.forEach((input, i) =>
     onTyped(input, () => input.value && set((value = value.with(i, input.valueAsNumber / scale)))),
   );
@@ -146,9 +166,9 @@ function json(row, _, set) {
 function kindOf(row, look) {
   if (row.choices) return choice;
   if (typeof row.value === "boolean") return flag;
-  if (look.isAxis) return axis;
+  if (look.isAxis && Array.isArray(row.value)) return axis;
   if (look.isLayers) return layers;
-  return typeof row.value === "number" || row.has_auto || look.span ? number : json;
+  return typeof row.value === "number" || row.has_auto || look.span || look.isSize ? number : json;
 }
 
 export function optionWidget(row, stage, name, set) {
@@ -162,6 +182,7 @@ export function optionWidget(row, stage, name, set) {
   const unit = element("span", { className: "unit" }, look.unit ?? "");
   return {
     root: element("div", { className: "control" }, label, field, unit, reset, below ?? ""),
+    methods: look.methods,
     show({ value }) {
       show(value);
       reset.disabled = JSON.stringify(value) === JSON.stringify(row.value);
