@@ -252,7 +252,7 @@ def test_the_viewer_shows_a_functions_frames_and_changes_the_graph(is_early):
         address = address or pipeline.view(listen="127.0.0.1:0", token="a b")
         with contextlib.closing(clients.Socket(address)) as page:
             edges = page.ask(offer=True)["edges"]
-            assert {edge["name"]: edge["is_channels"] for edge in edges}.items() >= {
+            assert {edge["name"]: edge["kind"] == "channels" for edge in edges}.items() >= {
                 ("iq", True),
                 ("mine", False),
             }

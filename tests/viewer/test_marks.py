@@ -154,3 +154,33 @@ def test_a_map_is_shown_first_with_the_ends_of_its_tracks(lab, page):
     eventually(lambda: tail_mm() == pytest.approx((8 - 16 * 19.5 / 99, 15), abs=0.3))
     page.click("[name=tracks]")
     eventually(lambda: tail_mm() is None)
+
+
+def test_dragging_the_gate_shows_the_spectrum_of_another_vessel(lab, page):
+    """Blood comes at 0.1 m/s on the left, and goes at 0.2 m/s on the right."""
+    rate_hz, frequency_hz, n_frames = 4000, 5e6, 256
+    velocity = np.where(X_M < 0, 0.1, -0.2)
+    turns = 2 * frequency_hz * velocity / 1540 / rate_hz * np.arange(n_frames)[:, None, None]
+    facts = {"frame_rate_hz": rate_hz, "center_frequency_hz": frequency_hz, "dtype": "complex64"}
+    stream = stream_of(turns, "signal", sound_speed_m_per_s=1540, **facts)
+    stream.datasets["data"] = np.exp(2j * np.pi * turns).astype("complex64")
+    stream.datasets["timestamp_s"] = np.arange(n_frames) / rate_hz
+    stages = [stage("ensemble", "ensemble", n_frames=32, stride=16)]
+    stages += [stage("spectrum", "spectral_doppler", gate_m=[-0.005, 0.015])]
+    viewer = show(lab, page, stream, *stages, state="Live", loop=True, rate_hz=160)
+
+    def flows_at(m_per_s):
+        assert page.numbers("#velocities output")[0] == pytest.approx(m_per_s, abs=0.015)
+        picture = page.picture((0, 1), (0.308, -0.308), "#doppler")
+        row = picture.pixels[:, -3].sum(axis=1).argmax()
+        assert picture.place(0, row)[1] == pytest.approx(m_per_s, abs=0.03)
+
+    eventually(lambda: flows_at(0.1))
+    eventually(lambda: page.find("#gate").is_displayed())
+    picture = eventually(lambda: page.image(GRID))
+    held = page.mouse_to(picture, (-5, 15)).click_and_hold()
+    page.mouse_to(picture, (6, 20), held).release().perform()
+    eventually(lambda: flows_at(-0.2))
+    rows = viewer.socket().ask(control={"controls": True})["value"]
+    (gate_m,) = [row["value"] for row in rows if row["key"] == "spectrum.gate_m"]
+    assert gate_m == pytest.approx([0.006, 0.02], abs=4e-4)

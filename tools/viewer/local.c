@@ -49,7 +49,7 @@ static sono_status copy_frame(view_frame **out, edge *e, const sono_shown *shown
     }
     view_frame model = {.format = e->format,
                         .stamp.sequence = f->stamps->sequence,
- .stamp.timestamp_s = f->stamps->timestamp_s,
+                        .stamp.timestamp_s = f->stamps->timestamp_s,
                         .level = sono_frames_levels(f) ? *sono_frames_levels(f) : NAN,
                         .bytes = bytes,
                         .n_overflowed = is_table ? sono_table_n_overflowed(f->format, f->data) : 0,
