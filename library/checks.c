@@ -4,6 +4,7 @@
 #include "analysis/focus/focus.h"
 #include "analysis/verify/verify.h"
 #include "base/options.h"
+#include "library/map.h"
 #include "library/pipeline.h"
 
 sono_status sono_pipeline_verify(sono_pipeline *p, const char **json, const sono_array *frame,
@@ -22,8 +23,9 @@ sono_status sono_pipeline_verify(sono_pipeline *p, const char **json, const sono
 typedef struct {
     size_t frame;
     const char *key;
+    const char *map_path;
     const cJSON *range;
-    bool fixed_waves, print_config;
+    bool fixed_waves, print_config, map, overwrite;
 } focus_keys;
 
 static const sono_option focus_options[] = {
@@ -32,6 +34,9 @@ static const sono_option focus_options[] = {
     {SONO_OPTION(focus_keys, range), .json_types = "array"},
     {SONO_OPTION(focus_keys, fixed_waves)},
     {SONO_OPTION(focus_keys, print_config)},
+    {SONO_OPTION(focus_keys, map)},
+    {SONO_OPTION(focus_keys, map_path)},
+    {SONO_OPTION(focus_keys, overwrite)},
     {0},
 };
 
@@ -43,6 +48,8 @@ static sono_status focus(cJSON **result, sono_pipeline *p, const sono_array *fra
     sono_focus_request r = {.frames = frames,
                             .frame = k.frame,
                             .key = k.key,
+                            .finds_map = k.map || k.map_path,
+                            .map_path = k.map_path,
                             .fixed_waves = k.fixed_waves,
                             .gives_config = k.print_config};
     char text[80];
@@ -54,11 +61,19 @@ static sono_status focus(cJSON **result, sono_pipeline *p, const sono_array *fra
         r.range_text = text;
     }
     SONO_TRY(sono_pipeline_need_graph(p, err));
+    const bool overwrite = k.overwrite || p->options.overwrite;
+    if (r.map_path)
+        SONO_TRY(sono_builtin_write_map(r.map_path, overwrite, NULL, err));
     cJSON *config = sono_graph_config_in_force(p->graph);
     sono_status status =
         config ? sono_graph_focus(result, config, &p->options, &r, err) : sono_fail_memory(err);
     cJSON_Delete(config);
-    return sono_pipeline_blame_file(p, status, err);
+    SONO_TRY(sono_pipeline_blame_file(p, status, err));
+    if (r.map_path && sono_json_get(*result, "determined_share")->valuedouble > 0)
+        status = sono_builtin_write_map(r.map_path, overwrite, *result, err);
+    if (status != SONO_OK)
+        cJSON_Delete(*result);
+    return status;
 }
 
 sono_status sono_pipeline_focus(sono_pipeline *p, const char **json, const sono_array *frames,

@@ -50,7 +50,13 @@ static sono_status sweep(cJSON *result, const focus_scene *scene, const cJSON *c
     sono_json_add_flag(result, "holds_firings", scene->holds_firings);
     SONO_TRY(sono_focus_sweep(result, scene, range, err));
     SONO_TRY(sono_json_check_built(result, err));
-    const cJSON *best = sono_json_get(result, "best");
+    cJSON *best = sono_json_get(result, "best");
+    /* The phases follow the times at which the elements fired, and not the waves' angles. */
+    if (cJSON_IsNumber(best) && scene->sweeps_medium && !scene->request->fixed_waves) {
+        double speed_m_per_s = best->valuedouble;
+        SONO_TRY(sono_focus_refine(&speed_m_per_s, scene, err));
+        cJSON_SetNumberHelper(best, speed_m_per_s);
+    }
     if (!scene->request->gives_config || !cJSON_IsNumber(best))
         return SONO_OK;
     cJSON *focused = sono_json_add(result, "config", cJSON_Duplicate(config, true));
@@ -61,10 +67,20 @@ static sono_status sweep(cJSON *result, const focus_scene *scene, const cJSON *c
 sono_status sono_graph_focus(cJSON **out, const cJSON *config, const sono_graph_options *options,
                              const sono_focus_request *request, sono_error *err)
 {
-    focus_scene scene;
+    const char *sweeping =
+        request->key            ? "--key"
+        : request->range_text   ? "--range"
+        : request->fixed_waves  ? request->names_flags ? "--fixed-waves" : "--fixed_waves"
+        : request->gives_config ? request->names_flags ? "--print-config" : "--print_config"
+                                : NULL;
+    focus_scene scene = {.request = request};
+    if (request->finds_map && sweeping)
+        return sono_refuse(err, focus_option(&scene, sweeping),
+                           "is for a sweep, and has no use with %s", focus_option(&scene, "--map"));
     cJSON *result = cJSON_CreateObject();
     bool failed = sono_focus_scene_create(&scene, config, options, request, err) ||
-                  sweep(result, &scene, config, err);
+                  (request->finds_map ? sono_focus_map(result, &scene, err)
+                                      : sweep(result, &scene, config, err));
     sono_focus_scene_destroy(&scene);
     *out = failed ? NULL : result;
     if (failed)

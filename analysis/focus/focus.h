@@ -1,5 +1,6 @@
-/* Sweeps a sound speed, or another key, to find the value that gives the sharpest image.
- * docs/howto/quality.md describes the method and the result. */
+/* Sweeps a sound speed, or another key, to find the value that gives the sharpest image; or
+ * estimates a sound-speed map. docs/howto/quality.md and docs/howto/media.md describe the results.
+ */
 #ifndef SONO_ANALYSIS_FOCUS_FOCUS_H
 #define SONO_ANALYSIS_FOCUS_FOCUS_H
 
@@ -16,6 +17,11 @@ typedef struct {
     const char *range_text;
     double range[3];
     size_t n_range;
+
+    /* A map is estimated in place of the sweep. If the caller is to write it, the path is refused
+     * if the graph reads it. */
+    bool finds_map;
+    const char *map_path;
 
     bool fixed_waves;
     bool gives_config; /* if there is a best value, the result's "config" is the graph with it */

@@ -8,6 +8,7 @@
 #include "model/detectors.h"
 #include "stages/beamform/photoacoustic.h"
 #include "stages/list.h"
+#include "stages/map_keys.h"
 
 /* What follows "NAME." in a key of this stage; NULL if it is another's. */
 static const char *key_within(const cJSON *stage, const char *key)
@@ -214,18 +215,24 @@ static sono_status load(focus_scene *s, const cJSON *stages, const cJSON *beamfo
     s->config = cJSON_CreateObject();
     sono_config_add_stage(s->config, sono_config_stage_name(focus_source(loader)), "push");
     sono_graph_options options = s->options;
+    options.config_path = given->config_path;
     options.warn = given->warn;
     options.context = given->context;
     options.max_frames = s->request->frames ? 0 : s->request->frame + 1;
     sono_graph *graph = NULL;
-    bool failed = sono_json_check_built(s->config, err) ||
-                  plan_graph(&graph, loader, &options, s->request->frames, err) ||
-                  take_frame(s, graph, err);
+    bool failed =
+        sono_json_check_built(s->config, err) ||
+        plan_graph(&graph, loader, &options, s->request->frames, err) ||
+        (s->request->map_path && sono_graph_check_output(graph, s->request->map_path, err)) ||
+        take_frame(s, graph, err);
     sono_graph_destroy(&graph);
     cJSON_Delete(loader);
     if (failed)
         return err->status;
     SONO_TRY(append_stage(s->config, beamform, err));
+    /* The map may be the one that is yet to be estimated. */
+    if (s->request->finds_map)
+        cJSON_DeleteItemFromObjectCaseSensitive(focus_beamform(s->config), "sound_speed_map");
     sono_config_add_stage(s->config, "(sum)", "accumulate");
     return sono_json_check_built(s->config, err);
 }
@@ -238,7 +245,7 @@ static sono_status plan(focus_scene *s, sono_error *err)
     s->is_enclosed =
         s->acquisition->wave == SONO_WAVE_NONE && sono_detectors_enclose(&s->acquisition->probe);
     s->grid = &sono_graph_format(s->planned, NULL)->grid;
-    if (s->grid->kind == SONO_GRID_POINTS)
+    if (s->grid->kind == SONO_GRID_POINTS && !s->request->finds_map)
         return sono_refuse(err, "grid",
                            "a list of points cannot follow the echoes as they move; give axes");
     return isnan(sono_acquisition_wavelength_m(s->acquisition))
@@ -255,6 +262,10 @@ static sono_status choose_key(focus_scene *s, sono_error *err)
     bool is_layered = sono_json_length(sono_json_get(beamform, "layers")) > 0;
     if (sono_json_length(sono_json_get(beamform, "tables")) > 0)
         return sono_refuse(err, "tables", "their times do not follow a sound speed");
+    if (sono_speed_map_is_given(sono_json_get(beamform, "sound_speed_map")))
+        return sono_refuse(err, "sound_speed_map",
+                           "its times do not follow one sound speed; leave it out, or give %s",
+                           focus_option(s, "--map"));
     if (is_layered && !s->request->key)
         return sono_refuse(
             err, focus_option(s, "--key"),
@@ -271,8 +282,8 @@ static sono_status choose_key(focus_scene *s, sono_error *err)
                            source_name, name);
     s->stated = number->valuedouble;
     sono_wave wave = s->acquisition->wave;
-    s->holds_firings = number == sono_json_get_path(source, speed_key) && !is_layered &&
-                       !s->request->fixed_waves &&
+    s->sweeps_medium = number == sono_json_get_path(source, speed_key) && !is_layered;
+    s->holds_firings = s->sweeps_medium && !s->request->fixed_waves &&
                        (wave == SONO_WAVE_PLANE || wave == SONO_WAVE_POINT);
     return SONO_OK;
 }
@@ -299,7 +310,7 @@ sono_status sono_focus_scene_create(focus_scene *out, const cJSON *user,
             "nothing is beamformed, so no sound speed is used; focus needs channel data");
     SONO_TRY(load(out, stages, beamform, options, err));
     SONO_TRY(plan(out, err));
-    return choose_key(out, err);
+    return request->finds_map ? SONO_OK : choose_key(out, err);
 }
 
 void sono_focus_scene_destroy(focus_scene *scene)
@@ -340,16 +351,19 @@ static sono_status adjust(cJSON *trial, const focus_scene *s, double value, sono
 static focus_levels find_levels(const sono_frames *image)
 {
     const float *iq = image->data;
-    double sum = 0, sum_of_squares = 0, real = 0, imaginary = 0;
-    size_t n = sono_format_size(image->format);
+    double sum = 0, sum_of_logs = 0, sum_of_squares = 0, real = 0, imaginary = 0;
+    size_t n = sono_format_size(image->format), n_lit = 0;
     for (size_t i = 0; i < n; i++) {
         double power = pow(iq[2 * i], 2) + pow(iq[2 * i + 1], 2);
         sum += power;
+        sum_of_logs += power > 0 ? log(power) : 0;
+        n_lit += power > 0;
         real += pow(iq[2 * i], 2) - pow(iq[2 * i + 1], 2);
         imaginary += 2.0 * iq[2 * i] * iq[2 * i + 1];
         sum_of_squares += power * power;
     }
-    return (focus_levels){sum / (double)n, sum_of_squares / sum, hypot(real, imaginary) / sum};
+    return (focus_levels){sum / (double)n, exp(sum_of_logs / (double)n_lit), sum_of_squares / sum,
+                          hypot(real, imaginary) / sum};
 }
 
 sono_status sono_focus_scene_try(focus_levels *out, const focus_scene *scene, double value,

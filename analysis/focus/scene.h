@@ -11,6 +11,7 @@ typedef struct {
     char *key;
     double stated;      /* the key's value in the config */
     bool holds_firings; /* the key would otherwise move the transmits' delays with it */
+    bool sweeps_medium; /* the key is the acquisition's sound speed */
     bool is_enclosed;   /* by photoacoustic detectors, many of which have one opposite */
     sono_array frame;   /* IQ, on the host */
     cJSON *config;      /* push, beamform and accumulate, with the user's names for the first two */
@@ -30,6 +31,7 @@ void sono_focus_scene_destroy(focus_scene *scene);
  * depends on how wide a spot is, which a lower speed would shrink even out of focus. */
 typedef struct {
     double mean_power;
+    double typical_power;  /* the geometric mean, which points hardly raise */
     double weighted_power; /* the mean with each power weighted by itself */
 
     /* |sum of the squares| over the sum of the powers, from 0 to 1. Waves that come from opposite
@@ -60,6 +62,13 @@ sono_status sono_focus_follow_echoes(cJSON *beamform, const cJSON *acquisition,
 /* sweep.c: adds "curve", "verdict", "best" and "depth_db" to the result. */
 sono_status sono_focus_sweep(cJSON *result, const focus_scene *scene, sono_axis range,
                              sono_error *err);
+
+/* map.c: adds the estimate of a map to the result. */
+sono_status sono_focus_map(cJSON *result, const focus_scene *scene, sono_error *err);
+
+/* Moves the sharpest sound speed to the one at which images from different directions are in phase,
+ * if the scan has such images and they are sure of it. */
+sono_status sono_focus_refine(double *speed_m_per_s, const focus_scene *scene, sono_error *err);
 
 /* An option's name as the caller knows it. `flag` starts with two dashes. */
 static inline const char *focus_option(const focus_scene *scene, const char *flag)

@@ -1,5 +1,6 @@
 #include "include/sonopipe_python.h"
 #include "library/catalog.h"
+#include "library/map.h"
 #include "library/measure.h"
 #include "stages/list.h"
 
@@ -18,4 +19,13 @@ sono_status sono_pipeline_view(sono_pipeline *p, const char **json, const char *
 {
     (void)p, (void)json, (void)listen, (void)token;
     return sono_refuse(err, NULL, "this library opens no sockets, so it has no viewer");
+}
+
+sono_status sono_builtin_write_map(const char *path, bool overwrite, const cJSON *estimate,
+                                   sono_error *err)
+{
+    (void)overwrite, (void)estimate;
+    return sono_refuse(err, "map_path",
+                       "%s: this library writes no files; give map, and take it from the result",
+                       path);
 }

@@ -8,6 +8,7 @@ from tests import snell
 from tests.bindings import python_support as support
 from tests.physics import Scan, around, error_db
 from tests.support import imaging, stage
+from tests.tools import test_focus_map as speckle
 
 pytestmark = pytest.mark.unsanitized
 
@@ -50,3 +51,19 @@ def test_a_map_changes_from_the_next_frame(device, tmp_path):
 
         pipeline.set({"das.sound_speed_map": {}})
         assert error_db(pipeline.process(rf), plain) < -50
+
+
+def test_focus_gives_a_map_that_beamform_takes(device, tmp_path):
+    rf, acquisition = speckle.full_matrix((1480, 1540)), speckle.SCAN.acquisition()
+    path = tmp_path / "map.h5"
+    found = sonopipe.focus(rf, acquisition, speckle.GRID, map=path, device=device)
+    medium = found["sound_speed_map"]
+    shallow = np.linspace(*medium["z_m"])[:, None] < speckle.BOTTOM_M
+    assert medium["values"][shallow & found["determined"]].mean() == pytest.approx(1480, abs=10)
+    images = [
+        sonopipe.beamform(rf, acquisition, GRID, sound_speed_map=given, device=device)
+        for given in (medium, {"path": path})
+    ]
+    assert error_db(*images) < -50
+    with pytest.raises(sonopipe.Error, match="exists"):
+        sonopipe.focus(rf, acquisition, speckle.GRID, map=path, device=device)

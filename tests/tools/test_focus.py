@@ -67,6 +67,14 @@ def test_speckle(cpu, wave, c):
     assert focus(cpu, graph(cpu, scan, speckle(scan)))["best"] == approx(c, abs=5)
 
 
+@pytest.mark.parametrize(("wave", "c"), [("planes", 1576.0), ("elements", 1452.0)])
+def test_points_in_speckle(cpu, wave, c):
+    scan = steered(c) if wave == "planes" else replace(SCAN, c=c, angles=None, n_elements=32)
+    rf = speckle(scan, seed=5)
+    rf += 2 * rf[..., 150:350].std() * points(scan)
+    assert focus(cpu, graph(cpu, scan, rf))["best"] == approx(c, abs=3)
+
+
 @pytest.mark.parametrize(
     ("depth", "c", "within"), [(-0.012, 1452.0, 5), (0.02, 1603.0, 5), (0.01, 1478.0, 7)]
 )

@@ -80,6 +80,8 @@ static const flag flags[] = {
      "default 21 values, to 10% either side of the stated speed", 0},
     {"fixed-waves", NULL, SWITCH, AT(fixed_waves),
      "hold the transmits' angles and foci, not the elements' firing times", 0},
+    {"map", "OUT.h5", TEXT, AT(map), "estimate the sound speed at each place, and write that map",
+     0},
     {"help", NULL, SWITCH, AT(help), "this text", 0},
 };
 

@@ -27,7 +27,7 @@ typedef struct {
 
     /* Of measure and focus. */
     flag_values points, regions;
-    const char *key, *range;
+    const char *key, *range, *map;
     size_t frame;
     double radius_m;
     const char *view_name, *within;

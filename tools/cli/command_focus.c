@@ -1,8 +1,9 @@
-/* sonopipe focus: the sound speed that gives the sharpest image. */
+/* sonopipe focus: the sound speed that gives the sharpest image, or a map of it. */
 #include <string.h>
 
 #include "analysis/focus/focus.h"
 #include "base/os/file.h"
+#include "formats/maps/map_writer.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/session.h"
 
@@ -73,12 +74,69 @@ static sono_status sweep(cJSON **result, const config *c, const arguments *args,
     sono_focus_request request = {.frame = args->frame,
                                   .key = args->key,
                                   .range_text = args->range,
+                                  .finds_map = args->map,
+                                  .map_path = args->map,
                                   .fixed_waves = args->fixed_waves,
                                   .gives_config = args->print_config,
                                   .names_flags = true};
     if (args->range)
         request.n_range = arguments_numbers(request.range, SONO_COUNT(request.range), args->range);
+    if (args->map && sono_map_writer_check(args->map, args->overwrite, err) != SONO_OK) {
+        sono_error_prefix(err, "--map");
+        return err->status;
+    }
     return sono_graph_focus(result, c->json, &options, &request, err);
+}
+
+/* Every other row of the map, with a dot where the speed is not determined. */
+static void print_map(const cJSON *result, const char *path)
+{
+    const cJSON *map = sono_json_get(result, "sound_speed_map"),
+                *z_m = sono_json_get(map, "z_m")->child;
+    const cJSON *x_m = sono_json_get(map, "x_m")->child,
+                *flags = sono_json_get(result, "determined")->child;
+    const sono_axis z = {z_m->valuedouble, z_m->next->valuedouble,
+                         (size_t)z_m->next->next->valuedouble};
+    printf(
+        "sound speed in m/s, from x %.3g to %.3g mm; a dot where the echoes do not determine it\n",
+        1e3 * x_m->valuedouble, 1e3 * x_m->next->valuedouble);
+    size_t i = 0;
+    for (const cJSON *row = sono_json_get(map, "values")->child; row;
+         row = row->next, flags = flags->next, i++) {
+        if (i % 2)
+            continue;
+        printf("z %6.1f mm", 1e3 * sono_axis_at(&z, i));
+        for (const cJSON *speed = row->child, *flag = flags->child; speed;
+             speed = speed->next, flag = flag->next)
+            if (cJSON_IsTrue(flag))
+                printf(" %5.0f", speed->valuedouble);
+            else
+                printf(" %5s", ".");
+        printf("\n");
+    }
+    printf("%.0f%% of the map is determined, and %.2g rad of phase is left unexplained\nwrote %s\n",
+           100 * json_number(result, "determined_share"), json_number(result, "phase_error_rad"),
+           path);
+}
+
+static int give_map(const cJSON *result, const arguments *args)
+{
+    sono_error err;
+    const bool is_found = json_number(result, "determined_share") > 0;
+    if (is_found && sono_map_writer_write(args->map, args->overwrite, result, &err) != SONO_OK)
+        return complain(&err, EXIT_FAILED);
+    if (args->json && print_json(stdout, cJSON_Duplicate(result, true), &err))
+        return complain(&err, EXIT_FAILED);
+    if (is_found && !args->json)
+        print_map(result, args->map);
+    if (is_found)
+        return EXIT_DONE;
+    fflush(stdout);
+    print_message(
+        "",
+        "the echoes determine the speed nowhere, so no map is written. It needs speckle that is "
+        "seen over a range of angles; check t0_s, and that the stated speed is within about 10%");
+    return EXIT_FAILED;
 }
 
 static int show(const cJSON *result, const arguments *args)
@@ -112,7 +170,7 @@ int command_focus(const arguments *args)
                                     ? EXIT_BAD_INPUT
                                     : EXIT_FAILED);
     } else {
-        status = show(result, args);
+        status = args->map ? give_map(result, args) : show(result, args);
     }
     cJSON_Delete(result);
     cJSON_Delete(c.json);

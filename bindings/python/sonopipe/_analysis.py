@@ -151,6 +151,8 @@ def focus(
     frame: int = 0,
     fixed_waves: bool = False,
     print_config: bool = False,
+    map: bool | str | os.PathLike[str] = False,
+    overwrite: bool = False,
     set: Mapping[str, Any] | None = None,
     axes: Sequence[str] | None = None,
     device: str | None = None,
@@ -163,6 +165,10 @@ def focus(
     config. `range` is (low, high) or (low, high, count), and `key` names another number to sweep.
     With `print_config`, the result's "config" is the graph with the best value. `set` changes keys,
     as in {"rf.variable": "RF"}. Other keys are the beamform stage's, such as `layers`.
+
+    With `map=True` it estimates the speed at each place instead. The result's "sound_speed_map" is
+    then as `beamform` takes it, and "determined" marks where the echoes support it. With a path for
+    `map`, that HDF5 file is written too.
     """
     with open_graph(
         source, set or {}, device, n_threads, acquisition=acquisition, grid=grid, axes=axes, **keys
@@ -174,6 +180,8 @@ def focus(
             frame=frame,
             fixed_waves=fixed_waves,
             print_config=print_config,
+            map=map,
+            overwrite=overwrite,
         )
 
 

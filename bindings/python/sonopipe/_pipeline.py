@@ -437,13 +437,21 @@ class Pipeline:
         frame: int = 0,
         fixed_waves: bool = False,
         print_config: bool = False,
+        map: bool | str | os.PathLike[str] = False,
+        overwrite: bool = False,
     ) -> dict[str, Any]:
         """`sonopipe.focus` for this graph, which is left as it is. A push source needs `frames`."""
         view = None if frames is None else self._view(frames, "frames")
         options = _config.given(
             key=key, range=range, frame=frame, fixed_waves=fixed_waves, print_config=print_config
         )
-        return dict(self._json(self._library.sono_pipeline_focus, view, _config.encode(options)))
+        if map:
+            options |= {"map" if map is True else "map_path": map, "overwrite": overwrite}
+        result = dict(self._json(self._library.sono_pipeline_focus, view, _config.encode(options)))
+        if map:
+            result["sound_speed_map"]["values"] = np.array(result["sound_speed_map"]["values"])
+            result |= {key: np.array(result[key]) for key in ("uncertainty_m_per_s", "determined")}
+        return result
 
     def _finish(self) -> None:
         if not self._has_finished:
