@@ -141,6 +141,21 @@ def svd(lab):
     return run(lab, stages)
 
 
+def bubbles(lab):
+    vessel = {"from_m": [0, 0, 1e-3], "to_m": [0, 0, 2e-3], "flow_m_per_s": 0.02}
+    vessels = [vessel | {"bubbles_per_s": 20, "n_branchings": 1}]
+    stages = [
+        stage("rf", "simulate", acquisition=SCAN, n_samples=128, n_frames=8, vessels=vessels),
+        *imaging(GRID),
+        stage("ens", "ensemble", n_frames=4),
+        stage("bubbles", "localize", threshold_db=1),
+        stage("tracks", "track", min_length=2),
+        stage("map", "density"),
+        save("map"),
+    ]
+    return run(lab, stages)
+
+
 def batches(lab):
     """Enough frames at once, and pixels near enough together, for tensor cores."""
     grid = {"x_m": [-0.0008, 0.0008, 32], "z_m": [0.002, 0.0028, 16]}

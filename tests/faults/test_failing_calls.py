@@ -12,7 +12,17 @@ from tests.faults.sweep import Sweep
 from tests.live.lab import Lab
 from tests.support import ROOT, SONOPIPE
 
-GRAPHS = ["channels", "harmonics", "codes", "flow", "svd", "refraction", "tables", "change"]
+GRAPHS = [
+    "channels",
+    "harmonics",
+    "codes",
+    "flow",
+    "svd",
+    "bubbles",
+    "refraction",
+    "tables",
+    "change",
+]
 GRAPHS += ["photoacoustics"]
 LIVE = ["tap", "socket", "ring"]
 READERS = ["saved_parts", "series", "default_graph", "resume"]
@@ -39,7 +49,7 @@ def test_cuda_calls(gpu, name):
     sweep(gpu, name, ["cuda"])
 
 
-@pytest.mark.parametrize("name", ["channels", "svd", "refraction", "change", "batches"])
+@pytest.mark.parametrize("name", ["channels", "svd", "refraction", "change", "batches", "bubbles"])
 def test_allocations_beside_cuda(gpu, name):
     sweep(gpu, name, ["memory"])
 

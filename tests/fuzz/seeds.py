@@ -88,6 +88,17 @@ FLOW = [
     stage("velocity", "color_doppler", input="blood"),
     stage("flow", "overlay", input=["db", "velocity", "power"]),
 ]
+VESSEL = {"from_m": [0, 0, 1e-3], "to_m": [0, 0, 2e-3], "flow_m_per_s": 0.02, "bubbles_per_s": 20}
+BUBBLES = {
+    "vessels": [VESSEL | {"width_m": 1e-4, "n_branchings": 2}],
+    "motion": {"amplitude_m": [0, 0, 1e-5], "frequency_hz": 2},
+    "noise_rms": 0.01,
+}
+ULM = [
+    stage("bubbles", "localize", threshold_db=1, max_bubbles=8),
+    stage("tracks", "track", min_length=2, max_gap_frames=1),
+    stage("map", "density", interpolate=True, grid=GRID),
+]
 
 
 def simulate(acquisition=BASE, **keys):
@@ -159,6 +170,7 @@ def config(folder):
             stage("full", "decode", regularization=0.1),
         ],
         [moving, *imaging(grid=GRID), *FLOW, sinks[0]],
+        [moving | BUBBLES, *imaging(grid=GRID), FLOW[0], *ULM],
         [simulate(scatterers=[POINT], layers=LAYERS), *imaging(grid=GRID, layers=LAYERS)],
         [moving, *imaging(layers=LAYERS[::2])],
         [moving, *imaging(grid=GRID, tables=["t.h5", "t.h5"], table_index=1)],
