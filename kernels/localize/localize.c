@@ -9,15 +9,15 @@ size_t sono_localize_scratch_bytes(const sono_localization *p)
 {
     return (2 * p->grid.z.count + 1) * sizeof(float) +
            sizeof(uint32_t[SONO_SURVEY_FRAMES][SONO_SURVEY_STEPS]) +
-           p->n_frames *
-               (sizeof(float) + 2 * sizeof(uint32_t) + count_max_peaks(p) * sizeof(sono_peak));
+           p->n_frames * (p->grid.z.count * sizeof(float) + 2 * sizeof(uint32_t) +
+                          count_max_peaks(p) * sizeof(sono_peak));
 }
 
 /* A window reaches about half a wavelength each way. The floor passes under vessels of up to six.
  */
 sono_localize_job sono_localize_job_of(const sono_localization *p)
 {
-    const float floor_wavelengths = 6;
+    const float floor_wavelengths = 6, most_radius = 8;
     sono_localize_job job = {
         .problem = *p,
         .n = {(int)p->grid.x.count, (int)p->grid.y.count, (int)p->grid.z.count},
@@ -26,9 +26,10 @@ sono_localize_job sono_localize_job_of(const sono_localization *p)
         .max_peaks = (uint32_t)count_max_peaks(p),
         .n_surveyed =
             p->lowers_threshold ? (uint32_t)SONO_MIN(p->n_frames, SONO_SURVEY_FRAMES) : 0};
-    for (int a = 0; a < 3; a++)
-        job.radius[a] =
-            (int)fminf(fmaxf(0.5f * p->wavelength_px[a] + 0.25f, 1), SONO_MOST_FIT_RADIUS);
+    for (int a = 0; a < 3; a++) {
+        job.radius[a] = (int)fminf(fmaxf(0.5f * p->wavelength_px[a] + 0.25f, 1), most_radius);
+        job.wide_radius[a] = (a == 2 ? 2 : 3) * job.radius[a];
+    }
     return job;
 }
 
@@ -46,11 +47,11 @@ sono_status sono_localize(sono_bubble *out, uint64_t counts[2], const float *ima
     job.medians = job.threshold + 1;
     job.floors = job.medians + job.n[2];
     job.strongest = job.floors + job.n[2];
-    job.n_peaks = (uint32_t *)(job.strongest + problem->n_frames);
+    job.n_peaks = (uint32_t *)(job.strongest + problem->n_frames * job.n[2]);
     job.n_bubbles = job.n_peaks + problem->n_frames;
     job.peaks = (sono_peak *)(job.n_bubbles + problem->n_frames);
-    SONO_TRY(sono_peaks(job.strongest, images, problem->dtype, problem->n_frames, job.n_pixels,
-                        target, stream, err));
+    SONO_TRY(sono_peaks(job.strongest, images, problem->dtype, problem->n_frames * job.n[2],
+                        job.n_pixels / job.n[2], target, stream, err));
 #if SONO_HAVE_CUDA
     if (sono_target_is_gpu(target))
         return sono_localize_cuda(&job, stream, err);

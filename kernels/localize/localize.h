@@ -3,10 +3,11 @@
  * 1. The noise floor at a depth is the median power of that row over all the images, and then the
  *    median of those over the nearby rows, so that a vessel along a row does not raise it.
  * 2. A peak is a pixel that is the strongest in its window, is `threshold` times the floor, and is
- *    within `range` of its image's strongest pixel.
+ *    within `range` of its image's strongest pixel. Since echoes weaken with depth, a pixel in
+ *    another row counts as a quarter of a decibel weaker for each wavelength between them.
  *    Where most peaks are weak, the threshold may be lowered by up to 5 dB, as long as noise can
  *    account for no more than a tenth of them. Up to 16 of the images are surveyed for that.
- * 3. Along each axis, a Gaussian is fitted to the window's power summed over the other axes.
+ * 3. A Gaussian, which may lie aslant, is fitted to the window, or to a larger one if it is wide.
  * 4. A peak is a bubble unless it is on the image's border, or would be under the threshold without
  *    the strongest side lobe that another peak can have there. */
 #ifndef SONO_KERNELS_LOCALIZE_LOCALIZE_H

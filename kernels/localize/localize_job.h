@@ -9,10 +9,9 @@
 SONO_BEGIN_C
 
 enum {
-    SONO_LEVEL_BINS = 2048,   /* a float's exponent and three bits of its mantissa */
-    SONO_LEVEL_SHIFT = 20,    /* the bits that follow those */
-    SONO_ROW_SAMPLES = 2048,  /* from which a row's median is taken */
-    SONO_MOST_FIT_RADIUS = 8, /* pixels */
+    SONO_LEVEL_BINS = 2048,  /* a float's exponent and three bits of its mantissa */
+    SONO_LEVEL_SHIFT = 20,   /* the bits that follow those */
+    SONO_ROW_SAMPLES = 2048, /* from which a row's median is taken */
     SONO_MOST_FLOOR_ROWS = 64,
 
     /* The survey counts peaks in steps of half a decibel, from this many under the threshold. Its
@@ -39,15 +38,16 @@ typedef struct {
     uint64_t *counts;
 
     int n[3], radius[3]; /* of the grid, and of a peak's window */
-    int n_floor_rows;    /* on each side of a row */
+    int wide_radius[3];
+    int n_floor_rows; /* on each side of a row */
     uint32_t n_pixels, max_peaks;
 
     uint32_t n_surveyed;
 
-    float *medians, *floors;       /* [z], powers */
-    uint32_t *survey;              /* [surveyed frame][step] */
-    float *threshold;              /* the one in force */
-    float *strongest;              /* [frame], amplitudes */
+    float *medians, *floors; /* [z], powers */
+    uint32_t *survey;        /* [surveyed frame][step] */
+    float *threshold;        /* the one in force */
+    float *strongest;        /* [frame][z], amplitudes: of the row, and then as seen from it */
     uint32_t *n_peaks, *n_bubbles; /* [frame]; either may exceed its limit */
     sono_peak *peaks;              /* [frame][max_peaks] */
 } sono_localize_job;
@@ -156,10 +156,27 @@ SONO_INLINE float sono_choose_threshold(const sono_localize_job *job)
 
 /* ---- Peaks ---- */
 
+SONO_INLINE float sono_fading_per_row(const sono_localize_job *job)
+{
+    const float db_per_wavelength = 0.25f;
+    return powf(10, -db_per_wavelength / 20 / fmaxf(job->problem.wavelength_px[2], 1e-3f));
+}
+
+/* Lets the strongest pixel of each of an image's rows count in the others. */
+SONO_INLINE void sono_spread_strongest(const sono_localize_job *job, size_t frame)
+{
+    const float fading = sono_fading_per_row(job);
+    float *rows = job->strongest + frame * job->n[2], seen = 0;
+    for (int z = 0; z < job->n[2]; z++)
+        rows[z] = seen = fmaxf(rows[z], seen * fading);
+    for (int z = job->n[2] - 1; z >= 0; z--)
+        rows[z] = seen = fmaxf(rows[z], seen * fading);
+}
+
 SONO_INLINE float sono_least_peak_power(const sono_localize_job *job, size_t frame, int z,
                                         float threshold)
 {
-    float strongest = job->strongest[frame];
+    float strongest = job->strongest[frame * job->n[2] + z];
     return fmaxf(job->floors[z] * threshold, strongest * strongest / job->problem.range);
 }
 
@@ -167,13 +184,14 @@ typedef struct {
     int at[3], first[3], last[3]; /* the last two from `at` */
 } sono_peak_window;
 
-SONO_INLINE sono_peak_window sono_window_round(const sono_localize_job *job, uint32_t pixel)
+SONO_INLINE sono_peak_window sono_window_round(const sono_localize_job *job, uint32_t pixel,
+                                               const int radius[3])
 {
     sono_peak_window w;
     for (int a = 0; a < 3; pixel /= job->n[a++]) {
         w.at[a] = (int)(pixel % job->n[a]);
-        w.first[a] = -SONO_MIN(job->radius[a], w.at[a]);
-        w.last[a] = SONO_MIN(job->radius[a], job->n[a] - 1 - w.at[a]);
+        w.first[a] = -SONO_MIN(radius[a], w.at[a]);
+        w.last[a] = SONO_MIN(radius[a], job->n[a] - 1 - w.at[a]);
     }
     return w;
 }
@@ -183,7 +201,7 @@ SONO_INLINE sono_peak_window sono_window_round(const sono_localize_job *job, uin
 SONO_INLINE bool sono_is_peak(const sono_localize_job *job, size_t frame, uint32_t pixel,
                               float power)
 {
-    const sono_peak_window w = sono_window_round(job, pixel);
+    const sono_peak_window w = sono_window_round(job, pixel, job->radius);
     for (int z = 0; z != w.first[2] - 1; z = z < 0 ? z - 1 : z < w.last[2] ? z + 1 : -1)
         for (int y = 0; y != w.first[1] - 1; y = y < 0 ? y - 1 : y < w.last[1] ? y + 1 : -1)
             for (int x = w.first[0]; x <= w.last[0]; x++) {
@@ -195,68 +213,137 @@ SONO_INLINE bool sono_is_peak(const sono_localize_job *job, size_t frame, uint32
     return true;
 }
 
+/* ---- The fit ---- */
+
+#define SONO_SLANT_WEIGHT 2e-4
+
+/* In pixels from the middle of a window. */
 typedef struct {
-    float offset, curvature; /* log power = its top - curvature (i - offset)^2 */
+    double offset[3], width[3], log_gain; /* of the amplitude at its top over the middle pixel's */
+    bool has_top;
 } sono_gaussian;
 
-/* Fits a parabola to the logarithm of profile[first..last], by least squares with the profile as
- * the weights. Three points need none. The curvature is 0 if there is no top among the points. */
-SONO_INLINE sono_gaussian sono_fit_gaussian(const float *profile, int first, int last)
+/* Solves a symmetric system of n equations, of which the upper triangle is given, for each of the
+ * right sides that follow it in a row. Returns false unless it is positive definite. */
+SONO_INLINE bool sono_solve_symmetric(double *m, int n, int n_columns)
 {
-    const sono_gaussian none = {0, 0};
-    float s[5] = {0, 0, 0, 0, 0}, t[3] = {0, 0, 0};
-    if (!first || !last)
-        return none;
-    for (int i = first; i <= last; i++) {
-        float share = fmaxf(profile[i] / profile[0], 1e-12f), level = logf(share);
-        float term = last - first == 2 ? 1 : fmaxf(share, 1e-3f);
-        for (int k = 0; k < 5; k++, term *= (float)i) {
-            s[k] += term;
-            if (k < 3)
-                t[k] += term * level;
+    for (int pivot = 0; pivot < n; pivot++) {
+        const double *top = m + pivot * n_columns;
+        if (!(top[pivot] > 0))
+            return false;
+        for (int row = pivot + 1; row < n; row++) {
+            const double factor = top[row] / top[pivot];
+            for (int column = row; column < n_columns && factor != 0; column++)
+                m[row * n_columns + column] -= factor * top[column];
         }
     }
-    /* The normal equations, with the constant term eliminated. */
-    float a11 = s[2] - s[1] * s[1] / s[0], a12 = s[3] - s[1] * s[2] / s[0];
-    float a22 = s[4] - s[2] * s[2] / s[0];
-    float b1 = t[1] - s[1] * t[0] / s[0], b2 = t[2] - s[2] * t[0] / s[0];
-    float determinant = a11 * a22 - a12 * a12;
-    float slope = (b1 * a22 - b2 * a12) / determinant, bend = (b2 * a11 - b1 * a12) / determinant;
-    sono_gaussian fit = {-0.5f * slope / bend, -bend};
-    return bend < 0 && fit.offset >= (float)first && fit.offset <= (float)last ? fit : none;
+    for (int row = n - 1; row >= 0; row--)
+        for (int side = n; side < n_columns; side++) {
+            double *own = m + row * n_columns;
+            for (int later = row + 1; later < n; later++)
+                own[side] -= own[later] * m[later * n_columns + side];
+            own[side] /= own[row];
+        }
+    return true;
+}
+
+/* A pixel's weight is the square of its share of the middle pixel's power, so that the main lobe
+ * decides. One that is far over the product of the shares on the window's axes is mostly noise.
+ * Those on the axes always count a little, since the fit needs them. */
+SONO_INLINE double sono_fit_weight(double share, double product, bool is_on_axis)
+{
+    const double trusted = SONO_MIN(share, 10 * product);
+    return trusted * trusted + (is_on_axis ? 1e-8 : 0);
+}
+
+/* Fits a quadratic form to the logarithm of the window's power, by weighted least squares. */
+SONO_INLINE sono_gaussian sono_fit_gaussian(const sono_localize_job *job, size_t frame,
+                                            uint32_t pixel, const sono_peak_window *w)
+{
+    enum { N = 10 }; /* the terms: 1, x, y, z, xx, yy, zz, xy, xz, yz */
+    const float middle = sono_localize_power(job, frame, pixel);
+    sono_gaussian fit = {{0, 0, 0}, {0, 0, 0}, 0, false};
+    double m[N][N + 1] = {{0}};
+    for (int z = w->first[2]; z <= w->last[2]; z++)
+        for (int y = w->first[1]; y <= w->last[1]; y++)
+            for (int x = w->first[0]; x <= w->last[0]; x++) {
+                const ptrdiff_t dy = (ptrdiff_t)y * job->n[0],
+                                dz = (ptrdiff_t)z * job->n[0] * job->n[1];
+                const float share = sono_localize_power(job, frame, pixel + x + dy + dz) / middle;
+                const double expected =
+                    (double)(sono_localize_power(job, frame, pixel + x) / middle) *
+                    (sono_localize_power(job, frame, pixel + dy) / middle) *
+                    (sono_localize_power(job, frame, pixel + dz) / middle);
+                const int terms[N] = {1, x, y, z, x * x, y * y, z * z, x * y, x * z, y * z};
+                const double level = logf(fmaxf(share, 1e-12f));
+                const double weight = sono_fit_weight(share, expected, !x + !y + !z >= 2);
+                for (int row = 0; row < N; row++) {
+                    const double weighted = weight * terms[row];
+                    for (int column = row; column < N && terms[row]; column++)
+                        m[row][column] += weighted * terms[column];
+                    m[row][N] += weighted * level;
+                }
+            }
+    /* On a coarse grid the window's corners are too weak to show a slant, which is then taken as 0.
+     */
+    for (int row = 7; row < N; row++)
+        m[row][row] += SONO_SLANT_WEIGHT;
+    /* The terms of an axis of one pixel are all 0. It is given a top there. */
+    for (int row = 1; row < 7; row++)
+        if (m[row][row] == 0)
+            m[row][row] = 1, m[row][N] = row >= 4 ? -1 : 0;
+    if (!sono_solve_symmetric(&m[0][0], N, N + 1))
+        return fit;
+
+    /* The curvature, and then the slope and a unit matrix as right sides. */
+    double q[3][7] = {{-2 * m[4][N], -m[7][N], -m[8][N], m[1][N], 1, 0, 0},
+                      {0, -2 * m[5][N], -m[9][N], m[2][N], 0, 1, 0},
+                      {0, 0, -2 * m[6][N], m[3][N], 0, 0, 1}};
+    fit.has_top = sono_solve_symmetric(&q[0][0], 3, 7);
+    fit.log_gain = 0.5 * m[0][N];
+    for (int a = 0; a < 3 && fit.has_top; a++) {
+        fit.offset[a] = q[a][3];
+        fit.width[a] = 3.3302 * sqrt(q[a][4 + a]); /* 4 sqrt(ln 2) deviations of the power */
+        fit.log_gain += 0.25 * m[1 + a][N] * q[a][3];
+        fit.has_top = job->n[a] == 1 || (q[a][3] >= w->first[a] && q[a][3] <= w->last[a] &&
+                                         w->first[a] && w->last[a]);
+    }
+    return fit;
+}
+
+/* Far from a small probe, an echo is a wide ridge that may lie aslant of the grid. Its strongest
+ * pixel can then be some way from its top, and it needs a wider window. */
+SONO_INLINE bool sono_needs_wide_window(const sono_localize_job *job, const sono_gaussian *fit)
+{
+    const float widest = 3.5f; /* wavelengths */
+    bool is_wide = !fit->has_top;
+    for (int a = 0; a < 2; a++)
+        is_wide |= job->n[a] > 1 && fit->width[a] > widest * job->problem.wavelength_px[a];
+    return is_wide;
 }
 
 SONO_INLINE sono_peak sono_fit_peak(const sono_localize_job *job, size_t frame, uint32_t pixel,
                                     float power)
 {
-    enum { MIDDLE = SONO_MOST_FIT_RADIUS };
-    const float sigmas_per_width = 2.3548f, narrowest = 0.5f, widest = 8; /* in wavelengths */
-    const sono_peak_window w = sono_window_round(job, pixel);
-    float profiles[3][2 * MIDDLE + 1] = {{0}}, log_gain = 0;
-    for (int z = w.first[2]; z <= w.last[2]; z++)
-        for (int y = w.first[1]; y <= w.last[1]; y++)
-            for (int x = w.first[0]; x <= w.last[0]; x++) {
-                ptrdiff_t step = ((ptrdiff_t)z * job->n[1] + y) * job->n[0] + x;
-                float share = sono_localize_power(job, frame, pixel + step) / power;
-                profiles[0][MIDDLE + x] += share;
-                profiles[1][MIDDLE + y] += share;
-                profiles[2][MIDDLE + z] += share;
-            }
-    sono_peak peak;
-    bool is_inside = true;
-    for (int a = 0; a < 3; a++) {
-        sono_gaussian fit = sono_fit_gaussian(profiles[a] + MIDDLE, w.first[a], w.last[a]);
-        float wavelength = fmaxf(job->problem.wavelength_px[a], 1e-3f);
-        float per_width =
-            fit.curvature > 0 ? sqrtf(fit.curvature) / sigmas_per_width : 1 / (2 * wavelength);
-        is_inside &= job->n[a] == 1 || fit.curvature > 0;
-        peak.at[a] = (float)w.at[a] + fit.offset;
-        peak.per_width[a] =
-            fminf(fmaxf(per_width, 1 / (widest * wavelength)), 1 / (narrowest * wavelength));
-        log_gain += fminf(0.5f * fit.curvature * fit.offset * fit.offset, 0.5f);
+    const float narrowest = 0.5f, widest = 12,
+                most_log_gain = 0.5f; /* the first two in wavelengths */
+    sono_peak_window w = sono_window_round(job, pixel, job->radius);
+    sono_gaussian fit = sono_fit_gaussian(job, frame, pixel, &w);
+    if (sono_needs_wide_window(job, &fit)) {
+        w = sono_window_round(job, pixel, job->wide_radius);
+        fit = sono_fit_gaussian(job, frame, pixel, &w);
     }
+    sono_peak peak;
+    for (int a = 0; a < 3; a++) {
+        const float wavelength = fmaxf(job->problem.wavelength_px[a], 1e-3f);
+        const float width = fit.has_top ? (float)fit.width[a] : 2 * wavelength;
+        peak.at[a] = (float)w.at[a] + (fit.has_top ? (float)fit.offset[a] : 0);
+        peak.per_width[a] = 1 / fminf(fmaxf(width, narrowest * wavelength), widest * wavelength);
+    }
+    const float log_gain = fit.has_top ? fminf((float)fit.log_gain, most_log_gain) : 0;
+    const float least = sqrtf(job->floors[w.at[2]] * *job->threshold);
     peak.amplitude = sqrtf(power) * expf(log_gain);
-    peak.margin = is_inside ? sqrtf(power) - sqrtf(job->floors[w.at[2]] * *job->threshold) : -1;
+    peak.margin = fit.has_top ? fmaxf(peak.amplitude - least, 0) : -1;
     peak.pixel = pixel;
     return peak;
 }
@@ -274,7 +361,8 @@ SONO_INLINE bool sono_is_side_lobe(const sono_peak *peak, const sono_peak *other
         widths2 += widths * widths;
     }
     float lobe = lobe_at_one_width * other->amplitude;
-    bool is_weaker = peak->amplitude < other->amplitude;
+    bool is_weaker = (peak->amplitude < other->amplitude) |
+                     ((peak->amplitude == other->amplitude) & (peak->pixel > other->pixel));
     return is_weaker & ((widths2 < main_lobe_widths * main_lobe_widths) |
                         (peak->margin * peak->margin * widths2 < lobe * lobe));
 }

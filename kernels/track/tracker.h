@@ -36,7 +36,7 @@ size_t sono_tracker_max_points(const sono_tracking *tracking);
 size_t sono_tracker_lead_in(const sono_tracking *tracking);
 
 /* Destroy *out after a failure too. */
-sono_status sono_tracker_create(sono_tracker **out, const sono_tracking *tracking, sono_error *err);
+sono_status sono_tracker_create(sono_tracker **out, const sono_tracking *settings, sono_error *err);
 void sono_tracker_destroy(sono_tracker **tracker);
 
 /* Adds the frame that follows the last one. `frame` is its number, which rises through the stream

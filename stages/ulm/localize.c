@@ -20,8 +20,9 @@ static const sono_option options[] = {
     {SONO_OPTION(localize, threshold_db), .live = true, .has_auto = true, .def = NAN, .max = 100,
      .help = "of a bubble's power over the noise at its depth. auto is the level that noise alone "
              "reaches in one image of twenty, or up to 5 dB less where most bubbles are weak"},
-    {SONO_OPTION(localize, range_db), .live = true, .def = 25, .min = 1, .max = 200,
-     .help = "how far a bubble may be under the strongest pixel of its image"},
+    {SONO_OPTION(localize, range_db), .live = true, .def = 22, .min = 1, .max = 200,
+     .help = "how far a bubble may be under the strongest pixel of its image; a quarter of a "
+             "decibel more for each wavelength of depth between them"},
     {SONO_OPTION(localize, max_bubbles), .min = 1, .max = 16384,
      .help =
          "in one image; one with more gives none, and they count as overflowed. Default as many "
@@ -93,10 +94,10 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     if (p->max_bubbles > most_bubbles)
         return sono_refuse(err, "max_bubbles", "ensembles of %zu frames have room for %zu in each",
                            p->n_frames, most_bubbles);
-    if (steps_m[2] > 0.75 * wavelength_m)
+    if (steps_m[2] > 0.65 * wavelength_m)
         sono_stage_warn(stage,
-                        "its input's rows are %.2g wavelengths apart, which is about a pulse's "
-                        "length; half a wavelength places bubbles better in depth",
+                        "its input's rows are %.2g wavelengths apart, which is long beside a "
+                        "pulse; half a wavelength places bubbles better in depth",
                         steps_m[2] / wavelength_m);
     sono_stage_note(stage, "up to %zu bubbles an image, with a threshold of %.3g dB over the noise",
                     p->max_bubbles, 10 * log10f(p->threshold));

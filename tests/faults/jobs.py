@@ -151,7 +151,7 @@ def bubbles(lab):
         stage("bubbles", "localize", threshold_db=1),
         stage("tracks", "track", min_length=2),
         stage("map", "density"),
-        save("map"),
+        save("vessels"),
     ]
     return run(lab, stages)
 

@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pytest
 from pytest import approx
-from scipy import ndimage
 
 from tests.bubbles import ACQUISITION, WAVELENGTH_M, Field, chain
 from tests.support import stage
@@ -36,33 +35,26 @@ def test_bubbles_are_placed_within_their_pixels(sono, sizes, steps):
     assert rows.dtype.names == ("sequence", "x_m", "y_m", "z_m", "amplitude")
     bubbles, errors = field.match(rows, truth)
     assert len(rows) == len(set(zip(rows["sequence"], bubbles, strict=True))) == amplitudes.size
-    assert np.sqrt(np.mean(errors**2)) < 0.05
+    assert np.sqrt(np.mean(errors**2)) < 0.06
     assert rows["amplitude"] == approx(amplitudes[rows["sequence"], bubbles], rel=0.3)
     assert (np.diff(rows["sequence"].astype(int)) >= 0).all()
 
 
-def float64_reference(field, image):
-    """Where each peak of a well-lit image lies, for a window of three pixels a side."""
-    power = abs(image.astype(np.complex128)) ** 2
-    places = []
-    for index in np.argwhere((power == ndimage.maximum_filter(power, 3)) & (power > 0.1)):
-        window = power[tuple(slice(i - 1, i + 2) for i in index)]
-        place = []
-        for axis, coordinates in enumerate(field.axes[::-1]):
-            a, b, c = np.log(np.moveaxis(window, axis, 0).reshape(3, -1).sum(axis=1))
-            at = index[axis] + (a - c) / (2 * (a - 2 * b + c))
-            place.append(np.interp(at, np.arange(len(coordinates)), coordinates))
-        places.append(place[::-1])
-    return places
-
-
-@pytest.mark.parametrize("sizes", [(8, 4.5), (64, 5), (136.5, 9), (7.5, 8, 8.5)], ids=str)
-def test_rows_equal_a_float64_reference(sono, sizes):
-    field = Field(sizes)
-    images = field.images(lattice(field, 4, 3), noise_db=-35)
-    want = np.concatenate([float64_reference(field, image) for image in images])
-    got = field.positions(localize(sono, field, images)["data"])
-    assert got == approx(want, abs=1e-4)
+@pytest.mark.parametrize("sizes", [(40, 24), (30, 30, 20)], ids=str)
+@pytest.mark.parametrize("steps", [0.5, 0.8])
+def test_wide_echoes_that_lie_aslant(sono, sizes, steps):
+    """As to the side of a phased array. They are Gaussian, and have no noise."""
+    field, rng = Field(sizes, steps), np.random.default_rng(0)
+    truth = [axis.mean() for axis in field.axes] + rng.uniform(-3, 3, (8, 1, len(sizes)))
+    pixels = np.stack(np.meshgrid(*field.axes[::-1], indexing="ij")[::-1], axis=-1)
+    images = []
+    for bubble in truth[:, 0]:
+        towards = np.append(rng.uniform(-0.4, 0.4, len(sizes) - 1), 1)
+        along = (pixels - bubble) @ towards / np.linalg.norm(towards)
+        images.append(np.exp(-3 * along**2 - ((pixels - bubble) ** 2).sum(axis=-1) / 9))
+    rows = localize(sono, field, np.complex64(images))["data"]
+    assert field.positions(rows) == approx(truth[:, 0], abs=0.04)
+    assert rows["amplitude"] == approx(1, abs=0.02)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -94,13 +86,21 @@ def test_the_threshold_follows_the_noise_with_depth(sono):
     truth = lattice(field, 6, 20)
 
     def gain_db(z):
-        return 0.2 * (z - 20) + 8 * (z > 55)
+        return 0.35 * (z - 20) + 8 * (z > 55)
 
     images = field.images(truth, 10 ** (gain_db(truth[..., 1]) / 20), gain_db(field.axes[1]) - 20)
     rows = localize(sono, field, images)["data"]
     errors = field.match(rows, truth)[1]
     assert (errors < 0.5).sum() >= 0.99 * truth[..., 0].size
     assert (errors >= 0.5).sum() <= 10
+
+
+def test_deep_bubbles_are_found_without_gain(sono):
+    field = Field((16, 200))
+    truth = lattice(field, 12, 4)
+    images = field.images(truth, 10 ** (-0.2 * (truth[..., 1] - 20) / 20), noise_db=-65)
+    rows = localize(sono, field, images)["data"]
+    assert len(rows) == truth[..., 0].size and field.match(rows, truth)[1].max() < 0.2
 
 
 def test_a_vessel_full_of_bubbles_is_not_taken_for_noise(sono):

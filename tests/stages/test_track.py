@@ -131,7 +131,7 @@ def test_a_pause_breaks_tracks_in_a_file_of_bubbles_too(cpu):
 def test_an_empty_ensemble_breaks_tracks_and_is_reported(cpu):
     truth = SLOW.copy()
     truth[20:22] = np.nan
-    assert spans(track(cpu, truth, 2)) == [(0, 19), (22, 39)]
+    assert spans(track(cpu, truth, 2, localize={"threshold_db": 15})) == [(0, 19), (22, 39)]
     assert cpu.report()["tracks"]["empty_tables"] == 1
 
 

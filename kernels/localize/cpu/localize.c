@@ -92,6 +92,8 @@ void sono_localize_cpu(const sono_localize_job *job, sono_threads *threads)
     sono_threads_for(threads, (size_t)job->n[2], find_median, (void *)job);
     for (int z = 0; z < job->n[2]; z++)
         job->floors[z] = sono_row_floor(job, z);
+    for (size_t frame = 0; frame < job->problem.n_frames; frame++)
+        sono_spread_strongest(job, frame);
     sono_threads_for(threads, job->n_surveyed, survey_image, (void *)job);
     *job->threshold = sono_choose_threshold(job);
     sono_threads_for(threads, job->problem.n_frames, search_image, (void *)job);

@@ -40,14 +40,17 @@ __global__ void row_medians(const __grid_constant__ sono_localize_job job)
         job.medians[blockIdx.x] = 0;
 }
 
-/* It also clears the counts that the next kernels add to. */
+/* It also takes each image's strongest pixels, and clears the counts that the next kernels add to.
+ */
 __global__ void row_floors(const __grid_constant__ sono_localize_job job)
 {
     const size_t i = (size_t)blockIdx.x * THREADS + threadIdx.x;
     if (i < job.n[2])
         job.floors[i] = sono_row_floor(&job, (int)i);
-    if (i < job.problem.n_frames)
+    if (i < job.problem.n_frames) {
+        sono_spread_strongest(&job, i);
         job.n_peaks[i] = 0;
+    }
     for (size_t k = i; !blockIdx.x && k < SONO_SURVEY_FRAMES * SONO_SURVEY_STEPS; k += THREADS)
         job.survey[k] = 0;
 }

@@ -1,5 +1,5 @@
-/* localize.h in float64. It shares only the choice of windows, of a row's samples and of the
- * threshold from the survey's counts. */
+/* localize.h in float64. It shares only the choices: of windows and weights, of a row's samples,
+ * and of the threshold from the survey's counts. */
 #include <stdlib.h>
 
 #include "base/list.h"
@@ -14,8 +14,8 @@ typedef struct {
     sono_localize_job job;
     const char *images;
     sono_dtype dtype;
-    double *powers; /* of the image at hand */
-    double *floors, strongest;
+    double *powers;             /* of the image at hand */
+    double *floors, *strongest; /* [z] */
     peak *peaks;
 } search;
 
@@ -64,71 +64,122 @@ static void find_floors(search *s)
 
 static void load_image(search *s, size_t frame)
 {
-    s->strongest = 0;
-    for (size_t i = 0; i < s->job.n_pixels; i++)
-        s->strongest = fmax(s->strongest, s->powers[i] = power_at(s, frame * s->job.n_pixels + i));
+    const size_t n_z = (size_t)s->job.n[2], n_row = s->job.n_pixels / n_z;
+    const double fading = pow(sono_fading_per_row(&s->job), 2);
+    memset(s->strongest, 0, n_z * sizeof *s->strongest);
+    for (size_t i = 0; i < s->job.n_pixels; i++) {
+        s->powers[i] = power_at(s, frame * s->job.n_pixels + i);
+        s->strongest[i / n_row] = fmax(s->strongest[i / n_row], s->powers[i]);
+    }
+    for (size_t z = 1; z < n_z; z++)
+        s->strongest[z] = fmax(s->strongest[z], fading * s->strongest[z - 1]);
+    for (size_t z = n_z - 1; z > 0; z--)
+        s->strongest[z - 1] = fmax(s->strongest[z - 1], fading * s->strongest[z]);
 }
 
-typedef double profile[2 * SONO_MOST_FIT_RADIUS + 1];
+enum { N_TERMS = 10 };
 
-/* Returns whether the pixel is a peak, and then sums its window along each axis. */
-static bool find_profiles(profile out[3], const search *s, uint32_t pixel, double threshold)
+/* The power at a window's place i, counted with x fastest, and that place; NULL past the last. */
+static const double *visit(int at[3], const search *s, uint32_t pixel, const sono_peak_window *w,
+                           int i)
 {
-    const int *n = s->job.n;
-    const double power = s->powers[pixel];
-    if (!(power > threshold * s->floors[pixel / n[0] / n[1]] &&
-          power > s->strongest / s->job.problem.range))
+    for (int a = 0; a < 3; a++) {
+        at[a] = w->first[a] + i % (w->last[a] - w->first[a] + 1);
+        i /= w->last[a] - w->first[a] + 1;
+    }
+    return i ? NULL
+             : s->powers + pixel + ((ptrdiff_t)at[2] * s->job.n[1] + at[1]) * s->job.n[0] + at[0];
+}
+
+static bool is_peak(const search *s, uint32_t pixel, double threshold)
+{
+    const double *own = s->powers + pixel, *other;
+    const size_t row = pixel / s->job.n[0] / s->job.n[1];
+    if (!(*own > threshold * s->floors[row] && *own > s->strongest[row] / s->job.problem.range))
         return false;
-    const sono_peak_window w = sono_window_round(&s->job, pixel);
-    memset(out, 0, 3 * sizeof *out);
-    for (int z = w.first[2]; z <= w.last[2]; z++)
-        for (int y = w.first[1]; y <= w.last[1]; y++)
-            for (int x = w.first[0]; x <= w.last[0]; x++) {
-                const double *other = s->powers + pixel + ((ptrdiff_t)z * n[1] + y) * n[0] + x;
-                if (!(*other <= power) || (*other == power && other < s->powers + pixel))
-                    return false;
-                out[0][SONO_MOST_FIT_RADIUS + x] += *other;
-                out[1][SONO_MOST_FIT_RADIUS + y] += *other;
-                out[2][SONO_MOST_FIT_RADIUS + z] += *other;
-            }
+    const sono_peak_window w = sono_window_round(&s->job, pixel, s->job.radius);
+    for (int i = 0, at[3]; (other = visit(at, s, pixel, &w, i)); i++)
+        if (!(*other <= *own) || (*other == *own && other < own))
+            return false;
     return true;
 }
 
-/* The coefficients of 1, i and i^2 that best fit the logarithms, by Gauss-Jordan elimination. */
-static void fit_parabola(double out[3], const double *middle, int first, int last)
+/* Gauss-Jordan elimination. An unknown that no equation holds comes out as 0. */
+static void solve(double out[N_TERMS], double m[N_TERMS][N_TERMS + 1])
 {
-    double m[3][4] = {0};
-    for (int i = first; i <= last; i++) {
-        double share = fmax(middle[i] / middle[0], 1e-12), weight = fmax(share, 1e-3);
-        for (int row = 0; row < 3; row++)
-            for (int column = 0; column < 4; column++)
-                m[row][column] += weight * pow(i, row) * (column < 3 ? pow(i, column) : log(share));
-    }
-    for (int pivot = 0; pivot < 3; pivot++)
-        for (int row = 0; row < 3; row++)
-            for (int column = 3; column >= pivot && row != pivot; column--)
+    for (int pivot = 0; pivot < N_TERMS; pivot++)
+        for (int row = 0; row < N_TERMS && m[pivot][pivot] != 0; row++)
+            for (int column = N_TERMS; column >= pivot && row != pivot; column--)
                 m[row][column] -= m[pivot][column] * m[row][pivot] / m[pivot][pivot];
-    for (int row = 0; row < 3; row++)
-        out[row] = m[row][3] / m[row][row];
+    for (int row = 0; row < N_TERMS; row++)
+        out[row] = m[row][row] != 0 ? m[row][N_TERMS] / m[row][row] : 0;
 }
 
-static peak fit_peak(const search *s, profile profiles[3], uint32_t pixel, double threshold)
+/* The coefficients of 1, x, y, z, xx, yy, zz, xy, xz and yz in the logarithm of the power. */
+static void fit_quadratic(double out[N_TERMS], const search *s, uint32_t pixel,
+                          const sono_peak_window *w)
 {
-    const sono_peak_window w = sono_window_round(&s->job, pixel);
+    double m[N_TERMS][N_TERMS + 1] = {0};
+    const double *power;
+    for (int i = 0, at[3]; (power = visit(at, s, pixel, w, i)); i++) {
+        const double x = at[0], y = at[1], z = at[2],
+                     share = fmax(*power / s->powers[pixel], 1e-12);
+        double product = 1;
+        for (ptrdiff_t a = 0, stride = 1; a < 3; stride *= s->job.n[a++])
+            product *= s->powers[pixel + at[a] * stride] / s->powers[pixel];
+        const double weight = sono_fit_weight(share, product, !at[0] + !at[1] + !at[2] >= 2);
+        const double terms[] = {1, x, y, z, x * x, y * y, z * z, x * y, x * z, y * z, log(share)};
+        for (int row = 0; row < N_TERMS; row++)
+            for (int column = 0; column <= N_TERMS; column++)
+                m[row][column] += weight * terms[row] * terms[column];
+    }
+    for (int row = 7; row < N_TERMS; row++)
+        m[row][row] += SONO_SLANT_WEIGHT;
+    solve(out, m);
+    for (int a = 0; a < 3; a++)
+        out[4 + a] = s->job.n[a] == 1 ? -1 : out[4 + a];
+}
+
+static sono_gaussian fit_gaussian(const search *s, uint32_t pixel, const sono_peak_window *w)
+{
+    double c[N_TERMS];
+    fit_quadratic(c, s, pixel, w);
+    /* The curvature's rows, and those of its inverse times its determinant. */
+    const sono_point q[3] = {
+        {-2 * c[4], -c[7], -c[8]}, {-c[7], -2 * c[5], -c[9]}, {-c[8], -c[9], -2 * c[6]}};
+    const sono_point inverse[3] = {sono_cross(q[1], q[2]), sono_cross(q[2], q[0]),
+                                   sono_cross(q[0], q[1])};
+    const double determinant = sono_dot(q[0], inverse[0]);
+    const double diagonal[3] = {inverse[0].x, inverse[1].y, inverse[2].z};
+    sono_gaussian fit = {.log_gain = c[0] / 2,
+                         .has_top = q[0].x > 0 && diagonal[2] > 0 && determinant > 0};
+    for (int a = 0; a < 3; a++) {
+        fit.offset[a] = sono_dot(inverse[a], (sono_point){c[1], c[2], c[3]}) / determinant;
+        fit.width[a] = 4 * sqrt(log(2) * diagonal[a] / determinant);
+        fit.log_gain += c[1 + a] * fit.offset[a] / 4;
+        fit.has_top &=
+            s->job.n[a] == 1 || (w->first[a] && w->last[a] && fit.offset[a] >= w->first[a] &&
+                                 fit.offset[a] <= w->last[a]);
+    }
+    return fit;
+}
+
+static peak fit_peak(const search *s, uint32_t pixel, double threshold)
+{
+    sono_peak_window w = sono_window_round(&s->job, pixel, s->job.radius);
+    sono_gaussian fit = fit_gaussian(s, pixel, &w);
+    if (sono_needs_wide_window(&s->job, &fit)) {
+        w = sono_window_round(&s->job, pixel, s->job.wide_radius);
+        fit = fit_gaussian(s, pixel, &w);
+    }
     peak p = {.amplitude = sqrt(s->powers[pixel])};
-    p.margin = p.amplitude - sqrt(threshold * s->floors[w.at[2]]);
+    p.amplitude *= fit.has_top ? exp(fmin(fit.log_gain, 0.5)) : 1;
+    p.margin = fit.has_top ? fmax(p.amplitude - sqrt(threshold * s->floors[w.at[2]]), 0) : -1;
     for (int a = 0; a < 3; a++) {
         const double wavelength = fmax(s->job.problem.wavelength_px[a], 1e-3);
-        double c[3] = {0};
-        if (w.first[a] && w.last[a])
-            fit_parabola(c, profiles[a] + SONO_MOST_FIT_RADIUS, w.first[a], w.last[a]);
-        const double offset = -0.5 * c[1] / c[2];
-        const bool has_top = c[2] < 0 && offset >= w.first[a] && offset <= w.last[a];
-        p.at[a] = w.at[a] + (has_top ? offset : 0);
-        p.width[a] = has_top ? sqrt(8 * log(2) / -c[2]) : 2 * wavelength;
-        p.width[a] = fmin(fmax(p.width[a], 0.5 * wavelength), 8 * wavelength);
-        p.amplitude *= has_top ? exp(fmin(-0.5 * c[2] * offset * offset, 0.5)) : 1;
-        p.margin = has_top || s->job.n[a] == 1 ? p.margin : -1;
+        p.at[a] = w.at[a] + (fit.has_top ? fit.offset[a] : 0);
+        p.width[a] = fit.has_top ? fmin(fmax(fit.width[a], 0.5 * wavelength), 12 * wavelength)
+                                 : 2 * wavelength;
     }
     return p;
 }
@@ -139,8 +190,9 @@ static bool is_bubble(const peak *p, const peak *all, size_t n)
         double widths = 0;
         for (int a = 0; a < 3; a++)
             widths = hypot(widths, (p->at[a] - other->at[a]) / other->width[a]);
-        if (other->amplitude > p->amplitude &&
-            (widths < 0.6 || p->margin < 0.33 * other->amplitude / widths))
+        bool is_stronger =
+            other < p ? other->amplitude >= p->amplitude : other->amplitude > p->amplitude;
+        if (is_stronger && (widths < 0.6 || p->margin < 0.33 * other->amplitude / widths))
             return false;
     }
     return p->margin >= 0;
@@ -150,11 +202,10 @@ static double survey(search *s)
 {
     uint32_t counts[SONO_SURVEY_FRAMES][SONO_SURVEY_STEPS] = {0};
     const double least = sono_survey_threshold(&s->job, 0);
-    profile profiles[3];
     for (size_t i = 0; i < s->job.n_surveyed; i++) {
         load_image(s, sono_surveyed_frame(&s->job, i));
         for (uint32_t pixel = 0; pixel < s->job.n_pixels; pixel++) {
-            if (!find_profiles(profiles, s, pixel, least))
+            if (!is_peak(s, pixel, least))
                 continue;
             double over = s->powers[pixel] / (least * s->floors[pixel / s->job.n[0] / s->job.n[1]]);
             counts[i][(int)fmin(20 * log10(over), SONO_SURVEY_STEPS - 1)]++;
@@ -168,14 +219,13 @@ static double survey(search *s)
 static size_t search_image(double (*out)[5], search *s, size_t frame, double threshold)
 {
     size_t n_peaks = 0, n_rows = 0;
-    profile profiles[3];
     load_image(s, frame);
     for (uint32_t pixel = 0; pixel < s->job.n_pixels; pixel++) {
-        if (!find_profiles(profiles, s, pixel, threshold))
+        if (!is_peak(s, pixel, threshold))
             continue;
         if (n_peaks == s->job.max_peaks)
             return 0;
-        s->peaks[n_peaks++] = fit_peak(s, profiles, pixel, threshold);
+        s->peaks[n_peaks++] = fit_peak(s, pixel, threshold);
     }
     for (const peak *p = s->peaks; p < s->peaks + n_peaks; p++) {
         if (!is_bubble(p, s->peaks, n_peaks))
@@ -195,8 +245,9 @@ sono_status sono_localize_ref(double (*out)[5], size_t *n_rows, const void *imag
     search s = {.job = sono_localize_job_of(problem), .images = images, .dtype = dtype};
     s.powers = calloc(s.job.n_pixels, sizeof *s.powers);
     s.floors = calloc(problem->grid.z.count, sizeof *s.floors);
+    s.strongest = calloc(problem->grid.z.count, sizeof *s.strongest);
     s.peaks = calloc(s.job.max_peaks, sizeof *s.peaks);
-    const bool is_allocated = s.powers && s.floors && s.peaks;
+    const bool is_allocated = s.powers && s.floors && s.strongest && s.peaks;
     *n_rows = 0;
     if (is_allocated) {
         find_floors(&s);
@@ -206,6 +257,7 @@ sono_status sono_localize_ref(double (*out)[5], size_t *n_rows, const void *imag
     }
     free(s.powers);
     free(s.floors);
+    free(s.strongest);
     free(s.peaks);
     return is_allocated ? SONO_OK : sono_fail_memory(err);
 }

@@ -69,7 +69,7 @@ static void add_member(cJSON *row, const cJSON *member)
 
 cJSON *job_report_find_row(const cJSON *rows, const char *name)
 {
-    for (cJSON *row = rows->child; row && name; row = row->next)
+    for (cJSON *row = rows ? rows->child : NULL; row && name; row = row->next)
         if (json_text(row, "name") && strcmp(json_text(row, "name"), name) == 0)
             return row;
     return NULL;
