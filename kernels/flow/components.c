@@ -1,7 +1,5 @@
 #include "kernels/flow/components.h"
 
-#include <math.h>
-
 /* A component that is this far under the strongest may be blood. */
 static const double LEAST_CONTRAST_DB = 20;
 
@@ -27,7 +25,7 @@ static bool is_flowing(const sono_component *list, size_t j, size_t n_frames)
 /* Tissue's singular values fall steeply, and those of blood and noise fall gently. The answer is
  * the first knee between the two, where a line of the limiting slope touches the curve. The search
  * ends there, because the curve has a second knee where blood gives way to noise. */
-size_t sono_count_tissue(const sono_component *list, size_t most, size_t n_frames)
+size_t sono_find_knee(const sono_component *list, size_t most, size_t n_frames)
 {
     const double slope_db = fmin(250 / (double)n_frames, 3);
     const size_t least_plateau = SONO_MAX(n_frames / 32, 3);
@@ -40,6 +38,34 @@ size_t sono_count_tissue(const sono_component *list, size_t most, size_t n_frame
         if (level_db(list, knee) < -LEAST_CONTRAST_DB &&
             (j - knee >= least_plateau || is_flowing(list, j, n_frames)))
             break;
+    }
+    return knee;
+}
+
+/* The geometric mean of the power of speckle is this share of its mean. */
+static const double SPECKLE_SHARE = 0.5615;
+
+double sono_spread_of(const sono_share_sums *parts, size_t n_parts)
+{
+    double power = 0, log_size = 0, count = 0;
+    for (const sono_share_sums *p = parts; p < parts + n_parts; p++)
+        power += p->power, log_size += p->log_size, count += p->count;
+    return count ? exp(2 * log_size / count) / (power / count) / SPECKLE_SHARE : 1;
+}
+
+/* Slow bubbles have a knee of their own, but most pixels hold nothing of their components. A few
+ * bright reflectors are like that too, but the components after theirs are much weaker. */
+size_t sono_count_tissue(const sono_component *list, const double *spreads, size_t knee,
+                         size_t most)
+{
+    const double gentle_db = 12, confined_db = -6, near_noise_db = 6, absent_db = -35;
+    const size_t ahead = 3;
+    for (size_t j = 0; j < knee; j++) {
+        double db = level_db(list, j), spread_db = 10 * log10(spreads[j]);
+        bool is_near_noise = db + spread_db < level_db(list, most) + near_noise_db;
+        if (j + ahead <= most && db - level_db(list, j + ahead) < gentle_db &&
+            spread_db < (is_near_noise ? confined_db : absent_db))
+            return j;
     }
     return knee;
 }

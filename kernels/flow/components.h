@@ -3,6 +3,8 @@
 #ifndef SONO_KERNELS_FLOW_COMPONENTS_H
 #define SONO_KERNELS_FLOW_COMPONENTS_H
 
+#include <math.h>
+
 #include "base/common.h"
 
 SONO_BEGIN_C
@@ -24,8 +26,32 @@ SONO_INLINE sono_component sono_component_of(double power, const double *u, size
     return c;
 }
 
-/* Returns how many components are tissue, which is at most `most`. The list has most + 1. */
-size_t sono_count_tissue(const sono_component *list, size_t most, size_t n_frames);
+/* Returns how many components lie before the knee of their powers, which is at most `most`. The
+ * list has most + 1. */
+size_t sono_find_knee(const sono_component *list, size_t most, size_t n_frames);
+
+/* Sums over the pixels' shares u^H x of a component, less those that are 0 or not finite. */
+typedef struct {
+    double power;
+    float log_size, count;
+} sono_share_sums;
+
+SONO_INLINE void sono_add_share(sono_share_sums *sums, float size)
+{
+    if (!(size > 0) || isinf(size))
+        return;
+    sums->power += (double)size * size;
+    sums->log_size += logf(size);
+    sums->count++;
+}
+
+/* A component's spread is its power in a typical pixel over its mean power. That is 1 for uniform
+ * speckle, and far less for a component that lies in a few vessels. */
+double sono_spread_of(const sono_share_sums *parts, size_t n_parts);
+
+/* Returns how many of the components before the knee are tissue, given their spreads. */
+size_t sono_count_tissue(const sono_component *list, const double *spreads, size_t knee,
+                         size_t most);
 
 /* The truncated solver iterates on a block of vectors, with this many Chebyshev steps. */
 enum { SONO_TRUNCATED_STEPS = 5 };

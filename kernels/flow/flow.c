@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/own_memory.h"
+#include "kernels/flow/spread_steps.h"
 #include "kernels/pixels/pixels.h"
 
 const sono_flow_unit *sono_flow_unit_of(const sono_target *target)
@@ -58,6 +59,12 @@ struct sono_clutter_filter {
     void *basis, *scratch;
     void *subspace;   /* NULL if the basis is fixed */
     size_t n_removed; /* from the last ensemble */
+
+    /* For an automatic count. */
+    sono_component *components;
+    double *spreads;
+    void *share_sums;
+    sono_share_sums *host_share_sums;
 };
 
 static bool needs_subspace(const sono_clutter *c) { return sono_clutter_is_svd(c) && c->n_removed; }
@@ -83,10 +90,17 @@ sono_status sono_clutter_check(const sono_clutter *c, const sono_target *target,
     return needs_subspace(c) ? sono_flow_unit_of(target)->subspace->check(err) : SONO_OK;
 }
 
+static size_t share_sums_bytes(const sono_clutter *c)
+{
+    return c->method == SONO_CLUTTER_AUTO_SVD
+               ? c->n_removed * SONO_SPREAD_PARTS * sizeof(sono_share_sums)
+               : 0;
+}
+
 size_t sono_clutter_bytes(const sono_clutter *c, const sono_target *target)
 {
     const sono_flow_unit *unit = sono_flow_unit_of(target);
-    return sono_basis_bytes(c) + unit->scratch_bytes(c, target) +
+    return sono_basis_bytes(c) + share_sums_bytes(c) + unit->scratch_bytes(c, target) +
            (needs_subspace(c) ? unit->subspace->bytes(c, target) : 0);
 }
 
@@ -122,6 +136,15 @@ sono_status sono_clutter_filter_create(sono_clutter_filter **out, const sono_clu
         return SONO_OK;
     SONO_TRY(sono_own_memory_create(&filter->scratch, sono_target_space(target),
                                     unit->scratch_bytes(c, target), err));
+    if (share_sums_bytes(c)) {
+        filter->components = calloc(c->n_removed + 1, sizeof *filter->components);
+        filter->spreads = calloc(c->n_removed, sizeof *filter->spreads);
+        filter->host_share_sums = malloc(share_sums_bytes(c));
+        if (!filter->components || !filter->spreads || !filter->host_share_sums)
+            return sono_fail_memory(err);
+        SONO_TRY(sono_own_memory_create(&filter->share_sums, sono_target_space(target),
+                                        share_sums_bytes(c), err));
+    }
     double *fixed = NULL;
     sono_status status = needs_subspace(c)
                              ? unit->subspace->create(&filter->subspace, c, target, err)
@@ -140,8 +163,33 @@ void sono_clutter_filter_destroy(sono_clutter_filter **filter)
     sono_flow_unit_of(f->target)->subspace->destroy(f->subspace);
     sono_memory_destroy(f->basis, sono_target_space(f->target));
     sono_memory_destroy(f->scratch, sono_target_space(f->target));
+    sono_memory_destroy(f->share_sums, sono_target_space(f->target));
+    free(f->components);
+    free(f->spreads);
+    free(f->host_share_sums);
     free(f);
     *filter = NULL;
+}
+
+static sono_status count_tissue(sono_clutter_filter *f, const float *in,
+                                const sono_step_queue *queue)
+{
+    const sono_clutter *c = &f->problem;
+    size_t knee = f->n_removed = sono_find_knee(f->components, c->n_removed, c->n_frames);
+    if (!knee)
+        return SONO_OK;
+    sono_spread_job job = {
+        f->share_sums, (const sono_phasor *)in, f->basis, c->n_frames, c->n_pixels, knee};
+    SONO_TRY(sono_flow_unit_of(f->target)->subspace->fill(f->subspace, f->basis, knee,
+                                                          queue->stream, queue->err));
+    SONO_TRY(sono_run_step(queue, SONO_STEP_sum_shares, &job, knee, SONO_SPREAD_PARTS));
+    SONO_TRY(sono_copy_and_wait(queue, f->host_share_sums, f->share_sums,
+                                knee * SONO_SPREAD_PARTS * sizeof *job.sums));
+    for (size_t j = 0; j < knee; j++)
+        f->spreads[knee - 1 - j] =
+            sono_spread_of(f->host_share_sums + j * SONO_SPREAD_PARTS, SONO_SPREAD_PARTS);
+    f->n_removed = sono_count_tissue(f->components, f->spreads, knee, c->n_removed);
+    return SONO_OK;
 }
 
 sono_status sono_clutter_filter_run(sono_clutter_filter *filter, float *out, const float *in,
@@ -150,9 +198,13 @@ sono_status sono_clutter_filter_run(sono_clutter_filter *filter, float *out, con
     const sono_clutter *c = &filter->problem;
     const sono_flow_unit *unit = sono_flow_unit_of(filter->target);
     filter->n_removed = c->n_removed;
-    if (filter->subspace)
-        SONO_TRY(unit->subspace->run(filter->subspace, filter->basis, &filter->n_removed, in,
-                                     stream, err));
+    if (filter->subspace) {
+        SONO_TRY(unit->subspace->run(filter->subspace, filter->components, in, stream, err));
+        if (filter->components)
+            SONO_TRY(count_tissue(filter, in, &(sono_step_queue){filter->target, stream, err}));
+        SONO_TRY(
+            unit->subspace->fill(filter->subspace, filter->basis, filter->n_removed, stream, err));
+    }
     sono_flow_job job = job_of(out, in, c->n_frames, c->n_pixels, filter->target, stream);
     job.basis = filter->basis;
     job.n_removed = filter->n_removed;

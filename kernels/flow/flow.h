@@ -107,6 +107,9 @@ sono_status sono_clutter_basis_ref(double **out, const sono_clutter *c, const so
 sono_status sono_svd_ref(double **out, sono_component *components, size_t n_vectors,
                          const sono_ensemble_view *x, sono_threads *threads, sono_error *err);
 
+/* The spread of the component whose time course is u, in complex128. */
+double sono_spread_ref(const double *u, const sono_ensemble_view *x);
+
 /* One pixel's y, as complex128 [frame]. */
 void sono_clutter_ref(double *out, const double *basis, size_t n_removed,
                       const sono_ensemble_view *x, size_t pixel);

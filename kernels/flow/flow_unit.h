@@ -71,10 +71,13 @@ typedef struct {
     sono_status (*create)(void **plan, const sono_clutter *c, const sono_target *target,
                           sono_error *err);
 
-    /* *n_removed starts as the problem's. An automatic count lowers it, and the basis has that many
-     * vectors. */
-    sono_status (*run)(void *plan, float *basis, size_t *n_removed, const float *in,
-                       sono_stream stream, sono_error *err);
+    /* Unless `list` is NULL, it gets the n_removed + 1 strongest components, on the host. */
+    sono_status (*run)(void *plan, sono_component *list, const float *in, sono_stream stream,
+                       sono_error *err);
+
+    /* Makes a basis of the last run's strongest vectors, with the strongest last. */
+    sono_status (*fill)(const void *plan, float *basis, size_t n_vectors, sono_stream stream,
+                        sono_error *err);
     void (*destroy)(void *plan); /* takes NULL */
 } sono_subspace_finder;
 

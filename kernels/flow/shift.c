@@ -119,12 +119,6 @@ void sono_shifter_set_least(sono_shifter *shifter, float least)
     shifter->job.problem.least = least;
 }
 
-static sono_status copy_and_wait(void *to, const void *from, size_t bytes, const sono_step_queue *q)
-{
-    SONO_TRY(sono_queue_copy(q, to, from, bytes));
-    return sono_target_is_gpu(q->target) ? sono_stream_finish(q->stream, q->err) : SONO_OK;
-}
-
 /* Transforms the first buffer along every axis. */
 static sono_status transform(sono_shifter *p, size_t n, sono_fft_direction direction,
                              const sono_step_queue *q)
@@ -172,7 +166,7 @@ static sono_status find_peak(float *peak, sono_shifter *p, const sono_step_queue
     SONO_TRY(sono_run_step(q, SONO_STEP_to_baseband, job, job->n_rows, counts[0]));
     SONO_TRY(sono_peaks(job->slopes, &job->baseband->re, SONO_C64, 1, sono_shift_size(counts),
                         q->target, q->stream, q->err));
-    return copy_and_wait(peak, job->slopes, sizeof *peak, q);
+    return sono_copy_and_wait(q, peak, job->slopes, sizeof *peak);
 }
 
 sono_status sono_shifter_set_reference(sono_shifter *shifter, bool *is_blank, const float *image,
@@ -193,8 +187,8 @@ sono_status sono_shifter_set_reference(sono_shifter *shifter, bool *is_blank, co
     SONO_TRY(sono_run_step(&q, SONO_STEP_to_baseband, job, job->n_rows, counts[0]));
     SONO_TRY(sono_run_step(&q, SONO_STEP_find_slopes, job, 3 * job->n_rows, counts[0]));
     SONO_TRY(find_spectra(shifter, 1, &q));
-    return copy_and_wait(job->spectrum, shifter->buffers[0],
-                         sono_shift_size(job->lengths) * sizeof *job->spectrum, &q);
+    return sono_copy_and_wait(&q, job->spectrum, shifter->buffers[0],
+                              sono_shift_size(job->lengths) * sizeof *job->spectrum);
 }
 
 static sono_status guess_shifts(sono_shifter *p, size_t n, const sono_step_queue *q)
@@ -237,7 +231,7 @@ static sono_status move_back(sono_shifter *p, size_t n, const sono_step_queue *q
         SONO_TRY(sum(job, SONO_STEP_sum_fit, n, q));
     }
     SONO_TRY(sono_run_step(q, SONO_STEP_give_frame, job, n * job->n_rows, job->problem.counts[0]));
-    return copy_and_wait(p->host_states, job->states, n * sizeof *job->states, q);
+    return sono_copy_and_wait(q, p->host_states, job->states, n * sizeof *job->states);
 }
 
 sono_status sono_shifter_run(sono_shifter *shifter, float *out, float (*shifts)[3], const float *in,

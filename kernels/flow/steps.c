@@ -52,3 +52,11 @@ sono_status sono_queue_copy(const sono_step_queue *queue, void *to, const void *
     sono_threads_copy(queue->target->threads, to, from, bytes);
     return SONO_OK;
 }
+
+sono_status sono_copy_and_wait(const sono_step_queue *queue, void *to, const void *from,
+                               size_t bytes)
+{
+    SONO_TRY(sono_queue_copy(queue, to, from, bytes));
+    return sono_target_is_gpu(queue->target) ? sono_stream_finish(queue->stream, queue->err)
+                                             : SONO_OK;
+}

@@ -18,6 +18,7 @@ enum { SONO_RUN = 128 };
 
 /* Each step's function is sono_NAME_step, and takes a job of the type beside it. */
 #define SONO_STEPS(X)                                                                              \
+    X(sum_shares, sono_spread_job)                                                                 \
     X(correlate, sono_motion_job)                                                                  \
     X(average, sono_motion_job)                                                                    \
     X(estimate, sono_motion_job)                                                                   \
@@ -56,6 +57,8 @@ sono_status sono_run_step(const sono_step_queue *queue, sono_step_name name, con
 
 /* Copies within the target's space, or between that and the host. On a GPU it is queued. */
 sono_status sono_queue_copy(const sono_step_queue *queue, void *to, const void *from, size_t bytes);
+sono_status sono_copy_and_wait(const sono_step_queue *queue, void *to, const void *from,
+                               size_t bytes);
 
 /* ---- For the units ---- */
 

@@ -214,6 +214,18 @@ static sono_status answer(sono_query *q, const double *basis, size_t n_removed, 
     return is_allocated ? SONO_OK : sono_fail_memory(err);
 }
 
+static size_t count_removed(const sono_clutter *p, const sono_component *list, const double *basis,
+                            const sono_ensemble_view *x)
+{
+    if (p->method != SONO_CLUTTER_AUTO_SVD)
+        return p->n_removed;
+    double spreads[MOST_SVD_FRAMES / 2];
+    size_t knee = sono_find_knee(list, p->n_removed, p->n_frames);
+    for (size_t j = 0; j < knee; j++)
+        spreads[j] = sono_spread_ref(basis + 2 * j * p->n_frames, x);
+    return sono_count_tissue(list, spreads, knee, p->n_removed);
+}
+
 static sono_status answer_by_svd(sono_stage *stage, const sono_clutter *p, sono_query *q,
                                  sono_error *err)
 {
@@ -229,11 +241,7 @@ static sono_status answer_by_svd(sono_stage *stage, const sono_clutter *p, sono_
         q->tolerance_db = fmin(ceil(fmax(error_db, truncated_floor_db)), useless_db);
     }
     if (status == SONO_OK)
-        status = answer(q, basis,
-                        p->method == SONO_CLUTTER_AUTO_SVD
-                            ? sono_count_tissue(list, p->n_removed, p->n_frames)
-                            : p->n_removed,
-                        err);
+        status = answer(q, basis, count_removed(p, list, basis, &x), err);
     free(basis);
     free(list);
     return status;

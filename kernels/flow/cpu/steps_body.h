@@ -3,6 +3,7 @@
 #include "kernels/flow/motion_steps.h"
 #include "kernels/flow/shift_steps.h"
 #include "kernels/flow/spectrum_steps.h"
+#include "kernels/flow/spread_steps.h"
 
 #define DEFINE(name, job_type)                                                                     \
     static void name(const void *job, size_t line, size_t first, size_t n)                         \

@@ -32,7 +32,6 @@ typedef struct {
     double complex *matrices; /* the Gram matrix, its vectors, and work space */
     double *reals;            /* its values, and work space */
     int *integers;
-    sono_component *components;
 } finder;
 
 /* Debian's serial OpenBLAS, which may stand in for LAPACK, takes one caller at a time. */
@@ -99,9 +98,8 @@ static sono_status create(void **plan, const sono_clutter *c, const sono_target 
                   .n_parts = count_parts(c, target),
                   .matrices = calloc(count_complex(c), sizeof *s->matrices),
                   .reals = calloc(c->n_frames * (1 + REAL_WORK), sizeof *s->reals),
-                  .integers = calloc(c->n_frames * (INTEGER_WORK + SUPPORTS), sizeof *s->integers),
-                  .components = calloc(count_vectors(c), sizeof *s->components)};
-    if (!s->matrices || !s->reals || !s->integers || !s->components)
+                  .integers = calloc(c->n_frames * (INTEGER_WORK + SUPPORTS), sizeof *s->integers)};
+    if (!s->matrices || !s->reals || !s->integers)
         return sono_fail_memory(err);
     SONO_TRY(sono_memory_create(&s->parts, SONO_HOST, s->n_parts * part_doubles(c) * sizeof(double),
                                 err));
@@ -160,30 +158,29 @@ static sono_status find_vectors(const finder *s, double complex *vectors, sono_e
 }
 
 /* LAPACK's strongest vectors come last. */
-static size_t count_tissue(const finder *s, const double complex *vectors)
-{
-    size_t n = s->problem.n_frames, most = s->problem.n_removed;
-    for (size_t j = 0; j <= most; j++)
-        s->components[most - j] =
-            sono_component_of(s->reals[j], (const double *)(vectors + j * n), n);
-    return sono_count_tissue(s->components, most, n);
-}
-
-static sono_status run(void *plan, float *basis, size_t *n_removed, const float *in,
-                       sono_stream stream, sono_error *err)
+static sono_status run(void *plan, sono_component *list, const float *in, sono_stream stream,
+                       sono_error *err)
 {
     finder *s = plan;
-    size_t n = s->problem.n_frames;
+    size_t n = s->problem.n_frames, k = count_vectors(&s->problem);
     double complex *vectors = s->matrices + n * n;
     (void)stream;
     s->in = in;
     sono_threads_for(s->target->threads, s->n_parts, sum_part, s);
     sono_threads_for(s->target->threads, n, gather_row, s);
     SONO_TRY(find_vectors(s, vectors, err));
-    if (s->problem.method == SONO_CLUTTER_AUTO_SVD)
-        *n_removed = count_tissue(s, vectors);
-    size_t k = *n_removed, pitch = sono_basis_padded(k);
-    vectors += (count_vectors(&s->problem) - k) * n;
+    for (size_t j = 0; list && j < k; j++)
+        list[k - 1 - j] = sono_component_of(s->reals[j], (const double *)(vectors + j * n), n);
+    return SONO_OK;
+}
+
+static sono_status fill(const void *plan, float *basis, size_t k, sono_stream stream,
+                        sono_error *err)
+{
+    const finder *s = plan;
+    size_t n = s->problem.n_frames, pitch = sono_basis_padded(k);
+    const double complex *vectors = s->matrices + (n + count_vectors(&s->problem) - k) * n;
+    (void)stream, (void)err;
     memset(basis, 0, sono_basis_bytes(&s->problem));
     for (size_t f = 0; f < n; f++)
         for (size_t j = 0; j < k; j++) {
@@ -202,8 +199,7 @@ static void destroy(void *plan)
     free(s->matrices);
     free(s->reals);
     free(s->integers);
-    free(s->components);
     free(s);
 }
 
-const sono_subspace_finder sono_subspace_lapack = {check, bytes, create, run, destroy};
+const sono_subspace_finder sono_subspace_lapack = {check, bytes, create, run, fill, destroy};

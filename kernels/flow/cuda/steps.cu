@@ -4,6 +4,7 @@
 #include "kernels/flow/motion_steps.h"
 #include "kernels/flow/shift_steps.h"
 #include "kernels/flow/spectrum_steps.h"
+#include "kernels/flow/spread_steps.h"
 
 namespace
 {

@@ -36,7 +36,8 @@ struct finder {
     double2 *work;
     double *values;
     int n_work, *info;
-    sono_component *components, *host_components; /* for an automatic count */
+    sono_component *components;
+    const float2 *strongest; /* of the last run, or NULL if it found all the eigenvectors */
 };
 
 /* The solver's strongest vectors come last. */
@@ -60,15 +61,18 @@ __global__ void take_vectors(float2 *basis, const T *vectors, const int *info, s
         info && *info ? float2{NAN, NAN} : float2{(float)z.x, (float)z.y};
 }
 
-template <class T>
-sono_status fill_basis(float *basis, const T *vectors, size_t n_vectors, const int *info,
-                       const finder *s, sono_error *err)
+sono_status fill(const void *plan, float *basis, size_t n_vectors, sono_stream stream,
+                 sono_error *err)
 {
+    const finder *s = (const finder *)plan;
     const size_t n = s->problem.n_frames;
-    SONO_TRY(sono_gpu_clear(basis, sono_basis_bytes(&s->problem), s->lib.stream, err));
-    if (n_vectors)
-        take_vectors<<<dim3(sono_ceil_div(n, THREADS), n_vectors), THREADS, 0, s->lib.stream>>>(
-            (float2 *)basis, vectors, info, n);
+    const dim3 grid(sono_ceil_div(n, THREADS), n_vectors);
+    SONO_TRY(sono_gpu_clear(basis, sono_basis_bytes(&s->problem), stream, err));
+    if (s->strongest)
+        take_vectors<<<grid, THREADS, 0, stream>>>((float2 *)basis, s->strongest, nullptr, n);
+    else if (n_vectors)
+        take_vectors<<<grid, THREADS, 0, stream>>>(
+            (float2 *)basis, s->sums.matrix + (n - n_vectors) * n, s->info, n);
     return sono_gpu_check(cudaGetLastError(), "take_vectors", err);
 }
 
@@ -124,9 +128,6 @@ sono_status create(void **plan, const sono_clutter *c, const sono_target *target
         return sono_fail_memory(err);
     const size_t n = c->n_frames, n_block = sono_clutter_block(c, target);
     s->problem = *c;
-    s->host_components = (sono_component *)calloc(c->n_removed + 1, sizeof(sono_component));
-    if (!s->host_components)
-        return sono_fail_memory(err);
     SONO_TRY(start_libraries(&s->lib, err));
     SONO_TRY(sono_event_create(&s->handed_over, 0, err));
     SONO_TRY(gram_create(&s->sums, c, target, err));
@@ -141,32 +142,20 @@ sono_status create(void **plan, const sono_clutter *c, const sono_target *target
     return warm_up(s, err);
 }
 
-sono_status count_tissue(size_t *n_removed, const finder *s, sono_error *err)
+sono_status solve(finder *s, sono_component *list, const float *in, sono_error *err)
 {
     const size_t n_listed = s->problem.n_removed + 1, n = s->problem.n_frames;
+    SONO_TRY(gram_run(&s->sums, in, s->lib, err));
+    if (s->iteration.n_block)
+        SONO_TRY(truncated_run(&s->strongest, &s->iteration, &s->sums, s->lib, err));
+    if (!s->strongest)
+        SONO_TRY(find_all(s, err));
+    if (!list)
+        return SONO_OK;
     describe_components<<<sono_ceil_div(n_listed, sono_das::WARP), sono_das::WARP, 0,
                           s->lib.stream>>>(s->components, n_listed, s->values, s->sums.matrix, n);
     SONO_CUDA(cudaGetLastError());
-    SONO_TRY(
-        download(s->host_components, s->components, n_listed * sizeof *s->components, s->lib, err));
-    *n_removed = sono_count_tissue(s->host_components, s->problem.n_removed, n);
-    return SONO_OK;
-}
-
-sono_status find_basis(const finder *s, float *basis, size_t *n_removed, const float *in,
-                       sono_error *err)
-{
-    const size_t n = s->problem.n_frames;
-    const float2 *strongest = nullptr;
-    SONO_TRY(gram_run(&s->sums, in, s->lib, err));
-    if (s->iteration.n_block)
-        SONO_TRY(truncated_run(&strongest, &s->iteration, &s->sums, s->lib, err));
-    if (strongest)
-        return fill_basis(basis, strongest, *n_removed, nullptr, s, err);
-    SONO_TRY(find_all(s, err));
-    if (s->problem.method == SONO_CLUTTER_AUTO_SVD)
-        SONO_TRY(count_tissue(n_removed, s, err));
-    return fill_basis(basis, s->sums.matrix + (n - *n_removed) * n, *n_removed, s->info, s, err);
+    return download(list, s->components, n_listed * sizeof *list, s->lib, err);
 }
 
 sono_status hand_over(sono_stream to, sono_stream from, const finder *s, sono_error *err)
@@ -175,12 +164,12 @@ sono_status hand_over(sono_stream to, sono_stream from, const finder *s, sono_er
     return sono_stream_wait(to, s->handed_over, err);
 }
 
-sono_status run(void *plan, float *basis, size_t *n_removed, const float *in, sono_stream stream,
+sono_status run(void *plan, sono_component *list, const float *in, sono_stream stream,
                 sono_error *err)
 {
-    const finder *s = (const finder *)plan;
+    finder *s = (finder *)plan;
     SONO_TRY(hand_over(s->lib.stream, stream, s, err));
-    sono_status status = find_basis(s, basis, n_removed, in, err);
+    sono_status status = solve(s, list, in, err);
     if (status == SONO_OK)
         status = hand_over(stream, s->lib.stream, s, err);
     /* The caller may free the input once its own stream is done. */
@@ -209,10 +198,10 @@ void destroy(void *plan)
     free_array(s->values);
     free_array(s->info);
     free_array(s->components);
-    free(s->host_components);
     free(s);
 }
 
 } // namespace
 
-extern "C" const sono_subspace_finder sono_subspace_cusolver = {check, bytes, create, run, destroy};
+extern "C" const sono_subspace_finder sono_subspace_cusolver = {check, bytes, create,
+                                                                run,   fill,  destroy};

@@ -74,6 +74,20 @@ void sono_clutter_ref(double *out, const double *basis, size_t n_removed,
     take_out(y, (const double complex *)basis, n_removed, x->n_frames);
 }
 
+double sono_spread_ref(const double *u, const sono_ensemble_view *x)
+{
+    const double euler_gamma = 0.5772156649;
+    double power = 0, log_power = 0, count = 0;
+    for (size_t pixel = 0; pixel < x->n_pixels; pixel++) {
+        double complex share = 0;
+        for (size_t f = 0; f < x->n_frames; f++)
+            share += (u[2 * f] - I * u[2 * f + 1]) * value_at(x, f, pixel);
+        if (isnormal(squared(share)))
+            power += squared(share), log_power += log(squared(share)), count++;
+    }
+    return count ? exp(log_power / count + euler_gamma) / (power / count) : 1;
+}
+
 /* The span of n_vectors tones, `step` radians a frame apart and centred on 0 Hz. As the step goes
  * to 0 it becomes the span of the polynomials. The tones themselves are too nearly parallel, so
  * each vector is the one before times exp(j step time) - 1, less its part along all before it. */
