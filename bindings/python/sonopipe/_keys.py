@@ -24,6 +24,7 @@ Method = Literal[
 class BeamformKeys(TypedDict, total=False):
     """`sonopipe stages beamform` describes them. None leaves a key at its default."""
 
+    coordinates: Literal["auto", "fixed", "probe"] | None
     f_number: float | Auto | None
     window: Literal["auto", "rect", "hann", "tukey"] | None
     transmit_weights: Literal["auto", "none"] | None
