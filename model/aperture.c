@@ -28,9 +28,14 @@ static bool suits_cone(const sono_acquisition *a)
 sono_aperture sono_aperture_choose(const sono_acquisition *a, double f_number)
 {
     const double usual_f_number = 1.5;
-    bool has_cone = suits_cone(a);
+    /* A coarse scan has grating lobes where the sine of the angle is half a wavelength over its
+     * step, and every flat interface shows in them. Its cone ends at two thirds of that. */
+    const double step = a->probe.pitch_m / sono_acquisition_wavelength_m(a);
+    const bool is_coarse_scan = a->wave == SONO_WAVE_PULSE_ECHO && a->probe.has_normals &&
+                                !isnan(step) && !sono_is_phased_array(a);
+    bool has_cone = suits_cone(a) || is_coarse_scan;
     if (isnan(f_number))
-        f_number = has_cone ? usual_f_number : 0;
+        f_number = has_cone ? usual_f_number * (is_coarse_scan ? step : 1) : 0;
     return (sono_aperture){f_number,
                            has_cone && f_number > 0 ? SONO_WINDOW_TUKEY : SONO_WINDOW_RECT, true};
 }

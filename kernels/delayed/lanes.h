@@ -133,11 +133,13 @@ LANE_CODE vi round_down(vf v)
 LANE_CODE void sine_and_cosine(vf *sine, vf *cosine, vf radians)
 {
     const vf squared = radians * radians;
-    vf odd = every_lane(1), even = every_lane(1);
+    vf odd = every_lane(0), even = every_lane(0);
+    double term = 1 / 1307674368000.0; /* 1 / 15! */
     UNROLLED
-    for (int k = 14; k > 0; k -= 2) {
-        odd = 1 - odd * (squared * (1.0f / (float)(k * (k + 1))));
-        even = 1 - even * (squared * (1.0f / (float)(k * (k - 1))));
+    for (int k = 15; k > 0; k -= 2) {
+        odd = (float)term - odd * squared;
+        even = (float)(term * k) - even * squared;
+        term *= k * (k - 1);
     }
     *sine = radians * odd;
     *cosine = even;

@@ -68,19 +68,22 @@ LANE_CODE vc sum_positions(const sono_saft_job *job, const float *frame, size_t 
         if (squared_m2 > most_m2)
             continue;
 
-        /* A cubic through two rays, which has their slopes. */
         const float steps = sqrtf(squared_m2) * job->steps_per_m;
         const sono_saft_ray *ray = &rays[(int)steps];
         const float u = steps - (float)(int)steps, v = 1 - u;
+        vf weight =
+            choose(squared_reach_m2 >= squared_m2, every_lane(position->gain), every_lane(0));
+        if (job->window != SONO_WINDOW_RECT)
+            weight *= window_weight(job, position, ray, lane, u, (float)dx_m, (float)dy_m);
+        if (job->window != SONO_WINDOW_RECT && !any_lane(weight != 0))
+            continue;
+
+        /* A cubic through two rays, which has their slopes. */
         const vf nearer = load(ray[0].delay + lane);
         const vf delay = nearer + (position->offset_samples +
                                    (load(ray[1].delay + lane) - nearer) * (u * u * (3 - 2 * u)) +
                                    load(ray[0].slope + lane) * (u * v * v) -
                                    load(ray[1].slope + lane) * (u * u * v));
-        vf weight =
-            choose(squared_reach_m2 >= squared_m2, every_lane(position->gain), every_lane(0));
-        if (job->window != SONO_WINDOW_RECT)
-            weight *= window_weight(job, position, ray, lane, u, (float)dx_m, (float)dy_m);
         const vi whole = round_down(delay);
         const lane_delay further = {whole, delay - as_floats(whole)};
         const vc echo = interpolate(frame + 2 * (size_t)position->trace * (size_t)job->n_samples,

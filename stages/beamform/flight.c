@@ -117,8 +117,9 @@ static void describe_rays(sono_stage *stage, const sono_refraction *r, const son
         sono_stage_note(stage,
                         "the delays of %zu transmits converge, and are followed beyond their focus",
                         n_focused);
-    sono_stage_note(stage, "%zu rays through %d layer%s", r->n_elements * sono_grid_size(grid),
-                    layers->count, layers->count > 1 ? "s" : "");
+    if (a->wave != SONO_WAVE_PULSE_ECHO) /* whose positions may share their rays */
+        sono_stage_note(stage, "%zu rays through %d layer%s", r->n_elements * sono_grid_size(grid),
+                        layers->count, layers->count > 1 ? "s" : "");
 }
 
 sono_status sono_flight_apply(sono_flight *flight, const sono_flight *first, sono_stage *stage,

@@ -1,11 +1,13 @@
 /* push: frames from the calling program. */
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/array.h"
 #include "base/os/clock.h"
 #include "kernels/pixels/pixels.h"
 #include "model/json/image_axes.h"
+#include "model/pose_field.h"
 #include "stages/list.h"
 #include "stages/sources/fields.h"
 #include "stages/sources/incoming.h"
@@ -13,7 +15,7 @@
 #include "stages/sources/staging.h"
 
 typedef struct {
-    const cJSON *acquisition, *shape, *axes, *grid, *fields;
+    const cJSON *acquisition, *shape, *axes, *grid, *fields, *expected_poses;
     const char *quantity;
     int dtype;
 
@@ -22,6 +24,7 @@ typedef struct {
     sono_acquisition *parsed;
     sono_image_axes images;
     void *unconverted; /* room for a batch of images that come in another dtype than ours */
+    sono_pose *poses;  /* that are expected */
     bool warned;
 } push;
 
@@ -34,6 +37,9 @@ static const sono_option options[] = {
     {SONO_IMAGE_GRID_OPTION(push)},
     {SONO_IMAGE_QUANTITY_OPTION(push)},
     {SONO_FIELDS_OPTION(push)},
+    {SONO_OPTION(push, expected_poses), .json_types = "array",
+     .help = "a 4 x 4 matrix or a position [x, y, z] for each place where the probe will stand, so "
+             "that default grids cover the scan; each frame still brings its own pose"},
     {0},
 };
 
@@ -105,6 +111,11 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
         SONO_TRY(describe(stage, p, err));
     *out = p->grid ? p->images.format : p->incoming.format;
     SONO_TRY(sono_format_parse_fields(out, p->fields, err));
+    out->n_poses = sono_json_length(p->expected_poses);
+    if (out->n_poses)
+        SONO_TRY(
+            sono_poses_parse(&p->poses, p->expected_poses, out->n_poses, "expected_poses", err));
+    out->poses = p->poses;
     return p->grid ? SONO_OK : sono_format_attach(&p->parsed, out, p->acquisition, err);
 }
 
@@ -249,6 +260,7 @@ static void release(void *state)
     push *p = state;
     sono_acquisition_destroy(&p->parsed);
     sono_image_axes_free(&p->images);
+    free(p->poses);
     sono_memory_destroy(p->unconverted, SONO_HOST);
 }
 

@@ -6,6 +6,9 @@ import numpy as np
 import pytest
 from pytest import approx
 
+from tests.live.remote import GRID as LIVE_GRID
+from tests.live.remote import SCAN as LIVE_SCAN
+from tests.live.remote import Z_M, Scanner
 from tests.physics import Scan, error_db, noise, width
 from tests.stages import test_methods
 from tests.support import WHOLE_APERTURE, stage
@@ -183,6 +186,28 @@ def test_dead_elements_and_silence(sono, method):
 def test_the_transmits_parts_add_up_to_the_image(sono, method):
     parts = sono.output([source(sono, IQ[0]), das(method=method)])["data"][0]
     assert error_db(parts.sum(axis=0), defined(method, delayed(IQ[0]).sum(axis=0))) < -65
+
+
+def test_back_projection_keeps_channels_too(sono):
+    rf = source(sono, IQ[0, :1].real + 7, transmits={"type": "none"})
+    image = sono.output([rf, stage("das", "beamform", grid=GRID)])["data"]
+    stages = [rf, stage("das", "beamform", grid=GRID, keep="channel")]
+    assert error_db(sono.output(stages)["data"].sum(axis=1), image[:, 0]) < -55
+    sono("verify", sono.config(stages))
+
+
+def test_the_method_and_its_keys_change_between_frames(device_lab):
+    changes = [{"method": method} for method in ["das", *METHODS]]
+    changes += [{"method": "minimum_variance", "subarray_size": 3}, {"method": "das"}]
+    scanner = Scanner(device_lab, imaging(LIVE_GRID))
+    for keys in changes:
+        scanner.set({f"das.{key}": value for key, value in keys.items()})
+        scanner.send()
+    frames = scanner.frames()
+    rf = LIVE_SCAN.source(device_lab.folder, LIVE_SCAN.rf(z=Z_M))
+    for keys, got in zip(changes, frames, strict=True):
+        fresh = device_lab.runner.output([rf, *imaging(LIVE_GRID, **keys)])["data"][0]
+        assert error_db(got, fresh) < -50
 
 
 def point_image(sono, method, noise_level):

@@ -111,10 +111,33 @@ def test_plane_waves_keep_their_timing_in_a_fixed_medium(sono):
     assert_in_place(sono.output([moving(sono, [TURNING[0], SLIDING[2]]), *keys]), 48)
 
 
+def test_a_sound_speed_map_stays_where_it_is(sono):
+    speeds = {"x_m": [0.09, 0.12, 31], "z_m": [-0.003, 0.02, 24], "values": [[1540] * 31] * 24}
+    source = moving(sono, [TURNING[0], SLIDING[3]])
+    keys = imaging(GRID, sound_speed_map=speeds, transmit_weights="none")
+    assert_in_place(sono.output([source, *keys]), 48)
+
+
+def test_a_wedge_goes_with_the_probe(sono):
+    scan = Scan(16, n_samples=500, angles=None, c=5900)
+    poses, frames = [SLIDING[0], pose([0.107, 0.02, 0.001], [0, -0.3, 0])], []
+    for matrix in poses:
+        x, _, z = seen_from(matrix, TARGET)
+        leg = snell.level(snell.layers([2330, 5900], 0.005), x - scan.x, z)[0]
+        frames.append(pulse(scan.time - (leg[:, None] + leg)[..., None]))
+    wedge = {"sound_speed_m_per_s": 2330, "bottom_m": 0.005}
+    source = scan.source(sono.folder, np.float32(frames), wedge=wedge)
+    assert_in_place(
+        sono.output([source | {"poses": np.array(poses).tolist()}, *imaging(GRID)]), 256
+    )
+
+
 def test_a_recording_keeps_the_poses(sono):
     sono.run([moving(sono, SLIDING), stage("file", "save", path="rf.h5")])
     keys = imaging(GRID, transmit_weights="none")
     assert_in_place(sono.output([stage("rf", "replay", path="rf.h5"), *keys]), 48)
+    keys = default_imaging(f_number=0, window="rect")
+    assert_in_place(sono.output([stage("rf", "replay", path="rf.h5"), *keys]), 48, slack_mm=0.08)
 
 
 def test_verify_follows_the_pose(sono):

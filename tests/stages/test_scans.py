@@ -147,11 +147,14 @@ def test_the_example_finds_the_eight_holes_of_a_real_raster_scan(sono):
     for name, holes in HOLES_MM.items():
         scan, depths = sono.saved(f"{name}.h5"), sono.saved(f"{name}_z.h5")["data"][0, 0]
         level = scan["data"][0, 0]
-        rows, columns = np.nonzero(level == ndimage.maximum_filter(level, 17))
+        rows, columns = np.nonzero(level == ndimage.maximum_filter(level, 9))
         strongest = np.argsort(level[rows, columns])[-4:]
         rows, columns = rows[strongest], columns[strongest]
         found = sorted(
             zip(scan["x_m"][columns], scan["y_m"][rows], depths[rows, columns], strict=True)
         )
         assert (abs(1e3 * np.array(found) - holes) <= [1.5, 1.5, 0.5]).all(), found
+        away = np.ones(level.shape, bool)
+        away[rows, columns] = False
+        assert level[~ndimage.binary_dilation(~away, iterations=9)].max() < 0.3 * level.max()
     assert (sono.folder / "acrylic.png").exists()

@@ -30,7 +30,7 @@ typedef struct {
     sono_reader *reader;
     sono_acquisition *parsed;
     sono_wavelength_order light;
-    sono_pose *given_poses; /* [frame] */
+    sono_pose *given_poses, *stamped_poses; /* [frame] */
     bool samples_only;
     bool follows_spans; /* the file's format changes on the way */
     size_t span;        /* whose format the engine has */
@@ -166,11 +166,38 @@ static sono_status read_poses(replay *r, const sono_value_files *files, sono_err
     return status;
 }
 
+/* A file of ours has its poses in its stamps. If one cannot be read, they are not known beforehand,
+ * and the run tells of the fault when that frame's turn comes. */
+static sono_status list_stamped_poses(replay *r, sono_error *err)
+{
+    enum { AT_ONCE = 64, MOST_FRAMES = 1 << 18 };
+    const sono_contents *contents = sono_reader_contents(r->reader);
+    if (!contents->has_stamps || contents->poses || contents->n_frames > MOST_FRAMES ||
+        !sono_format_field(&contents->format, sono_field_pose.name))
+        return SONO_OK;
+    if (!(r->stamped_poses = calloc(contents->n_frames + 1, sizeof *r->stamped_poses)))
+        return sono_fail_memory(err);
+    sono_stamp stamps[AT_ONCE];
+    const sono_frames frames = {.format = &contents->format, .stamps = stamps};
+    for (size_t i = 0; i < contents->n_frames; i++) {
+        const size_t n = SONO_MIN(contents->n_frames - i, (size_t)AT_ONCE);
+        if (i % AT_ONCE == 0 && sono_reader_read(r->reader, NULL, stamps, NULL, i, n, NULL, err)) {
+            free(r->stamped_poses);
+            r->stamped_poses = NULL;
+            return err->status == SONO_ERR_INPUT ? SONO_OK : err->status;
+        }
+        r->stamped_poses[i] = sono_frames_pose(&frames, i % AT_ONCE);
+    }
+    return SONO_OK;
+}
+
 /* The user's take the place of the file's. */
 static sono_status declare_poses(sono_format *format, const replay *r, sono_error *err)
 {
     const sono_contents *contents = sono_reader_contents(r->reader);
-    format->poses = r->given_poses ? r->given_poses : contents->poses;
+    format->poses = r->given_poses    ? r->given_poses
+                    : contents->poses ? contents->poses
+                                      : r->stamped_poses;
     format->n_poses = format->poses ? contents->n_frames : 0;
     return r->given_poses ? sono_format_add_field(format, &sono_field_pose, err) : SONO_OK;
 }
@@ -214,8 +241,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     if (sono_format_is_channels(out) && !r->samples_only)
         SONO_TRY(attach_acquisition(&r->parsed, out, r, contents->acquisition, err));
     SONO_TRY(override_rates(out, r, err));
-    if (r->poses)
-        SONO_TRY(read_poses(r, &files, err));
+    SONO_TRY(r->poses ? read_poses(r, &files, err) : list_stamped_poses(r, err));
     SONO_TRY(declare_poses(out, r, err));
     r->light = (sono_wavelength_order){
         .n_in_a_row = contents->n_per_wavelength,
@@ -537,6 +563,7 @@ static void release(void *state)
     sono_acquisition_destroy(&r->parsed);
     cJSON_Delete(r->whole_acquisition);
     free(r->given_poses);
+    free(r->stamped_poses);
 }
 
 const sono_stage_class sono_stage_replay = {

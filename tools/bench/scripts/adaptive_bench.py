@@ -78,13 +78,13 @@ def raster_scan() -> tuple[dict[str, Any], dict[str, Any]]:
         "probe": {"raster": {"x_m": [0, 0.11, 111], "y_m": [0, 0.039, 40]}},
         "transmits": {"type": "pulse_echo"},
     }
-    grid = {"x_m": [0, 0.11, 111], "y_m": [0, 0.039, 40], "z_m": [0.066, 0.142, 305]}
+    grid = {"x_m": [0, 0.11, 111], "y_m": [0, 0.039, 40], "z_m": [0.066, 0.142, 191]}
     layers = [
         {"sound_speed_m_per_s": 1480, "bottom_m": 0.063},
         {"sound_speed_m_per_s": 2730, "bottom_m": 0.094},
         {"sound_speed_m_per_s": 6320},
     ]
-    return acquisition, {"grid": grid, "layers": layers, "f_number": 5}
+    return acquisition, {"grid": grid, "layers": layers}
 
 
 def main() -> None:
