@@ -5,6 +5,7 @@ import pytest
 from pytest import approx
 
 import sonopipe
+from tests.bindings import python_support  # noqa: F401 (it names the library)
 from tests.bindings.octave import Octave, needs_octave
 from tests.physics import Scan, error_db, noise
 from tests.stages.test_poses import GRID as FIXED

@@ -11,7 +11,7 @@ from tests.live.remote import SCAN as LIVE_SCAN
 from tests.live.remote import Z_M, Scanner
 from tests.physics import Scan, error_db, noise, width
 from tests.stages import test_methods
-from tests.support import WHOLE_APERTURE, stage
+from tests.support import WHOLE_APERTURE, imaging, stage
 
 SCAN = Scan(37, t0=2.03e-6, n_samples=330, angles=[-0.1, 0.02, 0.15])
 GRID = {"x_m": [-0.004, 0.0043, 13], "z_m": [0.004, 0.011, 11]}

@@ -16,7 +16,7 @@ from ._errors import InputError
 LISTS = {
     *("positions_m", "normals", "points_m", "pairs", "shape", "axes", "elements", "dead_elements"),
     *("channel_elements", "along", "delays_s", "apodization", "field_of_view_m", "depth_m"),
-    *("time_s", "values", "views", "optical_wavelengths_m", "outline_m"),
+    *("time_s", "values", "views", "optical_wavelengths_m", "outline_m", "poses", "expected_poses"),
 }
 GRID_AXES = {"x_m", "y_m", "z_m", "r_m", "angle_rad"}
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, overload
 
+import numpy as np
 from numpy.typing import NDArray
 
 from . import _autograd, _cache
@@ -36,6 +37,17 @@ def acquisition_of(scan: Recording, changes: Mapping[str, Any] | None) -> dict[s
         if isinstance(part := merged.get(key), Mapping) and not whole & set(part):
             merged[key] = scan.acquisition.get(key, {}) | dict(part)
     return given(**merged)
+
+
+def poses_to_cover(scan: Recording, grid: Mapping[str, Any] | None) -> NDArray[Any] | None:
+    """Only a grid that leaves an axis to its default needs them."""
+    poses = scan.fields.get("pose")
+    if poses is None or (
+        grid and (len({"x_m", "z_m"} & set(grid)) == 2 or set(grid) - {"x_m", "y_m", "z_m"})
+    ):
+        return None
+    poses = poses[np.isfinite(poses).all(axis=(1, 2))]
+    return np.unique(poses, axis=0) if len(poses) else None
 
 
 def image_recording(plan: Pipeline, scan: Recording) -> Recording:
@@ -121,6 +133,7 @@ def beamform(
             raise InputError("axes: a Recording has its own")
         scan = replace(rf, data=converted(rf.data))
         source = {"acquisition": acquisition_of(scan, acquisition), "axes": scan.axes}
+        source["expected_poses"] = poses_to_cover(scan, grid)
         source = stage("rf", "push", source | {"fields": scan.description.get("fields")})
         return _cache.run(
             lambda plan: image_recording(plan, scan), scan.data, source, keys, device, n_threads

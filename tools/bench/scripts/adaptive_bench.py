@@ -58,7 +58,7 @@ def seconds_a_frame(
             return time.perf_counter()
 
         iq, n_threads, n_calls = cupy.asarray(iq), 8, 12
-    source = {"name": "iq", "type": "push", "acquisition": acquisition}
+    source = {"name": "rf", "type": "push", "acquisition": acquisition}
     with sonopipe.Pipeline({"stages": [source]}, device=device, n_threads=n_threads) as pipeline:
         pipeline.add_imaging(iq, **keys)
         times = [clock()]
