@@ -129,6 +129,21 @@ def flow(lab, method="polynomial"):
     return run(lab, stages)
 
 
+def motion(lab):
+    stages = [
+        replay(lab.folder, 4, batch_frames=4),
+        *imaging({"x_m": [-8e-4, 8e-4, 9], "z_m": [1e-3, 2e-3, 8]}),
+        stage("still", "register"),
+        stage("step", "displacement"),
+        stage("ens", "ensemble", input="still", n_frames=4),
+        stage("gate", "spectral_doppler", gate_m=[0, 1.5e-3]),
+        stage("blood", "clutter_filter", input="ens", n_removed="auto"),
+        stage("vectors", "vector_doppler", range_db=20),
+        save("flow"),
+    ]
+    return run(lab, stages)
+
+
 def svd(lab):
     stages = [
         replay(lab.folder, 8, batch_frames=4),

@@ -207,6 +207,38 @@ def test_the_gate_moves_during_a_run(device_lab):
     assert saved["gate_m"][:, 0] == approx([-0.002, 0.002])
 
 
+def test_a_live_change_reaches_displacement_and_keeps_the_reference(device_lab):
+    lab, (scan, rf) = device_lab, shaken(1e-5 * np.arange(6))
+    endpoint = lab.endpoint("shm")
+    source = acquire(endpoint, rf, acquisition=scan.acquisition())
+    still = [stage("still", "register", input="sum"), stage("keep", "save", path="still.h5")]
+    beamformer = imaging(grid_of((0.5, 0.25), (21, 31)))
+    remote = Remote(lab, [source, *beamformer, SHIFT, save(), *still])
+    producer = lab.producer(endpoint, rf)
+    for index in range(6):
+        if index == 3:
+            remote.run.wait_until(lambda: remote.row("flow")["frames_out"] == 3)
+            remote.set({"flow.kernel_m": 0.01, "das.f_number": 0.1})
+        producer.send(index, index=index)
+    producer.end()
+    remote.run.finish()
+    steps = lab.saved("out.h5")["data"]
+    assert np.median(steps, axis=(1, 2)) == approx(1e-5 * np.array([0, 1, 1, 0, 1, 1]), rel=0.05)
+    assert steps[4].std() < steps[1].std() / 10
+    assert lab.saved("still.h5")["shift_m"][:, 2] == approx(1e-5 * np.arange(6), abs=3e-6)
+
+
+@pytest.mark.parametrize("last", [VECTOR, SHIFT, stage("flow", "color_doppler", kernel_m=3e-4)])
+def test_motion_above_an_interface_has_its_own_layer_s_speed(sono, last):
+    scan, rf = shaken(2e-5 * np.arange(3))
+    layers = [{"sound_speed_m_per_s": C, "bottom_m": 0.0113}, {"sound_speed_m_per_s": 3000}]
+    beamformer = imaging(grid_of((0.5, 0.7), (15, 17)), f_number=2, layers=layers)
+    source = scan.source(sono.folder, rf, frame_rate_hz=RATE)
+    data = sono.output([source, *beamformer, stage("all", "ensemble", n_frames=3), last])["data"]
+    want = {"vector_doppler": RATE, "displacement": 1, "color_doppler": -RATE}[last["type"]] * 2e-5
+    assert np.median(data.reshape(-1, 17, 15)[-1, 3:10]) == approx(want, rel=0.05)
+
+
 @pytest.mark.parametrize("level", ["portable", "avx2", "avx512"])
 def test_each_level_of_cpu_meets_the_references(cpu, level):
     grid = grid_of((0.4, 0.3), (131, 19))
