@@ -80,6 +80,25 @@ static sono_status declare(sono_pipeline *p, const sono_named_array *fields, siz
     return status;
 }
 
+/* Stages plan by whether frames have a pose, so it is declared before the first plan. */
+static sono_status declare_pose(sono_pipeline *p, const sono_array *frames, sono_error *err)
+{
+    const cJSON *before = sono_json_get(find_source(p), "fields");
+    for (const cJSON *field = before ? before->child : NULL; field; field = field->next) {
+        const char *name = cJSON_GetStringValue(sono_json_get(field, "name"));
+        if (!name || strcmp(name, sono_field_pose.name) == 0)
+            return SONO_OK;
+    }
+    cJSON *list = before ? cJSON_Duplicate(before, true) : cJSON_CreateArray();
+    sono_json_add_text(sono_json_add_object(list, NULL), "name", sono_field_pose.name);
+    sono_status status = sono_json_check_built(list, err);
+    if (status == SONO_OK)
+        status = sono_pipeline_replan(p, sono_config_stage_name(find_source(p)), "fields", list,
+                                      frames, err);
+    cJSON_Delete(list);
+    return status;
+}
+
 /* Whether the numbers are n_frames values of the field. Axes of length 1 do not count. */
 static bool has_shape(const sono_named_array *given, size_t n_frames, const sono_field_spec *field)
 {
@@ -165,6 +184,9 @@ static sono_status set_fields(sono_pipeline *p, const sono_named_array *fields, 
     sono_number_type type;
     for (size_t i = 0; i < n_fields; i++)
         SONO_TRY(read_type(&type, &fields[i], err));
+    for (size_t i = 0; i < n_fields && !p->is_started; i++)
+        if (strcmp(fields[i].name, sono_field_pose.name) == 0)
+            SONO_TRY(declare_pose(p, frames, err));
     sono_array all;
     frame_count count;
     SONO_TRY(sono_pipeline_plan(p, frames, err));

@@ -16,7 +16,7 @@ from tests.support import stage
 pytestmark = pytest.mark.unsanitized
 
 SCAN = Scan(11, n_samples=200, angles=[-0.1, 0.0, 0.1])
-GRID = {"x_m": [-0.001, 0.001, 5], "z_m": [0.003, 0.005, 7]}
+GRID = {"x_m": [-0.001, 0.001, 5], "z_m": [0.003, 0.005, 8]}
 IQ = noise(3, 11, 200)
 ACQUISITION = SCAN.acquisition(demodulation_frequency_hz=SCAN.fc)
 FRAMES = np.array([MOVING.rf(*seen_from(pose, TARGET)[::2]) for pose in SLIDING])

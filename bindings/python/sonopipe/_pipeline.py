@@ -309,6 +309,8 @@ class Pipeline:
         like = frames if self._functions and _arrays.namespace_of(frames) else _arrays.HOST
 
         def work() -> tuple[Any, bool]:
+            if pose is not None and not self._is_pushed:
+                self._set_fields(source, fields)  # The plan depends on there being a pose.
             self._call(self._library.sono_pipeline_prepare, want, source)
             self._is_pushed = True
             may_be_table = want.dtype == _arrays.CODES["float64"]  # as a table's memory is
