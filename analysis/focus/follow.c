@@ -1,6 +1,7 @@
 /* Keeps all but the focus the same while a sound speed is swept. */
 #include "analysis/focus/scene.h"
 #include "base/json_build.h"
+#include "model/refraction/wedge.h"
 #include "model/transmits/transmits.h"
 
 static cJSON *describe_firings(const sono_transmit *t, const sono_acquisition *a)
@@ -64,6 +65,9 @@ static double bottom_m(const column *c, const cJSON *layer)
     const cJSON *bottom = sono_json_get(layer, "bottom_m");
     if (!next_layer(c, layer))
         return INFINITY;
+    if (!bottom && c->is_layered)
+        return (layer == c->first ? 0 : bottom_m(c, layer->prev)) +
+               cJSON_GetNumberValue(sono_json_get(layer, "thickness_m"));
     if (!cJSON_IsArray(bottom))
         return cJSON_GetNumberValue(bottom);
     double sum_m = 0;
@@ -113,12 +117,15 @@ static void resample(sono_axis *axis, double step)
 }
 
 /* On a coarser grid, a point between pixels would be brighter a little out of focus than in it. */
-static void choose_steps(sono_grid *g, const column *c, const sono_acquisition *a)
+static void choose_steps(sono_grid *g, const column *c, const sono_acquisition *a,
+                         double part_speed_m_per_s)
 {
     const double pixels_a_wavelength = 3;
     double top_m = g->apex_m.z + fmin(g->z.first, g->z.last), far_m = fmax(g->z.first, g->z.last);
-    double step_m = sono_acquisition_wavelength_m(a) / a->sound_speed_m_per_s *
-                    least_speed(c, top_m, g->apex_m.z + far_m) / pixels_a_wavelength;
+    double step_m =
+        sono_acquisition_wavelength_m(a) / a->sound_speed_m_per_s *
+        (part_speed_m_per_s > 0 ? part_speed_m_per_s : least_speed(c, top_m, g->apex_m.z + far_m)) /
+        pixels_a_wavelength;
     /* Far out in a sector, the aperture sets how narrow a beam can be. */
     double lever_m = sono_length(sono_box_size(&a->probe.box)) + sono_length(g->apex_m);
     resample(&g->x, g->kind == SONO_GRID_SECTOR ? step_m / fmin(far_m, lever_m) : step_m);
@@ -132,6 +139,21 @@ static double scale_angle(double angle_rad, double scale)
     return fabs(sine) < 1 && cos(angle_rad) > 0 ? asin(sine) : angle_rad;
 }
 
+/* In views, under a wedge that has an angle, and under a surface that is found, an echo does not
+ * move straight down with the speed. This gives the least speed in the part for those, and else 0.
+ */
+static double find_part_speed(const cJSON *beamform, const sono_acquisition *a)
+{
+    const cJSON *layers = sono_json_get(beamform, "layers"),
+                *views = sono_json_get(beamform, "views");
+    if (!views && !sono_layers_seek_surface(layers, a) &&
+        !sono_json_get_path(a->json, "wedge.angle_rad"))
+        return 0;
+    const cJSON *part = layers && layers->child ? layers->child->prev : a->json;
+    return fmin(speed_of(part),
+                views ? cJSON_GetNumberValue(sono_json_get(part, "shear_speed_m_per_s")) : NAN);
+}
+
 sono_status sono_focus_follow_echoes(cJSON *beamform, const cJSON *acquisition,
                                      const focus_scene *scene, sono_error *err)
 {
@@ -139,9 +161,10 @@ sono_status sono_focus_follow_echoes(cJSON *beamform, const cJSON *acquisition,
     column from = find_column(focus_beamform(scene->config), a->json, &a->probe);
     column to = find_column(beamform, acquisition, &a->probe);
     sono_grid g = *scene->grid;
-    choose_steps(&g, &from, a);
+    const double part_speed_m_per_s = find_part_speed(focus_beamform(scene->config), a);
+    choose_steps(&g, &from, a, part_speed_m_per_s);
     /* Targets that are seen from all sides stay where they are. */
-    if (scene->is_enclosed)
+    if (scene->is_enclosed || part_speed_m_per_s > 0)
         return sono_json_put(beamform, "grid", sono_grid_describe(&g), err);
 
     g.z.first = move_depth(&from, &to, g.apex_m.z + g.z.first) - g.apex_m.z;

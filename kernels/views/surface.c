@@ -19,23 +19,28 @@ enum {
 static const float least_contrast = 3;
 
 /* Gives each thin peak that has darkness over it, and 0 for every other pixel. The grating lobes of
- * a coarse probe make thick clouds. `under` is the row just clear of a pulse's own length. */
-static void mark_row(float *restrict peaks, const float *restrict row, const float *restrict under,
+ * a coarse probe make thick clouds. The rows `under` and `further` are clear of a short pulse and
+ * of a long one. */
+static void mark_row(float *restrict peaks, float *restrict strongest, const float *restrict row,
+                     const float *restrict under, const float *restrict further,
                      const float *restrict sums, float share, size_t n)
 {
     const float least_fall = 1.5F;
     for (size_t c = 0; c < n; c++) {
         const float value = row[c];
         const bool is_peak = (value > (row - n)[c]) & (value >= row[c + n]) &
-                             (value > share * sums[c]) & (value > least_fall * under[c]);
+                             (value > share * sums[c]) &
+                             (value > least_fall * SONO_MIN(under[c], further[c]));
         peaks[c] = is_peak ? value : 0;
+        strongest[c] = SONO_MAX(strongest[c], peaks[c]);
     }
 }
 
-static void mark_peaks(float *peaks, const float *envelope, const sono_surface_search *s)
+/* Returns the strongest. */
+static float mark_peaks(float *peaks, const float *envelope, const sono_surface_search *s)
 {
     const size_t n = s->x.count, last_row = s->z.count - 1;
-    float sums[MOST_COLUMNS] = {0};
+    float sums[MOST_COLUMNS] = {0}, strongest[MOST_COLUMNS] = {0};
     for (size_t row = NEAR_ROWS; row < last_row; row++) {
         const size_t n_dark = SONO_MIN(row, (size_t)FAR_ROWS) - NEAR_ROWS + 1;
         for (size_t c = 0; c < n; c++)
@@ -43,47 +48,157 @@ static void mark_peaks(float *peaks, const float *envelope, const sono_surface_s
         for (size_t c = 0; row > FAR_ROWS && c < n; c++)
             sums[c] -= envelope[(row - FAR_ROWS - 1) * n + c];
         if (row >= FIRST_ROW)
-            mark_row(peaks + row * n, envelope + row * n,
-                     envelope + SONO_MIN(row + NEAR_ROWS, last_row) * n, sums,
+            mark_row(peaks + row * n, strongest, envelope + row * n,
+                     envelope + SONO_MIN(row + NEAR_ROWS, last_row) * n,
+                     envelope + SONO_MIN(row + 2 * NEAR_ROWS, last_row) * n, sums,
                      least_contrast / (float)n_dark, n);
     }
+    for (size_t c = 1; c < n; c++)
+        strongest[0] = SONO_MAX(strongest[0], strongest[c]);
+    return strongest[0];
 }
 
-/* The top of the Gaussian through a peak and its neighbours in a column. */
+/* The rows from a peak to where it has fallen to `level`, one way. A Gaussian is fitted to the
+ * three rows there. NAN if it does not fall within n_rows. */
+static double find_flank(const float *peak, ptrdiff_t stride, size_t n_rows, float level)
+{
+    const float *at = peak;
+    size_t n = 0;
+    for (; n < n_rows && at[stride] >= level; n++)
+        at += stride;
+    if (n == n_rows)
+        return NAN;
+    const float least = 1e-3F * level;
+    const double before = logf(SONO_MAX(*(at - stride), least) / level), inside = logf(*at / level);
+    const double after = logf(SONO_MAX(at[stride], least) / level);
+    const double bend = fmin(0.5 * (before + after) - inside, 0), fall = inside - after + bend;
+    const double root = sqrt(fall * fall - 4 * bend * inside);
+    return (double)n + (fall + root > 0 ? 2 * inside / (fall + root) : 0.5);
+}
+
+/* A surface's echo is often clipped, and then has a flat top. Its middle is therefore taken between
+ * its flanks. */
 static sono_ridge_point refine(const float *envelope, size_t row, size_t column,
                                const sono_surface_search *s)
 {
-    const float *at = envelope + row * s->x.count + column;
-    const double least = 1e-3;
-    const double above = log(fmax(*(at - s->x.count) / (double)*at, least));
-    const double below = log(fmax(at[s->x.count] / (double)*at, least));
-    const double rows = above + below < 0 ? 0.5 * (above - below) / (above + below) : 0;
-    return (sono_ridge_point){sono_axis_at(&s->x, column),
-                              sono_axis_at(&s->z, row) + rows * sono_axis_step(&s->z),
-                              *at * exp(0.25 * rows * (below - above))};
+    const float *peak = envelope + row * s->x.count + column, level = 0.6F * *peak;
+    const ptrdiff_t stride = (ptrdiff_t)s->x.count;
+    const size_t most_rows = 2 * NEAR_ROWS;
+    const double rows =
+        0.5 * (find_flank(peak, stride, SONO_MIN(most_rows, s->z.count - 1 - row), level) -
+               find_flank(peak, -stride, SONO_MIN(most_rows, row), level));
+    const double above = *(peak - stride), below = peak[stride];
+    return isnan(rows)
+               ? (sono_ridge_point){0}
+               : (sono_ridge_point){sono_axis_at(&s->x, column),
+                                    sono_axis_at(&s->z, row) + rows * sono_axis_step(&s->z),
+                                    sqrt(above * above + (double)*peak * *peak + below * below)};
 }
 
-/* The strongest peak of each column before its row of `ends`, with its height as its weight. That
- * is 0 if there is none over `least`. */
-static void pick_peaks(sono_ridge_point *picks, const float *envelope, const float *peaks,
-                       const int *ends, float least, const sono_surface_search *s)
+/* The steepest slope of a ridge, and of the gap between two. */
+static const double steepest = 0.8, steepest_gap = 0.5;
+
+/* Where a ridge is weaker than this share of its height, it may be fading out. */
+static const double ample_share = 0.3;
+
+/* The row of a column's strongest peak within n_rows of `row`, or 0. */
+static size_t peak_near(const float *peaks, size_t row, size_t n_rows, size_t column,
+                        const sono_surface_search *s)
+{
+    size_t best = 0;
+    float strongest = 0;
+    for (size_t i = SONO_MAX(row, FIRST_ROW + n_rows) - n_rows;
+         i <= row + n_rows && i + 1 < s->z.count; i++) {
+        const float value = fabsf(peaks[i * s->x.count + column]);
+        best = value > strongest ? i : best;
+        strongest = SONO_MAX(value, strongest);
+    }
+    return best;
+}
+
+/* Peaks that lead from column to column. */
+typedef struct {
+    size_t row, column; /* of one of them */
+    size_t first, end;  /* the columns in which it is ample */
+    double energy, height;
+} chain;
+
+/* Follows the chain through a peak, and sets rows[column] for each of its columns. It turns the
+ * peaks negative, so that none of them starts another. */
+static chain follow_chain(size_t *rows, float *peaks, size_t row, size_t column,
+                          const sono_surface_search *s)
 {
     const size_t n = s->x.count;
-    float strongest[MOST_COLUMNS];
-    int rows[MOST_COLUMNS] = {0}, end = 0;
-    for (size_t c = 0; c < n; c++) {
-        strongest[c] = least;
-        end = SONO_MAX(end, ends[c]);
+    const size_t n_rows = (size_t)ceil(steepest * sono_axis_step(&s->x) / sono_axis_step(&s->z));
+    chain c = {row, column, column, column + 1, 0, 0};
+    rows[column] = row;
+    while (c.first > 0 &&
+           (rows[c.first - 1] = peak_near(peaks, rows[c.first], n_rows, c.first - 1, s)))
+        c.first--;
+    while (c.end < n && (rows[c.end] = peak_near(peaks, rows[c.end - 1], n_rows, c.end, s)))
+        c.end++;
+    double sum = 0;
+    for (size_t i = c.first; i < c.end; i++) {
+        float *peak = &peaks[rows[i] * n + i];
+        *peak = -fabsf(*peak);
+        sum -= *peak;
+        c.energy += (double)*peak * *peak;
     }
-    for (int row = FIRST_ROW; row < end; row++)
-        for (size_t c = 0; c < n; c++) {
-            const float value = peaks[(size_t)row * n + c];
-            const bool is_better = (value > strongest[c]) & (row < ends[c]);
-            rows[c] = is_better ? row : rows[c];
-            strongest[c] = is_better ? value : strongest[c];
-        }
-    for (size_t c = 0; c < n; c++)
-        picks[c] = rows[c] ? refine(envelope, (size_t)rows[c], c, s) : (sono_ridge_point){0};
+    c.height = c.energy / sum;
+    while (-peaks[rows[c.first] * n + c.first] < ample_share * c.height)
+        c.first++;
+    while (-peaks[rows[c.end - 1] * n + c.end - 1] < ample_share * c.height)
+        c.end--;
+    return c;
+}
+
+/* The strongest chain may be a back wall: a plastic in water reflects less than half as much, and a
+ * clipped echo no more. So the first chain that lies over most of that one, and is not much weaker,
+ * takes its place. Returns false if there is no chain. */
+static bool choose_chain(chain *out, float *peaks, float strongest, const sono_surface_search *s)
+{
+    enum { MOST_CHAINS = 256 };
+    const float least_share = 0.2F;
+    const size_t n = s->x.count;
+    chain chains[MOST_CHAINS];
+    size_t rows[MOST_COLUMNS], n_chains = 0, best = 0;
+    for (size_t i = FIRST_ROW * n; i + n < n * s->z.count && n_chains < MOST_CHAINS; i++) {
+        if (!(peaks[i] > least_share * strongest))
+            continue;
+        const chain *c = &chains[n_chains];
+        chains[n_chains] = follow_chain(rows, peaks, i / n, i % n, s);
+        if (c->end - c->first < LEAST_POINTS)
+            continue;
+        best = c->energy > chains[best].energy ? n_chains : best;
+        n_chains++;
+    }
+    const chain *top = &chains[best];
+    for (const chain *c = chains; c < chains + n_chains; c++) {
+        const double n_shared =
+            (double)SONO_MIN(c->end, top->end) - (double)SONO_MAX(c->first, top->first);
+        *out = *c;
+        if (c->height >= least_share * top->height &&
+            2 * n_shared >= (double)(top->end - top->first))
+            return true;
+    }
+    return false;
+}
+
+/* A point for each column, with its strength as its weight, or 0 for none: the chain's, and beyond
+ * its ends the strongest peaks that could lie on the same surface. */
+static void pick_points(sono_ridge_point *picks, const float *envelope, float *peaks,
+                        const chain *chosen, const sono_surface_search *s)
+{
+    const double rows_a_column = steepest_gap * sono_axis_step(&s->x) / sono_axis_step(&s->z);
+    size_t rows[MOST_COLUMNS] = {0};
+    const chain c = follow_chain(rows, peaks, chosen->row, chosen->column, s);
+    for (size_t i = 0; i < s->x.count; i++) {
+        const size_t end = i < c.first ? c.first : c.end - 1;
+        const double n_rows =
+            fmin(NEAR_ROWS + rows_a_column * fabs((double)i - (double)end), 2 * FAR_ROWS);
+        const size_t row = rows[i] ? rows[i] : peak_near(peaks, rows[end], (size_t)n_rows, i, s);
+        picks[i] = row ? refine(envelope, row, i, s) : (sono_ridge_point){0};
+    }
 }
 
 /* Neighbouring columns whose peaks join up. */
@@ -112,7 +227,7 @@ static bool faces_probe(const sono_ridge_point *at, const sono_surface_search *s
 static ridge trim(const sono_ridge_point *picks, size_t first, size_t end,
                   const sono_surface_search *s)
 {
-    const double ample_share = 0.3, least_share = 0.05;
+    const double least_share = 0.05;
     ridge r = {first, end, 0, 0};
     double sum = 0;
     for (size_t c = first; c < end; c++) {
@@ -136,7 +251,6 @@ static ridge trim(const sono_ridge_point *picks, size_t first, size_t end,
 static size_t list_ridges(ridge *ridges, const sono_ridge_point *picks,
                           const sono_surface_search *s)
 {
-    const double steepest = 0.8;
     const size_t least_columns = 3;
     size_t n = 0;
     for (size_t first = 0, end = 1; first < s->x.count; first = end++) {
@@ -153,7 +267,7 @@ static size_t list_ridges(ridge *ridges, const sono_ridge_point *picks,
 static void keep_ridges(bool *is_kept, const ridge *ridges, size_t n_ridges, size_t best,
                         const sono_ridge_point *picks, double wavelength_m)
 {
-    const double least_share = 0.4, steepest_gap = 0.5;
+    const double least_share = 0.4;
     is_kept[best] = true;
     for (int way = -1; way <= 1; way += 2)
         for (size_t last = best, i = best + way; i < n_ridges; i += way) {
@@ -165,36 +279,45 @@ static void keep_ridges(bool *is_kept, const ridge *ridges, size_t n_ridges, siz
         }
 }
 
-/* Returns the height of the main ridge. If that is too short, it leaves `out` as it is and returns
- * 0.
- */
-static double gather_points(sono_surface *out, const sono_ridge_point *picks, double least_length_m,
-                            const sono_surface_search *s)
+/* From third differences, which a smooth surface hardly adds to. */
+static double estimate_noise_m(const sono_ridge_point *p, size_t n_points)
+{
+    const double median_over_deviation = 0.6745 * sqrt(20.0);
+    double sizes_m[MOST_COLUMNS];
+    const size_t n = n_points - 3;
+    for (size_t i = 0; i < n; i++)
+        sizes_m[i] = fabs(p[i + 3].z_m - 3 * p[i + 2].z_m + 3 * p[i + 1].z_m - p[i].z_m);
+    sono_sort_doubles(sizes_m, n);
+    return sizes_m[n / 2] / median_over_deviation;
+}
+
+/* It gives none if the chain's strongest ridge is too short or too rough. */
+static void gather_points(sono_surface *out, const sono_ridge_point *picks, const chain *chosen,
+                          const sono_surface_search *s)
 {
     const double least_point_widths = 3, least_share_of_aperture = 0.15;
     ridge ridges[MOST_COLUMNS];
     bool is_kept[MOST_COLUMNS] = {0};
     const size_t n_ridges = list_ridges(ridges, picks, s);
-    size_t best = 0;
-    if (!n_ridges)
-        return 0;
-    for (size_t i = 1; i < n_ridges; i++)
-        best = ridges[i].energy > ridges[best].energy ? i : best;
-    const ridge *r = &ridges[best];
+    const ridge *r = NULL;
+    for (const ridge *other = ridges; other < ridges + n_ridges; other++)
+        if (other->first < chosen->end && other->end > chosen->first &&
+            (!r || other->energy > r->energy))
+            r = other;
+    if (!r || r->end - r->first < LEAST_POINTS)
+        return;
     const double point_width_m =
         s->wavelength_m * fmax(1, (picks[r->first].z_m - s->probe_z_m) / s->aperture_m);
     const double length_m = (double)(r->end - r->first) * sono_axis_step(&s->x);
-    if (r->end - r->first < LEAST_POINTS || length_m < least_length_m ||
-        length_m <
-            fmax(least_point_widths * point_width_m, least_share_of_aperture * s->aperture_m))
-        return 0;
-    out->n_points = 0;
-    keep_ridges(is_kept, ridges, n_ridges, best, picks, s->wavelength_m);
+    if (length_m <
+            fmax(least_point_widths * point_width_m, least_share_of_aperture * s->aperture_m) ||
+        estimate_noise_m(picks + r->first, r->end - r->first) > s->wavelength_m / 10)
+        return;
+    keep_ridges(is_kept, ridges, n_ridges, (size_t)(r - ridges), picks, s->wavelength_m);
     for (size_t i = 0; i < n_ridges; i++)
         for (size_t c = ridges[i].first; is_kept[i] && c < ridges[i].end; c++)
             out->points[out->n_points++] = (sono_ridge_point){picks[c].x_m, picks[c].z_m,
                                                               fmin(picks[c].weight / r->height, 1)};
-    return r->height;
 }
 
 /* A weighted least-squares line or parabola about x_m. The weights fall to 0 at the half-width,
@@ -252,23 +375,11 @@ static double try_fit(sono_surface *s)
     return sqrt(squares / weights);
 }
 
-/* From third differences, which a smooth surface hardly adds to. */
-static double estimate_noise_m(const sono_surface *s)
-{
-    const double median_over_deviation = 0.6745 * sqrt(20.0);
-    const sono_ridge_point *p = s->points;
-    double sizes_m[MOST_COLUMNS];
-    const size_t n = s->n_points - 3;
-    for (size_t i = 0; i < n; i++)
-        sizes_m[i] = fabs(p[i + 3].z_m - 3 * p[i + 2].z_m + 3 * p[i + 1].z_m - p[i].z_m);
-    sono_sort_doubles(sizes_m, n);
-    return sizes_m[n / 2] / median_over_deviation;
-}
-
 /* Tries a line, a parabola, and then ever more local parabolas. */
 static void fit_curve(sono_surface *s, const sono_surface_search *search)
 {
-    const double tolerance_m = fmax(search->wavelength_m / 50, 1.3 * estimate_noise_m(s));
+    const double tolerance_m =
+        fmax(search->wavelength_m / 50, 1.3 * estimate_noise_m(s->points, s->n_points));
     const double least_half_width_m = 4 * sono_axis_step(&search->x);
     s->half_width_m = INFINITY;
     s->is_straight = true;
@@ -280,33 +391,18 @@ static void fit_curve(sono_surface *s, const sono_surface_search *search)
         s->half_width_m = next_m = fmax(0.7 * next_m, least_half_width_m);
 }
 
-/* The strongest ridge may be a back wall, since a plastic in water reflects less than half as much.
- * So a ridge over it takes its place, unless that is much weaker or shorter. */
 void sono_surface_find(sono_surface *out, const float *envelope, float *scratch,
                        const sono_surface_search *search)
 {
-    const double least_share_of_height = 0.25, least_share_of_length = 0.5;
-    const double last_row = (double)search->z.count - 1;
     sono_ridge_point picks[MOST_COLUMNS];
-    int ends[MOST_COLUMNS];
-    double least = 0, least_length_m = 0;
+    chain chosen;
     out->n_points = 0;
-    mark_peaks(scratch, envelope, search);
-    for (size_t c = 0; c < search->x.count; c++)
-        ends[c] = (int)last_row;
-    for (int round = 0; round < 2; round++) {
-        pick_peaks(picks, envelope, scratch, ends, (float)least, search);
-        least = least_share_of_height * gather_points(out, picks, least_length_m, search);
-        if (least == 0)
-            return;
+    if (!choose_chain(&chosen, scratch, mark_peaks(scratch, envelope, search), search))
+        return;
+    pick_points(picks, envelope, scratch, &chosen, search);
+    gather_points(out, picks, &chosen, search);
+    if (out->n_points)
         fit_curve(out, search);
-        least_length_m = least_share_of_length * (double)out->n_points * sono_axis_step(&search->x);
-        for (size_t c = 0; c < search->x.count && round == 0; c++) {
-            const double z_m = sono_surface_depth(out, sono_axis_at(&search->x, c));
-            const double row = (z_m - search->z.first) / sono_axis_step(&search->z);
-            ends[c] = (int)fmin(fmax(row - 2 * NEAR_ROWS, 0), last_row);
-        }
-    }
 }
 
 double sono_surface_depth(const sono_surface *s, double x_m)

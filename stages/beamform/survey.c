@@ -43,6 +43,8 @@ static void find_depths(double *first_m, double *last_m, const sono_survey *s,
         start_s = fmin(start_s, t->t0_s);
         end_s = fmax(end_s, t->t0_s + (double)channels->n_samples / a->sample_rate_hz);
     }
+    /* A record may start just before the surface's echo, which needs some darkness over it. */
+    start_s -= 8 / a->center_frequency_hz;
     *first_m = fmax(k ? layers->bottoms[k - 1].most_z_m : probe->high_m.z,
                     sono_layers_depth_after(&s->above, probe->low_m, start_s / 2));
     *last_m = sono_layers_depth_after(&s->above, probe->high_m, end_s / 2);
@@ -98,7 +100,9 @@ sono_status sono_survey_create(sono_survey *out, const sono_format *channels,
     const sono_grid own = {
         .x = out->search.x, .y = {out->span.low_m.y, out->span.low_m.y, 1}, .z = out->search.z};
     /* A probe that suits steel is coarse in water, and its grating lobes need a narrower cone. */
-    const double f_number = fmin(fmax(0.5 * a->probe.pitch_m / out->search.wavelength_m, 0.6), 1.2);
+    const double pitch = a->probe.pitch_m / out->search.wavelength_m;
+    const double f_number =
+        fmax(a->wave == SONO_WAVE_PULSE_ECHO ? 2 * pitch : fmin(0.5 * pitch, 1.2), 0.6);
     const sono_aperture aperture = {a->probe.has_normals ? f_number : 0, SONO_WINDOW_HANN, true};
     SONO_TRY(sono_das_setup_create(&out->setup, channels, &own, &aperture, err));
     out->setup.problem.precision = SONO_PRECISION_FLOAT32;

@@ -4,11 +4,12 @@ import json
 
 import numpy as np
 import pytest
+import scipy.io
 from pytest import approx
 
 from tests.inspection import Inspection, flat, immersed, round_face
 from tests.physics import around, error_db, noise
-from tests.stages.test_views import pixels, summed, views_of
+from tests.stages.test_views import indications, pixels, summed, views_of
 from tests.support import imaging, recording, stage, steel_pins
 
 SHORT = {"n_samples": 700}
@@ -145,3 +146,33 @@ def test_the_back_wall_of_the_aluminium_block_is_found_under_its_notch(sono):
 def test_pins_in_water_are_no_surface(sono):
     saved = sono.output([steel_pins(), *imaging(around(0, 0.04, count=3), layers=water_on_steel())])
     assert np.isnan(saved["surface_m"]).all() and not saved["data"].any()
+
+
+def test_the_clipped_echo_of_an_acrylic_block_is_found_among_stronger_ones(sono):
+    scan = scipy.io.loadmat(recording("PlaneScan3D_PlexiAluFBH.mat"))["ptxy"]
+    line = Inspection(fs=12.5e6, fc=2.25e6, c=1480.0, t0=81e-6)
+    probe = {"positions_m": [[1e-3 * i, 0, 0] for i in range(111)]}
+    rf = scan[:, :, 12].T[None].astype(np.float32, order="C")
+    source = line.source(sono.folder, rf, probe=probe, transmits={"type": "pulse_echo"})
+    layers = [water_on_steel()[0], {"sound_speed_m_per_s": 2730}]
+    grid = {"x_m": [0, 0.11, 111], "z_m": [0.066, 0.09, 97]}
+    saved = sono.output([source, *imaging(grid, layers=layers, f_number=3)])
+    # The stated 63 mm is where the echo begins, and it is 1 mm long.
+    assert saved["surface_m"][0, :, 1] == approx(0.0635, abs=0.25e-3)
+    holes = [
+        (1e3 * row["x_m"], 1e3 * row["z_m"])
+        for row in indications(sono, "out.h5", "--threshold=10")
+    ]
+    assert np.array(sorted(holes)) == approx(
+        np.array([(18, 88.6), (38, 82.8), (59, 77.1), (79, 71)]), abs=0.6
+    )
+
+
+def test_a_record_may_start_just_before_the_surface_s_echo(cpu):
+    scan = immersed(flat(0.015, 2), n_samples=400, t0=19e-6)
+    rf = scan.surface_echo() + 0.02 * noise(32, 32, 400).real
+    saved = image_of(
+        cpu, scan, np.stack([rf, *noise(4, 32, 32, 400).real]), around(0, 0.02, count=3)
+    )
+    check_surface(saved["surface_m"][0], scan.surface)
+    assert np.isnan(saved["surface_m"][1:]).all()

@@ -298,3 +298,13 @@ def test_the_notch_in_the_aluminium_block_is_an_indication(cpu):
     assert (notch["x_m"], notch["z_m"]) == approx((-2.1e-3, 0.02), abs=0.1e-3)
     assert (notch["x_size_m"], notch["z_size_m"]) == approx((0.99e-3, 0.73e-3), rel=0.1)
     assert notch["envelope"] == approx(766, rel=0.06)
+
+
+def test_focus_finds_the_shear_speed_from_a_view(cpu):
+    scan = Inspection(n_elements=16, n_samples=400)
+    layers = [PLAIN | {"shear_speed_m_per_s": 3150}]
+    das = stage("das", "beamform", grid=around(2e-3, 0.01, 2e-3, 21), layers=layers, views=["T-T"])
+    source = scan.source(cpu.folder, scan.echoes([[2e-3, 0.01]], ["T-T"]))
+    config = cpu.config([source, stage("iq", "demodulate"), das])
+    sweep = ["--key=das.layers.0.shear_speed_m_per_s", "--range=3000,3400,9", "--json"]
+    assert json.loads(cpu("focus", config, *sweep).stdout)["best"] == approx(SPEEDS["T"], rel=0.01)
