@@ -77,18 +77,29 @@ static bool flood(finder *f, size_t peak, double peak_value)
     return is_alone;
 }
 
+static double above_contour(const finder *f, size_t member)
+{
+    return fmax(height(f, f->members[member]) - f->level, 0);
+}
+
 /* The direction in which the members spread most, by the power method. It points down. */
 static sono_point find_long_axis(const finder *f)
 {
     const sono_grid *g = &f->image->grid;
     sono_point mean = {0, 0, 0}, moments[N_AXES] = {0}, way = {0.3, 0.1, 1};
-    for (size_t i = 0; i < f->n_members; i++)
-        mean = sono_step(mean, 1 / (double)f->n_members, sono_grid_pixel(g, f->members[i]));
+    double total = 0;
+    for (size_t i = 0; i < f->n_members; i++) {
+        const double weight = above_contour(f, i) + 1e-6 * f->level;
+        total += weight;
+        mean =
+            sono_step(mean, weight / total, sono_step(sono_grid_pixel(g, f->members[i]), -1, mean));
+    }
     for (size_t i = 0; i < f->n_members; i++) {
         const sono_point d = sono_step(sono_grid_pixel(g, f->members[i]), -1, mean);
-        moments[0] = sono_step(moments[0], d.x, d);
-        moments[1] = sono_step(moments[1], d.y, d);
-        moments[2] = sono_step(moments[2], d.z, d);
+        const double share = above_contour(f, i) / total;
+        moments[0] = sono_step(moments[0], share * d.x, d);
+        moments[1] = sono_step(moments[1], share * d.y, d);
+        moments[2] = sono_step(moments[2], share * d.z, d);
     }
     for (int round = 0; round < 200; round++)
         way = sono_unit_vector((sono_point){sono_dot(moments[0], way), sono_dot(moments[1], way),
@@ -120,7 +131,7 @@ static extent find_extent(const finder *f)
     extent e = {sono_box_empty(), find_long_axis(f), INFINITY, -INFINITY, false};
     for (size_t i = 0; i < f->n_members; i++) {
         const sono_point here = sono_grid_pixel(g, f->members[i]);
-        const double above = fmax(height(f, f->members[i]) - f->level, 0);
+        const double above = above_contour(f, i);
         extend(&e, here);
         for (size_t k = 0; k < (size_t)2 * N_AXES; k++) {
             const size_t next = neighbour(g, f->members[i], faces[k / 2][k % 2]);
