@@ -181,7 +181,7 @@ sono_status sono_svd_ref(double **out, sono_component *components, size_t n_vect
 {
     size_t n = x->n_frames;
     double complex *gram = calloc(2 * n * n, sizeof *gram);
-    *out = calloc(n_vectors * n + 1, sizeof *gram);
+    *out = calloc(2 * n_vectors * n + 1, sizeof **out);
     if (!gram || !*out) {
         free(gram);
         return sono_fail_memory(err);
