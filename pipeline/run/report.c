@@ -11,8 +11,7 @@ typedef struct {
 static counts own_counts(const sono_node *s)
 {
     counts c = {.out = s->run.metrics.frames_out, .dropped = s->run.metrics.dropped};
-    if (!s->plan.skips_superseded)
-        c.dropped += s->edge.dropped;
+    *(s->plan.skips_superseded ? &c.out : &c.dropped) += s->edge.dropped;
     if (s->type->commits_later)
         c.out = s->run.metrics.committed;
     c.in = sono_node_has_queue(s) ? s->edge.frames_in : c.out + c.dropped;

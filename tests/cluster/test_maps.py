@@ -1,10 +1,13 @@
 """A job gives the tracks and the maps of one unbroken run."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
 from tests.bubbles import FRAME_RATE_HZ, Field, chain, renumbered
 from tests.cluster import jobs
+from tests.live.lab import wait_until
 from tests.support import stage
 
 N_FRAMES = 3000
@@ -67,6 +70,24 @@ def test_resuming(cpu, saves_tracks):
     jobs.run(cpu, 0, stages, "--resume", "--report", "report.json")
     assert_same(cpu, folder)
     assert (cpu.report()["ensemble"]["frames_in"] < N_FRAMES / 2) == saves_tracks
+
+
+def test_a_killed_job_goes_on_from_its_stored_tracks(cpu):
+    stages = maps(wandering(cpu))
+    folder = jobs.alone(cpu, stages)
+    process = jobs.start(cpu, 0, stages, "--resume", "--set", "iq.rate_hz=250")
+
+    def has_enough():
+        assert process.poll() is None, process.communicate()[1]
+        with contextlib.suppress(OSError):
+            return sum(map(len, jobs.stored(cpu.folder, "map.h5.tracks.job*.h5").values())) > 8
+
+    wait_until(has_enough)
+    process.kill()
+    process.wait()
+    jobs.run(cpu, 0, stages, "--resume", "--report", "report.json")
+    assert_same(cpu, folder)
+    assert cpu.report()["iq"]["frames_out"] < N_FRAMES - 400
 
 
 def test_a_map_of_another_config_is_not_replaced(cpu):

@@ -141,7 +141,7 @@ def make_images(
     clean = sonopipe.beamform(rf, acquisition, scene, **keys)
     white = np.random.default_rng(1).standard_normal(rf.shape, np.float32)
     noise = sonopipe.beamform(white, acquisition, scene, **keys)
-    x_m, z_m = (np.linspace(*scene.grid[k][:2], int(scene.grid[k][2])) for k in ("x_m", "z_m"))
+    x_m, z_m = (np.linspace(first, last, int(n)) for first, last, n in scene.grid.values())
     columns = abs(scene.positions_m[..., :1] - x_m).argmin(axis=-1)
     rows = abs(scene.positions_m[..., 1:] - z_m).argmin(axis=-1)
     levels = np.log(abs(clean[np.arange(len(clean))[:, None], rows, columns]))
