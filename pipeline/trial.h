@@ -11,9 +11,6 @@
 sono_status sono_stage_create_trial(sono_stage **out, const sono_stage *stage, sono_error *err);
 void sono_stage_destroy_trial(sono_stage **trial);
 
-/* The keys that it is configured with, live changes included. */
-const cJSON *sono_stage_keys(const sono_stage *stage);
-
 /* Whether the config has a stage of this type anywhere below this one. */
 bool sono_stage_feeds(const sono_stage *stage, const sono_stage_class *type);
 

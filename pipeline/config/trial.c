@@ -28,8 +28,6 @@ void sono_stage_destroy_trial(sono_stage **trial)
     *trial = NULL;
 }
 
-const cJSON *sono_stage_keys(const sono_stage *stage) { return stage->json; }
-
 bool sono_stage_feeds(const sono_stage *stage, const sono_stage_class *type)
 {
     const sono_graph *graph = stage->node->graph;

@@ -193,7 +193,9 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
             stage, "RF of two samples a period or fewer cannot be interpolated; add demodulate",
             err);
     SONO_TRY(sono_acquisition_need_geometry(in->acquisition, err));
-    SONO_TRY(sono_moving_configure(&b->moving, stage, b, &in, err));
+    const sono_moving_keys keys = {b->grid, b->layers, sono_speed_map_is_given(b->sound_speed_map),
+                                   b->tables && b->tables->child};
+    SONO_TRY(sono_moving_configure(&b->moving, stage, b, &keys, &in, err));
     if (sono_views_are_wanted(b->views, b->layers, in->acquisition))
         return configure_views(stage, b, in, out, err);
     const sono_grid *grid = &b->pixels;

@@ -40,24 +40,17 @@ static bool is_fixed(const sono_moving *m, const sono_stage *stage, const cJSON 
     return keeps_to_plane(in) && !sono_stage_feeds(stage, &sono_stage_stitch);
 }
 
-static bool is_given(const cJSON *keys, const char *key)
-{
-    const cJSON *value = sono_json_get(keys, key);
-    return value && value->child;
-}
-
 /* Layers that begin with a lens belong to the probe. */
-static bool has_fixed_medium(const cJSON *keys)
+static bool has_fixed_medium(const sono_moving_keys *keys)
 {
-    const cJSON *first = cJSON_GetArrayItem(sono_json_get(keys, "layers"), 0);
-    return is_given(keys, "sound_speed_map") ||
-           (first && !cJSON_IsTrue(sono_json_get(first, "lens")));
+    const cJSON *first = keys->layers ? keys->layers->child : NULL;
+    return keys->has_map || (first && !cJSON_IsTrue(sono_json_get(first, "lens")));
 }
 
 static sono_status take_over(sono_moving *m, sono_stage *stage, const void *state,
-                             const cJSON *keys, const sono_format *in, sono_error *err)
+                             const sono_moving_keys *keys, const sono_format *in, sono_error *err)
 {
-    if (is_given(keys, "tables"))
+    if (keys->has_tables)
         return sono_refuse(err, "tables",
                            "they hold for one placement of the probe, and these frames have a "
                            "pose; set coordinates to \"probe\" for a grid that moves with it");
@@ -77,14 +70,14 @@ static sono_status take_over(sono_moving *m, sono_stage *stage, const void *stat
 }
 
 sono_status sono_moving_configure(sono_moving *m, sono_stage *stage, const void *state,
-                                  const sono_format **in, sono_error *err)
+                                  const sono_moving_keys *keys, const sono_format **in,
+                                  sono_error *err)
 {
-    const cJSON *keys = sono_stage_keys(stage);
     const bool has_pose = sono_format_field(*in, sono_field_pose.name);
     m->in = *in;
     if (!m->parent) {
         m->checks_coverage = true;
-        if (has_pose && is_fixed(m, stage, sono_json_get(keys, "grid"), *in))
+        if (has_pose && is_fixed(m, stage, keys->grid, *in))
             SONO_TRY(take_over(m, stage, state, keys, *in, err));
         else if (has_pose)
             sono_stage_note(stage, "the grid moves with the probe, and each image keeps its pose");

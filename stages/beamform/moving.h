@@ -45,10 +45,17 @@ extern const char *const sono_coordinates_choices[];
              "keeps to one plane and no stitch follows"}
 // clang-format on
 
+/* Of the stage's other keys. */
+typedef struct {
+    const cJSON *grid, *layers;
+    bool has_map, has_tables;
+} sono_moving_keys;
+
 /* At the start of configure, while `state`, which holds *m, has only its options. It may point *in
  * to a format whose probe has been moved. */
 sono_status sono_moving_configure(sono_moving *m, sono_stage *stage, const void *state,
-                                  const sono_format **in, sono_error *err);
+                                  const sono_moving_keys *keys, const sono_format **in,
+                                  sono_error *err);
 
 /* The stage chooses its grid from the keys that the first of these returns, as if nothing moved.
  * The second makes that the fixed grid, in the coordinates of *in. */

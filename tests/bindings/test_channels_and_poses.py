@@ -47,7 +47,9 @@ def test_a_callers_poses_are_applied(device):
     with sonopipe.Pipeline({"stages": stages}, device=device) as pipeline:
         pipeline.add_imaging(FRAMES, grid=FIXED)
         images = pipeline.process(FRAMES, pose=np.array(SLIDING))
+        unfused = pipeline.peek("das")
     assert [abs(image).argmax() for image in images] == [25 * 25 // 2] * 4
+    assert error_db(unfused.sum(axis=0), images[-1]) < -50
 
 
 def test_a_recordings_default_grid_covers_its_poses(device, tmp_path):
