@@ -37,7 +37,7 @@ static bool read_numbers(double *out, const cJSON *list, size_t n)
 
 static bool read_pose(sono_pose *out, const cJSON *json)
 {
-    double position[3];
+    double position[3] = {0};
     *out = sono_pose_identity();
     if (read_numbers(position, json, 3)) {
         for (int i = 0; i < 3; i++)

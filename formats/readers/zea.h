@@ -46,6 +46,6 @@ sono_status sono_zea_read_transmits(sono_zea_track *track, sono_shot *shots, son
 sono_status sono_zea_find_times(sono_zea_track *tracks, size_t n, sono_error *err);
 
 /* Gives the frames their poses, if the file has a tracker's. frame_times_s may be NULL. */
-sono_status sono_zea_read_poses(sono_input *input, const double *frame_times_s, sono_error *err);
+sono_status sono_zea_read_poses(sono_input *s, const double *frame_times_s, sono_error *err);
 
 #endif

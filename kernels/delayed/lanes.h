@@ -90,8 +90,8 @@ LANE_CODE int list_nonzero(int32_t *places, const float *values, int n_padded)
 
 #define LANE_CODE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
-#define FOR_EACH_LANE(l) UNROLLED for (int l = 0; (l) < LANES; (l)++)
-#define FOR_EACH(i, n) for (int i = 0; (i) < (n); (i)++)
+#define FOR_EACH_LANE(l) UNROLLED for (int(l) = 0; (l) < LANES; (l)++)
+#define FOR_EACH(i, n) for (int(i) = 0; (i) < (n); (i)++)
 
 typedef float vf __attribute__((vector_size(4 * LANES)));
 typedef int32_t vi __attribute__((vector_size(4 * LANES)));

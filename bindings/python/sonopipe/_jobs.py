@@ -132,7 +132,10 @@ def beamform(
         if axes is not None:
             raise InputError("axes: a Recording has its own")
         scan = replace(rf, data=converted(rf.data))
-        source = {"acquisition": acquisition_of(scan, acquisition), "axes": scan.axes}
+        source: dict[str, Any] = {
+            "acquisition": acquisition_of(scan, acquisition),
+            "axes": scan.axes,
+        }
         source["expected_poses"] = poses_to_cover(scan, grid)
         source = stage("rf", "push", source | {"fields": scan.description.get("fields")})
         return _cache.run(
