@@ -52,9 +52,8 @@ static sono_status pick_frame(sono_array *out, const sono_array *images, sono_me
     if (g->y.count > 1)
         want.shape[want.rank++] = g->y.count;
     want.shape[want.rank++] = g->x.count;
-    if (sono_json_length(axes) > want.rank && cJSON_IsString(axes->child))
-        return sono_refuse(err, "axes", "it holds an image for each %.100s, and not one",
-                           axes->child->valuestring);
+    if (sono_json_length(axes) > want.rank && first)
+        return sono_refuse(err, "axes", "it holds an image for each %.100s, and not one", first);
 
     /* MATLAB leaves out an axis of one view, as it is its last. */
     scale->n_views = has_views;

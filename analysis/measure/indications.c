@@ -21,18 +21,22 @@ typedef struct {
     double sign, level; /* of the latest contour */
 } finder;
 
-/* The pixel some steps along x, y and z; SIZE_MAX off the grid. `k` counts the 27 such steps. */
-static size_t neighbour(const sono_grid *g, size_t pixel, int k)
+/* The block of 3 x 3 x 3 pixels about one, with x fastest. Those off the grid are SIZE_MAX. */
+typedef struct {
+    size_t at[N_NEIGHBOURS];
+} block;
+
+static block block_about(const sono_grid *g, size_t pixel)
 {
-    const size_t counts[N_AXES] = {g->x.count, g->y.count, g->z.count};
-    size_t index = 0;
-    for (size_t a = 0, stride = 1; a < N_AXES; stride *= counts[a++], k /= 3) {
-        const size_t at = pixel / stride % counts[a] + (size_t)(k % 3) - 1;
-        if (at >= counts[a])
-            return SIZE_MAX;
-        index += at * stride;
+    const size_t line = pixel / g->x.count;
+    const size_t x = pixel % g->x.count, y = line % g->y.count, z = line / g->y.count;
+    block b;
+    for (size_t k = 0; k < N_NEIGHBOURS; k++) {
+        const size_t ix = x + k % 3 - 1, iy = y + k / 3 % 3 - 1, iz = z + k / 9 - 1;
+        const bool is_inside = (ix < g->x.count) & (iy < g->y.count) & (iz < g->z.count);
+        b.at[k] = is_inside ? (iz * g->y.count + iy) * g->x.count + ix : SIZE_MAX;
     }
-    return index;
+    return b;
 }
 
 static double sign_at(const envelope_image *image, size_t pixel)
@@ -62,9 +66,10 @@ static bool flood(finder *f, size_t peak, double peak_value)
     f->marks[peak] = ++f->n_searches;
     f->members[0] = (uint32_t)peak;
     f->n_members = 1;
-    for (size_t i = 0; i < f->n_members; i++)
+    for (size_t i = 0; i < f->n_members; i++) {
+        const block around = block_about(&f->image->grid, f->members[i]);
         for (int k = 0; k < N_NEIGHBOURS; k++) {
-            const size_t next = neighbour(&f->image->grid, f->members[i], k);
+            const size_t next = around.at[k];
             if (next == SIZE_MAX || f->marks[next] == f->n_searches || height(f, next) < f->level ||
                 !is_searched(f->image, next))
                 continue;
@@ -74,6 +79,7 @@ static bool flood(finder *f, size_t peak, double peak_value)
             f->marks[next] = f->n_searches;
             f->members[f->n_members++] = (uint32_t)next;
         }
+    }
     return is_alone;
 }
 
@@ -132,9 +138,10 @@ static extent find_extent(const finder *f)
     for (size_t i = 0; i < f->n_members; i++) {
         const sono_point here = sono_grid_pixel(g, f->members[i]);
         const double above = above_contour(f, i);
+        const block around = block_about(g, f->members[i]);
         extend(&e, here);
         for (size_t k = 0; k < (size_t)2 * N_AXES; k++) {
-            const size_t next = neighbour(g, f->members[i], faces[k / 2][k % 2]);
+            const size_t next = around.at[faces[k / 2][k % 2]];
             if (next == SIZE_MAX || height(f, next) >= f->level) {
                 e.is_cut |= next == SIZE_MAX ? counts[k / 2] > 1 : !is_searched(f->image, next);
                 continue;
@@ -220,8 +227,9 @@ static int by_strength(const void *a, const void *b)
 /* The flank of something that lies outside the zone is no peak. */
 static bool is_peak(const envelope_image *image, size_t pixel)
 {
+    const block around = block_about(&image->grid, pixel);
     for (int k = 0; k < N_NEIGHBOURS; k++) {
-        const size_t next = neighbour(&image->grid, pixel, k);
+        const size_t next = around.at[k];
         if (next != SIZE_MAX && image->values[next] > image->values[pixel] &&
             sign_at(image, next) == sign_at(image, pixel))
             return false;

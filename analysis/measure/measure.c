@@ -95,7 +95,8 @@ static sono_status find_strongest(job *j, sono_error *err)
     envelope_image *image = &j->image;
     for (size_t view = j->first_view; view < j->end_view; view++) {
         SONO_TRY(take_envelope(j, view, err));
-        if (j->scale->may_be_rf && (j->scale->has_frequency || has_carrier(image)))
+        if (image->is_negative && j->scale->may_be_rf &&
+            (j->scale->has_frequency || has_carrier(image)))
             return sono_refuse(err, NULL,
                                "an image of real RF has no envelope; add demodulate after the "
                                "source, or give one_way if it is a photoacoustic pressure");

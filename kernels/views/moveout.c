@@ -48,7 +48,7 @@ static double complex read_trace(const float *trace, const sono_das_problem *p, 
         return 0;
     const float *at = trace + 2 * (size_t)samples;
     const double share = samples - floor(samples);
-    return CMPLX(at[0] + share * (at[2] - at[0]), at[1] + share * (at[3] - at[1]));
+    return at[0] + share * (at[2] - at[0]) + I * (at[1] + share * (at[3] - at[1]));
 }
 
 /* A flaw's echo is early by up to offset^2 / (4 depth) of path. The gather is summed along the

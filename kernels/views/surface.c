@@ -145,9 +145,9 @@ static chain follow_chain(size_t *rows, float *peaks, size_t row, size_t column,
         c.energy += (double)*peak * *peak;
     }
     c.height = c.energy / sum;
-    while (-peaks[rows[c.first] * n + c.first] < ample_share * c.height)
+    while (c.first + 1 < c.end && -peaks[rows[c.first] * n + c.first] < ample_share * c.height)
         c.first++;
-    while (-peaks[rows[c.end - 1] * n + c.end - 1] < ample_share * c.height)
+    while (c.first + 1 < c.end && -peaks[rows[c.end - 1] * n + c.end - 1] < ample_share * c.height)
         c.end--;
     return c;
 }
@@ -161,17 +161,18 @@ static bool choose_chain(chain *out, float *peaks, float strongest, const sono_s
     const float least_share = 0.2F;
     const size_t n = s->x.count;
     chain chains[MOST_CHAINS];
-    size_t rows[MOST_COLUMNS], n_chains = 0, best = 0;
-    for (size_t i = FIRST_ROW * n; i + n < n * s->z.count && n_chains < MOST_CHAINS; i++) {
-        if (!(peaks[i] > least_share * strongest))
-            continue;
-        const chain *c = &chains[n_chains];
-        chains[n_chains] = follow_chain(rows, peaks, i / n, i % n, s);
-        if (c->end - c->first < LEAST_POINTS)
-            continue;
-        best = c->energy > chains[best].energy ? n_chains : best;
-        n_chains++;
-    }
+    size_t rows[MOST_COLUMNS] = {0}, n_chains = 0, best = 0;
+    for (size_t row = FIRST_ROW; row + 1 < s->z.count; row++)
+        for (size_t column = 0; column < n; column++) {
+            if (!(peaks[row * n + column] > least_share * strongest) || n_chains == MOST_CHAINS)
+                continue;
+            const chain *c = &chains[n_chains];
+            chains[n_chains] = follow_chain(rows, peaks, row, column, s);
+            if (c->end - c->first < LEAST_POINTS)
+                continue;
+            best = c->energy > chains[best].energy ? n_chains : best;
+            n_chains++;
+        }
     const chain *top = &chains[best];
     for (const chain *c = chains; c < chains + n_chains; c++) {
         const double n_shared =

@@ -38,7 +38,7 @@ class BeamformKeys(TypedDict, total=False):
     max_lag: int | Auto | None
     phase_sensitivity: float | None
     layers: Sequence[Mapping[str, Any]] | None
-    views: Sequence[str] | None
+    views: Sequence[str] | str | None
     sound_speed_map: Mapping[str, Any] | None
     tables: Sequence[PathLike] | Mapping[str, Any] | None
     table_index: int | None
