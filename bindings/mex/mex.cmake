@@ -16,6 +16,7 @@ foreach(folder +sonopipe +sonopipe/+internal src)
   endforeach()
 endforeach()
 sono_mex_file(${PROJECT_SOURCE_DIR}/include/sonopipe.h src)
+sono_mex_file(${PROJECT_SOURCE_DIR}/include/sonopipe_operator.h src)
 sono_mex_file(${PROJECT_SOURCE_DIR}/producer/sonopipe_producer.h src)
 sono_mex_file(${PROJECT_SOURCE_DIR}/examples/feed_sonopipe.m .)
 

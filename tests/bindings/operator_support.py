@@ -27,7 +27,7 @@ GEOMETRY = {
     "positions_m": POSITIONS,
     "delay_s": 1e-8 * rng.normal(size=12),
 }
-STEPS = {"sound_speed_m_per_s": 0.2, "t0_s": 3e-10, "positions_m": 3e-7, "delay_s": 3e-10}
+STEPS = {"sound_speed_m_per_s": 0.05, "t0_s": 3e-10, "positions_m": 3e-7, "delay_s": 3e-10}
 
 
 def acquisition(wave="plane", more=None, **values):
@@ -62,7 +62,8 @@ def check_gradient(gradient, loss, value, step):
     for direction in gradient, np.random.default_rng(3).normal(size=gradient.shape):
         direction = step * direction / abs(direction).max()
         most = np.linalg.norm(gradient) * np.linalg.norm(direction)
-        assert abs(slope(loss, value, direction) - np.sum(gradient * direction)) < 1e-3 * most
+        error = abs(slope(loss, value, direction) - np.sum(gradient * direction)) / most
+        assert error < 1e-3, f"off by {error:.2g} for a value of shape {gradient.shape}"
 
 
 def dot(a, b):

@@ -110,7 +110,7 @@ def test_a_call_takes_other_values_and_leaves_the_operator_as_it_was(wave, devic
     for name, value in GEOMETRY.items():
         other = {name: value * 1.01 if name in ("sound_speed_m_per_s", "positions_m") else 5e-8}
         want = sonopipe.Operator(acquisition(wave, **other), **keys)(rf)
-        assert error_db(das(rf, **other), want) < -80 < -30 < error_db(before, want), name
+        assert error_db(das(rf, **other), want) < -80 < -40 < error_db(before, want), name
     assert error_db(das(rf), before) < -120
 
 

@@ -43,19 +43,23 @@ def leaves(values, device):
 
 
 def check_geometry(rf, wave, more, device, keys, names=tuple(GEOMETRY)):
+    def image_of(**values):
+        scan = acquisition(wave, more, **values)
+        return sonopipe.Operator(scan, GRID, 300, device="cpu", **keys)(rf).astype(complex)
+
+    target = image_of(t0_s=4e-8, delay_s=GEOMETRY["delay_s"][::-1])
     tensors = leaves({name: GEOMETRY[name] for name in names}, device)
-    image = sonopipe.beamform(
-        torch.tensor(rf, device=device), acquisition(wave, more, **tensors), GRID, **keys
-    )
-    loss_of(image).backward()
+    scan = acquisition(wave, more, **tensors)
+    image = sonopipe.beamform(torch.tensor(rf, device=device), scan, GRID, **keys)
+    (image - torch.tensor(target, device=device)).abs().square().sum().backward()
     for name, tensor in tensors.items():
 
         def loss(value, name=name):
-            scan = acquisition(wave, more, **{name: value})
-            return float(loss_of(sonopipe.Operator(scan, GRID, 300, device="cpu", **keys)(rf)))
+            return np.sum(abs(image_of(**{name: value}) - target) ** 2)
 
-        print(name)
-        check_gradient(tensor.grad.cpu(), loss, GEOMETRY[name], STEPS[name])
+        # First arrivals have kinks, across which a long step would reach.
+        step = STEPS[name] / (3 if wave == "ragged delays" else 1)
+        check_gradient(tensor.grad.cpu(), loss, GEOMETRY[name], step)
 
 
 @pytest.mark.parametrize("wave", WAVES)

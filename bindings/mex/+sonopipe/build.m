@@ -22,9 +22,10 @@ function file = build(folder)
     run_path = getenv('LD_RUN_PATH');
     restorer = onCleanup(@() clean_up(work, run_path));
     setenv('LD_RUN_PATH', fileparts(library));
-    sources = {'fields.c', 'gateway.c', 'gpu.c', 'pipeline.c', 'producer.c', 'values.c', ...
-               'libsonopipe_ring.a'};
-    for name = [sources, {'gateway.h', 'sonopipe.h', 'sonopipe_producer.h'}]
+    sources = {'fields.c', 'gateway.c', 'gpu.c', 'operator.c', 'pipeline.c', 'producer.c', ...
+               'values.c', 'libsonopipe_ring.a'};
+    for name = [sources, {'gateway.h', 'sonopipe.h', 'sonopipe_operator.h', ...
+                          'sonopipe_producer.h'}]
         copy(fullfile(root, 'src', name{1}), fullfile(work, name{1}));
     end
     copy(library, fullfile(work, 'libsonopipe_core.so'));

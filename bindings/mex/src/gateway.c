@@ -101,7 +101,8 @@ static sono_status measure(sono_mex_call *call, sono_error *err)
 /* Sets *used to the entry that the command worked on. SONO_END stands for a stale handle. */
 static sono_status dispatch(entry **used, sono_mex_call *call, int n_in, sono_error *err)
 {
-    static const sono_mex_kind *const kinds[] = {&sono_mex_pipeline, &sono_mex_producer, NULL};
+    static const sono_mex_kind *const kinds[] = {&sono_mex_pipeline, &sono_mex_producer,
+                                                 &sono_mex_operator, NULL};
     static const sono_mex_command functions[] = {
         {"load_plugin", 1, load_plugin}, {"measure", 3, measure}, {0}};
     const char *name = NULL;

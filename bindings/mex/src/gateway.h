@@ -24,6 +24,7 @@ void sono_mex_set_error(sono_error *err, sono_status status, const char *format,
 /* UTF-8 that lasts for the call, or NULL for an empty array. */
 sono_status sono_mex_text(const char **out, const mxArray *value, sono_error *err);
 sono_status sono_mex_number(double *out, const mxArray *value, sono_error *err);
+sono_status sono_mex_count(size_t *out, const mxArray *value, const char *key, sono_error *err);
 
 /* MATLAB's first dimension is the library's last axis. The first sets dtype and shape alone. */
 sono_status sono_mex_layout(sono_array *out, mxClassID class_id, bool is_complex, size_t rank,
@@ -65,7 +66,7 @@ void sono_mex_frames_release(sono_mex_frames *frames);
 /* A new packed gpuArray like `array`, which is pointed at it. */
 sono_status sono_mex_create_on_device(mxArray **out, sono_array *array, sono_error *err);
 
-/* ---- pipeline.c and producer.c ---- */
+/* ---- pipeline.c, producer.c and operator.c ---- */
 
 typedef struct {
     void *object; /* of the command's kind */
@@ -88,6 +89,6 @@ typedef struct {
     void (*close)(void *object);
 } sono_mex_kind;
 
-extern const sono_mex_kind sono_mex_pipeline, sono_mex_producer;
+extern const sono_mex_kind sono_mex_pipeline, sono_mex_producer, sono_mex_operator;
 
 #endif

@@ -3,15 +3,6 @@
 
 #include "gateway.h"
 
-static sono_status read_count(size_t *out, const mxArray *value, const char *key, sono_error *err)
-{
-    double n;
-    if (sono_mex_number(&n, value, err) != SONO_OK || !(n >= 0 && n <= 0x1p53) || n != floor(n))
-        return sono_mex_refuse(err, "%s: need one whole number, 0 or more", key);
-    *out = (size_t)n;
-    return SONO_OK;
-}
-
 /* json, path, device, output, n_threads */
 static sono_status open_pipeline(sono_mex_call *call, sono_error *err)
 {
@@ -21,7 +12,7 @@ static sono_status open_pipeline(sono_mex_call *call, sono_error *err)
     SONO_MEX_TRY(sono_mex_text(&path, call->in[1], err));
     SONO_MEX_TRY(sono_mex_text(&options.device, call->in[2], err));
     SONO_MEX_TRY(sono_mex_text(&options.output, call->in[3], err));
-    SONO_MEX_TRY(read_count(&options.n_threads, call->in[4], "n_threads", err));
+    SONO_MEX_TRY(sono_mex_count(&options.n_threads, call->in[4], "n_threads", err));
     sono_pipeline *p;
     SONO_MEX_TRY(path ? sono_pipeline_open_file(&p, path, &options, err)
                       : sono_pipeline_open(&p, json, &options, err));
@@ -66,7 +57,7 @@ static sono_status process_frames(sono_mex_call *call, const sono_array *frames,
 static sono_status push_frames(sono_mex_call *call, const sono_array *frames, sono_error *err)
 {
     size_t next;
-    SONO_MEX_TRY(read_count(&next, call->in[2], "first", err));
+    SONO_MEX_TRY(sono_mex_count(&next, call->in[2], "first", err));
     if (!next)
         SONO_MEX_TRY(sono_mex_set_fields(call->object, call->in[3], frames, err));
     sono_status status = sono_pipeline_push_batch(call->object, frames, &next, err);

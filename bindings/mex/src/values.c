@@ -1,4 +1,5 @@
 /* MATLAB's values as the library sees them, with no copy. */
+#include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -50,6 +51,15 @@ sono_status sono_mex_number(double *out, const mxArray *value, sono_error *err)
         return sono_mex_refuse(err, "need one real number, got %zu of %s",
                                (size_t)mxGetNumberOfElements(value), mxGetClassName(value));
     *out = mxGetScalar(value);
+    return SONO_OK;
+}
+
+sono_status sono_mex_count(size_t *out, const mxArray *value, const char *key, sono_error *err)
+{
+    double n;
+    if (sono_mex_number(&n, value, err) != SONO_OK || !(n >= 0 && n <= 0x1p53) || n != floor(n))
+        return sono_mex_refuse(err, "%s: need one whole number, 0 or more", key);
+    *out = (size_t)n;
     return SONO_OK;
 }
 

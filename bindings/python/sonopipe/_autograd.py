@@ -144,7 +144,8 @@ def split(acquisition: Any, keys: Mapping[str, Any]) -> tuple[dict[str, Any], Va
 def read_value(value: Any) -> Any:
     """As NumPy's, or None if only a compiled program will know it."""
     if is_tensor(value):
-        return None if is_traced(value) else value.detach().cpu().double().numpy()
+        is_unknown = is_traced(value) or value.is_meta
+        return None if is_unknown else value.detach().cpu().double().numpy()
     value = sys.modules["jax"].lax.stop_gradient(value)
     return None if is_traced(value) else np.asarray(value)
 
@@ -325,10 +326,10 @@ def beamform(
         any(is_tensor(a) for a in (rf, *values.values()))
         and sys.modules["torch"].compiler.is_compiling()
     ):
-        from . import _autograd_torch
+        from . import _autograd_compile
 
         shapes = [[i, [int(n) for n in v.shape]] for i, v in values.items() if i < FIRST_TABLE]
-        layout = Layout(*_autograd_torch.compiled_layout(fixed, shapes, device, n_threads))
+        layout = Layout(*_autograd_compile.layout_of(fixed, shapes, device, n_threads))
         return multiply(layout, rf, values, False)
     setup = find_setup(fixed, values, device, n_threads)
     return multiply(setup.layout, rf, values, False)

@@ -10,12 +10,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _arrays, _config
+from . import _arrays
 from ._errors import InputError
 from ._operator_plans import FIRST_TABLE, PARAMETERS, Layout, Setup, gradient_dtype, views_of
-
-compiled_setups: dict[tuple[Any, ...], Setup] = {}
-"""Those that compiled graphs name, which may run at any later time."""
 
 
 def is_traced(tensor: Tensor) -> bool:
@@ -84,28 +81,57 @@ product.register_fake(
 gradients.register_fake(lambda _, __, values, name, *more: empty_gradients(values, *more))
 
 
-def remember(ctx: Any, inputs: Sequence[Any], output: Tensor) -> None:
-    frames, values, ctx.name_, ctx.which, ctx.is_adjoint, *_ = inputs
-    ctx.setup = Setup.living[ctx.name_]  # It must outlive the graph.
-    ctx.shape, ctx.dtype, ctx.has_frames = list(frames.shape[1:]), frames.dtype, bool(values)
+def is_recorded() -> bool:
+    """Whether a compiler, a tracer or a mode of dispatch must see the call as one op."""
+    return bool(
+        torch.compiler.is_compiling()
+        or torch._C._len_torch_dispatch_stack()
+        or torch.jit.is_tracing()
+    )
+
+
+def call_product(frames: Tensor, values: list[Tensor], *rest: Any) -> Any:
+    """Eager calls go round the op, whose dispatch costs more than a small frame does."""
+    if is_recorded():
+        return product(frames, values, *rest)
+    if torch._C._are_functorch_transforms_active():
+        return TransformedProduct.apply(lambda: rest, frames, *values)
+    if torch.is_grad_enabled() and (frames.requires_grad or any(v.requires_grad for v in values)):
+        return Product.apply(rest, frames, *values)
+    return compute_product(frames, values, *rest)
+
+
+def call_gradients(samples: Tensor, by_images: Tensor, values: list[Tensor], *rest: Any) -> Any:
+    if is_recorded():
+        return gradients(samples, by_images, values, *rest)
+    if torch.is_grad_enabled() or torch._C._are_functorch_transforms_active():
+        return Gradients.apply(lambda: rest, samples, by_images, *values)
+    return compute_gradients(samples, by_images, values, *rest)
+
+
+def remember(ctx: Any, inputs: Sequence[Any], output: object = None) -> None:
+    frames, values, name, ctx.which, ctx.is_adjoint, *_ = inputs
+    ctx.setup = Setup.living[name]  # It must outlive the graph.
+    ctx.shape, ctx.dtype = list(frames.shape[1:]), frames.dtype
     ctx.needs = [tensor.requires_grad for tensor in (frames, *values)]
-    ctx.save_for_backward(*([frames, *values] if values else []))
+    if values:
+        ctx.save_for_backward(frames, *values)
 
 
-def pull_back(ctx: Any, by_out: Tensor, apply: Callable[..., Tensor]) -> tuple[Any, list[Any]]:
+def pull_back(ctx: Any, by_out: Tensor) -> tuple[Any, list[Any]]:
     """Re <g, A x> and Re <A^H g, x> are one number, so they have one gradient by the values."""
     frames, *values = ctx.saved_tensors or (None,)
-    by_frames, found = None, {}
+    name, by_frames, found = ctx.setup.layout.name, None, {}
     if ctx.needs[0]:
         dtype = torch.complex64 if ctx.dtype.is_complex else torch.float32
-        by_frames = apply(
-            by_out, values, ctx.name_, ctx.which, not ctx.is_adjoint, ctx.shape, dtype
-        )
-        by_frames = by_frames.to(ctx.dtype)
+        by_frames = call_product(
+            by_out, values, name, ctx.which, not ctx.is_adjoint, ctx.shape, dtype
+        ).to(ctx.dtype)
     if wanted := [i for i, needs in zip(ctx.which, ctx.needs[1:], strict=True) if needs]:
         pair = (by_out, frames) if ctx.is_adjoint else (frames, by_out)
-        find = gradients if apply is product else Gradients.call
-        found = dict(zip(wanted, find(*pair, values, ctx.name_, ctx.which, wanted), strict=True))
+        found = dict(
+            zip(wanted, call_gradients(*pair, values, name, ctx.which, wanted), strict=True)
+        )
     pairs = zip(ctx.which, values, strict=True)
     return by_frames, [found[i].to(value.dtype) if i in found else None for i, value in pairs]
 
@@ -113,7 +139,7 @@ def pull_back(ctx: Any, by_out: Tensor, apply: Callable[..., Tensor]) -> tuple[A
 def backward(ctx: Any, by_out: Tensor) -> tuple[Any, ...]:
     # An empty list counts as a list of tensors, and needs a list in return.
     rest = [[] if isinstance(needs, list) else None for needs in ctx.needs_input_grad[2:]]
-    return *pull_back(ctx, by_out, product), *rest
+    return *pull_back(ctx, by_out), *rest
 
 
 def refuse_second_derivative(*_: object) -> Any:
@@ -153,9 +179,23 @@ gradients.register_vmap(batch_gradients)
 
 
 class Product(torch.autograd.Function):
-    """The same derivative in the form that torch.func's transformations need."""
+    @staticmethod
+    def forward(ctx: Any, rest: tuple[Any, ...], frames: Tensor, *values: Tensor) -> Any:
+        remember(ctx, (frames, values, *rest))
+        return compute_product(frames, list(values), *rest)
+
+    @staticmethod
+    def backward(ctx: Any, *by_outs: Tensor) -> Any:
+        ctx.needs = ctx.needs_input_grad[1:]
+        by_frames, by_values = pull_back(ctx, by_outs[0])
+        return None, by_frames, *by_values
+
+
+class TransformedProduct(torch.autograd.Function):
+    """The same in the form that torch.func needs. A function hides the other arguments from it."""
 
     generate_vmap_rule = True
+    backward = staticmethod(Product.backward)
 
     @staticmethod
     def forward(rest: Callable[[], tuple[Any, ...]], frames: Tensor, *values: Tensor) -> Any:
@@ -163,17 +203,7 @@ class Product(torch.autograd.Function):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
-        remember(ctx, (inputs[1], inputs[2:], *inputs[0]()), output)
-
-    @staticmethod
-    def backward(ctx: Any, *by_outs: Tensor) -> Any:
-        ctx.needs = ctx.needs_input_grad[1:]
-        by_frames, by_values = pull_back(ctx, by_outs[0], Product.call)
-        return None, by_frames, *by_values
-
-    @staticmethod
-    def call(frames: Tensor, values: list[Tensor], *rest: Any) -> Any:
-        return Product.apply(lambda: rest, frames, *values)
+        remember(ctx, (inputs[1], inputs[2:], *inputs[0]()))
 
 
 class Gradients(torch.autograd.Function):
@@ -189,10 +219,6 @@ class Gradients(torch.autograd.Function):
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Any) -> None:
         """Nothing is kept, as there is no derivative."""
-
-    @staticmethod
-    def call(samples: Tensor, by_images: Tensor, values: list[Tensor], *rest: Any) -> Any:
-        return Gradients.apply(lambda: rest, samples, by_images, *values)
 
 
 def multiply(
@@ -213,38 +239,6 @@ def multiply(
                 f"{PARAMETERS[i]}: is on {value.device}, but {key} is on {frames.device}"
             )
     shape, dtype = layout.result(is_adjoint)
-    arguments = (
-        frames,
-        values,
-        layout.name,
-        list(which),
-        is_adjoint,
-        list(shape),
-        getattr(torch, dtype),
+    return call_product(
+        frames, values, layout.name, list(which), is_adjoint, list(shape), getattr(torch, dtype)
     )
-    if (
-        torch.compiler.is_compiling()
-        or torch._C._len_torch_dispatch_stack()
-        or torch.jit.is_tracing()
-    ):
-        return product(*arguments)
-    if torch._C._are_functorch_transforms_active():
-        return Product.call(*arguments)
-    if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in (frames, *values)):
-        return product(*arguments)
-    return compute_product(*arguments)
-
-
-@torch.compiler.disable
-def plan_for_compiler(fixed: Any, shapes: Any, device: str | None, n_threads: int | None) -> Any:
-    unknown = {which: tuple(shape) for which, shape in shapes}
-    key = _config.encode(fixed), str(shapes), device, n_threads
-    if key not in compiled_setups:
-        compiled_setups[key] = Setup(fixed, device, n_threads, unknown, {})
-    return tuple(compiled_setups[key].layout)
-
-
-@torch.compiler.assume_constant_result
-def compiled_layout(fixed: Any, shapes: Any, device: str | None, n_threads: int | None) -> Any:
-    """torch.compile calls this once, while it traces, and guards the arguments."""
-    return plan_for_compiler(fixed, shapes, device, n_threads)
