@@ -1,7 +1,7 @@
 """Trains a small network through the beamformer, and then runs it as a stage.
 
-Every third element is dead. The network mends the channel data, and is judged only by the image
-that it leads to.
+A reverberation in the probe follows each echo with a ghost. The network cleans the channel data,
+and is judged only by the image that it leads to.
 
     python3 examples/train_network.py
 """
@@ -16,35 +16,38 @@ from numpy.typing import NDArray
 import sonopipe
 
 GRID = {"x_m": [-0.005, 0.005, 51], "z_m": [0.007, 0.013, 41]}
-IS_ALIVE = np.arange(echoes.N_ELEMENTS)[:, None] % 3 != 1
 
 
-class Mender(torch.nn.Module):
-    """Fills the dead channels of [..., transmit, channel, sample] from their neighbours."""
+class Cleaner(torch.nn.Module):
+    """Works along each trace of [..., sample]."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.layers = torch.nn.Sequential(
-            torch.nn.Conv2d(1, 4, (5, 7), padding="same", bias=False),
-            torch.nn.PReLU(init=0.8),
-            torch.nn.Conv2d(4, 1, (1, 3), padding="same", bias=False),
+        self.ghost = torch.nn.Sequential(
+            torch.nn.Conv1d(1, 2, 31, padding="same", bias=False),
+            torch.nn.PReLU(init=0.9),
+            torch.nn.Conv1d(2, 1, 1, bias=False),
         )
-        self.is_dead = torch.nn.Buffer(torch.from_numpy(~IS_ALIVE))
 
     def forward(self, rf: torch.Tensor) -> torch.Tensor:
-        guess = self.layers(rf.reshape(-1, 1, *rf.shape[-2:])).reshape(rf.shape)
-        return torch.where(self.is_dead, guess, rf)
+        return rf - torch.reshape(self.ghost(rf.reshape(-1, 1, rf.shape[-1])), rf.shape)
+
+
+def with_ghosts(rf: NDArray[Any]) -> NDArray[Any]:
+    return np.asarray(rf + 0.5 * np.roll(rf, 7, axis=-1))
 
 
 def record(rng: np.random.Generator, n_frames: int) -> NDArray[Any]:
     return np.stack([echoes.simulate(*echoes.scatterers(rng, 100)) for _ in range(n_frames)])
 
 
-def train(whole: torch.Tensor, n_steps: int = 60) -> Mender:
+def train(clean: NDArray[Any], n_steps: int = 60) -> Cleaner:
+    device = "cuda" if torch.cuda.is_available() else "cpu"
     das = sonopipe.Operator(echoes.acquisition(), GRID, n_samples=echoes.N_SAMPLES)
-    network = Mender().to(whole.device)
+    network = Cleaner().to(device)
     optimizer = torch.optim.Adam(network.parameters(), lr=0.02)
-    damaged, wanted = whole * ~network.is_dead, das(whole)
+    damaged = torch.tensor(with_ghosts(clean), device=device)
+    wanted = das(torch.tensor(clean, device=device))
     for _ in range(n_steps):
         optimizer.zero_grad()
         (das(network(damaged)) - wanted).abs().square().mean().backward()
@@ -56,12 +59,10 @@ def main() -> dict[str, float]:
     """The error of the images of frames that the network has not seen, in decibels."""
     torch.manual_seed(1)
     rng = np.random.default_rng(1)
-    network = train(
-        torch.from_numpy(record(rng, 4)).to("cuda" if torch.cuda.is_available() else "cpu")
-    )
+    network = train(record(rng, 2))
 
-    whole = record(rng, 3)
-    damaged = whole * IS_ALIVE
+    clean = record(rng, 3)
+    damaged = with_ghosts(clean)
     stages = [
         {"type": "push", "acquisition": echoes.acquisition()},
         {"type": "python", "function": network},
@@ -70,11 +71,11 @@ def main() -> dict[str, float]:
         {"type": "accumulate"},
     ]
     with sonopipe.Pipeline({"stages": stages}) as pipeline:
-        mended = pipeline.process(damaged)
-    wanted, plain = (sonopipe.beamform(rf, echoes.acquisition(), GRID) for rf in (whole, damaged))
+        cleaned = pipeline.process(damaged)
+    wanted, plain = (sonopipe.beamform(rf, echoes.acquisition(), GRID) for rf in (clean, damaged))
     return {
         name: float(20 * np.log10(np.linalg.norm(images - wanted) / np.linalg.norm(wanted)))
-        for name, images in {"without the network": plain, "with it": mended}.items()
+        for name, images in {"without the network": plain, "with it": cleaned}.items()
     }
 
 

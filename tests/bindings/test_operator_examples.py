@@ -1,11 +1,13 @@
 """The examples that solve and train through the beamformer reach what they set out to."""
 
 import importlib
+import re
+import subprocess
 
 import pytest
 
 from tests.bindings import python_support  # noqa: F401 (It chooses the library.)
-from tests.support import ROOT
+from tests.support import ROOT, SONOPIPE
 
 pytestmark = pytest.mark.unsanitized
 
@@ -29,3 +31,23 @@ def test_gradient_descent_recovers_the_delays_of_the_elements(run):
 def test_a_network_that_was_trained_through_the_beamformer_runs_as_a_stage(run):
     error_db = run("train_network")
     assert error_db["with it"] < error_db["without the network"] - 10
+
+
+def test_the_page_on_training_prints_what_its_comments_say(capsys):
+    page = (ROOT / "docs/howto/training.md").read_text()
+    code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.S))
+    exec(code, {})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"^# (.*)", code, re.M)
+
+
+def test_the_c_example_finds_the_echo_of_its_pixel(tmp_path):
+    (code,) = re.findall(r"```c\n(.*?)```", (ROOT / "docs/reference/operator.md").read_text(), re.S)
+    (tmp_path / "main.c").write_text(code)
+    build = SONOPIPE.parent
+    link = [f"-L{build}", "-lsonopipe_core", f"-Wl,-rpath,{build}"]
+    subprocess.run(
+        ["cc", "-Wall", "-Werror", f"-I{ROOT}/include", "main.c", *link], cwd=tmp_path, check=True
+    )
+    assert (
+        subprocess.check_output(tmp_path / "a.out", text=True) == "the echo peaks at sample 400\n"
+    )
