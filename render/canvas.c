@@ -7,6 +7,7 @@
 #include <string.h>
 #include FT_FREETYPE_H
 
+#include "base/utf8.h"
 #include "formats/recorder/output_lock.h"
 #include "render/png.h"
 
@@ -164,15 +165,12 @@ void sono_canvas_stroke(sono_canvas *canvas, sono_rectangle box, sono_stroke s)
 /* Gives the glyph of the character at *at, and moves past it. */
 static const glyph *next_glyph(sono_canvas *c, glyph *scratch, const char *text, const char **at)
 {
-    const char *t = (*at)++;
-    unsigned long code = (unsigned char)*t;
+    const char *t = *at;
+    uint32_t code = sono_utf8_next(at);
     if (*t == '-' && isdigit((unsigned char)t[1]) && (t == text || strchr(" e(", t[-1])))
         return &c->minus;
     if (code - FIRST_GLYPH < N_GLYPHS)
         return &c->glyphs[code - FIRST_GLYPH];
-    int n_more = code >= 0xf0 ? 3 : code >= 0xe0 ? 2 : code >= 0xc0;
-    for (code &= 0x3fU >> n_more; n_more && (**at & 0xc0) == 0x80; n_more--)
-        code = code << 6 | (*(*at)++ & 0x3f);
     return code >= 0xa0 && render_glyph(scratch, c->face, code) ? scratch
                                                                 : &c->glyphs['?' - FIRST_GLYPH];
 }

@@ -44,7 +44,7 @@ static sono_status prepare_images(sono_picture *p, sono_error *err)
     if (sono_format_is_vector(f) && !(p->arrows = sono_arrows_allocate(&p->layout)))
         return sono_fail_memory(err);
     bool has_speeds = p->arrows || (sono_format_is_image(f) && sono_format_holds(f, "speed"));
-    return !has_speeds || (p->speeds = calloc(sono_grid_size(&f->grid), sizeof *p->speeds))
+    return !has_speeds || (p->speeds = malloc(sono_format_bytes(f) / f->n_transmits))
                ? SONO_OK
                : sono_fail_memory(err);
 }

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "base/list.h"
 #include "base/os/disk.h"
+#include "base/utf8.h"
 #include "formats/containers/libraries.h"
 #include "formats/containers/transpose.h"
 #include "formats/recorder/parts.h"
@@ -147,10 +148,22 @@ static matvar_t *create_numbers(const char *name, sono_number_type type, size_t 
                          (void *)values, flags | MAT_F_DONT_COPY_DATA);
 }
 
+/* In UTF-16, as MATLAB writes it. Octave and SciPy disagree on the length of a text in UTF-8. */
 static matvar_t *create_text(const char *name, const char *text)
 {
-    return Mat_VarCreate(name, MAT_C_CHAR, MAT_T_UTF8, 2, (size_t[]){1, strlen(text)}, (void *)text,
-                         0);
+    enum { SECOND_PLANE = 0x10000, HIGH_SURROGATE = 0xd800, LOW_SURROGATE = 0xdc00 };
+    uint16_t *units = calloc(strlen(text) + 1, sizeof *units);
+    size_t n = 0;
+    while (units && *text) {
+        uint32_t code = sono_utf8_next(&text);
+        if (code >= SECOND_PLANE)
+            units[n++] = (uint16_t)(HIGH_SURROGATE + ((code - SECOND_PLANE) >> 10));
+        units[n++] = (uint16_t)(code >= SECOND_PLANE ? LOW_SURROGATE + (code & 0x3ff) : code);
+    }
+    matvar_t *variable =
+        units ? Mat_VarCreate(name, MAT_C_CHAR, MAT_T_UTF16, 2, (size_t[]){1, n}, units, 0) : NULL;
+    free(units);
+    return variable;
 }
 
 /* Takes the variable, which may be NULL from a failed allocation. */
@@ -178,7 +191,7 @@ static void put_axis(mat *m, const char *name, const sono_axis *axis)
 /* A row of x, y and z for each point. */
 static void put_points(mat *m, const char *name, const sono_point *points, size_t n)
 {
-    double *values = malloc(n * sizeof *points);
+    double *values = malloc(3 * n * sizeof *values);
     if (values)
         sono_transpose(values, points, (sono_transposition){n, 3, 3, n, sizeof *values});
     put_doubles(m, name, 2, (size_t[]){n, 3}, values);

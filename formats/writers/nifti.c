@@ -168,6 +168,9 @@ static sono_status end(sono_export *e, sono_error *err)
         for (size_t frame = 0; frame < e->n_frames; frame++)
             SONO_TRY(put_image(e, frame * frame_bytes + within, image_bytes, err));
     SONO_TRY(put_block(e, 0, err));
+    /* Emptied first, the second draft takes no time to sync, and closing it then cannot fail. */
+    SONO_TRY(sono_export_check_disk(e, sono_file_resize(n->waiting.fd, 0), err));
+    SONO_TRY(sono_export_check_disk(e, sono_file_sync(n->waiting.fd), err));
     sono_output_lock_release(&n->waiting);
     SONO_TRY(sono_sidecar_write(e, n->sidecar.fd, err));
     return sono_export_check_disk(e, sono_file_sync(n->sidecar.fd), err);

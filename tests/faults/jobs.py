@@ -112,6 +112,17 @@ def pictures(lab):
     return run(lab, stages)
 
 
+def other_formats(lab):
+    stages = [
+        replay(lab.folder, 3),
+        *imaging(GRID),
+        stage("nifti", "save", path="out/nifti.nii.gz"),
+        stage("matlab", "save", input="sum", path="out/matlab.mat"),
+        stage("numpy", "save", input="sum", path="out/numpy.npy"),
+    ]
+    return run(lab, stages)
+
+
 def flow(lab, method="polynomial"):
     cloud = {"from_m": [0, 0, 1e-3], "to_m": [0, 0, 3e-3], "width_m": 1e-3, "n_scatterers": 9}
     clouds = [cloud | {"flow_m_per_s": 0.02}]

@@ -5,7 +5,9 @@ import re
 from dataclasses import dataclass
 
 import h5py
+import nibabel
 import numpy as np
+from scipy.io import loadmat
 
 PER_FRAME = ("data", "sequence", "timestamp_s", "clock", "level", "real", "imag", "spare_traces")
 TABLES = ("changes", "formats")
@@ -38,6 +40,11 @@ def read_recording(path):
 
 def read_outputs(folder):
     readers = {".h5": read_recording, ".uff": read_recording}
+    readers |= {  # Each gives an array of frames.
+        ".gz": lambda path: np.asarray(nibabel.load(path).dataobj).T,
+        ".mat": lambda path: loadmat(path)["data"].T,
+        ".npy": np.load,
+    }
     return {
         path.name: readers.get(path.suffix, lambda path: path.read_bytes())(path)
         for path in folder.iterdir()
@@ -96,7 +103,7 @@ def check_report(text, wanted_text, outputs):
         assert row["frames_in"] == passed + row["dropped"], row
         files = [file for name, file in outputs.items() if re.match(rf"{row['name']}[._]", name)]
         if row["type"] in ("save", "record"):
-            n_stored = sum(len(file) for file in files)
+            n_stored = sum(len(file) for file in files if not isinstance(file, bytes))
             assert n_stored == row["frames_out"], row
         if row["type"] == "image":
             assert len(files) == row["frames_out"], row
@@ -111,6 +118,10 @@ def check_outputs(got, want, is_whole, is_exact):
     for name, file in got.items():
         if isinstance(file, Recording):
             check_recording(file, want[name], is_whole, is_exact)
+        elif isinstance(file, np.ndarray):
+            assert np.array_equal(file, want[name][: None if is_whole else len(file)]), name
+        elif name == "nifti.json" and not is_whole:
+            assert len(json.loads(file)["SonopipeFrames"]["sequence"]) == len(got["nifti.nii.gz"])
         elif name.endswith(".png"):
             assert file.endswith(PNG_END), name
             assert not is_exact or pixels_of(file) == pixels_of(want[name]), name

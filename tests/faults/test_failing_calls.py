@@ -34,12 +34,14 @@ def sweep(runner, name, kinds):
         Sweep(faulty, getattr(jobs, name)(lab), runner.device).run(kinds)
 
 
-@pytest.mark.parametrize("name", [*GRAPHS, *READERS, *COMMANDS, *LIVE, "pictures"])
+@pytest.mark.parametrize("name", [*GRAPHS, *READERS, *COMMANDS, *LIVE, "pictures", "other_formats"])
 def test_allocations(cpu, name):
     sweep(cpu, name, ["memory"])
 
 
-@pytest.mark.parametrize("name", ["channels", "change", "pictures", *READERS, "tables", "ring"])
+@pytest.mark.parametrize(
+    "name", ["channels", "change", "pictures", "other_formats", *READERS, "tables", "ring"]
+)
 def test_writes_and_reads(cpu, name):
     sweep(cpu, name, ["write", "read"])
 

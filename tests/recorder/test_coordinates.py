@@ -9,9 +9,10 @@ import xarray
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.live.lab import acquisition, noise
+from tests.live.remote import GRID, Scanner
 from tests.random_frames import draw
 from tests.recorder.test_other_formats import PLANE, SOURCE, VOLUME, images
-from tests.support import stage
+from tests.support import imaging, stage
 
 SQUARE = PLANE | {"z_m": [0.004, 0.007, 6]}
 
@@ -81,3 +82,27 @@ def test_sectors_lists_and_channel_data(cpu, grid, dims):
     cpu.output([*stages, stage("das", "beamform", grid=grid)])
     assert load(cpu.folder / "out.h5")["data"].dims == ("sequence", "transmit", *dims)
     assert load(cpu.folder / "rf.h5")["data"].dims == ("sequence", *axes[1:])
+
+
+def test_a_killed_run_has_them(lab):
+    stream = images(SQUARE, n_frames=1)
+    stream.write(lab.folder / "in.h5")
+    run = lab.run([SOURCE | {"loop": True, "rate_hz": 500}, stage("out", "save", path="out.h5")])
+    run.wait_for_frames(20)
+    run.process.kill()
+    run.process.wait()
+    data = load(lab.folder / "out.h5")["data"]
+    assert data.dims == ("sequence", "z_m", "x_m") and len(data) >= 20
+    assert_array_equal(data[-1], stream.datasets["data"][0])
+
+
+def test_no_reader_gets_the_coordinates_of_an_axis_that_has_moved(lab):
+    scanner = Scanner(lab, imaging(GRID))
+    scanner.send()
+    scanner.set({"das.grid.z_m": [0.012, 0.014, 41]})
+    scanner.send()
+    assert len(scanner.frames()) == 2
+    with h5py.File(lab.folder / "out.h5") as file:
+        assert [len(scales) for scales in file["data"].dims] == [1, 0, 0]
+    with pytest.raises(ValueError, match="unlabeled"):
+        load(lab.folder / "out.h5")

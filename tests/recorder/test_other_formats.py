@@ -11,8 +11,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.io import loadmat
 
 from tests.live.lab import acquire, acquisition, noise
+from tests.live.remote import GRID, SCAN, Remote
 from tests.random_frames import KINDS, Stream, add_stamps, draw, values
-from tests.support import stage
+from tests.support import imaging, stage
 
 SOURCE = stage("in", "replay", path="in.h5")
 PLANE = {"x_m": [-0.002, 0.003, 6], "z_m": [0.004, 0.007, 4]}
@@ -109,6 +110,13 @@ def test_a_volume_in_a_mat_file_has_depth_first(cpu):
     assert_array_equal(got["data"], stream.datasets["data"].transpose(1, 3, 2, 0))
     for axis, stated in VOLUME.items():
         assert_allclose(got[axis][:, 0], np.linspace(*stated), atol=1e-15)
+
+
+def test_a_mat_file_keeps_text_in_any_script(cpu):
+    images().write(cpu.folder / "in.h5")
+    cpu.run([SOURCE, sink("Grüße 血流.mat")])
+    config = json.loads(loadmat(cpu.folder / "Grüße 血流.mat")["config"][0])
+    assert config["stages"][1]["path"] == "Grüße 血流.mat"
 
 
 def test_complex_integers_are_complex_in_a_mat_file_and_pairs_in_numpy(cpu):
@@ -226,6 +234,19 @@ def test_a_second_run_is_refused_and_ctrl_c_completes_the_first(lab, cpu):
     assert not (cpu.folder / "out.npy").exists()
     run.process.terminate()
     assert run.finish()["out"]["frames_out"] == len(np.load(cpu.folder / "out.npy")) > 3
+
+
+def test_a_file_ends_where_its_grid_changes(lab):
+    source = SCAN.source(lab.folder, SCAN.rf()[None]) | {"loop": True, "rate_hz": 100}
+    remote = Remote(lab, [source, *imaging(GRID), sink("out.nii")])
+    remote.run.wait_until(lambda: remote.row("out")["frames_in"] > 2)
+    remote.set({"das.grid.z_m": [0.012, 0.014, 41]})
+    n_stored = remote.run.finish(1)["out"]["frames_out"]
+    assert "ends at this change" in remote.run.stderr
+    image = nibabel.load(lab.folder / "out.nii")
+    values = np.asarray(image.dataobj)
+    assert image.shape[3] == n_stored > 2 and (values == values[..., :1]).all()
+    assert image.affine[2, 3] == pytest.approx(1e3 * GRID["z_m"][0])
 
 
 @pytest.mark.parametrize("extension", [*EXTENSIONS, "csv"])

@@ -126,9 +126,9 @@ static sono_status write_cut(view_reply *reply, cJSON *into, const char *suffix,
     bool is_overlay = sono_format_is_overlay(f);
     size_t n_planes = is_overlay || sono_format_is_vector(f) ? f->n_transmits : 1;
     size_t width = count_along(g, across), height = count_along(g, down);
-    size_t *columns = calloc(width, sizeof *columns);
-    uint32_t *slices = c.is_projection ? calloc(width * height, sizeof *slices) : NULL;
-    float *best = calloc(width, sizeof *best);
+    size_t *columns = calloc(width + 1, sizeof *columns);
+    uint32_t *slices = c.is_projection ? calloc(width * height + 1, sizeof *slices) : NULL;
+    float *best = calloc(width + 1, sizeof *best);
     char name[32];
     view_plane plane = {frame,
                         columns,

@@ -90,11 +90,11 @@ export function drawGate(plot, { across, down }, gateM) {
   const pointM = gatePoint(gateM);
   const [x, y] = [plot.x(1e3 * pointM[across]), plot.y(1e3 * pointM[down])];
   pen.beginPath();
+  pen.rect(x - 9, y - 9, 18, 18);
   for (const side of [-1, 1]) {
-    pen.moveTo(x - 8, y + 6 * side);
-    pen.lineTo(x + 8, y + 6 * side);
-    pen.moveTo(x, y + 6 * side);
-    pen.lineTo(x, y + 22 * side);
+    pen.moveTo(x, y + 9 * side);
+    pen.lineTo(x, y + 26 * side);
   }
-  strokeWithEdge(pen, theme.mark, 1.6);
+  Object.assign(pen, { strokeStyle: "#000", lineWidth: 6 }).stroke();
+  Object.assign(pen, { strokeStyle: theme.mark, lineWidth: 2 }).stroke();
 }

@@ -107,7 +107,7 @@ function axis(row, { scale, isPoint }, set) {
   return { field: element("span", { className: "group" }, ...ends), show };
 }
 
-// A line for each medium: its speed and, if that is flat, its bottom.
+// A line for each medium: its speed, any shear speed and, if that is flat, its bottom.
 function layers(row, _, set) {
   let value = row.value;
   const inputs = [];
@@ -118,9 +118,12 @@ function layers(row, _, set) {
     inputs.push([input, () => tidy(value[i][key] * scale)]);
     return [input, element("span", { className: "unit" }, unit)];
   };
-  const lineOf = ({ bottom_m: bottom }, i) => {
+  const lineOf = ({ bottom_m: bottom, shear_speed_m_per_s: shear, thickness_m: thickness }, i) => {
     const line = element("span", { className: "group" }, ...part(i, "sound_speed_m_per_s", 1, "m/s"));
+    if (shear) line.append("shear", ...part(i, "shear_speed_m_per_s", 1, "m/s"));
+    if (thickness) line.append("thick", ...part(i, "thickness_m", 1e3, "mm"));
     if (typeof bottom === "number") line.append("down to", ...part(i, "bottom_m", 1e3, "mm"));
+    else if (bottom === "auto") line.append("down to the surface that is found");
     else if (bottom) line.append(`down to a curve of ${bottom.length} points`);
     return line;
   };
@@ -128,7 +131,7 @@ function layers(row, _, set) {
   let outline = "";
   const show = (now) => {
     value = now;
-    const newOutline = JSON.stringify(now.map(({ bottom_m: b }) => b?.length ?? typeof b));
+    const newOutline = JSON.stringify(now.map((layer) => [Object.keys(layer), layer.bottom_m?.length ?? typeof layer.bottom_m]));
     if (newOutline !== outline) {
       inputs.length = 0;
       lines.replaceChildren(...now.map(lineOf));
