@@ -48,7 +48,7 @@ typedef struct {
 } sono_python_host;
 
 /* The host must last as long as the process. */
-void sono_python_attach(const sono_python_host *host);
+void sono_python_attach(const sono_python_host *attached);
 
 /* Of the memory that was free when the pipeline was planned; 0 before that. */
 double sono_pipeline_memory_share(const sono_pipeline *p);

@@ -71,7 +71,10 @@ static cJSON *config_of(const sono_graph *graph, const sono_generation *generati
 
 char *sono_stage_config_in_force(const sono_stage *stage)
 {
-    cJSON *config = config_of(stage->node->graph, stage->node->run.generation);
+    sono_graph *graph = stage->node->graph;
+    pthread_mutex_lock(&graph->plan_lock);
+    cJSON *config = config_of(graph, stage->node->run.generation);
+    pthread_mutex_unlock(&graph->plan_lock);
     char *text = config ? cJSON_PrintUnformatted(config) : NULL;
     cJSON_Delete(config);
     return text;

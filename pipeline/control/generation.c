@@ -251,8 +251,10 @@ sono_status sono_generations_extend(sono_graph *graph, sono_status status, sono_
         if (status == SONO_OK)
             status = complete(&(draft){graph, &none, g, .is_extension = true}, err);
         SONO_EACH_NEW_NODE (s, graph)
-            if (!g->instances[s->index])
+            if (status != SONO_OK) {
+                let_go(g->instances[s->index]);
                 g->instances[s->index] = &s->first;
+            }
     }
     return status;
 }

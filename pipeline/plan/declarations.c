@@ -86,9 +86,15 @@ void sono_stage_bypass(sono_stage *stage)
         stage->node->plan.bypassed = true;
 }
 
+/* A deferred output's first instance is configured a second time, when its node runs already. */
+static bool shapes_plan(const sono_stage *stage)
+{
+    return sono_instance_is_first(stage) && stage->node->plan.phase == SONO_BEING_PLANNED;
+}
+
 void sono_stage_stay_on_host(sono_stage *stage)
 {
-    if (stage->node->plan.phase == SONO_BEING_PLANNED)
+    if (shapes_plan(stage))
         stage->node->plan.stays_on_host = true;
 }
 
@@ -105,7 +111,7 @@ static bool can_wait_for(const sono_node *s, const sono_node *upper)
 bool sono_stage_can_defer_output(const sono_stage *stage)
 {
     const sono_node *upper = stage->node;
-    if (upper->plan.phase != SONO_BEING_PLANNED)
+    if (!shapes_plan(stage))
         return upper->plan.defers_output;
     SONO_EACH_CONFIGURED (s, upper->graph)
         if (s != upper && sono_node_follows(s, upper) && !can_wait_for(s, upper))
@@ -123,7 +129,7 @@ void sono_node_postpone(sono_node *s)
 void sono_stage_defer_output(sono_stage *stage)
 {
     sono_node *upper = stage->node;
-    if (upper->plan.phase != SONO_BEING_PLANNED)
+    if (!shapes_plan(stage))
         return;
     upper->plan.defers_output = true;
     SONO_EACH_NEW_NODE (s, upper->graph)

@@ -186,8 +186,8 @@ static sono_status add_pull(sono_node **out, sono_graph *graph, sono_error *err)
 
 static sono_status add_previews(sono_graph *graph, const sono_node *settled, sono_error *err)
 {
-    for (size_t i = 0; i < graph->n_configured; i++) {
-        sono_node *s = graph->nodes[i], *preview;
+    SONO_EACH_CONFIGURED (s, graph) {
+        sono_node *preview;
         bool is_new = s == settled || s->plan.phase == SONO_BEING_PLANNED;
         if (s->type->role == SONO_SINK || !is_new || s->plan.defers_output)
             continue;

@@ -4,7 +4,9 @@ import contextlib
 import gc
 import itertools
 import pickle
+import threading
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 
 import h5py
 import numpy as np
@@ -149,6 +151,15 @@ def test_channel_data_goes_on_to_a_fused_beamformer(device):
         assert error_db(pipeline.process(iq), -reference(iq, deeper)) < -60
 
 
+def test_channel_data_of_another_length_states_its_acquisition():
+    iq, source = iq_frames(), stage("rf", "push", acquisition=IQ_ACQUISITION)
+    later = python(lambda x: x[..., 20:], output={"acquisition": {"t0_s": 20 / support.SCAN.fs}})
+    with sonopipe.Pipeline(
+        {"stages": [source, later, *imaging(GRID, **support.EXACT)]}
+    ) as pipeline:
+        assert error_db(abs(pipeline.process(iq)), abs(reference(iq))) < -60
+
+
 def test_a_change_before_the_first_result_reaches_the_stages_below(tmp_path, device):
     iq, deeper = iq_frames(2), GRID | {"z_m": [0.005, 0.008, 31]}
     config = graph(None, python(every(2)), stage("db", "log_compress"))
@@ -172,6 +183,44 @@ def test_functions_follow_each_other_and_stand_side_by_side(tmp_path, device):
     images = reference(iq)
     assert error_db(got, abs(images.reshape(2, 6, 31, 21).sum(axis=1))) < -60
     assert error_db(sonopipe.read(path).data, images.reshape(3, 4, 31, 21).sum(axis=1)) < -60
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_trees_of_functions_store_every_frame(tmp_path, seed, device):
+    """Meanwhile another thread asks for reports and changes an option."""
+    rng, iq = np.random.default_rng(seed), iq_frames(24)
+    stages, wanted = [], {"sum": reference(iq)}
+    for name in "abcde":
+        above, n = rng.choice(list(wanted)), int(rng.integers(1, 4))
+        frames = wanted[above][: len(wanted[above]) // n * n]
+        if len(frames):
+            wanted[name] = frames.reshape(-1, n, 31, 21).sum(axis=1)
+            queue = {"depth": rng.integers(1, 3)}
+            stages.append(python(every(n), name, input=above, queue=queue))
+            stages.append(stage(f"{name}_file", "save", path=tmp_path / f"{name}.h5"))
+    source = replay(tmp_path, iq, batch_frames=rng.integers(1, 6)) if seed % 2 else None
+    output, has_ended = rng.choice(list(wanted)), threading.Event()
+    config = graph(source, stage("db", "log_compress"), *stages)
+    with sonopipe.Pipeline(config, output=output, device=device) as pipeline:
+
+        def meddle():
+            for range_db in itertools.cycle([30, 40]):
+                with contextlib.suppress(sonopipe.InputError):  # once the run is ending
+                    pipeline.set({"db.range_db": range_db, "das.f_number": 1e-5 * range_db})
+                pipeline.report()
+                if has_ended.wait(1e-3):
+                    return
+
+        with ThreadPoolExecutor() as pool:
+            meddler = pool.submit(meddle)
+            try:
+                got = list(pipeline) if source else [f for x in iq for f in pipeline.push(x)]
+            finally:
+                has_ended.set()
+            meddler.result()
+    assert error_db(got, wanted[output]) < -60
+    for name in set(wanted) - {"sum"}:
+        assert error_db(sonopipe.read(tmp_path / f"{name}.h5").data, wanted[name]) < -60
 
 
 def test_an_ensemble_may_follow_a_function(device):
@@ -303,7 +352,7 @@ def write_in_place(image):
         ([python(lambda x: x[:0])], sonopipe.InputError, "empty array"),
         ([python(lambda x: {"a": [1], "b": []})], sonopipe.InputError, "columns of one length"),
         ([python(lambda x, sequence: x[sequence:])], sonopipe.InputError, "its first result is"),
-        ([python(lambda x: x[0]), stage("db", "demodulate")], sonopipe.InputError, '^stage "db"'),
+        ([python(lambda x: x[0]), stage("db", "demodulate")], ValueError, '^stage "db".* "output"'),
         ([python(np.abs, output={"grid": 7})], sonopipe.Error, "output"),
         ([python("np.abs")], sonopipe.InputError, "need a Python callable"),
     ],

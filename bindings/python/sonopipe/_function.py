@@ -136,6 +136,7 @@ class Function:
         self.keeps_frames = False
         self.thread: int | None = None
         self.exception: BaseException | None = None
+        self.cure = ""  # for a stage below that refused its frames
         self.by_token[self.token] = self
 
     def choose_arrays(self, asked: str, has_gpu: bool) -> bool:
@@ -232,12 +233,22 @@ class Function:
             raise InputError("function: it changed its input, which other stages share; clone it")
         return result
 
-    def emit(self, call: Call, result: Any) -> None:
+    def settle(self, call: Call, about: Mapping[str, Any]) -> None:
+        failure = Failure()
+        status = call.settle(c.addressof(call), failure)
+        lost = [key for key in ("grid", "acquisition") if key in about and key not in self.output]
+        if status != OK and lost and "columns" not in self.output:
+            self.cure = (
+                f'the function changed the shape, so state the {lost[0]} in its key "output"'
+            )
+        failure.check(status)
+
+    def emit(self, call: Call, result: Any, about: Mapping[str, Any]) -> None:
         address, failure = c.addressof(call), Failure()
         result = _results.normalised(result)
         if call.is_deferred:
             self.first = _results.Summary.of(result)
-            failure.check(call.settle(address, failure))
+            self.settle(call, about)
         result = _results.conformed(result, self.output, self.first is not None)
         if "columns" in self.output:
             rows = result.ctypes.data, len(result), result.itemsize
@@ -255,7 +266,7 @@ class Function:
         try:
             with self.in_library(call.input):
                 if (result := self.apply(call, array, about)) is not None:
-                    self.emit(call, result)
+                    self.emit(call, result, about)
         finally:
             array = result = None
             # A view that outlives the call gets the buffer for good, and later frames are copies.

@@ -136,6 +136,8 @@ class Pipeline:
                 cause = function.exception
                 if cause and f"function: {type(cause).__name__}: " in str(error):
                     raise stage_error(str(error), cause) from cause
+                if function.cure and ": input: " in str(error):
+                    raise type(error)(f"{error}. Here {function.cure}") from None
             raise
         finally:
             for message in messages:

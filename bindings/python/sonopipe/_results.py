@@ -93,7 +93,7 @@ def choose_quantity(first: Summary, about: Mapping[str, Any]) -> str:
     if first.dtype.startswith("complex"):
         return "signal"
     if about["dtype"].startswith("complex"):
-        return "signal" if first.has_negative else "magnitude"
+        return ("signal" if first.has_positive else "value") if first.has_negative else "magnitude"
     if quantity == "decibels":
         return "value" if first.has_positive else quantity
     if quantity in ("magnitude", "power"):
