@@ -296,7 +296,7 @@ static double estimate_noise_m(const sono_ridge_point *p, size_t n_points)
 static void gather_points(sono_surface *out, const sono_ridge_point *picks, const chain *chosen,
                           const sono_surface_search *s)
 {
-    const double least_point_widths = 3, least_share_of_aperture = 0.15;
+    const double least_point_widths = 3, least_share = 0.15, most_share = 0.45;
     ridge ridges[MOST_COLUMNS];
     bool is_kept[MOST_COLUMNS] = {0};
     const size_t n_ridges = list_ridges(ridges, picks, s);
@@ -309,11 +309,15 @@ static void gather_points(sono_surface *out, const sono_ridge_point *picks, cons
         return;
     const double point_width_m =
         s->wavelength_m * fmax(1, (picks[r->first].z_m - s->probe_z_m) / s->aperture_m);
+    /* A probe that is small for its distance sees a surface hardly wider than a point. */
+    const double least_length_m =
+        fmin(fmax(least_point_widths * point_width_m, least_share * s->aperture_m),
+             most_share * s->aperture_m);
     const double length_m = (double)(r->end - r->first) * sono_axis_step(&s->x);
-    if (length_m <
-            fmax(least_point_widths * point_width_m, least_share_of_aperture * s->aperture_m) ||
+    if (length_m < least_length_m ||
         estimate_noise_m(picks + r->first, r->end - r->first) > s->wavelength_m / 10)
         return;
+    out->strength = r->energy;
     keep_ridges(is_kept, ridges, n_ridges, (size_t)(r - ridges), picks, s->wavelength_m);
     for (size_t i = 0; i < n_ridges; i++)
         for (size_t c = ridges[i].first; is_kept[i] && c < ridges[i].end; c++)

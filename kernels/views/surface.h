@@ -26,6 +26,7 @@ typedef struct {
 typedef struct {
     size_t n_points; /* 0 if no surface was seen */
     sono_ridge_point points[SONO_MOST_SURFACE_COLUMNS];
+    double strength; /* the summed squares of its main ridge */
     bool is_straight;
     double half_width_m; /* of the points that a parabola is fitted to, about each place */
     sono_local_fit ends[2];

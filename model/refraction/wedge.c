@@ -41,8 +41,7 @@ sono_status sono_wedge_check(const cJSON *wedge, sono_error *err)
     return SONO_OK;
 }
 
-/* About y, so that straight down turns towards +x. */
-static sono_point tilt(sono_point p, double angle_rad)
+sono_point sono_tilt(sono_point p, double angle_rad)
 {
     const double c = cos(angle_rad), s = sin(angle_rad);
     return (sono_point){c * p.x + s * p.z, p.y, c * p.z - s * p.x};
@@ -58,9 +57,10 @@ sono_status sono_wedge_place_probe(sono_acquisition *a, const cJSON *wedge, sono
     sono_probe *probe = &a->probe;
     probe->box = sono_box_empty();
     for (size_t e = 0; e < probe->n_elements; e++) {
-        probe->positions_m[e] = sono_step(origin_m, 1, tilt(probe->positions_m[e], k.angle_rad));
-        probe->normals[e] = tilt(probe->normals[e], k.angle_rad);
-        probe->strips[e].along = tilt(probe->strips[e].along, k.angle_rad);
+        probe->positions_m[e] =
+            sono_step(origin_m, 1, sono_tilt(probe->positions_m[e], k.angle_rad));
+        probe->normals[e] = sono_tilt(probe->normals[e], k.angle_rad);
+        probe->strips[e].along = sono_tilt(probe->strips[e].along, k.angle_rad);
         sono_box_add(&probe->box, probe->positions_m[e]);
     }
     if (probe->box.high_m.z >= 0)
@@ -69,8 +69,8 @@ sono_status sono_wedge_place_probe(sono_acquisition *a, const cJSON *wedge, sono
                            "probe's middle, not of its first element",
                            1e3 * probe->box.high_m.z);
     for (sono_transmit *t = a->transmits; t < a->transmits + a->n_transmits; t++) {
-        t->source_m = sono_step(origin_m, 1, tilt(t->source_m, k.angle_rad));
-        t->strip.along = tilt(t->strip.along, k.angle_rad);
+        t->source_m = sono_step(origin_m, 1, sono_tilt(t->source_m, k.angle_rad));
+        t->strip.along = sono_tilt(t->strip.along, k.angle_rad);
         if (t->front != SONO_LEG_PLANE)
             continue;
         t->steer_rad += k.angle_rad;

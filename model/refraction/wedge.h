@@ -8,6 +8,9 @@
 /* Checks the keys that are there. Either may be absent, as when a file states only one of them. */
 sono_status sono_wedge_check(const struct cJSON *wedge, sono_error *err);
 
+/* Turns a point about y, so that straight down turns towards +x. */
+sono_point sono_tilt(sono_point p, double angle_rad);
+
 /* If the wedge, which may be NULL, is given by its angle and height, this moves the elements and
  * the waves into the part's coordinates. */
 sono_status sono_wedge_place_probe(sono_acquisition *a, const struct cJSON *wedge, sono_error *err);

@@ -5,6 +5,7 @@
 #include "base/own_memory.h"
 #include "kernels/pixels/pixels.h"
 #include "kernels/views/fronts.h"
+#include "model/refraction/wedge.h"
 
 enum { FIELD_POINTS = 32 };
 
@@ -71,7 +72,7 @@ static sono_status lay_out(sono_survey *s, const sono_format *channels, sono_err
             "is too %s; check t0_s and the other layers",
             1e3 * first_m, 1e3 * last_m, n_rows > most_rows ? "much" : "little");
     const double aperture_m = sono_box_size(&a->probe.box).x;
-    const double half_m = 0.5 * aperture_m + fmin(0.5 * aperture_m, 0.4 * last_m);
+    const double half_m = 0.5 * aperture_m + fmin(aperture_m, 0.35 * last_m);
     const double middle_m = a->probe.box.low_m.x + 0.5 * aperture_m;
     const double step_m = fmin(fmax(a->probe.pitch_m, 0.5 * wavelength_m), aperture_m / 32);
     const size_t n_columns =
@@ -82,6 +83,51 @@ static sono_status lay_out(sono_survey *s, const sono_format *channels, sono_err
                               .wavelength_m = wavelength_m,
                               .aperture_m = aperture_m,
                               .probe_z_m = a->probe.box.high_m.z};
+    return SONO_OK;
+}
+
+/* Rays in one layer are straight, and need no tables unless they make up a wave. */
+static sono_status make_cone(sono_das_setup *setup, const sono_survey *s,
+                             const sono_format *channels, double f_number, double angle_rad,
+                             sono_error *err)
+{
+    const sono_acquisition *a = channels->acquisition;
+    const sono_aperture aperture = {f_number, SONO_WINDOW_HANN, true};
+    const bool is_straight =
+        s->above.count == 1 && !s->above.has_lens &&
+        (a->wave == SONO_WAVE_SINGLE_ELEMENT || a->wave == SONO_WAVE_PULSE_ECHO);
+    SONO_TRY(sono_das_setup_create(setup, channels, &s->grid, &aperture, err));
+    setup->problem.precision = SONO_PRECISION_FLOAT32;
+    for (size_t i = 0; i < a->n_transmits + a->probe.n_elements; i++) {
+        sono_leg *leg = i < a->n_transmits ? &setup->legs.transmit[i]
+                                           : &setup->legs.receive[i - a->n_transmits];
+        if (leg->kind != SONO_LEG_ELEMENT)
+            continue;
+        leg->direction = sono_tilt(leg->direction, angle_rad);
+        leg->sideways = sono_tilt(leg->sideways, angle_rad);
+        if (is_straight)
+            leg->slowness_s_per_m = (leg->is_round_trip ? 2 : 1) * s->above.slowness_s_per_m[0];
+    }
+    return is_straight ? SONO_OK : sono_das_setup_refract(setup, &s->above, a, err);
+}
+
+/* A probe that suits steel is coarse in water, and its grating lobes need a narrow cone. */
+static sono_status make_cones(sono_survey *s, const sono_format *channels, sono_error *err)
+{
+    const double widest_f_number = 0.6, wide_f_number = 0.75, narrowest_f_number = 4;
+    const sono_acquisition *a = channels->acquisition;
+    const double pitch = a->probe.pitch_m / s->search.wavelength_m;
+    const double f_number =
+        !a->probe.has_normals
+            ? 0
+            : fmin(fmax((a->wave == SONO_WAVE_PULSE_ECHO ? 2 : 0.5) * pitch, widest_f_number),
+                   narrowest_f_number);
+    const double half_angle_rad = atan2(0.5, f_number), ways[] = {0, -0.65, 0.65};
+    s->n_cones = f_number > wide_f_number ? SONO_COUNT(ways) : 1;
+    s->ample_slope = tan(0.3 * half_angle_rad);
+    for (size_t i = 0; i < s->n_cones; i++)
+        SONO_TRY(
+            make_cone(&s->cones[i].setup, s, channels, f_number, ways[i] * half_angle_rad, err));
     return SONO_OK;
 }
 
@@ -97,58 +143,62 @@ sono_status sono_survey_create(sono_survey *out, const sono_format *channels,
     sono_box_add(&out->span, a->probe.box.high_m);
     SONO_TRY(check_job(channels, &out->span, err));
     SONO_TRY(lay_out(out, channels, err));
-    const sono_grid own = {
+    out->grid = (sono_grid){
         .x = out->search.x, .y = {out->span.low_m.y, out->span.low_m.y, 1}, .z = out->search.z};
-    /* A probe that suits steel is coarse in water, and its grating lobes need a narrower cone. */
-    const double pitch = a->probe.pitch_m / out->search.wavelength_m;
-    const double f_number =
-        fmax(a->wave == SONO_WAVE_PULSE_ECHO ? 2 * pitch : fmin(0.5 * pitch, 1.2), 0.6);
-    const sono_aperture aperture = {a->probe.has_normals ? f_number : 0, SONO_WINDOW_HANN, true};
-    SONO_TRY(sono_das_setup_create(&out->setup, channels, &own, &aperture, err));
-    out->setup.problem.precision = SONO_PRECISION_FLOAT32;
+    SONO_TRY(make_cones(out, channels, err));
     if (layers->auto_layer == 0)
-        out->gather = sono_gather_choose(&out->setup.problem);
-    return sono_das_setup_refract(&out->setup, &out->above, a, err);
+        out->gather = sono_gather_choose(&out->cones->setup.problem);
+    return SONO_OK;
 }
 
 void sono_survey_destroy(sono_survey *s)
 {
-    if (s->variant)
-        s->variant->destroy(s->plan);
+    for (sono_survey_cone *cone = s->cones; cone < s->cones + s->n_cones; cone++) {
+        if (cone->variant)
+            cone->variant->destroy(cone->plan);
+        sono_das_setup_destroy(&cone->setup);
+    }
     if (s->target) {
         sono_memory_destroy(s->image, sono_target_space(s->target));
         sono_memory_destroy(s->envelope, SONO_DEVICE);
         sono_memory_destroy(s->on_host, sono_target_is_gpu(s->target) ? SONO_PINNED : SONO_HOST);
     }
     sono_event_destroy(s->is_on_host);
-    sono_das_setup_destroy(&s->setup);
     free(s->nodes);
     *s = (sono_survey){0};
 }
 
 static size_t envelope_bytes(const sono_survey *s)
 {
-    return sono_grid_size(&s->setup.problem.grid) * sizeof(float);
+    return sono_grid_size(&s->grid) * sizeof(float);
 }
 
 static size_t trace_bytes(const sono_survey *s)
 {
-    return s->setup.problem.n_samples * sono_dtype_bytes(SONO_C64);
+    return s->cones->setup.problem.n_samples * sono_dtype_bytes(SONO_C64);
 }
 
 static float *gather_on_host(const sono_survey *s)
 {
-    return s->on_host + 2 * sono_grid_size(&s->setup.problem.grid);
+    return s->on_host + 2 * sono_grid_size(&s->grid);
 }
 
+/* On a CPU, the cones that are seldom tried get no tables. */
 size_t sono_survey_plan(sono_survey *s, const sono_target *target, size_t free_bytes)
 {
-    const sono_refraction *r = s->setup.refraction;
-    const size_t n_pixels = sono_grid_size(&s->setup.problem.grid);
+    size_t bytes = 4 * envelope_bytes(s);
     s->target = target;
-    s->variant = sono_das_select(&s->setup.problem, target, free_bytes);
-    return s->variant->bytes(&s->setup.problem, target) + 4 * envelope_bytes(s) +
-           (r ? sono_refraction_table_bytes(r, n_pixels) + sono_refraction_contour_bytes(r) : 0);
+    for (sono_survey_cone *cone = s->cones; cone < s->cones + s->n_cones; cone++) {
+        const sono_refraction *r = cone->setup.refraction;
+        const bool has_tables = cone == s->cones || sono_target_is_gpu(target);
+        cone->variant =
+            sono_das_select(&cone->setup.problem, target, has_tables ? free_bytes / s->n_cones : 0);
+        bytes += cone->variant->bytes(&cone->setup.problem, target);
+        if (r)
+            bytes += sono_refraction_table_bytes(r, sono_grid_size(&s->grid)) +
+                     sono_refraction_contour_bytes(r);
+    }
+    return bytes;
 }
 
 sono_status sono_survey_start(sono_survey *s, sono_error *err)
@@ -165,28 +215,59 @@ sono_status sono_survey_start(sono_survey *s, sono_error *err)
         SONO_TRY(sono_own_memory_create(&s->envelope, SONO_DEVICE, envelope_bytes(s), err));
         SONO_TRY(sono_event_create(&s->is_on_host, 0, err));
     }
-    SONO_TRY(sono_das_setup_place(&s->setup, s->target, err));
-    return s->variant->create(&s->plan, &s->setup.problem, s->target, err);
+    for (sono_survey_cone *cone = s->cones; cone < s->cones + s->n_cones; cone++) {
+        SONO_TRY(sono_das_setup_place(&cone->setup, s->target, err));
+        SONO_TRY(cone->variant->create(&cone->plan, &cone->setup.problem, s->target, err));
+    }
+    return SONO_OK;
+}
+
+static sono_status form_image(sono_survey *s, const sono_survey_cone *cone, const void *iq,
+                              sono_stream stream, sono_error *err)
+{
+    const sono_das_call call = {.out = s->image,
+                                .in = iq,
+                                .n_frames = 1,
+                                .n_transmits = cone->setup.problem.n_transmits,
+                                .stream = stream};
+    SONO_TRY(cone->variant->run(cone->plan, &call, err));
+    SONO_TRY(sono_magnitude(s->envelope ? s->envelope : s->on_host, s->image, SONO_C64,
+                            sono_grid_size(&s->grid), s->target, stream, err));
+    if (!s->envelope)
+        return SONO_OK;
+    SONO_TRY(sono_gpu_copy(s->on_host, s->envelope, envelope_bytes(s), stream, err));
+    return sono_event_record(s->is_on_host, stream, err);
 }
 
 sono_status sono_survey_begin(sono_survey *s, const void *iq, sono_stream stream, sono_error *err)
 {
-    const sono_das_problem *p = &s->setup.problem;
-    const sono_das_call call = {
-        .out = s->image, .in = iq, .n_frames = 1, .n_transmits = p->n_transmits, .stream = stream};
-    SONO_TRY(s->variant->run(s->plan, &call, err));
-    SONO_TRY(sono_magnitude(s->envelope ? s->envelope : s->on_host, s->image, SONO_C64,
-                            sono_grid_size(&p->grid), s->target, stream, err));
     const char *traces = (const char *)iq + s->gather.first_trace * trace_bytes(s);
     const size_t gather_bytes = s->gather.n_traces * trace_bytes(s);
-    if (!s->envelope) {
+    if (!s->envelope)
         memcpy(gather_on_host(s), traces, gather_bytes);
-        return SONO_OK;
-    }
-    if (gather_bytes)
+    else if (gather_bytes)
         SONO_TRY(sono_gpu_copy(gather_on_host(s), traces, gather_bytes, stream, err));
-    SONO_TRY(sono_gpu_copy(s->on_host, s->envelope, envelope_bytes(s), stream, err));
-    return sono_event_record(s->is_on_host, stream, err);
+    return form_image(s, s->cones, iq, stream, err);
+}
+
+/* Waits for the image that was formed last. */
+static sono_status search_image(sono_surface *out, const sono_survey *s, sono_error *err)
+{
+    if (s->is_on_host)
+        SONO_TRY(sono_event_finish(s->is_on_host, err));
+    sono_surface_find(out, s->on_host, s->on_host + sono_grid_size(&s->grid), &s->search);
+    if (out->n_points &&
+        sono_gather_contradicts(&s->gather, gather_on_host(s), &s->cones->setup.problem, out,
+                                s->layers->slowness_s_per_m[0]))
+        out->n_points = 0;
+    return SONO_OK;
+}
+
+static bool is_seen_well(const sono_survey *s)
+{
+    const sono_ridge_point *first = s->surface.points, *end = first + s->surface.n_points;
+    return end > first &&
+           fabs(end[-1].z_m - first->z_m) <= s->ample_slope * (end[-1].x_m - first->x_m);
 }
 
 /* A ray crosses an interface between the feet of the normals from its two ends. Those lie aside by
@@ -235,16 +316,17 @@ static void place_nodes(sono_survey *s)
     }
 }
 
-sono_status sono_survey_finish(sono_survey *s, sono_error *err)
+sono_status sono_survey_finish(sono_survey *s, const void *iq, sono_stream stream, sono_error *err)
 {
-    if (s->is_on_host)
-        SONO_TRY(sono_event_finish(s->is_on_host, err));
-    sono_surface_find(&s->surface, s->on_host, s->on_host + sono_grid_size(&s->setup.problem.grid),
-                      &s->search);
-    if (s->surface.n_points &&
-        sono_gather_contradicts(&s->gather, gather_on_host(s), &s->setup.problem, &s->surface,
-                                s->layers->slowness_s_per_m[0]))
-        s->surface.n_points = 0;
+    SONO_TRY(search_image(&s->surface, s, err));
+    const size_t n_cones = is_seen_well(s) ? 1 : s->n_cones;
+    for (const sono_survey_cone *cone = s->cones + 1; cone < s->cones + n_cones; cone++) {
+        sono_surface other;
+        SONO_TRY(form_image(s, cone, iq, stream, err));
+        SONO_TRY(search_image(&other, s, err));
+        if (other.n_points && (!s->surface.n_points || other.strength > s->surface.strength))
+            s->surface = other;
+    }
     if (s->surface.n_points)
         place_nodes(s);
     return SONO_OK;

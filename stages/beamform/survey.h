@@ -9,17 +9,29 @@
 /* The field that holds the surface of each frame: float32 [point][x, z], or NaN. */
 extern const sono_field_spec sono_field_surface;
 
+/* The image from one cone of directions. */
+typedef struct {
+    sono_das_setup setup;
+    const sono_das_variant *variant;
+    void *plan;
+} sono_survey_cone;
+
 typedef struct {
     const sono_layers *layers;
     sono_layers above; /* borrows their vertices */
     sono_surface_search search;
-    sono_das_setup setup;
+    sono_grid grid; /* of that search */
+
+    /* Straight ahead, and for a coarse probe also to each side. Those two are tried only if the
+     * first shows no surface, or one that is steeper than ample_slope. */
+    sono_survey_cone cones[3];
+    size_t n_cones;
+    double ample_slope;
+
     sono_gather gather;
     sono_box span; /* of the probe and the stage's pixels */
 
     const sono_target *target;
-    const sono_das_variant *variant;
-    void *plan;
     void *image, *envelope; /* in the target's space */
     float *on_host;         /* the envelope, scratch, and the gather's traces */
     sono_event is_on_host;
@@ -43,7 +55,8 @@ sono_status sono_survey_start(sono_survey *survey, sono_error *err);
  * queued, and sets `surface`, and `nodes` if one was seen. */
 sono_status sono_survey_begin(sono_survey *survey, const void *iq, sono_stream stream,
                               sono_error *err);
-sono_status sono_survey_finish(sono_survey *survey, sono_error *err);
+sono_status sono_survey_finish(sono_survey *survey, const void *iq, sono_stream stream,
+                               sono_error *err);
 
 /* Writes the value of sono_field_surface. */
 void sono_survey_describe(void *field, const sono_survey *survey);

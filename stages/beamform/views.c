@@ -146,7 +146,7 @@ static void describe_job(const sono_views *v, sono_stage *stage)
                         v->job.views.count > 1 ? "s" : "", n_paths, n_paths > 1 ? "s" : "");
     if (v->layers.has_auto)
         sono_stage_note(stage, "each frame's surface is looked for in %s",
-                        sono_grid_text(text, sizeof text, &v->survey.setup.problem.grid));
+                        sono_grid_text(text, sizeof text, &v->survey.grid));
 }
 
 sono_status sono_views_configure(sono_views **out, sono_stage *stage, const sono_views_keys *keys,
@@ -298,9 +298,9 @@ static void count_missing_surface(sono_views *v, const sono_stamp *stamp)
 
 /* Sets *is_seen, and if so solves the rays through the surface. */
 static sono_status follow_surface(bool *is_seen, sono_views *v, const sono_frames *out,
-                                  sono_stream stream, sono_error *err)
+                                  const void *iq, sono_stream stream, sono_error *err)
 {
-    SONO_TRY(sono_survey_finish(&v->survey, err));
+    SONO_TRY(sono_survey_finish(&v->survey, iq, stream, err));
     sono_survey_describe(sono_frames_field(out, sono_field_surface.name, 0), &v->survey);
     *is_seen = v->survey.surface.n_points > 0;
     if (!*is_seen)
@@ -324,7 +324,7 @@ static sono_status image_frame(sono_views *v, const sono_frames *out, const void
         SONO_TRY(sono_survey_begin(&v->survey, iq, stream, err));
     SONO_TRY(sono_view_sums_load(&v->sums, iq, stream, err));
     if (v->layers.has_auto)
-        SONO_TRY(follow_surface(&is_seen, v, out, stream, err));
+        SONO_TRY(follow_surface(&is_seen, v, out, iq, stream, err));
     if (!is_seen)
         return sono_target_clear(v->target, out->data, sono_format_bytes(out->format), stream, err);
     SONO_TRY(sono_view_sums_run(&v->sums, v->images ? v->images : out->data, iq, stream, err));

@@ -42,7 +42,7 @@ static sono_status find_surface(sono_views *v, const sono_frames *in, sono_error
     SONO_TRY(sono_memory_create(&v->samples, SONO_HOST, n * sono_dtype_bytes(SONO_C64), err));
     SONO_TRY(sono_to_complex(v->samples, in->data, in->format->dtype, n, v->target, NULL, err));
     SONO_TRY(sono_survey_begin(&v->survey, v->samples, NULL, err));
-    SONO_TRY(sono_survey_finish(&v->survey, err));
+    SONO_TRY(sono_survey_finish(&v->survey, v->samples, NULL, err));
     return v->survey.surface.n_points && v->tracer.target
                ? sono_tracer_run(&v->tracer, v->survey.nodes, v->survey.n_nodes, NULL, err)
                : SONO_OK;

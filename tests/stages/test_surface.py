@@ -50,6 +50,12 @@ def test_a_point_is_focused_through_the_surface_that_is_found(sono, name):
     assert image.max() > 0.9 * 0.1 * abs(point).max(-1).sum()
 
 
+def test_a_coarse_probe_finds_a_surface_that_is_tilted_for_shear_waves(sono):
+    scan = immersed(flat(0.014, 19), **SHORT)
+    saved = image_of(sono, scan, scan.surface_echo(), around(0, 0.02, count=3))
+    check_surface(saved["surface_m"][0], scan.surface)
+
+
 def test_each_frame_has_its_own_surface_and_one_with_none_is_blank_and_counted(sono):
     scans = [immersed(flat(0.012, 3), **SHORT), immersed(flat(0.016, -4), **SHORT)]
     first, last = (s.surface_echo() + 0.1 * s.echoes([[0, 0.026]]) for s in scans)
