@@ -6,6 +6,7 @@
 #include "model/keys.h"
 
 typedef struct {
+    const char *name; /* Its numbers have been put in its place before these keys are read. */
     size_t n_elements;
     double pitch_m, width_m, radius_m;
     const cJSON *positions_m, *normals, *dead_elements, *delay_s, *gain, *length_m, *along, *raster;
@@ -15,6 +16,7 @@ typedef struct {
 #define WIDEST_PITCH_M 0.05
 
 const sono_option sono_probe_options[] = {
+    {SONO_OPTION(keys, name), .help = "of a known probe, whose geometry the other keys may change"},
     {SONO_OPTION(keys, n_elements), .min = 1, .max = SONO_MAX_ELEMENTS,
      .help = "elements of a linear or curved probe, whose middle is the origin"},
     {SONO_OPTION(keys, pitch_m), .def = NAN, .min = 1e-6, .max = WIDEST_PITCH_M,

@@ -167,6 +167,16 @@ def test_the_same_kind_of_array_comes_back(library, device):
         assert np.array_equal(back(frame + 0), want)
 
 
+def test_beamform_takes_axes_in_any_order(library, device):
+    there, back = library
+    iq, axes = iq_frames(2), ["sample", "transmit", "channel"]
+    frames = there(iq.transpose(0, 3, 1, 2).astype(np.complex64, order="C"))
+    keys = support.EXACT | {"axes": axes, "device": device}
+    assert (
+        error_db(back(sonopipe.beamform(frames, IQ_ACQUISITION, GRID, **keys)), reference(iq)) < -60
+    )
+
+
 def test_steel_pins(library):
     there, back = library
     path, acquisition = recording("ArraySteelPins.mat"), support.PINS_ACQUISITION

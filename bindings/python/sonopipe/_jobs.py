@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _autograd, _cache
-from ._arrays import converted
+from ._arrays import converted, device_of, namespace_of
 from ._config import given
 from ._errors import InputError
 from ._keys import BeamformKeys, lists_beamform_keys
@@ -19,6 +19,11 @@ from ._recording import Recording, collect
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+
+# Where each axis stands in a packed frame. Those that count frames keep their order.
+AXIS_PLACES = {"frame": 0, "repeat": 1, "wavelength": 1, "transmit": 2, "position": 3, "channel": 3}
+AXIS_PLACES |= {"sample": 4, "iq": 5}
 
 
 def stage(name: str, type: str, keys: Mapping[str, Any]) -> dict[str, Any]:
@@ -48,6 +53,18 @@ def poses_to_cover(scan: Recording, grid: Mapping[str, Any] | None) -> NDArray[A
         return None
     poses = poses[np.isfinite(poses).all(axis=(1, 2))]
     return np.unique(poses, axis=0) if len(poses) else None
+
+
+def in_usual_order(rf: Any, axes: Sequence[str] | None) -> tuple[Any, Sequence[str] | None]:
+    """The library transposes only on the host, so on a GPU the array's own library does."""
+    if not axes or not all(name in AXIS_PLACES for name in axes) or not namespace_of(rf):
+        return rf, axes
+    if rf.ndim - len(axes) not in (0, 1) or not device_of(rf):
+        return rf, axes
+    order = sorted(range(len(axes)), key=lambda i: AXIS_PLACES[axes[i]])
+    n_before = rf.ndim - len(axes)
+    permute = rf.permute if hasattr(rf, "permute") else rf.transpose
+    return permute(*range(n_before), *(n_before + i for i in order)), [axes[i] for i in order]
 
 
 def image_recording(plan: Pipeline, scan: Recording) -> Recording:
@@ -143,7 +160,7 @@ def beamform(
         )
     if _autograd.takes(rf, acquisition, keys):
         return _autograd.beamform(rf, acquisition, keys, axes, device, n_threads)
-    rf = converted(rf)
+    rf, axes = in_usual_order(converted(rf), axes)
     source = stage("rf", "push", {"acquisition": acquisition, "axes": axes})
     return _cache.run(lambda plan: plan.process(rf), rf, source, keys, device, n_threads)
 

@@ -31,11 +31,12 @@ static sono_status load(sono_cufft *out, sono_error *err)
 {
 #define SYMBOL(name) {#name, &out->name},
     const sono_symbol symbols[] = {CUFFT_CALLS(SYMBOL){}};
-    char file[32], remedy[96];
+    char file[32], remedy[160];
     snprintf(file, sizeof file, "libcufft.so.%d", CUFFT_VER_MAJOR);
     snprintf(remedy, sizeof remedy,
-             "on a GPU this stage needs cuFFT of CUDA %d on the library path",
-             __CUDACC_VER_MAJOR__);
+             "on a GPU this stage needs cuFFT of CUDA %d on the library path, or with the wheel "
+             "its extra [cuda%d]",
+             __CUDACC_VER_MAJOR__, __CUDACC_VER_MAJOR__);
     return sono_library_load(file, false, symbols, remedy, err);
 }
 

@@ -19,8 +19,9 @@ sono_status load(libraries *out, sono_error *err)
 #define SYMBOL(name) {TEXT_OF(name), &out->name},
     const sono_symbol blas[] = {CUBLAS_CALLS(SYMBOL) SYMBOL(cublasGemmStridedBatchedEx){}};
     const sono_symbol solver[] = {CUSOLVER_CALLS(SYMBOL){}};
-    const char *remedy = "\"svd\" on a GPU needs cuBLAS and cuSOLVER of CUDA " TEXT_OF(
-        __CUDACC_VER_MAJOR__) " on the library path";
+#define CUDA_MAJOR TEXT_OF(__CUDACC_VER_MAJOR__)
+    const char *remedy = "\"svd\" on a GPU needs cuBLAS and cuSOLVER of CUDA " CUDA_MAJOR
+                         " on the library path, or with the wheel its extra [cuda" CUDA_MAJOR "]";
     SONO_TRY(
         sono_library_load("libcublas.so." TEXT_OF(CUBLAS_VER_MAJOR), false, blas, remedy, err));
     return sono_library_load("libcusolver.so." TEXT_OF(CUSOLVER_VER_MAJOR), false, solver, remedy,
