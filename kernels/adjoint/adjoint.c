@@ -31,9 +31,15 @@ struct sono_adjoint {
     bool *is_repeated;
 };
 
-/* Gives a tile's pixels along x, y and z. It doubles the side that adds least to the spread of its
- * delays, and depth adds about three times as much as width does. */
-static void shape_tile(size_t sides[3], const sono_grid *g)
+/* A tile's pixels along x, y and z, and where in it each slot lies. */
+typedef struct {
+    size_t sides[3];
+    uint16_t offsets[SONO_TILE_SLOTS][3];
+} tile_shape;
+
+/* It doubles the side that adds least to the spread of the tile's delays, and depth adds about
+ * three times as much as width does. So every run of a power of two of slots is compact too. */
+static void shape_tile(tile_shape *out, const sono_grid *g)
 {
     const size_t counts[3] = {g->x.count, g->y.count, g->z.count};
     const size_t x = counts[0] / 2, y = counts[1] / 2, z = counts[2] / 2;
@@ -41,33 +47,35 @@ static void shape_tile(size_t sides[3], const sono_grid *g)
     double steps_m[3] = {sono_distance(middle, sono_grid_point(g, x - !!x, y, z)),
                          sono_distance(middle, sono_grid_point(g, x, y - !!y, z)),
                          3 * sono_distance(middle, sono_grid_point(g, x, y, z - !!z))};
-    sides[0] = sides[1] = sides[2] = 1;
+    *out = (tile_shape){.sides = {1, 1, 1}};
     for (size_t n = 1; n < SONO_TILE_SLOTS; n *= 2) {
         int best = 0;
         double least_m = INFINITY;
         for (int axis = 0; axis < 3; axis++) {
-            double extent_m =
-                (double)sides[axis] * (g->kind == SONO_GRID_POINTS ? 1 : steps_m[axis]);
-            if (sides[axis] < counts[axis] && extent_m < least_m) {
+            const double step_m = g->kind == SONO_GRID_POINTS ? 1 : steps_m[axis];
+            if (out->sides[axis] < counts[axis] && (double)out->sides[axis] * step_m < least_m) {
                 best = axis;
-                least_m = extent_m;
+                least_m = (double)out->sides[axis] * step_m;
             }
         }
-        sides[best] *= 2;
+        memcpy(out->offsets[n], out->offsets[0], n * sizeof out->offsets[0]);
+        for (size_t i = n; i < 2 * n; i++)
+            out->offsets[i][best] += (uint16_t)out->sides[best];
+        out->sides[best] *= 2;
     }
 }
 
 /* `place_of` is NULL, or has each pixel's place. */
-static void fill_slots(sono_slot *slots, size_t n_tiles, const size_t sides[3], const sono_grid *g,
-                       const int32_t *place_of)
+static void fill_slots(sono_slot *slots, size_t n_tiles, const tile_shape *shape,
+                       const sono_grid *g, const int32_t *place_of)
 {
-    const size_t across = sono_ceil_div(g->x.count, sides[0]),
+    const size_t *sides = shape->sides, across = sono_ceil_div(g->x.count, sides[0]),
                  deep = sono_ceil_div(g->y.count, sides[1]);
     for (size_t tile = 0; tile < n_tiles; tile++)
         for (size_t i = 0; i < SONO_TILE_SLOTS; i++) {
-            size_t x = tile % across * sides[0] + i % sides[0];
-            size_t y = tile / across % deep * sides[1] + i / sides[0] % sides[1];
-            size_t z = tile / across / deep * sides[2] + i / sides[0] / sides[1];
+            size_t x = tile % across * sides[0] + shape->offsets[i][0];
+            size_t y = tile / across % deep * sides[1] + shape->offsets[i][1];
+            size_t z = tile / across / deep * sides[2] + shape->offsets[i][2];
             size_t pixel = (z * g->y.count + y) * g->x.count + x;
             bool is_inside = x < g->x.count && y < g->y.count && z < g->z.count;
             *slots++ = !is_inside ? (sono_slot){0, -1}
@@ -102,8 +110,9 @@ static sono_status make_slots(sono_adjoint *plan, const sono_adjoint_problem *pr
                               sono_error *err)
 {
     const sono_grid *g = &problem->das->grid;
-    size_t sides[3], n_pixels = sono_grid_size(g);
-    shape_tile(sides, g);
+    tile_shape shape;
+    shape_tile(&shape, g);
+    const size_t *sides = shape.sides, n_pixels = sono_grid_size(g);
     plan->n_tiles = sono_ceil_div(g->x.count, sides[0]) * sono_ceil_div(g->y.count, sides[1]) *
                     sono_ceil_div(g->z.count, sides[2]);
     const size_t n_slots = plan->n_tiles * SONO_TILE_SLOTS;
@@ -117,7 +126,7 @@ static sono_status make_slots(sono_adjoint *plan, const sono_adjoint_problem *pr
             place_of[problem->places[i]] = (int32_t)i;
     }
     if (status == SONO_OK) {
-        fill_slots(slots, plan->n_tiles, sides, g, place_of);
+        fill_slots(slots, plan->n_tiles, &shape, g, place_of);
         status = hold(plan, (void *)&plan->tables.slots, slots, n_slots * sizeof *slots, err);
     }
     free(slots);

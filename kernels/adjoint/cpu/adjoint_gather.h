@@ -168,6 +168,7 @@ SPECIALISED void sum_bundle(const held_bundle *b, bool differentiates)
 {
     const sono_adjoint_tables *t = b->call->tables;
     const sono_table_side *held = &t->sides[b->held_side], *passing = &t->sides[!b->held_side];
+    const float *frame = b->call->iq + 2 * t->n_samples * t->n_traces * b->frame;
     gather_scratch *s = b->scratch;
     for (size_t leg = 0; leg < passing->n_legs; leg++) {
         const sono_tile_row row = sono_tile_row_of(passing, b->tile, leg);
@@ -185,8 +186,12 @@ SPECIALISED void sum_bundle(const held_bundle *b, bool differentiates)
             const gathered_pair pair = {&b->rows[k],      &row,
                                         &s->held[k],      &s->passing,
                                         &s->held_sums[k], &s->passing_sums[leg]};
-            const float *samples =
-                b->call->iq + 2 * t->n_samples * (b->frame * t->n_traces + (size_t)trace);
+            const float *samples = frame + 2 * t->n_samples * (size_t)trace;
+            /* The next leg is a neighbour, and reads nearly the same window of its trace. */
+            const int32_t next =
+                leg + 1 < passing->n_legs ? t->trace_of[index + passing->pair_stride] : -1;
+            if (next >= 0)
+                prefetch_window(frame + 2 * t->n_samples * (size_t)next, window, t->n_samples);
             if (t->n_taps == 2)
                 sum_pair(pair, samples, window, (int32_t)t->n_samples, s->padded, 2,
                          differentiates);

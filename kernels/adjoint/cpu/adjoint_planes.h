@@ -84,4 +84,14 @@ static inline int32_t reached_trace(sono_trace_window *window, const sono_adjoin
                : -1;
 }
 
+/* A tile visits every trace, so few are still in the cache when their turn comes. */
+static inline void prefetch_window(const float *trace, sono_trace_window w, size_t n_samples)
+{
+    enum { LINE_SAMPLES = 8, MOST_SAMPLES = 128 };
+    const ptrdiff_t length = SONO_MIN(SONO_MAX(w.length, 2 * LANES) + LINE_SAMPLES, MOST_SAMPLES);
+    const ptrdiff_t end = SONO_MIN(w.first + length, (ptrdiff_t)n_samples);
+    for (ptrdiff_t n = SONO_MAX(w.first, 0); n < end; n += LINE_SAMPLES)
+        __builtin_prefetch(trace + 2 * n);
+}
+
 #endif

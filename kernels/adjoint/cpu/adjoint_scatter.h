@@ -2,19 +2,21 @@
  * Layout:  for one frame, lanes are a tile's slots. A term's shares of two neighbouring samples
  * make one quad of floats, which is added to its interval of the trace's window. A bundle's
  *          receivers take turns, so that no addition waits for the one before it. For many frames,
- *          lanes are frames, and a term's shares are worked out once for them all.
+ *          lanes are frames, and a term's shares are worked out once for them all. One frame on
+ *          a fine grid goes by adjoint_cells.h.
  * Threads: an item owns the traces of a bundle of receivers, a range of transmits and a frame or a
  *          vector of frames. It goes through every tile, so no two threads add to one sample.
  * Bound:   one store for each sum, or four for each vector of frames. */
 #ifndef SONO_KERNELS_ADJOINT_CPU_ADJOINT_SCATTER_H
 #define SONO_KERNELS_ADJOINT_CPU_ADJOINT_SCATTER_H
 
-#include "kernels/adjoint/cpu/adjoint_planes.h"
+#include "kernels/adjoint/cpu/adjoint_cells.h"
 
 typedef float quad __attribute__((vector_size(16), may_alias));
 
 typedef struct {
-    plane receivers[BUNDLE], transmit, image;
+    plane receivers[ROWS], transmit, image;
+    receiver_lanes lanes;
     quad intervals[BUNDLE * LONGEST_WINDOW * 2];
     vc frames[SONO_TILE_SLOTS], samples[LONGEST_WINDOW];
 } scatter_scratch;
@@ -61,19 +63,30 @@ static void scatter_slowly(const scattered_pair *p, const float *delays, const p
     }
 }
 
-/* Interval i has a quad for each two taps, and the first of those is for samples i and i + 1. */
+/* An interval has a quad for each two taps. That of the first two is for its own sample and the
+ * next. The intervals are followed by one that is empty. */
 SPECIALISED void add_intervals(const scattered_pair *p, const quad *intervals, ptrdiff_t n_samples,
                                int n_taps)
 {
-    const ptrdiff_t n_quads = n_taps / 2;
+    const ptrdiff_t n_quads = n_taps / 2, n = p->window.length - n_taps + 2;
     for (ptrdiff_t k = 0; k < n_quads; k++) {
-        const ptrdiff_t first = p->window.first + 2 * k, n = p->window.length - n_taps + 1;
+        const ptrdiff_t first = p->window.first + 2 * k, end = SONO_MIN(n, n_samples - first);
+        ptrdiff_t i = SONO_MAX(-first, 0);
         quad before = {0};
-        for (ptrdiff_t i = 0; i <= n; i++) {
-            const quad here = i < n ? intervals[i * n_quads + k] : (quad){0};
-            add_to_sample(p->trace, first + i, n_samples, here[0] + before[2], here[1] + before[3]);
-            before = here;
+        if (i > 0 && i < end)
+            before = intervals[(i - 1) * n_quads + k];
+        for (; i + 1 < end; i += 2) {
+            const quad one = intervals[i * n_quads + k], two = intervals[(i + 1) * n_quads + k];
+            quad sum;
+            memcpy(&sum, p->trace + 2 * (first + i), sizeof sum);
+            sum += __builtin_shufflevector(one, two, 0, 1, 4, 5) +
+                   __builtin_shufflevector(before, one, 2, 3, 6, 7);
+            memcpy(p->trace + 2 * (first + i), &sum, sizeof sum);
+            before = two;
         }
+        if (i < end)
+            add_to_sample(p->trace, first + i, n_samples, intervals[i * n_quads + k][0] + before[2],
+                          intervals[i * n_quads + k][1] + before[3]);
     }
 }
 
@@ -117,14 +130,22 @@ SPECIALISED void scatter_pairs(const scattered_pair *pairs, size_t n_pairs, cons
         }
         /* Transposing left lane 4 g + i in quad g of row i. */
         for (int g = 0; g < LANES / 4; g++)
-            for (int i = 0; i < 4; i++) {
+            for (int i = 0; i < 4; i += 2) {
+                /* A load may wait for the address of every earlier store, so these come first. */
+                uint64_t both[BUNDLE] = {0};
                 UNROLLED
-                for (size_t j = 0; j < n_pairs; j++) {
-                    const uint32_t offset = ((const uint32_t *)&offsets[j])[4 * g + i];
-                    quad *to = (quad *)((char *)s->intervals + offset);
+                for (size_t j = 0; j < n_pairs; j++)
+                    memcpy(&both[j], (const int32_t *)&offsets[j] + 4 * g + i, sizeof *both);
+                UNROLLED
+                for (int half = 0; half < 2; half++) {
                     UNROLLED
-                    for (int k = 0; k < n_taps / 2; k++)
-                        to[k] += ((const quad *)&quads[j][k][i])[g];
+                    for (size_t j = 0; j < n_pairs; j++) {
+                        quad *to =
+                            (quad *)((char *)s->intervals + (uint32_t)(both[j] >> 32 * half));
+                        UNROLLED
+                        for (int k = 0; k < n_taps / 2; k++)
+                            to[k] += ((const quad *)&quads[j][k][i + half])[g];
+                    }
                 }
             }
     }
@@ -132,13 +153,17 @@ SPECIALISED void scatter_pairs(const scattered_pair *pairs, size_t n_pairs, cons
         add_intervals(&pairs[j], s->intervals + starts[j], n_samples, n_taps);
 }
 
-/* Adds each lane of a window's samples to its frame's trace. */
-static inline void add_frames(const scattered_pair *p, const vc *samples, size_t n_frames,
-                              const sono_adjoint_tables *t)
+/* Where a lane of some samples goes. The trace may be NULL. */
+typedef struct {
+    float *trace;
+    ptrdiff_t first;
+} lane_place;
+
+static void add_lanes(const lane_place places[LANES], const vc *samples, ptrdiff_t length,
+                      ptrdiff_t n_samples)
 {
     enum { HALF = LANES / 2 };
-    const ptrdiff_t first = p->window.first, n_samples = (ptrdiff_t)t->n_samples;
-    for (ptrdiff_t i = 0; i < p->window.length; i += HALF) {
+    for (ptrdiff_t i = 0; i < length; i += HALF) {
         vf rows[2][HALF];
         UNROLLED
         for (int k = 0; k < HALF; k++) {
@@ -147,18 +172,24 @@ static inline void add_frames(const scattered_pair *p, const vc *samples, size_t
         }
         transpose_complex(rows[0]);
         transpose_complex(rows[1]);
-        const bool is_inside = first + i >= 0 && first + i + HALF <= n_samples;
-        for (size_t frame = 0; frame < n_frames; frame++) {
-            float *trace = p->trace + 2 * frame * t->n_traces * t->n_samples;
-            vf sum = rows[frame / HALF][frame % HALF];
-            for (int k = 0; k < HALF && !is_inside; k++)
-                add_to_sample(trace, first + i + k, n_samples, sum[2 * k], sum[2 * k + 1]);
-            if (!is_inside)
+        for (size_t lane = 0; lane < LANES; lane++) {
+            float *trace = places[lane].trace;
+            const ptrdiff_t first = places[lane].first + i;
+            vf sum = rows[lane / HALF][lane % HALF];
+            if (trace && first >= 0 && first + HALF <= n_samples) {
+                sum += load(trace + 2 * first);
+                memcpy(trace + 2 * first, &sum, sizeof sum);
                 continue;
-            sum += load(trace + 2 * (first + i));
-            memcpy(trace + 2 * (first + i), &sum, sizeof sum);
+            }
+            for (int k = 0; k < HALF && trace; k++)
+                add_to_sample(trace, first + k, n_samples, sum[2 * k], sum[2 * k + 1]);
         }
     }
+}
+
+static inline void clear_samples(scatter_scratch *s, sono_trace_window window)
+{
+    memset(s->samples, 0, sono_round_up((size_t)window.length, LANES / 2) * sizeof(vc));
 }
 
 /* Neighbouring slots mostly add to the same samples, so slots that lie far apart take turns. */
@@ -180,7 +211,7 @@ SPECIALISED void scatter_frames(const scattered_pair *p, const float *delays, sc
             shares[k][1][v] = term.imaginary * SONO_TAP(n_taps, k, f);
         }
     }
-    memset(s->samples, 0, sono_round_up((size_t)p->window.length, LANES / 2) * sizeof(vc));
+    clear_samples(s, p->window);
     for (int first = 0; first < TURN; first++) {
         UNROLLED
         for (int turn = 0; turn < N_TURNS; turn++) {
@@ -196,7 +227,10 @@ SPECIALISED void scatter_frames(const scattered_pair *p, const float *delays, sc
             }
         }
     }
-    add_frames(p, s->samples, n_frames, t);
+    lane_place places[LANES] = {0};
+    for (size_t f = 0; f < n_frames; f++)
+        places[f] = (lane_place){p->trace + 2 * f * t->n_traces * t->n_samples, p->window.first};
+    add_lanes(places, s->samples, p->window.length, (ptrdiff_t)t->n_samples);
 }
 
 /* One item's work in one tile. */
@@ -204,7 +238,8 @@ typedef struct {
     const scatter_job *job;
     scatter_scratch *scratch;
     size_t frame, n_frames, tile, first_receiver, n_receivers;
-    sono_tile_row rows[BUNDLE];
+    sono_tile_row rows[ROWS];
+    bool has_lanes; /* The scratch memory has the receivers as lanes too. */
 } scatter_item;
 
 static inline void read_kept_image(const scatter_item *it, size_t frame, size_t leg)
@@ -236,10 +271,46 @@ static inline void scatter_frames_slowly(const scatter_item *it, scattered_pair 
     }
 }
 
-SPECIALISED void scatter_transmit(const scatter_item *it, size_t transmit, int n_taps)
+/* Its trace is NULL if the pair has no part in the tile, or in this pass. */
+static inline scattered_pair find_pair(const scatter_item *it, size_t transmit,
+                                       const sono_tile_row *row, size_t j)
 {
     const sono_adjoint_call *call = it->job->call;
     const sono_adjoint_tables *t = call->tables;
+    const size_t index = transmit * t->sides[1].n_legs + it->first_receiver + j;
+    scattered_pair pair = {.delays = it->rows[j].delays, .phasors = &it->scratch->receivers[j]};
+    const int32_t trace = reached_trace(&pair.window, t, index, row, &it->rows[j]);
+    if (trace < 0 || (call->is_repeated && call->is_repeated[index]) != it->job->adds_repeats)
+        return pair;
+    pair.trace = call->out + 2 * t->n_samples * (it->frame * t->n_traces + (size_t)trace);
+    for (size_t f = 0; f < it->n_frames; f++)
+        prefetch_window(pair.trace + 2 * f * t->n_traces * t->n_samples, pair.window, t->n_samples);
+    return pair;
+}
+
+/* False, with nothing done, if the grid is too coarse here. */
+static bool scatter_by_cells(const scatter_item *it, size_t transmit, const sono_tile_row *row)
+{
+    scatter_scratch *s = it->scratch;
+    lane_place places[LANES] = {0};
+    cell_windows w;
+    if (row->span.length > LONGEST_FINE_SPAN ||
+        !find_windows(&w, &s->lanes, row->delays, &s->transmit))
+        return false;
+    for (size_t j = 0; j < it->n_receivers; j++) {
+        const scattered_pair pair = find_pair(it, transmit, row, j);
+        places[j] = (lane_place){pair.trace, pair.window.first + (ptrdiff_t)s->lanes.shifts[j] +
+                                                 w.window.first};
+    }
+    clear_samples(s, w.window);
+    scatter_cells(s->samples, &w, &s->lanes, row->delays, &s->transmit);
+    add_lanes(places, s->samples, w.window.length, (ptrdiff_t)it->job->call->tables->n_samples);
+    return true;
+}
+
+SPECIALISED void scatter_transmit(const scatter_item *it, size_t transmit, int n_taps)
+{
+    const sono_adjoint_tables *t = it->job->call->tables;
     const sono_tile_row row = sono_tile_row_of(&t->sides[0], it->tile, transmit);
     const bool has_many = it->job->item_frames > 1;
     scatter_scratch *s = it->scratch;
@@ -248,15 +319,14 @@ SPECIALISED void scatter_transmit(const scatter_item *it, size_t transmit, int n
     if (t->kept == SONO_KEPT_TRANSMITS)
         read_kept_image(it, it->frame, transmit);
     conjugate_phasors(&s->transmit, it, &row, !has_many && t->kept != SONO_KEPT_RECEIVERS);
+    if (it->has_lanes && scatter_by_cells(it, transmit, &row))
+        return;
     scattered_pair pairs[BUNDLE];
     size_t n = 0;
     for (size_t j = 0; j < it->n_receivers; j++) {
-        const size_t index = transmit * t->sides[1].n_legs + it->first_receiver + j;
-        scattered_pair pair = {.delays = it->rows[j].delays, .phasors = &s->receivers[j]};
-        const int32_t trace = reached_trace(&pair.window, t, index, &row, &it->rows[j]);
-        if (trace < 0 || (call->is_repeated && call->is_repeated[index]) != it->job->adds_repeats)
+        const scattered_pair pair = find_pair(it, transmit, &row, j);
+        if (!pair.trace)
             continue;
-        pair.trace = call->out + 2 * t->n_samples * (it->frame * t->n_traces + (size_t)trace);
         if (pair.window.length > LONGEST_WINDOW && has_many)
             scatter_frames_slowly(it, pair, &row);
         else if (pair.window.length > LONGEST_WINDOW)
@@ -265,10 +335,12 @@ SPECIALISED void scatter_transmit(const scatter_item *it, size_t transmit, int n
             scatter_frames(&pair, row.delays, s, it->n_frames, t, n_taps);
         else
             pairs[n++] = pair;
-    }
-    if (n == BUNDLE)
+        if (n < BUNDLE)
+            continue;
         scatter_pairs(pairs, BUNDLE, row.delays, s, (ptrdiff_t)t->n_samples, n_taps);
-    else if (n)
+        n = 0;
+    }
+    if (n)
         scatter_pairs(pairs, n, row.delays, s, (ptrdiff_t)t->n_samples, n_taps);
 }
 
@@ -294,22 +366,29 @@ static inline void read_frames(const scatter_item *it)
 static inline bool open_tile(scatter_item *it)
 {
     const sono_adjoint_tables *t = it->job->call->tables;
-    bool is_heard = false;
+    int32_t longest = -1;
     for (size_t j = 0; j < it->n_receivers; j++) {
         it->rows[j] = sono_tile_row_of(&t->sides[1], it->tile, it->first_receiver + j);
         if (it->rows[j].span.length < 0)
             continue;
-        is_heard = true;
+        longest = SONO_MAX(longest, it->rows[j].span.length);
         if (t->kept == SONO_KEPT_RECEIVERS)
             read_kept_image(it, it->frame, it->first_receiver + j);
         conjugate_phasors(&it->scratch->receivers[j], it, &it->rows[j],
                           t->kept == SONO_KEPT_RECEIVERS);
     }
-    if (is_heard && it->job->item_frames > 1)
+    if (longest < 0)
+        return false;
+    if (it->job->item_frames > 1)
         read_frames(it);
-    else if (is_heard && t->kept == SONO_KEPT_NONE)
+    else if (t->kept == SONO_KEPT_NONE)
         read_kept_image(it, it->frame, 0);
-    return is_heard;
+    it->has_lanes = (int)ROWS == LANES && t->n_taps == 2 && it->job->item_frames == 1 &&
+                    longest <= LONGEST_FINE_SPAN;
+    if (it->has_lanes)
+        turn_to_lanes(&it->scratch->lanes, it->rows, it->scratch->receivers, it->n_receivers,
+                      sono_tile_slots(t, it->tile));
+    return true;
 }
 
 static size_t scratch_bytes(const sono_adjoint_tables *t);
@@ -326,8 +405,8 @@ static void scatter_traces(void *context, size_t item, size_t worker)
                            (scatter_scratch *)(job->call->scratch + worker * scratch_bytes(t)),
                        .frame = job->first_frame + frame,
                        .n_frames = SONO_MIN(job->item_frames, job->n_frames - frame),
-                       .first_receiver = item % job->n_bundles * BUNDLE};
-    it.n_receivers = SONO_MIN((size_t)BUNDLE, t->sides[1].n_legs - it.first_receiver);
+                       .first_receiver = item % job->n_bundles * ROWS};
+    it.n_receivers = SONO_MIN((size_t)ROWS, t->sides[1].n_legs - it.first_receiver);
     for (; it.tile < t->n_tiles; it.tile++) {
         if (!open_tile(&it))
             continue;
@@ -346,10 +425,10 @@ static void run_job(scatter_job job)
     sono_threads *threads = job.call->target->threads;
     if (!job.n_frames)
         return;
-    job.n_bundles = sono_ceil_div(t->sides[1].n_legs, BUNDLE);
+    job.n_bundles = sono_ceil_div(t->sides[1].n_legs, ROWS);
     const size_t n_whole = job.n_bundles * sono_ceil_div(job.n_frames, job.item_frames);
     job.range_transmits =
-        sono_ceil_div(t->sides[0].n_legs, sono_ceil_div(4 * sono_threads_count(threads), n_whole));
+        sono_ceil_div(t->sides[0].n_legs, sono_ceil_div(2 * sono_threads_count(threads), n_whole));
     job.n_ranges = sono_ceil_div(t->sides[0].n_legs, job.range_transmits);
     sono_threads_for(threads, n_whole * job.n_ranges, scatter_traces, &job);
     job.adds_repeats = true;
