@@ -117,8 +117,7 @@ static sono_status write_slices(view_reply *reply, const view_plane *plane, cons
 static sono_status write_cut(view_reply *reply, cJSON *into, const char *suffix,
                              const view_frame *frame, cut c, sono_error *err)
 {
-    static const char *const overlay_names[] = {"values", "flow"};
-    static const char *const vector_names[] = {"values", "second", "third"};
+    static const char *const names[] = {"values", "second", "third"};
     const sono_format *f = &frame->format->format;
     const sono_grid *g = &f->grid;
     const size_t strides[] = {1, g->x.count, g->x.count * g->y.count};
@@ -143,15 +142,14 @@ static sono_status write_cut(view_reply *reply, cJSON *into, const char *suffix,
                         .header = into};
     sono_status status =
         columns && best && (slices || !c.is_projection) ? SONO_OK : sono_fail_memory(err);
-    for (size_t k = 0; k < n_planes && status == SONO_OK; k++) {
+    for (size_t k = 0; k < SONO_MIN(n_planes, SONO_COUNT(names)) && status == SONO_OK; k++) {
         for (size_t i = 0; i < width; i++)
             columns[i] = (c.image + k) * sono_grid_size(g) + i * strides[across] +
                          (slices ? 0 : c.slice * strides[c.normal]);
         plane.is_flow = is_overlay && k;
         if (slices && (!k || is_overlay))
             find_strongest(slices, best, &plane, count_along(g, c.normal));
-        snprintf(name, sizeof name, "%s%s", is_overlay ? overlay_names[k] : vector_names[k],
-                 suffix);
+        snprintf(name, sizeof name, "%s%s", plane.is_flow ? "flow" : names[k], suffix);
         status = view_plane_write(reply, &plane, err);
     }
     if (status == SONO_OK && slices)

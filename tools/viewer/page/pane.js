@@ -30,6 +30,9 @@ function leadingAxes({ format, n_channels: nChannels, n_axes: nAxes }) {
   return format.axes.filter((name) => !["x", "y", "z", "r", "angle", "point"].includes(name));
 }
 
+const viewNames = (frame) =>
+  frame && leadingAxes(frame).join() === "view" ? frame.format.coordinates?.view?.values : null;
+
 export class Pane {
   frame = null;
   canZoom = true;
@@ -53,7 +56,8 @@ export class Pane {
     this.flowRange = new Knob("Flow", { min: 1, max: 120, value: 30 }, inDb, draw);
     const inSpeed = (percent) => this.#describeSpeed(percent / 100);
     this.speed = new Knob("Scale", { min: 2, max: 100, value: 100 }, inSpeed, draw);
-    this.transmit = new Knob("Transmit", { max: 0, value: 0 }, String, () => this.onChoice());
+    const named = (index) => String(viewNames(this.frame)?.[index] ?? index);
+    this.transmit = new Knob("Transmit", { max: 0, value: 0 }, named, () => this.onChoice());
     this.transmit.hidden = this.flowRange.hidden = this.speed.hidden = true;
     this.knobs = $(".knobs", section);
     this.knobs.append(this.range.label, this.gain.label, this.palette);

@@ -111,18 +111,18 @@ function axis(row, { scale, isPoint }, set) {
 function layers(row, _, set) {
   let value = row.value;
   const inputs = [];
-  const part = (i, key, scale, unit) => {
+  const part = (i, key, scale, unit, title = "") => {
     const input = numberField(`${row.key}.${i}.${key}`);
     const changed = () => value.with(i, { ...value[i], [key]: input.valueAsNumber / scale });
     onTyped(input, () => input.value && set((value = changed())));
     inputs.push([input, () => tidy(value[i][key] * scale)]);
-    return [input, element("span", { className: "unit" }, unit)];
+    return element("span", { className: "group" }, title, input, element("span", { className: "unit" }, unit));
   };
   const lineOf = ({ bottom_m: bottom, shear_speed_m_per_s: shear, thickness_m: thickness }, i) => {
-    const line = element("span", { className: "group" }, ...part(i, "sound_speed_m_per_s", 1, "m/s"));
-    if (shear) line.append("shear", ...part(i, "shear_speed_m_per_s", 1, "m/s"));
-    if (thickness) line.append("thick", ...part(i, "thickness_m", 1e3, "mm"));
-    if (typeof bottom === "number") line.append("down to", ...part(i, "bottom_m", 1e3, "mm"));
+    const line = element("span", { className: "group" }, part(i, "sound_speed_m_per_s", 1, "m/s"));
+    if (shear) line.append(part(i, "shear_speed_m_per_s", 1, "m/s", "shear"));
+    if (thickness) line.append(part(i, "thickness_m", 1e3, "mm", "thickness"));
+    if (typeof bottom === "number") line.append(part(i, "bottom_m", 1e3, "mm", "down to"));
     else if (bottom === "auto") line.append("down to the surface that is found");
     else if (bottom) line.append(`down to a curve of ${bottom.length} points`);
     return line;
