@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import warnings
 from pathlib import Path
 
 import h5py
@@ -110,6 +111,32 @@ def test_results_outlive_later_calls_and_the_pipeline(pipeline):
     pipeline.close()
     for images in zip(*kept, strict=True):
         assert error_db(images, reference(iq)) < -60
+
+
+def test_a_large_results_memory_is_used_again_only_when_no_view_is_left(pipeline, monkeypatch):
+    monkeypatch.setattr("sonopipe._packed.RECYCLED_BYTES", range(1 << 20))
+    iq = iq_frames(4)
+    pipeline.process(iq[0])
+    rows = pipeline.process(iq[1])[5:]
+    address = pipeline.process(iq[2]).ctypes.data
+    decoy, image = np.ones((31, 21), np.complex64), pipeline.process(iq[3])
+    assert image.ctypes.data == address != decoy.ctypes.data and image.flags.writeable
+    assert error_db(rows, reference(iq[1])[5:]) < -60 and error_db(image, reference(iq[3])) < -60
+
+
+@pytest.mark.parametrize("dtype", ["complex64", "complex128"])
+def test_every_sample_of_a_long_array_is_checked(pipeline, dtype):
+    iq = iq_frames(9).astype(dtype)
+    iq[4, 1:] = 0
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert error_db(pipeline.process(iq), reference(iq)) < -60
+    iq[4] = 0
+    with pytest.warns(sonopipe.PipelineWarning, match="frame 13 is all zero"):
+        pipeline.process(iq)
+    iq[8, 2, 15, 255] = complex(0, np.inf)
+    with pytest.raises(sonopipe.InputError, match="frame 26: transmit 2, channel 15, sample 255"):
+        pipeline.process(iq)
 
 
 def test_peek_shows_every_stage_for_the_last_frame(pipeline):

@@ -2,12 +2,19 @@
 
 import functools
 import sys
+import weakref
+from collections import deque
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ._library import Array
+
+# NumPy gets a result of this size straight from the system, which takes longer to supply the pages
+# than a GPU takes to fill them. So the memory of one that has been let go is used again.
+RECYCLED_BYTES = range(1 << 24, 1 << 30)
 
 
 class Library(NamedTuple):
@@ -85,6 +92,19 @@ def signature_of(array: Any) -> Hashable:
     return signature and (array.__class__, signature)
 
 
+class Lease:
+    """The base of an array, and of all its views. When they have gone, the memory is spare."""
+
+    def __init__(self, memory: NDArray[Any], spare: deque[NDArray[Any]]) -> None:
+        self.memory, self.__array_interface__ = memory, memory.__array_interface__
+        weakref.finalize(self, Lease.give_back, memory, weakref.ref(spare)).atexit = False
+
+    @staticmethod
+    def give_back(memory: NDArray[Any], spare: "weakref.ref[deque[NDArray[Any]]]") -> None:
+        if (still_wanted := spare()) is not None:
+            still_wanted.append(memory)
+
+
 class Repeat:
     """What a call of `process` has worked out, for the next call with an array like its own."""
 
@@ -95,11 +115,15 @@ class Repeat:
         # Plain copies, which keep no array alive.
         self.source, self.target = Array.from_buffer_copy(source), Array.from_buffer_copy(target)
         self.card, self.shape, self.dtype = library.card(frames), result.shape, result.dtype
+        self.recycles = isinstance(result, np.ndarray) and result.nbytes in RECYCLED_BYTES
+        self.spare = deque[NDArray[Any]](maxlen=1)
 
     def aim(self, frames: Any) -> Any:
         """Points `source` at the frames, and `target` at a new array, which it returns."""
         library = self.library
-        result = library.empty(frames, self.shape, self.dtype)
+        result = self.spare.pop() if self.spare else library.empty(frames, self.shape, self.dtype)
+        if self.recycles:
+            result = np.asarray(Lease(result, self.spare))
         self.source.data, self.target.data = library.address(frames), library.address(result)
         if self.card >= 0:
             self.source.stream = self.target.stream = library.stream(self.card)

@@ -472,6 +472,7 @@ class Pipeline:
     def close(self) -> None:
         """Finishes it and frees its memory. A second call does nothing."""
         self._check_thread()
+        self._repeat = None
         self._guard.close(self.finish)
 
     def __enter__(self) -> "Pipeline":
