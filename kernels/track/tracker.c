@@ -38,6 +38,11 @@ typedef struct {
     uint32_t node;
 } by_depth;
 
+/* Over a chain's points before one of them: of x, y, z and the time, and of each times the time. */
+typedef struct {
+    double plain[4], by_time[4];
+} running_sums;
+
 struct sono_tracker {
     sono_tracking settings;
     float max_step_m;
@@ -46,13 +51,15 @@ struct sono_tracker {
     node *nodes;
     uint32_t *starts;
     size_t n_frames;
-    size_t first_open; /* the first frame after the last break */
+    size_t first_open;    /* the first frame after the last break */
+    uint64_t block_start; /* the number of the first frame of the latest block */
 
     sono_assignment *assignment;
     sono_assignment_row *rows;
     uint32_t *row_nodes;
     by_depth *depths; /* of the frame that is being linked */
     uint32_t *chain;  /* the nodes of the track that is being collected */
+    running_sums *sums;
 };
 
 /* Frames that a track can span while it is too short. */
@@ -95,10 +102,11 @@ sono_status sono_tracker_create(sono_tracker **out, const sono_tracking *setting
     t->nodes = calloc(count_frames(settings) * settings->max_bubbles, sizeof *t->nodes);
     t->starts = calloc(count_frames(settings) + 1, sizeof *t->starts);
     t->chain = calloc(count_frames(settings), sizeof *t->chain);
+    t->sums = calloc(count_frames(settings) + 1, sizeof *t->sums);
     t->rows = calloc(count_rows(settings), sizeof *t->rows);
     t->row_nodes = calloc(count_rows(settings), sizeof *t->row_nodes);
     t->depths = calloc(settings->max_bubbles, sizeof *t->depths);
-    if (!t->nodes || !t->starts || !t->chain || !t->rows || !t->row_nodes || !t->depths)
+    if (!t->nodes || !t->starts || !t->chain || !t->sums || !t->rows || !t->row_nodes || !t->depths)
         return sono_fail_memory(err);
     return sono_assignment_create(&t->assignment, settings->max_bubbles, err);
 }
@@ -112,6 +120,7 @@ void sono_tracker_destroy(sono_tracker **tracker)
     free(t->nodes);
     free(t->starts);
     free(t->chain);
+    free(t->sums);
     free(t->rows);
     free(t->row_nodes);
     free(t->depths);
@@ -210,13 +219,12 @@ static void follow(motion *to, motion *from, float n_steps)
  * so then follows from its recent past alone. */
 static void join(const sono_tracker *t, node *to, node *from)
 {
-    const uint64_t block = t->settings.max_length / 2;
     /* After a restart, two predictions may have led from one bubble. The earlier link stands. */
     if (from->to_next)
         return;
     from->to_next = to->to_previous = (uint32_t)(to - from);
     to->length = (uint32_t)SONO_MIN(from->length + 1, t->settings.min_length);
-    to->n_boundaries = from->n_boundaries + (to->frame / block != from->frame / block);
+    to->n_boundaries = from->n_boundaries + (from->frame < t->block_start);
     if (to->n_boundaries < 2)
         to->track = from->track;
     to->n_boundaries = SONO_MIN(to->n_boundaries, 1);
@@ -256,6 +264,7 @@ void sono_tracker_add_frame(sono_tracker *t, uint64_t frame, const sono_bubble *
                             size_t n_bubbles)
 {
     const size_t f = t->n_frames++;
+    t->block_start = frame - frame % (t->settings.max_length / 2);
     for (size_t i = 0; i < n_bubbles; i++)
         t->nodes[t->starts[f] + i] = (node){.bubble = bubbles[i],
                                             .frame = frame,
@@ -282,6 +291,21 @@ static void choose_points(size_t *first, size_t *last, size_t i, size_t reach, s
     *first = *last - SONO_MIN(*last, 2 * reach);
 }
 
+/* Times count from the chain's first frame. */
+static void sum_chain(sono_tracker *t, size_t n)
+{
+    const uint64_t start = t->nodes[t->chain[0]].frame;
+    for (size_t i = 0; i < n; i++) {
+        const node *p = &t->nodes[t->chain[i]];
+        const double time = (double)(int64_t)(p->frame - start);
+        const double values[4] = {p->bubble.x_m, p->bubble.y_m, p->bubble.z_m, time};
+        for (int a = 0; a < 4; a++) {
+            t->sums[i + 1].plain[a] = t->sums[i].plain[a] + values[a];
+            t->sums[i + 1].by_time[a] = t->sums[i].by_time[a] + time * values[a];
+        }
+    }
+}
+
 /* The slope of a straight line through the points round point i. They span about three wavelengths,
  * since a slow bubble moves less from frame to frame than the error of its position. */
 static void fit_velocity(sono_track_point *out, const sono_tracker *t, size_t i, size_t n)
@@ -296,25 +320,16 @@ static void fit_velocity(sono_track_point *out, const sono_tracker *t, size_t i,
                   reach < MOST_VELOCITY_REACH ? (size_t)SONO_MAX(reach, LEAST_VELOCITY_REACH)
                                               : MOST_VELOCITY_REACH,
                   n);
-    const node *own = &t->nodes[t->chain[i]];
-    float sum_t = 0, sum_tt = 0, sum[3] = {0}, sum_by_t[3] = {0};
-    for (size_t k = first; k <= last; k++) {
-        const node *p = &t->nodes[t->chain[k]];
-        const float time = (float)(int64_t)(p->frame - own->frame);
-        const float moved_m[3] = {p->bubble.x_m - own->bubble.x_m, p->bubble.y_m - own->bubble.y_m,
-                                  p->bubble.z_m - own->bubble.z_m};
-        sum_t += time;
-        sum_tt += time * time;
-        for (int a = 0; a < 3; a++) {
-            sum[a] += moved_m[a];
-            sum_by_t[a] += time * moved_m[a];
-        }
-    }
-    const float mean_t = sum_t / (float)(last - first + 1);
-    const float scale = (float)t->settings.frame_rate_hz / (sum_tt - mean_t * sum_t);
-    out->vx_m_per_s = (sum_by_t[0] - mean_t * sum[0]) * scale;
-    out->vy_m_per_s = (sum_by_t[1] - mean_t * sum[1]) * scale;
-    out->vz_m_per_s = (sum_by_t[2] - mean_t * sum[2]) * scale;
+    const running_sums *from = &t->sums[first], *to = &t->sums[last + 1];
+    const double n_points = (double)(last - first + 1), sum_time = to->plain[3] - from->plain[3];
+    double covariances[4];
+    for (int a = 0; a < 4; a++)
+        covariances[a] = n_points * (to->by_time[a] - from->by_time[a]) -
+                         sum_time * (to->plain[a] - from->plain[a]);
+    const double scale = t->settings.frame_rate_hz / covariances[3];
+    out->vx_m_per_s = (float)(covariances[0] * scale);
+    out->vy_m_per_s = (float)(covariances[1] * scale);
+    out->vz_m_per_s = (float)(covariances[2] * scale);
 }
 
 static size_t collect_chain(sono_tracker *t, uint32_t head, sono_track_point *out)
@@ -324,6 +339,7 @@ static size_t collect_chain(sono_tracker *t, uint32_t head, sono_track_point *ou
         t->chain[n++] = i;
     if (t->nodes[t->chain[n - 1]].length < t->settings.min_length)
         return 0;
+    sum_chain(t, n);
     for (size_t i = 0; i < n; i++) {
         node *p = &t->nodes[t->chain[i]];
         if (p->is_given)
