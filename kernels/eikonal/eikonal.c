@@ -50,6 +50,7 @@ static layout describe(sono_eikonal_job *j, const sono_eikonal_problem *p)
         j->n_kept *= (size_t)j->kept_count[i];
         j->tiles_per_group *= (size_t)j->n_tiles[i];
     }
+    j->tolerance = (float)(p->tolerance_s / order.unit_m);
     j->n_nodes = sono_lattice_size(l);
     const size_t fitting = batch_bytes / (j->n_nodes * SONO_EIKONAL_LANES * sizeof(float));
     j->n_groups = SONO_MIN(SONO_MAX(fitting, 1), sono_ceil_div(p->n_sources, SONO_EIKONAL_LANES));

@@ -39,6 +39,7 @@ typedef struct {
     const float *slowness_s_per_m; /* [z][y][x] of the cells */
     const sono_eikonal_source *sources;
     size_t n_sources;
+    double tolerance_s; /* sweeping ends when no time falls by more than this in a round */
 
     /* The result has every kept_stride-th node from kept_first on. */
     int kept_first[3], kept_count[3], kept_stride;

@@ -2,7 +2,7 @@
  * direction in turn. The order of the nodes does not depend on the source, so a group of sources is
  * swept together, one in each vector lane. Tiles that lie on one diagonal plane are independent,
  * and a tile is passed over if nothing that it reads has changed since the last sweep in the same
- * direction. */
+ * direction. A change within the tolerance does not count. */
 #ifndef SONO_KERNELS_EIKONAL_EIKONAL_JOB_H
 #define SONO_KERNELS_EIKONAL_EIKONAL_JOB_H
 
@@ -27,6 +27,7 @@ typedef struct {
     int n_axes, count[3], tile_size[3], n_tiles[3];
     int kept_first[3], kept_count[3], kept_stride;
     float step[3], per_step[3];
+    float tolerance; /* the problem's, over the unit of length */
     size_t n_nodes, n_kept, tiles_per_group;
     const float *slowness;
 
@@ -88,12 +89,47 @@ SONO_INLINE float sono_eikonal_cell(const sono_eikonal_job *j, const int at[3])
                        (size_t)at[0]];
 }
 
-/* Of the cell from which the sweep comes to a node. */
-SONO_INLINE float sono_eikonal_slowness_behind(const sono_eikonal_job *j, const int at[3])
+/* The cells from which a sweep comes to a node. Side 0 lies behind it along every axis. Bit i of
+ * another side says that it lies ahead along axis i, so it is crossed only along the edge or face
+ * that it shares with side 0. */
+typedef struct {
+    const float *behind;
+    int ahead[3];
+} sono_eikonal_cells;
+
+SONO_INLINE sono_eikonal_cells sono_eikonal_find_cells(const sono_eikonal_job *j, const int at[3],
+                                                       int n_axes)
 {
-    const int cell[3] = {at[0] - (j->sign[0] > 0), at[1] - (j->sign[1] > 0),
-                         j->n_axes == 3 ? at[2] - (j->sign[2] > 0) : 0};
-    return sono_eikonal_cell(j, cell);
+    sono_eikonal_cells cells = {j->slowness, {0, 0, 0}};
+    for (int i = 0, stride = 1; i < n_axes; stride *= j->count[i++] - 1) {
+        cells.behind += (ptrdiff_t)(at[i] - (j->sign[i] > 0)) * stride;
+        cells.ahead[i] = at[i] > 0 && at[i] < j->count[i] - 1 ? j->sign[i] * stride : 0;
+    }
+    return cells;
+}
+
+SONO_INLINE float sono_eikonal_side(const sono_eikonal_cells *c, int side)
+{
+    return c->behind[(side & 1 ? c->ahead[0] : 0) + (side & 2 ? c->ahead[1] : 0) +
+                     (side & 4 ? c->ahead[2] : 0)];
+}
+
+/* A bit for side 0, and for each other that is faster than those between. Other sweeps try them
+ * all, but a wave that runs along a staircase would then gain only one stair in each round. */
+SONO_INLINE unsigned sono_eikonal_choose_sides(const sono_eikonal_cells *c, int n_axes)
+{
+    const float margin = 0.999F, behind = c->behind[0];
+    const float x = c->behind[c->ahead[0]], y = c->behind[c->ahead[1]];
+    unsigned sides =
+        1 | (unsigned)(x < margin * behind) << 1 | (unsigned)(y < margin * behind) << 2;
+    if (n_axes == 2)
+        return sides;
+    const float z = c->behind[c->ahead[2]];
+    const float least_x = SONO_MIN(behind, x), least_y = SONO_MIN(behind, y);
+    return sides | (unsigned)(sono_eikonal_side(c, 3) < margin * SONO_MIN(least_x, y)) << 3 |
+           (unsigned)(z < margin * behind) << 4 |
+           (unsigned)(sono_eikonal_side(c, 5) < margin * SONO_MIN(least_x, z)) << 5 |
+           (unsigned)(sono_eikonal_side(c, 6) < margin * SONO_MIN(least_y, z)) << 6;
 }
 
 /* The vector to a point from the nearest point of a lane's source. Returns its squared length. */
@@ -142,6 +178,7 @@ SONO_INLINE float sono_eikonal_seed(const sono_eikonal_job *j, const sono_eikona
 typedef struct {
     float slope[3], start[3], floor[3]; /* d = slope x + start, and f */
     float base, total;                  /* the sum must be `total` */
+    float squared;                      /* the distance from the source */
     bool is_open;                       /* it is no seed, and a neighbour has been reached */
 } sono_eikonal_equation;
 
@@ -150,7 +187,7 @@ SONO_INLINE sono_eikonal_equation sono_eikonal_pose(const sono_eikonal_job *j,
                                                     const float point[3], const float before[3],
                                                     float slowness, int n_axes)
 {
-    sono_eikonal_equation e = {{0, 0, 0}, {0, 0, 0}, {0, 0, 0}, before[0], 0, false};
+    sono_eikonal_equation e = {{0, 0, 0}, {0, 0, 0}, {0, 0, 0}, before[0], 0, 0, false};
     float way[3] = {0, 0, 0};
     const float squared = sono_eikonal_way(way, g, lane, point, n_axes);
     for (int i = 1; i < n_axes; i++)
@@ -164,6 +201,7 @@ SONO_INLINE sono_eikonal_equation sono_eikonal_pose(const sono_eikonal_job *j,
         e.floor[i] = (fabsf(ahead) <= 0.501F * j->step[i] ? ahead : 0) * slowness;
         e.floor[i] = fabsf(e.floor[i]);
     }
+    e.squared = squared;
     e.total = slowness * slowness * squared;
     e.is_open = ((int)(squared > SONO_EIKONAL_SEED_STEPS * SONO_EIKONAL_SEED_STEPS) &
                  (int)(e.base < SONO_EIKONAL_UNREACHED)) != 0;
@@ -186,6 +224,13 @@ SONO_INLINE bool sono_eikonal_improves(const sono_eikonal_equation *e, float now
 {
     const float sum = sono_eikonal_sum(e, now * (1 - 3e-7F) - e->base, n_axes);
     return ((int)e->is_open & (int)(sum > e->total * (1 + 4e-5F))) != 0;
+}
+
+/* Whether a fall of the node's mean slowness is worth further sweeps. */
+SONO_INLINE bool sono_eikonal_matters(const sono_eikonal_equation *e, float fall,
+                                      const sono_eikonal_job *j)
+{
+    return fall * fall * e->squared > j->tolerance * j->tolerance;
 }
 
 /* The sum rises with x. An axis takes part if the sum is still too small where its d overtakes its

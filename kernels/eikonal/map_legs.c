@@ -9,6 +9,9 @@
 #include "model/refraction/wavelets.h"
 #include "model/transmits/transmits.h"
 
+/* What the last sweeps leave is then within about 1/100 period, even in a noisy CT. */
+static const double tolerance_periods = 1.0 / 400;
+
 struct sono_map_legs {
     const sono_speed_map *map;
     sono_legs legs;
@@ -19,22 +22,6 @@ struct sono_map_legs {
     sono_refraction waves;
     void *host_tables, *device_tables;
 };
-
-static sono_leg treat_as_focused(sono_leg *leg, const sono_legs *legs, const sono_transmit *t,
-                                 const sono_acquisition *a, double speed_m_per_s)
-{
-    double sine = sono_delays_convergence(t, a, speed_m_per_s);
-    if (sine == 0)
-        return *leg;
-    leg->edge_m = legs->edge_m;
-    sono_sender sender = sono_transmit_sender(t, &a->probe);
-    sono_leg beam = *leg;
-    beam.kind = SONO_LEG_FOCUSED;
-    beam.slowness_s_per_m = 1 / speed_m_per_s;
-    beam.cos_half_angle = sqrt(1 - sine * sine);
-    beam.waist_m = sono_beam_waist_m(a, &sender.box, sine);
-    return beam;
-}
 
 /* The waves' medium is one layer of which no part is known to be uniform, so each wave is made of
  * its wavelets everywhere. */
@@ -52,7 +39,7 @@ static sono_status add_waves(sono_map_legs *m, const sono_acquisition *a, sono_e
         const double speed_m_per_s =
             sono_speed_map_at(m->map, sono_transmit_sender(transmit, &a->probe).centre_m);
         r->medium.layers.slowness_s_per_m[0] = 1 / speed_m_per_s;
-        const sono_leg own = treat_as_focused(leg, &m->legs, transmit, a, speed_m_per_s);
+        const sono_leg own = sono_wavefront_leg(leg, &m->legs, transmit, a, speed_m_per_s);
         SONO_TRY(sono_wavefront_add(r, &own, transmit, a, err));
         r->wavefronts[r->n_wavefronts - 1].n_layers_entered = 1;
         leg->is_shaded = leg->edge_m > 0;
@@ -117,6 +104,7 @@ sono_status sono_map_legs_create(sono_map_legs **out, sono_legs *legs, const son
     SONO_TRY(sono_map_cells_choose(&m->cells, map, &a->probe, pixels, frequency_hz,
                                    n_elements + 2 * count_waves(a), err));
     pose_problem(m, sources, &a->probe);
+    m->problem.tolerance_s = tolerance_periods / frequency_hz;
     SONO_TRY(add_waves(m, a, err));
     const sono_point middle_m = sono_step(pixels->low_m, 0.5, sono_box_size(pixels));
     for (size_t e = 0; e < n_elements; e++) {

@@ -96,24 +96,6 @@ static bool needs_wavefront(const sono_leg *leg, const sono_legs *legs, const so
                                          : leg->kind != SONO_LEG_FLASH;
 }
 
-/* The first arrival is the wave only as far as a focus, so delays that converge are followed as a
- * focused wave is. Gives the leg that the wavefront is to have. */
-static sono_leg treat_as_focused(sono_leg *leg, const sono_legs *legs, const sono_transmit *t,
-                                 const sono_acquisition *a, double speed_m_per_s)
-{
-    double sine = sono_delays_convergence(t, a, speed_m_per_s);
-    if (sine == 0)
-        return *leg;
-    leg->edge_m = legs->edge_m;
-    sono_sender sender = sono_transmit_sender(t, &a->probe);
-    sono_leg beam = *leg;
-    beam.kind = SONO_LEG_FOCUSED;
-    beam.slowness_s_per_m = 1 / speed_m_per_s;
-    beam.cos_half_angle = sqrt(1 - sine * sine);
-    beam.waist_m = sono_beam_waist_m(a, &sender.box, sine);
-    return beam;
-}
-
 /* In one medium, whether any transmit needs that. A wave with a speed of its own has no rays. */
 static bool has_focal_laws(const sono_acquisition *a)
 {
@@ -135,8 +117,8 @@ static sono_status add_wavefronts(sono_refraction *r, sono_legs *legs, const son
         if (!needs_wavefront(leg, legs, &a->transmits[t]))
             continue;
         leg->row = r->n_elements + r->n_wavefronts;
-        sono_leg own = treat_as_focused(leg, legs, &a->transmits[t], a,
-                                        1 / r->medium.layers.slowness_s_per_m[0]);
+        sono_leg own = sono_wavefront_leg(leg, legs, &a->transmits[t], a,
+                                          1 / r->medium.layers.slowness_s_per_m[0]);
         SONO_TRY(sono_wavefront_add(r, &own, &a->transmits[t], a, err));
     }
     return SONO_OK;

@@ -92,6 +92,22 @@ static int count_entered(const sono_layers *layers, const sono_leg *leg, const s
     return most;
 }
 
+sono_leg sono_wavefront_leg(sono_leg *leg, const sono_legs *legs, const sono_transmit *t,
+                            const sono_acquisition *a, double speed_m_per_s)
+{
+    double sine = sono_delays_convergence(t, a, speed_m_per_s);
+    if (sine == 0)
+        return *leg;
+    leg->edge_m = legs->edge_m;
+    sono_sender sender = sono_transmit_sender(t, &a->probe);
+    sono_leg beam = *leg;
+    beam.kind = SONO_LEG_FOCUSED;
+    beam.slowness_s_per_m = 1 / speed_m_per_s;
+    beam.cos_half_angle = sqrt(1 - sine * sine);
+    beam.waist_m = sono_beam_waist_m(a, &sender.box, sine);
+    return beam;
+}
+
 sono_status sono_wavefront_add(sono_refraction *r, const sono_leg *leg, const sono_transmit *t,
                                const sono_acquisition *a, sono_error *err)
 {

@@ -55,12 +55,11 @@ static sono_status seed(const sono_eikonal_job *job, const sono_target *target, 
 static inline __attribute__((always_inline)) bool
 relax(float *restrict node, const float *restrict left, const float *restrict above,
       const float *restrict behind, const sono_eikonal_job *j, const sono_eikonal_group *g,
-      const int at[3], const int n_axes)
+      const int at[3], float slowness, const int n_axes)
 {
-    const float slowness = sono_eikonal_slowness_behind(j, at);
     const float point[3] = {(float)at[0] * j->step[0], (float)at[1] * j->step[1],
                             (float)at[2] * j->step[2]};
-    int improves[LANES], any = 0;
+    int improves[LANES], any = 0, matters = 0;
 #pragma GCC unroll 1
     for (int lane = 0; lane < LANES; lane++) {
         const float before[3] = {left[lane], above[lane], behind[lane]};
@@ -79,8 +78,32 @@ relax(float *restrict node, const float *restrict left, const float *restrict ab
         const float root = sono_eikonal_root(&e, n_axes), now = node[lane];
         const float lower = now * (1 - 2e-7F), least = SONO_MIN(root, lower);
         node[lane] = improves[lane] ? least : now;
+        matters |= (int)sono_eikonal_matters(&e, now - node[lane], j);
     }
-    return true;
+    return matters;
+}
+
+#define FOUR_UNREACHED                                                                             \
+    SONO_EIKONAL_UNREACHED, SONO_EIKONAL_UNREACHED, SONO_EIKONAL_UNREACHED, SONO_EIKONAL_UNREACHED
+static const float unreached[LANES] = {FOUR_UNREACHED, FOUR_UNREACHED, FOUR_UNREACHED,
+                                       FOUR_UNREACHED};
+
+static inline __attribute__((always_inline)) bool relax_node(float *means, const ptrdiff_t back[3],
+                                                             const sono_eikonal_job *j,
+                                                             const sono_eikonal_group *g,
+                                                             const int at[3], const int n_axes)
+{
+    float *node = means + sono_eikonal_node(j, at) * LANES;
+    const sono_eikonal_cells cells = sono_eikonal_find_cells(j, at, n_axes);
+    bool changed = false;
+    for (unsigned sides = sono_eikonal_choose_sides(&cells, n_axes); sides; sides &= sides - 1) {
+        const int side = __builtin_ctz(sides);
+        changed |=
+            relax(node, side & 1 ? unreached : node + back[0],
+                  side & 2 ? unreached : node + back[1], side & 4 ? unreached : node + back[2], j,
+                  g, at, sono_eikonal_side(&cells, side), n_axes);
+    }
+    return changed;
 }
 
 /* Each node waits for the one before it, so several rows advance together, one node apart. */
@@ -103,9 +126,7 @@ relax_tile(const sono_eikonal_job *job, size_t group, const sono_eikonal_tile *t
                     const int at[3] = {t->first[0] + j.sign[0] * (step - y),
                                        t->first[1] + j.sign[1] * (first + y),
                                        t->first[2] + j.sign[2] * z};
-                    float *node = means + sono_eikonal_node(&j, at) * LANES;
-                    changed |= relax(node, node + back[0], node + back[1], node + back[2], &j, &g,
-                                     at, n_axes);
+                    changed |= relax_node(means, back, &j, &g, at, n_axes);
                 }
         }
     return changed;

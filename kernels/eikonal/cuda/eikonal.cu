@@ -54,9 +54,13 @@ __global__ void __launch_bounds__(THREADS) sweep_tiles(const __grid_constant__ s
     const ptrdiff_t back[3] = {-j.sign[0] * LANES, -j.sign[1] * line,
                                -j.sign[2] * line * j.count[1]};
     float mine = 0, next = 0, next_slowness = 0, outside[2] = {0, 0};
+    sono_eikonal_cells next_cells = {};
+    unsigned next_sides = 0;
     const auto fetch = [&] {
         next = *node;
-        next_slowness = sono_eikonal_slowness_behind(&j, at);
+        next_cells = sono_eikonal_find_cells(&j, at, N_AXES);
+        next_slowness = *next_cells.behind;
+        next_sides = sono_eikonal_choose_sides(&next_cells, N_AXES);
         if (y == 0)
             outside[0] = node[back[1]];
         if (N_AXES == 3 && z == 0)
@@ -76,18 +80,29 @@ __global__ void __launch_bounds__(THREADS) sweep_tiles(const __grid_constant__ s
         const float before[3] = {mine, y ? others[-LANES] : outside[0],
                                  N_AXES == 3 && z ? others[-LANES * j.tile_size[1]] : outside[1]};
         const float point[3] = {at[0] * j.step[0], at[1] * j.step[1], at[2] * j.step[2]};
-        const float slowness = next_slowness;
+        const sono_eikonal_cells cells = next_cells;
+        const float slowness = next_slowness, was = next;
+        unsigned sides = next_sides;
         float *here = node;
-        mine = next;
+        mine = was;
         at[0] += j.sign[0];
         node -= back[0];
         if (x + 1 < tile.size[0])
             fetch();
-        const sono_eikonal_equation e =
-            sono_eikonal_pose(&j, &group, lane, point, before, slowness, N_AXES);
-        if (sono_eikonal_improves(&e, mine, N_AXES)) {
-            *here = mine = fminf(sono_eikonal_root(&e, N_AXES), mine * (1 - 2e-7F));
-            changed = true;
+#pragma unroll 1
+        for (; sides; sides &= sides - 1) {
+            const int side = __ffs(sides) - 1;
+            const float from[3] = {side & 1 ? SONO_EIKONAL_UNREACHED : before[0],
+                                   side & 2 ? SONO_EIKONAL_UNREACHED : before[1],
+                                   side & 4 ? SONO_EIKONAL_UNREACHED : before[2]};
+            const sono_eikonal_equation e =
+                sono_eikonal_pose(&j, &group, lane, point, from,
+                                  side ? sono_eikonal_side(&cells, side) : slowness, N_AXES);
+            if (!sono_eikonal_improves(&e, mine, N_AXES))
+                continue;
+            const float least = fminf(sono_eikonal_root(&e, N_AXES), mine * (1 - 2e-7F));
+            changed |= sono_eikonal_matters(&e, mine - least, &j);
+            *here = mine = least;
         }
         newest[1 - step % 2][threadIdx.x] = mine;
     }
