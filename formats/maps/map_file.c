@@ -105,9 +105,9 @@ static sono_status read_single_array(sono_stored_map *out, const char *path, son
     int fd;
     size_t file_bytes;
     SONO_TRY(sono_store_open_file(&fd, &file_bytes, path, err));
-    const bool failed =
-        sono_npy_open(&array, fd, file_bytes, err) ||
-        (array ? read_speeds(out, array, err) : sono_map_file_read_nifti(out, path, err));
+    const bool failed = sono_npy_open(&array, fd, file_bytes, err) ||
+                        (array ? read_speeds(out, array, err)
+                               : sono_map_file_read_nifti(out, path, file_bytes, err));
     sono_lazy_destroy(&array);
     sono_file_close(fd);
     if (failed)

@@ -16,6 +16,7 @@ sono_status sono_map_file_allocate(sono_stored_map *out, const size_t *shape, si
                                    sono_error *err);
 
 /* Leaves the speeds NULL if the file is not NIfTI. */
-sono_status sono_map_file_read_nifti(sono_stored_map *out, const char *path, sono_error *err);
+sono_status sono_map_file_read_nifti(sono_stored_map *out, const char *path, size_t file_bytes,
+                                     sono_error *err);
 
 #endif

@@ -109,8 +109,12 @@ static sono_status place(sono_stored_map *out, const nifti_image *image, sono_er
 }
 
 static sono_status read_image(sono_stored_map *out, gzFile file, const nifti_image *image,
-                              bool swaps, sono_error *err)
+                              size_t file_bytes, bool swaps, sono_error *err)
 {
+    const size_t most_inflation = 1032;
+    if ((size_t)image->nvox * (size_t)image->nbyper >
+        file_bytes * (gzdirect(file) ? 1 : most_inflation))
+        return sono_refuse(err, NULL, "is truncated or damaged");
     const size_t shape[3] = {image->ndim > 2 ? (size_t)image->nz : 1,
                              image->ndim > 1 ? (size_t)image->ny : 1, (size_t)image->nx};
     if (shape[0] * shape[1] * shape[2] != (size_t)image->nvox)
@@ -121,7 +125,8 @@ static sono_status read_image(sono_stored_map *out, gzFile file, const nifti_ima
     return place(out, image, err);
 }
 
-sono_status sono_map_file_read_nifti(sono_stored_map *out, const char *path, sono_error *err)
+sono_status sono_map_file_read_nifti(sono_stored_map *out, const char *path, size_t file_bytes,
+                                     sono_error *err)
 {
     gzFile file = gzopen(path, "rbe");
     if (!file)
@@ -137,10 +142,10 @@ sono_status sono_map_file_read_nifti(sono_stored_map *out, const char *path, son
     if (is_first || is_second) {
         if (swaps)
             swap_nifti_header(&h, is_first ? 1 : 2);
-        failed =
-            h.one.sizeof_hdr != (int)(is_first ? sizeof h.one : sizeof h.two)
-                ? sono_refuse(err, NULL, "its NIfTI header is damaged")
-                : convert(&image, &h, is_first, err) || read_image(out, file, image, swaps, err);
+        failed = h.one.sizeof_hdr != (int)(is_first ? sizeof h.one : sizeof h.two)
+                     ? sono_refuse(err, NULL, "its NIfTI header is damaged")
+                     : convert(&image, &h, is_first, err) ||
+                           read_image(out, file, image, file_bytes, swaps, err);
     }
     nifti_image_free(image);
     gzclose(file);

@@ -163,15 +163,15 @@ sono_box sono_speed_map_box(const sono_speed_map *map)
                       {a[0].last + half_m[0], a[1].last + half_m[1], a[2].last + half_m[2]}};
 }
 
-sono_status sono_speed_map_check_covers(const sono_speed_map *map, const sono_grid *grid,
-                                        sono_error *err)
+sono_status sono_speed_map_check_covers(const sono_speed_map *map, const sono_box *box,
+                                        const char *what, sono_error *err)
 {
-    const sono_box has = sono_speed_map_box(map), needs = sono_grid_box(grid);
+    const sono_box has = sono_speed_map_box(map), needs = *box;
     const sono_point size_m = sono_box_size(&needs);
     if (map->axes[1].count > 1 && map->axes[2].count == 1 && size_m.y == 0 && size_m.z > 0)
-        return sono_refuse(err, NULL,
-                           "lies in the plane of x and y, and the grid in that of x and z; give "
-                           "its x_m and z_m");
+        return sono_refuse(
+            err, NULL,
+            "lies in the plane of x and y, and %s in that of x and z; give its x_m and z_m", what);
     for (int i = 0; i < 3; i++) {
         const double low_m = sono_coordinate(needs.low_m, i),
                      high_m = sono_coordinate(needs.high_m, i);
@@ -179,8 +179,7 @@ sono_status sono_speed_map_check_covers(const sono_speed_map *map, const sono_gr
         if (is_under || high_m > sono_coordinate(has.high_m, i))
             return sono_refuse(
                 err, NULL,
-                "does not cover the grid: it spans %c %.5g to %.5g mm, and the grid reaches %c "
-                "%.5g mm",
+                "does not cover %s: it spans %c %.5g to %.5g mm, and is needed at %c %.5g mm", what,
                 axis_names[i], 1e3 * map->axes[i].first, 1e3 * map->axes[i].last, axis_names[i],
                 1e3 * (is_under ? low_m : high_m));
     }

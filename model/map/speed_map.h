@@ -59,9 +59,9 @@ static inline size_t sono_speed_map_size(const sono_speed_map *map)
 /* The box that its voxels fill. It is infinite along an axis with one point. */
 sono_box sono_speed_map_box(const sono_speed_map *map);
 
-/* Refuses a grid with a pixel outside that box, and names the pixel. */
-sono_status sono_speed_map_check_covers(const sono_speed_map *map, const sono_grid *grid,
-                                        sono_error *err);
+/* Refuses a box that reaches beyond that one, and says where. `what` is in it, as in "the grid". */
+sono_status sono_speed_map_check_covers(const sono_speed_map *map, const sono_box *box,
+                                        const char *what, sono_error *err);
 
 /* That of the nearest point. */
 double sono_speed_map_at(const sono_speed_map *map, sono_point p);

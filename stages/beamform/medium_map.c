@@ -117,9 +117,8 @@ static void describe(sono_stage *stage, const sono_map_legs *legs)
 sono_status sono_medium_map_apply(sono_medium_map *m, sono_stage *stage, sono_das_setup *setup,
                                   const sono_acquisition *a, sono_error *err)
 {
-    const sono_grid *grid = &setup->problem.grid;
-    const sono_box pixels = sono_grid_box(grid);
-    if (sono_speed_map_check_covers(&m->map, grid, err) ||
+    const sono_box pixels = sono_grid_box(&setup->problem.grid);
+    if (sono_speed_map_check_covers(&m->map, &pixels, "the grid", err) ||
         sono_map_legs_create(&m->legs, &setup->legs, &m->map, a, &pixels, err))
         return sono_speed_map_blame(m->json, err);
     sono_stage_declare_held(stage, sono_speed_map_size(&m->map) * sizeof(float));

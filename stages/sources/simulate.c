@@ -5,12 +5,14 @@
 
 #include "base/free_bytes.h"
 #include "base/os/clock.h"
+#include "kernels/eikonal/map_legs.h"
 #include "model/keys.h"
 #include "model/refraction/refraction.h"
 #include "model/refraction/views.h"
 #include "model/refraction/wedge.h"
 #include "model/transmits/firing.h"
 #include "stages/list.h"
+#include "stages/map_keys.h"
 #include "stages/sources/cloud.h"
 #include "stages/sources/draw.h"
 #include "stages/sources/source.h"
@@ -30,7 +32,8 @@ typedef struct {
 } path_legs;
 
 typedef struct {
-    const cJSON *acquisition, *scatterers, *clouds, *vessels, *motion, *layers, *views;
+    const cJSON *acquisition, *scatterers, *clouds, *vessels, *motion, *layers, *views,
+        *sound_speed_map;
     size_t n_samples, n_frames, seed;
     int dtype;
     double fractional_bandwidth, noise_rms, rate_hz;
@@ -58,6 +61,8 @@ typedef struct {
     sono_layers media;
     sono_view_list echoes; /* the ways by which they come */
     path_legs paths[SONO_N_PATHS];
+    sono_speed_map map;
+    sono_map_legs *map_legs;
 } simulate;
 
 typedef struct {
@@ -112,6 +117,9 @@ static const sono_option options[] = {
     {SONO_OPTION(simulate, views), .json_types = "array string",
      .help = "as for beamform: what lies in the last layer echoes along each of these and its "
              "reverse, all equally strongly; default L-L"},
+    {SONO_OPTION(simulate, sound_speed_map), .json_types = "object",
+     .members = sono_speed_map_options,
+     .help = "or any medium, as for beamform, for scatterers that do not move"},
     {SONO_OPTION(simulate, dtype), .def = -1, .choices = sono_dtype_names,
      .help =
          "default float32, or complex64 with a demodulation frequency; integers round and clip"},
@@ -200,6 +208,8 @@ static sono_status make_path(simulate *s, sono_path path, double least_y_m, doub
         own->legs.receive[e].gain = 1;
     for (size_t t = 0; t < a->n_transmits; t++)
         own->legs.transmit[t].gain = a->transmits[t].polarity == SONO_POLARITY_NEGATIVE ? -1 : 1;
+    if (sono_speed_map_is_given(s->sound_speed_map))
+        return SONO_OK;
     if (s->media.count)
         own->layers = sono_path_layers(&s->media, path);
     return sono_refraction_create(&own->refraction, &own->legs, &own->layers, a, least_y_m,
@@ -235,6 +245,24 @@ static sono_status make_legs(simulate *s, sono_error *err)
     return SONO_OK;
 }
 
+static sono_status map_legs(simulate *s, sono_stage *stage, sono_error *err)
+{
+    if (!sono_speed_map_is_given(s->sound_speed_map))
+        return SONO_OK;
+    if (s->moves || sono_json_length(s->layers) || s->views)
+        return sono_refuse(err, "sound_speed_map",
+                           "takes no layers, no views, and nothing that moves");
+    SONO_TRY(sono_speed_map_load(&s->map, stage, s->sound_speed_map, err));
+    sono_box box = sono_box_empty();
+    for (size_t i = 0; i < s->n_points; i++)
+        sono_box_add(&box, sono_scatterer_at(&s->points[i], 0));
+    if (s->n_points && (sono_speed_map_check_covers(&s->map, &box, "the scatterers", err) ||
+                        sono_map_legs_create(&s->map_legs, &s->paths[SONO_PATH_L].legs, &s->map,
+                                             s->parsed, &box, err)))
+        return sono_speed_map_blame(s->sound_speed_map, err);
+    return SONO_OK;
+}
+
 static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
                              sono_format *out, sono_error *err)
 {
@@ -262,7 +290,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     SONO_TRY(read_motion(s, err));
     s->n_placed = s->n_points + s->trees.n_bubbles;
     sono_stage_declare_held(stage, s->n_points * sizeof *s->points);
-    return make_legs(s, err);
+    SONO_TRY(make_legs(s, err));
+    return map_legs(s, stage, err);
 }
 
 static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
@@ -276,6 +305,10 @@ static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
             sono_stage_declare_memory(stage, SONO_HOST,
                                       sono_refraction_table_bytes(p->refraction, s->n_placed) +
                                           sono_refraction_contour_bytes(p->refraction));
+    if (s->map_legs)
+        sono_stage_declare_memory(stage, SONO_HOST,
+                                  sono_map_legs_table_bytes(s->map_legs) +
+                                      sono_map_legs_scratch_bytes(s->map_legs));
     return SONO_OK;
 }
 
@@ -298,7 +331,8 @@ static sono_status start(sono_stage *stage, void *state, sono_error *err)
         sono_refraction_lend(p->refraction, false, p->legs.transmit, s->parsed->n_transmits);
         sono_refraction_lend(p->refraction, false, p->legs.receive, s->parsed->probe.n_elements);
     }
-    return SONO_OK;
+    return s->map_legs ? sono_map_legs_need_host(s->map_legs, sono_stage_threads(stage), err)
+                       : SONO_OK;
 }
 
 /* Adds the analytic pulse that peaks echo_s after the first sample, mixed down as the IQ is. */
@@ -465,6 +499,8 @@ static void release(void *state)
         sono_refraction_destroy(&p->refraction);
         free(p->rays);
     }
+    sono_map_legs_destroy(&s->map_legs);
+    sono_speed_map_destroy(&s->map);
     sono_layers_destroy(&s->media);
     sono_vessels_destroy(&s->trees);
     free(s->placed_m);

@@ -1,6 +1,7 @@
 /* Reading a file as replay, info, acquire's `like` and beamform's `tables` do. */
 #include <string.h>
 
+#include "formats/maps/map_file.h"
 #include "model/aperture.h"
 #include "stages/io/arrays.h"
 #include "tests/fuzz/fuzz.h"
@@ -76,7 +77,8 @@ void fuzz_read_file(const char *path, size_t purpose)
     free(values);
 }
 
-/* A purpose, and then a NumPy or MAT v5 file. What libhdf5 makes of bad bytes is not ours. */
+/* A purpose, and then a NumPy, MAT v5 or NIfTI file, which is also read as a sound-speed map. What
+ * libhdf5 makes of bad bytes is not ours. */
 void fuzz_bytes(const uint8_t *data, size_t size)
 {
     static const char path[] = FUZZ_SCRATCH "/in";
@@ -84,4 +86,11 @@ void fuzz_bytes(const uint8_t *data, size_t size)
         return;
     fuzz_write_file(path, data + 1, size - 1);
     fuzz_read_file(path, data[0]);
+    sono_stored_map stored;
+    sono_speed_map map = {0};
+    sono_error err;
+    if (sono_map_file_read(&stored, path, NULL, &err) == SONO_OK)
+        sono_speed_map_create(&map, &stored, &err);
+    free(stored.speeds_m_per_s);
+    sono_speed_map_destroy(&map);
 }

@@ -5,6 +5,7 @@ import struct
 from types import SimpleNamespace
 
 import h5py
+import nibabel
 import numpy as np
 import pyuff_ustb
 
@@ -173,6 +174,7 @@ def config(folder):
         [moving | BUBBLES, *imaging(grid=GRID), FLOW[0], *ULM],
         [simulate(scatterers=[POINT], layers=LAYERS), *imaging(grid=GRID, layers=LAYERS)],
         [moving, *imaging(layers=LAYERS[::2])],
+        [moving, *imaging(sound_speed_map={"values": [1500, 1600], "z_m": [0, 0.02, 2]})],
         [moving, *imaging(grid=GRID, tables=["t.h5", "t.h5"], table_index=1)],
         [
             moving,
@@ -239,6 +241,7 @@ def tap(_):
 
 
 def npy(folder):
+    nibabel.save(nibabel.Nifti1Image(np.full((3, 2, 2), 1540, "i2"), np.eye(4)), folder / "map.nii")
     for i, dtype in enumerate(["<i2", ">f8", "<c8", "u1"]):
         np.save(folder / f"{i}.npy", samples((2, 2, 3, 2)[i % 2 :]).astype(dtype, "CF"[i // 2]))
     return [b"\0" + path.read_bytes() for path in sorted(folder.iterdir())]

@@ -119,9 +119,9 @@ REFUSED = [
     (lambda _: {"values": [[1540, None]], "x_m": [0, 1, 2]}, "has NaN at x 1000 mm"),
     (
         lambda f: hdf5(f, data=PLANE, x_m=X, z_m=Z / 2),
-        "does not cover the grid: it spans z 0 to 6 mm, and the grid reaches z 9 mm",
+        "does not cover the grid: it spans z 0 to 6 mm, and is needed at z 9 mm",
     ),
-    (lambda f: hdf5(f, data=VOLUME, x_m=X, y_m=Y + 0.01, z_m=Z), "the grid reaches y 0 mm"),
+    (lambda f: hdf5(f, data=VOLUME, x_m=X, y_m=Y + 0.01, z_m=Z), "is needed at y 0 mm"),
     (lambda f: hdf5(f, data=PLANE, x_m=X, z_m=Z**2), "z_m: need [first, last, count] or evenly"),
     (lambda f: hdf5(f, a=PLANE, b=PLANE) | AXES, "variable: missing"),
     (lambda f: hdf5(f, a=PLANE) | AXES | {"variable": "b"}, "no such array"),

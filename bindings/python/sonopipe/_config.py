@@ -1,5 +1,6 @@
 """Python's and NumPy's values as the JSON of a config."""
 
+import base64
 import json
 import math
 import os
@@ -18,6 +19,7 @@ LISTS = {
     *("channel_elements", "along", "delays_s", "apodization", "field_of_view_m", "depth_m"),
     *("time_s", "values", "views", "optical_wavelengths_m", "outline_m", "poses", "expected_poses"),
 }
+MOST_SPEEDS = 12_000_000
 GRID_AXES = {"x_m", "y_m", "z_m", "r_m", "angle_rad"}
 
 
@@ -49,6 +51,18 @@ def plain_array(array: NDArray[Any], key: str) -> NDArray[Any]:
     return np.stack([array.real, array.imag], axis=-1) if array.dtype.kind == "c" else array
 
 
+def packed_speeds(speeds: NDArray[Any], key: str) -> dict[str, Any]:
+    """A map as its bytes. As a list of numbers, a volume would not fit in a config."""
+    if speeds.size > MOST_SPEEDS:
+        raise InputError(
+            f"{key}: need at most {MOST_SPEEDS} speeds, got {speeds.size}; crop the map, or save "
+            "it with numpy.save and give its path"
+        )
+    with np.errstate(over="ignore"):
+        text = base64.b64encode(speeds.astype("<f4").tobytes()).decode()
+    return {"shape": list(speeds.shape), "float32_base64": text}
+
+
 def plain(value: Any, key: str, is_item: bool = False) -> Any:
     """In a list, NaN stands for null, as for a silent element."""
     if isinstance(value, float) and not math.isfinite(value):
@@ -73,6 +87,8 @@ def plain(value: Any, key: str, is_item: bool = False) -> Any:
         return dtype.name
     if hasattr(value, "__array__") and not isinstance(value, np.generic):
         value = plain_array(to_numpy(value), key)
+        if key.endswith("sound_speed_map.values") and value.dtype.kind in "iuf":
+            return packed_speeds(value, key)
         if value.dtype.kind in "iuf" and value.itemsize <= 8 and np.isfinite(value).all():
             return value.tolist()
     if hasattr(value, "tolist") and type(listed := value.tolist()) is not type(value):

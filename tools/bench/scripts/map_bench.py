@@ -55,7 +55,7 @@ def time_legs(device: str, axes: dict[str, Any], positions: list[Any], frequency
         {"name": "das", "type": "beamform", "grid": {"points_m": list(corners)}},
     ]
     with sonopipe.Pipeline({"stages": stages}, device=device) as pipeline:
-        pipeline.process(np.zeros((1, len(positions), 256), np.float32))
+        pipeline.process(np.ones((1, len(positions), 256), np.float32))
         n = 1 if device == "cpu" else 5
         print(f"  {best_of(n, lambda: pipeline.set({'das.sound_speed_map': medium}))}", flush=True)
     if importlib.util.find_spec("skfmm"):

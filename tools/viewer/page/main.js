@@ -46,7 +46,7 @@ function channelChoice() {
     point_m: image.pickedM,
     f_number: behind("f_number"),
     layers: behind("layers"),
-    has_tables: behind("table_index") !== undefined,
+    has_tables: behind("table_index") !== undefined || Object.values(behind("sound_speed_map") ?? {}).some(Boolean),
   };
   channels.knowsBeamformer = behind("f_number") !== undefined;
   return { ...channels.choice(), ...curve };
