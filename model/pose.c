@@ -44,6 +44,14 @@ sono_pose sono_pose_then(const sono_pose *first, const sono_pose *second)
                         sono_pose_turn(second, column_of(first, 1)));
 }
 
+bool sono_pose_is_same(const sono_pose *a, const sono_pose *b)
+{
+    for (int i = 0; i < 16; i++)
+        if (a->m[i / 4][i % 4] != b->m[i / 4][i % 4])
+            return false;
+    return true;
+}
+
 const char *sono_pose_fault(const sono_pose *pose)
 {
     /* A tracker may print only a few digits. */

@@ -42,6 +42,8 @@ sono_pose sono_pose_inverse(const sono_pose *pose);
 /* The motion that is `first` and then `second`. */
 sono_pose sono_pose_then(const sono_pose *first, const sono_pose *second);
 
+bool sono_pose_is_same(const sono_pose *a, const sono_pose *b);
+
 /* NULL for a rigid motion. Otherwise it says what is wrong, in words that follow "its pose". */
 const char *sono_pose_fault(const sono_pose *pose);
 

@@ -6,6 +6,7 @@
 #include "base/array.h"
 #include "base/json_build.h"
 #include "model/detectors.h"
+#include "model/pose_field.h"
 #include "stages/beamform/photoacoustic.h"
 #include "stages/list.h"
 #include "stages/map_keys.h"
@@ -166,12 +167,38 @@ static sono_status acquisition_of(cJSON **out, sono_graph *graph, const char *st
     return SONO_OK;
 }
 
-static sono_status take_frame(focus_scene *s, sono_graph *graph, sono_error *err)
+/* Whether the stage's keys say nothing that this pose would move. */
+static bool is_unmoved(const cJSON *beamform, const sono_pose *pose)
+{
+    const cJSON *grid = sono_json_get(beamform, "grid"),
+                *layers = sono_json_get(beamform, "layers");
+    const char *coordinates = cJSON_GetStringValue(sono_json_get(beamform, "coordinates"));
+    const sono_pose identity = sono_pose_identity();
+    if ((coordinates && strcmp(coordinates, "probe") == 0) || sono_pose_is_same(pose, &identity))
+        return true;
+    bool stays_level = pose->m[2][2] == 1 && pose->m[2][3] == 0;
+    for (const cJSON *layer = layers ? layers->child : NULL; layer; layer = layer->next)
+        stays_level &= !cJSON_IsArray(sono_json_get(layer, "bottom_m"));
+    return sono_grid_is_partial(grid) && !sono_json_get(grid, "x_m") &&
+           !sono_json_get(grid, "y_m") &&
+           (stays_level || !(sono_json_get(grid, "z_m") || sono_json_length(layers)));
+}
+
+static sono_status take_frame(focus_scene *s, sono_graph *graph, const cJSON *beamform,
+                              sono_error *err)
 {
     const sono_focus_request *r = s->request;
     sono_frames frames;
     SONO_TRY(r->frames ? push_one(&frames, graph, s, r->frames, r->frame, err)
                        : pull_one(&frames, graph, s, err));
+    const sono_pose pose = sono_format_field(frames.format, sono_field_pose.name)
+                               ? sono_frames_pose(&frames, 0)
+                               : sono_pose_identity();
+    if (!r->frames && !is_unmoved(beamform, &pose))
+        return sono_refuse(
+            err, "coordinates",
+            "focus works in the probe's coordinates, and this frame has a pose; give "
+            "the grid and any layers in those, and set coordinates to \"probe\"");
     sono_array from = sono_format_array(frames.format);
     from.data = frames.data;
     from.on_device = sono_graph_output_space(graph) == SONO_DEVICE;
@@ -224,7 +251,7 @@ static sono_status load(focus_scene *s, const cJSON *stages, const cJSON *beamfo
         sono_json_check_built(s->config, err) ||
         plan_graph(&graph, loader, &options, s->request->frames, err) ||
         (s->request->map_path && sono_graph_check_output(graph, s->request->map_path, err)) ||
-        take_frame(s, graph, err);
+        take_frame(s, graph, beamform, err);
     sono_graph_destroy(&graph);
     cJSON_Delete(loader);
     if (failed)

@@ -39,12 +39,13 @@ typedef enum {
 
 /* Adds n_images on the grid `from` to as many on the Cartesian grid `to`. Values are interpolated
  * linearly along each axis. Along an axis of one pixel, an image is half_thickness_m thick to each
- * side. Zero, and what is not finite, count as not seen. */
+ * side. A value that is not finite counts as not seen. */
 typedef struct {
     sono_grid from, to;
     size_t n_images;
     sono_dtype dtype;
     bool is_coherent; /* complex values stay complex; otherwise their magnitudes are joined */
+    bool zero_is_unseen;
     sono_stitch_mode mode;
     double half_thickness_m;
 } sono_stitch_problem;
@@ -56,8 +57,9 @@ sono_status sono_stitch(float *joined, float *counts, bool *overlaps, const floa
                         const sono_pose *pose, const sono_stitch_problem *p,
                         const sono_target *target, sono_stream stream, sono_error *err);
 
-/* In float64, from any dtype: what one frame brings to value `index` of the joined images. */
-void sono_stitch_ref(double out[2], const sono_stitch_problem *p, const sono_pose *pose,
+/* In float64, from any dtype: what one frame brings to value `index` of the joined images.
+ * Returns whether the frame saw that pixel. */
+bool sono_stitch_ref(double out[2], const sono_stitch_problem *p, const sono_pose *pose,
                      const void *in, sono_dtype dtype, size_t index);
 
 /* Rounding may put a pixel this many steps outside an image's edge. */

@@ -76,7 +76,7 @@ SONO_INLINE bool sono_stitch_locate(size_t *pixel, float *share, const sono_axis
 SONO_INLINE void sono_stitch_value(const sono_stitch_job *job, size_t at, float re, float im)
 {
     const sono_stitch_problem *p = &job->problem;
-    if ((re == 0 && im == 0) || !isfinite(re + im))
+    if ((p->zero_is_unseen && re == 0 && im == 0) || !isfinite(re + im))
         return;
     float *joined = job->joined + (p->is_coherent ? 2 : 1) * at;
     if (p->mode == SONO_STITCH_MAX) {

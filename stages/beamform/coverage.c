@@ -193,13 +193,20 @@ sono_status sono_choose_grid(sono_grid *out, const cJSON *json, const sono_forma
     return sono_complete_grid(out, json, &whole, err);
 }
 
+/* A span that is a whole number of steps keeps those steps, whatever the rounding. */
+static sono_axis stepping(double first_m, double last_m, double step_m)
+{
+    const double n_steps = (last_m - first_m) / step_m;
+    if (!(n_steps > 0.5))
+        return spanning(first_m, last_m, INFINITY);
+    return (sono_axis){first_m, last_m, 1 + (size_t)fmin(ceil(n_steps - 1e-6), SONO_MAX_AXIS)};
+}
+
 sono_grid sono_grid_spanning(const sono_box *box, double step_m)
 {
-    /* A span that is a whole number of steps keeps those steps, whatever the rounding. */
-    step_m *= 1 + 1e-9;
-    return (sono_grid){.x = spanning(box->low_m.x, box->high_m.x, step_m),
-                       .y = spanning(box->low_m.y, box->high_m.y, step_m),
-                       .z = spanning(box->low_m.z, box->high_m.z, step_m)};
+    return (sono_grid){.x = stepping(box->low_m.x, box->high_m.x, step_m),
+                       .y = stepping(box->low_m.y, box->high_m.y, step_m),
+                       .z = stepping(box->low_m.z, box->high_m.z, step_m)};
 }
 
 sono_status sono_complete_grid(sono_grid *out, const cJSON *json, const sono_grid *whole,

@@ -206,18 +206,10 @@ static sono_status start_copy(sono_moving *m, const sono_pose *pose, sono_error 
     return sono_stage_beamform.start(m->copy_stage, m->copy, err);
 }
 
-static bool is_same(const sono_pose *a, const sono_pose *b)
-{
-    for (int i = 0; i < 16; i++)
-        if (a->m[i / 4][i % 4] != b->m[i / 4][i % 4])
-            return false;
-    return true;
-}
-
 static sono_status move_to(sono_moving *m, const sono_pose *pose, const sono_work *work,
                            sono_error *err)
 {
-    if (m->copy && is_same(pose, &moving_of(m, m->copy)->pose))
+    if (m->copy && sono_pose_is_same(pose, &moving_of(m, m->copy)->pose))
         return SONO_OK;
     if (sono_target_is_gpu(work->target))
         SONO_TRY(sono_stream_finish(work->stream, err));
@@ -251,7 +243,7 @@ sono_status sono_moving_run(sono_moving *m, const sono_work *work, sono_error *e
                                                &work->in.stamps[first], "gives a blank image");
         for (end = first + 1; is_placed && end < work->in.n_frames; end++) {
             const sono_pose next = sono_frames_pose(&work->in, end);
-            if (!is_same(&pose, &next))
+            if (!sono_pose_is_same(&pose, &next))
                 break;
         }
         sono_work part = *work;

@@ -1,4 +1,7 @@
 /* stitch: the run's images, joined on one fixed grid by their poses. */
+#include <stdlib.h>
+
+#include "base/list.h"
 #include "base/own_memory.h"
 #include "kernels/scan/scan.h"
 #include "model/keys.h"
@@ -31,7 +34,7 @@ static const sono_option options[] = {
      .help = "x_m, y_m and z_m in fixed coordinates, each [first, last, count]. For a file that "
              "states its poses, an axis that is left out covers the scan"},
     {SONO_OPTION(stitch, mode), .choices = modes,
-     .help = "where frames overlap: the strongest value, the mean of those that are not 0, or the "
+     .help = "where frames overlap: the strongest value, their mean, or their "
              "sum. Only sum keeps the phase of complex images"},
     {SONO_OPTION(stitch, thickness_m), .min = 1e-9, .max = SONO_MAX_DISTANCE_M,
      .help = "of the slice that a flat image stands for; default the grid's largest step"},
@@ -67,31 +70,56 @@ static double find_step_m(const sono_grid *grid)
     for (size_t i = 0; i < (grid->kind == SONO_GRID_SECTOR ? 1 : 3); i++)
         if (axes[i]->count > 1)
             step_m = fmin(step_m, fabs(sono_axis_step(axes[i])));
-    return step_m;
+    return isinf(step_m) ? 1e-3 : step_m; /* A single pixel has no step to keep. */
 }
 
-/* Flat images that are stacked get one slice each. */
-static sono_grid cover_scan(const sono_format *in)
+/* The spacing of slices that leaves none empty, but for pauses between stretches of the scan. It
+ * reorders the values, and is 0 if none lie over least_m apart. */
+static double find_spacing_m(double *y_m, size_t n, double least_m)
 {
+    size_t n_gaps = 0;
+    sono_sort_doubles(y_m, n);
+    for (size_t i = 0; i + 1 < n; i++)
+        if (y_m[i + 1] - y_m[i] > least_m)
+            y_m[n_gaps++] = y_m[i + 1] - y_m[i];
+    sono_sort_doubles(y_m, n_gaps);
+    for (size_t i = n_gaps; i-- > 0;)
+        if (y_m[i] <= 3 * y_m[(n_gaps - 1) / 2])
+            return y_m[i];
+    return 0;
+}
+
+/* Flat images that are stacked get one slice each. Those that fan out get a volume, whose steps
+ * grow until it is of a size to keep. */
+static sono_status cover_scan(sono_grid *out, const sono_format *in, sono_error *err)
+{
+    const double most_voxels = 1 << 26;
     const sono_box own = sono_grid_box(&in->grid);
     sono_box all = sono_box_empty();
-    double last_y_m = NAN, widest_gap_m = 0;
+    double *y_m = calloc(in->n_poses, sizeof *y_m), step_m = find_step_m(&in->grid);
+    size_t n = 0;
+    bool are_stacked = true;
+    if (!y_m)
+        return sono_fail_memory(err);
     for (const sono_pose *pose = in->poses; pose < in->poses + in->n_poses; pose++) {
         if (sono_pose_fault(pose))
             continue;
         const sono_box moved = sono_pose_box(pose, &own);
         sono_box_add(&all, moved.low_m);
         sono_box_add(&all, moved.high_m);
-        widest_gap_m = fmax(widest_gap_m, moved.low_m.y - last_y_m);
-        widest_gap_m = fmax(widest_gap_m, last_y_m - moved.high_m.y);
-        last_y_m = 0.5 * (moved.low_m.y + moved.high_m.y);
+        are_stacked &= sono_box_size(&moved).y < step_m;
+        y_m[n++] = moved.low_m.y;
     }
-    const double step_m = find_step_m(&in->grid);
-    sono_grid grid = sono_grid_spanning(&all, step_m);
-    if (in->grid.y.count == 1 && widest_gap_m > step_m)
-        grid.y = (sono_axis){all.low_m.y, all.high_m.y,
-                             1 + (size_t)ceil(sono_box_size(&all).y / widest_gap_m - 1e-6)};
-    return grid;
+    const double spacing_m = are_stacked ? find_spacing_m(y_m, n, 1e-6) : 0;
+    free(y_m);
+    do {
+        *out = sono_grid_spanning(&all, step_m);
+        if (spacing_m > step_m)
+            out->y = (sono_axis){all.low_m.y, all.high_m.y,
+                                 1 + (size_t)ceil(sono_box_size(&all).y / spacing_m - 1e-3)};
+        step_m *= 1.05;
+    } while ((double)out->x.count * (double)out->y.count * (double)out->z.count > most_voxels);
+    return SONO_OK;
 }
 
 static bool knows_poses(const sono_format *in)
@@ -109,10 +137,11 @@ static sono_status choose_grid(sono_grid *out, const cJSON *json, const sono_for
         SONO_TRY(sono_grid_parse(out, json, err));
     } else if (in->is_fixed || knows_poses(in)) {
         const sono_box box = sono_grid_box(&in->grid);
-        const sono_grid whole = !in->is_fixed ? cover_scan(in)
-                                : in->grid.kind == SONO_GRID_CARTESIAN
-                                    ? in->grid
-                                    : sono_grid_spanning(&box, find_step_m(&in->grid));
+        sono_grid whole = in->grid;
+        if (!in->is_fixed)
+            SONO_TRY(cover_scan(&whole, in, err));
+        else if (whole.kind != SONO_GRID_CARTESIAN)
+            whole = sono_grid_spanning(&box, find_step_m(&in->grid));
         SONO_TRY(sono_complete_grid(out, json, &whole, err));
     } else {
         return sono_refuse(err, "grid",
@@ -159,6 +188,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
              fmax(fabs(sono_axis_step(&p->to.y)), fabs(sono_axis_step(&p->to.z))));
     p->half_thickness_m = (0.5 + SONO_STITCH_SLACK) * (s->thickness_m ? s->thickness_m : step_m);
     s->applies_poses = !in->is_fixed;
+    p->zero_is_unseen = in->is_fixed; /* Such a grid says nothing of what a frame covers. */
     warn_of_grids(s, stage, in);
 
     if (!s->every)
@@ -166,7 +196,6 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     if (s->every == 1 && !sono_stage_is_sparse(stage))
         SONO_TRY(sono_stage_gather(stage, 1, 1, err));
     sono_stage_declare_source_lead_in(stage, SONO_WHOLE_RUN);
-    sono_stage_request_single_frames(stage);
 
     char text[128];
     sono_stage_note(stage, "%s", sono_grid_text(text, sizeof text, &p->to));
@@ -244,20 +273,39 @@ static sono_status flush(sono_stage *stage, void *state, sono_work *work, sono_e
     return s->n_unsent ? send_joined(stage, s, work, err) : SONO_OK;
 }
 
-static void exact_value(double out[2], const void *state, const sono_frames *in, size_t index)
+typedef struct {
+    const stitch *stage;
+    const sono_frames *earlier;
+} history;
+
+static void exact_value(double out[2], const void *context, const sono_frames *in, size_t index)
 {
-    const stitch *s = state;
-    const sono_pose pose = s->applies_poses ? sono_frames_pose(in, 0) : sono_pose_identity();
-    if (!sono_pose_fault(&pose))
-        sono_stitch_ref(out, &s->problem, &pose, in->data, in->format->dtype, index);
+    const history *h = context;
+    const sono_stitch_problem *p = &h->stage->problem;
+    double n_seen = 0;
+    for (size_t f = 0; f <= h->earlier->n_frames; f++) {
+        const sono_frames frame =
+            f < h->earlier->n_frames ? sono_frames_part(h->earlier, f, 1) : *in;
+        const sono_pose pose =
+            h->stage->applies_poses ? sono_frames_pose(&frame, 0) : sono_pose_identity();
+        double value[2] = {0, 0};
+        if (sono_pose_fault(&pose) ||
+            !sono_stitch_ref(value, p, &pose, frame.data, frame.format->dtype, index))
+            continue;
+        n_seen++;
+        if (p->mode == SONO_STITCH_MAX)
+            out[0] = fabs(value[0]) > fabs(out[0]) ? value[0] : out[0];
+        for (int k = 0; k < 2 && p->mode != SONO_STITCH_MAX; k++)
+            out[k] += value[k];
+    }
+    out[0] /= p->mode == SONO_STITCH_MEAN ? fmax(n_seen, 1) : 1;
 }
 
-/* The stage asks for single frames, so verify shows it only the first. */
 static sono_status reference(sono_stage *stage, const void *state, sono_query *query,
                              sono_error *err)
 {
     (void)err;
-    sono_answer_each(stage, query, exact_value, state);
+    sono_answer_each(stage, query, exact_value, &(history){state, &query->earlier});
     return SONO_OK;
 }
 
@@ -283,5 +331,6 @@ const sono_stage_class sono_stage_stitch = {
     .consume = consume,
     .flush = flush,
     .reference = reference,
+    .reference_reads_earlier = true,
     .release = release,
 };

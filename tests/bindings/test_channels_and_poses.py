@@ -52,6 +52,21 @@ def test_a_callers_poses_are_applied(device):
     assert error_db(unfused.sum(axis=0), images[-1]) < -50
 
 
+@needs_octave
+def test_matlabs_poses_are_applied(tmp_path):
+    script = """
+        source = struct('name', 'rf', 'type', 'push', 'acquisition', acquisition);
+        p = sonopipe.Pipeline({source}, 'device', 'cpu');
+        p.add_imaging(rf, struct('grid', grid));
+        out.images = p.process(rf, 'pose', poses);
+    """
+    arrays = {"rf": FRAMES.T, "poses": np.transpose(SLIDING, (1, 2, 0))}
+    images = Octave(tmp_path)(script, acquisition=MOVING.acquisition(), grid=FIXED, **arrays)[
+        "images"
+    ]
+    assert [abs(image).argmax() for image in images.T] == [25 * 25 // 2] * 4
+
+
 def test_a_recordings_default_grid_covers_its_poses(device, tmp_path):
     np.save(tmp_path / "rf.npy", FRAMES)
     scan = sonopipe.read(tmp_path / "rf.npy", acquisition=MOVING.acquisition(), poses=SLIDING)

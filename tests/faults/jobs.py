@@ -101,6 +101,30 @@ def photoacoustics(lab):
     return run(lab, stages)
 
 
+def scans(lab):
+    """A probe that turns, an adaptive method, and the stages that join and gate the images."""
+    turned = [[0.96, 0, 0.28, 0], [0, 1, 0, 0], [-0.28, 0, 0.96, 0], [0, 0, 0, 1]]
+    stages = [
+        replay(lab.folder, 3, poses=[[0, 0, 0], [2e-4, 0, 0], turned]),
+        *imaging(GRID, method="minimum_variance"),
+        stage("all", "stitch", mode="mean", every=1),
+        stage("peak", "gate", z_m=[0.001, 0.002]),
+        save("image"),
+    ]
+    return run(lab, stages)
+
+
+def saft(lab):
+    raster = {"raster": {"x_m": [-5e-4, 5e-4, 4], "y_m": [0, 3e-4, 2]}}
+    scan = SCAN | {"probe": raster, "transmits": {"type": "pulse_echo"}}
+    stages = [
+        replay(lab.folder, 2, acquisition=scan, poses=[[0, 0, 0], [2e-4, 0, 0]]),
+        *imaging(GRID, layers=layers([1480, 2730], 0.0015)),
+        save("image"),
+    ]
+    return run(lab, stages)
+
+
 def pictures(lab):
     stages = [
         replay(lab.folder, 2),

@@ -23,7 +23,7 @@ GRAPHS = [
     "tables",
     "change",
 ]
-GRAPHS += ["motion", "photoacoustics"]
+GRAPHS += ["motion", "photoacoustics", "scans", "saft"]
 LIVE = ["tap", "socket", "ring"]
 READERS = ["saved_parts", "series", "default_graph", "resume"]
 COMMANDS = ["info", "verify", "focus", "measure", "schema"]

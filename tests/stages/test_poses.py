@@ -140,10 +140,22 @@ def test_a_recording_keeps_the_poses(sono):
     assert_in_place(sono.output([stage("rf", "replay", path="rf.h5"), *keys]), 48, slack_mm=0.08)
 
 
-def test_verify_follows_the_pose(sono):
-    stages = [moving(sono, TURNING), *imaging(GRID), stage("all", "stitch")]
+@pytest.mark.parametrize("mode", ["max", "mean", "sum"])
+@pytest.mark.parametrize(
+    "keys",
+    [{}, {"coordinates": "probe", "grid": around(0, 0.012, 0.003, 31)}],
+    ids=["fixed", "probe"],
+)
+def test_verify_follows_the_poses(sono, mode, keys):
+    source = moving(sono, TURNING) | {"batch_frames": 3}
+    stages = [source, *imaging(**{"grid": GRID} | keys), stage("all", "stitch", mode=mode)]
     result = json.loads(sono("verify", sono.config(stages), "--json").stdout)
     assert result["ok"] and "4 of 4" in result["message"]
+
+
+def test_focus_does_not_take_a_fixed_grid_for_the_probes(cpu):
+    result = cpu("focus", cpu.config([moving(cpu, SLIDING), *imaging(GRID)]), status=2)
+    assert "focus works in the probe's coordinates" in result.stderr
 
 
 def test_a_grid_that_the_probe_does_not_see_is_told_of(cpu):
@@ -214,6 +226,19 @@ def test_slices_are_stacked_into_a_volume_with_no_keys(sono):
     saved = sono.output([images(sono, values, positions), stage("all", "stitch")])
     assert saved["y_m"] == approx([0.01 + 0.002 * i for i in range(6)])
     np.testing.assert_allclose(saved["data"][0], values.transpose(1, 0, 2), rtol=1e-6)
+
+
+def test_a_raster_of_passes_becomes_one_c_scan(sono):
+    """Each pass runs along y, and the probe goes back to the start for the next."""
+    values = abs(noise(2, 5, 11, 17))
+    positions = [[0.0085 * i, 0.001 * k, 0] for i in range(2) for k in range(5)]
+    source, gate = (
+        images(sono, values.reshape(10, 11, 17), positions),
+        stage("c", "gate", z_m=[0, 1]),
+    )
+    want = np.concatenate(values.max(axis=2), axis=1)
+    for stages in [stage("all", "stitch"), gate], [gate, stage("all", "stitch")]:
+        np.testing.assert_allclose(sono.output([source, *stages])["data"][0, 0], want, rtol=1e-6)
 
 
 def test_a_sector_is_resampled(sono):

@@ -70,7 +70,7 @@ classdef Pipeline < sonopipe.internal.Handle
             fields = read_fields(varargin);
             try
                 if isempty(p.order)
-                    is_irregular = sonopipe_mex('prepare', p.id, frames, card);
+                    is_irregular = sonopipe_mex('prepare', p.id, frames, card, fields);
                     [info, p.order] = p.describe();
                     p.is_listed = is_irregular || isfield(info, 'columns') || isempty(info.axes);
                 end

@@ -33,10 +33,12 @@ static sono_status with_frames(frames_step *step, sono_mex_call *call, sono_erro
     return status;
 }
 
-/* Gives whether the number of outputs is unknown. */
+/* frames, card, fields, of which a pose changes the plan. Gives whether the number of outputs is
+ * unknown. */
 static sono_status prepare_frames(sono_mex_call *call, const sono_array *frames, sono_error *err)
 {
     sono_array result;
+    SONO_MEX_TRY(sono_mex_set_fields(call->object, call->in[2], frames, err));
     SONO_MEX_TRY(sono_pipeline_prepare(call->object, &result, frames, err));
     call->out[0] = mxCreateLogicalScalar(result.shape[0] == SONO_UNKNOWN_COUNT);
     return SONO_OK;
@@ -219,7 +221,7 @@ static void close_pipeline(void *object) { sono_pipeline_close(&(sono_pipeline *
 
 static const sono_mex_command commands[] = {
     {"add_imaging", 3, add_imaging},
-    {"prepare", 2, prepare},
+    {"prepare", 3, prepare},
     {"process", 4, process},
     {"push", 4, push},
     {"flush", 0, flush},

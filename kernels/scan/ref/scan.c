@@ -50,7 +50,7 @@ static double place_on(const sono_axis *axis, double at, double half_thickness_m
     return settled >= 0 && settled <= (double)(axis->count - 1) ? fabs(settled) : NAN;
 }
 
-void sono_stitch_ref(double out[2], const sono_stitch_problem *p, const sono_pose *pose,
+bool sono_stitch_ref(double out[2], const sono_stitch_problem *p, const sono_pose *pose,
                      const void *in, sono_dtype dtype, size_t index)
 {
     const sono_grid *g = &p->from;
@@ -65,7 +65,7 @@ void sono_stitch_ref(double out[2], const sono_stitch_problem *p, const sono_pos
                  z = place_on(&g->z, at.z, p->half_thickness_m);
     out[0] = out[1] = 0;
     if (isnan(x + y + z))
-        return;
+        return false;
     for (size_t iz = (size_t)z; iz <= (size_t)ceil(z); iz++)
         for (size_t iy = (size_t)y; iy <= (size_t)ceil(y); iy++)
             for (size_t ix = (size_t)x; ix <= (size_t)ceil(x); ix++) {
@@ -78,6 +78,5 @@ void sono_stitch_ref(double out[2], const sono_stitch_problem *p, const sono_pos
                 out[0] += weight * (takes_magnitude ? hypot(value[0], value[1]) : value[0]);
                 out[1] += p->is_coherent ? weight * value[1] : 0;
             }
-    if (!isfinite(out[0] + out[1]))
-        out[0] = out[1] = 0;
+    return isfinite(out[0] + out[1]) && !(p->zero_is_unseen && out[0] == 0 && out[1] == 0);
 }
