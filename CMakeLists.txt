@@ -9,6 +9,7 @@ option(SONO_FUZZ "Build for libFuzzer, with clang; see `make fuzz`" OFF)
 set(SONO_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 set(SONO_GPU_CODE "75;80;90a;100;120" CACHE STRING "GPU architectures to carry machine code for")
 set(SONO_GPU_PTX "80" CACHE STRING "Architectures to carry PTX for, which later cards compile")
+set(SONO_GPU_HOLD "" CACHE STRING "75 or 89: hold a Hopper card to that one's features and shared memory")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

@@ -21,7 +21,7 @@ run_c_tests = ls $(1)/c-tests/* | \
 run_python_tests = SONOPIPE=$(1)/sonopipe OPENBLAS_NUM_THREADS=1 $(PYTHON) -m pytest -q \
     -n $(N_WORKERS) --dist loadgroup $(PYTEST_FLAGS)
 
-.PHONY: demo test check build install deb wheel lint sanitize sanitize-address sanitize-thread fuzz faults clean
+.PHONY: demo test check build install deb wheel lint sanitize sanitize-address sanitize-thread fuzz faults held clean
 .NOTPARALLEL:
 
 demo:
@@ -77,6 +77,16 @@ sanitize-address sanitize-thread: sanitize-%: .venv/ready
 	cmake --build build-$* --target all tests
 	$(call run_c_tests,build-$*)
 	$(call run_python_tests,build-$*) -m 'not unsanitized' --one-in $(ONE_IN)
+
+# On a Hopper card held to the features and shared memory of sm_89, or with HOLD=75 of sm_75: the
+# beamformers' tests, and the sweep.
+HOLD ?= 89
+held:
+	cmake -S . -B build-held -G Ninja -DSONO_GPU_HOLD=$(HOLD) $(CMAKE_FLAGS)
+	cmake --build build-held --target sonopipe test_das test_das_random
+	build-held/c-tests/test_das
+	build-held/c-tests/test_das_random
+	build-held/sonopipe bench --device cuda --sweep 40 --seed 1
 
 # Every call stack of tests/faults with every fault, where `make test` draws a few.
 faults: .venv/ready

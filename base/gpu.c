@@ -127,10 +127,20 @@ sono_status sono_gpu_select(sono_gpu *out, int index, sono_error *err)
         return SONO_OK;
     struct cudaDeviceProp device;
     SONO_TRY(CHECKED(cudaGetDeviceProperties, &device, index));
+    int memory_khz, clock_khz;
+    SONO_TRY(CHECKED(cudaDeviceGetAttribute, &memory_khz, cudaDevAttrMemoryClockRate, index));
+    SONO_TRY(CHECKED(cudaDeviceGetAttribute, &clock_khz, cudaDevAttrClockRate, index));
+    const double bus_bytes = 2.0 * device.memoryBusWidth / 8; /* on both edges of the clock */
     *out = (sono_gpu){.index = index,
                       .capability = 10 * device.major + device.minor,
                       .n_multiprocessors = device.multiProcessorCount,
-                      .shared_bytes = device.sharedMemPerBlockOptin};
+                      .shared_bytes = device.sharedMemPerBlockOptin,
+                      .memory_bytes_per_cycle = bus_bytes * memory_khz /
+                                                ((double)clock_khz * device.multiProcessorCount)};
+#ifdef SONO_GPU_HOLD
+    out->capability = SONO_GPU_HOLD;
+    out->shared_bytes = SONO_MIN(out->shared_bytes, (SONO_GPU_HOLD == 75 ? 64 : 99) << 10);
+#endif
     snprintf(out->name, sizeof out->name, "%s", device.name);
     return sono_gpu_free_bytes(&out->free_bytes, err);
 }

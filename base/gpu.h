@@ -19,6 +19,7 @@ typedef struct {
     int n_multiprocessors;
     size_t shared_bytes; /* the most that one block can ask for */
     size_t free_bytes;
+    double memory_bytes_per_cycle; /* at its peak, for each multiprocessor */
 } sono_gpu;
 
 /* Makes device `index` the calling thread's, and describes it if out is not NULL. */
