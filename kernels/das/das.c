@@ -52,6 +52,15 @@ const sono_das_variant *sono_das_select(const sono_das_problem *problem, const s
     return smallest;
 }
 
+#if !SONO_HAVE_CUDA
+const char *sono_das_limit(const sono_das_variant *variant, const sono_das_problem *problem,
+                           const sono_target *target)
+{
+    (void)variant, (void)problem, (void)target;
+    return NULL;
+}
+#endif
+
 bool sono_das_is_weighted(const sono_leg *legs, size_t n_legs)
 {
     for (size_t i = 0; i < n_legs; i++)

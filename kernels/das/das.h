@@ -50,6 +50,9 @@ typedef struct {
      * traces first and do half the sums. Only for SONO_METHOD_DAS, and never with per_transmit. */
     bool reciprocal;
 
+    /* If set, a variant declines only what it cannot do, and not what another does faster. */
+    bool is_variant_forced;
+
     size_t max_frames;      /* in one call */
     size_t group_transmits; /* n_transmits, or the size of the groups that a frame comes in */
 } sono_das_problem;
@@ -107,6 +110,11 @@ extern const sono_das_variant *const sono_das_variants[];
  * problem with `demodulation`. */
 const sono_das_variant *sono_das_select(const sono_das_problem *problem, const sono_target *target,
                                         size_t max_bytes);
+
+/* The unit of the GPU that a variant's time is expected to go to, such as "shared memory"; NULL if
+ * there is no estimate. */
+const char *sono_das_limit(const sono_das_variant *variant, const sono_das_problem *problem,
+                           const sono_target *target);
 
 /* The float64 reference: the sums over some transmits at one pixel, from one frame of any dtype.
  * Returns the summed power of the terms of S. */

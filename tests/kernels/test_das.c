@@ -71,6 +71,7 @@ static void test_variant(void **state)
     double least_margin_db = INFINITY;
     for (size_t i = part; i < n_scenes; i += n_parts) {
         trial *t = &trials[i];
+        t->setup.problem.is_variant_forced = true;
         /* Held to the stricter bar wherever it accepts that. */
         t->setup.problem.precision = SONO_PRECISION_FLOAT32;
         if (v->declines(&t->setup.problem, target))
@@ -101,6 +102,7 @@ static void test_some_variant_takes_every_scene(void **state)
 {
     const sono_target *target = test_target(*(sono_unit *)*state);
     for (trial *t = trials; t < trials + n_scenes; t++) {
+        t->setup.problem.is_variant_forced = false;
         t->setup.problem.precision = SONO_PRECISION_FLOAT32;
         if (!t->setup.problem.demodulation && !sono_das_select(&t->setup.problem, target, SIZE_MAX))
             test_fail("none takes \"%s\"", t->scene.name);

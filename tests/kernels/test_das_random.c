@@ -79,6 +79,7 @@ static void draw_problem(draw *d, size_t number)
                             .phase_rad = d->phase_rad,
                             .trace_of = d->trace_of,
                             .sample_rate_hz = 1,
+                            .is_variant_forced = true,
                             .precision = SONO_PRECISION_FLOAT32};
     p->method = number % 3 == 2 ? (sono_method)(1 + number / 3 % 3) : SONO_METHOD_DAS;
     bool is_real = p->method == SONO_METHOD_REAL_DMAS;

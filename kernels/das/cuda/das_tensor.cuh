@@ -10,17 +10,18 @@
  * second product adds the image of those. Together they hold 22 bits.
  *
  * On a coarse grid nearly all of those weights are zero, and it is faster for each pixel to gather
- * its own two samples. That uses the same tables, and needs no tensor cores.
+ * its own two samples. That is das_gather.cuh, which packs frames in the same way.
  *
  * This file holds what the parts share: das_tensor_tiling.cu shapes the tiles, das_tensor_tables.cu
  * tabulates the legs, das_tensor_traces.cu lists the traces, and das_tensor_pack.cu and
  * das_tensor_pack_int16.cu turn frames into halves. das_tensor_wgmma.cu and das_tensor_mma.cu
- * multiply, and das_tensor_gather.cu gathers. das_tensor.cu joins them into variants, which choose
- * by the estimates of das_tensor_costs.cu. */
+ * multiply. das_tensor.cu joins them into variants, and das_costs.cu chooses among all the
+ * ways to sum a batch. */
 #ifndef SONO_KERNELS_DAS_CUDA_DAS_TENSOR_CUH
 #define SONO_KERNELS_DAS_CUDA_DAS_TENSOR_CUH
 
 #include <cuda_fp16.h>
+#include <limits.h>
 
 #include "kernels/das/cuda/das_scene.cuh"
 #include "kernels/demodulate/cuda/demodulate.cuh"
@@ -75,6 +76,46 @@ struct window {
     int first, last;
 };
 
+/* Joining it changes nothing. */
+__host__ __device__ inline window empty_window() { return {INT_MAX, INT_MIN}; }
+
+__device__ inline window join(window a, window b)
+{
+    return {min(a.first, b.first), max(a.last, b.last)};
+}
+
+__device__ inline window join_warp(window w)
+{
+    for (int other = 1; other < 32; other *= 2)
+        w = join(w, {__shfl_xor_sync(ALL_LANES, w.first, other),
+                     __shfl_xor_sync(ALL_LANES, w.last, other)});
+    return w;
+}
+
+/* The transmit legs or the receive legs, on the device. */
+struct leg_source {
+    const sono_leg *legs;
+    const double *phase_rad; /* [leg], or NULL for 0 */
+    int n_legs;
+    double weight_scale;
+    sono_grid grid;
+    double sample_rate_hz, radians_per_sample;
+};
+
+/* `scene` is the problem on the device. The turn of the heaviest leg is to be full_turn long, and
+ * the result undoes the scales of the two turns. */
+float describe_legs(leg_source *transmits, leg_source *receivers, const sono_das_problem *problem,
+                    const sono_das_problem &scene, double full_turn);
+
+__device__ inline half2 turn_of(const leg_source &from, int leg, double delay_samples,
+                                double weight)
+{
+    const double phase_rad =
+        from.radians_per_sample * delay_samples + (from.phase_rad ? from.phase_rad[leg] : 0);
+    return __float22half2_rn(
+        sono_das::phasor(sono_das::wrapped(phase_rad), (float)(weight * from.weight_scale)));
+}
+
 struct tables {
     tiling tiles;
     int *pixels; /* [patch][tile][pixel]: its place in the image, or -1 */
@@ -108,12 +149,14 @@ struct trace_list {
     int32_t *trace_of;
 };
 
-/* A line holds one sample of one trace, [frame][re, im], for a chunk of one, two or four octets.
- * Each trace of lines begins with a line of zeros. */
+/* These are for the lines of das_gather.cuh. They are packed a quad of values at a time. */
+constexpr int GROUP_RECEIVERS = 8, SLOT_BYTES = 16, LINE_BYTES = GROUP_RECEIVERS * SLOT_BYTES;
+constexpr int QUAD = 4;
+
 enum sample_order {
     PLANAR,      /* halves, [trace][octet][re, im][sample][frame] */
     INTERLEAVED, /* halves, [trace][octet][sample][frame][re, im] */
-    HALF_LINES,  /* [chunk][trace][line] */
+    HALF_LINES,  /* [chunk][row][line][slot][transmit][frame][re, im] */
     FLOAT_LINES,
 };
 
@@ -128,17 +171,25 @@ struct int16_filter {
     bool is_folded;
 };
 
+/* The difference of two packed samples still fits a half. */
+constexpr float LARGEST_PACKED = 30000;
+
 /* The used part of each trace, scaled by a power of two for each frame. */
 struct packed_frames {
     uint4 *data;
-    uint4 *remainders;     /* likewise: what rounding took from them; or NULL */
-    level *levels;         /* [frame] */
-    float *output_scales;  /* [frame]: turns its sums into the input's units */
-    trace_source *sources; /* [trace] */
-    size_t n_traces;
+    uint4 *remainders;      /* likewise: what rounding took from them; or NULL */
+    level *levels;          /* [frame] */
+    float *output_scales;   /* [frame]: turns its sums into the input's units */
+    trace_source *sources;  /* [trace]; in lines, [row][slot][transmit] */
+    size_t n_traces;        /* in lines, the slots of all the rows */
+    unsigned block_frames;  /* that are packed together: an octet, or what a quad holds */
+    unsigned set_transmits; /* that share a slot; 1 if there are no lines */
     unsigned n_octets, pitch_samples;
     sample_order order;
-    unsigned chunk_bits;                /* log2 of a line's octets; 0 for the other orders */
+    window record;      /* the samples that are packed */
+    window *used;       /* in lines, [row]: the samples that are read, perhaps beyond the record */
+    unsigned gap_lines; /* zeros before each row and after the last; part of the pitch */
+    float turn_scale;   /* the output scales include it */
     sono_gpu_demodulation demodulation; /* if the input is RF */
     int16_filter filter;
 };
@@ -159,12 +210,48 @@ struct tiling_cost {
     double spread_samples; /* the most between a tile's delays, inside the record or not */
 };
 
-enum way { BY_WGMMA, BY_MMA, BY_GATHER };
+/* How fast delays change along each axis, at some places. */
+struct slopes {
+    static constexpr int MOST = 128;
+    double samples_per_pixel[MOST][3];
+    int count;
+};
 
-double estimate_ps(way by, const sono_das_problem *problem, tiling_cost cost);
-double estimate_single_frames_ps(const sono_das_problem *problem, tiling_cost cost);
+slopes sample_slopes(const sono_das_problem *problem);
+tiling choose_tiling(tiling_cost *cost, const sono_das_problem *problem, const slopes &seen);
 
-tiling choose_tiling(tiling_cost *cost, const sono_das_problem *problem);
+/* The architecture that the device's code was written for, such as 80. */
+int code_capability(const sono_gpu *gpu);
+inline bool has_mma(const sono_gpu *gpu) { return code_capability(gpu) >= 80; }
+
+enum way { BY_WGMMA, BY_MMA, BY_GATHER, BY_STAGING };
+
+/* These give a reason, or NULL, as a variant's `declines` does. */
+const char *cannot_batch(const sono_das_problem *problem, size_t least_frames);
+const char *declines_as_slower(way by, const sono_das_problem *problem, const slopes &seen,
+                               const sono_gpu *gpu);
+
+/* The time of a sum, in picoseconds on Hopper or as many cycles of a multiprocessor on another
+ * card, and the unit that most of it goes to. */
+struct timing {
+    double ps;
+    const char *limit;
+};
+
+inline timing slower_of(timing a, timing b) { return a.ps >= b.ps ? a : b; }
+
+/* What das_gather.cuh takes, less packing; infinite if it cannot. */
+timing time_gather(const sono_das_problem *problem, const slopes &seen, const sono_gpu *gpu);
+
+/* A count is worked on in units, and a unit costs the same whether it is full or not. */
+inline double padding(size_t count, size_t unit)
+{
+    return (double)sono_round_up(count, unit) / (double)count;
+}
+
+/* What pair (t, r) is packed from; trace -1 if nothing. Of two reciprocal pairs, one yields its
+ * trace to the other. */
+trace_source source_of(const sono_das_problem *problem, size_t t, size_t r, bool yields);
 
 size_t count_traces(const sono_das_problem *problem);
 sono_status trace_list_create(trace_list *out, const sono_das_problem *problem, sono_error *err);
@@ -172,30 +259,32 @@ void trace_list_destroy(trace_list *traces);
 
 size_t tables_bytes(const sono_das_problem *problem, const tiling &tiles);
 
-/* The turn of the heaviest leg is full_turn long. */
 sono_status tables_create(tables *out, const sono_das_problem *problem, const tiling &tiles,
-                          const trace_list &traces, double full_turn, sono_error *err);
+                          const trace_list &traces, sono_error *err);
 void tables_destroy(tables *geometry);
 
-size_t packed_bytes(const sono_das_problem *problem, sample_order order);
+size_t packed_bytes(const sono_das_problem *problem);
 sono_status packed_create(packed_frames *out, const sono_das_problem *problem,
-                          const trace_list &traces, window record, sample_order order, bool has_mma,
+                          const trace_list &traces, const tables &geometry, sample_order order,
                           sono_error *err);
 void packed_destroy(packed_frames *frames);
-sono_status pack(const job &work, const sono_das_problem *problem, const void *in,
-                 sono_stream stream, sono_error *err);
+
+/* Makes all but the data, for frames whose layout is set. */
+sono_status prepare_packing(packed_frames *out, const sono_das_problem *problem,
+                            const trace_source *sources, bool has_mma, sono_error *err);
+size_t packing_bytes(const sono_das_problem *problem, size_t n_traces);
+
+sono_status pack(const packed_frames &to, const sono_das_problem *problem, const void *in,
+                 unsigned n_frames, sono_stream stream, sono_error *err);
 
 bool int16_filter_suits(const sono_demodulation *d);
 size_t int16_filter_bytes();
 sono_status int16_filter_create(int16_filter *out, const sono_demodulation *d, bool is_folded,
                                 sono_error *err);
-sono_status pack_int16(const job &work, const sono_demodulation *d, const void *in,
-                       sono_stream stream, sono_error *err);
+sono_status pack_int16(const packed_frames &to, const sono_demodulation *d, const void *in,
+                       unsigned n_frames, sono_stream stream, sono_error *err);
 
 sono_status mma_multiply(const job &work, sono_stream stream, sono_error *err);
-
-sono_status gather(const job &work, bool deterministic, unsigned n_multiprocessors,
-                   sono_stream stream, sono_error *err);
 
 struct wgmma_plan;
 bool wgmma_is_present(const sono_gpu *gpu);
@@ -304,13 +393,43 @@ __device__ inline unsigned remainder_of(float2 value, unsigned rounded)
     return bits_of(__floats2half2_rn(value.x - kept.x, value.y - kept.y));
 }
 
-/* An octet's place in the line of a sample, where it is `width` items wide. */
-__device__ inline uint4 *octet_in_line(const packed_frames &to, size_t trace, unsigned sample,
-                                       unsigned octet, unsigned width)
+/* Among a chunk's lines. The sample counts from the first that is packed. */
+__device__ inline unsigned line_of(const packed_frames &frames, size_t row, int sample)
 {
-    const size_t line =
-        ((octet >> to.chunk_bits) * to.n_traces + trace) * to.pitch_samples + sample + 1;
-    return to.data + ((line << to.chunk_bits) + (octet & ((1u << to.chunk_bits) - 1))) * width;
+    return unsigned(row) * frames.pitch_samples + frames.gap_lines + sample;
+}
+
+__device__ inline uint4 *first_line_of(const packed_frames &frames, size_t chunk)
+{
+    return frames.data + chunk * frames.n_traces * frames.pitch_samples;
+}
+
+/* Those of a row's packed samples that are read, counted likewise. */
+__device__ inline window used_samples(const packed_frames &frames, size_t row)
+{
+    const window used = frames.used[row], record = frames.record;
+    return {max(used.first, record.first) - record.first,
+            min(used.last, record.last) - record.first};
+}
+
+/* Where a slot of a row begins, for a quad. */
+__device__ inline uint4 *slot_of(const packed_frames &to, unsigned quad, size_t row, unsigned slot)
+{
+    return first_line_of(to, to.order == HALF_LINES ? quad : 2 * quad) +
+           (size_t)line_of(to, row, 0) * GROUP_RECEIVERS + slot;
+}
+
+__device__ inline void store_slot(const packed_frames &to, sample_order order, uint4 *slot,
+                                  unsigned sample, const float2 (&z)[QUAD])
+{
+    uint4 *at = slot + sample * GROUP_RECEIVERS;
+    const auto half_of = [&](int f) { return bits_of(__float22half2_rn(z[f])); };
+    if (order == HALF_LINES) {
+        __stcg(at, {half_of(0), half_of(1), half_of(2), half_of(3)});
+    } else {
+        __stcg((float4 *)at, {z[0].x, z[0].y, z[1].x, z[1].y});
+        __stcg((float4 *)at + to.n_traces * to.pitch_samples, {z[2].x, z[2].y, z[3].x, z[3].y});
+    }
 }
 
 /* Where frame 0 of a tile's pixel goes; NULL beyond the grid. */

@@ -5,9 +5,10 @@
  * RF is used as it was loaded. Its range is known, so one scale serves every frame.
  *
  * Layout:  [frame][trace][sample] in, with any alignment; packed_frames out, in any order.
- * Threads: a block for each segment of a trace and 32 frames, which it stages in shared memory. A
- *          warp makes a group of 8 outputs at a time, and a lane gets two of them for four frames.
- * Bound:   DRAM and instruction issue, about equally. */
+ * Threads: a block stages a segment of 32 traces in shared memory: one trace in 32 frames or, for
+ *          lines, the eight slots of a row, each with a quad. A warp makes a group of 8 outputs at
+ * a time, and a lane gets two of them for four frames. Bound:   DRAM and instruction issue, about
+ * equally. */
 #include "kernels/das/cuda/das_tensor.cuh"
 
 namespace das_tensor
@@ -17,13 +18,14 @@ constexpr int WARPS = 4, BLOCK_FRAMES = 32;
 constexpr int GROUP_OUTPUTS = 8, SLICE_SAMPLES = 16;
 
 /* A staged row is an odd multiple of 16 bytes, so that eight rows lie on different banks. */
-constexpr int ROW_SAMPLES = 352, ROW_BYTES = (ROW_SAMPLES + 8) * sizeof(int16_t);
+constexpr int ROW_SAMPLES = 320, ROW_BYTES = (ROW_SAMPLES + 8) * sizeof(int16_t);
 constexpr int STAGE_BYTES = BLOCK_FRAMES * ROW_BYTES;
 
 /* Longer filters would leave a segment too few groups. */
 constexpr size_t MAX_SLICES = 10;
+constexpr int LEAST_SLICES = 2;
 
-constexpr double LARGEST_TAP = 32000, LARGEST_PACKED = 60000;
+constexpr double LARGEST_TAP = 32000;
 
 struct rf_input {
     const int16_t *frames;
@@ -35,31 +37,103 @@ struct rf_input {
 };
 
 #if __CUDA_ARCH__ >= 800
-constexpr int LANE_FRAMES = 4;
+constexpr int LANE_FRAMES = QUAD;
 
-/* Row 8 i + g holds frame 4 g + i, which gives each lane of a product four frames in a row. Samples
- * are made unsigned; the taps add up to zero, so the offset leaves nothing. */
-__device__ static void stage_trace(char *stage, const rf_input &from, const int16_t *trace,
-                                   int first, int n_wanted, int n_samples)
+/* What the lanes 4 g to 4 g + 3 of a block work on. */
+template <sample_order ORDER, int TRANSMITS> struct lane_work {
+    static constexpr int FRAMES = LANE_FRAMES / TRANSMITS;
+    size_t packed; /* the trace or slot */
+    unsigned first_frame;
+
+    __device__ lane_work(size_t trace_or_row, unsigned g)
+        : packed(ORDER >= HALF_LINES ? trace_or_row * GROUP_RECEIVERS + g : trace_or_row),
+          first_frame(ORDER >= HALF_LINES ? blockIdx.y * FRAMES
+                                          : blockIdx.y * BLOCK_FRAMES + g * LANE_FRAMES)
+    {
+    }
+
+    __device__ const trace_source *source_of(const packed_frames &to, unsigned value) const
+    {
+        return &to.sources[packed * TRANSMITS + value / FRAMES];
+    }
+};
+
+/* Row 8 i + g holds value i of those lanes. Samples are made unsigned; the taps add up to zero, so
+ * the offset leaves nothing, and neither does the constant that stands for a missing trace. */
+template <class Work>
+__device__ static void stage_traces(char *stage, const packed_frames &to, const rf_input &from,
+                                    size_t trace_or_row, bool twins, int first, int n_wanted)
 {
-    const unsigned warp = threadIdx.x / 32, first_frame = blockIdx.y * BLOCK_FRAMES + warp;
-    const uint16_t *frames[8];
+    constexpr int PAIRS = ROW_SAMPLES / 64, TOGETHER = 4;
+    constexpr unsigned SIGNS = 0x80008000;
+    const unsigned warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    const int n_samples = to.demodulation.n_samples, mine = first + 2 * lane;
+    const Work work(trace_or_row, lane % 8);
+    const int trace = __ldg(&work.source_of(to, warp)->trace + twins);
+    const uint64_t own_row =
+        (uint64_t)(from.frames + (size_t)max(trace, 0) * n_samples +
+                   min(work.first_frame + warp % Work::FRAMES, from.n_frames - 1) *
+                       from.frame_samples);
+    const unsigned present = __ballot_sync(ALL_LANES, trace >= 0);
+    unsigned *pairs = (unsigned *)(stage + 8 * warp * ROW_BYTES) + lane;
+
+    /* A pair is cut from the two aligned words about it, which must lie within its trace. Pairs
+     * that are nearer the ends are first read from elsewhere. */
+    const int odd_start = first & 1, least = 2 - odd_start;
+    const int most = ((n_samples - 4 - odd_start) & ~1) + odd_start;
+    unsigned word_of[PAIRS];
 #pragma unroll
-    for (int g = 0; g < 8; g++)
-        frames[g] = (const uint16_t *)trace +
-                    min(first_frame + LANE_FRAMES * g, from.n_frames - 1) * from.frame_samples;
-#pragma unroll 2
-    for (int i = threadIdx.x % 32 * 2; i < n_wanted; i += 64) {
-        const unsigned even = min(max(first + i, 0), n_samples - 1);
-        const unsigned odd = min(max(first + i + 1, 0), n_samples - 1);
-        unsigned pairs[8];
+    for (int i = 0; i < PAIRS; i++)
+        word_of[i] = max(min(min(mine + 64 * i, first + n_wanted - 2), most), least) / 2;
+#pragma unroll 1
+    for (int g = 0; g < 8 && least <= most; g += TOGETHER) {
+        unsigned words[TOGETHER][PAIRS][2], shifts[TOGETHER];
+#pragma unroll
+        for (int k = 0; k < TOGETHER; k++) {
+            const uint64_t address =
+                __shfl_sync(ALL_LANES, own_row, g + k) + odd_start * sizeof(int16_t);
+            shifts[k] = address % 4 * 8;
+#pragma unroll
+            for (int i = 0; i < PAIRS; i++) {
+                const unsigned *at;
+                asm("mad.wide.u32 %0, %1, 4, %2;" /* which the compiler would spread over three */
+                    : "=l"(at)
+                    : "r"(word_of[i]), "l"(address & ~3ull));
+                words[k][i][0] = __ldg(at);
+                words[k][i][1] = __ldg(at + 1);
+            }
+        }
+#pragma unroll
+        for (int k = 0; k < TOGETHER; k++) {
+            const unsigned mask = present >> (g + k) & 1 ? ~0u : 0;
+#pragma unroll
+            for (int i = 0; i < PAIRS; i++)
+                pairs[(g + k) * (ROW_BYTES / 4) + 32 * i] =
+                    (__funnelshift_r(words[k][i][0], words[k][i][1], shifts[k]) & mask) ^ SIGNS;
+        }
+    }
+    if (first >= least && first + n_wanted - 2 <= most)
+        return;
+
+        /* At its ends, a trace is held at its last value. */
+#pragma unroll 1
+    for (int i = 0; i < PAIRS; i++) {
+        const bool is_missing =
+            2 * (int)lane + 64 * i < n_wanted && (mine + 64 * i < least || mine + 64 * i > most);
+        if (!__any_sync(ALL_LANES, is_missing))
+            continue;
+        const unsigned even = min(max(mine + 64 * i, 0), n_samples - 1);
+        const unsigned odd = min(max(mine + 64 * i + 1, 0), n_samples - 1);
+        unsigned held[8];
+#pragma unroll
+        for (int g = 0; g < 8; g++) {
+            const uint16_t *row = (const uint16_t *)__shfl_sync(ALL_LANES, own_row, g);
+            held[g] = __byte_perm(__ldg(row + even), __ldg(row + odd), 0x5410);
+        }
 #pragma unroll
         for (int g = 0; g < 8; g++)
-            pairs[g] = __byte_perm(__ldg(frames[g] + even), __ldg(frames[g] + odd), 0x5410);
-#pragma unroll
-        for (int g = 0; g < 8; g++)
-            *(unsigned *)(stage + (8 * warp + g) * ROW_BYTES + i * sizeof(int16_t)) =
-                pairs[g] ^ 0x80008000;
+            if (is_missing)
+                pairs[g * (ROW_BYTES / 4) + 32 * i] = (present >> g & 1 ? held[g] : 0) ^ SIGNS;
     }
 }
 
@@ -75,113 +149,145 @@ __device__ static void add_product(int (&sums)[4], const unsigned (&a)[4], unsig
  */
 using group_sums = int[2][2][3][4];
 
-/* `address` is where this lane's row of the group's first slice lies in shared memory. */
-__device__ static void filter_group(group_sums &sums, unsigned address, const int16_filter &filter)
+/* `address` is where this lane's row of the slice lies in shared memory. */
+__device__ static void add_slice(group_sums &sums, unsigned address, uint4 taps)
 {
-#pragma unroll 2
-    for (int slice = 0; slice < filter.n_slices; slice++) {
-        const uint4 taps = __ldg(filter.taps + slice * 32 + threadIdx.x % 32);
 #pragma unroll
-        for (int pair = 0; pair < 2; pair++) {
-            unsigned a[4];
-            asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                         : "=r"(a[0]), "=r"(a[1]), "=r"(a[2]), "=r"(a[3])
-                         : "r"(address + pair * 16 * ROW_BYTES +
-                               slice * SLICE_SAMPLES * (int)sizeof(int16_t)));
+    for (int pair = 0; pair < 2; pair++) {
+        unsigned a[4];
+        asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                     : "=r"(a[0]), "=r"(a[1]), "=r"(a[2]), "=r"(a[3])
+                     : "r"(address + pair * 16 * ROW_BYTES));
 #pragma unroll
-            for (int half = 0; half < 2; half++) {
-                const unsigned b0 = half ? taps.z : taps.x, b1 = half ? taps.w : taps.y;
-                auto &to = sums[half][pair];
-                add_product(to[0], a, __byte_perm(b0, 0, 0x2404), __byte_perm(b1, 0, 0x2404));
-                add_product(to[1], a, b0, b1);
-                add_product(to[2], a, __byte_perm(b0, 0, 0x4341), __byte_perm(b1, 0, 0x4341));
-            }
+        for (int half = 0; half < 2; half++) {
+            const unsigned b0 = half ? taps.z : taps.x, b1 = half ? taps.w : taps.y;
+            auto &to = sums[half][pair];
+            add_product(to[0], a, __byte_perm(b0, 0, 0x2404), __byte_perm(b1, 0, 0x2404));
+            add_product(to[1], a, b0, b1);
+            add_product(to[2], a, __byte_perm(b0, 0, 0x4341), __byte_perm(b1, 0, 0x4341));
         }
     }
 }
 
-/* Stores one sample of four frames, which are half of an octet. */
-template <sample_order ORDER>
-__device__ static void store_frames(const packed_frames &to, size_t trace, unsigned sample,
-                                    unsigned frame, const float2 (&z)[LANE_FRAMES])
-{
-    const unsigned octet = frame / OCTET, half = frame / LANE_FRAMES % 2;
-    if constexpr (ORDER == FLOAT_LINES) {
-        float4 *at = (float4 *)octet_in_line(to, trace, sample, octet, OCTET / 2) + 2 * half;
-        at[0] = {z[0].x, z[0].y, z[1].x, z[1].y};
-        at[1] = {z[2].x, z[2].y, z[3].x, z[3].y};
-    } else {
-        const auto store = [&](uint4 *data, const unsigned(&h)[LANE_FRAMES]) {
-            uint4 *row = data + (trace * to.n_octets + octet) * 2 * to.pitch_samples;
-            if constexpr (ORDER == PLANAR) {
-                ((uint2 *)(row + sample))[half] = {__byte_perm(h[0], h[1], 0x5410),
-                                                   __byte_perm(h[2], h[3], 0x5410)};
-                ((uint2 *)(row + to.pitch_samples + sample))[half] = {
-                    __byte_perm(h[0], h[1], 0x7632), __byte_perm(h[2], h[3], 0x7632)};
-            } else {
-                uint4 *at = ORDER == HALF_LINES ? octet_in_line(to, trace, sample, octet, OCTET / 4)
-                                                : row + 2 * sample;
-                at[half] = {h[0], h[1], h[2], h[3]};
-            }
-        };
-        unsigned h[LANE_FRAMES];
-#pragma unroll
-        for (int i = 0; i < LANE_FRAMES; i++)
-            h[i] = bits_of(__float22half2_rn(z[i]));
-        store(to.data, h);
-        if (!to.remainders)
-            return;
-#pragma unroll
-        for (int i = 0; i < LANE_FRAMES; i++)
-            h[i] = remainder_of(z[i], h[i]);
-        store(to.remainders, h);
+/* Where a lane stores its four frames, which are a slot or half of an octet. */
+template <sample_order ORDER> struct frames_writer {
+    char *first; /* for sample 0 */
+
+    template <class Work> __device__ frames_writer(const packed_frames &to, Work work)
+    {
+        const size_t row =
+            (work.packed * to.n_octets + work.first_frame / OCTET) * 2 * to.pitch_samples;
+        const unsigned half = work.first_frame / LANE_FRAMES % 2;
+        if (ORDER >= HALF_LINES)
+            first = (char *)slot_of(to, blockIdx.y, work.packed / GROUP_RECEIVERS,
+                                    work.packed % GROUP_RECEIVERS);
+        else
+            first =
+                (char *)(to.data + row) + half * (ORDER == PLANAR ? sizeof(uint2) : sizeof(uint4));
+        asm("" : "+l"(first)); /* or it is worked out for every sample */
     }
-}
+
+    __device__ void store(const packed_frames &to, unsigned sample,
+                          const float2 (&z)[LANE_FRAMES]) const
+    {
+        if constexpr (ORDER >= HALF_LINES) {
+            store_slot(to, ORDER, (uint4 *)first, sample, z);
+        } else {
+            const auto store_halves = [&](char *start, const unsigned(&h)[LANE_FRAMES]) {
+                uint4 *row = (uint4 *)start;
+                if constexpr (ORDER == PLANAR) {
+                    __stcg((uint2 *)(row + sample),
+                           {__byte_perm(h[0], h[1], 0x5410), __byte_perm(h[2], h[3], 0x5410)});
+                    __stcg((uint2 *)(row + to.pitch_samples + sample),
+                           {__byte_perm(h[0], h[1], 0x7632), __byte_perm(h[2], h[3], 0x7632)});
+                } else {
+                    __stcg(row + 2 * sample, {h[0], h[1], h[2], h[3]});
+                }
+            };
+            unsigned h[LANE_FRAMES];
+#pragma unroll
+            for (int i = 0; i < LANE_FRAMES; i++)
+                h[i] = bits_of(__float22half2_rn(z[i]));
+            store_halves(first, h);
+            if (!to.remainders)
+                return;
+#pragma unroll
+            for (int i = 0; i < LANE_FRAMES; i++)
+                h[i] = remainder_of(z[i], h[i]);
+            store_halves(first + ((char *)to.remainders - (char *)to.data), h);
+        }
+    }
+};
 #endif
 
-template <sample_order ORDER>
-__global__ static void __launch_bounds__(32 * WARPS, 5)
+template <sample_order ORDER, int TRANSMITS = 1>
+__global__ static void __launch_bounds__(32 * WARPS, 4)
     pack_int16(const __grid_constant__ packed_frames to, const __grid_constant__ rf_input from)
 {
 #if __CUDA_ARCH__ >= 800
     extern __shared__ __align__(16) char stages[];
     const sono_gpu_demodulation &d = to.demodulation;
     const int16_filter &filter = to.filter;
-    const unsigned lane = threadIdx.x % 32, trace = blockIdx.x / from.n_segments;
-    const unsigned first_group = blockIdx.x % from.n_segments * from.segment_groups;
-    const int n_groups = min(from.segment_groups, to.pitch_samples / GROUP_OUTPUTS - first_group);
-    const int group_samples = GROUP_OUTPUTS * d.decimation;
-    const trace_source source = to.sources[trace];
-    const int n_sources = source.twin < 0 ? 1 : 2;
-    for (int i = 0; i < n_sources; i++)
-        stage_trace(stages + i * STAGE_BYTES, from,
-                    from.frames + (size_t)(i ? source.twin : source.trace) * d.n_samples,
-                    (int)(from.first_sample * d.decimation + first_group * group_samples) -
-                        filter.lead_samples,
-                    (n_groups - 1) * group_samples + filter.n_slices * SLICE_SAMPLES, d.n_samples);
-    const unsigned frame = blockIdx.y * BLOCK_FRAMES + lane / 4 * LANE_FRAMES;
+    const unsigned lane = threadIdx.x % 32, trace_or_row = blockIdx.x / from.n_segments;
+    using Work = lane_work<ORDER, TRANSMITS>;
+    const Work work(trace_or_row, lane / 4);
+    const unsigned frame = work.first_frame;
     const bool is_packed = frame / OCTET * OCTET < from.n_frames;
     if (blockIdx.x == 0 && threadIdx.x < 32 && is_packed)
-        to.output_scales[frame + lane % 4] = from.output_scale;
-    const uint32_t first_phase = d.phases[source.trace];
+        to.output_scales[frame + lane % Work::FRAMES] = from.output_scale;
+    const window used =
+        ORDER >= HALF_LINES ? used_samples(to, trace_or_row) : window{0, (int)to.pitch_samples - 1};
+    const int first_group =
+        used.first / GROUP_OUTPUTS + blockIdx.x % from.n_segments * from.segment_groups;
+    const int n_groups =
+        min((int)from.segment_groups, (used.last + GROUP_OUTPUTS) / GROUP_OUTPUTS - first_group);
+    if (n_groups <= 0)
+        return;
+    const int group_samples = GROUP_OUTPUTS * d.decimation;
+    const int n_sources = __any_sync(ALL_LANES, work.source_of(to, lane % 4)->twin >= 0) ? 2 : 1;
+    for (int i = 0; i < n_sources; i++)
+        stage_traces<Work>(stages + i * STAGE_BYTES, to, from, trace_or_row, i,
+                           (int)(from.first_sample * d.decimation + first_group * group_samples) -
+                               filter.lead_samples,
+                           (n_groups - 1) * group_samples + filter.n_slices * SLICE_SAMPLES);
+    uint32_t first_phases[TRANSMITS];
+#pragma unroll
+    for (int t = 0; t < TRANSMITS; t++)
+        first_phases[t] = d.phases[max(work.source_of(to, t * Work::FRAMES)->trace, 0)];
     __syncthreads();
 
     const unsigned my_row =
         sono_das::shared_address(stages) + lane % 16 * ROW_BYTES + lane / 16 * 16;
+    const frames_writer<ORDER> writer(to, work);
+
+    /* Most filters have two slices, and the permutations of those are worked out only once. */
+    const uint4 *taps = filter.taps + lane;
+    const uint4 first_taps[LEAST_SLICES] = {__ldg(taps), __ldg(taps + 32)};
     for (int group = threadIdx.x / 32; group < n_groups; group += WARPS) {
         group_sums sums = {};
         const unsigned address = my_row + group * group_samples * (int)sizeof(int16_t);
-        filter_group(sums, address, filter);
+        const auto add_trace = [&](unsigned at) {
+            constexpr unsigned SLICE_BYTES = SLICE_SAMPLES * sizeof(int16_t);
+#pragma unroll
+            for (int slice = 0; slice < LEAST_SLICES; slice++)
+                add_slice(sums, at + slice * SLICE_BYTES, first_taps[slice]);
+#pragma unroll 1
+            for (int slice = LEAST_SLICES; slice < filter.n_slices; slice++)
+                add_slice(sums, at + slice * SLICE_BYTES, __ldg(taps + slice * 32));
+        };
+        add_trace(address);
         if (n_sources > 1)
-            filter_group(sums, address + STAGE_BYTES, filter);
+            add_trace(address + STAGE_BYTES);
 #pragma unroll
         for (int half = 0; half < 2; half++) {
             const unsigned sample = (first_group + group) * GROUP_OUTPUTS + 4 * half + lane % 4;
-            const uint32_t phase =
-                first_phase + (uint32_t)((from.first_sample + sample) * d.phase_step >> 32);
-            const float2 turn =
-                sono_das::phasor((float)(int32_t)phase * (float)(-SONO_PI / (1u << 31)),
-                                 sample < from.n_used ? filter.gain : 0);
+            const uint32_t phase = (uint32_t)((from.first_sample + sample) * d.phase_step >> 32);
+            float2 turns[TRANSMITS];
+#pragma unroll
+            for (int t = 0; t < TRANSMITS; t++)
+                turns[t] = sono_das::phasor((float)(int32_t)(first_phases[t] + phase) *
+                                                (float)(-SONO_PI / (1u << 31)),
+                                            sample < from.n_used ? filter.gain : 0);
             float2 z[LANE_FRAMES];
 #pragma unroll
             for (int i = 0; i < LANE_FRAMES; i++) {
@@ -190,11 +296,12 @@ __global__ static void __launch_bounds__(32 * WARPS, 5)
                     const int k = i % 2 * 2 + part;
                     return fmaf((float)(256 * by[0][k] + by[1][k]), 256, (float)by[2][k]);
                 };
+                const float2 turn = turns[i / Work::FRAMES];
                 const float re = total(0), im = total(1);
                 z[i] = {fmaf(re, turn.x, -im * turn.y), fmaf(re, turn.y, im * turn.x)};
             }
-            if (is_packed)
-                store_frames<ORDER>(to, trace, sample, frame, z);
+            if (ORDER >= HALF_LINES || is_packed)
+                writer.store(to, sample, z);
         }
     }
 #else
@@ -204,7 +311,8 @@ __global__ static void __launch_bounds__(32 * WARPS, 5)
 
 static size_t count_slices(const sono_iq_filter &filter)
 {
-    return sono_ceil_div(filter.n_taps + (GROUP_OUTPUTS - 1) * filter.decimation, SLICE_SAMPLES);
+    const size_t n_samples = filter.n_taps + (GROUP_OUTPUTS - 1) * filter.decimation;
+    return SONO_MAX(sono_ceil_div(n_samples, SLICE_SAMPLES), LEAST_SLICES);
 }
 
 bool int16_filter_suits(const sono_demodulation *d)
@@ -265,29 +373,34 @@ sono_status int16_filter_create(int16_filter *out, const sono_demodulation *d, b
     return make_array(&out->taps, out->n_slices * 32, operands, err);
 }
 
-sono_status pack_int16(const job &work, const sono_demodulation *d, const void *in,
-                       sono_stream stream, sono_error *err)
+sono_status pack_int16(const packed_frames &to, const sono_demodulation *d, const void *in,
+                       unsigned n_frames, sono_stream stream, sono_error *err)
 {
     static void (*const kernels[])(packed_frames,
                                    rf_input) = {pack_int16<PLANAR>, pack_int16<INTERLEAVED>,
                                                 pack_int16<HALF_LINES>, pack_int16<FLOAT_LINES>};
-    const packed_frames &to = work.frames;
-    const window record = work.geometry.record;
-    const size_t n_groups = to.pitch_samples / GROUP_OUTPUTS;
+    const auto kernel = to.set_transmits == 1   ? kernels[to.order]
+                        : to.set_transmits == 2 ? pack_int16<HALF_LINES, 2>
+                                                : pack_int16<HALF_LINES, 4>;
+    const window record = to.record;
+    const size_t n_groups = (to.pitch_samples - to.gap_lines) / GROUP_OUTPUTS;
     const size_t most_groups = (ROW_SAMPLES - to.filter.n_slices * SLICE_SAMPLES) /
                                    (GROUP_OUTPUTS * d->filter.decimation) +
                                1;
     rf_input from = {};
     from.frames = (const int16_t *)in;
     from.frame_samples = d->n_traces * d->n_samples;
-    from.n_frames = work.n_frames;
+    from.n_frames = n_frames;
     from.first_sample = record.first;
     from.n_used = record.last - record.first + 1;
     from.segment_groups = (unsigned)sono_ceil_div(n_groups, sono_ceil_div(n_groups, most_groups));
     from.n_segments = (unsigned)sono_ceil_div(n_groups, from.segment_groups);
-    from.output_scale = work.geometry.turn_scale / to.filter.scale;
-    const dim3 blocks(to.n_traces * from.n_segments, sono_ceil_div(work.n_frames, BLOCK_FRAMES));
-    return sono_gpu_check(launch(kernels[to.order], blocks, 32 * WARPS,
+    from.output_scale = to.turn_scale / to.filter.scale;
+    const unsigned block_traces = is_in_lines(to.order) ? GROUP_RECEIVERS : 1;
+    const dim3 blocks(
+        to.n_traces / block_traces * from.n_segments,
+        sono_ceil_div(n_frames, is_in_lines(to.order) ? to.block_frames : BLOCK_FRAMES));
+    return sono_gpu_check(launch(kernel, blocks, 32 * WARPS,
                                  (to.filter.is_folded ? 2 : 1) * STAGE_BYTES, false, stream, to,
                                  from),
                           "pack_int16", err);

@@ -1,41 +1,18 @@
 /* The tables of the tensor-core variants: each leg's delay and turn at each pixel, in the order
  * that patches read them, and the extent of the windows that they make. */
-#include <limits.h>
-
 #include "kernels/das/cuda/das_tensor.cuh"
 
 namespace das_tensor
 {
 
-struct leg_source {
-    const sono_leg *legs;
-    const double *phase_rad; /* [leg], or NULL for 0 */
-    int n_legs;
-    double weight_scale;
-    sono_grid grid;
-    double sample_rate_hz, radians_per_sample;
-};
+/* The length of the heaviest leg's turn. Two multiplied still fit a half, and light ones keep their
+ * precision. */
+constexpr double FULL_TURN = 128;
 
 struct extent {
     window record;
     int widest_samples, widest_tile_samples;
 };
-
-/* Joining it changes nothing. */
-__host__ __device__ static window empty() { return {INT_MAX, INT_MIN}; }
-
-__device__ static window join(window a, window b)
-{
-    return {min(a.first, b.first), max(a.last, b.last)};
-}
-
-__device__ static window join_warp(window w)
-{
-    for (int other = 1; other < 32; other *= 2)
-        w = join(w, {__shfl_xor_sync(ALL_LANES, w.first, other),
-                     __shfl_xor_sync(ALL_LANES, w.last, other)});
-    return w;
-}
 
 /* Where a tile's pixel lies along each axis; false if that is beyond the grid. */
 __device__ static bool locate(unsigned at[3], const tiling &t, unsigned patch, unsigned tile,
@@ -92,16 +69,11 @@ __global__ static void __launch_bounds__(PATCH_PIXELS)
         if (!__syncthreads_or(live))
             continue;
         const int ticks = live ? (int)floor(delay * TICKS_PER_SAMPLE) : 0;
-        const window all = join_warp(live ? window{ticks, ticks} : empty());
+        const window all = join_warp(live ? window{ticks, ticks} : empty_window());
         entry value = nothing;
-        if (live) {
-            const double phase =
-                from.radians_per_sample * delay + (from.phase_rad ? from.phase_rad[leg] : 0);
-            const float2 turn = sono_das::phasor(sono_das::wrapped(phase),
-                                                 (float)(term.weight * from.weight_scale));
+        if (live)
             value = {(float)(delay - (double)all.first / TICKS_PER_SAMPLE),
-                     __float22half2_rn(turn)};
-        }
+                     turn_of(from, leg, delay, term.weight)};
         append(leg, all.first <= all.last ? span{all.first, all.last} : never, value);
     }
     if (threadIdx.x == 0)
@@ -113,7 +85,7 @@ __global__ static void __launch_bounds__(PATCH_PIXELS)
 /* What a patch reads of the trace between rows a and b of the two tables. */
 __device__ static extent extent_of(const tables &g, size_t a, size_t b)
 {
-    extent seen = {empty(), 0, 0};
+    extent seen = {empty_window(), 0, 0};
     if (g.trace_of[g.transmit.legs[a] * g.n_receivers + g.receive.legs[b]] < 0)
         return seen;
     for (int tile = 0; tile < PATCH_TILES; tile++) {
@@ -132,10 +104,10 @@ __device__ static extent extent_of(const tables &g, size_t a, size_t b)
 __global__ static void survey(extent *out, tables g)
 {
     const size_t patch = blockIdx.x;
-    extent seen = {empty(), 0, 0};
+    extent seen = {empty_window(), 0, 0};
     for (int i = threadIdx.x / 32; i < g.transmit.n_live[patch]; i += blockDim.x / 32) {
         const size_t a = patch * g.transmit.n_rows + i;
-        window bundles = empty();
+        window bundles = empty_window();
         for (int row = threadIdx.x % 32; row < g.receive.n_live[patch]; row += 32) {
             const extent pair = extent_of(g, a, patch * g.receive.n_rows + row);
             if (pair.widest_samples)
@@ -161,6 +133,26 @@ static double weight_scale(const sono_leg *legs, size_t n_legs, double full_turn
     return heaviest > 0 ? full_turn / heaviest : 1;
 }
 
+float describe_legs(leg_source *transmits, leg_source *receivers, const sono_das_problem *p,
+                    const sono_das_problem &scene, double full_turn)
+{
+    *transmits = {scene.transmit_legs,
+                  scene.phase_rad,
+                  (int)p->n_transmits,
+                  weight_scale(p->transmit_legs, p->n_transmits, full_turn),
+                  p->grid,
+                  p->sample_rate_hz,
+                  p->radians_per_sample};
+    *receivers = {scene.receive_legs,
+                  nullptr,
+                  (int)p->n_receivers,
+                  weight_scale(p->receive_legs, p->n_receivers, full_turn),
+                  p->grid,
+                  p->sample_rate_hz,
+                  p->radians_per_sample};
+    return (float)(1 / (transmits->weight_scale * receivers->weight_scale));
+}
+
 static sono_status make_leg_table(leg_table *out, const tiling &tiles, const leg_source &from,
                                   sono_error *err)
 {
@@ -179,7 +171,7 @@ static sono_status make_leg_table(leg_table *out, const tiling &tiles, const leg
 static sono_status measure(tables *g, extent **measured, sono_error *err)
 {
     const size_t n_patches = count_patches(g->tiles);
-    extent seen = {empty(), 0, 0};
+    extent seen = {empty_window(), 0, 0};
     SONO_TRY(make_array(&g->bundles, n_patches * g->transmit.n_rows, nullptr, err));
     SONO_TRY(make_array(measured, 1, &seen, err));
     SONO_CUDA(launch(survey, n_patches, 128, 0, false, cudaStreamPerThread, *measured, *g));
@@ -193,28 +185,21 @@ static sono_status measure(tables *g, extent **measured, sono_error *err)
 
 /* `scene` is the problem on the device. */
 static sono_status make_tables(tables *g, const sono_das_problem *p, const sono_das_problem &scene,
-                               double full_turn, sono_error *err)
+                               sono_error *err)
 {
     const size_t n_patches = count_patches(g->tiles);
     SONO_TRY(make_array(&g->pixels, n_patches * PATCH_PIXELS, nullptr, err));
     SONO_CUDA(launch(number_pixels, n_patches, PATCH_PIXELS, 0, false, cudaStreamPerThread,
                      g->pixels, g->tiles));
 
-    const double transmit_scale = weight_scale(p->transmit_legs, p->n_transmits, full_turn);
-    const double receive_scale = weight_scale(p->receive_legs, p->n_receivers, full_turn);
-    g->turn_scale = (float)(1 / (transmit_scale * receive_scale));
-    SONO_TRY(make_leg_table(&g->transmit, g->tiles,
-                            {scene.transmit_legs, scene.phase_rad, (int)p->n_transmits,
-                             transmit_scale, p->grid, p->sample_rate_hz, p->radians_per_sample},
-                            err));
-    return make_leg_table(&g->receive, g->tiles,
-                          {scene.receive_legs, nullptr, (int)p->n_receivers, receive_scale, p->grid,
-                           p->sample_rate_hz, p->radians_per_sample},
-                          err);
+    leg_source transmits, receivers;
+    g->turn_scale = describe_legs(&transmits, &receivers, p, scene, FULL_TURN);
+    SONO_TRY(make_leg_table(&g->transmit, g->tiles, transmits, err));
+    return make_leg_table(&g->receive, g->tiles, receivers, err);
 }
 
 sono_status tables_create(tables *out, const sono_das_problem *problem, const tiling &tiles,
-                          const trace_list &traces, double full_turn, sono_error *err)
+                          const trace_list &traces, sono_error *err)
 {
     out->tiles = tiles;
     out->n_pixels = sono_grid_size(&problem->grid);
@@ -228,7 +213,7 @@ sono_status tables_create(tables *out, const sono_das_problem *problem, const ti
     extent *measured = nullptr;
     sono_status status = sono_das::scene_create(&scene, problem, err);
     if (status == SONO_OK)
-        status = make_tables(out, problem, scene, full_turn, err);
+        status = make_tables(out, problem, scene, err);
     if (status == SONO_OK)
         status = measure(out, &measured, err);
     free_array(measured);

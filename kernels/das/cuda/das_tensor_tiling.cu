@@ -5,12 +5,7 @@
 namespace das_tensor
 {
 
-constexpr int N_SLOPES = 128, MAX_TRIES = 8 * N_SLOPES;
-
-struct slopes {
-    double samples_per_pixel[N_SLOPES][3];
-    int count;
-};
+constexpr int MAX_TRIES = 8 * slopes::MOST;
 
 /* Adds one leg's slopes at a pixel; false if it has no weight there. */
 static bool add_slope(double slope[3], const sono_das_problem *problem, const sono_leg *leg,
@@ -30,20 +25,24 @@ static bool add_slope(double slope[3], const sono_das_problem *problem, const so
     return true;
 }
 
-static void sample_slopes(slopes *out, const sono_das_problem *problem, const unsigned count[3])
+slopes sample_slopes(const sono_das_problem *problem)
 {
+    const sono_grid &grid = problem->grid;
+    const unsigned count[3] = {(unsigned)grid.x.count, (unsigned)grid.y.count,
+                               (unsigned)grid.z.count};
     uint64_t n_drawn = 0;
     const auto draw = [&](size_t limit) { return (size_t)(scatter(n_drawn++) % limit); };
-    out->count = 0;
-    for (int i = 0; i < MAX_TRIES && out->count < N_SLOPES; i++) {
+    slopes out = {};
+    for (int i = 0; i < MAX_TRIES && out.count < slopes::MOST; i++) {
         const size_t at[3] = {draw(count[0]), draw(count[1]), draw(count[2])};
         const sono_leg *transmit = &problem->transmit_legs[draw(problem->n_transmits)];
         const sono_leg *receive = &problem->receive_legs[draw(problem->n_receivers)];
-        double *slope = out->samples_per_pixel[out->count];
+        double *slope = out.samples_per_pixel[out.count];
         slope[0] = slope[1] = slope[2] = 0;
-        out->count += add_slope(slope, problem, transmit, at, count) &&
-                      add_slope(slope, problem, receive, at, count);
+        out.count += add_slope(slope, problem, transmit, at, count) &&
+                     add_slope(slope, problem, receive, at, count);
     }
+    return out;
 }
 
 static tiling_cost estimate(const tiling &t, const slopes &seen, const sono_das_problem *problem)
@@ -84,15 +83,13 @@ static bool share_bits(unsigned bits[3], unsigned n_bits, unsigned way)
     return bits[0] + bits[1] <= n_bits;
 }
 
-tiling choose_tiling(tiling_cost *cost, const sono_das_problem *problem)
+tiling choose_tiling(tiling_cost *cost, const sono_das_problem *problem, const slopes &seen)
 {
     const sono_grid &grid = problem->grid;
     tiling t = {}, best = {};
     t.count[0] = (unsigned)grid.x.count;
     t.count[1] = (unsigned)grid.y.count;
     t.count[2] = (unsigned)grid.z.count;
-    slopes seen;
-    sample_slopes(&seen, problem, t.count);
 
     constexpr unsigned TILE_WAYS = (TILE_BITS + 1) * (TILE_BITS + 1);
     constexpr unsigned PATCH_WAYS = (PATCH_BITS + 1) * (PATCH_BITS + 1);

@@ -7,18 +7,17 @@
 namespace das_tensor
 {
 
-/* What pair (t, r) is packed from; trace -1 if nothing. RF can be added before it is demodulated
- * only if both traces are mixed with the same phase. */
-static trace_source source_of(const sono_das_problem *p, size_t t, size_t r)
+/* RF can be added before it is demodulated only if both traces are mixed with the same phase. */
+trace_source source_of(const sono_das_problem *p, size_t t, size_t r, bool yields)
 {
-    if (p->reciprocal && p->demodulation) {
-        const int2 both = sono_das::traces_of_pair(*p, SONO_MAX(t, r), SONO_MIN(t, r));
-        const double *phase_rad = p->demodulation->phase_rad;
-        if (both.x >= 0 && both.y >= 0 && phase_rad[both.x] != phase_rad[both.y])
-            return {p->trace_of[t * p->n_receivers + r], -1};
-    }
-    const int2 both = sono_das::traces_of_pair(*p, t, r);
-    return {both.x, both.y};
+    const int32_t own = p->trace_of[t * p->n_receivers + r];
+    if (!p->reciprocal || t == r)
+        return {own, -1};
+    const int32_t twin = p->trace_of[r * p->n_receivers + t];
+    if (p->demodulation && own >= 0 && twin >= 0 &&
+        p->demodulation->phase_rad[own] != p->demodulation->phase_rad[twin])
+        return {own, -1};
+    return yields ? trace_source{-1, -1} : trace_source{SONO_MAX(own, twin), SONO_MIN(own, twin)};
 }
 
 size_t count_traces(const sono_das_problem *problem)
@@ -26,7 +25,7 @@ size_t count_traces(const sono_das_problem *problem)
     size_t count = 0;
     for (size_t t = 0; t < problem->n_transmits; t++)
         for (size_t r = 0; r < problem->n_receivers; r++)
-            count += source_of(problem, t, r).trace >= 0;
+            count += source_of(problem, t, r, r > t).trace >= 0;
     return SONO_MAX(count, 1);
 }
 
@@ -42,7 +41,7 @@ sono_status trace_list_create(trace_list *out, const sono_das_problem *problem, 
     int32_t n_listed = 0;
     for (size_t t = 0; t < problem->n_transmits; t++)
         for (size_t r = 0; r < problem->n_receivers; r++) {
-            const trace_source source = source_of(problem, t, r);
+            const trace_source source = source_of(problem, t, r, r > t);
             out->trace_of[t * problem->n_receivers + r] = source.trace < 0 ? -1 : n_listed;
             if (source.trace >= 0)
                 out->sources[n_listed++] = source;
