@@ -10,8 +10,18 @@ static const size_t large_frame_bytes = 8 * MIB;
 /* Batches grow until the pools take this much. */
 static const size_t batch_budget_bytes = 128 * MIB;
 
-/* Kernels hold 16 transmits at a time, and tensor cores 32 frames. */
-enum { TRANSMIT_UNIT = 16, MOST_GROUPS = 8, FRAME_UNIT = 32, MOST_FRAMES = 128 };
+/* Frames that start on a GPU wait for no copy, so their batches may grow further. */
+static const size_t device_batch_budget_bytes = 4096 * MIB;
+
+/* Kernels hold 16 transmits at a time. Tensor cores hold 32 frames, and other GPU kernels 4. */
+enum {
+    TRANSMIT_UNIT = 16,
+    MOST_GROUPS = 8,
+    FRAME_UNIT = 32,
+    SMALL_FRAME_UNIT = 4,
+    MOST_FRAMES = 128,
+    MOST_DEVICE_FRAMES = 256
+};
 
 static size_t choose_group(const sono_node *source)
 {
@@ -61,6 +71,14 @@ static size_t choose_batch(const sono_node *source)
         n = SONO_MAX(n, SONO_MIN((size_t)FRAME_UNIT, free_bytes / pool_bytes_per_frame(source)));
     }
     n = SONO_MIN(n, (size_t)MOST_FRAMES);
+    if (source->plan.traits.on_device) {
+        size_t budget_bytes =
+            SONO_MIN(sono_target_free_bytes(target) / 8, device_batch_budget_bytes);
+        n = SONO_MAX(
+            n, SONO_MIN(budget_bytes / pool_bytes_per_frame(source), (size_t)MOST_DEVICE_FRAMES));
+    }
+    if (sono_target_is_gpu(target) && n > SMALL_FRAME_UNIT)
+        n -= n % SMALL_FRAME_UNIT;
     return n >= FRAME_UNIT ? n - n % FRAME_UNIT : SONO_MAX(n, 1);
 }
 
