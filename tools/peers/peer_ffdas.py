@@ -13,7 +13,7 @@ from ffdas._core.library import get_library_handle
 from search import Setting
 from workload import Indices, Workload
 
-ALGORITHMS = ("ALG1", "ALG2", "ALG4")
+ALGORITHMS = ("ALG2", "ALG4", "ALG1")
 PRECISIONS = ("FP32", "FP16")
 
 
@@ -58,7 +58,10 @@ def setting(w: Workload, names: tuple[str, ...], iq: Any, geometry: Geometry, ou
             _ffdas.das(*arguments, algorithm, precision, False)
         return 1e-3 * float(timer.elapsed_ms())
 
-    return Setting(", ".join(names), geometry.pixels, run, lambda: out[w.checked_frames].get())
+    def images() -> Any:
+        return out[w.checked_frames].get()
+
+    return Setting(", ".join(names), geometry.pixels, run, images, ", ".join(names[:-1]))
 
 
 def settings(w: Workload, out: Any = None) -> Iterator[Setting]:

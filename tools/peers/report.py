@@ -56,7 +56,7 @@ def table(rows: list[Row]) -> str:
 def summary(rows: list[Row]) -> str:
     """For the jobs of a sweep: the mean ratio over the faster peer, and the worst jobs."""
     ratios = sorted(
-        (ratio, row["workload"], row["job"])
+        (ratio, row["workload"], f"{row['job']}; limited by {row.get('limit', 'its kernel')}")
         for workloads in by_device(rows).values()
         for rivals in workloads.values()
         for row in rivals

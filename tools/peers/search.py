@@ -19,7 +19,8 @@ AGREEMENT_DB = ACCURACY_DB + 6  # two images that each meet it, at their furthes
 N_CHECKED_PIXELS = 256
 N_WARM, N_TIMED = 2, 9
 LONG_S = 0.02  # a run this long is not slow merely for being the first
-BUDGET_S = 2.5  # as in `sonopipe bench`, work that takes longer gets fewer runs
+BUDGET_S = 0.5  # work that takes longer gets fewer runs
+HOPELESS = 3  # a kernel this much slower than another on well-ordered pixels will not catch up
 
 
 class PeerError(Exception):
@@ -34,6 +35,7 @@ class Setting:
     pixels: Indices  # those that it makes, in its own order
     run: Callable[[], float]  # makes every frame, and returns the seconds that took
     images: Callable[[], Samples]  # the last run's [checked frame][pixel]
+    kernel: str = ""  # shared by the settings that differ only in the order of their pixels
 
 
 def wall_seconds(work: Callable[[], object]) -> float:
@@ -60,6 +62,10 @@ def screen(settings: Iterable[Setting], tried: dict[str, Row]) -> list[Setting]:
     ran: list[tuple[float, Setting]] = []
     for setting in settings:
         best_s = min((seconds for seconds, _ in ran), default=np.inf)
+        alike_s = [seconds for seconds, other in ran if other.kernel == setting.kernel]
+        if setting.kernel and min(alike_s, default=0) > max(HOPELESS * best_s, LONG_S):
+            tried[setting.name] = {"skipped": "its kernel was slow in another order of pixels"}
+            continue
         try:
             seconds = setting.run()
             if seconds < max(2 * best_s, LONG_S):
@@ -84,7 +90,7 @@ def best_of(workload: Workload, settings: Iterable[Setting]) -> Row:
         setting.run()
         images = setting.images()
         tried[setting.name]["error_db"] = reference_error_db(workload, setting.pixels, images)
-        if tried[setting.name]["error_db"] > ACCURACY_DB:
+        if tried[setting.name]["error_db"] > ACCURACY_DB or not np.isfinite(images).all():
             continue
         apart_db = error_db(images, workload.images[workload.checked_frames][:, setting.pixels])
         if apart_db > AGREEMENT_DB:

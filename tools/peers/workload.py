@@ -124,10 +124,10 @@ class Workload:
         wide, high, deep = (4, 4, 2) if y.any() else (8, 1, 4)
         tiles = (x, y, z, z // deep, x // wide, y // high, z // 32, x // 32)
         return {
+            "Morton order": np.argsort(curve),
+            "tiles": np.lexsort(tiles),
             "x fastest": np.arange(len(x)),
             "z fastest": np.lexsort((z, x, y)),
-            "tiles": np.lexsort(tiles),
-            "Morton order": np.argsort(curve),
         }
 
     def middle_columns(self, most_pixels: int) -> Indices:
