@@ -26,7 +26,7 @@ else()
 endif()
 
 file(GLOB baselines tools/bench/baseline*.c)
-set_property(SOURCE ${baselines} APPEND PROPERTY COMPILE_OPTIONS -O3 -ffast-math)
+set_property(SOURCE ${baselines} APPEND PROPERTY COMPILE_OPTIONS -O3 -ffast-math -fopenmp-simd)
 
 # Each tests/FOLDER/test_NAME.c is a cmocka program; the other C files of its folder and of tests/
 # are its helpers.

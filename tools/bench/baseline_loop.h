@@ -1,5 +1,6 @@
 /* The baseline's loop, compiled once for each level of processor. It is kept as a textbook has it:
- * float32, tabled distances, and a sine and a cosine for every sum, one sum at a time. */
+ * float32, tabled distances, and a sine and a cosine for every sum. The compiler vectorises it
+ * along a column of pixels. */
 #ifndef SONO_TOOLS_BENCH_BASELINE_LOOP_H
 #define SONO_TOOLS_BENCH_BASELINE_LOOP_H
 
@@ -34,25 +35,29 @@ static inline void baseline_delays(float *delay_samples, const sono_das_problem 
                         sono_straight_term(&legs[i], sono_grid_point(&p->grid, x, y, z)).time_s);
 }
 
-/* Inlined, it would save all its caller's registers round each call of cosf. */
-static __attribute__((noinline)) void baseline_add_trace(float *restrict re, float *restrict im,
-                                                         const float *trace, const float *next,
-                                                         const float *there, const float *back,
-                                                         const sono_das_problem *p, float phase_rad)
+static inline void baseline_add_trace(float *restrict re, float *restrict im,
+                                      const float *restrict trace, const float *next,
+                                      const float *restrict there, const float *restrict back,
+                                      const sono_das_problem *p, float phase_rad)
 {
     const float last = (float)(p->n_samples - 1), radians_per_sample = (float)p->radians_per_sample;
-    for (size_t z = 0, n = p->grid.z.count; z < n; z++) {
+    const int n = (int)p->grid.z.count;
+    /* On a coarse grid the loop would otherwise time the memory, and flatter the kernels. */
+    const int end = (int)fminf(there[n - 1] + back[n - 1], last);
+    for (int sample = (int)fmaxf(there[0] + back[0], 0); sample < end; sample += 8)
+        __builtin_prefetch(next + 2 * (ptrdiff_t)sample);
+#pragma omp simd
+    for (int z = 0; z < n; z++) {
         float delay = there[z] + back[z];
-        if (delay < 0 || delay >= last)
-            continue;
-        int whole = (int)delay;
+        float weight = (float)((delay >= 0) & (delay < last));
+        int whole = (int)fmaxf(fminf(delay, last - 1), 0);
         float part = delay - (float)whole;
-        const float *s = trace + 2 * (ptrdiff_t)whole;
-        /* On a coarse grid the loop would otherwise time the memory, and flatter the kernels. */
-        __builtin_prefetch(next + 2 * (ptrdiff_t)whole);
-        float i = s[0] + part * (s[2] - s[0]), q = s[1] + part * (s[3] - s[1]);
+        int first = 2 * whole;
+        float i = trace[first] + part * (trace[first + 2] - trace[first]);
+        float q = trace[first + 1] + part * (trace[first + 3] - trace[first + 1]);
         float angle = radians_per_sample * delay + phase_rad;
-        float cosine = cosf(angle), sine = cosf(angle - (float)(SONO_PI / 2));
+        /* The compiler would join a sine and a cosine into one call, which it cannot vectorise. */
+        float cosine = weight * cosf(angle), sine = weight * cosf(angle - (float)(SONO_PI / 2));
         re[z] += i * cosine - q * sine;
         im[z] += i * sine + q * cosine;
     }

@@ -19,7 +19,7 @@ typedef struct {
     void *plan;
     sono_finisher finisher;
     stopwatch *watch;
-    size_t image_bytes;
+    size_t input_bytes, image_bytes;
     void *host_input, *host_images;
     void *in, *iq, *images;              /* in the target's space */
     sampled_image want_first, want_last; /* of those frames */
@@ -64,6 +64,7 @@ static sono_status set_up(bench *b, sono_error *err)
     SONO_TRY(spot_check_create(&b->check, w, rf, err));
     SONO_TRY(sono_das_setup_place(&b->check.setup, b->target, err));
     p->max_frames = w->n_frames;
+    p->is_variant_forced = b->args->variant != NULL;
     if (b->args->group && w->n_frames == 1)
         p->group_transmits = SONO_MIN(b->args->group, p->n_transmits);
     if (rf) {
@@ -75,7 +76,7 @@ static sono_status set_up(bench *b, sono_error *err)
     SONO_TRY(stopwatch_create(&b->watch, b->target,
                               sono_ceil_div(p->n_transmits, p->group_transmits), err));
 
-    size_t input_bytes = w->n_frames * sono_format_bytes(&b->check.input);
+    size_t input_bytes = b->input_bytes = w->n_frames * sono_format_bytes(&b->check.input);
     b->image_bytes = w->n_frames * sono_das_count_images(p) * sono_grid_size(&p->grid) *
                      sono_dtype_bytes(SONO_C64);
     SONO_TRY(sono_memory_create(&b->host_input, SONO_HOST, input_bytes, err));
@@ -258,6 +259,27 @@ static sono_status add_baseline(cJSON *row, bench *b, sono_error *err)
     return SONO_OK;
 }
 
+/* It reads one half of the larger array and writes the other. */
+static sono_status run_copy(void *context, sono_error *err)
+{
+    bench *b = context;
+    const bool is_input_larger = b->input_bytes > b->image_bytes;
+    char *memory = is_input_larger ? b->in : b->images;
+    size_t half = SONO_MAX(b->input_bytes, b->image_bytes) / 512 * 256;
+    return sono_gpu_copy(memory + half, memory, half, stopwatch_stream(b->watch, 0), err);
+}
+
+/* The least that any kernel could take: reading the input and writing the images, at the rate of a
+ * plain copy. It leaves other values in them. */
+static sono_status add_moving_time(cJSON *row, bench *b, sono_error *err)
+{
+    double seconds, bytes = (double)(b->input_bytes + b->image_bytes);
+    SONO_TRY(stopwatch_median(&seconds, b->watch, run_copy, b, err));
+    cJSON_AddNumberToObject(
+        row, "moving_ms", 1e3 * seconds * bytes / (double)SONO_MAX(b->input_bytes, b->image_bytes));
+    return SONO_OK;
+}
+
 static sono_status measure(cJSON *results, bench *b, sono_error *err)
 {
     double seconds, error_db, power_off_db = 0;
@@ -280,6 +302,11 @@ static sono_status measure(cJSON *results, bench *b, sono_error *err)
                             b->workload->n_frames * spot_check_sums(&b->check) / seconds);
     cJSON_AddNumberToObject(row, "error_db", error_db);
     cJSON_AddNumberToObject(row, "needed_share", spot_check_needed_share(&b->check));
+    const char *limit = sono_das_limit(b->variant, &b->check.setup.problem, b->target);
+    if (limit)
+        cJSON_AddStringToObject(row, "limit", limit);
+    if (b->workload->kind == WORKLOAD_DRAWN && sono_target_is_gpu(b->target))
+        SONO_TRY(add_moving_time(row, b, err));
     if (b->filter) {
         SONO_TRY(stopwatch_median(&seconds, b->watch, run_filter, b, err));
         cJSON_AddNumberToObject(row, "filter_ms", 1e3 * seconds);

@@ -171,6 +171,9 @@ static void print_slowest(const cJSON *results)
         if (!slowest)
             return;
         print_row(slowest);
+        if (sono_json_get(slowest, "limit"))
+            printf("  limited by %s; reading the input and writing the images takes %.3f ms\n",
+                   json_text(slowest, "limit"), json_number(slowest, "moving_ms"));
         shown_rate = json_number(slowest, "sums_per_s");
     }
 }
