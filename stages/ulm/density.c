@@ -7,6 +7,8 @@
 #include "stages/list.h"
 #include "stages/ulm/bubbles.h"
 
+enum { MOST_SMOOTHED_FRAMES = 8 };
+
 enum { COUNT, SPEED };
 static const char *const quantities[] = {"count", "speed", NULL};
 
@@ -21,6 +23,7 @@ typedef struct {
     bool interpolate;
 
     sono_grid pixels;
+    double wavelength_m;
     double first_m[3], per_m[3]; /* along x, y and z; per_m is 0 for an axis of one pixel */
     bool has_tracks;
     pixel_sums *sums;
@@ -35,8 +38,9 @@ static const sono_option options[] = {
     {SONO_OPTION(density, quantity), .choices = quantities,
      .help = "the number of bubbles seen in each pixel, or their mean speed"},
     {SONO_OPTION(density, interpolate),
-     .help = "draw each track as a line, so that count is the number of bubbles that crossed a "
-             "pixel, whatever their speed"},
+     .help =
+         "draw each track as a smooth line, so that count is the number of bubbles that crossed a "
+         "pixel, whatever their speed"},
     {0},
 };
 
@@ -53,8 +57,7 @@ static sono_status choose_grid(density *d, sono_stage *stage, const sono_format 
 {
     const double most_pixels = 1 << 25;
     const sono_point low = in->region_m.low_m, high = in->region_m.high_m;
-    double wavelength_m;
-    SONO_TRY(sono_bubbles_wavelength(&wavelength_m, in, err));
+    const double wavelength_m = d->wavelength_m;
     double step_m = wavelength_m / 10;
     sono_grid whole = {0};
     for (;; step_m *= 1.02) {
@@ -90,6 +93,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
                            "needs the bubbles' velocities; put track before this stage");
     if (d->interpolate && !in->frame_rate_hz)
         return sono_refuse(err, "interpolate", "needs the frame rate, which the table lacks");
+    SONO_TRY(sono_bubbles_wavelength(&d->wavelength_m, in, err));
     if (first)
         d->pixels = first->pixels;
     else
@@ -127,15 +131,17 @@ static sono_status start(sono_stage *stage, void *state, sono_error *err)
     return d->sums && d->map ? SONO_OK : sono_fail_memory(err);
 }
 
-/* `at` counts pixels. An axis of one pixel takes everything, so a plane is a projection. */
-static void deposit(density *d, const double at[3], double weight, double speed)
+/* An axis of one pixel takes everything, so a plane is a projection. */
+static void deposit(density *d, sono_point at_m, double weight, double speed)
 {
     const size_t counts[3] = {d->pixels.x.count, d->pixels.y.count, d->pixels.z.count};
+    const double along_m[3] = {at_m.x, at_m.y, at_m.z};
     size_t pixel = 0;
     for (int a = 2; a >= 0; a--) {
-        if (!(at[a] + 0.5 >= 0 && at[a] + 0.5 < (double)counts[a]))
+        const double index = (along_m[a] - d->first_m[a]) * d->per_m[a] + 0.5;
+        if (!(index >= 0 && index < (double)counts[a]))
             return;
-        pixel = pixel * counts[a] + (size_t)(at[a] + 0.5);
+        pixel = pixel * counts[a] + (size_t)index;
     }
     pixel_sums *sums = &d->sums[pixel];
     sums->weight += weight;
@@ -146,55 +152,74 @@ static void deposit(density *d, const double at[3], double weight, double speed)
 
 /* The line that a bubble draws from half a frame before its image to half a frame after. A pixel
  * gets the length of the line within it, so one that is crossed straight gets 1. */
-static void draw_line(density *d, const double at[3], const double velocity[3], double speed,
-                      double frame_rate_hz)
+static void draw_line(density *d, sono_point middle_m, sono_point move_m, double speed)
 {
     const double most_steps = 4096;
-    double move[3];
-    for (int a = 0; a < 3; a++)
-        move[a] = velocity[a] * d->per_m[a] / frame_rate_hz;
-    const double length = sono_length((sono_point){move[0], move[1], move[2]});
+    const double length = sono_length(
+        (sono_point){move_m.x * d->per_m[0], move_m.y * d->per_m[1], move_m.z * d->per_m[2]});
     const int n = length > 0 ? (int)SONO_MIN(length + 1, most_steps) : 0;
-    for (int i = 0; i < n; i++) {
-        const double share = (i + 0.5) / n - 0.5;
-        deposit(d,
-                (const double[]){at[0] + share * move[0], at[1] + share * move[1],
-                                 at[2] + share * move[2]},
-                length / n, speed);
-    }
+    for (int i = 0; i < n; i++)
+        deposit(d, sono_step(middle_m, (i + 0.5) / n - 0.5, move_m), length / n, speed);
 }
 
-static void add_row(density *d, const sono_bubble *b, double frame_rate_hz)
+static sono_point place_of(const sono_bubble *b) { return (sono_point){b->x_m, b->y_m, b->z_m}; }
+
+static sono_point velocity_of(const sono_track_point *p)
 {
-    double at[3] = {b->x_m, b->y_m, b->z_m};
-    for (int a = 0; a < 3; a++)
-        at[a] = (at[a] - d->first_m[a]) * d->per_m[a];
-    if (!d->has_tracks) {
-        if (b->sequence >= d->next_sequence)
-            deposit(d, at, 1, 0);
-        return;
+    return (sono_point){p->vx_m_per_s, p->vy_m_per_s, p->vz_m_per_s};
+}
+
+/* The mean of the places that a track's points within a wavelength give for point i, when each is
+ * moved along to that time. A longer stretch would cut the vessel's bends. */
+static sono_point smooth(const sono_track_point *points, size_t n, size_t i, double reach_frames,
+                         double frame_rate_hz)
+{
+    const sono_track_point *own = &points[i];
+    const uint64_t reach =
+        reach_frames < MOST_SMOOTHED_FRAMES ? (uint64_t)reach_frames : MOST_SMOOTHED_FRAMES;
+    sono_point sum_m = {0, 0, 0};
+    double n_points = 0, sum_frames = 0;
+    for (size_t k = i - SONO_MIN(i, reach); k < SONO_MIN(i + reach + 1, n); k++) {
+        const sono_bubble *b = &points[k].bubble;
+        if (points[k].track != own->track || b->sequence + reach - own->bubble.sequence > 2 * reach)
+            continue;
+        sum_m = (sono_point){sum_m.x + b->x_m, sum_m.y + b->y_m, sum_m.z + b->z_m};
+        sum_frames += (double)(int64_t)(b->sequence - own->bubble.sequence);
+        n_points++;
     }
-    const sono_track_point *p = (const sono_track_point *)b;
-    const double v[3] = {p->vx_m_per_s, p->vy_m_per_s, p->vz_m_per_s};
-    const double speed = sono_length((sono_point){v[0], v[1], v[2]});
-    if (d->interpolate)
-        draw_line(d, at, v, speed, frame_rate_hz);
-    else
-        deposit(d, at, 1, speed);
+    sum_m = sono_step(sum_m, -sum_frames / frame_rate_hz, velocity_of(own));
+    return sono_step((sono_point){0, 0, 0}, 1 / n_points, sum_m);
+}
+
+static void add_table(density *d, const sono_frames *table)
+{
+    const double rate_hz = table->format->frame_rate_hz;
+    const size_t n = sono_table_n_rows(table->format, table->data);
+    const sono_bubble *bubbles = table->data;
+    const sono_track_point *points = table->data;
+    for (size_t i = 0; i < n && !d->has_tracks; i++)
+        if (bubbles[i].sequence >= d->next_sequence)
+            deposit(d, place_of(&bubbles[i]), 1, 0);
+    for (size_t i = 0; i < n && d->has_tracks; i++) {
+        const sono_point velocity = velocity_of(&points[i]);
+        const double speed = sono_length(velocity);
+        if (d->interpolate)
+            draw_line(d, smooth(points, n, i, d->wavelength_m * rate_hz / speed, rate_hz),
+                      sono_step((sono_point){0, 0, 0}, 1 / rate_hz, velocity), speed);
+        else
+            deposit(d, place_of(&points[i].bubble), 1, speed);
+    }
 }
 
 static sono_status process(sono_stage *stage, void *state, sono_work *work, sono_error *err)
 {
     density *d = state;
-    const sono_format *format = work->in.format;
     (void)err;
     for (size_t i = 0; i < work->in.n_frames; i++) {
         const sono_frames in = sono_frames_part(&work->in, i, 1);
         if (work->positions[i].run != d->run)
             d->next_sequence = 0;
-        for (size_t row = 0, n = sono_table_n_rows(format, in.data); row < n; row++)
-            add_row(d, (const void *)((const char *)in.data + row * format->row_bytes),
-                    format->frame_rate_hz);
+        add_table(d, &in);
         d->run = work->positions[i].run;
         d->next_sequence = in.stamps->sequence + 1;
         sono_threads_copy(sono_stage_threads(stage), sono_frames_part(&work->out, i, 1).data,

@@ -180,6 +180,18 @@ def test_an_interpolated_map_counts_each_bubble_once_whatever_its_speed(cpu):
         assert crossings.mean() == approx(1, abs=0.03) and crossings.min() > 0
 
 
+def test_an_interpolated_map_is_sharper_and_keeps_to_a_bend(cpu):
+    turns = np.arange(400) * 0.15 / 6
+    truth = [20, 32] + 6 * np.stack([np.cos(turns), np.sin(turns)], axis=-1)[:, None]
+    stages = chain(FIELD.source(cpu, FIELD.images(truth, noise_db=-18)), 50)
+    errors = []
+    for interpolate in (False, True):
+        out = cpu.output([*stages, stage("map", "density", interpolate=interpolate)])
+        x, z = np.meshgrid(out["x_m"] / WAVELENGTH_M - 20, out["z_m"] / WAVELENGTH_M - 32)
+        errors.append(np.sqrt(np.average((np.hypot(x, z) - 6) ** 2, weights=out["data"][-1])))
+    assert errors[1] < min(0.8 * errors[0], 0.05)
+
+
 def test_overlapping_ensembles_count_a_bubble_once(cpu):
     stages = chain(FIELD.source(cpu, FIELD.images(SLOW)), 10, stride=3)[:3]
     assert cpu.output([*stages, stage("map", "density")])["data"][-1].sum() == 40

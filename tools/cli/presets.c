@@ -121,8 +121,10 @@ static void add_color(preset_graph *g, bool has_bmode)
     sono_config_add_stage(g->config, g->values = "velocity", "color_doppler");
     if (!has_bmode)
         return;
-    sono_json_add(sono_config_add_stage(g->config, "flow", "overlay"), "input",
-                  cJSON_CreateStringArray((const char *[]){"db", "velocity"}, 2));
+    const double threshold_db = 15; /* above most of the grating lobes and of what tissue leaves */
+    cJSON *overlay = sono_config_add_stage(g->config, "flow", "overlay");
+    sono_json_add_number(overlay, "threshold_db", threshold_db);
+    sono_json_add(overlay, "input", cJSON_CreateStringArray((const char *[]){"db", "velocity"}, 2));
 }
 
 /* A file of bubbles or of tracks joins the chain part of the way along. */
