@@ -121,7 +121,7 @@ static void add_color(preset_graph *g, bool has_bmode)
     sono_config_add_stage(g->config, g->values = "velocity", "color_doppler");
     if (!has_bmode)
         return;
-    const double threshold_db = 15; /* above most of the grating lobes and of what tissue leaves */
+    const double threshold_db = 18; /* above most of the grating lobes and of what tissue leaves */
     cJSON *overlay = sono_config_add_stage(g->config, "flow", "overlay");
     sono_json_add_number(overlay, "threshold_db", threshold_db);
     sono_json_add(overlay, "input", cJSON_CreateStringArray((const char *[]){"db", "velocity"}, 2));
