@@ -15,7 +15,7 @@ typedef struct {
     float *re, *im;
 } split;
 
-/* The channels that count at a pixel, and the rows that are averaged with it. */
+/* The channels that count at a pixel, if any, and the rows that are averaged with it. */
 typedef struct {
     const float *scratch; /* the pixel's own */
     ptrdiff_t row_step;
@@ -296,12 +296,12 @@ LANE_CODE scalar short_lag_coherence(aperture *a, const sono_delayed_options *o)
 
 /* ---- Phase coherence ---- */
 
-/* atan2, by a Taylor series within a sixteenth of a turn. It is not a number where v is 0. */
+/* atan2, by a Taylor series within a sixteenth of a turn. */
 LANE_CODE vf phase_of(vc v)
 {
     const float pi = (float)SONO_PI;
     const vf x = absolute(v.re), y = absolute(v.im);
-    const vf low = choose(y > x, x, y), high = larger(x, y);
+    const vf low = smaller(x, y), high = choose(x + y > 0, larger(x, y), every_lane(1));
     const vi is_past_middle = low > 0.41421356f * high;
     const vf t = choose(is_past_middle, low - high, low) / choose(is_past_middle, low + high, high);
     vf series = every_lane(0);
@@ -314,21 +314,25 @@ LANE_CODE vf phase_of(vc v)
     return choose(v.im < 0, -angle, angle);
 }
 
-/* The variance of the values that are numbers. */
+/* Stands for the phase of a channel that is 0. NaN would not do: ptxas 13.0 takes |NaN| >= 0 to be
+ * true. */
+#define NO_PHASE 100.0f
+
+/* Of the values that are phases. */
 LANE_CODE float variance(const float *values, int n)
 {
     vf count = every_lane(0), sum = every_lane(0), squares = every_lane(0);
     for (int i = 0; i < n; i += LANES) {
         const vf v = load(values + i);
-        count += choose(absolute(v) >= 0, every_lane(1), every_lane(0));
-        sum += choose(absolute(v) >= 0, v, every_lane(0));
+        count += choose(v < NO_PHASE, every_lane(1), every_lane(0));
+        sum += choose(v < NO_PHASE, v, every_lane(0));
     }
-    const float n_numbers = fmaxf(sum_lanes(count), 1), mean = sum_lanes(sum) / n_numbers;
+    const float n_phases = fmaxf(sum_lanes(count), 1), mean = sum_lanes(sum) / n_phases;
     for (int i = 0; i < n; i += LANES) {
-        const vf v = load(values + i) - mean;
-        squares += choose(absolute(v) >= 0, v * v, every_lane(0));
+        const vf v = load(values + i);
+        squares += choose(v < NO_PHASE, (v - mean) * (v - mean), every_lane(0));
     }
-    return sum_lanes(squares) / n_numbers;
+    return sum_lanes(squares) / n_phases;
 }
 
 LANE_CODE scalar phase_coherence(aperture *a, const sono_delayed_options *o)
@@ -340,8 +344,10 @@ LANE_CODE scalar phase_coherence(aperture *a, const sono_delayed_options *o)
         const vc v = read_channels(a, 0, i, read_plane(a, 0, 2, i));
         const vf phase = phase_of(v);
         sum = complex_lanes(sum.re + v.re, sum.im + v.im);
-        store(phases + i, phase);
-        store(opposites + i, choose(v.im < 0, phase + pi, phase - pi));
+        const vi is_zero = (v.re == 0) & (v.im == 0);
+        store(phases + i, choose(is_zero, every_lane(NO_PHASE), phase));
+        store(opposites + i,
+              choose(is_zero, every_lane(NO_PHASE), choose(v.im < 0, phase + pi, phase - pi)));
     }
     const float spread = sqrtf(3 * fminf(variance(phases, a->n), variance(opposites, a->n))) / pi;
     const float factor = fmaxf(1 - (float)o->phase_sensitivity * spread, 0);
@@ -349,11 +355,12 @@ LANE_CODE scalar phase_coherence(aperture *a, const sono_delayed_options *o)
     return y;
 }
 
-/* Writes pixel i of the strip. */
-LANE_CODE void combine_pixel(const sono_delayed_plan *plan, const sono_strip *strip, size_t i,
-                             float *workspace, sono_delayed_output method)
+/* ---- Pixel i of a strip ---- */
+
+LANE_CODE aperture find_aperture(const sono_delayed_plan *plan, const sono_strip *strip, size_t i,
+                                 float *workspace)
 {
-    const size_t pixel_size = SONO_SCRATCH_PLANES * plan->n_padded, row = i / strip->n_columns;
+    const size_t pixel_size = SONO_SCRATCH_PLANES * plan->n_padded, row = sono_strip_row(strip, i);
     const size_t reach = plan->options.n_rows_averaged;
     int32_t *channels = (int32_t *)workspace;
     aperture a = {strip->scratch + i * pixel_size,
@@ -366,22 +373,30 @@ LANE_CODE void combine_pixel(const sono_delayed_plan *plan, const sono_strip *st
                   workspace + plan->n_padded};
     sync_lanes();
     a.n = list_nonzero(channels, a.scratch + 2 * plan->n_padded, a.n_padded);
+    FOR_EACH (k, (LANES - a.n % LANES) % LANES)
+        channels[a.n + k] = 0;
     sync_lanes();
-    scalar y = {0, 0};
-    if (a.n) {
-        FOR_EACH (k, (LANES - a.n % LANES) % LANES)
-            channels[a.n + k] = 0;
-        sync_lanes();
-        y = method == SONO_DELAYED_MINIMUM_VARIANCE ? minimum_variance(&a, &plan->options)
-            : method == SONO_DELAYED_SLSC           ? short_lag_coherence(&a, &plan->options)
-                                                    : phase_coherence(&a, &plan->options);
-    }
+    return a;
+}
+
+LANE_CODE scalar apply_method(aperture *a, const sono_delayed_options *o,
+                              sono_delayed_output method)
+{
+    return method == SONO_DELAYED_MINIMUM_VARIANCE ? minimum_variance(a, o)
+           : method == SONO_DELAYED_SLSC           ? short_lag_coherence(a, o)
+                                                   : phase_coherence(a, o);
+}
+
+LANE_CODE void write_pixel(const sono_delayed_plan *plan, const sono_strip *strip, size_t i,
+                           scalar y)
+{
     const int n_images = (int)sono_das_count_images(&plan->problem);
     const size_t pixel = sono_strip_pixel(plan, strip, i);
+    const float share = 1 / (float)n_images;
     FOR_EACH (image, n_images) {
         float *out = strip->out + 2 * ((size_t)image * plan->n_rows * plan->n_columns + pixel);
-        out[0] = y.re / (float)n_images;
-        out[1] = y.im / (float)n_images;
+        out[0] = y.re * share;
+        out[1] = y.im * share;
     }
 }
 

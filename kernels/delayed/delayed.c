@@ -25,7 +25,7 @@ static const sono_delayed_unit *unit_of(const sono_target *target)
     }
 }
 
-/* The most floats that combine_lanes.h takes for a pixel. */
+/* The most floats that combine_lanes.h and slsc_half.cuh take for a pixel. */
 static size_t count_workspace(const sono_delayed_options *o, size_t n_channels)
 {
     const size_t pad = SONO_MOST_LANES, n = sono_round_up(n_channels, pad);
@@ -35,7 +35,7 @@ static size_t count_workspace(const sono_delayed_options *o, size_t n_channels)
     switch (o->output) {
     case SONO_DELAYED_MINIMUM_VARIANCE:
         return n + 2 * (n + pad) + 2 * (size * stride + pad) + 4 * (stride + pad);
-    case SONO_DELAYED_SLSC: return 2 * n + 2 * (n + n_lags + 9 * pad) + n_lags + 4;
+    case SONO_DELAYED_SLSC: return SONO_MAX(2 * n + 2 * (n + n_lags + 9 * pad) + n_lags + 4, 6 * n);
     case SONO_DELAYED_PHASE_COHERENCE: return 3 * n;
     default: return 0;
     }

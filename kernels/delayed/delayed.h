@@ -61,8 +61,8 @@ typedef struct sono_delayed sono_delayed;
 size_t sono_delayed_bytes(const sono_delayed_options *options, const sono_das_problem *problem,
                           const sono_target *target, size_t free_bytes);
 
-/* The problem has been placed, takes IQ, and outlives *out, as does the target. Its `method`,
- * `precision` and `reciprocal` are not read. Destroy *out after a failure too. */
+/* The problem has been placed, takes IQ, and outlives *out, as does the target. Its `method` and
+ * `reciprocal` are not read. Destroy *out after a failure too. */
 sono_status sono_delayed_create(sono_delayed **out, const sono_delayed_options *options,
                                 const sono_das_problem *problem, const sono_target *target,
                                 size_t free_bytes, sono_error *err);

@@ -47,10 +47,17 @@ typedef struct {
     float *out;
 } sono_strip;
 
+/* A grid has under 2^31 pixels, and a GPU divides 32 bits far sooner than 64. */
+SONO_INLINE size_t sono_strip_row(const sono_strip *strip, size_t i)
+{
+    return (uint32_t)i / (uint32_t)strip->n_columns;
+}
+
 SONO_INLINE size_t sono_strip_pixel(const sono_delayed_plan *plan, const sono_strip *strip,
                                     size_t i)
 {
-    return i / strip->n_columns * plan->n_columns + strip->first_column + i % strip->n_columns;
+    return sono_strip_row(strip, i) * (plan->n_columns - strip->n_columns) + strip->first_column +
+           i;
 }
 
 typedef sono_status sono_strip_step(const sono_delayed_plan *plan, const sono_strip *strip,

@@ -8,7 +8,7 @@
 static const scene cases[] = {
     {"one element", .elements = 1, .angles = 1, .nx = 3, .nz = 5},
     {"cones", .elements = 35, .angles = 2, .nx = 33, .nz = 19, .frames = 2,
-     .aperture = {2.1, SONO_WINDOW_RECT, true}, .interpolation = SONO_CUBIC},
+     .aperture = {0.7, SONO_WINDOW_RECT, true}, .interpolation = SONO_CUBIC},
     {"pairs with gaps", .elements = 9, .nx = 7, .ny = 3, .nz = 4, .gaps = true},
 };
 
@@ -48,7 +48,9 @@ static void check(const sono_target *target, trial *t, const sono_delayed_option
         sono_delayed_destroy(&kernel);
         const bool has_no_lag = o->output == SONO_DELAYED_SLSC && p->n_receivers == 1;
         const double error_db = test_error_db(got, want, n_frames * n);
-        if (has_no_lag ? got[0] != 0 : !(error_db < -70))
+        const bool may_round =
+            o->output == SONO_DELAYED_SLSC && p->precision == SONO_PRECISION_AUTO;
+        if (has_no_lag ? got[0] != 0 : !(error_db < (may_round ? -55 : -70)))
             test_fail("\"%s\", output %d: off by %.1f dB", t->scene.name, o->output, error_db);
     }
     free(want);
@@ -62,6 +64,11 @@ static void outputs(void **state)
         trial t;
         trial_create(&t, &cases[i]);
         trial_place(&t, target);
+        for (size_t rows = 0; rows < 6; rows += 2)
+            check(target, &t,
+                  &(sono_delayed_options){SONO_DELAYED_SLSC, .n_rows_averaged = rows,
+                                          .max_lag = 8 * rows});
+        t.setup.problem.precision = SONO_PRECISION_FLOAT32;
         for (int output = 0; output <= SONO_DELAYED_PHASE_COHERENCE; output++) {
             const bool averages =
                 output == SONO_DELAYED_MINIMUM_VARIANCE || output == SONO_DELAYED_SLSC;

@@ -70,7 +70,8 @@ def delayed(frame, scan=SCAN, grid=GRID):
 
 
 def das(grid=GRID, **keys):
-    return stage("das", "beamform", grid=grid, transmit_weights="none", **WHOLE_APERTURE | keys)
+    keys = WHOLE_APERTURE | {"precision": "float32"} | keys
+    return stage("das", "beamform", grid=grid, transmit_weights="none", **keys)
 
 
 def image_of(sono, frames, *words, scan=SCAN, **keys):
@@ -186,6 +187,13 @@ def test_dead_elements_and_silence(sono, method):
 def test_the_transmits_parts_add_up_to_the_image(sono, method):
     parts = sono.output([source(sono, IQ[0]), das(method=method)])["data"][0]
     assert error_db(parts.sum(axis=0), defined(method, delayed(IQ[0]).sum(axis=0))) < -65
+
+
+@pytest.mark.parametrize("axial_averaging", [0, 1, 5])
+def test_slsc_at_automatic_precision(sono, axial_averaging):
+    keys = {"method": "slsc", "axial_averaging": axial_averaging, "precision": "auto"}
+    want = defined("slsc", delayed(IQ[0]).sum(axis=0), axial_averaging)
+    assert error_db(image_of(sono, IQ[0], **keys)[0], want) < -55
 
 
 def test_back_projection_keeps_channels_too(sono):

@@ -55,8 +55,10 @@ static sono_status combine(const sono_delayed_plan *plan, const sono_strip *stri
                            sono_stream stream, sono_error *err)
 {
     (void)stream, (void)err;
-    for (size_t i = 0; i < strip->n_pixels; i++)
-        combine_pixel(plan, strip, i, strip->workspace, plan->options.output);
+    for (size_t i = 0; i < strip->n_pixels; i++) {
+        aperture a = find_aperture(plan, strip, i, strip->workspace);
+        write_pixel(plan, strip, i, apply_method(&a, &plan->options, plan->options.output));
+    }
     return SONO_OK;
 }
 

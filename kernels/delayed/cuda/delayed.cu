@@ -7,12 +7,13 @@
  * Bound:   delay by reading its table from DRAM, or with many transmits by the cache; combine by
  *          shared memory. */
 #include "kernels/das/cuda/das_scene.cuh"
-#include "kernels/delayed/combine_lanes.h"
+#include "kernels/delayed/cuda/slsc_half.cuh"
 #include "kernels/delayed/delay_lanes.h"
 
 namespace
 {
 
+constexpr int COMBINING_WARPS = 4;
 constexpr int WARPS = 8, BLOCK_CHANNELS = WARPS * CHANNELS;
 static_assert(BLOCK_CHANNELS == SONO_MOST_LANES, "a block writes whole planes of scratch");
 
@@ -62,8 +63,9 @@ __global__ void __launch_bounds__(WARPS *LANES)
     }
 }
 
-template <sono_delayed_output METHOD, bool SHARED>
-__global__ void __launch_bounds__(WARPS *LANES)
+template <sono_delayed_output METHOD, bool SHARED, bool HALF = false>
+__global__ void __launch_bounds__(COMBINING_WARPS *LANES,
+                                  METHOD == SONO_DELAYED_MINIMUM_VARIANCE ? 4 : 8)
     combine_strip(const __grid_constant__ sono_delayed_plan plan,
                   const __grid_constant__ sono_strip strip)
 {
@@ -72,8 +74,12 @@ __global__ void __launch_bounds__(WARPS *LANES)
     const size_t first = size_t(blockIdx.x) * n_warps + warp;
     float *workspace = SHARED ? shared + warp * unsigned(plan.workspace_size)
                               : strip.workspace + first * plan.workspace_size;
-    for (size_t i = first; i < strip.n_pixels; i += size_t(gridDim.x) * n_warps)
-        combine_pixel(&plan, &strip, i, workspace, METHOD);
+    for (size_t i = first; i < strip.n_pixels; i += size_t(gridDim.x) * n_warps) {
+        aperture a = find_aperture(&plan, &strip, i, workspace);
+        write_pixel(&plan, &strip, i,
+                    HALF ? short_lag_coherence_in_half(&a, &plan.options)
+                         : apply_method(&a, &plan.options, METHOD));
+    }
 }
 
 unsigned count_blocks(const sono_strip *strip)
@@ -113,10 +119,14 @@ sono_status combine(const sono_delayed_plan *plan, const sono_strip *strip, sono
         kernel_for<false>(plan->options.output)<<<(unsigned)plan->n_workspaces, LANES, 0, stream>>>(
             *plan, *strip);
     } else {
-        const size_t n_warps = SONO_MIN(SONO_SHARED_WORKSPACE / plan->workspace_size, 4);
-        kernel_for<true>(plan->options.output)<<<
-            (unsigned)sono_ceil_div(strip->n_pixels, n_warps), unsigned(n_warps * LANES),
-            n_warps * plan->workspace_size * sizeof(float), stream>>>(*plan, *strip);
+        const size_t n_warps =
+            SONO_MIN(SONO_SHARED_WORKSPACE / plan->workspace_size, COMBINING_WARPS);
+        const bool is_half = plan->options.output == SONO_DELAYED_SLSC &&
+                             plan->problem.precision == SONO_PRECISION_AUTO;
+        const auto kernel = is_half ? combine_strip<SONO_DELAYED_SLSC, true, true>
+                                    : kernel_for<true>(plan->options.output);
+        kernel<<<(unsigned)sono_ceil_div(strip->n_pixels, n_warps), unsigned(n_warps * LANES),
+                 n_warps * plan->workspace_size * sizeof(float), stream>>>(*plan, *strip);
     }
     return sono_gpu_check(cudaGetLastError(), "combine_strip", err);
 }
