@@ -1,4 +1,6 @@
 /* The caller's arrays: their checks, and copies of those that kernels cannot use in place. */
+#include <stdlib.h>
+
 #include "analysis/operator/operator.h"
 #include "base/array.h"
 #include "base/own_memory.h"
@@ -42,7 +44,16 @@ static sono_status copy(sono_operator *op, const sono_array *theirs, void *data,
     const sono_array *to = is_input ? &ours : theirs, *from = is_input ? theirs : &ours;
     if (ours.on_device && is_in_target(op, theirs))
         return sono_gpu_copy(to->data, from->data, sono_array_bytes(to), op->stream, err);
-    return sono_array_transfer(to, from, op->target->threads, err);
+    if (!ours.on_device || theirs->on_device || is_packed(theirs))
+        return sono_array_transfer(to, from, op->target->threads, err);
+    const sono_array packed = sono_array_packed(theirs, malloc(sono_array_bytes(theirs)));
+    if (!packed.data)
+        return sono_fail_memory(err);
+    sono_status status = sono_array_transfer(&packed, from, op->target->threads, err);
+    if (status == SONO_OK)
+        status = sono_array_transfer(to, &packed, op->target->threads, err);
+    free(packed.data);
+    return status;
 }
 
 sono_status sono_operator_take(void **out, sono_operator *op, sono_scratch *s, const sono_array *a,

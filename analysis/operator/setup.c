@@ -256,6 +256,8 @@ sono_status sono_operator_need_plan(sono_operator *op, bool may_be_shaded, sono_
                                           .kept = op->das.kept,
                                           .places = op->das.places,
                                           .n_points = op->das.n_points,
+                                          .may_round = op->das.setup->problem.precision ==
+                                                       SONO_PRECISION_AUTO,
                                           .may_be_shaded = may_be_shaded};
     op->has_shaded_plan = may_be_shaded;
     sono_status status = sono_adjoint_create(&op->plan, &problem, op->target, err);

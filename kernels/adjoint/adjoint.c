@@ -26,6 +26,7 @@ struct sono_adjoint {
     const sono_target *target;
     sono_adjoint_tables tables;
     size_t n_tiles, held_tiles, bytes;
+    bool may_round;
     bool is_tabulated; /* The tables hold the whole grid, for the legs as they are now. */
     void *scratch;
     bool *is_repeated;
@@ -191,6 +192,7 @@ sono_status sono_adjoint_create(sono_adjoint **out, const sono_adjoint_problem *
     if (!plan)
         return sono_fail_memory(err);
     plan->target = target;
+    plan->may_round = problem->may_round;
     if (sono_grid_size(&p->grid) > INT32_MAX)
         return sono_refuse(err, "grid", "need at most %d pixels, got %zu", INT32_MAX,
                            sono_grid_size(&p->grid));
@@ -283,6 +285,7 @@ static sono_status run(sono_adjoint *plan, sono_adjoint_kernel *kernel, sono_adj
 {
     sono_adjoint_tables *t = &plan->tables;
     call.tables = t;
+    call.may_round = plan->may_round;
     call.target = plan->target;
     call.scratch = plan->scratch;
     call.is_repeated = plan->is_repeated;

@@ -27,6 +27,7 @@ typedef struct {
     const uint32_t *places;
     size_t n_points;
 
+    bool may_round;     /* The adjoint of many frames may work in half precision, within -55 dB. */
     bool may_be_shaded; /* sono_adjoint_set_tables may be given weights */
     size_t most_bytes;  /* Larger tables are made again by each call, a part at a time. 0 = auto */
 } sono_adjoint_problem;

@@ -15,6 +15,7 @@ typedef struct {
     float *out;
     const float *iq, *images;
     size_t n_frames;
+    bool may_round;
     sono_leg_gradient gradient;
 
     /* These two are for a CPU. In a half matrix two pairs share a trace. The later one is marked,

@@ -80,6 +80,22 @@ def test_it_is_the_beamformer_and_its_adjoint_is_the_transpose(job, device):
     )
 
 
+def test_many_frames_in_half_precision(device):
+    keys = {"grid": GRID, "n_samples": SCAN.n_samples, "device": device}
+    pixels = noise(70, 23, 19) * np.logspace(-20, 20, 70, dtype=np.float32)[:, None, None]
+    got = sonopipe.Operator(SCAN.acquisition(), precision="auto", **keys).adjoint(pixels)
+    want = sonopipe.Operator(SCAN.acquisition(), **keys).adjoint(pixels)
+    assert max(error_db(*frames) for frames in zip(got, want, strict=True)) < -55
+
+
+def test_cupy_arrays_stay_on_the_gpu(gpu):
+    cupy = pytest.importorskip("cupy")
+    das, rf = sonopipe.Operator(SCAN.acquisition(), GRID, SCAN.n_samples), echoes().real
+    with cupy.cuda.Stream(non_blocking=True):
+        samples = das.adjoint(das(cupy.asarray(rf, order="F"), t0_s=cupy.asarray([1e-7, 0])))
+        assert error_db(samples.get(), das.adjoint(das(rf, t0_s=[1e-7, 0]))) < -100
+
+
 def test_it_agrees_with_first_principles(device):
     das = sonopipe.Operator(SCAN.acquisition(**IQ), GRID, SCAN.n_samples, device=device, **PLAIN)
     iq = noise(*das.samples_shape)

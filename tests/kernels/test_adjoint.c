@@ -17,6 +17,7 @@ typedef struct {
     scene scene;
     sono_kept kept;
     size_t most_bytes;
+    bool may_round;
     double level; /* of the images; 0 = 1 */
 } adjoint_scene;
 
@@ -53,6 +54,14 @@ static const adjoint_scene adjoint_scenes[] = {
     {.scene = {"kept transmits", .angles = 9, .nx = 9, .frames = 2}, .kept = SONO_KEPT_TRANSMITS},
     {.scene = {"kept receivers", 35, .angles = 2, .nx = 9, .frames = 2, .aperture = HANN},
      .kept = SONO_KEPT_RECEIVERS},
+    {.scene = {"50 frames in half precision", 3, .angles = 2, .nx = 19, .nz = 15, .frames = 50,
+               .aperture = HANN},
+     .may_round = true,
+     .level = 1e9},
+    {.scene = {"205 frames in half precision, coarse", 2, .angles = 1, .nx = 7, .nz = 17,
+               .step_mm = 0.7, .samples = 77, .t0_us = 15, .frames = 205,
+               .interpolation = SONO_CUBIC},
+     .may_round = true},
     {.scene = {"tables in parts", .angles = 2}, .most_bytes = 1},
     {.scene = {"tiny values", .angles = 1}, .level = 1e-25},
     {.scene = {"huge values", .angles = 1}, .level = 1e20},
@@ -200,7 +209,9 @@ static void check_scene(answers *a, const adjoint_scene *s, const sono_target *t
     sono_adjoint *plan = NULL;
     trial_place(&a->trial, target);
     MUST(sono_adjoint_create(
-        &plan, &(sono_adjoint_problem){.das = p, .kept = s->kept, .most_bytes = s->most_bytes},
+        &plan,
+        &(sono_adjoint_problem){
+            .das = p, .kept = s->kept, .may_round = s->may_round, .most_bytes = s->most_bytes},
         target, &err));
     MUST(sono_adjoint_run(plan, out[0], images, n_frames, stream, &err));
     MUST(sono_adjoint_forward(plan, out[1], iq, n_frames, stream, &err));
@@ -210,9 +221,11 @@ static void check_scene(answers *a, const adjoint_scene *s, const sono_target *t
     test_buffer_destroy(target, iq, NULL, sizes[0] * sizeof(float));
     test_buffer_destroy(target, images, NULL, sizes[1] * sizeof(float));
     sono_adjoint_destroy(&plan);
-    expect_under(test_error_db(got[0], a->want_iq, sizes[0]), -70, "the adjoint", s);
+    expect_under(test_error_db(got[0], a->want_iq, sizes[0]), s->may_round ? -55 : -70,
+                 "the adjoint", s);
     expect_under(test_error_db(got[1], a->want_images, sizes[1]), -70, "the forward product", s);
-    expect_under(20 * log10(mismatch(a, got[0], got[1])), -100, "the dot product", s);
+    expect_under(20 * log10(mismatch(a, got[0], got[1])), s->may_round ? -55 : -100,
+                 "the dot product", s);
     check_gradient(a, s, got[2]);
     for (size_t i = 0; i < 3; i++)
         free(got[i]);

@@ -41,13 +41,25 @@ __device__ inline unsigned split_delay(float *fraction, float delay)
     return __float_as_uint(whole);
 }
 
+__device__ inline float2 read_pixel(const float2 *image, int place)
+{
+    return place < 0 ? float2{0, 0} : image[place];
+}
+
+/* The bits of the larger part's size. They rise with it, and those of NaN are the highest. */
+__device__ inline unsigned larger_part_bits(float2 y)
+{
+    return max(__float_as_uint(y.x) << 1, __float_as_uint(y.y) << 1) >> 1;
+}
+
 /* Into how many parts work that makes n_blocks is cut, so that every multiprocessor has several. */
 inline size_t count_parts(const sono_adjoint_call *call, size_t n_blocks)
 {
     return sono_ceil_div(8 * size_t(call->target->gpu.n_multiprocessors), n_blocks);
 }
 
-sono_adjoint_kernel run_forward, run_adjoint, run_gradient;
+sono_adjoint_kernel run_forward, run_adjoint, run_gradient, run_on_tensor_cores;
+bool suits_tensor_cores(const sono_adjoint_call *call);
 
 } // namespace sono_adjoints
 

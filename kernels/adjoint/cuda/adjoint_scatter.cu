@@ -40,20 +40,13 @@ struct receiver {
     float2 phasors[WARP];
 };
 
-__device__ inline float2 read_pixel(const float2 *image, int place)
-{
-    return place < 0 ? float2{0, 0} : image[place];
-}
-
 /* The largest part of the tile's pixels in these images; not a number if one of them is not. */
 __device__ float find_level(const float2 *images, size_t n_images, size_t n_points, int place)
 {
     __shared__ unsigned largest;
     unsigned bits = 0;
-    for (size_t i = 0; i < n_images; i++) {
-        const float2 y = read_pixel(images + i * n_points, place);
-        bits = max(bits, max(__float_as_uint(y.x) << 1, __float_as_uint(y.y) << 1) >> 1);
-    }
+    for (size_t i = 0; i < n_images; i++)
+        bits = max(bits, larger_part_bits(read_pixel(images + i * n_points, place)));
     for (int step = WARP / 2; step; step /= 2)
         bits = max(bits, __shfl_xor_sync(ALL_LANES, bits, step));
     if (threadIdx.x == 0)
@@ -89,9 +82,11 @@ __device__ inline void add_to_windows(int *windows, const receiver &b, const sta
     constexpr unsigned SAMPLE_BYTES = SAMPLE_WORDS * sizeof(int);
     const unsigned start =
         sono_das::shared_address(windows + threadIdx.x % WARP) - WHOLE_BIAS * SAMPLE_BYTES;
+    staged_term next = terms[0]; /* The compiler moves no read ahead of an atomic addition. */
 #pragma unroll
     for (int i = 0; i < WARP; i++) {
-        const staged_term a = terms[i];
+        const staged_term a = next;
+        next = terms[min(i + 1, WARP - 1)];
         float f;
         int *to =
             sono_das::shared_at<int>(start + split_delay(&f, a.delay + b.delays[i]) * SAMPLE_BYTES);
@@ -323,6 +318,8 @@ sono_status run_adjoint(const sono_adjoint_call *call, sono_error *err)
 {
     constexpr size_t STATIC_BYTES = 12 << 10, MOST_BYTES = 96 << 10;
     constexpr size_t BYTES_PER_SAMPLE = 2 * SAMPLE_WORDS * sizeof(int);
+    if (suits_tensor_cores(call))
+        return run_on_tensor_cores(call, err);
     const sono_adjoint_tables &t = *call->tables;
     const size_t bytes = SONO_MIN(call->target->gpu.shared_bytes - STATIC_BYTES, MOST_BYTES);
     const size_t n_groups = sono_ceil_div(t.sides[1].n_legs, WARP);

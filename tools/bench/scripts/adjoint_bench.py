@@ -1,20 +1,22 @@
 """Times the operator, its adjoint and its gradients on the shapes of `sonopipe bench`.
 
-    python3 tools/bench/scripts/adjoint_bench.py [--device cpu] [pw75 fus]
+    python3 tools/bench/scripts/adjoint_bench.py [--device cpu] [--rf] [--torch] [pw75 fus]
 
-It needs PyTorch. Times are in milliseconds, and are medians with the data already on the device.
+On a GPU it needs CuPy. Times are medians in milliseconds, with the data already on the device.
 """
 
 import argparse
+import importlib
 import statistics
 import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 import sonopipe
+
+Jobs = dict[str, Callable[[], object]]
 
 
 class Workload(NamedTuple):
@@ -62,44 +64,56 @@ def median_ms(work: Callable[[], object], device: str, n_runs: int) -> float:
         begin_s = time.perf_counter()
         work()
         if device != "cpu":
-            torch.cuda.synchronize()
+            importlib.import_module("cupy").cuda.runtime.deviceSynchronize()
         times_ms.append(1e3 * (time.perf_counter() - begin_s))
     return statistics.median(times_ms[1:])
 
 
-def jobs_of(w: Workload, device: str, from_rf: bool) -> dict[str, Callable[[], object]]:
-    acquisition, n_samples = acquisition_of(w, from_rf), w.n_samples * (4 if from_rf else 1)
-    keys: Any = {"f_number": 0, "transmit_weights": "none", "device": device}
-    exact = sonopipe.Operator(acquisition, w.grid, n_samples, **keys)
-    fast = sonopipe.Operator(acquisition, w.grid, n_samples, precision="auto", **keys)
-    dtype = torch.float32 if from_rf else torch.complex64
-    samples = torch.randn(w.n_frames, *exact.samples_shape, dtype=dtype, device=device)
-    images = torch.randn(w.n_frames, *exact.image_shape, dtype=torch.complex64, device=device)
+def gradient_jobs(das: Any, fast: Any, samples: Any, images: Any) -> Jobs:
+    import torch
+
+    samples, images = torch.from_dlpack(samples), torch.from_dlpack(images)
     followed = samples.detach().requires_grad_()
-    speed = torch.tensor(1540.0, device=device, requires_grad=True)
-    delays = torch.zeros(128, device=device, requires_grad=True)
+    speed = torch.tensor(1540.0, device=samples.device, requires_grad=True)
+    delays = torch.zeros(128, device=samples.device, requires_grad=True)
     grad = torch.autograd.grad
     return {
-        'forward, precision "auto"': lambda: fast(samples),
-        "forward": lambda: exact(samples),
-        "adjoint": lambda: exact.adjoint(images),
         'forward and backward, "auto"': lambda: grad(fast(followed), followed, images),
         "the same by the sound speed": lambda: grad(
-            exact(samples, sound_speed_m_per_s=speed), speed, images
+            das(samples, sound_speed_m_per_s=speed), speed, images
         ),
-        "the same by element delays": lambda: grad(exact(samples, delay_s=delays), delays, images),
+        "the same by element delays": lambda: grad(das(samples, delay_s=delays), delays, images),
+    }
+
+
+def jobs_of(w: Workload, device: str, from_rf: bool, with_torch: bool) -> Jobs:
+    acquisition, n_samples = acquisition_of(w, from_rf), w.n_samples * (4 if from_rf else 1)
+    keys: Any = {"f_number": 0, "transmit_weights": "none", "device": device}
+    das = sonopipe.Operator(acquisition, w.grid, n_samples, **keys)
+    fast = sonopipe.Operator(acquisition, w.grid, n_samples, precision="auto", **keys)
+    pairs = np.random.default_rng(1).standard_normal((w.n_frames, *das.image_shape, 2), np.float32)
+    arrays = importlib.import_module("numpy" if device == "cpu" else "cupy")
+    images = arrays.asarray(pairs.view(np.complex64)[..., 0])
+    samples = das.adjoint(images)
+    return {
+        'forward, precision "auto"': lambda: fast(samples),
+        'adjoint, precision "auto"': lambda: fast.adjoint(images),
+        "forward": lambda: das(samples),
+        "adjoint": lambda: das.adjoint(images),
+        **(gradient_jobs(das, fast, samples, images) if with_torch else {}),
     }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
-    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
     parser.add_argument("--rf", action="store_true", help="start from float32 RF, and not from IQ")
+    parser.add_argument("--torch", action="store_true", help="time gradients from PyTorch too")
     parser.add_argument("--runs", type=int, default=9)
     args = parser.parse_args()
     for name in args.workloads:
-        for job, work in jobs_of(WORKLOADS[name], args.device, args.rf).items():
+        for job, work in jobs_of(WORKLOADS[name], args.device, args.rf, args.torch).items():
             print(f"{name:6}{job:32}{median_ms(work, args.device, args.runs):10.3f}", flush=True)
 
 
