@@ -1,7 +1,8 @@
 """Frames a second of beamform's adaptive methods: 128 channels of IQ on 384 x 608 pixels.
 
 On a GPU the frames are CuPy arrays, and a call is timed until its images are complete. On a CPU the
-time is that of the process, on one thread. With --saft it times a raster scan instead.
+time is that of the process, on one thread. With --scans it times a raster scan instead, and
+a probe that moves under a fixed grid.
 """
 
 import argparse
@@ -46,7 +47,7 @@ def noise(*shape: int) -> Any:
 
 
 def seconds_a_frame(
-    iq: Any, acquisition: dict[str, Any], keys: dict[str, Any], device: str
+    iq: Any, acquisition: dict[str, Any], keys: dict[str, Any], device: str, moves: bool = False
 ) -> float:
     clock: Callable[[], float] = time.process_time
     n_threads, n_calls = 1, 2
@@ -62,8 +63,8 @@ def seconds_a_frame(
     with sonopipe.Pipeline({"stages": [source]}, device=device, n_threads=n_threads) as pipeline:
         pipeline.add_imaging(iq, **keys)
         times = [clock()]
-        for _ in range(n_calls):
-            pipeline.process(iq)
+        for call in range(n_calls):
+            pipeline.process(iq, pose=np.eye(4) + 1e-4 * call * np.eye(4, k=3) if moves else None)
             times.append(clock())
     return float(np.median(np.diff(times)[1:]))
 
@@ -91,11 +92,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu", help="cpu or cuda")
     parser.add_argument("--transmits", type=int, default=1)
-    parser.add_argument("--saft", action="store_true")
+    parser.add_argument("--scans", action="store_true")
     args = parser.parse_args()
-    if args.saft:
+    if args.scans:
         seconds = seconds_a_frame(noise(40, 111, 564), *raster_scan(), args.device)
         print(f"{1e3 * seconds:9.3f} ms  raster scan")
+        for moves in False, True:
+            seconds = seconds_a_frame(
+                noise(11, 128, 832), plane_waves(11), {"grid": GRID}, args.device, moves
+            )
+            print(f"{1e3 * seconds:9.3f} ms  11 plane waves, {'moving' if moves else 'still'}")
         return
     iq = noise(args.transmits, 128, 832)
     for keys in SETTINGS:

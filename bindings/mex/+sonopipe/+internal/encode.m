@@ -9,7 +9,7 @@ end
 % How many levels of brackets the value of a key needs, even when it has one item.
 function n = depth(key)
     switch key
-        case {'positions_m', 'normals', 'points_m', 'pairs'}
+        case {'positions_m', 'normals', 'points_m', 'pairs', 'expected_poses'}
             n = 2;
         case {'stages', 'scatterers', 'clouds', 'shape', 'axes', 'elements', 'dead_elements', ...
               'channel_elements', 'along', 'delays_s', 'apodization', ...
