@@ -16,6 +16,7 @@ typedef struct {
 
     /* The most that the receive legs of two elements a metre apart can differ. */
     double slowness_s_per_m;
+    double part_slowness_s_per_m; /* the greatest of any path at a pixel in the part */
 } sono_view_job;
 
 /* A pair and its reverse have the same delay only if the view's two paths are one. */

@@ -31,6 +31,8 @@ static sono_status make_path(sono_views *v, sono_path path, sono_error *err)
     v->job.paths[path] = p;
     v->job.moves[path] = legs->layers.has_auto;
     v->job.slowness_s_per_m = fmax(v->job.slowness_s_per_m, legs->layers.slowness_s_per_m[0]);
+    v->job.part_slowness_s_per_m =
+        fmax(v->job.part_slowness_s_per_m, legs->layers.slowness_s_per_m[legs->layers.count - 1]);
     return SONO_OK;
 }
 
@@ -129,15 +131,11 @@ static void describe_job(const sono_views *v, sono_stage *stage)
 {
     char text[128];
     size_t n_paths = 0;
-    double slowness_s_per_m = 0;
-    for (sono_path path = 0; path < SONO_N_PATHS; path++) {
-        const sono_layers *own = &v->paths[path].layers;
-        n_paths += own->count > 0;
-        if (own->count)
-            slowness_s_per_m = fmax(slowness_s_per_m, own->slowness_s_per_m[own->count - 1]);
-    }
-    sono_warn_of_coarse_rows(stage, &v->grid,
-                             1 / (slowness_s_per_m * v->in->acquisition->center_frequency_hz));
+    for (sono_path path = 0; path < SONO_N_PATHS; path++)
+        n_paths += v->job.paths[path] != NULL;
+    sono_warn_of_coarse_rows(
+        stage, &v->grid,
+        1 / (v->job.part_slowness_s_per_m * v->in->acquisition->center_frequency_hz));
     sono_stage_note(stage, "%s", sono_grid_text(text, sizeof text, &v->grid));
     sono_stage_note(stage, "f_number %g%s", v->keys.aperture.f_number,
                     v->keys.aperture.f_number > 0 ? "" : " (the whole aperture)");

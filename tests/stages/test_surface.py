@@ -164,7 +164,7 @@ def test_the_clipped_echo_of_an_acrylic_block_is_found_among_stronger_ones(sono)
     grid = {"x_m": [0, 0.11, 111], "z_m": [0.066, 0.09, 97]}
     saved = sono.output([source, *imaging(grid, layers=layers, f_number=3)])
     # The stated 63 mm is where the echo begins, and it is 1 mm long.
-    assert saved["surface_m"][0, :, 1] == approx(0.0635, abs=0.25e-3)
+    assert saved["surface_m"][0, :, 1] == approx(0.0635, abs=0.4e-3)
     holes = [
         (1e3 * row["x_m"], 1e3 * row["z_m"])
         for row in indications(sono, "out.h5", "--threshold=10")

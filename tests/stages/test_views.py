@@ -158,6 +158,7 @@ def test_a_thickness_gives_a_back_wall_that_is_parallel_to_the_surface(cpu):
     "keys",
     [
         {},
+        {"grid": {"x_m": [0, 3e-3, 37], "z_m": [0.0305, 0.033, 19]}},
         {"f_number": 0.6, "window": "hann"},
         {"precision": "float32", "interpolation": "cubic"},
         {"method": "coherence_factor"},

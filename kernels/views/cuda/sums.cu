@@ -1,73 +1,23 @@
 /* cuda_views: every view of a frame in one launch, in half precision. Reference: sono_das_ref.
+ * This file packs the legs and the traces, and kernels/views/cuda/sum_tiles.cuh sums them.
  * Layout:  each path has one table of packed legs, [row][pixel]. Its rows are the elements, and
- * then the transmits that are not single elements. The traces are packed once for all views, as
- *          [chunk of 16 receivers][transmit][receiver][sample]. An entry has a sample and the step
- *          to the next, and is already multiplied by its legs' gains and the phase of their
- * offsets. A second copy holds the sums of reversed pairs, for the views that can be folded.
- *          Between traces lie as many zeros as the delays of a chunk can differ, so one test of a
- *          transmit's delay keeps all 16 reads inside the array.
- * Threads: one for each pixel and view; a warp is a patch of 8 x 4 pixels, and a block a tile of
- *          4 x 4 patches. A thread keeps a chunk's legs in registers while it goes through the
- *          transmits. Neighbouring blocks are the views of one tile, which share its legs in L2.
- * Bound:   the L1 cache, which gives 8 bytes for each sum; instruction issue is about as near. */
+ *          then the transmits that are not single elements. The traces are packed once for all
+ *          views, as [chunk of 16 receivers][transmit][receiver][sample]. An entry has a sample and
+ *          the step to the next, and is already multiplied by its legs' gains and by the phase of
+ *          their offsets. A second copy holds the sums of reversed pairs, for the views that can be
+ *          folded. Enough zeros lie between two traces that no single read needs a test. */
 #include <initializer_list>
 #include <limits.h>
 
-#include "kernels/das/cuda/das_scene.cuh"
 #include "kernels/pixels/pixels.h"
-#include "kernels/views/cuda/packed_leg.cuh"
+#include "kernels/views/cuda/sum_tiles.cuh"
 #include "kernels/views/sums.h"
 
 namespace
 {
 
-using namespace sono_das;
-using namespace sono_views;
-
-constexpr int CHUNK = 16, TILE_THREADS = 512, THREADS = 256;
+constexpr int THREADS = 256;
 constexpr unsigned MOST_BLOCKS = 65535;
-
-/* The value at a fraction f of the way to the next sample is start + (1 + f) step. */
-struct alignas(8) entry {
-    __half2 start, step;
-};
-
-/* A transmit or a receiver. */
-struct alignas(16) terminal {
-    unsigned row; /* in a path's table */
-    int offset;   /* in the fixed point of a packed leg */
-    float2 factor;
-};
-
-struct view_arrays {
-    const packed_leg *send, *hear;
-    const entry *traces;
-    bool is_folded;
-};
-
-struct shape {
-    int n_transmits, n_receivers, n_samples;
-    int spread; /* of the delays within a chunk, in samples */
-    int lead,
-        stride; /* the entries before a trace's first sample, and from one trace to the next */
-    unsigned n_pixels, n_columns, n_lines;
-    unsigned patch_width, tile_width, tiles_across;
-    unsigned n_views;
-    const terminal *transmits, *receivers;
-    const float *peak; /* of the frame */
-    float gain;        /* that the factors were divided by */
-    view_arrays views[SONO_MAX_VIEWS];
-};
-
-/* A power of two that brings the frame's peak to 512 or less. Then 16 folded terms still fit a
- * half.
- */
-__device__ float scale_for(float peak)
-{
-    int exponent;
-    frexpf(peak, &exponent);
-    return ldexpf(1, 9 - max(exponent, -110));
-}
 
 __global__ void __launch_bounds__(THREADS)
     pack_rows(packed_leg *out, const sono_leg *legs, unsigned n_rows,
@@ -122,114 +72,6 @@ __global__ void __launch_bounds__(THREADS)
                 make_entry(add_scaled(here, sample_of(iq, twin, i - 1, s.n_samples), 1),
                            add_scaled(next, sample_of(iq, twin, i, s.n_samples), 1), factor);
     }
-}
-
-/* As volatile, a load stays ahead of the work that is to hide its latency. */
-template <class T> __device__ T load_pair(const T *at)
-{
-    uint2 bits;
-    asm volatile("ld.global.nc.v2.u32 {%0, %1}, [%2];" : "=r"(bits.x), "=r"(bits.y) : "l"(at));
-    T value;
-    memcpy((void *)&value, &bits, sizeof value);
-    return value;
-}
-
-__device__ bool is_lit(packed_leg leg) { return (*(const unsigned *)&leg.turn & 0x7FFF7FFF) != 0; }
-
-/* 1 and the fraction of a delay, in both halves. */
-__device__ __half2 one_and_fraction(unsigned delay, unsigned one)
-{
-    unsigned bits;
-    asm("lop3.b32 %0, %1, %2, %3, 0xEA;" : "=r"(bits) : "r"(delay), "n"(ONE_SAMPLE - 1), "r"(one));
-    return __low2half2(*(const __half2 *)&bits);
-}
-
-/* A chunk's receivers at one pixel. */
-struct chunk_legs {
-    unsigned places[CHUNK]; /* counted from the chunk's first trace, when the latest has delay 0 */
-    __half2 turns[CHUNK];
-    int latest;
-};
-
-/* Returns false if no pixel of the warp is heard. */
-__device__ bool load_chunk(chunk_legs &c, const shape &s, const packed_leg *hear, int first)
-{
-    int delays[CHUNK], latest = INT_MIN;
-#pragma unroll
-    for (int i = 0; i < CHUNK; i++) {
-        const int r = min(first + i, s.n_receivers - 1);
-        const packed_leg leg = load_pair(hear + size_t(r) * s.n_pixels);
-        delays[i] = leg.delay + __ldg(&s.receivers[r].offset);
-        c.turns[i] = leg.turn; /* A receiver past the last has only zeros to read. */
-        latest = is_lit(leg) ? max(latest, delays[i]) : latest;
-    }
-    c.latest = latest == INT_MIN ? 0 : latest;
-#pragma unroll
-    for (int i = 0; i < CHUNK; i++)
-        c.places[i] = min(max(delays[i] - c.latest, -s.spread * ONE_SAMPLE), 0) +
-                      (i * s.stride + s.lead) * ONE_SAMPLE;
-    return __any_sync(ALL_LANES, latest != INT_MIN);
-}
-
-__device__ float2 sum_chunk(const chunk_legs &c, const entry *traces, int delay, unsigned one)
-{
-    entry entries[CHUNK];
-#pragma unroll
-    for (int i = 0; i < CHUNK; i++)
-        entries[i] = load_pair(traces + ((c.places[i] + delay) >> FRACTION_BITS));
-    __half2 by_real = __float2half2_rn(0), by_imaginary = by_real;
-#pragma unroll
-    for (int i = 0; i < CHUNK; i++) {
-        const __half2 value =
-            __hfma2(entries[i].step, one_and_fraction(c.places[i] + delay, one), entries[i].start);
-        by_real = __hfma2(value, __low2half2(c.turns[i]), by_real);
-        by_imaginary = __hfma2(value, __high2half2(c.turns[i]), by_imaginary);
-    }
-    const float2 a = __half22float2(by_real), b = __half22float2(by_imaginary);
-    return {a.x - b.y, a.y + b.x};
-}
-
-/* `one` is the bits of 1 as a half. As an argument it stays in a register. */
-__global__ void __launch_bounds__(TILE_THREADS, 1)
-    sum_views(float2 *out, const __grid_constant__ shape s, unsigned one)
-{
-    const unsigned v = blockIdx.x % s.n_views, tile = blockIdx.x / s.n_views;
-    const unsigned lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
-    const unsigned patches_across = s.tile_width / s.patch_width;
-    const unsigned column = tile % s.tiles_across * s.tile_width +
-                            warp % patches_across * s.patch_width + lane % s.patch_width;
-    const unsigned line = tile / s.tiles_across * (TILE_THREADS / s.tile_width) +
-                          warp / patches_across * (WARP / s.patch_width) + lane / s.patch_width;
-    const bool is_inside = column < s.n_columns && line < s.n_lines;
-    if (!__any_sync(ALL_LANES, is_inside))
-        return;
-    const unsigned pixel = min(line, s.n_lines - 1) * s.n_columns + min(column, s.n_columns - 1);
-    const view_arrays &view = s.views[v];
-    const packed_leg *send = view.send + pixel;
-    const int earliest = -2 * ONE_SAMPLE, last = (s.n_samples + s.spread) * ONE_SAMPLE;
-
-    float2 sum = {0, 0};
-    for (int first = 0; first < s.n_receivers; first += CHUNK) {
-        chunk_legs c;
-        if (!load_chunk(c, s, view.hear + pixel, first))
-            continue;
-        const int n = view.is_folded ? min(first + CHUNK, s.n_transmits) : s.n_transmits;
-        const entry *traces = view.traces + size_t(first) * s.n_transmits * s.stride;
-        packed_leg next = load_pair(send + size_t(__ldg(&s.transmits[0].row)) * s.n_pixels);
-#pragma unroll 1
-        for (int t = 0; t < n; t++, traces += CHUNK * s.stride) {
-            /* The list of transmits has one more, whose row is read ahead and not used. */
-            const packed_leg leg = next;
-            next = load_pair(send + size_t(__ldg(&s.transmits[t + 1].row)) * s.n_pixels);
-            if (!__any_sync(ALL_LANES, is_lit(leg)))
-                continue;
-            const int delay = leg.delay + __ldg(&s.transmits[t].offset) + c.latest;
-            sum = add_product(sum, sum_chunk(c, traces, min(max(delay, earliest), last), one),
-                              __half22float2(leg.turn));
-        }
-    }
-    if (is_inside)
-        out[size_t(v) * s.n_pixels + pixel] = add_scaled({0, 0}, sum, s.gain / scale_for(*s.peak));
 }
 
 const sono_das_problem *any_problem(const sono_view_job *job)
@@ -296,21 +138,37 @@ bool measure(shape *s, const sono_view_job *job)
     s->n_receivers = (int)p->n_receivers;
     s->n_samples = (int)p->n_samples;
     s->spread = (int)spread;
-    s->lead = s->spread + 3;
-    s->stride = s->lead + s->n_samples;
+    s->lead = (int)sono_round_up(SONO_MAX(s->spread + 3, WINDOW + 4), 2);
+    s->stride = s->lead + (int)sono_round_up(p->n_samples, 2);
     s->n_pixels = (unsigned)sono_grid_size(&p->grid);
     s->n_columns = (unsigned)p->grid.x.count;
     s->n_lines = s->n_pixels / s->n_columns;
     s->patch_width = s->n_lines < 4 ? WARP : 8;
     s->tile_width = s->n_lines < 4 ? TILE_THREADS : 32;
     s->tiles_across = (unsigned)sono_ceil_div(s->n_columns, s->tile_width);
+    s->n_tiles =
+        s->tiles_across * (unsigned)sono_ceil_div(s->n_lines, TILE_THREADS / s->tile_width);
     s->n_views = (unsigned)job->views.count;
     return true;
 }
 
-size_t count_blocks(const shape *s)
+size_t count_blocks(const shape *s) { return size_t(s->n_views) * s->n_tiles; }
+
+/* Whether most tiles fit the windows, if their legs run at about 45 degrees. */
+bool suits_staging(const sono_view_job *job, const shape *s, const sono_gpu *gpu)
 {
-    return s->n_views * (s->tiles_across * sono_ceil_div(s->n_lines, TILE_THREADS / s->tile_width));
+    const sono_das_problem *p = any_problem(job);
+    if (gpu->capability < 80 || gpu->shared_bytes < sizeof(staging) || s->patch_width == WARP ||
+        s->n_transmits > MOST_STAGED_TRANSMITS || count_rows(p) * s->n_pixels > UINT_MAX)
+        return false;
+    const size_t corner = s->n_lines / 2 * s->n_columns;
+    const size_t n_down = SONO_MIN(16, s->n_lines - s->n_lines / 2) - 1,
+                 n_across = SONO_MIN(WARP, s->n_columns) - 1;
+    const sono_point at_m = sono_grid_pixel(&p->grid, corner);
+    const double extent_m =
+        sono_distance(at_m, sono_grid_pixel(&p->grid, corner + n_across)) +
+        sono_distance(at_m, sono_grid_pixel(&p->grid, corner + n_down * s->n_columns));
+    return extent_m * job->part_slowness_s_per_m * p->sample_rate_hz < WINDOW;
 }
 
 size_t count_entries(const shape *s)
@@ -334,6 +192,8 @@ struct sono_joint_plan {
     const sono_target *target;
     unsigned n_rows;
     packed_leg *tables[SONO_N_PATHS];
+    bool is_staged;
+    int2 *reach[SONO_N_PATHS];          /* if so */
     const sono_leg *rows[SONO_N_PATHS]; /* with no offset or gain */
     entry *traces[2];                   /* plain, and folded */
     const int32_t *trace_of;
@@ -412,12 +272,18 @@ sono_status pack_path(const sono_joint_plan *plan, int path, sono_stream stream,
     const sono_das_problem *p = plan->job->paths[path];
     const unsigned first = plan->job->moves[path] ? (unsigned)p->n_receivers : 0;
     const unsigned n = plan->n_rows - first;
-    if (!n)
-        return SONO_OK;
     const dim3 blocks((unsigned)sono_ceil_div(plan->s.n_pixels, THREADS), SONO_MIN(n, MOST_BLOCKS));
-    pack_rows<<<blocks, THREADS, 0, stream>>>(
-        plan->tables[path] + size_t(first) * plan->s.n_pixels, plan->rows[path] + first, n, p->grid,
-        p->sample_rate_hz, p->radians_per_sample / (2 * SONO_PI));
+    if (n) {
+        pack_rows<<<blocks, THREADS, 0, stream>>>(
+            plan->tables[path] + size_t(first) * plan->s.n_pixels, plan->rows[path] + first, n,
+            p->grid, p->sample_rate_hz, p->radians_per_sample / (2 * SONO_PI));
+        SONO_CUDA(cudaGetLastError());
+    }
+    if (!plan->is_staged)
+        return SONO_OK;
+    const size_t n_warps = size_t(plan->n_rows) * plan->s.n_tiles;
+    find_reach<<<(unsigned)sono_ceil_div(n_warps, THREADS / WARP), THREADS, 0, stream>>>(
+        plan->reach[path], plan->tables[path], plan->n_rows, plan->s);
     return sono_gpu_check(cudaGetLastError(), "cuda_views", err);
 }
 
@@ -435,8 +301,9 @@ size_t sono_joint_bytes(const sono_view_job *job)
         (any_view(job, false) + any_view(job, true)) * count_entries(&s) * sizeof(entry) +
         p->n_transmits * p->n_receivers * sizeof(int32_t) +
         (p->n_transmits + p->n_receivers + 1) * sizeof(terminal) +
-        (5 + 2 * SONO_N_PATHS) * ARRAY_SLACK_BYTES;
-    const size_t path_bytes = count_rows(p) * (s.n_pixels * sizeof(packed_leg) + sizeof(sono_leg));
+        (5 + 3 * SONO_N_PATHS) * ARRAY_SLACK_BYTES;
+    const size_t path_bytes = count_rows(p) * (s.n_pixels * sizeof(packed_leg) +
+                                               s.n_tiles * sizeof(int2) + sizeof(sono_leg));
     for (const sono_das_problem *path : job->paths)
         bytes += path ? path_bytes : 0;
     return bytes;
@@ -453,6 +320,10 @@ sono_status sono_joint_create(sono_joint_plan **out, const sono_view_job *job,
     plan->target = target;
     plan->n_rows = (unsigned)count_rows(p);
     measure(&plan->s, job);
+    plan->is_staged = suits_staging(job, &plan->s, &target->gpu);
+    if (plan->is_staged)
+        SONO_CUDA(cudaFuncSetAttribute(sum_views, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                       sizeof(staging)));
     SONO_TRY(list_terminals(plan, err));
     SONO_TRY(make_array(&plan->trace_of, p->n_transmits * p->n_receivers, p->trace_of, err));
     SONO_TRY(make_array(&plan->peak, 1, nullptr, err));
@@ -465,6 +336,9 @@ sono_status sono_joint_create(sono_joint_plan **out, const sono_view_job *job,
             continue;
         SONO_TRY(
             make_array(&plan->tables[path], size_t(plan->n_rows) * plan->s.n_pixels, nullptr, err));
+        if (plan->is_staged)
+            SONO_TRY(make_array(&plan->reach[path], size_t(plan->n_rows) * plan->s.n_tiles, nullptr,
+                                err));
         SONO_TRY(list_rows(plan, path, err));
         if (!job->moves[path])
             SONO_TRY(pack_path(plan, path, cudaStreamPerThread, err));
@@ -474,6 +348,7 @@ sono_status sono_joint_create(sono_joint_plan **out, const sono_view_job *job,
         const sono_view view = job->views.list[v];
         const bool is_folded = sono_view_problem(job, v).reciprocal;
         plan->s.views[v] = {plan->tables[view.send], plan->tables[view.hear],
+                            plan->reach[view.send],  plan->reach[view.hear],
                             plan->traces[is_folded], is_folded};
     }
     return SONO_OK;
@@ -485,6 +360,7 @@ void sono_joint_destroy(sono_joint_plan *plan)
         return;
     for (int path = 0; path < SONO_N_PATHS; path++) {
         free_array(plan->tables[path]);
+        free_array(plan->reach[path]);
         free_array(plan->rows[path]);
     }
     for (entry *traces : plan->traces)
@@ -511,11 +387,11 @@ sono_status sono_joint_load(const sono_joint_plan *plan, const void *iq, sono_st
 sono_status sono_joint_run(const sono_joint_plan *plan, float *out, sono_stream stream,
                            sono_error *err)
 {
-    constexpr unsigned HALF_ONE = 0x3C00;
     for (int path = 0; path < SONO_N_PATHS; path++)
         if (plan->job->moves[path])
             SONO_TRY(pack_path(plan, path, stream, err));
-    sum_views<<<(unsigned)count_blocks(&plan->s), TILE_THREADS, 0, stream>>>((float2 *)out, plan->s,
-                                                                             HALF_ONE);
+    sum_views<<<(unsigned)count_blocks(&plan->s), TILE_THREADS,
+                plan->is_staged ? sizeof(staging) : 0, stream>>>((float2 *)out, plan->s,
+                                                                 plan->is_staged, HALF_ONE);
     return sono_gpu_check(cudaGetLastError(), "cuda_views", err);
 }
