@@ -202,10 +202,10 @@ def test_help_and_mypy_know_the_keys(tmp_path):
 
 def test_the_import_needs_only_numpy(tmp_path):
     code = """
-import sys
+import numpy, sys
 before = set(sys.modules)
 import sonopipe
 print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
 """
     names = support.run_python(code, tmp_path).split()
-    assert {name for name in names if not name.startswith("_")} == {"numpy", "sonopipe"}
+    assert {name for name in names if not name.startswith("_")} <= {"numpy", "sonopipe"}

@@ -99,6 +99,18 @@ def test_frames_that_the_function_keeps_stay_as_they_were(tmp_path, batch_frames
     assert error_db(kept, reference(iq)[:, 1:]) < -60
 
 
+def test_frames_of_a_ring_can_be_kept_too(lab):
+    iq, endpoint, kept = iq_frames(40).astype(np.complex64), lab.endpoint("shm"), []
+    config = {"stages": [acquire(endpoint, backlog_bytes=4e5), python(kept.append)]}
+    with sonopipe.Pipeline(config, device="cpu") as pipeline:
+        bound(pipeline)
+        producer = lab.producer(endpoint, iq)
+        producer.send(*range(40))
+        producer.end()
+        assert list(pipeline) == []
+    assert np.array_equal(kept, iq)
+
+
 def test_none_is_nothing_yet_and_the_stages_below_start_later(tmp_path, device):
     iq = iq_frames(10)
     below = stage("size", "envelope"), stage("file", "save", path=tmp_path / "out.h5")
@@ -108,7 +120,7 @@ def test_none_is_nothing_yet_and_the_stages_below_start_later(tmp_path, device):
     want = abs(reference(iq)[:9].reshape(3, 3, 31, 21).sum(axis=1))
     saved = sonopipe.read(tmp_path / "out.h5")
     assert [frame.sequence for frame in frames] == saved.sequence.tolist() == [2, 5, 8]
-    assert error_db(frames, want) < -60 and error_db(saved.data, want) < -60
+    assert error_db([f.data for f in frames], want) < -60 and error_db(saved.data, want) < -60
     assert saved.grid == GRID
 
 
