@@ -220,6 +220,18 @@ def refraction(lab):
     )
 
 
+def views(lab):
+    """Two views, under a surface that is found."""
+    water = {"sound_speed_m_per_s": 1480, "bottom_m": 2e-3}
+    part = {"sound_speed_m_per_s": 5900, "shear_speed_m_per_s": 3230, "thickness_m": 2e-3}
+    surface = {"position_m": [-4e-3, 0, 2e-3], "end_m": [4e-3, 0, 2e-3], "n_points": 61}
+    scan = Scan(n_elements=12, pitch=0.5e-3, angles=None).acquisition(frame_rate_hz=1000)
+    echoes = {"scatterers": [surface], "layers": [water, part], "views": "LT-T", "n_samples": 128}
+    keys = {"layers": [water | {"bottom_m": "auto"}, part], "views": ["L-L", "LT-T"]}
+    stages = [stage("rf", "simulate", acquisition=scan, **echoes), *imaging(GRID, **keys)]
+    return run(lab, [*stages, save("image")])
+
+
 def tables(lab):
     rng = np.random.default_rng(2)
     with h5py.File(lab.folder / "tables.h5", "w") as file:

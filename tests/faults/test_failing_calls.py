@@ -20,6 +20,7 @@ GRAPHS = [
     "svd",
     "bubbles",
     "refraction",
+    "views",
     "tables",
     "change",
 ]
