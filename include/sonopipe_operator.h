@@ -4,7 +4,8 @@
  * An operator takes one call at a time, from any thread. Arrays may have any strides on the host,
  * and may lie in either memory. If they all lie on the operator's GPU, a call only queues its work
  * on their `stream`, and they must last until the stream has done it. The first call, and one with
- * more frames than any before, makes tables or allocates, and may wait. */
+ * more frames than any before, makes tables or allocates, and may wait. A stream that is being
+ * captured into a CUDA graph is refused. */
 #ifndef SONOPIPE_OPERATOR_H
 #define SONOPIPE_OPERATOR_H
 

@@ -1,4 +1,4 @@
-/* The public calls on an operator. Each leaves the thread's current device as it found it. */
+/* The public calls on an operator. All but create leave the thread's current device as it was. */
 #include <string.h>
 
 #include "analysis/operator/operator.h"

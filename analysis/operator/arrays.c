@@ -87,6 +87,7 @@ static sono_status check(size_t *n_frames, const sono_array *a, const sono_array
                          const char *key, bool takes_any_dtype, bool may_omit_ones, sono_error *err)
 {
     char want[SONO_ARRAY_TEXT], got[SONO_ARRAY_TEXT];
+    *n_frames = 0;
     if (!a || !a->data)
         return sono_refuse(err, key, "need an array, got NULL");
     if (sono_array_check(a, err) != SONO_OK) {

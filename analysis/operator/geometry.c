@@ -3,6 +3,7 @@
 
 #include "analysis/operator/moved_legs.h"
 #include "base/array.h"
+#include "base/caller_stream.h"
 
 struct sono_geometry {
     sono_leg_model model;

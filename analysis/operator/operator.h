@@ -55,7 +55,7 @@ struct sono_operator {
     /* On a GPU. A call on another stream than the last waits for `done`. */
     sono_stream stream, own_stream;
     sono_event done;
-    bool has_worked;
+    bool has_begun, has_worked; /* this call; and any before it */
 
     sono_scratch iq, complex_images, staged_samples, staged_images;
     sono_scratch staged_tables[SONO_N_TABLES], gradients[3][2];

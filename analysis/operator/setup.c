@@ -5,6 +5,7 @@
 
 #include "analysis/operator/moved_legs.h"
 #include "analysis/operator/operator.h"
+#include "base/caller_stream.h"
 #include "base/json_build.h"
 #include "pipeline/configured.h"
 #include "stages/default_graph.h"
@@ -223,22 +224,26 @@ static sono_status start(sono_operator *op, sono_error *err)
 
 sono_status sono_operator_begin(sono_operator *op, const sono_array *array, sono_error *err)
 {
+    const bool is_gpu = sono_target_is_gpu(op->target);
+    const bool is_here =
+        is_gpu && array && array->on_device && array->card == op->target->gpu.index;
+    if (is_here)
+        SONO_TRY(sono_stream_check_live(array->stream, err));
     if (!op->is_started)
         SONO_TRY(start(op, err));
-    if (!sono_target_is_gpu(op->target))
-        return SONO_OK;
-    const bool is_here = array && array->on_device && array->card == op->target->gpu.index;
     sono_stream stream = is_here ? array->stream : op->own_stream;
     if (op->has_worked && stream != op->stream)
         SONO_TRY(sono_stream_wait(stream, op->done, err));
     op->stream = stream;
+    op->has_begun = is_gpu;
     return SONO_OK;
 }
 
 sono_status sono_operator_end(sono_operator *op, sono_status status, sono_error *err)
 {
-    if (!op->is_started || !sono_target_is_gpu(op->target))
+    if (!op->has_begun)
         return status;
+    op->has_begun = false;
     sono_error later;
     const sono_status recorded = sono_event_record(op->done, op->stream, status ? &later : err);
     op->has_worked |= recorded == SONO_OK;

@@ -35,15 +35,3 @@ sono_status sono_adjoint_sum_legs(const sono_adjoint *plan, const sono_leg_sums 
                      &j);
     return SONO_OK;
 }
-
-sono_status sono_queue_on_host(void (*function)(void *context), void *context,
-                               const sono_target *target, sono_stream stream, sono_error *err)
-{
-#if SONO_HAVE_CUDA
-    if (sono_target_is_gpu(target))
-        return sono_queue_on_host_cuda(function, context, stream, err);
-#endif
-    (void)target, (void)stream, (void)err;
-    function(context);
-    return SONO_OK;
-}

@@ -48,11 +48,6 @@ typedef struct {
 sono_status sono_adjoint_sum_legs(const sono_adjoint *plan, const sono_leg_sums *sums,
                                   const sono_target *target, sono_stream stream, sono_error *err);
 
-/* Calls the function on the host once the stream reaches it; on a CPU, at once. It must not use the
- * GPU. */
-sono_status sono_queue_on_host(void (*function)(void *context), void *context,
-                               const sono_target *target, sono_stream stream, sono_error *err);
-
 /* ---- What the CPU and the GPU share ---- */
 
 SONO_INLINE double *sono_coordinate_at(sono_point *p, int axis)
@@ -184,8 +179,6 @@ SONO_INLINE void sono_add_leg_sum(sono_leg_sum *sum, const sono_adjoint_tables *
 
 sono_status sono_sum_legs_cuda(const sono_adjoint_tables *t, const sono_leg_sums *sums,
                                sono_stream stream, sono_error *err);
-sono_status sono_queue_on_host_cuda(void (*function)(void *context), void *context,
-                                    sono_stream stream, sono_error *err);
 
 SONO_END_C
 

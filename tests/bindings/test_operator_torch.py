@@ -1,8 +1,9 @@
 """Gradients through the beamformer in PyTorch, against differences of its plain images."""
 
+import copy
 import gc
+import pickle
 import re
-import time
 
 import numpy as np
 import pytest
@@ -25,6 +26,7 @@ from tests.physics import error_db, noise
 pytestmark = pytest.mark.unsanitized
 
 RF = echoes().real.astype(np.float32)
+SCAN_KEYS = SCAN.acquisition()
 BY_IMAGE = noise(23, 19)
 SMOOTH = {"interpolation": "cubic", "precision": "float32", "f_number": 1, "window": "hann"}
 
@@ -138,6 +140,19 @@ def test_a_gradient_by_the_samples_has_a_gradient_too(device):
     assert error_db(second.cpu(), das.adjoint(das(RF))) < -90
 
 
+def test_a_copied_network_trains_its_own_parameters():
+    network = torch.nn.Module()
+    network.speed = torch.nn.Parameter(torch.tensor(1530.0))
+    network.das = sonopipe.Operator(acquisition(sound_speed_m_per_s=network.speed), GRID, 300)
+    for twin in copy.deepcopy(network), pickle.loads(pickle.dumps(network)):
+        twin.speed.data += 20
+        image = twin.das(torch.tensor(RF))
+        image.abs().sum().backward()
+        assert twin.speed.grad is not None and network.speed.grad is None
+        want = sonopipe.beamform(RF, acquisition(sound_speed_m_per_s=1550), GRID)
+        assert error_db(image.detach(), want) < -55
+
+
 def test_batches_and_named_axes(device):
     das = sonopipe.Operator(acquisition(), GRID, 300)
     frames = torch.tensor(noise(3, 2, 12, 300).real, device=device, requires_grad=True)
@@ -174,9 +189,6 @@ def test_it_compiles_as_one_graph(device):
         assert all(error_db(got.cpu(), want.cpu()) < -80 for got, want in pairs)
 
 
-SCAN_KEYS = SCAN.acquisition()
-
-
 def test_calls_follow_the_stream_and_do_not_wait_for_it(gpu):
     tensors = leaves(GEOMETRY, "cuda")
     tables = leaves(straight_tables(), "cuda")
@@ -196,9 +208,8 @@ def test_calls_follow_the_stream_and_do_not_wait_for_it(gpu):
         gate = torch.cuda.Event()
         torch.cuda._sleep(2_000_000_000)
         gate.record()
-        begin_s = time.monotonic()
         got = step()
-        assert not gate.query(), time.monotonic() - begin_s
+        assert not gate.query()
     stream.synchronize()
     assert all(
         torch.allclose(a, b, 0, 1e-4 * float(b.abs().max())) for a, b in zip(got, want, strict=True)

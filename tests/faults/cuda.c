@@ -88,6 +88,7 @@ WRAP_CUDA(cudaMemPoolTrimTo, make, NOTHING)
 WRAP_CUDA(cudaMemcpyAsync, make, NOTHING)
 WRAP_CUDA(cudaMemsetAsync, make, NOTHING)
 WRAP_CUDA(cudaSetDevice, make, NOTHING)
+WRAP_CUDA(cudaStreamIsCapturing, make, NOTHING)
 WRAP_CUDA(cudaStreamWaitEvent, make, NOTHING)
 WRAP_CUDA(cudaThreadExchangeStreamCaptureMode, make, NOTHING)
 

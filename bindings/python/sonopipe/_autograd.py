@@ -49,6 +49,11 @@ def is_jax(value: Any) -> bool:
     return "jax" in sys.modules and isinstance(value, sys.modules["jax"].Array)
 
 
+def is_foreign(value: Any) -> bool:
+    """Whether it is an array of PyTorch, JAX or CuPy."""
+    return is_tensor(value) or is_jax(value) or type(value).__module__ == "cupy"
+
+
 def is_traced(value: Any) -> bool:
     """Whether a compiler or a transformation stands between the array and its values."""
     if is_tensor(value):
@@ -150,26 +155,26 @@ def read_value(value: Any) -> Any:
     return None if is_traced(value) else np.asarray(value)
 
 
+def read_geometry(
+    fixed: Mapping[str, Any], values: Values
+) -> tuple[dict[str, Any], dict[int, Shape]]:
+    """The keys with the values that can be read now, and the shapes of the others."""
+    found = {which: read_value(value) for which, value in values.items() if which < FIRST_TABLE}
+    known = {which: value for which, value in found.items() if value is not None}
+    return with_values(fixed, known), {i: tuple(values[i].shape) for i in found if i not in known}
+
+
 def find_setup(
     fixed: Mapping[str, Any], values: Values, device: str | None, n_threads: int | None
 ) -> Setup:
     """Calls that differ only in their values share a setup, unless its grid follows those."""
-    geometry = {which: value for which, value in values.items() if which < FIRST_TABLE}
-    shapes = {which: tuple(value.shape) for which, value in geometry.items()}
-
-    def read() -> tuple[dict[str, Any], dict[int, Shape]]:
-        found = {which: read_value(value) for which, value in geometry.items()}
-        known = {which: value for which, value in found.items() if value is not None}
-        return with_values(fixed, known), {
-            i: shape for i, shape in shapes.items() if i not in known
-        }
-
-    text = _config.encode(fixed if has_whole_grid(fixed) else read()[0])
+    shapes = {which: tuple(value.shape) for which, value in values.items() if which < FIRST_TABLE}
+    text = _config.encode(fixed if has_whole_grid(fixed) else read_geometry(fixed, values)[0])
     key = text, tuple(sorted(shapes.items())), device, n_threads, os.getcwd(), os.getpid()
     with kept_lock:
         setup = kept.pop(key, None)
     if setup is None:
-        keys, unknown = read()
+        keys, unknown = read_geometry(fixed, values)
         setup = Setup(keys, device, n_threads, unknown, {})
     if not fixed.get("tables") and not fixed.get("sound_speed_map"):  # Files may change.
         with kept_lock:
@@ -188,7 +193,7 @@ def cast(array: Any, dtype: str) -> Any:
 
 
 def as_array(value: Any, key: str) -> Any:
-    if is_tensor(value) or is_jax(value) or type(value).__module__ == "cupy":
+    if is_foreign(value):
         return value
     if not hasattr(value, "__array__") and key in ("rf", "pixels"):
         raise TypeError(

@@ -73,8 +73,14 @@ def compute_gradients(
     return out
 
 
-product = torch.library.custom_op("sonopipe::product", compute_product, mutates_args=())
-gradients = torch.library.custom_op("sonopipe::gradients", compute_gradients, mutates_args=())
+# The compiler then keeps the ops out of CUDA graphs, which the library would refuse.
+TAGS: Any = (
+    {"tags": (torch.Tag.cudagraph_unsafe,)} if hasattr(torch.Tag, "cudagraph_unsafe") else {}
+)
+product = torch.library.custom_op("sonopipe::product", compute_product, mutates_args=(), **TAGS)
+gradients = torch.library.custom_op(
+    "sonopipe::gradients", compute_gradients, mutates_args=(), **TAGS
+)
 product.register_fake(
     lambda frames, *more: frames.new_empty((frames.shape[0], *more[-2]), dtype=more[-1])
 )

@@ -148,6 +148,10 @@ def beamform(
     if isinstance(rf, Recording):
         if axes is not None:
             raise InputError("axes: a Recording has its own")
+        if _autograd.takes(None, acquisition, keys):
+            raise InputError(
+                "rf: for gradients or tables as arrays, give a Recording's data and acquisition"
+            )
         scan = replace(rf, data=converted(rf.data))
         source: dict[str, Any] = {
             "acquisition": acquisition_of(scan, acquisition),

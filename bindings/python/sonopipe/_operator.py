@@ -8,13 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _arrays, _autograd
+from . import _arrays, _autograd, _config
 from ._errors import InputError
 from ._keys import BeamformKeys, lists_beamform_keys
-from ._operator_plans import FIRST_TABLE, PARAMETERS, Setup, Shape, with_values
+from ._operator_plans import FIRST_TABLE, PARAMETERS, Setup, Shape
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+
+State = tuple[Mapping[str, Any], _autograd.Values, str | None, int | None]
 
 
 class Matrix:
@@ -85,7 +88,7 @@ class Operator:
         device: "cpu", "cuda" or "cuda:N". The default is each array's GPU, or else any there is.
         n_threads: The default is one for each core.
         precision: The default, "float32", makes the two directions each other's transposes to
-            within rounding. "auto" lets the forward one use the fastest kernels.
+            within rounding. "auto" lets both use the fastest kernels, in half precision.
         tables: Paths of files, or a dict of the arrays `transmit_s` and `receive_s`, and perhaps
             `transmit_weight` and `receive_weight`.
 
@@ -104,35 +107,30 @@ class Operator:
         **keys: "Unpack[BeamformKeys]",
     ) -> None:
         fixed, values = _autograd.split(acquisition, {**keys, "grid": grid, "n_samples": n_samples})
-        live = {
-            i: v
-            for i, v in values.items()
-            if _autograd.is_tensor(v) or _autograd.is_jax(v) or type(v).__module__ == "cupy"
-        }
+        for which, value in values.items():
+            if not _autograd.is_foreign(value):
+                table = np.array(value)
+                values[which] = table.astype(np.result_type(table, np.float32), "C", copy=False)
+        self.__setstate__(
+            ({name: _config.plain(v, name) for name, v in fixed.items()}, values, device, n_threads)
+        )
+
+    def __getstate__(self) -> State:
+        """An operator can be pickled and copied, as part of a network is."""
+        return self._state
+
+    def __setstate__(self, state: State) -> None:
+        fixed, values, device, n_threads = self._state = state
+        live = {i: value for i, value in values.items() if _autograd.is_foreign(value)}
         if len(live) == len(values) > 0:
             self._setup = _autograd.find_setup(fixed, values, device, n_threads)
         else:
-            self._setup = self._keep_tables(fixed, values, live, device, n_threads)
+            # Tables in NumPy arrays are the operator's own copies, and are made ready only once.
+            tables = {i: table for i, table in values.items() if i not in live}
+            keys, unknown = _autograd.read_geometry(fixed, live)
+            self._setup = Setup(keys, device, n_threads, unknown, tables)
         self._values, self._layout = live, self._setup.layout
         _autograd.checked_values(self._layout, values)
-
-    @staticmethod
-    def _keep_tables(
-        fixed: Mapping[str, Any],
-        values: _autograd.Values,
-        live: _autograd.Values,
-        device: str | None,
-        n_threads: int | None,
-    ) -> Setup:
-        """Tables in NumPy arrays are copied, and made ready only once."""
-        found = {i: _autograd.read_value(v) for i, v in live.items() if i < FIRST_TABLE}
-        known = {i: value for i, value in found.items() if value is not None}
-        unknown = {i: tuple(live[i].shape) for i in found if i not in known}
-        tables = {i: np.array(table) for i, table in values.items() if i not in live}
-        tables = {
-            i: t.astype(np.result_type(t, np.float32), "C", copy=False) for i, t in tables.items()
-        }
-        return Setup(with_values(fixed, known), device, n_threads, unknown, tables)
 
     @property
     def samples_shape(self) -> Shape:

@@ -113,11 +113,5 @@ sono_status sono_sum_legs_cuda(const sono_adjoint_tables *t, const sono_leg_sums
     return sono_gpu_check(cudaGetLastError(), "sum_legs", err);
 }
 
-sono_status sono_queue_on_host_cuda(void (*function)(void *context), void *context,
-                                    sono_stream stream, sono_error *err)
-{
-    return sono_gpu_check(cudaLaunchHostFunc(stream, function, context), "cudaLaunchHostFunc", err);
-}
-
 extern "C" const sono_adjoint_unit sono_adjoint_cuda = {
     nullptr, run_tabulate, run_forward, run_adjoint, run_gradient, sono_remodulate_cuda};
