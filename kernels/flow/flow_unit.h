@@ -75,7 +75,7 @@ typedef struct {
     sono_status (*run)(void *plan, sono_component *list, const float *in, sono_stream stream,
                        sono_error *err);
 
-    /* Makes a basis of the last run's strongest vectors, with the strongest last. */
+    /* Makes a basis of the last run's strongest vectors. After a list, the strongest is last. */
     sono_status (*fill)(const void *plan, float *basis, size_t n_vectors, sono_stream stream,
                         sono_error *err);
     void (*destroy)(void *plan); /* takes NULL */

@@ -119,6 +119,7 @@ SONO_INLINE void sono_column_peaks_step(const sono_shift_job *job, size_t line, 
     const sono_phasor *column = job->from + line * sono_shift_size(job->lengths) + first;
     float values[SONO_RUN] = {0};
     unsigned rows[SONO_RUN] = {0};
+    SONO_MANY_LOADS
     for (unsigned row = 0; row < job->n_fft_rows; row++, column += job->lengths[0])
         for (size_t i = 0; i < n; i++) {
             rows[i] = column[i].re > values[i] ? row : rows[i];
@@ -251,6 +252,7 @@ SONO_INLINE void sono_total_sums_step(const sono_shift_job *job, size_t line, si
     for (size_t k = first; k < first + n; k++) {
         const float *terms = job->column_sums + (line * SONO_FIT_SUMS + k) * n_terms;
         double total = 0;
+        SONO_MANY_LOADS
         for (size_t i = 0; i < n_terms; i++)
             total += terms[i];
         job->states[line].sums[k] = total;

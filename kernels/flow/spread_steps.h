@@ -7,7 +7,7 @@
 #include "kernels/flow/steps.h"
 
 /* Pixels are dealt out in turn to this many sums. */
-enum { SONO_SPREAD_PARTS = 1024 };
+enum { SONO_SPREAD_PARTS = 4096 };
 
 typedef struct {
     sono_share_sums *sums; /* [vector][part] */
@@ -24,6 +24,7 @@ SONO_INLINE void sono_sum_shares_step(const sono_spread_job *job, size_t line, s
     for (size_t start = first; start < job->n_pixels; start += SONO_SPREAD_PARTS) {
         const size_t length = SONO_RUN == 1 ? 1 : SONO_MIN(n, job->n_pixels - start);
         sono_phasor shares[SONO_RUN] = {{0, 0}};
+        SONO_MANY_LOADS
         for (size_t f = 0; f < job->n_frames; f++) {
             const sono_phasor u = job->basis[f * pitch + line],
                               *x = job->in + f * job->n_pixels + start;

@@ -16,6 +16,13 @@ enum { SONO_RUN = 1 };
 enum { SONO_RUN = 128 };
 #endif
 
+/* This goes before a long loop, so that a GPU's thread need not wait for each load in turn. */
+#ifdef __CUDA_ARCH__
+#define SONO_MANY_LOADS _Pragma("unroll 16")
+#else
+#define SONO_MANY_LOADS
+#endif
+
 /* Each step's function is sono_NAME_step, and takes a job of the type beside it. */
 #define SONO_STEPS(X)                                                                              \
     X(sum_shares, sono_spread_job)                                                                 \

@@ -115,8 +115,6 @@ WRAP(int, cudaGetLastError, void)
     X(cusolverDnCpotrf, make, NOTHING)                                                             \
     X(cusolverDnZpotrf_bufferSize, make, NOTHING)                                                  \
     X(cusolverDnZpotrf, make, NOTHING)                                                             \
-    X(cusolverDnCheevd_bufferSize, make, NOTHING)                                                  \
-    X(cusolverDnCheevd, make, NOTHING)                                                             \
     X(cusolverDnCreate, make, SEAM_HANDLES)                                                        \
     X(cusolverDnDestroy, end, SEAM_HANDLES)                                                        \
     X(cusolverDnSetStream, make, NOTHING)                                                          \

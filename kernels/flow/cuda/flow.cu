@@ -10,7 +10,7 @@
 namespace
 {
 
-constexpr int WARP = 32, WARPS = 4, UNIT = SONO_BASIS_UNIT;
+constexpr int WARP = 32, WARPS = 4, LONG_WARPS = 6, MOST_WARPS = 16, UNIT = SONO_BASIS_UNIT;
 constexpr int OWN = 2, BLOCK_PIXELS = WARP * OWN; /* a filter's thread has two pixels */
 
 /* Lanes past the last pixel repeat it, and store nothing. */
@@ -38,16 +38,16 @@ __device__ void add_product(float2 &sum, float real, float imaginary, float2 z)
 /* The sum over a block's warps, for warp 0. */
 template <class T> __device__ T pooled(T value)
 {
-    __shared__ T of_warp[WARPS][WARP];
+    __shared__ T of_warp[MOST_WARPS][WARP];
     __syncthreads();
     of_warp[threadIdx.y][threadIdx.x] = value;
     __syncthreads();
-    for (int warp = 1; warp < WARPS; warp++)
+    for (unsigned warp = 1; warp < blockDim.y; warp++)
         value += of_warp[warp][threadIdx.x];
     return value;
 }
 
-__global__ void __launch_bounds__(WARP *WARPS) find_shares(sono_flow_job job)
+__global__ void __launch_bounds__(WARP *MOST_WARPS) find_shares(sono_flow_job job)
 {
     const own_pixels own(job.n_pixels);
     const size_t pitch = sono_basis_padded(job.n_removed);
@@ -58,7 +58,10 @@ __global__ void __launch_bounds__(WARP *WARPS) find_shares(sono_flow_job job)
 #pragma unroll 8
         for (unsigned f = 0; f < (unsigned)job.n_frames;
              f++, in += job.n_pixels, weights += pitch / 2) {
-            const float2 x[OWN] = {__ldg(in + own.index[0]), __ldg(in + own.index[1])};
+            float2 x[OWN];
+#pragma unroll
+            for (int p = 0; p < OWN; p++)
+                x[p] = __ldg(in + own.index[p]);
 #pragma unroll
             for (int j = 0; j < UNIT; j += 2) {
                 const float4 u = __ldg(weights + j / 2);
@@ -105,11 +108,12 @@ __device__ void subtract_shares(float2 (&y)[UNIT][OWN], const sono_flow_job &job
     }
 }
 
-template <bool POWER> __global__ void __launch_bounds__(WARP *WARPS) take_out(sono_flow_job job)
+template <bool POWER>
+__global__ void __launch_bounds__(WARP *MOST_WARPS) take_out(sono_flow_job job)
 {
     const own_pixels own(job.n_pixels);
     float power[OWN] = {};
-    for (size_t first = threadIdx.y * UNIT; first < job.n_frames; first += WARPS * UNIT) {
+    for (size_t first = threadIdx.y * UNIT; first < job.n_frames; first += blockDim.y * UNIT) {
         const int n = min(job.n_frames - first, (size_t)UNIT);
         const auto place = [&](int i) {
             return (first + i / OWN) * job.n_pixels + own.index[i % OWN];
@@ -183,13 +187,16 @@ size_t scratch_bytes(const sono_clutter *c, const sono_target *)
     return sono_basis_padded(c->n_removed) * c->n_pixels * sizeof(float2);
 }
 
+/* A large filter on a small image needs more warps in each block to fill the device. */
 sono_status project(const sono_flow_job *job, sono_error *err)
 {
-    if (job->n_removed)
+    const size_t n_units = sono_ceil_div(job->n_removed, UNIT);
+    const bool is_long = n_units > 1 && job->n_frames >= 8 * WARPS * UNIT;
+    if (n_units)
         SONO_TRY(launch(find_shares, job, BLOCK_PIXELS,
-                        SONO_MIN(sono_ceil_div(job->n_removed, UNIT), (size_t)WARPS), err));
-    return launch(job->gives_power ? take_out<true> : take_out<false>, job, BLOCK_PIXELS, WARPS,
-                  err);
+                        sono_ceil_div(n_units, sono_ceil_div(n_units, MOST_WARPS)), err));
+    return launch(job->gives_power ? take_out<true> : take_out<false>, job, BLOCK_PIXELS,
+                  is_long ? LONG_WARPS : WARPS, err);
 }
 
 sono_status correlate(const sono_flow_job *job, sono_error *err)

@@ -23,7 +23,6 @@ constexpr unsigned THREADS = 256;
     X(cublasCgemm) X(cublasZgemm) X(cublasCtrsm) X(cublasZtrsm)
 #define CUSOLVER_CALLS(X)                                                                          \
     X(cusolverDnCreate) X(cusolverDnDestroy) X(cusolverDnSetStream)                                \
-    X(cusolverDnCheevd_bufferSize) X(cusolverDnCheevd)                                             \
     X(cusolverDnZheevd_bufferSize) X(cusolverDnZheevd)                                             \
     X(cusolverDnCpotrf_bufferSize) X(cusolverDnCpotrf)                                             \
     X(cusolverDnZpotrf_bufferSize) X(cusolverDnZpotrf)
@@ -107,8 +106,8 @@ struct truncated {
     double2 *start, *wide[2], *wide_square;
     double *powers;
     float2 *capped; /* n_frames columns */
-    float2 *narrow[3], *square;
-    float *values;
+    float2 *narrow[3];
+    float2 *square, *tile_sums; /* two of each */
     double2 *work;
     int n_work, *infos;
 };
@@ -117,8 +116,8 @@ size_t truncated_bytes(const sono_clutter *c, size_t n_block);
 sono_status truncated_create(truncated *t, const sono_clutter *c, size_t n_block,
                              const libraries &lib, sono_error *err);
 
-/* Sets *vectors to the n_removed strongest eigenvectors, on the device, or to NULL if a step broke
- * down. It leaves g->matrix as it is. */
+/* Sets *vectors to a basis of the n_removed strongest eigenvectors, on the device, or to NULL if a
+ * step broke down. It leaves g->matrix as it is. */
 sono_status truncated_run(const float2 **vectors, const truncated *t, const gram *g,
                           const libraries &lib, sono_error *err);
 void truncated_destroy(const truncated *t);

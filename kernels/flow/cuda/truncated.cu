@@ -3,13 +3,13 @@
  * G's eigenvalues span 100 dB, which float32 cannot hold. So two steps in float64 first give a
  * factor L, for which G - L L^H has only weak eigenvalues. Most of each strong column of L is then
  * taken out of G. That caps the strong eigenvalues and leaves the wanted subspace as it is. The
- * rest is in float32: Chebyshev steps that damp all eigenvalues below the block's, and the
- * Rayleigh-Ritz step that picks the strongest vectors of the block.
+ * rest is in float32: Chebyshev steps that damp all eigenvalues below the block's, and then a
+ * projector that picks the strongest directions within the block.
  *
- * Bound: the latency of small Cholesky factors, and of the block's own eigenproblem. */
+ * Bound: the latency of about a hundred small kernels. */
 #include <stdlib.h>
 
-#include "kernels/flow/cuda/libraries.cuh"
+#include "kernels/flow/cuda/small_matrices.cuh"
 
 namespace sono_svd
 {
@@ -27,7 +27,14 @@ constexpr float SHIFTS[SONO_TRUNCATED_STEPS] = {0.5F, 0.85F, 0.15F, 0.7F, 0.3F};
 /* As a share of the cap, this keeps the block's vectors independent in float32. */
 constexpr float FLOOR = 1e-4F;
 
-/* One for each Cholesky factor, and one for the eigenproblem. */
+/* These separate eigenvalues that differ by about a ten-thousandth. Closer ones may stay mixed. */
+constexpr int N_PURIFICATIONS = 50;
+
+/* The projector's first columns may be nearly dependent, so they are made orthonormal twice, and
+ * the first time with this ridge. */
+constexpr float RIDGE = 3e-6F;
+
+/* One for each Cholesky factor. */
 constexpr int N_INFOS = SONO_TRUNCATED_STEPS + 6;
 
 __device__ double cap_of(const truncated &t)
@@ -83,6 +90,13 @@ __global__ void shift_product(const truncated t, float2 *out, const float2 *prod
     }
 }
 
+__global__ void add_ridge(float2 *square, int m, float ridge)
+{
+    const int i = blockIdx.x * THREADS + threadIdx.x;
+    if (i < m)
+        square[i * (m + 1)].x += ridge;
+}
+
 /* The steps of one run, in float2 or double2. */
 struct steps {
     const truncated &t;
@@ -114,13 +128,20 @@ struct steps {
     }
 
     /* Divides the m columns of w by R, where R^H R = v^H w. If v is w, they become orthonormal. */
-    template <class T> sono_status divide(T *w, const T *v, T *square, int m)
+    template <class T> sono_status divide(T *w, const T *v, T *square, int m, float ridge = 0)
     {
         const T one = {1, 0};
         const int n = t.n_frames;
         const cublasFillMode_t lower = CUBLAS_FILL_MODE_LOWER;
         SONO_TRY(multiply(square, v, CUBLAS_OP_C, w, CUBLAS_OP_N, m, m, n));
         if constexpr (sizeof(T) == sizeof(float2)) {
+            if (m <= MOST_DIVIDED) {
+                divide_rows<<<sono_ceil_div(n, SIDE), dim3(SIDE, SIDE), 0, lib.stream>>>(
+                    w, square, n, m, ridge, info++);
+                return sono_gpu_check(cudaGetLastError(), "divide_rows", err);
+            }
+            add_ridge<<<sono_ceil_div(m, THREADS), THREADS, 0, lib.stream>>>(square, m, ridge);
+            SONO_CUDA(cudaGetLastError());
             CALL(lib, cusolverDnCpotrf, lib.solver, lower, m, square, m, (T *)t.work, t.n_work,
                  info++);
             CALL(lib, cublasCtrsm, lib.blas, CUBLAS_SIDE_RIGHT, lower, CUBLAS_OP_C,
@@ -150,6 +171,18 @@ struct steps {
         cap_matrix<<<n, THREADS, 0, lib.stream>>>(t, g.matrix, g.half);
         SONO_CUDA(cudaGetLastError());
         return divide(t.narrow[0], t.narrow[0], t.square, m);
+    }
+
+    /* Turns t.square into the projector. The steps go to the second square and back. */
+    sono_status find_projector() const
+    {
+        static_assert(N_PURIFICATIONS % 2 == 0);
+        const int m = t.n_block, side = (int)sono_ceil_div(m, TILE);
+        for (int step = 0, from = 0; step < N_PURIFICATIONS; step++, from = !from)
+            purify<<<dim3(side, side), THREADS, 0, lib.stream>>>(
+                t.square + !from * m * m, t.tile_sums + !from * side * side,
+                t.square + from * m * m, t.tile_sums + from * side * side, m, t.n_removed, step);
+        return sono_gpu_check(cudaGetLastError(), "purify", err);
     }
 
     sono_status have_failed(bool *out) const
@@ -202,17 +235,16 @@ sono_status truncated_create(truncated *t, const sono_clutter *c, size_t n_block
     for (float2 *&block : t->narrow)
         SONO_TRY(make_array(&block, n * m, nullptr, err));
     SONO_TRY(make_array(&t->wide_square, m * m, nullptr, err));
-    SONO_TRY(make_array(&t->square, m * m, nullptr, err));
+    SONO_TRY(make_array(&t->square, 2 * m * m, nullptr, err));
     SONO_TRY(make_array(&t->powers, m, nullptr, err));
-    SONO_TRY(make_array(&t->values, m, nullptr, err));
+    SONO_TRY(make_array(&t->tile_sums, 2 * sono_ceil_div(m, TILE) * sono_ceil_div(m, TILE), nullptr,
+                        err));
     SONO_TRY(make_array(&t->capped, n * n, nullptr, err));
     SONO_TRY(make_array(&t->infos, N_INFOS, nullptr, err));
-    int needs[3];
+    int needs[2];
     CALL(lib, cusolverDnZpotrf_bufferSize, lib.solver, lower, m, t->wide_square, m, needs);
     CALL(lib, cusolverDnCpotrf_bufferSize, lib.solver, lower, m, t->square, m, needs + 1);
-    CALL(lib, cusolverDnCheevd_bufferSize, lib.solver, CUSOLVER_EIG_MODE_VECTOR, lower, m,
-         t->square, m, t->values, needs + 2);
-    t->n_work = SONO_MAX(SONO_MAX(needs[0], needs[1]), needs[2]);
+    t->n_work = SONO_MAX(needs[0], needs[1]);
     return make_array(&t->work, t->n_work, nullptr, err);
 }
 
@@ -236,12 +268,9 @@ sono_status truncated_run(const float2 **vectors, const truncated *t, const gram
     }
     SONO_TRY(s.apply(product, t->capped, block));
     SONO_TRY(s.multiply(t->square, block, CUBLAS_OP_C, product, CUBLAS_OP_N, m, m, n));
-    SONO_TRY(s.have_failed(&failed));
-    if (failed)
-        return SONO_OK;
-    CALL(lib, cusolverDnCheevd, lib.solver, CUSOLVER_EIG_MODE_VECTOR, CUBLAS_FILL_MODE_LOWER, m,
-         t->square, m, t->values, (float2 *)t->work, t->n_work, s.info++);
-    SONO_TRY(s.multiply(next, block, CUBLAS_OP_N, t->square + (m - k) * m, CUBLAS_OP_N, n, k, m));
+    SONO_TRY(s.find_projector());
+    SONO_TRY(s.multiply(next, block, CUBLAS_OP_N, t->square, CUBLAS_OP_N, n, k, m));
+    SONO_TRY(s.divide(next, next, t->square, k, RIDGE));
     SONO_TRY(s.divide(next, next, t->square, k));
     SONO_TRY(s.have_failed(&failed));
     *vectors = failed ? nullptr : next;
@@ -250,9 +279,9 @@ sono_status truncated_run(const float2 **vectors, const truncated *t, const gram
 
 void truncated_destroy(const truncated *t)
 {
-    const void *arrays[] = {t->start,  t->wide[0], t->wide[1],   t->wide_square, t->powers,
-                            t->capped, t->square,  t->narrow[0], t->narrow[1],   t->narrow[2],
-                            t->values, t->work,    t->infos};
+    const void *arrays[] = {t->start,     t->wide[0], t->wide[1],   t->wide_square, t->powers,
+                            t->capped,    t->square,  t->narrow[0], t->narrow[1],   t->narrow[2],
+                            t->tile_sums, t->work,    t->infos};
     for (const void *array : arrays)
         free_array(array);
 }
