@@ -181,7 +181,7 @@ static sono_status read_stored(sono_stored_map *s, sono_stage *stage, const cJSO
 bool sono_speed_map_is_given(const cJSON *json)
 {
     const cJSON *member = json ? json->child : NULL;
-    while (cJSON_IsNull(member))
+    while (member && cJSON_IsNull(member))
         member = member->next;
     return member;
 }

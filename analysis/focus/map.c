@@ -4,8 +4,9 @@
 #include "kernels/tomography/tomography.h"
 #include "model/refraction/wedge.h"
 
-/* The speed counts as determined where its uncertainty is under this share of it. */
-static const double most_uncertain_share = 0.01;
+/* The speed counts as determined where its uncertainty is under the first share of it, and it
+ * lies within the second of the stated speed. Further off, the phases may have wrapped. */
+static const double most_uncertain_share = 0.01, most_distant_share = 0.15;
 
 static sono_tomography_problem pose(const focus_scene *scene, double speed_m_per_s)
 {
@@ -56,7 +57,8 @@ static void describe(cJSON *result, const sono_tomogram *t, double stated_m_per_
             rows[k] = sono_json_add_list(planes[k], NULL);
         for (size_t i = first; i < first + x->count; i++) {
             const double speed = t->map.speeds_m_per_s[i], uncertainty = t->uncertainty_m_per_s[i];
-            const bool is_determined = uncertainty < most_uncertain_share * speed;
+            const bool is_determined = uncertainty < most_uncertain_share * speed &&
+                                       fabs(speed / stated_m_per_s - 1) < most_distant_share;
             sono_json_add_number(rows[0], NULL, rounded(speed));
             sono_json_add_number(rows[1], NULL, rounded(uncertainty));
             sono_json_add_flag(rows[2], NULL, is_determined);

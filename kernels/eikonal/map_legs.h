@@ -14,7 +14,7 @@ typedef struct sono_map_legs sono_map_legs;
 sono_status sono_map_legs_create(sono_map_legs **out, sono_legs *legs, const sono_speed_map *map,
                                  const sono_acquisition *a, const sono_box *pixels,
                                  sono_error *err);
-void sono_map_legs_destroy(sono_map_legs **m);
+void sono_map_legs_destroy(sono_map_legs **legs);
 
 const sono_map_cells *sono_map_legs_cells(const sono_map_legs *m);
 

@@ -77,7 +77,6 @@ static float find_angle(sono_point *from_m, const job *j, size_t index, sono_poi
     const sono_point way = sono_step(at_m, -1, *from_m);
     const double angle = atan2(way.x, way.z) / SONO_BIN_RAD + 0.5 * (SONO_N_BINS - 1);
     return reaches && leg->gain != 0 && angle >= 0 && angle <= SONO_N_BINS - 1 &&
-                   sono_length(way) > least_wavelengths * sono_acquisition_wavelength_m(a) &&
                    is_recorded(p, index)
                ? (float)angle
                : SONO_NO_ANGLE;
@@ -127,6 +126,15 @@ static bool finish_bundle(sono_bundle *b, const float *lengths_m, size_t n_nodes
     return b->nodes && b->lengths_m;
 }
 
+static bool is_near_probe(const sono_acquisition *a, sono_point at_m)
+{
+    for (size_t e = 0; e < a->probe.n_elements; e++)
+        if (sono_distance(at_m, a->probe.positions_m[e]) <
+            least_wavelengths * sono_acquisition_wavelength_m(a))
+            return true;
+    return false;
+}
+
 static void survey_patch(void *context, size_t patch, size_t worker)
 {
     job *j = context;
@@ -139,10 +147,11 @@ static void survey_patch(void *context, size_t patch, size_t worker)
     const sono_point middle_m = sono_step(
         corner_m, 0.5,
         sono_step(sono_patch_pixel(&p->grid, patch, SONO_PATCH_PIXELS - 1).at_m, -1, corner_m));
+    const bool is_near = is_near_probe(j->acquisition, middle_m);
     for (size_t leg = 0; leg < n_legs; leg++) {
         const sono_leg *source = leg_of(p, leg);
-        sono_point from_m;
-        const float angle = find_angle(&from_m, j, leg, middle_m);
+        sono_point from_m = middle_m;
+        const float angle = is_near ? SONO_NO_ANGLE : find_angle(&from_m, j, leg, middle_m);
         j->paths->angles[patch * n_legs + leg] = angle;
         for (int bin = (int)angle; bin >= 0 && bin < SONO_MIN((int)angle + 2, SONO_N_BINS); bin++) {
             const size_t index = (size_t)bin + (leg < p->n_transmits ? 0 : SONO_N_BINS);

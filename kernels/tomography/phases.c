@@ -15,6 +15,11 @@ static const double least_error_rad = 0.04;
 /* Of the squared correlation: noise alone gives about 0.1. */
 static const double least_coherence = 0.35;
 
+/* The geometric over the arithmetic mean of a patch's images' powers. Speckle scatters every way
+ * and gives about 0.9. A wall, or the side lobe of something else, shows in a few directions only.
+ */
+static const double least_evenness = 0.35;
+
 /* A patch that is this much weaker than another at about its depth, or than the strongest of all,
  * holds their side lobes. */
 static const double least_power_nearby = 3e-3, least_power = 1e-7;
@@ -158,20 +163,29 @@ static void measure_patch(void *context, size_t patch, size_t worker)
     patch_sums *sums = &j->patches[patch];
     phase phases[MOST_PHASES];
     const size_t n = list_phases(phases, bundles);
-    double coherence = 0, n_heard = 0;
+    double coherence = 0, power = 0, log_power = 0, n_heard = 0;
     (void)worker;
     for (phase *p = phases; p < phases + n; p++) {
-        sums->power +=
-            correlate(p, j->problem->images + patch * SONO_PATCH_FLOATS, bundles) / (double)n;
+        const double its_power =
+            correlate(p, j->problem->images + patch * SONO_PATCH_FLOATS, bundles);
         find_slopes(p, bundles, j->problem->radians_per_m);
         p->phase_rad -= spot_phase_rad(p, bundles, j->problem->radians_per_m);
         /* A pair and its own reverse hold the same traces, so even noise is coherent in them. */
-        const bool is_reverse =
-            fabs(bundles[p->bundles[0]].mean - bundles[p->bundles[3]].mean) < 0.25;
-        coherence += is_reverse ? 0 : p->coherence;
-        n_heard += !is_reverse && p->coherence > 0;
+        if (p->coherence == 0 ||
+            fabs(bundles[p->bundles[0]].mean - bundles[p->bundles[3]].mean) < 0.25)
+            continue;
+        coherence += p->coherence;
+        power += its_power;
+        log_power += log(its_power);
+        n_heard++;
     }
-    for (phase *p = phases; p < phases + n && coherence > least_coherence * n_heard; p++)
+    if (n_heard == 0)
+        return;
+    sums->power = power / n_heard;
+    if (coherence < least_coherence * n_heard ||
+        exp(log_power / n_heard) < least_evenness * sums->power)
+        return;
+    for (phase *p = phases; p < phases + n; p++)
         add_phase(sums, p, bundles, j->problem->doubt);
 }
 
@@ -217,21 +231,27 @@ static void spread_share(void *context, size_t share, size_t worker)
     }
 }
 
+void sono_normal_equations_clear(sono_normal_equations *e)
+{
+    *e = (sono_normal_equations){.n = e->n, .matrix = e->matrix, .gradient = e->gradient};
+    memset(e->matrix, 0, e->n * e->n * sizeof *e->matrix);
+    memset(e->gradient, 0, e->n * sizeof *e->gradient);
+}
+
 static void gather(job *j, sono_threads *threads)
 {
     sono_normal_equations *e = j->out;
     const size_t n_patches = j->problem->paths->n_patches;
     sono_threads_for(threads, n_patches, measure_patch, j);
     drop_side_lobes(j->patches, n_patches, j->problem->n_across);
-    *e = (sono_normal_equations){.n = e->n, .matrix = e->matrix, .gradient = e->gradient};
-    memset(e->matrix, 0, e->n * e->n * sizeof *e->matrix);
-    memset(e->gradient, 0, e->n * sizeof *e->gradient);
+    sono_normal_equations_clear(e);
     sono_threads_for(threads, j->n_shares, spread_share, j);
     for (size_t i = 0; i < e->n; i++)
         for (size_t k = 0; k < i; k++)
             e->matrix[k * e->n + i] = e->matrix[i * e->n + k];
     for (const patch_sums *sums = j->patches; sums < j->patches + n_patches; sums++) {
         e->n_phases += sums->n_phases;
+        e->n_patches += sums->n_phases > 0;
         e->weight += sums->n_phases ? sums->weight : 0;
         e->misfit += sums->n_phases ? sums->misfit : 0;
     }

@@ -9,9 +9,11 @@ typedef struct {
     size_t n;         /* nodes */
     double *matrix;   /* [n][n] */
     double *gradient; /* [n] */
-    size_t n_phases;
+    size_t n_phases, n_patches; /* that were used */
     double weight, misfit; /* the sums of the phases' weights, and of those times their squares */
 } sono_normal_equations;
+
+void sono_normal_equations_clear(sono_normal_equations *e);
 
 typedef struct {
     const sono_paths *paths;

@@ -16,6 +16,9 @@ static const double smooth_patches[2] = {5, 2.5};
 /* How far off the slowness may be before each step, as a share. */
 static const double doubts[] = {0.1, 0.05, 0.025, 0.012, 0.006, 0.003, 0};
 
+/* A few lone patches are more likely to hold a flaw or a corner than speckle. */
+static const size_t least_patches = 6;
+
 /* No step moves the slowness further than this from the first, as a share. */
 static const double most_change = 0.3;
 
@@ -140,7 +143,11 @@ static sono_status measure(estimate *e, double doubt, sono_error *err)
     const sono_phase_problem phases = {&e->paths, e->images, das->grid.x.count / SONO_PATCH_WIDTH,
                                        2 * SONO_PI * frequency_hz / e->problem->first_speed_m_per_s,
                                        doubt};
-    return sono_phases_gather(&e->equations, &phases, e->target->threads, err);
+    sono_normal_equations *equations = &e->equations;
+    SONO_TRY(sono_phases_gather(equations, &phases, e->target->threads, err));
+    if (equations->n_patches < least_patches)
+        sono_normal_equations_clear(equations);
+    return SONO_OK;
 }
 
 static sono_status find_uncertainty(double *out, const estimate *e, sono_error *err)

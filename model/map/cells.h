@@ -19,7 +19,7 @@ typedef struct {
 } sono_map_cells;
 
 /* The tables will have n_tables floats for each kept node. */
-sono_status sono_map_cells_choose(sono_map_cells *out, const sono_speed_map *map,
+sono_status sono_map_cells_choose(sono_map_cells *c, const sono_speed_map *map,
                                   const sono_probe *probe, const sono_box *pixels,
                                   double frequency_hz, size_t n_tables, sono_error *err);
 

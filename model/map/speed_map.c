@@ -115,7 +115,7 @@ static sono_status check_speeds(const sono_speed_map *m, sono_error *err)
 static void reverse_axis(sono_speed_map *m, int axis, size_t stride)
 {
     sono_axis *a = &m->axes[axis];
-    for (size_t i = 0; i < sono_speed_map_size(m); i++) {
+    for (size_t i = 0; i < sono_speed_map_size(m) && stride && a->count; i++) {
         const size_t at = i / stride % a->count;
         if (2 * at + 1 >= a->count)
             continue;

@@ -35,7 +35,7 @@ typedef struct sono_stored_map {
 } sono_stored_map;
 
 /* Reads an axis from [first, last, count], or from evenly spaced coordinates. */
-sono_status sono_map_axis_from(sono_axis *out, const double *numbers, size_t n, const char *key,
+sono_status sono_map_axis_from(sono_axis *out, const double *v, size_t n, const char *key,
                                sono_error *err);
 
 /* Whether the array has the counts of the axes, from z to x or else in reverse. Axes of one value

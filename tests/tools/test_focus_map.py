@@ -12,7 +12,7 @@ from pytest import approx
 
 from tests import snell
 from tests.physics import Scan, around
-from tests.support import imaging
+from tests.support import imaging, recording
 
 SCAN = Scan(n_elements=48, n_samples=640, angles=None)
 PHASED = replace(SCAN, n_elements=72, pitch=0.16e-3)
@@ -124,6 +124,11 @@ def test_noise_gives_no_map(cpu, level):
     assert json.loads(result.stdout)["verdict"] == "undetermined"
     assert "determine the speed nowhere" in result.stderr
     assert not (cpu.folder / "map.h5").exists()
+
+
+def test_a_wall_and_a_notch_give_no_map(cpu):
+    """Real echoes of an aluminium block, which has no speckle."""
+    cpu("focus", recording("exp_data.mat7.mat"), "--map", "map.h5", status=1)
 
 
 FOCUSED = {"type": "point", "source_m": [[0, 0, 0.01], [0.001, 0, 0.01]]}
