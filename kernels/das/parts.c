@@ -200,10 +200,10 @@ static sono_status sum_part(void *context, const sono_das_problem *part, size_t 
     if (powers)
         call.powers = call.out + 2 * n * part->max_frames * sono_das_count_images(part);
     void *kernel = NULL;
-    bool failed =
-        variant->create(&kernel, part, plan->target, err) || variant->run(kernel, &call, err) ||
-        spread(plan->call.out + 2 * first_pixel, call.out, 2, n, plan, err) ||
-        (powers && spread(powers + first_pixel, call.powers, 1, n, plan, err));
+    bool failed = variant->create(&kernel, part, plan->target, err) ||
+                  variant->run(kernel, &call, err) ||
+                  spread(plan->call.out + 2 * first_pixel, call.out, 2, n, plan, err) ||
+                  (powers && spread(powers + first_pixel, call.powers, 1, n, plan, err));
     sono_error later;
     if (sono_target_is_gpu(plan->target))
         failed |= sono_stream_finish(call.stream, failed ? &later : err) != SONO_OK;

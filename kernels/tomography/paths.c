@@ -7,10 +7,17 @@
 #include "model/transmits/transmits.h"
 
 /* Nearer than this a patch is in the elements' near field, and in the ringing of the transmit. */
-static const double least_wavelengths = 12;
+static const double least_wavelengths = 8;
 
-/* An element sends and hears little beyond this angle from its normal. */
-static const double least_cosine = 0.7;
+/* Of the widest angle from an element's normal that is used. Beyond a sine of half a wavelength
+ * over the pitch, a grating lobe is stronger than the main one, and brings the phases of another
+ * place. */
+static double least_cosine(const sono_acquisition *a)
+{
+    const double sine =
+        fmin(fmax(0.43 * sono_acquisition_wavelength_m(a) / a->probe.pitch_m, 0.3), 0.71);
+    return sqrt(1 - sine * sine);
+}
 
 typedef struct {
     sono_paths *paths;
@@ -72,7 +79,7 @@ static float find_angle(sono_point *from_m, const job *j, size_t index, sono_poi
     *from_m = leg->position_m;
     const bool reaches = leg->kind == SONO_LEG_ELEMENT
                              ? sono_dot(sono_unit_vector(sono_step(at_m, -1, *from_m)),
-                                        leg->direction) > least_cosine
+                                        leg->direction) > least_cosine(a)
                              : trace_wave(from_m, &a->transmits[index], a, at_m, half_width_m);
     const sono_point way = sono_step(at_m, -1, *from_m);
     const double angle = atan2(way.x, way.z) / SONO_BIN_RAD + 0.5 * (SONO_N_BINS - 1);
@@ -157,6 +164,7 @@ static void survey_patch(void *context, size_t patch, size_t worker)
             const size_t index = (size_t)bin + (leg < p->n_transmits ? 0 : SONO_N_BINS);
             const double share = sono_bin_share(angle, bin);
             bundles[index].weight += share;
+            bundles[index].has_elements |= source->kind == SONO_LEG_ELEMENT;
             bundles[index].curvature_per_m +=
                 source->kind == SONO_LEG_PLANE
                     ? 0

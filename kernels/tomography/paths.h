@@ -14,6 +14,7 @@ typedef struct {
     double weight;         /* of them all; 0 if the bin is empty */
     double mean, variance; /* of their angles, in bins */
     double length_m;
+    bool has_elements;      /* and not waves */
     double curvature_per_m; /* of their fronts at the patch */
 
     /* The mean path's time is the sum of lengths_m times the slowness at those nodes. */

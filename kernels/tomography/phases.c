@@ -29,7 +29,7 @@ typedef struct {
     int bundles[4];
     double slopes[4]; /* the phase's, by the length of each bundle, in radians per metre */
     double stretch;   /* the first image's cosine of its half angle over the mean of both, less 1 */
-    double phase_rad, coherence;
+    double phase_rad, spot_rad, coherence;
 } phase;
 
 enum { MOST_PHASES = SONO_N_BINS * SONO_N_BINS };
@@ -99,14 +99,16 @@ static void find_slopes(phase *p, const sono_bundle *b, double radians_per_m)
  * a curved front comes later. That adds a phase even at the true speed. */
 static double spot_phase_rad(const phase *p, const sono_bundle *b, double radians_per_m)
 {
-    const double least_spread = 0.1;
-    double spread = 0, sum = 0;
-    for (int i = 0; i < 4; i++) {
-        spread += b[p->bundles[i]].variance / 2;
+    /* The variance of a bin that elements fill. Fewer of them do not widen the spot as much. */
+    const double full = 1.0 / 6;
+    const sono_bundle *sent[2] = {&b[p->bundles[0]], &b[p->bundles[2]]};
+    const double spread =
+        full + (sent[0]->has_elements ? full : (sent[0]->variance + sent[1]->variance) / 2);
+    double sum = 0;
+    for (int i = 0; i < 4; i++)
         sum +=
             p->slopes[i] * b[p->bundles[i]].curvature_per_m * (1 + (i < 2 ? 2 : -2) * p->stretch);
-    }
-    return sum / (4 * fmax(spread, least_spread) * pow(radians_per_m * SONO_BIN_RAD, 2));
+    return sum / (4 * spread * pow(radians_per_m * SONO_BIN_RAD, 2));
 }
 
 /* Each transmit bin is paired with the next that holds other waves, and the receive bin moves as
@@ -133,10 +135,10 @@ static size_t list_phases(phase *phases, const sono_bundle *b)
 
 static void add_phase(patch_sums *sums, const phase *p, const sono_bundle *b, double doubt)
 {
-    double doubt_rad = 0;
+    double uniform_rad = 0; /* by a share of the slowness, everywhere */
     for (int i = 0; i < 4; i++)
-        doubt_rad += doubt * p->slopes[i] * b[p->bundles[i]].length_m;
-    const double most_doubt_rad = 1.5;
+        uniform_rad += p->slopes[i] * b[p->bundles[i]].length_m;
+    const double doubt_rad = doubt * uniform_rad, most_doubt_rad = 1.5;
     if (fabs(doubt_rad) > most_doubt_rad || p->coherence < least_coherence)
         return;
     const double variance =
@@ -145,7 +147,11 @@ static void add_phase(patch_sums *sums, const phase *p, const sono_bundle *b, do
     const double squared = p->phase_rad * p->phase_rad;
     const double outlier =
         squared / (5.7 * (variance + doubt_rad * doubt_rad + 100 * doubt * doubt));
-    const double weight = independence / (variance * (1 + outlier));
+    /* The spot's phase is known only roughly, and its error does not average out. It is large near
+     * the probe. */
+    const double most_spot_share = 0.005;
+    const double spot = p->spot_rad / (most_spot_share * fabs(uniform_rad) + 1e-4);
+    const double weight = independence / (variance * (1 + outlier) * (1 + spot * spot));
     for (int i = 0; i < 4; i++) {
         sums->gradient[p->bundles[i]] += weight * p->slopes[i] * p->phase_rad;
         for (int k = 0; k < 4; k++)
@@ -169,7 +175,8 @@ static void measure_patch(void *context, size_t patch, size_t worker)
         const double its_power =
             correlate(p, j->problem->images + patch * SONO_PATCH_FLOATS, bundles);
         find_slopes(p, bundles, j->problem->radians_per_m);
-        p->phase_rad -= spot_phase_rad(p, bundles, j->problem->radians_per_m);
+        p->spot_rad = spot_phase_rad(p, bundles, j->problem->radians_per_m);
+        p->phase_rad -= p->spot_rad;
         /* A pair and its own reverse hold the same traces, so even noise is coherent in them. */
         if (p->coherence == 0 ||
             fabs(bundles[p->bundles[0]].mean - bundles[p->bundles[3]].mean) < 0.25)

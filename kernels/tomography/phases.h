@@ -6,9 +6,9 @@
 #include "kernels/tomography/paths.h"
 
 typedef struct {
-    size_t n;         /* nodes */
-    double *matrix;   /* [n][n] */
-    double *gradient; /* [n] */
+    size_t n;                   /* nodes */
+    double *matrix;             /* [n][n] */
+    double *gradient;           /* [n] */
     size_t n_phases, n_patches; /* that were used */
     double weight, misfit; /* the sums of the phases' weights, and of those times their squares */
 } sono_normal_equations;
