@@ -112,10 +112,19 @@ def test_auto_removes_nothing_where_there_is_no_tissue(sono, scale):
 
 
 @pytest.mark.parametrize(
-    ("n_removed", "sway_rad", "noise_db"), [(40, 3, -70), (41, 30, -70), (80, 3, -120), (1, 0, -80)]
+    ("n_frames", "n_removed", "sway_rad", "noise_db"),
+    [
+        (401, 40, 3, -70),
+        (401, 41, 30, -70),
+        (401, 80, 3, -120),
+        (384, 1, 0, -80),
+        (520, 110, 30, -80),
+    ],
 )
-def test_the_truncated_solver_gives_the_power_of_float64(gpu, n_removed, sway_rad, noise_db):
-    x = sum(scene(3, 401, sway_rad, noise_db, 3000)).astype(np.complex64)
+def test_the_truncated_solver_gives_the_power_of_float64(
+    gpu, n_frames, n_removed, sway_rad, noise_db
+):
+    x = sum(scene(3, n_frames, sway_rad, noise_db)).astype(np.complex64)
     weak = np.linalg.svd(x.astype(complex), full_matrices=False)[0][:, n_removed:]
     want = np.sum(abs(weak.conj().T @ x) ** 2, axis=0) / len(x)
     for solver, most_db in (("auto", 0.3), ("full", 0.02)):
