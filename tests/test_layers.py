@@ -27,7 +27,7 @@ BELOW = {
         "producer",
         "include",
     ],
-    "analysis": ["base", "model", "kernels", "formats", "pipeline", "stages"],
+    "analysis": ["base", "model", "kernels", "formats", "pipeline", "stages", "include"],
     "library": ["include", "base", "model", "pipeline", "stages", "analysis"],
     "tools": [
         "include",
@@ -65,7 +65,9 @@ def test_the_core_library_loads_little():
 
 @pytest.mark.parametrize("name", ["libsonopipe.so", "libsonopipe_core.so"])
 def test_a_library_exports_what_its_header_declares(name):
-    text = "".join((ROOT / f"include/sonopipe{end}.h").read_text() for end in ("", "_python"))
+    text = "".join(
+        (ROOT / f"include/sonopipe{end}.h").read_text() for end in ("", "_operator", "_python")
+    )
     header = re.sub(r"/\*.*?\*/", "", text, flags=re.S)
     words = ["nm", "-D", "--defined-only", "--just-symbols", SONOPIPE.parent / name]
     exported = subprocess.check_output(words, text=True).split()

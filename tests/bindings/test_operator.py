@@ -146,6 +146,7 @@ def test_tables_as_arrays_are_those_of_a_file(tmp_path, device):
         assert error_db(das(rf), want) < -70
 
 
+@pytest.mark.filterwarnings("ignore::sonopipe.PipelineWarning")
 @pytest.mark.parametrize("solve", [linalg.lsqr, linalg.lsmr])
 def test_scipy_solves_with_it_and_with_its_adjoint(solve):
     coarse = {"x_m": [-0.002, 0.002, 5], "z_m": [0.004, 0.007, 6]}

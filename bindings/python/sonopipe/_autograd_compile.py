@@ -11,7 +11,6 @@ setups: dict[tuple[Any, ...], Setup] = {}
 """Those that compiled graphs name, which may run at any later time."""
 
 
-@torch.compiler.disable
 def plan(fixed: Any, shapes: Any, device: str | None, n_threads: int | None) -> Any:
     key = _config.encode(fixed), str(shapes), device, n_threads
     if key not in setups:
@@ -20,7 +19,12 @@ def plan(fixed: Any, shapes: Any, device: str | None, n_threads: int | None) -> 
     return tuple(setups[key].layout)
 
 
-@torch.compiler.assume_constant_result
-def layout_of(fixed: Any, shapes: Any, device: str | None, n_threads: int | None) -> Any:
-    """The compiler calls this once, while it traces, and guards the arguments."""
-    return plan(fixed, shapes, device, n_threads)
+untraced_plan = torch.compiler.disable(plan)
+
+
+def ask(fixed: Any, shapes: Any, device: str | None, n_threads: int | None) -> Any:
+    return untraced_plan(fixed, shapes, device, n_threads)
+
+
+layout_of = torch.compiler.assume_constant_result(ask)
+"""The compiler calls this once, while it traces, and guards the arguments."""

@@ -92,7 +92,7 @@ def is_recorded() -> bool:
     return bool(
         torch.compiler.is_compiling()
         or torch._C._len_torch_dispatch_stack()
-        or torch.jit.is_tracing()
+        or torch._C._is_tracing()
     )
 
 
@@ -144,11 +144,13 @@ def pull_back(ctx: Any, by_out: Tensor) -> tuple[Any, list[Any]]:
 
 def backward(ctx: Any, by_out: Tensor) -> tuple[Any, ...]:
     # An empty list counts as a list of tensors, and needs a list in return.
-    rest = [[] if isinstance(needs, list) else None for needs in ctx.needs_input_grad[2:]]
+    rest: list[Any] = [
+        [] if isinstance(needs, list) else None for needs in ctx.needs_input_grad[2:]
+    ]
     return *pull_back(ctx, by_out), *rest
 
 
-def refuse_second_derivative(*_: object) -> Any:
+def refuse_second_derivative(ctx: Any, *grad_outputs: Any) -> Any:
     raise InputError("sonopipe has second derivatives by the samples, but none by the geometry")
 
 

@@ -67,7 +67,7 @@ class Map:
         )
         result = _arrays.to_numpy(self.function(frames))
         # Solvers keep their recurrences in the precision of what they are given.
-        wide = np.result_type(result, columns.real.dtype)
+        wide = np.result_type(result, np.float64)
         return result.astype(wide, copy=False).reshape(*columns.shape[1:], -1).T
 
 

@@ -69,13 +69,13 @@ def median_ms(work: Callable[[], object], device: str, n_runs: int) -> float:
     return statistics.median(times_ms[1:])
 
 
-def gradient_jobs(das: Any, fast: Any, samples: Any, images: Any) -> Jobs:
+def gradient_jobs(das: Any, fast: Any, samples: Any, images: Any, device: str) -> Jobs:
     import torch
 
-    samples, images = torch.from_dlpack(samples), torch.from_dlpack(images)
+    samples, images = (torch.as_tensor(a, device=device) for a in (samples, images))
     followed = samples.detach().requires_grad_()
-    speed = torch.tensor(1540.0, device=samples.device, requires_grad=True)
-    delays = torch.zeros(128, device=samples.device, requires_grad=True)
+    speed = torch.tensor(1540.0, device=device, requires_grad=True)
+    delays = torch.zeros(128, device=device, requires_grad=True)
     grad = torch.autograd.grad
     return {
         'forward and backward, "auto"': lambda: grad(fast(followed), followed, images),
@@ -100,7 +100,7 @@ def jobs_of(w: Workload, device: str, from_rf: bool, with_torch: bool) -> Jobs:
         'adjoint, precision "auto"': lambda: fast.adjoint(images),
         "forward": lambda: das(samples),
         "adjoint": lambda: das.adjoint(images),
-        **(gradient_jobs(das, fast, samples, images) if with_torch else {}),
+        **(gradient_jobs(das, fast, samples, images, device) if with_torch else {}),
     }
 
 
