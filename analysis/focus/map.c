@@ -88,9 +88,8 @@ sono_status sono_focus_map(cJSON *result, const focus_scene *scene, sono_error *
 
 sono_status sono_focus_refine(double *speed_m_per_s, const focus_scene *scene, sono_error *err)
 {
-    /* The phases must be surer than the sharpest image, and near enough to speak of the same peak.
-     */
-    const double most_uncertainty_share = 0.005, most_shift_share = 0.015;
+    /* The phases must be near enough to speak of the same peak. */
+    const double most_shift_share = 0.015;
     sono_tomography_problem problem = pose(scene, *speed_m_per_s);
     problem.is_uniform = true;
     sono_error unsuited;
@@ -106,7 +105,7 @@ sono_status sono_focus_refine(double *speed_m_per_s, const focus_scene *scene, s
     sono_tomogram t;
     const sono_status status =
         sono_tomogram_create(&t, &problem, sono_graph_target(scene->planned), err);
-    if (status == SONO_OK && t.uncertainty_m_per_s[0] < most_uncertainty_share * *speed_m_per_s &&
+    if (status == SONO_OK && t.uncertainty_m_per_s[0] < most_uncertain_share * *speed_m_per_s &&
         fabs(t.map.speeds_m_per_s[0] / *speed_m_per_s - 1) < most_shift_share)
         *speed_m_per_s = t.map.speeds_m_per_s[0];
     sono_tomogram_destroy(&t);

@@ -145,7 +145,7 @@ static sono_status measure(estimate *e, double doubt, sono_error *err)
                                        doubt};
     sono_normal_equations *equations = &e->equations;
     SONO_TRY(sono_phases_gather(equations, &phases, e->target->threads, err));
-    if (equations->n_patches < least_patches)
+    if (equations->n_patches < (e->problem->is_uniform ? least_patches / 2 : least_patches))
         sono_normal_equations_clear(equations);
     return SONO_OK;
 }

@@ -5,6 +5,7 @@ import json
 import subprocess
 
 import h5py
+import nibabel
 import numpy as np
 import scipy.io
 import zmq
@@ -240,6 +241,14 @@ def tables(lab):
     return run(lab, [replay(lab.folder, 2), *imaging(GRID, tables=["tables.h5"]), save("image")])
 
 
+def speed_map(lab):
+    speeds = np.linspace(1500, 1700, 12, dtype="f4").reshape(3, 1, 4)
+    affine = np.array([[2, 0, 0, -2], [0, 1, 0, 0], [0, 0, 1.5, 0], [0, 0, 0, 1]])
+    nibabel.save(nibabel.Nifti1Image(speeds, affine), lab.folder / "scan.nii")
+    stages = imaging(GRID, sound_speed_map={"path": "scan.nii"})
+    return run(lab, [replay(lab.folder, 2), *stages, save("image")])
+
+
 def change(lab):
     stages = [replay(lab.folder), record("raw"), *imaging(GRID), save("image")]
     requests = [{"set": CHANGE}, {"get": "das.grid"}, {"controls": True}]
@@ -291,6 +300,15 @@ def focus(lab):
     stages = [scan.source(lab.folder, scan.rf(z=z_m)), *imaging(around(0, z_m, 1.5e-3, 15))]
     words = ["--json", "--range", "1340,1740,5", "--device", "cpu", "--threads", 1]
     return Job(["focus", lab.runner.config(stages), *words])
+
+
+def focus_map(lab):
+    scan = Scan(n_elements=24, n_samples=330, angles=None)
+    places = np.random.default_rng(0).uniform([-0.004, 0.004], [0.004, 0.012], (60, 2))
+    source = scan.source(lab.folder, sum(scan.rf(x, z) for x, z in places))
+    config = lab.runner.config([source, *imaging(around(0, 0.008, 3.5e-3, 5))])
+    words = ["--map", "map.h5", "--overwrite", "--json", "--device", "cpu", "--threads", 1]
+    return Job(["focus", config, *words])
 
 
 def measure(lab):

@@ -22,12 +22,13 @@ GRAPHS = [
     "refraction",
     "views",
     "tables",
+    "speed_map",
     "change",
 ]
 GRAPHS += ["motion", "photoacoustics", "scans", "saft"]
 LIVE = ["tap", "socket", "ring"]
 READERS = ["saved_parts", "series", "default_graph", "resume"]
-COMMANDS = ["info", "verify", "focus", "measure", "schema"]
+COMMANDS = ["info", "verify", "focus", "focus_map", "measure", "schema"]
 
 
 def sweep(runner, name, kinds):
