@@ -75,7 +75,8 @@ set_property(SOURCE kernels/eikonal/cpu/eikonal_portable.c kernels/eikonal/cpu/e
 # The core needs no HDF5, matio, ZeroMQ or shared libstdc++, so it can load inside MATLAB.
 set(io_stages stages/io stages/sinks stages/sources/acquire stages/sources/replay)
 sono_sources(io_sources formats render ${io_stages})
-list(APPEND io_sources ${PROJECT_SOURCE_DIR}/analysis/measure/saved.c)
+list(APPEND io_sources ${PROJECT_SOURCE_DIR}/analysis/measure/saved.c
+     ${PROJECT_SOURCE_DIR}/analysis/focus/map_writer.c)
 sono_sources(core_sources base model kernels pipeline stages analysis)
 list(REMOVE_ITEM core_sources ${io_sources})
 list(FILTER core_sources EXCLUDE REGEX "/base/os/program/") # No library may do these things.

@@ -28,9 +28,7 @@ static sono_status check_plain(const focus_scene *scene, sono_error *err)
         return sono_refuse(err, key,
                            "a map is estimated from one stated speed, for a medium that is within "
                            "about 10%% of it");
-    return scene->frame.dtype == SONO_C64
-               ? SONO_OK
-               : sono_refuse(err, NULL, "a map needs RF, or IQ as complex64");
+    return SONO_OK;
 }
 
 static void add_axis(cJSON *map, const char *key, const sono_axis *a)

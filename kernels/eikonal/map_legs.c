@@ -1,5 +1,6 @@
 #include "kernels/eikonal/map_legs.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,6 +22,8 @@ struct sono_map_legs {
     sono_lattice kept;
     sono_refraction waves;
     void *host_tables, *device_tables;
+    const sono_map_legs *same; /* another whose elements' tables are these, or NULL */
+    atomic_bool is_solved[2];  /* on the host, and on a GPU */
 };
 
 /* The waves' medium is one layer of which no part is known to be uniform, so each wave is made of
@@ -207,6 +210,55 @@ static void lend(const sono_map_legs *m, bool on_device)
     }
 }
 
+static bool has_same_nodes(const sono_eikonal_problem *p, const sono_eikonal_problem *q)
+{
+    bool is_same = p->kept_stride == q->kept_stride && p->tolerance_s == q->tolerance_s;
+    for (int i = 0; i < 3; i++)
+        is_same = is_same && p->nodes.first_m[i] == q->nodes.first_m[i] &&
+                  p->nodes.nodes_per_m[i] == q->nodes.nodes_per_m[i] &&
+                  p->nodes.count[i] == q->nodes.count[i] && p->kept_first[i] == q->kept_first[i] &&
+                  p->kept_count[i] == q->kept_count[i];
+    return is_same;
+}
+
+void sono_map_legs_follow(sono_map_legs *m, const sono_map_legs *other)
+{
+    const sono_eikonal_problem *p = &m->problem, *q = &other->problem;
+    bool is_same = p->n_sources == q->n_sources && has_same_nodes(p, q) &&
+                   sono_speed_map_is_same(m->map, other->map);
+    for (size_t e = 0; is_same && e < p->n_sources; e++) {
+        const sono_eikonal_source *a = &p->sources[e], *b = &q->sources[e];
+        is_same = sono_distance(a->position_m, b->position_m) == 0 &&
+                  a->strip.half_length_m == b->strip.half_length_m &&
+                  sono_distance(a->strip.along, b->strip.along) == 0;
+    }
+    m->same = is_same ? other : NULL;
+}
+
+static sono_status copy_elements(float *tables, const sono_map_legs *from,
+                                 const sono_target *target, sono_error *err)
+{
+    const size_t bytes = from->waves.n_elements * sono_lattice_size(&from->kept) * sizeof(float);
+    if (sono_target_is_gpu(target))
+        return sono_gpu_copy_now(tables, from->device_tables, bytes, err);
+    sono_threads_copy(target->threads, tables, from->host_tables, bytes);
+    return SONO_OK;
+}
+
+static sono_status solve_elements(float *tables, const sono_map_legs *m, const sono_target *target,
+                                  sono_error *err)
+{
+    float *slowness = calloc(sono_eikonal_count_cells(&m->cells.nodes), sizeof *slowness);
+    if (!slowness)
+        return sono_fail_memory(err);
+    sono_map_cells_fill(slowness, &m->cells, m->map, target->threads);
+    sono_eikonal_problem problem = m->problem;
+    problem.slowness_s_per_m = slowness;
+    const sono_status status = sono_eikonal_solve(tables, &problem, target, err);
+    free(slowness);
+    return status;
+}
+
 sono_status sono_map_legs_solve(sono_map_legs *m, const sono_target *target, sono_error *err)
 {
     const bool is_gpu = sono_target_is_gpu(target);
@@ -214,17 +266,13 @@ sono_status sono_map_legs_solve(sono_map_legs *m, const sono_target *target, son
     if (!*tables)
         SONO_TRY(sono_own_memory_create(tables, sono_target_space(target),
                                         sono_map_legs_table_bytes(m), err));
-    float *slowness = calloc(sono_eikonal_count_cells(&m->cells.nodes), sizeof *slowness);
-    if (!slowness)
-        return sono_fail_memory(err);
-    sono_map_cells_fill(slowness, &m->cells, m->map, target->threads);
-    sono_eikonal_problem problem = m->problem;
-    problem.slowness_s_per_m = slowness;
-    const sono_status status = sono_eikonal_solve(*tables, &problem, target, err);
-    free(slowness);
-    SONO_TRY(status);
+    if (m->same && m->same->is_solved[is_gpu])
+        SONO_TRY(copy_elements(*tables, m->same, target, err));
+    else
+        SONO_TRY(solve_elements(*tables, m, target, err));
     SONO_TRY(gather_waves(*tables, m, target, err));
     lend(m, is_gpu);
+    m->is_solved[is_gpu] = true;
     return SONO_OK;
 }
 

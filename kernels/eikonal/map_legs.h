@@ -22,6 +22,10 @@ const sono_map_cells *sono_map_legs_cells(const sono_map_legs *m);
 size_t sono_map_legs_table_bytes(const sono_map_legs *m);
 size_t sono_map_legs_scratch_bytes(const sono_map_legs *m);
 
+/* Solving then copies the elements' tables from `other`, if that has the same medium, elements and
+ * lattice, and has been solved on the same target by then. It must outlive the solve. */
+void sono_map_legs_follow(sono_map_legs *m, const sono_map_legs *other);
+
 /* Makes the tables on the target, and points the legs to them. It may be called again after the
  * map's speeds have changed. */
 sono_status sono_map_legs_solve(sono_map_legs *m, const sono_target *target, sono_error *err);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "kernels/eikonal/map_legs.h"
+#include "kernels/pixels/pixels.h"
 #include "kernels/problems.h"
 #include "kernels/tomography/fit.h"
 
@@ -60,7 +61,8 @@ typedef struct {
     sono_normal_equations equations;
     double *values; /* [node]: the slowness over the first, less 1 */
     float *images;
-    void *device_iq;
+    const void *iq; /* complex64, in the target's space */
+    void *converted, *device_iq;
 } estimate;
 
 /* Whole patches, which fill the span. */
@@ -107,6 +109,25 @@ static void update_map(const estimate *e)
     }
 }
 
+static sono_status place_frame(estimate *e, sono_error *err)
+{
+    const sono_format *channels = e->problem->channels;
+    const size_t n = sono_format_size(channels), bytes = n * sono_dtype_bytes(SONO_C64);
+    e->iq = e->problem->iq;
+    if (channels->dtype != SONO_C64) {
+        const sono_target host = {.unit = sono_cpu_unit(), .threads = e->target->threads};
+        if (!(e->converted = malloc(bytes)))
+            return sono_fail_memory(err);
+        SONO_TRY(sono_to_complex(e->converted, e->iq, channels->dtype, n, &host, NULL, err));
+        e->iq = e->converted;
+    }
+    if (!sono_target_is_gpu(e->target))
+        return SONO_OK;
+    SONO_TRY(sono_gpu_duplicate(&e->device_iq, e->iq, bytes, err));
+    e->iq = e->device_iq;
+    return SONO_OK;
+}
+
 static sono_status prepare(estimate *e, sono_error *err)
 {
     const sono_format *channels = e->problem->channels;
@@ -128,17 +149,14 @@ static sono_status prepare(estimate *e, sono_error *err)
                                e->target->threads, err));
     const sono_box box = sono_grid_box(&grid);
     SONO_TRY(sono_map_legs_create(&e->legs, &e->setup.legs, map, channels->acquisition, &box, err));
-    return sono_target_is_gpu(e->target)
-               ? sono_gpu_duplicate(&e->device_iq, e->problem->iq, sono_format_bytes(channels), err)
-               : SONO_OK;
+    return place_frame(e, err);
 }
 
 static sono_status measure(estimate *e, double doubt, sono_error *err)
 {
     const sono_das_problem *das = &e->setup.problem;
     SONO_TRY(sono_map_legs_solve(e->legs, e->target, err));
-    SONO_TRY(sono_subimages_make(e->images, das, e->paths.angles,
-                                 e->device_iq ? e->device_iq : e->problem->iq, e->target, err));
+    SONO_TRY(sono_subimages_make(e->images, das, e->paths.angles, e->iq, e->target, err));
     const double frequency_hz = e->problem->channels->acquisition->center_frequency_hz;
     const sono_phase_problem phases = {&e->paths, e->images, das->grid.x.count / SONO_PATCH_WIDTH,
                                        2 * SONO_PI * frequency_hz / e->problem->first_speed_m_per_s,
@@ -208,6 +226,7 @@ sono_status sono_tomogram_create(sono_tomogram *out, const sono_tomography_probl
     free(e.equations.gradient);
     free(e.values);
     free(e.images);
+    free(e.converted);
     return failed ? err->status : SONO_OK;
 }
 

@@ -12,8 +12,8 @@
 #include "model/map/speed_map.h"
 
 typedef struct {
-    const sono_format *channels; /* complex64 IQ, whose geometry and frequency have been stated */
-    const float *iq;             /* one frame, on the host */
+    const sono_format *channels; /* IQ, whose geometry and frequency have been stated */
+    const void *iq;              /* one frame, on the host */
     sono_box pixels;             /* where the echoes are taken from */
     double first_speed_m_per_s;
     bool is_uniform; /* one speed is sought for the whole medium, within about 1% of the first */

@@ -1,4 +1,4 @@
-#include "formats/maps/map_writer.h"
+#include "analysis/focus/map_writer.h"
 #include "library/catalog.h"
 #include "library/map.h"
 #include "library/measure.h"

@@ -153,6 +153,18 @@ void sono_speed_map_destroy(sono_speed_map *map)
     *map = (sono_speed_map){0};
 }
 
+bool sono_speed_map_is_same(const sono_speed_map *a, const sono_speed_map *b)
+{
+    for (int i = 0; i < 3; i++)
+        if (a->axes[i].first != b->axes[i].first || a->axes[i].last != b->axes[i].last ||
+            a->axes[i].count != b->axes[i].count)
+            return false;
+    for (size_t i = 0; i < sono_speed_map_size(a); i++)
+        if (a->speeds_m_per_s[i] != b->speeds_m_per_s[i])
+            return false;
+    return true;
+}
+
 sono_box sono_speed_map_box(const sono_speed_map *map)
 {
     const sono_axis *a = map->axes;

@@ -56,6 +56,8 @@ static inline size_t sono_speed_map_size(const sono_speed_map *map)
     return map->axes[0].count * map->axes[1].count * map->axes[2].count;
 }
 
+bool sono_speed_map_is_same(const sono_speed_map *a, const sono_speed_map *b);
+
 /* The box that its voxels fill. It is infinite along an axis with one point. */
 sono_box sono_speed_map_box(const sono_speed_map *map);
 

@@ -127,8 +127,12 @@ sono_status sono_flight_apply(sono_flight *flight, const sono_flight *first, son
                               const sono_grid *grid, const sono_arrangement *arranged,
                               sono_error *err)
 {
-    if (flight->map.json)
-        return sono_medium_map_apply(&flight->map, stage, setup, a, err);
+    if (flight->map.json) {
+        SONO_TRY(sono_medium_map_apply(&flight->map, stage, setup, a, err));
+        if (first && first->map.legs)
+            sono_map_legs_follow(flight->map.legs, first->map.legs);
+        return SONO_OK;
+    }
     if (flight->paths) {
         flight->owns_tables = !first;
         if (first)

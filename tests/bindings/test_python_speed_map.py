@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.signal
 
 import sonopipe
 from tests import snell
@@ -67,3 +68,27 @@ def test_focus_gives_a_map_that_beamform_takes(device, tmp_path):
     assert error_db(*images) < -50
     with pytest.raises(sonopipe.Error, match="exists"):
         sonopipe.focus(rf, acquisition, speckle.GRID, map=path, device=device)
+
+
+def test_another_key_changes_under_a_map(device):
+    rf, medium = SCAN.rf(0.001, 0.013), {"values": SPEEDS} | AXES
+
+    def pipeline(**keys):
+        stages = imaging(GRID, sound_speed_map=medium, **keys)
+        source = stage("rf", "push", acquisition=SCAN.acquisition())
+        return sonopipe.Pipeline({"stages": [source, *stages]}, device=device)
+
+    with pipeline() as changed, pipeline(f_number=3) as fresh:
+        changed.process(rf)
+        changed.set({"das.f_number": 3})
+        assert error_db(changed.process(rf), fresh.process(rf)) < -80
+        changed.set({"das.sound_speed_map.values": 0 * SPEEDS + 1540})
+        assert error_db(changed.process(rf), fresh.process(rf)) > -3
+
+
+def test_focus_takes_iq_of_any_type():
+    rf = scipy.signal.hilbert(speckle.full_matrix((1480, 1540)).astype(float))
+    iq = (rf * np.exp(-2j * np.pi * speckle.SCAN.fc * speckle.SCAN.time))[..., ::2]
+    acquisition = speckle.SCAN.acquisition(demodulation_frequency_hz=5e6, sample_rate_hz=10e6)
+    found = sonopipe.focus(iq, acquisition, speckle.GRID, map=True, device="cpu")
+    assert found["sound_speed_map"]["values"][[2, -4], 2] == pytest.approx([1480, 1540], abs=10)

@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "analysis/focus/focus.h"
+#include "analysis/focus/map_writer.h"
 #include "base/os/file.h"
-#include "formats/maps/map_writer.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/session.h"
 

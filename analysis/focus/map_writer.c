@@ -1,4 +1,4 @@
-#include "formats/maps/map_writer.h"
+#include "analysis/focus/map_writer.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
-/* Writes the map that `focus` estimates. */
-#ifndef SONO_FORMATS_MAPS_MAP_WRITER_H
-#define SONO_FORMATS_MAPS_MAP_WRITER_H
+/* Writes the map that `focus` estimates. Only the library that has HDF5 has these. */
+#ifndef SONO_ANALYSIS_FOCUS_MAP_WRITER_H
+#define SONO_ANALYSIS_FOCUS_MAP_WRITER_H
 
 #include "base/json.h"
 
