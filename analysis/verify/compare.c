@@ -274,8 +274,9 @@ static void judge(sono_comparison *c, const sono_frames *got, const exact *want,
 static size_t count_spots(const sono_format *out, const sono_format *origin)
 {
     size_t n = SONO_MAX(MOST_VALUES / out->n_transmits, 32);
+    const size_t n_views = sono_format_is_stack(out, SONO_VIEW) ? out->n_transmits : 1;
     return !sono_format_is_channels(out) && sono_format_is_channels(origin)
-               ? SONO_MIN(n, sono_affordable_pixels(origin))
+               ? SONO_MIN(n, SONO_MAX(sono_affordable_pixels(origin) / n_views, 32))
                : n;
 }
 
