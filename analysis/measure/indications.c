@@ -175,7 +175,9 @@ static void describe(cJSON *row, const finder *f, sono_point place_m, double val
                   f->noise > 0 ? cJSON_CreateNumber(20 * log10(value / f->noise))
                                : cJSON_CreateNull());
     sono_json_add_number(row, "drop_db", f->drop_db);
-    sono_json_add_number(row, "size_m", e.last_m - e.first_m);
+    /* In a spot of a few pixels the long axis is uncertain. */
+    sono_json_add_number(row, "size_m",
+                         fmax(fmax(e.last_m - e.first_m, size_m.x), fmax(size_m.y, size_m.z)));
     sono_json_add_number(row, "angle_rad", atan2(e.along.x, e.along.z));
     sono_json_add_number(row, "x_size_m", size_m.x);
     if (is_volume)

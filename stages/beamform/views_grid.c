@@ -49,6 +49,32 @@ static sono_box cover_part(const sono_probe *probe, const sono_layers *layers)
     return box;
 }
 
+/* Wherever the record lets the surface be, and the part under it. */
+static sono_box cover_any_part(const sono_format *in, const sono_layers *layers)
+{
+    const sono_acquisition *a = in->acquisition;
+    const int wall = layers->count - 1;
+    const double start_s = a->transmits->t0_s / 2,
+                 end_s = start_s + 0.5 * (double)in->n_samples / a->sample_rate_hz;
+    sono_layers above = *layers;
+    sono_box box = a->probe.box;
+    above.count = layers->auto_layer + 1;
+    box.low_m.z = sono_layers_depth_after(&above, a->probe.box.high_m, fmax(start_s, 0));
+    box.high_m.z = sono_layers_depth_after(layers, a->probe.box.high_m, end_s);
+    double aside_m = 0.25 * sono_box_size(&box).x;
+    if (layers->has_back_wall && layers->auto_layer < wall) {
+        double deepest_m = sono_layers_depth_after(&above, a->probe.box.high_m, end_s);
+        for (int k = layers->auto_layer + 1; k <= wall; k++)
+            deepest_m = layers->thickness_m[k] > 0 ? deepest_m + layers->thickness_m[k]
+                                                   : layers->bottoms[k].most_z_m;
+        box.high_m.z = fmin(box.high_m.z, deepest_m);
+        aside_m = fmax(aside_m, layers->thickness_m[wall]);
+    }
+    box.low_m.x -= aside_m;
+    box.high_m.x += aside_m;
+    return box;
+}
+
 sono_status sono_views_choose_grid(sono_grid *out, const cJSON *json, const sono_format *in,
                                    const sono_layers *layers, const sono_view_list *views,
                                    sono_error *err)
@@ -61,25 +87,17 @@ sono_status sono_views_choose_grid(sono_grid *out, const cJSON *json, const sono
     const bool has_shear =
         sono_view_list_uses(views, SONO_PATH_T) || sono_view_list_uses(views, SONO_PATH_LT) ||
         sono_view_list_uses(views, SONO_PATH_TL) || sono_view_list_uses(views, SONO_PATH_TT);
-    const bool is_wall_known =
-        layers->has_back_wall &&
-        (!layers->has_auto || (layers->auto_layer < part && layers->thickness_m[part] == 0));
-    if (!is_wall_known || isnan(a->center_frequency_hz) ||
+    if (!(layers->has_back_wall || layers->has_auto) || isnan(a->center_frequency_hz) ||
         sono_probe_spreads(&a->probe, sono_box_size(&a->probe.box).y))
         return sono_choose_grid(out, json, in, layers, err);
     const double wavelength_m =
         1 / (a->center_frequency_hz *
              (has_shear ? layers->shear_slowness_s_per_m : layers->slowness_s_per_m[part]));
-    sono_box box = cover_part(&a->probe, layers);
-    box.high_m.z += wavelength_m;
-    if (layers->has_auto) {
-        /* The part's thickness is not known, and is less than the depth of its back wall. */
-        box.low_m.x = 0.5 * (box.low_m.x + a->probe.box.low_m.x);
-        box.high_m.x = 0.5 * (box.high_m.x + a->probe.box.high_m.x);
-    }
+    sono_box box = layers->has_auto ? cover_any_part(in, layers) : cover_part(&a->probe, layers);
+    box.high_m.z = fmax(box.high_m.z, box.low_m.z) + wavelength_m;
     const sono_point size_m = sono_box_size(&box);
     const double step_m =
-        fmin(fmax(fmax(size_m.x, size_m.z) / pleasant_pixels, wavelength_m / 8), wavelength_m / 3);
+        fmin(fmax(fmax(size_m.x, size_m.z) / pleasant_pixels, wavelength_m / 8), wavelength_m / 4);
     const double y_m = 0.5 * (box.low_m.y + box.high_m.y);
     const sono_grid whole = {.x = spanning(box.low_m.x, box.high_m.x, step_m),
                              .y = {y_m, y_m, 1},

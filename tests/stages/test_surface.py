@@ -87,6 +87,17 @@ def test_all_views_go_through_the_surface_that_is_found(sono, wall):
         assert error_db(got.ravel(), its) < -24  # as from a surface that is 2 um off
 
 
+def test_the_default_grid_holds_the_part_wherever_its_surface_is(cpu):
+    scan = immersed(flat(0.012, 2), n_elements=16, **SHORT)
+    rf = scan.surface_echo() + 0.1 * scan.echoes([[1e-3, 0.025]])
+    layers = scan.layers("auto", {"thickness_m": 0.02})
+    saved = views_of(cpu, scan, rf, None, ["L-L"], layers=layers)
+    assert saved["z_m"][0] < 0.011 and 0.033 < saved["z_m"][-1] < 0.05
+    assert saved["data"].size < 100_000
+    found = indications(cpu, "out.h5", "--within=-1,1,0.02,1")[0]
+    assert (found["x_m"], found["z_m"]) == approx((1e-3, 0.025), abs=1e-4)
+
+
 def test_plane_waves_find_the_surface_and_go_through_it(sono):
     scan = immersed(flat(0.012, 4), c=1480.0, angles=[-0.04, 0, 0.04, 0.08, 0.12], n_samples=1000)
     views, grid = ["L-L", "T-L", "LL-L"], around(2e-3, 0.022, 1e-3, 21)
