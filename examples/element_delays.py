@@ -33,7 +33,7 @@ def recover(rf: torch.Tensor, n_steps: int = 40) -> echoes.Floats:
         (-image.abs().square().mean().log()).backward()
         optimizer.step()
         schedule.step()
-    return 1e-9 * np.array(delays_ns.tolist())
+    return np.array((1e-9 * delays_ns).tolist())
 
 
 def main() -> dict[str, float]:
