@@ -129,7 +129,8 @@ static sono_status solve_batch(sono_eikonal_job *j, const sono_target *target, s
     int progress = 1;
     for (j->sweep = 1; j->sweep < progress + n_directions; j->sweep++) {
         if (j->sweep > MOST_ROUNDS * n_directions)
-            return sono_refuse(err, NULL, "its rays turn more than %d times", MOST_ROUNDS);
+            return sono_refuse(err, "sound_speed_map", "its rays turn more than %d times",
+                               MOST_ROUNDS);
         const int turn = (j->sweep - 1) % n_directions, code = turn ^ turn >> 1;
         for (int i = 0; i < 3; i++)
             j->sign[i] = code >> i & 1 ? -1 : 1;

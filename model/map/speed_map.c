@@ -179,11 +179,6 @@ sono_status sono_speed_map_check_covers(const sono_speed_map *map, const sono_bo
                                         const char *what, sono_error *err)
 {
     const sono_box has = sono_speed_map_box(map), needs = *box;
-    const sono_point size_m = sono_box_size(&needs);
-    if (map->axes[1].count > 1 && map->axes[2].count == 1 && size_m.y == 0 && size_m.z > 0)
-        return sono_refuse(
-            err, NULL,
-            "lies in the plane of x and y, and %s in that of x and z; give its x_m and z_m", what);
     for (int i = 0; i < 3; i++) {
         const double low_m = sono_coordinate(needs.low_m, i),
                      high_m = sono_coordinate(needs.high_m, i);

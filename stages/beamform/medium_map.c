@@ -94,6 +94,24 @@ static void warn_of_outsiders(sono_stage *stage, const sono_speed_map *map, cons
                         n, probe->n_elements, 1e3 * furthest_m);
 }
 
+/* A plane map at right angles to the scan's plane would give one of its rows for the whole medium.
+ */
+static sono_status check_plane(const sono_speed_map *map, sono_box box, const sono_probe *probe,
+                               sono_error *err)
+{
+    sono_box_add(&box, probe->box.low_m);
+    sono_box_add(&box, probe->box.high_m);
+    for (int own = 1, other = 2; own <= 2; own++, other--)
+        if (map->axes[own].count > 1 && map->axes[other].count == 1 &&
+            sono_coordinate(sono_box_size(&box), own) == 0 &&
+            sono_coordinate(sono_box_size(&box), other) > 0)
+            return sono_refuse(err, NULL,
+                               "lies in the plane of x and %c, and the scan in that of x and %c; "
+                               "give its x_m and %c_m",
+                               'x' + own, 'x' + other, 'x' + other);
+    return SONO_OK;
+}
+
 static void describe(sono_stage *stage, const sono_map_legs *legs)
 {
     const sono_map_cells *c = sono_map_legs_cells(legs);
@@ -118,7 +136,8 @@ sono_status sono_medium_map_apply(sono_medium_map *m, sono_stage *stage, sono_da
                                   const sono_acquisition *a, sono_error *err)
 {
     const sono_box pixels = sono_grid_box(&setup->problem.grid);
-    if (sono_speed_map_check_covers(&m->map, &pixels, "the grid", err) ||
+    if (check_plane(&m->map, pixels, &a->probe, err) ||
+        sono_speed_map_check_covers(&m->map, &pixels, "the grid", err) ||
         sono_map_legs_create(&m->legs, &setup->legs, &m->map, a, &pixels, err))
         return sono_speed_map_blame(m->json, err);
     sono_stage_declare_held(stage, sono_speed_map_size(&m->map) * sizeof(float));

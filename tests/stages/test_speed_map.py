@@ -81,11 +81,15 @@ def test_the_first_arrival_may_be_a_head_wave(sono):
 
 
 PROBE = {"n_elements": 32, "pitch_m": 0.3e-3}
+FOCAL_LAW = -snell.level(snell.layers([1540, 2400, 1600], 0.002, 0.005), Scan(32).x - 0.001, 0.012)[
+    0
+]
 WAVES = {
     "single": {"type": "single_element", "elements": [5]},
     "plane": {"type": "plane", "steer_rad": [0.1]},
     "diverging": {"type": "point", "source_m": [[0.001, 0, -0.008]]},
     "focused": {"type": "point", "source_m": [[0, 0, 0.012]]},
+    "focal law": {"type": "delays", "delays_s": [list(FOCAL_LAW - FOCAL_LAW.min())]},
     "irregular": {"type": "delays", "delays_s": [list(1e-7 * (np.arange(32) % 3))]},
 }
 

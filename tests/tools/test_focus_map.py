@@ -12,7 +12,7 @@ from pytest import approx
 
 from tests import snell
 from tests.physics import Scan, around
-from tests.support import imaging, recording
+from tests.support import ROOT, imaging, recording, stage
 
 SCAN = Scan(n_elements=48, n_samples=640, angles=None)
 PHASED = replace(SCAN, n_elements=72, pitch=0.16e-3)
@@ -90,6 +90,20 @@ def test_two_layers_in_speckle(sono, kind, speeds):
     ):
         assert saved["data"][layer].mean() == approx(speed, abs=10)
     assert saved["determined"].mean() > 0.5
+
+
+def test_two_layers_from_a_full_wave_solver(sono):
+    """j-Wave's echoes of 7 plane waves, rounded to 8 bits: the default phantom of
+    tools/peers/full_wave.py, with 1480 m/s above 9 mm and 1540 m/s below."""
+    with np.load(ROOT / "tests/tools/full_wave_echoes.npz") as stored:
+        np.save(sono.folder / "rf.npy", stored["rf"])
+        first = stage(
+            "rf", "replay", path="rf.npy", acquisition=json.loads(str(stored["acquisition"]))
+        )
+    estimate(sono, first, grid={"z_m": [0.003, 0.0207, 101]})
+    saved = sono.saved("map.h5")
+    for layer, speed in [(saved["z_m"] < 0.009, 1480), (saved["z_m"] > 0.009, 1540)]:
+        assert saved["data"][layer][saved["determined"][layer]].mean() == approx(speed, abs=10)
 
 
 def test_the_map_that_it_writes_focuses_the_image(sono):

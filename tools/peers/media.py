@@ -1,6 +1,6 @@
 """`focus --map` on j-Wave's echoes of two layers, beside zea's differentiable beamforming.
 
-    PYTHONPATH=bindings/python python -m tools.peers.media [--plane-waves 7] [--zea]
+    PYTHONPATH=bindings/python python3 tools/peers/media.py [--plane-waves 7] [--zea]
 
 It needs jwave, and for --zea also zea. A CPU takes some seconds for each transmit.
 """
@@ -10,6 +10,7 @@ import os
 import time
 from typing import Any
 
+import full_wave
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -17,7 +18,6 @@ import scipy.signal
 from numpy.typing import NDArray
 
 import sonopipe
-from tools.peers import full_wave
 
 Map = tuple[NDArray[Any], NDArray[Any]]  # speeds [z][x], and z_m
 
@@ -70,8 +70,9 @@ def by_zea(
     rf: NDArray[Any], acquisition: dict[str, Any], phantom: full_wave.Phantom, smoothing: float
 ) -> Map:
     """300 steps of Adam on that loss plus total variation, from the best uniform speed."""
-    x_m, z_m = np.linspace(*phantom.x_m[[0, -1]], 8), np.linspace(0, phantom.depth_m, 16)
-    x, z = np.meshgrid(np.linspace(*x_m[[0, -1]], 20), np.linspace(0.004, z_m[-1] - 0.001, 25))
+    half_m = phantom.x_m[-1]
+    x_m, z_m = np.linspace(-half_m, half_m, 8), np.linspace(0, phantom.depth_m, 16)
+    x, z = np.meshgrid(np.linspace(-half_m, half_m, 20), np.linspace(0.004, z_m[-1] - 0.001, 25))
     phase_error = zea_loss(rf, acquisition, x_m, z_m, np.stack([x, 0 * x, z], -1).reshape(-1, 3))
 
     def loss(speeds: Any) -> Any:

@@ -29,7 +29,7 @@ def best_of(n: int, work: Callable[[], object]) -> str:
     return "{:.4f} s ({:.3f} s of CPU)".format(*min(times))
 
 
-def skull(axes: dict[str, list[float]]) -> NDArray[np.float32]:
+def skull(axes: dict[str, Any]) -> NDArray[np.float32]:
     """An uneven shell of bone, 6 mm thick."""
     z, y, x = np.meshgrid(
         *(np.linspace(*axes.get(key, [0, 0, 1])) for key in ("z_m", "y_m", "x_m")), indexing="ij"
