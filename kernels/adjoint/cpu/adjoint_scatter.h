@@ -196,7 +196,7 @@ static inline void clear_samples(scatter_scratch *s, sono_trace_window window)
 SPECIALISED void scatter_frames(const scattered_pair *p, const float *delays, scatter_scratch *s,
                                 size_t n_frames, const sono_adjoint_tables *t, int n_taps)
 {
-    enum { N_TURNS = 4, TURN = SONO_TILE_SLOTS / N_TURNS };
+    enum { N_TURNS = 8, TURN = SONO_TILE_SLOTS / N_TURNS };
     vf shares[4][2][VECTORS];
     vi offsets[VECTORS];
     for (int v = 0; v < VECTORS; v++) {
@@ -213,10 +213,14 @@ SPECIALISED void scatter_frames(const scattered_pair *p, const float *delays, sc
     }
     clear_samples(s, p->window);
     for (int first = 0; first < TURN; first++) {
+        uint32_t starts[N_TURNS];
+        UNROLLED
+        for (int turn = 0; turn < N_TURNS; turn++)
+            starts[turn] = ((const uint32_t *)offsets)[first + turn * TURN];
         UNROLLED
         for (int turn = 0; turn < N_TURNS; turn++) {
             const int i = first + turn * TURN;
-            vc *to = (vc *)((char *)s->samples + ((const uint32_t *)offsets)[i]);
+            vc *to = (vc *)((char *)s->samples + starts[turn]);
             const vc y = s->frames[i];
             UNROLLED
             for (int k = 0; k < n_taps; k++) {
