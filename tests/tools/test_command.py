@@ -167,3 +167,12 @@ def test_a_build_with_no_cuda_toolkit_images_the_point(cpu):
     ]
     subprocess.run([build / "sonopipe", "run", cpu.config(stages)], cwd=cpu.folder, check=True)
     assert peak(cpu.saved("a.h5"))[:2] == approx((0, 30), abs=0.05)
+
+
+@pytest.mark.unsanitized
+def test_an_f_number_leaves_out_some_of_a_drawn_jobs_sums(sono):
+    words = ["--sweep", 1, "--seed", 1, "--f-number", 2, "--json"]
+    (row,) = json.loads(sono("bench", *words).stdout)
+    assert 0.05 < row["needed_share"] < 0.6 and row["error_db"] < -55
+    if sono.device == "cuda":
+        assert row["limit"] and row["moving_ms"] > 0

@@ -109,12 +109,12 @@ def test_the_table_compares_with_the_faster_peer() -> None:
 def test_the_summary_has_the_mean_and_the_worst_job_first() -> None:
     rows: list[Row] = []
     for name, peer_ms in (("easy", 8), ("hard", 2)):
-        shared = {"hardware": "card", "workload": name}
+        shared = {"hardware": "card", "workload": name, "limit": "L2"}
         rows.append({**shared, "program": "sonopipe", "kernel_ms": 1, "job": f"a {name} job"})
         rows.append({**shared, "program": "peer", "kernel_ms": peer_ms})
     _, head, _, worst, _ = report.summary(rows).splitlines()
     assert "2 jobs is 4.00x" in head
-    assert worst == "- 2.00x, `hard`: a hard job"
+    assert worst == "- 2.00x, `hard`: a hard job; limited by L2"
 
 
 @pytest.mark.unsanitized

@@ -51,6 +51,8 @@ static const flag flags[] = {
     {"all", NULL, SWITCH, AT(all), "every workload, the odd, weighted and stream ones too", 0},
     {"sweep", "N", COUNT, AT(sweep), "N jobs of everyday shapes, drawn at random", 1e6},
     {"seed", "S", INDEX, AT(seed), "which jobs the sweep draws; default 0", 1e15},
+    {"f-number", "F", NUMBER, AT(f_number), "of the sweep's jobs; default the whole aperture",
+     1000},
     {"variant", "NAME", TEXT, AT(variant), "this kernel, not the planner's choice", 0},
     {"group", "N", COUNT, AT(group), "feed a frame in groups of N transmits", 65536},
     {"rf", NULL, SWITCH, AT(rf), "start from int16 RF: time demodulation too", 0},

@@ -22,7 +22,7 @@ typedef struct {
     const char **plugins;
     size_t n_plugins;
     size_t frames, threads, group, transmits, sweep, seed;
-    double rate_hz, seconds;
+    double rate_hz, seconds, f_number;
     bool help, overwrite, resume, print_config, json, schema, rf, all, shm, loop, view;
 
     /* Of measure and focus. */

@@ -100,8 +100,8 @@ static sono_status check_names(const arguments *args, sono_error *err)
     if (args->sweep && (args->n_words || args->all || args->rf))
         return sono_refuse(err, "--sweep",
                            "draws its own jobs, so it takes no workload, --all or --rf");
-    if (args->seed && !args->sweep)
-        return sono_refuse(err, "--seed", "needs --sweep");
+    if ((args->seed || args->f_number > 0) && !args->sweep)
+        return sono_refuse(err, args->seed ? "--seed" : "--f-number", "needs --sweep");
     for (size_t i = 0; workloads[i].name && i + 1 < SONO_COUNT(names); i++)
         names[i] = workloads[i].name;
     for (size_t i = 0; i < args->n_words; i++)
@@ -184,6 +184,8 @@ static int bench_sweep(cJSON *results, const arguments *args, const sono_target 
     for (size_t i = 0; i < args->sweep; i++) {
         sweep_job job;
         sweep_draw(&job, args->seed, i, !sono_target_is_gpu(target));
+        if (args->f_number > 0)
+            job.workload.aperture = (sono_aperture){args->f_number, SONO_WINDOW_TUKEY, false};
         int status = bench_one(results, job.name, &job.workload, args, target);
         worst = SONO_MAX(worst, status);
     }

@@ -41,7 +41,8 @@ static const command commands[] = {
      "play a file into acquire, as a scanner would"},
     {"view", "ENDPOINT", 1, 1, command_view, "listen token control", "show a tap in a browser"},
     {"bench", "[WORKLOAD | CONFIG]...", 0, SIZE_MAX, command_bench,
-     "device threads json all sweep seed variant group rf dump set seconds rate shm trace plugin",
+     "device threads json all sweep seed f-number variant group rf dump set seconds rate shm trace "
+     "plugin",
      "check and time the kernels or a whole graph"},
 };
 
