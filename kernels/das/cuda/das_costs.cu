@@ -98,7 +98,13 @@ static timing time_products(way by, const sono_das_problem *p, tiling_cost cost,
                                  n <= 48 ? "instruction issue" : "tensor cores"};
         t = slower_of(products, {0.0053 * cost.widest_samples, "L2"});
     }
-    t.ps *= padding(n, n < 32 ? 32 : 16) * (p->exact_samples ? 2 : 1);
+    if (by == BY_SPARSE) {
+        /* Shared memory holds two bundles of 64 frames if their windows are no longer than this. */
+        const bool has_short_chunks = n <= 48 || cost.widest_samples > 92;
+        t = {(0.05 + 0.135 * cost.sparse_steps) * (has_short_chunks ? 1.5 : 1),
+             "instruction issue"};
+    }
+    t.ps *= padding(n, n < 32 || by == BY_SPARSE ? 32 : 16) * (p->exact_samples ? 2 : 1);
     return t;
 }
 
@@ -134,6 +140,9 @@ const char *declines_as_slower(way by, const sono_das_problem *problem, const sl
     const double own_ps = time_of(by, problem, seen, gpu).ps;
     if (by != BY_GATHER && time_of(BY_GATHER, problem, seen, gpu).ps < own_ps)
         return problem->max_frames < 32 ? "too few frames at a time" : "the grid is too coarse";
+    if (by == BY_WGMMA && problem->interpolation == SONO_LINEAR &&
+        time_of(BY_SPARSE, problem, seen, gpu).ps < own_ps)
+        return "its windows take fewer sparse steps";
     if (time_of(BY_STAGING, problem, seen, gpu).ps < own_ps)
         return "the staged kernels are faster on this grid";
     return nullptr;
@@ -141,15 +150,15 @@ const char *declines_as_slower(way by, const sono_das_problem *problem, const sl
 
 } // namespace das_tensor
 
-extern "C" const sono_das_variant sono_das_ensemble_wgmma, sono_das_ensemble_mma,
-    sono_das_ensemble_gather, sono_das_cuda_staged_half;
+extern "C" const sono_das_variant sono_das_ensemble_wgmma, sono_das_ensemble_sparse,
+    sono_das_ensemble_mma, sono_das_ensemble_gather, sono_das_cuda_staged_half;
 
 const char *sono_das_limit(const sono_das_variant *variant, const sono_das_problem *problem,
                            const sono_target *target)
 {
     using namespace das_tensor;
-    const sono_das_variant *const by_way[] = {&sono_das_ensemble_wgmma, &sono_das_ensemble_mma,
-                                              &sono_das_ensemble_gather,
+    const sono_das_variant *const by_way[] = {&sono_das_ensemble_wgmma, &sono_das_ensemble_sparse,
+                                              &sono_das_ensemble_mma, &sono_das_ensemble_gather,
                                               &sono_das_cuda_staged_half};
     for (int by = BY_WGMMA; by <= BY_STAGING; by++)
         if (variant == by_way[by] && problem->method == SONO_METHOD_DAS)

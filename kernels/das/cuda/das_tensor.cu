@@ -14,7 +14,7 @@ constexpr double MAX_SPREAD_SAMPLES = 4096;
 struct plan {
     const sono_das_problem *problem;
     job work;
-    wgmma_plan *wgmma; /* for planar frames */
+    wgmma_plan *wgmma; /* or NULL, for mma */
 };
 
 template <way BY>
@@ -22,18 +22,23 @@ static const char *declines(const sono_das_problem *problem, const sono_target *
 {
     if (const char *why = cannot_batch(problem, MIN_FRAMES))
         return why;
-    if (BY == BY_WGMMA && !wgmma_is_present(&target->gpu))
+    if (BY != BY_MMA && !wgmma_is_present(&target->gpu))
         return "needs a Hopper card, and a build for sm_90a";
     if (!has_mma(&target->gpu))
         return "needs compute capability 8.0, and a build for it";
+    if (BY == BY_SPARSE && problem->interpolation != SONO_LINEAR)
+        return "interpolates linearly";
     tiling_cost cost;
     const slopes seen = sample_slopes(problem);
     const size_t n_patches = count_patches(choose_tiling(&cost, problem, seen));
     if (cost.spread_samples > MAX_SPREAD_SAMPLES ||
-        (BY == BY_WGMMA && !wgmma_holds(cost.widest_samples)))
+        (BY != BY_MMA && !wgmma_holds(BY, cost.widest_samples)))
         return "the grid is too coarse";
     const size_t n_legs = SONO_MAX(problem->n_transmits, problem->n_receivers) + BUNDLE_LEGS;
-    if (n_patches * SONO_MAX(n_legs, problem->max_frames) > INT_MAX)
+    if (n_patches * SONO_MAX(n_legs, problem->max_frames) > INT_MAX ||
+        (BY == BY_SPARSE &&
+         problem->n_transmits * problem->n_receivers * sono_ceil_div(problem->max_frames, OCTET) >
+             INT_MAX / 2))
         return "too large";
     return declines_as_slower(BY, problem, seen, &target->gpu);
 }
@@ -54,11 +59,14 @@ static sono_status build(plan *p, const trace_list &traces, const sono_gpu *gpu,
                            choose_tiling(&cost, p->problem, sample_slopes(p->problem)), traces,
                            err));
     /* The estimate can miss a window that outgrows shared memory; mma takes any. */
-    if (by == BY_WGMMA && !wgmma_holds(geometry->widest_samples))
+    if (!wgmma_holds(by, geometry->widest_samples))
         by = BY_MMA;
     SONO_TRY(packed_create(&p->work.frames, p->problem, traces, *geometry,
-                           by == BY_WGMMA ? PLANAR : INTERLEAVED, err));
-    return by == BY_WGMMA
+                           by == BY_WGMMA    ? PLANAR
+                           : by == BY_SPARSE ? RUNS
+                                             : INTERLEAVED,
+                           err));
+    return by != BY_MMA
                ? wgmma_create(&p->wgmma, p->work, cost, p->problem->deterministic, gpu, err)
                : SONO_OK;
 }
@@ -107,16 +115,18 @@ static void destroy(void *opaque)
     free(p);
 }
 
+template <way BY> constexpr sono_das_variant variant(const char *name, const char *suits)
+{
+    return {name, suits, SONO_UNIT_CUDA, declines<BY>, bytes, create<BY>, run, destroy};
+}
+
 } // namespace das_tensor
 
-extern "C" const sono_das_variant sono_das_ensemble_wgmma = {
-    "ensemble_wgmma",  "batches of frames on Hopper's tensor cores",
-    SONO_UNIT_CUDA,    das_tensor::declines<das_tensor::BY_WGMMA>,
-    das_tensor::bytes, das_tensor::create<das_tensor::BY_WGMMA>,
-    das_tensor::run,   das_tensor::destroy};
-
-extern "C" const sono_das_variant sono_das_ensemble_mma = {
-    "ensemble_mma",    "batches of frames on tensor cores",
-    SONO_UNIT_CUDA,    das_tensor::declines<das_tensor::BY_MMA>,
-    das_tensor::bytes, das_tensor::create<das_tensor::BY_MMA>,
-    das_tensor::run,   das_tensor::destroy};
+extern "C" const sono_das_variant sono_das_ensemble_wgmma =
+    das_tensor::variant<das_tensor::BY_WGMMA>("ensemble_wgmma",
+                                              "batches of frames on Hopper's tensor cores");
+extern "C" const sono_das_variant sono_das_ensemble_sparse =
+    das_tensor::variant<das_tensor::BY_SPARSE>(
+        "ensemble_sparse", "long batches on grids of medium steps, on Hopper's tensor cores");
+extern "C" const sono_das_variant sono_das_ensemble_mma =
+    das_tensor::variant<das_tensor::BY_MMA>("ensemble_mma", "batches of frames on tensor cores");

@@ -6,6 +6,9 @@
  * each pixel has a row for the real part of its sum and a row for the imaginary part. Wider
  * windows take more steps. A patch of 8 tiles is the work of one block of threads.
  *
+ * A pixel reads two neighbouring samples, so at most two weights in any four are not zero. Hopper
+ * multiplies such a sparse matrix twice as fast, with steps of 16 samples.
+ *
  * For exact_samples, what rounding to a half takes from a sample is kept as a second half, and a
  * second product adds the image of those. Together they hold 22 bits.
  *
@@ -34,7 +37,8 @@ using sono_das::ALL_LANES, sono_das::ARRAY_SLACK_BYTES, sono_das::free_array, so
 constexpr int TILE_BITS = 5, TILE_PIXELS = 1 << TILE_BITS;
 constexpr int PATCH_BITS = 3, PATCH_TILES = 1 << PATCH_BITS;
 constexpr int PATCH_PIXELS = PATCH_TILES * TILE_PIXELS;
-constexpr int STEP_SAMPLES = 8;
+constexpr int STEP_SAMPLES = 8, SPARSE_STEP_SAMPLES = 16;
+constexpr int SPARSE_RUN = 4;  /* a sparse step starts at a multiple of this many samples */
 constexpr int OCTET = 8;       /* frames that are packed side by side */
 constexpr int BUNDLE_LEGS = 4; /* a patch's list of legs is padded to a multiple of this */
 
@@ -156,6 +160,7 @@ constexpr int QUAD = 4;
 enum sample_order {
     PLANAR,      /* halves, [trace][octet][re, im][sample][frame] */
     INTERLEAVED, /* halves, [trace][octet][sample][frame][re, im] */
+    RUNS,        /* halves, [trace][octet][run of samples][re, im][sample][frame] */
     HALF_LINES,  /* [chunk][row][line][slot][transmit][frame][re, im] */
     FLOAT_LINES,
 };
@@ -205,8 +210,9 @@ struct job {
 
 /* Estimates, for choosing. */
 struct tiling_cost {
-    double steps;          /* for a tile and a trace, on average */
-    double widest_samples; /* of a patch's window */
+    double steps;                        /* for a tile and a trace, on average */
+    double sparse_steps;                 /* likewise */
+    double mean_samples, widest_samples; /* of a patch's window */
     double spread_samples; /* the most between a tile's delays, inside the record or not */
 };
 
@@ -224,7 +230,7 @@ tiling choose_tiling(tiling_cost *cost, const sono_das_problem *problem, const s
 int code_capability(const sono_gpu *gpu);
 inline bool has_mma(const sono_gpu *gpu) { return code_capability(gpu) >= 80; }
 
-enum way { BY_WGMMA, BY_MMA, BY_GATHER, BY_STAGING };
+enum way { BY_WGMMA, BY_SPARSE, BY_MMA, BY_GATHER, BY_STAGING };
 
 /* These give a reason, or NULL, as a variant's `declines` does. */
 const char *cannot_batch(const sono_das_problem *problem, size_t least_frames);
@@ -288,7 +294,7 @@ sono_status mma_multiply(const job &work, sono_stream stream, sono_error *err);
 
 struct wgmma_plan;
 bool wgmma_is_present(const sono_gpu *gpu);
-bool wgmma_holds(double widest_samples);
+bool wgmma_holds(way by, double widest_samples);
 sono_status wgmma_create(wgmma_plan **out, const job &work, tiling_cost cost, bool deterministic,
                          const sono_gpu *gpu, sono_error *err);
 void wgmma_destroy(wgmma_plan *plan);
@@ -391,6 +397,18 @@ __device__ inline unsigned remainder_of(float2 value, unsigned rounded)
 {
     const float2 kept = __half22float2(from_bits(rounded));
     return bits_of(__floats2half2_rn(value.x - kept.x, value.y - kept.y));
+}
+
+/* Where the real parts of a sample lie in a row of PLANAR or RUNS, and from there to the imaginary.
+ */
+__device__ inline unsigned real_place(sample_order order, unsigned sample)
+{
+    return order == RUNS ? sample + sample / SPARSE_RUN * SPARSE_RUN : sample;
+}
+
+__device__ inline unsigned to_imaginary(const packed_frames &frames, sample_order order)
+{
+    return order == RUNS ? SPARSE_RUN : frames.pitch_samples;
 }
 
 /* Among a chunk's lines. The sample counts from the first that is packed. */

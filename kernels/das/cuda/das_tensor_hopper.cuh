@@ -1,4 +1,5 @@
-/* The Hopper instructions that das_tensor_wgmma.cu uses. Shared memory is given by its address. */
+/* The Hopper instructions that the kernels for batches use. Shared memory is given by its address.
+ */
 #ifndef SONO_KERNELS_DAS_CUDA_DAS_TENSOR_HOPPER_CUH
 #define SONO_KERNELS_DAS_CUDA_DAS_TENSOR_HOPPER_CUH
 
@@ -125,6 +126,12 @@ template <int N_PENDING> __device__ void products_wait()
 template <int N>
 __device__ void add_product(float (&sums)[N / 2], const unsigned (&a)[4], uint64_t b);
 
+/* The same with a sparse a of 64 x 32. Each four bits of `places` say which two of four columns its
+ * values stand in. */
+template <int N>
+__device__ void add_sparse_product(float (&sums)[N / 2], const unsigned (&a)[4], unsigned places,
+                                   uint64_t b);
+
 #define SUMS_4(i) "+f"(sums[i]), "+f"(sums[i + 1]), "+f"(sums[i + 2]), "+f"(sums[i + 3])
 #define SUMS_8(i) SUMS_4(i), SUMS_4(i + 4)
 #define SUMS_FOR_32 SUMS_8(0), SUMS_8(8)
@@ -149,6 +156,21 @@ __device__ void add_product(float (&sums)[N / 2], const unsigned (&a)[4], uint64
                      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b));                        \
     }
 
+#define DEFINE_SPARSE_PRODUCT(N, INPUT_NAMES)                                                      \
+    template <>                                                                                    \
+    __device__ inline void add_sparse_product<N>(float(&sums)[N / 2], const unsigned(&a)[4],       \
+                                                 unsigned places, uint64_t b)                      \
+    {                                                                                              \
+        asm volatile("wgmma.mma_async.sp.sync.aligned.m64n" #N "k32.f32.f16.f16 {" NAMES_##N       \
+                     "}, " INPUT_NAMES ", 0, 1, 1, 1, 1;"                                          \
+                     : SUMS_FOR_##N                                                                \
+                     : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "r"(places));           \
+    }
+
+DEFINE_SPARSE_PRODUCT(32, "{%16, %17, %18, %19}, %20, %21")
+DEFINE_SPARSE_PRODUCT(48, "{%24, %25, %26, %27}, %28, %29")
+DEFINE_SPARSE_PRODUCT(64, "{%32, %33, %34, %35}, %36, %37")
+DEFINE_SPARSE_PRODUCT(96, "{%48, %49, %50, %51}, %52, %53")
 DEFINE_PRODUCT(32, "{%16, %17, %18, %19}, %20")
 DEFINE_PRODUCT(48, "{%24, %25, %26, %27}, %28")
 DEFINE_PRODUCT(64, "{%32, %33, %34, %35}, %36")

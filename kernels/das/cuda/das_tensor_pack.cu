@@ -56,13 +56,14 @@ __global__ static void __launch_bounds__(GUESS_THREADS) guess_levels(packed_fram
 __device__ static void store_halves(uint4 *row, const packed_frames &to, unsigned sample,
                                     const unsigned h[OCTET])
 {
-    if (to.order == PLANAR) {
+    if (to.order != INTERLEAVED) {
         const auto part = [&](unsigned bytes) {
             return uint4{__byte_perm(h[0], h[1], bytes), __byte_perm(h[2], h[3], bytes),
                          __byte_perm(h[4], h[5], bytes), __byte_perm(h[6], h[7], bytes)};
         };
-        row[sample] = part(0x5410);
-        row[to.pitch_samples + sample] = part(0x7632);
+        row += real_place(to.order, sample);
+        row[0] = part(0x5410);
+        row[to_imaginary(to, to.order)] = part(0x7632);
     } else {
         row[2 * sample] = {h[0], h[1], h[2], h[3]};
         row[2 * sample + 1] = {h[4], h[5], h[6], h[7]};
@@ -201,7 +202,8 @@ sono_status pack(const packed_frames &to, const sono_das_problem *problem, const
     const size_t n_across = sono_ceil_div(n_frames, to.block_frames);
     const size_t n_few = SONO_MIN(by.n_parts, sono_ceil_div(MAX_REPACK_BLOCKS, n_across));
     const dim3 all(by.n_parts, n_across), few(n_few, n_across);
-    const bool eager = to.order == PLANAR; /* that is made only for Hopper's own code */
+    const bool eager =
+        to.order == PLANAR || to.order == RUNS; /* those are made only for Hopper's own code */
     SONO_CUDA(launch(guess_levels, n_across * to.block_frames, GUESS_THREADS, 0, false, stream, to,
                      from));
     SONO_CUDA(launch(by.kernel, all, THREADS, 0, eager, stream, to, from, by.n_parts, false));
@@ -209,10 +211,10 @@ sono_status pack(const packed_frames &to, const sono_das_problem *problem, const
     return SONO_OK;
 }
 
-/* Rows start on whole cache lines. Those that are not planar end with zeros for a last step. */
+/* Rows start on whole cache lines. Interleaved ones end with zeros for a last step. */
 static size_t pitch_for(size_t n_samples, sample_order order)
 {
-    return sono_round_up(n_samples + (order == PLANAR ? 0 : STEP_SAMPLES - 1), 8);
+    return sono_round_up(n_samples + (order == INTERLEAVED ? STEP_SAMPLES - 1 : 0), 8);
 }
 
 size_t packing_bytes(const sono_das_problem *problem, size_t n_traces)

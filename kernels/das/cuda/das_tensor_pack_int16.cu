@@ -182,8 +182,8 @@ template <sample_order ORDER> struct frames_writer {
             first = (char *)slot_of(to, blockIdx.y, work.packed / GROUP_RECEIVERS,
                                     work.packed % GROUP_RECEIVERS);
         else
-            first =
-                (char *)(to.data + row) + half * (ORDER == PLANAR ? sizeof(uint2) : sizeof(uint4));
+            first = (char *)(to.data + row) +
+                    half * (ORDER != INTERLEAVED ? sizeof(uint2) : sizeof(uint4));
         asm("" : "+l"(first)); /* or it is worked out for every sample */
     }
 
@@ -195,10 +195,11 @@ template <sample_order ORDER> struct frames_writer {
         } else {
             const auto store_halves = [&](char *start, const unsigned(&h)[LANE_FRAMES]) {
                 uint4 *row = (uint4 *)start;
-                if constexpr (ORDER == PLANAR) {
-                    __stcg((uint2 *)(row + sample),
+                if constexpr (ORDER != INTERLEAVED) {
+                    row += real_place(ORDER, sample);
+                    __stcg((uint2 *)row,
                            {__byte_perm(h[0], h[1], 0x5410), __byte_perm(h[2], h[3], 0x5410)});
-                    __stcg((uint2 *)(row + to.pitch_samples + sample),
+                    __stcg((uint2 *)(row + to_imaginary(to, ORDER)),
                            {__byte_perm(h[0], h[1], 0x7632), __byte_perm(h[2], h[3], 0x7632)});
                 } else {
                     __stcg(row + 2 * sample, {h[0], h[1], h[2], h[3]});
@@ -376,9 +377,9 @@ sono_status int16_filter_create(int16_filter *out, const sono_demodulation *d, b
 sono_status pack_int16(const packed_frames &to, const sono_demodulation *d, const void *in,
                        unsigned n_frames, sono_stream stream, sono_error *err)
 {
-    static void (*const kernels[])(packed_frames,
-                                   rf_input) = {pack_int16<PLANAR>, pack_int16<INTERLEAVED>,
-                                                pack_int16<HALF_LINES>, pack_int16<FLOAT_LINES>};
+    static void (*const kernels[])(packed_frames, rf_input) = {
+        pack_int16<PLANAR>, pack_int16<INTERLEAVED>, pack_int16<RUNS>, pack_int16<HALF_LINES>,
+        pack_int16<FLOAT_LINES>};
     const auto kernel = to.set_transmits == 1   ? kernels[to.order]
                         : to.set_transmits == 2 ? pack_int16<HALF_LINES, 2>
                                                 : pack_int16<HALF_LINES, 4>;

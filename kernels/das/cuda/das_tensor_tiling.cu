@@ -49,7 +49,9 @@ static tiling_cost estimate(const tiling &t, const slopes &seen, const sono_das_
 {
     const double taps = problem->interpolation == SONO_CUBIC ? 4 : 2;
     const double record_samples = (double)problem->n_samples;
-    tiling_cost cost = {seen.count ? 0.0 : 1.0, taps, 0};
+    tiling_cost cost = {1, 1, taps, taps, 0};
+    if (seen.count)
+        cost.steps = cost.sparse_steps = cost.mean_samples = 0;
     for (int i = 0; i < seen.count; i++) {
         double tile_samples = taps, patch_samples = taps;
         for (int axis = 0; axis < 3; axis++) {
@@ -60,6 +62,10 @@ static tiling_cost estimate(const tiling &t, const slopes &seen, const sono_das_
                 slope * (SONO_MIN(tile_pixels << t.patch_bits[axis], t.count[axis]) - 1);
         }
         cost.steps += ceil(fmin(tile_samples, record_samples) / STEP_SAMPLES) / seen.count;
+        cost.sparse_steps +=
+            ceil((fmin(tile_samples, record_samples) + SPARSE_RUN - 1) / SPARSE_STEP_SAMPLES) /
+            seen.count;
+        cost.mean_samples += fmin(patch_samples, record_samples) / seen.count;
         cost.spread_samples = fmax(cost.spread_samples, tile_samples);
         cost.widest_samples = fmax(cost.widest_samples, fmin(patch_samples, record_samples));
     }

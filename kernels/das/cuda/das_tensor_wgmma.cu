@@ -9,21 +9,24 @@ namespace das_tensor
 {
 
 constexpr int MIN_SLOTS = 2, MAX_SLOTS = 8, MAX_SHARES = 16;
-constexpr int MAX_WIDTH_SAMPLES = 128; /* a box is at most 256 elements wide */
 
 /* One width of chunk. */
 struct shape {
     unsigned n_frames, n_teams, n_tiles;
-    void (*kernel[2])(CUtensorMap, job, ring, division); /* linear, cubic */
+    void (*kernel[3])(frame_maps, job, ring, division); /* by weighting; the last may be NULL */
 };
 
 template <int FRAMES, int TEAMS, int TILES, int TOGETHER> constexpr shape shape_of()
 {
-    return {FRAMES,
-            TEAMS,
-            TEAMS * TILES,
-            {multiply_by_wgmma<FRAMES, TEAMS, TILES, TOGETHER, false>,
-             multiply_by_wgmma<FRAMES, TEAMS, TILES, TOGETHER, true>}};
+    shape s = {FRAMES,
+               TEAMS,
+               TEAMS * TILES,
+               {multiply_by_wgmma<FRAMES, TEAMS, TILES, TOGETHER, LINEAR>,
+                multiply_by_wgmma<FRAMES, TEAMS, TILES, TOGETHER, CUBIC>, nullptr}};
+    /* Windows that call for sparse products are too long for more frames. */
+    if constexpr (FRAMES <= 96)
+        s.kernel[SPARSE] = multiply_by_wgmma<FRAMES, TEAMS, TILES, TOGETHER, SPARSE>;
+    return s;
 }
 
 /* The more registers the sums take, the fewer are left for teams and for weights. */
@@ -33,12 +36,14 @@ static const shape shapes[] = {shape_of<32, 4, 2, 2>(), shape_of<48, 4, 2, 2>(),
 constexpr int N_SHAPES = SONO_COUNT(shapes);
 
 struct wgmma_plan {
-    CUtensorMap frames[N_SHAPES], remainders[N_SHAPES];
+    frame_maps frames[N_SHAPES], remainders[N_SHAPES];
     ring slots[N_SHAPES];
     unsigned n_multiprocessors;
     size_t patch_bundles; /* if it needs every trace */
     double mean_steps;
     unsigned max_shares;
+    weighting by;
+    double fetched_share; /* of the widest windows, on average */
 };
 
 /* A yes is kept: a plan that rests on it must not hear a no because a later call has failed. */
@@ -57,13 +62,20 @@ bool wgmma_is_present(const sono_gpu *gpu)
     return is_found;
 }
 
-bool wgmma_holds(double widest_samples) { return widest_samples <= MAX_WIDTH_SAMPLES; }
+bool wgmma_holds(way by, double widest_samples)
+{
+    return widest_samples + (by == BY_SPARSE ? SPARSE_RUN - 1 : 0) <= MAX_WIDTH_SAMPLES;
+}
 
-static ring lay_out_ring(const tables &g, int n_frames, size_t shared_bytes)
+static ring lay_out_ring(const tables &g, weighting by, int n_frames, size_t shared_bytes)
 {
     ring slots;
     slots.width_samples = (int)sono_round_up(SONO_MAX(g.widest_tile_samples, 1), STEP_SAMPLES);
     slots.width_samples = SONO_MAX(slots.width_samples, g.widest_samples);
+    if (by == SPARSE)
+        slots.width_samples = (int)SONO_MAX(
+            sono_round_up(g.widest_tile_samples + SPARSE_RUN - 1, SPARSE_STEP_SAMPLES),
+            sono_round_up(g.widest_samples + SPARSE_RUN - 1, WIDTH_UNIT));
     slots.windows_offset = sizeof(slot_head) + slots.width_samples / STEP_SAMPLES * STEP_CUES_BYTES;
     slots.window_bytes =
         (unsigned)sono_round_up(slots.width_samples * n_frames * sizeof(half2), 128);
@@ -72,8 +84,9 @@ static ring lay_out_ring(const tables &g, int n_frames, size_t shared_bytes)
     return slots;
 }
 
-/* The packed frames as a tensor [trace][octet, part][half a sample], with a window as its box. */
-static sono_status describe_frames(CUtensorMap *out, const packed_frames &frames, uint4 *halves,
+/* The packed frames as a tensor of 8-byte items, with a window as its box. Planar ones are
+ * [trace][octet, part][half a sample], and runs are [trace, octet][run][item]. */
+static sono_status describe_window(CUtensorMap *out, const packed_frames &frames, uint4 *halves,
                                    int width_samples, int n_frames, sono_error *err)
 {
     PFN_cuTensorMapEncodeTiled_v12000 encode = nullptr;
@@ -81,15 +94,36 @@ static sono_status describe_frames(CUtensorMap *out, const packed_frames &frames
     const sono_symbol symbols[] = {{"cuTensorMapEncodeTiled", &encode}, {}};
     SONO_TRY(sono_library_load("libcuda.so.1", false, symbols, "update the driver", err));
     const cuuint64_t pitch = frames.pitch_samples, n_rows = 2 * frames.n_octets;
-    const cuuint64_t sizes[3] = {2 * pitch, n_rows, frames.n_traces};
-    const cuuint64_t strides_bytes[2] = {pitch * SAMPLE_BYTES, n_rows * pitch * SAMPLE_BYTES};
-    const cuuint32_t box[3] = {2u * width_samples, 2u * n_frames / OCTET, 1}, every[3] = {1, 1, 1};
+    const cuuint32_t width = width_samples, n_octets = n_frames / OCTET, every[3] = {1, 1, 1};
+    constexpr cuuint32_t RUN_BYTES = 2 * SPARSE_RUN * SAMPLE_BYTES;
+    struct tensor {
+        cuuint64_t sizes[3], strides_bytes[2];
+        cuuint32_t box[3];
+    };
+    const tensor planar = {{2 * pitch, n_rows, frames.n_traces},
+                           {pitch * SAMPLE_BYTES, n_rows * pitch * SAMPLE_BYTES},
+                           {2 * width, 2 * n_octets, 1}};
+    const tensor runs = {{RUN_BYTES / 8, pitch / SPARSE_RUN, frames.n_traces * frames.n_octets},
+                         {RUN_BYTES, 2 * pitch * SAMPLE_BYTES},
+                         {RUN_BYTES / 8, width / SPARSE_RUN, n_octets}};
+    const tensor &t = frames.order == RUNS ? runs : planar;
     const CUresult result =
-        encode(out, CU_TENSOR_MAP_DATA_TYPE_UINT64, 3, halves, sizes, strides_bytes, box, every,
-               CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_NONE,
+        encode(out, CU_TENSOR_MAP_DATA_TYPE_UINT64, 3, halves, t.sizes, t.strides_bytes, t.box,
+               every, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_NONE,
                CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
     if (result != CUDA_SUCCESS)
         return sono_fail(err, SONO_ERR_DEVICE, "CUDA", "cuTensorMapEncodeTiled: error %d", result);
+    return SONO_OK;
+}
+
+static sono_status describe_frames(frame_maps *out, const packed_frames &frames, uint4 *halves,
+                                   int width_samples, int n_frames, sono_error *err)
+{
+    if (frames.order == PLANAR)
+        return describe_window(out->by_width, frames, halves, width_samples, n_frames, err);
+    for (int i = 0; i < width_samples / WIDTH_UNIT; i++)
+        SONO_TRY(describe_window(out->by_width + i, frames, halves, (i + 1) * WIDTH_UNIT, n_frames,
+                                 err));
     return SONO_OK;
 }
 
@@ -100,11 +134,17 @@ sono_status wgmma_create(wgmma_plan **out, const job &work, tiling_cost cost, bo
     wgmma_plan *plan = *out;
     plan->n_multiprocessors = gpu->n_multiprocessors;
     plan->patch_bundles = sono_ceil_div(work.frames.n_traces, BUNDLE_LEGS);
-    plan->mean_steps = cost.steps;
+    plan->by = work.frames.order == RUNS ? SPARSE : work.geometry.reach ? CUBIC : LINEAR;
+    plan->mean_steps = plan->by == SPARSE ? cost.sparse_steps : cost.steps;
+    plan->fetched_share =
+        plan->by == SPARSE ? fmin((cost.mean_samples + WIDTH_UNIT) / cost.widest_samples, 1) : 1;
     plan->max_shares =
         deterministic ? 1 : SONO_MIN(work.geometry.receive.n_rows / BUNDLE_LEGS, MAX_SHARES);
     for (int i = 0; i < N_SHAPES; i++) {
-        plan->slots[i] = lay_out_ring(work.geometry, shapes[i].n_frames, gpu->shared_bytes);
+        plan->slots[i] =
+            lay_out_ring(work.geometry, plan->by, shapes[i].n_frames, gpu->shared_bytes);
+        if (!shapes[i].kernel[plan->by])
+            plan->slots[i].n_slots = 0;
         if (plan->slots[i].n_slots < MIN_SLOTS)
             continue;
         SONO_TRY(describe_frames(&plan->frames[i], work.frames, work.frames.data,
@@ -112,7 +152,7 @@ sono_status wgmma_create(wgmma_plan **out, const job &work, tiling_cost cost, bo
         if (work.frames.remainders)
             SONO_TRY(describe_frames(&plan->remainders[i], work.frames, work.frames.remainders,
                                      plan->slots[i].width_samples, shapes[i].n_frames, err));
-        SONO_CUDA(cudaFuncSetAttribute(shapes[i].kernel[work.geometry.reach],
+        SONO_CUDA(cudaFuncSetAttribute(shapes[i].kernel[plan->by],
                                        cudaFuncAttributeMaxDynamicSharedMemorySize,
                                        (int)gpu->shared_bytes));
     }
@@ -136,7 +176,7 @@ static double estimate_cycles(const wgmma_plan *plan, const schedule &s)
     const double n_products = BUNDLE_LEGS * by.n_tiles * plan->mean_steps;
     const double bundle_cycles =
         fmax(n_products * (PRODUCT_CYCLES + CYCLES_PER_FRAME * by.n_frames),
-             plan->slots[s.shape].slot_bytes / BYTES_PER_CYCLE);
+             plan->fetched_share * plan->slots[s.shape].slot_bytes / BYTES_PER_CYCLE);
     const double n_bundles = (double)plan->patch_bundles / s.parts.n_shares +
                              (s.parts.n_shares > 1 ? ADD_IN_BUNDLES : STORE_IN_BUNDLES);
     return (double)sono_ceil_div(s.parts.n_tasks, plan->n_multiprocessors) * n_bundles *
@@ -179,7 +219,7 @@ sono_status wgmma_multiply(const wgmma_plan *plan, const job &work, sono_stream 
         SONO_TRY(sono_gpu_clear(work.out, work.n_frames * work.geometry.n_pixels * sizeof *work.out,
                                 stream, err));
     return sono_gpu_check(
-        launch(by.kernel[work.geometry.reach], SONO_MIN(s.parts.n_tasks, plan->n_multiprocessors),
+        launch(by.kernel[plan->by], SONO_MIN(s.parts.n_tasks, plan->n_multiprocessors),
                (by.n_teams + 1) * TEAM_THREADS, slots.n_slots * slots.slot_bytes, !adds, stream,
                (work.of_remainders ? plan->remainders : plan->frames)[s.shape], work, slots,
                s.parts),

@@ -1,7 +1,8 @@
 /* multiply_by_wgmma: the products of das_tensor.cuh by wgmma, fed by the copy engine, for sm_90a.
  * Layout:  planar packed frames. A patch's window of a trace lies in shared memory as
  *          [octet][re, im][sample][frame], unswizzled, so that a tile's operand may start at any
- *          sample; complex64 [frame][pixel] out.
+ *          sample; complex64 [frame][pixel] out. For sparse products the samples are in runs, and a
+ *          bundle's windows are only as long as it needs.
  * Threads: a block for each multiprocessor, taking one task after another. Four warps take turns
  *          to fill a ring of slots, each slot with a bundle of four traces, their receive entries
  *          and each tile's cues. Teams of four warps empty them: a team owns two or four tiles,
@@ -20,6 +21,17 @@ namespace das_tensor
 constexpr int TEAM_THREADS = 128;
 constexpr unsigned SAMPLE_BYTES = OCTET * sizeof(half); /* also the unit of a wgmma descriptor */
 
+enum weighting { LINEAR, CUBIC, SPARSE /* linear */ };
+
+constexpr int MAX_WIDTH_SAMPLES = 128; /* a box is at most 256 elements wide */
+constexpr int WIDTH_UNIT = 8;
+
+/* The packed frames, with a window as the box: the widest, or if sparse each multiple of the unit.
+ */
+struct frame_maps {
+    CUtensorMap by_width[MAX_WIDTH_SAMPLES / WIDTH_UNIT];
+};
+
 /* What a tile needs for one step of one trace. */
 struct alignas(8) cue {
     float delay_samples; /* added to a pixel's entries, its delay from the step's first sample */
@@ -29,7 +41,7 @@ struct alignas(8) cue {
 /* A slot starts with this. Then come cues [step][leg][tile], and a window for each leg. */
 struct alignas(128) slot_head {
     uint64_t filled, emptied; /* barriers */
-    int n_steps;
+    int n_steps, width_samples;
     alignas(128) entry entries[BUNDLE_LEGS][PATCH_PIXELS];
 };
 
@@ -113,74 +125,95 @@ __device__ static window share_of(window bundles, unsigned share, const division
 
 /* What a filling lane knows of its tile, in its trace of a bundle. */
 struct reading {
-    int trace, n_steps;
+    int trace, n_steps, width_samples;
     int start; /* the first sample of the patch's window, in the packed trace */
     int skip;  /* from there to the tile's first step */
     float delay_samples;
 };
 
 /* a and b are rows of the transmit and receive tables. */
+template <weighting BY>
 __device__ static reading plan_reading(const tables &g, unsigned a, unsigned b, int width_samples)
 {
     const int lane = threadIdx.x % 32;
     const span a_span = g.transmit.spans[(size_t)a * PATCH_TILES + lane % PATCH_TILES];
     const span b_span = g.receive.spans[(size_t)b * PATCH_TILES + lane];
     const int transmit = g.transmit.legs[a], receiver = g.receive.legs[b + lane / PATCH_TILES];
-    const window w = window_of(a_span, b_span, g.reach, g.record);
+    window w = window_of(a_span, b_span, g.reach, g.record);
 
+    constexpr int STEP = BY == SPARSE ? SPARSE_STEP_SAMPLES : STEP_SAMPLES;
     reading r;
     r.trace = receiver < 0 ? -1 : g.trace_of[transmit * g.n_receivers + receiver];
     const bool live = r.trace >= 0 && w.first <= w.last;
-    r.n_steps = __reduce_max_sync(ALL_LANES, live ? (w.last - w.first) / STEP_SAMPLES : 0) + 1;
+    if (BY == SPARSE)
+        w.first -= (w.first - g.record.first) & (SPARSE_RUN - 1);
+    r.n_steps = __reduce_max_sync(ALL_LANES, live ? (w.last - w.first) / STEP : 0) + 1;
     int first = live ? w.first : g.record.last;
     for (int other = 1; other < PATCH_TILES; other *= 2)
         first = min(first, __shfl_xor_sync(ALL_LANES, first, other));
     r.start = first - g.record.first;
+    r.width_samples = width_samples;
+    if (BY == SPARSE) {
+        const int last = __reduce_max_sync(ALL_LANES, live ? w.last - first : 0);
+        r.width_samples = max((last + WIDTH_UNIT) & -WIDTH_UNIT, r.n_steps * STEP);
+    }
     /* Steps that would run off the window's end start earlier instead. */
-    r.skip = live ? min(w.first - first, width_samples - r.n_steps * STEP_SAMPLES) : 0;
+    r.skip = live ? min(w.first - first, r.width_samples - r.n_steps * STEP) : 0;
     r.delay_samples = live ? delay_from(first + r.skip, a_span, b_span) : INFINITY;
     return r;
 }
 
-template <int FRAMES>
+template <int FRAMES, weighting BY>
 __device__ static void fill_slot(const cursor &at, const ring &slots, const reading &r,
-                                 const entry *entries, const CUtensorMap *frames, unsigned chunk)
+                                 const entry *entries, const frame_maps &maps, unsigned n_octets,
+                                 unsigned chunk)
 {
     const int lane = threadIdx.x % 32;
     const unsigned windows = at.slot + slots.windows_offset;
     const unsigned mine = windows + lane / PATCH_TILES * slots.window_bytes;
-    /* The descriptor's second field leads from real parts to imaginary ones. */
-    const unsigned operand = mine / SAMPLE_BYTES + r.skip + (slots.width_samples << 16);
+    /* The descriptor's second field leads from eight columns to the next eight. */
+    constexpr int STEP = BY == SPARSE ? SPARSE_STEP_SAMPLES : STEP_SAMPLES;
+    constexpr int UNITS = BY == SPARSE ? 2 : 1; /* from one sample to the next */
+    const unsigned operand = mine / SAMPLE_BYTES + UNITS * r.skip +
+                             ((BY == SPARSE ? 2 * SPARSE_RUN : r.width_samples) << 16);
 #pragma unroll 1
     for (int step = 0; step < r.n_steps; step++)
         *pointer_to<cue>(at.cues() + step * STEP_CUES_BYTES + lane * sizeof(cue)) = {
-            r.delay_samples - step * STEP_SAMPLES, operand + step * STEP_SAMPLES};
+            r.delay_samples - step * STEP, operand + step * STEP * UNITS};
     if (lane == 0)
-        *pointer_to<int>(at.n_steps()) = r.n_steps;
+        *pointer_to<int2>(at.n_steps()) = {r.n_steps, r.width_samples};
     __syncwarp();
 
     const bool issues = elected();
     if (issues) {
         constexpr unsigned ENTRIES_BYTES = sizeof(slot_head::entries);
         barrier_expect(at.filled(),
-                       ENTRIES_BYTES + BUNDLE_LEGS * slots.width_samples * FRAMES * sizeof(half2));
+                       ENTRIES_BYTES + BUNDLE_LEGS * r.width_samples * FRAMES * sizeof(half2));
         copy_bytes(at.entries(), entries, ENTRIES_BYTES, at.filled());
     }
 #pragma unroll
     for (int leg = 0; leg < BUNDLE_LEGS; leg++) {
         const int start = __shfl_sync(ALL_LANES, r.start, leg * PATCH_TILES);
         const int trace = __shfl_sync(ALL_LANES, r.trace, leg * PATCH_TILES);
-        if (issues)
-            copy_box(windows + leg * slots.window_bytes, frames, 2 * start,
-                     chunk * (2 * FRAMES / OCTET), trace, at.filled());
+        const unsigned to = windows + leg * slots.window_bytes;
+        if (issues && BY != SPARSE)
+            copy_box(to, maps.by_width, 2 * start, chunk * (2 * FRAMES / OCTET), trace,
+                     at.filled());
+        /* Octets past the last are another trace's, and their sums are not stored. */
+        if (issues && BY == SPARSE)
+            copy_box(to, maps.by_width + r.width_samples / WIDTH_UNIT - 1, 0,
+                     (unsigned)start / SPARSE_RUN,
+                     trace < 0 ? -FRAMES : int(trace * n_octets + chunk * (FRAMES / OCTET)),
+                     at.filled());
     }
 }
 
 /* A filler may be no more than a lap ahead, so a short ring leaves some of them idle. */
-template <int FRAMES>
-__device__ static void fill(cursor at, const ring &slots, const tables &g, const division &parts,
-                            const CUtensorMap *frames)
+template <int FRAMES, weighting BY>
+__device__ static void fill(cursor at, const ring &slots, const job &work, const division &parts,
+                            const frame_maps &maps)
 {
+    const tables &g = work.geometry;
     const int n_fillers = min(N_FILLERS, slots.n_slots);
     int n_ahead = common(threadIdx.x / 32 % N_FILLERS); /* bundles before this filler's next */
     if (n_ahead >= n_fillers)
@@ -196,11 +229,11 @@ __device__ static void fill(cursor at, const ring &slots, const tables &g, const
             int bundle = common(bundles.first) + n_ahead;
             for (; bundle < end; bundle += n_fillers, at.advance(n_fillers, slots)) {
                 const unsigned b = now.patch * g.receive.n_rows + bundle * BUNDLE_LEGS;
-                const reading r = plan_reading(g, a, b, slots.width_samples);
+                const reading r = plan_reading<BY>(g, a, b, slots.width_samples);
                 await_earlier_kernels();
                 barrier_wait(at.emptied(), at.lap ^ 1);
-                fill_slot<FRAMES>(at, slots, r, g.receive.entries + (size_t)b * PATCH_PIXELS,
-                                  frames, now.chunk);
+                fill_slot<FRAMES, BY>(at, slots, r, g.receive.entries + (size_t)b * PATCH_PIXELS,
+                                      maps, work.frames.n_octets, now.chunk);
             }
             n_ahead = bundle - end;
         }
@@ -218,23 +251,56 @@ template <class T> __device__ static pair<T> load_pair(unsigned address)
     return reinterpret_cast<const pair<T> &>(bits);
 }
 
-/* The transmit leg at a thread's pixel, with the delay counted from the thread's first column. */
+/* The transmit leg at a thread's pixel. For dense products the delay counts from the thread's first
+ * column. For sparse ones, a thread with imaginary columns has the turn times j. */
 struct sending {
     float delay_samples;
     half2 turn, j_turn;
 };
 
 /* A thread's part of a step's weights: two rows, by two samples' real and imaginary columns. */
-template <bool CUBIC>
+template <bool IS_CUBIC>
 __device__ static void make_weights(unsigned (&a)[4], const sending &sent, entry heard, cue step)
 {
     const float u = sent.delay_samples + step.delay_samples + heard.delay_samples;
-    const half2 share = shares<CUBIC>(u, u - 1), w = product(heard.turn, sent.turn, sent.j_turn);
+    const half2 share = shares<IS_CUBIC>(u, u - 1), w = product(heard.turn, sent.turn, sent.j_turn);
     a[0] = a[3] = bits_of(share * __low2half2(w));
     a[1] = bits_of(share * __high2half2(w));
     a[2] = a[1] ^ 0x80008000;
     for (unsigned &part : a)
         pin(part);
+}
+
+/* A thread's part of a sparse step: two rows, by two of the four samples in each of two runs.
+ * Returns which two. Every run has the pair that holds the pixel's own samples, and in the others
+ * their shares come out as zero. `middle` is that of the thread's first run. */
+__device__ static unsigned make_sparse_weights(unsigned (&a)[4], const sending &sent, entry heard,
+                                               cue step, float middle)
+{
+    /* By the place of the earlier sample, the pairs are 0 1, 1 2, 2 3 and 0 3. Their distances from
+     * the middle of a run are halves whose low bytes are zero. */
+    constexpr unsigned PAIRS = 0xCCEE9944, FIRSTS = 0xBE38B8BE, SECONDS = 0x3E3E38B8;
+    const float u = sent.delay_samples + step.delay_samples + heard.delay_samples;
+    const unsigned whole = __float_as_uint(__fadd_rd(u, 0x1.8p23f));
+    unsigned places, distances;
+    asm("prmt.b32.rc8 %0, %1, 0, %2;" : "=r"(places) : "r"(PAIRS), "r"(whole));
+    asm("prmt.b32 %0, %1, %2, %3;"
+        : "=r"(distances)
+        : "r"(FIRSTS), "r"(SECONDS), "r"(whole % SPARSE_RUN * 0x1010 + 0x4F0F));
+    const half2 from_middles = __floats2half2_rn(u - middle, u - middle - 2 * SPARSE_RUN);
+    const half2 w = product(heard.turn, sent.turn, sent.j_turn);
+#pragma unroll
+    for (int run = 0; run < 2; run++) {
+        const half2 from_middle = run ? __high2half2(from_middles) : __low2half2(from_middles);
+        const half2 share =
+            __hsub2_sat(__float2half2_rn(1), __habs2(from_middle - from_bits(distances)));
+        a[2 * run] = bits_of(share * __low2half2(w));
+        a[2 * run + 1] = bits_of(share * __high2half2(w));
+    }
+    for (unsigned &part : a)
+        pin(part);
+    pin(places);
+    return places;
 }
 
 /* Each thread frees a slot that it and its products have finished with; 0 is none. */
@@ -247,10 +313,10 @@ __device__ static void release(unsigned *emptied)
 
 /* Starts one step of a bundle for a team's tiles, TOGETHER products at a time. The slot before is
  * released as soon as its last products are known to have ended. */
-template <int FRAMES, int TILES, int TOGETHER, bool CUBIC>
+template <int FRAMES, int TILES, int TOGETHER, weighting BY>
 __device__ static void add_step(float (&sums)[TILES][FRAMES / 2], const sending (&sent)[TILES],
                                 unsigned entries, unsigned cues, unsigned octet_stride,
-                                unsigned *slot_before)
+                                float middle, unsigned *slot_before)
 {
     constexpr int N_PRODUCTS = BUNDLE_LEGS * TILES;
     pair<entry> heard[N_PRODUCTS / 2];
@@ -266,25 +332,34 @@ __device__ static void add_step(float (&sums)[TILES][FRAMES / 2], const sending 
     };
 #pragma unroll
     for (int first = 0; first < N_PRODUCTS; first += TOGETHER) {
-        unsigned a[TOGETHER][4];
+        unsigned a[TOGETHER][4], places[TOGETHER];
         load(first, first + TOGETHER);
         products_wait<1>();
         if (first == TOGETHER)
             release(slot_before);
 #pragma unroll
         for (int i = first; i < first + TOGETHER; i++)
-            make_weights<CUBIC>(a[i - first], sent[i % TILES], heard[i / 2].of[i % 2],
-                                step[i / 2].of[i % 2]);
+            if constexpr (BY == SPARSE)
+                places[i - first] =
+                    make_sparse_weights(a[i - first], sent[i % TILES], heard[i / 2].of[i % 2],
+                                        step[i / 2].of[i % 2], middle);
+            else
+                make_weights<BY == CUBIC>(a[i - first], sent[i % TILES], heard[i / 2].of[i % 2],
+                                          step[i / 2].of[i % 2]);
         products_begin();
 #pragma unroll
-        for (int i = first; i < first + TOGETHER; i++)
-            add_product<FRAMES>(sums[i % TILES], a[i - first],
-                                (uint64_t)octet_stride << 32 | step[i / 2].of[i % 2].operand);
+        for (int i = first; i < first + TOGETHER; i++) {
+            const uint64_t b = (uint64_t)octet_stride << 32 | step[i / 2].of[i % 2].operand;
+            if constexpr (BY == SPARSE)
+                add_sparse_product<FRAMES>(sums[i % TILES], a[i - first], places[i - first], b);
+            else
+                add_product<FRAMES>(sums[i % TILES], a[i - first], b);
+        }
         products_commit();
     }
 }
 
-template <int FRAMES, int TILES, int TOGETHER, bool CUBIC>
+template <int FRAMES, int TILES, int TOGETHER, weighting BY>
 __device__ static void add_task(float (&sums)[TILES][FRAMES / 2], cursor *at, const ring &slots,
                                 const tables &g, const division &parts, const task &now,
                                 int first_tile)
@@ -292,6 +367,7 @@ __device__ static void add_task(float (&sums)[TILES][FRAMES / 2], cursor *at, co
     const int mine = entry_index(first_tile, threadIdx.x % TEAM_THREADS / 4);
     const unsigned first_row = now.patch * g.transmit.n_rows;
     const unsigned end_row = first_row + common(g.transmit.n_live[now.patch]);
+    const float middle = BY == SPARSE ? kept(threadIdx.x % 4 / 2 * SPARSE_RUN + 1.5f) : 0;
     unsigned slot_before = 0;
     for (unsigned a = first_row; a < end_row; a++) {
         const window bundles = share_of(g.bundles[a], now.share, parts);
@@ -300,20 +376,24 @@ __device__ static void add_task(float (&sums)[TILES][FRAMES / 2], cursor *at, co
         for (int tile = 0; tile < TILES; tile++) {
             const entry *e =
                 &g.transmit.entries[(size_t)a * PATCH_PIXELS + mine + entry_index(tile, 0)];
-            sent[tile] = {kept(e->delay_samples - (float)(threadIdx.x % 4 * 2)), e->turn,
-                          kept(quarter_turn(e->turn))};
+            const half2 turn = BY == SPARSE && threadIdx.x % 2 ? quarter_turn(e->turn) : e->turn;
+            const float first_column = BY == SPARSE ? 0 : (float)(threadIdx.x % 4 * 2);
+            sent[tile] = {kept(e->delay_samples - first_column), BY == SPARSE ? kept(turn) : turn,
+                          kept(quarter_turn(turn))};
             if (a + 1 < end_row)
                 prefetch(e + PATCH_PIXELS);
         }
         const unsigned my_bytes = kept(mine * (unsigned)sizeof(entry));
         for (int n = common(bundles.last - bundles.first); n >= 0; n--, at->advance(1, slots)) {
             barrier_wait(at->filled(), at->lap);
-            int n_steps = *pointer_to<int>(at->n_steps());
+            const int2 head = *pointer_to<int2>(at->n_steps());
+            const int width_samples = BY == SPARSE ? head.y : slots.width_samples;
+            int n_steps = head.x;
             unsigned cues = at->cues() + first_tile * sizeof(cue);
 #pragma unroll 1
             do {
-                add_step<FRAMES, TILES, TOGETHER, CUBIC>(sums, sent, at->entries() + my_bytes, cues,
-                                                         2 * slots.width_samples, &slot_before);
+                add_step<FRAMES, TILES, TOGETHER, BY>(sums, sent, at->entries() + my_bytes, cues,
+                                                      2 * width_samples, middle, &slot_before);
                 cues += STEP_CUES_BYTES;
             } while (--n_steps);
             slot_before = at->emptied();
@@ -360,7 +440,7 @@ __device__ static void write_tiles(const job &work, const float (&sums)[TILES][F
     }
 }
 
-template <int FRAMES, int TEAMS, int TILES, int TOGETHER, bool CUBIC>
+template <int FRAMES, int TEAMS, int TILES, int TOGETHER, weighting BY>
 __device__ static void multiply(cursor at, const ring &slots, const job &work,
                                 const division &parts)
 {
@@ -370,8 +450,8 @@ __device__ static void multiply(cursor at, const ring &slots, const job &work,
         const int first_tile =
             (TEAMS * TILES < PATCH_TILES ? common(now.section) * TEAMS + team : team) * TILES;
         float sums[TILES][FRAMES / 2] = {};
-        add_task<FRAMES, TILES, TOGETHER, CUBIC>(sums, &at, slots, work.geometry, parts, now,
-                                                 first_tile);
+        add_task<FRAMES, TILES, TOGETHER, BY>(sums, &at, slots, work.geometry, parts, now,
+                                              first_tile);
         await_earlier_kernels();
         write_tiles<FRAMES, TILES>(work, sums, now, first_tile,
                                    parts.n_shares > 1 || work.of_remainders);
@@ -384,9 +464,9 @@ __device__ static void multiply(cursor at, const ring &slots, const job &work,
 #define LAUNCH_BOUNDS(TEAMS) __launch_bounds__(32)
 #endif
 
-template <int FRAMES, int TEAMS, int TILES, int TOGETHER, bool CUBIC>
+template <int FRAMES, int TEAMS, int TILES, int TOGETHER, weighting BY>
 __global__ static void LAUNCH_BOUNDS(TEAMS)
-    multiply_by_wgmma(const __grid_constant__ CUtensorMap frames, const __grid_constant__ job work,
+    multiply_by_wgmma(const __grid_constant__ frame_maps maps, const __grid_constant__ job work,
                       const ring slots, const division parts)
 {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
@@ -402,10 +482,10 @@ __global__ static void LAUNCH_BOUNDS(TEAMS)
     __syncthreads();
     if (common(threadIdx.x / TEAM_THREADS) == TEAMS) {
         lower_registers<TEAMS == 4 ? 32 : 40>();
-        fill<FRAMES>(start, slots, work.geometry, parts, &frames);
+        fill<FRAMES, BY>(start, slots, work, parts, maps);
     } else {
         raise_registers<TEAMS == 4 ? 112 : 232>();
-        multiply<FRAMES, TEAMS, TILES, TOGETHER, CUBIC>(start, slots, work, parts);
+        multiply<FRAMES, TEAMS, TILES, TOGETHER, BY>(start, slots, work, parts);
     }
 #endif
 }
