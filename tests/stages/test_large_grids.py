@@ -42,13 +42,14 @@ def test_one_frame_keeps_no_tables(cpu):
     assert planned_bytes(cpu, 1, CUBE) < 0.5e9
 
 
-def test_a_long_scan_through_layers_is_imaged_in_parts(sono):
-    scan, media = Scan(400, pitch=1e-4, n_samples=500), snell.layers([1480, 2700], 0.004)
-    late = scan.time[0] - 2 * snell.level(media, scan.x - 0.002, 0.015)[0][:, None]
+def test_a_long_probe_is_imaged_through_layers_in_parts(cpu):
+    scan, media = Scan(400, pitch=1e-4, c=1480, n_samples=500), snell.layers([1480, 2700], 0.004)
+    flight = snell.level(media, 0, 0.015)[0] + snell.level(media, scan.x - 0.002, 0.015)[0]
+    late = scan.time[0] - flight[:, None]
     rf = np.exp(-0.5 * (late / scan.sigma) ** 2) * np.cos(2 * np.pi * scan.fc * late)
-    source = scan.source(sono.folder, rf.astype(np.float32), transmits={"type": "pulse_echo"})
+    source = scan.source(cpu.folder, rf[None].astype(np.float32))
     grid = {"x_m": [-0.004, 0.004, 401], "z_m": [0.001, 0.017, 401]}
-    x, z, value = peak(sono.output([source, *imaging(grid, layers=media)]))
+    x, z, value = peak(cpu.output([source, *imaging(grid, layers=media)]))
     assert (x, z) == approx((2, 15), abs=0.021)
     assert abs(value) == approx(400, rel=0.05)
-    assert "kernel parts" in sono("check", "graph.json").stdout
+    assert "kernel parts" in cpu("check", "graph.json").stdout
