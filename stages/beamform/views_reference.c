@@ -55,6 +55,8 @@ sono_status sono_views_reference(const sono_views *views, sono_stage *stage, son
     query->tolerance_db = sono_das_tolerance_db(views->job.paths[views->job.views.list->send]);
     if (!views->layers.has_auto)
         return sono_answer_by_pixel(stage, query, n_pixels, answer_pixel, views, err);
+    /* Rounding moves the surface by nanometres, which turns the phase of every pixel under it. */
+    query->tolerance_db = fmax(query->tolerance_db, sono_tolerance_db(SONO_PRECISION_AUTO));
     const sono_target host = {.unit = sono_cpu_unit(), .threads = sono_stage_threads(stage)};
     sono_views *own = NULL;
     sono_status status = sono_views_create(&own, &views->keys, views->in, err);
