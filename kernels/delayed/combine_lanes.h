@@ -18,7 +18,7 @@ typedef struct {
 /* The channels that count at a pixel, if any, and the rows that are averaged with it. */
 typedef struct {
     const float *scratch; /* the pixel's own */
-    ptrdiff_t row_step;
+    int row_step; /* A strip of several rows is small enough, or else narrow enough, for an int. */
     int first_row, last_row; /* counted from the pixel's */
     int n, n_padded;
     const int32_t *channels; /* [n], rising, and then zeros to the end of the vector */
@@ -55,9 +55,9 @@ LANE_CODE vc conjugate_in_every_lane(split s, int i)
 LANE_CODE vf read_plane(const aperture *a, int row, int plane, int i)
 {
     const vi at = as_integers(load((const float *)a->channels + i));
-    const float *from = a->scratch + row * a->row_step + (ptrdiff_t)plane * a->n_padded;
     const vi is_inside = lane_numbers() + i < a->n;
-    return choose(is_inside, gather(from, at), every_lane(0));
+    return choose(is_inside, gather(a->scratch, at + (row * a->row_step + plane * a->n_padded)),
+                  every_lane(0));
 }
 
 LANE_CODE vc read_channels(const aperture *a, int row, int i, vf scale)
@@ -69,8 +69,8 @@ LANE_CODE vc read_channels(const aperture *a, int row, int i, vf scale)
 LANE_CODE float find_peak(const aperture *a)
 {
     vf peak = every_lane(0);
-    for (int i = 0; i < a->n; i += LANES)
-        for (int row = a->first_row; row <= a->last_row; row++) {
+    for (int row = a->first_row; row <= a->last_row; row++)
+        for (int i = 0; i < a->n; i += LANES) {
             const vc x = read_channels(a, row, i, every_lane(1));
             peak = larger(peak, larger(absolute(x.re), absolute(x.im)));
         }
@@ -364,7 +364,7 @@ LANE_CODE aperture find_aperture(const sono_delayed_plan *plan, const sono_strip
     const size_t reach = plan->options.n_rows_averaged;
     int32_t *channels = (int32_t *)workspace;
     aperture a = {strip->scratch + i * pixel_size,
-                  (ptrdiff_t)(strip->n_columns * pixel_size),
+                  (int)(strip->n_columns * pixel_size),
                   -(int)SONO_MIN(reach, row),
                   (int)SONO_MIN(reach, plan->n_rows - 1 - row),
                   0,

@@ -35,7 +35,8 @@ static size_t count_workspace(const sono_delayed_options *o, size_t n_channels)
     switch (o->output) {
     case SONO_DELAYED_MINIMUM_VARIANCE:
         return n + 2 * (n + pad) + 2 * (size * stride + pad) + 4 * (stride + pad);
-    case SONO_DELAYED_SLSC: return SONO_MAX(2 * n + 2 * (n + n_lags + 9 * pad) + n_lags + 4, 6 * n);
+    case SONO_DELAYED_SLSC:
+        return SONO_MAX(2 * n + 2 * (n + n_lags + 9 * pad) + n_lags + 4, 6 * (n + pad) + n_lags);
     case SONO_DELAYED_PHASE_COHERENCE: return 3 * n;
     default: return 0;
     }

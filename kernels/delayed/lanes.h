@@ -60,7 +60,11 @@ LANE_CODE float max_lanes(vf v)
 }
 
 /* Reads from[at] in each lane. */
-LANE_CODE vf gather(const float *from, vi at) { return from[at]; }
+LANE_CODE vf gather(const float *from, vi at)
+{
+    asm("" : "+l"(from)); /* or its 64-bit address is worked out again for each load */
+    return __ldg(from + at);
+}
 
 /* Adds a * trace[at] + b * trace[at + 1] in each lane. A complex trace is 0 beyond its ends. */
 LANE_CODE void add_samples(vf *re, vf *im, const float *trace, int n_samples, vi at, vf a, vf b)

@@ -3,7 +3,7 @@
  * Layout:  see delayed_unit.h and delay_lanes.h.
  * Threads: tabulate and delay take 32 pixels a block, one in each lane, so a warp reads
  * neighbouring samples of one trace. delay's 8 warps take 32 channels, and transpose them in shared
- *          memory. combine has a warp for each pixel, with channels across its lanes.
+ *          memory. in combine a warp takes one pixel at a time, with channels across its lanes.
  * Bound:   delay by reading its table from DRAM, or with many transmits by the cache; combine by
  *          shared memory. */
 #include "kernels/das/cuda/das_scene.cuh"
@@ -13,7 +13,7 @@
 namespace
 {
 
-constexpr int COMBINING_WARPS = 4;
+constexpr int COMBINING_WARPS = 4, PIXELS_A_WARP = 4;
 constexpr int WARPS = 8, BLOCK_CHANNELS = WARPS * CHANNELS;
 static_assert(BLOCK_CHANNELS == SONO_MOST_LANES, "a block writes whole planes of scratch");
 
@@ -69,7 +69,7 @@ __global__ void __launch_bounds__(COMBINING_WARPS *LANES,
     combine_strip(const __grid_constant__ sono_delayed_plan plan,
                   const __grid_constant__ sono_strip strip)
 {
-    extern __shared__ float shared[];
+    extern __shared__ __align__(16) float shared[];
     const unsigned n_warps = blockDim.x / LANES, warp = threadIdx.x / LANES;
     const size_t first = size_t(blockIdx.x) * n_warps + warp;
     float *workspace = SHARED ? shared + warp * unsigned(plan.workspace_size)
@@ -125,8 +125,9 @@ sono_status combine(const sono_delayed_plan *plan, const sono_strip *strip, sono
                              plan->problem.precision == SONO_PRECISION_AUTO;
         const auto kernel = is_half ? combine_strip<SONO_DELAYED_SLSC, true, true>
                                     : kernel_for<true>(plan->options.output);
-        kernel<<<(unsigned)sono_ceil_div(strip->n_pixels, n_warps), unsigned(n_warps * LANES),
-                 n_warps * plan->workspace_size * sizeof(float), stream>>>(*plan, *strip);
+        kernel<<<(unsigned)sono_ceil_div(strip->n_pixels, n_warps * PIXELS_A_WARP),
+                 unsigned(n_warps * LANES), n_warps * plan->workspace_size * sizeof(float),
+                 stream>>>(*plan, *strip);
     }
     return sono_gpu_check(cudaGetLastError(), "combine_strip", err);
 }

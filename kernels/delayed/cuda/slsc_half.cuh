@@ -14,78 +14,98 @@
 
 constexpr int TILE_CHANNELS = 8, TILE_ROWS = 4;
 
-/* This lane's value of a tile, or 0 outside the aperture and its rows. */
-LANE_CODE float2 read_tile(const aperture *a, int first_row, int tile)
-{
-    const int row = first_row + lane_numbers() % TILE_ROWS;
-    const int i = tile * TILE_CHANNELS + lane_numbers() / TILE_ROWS;
-    if (row > a->last_row || i >= a->n)
-        return {0, 0};
-    const float *from = a->scratch + row * a->row_step + a->channels[i];
-    return {__ldg(from), __ldg(from + a->n_padded)};
-}
+/* The accumulators that share each loading of a pair of tiles. */
+constexpr int DISTANCES = 3;
 
-LANE_CODE float squared(float2 v, float scale)
-{
-    return (v.x * scale) * (v.x * scale) + (v.y * scale) * (v.y * scale);
-}
+/* A product of tiles holds lags up to this far below 0, and this far beyond the last that counts.
+ */
+constexpr int LAG_MARGIN = 2 * TILE_CHANNELS, LAG_OVERRUN = 48;
 
-/* The weighted sum over the pairs of the tiles, of which there is an even number. */
-LANE_CODE float correlate_tiles(const unsigned *tiles, int n_tiles, int n, int n_lags)
+/* The weighted sum over the pairs of an even number of tiles, which zeros follow. */
+LANE_CODE float correlate_tiles(const unsigned *tiles, int n_tiles, const float *lag_weights,
+                                int n_lags)
 {
     const int lane = lane_numbers();
+    const float *weights = lag_weights + 2 * (lane % 4) - lane / 4;
     float total = 0;
-    for (int apart = 0; (apart - 2) * TILE_CHANNELS < n_lags; apart++) {
-        float sums[4] = {0, 0, 0, 0};
-#pragma unroll 4
-        for (int t = 0; t + apart < n_tiles; t += 2)
-            asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, "
-                         "%5}, {%6}, {%0, %1, %2, %3};"
-                         : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-                         : "r"(tiles[t * LANES + lane]), "r"(tiles[(t + 1) * LANES + lane]),
-                           "r"(tiles[(t + apart) * LANES + lane]));
+#pragma unroll 1
+    for (int apart = 0; apart * TILE_CHANNELS - LAG_MARGIN < n_lags; apart += DISTANCES) {
+        float sums[DISTANCES][4] = {};
+#pragma unroll 2
+        for (int t = 0; t + apart < n_tiles; t += 2) {
+            const unsigned *own = tiles + t * LANES + lane;
 #pragma unroll
-        for (int k = 0; k < 4; k++) {
-            const int lag = (apart - k / 2) * TILE_CHANNELS + 2 * (lane % 4) + k % 2 - lane / 4;
-            total += lag > 0 && lag <= n_lags ? __fdividef(sums[k], float(n - lag)) : 0;
+            for (int d = 0; d < DISTANCES; d++)
+                asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, "
+                             "{%4, %5}, {%6}, {%0, %1, %2, %3};"
+                             : "+f"(sums[d][0]), "+f"(sums[d][1]), "+f"(sums[d][2]),
+                               "+f"(sums[d][3])
+                             : "r"(own[0]), "r"(own[LANES]), "r"(own[(apart + d) * LANES]));
         }
+#pragma unroll
+        for (int d = 0; d < DISTANCES; d++)
+#pragma unroll
+            for (int k = 0; k < 4; k++)
+                total += sums[d][k] * weights[(apart + d - k / 2) * TILE_CHANNELS + k % 2];
     }
     return total;
 }
 
+LANE_CODE float squared(vc v) { return v.re * v.re + v.im * v.im; }
+
+LANE_CODE unsigned in_half(vc v, float scale)
+{
+    const __half2 pair = __floats2half2_rn(v.re * scale, v.im * scale);
+    return *(const unsigned *)&pair;
+}
+
+/* Fills the tiles of four rows with unit vectors. The first four find each channel's scale. */
+LANE_CODE void fill_tiles(uint4 *tiles, float *scales, const aperture *a, int row,
+                          float inverse_peak)
+{
+#pragma unroll 1
+    for (int i = 0; i < a->n; i += LANES) {
+        vc v[TILE_ROWS];
+        float energy = (float)SONO_SLSC_FLOOR;
+#pragma unroll
+        for (int r = 0; r < TILE_ROWS; r++) {
+            v[r] = read_channels(a, min(row + r, a->last_row), i,
+                                 row + r <= a->last_row ? inverse_peak : 0);
+            energy += squared(v[r]);
+        }
+        if (row == a->first_row) {
+#pragma unroll 1
+            for (int later = row + TILE_ROWS; later <= a->last_row; later++)
+                energy += squared(read_channels(a, later, i, inverse_peak));
+            store(scales + i, rsqrtf(energy));
+        }
+        const float scale = load(scales + i);
+        tiles[i + lane_numbers()] = {in_half(v[0], scale), in_half(v[1], scale),
+                                     in_half(v[2], scale), in_half(v[3], scale)};
+    }
+}
+
 LANE_CODE scalar short_lag_coherence_in_half(aperture *a, const sono_delayed_options *o)
 {
-    const int lane = lane_numbers(), n_lags = sono_max_lag(o, a->n);
+    const int n_lags = sono_max_lag(o, a->n);
     const int n_tiles = (a->n + 2 * TILE_CHANNELS - 1) / (2 * TILE_CHANNELS) * 2;
-    const float peak = find_peak(a), inverse = 1 / peak;
+    const float peak = find_peak(a);
     if (a->n < 2 || peak < (float)SONO_LEAST_CHANNEL)
         return {0, 0};
     float *scales = take_floats(a, a->n_padded);
-    unsigned *tiles = (unsigned *)take_floats(a, TILE_ROWS * a->n_padded);
-    float total = 0;
-    for (int row = a->first_row; row <= a->last_row; row += TILE_ROWS) {
-#pragma unroll 2
-        for (int t = 0; t < n_tiles; t++) {
-            const float2 v = read_tile(a, row, t);
-            float *kept = scales + t * TILE_CHANNELS + lane / TILE_ROWS, scale;
-            if (row == a->first_row) {
-                float energy = squared(v, inverse);
+    uint4 *tiles = (uint4 *)take_floats(a, TILE_ROWS * (a->n_padded + LANES));
+    float *lag_weights = take_floats(a, LAG_MARGIN + n_lags + LAG_OVERRUN) + LAG_MARGIN;
+    tiles[(a->n + LANES - 1) / LANES * LANES + lane_numbers()] = {0, 0, 0, 0};
 #pragma unroll 1
-                for (int later = row + TILE_ROWS; later <= a->last_row; later += TILE_ROWS)
-                    energy += squared(read_tile(a, later, t), inverse);
-                energy += __shfl_xor_sync(~0u, energy, 1);
-                energy += __shfl_xor_sync(~0u, energy, 2);
-                scale = rsqrtf(energy + (float)SONO_SLSC_FLOOR) * inverse;
-                if (lane % TILE_ROWS == 0)
-                    *kept = scale;
-            } else {
-                scale = *kept;
-            }
-            const __half2 unit = __floats2half2_rn(v.x * scale, v.y * scale);
-            tiles[t * LANES + lane] = *(const unsigned *)&unit;
-        }
+    for (int lag = lane_numbers() - LAG_MARGIN; lag < n_lags + LAG_OVERRUN; lag += LANES)
+        lag_weights[lag] = lag > 0 && lag <= n_lags ? __fdividef(1, float(a->n - lag)) : 0;
+    float total = 0;
+#pragma unroll 1
+    for (int row = a->first_row; row <= a->last_row; row += TILE_ROWS) {
+        fill_tiles(tiles, scales, a, row, 1 / peak);
         sync_lanes();
-        total += correlate_tiles(tiles, n_tiles, a->n, n_lags);
+        total += correlate_tiles((const unsigned *)tiles, n_tiles, lag_weights, n_lags);
+        sync_lanes();
     }
     const float mean = sum_lanes(total) / (float)n_lags;
     return {mean < 0 ? 0 : mean, 0};
