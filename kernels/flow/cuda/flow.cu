@@ -10,7 +10,7 @@
 namespace
 {
 
-constexpr int WARP = 32, WARPS = 4, LONG_WARPS = 6, MOST_WARPS = 16, UNIT = SONO_BASIS_UNIT;
+constexpr int WARP = 32, WARPS = 4, LONG_WARPS = 8, MOST_WARPS = 16, UNIT = SONO_BASIS_UNIT;
 constexpr int OWN = 2, BLOCK_PIXELS = WARP * OWN; /* a filter's thread has two pixels */
 
 /* Lanes past the last pixel repeat it, and store nothing. */
@@ -47,7 +47,9 @@ template <class T> __device__ T pooled(T value)
     return value;
 }
 
-__global__ void __launch_bounds__(WARP *MOST_WARPS) find_shares(sono_flow_job job)
+/* Both kernels of a filter are held to few registers, so that an image of 20,000 pixels is resident
+ * all at once. The few spills cost less than a second wave of blocks. */
+__global__ void __launch_bounds__(WARP *MOST_WARPS, 2) find_shares(sono_flow_job job)
 {
     const own_pixels own(job.n_pixels);
     const size_t pitch = sono_basis_padded(job.n_removed);
@@ -109,7 +111,7 @@ __device__ void subtract_shares(float2 (&y)[UNIT][OWN], const sono_flow_job &job
 }
 
 template <bool POWER>
-__global__ void __launch_bounds__(WARP *MOST_WARPS) take_out(sono_flow_job job)
+__global__ void __launch_bounds__(WARP *LONG_WARPS, 3) take_out(sono_flow_job job)
 {
     const own_pixels own(job.n_pixels);
     float power[OWN] = {};

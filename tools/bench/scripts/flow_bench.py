@@ -24,7 +24,7 @@ def clutter(n_removed: int | str, **keys: Any) -> list[dict[str, Any]]:
 # Frames in an ensemble, pixels along x and z, and the stages after `ensemble`.
 JOBS: dict[str, tuple[int, int, int, list[dict[str, Any]]]] = {
     "rf-svd-800": (800, 128, 160, clutter(80)),
-    "rf-800": (800, 128, 160, [POWER]),
+    "rf-800": (800, 128, 160, clutter(0)),
     "svd-800": (800, 128, 160, clutter(80)),
     "svd-800-full": (800, 128, 160, clutter(80, solver="full")),
     "auto-800": (800, 128, 160, clutter("auto")),
