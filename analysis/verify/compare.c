@@ -43,7 +43,7 @@ static double find_cancelled_db(const exact *e)
 static sono_frames find_earlier(const sono_inspected *s, const sono_frames *in)
 {
     sono_frames earlier = s->input->history;
-    while (earlier.n_frames &&
+    while (earlier.n_frames && earlier.stamps && in->stamps &&
            earlier.stamps[earlier.n_frames - 1].sequence >= in->stamps->sequence)
         earlier.n_frames--;
     return earlier;
