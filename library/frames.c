@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "base/os/clock.h"
 #include "library/pipeline.h"
+#include "stages/sources/staging.h"
 
 static sono_array with_frame_axis(const sono_array *frame, size_t n_frames)
 {
@@ -174,13 +175,24 @@ static sono_status check_result(const request *r, const sono_array *out, sono_er
     return status;
 }
 
+/* The first frames of a result this large have left the cache by the time the caller reads them. */
+static const size_t beyond_cache_bytes = 16 << 20;
+
 static sono_status deliver(const sono_pipeline *p, const sono_array *all, size_t first,
                            const sono_frames *frames, sono_error *err)
 {
     sono_array frame = view(p, frames), from = with_frame_axis(&frame, frames->n_frames);
     sono_array to = sono_array_rows(all, first, frames->n_frames);
     from.stream = to.on_device && to.card == from.card ? to.stream : NULL;
-    return sono_array_transfer(&to, &from, sono_graph_target(p->graph)->threads, err);
+    sono_threads *threads = sono_graph_target(p->graph)->threads;
+    bool is_plain = !to.on_device && !from.on_device && sono_array_is_packed(&to) &&
+                    (uintptr_t)to.data % sizeof(int16_t) == 0;
+    if (!is_plain || sono_array_bytes(all) < beyond_cache_bytes)
+        return sono_array_transfer(&to, &from, threads, err);
+    /* As integers, the values are not checked. */
+    sono_staging_copy(to.data, from.data, SONO_I16, sono_array_bytes(&from) / sizeof(int16_t), true,
+                      threads);
+    return SONO_OK;
 }
 
 /* One batch is copied in while another is worked on. After a refusal the frames that are on their

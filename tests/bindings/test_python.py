@@ -139,6 +139,15 @@ def test_every_sample_of_a_long_array_is_checked(pipeline, dtype):
         pipeline.process(iq)
 
 
+def test_a_result_of_many_megabytes_is_exact_at_any_alignment(device):
+    images = np.random.default_rng(2).random((70, 251, 249), np.float32)
+    source = stage("rf", "push", grid={"x_m": [0, 0.01, 249], "z_m": [0, 0.01, 251]})
+    room = np.full(images.size + 2, -1, np.float32)
+    with sonopipe.Pipeline({"stages": [source, stage("same", "envelope")]}, device=device) as p:
+        p.process(images, out=room[1:-1].reshape(images.shape))
+    assert np.array_equal(room[1:-1], images.ravel()) and room[0] == room[-1] == -1
+
+
 def test_peek_shows_every_stage_for_the_last_frame(pipeline):
     iq = iq_frames(3)
     with pytest.raises(sonopipe.InputError, match="nothing to look at"):

@@ -55,6 +55,18 @@ def test_settings_that_are_edited_in_place_take_effect(n_plans):
     assert error_db(image_of(iq, grid), reference(iq)) < -60 and n_plans() == 2
 
 
+def test_arrays_with_the_same_bytes_differ_by_their_dtype_and_shape():
+    iq, late_s = iq_frames(), np.full(3, 2e-7)
+
+    def image(t0_s):
+        return sonopipe.beamform(iq, IQ_ACQUISITION | {"t0_s": t0_s}, GRID, **EXACT)
+
+    assert error_db(image(late_s), image(2e-7)) < -100
+    for other in late_s.view(np.int64), late_s.view(np.float32):
+        with pytest.raises(sonopipe.InputError, match="t0_s"):
+            image(other)
+
+
 def test_a_dataset_among_the_settings_is_read_each_time(tmp_path):
     with h5py.File(tmp_path / "grid.h5", "w") as file:
         for z_m in [0.004, 0.007, 31], [0.005, 0.008, 31]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _autograd, _cache
+from . import _autograd, _cache, _recall
 from ._arrays import converted, device_of, namespace_of
 from ._config import given
 from ._errors import InputError
@@ -143,6 +143,10 @@ def beamform(
     The other keys are those of the beamform stage, which `sonopipe stages beamform` describes.
     """
     keys["grid"] = grid
+    arguments = acquisition, axes, device, n_threads, keys
+    is_plain = not isinstance(rf, Recording) and not _autograd.is_traced(rf)
+    if is_plain and (image := _recall.repeat(rf, arguments)) is not None:
+        return image
     if isinstance(rf, str | os.PathLike):
         rf, acquisition, axes = read(rf, acquisition=acquisition, axes=axes), None, None
     if isinstance(rf, Recording):
@@ -164,9 +168,16 @@ def beamform(
         )
     if _autograd.takes(rf, acquisition, keys):
         return _autograd.beamform(rf, acquisition, keys, axes, device, n_threads)
-    rf, axes = in_usual_order(converted(rf), axes)
+    frames, axes = in_usual_order(converted(rf), axes)
+
+    def work(plan: _cache.Plan) -> Any:
+        image = plan.process(frames)
+        if frames is rf:
+            _recall.note(plan, rf, arguments)
+        return image
+
     source = stage("rf", "push", {"acquisition": acquisition, "axes": axes})
-    return _cache.run(lambda plan: plan.process(rf), rf, source, keys, device, n_threads)
+    return _cache.run(work, frames, source, keys, device, n_threads)
 
 
 def read(

@@ -52,7 +52,8 @@ def for_torch(torch: Any) -> Library:
         signature,
         torch.Tensor.get_device,
         torch.Tensor.data_ptr,
-        lambda card: torch.cuda.current_stream(card).cuda_stream,
+        # As Triton does it. torch.cuda.current_stream takes several microseconds.
+        lambda card: torch._C._cuda_getCurrentRawStream(card),
         lambda model, shape, dtype: model.new_empty(shape, dtype=dtype),
     )
 
@@ -111,19 +112,31 @@ class Repeat:
     def __init__(self, frames: Any, source: Array, result: Any, target: Array) -> None:
         library = library_of(frames)
         assert library
-        self.library, self.signature = library, signature_of(frames)
+        self.library, self.kind = library, type(frames)
+        self.signatures = library.signature(frames), library.signature(result)
         # Plain copies, which keep no array alive.
         self.source, self.target = Array.from_buffer_copy(source), Array.from_buffer_copy(target)
         self.card, self.shape, self.dtype = library.card(frames), result.shape, result.dtype
         self.recycles = isinstance(result, np.ndarray) and result.nbytes in RECYCLED_BYTES
         self.spare = deque[NDArray[Any]](maxlen=1)
 
-    def aim(self, frames: Any) -> Any:
-        """Points `source` at the frames, and `target` at a new array, which it returns."""
+    def takes(self, frames: Any, out: Any) -> bool:
+        kind, signature = self.kind, self.library.signature
+        if type(frames) is not kind or signature(frames) != self.signatures[0]:
+            return False
+        if out is None:
+            return True
+        is_like = type(out) is kind and signature(out) == self.signatures[1]
+        return is_like and (kind is not np.ndarray or bool(out.flags.writeable))
+
+    def aim(self, frames: Any, result: Any) -> Any:
+        """Points `source` at the frames and `target` at the result, which by default is new."""
         library = self.library
-        result = self.spare.pop() if self.spare else library.empty(frames, self.shape, self.dtype)
-        if self.recycles:
-            result = np.asarray(Lease(result, self.spare))
+        if result is None:
+            result = (
+                self.spare.pop() if self.spare else library.empty(frames, self.shape, self.dtype)
+            )
+            result = np.asarray(Lease(result, self.spare)) if self.recycles else result
         self.source.data, self.target.data = library.address(frames), library.address(result)
         if self.card >= 0:
             self.source.stream = self.target.stream = library.stream(self.card)

@@ -250,11 +250,13 @@ class Pipeline:
             rows = self._ask(self._library.sono_pipeline_report)["stages"]
             self._is_sparse = any(row.get("sparse") for row in rows)
         # Below an ensemble, the number of outputs differs from call to call.
-        if not self._is_sparse and _packed.signature_of(frames):
+        are_alike = type(frames) is type(result) and source.on_device == target.on_device
+        are_packed = _packed.signature_of(frames) and _packed.signature_of(result)
+        if not self._is_sparse and are_alike and are_packed and source.card == target.card:
             self._repeat = _packed.Repeat(frames, source, result, target)
 
-    def _process_again(self, repeat: _packed.Repeat, frames: Any) -> Any:
-        result = repeat.aim(frames)
+    def _process_again(self, repeat: _packed.Repeat, frames: Any, out: Any) -> Any:
+        result = repeat.aim(frames, out)
         self._call(self._library.sono_pipeline_process, repeat.target, repeat.source)
         return result
 
@@ -299,13 +301,12 @@ class Pipeline:
         """
         if timestamp_s is not None or pose is not None:
             fields = {"timestamp_s": timestamp_s, "pose": pose} | fields
-        repeat = self._repeat
-        is_alike = repeat and repeat.signature == _packed.signature_of(frames)
+        repeat = None if fields else self._repeat
+        is_alike = repeat and repeat.takes(frames, out)
         if not is_alike:
             frames = _arrays.converted(frames)
-            is_alike = repeat and repeat.signature == _packed.signature_of(frames)
-        if repeat and is_alike and out is None and not fields:
-            return self._run(lambda: self._process_again(repeat, frames))
+        if repeat and (is_alike or repeat.takes(frames, out)):
+            return self._run(lambda: self._process_again(repeat, frames, out))
         source = self._view(frames, "frames")
         want, about = Array(), dict[str, Any]()
         like = frames if self._functions and _arrays.namespace_of(frames) else _arrays.HOST
@@ -328,8 +329,7 @@ class Pipeline:
                 result, target = out, _arrays.given_output_view(out, want)
             self._set_fields(source, fields)
             self._call(self._library.sono_pipeline_process, target, source)
-            if out is None:
-                self._remember(frames, source, result, target)
+            self._remember(frames, source, result, target)
             return result, False
 
         result, is_pulled = self._run(work)
