@@ -27,6 +27,7 @@ struct sono_adjoint {
     sono_adjoint_tables tables;
     size_t n_tiles, held_tiles, bytes;
     bool may_round;
+    double usual_window;
     bool is_tabulated; /* The tables hold the whole grid, for the legs as they are now. */
     void *scratch;
     bool *is_repeated;
@@ -36,6 +37,7 @@ struct sono_adjoint {
 typedef struct {
     size_t sides[3];
     uint16_t offsets[SONO_TILE_SLOTS][3];
+    double spread_m; /* about how much a two-way path varies over it */
 } tile_shape;
 
 /* It doubles the side that adds least to the spread of the tile's delays, and depth adds about
@@ -62,6 +64,7 @@ static void shape_tile(tile_shape *out, const sono_grid *g)
         memcpy(out->offsets[n], out->offsets[0], n * sizeof out->offsets[0]);
         for (size_t i = n; i < 2 * n; i++)
             out->offsets[i][best] += (uint16_t)out->sides[best];
+        out->spread_m += 2.0 / 3 * (double)out->sides[best] * steps_m[best];
         out->sides[best] *= 2;
     }
 }
@@ -113,6 +116,8 @@ static sono_status make_slots(sono_adjoint *plan, const sono_adjoint_problem *pr
     const sono_grid *g = &problem->das->grid;
     tile_shape shape;
     shape_tile(&shape, g);
+    plan->usual_window = shape.spread_m * problem->das->receive_legs->slowness_s_per_m *
+                         problem->das->sample_rate_hz;
     const size_t *sides = shape.sides, n_pixels = sono_grid_size(g);
     plan->n_tiles = sono_ceil_div(g->x.count, sides[0]) * sono_ceil_div(g->y.count, sides[1]) *
                     sono_ceil_div(g->z.count, sides[2]);
@@ -286,6 +291,7 @@ static sono_status run(sono_adjoint *plan, sono_adjoint_kernel *kernel, sono_adj
     sono_adjoint_tables *t = &plan->tables;
     call.tables = t;
     call.may_round = plan->may_round;
+    call.usual_window = plan->usual_window;
     call.target = plan->target;
     call.scratch = plan->scratch;
     call.is_repeated = plan->is_repeated;

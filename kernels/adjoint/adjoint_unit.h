@@ -16,6 +16,7 @@ typedef struct {
     const float *iq, *images;
     size_t n_frames;
     bool may_round;
+    double usual_window; /* about how many samples of a trace a tile reads */
     sono_leg_gradient gradient;
 
     /* These two are for a CPU. In a half matrix two pairs share a trace. The later one is marked,

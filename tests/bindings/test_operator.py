@@ -81,8 +81,9 @@ def test_it_is_the_beamformer_and_its_adjoint_is_the_transpose(job, device):
 
 
 def test_many_frames_in_half_precision(device):
-    keys = {"grid": GRID, "n_samples": SCAN.n_samples, "device": device}
-    pixels = noise(70, 23, 19) * np.logspace(-20, 20, 70, dtype=np.float32)[:, None, None]
+    fine = {"x_m": [-0.001, 0.001, 19], "z_m": [0.004, 0.005, 23]}
+    keys = {"grid": fine, "n_samples": SCAN.n_samples, "device": device}
+    pixels = noise(190, 23, 19) * np.logspace(-20, 20, 190, dtype=np.float32)[:, None, None]
     got = sonopipe.Operator(SCAN.acquisition(), precision="auto", **keys).adjoint(pixels)
     want = sonopipe.Operator(SCAN.acquisition(), **keys).adjoint(pixels)
     assert max(error_db(*frames) for frames in zip(got, want, strict=True)) < -55

@@ -27,6 +27,7 @@ static const char steel[] =
 static const adjoint_scene adjoint_scenes[] = {
     {.scene = {"one of everything", 1, .nx = 1, .nz = 1, .samples = 1, .t0_us = 12.95}},
     {.scene = {"plane waves", 37, .angles = 11, .nx = 21, .nz = 19, .t0_varies = true}},
+    {.scene = {"many transmits", 2, .angles = 150, .nx = 5, .nz = 7}},
     {.scene = {"half matrix", 9, .half_matrix = true, .nx = 19}},
     {.scene = {"missing traces", 11, .gaps = true, .nz = 17, .aperture = HANN}},
     {.scene = {"narrow cones", 67, .angles = 2, .nx = 131, .nz = 9, .z0_mm = 2, .aperture = HANN}},
@@ -54,12 +55,12 @@ static const adjoint_scene adjoint_scenes[] = {
     {.scene = {"kept transmits", .angles = 9, .nx = 9, .frames = 2}, .kept = SONO_KEPT_TRANSMITS},
     {.scene = {"kept receivers", 35, .angles = 2, .nx = 9, .frames = 2, .aperture = HANN},
      .kept = SONO_KEPT_RECEIVERS},
-    {.scene = {"50 frames in half precision", 3, .angles = 2, .nx = 19, .nz = 15, .frames = 50,
-               .aperture = HANN},
+    {.scene = {"90 frames in half precision", 3, .angles = 2, .nx = 19, .nz = 15, .frames = 90,
+               .step_mm = 0.05, .aperture = HANN},
      .may_round = true,
      .level = 1e9},
-    {.scene = {"205 frames in half precision, coarse", 2, .angles = 1, .nx = 7, .nz = 17,
-               .step_mm = 0.7, .samples = 77, .t0_us = 15, .frames = 205,
+    {.scene = {"205 frames in half precision, coarse", 2, .angles = 1, .nx = 7, .nz = 23,
+               .step_mm = 0.2, .samples = 39, .t0_us = 13.2, .frames = 205,
                .interpolation = SONO_CUBIC},
      .may_round = true},
     {.scene = {"tables in parts", .angles = 2}, .most_bytes = 1},
@@ -279,7 +280,8 @@ static void check_traces(const float *got, const double *want, const float *rf, 
 static void test_demodulation(void **state)
 {
     const sono_target *target = test_target(*(sono_unit *)*state);
-    static const size_t shapes[][2] = {{2, 1}, {37, 1}, {333, 1}, {701, 2}, {1001, 3}, {1500, 7}};
+    static const size_t shapes[][2] = {{2, 1},    {37, 1},   {333, 1},  {701, 2},
+                                       {1001, 3}, {1500, 7}, {2777, 1}, {999, 37}};
     for (size_t i = 0; i < SONO_COUNT(shapes); i++) {
         const double phase_rad[] = {0.3, -2, 1};
         sono_demodulation d = {

@@ -52,6 +52,12 @@ __device__ inline unsigned larger_part_bits(float2 y)
     return max(__float_as_uint(y.x) << 1, __float_as_uint(y.y) << 1) >> 1;
 }
 
+/* A level by which it is safe to divide. One that is not a number stays so. */
+__device__ inline float raised_level(float level)
+{
+    return __uint_as_float(max(__float_as_uint(level), __float_as_uint(0x1p-100f)));
+}
+
 /* Into how many parts work that makes n_blocks is cut, so that every multiprocessor has several. */
 inline size_t count_parts(const sono_adjoint_call *call, size_t n_blocks)
 {

@@ -1,11 +1,13 @@
 /* gather: the forward product, or the gradient by the legs. References: sono_das_ref and
  * sono_adjoint_gradient_ref.
- * Layout:  reads samples where they lie. A tile's pixels read a short stretch of each trace, which
- *          the L1 cache holds.
+ * Layout:  a tile's pixels read a short window of each trace. As many windows as fit are copied to
+ *          shared memory, with zeros beyond the record. Very long ones are read where they lie.
  * Threads: a block for each tile (grid.x), range of bundles (grid.y) and frame (grid.z), and a
  *          thread for each slot. It holds a bundle of one side's delays and sums in registers,
  * while the other side's legs go by. The held side is the one whose images are kept apart. Bound:
- * instruction issue, at about 19 for a sum, or 33 with its gradient. */
+ * instruction issue, at about 16 for a sum, or 30 with its gradient. */
+#include <cuda_pipeline.h>
+
 #include "kernels/adjoint/cuda/adjoint.cuh"
 
 namespace sono_adjoints
@@ -15,6 +17,8 @@ namespace
 
 constexpr int BUNDLE = 8;
 constexpr int STAGED_LEGS = SLOTS / BUNDLE; /* of the passing side, at a time */
+
+constexpr int POOL_SAMPLES = 4096;
 
 struct gathering {
     sono_adjoint_tables tables;
@@ -27,16 +31,18 @@ struct gathering {
     unsigned n_frames;
 };
 
-/* A pair's trace. Its sample `first` plus a biased delay is the first tap's. */
+/* A pair's trace, and the sample that the first tap reads at a delay of 0. */
 struct alignas(16) staged_pair {
     const float2 *trace;
     unsigned first, n_samples; /* no samples if the pair has no part in the tile */
 };
 
-__device__ staged_pair stage_pair(const gathering &g, const float2 *frame, size_t held_leg,
-                                  size_t passing_leg)
+/* *length is that of the window that its delays reach, whether or not it has a part. */
+__device__ staged_pair stage_pair(int *length, const gathering &g, const float2 *frame,
+                                  size_t held_leg, size_t passing_leg)
 {
     const sono_adjoint_tables &t = g.tables;
+    *length = 0;
     if (held_leg >= g.held.n_legs || passing_leg >= g.passing.n_legs)
         return {frame, 0, 0};
     const sono_tile_span a = g.held.spans[blockIdx.x * g.held.n_legs + held_leg],
@@ -44,21 +50,42 @@ __device__ staged_pair stage_pair(const gathering &g, const float2 *frame, size_
     const int trace =
         t.trace_of[held_leg * g.held.pair_stride + passing_leg * g.passing.pair_stride];
     const sono_trace_window window = sono_trace_window_of(a, b, t.n_taps);
+    *length = max(a.length, 0) + max(b.length, 0) + t.n_taps;
     if (trace < 0 || a.length < 0 || b.length < 0 || !sono_window_meets_record(window, t.n_samples))
         return {frame, 0, 0};
-    return {frame + trace * t.n_samples, window.first - WHOLE_BIAS, unsigned(t.n_samples)};
+    return {frame + trace * t.n_samples, unsigned(window.first), unsigned(t.n_samples)};
 }
 
-template <int N_TAPS>
-__device__ inline float2 interpolate(float2 *slope, staged_pair pair, float delay)
+/* The two sources of a bundle's samples. Each gives a tap of pair k, for biased whole samples. */
+struct pooled_windows {
+    unsigned start, stride; /* in bytes of shared memory; the start has the bias taken off */
+
+    __device__ float2 read(int k, unsigned whole, int tap) const
+    {
+        return sono_das::shared_at<float2>(start + k * stride +
+                                           whole * unsigned(sizeof(float2)))[tap];
+    }
+};
+
+struct whole_traces {
+    const staged_pair *pairs;
+
+    __device__ float2 read(int k, unsigned whole, int tap) const
+    {
+        const unsigned n = pairs[k].first + (whole - WHOLE_BIAS) + tap;
+        return n < pairs[k].n_samples ? __ldg(pairs[k].trace + n) : float2{0, 0};
+    }
+};
+
+template <int N_TAPS, class Source>
+__device__ inline float2 interpolate(float2 *slope, Source source, int pair, float delay)
 {
     float f;
-    const int n = int(split_delay(&f, delay) + pair.first);
-    const float2 *from = pair.trace + n;
+    const unsigned whole = split_delay(&f, delay);
     float2 taps[N_TAPS], x = {0, 0};
 #pragma unroll
     for (int k = 0; k < N_TAPS; k++)
-        taps[k] = unsigned(n + k) < pair.n_samples ? __ldg(from + k) : float2{0, 0};
+        taps[k] = source.read(pair, whole, k);
     if (N_TAPS == 2) {
         *slope = {taps[1].x - taps[0].x, taps[1].y - taps[0].y};
         return add_scaled(taps[0], *slope, f);
@@ -79,7 +106,8 @@ struct slot_entry {
 
 __device__ inline slot_entry read_entry(const sono_table_side &side, size_t leg)
 {
-    const size_t row = blockIdx.x * side.n_legs + leg, i = row * SLOTS + threadIdx.x;
+    const unsigned row = blockIdx.x * unsigned(side.n_legs) + unsigned(leg);
+    const size_t i = size_t(row) * SLOTS + threadIdx.x;
     return {__ldg(side.delays + i), side.weights ? __ldg(side.weights + i) : 1,
             __ldg(&side.spans[row].turns)};
 }
@@ -90,9 +118,9 @@ struct bundle {
     float2 phasors[BUNDLE], terms[BUNDLE];
 };
 
-template <int N_TAPS, bool DIFFERENTIATES, int N_HELD>
-__device__ inline void pass_leg(bundle &held, const gathering &g, const staged_pair *pairs,
-                                slot_entry e, size_t leg, int place)
+template <int N_TAPS, bool DIFFERENTIATES, int N_HELD, class Source>
+__device__ inline void pass_leg(bundle &held, const gathering &g, Source source, slot_entry e,
+                                size_t leg, int place)
 {
     const float2 b =
         slot_phasor(e.first_turns, g.turns_per_sample, e.delay, DIFFERENTIATES ? 1 : e.weight);
@@ -101,7 +129,7 @@ __device__ inline void pass_leg(bundle &held, const gathering &g, const staged_p
 #pragma unroll
     for (int k = 0; k < N_HELD; k++) {
         float2 slope;
-        const float2 x = interpolate<N_TAPS>(&slope, pairs[k], held.delays[k] + e.delay);
+        const float2 x = interpolate<N_TAPS>(&slope, source, k, held.delays[k] + e.delay);
         if (!DIFFERENTIATES) {
             held.terms[k] = add_product(held.terms[k], b, x);
             continue;
@@ -118,39 +146,107 @@ __device__ inline void pass_leg(bundle &held, const gathering &g, const staged_p
                               e.weight, terms.x, terms.y, slopes);
 }
 
+struct stage {
+    staged_pair pairs[STAGED_LEGS][BUNDLE];
+    int lengths[SLOTS / WARP]; /* the longest window that each warp has found */
+    float2 pool[POOL_SAMPLES];
+};
+
+/* Copies n_held windows of `length` samples for each of the legs from `first` on that has a bit. */
+__device__ inline void fill_pool(stage &s, unsigned first, unsigned legs, unsigned n_held,
+                                 unsigned length)
+{
+    const unsigned log_held = __ffs(n_held) - 1, n_windows = (WARP - __clz(legs)) << log_held;
+    __syncthreads();
+    for (unsigned w = threadIdx.x / WARP; w < n_windows; w += SLOTS / WARP) {
+        const staged_pair pair = s.pairs[first + (w >> log_held)][w & (n_held - 1)];
+        float2 *to = s.pool + w * length;
+#pragma unroll 1
+        for (unsigned i = threadIdx.x % WARP; i < length; i += WARP)
+            if (pair.first + i < pair.n_samples)
+                __pipeline_memcpy_async(to + i, pair.trace + (pair.first + i), sizeof(float2));
+            else
+                to[i] = {0, 0};
+    }
+    __pipeline_commit();
+    __pipeline_wait_prior(0);
+    __syncthreads();
+}
+
+/* Stages the pairs of the passing legs from `first` on. Returns a bit for each of those legs that
+ * has a part in the tile, and sets the length of the longest window. */
+__device__ inline unsigned stage_pairs(unsigned *length, stage &s, const gathering &g,
+                                       const float2 *frame, size_t first_held, size_t first)
+{
+    int longest;
+    const staged_pair own = stage_pair(&longest, g, frame, first_held + threadIdx.x % BUNDLE,
+                                       first + threadIdx.x / BUNDLE);
+    for (int step = WARP / 2; step; step /= 2)
+        longest = max(longest, __shfl_xor_sync(ALL_LANES, longest, step));
+    __syncthreads();
+    s.pairs[threadIdx.x / BUNDLE][threadIdx.x % BUNDLE] = own;
+    if (threadIdx.x % WARP == 0)
+        s.lengths[threadIdx.x / WARP] = longest;
+    __syncthreads();
+    for (const int other : s.lengths)
+        longest = max(longest, other);
+    *length = sono_das::uniform(longest);
+    unsigned reach = 0;
+#pragma unroll
+    for (int k = 0; k < BUNDLE; k++)
+        reach |= s.pairs[threadIdx.x % WARP][(k + threadIdx.x) % BUNDLE].n_samples;
+    return __ballot_sync(ALL_LANES, reach != 0);
+}
+
+/* The legs from `first` on that have a bit, whose windows are in the pool. The next leg's entry is
+ * on its way while this one's sums are made. */
+template <int N_TAPS, bool DIFFERENTIATES, int N_HELD>
+__device__ inline void pass_pooled(bundle &held, const gathering &g, const stage &s, size_t first,
+                                   unsigned legs, unsigned length, int place)
+{
+    const unsigned stride = length * sizeof(float2);
+    const unsigned start = sono_das::shared_address(s.pool) - WHOLE_BIAS * unsigned(sizeof(float2));
+    slot_entry next = read_entry(g.passing, first + __ffs(legs) - 1);
+    while (legs) {
+        const unsigned j = __ffs(legs) - 1;
+        const slot_entry e = next;
+        legs &= legs - 1;
+        if (legs)
+            next = read_entry(g.passing, first + __ffs(legs) - 1);
+        pass_leg<N_TAPS, DIFFERENTIATES, N_HELD>(
+            held, g, pooled_windows{start + j * N_HELD * stride, stride}, e, first + j, place);
+    }
+}
+
 template <int N_TAPS, bool DIFFERENTIATES>
 __device__ inline void pass_legs(bundle &held, const gathering &g, const float2 *frame,
-                                 size_t first_held, unsigned n_held, int place)
+                                 size_t first_held, unsigned n, int place)
 {
-    __shared__ staged_pair pairs[STAGED_LEGS][BUNDLE];
+    __shared__ stage s;
+    const unsigned n_held = n > BUNDLE / 2 ? BUNDLE : n > 1 ? BUNDLE / 2 : 1;
     for (size_t first = 0; first < g.passing.n_legs; first += STAGED_LEGS) {
-        const staged_pair own =
-            stage_pair(g, frame, first_held + threadIdx.x % BUNDLE, first + threadIdx.x / BUNDLE);
-        __syncthreads();
-        pairs[threadIdx.x / BUNDLE][threadIdx.x % BUNDLE] = own;
-        __syncthreads();
-        unsigned reach = 0;
-#pragma unroll
-        for (int k = 0; k < BUNDLE; k++)
-            reach |= pairs[threadIdx.x % WARP][(k + threadIdx.x) % BUNDLE].n_samples;
-        unsigned to_come = __ballot_sync(ALL_LANES, reach != 0);
-        if (!to_come)
-            continue;
-        /* The next leg's entry is on its way while this one's sums are made. */
-        slot_entry next = read_entry(g.passing, first + __ffs(to_come) - 1);
-        while (to_come) {
-            const unsigned j = __ffs(to_come) - 1;
-            const slot_entry e = next;
-            to_come &= to_come - 1;
-            if (to_come)
-                next = read_entry(g.passing, first + __ffs(to_come) - 1);
-            if (n_held > BUNDLE / 2)
-                pass_leg<N_TAPS, DIFFERENTIATES, BUNDLE>(held, g, pairs[j], e, first + j, place);
+        unsigned length;
+        const unsigned all = stage_pairs(&length, s, g, frame, first_held, first);
+        const unsigned n_fitting = min(POOL_SAMPLES / (n_held * length), unsigned(STAGED_LEGS));
+        for (unsigned j = 0; j < STAGED_LEGS; j += max(n_fitting, 1u)) {
+            const unsigned legs = all >> j & ~0u >> (WARP - max(n_fitting, 1u));
+            if (!legs)
+                continue;
+            if (!n_fitting) {
+                pass_leg<N_TAPS, DIFFERENTIATES, BUNDLE>(held, g, whole_traces{s.pairs[j]},
+                                                         read_entry(g.passing, first + j),
+                                                         first + j, place);
+                continue;
+            }
+            fill_pool(s, j, legs, n_held, length);
+            if (n_held == BUNDLE)
+                pass_pooled<N_TAPS, DIFFERENTIATES, BUNDLE>(held, g, s, first + j, legs, length,
+                                                            place);
             else if (n_held > 1)
-                pass_leg<N_TAPS, DIFFERENTIATES, BUNDLE / 2>(held, g, pairs[j], e, first + j,
-                                                             place);
+                pass_pooled<N_TAPS, DIFFERENTIATES, BUNDLE / 2>(held, g, s, first + j, legs, length,
+                                                                place);
             else
-                pass_leg<N_TAPS, DIFFERENTIATES, 1>(held, g, pairs[j], e, first + j, place);
+                pass_pooled<N_TAPS, DIFFERENTIATES, 1>(held, g, s, first + j, legs, length, place);
         }
     }
 }

@@ -16,7 +16,7 @@ namespace sono_adjoints
 namespace
 {
 
-constexpr int SAMPLE_WORDS = 2 * WARP;
+constexpr int SAMPLE_WORDS = 2 * WARP, MOST_TRANSMITS = 128; /* of a block */
 constexpr float FULL_SCALE = 0x1p22f / 1.42f; /* for the larger part of the brightest pixel */
 
 struct scattering {
@@ -56,11 +56,6 @@ __device__ float find_level(const float2 *images, size_t n_images, size_t n_poin
         atomicMax(&largest, bits);
     __syncthreads();
     return __uint_as_float(largest);
-}
-
-__device__ inline float2 in_full_scale(float2 y, float level)
-{
-    return {y.x / level * FULL_SCALE, y.y / level * FULL_SCALE};
 }
 
 /* The conjugate of a leg's phasor, with its weight over the heaviest in the tile. */
@@ -104,162 +99,179 @@ __device__ inline void add_to_windows(int *windows, const receiver &b, const sta
     }
 }
 
-/* Where a pair's window goes. */
-struct destination {
-    float2 *trace; /* NULL if the pair has no part in the tile */
-    sono_trace_window window;
-    float scale;
+/* What a block shares beside its windows. Its list has the transmits whose windows fit from the
+ * front, and the others from the back. */
+struct block_state {
+    staged_term terms[2][SLOTS];
+    float2 pixels[SLOTS]; /* in full scale, if the frame has one image; else 1 */
+    alignas(16) sono_tile_span receivers[WARP], transmits[MOST_TRANSMITS];
+    unsigned indices[MOST_TRANSMITS], n_fitting, n_others;
+    int longest; /* of the windows that fit */
+    float gain;  /* to full scale */
 };
 
-/* A span whose phase is not a number makes the scale one too, since integers cannot carry that. */
-__device__ inline destination find_destination(const scattering &s, int trace, sono_tile_span a,
-                                               sono_tile_span b, float level)
+__device__ inline unsigned first_receiver(const scattering &s)
 {
-    const sono_adjoint_tables &t = s.tables;
-    return {trace < 0 || b.length < 0 ? nullptr
-                                      : s.out + (blockIdx.z * t.n_traces + trace) * t.n_samples,
-            sono_trace_window_of(a, b, t.n_taps),
-            level / FULL_SCALE * a.heaviest * b.heaviest + 0 * (a.turns + b.turns)};
+    return blockIdx.y % s.n_groups * WARP;
 }
 
-__device__ inline void add_to_trace(const destination &to, int i, float2 value, size_t n_samples)
+/* Lanes past the last receiver repeat it. */
+__device__ inline unsigned receiver_of(const scattering &s, unsigned lane)
 {
-    const float2 scaled = {value.x * to.scale, value.y * to.scale};
-    if (to.trace && unsigned(to.window.first + i) < n_samples && (scaled.x != 0 || scaled.y != 0))
-        add_atomically(to.trace + to.window.first + i, scaled);
+    return min(first_receiver(s) + lane, unsigned(s.tables.sides[1].n_legs) - 1);
 }
 
-/* Four neighbouring lanes take one receiver, so that their additions share a sector. */
-__device__ inline unsigned emptied_receiver() { return threadIdx.x / 4 % WARP; }
-
-__device__ inline void empty_windows(int *windows, const destination &to, size_t n_samples)
+__device__ inline const float2 *kept_image(const scattering &s, size_t leg)
 {
-    for (int i = threadIdx.x % 4 + threadIdx.x / (4 * WARP) * 4; i < to.window.length;
-         i += SLOTS / WARP) {
-        int *at = windows + i * SAMPLE_WORDS + emptied_receiver();
-        add_to_trace(to, i, {float(atomicExch(at, 0)), float(atomicExch(at + WARP, 0))}, n_samples);
-    }
+    return s.images + (blockIdx.z * sono_kept_images(&s.tables) + leg) * s.tables.n_points;
+}
+
+__device__ inline float2 scaled_pixel(const scattering &s, size_t leg, int slot, float gain)
+{
+    const float2 y =
+        read_pixel(kept_image(s, leg), sono_tile_slots(&s.tables, blockIdx.x)[slot].place);
+    return {y.x * gain, y.y * gain};
 }
 
 __device__ inline float2 receiver_phasor(const scattering &s, const sono_tile_row &row, int slot,
-                                         float delay, const float2 *own_image, float level)
+                                         float delay, float gain)
 {
     const float2 b =
         scaled_phasor(row.span, s.turns_per_sample, delay, row.weights ? row.weights[slot] : 1);
-    if (!own_image)
-        return b;
-    const int place = sono_tile_slots(&s.tables, blockIdx.x)[slot].place;
-    return product(b, in_full_scale(read_pixel(own_image, place), level));
+    return s.tables.kept != SONO_KEPT_RECEIVERS
+               ? b
+               : product(b, scaled_pixel(s, receiver_of(s, threadIdx.x % WARP), slot, gain));
 }
 
-/* A block's part of the work. */
-struct assignment {
-    size_t first_receiver, first_transmit, end_transmit;
-    const float2 *images; /* the frame's */
-    int place;
-    float level;
+/* A phase that is not a number makes the weight one too, since integers cannot carry that. */
+__device__ inline float heaviest_of(sono_tile_span span) { return span.heaviest + 0 * span.turns; }
 
-    /* Lanes past the last receiver repeat it, and have no trace. */
-    __device__ size_t receiver_of(const scattering &s, unsigned lane) const
-    {
-        return min(first_receiver + lane, s.tables.sides[1].n_legs - 1);
-    }
-
-    __device__ int trace_of(const scattering &s, size_t transmit, unsigned lane) const
-    {
-        const size_t n = s.tables.sides[1].n_legs;
-        return first_receiver + lane < n ? s.tables.trace_of[transmit * n + first_receiver + lane]
-                                         : -1;
-    }
-
-    __device__ const float2 *own_image(const scattering &s) const
-    {
-        return s.tables.kept == SONO_KEPT_RECEIVERS
-                   ? images + receiver_of(s, threadIdx.x % WARP) * s.tables.n_points
-                   : nullptr;
-    }
-};
-
-template <int N_TAPS>
-__device__ inline void add_directly(const scattering &s, const assignment &job, size_t transmit,
-                                    sono_tile_span span, const staged_term *terms)
-{
-    const unsigned lane = threadIdx.x % WARP;
-    const sono_tile_row row =
-        sono_tile_row_of(&s.tables.sides[1], blockIdx.x, job.receiver_of(s, lane));
-    const destination to =
-        find_destination(s, job.trace_of(s, transmit, lane), span, row.span, job.level);
-#pragma unroll 1
-    for (int slot = threadIdx.x - lane; slot < threadIdx.x - lane + WARP; slot++) {
-        float f;
-        const int whole = split_delay(&f, terms[slot].delay + row.delays[slot]) - WHOLE_BIAS;
-        const float2 term =
-            product(terms[slot].phasor,
-                    receiver_phasor(s, row, slot, row.delays[slot], job.own_image(s), job.level));
-#pragma unroll
-        for (int k = 0; k < N_TAPS; k++)
-            add_to_trace(to, whole + k, add_scaled({0, 0}, term, SONO_TAP(N_TAPS, k, f)),
-                         s.tables.n_samples);
-    }
-}
-
-__device__ inline bool take_assignment(assignment &job, const scattering &s)
+/* Fills the state but for its terms, and clears the windows. False if the block has nothing to add.
+ */
+__device__ inline bool open_block(block_state &state, int *windows, const scattering &s,
+                                  sono_tile_span own, int n_taps)
 {
     const sono_adjoint_tables &t = s.tables;
-    job.first_receiver = blockIdx.y % s.n_groups * WARP;
-    job.first_transmit = blockIdx.y / s.n_groups * s.block_transmits;
-    job.end_transmit = min(job.first_transmit + s.block_transmits, t.sides[0].n_legs);
-    job.images = s.images + blockIdx.z * sono_kept_images(&t) * t.n_points;
-    job.place = sono_tile_slots(&t, blockIdx.x)[threadIdx.x].place;
-    const size_t first = t.kept == SONO_KEPT_NONE        ? 0
-                         : t.kept == SONO_KEPT_TRANSMITS ? job.first_transmit
-                                                         : job.first_receiver;
-    const size_t end =
-        t.kept == SONO_KEPT_TRANSMITS ? job.end_transmit : min(first + WARP, sono_kept_images(&t));
-    job.level = find_level(job.images + first * t.n_points, end - first, t.n_points, job.place);
-    return job.level != 0;
+    const size_t first = blockIdx.y / s.n_groups * s.block_transmits;
+    const size_t n = min(size_t(s.block_transmits), t.sides[0].n_legs - first);
+    const bool keeps_transmits = t.kept == SONO_KEPT_TRANSMITS;
+    const size_t first_image = keeps_transmits            ? first
+                               : t.kept == SONO_KEPT_NONE ? 0
+                                                          : first_receiver(s);
+    if (threadIdx.x == 0)
+        state.n_fitting = state.n_others = state.longest = 0;
+    const float found =
+        find_level(kept_image(s, first_image),
+                   keeps_transmits ? n : min(sono_kept_images(&t) - first_image, size_t(WARP)),
+                   t.n_points, sono_tile_slots(&t, blockIdx.x)[threadIdx.x].place);
+    int longest = own.length;
+    for (int step = WARP / 2; step; step /= 2)
+        longest = max(longest, __shfl_xor_sync(ALL_LANES, longest, step));
+    if (found == 0 || longest < 0)
+        return false;
+    const float level = raised_level(found), gain = FULL_SCALE / level;
+    state.pixels[threadIdx.x] =
+        t.kept == SONO_KEPT_NONE ? scaled_pixel(s, 0, threadIdx.x, gain) : float2{1, 0};
+    if (threadIdx.x < WARP) {
+        const bool is_heard =
+            own.length >= 0 && first_receiver(s) + threadIdx.x < t.sides[1].n_legs;
+        /* The length becomes that of its window for a transmit of none, and the weight its scale.
+         */
+        state.receivers[threadIdx.x] = {own.first - (n_taps / 2 - 1), max(own.length, 0) + n_taps,
+                                        0, is_heard ? level / FULL_SCALE * heaviest_of(own) : 0};
+    }
+    if (threadIdx.x == 0)
+        state.gain = gain;
+    const sono_tile_span span =
+        t.sides[0].spans[blockIdx.x * t.sides[0].n_legs + first + min(size_t(threadIdx.x), n - 1)];
+    if (threadIdx.x < n && span.length >= 0) {
+        const int length = span.length + longest + n_taps;
+        const bool fits = length <= int(s.window_samples);
+        const unsigned at = fits ? atomicAdd(&state.n_fitting, 1)
+                                 : MOST_TRANSMITS - 1 - atomicAdd(&state.n_others, 1);
+        atomicMax(&state.longest, fits ? length : 0);
+        state.transmits[at] = span;
+        state.indices[at] = first + threadIdx.x;
+    }
+    __syncthreads();
+    for (int word = threadIdx.x; word < 2 * state.longest * SAMPLE_WORDS; word += SLOTS)
+        windows[word] = 0;
+    return state.n_fitting + state.n_others;
 }
 
-/* What the block needs of a transmit, as it comes from memory. */
-struct transmit_entry {
-    float delay, weight;
-};
-
-__device__ inline transmit_entry read_transmit(const scattering &s, size_t transmit)
+/* A listed transmit's delay and weight at this thread's slot. */
+__device__ inline float2 read_transmit(const block_state &state, const scattering &s, unsigned at)
 {
     const sono_table_side &side = s.tables.sides[0];
-    const size_t i = (blockIdx.x * side.n_legs + transmit) * SLOTS + threadIdx.x;
+    const size_t i =
+        size_t(blockIdx.x * unsigned(side.n_legs) + state.indices[at]) * SLOTS + threadIdx.x;
     return {side.delays[i], side.weights ? side.weights[i] : 1};
 }
 
-__device__ inline sono_tile_span transmit_span(const scattering &s, size_t transmit)
+__device__ inline void stage_term(block_state &state, const scattering &s, unsigned side,
+                                  unsigned at, float2 entry)
 {
-    return s.tables.sides[0].spans[blockIdx.x * s.tables.sides[0].n_legs + transmit];
+    const float2 y = s.tables.kept == SONO_KEPT_TRANSMITS
+                         ? scaled_pixel(s, state.indices[at], threadIdx.x, state.gain)
+                         : state.pixels[threadIdx.x];
+    state.terms[side][threadIdx.x] = {
+        product(y, scaled_phasor(state.transmits[at], s.turns_per_sample, entry.x, entry.y)),
+        entry.x};
+}
+
+__device__ inline int find_trace(const block_state &state, const scattering &s, unsigned at,
+                                 unsigned receiver)
+{
+    return s.tables.trace_of[state.indices[at] * unsigned(s.tables.sides[1].n_legs) + receiver];
+}
+
+/* Where a pair's window goes. */
+struct destination {
+    float2 *trace;
+    int first, length;
+    unsigned n_samples; /* none if the pair has no part in the tile */
+    float scale;
+
+    __device__ destination(const block_state &state, const scattering &s, unsigned at,
+                           unsigned lane, int index)
+    {
+        const sono_tile_span a = state.transmits[at], b = state.receivers[lane];
+        const unsigned n = unsigned(s.tables.n_samples);
+        trace = s.out +
+                (size_t(blockIdx.z) * unsigned(s.tables.n_traces) + unsigned(max(index, 0))) * n;
+        first = a.first + b.first;
+        length = a.length + b.length;
+        n_samples = index < 0 || b.heaviest == 0 ? 0 : n;
+        scale = heaviest_of(a) * b.heaviest;
+    }
+
+    __device__ void add(int i, float2 value) const
+    {
+        if (unsigned(first + i) < n_samples)
+            add_atomically(trace + unsigned(first + i), {value.x * scale, value.y * scale});
+    }
+};
+
+/* Four neighbouring lanes take one receiver, so that their additions share a sector. */
+__device__ inline unsigned emptied_lane() { return threadIdx.x / 4 % WARP; }
+
+__device__ inline void empty_windows(int *windows, const destination &to)
+{
+#pragma unroll 1
+    for (int i = threadIdx.x % 4 + threadIdx.x / (4 * WARP) * 4; i < to.length; i += SLOTS / WARP) {
+        int *at = windows + i * SAMPLE_WORDS + emptied_lane();
+        const int real = at[0], imaginary = at[WARP];
+        at[0] = at[WARP] = 0;
+        if (real | imaginary)
+            to.add(i, {float(real), float(imaginary)});
+    }
 }
 
 template <int N_TAPS>
-__global__ void __launch_bounds__(SLOTS, 2) scatter(const __grid_constant__ scattering s)
+__device__ inline void add_through_windows(block_state &state, int *windows, const scattering &s,
+                                           const sono_tile_row &row)
 {
-    extern __shared__ int windows[];
-    __shared__ staged_term terms[2][SLOTS];
-    __shared__ float2 pixels[SLOTS];
-    __shared__ sono_tile_span spans[WARP];
-    const sono_adjoint_tables &t = s.tables;
-    const unsigned lane = threadIdx.x % WARP, first_slot = threadIdx.x - lane;
-    assignment job;
-    if (!take_assignment(job, s))
-        return;
-    const sono_tile_row row = sono_tile_row_of(&t.sides[1], blockIdx.x, job.receiver_of(s, lane));
-    int longest = row.span.length;
-    for (int step = WARP / 2; step; step /= 2)
-        longest = max(longest, __shfl_xor_sync(ALL_LANES, longest, step));
-    if (longest < 0)
-        return;
-    if (threadIdx.x < WARP)
-        spans[lane] = row.span;
-    pixels[threadIdx.x] = t.kept == SONO_KEPT_NONE
-                              ? in_full_scale(read_pixel(job.images, job.place), job.level)
-                              : float2{1, 0};
+    const unsigned first_slot = threadIdx.x / WARP * WARP;
     receiver b;
 #pragma unroll
     for (int i = 0; i < WARP; i += 4) {
@@ -269,62 +281,75 @@ __global__ void __launch_bounds__(SLOTS, 2) scatter(const __grid_constant__ scat
     }
 #pragma unroll
     for (int i = 0; i < WARP; i++)
-        b.phasors[i] =
-            receiver_phasor(s, row, first_slot + i, b.delays[i], job.own_image(s), job.level);
-
-    /* Round i stages transmit i, and adds transmit i - 1. */
-    unsigned n_cleared = 0;
-    for (unsigned i = job.first_transmit; i <= job.end_transmit; i++) {
-        const bool stages = i < job.end_transmit;
-        const transmit_entry entry = stages ? read_transmit(s, i) : transmit_entry{};
-        const int before = i > job.first_transmit ? transmit_span(s, i - 1).length : -1;
-        const bool fits = before >= 0 && before + longest + N_TAPS <= s.window_samples;
-        int *filled = windows + i % 2 * s.window_samples * SAMPLE_WORDS;
-        const int trace = fits ? job.trace_of(s, i - 1, emptied_receiver()) : -1;
-        if (fits)
-            add_to_windows<N_TAPS>(filled, b, terms[(i - 1) % 2] + first_slot);
-        else if (before >= 0)
-            add_directly<N_TAPS>(s, job, i - 1, transmit_span(s, i - 1), terms[(i - 1) % 2]);
-        if (stages) {
-            const sono_tile_span span = transmit_span(s, i);
-            const float2 y =
-                t.kept == SONO_KEPT_TRANSMITS
-                    ? in_full_scale(read_pixel(job.images + i * t.n_points, job.place), job.level)
-                    : pixels[threadIdx.x];
-            terms[i % 2][threadIdx.x] = {
-                product(y, scaled_phasor(span, s.turns_per_sample, entry.delay, entry.weight)),
-                entry.delay};
-            /* Only as much is cleared as comes to be used. */
-            const unsigned n = min(span.length + longest + N_TAPS, s.window_samples) * SAMPLE_WORDS;
-            for (unsigned word = n_cleared + threadIdx.x; word < n; word += SLOTS)
-                windows[word] = windows[s.window_samples * SAMPLE_WORDS + word] = 0;
-            n_cleared = max(n_cleared, n);
-        }
+        b.phasors[i] = receiver_phasor(s, row, first_slot + i, b.delays[i], state.gain);
+    stage_term(state, s, 0, 0, read_transmit(state, s, 0));
+    const unsigned emptied = receiver_of(s, emptied_lane());
+    __syncthreads();
+    for (unsigned at = 0; at < state.n_fitting; at++) {
+        const float2 entry = read_transmit(state, s, min(at + 1, state.n_fitting - 1));
+        const int trace = find_trace(state, s, at, emptied);
+        add_to_windows<N_TAPS>(windows + at % 2 * state.longest * SAMPLE_WORDS, b,
+                               state.terms[at % 2] + first_slot);
+        stage_term(state, s, (at + 1) % 2, min(at + 1, state.n_fitting - 1), entry);
         __syncthreads();
-        if (fits) {
-            sono_tile_span its = spans[emptied_receiver()];
-            const int its_trace = its.length < 0 ? -1 : trace;
-            its.length = max(its.length, 0);
-            empty_windows(filled,
-                          find_destination(s, its_trace, transmit_span(s, i - 1), its, job.level),
-                          t.n_samples);
-        }
+        empty_windows(windows + at % 2 * state.longest * SAMPLE_WORDS,
+                      destination(state, s, at, emptied_lane(), trace));
     }
+}
+
+/* A warp reads only the terms that it has staged itself. */
+template <int N_TAPS>
+__device__ inline void add_directly(block_state &state, const scattering &s, unsigned at)
+{
+    const unsigned lane = threadIdx.x % WARP, own = receiver_of(s, lane);
+    const sono_tile_row row = sono_tile_row_of(&s.tables.sides[1], blockIdx.x, own);
+    const destination to(state, s, at, lane, find_trace(state, s, at, own));
+    __syncwarp();
+    stage_term(state, s, 0, at, read_transmit(state, s, at));
+    __syncwarp();
+#pragma unroll 1
+    for (int slot = threadIdx.x - lane; slot < threadIdx.x - lane + WARP; slot++) {
+        float f;
+        const staged_term a = state.terms[0][slot];
+        const int whole = split_delay(&f, a.delay + row.delays[slot]) - WHOLE_BIAS;
+        const float2 term =
+            product(a.phasor, receiver_phasor(s, row, slot, row.delays[slot], state.gain));
+#pragma unroll
+        for (int k = 0; k < N_TAPS; k++)
+            if (term.x != 0 || term.y != 0)
+                to.add(whole + k, add_scaled({0, 0}, term, SONO_TAP(N_TAPS, k, f)));
+    }
+}
+
+template <int N_TAPS>
+__global__ void __launch_bounds__(SLOTS, 2) scatter(const __grid_constant__ scattering s)
+{
+    extern __shared__ int windows[];
+    __shared__ block_state state;
+    const sono_tile_row row =
+        sono_tile_row_of(&s.tables.sides[1], blockIdx.x, receiver_of(s, threadIdx.x % WARP));
+    if (!open_block(state, windows, s, row.span, N_TAPS))
+        return;
+    if (state.n_fitting)
+        add_through_windows<N_TAPS>(state, windows, s, row);
+    for (unsigned i = 0; i < state.n_others; i++)
+        add_directly<N_TAPS>(state, s, MOST_TRANSMITS - 1 - i);
 }
 
 } // namespace
 
 sono_status run_adjoint(const sono_adjoint_call *call, sono_error *err)
 {
-    constexpr size_t STATIC_BYTES = 12 << 10, MOST_BYTES = 96 << 10;
+    constexpr size_t STATIC_BYTES = 14 << 10, MOST_BYTES = 96 << 10;
     constexpr size_t BYTES_PER_SAMPLE = 2 * SAMPLE_WORDS * sizeof(int);
     if (suits_tensor_cores(call))
         return run_on_tensor_cores(call, err);
     const sono_adjoint_tables &t = *call->tables;
     const size_t bytes = SONO_MIN(call->target->gpu.shared_bytes - STATIC_BYTES, MOST_BYTES);
     const size_t n_groups = sono_ceil_div(t.sides[1].n_legs, WARP);
-    const size_t block_transmits =
-        sono_ceil_div(t.sides[0].n_legs, count_parts(call, t.n_tiles * n_groups * call->n_frames));
+    const size_t n_parts = SONO_MAX(count_parts(call, t.n_tiles * n_groups * call->n_frames),
+                                    sono_ceil_div(t.sides[0].n_legs, MOST_TRANSMITS));
+    const size_t block_transmits = sono_ceil_div(t.sides[0].n_legs, n_parts);
     const auto kernel = t.n_taps == 2 ? scatter<2> : scatter<4>;
     SONO_CUDA(
         cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, int(bytes)));

@@ -90,7 +90,7 @@ __device__ inline void hold_frames(held_frames &held, const batch &b, const int 
                                  image, frame < end_frame ? own[i / 4 * 16 + i % 4] : -1)));
         bits = max(bits, __shfl_xor_sync(ALL_LANES, bits, 1));
         bits = max(bits, __shfl_xor_sync(ALL_LANES, bits, 2));
-        const float level = __uint_as_float(max(bits, __float_as_uint(0x1p-100f)));
+        const float level = raised_level(__uint_as_float(bits));
         const float gain = FULL_SCALE / level;
         held.levels[row] = level / FULL_SCALE;
 #pragma unroll
@@ -290,10 +290,13 @@ __global__ void __launch_bounds__(THREADS, 1) scatter_frames(const __grid_consta
 
 } // namespace
 
-/* A block takes as long for 16 frames as for 192, which is what 36 take one at a time. */
+/* A block takes nearly as long for 16 frames as for 192, and longer for longer windows. The least
+ * number of frames that repays it is fitted to Hopper. */
 bool suits_tensor_cores(const sono_adjoint_call *call)
 {
-    return call->may_round && call->target->gpu.capability >= 80 && call->n_frames >= 48 &&
+    return call->may_round && call->target->gpu.capability >= 80 &&
+           SONO_MIN(call->n_frames, size_t(N_WARPS * WARP_FRAMES)) >=
+               48 + 1.5 * call->usual_window &&
            call->n_frames <= MOST_BLOCKS && call->tables->kept == SONO_KEPT_NONE &&
            call->tables->sides[0].n_legs * call->tables->sides[1].n_legs <=
                MOST_BLOCKS * THREADS / 2;
