@@ -36,12 +36,12 @@ static layout describe(sono_eikonal_job *j, const sono_eikonal_problem *p)
         order.axes[l->count[i] > 1 ? j->n_axes++ : 2] = i;
         order.unit_m = fmax(order.unit_m, l->count[i] > 1 ? 1 / l->nodes_per_m[i] : 0);
     }
-    static const int tile_sizes[2][3] = {{32, SONO_EIKONAL_TILE_ROWS, 1},
-                                         {16, 8, SONO_EIKONAL_TILE_ROWS / 8}};
+    const int n_rows = j->n_axes == 3 ? SONO_EIKONAL_VOLUME_ROWS : SONO_EIKONAL_TILE_ROWS;
+    const int tile_size[3] = {SONO_EIKONAL_TILE_WIDTH, n_rows, SONO_EIKONAL_TILE_ROWS / n_rows};
     for (int i = 0; i < 3; i++) {
         const int axis = order.axes[i];
         j->count[i] = l->count[axis];
-        j->tile_size[i] = tile_sizes[j->n_axes == 3][i];
+        j->tile_size[i] = tile_size[i];
         j->n_tiles[i] = (j->count[i] + j->tile_size[i] - 1) / j->tile_size[i];
         j->kept_first[i] = p->kept_first[axis];
         j->kept_count[i] = p->kept_count[axis];

@@ -10,7 +10,13 @@
 
 SONO_BEGIN_C
 
-enum { SONO_EIKONAL_LANES = 16, SONO_EIKONAL_TILE_ROWS = 32, SONO_EIKONAL_NEVER = -100 };
+enum {
+    SONO_EIKONAL_LANES = 16,
+    SONO_EIKONAL_TILE_WIDTH = 15,
+    SONO_EIKONAL_TILE_ROWS = 32,
+    SONO_EIKONAL_VOLUME_ROWS = 8, /* in each plane of a volume's tile */
+    SONO_EIKONAL_NEVER = -100,    /* in place of a sweep's number */
+};
 
 /* The mean slowness of a node that nothing has reached. It is above that of any medium. */
 #define SONO_EIKONAL_UNREACHED 1.0F
@@ -173,6 +179,28 @@ SONO_INLINE float sono_eikonal_seed(const sono_eikonal_job *j, const sono_eikona
     return sum / (float)SONO_EIKONAL_SEED_SAMPLES;
 }
 
+/* A GPU's exact division and root are long chains of instructions. Here they give small
+ * corrections, so an error of two last bits does not matter. */
+SONO_INLINE float sono_eikonal_divide(float a, float b)
+{
+#ifdef __CUDA_ARCH__
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(b));
+    return a * b;
+#else
+    return a / b;
+#endif
+}
+
+SONO_INLINE float sono_eikonal_sqrt(float a)
+{
+#ifdef __CUDA_ARCH__
+    asm("sqrt.approx.ftz.f32 %0, %0;" : "+f"(a));
+    return a;
+#else
+    return sqrtf(a);
+#endif
+}
+
 /* The equation of eikonal.h for one node, cell and source, in terms of x = m - base. Small numbers
  * then stay small, and a uniform medium gives its own slowness back to the last bit. */
 typedef struct {
@@ -192,7 +220,8 @@ SONO_INLINE sono_eikonal_equation sono_eikonal_pose(const sono_eikonal_job *j,
     const float squared = sono_eikonal_way(way, g, lane, point, n_axes);
     for (int i = 1; i < n_axes; i++)
         e.base = SONO_MIN(e.base, before[i]);
-    const float spread = 0.25F * (e.base - SONO_MIN(slowness, e.base)), inverse = 1 / squared;
+    const float spread = 0.25F * (e.base - SONO_MIN(slowness, e.base)),
+                inverse = sono_eikonal_divide(1, squared);
     for (int i = 0; i < n_axes; i++) {
         const float ahead = (float)j->sign[i] * way[i];
         e.slope[i] = squared * j->per_step[i];
@@ -239,7 +268,7 @@ SONO_INLINE float sono_eikonal_root(const sono_eikonal_equation *e, int n_axes)
 {
     float a = 0, b = 0, c = e->total;
     for (int i = 0; i < n_axes; i++) {
-        const float threshold = (e->floor[i] - e->start[i]) / e->slope[i];
+        const float threshold = sono_eikonal_divide(e->floor[i] - e->start[i], e->slope[i]);
         const bool takes_part = sono_eikonal_sum(e, threshold, n_axes) < e->total;
         const float slope = takes_part ? e->slope[i] : 0;
         const float start = takes_part ? e->start[i] : e->floor[i];
@@ -247,7 +276,7 @@ SONO_INLINE float sono_eikonal_root(const sono_eikonal_equation *e, int n_axes)
         b += slope * start;
         c -= start * start;
     }
-    return e->base + (sqrtf(fabsf(b * b + a * c)) - b) / a;
+    return e->base + sono_eikonal_divide(sono_eikonal_sqrt(fabsf(b * b + a * c)) - b, a);
 }
 
 /* Where a kept node lies among all of them. */

@@ -81,9 +81,9 @@ static void check(const sono_target *target, scene *s)
 }
 
 static scene scenes[] = {
-    {.count = {2, 1, 2}, .stride = 1},  {.count = {33, 1, 37}, .stride = 1},
+    {.count = {2, 1, 2}, .stride = 1},  {.count = {31, 1, 33}, .stride = 1},
     {.count = {67, 9, 1}, .stride = 3}, {.count = {1, 5, 34}, .stride = 1},
-    {.count = {17, 9, 6}, .stride = 1}, {.count = {19, 10, 5}, .stride = 2, .strip_m = 1e-3},
+    {.count = {16, 9, 5}, .stride = 1}, {.count = {19, 10, 5}, .stride = 2, .strip_m = 1e-3},
 };
 
 static void first_arrivals(void **state)

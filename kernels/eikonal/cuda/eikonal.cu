@@ -1,15 +1,15 @@
 /* The sweeps of the eikonal solver. Reference: sono_eikonal_ref.
  * Layout:  float32 [group][node][16 sources], so half a warp reads 64 contiguous bytes.
  * Threads: a block of 32 rows x 16 sources for each tile of a diagonal plane. A thread walks along
- *          its row, one node behind the rows that it depends on.
- * Bound:   in 2D the latency of the chain of nodes from one corner to the other; in 3D instruction
- *          issue. */
+ *          its row, one node behind the rows that it depends on. The tile lies in shared memory
+ * meanwhile. Bound:   in 2D the latency of the chain of nodes from one corner to the other; in 3D
+ * instruction issue. */
 #include "kernels/eikonal/eikonal_job.h"
 
 namespace
 {
 
-constexpr int LANES = SONO_EIKONAL_LANES, THREADS = SONO_EIKONAL_TILE_ROWS * LANES;
+constexpr int LANES = SONO_EIKONAL_LANES, ROWS = SONO_EIKONAL_TILE_ROWS, THREADS = ROWS * LANES;
 
 __global__ void __launch_bounds__(THREADS) seed_tiles(const __grid_constant__ sono_eikonal_job j)
 {
@@ -33,78 +33,121 @@ __global__ void __launch_bounds__(THREADS) seed_tiles(const __grid_constant__ so
         *j.progress = 1;
 }
 
-/* Rows hand their newest values on through shared memory. Everything that comes from global memory
- * is fetched one step ahead. */
-template <int N_AXES>
-__global__ void __launch_bounds__(THREADS) sweep_tiles(const __grid_constant__ sono_eikonal_job j)
+/* A tile's values, with those behind its first column, row and plane. Rows that share a warp are
+ * one node apart, which puts them in different banks. */
+template <int N_AXES> struct staged_tile {
+    static constexpr int WIDTH = SONO_EIKONAL_TILE_WIDTH;
+    static constexpr int HEIGHT = N_AXES == 3 ? SONO_EIKONAL_VOLUME_ROWS : ROWS,
+                         DEPTH = ROWS / HEIGHT;
+    static constexpr int LINE = WIDTH + 1, PLANE = LINE * (HEIGHT + 1);
+    static constexpr int SIZE = N_AXES == 3 ? PLANE * (DEPTH + 1) : PLANE;
+
+    float values[SIZE][LANES];
+    float slowness[ROWS][WIDTH];
+    unsigned char sides[ROWS][WIDTH];
+};
+
+__device__ void place_in(int at[3], const sono_eikonal_job &j, const sono_eikonal_tile &tile, int x,
+                         int y, int z)
 {
-    __shared__ sono_eikonal_group group;
-    __shared__ float newest[2][THREADS];
+    at[0] = tile.first[0] + j.sign[0] * x;
+    at[1] = tile.first[1] + j.sign[1] * y;
+    at[2] = tile.first[2] + j.sign[2] * z;
+}
+
+template <int N_AXES>
+__device__ void stage(staged_tile<N_AXES> &s, const sono_eikonal_job &j,
+                      const sono_eikonal_tile &tile, const float *means)
+{
+    using S = staged_tile<N_AXES>;
+    const int lane = threadIdx.x % LANES, row = threadIdx.x / LANES;
+    const float *origin = means + sono_eikonal_node(&j, tile.first) * LANES;
+    const int strides[3] = {j.sign[0] * LANES, j.sign[1] * j.count[0] * LANES,
+                            j.sign[2] * j.count[0] * j.count[1] * LANES};
+    /* Places beyond the tile read its last node, so no load waits for a branch or for another. */
+    constexpr int N_LOADS = (S::SIZE + ROWS - 1) / ROWS;
+    float loaded[N_LOADS];
+#pragma unroll
+    for (int k = 0; k < N_LOADS; k++) {
+        const unsigned i = k * ROWS + row;
+        const int x = min(int(i % S::LINE), tile.size[0]) - 1;
+        const int y = min(int(i % S::PLANE / S::LINE), tile.size[1]) - 1;
+        const int z = N_AXES == 3 ? min(int(i / S::PLANE), tile.size[2]) - 1 : 0;
+        loaded[k] = origin[x * strides[0] + y * strides[1] + z * strides[2]];
+    }
+#pragma unroll
+    for (int k = 0; k < N_LOADS; k++)
+        if (k * ROWS + row < S::SIZE)
+            s.values[k * ROWS + row][lane] = loaded[k];
+    int at[3];
+    const int y = row % S::HEIGHT, z = row / S::HEIGHT;
+    if (lane < tile.size[0] && y < tile.size[1] && z < tile.size[2]) {
+        place_in(at, j, tile, lane, y, z);
+        const sono_eikonal_cells cells = sono_eikonal_find_cells(&j, at, N_AXES);
+        s.slowness[row][lane] = *cells.behind;
+        s.sides[row][lane] = (unsigned char)sono_eikonal_choose_sides(&cells, N_AXES);
+    }
+}
+
+/* A thread's source as lane 0 of a group, which stays in registers. */
+__device__ sono_eikonal_group own_source(const sono_eikonal_group &group, int lane)
+{
+    sono_eikonal_group own;
+    for (int i = 0; i < 3; i++) {
+        own.at[i][0] = group.at[i][lane];
+        own.along[i][0] = group.along[i][lane];
+    }
+    own.half_length[0] = group.half_length[lane];
+    return own;
+}
+
+template <int N_AXES>
+__global__ void __launch_bounds__(THREADS, 2)
+    sweep_tiles(const __grid_constant__ sono_eikonal_job j)
+{
+    using S = staged_tile<N_AXES>;
+    __shared__ S s;
     sono_eikonal_tile tile;
     if (!sono_eikonal_find_tile(&tile, &j, blockIdx.y, blockIdx.x))
         return;
-    if (threadIdx.x < sizeof group / sizeof(float))
-        ((float *)&group)[threadIdx.x] = ((const float *)&j.groups[blockIdx.y])[threadIdx.x];
     const int lane = threadIdx.x % LANES, row = threadIdx.x / LANES;
-    const int y = row % j.tile_size[1], z = row / j.tile_size[1];
-    const bool works = y < tile.size[1] && z < tile.size[2] && tile.size[0] > 0;
-    int at[3] = {tile.first[0], tile.first[1] + j.sign[1] * y, tile.first[2] + j.sign[2] * z};
-    float *node = j.means + (blockIdx.y * j.n_nodes + sono_eikonal_node(&j, at)) * LANES + lane;
-    const ptrdiff_t line = ptrdiff_t(j.count[0]) * LANES;
-    const ptrdiff_t back[3] = {-j.sign[0] * LANES, -j.sign[1] * line,
-                               -j.sign[2] * line * j.count[1]};
-    float mine = 0, next = 0, next_slowness = 0, outside[2] = {0, 0};
-    sono_eikonal_cells next_cells = {};
-    unsigned next_sides = 0;
-    const auto fetch = [&] {
-        next = *node;
-        next_cells = sono_eikonal_find_cells(&j, at, N_AXES);
-        next_slowness = *next_cells.behind;
-        next_sides = sono_eikonal_choose_sides(&next_cells, N_AXES);
-        if (y == 0)
-            outside[0] = node[back[1]];
-        if (N_AXES == 3 && z == 0)
-            outside[1] = node[back[2]];
-    };
-    if (works) {
-        mine = node[back[0]];
-        fetch();
-    }
+    const int y = row % S::HEIGHT, z = row / S::HEIGHT;
+    float *means = j.means + blockIdx.y * j.n_nodes * LANES + lane;
+    const sono_eikonal_group source = own_source(j.groups[blockIdx.y], lane);
+    stage(s, j, tile, means);
+    int at[3];
+    place_in(at, j, tile, 0, y, z);
+    float *stored = means + sono_eikonal_node(&j, at) * LANES;
+    float *line = &s.values[(N_AXES == 3 ? z + 1 : 0) * S::PLANE + (y + 1) * S::LINE + 1][lane];
+    const unsigned width = y < tile.size[1] && z < tile.size[2] ? tile.size[0] : 0;
     bool changed = false;
-    for (int step = 0; step < tile.size[0] + tile.size[1] + tile.size[2] - 2; step++) {
+    for (int x = -y - z, end = x + tile.size[0] + tile.size[1] + tile.size[2] - 2; x < end; x++) {
         __syncthreads();
-        const int x = step - y - z;
-        if (!works || x < 0 || x >= tile.size[0])
+        if (unsigned(x) >= width)
             continue;
-        const float *others = newest[step % 2] + threadIdx.x;
-        const float before[3] = {mine, y ? others[-LANES] : outside[0],
-                                 N_AXES == 3 && z ? others[-LANES * j.tile_size[1]] : outside[1]};
+        at[0] = tile.first[0] + j.sign[0] * x;
         const float point[3] = {at[0] * j.step[0], at[1] * j.step[1], at[2] * j.step[2]};
-        const sono_eikonal_cells cells = next_cells;
-        const float slowness = next_slowness, was = next;
-        unsigned sides = next_sides;
-        float *here = node;
-        mine = was;
-        at[0] += j.sign[0];
-        node -= back[0];
-        if (x + 1 < tile.size[0])
-            fetch();
-#pragma unroll 1
-        for (; sides; sides &= sides - 1) {
-            const int side = __ffs(sides) - 1;
+        float *node = line + x * LANES, mine = *node;
+        const float before[3] = {node[-LANES], node[-S::LINE * LANES],
+                                 N_AXES == 3 ? node[-S::PLANE * LANES] : 0};
+        const auto relax = [&](int side, float slowness) {
             const float from[3] = {side & 1 ? SONO_EIKONAL_UNREACHED : before[0],
                                    side & 2 ? SONO_EIKONAL_UNREACHED : before[1],
                                    side & 4 ? SONO_EIKONAL_UNREACHED : before[2]};
             const sono_eikonal_equation e =
-                sono_eikonal_pose(&j, &group, lane, point, from,
-                                  side ? sono_eikonal_side(&cells, side) : slowness, N_AXES);
+                sono_eikonal_pose(&j, &source, 0, point, from, slowness, N_AXES);
             if (!sono_eikonal_improves(&e, mine, N_AXES))
-                continue;
+                return;
             const float least = fminf(sono_eikonal_root(&e, N_AXES), mine * (1 - 2e-7F));
             changed |= sono_eikonal_matters(&e, mine - least, &j);
-            *here = mine = least;
+            stored[j.sign[0] * x * LANES] = *node = mine = least;
+        };
+        relax(0, s.slowness[row][x]);
+#pragma unroll 1
+        for (unsigned sides = s.sides[row][x] & ~1U; sides; sides &= sides - 1) {
+            const sono_eikonal_cells cells = sono_eikonal_find_cells(&j, at, N_AXES);
+            relax(__ffs(sides) - 1, sono_eikonal_side(&cells, __ffs(sides) - 1));
         }
-        newest[1 - step % 2][threadIdx.x] = mine;
     }
     if (__syncthreads_or(changed) && threadIdx.x == 0)
         j.changed[tile.index] = *j.progress = j.sweep;

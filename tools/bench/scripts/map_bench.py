@@ -8,8 +8,10 @@ installed, it solves a few of the same elements.
 """
 
 import argparse
+import functools
 import importlib.util
 import itertools
+import tempfile
 import time
 from collections.abc import Callable
 from typing import Any
@@ -56,8 +58,14 @@ def time_legs(device: str, axes: dict[str, Any], positions: list[Any], frequency
     ]
     with sonopipe.Pipeline({"stages": stages}, device=device) as pipeline:
         pipeline.process(np.ones((1, len(positions), 256), np.float32))
-        n = 1 if device == "cpu" else 5
-        print(f"  {best_of(n, lambda: pipeline.set({'das.sound_speed_map': medium}))}", flush=True)
+        with tempfile.TemporaryDirectory() as folder:
+            np.save(f"{folder}/map.npy", medium["values"])
+            for name, given in [
+                ("a file", axes | {"path": f"{folder}/map.npy"}),
+                ("an array", medium),
+            ]:
+                change = functools.partial(pipeline.set, {"das.sound_speed_map": given})
+                print(f"  from {name}: {best_of(1 if device == 'cpu' else 5, change)}", flush=True)
     if importlib.util.find_spec("skfmm"):
         import skfmm
 
