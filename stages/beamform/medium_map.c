@@ -94,13 +94,22 @@ static void warn_of_outsiders(sono_stage *stage, const sono_speed_map *map, cons
                         n, probe->n_elements, 1e3 * furthest_m);
 }
 
-/* A plane map at right angles to the scan's plane would give one of its rows for the whole medium.
- */
-static sono_status check_plane(const sono_speed_map *map, sono_box box, const sono_probe *probe,
-                               sono_error *err)
+/* Refuses a map that covers the scan, but would give one of its voxels or rows for the whole
+ * medium: its axes are in millimetres, or it lies at right angles to the scan's plane. */
+static sono_status check_placed(const sono_speed_map *map, sono_box box, const sono_probe *probe,
+                                sono_error *err)
 {
     sono_box_add(&box, probe->box.low_m);
     sono_box_add(&box, probe->box.high_m);
+    const double least_suspect_m = 3, most_times = 30;
+    for (int i = 0; i < 3; i++) {
+        const sono_axis *a = &map->axes[i];
+        if (a->last - a->first >
+            fmax(least_suspect_m, most_times * sono_length(sono_box_size(&box))))
+            return sono_refuse(
+                err, NULL, "spans %c %g to %g m, far more than the scan; need its axes in metres",
+                'x' + i, a->first, a->last);
+    }
     for (int own = 1, other = 2; own <= 2; own++, other--)
         if (map->axes[own].count > 1 && map->axes[other].count == 1 &&
             sono_coordinate(sono_box_size(&box), own) == 0 &&
@@ -136,7 +145,7 @@ sono_status sono_medium_map_apply(sono_medium_map *m, sono_stage *stage, sono_da
                                   const sono_acquisition *a, sono_error *err)
 {
     const sono_box pixels = sono_grid_box(&setup->problem.grid);
-    if (check_plane(&m->map, pixels, &a->probe, err) ||
+    if (check_placed(&m->map, pixels, &a->probe, err) ||
         sono_speed_map_check_covers(&m->map, &pixels, "the grid", err) ||
         sono_map_legs_create(&m->legs, &setup->legs, &m->map, a, &pixels, err))
         return sono_speed_map_blame(m->json, err);

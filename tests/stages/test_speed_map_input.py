@@ -123,6 +123,7 @@ REFUSED = [
     ),
     (lambda f: hdf5(f, data=VOLUME, x_m=X, y_m=Y + 0.01, z_m=Z), "is needed at y 0 mm"),
     (lambda f: hdf5(f, data=PLANE, x_m=X, z_m=Z**2), "z_m: need [first, last, count] or evenly"),
+    (lambda f: hdf5(f, data=PLANE, x_m=1e3 * X, z_m=1e3 * Z), "need its axes in metres"),
     (lambda f: hdf5(f, a=PLANE, b=PLANE) | AXES, "variable: missing"),
     (lambda f: hdf5(f, a=PLANE) | AXES | {"variable": "b"}, "no such array"),
     (lambda f: npy(f, PLANE), "x_m: missing"),
