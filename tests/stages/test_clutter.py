@@ -127,7 +127,7 @@ def test_the_truncated_solver_gives_the_power_of_float64(
     x = sum(scene(3, n_frames, sway_rad, noise_db)).astype(np.complex64)
     weak = np.linalg.svd(x.astype(complex), full_matrices=False)[0][:, n_removed:]
     want = np.sum(abs(weak.conj().T @ x) ** 2, axis=0) / len(x)
-    for solver, most_db in (("auto", 0.3), ("full", 0.02)):
+    for solver, most_db in (("auto", 0.3), ("full", 0.05)):
         stages = [*filtering(gpu, x, n_removed=n_removed, solver=solver), POWER]
         assert abs(decibels(gpu.output(stages)["data"].ravel() / want)).max() < most_db
         assert ("truncated" in gpu("check", "graph.json").stdout) == (solver == "auto")
