@@ -247,7 +247,8 @@ sono_status sono_inspected_inputs(sono_frames out[SONO_MAX_INPUTS], const sono_i
     out[0] = sono_frames_part(&s->input->frames, frame, 1);
     const bool is_by_stamp =
         s->n_gathered || s->others[0] || (s->type->reference_reads_earlier && s->is_sparse);
-    for (size_t i = 0; is_by_stamp && i <= s->stage->node->config.n_ports; i++) {
+    for (size_t i = 0;
+         is_by_stamp && i <= s->stage->node->config.n_ports && (!i || s->others[i - 1]); i++) {
         const sono_frames *all = &(i ? s->others[i - 1] : s->input)->history;
         size_t end = all->n_frames;
         while (end && !is_paired(s, i, &all->stamps[end - 1], &s->frames.stamps[frame]))
