@@ -141,11 +141,11 @@ __global__ void find_reach(int2 *reach, const packed_leg *table, unsigned n_rows
 struct partial_sum {
     __half2 by_real = __float2half2_rn(0), by_imaginary = __float2half2_rn(0);
 
-    __device__ void add(entry e, unsigned delay, __half2 turn, unsigned one)
+    __device__ void add(entry e, unsigned delay, __half2 real, __half2 imaginary, unsigned one)
     {
         const __half2 value = __hfma2(e.step, one_and_fraction(delay, one), e.start);
-        by_real = __hfma2(value, __low2half2(turn), by_real);
-        by_imaginary = __hfma2(value, __high2half2(turn), by_imaginary);
+        by_real = __hfma2(value, real, by_real);
+        by_imaginary = __hfma2(value, imaginary, by_imaginary);
     }
 
     __device__ float2 added_to(float2 sum, __half2 transmit_turn) const
@@ -215,7 +215,8 @@ __device__ float2 sum_directly(const shape &s, const view_arrays &view, unsigned
                 entries[i] = load_pair(traces + ((c.places[i] + delay) >> FRACTION_BITS));
 #pragma unroll
             for (int i = 0; i < CHUNK; i++)
-                part.add(entries[i], c.places[i] + delay, c.turns[i], one);
+                part.add(entries[i], c.places[i] + delay, __low2half2(c.turns[i]),
+                         __high2half2(c.turns[i]), one);
             sum = part.added_to(sum, leg.turn);
         }
     }
@@ -334,15 +335,12 @@ __device__ void copy_stage(const copier &c, const span *sends, unsigned stage_of
 #endif
 }
 
-/* Unlike load_pair, the compiler may not move this past a barrier. */
-__device__ packed_leg load_ahead(const packed_leg *at)
+/* One half of a turn in both halves of a register. A product with that can go to either of two
+ * units, where one that picks the half itself can go to only one. */
+__device__ __half2 both_halves(__half2 turn, unsigned selector)
 {
-    uint2 bits;
-    asm volatile("ld.global.cg.v2.u32 {%0, %1}, [%2];"
-                 : "=r"(bits.x), "=r"(bits.y)
-                 : "l"(at)
-                 : "memory");
-    return {(int)bits.x, *(const __half2 *)&bits.y};
+    const unsigned bits = __byte_perm(*(const unsigned *)&turn, 0, selector);
+    return *(const __half2 *)&bits;
 }
 
 /* The same pointer, which the compiler must now keep in registers and not work out at each use. */
@@ -360,6 +358,7 @@ __device__ void await_stage()
     __syncthreads();
 }
 
+/* `one` gives the selectors too, so that the compiler cannot fold them into the products. */
 __device__ float2 sum_staged(staging &shared, int n_lit, const shape &s, const view_arrays &view,
                              unsigned tile, unsigned pixel, unsigned one)
 {
@@ -368,6 +367,7 @@ __device__ float2 sum_staged(staging &shared, int n_lit, const shape &s, const v
     constexpr unsigned CARRY = 0xFFFF & -ONE_SAMPLE, TO_BYTES = sizeof(entry) << 8;
     const int thread = (int)threadIdx.x, lane = thread % WARP, warp = thread / WARP;
     const unsigned windows = shared_address(shared.windows);
+    const unsigned low_half = 0x1010 + one - HALF_ONE, high_half = 0x3232 + one - HALF_ONE;
     const packed_leg *send = pinned(view.send + pixel);
     float2 sum = {0, 0};
     for (int first = 0; first < s.n_receivers; first += CHUNK) {
@@ -387,17 +387,15 @@ __device__ float2 sum_staged(staging &shared, int n_lit, const shape &s, const v
                           hear.start, max(hear.length, 0) - 2 * lane * ONE_SAMPLE};
         copy_stage(c, shared.sends, 0, s.stride - s.lead);
         unsigned places[CHUNK];
-        __half2 turns[CHUNK];
-        bool is_heard = false;
+        __half2 reals[CHUNK], imaginaries[CHUNK];
 #pragma unroll
         for (int i = 0; i < CHUNK; i++) {
             const span own = shared.hears[i];
             const packed_leg leg = load_pair(view.hear + size_t(own.index) * s.n_pixels + pixel);
-            places[i] = place_in_window(leg.delay, own) + CARRY;
-            turns[i] = leg.turn;
-            is_heard |= is_lit(leg);
+            places[i] = place_in_window(leg.delay, own) + CARRY + (i * WINDOW << 16);
+            reals[i] = both_halves(leg.turn, low_half);
+            imaginaries[i] = both_halves(leg.turn, high_half);
         }
-        is_heard = __any_sync(ALL_LANES, is_heard);
         packed_leg legs[STAGE_TRANSMITS];
 #pragma unroll
         for (int k = 0; k < STAGE_TRANSMITS; k++)
@@ -407,19 +405,17 @@ __device__ float2 sum_staged(staging &shared, int n_lit, const shape &s, const v
         for (int t = 0; t < n; t += STAGE_TRANSMITS, stage_offset = STAGE_BYTES - stage_offset) {
             const int next = t + STAGE_TRANSMITS;
             unsigned delays[STAGE_TRANSMITS];
-            __half2 sent[STAGE_TRANSMITS];
+            __half2 turns[STAGE_TRANSMITS];
 #pragma unroll
             for (int k = 0; k < STAGE_TRANSMITS; k++) {
                 const span own = shared.sends[t + k];
                 delays[k] = place_in_window(legs[k].delay, own);
-                sent[k] = own.length >= 0 ? legs[k].turn : __float2half2_rn(0);
-                legs[k] = load_ahead(send + shared.rows[next + k]);
+                turns[k] = own.length >= 0 ? legs[k].turn : __float2half2_rn(0);
+                legs[k] = load_pair(send + shared.rows[next + k]);
             }
             await_stage();
             if (next < n)
                 copy_stage(c, shared.sends + next, STAGE_BYTES - stage_offset, s.stride - s.lead);
-            if (!is_heard)
-                continue;
 #pragma unroll
             for (int k = 0; k < STAGE_TRANSMITS; k++) {
                 partial_sum part;
@@ -428,9 +424,10 @@ __device__ float2 sum_staged(staging &shared, int n_lit, const shape &s, const v
                     const unsigned place = places[i] + delays[k];
                     const entry *e =
                         shared_at<entry>(__dp2a_lo(place, TO_BYTES, windows + stage_offset));
-                    part.add(load_shared(e + (k * CHUNK + i) * WINDOW), place, turns[i], one);
+                    part.add(load_shared(e + k * CHUNK * WINDOW), place, reals[i], imaginaries[i],
+                             one);
                 }
-                sum = part.added_to(sum, sent[k]);
+                sum = part.added_to(sum, turns[k]);
             }
         }
     }
