@@ -309,6 +309,13 @@ def in_frame_order(rf: Any, axes: Sequence[str]) -> Any:
     return rf.reshape(shape)
 
 
+def rebuilt(constant: Any) -> Any:
+    """PyTorch 2.11 cannot compare a tuple that it took as a constant, so this traces a copy."""
+    if isinstance(constant, tuple):
+        return tuple([rebuilt(item) for item in constant])
+    return constant
+
+
 def beamform(
     rf: Any,
     acquisition: Any,
@@ -334,7 +341,7 @@ def beamform(
         from . import _autograd_compile
 
         shapes = [[i, [int(n) for n in v.shape]] for i, v in values.items() if i < FIRST_TABLE]
-        layout = Layout(*_autograd_compile.layout_of(fixed, shapes, device, n_threads))
+        layout = Layout(*rebuilt(_autograd_compile.layout_of(fixed, shapes, device, n_threads)))
         return multiply(layout, rf, values, False)
     setup = find_setup(fixed, values, device, n_threads)
     return multiply(setup.layout, rf, values, False)
