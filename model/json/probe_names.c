@@ -5,12 +5,12 @@
 
 #include "base/json_build.h"
 
-/* The makers' nominal values, as the MUST toolbox lists them. 0 is unknown, or for a radius flat.
- */
+/* Nominal values. 0 is unknown, or for a radius flat. */
 static const struct {
     const char *name;
     double n_elements, pitch_m, width_m, radius_m, center_frequency_hz;
 } probes[] = {
+    /* From getparam in the MUST toolbox. */
     {"L11-5v", 128, 0.3e-3, 0.27e-3, 0, 7.6e6},
     {"L12-3v", 192, 0.2e-3, 0.17e-3, 0, 7.54e6},
     {"C5-2v", 128, 0.508e-3, 0.46e-3, 49.57e-3, 3.57e6},
@@ -20,6 +20,21 @@ static const struct {
     {"L14-5/38", 128, 0.3048e-3, 0, 0, 7.2e6},
     {"L14-5W/60", 128, 0.472e-3, 0, 0, 7.5e6},
     {"P6-3", 64, 0.218e-3, 0, 0, 4.5e6},
+    /* From Verasonics' computeTrans. */
+    {"L7-4", 128, 0.298e-3, 0.25e-3, 0, 5.208e6},
+    {"L11-4v", 128, 0.3e-3, 0.27e-3, 0, 7.24e6},
+    /* From TransducerArray in QUPS. The L12-5 is also made 38 mm wide, with fewer elements. */
+    {"L12-5 50mm", 256, 0.1953e-3, 0.1703e-3, 0, 7.5e6},
+    /* From get_transducer_properties in PROTEUS. */
+    {"L22-14v", 128, 0.1e-3, 0.08e-3, 0, 18e6},
+    {"P4-1", 96, 0.295e-3, 0.245e-3, 0, 2.5e6},
+    {"9L-D", 192, 0.23e-3, 0.21e-3, 0, 5.3e6},
+    {"C1-6D", 192, 0.35e-3, 0.34e-3, 56.8e-3, 3.4e6},
+    /* From the examples of us4us's ARRUS. */
+    {"SL1543", 192, 0.245e-3, 0, 0, 8.3e6},
+    {"AL2442", 192, 0.21e-3, 0, 0, 5.6e6},
+    {"SP2430", 96, 0.22e-3, 0, 0, 2.45e6},
+    {"AC2541", 192, 0.3e-3, 0, 50e-3, 3.3e6},
 };
 
 static sono_status find_probe(size_t *out, const char *name, sono_error *err)

@@ -11,6 +11,20 @@ from tests.physics import Scan
 from tests.support import imaging, stage
 
 NAMES = ["L11-5v", "L12-3v", "C5-2v", "P4-2v", "PA4-2/20", "L9-4/38", "L14-5/38", "L14-5W/60"]
+# Elements, pitch in mm, radius in mm and centre frequency in MHz, from the manual's sources.
+OTHERS = {
+    "L7-4": (128, 0.298, None, 5.208),
+    "L11-4v": (128, 0.3, None, 7.24),
+    "L12-5 50mm": (256, 0.1953, None, 7.5),
+    "L22-14v": (128, 0.1, None, 18),
+    "P4-1": (96, 0.295, None, 2.5),
+    "9L-D": (192, 0.23, None, 5.3),
+    "C1-6D": (192, 0.35, 56.8, 3.4),
+    "SL1543": (192, 0.245, None, 8.3),
+    "AL2442": (192, 0.21, None, 5.6),
+    "SP2430": (96, 0.22, None, 2.45),
+    "AC2541": (192, 0.3, 50, 3.3),
+}
 REST = {"sample_rate_hz": 40e6, "sound_speed_m_per_s": 1540, "t0_s": 0}
 
 
@@ -29,6 +43,16 @@ def test_each_name_has_the_values_that_must_lists(cpu, name):
     assert (probe["n_elements"], got["center_frequency_hz"]) == (want.Nelements, want.fc)
     assert probe["pitch_m"] == approx(want.pitch)
     assert probe.get("radius_m", np.inf) == approx(want.radius or np.inf)
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_each_other_name_has_its_published_values(cpu, name):
+    n_elements, pitch_mm, radius_mm, frequency_mhz = OTHERS[name]
+    np.save(cpu.folder / "rf.npy", np.ones((n_elements, 64), np.int16))
+    got = saved_acquisition(cpu, "rf.npy", REST | {"probe": name})
+    assert got["center_frequency_hz"] == approx(1e6 * frequency_mhz)
+    assert got["probe"]["pitch_m"] == approx(1e-3 * pitch_mm)
+    assert got["probe"].get("radius_m") == (radius_mm and approx(1e-3 * radius_mm))
 
 
 def test_a_named_probe_finds_a_point(sono):
@@ -54,6 +78,7 @@ def test_a_name_replaces_a_files_geometry_but_no_stated_frequency(cpu):
 
 def test_an_unknown_name_is_refused_with_those_that_are_known(cpu):
     np.save(cpu.folder / "rf.npy", np.ones((128, 64), np.int16))
-    source = stage("rf", "replay", path="rf.npy", acquisition=REST | {"probe": "L11-4v"})
+    source = stage("rf", "replay", path="rf.npy", acquisition=REST | {"probe": "L11-3v"})
     message = cpu.run([source], status=2).stderr
     assert "acquisition.probe: no probe is named" in message and 'there are "L11-5v", ' in message
+    assert all(f'"{name}"' in message for name in OTHERS)
