@@ -53,7 +53,7 @@ classdef Pipeline < sonopipe.internal.Handle
             try
                 sonopipe_mex('add_imaging', p.id, rf, ready_card(rf), json);
             catch failure
-                sonopipe.internal.reword(failure);
+                p.fail(failure, size(rf));
             end
             p.order = [];
         end
@@ -79,7 +79,7 @@ classdef Pipeline < sonopipe.internal.Handle
                 end
             catch failure
                 p.order = [];
-                sonopipe.internal.reword(failure);
+                p.fail(failure, size(rf));
             end
             if p.is_listed
                 out = p.push(rf, varargin{:});
@@ -112,7 +112,7 @@ classdef Pipeline < sonopipe.internal.Handle
                 try %#ok<TRYNC>
                     p.pull_all();
                 end
-                sonopipe.internal.reword(failure);
+                p.fail(failure, size(rf));
             end
             [out, stamps] = join_frames(taken, p.describe());
         end
@@ -179,13 +179,14 @@ classdef Pipeline < sonopipe.internal.Handle
             % A graph whose source is simulate takes no RF.
             try
                 if nargin < 2
+                    rf = [];
                     json = sonopipe_mex('verify_source', p.id);
                 else
                     rf = p.as_pushed(rf);
                     json = sonopipe_mex('verify', p.id, rf, ready_card(rf));
                 end
             catch failure
-                sonopipe.internal.reword(failure);
+                p.fail(failure, size(rf));
             end
             result = sonopipe.internal.decode(json);
         end
@@ -218,16 +219,33 @@ classdef Pipeline < sonopipe.internal.Handle
         % Images come as they are given out, [z, x, frame], unless the source names their axes.
         function frames = as_pushed(p, frames)
             if isempty(p.input_grid)
-                report = p.report();
-                source = report.stages(strcmp({report.stages.type}, 'push'));
                 p.input_grid = {[]};
-                if ~isempty(source) && isempty(p.get([source.name '.axes']))
-                    p.input_grid = {p.get([source.name '.grid'])};
+                if isempty(p.pushed_key('axes'))
+                    p.input_grid = {p.pushed_key('grid')};
                 end
             end
             if ~isempty(p.input_grid{1})
                 frames = sonopipe.internal.in_memory_order(frames, p.input_grid{1});
             end
+        end
+
+        % A key of the stage push, or [] if there is no such stage.
+        function value = pushed_key(p, key)
+            report = p.report();
+            source = report.stages(strcmp({report.stages.type}, 'push'));
+            value = [];
+            if ~isempty(source)
+                value = p.get([source.name '.' key]);
+            end
+        end
+
+        % Raises the library's error about an array of size LENGTHS in MATLAB's terms.
+        function fail(p, failure, lengths)
+            hint = '';
+            if strcmp(failure.identifier, 'sonopipe:input') && isempty(p.pushed_key('grid'))
+                hint = sonopipe.internal.axes_hint(failure.message, lengths, p.pushed_key('axes'));
+            end
+            sonopipe.internal.reword(failure, hint);
         end
 
         % A column for each output that is waiting: its data, and its stamp.

@@ -6,8 +6,12 @@ function [img, info] = beamform(varargin)
     %
     % RF is [sample, channel, transmit, frame], real or IQ, and IMG is [z, x, frame]. ACQUISITION
     % and GRID are structs with a config's keys. With no GRID the image covers the record, and
-    % INFO.grid says where it lies. The names are 'device', 'n_threads' and the keys of the stage
-    % beamform. For many calls, keep a sonopipe.Pipeline open instead.
+    % INFO.grid says where it lies. The names are 'axes', 'device', 'n_threads' and the keys of the
+    % stage beamform. For many calls, keep a sonopipe.Pipeline open instead.
+    %
+    % For RF in another order, 'axes' names its dimensions as size(RF) lists them:
+    %
+    %   img = sonopipe.beamform(rf, acquisition, grid, 'axes', {'channel', 'sample', 'transmit'})
     p = sonopipe.internal.imaging(varargin{:});
     closer = onCleanup(@() p.close());
     img = p.process(varargin{1});

@@ -18,6 +18,8 @@ function p = imaging(rf, acquisition, grid, varargin)
     for i = 1:numel(names)
         if any(strcmp(names{i}, {'device', 'n_threads'}))
             options = [options, names(i), values(i)]; %#ok<AGROW>
+        elseif strcmp(names{i}, 'axes')
+            source.axes = slowest_first(values{i}, ndims(rf));
         elseif isvarname(names{i}) && ~any(strcmp(names{i}, {'name', 'type', 'input'}))
             das.(names{i}) = values{i};
         else
@@ -26,4 +28,17 @@ function p = imaging(rf, acquisition, grid, varargin)
     end
     p = sonopipe.Pipeline({source}, options{:});
     p.add_imaging(rf, das);
+end
+
+% From the order of size() to a config's, without the last dimensions of length 1 that MATLAB drops.
+function names = slowest_first(names, rank)
+    if isa(names, 'string')
+        names = cellstr(names);
+    end
+    if ~iscellstr(names) && ~(isnumeric(names) && isempty(names))
+        error('sonopipe:input', ['axes: need a name for each dimension, as in ' ...
+                                 '{''channel'', ''sample''}, got %s'], sonopipe.internal.summary(names));
+    elseif ~isempty(names)
+        names = names(min(rank, end):-1:1);
+    end
 end

@@ -1,5 +1,6 @@
-function reword(failure)
+function reword(failure, hint)
     % Raises it again, with the library's "float32 [3, 64, 900]" as "900x64x3 single".
+    % A HINT on the array's axes takes the place of the library's advice, which is in C's order.
     if ~strncmp(failure.identifier, 'sonopipe:', 9)
         rethrow(failure);
     end
@@ -15,5 +16,8 @@ function reword(failure)
     end
     message = strrep(message, '[transmit, channel, sample], and perhaps frames in front', ...
                      '[sample, channel, transmit, frame]');
+    if nargin > 1 && ~isempty(hint)
+        message = [regexprep(message, ';.*', '') '. ' hint];
+    end
     error(failure.identifier, '%s', message);
 end
