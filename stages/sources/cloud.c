@@ -8,10 +8,25 @@
 enum { MOST_SCATTERERS = 10000000 };
 
 typedef struct {
-    const cJSON *from_m, *to_m, *velocity_m_per_s;
+    const cJSON *from_m, *to_m, *velocity_m_per_s, *inclusions;
     double width_m, amplitude, flow_m_per_s;
     size_t n_scatterers;
 } cloud_keys;
+
+typedef struct {
+    const cJSON *center_m;
+    double radius_m, amplitude;
+} inclusion_keys;
+
+static const sono_option inclusion_options[] = {
+    {SONO_OPTION(inclusion_keys, center_m), .required = true, .json_types = "array",
+     .help = "[x, y, z] in frame 0"},
+    {SONO_OPTION(inclusion_keys, radius_m), .required = true, .max = SONO_MAX_DISTANCE_M,
+     .help = "of the ball"},
+    {SONO_OPTION(inclusion_keys, amplitude), .min = -1e20, .max = 1e20,
+     .help = "of each scatterer within it, in place of the cloud's; 0 makes a cyst"},
+    {0},
+};
 
 const sono_option sono_cloud_options[] = {
     {SONO_OPTION(cloud_keys, from_m), .required = true, .json_types = "array",
@@ -28,6 +43,8 @@ const sono_option sono_cloud_options[] = {
     {SONO_OPTION(cloud_keys, flow_m_per_s), .min = -1e4, .max = 1e4,
      .help = "along the centre line towards to_m, falling as a parabola to 0 at the sides; what "
              "leaves one end enters the other"},
+    {SONO_OPTION(cloud_keys, inclusions), .json_types = "array", .members = inclusion_options,
+     .help = "round parts of the cloud that are darker or brighter, such as cysts"},
     {0},
 };
 
@@ -79,6 +96,22 @@ static void strew(sono_scatterer *out, const sono_scatterer *model, const cloud_
     }
 }
 
+static sono_status apply_inclusion(sono_scatterer *cloud, size_t n, const cJSON *json,
+                                   sono_error *err)
+{
+    inclusion_keys k;
+    double center_m[3];
+    SONO_TRY(sono_options_parse(&k, inclusion_options, NULL, json, "", err));
+    SONO_TRY(sono_json_numbers(center_m, 3, k.center_m, SONO_MAX_DISTANCE_M, "center_m", err));
+    for (sono_scatterer *s = cloud; s < cloud + n; s++) {
+        const sono_point at = sono_scatterer_at(s, 0);
+        const double offset_m[3] = {at.x - center_m[0], at.y - center_m[1], at.z - center_m[2]};
+        if (length_of(offset_m) < k.radius_m)
+            s->amplitude = k.amplitude;
+    }
+    return SONO_OK;
+}
+
 static sono_status read_cloud(sono_scatterer **points, size_t *n_points, const cJSON *json,
                               size_t index, const sono_acquisition *a, sono_error *err)
 {
@@ -95,6 +128,13 @@ static sono_status read_cloud(sono_scatterer **points, size_t *n_points, const c
         return sono_fail_memory(err);
     strew(all + *n_points, &model, &k, index);
     *points = all;
+    size_t i = 0;
+    for (const cJSON *ball = k.inclusions ? k.inclusions->child : NULL; ball;
+         ball = ball->next, i++)
+        if (apply_inclusion(all + *n_points, k.n_scatterers, ball, err) != SONO_OK) {
+            sono_error_prefix(err, "inclusions[%zu]", i);
+            return err->status;
+        }
     *n_points += k.n_scatterers;
     return SONO_OK;
 }
