@@ -44,6 +44,10 @@ typedef struct {
      */
     void (*show)(void *context, const sono_shown *shown);
 
+    /* If set, it is told of each step of the set-up, such as "starting", before a stage takes it.
+     */
+    void (*announce)(const char *step, const char *stage_name);
+
     void (*warn)(void *context, const char *message); /* from any thread, one at a time */
     void *context;
 } sono_graph_options;

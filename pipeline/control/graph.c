@@ -55,6 +55,7 @@ sono_status sono_graph_create(sono_graph **out, const cJSON *config,
 
 static sono_status start_stage(sono_node *s, sono_error *err)
 {
+    sono_node_announce(s, "starting");
     if (s->plan.input && s->plan.input->config.source->plan.traits.live)
         s->edge.relieve = sono_drain_relieve;
     if (s->type->role != SONO_SINK)

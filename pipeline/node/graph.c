@@ -22,3 +22,9 @@ void sono_graph_fail(sono_graph *graph, const sono_error *err)
     pthread_mutex_unlock(&graph->lock);
     sono_graph_stop(graph);
 }
+
+void sono_node_announce(const sono_node *s, const char *step)
+{
+    if (s->graph->options.announce)
+        s->graph->options.announce(step, s->name);
+}

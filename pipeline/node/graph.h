@@ -179,4 +179,7 @@ static inline sono_status sono_node_blame(const sono_node *stage, sono_status st
     return status;
 }
 
+/* Tells options.announce, if it is set, of the step that the stage is about to take. */
+void sono_node_announce(const sono_node *s, const char *step);
+
 #endif

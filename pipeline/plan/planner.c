@@ -55,6 +55,7 @@ sono_status sono_instance_configure(sono_instance *instance, sono_error *err)
     const sono_stage_class *type = instance->node->type;
     for (size_t i = 0; i < SONO_COUNT(instance->outputs); i++)
         instance->outputs[i] = instance->in;
+    sono_node_announce(instance->node, type->role == SONO_SOURCE ? "opening" : "planning");
     SONO_TRY(type->configure(instance, instance->state,
                              type->role == SONO_SOURCE ? NULL : &instance->in,
                              type->role == SONO_SINK ? NULL : &instance->out, err));

@@ -231,6 +231,7 @@ sono_status sono_plan_memory(sono_graph *graph, sono_node *settled, sono_error *
             (free_bytes[s->plan.on_gpu] - (size_t)total_bytes(graph, s->plan.on_gpu)) / 2;
         if (sono_node_is_on_demand(s))
             continue;
+        sono_node_announce(s, "preparing");
         SONO_TRY(sono_node_blame(s, s->type->prepare(&s->first, s->first.state, err), err));
         SONO_TRY(check_fit(graph, free_bytes, err));
     }

@@ -162,7 +162,7 @@ def test_stage_names_stay_text(lab, page):
 def test_bad_requests_are_answered(viewer):
     socket = viewer.socket()
     for request, complaint in [
-        ({"dance": True}, "look, offer or control"),
+        ({"dance": True}, "look, offer, control or save"),
         ({"look": {"edge": "dass"}}, '"das"'),
         ({"look": {"edge": "db", "slice": -1}}, "slice"),
         ({"control": {"set": {"rf.n_samples": 9}}}, "cannot change"),

@@ -3,30 +3,12 @@
 
 #include "analysis/focus/focus.h"
 #include "analysis/focus/map_writer.h"
-#include "base/os/file.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/session.h"
 
-/* A config starts with a brace, which no data format does. Anything that comes through a pipe is a
- * config. */
-static bool is_config(const char *path)
-{
-    sono_file_info entry;
-    bool exists = sono_file_inspect_path(&entry, path) == 0;
-    if (entry.type != SONO_FILE_REGULAR)
-        return exists || strstr(path, ".json");
-    char head[256] = {0};
-    FILE *file = fopen(path, "rbe");
-    bool has_brace = file && fread(head, 1, sizeof head - 1, file) &&
-                     head[strspn(head, " \t\r\n\xef\xbb\xbf")] == '{';
-    if (file)
-        fclose(file);
-    return has_brace;
-}
-
 static sono_status load_config(config *c, const arguments *args, sono_error *err)
 {
-    if (is_config(args->words[0]))
+    if (config_is_at(args->words[0]))
         return config_load(c, args->words[0], args, err);
     arguments as_printed = *args;
     as_printed.print_config = true;

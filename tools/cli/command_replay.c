@@ -10,6 +10,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/jobs/job.h"
 #include "tools/cli/presets.h"
+#include "tools/cli/setup_progress.h"
 
 /* A printed config may be saved anywhere, so its paths are absolute. */
 static void add_path(cJSON *stage, const char *path, const arguments *args)
@@ -135,8 +136,10 @@ static sono_status add_flow(preset_graph *g, preset kind, const config *c, const
                             sono_error *err)
 {
     sono_status status = look_at_stages(&g->graph, c, args, err);
+    setup_progress_begin();
     if (status == SONO_OK)
         status = preset_add_flow(g, kind, err);
+    setup_progress_end();
     sono_graph_destroy(&g->graph);
     return status;
 }
@@ -155,14 +158,12 @@ static sono_status add_processing(config *c, preset kind, const sono_format *sou
         SONO_TRY(add_flow(&g, kind, c, args, err));
     const char *last =
         g.rows && args->output && sono_path_has_extension(args->output, ".csv") ? g.rows : g.values;
-    if (args->view && !args->output)
-        return SONO_OK;
 
     char output[PATH_MAX];
     name_picture(output, args->words[0]);
     const char *path = args->output ? args->output : output;
     SONO_TRY(add_output(json, path, last, args, err));
-    if (!args->output && !args->print_config)
+    if (!args->output && !args->print_config && !args->view)
         fprintf(stderr, "the picture goes to %s\n", path);
     return SONO_OK;
 }
@@ -190,11 +191,16 @@ sono_status replay_config(config *c, const arguments *args, sono_error *err)
     sono_status status = look_at_stages(&graph, c, args, err);
     if (status == SONO_OK)
         status = add_processing(c, kind, sono_graph_format(graph, "rf"), args, err);
-    if (status == SONO_OK && args->view && !args->output)
+    if (status == SONO_OK)
+        status = config_apply_sets(c->json, args, err);
+    const bool only_shows = args->view && !args->output;
+    if (status == SONO_OK && only_shows)
+        status = config_set_sinks_aside(c, err);
+    if (status == SONO_OK && only_shows && !sono_json_get(source, "rate_hz"))
         pace(source, kind, sono_graph_format(graph, "rf"));
     sono_graph_destroy(&graph);
     SONO_TRY(status);
-    return config_apply_sets(c->json, args, err);
+    return sono_json_check_built(c->json, err);
 }
 
 int command_replay(const arguments *args)
@@ -211,6 +217,7 @@ int command_replay(const arguments *args)
         status = session_run(&c, &options, args);
     else if (print_json(stdout, cJSON_Duplicate(c.json, true), &err) != SONO_OK)
         status = complain(&err, EXIT_FAILED);
+    cJSON_Delete(c.with_sinks);
     cJSON_Delete(c.json);
     return status;
 }

@@ -39,7 +39,9 @@ static const command commands[] = {
     {"stages", "[TYPE]", 0, 1, command_stages, "schema plugin", "the stage types and their keys"},
     {"send", "FILE ENDPOINT", 2, 2, command_send, "set rate transmits loop frames report",
      "play a file into acquire, as a scanner would"},
-    {"view", "ENDPOINT", 1, 1, command_view, "listen token control", "show a tap in a browser"},
+    {"view", "FILE | ENDPOINT", 1, 1, command_view,
+     "preset set device threads frames listen token control plugin",
+     "show a recording, a config or a tap in a browser"},
     {"bench", "[WORKLOAD | CONFIG]...", 0, SIZE_MAX, command_bench,
      "device threads json all sweep seed f-number variant group rf dump set seconds rate shm trace "
      "plugin",

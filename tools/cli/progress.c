@@ -1,10 +1,12 @@
 #include "tools/cli/progress.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "base/os/clock.h"
 #include "base/os/program/console.h"
 #include "tools/cli/commands.h"
+#include "tools/cli/setup_progress.h"
 
 typedef struct {
     double sent, expected, done, dropped, skipped, bad_messages, disk_left_s;
@@ -69,6 +71,15 @@ void progress_clear(void)
         fputs("\r\033[K", stderr);
 }
 
+void progress_draw(char *line)
+{
+    for (char *c = line; *c; c++)
+        *c = iscntrl((unsigned char)*c) ? '?' : *c;
+    /* A line that wrapped could not be redrawn. */
+    int width = sono_console_width();
+    fprintf(stderr, "\r\033[K%.*s", width ? width - 1 : INT_MAX, line);
+}
+
 static void print_stopping(FILE *to, const sono_graph *graph, bool is_interrupted)
 {
     uint64_t n = sono_graph_count_unstored(graph);
@@ -130,7 +141,6 @@ void progress_show(sono_graph *graph, bool is_interrupted)
     shown_s = sono_now_s();
     shown_done = t.done;
 
-    /* A line that wrapped could not be redrawn. */
     char line[256] = {0};
     FILE *to = fmemopen(line, sizeof line - 1, "w");
     if (!to)
@@ -141,8 +151,7 @@ void progress_show(sono_graph *graph, bool is_interrupted)
     }
     print_line(to, &t, rate_hz);
     fclose(to);
-    int width = sono_console_width();
-    fprintf(stderr, "\r\033[K%.*s", width ? width - 1 : (int)sizeof line, line);
+    progress_draw(line);
 }
 
 static void print_losses(const cJSON *row)
@@ -179,8 +188,9 @@ bool progress_summarise_report(const cJSON *report, bool went_well)
     for (const cJSON *row = stages ? stages->child : NULL; row; row = row->next)
         print_losses(row);
     if (report && went_well)
-        fprintf(stderr, "%.0f frame%s in %.3g s on %s%s\n", t.sent, t.sent == 1 ? "" : "s",
-                json_number(report, "wall_s"), ranks, json_text(report, "device"));
+        fprintf(stderr, "%.0f frame%s in %.3g s on %s%s, after %.3g s of set-up\n", t.sent,
+                t.sent == 1 ? "" : "s", json_number(report, "wall_s"), ranks,
+                json_text(report, "device"), setup_progress_total_s());
     return t.sent > 0;
 }
 

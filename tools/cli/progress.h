@@ -9,6 +9,9 @@
 void progress_show(sono_graph *graph, bool is_interrupted);
 void progress_clear(void);
 
+/* Replaces the terminal's last line. Control codes in the text become '?'. */
+void progress_draw(char *line);
+
 /* Says what was lost, if anything, and for a run that went well how much it did. Returns whether
  * any frame left a source. */
 bool progress_summarise(sono_graph *graph, bool went_well);

@@ -6,11 +6,14 @@
 
 #include "base/json_build.h"
 #include "base/os/clock.h"
+#include "base/os/file.h"
 #include "base/os/program/console.h"
 #include "library/catalog.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/control.h"
 #include "tools/cli/progress.h"
+#include "tools/cli/saved_settings.h"
+#include "tools/cli/setup_progress.h"
 #include "tools/viewer/local.h"
 
 sono_status config_apply_sets(cJSON *json, const arguments *args, sono_error *err)
@@ -32,17 +35,56 @@ sono_status config_load(config *out, const char *file, const arguments *args, so
     return config_apply_sets(out->json, args, err);
 }
 
+/* A config starts with a brace, which no data format does. Anything that comes through a pipe is a
+ * config. */
+bool config_is_at(const char *path)
+{
+    sono_file_info entry;
+    bool exists = sono_file_inspect_path(&entry, path) == 0;
+    if (entry.type != SONO_FILE_REGULAR)
+        return exists || strstr(path, ".json");
+    char head[256] = {0};
+    FILE *file = fopen(path, "rbe");
+    bool has_brace = file && fread(head, 1, sizeof head - 1, file) &&
+                     head[strspn(head, " \t\r\n\xef\xbb\xbf")] == '{';
+    if (file)
+        fclose(file);
+    return has_brace;
+}
+
 void session_warn(void *context, const char *message)
 {
     (void)context;
+    flockfile(stderr);
     progress_clear();
     print_message("warning: ", message);
+    funlockfile(stderr);
 }
 
 const sono_stage_class *config_stage_type(const cJSON *stage)
 {
     sono_error unknown;
     return sono_catalog_find(sono_library_catalog(), json_text(stage, "type"), NULL, &unknown);
+}
+
+bool config_stage_is_sink(const cJSON *stage)
+{
+    const sono_stage_class *type = json_text(stage, "type") ? config_stage_type(stage) : NULL;
+    return type && type->role == SONO_SINK;
+}
+
+sono_status config_set_sinks_aside(config *c, sono_error *err)
+{
+    c->with_sinks = cJSON_Duplicate(c->json, true);
+    if (!c->with_sinks)
+        return sono_fail_memory(err);
+    cJSON *stages = sono_json_get(c->json, "stages");
+    for (cJSON *stage = stages->child, *next; stage; stage = next) {
+        next = stage->next;
+        if (config_stage_is_sink(stage))
+            cJSON_Delete(cJSON_DetachItemViaPointer(stages, stage));
+    }
+    return SONO_OK;
 }
 
 sono_graph_options session_options(const config *c, const arguments *args)
@@ -56,6 +98,7 @@ sono_graph_options session_options(const config *c, const arguments *args)
                                 .overwrite = args->overwrite,
                                 .trace = args->trace,
                                 .controlled = args->control || args->view,
+                                .announce = setup_progress_announce,
                                 .warn = session_warn};
 }
 
@@ -70,8 +113,20 @@ sono_status session_plan(sono_graph **out, const config *c, const sono_graph_opt
                          sono_error *err)
 {
     *out = NULL;
-    SONO_TRY(session_blame_file(c, sono_graph_create(out, c->json, options, err), err));
-    return session_blame_file(c, sono_graph_plan(*out, err), err);
+    setup_progress_begin();
+    sono_status status = sono_graph_create(out, c->json, options, err);
+    if (status == SONO_OK)
+        status = sono_graph_plan(*out, err);
+    setup_progress_end();
+    return session_blame_file(c, status, err);
+}
+
+sono_status session_start(sono_graph *graph, sono_error *err)
+{
+    setup_progress_begin();
+    sono_status status = sono_graph_start(graph, err);
+    setup_progress_end();
+    return status;
 }
 
 static atomic_bool interrupted;
@@ -102,12 +157,30 @@ static void watch(sono_graph *graph)
     progress_clear();
 }
 
+typedef struct {
+    const config *config;
+    const char *origin;
+} saving;
+
+static sono_status save_settings(void *context, char path[PATH_MAX], sono_graph *graph,
+                                 sono_error *err)
+{
+    const saving *s = context;
+    SONO_TRY(saved_settings_write(path, s->config, graph, s->origin, err));
+    flockfile(stderr);
+    progress_clear();
+    print_message("the settings are saved as ", path);
+    funlockfile(stderr);
+    return SONO_OK;
+}
+
 static int run_to_end(sono_graph *graph, control *remote, view_local *viewer, const config *c,
                       const arguments *args)
 {
     sono_error err;
     control_serve(remote);
-    view_local_open(viewer, graph);
+    saving settings = {c, args->words[0]};
+    view_local_open(viewer, graph, (view_saver){&settings, save_settings});
     watch(graph);
     view_local_close(viewer);
     sono_status status = session_blame_file(c, sono_graph_finish(graph, &err), &err);
@@ -137,7 +210,7 @@ int session_run(const config *c, const sono_graph_options *options, const argume
     if (view_local_create(&viewer, &with_viewer, args, &err) ||
         session_plan(&graph, c, &with_viewer, &err) || session_check_logs(graph, args, &err) ||
         view_local_list_edges(viewer, graph, &err) || control_create(&remote, args, graph, &err) ||
-        session_blame_file(c, sono_graph_start(graph, &err), &err))
+        session_blame_file(c, session_start(graph, &err), &err))
         exit_status = complain(&err, err.status == SONO_ERR_DEVICE ? EXIT_FAILED : EXIT_BAD_INPUT);
     else
         exit_status = run_to_end(graph, remote, viewer, c, args);

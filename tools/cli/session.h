@@ -8,7 +8,8 @@
 /* A config, and what its errors and paths refer to. */
 typedef struct {
     cJSON *json;
-    const char *file; /* NULL if it was made here */
+    cJSON *with_sinks; /* NULL unless config_set_sinks_aside has kept the whole config here */
+    const char *file;  /* NULL if it was made here */
     char folder[PATH_MAX];
 } config;
 
@@ -16,11 +17,19 @@ typedef struct {
 sono_status config_load(config *out, const char *file, const arguments *args, sono_error *err);
 sono_status config_apply_sets(cJSON *json, const arguments *args, sono_error *err);
 
-/* Fills a zeroed config with the default graph for the file that the arguments name. */
+/* Whether the path names a config, and not a recording. */
+bool config_is_at(const char *path);
+
+/* Removes the sinks from c->json, for a run that only shows. The caller deletes c->with_sinks. */
+sono_status config_set_sinks_aside(config *c, sono_error *err);
+
+/* Fills a zeroed config with the default graph for the file that the arguments name. With --view
+ * and no --output, its sinks are set aside. */
 sono_status replay_config(config *c, const arguments *args, sono_error *err);
 
 /* Returns the type of a stage in a config that has been checked. */
 const sono_stage_class *config_stage_type(const cJSON *stage);
+bool config_stage_is_sink(const cJSON *stage);
 
 /* Makes options from the flags. They include every stage type, and send warnings to standard
  * error. */
@@ -35,6 +44,9 @@ sono_status session_blame_file(const config *c, sono_status status, sono_error *
  */
 sono_status session_plan(sono_graph **out, const config *c, const sono_graph_options *options,
                          sono_error *err);
+
+/* Starts a planned graph, which counts as set-up as planning does. */
+sono_status session_start(sono_graph *graph, sono_error *err);
 
 /* The files of --report and --trace: whether they may be written, and writing them. */
 sono_status session_check_logs(const sono_graph *graph, const arguments *args, sono_error *err);

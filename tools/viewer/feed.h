@@ -18,6 +18,9 @@ typedef struct {
 
     /* The reply to a control message, which the caller deletes. */
     sono_status (*answer)(void *context, cJSON **reply, const cJSON *request, sono_error *err);
+
+    /* Saves the settings in force as a config, and adds its "path". It is NULL for a tap. */
+    sono_status (*save)(void *context, cJSON *into, sono_error *err);
 } view_feed;
 
 #endif

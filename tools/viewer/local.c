@@ -26,6 +26,7 @@ struct view_local {
     size_t n_edges;
     _Atomic(sono_graph *) graph; /* while pages may reach it */
     pthread_rwlock_t in_use;
+    view_saver saver; /* It is set before the graph is. */
 };
 
 static sono_status copy_frame(view_frame **out, edge *e, const sono_shown *shown, sono_error *err)
@@ -129,8 +130,25 @@ static sono_status describe(void *context, cJSON *into, sono_error *err)
         sono_json_add_text(item, "name", e->name);
         sono_json_add_text(item, "kind", find_kind(e, graph));
     }
+    if (graph)
+        sono_json_add_flag(into, "can_save", l->saver.write);
     pthread_rwlock_unlock(&l->in_use);
     return graph ? sono_json_put(into, "has_control", cJSON_CreateTrue(), err) : not_running(err);
+}
+
+static sono_status save(void *context, cJSON *into, sono_error *err)
+{
+    view_local *l = context;
+    char path[PATH_MAX];
+    pthread_rwlock_rdlock(&l->in_use);
+    sono_graph *graph = l->graph;
+    sono_status status = !graph ? not_running(err)
+                         : l->saver.write
+                             ? l->saver.write(l->saver.context, path, graph, err)
+                             : sono_refuse(err, NULL, "only the command can save settings");
+    pthread_rwlock_unlock(&l->in_use);
+    SONO_TRY(status);
+    return sono_json_put(into, "path", cJSON_CreateString(path), err);
 }
 
 typedef struct {
@@ -174,7 +192,7 @@ sono_status view_local_create(view_local **out, sono_graph_options *options, con
     if (!l)
         return sono_fail_memory(err);
     pthread_rwlock_init(&l->in_use, NULL);
-    view_latest_frames_init(&l->latest_frames, (view_feed){l, ask, describe, answer});
+    view_latest_frames_init(&l->latest_frames, (view_feed){l, ask, describe, answer, save});
     options->show = show;
     options->context = l;
     options->holds = true;
@@ -203,10 +221,11 @@ void view_local_address(char text[VIEW_ADDRESS_BYTES], const view_local *local)
     view_server_address(text, local->server);
 }
 
-void view_local_open(view_local *local, sono_graph *graph)
+void view_local_open(view_local *local, sono_graph *graph, view_saver saver)
 {
     if (!local)
         return;
+    local->saver = saver;
     view_local_attach(local, graph);
     view_server_print_address(local->server);
 }

@@ -102,7 +102,7 @@ sono_status view_remote_create(view_remote **out, const char *endpoint, const ar
     view_remote *r = *out = calloc(1, sizeof *r);
     if (!r)
         return sono_fail_memory(err);
-    view_latest_frames_init(&r->latest_frames, (view_feed){r, ask, describe, answer});
+    view_latest_frames_init(&r->latest_frames, (view_feed){r, ask, describe, answer, NULL});
     SONO_TRY(view_latest_frames_watch(&r->slot, &r->latest_frames, only_edge, err));
     if (args->control && sono_listener_configure(&r->control, NULL, args->control, "", err)) {
         sono_error_prefix(err, "--control");

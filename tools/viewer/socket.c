@@ -34,7 +34,10 @@ static sono_status dispatch(peer *p, const cJSON *request, sono_error *err)
         return view_history_look(&p->reply, &p->history, look, err);
     if (sono_json_get(request, "offer"))
         return feed->describe(feed->context, p->reply.header, err);
-    return sono_refuse(err, NULL, "a request is look, offer or control");
+    if (sono_json_get(request, "save"))
+        return feed->save ? feed->save(feed->context, p->reply.header, err)
+                          : sono_refuse(err, NULL, "a tap has no settings to save");
+    return sono_refuse(err, NULL, "a request is look, offer, control or save");
 }
 
 static int answer(peer *p, struct mg_connection *connection)

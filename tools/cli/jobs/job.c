@@ -223,7 +223,7 @@ static sono_status start_shard(job *j, sono_status planned)
 {
     sono_status status = planned;
     if (status == SONO_OK && j->graph)
-        status = in_file(j, sono_graph_start(j->graph, &j->error));
+        status = in_file(j, session_start(j->graph, &j->error));
     if (status != SONO_OK)
         sono_graph_destroy(&j->graph);
     return status;

@@ -1,6 +1,7 @@
 // The pipeline's live options: a widget for each, and the changes on their way.
 
 import { $, setText } from "./dom.js";
+import { sleep } from "./link.js";
 import { optionWidget, seekWidget, switchWidget } from "./widgets.js";
 
 const nameOf = (key) => key.slice(key.lastIndexOf(".") + 1);
@@ -19,6 +20,15 @@ export class Controls {
     this.link = link;
     this.refusal = $("#refusal");
     this.refusal.onclick = () => (this.refusal.hidden = true);
+    $("#settings button").onclick = () => this.#save();
+  }
+
+  // A value that was typed just before the click is still on its way, and must be saved too.
+  async #save() {
+    while (this.isSending) await sleep(0.02);
+    const reply = await this.link.ask({ save: true });
+    const text = reply?.ok ? `Saved as ${reply.path}` : `Not saved: ${reply?.error ?? "the viewer is away"}`;
+    setText($("#settings output"), text);
   }
 
   // Of the first option with this name.

@@ -160,6 +160,7 @@ async function poll() {
   const rows = report && (await ask("controls"));
   if (rows) {
     $("aside").hidden = false;
+    $("#settings").hidden = !offer.can_save;
     graph.show(report, offer.edges?.map((edge) => edge.name) ?? []);
     controls.show(rows, report.stages);
     status.noteReport(report);
