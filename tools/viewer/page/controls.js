@@ -29,6 +29,7 @@ export class Controls {
     const reply = await this.link.ask({ save: true });
     const text = reply?.ok ? `Saved as ${reply.path}` : `Not saved: ${reply?.error ?? "the viewer is away"}`;
     setText($("#settings output"), text);
+    $("#settings").scrollIntoView({ block: "nearest" });
   }
 
   // Of the first option with this name.
