@@ -1,10 +1,13 @@
-"""The manual's links lead somewhere, and the README lists every page."""
+"""The manual's links lead somewhere, its lists of pages and keys are whole, and its site builds."""
 
+import json
 import re
+import subprocess
+import sys
 
 import pytest
 
-from tests.support import ROOT
+from tests.support import ROOT, SONOPIPE
 
 MANUAL = sorted((ROOT / "docs").rglob("*.md"))
 
@@ -40,3 +43,23 @@ def test_links_resolve(page):
 def test_the_readme_lists_every_page():
     assert MANUAL
     assert not set(MANUAL) - {target for target, _ in links(ROOT / "README.md")}
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/index.md"
+    assert set(MANUAL) - {target for target, _ in links(index)} == {index}
+
+
+def test_the_reference_of_stages_is_current():
+    made = subprocess.check_output([sys.executable, ROOT / "tools/docs/reference.py", SONOPIPE])
+    assert made.decode() == (ROOT / "docs/reference/stages.md").read_text(), "run `make reference`"
+
+
+@pytest.mark.unsanitized
+def test_the_site_builds_with_no_warning_and_finds_the_fields_terms(tmp_path):
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "-d", tmp_path], cwd=ROOT, check=True)
+    entries = json.loads((tmp_path / "search/search_index.json").read_text())["docs"]
+    taught = " ".join(e["text"] for e in entries if e["location"].startswith("tutorials/"))
+    terms = "compounding", "total focusing method", "full matrix capture", "time of flight", "SAFT"
+    assert [term for term in terms if term not in " ".join(taught.split())] == []
+    assert (tmp_path / "source/examples/feed_sonopipe.m.txt").exists()
