@@ -5,12 +5,10 @@ strict: true
 use_directory_urls: false
 hooks: [tools/docs/hooks.py]
 theme:
-  name: material
-  font: false
-  features: [navigation.sections, content.code.copy, search.highlight]
+  name: readthedocs
+  highlightjs: false # It would be fetched from another site.
+extra_css: [site.css]
 markdown_extensions:
-  - pymdownx.highlight
-  - pymdownx.superfences
   - toc: {permalink: true}
 validation:
   omitted_files: warn

@@ -14,9 +14,9 @@ from typing import Any
 Schema = dict[str, Any]
 
 INTRODUCTION = """\
-<!-- `make reference` writes this page from the option tables in the source. Edit those instead. -->
-
 # Stages and their keys
+
+<!-- `make reference` writes this page from the option tables in the source. Edit those instead. -->
 
 `sonopipe stages TYPE` prints the same for one stage, and `sonopipe stages --schema` gives a JSON
 schema for editors. Quantities are SI, and indices count from 0. A default that depends on other
