@@ -3,6 +3,7 @@
 # make check   the quick loop: no CUDA, and only the C, stage and pipeline tests
 # make build   only build: build/sonopipe
 # make wheel   a manylinux wheel with every library in it, in dist/
+# make windows a zip file and a wheel for Windows, in build-windows/; make test-windows
 # make install PREFIX=/usr/local; make deb
 #
 # CMAKE_FLAGS=-DSONO_CUDA=OFF builds without CUDA; docs/internals/architecture.md has the other switches.
@@ -21,7 +22,7 @@ run_c_tests = ls $(1)/c-tests/* | \
 run_python_tests = SONOPIPE=$(1)/sonopipe OPENBLAS_NUM_THREADS=1 $(PYTHON) -m pytest -q \
     -n $(N_WORKERS) --dist loadgroup $(PYTEST_FLAGS)
 
-.PHONY: demo test check build install deb wheel lint sanitize sanitize-address sanitize-thread fuzz faults held clean
+.PHONY: demo test check build install deb wheel windows test-windows lint sanitize sanitize-address sanitize-thread fuzz faults held clean
 .NOTPARALLEL:
 
 demo:
@@ -47,6 +48,27 @@ deb:
 wheel: .venv/ready
 	$(MAKE) build
 	$(PYTHON) bindings/python/wheel/make_wheel.py $(BUILD) dist
+
+# The libraries take minutes, so they are kept outside the tree until their recipe changes.
+WINDOWS_RECIPE = $(addprefix tools/windows/,conda.txt debian.txt fetch.sh libraries.mk) cmake/windows/ucrt.specs
+WINDOWS_LIBRARIES ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sonopipe/windows-$(shell \
+    cat $(WINDOWS_RECIPE) | sha256sum | cut -c 1-12)
+
+windows: .venv/ready
+	tools/setup.sh build windows
+	mkdir -p $(WINDOWS_LIBRARIES)
+	$(MAKE) -s -j $(N_CORES) -C $(WINDOWS_LIBRARIES) -f $(CURDIR)/tools/windows/libraries.mk
+	grep -qs 'PREFIX_PATH.*=$(WINDOWS_LIBRARIES)$$' build-windows/CMakeCache.txt || rm -rf build-windows
+	cmake -S . -B build-windows -G Ninja --toolchain cmake/windows/toolchain.cmake \
+	    -DCMAKE_PREFIX_PATH=$(WINDOWS_LIBRARIES) $(CMAKE_FLAGS)
+	cmake --build build-windows
+	$(PYTHON) tools/windows/package.py build-windows
+
+# Under Wine, against the Linux build.
+test-windows: windows
+	$(MAKE) build
+	cmake --build build-windows --target tests
+	SONOPIPE_WINDOWS=build-windows $(call run_python_tests,$(BUILD)) -rs tests/windows
 
 test: .venv/ready
 	$(MAKE) demo
@@ -106,7 +128,7 @@ lint: .venv/ready
 	tools/setup.sh lint
 	$(MAKE) build
 	git ls-files '*.c' '*.h' '*.cu' '*.cuh' | xargs clang-format --dry-run -Werror
-	git ls-files '*.c' | xargs -P $(N_CORES) -n 1 clang-tidy --quiet -p $(BUILD) 2>&1 | \
+	git ls-files '*.c' ':!:*/windows/*' | xargs -P $(N_CORES) -n 1 clang-tidy --quiet -p $(BUILD) 2>&1 | \
 	    awk '!/warnings? generated/ { print; failed = 1 } END { exit failed }'
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .

@@ -188,7 +188,7 @@ static axis take_fastest(move *m, bool where_they_go)
         return (axis){1, 0, 0};
     axis *best = m->others;
     for (axis *a = m->others; a < m->others + m->n_others; a++)
-        if (where_they_go ? labs(a->to) < labs(best->to) : labs(a->from) < labs(best->from))
+        if (where_they_go ? llabs(a->to) < llabs(best->to) : llabs(a->from) < llabs(best->from))
             best = a;
     axis taken = *best;
     *best = m->others[--m->n_others];

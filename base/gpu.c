@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/os/aligned.h"
 #include "base/os/machine.h"
 
 #if SONO_HAVE_CUDA
@@ -177,7 +178,7 @@ sono_status sono_memory_create(void **out, sono_space space, size_t bytes, sono_
 {
     bytes = sono_round_up(SONO_MAX(bytes, 1), 256);
     if (space == SONO_HOST) {
-        *out = aligned_alloc(256, bytes);
+        *out = sono_aligned_allocate(256, bytes);
         return *out ? SONO_OK
                     : sono_fail(err, SONO_ERR_MEMORY, NULL, "no memory for %zu bytes", bytes);
     }
@@ -193,7 +194,7 @@ sono_status sono_memory_create(void **out, sono_space space, size_t bytes, sono_
 void sono_memory_destroy(void *memory, sono_space space)
 {
     if (space == SONO_HOST)
-        free(memory);
+        sono_aligned_free(memory);
     if (space == SONO_PINNED)
         GIVE_BACK(cudaFreeHost, memory);
     if (space != SONO_DEVICE || !memory)

@@ -7,8 +7,11 @@ function(sono_shared_library target name inner builtin)
   add_library(${target} SHARED $<TARGET_OBJECTS:sono_library> library/builtin/${builtin}.c)
   target_link_libraries(${target} PRIVATE ${inner})
   set(exports ${PROJECT_SOURCE_DIR}/library/exports.map)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports})
   # It is never unloaded: plugins and the CUDA runtime cannot be, and a host such as MATLAB tries.
-  target_link_options(${target} PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
+  if(NOT WIN32)
+    target_link_options(${target} PRIVATE LINKER:-z,nodelete)
+  endif()
   target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                                  $<INSTALL_INTERFACE:include>)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} EXPORT_NAME ${name} SOVERSION 0

@@ -8,9 +8,7 @@ set(asset_rows)
 foreach(path ${page_files})
   get_filename_component(name ${path} NAME)
   string(MAKE_C_IDENTIFIER "view_asset_${name}" id)
-  string(APPEND asset_data
-    "__asm__(\".pushsection .rodata\\n${id}: .incbin \\\"${path}\\\"\\n${id}_end: .popsection\");\n"
-    "extern const char ${id}[] HIDDEN, ${id}_end[] HIDDEN;\n")
+  string(APPEND asset_data "SONO_EMBED(char, ${id}, \"${path}\");\n")
   string(APPEND asset_rows "    {\"/${name}\", ${id}, ${id}_end},\n")
   # ccache sees only the source, so that has to change with each file.
   file(SHA1 ${path} hash)
@@ -19,7 +17,7 @@ endforeach()
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_files})
 file(CONFIGURE OUTPUT view_assets.c @ONLY CONTENT [[
 #include "tools/viewer/assets.h"
-#define HIDDEN __attribute__((visibility("hidden")))
+#include "base/os/embed.h"
 @asset_data@
 const view_asset view_assets[] = {
 @asset_rows@    {0},

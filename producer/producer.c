@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <stdlib.h>
 
+#include "base/os/aligned.h"
 #include "producer/link.h"
 #include "producer/ring.h"
 
@@ -79,7 +80,7 @@ static sono_producer_status create_link(sono_producer *p)
     if (!(o->timeout_s >= 0))
         return sono_producer_fail(p, SONO_PRODUCER_ERROR, "timeout_s cannot be %g", o->timeout_s);
     p->frame_bytes = o->n_transmits * o->transmit_bytes;
-    p->state = aligned_alloc(64, (p->link->state_bytes + 63) / 64 * 64);
+    p->state = sono_aligned_allocate(64, (p->link->state_bytes + 63) / 64 * 64);
     if (!p->state)
         return sono_producer_fail(p, SONO_PRODUCER_ERROR, "out of memory");
     memset(p->state, 0, p->link->state_bytes);
@@ -275,7 +276,7 @@ void sono_producer_close(sono_producer **producer)
     sono_producer *p = *producer;
     if (p && p->state) {
         p->link->destroy(p);
-        free(p->state);
+        sono_aligned_free(p->state);
     }
     free(p);
     *producer = NULL;

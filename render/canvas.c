@@ -7,17 +7,13 @@
 #include <string.h>
 #include FT_FREETYPE_H
 
+#include "base/os/embed.h"
 #include "base/utf8.h"
 #include "formats/recorder/output_lock.h"
 #include "render/png.h"
 
 /* The font is part of the program, so that pictures look the same on a machine without it. */
-__asm__(".pushsection .rodata\n"
-        "sono_font_start: .incbin \"" SONO_FONT "\"\n"
-        "sono_font_end:\n"
-        ".popsection\n");
-extern const unsigned char sono_font_start[] __attribute__((visibility("hidden")));
-extern const unsigned char sono_font_end[] __attribute__((visibility("hidden")));
+SONO_EMBED(unsigned char, sono_font, SONO_FONT);
 
 enum { FONT_PX = 14, DIGIT_MIDDLE_PX = 5, GLYPH_PX = 20, FIRST_GLYPH = ' ', N_GLYPHS = 95 };
 enum { MINUS_SIGN = 0x2212 };
@@ -53,9 +49,9 @@ static bool render_glyph(glyph *g, FT_Face face, FT_ULong character)
 
 static bool render_glyphs(sono_canvas *c)
 {
-    FT_Long font_bytes = (FT_Long)((uintptr_t)sono_font_end - (uintptr_t)sono_font_start);
+    FT_Long font_bytes = (FT_Long)((uintptr_t)sono_font_end - (uintptr_t)sono_font);
     bool ok = !FT_Init_FreeType(&c->library) &&
-              !FT_New_Memory_Face(c->library, sono_font_start, font_bytes, 0, &c->face) &&
+              !FT_New_Memory_Face(c->library, sono_font, font_bytes, 0, &c->face) &&
               !FT_Set_Pixel_Sizes(c->face, 0, FONT_PX) &&
               render_glyph(&c->minus, c->face, MINUS_SIGN);
     for (size_t i = 0; ok && i < N_GLYPHS; i++)

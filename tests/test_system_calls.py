@@ -25,12 +25,13 @@ PORTABLE_HEADER = re.compile(
 # What the C library may supply outside base/os: memory, text, streams and threads. Mathematics is
 # in a library of its own.
 PORTABLE_SYMBOL = re.compile(
-    r"""(m|c|re|aligned_)alloc | free | qsort | bsearch | l*abs | getenv | _Exit | abort | erand48
+    r"""(m|c|re)alloc | free | qsort | bsearch | l*abs | getenv | _Exit | abort | erand48
     | mem\w+ | str\w+ | stpcpy | bcmp | is(alnum|alpha|digit|space|print) | to(lower|upper)
     | v?(f|s|sn|as)?printf | (isoc\d+_)?(s?scanf|strto\w+) | f?put[sc] | putchar | f?getc | fgets
     | f(open|close|read|write|flush|error|eof|seek|tell|memopen) | f(un)?lockfile | perror
     | std(in|out|err)
-    | _?setjmp | longjmp | timespec_get | ldexpf? | frexpf? | modff? | copysignf? | scalbnf?
+    | _?setjmp | longjmp | (diff)?time | clock
+    | ldexpf? | frexpf? | modff? | copysignf? | scalbnf?
     | getopt_long | opt(arg|ind|err|opt) | iconv\w*
     | pthread_(create|join|self|equal|once|atfork|(mutex|rwlock)_\w+)
     | pthread_cond_(init|destroy|wait|signal|broadcast)
@@ -61,8 +62,16 @@ def test_system_headers_are_included_only_in_base_os():
     assert {str(p): names for p in ruled if (names := system_headers(p))} == {}
 
 
+def test_nothing_outside_base_os_asks_which_system_it_is_on():
+    ruled = [p for folder in FOLDERS for p in sources(folder) if is_ruled(p)]
+    asks = re.compile(r"_WIN(32|64)|__MINGW|__linux__|base/os/windows/")
+    assert asks.search((ROOT / "base/os/embed.h").read_text())
+    assert [p for p in ruled if asks.search(p.read_text())] == []
+
+
 def test_the_headers_of_base_os_bring_in_no_system_header():
-    headers = list((ROOT / "base/os").rglob("*.h"))
+    """Those of base/os/windows are for that folder alone."""
+    headers = [p for p in (ROOT / "base/os").rglob("*.h") if p.parent.name != "windows"]
     assert headers
     assert {p.name: names for p in headers if (names := system_headers(p))} == {}
 

@@ -1,5 +1,6 @@
 #!/bin/sh
-# Installs the Debian or Ubuntu packages that are missing. Groups: build, test, package, lint, fuzz.
+# Installs the Debian or Ubuntu packages that are missing. Groups: build, test, package, lint, fuzz,
+# windows.
 set -eu
 
 packages=
@@ -12,6 +13,7 @@ for group in "$@"; do
     test) packages="$packages libcmocka-dev python3-venv chromium chromium-driver octave octave-dev
         git locales libopenmpi-dev openmpi-bin ffmpeg" ;;
     package) packages="$packages dpkg-dev file" ;;
+    windows) packages="$packages gcc-mingw-w64-x86-64-win32 wine wine64 dpkg-dev" ;;
     fuzz) packages="$packages clang libclang-rt-dev" ;;
     lint) packages="$packages clang-format clang-tidy" ;;
     esac

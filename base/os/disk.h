@@ -4,8 +4,9 @@
 
 #include "base/threads.h"
 
-/* Gives ENODATA if the file ends early. */
+/* A read gives ENODATA if the file ends early. The first shares the work among threads. */
 int sono_disk_read(int fd, void *to, size_t bytes, size_t offset, sono_threads *threads);
+int sono_disk_read_alone(int fd, void *to, size_t bytes, size_t offset);
 int sono_disk_write(int fd, const void *from, size_t bytes, size_t offset);
 
 /* The largest file that this process may make. Writing beyond it would end the process. */

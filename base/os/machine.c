@@ -38,14 +38,6 @@ size_t sono_host_free_bytes(void)
 
 _Static_assert(sizeof(sono_cores) == sizeof(cpu_set_t), "");
 
-size_t sono_cores_count(const sono_cores *cores)
-{
-    size_t n = 0;
-    for (size_t i = 0; i < SONO_COUNT(cores->bits); i++)
-        n += (size_t)__builtin_popcountll(cores->bits[i]);
-    return n;
-}
-
 static sono_cores cores_of(pid_t process)
 {
     cpu_set_t set;

@@ -4,12 +4,21 @@
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/os/aligned.h"
 #include "base/os/timespec.h"
+
+void *sono_aligned_allocate(size_t alignment, size_t bytes)
+{
+    return aligned_alloc(alignment, bytes);
+}
+
+void sono_aligned_free(void *memory) { free(memory); }
 
 size_t sono_page_bytes(void) { return (size_t)sysconf(_SC_PAGESIZE); }
 

@@ -15,14 +15,6 @@ const char *sono_path_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
-const char *sono_path_split(char folder[PATH_MAX], const char *path)
-{
-    const char *name = sono_path_name(path);
-    int n = (int)(name - path);
-    snprintf(folder, PATH_MAX, "%.*s", n ? n : 2, n ? path : "./");
-    return name;
-}
-
 bool sono_path_is_absolute(const char *path) { return *path == '/'; }
 
 int sono_path_canonical(char out[PATH_MAX], const char *path)

@@ -9,6 +9,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+const char sono_unknown_user_cause[] = "is not listed in /proc/net/tcp";
+
 enum { PASSWD_BYTES = 8192, IPV4_WORD = 3 };
 
 /* An IPv4 address is held in its mapped form, ::ffff:a.b.c.d. */
@@ -137,46 +139,16 @@ sono_peer sono_peer_identify(int fd)
     return peer;
 }
 
-static sono_status find_user(sono_user *out, const char *name, sono_error *err)
+sono_user sono_user_find(const char *name)
 {
     char buffer[PASSWD_BYTES];
     struct passwd entry, *found = NULL;
     unsigned long long number = strtoull(name, NULL, 10);
     if (*name && !name[strspn(name, "0123456789")] && number < SONO_UNKNOWN_USER)
-        *out = (sono_user)number;
-    else if (getpwnam_r(name, &entry, buffer, sizeof buffer, &found) == 0 && found)
-        *out = found->pw_uid;
-    else
-        return sono_refuse(err, NULL,
-                           "there is no user \"%s\"; give names or numbers with commas between "
-                           "them, or \"*\" for everyone",
-                           name);
-    return SONO_OK;
-}
-
-sono_status sono_users_parse(sono_users *out, const char *text, sono_error *err)
-{
-    *out = (sono_users){.has_everyone = strcmp(text, "*") == 0};
-    for (bool has_more = !out->has_everyone; has_more;) {
-        char name[SONO_USER_NAME_BYTES];
-        text += strspn(text, " ");
-        size_t length = strcspn(text, ",");
-        snprintf(name, sizeof name, "%.*s", (int)SONO_MIN(length, sizeof name), text);
-        if (out->n == SONO_MAX_USERS)
-            return sono_refuse(err, NULL, "need at most %d users", SONO_MAX_USERS);
-        SONO_TRY(find_user(&out->ids[out->n++], name, err));
-        has_more = text[length] == ',';
-        text += length + has_more;
-    }
-    return SONO_OK;
-}
-
-bool sono_users_allow(const sono_users *users, sono_user user)
-{
-    for (size_t i = 0; i < users->n; i++)
-        if (users->ids[i] == user)
-            return true;
-    return users->has_everyone || user == geteuid();
+        return (sono_user)number;
+    return getpwnam_r(name, &entry, buffer, sizeof buffer, &found) == 0 && found
+               ? found->pw_uid
+               : SONO_UNKNOWN_USER;
 }
 
 void sono_user_name(char *name, size_t size, sono_user user)
@@ -187,15 +159,4 @@ void sono_user_name(char *name, size_t size, sono_user user)
         snprintf(name, size, "%s", found->pw_name);
     else
         snprintf(name, size, "%u", (unsigned)user);
-}
-
-sono_status sono_refuse_foreign_file(sono_error *err, const char *path, sono_user owner)
-{
-    char user[SONO_USER_NAME_BYTES];
-    sono_user_name(user, sizeof user, owner);
-    return sono_refuse(err, "endpoint",
-                       "\"%s\" belongs to another user, %s. If no run of theirs is using it, it is "
-                       "a stale file that a killed run left: have them remove it, or choose "
-                       "another endpoint",
-                       path, user);
 }

@@ -32,6 +32,12 @@ sono_status sono_users_parse(sono_users *out, const char *text, sono_error *err)
 
 bool sono_users_allow(const sono_users *users, sono_user user);
 
+/* The user with this name, or on Linux this number. Unknown if there is none. */
+sono_user sono_user_find(const char *name);
+
+/* Why a local peer's user may be unknown, as the end of "whose user ...". */
+extern const char sono_unknown_user_cause[];
+
 /* The login name, or the number if there is none. */
 void sono_user_name(char *name, size_t size, sono_user user);
 

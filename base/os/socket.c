@@ -14,6 +14,8 @@
 
 _Static_assert(sizeof((struct sockaddr_un *)0)->sun_path == SONO_SOCKET_PATH_BYTES, "");
 
+const bool sono_socket_can_be_file = true;
+
 int sono_socket_duplicate(int fd) { return fcntl(fd, F_DUPFD_CLOEXEC, 0); }
 void sono_socket_close(int fd) { close(fd); }
 

@@ -29,6 +29,9 @@ void sono_socket_wait(int fd, int timeout_ms);
 int sono_socket_open_wakeup(void);
 void sono_socket_wake(int fd);
 
+/* Whether this system has ipc:// endpoints. */
+extern const bool sono_socket_can_be_file;
+
 /* For the file of a local socket. Each returns 0 or an errno value. The first gives EADDRINUSE if a
  * process listens there, and that process does not notice. */
 int sono_socket_check_abandoned(const char *path);

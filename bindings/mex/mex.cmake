@@ -2,6 +2,9 @@
 set(mex_source ${CMAKE_CURRENT_LIST_DIR})
 set(mex_folder ${PROJECT_BINARY_DIR}/mex)
 set(mex_destination ${CMAKE_INSTALL_LIBDIR}/sonopipe/mex)
+if(WIN32)
+  set(mex_destination mex)
+endif()
 
 function(sono_mex_file source folder)
   get_filename_component(name ${source} NAME)
@@ -19,6 +22,12 @@ sono_mex_file(${PROJECT_SOURCE_DIR}/include/sonopipe.h src)
 sono_mex_file(${PROJECT_SOURCE_DIR}/include/sonopipe_operator.h src)
 sono_mex_file(${PROJECT_SOURCE_DIR}/producer/sonopipe_producer.h src)
 sono_mex_file(${PROJECT_SOURCE_DIR}/examples/feed_sonopipe.m .)
+sono_mex_file(${PROJECT_SOURCE_DIR}/examples/feed_sonopipe_tagged.m .)
+
+# There the MEX file links the producer's DLL, and MATLAB compiles it.
+if(WIN32)
+  return()
+endif()
 
 get_property(system_sources GLOBAL PROPERTY SONO_PRODUCER_SYSTEM_SOURCES)
 add_library(sonopipe_ring STATIC producer/producer.c producer/ring_link.c ${system_sources})

@@ -41,7 +41,7 @@ void sono_libraries_lock(void)
     H5dont_atexit();
     hosts_handler = NULL;
     H5Eget_auto2(H5E_DEFAULT, &hosts_handler, &hosts_context);
-    Mat_LogInitFunc("sonopipe", keep_complaint);
+    Mat_LogInitFunc("sonopipe", (void *)keep_complaint); /* whose message later became const */
     /* After matio, whose own handler would take HDF5's errors away. A thread-safe HDF5 keeps this
      * setting for each thread. */
     H5Eset_auto2(H5E_DEFAULT, NULL, NULL);

@@ -71,7 +71,7 @@ static sono_status read_type(sono_lazy_array *layout, npy *n, const char *header
     if (strncmp(descr, "|O", 2) == 0)
         return sono_refuse(err, "descr", "the file holds pickled Python objects, not numbers");
     if (*descr && strchr("<>|", descr[0]) && descr[1]) {
-        size_t bytes = strtoul(descr + 2, NULL, 10);
+        size_t bytes = strtoull(descr + 2, NULL, 10);
         n->big_endian = descr[0] == '>';
         layout->is_complex = descr[1] == 'c';
         layout->scalar = layout->is_complex ? sono_scalar_find('f', bytes / 2)
@@ -94,7 +94,7 @@ static sono_status read_shape(sono_lazy_array *layout, const char *header, sono_
         return sono_refuse(err, "shape", "missing");
     size_t shape[SONO_LAZY_MAX_RANK], rank = 0;
     for (char *end; *at != ')'; at = end + strspn(end, "L, ")) {
-        size_t length = strtoul(at, &end, 10);
+        size_t length = strtoull(at, &end, 10);
         if (end == at || !length || rank == SONO_LAZY_MAX_RANK)
             return sono_refuse(err, "shape", "need up to %d lengths, each 1 or more",
                                SONO_LAZY_MAX_RANK);

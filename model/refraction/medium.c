@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/free_bytes.h"
+#include "base/os/aligned.h"
 #include "model/keys.h"
 
 /* For each layer that is faster than all above it: drifts, at even steps of the angle in it. */
@@ -143,7 +144,8 @@ sono_status sono_medium_create(sono_medium *out, int *source_of, const sono_laye
                                         sizeof(sono_arrival) + sizeof(sono_fork), "layers",
                                         "rays from an element to an interface", err));
     out->arrivals = malloc(sono_medium_size(out) * sizeof(sono_arrival));
-    out->forks = aligned_alloc(_Alignof(sono_fork), sono_medium_size(out) * sizeof(sono_fork));
+    out->forks =
+        sono_aligned_allocate(_Alignof(sono_fork), sono_medium_size(out) * sizeof(sono_fork));
     return out->arrivals && out->forks ? SONO_OK : sono_fail_memory(err);
 }
 
@@ -153,7 +155,7 @@ void sono_medium_destroy(sono_medium *medium)
     free(medium->drifts_s_per_m);
     free(medium->sources);
     free(medium->arrivals);
-    free(medium->forks);
+    sono_aligned_free(medium->forks);
     *medium = (sono_medium){0};
 }
 

@@ -7,6 +7,7 @@
 #include "base/json_build.h"
 #include "base/json_text.h"
 #include "base/os/file.h"
+#include "base/os/path.h"
 #include "pipeline/config/config.h"
 
 enum { MAX_CONFIG_MIB = 64, MAX_CONFIG_BYTES = MAX_CONFIG_MIB << 20 };
@@ -64,12 +65,13 @@ sono_status sono_config_read(cJSON **out, const char *path, sono_error *err)
 /* A config that comes through a pipe has no folder of its own. */
 void sono_config_folder(char out[PATH_MAX], const char *file)
 {
-    const char *slash = strrchr(file, '/');
+    int n = (int)(sono_path_name(file) - file);
     sono_file_info entry;
     *out = 0;
-    if (slash && strcmp(file, "/dev/stdin") != 0 && sono_file_inspect_path(&entry, file) == 0 &&
+    if (n && strcmp(file, "/dev/stdin") != 0 && sono_file_inspect_path(&entry, file) == 0 &&
         entry.type == SONO_FILE_REGULAR)
-        snprintf(out, PATH_MAX, "%.*s", (int)SONO_MAX(slash - file, 1), file);
+        /* A root, as "/" and "C:/" are, keeps its separator. */
+        snprintf(out, PATH_MAX, "%.*s", n == 1 || (n <= 3 && file[1] == ':') ? n : n - 1, file);
 }
 
 const char *sono_config_stage_name(const cJSON *stage)

@@ -13,7 +13,8 @@ sono_status sono_stage_resolve(const sono_stage *stage, char out[PATH_MAX], cons
     if (stage && strpbrk(path, "\b\f\n\r\t"))
         return sono_refuse(
             err, "path", "\"%s\" holds a control character; folders are parted by /, not \\", path);
-    const char *folder = path[0] == '/' || !stage ? NULL : stage->node->graph->options.folder;
+    const char *folder =
+        sono_path_is_absolute(path) || !stage ? NULL : stage->node->graph->options.folder;
     if (snprintf(out, PATH_MAX, "%s%s%s", folder ? folder : "", folder ? "/" : "", path) >=
         PATH_MAX)
         return sono_refuse(err, "path", "longer than %d bytes", PATH_MAX - 1);

@@ -37,6 +37,9 @@ sono_status sono_listener_configure(sono_listener *l, sono_stage *stage, const c
     l->stage = stage;
     if (has_scheme(endpoint, "tcp://") && configure_tcp(l, endpoint + SCHEME_LENGTH))
         return SONO_OK;
+    if (!sono_socket_can_be_file)
+        return sono_refuse(err, "endpoint", "need tcp://ADDRESS:PORT%s on this system, got \"%s\"",
+                           others, endpoint);
     /* To ZeroMQ, a leading '*' or '@' is not a file's name. */
     if (!has_scheme(endpoint, "ipc://") || strchr("*@", endpoint[SCHEME_LENGTH]))
         return sono_refuse(err, "endpoint", "need tcp://ADDRESS:PORT or ipc://PATH%s, got \"%s\"",
@@ -106,9 +109,9 @@ static void warn_of_refusal(void *owner, const sono_peer *peer)
     char user[SONO_USER_NAME_BYTES], message[1024];
     if (peer->user == SONO_UNKNOWN_USER) {
         snprintf(message, sizeof message,
-                 "%.200s refused %s, whose user is not listed in /proc/net/tcp; use ipc://, or set "
-                 "%s to \"*\" to let everyone in",
-                 l->address, peer->name, key);
+                 "%.200s refused %s, whose user %s; %sset %s to \"*\" to let everyone in",
+                 l->address, peer->name, sono_unknown_user_cause,
+                 sono_socket_can_be_file ? "use ipc://, or " : "", key);
     } else {
         sono_user_name(user, sizeof user, peer->user);
         snprintf(message, sizeof message,

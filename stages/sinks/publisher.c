@@ -30,7 +30,7 @@ struct sono_publisher {
 
     /* Guards the socket and `wants`, and is taken before the other lock. */
     pthread_mutex_t socket_lock;
-    int socket_fd;
+    zmq_fd_t socket_fd;
     bool *wants; /* [length]: somebody subscribes to that much of the topic */
 
     /* Guards the rest. */
@@ -95,7 +95,7 @@ static void read_subscriptions(sono_publisher *p)
 static void *listen_for_subscribers(void *context)
 {
     sono_publisher *p = context;
-    for (double retry_s = 0; !p->closing; sono_socket_wait(p->socket_fd, POLL_MS)) {
+    for (double retry_s = 0; !p->closing; sono_socket_wait((int)p->socket_fd, POLL_MS)) {
         pthread_mutex_lock(&p->socket_lock);
         read_subscriptions(p);
         pthread_mutex_unlock(&p->socket_lock);

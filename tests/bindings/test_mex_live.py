@@ -40,6 +40,24 @@ def test_the_verasonics_example_equals_a_replay(lab, monkeypatch):
     assert_array_equal(lab.saved("out.h5")["data"], replayed(lab), strict=True)
 
 
+def test_time_tags_become_timestamps_across_a_wrap_and_clear_all(lab, monkeypatch):
+    buffer, endpoint = two_buffers(lab, "BS100BW")["RcvData"][1].copy(), lab.endpoint("shm")
+    counts = np.array([2**32 - 40_000, 2**32 - 1, 2**32 + 39_999, 80_000, 0x18000])
+    buffer[0, 0, :5], buffer[1, 0, :5] = counts.astype("int16"), (counts >> 16).astype("int16")
+    monkeypatch.setenv("SONOPIPE_ENDPOINT", endpoint)
+    run = start(lab, [like(endpoint, buffer=1), save()], "--frames", 5)
+    script = """
+        for i = 1:3, feed_sonopipe_tagged(RcvData(:, :, i)); end
+        save('kept.mat', 'RcvData');
+        clear all
+        load('kept.mat');
+        for i = 4:5, feed_sonopipe_tagged(RcvData(:, :, i)); end
+    """
+    Octave(lab.folder)(script, RcvData=buffer)
+    run.finish()
+    np.testing.assert_allclose(lab.saved("out.h5")["timestamp_s"], counts / 40e3, rtol=1e-14)
+
+
 def test_the_config_in_the_manual_is_valid(lab):
     two_buffers(lab, "NS200BW")
     (lab.folder / "scan.mat").rename(lab.folder / "setup.mat")

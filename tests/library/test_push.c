@@ -1,13 +1,12 @@
 /* Frames from the calling program, through the public library. */
-#include <dirent.h>
-#include <malloc.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "include/sonopipe.h"
 #include "tests/support.h"
+#include "tests/system.h"
 
 enum { N_ELEMENTS = 16, N_SAMPLES = 400, N_PIXELS = 21, N_FRAMES = 5 };
 
@@ -361,28 +360,14 @@ static void the_callers_gpu_memory_is_used_and_survives(void **device)
     sono_array_free(&out);
 }
 
-static size_t count_entries(const char *path)
-{
-    DIR *folder = opendir(path);
-    size_t n = 0;
-    if (!folder)
-        test_fail("cannot list %s", path);
-    while (readdir(folder))
-        n++;
-    closedir(folder);
-    return n;
-}
-
-static size_t heap_bytes(void) { return mallinfo2().uordblks + mallinfo2().hblkhd; }
-
 static void a_thousand_lives_leak_nothing(void **device)
 {
     enum { N_WARM = 50, N_LIVES = 1000 };
     size_t bytes = 0, n_files = 0;
     for (size_t life = 0; life < N_WARM + N_LIVES; life++) {
         if (life == N_WARM) {
-            bytes = heap_bytes();
-            n_files = count_entries("/proc/self/fd");
+            bytes = test_heap_bytes();
+            n_files = test_count_open_files();
         }
         sono_pipeline *p = open_on(device, NULL);
         sono_frame got;
@@ -394,8 +379,8 @@ static void a_thousand_lives_leak_nothing(void **device)
         sono_pipeline_close(&p);
     }
     /* One-off growth is allowed for; the smallest leak would be 32 bytes a life. */
-    assert_in_range(heap_bytes(), 0, bytes + (size_t)16 * N_LIVES);
-    assert_int_equal(count_entries("/proc/self/fd"), n_files);
+    assert_in_range(test_heap_bytes(), 0, bytes + (size_t)16 * N_LIVES);
+    assert_int_equal(test_count_open_files(), n_files);
 }
 
 static void only_a_frame_that_completes_an_ensemble_waits(void **device)
@@ -431,12 +416,8 @@ static void only_a_frame_that_completes_an_ensemble_waits(void **device)
 
 int main(int argc, char **argv)
 {
-    /* Blocks in a thread's cache count as in use, and the CUDA driver's threads fill theirs over
-     * thousands of lives. Only a process that is yet to start can be told to keep none. */
-    if (argc && !getenv("GLIBC_TUNABLES")) {
-        setenv("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0", 1);
-        execv("/proc/self/exe", argv);
-    }
+    if (argc)
+        test_make_heap_countable(argv);
     const struct CMUnitTest tests[] = {
         ON_BOTH(each_frame_gives_its_image_and_a_bad_one_does_no_harm),
         ON_BOTH(integers_travel_in_groups),

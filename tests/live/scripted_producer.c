@@ -8,11 +8,9 @@
  *   publish N_TRANSMITS
  *   end
  */
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "sonopipe_producer.h"
 
@@ -24,14 +22,16 @@ static void reply(const sono_producer *producer, sono_producer_status status)
     fflush(stdout);
 }
 
-static sono_producer_status begin(sono_producer *producer, char *words, int fd, size_t frame_bytes)
+static sono_producer_status begin(sono_producer *producer, char *words, FILE *file,
+                                  size_t frame_bytes)
 {
     uint64_t sequence = strtoull(words, &words, 10);
     double timestamp_s = strtod(words, &words);
-    off_t offset = (off_t)(strtoull(words, NULL, 10) * frame_bytes);
+    long offset = (long)(strtoull(words, NULL, 10) * frame_bytes);
     void *frame;
     sono_producer_status status = sono_producer_begin(producer, &frame, sequence, timestamp_s);
-    if (frame && pread(fd, frame, frame_bytes, offset) != (ssize_t)frame_bytes)
+    if (frame && (!file || fseek(file, offset, SEEK_SET) ||
+                  fread(frame, 1, frame_bytes, file) != frame_bytes))
         abort();
     return status;
 }
@@ -50,7 +50,9 @@ int main(int argc, char **argv)
 {
     if (argc != 7)
         return 2;
-    int fd = open(argv[2], O_RDONLY);
+    FILE *file = fopen(argv[2], "rb");
+    if (file)
+        setvbuf(file, NULL, _IONBF, 0);
     sono_producer_options options = {.endpoint = argv[1],
                                      .n_transmits = strtoull(argv[3], NULL, 10),
                                      .transmit_bytes = strtoull(argv[4], NULL, 10),
@@ -62,7 +64,7 @@ int main(int argc, char **argv)
     for (char line[8192]; fgets(line, sizeof line, stdin); reply(producer, status)) {
         char *words = line + strcspn(line, " ");
         if (line[0] == 'b')
-            status = begin(producer, words, fd, options.n_transmits * options.transmit_bytes);
+            status = begin(producer, words, file, options.n_transmits * options.transmit_bytes);
         else if (line[0] == 'f')
             status = set_field(producer, words);
         else if (line[0] == 'p')

@@ -8,10 +8,11 @@
 #include "formats/reader.h"
 #include "formats/recorder/writer.h"
 #include "tests/support.h"
+#include "tests/system.h"
 
 enum { N_SAMPLES = 8, N_FRAMES = 2500 };
 
-static char folder[] = "/tmp/sonopipe-test-XXXXXX";
+static char folder[PATH_MAX];
 static sono_acquisition *acquisition;
 static sono_format format;
 
@@ -26,14 +27,14 @@ static int set_up(void **state)
     MUST(sono_format_of_channels(&format, SONO_I32, 1, 1, N_SAMPLES, &err));
     format.acquisition = acquisition;
     cJSON_Delete(json);
-    return !mkdtemp(folder) || chdir(folder);
+    return test_enter_new_folder(folder);
 }
 
 static int tear_down(void **state)
 {
     (void)state;
     sono_acquisition_destroy(&acquisition);
-    return rmdir(folder);
+    return chdir("..") || rmdir(folder);
 }
 
 static sono_writer *open_writer(const char *path, sono_file_layout layout)

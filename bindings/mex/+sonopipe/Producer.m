@@ -1,10 +1,11 @@
 classdef Producer < sonopipe.internal.Handle
-    % Hands frames to the acquire stage of a running `sonopipe run`, through shared memory.
+    % Hands frames to the acquire stage of a running `sonopipe run`, through shared memory, or
+    % on Windows also to 'tcp://HOST:PORT'.
     %
     %   scanner = sonopipe.Producer('shm://scanner');
     %   sent = scanner.send(frame);
     %
-    % No call waits. The run may start later, or end and start again. Closing it without
+    % Sending never waits. The run may start later, or end and start again. Closing it without
     % finish leaves the run waiting for another producer.
 
     methods
@@ -23,7 +24,7 @@ classdef Producer < sonopipe.internal.Handle
         end
 
         function finish(p)
-            % Ends the stream, and with it the run.
+            % Ends the stream, and with it the run. Over TCP it waits until the run has had it all.
             sonopipe_mex('finish', p.id);
         end
     end

@@ -23,25 +23,65 @@ function file = build(folder)
     restorer = onCleanup(@() clean_up(work, run_path));
     setenv('LD_RUN_PATH', fileparts(library));
     sources = {'fields.c', 'gateway.c', 'gpu.c', 'operator.c', 'pipeline.c', 'producer.c', ...
-               'values.c', 'libsonopipe_ring.a'};
+               'values.c'};
     for name = [sources, {'gateway.h', 'sonopipe.h', 'sonopipe_operator.h', ...
                           'sonopipe_producer.h'}]
         copy(fullfile(root, 'src', name{1}), fullfile(work, name{1}));
     end
-    copy(library, fullfile(work, 'libsonopipe_core.so'));
+    if ispc()
+        words = windows_libraries(fileparts(root), work);
+    else
+        words = linux_libraries(root, library, work);
+    end
     name = ['sonopipe_mex.' mexext()];
-    compile(fullfile(work, name), ...
-            [fullfile(work, sources), {['-L' work], '-lsonopipe_core', '-lrt', '-lm'}]);
+    compile(fullfile(work, name), [fullfile(work, sources), words]);
 
     clear('sonopipe_mex');
+    if ispc()
+        copy_dlls(fileparts(library), folder);
+    end
     file = fullfile(folder, name);
     copy(fullfile(work, name), file);
     addpath(folder);
     rehash();
 end
 
-% The build folder holds it beside mex/, and an installed tree beside sonopipe/mex/.
+function words = linux_libraries(root, library, work)
+    ring = fullfile(work, 'libsonopipe_ring.a');
+    copy(fullfile(root, 'src', 'libsonopipe_ring.a'), ring);
+    copy(library, fullfile(work, 'libsonopipe_core.so'));
+    words = {ring, ['-L' work], '-lsonopipe_core', '-lrt', '-lm'};
+end
+
+function words = windows_libraries(top, work)
+    words = {'-DSONO_MEX_TCP=1', '-D__USE_MINGW_ANSI_STDIO=1'};
+    for name = {'sonopipe_core', 'sonopipe_producer'}
+        words{end + 1} = fullfile(work, [name{1} '.lib']);
+        copy(fullfile(top, 'lib', ['lib' name{1} '.dll.a']), words{end});
+    end
+end
+
+% Windows looks for a MEX file's DLLs beside it. One that is loaded cannot be replaced, so those that
+% are there already are left alone.
+function copy_dlls(from, to)
+    for entry = reshape(dir(fullfile(from, '*.dll')), 1, [])
+        [source, target] = deal(fullfile(from, entry.name), fullfile(to, entry.name));
+        if ~isfile(target) || ~isequal(read_bytes(source), read_bytes(target))
+            copy(source, target);
+        end
+    end
+end
+
+% The build folder holds it beside mex/, and an installed tree beside sonopipe/mex/. The zip for
+% Windows has it in bin/.
 function library = find_library(root)
+    if ispc()
+        library = fullfile(fileparts(root), 'bin', 'sonopipe_core.dll');
+        if ~isfile(library)
+            error('sonopipe:build', 'there is no "%s"; unpack the whole zip file', library);
+        end
+        return
+    end
     for folder = {fileparts(root), fileparts(fileparts(root))}
         library = fullfile(folder{1}, 'libsonopipe_core.so.0');
         if isfile(library)
@@ -99,14 +139,18 @@ function sets = gpu_flags()
     end
 end
 
-% To a new file, because another process may have the old one loaded.
-function copy(from, to)
-    [in, cause] = fopen(from, 'r');
+function bytes = read_bytes(file)
+    [in, cause] = fopen(file, 'r');
     if in < 0
-        error('sonopipe:build', '"%s": %s', from, cause);
+        error('sonopipe:build', '"%s": %s', file, cause);
     end
     bytes = fread(in, Inf, '*uint8');
     fclose(in);
+end
+
+% To a new file, because another process may have the old one loaded.
+function copy(from, to)
+    bytes = read_bytes(from);
     if isfile(to) && is_octave()
         [~] = unlink(to);
     elseif isfile(to)

@@ -29,14 +29,13 @@ static void close_all(void)
         close_entry(&entries);
 }
 
-/* From the clock, because a count would start again after `clear mex`. */
+/* From the clocks, because a count would start again after `clear mex`. MATLAB's MinGW has no
+ * timespec_get. */
 static uint64_t new_handle(void)
 {
     static uint64_t last;
-    struct timespec now;
-    timespec_get(&now, TIME_UTC);
-    uint64_t now_ns = (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
-    return last = now_ns > last ? now_ns : last + 1;
+    uint64_t now = ((uint64_t)time(NULL) << 30) + ((uint64_t)clock() << 10);
+    return last = now > last ? now : last + 1;
 }
 
 /* The link to it, or the list's last link, which is NULL. */

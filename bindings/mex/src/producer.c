@@ -1,9 +1,15 @@
-/* The commands behind sonopipe.Producer. None waits for the pipeline. */
+/* The commands behind sonopipe.Producer. Only finish waits for the pipeline, and only over TCP. */
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "gateway.h"
 #include "sonopipe_producer.h"
+
+/* The build sets this if the producer's library that it links has ZeroMQ. */
+#ifndef SONO_MEX_TCP
+#define SONO_MEX_TCP 0
+#endif
 
 typedef struct {
     sono_producer *ring; /* NULL before a frame has given its size, and after a run has ended */
@@ -17,9 +23,10 @@ static sono_status open_producer(sono_mex_call *call, sono_error *err)
 {
     const char *endpoint;
     SONO_MEX_TRY(sono_mex_text(&endpoint, call->in[0], err));
-    if (!endpoint || strncmp(endpoint, "shm://", 6) != 0)
-        return sono_mex_refuse(err, "endpoint: need shm://NAME, got \"%s\"",
-                               endpoint ? endpoint : "");
+    if (!endpoint || (strncmp(endpoint, "shm://", 6) != 0 &&
+                      (!SONO_MEX_TCP || strncmp(endpoint, "tcp://", 6) != 0)))
+        return sono_mex_refuse(err, "endpoint: need shm://NAME%s, got \"%s\"",
+                               SONO_MEX_TCP ? " or tcp://HOST:PORT" : "", endpoint ? endpoint : "");
     producer *p = call->object = calloc(1, sizeof *p + strlen(endpoint) + 1);
     if (!p)
         return sono_mex_fail(err, SONO_ERR_MEMORY, "out of memory");
@@ -82,10 +89,28 @@ static sono_status send_frame(sono_mex_call *call, sono_error *err)
     return SONO_OK;
 }
 
+/* Over TCP, frames may still be queued here, and closing would lose them. */
+static sono_status end_stream(producer *p, sono_error *err)
+{
+    const int longest_s = 10;
+    const time_t start = time(NULL);
+    sono_producer_status status;
+    while ((status = sono_producer_end(p->ring)) == SONO_PRODUCER_TIMEOUT &&
+           sono_producer_slot(p->ring, 0))
+        if (difftime(time(NULL), start) > longest_s)
+            return sono_mex_fail(err, SONO_ERR_TIMEOUT,
+                                 "\"%s\": the pipeline has not taken the last frames in %d s; call "
+                                 "finish again, or close",
+                                 p->endpoint, longest_s);
+    return settle(p, status, err);
+}
+
 static sono_status finish(sono_mex_call *call, sono_error *err)
 {
     producer *p = call->object;
-    sono_status status = p->ring ? settle(p, sono_producer_end(p->ring), err) : SONO_OK;
+    sono_status status = p->ring ? end_stream(p, err) : SONO_OK;
+    if (status == SONO_ERR_TIMEOUT)
+        return status;
     sono_producer_close(&p->ring);
     p->sequence = 0;
     return status;

@@ -85,7 +85,8 @@ def clear_cache() -> None:
 
 
 # A child could not use them, since their threads stay in the parent.
-os.register_at_fork(before=clear_cache)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=clear_cache)
 
 
 def take(key: tuple[Any, bytes]) -> Plan | None:

@@ -141,7 +141,8 @@ def declare(library: c.CDLL) -> None:
 @functools.cache
 def library() -> c.CDLL:
     """Its symbols stay local, so h5py and pyzmq keep their own HDF5 and ZeroMQ."""
-    path = os.environ.get("SONOPIPE_LIBRARY") or Path(__file__).with_name("libsonopipe.so.0")
+    name = "sonopipe.dll" if os.name == "nt" else "libsonopipe.so.0"
+    path = os.environ.get("SONOPIPE_LIBRARY") or Path(__file__).with_name(name)
     try:
         loaded = c.CDLL(os.fspath(path), mode=c.RTLD_LOCAL)
     except OSError as error:
