@@ -51,10 +51,11 @@ def list_keys(schema):
 
 
 def test_every_list_may_have_one_item(cpu):
-    """A new key that takes a list belongs in encode.m, unless its length is always three."""
-    triples = {"x_m", "y_m", "z_m", "r_m", "angle_rad", "apex_m", "source_m"}
-    triples |= {"position_m", "velocity_m_per_s", "from_m", "to_m"}
-    keys = set(list_keys(json.loads(cpu("stages", "--schema").stdout))) - triples
+    """A new key that takes a list belongs in encode.m, unless it always has several items."""
+    several = {"x_m", "y_m", "z_m", "r_m", "angle_rad", "apex_m", "source_m"}
+    several |= {"position_m", "velocity_m_per_s", "from_m", "to_m", "end_m", "center_m"}
+    several |= {"amplitude_m", "gate_m", "limits"}
+    keys = set(list_keys(json.loads(cpu("stages", "--schema").stdout))) - several
     assert "dead_elements" in keys
     check = "assert(any(sonopipe.internal.encode({{1}}, {{'{0}'}}) == '['), '{0} is no list');"
     Octave(cpu.folder)("\n".join(check.format(key) for key in keys))
