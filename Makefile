@@ -4,6 +4,8 @@
 # make build   only build: build/sonopipe
 # make wheel   a manylinux wheel with every library in it, in dist/
 # make windows a zip file and a wheel for Windows, in build-windows/; make test-windows
+# make docs    the manual as a searchable site, in build-docs/
+# make reference   write docs/reference/stages.md again, after a change to an option table
 # make install PREFIX=/usr/local; make deb
 #
 # CMAKE_FLAGS=-DSONO_CUDA=OFF builds without CUDA; docs/internals/architecture.md has the other switches.
@@ -22,7 +24,7 @@ run_c_tests = ls $(1)/c-tests/* | \
 run_python_tests = SONOPIPE=$(1)/sonopipe OPENBLAS_NUM_THREADS=1 $(PYTHON) -m pytest -q \
     -n $(N_WORKERS) --dist loadgroup $(PYTEST_FLAGS)
 
-.PHONY: demo test check build install deb wheel windows test-windows lint sanitize sanitize-address sanitize-thread fuzz faults held clean
+.PHONY: demo test check build docs reference install deb wheel windows test-windows lint sanitize sanitize-address sanitize-thread fuzz faults held clean
 .NOTPARALLEL:
 
 demo:
@@ -36,6 +38,13 @@ demo:
 build:
 	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_FLAGS)
 	cmake --build $(BUILD)
+
+docs: .venv/ready
+	$(PYTHON) -m mkdocs build
+	@echo "Open build-docs/index.html. Its search needs a server: $(PYTHON) -m mkdocs serve"
+
+reference: build
+	python3 tools/docs/reference.py $(BUILD)/sonopipe > docs/reference/stages.md
 
 install: build
 	cmake --install $(BUILD) --prefix $(PREFIX)

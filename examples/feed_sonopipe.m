@@ -1,7 +1,7 @@
 function feed_sonopipe(RData, timestamp_s)
     % A Verasonics external process: hands a frame of RcvData, untouched, to a running
     % `sonopipe run` whose acquire stage has `like`, and returns at once. With no run, or no room,
-    % the frame is skipped. docs/reference/matlab.md has the Process object and the config.
+    % the frame is skipped. docs/tutorials/verasonics.md has the Process object and the config.
     % Without timestamp_s the frame bears its arrival time; feed_sonopipe_tagged gives the scanner's.
     persistent scanner
     if nargin < 2

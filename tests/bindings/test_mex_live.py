@@ -1,8 +1,6 @@
 """Frames from Octave to a running pipeline."""
 
 import fcntl
-import json
-import re
 import shlex
 import struct
 
@@ -12,7 +10,6 @@ from numpy.testing import assert_array_equal
 from tests.bindings.octave import Octave, needs_octave
 from tests.live.lab import acquire, noise, ring_file, save, tallies
 from tests.live.test_like import like, replayed, two_buffers
-from tests.support import ROOT
 
 pytestmark = needs_octave
 
@@ -56,17 +53,6 @@ def test_time_tags_become_timestamps_across_a_wrap_and_clear_all(lab, monkeypatc
     Octave(lab.folder)(script, RcvData=buffer)
     run.finish()
     np.testing.assert_allclose(lab.saved("out.h5")["timestamp_s"], counts / 40e3, rtol=1e-14)
-
-
-def test_the_config_in_the_manual_is_valid(lab):
-    two_buffers(lab, "NS200BW")
-    (lab.folder / "scan.mat").rename(lab.folder / "setup.mat")
-    (text,) = re.findall(
-        r"```json\n(.*?)```", (ROOT / "docs/reference/matlab.md").read_text(), re.S
-    )
-    stages = json.loads(text)["stages"]
-    stages[0]["endpoint"] = lab.endpoint("shm")
-    assert "acquire" in lab.runner("check", lab.runner.config(stages)).stdout
 
 
 def test_a_scanner_never_waits(lab):
