@@ -410,6 +410,18 @@ void sono_surface_find(sono_surface *out, const float *envelope, float *scratch,
         fit_curve(out, search);
 }
 
+void sono_surface_keep(sono_surface *s, const bool *is_kept, const sono_surface_search *search)
+{
+    size_t n = 0;
+    for (size_t i = 0; i < s->n_points; i++)
+        if (is_kept[i])
+            s->points[n++] = s->points[i];
+    s->strength *= (double)n / (double)s->n_points;
+    s->n_points = n < LEAST_POINTS ? 0 : n;
+    if (s->n_points)
+        fit_curve(s, search);
+}
+
 double sono_surface_depth(const sono_surface *s, double x_m)
 {
     const double first_m = s->points[0].x_m, last_m = s->points[s->n_points - 1].x_m;

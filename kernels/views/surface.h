@@ -9,7 +9,7 @@ enum { SONO_MOST_SURFACE_COLUMNS = 512, SONO_SURFACE_ROWS_A_WAVELENGTH = 3 };
 
 typedef struct {
     sono_axis x, z; /* of the image, whose rows are as close as stated above */
-    double wavelength_m;
+    double wavelength_m, period_s;
     double aperture_m, probe_z_m; /* of the probe, which lies over the middle of the image */
 } sono_surface_search;
 
@@ -34,6 +34,10 @@ typedef struct {
 
 /* `envelope` is [z][x], and `scratch` is as large. */
 void sono_surface_find(sono_surface *out, const float *envelope, float *scratch,
+                       const sono_surface_search *search);
+
+/* Fits the curve again to the points that are marked. If they are too few, none is left. */
+void sono_surface_keep(sono_surface *surface, const bool *is_kept,
                        const sono_surface_search *search);
 
 /* Beyond the points that were seen, the curve bends on for a short way and then goes straight. */

@@ -81,6 +81,7 @@ static sono_status lay_out(sono_survey *s, const sono_format *channels, sono_err
         (sono_surface_search){.x = {middle_m - half_m, middle_m + half_m, n_columns},
                               .z = {first_m + row_m, first_m + n_rows * row_m, (size_t)n_rows},
                               .wavelength_m = wavelength_m,
+                              .period_s = 1 / a->center_frequency_hz,
                               .aperture_m = aperture_m,
                               .probe_z_m = a->probe.box.high_m.z};
     return SONO_OK;
@@ -147,7 +148,8 @@ sono_status sono_survey_create(sono_survey *out, const sono_format *channels,
         .x = out->search.x, .y = {out->span.low_m.y, out->span.low_m.y, 1}, .z = out->search.z};
     SONO_TRY(make_cones(out, channels, err));
     if (layers->auto_layer == 0)
-        out->gather = sono_gather_choose(&out->cones->setup.problem);
+        sono_gathers_choose(out->gathers, &out->cones->setup.problem, &out->search,
+                            a->probe.pitch_m);
     return SONO_OK;
 }
 
@@ -178,9 +180,12 @@ static size_t trace_bytes(const sono_survey *s)
     return s->cones->setup.problem.n_samples * sono_dtype_bytes(SONO_C64);
 }
 
-static float *gather_on_host(const sono_survey *s)
+static size_t gather_bytes(const sono_survey *s)
 {
-    return s->on_host + 2 * sono_grid_size(&s->grid);
+    size_t n_traces = 0;
+    for (size_t i = 0; i < SONO_N_GATHERS; i++)
+        n_traces += s->gathers[i].n_traces;
+    return n_traces * trace_bytes(s);
 }
 
 /* On a CPU, the cones that are seldom tried get no tables. */
@@ -210,7 +215,7 @@ sono_status sono_survey_start(sono_survey *s, sono_error *err)
     SONO_TRY(sono_own_memory_create(&s->image, sono_target_space(s->target), 2 * envelope_bytes(s),
                                     err));
     SONO_TRY(sono_memory_create((void **)&s->on_host, is_gpu ? SONO_PINNED : SONO_HOST,
-                                2 * envelope_bytes(s) + s->gather.n_traces * trace_bytes(s), err));
+                                2 * envelope_bytes(s) + gather_bytes(s), err));
     if (is_gpu) {
         SONO_TRY(sono_own_memory_create(&s->envelope, SONO_DEVICE, envelope_bytes(s), err));
         SONO_TRY(sono_event_create(&s->is_on_host, 0, err));
@@ -239,14 +244,31 @@ static sono_status form_image(sono_survey *s, const sono_survey_cone *cone, cons
     return sono_event_record(s->is_on_host, stream, err);
 }
 
+/* Consecutive traces take one copy. */
+static sono_status fetch_gather(char *to, const sono_gather *g, const sono_survey *s,
+                                const char *iq, sono_stream stream, sono_error *err)
+{
+    const size_t bytes = trace_bytes(s);
+    for (size_t first = 0, end = 1; first < g->n_traces; first = end++) {
+        while (end < g->n_traces && g->pairs[end].trace == g->pairs[end - 1].trace + 1)
+            end++;
+        const char *from = iq + g->pairs[first].trace * bytes;
+        if (s->envelope)
+            SONO_TRY(sono_gpu_copy(to + first * bytes, from, (end - first) * bytes, stream, err));
+        else
+            memcpy(to + first * bytes, from, (end - first) * bytes);
+    }
+    return SONO_OK;
+}
+
 sono_status sono_survey_begin(sono_survey *s, const void *iq, sono_stream stream, sono_error *err)
 {
-    const char *traces = (const char *)iq + s->gather.first_trace * trace_bytes(s);
-    const size_t gather_bytes = s->gather.n_traces * trace_bytes(s);
-    if (!s->envelope)
-        memcpy(gather_on_host(s), traces, gather_bytes);
-    else if (gather_bytes)
-        SONO_TRY(sono_gpu_copy(gather_on_host(s), traces, gather_bytes, stream, err));
+    float *samples = s->on_host + 2 * sono_grid_size(&s->grid);
+    for (sono_gather *g = s->gathers; g < s->gathers + SONO_N_GATHERS; g++) {
+        SONO_TRY(fetch_gather((char *)samples, g, s, iq, stream, err));
+        g->samples = samples;
+        samples += g->n_traces * trace_bytes(s) / sizeof *samples;
+    }
     return form_image(s, s->cones, iq, stream, err);
 }
 
@@ -256,10 +278,7 @@ static sono_status search_image(sono_surface *out, const sono_survey *s, sono_er
     if (s->is_on_host)
         SONO_TRY(sono_event_finish(s->is_on_host, err));
     sono_surface_find(out, s->on_host, s->on_host + sono_grid_size(&s->grid), &s->search);
-    if (out->n_points &&
-        sono_gather_contradicts(&s->gather, gather_on_host(s), &s->cones->setup.problem, out,
-                                s->layers->slowness_s_per_m[0]))
-        out->n_points = 0;
+    sono_gathers_check(out, s->gathers, &s->cones->setup.problem, &s->search);
     return SONO_OK;
 }
 

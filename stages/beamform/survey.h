@@ -28,12 +28,12 @@ typedef struct {
     size_t n_cones;
     double ample_slope;
 
-    sono_gather gather;
+    sono_gather gathers[SONO_N_GATHERS];
     sono_box span; /* of the probe and the stage's pixels */
 
     const sono_target *target;
     void *image, *envelope; /* in the target's space */
-    float *on_host;         /* the envelope, scratch, and the gather's traces */
+    float *on_host;         /* the envelope, scratch, and the gathers' traces */
     sono_event is_on_host;
 
     /* Of the last frame. */

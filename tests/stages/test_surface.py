@@ -193,3 +193,50 @@ def test_a_record_may_start_just_before_the_surface_s_echo(cpu):
     )
     check_surface(saved["surface_m"][0], scan.surface)
     assert np.isnan(saved["surface_m"][1:]).all()
+
+
+def surface_of(sono, scan, rf):
+    return image_of(sono, scan, rf, around(0, 0.03, count=3))["surface_m"]
+
+
+def coarse(pitch, surface, **keys):
+    return immersed(surface, pitch=pitch, width=0.8 * pitch, n_elements=22, n_samples=900, **keys)
+
+
+@pytest.mark.parametrize(
+    "scan",
+    [
+        coarse(1.1e-3, flat(0.018, 4)),
+        coarse(1.3e-3, flat(0.014, -5)),
+        coarse(1e-3, round_face(0.015, 0.08)),
+        coarse(1e-3, flat(0.018, 3), c=1480.0, angles=[-0.05, 0, 0.05]),
+    ],
+    ids=["tilted", "coarser", "pipe", "plane waves"],
+)
+def test_a_grating_lobe_is_no_part_of_the_surface(sono, scan):
+    rf = scan.surface_echo(half=0.03)
+    check_surface(surface_of(sono, scan, rf + 0.02 * noise(*rf.shape).real)[0], scan.surface)
+
+
+def test_grating_lobes_alone_are_no_surface(sono):
+    scan = coarse(1.5e-3, flat(0.017, -18))
+    assert np.isnan(surface_of(sono, scan, scan.surface_echo(half=0.035))).all()
+
+
+@pytest.mark.parametrize("depth", [0.007, 0.018])
+@pytest.mark.parametrize("angles", [[-0.1, 0, 0.1], [0.02, 0.05, 0.08, 0.11]], ids=len)
+def test_plane_waves_take_no_flaw_for_a_surface_that_is_silent(sono, angles, depth):
+    scan = immersed(flat(0.012, 2), c=1480.0, angles=angles, **SHORT)
+    flaw = scan.echoes([[1e-3, 0.012 + depth]])
+    silent, heard = surface_of(sono, scan, np.stack([flaw, scan.surface_echo() + 0.01 * flaw]))
+    assert np.isnan(silent).all()
+    check_surface(heard, scan.surface)
+
+
+def test_a_pulse_echo_scan_takes_no_grating_lobe_for_part_of_a_pipe(sono):
+    scan = immersed(round_face(0.012, 0.04), pitch=0.5e-3, n_elements=28, **SHORT)
+    rf = np.ascontiguousarray(scan.surface_echo().diagonal().T[None])
+    probe = {"positions_m": [[x, 0, 0] for x in scan.x]}
+    source = scan.source(sono.folder, rf, probe=probe, transmits={"type": "pulse_echo"})
+    saved = sono.output([source, *imaging(around(0, 0.03, count=3), layers=water_on_steel())])
+    check_surface(saved["surface_m"][0], scan.surface)
