@@ -68,14 +68,16 @@ template <int CHUNKS> struct window_ring {
 
     __device__ void start()
     {
+        const row_window first = window_at(threadIdx.x % MOST_BUFFERS);
         if (threadIdx.x < n_buffers) {
             shared_at<ring_head>(head)->n_finished[threadIdx.x] = 0;
             hopper::barrier_init(head + threadIdx.x * sizeof(uint64_t), 1);
             hopper::publish_barriers();
-            if (threadIdx.x < n_windows)
-                fill(threadIdx.x, window_at(threadIdx.x));
         }
         __syncthreads();
+        if (threadIdx.x < min(n_buffers, n_windows))
+            fill(threadIdx.x, first);
+        __syncwarp();
     }
 
     __device__ unsigned begin(unsigned i)
