@@ -26,6 +26,23 @@ static const sono_catalog *newest_catalog(void)
     return catalog ? catalog : sono_builtin_catalog;
 }
 
+/* A plugin hides a built-in stage of its name, so that a release which adds one breaks no plugin.
+ * It may not hide another plugin, a source or a stage that is fused with others, since the library
+ * builds its own graphs from those. */
+static bool is_name_taken(const sono_catalog *catalog, const char *name)
+{
+    sono_error ignored;
+    const sono_stage_class *type = sono_catalog_find(catalog, name, NULL, &ignored);
+    if (!type)
+        return false;
+    bool is_taken = type != sono_catalog_find(sono_builtin_catalog, name, NULL, &ignored) ||
+                    type->role == SONO_SOURCE;
+    for (; catalog; catalog = catalog->more)
+        for (const sono_fusion_rule *rule = catalog->fusion_rules; rule && rule->runner; rule++)
+            is_taken |= rule->runner == type || rule->absorbed == type;
+    return is_taken;
+}
+
 static sono_status add(const sono_plugin *plugin, sono_error *err)
 {
     const sono_catalog *before = newest_catalog();
@@ -36,7 +53,7 @@ static sono_status add(const sono_plugin *plugin, sono_error *err)
     if (!e)
         return sono_fail_memory(err);
     sono_status status = sono_plugin_class_init(&e->type, plugin, err);
-    if (status == SONO_OK && sono_catalog_find(before, plugin->name, NULL, err))
+    if (status == SONO_OK && is_name_taken(before, plugin->name))
         status = sono_refuse(err, "name", "there is a stage type \"%s\" already", plugin->name);
     if (status != SONO_OK) {
         free(e);

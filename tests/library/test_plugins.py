@@ -159,6 +159,14 @@ def test_it_gives_images_to_an_ensemble_and_takes_ensembles(cpu, installed):
     assert np.array_equal(cpu.output([*stages, mine], *plugin)["data"].reshape(2, -1), want)
 
 
+def test_a_plugin_hides_a_built_in_stage_of_its_name(cpu, installed):
+    plugin = build(installed, cpu.folder, RESHAPE.replace('"reshape"', '"track"'))
+    assert "fail_at" not in cpu("stages", "track").stdout
+    assert "fail_at" in cpu("stages", "track", "--plugin", plugin).stdout
+    assert cpu("stages", "--schema", "--plugin", plugin).stdout.count("fail_at") == 1
+    assert "max_gap" not in cpu("stages", "--schema", "--plugin", plugin).stdout
+
+
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [

@@ -108,6 +108,13 @@ static cJSON *add_stage_schema(cJSON *schema, const sono_stage_class *type)
     return schema;
 }
 
+/* By a plugin of the same name. */
+static bool is_hidden(const sono_stage_class *type)
+{
+    sono_error ignored;
+    return sono_catalog_find(sono_library_catalog(), type->name, NULL, &ignored) != type;
+}
+
 /* Makes the schema of one stage, or of a whole config if type is NULL. */
 static cJSON *make_schema(const sono_stage_class *type)
 {
@@ -122,7 +129,8 @@ static cJSON *make_schema(const sono_stage_class *type)
     for (const sono_catalog *catalog = sono_library_catalog(); any && catalog;
          catalog = catalog->more)
         for (const sono_stage_class *const *c = catalog->classes; *c; c++)
-            sono_json_add(any, NULL, add_stage_schema(cJSON_CreateObject(), *c));
+            if (!is_hidden(*c))
+                sono_json_add(any, NULL, add_stage_schema(cJSON_CreateObject(), *c));
     return schema;
 }
 
@@ -131,7 +139,7 @@ static void print_role(const char *heading, sono_role role)
     printf("%s\n", heading);
     for (const sono_catalog *catalog = sono_library_catalog(); catalog; catalog = catalog->more)
         for (const sono_stage_class *const *c = catalog->classes; *c; c++)
-            if ((*c)->role == role)
+            if ((*c)->role == role && !is_hidden(*c))
                 printf("  %-13s %s\n", (*c)->name, (*c)->help);
 }
 
