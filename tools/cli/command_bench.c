@@ -184,8 +184,10 @@ static int bench_sweep(cJSON *results, const arguments *args, const sono_target 
     for (size_t i = 0; i < args->sweep; i++) {
         sweep_job job;
         sweep_draw(&job, args->seed, i, !sono_target_is_gpu(target));
+        /* Single elements send with the weights that they receive with, as they do by default. */
         if (args->f_number > 0)
-            job.workload.aperture = (sono_aperture){args->f_number, SONO_WINDOW_TUKEY, false};
+            job.workload.aperture =
+                (sono_aperture){args->f_number, SONO_WINDOW_TUKEY, job.scan.n_angles == 0};
         int status = bench_one(results, job.name, &job.workload, args, target);
         worst = SONO_MAX(worst, status);
     }

@@ -1,4 +1,7 @@
-"""The results as a chart: a panel for each device, a group of bars for each workload."""
+"""The results as a chart: a panel for each device, a group of bars for each workload.
+
+A sweep has one bar for each job.
+"""
 
 from pathlib import Path
 
@@ -8,7 +11,7 @@ from matplotlib.figure import Figure
 from report import OURS, by_device, figure, speed
 from search import Row
 
-OUR_COLOUR, PEER_COLOUR = "#0072b2", "#9a9a9a"
+OUR_COLOUR, FOLDED_COLOUR, PEER_COLOUR = "#0072b2", "#56b4e9", "#9a9a9a"
 
 
 def draw_panel(axes: Axes, hardware: str, workloads: dict[str, list[Row]]) -> None:
@@ -32,13 +35,38 @@ def draw_panel(axes: Axes, hardware: str, workloads: dict[str, list[Row]]) -> No
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def draw(rows: list[Row], path: Path) -> None:
+def draw_sweep(axes: Axes, hardware: str, jobs: dict[str, list[Row]]) -> None:
+    """A bar for each job, slowest first."""
+    ours = [(rivals[0], speed(rivals[0], rivals)) for rivals in jobs.values()]
+    timed = sorted(((ratio, row["job"]) for row, ratio in ours if ratio), key=lambda pair: pair[0])
+    kinds = {"Other jobs": OUR_COLOUR, "Full matrices, folded by reciprocity": FOLDED_COLOUR}
+    for is_folded, (label, colour) in enumerate(kinds.items()):
+        places = [i for i, (_, job) in enumerate(timed) if ("single elements" in job) == is_folded]
+        bars = axes.bar(places, [timed[i][0] for i in places], color=colour, label=label)
+        axes.bar_label(bars, fmt="%.1f", padding=2, fontsize=6)
+    axes.axhline(1, color="black", linewidth=1, label="The faster of mach and ffdas")
+    axes.legend(loc="upper left", frameon=False, fontsize=9)
+    axes.set_title(hardware, loc="left", fontsize=10)
+    axes.set(xticks=[], xlabel=f"{len(timed)} jobs drawn at random", ylabel="Speed over that peer")
+    axes.margins(x=0.01)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def make_chart(rows: list[Row]) -> Figure:
     devices = by_device(rows)
+    if "job" in rows[0]:
+        chart = Figure(figsize=(8, 3.2), layout="constrained")
+        draw_sweep(chart.subplots(), *next(iter(devices.items())))
+        return chart
     heights = [sum(len(r) + 1 for r in workloads.values()) for workloads in devices.values()]
     chart = Figure(figsize=(8, 0.17 * sum(heights) + 0.9 * len(heights)), layout="constrained")
     panels = chart.subplots(len(heights), height_ratios=heights, squeeze=False)[:, 0]
     for axes, (hardware, workloads) in zip(panels, devices.items(), strict=True):
         draw_panel(axes, hardware, workloads)
+    return chart
+
+
+def draw(rows: list[Row], path: Path) -> None:
     # With text as text, fixed ids and no date, the same figures give the same small file.
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": OURS}):
-        chart.savefig(path, metadata={"Date": None})
+        make_chart(rows).savefig(path, metadata={"Date": None})
