@@ -52,13 +52,20 @@ bool sono_pose_is_same(const sono_pose *a, const sono_pose *b)
     return true;
 }
 
+bool sono_pose_is_known(const sono_pose *pose)
+{
+    for (int i = 0; i < 16; i++)
+        if (!isfinite(pose->m[i / 4][i % 4]))
+            return false;
+    return true;
+}
+
 const char *sono_pose_fault(const sono_pose *pose)
 {
     /* A tracker may print only a few digits. */
     const double slack = 2e-3;
-    for (int i = 0; i < 16; i++)
-        if (!isfinite(pose->m[i / 4][i % 4]))
-            return "is not known";
+    if (!sono_pose_is_known(pose))
+        return "is not known";
     if (sono_length(row_of(pose, 3)) > 1e-9 || fabs(pose->m[3][3] - 1) > slack)
         return "does not end in the row [0, 0, 0, 1]; the translation is its last column";
     const sono_point x = column_of(pose, 0), y = column_of(pose, 1);

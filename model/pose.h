@@ -47,6 +47,9 @@ bool sono_pose_is_same(const sono_pose *a, const sono_pose *b);
 /* NULL for a rigid motion. Otherwise it says what is wrong, in words that follow "its pose". */
 const char *sono_pose_fault(const sono_pose *pose);
 
+/* A tracker that has lost the probe gives NaN. */
+bool sono_pose_is_known(const sono_pose *pose);
+
 /* The box round a moved box. */
 sono_box sono_pose_box(const sono_pose *pose, const sono_box *box);
 

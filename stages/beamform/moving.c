@@ -239,8 +239,9 @@ sono_status sono_moving_run(sono_moving *m, const sono_work *work, sono_error *e
 {
     for (size_t first = 0, end; first < work->in.n_frames; first = end) {
         const sono_pose pose = sono_frames_pose(&work->in, first);
-        const bool is_placed = sono_check_pose(&m->n_unplaced, m->stage, &pose,
-                                               &work->in.stamps[first], "gives a blank image");
+        bool is_placed;
+        SONO_TRY(sono_check_pose(&is_placed, &m->n_unplaced, m->stage, &pose,
+                                 &work->in.stamps[first], "gives a blank image", err));
         for (end = first + 1; is_placed && end < work->in.n_frames; end++) {
             const sono_pose next = sono_frames_pose(&work->in, end);
             if (!sono_pose_is_same(&pose, &next))

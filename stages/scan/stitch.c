@@ -253,8 +253,10 @@ static sono_status consume(sono_stage *stage, void *state, sono_work *work, sono
     /* A live change or a file's next span may have moved the images' grid. */
     s->problem.from = work->in.format->grid;
     const sono_pose pose = s->applies_poses ? sono_frames_pose(&work->in, 0) : sono_pose_identity();
-    bool overlaps = false;
-    if (sono_check_pose(&s->n_unplaced, stage, &pose, work->in.stamps, "is left out"))
+    bool is_placed, overlaps = false;
+    SONO_TRY(sono_check_pose(&is_placed, &s->n_unplaced, stage, &pose, work->in.stamps,
+                             "is left out", err));
+    if (is_placed)
         SONO_TRY(sono_stitch(s->joined, s->counts, &overlaps, work->in.data, &pose, &s->problem,
                              work->target, work->stream, err));
     s->n_joined += overlaps;

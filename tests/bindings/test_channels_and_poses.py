@@ -11,7 +11,7 @@ from tests.physics import Scan, error_db, noise
 from tests.stages.test_poses import GRID as FIXED
 from tests.stages.test_poses import OWN, SLIDING, TARGET, seen_from
 from tests.stages.test_poses import SCAN as MOVING
-from tests.support import stage
+from tests.support import imaging, stage
 
 pytestmark = pytest.mark.unsanitized
 
@@ -86,3 +86,35 @@ def test_stitch_gives_a_caller_the_result_so_far(device):
         first, both = pipeline.process(images, pose=poses)
     assert first[5].tolist() == [1] * 17 + [0] * 16
     assert both[5].tolist() == [1] * 16 + [2] * 17
+
+
+def placing(kind):
+    """A graph that applies poses, and four frames for it."""
+    if kind == "stitch":
+        stages = [stage("in", "push", grid=OWN), stage("all", "stitch", grid=OWN)]
+        return {"stages": stages}, np.ones((4, 11, 17), np.float32)
+    source = stage("rf", "push", acquisition=MOVING.acquisition())
+    return {"stages": [source, *imaging(FIXED)]}, FRAMES
+
+
+@pytest.mark.parametrize("kind", ["beamform", "stitch"])
+def test_a_callers_transposed_pose_is_refused(device, kind):
+    config, frames = placing(kind)
+    poses = np.array([*SLIDING[:2], SLIDING[2].T, SLIDING[3]])
+    with (
+        pytest.raises(sonopipe.Error, match=r"frame 2 .* the translation is its last column"),
+        sonopipe.Pipeline(config, device=device) as pipeline,
+    ):
+        pipeline.process(frames, pose=poses)
+
+
+def test_a_frame_whose_pose_is_missing_is_blank(device):
+    config, frames = placing("beamform")
+    poses = np.array(SLIDING)
+    poses[1] = np.nan
+    with (
+        pytest.warns(sonopipe.PipelineWarning, match="frame 1 gives a blank image"),
+        sonopipe.Pipeline(config, device=device) as pipeline,
+    ):
+        images = pipeline.process(frames, pose=poses)
+    assert [image.any() for image in images] == [True, False, True, True]

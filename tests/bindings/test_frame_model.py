@@ -18,7 +18,8 @@ from tests.support import ROOT, stage
 pytestmark = pytest.mark.unsanitized
 
 GRID = {"x_m": [0, 0.029, 30], "z_m": [0.01, 0.029, 20]}
-POSES = np.arange(5 * 16.0).reshape(5, 4, 4)
+POSES = np.tile(np.eye(4), (5, 1, 1))
+POSES[:, :3, 3] = 1e-5 * np.arange(15).reshape(5, 3)
 TICKS = 2**62 + np.arange(5)
 
 # Frame 0 has two peaks, frame 1 none, and frame 2 has 9 x 14, of which a table holds 64.
