@@ -23,9 +23,10 @@ include(cmake/system.cmake)
 include(cmake/cuda.cmake)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
-pkg_check_modules(IO REQUIRED IMPORTED_TARGET hdf5 blosc matio zlib libpng freetype2 libzmq)
+pkg_check_modules(IO REQUIRED IMPORTED_TARGET hdf5 blosc matio minizip zlib libpng freetype2 libzmq)
 find_path(SONO_NIFTI_INCLUDE nifti2_io.h PATH_SUFFIXES nifti REQUIRED)
 find_library(SONO_NIFTI nifti2 REQUIRED)
+find_library(SONO_CSV csv REQUIRED)
 find_file(SONO_FONT DejaVuSans.ttf PATHS /usr/share/fonts REQUIRED
           PATH_SUFFIXES truetype/dejavu dejavu dejavu-sans-fonts TTF)
 
@@ -91,7 +92,7 @@ list(FILTER io_sources EXCLUDE REGEX "/containers/hdf5/") # That folder is a pro
 add_library(sono_io STATIC ${io_sources})
 target_compile_definitions(sono_io PRIVATE SONO_FONT="${SONO_FONT}")
 target_include_directories(sono_io SYSTEM PRIVATE ${SONO_NIFTI_INCLUDE})
-target_link_libraries(sono_io PUBLIC sono_core PkgConfig::IO ${SONO_NIFTI})
+target_link_libraries(sono_io PUBLIC sono_core PkgConfig::IO ${SONO_NIFTI} ${SONO_CSV})
 
 include(cmake/hdf5_program.cmake)
 include(cmake/library.cmake)

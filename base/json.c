@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/json_text.h"
 
@@ -39,6 +40,19 @@ sono_status sono_json_parse(cJSON **out, const char *text, size_t length, sono_e
         *out = json;
     else
         cJSON_Delete(json);
+    return status;
+}
+
+sono_status sono_json_parse_commented(cJSON **out, const char *text, size_t length, sono_error *err)
+{
+    char *plain = calloc(length + 1, 1);
+    if (!plain)
+        return sono_fail_memory(err);
+    memcpy(plain, text, length);
+    sono_status status = sono_json_blank_extras(plain, length, err);
+    if (status == SONO_OK)
+        status = sono_json_parse(out, plain, length, err);
+    free(plain);
     return status;
 }
 
@@ -144,6 +158,9 @@ static sono_status read_bounded(double *out, const cJSON *json, bool whole, doub
                                 const char *key, sono_error *err)
 {
     double value = cJSON_IsNumber(json) ? json->valuedouble : NAN;
+    /* A count that was computed, as from a span and a step, is off by its rounding. */
+    if (whole && fabs(value - round(value)) < 1e-9)
+        value = round(value);
     if (value >= min && value <= max && (!whole || value == floor(value))) {
         *out = value;
         return SONO_OK;
@@ -195,7 +212,7 @@ sono_status sono_json_choice(int *out, const cJSON *json, const char *const *nam
                              sono_error *err)
 {
     for (int i = 0; cJSON_IsString(json) && names[i]; i++)
-        if (strcmp(names[i], json->valuestring) == 0) {
+        if (strcasecmp(names[i], json->valuestring) == 0) {
             *out = i;
             return SONO_OK;
         }

@@ -10,6 +10,10 @@
  * that repeats a key, and text beyond the limits in docs/reference/limits.md. */
 sono_status sono_json_parse(cJSON **out, const char *text, size_t length, sono_error *err);
 
+/* The same for text that a person wrote, which may have comments and trailing commas. */
+sono_status sono_json_parse_commented(cJSON **out, const char *text, size_t length,
+                                      sono_error *err);
+
 static inline cJSON *sono_json_get(const cJSON *object, const char *key)
 {
     return cJSON_GetObjectItemCaseSensitive(object, key);
@@ -48,7 +52,7 @@ sono_status sono_json_count(size_t *out, const cJSON *json, double min, double m
 sono_status sono_json_numbers(double *out, size_t n, const cJSON *json, double limit,
                               const char *key, sono_error *err);
 
-/* The index of a string among NULL-terminated names. */
+/* The index of a string, in upper or lower case, among NULL-terminated names. */
 sono_status sono_json_choice(int *out, const cJSON *json, const char *const *names, const char *key,
                              sono_error *err);
 

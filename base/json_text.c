@@ -52,18 +52,57 @@ static const char *skip_space(const char *at, const char *end)
     return at;
 }
 
+/* From a comment's first character to just past its last; NULL if it is never closed. */
+static char *skip_comment(char *at, const char *end)
+{
+    const bool is_block = at[1] == '*';
+    for (at += 2; at < end; at++)
+        if (is_block ? begins(at, end, "*/") : *at == '\n' || *at == '\r')
+            return is_block ? at + 2 : at;
+    return is_block ? NULL : at;
+}
+
+/* cJSON_Minify would lose the line numbers, and would read `1 2` as 12. */
+sono_status sono_json_blank_extras(char *text, size_t length, sono_error *err)
+{
+    const char *end = text + length;
+    char *comma = NULL, before = '[';
+    for (char *at = text; at < end;) {
+        if (begins(at, end, "//") || begins(at, end, "/*")) {
+            const char *past = skip_comment(at, end);
+            if (!past)
+                return sono_text_refuse(text, at, "this comment is never closed", err);
+            for (; at < past; at++)
+                if (*at != '\n')
+                    *at = ' ';
+            continue;
+        }
+        if (!isspace((unsigned char)*at)) {
+            if (comma && (*at == ']' || *at == '}'))
+                *comma = ' ';
+            comma = *at == ',' && !strchr("[{,:", before) ? at : NULL;
+            before = *at;
+        }
+        if (*at == '"')
+            at += skip_string(at, end) - at;
+        at += at < end;
+    }
+    return SONO_OK;
+}
+
 /* Names a common mistake that JSON does not allow outside a string. */
 static const char *name_slip(const char *at, const char *end)
 {
     static const char comment[] = "JSON has no comments",
+                      other_comment[] = "a config's comments start with //",
                       quotes[] = "text and keys go in straight double quotes",
                       finite[] = "a number must be finite",
                       lower[] = "true, false and null are in lower case";
     static const char *const slips[][2] = {
         {"//", comment},
         {"/*", comment},
-        {"#", comment},
-        {"%", comment},
+        {"#", other_comment},
+        {"%", other_comment},
         {"'", quotes},
         {"\u201c", quotes},
         {"\u2018", quotes},

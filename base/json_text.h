@@ -16,4 +16,8 @@ sono_status sono_json_explain(const char *text, size_t length, const char *at, s
 /* Checks text that cJSON accepted, and refuses what cJSON would misread or be slow with. */
 sono_status sono_json_check_text(const char *text, size_t length, sono_error *err);
 
+/* Writes spaces over comments and trailing commas, which leaves JSON with everything else on the
+ * line where it was. */
+sono_status sono_json_blank_extras(char *text, size_t length, sono_error *err);
+
 #endif

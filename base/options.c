@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <string.h>
+#include <strings.h>
 
 enum { MAX_KEY = 160, MAX_OPTIONS = 64 };
 
@@ -21,7 +22,7 @@ static sono_status read_number(double *out, const sono_option *o, const cJSON *v
 {
     if (!o->has_auto || cJSON_IsNumber(value))
         return sono_json_number(out, value, o->min, o->max, key, err);
-    if (!cJSON_IsString(value) || strcmp(value->valuestring, "auto") != 0)
+    if (!cJSON_IsString(value) || strcasecmp(value->valuestring, "auto") != 0)
         return sono_json_mismatch(err, key, "a number or \"auto\"", value);
     *out = NAN;
     return SONO_OK;
@@ -96,6 +97,20 @@ static sono_status check_keys(const sono_option *table, const sono_option *other
     return SONO_OK;
 }
 
+/* Names the required options after this one that are missing too. */
+static sono_status refuse_missing(const sono_option *first, const cJSON *object, const char *key,
+                                  sono_error *err)
+{
+    sono_error_set(err, SONO_ERR_INPUT, key, "missing (%s)", first->help);
+    for (const sono_option *o = first + 1; o->key; o++) {
+        const size_t at = strlen(err->message);
+        if (o->required && !sono_json_get(object, o->key))
+            snprintf(err->message + at, sizeof err->message - at, ", as is %s (%s)", o->key,
+                     o->help);
+    }
+    return SONO_ERR_INPUT;
+}
+
 sono_status sono_options_parse(void *out, const sono_option *table, const sono_option *others,
                                const cJSON *object, const char *prefix, sono_error *err)
 {
@@ -112,7 +127,7 @@ sono_status sono_options_parse(void *out, const sono_option *table, const sono_o
         if (value)
             SONO_TRY(read_value((char *)out + o->offset, o, value, key, err));
         else if (o->required)
-            return sono_refuse(err, key, "missing (%s)", o->help);
+            return refuse_missing(o, object, key, err);
         else
             set_default((char *)out + o->offset, o);
     }

@@ -14,7 +14,7 @@
 typedef struct {
     const sono_read_request *request; /* until `open` returns */
     char *path;
-    sono_store *store; /* NULL if the file is neither MAT nor HDF5 */
+    sono_store *store; /* NULL if the file is not MAT, HDF5 or .npz */
     sono_contents contents;
     sono_spans spans;       /* none unless the file can tell of changes */
     sono_lazy_array *array; /* the samples */
@@ -68,7 +68,7 @@ typedef struct {
 
 extern const sono_file_format sono_file_variable, sono_file_native, sono_file_uff, sono_file_brain,
     sono_file_must, sono_file_verasonics, sono_file_picmus, sono_file_zea, sono_file_mfmc,
-    sono_file_ipasc, sono_file_npy, sono_file_raw;
+    sono_file_ipasc, sono_file_only_array, sono_file_npy, sono_file_csv, sono_file_raw;
 
 /* Chosen by its path; each of its files is then one of the above. */
 extern const sono_file_format sono_file_series;

@@ -12,20 +12,66 @@
 
 static const size_t mark_length = sizeof SONO_SEQUENCE_MARK - 1;
 
+/* A {sequence} in a pattern, or one with Python's way to ask for zeros: {sequence:04d}. */
+typedef struct {
+    const char *at; /* NULL if there is none */
+    size_t length;
+    int n_digits;
+} placeholder;
+
+static placeholder find_placeholder(const char *pattern)
+{
+    static const char start[] = "{sequence";
+    for (const char *at = pattern; (at = strstr(at, start)); at++) {
+        const char *end = at + strlen(start);
+        int n_digits = 0;
+        if (*end == ':') {
+            if (*++end == '0')
+                for (size_t n = SONO_MIN(strspn(end, "0123456789"), 3); n; n--)
+                    n_digits = 10 * n_digits + (*end++ - '0');
+            end += *end == 'd';
+        }
+        if (*end == '}')
+            return (placeholder){at, (size_t)(end + 1 - at), n_digits};
+    }
+    return (placeholder){0};
+}
+
 bool sono_is_pattern(const char *path)
 {
-    return (strstr(path, SONO_SEQUENCE_MARK) || strchr(path, '*')) && !sono_path_exists(path);
+    return (find_placeholder(path).at || strchr(path, '*')) && !sono_path_exists(path);
+}
+
+sono_status sono_pattern_check(bool *is_numbered, const char *pattern, sono_error *err)
+{
+    *is_numbered = find_placeholder(pattern).at;
+    for (const char *at = pattern; (at = strstr(at, "{sequence:")); at++)
+        if (find_placeholder(at).at != at)
+            return sono_refuse(
+                err, NULL, "\"%s\": need {sequence}, or {sequence:04d} for four digits", pattern);
+    return SONO_OK;
 }
 
 void sono_pattern_fill(char path[PATH_MAX + 1], const char *pattern, uint64_t number)
 {
     size_t at = 0;
-    for (const char *mark; (mark = strstr(pattern, SONO_SEQUENCE_MARK)) && at < PATH_MAX;
-         pattern = mark + mark_length)
-        at += (size_t)snprintf(path + at, PATH_MAX + 1 - at, "%.*s%" PRIu64, (int)(mark - pattern),
-                               pattern, number);
+    for (placeholder p; (p = find_placeholder(pattern)).at && at < PATH_MAX;
+         pattern = p.at + p.length)
+        at += (size_t)snprintf(path + at, PATH_MAX + 1 - at, "%.*s%0*" PRIu64,
+                               (int)(p.at - pattern), pattern, p.n_digits, number);
     if (at < PATH_MAX)
         snprintf(path + at, PATH_MAX + 1 - at, "%s", pattern);
+}
+
+/* The pattern with a plain {sequence} for each placeholder. The caller frees it. */
+static char *create_plain(const char *pattern)
+{
+    char *text = malloc(strlen(pattern) + 1), *to = text;
+    for (placeholder p; text && (p = find_placeholder(pattern)).at; pattern = p.at + p.length)
+        to += sprintf(to, "%.*s" SONO_SEQUENCE_MARK, (int)(p.at - pattern), pattern);
+    if (text)
+        memcpy(to, pattern, strlen(pattern) + 1);
+    return text;
 }
 
 /* For sono_path_visit_matches, with * as its only wildcard. The caller frees it. */
@@ -117,14 +163,15 @@ static bool visit(void *context, const char *path)
 
 sono_status sono_pattern_match(sono_matches *out, const char *pattern, sono_error *err)
 {
-    search s = {out, pattern, SONO_OK, err};
-    char *wildcard = create_wildcard(pattern);
+    char *plain = create_plain(pattern), *wildcard = plain ? create_wildcard(plain) : NULL;
+    search s = {out, plain, SONO_OK, err};
     *out = (sono_matches){0};
     if (!wildcard || sono_path_visit_matches(wildcard, visit, &s))
         s.status = sono_fail_memory(err);
     if (s.status == SONO_OK && out->count)
         qsort(out->list, out->count, sizeof *out->list, by_number);
     free(wildcard);
+    free(plain);
     return s.status;
 }
 

@@ -11,6 +11,10 @@
 /* Whether a path to read stands for many files. One that exists as it is spelled does not. */
 bool sono_is_pattern(const char *path);
 
+/* For a path to write: says whether it has a {sequence}, which may be written {sequence:04d}, and
+ * refuses any other format. */
+sono_status sono_pattern_check(bool *is_numbered, const char *pattern, sono_error *err);
+
 /* Puts the number for each {sequence}. A path that is too long comes out PATH_MAX bytes long. */
 void sono_pattern_fill(char path[PATH_MAX + 1], const char *pattern, uint64_t number);
 

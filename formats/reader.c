@@ -11,9 +11,10 @@
 /* The first that recognises a file reads it. Those before sono_file_variable see to `variable`
  * themselves. */
 static const sono_file_format *const formats[] = {
-    &sono_file_native,   &sono_file_uff,    &sono_file_zea,   &sono_file_mfmc,
-    &sono_file_variable, &sono_file_picmus, &sono_file_brain, &sono_file_verasonics,
-    &sono_file_must,     &sono_file_ipasc,  &sono_file_npy,   &sono_file_raw,
+    &sono_file_native,   &sono_file_uff,    &sono_file_zea,        &sono_file_mfmc,
+    &sono_file_variable, &sono_file_picmus, &sono_file_brain,      &sono_file_verasonics,
+    &sono_file_must,     &sono_file_ipasc,  &sono_file_only_array, &sono_file_npy,
+    &sono_file_csv,      &sono_file_raw,
 };
 
 struct sono_reader {
@@ -65,7 +66,7 @@ static sono_status refuse_idle_keys(sono_reader *r, sono_error *err)
         unsigned needs;
         const char *use;
     } keys[] = {
-        {"variable", request->variable, SONO_TAKES_VARIABLE, "MAT and HDF5 files"},
+        {"variable", request->variable, SONO_TAKES_VARIABLE, "MAT, HDF5 and .npz files"},
         {"grid", request->grid, SONO_TAKES_AXES, "images in raw and NumPy files, or with variable"},
         {"axes", request->axes, SONO_TAKES_AXES, "raw and NumPy files, or with variable"},
         {"wavelength", request->wavelength, SONO_TAKES_AXES | SONO_TAKES_WAVELENGTH,

@@ -25,6 +25,7 @@ typedef struct {
     const char *quantity;
     size_t header_bytes;
     bool big_endian;
+    bool keeps_layout; /* the array is not samples, so the rows of a CSV file stay rows */
     bool allow_wedge, undo_gain;
     const struct cJSON *buffer;                     /* the index of a Verasonics receive buffer */
     const struct cJSON *subsequence, *subsequences; /* formats/subsequences.h */

@@ -1,28 +1,25 @@
 /* What follows from an acquisition. */
 #include "model/acquisition.h"
 
-static sono_status missing(const char *key, sono_error *err)
-{
-    return sono_refuse(err, key, "missing; give it in the source's acquisition");
-}
+#include "model/json/advice.h"
 
 sono_status sono_acquisition_need_geometry(const sono_acquisition *a, sono_error *err)
 {
-    if (isnan(a->sound_speed_m_per_s))
-        return missing("acquisition.sound_speed_m_per_s", err);
-    if (!a->probe.n_elements)
-        return missing("acquisition.probe", err);
-    if (a->wave == SONO_WAVE_UNKNOWN)
-        return missing("acquisition.transmits", err);
-    if (a->wave == SONO_WAVE_DELAYS && isnan(sono_acquisition_wavelength_m(a)))
-        return missing("acquisition.center_frequency_hz", err);
-    return isnan(a->transmits[0].t0_s) ? missing("acquisition.t0_s", err) : SONO_OK;
+    const char *key = isnan(a->sound_speed_m_per_s)  ? "sound_speed_m_per_s"
+                      : !a->probe.n_elements         ? "probe"
+                      : a->wave == SONO_WAVE_UNKNOWN ? "transmits"
+                      : a->wave == SONO_WAVE_DELAYS && isnan(sono_acquisition_wavelength_m(a))
+                          ? "center_frequency_hz"
+                      : isnan(a->transmits[0].t0_s) ? "t0_s"
+                                                    : NULL;
+    return key ? sono_acquisition_missing(err, a->json, key, false) : SONO_OK;
 }
 
 sono_status sono_acquisition_need_frequency(const sono_acquisition *a, sono_error *err)
 {
-    return isnan(a->center_frequency_hz) ? missing("acquisition.center_frequency_hz", err)
-                                         : SONO_OK;
+    return isnan(a->center_frequency_hz)
+               ? sono_acquisition_missing(err, a->json, "center_frequency_hz", false)
+               : SONO_OK;
 }
 
 double sono_acquisition_wavelength_m(const sono_acquisition *a)

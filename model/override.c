@@ -1,6 +1,7 @@
 #include "model/override.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "base/json_build.h"
 
@@ -43,9 +44,10 @@ static void drop_overridden_transmits(cJSON *from_file, const cJSON *given)
     cJSON *transmits = sono_json_get(from_file, "transmits");
     const char *old = cJSON_GetStringValue(sono_json_get(transmits, "type"));
     const char *type = cJSON_GetStringValue(sono_json_get(given, "type"));
-    if (!old || !type || strcmp(old, type) == 0)
+    if (!old || !type || strcasecmp(old, type) == 0)
         return;
-    if ((strcmp(old, "delays") == 0 || strcmp(type, "delays") == 0) && !states(given, "time_zero"))
+    if ((strcmp(old, "delays") == 0 || strcasecmp(type, "delays") == 0) &&
+        !states(given, "time_zero"))
         drop(from_file, "t0_s");
     for (cJSON *key = transmits->child, *next; key; key = next) {
         next = key->next;

@@ -25,7 +25,7 @@ static bool demodulates(const sono_format *source, const cJSON *beamform_keys)
     const sono_acquisition *a = source->acquisition;
     const char *method = cJSON_GetStringValue(sono_json_get(beamform_keys, "method"));
     bool back_projects =
-        !method || strcmp(method, "auto") == 0 || strcmp(method, "back_projection") == 0;
+        !method || strcasecmp(method, "auto") == 0 || strcasecmp(method, "back_projection") == 0;
     return !sono_is_photoacoustic_rf(source) || 2 * a->center_frequency_hz >= a->sample_rate_hz ||
            (!back_projects && !isnan(a->center_frequency_hz));
 }

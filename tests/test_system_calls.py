@@ -17,7 +17,8 @@ PORTABLE_HEADER = re.compile(
     r"""(assert|complex|ctype|errno|fenv|float|inttypes|limits|math|setjmp|std\w+|string|time)\.h
     | [a-z_]+
     | (getopt|immintrin|pthread|semaphore|strings)\.h
-    | (blosc|civetweb|ft2build|hdf5|iconv|matio|mex|mpi|nifti2_io|png|zlib|zmq|(cjson/)?cJSON)\.h
+    | (blosc|civetweb|csv|ft2build|hdf5|iconv|matio|mex|mpi|nifti2_io|png|unzip)\.h
+    | (zlib|zmq|(cjson/)?cJSON)\.h
     | (cu\w+|nvtx3/\w+|gpu/mxGPUArray|sonopipe\w*)\.h""",
     re.X,
 )

@@ -9,9 +9,10 @@ for group in "$@"; do
     build) packages="$packages gcc g++ cmake ninja-build pkg-config libcjson-dev libhdf5-dev
         libblosc-dev hdf5-filter-plugin-blosc-serial
         libmatio-dev zlib1g-dev libpng-dev libfreetype-dev fonts-dejavu-core libzmq3-dev
-        libcivetweb-dev liblapack3 libkissfft-float131 libnifti-dev" ;;
+        libcivetweb-dev liblapack3 libkissfft-float131 libnifti-dev libminizip-dev libcsv-dev
+        ffmpeg" ;;
     test) packages="$packages libcmocka-dev python3-venv chromium chromium-driver octave octave-dev
-        git locales libopenmpi-dev openmpi-bin ffmpeg" ;;
+        git locales libopenmpi-dev openmpi-bin" ;;
     package) packages="$packages dpkg-dev file" ;;
     windows) packages="$packages gcc-mingw-w64-x86-64-win32 wine wine64 dpkg-dev" ;;
     fuzz) packages="$packages clang libclang-rt-dev" ;;

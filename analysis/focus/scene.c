@@ -1,6 +1,7 @@
 /* From a user's graph to one frame of IQ, and from that to an image for each value of a key. */
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "analysis/focus/scene.h"
 #include "base/array.h"
@@ -174,7 +175,8 @@ static bool is_unmoved(const cJSON *beamform, const sono_pose *pose)
                 *layers = sono_json_get(beamform, "layers");
     const char *coordinates = cJSON_GetStringValue(sono_json_get(beamform, "coordinates"));
     const sono_pose identity = sono_pose_identity();
-    if ((coordinates && strcmp(coordinates, "probe") == 0) || sono_pose_is_same(pose, &identity))
+    if ((coordinates && strcasecmp(coordinates, "probe") == 0) ||
+        sono_pose_is_same(pose, &identity))
         return true;
     bool stays_level = pose->m[2][2] == 1 && pose->m[2][3] == 0;
     for (const cJSON *layer = layers ? layers->child : NULL; layer; layer = layer->next)

@@ -1,4 +1,4 @@
-/* The named arrays of a MAT v5 file (MATLAB's -v6 and -v7), through matio. */
+/* The named arrays of a MAT v5 file (MATLAB's -v6 and -v7) or a v4 one, through matio. */
 #include <limits.h>
 #include <matio.h>
 #include <stdio.h>
@@ -7,6 +7,7 @@
 
 #include "base/os/file.h"
 #include "formats/containers/libraries.h"
+#include "formats/containers/mat4_check.h"
 #include "formats/containers/mat5_check.h"
 
 enum { MOST_LISTED = 4096 };
@@ -343,7 +344,8 @@ sono_status sono_mat5_store_create(sono_store **out, const sono_store *file, con
                                    sono_error *err)
 {
     size_t n = 0;
-    SONO_TRY(sono_mat5_check(&n, file, err));
+    const bool is_v4 = strcmp(file->kind, "MAT v4") == 0;
+    SONO_TRY((is_v4 ? sono_mat4_check : sono_mat5_check)(&n, file, err));
     mat5_store *s = calloc(1, sizeof *s);
     if (!s)
         return sono_fail_memory(err);
@@ -355,7 +357,7 @@ sono_status sono_mat5_store_create(sono_store **out, const sono_store *file, con
 
     sono_libraries_lock();
     s->file = Mat_Open(path, MAT_ACC_RDONLY);
-    bool ok = s->file && Mat_GetVersion(s->file) == MAT_FT_MAT5;
+    bool ok = s->file && Mat_GetVersion(s->file) == (is_v4 ? MAT_FT_MAT4 : MAT_FT_MAT5);
     /* A variable that matio cannot describe, such as a class object, stays NULL. */
     for (; ok && s->n_variables < n; s->n_variables++)
         s->variables[s->n_variables] = Mat_VarReadNextInfo(s->file);

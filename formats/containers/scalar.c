@@ -20,6 +20,20 @@ GATHER(gather_uint64, uint64_t, double)
 GATHER(gather_float32, float, float)
 GATHER(gather_float64, double, double)
 
+/* Not every compiler has a type for it. A half's exponent and fraction, moved to where a float has
+ * them, give its magnitude over 2^112. */
+static void gather_float16(void *to, size_t to_step, const void *from, size_t from_step, size_t n)
+{
+    for (size_t i = 0; i < n; i++) {
+        const uint32_t half = ((const uint16_t *)from)[i * from_step], rest = half & 0x7fff;
+        const uint32_t bits = rest << 13 | (rest >= 0x7c00 ? 0x7f800000 : 0);
+        float magnitude;
+        memcpy(&magnitude, &bits, sizeof magnitude);
+        magnitude = rest < 0x400 ? (float)rest * 0x1p-24f : magnitude * 0x1p112f;
+        ((float *)to)[i * to_step] = half >> 15 ? -magnitude : magnitude;
+    }
+}
+
 static const sono_scalar scalars[] = {
     {"int8", 'i', 1, SONO_I16, true, gather_int8},
     {"uint8", 'u', 1, SONO_I16, true, gather_uint8},
@@ -31,6 +45,7 @@ static const sono_scalar scalars[] = {
     {"uint64", 'u', 8, SONO_F64, true, gather_uint64},
     {"float32", 'f', 4, SONO_F32, false, gather_float32},
     {"float64", 'f', 8, SONO_F64, false, gather_float64},
+    {"float16", 'f', 2, SONO_F32, true, gather_float16},
 };
 
 const sono_scalar *sono_scalar_find(char kind, size_t bytes)

@@ -9,6 +9,7 @@
 #include "base/free_bytes.h"
 #include "base/os/disk.h"
 #include "base/os/file.h"
+#include "formats/containers/mat4_check.h"
 
 sono_status sono_store_open_file(int *fd, size_t *file_bytes, const char *path, sono_error *err)
 {
@@ -44,7 +45,7 @@ sono_status sono_store_check(const sono_store *store, sono_status status, sono_e
     return err->status;
 }
 
-static const char kind_mat5[] = "MAT v5";
+static const char kind_mat4[] = "MAT v4", kind_mat5[] = "MAT v5", kind_npz[] = "NumPy .npz";
 
 static const char *find_kind(sono_store *file)
 {
@@ -56,7 +57,9 @@ static const char *find_kind(sono_store *file)
     for (size_t at = 0; at < file->file_bytes; at = at ? 2 * at : 512)
         if (sono_store_holds_at(file, at, "\211HDF\r\n\032\n", 8))
             return "HDF5";
-    return NULL;
+    if (sono_store_holds_at(file, 0, "PK\3\4", 4))
+        return kind_npz;
+    return sono_mat4_is_found(file) ? kind_mat4 : NULL;
 }
 
 sono_status sono_store_create(sono_store **out, const char *path, sono_error *err)
@@ -68,7 +71,9 @@ sono_status sono_store_create(sono_store **out, const char *path, sono_error *er
     file.kind = find_kind(&file);
     if (file.fault.status != SONO_OK)
         status = sono_store_check(&file, status, err);
-    else if (file.kind == kind_mat5)
+    else if (file.kind == kind_npz)
+        status = sono_npz_store_create(out, &file, err);
+    else if (file.kind == kind_mat4 || file.kind == kind_mat5)
         status = sono_mat5_store_create(out, &file, path, err);
     else if (file.kind)
         status = sono_hdf5_store_create(out, &file, err);

@@ -1,5 +1,5 @@
-/* A file of named arrays: HDF5, MAT v7.3 or MAT v5. A name is a path with dots or slashes. Shapes
- * are slowest first, so the reverse of MATLAB's. Errors name no key. */
+/* A file of named arrays: HDF5, MAT of any version, or .npz. A name is a path with dots or slashes.
+ * Shapes are slowest first, so the reverse of MATLAB's. Errors name no key. */
 #ifndef SONO_FORMATS_CONTAINERS_STORE_H
 #define SONO_FORMATS_CONTAINERS_STORE_H
 
@@ -26,7 +26,7 @@ typedef struct {
     /* Names everything that may be an array. */
     void (*visit)(sono_store *store, sono_name_visitor *visitor, void *context);
     /* A string or integer as text for the caller to free, or NULL. With an empty name, it is the
-     * string that the object itself holds. MAT v5 has no such call. */
+     * string that the object itself holds. Only HDF5 has this call. */
     char *(*attribute)(sono_store *store, const char *object, const char *name);
     void (*release)(sono_store *store);
     /* Sets *out, for the caller to free after a failure too, unless the name is absent. */
@@ -36,7 +36,7 @@ typedef struct {
 /* Each kind of store puts this at the start of its own record. */
 struct sono_store {
     const sono_store_class *class;
-    const char *kind; /* "HDF5", "MAT v7.3" or "MAT v5" */
+    const char *kind; /* "HDF5", "MAT v7.3", "MAT v5", "MAT v4" or "NumPy .npz" */
     int fd;
     size_t file_bytes;
 
@@ -92,5 +92,6 @@ sono_status sono_store_number(double *out, sono_store *store, const char *name, 
 sono_status sono_hdf5_store_create(sono_store **out, const sono_store *file, sono_error *err);
 sono_status sono_mat5_store_create(sono_store **out, const sono_store *file, const char *path,
                                    sono_error *err);
+sono_status sono_npz_store_create(sono_store **out, const sono_store *file, sono_error *err);
 
 #endif

@@ -147,7 +147,7 @@ static sono_status put_wavelengths(sono_input *s, sono_error *err)
             s, err, "the file does not list a wavelength of light for each one recorded");
     const cJSON *chosen = s->request->wavelength;
     return sono_put_list(s, "optical_wavelengths_m",
-                         found.values + (chosen ? (size_t)chosen->valuedouble : 0),
+                         found.values + (chosen ? (size_t)lround(chosen->valuedouble) : 0),
                          chosen ? 1 : found.count, err);
 }
 

@@ -17,6 +17,8 @@ typedef struct {
     int fd;
     size_t file_bytes, values_at, spare_bytes;
     bool big_endian;
+    const char *start; /* if it is not NULL, the header is read from there and not from fd */
+    size_t start_bytes;
 } npy;
 
 static bool recognise(sono_input *input)
@@ -33,7 +35,11 @@ static bool recognise(sono_input *input)
 
 static sono_status read_bytes(void *to, const npy *n, size_t bytes, size_t at, sono_error *err)
 {
-    int errnum = sono_disk_read(n->fd, to, bytes, at, NULL);
+    int errnum = !n->start                     ? sono_disk_read(n->fd, to, bytes, at, NULL)
+                 : at + bytes > n->start_bytes ? ENODATA
+                                               : 0;
+    if (n->start && !errnum)
+        memcpy(to, n->start + at, bytes);
     if (errnum == ENODATA)
         return sono_refuse(err, "header", "the file is truncated");
     return errnum ? sono_disk_fail(err, errnum) : SONO_OK;
@@ -77,10 +83,10 @@ static sono_status read_type(sono_lazy_array *layout, npy *n, const char *header
         layout->scalar = layout->is_complex ? sono_scalar_find('f', bytes / 2)
                                             : sono_scalar_find(descr[1], bytes);
     }
-    if (layout->scalar)
+    if (layout->scalar && !(layout->is_complex && layout->scalar->is_widened))
         return SONO_OK;
     return sono_refuse(err, "descr",
-                       "need integers, float32, float64, complex64 or complex128, got \"%.*s\"",
+                       "need integers, float16 to float64, complex64 or complex128, got \"%.*s\"",
                        (int)SONO_MIN(strcspn(descr, "'\"\n"), 40), descr);
 }
 
@@ -103,25 +109,47 @@ static sono_status read_shape(sono_lazy_array *layout, const char *header, sono_
     layout->rank = rank;
     for (size_t i = 0; i < rank; i++)
         layout->shape[sono_lazy_stored_axis(layout, i)] = shape[i];
-    return rank ? SONO_OK : sono_refuse(err, "shape", "the file holds a single number");
+    return SONO_OK;
+}
+
+static sono_status read_layout(sono_lazy_array *layout, npy *n, sono_error *err)
+{
+    char *header = NULL;
+    bool failed = read_header(&header, n, err) || read_type(layout, n, header, err) ||
+                  read_shape(layout, header, err);
+    free(header);
+    if (failed)
+        return err->status;
+    size_t bytes = sono_lazy_size(layout, 0) * sono_lazy_value_bytes(layout);
+    size_t held_bytes = n->file_bytes - n->values_at;
+    if (held_bytes < bytes)
+        return sono_refuse(err, "shape", "%s takes %zu bytes, but the file is truncated at %zu",
+                           sono_lazy_describe(layout).text, bytes, held_bytes);
+    n->spare_bytes = held_bytes - bytes;
+    return SONO_OK;
 }
 
 static sono_status open_array(sono_lazy_array **out, npy *n, sono_error *err)
 {
     sono_lazy_array layout = {0};
-    char *header = NULL;
-    bool failed = read_header(&header, n, err) || read_type(&layout, n, header, err) ||
-                  read_shape(&layout, header, err);
-    free(header);
-    if (failed)
-        return err->status;
-    size_t bytes = sono_lazy_size(&layout, 0) * sono_lazy_value_bytes(&layout);
-    size_t held_bytes = n->file_bytes - n->values_at;
-    if (held_bytes < bytes)
-        return sono_refuse(err, "shape", "%s takes %zu bytes, but the file is truncated at %zu",
-                           sono_lazy_describe(&layout).text, bytes, held_bytes);
-    n->spare_bytes = held_bytes - bytes;
+    SONO_TRY(read_layout(&layout, n, err));
+    if (!layout.rank)
+        return sono_refuse(err, "shape", "the file holds a single number");
     return sono_lazy_create_flat(out, &layout, n->fd, n->values_at, n->big_endian, err);
+}
+
+sono_status sono_npy_parse(sono_npy_header *out, const char *start, size_t start_bytes,
+                           size_t file_bytes, sono_error *err)
+{
+    npy n = {.file_bytes = file_bytes, .start = start, .start_bytes = start_bytes};
+    *out = (sono_npy_header){.layout.shape = {1}};
+    if (start_bytes < MAGIC_BYTES || memcmp(start, magic, MAGIC_BYTES) != 0)
+        return sono_refuse(err, NULL, "is not a NumPy array");
+    SONO_TRY(read_layout(&out->layout, &n, err));
+    out->layout.rank = SONO_MAX(out->layout.rank, 1);
+    out->values_at = n.values_at;
+    out->big_endian = n.big_endian;
+    return SONO_OK;
 }
 
 sono_status sono_npy_open(sono_lazy_array **out, int fd, size_t file_bytes, sono_error *err)

@@ -13,13 +13,19 @@ static bool recognise(sono_input *input) { return !input->store; }
 static sono_status read_frame_layout(sono_lazy_array *frame, sono_input *s, sono_error *err)
 {
     const sono_read_request *request = s->request;
+    if (!request->dtype && !request->shape)
+        return sono_refuse(
+            err, NULL,
+            "is in no format that sonopipe reads (MAT, HDF5, .npy, .npz or CSV), so "
+            "export it to one of those. If it holds bare samples, give dtype and shape, "
+            "as in {\"dtype\": \"int16\", \"shape\": [<transmits>, <channels>, <samples>]}");
     if (!request->dtype || !request->shape)
-        return sono_input_refuse(s, err, request->dtype ? "shape" : "dtype",
-                                 "missing (the file is not MAT, HDF5 or .npy, and a raw file needs "
-                                 "dtype and shape = [transmit, channel, sample])");
+        return sono_input_refuse(
+            s, err, request->dtype ? "shape" : "dtype",
+            "missing (a raw file needs dtype and shape = [transmit, channel, sample])");
     if (!(frame->scalar = sono_scalar_from_name(request->dtype, &frame->is_complex)))
         return sono_input_refuse(s, err, "dtype",
-                                 "need int8 to int64, uint8 to uint64, float32, float64, "
+                                 "need int8 to int64, uint8 to uint64, float16 to float64, "
                                  "complex64 or complex128, got \"%s\"",
                                  request->dtype);
     return sono_input_shape(frame, s, err);

@@ -1,33 +1,129 @@
-/* Any array of a MAT or HDF5 file, by name. Nothing else is taken from the file. */
+/* Any array of a MAT, HDF5 or .npz file: the one that is named, or the only one that can be meant.
+ * Nothing else is taken from the file. */
+#include <stdio.h>
+#include <string.h>
+
+#include "formats/containers/numbered.h"
 #include "formats/input.h"
 
-static bool recognise(sono_input *input) { return input->store && input->request->variable; }
+/* The largest array, where numbered frames or shots count as one. */
+typedef struct {
+    sono_store *store;
+    char name[SONO_NUMBERED_NAME_BYTES];
+    size_t size, n_long_axes;
+    size_t n_arrays, n_tables; /* of those with one axis or more that is longer than 1, and two */
+    bool is_numbered, has_equal;
+} search;
 
-static sono_status open_named(sono_input *s, sono_error *err)
+static bool is_frame_or_shot(const char *pattern)
 {
-    const char *name = s->request->variable;
+    const char *star = strrchr(pattern, '*');
+    return star && sono_numbered_axis(pattern, star);
+}
+
+static void consider(void *context, const char *name)
+{
+    search *s = context;
+    char pattern[SONO_NUMBERED_NAME_BYTES];
+    const bool is_numbered = sono_numbered_pattern(pattern, name) && is_frame_or_shot(pattern);
+    sono_lazy_array *array = NULL;
+    sono_error ignored;
+    if ((is_numbered && strcmp(pattern, s->name) == 0) ||
+        sono_store_open(&array, s->store, name, &ignored) != SONO_OK)
+        return;
+    size_t size = sono_lazy_size(array, 0), n_long_axes = 0;
+    for (size_t i = 0; size && i < array->rank; i++)
+        n_long_axes += array->shape[i] > 1;
+    sono_lazy_destroy(&array);
+    s->n_arrays += n_long_axes > 0;
+    s->n_tables += n_long_axes > 1;
+    s->has_equal = size == s->size || (size < s->size && s->has_equal);
+    if (size <= s->size)
+        return;
+    snprintf(s->name, sizeof s->name, "%s", is_numbered ? pattern : name);
+    s->size = size;
+    s->n_long_axes = n_long_axes;
+    s->is_numbered = is_numbered;
+}
+
+/* Numbers and lists beside it, such as a sample rate and the angles, cannot be the samples. */
+static bool find_only_array(search *out, sono_store *store)
+{
+    *out = (search){.store = store};
+    store->class->visit(store, consider, out);
+    return out->n_long_axes > 1 ? out->n_tables == 1 || (out->is_numbered && !out->has_equal)
+                                : out->n_arrays == 1;
+}
+
+static sono_status open_named(sono_input *s, const char *name, sono_error *err)
+{
     char arrays[600];
-    if (!sono_store_has(s->store, name))
-        return sono_refuse(err, NULL, "has no \"%s\"; %s", name,
-                           sono_store_list(arrays, sizeof arrays, s->store));
-    SONO_TRY(sono_store_open(&s->array, s->store, name, err));
+    const bool exists = sono_store_has(s->store, name);
+    sono_status status = exists ? sono_store_open(&s->array, s->store, name, err) : SONO_OK;
+    /* What is no array may be a group of numbered ones. */
+    if (!s->array && (status == SONO_OK || status == SONO_ERR_INPUT)) {
+        sono_error why;
+        if (sono_numbered_open(&s->array, s->store, name, &why) != SONO_OK) {
+            *err = why;
+            sono_error_prefix(err, "%s", name);
+            return err->status;
+        }
+    }
+    if (!s->array)
+        return exists ? status
+                      : sono_refuse(err, NULL, "has no \"%s\"; %s", name,
+                                    sono_store_list(arrays, sizeof arrays, s->store));
     if (!sono_lazy_size(s->array, 0))
         return sono_refuse(err, NULL, "%s: is empty", name);
     return SONO_OK;
 }
 
-static sono_status open_variable(sono_input *s, sono_error *err)
+static sono_status open_as(sono_input *s, const char *name, sono_error *err)
 {
     sono_axis_order order;
     SONO_TRY(sono_input_axes(&order, s, err));
-    SONO_TRY(sono_input_blame(s, "variable", open_named(s, err)));
-    SONO_TRY(sono_input_note(s, err, "%s is stored as %s, slowest axis first", s->request->variable,
+    SONO_TRY(sono_input_blame(s, "variable", open_named(s, name, err)));
+    SONO_TRY(sono_input_note(s, err, "%s is stored as %s, slowest axis first", name,
                              sono_lazy_describe(s->array).text));
+    const char *stacked = s->array->first_axis;
+    if (!order.count && s->array->rank <= 3 && stacked && strcmp(stacked, "frame") == 0)
+        order = (sono_axis_order){2, {SONO_AXIS_CHANNEL, SONO_AXIS_SAMPLE}};
     return sono_input_blame(s, "axes", sono_input_use_array(s, order, err));
+}
+
+static bool is_named(sono_input *input) { return input->store && input->request->variable; }
+
+static sono_status open_variable(sono_input *s, sono_error *err)
+{
+    return open_as(s, s->request->variable, err);
 }
 
 const sono_file_format sono_file_variable = {
     .takes = SONO_TAKES_VARIABLE | SONO_TAKES_AXES,
-    .recognise = recognise,
+    .recognise = is_named,
     .open = open_variable,
+};
+
+static bool has_only_array(sono_input *input)
+{
+    search found;
+    return input->store && find_only_array(&found, input->store);
+}
+
+static sono_status open_only_array(sono_input *s, sono_error *err)
+{
+    search found;
+    char arrays[480];
+    if (!find_only_array(&found, s->store))
+        return sono_refuse(err, NULL, "could not be read a second time");
+    SONO_TRY(open_as(s, found.name, err));
+    if (s->request->purpose != SONO_READ_SUMMARY)
+        return SONO_OK;
+    return sono_input_note(s, err, "%s", sono_store_list(arrays, sizeof arrays, s->store));
+}
+
+const sono_file_format sono_file_only_array = {
+    .takes = SONO_TAKES_AXES,
+    .recognise = has_only_array,
+    .open = open_only_array,
 };

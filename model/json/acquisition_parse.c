@@ -1,8 +1,10 @@
 /* A config's `acquisition`, read and checked against the shape of its frames. */
+#include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/free_bytes.h"
+#include "model/json/advice.h"
 #include "model/json/probe_names.h"
 #include "model/keys.h"
 #include "model/refraction/wedge.h"
@@ -116,12 +118,13 @@ static sono_status read_traces(sono_acquisition *a, const keys *k, size_t n_rows
     if (k->pairs && k->channel_elements)
         return sono_refuse(err, "acquisition", "give pairs or channel_elements, not both");
     if (!n_elements && !(a->is_dense && n_channels))
-        return sono_refuse(err, "acquisition.probe", "missing (where the elements are)");
+        return sono_acquisition_missing(err, a->json, "probe", false);
     if (a->is_dense && n_channels && n_elements && n_channels != n_elements)
-        return sono_refuse(err, "acquisition.probe",
-                           "has %zu elements, but a frame has %zu channels; channel_elements can "
-                           "say which is which",
-                           n_elements, n_channels);
+        return sono_refuse(
+            err, "acquisition.probe",
+            "has %zu elements, but a frame has %zu channels; name the array's axes in "
+            "axes if they are in another order, or else give channel_elements",
+            n_elements, n_channels);
     a->n_traces = n_channels ? n_rows * n_channels : count_traces(a, k);
     if (a->n_traces < 1 || a->n_traces > SONO_MAX_TRACES)
         return sono_refuse(err, "acquisition", "need 1 to %d traces, got %zu", SONO_MAX_TRACES,
@@ -143,8 +146,6 @@ static sono_status check_mixer(const keys *k, bool is_complex, sono_error *err)
 {
     static const char key[] = "acquisition.demodulation_frequency_hz";
     double mixer_hz = k->demodulation_frequency_hz;
-    if (is_complex && isnan(mixer_hz))
-        return sono_refuse(err, key, "missing (complex samples need it; 0 for analytic RF)");
     if (!is_complex && !isnan(mixer_hz))
         return sono_refuse(err, key,
                            "is for complex samples, and these are real; for I, Q pairs name an "
@@ -185,15 +186,18 @@ static bool is_pulse_echo(const cJSON *transmits)
     return type && strcmp(type, "pulse_echo") == 0;
 }
 
-static sono_status read_all(sono_acquisition *a, const cJSON *json, size_t n_rows,
-                            size_t n_channels, bool is_complex, sono_error *err)
+static sono_status read_all(sono_acquisition *a, cJSON *json, size_t n_rows, size_t n_channels,
+                            bool is_complex, sono_error *err)
 {
     keys k;
     SONO_TRY(sono_options_parse(&k, sono_acquisition_options, NULL, json, "acquisition.", err));
     if (isnan(k.sample_rate_hz))
-        return sono_refuse(err, "acquisition.sample_rate_hz", "missing (the sample rate)");
+        return sono_acquisition_missing(err, json, "sample_rate_hz", is_complex);
+    if (is_complex && isnan(k.demodulation_frequency_hz))
+        return sono_acquisition_missing(err, json, "demodulation_frequency_hz", is_complex);
     SONO_TRY(check_mixer(&k, is_complex, err));
-    *a = (sono_acquisition){.sample_rate_hz = k.sample_rate_hz,
+    *a = (sono_acquisition){.json = json,
+                            .sample_rate_hz = k.sample_rate_hz,
                             .center_frequency_hz = k.center_frequency_hz,
                             .sound_speed_m_per_s = k.sound_speed_m_per_s,
                             .frame_rate_hz = k.frame_rate_hz,
@@ -221,6 +225,16 @@ static sono_status read_all(sono_acquisition *a, const cJSON *json, size_t n_row
     return SONO_OK;
 }
 
+/* Recordings keep the JSON, and whatever reads them expects these names as the manual spells them.
+ */
+static void lower_choices(cJSON *json)
+{
+    static const char *const paths[] = {"transmits.type", "transmits.time_zero", "iq_phase_zero"};
+    for (size_t i = 0; i < SONO_COUNT(paths); i++)
+        for (char *c = cJSON_GetStringValue(sono_json_get_path(json, paths[i])); c && *c; c++)
+            *c = (char)tolower((unsigned char)*c);
+}
+
 sono_status sono_acquisition_create(sono_acquisition **out, const cJSON *json, size_t n_rows,
                                     size_t n_channels, bool is_complex, sono_error *err)
 {
@@ -228,6 +242,7 @@ sono_status sono_acquisition_create(sono_acquisition **out, const cJSON *json, s
     if (!a)
         return sono_fail_memory(err);
     cJSON *own = cJSON_Duplicate(json, true);
+    lower_choices(own);
     sono_status status = json && !own ? sono_fail_memory(err) : sono_probe_expand_name(own, err);
     if (status == SONO_OK)
         status = read_all(a, own, n_rows, n_channels, is_complex, err);

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "base/free_bytes.h"
+#include "model/json/advice.h"
 #include "model/keys.h"
 #include "model/transmits/transmits.h"
 
@@ -300,7 +301,7 @@ sono_status sono_transmits_parse(sono_acquisition *a, const cJSON *json, const c
 {
     keys k = {0};
     if (!json && !n_rows)
-        return sono_refuse(err, "acquisition.transmits", "missing (the waves that were sent)");
+        return sono_acquisition_missing(err, a->json, "transmits", false);
     if (json) {
         SONO_TRY(sono_options_parse(&k, sono_transmit_options, NULL, json, KEY(""), err));
         a->wave = (sono_wave)(k.type + SONO_WAVE_SINGLE_ELEMENT);
@@ -308,8 +309,7 @@ sono_status sono_transmits_parse(sono_acquisition *a, const cJSON *json, const c
         SONO_TRY(check_keys(&k, a->wave, err));
         if (!a->probe.n_elements &&
             (a->wave == SONO_WAVE_SINGLE_ELEMENT || k.delays_s || k.apodization))
-            return sono_refuse(err, "acquisition.probe",
-                               "missing (these transmits name its elements)");
+            return sono_acquisition_missing(err, a->json, "probe", false);
     }
     SONO_TRY(make_transmits(a, json ? count_transmits(a, &k, n_rows) : n_rows, n_rows, err));
     SONO_TRY(read_waves(a, &k, err));

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "model/keys.h"
 
@@ -86,7 +87,7 @@ static sono_status read_auto(double *z_m, sono_layers *layers, const cJSON *json
                              const sono_layers_context *context, sono_error *err)
 {
     const double gap_m = 1e-4;
-    if (strcmp(json->valuestring, "auto") != 0)
+    if (strcasecmp(json->valuestring, "auto") != 0)
         return sono_json_mismatch(err, "bottom_m", "a depth, points [x, z] or \"auto\"", json);
     if (!context->is_part)
         return sono_refuse(err, "bottom_m", "only beamform can find it; give its depth or points");

@@ -6,6 +6,7 @@
 
 typedef struct {
     const char *name, *type;
+    const cJSON *description;
     const cJSON *input, *queue;
     size_t batch_frames;
 } common_keys;
@@ -26,10 +27,14 @@ static const sono_option queue_options[] = {
     SONO_OPTION(common_keys, name), .help = "for other stages and --set; default its type"
 #define TYPE_OPTION                                                                                \
     SONO_OPTION(common_keys, type), .required = true, .help = "one of `sonopipe stages`"
+#define DESCRIPTION_OPTION                                                                         \
+    SONO_OPTION(common_keys, description), .changes_no_frame = true, .json_types = "string",       \
+                                           .help = "what the stage is for"
 
 static const sono_option receiver_options[] = {
     {NAME_OPTION},
     {TYPE_OPTION},
+    {DESCRIPTION_OPTION},
     {SONO_OPTION(common_keys, input), .json_types = "string array object",
      .help = "the stage that feeds it, or STAGE:PORT; several as a list, or by the names of its "
              "inputs; "
@@ -42,6 +47,7 @@ static const sono_option receiver_options[] = {
 static const sono_option source_options[] = {
     {NAME_OPTION},
     {TYPE_OPTION},
+    {DESCRIPTION_OPTION},
     {SONO_OPTION(common_keys, batch_frames), .changes_no_frame = true, .min = 1, .max = 4096,
      .help = "the most frames that travel together; default the planner's choice"},
     {0},
@@ -130,13 +136,17 @@ static sono_status read_stage(sono_graph *graph, const cJSON *json, sono_error *
 
 typedef struct {
     const cJSON *stages;
-    const char *description;
+    const char *description, *schema;
 } config_keys;
 
 const sono_option sono_config_options[] = {
     {SONO_OPTION(config_keys, stages), .required = true, .json_types = "array",
      .help = "the list of stages"},
     {SONO_OPTION(config_keys, description), .help = "what the graph is for"},
+    {.key = "$schema",
+     .offset = offsetof(config_keys, schema),
+     .type = SONO_OPTION_TEXT,
+     .help = "for an editor: the file that `sonopipe stages --schema` printed"},
     {0},
 };
 

@@ -38,7 +38,7 @@ sono_status sono_config_parse(cJSON **out, const char *text, size_t length, sono
     if (length > MAX_CONFIG_BYTES)
         return sono_refuse(err, NULL, "a config is at most %d MiB", MAX_CONFIG_MIB);
     SONO_TRY(check_encoding(text, length, err));
-    return sono_json_parse(out, text, length, err);
+    return sono_json_parse_commented(out, text, length, err);
 }
 
 sono_status sono_config_read(cJSON **out, const char *path, sono_error *err)

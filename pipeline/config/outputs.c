@@ -135,8 +135,8 @@ static sono_status add_declared(sono_node *s, sono_error *err)
     const char *key = s->type->port_key;
     const cJSON *chosen = key ? sono_json_get(s->config.json, key) : NULL;
     /* The stage itself refuses a value that is no port's number. */
-    if (chosen && cJSON_IsNumber(chosen) && chosen->valueint > 0)
-        s->config.output = (size_t)chosen->valueint;
+    if (chosen && cJSON_IsNumber(chosen) && chosen->valuedouble > 0.5 && chosen->valueint < INT_MAX)
+        s->config.output = (size_t)lround(chosen->valuedouble);
     for (size_t port = 1; port < SONO_MAX_OUTPUTS && s->type->outputs[port]; port++)
         SONO_TRY(add_output(s, port, err));
     return SONO_OK;

@@ -6,9 +6,22 @@
 #include "base/os/path.h"
 #include "pipeline/config/config.h"
 
+static sono_status resolve_in_home(char out[PATH_MAX], const char *path, sono_error *err)
+{
+    const char *home = getenv("HOME");
+    home = home ? home : getenv("USERPROFILE");
+    if (!home || !*home)
+        return sono_refuse(err, "path", "\"~/%s\": HOME is not set, so ~ names no folder", path);
+    if (snprintf(out, PATH_MAX, "%s/%s", home, path) >= PATH_MAX)
+        return sono_refuse(err, "path", "longer than %d bytes", PATH_MAX - 1);
+    return SONO_OK;
+}
+
 sono_status sono_stage_resolve(const sono_stage *stage, char out[PATH_MAX], const char *path,
                                sono_error *err)
 {
+    if (strncmp(path, "~/", 2) == 0)
+        return resolve_in_home(out, path + 2, err);
     /* JSON reads the backslashes of "data\new\test" as a line feed and the like. */
     if (stage && strpbrk(path, "\b\f\n\r\t"))
         return sono_refuse(

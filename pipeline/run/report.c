@@ -121,6 +121,9 @@ static cJSON *describe_stage(const sono_node *s, double wall_s)
         sono_json_add_flag(row, "summed", true);
     if (s->plan.skips_superseded)
         sono_json_add_number(row, "superseded", (double)s->edge.dropped);
+    /* A spectrogram has no grid, and shows every frame. */
+    if (s->plan.keeps_last_only && sono_format_has_grid(&s->first.in))
+        sono_json_add_flag(row, "last_only", true);
     if (s->plan.is_sparse)
         sono_json_add_flag(row, "sparse", true);
     if (s->plan.runner && s->plan.runner != s)

@@ -25,6 +25,8 @@ static bool has_shape(const sono_lazy_array *array, const sono_wanted_array *wan
 static sono_status check_shape(const sono_lazy_array *array, const sono_wanted_array *want,
                                sono_error *err)
 {
+    if (array->is_reversed)
+        return sono_refuse(err, NULL, "is in Fortran order; save numpy.ascontiguousarray of it");
     if (has_shape(array, want, false) && !array->is_complex)
         return SONO_OK;
     char counts[128] = "", axes[128] = "";
@@ -128,7 +130,7 @@ static sono_status read_list(cJSON **out, sono_reader *reader, const char *path,
 sono_status sono_read_as_list(cJSON **out, const char *path, const char *variable, sono_error *err)
 {
     sono_reader *reader = NULL;
-    const sono_read_request request = {.path = path, .variable = variable};
+    const sono_read_request request = {.path = path, .variable = variable, .keeps_layout = true};
     SONO_TRY(sono_reader_create(&reader, &request, err));
     sono_status status = read_list(out, reader, path, err);
     sono_reader_destroy(&reader);

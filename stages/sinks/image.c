@@ -43,7 +43,8 @@ typedef struct {
 
 static const sono_option options[] = {
     {SONO_OPTION(image, path), .changes_no_frame = true, .required = true,
-     .help = "the PNG; {sequence} stands for the frame's number, and without it the file shows the "
+     .help = "the PNG; {sequence} or {sequence:04d} stands for the frame's number, and without it "
+             "the file shows the "
              "latest frame"},
     {SONO_OPTION(image, overwrite), .changes_no_frame = true, .help = "replace files that exist"},
     SONO_STYLE_OPTIONS,
@@ -106,7 +107,10 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     if (sono_picture_has_history(in))
         sono_stage_need_whole_stream(stage, "input: a spectrogram shows every frame of the run");
     s->format = in;
-    s->numbered = strstr(s->path, SONO_SEQUENCE_MARK);
+    if (sono_pattern_check(&s->numbered, s->path, err) != SONO_OK) {
+        sono_error_prefix(err, "path");
+        return err->status;
+    }
     if (s->numbered)
         sono_stage_request_single_frames(stage);
     /* Its job has seen to the files, and other shards may be writing them. */

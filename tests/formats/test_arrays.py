@@ -110,7 +110,8 @@ def test_a_real_cell_is_read_past_a_class_object(cpu):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_arrays_are_listed_when_none_or_a_wrong_one_is_named(cpu, kind):
     source = source_of(cpu, kind, samples(FRAME), variable="scan.RF")
-    for message in refusal(cpu, source), refusal(cpu, replay("in.dat")):
+    write_arrays(cpu.folder / "two.dat", kind, {"scan": {"rf": samples(FRAME), "x": np.eye(2)}})
+    for message in refusal(cpu, source), refusal(cpu, replay("two.dat")):
         assert "variable:" in message
         assert 'are "scan.rf" int16 [3, 4, 10]' in message.replace("/", ".")
 

@@ -44,7 +44,7 @@ def test_axes_and_shape_are_numpys_in_either_order(cpu, order):
     [
         (np.array([{}], object), "descr: the file holds pickled"),
         (np.zeros(4, bool), "descr: need integers"),
-        (np.zeros(4, "float16"), "descr: need integers"),
+        (np.zeros(4, "longdouble"), "descr: need integers"),
         (np.zeros(4, [("shape", "f4")]), "descr: need integers"),
         (np.zeros((0, 4)), "shape: need up to 8 lengths"),
         (np.zeros([1] * 9), "shape: need up to 8 lengths"),

@@ -90,4 +90,5 @@ def test_what_is_no_data_is_refused(cpu):
     assert "is empty" in refusal(cpu, replay("empty", **layout))
     assert "regular file" in refusal(cpu, replay("pipe", **layout))
     assert "No such file" in refusal(cpu, replay("absent", **layout))
-    assert "dtype:" in refusal(cpu, replay("unknown"))
+    assert "is in no format" in refusal(cpu, replay("unknown"))
+    assert "dtype:" in refusal(cpu, replay("unknown", shape=list(FRAME)))

@@ -77,11 +77,11 @@ void fuzz_read_file(const char *path, size_t purpose)
     free(values);
 }
 
-/* A purpose, and then a NumPy, MAT v5 or NIfTI file, which is also read as a sound-speed map. What
- * libhdf5 makes of bad bytes is not ours. */
+/* A purpose, and then a NumPy, MAT v4 or v5, CSV or NIfTI file, which is also read as a sound-speed
+ * map. What libhdf5 makes of bad bytes is not ours. */
 void fuzz_bytes(const uint8_t *data, size_t size)
 {
-    static const char path[] = FUZZ_SCRATCH "/in";
+    static const char path[] = FUZZ_SCRATCH "/in.csv";
     if (!size || memmem(data, size, "\211HDF", 4))
         return;
     fuzz_write_file(path, data + 1, size - 1);

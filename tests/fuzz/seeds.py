@@ -8,6 +8,7 @@ import h5py
 import nibabel
 import numpy as np
 import pyuff_ustb
+import scipy.io
 
 from tests.formats import (
     test_ipasc,
@@ -20,7 +21,9 @@ from tests.formats import (
 )
 from tests.formats.echoes import change
 from tests.formats.support import samples, write_arrays
+from tests.formats.test_csv import FORMS as CSV_FORMS
 from tests.formats.verasonics import Scanner, Shot, interleaved, linear, plane, point, save
+from tests.pipeline.test_config_text import TYPED
 from tests.recorder import test_stored
 from tests.support import stage
 
@@ -184,7 +187,7 @@ def config(folder):
             stage("down", "download"),
         ],
     ]
-    return as_json({"stages": stages} for stages in graphs)
+    return [*as_json({"stages": stages} for stages in graphs), TYPED.encode()]
 
 
 def control(folder):
@@ -245,6 +248,19 @@ def npy(folder):
     for i, dtype in enumerate(["<i2", ">f8", "<c8", "u1"]):
         np.save(folder / f"{i}.npy", samples((2, 2, 3, 2)[i % 2 :]).astype(dtype, "CF"[i // 2]))
     return [b"\0" + path.read_bytes() for path in sorted(folder.iterdir())]
+
+
+def archives(folder):
+    arrays = {"rf": samples((4, 6)), "fs": 2e7}
+    np.savez(folder / "a.npz", **arrays)
+    np.savez_compressed(folder / "b.npz", **{f"shot{i}": samples((2, 3), "f2") for i in range(3)})
+    np.savez_compressed(folder / "c.npz", rf=samples((900, 3)).astype(">i2", "F"))
+    scipy.io.savemat(folder / "a.mat", arrays | {"z": 1j, "s": "text"}, format="4")
+    return [bytes([i]) + path.read_bytes() for path in sorted(folder.iterdir()) for i in (0, 4, 5)]
+
+
+def text(_folder):
+    return [b"\0" + form.encode() for form in CSV_FORMS.values()]
 
 
 def keep_each(folder, write, cases):
@@ -372,6 +388,8 @@ TARGETS = {
     **{make.__name__: (make.__name__, make, 4096) for make in (config, control, acquire, tap)},
     **{make.__name__: (make.__name__, make, 512) for make in (ring, producer)},
     "npy": ("bytes", npy, 1024),
+    "archives": ("bytes", archives, 8192),
+    "text": ("bytes", text, 2048),
     "mat5": ("bytes", mat5, 16384),
     **{
         write.__name__: ("hdf5", edited(write), 26)

@@ -26,12 +26,48 @@ def test_marks_line_ends_and_paths_in_any_script(cpu, encoding, newline, escaped
     assert_same(cpu.saved(f"{NAME}.h5")["data"], frames)
 
 
+TYPED = r"""// A scan. "Quotes" and a /* mean nothing here.
+{"$schema": "./sonopipe.schema.json",
+ "stages": [
+  {"type": "simulate", "description": "a // b, ] \\", "n_samples": 512, /* two
+   lines */ "scatterers": [{"position_m": [0, 0, 0.01,],},],
+   "acquisition": {"sample_rate_hz": 20e6, "center_frequency_hz": 5e6, "t0_s": 0,
+     "sound_speed_m_per_s": 1540, "probe": {"n_elements": 16, "pitch_m": 3e-4},
+     "transmits": {"type": "Plane", "steer_rad": 0, // straight down
+     }}},
+  {"type": "beamform", "window": "Hann", "f_number": "Auto",
+   "grid": {"x_m": [-0.002, 0.002, 200.99999999999997], "z_m": [0.009, 0.011, 9]}},
+  {"type": "save", "name": "out", "path": "~/typed.h5"},
+ ],
+} // the end"""
+
+
+def test_a_config_as_typed_does_what_the_strict_one_does(cpu, monkeypatch):
+    home = cpu.folder / "home"
+    home.mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    (cpu.folder / "typed.json").write_text(TYPED)
+    cpu("run", "typed.json")
+    acquisition = {"sample_rate_hz": 20e6, "center_frequency_hz": 5e6, "t0_s": 0}
+    acquisition |= {"sound_speed_m_per_s": 1540, "probe": {"n_elements": 16, "pitch_m": 3e-4}}
+    acquisition |= {"transmits": {"type": "plane", "steer_rad": 0}}
+    grid = {"x_m": [-0.002, 0.002, 201], "z_m": [0.009, 0.011, 9]}
+    point = {"position_m": [0, 0, 0.01]}
+    strict = [
+        stage("rf", "simulate", n_samples=512, scatterers=[point], acquisition=acquisition),
+        stage("das", "beamform", window="hann", grid=grid),
+    ]
+    want = cpu.output(strict)["data"]
+    assert want.any()
+    assert_same(cpu.saved("home/typed.h5")["data"], want)
+
+
 # Each is a line of a stage, with ^ before the place that is named.
 SLIPS = [
-    ('"loop": true^,', "remove the comma after the last item"),
-    ('"shape": [1, 2^, ]', "remove the comma after the last item"),
-    ('"loop": true ^// for ever', "no comments"),
-    ('^/* "loop": true */', "no comments"),
+    ('"shape": [^, ]', "remove the comma"),
+    ('"loop": true ^# for ever', "comments start with //"),
+    ('^/* "loop": true', "never closed"),
+    ('/* a */ "rate_hz": 1/**/^2', "not valid JSON"),
     ("^'loop': true", "straight double quotes"),
     ('"path": ^“a.npy”', "straight double quotes"),
     ('"loop": ^True', "lower case"),

@@ -44,7 +44,7 @@ static const flag flags[] = {
     {"token", "TEXT", TEXT, AT(token),
      "the page's password; default a random one, on loopback only", 0},
     {"plugin", "FILE", PLUGIN, 0, "load a library of stages; may be repeated", 0},
-    {"variable", "NAME", TEXT, AT(variable), "an array in a MAT or HDF5 file", 0},
+    {"variable", "NAME", TEXT, AT(variable), "an array in a MAT, HDF5 or .npz file", 0},
     {"buffer", "N", TEXT, AT(buffer), "a receive buffer of a Verasonics workspace, from 0", 0},
     {"json", NULL, SWITCH, AT(json), "print JSON", 0},
     {"schema", NULL, SWITCH, AT(schema), "print the JSON schema of a config", 0},

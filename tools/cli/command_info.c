@@ -1,5 +1,6 @@
 /* sonopipe info: what a file holds. */
 #include <string.h>
+#include <strings.h>
 
 #include "base/json_build.h"
 #include "stages/io/arrays.h"
@@ -59,7 +60,8 @@ static void print_section(const cJSON *json, const char *name, const cJSON *orig
 
 static void print_arrays(const cJSON *arrays)
 {
-    printf("no layout that sonopipe knows; --variable names the channel data among its %zu arrays, "
+    printf("no layout that sonopipe knows; --set rf.variable=NAME names the channel data among its "
+           "%zu arrays, "
            "here slowest axis first\n",
            sono_json_length(arrays));
     for (const cJSON *array = arrays->child; array; array = array->next) {
@@ -78,7 +80,7 @@ static void print_acquisition(const cJSON *json)
     const cJSON *terms = sono_json_get(json, "time_zero"), *term;
     print_section(json, "acquisition", sono_json_get(json, "origins"));
     const char *wave = json_text(sono_json_get_path(json, "acquisition.transmits"), "type");
-    const char *spared = wave && strcmp(wave, "none") == 0 ? "center_frequency_hz" : "";
+    const char *spared = wave && strcasecmp(wave, "none") == 0 ? "center_frequency_hz" : "";
     for (size_t i = 0; i < SONO_COUNT(needed); i++)
         if (!sono_json_get(sono_json_get(json, "acquisition"), needed[i]) &&
             strcmp(needed[i], spared) != 0)

@@ -16,8 +16,8 @@
 static void add_path(cJSON *stage, const char *path, const arguments *args)
 {
     char here[PATH_MAX], whole[2 * PATH_MAX + 2];
-    bool is_rooted =
-        args->print_config && !sono_path_is_absolute(path) && sono_path_canonical(here, ".") == 0;
+    bool is_rooted = args->print_config && strncmp(path, "~/", 2) != 0 &&
+                     !sono_path_is_absolute(path) && sono_path_canonical(here, ".") == 0;
     snprintf(whole, sizeof whole, "%s%s%s", is_rooted ? here : "", is_rooted ? "/" : "", path);
     sono_json_add_text(stage, "path", whole);
 }
@@ -187,6 +187,8 @@ sono_status replay_config(config *c, const arguments *args, sono_error *err)
     c->json = cJSON_CreateObject();
     cJSON *source = sono_config_add_stage(c->json, "rf", "replay");
     add_path(source, args->words[0], args);
+    if (args->variable)
+        sono_json_add_text(source, "variable", args->variable);
     sono_graph *graph = NULL;
     sono_status status = look_at_stages(&graph, c, args, err);
     if (status == SONO_OK)

@@ -17,8 +17,8 @@ static bool is_endpoint(const char *word)
 static int view_tap(const arguments *args)
 {
     sono_error err;
-    if (args->n_sets || args->preset || strcmp(args->device, "auto") != 0 || args->threads ||
-        args->frames) {
+    if (args->n_sets || args->preset || args->variable || strcmp(args->device, "auto") != 0 ||
+        args->threads || args->frames) {
         sono_error_set(&err, SONO_ERR_INPUT, NULL,
                        "--set, --preset, --device, --threads and --frames are for a file; a tap "
                        "shows what its pipeline makes");

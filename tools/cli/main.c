@@ -22,7 +22,7 @@ typedef struct {
 
 static const command commands[] = {
     {"run", "CONFIG", 1, 1, command_run, RUN_FLAGS, "run a graph"},
-    {"replay", "FILE", 1, 1, command_replay, "output preset print-config " RUN_FLAGS,
+    {"replay", "FILE", 1, 1, command_replay, "output preset print-config variable " RUN_FLAGS,
      "image a file with the default graph"},
     {"info", "FILE", 1, 1, command_info, "set variable buffer json",
      "what a file holds, and each term of its time zero"},
@@ -40,7 +40,7 @@ static const command commands[] = {
     {"send", "FILE ENDPOINT", 2, 2, command_send, "set rate transmits loop frames report",
      "play a file into acquire, as a scanner would"},
     {"view", "FILE | ENDPOINT", 1, 1, command_view,
-     "preset set device threads frames listen token control plugin",
+     "preset variable set device threads frames listen token control plugin",
      "show a recording, a config or a tap in a browser"},
     {"bench", "[WORKLOAD | CONFIG]...", 0, SIZE_MAX, command_bench,
      "device threads json all sweep seed f-number variant group rf dump set seconds rate shm trace "

@@ -187,6 +187,13 @@ bool progress_summarise_report(const cJSON *report, bool went_well)
     const cJSON *stages = sono_json_get(report, "stages");
     for (const cJSON *row = stages ? stages->child : NULL; row; row = row->next)
         print_losses(row);
+    for (const cJSON *row = stages && went_well ? stages->child : NULL; row; row = row->next)
+        if (sono_json_get(row, "last_only") && !sono_json_get(row, "summed") &&
+            count(row, "frames_out") > 1)
+            fprintf(stderr,
+                    "the picture of stage \"%s\" shows the last of %.0f frames; {sequence} in its "
+                    "name keeps each, and .mp4 makes a movie\n",
+                    json_text(row, "name"), count(row, "frames_out"));
     if (report && went_well)
         fprintf(stderr, "%.0f frame%s in %.3g s on %s%s, after %.3g s of set-up\n", t.sent,
                 t.sent == 1 ? "" : "s", json_number(report, "wall_s"), ranks,

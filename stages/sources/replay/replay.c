@@ -7,6 +7,7 @@
 
 #include "base/checksum.h"
 #include "base/os/clock.h"
+#include "model/json/advice.h"
 #include "model/json/image_axes.h"
 #include "pipeline/job.h"
 #include "stages/list.h"
@@ -50,8 +51,9 @@ static const sono_option options[] = {
     {SONO_ACQUISITION_OPTION(replay),
      .help = "gives or overrides what the file says; {\"variable\": NAME} in place of a value "
              "takes it from the file"},
-    {SONO_OPTION(replay, variable), .help = "an array in a MAT or HDF5 file; or one of several UFF "
-                                            "objects, zea tracks or MFMC sequences"},
+    {SONO_OPTION(replay, variable),
+     .help = "an array, or a group of numbered ones, in a MAT, HDF5 or .npz file; or one of "
+             "several UFF objects, zea tracks or MFMC sequences"},
     {SONO_OPTION(replay, dtype), .help = "of a raw file's samples, by NumPy's name"},
     {SONO_OPTION(replay, shape), .json_types = "array",
      .help = "of one frame of a raw file: [transmit, channel, sample], or as in axes"},
@@ -123,8 +125,12 @@ static sono_status attach_acquisition(sono_acquisition **out, sono_format *forma
                                       const cJSON *from_file, sono_error *err)
 {
     sono_status status = sono_source_attach_over(out, format, from_file, r->acquisition, err);
-    if (status != SONO_OK)
-        sono_error_prefix(err, "\"%s\"", r->resolved);
+    if (status == SONO_OK)
+        return SONO_OK;
+    /* A file that states its acquisition also states its axes. */
+    if (!r->axes && !(from_file && from_file->child))
+        sono_acquisition_suggest_axes(err, r->acquisition, format);
+    sono_error_prefix(err, "\"%s\"", r->resolved);
     return status;
 }
 
@@ -245,7 +251,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     SONO_TRY(declare_poses(out, r, err));
     r->light = (sono_wavelength_order){
         .n_in_a_row = contents->n_per_wavelength,
-        .chosen = r->wavelength ? (size_t)r->wavelength->valuedouble + 1 : 0};
+        .chosen = r->wavelength ? (size_t)lround(r->wavelength->valuedouble) + 1 : 0};
     SONO_TRY(sono_wavelength_declare(out, &r->light, err));
     if (*contents->warning)
         sono_stage_warn(stage, "%s", contents->warning);
