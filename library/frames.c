@@ -56,9 +56,11 @@ static sono_status read_request(request *r, sono_pipeline *p, const sono_array *
                            "its %d axes leave none to count frames; use push and pull",
                            SONO_MAX_AXES);
     r->has_frame_axis |= ends.is_sparse;
+    const size_t n_frames = sono_array_count_frames(&r->frames);
+    const sono_stamp *stamps = p->n_stamps == n_frames ? p->stamps : NULL;
     if (r->has_frame_axis)
-        r->result = with_frame_axis(
-            &r->result, sono_graph_count_output(p->graph, sono_array_count_frames(&r->frames)));
+        r->result =
+            with_frame_axis(&r->result, sono_graph_count_output(p->graph, n_frames, stamps));
     if (ends.is_irregular)
         r->result.shape[0] = SONO_UNKNOWN_COUNT;
     r->result.has_strides = false;

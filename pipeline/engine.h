@@ -153,8 +153,9 @@ bool sono_graph_can_push(sono_graph *graph);
 /* Ends the stream, so that the stages flush. What is still to come can be pulled. */
 void sono_graph_flush(sono_graph *graph);
 
-/* After planning: how many frames of the output the next n_pushed will give. */
-size_t sono_graph_count_output(const sono_graph *graph, size_t n_pushed);
+/* After planning: how many frames of the output the next n_pushed will give, with these stamps
+ * or with none. */
+size_t sono_graph_count_output(const sono_graph *graph, size_t n_pushed, const sono_stamp *stamps);
 
 typedef enum { SONO_EACH_FRAME, SONO_BEHIND, SONO_NONE_YET, SONO_CAUGHT_UP } sono_standing;
 

@@ -1,4 +1,6 @@
 /* A graph whose ends are in the hands of the calling program. */
+#include <math.h>
+
 #include "base/array.h"
 #include "base/device.h"
 #include "base/os/clock.h"
@@ -86,19 +88,42 @@ bool sono_graph_can_push(sono_graph *graph)
     return pulled == graph->pulled ? has_room : sono_graph_can_push(graph);
 }
 
-static size_t count_output(const sono_graph *graph, uint64_t first, size_t n_pushed)
+/* How far the pushed source has come: its next frame, and what says where windows begin. */
+typedef struct {
+    uint64_t index, origin;
+    sono_cadence cadence;
+} progress;
+
+static progress find_progress(const sono_graph *graph)
+{
+    const sono_source_run *run = &graph->pushed->source_run;
+    return (progress){run->n_serials, run->last_position.origin, run->cadence};
+}
+
+/* Windows start again after a pause, so this follows the timestamps as the source does. */
+static size_t count_output(const sono_graph *graph, progress at, size_t n_pushed,
+                           const sono_stamp *given)
 {
     if (is_irregular(graph))
         return 0;
-    size_t n = graph->pulled->plan.is_sparse ? 0 : n_pushed;
-    for (size_t i = 0; graph->pulled->plan.is_sparse && i < n_pushed; i++)
-        n += sono_node_gives_at(graph->pulled, first + i);
+    if (!graph->pulled->plan.is_sparse)
+        return n_pushed;
+    size_t n = 0;
+    for (size_t i = 0; i < n_pushed; i++, at.index++) {
+        sono_stamp stamp = {.sequence = at.index,
+                            .timestamp_s = given ? given[i].timestamp_s : NAN};
+        stamp.clock = isnan(stamp.timestamp_s) ? SONO_CLOCK_ARRIVAL : SONO_CLOCK_SCANNER;
+        if (graph->pushed->source_run.follows_clock &&
+            sono_cadence_follow(&at.cadence, stamp, at.index > 0))
+            at.origin = at.index;
+        n += sono_node_gives_since(graph->pulled, at.index, at.origin);
+    }
     return n;
 }
 
-size_t sono_graph_count_output(const sono_graph *graph, size_t n_pushed)
+size_t sono_graph_count_output(const sono_graph *graph, size_t n_pushed, const sono_stamp *stamps)
 {
-    return count_output(graph, graph->pushed->source_run.n_serials, n_pushed);
+    return count_output(graph, find_progress(graph), n_pushed, stamps);
 }
 
 static sono_standing find_standing(sono_graph *graph, sono_node *s)
@@ -132,13 +157,14 @@ sono_status sono_graph_push(sono_graph *graph, size_t *n_sent, const sono_array 
         return sono_refuse(err, NULL, "%zu frames are waiting already; pull one first",
                            graph->pulled->edge.policy.depth);
     uint64_t n_before = source->run.metrics.frames_out;
+    const progress before = find_progress(graph);
     sono_status status =
         source->type->accept(&source->first, source->first.state, frames, stamps, err);
     sono_stage_abandon(&source->first);
     *n_sent = source->run.metrics.frames_out - n_before;
     graph->caller.last_pushed = sono_serial_key(n_before);
     graph->caller.n_waiting +=
-        graph->pulled->plan.is_sparse ? count_output(graph, n_before, *n_sent) : *n_sent > 0;
+        graph->pulled->plan.is_sparse ? count_output(graph, before, *n_sent, stamps) : *n_sent > 0;
     if (status == SONO_ERR_OVERFLOW)
         sono_graph_fail(graph, err);
     return sono_node_blame(source, status, err);

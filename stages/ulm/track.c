@@ -13,7 +13,7 @@ typedef struct {
 
     sono_tracking settings;
     sono_tracker *tracker;
-    bool reads_tables; /* from a file, where only their timestamps show a pause */
+    bool checks_clock; /* with no ensemble above it, only the tables' timestamps show a pause */
 
     /* Of the last table. A frame's number is its sequence number plus `offset`, so that it goes on
      * rising when a producer starts again. */
@@ -21,6 +21,7 @@ typedef struct {
     sono_stamp stamp;
     sono_position position;
     uint64_t offset;
+    size_t n_pauses; /* in a row */
     bool has_warned_of_empty, has_warned_of_loss;
 } track;
 
@@ -68,7 +69,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
         return sono_refuse(err, "min_length",
                            "the bubbles of tracks that are still too short might not fit a table; "
                            "lower it, max_gap_frames or localize's max_bubbles");
-    t->reads_tables = !sono_stage_is_sparse(stage) && in->n_source_frames > 1;
+    t->checks_clock = !sono_stage_is_sparse(stage);
     sono_stage_declare_source_lead_in(stage, sono_tracker_lead_in(s) + 2 * s->max_frames);
     sono_stage_note(stage, "bubbles of up to %.3g mm/s", 1e3 * s->max_speed_m_per_s);
     return sono_bubbles_set_table(out, in, true, sono_tracker_max_points(s), err);
@@ -93,7 +94,7 @@ static bool follows_pause(const track *t, const sono_stamp *stamp, const sono_po
     double n_spacings = (stamp->timestamp_s - t->stamp.timestamp_s) * t->settings.frame_rate_hz;
     double n_frames = (double)(stamp->sequence - t->stamp.sequence);
     return at->run != t->position.run || at->origin != t->position.origin ||
-           (t->reads_tables && stamp->clock == SONO_CLOCK_SCANNER &&
+           (t->checks_clock && stamp->clock == SONO_CLOCK_SCANNER &&
             fabs(n_spacings - n_frames) > 0.5 + 0.02 * n_frames);
 }
 
@@ -123,6 +124,24 @@ static uint64_t turn_to(sono_stage *stage, track *t, const sono_stamp *stamp,
     t->stamp = *stamp;
     t->position = *at;
     return first;
+}
+
+/* Single images that are never one frame spacing apart would give no track at all. */
+static sono_status check_rate(track *t, const sono_stamp *stamp, const sono_position *at,
+                              sono_error *err)
+{
+    enum { MOST_PAUSES = 8 };
+    bool is_pause = t->has_table && t->checks_clock && t->settings.max_frames == 1 &&
+                    at->run == t->position.run && follows_pause(t, stamp, at);
+    t->n_pauses = is_pause ? t->n_pauses + 1 : 0;
+    if (t->n_pauses < MOST_PAUSES)
+        return SONO_OK;
+    return sono_refuse(
+        err, "acquisition.frame_rate_hz",
+        "is %.6g, but the scanner's timestamps are %.4g s apart, so a velocity would "
+        "be wrong by one of them; correct it, or if the timestamps are wrong put an "
+        "ensemble with \"ignore_timestamps\": true before localize",
+        t->settings.frame_rate_hz, stamp->timestamp_s - t->stamp.timestamp_s);
 }
 
 static void count_empty(sono_stage *stage, track *t)
@@ -173,6 +192,7 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
     for (size_t i = 0; i < work->in.n_frames; i++) {
         const sono_frames in = sono_frames_part(&work->in, i, 1);
         void *table = sono_frames_part(&work->out, i, 1).data;
+        SONO_TRY(check_rate(t, in.stamps, &work->positions[i], err));
         SONO_TRY(add_table(stage, t, &in, turn_to(stage, t, in.stamps, &work->positions[i]), err));
         *sono_table_count_of(work->out.format, table) =
             (sono_table_count){.n_rows = sono_tracker_collect(t->tracker, table)};

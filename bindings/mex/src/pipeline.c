@@ -48,10 +48,10 @@ static sono_status prepare_frames(sono_mex_call *call, const sono_array *frames,
 static sono_status process_frames(sono_mex_call *call, const sono_array *frames, sono_error *err)
 {
     sono_array result;
+    SONO_MEX_TRY(sono_mex_set_fields(call->object, call->in[3], frames, err));
     SONO_MEX_TRY(sono_pipeline_prepare(call->object, &result, frames, err));
     SONO_MEX_TRY(result.on_device ? sono_mex_create_on_device(call->out, &result, err)
                                   : sono_mex_create(call->out, &result, call->in[2], err));
-    SONO_MEX_TRY(sono_mex_set_fields(call->object, call->in[3], frames, err));
     return sono_pipeline_process(call->object, &result, frames, err);
 }
 

@@ -312,8 +312,16 @@ class Pipeline:
         like = frames if self._functions and _arrays.namespace_of(frames) else _arrays.HOST
 
         def work() -> tuple[Any, bool]:
-            if pose is not None and not self._is_pushed:
-                self._set_fields(source, fields)  # The plan depends on there being a pose.
+            # The plan depends on there being a pose, and the number of ensembles on the timestamps.
+            self._set_fields(source, fields)
+            try:
+                return work_with_fields()
+            except BaseException:
+                # With no frames this only drops the fields, which must not reach the next call.
+                self._library.sono_pipeline_set_fields(self._pointer, None, 0, None, Failure())
+                raise
+
+        def work_with_fields() -> tuple[Any, bool]:
             self._call(self._library.sono_pipeline_prepare, want, source)
             self._is_pushed = True
             may_be_table = want.dtype == _arrays.CODES["float64"]  # as a table's memory is
@@ -327,7 +335,6 @@ class Pipeline:
                 result, target = _arrays.new_output(frames, want)
             else:
                 result, target = out, _arrays.given_output_view(out, want)
-            self._set_fields(source, fields)
             self._call(self._library.sono_pipeline_process, target, source)
             self._remember(frames, source, result, target)
             return result, False
