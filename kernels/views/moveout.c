@@ -116,17 +116,18 @@ static size_t find_sender_over(const sono_das_problem *p, size_t element,
 void sono_gathers_choose(sono_gather *gathers, const sono_das_problem *p,
                          const sono_surface_search *search, double pitch_m)
 {
-    const double coarse_wavelengths = 2.1;
+    /* A full matrix averages out much of its grating lobes. Waves and pulse-echo scans do not. */
+    const bool has_single_senders = p->transmit_legs->kind == SONO_LEG_ELEMENT;
+    const double coarse_wavelengths = has_single_senders ? 2.1 : 1.05;
     const size_t step = (p->n_receivers - 1) / SONO_MOST_GATHER_TRACES + 1;
     sono_gather *across = &gathers[SONO_GATHER_ACROSS];
     for (size_t i = 0; i < SONO_N_GATHERS; i++)
         gathers[i].n_traces = 0;
-    if (p->transmit_legs->kind == SONO_LEG_ELEMENT)
+    if (has_single_senders)
         choose_element(&gathers[SONO_GATHER_MIDDLE], p);
     else
         choose_waves(gathers, p, step, search);
-    if ((p->receive_legs->is_round_trip ? 2 : 1) * pitch_m <
-        coarse_wavelengths * search->wavelength_m)
+    if (pitch_m < coarse_wavelengths * search->wavelength_m)
         return;
     for (size_t r = 0; r < p->n_receivers; r += step)
         add_pair(across, p, find_sender_over(p, r, search), r);
@@ -288,7 +289,10 @@ static void keep_echoing(sono_surface *surface, const sono_gather *g, const sono
                          const sono_surface_search *search)
 {
     const size_t n_outer = g->n_traces < 12 ? 1 : 2, least_run = 4;
-    const double least_share = 0.1, most_spread = 2.5;
+    /* A concave surface focuses a wave, so neighbours may hear it from places further apart. */
+    const bool is_wave =
+        p->transmit_legs->kind != SONO_LEG_ELEMENT && !p->receive_legs->is_round_trip;
+    const double least_share = 0.1, most_spread = is_wave ? 4.5 : 2.5;
     size_t points[SONO_MOST_GATHER_TRACES];
     double heights[SONO_MOST_GATHER_TRACES], highest = 0;
     bool is_kept[SONO_MOST_SURFACE_COLUMNS] = {0};

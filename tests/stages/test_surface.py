@@ -240,3 +240,16 @@ def test_a_pulse_echo_scan_takes_no_grating_lobe_for_part_of_a_pipe(sono):
     source = scan.source(sono.folder, rf, probe=probe, transmits={"type": "pulse_echo"})
     saved = sono.output([source, *imaging(around(0, 0.03, count=3), layers=water_on_steel())])
     check_surface(saved["surface_m"][0], scan.surface)
+
+
+@pytest.mark.parametrize("tilt", [13, -16])
+def test_plane_waves_that_miss_a_steep_surface_give_no_false_one(sono, tilt):
+    keys = {"pitch": 0.48e-3, "c": 1480.0, "angles": [-0.06, 0, 0.06]}
+    scan = immersed(flat(0.015, tilt), **keys | SHORT)
+    points = surface_of(sono, scan, scan.surface_echo())[0]
+    assert not (abs(points[:, 1] - scan.surface(points[:, 0])) > 50e-6).any()
+
+
+def test_one_plane_wave_finds_a_bore_that_focuses_it(sono):
+    scan = immersed(SURFACES["bore"], pitch=0.5e-3, c=1480.0, angles=[0.0], **SHORT)
+    check_surface(surface_of(sono, scan, scan.surface_echo())[0], scan.surface)
