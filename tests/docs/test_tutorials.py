@@ -49,7 +49,7 @@ def test_first_scan(cpu):
     ):
         if not name.startswith("Complete"):
             (cpu.folder / name).symlink_to(recording(name))
-    names = ["disk", "doppler", "close", "pins", "notch", "rods", "msot_1"]
+    names = ["disk", "doppler", "close", "pins", "notch", "points", "rods", "msot_1"]
     c_scans = [f"configs/recordings/{name}.png" for name in ("acrylic", "aluminium")]
     reader = follow(cpu.folder, text, *(f"{name}.png" for name in names), "disk.gif", *c_scans)
     with Image.open(cpu.folder / "disk.gif") as movie:
