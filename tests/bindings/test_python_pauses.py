@@ -5,6 +5,7 @@ import pytest
 
 import sonopipe
 from tests.bindings import python_support  # noqa: F401 (it says which library to load)
+from tests.bindings.octave import Octave, needs_octave
 
 pytestmark = pytest.mark.unsanitized
 
@@ -71,3 +72,32 @@ def test_single_images_at_another_rate_are_refused(device):
         pipeline_of({"type": "localize"}, {"type": "track"}, device=device) as pipeline,
     ):
         pipeline.process(one_bubble(30), timestamp_s=np.arange(30) / 500)
+
+
+def test_a_function_may_come_before_the_ensemble(device):
+    frames = np.arange(1, 25)[:, None, None] * np.ones((24, 40), np.complex64)
+    stages = {"type": "python", "function": np.conj}, {"type": "ensemble", "n_frames": 8}
+    with pipeline_of(*stages, device=device) as pipeline:
+        got = pipeline.process(frames, timestamp_s=times_of([13, 11]))
+        assert np.array_equal(got, [frames[:8], frames[13:21]])
+        assert np.array_equal(pipeline.peek("ensemble"), frames[13:21])
+
+
+@needs_octave
+def test_matlab_counts_them_too(tmp_path):
+    script = """
+        source = struct('type', 'push', 'grid', grid, 'acquisition', acquisition);
+        p = sonopipe.Pipeline({source, struct('type', 'ensemble', 'n_frames', 8)}, 'device', 'cpu');
+        out.first = p.process(frames, 'timestamp_s', times);
+        out.second = p.process(frames, 'timestamp_s', times + 10);
+    """
+    frames = np.arange(1, 25) * np.full((24, 40, 1), 1j, np.complex64)
+    given = {
+        "frames": frames,
+        "times": times_of([13, 11]),
+        "grid": GRID,
+        "acquisition": ACQUISITION,
+    }
+    out = Octave(tmp_path)(script, **given)
+    for got in (out["first"], out["second"]):
+        assert np.array_equal(got[0, 0].imag.T, [range(1, 9), range(14, 22)])
