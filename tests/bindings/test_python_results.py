@@ -209,3 +209,10 @@ print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdl
 """
     names = support.run_python(code, tmp_path).split()
     assert {name for name in names if not name.startswith("_")} <= {"numpy", "sonopipe"}
+
+
+def test_a_recording_has_a_shape_and_a_magnitude():
+    grid = {"x_m": [0, 0.001, 3], "z_m": [0.001, 0.002, 2]}
+    images = sonopipe.Recording.from_array(np.full((4, 2, 3), 3 + 4j), grid=grid)
+    assert images.shape == (4, 2, 3)
+    assert np.array_equal(abs(images), np.full((4, 2, 3), 5))

@@ -70,6 +70,14 @@ class Recording:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.data, dtype) if copy else np.asarray(self.data, dtype)
 
+    def __abs__(self) -> NDArray[Any]:
+        return abs(self.data)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of `data`."""
+        return self.data.shape
+
     def __repr__(self) -> str:
         if self.n_rows is not None:
             columns = ", ".join(self.data.dtype.names or ())
