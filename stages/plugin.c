@@ -299,8 +299,10 @@ static sono_status read_key(sono_option *out, const sono_key *key, const sono_pl
         return sono_refuse(err, key->name, "its offset lies outside state_bytes");
     if (key->type <= SONO_KEY_COUNT && !(key->min < key->max))
         return sono_refuse(err, key->name, "need a min below its max");
+    /* The engine makes no use of a stage's description, so a plugin may read it as its own text. */
+    const bool is_description = key->type == SONO_KEY_TEXT && strcmp(key->name, "description") == 0;
     for (const sono_option *o = sono_common_options(&type->base); o->key; o++)
-        if (strcmp(o->key, key->name) == 0)
+        if (!is_description && strcmp(o->key, key->name) == 0)
             return sono_refuse(err, key->name, "every stage has a key of that name");
     *out = (sono_option){.key = key->name,
                          .offset = offsetof(plugin_state, theirs) + key->offset,
