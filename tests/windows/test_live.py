@@ -1,5 +1,6 @@
 """A Windows producer into both systems' pipelines, the tap, and the viewer."""
 
+import itertools
 import signal
 import subprocess
 
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tests.live.lab import PATIENCE_S, acquire, noise, receive, save, tallies
+from tests.live.lab import PATIENCE_S, acquire, noise, receive, save, tallies, wait_until
 from tests.support import ROOT, stage
 from tests.viewer.scene import Viewer, endless, to_decibels
 from tests.viewer.test_safety import status_of
@@ -58,16 +59,16 @@ def test_each_side_outlives_a_kill_of_the_other(windows_lab, kind):
     assert_array_equal(lab.saved("out.h5")["data"], frames)
 
 
-def test_a_producer_of_other_frames_is_cut_off_and_the_run_goes_on(windows_lab):
+def test_a_second_producer_is_cut_off_and_the_run_goes_on(windows_lab):
     lab, frames, endpoint = windows_lab, noise(2), windows_lab.endpoint("tcp")
     run = lab.run([acquire(endpoint, frames), save()])
-    wrong, sequence = lab.producer(endpoint, noise(1, (4, 8, 100))), 0
-    while (status := wrong.offer(sequence, index=0)) == "ok":
-        sequence += 1
-    assert status == "closed"
-    right = lab.producer(endpoint, frames)
-    right.send(0, 1)
-    right.end()
+    first = lab.producer(endpoint, frames)
+    first.send(0)
+    run.wait_for_frames(1)
+    second, sequence = lab.producer(endpoint, frames), itertools.count(10)
+    wait_until(lambda: second.offer(next(sequence), index=0) == "closed")
+    first.send(1)
+    first.end()
     run.finish()
     assert_array_equal(lab.saved("out.h5")["data"], frames)
 
