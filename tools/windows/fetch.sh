@@ -11,6 +11,7 @@ fi
 rm -rf apt conda licenses source
 mkdir licenses
 cp /usr/share/doc/fonts-dejavu-core/copyright licenses/dejavu.txt
+cp /usr/share/doc/libfreetype6/copyright licenses/freetype.txt
 cp /usr/share/doc/mingw-w64-common/copyright licenses/mingw-w64.txt
 CONDA_OVERRIDE_WIN=10 micromamba create --quiet --yes --prefix "$PWD/conda" --platform win-64 \
     --override-channels --channel conda-forge --no-deps --always-copy $(rows conda.txt | cut -d' ' -f1)
