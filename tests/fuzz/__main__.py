@@ -13,6 +13,7 @@ from tests.fuzz.seeds import TARGETS
 
 # Inputs in a short run, which take a few seconds for each target.
 SHORT = {"config": 3000, "tap": 10000, "npy": 3000, "producer": 2000, "mat5": 1000}
+SHORT |= {"archives": 2000, "text": 2000}
 SHORT_OTHERWISE = 300
 # Leaks are looked for once, at the end: HDF5's own pools would set off a search after most inputs.
 LIMITS = ["-malloc_limit_mb=256", "-rss_limit_mb=2048", "-timeout=60", "-detect_leaks=0"]
