@@ -185,9 +185,10 @@ def test_a_coarse_grid_is_judged_by_the_wavelength_where_it_lies(cpu):
         assert ("exceeds the wavelength" in text) == warns
 
 
-def test_a_grid_too_large_for_its_rays_is_refused_at_the_start(sono):
+def test_a_grid_whose_image_fits_nowhere_is_refused_at_the_start(sono):
+    """Rays that are too many are solved in parts, but this image takes 720 GB."""
     source = (scan := Scan(n_elements=4096, n_samples=64, t0=38e-6)).source(sono.folder, scan.rf())
-    result = sono.run([source, *imaging(around(count=8001), layers=BONE)], status=2)
+    result = sono.run([source, *imaging(around(count=300001), layers=BONE)], status=2)
     assert "memory" in result.stderr
 
 

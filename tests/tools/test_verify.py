@@ -17,6 +17,10 @@ DB = stage("db", "log_compress")
 ARC = np.arange(16) * np.pi / 8
 
 
+# These stages estimate a motion, which magnifies the rounding of their input.
+ESTIMATORS_DB = {"register": -50, "vector_doppler": -40}
+
+
 def verify(runner, config, *words, status=0):
     config = runner.config(config) if isinstance(config, list) else config
     return json.loads(runner("verify", config, "--json", *words, status=status).stdout)
@@ -29,7 +33,8 @@ def passes(runner, config, *words):
     # Stages with memory have no reference, and a table is compared only with its own input.
     rows = result["edges"] + [row for row in result["plan"] if row["type"] != "localize"]
     for row in [row for row in rows if row["type"] not in ("track", "density")]:
-        assert row["verdict"] == "ok" and row["error_db"] < row["tolerance_db"] <= -55, row
+        loosest_db = ESTIMATORS_DB.get(row["type"], -55)
+        assert row["verdict"] == "ok" and row["error_db"] < row["tolerance_db"] <= loosest_db, row
     return {finding["kind"]: finding for finding in result["findings"]}
 
 
