@@ -45,7 +45,7 @@ def test_time_tags_become_timestamps_across_a_wrap_and_clear_all(lab, monkeypatc
     run = start(lab, [like(endpoint, buffer=1), save()], "--frames", 5)
     script = """
         for i = 1:3, feed_sonopipe_tagged(RcvData(:, :, i)); end
-        save('kept.mat', 'RcvData');
+        save('kept.mat', 'RcvData', 'out');
         clear all
         load('kept.mat');
         for i = 4:5, feed_sonopipe_tagged(RcvData(:, :, i)); end
