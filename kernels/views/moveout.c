@@ -2,13 +2,30 @@
 
 #include <complex.h>
 
+#include "model/refraction/refraction.h"
+
 enum { MOST_MIDDLE_TRACES = 32 };
 
-/* In one layer, a refracted leg's guess is exact. */
+/* Only the first layer lies over the surface. Its speed need not be the acquisition's, which the
+ * legs were made with: a plane wave keeps its slowness along the probe, and an element's ray is
+ * straight. */
 static sono_term term_at(const sono_leg *leg, sono_point at)
 {
-    return leg->timing == SONO_TIMING_STRAIGHT ? sono_straight_term(leg, at)
-                                               : sono_refracted_guess(leg, at);
+    if (leg->timing == SONO_TIMING_STRAIGHT)
+        return sono_straight_term(leg, at);
+    const double slowness = leg->refraction->medium.layers.slowness_s_per_m[0];
+    if (leg->kind == SONO_LEG_ELEMENT) {
+        sono_leg in_layer = *leg;
+        in_layer.slowness_s_per_m = (leg->is_round_trip ? 2 : 1) * slowness;
+        return sono_straight_term(&in_layer, at);
+    }
+    if (leg->kind != SONO_LEG_PLANE)
+        return sono_refracted_guess(leg, at);
+    const double along = leg->slowness_s_per_m * hypot(leg->direction.x, leg->direction.y);
+    const double down = sqrt(fmax(slowness * slowness - along * along, 0));
+    sono_term term = sono_straight_term(leg, at);
+    term.time_s += at.z * (down - leg->slowness_s_per_m * leg->direction.z);
+    return term;
 }
 
 /* Leaves out a pair that was not recorded, or whose element is dead. */

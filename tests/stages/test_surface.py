@@ -253,3 +253,14 @@ def test_plane_waves_that_miss_a_steep_surface_give_no_false_one(sono, tilt):
 def test_one_plane_wave_finds_a_bore_that_focuses_it(sono):
     scan = immersed(SURFACES["bore"], pitch=0.5e-3, c=1480.0, angles=[0.0], **SHORT)
     check_surface(surface_of(sono, scan, scan.surface_echo())[0], scan.surface)
+
+
+def test_the_acquisition_may_state_the_parts_speed(sono):
+    """Its angles are then those in the part, by Snell's law."""
+    angles = np.array([-0.03, 0, 0.04])
+    scan = immersed(flat(0.012, 2), pitch=0.45e-3, c=1480.0, angles=angles.tolist(), **SHORT)
+    transmits = {"type": "plane", "steer_rad": np.arcsin(np.sin(angles) * 5900 / 1480).tolist()}
+    keys = {"sound_speed_m_per_s": 5900, "transmits": transmits}
+    source = scan.source(sono.folder, scan.surface_echo(), **keys)
+    saved = sono.output([source, *imaging(around(0, 0.02, count=3), layers=water_on_steel())])
+    check_surface(saved["surface_m"][0], scan.surface)
