@@ -126,7 +126,7 @@ def test_bad_configs_name_the_key(tmp_path):
         refused(@() sonopipe.Pipeline(), 'need a config');
         refused(@() sonopipe.Pipeline(3), 'got 1x1 double');
         refused(@() sonopipe.Pipeline('{"stages": ['), 'not valid JSON');
-        refused(@() sonopipe.Pipeline(['// mine' 10 '{}']), 'line 1, column 1: not valid JSON');
+        refused(@() sonopipe.Pipeline(['# mine' 10 '{}']), 'line 1, column 1: not valid JSON');
         refused(@() sonopipe.Pipeline('absent.json'), 'absent.json', 'sonopipe:io');
         refused(@() sonopipe.Pipeline(imaging(acquisition, grid), 'devise', 'cpu'), 'devise');
         refused(@() sonopipe_mex(), 'sonopipe.Pipeline');

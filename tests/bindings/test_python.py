@@ -261,7 +261,7 @@ def test_nan_in_a_list_is_a_silent_element():
 @pytest.mark.parametrize(
     ("config", "options", "kind", "text"),
     [
-        ("// mine\n{}", {}, sonopipe.InputError, "line 1, column 1: not valid JSON"),
+        ("# mine\n{}", {}, sonopipe.InputError, "line 1, column 1: not valid JSON"),
         (7, {}, TypeError, "config: need a dict, JSON text or path, got int"),
         ("{", {}, sonopipe.InputError, "JSON"),
         ("absent.json", {}, sonopipe.Error, "absent.json"),

@@ -17,7 +17,8 @@ DB = stage("db", "log_compress")
 ARC = np.arange(16) * np.pi / 8
 
 
-# These stages estimate a motion, which magnifies the rounding of their input.
+# These stages estimate a motion, which magnifies the rounding of their input. The stages after
+# them inherit their tolerance.
 ESTIMATORS_DB = {"register": -50, "vector_doppler": -40}
 
 
@@ -32,8 +33,8 @@ def passes(runner, config, *words):
     assert result["ok"] and result["edges"] and result["plan"]
     # Stages with memory have no reference, and a table is compared only with its own input.
     rows = result["edges"] + [row for row in result["plan"] if row["type"] != "localize"]
+    loosest_db = max(ESTIMATORS_DB.get(row["type"], -55) for row in rows)
     for row in [row for row in rows if row["type"] not in ("track", "density")]:
-        loosest_db = ESTIMATORS_DB.get(row["type"], -55)
         assert row["verdict"] == "ok" and row["error_db"] < row["tolerance_db"] <= loosest_db, row
     return {finding["kind"]: finding for finding in result["findings"]}
 
