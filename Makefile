@@ -137,8 +137,8 @@ lint: .venv/ready
 	tools/setup.sh lint
 	$(MAKE) build
 	git ls-files '*.c' '*.h' '*.cu' '*.cuh' | xargs clang-format --dry-run -Werror
-	git ls-files '*.c' ':!:*/windows/*' | xargs -P $(N_CORES) -n 1 clang-tidy --quiet -p $(BUILD) 2>&1 | \
-	    awk '!/warnings? generated/ { print; failed = 1 } END { exit failed }'
+	git ls-files '*.c' ':!:*/windows/*' | xargs -P $(N_CORES) -n 1 sh -c \
+	    'text=$$(clang-tidy --quiet -p $(BUILD) "$$0" 2>&1) || { echo "$$text"; exit 1; }'
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	git ls-files '*.py' ':!tests' | xargs $(PYTHON) -m mypy
