@@ -25,7 +25,7 @@ const sono_adjoint_unit *sono_adjoint_unit_of(const sono_target *target)
 struct sono_adjoint {
     const sono_target *target;
     sono_adjoint_tables tables;
-    size_t n_tiles, held_tiles, bytes;
+    size_t n_tiles, held_tiles;
     bool may_round;
     double usual_window;
     bool is_tabulated; /* The tables hold the whole grid, for the legs as they are now. */
@@ -106,7 +106,6 @@ static sono_status hold(sono_adjoint *plan, void *out, const void *from, size_t 
         sono_own_memory_create(&memory, sono_target_space(plan->target), bytes, err);
     memcpy(out, (const void *)&memory, sizeof memory);
     SONO_TRY(status);
-    plan->bytes += bytes;
     return from ? put(plan, memory, from, bytes, err) : SONO_OK;
 }
 
@@ -248,8 +247,6 @@ void sono_adjoint_destroy(sono_adjoint **plan)
     free(*plan);
     *plan = NULL;
 }
-
-size_t sono_adjoint_bytes(const sono_adjoint *plan) { return plan->bytes; }
 
 sono_adjoint_tables sono_adjoint_geometry(const sono_adjoint *plan)
 {

@@ -58,9 +58,6 @@ sono_status sono_adjoint_create(sono_adjoint **out, const sono_adjoint_problem *
                                 const sono_target *target, sono_error *err);
 void sono_adjoint_destroy(sono_adjoint **plan);
 
-/* What the plan holds in the target's space. */
-size_t sono_adjoint_bytes(const sono_adjoint *plan);
-
 /* Copies new legs, the transmits and then the receivers, and each transmit's phase, from the host.
  * The next call makes the tables again. A leg may have weights only if one of its side had. */
 sono_status sono_adjoint_set_legs(sono_adjoint *plan, const sono_leg *legs, const double *phase_rad,
