@@ -22,6 +22,8 @@ from tests.bindings.operator_support import (
 )
 from tests.physics import error_db, noise
 
+pytestmark = pytest.mark.unsanitized
+
 IQ = {"demodulation_frequency_hz": SCAN.fc}
 LAYERS = [{"sound_speed_m_per_s": 1480, "bottom_m": 0.003}, {"sound_speed_m_per_s": 2200}]
 FLASH = {"transmits": {"type": "none"}}

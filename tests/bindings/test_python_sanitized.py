@@ -29,6 +29,7 @@ def test_the_package_under_the_builds_sanitizer(pytestconfig):
     }
     names = ["", "_streams", "_process", "_dlpack", "_stage", "_cache"]
     files = [f"tests/bindings/test_python{name}.py" for name in names]
+    files += ["tests/bindings/test_operator.py"]
     files += ["tests/bindings/test_gathering.py", "-k", "not (octave or torch or jax or tensor)"]
     files += [f"--one-in={pytestconfig.getoption('--one-in')}"]
     # Below tmp_path, the inner tests' sockets would have paths that are too long to bind.
