@@ -223,7 +223,8 @@ static bool place_bubble(sono_point *at_m, const sono_vessel *v, int64_t n, doub
 void sono_vessels_place(sono_point *at_m, double *amplitudes, const sono_vessels *vessels,
                         double time_s)
 {
-    for (const sono_vessel *v = vessels->list; v < vessels->list + vessels->n_vessels; v++) {
+    for (size_t k = 0; k < vessels->n_vessels; k++) {
+        const sono_vessel *v = &vessels->list[k];
         /* A vein is an artery with time running backwards. */
         const double own_s = v->flow_m_per_s < 0 ? -time_s : time_s;
         const int64_t newest =
