@@ -47,8 +47,7 @@ def test_first_scan(cpu):
     for name in set(
         re.findall(r"`([\w.]+\.(?:mat|hdf5))`", text.partition("## The recordings")[2])
     ):
-        if not name.startswith("Complete"):
-            (cpu.folder / name).symlink_to(recording(name))
+        (cpu.folder / name).symlink_to(recording(name))
     names = ["disk", "doppler", "close", "pins", "notch", "points", "rods", "msot_1"]
     c_scans = [f"configs/recordings/{name}.png" for name in ("acrylic", "aluminium")]
     reader = follow(cpu.folder, text, *(f"{name}.png" for name in names), "disk.gif", *c_scans)

@@ -54,15 +54,17 @@ class Reader:
         self.folder = folder
         self.printed = ""
         self.env = os.environ | {
-            "PATH": f"{SONOPIPE.parent}{os.pathsep}{os.environ['PATH']}",
+            "PATH": os.pathsep.join(
+                [str(SONOPIPE.parent), os.path.dirname(sys.executable), os.environ["PATH"]]
+            ),
             "PYTHONPATH": str(ROOT / "bindings/python"),
             "SONOPIPE_LIBRARY": str(SONOPIPE.parent / "libsonopipe.so"),
             "CUDA_VISIBLE_DEVICES": "",
             "OMP_NUM_THREADS": "1",
         }
-        shutil.copytree(
-            ROOT / "configs", folder / "configs", ignore=shutil.ignore_patterns("*.png", "*.h5")
-        )
+        for name in ("configs", "examples"):
+            outputs = shutil.ignore_patterns("*.png", "*.h5")
+            shutil.copytree(ROOT / name, folder / name, ignore=outputs)
 
     def follow(self, page):
         for language, code, prose in steps(page):

@@ -1,7 +1,6 @@
 """Photoacoustic back-projection, against the pressure of a ball and the formula in NumPy."""
 
 import json
-import re
 
 import h5py
 import numpy as np
@@ -271,10 +270,9 @@ def test_the_rods_of_an_ipasc_file(sono):
 
 
 @pytest.mark.parametrize("words", [[], ["--set", "bandpass.low_hz=50e3"]])
-def test_the_manuals_config_gives_a_scanners_own_image(sono, words):
+def test_the_example_config_gives_a_scanners_own_image(sono, words):
     (sono.folder / "msot_scan.hdf5").symlink_to(recording("msot_scan.hdf5"))
-    page = (ROOT / "docs/howto/photoacoustics.md").read_text()
-    (config,) = [text for text in re.findall(r"```json\n(.*?)```", page, re.S) if "msot" in text]
+    config = (ROOT / "configs/recordings/msot.json").read_text()
     sono.run(json.loads(config)["stages"], *words)
     with h5py.File(DATA / "msot_scan.hdf5") as file:
         theirs = file["recons/Reference Backprojection/1"][0]

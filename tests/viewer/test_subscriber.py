@@ -1,6 +1,5 @@
-"""The matplotlib subscriber, as docs/howto/live.md prints it."""
+"""The matplotlib subscriber, examples/watch.py."""
 
-import re
 import sys
 
 import matplotlib.pyplot as plt
@@ -12,8 +11,7 @@ from tests.viewer.scene import TARGET_MM, endless, to_decibels
 
 
 def test_it_draws_the_target_at_its_place(lab, monkeypatch):
-    _, source = re.findall(r"```python\n(.*?)```", (ROOT / "docs/howto/live.md").read_text(), re.S)
-    assert len(source.splitlines()) <= 20
+    source = (ROOT / "examples/watch.py").read_text()
     endpoint = lab.endpoint("tcp")
     lab.run([*to_decibels(endless()), stage("tap", "tap", endpoint=endpoint)])
     found_mm = []
