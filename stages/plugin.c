@@ -1,5 +1,11 @@
 /* The public header is the stage contract with a stable layout and nothing to link. Each of its
- * callbacks and calls stands for the one of pipeline/stage.h that has its name. */
+ * callbacks and calls stands for the one of pipeline/stage.h that has its name.
+ *
+ * A plugin is a filter. Frames that it emits for one input share a sequence number, so a saved
+ * file of them replays, but not under MPI or --resume. A join by sequence matches the first of
+ * them with the first, and so on, and flushed frames only with other flushed frames. Two inputs
+ * of a join may both lie below a stage with `consume`, but not with a second such stage on the
+ * way to only one of them. A `lead_in` cannot be given below an ensemble or a join. */
 #include "stages/plugin.h"
 
 #include <stdalign.h>

@@ -1,4 +1,16 @@
-/* The search for the sharpest value, and whether the curve supports it. */
+/* The search for the sharpest value, and whether the curve supports it.
+ *
+ * Sharpness is the sum of the envelope's fourth power over the sum of its square. After the even
+ * steps, up to 6 more close in on the best. The curve is flat if it falls by under 1 dB, or 2.5
+ * dB on speckle alone, and has several peaks if it rises again by a third of its depth. Speckle
+ * shifts its top by several m/s, so where the scan could give a map, the phases between transmit
+ * directions then refine the best value by up to 1.5%.
+ *
+ * In photoacoustics a wrong speed shrinks the rim of a solid absorber to a bright point. So if
+ * the detectors surround the grid, the curve is instead 1 + |sum of a^2| / sum of |a|^2 over the
+ * complex pixels a, which peaks where the images from opposite sides coincide. Otherwise the
+ * best value lies midway between the outermost places at which the usual curve is 2 dB under its
+ * top. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,3 +1,10 @@
+/* The findings come from the first frame that is compared, less its unused channels and
+ * dead_elements. An element is dead if its traces are constant, or 20 dB under the upper
+ * quartile of the elements. A single element's transmit is dead if its echoes above the noise
+ * are 14 dB under the upper quartile of the transmits, and its run of such transmits is 10 dB
+ * under a neighbour at one end. The spectrum is at fault if its -6 dB band lies more than 10% to
+ * one side of the centre frequency. The share of delays outside the record comes from up to 4096
+ * pixels. */
 #include "analysis/verify/diagnose.h"
 
 #include <stdarg.h>

@@ -1,3 +1,13 @@
+/* One batch runs with the plan that `run` would use, or one frame of a live or paced source.
+ * With an ensemble, it runs until every stage has given a frame.
+ *
+ * Each stage states its tolerance: -70 dB for most, that of its precision and method for
+ * beamform, -55 dB for displacement and an averaging color_doppler, -50 dB for register, and -40
+ * dB for vector_doppler. The truncated solver of clutter_filter gets -45 dB, or up to -6 dB
+ * where the weakest components that it removes are like the noise. That filter also rounds at
+ * about 130 dB under its input, so its tolerance rises with the power that it removes. Where
+ * echoes cancel, a sum's tolerance rises by up to 30 dB. A row of the plan has the loosest
+ * tolerance in its chain. */
 #include "analysis/verify/verify.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Runs a config's first frames on the chosen device and through each stage's float64 reference.
- * docs/howto/verify.md describes the method and the result. */
+ * docs/howto/verify.md describes the result. */
 #ifndef SONO_ANALYSIS_VERIFY_VERIFY_H
 #define SONO_ANALYSIS_VERIFY_VERIFY_H
 

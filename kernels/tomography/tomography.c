@@ -1,3 +1,7 @@
+/* Phases are measured in patches of 8 wavelengths. Those within 8 wavelengths of the probe are
+ * skipped, as are those with noise, a wall or side lobes. The fit prefers a map with few, sharp
+ * and level steps. The map has up to 640 points, at least 12 wavelengths apart across and 4 in
+ * depth. */
 #include "kernels/tomography/tomography.h"
 
 #include <stdlib.h>

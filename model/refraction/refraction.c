@@ -1,3 +1,6 @@
+/* Rays are solved in float64. A path that would leave its layer by over a tenth of a wavelength,
+ * as behind a groove, has weight 0. A focused wave needs elements in rows or columns, and beside
+ * its beam it takes the time from the aperture's nearer edge. */
 #include "model/refraction/refraction.h"
 
 #include <pthread.h>

@@ -1,6 +1,11 @@
 /* What an output was made from, so that it is only ever resumed with the same: the text is
  * "vVERSION CONFIG INPUT" and then " POSITION:CHECKSUM" for some of the input's frames. Each stored
- * frame also has the checksum of the input that it came from, which sharding.c compares. */
+ * frame also has the checksum of the input that it came from, which sharding.c compares.
+ *
+ * The config counts by the stages that lead to the output, and the values that they read from
+ * files. It leaves out the device, and the source's and sink's path, overwrite, max_file_bytes,
+ * rate_hz, batch_frames, queue and skip_non_finite. The input counts by its length, format and
+ * acquisition, and by the checksums of the finished frames and up to 64 others. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>

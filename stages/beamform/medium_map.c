@@ -1,3 +1,9 @@
+/* The solver's step is from a wavelength down to a quarter of one, by the medium's contrast,
+ * which keeps times within 1/16 period of Snell's law. It refines a coarse volume to at most 3
+ * million nodes. Tables take 4 bytes for each element and node, and 8 for each wave, and are
+ * thinned above 2.2 GB. The kernel does without its own tables if the total would pass 6 GB, so
+ * 1,024 elements on 128^3 pixels fit in 8 GB. A live change of other keys solves nothing again,
+ * while the map and the grid are those of the start. */
 #include "stages/beamform/medium_map.h"
 
 #include <stdio.h>

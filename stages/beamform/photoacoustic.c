@@ -1,3 +1,11 @@
+/* In back-projection all detectors count as the same area, and those that are dead or face away
+ * from the pixel are left out. Apodization applies before the weights are normalised, and
+ * several flashes in a frame are averaged. A pixel behind its nearest detector is 0, since the
+ * formula does not hold there. The central difference gives 90% of the true slope at 8 samples a
+ * period, and 64% at 4.
+ *
+ * With no centre frequency, the default grid's step suits a quarter of the sample rate, and a
+ * volume has up to about 256^3 voxels. */
 #include "stages/beamform/photoacoustic.h"
 
 #include <stdlib.h>

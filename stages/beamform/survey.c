@@ -1,3 +1,12 @@
+/* The surface is the strongest long, thin ridge, or a shallower one that is at least a fifth as
+ * strong. It is fitted by a line if that will do, and otherwise by the smoothest curve, and is
+ * extrapolated beyond the part whose normals meet the probe. Noise, the firing pulse and pins
+ * give no such ridge.
+ *
+ * In the first layer, two further tests apply (kernels/views/moveout.h). One rejects a flaw
+ * under a surface that gives no echo, given single-element transmits or two fronts that differ
+ * by a wavelength across the probe. The other rejects grating lobes, which make false ridges
+ * above a pitch of 2.1 wavelengths, or half that with waves or SAFT. */
 #include "stages/beamform/survey.h"
 
 #include <stdlib.h>

@@ -1,3 +1,13 @@
+/* A tap never changes the plan. If fusion removed the tapped output, that is computed
+ * separately, for the newest frame of each batch. Nothing is copied while nobody is subscribed,
+ * and one frame a second while all subscribers are stalled. Up to three can freeze without
+ * affecting the rest.
+ *
+ * A subscriber that keeps up with a live or paced source gets every frame. To make sure of that
+ * on a busy machine, the graph waits for the tap's own thread for up to 0.5 s, 256 frames or 32
+ * MB of input, and then the tap drops its oldest frames. It does not wait for ensembles, or if
+ * the config sets the tap's queue or the ring's n_slots. At most 4,096 frames are in transit,
+ * and the last have a second to leave when the run ends. */
 #include "stages/sinks/publisher.h"
 
 #include <errno.h>

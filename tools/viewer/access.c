@@ -1,3 +1,6 @@
+/* The first visit brings the token, which has 128 bits if it is random, and later requests bring
+ * a cookie. A request with a foreign Origin or Host is refused, so other web sites have no
+ * access. */
 #include "tools/viewer/access.h"
 
 #include <stdlib.h>

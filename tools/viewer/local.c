@@ -1,3 +1,5 @@
+/* Only the last frame of a batch is shown, and up to 500 MB/s is copied from each stage. A page
+ * asks for the channel data beside an image at up to 5 frames/s. */
 #include "tools/viewer/local.h"
 
 #include <stdlib.h>

@@ -1,3 +1,5 @@
+/* A plane of over 4 M values, or 65,536 for a tile, is reduced to the strongest of each block. A
+ * longer list of points is refused. */
 #include "tools/viewer/plane.h"
 
 #include <string.h>

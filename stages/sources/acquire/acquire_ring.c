@@ -1,5 +1,9 @@
 /* acquire on shm://: slots that the producer fills are lent to the graph as they lie. Whatever is
- * read from the ring is read once and checked. */
+ * read from the ring is read once and checked.
+ *
+ * The whole ring is reserved at the start, as /dev/shm/sonopipe.NAME with mode 0600. A GPU
+ * copies straight from it, more slowly if the system will not page-lock it. Truncating that file
+ * kills the run with SIGBUS. */
 #include <inttypes.h>
 #include <stdlib.h>
 

@@ -1,4 +1,9 @@
-/* acquire on tcp:// and ipc://: puts messages together into frames. */
+/* acquire on tcp:// and ipc://: puts messages together into frames.
+ *
+ * A sequence number that goes back is a restart if its message has transmit 0 or follows a
+ * disconnect, and is otherwise late. The producer may send a refused message again. Small frames
+ * go as one batch only if they came in one message. The bound on memory holds for one producer
+ * that sends two-part messages, since ZeroMQ buffers whole messages for each connection. */
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,5 +1,10 @@
 /* Rank 0 leads: it reads the config, deals out the shards, puts the outputs together and is the
- * only one that prints. No frame passes between ranks. */
+ * only one that prints. No frame passes between ranks.
+ *
+ * With --overwrite, the old output stays until the job has all its frames, and the shards' names
+ * end in .new1.h5. If a rank fails or gets a signal, all ranks finish their frames and close
+ * their files. If one is killed, the launcher ends the others, and the shards keep what had
+ * reached the disk. */
 #include "tools/cli/jobs/job.h"
 
 #include <math.h>

@@ -1,3 +1,6 @@
+/* Each entry of `ranks` has its host, device, threads, frames, lead_in and wall_s. The job's
+ * wall_s and latency_s are the longest of any rank, and the stages' counts are sums. The lead-in
+ * counts only in busy_s and in sparse rows. */
 #include "tools/cli/jobs/job_report.h"
 
 #include <math.h>

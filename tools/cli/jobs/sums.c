@@ -1,3 +1,6 @@
+/* If the config does not save the tracks as .h5, they go to a temporary file such as
+ * map.png.tracks.job.h5. Only an unfinished job leaves that, so other runs resume from the first
+ * frame. */
 #include "tools/cli/jobs/sums.h"
 
 #include <string.h>
