@@ -54,7 +54,7 @@ function(sono_sources out)
   endforeach()
   sono_for_this_system(sources)
   if(NOT SONO_HAVE_CUDA)
-    list(FILTER sources EXCLUDE REGEX "\\.cu$")
+    list(FILTER sources EXCLUDE REGEX "\\.cu$|/base/cuda/")
   endif()
   if(NOT SONO_X86)
     list(FILTER sources EXCLUDE REGEX "_avx(2|512)\\.c$")
@@ -82,10 +82,13 @@ list(APPEND io_sources ${PROJECT_SOURCE_DIR}/analysis/measure/saved.c
 sono_sources(core_sources base model kernels pipeline stages analysis)
 list(REMOVE_ITEM core_sources ${io_sources})
 list(FILTER core_sources EXCLUDE REGEX "/base/os/(windows/)?program/") # No library may do these things.
+if(WIN32 AND SONO_HAVE_CUDA)
+  sono_compile_cuda(sono_core core_sources)
+endif()
 add_library(sono_core STATIC ${core_sources})
 target_link_libraries(sono_core PUBLIC PkgConfig::CJSON ${SONO_SYSTEM_LIBRARIES})
 if(SONO_HAVE_CUDA)
-  target_link_libraries(sono_core PUBLIC CUDA::cudart_static -l:libstdc++.a)
+  target_link_libraries(sono_core PUBLIC ${SONO_CUDA_LIBRARIES})
 endif()
 
 list(FILTER io_sources EXCLUDE REGEX "/containers/hdf5/") # That folder is a program of its own.

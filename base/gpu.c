@@ -1,15 +1,16 @@
 #include "base/gpu.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/os/aligned.h"
 #include "base/os/machine.h"
 
 #if SONO_HAVE_CUDA
-#include <cuda_runtime_api.h>
 #include <nvtx3/nvToolsExt.h>
 #include <pthread.h>
+
+#include "base/cuda/driver.h"
+#include "base/cuda/unlocked.h"
 
 #define CHECKED(function, ...) sono_gpu_check(function(__VA_ARGS__), #function, err)
 /* Freeing fails only in a context that an earlier error has ruined, and that error was reported. */
@@ -27,7 +28,7 @@ static bool is_sticky(int cuda_error)
            (cuda_error >= cudaErrorHardwareStackError && cuda_error <= cudaErrorLaunchFailure);
 }
 
-/* The runtime is static and hidden, so its last error is ours alone and never the host's. */
+/* The runtime is our own (base/cuda/driver.h), so its last error is never the host's. */
 sono_status sono_gpu_check(int cuda_error, const char *what, sono_error *err)
 {
     if (cuda_error == cudaSuccess)
@@ -126,24 +127,43 @@ sono_status sono_gpu_select(sono_gpu *out, int index, sono_error *err)
     SONO_TRY(CHECKED(cudaSetDevice, index));
     if (!out)
         return SONO_OK;
-    struct cudaDeviceProp device;
-    SONO_TRY(CHECKED(cudaGetDeviceProperties, &device, index));
-    int memory_khz, clock_khz;
-    SONO_TRY(CHECKED(cudaDeviceGetAttribute, &memory_khz, cudaDevAttrMemoryClockRate, index));
-    SONO_TRY(CHECKED(cudaDeviceGetAttribute, &clock_khz, cudaDevAttrClockRate, index));
-    const double bus_bytes = 2.0 * device.memoryBusWidth / 8; /* on both edges of the clock */
+    int major, minor, n_multiprocessors, shared_bytes, bus_bits, memory_khz, clock_khz;
+    const struct {
+        int *value;
+        enum cudaDeviceAttr which;
+    } asked[] = {{&major, cudaDevAttrComputeCapabilityMajor},
+                 {&minor, cudaDevAttrComputeCapabilityMinor},
+                 {&n_multiprocessors, cudaDevAttrMultiProcessorCount},
+                 {&shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin},
+                 {&bus_bits, cudaDevAttrGlobalMemoryBusWidth},
+                 {&memory_khz, cudaDevAttrMemoryClockRate},
+                 {&clock_khz, cudaDevAttrClockRate}};
+    for (size_t i = 0; i < SONO_COUNT(asked); i++)
+        SONO_TRY(CHECKED(cudaDeviceGetAttribute, asked[i].value, asked[i].which, index));
+    const double bus_bytes = 2.0 * bus_bits / 8; /* on both edges of the clock */
     *out = (sono_gpu){.index = index,
-                      .capability = 10 * device.major + device.minor,
-                      .n_multiprocessors = device.multiProcessorCount,
-                      .shared_bytes = device.sharedMemPerBlockOptin,
-                      .memory_bytes_per_cycle = bus_bytes * memory_khz /
-                                                ((double)clock_khz * device.multiProcessorCount)};
+                      .capability = 10 * major + minor,
+                      .n_multiprocessors = n_multiprocessors,
+                      .shared_bytes = (size_t)shared_bytes,
+                      .memory_bytes_per_cycle =
+                          bus_bytes * memory_khz / ((double)clock_khz * n_multiprocessors)};
 #ifdef SONO_GPU_HOLD
     out->capability = SONO_GPU_HOLD;
     out->shared_bytes = SONO_MIN(out->shared_bytes, (SONO_GPU_HOLD == 75 ? 64 : 99) << 10);
 #endif
-    snprintf(out->name, sizeof out->name, "%s", device.name);
+    SONO_TRY(CHECKED(sono_driver_name_device, out->name, sizeof out->name, index));
     return sono_gpu_free_bytes(&out->free_bytes, err);
+}
+
+static sono_status create_pinned(void **out, size_t bytes, sono_error *err)
+{
+    const cudaError_t error = cudaMallocHost(out, bytes);
+    if (error != cudaErrorMemoryAllocation && error != cudaErrorOperatingSystem &&
+        error != cudaErrorNotSupported && error != cudaErrorInvalidValue)
+        return sono_gpu_check(error, "cudaMallocHost", err);
+    (void)cudaGetLastError();
+    *out = sono_unlocked_create(bytes);
+    return *out ? SONO_OK : sono_fail(err, SONO_ERR_MEMORY, NULL, "no memory for %zu bytes", bytes);
 }
 
 void sono_range_push(const char *name) { nvtxRangePushA(name); }
@@ -169,6 +189,9 @@ sono_status sono_gpu_create_pooled(void **out, size_t bytes, sono_error *err)
 }
 void sono_gpu_trim_pool(int index) {}
 sono_status sono_gpu_free_bytes(size_t *out, sono_error *err) { return absent(err); }
+static sono_status create_pinned(void **out, size_t bytes, sono_error *err) { return absent(err); }
+static bool sono_unlocked_destroy(void *memory) { return false; }
+static bool sono_unlocked_holds(const void *address) { return false; }
 void sono_range_push(const char *name) {}
 void sono_range_pop(void) {}
 
@@ -182,20 +205,14 @@ sono_status sono_memory_create(void **out, sono_space space, size_t bytes, sono_
         return *out ? SONO_OK
                     : sono_fail(err, SONO_ERR_MEMORY, NULL, "no memory for %zu bytes", bytes);
     }
-    if (space == SONO_PINNED && CHECKED(cudaMallocHost, out, bytes) != SONO_OK) {
-        sono_error_prefix(err, "cannot page-lock %zu bytes of host memory", bytes);
-        return err->status;
-    }
-    if (space == SONO_DEVICE)
-        SONO_TRY(CHECKED(cudaMalloc, out, bytes));
-    return SONO_OK;
+    return space == SONO_PINNED ? create_pinned(out, bytes, err) : CHECKED(cudaMalloc, out, bytes);
 }
 
 void sono_memory_destroy(void *memory, sono_space space)
 {
     if (space == SONO_HOST)
         sono_aligned_free(memory);
-    if (space == SONO_PINNED)
+    if (space == SONO_PINNED && !sono_unlocked_destroy(memory))
         GIVE_BACK(cudaFreeHost, memory);
     if (space != SONO_DEVICE || !memory)
         return;
@@ -233,6 +250,9 @@ void sono_gpu_unlock(void *memory) { GIVE_BACK(cudaHostUnregister, memory); }
 
 sono_status sono_gpu_copy(void *to, const void *from, size_t bytes, sono_stream s, sono_error *err)
 {
+    /* The driver may read ordinary memory at once, and the stream's earlier work may write it. */
+    if (sono_unlocked_holds(from))
+        SONO_TRY(sono_stream_finish(s, err));
     return CHECKED(cudaMemcpyAsync, to, from, bytes, cudaMemcpyDefault, s);
 }
 

@@ -1,5 +1,10 @@
 # Turns CUDA on where nvcc is found, and sets SONO_HAVE_CUDA to 1 or 0.
 set(SONO_HAVE_CUDA 0)
+if(WIN32)
+  include(${CMAKE_CURRENT_LIST_DIR}/windows/cuda.cmake)
+  return()
+endif()
+unset(SONO_CUDA_HEADERS CACHE)
 if(SONO_CUDA)
   find_program(SONO_NVCC nvcc PATHS /usr/local/cuda/bin)
 endif()
@@ -12,8 +17,11 @@ set(SONO_HAVE_CUDA 1)
 set(CMAKE_CUDA_COMPILER ${SONO_NVCC})
 set(CMAKE_CUDA_ARCHITECTURES OFF)
 set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_CUDA_RUNTIME_LIBRARY None) # base/cuda is our own
 enable_language(CUDA)
 find_package(CUDAToolkit 12 REQUIRED)
+set(SONO_CUDA_HEADERS "${CUDAToolkit_INCLUDE_DIRS}" CACHE INTERNAL "For the Windows build")
+set(SONO_CUDA_MAJOR ${CUDAToolkit_VERSION_MAJOR} CACHE INTERNAL "For the Windows build")
 
 # An older toolkit does not know the newest cards; they run its PTX.
 execute_process(COMMAND ${SONO_NVCC} --list-gpu-code OUTPUT_VARIABLE known_code)
@@ -44,5 +52,6 @@ if(SONO_WERROR)
 endif()
 
 # Programs link as C, with the C++ runtime static.
+set(SONO_CUDA_LIBRARIES CUDA::toolkit -l:libstdc++.a)
 set(CMAKE_CUDA_LINKER_PREFERENCE_PROPAGATES OFF)
 list(REMOVE_ITEM CMAKE_CUDA_IMPLICIT_LINK_LIBRARIES stdc++)

@@ -8,10 +8,11 @@ add_executable(sonopipe_faulty EXCLUDE_FROM_ALL ${seam_sources} $<TARGET_OBJECTS
 get_target_property(command_libraries sonopipe LINK_LIBRARIES)
 target_link_libraries(sonopipe_faulty ${command_libraries} sono_core)
 if(SONO_HAVE_CUDA)
-  # Ahead of the static runtimes, whose own allocations would be diverted too.
-  target_link_libraries(sonopipe_faulty CUDA::cudart stdc++)
+  # Ahead of the static C++ runtime, whose own allocations would be diverted too.
+  target_link_libraries(sonopipe_faulty stdc++)
   add_library(wild_plugin MODULE EXCLUDE_FROM_ALL tests/faults/plugins/wild.cu)
   target_include_directories(wild_plugin PRIVATE include)
+  set_target_properties(wild_plugin PROPERTIES CUDA_RUNTIME_LIBRARY Static)
   add_dependencies(sonopipe_faulty wild_plugin)
 endif()
 

@@ -1,5 +1,4 @@
 # How every file is compiled and linked for Windows 10 and later.
-set(SONO_CUDA OFF)
 set(SONO_MPI OFF)
 set(CMAKE_SHARED_LIBRARY_PREFIX "")
 set(CMAKE_SHARED_MODULE_PREFIX "")

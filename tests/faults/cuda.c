@@ -7,6 +7,8 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "base/os/library.h"
+
 /* Every argument of these calls travels as an integer does, so one signature can pass them all on.
  */
 #define SIX(prefix) prefix##0, prefix##1, prefix##2, prefix##3, prefix##4, prefix##5
@@ -20,8 +22,11 @@ static _Thread_local int last_error;
 /* A fault that lasts has ruined the context, in which no work goes on. */
 static int fail(const seam_fault *fault)
 {
-    if (fault->lasts)
-        cudaDeviceSynchronize();
+    int (*finish)(void);
+    const sono_symbol symbols[] = {{"cuCtxSynchronize", &finish}, {0}};
+    sono_error ignored;
+    if (fault->lasts && sono_library_load("libcuda.so.1", false, symbols, "", &ignored) == SONO_OK)
+        finish();
     return last_error = fault->error;
 }
 
@@ -78,8 +83,6 @@ WRAP_CUDA(cudaFuncGetAttributes, make, NOTHING)
 WRAP_CUDA(cudaFuncSetAttribute, make, NOTHING)
 WRAP_CUDA(cudaGetDevice, make, NOTHING)
 WRAP_CUDA(cudaGetDeviceCount, make, NOTHING)
-WRAP_CUDA(cudaGetDeviceProperties, make, NOTHING)
-WRAP_CUDA(cudaGetDeviceProperties_v2, make, NOTHING)
 WRAP_CUDA(cudaMemGetInfo, make, NOTHING)
 WRAP_CUDA(cudaMemPoolCreate, make, NOTHING)
 WRAP_CUDA(cudaMemPoolGetAttribute, make, NOTHING)
