@@ -5,7 +5,7 @@
 # make wheel   a manylinux wheel with every library in it, in dist/
 # make windows a zip file and a wheel for Windows, in build-windows/; make test-windows
 # make docs    the manual as a searchable site, in build-docs/
-# make reference   write docs/reference/stages.md again, after a change to an option table
+# make reference   write the manual's generated pages again, after a change to a help text
 # make install PREFIX=/usr/local; make deb
 #
 # CMAKE_FLAGS=-DSONO_CUDA=OFF builds without CUDA; docs/internals/architecture.md has the other switches.
@@ -44,7 +44,7 @@ docs: .venv/ready
 	@echo "Open build-docs/index.html. Its search needs a server: $(PYTHON) -m mkdocs serve"
 
 reference: build
-	python3 tools/docs/reference.py $(BUILD)/sonopipe > docs/reference/stages.md
+	python3 tools/docs/reference.py $(BUILD)/sonopipe
 
 install: build
 	cmake --install $(BUILD) --prefix $(PREFIX)

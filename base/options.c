@@ -101,12 +101,13 @@ static sono_status check_keys(const sono_option *table, const sono_option *other
 static sono_status refuse_missing(const sono_option *first, const cJSON *object, const char *key,
                                   sono_error *err)
 {
-    sono_error_set(err, SONO_ERR_INPUT, key, "missing (%s)", first->help);
+    sono_error_set(err, SONO_ERR_INPUT, key, "missing (%.*s)", (int)strcspn(first->help, "\n"),
+                   first->help);
     for (const sono_option *o = first + 1; o->key; o++) {
         const size_t at = strlen(err->message);
         if (o->required && !sono_json_get(object, o->key))
-            snprintf(err->message + at, sizeof err->message - at, ", as is %s (%s)", o->key,
-                     o->help);
+            snprintf(err->message + at, sizeof err->message - at, ", as is %s (%.*s)", o->key,
+                     (int)strcspn(o->help, "\n"), o->help);
     }
     return SONO_ERR_INPUT;
 }

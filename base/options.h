@@ -30,7 +30,7 @@ typedef struct sono_option {
     const char *const *choices;
     const char *json_types;            /* SONO_OPTION_JSON: "array", "number array", ... */
     const struct sono_option *members; /* of that object, or of each object of that list */
-    const char *help;
+    const char *help;      /* a phrase, which messages quote; whole sentences may follow a "\n" */
     bool changes_no_frame; /* so a run may be resumed with another value */
     sono_attachment gives; /* to the stage's output, which may complete it from elsewhere */
 } sono_option;

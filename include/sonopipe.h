@@ -71,7 +71,7 @@ typedef struct {
     void *stream;
 } sono_array;
 
-/* Between arrays of one dtype and shape. If either is on a GPU, both are packed. */
+/* Copies between arrays of one dtype and shape. If either is on a GPU, both are packed. */
 sono_status sono_array_copy(const sono_array *to, const sono_array *from, sono_error *err);
 
 /* Sets `data` to new memory for a packed array, on the host or on its card; and frees that. */
@@ -127,7 +127,7 @@ typedef struct {
 } sono_options;
 
 /* Checks a config, which has one source. Frames flow, and files are made, from the first push, pull
- * or process. `options` may be NULL. */
+ * or process. `options` may be NULL. docs/reference/graphs.md describes configs. */
 sono_status sono_pipeline_open(sono_pipeline **out, const char *config_json,
                                const sono_options *options, sono_error *err);
 sono_status sono_pipeline_open_file(sono_pipeline **out, const char *path,
@@ -192,7 +192,7 @@ sono_status sono_pipeline_pull(sono_pipeline *p, sono_frame *out, double timeout
 sono_status sono_pipeline_peek(sono_pipeline *p, sono_frame *out, const char *stage,
                                double timeout_s, sono_error *err);
 
-/* For a frame from pull or peek, and for as long as that is valid; NULL for any other frame. */
+/* The fields and columns of a frame from pull or peek, while that is valid; NULL for any other. */
 const sono_frame_info *sono_pipeline_frame_info(sono_pipeline *p, const sono_frame *frame);
 
 /* The `data` of one of those fields; NULL if the frame has none of that name. */
@@ -202,7 +202,7 @@ const void *sono_pipeline_field(sono_pipeline *p, const sono_frame *frame, const
  * later, live ones, from the next frame that the source begins. */
 sono_status sono_pipeline_set(sono_pipeline *p, const char *changes_json, sono_error *err);
 
-/* These give JSON text, which lasts until the next of them. */
+/* The next five calls give JSON text, which lasts until any of them is called again. */
 
 /* The value in force of a key such as "das.f_number". */
 sono_status sono_pipeline_get(sono_pipeline *p, const char **json, const char *key,
@@ -228,7 +228,7 @@ sono_status sono_pipeline_verify(sono_pipeline *p, const char **json, const sono
  *      "fixed_waves": false, "print_config": false}
  *
  * With the last, the result's "config" is the graph with the best value. A curve with no peak gives
- * SONO_OK, and "best": null. */
+ * SONO_OK, and "best": null. "map" and "map_path" estimate a map: see docs/howto/media.md. */
 sono_status sono_pipeline_focus(sono_pipeline *p, const char **json, const sono_array *frames,
                                 const char *options_json, sono_error *err);
 
@@ -256,7 +256,7 @@ void sono_pipeline_close(sono_pipeline **p);
 sono_status sono_measure(char **json, const sono_array *image, const char *description_json,
                          const char *options_json, sono_error *err);
 
-/* libsonopipe_core reads no files, and refuses this call. */
+/* The same for a saved image. libsonopipe_core reads no files, and refuses this call. */
 sono_status sono_measure_file(char **json, const char *path, const char *options_json,
                               sono_error *err);
 
@@ -267,6 +267,54 @@ void sono_text_free(char *text);
 /* Loads a stage type (sonopipe_plugin.h) for the pipelines that are opened afterwards. It stays
  * loaded; loading it again does nothing. */
 sono_status sono_plugin_load(const char *path, sono_error *err);
+
+/* ---- Frames from your program ---- */
+
+/* Many frames in one array travel in batches, as tensor cores need. The first array sets the
+ * batch size, unless the source has `batch_frames`. Host arrays are copied once. A frame with a
+ * sample that is not finite is refused, and those before it still reach the sinks. An output of
+ * five axes needs pull. Peek costs nothing until it is first used.
+ *
+ * Below an `ensemble`, the size of the output differs from call to call. So call prepare before
+ * each process, and after set_fields, since ensembles start again where the timestamps pause. A
+ * refused frame takes no sequence number, so the next takes its place in the ensemble.
+ *
+ * If the graph has sinks, call finish before close to get their errors. */
+
+/* ---- Frames from a file or a scanner ---- */
+
+/* With any source but `push`, pull until SONO_END. A file waits for your pulls, but is read a
+ * batch ahead, and set does not reach the frames that have been read; `"batch_frames": 1` in the
+ * source makes that one frame. `paused` and `position` can be set from the first pull until
+ * SONO_END.
+ *
+ * A live source does not wait: docs/reference/graphs.md#queues says what happens when you fall
+ * behind. A ring whose `n_slots` you give has no slot to spare, so a peek at its samples waits
+ * for a new frame. */
+
+/* ---- GPU memory ---- */
+
+/* Set `on_device`, `card` and `stream` in a sono_array. If the first array is on the GPU, frames
+ * never visit the host, and pull gives GPU memory too. GPU arrays are in sonopipe's order of
+ * axes, and are not checked for NaN. A call makes the pipeline's card the calling thread's. */
+
+/* ---- Inside your process ---- */
+
+/* The library sets no signal handler. Its threads block all signals but those of their own
+ * faults.
+ *
+ * After a `fork`, the child opens pipelines of its own, and leaves its parent's alone and
+ * unclosed. It has no GPU if the parent has used one. A fork waits for any call of HDF5, matio
+ * or LAPACK that is under way.
+ *
+ * Frames keep off your default CUDA stream, but making tables, at the start or for a live
+ * change, takes turns with it. A live change of an `svd` filter waits once for all work on the
+ * card. After a GPU fault, such as an illegal address in any kernel of the process, every CUDA
+ * call fails until the process is restarted.
+ *
+ * libsonopipe calls HDF5 and matio from one thread at a time. If you link the same copies, HDF5
+ * must be a thread-safe build, and you must close your own files: the library turns off HDF5's
+ * exit handler, and takes matio's log. */
 
 #ifdef __cplusplus
 }

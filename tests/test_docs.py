@@ -50,9 +50,20 @@ def test_the_index_lists_every_page():
     assert set(MANUAL) - {target for target, _ in links(index)} == {index}
 
 
-def test_the_reference_of_stages_is_current():
-    made = subprocess.check_output([sys.executable, ROOT / "tools/docs/reference.py", SONOPIPE])
-    assert made.decode() == (ROOT / "docs/reference/stages.md").read_text(), "run `make reference`"
+def test_the_generated_pages_are_current(tmp_path):
+    subprocess.check_call([sys.executable, ROOT / "tools/docs/reference.py", SONOPIPE, tmp_path])
+    made = {page.name: page.read_text() for page in tmp_path.iterdir()}
+    kept = {page.name: page.read_text() for page in MANUAL}
+    kept = {name: text for name, text in kept.items() if "<!-- `make reference`" in text}
+    assert made and made == kept, "run `make reference`"
+
+
+def test_the_page_on_c_has_every_public_call():
+    headers = [*(ROOT / "include").glob("*.h"), ROOT / "producer/sonopipe_producer.h"]
+    public = "".join(path.read_text() for path in headers if path.name != "sonopipe_python.h")
+    calls = set(re.findall(r"\bsono_\w+\(", public))
+    page = (ROOT / "docs/reference/c.md").read_text()
+    assert calls and not [call for call in calls if call not in page]
 
 
 @pytest.mark.unsanitized

@@ -72,4 +72,4 @@ def test_help_lists_every_function_and_its_example_runs(octave):
     text = str(octave("out.text = evalc('help sonopipe.Contents');")["text"][0])
     assert all(path.stem in text for path in (PACKAGE / "+sonopipe").glob("[!C]*.m"))
     example = text[text.index("acquisition = ") : text.index("Imaging")]
-    assert octave(f"rf = ones(200, 128, 3);\n{example}\nout.img = img;")["img"].size > 100
+    assert octave(f"{example}\nout.img = img;")["img"].size > 100

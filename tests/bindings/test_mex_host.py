@@ -164,9 +164,7 @@ def test_a_thousand_cycles_leak_nothing(tmp_path):
 def test_the_examples_in_the_manual_run(tmp_path):
     page = (ROOT / "docs/reference/matlab.md").read_text()
     blocks = re.findall(r"```matlab\n(.*?)```", page, re.S)
-    runnable = [block for block in blocks if not block.startswith("% MATLAB only")]
-    assert len(runnable) >= 4
-    (tmp_path / "build").symlink_to(BUILD)
+    assert len(blocks) >= 4
     checks = """
         [~, at] = max(abs(img(:)));
         [z, x] = ind2sub(size(img), at);
@@ -174,4 +172,4 @@ def test_the_examples_in_the_manual_run(tmp_path):
         assert(max(db(:)), single(0));
         assert(result.ok && ~sent);
     """
-    Octave(tmp_path, tmp_path)("".join(runnable) + checks)
+    Octave(tmp_path, tmp_path)(f"addpath('{BUILD}/mex');\n" + "".join(blocks) + checks)

@@ -41,8 +41,7 @@ def test_the_page_on_training_prints_what_its_comments_say(capsys):
 
 
 def test_the_c_example_finds_the_echo_of_its_pixel(tmp_path):
-    (code,) = re.findall(r"```c\n(.*?)```", (ROOT / "docs/reference/operator.md").read_text(), re.S)
-    (tmp_path / "main.c").write_text(code)
+    (tmp_path / "main.c").write_text((ROOT / "examples/adjoint.c").read_text())
     build = SONOPIPE.parent
     link = [f"-L{build}", "-lsonopipe_core", f"-Wl,-rpath,{build}"]
     subprocess.run(

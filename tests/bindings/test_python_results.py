@@ -2,8 +2,10 @@
 
 import inspect
 import io
+import json
 import subprocess
 import sys
+import typing
 
 import h5py
 import numpy as np
@@ -177,6 +179,24 @@ def test_the_numbers_and_lists_of_a_file_need_no_reshaping(tmp_path, reader):
 def test_uneven_coordinates_are_no_axis():
     with pytest.raises(sonopipe.InputError, match="z_m: need .* evenly spaced"):
         sonopipe.beamform(iq_frames(), IQ_ACQUISITION, {"z_m": np.geomspace(0.004, 0.007, 9)})
+
+
+def choices(kind):
+    """The texts that a type allows by name."""
+    if typing.get_origin(kind) is typing.Literal:
+        return list(typing.get_args(kind))
+    return [text for part in typing.get_args(kind) for text in choices(part)]
+
+
+def test_the_typed_keys_and_their_choices_are_those_of_the_stage(cpu):
+    keys = json.loads(cpu("stages", "beamform", "--schema").stdout)["properties"]
+    stated = {
+        key: rule.get("enum", ["auto"] if "pattern" in rule else [])
+        for key, rule in keys.items()
+        if key not in ("name", "type", "description", "input", "queue", "grid")
+    }
+    typed = {key: choices(kind) for key, kind in sonopipe.BeamformKeys.__annotations__.items()}
+    assert typed == stated
 
 
 def test_help_and_mypy_know_the_keys(tmp_path):

@@ -1,4 +1,4 @@
-"""The programs of docs/reference/c.md, built against an installed tree and a Debian package."""
+"""The example programs in C, built against an installed tree and a Debian package."""
 
 import json
 import re
@@ -15,8 +15,9 @@ from tests.support import ROOT, SONOPIPE, imaging, recording
 
 pytestmark = pytest.mark.unsanitized
 
-PAGE = (ROOT / "docs/reference/c.md").read_text()
-PUSHER, PULLER = re.findall(r"```c\n(.*?)```", PAGE, re.S)
+PAGE = (ROOT / "docs/reference/install.md").read_text()
+PUSHER = (ROOT / "examples/push_frames.c").read_text()
+PULLER = (ROOT / "examples/pull_frames.c").read_text()
 (CMAKE_LISTS,) = re.findall(r"```cmake\n(.*?)```", PAGE, re.S)
 (COMPILE,) = re.findall(r"`(cc main.c .*?)`", PAGE)
 

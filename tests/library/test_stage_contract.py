@@ -1,6 +1,5 @@
 """Plugins that emit, flush, join, remember and give tables, against NumPy."""
 
-import re
 import shutil
 
 import numpy as np
@@ -15,12 +14,7 @@ from tests.live.lab import noise, receive, save
 from tests.live.remote import Remote, Scanner
 from tests.support import ROOT, imaging, stage
 
-PAGE = (ROOT / "docs/internals/architecture.md").read_text()
-SOURCES = {
-    name: text
-    for text, name in re.findall(r"```c\n(/\* (\w+):.*?)```", PAGE, re.S)
-    if "SONO_STAGE(" in text
-}
+SOURCES = {name: (ROOT / f"examples/{name}.c").read_text() for name in ("mean", "peaks")}
 HEAD = """
 #include <sonopipe_plugin.h>
 #include <stdlib.h>

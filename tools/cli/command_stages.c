@@ -21,12 +21,35 @@ static void print_terms(const sono_option *o)
         printf(" (default %g)", o->def);
 }
 
+enum { HELP_COLUMN = 31, LINE_WIDTH = 100 };
+
+/* A help text's first line is its summary. */
+static int summary_length(const char *help) { return (int)strcspn(help, "\n"); }
+
+/* Prints the lines after the summary, broken between words. */
+static void print_details(const char *help, int indent)
+{
+    for (const char *at = help + summary_length(help); *at++;) {
+        int length = summary_length(at);
+        if (length > LINE_WIDTH - indent) {
+            int space = LINE_WIDTH - indent;
+            while (space > 0 && at[space] != ' ')
+                space--;
+            length = space ? space : length;
+        }
+        printf("%*s%.*s\n", length ? indent : 0, "", length, at);
+        at += length;
+    }
+}
+
 static void print_options(const sono_option *table, int indent)
 {
     for (const sono_option *o = table; o && o->key; o++) {
-        printf("%*s%-*s %s", indent, "", 30 - indent, o->key, o->help);
+        printf("%*s%-*s %.*s", indent, "", HELP_COLUMN - 1 - indent, o->key,
+               summary_length(o->help), o->help);
         print_terms(o);
-        printf("\n");
+        printf("%s\n", o->live ? " (live)" : "");
+        print_details(o->help, HELP_COLUMN);
         print_options(o->members, indent + 2);
     }
 }
@@ -75,6 +98,8 @@ static cJSON *option_schema(const sono_option *o)
         sono_json_add(choices, NULL, cJSON_CreateString(o->choices[i]));
     if (sono_option_has_default(o))
         sono_json_add(schema, "default", sono_option_default(o));
+    if (o->live)
+        sono_json_add_flag(schema, "x-live", true);
     return schema;
 }
 
@@ -140,7 +165,7 @@ static void print_role(const char *heading, sono_role role)
     for (const sono_catalog *catalog = sono_library_catalog(); catalog; catalog = catalog->more)
         for (const sono_stage_class *const *c = catalog->classes; *c; c++)
             if ((*c)->role == role && !is_hidden(*c))
-                printf("  %-13s %s\n", (*c)->name, (*c)->help);
+                printf("  %-13s %.*s\n", (*c)->name, summary_length((*c)->help), (*c)->help);
 }
 
 int command_stages(const arguments *args)
@@ -156,7 +181,9 @@ int command_stages(const arguments *args)
         return print_json(stdout, make_schema(type), &err) ? complain(&err, EXIT_FAILED)
                                                            : EXIT_DONE;
     if (type) {
-        printf("%s: %s\n\n", type->name, type->help);
+        printf("%s: %.*s\n", type->name, summary_length(type->help), type->help);
+        print_details(type->help, 0);
+        printf("\n");
         print_options(type->options, 2);
         print_options(sono_common_options(type), 2);
         return EXIT_DONE;

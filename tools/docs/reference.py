@@ -1,160 +1,28 @@
-"""Prints docs/reference/stages.md, from the option tables of a built command.
+"""Writes the manual's generated pages, from the source and a built command.
 
-python3 tools/docs/reference.py build/sonopipe
+python3 tools/docs/reference.py build/sonopipe [FOLDER]
 """
 
-import json
-import re
-import subprocess
 import sys
-from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+from pathlib import Path
 
-Schema = dict[str, Any]
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-INTRODUCTION = """\
-# Stages and their keys
-
-<!-- `make reference` writes this page from the option tables in the source. Edit those instead. -->
-
-`sonopipe stages TYPE` prints the same for one stage, and `sonopipe stages --schema` gives a JSON
-schema for editors. Quantities are SI, and indices count from 0. A default that depends on other
-things is given under Meaning. [Graphs](graphs.md) explains how stages are joined, and
-[live control](../howto/control.md#what-can-change) lists the keys that can change during a run.
-"""
-
-# The page that explains each stage, by the stage's type.
-EXPLAINED_IN = {
-    "files.md": "replay",
-    "../howto/live.md": "acquire tap",
-    "../howto/flow.md#simulating-tissue-and-vessels": "simulate",
-    "python.md": "push python",
-    "graphs.md#the-plan": "upload download",
-    "../howto/quality.md#stages-on-channel-data": (
-        "tgc bandpass matched_filter deconvolve hilbert pulse_inversion"
-    ),
-    "../howto/codes.md": "select decode",
-    "physics.md": "demodulate beamform accumulate envelope log_compress",
-    "../howto/scans.md": "stitch gate",
-    "../howto/flow.md": "ensemble clutter_filter power_doppler color_doppler overlay",
-    "../howto/motion.md": "register vector_doppler spectral_doppler displacement",
-    "../howto/ulm.md": "localize track density",
-    "output.md": "image video save record",
-}
-COMMON_KEYS = ("name", "type", "input", "queue")
-TYPE_NAMES = {"array": "list", "string": "text", "boolean": "true or false"}
-LARGEST_SHOWN = 1e6  # Larger bounds only keep arithmetic from overflowing.
+from tools.docs import c_page, command_page, matlab_page, python_page, stage_page  # noqa: E402
+from tools.docs.markdown import ROOT  # noqa: E402
 
 
-def plain(text: str) -> str:
-    """Help text as Markdown that shows it unchanged."""
-    parts = re.split(r"(`[^`]*`)", text)
-    parts[::2] = [re.sub(r"([*<|])", r"\\\1", part) for part in parts[::2]]
-    return "".join(parts).replace("\\<", "&lt;")
-
-
-def members(option: Schema) -> Schema | None:
-    """The schema of the object that an option takes, or of each object in its list."""
-    inner: Schema = option.get("items", option)
-    return inner if "properties" in inner else None
-
-
-def identity(key: str, schema: Schema) -> str:
-    return json.dumps([key, schema["properties"]])
-
-
-def nested(schema: Schema) -> Iterator[tuple[str, Schema]]:
-    for key, option in schema["properties"].items():
-        if key not in COMMON_KEYS and (inner := members(option)):
-            yield key, inner
-
-
-def takes(option: Schema) -> str:
-    if "enum" in option:
-        return ", ".join(f"`{choice}`" for choice in option["enum"])
-    types = option["type"] if isinstance(option["type"], list) else [option["type"]]
-    names = [TYPE_NAMES.get(name, str(name)) for name in types]
-    low, high = option.get("minimum"), option.get("maximum")
-    if low is not None and high is not None and abs(low) <= LARGEST_SHOWN:
-        names[0] += f", {low:g} to {high:g}" if high <= LARGEST_SHOWN else f", from {low:g}"
-    if "pattern" in option:
-        names[-1] = "`auto`"
-    return " or ".join(names)
-
-
-def default(option: Schema) -> str:
-    value = option.get("default")
-    if value is None:
-        return ""
-    if isinstance(value, bool):
-        return f"`{json.dumps(value)}`"
-    return f"`{value}`" if isinstance(value, str) else f"`{value:g}`"
-
-
-def rows(schema: Schema, keys: list[str], shared: dict[str, str], prefix: str) -> Iterator[str]:
-    for key in keys:
-        option = schema["properties"][key]
-        inner = members(option)
-        heading = shared.get(identity(key, inner)) if inner else None
-        name = f"[`{prefix}{key}`](#{heading})" if heading else f"`{prefix}{key}`"
-        given = "required" if key in schema["required"] else default(option)
-        yield f"| {name} | {takes(option)} | {given} | {plain(option['description'])} |"
-        if inner and not heading:
-            joint = "[]." if "items" in option else "."
-            yield from rows(inner, list(inner["properties"]), shared, prefix + key + joint)
-
-
-def table(schema: Schema, keys: list[str], shared: dict[str, str]) -> str:
-    if not keys:
-        return "It has no keys of its own.\n"
-    head = ["| Key | Takes | Default | Meaning |", "|---|---|---|---|"]
-    return "\n".join([*head, *rows(schema, keys, shared, "")]) + "\n"
-
-
-def shared_objects(stages: list[Schema]) -> dict[str, Schema]:
-    """The objects that several stages take, by their key. Each gets one table."""
-    found = [pair for stage in stages for pair in nested(stage)]
-    counts = Counter(identity(*pair) for pair in found)
-    objects: dict[str, Schema] = {}
-    for key, inner in found:
-        if counts[identity(key, inner)] > 1:
-            objects.setdefault(key, inner)
-    return objects
-
-
-def page(command: str) -> str:
-    def ask(*words: str) -> str:
-        return subprocess.check_output([command, "stages", *words], text=True)
-
-    listed = json.loads(ask("--schema"))["properties"]["stages"]["items"]["oneOf"]
-    stages = {stage["title"]: stage for stage in listed}
-    roles = {
-        role: re.findall(r"^  (\w+)", lines, re.M)
-        for role, lines in re.findall(r"^(\w+)\n((?:  .*\n)+)", ask(), re.M)
+def main(command: str, folder: str | Path = ROOT / "docs/reference") -> None:
+    pages = {
+        "stages.md": stage_page.page(command),
+        "commands.md": command_page.page(command),
+        "python.md": python_page.page(),
+        "matlab.md": matlab_page.page(),
+        "c.md": c_page.page(),
     }
-    objects = shared_objects(listed)
-    shared = {identity(key, inner): key for key, inner in objects.items()}
-    pages = {name: path for path, names in EXPLAINED_IN.items() for name in names.split()}
-
-    parts = [INTRODUCTION]
-    for role, names in roles.items():
-        parts.append(f"**{role}:** " + ", ".join(f"[`{name}`](#{name})" for name in names) + "\n")
-    parts += ["## Keys of every stage\n", "A source has no `input` and no `queue`.\n"]
-    parts.append(table(stages["envelope"], list(COMMON_KEYS), shared))
-    for role, names in roles.items():
-        parts.append(f"## {role}\n")
-        for name in names:
-            stage, path = stages[name], pages.get(name)
-            more = f" See [{path.partition('#')[0].split('/')[-1]}]({path})." if path else ""
-            own = [key for key in stage["properties"] if key not in COMMON_KEYS]
-            parts += [f"### {name}\n", f"{plain(stage['description'])}.{more}\n"]
-            parts.append(table(stage, own, shared))
-    parts.append("## Objects that several stages take\n")
-    for key, inner in objects.items():
-        parts += [f"### {key}\n", table(inner, list(inner["properties"]), {})]
-    return "\n".join(parts)
+    for name, text in pages.items():
+        Path(folder, name).write_text(text, encoding="utf-8")
 
 
 if __name__ == "__main__":
-    sys.stdout.write(page(sys.argv[1]))
+    main(*sys.argv[1:])

@@ -1,12 +1,13 @@
 classdef Operator < sonopipe.internal.Handle
     % Demodulation and delay and sum as a map that is linear over the reals, with its adjoint.
     %
-    %   das = sonopipe.Operator(acquisition, grid, 'n_samples', 2048, 'f_number', 1.5);
+    %   das = sonopipe.Operator(acquisition, grid, 'n_samples', size(rf, 1), 'f_number', 1.5);
     %   img = das.forward(rf);       % [sample, channel, transmit, frame] to [z, x, frame]
     %   echoes = das.adjoint(img);
     %
-    % The other names are 'device', 'n_threads' and the keys of the stage beamform. Samples are
-    % complex if the acquisition has a demodulation_frequency_hz. Results are single.
+    % The other options are 'device', 'n_threads' and the keys of the stage beamform. Samples are
+    % complex if the acquisition has a demodulation_frequency_hz. Results are single, and a gpuArray
+    % gives a gpuArray. See docs/reference/operator.md.
 
     properties (SetAccess = private)
         samples_size  % of one frame: [sample, channel, transmit]

@@ -1,16 +1,26 @@
 classdef Pipeline < sonopipe.internal.Handle
     % A graph of stages that stays open, on the GPU if there is one, between calls.
     %
-    %   p = sonopipe.Pipeline(config);
-    %   img = p.process(rf);   % [sample, channel, transmit, frame] to [z, x, frame]
+    %   p = sonopipe.Pipeline({
+    %       struct('name', 'rf', 'type', 'push', 'acquisition', acquisition)
+    %       struct('name', 'iq', 'type', 'demodulate')
+    %       struct('name', 'das', 'type', 'beamform', 'grid', grid)
+    %       struct('name', 'sum', 'type', 'accumulate')
+    %       struct('name', 'db', 'type', 'log_compress', 'range_db', 50)});
+    %   db = p.process(rf);   % [sample, channel, transmit, frame] to [z, x, frame]
     %   iq = p.peek('iq');
+    %   p.set('das.f_number', 2, 'rf.acquisition.sound_speed_m_per_s', 1520);
+    %   [db, stamps] = p.push(rf, 'timestamp_s', 10, 'pose', eye(4));
     %
-    % CONFIG is a cell or struct array of stages, a struct with the field `stages`, JSON text, or
-    % the name of a JSON file. Names and values may follow it:
+    % The config is a cell or struct array of stages, a struct with the field `stages`, JSON text,
+    % or the name of a JSON file. Names and values may follow it:
     %
-    %   'device'     'auto', 'cpu', 'cuda' or 'cuda:N'
-    %   'output'     the stage that process and pull give; default the last
-    %   'n_threads'  default one for each core
+    % - 'device' is 'auto', 'cpu', 'cuda' or 'cuda:N'.
+    % - 'output' is the stage that process and pull give, by default the last.
+    % - 'n_threads' is by default one for each core.
+    %
+    % The stages for files and sockets (replay, acquire, save, record, image, video and tap) are
+    % absent, so that the library cannot clash with MATLAB's HDF5 or libstdc++.
 
     properties (Access = private, Transient)
         order = [];      % of the output's axes, once it is known
@@ -59,12 +69,18 @@ classdef Pipeline < sonopipe.internal.Handle
         end
 
         function out = process(p, rf, varargin)
-            % The output for each frame of RF. The first call settles class and frame size.
+            % The output for each frame of RF, or of images [z, x, frame] if the source has a grid.
+            % The first call settles the class, frame size and batch size, so give it as many frames
+            % as later calls will have.
+            %
             % Below an ensemble, or a stage that emits as it chooses, the last dimension counts the
-            % outputs that RF completes, which may be none. A table is a struct of columns.
+            % outputs that RF completes, which may be none. A table is a struct of columns, as in
+            % `t.x_m`, and several are a struct array.
             %
             % Names and values may follow: 'timestamp_s', and fields such as 'pose'. Each has one
-            % value for all the frames, or one for each along its third dimension.
+            % value for all the frames, or one for each along its third dimension; a scalar field
+            % also takes a vector. The first call declares the fields, and later calls must give
+            % exactly those.
             frames = p.as_pushed(rf);
             card = ready_card(frames);
             fields = read_fields(varargin);
@@ -93,7 +109,8 @@ classdef Pipeline < sonopipe.internal.Handle
         end
 
         function [out, stamps] = push(p, rf, varargin)
-            % As process, but on the host, and STAMPS has each output's stamp and fields.
+            % As process, but on the host. STAMPS has each output's sequence, timestamp_s, level,
+            % fields and, for a table, n_overflowed.
             frames = p.as_pushed(rf);
             card = ready_card(frames);
             fields = read_fields(varargin);
@@ -125,8 +142,8 @@ classdef Pipeline < sonopipe.internal.Handle
         end
 
         function [out, frame] = pull(p)
-            % The next output of a graph whose source is simulate, or [] after the last.
-            % FRAME has its sequence, timestamp_s, level, fields and, for a table, n_overflowed.
+            % The next output of a graph whose source is simulate, or [] after the last. FRAME is
+            % its stamp, as from push.
             [~, axis_order] = p.describe();
             [out, frame] = sonopipe_mex('pull', p.id, axis_order);
         end

@@ -1,11 +1,12 @@
 function file = build(folder)
     % Compiles sonopipe's MEX file, with MATLAB's mex or Octave's mkoctfile.
     %
-    %   sonopipe.build           % beside the package
-    %   sonopipe.build(folder)   % if you cannot write there; FOLDER is added to the path
+    % `sonopipe.build` puts it beside the package. If you cannot write there,
+    % `sonopipe.build(folder)` puts it in FOLDER, and adds that to the path.
     %
-    % It takes gpuArray if the Parallel Computing Toolbox is installed. If that part cannot be
-    % built, it warns and makes a MEX file for host arrays alone.
+    % The MEX file takes gpuArrays if the Parallel Computing Toolbox is installed. If neither
+    % mwgpumexbinder nor mwgpu can be linked, it warns and builds for host arrays alone, which are
+    % still imaged on the GPU.
     root = fileparts(fileparts(mfilename('fullpath')));
     if nargin < 1
         folder = root;

@@ -1,18 +1,22 @@
 function result = measure(img, grid, varargin)
-    % Indications, widths of points and contrast of regions, as `sonopipe measure --json` gives them.
+    % Indications, widths of points and contrast of regions, as `sonopipe measure --json` gives
+    % them.
     %
-    %   result = sonopipe.measure(img, grid)                      % the brightest point
-    %   result = sonopipe.measure(img, grid, 'point', [0, 0.02])  % a row [x, z] for each point
-    %   region.cyst.disk = [0, 0.02, 0.003];
-    %   region.tissue.ring = [0, 0.02, 0.004, 0.006];
-    %   result = sonopipe.measure(img, grid, 'region', region)
-    %   result = sonopipe.measure(img, p.describe(), 'view', 'TT-T', 'drop', 6)
+    %   result = sonopipe.measure(img, grid, 'point', [1e-3, 20e-3]);  % a row [x, z] for each point
+    %   fprintf('%.2f mm wide\n', 1e3 * result.points(1).lateral_width_m);
+    %   region.target.disk = [1e-3, 20e-3, 1e-3];
+    %   region.around.ring = [1e-3, 20e-3, 2e-3, 4e-3];
+    %   result = sonopipe.measure(img, grid, 'region', region);
+    %   fprintf('%.1f dB\n', result.contrasts(1).contrast_db);
     %
-    % IMG is as sonopipe.beamform or a pipeline gives it, and places are in metres. GRID is a config's
-    % grid, and a real image is then an envelope; or it is what a pipeline's describe gives, which
-    % also says what the values are. The names are 'point', 'radius', 'region', 'frame' (from 0),
-    % 'view', 'indications', 'drop' and 'threshold' (in dB), 'within' ([x1, x2, z1, z2]),
-    % 'quantity' ('magnitude', 'power', 'decibels' or 'signal') and 'level', which 0 dB stands for.
+    % IMG is as sonopipe.beamform or a pipeline gives it, and places are in metres. With no point or
+    % region, the brightest point is measured. GRID is a config's grid, and a real image is then an
+    % envelope; or it is what a pipeline's describe gives, which also says what the values are.
+    %
+    % The options are 'point', 'radius', 'region', 'frame' (from 0), 'view', 'indications', 'drop'
+    % and 'threshold' (in dB), 'within' ([x1, x2, z1, z2]), 'quantity' ('magnitude', 'power',
+    % 'decibels' or 'signal') and 'level', which 0 dB stands for. See
+    % docs/howto/quality.md#sonopipe-measure.
     if nargin < 2 || ~isstruct(grid) || ~isscalar(grid)
         error('sonopipe:input', 'need an image, and its grid as one struct');
     end

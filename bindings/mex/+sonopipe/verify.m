@@ -1,7 +1,7 @@
 function result = verify(varargin)
     % Checks each stage that sonopipe.beamform runs against its float64 reference; see result.ok.
     %
-    %   result = sonopipe.verify(rf, acquisition, grid)
+    %   result = sonopipe.verify(rf, acquisition, grid);
     %
     % The arguments are those of sonopipe.beamform, with one frame of RF. For a graph of your own,
     % use the method verify of a sonopipe.Pipeline.

@@ -62,12 +62,23 @@ def measure(
 ) -> dict[str, Any]:
     """Indications, the widths of points and the contrast of regions, in one frame of an image.
 
-    `image` is a saved file's path, a `Recording`, a tap's `Message`, or an array or `Frame` with
-    its `grid`. In place of the grid, what `Pipeline.describe` gives also says what the values are.
-    A real array is otherwise an envelope, unless `quantity` is "power", "decibels" or "signal".
+    It returns what `sonopipe measure --json` prints: see docs/howto/quality.md#sonopipe-measure.
 
-    `point` is (x, z) in metres, or a list of such. `region` gives each name a shape, as in
-    {"cyst": {"disk": (0, 0.02, 0.003)}}. With neither, the brightest point is measured, and the
+    ```python
+    print(round(1e3 * sonopipe.measure(image, grid)["points"][0]["z_m"], 1))
+    # 20.0
+    regions = {"point": {"disk": (0, 0.02, 0.001)}, "around": {"ring": (0, 0.02, 0.002, 0.004)}}
+    print(sonopipe.measure("images.h5", region=regions)["contrasts"][0]["contrast_db"] > 20)
+    # True
+    ```
+
+    `image` is a saved file's path, a `Recording`, a tap's `Message`, or an array or `Frame` with
+    its `grid`. In place of the grid, what `Pipeline.describe` gives also supplies the quantity, the
+    clipping level and the names of views. A real array is otherwise an envelope, unless `quantity`
+    is "power", "decibels" or "signal".
+
+    `point` is (x, z) in metres, or a list of such, and `radius` says how near it the peak must be.
+    `region` gives each name a shape. With neither, the brightest point is measured, and the
     indications are listed: the peaks down to `threshold` decibels under the strongest, in the box
     `within` (x1, x2, z1, z2). Each is sized where it has fallen by `drop` decibels. `view` names
     one of the image's views.
@@ -159,7 +170,17 @@ def focus(
     n_threads: int | None = None,
     **keys: Any,
 ) -> dict[str, Any]:
-    """The sound speed that gives the sharpest image: the result's "best", or None.
+    """Finds the sound speed that gives the sharpest image.
+
+    It returns what `sonopipe focus --json` prints: see docs/howto/quality.md#sonopipe-focus. A
+    curve with no peak raises nothing: "best" is None, and "verdict" says why.
+
+    ```python
+    wrong = acquisition | {"sound_speed_m_per_s": 1480}
+    result = sonopipe.focus(rf, wrong, grid, range=(1400, 1700, 11))
+    print(result["verdict"], round(result["best"], -1))
+    # peak 1540.0
+    ```
 
     `source` is channel data as `beamform` takes it, a `Recording`, a file that replay opens, or a
     config. `range` is (low, high) or (low, high, count), and `key` names another number to sweep.
@@ -196,7 +217,10 @@ def verify(
     n_threads: int | None = None,
     **keys: Any,
 ) -> dict[str, Any]:
-    """Checks every stage against float64; see the result's "ok". `source` is as for `focus`."""
+    """Checks every stage against float64; see the result's "ok". `source` is as for `focus`.
+
+    It returns what `sonopipe verify --json` prints: see docs/howto/verify.md#json.
+    """
     with open_graph(
         source, set or {}, device, n_threads, acquisition=acquisition, grid=grid, axes=axes, **keys
     ) as (pipeline, frames):

@@ -77,7 +77,10 @@ def take_out(plan: Plan) -> bool:
 
 
 def clear_cache() -> None:
-    """Frees the plans, and with them the memory and threads, that `beamform` has kept."""
+    """Frees the plans, and with them the memory and threads, that `beamform` has kept.
+
+    It keeps up to four, within a quarter of the free host and GPU memory. A `fork` frees them too.
+    """
     _autograd.kept.clear()
     for plan in list(idle):
         if take_out(plan):

@@ -8,11 +8,15 @@ from typing import Any
 
 
 class Error(Exception):
-    """Any failure that sonopipe reports."""
+    """Any failure that sonopipe reports.
+
+    A refused array or option leaves the pipeline usable, while a stage that fails ends its run. An
+    argument of a class or dtype that sonopipe never takes raises `TypeError` instead.
+    """
 
 
 class InputError(Error, ValueError):
-    """A config, file or argument is wrong."""
+    """A config, file or argument is wrong, a GPU is absent, or the pipeline is closed."""
 
 
 class FileError(Error, OSError):
@@ -36,7 +40,10 @@ class TimedOutError(Error, TimeoutError):
 
 
 class StageError(Error):
-    """The function of a `python` stage raised an exception, which is the `__cause__`."""
+    """The function of a `python` stage raised an exception, which is the `__cause__`.
+
+    It is also of that exception's built-in class.
+    """
 
     __str__ = Exception.__str__
 

@@ -9,12 +9,14 @@ from numpy.typing import DTypeLike, NDArray
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """NumPy's functions take it in place of its `data`, which is the caller's to keep."""
+    """One frame, whose `data` is yours to keep. NumPy's functions take it in place of that."""
 
     data: NDArray[Any]
-    """A table is a structured array of its counted rows."""
+    """The values. A table is a structured array of its counted rows."""
     sequence: int
+    """The frame's number."""
     timestamp_s: float
+    """The frame's time."""
     level: float | None
     """What 0 dB stands for, if the frame is in decibels."""
     fields: dict[str, Any] = field(default_factory=dict, kw_only=True)

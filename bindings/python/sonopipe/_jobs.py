@@ -122,17 +122,21 @@ def beamform(
 ) -> Any:
     """The complex image [z, x] of RF or IQ [transmit, channel, sample], summed over transmits.
 
-    A `Recording`, or a file's path, gives a `Recording`, which knows its coordinates. An array
-    gives an array of its own kind, on its device. A second call with the same settings, dtype and
-    shape reuses the plan of the first.
+    An array gives an array of its own kind, on its device. A `Recording`, or a file's path, gives a
+    `Recording`, which knows its coordinates and keeps the timestamps and fields. A later call with
+    the same settings, dtype and shape reuses the plan of the first, unless a file that the settings
+    name has changed.
 
     Args:
-        rf: The channel data. One more axis in front counts frames.
+        rf: The channel data, of any numeric type, byte order and strides. Leading axes of length 1
+            may be left out, and one more axis in front counts frames. int16, int32, and single or
+            double precision are copied just once, and other types are converted first.
         acquisition: `sample_rate_hz`, `center_frequency_hz`, `sound_speed_m_per_s`, `t0_s`, `probe`
             and `transmits`. For a `Recording` or a file, only the keys that are to change.
         grid: `x_m`, `z_m` and for a volume `y_m`, each as [first, last, count]; or `r_m` and
             `angle_rad`; or `points_m`. The default covers the record.
-        axes: The names of the array's axes, if they are in another order.
+        axes: The names of the array's axes if they are in another order, as in
+            ["sample", "channel"]. Integer IQ needs an axis named `iq`.
         device: "cpu", "cuda" or "cuda:N". The default is the array's GPU, or else any there is.
         n_threads: The default is one for each core.
         f_number: Depth over the width of a pixel's aperture; 0 is the whole aperture.
@@ -140,7 +144,8 @@ def beamform(
         method: How a pixel's delayed echoes are combined.
         keep: An axis that is not summed, and comes in front of the image's.
 
-    The other keys are those of the beamform stage, which `sonopipe stages beamform` describes.
+    The other keys are those of the beamform stage: see `sonopipe stages beamform`, or
+    docs/reference/stages.md#beamform.
     """
     keys["grid"] = grid
     arguments = acquisition, axes, device, n_threads, keys
@@ -191,9 +196,10 @@ def read(
     subsequence: int | None = None,
     **keys: Any,
 ) -> Recording:
-    """Any file that replay opens, in memory. The keys are those of `sonopipe stages replay`.
+    """Loads any file that `sonopipe replay` opens, as a `Recording`.
 
-    A `Recording` has one acquisition or grid, so a file in which that changes raises InputError.
+    The keys are those of the replay stage: see docs/reference/stages.md#replay. A `Recording` has
+    one acquisition or grid, so a file in which that changes raises `InputError`.
     """
     if keys.get("loop") and max_frames is None:
         raise InputError("loop: would never end without max_frames")

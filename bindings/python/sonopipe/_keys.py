@@ -22,7 +22,7 @@ Method = Literal[
 
 
 class BeamformKeys(TypedDict, total=False):
-    """`sonopipe stages beamform` describes them. None leaves a key at its default."""
+    """The keys of the beamform stage, for type checkers. None leaves a key at its default."""
 
     coordinates: Literal["auto", "fixed", "probe"] | None
     f_number: float | Auto | None

@@ -168,7 +168,7 @@ def c_path(value: object, key: str) -> bytes:
 
 
 def version() -> str:
-    """The library's, such as "0.1.0"."""
+    """The library's version, such as "0.1.0"."""
     return str(library().sono_version().decode())
 
 

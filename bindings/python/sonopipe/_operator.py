@@ -75,22 +75,29 @@ class Operator:
     """Demodulation and delay and sum as a map from samples to pixels that is linear over the reals.
 
     It takes NumPy, CuPy, PyTorch and JAX arrays, and gives one of the same kind on the same device.
-    On a GPU a call is queued on the caller's stream, and does not wait for it. PyTorch and JAX can
-    differentiate it by the samples, and by any tensor that stands for `sound_speed_m_per_s`,
-    `t0_s`, `probe.positions_m`, `probe.delay_s` or one of the `tables`.
+    PyTorch and JAX can differentiate it: see docs/reference/operator.md. Threads may share an
+    operator, and take turns.
 
-    SciPy's solvers take the operator itself, or `H` for its adjoint, on flat vectors.
+    SciPy's solvers take the operator itself, or `H` for its adjoint, on flat NumPy vectors. Real
+    samples are then the real part of a complex vector.
+
+    If all its arrays are on the GPU, a call is queued on your current stream and returns at once.
+    It waits only if it is the first of its kind, has more frames than any before, or touches a host
+    array. GPU values cannot be checked without waiting, so one that is out of range makes the
+    result NaN. CUDA graph capture is refused.
 
     Args:
         acquisition: As for `beamform`. Samples are complex if it has `demodulation_frequency_hz`.
         grid: As for `beamform`.
-        n_samples: In each trace.
-        device: "cpu", "cuda" or "cuda:N". The default is each array's GPU, or else any there is.
+        n_samples: The number of samples in each trace.
+        device: Where host arrays are worked on: "cpu", "cuda" or "cuda:N", and by default any GPU
+            that there is. An array on a GPU is worked on there.
         n_threads: The default is one for each core.
         precision: The default, "float32", makes the two directions each other's transposes to
-            within rounding. "auto" lets both use the fastest kernels, in half precision.
+            within rounding. With "auto" each may use faster kernels, and be off by -55 dB.
         tables: Paths of files, or a dict of the arrays `transmit_s` and `receive_s`, and perhaps
-            `transmit_weight` and `receive_weight`.
+            `transmit_weight` and `receive_weight`. NumPy arrays are copied now, and others are read
+            in place at each call.
 
     The other keys are those of the beamform stage, whose `method` must be linear.
     """
@@ -134,12 +141,12 @@ class Operator:
 
     @property
     def samples_shape(self) -> Shape:
-        """Of one frame: [transmit, channel, sample]."""
+        """The shape of one frame: [transmit, channel, sample]."""
         return self._layout.samples_shape
 
     @property
     def image_shape(self) -> Shape:
-        """Of one frame's pixels, such as [z, x]."""
+        """The shape of one frame's pixels, such as [z, x]."""
         return self._layout.image_shape
 
     @property
@@ -185,16 +192,16 @@ class Operator:
 
     @property
     def shape(self) -> tuple[int, int]:
-        """Of its matrix: the pixels, and the samples of a frame."""
+        """The shape of its matrix: the number of pixels, and of samples in a frame."""
         return math.prod(self.image_shape), math.prod(self.samples_shape)
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """Of its pixels."""
+        """The dtype of its pixels."""
         return np.dtype(self._layout.image_dtype)
 
     def matvec(self, vector: NDArray[Any]) -> NDArray[Any]:
-        """The operator on a flat vector, or on each column of a matrix."""
+        """The operator on a flat vector, or on each column of a matrix, as `@` gives it too."""
         return self.H.rmatvec(vector)
 
     def rmatvec(self, vector: NDArray[Any]) -> NDArray[Any]:

@@ -60,11 +60,55 @@ def close_collected(guard: Guard, functions: list[_function.Function]) -> None:
 
 
 class Pipeline:
-    """A graph with one source: `push` for `process`, or any other to iterate over.
+    """A graph of stages that stays open between frames: see docs/reference/graphs.md.
 
-    `config` is a dict, JSON text or a file's path. `output` names the stage whose frames are
-    given; by default the last that is not a sink. Paths in the config start at `folder`; by
-    default the config file's, or the current one. Threads may share a pipeline, and take turns.
+    With a `push` source, give it your arrays:
+
+    ```python
+    stages = [
+        {"name": "iq", "type": "demodulate"},
+        {"name": "das", "type": "beamform", "grid": grid, "f_number": 0},
+        {"name": "sum", "type": "accumulate"},
+        {"name": "db", "type": "log_compress", "range_db": 50},
+    ]
+    config = {"stages": [{"name": "rf", "type": "push", "acquisition": acquisition}, *stages]}
+
+    with sonopipe.Pipeline(config) as pipeline:
+        print(pipeline.process(rf).min(), pipeline.peek("das").shape)
+        # -50.0 (1, 201, 101)
+        pipeline.set("db.range_db", 30)
+        (frame,) = pipeline.push(rf)
+        print(frame.data.min(), pipeline.verify(rf)["ok"])
+        # -30.0 True
+    ```
+
+    With any other source, iterate over it:
+
+    ```python
+    np.save("scan.npy", [[rf], [2 * rf]])  # [frame, transmit, channel, sample]
+    source = {"name": "rf", "type": "replay", "path": "scan.npy", "acquisition": acquisition}
+    sink = {"type": "save", "input": "sum", "path": "images.h5"}
+
+    with sonopipe.Pipeline({"stages": [source, *stages, sink]}) as pipeline:
+        for frame in pipeline:
+            print(frame.sequence, pipeline.peek("rf").max().round())
+    # 0 1.0
+    # 1 2.0
+    print(sonopipe.read("images.h5").shape)
+    # (2, 201, 101)
+    ```
+
+    Args:
+        config: A dict, JSON text or a file's path. A dict may hold paths and NumPy values,
+            including the one-element arrays, rows and columns that h5py and `loadmat` give. NaN
+            becomes `null`, `apodization` may be a mask, and a grid's axis may be an array of four
+            or more evenly spaced coordinates.
+        device: "cpu", "cuda" or "cuda:N". The default is a GPU if there is one.
+        output: The stage whose frames you get. The default is the last that is not a sink.
+        folder: Where relative paths start. The default is the config file's, or the current one.
+        n_threads: The default is one for each core.
+        max_frames: The source stops after this many.
+        overwrite: Lets sinks replace files.
     """
 
     def __init__(
@@ -191,7 +235,8 @@ class Pipeline:
     def add_imaging(self, frames: Any = None, /, **keys: Any) -> None:
         """Appends the stages that `beamform` and `replay` use to make an image of each frame.
 
-        A push source needs `frames`, for their dtype and shape. The keys are the beamform stage's.
+        Call it before the first frame. A push source needs `frames`, for their dtype and shape. The
+        keys are the beamform stage's.
         """
         view = None if frames is None else self._view(frames, "frames")
         text = _config.encode(_config.given(**keys))
@@ -291,13 +336,23 @@ class Pipeline:
     ) -> Any:
         """The output for [transmit, channel, sample], or for each of [frame, ...].
 
-        It is a new array of the input's kind and on its device, unless `out` is given. Below an
-        `ensemble`, or a plugin that emits as it chooses, its first axis counts the outputs that
-        these frames complete, perhaps none. A single frame for which a `python` stage returns None
-        gives None. A table is a structured array, and several are a list.
+        A source with a `grid` takes images instead. The first call fixes the dtype, the shape of a
+        frame and the batch size. The result is a new array of the input's kind and on its device,
+        unless `out` is given. For an output of five axes, use `push`.
+
+        - Below an `ensemble`, the first axis counts the ensembles that these frames complete. With
+          `"n_frames": 32`, 20 frames give (0, z, x), and 12 more give (1, z, x).
+        - A plugin that emits as it chooses is counted in the same way, but gives only NumPy arrays
+          and takes no `out`.
+        - A single frame for which a `python` stage returns None gives None.
+        - A table is a structured array, as in `table["x_m"]`, and several are a list. A warning
+          says if rows did not fit.
 
         `timestamp_s`, the probe's 4 x 4 `pose` and any other field have one value for all the
-        frames, or one for each.
+        frames, or one for each along the first axis. The first call declares the fields, and later
+        calls must give exactly those. If a field's own first axis could be mistaken for the frames,
+        declare it in the source's `fields`. An integer field refuses a value that it cannot hold
+        exactly.
         """
         if timestamp_s is not None or pose is not None:
             fields = {"timestamp_s": timestamp_s, "pose": pose} | fields
@@ -357,7 +412,7 @@ class Pipeline:
         pose: ArrayLike | None = None,
         **fields: ArrayLike | None,
     ) -> list[Frame]:
-        """As `process`, but each output is a `Frame` on the host, with its stamp and fields."""
+        """As `process`, but gives a list of `Frame`s on the host, with their stamps and fields."""
         source = self._view(frames, "frames")
         fields = {"timestamp_s": timestamp_s, "pose": pose} | fields
         return self._run(lambda: self._push_all(source, fields))
@@ -373,7 +428,12 @@ class Pipeline:
         return self._gather(*self._run(work), _arrays.HOST)
 
     def pull(self, timeout_s: float | None = None) -> Frame:
-        """The next frame of a file, simulation or live source. After the last, EOFError."""
+        """The next frame of a file, simulation or live source. After the last, EOFError.
+
+        Files and sockets open at the first pull. A file waits for your loop, but is read one batch
+        ahead, and `set` does not affect that batch; `"batch_frames": 1` makes it one frame. A slow
+        loop over a live source holds up the graph: see docs/reference/graphs.md#queues.
+        """
         if self._is_pushed:
             raise InputError("the source is push, so frames come from process")
         try:
@@ -389,7 +449,7 @@ class Pipeline:
                 yield self.pull()
 
     def peek(self, stage: str, timeout_s: float | None = None) -> NDArray[Any]:
-        """Any stage's output for the last frame given; from a live source, for the newest."""
+        """Any stage's output, fused or not, for the last frame; from a live source, the newest."""
         return self.peek_frame(stage, timeout_s).data
 
     def peek_frame(self, stage: str, timeout_s: float | None = None) -> Frame:
@@ -401,9 +461,9 @@ class Pipeline:
     @overload
     def set(self, key: str, value: Any, /) -> None: ...
     def set(self, key: str | Mapping[str, Any], /, *value: Any) -> None:
-        """set("das.f_number", 1.5), or a dict of such: all of it or none.
+        """Changes a key, as in set("das.f_number", 1.5). A dict applies whole or not at all.
 
-        Until frames flow any key can be set; later, the live ones.
+        Until frames flow any key can be set; later, only the live ones.
         """
         if isinstance(key, str) and len(value) == 1:
             key = {key: value[0]}
@@ -421,7 +481,7 @@ class Pipeline:
         return dict(self._json(self._library.sono_pipeline_describe, optional_text(stage, "stage")))
 
     def report(self) -> dict[str, Any]:
-        """Counts and times so far, as --report writes them."""
+        """Counts and times so far: see docs/reference/graphs.md#reports."""
         return dict(self._json(self._library.sono_pipeline_report))
 
     def view(self, *, listen: str | None = None, token: str | None = None) -> str:
@@ -435,7 +495,7 @@ class Pipeline:
         return address if token is None else address.replace("YOUR_TOKEN", quote(token, safe=""))
 
     def verify(self, frame: Any = None) -> dict[str, Any]:
-        """Every edge against the float64 reference; see its "ok". A push source needs `frame`."""
+        """`sonopipe.verify` for this graph, which is left as it is. A push source needs `frame`."""
         view = None if frame is None else self._view(frame, "frame")
         return dict(self._json(self._library.sono_pipeline_verify, view))
 
@@ -477,7 +537,10 @@ class Pipeline:
         self._run(self._finish)
 
     def close(self) -> None:
-        """Finishes it and frees its memory. A second call does nothing."""
+        """Finishes it and frees its memory, as `with` does. A second call does nothing.
+
+        Garbage collection closes it too, but raises no error.
+        """
         self._check_thread()
         self._repeat = None
         self._guard.close(self.finish)

@@ -25,26 +25,41 @@ NO_DATA = np.empty(0)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Recording:
-    """Frames from `read` or `beamform`. Channel data has an `acquisition`, and images a `grid`.
+    """Frames with their metadata, from `read` or `beamform`.
 
-    NumPy's functions take it in place of its `data`.
+    `abs` and NumPy's functions take it in place of its `data`, and a notebook draws it.
+
+    ```python
+    scan = sonopipe.Recording.from_array(rf, acquisition)  # or: sonopipe.read("scan.mat")
+    result = sonopipe.beamform(scan)  # on the default grid
+    _, z, x = np.unravel_index(np.abs(result).argmax(), result.data.shape)
+    print(result.axes, round(1e3 * result.z_m[z]), result.to_xarray().dims)
+    # ['z', 'x'] 20 ('frame', 'z', 'x')
+    print(result.plot().get_ylabel())
+    # z (mm)
+    ```
     """
 
     data: NDArray[Any]
     """[frame, *axes]; for tables, the rows of every frame in one structured array."""
     axes: list[str]
+    """The names of the axes after the first."""
     sequence: NDArray[np.uint64]
+    """Each frame's number."""
     timestamp_s: NDArray[np.float64]
+    """Each frame's time."""
     level: NDArray[np.float64] | None
     """What each frame's 0 dB stands for, if they are in decibels."""
     acquisition: dict[str, Any] | None
+    """How the frames were taken, if they are channel data."""
     grid: dict[str, Any] | None
+    """The pixels, if the frames are images."""
     description: dict[str, Any] = field(default_factory=dict)
     """All that `Pipeline.describe` says of the frames, such as their `quantity`."""
     fields: dict[str, NDArray[Any]] = field(default_factory=dict)
     """Each declared field, such as "pose", as [frame, ...]."""
     n_rows: NDArray[np.uint64] | None = None
-    """Of each frame, if they are tables."""
+    """The number of rows in each frame, if they are tables."""
     n_overflowed: NDArray[np.uint64] | None = None
     """Each table's further rows, which did not fit."""
 
@@ -75,7 +90,7 @@ class Recording:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """That of `data`."""
+        """The shape of `data`."""
         return self.data.shape
 
     def __repr__(self) -> str:
@@ -98,12 +113,12 @@ class Recording:
 
     @property
     def unit(self) -> str:
-        """Of the values; empty if they are in the scanner's own."""
+        """The unit of the values; empty if they are in the scanner's own."""
         return str(self.description.get("unit", IMPLIED_UNITS.get(self.quantity, "")))
 
     @property
     def coordinates(self) -> dict[str, NDArray[Any]]:
-        """By name, for each of the `axes` that has them."""
+        """The coordinates of each of the `axes` that has them, by its name."""
         found = {}
         stated = self.description.get("coordinates", {})
         for name, length in zip(self.axes, self.data.shape[1:], strict=False):
@@ -116,7 +131,7 @@ class Recording:
         return found
 
     def unit_of(self, axis: str) -> str:
-        """Of an axis's coordinates."""
+        """The unit of an axis's coordinates."""
         stated = self.description.get("coordinates", {}).get(axis)
         return str(stated.get("unit", "") if stated else GRID_UNITS.get(axis, ""))
 
@@ -145,7 +160,7 @@ class Recording:
 
     @property
     def x_m(self) -> NDArray[np.float64]:
-        """Along the array: of each column, point or table row, or of a sector's [r, angle]."""
+        """The x of each column, point or table row, or of each of a sector's [r, angle]."""
         return self._position("x")
 
     @property
@@ -160,12 +175,12 @@ class Recording:
 
     @property
     def r_m(self) -> NDArray[np.float64]:
-        """Of a sector's rows, from its apex."""
+        """The distance of a sector's rows from its apex."""
         return self._grid_axis("r_m")
 
     @property
     def angle_rad(self) -> NDArray[np.float64]:
-        """Of a sector's columns, from +z towards +x."""
+        """The angle of a sector's columns, from +z towards +x."""
         return self._grid_axis("angle_rad")
 
     def plot(
@@ -177,12 +192,12 @@ class Recording:
         colorbar: bool = True,
         **keys: Any,
     ) -> "Axes":
-        """Draws a frame with Matplotlib, by default the first, with its axes in millimetres.
+        """Draws a frame with Matplotlib, by default the first, and returns the `Axes`.
 
-        Echoes and powers are shown in decibels below the brightest pixel, over `range_db`. A
-        keyword that names an axis picks an index along it, as in `view=2` or `y=10`; the default is
-        0, or in a volume the plane of the brightest voxel. Other keywords, such as `cmap`, go to
-        Matplotlib. Tables show the positions in all their frames.
+        Lengths are in millimetres. Echoes and powers are shown in decibels below the brightest
+        pixel, over `range_db`. A keyword that names an axis picks an index along it, as in `view=2`
+        or `y=10`; the default is 0, or in a volume the plane of the brightest voxel. Other
+        keywords, such as `cmap`, go to Matplotlib. Tables show the positions in all their frames.
         """
         from . import _plot
 

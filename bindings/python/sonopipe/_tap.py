@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Message(Frame):
+    """A `Frame` from a tap."""
+
     stage: str
+    """The name of the stage that made it."""
     header: dict[str, Any]
     """All that the tap says of the frame, with its `axes` and its `grid` or `acquisition`."""
 
@@ -58,7 +61,7 @@ def parse(parts: "list[zmq.Frame]") -> Message:
 
 
 class Subscription:
-    """See `subscribe`."""
+    """The iterator of `Message`s that `subscribe` gives."""
 
     def __init__(self, endpoint: str, timeout_s: float | None = None) -> None:
         import zmq  # Only taps need it, so `import sonopipe` works without.
@@ -98,6 +101,7 @@ class Subscription:
         return self
 
     def close(self) -> None:
+        """Disconnects, as `with` does."""
         self._guard.close()
 
     def __enter__(self) -> "Subscription":
@@ -110,6 +114,16 @@ class Subscription:
 def subscribe(endpoint: str, *, timeout_s: float | None = None) -> Subscription:
     """Connects to a tap, which may start later, and iterates over its messages.
 
-    A tap does not say when its run ends: give `timeout_s` for TimedOutError after such a silence.
+    Beside `sonopipe run configs/live.json` and its producer:
+
+    ```python
+    with sonopipe.subscribe("tcp://127.0.0.1:5555", timeout_s=30) as tap:
+        message = next(tap)  # or: for message in tap
+        print(message.stage, message.data.dtype, message.header["axes"])
+        # db float32 ['z', 'x']
+    ```
+
+    A tap does not say when its run ends, so the loop waits for the next run. With `timeout_s`, a
+    silence of that length raises `TimedOutError`.
     """
     return Subscription(endpoint, timeout_s)

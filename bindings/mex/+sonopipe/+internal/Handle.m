@@ -7,7 +7,7 @@ classdef Handle < handle
 
     methods
         function close(p)
-            % Frees it now. Clearing the last variable that holds it does too.
+            % Frees it now, as do `clear mex` and clearing the last variable that holds it.
             if p.id ~= 0
                 sonopipe_mex('close', p.id);
                 p.id = uint64(0);
