@@ -16,7 +16,10 @@ typedef struct {
 #define WIDEST_PITCH_M 0.05
 
 const sono_option sono_probe_options[] = {
-    {SONO_OPTION(keys, name), .help = "of a known probe, whose geometry the other keys may change"},
+    {SONO_OPTION(keys, name),
+     .help = "of a known probe, whose geometry the other keys may change\n"
+             "It also supplies the nominal centre frequency, so give center_frequency_hz if you "
+             "transmit at another. See docs/reference/stages.md#named-probes."},
     {SONO_OPTION(keys, n_elements), .min = 1, .max = SONO_MAX_ELEMENTS,
      .help = "elements of a linear or curved probe, whose middle is the origin"},
     {SONO_OPTION(keys, pitch_m), .def = NAN, .min = 1e-6, .max = WIDEST_PITCH_M,
@@ -32,17 +35,23 @@ const sono_option sono_probe_options[] = {
          "or a matrix probe or a raster scan in the plane z = 0: x_m and y_m, each [first, last, "
          "count]. x runs fastest"},
     {SONO_OPTION(keys, normals), .json_types = "array",
-     .help = "the way each element faces; default [0, 0, 1] on a flat probe"},
+     .help = "the way each element faces; default [0, 0, 1] on a flat probe\n"
+             "A probe that is not flat needs them for an f-number."},
     {SONO_OPTION(keys, length_m), .json_types = "number array",
      .help = "of elements that are strips, as in a row-column probe; one for all, or one each"},
     {SONO_OPTION(keys, along), .json_types = "array",
      .help = "[x, y, z] of the way that each strip runs, or one for all"},
     {SONO_OPTION(keys, dead_elements), .json_types = "array",
-     .help = "those whose traces are left out"},
+     .help = "those whose traces are left out\n"
+             "So are the transmits that they fire alone."},
     {SONO_OPTION(keys, delay_s), .json_types = "number array",
-     .help = "how late each element is, in sending and again in hearing; added to flight times"},
+     .help = "how late each element is, in sending and again in hearing; added to flight times\n"
+             "Give one number, or one for each element. A plane or point wave is delayed by its "
+             "elements' mean."},
     {SONO_OPTION(keys, gain), .json_types = "number array",
-     .help = "multiplies each element's weight; -1 for one that is wired the wrong way round"},
+     .help = "multiplies each element's weight; -1 for one that is wired the wrong way round\n"
+             "It applies on transmit and again on receive. Give 2 for an element that is half as "
+             "sensitive. simulate ignores it."},
     {0},
 };
 

@@ -32,9 +32,18 @@ static const sono_option options[] = {
     {SONO_OPTION(python, function), .required = true,
      .help = "a Python callable that takes a frame, and returns an array, a table or None"},
     {SONO_OPTION(python, arrays), .choices = array_names,
-     .help = "the kind that it takes; all but numpy lie on the graph's GPU, if it has one"},
+     .help = "the kind that it takes; all but numpy lie on the graph's GPU, if it has one\n"
+             "auto is the kind that process was given, or NumPy from another source. A PyTorch "
+             "module gets tensors on the device of its weights, under no_grad. Only JAX gets a "
+             "copy."},
     {SONO_OPTION(python, output), .json_types = "object",
-     .help = "what its results are, such as their grid or quantity; default what the first shows"},
+     .help = "what its results are, such as their grid or quantity; default what the first "
+             "shows\n"
+             "Give part of a description (docs/reference/frames.md#arrays), such as "
+             "{\"quantity\": \"power\"}, or {\"acquisition\": {}} for traces that were only "
+             "shortened. With dtype and shape, or columns, the whole graph is planned at once. "
+             "Before an ensemble or a join, the output is taken to be like the input unless this "
+             "says otherwise."},
     {SONO_OPTION(python, max_rows), .def = 65536, .min = 1, .max = 1e8,
      .help = "the capacity of a table that it returns"},
     {0},
@@ -233,7 +242,13 @@ static void release(void *state)
 
 const sono_stage_class sono_stage_python = {
     .name = "python",
-    .help = "A function of the Python program that opens the graph",
+    .help = "A function of the Python program that opens the graph\n"
+            "The first result fixes the output's shape. Later stages start only then, so until "
+            "then their errors do not appear, and describe and set refuse them.\n\n"
+            "A result keeps the input's grid or acquisition if its shape matches, and is "
+            "otherwise a plain array. A real result keeps a real input's quantity if its signs "
+            "fit, and is otherwise a `value`. From complex input it is a `magnitude`, a "
+            "`signal` if it has both signs, or a `value` if it is only negative.",
     .state_bytes = sizeof(python),
     .options = options,
     .placement = SONO_ON_TARGET,

@@ -28,16 +28,19 @@ const sono_option sono_acquisition_options[] = {
     {SONO_OPTION(keys, sound_speed_m_per_s), .live = true, .def = NAN, .min = 50, .max = 25000,
      .help = "in the medium"},
     {SONO_OPTION(keys, t0_s), .live = true, .json_types = "number array",
-     .help = "flight time of the first sample; one number, or one for each transmit"},
+     .help = "flight time of the first sample; one number, or one for each transmit\n"
+             "See docs/reference/time-zero.md."},
     {SONO_OPTION(keys, lens_delay_s), .def = NAN, .min = -1e-4, .max = 1e-4,
-     .help = "an echo's time in the probe's lens, out and back, that t0_s has had taken off"},
+     .help = "an echo's time in the probe's lens, out and back, that t0_s has had taken off\n"
+             "It moves nothing until a layer with `lens` takes its place."},
     {SONO_OPTION(keys, probe), .json_types = "object string", .members = sono_probe_options,
      .help = "where the elements are, or the name of a probe such as L11-5v"},
     {SONO_OPTION(keys, transmits), .json_types = "object", .members = sono_transmit_options,
      .help = "the waves that were sent"},
     {SONO_OPTION(keys, wedge), .json_types = "object", .members = sono_wedge_options,
-     .help = "a wedge or water path before the medium; beamform refracts through it, unless it has "
-             "layers or tables"},
+     .help = "a wedge or water path before the medium; beamform refracts through it, unless it "
+             "has layers or tables\n"
+             "The acquisition's own sound speed is then the part's. null gives straight rays."},
     {SONO_OPTION(keys, channel_elements), .json_types = "array",
      .help = "the element on each channel, once or for each transmit; null = unused"},
     {SONO_OPTION(keys, pairs), .json_types = "array",
@@ -49,7 +52,9 @@ const sono_option sono_acquisition_options[] = {
     {SONO_OPTION(keys, frame_rate_hz), .def = NAN, .min = 1e-6, .max = 1e9,
      .help = "whole frames a second, not pulses"},
     {SONO_OPTION(keys, demodulation_frequency_hz), .def = NAN, .min = 0, .max = 1e11,
-     .help = "complex samples: the frequency that was mixed away; 0 for analytic RF"},
+     .help = "complex samples: the frequency that was mixed away; 0 for analytic RF\n"
+             "IQ is the analytic signal times exp(-j 2 pi f t). Beamforming restores that phase, "
+             "so a zero-phase pulse has phase 0 at its scatterer."},
     {SONO_OPTION(keys, iq_phase_zero), .choices = phase_zero_names,
      .help = "complex samples: when the mixer's phase was 0"},
     {0},

@@ -30,7 +30,9 @@ const sono_option sono_transmit_options[] = {
      .help = "delays: when each element fires, [transmit][element]; null = silent"},
     {SONO_OPTION(keys, apodization), .json_types = "array",
      .help = "the signed amplitude that each element fired with, [transmit][element] or one row "
-             "for all; 0 = silent"},
+             "for all; 0 = silent\n"
+             "Several rows with one angle, source or row of delays make that many transmits. "
+             "simulate follows the signs, and pulse_inversion ignores them."},
     {SONO_OPTION(keys, sound_speed_m_per_s), .json_types = "number array",
      .help = "of each wave on its way to a pixel, if it is not that of the echoes"},
     {SONO_OPTION(keys, time_zero), .choices = time_zero_names,

@@ -18,13 +18,17 @@ const sono_option sono_layer_options[] = {
     {SONO_OPTION(keys, shear_speed_m_per_s), .def = NAN, .min = 50, .max = 25000,
      .help = "of the last layer, for the legs T of beamform's views"},
     {SONO_OPTION(keys, bottom_m), .json_types = "number array string",
-     .help =
-         "its depth; or [x, z] points, joined by straight lines and level beyond the ends; or "
-         "\"auto\", to find it in each frame. That of the last layer is the back wall of views"},
+     .help = "its depth; or [x, z] points, joined by straight lines and level beyond the ends; "
+             "or \"auto\", to find it in each frame. That of the last layer is the back wall of "
+             "views\n"
+             "Points go in order of x, and the interface is the same at every y. A pixel on an "
+             "interface belongs to the layer above. Only one bottom may be \"auto\", counting a "
+             "wedge's, and a live change cannot add or remove it."},
     {SONO_OPTION(keys, thickness_m), .def = NAN, .min = 1e-6, .max = 10,
      .help = "instead of bottom_m: the bottom is parallel to the top, this far from it"},
     {SONO_OPTION(keys, lens),
-     .help = "the first layer is the probe's lens, so lens_delay_s goes back into t0_s"},
+     .help = "the first layer is the probe's lens, so lens_delay_s goes back into t0_s\n"
+             "z then counts from the elements."},
     {0},
 };
 

@@ -15,7 +15,8 @@ const sono_option sono_wedge_options[] = {
      .help = "the medium's surface: its depth, [x, z] points or \"auto\", as in beamform's layers"},
     {SONO_OPTION(keys, angle_rad), .def = NAN, .min = -1.4, .max = 1.4,
      .help = "instead of bottom_m: the probe's tilt, positive if it looks towards +x. Images are "
-             "then in the part's coordinates, with its surface at z = 0"},
+             "then in the part's coordinates, with its surface at z = 0\n"
+             "With a positive angle, the first element is the lowest."},
     {SONO_OPTION(keys, height_m), .def = NAN, .min = 1e-6, .max = 2,
      .help = "with angle_rad: of the probe's middle above the part, at x = 0"},
     {0},

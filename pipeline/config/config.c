@@ -17,7 +17,8 @@ static const sono_option queue_options[] = {
     {SONO_OPTION(sono_queue_policy, depth), .def = 2, .min = 1, .max = 4096,
      .help = "frames, or batches of them, that may wait"},
     {SONO_OPTION(sono_queue_policy, overflow), .def = -1, .choices = overflow_names,
-     .help = "what a full queue does; default block, and for a tap drop_oldest"},
+     .help = "what a full queue does; default block, and for a tap drop_oldest\n"
+             "See docs/reference/graphs.md#queues."},
     {SONO_OPTION(sono_queue_policy, max_wait_s), .min = 1e-3, .max = 1e9,
      .help = "blocking for longer fails the run; default no limit"},
     {0},

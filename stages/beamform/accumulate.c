@@ -18,7 +18,9 @@ static const char *const modes[] = {"coherent", "incoherent", NULL};
 static const sono_option options[] = {
     {SONO_OPTION(accumulate, mode), .choices = modes, .help = "incoherent sums magnitudes"},
     {SONO_OPTION(accumulate, deterministic),
-     .help = "fix kernel, grouping and order, so that one device always gives the same bits"},
+     .help = "fix kernel, grouping and order, so that one device always gives the same bits\n"
+             "Otherwise groups of transmits are added in any order, so an image's last bits vary "
+             "between runs."},
     {0},
 };
 

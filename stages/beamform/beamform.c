@@ -73,41 +73,68 @@ enum { METHOD_AUTO, METHOD_BACK_PROJECTION = 4, METHOD_MINIMUM_VARIANCE };
 static const sono_option options[] = {
     {SONO_OPTION(beamform, grid), .gives = SONO_GIVES_GRID, .json_types = "object",
      .members = sono_grid_options,
-     .help = "the pixels; an axis that is left out covers the record and what the waves light"},
+     .help = "the pixels; an axis that is left out covers the record and what the waves light\n"
+             "A sector needs both its axes. A live change can move the ends of an axis, but not "
+             "its count."},
     SONO_COORDINATES_OPTION(beamform),
     {SONO_OPTION(beamform, f_number), .live = true, .has_auto = true, .def = NAN, .max = 1000,
-     .help = "depth over the width of the aperture that a pixel uses; 0 = the whole aperture. auto "
-             "is 1.5 for plane and focused waves, unless the probe is a phased array, and else 0"},
+     .help = "depth over the width of the aperture that a pixel uses; 0 = the whole aperture. "
+             "auto is 1.5 for plane and focused waves, unless the probe is a phased array, and "
+             "else 0\n"
+             "See docs/reference/physics.md#weights."},
     {SONO_OPTION(beamform, window), .live = true, .choices = windows,
      .help = "across that aperture; auto is tukey for those same scans if f_number is not 0, and "
-             "else rect"},
+             "else rect\n"
+             "tukey tapers the outer half."},
     {SONO_OPTION(beamform, transmit_weights), .choices = weightings,
      .help = "auto: a wave weighs 0 where it did not go, and a single element sends with "
              "the f_number and window that it receives with"},
-    {SONO_OPTION(beamform, interpolation), .choices = interpolations, .help = "between samples"},
+    {SONO_OPTION(beamform, interpolation), .choices = interpolations,
+     .help = "between samples\n"
+             "cubic is Catmull-Rom. Samples are zero outside the record."},
     {SONO_OPTION(beamform, precision), .choices = precisions,
-     .help =
-         "auto allows half precision, with errors under -55 dB; float32 keeps them under -70 dB"},
+     .help = "auto allows half precision, with errors under -55 dB; float32 keeps them under -70 "
+             "dB\n"
+             "These are error powers against float64, for delay and sum at any input scale."},
     {SONO_OPTION(beamform, method), .live = true, .choices = methods,
      .help = "how a pixel's pairs are combined: their sum, that sum times its coherence factor, "
              "delay-multiply-and-sum, photoacoustic back-projection, minimum variance, short-lag "
-             "spatial coherence, or the sum times its phase coherence. auto is back_projection for "
-             "real RF with transmits of type none, unless it follows hilbert, and else das"},
+             "spatial coherence, or the sum times its phase coherence. auto is back_projection "
+             "for real RF with transmits of type none, unless it follows hilbert, and else das\n"
+             "See docs/reference/methods.md."},
     SONO_ADAPTIVE_OPTIONS(beamform),
     {SONO_OPTION(beamform, layers), .live = true, .json_types = "array",
      .members = sono_layer_options,
-     .help = "the media from the probe down, through which rays refract"},
+     .help = "the media from the probe down, through which rays refract\n"
+             "Rays take 8 to 12 bytes for each pixel and element or wave. During a run, [] goes "
+             "back to straight rays or to the acquisition's wedge."},
     {SONO_OPTION(beamform, views), .json_types = "array string",
-     .help =
-         "of the total focusing method, as in [\"L-L\", \"TT-T\"], or \"all\" for 21: the modes of "
-         "the legs in the last layer, with the pixel at the dash. Their transmits are summed"},
+     .help = "of the total focusing method, as in [\"L-L\", \"TT-T\"], or \"all\" for 21: the "
+             "modes of the legs in the last layer, with the pixel at the dash. Their transmits "
+             "are summed\n"
+             "The 15 reverses, such as T-TT, may be listed too, and differ only for plane waves. "
+             "The image is [view][z][x], and skip views are 0 outside the part. f_number "
+             "defaults to the whole aperture, and the default grid reaches one thickness to each "
+             "side of the probe, or three ahead of a wedge. Views go with das, coherence_factor "
+             "and dmas, but not with keep, tables or sound_speed_map."},
     {SONO_OPTION(beamform, sound_speed_map), .live = true, .json_types = "object",
      .members = sono_speed_map_options,
-     .help =
-         "or the sound speed at each point of a plane or volume; sound takes the quickest path"},
+     .help = "or the sound speed at each point of a plane or volume; sound takes the quickest "
+             "path\n"
+             "It replaces layers, tables and a wedge. Speeds are 50 to 25,000 m/s. The default "
+             "grid is cut down to it, and its edge is extended to elements outside it. f_number "
+             "and window follow straight lines, and Doppler uses the median speed over the grid. "
+             "During a run, setting it reads the file again, setting its values changes only "
+             "the speeds, and {} removes it."},
     {SONO_OPTION(beamform, tables), .json_types = "array",
      .help = "or HDF5 files of flight times for the grid: /transmit_s, /receive_s, and optional "
-             "/transmit_weight and /receive_weight"},
+             "/transmit_weight and /receive_weight\n"
+             "MAT files will also do, and any real type. Times are finite and at most 1 s. "
+             "Weights default to 1, and may be negative. A volume's axes are [z][y][x], a "
+             "sector's [r][angle] and a list's [point]. t0_s, delay_s and gain still apply, "
+             "f_number and window follow straight lines, and a wave has only the table's weight. "
+             "All files stay in memory, at 8 bytes a time and 4 a weight. The grid is required, "
+             "and cannot change during a run."},
     {SONO_OPTION(beamform, table_index), .live = true, .needs = "tables", .max = 1e6,
      .help = "which of the tables to use, from 0"},
     {0},
@@ -630,7 +657,23 @@ static void release(void *state)
 
 const sono_stage_class sono_stage_beamform = {
     .name = "beamform",
-    .help = "Delay and sum over receivers, RF or IQ: an image for each transmit",
+    .help = "Delay and sum over receivers, RF or IQ: an image for each transmit\n"
+            "It takes real RF as it is, but envelope and log_compress need demodulate first, as "
+            "does band-pass sampled RF.\n\n"
+            "The default grid covers the record in steps of half a wavelength or less. It "
+            "includes the region in front of the elements, the inside of a ring, and wherever "
+            "the waves go, up to 60 degrees from the elements' normals, or 45 in a volume. A "
+            "phased array, whose pitch is at most 0.65 wavelengths, is always covered to 45 "
+            "degrees. A matrix or row-column probe gets a volume, whose steps in x and y grow "
+            "up to one wavelength if it would exceed 2^24 voxels.\n\n"
+            "A grid is refused if no echo reaches it, or if it looks like millimetres: over a "
+            "metre across, and 30 times the record's depth plus the probe's size. A depth step "
+            "of over a wavelength gets a warning, since a point can fall between rows.\n\n"
+            "With layers, the default grid follows the refracted beams to the end of the "
+            "record, at half the shortest wavelength, and apodization follows the angle at "
+            "which a ray leaves its element. Interfaces may not touch each other or the probe. "
+            "acquisition.wedge is ignored if there are tables, or layers other than one part "
+            "with a shear speed or a back wall.",
     .state_bytes = sizeof(beamform),
     .options = options,
     .size_key = "grid",

@@ -44,7 +44,18 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
 
 const sono_stage_class sono_stage_bandpass = {
     .name = "bandpass",
-    .help = "Keeps a band of frequencies of RF or IQ, with no lag",
+    .help = "Keeps a band of frequencies of RF or IQ, with no lag\n"
+            "Leave one edge out for a low-pass or a high-pass. For RF, the band must lie "
+            "between two neighbouring multiples of half the sample rate. For IQ, it must lie "
+            "within half the sample rate of demodulation_frequency_hz.\n\n"
+            "Analytic RF holds the band from 0 to the sample rate, or that about the centre "
+            "frequency if this is above half the rate.\n\n"
+            "The filter is a zero-phase Kaiser-windowed sinc. With the default transition_hz it "
+            "is flat within 0.01 dB, and rejects by 60 dB. It extends each trace with its end "
+            "values, or with its mean if it has over 513 taps.\n\n"
+            "Filters of over 512 taps, or 256 on IQ, run by FFT, which needs KISS FFT on a CPU "
+            "or cuFFT on a GPU. The same holds for matched_filter, deconvolve and hilbert, "
+            "while register and spectral_doppler always need an FFT.",
     .state_bytes = sizeof(bandpass),
     .options = options,
     .takes_groups = true,

@@ -15,8 +15,11 @@ typedef struct {
 
 static const sono_option options[] = {
     {SONO_OPTION(decode, regularization), .live = true, .def = NAN, .max = 100,
-     .help = "Tikhonov damping, as a share of the code's root-mean-square singular value; default "
-             "0.05 with delays, and none without"},
+     .help = "Tikhonov damping, as a share of the code's root-mean-square singular value; "
+             "default 0.05 with delays, and none without\n"
+             "Raise it if the image is noisy: nothing is amplified by more than 1 / (2 x this) "
+             "times the average. With delays, less than 0.0001 counts as that. A code of too low "
+             "a rank needs it, and then gives the least-norm estimate."},
     {0},
 };
 
@@ -158,7 +161,14 @@ static void release(void *state)
 const sono_stage_class sono_stage_decode = {
     .name = "decode",
     .help = "Recovers the full matrix of single elements from coded transmits: Hadamard, or any "
-            "amplitudes and delays (REFoCUS)",
+            "amplitudes and delays (REFoCUS)\n"
+            "It gives single_element transmits of amplitude 1. If no element's delay changes "
+            "between transmits, as in Hadamard and S-matrix codes, it applies one real matrix, "
+            "and t0_s then counts from each element's own firing.\n\n"
+            "Otherwise it applies a complex matrix at each frequency. That needs KISS FFT or "
+            "cuFFT, and 4 bytes x transmits x elements for each sample of RF, or twice that for "
+            "IQ. All transmits then get the input's earliest t0_s, if some record starts then. "
+            "Delays act on the Nyquist zone of center_frequency_hz.",
     .state_bytes = sizeof(decode),
     .options = options,
     .placement = SONO_ON_TARGET,

@@ -32,7 +32,9 @@ static const sono_option options[] = {
     {SONO_OPTION(demodulate, bandwidth_hz), .min = 1, .max = 1e12,
      .help = "the width of the band that is kept; default the widest that sampling allows"},
     {SONO_OPTION(demodulate, center_frequency_hz), .min = 1e3, .max = 1e11,
-     .help = "of the echoes that are imaged, such as a harmonic; default the acquisition's"},
+     .help = "of the echoes that are imaged, such as a harmonic; default the acquisition's\n"
+             "The default decimation, the default grid and Doppler velocities follow it. IQ is "
+             "mixed again but not filtered, so put a bandpass first."},
     {0},
 };
 
@@ -260,7 +262,15 @@ static void release(void *state)
 
 const sono_stage_class sono_stage_demodulate = {
     .name = "demodulate",
-    .help = "RF to IQ, band-pass sampled and analytic RF included; IQ passes through",
+    .help = "RF to IQ, band-pass sampled and analytic RF included; IQ passes through\n"
+            "It filters RF with a zero-phase complex Kaiser-windowed sinc, decimates it, and "
+            "mixes it down. The phase of the result counts from the flight time. Traces are "
+            "extended with their end values.\n\n"
+            "The pass band is the Nyquist zone of the centre frequency, so band-pass sampled RF "
+            "needs no setting. The IQ rate and bandwidth_hz narrow it, between -6 dB edges. "
+            "Its central half is flat within 0.1 dB, the mirror image of that half is at least "
+            "55 dB down, and DC is removed exactly. A carrier on a multiple of half the sample "
+            "rate is refused, as is a band wider than the IQ rate.",
     .state_bytes = sizeof(demodulate),
     .options = options,
     .placement = SONO_ON_TARGET,

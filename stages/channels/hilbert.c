@@ -14,7 +14,9 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
 
 const sono_stage_class sono_stage_hilbert = {
     .name = "hilbert",
-    .help = "The Hilbert transform of each trace: RF stays real, and a cosine becomes a sine",
+    .help = "The Hilbert transform of each trace: RF stays real, and a cosine becomes a sine\n"
+            "It is the imaginary part of SciPy's hilbert, and multiplies IQ by -j. For an "
+            "envelope, use demodulate.",
     .state_bytes = sizeof(sono_trace_stage),
     .takes_groups = true,
     .configure = configure,

@@ -19,8 +19,11 @@ typedef struct {
 #define TIME_ZERO_OPTION                                                                           \
     SONO_OPTION(pulse_filter, time_zero_sample),                                                   \
         .def = NAN, .max = 1e9,                                                                    \
-        .help = "which of those samples, from 0, comes at an echo's flight time; default the "     \
-                "middle one"
+        .help =                                                                                    \
+            "which of those samples, from 0, comes at an echo's flight time; default the middle "  \
+            "one\n"                                                                                \
+            "That is n / 2 rounded down. It may be a fraction. Give 0 if t0_s counts from the "    \
+            "start of the code."
 #define RATE_OPTION                                                                                \
     SONO_OPTION(pulse_filter, sample_rate_hz),                                                     \
         .def = NAN, .min = 1e3, .max = 1e12,                                                       \
@@ -41,7 +44,8 @@ static const sono_option deconvolve_options[] = {
     {RATE_OPTION},
     {SONO_OPTION(pulse_filter, range_db), .live = true, .def = 40, .min = 1, .max = 120,
      .help = "frequencies at which the response is further than this below its peak are not "
-             "restored, since they hold mostly noise"},
+             "restored, since they hold mostly noise\n"
+             "Use less for noisy data."},
     {0},
 };
 
@@ -144,7 +148,13 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
 
 const sono_stage_class sono_stage_matched_filter = {
     .name = "matched_filter",
-    .help = "Compresses a chirp or a code in RF or IQ, by correlating each trace with the pulse",
+    .help = "Compresses a chirp or a code in RF or IQ, by correlating each trace with the "
+            "pulse\n"
+            "An echo that is a times the pulse comes out with a peak of a. A complex pulse must "
+            "have been mixed down as the traces were.\n\n"
+            "With P the pulse's spectrum, the filter is conj(P) over the pulse's energy. It "
+            "gives the same image before and after demodulate. RF traces are extended with "
+            "their mean, and IQ with 0.",
     .state_bytes = sizeof(pulse_filter),
     .options = matched_options,
     .takes_groups = true,
@@ -154,7 +164,12 @@ const sono_stage_class sono_stage_matched_filter = {
 
 const sono_stage_class sono_stage_deconvolve = {
     .name = "deconvolve",
-    .help = "Undoes the detectors' impulse response in RF or IQ, with a Wiener filter",
+    .help = "Undoes the detectors' impulse response in RF or IQ, with a Wiener filter\n"
+            "An echo that is a times the response comes out with a peak of a. A complex "
+            "response must have been mixed down as the traces were.\n\n"
+            "With P the response's spectrum, the filter is conj(P) / (|P|^2 + floor), where the "
+            "floor is range_db under the peak of |P|^2. Otherwise it works as matched_filter "
+            "does.",
     .state_bytes = sizeof(pulse_filter),
     .options = deconvolve_options,
     .takes_groups = true,

@@ -17,7 +17,9 @@ static const char *const orders[] = {"adjacent", "halves", NULL};
 static const sono_option options[] = {
     {SONO_OPTION(pulse_inversion, order), .choices = orders,
      .help = "adjacent: each transmit is followed by its twin; halves: the twins are the second "
-             "half of the frame"},
+             "half of the frame\n"
+             "That is A, -A, B, -B or A, B, -A, -B, and the acquisition lists all four. With "
+             "pairs, traces come in runs of one length, each followed by its twins."},
     {0},
 };
 
@@ -201,7 +203,9 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
 /* It does not take groups: those after it would have to be half the size of those before it. */
 const sono_stage_class sono_stage_pulse_inversion = {
     .name = "pulse_inversion",
-    .help = "Adds each transmit to its inverted twin, which leaves the second harmonic",
+    .help = "Adds each transmit to its inverted twin, which leaves the second harmonic\n"
+            "It halves the number of transmits, and adds integers exactly. Twins must have the "
+            "same wave, aperture, channels and t0_s.",
     .state_bytes = sizeof(pulse_inversion),
     .options = options,
     .configure = configure,

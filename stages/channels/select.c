@@ -20,7 +20,9 @@ typedef struct {
 
 static const sono_option options[] = {
     {SONO_OPTION(selection, transmits), .required = true, .json_types = "number array",
-     .help = "the transmits to keep, counted from 0, in the order that the output has them"},
+     .help = "the transmits to keep, counted from 0, in the order that the output has them\n"
+             "From a half matrix each keeps all its receivers, by reciprocity. In a pulse_echo "
+             "scan they are positions."},
     {0},
 };
 

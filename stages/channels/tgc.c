@@ -23,10 +23,13 @@ static const sono_option options[] = {
     {SONO_OPTION(tgc, max_gain_db), .live = true, .def = 60, .max = MOST_DB,
      .help = "where the slope levels off"},
     {SONO_OPTION(tgc, gain_db), .live = true, .json_types = "number array",
-     .help = "added to the slope: one gain, or a curve through these, which are spread evenly over "
-             "the record unless depth_m or time_s places them"},
+     .help = "added to the slope: one gain, or a curve through these, which are spread evenly "
+             "over the record unless depth_m or time_s places them\n"
+             "The curve is linear between its points, and level beyond them."},
     {SONO_OPTION(tgc, depth_m), .live = true, .json_types = "array",
-     .help = "the depth of each of gain_db, rising"},
+     .help = "the depth of each of gain_db, rising\n"
+             "Depth is half the path at the acquisition's sound speed, or the whole path in "
+             "photoacoustics, so with layers use time_s."},
     {SONO_OPTION(tgc, time_s), .live = true, .json_types = "array", .help = "or its flight time"},
     {0},
 };
@@ -186,7 +189,9 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
 
 const sono_stage_class sono_stage_tgc = {
     .name = "tgc",
-    .help = "Time gain compensation of RF or IQ: a slope, a curve or both",
+    .help = "Time gain compensation of RF or IQ: a slope, a curve or both\n"
+            "Gain follows the time of flight, so transmits with different t0_s agree. In "
+            "photoacoustics, each RF trace's mean is first subtracted.",
     .state_bytes = sizeof(tgc),
     .options = options,
     .takes_groups = true,

@@ -32,18 +32,24 @@ static const sono_field_spec count_field = {.name = "n_removed", .type = SONO_NU
 static const sono_option options[] = {
     {SONO_OPTION(clutter_filter, method), .live = true, .choices = methods,
      .help = "svd removes the ensemble's strongest singular components; polynomial removes each "
-             "pixel's best-fitting polynomial in time; highpass removes its low frequencies"},
+             "pixel's best-fitting polynomial in time; highpass removes its low frequencies\n"
+             "svd needs liblapack.so.3 on a CPU, or cuBLAS and cuSOLVER on a GPU."},
     {SONO_OPTION(clutter_filter, n_removed), .live = true, .has_auto = true, .def = NOT_GIVEN,
      .max = 1e9,
-     .help = "components, or terms of the polynomial: 1 is the mean, 2 a straight line. With auto, "
-             "svd finds each ensemble's own number. Only highpass does without it"},
+     .help = "components, or terms of the polynomial: 1 is the mean, 2 a straight line. With "
+             "auto, svd finds each ensemble's own number. Only highpass does without it\n"
+             "It is less than the ensemble's n_frames, and auto removes up to half of them."},
     {SONO_OPTION(clutter_filter, cutoff_hz), .live = true, .has_auto = true, .def = NAN,
      .min = 1e-6, .max = 1e9,
      .help = "where highpass is 3 dB down. auto follows a number in n_removed, and is otherwise "
-             "a twentieth of the frame rate"},
+             "a twentieth of the frame rate\n"
+             "It moves in steps of up to the frame rate over n_frames. Longer ensembles give a "
+             "sharper filter, and there is no transient."},
     {SONO_OPTION(clutter_filter, solver), .choices = solvers,
      .help = "auto lets a GPU find only the strongest components of a long ensemble; full finds "
-             "them all"},
+             "them all\n"
+             "auto does so from 384 frames on, for a number under about a fifth of them, and may "
+             "change a pixel's power by up to 0.3 dB."},
     {0},
 };
 
@@ -268,7 +274,15 @@ static void release(void *state)
 
 const sono_stage_class sono_stage_clutter_filter = {
     .name = "clutter_filter",
-    .help = "Takes the strong, slow echoes of tissue out of an ensemble",
+    .help = "Takes the strong, slow echoes of tissue out of an ensemble\n"
+            "highpass rejects by over 40 dB below 0.3 of the cutoff with 32 frames, and by over "
+            "80 dB with 97 or more. It loses under 1.2 dB above 1.4 times the cutoff.\n\n"
+            "With \"n_removed\": \"auto\", svd cuts where the fall of the singular values slows "
+            "to 250 / n_frames dB a component, or 3 dB if that is less. It cuts sooner at a "
+            "component that lies outside the tissue's Doppler band, or is confined to a few "
+            "pixels. It removes nothing from noise or sparse bubbles alone.\n\n"
+            "A pixel that is not finite spoils no other. Before this stage, beamform keeps its "
+            "samples in float32 by itself.",
     .state_bytes = sizeof(clutter_filter),
     .options = options,
     .placement = SONO_ON_TARGET,

@@ -29,7 +29,9 @@ typedef struct {
 static const sono_option options[] = {
     {SONO_OPTION(color_doppler, kernel_m), .live = true, .json_types = "number array",
      .help = "the width to average the autocorrelation over: one for all axes, [x, z] or [x, y, "
-             "z]; default 0"},
+             "z]; default 0\n"
+             "It is the half-height width of a Hann window. On a sector, x is measured across "
+             "the beams at the middle depth. A list of points cannot be averaged."},
     {SONO_OPTION(color_doppler, range_db), .live = true, .max = 400,
      .help = "a pixel whose power is more than this under the strongest pixel's gets velocity 0; "
              "0 = keep them all"},
@@ -168,7 +170,11 @@ static void release(void *state)
 
 const sono_stage_class sono_stage_color_doppler = {
     .name = "color_doppler",
-    .help = "Velocity towards the probe in m/s, from an ensemble's lag-one autocorrelation",
+    .help = "Velocity towards the probe in m/s, from an ensemble's lag-one autocorrelation\n"
+            "The velocity is nyquist / pi * angle(sum of x[n + 1] conj(x[n])). With transmits "
+            "of type none, sound travels one way, so the Nyquist limit is twice as high. With "
+            "layers, the limit that is reported is the deepest layer's. Correlations are "
+            "averaged, not velocities, so aliased flow averages correctly.",
     .state_bytes = sizeof(color_doppler),
     .options = options,
     .placement = SONO_ON_TARGET,

@@ -15,8 +15,9 @@ typedef struct {
 
 static const sono_option options[] = {
     {SONO_OPTION(displacement, kernel_m), .live = true, .json_types = "number array",
-     .help =
-         "the width to average over: one for all axes, [x, z] or [x, y, z]; default 2 wavelengths"},
+     .help = "the width to average over: one for all axes, [x, z] or [x, y, z]; default 2 "
+             "wavelengths\n"
+             "It is measured as for color_doppler."},
     {0},
 };
 
@@ -158,9 +159,11 @@ static void release(void *state)
 
 const sono_stage_class sono_stage_displacement = {
     .name = "displacement",
-    .help =
-        "Axial motion in metres since the frame before, of complex images or through an ensemble; "
-        "+z is away from the probe",
+    .help = "Axial motion in metres since the frame before, of complex images or through an "
+            "ensemble; +z is away from the probe\n"
+            "An ensemble of n frames gives [time][z][x], with n - 1 times. Single images give "
+            "[z][x], which is 0 for the first, and after a seek or a live change. A frame after "
+            "a gap is compared with the last that came.",
     .state_bytes = sizeof(displacement),
     .options = options,
     .placement = SONO_ON_TARGET,

@@ -18,9 +18,10 @@ static const sono_option options[] = {
      .help = "from the first frame of one to that of the next; default n_frames. Less overlaps "
              "them, and more leaves frames out"},
     {SONO_OPTION(ensemble, ignore_timestamps),
-     .help =
-         "for timestamps that are not the times of the firings: look for no pauses in them, and "
-         "trust frame_rate_hz"},
+     .help = "for timestamps that are not the times of the firings: look for no pauses in them, "
+             "and trust frame_rate_hz\n"
+             "Otherwise a pause is a step back or one of over 1.5 frame spacings, and "
+             "frame_rate_hz must agree with the timestamps within 2%."},
     {0},
 };
 
@@ -76,9 +77,14 @@ static sono_status reference(sono_stage *stage, const void *state, sono_query *q
 
 const sono_stage_class sono_stage_ensemble = {
     .name = "ensemble",
-    .help =
-        "Groups consecutive complex images for the Doppler stages; none spans a lost frame or a "
-        "pause",
+    .help = "Groups consecutive complex images for the Doppler stages; none spans a lost frame "
+            "or a pause\n"
+            "It gives [ensemble][z][x], with the last image's sequence number and timestamp.\n\n"
+            "After a loss, later ensembles keep their places: with 4 frames in each and frame 6 "
+            "lost, they end at 3, 11 and 15. After a pause, a seek, a loop or a producer's "
+            "restart, counting starts again. While the source is paused, the viewer and taps "
+            "get the ensemble that ends at that frame. If frame_rate_hz disagrees with the "
+            "timestamps, color_doppler is refused, and other stages follow the timestamps.",
     .state_bytes = sizeof(ensemble),
     .options = options,
     .size_key = "n_frames",

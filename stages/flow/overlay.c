@@ -219,8 +219,14 @@ static void release(void *state)
 
 const sono_stage_class sono_stage_overlay = {
     .name = "overlay",
-    .help = "Flow over B-mode, as two planes. Its input is a list: log_compress's image, and then "
-            "a power, a velocity, or both",
+    .help = "Flow over B-mode, as two planes. Its input is a list: log_compress's image, and "
+            "then a power, a velocity, or both\n"
+            "The inputs share one grid, and may be named bmode, flow and power. It gives "
+            "[plane][z][x]: first the B-mode of the ensemble's last frame, and then the flow in "
+            "decibels or m/s, with NaN where none is shown.\n\n"
+            "Given a velocity and no power, it takes the power from the ensemble, and also "
+            "hides pixels whose frames are no more alike than noise. min_speed_m_per_s replaces "
+            "that second test, and color_doppler's range_db replaces both.",
     .state_bytes = sizeof(overlay),
     .options = options,
     .placement = SONO_ON_TARGET,

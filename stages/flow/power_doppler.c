@@ -38,7 +38,9 @@ static sono_status reference(sono_stage *stage, const void *state, sono_query *q
 
 const sono_stage_class sono_stage_power_doppler = {
     .name = "power_doppler",
-    .help = "Mean squared magnitude over an ensemble, in the square of the input's units",
+    .help = "Mean squared magnitude over an ensemble, in the square of the input's units\n"
+            "The sums are float32, so the magnitudes of pixels must lie between about 1e-18 and "
+            "1e17. That holds for color_doppler, vector_doppler and displacement too.",
     .placement = SONO_ON_TARGET,
     .configure = configure,
     .process = process,

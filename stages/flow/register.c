@@ -28,7 +28,9 @@ static const sono_field_spec shift_field = {
 static const sono_option options[] = {
     {SONO_OPTION(registration, reference), .choices = references,
      .help = "what images are moved to: the run's first that is not blank, or the middle one of "
-             "their own ensemble"},
+             "their own ensemble\n"
+             "first_frame rules out MPI and --resume, and takes a new image if the grid changes. "
+             "ensemble leaves the motion between ensembles."},
     {0},
 };
 
@@ -184,8 +186,11 @@ static void release(void *state)
 
 const sono_stage_class sono_stage_register = {
     .name = "register",
-    .help = "Removes the shift of tissue from images or ensembles, to a fraction of a pixel; the "
-            "field shift_m has it",
+    .help = "Removes the shift of tissue from images or ensembles, to a fraction of a pixel; "
+            "the field shift_m has it\n"
+            "An ensemble's shift_m is that of its last frame.\n\n"
+            "It takes Cartesian grids. Complex images take the reference's phase, and pixels "
+            "that have left the view are filled from the reference.",
     .state_bytes = sizeof(registration),
     .options = options,
     .placement = SONO_ON_TARGET,

@@ -23,11 +23,14 @@ static const sono_field_spec gate_field = {
 
 static const sono_option options[] = {
     {SONO_OPTION(spectral_doppler, gate_m), .required = true, .live = true, .json_types = "array",
-     .help = "the middle of the gate: [x, z] or [x, y, z]"},
+     .help = "the middle of the gate: [x, z] or [x, y, z]\n"
+             "Between pixels it takes the nearest."},
     {SONO_OPTION(spectral_doppler, kernel_m), .live = true, .json_types = "number array",
-     .help = "the gate's size: one for all axes, [x, z] or [x, y, z]; default 2 wavelengths"},
+     .help = "the gate's size: one for all axes, [x, z] or [x, y, z]; default 2 wavelengths\n"
+             "The gate is a box."},
     {SONO_OPTION(spectral_doppler, n_velocities), .min = 2, .max = 65536,
-     .help = "the least number of bins; there are never fewer than the ensemble's frames"},
+     .help = "the least number of bins; there are never fewer than the ensemble's frames\n"
+             "More bins interpolate the spectrum. The number is rounded up to suit the FFT."},
     {0},
 };
 
@@ -149,7 +152,8 @@ static void release(void *state)
 const sono_stage_class sono_stage_spectral_doppler = {
     .name = "spectral_doppler",
     .help = "Power at each velocity towards the probe, in a gate: one line of a spectrogram for "
-            "each ensemble",
+            "each ensemble\n"
+            "The bins add up to the mean power.",
     .state_bytes = sizeof(spectral_doppler),
     .options = options,
     .placement = SONO_ON_TARGET,

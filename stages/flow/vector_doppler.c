@@ -12,15 +12,17 @@ typedef struct {
 
 static const sono_option options[] = {
     {SONO_OPTION(vector_doppler, kernel_m), .live = true, .json_types = "number array",
-     .help =
-         "the width to average over: one for all axes, [x, z] or [x, y, z]; default 4 wavelengths"},
+     .help = "the width to average over: one for all axes, [x, z] or [x, y, z]; default 4 "
+             "wavelengths\n"
+             "It is measured as for color_doppler."},
     {SONO_OPTION(vector_doppler, range_db), .live = true, .max = 400,
      .help = "a pixel whose power is more than this under the strongest pixel's gets velocity 0; "
              "0 = keep them all"},
     {SONO_OPTION(vector_doppler, min_coherence), .live = true, .has_auto = true, .def = NAN,
      .max = 1,
      .help = "so does a pixel whose frames are less alike than this; auto is what noise seldom "
-             "reaches"},
+             "reaches\n"
+             "That is from 0.15 to 0.6, and `sonopipe check` prints it."},
     {0},
 };
 
@@ -136,8 +138,9 @@ static void release(void *state)
 
 const sono_stage_class sono_stage_vector_doppler = {
     .name = "vector_doppler",
-    .help = "Velocity in m/s along x and z, and y in a volume, from an ensemble; +z is away from "
-            "the probe",
+    .help = "Velocity in m/s along x and z, and y in a volume, from an ensemble; +z is away "
+            "from the probe\n"
+            "The output's quantity is velocity_vector.",
     .state_bytes = sizeof(vector_doppler),
     .options = options,
     .placement = SONO_ON_TARGET,

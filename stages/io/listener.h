@@ -11,7 +11,10 @@
 /* The row of a stage's key `allow_users`, for sono_listener_allow. */
 #define SONO_ALLOW_USERS_OPTION(owner)                                                             \
     SONO_OPTION(owner, allow_users),                                                               \
-        .help = "other users of this machine who may connect, as \"ana,ben\", or \"*\" for all"
+        .help = "other users of this machine who may connect, as \"ana,ben\", or \"*\" for all\n"  \
+                "Give up to 32 names or numbers. Root counts as another user. An ipc file's mode " \
+                "then goes from 0600 to 0666, and its folder must be open to them too. A ring "    \
+                "cannot be shared."
 
 typedef struct {
     char address[PATH_MAX + 8]; /* as ZeroMQ takes it */

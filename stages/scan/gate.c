@@ -22,7 +22,8 @@ static const sono_option options[] = {
     {SONO_OPTION(gate, z_m), .required = true, .live = true, .json_types = "array",
      .help = "[first, last]: the depths between which the peak is sought"},
     {SONO_OPTION(gate, quantity), .choices = quantities,
-     .help = "the peak's level, which is a C-scan, or its depth, which is a thickness map"},
+     .help = "the peak's level, which is a C-scan, or its depth, which is a thickness map\n"
+             "The depth is in metres, refined by a parabola through three pixels."},
     {SONO_OPTION(gate, threshold), .live = true, .def = NAN, .min = -1e30, .max = 1e30,
      .help = "in the input's units. A depth is NaN where the peak is no higher; by default, where "
              "there is no echo at all"},
@@ -128,7 +129,8 @@ static sono_status reference(sono_stage *stage, const void *state, sono_query *q
 
 const sono_stage_class sono_stage_gate = {
     .name = "gate",
-    .help = "The peak between two depths, or its depth: a C-scan or a thickness map",
+    .help = "The peak between two depths, or its depth: a C-scan or a thickness map\n"
+            "It gives [z][y][x], with one row in z.",
     .state_bytes = sizeof(gate),
     .options = options,
     .placement = SONO_ON_TARGET,

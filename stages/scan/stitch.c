@@ -32,12 +32,16 @@ static const char *const modes[] = {"max", "mean", "sum", NULL};
 static const sono_option options[] = {
     {SONO_OPTION(stitch, grid), .json_types = "object",
      .help = "x_m, y_m and z_m in fixed coordinates, each [first, last, count]. For a file that "
-             "states its poses, an axis that is left out covers the scan"},
+             "states its poses, an axis that is left out covers the scan\n"
+             "Values are interpolated linearly, so a grid that is coarser than the images' can "
+             "miss a narrow peak."},
     {SONO_OPTION(stitch, mode), .choices = modes,
-     .help = "where frames overlap: the strongest value, their mean, or their "
-             "sum. Only sum keeps the phase of complex images"},
+     .help = "where frames overlap: the strongest value, their mean, or their sum. Only sum "
+             "keeps the phase of complex images\n"
+             "On a fixed grid, mean leaves out a frame's zeros."},
     {SONO_OPTION(stitch, thickness_m), .min = 1e-9, .max = SONO_MAX_DISTANCE_M,
-     .help = "of the slice that a flat image stands for; default the grid's largest step"},
+     .help = "of the slice that a flat image stands for; default the grid's largest step\n"
+             "Raise it if the scan leaves gaps."},
     {SONO_OPTION(stitch, every), .min = 1, .max = 1e15,
      .help = "gives the result so far after this many frames, and at the end; default only at the "
              "end of a file, and otherwise after each frame"},
@@ -321,7 +325,9 @@ static void release(void *state)
 
 const sono_stage_class sono_stage_stitch = {
     .name = "stitch",
-    .help = "Joins the run's images on one fixed grid, by their poses",
+    .help = "Joins the run's images on one fixed grid, by their poses\n"
+            "It takes images, volumes and sectors, with any axes in front. A pixel that no "
+            "frame saw is 0.",
     .state_bytes = sizeof(stitch),
     .options = options,
     .size_key = "grid",

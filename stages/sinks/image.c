@@ -43,10 +43,13 @@ typedef struct {
 
 static const sono_option options[] = {
     {SONO_OPTION(image, path), .changes_no_frame = true, .required = true,
-     .help = "the PNG; {sequence} or {sequence:04d} stands for the frame's number, and without it "
-             "the file shows the "
-             "latest frame"},
-    {SONO_OPTION(image, overwrite), .changes_no_frame = true, .help = "replace files that exist"},
+     .help = "the PNG; {sequence} or {sequence:04d} stands for the frame's number, and without "
+             "it the file shows the latest frame\n"
+             "If a producer restarts, p_7.png is followed by p_7.restart1.png."},
+    {SONO_OPTION(image, overwrite), .changes_no_frame = true,
+     .help = "replace files that exist\n"
+             "Without it, a live run or a job is refused at the start if any of the pattern's "
+             "names exists, and other runs stop when they reach one."},
     SONO_STYLE_OPTIONS,
     {0},
 };
@@ -269,7 +272,31 @@ static void release(void *state)
 
 const sono_stage_class sono_stage_image = {
     .name = "image",
-    .help = "A PNG with true aspect, axes in mm and a colour bar",
+    .help = "A PNG with true aspect, axes in mm and a colour bar\n"
+            "Depth runs downwards, and the longer side has 640 to 1600 pixels. Where grid "
+            "points share a pixel, the strongest or fastest is shown, so no point target is "
+            "lost. Values are interpolated linearly, except across a flow's edge or an aliasing "
+            "jump. NaN is drawn as the background.\n\n"
+            "A sector is scan-converted, a volume is three maximum intensity projections, and a "
+            "list of points is dots. Up to 64 TFM views are drawn side by side on one scale, "
+            "with the part's outline in light blue. These are the default colours and limits:\n\n"
+            "- Decibels are grey, or hot for a power, from -range_db to 0.\n"
+            "- A magnitude is grey and a power is hot, from 0 to the frame's peak.\n"
+            "- Signed values are grey, and displacement is red for +z, up to the peak either "
+            "way.\n"
+            "- Velocity is red towards the probe and blue away, up to the Nyquist limit.\n"
+            "- Counts from density are hot, by their square root, up to the 99.5th percentile "
+            "of those above 0.\n"
+            "- Speed, and vector flow under its arrows, are a rainbow up to the 99th "
+            "percentile.\n"
+            "- Depth from gate is a rainbow from the least to the greatest, and is never "
+            "blended.\n"
+            "- Spectra are hot, over 40 dB. The last 4,096 are shown.\n\n"
+            "For a figure in a paper, set title, colormap, background, limits or bare:\n\n"
+            "  sonopipe replay scan.uff -o figure.png --set png.background=light --set "
+            "png.title=Carotid\n\n"
+            "A picture appears whole or not at all, and a missing one gives exit status 1. Its "
+            "text chunk `sonopipe` has the sequence number, and the checksums for --resume.",
     .state_bytes = sizeof(image),
     .options = options,
     .role = SONO_SINK,

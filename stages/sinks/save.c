@@ -34,14 +34,19 @@ static bool exports(const save *s) { return s->exporter.request.file_format; }
 
 static const sono_option options[] = {
     {SONO_OPTION(save, path), .changes_no_frame = true, .required = true,
-     .help = "the file; .nii, .nii.gz, .mat, .npy and .csv choose those formats, and any other "
-             "name HDF5"},
+     .help = "the file to write"},
     {SONO_OPTION(save, max_file_bytes), .changes_no_frame = true, .min = 1, .max = 1e15,
-     .help = "go on in a new, numbered part beyond this; default no limit"},
+     .help = "go on in a new, numbered part beyond this; default no limit\n"
+             "images.h5 goes on in images.part0001.h5. Each part is a complete file within this "
+             "size. Replaying the first reads them all, and replaying a later one reads it "
+             "alone. To rename a recording, rename every part. A new part costs five syncs, so "
+             "on a spinning disk let one last a second or more."},
     {SONO_OPTION(save, overwrite), .changes_no_frame = true,
-     .help = "replace the file if it exists"},
+     .help = "replace the file if it exists\n"
+             "See docs/reference/output.md#overwriting."},
     {SONO_OPTION(save, enabled), .live = true, .def = 1,
-     .help = "false stores no frames until it is set to true"},
+     .help = "false stores no frames until it is set to true\n"
+             "Give it as false in the config to record only when told."},
     {0},
 };
 
@@ -329,14 +334,30 @@ static void release(void *state)
 
 const sono_stage_class sono_stage_save = {
     .name = "save",
-    .help = "Any edge to HDF5, or by its extension to NIfTI, MAT, NumPy or CSV",
+    .help = "Any edge to HDF5, or by its extension to NIfTI, MAT, NumPy or CSV\n"
+            "The extensions .nii, .nii.gz, .mat, .npy and .csv choose those formats, and any "
+            "other name gives HDF5.",
     .configure = configure_save,
     FILE_SINK,
 };
 
 const sono_stage_class sono_stage_record = {
     .name = "record",
-    .help = "Channel data with its acquisition, or images with their scan, to UFF",
+    .help = "Channel data with its acquisition, or images with their scan, to UFF\n"
+            "It takes images with no axis in front but transmit, ensemble or plane. Channel "
+            "data needs a complete acquisition. USTB's `das` ignores the signs of an "
+            "apodization, so record a code after decode.\n\n"
+            "It refuses these scans, which UFF's readers would image wrongly, so use save for "
+            "them:\n\n"
+            "- Delays that fit neither a plane nor a point.\n"
+            "- A wedge, strip elements and pulse_echo transmits.\n"
+            "- Elements whose delay_s differ by more than 1/20 period, or whose gain is "
+            "negative.\n"
+            "- A focus at z < 0, or at a lesser z than an element that sends. UFF tells the two "
+            "sides of a source apart by z alone.\n"
+            "- A wave that spreads towards lesser z from a source at z >= 0, as from the far "
+            "side of a ring.\n"
+            "- IQ with iq_phase_zero \"flight_time\" and a t0_s that differs between transmits.",
     .configure = configure_record,
     FILE_SINK,
 };

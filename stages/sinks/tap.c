@@ -29,7 +29,8 @@ typedef struct {
 
 static const sono_option options[] = {
     {SONO_OPTION(tap, endpoint),
-     .help = "tcp://ADDRESS:PORT or ipc://PATH; default " DEFAULT_ENDPOINT},
+     .help = "tcp://ADDRESS:PORT or ipc://PATH; default " DEFAULT_ENDPOINT "\n"
+             "ADDRESS and PATH are as for acquire."},
     {SONO_ALLOW_USERS_OPTION(tap)},
     {SONO_OPTION(tap, max_bytes), .def = 256e6, .min = 1, .max = 1e12,
      .help = "of frames on their way to subscribers, a quarter for each; at least 4 frames"},

@@ -70,7 +70,14 @@ static void release(void *state) { sono_export_destroy(&((video *)state)->export
 /* It needs the whole stream, so it is never part of a job, and has no `job`. */
 const sono_stage_class sono_stage_video = {
     .name = "video",
-    .help = "An MP4 or GIF movie of images or ensembles, encoded by FFmpeg",
+    .help = "An MP4 or GIF movie of images or ensembles, encoded by FFmpeg\n"
+            "It draws frames as image does, and needs `ffmpeg` on the PATH. An .mp4 is H.264, "
+            "and a GIF takes up to 50 pictures a second. The heading shows the scan's own "
+            "time.\n\n"
+            "It also plays complex images, ensembles and displacement image by image. To avoid "
+            "flicker, an ensemble has one scale, and a linear scale never shrinks. Overlapping "
+            "ensembles show each image once. This shows what a clutter filter leaves:\n\n"
+            "  sonopipe replay scan.mat --preset power -o blood.mp4 --set movie.input=blood",
     .state_bytes = sizeof(video),
     .options = options,
     .role = SONO_SINK,

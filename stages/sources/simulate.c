@@ -110,7 +110,9 @@ static const sono_option options[] = {
      .help = "of the white Gaussian noise in each sample, where an echo's envelope is its "
              "scatterer's amplitude"},
     {SONO_OPTION(simulate, seed), .max = 1e15,
-     .help = "of the noise, the vessels and their bubbles"},
+     .help = "of the noise, the vessels and their bubbles\n"
+             "With one seed, a frame is the same whichever process makes it. Clouds are the same "
+             "on every run."},
     {SONO_OPTION(simulate, layers), .json_types = "array", .members = sono_layer_options,
      .help =
          "the media from the probe down, as for beamform; interfaces bend rays and give no echo"},

@@ -47,7 +47,9 @@ const sono_option sono_vessel_options[] = {
     {SONO_OPTION(sono_vessel, amplitude), .def = 1, .min = -1e20, .max = 1e20,
      .help = "of each bubble"},
     {SONO_OPTION(sono_vessel, n_branchings), .max = MOST_BRANCHINGS,
-     .help = "times that it forks in two, into shorter, narrower and slower branches"},
+     .help = "times that it forks in two, into shorter, narrower and slower branches\n"
+             "A branch has 0.79 of its parent's width and speed. Under a matrix probe it leaves "
+             "the plane."},
     {SONO_OPTION(sono_vessel, spread_rad), .def = 0.5, .max = 1.5,
      .help = "by which a branch turns from its parent, on average"},
     {0},

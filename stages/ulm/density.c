@@ -34,13 +34,15 @@ typedef struct {
 static const sono_option options[] = {
     {SONO_OPTION(density, grid), .json_types = "object",
      .help = "x_m, y_m and z_m, each [first, last, count]; an axis that is left out covers the "
-             "images in steps of a tenth of a wavelength"},
+             "images in steps of a tenth of a wavelength\n"
+             "\"y_m\": [0, 0, 1] projects a volume. The default is coarsened, with a warning, to "
+             "stay within 2^25 pixels."},
     {SONO_OPTION(density, quantity), .choices = quantities,
      .help = "the number of bubbles seen in each pixel, or their mean speed"},
     {SONO_OPTION(density, interpolate),
-     .help =
-         "draw each track as a smooth line, so that count is the number of bubbles that crossed a "
-         "pixel, whatever their speed"},
+     .help = "draw each track as a smooth line, so that count is the number of bubbles that "
+             "crossed a pixel, whatever their speed\n"
+             "It smooths each track over a wavelength in both directions."},
     {0},
 };
 
@@ -238,7 +240,11 @@ static void release(void *state)
 
 const sono_stage_class sono_stage_density = {
     .name = "density",
-    .help = "The map of the run's bubbles so far: their number or their mean speed in each pixel",
+    .help = "The map of the run's bubbles so far: their number or their mean speed in each "
+            "pixel\n"
+            "It takes the tables of track, or those of localize to count bubbles that are not "
+            "linked.\n\n"
+            "save stores every map, while image draws only the newest.",
     .state_bytes = sizeof(density),
     .options = options,
     .size_key = "grid",

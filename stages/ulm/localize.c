@@ -18,8 +18,10 @@ typedef struct {
 
 static const sono_option options[] = {
     {SONO_OPTION(localize, threshold_db), .live = true, .has_auto = true, .def = NAN, .max = 100,
-     .help = "of a bubble's power over the noise at its depth. auto is the level that noise alone "
-             "reaches in one image of twenty, or up to 5 dB less where most bubbles are weak"},
+     .help = "of a bubble's power over the noise at its depth. auto is the level that noise "
+             "alone reaches in one image of twenty, or up to 5 dB less where most bubbles are "
+             "weak\n"
+             "auto comes to between 10 and 13 dB."},
     {SONO_OPTION(localize, range_db), .live = true, .def = 22, .min = 1, .max = 200,
      .help = "how far a bubble may be under the strongest pixel of its image; a quarter of a "
              "decibel more for each wavelength of depth between them"},

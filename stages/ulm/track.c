@@ -204,7 +204,11 @@ static void release(void *state) { sono_tracker_destroy(&((track *)state)->track
 
 const sono_stage_class sono_stage_track = {
     .name = "track",
-    .help = "Links bubbles into tracks, across ensembles too, and gives each its velocity",
+    .help = "Links bubbles into tracks, across ensembles too, and gives each its velocity\n"
+            "Rows are grouped by track, in order of time, and track numbers are not "
+            "consecutive. A velocity is the slope of a line through about three wavelengths of "
+            "the track, or 7 to 33 points. Where ensembles overlap, each frame is used once. "
+            "Single images must be one frame spacing apart.",
     .state_bytes = sizeof(track),
     .options = options,
     .placement = SONO_ON_HOST,

@@ -15,7 +15,8 @@ INTRODUCTION = """\
 `sonopipe stages TYPE` prints the same for one stage, and `sonopipe stages --schema` gives a JSON
 schema for editors. Quantities are SI, and indices count from 0. A default that depends on other
 things is given under Meaning. A key that is marked *live* can
-[change during a run](../howto/control.md). [Graphs](graphs.md) explains how stages are joined.
+[change during a run](../howto/control.md), as can `paused` and `position` (the frame to send next)
+on `replay` and `simulate`. [Graphs](graphs.md) explains how stages are joined.
 """
 
 PROBE_SOURCES = """\
@@ -30,18 +31,19 @@ EXPLAINED_IN = {
     "files.md": "replay",
     "../howto/live.md": "acquire tap",
     "../howto/flow.md#simulating-tissue-and-vessels": "simulate",
-    "python.md": "push python",
+    "python.md#pipelines": "push",
+    "python.md#a-function-as-a-stage": "python",
     "graphs.md#the-plan": "upload download",
     "../howto/quality.md#stages-on-channel-data": (
         "tgc bandpass matched_filter deconvolve hilbert pulse_inversion"
     ),
     "../howto/codes.md": "select decode",
-    "physics.md": "demodulate beamform accumulate envelope log_compress",
+    "physics.md": "beamform accumulate envelope log_compress",
     "../howto/scans.md": "stitch gate",
     "../howto/flow.md": "ensemble clutter_filter power_doppler color_doppler overlay",
     "../howto/motion.md": "register vector_doppler spectral_doppler displacement",
     "../howto/ulm.md": "localize track density",
-    "output.md": "image video save record",
+    "output.md": "save record",
 }
 COMMON_KEYS = ("name", "type", "description", "input", "queue")
 TYPE_NAMES = {"array": "list", "string": "text", "boolean": "true or false"}

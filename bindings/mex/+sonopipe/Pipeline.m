@@ -10,7 +10,7 @@ classdef Pipeline < sonopipe.internal.Handle
     %   db = p.process(rf);   % [sample, channel, transmit, frame] to [z, x, frame]
     %   iq = p.peek('iq');
     %   p.set('das.f_number', 2, 'rf.acquisition.sound_speed_m_per_s', 1520);
-    %   [db, stamps] = p.push(rf, 'timestamp_s', 10, 'pose', eye(4));
+    %   [db, stamps] = p.push(rf, 'timestamp_s', 10);
     %
     % The config is a cell or struct array of stages, a struct with the field `stages`, JSON text,
     % or the name of a JSON file. Names and values may follow it:

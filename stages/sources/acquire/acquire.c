@@ -13,12 +13,15 @@
 
 static const sono_option options[] = {
     {SONO_OPTION(sono_acquire, endpoint),
-     .help = "tcp://ADDRESS:PORT, ipc://PATH or shm://NAME; default " DEFAULT_ENDPOINT},
+     .help = "tcp://ADDRESS:PORT, ipc://PATH or shm://NAME; default " DEFAULT_ENDPOINT "\n"
+             "ADDRESS is this machine's IP address or interface name, localhost, [::1], or * for "
+             "all. A relative PATH starts at the config file."},
     {SONO_ALLOW_USERS_OPTION(sono_acquire)},
     {SONO_ACQUISITION_OPTION(sono_acquire),
      .help = "how the frames are taken; with like, what overrides the workspace"},
     {SONO_OPTION(sono_acquire, like),
-     .help = "a Verasonics workspace, whose acquisition and buffer layout the frames share"},
+     .help = "a Verasonics workspace, whose acquisition and buffer layout the frames share\n"
+             "See docs/reference/verasonics.md#live-frames."},
     {SONO_OPTION(sono_acquire, buffer), .json_types = "number",
      .help = "which of its receive buffers; 0 is RcvData{1}"},
     {SONO_SUBSEQUENCE_OPTION(sono_acquire)},
@@ -28,11 +31,16 @@ static const sono_option options[] = {
     {SONO_AXES_OPTION(sono_acquire)},
     {SONO_FIELDS_OPTION(sono_acquire)},
     {SONO_OPTION(sono_acquire, timeout_s), .min = 1e-3, .max = 1e9,
-     .help = "fail after this long with nothing from a producer; default never"},
+     .help = "fail after this long with nothing from a producer; default never\n"
+             "It also applies before the first frame."},
     {SONO_OPTION(sono_acquire, backlog_bytes), .def = 256e6, .min = 1, .max = 1e12,
-     .help = "of frames that may wait for the graph"},
+     .help = "of frames that may wait for the graph\n"
+             "A ring of small frames gets less: by default 1,024 frames or 32 MB, whichever is "
+             "more, and at most 8,192 frames. Raising the key raises that, up to 65,536 frames."},
     {SONO_OPTION(sono_acquire, n_slots), .min = 2, .max = 65536,
-     .help = "frames in a shm:// ring; default what the graph can hold, and the backlog"},
+     .help = "frames in a shm:// ring; default what the graph can hold, and the backlog\n"
+             "With fewer than the graph can hold, a slow branch that drops frames can starve the "
+             "others."},
     {0},
 };
 
@@ -353,7 +361,11 @@ static void release(void *state)
 
 const sono_stage_class sono_stage_acquire = {
     .name = "acquire",
-    .help = "Live frames from another process, over ZeroMQ or a shared-memory ring",
+    .help = "Live frames from another process, over ZeroMQ or a shared-memory ring\n"
+            "With axes in another order than [transmit, channel, sample], a ring makes one more "
+            "copy, and a socket needs whole frames unless transmit comes first. If the axes "
+            "put n frames in a message, it must come whole, and message k starts at sequence "
+            "number k n.",
     .state_bytes = sizeof(sono_acquire),
     .options = options,
     .size_key = "shape",

@@ -47,19 +47,29 @@ static const char *const byte_orders[] = {"little", "big", NULL};
 static const sono_option options[] = {
     {SONO_OPTION(replay, path), .changes_no_frame = true, .required = true,
      .help = "the file, or with {sequence} or * a numbered series; the format is recognised by "
-             "content"},
+             "content\n"
+             "{sequence} matches digits, however they are padded. * matches any text, and a "
+             "file's number is the last one in or beside it. A file that has that literal name "
+             "is read alone."},
     {SONO_ACQUISITION_OPTION(replay),
      .help = "gives or overrides what the file says; {\"variable\": NAME} in place of a value "
              "takes it from the file"},
     {SONO_OPTION(replay, variable),
      .help = "an array, or a group of numbered ones, in a MAT, HDF5 or .npz file; or one of "
-             "several UFF objects, zea tracks or MFMC sequences"},
+             "several UFF objects, zea tracks or MFMC sequences\n"
+             "Dots or slashes reach into structs and groups, as in scan.data. It is not needed "
+             "if the file has just one array beside single numbers and lists. Of several UFF "
+             "objects or MFMC sequences, the default is the first by name, with a warning."},
     {SONO_OPTION(replay, dtype), .help = "of a raw file's samples, by NumPy's name"},
     {SONO_OPTION(replay, shape), .json_types = "array",
-     .help = "of one frame of a raw file: [transmit, channel, sample], or as in axes"},
+     .help = "of one frame of a raw file: [transmit, channel, sample], or as in axes\n"
+             "It is in the stored order, and includes repeat and wavelength. The file must hold "
+             "a whole number of frames, which come one after another unless axes puts frame "
+             "elsewhere."},
     {SONO_OPTION(replay, axes), .json_types = "array",
-     .help = "their order, slowest first: frame, transmit, channel, sample, iq for I, Q pairs, and "
-             "repeat and wavelength for further frames"},
+     .help = "their order, slowest first: frame, transmit, channel, sample, iq for I, Q pairs, "
+             "and repeat and wavelength for further frames\n"
+             "See docs/reference/files.md#axes."},
     {SONO_IMAGE_GRID_OPTION(replay)},
     {SONO_IMAGE_QUANTITY_OPTION(replay)},
     {SONO_OPTION(replay, poses), .json_types = "array object",
@@ -67,23 +77,34 @@ static const sono_option options[] = {
          "where the probe stood for each frame: a 4 x 4 matrix or a position [x, y, z] each, or "
          "{\"path\": FILE, \"variable\": NAME} for such an array"},
     {SONO_OPTION(replay, wavelength), .json_types = "number",
-     .help = "the only one of a file's wavelengths to read, from 0; default each in turn"},
+     .help = "the only one of a file's wavelengths to read, from 0; default each in turn\n"
+             "An ensemble needs it."},
     {SONO_OPTION(replay, header_bytes), .max = 1e15, .help = "to skip at the start of a raw file"},
     {SONO_OPTION(replay, byte_order), .choices = byte_orders, .help = "of a raw file"},
     {SONO_OPTION(replay, buffer), .json_types = "number",
-     .help = "which receive buffer of a Verasonics workspace; 0 is RcvData{1}"},
+     .help = "which receive buffer of a Verasonics workspace; 0 is RcvData{1}\n"
+             "It is needed if several hold data."},
     {SONO_SUBSEQUENCE_OPTION(replay)},
     {SONO_SUBSEQUENCES_OPTION(replay)},
     {SONO_OPTION(replay, allow_wedge),
      .help =
          "read a file that states its wedge only in part; beamform then needs layers or tables"},
     {SONO_OPTION(replay, undo_gain),
-     .help = "divide the samples by the gain curve that a zea or MFMC file states"},
+     .help = "divide the samples by the gain curve that a zea or MFMC file states\n"
+             "That is zea's tgc_gain_curve or MFMC's DAC_CURVE, which otherwise stays in the "
+             "samples. Integers become floats."},
     {SONO_OPTION(replay, skip_non_finite), .changes_no_frame = true,
-     .help = "skip and count a frame with a NaN or infinite sample, instead of stopping"},
-    {SONO_OPTION(replay, allow_gaps), .help = "read a recording that lacks some of its parts"},
+     .help = "skip and count a frame with a NaN or infinite sample, instead of stopping\n"
+             "A sample beyond 1e30 counts as such. The other frames keep their numbers, and "
+             "--frames counts both kinds."},
+    {SONO_OPTION(replay, allow_gaps),
+     .help = "read a recording that lacks some of its parts\n"
+             "It warns, and reads the parts that remain. Otherwise a part that is missing, or is "
+             "another run's, is an error."},
     {SONO_OPTION(replay, allow_changes), .def = 1,
-     .help = "false refuses a recording whose acquisition or grid changes on the way"},
+     .help = "false refuses a recording whose acquisition or grid changes on the way\n"
+             "That is the default of `sonopipe.read` and `sonopipe send`. There, take fewer "
+             "frames, give a later part, or set it to true to use the first frame's geometry."},
     {SONO_RATE_OPTION(replay)},
     {SONO_OPTION(replay, loop), .help = "start again at the end, with sequence numbers going on"},
     {0},
@@ -575,7 +596,13 @@ static void release(void *state)
 const sono_stage_class sono_stage_replay = {
     .name = "replay",
     .help = "Frames from a file: raw, NumPy, MAT, HDF5, UFF, PICMUS, zea, MFMC, BRAIN, MUST, "
-            "IPASC, Verasonics, or one that save or record wrote",
+            "IPASC, Verasonics, or one that save or record wrote\n"
+            "A series is read as one stream, in numeric order. Its files are listed at the "
+            "start, so later arrivals are not read. Each needs its own number, and the same "
+            "format, frame shape and unchanging acquisition. With n frames in each, file k "
+            "starts at sequence number k n, and a missing file leaves a gap and a warning. "
+            "Files of save and record keep their timestamps, and their own sequence numbers if "
+            "those rise.",
     .state_bytes = sizeof(replay),
     .options = options,
     .size_key = "shape",
