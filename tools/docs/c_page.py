@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from tools.docs.markdown import ROOT, document, fenced, plain, with_examples
+from page_text import ROOT, document, fenced, plain, with_examples
 
 HEADERS = {
     "include/sonopipe.h": "The library",

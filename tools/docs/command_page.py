@@ -4,7 +4,7 @@ import re
 import subprocess
 from collections.abc import Iterator
 
-from tools.docs.markdown import document, plain
+from page_text import document, plain
 
 INTRODUCTION = """\
 `sonopipe COMMAND --help` prints the same for one command. See also

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from tools.docs.markdown import ROOT, document, plain, with_examples
+from page_text import ROOT, document, plain, with_examples
 
 PACKAGE = ROOT / "bindings/mex/+sonopipe"
 HELP = r"((?: *%.*\n)+)"

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from tools.docs.markdown import ROOT, document, plain
+from page_text import ROOT, document, plain
 
 PACKAGE = ROOT / "bindings/python/sonopipe"
 SECTIONS = {

@@ -6,10 +6,12 @@ python3 tools/docs/reference.py build/sonopipe [FOLDER]
 import sys
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
-
-from tools.docs import c_page, command_page, matlab_page, python_page, stage_page  # noqa: E402
-from tools.docs.markdown import ROOT  # noqa: E402
+import c_page
+import command_page
+import matlab_page
+import python_page
+import stage_page
+from page_text import ROOT
 
 
 def main(command: str, folder: str | Path = ROOT / "docs/reference") -> None:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from tools.docs.markdown import ROOT, document, plain, with_examples
+from page_text import ROOT, document, plain, with_examples
 
 Schema = dict[str, Any]
 
