@@ -22,8 +22,11 @@ sono_unit sono_cpu_unit(void)
 #endif
 }
 
+/* What a search for a GPU has found this machine to lack, for the CPU's description. */
+static _Atomic(const char *) lacking = "";
+
 /* On a machine with no GPU, users expect the CPU. If there is a GPU that cannot be used, they are
- * told why. */
+ * warned. */
 static void choose_best(sono_target *t)
 {
     enum { LEAST_CAPABILITY = 75 };
@@ -43,6 +46,8 @@ static void choose_best(sono_target *t)
             snprintf(t->warning + at, sizeof t->warning - (size_t)at,
                      "; this machine's NVIDIA driver is for CUDA %d.%d", version / 1000,
                      version % 1000 / 10);
+    } else if (SONO_HAVE_CUDA) {
+        lacking = version ? "; no NVIDIA GPU" : "; no NVIDIA driver";
     }
 }
 
@@ -107,8 +112,8 @@ char *sono_target_text(char *text, size_t size, const sono_target *target)
     if (sono_target_is_gpu(target))
         snprintf(text, size, "cuda:%d (%s)", target->gpu.index, target->gpu.name);
     else
-        snprintf(text, size, "cpu (%s, %zu thread%s)", sono_unit_names[target->unit], n,
-                 n == 1 ? "" : "s");
+        snprintf(text, size, "cpu (%s, %zu thread%s%s)", sono_unit_names[target->unit], n,
+                 n == 1 ? "" : "s", lacking);
     return text;
 }
 

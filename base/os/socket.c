@@ -66,20 +66,6 @@ int sono_socket_set_access(const char *path, bool admits_other_users)
     return chmod(path, admits_other_users ? DEFFILEMODE : S_IRUSR | S_IWUSR) ? errno : 0;
 }
 
-bool sono_ipv4_parse(uint32_t *out, const char *text)
-{
-    struct in_addr address;
-    if (inet_pton(AF_INET, text, &address) != 1)
-        return false;
-    *out = ntohl(address.s_addr);
-    return true;
-}
-
-void sono_ipv4_print(char out[SONO_IPV4_TEXT_BYTES], uint32_t address)
-{
-    inet_ntop(AF_INET, &(struct in_addr){htonl(address)}, out, SONO_IPV4_TEXT_BYTES);
-}
-
 const char *sono_ipv4_resolve(uint32_t *out, const char *host)
 {
     struct addrinfo *found;

@@ -9,6 +9,7 @@
 #include "base/os/memory.h"
 #include "base/os/path.h"
 #include "base/os/permissions.h"
+#include "base/os/socket.h"
 #include "base/os/spawn.h"
 #include "tests/support.h"
 #include "tests/system.h"
@@ -182,6 +183,22 @@ static void two_mappings_share_their_pages_and_an_event(void **state)
     }
 }
 
+static void only_the_dotted_form_is_an_address(void **state)
+{
+    static const char *const others[] = {
+        "",         "localhost", "1.2.3",  "1.2.3.4.5", "1.2.3.",   "1.2.3.256",       "01.2.3.4",
+        " 1.2.3.4", "1.2.3.4x",  "1..3.4", "1.2.3.-4",  "16909060", "1.2.3.4294967300"};
+    char text[SONO_IPV4_TEXT_BYTES];
+    uint32_t address = 0;
+    (void)state;
+    assert_true(sono_ipv4_parse(&address, "255.0.107.9"));
+    for (size_t i = 0; i < SONO_COUNT(others); i++)
+        assert_false(sono_ipv4_parse(&address, others[i]));
+    assert_int_equal(address, 0xff006b09);
+    sono_ipv4_print(text, UINT32_MAX);
+    assert_string_equal(text, "255.255.255.255");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -191,6 +208,7 @@ int main(void)
         cmocka_unit_test(a_private_file_stays_so_when_its_permissions_are_handed_on),
         cmocka_unit_test(a_star_matches_within_a_name_and_no_hidden_file),
         cmocka_unit_test(two_mappings_share_their_pages_and_an_event),
+        cmocka_unit_test(only_the_dotted_form_is_an_address),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
 }

@@ -2,6 +2,7 @@
 #ifndef SONO_KERNELS_ADJOINT_CUDA_ADJOINT_CUH
 #define SONO_KERNELS_ADJOINT_CUDA_ADJOINT_CUH
 
+#include "base/cuda/pieces.h"
 #include "kernels/adjoint/adjoint_unit.h"
 #include "kernels/das/cuda/das_scene.cuh"
 
@@ -62,6 +63,35 @@ __device__ inline float raised_level(float level)
 inline size_t count_parts(const sono_adjoint_call *call, size_t n_blocks)
 {
     return sono_ceil_div(8 * size_t(call->target->gpu.n_multiprocessors), n_blocks);
+}
+
+/* Calls launch(tables) for runs of the tiles, each with tables that hold only those tiles. */
+template <class Launch>
+sono_status for_tiles(const char *kernel, const sono_adjoint_tables &all, double slot_cycles,
+                      sono_stream stream, sono_error *err, Launch launch)
+{
+    const auto launch_some = [&](size_t first, size_t count) {
+        sono_adjoint_tables t = all;
+        t.first_tile += first;
+        t.n_tiles = count;
+        for (sono_table_side &side : t.sides) {
+            side.spans += first * side.n_legs;
+            side.delays += first * side.n_legs * SLOTS;
+            if (side.weights)
+                side.weights += first * side.n_legs * SLOTS;
+        }
+        launch(t);
+    };
+    return sono_in_pieces(kernel, all.n_tiles, SLOTS * slot_cycles, stream, err, launch_some);
+}
+
+inline double count_legs(const sono_adjoint_tables &t)
+{
+    return double(t.sides[0].n_legs + t.sides[1].n_legs);
+}
+inline double count_pairs(const sono_adjoint_tables &t)
+{
+    return double(t.sides[0].n_legs * t.sides[1].n_legs);
 }
 
 sono_adjoint_kernel run_forward, run_adjoint, run_gradient, run_on_tensor_cores;

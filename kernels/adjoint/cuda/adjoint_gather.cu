@@ -311,22 +311,26 @@ template <bool DIFFERENTIATES> sono_status launch(const sono_adjoint_call *call,
     const size_t n_bundles = sono_ceil_div(t.sides[side].n_legs, BUNDLE);
     const size_t n_parts = 4 * count_parts(call, t.n_tiles * call->n_frames) - 3;
     const size_t block_bundles = sono_ceil_div(n_bundles, n_parts);
-    const gathering g = {t,
-                         t.sides[side],
-                         t.sides[!side],
-                         sono_side_gradient_of(&call->gradient, side),
-                         sono_side_gradient_of(&call->gradient, !side),
-                         (float2 *)call->out,
-                         (const float2 *)call->iq,
-                         (const float2 *)call->images,
-                         float(t.turns_per_sample),
-                         unsigned(block_bundles * BUNDLE),
-                         unsigned(call->n_frames)};
-    const dim3 blocks(unsigned(t.n_tiles), unsigned(sono_ceil_div(n_bundles, block_bundles)),
-                      unsigned(SONO_MIN(call->n_frames, MOST_BLOCKS)));
     const auto kernel = t.n_taps == 2 ? gather<2, DIFFERENTIATES> : gather<4, DIFFERENTIATES>;
-    kernel<<<blocks, SLOTS, 0, call->stream>>>(g);
-    return sono_gpu_check(cudaGetLastError(), "gather", err);
+    const auto launch_some = [&](const sono_adjoint_tables &some) {
+        const gathering g = {some,
+                             some.sides[side],
+                             some.sides[!side],
+                             sono_side_gradient_of(&call->gradient, side),
+                             sono_side_gradient_of(&call->gradient, !side),
+                             (float2 *)call->out,
+                             (const float2 *)call->iq,
+                             (const float2 *)call->images,
+                             float(t.turns_per_sample),
+                             unsigned(block_bundles * BUNDLE),
+                             unsigned(call->n_frames)};
+        const dim3 blocks(unsigned(some.n_tiles), unsigned(sono_ceil_div(n_bundles, block_bundles)),
+                          unsigned(SONO_MIN(call->n_frames, MOST_BLOCKS)));
+        kernel<<<blocks, SLOTS, 0, call->stream>>>(g);
+    };
+    const double term_cycles = DIFFERENTIATES ? SONO_SCATTERED_TERM_CYCLES : SONO_TERM_CYCLES;
+    return for_tiles("gather", t, term_cycles * count_pairs(t) * call->n_frames, call->stream, err,
+                     launch_some);
 }
 
 } // namespace

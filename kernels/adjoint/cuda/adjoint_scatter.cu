@@ -354,19 +354,24 @@ sono_status run_adjoint(const sono_adjoint_call *call, sono_error *err)
     SONO_CUDA(
         cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, int(bytes)));
     for (size_t first = 0; first < call->n_frames; first += MOST_BLOCKS) {
-        const scattering s = {t,
-                              (float2 *)call->out + first * t.n_traces * t.n_samples,
-                              (const float2 *)call->images +
-                                  first * sono_kept_images(&t) * t.n_points,
-                              float(t.turns_per_sample),
-                              unsigned(n_groups),
-                              unsigned(block_transmits),
-                              unsigned(bytes / BYTES_PER_SAMPLE)};
-        const dim3 blocks(unsigned(t.n_tiles),
-                          unsigned(n_groups * sono_ceil_div(t.sides[0].n_legs, block_transmits)),
-                          unsigned(SONO_MIN(call->n_frames - first, MOST_BLOCKS)));
-        kernel<<<blocks, SLOTS, bytes, call->stream>>>(s);
-        SONO_TRY(sono_gpu_check(cudaGetLastError(), "scatter", err));
+        const size_t n_frames = SONO_MIN(call->n_frames - first, MOST_BLOCKS);
+        scattering s = {t,
+                        (float2 *)call->out + first * t.n_traces * t.n_samples,
+                        (const float2 *)call->images + first * sono_kept_images(&t) * t.n_points,
+                        float(t.turns_per_sample),
+                        unsigned(n_groups),
+                        unsigned(block_transmits),
+                        unsigned(bytes / BYTES_PER_SAMPLE)};
+        const auto launch = [&](const sono_adjoint_tables &some) {
+            const dim3 blocks(
+                unsigned(some.n_tiles),
+                unsigned(n_groups * sono_ceil_div(t.sides[0].n_legs, block_transmits)),
+                unsigned(n_frames));
+            s.tables = some;
+            kernel<<<blocks, SLOTS, bytes, call->stream>>>(s);
+        };
+        const double slot_cycles = SONO_SCATTERED_TERM_CYCLES * count_pairs(t) * n_frames;
+        SONO_TRY(for_tiles("scatter", t, slot_cycles, call->stream, err, launch));
     }
     return SONO_OK;
 }

@@ -73,10 +73,12 @@ sono_status run_tabulate(const sono_adjoint_call *call, sono_error *err)
 {
     const sono_adjoint_tables &t = *call->tables;
     const size_t n_groups = sono_ceil_div(t.sides[0].n_legs + t.sides[1].n_legs, SLOTS / WARP);
-    const dim3 blocks(unsigned(t.n_tiles),
-                      unsigned(SONO_MIN(n_groups, 2 * count_parts(call, t.n_tiles))));
-    tabulate<<<blocks, SLOTS, 0, call->stream>>>(t);
-    return sono_gpu_check(cudaGetLastError(), "tabulate", err);
+    const auto launch = [&](const sono_adjoint_tables &some) {
+        const dim3 blocks(unsigned(some.n_tiles),
+                          unsigned(SONO_MIN(n_groups, 2 * count_parts(call, some.n_tiles))));
+        tabulate<<<blocks, SLOTS, 0, call->stream>>>(some);
+    };
+    return for_tiles("tabulate", t, SONO_LEG_CYCLES * count_legs(t), call->stream, err, launch);
 }
 
 __global__ void __launch_bounds__(SLOTS) sum_legs(const __grid_constant__ sono_adjoint_tables t,
@@ -107,10 +109,14 @@ sono_status sono_sum_legs_cuda(const sono_adjoint_tables *t, const sono_leg_sums
                                sono_stream stream, sono_error *err)
 {
     constexpr size_t BLOCK_TILES = 32;
-    const size_t n_parts = SONO_MIN(sono_ceil_div(t->n_tiles, BLOCK_TILES), MOST_BLOCKS);
-    const dim3 blocks(unsigned(t->sides[0].n_legs + t->sides[1].n_legs), unsigned(n_parts));
-    sum_legs<<<blocks, SLOTS, 0, stream>>>(*t, *sums);
-    return sono_gpu_check(cudaGetLastError(), "sum_legs", err);
+    const auto launch = [&](const sono_adjoint_tables &some) {
+        const size_t n_parts = SONO_MIN(sono_ceil_div(some.n_tiles, BLOCK_TILES), MOST_BLOCKS);
+        const dim3 blocks(unsigned(count_legs(some)), unsigned(n_parts));
+        sum_legs<<<blocks, SLOTS, 0, stream>>>(some, *sums);
+    };
+    /* A derivative is a difference, so a leg is evaluated for each of its numbers. */
+    const double leg_cycles = SONO_LEG_CYCLES * SONO_N_LEG_NUMBERS;
+    return for_tiles("sum_legs", *t, leg_cycles * count_legs(*t), stream, err, launch);
 }
 
 extern "C" const sono_adjoint_unit sono_adjoint_cuda = {

@@ -315,22 +315,26 @@ sono_status run_on_tensor_cores(const sono_adjoint_call *call, sono_error *err)
                                                            sono_ceil_div(n_pairs, LEAST_PAIRS)));
     const int chunk_samples =
         32 * SAMPLE_BYTES + STATIC_BYTES <= call->target->gpu.shared_bytes ? 32 : 16;
-    const batch b = {t,
-                     (float2 *)call->out,
-                     t.n_traces * t.n_samples,
-                     (const float2 *)call->images,
-                     float(t.turns_per_sample),
-                     unsigned(call->n_frames),
-                     unsigned(block_frames),
-                     unsigned(sono_ceil_div(n_pairs, n_parts)),
-                     chunk_samples};
+    batch b = {t,
+               (float2 *)call->out,
+               t.n_traces * t.n_samples,
+               (const float2 *)call->images,
+               float(t.turns_per_sample),
+               unsigned(call->n_frames),
+               unsigned(block_frames),
+               unsigned(sono_ceil_div(n_pairs, n_parts)),
+               chunk_samples};
     const size_t bytes = chunk_samples * SAMPLE_BYTES;
     SONO_CUDA(cudaFuncSetAttribute(scatter_frames, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                    int(bytes)));
-    const dim3 blocks(unsigned(t.n_tiles), unsigned(sono_ceil_div(n_pairs, b.block_pairs)),
-                      unsigned(sono_ceil_div(call->n_frames, block_frames)));
-    scatter_frames<<<blocks, THREADS, bytes, call->stream>>>(b);
-    return sono_gpu_check(cudaGetLastError(), "scatter_frames", err);
+    const auto launch = [&](const sono_adjoint_tables &some) {
+        const dim3 blocks(unsigned(some.n_tiles), unsigned(sono_ceil_div(n_pairs, b.block_pairs)),
+                          unsigned(sono_ceil_div(call->n_frames, block_frames)));
+        b.tables = some;
+        scatter_frames<<<blocks, THREADS, bytes, call->stream>>>(b);
+    };
+    const double slot_cycles = SONO_STAGED_TERM_CYCLES * n_pairs * n_groups * N_WARPS * WARP_FRAMES;
+    return for_tiles("scatter_frames", t, slot_cycles, call->stream, err, launch);
 }
 
 } // namespace sono_adjoints

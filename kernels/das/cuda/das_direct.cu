@@ -7,6 +7,7 @@
  *          image up to 8 warps share a patch and split its receivers. They add their parts in a
  *          fixed order, so the result is the same on every run.
  * Bound:   instruction issue, or float64 on devices that have little of it. */
+#include "base/cuda/pieces.h"
 #include "kernels/das/cuda/das_scene.cuh"
 
 namespace sono_das
@@ -188,12 +189,13 @@ __device__ void give(const sono_das_call &call, size_t at, float2 sum, float pow
 
 template <bool CUBIC, bool FOLDED, bool PLAIN>
 __global__ void __launch_bounds__(WARPS *WARP, 2)
-    direct(const __grid_constant__ direct_plan plan, const __grid_constant__ sono_das_call call)
+    direct(const __grid_constant__ direct_plan plan, const __grid_constant__ sono_das_call call,
+           unsigned first_block)
 {
     const sono_das_problem &scene = plan.scene;
     const sono_grid &grid = scene.grid;
     const unsigned lane = threadIdx.x % WARP, warp = threadIdx.x / WARP;
-    const size_t patch = (size_t(blockIdx.x) * WARPS + warp) / plan.n_slices;
+    const size_t patch = (size_t(first_block + blockIdx.x) * WARPS + warp) / plan.n_slices;
     const size_t ix = patch % plan.patches_across * plan.patch_width + lane % plan.patch_width;
     const size_t line =
         patch / plan.patches_across * (WARP / plan.patch_width) + lane / plan.patch_width;
@@ -305,11 +307,17 @@ template <bool CUBIC> auto kernel_for(const sono_das_problem &p)
 sono_status run(void *state, const sono_das_call *call, sono_error *err)
 {
     const direct_plan *plan = (const direct_plan *)state;
-    const dim3 blocks(plan->n_blocks, (unsigned)SONO_MIN(call->n_frames, 65535));
+    const unsigned n_across = (unsigned)SONO_MIN(call->n_frames, 65535);
+    const double legs_per_receiver = double(sono_ceil_div(call->n_transmits, TRANSMITS));
+    const double block_cycles =
+        double(WARPS * WARP / plan->n_slices) * call->n_frames * plan->scene.n_receivers *
+        (call->n_transmits * SONO_TERM_CYCLES + legs_per_receiver * SONO_LEG_CYCLES);
     const auto kernel = plan->scene.interpolation == SONO_CUBIC ? kernel_for<true>(plan->scene)
                                                                 : kernel_for<false>(plan->scene);
-    kernel<<<blocks, WARPS * WARP, 0, call->stream>>>(*plan, *call);
-    return sono_gpu_check(cudaGetLastError(), "cuda_direct", err);
+    const auto launch = [&](unsigned first, unsigned count) {
+        kernel<<<dim3(count, n_across), WARPS * WARP, 0, call->stream>>>(*plan, *call, first);
+    };
+    return sono_in_pieces("cuda_direct", plan->n_blocks, block_cycles, call->stream, err, launch);
 }
 
 } // namespace

@@ -1,5 +1,6 @@
 /* cuda_staged_half and cuda_staged_float: the plan and the launches for the kernels of
  * das_rows.cuh, das_staged.cuh and das_apart.cuh. */
+#include "base/cuda/pieces.h"
 #include "kernels/das/cuda/das_apart.cuh"
 #include "kernels/das/cuda/das_stand_in.cuh"
 
@@ -327,14 +328,32 @@ division divide(const staged_plan *plan, portion work, size_t n_frames)
     return best;
 }
 
+/* The same tables, as if their first tiles were not there. */
+void skip_tiles(tile_tables *t, size_t n_tiles)
+{
+    t->pixels += n_tiles * t->tiles.n_pixels;
+    for (leg_table *table : {&t->transmit, &t->receive}) {
+        table->spans += n_tiles * table->n_legs;
+        table->terms += n_tiles * table->n_legs * table->n_planes * t->tiles.n_pixels;
+    }
+}
+
 sono_status sum_tiles(const staged_plan *plan, portion work, size_t n_frames, division split,
                       sono_stream stream, sono_error *err)
 {
     const staging &s = plan->on_device;
-    const dim3 blocks((unsigned)count_tiles(s.tables.tiles), split.n_blocks, (unsigned)n_frames);
     const size_t shared_bytes = size_t(2) * s.stage_entries * s.entry_bytes;
-    plan->sum_tile<<<blocks, plan->kernels.n_threads, shared_bytes, stream>>>(s, work, split);
-    return sono_gpu_check(cudaGetLastError(), "sum_tile", err);
+    const double tile_cycles = SONO_STAGED_TERM_CYCLES * s.tables.tiles.n_pixels * BUNDLE *
+                               split.most_rows * split.n_blocks * n_frames;
+    const auto launch = [&](unsigned first, unsigned count) {
+        staging piece = s;
+        skip_tiles(&piece.tables, first);
+        const dim3 blocks(count, split.n_blocks, (unsigned)n_frames);
+        plan->sum_tile<<<blocks, plan->kernels.n_threads, shared_bytes, stream>>>(piece, work,
+                                                                                  split);
+    };
+    return sono_in_pieces("sum_tile", count_tiles(s.tables.tiles), tile_cycles, stream, err,
+                          launch);
 }
 
 sono_status run_portion(const staged_plan *plan, portion work, size_t n_frames, bool clears,

@@ -2,6 +2,7 @@
  * Threads: a warp per tile and receiver or quarter of transmits, which measures the span and then
  *          writes the terms. A block's warps share a tile, whose pixels they find once.
  * Bound:   float64. */
+#include "base/cuda/pieces.h"
 #include "kernels/das/cuda/das_tiles.cuh"
 
 #include <limits.h>
@@ -136,10 +137,10 @@ __device__ double across_warp(double value, bool greatest)
     return value;
 }
 
-/* Indices in x, y and z of a place in the block's tile; they may lie outside the grid. */
-__device__ uint3 locate(const tiling &t, unsigned place)
+/* Indices in x, y and z of a place in a tile; they may lie outside the grid. */
+__device__ uint3 locate(const tiling &t, unsigned tile, unsigned place)
 {
-    unsigned at[3], tile = blockIdx.x;
+    unsigned at[3];
 #pragma unroll
     for (int axis = 0; axis < 3; axis++) {
         at[axis] = tile % t.count[axis] * t.size[axis];
@@ -153,16 +154,17 @@ __device__ uint3 locate(const tiling &t, unsigned place)
 /* A thread per place. */
 __global__ void number_pixels(uint32_t *pixels, sono_grid grid, tiling tiles)
 {
-    const uint3 at = locate(tiles, threadIdx.x);
+    const uint3 at = locate(tiles, blockIdx.x, threadIdx.x);
     const bool inside = at.x < grid.x.count && at.y < grid.y.count && at.z < grid.z.count;
     pixels[size_t(blockIdx.x) * tiles.n_pixels + threadIdx.x] =
         inside ? uint32_t((at.z * grid.y.count + at.y) * grid.x.count + at.x) : NO_PIXEL;
 }
 
 /* A place outside the grid stands for the nearest pixel. */
-__device__ sono_pixel point_at(const sono_grid &grid, const tiling &tiles, unsigned place)
+__device__ sono_pixel point_at(const sono_grid &grid, const tiling &tiles, unsigned tile,
+                               unsigned place)
 {
-    const uint3 at = locate(tiles, place);
+    const uint3 at = locate(tiles, tile, place);
     return sono_pixel_at(&grid, min((size_t)at.x, grid.x.count - 1),
                          min((size_t)at.y, grid.y.count - 1), min((size_t)at.z, grid.z.count - 1));
 }
@@ -219,17 +221,19 @@ __device__ void write_terms(float *terms, const leg_table &table, const sono_das
 }
 
 __global__ void __launch_bounds__(WARPS *WARP)
-    tabulate(leg_table table, extremes *all, sono_das_problem scene, tiling tiles, side of)
+    tabulate(leg_table table, extremes *all, sono_das_problem scene, tiling tiles, side of,
+             unsigned first_tile)
 {
     extern __shared__ padded_pixel pixels[];
+    const unsigned tile = first_tile + blockIdx.x;
     for (unsigned place = threadIdx.x; place < tiles.n_pixels; place += WARPS * WARP)
-        pixels[place].pixel = point_at(scene.grid, tiles, place);
+        pixels[place].pixel = point_at(scene.grid, tiles, tile, place);
     __syncthreads();
     const unsigned lane = threadIdx.x % WARP;
     const unsigned first = (blockIdx.y * WARPS + threadIdx.x / WARP) * of.n_sharing;
     if (first >= table.n_legs)
         return;
-    const size_t entry = size_t(blockIdx.x) * table.n_legs + first;
+    const size_t entry = size_t(tile) * table.n_legs + first;
     const span s = measure(scene, tiles, of, pixels, first);
     write_terms(table.terms + entry * table.n_planes * tiles.n_pixels, table, scene, tiles, of,
                 pixels, first, s);
@@ -265,11 +269,14 @@ sono_status fill(leg_table *table, extremes *found, extremes **on_device,
     SONO_TRY(make_array(&table->spans, n_entries, nullptr, err));
     SONO_TRY(sono_gpu_create_pooled(
         (void **)&table->terms, n_entries * table->n_planes * tiles.n_pixels * sizeof(float), err));
-    const dim3 blocks((unsigned)count_tiles(tiles),
-                      (unsigned)sono_ceil_div(table->n_legs, WARPS * of.n_sharing));
-    tabulate<<<blocks, WARPS * WARP, tiles.n_pixels * sizeof(padded_pixel), cudaStreamPerThread>>>(
-        *table, *on_device, *scene, tiles, of);
-    SONO_CUDA(cudaGetLastError());
+    const auto launch = [&](unsigned first, unsigned count) {
+        const dim3 blocks(count, (unsigned)sono_ceil_div(table->n_legs, WARPS * of.n_sharing));
+        tabulate<<<blocks, WARPS * WARP, tiles.n_pixels * sizeof(padded_pixel),
+                   cudaStreamPerThread>>>(*table, *on_device, *scene, tiles, of, first);
+    };
+    const double tile_cycles = 2 * SONO_LEG_CYCLES * tiles.n_pixels * table->n_legs;
+    SONO_TRY(sono_in_pieces("tabulate", count_tiles(tiles), tile_cycles, cudaStreamPerThread, err,
+                            launch));
     SONO_TRY(sono_gpu_copy(found, *on_device, sizeof *found, cudaStreamPerThread, err));
     return sono_stream_finish(cudaStreamPerThread, err);
 }

@@ -2,6 +2,7 @@
  * Threads: one per pixel; grid.y strides over frames.
  * Bound:   weigh, which runs once for a plan, by float64; finish by DRAM, or for one image by the
  *          launch. */
+#include "base/cuda/pieces.h"
 #include "kernels/das/cuda/das_scene.cuh"
 #include "kernels/das/method_pixel.h"
 
@@ -13,9 +14,10 @@ namespace
 constexpr unsigned THREADS = 256;
 
 __global__ void __launch_bounds__(THREADS)
-    weigh(float *weights, const __grid_constant__ sono_das_problem scene, const uint64_t *masks)
+    weigh(float *weights, const __grid_constant__ sono_das_problem scene, const uint64_t *masks,
+          unsigned first_block)
 {
-    const size_t pixel = size_t(blockIdx.x) * THREADS + threadIdx.x;
+    const size_t pixel = size_t(first_block + blockIdx.x) * THREADS + threadIdx.x;
     if (pixel < sono_grid_size(&scene.grid))
         weights[pixel] = sono_weigh_pixel(&scene, masks, pixel);
 }
@@ -34,8 +36,12 @@ sono_status weigh_scene(float *weights, sono_das_problem *scene, uint64_t **devi
     SONO_TRY(scene_create(scene, p, err));
     SONO_TRY(make_array(device_masks, sono_count_masks(p), masks, err));
     const unsigned n_blocks = (unsigned)sono_ceil_div(sono_grid_size(&p->grid), THREADS);
-    weigh<<<n_blocks, THREADS, 0, cudaStreamPerThread>>>(weights, *scene, *device_masks);
-    SONO_CUDA(cudaGetLastError());
+    const double pixel_cycles = SONO_LEG_CYCLES * (p->n_transmits + sono_count_masks(p));
+    const auto launch = [&](unsigned first, unsigned count) {
+        weigh<<<count, THREADS, 0, cudaStreamPerThread>>>(weights, *scene, *device_masks, first);
+    };
+    SONO_TRY(sono_in_pieces("weigh", n_blocks, THREADS * pixel_cycles, cudaStreamPerThread, err,
+                            launch));
     return sono_stream_finish(cudaStreamPerThread, err);
 }
 

@@ -5,6 +5,7 @@
  * thread for each wavefront and pixel reads the elements' times. Limits:  grid.y counts drifts, and
  * elements by eights; both stay far below its 65535. Bound:   instruction issue, or float64 on
  * devices that have little of it. */
+#include "base/cuda/pieces.h"
 #include "kernels/das/cuda/das_scene.cuh"
 #include "kernels/das/rays.h"
 
@@ -16,9 +17,11 @@ using namespace sono_das;
 constexpr unsigned SPREAD_THREADS = 512, THREADS = 256, PATCH_WIDTH = 8;
 constexpr size_t MOST_BLOCKS = 65535;
 
-__global__ void __launch_bounds__(SPREAD_THREADS) spread(const __grid_constant__ sono_medium m)
+__global__ void __launch_bounds__(SPREAD_THREADS)
+    spread(const __grid_constant__ sono_medium m, unsigned first_source)
 {
-    sono_medium_spread(&m, (int)blockIdx.x, (int)blockIdx.y, (int)threadIdx.x, SPREAD_THREADS);
+    sono_medium_spread(&m, int(first_source + blockIdx.x), (int)blockIdx.y, (int)threadIdx.x,
+                       SPREAD_THREADS);
 }
 
 /* A block's pixels are `width` columns of some lines of the grid. */
@@ -29,11 +32,12 @@ struct blocking {
 template <bool MAY_DRIFT>
 __global__ void __launch_bounds__(THREADS, MAY_DRIFT ? 2 : 4)
     solve(const __grid_constant__ sono_refraction r, const __grid_constant__ sono_grid grid,
-          blocking blocks)
+          blocking blocks, unsigned first_block)
 {
-    const unsigned ix = blockIdx.x % blocks.n_across * blocks.width + threadIdx.x % blocks.width;
+    const unsigned block = first_block + blockIdx.x;
+    const unsigned ix = block % blocks.n_across * blocks.width + threadIdx.x % blocks.width;
     const unsigned line =
-        blockIdx.x / blocks.n_across * (THREADS / blocks.width) + threadIdx.x / blocks.width;
+        block / blocks.n_across * (THREADS / blocks.width) + threadIdx.x / blocks.width;
     const unsigned ny = (unsigned)grid.y.count;
     const size_t e = blockIdx.z * gridDim.y + blockIdx.y;
     if (ix >= grid.x.count || line >= ny * grid.z.count || e >= r.n_elements)
@@ -44,9 +48,10 @@ __global__ void __launch_bounds__(THREADS, MAY_DRIFT ? 2 : 4)
 
 /* Blocks that follow each other take the same pixels, whose times are then in the cache. */
 __global__ void __launch_bounds__(THREADS)
-    gather(const __grid_constant__ sono_refraction r, const __grid_constant__ sono_grid grid)
+    gather(const __grid_constant__ sono_refraction r, const __grid_constant__ sono_grid grid,
+           size_t first, size_t end)
 {
-    for (size_t i = size_t(blockIdx.y) * THREADS + threadIdx.x; i < r.n_pixels;
+    for (size_t i = first + size_t(blockIdx.y) * THREADS + threadIdx.x; i < end;
          i += size_t(gridDim.y) * THREADS)
         sono_refraction_store(
             &r, r.n_elements + blockIdx.x, i,
@@ -97,21 +102,26 @@ sono_status move_to_device(char **block, sono_refraction *r, sono_error *err)
 sono_status launch_all(const sono_refraction &r, const sono_grid &grid, sono_error *err)
 {
     const sono_medium &m = r.medium;
-    if (m.n_sources) {
-        spread<<<dim3(m.n_sources, m.n_drifts), SPREAD_THREADS, 0, cudaStreamPerThread>>>(m);
-        SONO_CUDA(cudaGetLastError());
-    }
+    const auto spread_some = [&](unsigned first, unsigned count) {
+        spread<<<dim3(count, m.n_drifts), SPREAD_THREADS, 0, cudaStreamPerThread>>>(m, first);
+    };
+    const double source_cycles = SONO_RAY_CYCLES * sono_medium_size(&m) / SONO_MAX(m.n_sources, 1);
+    SONO_TRY(sono_in_pieces("spread", m.n_sources, source_cycles, cudaStreamPerThread, err,
+                            spread_some));
     const size_t n_lines = grid.y.count * grid.z.count;
     blocking blocks = {PATCH_WIDTH, 0};
     while (blocks.width < THREADS && THREADS / blocks.width > n_lines)
         blocks.width *= 2;
     blocks.n_across = (unsigned)sono_ceil_div(grid.x.count, blocks.width);
-    const dim3 all(unsigned(blocks.n_across * sono_ceil_div(n_lines, THREADS / blocks.width)),
-                   (unsigned)SONO_MIN(r.n_elements, MOST_BLOCKS),
-                   (unsigned)sono_ceil_div(r.n_elements, MOST_BLOCKS));
-    (m.n_drifts > 1 ? solve<true> : solve<false>)<<<all, THREADS, 0, cudaStreamPerThread>>>(r, grid,
-                                                                                            blocks);
-    SONO_CUDA(cudaGetLastError());
+    const auto kernel = m.n_drifts > 1 ? solve<true> : solve<false>;
+    const auto solve_some = [&](unsigned first, unsigned count) {
+        const dim3 all(count, (unsigned)SONO_MIN(r.n_elements, MOST_BLOCKS),
+                       (unsigned)sono_ceil_div(r.n_elements, MOST_BLOCKS));
+        kernel<<<all, THREADS, 0, cudaStreamPerThread>>>(r, grid, blocks, first);
+    };
+    const size_t n_blocks = blocks.n_across * sono_ceil_div(n_lines, THREADS / blocks.width);
+    const double block_cycles = SONO_RAY_CYCLES * THREADS * r.n_elements * SONO_MIN(m.n_drifts, 4);
+    SONO_TRY(sono_in_pieces("solve", n_blocks, block_cycles, cudaStreamPerThread, err, solve_some));
     return sono_rays_gather_cuda(&r, &grid, cudaStreamPerThread, err);
 }
 
@@ -128,10 +138,15 @@ sono_status sono_rays_gather_cuda(const sono_refraction *placed, const sono_grid
 {
     if (!placed->n_wavefronts)
         return SONO_OK;
-    const dim3 runs((unsigned)placed->n_wavefronts,
-                    (unsigned)SONO_MIN(sono_ceil_div(placed->n_pixels, THREADS), MOST_BLOCKS));
-    gather<<<runs, THREADS, 0, stream>>>(*placed, *grid);
-    return sono_gpu_check(cudaGetLastError(), "gather", err);
+    const auto launch = [&](size_t first, size_t count) {
+        const dim3 runs((unsigned)placed->n_wavefronts, (unsigned)SONO_MIN(count, MOST_BLOCKS));
+        const size_t end = SONO_MIN((first + count) * THREADS, placed->n_pixels);
+        gather<<<runs, THREADS, 0, stream>>>(*placed, *grid, first * THREADS, end);
+    };
+    const double pixel_cycles =
+        SONO_LEG_CYCLES * placed->n_wavefronts + SONO_TERM_CYCLES * 4 * placed->n_wavelets;
+    return sono_in_pieces("gather", sono_ceil_div(placed->n_pixels, THREADS),
+                          THREADS * pixel_cycles, stream, err, launch);
 }
 
 sono_status sono_rays_solve_cuda(const sono_refraction *tables, const sono_grid *grid,

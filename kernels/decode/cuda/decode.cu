@@ -5,6 +5,7 @@
  *          and makes 8 elements x 4 rows there, so the spectra stay as the FFTs give and take them.
  * Bound:   float32 issue with no delays. With delays, the L1 cache in the product and DRAM in the
  *          rest. Tensor cores would round the samples, whose sums nearly cancel. */
+#include "base/cuda/pieces.h"
 #include "kernels/decode/decode_unit.h"
 #include "kernels/traces/cuda/block_sum.cuh"
 
@@ -36,15 +37,18 @@ __device__ inline void store_run(float *to, const float *values, int n_left)
 
 /* blockIdx.x counts tiles of elements fastest, so that those which share samples run together, then
  * tiles of numbers, and then channels. blockIdx.y counts frames. */
-template <class T> __global__ void __launch_bounds__(THREADS, 2) decode_samples(sono_decode_job job)
+template <class T>
+__global__ void __launch_bounds__(THREADS, 2)
+    decode_samples(sono_decode_job job, unsigned first_block)
 {
+    const unsigned block = first_block + blockIdx.x;
     __shared__ __align__(16) float weights[DEPTH][TILE], samples[DEPTH][TILE];
     const sono_decoding &p = job.problem;
     const int length = job.length, n_transmits = p.n_transmits;
     const unsigned n_across = job.table_row / TILE, n_along = sono_ceil_div(length, TILE);
-    const int first_element = blockIdx.x % n_across * TILE;
-    const int first = blockIdx.x / n_across % n_along * TILE;
-    const unsigned channel = blockIdx.x / n_across / n_along;
+    const int first_element = block % n_across * TILE;
+    const int first = block / n_across % n_along * TILE;
+    const unsigned channel = block / n_across / n_along;
     const int high = threadIdx.x / 16, low = threadIdx.x % 16;
 
     /* Sixteen threads fetch each transmit, while the products of the ones before are summed. */
@@ -110,10 +114,12 @@ template <class T> __device__ inline float find_mean(const T *trace, int n_sampl
 }
 
 /* A block makes one row of one transmit, padded with zeros. */
-template <class T> __global__ void __launch_bounds__(THREADS) pad_rows(sono_decode_job job)
+template <class T>
+__global__ void __launch_bounds__(THREADS) pad_rows(sono_decode_job job, unsigned first_block)
 {
+    const unsigned block = first_block + blockIdx.x;
     const sono_decoding &p = job.problem;
-    const unsigned transmit = blockIdx.x / job.n_rows, row = blockIdx.x % job.n_rows;
+    const unsigned transmit = block / job.n_rows, row = block % job.n_rows;
     const int parts = sono_decoding_parts(&p);
     const unsigned channel = parts == 2 ? row : 2 * row;
     const T *in = (const T *)job.in;
@@ -124,7 +130,7 @@ template <class T> __global__ void __launch_bounds__(THREADS) pad_rows(sono_deco
         imaginary = in + sono_decode_source(&job, 0, transmit, channel + 1);
     const float real_mean = parts == 1 ? find_mean(real, p.n_samples) : 0;
     const float imaginary_mean = parts == 1 && imaginary ? find_mean(imaginary, p.n_samples) : 0;
-    float2 *to = (float2 *)job.spectra[0] + blockIdx.x * p.fft_length;
+    float2 *to = (float2 *)job.spectra[0] + block * p.fft_length;
 #pragma unroll 4
     for (int n = threadIdx.x; n < (int)p.fft_length; n += THREADS) {
         const bool is_recorded = n < (int)p.n_samples;
@@ -138,16 +144,17 @@ constexpr int BLOCK_ELEMENTS = 2 * OWN_ELEMENTS, BLOCK_ROWS = THREADS / 32 / 2 *
 
 /* blockIdx.x counts tiles of elements fastest, then tiles of rows, and then runs of 32 bins, so
  * that the blocks which run together share what they read. */
-__global__ void __launch_bounds__(THREADS, 2) decode_bins(sono_decode_job job)
+__global__ void __launch_bounds__(THREADS, 2) decode_bins(sono_decode_job job, unsigned first_block)
 {
+    const unsigned block = first_block + blockIdx.x;
     const sono_decoding &p = job.problem;
     const int n_elements = p.n_elements, n_rows = job.n_rows, length = p.fft_length;
     const int n_bins = sono_decoding_bins(&p), warp = threadIdx.x / 32;
     const unsigned n_across = sono_ceil_div(n_elements, BLOCK_ELEMENTS);
     const unsigned n_along = sono_ceil_div(n_rows, BLOCK_ROWS);
-    const int element = blockIdx.x % n_across * BLOCK_ELEMENTS + warp % 2 * OWN_ELEMENTS;
-    const int row = blockIdx.x / n_across % n_along * BLOCK_ROWS + warp / 2 * OWN_ROWS;
-    const int bin = blockIdx.x / n_across / n_along * 32 + threadIdx.x % 32;
+    const int element = block % n_across * BLOCK_ELEMENTS + warp % 2 * OWN_ELEMENTS;
+    const int row = block / n_across % n_along * BLOCK_ROWS + warp / 2 * OWN_ROWS;
+    const int bin = block / n_across / n_along * 32 + threadIdx.x % 32;
     if (element >= n_elements || row >= n_rows || bin >= length)
         return;
     /* conj(w) y is conj(w conj(y)). */
@@ -186,16 +193,17 @@ __global__ void __launch_bounds__(THREADS, 2) decode_bins(sono_decode_job job)
 }
 
 /* A block takes one row of one element. */
-__global__ void __launch_bounds__(THREADS) trim_rows(sono_decode_job job)
+__global__ void __launch_bounds__(THREADS) trim_rows(sono_decode_job job, unsigned first_block)
 {
+    const unsigned block = first_block + blockIdx.x;
     const sono_decoding &p = job.problem;
-    const unsigned element = blockIdx.x / job.n_rows, row = blockIdx.x % job.n_rows;
+    const unsigned element = block / job.n_rows, row = block % job.n_rows;
     const int parts = sono_decoding_parts(&p);
     const unsigned channel = parts == 2 ? row : 2 * row;
     float *real = job.out + sono_decode_destination(&job, 0, element, channel);
     float *imaginary = parts == 2 ? real + 1 : real + job.length;
     const bool has_imaginary = parts == 2 || channel + 1 < p.n_channels;
-    const float2 *from = (const float2 *)job.spectra[1] + blockIdx.x * p.fft_length;
+    const float2 *from = (const float2 *)job.spectra[1] + block * p.fft_length;
 #pragma unroll 4
     for (int n = threadIdx.x; n < (int)p.n_samples; n += THREADS) {
         const float2 value = __ldg(from + n);
@@ -205,11 +213,15 @@ __global__ void __launch_bounds__(THREADS) trim_rows(sono_decode_job job)
     }
 }
 
-sono_status launch(void (*kernel)(sono_decode_job), size_t n_blocks, size_t n_frames,
-                   const sono_decode_job &job, sono_stream stream, sono_error *err)
+sono_status launch(void (*kernel)(sono_decode_job, unsigned), size_t n_blocks, size_t n_frames,
+                   double block_products, const sono_decode_job &job, sono_stream stream,
+                   sono_error *err)
 {
-    kernel<<<dim3(n_blocks, n_frames), THREADS, 0, stream>>>(job);
-    return sono_gpu_check(cudaGetLastError(), "decode kernel", err);
+    const auto launch_some = [&](unsigned first, unsigned count) {
+        kernel<<<dim3(count, n_frames), THREADS, 0, stream>>>(job, first);
+    };
+    return sono_in_pieces("decode kernel", n_blocks, SONO_TAP_CYCLES * block_products * n_frames,
+                          stream, err, launch_some);
 }
 
 template <class T>
@@ -218,13 +230,14 @@ sono_status decode_spectra(const sono_decode_job &job, sono_stream stream, sono_
     const sono_decoding &p = job.problem;
     size_t n_tiles = sono_ceil_div(p.n_elements, BLOCK_ELEMENTS) *
                      sono_ceil_div(job.n_rows, BLOCK_ROWS) * sono_ceil_div(p.fft_length, 32);
-    SONO_TRY(launch(pad_rows<T>, p.n_transmits * job.n_rows, 1, job, stream, err));
+    SONO_TRY(launch(pad_rows<T>, p.n_transmits * job.n_rows, 1, p.fft_length, job, stream, err));
     SONO_TRY(
         sono_fft_run(job.forward, job.spectra[1], job.spectra[0], SONO_FFT_FORWARD, stream, err));
-    SONO_TRY(launch(decode_bins, n_tiles, 1, job, stream, err));
+    SONO_TRY(launch(decode_bins, n_tiles, 1, 4.0 * BLOCK_ELEMENTS * BLOCK_ROWS * 32 * p.n_transmits,
+                    job, stream, err));
     SONO_TRY(
         sono_fft_run(job.backward, job.spectra[1], job.spectra[0], SONO_FFT_INVERSE, stream, err));
-    return launch(trim_rows, p.n_elements * job.n_rows, 1, job, stream, err);
+    return launch(trim_rows, p.n_elements * job.n_rows, 1, p.fft_length, job, stream, err);
 }
 
 template <class T> sono_status decode(sono_decode_job job, sono_stream stream, sono_error *err)
@@ -235,7 +248,8 @@ template <class T> sono_status decode(sono_decode_job job, sono_stream stream, s
     for (size_t n_left = job.n_frames, n; n_left; n_left -= n) {
         n = SONO_MIN(n_left, most_frames);
         SONO_TRY(p.delays_samples ? decode_spectra<T>(job, stream, err)
-                                  : launch(decode_samples<T>, n_tiles, n, job, stream, err));
+                                  : launch(decode_samples<T>, n_tiles, n,
+                                           1.0 * TILE * TILE * p.n_transmits, job, stream, err));
         job.in = (const T *)job.in + n * p.n_traces * job.length;
         job.out += n * p.n_elements * p.n_frame_channels * job.length;
     }

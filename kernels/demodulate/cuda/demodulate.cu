@@ -1,4 +1,5 @@
 /* The GPU's demodulator, and the tables of demodulate.cuh. */
+#include "base/cuda/pieces.h"
 #include "kernels/demodulate/cuda/demodulate.cuh"
 #include "kernels/demodulate/demodulate_unit.h"
 
@@ -111,12 +112,17 @@ sono_status run(const void *state, const sono_demodulate_call *call, sono_error 
                            call->n_traces);
     for (size_t frame = 0; frame < call->n_frames; frame += MAX_GRID_FRAMES) {
         size_t before = frame * p->n_traces;
-        dim3 grid(sono_ceil_div(n_spans, WARPS), SONO_MIN(call->n_frames - frame, MAX_GRID_FRAMES));
-        demodulate_spans<<<grid, 32 * WARPS, 0, call->stream>>>(
-            call->iq + 2 * before * d.n_iq,
-            (const char *)call->rf + before * d.n_samples * sono_dtype_bytes(d.dtype), d,
-            p->n_traces, call->first_trace, spans_per_trace, n_spans);
-        SONO_TRY(sono_gpu_check(cudaGetLastError(), "demodulate_spans", err));
+        size_t n_frames = SONO_MIN(call->n_frames - frame, MAX_GRID_FRAMES);
+        const auto launch = [&](size_t first, size_t count) {
+            dim3 grid(sono_ceil_div(count * spans_per_trace, WARPS), n_frames);
+            demodulate_spans<<<grid, 32 * WARPS, 0, call->stream>>>(
+                call->iq + 2 * before * d.n_iq,
+                (const char *)call->rf + before * d.n_samples * sono_dtype_bytes(d.dtype), d,
+                p->n_traces, call->first_trace + first, spans_per_trace, count * spans_per_trace);
+        };
+        double trace_cycles = 2 * SONO_TAP_CYCLES * d.n_iq * d.n_steps * d.decimation * n_frames;
+        SONO_TRY(sono_in_pieces("demodulate_spans", call->n_traces, trace_cycles, call->stream, err,
+                                launch));
     }
     return SONO_OK;
 }

@@ -1,6 +1,7 @@
 /* The tables of waves through a sound-speed map. The host runs the same functions.
  * Threads: one for each node of a run; grid.y strides over elements, and then over waves.
  * Bound:   reading every element's time for every wave, mostly from the cache. */
+#include "base/cuda/pieces.h"
 #include "kernels/das/cuda/das_scene.cuh"
 #include "kernels/eikonal/map_waves.h"
 
@@ -12,9 +13,10 @@ using namespace sono_das;
 constexpr unsigned THREADS = 256, MOST_ROWS = 256;
 
 template <bool ARE_WAVES>
-__global__ void __launch_bounds__(THREADS) fill(const __grid_constant__ sono_map_waves w)
+__global__ void __launch_bounds__(THREADS)
+    fill(const __grid_constant__ sono_map_waves w, unsigned first_block)
 {
-    const size_t i = size_t(blockIdx.x) * THREADS + threadIdx.x;
+    const size_t i = size_t(first_block + blockIdx.x) * THREADS + threadIdx.x;
     if (i >= w.waves.n_pixels || w.first_node + i >= sono_lattice_size(&w.nodes))
         return;
     const sono_point at_m = sono_lattice_point(&w.nodes, w.first_node + i);
@@ -36,13 +38,17 @@ sono_status launch_all(sono_map_waves *w, const sono_refraction *host, sono_erro
     SONO_TRY(make_array(&r->wavelets, r->n_wavelets, host->wavelets, err));
     SONO_TRY(make_array(&r->times_s, r->n_elements * r->n_pixels, nullptr, err));
     const unsigned n_blocks = (unsigned)sono_ceil_div(r->n_pixels, THREADS);
-    for (w->first_node = 0; w->first_node < n_nodes; w->first_node += r->n_pixels) {
-        fill<false><<<dim3(n_blocks, (unsigned)SONO_MIN(r->n_elements, 16)), THREADS, 0,
-                      cudaStreamPerThread>>>(*w);
-        fill<true><<<dim3(n_blocks, (unsigned)SONO_MIN(r->n_wavefronts, MOST_ROWS)), THREADS, 0,
-                     cudaStreamPerThread>>>(*w);
-        SONO_CUDA(cudaGetLastError());
-    }
+    const auto launch = [&](unsigned first, unsigned count) {
+        fill<false><<<dim3(count, (unsigned)SONO_MIN(r->n_elements, 16)), THREADS, 0,
+                      cudaStreamPerThread>>>(*w, first);
+        fill<true><<<dim3(count, (unsigned)SONO_MIN(r->n_wavefronts, MOST_ROWS)), THREADS, 0,
+                     cudaStreamPerThread>>>(*w, first);
+    };
+    const double node_cycles =
+        SONO_LEG_CYCLES * (r->n_elements + r->n_wavefronts) + 4 * SONO_TERM_CYCLES * r->n_wavelets;
+    for (w->first_node = 0; w->first_node < n_nodes; w->first_node += r->n_pixels)
+        SONO_TRY(sono_in_pieces("fill", n_blocks, THREADS * node_cycles, cudaStreamPerThread, err,
+                                launch));
     return SONO_OK;
 }
 

@@ -3,6 +3,7 @@
  * Threads: a block for each patch and transmit bin; in it a warp for each receive bin, with a lane
  *          for each pixel. Every pair lies in four images, and is read once for each.
  * Bound:   the latency of reading traces through the cache. */
+#include "base/cuda/pieces.h"
 #include "kernels/das/cuda/das_scene.cuh"
 #include "kernels/tomography/subimages.h"
 
@@ -21,19 +22,22 @@ struct job {
     float2 *images;
 };
 
-__global__ void __launch_bounds__(TERM_WARPS *WARP) find_terms(const __grid_constant__ job j)
+__global__ void __launch_bounds__(TERM_WARPS *WARP)
+    find_terms(const __grid_constant__ job j, unsigned first_patch)
 {
-    const size_t n_legs = j.scene.n_transmits + j.scene.n_receivers, patch = blockIdx.x;
+    const size_t n_legs = j.scene.n_transmits + j.scene.n_receivers,
+                 patch = first_patch + blockIdx.x;
     for (size_t leg = threadIdx.y; leg < n_legs; leg += TERM_WARPS)
         if (j.angles[patch * n_legs + leg] != SONO_NO_ANGLE)
             j.terms[(patch * n_legs + leg) * WARP + threadIdx.x] =
                 sono_patch_term_of(&j.scene, leg, patch, threadIdx.x);
 }
 
-__global__ void __launch_bounds__(SONO_N_BINS *WARP) sum_images(const __grid_constant__ job j)
+__global__ void __launch_bounds__(SONO_N_BINS *WARP)
+    sum_images(const __grid_constant__ job j, unsigned first_patch)
 {
     const sono_das_problem &p = j.scene;
-    const size_t n_legs = p.n_transmits + p.n_receivers, patch = blockIdx.y;
+    const size_t n_legs = p.n_transmits + p.n_receivers, patch = first_patch + blockIdx.y;
     const float *angles = j.angles + patch * n_legs;
     const sono_patch_term *terms = j.terms + patch * n_legs * WARP + threadIdx.x;
     float2 image = {0, 0};
@@ -67,10 +71,15 @@ sono_status run(job *j, float *images, const sono_das_problem *p, const float *a
     SONO_TRY(make_array(&j->angles, n_angles, angles, err));
     SONO_TRY(make_array(&j->terms, n_angles * WARP, nullptr, err));
     SONO_TRY(make_array(&j->images, n_patches * SONO_PATCH_FLOATS / 2, nullptr, err));
-    find_terms<<<(unsigned)n_patches, dim3(WARP, TERM_WARPS), 0, cudaStreamPerThread>>>(*j);
-    sum_images<<<dim3(SONO_N_BINS, (unsigned)n_patches), dim3(WARP, SONO_N_BINS), 0,
-                 cudaStreamPerThread>>>(*j);
-    SONO_CUDA(cudaGetLastError());
+    const auto launch = [&](unsigned first, unsigned count) {
+        find_terms<<<count, dim3(WARP, TERM_WARPS), 0, cudaStreamPerThread>>>(*j, first);
+        sum_images<<<dim3(SONO_N_BINS, count), dim3(WARP, SONO_N_BINS), 0, cudaStreamPerThread>>>(
+            *j, first);
+    };
+    const double pixel_cycles = SONO_LEG_CYCLES * (p->n_transmits + p->n_receivers) +
+                                8 * SONO_TERM_CYCLES * p->n_transmits * p->n_receivers;
+    SONO_TRY(sono_in_pieces("sum_images", n_patches, WARP * pixel_cycles, cudaStreamPerThread, err,
+                            launch));
     return sono_gpu_copy(images, j->images, n_patches * SONO_PATCH_FLOATS * sizeof(float),
                          cudaStreamPerThread, err);
 }

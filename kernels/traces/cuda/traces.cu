@@ -3,6 +3,7 @@
  * Threads: a warp for each span of a trace, with no barrier between warps. A lane loads every 32nd
  *          number, and all its loads are in flight together.
  * Bound:   DRAM, but for the filter, which is bound by float32 issue at the usual lengths. */
+#include "base/cuda/pieces.h"
 #include "kernels/traces/cuda/block_sum.cuh"
 #include "kernels/traces/trace_job.h"
 
@@ -199,13 +200,17 @@ sono_status sono_traces_cuda(const sono_trace_job *job, sono_stream stream, sono
     /* A launch numbers its spans in 32 bits. */
     size_t spans_per_trace = sono_ceil_div(job->length, SPAN);
     size_t most_traces = INT32_MAX / spans_per_trace;
+    const size_t n_taps = job->problem.operation == SONO_TRACES_FILTER ? job->n_weights : 1;
     for (size_t done = 0; done < job->n_traces; done += most_traces) {
-        sono_trace_job part = *job;
-        part.first_trace += done;
-        part.n_traces = SONO_MIN(job->n_traces - done, most_traces);
-        unsigned n_blocks = sono_ceil_div(part.n_traces * spans_per_trace, WARPS);
-        kernel_for(job->problem)<<<n_blocks, 32 * WARPS, 0, stream>>>(part);
-        SONO_TRY(sono_gpu_check(cudaGetLastError(), "trace kernel", err));
+        const auto launch = [&](size_t first, size_t count) {
+            sono_trace_job part = *job;
+            part.first_trace += done + first;
+            part.n_traces = count;
+            unsigned n_blocks = sono_ceil_div(count * spans_per_trace, WARPS);
+            kernel_for(job->problem)<<<n_blocks, 32 * WARPS, 0, stream>>>(part);
+        };
+        SONO_TRY(sono_in_pieces("trace kernel", SONO_MIN(job->n_traces - done, most_traces),
+                                SONO_TAP_CYCLES * job->length * n_taps, stream, err, launch));
     }
     return SONO_OK;
 }

@@ -436,11 +436,13 @@ __device__ float2 sum_staged(staging &shared, int n_lit, const shape &s, const v
 
 /* `one` is HALF_ONE. As an argument it stays in a register. */
 __global__ void __launch_bounds__(TILE_THREADS, 1)
-    sum_views(float2 *out, const __grid_constant__ shape s, bool may_stage, unsigned one)
+    sum_views(float2 *out, const __grid_constant__ shape s, bool may_stage, unsigned one,
+              unsigned first_block)
 {
     extern __shared__ __align__(16) char shared_bytes[];
     staging &shared = *(staging *)shared_bytes;
-    const unsigned v = blockIdx.x % s.n_views, tile = blockIdx.x / s.n_views;
+    const unsigned block = first_block + blockIdx.x;
+    const unsigned v = block % s.n_views, tile = block / s.n_views;
     const view_arrays &view = s.views[v];
     bool is_inside;
     const unsigned pixel = find_pixel(is_inside, s, tile, threadIdx.x);

@@ -9,6 +9,7 @@
 #include <initializer_list>
 #include <limits.h>
 
+#include "base/cuda/pieces.h"
 #include "kernels/pixels/pixels.h"
 #include "kernels/views/cuda/sum_tiles.cuh"
 #include "kernels/views/sums.h"
@@ -390,8 +391,11 @@ sono_status sono_joint_run(const sono_joint_plan *plan, float *out, sono_stream 
     for (int path = 0; path < SONO_N_PATHS; path++)
         if (plan->job->moves[path])
             SONO_TRY(pack_path(plan, path, stream, err));
-    sum_views<<<(unsigned)count_blocks(&plan->s), TILE_THREADS,
-                plan->is_staged ? sizeof(staging) : 0, stream>>>((float2 *)out, plan->s,
-                                                                 plan->is_staged, HALF_ONE);
-    return sono_gpu_check(cudaGetLastError(), "cuda_views", err);
+    const auto launch = [&](unsigned first, unsigned count) {
+        sum_views<<<count, TILE_THREADS, plan->is_staged ? sizeof(staging) : 0, stream>>>(
+            (float2 *)out, plan->s, plan->is_staged, HALF_ONE, first);
+    };
+    const double block_cycles =
+        SONO_TERM_CYCLES * TILE_THREADS * plan->s.n_transmits * plan->s.n_receivers;
+    return sono_in_pieces("cuda_views", count_blocks(&plan->s), block_cycles, stream, err, launch);
 }

@@ -1,0 +1,85 @@
+"""Running the command on stand_in.c, which stands in for NVIDIA's driver."""
+
+import functools
+import os
+import runpy
+import subprocess
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+from tests.faults import jobs
+from tests.support import ROOT, SONOPIPE
+
+LIBRARY = SONOPIPE.parent / "stand-in/libcuda.so.1"
+
+
+# Between them they launch most of the kernels that need no other library of NVIDIA's.
+JOBS = ["channels", "harmonics", "scans", "saft", "flow", "bubbles", "batches", "refraction"]
+JOBS += ["views", "tables", "speed_map"]
+
+
+def job_words(lab, name):
+    """Writes the inputs of one of those, and gives its command line."""
+    (lab.folder / "out").mkdir(exist_ok=True)
+    return [*getattr(jobs, name)(lab).words, "--overwrite"]
+
+
+@functools.cache
+def list_kernels():
+    """A line for each kernel of the Linux build: its fatbin's hash, name and parameters' sizes."""
+    if not LIBRARY.exists():
+        pytest.skip("the build has no CUDA, or its tests are not built")
+    reader = runpy.run_path(ROOT / "cmake/windows/fatbin.py")
+    lines = []
+    for source in (ROOT / "kernels").rglob("*.cu"):
+        built = SONOPIPE.parent / f"CMakeFiles/sono_core.dir/{source.relative_to(ROOT)}.o"
+        fatbin = reader["read_fatbin"](built)
+        words = np.frombuffer(fatbin, np.uint64)
+        digest = np.sum(words * np.arange(1, len(words) + 1, dtype=np.uint64))
+        for name, sizes in reader["kernels"](fatbin).items():
+            lines.append(f"{digest} {name} {' '.join(map(str, sizes))}\n")
+    return "".join(lines)
+
+
+@dataclass
+class Launch:
+    kernel: str
+    blocks: tuple
+    shape: tuple  # the threads, the shared memory, and the number of attributes
+    parameters: list
+
+
+@dataclass
+class Calls:
+    result: subprocess.CompletedProcess
+    rows: list  # each of a thread, a verb and its words
+
+    def count(self, verb):
+        return Counter(tuple(row[2:]) for row in self.rows if row[1] == verb)
+
+    def launches(self):
+        return [
+            Launch(row[2], tuple(map(int, row[3].split(","))), tuple(row[4:7]), row[7:])
+            for row in self.rows
+            if row[1] == "launch"
+        ]
+
+
+def watch(runner, command, *words, status=0, env=None, **card):
+    """Runs the command on a card with these settings, and checks that it used the driver rightly.
+    The runner's system must find the stand-in."""
+    (runner.folder / "kernels.txt").write_text(list_kernels())
+    settings = {
+        f"STAND_IN_{k.upper()}": str(int(v)) for k, v in ({"capability": 86} | card).items()
+    }
+    path = ":".join(filter(None, [str(LIBRARY.parent), os.environ.get("LD_LIBRARY_PATH")]))
+    env = os.environ | settings | {"LD_LIBRARY_PATH": path} | (env or {})
+    result = runner(command, *words, "--device", "auto", status=status, env=env)
+    lines = (runner.folder / "calls.txt").read_text().splitlines()
+    calls = Calls(result, [line.split() for line in lines])
+    assert not calls.count("WRONG")
+    assert calls.count("allocate") == calls.count("free")
+    return calls
