@@ -1,3 +1,9 @@
+/* The child describes a file's objects and locates its chunks. This process reads plain, gzip and
+ * Blosc samples directly, and gets other samples from the child.
+ *
+ * The file counts as damaged if the child crashes, cannot read an object that is listed, or uses
+ * 0.3 s of CPU time without progress, or more for a large index or chunk. SIGKILL gives an I/O
+ * error instead. The child blocks other signals, so Ctrl-C cannot cut a read short. */
 #include "formats/containers/hdf5_process.h"
 
 #include <errno.h>

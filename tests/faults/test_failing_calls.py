@@ -1,5 +1,14 @@
 """Each allocation, write, read and CUDA call fails in turn, once and for good. Every run must end
-with the cause in its message, right files and nothing leaked, or else with the right result."""
+with the cause in its message, right files and nothing leaked, or else with the right result.
+
+A first run lists each call and its stack, and each further run fails one call. A read or write may
+also be short or interrupted, and must then be continued. Allocations and reads inside HDF5, matio,
+ZeroMQ, libpng and FreeType are not failed. Neither are the calls of the viewer, `bench`, `send`,
+MPI, or the readers of formats other than our own, raw, NumPy and MUST.
+
+SONOPIPE_FAULTS is how many faults to draw for each job, `stacks` for the first and last call from
+every stack, or `calls` for every call. SONOPIPE_SEED draws others.
+"""
 
 import re
 import subprocess
