@@ -39,11 +39,7 @@ add_compile_definitions(_GNU_SOURCE SONO_VERSION="${PROJECT_VERSION}" SONO_X86=$
                         SONO_HAVE_CUDA=${SONO_HAVE_CUDA})
 add_compile_options("$<$<COMPILE_LANGUAGE:C>:-Wall;-Wextra;-Wshadow;-fno-math-errno>"
                     "$<$<AND:$<COMPILE_LANGUAGE:C>,$<BOOL:${SONO_WERROR}>>:-Werror>")
-if(SONO_SANITIZE)
-  add_compile_options(
-    "$<$<COMPILE_LANGUAGE:C>:-g;-fsanitize=${SONO_SANITIZE};-fno-sanitize-recover=all>")
-  add_link_options(-fsanitize=${SONO_SANITIZE})
-endif()
+include(cmake/sanitize.cmake)
 
 # The sources in some folders and below them. A file named *_avx2.c or *_avx512.c is built for that level.
 function(sono_sources out)

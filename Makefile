@@ -23,8 +23,13 @@ run_c_tests = ls $(1)/c-tests/* | \
     xargs -P $(N_CORES) -n 1 sh -c 'text=$$("$$0" 2>&1); status=$$?; echo "$$text"; exit $$status'
 run_python_tests = SONOPIPE=$(1)/sonopipe OPENBLAS_NUM_THREADS=1 $(PYTHON) -m pytest -q \
     -n $(N_WORKERS) --dist loadgroup $(PYTEST_FLAGS)
+# Takes the files on its input, and prints only findings.
+run_tidy = xargs -P $(N_CORES) -n 1 sh -c \
+    'text=$$(clang-tidy --quiet $(1) "$$0" 2>&1) || { echo "$$text"; exit 1; }'
 
-.PHONY: demo test check build docs reference install deb wheel windows test-windows lint sanitize sanitize-address sanitize-thread fuzz faults held clean
+.PHONY: demo test check build docs reference install deb wheel windows-libraries windows \
+    test-windows lint lint-windows sanitize sanitize-address sanitize-thread build-address \
+    build-thread build-fuzz fuzz faults held clean
 .NOTPARALLEL:
 
 demo:
@@ -63,21 +68,29 @@ WINDOWS_RECIPE = $(addprefix tools/windows/,conda.txt debian.txt fetch.sh librar
 WINDOWS_LIBRARIES ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/sonopipe/windows-$(shell \
     cat $(WINDOWS_RECIPE) | sha256sum | cut -c 1-12)
 
-windows: .venv/ready
+windows-libraries:
 	tools/setup.sh build windows
 	mkdir -p $(WINDOWS_LIBRARIES)
 	$(MAKE) -s -j $(N_CORES) -C $(WINDOWS_LIBRARIES) -f $(CURDIR)/tools/windows/libraries.mk
+
+# It takes its GPU code from the Linux build.
+windows: .venv/ready windows-libraries build
 	grep -qs 'PREFIX_PATH.*=$(WINDOWS_LIBRARIES)$$' build-windows/CMakeCache.txt || rm -rf build-windows
 	cmake -S . -B build-windows -G Ninja --toolchain cmake/windows/toolchain.cmake \
-	    -DCMAKE_PREFIX_PATH=$(WINDOWS_LIBRARIES) $(CMAKE_FLAGS)
+	    -DCMAKE_PREFIX_PATH=$(WINDOWS_LIBRARIES) -DSONO_LINUX_BUILD=$(abspath $(BUILD)) $(CMAKE_FLAGS)
 	cmake --build build-windows
 	$(PYTHON) tools/windows/package.py build-windows
 
 # Under Wine, against the Linux build.
 test-windows: windows
-	$(MAKE) build
 	cmake --build build-windows --target tests
 	SONOPIPE_WINDOWS=build-windows $(call run_python_tests,$(BUILD)) -rs tests/windows
+
+# clang does not read GCC's specs, so it is given their definitions.
+lint-windows: windows
+	tools/setup.sh lint
+	git ls-files '*/windows/*.c' | $(call run_tidy,-p build-windows --extra-arg=-D_UCRT \
+	    --extra-arg=-D__MSVCRT_VERSION__=0xE00 --extra-arg=-Qunused-arguments)
 
 test: .venv/ready
 	$(MAKE) demo
@@ -94,18 +107,20 @@ check: .venv/ready
 .venv/ready: requirements-dev.txt
 	tools/setup.sh build test package
 	python3 -m venv .venv
-	$(PYTHON) -m pip install -q -r requirements-dev.txt
+	$(PYTHON) -m pip install -q --no-compile -r requirements-dev.txt
 	touch $@
 
 # The tests again, without CUDA, under ASan with UBSan and under TSan. ONE_IN=4 runs a quarter of
 # each file's Python tests.
 ONE_IN ?= 1
 sanitize: sanitize-address sanitize-thread
-sanitize-address: SANITIZERS = address,undefined
-sanitize-thread: SANITIZERS = thread
-sanitize-address sanitize-thread: sanitize-%: .venv/ready
-	cmake -S . -B build-$* -G Ninja -DSONO_CUDA=OFF -DSONO_SANITIZE=$(SANITIZERS) $(CMAKE_FLAGS)
-	cmake --build build-$* --target all tests
+build-address: SANITIZERS = address,undefined
+build-thread: SANITIZERS = thread
+build-address build-thread:
+	cmake -S . -B $@ -G Ninja -DSONO_CUDA=OFF -DSONO_SANITIZE=$(SANITIZERS) $(CMAKE_FLAGS)
+	cmake --build $@ --target all tests
+
+sanitize-address sanitize-thread: sanitize-%: .venv/ready build-%
 	$(call run_c_tests,build-$*)
 	$(call run_python_tests,build-$*) -m 'not unsanitized' --one-in $(ONE_IN)
 
@@ -126,19 +141,20 @@ faults: .venv/ready
 	SONOPIPE=$(BUILD)/sonopipe SONOPIPE_FAULTS=stacks $(PYTHON) -m pytest -qs --timeout 0 tests/faults
 
 # Each parser under libFuzzer, briefly. FUZZ_FLAGS='--seconds 600 config uff' runs some for longer.
-fuzz: .venv/ready
+fuzz: .venv/ready build-fuzz
+	$(PYTHON) -m tests.fuzz $(FUZZ_FLAGS)
+
+build-fuzz:
 	tools/setup.sh fuzz
 	cmake -S . -B build-fuzz -G Ninja -DCMAKE_C_COMPILER=clang -DCMAKE_BUILD_TYPE=None \
 	    -DSONO_CUDA=OFF -DSONO_FUZZ=ON $(CMAKE_FLAGS)
 	cmake --build build-fuzz --target fuzz
-	$(PYTHON) -m tests.fuzz $(FUZZ_FLAGS)
 
 lint: .venv/ready
 	tools/setup.sh lint
 	$(MAKE) build
 	git ls-files '*.c' '*.h' '*.cu' '*.cuh' | xargs clang-format --dry-run -Werror
-	git ls-files '*.c' ':!:*/windows/*' | xargs -P $(N_CORES) -n 1 sh -c \
-	    'text=$$(clang-tidy --quiet -p $(BUILD) "$$0" 2>&1) || { echo "$$text"; exit 1; }'
+	git ls-files '*.c' ':!:*/windows/*' | $(call run_tidy,-p $(BUILD))
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	git ls-files '*.py' ':!tests' | xargs $(PYTHON) -m mypy

@@ -14,7 +14,8 @@ for group in "$@"; do
     test) packages="$packages libcmocka-dev python3-venv chromium chromium-driver octave octave-dev
         git locales libopenmpi-dev openmpi-bin" ;;
     package) packages="$packages dpkg-dev file" ;;
-    windows) packages="$packages gcc-mingw-w64-x86-64-win32 wine wine64 dpkg-dev" ;;
+    windows) packages="$packages gcc-mingw-w64-x86-64-win32 g++-mingw-w64-x86-64-win32 clang wine
+        wine64 dpkg-dev gpgv" ;;
     fuzz) packages="$packages clang libclang-rt-dev" ;;
     lint) packages="$packages clang-format clang-tidy" ;;
     esac

@@ -24,12 +24,15 @@ rows conda.txt | while read -r package sum; do
 done
 
 # apt gets lists of its own, from this machine's mirror, so the system's settings stay as they are.
-mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | head -n 1)
+release=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' "Release: $release" \
+    'Component: main' | head -n 1)
 mkdir -p apt/lists/partial apt/parts source
 rows debian.txt | sed "s|.*/\([a-z]*\) .*|deb-src ${mirror:?this needs Debian} \1 main|" | sort -u >apt/sources.list
-apt="apt-get -qq -o Dir::Etc::SourceList=$PWD/apt/sources.list -o Dir::Etc::SourceParts=$PWD/apt/parts
+apt="apt-get -qq -o Acquire::Retries=3
+     -o Dir::Etc::SourceList=$PWD/apt/sources.list -o Dir::Etc::SourceParts=$PWD/apt/parts
      -o Dir::State::Lists=$PWD/apt/lists -o Dir::Cache=$PWD/apt -o APT::Sandbox::User=$(id -un)"
-$apt update
+$apt update --error-on=any
 cd source
 rows debian.txt | while read -r package sum; do
     name=${package%/*}

@@ -31,6 +31,7 @@ ready: $(COMPILED:%=lib/lib%.a) lib/libucrt_math.a bin/kissfft.dll
 	$(call describe,freetype2,-lfreetype)
 	$(call describe,libzmq,-lzmq)
 	$(call describe,cmocka,-lcmocka)
+	rm -rf apt objects source
 	touch $@
 
 # The linker takes a DLL in place of its import library. conda-forge's FreeType comes without
@@ -46,10 +47,13 @@ fetched:
 	touch $@
 
 # Its build runs small Windows programs, and wants a sys/wait.h that it does not use. It only handles
-# the files' structure, so -O1 is enough.
+# the files' structure, so -O1 is enough. Two thirds of its time would go on the vector intrinsics
+# that windows.h includes, so their headers are marked as read.
+NO_INTRINSICS = -D_X86INTRIN_H_INCLUDED -D_EMMINTRIN_H_INCLUDED
 lib/libhdf5.a: fetched
 	mkdir -p objects/hdf5/src/sys && touch objects/hdf5/src/sys/wait.h
-	cd objects/hdf5 && $(CMAKE) ../../source/hdf5 -DCMAKE_CROSSCOMPILING_EMULATOR=$(HERE)wine.sh \
+	cd objects/hdf5 && CFLAGS='$(NO_INTRINSICS)' $(CMAKE) ../../source/hdf5 \
+	    -DCMAKE_CROSSCOMPILING_EMULATOR=$(HERE)wine.sh \
 	    '-DCMAKE_C_FLAGS_RELEASE=-O1 -DNDEBUG' -DHDF5_DISABLE_COMPILER_WARNINGS=ON \
 	    -DHDF5_ENABLE_Z_LIB_SUPPORT=ON -DHDF5_USE_FILE_LOCKING=OFF -DDEFAULT_API_VERSION=v18 \
 	    $(patsubst %,-DHDF5_BUILD_%=OFF,CPP_LIB EXAMPLES HL_LIB TOOLS UTILS) >../../objects-hdf5.log
@@ -60,6 +64,7 @@ lib/libhdf5.a: fetched
 lib/libmatio.a: fetched
 	sed -i s/Windows.h/windows.h/ source/libmatio/src/io.c
 	$(CMAKE) -S source/libmatio -B objects/matio -DMATIO_SHARED=OFF -DMATIO_MAT73=OFF \
+	    '-DCMAKE_C_FLAGS_RELEASE=-O1 -DNDEBUG' \
 	    -DCMAKE_CXX_COMPILER_WORKS=ON -DMATIO_WITH_HDF5=OFF -DMATIO_BUILD_TESTING=OFF >objects-matio.log
 	cmake --build objects/matio --target matio >>objects-matio.log
 	cp source/libmatio/src/matio.h objects/matio/src/matio_pubconf.h include
