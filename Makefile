@@ -111,8 +111,9 @@ check: .venv/ready
 	touch $@
 
 # The tests again, without CUDA, under ASan with UBSan and under TSan. ONE_IN=4 runs a quarter of
-# each file's Python tests.
+# each file's Python tests, and C_ONE_IN=4 a quarter of the beamformers' scenes.
 ONE_IN ?= 1
+C_ONE_IN ?= 1
 sanitize: sanitize-address sanitize-thread
 build-address: SANITIZERS = address,undefined
 build-thread: SANITIZERS = thread
@@ -121,7 +122,7 @@ build-address build-thread:
 	cmake --build $@ --target all tests
 
 sanitize-address sanitize-thread: sanitize-%: .venv/ready build-%
-	$(call run_c_tests,build-$*)
+	export SONOPIPE_ONE_IN=$(C_ONE_IN); $(call run_c_tests,build-$*)
 	$(call run_python_tests,build-$*) -m 'not unsanitized' --one-in $(ONE_IN)
 
 # On a Hopper card held to the features and shared memory of sm_89, or with HOLD=75 of sm_75: the

@@ -86,6 +86,12 @@ void test_buffer_destroy(const sono_target *target, void *buffer, void *contents
             test_fail("written outside a buffer of %zu bytes", bytes);
 }
 
+size_t test_one_in(void)
+{
+    const char *text = getenv("SONOPIPE_ONE_IN");
+    return text ? SONO_MAX(strtoul(text, NULL, 10), 1) : 1;
+}
+
 void *test_array(size_t n, size_t bytes_each)
 {
     void *array = calloc(SONO_MAX(n, 1), bytes_each);

@@ -37,6 +37,9 @@ void *test_buffer_create(const sono_target *target, const void *contents, size_t
  * touched, and frees it. */
 void test_buffer_destroy(const sono_target *target, void *buffer, void *contents, size_t bytes);
 
+/* SONOPIPE_ONE_IN, or 1. A long test then tries only one in so many of its cases. */
+size_t test_one_in(void);
+
 /* Zeroed host memory, for free(). */
 void *test_array(size_t n, size_t bytes_each);
 

@@ -1,6 +1,7 @@
 """What pip installs does the main job far from the checkout.
 
-pip compiles the project once, from git. The manylinux wheel is packed from the build under test.
+pip compiles the project once, from git, as if there were no CUDA toolkit, and without optimising it,
+which is several times quicker. The manylinux wheel is packed from the build under test.
 """
 
 import json
@@ -54,7 +55,8 @@ def from_git(tmp_path_factory):
         pytest.skip("not a git checkout")
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=ROOT, text=True).strip()
     place = Place(tmp_path_factory.mktemp("from_git"))
-    words = ["--cache-dir", place.folder / "cache", "--config-settings=cmake.define.SONO_CUDA=OFF"]
+    words = ["--cache-dir", place.folder / "cache"]
+    words += [f"-Ccmake.define.{key}" for key in ("SONO_NVCC=", "CMAKE_C_FLAGS_RELEASE=-DNDEBUG")]
     return place.install(*words, f"git+{ROOT.as_uri()}@{commit}")
 
 
@@ -105,6 +107,10 @@ np.save("pins.npy", sonopipe.beamform(scan.data[0], scan.acquisition, {support.P
 """
     installed("python", "-c", code, recording("ArraySteelPins.mat"))
     support.check_pins(np.load(installed.folder / "pins.npy"))
+
+
+def test_a_build_with_no_cuda_toolkit_says_so(from_git):
+    assert "without CUDA" in from_git("sonopipe", "--version")
 
 
 def test_a_wheel_from_pip_holds_the_product_alone(from_git):

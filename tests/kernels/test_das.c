@@ -61,7 +61,7 @@ static double check_variant(trial *t, const sono_das_variant *v, const sono_targ
 }
 
 static trial *trials; /* one for each scene */
-static size_t part, n_parts = 1;
+static size_t part, n_parts;
 
 static void test_variant(void **state)
 {
@@ -92,8 +92,8 @@ static void test_variant(void **state)
     }
     print_message("%s took %zu of %zu scenes, with %.1f dB to spare\n", v->name, n_taken, n_scenes,
                   least_margin_db);
-    if (!n_taken && sono_target_is_gpu(target))
-        skip(); /* it is for other cards */
+    if (!n_taken && (sono_target_is_gpu(target) || n_parts > 1))
+        skip(); /* it is for other cards, or for other scenes */
     assert_true(n_taken > 0);
     assert_true(least_margin_db > 0);
 }
@@ -141,6 +141,7 @@ int main(int argc, char **argv)
         tests[n++] = (struct CMUnitTest){(*v)->name, test_variant, NULL, NULL, (void *)*v};
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
+    n_parts = test_one_in();
     if (argc > 3) {
         part = strtoul(argv[2], NULL, 10);
         n_parts = SONO_MAX(strtoul(argv[3], NULL, 10), 1);

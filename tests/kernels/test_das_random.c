@@ -214,6 +214,7 @@ int main(int argc, char **argv)
         tests[n++] = (struct CMUnitTest){(*v)->name, test_variant, NULL, NULL, (void *)*v};
     if (argc > 1)
         cmocka_set_test_filter(argv[1]);
+    n_problems /= test_one_in();
     if (argc > 2)
         n_problems = strtoul(argv[2], NULL, 10);
     return _cmocka_run_group_tests("das_random", tests, n, NULL, NULL);

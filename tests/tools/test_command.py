@@ -2,14 +2,13 @@
 
 import json
 import shutil
-import subprocess
 
 import jsonschema
 import pytest
 from pytest import approx
 
 from tests.physics import Scan, around, peak
-from tests.support import ROOT, SONOPIPE, imaging, recording, stage
+from tests.support import ROOT, imaging, recording, stage
 from tests.tools.examples import copy_example
 
 CONFIGS = sorted(ROOT.glob("configs/*.json"))
@@ -147,26 +146,6 @@ def test_bench_times_a_user_s_graph_and_leaves_its_files_alone(sono):
     text = sono("bench", config, "--seconds", 1).stdout
     assert "frames/s" in text and "p99" in text and "limits the rate" in text
     assert (sono.folder / "out.h5").read_text() == "precious"
-
-
-@pytest.mark.unsanitized
-@pytest.mark.timeout(1200)
-def test_a_build_with_no_cuda_toolkit_images_the_point(cpu):
-    if not (SONOPIPE.parent / "CMakeCache.txt").exists():
-        pytest.skip("the binary was built elsewhere")
-    build = cpu.folder / "build"
-    flags = ["-GNinja", "-DCMAKE_BUILD_TYPE=Debug", "-DCMAKE_C_FLAGS_DEBUG=-O0", "-DSONO_NVCC="]
-    subprocess.run(["cmake", "-S", ROOT, "-B", build, *flags], check=True, capture_output=True)
-    subprocess.run(["cmake", "--build", build], check=True, capture_output=True)
-    assert b"without CUDA" in subprocess.check_output([build / "sonopipe", "--version"])
-    scan = Scan()
-    stages = [
-        scan.source(cpu.folder, scan.rf()),
-        *imaging(around()),
-        stage("f", "save", path="a.h5"),
-    ]
-    subprocess.run([build / "sonopipe", "run", cpu.config(stages)], cwd=cpu.folder, check=True)
-    assert peak(cpu.saved("a.h5"))[:2] == approx((0, 30), abs=0.05)
 
 
 @pytest.mark.unsanitized
