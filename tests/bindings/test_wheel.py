@@ -1,6 +1,6 @@
 """What pip installs does the main job far from the checkout.
 
-pip compiles the project once, from git, as if there were no CUDA toolkit, and without optimising it,
+pip compiles the project once, from git, as if there were no CUDA toolkit, and with no optimising,
 which is several times quicker. The manylinux wheel is packed from the build under test.
 """
 
