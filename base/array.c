@@ -1,7 +1,6 @@
 #include "base/array.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/gpu.h"
@@ -108,119 +107,6 @@ char *sono_array_text(char text[SONO_ARRAY_TEXT], const sono_array *a)
         at += sprintf(text + at, "%s%zu", i ? ", " : "", a->shape[i]);
     sprintf(text + at, "]");
     return text;
-}
-
-typedef struct {
-    size_t n;
-    ptrdiff_t to, from;
-} axis;
-
-/* Strips of a plane, one plane for each entry of the other axes. `along` runs fastest where the
- * values go and `across` where they come from, so that a transpose uses whole cache lines. */
-typedef struct {
-    char *to[2]; /* whole values, or real and imaginary parts */
-    const char *from[2];
-    size_t n_parts, bytes, n_others, n_strips;
-    axis along, across, others[SONO_MAX_AXES];
-} move;
-
-enum { STRIP = 32 };
-
-/* It is inlined for each size, so that the copies become single moves. Squares pass through a
- * buffer, because the rows of an array whose width is a power of two compete for one cache set. */
-static inline __attribute__((always_inline)) void move_strip(char *to, const char *from, axis along,
-                                                             axis across, size_t bytes)
-{
-    char square[STRIP * STRIP * 16];
-    for (size_t first = 0; first < along.n; first += STRIP) {
-        ptrdiff_t n = (ptrdiff_t)SONO_MIN(along.n - first, (size_t)STRIP);
-        for (ptrdiff_t i = 0; i < n; i++)
-            for (ptrdiff_t row = 0; row < (ptrdiff_t)across.n; row++)
-                memcpy(square + (row * STRIP + i) * bytes,
-                       from + row * across.from + i * along.from, bytes);
-        for (ptrdiff_t row = 0; row < (ptrdiff_t)across.n; row++) {
-            const char *values = square + row * STRIP * bytes;
-            if (along.to == (ptrdiff_t)bytes && n == STRIP)
-                memcpy(to + row * across.to, values, STRIP * bytes);
-            else
-                for (ptrdiff_t i = 0; i < n; i++)
-                    memcpy(to + row * across.to + i * along.to, values + i * bytes, bytes);
-        }
-        to += n * along.to;
-        from += n * along.from;
-    }
-}
-
-static void move_part(const move *m, char *to, const char *from, axis across)
-{
-    if (m->along.to == (ptrdiff_t)m->bytes && m->along.from == m->along.to)
-        for (ptrdiff_t row = 0; row < (ptrdiff_t)across.n; row++)
-            memcpy(to + row * across.to, from + row * across.from, m->along.n * m->bytes);
-    else if (m->bytes == 2)
-        move_strip(to, from, m->along, across, 2);
-    else if (m->bytes == 4)
-        move_strip(to, from, m->along, across, 4);
-    else if (m->bytes == 8)
-        move_strip(to, from, m->along, across, 8);
-    else
-        move_strip(to, from, m->along, across, 16);
-}
-
-static void move_item(void *context, size_t item, size_t worker)
-{
-    const move *m = context;
-    (void)worker;
-    size_t first = item % m->n_strips * STRIP;
-    axis across = {SONO_MIN(m->across.n - first, (size_t)STRIP), m->across.to, m->across.from};
-    ptrdiff_t to = (ptrdiff_t)first * across.to, from = (ptrdiff_t)first * across.from;
-    item /= m->n_strips;
-    for (size_t i = m->n_others; i-- > 0; item /= m->others[i].n) {
-        to += (ptrdiff_t)(item % m->others[i].n) * m->others[i].to;
-        from += (ptrdiff_t)(item % m->others[i].n) * m->others[i].from;
-    }
-    for (size_t part = 0; part < m->n_parts; part++)
-        move_part(m, m->to[part] + to, m->from[part] + from, across);
-}
-
-static axis take_fastest(move *m, bool where_they_go)
-{
-    if (!m->n_others)
-        return (axis){1, 0, 0};
-    axis *best = m->others;
-    for (axis *a = m->others; a < m->others + m->n_others; a++)
-        if (where_they_go ? llabs(a->to) < llabs(best->to) : llabs(a->from) < llabs(best->from))
-            best = a;
-    axis taken = *best;
-    *best = m->others[--m->n_others];
-    return taken;
-}
-
-static char *imaginary_parts(const sono_array *a)
-{
-    return a->imaginary ? a->imaginary
-                        : (char *)a->data + sono_dtype_bytes(sono_dtype_real(a->dtype));
-}
-
-void sono_array_move(const sono_array *to, const sono_array *from, sono_threads *threads)
-{
-    if (sono_array_is_packed(to) && sono_array_is_packed(from)) {
-        sono_threads_copy(threads, to->data, from->data, sono_array_bytes(from));
-        return;
-    }
-    sono_array a = sono_array_strided(to), b = sono_array_strided(from);
-    move m = {.to = {a.data, imaginary_parts(&a)},
-              .from = {b.data, imaginary_parts(&b)},
-              .n_parts = a.imaginary || b.imaginary ? 2 : 1,
-              .bytes = SONO_MIN(item_bytes(&a), item_bytes(&b))};
-    for (size_t i = 0; i < a.rank; i++)
-        if (a.shape[i] > 1)
-            m.others[m.n_others++] = (axis){a.shape[i], a.strides[i], b.strides[i]};
-    m.along = take_fastest(&m, true);
-    m.across = take_fastest(&m, false);
-    size_t n_items = m.n_strips = sono_ceil_div(m.across.n, STRIP);
-    for (size_t i = 0; i < m.n_others; i++)
-        n_items *= m.others[i].n;
-    sono_threads_for(threads, n_items, move_item, &m);
 }
 
 sono_status sono_array_transfer(const sono_array *to, const sono_array *from, sono_threads *threads,

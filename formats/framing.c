@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "formats/containers/transpose.h"
+#include "base/transpose.h"
 
 static const char *const role_names[] = {"frame",  "transmit",   "channel",  "sample", "iq",
                                          "repeat", "wavelength", "position", NULL};

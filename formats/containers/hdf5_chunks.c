@@ -7,7 +7,7 @@
 #include <zlib.h>
 
 #include "base/os/disk.h"
-#include "formats/containers/transpose.h"
+#include "base/transpose.h"
 
 enum {
     /* Of the decoded chunks that are in hand at once, unless one alone is larger. */

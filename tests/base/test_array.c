@@ -57,8 +57,10 @@ static void every_value_arrives_and_nothing_else_is_touched(void **state)
     for (size_t trial = 0; trial < 400; trial++) {
         sono_array a = {.dtype = (sono_dtype)pick(&seed, SONO_C128 + 1),
                         .rank = 1 + pick(&seed, SONO_MAX_AXES)};
+        /* Some are longer than the tiles in which values are transposed. */
+        const size_t longest[] = {trial % 16 ? 70 : 700, 70, 2, 2, 2};
         for (size_t i = 0; i < a.rank; i++)
-            a.shape[i] = 1 + pick(&seed, i < 2 ? 70 : 2);
+            a.shape[i] = 1 + pick(&seed, longest[i]);
         scattered from = scatter(a, &seed), to = scatter(a, &seed);
         for (size_t i = 0; i < from.bytes; i++)
             from.memory[i] = (char)(1 + (i * 2654435761U >> 8) % 126);

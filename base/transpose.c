@@ -1,4 +1,4 @@
-#include "formats/containers/transpose.h"
+#include "base/transpose.h"
 
 #include <stdint.h>
 #include <string.h>
