@@ -137,6 +137,15 @@ def test_any_real_dtype_gives_the_image_of_its_values(dtype):
     assert support.peak_mm(image) == (1, 5) and image[10, 15] == approx(100 * 3 * 16, rel=0.05)
 
 
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_a_large_array_is_converted_in_parts(monkeypatch, order):
+    monkeypatch.setattr("sonopipe._arrays.BYTES_PER_THREAD", 1000)
+    monkeypatch.setattr("os.cpu_count", lambda: 5)
+    iq = iq_frames(2)
+    image = sonopipe.beamform(iq.astype(">c8", order), IQ_ACQUISITION, GRID, **EXACT)
+    assert error_db(image, reference(iq)) < -60
+
+
 def test_complex_numbers_as_h5py_reads_them_from_a_mat_file():
     iq = iq_frames()
     pairs = np.rec.fromarrays([iq.real, iq.imag], names=["real", "imag"])

@@ -1,7 +1,9 @@
 """The caller's arrays as sono_array, and new ones of the same kind."""
 
+import os
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,9 @@ WIDER = {
 }
 
 HOST = np.empty(0)
+
+# One thread converts values at a twentieth of the rate at which a GPU takes them.
+BYTES_PER_THREAD = 1 << 23
 
 
 class View(Array):
@@ -146,13 +151,27 @@ def to_numpy(array: Any) -> NDArray[Any]:
     return np.asarray(array.get() if name == "cupy" else array)
 
 
+def cast_in_threads(array: NDArray[Any], dtype: str) -> NDArray[Any]:
+    n_threads = min(array.nbytes // BYTES_PER_THREAD, os.cpu_count() or 1, 16)
+    if n_threads < 2:
+        return array.astype(dtype)
+    result = np.empty_like(array, dtype)
+    # The slowest axis that has a part for each thread, or else the longest.
+    axis = max(
+        range(array.ndim), key=lambda i: (min(array.shape[i], n_threads), abs(array.strides[i]))
+    )
+    with ThreadPoolExecutor(n_threads) as pool:
+        list(pool.map(np.copyto, *(np.array_split(a, n_threads, axis) for a in (result, array))))
+    return result
+
+
 def converted_numpy(array: NDArray[Any]) -> NDArray[Any]:
     if array.dtype in NUMPY_NAMES:
         return array
     if array.dtype.names == ("real", "imag"):  # as h5py reads a MAT file's complex numbers
         return np.asarray(array["real"] + np.complex64(1j) * array["imag"])
     name = WIDER.get(array.dtype.name, array.dtype.name)
-    return array.astype(name) if name in CODES else array
+    return cast_in_threads(array, name) if name in CODES else array
 
 
 def converted(array: Any) -> Any:
