@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "base/json_build.h"
+
 static const double speed_mm_per_us = 1.54;
 
 /* The limits of a job. The last two are those of a job that is cut for a CPU. */
@@ -193,4 +195,22 @@ void sweep_draw(sweep_job *out, uint64_t seed, size_t index, bool is_for_cpu)
     while (!draw(out, &state, is_for_cpu))
         continue;
     snprintf(out->name, sizeof out->name, "sweep-%" PRIu64 "-%zu", seed, index);
+}
+
+sono_status sweep_describe(cJSON *row, const sweep_job *job, sono_error *err)
+{
+    const workload *w = &job->workload;
+    sono_grid grid;
+    SONO_TRY(workload_grid(&grid, w, err));
+    sono_json_add_number(row, "n_frames", (double)w->n_frames);
+    sono_json_add(row, "grid", sono_grid_describe(&grid));
+    sono_grid_destroy(&grid);
+    sono_format input;
+    sono_acquisition *acquisition = NULL;
+    sono_status status = workload_format(&input, &acquisition, w, w->decimation > 0, err);
+    if (status == SONO_OK)
+        sono_json_add(row, "input", sono_format_describe(&input));
+    sono_acquisition_destroy(&acquisition);
+    SONO_TRY(status);
+    return sono_json_check_built(row, err);
 }

@@ -15,4 +15,7 @@ typedef struct {
  * and if need be to a shallower grid, so that it takes a few seconds. */
 void sweep_draw(sweep_job *out, uint64_t seed, size_t index, bool is_for_cpu);
 
+/* Adds what another program needs to run the job: "n_frames", "input" and "grid". */
+sono_status sweep_describe(cJSON *row, const sweep_job *job, sono_error *err);
+
 #endif

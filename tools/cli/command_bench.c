@@ -189,6 +189,10 @@ static int bench_sweep(cJSON *results, const arguments *args, const sono_target 
             job.workload.aperture =
                 (sono_aperture){args->f_number, SONO_WINDOW_TUKEY, job.scan.n_angles == 0};
         int status = bench_one(results, job.name, &job.workload, args, target);
+        cJSON *row = cJSON_GetArrayItem(results, cJSON_GetArraySize(results) - 1);
+        sono_error err;
+        if (status == EXIT_DONE && args->json && sweep_describe(row, &job, &err) != SONO_OK)
+            status = complain(&err, EXIT_FAILED);
         worst = SONO_MAX(worst, status);
     }
     if (!args->json && cJSON_GetArraySize(results) > 1)
