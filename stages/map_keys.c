@@ -17,17 +17,18 @@ const sono_option sono_speed_map_options[] = {
              "or else the qform, in millimetres if it has no unit; resample an oblique volume "
              "first. A MAT array may be [x, z] or [z, x], and is [x, z] if the counts are equal."},
     {SONO_OPTION(keys, variable), .live = true,
-     .help = "its array, in HDF5 or MAT; by default /data, or the only one that can be a map"},
+     .help = "that file's array, in HDF5 or MAT; by default /data, or the only one that can be a "
+             "map"},
     {SONO_OPTION(keys, values), .live = true, .json_types = "array object",
-     .help = "or the speeds themselves\n"
+     .help = "instead of a file: the speeds themselves\n"
              "In MATLAB they have a row for each z."},
     {SONO_OPTION(keys, x_m), .live = true, .json_types = "array",
      .help = "[first, last, count] of its points; by default the file's\n"
              "Evenly spaced coordinates will also do. The medium is uniform along an axis that "
              "is left out, so a ring in the x-y plane takes [y][x]."},
     {SONO_OPTION(keys, y_m), .live = true, .json_types = "array",
-     .help = "likewise; without it the medium is the same at every y"},
-    {SONO_OPTION(keys, z_m), .live = true, .json_types = "array", .help = "likewise"},
+     .help = "the same along y; without it the medium is the same at every y"},
+    {SONO_OPTION(keys, z_m), .live = true, .json_types = "array", .help = "the same along z"},
     {0},
 };
 

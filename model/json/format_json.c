@@ -191,10 +191,10 @@ const sono_option sono_field_options[] = {
     {SONO_OPTION(field_keys, name), .required = true,
      .help = "pose, optical_wavelength_m, or one of your own"},
     {SONO_OPTION(field_keys, dtype), .choices = sono_number_names, .def = SONO_NUMBER_F64,
-     .help = "of its numbers"},
+     .help = "the type of its numbers"},
     {SONO_OPTION(field_keys, shape), .json_types = "array",
      .help = "up to two lengths; default a scalar, or [4, 4] for pose"},
-    {SONO_OPTION(field_keys, unit), .help = "of its numbers"},
+    {SONO_OPTION(field_keys, unit), .help = "the unit of its numbers"},
     {0},
 };
 

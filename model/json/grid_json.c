@@ -12,14 +12,19 @@ const sono_option sono_grid_options[] = {
     {SONO_OPTION(keys, x_m), .live = true, .json_types = "array",
      .help = "[first, last, count] along the array, both ends included"},
     {SONO_OPTION(keys, y_m), .live = true, .json_types = "array",
-     .help = "the same in elevation, for a volume; with x_m and z_m, default the plane y = 0"},
-    {SONO_OPTION(keys, z_m), .live = true, .json_types = "array", .help = "the same in depth"},
+     .help = "[first, last, count] in elevation, for a volume; with x_m and z_m, default the "
+             "plane y = 0"},
+    {SONO_OPTION(keys, z_m), .live = true, .json_types = "array",
+     .help = "[first, last, count] in depth"},
     {SONO_OPTION(keys, r_m), .live = true, .json_types = "array",
-     .help = "or a sector: [first, last, count] of the distance from its apex"},
+     .help = "for a sector: [first, last, count] of the distance from its apex"},
     {SONO_OPTION(keys, angle_rad), .live = true, .json_types = "array",
-     .help = "and of the angle from straight down, positive towards +x"},
-    {SONO_OPTION(keys, apex_m), .json_types = "array", .help = "its [x, y, z]; default the origin"},
-    {SONO_OPTION(keys, points_m), .json_types = "array", .help = "or any list of [x, y, z]"},
+     .help = "for a sector: [first, last, count] of the angle from straight down, positive "
+             "towards +x"},
+    {SONO_OPTION(keys, apex_m), .json_types = "array",
+     .help = "the [x, y, z] of a sector's apex; default the origin"},
+    {SONO_OPTION(keys, points_m), .json_types = "array",
+     .help = "instead of axes: any list of points [x, y, z]"},
     {0},
 };
 

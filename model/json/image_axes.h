@@ -13,8 +13,8 @@
                               .help = "the frames are images on this grid, not channel data"
 #define SONO_IMAGE_QUANTITY_OPTION(owner)                                                          \
     SONO_OPTION(owner, quantity),                                                                  \
-        .help = "of such images: signal, magnitude, power or a name of your own; default signal "  \
-                "if they are complex, else magnitude"
+        .help = "what the images on `grid` hold: signal, magnitude, power or a name of your own; " \
+                "default signal if they are complex, else magnitude"
 
 typedef struct {
     sono_format format;       /* owns its grid's points */

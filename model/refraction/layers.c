@@ -14,13 +14,13 @@ typedef struct {
 
 const sono_option sono_layer_options[] = {
     {SONO_OPTION(keys, sound_speed_m_per_s), .required = true, .min = 50, .max = 25000,
-     .help = "in this layer"},
+     .help = "the speed of sound in this layer"},
     {SONO_OPTION(keys, shear_speed_m_per_s), .def = NAN, .min = 50, .max = 25000,
-     .help = "of the last layer, for the legs T of beamform's views"},
+     .help = "the speed of shear waves in the last layer, for the legs T of beamform's views"},
     {SONO_OPTION(keys, bottom_m), .json_types = "number array string",
-     .help = "its depth; or [x, z] points, joined by straight lines and level beyond the ends; "
-             "or \"auto\", to find it in each frame. That of the last layer is the back wall of "
-             "views\n"
+     .help = "the depth of its bottom; or [x, z] points, joined by straight lines and level "
+             "beyond the ends; or \"auto\", to find it in each frame. That of the last layer is "
+             "the back wall of views\n"
              "Points go in order of x, and the interface is the same at every y. A pixel on an "
              "interface belongs to the layer above. Only one bottom may be \"auto\", counting a "
              "wedge's, and a live change cannot add or remove it."},

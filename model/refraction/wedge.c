@@ -10,7 +10,7 @@ typedef struct {
 
 const sono_option sono_wedge_options[] = {
     {SONO_OPTION(keys, sound_speed_m_per_s), .def = NAN, .min = 50, .max = 25000,
-     .help = "in the wedge or the water"},
+     .help = "the speed in the wedge or the water"},
     {SONO_OPTION(keys, bottom_m), .json_types = "number array string",
      .help = "the medium's surface: its depth, [x, z] points or \"auto\", as in beamform's layers"},
     {SONO_OPTION(keys, angle_rad), .def = NAN, .min = -1.4, .max = 1.4,
@@ -18,7 +18,7 @@ const sono_option sono_wedge_options[] = {
              "then in the part's coordinates, with its surface at z = 0\n"
              "With a positive angle, the first element is the lowest."},
     {SONO_OPTION(keys, height_m), .def = NAN, .min = 1e-6, .max = 2,
-     .help = "with angle_rad: of the probe's middle above the part, at x = 0"},
+     .help = "with angle_rad: the height of the probe's middle above the part, at x = 0"},
     {0},
 };
 

@@ -25,7 +25,8 @@ static const sono_option queue_options[] = {
 };
 
 #define NAME_OPTION                                                                                \
-    SONO_OPTION(common_keys, name), .help = "for other stages and --set; default its type"
+    SONO_OPTION(common_keys, name), .help = "what other stages and --set call it; default its "    \
+                                            "type"
 #define TYPE_OPTION                                                                                \
     SONO_OPTION(common_keys, type), .required = true, .help = "one of `sonopipe stages`"
 #define DESCRIPTION_OPTION                                                                         \

@@ -83,14 +83,14 @@ static const sono_option options[] = {
              "else 0\n"
              "See docs/reference/physics.md#weights."},
     {SONO_OPTION(beamform, window), .live = true, .choices = windows,
-     .help = "across that aperture; auto is tukey for those same scans if f_number is not 0, and "
-             "else rect\n"
-             "tukey tapers the outer half."},
+     .help = "the apodization across the aperture\n"
+             "auto is tukey for plane and focused waves, unless the probe is a phased array or "
+             "f_number is 0, and else rect. tukey tapers the outer half."},
     {SONO_OPTION(beamform, transmit_weights), .choices = weightings,
      .help = "auto: a wave weighs 0 where it did not go, and a single element sends with "
              "the f_number and window that it receives with"},
     {SONO_OPTION(beamform, interpolation), .choices = interpolations,
-     .help = "between samples\n"
+     .help = "how a trace is read between its samples\n"
              "cubic is Catmull-Rom. Samples are zero outside the record."},
     {SONO_OPTION(beamform, precision), .choices = precisions,
      .help = "auto allows half precision, with errors under -55 dB; float32 keeps them under -70 "
@@ -109,9 +109,9 @@ static const sono_option options[] = {
              "Rays take 8 to 12 bytes for each pixel and element or wave. During a run, [] goes "
              "back to straight rays or to the acquisition's wedge."},
     {SONO_OPTION(beamform, views), .json_types = "array string",
-     .help = "of the total focusing method, as in [\"L-L\", \"TT-T\"], or \"all\" for 21: the "
-             "modes of the legs in the last layer, with the pixel at the dash. Their transmits "
-             "are summed\n"
+     .help = "the views of the total focusing method, as in [\"L-L\", \"TT-T\"], or \"all\" for "
+             "21: the modes of the legs in the last layer, with the pixel at the dash. Their "
+             "transmits are summed\n"
              "The 15 reverses, such as T-TT, may be listed too, and differ only for plane waves. "
              "The image is [view][z][x], and skip views are 0 outside the part. f_number "
              "defaults to the whole aperture, and the default grid reaches one thickness to each "
@@ -119,16 +119,16 @@ static const sono_option options[] = {
              "and dmas, but not with keep, tables or sound_speed_map."},
     {SONO_OPTION(beamform, sound_speed_map), .live = true, .json_types = "object",
      .members = sono_speed_map_options,
-     .help = "or the sound speed at each point of a plane or volume; sound takes the quickest "
-             "path\n"
+     .help = "instead of layers: the sound speed at each point of a plane or volume; sound takes "
+             "the quickest path\n"
              "It replaces layers, tables and a wedge. Speeds are 50 to 25,000 m/s. The default "
              "grid is cut down to it, and its edge is extended to elements outside it. f_number "
              "and window follow straight lines, and Doppler uses the median speed over the grid. "
              "During a run, setting it reads the file again, setting its values changes only "
              "the speeds, and {} removes it."},
     {SONO_OPTION(beamform, tables), .json_types = "array",
-     .help = "or HDF5 files of flight times for the grid: /transmit_s, /receive_s, and optional "
-             "/transmit_weight and /receive_weight\n"
+     .help = "instead of layers: HDF5 files of flight times for the grid: /transmit_s, "
+             "/receive_s, and optional /transmit_weight and /receive_weight\n"
              "MAT files will also do, and any real type. Times are finite and at most 1 s. "
              "Weights default to 1, and may be negative. A volume's axes are [z][y][x], a "
              "sector's [r][angle] and a list's [point]. t0_s, delay_s and gain still apply, "

@@ -32,7 +32,8 @@ static const sono_option options[] = {
     {SONO_OPTION(demodulate, bandwidth_hz), .min = 1, .max = 1e12,
      .help = "the width of the band that is kept; default the widest that sampling allows"},
     {SONO_OPTION(demodulate, center_frequency_hz), .min = 1e3, .max = 1e11,
-     .help = "of the echoes that are imaged, such as a harmonic; default the acquisition's\n"
+     .help = "the frequency of the echoes that are imaged, such as a harmonic; default the "
+             "acquisition's\n"
              "The default decimation, the default grid and Doppler velocities follow it. IQ is "
              "mixed again but not filtered, so put a bandpass first."},
     {0},

@@ -27,7 +27,9 @@ typedef struct {
 #define RATE_OPTION                                                                                \
     SONO_OPTION(pulse_filter, sample_rate_hz),                                                     \
         .def = NAN, .min = 1e3, .max = 1e12,                                                       \
-        .help = "of those samples; default the input's, but required with RF samples for IQ"
+        .help =                                                                                    \
+            "the rate of those samples; default the input's, but required with RF samples for "    \
+            "IQ"
 
 static const sono_option matched_options[] = {
     {SONO_OPTION(pulse_filter, pulse), .required = true, .json_types = "array object",
@@ -39,7 +41,7 @@ static const sono_option matched_options[] = {
 
 static const sono_option deconvolve_options[] = {
     {SONO_OPTION(pulse_filter, impulse_response), .required = true, .json_types = "array object",
-     .help = "of the detectors" SAMPLES_HELP},
+     .help = "the detectors' response" SAMPLES_HELP},
     {TIME_ZERO_OPTION},
     {RATE_OPTION},
     {SONO_OPTION(pulse_filter, range_db), .live = true, .def = 40, .min = 1, .max = 120,

@@ -30,7 +30,8 @@ static const sono_option options[] = {
      .help = "the depth of each of gain_db, rising\n"
              "Depth is half the path at the acquisition's sound speed, or the whole path in "
              "photoacoustics, so with layers use time_s."},
-    {SONO_OPTION(tgc, time_s), .live = true, .json_types = "array", .help = "or its flight time"},
+    {SONO_OPTION(tgc, time_s), .live = true, .json_types = "array",
+     .help = "instead of depth_m: the flight time of each of gain_db"},
     {0},
 };
 

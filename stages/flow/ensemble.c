@@ -13,10 +13,10 @@ typedef struct {
 
 static const sono_option options[] = {
     {SONO_OPTION(ensemble, n_frames), .required = true, .min = 2, .max = 65536,
-     .help = "consecutive frames in each"},
+     .help = "the consecutive frames in each ensemble"},
     {SONO_OPTION(ensemble, stride), .min = 1, .max = 1e9,
-     .help = "from the first frame of one to that of the next; default n_frames. Less overlaps "
-             "them, and more leaves frames out"},
+     .help = "the step from the first frame of one ensemble to that of the next; default "
+             "n_frames. Less overlaps them, and more leaves frames out"},
     {SONO_OPTION(ensemble, ignore_timestamps),
      .help = "for timestamps that are not the times of the firings: look for no pauses in them, "
              "and trust frame_rate_hz\n"

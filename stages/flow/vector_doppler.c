@@ -20,8 +20,8 @@ static const sono_option options[] = {
              "0 = keep them all"},
     {SONO_OPTION(vector_doppler, min_coherence), .live = true, .has_auto = true, .def = NAN,
      .max = 1,
-     .help = "so does a pixel whose frames are less alike than this; auto is what noise seldom "
-             "reaches\n"
+     .help = "a pixel whose frames are less alike than this gets velocity 0; auto is what noise "
+             "seldom reaches\n"
              "That is from 0.15 to 0.6, and `sonopipe check` prints it."},
     {0},
 };

@@ -40,7 +40,8 @@ static const sono_option options[] = {
              "keeps the phase of complex images\n"
              "On a fixed grid, mean leaves out a frame's zeros."},
     {SONO_OPTION(stitch, thickness_m), .min = 1e-9, .max = SONO_MAX_DISTANCE_M,
-     .help = "of the slice that a flat image stands for; default the grid's largest step\n"
+     .help = "the thickness of the slice that a flat image stands for; default the grid's "
+             "largest step\n"
              "Raise it if the scan leaves gaps."},
     {SONO_OPTION(stitch, every), .min = 1, .max = 1e15,
      .help = "gives the result so far after this many frames, and at the end; default only at the "

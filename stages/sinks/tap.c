@@ -33,7 +33,8 @@ static const sono_option options[] = {
              "ADDRESS and PATH are as for acquire."},
     {SONO_ALLOW_USERS_OPTION(tap)},
     {SONO_OPTION(tap, max_bytes), .def = 256e6, .min = 1, .max = 1e12,
-     .help = "of frames on their way to subscribers, a quarter for each; at least 4 frames"},
+     .help = "the memory for frames on their way to subscribers, a quarter for each; at least 4 "
+             "frames"},
     {0},
 };
 

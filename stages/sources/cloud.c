@@ -22,9 +22,9 @@ static const sono_option inclusion_options[] = {
     {SONO_OPTION(inclusion_keys, center_m), .required = true, .json_types = "array",
      .help = "[x, y, z] in frame 0"},
     {SONO_OPTION(inclusion_keys, radius_m), .required = true, .max = SONO_MAX_DISTANCE_M,
-     .help = "of the ball"},
+     .help = "the radius of the ball"},
     {SONO_OPTION(inclusion_keys, amplitude), .min = -1e20, .max = 1e20,
-     .help = "of each scatterer within it, in place of the cloud's; 0 makes a cyst"},
+     .help = "the amplitude of each scatterer within it, in place of the cloud's; 0 makes a cyst"},
     {0},
 };
 
@@ -34,15 +34,16 @@ const sono_option sono_cloud_options[] = {
     {SONO_OPTION(cloud_keys, to_m), .required = true, .json_types = "array",
      .help = "the other end"},
     {SONO_OPTION(cloud_keys, width_m), .required = true, .max = SONO_MAX_DISTANCE_M,
-     .help = "across that line, at right angles to y"},
+     .help = "its width across the centre line, at right angles to y"},
     {SONO_OPTION(cloud_keys, n_scatterers), .required = true, .max = MOST_SCATTERERS,
-     .help = "strewn over it at random"},
-    {SONO_OPTION(cloud_keys, amplitude), .def = 1, .min = -1e20, .max = 1e20, .help = "of each"},
+     .help = "the points that are strewn over it at random"},
+    {SONO_OPTION(cloud_keys, amplitude), .def = 1, .min = -1e20, .max = 1e20,
+     .help = "the amplitude of each of its scatterers"},
     {SONO_OPTION(cloud_keys, velocity_m_per_s), .json_types = "array",
      .help = "[x, y, z], of the whole cloud; needs acquisition.frame_rate_hz"},
     {SONO_OPTION(cloud_keys, flow_m_per_s), .min = -1e4, .max = 1e4,
-     .help = "along the centre line towards to_m, falling as a parabola to 0 at the sides; what "
-             "leaves one end enters the other"},
+     .help = "the speed along the centre line towards to_m, falling as a parabola to 0 at the "
+             "sides; what leaves one end enters the other"},
     {SONO_OPTION(cloud_keys, inclusions), .json_types = "array", .members = inclusion_options,
      .help = "round parts of the cloud that are darker or brighter, such as cysts"},
     {0},

@@ -9,10 +9,12 @@
 /* The keys that describe them, for a stage whose state has `int dtype` and `const cJSON *shape,
  * *axes`. */
 #define SONO_DTYPE_OPTION(owner)                                                                   \
-    SONO_OPTION(owner, dtype), .def = -1, .choices = sono_dtype_names, .help = "of the samples"
+    SONO_OPTION(owner, dtype), .def = -1, .choices = sono_dtype_names,                             \
+                               .help = "the type of the samples"
 #define SONO_SHAPE_OPTION(owner)                                                                   \
-    SONO_OPTION(owner, shape), .json_types = "array",                                              \
-                               .help = "of one frame: [transmit, channel, sample], or as in axes"
+    SONO_OPTION(owner, shape),                                                                     \
+        .json_types = "array",                                                                     \
+        .help = "the shape of one frame: [transmit, channel, sample], or as in axes"
 #define SONO_AXES_OPTION(owner)                                                                    \
     SONO_OPTION(owner, axes),                                                                      \
         .json_types = "array",                                                                     \

@@ -77,7 +77,7 @@ static const sono_option scatterer_options[] = {
     {SONO_OPTION(scatterer_keys, end_m), .json_types = "array",
      .help = "[x, y, z]: it is a line of points up to here, such as a crack or a surface"},
     {SONO_OPTION(scatterer_keys, n_points), .min = 2, .max = 1e5,
-     .help = "on that line. It is a mirror if they lie under half a wavelength apart"},
+     .help = "the points on that line. It is a mirror if they lie under half a wavelength apart"},
     {SONO_OPTION(scatterer_keys, amplitude), .def = 1, .min = -1e20, .max = 1e20,
      .help = "the envelope of its echo on every trace"},
     {SONO_OPTION(scatterer_keys, velocity_m_per_s), .json_types = "array",
@@ -89,15 +89,15 @@ static const sono_option motion_options[] = {
     {SONO_OPTION(motion_keys, amplitude_m), .required = true, .json_types = "array",
      .help = "[x, y, z]: the shift is this times sin(2 pi frequency_hz t)"},
     {SONO_OPTION(motion_keys, frequency_hz), .required = true, .max = 1e9,
-     .help = "as of breathing or a heartbeat"},
+     .help = "how often it repeats, as with breathing or a heartbeat"},
     {0},
 };
 
 static const sono_option options[] = {
     {SONO_ACQUISITION_OPTION(simulate), .required = true, .help = "the scan to simulate"},
     {SONO_OPTION(simulate, n_samples), .required = true, .min = 1, .max = SONO_MAX_SAMPLES,
-     .help = "in a trace"},
-    {SONO_OPTION(simulate, n_frames), .def = 1, .max = 1e15, .help = "to make"},
+     .help = "the samples in a trace"},
+    {SONO_OPTION(simulate, n_frames), .def = 1, .max = 1e15, .help = "the frames to make"},
     {SONO_OPTION(simulate, scatterers), .json_types = "array", .members = scatterer_options,
      .help = "the points that echo; required unless there are clouds or vessels"},
     {SONO_OPTION(simulate, clouds), .json_types = "array", .members = sono_cloud_options,
@@ -105,12 +105,12 @@ static const sono_option options[] = {
     {SONO_OPTION(simulate, vessels), .json_types = "array", .members = sono_vessel_options,
      .help = "branching vessels that carry microbubbles; they need acquisition.frame_rate_hz"},
     {SONO_OPTION(simulate, motion), .json_types = "object", .members = motion_options,
-     .help = "of the tissue: everything that echoes moves to and fro together"},
+     .help = "the tissue's motion: everything that echoes moves to and fro together"},
     {SONO_OPTION(simulate, noise_rms), .max = 1e20,
-     .help = "of the white Gaussian noise in each sample, where an echo's envelope is its "
-             "scatterer's amplitude"},
+     .help = "the level of the white Gaussian noise in each sample, where an echo's envelope is "
+             "its scatterer's amplitude"},
     {SONO_OPTION(simulate, seed), .max = 1e15,
-     .help = "of the noise, the vessels and their bubbles\n"
+     .help = "the random seed of the noise, the vessels and their bubbles\n"
              "With one seed, a frame is the same whichever process makes it. Clouds are the same "
              "on every run."},
     {SONO_OPTION(simulate, layers), .json_types = "array", .members = sono_layer_options,
@@ -121,12 +121,12 @@ static const sono_option options[] = {
              "reverse, all equally strongly; default L-L"},
     {SONO_OPTION(simulate, sound_speed_map), .json_types = "object",
      .members = sono_speed_map_options,
-     .help = "or any medium, as for beamform, for scatterers that do not move"},
+     .help = "instead of layers: any medium, as for beamform, for scatterers that do not move"},
     {SONO_OPTION(simulate, dtype), .def = -1, .choices = sono_dtype_names,
      .help =
          "default float32, or complex64 with a demodulation frequency; integers round and clip"},
     {SONO_OPTION(simulate, fractional_bandwidth), .def = 0.6, .min = 0.01, .max = 1,
-     .help = "of the pulse at -6 dB, over the centre frequency"},
+     .help = "the pulse's bandwidth at -6 dB, over the centre frequency"},
     {SONO_RATE_OPTION(simulate)},
     {0},
 };

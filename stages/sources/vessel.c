@@ -38,20 +38,20 @@ const sono_option sono_vessel_options[] = {
     {SONO_OPTION(sono_vessel, to_m), .required = true, .json_types = "array",
      .help = "where the trunk ends, and first branches"},
     {SONO_OPTION(sono_vessel, width_m), .max = SONO_MAX_DISTANCE_M,
-     .help = "of the trunk. It is flat in y unless the probe's elements spread in y"},
+     .help = "the width of the trunk. It is flat in y unless the probe's elements spread in y"},
     {SONO_OPTION(sono_vessel, flow_m_per_s), .required = true, .min = -1e4, .max = 1e4,
-     .help = "on the trunk's centre line, falling as a parabola towards the wall; negative flows "
-             "from the branches into the trunk"},
+     .help = "the speed on the trunk's centre line, falling as a parabola towards the wall; "
+             "negative flows from the branches into the trunk"},
     {SONO_OPTION(sono_vessel, bubbles_per_s), .required = true, .min = 1e-3, .max = 1e9,
-     .help = "that pass through the trunk"},
+     .help = "the bubbles that pass through the trunk each second"},
     {SONO_OPTION(sono_vessel, amplitude), .def = 1, .min = -1e20, .max = 1e20,
-     .help = "of each bubble"},
+     .help = "the amplitude of each bubble"},
     {SONO_OPTION(sono_vessel, n_branchings), .max = MOST_BRANCHINGS,
-     .help = "times that it forks in two, into shorter, narrower and slower branches\n"
+     .help = "how many times it forks in two, into shorter, narrower and slower branches\n"
              "A branch has 0.79 of its parent's width and speed. Under a matrix probe it leaves "
              "the plane."},
     {SONO_OPTION(sono_vessel, spread_rad), .def = 0.5, .max = 1.5,
-     .help = "by which a branch turns from its parent, on average"},
+     .help = "the angle by which a branch turns from its parent, on average"},
     {0},
 };
 

@@ -18,17 +18,16 @@ typedef struct {
 
 static const sono_option options[] = {
     {SONO_OPTION(localize, threshold_db), .live = true, .has_auto = true, .def = NAN, .max = 100,
-     .help = "of a bubble's power over the noise at its depth. auto is the level that noise "
-             "alone reaches in one image of twenty, or up to 5 dB less where most bubbles are "
-             "weak\n"
+     .help = "the least power of a bubble over the noise at its depth. auto is the level that "
+             "noise alone reaches in one image of twenty, or up to 5 dB less where most bubbles "
+             "are weak\n"
              "auto comes to between 10 and 13 dB."},
     {SONO_OPTION(localize, range_db), .live = true, .def = 22, .min = 1, .max = 200,
      .help = "how far a bubble may be under the strongest pixel of its image; a quarter of a "
              "decibel more for each wavelength of depth between them"},
     {SONO_OPTION(localize, max_bubbles), .min = 1, .max = 16384,
-     .help =
-         "in one image; one with more gives none, and they count as overflowed. Default as many "
-         "as fit two wavelengths apart, from 64 to 2048"},
+     .help = "the most bubbles in one image; an image with more gives none, and they count as "
+             "overflowed. Default as many as fit two wavelengths apart, from 64 to 2048"},
     {0},
 };
 

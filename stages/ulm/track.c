@@ -27,15 +27,14 @@ typedef struct {
 
 static const sono_option options[] = {
     {SONO_OPTION(track, max_speed_m_per_s), .has_auto = true, .def = NAN, .min = 1e-9, .max = 1e4,
-     .help = "of a bubble; auto is one and a half wavelengths a frame"},
+     .help = "the greatest speed of a bubble; auto is one and a half wavelengths a frame"},
     {SONO_OPTION(track, max_gap_frames), .def = 2, .max = 32,
-     .help = "that a track may go on in a row without its bubble"},
+     .help = "the most frames in a row that a track may go on without its bubble"},
     {SONO_OPTION(track, min_length), .def = 5, .min = 2, .max = 256,
-     .help = "bubbles in a track; shorter ones are left out"},
+     .help = "the fewest bubbles in a track; shorter ones are left out"},
     {SONO_OPTION(track, max_length_frames), .def = 2000, .min = 128, .max = 1e9,
-     .help =
-         "under one number; a track of over half of this may go on under a new one. It sets the "
-         "lead-in of a shard"},
+     .help = "the most frames under one track number; a track of over half of this may go on "
+             "under a new one. It sets the lead-in of a shard"},
     {0},
 };
 

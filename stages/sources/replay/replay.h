@@ -12,7 +12,9 @@
 #define SONO_SUBSEQUENCES_OPTION(owner)                                                            \
     SONO_OPTION(owner, subsequences),                                                              \
         .json_types = "array",                                                                     \
-        .help = "those parts, as [{first, n_transmits, n_repeats}]; default as found in the file"
+        .help =                                                                                    \
+            "the parts of a scanner's sequence, as [{first, n_transmits, n_repeats}]; default "    \
+            "as found in the file"
 
 /* `keys` has no name or type, and outlives the request. */
 sono_status sono_replay_parse(sono_read_request *out, const struct cJSON *keys, sono_error *err);
