@@ -26,9 +26,9 @@ typedef struct {
 #define SONO_STYLE_OPTIONS                                                                         \
     {SONO_OPTION(sono_style, title), .help = "the heading, in place of the frame's number"},       \
     {SONO_OPTION(sono_style, colormap), .choices = sono_palette_names,                             \
-     .help = "the colours, which by default suit the quantity; in an overlay it is the flow's"},                  \
+     .help = "the colours, which by default suit the quantity; in an overlay it is the flow's"},   \
     {SONO_OPTION(sono_style, background), .choices = sono_background_names,                        \
-     .help = "the colour around the image"},                                                                  \
+     .help = "the colour around the image"},                                                       \
     {SONO_OPTION(sono_style, limits), .json_types = "array",                                       \
      .help = "[low, high]: where the colours end, in the values' own unit"},                       \
     {SONO_OPTION(sono_style, bare), .help = "the image alone, with no axes, text or colour bar"},  \

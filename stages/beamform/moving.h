@@ -40,12 +40,12 @@ extern const char *const sono_coordinates_choices[];
 #define SONO_COORDINATES_OPTION(owner)                                                             \
     {.key = "coordinates", .offset = offsetof(owner, moving.coordinates),                          \
      .type = SONO_OPTION_CHOICE, .choices = sono_coordinates_choices,                              \
-     .help = "the grid's coordinates, for frames with a pose: fixed, or those of the probe, " \
-"which move with it. auto is fixed if the grid says where it lies across, or if a " \
-"file's probe keeps to one plane and no stitch follows\n" \
-"A grid says so by x_m or y_m, or by being a sector or a list. With a fixed grid, " \
-"layers and sound_speed_map are fixed too, while a wedge, and layers that begin " \
-"with a lens, go with the probe. tables and `sonopipe focus` need probe."}
+     .help = "the grid's coordinates, for frames with a pose: fixed, or those of the probe, "      \
+             "which move with it. auto is fixed if the grid says where it lies across, or if a "   \
+             "file's probe keeps to one plane and no stitch follows\n"                             \
+             "A grid says so by x_m or y_m, or by being a sector or a list. With a fixed grid, "   \
+             "layers and sound_speed_map are fixed too, while a wedge, and layers that begin "     \
+             "with a lens, go with the probe. tables and `sonopipe focus` need probe."}
 // clang-format on
 
 /* Of the stage's other keys. */
