@@ -11,24 +11,39 @@ static double level_db(const sono_component *list, size_t j)
     return 10 * log10(fmax(list[j].power / list[0].power, LEAST_SHARE));
 }
 
-/* The first j components of tissue fill a band about j Fourier bins wide, around the strongest
- * one's Doppler frequency. Steady flow has a frequency of its own, outside that band. */
-static bool is_flowing(const sono_component *list, size_t j, size_t n_frames)
+/* Whether a component has a Doppler frequency of its own, at least so many cycles a frame from the
+ * strongest one's. */
+static bool lies_beyond(const sono_component *list, size_t j, double least_cycles)
 {
-    const double least_coherence = 0.6, least_cycles = 0.03;
+    const double least_coherence = 0.6;
     const double *a = list[j].lag_one, *b = list[0].lag_one;
     double cycles = atan2(a[1] * b[0] - a[0] * b[1], a[0] * b[0] + a[1] * b[1]) / (2 * SONO_PI);
     return hypot(a[0], a[1]) > least_coherence && hypot(b[0], b[1]) > least_coherence &&
-           fabs(cycles) > fmax(((double)j + 1) / (double)n_frames, least_cycles);
+           fabs(cycles) > least_cycles;
 }
+
+/* The first j components of tissue fill a band about j Fourier bins wide, around the strongest
+ * one's Doppler frequency. This is its width in cycles a frame. */
+static double tissue_band(size_t j, size_t n_frames) { return ((double)j + 1) / (double)n_frames; }
+
+/* Steady flow lies well outside that band. */
+static bool is_flowing(const sono_component *list, size_t j, size_t n_frames)
+{
+    const double least_cycles = 0.03;
+    return lies_beyond(list, j, fmax(tissue_band(j, n_frames), least_cycles));
+}
+
+static double limiting_slope_db(size_t n_frames) { return fmin(250 / (double)n_frames, 3); }
+
+static size_t count_least_plateau(size_t n_frames) { return SONO_MAX(n_frames / 32, 3); }
 
 /* Tissue's singular values fall steeply, and those of blood and noise fall gently. The answer is
  * the first knee between the two, where a line of the limiting slope touches the curve. The search
  * ends there, because the curve has a second knee where blood gives way to noise. */
-size_t sono_find_knee(const sono_component *list, size_t most, size_t n_frames)
+static size_t find_knee(const sono_component *list, size_t most, size_t n_frames)
 {
-    const double slope_db = fmin(250 / (double)n_frames, 3);
-    const size_t least_plateau = SONO_MAX(n_frames / 32, 3);
+    const double slope_db = limiting_slope_db(n_frames);
+    const size_t least_plateau = count_least_plateau(n_frames);
     size_t knee = 0;
     double lowest_db = 0;
     for (size_t j = 1; j <= most && list[0].power > 0; j++) {
@@ -40,6 +55,48 @@ size_t sono_find_knee(const sono_component *list, size_t most, size_t n_frames)
             break;
     }
     return knee;
+}
+
+/* Tissue that moves far has no steep fall at first, and so no knee. It differs from flow with no
+ * tissue in lying far above the noise, and in having no mean Doppler frequency. */
+static bool is_restless_tissue(const sono_component *list, size_t most)
+{
+    const double least_fall_db = 40, most_cycles = 0.03;
+    double sum[2] = {0, 0};
+    for (size_t j = 0; j <= most; j++)
+        for (int part = 0; part < 2; part++)
+            sum[part] += list[j].power * list[j].lag_one[part];
+    return list[0].power > 0 && level_db(list, most) < -least_fall_db &&
+           fabs(atan2(sum[1], sum[0])) < 2 * SONO_PI * most_cycles;
+}
+
+/* Whether the components from j on, up to `end`, are as level as those of blood are. */
+static bool begins_plateau(const sono_component *list, size_t j, size_t end, size_t n_frames)
+{
+    const double most_share_of_slope = 0.4;
+    const size_t n = count_least_plateau(n_frames);
+    return j + n < end && level_db(list, j) < -LEAST_CONTRAST_DB &&
+           level_db(list, j) - level_db(list, j + n) <
+               most_share_of_slope * limiting_slope_db(n_frames) * (double)n;
+}
+
+/* Tissue that deforms leaves a tail of components after the knee. They stand above the noise, and
+ * stay within tissue's band. */
+size_t sono_count_candidates(const sono_component *list, size_t most, size_t n_frames)
+{
+    const double over_noise_db = 4;
+    const size_t knee = find_knee(list, most, n_frames);
+    if (!knee && !is_restless_tissue(list, most))
+        return 0;
+    size_t end = knee;
+    while (end < most && level_db(list, end) > level_db(list, most) + over_noise_db &&
+           (level_db(list, end) > -LEAST_CONTRAST_DB ||
+            !lies_beyond(list, end, tissue_band(end, n_frames) / 2)))
+        end++;
+    for (size_t j = knee; j < end; j++)
+        if (begins_plateau(list, j, end, n_frames))
+            return j + count_least_plateau(n_frames) + 1;
+    return end;
 }
 
 /* The geometric mean of the power of speckle is this share of its mean. */
@@ -55,8 +112,8 @@ double sono_spread_of(const sono_share_sums *parts, size_t n_parts)
 
 /* Slow bubbles have a knee of their own, but most pixels hold nothing of their components. A few
  * bright reflectors are like that too, but the components after theirs are much weaker. */
-size_t sono_count_tissue(const sono_component *list, const double *spreads, size_t knee,
-                         size_t most)
+static size_t count_before_bubbles(const sono_component *list, const double *spreads, size_t knee,
+                                   size_t most)
 {
     const double gentle_db = 12, confined_db = -6, near_noise_db = 6, absent_db = -35;
     const size_t ahead = 3;
@@ -68,6 +125,26 @@ size_t sono_count_tissue(const sono_component *list, const double *spreads, size
             return j;
     }
     return knee;
+}
+
+/* The tail fills the image as the tissue before it does, where blood keeps to its vessels. Blood
+ * that fills the image too is told by its plateau. */
+size_t sono_count_tissue(const sono_component *list, const double *spreads, size_t n_candidates,
+                         size_t most, size_t n_frames)
+{
+    const double leeway_db = 3, usual_db = -3;
+    const size_t knee = find_knee(list, most, n_frames);
+    size_t count = count_before_bubbles(list, spreads, knee, most), end = knee;
+    if (count < knee)
+        return count;
+    double tissue_db = knee ? 0 : usual_db;
+    for (size_t j = 0; j < knee; j++)
+        tissue_db += 10 * log10(spreads[j]) / (double)knee;
+    while (end < n_candidates && 10 * log10(spreads[end]) > fmin(tissue_db, 0) - leeway_db)
+        end++;
+    while (count < end && !begins_plateau(list, count, end, n_frames))
+        count++;
+    return count;
 }
 
 size_t sono_truncated_block(size_t n_frames, size_t n_removed)

@@ -26,9 +26,9 @@ SONO_INLINE sono_component sono_component_of(double power, const double *u, size
     return c;
 }
 
-/* Returns how many components lie before the knee of their powers, which is at most `most`. The
- * list has most + 1. */
-size_t sono_find_knee(const sono_component *list, size_t most, size_t n_frames);
+/* Returns how many components may be tissue, to judge by their powers and Doppler frequencies. That
+ * is at most `most`, and the list has most + 1. */
+size_t sono_count_candidates(const sono_component *list, size_t most, size_t n_frames);
 
 /* Sums over the pixels' shares u^H x of a component, less those that are 0 or not finite. */
 typedef struct {
@@ -49,9 +49,9 @@ SONO_INLINE void sono_add_share(sono_share_sums *sums, float size)
  * speckle, and far less for a component that lies in a few vessels. */
 double sono_spread_of(const sono_share_sums *parts, size_t n_parts);
 
-/* Returns how many of the components before the knee are tissue, given their spreads. */
-size_t sono_count_tissue(const sono_component *list, const double *spreads, size_t knee,
-                         size_t most);
+/* Returns how many of those candidates are tissue, given their spreads. */
+size_t sono_count_tissue(const sono_component *list, const double *spreads, size_t n_candidates,
+                         size_t most, size_t n_frames);
 
 /* The truncated solver iterates on a block of vectors, with this many Chebyshev steps. */
 enum { SONO_TRUNCATED_STEPS = 5 };

@@ -175,20 +175,20 @@ static sono_status count_tissue(sono_clutter_filter *f, const float *in,
                                 const sono_step_queue *queue)
 {
     const sono_clutter *c = &f->problem;
-    size_t knee = f->n_removed = sono_find_knee(f->components, c->n_removed, c->n_frames);
-    if (!knee)
+    size_t n = f->n_removed = sono_count_candidates(f->components, c->n_removed, c->n_frames);
+    if (!n)
         return SONO_OK;
     sono_spread_job job = {
-        f->share_sums, (const sono_phasor *)in, f->basis, c->n_frames, c->n_pixels, knee};
-    SONO_TRY(sono_flow_unit_of(f->target)->subspace->fill(f->subspace, f->basis, knee,
-                                                          queue->stream, queue->err));
-    SONO_TRY(sono_run_step(queue, SONO_STEP_sum_shares, &job, knee, SONO_SPREAD_PARTS));
+        f->share_sums, (const sono_phasor *)in, f->basis, c->n_frames, c->n_pixels, n};
+    SONO_TRY(sono_flow_unit_of(f->target)->subspace->fill(f->subspace, f->basis, n, queue->stream,
+                                                          queue->err));
+    SONO_TRY(sono_run_step(queue, SONO_STEP_sum_shares, &job, n, SONO_SPREAD_PARTS));
     SONO_TRY(sono_copy_and_wait(queue, f->host_share_sums, f->share_sums,
-                                knee * SONO_SPREAD_PARTS * sizeof *job.sums));
-    for (size_t j = 0; j < knee; j++)
-        f->spreads[knee - 1 - j] =
+                                n * SONO_SPREAD_PARTS * sizeof *job.sums));
+    for (size_t j = 0; j < n; j++)
+        f->spreads[n - 1 - j] =
             sono_spread_of(f->host_share_sums + j * SONO_SPREAD_PARTS, SONO_SPREAD_PARTS);
-    f->n_removed = sono_count_tissue(f->components, f->spreads, knee, c->n_removed);
+    f->n_removed = sono_count_tissue(f->components, f->spreads, n, c->n_removed, c->n_frames);
     return SONO_OK;
 }
 

@@ -226,10 +226,10 @@ static size_t count_removed(const sono_clutter *p, const sono_component *list, c
     if (p->method != SONO_CLUTTER_AUTO_SVD)
         return p->n_removed;
     double spreads[MOST_SVD_FRAMES / 2];
-    size_t knee = sono_find_knee(list, p->n_removed, p->n_frames);
-    for (size_t j = 0; j < knee; j++)
+    size_t n = sono_count_candidates(list, p->n_removed, p->n_frames);
+    for (size_t j = 0; j < n; j++)
         spreads[j] = sono_spread_ref(basis + 2 * j * p->n_frames, x);
-    return sono_count_tissue(list, spreads, knee, p->n_removed);
+    return sono_count_tissue(list, spreads, n, p->n_removed, p->n_frames);
 }
 
 static sono_status answer_by_svd(sono_stage *stage, const sono_clutter *p, sono_query *q,

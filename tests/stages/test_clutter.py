@@ -79,6 +79,30 @@ def test_auto_removes_the_tissue_and_leaves_the_blood(sono, n_frames, sway_rad, 
         assert json.loads(sono("verify", "graph.json", "--json").stdout)["ok"]
 
 
+@pytest.mark.parametrize(
+    ("n_frames", "first_db", "fall_db"), [(50, -25, 2.2), (64, -30, 2), (200, -30, 1), (80, 0, 2.5)]
+)
+def test_auto_removes_the_gentle_tail_of_tissue_that_deforms(sono, n_frames, first_db, fall_db):
+    """Each term of a cosine series in time has its own speckle, and is a little weaker."""
+    rest = scene(2, n_frames, 0, -75)[1]
+    levels_db = np.r_[0, np.arange(first_db - fall_db, -58, -fall_db)]
+    courses = np.cos(np.pi * np.outer(np.arange(0.5, n_frames), range(len(levels_db))) / n_frames)
+    tissue = courses * 10 ** (levels_db / 20) @ noise(len(levels_db), 1500, seed=9)
+    got = sono.output([*filtering(sono, tissue + rest, n_removed="auto"), POWER])["data"].ravel()
+    between_vessels = np.arange(len(got)) // 50 % 3 != 0
+    assert decibels(got[between_vessels].mean() / power_of(rest)[between_vessels].mean()) < 1
+    assert decibels(got.mean() / power_of(rest).mean()) > -6
+
+
+def test_auto_keeps_slow_blood_that_fills_the_image(sono):
+    tissue = scene(1, 128, 0.5, -200)[0]
+    band = abs(np.fft.fftfreq(128))[:, None] < 0.15
+    blood = 1e-3 * np.fft.ifft(band * np.fft.fft(noise(128, 1500, seed=3), axis=0), axis=0)
+    x = tissue + blood + 1e-5 * noise(128, 1500, seed=4)
+    power = sono.output([*filtering(sono, x, n_removed="auto"), POWER])["data"]
+    assert decibels(power.mean() / power_of(blood).mean()) == approx(0, abs=1.2)
+
+
 def test_auto_keeps_steady_flow_that_is_one_component(sono):
     tissue, floor = scene(1, 64, 0.5, -200)[0], 1e-5 * noise(64, 1500)
     flow = 1e-3 * np.exp(1.3j * np.arange(64))[:, None] * noise(1500, seed=7)
