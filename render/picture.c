@@ -213,16 +213,24 @@ static void draw_outline(sono_picture *p, const sono_frames *frame)
     }
 }
 
-/* Says where the image's plane lies, or the spectrum's gate. */
+/* Returns false unless the frame has a field of this name with n float64 values. */
+static bool read_field(double *out, size_t n, const sono_frames *frame, const char *name)
+{
+    const sono_field_spec *field = sono_format_field(frame->format, name);
+    if (!field || field->type != SONO_NUMBER_F64 || sono_field_bytes(field) != n * sizeof *out)
+        return false;
+    memcpy(out, sono_frames_field(frame, name, 0), n * sizeof *out);
+    return true;
+}
+
+/* Says where the image's plane lies, or the gate of a spectrum or a C-scan. */
 static void describe_place(char *text, size_t size, const sono_picture *p, const sono_frames *frame)
 {
     const sono_picture_layout *l = &p->layout;
-    const sono_field_spec *gate = sono_format_field(p->format, "gate_m");
     if (p->spectrogram) {
         double at_m[3];
-        if (!gate || gate->type != SONO_NUMBER_F64 || sono_field_bytes(gate) != sizeof at_m)
+        if (!read_field(at_m, SONO_COUNT(at_m), frame, "gate_m"))
             return;
-        memcpy(at_m, sono_frames_field(frame, gate->name, 0), sizeof at_m);
         snprintf(text, size,
                  at_m[1] != 0 ? "gate at x = %.4g, z = %.4g, y = %.4g mm"
                               : "gate at x = %.4g, z = %.4g mm",
@@ -230,8 +238,10 @@ static void describe_place(char *text, size_t size, const sono_picture *p, const
         return;
     }
     sono_direction along = sono_view_direction(l->views);
-    double at_m = l->spans[along].low_m;
-    if (l->n_views == 1 && sono_span_length_m(l->spans[along]) > 0)
+    double at_m = l->spans[along].low_m, ends_m[2];
+    if (read_field(ends_m, SONO_COUNT(ends_m), frame, "gate_z_m"))
+        snprintf(text, size, "z = %.5g to %.5g mm", 1000 * ends_m[0], 1000 * ends_m[1]);
+    else if (l->n_views == 1 && sono_span_length_m(l->spans[along]) > 0)
         snprintf(text, size, "maximum along %c", direction_letters[along]);
     else if (l->n_views == 1 && (along != SONO_Y || at_m != 0))
         snprintf(text, size, "%c = %.5g mm", direction_letters[along], 1000 * at_m);

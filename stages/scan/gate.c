@@ -1,5 +1,7 @@
 /* gate: the strongest echo between two depths under each point, which is a C-scan; or the depth of
  * that echo, which is a thickness map. */
+#include <string.h>
+
 #include "kernels/pixels/pixels.h"
 #include "kernels/scan/scan.h"
 #include "model/keys.h"
@@ -13,7 +15,11 @@ typedef struct {
     double threshold, surface_m;
 
     sono_gate_problem problem;
+    double ends_m[2]; /* the depths of the first and last rows */
 } gate;
+
+static const sono_field_spec ends_field = {
+    .name = "gate_z_m", .unit = "m", .type = SONO_NUMBER_F64, .shape = {2}};
 
 enum { PEAK, DEPTH };
 static const char *const quantities[] = {"peak", "depth", NULL};
@@ -87,6 +93,9 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     sono_stage_note(stage, "%zu rows, from %.4g to %.4g mm", g->problem.n_gated, 1e3 * first_m,
                     1e3 * last_m);
     out->grid.z = (sono_axis){0.5 * (first_m + last_m), 0.5 * (first_m + last_m), 1};
+    g->ends_m[0] = fmin(first_m, last_m);
+    g->ends_m[1] = fmax(first_m, last_m);
+    SONO_TRY(sono_format_add_field(out, &ends_field, err));
     out->dtype = SONO_F32;
     out->layers = NULL;
     out->outline = NULL;
@@ -104,6 +113,8 @@ static sono_status process(sono_stage *stage, void *state, sono_work *work, sono
     const gate *g = state;
     const size_t n_frames = work->in.n_frames;
     (void)stage;
+    for (size_t i = 0; i < n_frames; i++)
+        memcpy(sono_frames_field(&work->out, ends_field.name, i), g->ends_m, sizeof g->ends_m);
     if (sono_frames_levels(&work->out))
         SONO_TRY(sono_target_copy(work->target, sono_frames_levels(&work->out),
                                   sono_frames_levels(&work->in), n_frames * sizeof(float),

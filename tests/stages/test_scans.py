@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from PIL import Image
 from pytest import approx
 from scipy import ndimage
 
@@ -98,6 +99,20 @@ def test_a_thickness_map_is_finer_than_the_rows(sono, in_db):
     got = sono.output([volume(sono, PLATE), *before, depth])["data"][0, 0]
     assert np.isnan(got[LEVEL < 0.3]).all() and (LEVEL < 0.3).any()
     assert got[LEVEL > 0.33] == approx(THICKNESS[LEVEL > 0.33] - 0.003, abs=1.5e-5)
+
+
+def test_a_c_scan_says_between_which_depths_it_looked(cpu):
+    """Both gates have the same middle."""
+    headings = []
+    for z_m in ([0.006, 0.014], [0.009, 0.011]):
+        picture = stage("png", "image", path="scan.png", overwrite=True)
+        stages = [volume(cpu, PLATE), GATE | {"z_m": z_m}, stage("db", "log_compress")]
+        step_m = np.diff(np.linspace(*VOLUME["z_m"]))[0]
+        assert cpu.output(stages)["gate_z_m"][0] == approx(z_m, abs=step_m)
+        cpu.run([stage("in", "replay", path="out.h5"), picture])
+        with Image.open(cpu.folder / "scan.png") as image:
+            headings.append(np.array(image)[:30])
+    assert (headings[0] != headings[1]).any()
 
 
 def test_decibels_keep_their_level(sono):
