@@ -66,6 +66,9 @@ static sono_status check_count(const cJSON *list, size_t n, const char *key, son
 static sono_status read_points(sono_point *out, size_t n, const cJSON *list, const char *key,
                                sono_error *err)
 {
+    if (list->child && sono_json_length(list->child) != 3)
+        return sono_json_mismatch(err, key, "a list of 3 numbers, [x, y, z], for each element",
+                                  list);
     SONO_TRY(check_count(list, n, key, err));
     for (const cJSON *item = list->child; item; item = item->next)
         SONO_TRY(sono_point_parse(out++, item, SONO_MAX_DISTANCE_M, key, err));

@@ -3,6 +3,7 @@
 
 #include "base/os/file.h"
 #include "formats/input.h"
+#include "model/json/advice.h"
 
 typedef struct {
     int fd;
@@ -10,19 +11,31 @@ typedef struct {
 
 static bool recognise(sono_input *input) { return !input->store; }
 
+static sono_status refuse_undescribed(sono_input *s, sono_error *err)
+{
+    static const char dtype[] = "\"dtype\": \"<int16, float32, ...>\"",
+                      shape[] = "\"shape\": [<transmits>, <channels>, <samples>]";
+    const sono_read_request *request = s->request;
+    const sono_status status =
+        request->dtype || request->shape
+            ? sono_input_refuse(s, err, request->dtype ? "shape" : "dtype",
+                                "missing (a raw file needs dtype and shape); add {%s}",
+                                request->dtype ? shape : dtype)
+            : sono_refuse(err, NULL,
+                          "is in no format that sonopipe reads (MAT, HDF5, .npy, .npz or CSV), so "
+                          "export it to one of those. If it holds bare samples, give dtype and "
+                          "shape, as in {%s, %s}",
+                          dtype, shape);
+    if (!request->grid && request->purpose == SONO_READ_FRAMES)
+        sono_acquisition_add_missing(err, request->acquisition);
+    return status;
+}
+
 static sono_status read_frame_layout(sono_lazy_array *frame, sono_input *s, sono_error *err)
 {
     const sono_read_request *request = s->request;
-    if (!request->dtype && !request->shape)
-        return sono_refuse(
-            err, NULL,
-            "is in no format that sonopipe reads (MAT, HDF5, .npy, .npz or CSV), so "
-            "export it to one of those. If it holds bare samples, give dtype and shape, "
-            "as in {\"dtype\": \"int16\", \"shape\": [<transmits>, <channels>, <samples>]}");
     if (!request->dtype || !request->shape)
-        return sono_input_refuse(
-            s, err, request->dtype ? "shape" : "dtype",
-            "missing (a raw file needs dtype and shape = [transmit, channel, sample])");
+        return refuse_undescribed(s, err);
     if (!(frame->scalar = sono_scalar_from_name(request->dtype, &frame->is_complex)))
         return sono_input_refuse(s, err, "dtype",
                                  "need int8 to int64, uint8 to uint64, float16 to float64, "

@@ -1,4 +1,6 @@
 /* A MAT or HDF5 file of no known layout, for people: its arrays, and no frames. */
+#include <stdlib.h>
+
 #include "formats/input.h"
 
 typedef struct {
@@ -23,6 +25,10 @@ static void list_array(void *context, const char *name)
         !cJSON_AddStringToObject(entry, "name", name) ||
         !cJSON_AddStringToObject(entry, "dtype", dtype) ||
         sono_json_put(entry, "shape", cJSON_CreateDoubleArray(shape, (int)array->rank), &err);
+    sono_numbers one = {0};
+    if (sono_lazy_size(array, 0) == 1 && sono_numbers_read(&one, array, &err) == SONO_OK)
+        l->lacks_memory |= !cJSON_AddNumberToObject(entry, "value", one.values[0]);
+    free(one.values);
     sono_lazy_destroy(&array);
 }
 

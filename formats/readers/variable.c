@@ -5,6 +5,7 @@
 
 #include "formats/containers/numbered.h"
 #include "formats/input.h"
+#include "model/json/fitting_axes.h"
 
 /* The largest array, where numbered frames or shots count as one. */
 typedef struct {
@@ -53,6 +54,59 @@ static bool find_only_array(search *out, sono_store *store)
     store->class->visit(store, consider, out);
     return out->n_long_axes > 1 ? out->n_tables == 1 || (out->is_numbered && !out->has_equal)
                                 : out->n_arrays == 1;
+}
+
+/* The arrays that an acquisition fits, where numbered ones count as one. */
+typedef struct {
+    sono_store *store;
+    const cJSON *acquisition;
+    char name[SONO_NUMBERED_NAME_BYTES], joined[SONO_NUMBERED_NAME_BYTES];
+    size_t n_tried, n_fitting;
+} trial;
+
+enum { MOST_TRIED = 64 };
+
+static void try_array(void *context, const char *name)
+{
+    const size_t least_samples =
+        16; /* Shorter rows are settings, such as the elements' positions. */
+    trial *t = context;
+    char pattern[SONO_NUMBERED_NAME_BYTES];
+    const bool has_number = sono_numbered_pattern(pattern, name) && strchr(pattern, '*');
+    sono_lazy_array *array = NULL, *joined = NULL;
+    sono_error ignored;
+    if (t->n_tried > MOST_TRIED || (has_number && strcmp(pattern, t->joined) == 0) ||
+        sono_store_open(&array, t->store, name, &ignored) != SONO_OK)
+        return;
+    if (array->rank > 1 && sono_lazy_size(array, 0) >= least_samples) {
+        t->n_tried++;
+        if (has_number && sono_numbered_open(&joined, t->store, pattern, &ignored) == SONO_OK &&
+            joined)
+            name = memcpy(t->joined, pattern, sizeof pattern);
+        const sono_lazy_array *a = joined ? joined : array;
+        sono_fitting_axes axes;
+        if (sono_acquisition_fit_axes(&axes, t->acquisition,
+                                      (sono_unnamed_array){a->shape, a->rank, a->is_complex}) &&
+            axes.n_samples >= least_samples && strcmp(name, t->name) != 0) {
+            snprintf(t->name, sizeof t->name, "%s", name);
+            t->n_fitting++;
+        }
+    }
+    sono_lazy_destroy(&joined);
+    sono_lazy_destroy(&array);
+}
+
+/* Among several arrays, the channel data is the only one that has the acquisition's transmits and
+ * channels. */
+static bool find_samples(char name[SONO_NUMBERED_NAME_BYTES], const sono_input *input)
+{
+    search only;
+    trial t = {.store = input->store, .acquisition = input->request->acquisition};
+    const bool is_only = find_only_array(&only, input->store);
+    if (!is_only && sono_json_get(t.acquisition, "probe"))
+        t.store->class->visit(t.store, try_array, &t);
+    memcpy(name, is_only ? only.name : t.name, SONO_NUMBERED_NAME_BYTES);
+    return is_only || (t.n_fitting == 1 && t.n_tried <= MOST_TRIED);
 }
 
 static sono_status open_named(sono_input *s, const char *name, sono_error *err)
@@ -106,17 +160,16 @@ const sono_file_format sono_file_variable = {
 
 static bool has_only_array(sono_input *input)
 {
-    search found;
-    return input->store && find_only_array(&found, input->store);
+    char name[SONO_NUMBERED_NAME_BYTES];
+    return input->store && find_samples(name, input);
 }
 
 static sono_status open_only_array(sono_input *s, sono_error *err)
 {
-    search found;
-    char arrays[480];
-    if (!find_only_array(&found, s->store))
+    char name[SONO_NUMBERED_NAME_BYTES], arrays[480];
+    if (!find_samples(name, s))
         return sono_refuse(err, NULL, "could not be read a second time");
-    SONO_TRY(open_as(s, found.name, err));
+    SONO_TRY(open_as(s, name, err));
     if (s->request->purpose != SONO_READ_SUMMARY)
         return SONO_OK;
     return sono_input_note(s, err, "%s", sono_store_list(arrays, sizeof arrays, s->store));

@@ -200,6 +200,7 @@ static sono_status read_all(sono_acquisition *a, cJSON *json, size_t n_rows, siz
         return sono_acquisition_missing(err, json, "sample_rate_hz", is_complex);
     if (is_complex && isnan(k.demodulation_frequency_hz))
         return sono_acquisition_missing(err, json, "demodulation_frequency_hz", is_complex);
+    SONO_TRY(sono_acquisition_check_members(json, is_complex, err));
     SONO_TRY(check_mixer(&k, is_complex, err));
     *a = (sono_acquisition){.json = json,
                             .sample_rate_hz = k.sample_rate_hz,

@@ -51,23 +51,20 @@ static sono_status check_keys(const keys *k, sono_wave wave, sono_error *err)
     const struct {
         const char *key;
         const cJSON *given;
-        bool applies, required;
+        bool applies;
     } rules[] = {
-        {KEY("elements"), k->elements, wave == SONO_WAVE_SINGLE_ELEMENT, false},
-        {KEY("steer_rad"), k->steer_rad, wave == SONO_WAVE_PLANE, true},
-        {KEY("elevation_rad"), k->elevation_rad, wave == SONO_WAVE_PLANE, false},
-        {KEY("source_m"), k->source_m, wave == SONO_WAVE_POINT, true},
-        {KEY("delays_s"), k->delays_s, wave == SONO_WAVE_DELAYS, true},
-        {KEY("apodization"), k->apodization, wave != SONO_WAVE_NONE && wave != SONO_WAVE_PULSE_ECHO,
-         false},
-        {KEY("sound_speed_m_per_s"), k->sound_speed_m_per_s, wave != SONO_WAVE_PULSE_ECHO, false},
+        {KEY("elements"), k->elements, wave == SONO_WAVE_SINGLE_ELEMENT},
+        {KEY("steer_rad"), k->steer_rad, wave == SONO_WAVE_PLANE},
+        {KEY("elevation_rad"), k->elevation_rad, wave == SONO_WAVE_PLANE},
+        {KEY("source_m"), k->source_m, wave == SONO_WAVE_POINT},
+        {KEY("delays_s"), k->delays_s, wave == SONO_WAVE_DELAYS},
+        {KEY("apodization"), k->apodization,
+         wave != SONO_WAVE_NONE && wave != SONO_WAVE_PULSE_ECHO},
+        {KEY("sound_speed_m_per_s"), k->sound_speed_m_per_s, wave != SONO_WAVE_PULSE_ECHO},
     };
     for (size_t i = 0; i < SONO_COUNT(rules); i++) {
         if (rules[i].given && !rules[i].applies)
             return sono_refuse(err, rules[i].key, "is not for type \"%s\"", wave_names[k->type]);
-        if (!rules[i].given && rules[i].applies && rules[i].required)
-            return sono_refuse(err, rules[i].key, "missing (type \"%s\" needs it)",
-                               wave_names[k->type]);
     }
     return SONO_OK;
 }
@@ -274,9 +271,9 @@ static sono_status make_transmits(sono_acquisition *a, size_t n, size_t n_rows, 
                            "name the axes, as in [\"position\", \"sample\"]",
                            n_rows);
     if (n_rows && n != n_rows)
-        return sono_refuse(
-            err, "acquisition.transmits", "describes %zu transmits, but a frame has %zu%s", n,
-            n_rows, n == 1 ? "; if those are frames, give each a transmit axis of length 1" : "");
+        return sono_refuse(err, "acquisition.transmits",
+                           "describes %zu transmits, but a frame has %zu%s", n, n_rows,
+                           n == 1 ? "; if those are frames, name that axis \"frame\" in axes" : "");
     a->transmits = calloc(n, sizeof *a->transmits);
     if (!a->transmits)
         return sono_fail_memory(err);

@@ -125,15 +125,39 @@ sono_status sono_config_put(cJSON *config, const char *key, const cJSON *value, 
                               cJSON_Duplicate(value, true), err);
 }
 
-static sono_status set_path(cJSON *config, const char *path, const char *text, sono_error *err)
+/* Text such as "{sequence:04d}.png" starts with a brace too. */
+static bool is_meant_as_json(const char *text)
+{
+    return *text == '[' || *text == '"' ||
+           (*text == '{' && strchr(text, ':') && strncmp(text, "{sequence", 9) != 0);
+}
+
+static sono_status merge_path(cJSON *config, const char *path, const cJSON *value, sono_error *err)
+{
+    cJSON *stage;
+    SONO_TRY(sono_config_find_stage(&stage, config, path, err));
+    if (!cJSON_IsObject(value))
+        return sono_json_mismatch(err, NULL, "a JSON object to add", value);
+    cJSON *old =
+        (cJSON *)sono_json_get_path(stage, path + strlen(sono_config_stage_name(stage)) + 1);
+    return cJSON_IsObject(old) ? sono_json_merge(old, value, err)
+                               : sono_config_put(config, path, value, err);
+}
+
+static sono_status set_path(cJSON *config, char *path, const char *text, sono_error *err)
 {
     cJSON *value;
-    if (sono_json_parse(&value, text, strlen(text), err) != SONO_OK) {
-        if (*text == '[' || *text == '"' || err->status == SONO_ERR_MEMORY)
+    /* A path or an address may hold what looks like the start of a comment. */
+    if ((is_meant_as_json(text) ? sono_json_parse_commented
+                                : sono_json_parse)(&value, text, strlen(text), err) != SONO_OK) {
+        if (is_meant_as_json(text) || err->status == SONO_ERR_MEMORY)
             return err->status;
         value = cJSON_CreateString(text);
     }
-    sono_status status = sono_config_put(config, path, value, err);
+    const size_t length = strlen(path);
+    const bool merges = length && path[length - 1] == '+';
+    path[length - merges] = '\0';
+    sono_status status = (merges ? merge_path : sono_config_put)(config, path, value, err);
     cJSON_Delete(value);
     return status;
 }

@@ -7,6 +7,7 @@
 #include "base/device.h"
 #include "base/os/clock.h"
 #include "base/os/spawn.h"
+#include "pipeline/control/missing_keys.h"
 #include "pipeline/run/streams.h"
 
 static sono_status fill(sono_graph *g, const cJSON *config, sono_error *err)
@@ -15,7 +16,10 @@ static sono_status fill(sono_graph *g, const cJSON *config, sono_error *err)
     g->config_text = cJSON_PrintUnformatted(g->options.whole ? g->options.whole->config : config);
     if (!g->config || !g->config_text)
         return sono_fail_memory(err);
-    SONO_TRY(sono_graph_add_configured(g, err));
+    if (sono_graph_add_configured(g, err) != SONO_OK) {
+        sono_config_list_missing(err, config, &g->options);
+        return err->status;
+    }
     SONO_EACH_NODE (s, g) {
         if (s->type->accept && g->pushed)
             return sono_node_blame(

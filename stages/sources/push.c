@@ -6,9 +6,11 @@
 #include "base/array.h"
 #include "base/os/clock.h"
 #include "kernels/pixels/pixels.h"
+#include "model/json/advice.h"
 #include "model/json/image_axes.h"
 #include "model/pose_field.h"
 #include "stages/list.h"
+#include "stages/sources/attaching.h"
 #include "stages/sources/fields.h"
 #include "stages/sources/incoming.h"
 #include "stages/sources/source.h"
@@ -88,14 +90,28 @@ static sono_status describe(sono_stage *stage, const push *p, sono_error *err)
     return SONO_OK;
 }
 
+static sono_status attach_acquisition(sono_format *format, const sono_stage *stage, push *p,
+                                      sono_error *err)
+{
+    const bool is_stated = p->shape || !p->first;
+    const sono_unnamed_array array = {is_stated ? p->incoming.layout.shape : p->first->shape,
+                                      is_stated ? p->incoming.layout.rank : p->first->rank,
+                                      sono_dtype_is_complex(format->dtype)};
+    return sono_source_attach(&p->parsed, format, stage, NULL, p->acquisition,
+                              p->axes ? NULL : &array, err);
+}
+
 static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
                              sono_format *out, sono_error *err)
 {
     push *p = state;
     (void)in;
-    if (!p->grid && !p->acquisition)
-        return sono_refuse(err, "acquisition",
-                           "missing (how the frames were taken; images need a grid instead)");
+    if (!p->grid && !p->acquisition) {
+        sono_error_set(err, SONO_ERR_INPUT, "acquisition",
+                       "missing (how the frames were taken; images need a grid instead)");
+        sono_acquisition_add_missing(err, NULL);
+        return SONO_ERR_INPUT;
+    }
     if (!p->grid && p->quantity)
         return sono_refuse(err, "quantity", "this key is for images, which need a grid");
     if (p->grid) {
@@ -116,7 +132,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
         SONO_TRY(
             sono_poses_parse(&p->poses, p->expected_poses, out->n_poses, "expected_poses", err));
     out->poses = p->poses;
-    return p->grid ? SONO_OK : sono_format_attach(&p->parsed, out, p->acquisition, err);
+    return p->grid ? SONO_OK : attach_acquisition(out, stage, p, err);
 }
 
 static size_t count_unconverted_bytes(const sono_stage *stage, const push *p)

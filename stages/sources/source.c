@@ -4,18 +4,6 @@
 
 #include "base/os/clock.h"
 #include "kernels/pixels/pixels.h"
-#include "model/override.h"
-
-sono_status sono_source_attach_over(sono_acquisition **out, sono_format *format,
-                                    const cJSON *from_file, const cJSON *given, sono_error *err)
-{
-    cJSON *json = NULL;
-    sono_status status = sono_acquisition_override(&json, from_file, given, err);
-    if (status == SONO_OK)
-        status = sono_format_attach(out, format, json, err);
-    cJSON_Delete(json);
-    return status;
-}
 
 void sono_source_stamp(sono_stamp *stamp, const sono_format *format, uint64_t sequence)
 {

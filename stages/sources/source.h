@@ -5,10 +5,6 @@
 #include "model/keys.h"
 #include "pipeline/stage.h"
 
-/* sono_format_attach for what a file says, under what the user gave, which may be NULL. */
-sono_status sono_source_attach_over(sono_acquisition **out, sono_format *format,
-                                    const cJSON *from_file, const cJSON *given, sono_error *err);
-
 /* For a frame that brings no time of its own: from the frame rate if known, else now. The fields
  * are left as they are. */
 void sono_source_stamp(sono_stamp *stamp, const sono_format *format, uint64_t sequence);

@@ -64,3 +64,11 @@ def test_an_adcs_own_integers_give_the_image_of_their_values(dtype):
     }
     want = sonopipe.beamform(rf.astype("float32"), acquisition, grid)
     assert want.any() and np.allclose(sonopipe.beamform(rf, acquisition, grid), want, rtol=1e-4)
+
+
+def test_a_transposed_array_is_told_its_axes():
+    acquisition = {"sample_rate_hz": 20e6, "center_frequency_hz": 5e6, "sound_speed_m_per_s": 1540}
+    acquisition |= {"t0_s": 0, "probe": {"n_elements": 8, "pitch_m": 3e-4}}
+    acquisition |= {"transmits": {"type": "plane", "steer_rad": [-0.1, 0, 0.1]}}
+    with pytest.raises(sonopipe.InputError, match='"sample", "channel", "transmit", "frame"'):
+        sonopipe.beamform(np.ones((5, 3, 8, 64)).T, acquisition, device="cpu")

@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+from functools import reduce
 
 import numpy as np
 import pytest
@@ -44,6 +45,109 @@ def test_a_transposed_array_is_told_its_axes(cpu, order):
     assert "channel_elements" not in message
     axes = json.loads(message.split('"axes": ')[1])
     assert_same(read(cpu, replay("in.npy", acquisition=ACQUISITION, axes=axes)), FRAMES)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_any_layout_is_told_axes_that_read_it_rightly(cpu, seed):
+    random = np.random.default_rng(seed)
+    is_iq, n_angles = seed % 4 == 3, [3, 1][seed % 2]
+    acquisition = ACQUISITION | {"transmits": {"type": "plane", "steer_rad": [0.1] * n_angles}}
+    want = stored = samples((5, n_angles, 8, 64), "complex64" if is_iq else "float32")
+    if n_angles == 1:
+        stored = stored[:, 0]
+    if is_iq:
+        acquisition["demodulation_frequency_hz"] = 5e6
+    order = np.roll(np.arange(stored.ndim), 1) if seed < 2 else random.permutation(stored.ndim)
+    np.save(cpu.folder / "in.npy", stored.transpose(order))
+    message = refusal(cpu, replay("in.npy", acquisition=acquisition))
+    axes = json.loads(message.split('"axes": ')[1])
+    assert_same(read(cpu, replay("in.npy", acquisition=acquisition, axes=axes)), want)
+
+
+def test_photoacoustic_records_are_not_summed_unless_they_are_named_transmits(cpu):
+    acquisition = ACQUISITION | {"transmits": {"type": "none"}}
+    np.save(cpu.folder / "in.npy", FRAMES[0])
+    message = refusal(cpu, replay("in.npy", acquisition=acquisition))
+    axes = json.loads(message.split('"axes": ')[1])
+    assert_same(read(cpu, replay("in.npy", acquisition=acquisition, axes=axes)), FRAMES[0, :, None])
+    axes = ["transmit", "channel", "sample"]
+    assert_same(read(cpu, replay("in.npy", acquisition=acquisition, axes=axes)), FRAMES)
+    multiplexed = acquisition | {"t0_s": [0, 0, 0]}
+    assert_same(read(cpu, replay("in.npy", acquisition=multiplexed)), FRAMES)
+
+
+def test_a_photoacoustic_picture_ends_above_its_streaks(cpu):
+    np.save(cpu.folder / "in.npy", FRAMES[0, 0])
+    words = ["replay", "in.npy", *given(ACQUISITION | {"transmits": {"type": "none"}})]
+    assert json.loads(cpu(*words, "--print-config").stdout)["stages"][-2]["range_db"] == 20
+
+
+def test_the_only_array_that_fits_the_acquisition_needs_no_name(cpu):
+    others = {"positions": np.ones((8, 3)), "delays": np.ones((3, 8)), "image": np.ones((90, 70))}
+    np.savez(cpu.folder / "in.npz", **others, rf=FRAMES[0], shot=FRAMES[0, 0])
+    assert_same(read(cpu, replay("in.npz", acquisition=ACQUISITION)), FRAMES)
+    np.savez(cpu.folder / "in.npz", **others, **{f"pw{9 + i}": FRAMES[0, i] for i in range(3)})
+    assert_same(read(cpu, replay("in.npz", acquisition=ACQUISITION)), FRAMES)
+    np.savez(cpu.folder / "in.npz", before=FRAMES[0], after=FRAMES[0])
+    assert "variable" in refusal(cpu, replay("in.npz", acquisition=ACQUISITION))
+
+
+def test_info_shows_the_single_numbers_of_an_unknown_layout(cpu):
+    np.savez(cpu.folder / "in.npz", a=FRAMES, b=FRAMES, fs=31.25)
+    assert re.search(r"fs .* = 31.25\n", cpu("info", "in.npz").stdout)
+
+
+@pytest.mark.parametrize(
+    ("guess", "value"),
+    [
+        ("range_db", 30),
+        ("log_compress.range_db", 30),
+        ("sound_speed_m_per_s", 1500),
+        ("das.sound_speed_m_per_s", 1500),
+        ("rf.t0_s", 1e-6),
+        ("acquisition.probe.pitch_m", 2e-4),
+    ],
+)
+def test_a_key_in_the_wrong_place_is_told_its_path(cpu, guess, value):
+    np.save(cpu.folder / "in.npy", FRAMES)
+    words = ["replay", "in.npy", *given(), "--print-config", "--set"]
+    message = cpu(*words, f"{guess}={value}", status=2).stderr
+    name, *path = re.search(r"did you mean (\S+)\?", message)[1].split(".")
+    config = json.loads(cpu(*words, f"{name}.{'.'.join(path)}={value}").stdout)
+    stage = next(stage for stage in config["stages"] if stage["name"] == name)
+    assert path[-1] == guess.split(".")[-1] and reduce(dict.get, path, stage) == value
+
+
+def test_the_commands_that_people_guess(cpu):
+    np.save(cpu.folder / "in.npy", FRAMES)
+    assert cpu("help", "replay").stdout == cpu("replay", "--help").stdout
+    assert cpu("help").stdout == cpu("--help").stdout
+    assert "`sonopipe replay in.npy`" in cpu("in.npy", status=2).stderr
+    assert "out.png" in cpu("replay", "in.npy", "out.png", status=2).stderr
+    assert (
+        "twice" in cpu("replay", "in.npy", *given(), "-o", "a.png", "-o", "a.h5", status=2).stderr
+    )
+    config = cpu("replay", "in.npy", *given(), "--print-config").stdout
+    for name in ("scan.json", "scan.txt"):
+        (cpu.folder / name).write_text(f"// my scan\n{config}")
+        assert "(image)" in cpu("check", name).stdout
+    assert "`sonopipe run`" in cpu("replay", "scan.json", status=2).stderr
+    assert "replay" in cpu("run", "scan.json", "-o", "a.png", status=2).stderr
+    assert "das (beamform)" in cpu("check", "in.npy", *given()).stdout
+    assert json.loads(cpu("verify", "in.npy", *given(), "--json").stdout)["ok"]
+    assert not list(cpu.folder.glob("*.png"))
+
+
+def test_acquisitions_add_up_in_the_order_given(cpu):
+    np.save(cpu.folder / "in.npy", FRAMES)
+    (cpu.folder / "probe.json").write_text(f"// from the data sheet\n{json.dumps(ACQUISITION)}")
+    words = ["--acquisition", "probe.json", "--set", "rf.acquisition.t0_s=1e-6"]
+    words += ["--acquisition", '{"probe": {"pitch_m": 2e-4},}']
+    config = json.loads(cpu("replay", "in.npy", *words, "--print-config").stdout)
+    changed = {"t0_s": 1e-6, "probe": {"n_elements": 8, "pitch_m": 2e-4}}
+    assert config["stages"][0]["acquisition"] == ACQUISITION | changed
+    broken = ["--set", 'rf.acquisition={"t0_s": 0 "probe": 1}']
+    assert "line 1, column" in cpu("replay", "in.npy", *broken, status=2).stderr
 
 
 def test_replay_takes_the_variable_as_info_does(cpu):

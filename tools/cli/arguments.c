@@ -6,8 +6,9 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "pipeline/engine.h"
 
-typedef enum { SWITCH, TEXT, COUNT, INDEX, NUMBER, SET, PLUGIN, REPEATED } flag_type;
+typedef enum { SWITCH, TEXT, COUNT, INDEX, NUMBER, SET, ACQUISITION, PLUGIN, REPEATED } flag_type;
 
 typedef struct {
     const char *name, *value;
@@ -26,7 +27,10 @@ static const flag flags[] = {
      0},
     {"preset", "NAME", TEXT, AT(preset), "bmode (default), power, color or ulm", 0},
     {"print-config", NULL, SWITCH, AT(print_config), "print the graph instead of running it", 0},
-    {"set", "STAGE.KEY=JSON", SET, 0, "change one key; may be repeated", 0},
+    {"acquisition", "JSON", ACQUISITION, 0,
+     "keys to add to the file's acquisition, or a file that holds them; may be repeated", 0},
+    {"set", "STAGE.KEY=JSON", SET, 0,
+     "change one key, or with += add to an object; may be repeated", 0},
     {"device", "D", TEXT, AT(device),
      "auto, cpu, cpu:avx512, cpu:avx2, cpu:portable, cuda or cuda:N", 0},
     {"threads", "N", COUNT, AT(threads), "CPU threads; default one for each core", 4096},
@@ -103,9 +107,38 @@ static bool is_allowed(const flag *f, const char *allowed)
     return f->offset == AT(help);
 }
 
+/* --acquisition stands for --set rf.acquisition+=JSON, so that the two apply in the order given. */
+static sono_status add_acquisition(arguments *out, const char *value, sono_error *err)
+{
+    static const char prefix[] = "rf.acquisition+=";
+    cJSON *json = NULL;
+    sono_status status = value[strspn(value, " \t\r\n")] == '{'
+                             ? sono_json_parse_commented(&json, value, strlen(value), err)
+                             : sono_config_read(&json, value, err);
+    if (status != SONO_OK) {
+        sono_error_prefix(err, "--acquisition");
+        return status;
+    }
+    char *text = cJSON_PrintUnformatted(json);
+    char *assignment = text ? malloc(sizeof prefix + strlen(text)) : NULL;
+    if (assignment) {
+        sprintf(assignment, "%s%s", prefix, text);
+        out->sets[out->n_sets++] = out->made.texts[out->made.n++] = assignment;
+    }
+    cJSON_free(text);
+    cJSON_Delete(json);
+    return assignment ? SONO_OK : sono_fail_memory(err);
+}
+
 static sono_status store(arguments *out, const flag *f, const char *value, sono_error *err)
 {
     void *field = (char *)out + f->offset;
+    if (f->type == ACQUISITION)
+        return add_acquisition(out, value, err);
+    if (field == &out->output && out->output)
+        return sono_refuse(err, "--output",
+                           "given twice; for several outputs, add them to the graph that "
+                           "--print-config prints");
     if (f->type == SWITCH)
         *(bool *)field = true;
     if (f->type == TEXT)
@@ -145,17 +178,20 @@ sono_status arguments_parse(arguments *out, int argc, char **argv, const char *a
             names[n] = flags[i].name;
             options[n++] = (struct option){flags[i].name, !!flags[i].value, NULL, FIRST_CODE + i};
         }
-    *out = (arguments){.device = "auto", .sets = calloc(4 * (size_t)argc, sizeof *out->sets)};
+    *out = (arguments){.device = "auto", .sets = calloc(5 * (size_t)argc, sizeof *out->sets)};
     if (!out->sets)
         return sono_fail_memory(err);
     out->plugins = out->sets + argc;
     out->points.texts = out->plugins + argc;
     out->regions.texts = out->points.texts + argc;
+    out->made.texts = out->regions.texts + argc;
     const char *letters = is_allowed(&flags[0], allowed) ? ":ho:" : ":h";
     for (int code; (code = getopt_long(argc, argv, letters, options, NULL)) != -1;) {
         const char *word = argv[optind - 1];
         if (code == ':')
             return sono_refuse(err, word, "needs a value");
+        if (code == '?' && (optopt == 'o' || strcmp(word, "--output") == 0))
+            return sono_refuse(err, word, "only `sonopipe replay FILE` takes this flag");
         if (code == '?') {
             sono_set_unknown_name(err, word, "unknown flag", word + strspn(word, "-"), names);
             return SONO_ERR_INPUT;
@@ -168,6 +204,13 @@ sono_status arguments_parse(arguments *out, int argc, char **argv, const char *a
     out->words = argv + optind;
     out->n_words = (size_t)(argc - optind);
     return SONO_OK;
+}
+
+void arguments_free(arguments *args)
+{
+    for (size_t i = 0; i < args->made.n; i++)
+        free((void *)args->made.texts[i]);
+    free((void *)args->sets);
 }
 
 size_t arguments_numbers(double *out, size_t n_most, const char *text)

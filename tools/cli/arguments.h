@@ -17,6 +17,7 @@ typedef struct {
     size_t n_words;
     const char **sets;
     size_t n_sets;
+    flag_values made; /* those of the sets that are not in argv */
     const char *device, *report, *trace, *output, *variable, *buffer, *variant, *dump;
     const char *control, *allow_users, *listen, *token, *preset;
     const char **plugins;
@@ -37,9 +38,10 @@ typedef struct {
 } arguments;
 
 /* argv[0] is the subcommand; `allowed` lists its flags' names, separated by spaces. The caller
- * frees out->sets. */
+ * calls arguments_free, after a failure too. */
 sono_status arguments_parse(arguments *out, int argc, char **argv, const char *allowed,
                             sono_error *err);
+void arguments_free(arguments *args);
 
 /* Reads finite numbers with commas between them, and gives their count; 0 if the text is anything
  * else, or has more than n_most. */

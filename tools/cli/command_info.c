@@ -68,7 +68,9 @@ static void print_arrays(const cJSON *arrays)
         printf("  %-28s %s [", json_text(array, "name"), json_text(array, "dtype"));
         for (const cJSON *n = sono_json_get(array, "shape")->child; n; n = n->next)
             printf("%.0f%s", n->valuedouble, n->next ? ", " : "");
-        printf("]\n");
+        printf(sono_json_get(array, "value") ? "] = " : "]");
+        print_value(sono_json_get(array, "value"));
+        printf("\n");
     }
 }
 
@@ -84,7 +86,7 @@ static void print_acquisition(const cJSON *json)
     for (size_t i = 0; i < SONO_COUNT(needed); i++)
         if (!sono_json_get(sono_json_get(json, "acquisition"), needed[i]) &&
             strcmp(needed[i], spared) != 0)
-            printf("  %-28s not in the file; give it in the config\n", needed[i]);
+            printf("  %-28s not in the file; give it with --acquisition\n", needed[i]);
     print_section(json, "derived", NULL);
     if (sono_json_length(terms))
         printf("time zero\n");

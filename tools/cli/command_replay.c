@@ -10,6 +10,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/jobs/job.h"
 #include "tools/cli/presets.h"
+#include "tools/cli/set_advice.h"
 #include "tools/cli/setup_progress.h"
 
 /* A printed config may be saved anywhere, so its paths are absolute. */
@@ -28,8 +29,10 @@ static sono_status set_stage_keys(cJSON *json, const char *prefix, const argumen
 {
     SONO_TRY(sono_json_check_built(json, err));
     for (size_t i = 0; i < args->n_sets; i++)
-        if (strncmp(args->sets[i], prefix, strlen(prefix)) == 0)
+        if (strncmp(args->sets[i], prefix, strlen(prefix)) == 0) {
             SONO_TRY(sono_config_set(json, args->sets[i], err));
+            SONO_TRY(set_advice_check(json, args->sets[i], err));
+        }
     return SONO_OK;
 }
 
@@ -128,8 +131,12 @@ static void add_bmode(preset_graph *g, const sono_format *source, const argument
         return;
     if (is_ensemble)
         sono_config_add_stage(json, g->values = "power", "power_doppler");
+    /* Back-projection from a limited view leaves streaks that are some 20 dB under their source. */
+    const bool is_photoacoustic =
+        source->acquisition && source->acquisition->wave == SONO_WAVE_NONE;
     if (needs_decibels(source))
-        sono_json_add_number(sono_config_add_stage(json, "db", "log_compress"), "range_db", 50);
+        sono_json_add_number(sono_config_add_stage(json, "db", "log_compress"), "range_db",
+                             is_photoacoustic ? 20 : 50);
 }
 
 static sono_status add_flow(preset_graph *g, preset kind, const config *c, const arguments *args,
@@ -180,8 +187,24 @@ static void pace(cJSON *source, preset kind, const sono_format *format)
     sono_json_add_number(source, "rate_hz", fmin(own_hz, most_hz));
 }
 
+/* The stages that measure velocity are added only once the others have been planned. If those lack
+ * a key, this plans them again with one such stage, so that the message has the frame rate too. */
+static void look_for_frame_rate(config *c, const arguments *args, sono_error *err)
+{
+    sono_graph *graph = NULL;
+    sono_error fuller;
+    sono_config_add_stage(c->json, "velocity", "color_doppler");
+    if (strstr(err->message, ": missing") &&
+        look_at_stages(&graph, c, args, &fuller) == SONO_ERR_INPUT &&
+        strstr(fuller.message, ": missing"))
+        *err = fuller;
+    sono_graph_destroy(&graph);
+}
+
 sono_status replay_config(config *c, const arguments *args, sono_error *err)
 {
+    if (sono_path_has_extension(args->words[0], ".json"))
+        return sono_refuse(err, args->words[0], "is a config, which `sonopipe run` runs");
     preset kind;
     SONO_TRY(preset_parse(&kind, args->preset, err));
     c->json = cJSON_CreateObject();
@@ -201,8 +224,22 @@ sono_status replay_config(config *c, const arguments *args, sono_error *err)
     if (status == SONO_OK && only_shows && !sono_json_get(source, "rate_hz"))
         pace(source, kind, sono_graph_format(graph, "rf"));
     sono_graph_destroy(&graph);
+    if (status == SONO_ERR_INPUT && (kind == PRESET_COLOR || kind == PRESET_ULM))
+        look_for_frame_rate(c, args, err);
     SONO_TRY(status);
     return sono_json_check_built(c->json, err);
+}
+
+sono_status config_of_either(config *c, const arguments *args, sono_error *err)
+{
+    if (config_is_at(args->words[0]))
+        return config_load(c, args->words[0], args, err);
+    arguments as_printed = *args;
+    as_printed.print_config = true;
+    SONO_TRY(replay_config(c, &as_printed, err));
+    cJSON *stages = sono_json_get(c->json, "stages");
+    cJSON_DeleteItemFromArray(stages, cJSON_GetArraySize(stages) - 1);
+    return SONO_OK;
 }
 
 int command_replay(const arguments *args)

@@ -26,10 +26,10 @@ int command_run(const arguments *args)
 
 int command_check(const arguments *args)
 {
-    config c;
+    config c = {0};
     sono_error err;
     sono_graph *graph = NULL;
-    sono_status status = load_named(&c, args, &err);
+    sono_status status = config_of_either(&c, args, &err);
     sono_graph_options options = session_options(&c, args);
     if (status == SONO_OK)
         status = session_plan(&graph, &c, &options, &err);

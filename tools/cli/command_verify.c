@@ -102,11 +102,11 @@ static int show(cJSON *result, bool as_json)
 
 int command_verify(const arguments *args)
 {
-    config c;
+    config c = {0};
     sono_error err;
     cJSON *result = NULL;
     int status;
-    if (config_load(&c, args->words[0], args, &err) != SONO_OK) {
+    if (config_of_either(&c, args, &err) != SONO_OK) {
         status = complain(&err, EXIT_BAD_INPUT);
     } else {
         sono_graph_options options = session_options(&c, args);
@@ -114,7 +114,7 @@ int command_verify(const arguments *args)
             status = show(result, args->json);
         } else {
             bool is_users = err.status == SONO_ERR_INPUT || err.status == SONO_ERR_IO;
-            sono_error_prefix(&err, "%s", c.file);
+            sono_error_prefix(&err, "%s", args->words[0]);
             status = complain(&err, is_users ? EXIT_BAD_INPUT : EXIT_FAILED);
         }
     }

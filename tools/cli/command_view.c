@@ -35,9 +35,6 @@ static int view_tap(const arguments *args)
 
 static sono_status load_without_sinks(config *c, const arguments *args, sono_error *err)
 {
-    if (args->preset)
-        return sono_refuse(err, "--preset", "is for a recording, and \"%s\" is a config",
-                           args->words[0]);
     SONO_TRY(config_load(c, args->words[0], args, err));
     /* The config is checked whole, so that its errors are the same as for run. */
     sono_graph *graph = NULL;

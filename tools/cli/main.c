@@ -8,6 +8,7 @@
 #include "formats/containers/hdf5_process.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/jobs/ranks.h"
+#include "tools/cli/session.h"
 
 typedef struct {
     const char *name, *words;
@@ -22,25 +23,29 @@ typedef struct {
 
 static const command commands[] = {
     {"run", "CONFIG", 1, 1, command_run, RUN_FLAGS, "run a graph"},
-    {"replay", "FILE", 1, 1, command_replay, "output preset print-config variable " RUN_FLAGS,
+    {"replay", "FILE", 1, 1, command_replay,
+     "output preset print-config variable acquisition " RUN_FLAGS,
      "image a file with the default graph"},
-    {"info", "FILE", 1, 1, command_info, "set variable buffer json",
+    {"info", "FILE", 1, 1, command_info, "set variable acquisition buffer json",
      "what a file holds, and each term of its time zero"},
-    {"check", "CONFIG", 1, 1, command_check, "set device threads frames overwrite plugin",
+    {"check", "CONFIG | FILE", 1, 1, command_check,
+     "preset variable acquisition set device threads frames overwrite plugin",
      "validate a graph; print its plan and its memory"},
-    {"verify", "CONFIG", 1, 1, command_verify, "set device threads frames json plugin",
+    {"verify", "CONFIG | FILE", 1, 1, command_verify,
+     "preset variable acquisition set device threads frames json plugin",
      "check every edge against the float64 reference, and the data"},
     {"measure", "FILE", 1, 1, command_measure,
      "point radius region view= indications drop threshold within frame json",
      "a saved image's indications and point widths, and the contrast of its regions"},
     {"focus", "CONFIG | FILE", 1, 1, command_focus,
-     "set device threads frame key range fixed-waves map overwrite json print-config plugin",
+     "variable acquisition set device threads frame key range fixed-waves map overwrite json "
+     "print-config plugin",
      "find the sound speed that gives the sharpest image, or a map of it"},
     {"stages", "[TYPE]", 0, 1, command_stages, "schema plugin", "the stage types and their keys"},
     {"send", "FILE ENDPOINT", 2, 2, command_send, "set rate transmits loop frames report",
      "play a file into acquire, as a scanner would"},
     {"view", "FILE | ENDPOINT", 1, 1, command_view,
-     "preset variable set device threads frames listen token control plugin",
+     "preset variable acquisition set device threads frames listen token control plugin",
      "show a recording, a config or a tap in a browser"},
     {"bench", "[WORKLOAD | CONFIG]...", 0, SIZE_MAX, command_bench,
      "device threads json all sweep seed f-number variant group rf dump set seconds rate shm trace "
@@ -107,12 +112,14 @@ static int run_command(const command *c, int argc, char **argv)
     } else if (args.help) {
         print_usage(stdout, c);
     } else if (args.n_words < c->min_words || args.n_words > c->max_words) {
+        if (args.n_words > c->max_words)
+            print_message("one word too many, which may lack its flag: ", args.words[c->max_words]);
         print_usage(stderr, c);
         status = EXIT_BAD_INPUT;
     } else {
         status = c->run(&args);
     }
-    free(args.sets);
+    arguments_free(&args);
     return status;
 }
 
@@ -122,13 +129,16 @@ static int dispatch(int argc, char **argv)
         print_overview(stderr);
         return EXIT_BAD_INPUT;
     }
-    if (strcmp(argv[1], "--version") == 0) {
+    if (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "version") == 0) {
         printf("sonopipe %s (%s, %s)\n", SONO_VERSION,
                SONO_HAVE_CUDA ? "with CUDA" : "without CUDA",
                ranks_have_mpi() ? "with MPI" : "without MPI");
         return EXIT_DONE;
     }
-    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
+    const bool asks_help = strcmp(argv[1], "help") == 0;
+    if (asks_help && argc > 2 && strcmp(argv[2], "help") != 0)
+        return dispatch(3, (char *[]){argv[0], argv[2], "--help", NULL});
+    if (asks_help || strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
         print_overview(stdout);
         return EXIT_DONE;
     }
@@ -139,7 +149,12 @@ static int dispatch(int argc, char **argv)
         names[i] = commands[i].name;
     }
     sono_error err;
-    sono_set_unknown_name(&err, argv[1], "unknown command", argv[1], names);
+    if (strchr(argv[1], '.'))
+        sono_error_set(&err, SONO_ERR_INPUT, argv[1],
+                       "a command comes first, as in `sonopipe %s %s`",
+                       config_is_at(argv[1]) ? "run" : "replay", argv[1]);
+    else
+        sono_set_unknown_name(&err, argv[1], "unknown command", argv[1], names);
     return complain(&err, EXIT_BAD_INPUT);
 }
 

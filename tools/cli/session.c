@@ -8,11 +8,13 @@
 #include "base/os/clock.h"
 #include "base/os/file.h"
 #include "base/os/program/console.h"
+#include "formats/writers/export.h"
 #include "library/catalog.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/control.h"
 #include "tools/cli/progress.h"
 #include "tools/cli/saved_settings.h"
+#include "tools/cli/set_advice.h"
 #include "tools/cli/setup_progress.h"
 #include "tools/viewer/local.h"
 
@@ -22,21 +24,28 @@ sono_status config_apply_sets(cJSON *json, const arguments *args, sono_error *er
     for (size_t i = 0; i < args->n_sets; i++)
         if (sono_config_set(json, args->sets[i], err) != SONO_OK) {
             sono_error_prefix(err, "--set");
+            if (!strstr(err->message, "did you mean"))
+                SONO_TRY(set_advice_check(json, args->sets[i], err));
             return err->status;
         }
+    for (size_t i = 0; i < args->n_sets; i++)
+        SONO_TRY(set_advice_check(json, args->sets[i], err));
     return SONO_OK;
 }
 
 sono_status config_load(config *out, const char *file, const arguments *args, sono_error *err)
 {
     *out = (config){.file = file};
+    if (args->preset || args->variable)
+        return sono_refuse(err, args->preset ? "--preset" : "--variable",
+                           "is for a recording, and \"%s\" is a config", file);
     sono_config_folder(out->folder, file);
     SONO_TRY(sono_config_read(&out->json, file, err));
     return config_apply_sets(out->json, args, err);
 }
 
-/* A config starts with a brace, which no data format does. Anything that comes through a pipe is a
- * config. */
+/* A config starts with a brace or a comment, which no data format does. Anything that comes through
+ * a pipe is a config, and so is anything that is named as one. */
 bool config_is_at(const char *path)
 {
     sono_file_info entry;
@@ -45,11 +54,13 @@ bool config_is_at(const char *path)
         return exists || strstr(path, ".json");
     char head[256] = {0};
     FILE *file = fopen(path, "rbe");
-    bool has_brace = file && fread(head, 1, sizeof head - 1, file) &&
-                     head[strspn(head, " \t\r\n\xef\xbb\xbf")] == '{';
+    const size_t n_read = file ? fread(head, 1, sizeof head - 1, file) : 0;
     if (file)
         fclose(file);
-    return has_brace;
+    const char *first = head + strspn(head, " \t\r\n\xef\xbb\xbf");
+    const bool is_text = strlen(head) == n_read;
+    return sono_path_has_extension(path, ".json") ||
+           (is_text && (*first == '{' || !strncmp(first, "//", 2) || !strncmp(first, "/*", 2)));
 }
 
 void session_warn(void *context, const char *message)

@@ -27,6 +27,10 @@ sono_status config_set_sinks_aside(config *c, sono_error *err);
  * and no --output, its sinks are set aside. */
 sono_status replay_config(config *c, const arguments *args, sono_error *err);
 
+/* Fills a zeroed config from the config that the arguments name, or with the default graph of a
+ * recording, less its picture. */
+sono_status config_of_either(config *c, const arguments *args, sono_error *err);
+
 /* Returns the type of a stage in a config that has been checked. */
 const sono_stage_class *config_stage_type(const cJSON *stage);
 bool config_stage_is_sink(const cJSON *stage);

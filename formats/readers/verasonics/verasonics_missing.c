@@ -1,7 +1,9 @@
 /* A workspace that was saved in part: what the user's acquisition has to say in its place. */
 #include <stdio.h>
 
+#include "base/json_build.h"
 #include "formats/readers/verasonics/verasonics.h"
+#include "model/json/advice.h"
 
 size_t sono_vs_count_given_transmits(const sono_verasonics *v)
 {
@@ -45,8 +47,9 @@ static word_list list_absent_fields(sono_verasonics *v)
     return absent;
 }
 
-/* With no probe only for want of a sound speed, the rest can be read once that is given. */
-static word_list list_needed_keys(sono_verasonics *v)
+/* With no probe only for want of a sound speed, the rest can be read once that is given. `known`
+ * gets a member for each key that is not needed. */
+static word_list list_needed_keys(cJSON *known, sono_verasonics *v)
 {
     const cJSON *stated = v->input->contents.acquisition;
     sono_store *store = v->w.store;
@@ -65,23 +68,30 @@ static word_list list_needed_keys(sono_verasonics *v)
         {"t0_s", is_waiting && tells_waves && sono_workspace_count(&v->w, "TW.peak")},
     };
     word_list needed = {0};
-    for (size_t i = 0; i < SONO_COUNT(keys); i++)
-        add_if(&needed,
-               !keys[i].will_be_read && !sono_json_get(stated, keys[i].key) &&
-                   !sono_vs_given(v, keys[i].key),
-               "acquisition.", keys[i].key);
+    sono_json_add_flag(known, "sample_rate_hz", true);
+    for (size_t i = 0; i < SONO_COUNT(keys); i++) {
+        const bool is_known = keys[i].will_be_read || sono_json_get(stated, keys[i].key) ||
+                              sono_vs_given(v, keys[i].key);
+        add_if(&needed, !is_known, "acquisition.", keys[i].key);
+        if (is_known)
+            sono_json_add_flag(known, keys[i].key, true);
+    }
     return needed;
 }
 
 sono_status sono_vs_check_complete(sono_verasonics *v, sono_error *err)
 {
-    word_list needed = list_needed_keys(v), absent = list_absent_fields(v);
+    cJSON *known = cJSON_CreateObject();
+    word_list needed = list_needed_keys(known, v), absent = list_absent_fields(v);
+    sono_error snippet = {0};
+    sono_acquisition_add_missing(&snippet, known);
+    cJSON_Delete(known);
     size_t n_given = sono_vs_count_given_transmits(v), n = v->chosen.n_transmits;
     SONO_TRY(v->w.status);
     if (needed.length)
         return sono_input_lack(v->input, err, "acquisition",
-                               "the workspace was saved without %s, so give %s", absent.text,
-                               needed.text);
+                               "the workspace was saved without %s, so give %s%s", absent.text,
+                               needed.text, snippet.message);
     if (v->has_waves && !v->has_events)
         return sono_input_note(v->input, err,
                                "Event is absent, so every acquisition has the only TX");

@@ -1,5 +1,6 @@
 /* acquire: live frames from another process. */
 #include "stages/sources/acquire/acquire.h"
+#include "stages/sources/attaching.h"
 
 #include <inttypes.h>
 
@@ -229,7 +230,7 @@ static sono_status describe_from_keys(sono_acquire *a, sono_format *out, sono_er
     a->unpacks = a->n_repeats > 1;
     a->frame_bytes = a->n_repeats * sono_format_bytes(out);
     expect_frames(a, a->incoming.dtype, a->incoming.layout.shape, a->incoming.layout.rank);
-    return sono_format_attach(&a->parsed, out, a->acquisition, err);
+    return sono_source_attach(&a->parsed, out, a->stage, NULL, a->acquisition, NULL, err);
 }
 
 static sono_status describe_from_workspace(sono_acquire *a, sono_format *out, sono_error *err)
@@ -266,7 +267,8 @@ static sono_status describe_from_workspace(sono_acquire *a, sono_format *out, so
     if (a->n_repeats > 1)
         sono_stage_note(a->stage, "each of those holds %zu frames of this subsequence",
                         a->n_repeats);
-    return sono_source_attach_over(&a->parsed, out, contents->acquisition, a->acquisition, err);
+    return sono_source_attach(&a->parsed, out, a->stage, contents->acquisition, a->acquisition,
+                              NULL, err);
 }
 
 static sono_status configure(sono_stage *stage, void *state, const sono_format *in,

@@ -7,10 +7,11 @@
 
 #include "base/checksum.h"
 #include "base/os/clock.h"
-#include "model/json/advice.h"
+#include "base/os/path.h"
 #include "model/json/image_axes.h"
 #include "pipeline/job.h"
 #include "stages/list.h"
+#include "stages/sources/attaching.h"
 #include "stages/sources/fields.h"
 #include "stages/sources/skipping.h"
 #include "stages/sources/source.h"
@@ -142,16 +143,28 @@ sono_status sono_replay_parse(sono_read_request *out, const cJSON *keys, sono_er
     return SONO_OK;
 }
 
-static sono_status attach_acquisition(sono_acquisition **out, sono_format *format, const replay *r,
+/* The stage is NULL after the first span. */
+static sono_status attach_acquisition(sono_acquisition **out, sono_format *format,
+                                      const sono_stage *stage, const replay *r,
                                       const cJSON *from_file, sono_error *err)
 {
-    sono_status status = sono_source_attach_over(out, format, from_file, r->acquisition, err);
+    const sono_contents *contents = sono_reader_contents(r->reader);
+    const size_t lengths[] = {contents->series ? 1 : contents->n_frames, format->n_transmits,
+                              format->n_channels, format->n_samples};
+    sono_unnamed_array array = {lengths, SONO_COUNT(lengths), sono_dtype_is_complex(format->dtype)};
+    for (; array.rank > 2 && array.lengths[0] <= 1; array.rank--)
+        array.lengths++;
+    /* A file that states its acquisition also states its axes. */
+    const bool is_named = r->axes || (from_file && from_file->child);
+    const sono_status status = sono_source_attach(out, format, stage, from_file, r->acquisition,
+                                                  is_named ? NULL : &array, err);
     if (status == SONO_OK)
         return SONO_OK;
-    /* A file that states its acquisition also states its axes. */
-    if (!r->axes && !(from_file && from_file->child))
-        sono_acquisition_suggest_axes(err, r->acquisition, format);
-    sono_error_prefix(err, "\"%s\"", r->resolved);
+    /* A long path must not push the snippet out of the message. */
+    const size_t for_callers = 128;
+    const bool has_room =
+        strlen(r->resolved) + strlen(err->message) + for_callers < sizeof err->message;
+    sono_error_prefix(err, "\"%s\"", has_room ? r->resolved : sono_path_name(r->resolved));
     return status;
 }
 
@@ -266,7 +279,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
         SONO_TRY(sono_stage_declare_file(stage, contents->part_paths[i], err));
     *out = contents->format;
     if (sono_format_is_channels(out) && !r->samples_only)
-        SONO_TRY(attach_acquisition(&r->parsed, out, r, contents->acquisition, err));
+        SONO_TRY(attach_acquisition(&r->parsed, out, stage, r, contents->acquisition, err));
     SONO_TRY(override_rates(out, r, err));
     SONO_TRY(r->poses ? read_poses(r, &files, err) : list_stamped_poses(r, err));
     SONO_TRY(declare_poses(out, r, err));
@@ -379,7 +392,7 @@ static sono_status find_format(sono_format *out, sono_acquisition **parsed, cons
     cJSON *from_file = NULL;
     sono_status status = sono_reader_span_format(out, &from_file, r->reader, span, err);
     if (status == SONO_OK && from_file)
-        status = attach_acquisition(parsed, out, r, from_file, err);
+        status = attach_acquisition(parsed, out, NULL, r, from_file, err);
     if (status == SONO_OK)
         status = override_rates(out, r, err);
     if (status == SONO_OK)

@@ -7,6 +7,29 @@ function hint = axes_hint(message, lengths, stated)
     if ~isempty(stated)
         used = fliplr(reshape(cellstr(stated), 1, []));
     end
+    fitting = regexp(message, '"axes": \[([^\]]*)\]', 'tokens', 'once');
+    if isempty(fitting)
+        likely = guess_axes(message, lengths, used, roles);
+    else
+        likely = fliplr(regexp(fitting{1}, '\w+', 'match'));
+        used = [roles, {'frame'}];
+    end
+    n = min(numel(likely), numel(used));
+    if n && (~isequal(likely, used(1:n)) || ~isempty(fitting))
+        hint = sprintf(['This %s array was read as [%s]. If it is [%s], give sonopipe.beamform ' ...
+                        '''axes'', {''%s''}, or give a push stage the axes {''%s''}'], ...
+                       regexprep(sprintf('%dx', lengths), 'x$', ''), strjoin(used(1:n), ', '), ...
+                       strjoin(likely, ', '), strjoin(likely, ''', '''), ...
+                       strjoin(fliplr(likely), ''', '''));
+    end
+    if ~isempty(strfind(message, 'photoacoustic records'))
+        hint = [hint '. ''wavelength'' is like ''frame'', and ''transmit'' gives one image of them all'];
+    end
+end
+
+function likely = guess_axes(message, lengths, used, roles)
+    % The library finds the axes that fit unless some were stated. Then this goes by its message.
+    likely = {};
     n = min(3, numel(lengths));
     count = regexp(message, '(?:has|describes) (\d+) (element|transmit)', 'tokens', 'once');
     if isempty(count) || numel(used) < n || ~all(ismember(used(1:n), roles))
@@ -27,11 +50,4 @@ function hint = axes_hint(message, lengths, stated)
     others = roles(~strcmp(roles, known));
     likely = cell(1, n);
     likely([match, order(order ~= match)]) = [{known}, others(1:n - 1)];
-    if ~isequal(likely, used(1:n))
-        hint = sprintf(['This %s array was read as [%s]. If it is [%s], give sonopipe.beamform ' ...
-                        '''axes'', {''%s''}, or give a push stage the axes {''%s''}'], ...
-                       regexprep(sprintf('%dx', lengths), 'x$', ''), strjoin(used(1:n), ', '), ...
-                       strjoin(likely, ', '), strjoin(likely, ''', '''), ...
-                       strjoin(fliplr(likely), ''', '''));
-    end
 end

@@ -19,5 +19,6 @@ function reword(failure, hint)
     if nargin > 1 && ~isempty(hint)
         message = [regexprep(message, ';.*', '') '. ' hint];
     end
+    message = strrep(message, ' (--acquisition)', '');
     error(failure.identifier, '%s', message);
 end
