@@ -85,8 +85,9 @@ static void try_array(void *context, const char *name)
             name = memcpy(t->joined, pattern, sizeof pattern);
         const sono_lazy_array *a = joined ? joined : array;
         sono_fitting_axes axes;
-        if (sono_acquisition_fit_axes(&axes, t->acquisition,
-                                      (sono_unnamed_array){a->shape, a->rank, a->is_complex}) &&
+        if (sono_acquisition_fit_axes(
+                &axes, t->acquisition,
+                (sono_unnamed_array){a->shape, a->rank, a->is_complex, false}) &&
             axes.n_samples >= least_samples && strcmp(name, t->name) != 0) {
             snprintf(t->name, sizeof t->name, "%s", name);
             t->n_fitting++;

@@ -9,6 +9,7 @@ typedef struct {
     const size_t *lengths; /* slowest first */
     size_t rank;
     bool is_complex;
+    bool is_stated; /* by a config, as the shape of one frame */
 } sono_unnamed_array;
 
 typedef struct {

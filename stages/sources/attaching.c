@@ -42,7 +42,7 @@ static sono_status attach(sono_acquisition **out, sono_format *format, const son
     if (!unnamed)
         return status;
     if (status == SONO_OK)
-        return check_flashes(*out, err);
+        return unnamed->is_stated ? SONO_OK : check_flashes(*out, err);
     sono_acquisition_suggest_axes(err, json, *unnamed);
     return status;
 }

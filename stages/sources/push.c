@@ -96,7 +96,7 @@ static sono_status attach_acquisition(sono_format *format, const sono_stage *sta
     const bool is_stated = p->shape || !p->first;
     const sono_unnamed_array array = {is_stated ? p->incoming.layout.shape : p->first->shape,
                                       is_stated ? p->incoming.layout.rank : p->first->rank,
-                                      sono_dtype_is_complex(format->dtype)};
+                                      sono_dtype_is_complex(format->dtype), is_stated};
     return sono_source_attach(&p->parsed, format, stage, NULL, p->acquisition,
                               p->axes ? NULL : &array, err);
 }

@@ -151,7 +151,8 @@ static sono_status attach_acquisition(sono_acquisition **out, sono_format *forma
     const sono_contents *contents = sono_reader_contents(r->reader);
     const size_t lengths[] = {contents->series ? 1 : contents->n_frames, format->n_transmits,
                               format->n_channels, format->n_samples};
-    sono_unnamed_array array = {lengths, SONO_COUNT(lengths), sono_dtype_is_complex(format->dtype)};
+    sono_unnamed_array array = {lengths, SONO_COUNT(lengths), sono_dtype_is_complex(format->dtype),
+                                r->shape};
     for (; array.rank > 2 && array.lengths[0] <= 1; array.rank--)
         array.lengths++;
     /* A file that states its acquisition also states its axes. */
