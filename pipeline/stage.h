@@ -429,7 +429,7 @@ void sono_stage_request_groups(sono_stage *stage, size_t n_transmits);
 void sono_stage_request_deterministic(sono_stage *stage);
 
 /* The stage looks far below the level of its input, at what changes from frame to frame. So nothing
- * that its source feeds may round a sample to less than float32. */
+ * that its source feeds may round a sample to less than float32, or 16 bits from int16 RF. */
 void sono_stage_request_exact_samples(sono_stage *stage);
 
 /* The stage is slow with each frame. If it sets the pace, batches would only make a stop long. */

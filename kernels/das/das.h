@@ -43,7 +43,7 @@ typedef struct {
     bool deterministic; /* the same frame gives the same bits, in any batch */
 
     /* If set, only errors that are the same linear map in every frame, such as rounded weights, may
-     * exceed those of float32. A weak moving echo under a strong one then keeps its precision. */
+     * exceed those of float32, or from int16 RF those of 16 bits. A weak moving echo needs it. */
     bool exact_samples;
 
     /* Pairs (i, j) and (j, i) have the same delay, weight and phase, so a variant may add their

@@ -386,7 +386,7 @@ static void explain_choice(sono_stage *stage, const beamform *b, const sono_targ
                         reason ? reason : "too little memory for its tables");
     }
     if (b->setup.problem.exact_samples && sono_target_is_gpu(target))
-        sono_stage_note(stage, "samples keep float32's precision, which a later stage needs");
+        sono_stage_note(stage, "a later stage needs samples of more than half precision");
     if (b->setup.problem.reciprocal)
         sono_stage_note(stage,
                         "pairs (i, j) and (j, i) share delay and weight, so they may be folded");

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <type_traits>
 
+#include "base/cuda/pieces.h"
 #include "kernels/das/cuda/das_gather_kernel.cuh"
 #include "kernels/das/cuda/das_stand_in.cuh"
 
@@ -21,7 +22,7 @@ constexpr size_t TERM_USES = 16;
  * copying of a window. */
 struct form {
     void (*kernel)(gather_job);
-    bool is_float;
+    sample_order order;
     unsigned thread_pixels, block_chunks, block_frames, set_transmits;
     double sum_ps;   /* on Hopper */
     double group_ps; /* and for reading the receive terms, which a group's rows share */
@@ -30,7 +31,9 @@ struct form {
 template <class Sum, int PIXELS, int CHUNKS> constexpr form form_of(double sum_ps, double group_ps)
 {
     return {gather_frames<Sum, PIXELS, CHUNKS>,
-            std::is_same_v<Sum, float_sum>,
+            std::is_same_v<Sum, float_sum>     ? FLOAT_LINES
+            : std::is_same_v<Sum, integer_sum> ? INTEGER_LINES
+                                               : HALF_LINES,
             PIXELS,
             CHUNKS,
             CHUNKS * Sum::FRAMES,
@@ -43,6 +46,7 @@ static const form forms[] = {
     form_of<half_sum<4>, 2, 1>(0.335, 0.10), form_of<half_sum<4>, 1, 4>(0.33, 0.03),
     form_of<half_sum<2>, 2, 1>(0.40, 0.10),  form_of<half_sum<1>, 2, 1>(0.55, 0.10),
     form_of<float_sum, 2, 1>(0.62, 0.22),    form_of<float_sum, 1, 4>(0.59, 0.07),
+    form_of<integer_sum, 2, 1>(0.48, 0.10),  form_of<integer_sum, 2, 2>(0.45, 0.05),
 };
 
 struct layout {
@@ -92,7 +96,7 @@ static timing time_layout(const layout &l, window_guess lines, const sono_das_pr
     const double own_ps = (by.sum_ps + by.group_ps / n_sets) *
                           (n_blocks == 2 || by.block_chunks > 1 ? 1 : 1.03) *
                           sqrt((double)MOST_THREADS / (n_blocks * n_threads));
-    const double sample_bytes = by.is_float ? sizeof(float2) : sizeof(half2);
+    const double sample_bytes = by.order == FLOAT_LINES ? sizeof(float2) : sizeof(half2);
     const double bytes = sample_bytes * lines.mean * (double)count_patches(l.patches) /
                              (double)sono_grid_size(&p->grid) +
                          (double)sizeof(term) / (GROUP_RECEIVERS * by.block_frames);
@@ -100,6 +104,18 @@ static timing time_layout(const layout &l, window_guess lines, const sono_das_pr
                          {L2_BYTE_PS * bytes, "L2"});
     t.ps *= padding(p->max_frames, by.block_frames) * padding(p->n_transmits, by.set_transmits);
     return t;
+}
+
+/* Integers are about as exact as int16 RF itself. Their scale follows earlier batches, and their
+ * shares have 8 bits, which is enough if the IQ fills no more than about half of its band. */
+static bool may_use(sample_order order, const sono_das_problem *p, const sono_gpu *gpu)
+{
+    constexpr double MOST_BAND_SHARE = 0.55;
+    const sono_demodulation *d = p->demodulation;
+    if (order != INTEGER_LINES)
+        return p->exact_samples == (order == FLOAT_LINES);
+    return p->exact_samples && !p->deterministic && has_mma(gpu) && int16_filter_suits(d) &&
+           d->filter.high_hz - d->filter.low_hz <= MOST_BAND_SHARE * p->sample_rate_hz;
 }
 
 /* The fastest layout whose patches have at most this many pixels. */
@@ -113,7 +129,7 @@ static layout choose_layout(const sono_das_problem *p, const slopes &seen, const
         for (const form &by : forms) {
             patches.thread_pixels = by.thread_pixels;
             patches.n_threads = n_pixels / by.thread_pixels;
-            if (by.is_float != p->exact_samples || patches.n_threads > MOST_THREADS)
+            if (!may_use(by.order, p, gpu) || patches.n_threads > MOST_THREADS)
                 continue;
             layout l = {&by,
                         patches,
@@ -167,9 +183,9 @@ static size_t bytes(const sono_das_problem *problem, const sono_target *target)
     size_t most = sono_das::stand_in_bytes(problem, target);
     for (layout l = choose_layout(problem, seen, &target->gpu); l.by;
          l = next_layout(l, problem, seen, &target->gpu))
-        most = SONO_MAX(
-            most, patch_tables_bytes(problem, l.patches, l.by->set_transmits) +
-                      lines_bytes(problem, l.by->set_transmits, l.by->block_chunks, l.most_lines));
+        most = SONO_MAX(most, patch_tables_bytes(problem, l.patches, l.by->set_transmits) +
+                                  lines_bytes(problem, l.by->order, l.by->set_transmits,
+                                              l.by->block_chunks, l.most_lines));
     return most;
 }
 
@@ -200,6 +216,7 @@ static sono_status try_layout(plan *p, const layout &l, const row_list &rows, co
         return SONO_OK;
     }
     p->by = l.by;
+    p->work.frames.order = l.by->order;
     SONO_TRY(
         lines_create(&p->work.frames, p->problem, rows, l.by->block_chunks, has_mma(gpu), err));
     return size_ring(p, gpu, err);
@@ -267,10 +284,17 @@ static sono_status run(void *opaque, const sono_das_call *call, sono_error *err)
     if (work.n_shares > 1)
         SONO_TRY(sono_gpu_clear(work.out, (size_t)work.n_frames * g.n_pixels * sizeof *work.out,
                                 call->stream, err));
-    const dim3 blocks(n_patches * work.n_together, work.n_shares, n_runs);
-    return sono_gpu_check(launch(p->by->kernel, blocks, g.patches.n_threads, p->shared_bytes, false,
-                                 call->stream, work),
-                          "gather_frames", err);
+    work.n_blocks = unsigned(n_patches * work.n_together);
+    const double block_terms = (double)g.patches.n_threads * p->by->thread_pixels * g.n_rows *
+                               GROUP_RECEIVERS * p->by->set_transmits * p->by->block_frames *
+                               (double)n_runs;
+    return sono_in_pieces("gather_frames", work.n_blocks, block_terms * SONO_STAGED_TERM_CYCLES,
+                          call->stream, err, [&](unsigned first, unsigned count) {
+                              work.first_block = first;
+                              p->by->kernel<<<dim3(count, work.n_shares, n_runs),
+                                              g.patches.n_threads, p->shared_bytes, call->stream>>>(
+                                  work);
+                          });
 }
 
 static void destroy(void *opaque)

@@ -3,9 +3,9 @@
  *
  * Receivers are taken in groups of eight neighbours, and a row is one transmit's traces in a group.
  * A line is one sample of a row: 128 bytes, with a 16-byte slot for each receiver. A slot holds a
- * chunk of frames, which is four in half precision or two in float32. Shared memory serves 128
- * bytes at a time, so if neighbouring lanes take the receivers in different orders they never share
- * a bank, wherever in the record they read.
+ * chunk of frames, which is four in half precision or 16-bit integers, or two in float32. Shared
+ * memory serves 128 bytes at a time, so if neighbouring lanes take the receivers in different
+ * orders they never share a bank, wherever in the record they read.
  *
  * With fewer frames, a row is a set of two or four neighbouring transmits, which share each slot.
  * The lanes then take those in different orders too.
@@ -118,9 +118,9 @@ sono_status patch_tables_create(patch_tables *out, packed_frames *frames,
                                 const row_list &rows, unsigned most_lines, sono_error *err);
 void patch_tables_destroy(patch_tables *tables);
 
-/* Lines are made for a multiple of block_chunks. */
-size_t lines_bytes(const sono_das_problem *problem, unsigned set_transmits, unsigned block_chunks,
-                   unsigned most_lines);
+/* Lines are made in frames->order, for a multiple of block_chunks. */
+size_t lines_bytes(const sono_das_problem *problem, sample_order order, unsigned set_transmits,
+                   unsigned block_chunks, unsigned most_lines);
 sono_status lines_create(packed_frames *frames, const sono_das_problem *problem,
                          const row_list &rows, unsigned block_chunks, bool has_mma,
                          sono_error *err);
@@ -133,7 +133,8 @@ struct gather_job {
     unsigned n_frames;
     unsigned n_buffers;  /* in shared memory, each for one window in all the chunks of a block */
     unsigned n_together; /* a patch's blocks that are started together, and share its tables */
-    unsigned n_shares;   /* of a patch's rows; with more than one, blocks add to the image */
+    unsigned first_block, n_blocks; /* along grid.x, which may take several launches */
+    unsigned n_shares; /* of a patch's rows; with more than one, blocks add to the image */
 };
 
 } // namespace das_gather

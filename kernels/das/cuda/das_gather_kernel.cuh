@@ -6,7 +6,8 @@
  *          registers over all the transmits, sums a row in the samples' own precision, and applies
  *          the transmit's turn in float32.
  * Bound:   shared memory, of which a sum reads 8 bytes, or 16 in float32. Instruction issue is
- *          close behind, at under seven for a sum, and with a single frame it takes eleven. */
+ *          close behind, at under seven for a sum, and with a single frame or integers it takes
+ * eleven. */
 #ifndef SONO_KERNELS_DAS_CUDA_DAS_GATHER_KERNEL_CUH
 #define SONO_KERNELS_DAS_CUDA_DAS_GATHER_KERNEL_CUH
 
@@ -193,6 +194,47 @@ struct float_sum {
     __device__ float2 total(int f) const { return sums[f]; }
 };
 
+/* Of 16-bit samples. They are interpolated exactly, with shares of 8 bits. The result is offset to
+ * lie between 0 and 2^24, where the bits of a whole number are those of a float, 2^149 times
+ * smaller. */
+struct integer_sum {
+    static constexpr int FRAMES = 4, OFFSET = 1 << 23;
+    static constexpr float WHOLE_SHARE = 255, TURN_GAIN = 0x1p15f;
+    using sample = half_sum<FRAMES>::sample;
+    float2 sums[FRAMES] = {}, turns = {};
+
+    __device__ void add(sample before, sample after, half2 past_one, half2 turn)
+    {
+        /* From 1024 to 2048, a half is rounded to a whole number, which is in its low bits. */
+        const half2 rounded =
+            __hfma2(past_one, __floats2half2_rn(-WHOLE_SHARE, WHOLE_SHARE),
+                    __floats2half2_rn(1024 + 2 * WHOLE_SHARE, 1024 - WHOLE_SHARE));
+        const unsigned shares = __byte_perm(bits_of(rounded), 0, 0x20);
+        const float2 w = __half22float2(turn * __float2half2_rn(TURN_GAIN));
+        turns = {turns.x + w.x, turns.y + w.y};
+#pragma unroll
+        for (int f = 0; f < FRAMES; f++) {
+            const auto interpolate = [&](unsigned part) {
+                int value;
+                asm("dp2a.lo.s32.u32 %0, %1, %2, %3;"
+                    : "=r"(value)
+                    : "r"(__byte_perm(before.frames[f], after.frames[f], part)), "r"(shares),
+                      "n"(OFFSET));
+                return __int_as_float(value);
+            };
+            sums[f] = sono_das::add_product(sums[f], {interpolate(0x5410), interpolate(0x7632)}, w);
+        }
+    }
+
+    __device__ float2 total(int f) const
+    {
+        constexpr float TO_SAMPLES = float(0x1p149 / WHOLE_SHARE / TURN_GAIN),
+                        OF_OFFSET = OFFSET / WHOLE_SHARE / TURN_GAIN;
+        return {fmaf(sums[f].x, TO_SAMPLES, OF_OFFSET * (turns.y - turns.x)),
+                fmaf(sums[f].y, TO_SAMPLES, OF_OFFSET * (-turns.x - turns.y))};
+    }
+};
+
 /* One leg at a thread's pixels. */
 template <int PIXELS> struct alignas(PIXELS * sizeof(term)) leg_terms {
     term at[PIXELS];
@@ -358,8 +400,9 @@ __global__ void __launch_bounds__(MOST_THREADS, 1)
     extern __shared__ ring_head head[];
     const patch_tables &g = work.tables;
     /* Deep patches go first: behind an f-number they have the most to do. */
-    const size_t patch = (gridDim.x - 1 - blockIdx.x) / work.n_together;
-    const unsigned chunk = (blockIdx.z * work.n_together + blockIdx.x % work.n_together) * CHUNKS;
+    const unsigned block = work.first_block + blockIdx.x;
+    const size_t patch = (work.n_blocks - 1 - block) / work.n_together;
+    const unsigned chunk = (blockIdx.z * work.n_together + block % work.n_together) * CHUNKS;
     if (chunk * Sum::FRAMES >= work.n_frames)
         return;
     const size_t n_live = g.n_live[patch];

@@ -141,30 +141,31 @@ __global__ static void __launch_bounds__(PACK_THREADS, 2)
 }
 
 /* Chunks are made for whole quads. */
-static size_t count_chunks(const sono_das_problem *p, unsigned set_transmits, unsigned block_chunks)
+static size_t count_chunks(const sono_das_problem *p, sample_order order, unsigned set_transmits,
+                           unsigned block_chunks)
 {
     const size_t n_quads = sono_ceil_div(p->max_frames, QUAD / set_transmits);
-    return sono_round_up(n_quads * (p->exact_samples ? 2 : 1), block_chunks);
+    return sono_round_up(n_quads * (order == FLOAT_LINES ? 2 : 1), block_chunks);
 }
 
-size_t lines_bytes(const sono_das_problem *p, unsigned set_transmits, unsigned block_chunks,
-                   unsigned most_lines)
+size_t lines_bytes(const sono_das_problem *p, sample_order order, unsigned set_transmits,
+                   unsigned block_chunks, unsigned most_lines)
 {
     const size_t n_rows = SONO_MIN(count_most_rows(p, set_transmits), count_traces(p));
     const size_t n_lines = n_rows * (sono_round_up(p->n_samples, STEP_SAMPLES) + most_lines);
-    return (count_chunks(p, set_transmits, block_chunks) * n_lines + most_lines) * LINE_BYTES +
+    return (count_chunks(p, order, set_transmits, block_chunks) * n_lines + most_lines) *
+               LINE_BYTES +
            packing_bytes(p, n_rows * GROUP_RECEIVERS * set_transmits);
 }
 
 sono_status lines_create(packed_frames *frames, const sono_das_problem *problem,
                          const row_list &rows, unsigned block_chunks, bool has_mma, sono_error *err)
 {
-    frames->order = problem->exact_samples ? FLOAT_LINES : HALF_LINES;
     frames->set_transmits = rows.set_transmits;
     frames->block_frames = QUAD / rows.set_transmits;
     frames->n_traces = rows.count * GROUP_RECEIVERS;
-    const size_t n_lines = count_chunks(problem, rows.set_transmits, block_chunks) * rows.count *
-                               frames->pitch_samples +
+    const size_t n_lines = count_chunks(problem, frames->order, rows.set_transmits, block_chunks) *
+                               rows.count * frames->pitch_samples +
                            frames->gap_lines;
     SONO_TRY(make_array(&frames->data, n_lines * GROUP_RECEIVERS, nullptr, err));
     return prepare_packing(frames, problem, rows.sources, has_mma, err);

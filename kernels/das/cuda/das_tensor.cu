@@ -62,13 +62,11 @@ static sono_status build(plan *p, const trace_list &traces, const sono_gpu *gpu,
     if (!wgmma_holds(by, geometry->widest_samples))
         by = BY_MMA;
     SONO_TRY(packed_create(&p->work.frames, p->problem, traces, *geometry,
-                           by == BY_WGMMA    ? PLANAR
-                           : by == BY_SPARSE ? RUNS
-                                             : INTERLEAVED,
-                           err));
+                           by == BY_SPARSE ? RUNS : PLANAR, err));
+    p->work.frames.is_eager = code_capability(gpu) >= 90;
     return by != BY_MMA
                ? wgmma_create(&p->wgmma, p->work, cost, p->problem->deterministic, gpu, err)
-               : SONO_OK;
+               : mma_prepare(p->work, err);
 }
 
 template <way BY>

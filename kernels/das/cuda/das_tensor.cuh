@@ -158,11 +158,11 @@ constexpr int GROUP_RECEIVERS = 8, SLOT_BYTES = 16, LINE_BYTES = GROUP_RECEIVERS
 constexpr int QUAD = 4;
 
 enum sample_order {
-    PLANAR,      /* halves, [trace][octet][re, im][sample][frame] */
-    INTERLEAVED, /* halves, [trace][octet][sample][frame][re, im] */
-    RUNS,        /* halves, [trace][octet][run of samples][re, im][sample][frame] */
-    HALF_LINES,  /* [chunk][row][line][slot][transmit][frame][re, im] */
+    PLANAR,     /* halves, [trace][octet][re, im][sample][frame] */
+    RUNS,       /* halves, [trace][octet][run of samples][re, im][sample][frame] */
+    HALF_LINES, /* [chunk][row][line][slot][transmit][frame][re, im] */
     FLOAT_LINES,
+    INTEGER_LINES, /* of int16 */
 };
 
 __host__ __device__ inline bool is_in_lines(sample_order order) { return order >= HALF_LINES; }
@@ -197,6 +197,7 @@ struct packed_frames {
     float turn_scale;   /* the output scales include it */
     sono_gpu_demodulation demodulation; /* if the input is RF */
     int16_filter filter;
+    bool is_eager; /* the kernels that pack it overlap, which takes Hopper's code */
 };
 
 /* What a multiplying kernel is given. */
@@ -290,6 +291,7 @@ sono_status int16_filter_create(int16_filter *out, const sono_demodulation *d, b
 sono_status pack_int16(const packed_frames &to, const sono_demodulation *d, const void *in,
                        unsigned n_frames, sono_stream stream, sono_error *err);
 
+sono_status mma_prepare(const job &work, sono_error *err);
 sono_status mma_multiply(const job &work, sono_stream stream, sono_error *err);
 
 struct wgmma_plan;
@@ -433,7 +435,7 @@ __device__ inline window used_samples(const packed_frames &frames, size_t row)
 /* Where a slot of a row begins, for a quad. */
 __device__ inline uint4 *slot_of(const packed_frames &to, unsigned quad, size_t row, unsigned slot)
 {
-    return first_line_of(to, to.order == HALF_LINES ? quad : 2 * quad) +
+    return first_line_of(to, to.order == FLOAT_LINES ? 2 * quad : quad) +
            (size_t)line_of(to, row, 0) * GROUP_RECEIVERS + slot;
 }
 
@@ -444,6 +446,13 @@ __device__ inline void store_slot(const packed_frames &to, sample_order order, u
     const auto half_of = [&](int f) { return bits_of(__float22half2_rn(z[f])); };
     if (order == HALF_LINES) {
         __stcg(at, {half_of(0), half_of(1), half_of(2), half_of(3)});
+    } else if (order == INTEGER_LINES) {
+        const auto pair_of = [&](int f) {
+            constexpr float ROUNDER = 0x1.8p23f;
+            return __byte_perm(__float_as_uint(z[f].x + ROUNDER), __float_as_uint(z[f].y + ROUNDER),
+                               0x5410);
+        };
+        __stcg(at, {pair_of(0), pair_of(1), pair_of(2), pair_of(3)});
     } else {
         __stcg((float4 *)at, {z[0].x, z[0].y, z[1].x, z[1].y});
         __stcg((float4 *)at + to.n_traces * to.pitch_samples, {z[2].x, z[2].y, z[3].x, z[3].y});

@@ -56,18 +56,13 @@ __global__ static void __launch_bounds__(GUESS_THREADS) guess_levels(packed_fram
 __device__ static void store_halves(uint4 *row, const packed_frames &to, unsigned sample,
                                     const unsigned h[OCTET])
 {
-    if (to.order != INTERLEAVED) {
-        const auto part = [&](unsigned bytes) {
-            return uint4{__byte_perm(h[0], h[1], bytes), __byte_perm(h[2], h[3], bytes),
-                         __byte_perm(h[4], h[5], bytes), __byte_perm(h[6], h[7], bytes)};
-        };
-        row += real_place(to.order, sample);
-        row[0] = part(0x5410);
-        row[to_imaginary(to, to.order)] = part(0x7632);
-    } else {
-        row[2 * sample] = {h[0], h[1], h[2], h[3]};
-        row[2 * sample + 1] = {h[4], h[5], h[6], h[7]};
-    }
+    const auto part = [&](unsigned bytes) {
+        return uint4{__byte_perm(h[0], h[1], bytes), __byte_perm(h[2], h[3], bytes),
+                     __byte_perm(h[4], h[5], bytes), __byte_perm(h[6], h[7], bytes)};
+    };
+    row += real_place(to.order, sample);
+    row[0] = part(0x5410);
+    row[to_imaginary(to, to.order)] = part(0x7632);
 }
 
 /* Whole warps call this; places outside the packed frames are passed over. */
@@ -202,20 +197,15 @@ sono_status pack(const packed_frames &to, const sono_das_problem *problem, const
     const size_t n_across = sono_ceil_div(n_frames, to.block_frames);
     const size_t n_few = SONO_MIN(by.n_parts, sono_ceil_div(MAX_REPACK_BLOCKS, n_across));
     const dim3 all(by.n_parts, n_across), few(n_few, n_across);
-    const bool eager =
-        to.order == PLANAR || to.order == RUNS; /* those are made only for Hopper's own code */
     SONO_CUDA(launch(guess_levels, n_across * to.block_frames, GUESS_THREADS, 0, false, stream, to,
                      from));
-    SONO_CUDA(launch(by.kernel, all, THREADS, 0, eager, stream, to, from, by.n_parts, false));
-    SONO_CUDA(launch(by.kernel, few, THREADS, 0, eager, stream, to, from, by.n_parts, true));
+    SONO_CUDA(launch(by.kernel, all, THREADS, 0, to.is_eager, stream, to, from, by.n_parts, false));
+    SONO_CUDA(launch(by.kernel, few, THREADS, 0, to.is_eager, stream, to, from, by.n_parts, true));
     return SONO_OK;
 }
 
-/* Rows start on whole cache lines. Interleaved ones end with zeros for a last step. */
-static size_t pitch_for(size_t n_samples, sample_order order)
-{
-    return sono_round_up(n_samples + (order == INTERLEAVED ? STEP_SAMPLES - 1 : 0), 8);
-}
+/* Rows start on whole cache lines. */
+static size_t pitch_for(size_t n_samples) { return sono_round_up(n_samples, 8); }
 
 size_t packing_bytes(const sono_das_problem *problem, size_t n_traces)
 {
@@ -245,8 +235,8 @@ sono_status prepare_packing(packed_frames *out, const sono_das_problem *problem,
 size_t packed_bytes(const sono_das_problem *problem)
 {
     const size_t n_traces = count_traces(problem);
-    const size_t frame_bytes = n_traces * pitch_for(problem->n_samples, INTERLEAVED) *
-                               sizeof(half2) * (problem->exact_samples ? 2 : 1);
+    const size_t frame_bytes =
+        n_traces * pitch_for(problem->n_samples) * sizeof(half2) * (problem->exact_samples ? 2 : 1);
     return sono_round_up(problem->max_frames, OCTET) * frame_bytes +
            packing_bytes(problem, n_traces);
 }
@@ -259,7 +249,7 @@ sono_status packed_create(packed_frames *out, const sono_das_problem *problem,
     out->n_octets = (unsigned)sono_ceil_div(problem->max_frames, OCTET);
     out->record = geometry.record;
     out->turn_scale = geometry.turn_scale;
-    out->pitch_samples = (unsigned)pitch_for(out->record.last - out->record.first + 1, order);
+    out->pitch_samples = (unsigned)pitch_for(out->record.last - out->record.first + 1);
     out->order = order;
     out->block_frames = OCTET;
     out->set_transmits = 1;

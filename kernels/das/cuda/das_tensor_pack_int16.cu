@@ -2,14 +2,15 @@
  *
  * The filter is a matrix product: (frames x samples) times (samples x outputs). A sample is two
  * bytes and a tap is rounded to two bytes, so three products of bytes give the sum exactly, and the
- * RF is used as it was loaded. Its range is known, so one scale serves every frame.
+ * RF is used as it was loaded. Its range is known, so one scale serves every frame, unless they are
+ * packed as integers.
  *
  * Layout:  [frame][trace][sample] in, with any alignment; packed_frames out, in any order.
  * Threads: a block stages a segment of 32 traces in shared memory: one trace in 32 frames or, for
  *          lines, the eight slots of a row, each with a quad. A warp makes a group of 8 outputs at
  * a time, and a lane gets two of them for four frames. Bound:   DRAM and instruction issue, about
  * equally. */
-#include "kernels/das/cuda/das_tensor.cuh"
+#include "kernels/das/cuda/das_ranges.cuh"
 
 namespace das_tensor
 {
@@ -34,6 +35,7 @@ struct rf_input {
     unsigned first_sample, n_used; /* of IQ */
     unsigned n_segments, segment_groups;
     float output_scale;
+    bool is_second_pass;
 };
 
 #if __CUDA_ARCH__ >= 800
@@ -182,8 +184,7 @@ template <sample_order ORDER> struct frames_writer {
             first = (char *)slot_of(to, blockIdx.y, work.packed / GROUP_RECEIVERS,
                                     work.packed % GROUP_RECEIVERS);
         else
-            first = (char *)(to.data + row) +
-                    half * (ORDER != INTERLEAVED ? sizeof(uint2) : sizeof(uint4));
+            first = (char *)(to.data + row) + half * sizeof(uint2);
         asm("" : "+l"(first)); /* or it is worked out for every sample */
     }
 
@@ -195,15 +196,11 @@ template <sample_order ORDER> struct frames_writer {
         } else {
             const auto store_halves = [&](char *start, const unsigned(&h)[LANE_FRAMES]) {
                 uint4 *row = (uint4 *)start;
-                if constexpr (ORDER != INTERLEAVED) {
-                    row += real_place(ORDER, sample);
-                    __stcg((uint2 *)row,
-                           {__byte_perm(h[0], h[1], 0x5410), __byte_perm(h[2], h[3], 0x5410)});
-                    __stcg((uint2 *)(row + to_imaginary(to, ORDER)),
-                           {__byte_perm(h[0], h[1], 0x7632), __byte_perm(h[2], h[3], 0x7632)});
-                } else {
-                    __stcg(row + 2 * sample, {h[0], h[1], h[2], h[3]});
-                }
+                row += real_place(ORDER, sample);
+                __stcg((uint2 *)row,
+                       {__byte_perm(h[0], h[1], 0x5410), __byte_perm(h[2], h[3], 0x5410)});
+                __stcg((uint2 *)(row + to_imaginary(to, ORDER)),
+                       {__byte_perm(h[0], h[1], 0x7632), __byte_perm(h[2], h[3], 0x7632)});
             };
             unsigned h[LANE_FRAMES];
 #pragma unroll
@@ -234,8 +231,13 @@ __global__ static void __launch_bounds__(32 * WARPS, 4)
     const Work work(trace_or_row, lane / 4);
     const unsigned frame = work.first_frame;
     const bool is_packed = frame / OCTET * OCTET < from.n_frames;
-    if (blockIdx.x == 0 && threadIdx.x < 32 && is_packed)
+    [[maybe_unused]] quad_ranges ranges;
+    if constexpr (ORDER == INTEGER_LINES) {
+        if (!ranges.begin(to, from.output_scale, from.is_second_pass))
+            return;
+    } else if (blockIdx.x == 0 && threadIdx.x < 32 && is_packed) {
         to.output_scales[frame + lane % Work::FRAMES] = from.output_scale;
+    }
     const window used =
         ORDER >= HALF_LINES ? used_samples(to, trace_or_row) : window{0, (int)to.pitch_samples - 1};
     const int first_group =
@@ -301,10 +303,14 @@ __global__ static void __launch_bounds__(32 * WARPS, 4)
                 const float re = total(0), im = total(1);
                 z[i] = {fmaf(re, turn.x, -im * turn.y), fmaf(re, turn.y, im * turn.x)};
             }
+            if constexpr (ORDER == INTEGER_LINES)
+                ranges.scale(z);
             if (ORDER >= HALF_LINES || is_packed)
                 writer.store(to, sample, z);
         }
     }
+    if (ORDER == INTEGER_LINES && !from.is_second_pass)
+        ranges.note_peaks(to);
 #else
     __trap();
 #endif
@@ -378,8 +384,8 @@ sono_status pack_int16(const packed_frames &to, const sono_demodulation *d, cons
                        unsigned n_frames, sono_stream stream, sono_error *err)
 {
     static void (*const kernels[])(packed_frames, rf_input) = {
-        pack_int16<PLANAR>, pack_int16<INTERLEAVED>, pack_int16<RUNS>, pack_int16<HALF_LINES>,
-        pack_int16<FLOAT_LINES>};
+        pack_int16<PLANAR>, pack_int16<RUNS>, pack_int16<HALF_LINES>, pack_int16<FLOAT_LINES>,
+        pack_int16<INTEGER_LINES>};
     const auto kernel = to.set_transmits == 1   ? kernels[to.order]
                         : to.set_transmits == 2 ? pack_int16<HALF_LINES, 2>
                                                 : pack_int16<HALF_LINES, 4>;
@@ -401,9 +407,13 @@ sono_status pack_int16(const packed_frames &to, const sono_demodulation *d, cons
     const dim3 blocks(
         to.n_traces / block_traces * from.n_segments,
         sono_ceil_div(n_frames, is_in_lines(to.order) ? to.block_frames : BLOCK_FRAMES));
-    return sono_gpu_check(launch(kernel, blocks, 32 * WARPS,
-                                 (to.filter.is_folded ? 2 : 1) * STAGE_BYTES, false, stream, to,
-                                 from),
+    const size_t shared_bytes = (to.filter.is_folded ? 2 : 1) * STAGE_BYTES;
+    if (to.order == INTEGER_LINES) {
+        SONO_CUDA(launch(guess_ranges, blocks.y, QUAD, 0, false, stream, to.levels));
+        SONO_CUDA(launch(kernel, blocks, 32 * WARPS, shared_bytes, false, stream, to, from));
+        from.is_second_pass = true;
+    }
+    return sono_gpu_check(launch(kernel, blocks, 32 * WARPS, shared_bytes, false, stream, to, from),
                           "pack_int16", err);
 }
 
