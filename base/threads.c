@@ -115,12 +115,14 @@ void sono_threads_for(sono_threads *threads, size_t n_items, sono_loop_body *bod
         take_items(&l, 0);
         return;
     }
+    l.next_item = 1;
     pthread_mutex_lock(&threads->lock);
     l.next = threads->loops;
     threads->loops = &l;
     pthread_mutex_unlock(&threads->lock);
     pthread_cond_broadcast(&threads->work_posted);
 
+    body(context, 0, 0);
     take_items(&l, 0);
 
     pthread_mutex_lock(&threads->lock);

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/arrays/transpose.h"
 #include "base/json.h"
-#include "base/transpose.h"
 
 static const char *const role_names[] = {"frame",  "transmit",   "channel",  "sample", "iq",
                                          "repeat", "wavelength", "position", NULL};

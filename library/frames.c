@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "base/os/clock.h"
 #include "library/pipeline.h"
+#include "pipeline/loan.h"
 #include "stages/sources/staging.h"
 
 static sono_array with_frame_axis(const sono_array *frame, size_t n_frames)
@@ -185,6 +186,8 @@ static sono_status deliver(const sono_pipeline *p, const sono_array *all, size_t
 {
     sono_array frame = view(p, frames), from = with_frame_axis(&frame, frames->n_frames);
     sono_array to = sono_array_rows(all, first, frames->n_frames);
+    if (to.data == from.data) /* the last stage has written them in their place */
+        return SONO_OK;
     from.stream = to.on_device && to.card == from.card ? to.stream : NULL;
     sono_threads *threads = sono_graph_target(p->graph)->threads;
     bool is_plain = !to.on_device && !from.on_device && sono_array_is_packed(&to) &&
@@ -239,7 +242,10 @@ static sono_status process(sono_pipeline *p, const sono_array *out, const sono_a
     if (sono_graph_describe_ends(p->graph).n_waiting)
         return sono_refuse(err, NULL, "a frame that was pushed is waiting; pull it first");
     sono_array all = !out ? r.result : r.has_frame_axis ? *out : with_frame_axis(out, 1);
-    return run_through(p, out ? &all : NULL, &r.frames, err);
+    if (!out)
+        return run_through(p, NULL, &r.frames, err);
+    SONO_TRY(sono_loan_begin(p->graph, &all, &r.frames, err));
+    return sono_loan_end(p->graph, run_through(p, &all, &r.frames, err), err);
 }
 
 sono_status sono_pipeline_process(sono_pipeline *p, const sono_array *out, const sono_array *frames,

@@ -447,6 +447,10 @@ typedef struct {
 
     size_t n_at_once; /* frames in the caller's first array */
     bool on_device; /* as that array was: it fills GPU memory, and is done with it when it sends */
+
+    /* If all that it feeds is on the GPU, it can fill GPU memory itself, and out_space says so. It
+     * then calls sono_stage_mark_queued before each send. */
+    bool can_upload;
 } sono_source_traits;
 
 void sono_stage_describe_source(sono_stage *stage, const sono_source_traits *traits);
@@ -552,6 +556,9 @@ void sono_stage_set_order(sono_stage *stage, size_t frame, double order);
 /* The first n_transmits of the frame are in place; whole groups among them set off. Once that is
  * all of them, the buffer is no longer the source's. */
 sono_status sono_stage_send(sono_stage *stage, size_t n_transmits, sono_error *err);
+
+/* For a source that uploads: its buffer is written once the work queued on this stream is done. */
+sono_status sono_stage_mark_queued(sono_stage *stage, sono_stream stream, sono_error *err);
 
 uint64_t sono_stage_n_sent(const sono_stage *stage); /* whole frames */
 

@@ -6,8 +6,8 @@
 #include <string.h>
 #include <zlib.h>
 
+#include "base/arrays/transpose.h"
 #include "base/os/disk.h"
-#include "base/transpose.h"
 
 enum {
     /* Of the decoded chunks that are in hand at once, unless one alone is larger. */

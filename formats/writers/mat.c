@@ -4,10 +4,10 @@
 #include <matio.h>
 #include <stdlib.h>
 
+#include "base/arrays/transpose.h"
 #include "base/json.h"
 #include "base/list.h"
 #include "base/os/disk.h"
-#include "base/transpose.h"
 #include "base/utf8.h"
 #include "formats/containers/libraries.h"
 #include "formats/recorder/parts.h"

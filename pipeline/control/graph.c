@@ -279,6 +279,7 @@ void sono_graph_destroy(sono_graph **graph)
     release_stages(g);
     sono_memory_destroy(g->trace.spans, SONO_HOST);
     sono_event_destroy(g->start_event);
+    sono_event_destroy(g->caller.loan.queued);
     sono_target_destroy(&g->target);
     sono_device_leave(visit);
     cJSON_Delete(g->config);

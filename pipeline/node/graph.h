@@ -12,6 +12,21 @@ enum {
     SONO_GPU_BUFFERS = 2,                 /* that a stage has queued on the GPU at once */
 };
 
+/* One of the caller's arrays, which the buffers of a node point into (run/loan.c). */
+typedef struct {
+    sono_node *node;     /* NULL unless it is lent */
+    char *next;          /* where the next batch lies */
+    sono_buffer *buffer; /* of the push that is under way */
+    sono_buffer *copy;   /* of its last frame, for the previews */
+} sono_lent_array;
+
+typedef struct {
+    sono_lent_array ends[2]; /* the input and the output */
+    size_t n_left;           /* frames that are still to be pushed */
+    sono_stream stream;      /* the input's */
+    sono_event queued;       /* follows the caller's own work; it is made at the first loan */
+} sono_loan;
+
 /* The two ends that a calling program holds. */
 typedef struct {
     bool has_started;
@@ -24,6 +39,7 @@ typedef struct {
     uint64_t last_pushed; /* the key at which the last push began */
     atomic_bool has_flushed;
     bool is_owed; /* it has asked for a buffer that has not come */
+    sono_loan loan;
 
     /* The caller wants a frame, and the source has not been told. The graph's lock guards it. */
     bool request_pending;

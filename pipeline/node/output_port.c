@@ -40,16 +40,22 @@ size_t sono_output_port_buffers_needed(const sono_output_port *output_port)
     return 1 + SONO_MAX(shared, (size_t)output_port->written_by_gpu) + apart;
 }
 
+static size_t count_own_frames(const sono_output_port *output_port)
+{
+    return output_port->own_frames ? output_port->own_frames : output_port->batch_frames;
+}
+
 size_t sono_output_port_buffer_bytes(const sono_output_port *output_port)
 {
-    return output_port->reclaim ? 0
-                                : sono_frames_bytes(output_port->format, output_port->batch_frames);
+    return output_port->reclaim
+               ? 0
+               : sono_frames_bytes(output_port->format, count_own_frames(output_port));
 }
 
 static sono_status open_buffer(sono_buffer *p, sono_output_port *output_port, sono_error *err)
 {
     p->output_port = output_port;
-    p->capacity_frames = output_port->batch_frames;
+    p->capacity_frames = count_own_frames(output_port);
     p->frames.stamps = calloc(output_port->batch_frames, sizeof(sono_stamp));
     p->positions = calloc(output_port->batch_frames, sizeof(sono_position));
     if (!p->frames.stamps || !p->positions)
@@ -173,7 +179,7 @@ sono_buffer *sono_output_port_take(sono_output_port *output_port)
     output_port->free = p->next_free;
     p->n_holders = 1;
     p->n_ready = 0;
-    p->abandoned = p->is_repeat = p->looks_back = false;
+    p->abandoned = p->is_repeat = p->looks_back = p->is_borrowed = false;
     p->frames.format = output_port->format;
     p->frames.data = p->memory;
     p->frames.n_frames = p->capacity_frames;
@@ -381,7 +387,7 @@ static bool is_demanded(const sono_edge *e)
  * have no other to fill. */
 static void keep(sono_edge *e, sono_buffer *p)
 {
-    if ((e->output_port->is_scarce && !is_demanded(e)) || skips(e, p))
+    if ((e->output_port->is_scarce && !is_demanded(e)) || skips(e, p) || p->is_borrowed)
         return;
     if (e->kept)
         release_locked(e->kept);
@@ -466,6 +472,17 @@ sono_status sono_buffer_publish(sono_buffer *buffer, size_t n_ready, sono_error 
         pass_locked(output_port, sono_buffer_watermark(buffer));
     pthread_mutex_unlock(&output_port->lock);
     return status;
+}
+
+void sono_buffer_offer(sono_buffer *buffer)
+{
+    sono_output_port *output_port = buffer->output_port;
+    pthread_mutex_lock(&output_port->lock);
+    buffer->n_ready = output_port->n_groups;
+    for (sono_edge *e = output_port->edges; e; e = e->next)
+        if (e->is_on_demand)
+            keep(e, buffer);
+    pthread_mutex_unlock(&output_port->lock);
 }
 
 static void raise_flag(sono_output_port *output_port, bool *flag)

@@ -64,8 +64,9 @@ typedef struct sono_buffer {
     size_t capacity_frames;
     struct sono_buffer *next_extra; /* The buffers made beyond the pool form a list. */
     sono_generation *generation;
-    bool is_repeat;  /* of a paused source's last frame, for watchers */
-    bool looks_back; /* a repeat of the frames up to that one, so that windows can be shown too */
+    bool is_repeat;   /* of a paused source's last frame, for watchers */
+    bool looks_back;  /* a repeat of the frames up to that one, so that windows can be shown too */
+    bool is_borrowed; /* its data lie in the caller's memory, so no receiver on demand keeps it */
 
     /* Under the output port's lock. */
     size_t n_holders, n_ready;
@@ -141,6 +142,7 @@ struct sono_output_port {
     const sono_format *format;
     sono_space space;
     size_t batch_frames, n_groups, n_buffers;
+    size_t own_frames; /* that a buffer's memory holds, if only borrowed ones hold a batch; or 0 */
     bool written_by_gpu;
     void (*reclaim)(void *state, const sono_frames *frames); /* set if the memory is lent */
     bool is_scarce;
@@ -177,6 +179,10 @@ sono_buffer *sono_output_port_take(sono_output_port *output_port);
 /* The first n_ready groups are written, or queued on the GPU. An error names the receiver whose
  * queue overflowed; the others still get the buffer. */
 sono_status sono_buffer_publish(sono_buffer *buffer, size_t n_ready, sono_error *err);
+
+/* Gives a whole buffer to the receivers on demand alone. */
+void sono_buffer_offer(sono_buffer *buffer);
+
 void sono_buffer_abandon(sono_buffer *buffer);
 void sono_output_port_pass(sono_output_port *output_port, uint64_t watermark);
 uint64_t

@@ -34,6 +34,7 @@ typedef struct {
     sono_source_traits traits;
     sono_source_requests asked;
     size_t max_frames;  /* its part of the run's limit, or 0 */
+    bool uploads;       /* it takes frames from the host, and gives them in GPU memory */
     bool fills_batches; /* all that it feeds is sparse in the end */
 
     sono_node *input;       /* whose output port feeds it */
@@ -42,8 +43,11 @@ typedef struct {
     sono_node *queue_owner; /* of a runner: the configured node that owns its queue */
     sono_node *watcher;     /* of a node on a side branch: the sink that the branch is for */
     struct sono_edge *demand_edge; /* of a preview: where its branch leaves the graph */
-    bool on_gpu, newest_only, held_by_caller;
-    bool is_last; /* nothing but previews follows it */
+    bool on_gpu, newest_only;
+    bool held_by_caller;     /* it has no thread, since the calling program's does its work */
+    sono_node *next_in_call; /* its receiver, if that runs within the caller's push */
+    bool borrows;            /* its buffers may point into the caller's arrays */
+    bool is_last;            /* nothing but previews follows it */
 } sono_node_plan;
 
 #endif

@@ -16,10 +16,11 @@ static bool apply_rule(sono_instance *runner, const sono_instance *absorbed, son
 /* Sinks that only watch are not counted, so that adding one never changes the plan. */
 static bool is_receiver(const sono_node *next, const sono_node *s)
 {
-    return next->plan.input == s && sono_node_runs(next) && !next->type->watches;
+    return next->plan.input == s && sono_node_runs(next) && !next->type->watches &&
+           !next->plan.watcher;
 }
 
-static sono_node *only_receiver(const sono_node *s)
+sono_node *sono_node_only_receiver(const sono_node *s)
 {
     sono_node *only = NULL;
     SONO_EACH_NODE (next, s->graph) {
@@ -47,7 +48,7 @@ static void share_queue(sono_node *runner, const sono_node *first, const sono_no
 
 static void fuse_with_next(sono_node *s)
 {
-    sono_node *next = only_receiver(s);
+    sono_node *next = sono_node_only_receiver(s);
     if (!next || !apply_rule(&s->first, &next->first, SONO_ABSORBED_AFTER, false))
         return;
     next->plan.runner = s;
@@ -61,8 +62,11 @@ static void fuse_with_next(sono_node *s)
 static void fuse_with_previous(sono_node *s)
 {
     sono_node *previous = s->plan.input;
-    if (!previous || only_receiver(previous) != s || previous->plan.last_fused != previous ||
-        !apply_rule(&s->first, &previous->first, SONO_ABSORBED_BEFORE, false))
+    /* A caller's batches are long, and a pool of them between two stages would shorten them. */
+    const bool is_required = s->config.source->plan.borrows || s->config.source->plan.uploads;
+    if (!previous || sono_node_only_receiver(previous) != s ||
+        previous->plan.last_fused != previous ||
+        !apply_rule(&s->first, &previous->first, SONO_ABSORBED_BEFORE, is_required))
         return;
     previous->plan.runner = s;
     s->plan.input = previous->plan.input;

@@ -74,6 +74,19 @@ sono_status sono_graph_find_output(sono_node **out, const sono_graph *graph, con
 /* Calls the stage's `configure`, once the instance has its options and its input. */
 sono_status sono_instance_configure(sono_instance *instance, sono_error *err);
 
+/* The node that gets the output of s, if there is just one but for sinks that watch. */
+sono_node *sono_node_only_receiver(const sono_node *s);
+
+/* That receiver if it could run on the caller's thread, and whether it is the caller. */
+sono_node *sono_plan_next_in_call(const sono_node *s);
+bool sono_plan_ends_call(const sono_node *s);
+
+/* Whether the stages can read a source's frames in the caller's GPU memory. */
+bool sono_plan_may_borrow(const sono_node *source, size_t n_groups);
+
+/* After fusion, gives the caller's thread the stages that it runs. */
+void sono_plan_in_call(sono_node *source);
+
 /* Lets each node absorb its neighbour on that side, where a rule allows it. */
 void sono_plan_fusion(sono_graph *graph, sono_fusion_side side);
 

@@ -208,7 +208,8 @@ static bool reads_device(const sono_node *s)
 
 static bool writes_device(const sono_node *s)
 {
-    return s->plan.traits.on_device || (s->plan.on_gpu && s->type->placement != SONO_TO_HOST);
+    return s->plan.traits.on_device || s->plan.uploads ||
+           (s->plan.on_gpu && s->type->placement != SONO_TO_HOST);
 }
 
 /* Takes a node out of the plan. Its receivers read from its input, and inherit its queue's policy
@@ -239,12 +240,23 @@ static sono_status add_transfer(sono_node *s, sono_error *err)
     return add_after(&s->plan.input, s->plan.input, type, err);
 }
 
+/* Whether all of a source's frames would go straight to an upload of the planner's own. */
+static bool feeds_gpu_alone(const sono_node *source)
+{
+    const sono_node *next = sono_node_only_receiver(source);
+    while (next && next->plan.bypassed)
+        next = sono_node_only_receiver(next);
+    return next && next->type->placement == SONO_ON_TARGET && !next->plan.stays_on_host &&
+           sono_target_is_gpu(&source->graph->target) && !source->plan.asked.group_transmits;
+}
+
 static sono_status choose_device(sono_node *s, sono_error *err)
 {
     sono_placement placement =
         (s->config.port_of ? s->config.port_of : sono_node_stage(s))->type->placement;
     s->plan.on_gpu = sono_target_is_gpu(&s->graph->target) && placement != SONO_ON_HOST &&
                      !s->plan.stays_on_host;
+    s->plan.uploads = s->plan.traits.can_upload && feeds_gpu_alone(s);
     if (!sono_node_has_queue(s))
         return SONO_OK;
     bool same_space = reads_device(s) == writes_device(s->plan.input);
@@ -404,7 +416,11 @@ static void connect_input(sono_node *s)
     sono_output_port *from = &s->plan.input->output_port;
     s->edge.receiver_name = s->plan.queue_owner->name;
     s->edge.receiver = s;
-    s->edge.n_held = s->plan.on_gpu ? SONO_GPU_BUFFERS : 1;
+    /* A stage that runs within a push never leaves a buffer in its queue, so it holds that one. */
+    const bool is_in_call = s->plan.input->plan.next_in_call == s;
+    s->edge.n_held = is_in_call       ? s->plan.input->plan.uploads
+                     : s->plan.on_gpu ? SONO_GPU_BUFFERS
+                                      : 1;
     bool joins = s->config.n_ports || s->config.port_of,
          is_sink = s->type->role == SONO_SINK && !joins;
     const sono_node *owner = s->config.port_of ? s->config.port_of : s;
@@ -478,6 +494,8 @@ static sono_status arrange(sono_graph *graph, sono_node *settled, sono_error *er
         if (sono_node_runs(s) && s->type->watches)
             SONO_TRY(add_side_branch(s, err));
     inherit_plans(graph);
+    if (graph->pushed && !settled)
+        sono_plan_in_call(graph->pushed);
     SONO_EACH_NEW_NODE (s, graph)
         s->plan.is_last = !sono_node_is_on_demand(s);
     SONO_EACH_NEW_NODE (s, graph)

@@ -20,7 +20,8 @@ enum {
     FRAME_UNIT = 32,
     SMALL_FRAME_UNIT = 4,
     MOST_FRAMES = 128,
-    MOST_DEVICE_FRAMES = 256
+    MOST_DEVICE_FRAMES = 256,
+    MOST_BORROWED_FRAMES = 1024
 };
 
 static size_t choose_group(const sono_node *source)
@@ -34,23 +35,117 @@ static size_t choose_group(const sono_node *source)
     if (source->plan.asked.group_transmits)
         return SONO_MIN(source->plan.asked.group_transmits, all);
     bool takes_time = sono_target_is_gpu(&source->graph->target) || source->plan.traits.live;
-    if (!takes_time || source->plan.traits.on_device || source->config.batch_frames > 1 ||
-        sono_format_bytes(f) < large_frame_bytes)
+    if (!takes_time || source->plan.traits.on_device || source->plan.uploads ||
+        source->config.batch_frames > 1 || sono_format_bytes(f) < large_frame_bytes)
         return all;
     return all > TRANSMIT_UNIT ? sono_round_up(sono_ceil_div(all, MOST_GROUPS), TRANSMIT_UNIT)
                                : sono_ceil_div(all, 4);
 }
 
+enum { USUAL_BUFFERS = 4 };
+
 /* About what the pools below a source take for each frame of a batch. */
 static size_t pool_bytes_per_frame(const sono_node *source)
 {
-    enum { USUAL_BUFFERS = 4 };
     size_t bytes = 0;
     SONO_EACH_NODE (s, source->graph)
         if (s->config.source == source && sono_node_runs(s) && s->type->role != SONO_SINK &&
             !s->plan.is_sparse)
             bytes += USUAL_BUFFERS * sono_format_bytes(&s->plan.last_fused->first.out);
     return SONO_MAX(bytes, 1);
+}
+
+static size_t unit_within(size_t n_frames)
+{
+    return n_frames >= FRAME_UNIT         ? FRAME_UNIT
+           : n_frames >= SMALL_FRAME_UNIT ? SMALL_FRAME_UNIT
+                                          : 1;
+}
+
+static size_t round_down_to_unit(size_t n_frames)
+{
+    return SONO_MAX(n_frames - n_frames % unit_within(n_frames), 1);
+}
+
+/* Borrowed frames take no memory at either end. The source's count once, for what a kernel makes
+ * of them, and stages that run within the call have short pools or none. */
+static size_t count_borrowed_bytes(const sono_node *source)
+{
+    size_t bytes = pool_bytes_per_frame(source);
+    for (const sono_node *s = source; s; s = sono_plan_next_in_call(s)) {
+        const sono_format *f = &s->plan.last_fused->first.out;
+        const bool is_lent =
+            sono_plan_ends_call(s) && sono_frames_bytes(f, 1) == sono_format_bytes(f);
+        const size_t n_buffers = s == source                 ? 1
+                                 : is_lent                   ? 0
+                                 : sono_plan_next_in_call(s) ? 2
+                                                             : USUAL_BUFFERS;
+        bytes -= (USUAL_BUFFERS - n_buffers) * sono_format_bytes(f);
+    }
+    return bytes;
+}
+
+/* The frames in hand go in as few batches as memory allows, and those are of about one size. */
+static size_t choose_borrowed_batch(const sono_node *source)
+{
+    const size_t n_all = source->plan.traits.n_at_once;
+    const size_t free_bytes = sono_target_free_bytes(&source->graph->target);
+    const sono_node *last = source;
+    while (sono_plan_next_in_call(last))
+        last = sono_plan_next_in_call(last);
+    /* Stages with threads of their own have long pools, and some of those are on the host. */
+    size_t most =
+        sono_plan_ends_call(last)
+            ? SONO_MIN(free_bytes / 6 / count_borrowed_bytes(source), (size_t)MOST_BORROWED_FRAMES)
+            : SONO_MIN(SONO_MIN(free_bytes / 8, device_batch_budget_bytes) /
+                           count_borrowed_bytes(source),
+                       (size_t)MOST_DEVICE_FRAMES);
+    if (n_all <= most)
+        return n_all;
+    most = round_down_to_unit(most);
+    return sono_round_up(sono_ceil_div(n_all, sono_ceil_div(n_all, most)), unit_within(most));
+}
+
+/* Arrays that cannot be borrowed are copied, in shorter batches. */
+static size_t choose_own_frames(const sono_node *source, size_t batch)
+{
+    const sono_format *in = &source->first.out, *out = sono_graph_format(source->graph, NULL);
+    if (source->config.batch_frames || sono_frames_bytes(in, 1) != sono_format_bytes(in))
+        return batch;
+    const size_t out_bytes = source->graph->pulled->plan.is_sparse ? 0 : sono_format_bytes(out);
+    const size_t budget_bytes =
+        SONO_MIN(sono_target_free_bytes(&source->graph->target) / 128, 2 * batch_budget_bytes);
+    return SONO_MIN(round_down_to_unit(budget_bytes / (sono_format_bytes(in) + out_bytes)), batch);
+}
+
+/* The bytes of a frame that come back to the host, where their pools are slow to page-lock. */
+static size_t count_downloaded_bytes(const sono_node *source)
+{
+    size_t bytes = 1;
+    SONO_EACH_NODE (s, source->graph)
+        if (s->type->placement == SONO_TO_HOST && sono_node_runs(s) && !s->plan.is_sparse)
+            bytes += sono_format_bytes(&s->first.out);
+    return bytes;
+}
+
+/* Nothing hides the work on the last batch, so a call has several. Kernels gain much from batches
+ * of up to FRAME_UNIT, and little from longer ones. */
+static size_t choose_uploaded_batch(const sono_node *source)
+{
+    enum { MOST_BATCHES = 16 };
+    const size_t least_batch_bytes = 16 * MIB, n_all = source->plan.traits.n_at_once;
+    const size_t out_bytes = count_downloaded_bytes(source);
+    const size_t moved_bytes = sono_format_bytes(&source->first.out) + out_bytes;
+    size_t n =
+        SONO_MAX(SONO_MIN(sono_ceil_div(n_all, 2), (size_t)FRAME_UNIT), n_all / MOST_BATCHES);
+    n = SONO_MAX(n, least_batch_bytes / moved_bytes);
+    n = sono_round_up(n, n > FRAME_UNIT ? FRAME_UNIT : SMALL_FRAME_UNIT);
+
+    const size_t pinned_bytes = SONO_MIN(batch_budget_bytes, sono_host_free_bytes() / 32);
+    const size_t most =
+        SONO_MIN(SONO_MIN(pinned_bytes / out_bytes, (size_t)MOST_DEVICE_FRAMES),
+                 sono_target_free_bytes(&source->graph->target) / 8 / pool_bytes_per_frame(source));
+    return SONO_MIN(n, round_down_to_unit(most));
 }
 
 static size_t choose_batch(const sono_node *source)
@@ -64,6 +159,10 @@ static size_t choose_batch(const sono_node *source)
     if (source->plan.traits.rate_hz ||
         (source->plan.asked.single_frames && !source->plan.traits.live))
         return 1;
+    if (source->plan.borrows)
+        return choose_borrowed_batch(source);
+    if (source->plan.uploads)
+        return choose_uploaded_batch(source);
     size_t n = batch_budget_bytes / pool_bytes_per_frame(source);
     /* Reaching the tensor cores is worth more than the budget. */
     if (sono_target_is_gpu(target) && sono_format_bytes(&source->first.out) < large_frame_bytes) {
@@ -106,6 +205,7 @@ void sono_plan_buffers(sono_node *source)
     size_t n_frames = SONO_MIN(source->plan.traits.n_frames, limit);
     size_t group = choose_group(source),
            n_groups = sono_ceil_div(source->first.out.n_transmits, group);
+    source->plan.borrows = sono_plan_may_borrow(source, n_groups);
     size_t batch = n_groups > 1 ? 1 : choose_batch(source);
     batch = SONO_MIN(batch, SONO_MAX(n_frames, 1));
     if (source->plan.held_by_caller && !source->config.batch_frames)
@@ -121,14 +221,16 @@ void sono_plan_buffers(sono_node *source)
                                      .n_frames = n_frames,
                                      .deterministic = source->plan.asked.deterministic,
                                      .exact_samples = source->plan.asked.exact_samples};
-    source->output_port =
-        (sono_output_port){.format = &source->first.out,
-                           .space = source->plan.traits.on_device ? SONO_DEVICE : SONO_HOST,
-                           .batch_frames = batch,
-                           .n_groups = n_groups,
-                           .reclaim = source->plan.traits.lends ? source->type->reclaim : NULL,
-                           .is_scarce = source->plan.traits.is_scarce,
-                           .state = source->first.state};
+    source->output_port = (sono_output_port){
+        .format = &source->first.out,
+        .space = source->plan.traits.on_device || source->plan.uploads ? SONO_DEVICE : SONO_HOST,
+        .written_by_gpu = source->plan.uploads,
+        .batch_frames = batch,
+        .own_frames = source->plan.borrows ? choose_own_frames(source, batch) : 0,
+        .n_groups = n_groups,
+        .reclaim = source->plan.traits.lends ? source->type->reclaim : NULL,
+        .is_scarce = source->plan.traits.is_scarce,
+        .state = source->first.state};
 }
 
 static void size_pool(sono_node *s)

@@ -4,7 +4,8 @@
 #include "base/array.h"
 #include "base/device.h"
 #include "base/os/clock.h"
-#include "pipeline/run/run.h"
+#include "pipeline/run/streams.h"
+#include "pipeline/run/worker.h"
 
 static bool is_irregular(const sono_graph *graph)
 {
@@ -147,6 +148,39 @@ sono_standing sono_graph_standing(sono_graph *graph, const char *stage_name)
     return standing;
 }
 
+/* Runs the stages that have no thread on the frames that have just been sent. After a failure their
+ * outputs end, so that nobody waits for those frames. */
+static void work_in_call(sono_graph *graph, size_t n_frames)
+{
+    sono_node *first = graph->pushed->plan.next_in_call;
+    if (!first)
+        return;
+    sono_error err;
+    sono_device_visit visit = sono_device_enter(graph->target.gpu.index);
+    sono_worker_check(first, sono_gpu_select(NULL, graph->target.gpu.index, &err), &err);
+    bool has_failed = false;
+    for (sono_node *s = first; s; s = s->plan.next_in_call) {
+        sono_node_work_in_call(s);
+        if ((has_failed |= s->run.failed))
+            sono_node_end_outputs(s);
+    }
+    if (sono_loan_advance(graph, n_frames, &err) != SONO_OK)
+        sono_graph_fail(graph, &err);
+    sono_device_leave(visit);
+}
+
+/* As their own threads would, the stages that have none end their outputs and finish their work. */
+static void end_pushing(sono_graph *graph)
+{
+    sono_output_port_end(&graph->pushed->output_port);
+    for (sono_node *s = graph->pushed; (s = s->plan.next_in_call);) {
+        sono_device_visit visit = sono_device_enter(graph->target.gpu.index);
+        sono_node_end_outputs(s);
+        sono_streams_destroy(&s->run.streams);
+        sono_device_leave(visit);
+    }
+}
+
 sono_status sono_graph_push(sono_graph *graph, size_t *n_sent, const sono_array *frames,
                             const sono_stamp *stamps, sono_error *err)
 {
@@ -162,6 +196,7 @@ sono_status sono_graph_push(sono_graph *graph, size_t *n_sent, const sono_array 
         source->type->accept(&source->first, source->first.state, frames, stamps, err);
     sono_stage_abandon(&source->first);
     *n_sent = source->run.metrics.frames_out - n_before;
+    work_in_call(graph, *n_sent);
     graph->caller.last_pushed = sono_serial_key(n_before);
     graph->caller.n_waiting +=
         graph->pulled->plan.is_sparse ? count_output(graph, before, *n_sent, stamps) : *n_sent > 0;
@@ -223,7 +258,7 @@ void sono_graph_flush(sono_graph *graph)
     graph->caller.has_flushed = true;
     sono_graph_stop(graph);
     if (graph->pushed && graph->running)
-        sono_output_port_end(&graph->pushed->output_port);
+        end_pushing(graph);
 }
 
 void sono_caller_let_go(sono_graph *graph)
@@ -231,7 +266,7 @@ void sono_caller_let_go(sono_graph *graph)
     if (!graph->pulled)
         return;
     if (graph->pushed)
-        sono_output_port_end(&graph->pushed->output_port);
+        end_pushing(graph);
     else
         sono_graph_stop(graph);
     for (sono_node *s = NULL; s != graph->pulled;) {

@@ -18,7 +18,11 @@ void sono_buffer_inherit(sono_buffer *out, const sono_node *sender, const sono_b
     out->is_repeat = in->is_repeat;
     out->looks_back = in->looks_back && !sender->plan.is_sparse;
     out->frames.n_frames = n_frames;
-    memcpy(out->frames.stamps, in->frames.stamps + first, n_frames * sizeof(sono_stamp));
+    /* Most of a stamp is room for fields, and most frames have none. */
+    const size_t stamp_bytes =
+        out->frames.format->n_fields ? sizeof(sono_stamp) : offsetof(sono_stamp, fields);
+    for (size_t f = 0; f < n_frames; f++)
+        memcpy(&out->frames.stamps[f], &in->frames.stamps[first + f], stamp_bytes);
     memcpy(out->positions, in->positions + first, n_frames * sizeof(sono_position));
 }
 

@@ -58,6 +58,15 @@ void sono_caller_let_go(sono_graph *graph);
 /* A stage's thread. */
 void *sono_node_work(void *stage);
 
+/* In place of that thread, a caller who has just pushed a buffer has the stage work on it. */
+void sono_node_work_in_call(sono_node *s);
+
+/* An empty buffer for the node's output. During a loan it may point into the caller's array. */
+sono_buffer *sono_node_take_buffer(sono_node *s);
+
+/* After a push of so many frames, and the work on them within the call. */
+sono_status sono_loan_advance(sono_graph *graph, size_t n_frames, sono_error *err);
+
 /* The generation must be the newest, with the graph's lock held, or that of a buffer which the
  * caller holds. Any other could be freed meanwhile. */
 void sono_buffer_set_generation(sono_buffer *buffer, sono_generation *generation,

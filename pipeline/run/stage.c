@@ -8,7 +8,7 @@ sono_frames *sono_stage_take(sono_stage *stage)
                     stage->node->source_run.playback.n_skipped;
     if (!n_left || (sono_stage_is_stopping(stage) && !stage->node->plan.traits.live))
         return NULL;
-    stage->node->run.buffer = sono_output_port_take(&stage->node->output_port);
+    stage->node->run.buffer = sono_node_take_buffer(stage->node);
     sono_frames *frames = &stage->node->run.buffer->frames;
     frames->n_frames = SONO_MIN(frames->n_frames, n_left);
     return frames;
@@ -39,6 +39,11 @@ sono_status sono_stage_send(sono_stage *stage, size_t n_transmits, sono_error *e
     stage->node->run.buffer = NULL;
     sono_buffer_release(p);
     return status;
+}
+
+sono_status sono_stage_mark_queued(sono_stage *stage, sono_stream stream, sono_error *err)
+{
+    return sono_event_record(stage->node->run.buffer->ready[0], stream, err);
 }
 
 uint64_t sono_stage_n_sent(const sono_stage *stage) { return stage->node->run.metrics.frames_out; }

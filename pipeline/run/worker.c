@@ -218,7 +218,7 @@ static void process_frames(sono_inputs *inputs, size_t n_frames)
         work.in = sono_frames_part(&lead->frames, first, 1);
         work.positions = lead->positions + first;
     }
-    sono_buffer *out = s->type->role == SONO_SINK ? NULL : sono_output_port_take(&s->output_port);
+    sono_buffer *out = s->type->role == SONO_SINK ? NULL : sono_node_take_buffer(s);
     if (out) {
         sono_buffer_inherit(out, s, lead, first, work.in.n_frames);
         sono_worker_join_stamps(out, inputs, 0);
@@ -279,22 +279,38 @@ static bool follow(sono_node *s, const sono_buffer *in)
     return !s->run.failed;
 }
 
+static void work_on(sono_inputs *inputs, size_t n_frames)
+{
+    sono_node *s = inputs->node;
+    const sono_buffer *in = inputs->lead->buffer;
+    bool is_kept_out =
+        in->is_repeat && sono_node_has_memory(s) && !(in->looks_back && s->type->look_back);
+    if (is_kept_out || !follow(s, in))
+        move_on(inputs, n_frames, 0);
+    else if (s->type->consume)
+        sono_worker_consume(inputs, n_frames);
+    else
+        process_frames(inputs, n_frames);
+}
+
 static void receive(sono_node *s)
 {
     sono_inputs inputs;
     sono_inputs_init(&inputs, s);
-    for (size_t n_frames; (n_frames = sono_inputs_await(&inputs));) {
-        const sono_buffer *in = inputs.lead->buffer;
-        bool is_kept_out =
-            in->is_repeat && sono_node_has_memory(s) && !(in->looks_back && s->type->look_back);
-        if (is_kept_out || !follow(s, in))
-            move_on(&inputs, n_frames, 0);
-        else if (s->type->consume)
-            sono_worker_consume(&inputs, n_frames);
-        else
-            process_frames(&inputs, n_frames);
-    }
+    for (size_t n_frames; (n_frames = sono_inputs_await(&inputs));)
+        work_on(&inputs, n_frames);
     sono_worker_flush(&inputs);
+}
+
+void sono_node_work_in_call(sono_node *s)
+{
+    if (!sono_edge_n_queued(&s->edge))
+        return;
+    sono_inputs inputs;
+    sono_inputs_init(&inputs, s);
+    sono_streams_wait_for_slot(s->run.streams);
+    inputs.at->buffer = sono_edge_pop(&s->edge);
+    work_on(&inputs, inputs.at->buffer->frames.n_frames);
 }
 
 void *sono_node_work(void *stage)

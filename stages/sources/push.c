@@ -1,9 +1,11 @@
 /* push: frames from the calling program. */
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/array.h"
+#include "base/device.h"
 #include "base/os/clock.h"
 #include "kernels/pixels/pixels.h"
 #include "model/json/advice.h"
@@ -15,6 +17,7 @@
 #include "stages/sources/incoming.h"
 #include "stages/sources/source.h"
 #include "stages/sources/staging.h"
+#include "stages/sources/uploader.h"
 
 typedef struct {
     const cJSON *acquisition, *shape, *axes, *grid, *fields, *expected_poses;
@@ -27,7 +30,8 @@ typedef struct {
     sono_image_axes images;
     void *unconverted; /* room for a batch of images that come in another dtype than ours */
     sono_pose *poses;  /* that are expected */
-    bool warned;
+    bool can_upload, warned;
+    sono_uploader *uploader;
 } push;
 
 static const sono_option options[] = {
@@ -76,14 +80,16 @@ static bool converts(const push *p)
     return p->grid && p->incoming.format.dtype != p->images.format.dtype;
 }
 
-static sono_status describe(sono_stage *stage, const push *p, sono_error *err)
+static sono_status describe(sono_stage *stage, push *p, sono_error *err)
 {
     const sono_target *target = sono_stage_graph_target(stage);
     sono_array frames;
     bool has_frame_axis;
     SONO_TRY(sono_incoming_split(&frames, &has_frame_axis, &p->incoming, p->first, err));
+    p->can_upload = !frames.on_device && !p->grid && sono_uploader_suits(&frames);
     sono_stage_describe_source(
         stage, &(sono_source_traits){.n_frames = SIZE_MAX,
+                                     .can_upload = p->can_upload,
                                      .n_at_once = sono_array_count_frames(&frames),
                                      .on_device = frames.on_device && sono_target_is_gpu(target) &&
                                                   !converts(p)});
@@ -142,16 +148,30 @@ static size_t count_unconverted_bytes(const sono_stage *stage, const push *p)
                : 0;
 }
 
+static bool uploads(const sono_stage *stage, const push *p)
+{
+    return p->can_upload && sono_stage_plan(stage)->out_space == SONO_DEVICE;
+}
+
 static sono_status prepare(sono_stage *stage, void *state, sono_error *err)
 {
+    const push *p = state;
     (void)err;
-    sono_stage_declare_memory(stage, SONO_HOST, count_unconverted_bytes(stage, state));
+    if (uploads(stage, p))
+        sono_stage_declare_memory(
+            stage, SONO_PINNED,
+            sono_uploader_bytes(&p->incoming.format, sono_stage_plan(stage)->batch_frames));
+    sono_stage_declare_memory(stage, SONO_HOST, count_unconverted_bytes(stage, p));
     return SONO_OK;
 }
 
 static sono_status start(sono_stage *stage, void *state, sono_error *err)
 {
     push *p = state;
+    if (uploads(stage, p))
+        return sono_uploader_create(&p->uploader, &p->incoming.format,
+                                    sono_stage_plan(stage)->batch_frames,
+                                    sono_stage_graph_target(stage), err);
     return converts(p) ? sono_memory_create(&p->unconverted, SONO_HOST,
                                             count_unconverted_bytes(stage, p), err)
                        : SONO_OK;
@@ -170,6 +190,8 @@ static sono_status copy_in(bool *is_checked, sono_stage *stage, void *to, const 
     sono_space space = sono_stage_plan(stage)->out_space;
     size_t value_bytes = sono_dtype_bytes(from->dtype);
     *is_checked = false;
+    if (to == from->data) /* the engine has borrowed the array */
+        return SONO_OK;
     if (space != SONO_DEVICE && !from->on_device && sono_array_is_packed(from) &&
         (uintptr_t)from->data % sono_dtype_bytes(sono_dtype_real(from->dtype)) == 0) {
         *is_checked =
@@ -224,6 +246,51 @@ static sono_status send_in_groups(sono_stage *stage, push *p, sono_frames *frame
     return SONO_OK;
 }
 
+/* The uploader says only which frame is bad. A packed copy of that one shows where. */
+static sono_status refuse_frame(const sono_frames *frames, const sono_array *from, size_t index,
+                                sono_error *err)
+{
+    const sono_format *format = frames->format;
+    const sono_array frame = sono_array_rows(from, index, 1);
+    sono_array copy = sono_array_packed(&frame, NULL);
+    SONO_TRY(sono_memory_create(&copy.data, SONO_HOST, sono_format_bytes(format), err));
+    sono_array_move(&copy, &frame, NULL);
+    if (sono_source_check(NULL, copy.data, format, 0, format->n_transmits, NULL, err) == SONO_OK)
+        sono_error_set(err, SONO_ERR_INPUT, NULL, "it was changed while it was being read");
+    sono_memory_destroy(copy.data, SONO_HOST);
+    sono_error_prefix(err, "frame %" PRIu64, frames->stamps[index].sequence);
+    return err->status;
+}
+
+/* The frames before a bad one are still sent. An array on a GPU is copied once no upload to the
+ * same buffer, of frames that were refused, can be under way. */
+static sono_status upload_and_send(sono_stage *stage, push *p, sono_frames *frames,
+                                   const sono_array *from, sono_error *err)
+{
+    const double begin_s = sono_now_s();
+    sono_stream stream = sono_uploader_stream(p->uploader);
+    sono_uploaded found = {frames->n_frames, frames->n_frames};
+    bool is_checked;
+    if (from->on_device) {
+        SONO_TRY(sono_stream_finish(stream, err));
+        SONO_TRY(copy_in(&is_checked, stage, frames->data, from, err));
+    }
+    SONO_TRY(sono_gpu_select(NULL, sono_stage_graph_target(stage)->gpu.index, err));
+    if (!from->on_device)
+        SONO_TRY(sono_uploader_run(p->uploader, &found, frames->data, from, err));
+    SONO_TRY(sono_stage_mark_queued(stage, stream, err));
+    sono_stage_count_busy(stage, begin_s, frames->stamps[0].sequence);
+    if (found.first_silent < found.first_bad)
+        sono_source_warn_silent(stage, frames->stamps[found.first_silent].sequence, &p->warned);
+    const sono_status refusal = found.first_bad < frames->n_frames
+                                    ? refuse_frame(frames, from, found.first_bad, err)
+                                    : SONO_OK;
+    frames->n_frames = found.first_bad;
+    if (frames->n_frames)
+        SONO_TRY(sono_stage_send(stage, frames->format->n_transmits, err));
+    return refusal;
+}
+
 static void stamp_frames(const sono_frames *frames, uint64_t sequence, const sono_stamp *given)
 {
     for (size_t f = 0; f < frames->n_frames; f++) {
@@ -253,6 +320,12 @@ static sono_status accept_frames(sono_stage *stage, void *state, const sono_arra
     frames->n_frames = SONO_MIN(frames->n_frames, all->shape[0]);
     stamp_frames(frames, sequence, stamps);
     sono_array from = sono_array_rows(all, 0, frames->n_frames);
+    if (p->uploader) {
+        sono_device_visit visit = sono_device_enter(sono_stage_graph_target(stage)->gpu.index);
+        sono_status status = upload_and_send(stage, p, frames, &from, err);
+        sono_device_leave(visit);
+        return status;
+    }
     double begin_s = sono_now_s();
     bool is_checked = false;
     bool in_groups = plan->group_transmits < format->n_transmits && !from.on_device &&
@@ -274,6 +347,7 @@ static sono_status accept_frames(sono_stage *stage, void *state, const sono_arra
 static void release(void *state)
 {
     push *p = state;
+    sono_uploader_destroy(&p->uploader);
     sono_acquisition_destroy(&p->parsed);
     sono_image_axes_free(&p->images);
     free(p->poses);

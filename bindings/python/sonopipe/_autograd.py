@@ -57,9 +57,10 @@ def is_foreign(value: Any) -> bool:
 def is_traced(value: Any) -> bool:
     """Whether a compiler or a transformation stands between the array and its values."""
     if is_tensor(value):
-        from . import _autograd_torch
-
-        return _autograd_torch.is_traced(value)
+        torch = sys.modules["torch"]
+        return bool(
+            torch.compiler.is_compiling() or torch._C._functorch.is_functorch_wrapped_tensor(value)
+        )
     return "jax" in sys.modules and isinstance(value, sys.modules["jax"].core.Tracer)
 
 

@@ -15,10 +15,6 @@ from ._errors import InputError
 from ._operator_plans import FIRST_TABLE, PARAMETERS, Layout, Setup, gradient_dtype, views_of
 
 
-def is_traced(tensor: Tensor) -> bool:
-    return torch.compiler.is_compiling() or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
-
-
 def packed(tensor: Tensor) -> Tensor:
     if tensor.requires_grad or tensor.is_conj() or tensor.is_neg():
         tensor = tensor.detach().resolve_conj().resolve_neg()

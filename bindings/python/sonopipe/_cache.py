@@ -57,6 +57,13 @@ class Plan(Pipeline):
         self._run(lambda: self._call(self._library.sono_pipeline_prepare, output, view))
         self.memory_share = self._library.sono_pipeline_memory_share(self._pointer)
 
+    def process_alike(self, frames: Any, signature: Any) -> Any:
+        """`process`, for frames whose `_packed.signature_of` is known."""
+        repeat = self._repeat
+        if repeat and (repeat.kind, repeat.signatures[0]) == signature:
+            return self._run(self._process_again, repeat, frames, None)
+        return self.process(frames)
+
     def discard(self) -> None:
         with contextlib.suppress(Error):
             self.close()

@@ -23,7 +23,7 @@ class Guard:
         self.is_busy = False
         self.is_closed = False
 
-    def run(self, action: Callable[[], T]) -> T:
+    def run(self, action: Callable[..., T], *arguments: object) -> T:
         if os.getpid() != self.pid:
             raise Error(f"the {self.what} did not survive the fork; open another in this process")
         with self.lock:
@@ -36,7 +36,7 @@ class Guard:
                 )
             try:
                 self.is_busy = True
-                return action()
+                return action(*arguments)
             finally:
                 self.is_busy = False
 

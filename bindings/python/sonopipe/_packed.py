@@ -1,5 +1,6 @@
 """Ordinary packed arrays of NumPy, PyTorch and CuPy, reached without DLPack's slow export."""
 
+import ctypes as c
 import functools
 import sys
 import weakref
@@ -27,8 +28,8 @@ class Library(NamedTuple):
     address: Callable[[Any], int]
     stream: Callable[[int], int]
     """The current one of a card."""
-    empty: Callable[[Any, tuple[int, ...], Any], Any]
-    """A new array on the device of a model."""
+    maker: Callable[[Any], Callable[[], Any]]
+    """Makes new arrays like a model, and does not keep that one alive."""
 
 
 def for_numpy() -> Library:
@@ -37,7 +38,7 @@ def for_numpy() -> Library:
         lambda a: -1,
         lambda a: a.ctypes.data,
         lambda card: 0,
-        lambda model, shape, dtype: np.empty(shape, dtype),
+        lambda model: functools.partial(np.empty, model.shape, model.dtype),
     )
 
 
@@ -48,19 +49,28 @@ def for_torch(torch: Any) -> Library:
             return None
         return a.dtype, a.shape, a.get_device()
 
+    def maker(model: Any) -> Callable[[], Any]:
+        # It takes a third less time than new_empty.
+        layout = tuple(model.shape), model.stride()
+        return functools.partial(
+            torch.empty_strided, *layout, dtype=model.dtype, device=model.device
+        )
+
     return Library(
         signature,
         torch.Tensor.get_device,
         torch.Tensor.data_ptr,
         # As Triton does it. torch.cuda.current_stream takes several microseconds.
         lambda card: torch._C._cuda_getCurrentRawStream(card),
-        lambda model, shape, dtype: model.new_empty(shape, dtype=dtype),
+        maker,
     )
 
 
 def for_cupy(cupy: Any) -> Library:
-    def empty(model: Any, shape: tuple[int, ...], dtype: Any) -> Any:
-        with model.device:
+    def empty(card: int, shape: tuple[int, ...], dtype: Any) -> Any:
+        if card == cupy.cuda.runtime.getDevice():
+            return cupy.empty(shape, dtype)
+        with cupy.cuda.Device(card):
             return cupy.empty(shape, dtype)
 
     return Library(
@@ -68,7 +78,7 @@ def for_cupy(cupy: Any) -> Library:
         lambda a: a.data.device_id,
         lambda a: a.data.ptr,
         lambda card: cupy.cuda.get_current_stream(card).ptr,
-        empty,
+        lambda model: functools.partial(empty, model.device.id, model.shape, model.dtype),
     )
 
 
@@ -116,7 +126,8 @@ class Repeat:
         self.signatures = library.signature(frames), library.signature(result)
         # Plain copies, which keep no array alive.
         self.source, self.target = Array.from_buffer_copy(source), Array.from_buffer_copy(target)
-        self.card, self.shape, self.dtype = library.card(frames), result.shape, result.dtype
+        self.references = c.byref(self.target), c.byref(self.source)
+        self.card, self.make = library.card(frames), library.maker(result)
         self.recycles = isinstance(result, np.ndarray) and result.nbytes in RECYCLED_BYTES
         self.spare = deque[NDArray[Any]](maxlen=1)
 
@@ -133,9 +144,7 @@ class Repeat:
         """Points `source` at the frames and `target` at the result, which by default is new."""
         library = self.library
         if result is None:
-            result = (
-                self.spare.pop() if self.spare else library.empty(frames, self.shape, self.dtype)
-            )
+            result = self.spare.pop() if self.spare else self.make()
             result = np.asarray(Lease(result, self.spare)) if self.recycles else result
         self.source.data, self.target.data = library.address(frames), library.address(result)
         if self.card >= 0:

@@ -161,20 +161,20 @@ class Pipeline:
             self._guard.close()
             raise
 
-    def _run(self, action: Callable[[], T]) -> T:
-        """Warnings are shown after the turn, because showing one runs the user's code."""
-        messages = []
-
-        def turn() -> T:
-            try:
-                return action()
-            finally:
-                while self._pointer and (m := self._library.sono_pipeline_warning(self._pointer)):
-                    messages.append(m.decode(errors="replace"))
-
-        self._check_thread()
+    def _take_turn(self, action: Callable[..., T], arguments: Any, messages: list[str]) -> T:
         try:
-            return self._guard.run(turn)
+            return action(*arguments)
+        finally:
+            while self._pointer and (m := self._library.sono_pipeline_warning(self._pointer)):
+                messages.append(m.decode(errors="replace"))
+
+    def _run(self, action: Callable[..., T], *arguments: object) -> T:
+        """Warnings are shown after the turn, because showing one runs the user's code."""
+        messages: list[str] = []
+        if self._functions:
+            self._check_thread()
+        try:
+            return self._guard.run(self._take_turn, action, arguments, messages)
         except Error as error:
             for function in self._functions:
                 cause = function.exception
@@ -302,7 +302,11 @@ class Pipeline:
 
     def _process_again(self, repeat: _packed.Repeat, frames: Any, out: Any) -> Any:
         result = repeat.aim(frames, out)
-        self._call(self._library.sono_pipeline_process, repeat.target, repeat.source)
+        target, source = repeat.references
+        if status := self._library.sono_pipeline_process(
+            self._pointer, target, source, self._failure
+        ):
+            self._failure.check(status)
         return result
 
     @overload
@@ -361,7 +365,10 @@ class Pipeline:
         if not is_alike:
             frames = _arrays.converted(frames)
         if repeat and (is_alike or repeat.takes(frames, out)):
-            return self._run(lambda: self._process_again(repeat, frames, out))
+            return self._run(self._process_again, repeat, frames, out)
+        return self._process_afresh(frames, out, fields)
+
+    def _process_afresh(self, frames: Any, out: Any, fields: Mapping[str, Any]) -> Any:
         source = self._view(frames, "frames")
         want, about = Array(), dict[str, Any]()
         like = frames if self._functions and _arrays.namespace_of(frames) else _arrays.HOST

@@ -81,7 +81,7 @@ def repeat(frames: Any, arguments: Any) -> Any:
         if (plan := call.plan()) is None or not _cache.take_out(plan):
             continue
         try:
-            image = plan.process(frames)
+            image = plan.process_alike(frames, signature)
         except Error:
             image = None
         if image is None or plan.warnings:

@@ -93,7 +93,10 @@ def pinned_bytes_per_ms() -> float:
     import cupyx
 
     pinned = cupyx.zeros_pinned(1 << 27, np.uint8)
-    return float(pinned.nbytes / median_ms(partial(cupy.empty_like(pinned).set, pinned)))
+    on_gpu = cupy.empty(pinned.shape, pinned.dtype)
+    return float(
+        pinned.nbytes / median_ms(lambda: (on_gpu.set(pinned), on_gpu.device.synchronize()))
+    )
 
 
 def least_ms(job: Job, way: str, device: str) -> float:

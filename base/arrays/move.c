@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "base/transpose.h"
+#include "base/arrays/transpose.h"
 
 #define INLINED static inline __attribute__((always_inline))
 

@@ -1,7 +1,7 @@
 /* Transposes values, for arrays that store the channels of one instant side by side, and bits, for
  * files that shuffle them before compression. */
-#ifndef SONO_BASE_TRANSPOSE_H
-#define SONO_BASE_TRANSPOSE_H
+#ifndef SONO_BASE_ARRAYS_TRANSPOSE_H
+#define SONO_BASE_ARRAYS_TRANSPOSE_H
 
 #include <stddef.h>
 

@@ -1,4 +1,4 @@
-#include "base/transpose.h"
+#include "base/arrays/transpose.h"
 
 #include <stdint.h>
 #include <string.h>
