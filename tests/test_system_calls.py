@@ -72,7 +72,7 @@ def test_nothing_outside_base_os_asks_which_system_it_is_on():
 
 def test_the_headers_of_base_os_bring_in_no_system_header():
     """Those of base/os/windows are for that folder alone."""
-    headers = [p for p in (ROOT / "base/os").rglob("*.h") if p.parent.name != "windows"]
+    headers = [p for p in (ROOT / "base/os").rglob("*.h") if "windows" not in p.parts[-3:]]
     assert headers
     assert {p.name: names for p in headers if (names := system_headers(p))} == {}
 

@@ -30,7 +30,7 @@
 
 /* These may be called once sono_driver_start has succeeded. */
 extern struct sono_driver {
-#define SONO_POINTER(name) __typeof__(name) *name;
+#define SONO_POINTER(name) __typeof__(name) *(name);
     SONO_DRIVER_CALLS(SONO_POINTER)
 #undef SONO_POINTER
 } sono_driver;

@@ -11,9 +11,11 @@ import numpy as np
 import pytest
 
 from tests.faults import jobs
-from tests.support import ROOT, SONOPIPE
+from tests.live.lab import noise
+from tests.support import ROOT, SONOPIPE, stage
 
 LIBRARY = SONOPIPE.parent / "stand-in/libcuda.so.1"
+READER = runpy.run_path(ROOT / "cmake/windows/fatbin.py")
 
 
 # Between them they launch most of the kernels that need no other library of NVIDIA's.
@@ -28,18 +30,23 @@ def job_words(lab, name):
 
 
 @functools.cache
-def list_kernels():
-    """A line for each kernel of the Linux build: its fatbin's hash, name and parameters' sizes."""
+def fatbins():
+    """The device code of each .cu file in the Linux build."""
     if not LIBRARY.exists():
         pytest.skip("the build has no CUDA, or its tests are not built")
-    reader = runpy.run_path(ROOT / "cmake/windows/fatbin.py")
+    objects = SONOPIPE.parent / "CMakeFiles/sono_core.dir"
+    sources = (ROOT / "kernels").rglob("*.cu")
+    return [READER["read_fatbin"](objects / f"{p.relative_to(ROOT)}.o") for p in sources]
+
+
+@functools.cache
+def list_kernels():
+    """A line for each kernel: its fatbin's hash, its name and its parameters' sizes."""
     lines = []
-    for source in (ROOT / "kernels").rglob("*.cu"):
-        built = SONOPIPE.parent / f"CMakeFiles/sono_core.dir/{source.relative_to(ROOT)}.o"
-        fatbin = reader["read_fatbin"](built)
+    for fatbin in fatbins():
         words = np.frombuffer(fatbin, np.uint64)
         digest = np.sum(words * np.arange(1, len(words) + 1, dtype=np.uint64))
-        for name, sizes in reader["kernels"](fatbin).items():
+        for name, sizes in READER["kernels"](fatbin).items():
             lines.append(f"{digest} {name} {' '.join(map(str, sizes))}\n")
     return "".join(lines)
 
@@ -83,3 +90,11 @@ def watch(runner, command, *words, status=0, env=None, **card):
     assert not calls.count("WRONG")
     assert calls.count("allocate") == calls.count("free")
     return calls
+
+
+def check_refused_locks(runner, env=None):
+    stages = [jobs.replay(runner.folder), stage("up", "upload"), stage("down", "download")]
+    config = runner.config([*stages, stage("out", "save", path="out.h5")])
+    calls = watch(runner, "run", config, refuses_to_lock=True, env=env)
+    assert calls.count("refuse") and calls.count("copy")
+    assert np.array_equal(runner.saved("out.h5")["data"], noise(5, jobs.SHAPE))

@@ -4,13 +4,12 @@ import math
 import os
 import re
 
-import numpy as np
 import pytest
 
-from tests.driver.stand_in import JOBS, job_words, watch
+from tests.driver.stand_in import JOBS, check_refused_locks, job_words, watch
 from tests.faults.jobs import replay
 from tests.faults.outputs import check_recording, read_outputs
-from tests.live.lab import Lab, noise
+from tests.live.lab import Lab
 from tests.support import ROOT, imaging, stage
 
 pytestmark = pytest.mark.unsanitized
@@ -33,11 +32,7 @@ def test_every_job_keeps_to_the_limits_of_each_card(lab, capability):
 
 
 def test_memory_that_cannot_be_page_locked_still_carries_the_frames(cpu):
-    stages = [replay(cpu.folder), stage("up", "upload"), stage("down", "download")]
-    config = cpu.config([*stages, stage("out", "save", path="out.h5")])
-    calls = watch(cpu, "run", config, refuses_to_lock=True)
-    assert calls.count("refuse") and calls.count("copy")
-    assert np.array_equal(cpu.saved("out.h5")["data"], noise(5, (2, 4, 128)))
+    check_refused_locks(cpu)
 
 
 def big_job(runner, **beamform):

@@ -74,8 +74,11 @@ static sono_status open_nvidia(void **out, const char *file, const char *remedy,
         if (snprintf(path, PATH_MAX, "%s%s%s", toolkit, toolkits[i], dll) < PATH_MAX &&
             sono_path_exists(path))
             return open_library(out, path, false, err);
-    return sono_refuse(err, NULL, "%s is neither in sonopipe's folder nor under CUDA_PATH; %s", dll,
-                       remedy);
+    return sono_refuse(
+        err, NULL,
+        "%s is neither in sonopipe's folder nor in the toolkit that CUDA_PATH names; %s. "
+        "The device \"cpu\" does without it",
+        dll, remedy);
 }
 
 static sono_status open_equivalent(void **out, const char *file, const char *remedy,
