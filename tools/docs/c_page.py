@@ -21,6 +21,7 @@ from a file or a scanner, and examples/adjoint.c.
 # A paragraph of a header ends at an empty line that is followed by no member of a struct.
 PARAGRAPH_END = re.compile(r"\n\n(?! )")
 OPENING_COMMENT = re.compile(r"/\* ((?:(?!\*/).)*?)\s*\*/\n?", re.S)
+DECLARED = re.compile(r"^(?![ #]).*?\b(sono_\w+)[(;]", re.M)
 PLUMBING = re.compile(r"^#(if|ifdef|ifndef|endif|include)\b", re.M)
 
 
@@ -33,6 +34,8 @@ def entries(header: str) -> Iterator[str]:
         comment = OPENING_COMMENT.match(paragraph)
         code = paragraph[comment.end() :] if comment else paragraph
         if code and not is_plumbing:
+            names = DECLARED.findall(code)
+            yield f"#### {', '.join(names)}" if names else ""
             yield fenced(code, "c")
         if comment and (number == 0 or not is_plumbing):
             yield with_examples(re.sub(r"^ \* ?", "", comment[1], flags=re.M), "text")
