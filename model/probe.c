@@ -17,7 +17,7 @@ typedef struct {
 
 const sono_option sono_probe_options[] = {
     {SONO_OPTION(keys, name),
-     .help = "of a known probe, whose geometry the other keys may change\n"
+     .help = "the name of a known probe, whose geometry the other keys may change\n"
              "It also supplies the nominal centre frequency, so give center_frequency_hz if you "
              "transmit at another. See docs/reference/stages.md#named-probes."},
     {SONO_OPTION(keys, n_elements), .min = 1, .max = SONO_MAX_ELEMENTS,
@@ -25,24 +25,24 @@ const sono_option sono_probe_options[] = {
     {SONO_OPTION(keys, pitch_m), .def = NAN, .min = 1e-6, .max = WIDEST_PITCH_M,
      .help = "distance between their centres, along the arc if it is curved"},
     {SONO_OPTION(keys, radius_m), .def = NAN, .min = -5, .max = 5,
-     .help = "of a curved probe; negative if it is concave"},
+     .help = "the radius of a curved probe; negative if it is concave"},
     {SONO_OPTION(keys, width_m), .def = NAN, .min = 1e-6, .max = WIDEST_PITCH_M,
      .help = "width of an element, kept with recordings"},
     {SONO_OPTION(keys, positions_m), .json_types = "array",
      .help = "[x, y, z] of each element, instead of a pitch"},
     {SONO_OPTION(keys, raster), .json_types = "object",
-     .help =
-         "or a matrix probe or a raster scan in the plane z = 0: x_m and y_m, each [first, last, "
-         "count]. x runs fastest"},
+     .help = "instead of a pitch, a matrix probe or a raster scan in the plane z = 0: x_m and "
+             "y_m, each [first, last, count]. x runs fastest"},
     {SONO_OPTION(keys, normals), .json_types = "array",
      .help = "the way each element faces; default [0, 0, 1] on a flat probe\n"
              "A probe that is not flat needs them for an f-number."},
     {SONO_OPTION(keys, length_m), .json_types = "number array",
-     .help = "of elements that are strips, as in a row-column probe; one for all, or one each"},
+     .help = "the length of elements that are strips, as in a row-column probe; one for all, or "
+             "one each"},
     {SONO_OPTION(keys, along), .json_types = "array",
      .help = "[x, y, z] of the way that each strip runs, or one for all"},
     {SONO_OPTION(keys, dead_elements), .json_types = "array",
-     .help = "those whose traces are left out\n"
+     .help = "the elements whose traces are left out\n"
              "So are the transmits that they fire alone."},
     {SONO_OPTION(keys, delay_s), .json_types = "number array",
      .help = "how late each element is, in sending and again in hearing; added to flight times\n"

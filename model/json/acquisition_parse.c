@@ -24,9 +24,9 @@ const sono_option sono_acquisition_options[] = {
     {SONO_OPTION(keys, sample_rate_hz), .def = NAN, .min = 1e3, .max = 1e12,
      .help = "samples a second"},
     {SONO_OPTION(keys, center_frequency_hz), .def = NAN, .min = 1e3, .max = 1e11,
-     .help = "of the pulse"},
+     .help = "the pulse's centre frequency"},
     {SONO_OPTION(keys, sound_speed_m_per_s), .live = true, .def = NAN, .min = 50, .max = 25000,
-     .help = "in the medium"},
+     .help = "the speed of sound in the medium"},
     {SONO_OPTION(keys, t0_s), .live = true, .json_types = "number array",
      .help = "flight time of the first sample; one number, or one for each transmit\n"
              "See docs/reference/time-zero.md."},
@@ -44,7 +44,8 @@ const sono_option sono_acquisition_options[] = {
     {SONO_OPTION(keys, channel_elements), .json_types = "array",
      .help = "the element on each channel, once or for each transmit; null = unused"},
     {SONO_OPTION(keys, pairs), .json_types = "array",
-     .help = "or [transmit, element] for each trace, as in a half matrix"},
+     .help = "instead of channel_elements: [transmit, element] for each trace, as in a half "
+             "matrix"},
     {SONO_OPTION(keys, field_of_view_m), .json_types = "array",
      .help = "what the default grid covers: the first and last x, then y, then z"},
     {SONO_OPTION(keys, optical_wavelengths_m), .json_types = "number array",

@@ -34,7 +34,7 @@ const sono_option sono_transmit_options[] = {
              "Several rows with one angle, source or row of delays make that many transmits. "
              "simulate follows the signs, and pulse_inversion ignores them."},
     {SONO_OPTION(keys, sound_speed_m_per_s), .json_types = "number array",
-     .help = "of each wave on its way to a pixel, if it is not that of the echoes"},
+     .help = "the speed of each wave on its way to a pixel, if it is not that of the echoes"},
     {SONO_OPTION(keys, time_zero), .choices = time_zero_names,
      .help = "time counts from the front crossing the origin, or from the first element firing"},
     {0},

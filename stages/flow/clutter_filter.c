@@ -36,8 +36,9 @@ static const sono_option options[] = {
              "svd needs liblapack.so.3 on a CPU, or cuBLAS and cuSOLVER on a GPU."},
     {SONO_OPTION(clutter_filter, n_removed), .live = true, .has_auto = true, .def = NOT_GIVEN,
      .max = 1e9,
-     .help = "components, or terms of the polynomial: 1 is the mean, 2 a straight line. With "
-             "auto, svd finds each ensemble's own number. Only highpass does without it\n"
+     .help = "how many components are removed, or terms of the polynomial: 1 is the mean, 2 a "
+             "straight line. With auto, svd finds each ensemble's own number. Only highpass does "
+             "without it\n"
              "It is less than the ensemble's n_frames, and auto removes up to half of them."},
     {SONO_OPTION(clutter_filter, cutoff_hz), .live = true, .has_auto = true, .def = NAN,
      .min = 1e-6, .max = 1e9,
@@ -281,8 +282,10 @@ const sono_stage_class sono_stage_clutter_filter = {
             "to 250 / n_frames dB a component, or 3 dB if that is less. It cuts sooner at a "
             "component that lies outside the tissue's Doppler band, or is confined to a few "
             "pixels. It removes nothing from noise or sparse bubbles alone.\n\n"
-            "A pixel that is not finite spoils no other. Before this stage, beamform keeps its "
-            "samples in float32 by itself.",
+            "A pixel that is not finite spoils no other. Before this stage, beamform never "
+            "rounds its samples to half precision. From int16 RF, a GPU may keep them as 16-bit "
+            "integers, which adds noise 98 dB under each frame's peak, about as much as the "
+            "RF's own rounding. accumulate.deterministic keeps float32.",
     .state_bytes = sizeof(clutter_filter),
     .options = options,
     .placement = SONO_ON_TARGET,

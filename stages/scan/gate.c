@@ -31,8 +31,8 @@ static const sono_option options[] = {
      .help = "the peak's level, which is a C-scan, or its depth, which is a thickness map\n"
              "The depth is in metres, refined by a parabola through three pixels."},
     {SONO_OPTION(gate, threshold), .live = true, .def = NAN, .min = -1e30, .max = 1e30,
-     .help = "in the input's units. A depth is NaN where the peak is no higher; by default, where "
-             "there is no echo at all"},
+     .help = "a level in the input's units. A depth is NaN where the peak is no higher; by "
+             "default, where there is no echo at all"},
     {SONO_OPTION(gate, surface_m), .live = true, .min = -SONO_MAX_DISTANCE_M,
      .max = SONO_MAX_DISTANCE_M, .help = "the z from which depths are counted"},
     {0},

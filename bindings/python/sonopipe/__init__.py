@@ -75,6 +75,9 @@ iteration always give NumPy.
 
 - If a pipeline's first array is on a GPU, frames never pass through the host. Later host arrays
   must be C-contiguous, as must a GPU `out`.
+- `process` reads and writes GPU arrays in place, up to 1,024 frames at a time. It copies them if
+  they overlap or do not start on a multiple of 16 bytes, or if the graph has a tap. A stream that
+  is being captured into a CUDA graph is refused.
 - A call waits for your current stream, and its result is complete on return. It may change the
   thread's current CUDA device.
 - For a `Pipeline`, permute a GPU array instead of giving `axes`. GPU samples are not checked for

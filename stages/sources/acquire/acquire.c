@@ -24,7 +24,7 @@ static const sono_option options[] = {
      .help = "a Verasonics workspace, whose acquisition and buffer layout the frames share\n"
              "See docs/reference/verasonics.md#live-frames."},
     {SONO_OPTION(sono_acquire, buffer), .json_types = "number",
-     .help = "which of its receive buffers; 0 is RcvData{1}"},
+     .help = "which of that workspace's receive buffers; 0 is RcvData{1}"},
     {SONO_SUBSEQUENCE_OPTION(sono_acquire)},
     {SONO_SUBSEQUENCES_OPTION(sono_acquire)},
     {SONO_DTYPE_OPTION(sono_acquire)},
@@ -35,7 +35,7 @@ static const sono_option options[] = {
      .help = "fail after this long with nothing from a producer; default never\n"
              "It also applies before the first frame."},
     {SONO_OPTION(sono_acquire, backlog_bytes), .def = 256e6, .min = 1, .max = 1e12,
-     .help = "of frames that may wait for the graph\n"
+     .help = "the memory for frames that wait for the graph\n"
              "A ring of small frames gets less: by default 1,024 frames or 32 MB, whichever is "
              "more, and at most 8,192 frames. Raising the key raises that, up to 65,536 frames."},
     {SONO_OPTION(sono_acquire, n_slots), .min = 2, .max = 65536,

@@ -59,17 +59,18 @@ static const sono_option options[] = {
      .help = "an array, or a group of numbered ones, in a MAT, HDF5 or .npz file; or one of "
              "several UFF objects, zea tracks or MFMC sequences\n"
              "Dots or slashes reach into structs and groups, as in scan.data. It is not needed "
-             "if the file has just one array beside single numbers and lists. Of several UFF "
-             "objects or MFMC sequences, the default is the first by name, with a warning."},
-    {SONO_OPTION(replay, dtype), .help = "of a raw file's samples, by NumPy's name"},
+             "if the file has just one array beside single numbers and lists, or if just one "
+             "array or numbered set fits the acquisition's transmits and channels. Of several "
+             "UFF objects or MFMC sequences, the default is the first by name, with a warning."},
+    {SONO_OPTION(replay, dtype), .help = "the type of a raw file's samples, by NumPy's name"},
     {SONO_OPTION(replay, shape), .json_types = "array",
-     .help = "of one frame of a raw file: [transmit, channel, sample], or as in axes\n"
+     .help = "the shape of one frame of a raw file: [transmit, channel, sample], or as in axes\n"
              "It is in the stored order, and includes repeat and wavelength. The file must hold "
              "a whole number of frames, which come one after another unless axes puts frame "
              "elsewhere."},
     {SONO_OPTION(replay, axes), .json_types = "array",
-     .help = "their order, slowest first: frame, transmit, channel, sample, iq for I, Q pairs, "
-             "and repeat and wavelength for further frames\n"
+     .help = "the order of the array's axes, slowest first: frame, transmit, channel, sample, iq "
+             "for I, Q pairs, and repeat and wavelength for further frames\n"
              "See docs/reference/files.md#axes."},
     {SONO_IMAGE_GRID_OPTION(replay)},
     {SONO_IMAGE_QUANTITY_OPTION(replay)},
@@ -80,8 +81,10 @@ static const sono_option options[] = {
     {SONO_OPTION(replay, wavelength), .json_types = "number",
      .help = "the only one of a file's wavelengths to read, from 0; default each in turn\n"
              "An ensemble needs it."},
-    {SONO_OPTION(replay, header_bytes), .max = 1e15, .help = "to skip at the start of a raw file"},
-    {SONO_OPTION(replay, byte_order), .choices = byte_orders, .help = "of a raw file"},
+    {SONO_OPTION(replay, header_bytes), .max = 1e15,
+     .help = "the bytes to skip at the start of a raw file"},
+    {SONO_OPTION(replay, byte_order), .choices = byte_orders,
+     .help = "the byte order of a raw file"},
     {SONO_OPTION(replay, buffer), .json_types = "number",
      .help = "which receive buffer of a Verasonics workspace; 0 is RcvData{1}\n"
              "It is needed if several hold data."},
