@@ -11,15 +11,21 @@ static double level_db(const sono_component *list, size_t j)
     return 10 * log10(fmax(list[j].power / list[0].power, LEAST_SHARE));
 }
 
-/* Whether a component has a Doppler frequency of its own, at least so many cycles a frame from the
- * strongest one's. */
+static double coherence_of(const sono_component *c) { return hypot(c->lag_one[0], c->lag_one[1]); }
+
+/* How far a component's Doppler frequency is from the strongest one's, in cycles a frame. */
+static double cycles_from_first(const sono_component *list, size_t j)
+{
+    const double *a = list[j].lag_one, *b = list[0].lag_one;
+    return fabs(atan2(a[1] * b[0] - a[0] * b[1], a[0] * b[0] + a[1] * b[1])) / (2 * SONO_PI);
+}
+
+/* Whether a component has a frequency of its own, at least so far from the strongest one's. */
 static bool lies_beyond(const sono_component *list, size_t j, double least_cycles)
 {
     const double least_coherence = 0.6;
-    const double *a = list[j].lag_one, *b = list[0].lag_one;
-    double cycles = atan2(a[1] * b[0] - a[0] * b[1], a[0] * b[0] + a[1] * b[1]) / (2 * SONO_PI);
-    return hypot(a[0], a[1]) > least_coherence && hypot(b[0], b[1]) > least_coherence &&
-           fabs(cycles) > least_cycles;
+    return coherence_of(&list[j]) > least_coherence && coherence_of(list) > least_coherence &&
+           cycles_from_first(list, j) > least_cycles;
 }
 
 /* The first j components of tissue fill a band about j Fourier bins wide, around the strongest
@@ -129,22 +135,52 @@ static size_t count_before_bubbles(const sono_component *list, const double *spr
 
 /* The tail fills the image as the tissue before it does, where blood keeps to its vessels. Blood
  * that fills the image too is told by its plateau. */
-size_t sono_count_tissue(const sono_component *list, const double *spreads, size_t n_candidates,
-                         size_t most, size_t n_frames)
+static size_t count_with_tail(const sono_component *list, const double *spreads, size_t knee,
+                              size_t n_candidates, size_t n_frames)
 {
     const double leeway_db = 3, usual_db = -3;
-    const size_t knee = find_knee(list, most, n_frames);
-    size_t count = count_before_bubbles(list, spreads, knee, most), end = knee;
-    if (count < knee)
-        return count;
     double tissue_db = knee ? 0 : usual_db;
     for (size_t j = 0; j < knee; j++)
         tissue_db += 10 * log10(spreads[j]) / (double)knee;
+    size_t count = knee, end = knee;
     while (end < n_candidates && 10 * log10(spreads[end]) > fmin(tissue_db, 0) - leeway_db)
         end++;
     while (count < end && !begins_plateau(list, count, end, n_frames))
         count++;
     return count;
+}
+
+/* In a short ensemble, or where flow is uniform, blood has few components, and they fall as steeply
+ * as tissue's do. But they keep to the vessels, and have a Doppler frequency of their own. */
+static size_t count_before_flow(const sono_component *list, const double *spreads, size_t count,
+                                size_t most, size_t n_frames)
+{
+    const double least_coherence = 0.5, least_cycles = 0.04, confined_db = -4, weaker_db = -12;
+    const double alone_confined_db = -6, near_noise_db = 10;
+    const size_t long_ensemble = 32;
+    /* The strongest is flow only if there is no tissue at all. Tissue that drifts looks the same,
+     * but a long ensemble shows the blood under it. */
+    if (count && coherence_of(list) > least_coherence &&
+        fabs(atan2(list->lag_one[1], list->lag_one[0])) > 2 * SONO_PI * least_cycles &&
+        10 * log10(spreads[0]) < alone_confined_db &&
+        (n_frames < long_ensemble || level_db(list, count) < level_db(list, most) + near_noise_db))
+        return 0;
+    for (size_t j = 1; j < count; j++)
+        if (coherence_of(&list[j]) > least_coherence && level_db(list, j) < weaker_db &&
+            cycles_from_first(list, j) > fmax(tissue_band(j - 1, n_frames) / 2, least_cycles) &&
+            10 * log10(spreads[j]) < confined_db)
+            return j;
+    return count;
+}
+
+size_t sono_count_tissue(const sono_component *list, const double *spreads, size_t n_candidates,
+                         size_t most, size_t n_frames)
+{
+    const size_t knee = find_knee(list, most, n_frames);
+    size_t count = count_before_bubbles(list, spreads, knee, most);
+    if (count == knee)
+        count = count_with_tail(list, spreads, knee, n_candidates, n_frames);
+    return count_before_flow(list, spreads, count, most, n_frames);
 }
 
 size_t sono_truncated_block(size_t n_frames, size_t n_removed)

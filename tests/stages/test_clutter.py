@@ -94,6 +94,26 @@ def test_auto_removes_the_gentle_tail_of_tissue_that_deforms(sono, n_frames, fir
     assert decibels(got.mean() / power_of(rest).mean()) > -6
 
 
+@pytest.mark.parametrize("tissue_db", [-200, 20, 40])
+@pytest.mark.parametrize(("n_frames", "cycles"), [(6, 0.2), (8, -0.15), (12, 0.1), (20, -0.3)])
+def test_auto_keeps_a_vessel_in_a_short_ensemble(sono, n_frames, cycles, tissue_db):
+    """Its flow is nearly uniform, so its few components fall as steeply as tissue's."""
+    time = np.arange(n_frames)[:, None]
+    blood = np.exp(2j * np.pi * cycles * time * np.linspace(0.9, 1.1, 200)) * noise(200, seed=1)
+    x = 10 ** (tissue_db / 20) * noise(1500, seed=2) + 0.003 * noise(n_frames, 1500, seed=3)
+    x[:, :200] += blood
+    kept = sono.output(filtering(sono, x, n_removed="auto"))["data"].reshape(x.shape)[:, :200]
+    assert np.angle(np.vdot(kept[:-1], kept[1:])) / (2 * np.pi) == approx(cycles, abs=0.025)
+    assert decibels(power_of(kept).mean() / power_of(blood).mean()) == approx(0, abs=1)
+
+
+def test_auto_removes_tissue_that_drifts_and_fills_part_of_the_image(sono):
+    tissue, rest = scene(4, 64, 0, -80)
+    tissue = tissue * np.exp(0.5j * np.arange(64))[:, None] * (np.arange(1500) < 800)
+    power = sono.output([*filtering(sono, tissue + rest, n_removed="auto"), POWER])["data"]
+    assert decibels(power.mean() / power_of(rest).mean()) == approx(0, abs=1)
+
+
 def test_auto_keeps_slow_blood_that_fills_the_image(sono):
     tissue = scene(1, 128, 0.5, -200)[0]
     band = abs(np.fft.fftfreq(128))[:, None] < 0.15
