@@ -173,3 +173,10 @@ bool sono_detectors_surround(sono_box *out, const sono_acquisition *a, double re
     }
     return true;
 }
+
+bool sono_detectors_bulge(sono_point *centre_m, const sono_acquisition *a)
+{
+    const shape s = find_shape(&a->probe);
+    *centre_m = s.centre_m;
+    return s.is_round && !states_normals(a) && !looks_inward(&s, a, 0);
+}

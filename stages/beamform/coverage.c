@@ -94,9 +94,14 @@ static sono_box field_of_view(const sono_format *channels, const sono_acquisitio
     if (encloses(probe))
         return probe->box;
     sono_box box = sono_box_empty();
+    sono_point centre_m;
+    const bool is_convex = !is_level && sono_detectors_bulge(&centre_m, a);
     for (size_t e = 0; e < probe->n_elements; e++) {
-        sono_box_add(&box, sono_step(probe->positions_m[e], first_m, probe->normals[e]));
-        sono_box_add(&box, sono_step(probe->positions_m[e], last_m, probe->normals[e]));
+        const sono_point at = probe->positions_m[e];
+        const sono_point way =
+            is_convex ? sono_unit_vector(sono_step(at, -1, centre_m)) : probe->normals[e];
+        sono_box_add(&box, sono_step(at, first_m, way));
+        sono_box_add(&box, sono_step(at, last_m, way));
     }
     /* Rows and columns both send and hear only in front of the probe. */
     if (sono_probe_has_crossed_strips(probe))
@@ -108,7 +113,9 @@ static sono_box field_of_view(const sono_format *channels, const sono_acquisitio
                middle = sono_step(probe->box.low_m, 0.5, size_m);
     double reach_m =
         sono_is_phased_array(a) ? last_m * sin(SONO_PI / 4) : sono_acquisition_wavelength_m(a);
-    sono_point reach = {reach_m, sono_probe_spreads(probe, size_m.y) ? reach_m : 0, 0};
+    const bool has_y = sono_probe_spreads(probe, size_m.y);
+    const bool is_along_y = has_y && !sono_probe_spreads(probe, size_m.x) && !probe->has_strips;
+    sono_point reach = {is_along_y ? 0 : reach_m, has_y ? reach_m : 0, 0};
     middle.z = box.high_m.z;
     sono_box_add(&box, sono_step(middle, -1, reach));
     sono_box_add(&box, sono_step(middle, 1, reach));

@@ -44,6 +44,22 @@ def test_a_diverging_wave_shows_a_point_beside_the_probe(sono):
     assert peak(saved)[:2] == approx((16, 40), abs=0.15)
 
 
+@pytest.mark.parametrize("origin_m", [0, 0.03])
+def test_a_convex_probe_given_by_its_positions_is_covered_to_its_sides(origin_m):
+    radius, angles = 0.03, np.linspace(-0.5, 0.5, 64)
+    positions = in_plane(radius * np.sin(angles), radius * (np.cos(angles) - 1) + origin_m)
+    probe = {"positions_m": positions.tolist()}
+    grid = chosen(probe=probe, transmits={"type": "single_element"})
+    side = (radius + DEPTH) * np.sin(0.5)
+    assert grid["x_m"][:2] == approx([-side, side], abs=1e-4)
+
+
+def test_a_probe_along_y_gets_a_plane():
+    probe = {"positions_m": [[0, y, 0] for y in np.linspace(-0.005, 0.005, 64)]}
+    grid = chosen(probe=probe, transmits={"type": "single_element"})
+    assert grid["x_m"] == [0, 0, 1] and grid["y_m"][1] > 0.005
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_it_ends_where_the_outermost_rays_do(seed):
     rng = np.random.default_rng(seed)
