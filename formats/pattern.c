@@ -182,3 +182,13 @@ void sono_matches_free(sono_matches *matches)
     free(matches->list);
     *matches = (sono_matches){0};
 }
+
+sono_status sono_pattern_forbid(const char *path, sono_error *err)
+{
+    if (!strstr(path, "{sequence"))
+        return SONO_OK;
+    return sono_refuse(err, "path",
+                       "\"%s\": this one file holds all the frames, so leave out {sequence}; only "
+                       "pictures in .png are numbered",
+                       path);
+}

@@ -15,6 +15,9 @@ bool sono_is_pattern(const char *path);
  * refuses any other format. */
 sono_status sono_pattern_check(bool *is_numbered, const char *pattern, sono_error *err);
 
+/* For a path to write all frames to, which would have a {sequence} in its name as it stands. */
+sono_status sono_pattern_forbid(const char *path, sono_error *err);
+
 /* Puts the number for each {sequence}. A path that is too long comes out PATH_MAX bytes long. */
 void sono_pattern_fill(char path[PATH_MAX + 1], const char *pattern, uint64_t number);
 

@@ -43,12 +43,12 @@ static sono_status choose_format(sono_reader *r, sono_error *err)
     if (!r->format && s->request->purpose == SONO_READ_SUMMARY)
         r->format = &sono_file_unknown;
     if (!r->format) {
-        char arrays[300];
-        sono_status status = sono_input_refuse(
-            s, err, "variable",
-            "missing (this %s file has no layout that sonopipe knows, so name its "
-            "channel data with variable or --variable); %s",
-            s->store->kind, sono_store_list(arrays, sizeof arrays, s->store));
+        char arrays[200];
+        sono_status status =
+            sono_input_refuse(s, err, "variable",
+                              "missing (this %s file has no layout that sonopipe knows, so name "
+                              "its channel data); %s",
+                              s->store->kind, sono_store_list(arrays, sizeof arrays, s->store));
         if (!s->request->grid && s->request->purpose == SONO_READ_FRAMES)
             sono_acquisition_add_missing(err, s->request->acquisition);
         return status;

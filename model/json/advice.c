@@ -178,22 +178,32 @@ static void find_missing(missing_keys *m)
         need(m, "frame_rate_hz", "<whole frames a second>");
 }
 
+/* What the snippet's transmits and t0_s leave unsaid. */
+static void explain(sono_error *err, const cJSON *json)
+{
+    if (!sono_json_get_path(json, "transmits.type"))
+        SONO_APPEND(err->message, " Transmits are plane, point (focused or diverging), "
+                                  "single_element (full matrix), delays, pulse_echo or none "
+                                  "(photoacoustic).");
+    if (!sono_json_get(json, "t0_s") && !name_time_zero(json))
+        SONO_APPEND(err->message, " Time zero is when the wave crosses the origin, unless "
+                                  "transmits.time_zero is \"first_firing\".");
+}
+
+static void append_snippet(sono_error *err, const missing_keys *m)
+{
+    SONO_APPEND(err->message, " Add to the source's acquisition (--acquisition), as in {%s}",
+                m->snippet);
+}
+
 static sono_status refuse(const missing_keys *m, sono_error *err)
 {
-    const bool explains_types = !sono_json_get_path(m->json, "transmits.type");
-    const bool explains_zero = !sono_json_get(m->json, "t0_s") && !name_time_zero(m->json);
-    return sono_refuse(
-        err, NULL,
-        "acquisition.%s: missing%s%s.%s%s Add %s to the source's acquisition (--acquisition), as "
-        "in {%s}",
-        *m->key ? m->key : m->first, *m->others ? ", and an image also needs " : "", m->others,
-        explains_types ? " Transmits are plane, point (focused or diverging), single_element (full "
-                         "matrix), delays, pulse_echo or none (photoacoustic)."
-                       : "",
-        explains_zero ? " Time zero is when the wave crosses the origin, unless "
-                        "transmits.time_zero is \"first_firing\"."
-                      : "",
-        *m->others ? "them" : "it", m->snippet);
+    sono_error_set(err, SONO_ERR_INPUT, NULL, "acquisition.%s: missing%s%s.",
+                   *m->key ? m->key : m->first, *m->others ? ", and an image also needs " : "",
+                   m->others);
+    explain(err, m->json);
+    append_snippet(err, m);
+    return SONO_ERR_INPUT;
 }
 
 void sono_acquisition_set_missing(sono_error *err, const cJSON *json, const char *key,
@@ -228,8 +238,12 @@ void sono_acquisition_add_missing(sono_error *err, const cJSON *json)
 {
     missing_keys m = {.json = json};
     find_missing(&m);
-    if (*m.key)
-        SONO_APPEND(err->message,
-                    ". For an image, add to the source's acquisition (--acquisition), as in {%s}",
-                    m.snippet);
+    if (!*m.key)
+        return;
+    /* The snippet matters most, and the callers have yet to put the stage and the path in front. */
+    const size_t for_the_rest = 420;
+    SONO_APPEND(err->message, ".");
+    if (strlen(err->message) + strlen(m.snippet) + for_the_rest < sizeof err->message)
+        explain(err, json);
+    append_snippet(err, &m);
 }

@@ -10,6 +10,7 @@
 #include "base/os/path.h"
 #include "formats/pattern.h"
 #include "formats/recorder/output_lock.h"
+#include "formats/writers/export.h"
 #include "pipeline/job.h"
 #include "render/picture.h"
 #include "render/png.h"
@@ -97,6 +98,19 @@ static sono_status check_absent(sono_stage *stage, const char *path, sono_error 
     return sono_output_lock_check(path, false, err);
 }
 
+static sono_status check_extension(const char *path, sono_error *err)
+{
+    static const char *const others[] = {".jpg", ".jpeg", ".tif", ".tiff", ".bmp",
+                                         ".svg", ".pdf",  ".eps", ".gif",  ".mp4"};
+    for (size_t i = 0; i < SONO_COUNT(others); i++)
+        if (sono_path_has_extension(path, others[i]))
+            return sono_refuse(err, "path",
+                               "\"%s\": image writes PNG, so end it in .png; video writes .mp4 and "
+                               ".gif",
+                               path);
+    return SONO_OK;
+}
+
 static sono_status configure(sono_stage *stage, void *state, const sono_format *in,
                              sono_format *out, sono_error *err)
 {
@@ -109,6 +123,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     SONO_TRY(sono_stage_need_picture(stage, in, &s->style, err));
     if (sono_picture_has_history(in))
         sono_stage_need_whole_stream(stage, "input: a spectrogram shows every frame of the run");
+    SONO_TRY(check_extension(s->path, err));
     s->format = in;
     if (sono_pattern_check(&s->numbered, s->path, err) != SONO_OK) {
         sono_error_prefix(err, "path");

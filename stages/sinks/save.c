@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "base/os/clock.h"
+#include "formats/pattern.h"
 #include "formats/recorder/job_output.h"
 #include "pipeline/job.h"
 #include "render/movie.h"
@@ -71,6 +72,7 @@ static sono_status configure(sono_stage *stage, save *s, const sono_format *in,
         sono_stage_bypass(stage);
         return SONO_OK;
     }
+    SONO_TRY(sono_pattern_forbid(s->path, err));
     if (sono_export_format_takes(&sono_export_movie, s->path))
         return sono_refuse(err, "path", "\"%s\": for a movie, use the stage video", s->path);
     const sono_export_format *other = s->exporter.request.file_format =

@@ -1,4 +1,5 @@
 /* video: frames as an MP4 or GIF movie. */
+#include "formats/pattern.h"
 #include "render/movie.h"
 #include "stages/list.h"
 #include "stages/sinks/drawing.h"
@@ -32,6 +33,7 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
     const sono_format still = sono_movie_still(in, v->movie.range_db);
     (void)out;
     SONO_TRY(sono_stage_need_picture(stage, &still, &v->movie.style, err));
+    SONO_TRY(sono_pattern_forbid(v->path, err));
     v->movie.style.is_movie = true;
     v->exporter.request.file_format = &sono_export_movie;
     v->exporter.request.options = &v->movie;

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import xarray
 
 import sonopipe
 from tests.bindings.python_support import GRID, IQ_ACQUISITION, iq_frames, reference
@@ -72,3 +73,11 @@ def test_a_transposed_array_is_told_its_axes():
     acquisition |= {"transmits": {"type": "plane", "steer_rad": [-0.1, 0, 0.1]}}
     with pytest.raises(sonopipe.InputError, match='"sample", "channel", "transmit", "frame"'):
         sonopipe.beamform(np.ones((5, 3, 8, 64)).T, acquisition, device="cpu")
+
+
+def test_an_xarray_names_its_own_axes():
+    frames = iq_frames(2)
+    labelled = xarray.DataArray(frames, dims=["frame", "transmit", "channel", "sample"])
+    labelled = labelled.transpose("channel", "frame", "sample", "transmit")
+    got = sonopipe.beamform(labelled, IQ_ACQUISITION, GRID, device="cpu")
+    assert np.array_equal(got, sonopipe.beamform(frames, IQ_ACQUISITION, GRID, device="cpu"))

@@ -172,6 +172,17 @@ def test_one_picture_of_many_frames_says_so_and_numbered_ones_take_zeros(cpu):
     assert "need {sequence}" in cpu(*words, "p{sequence:x}.png", status=2).stderr
 
 
+@pytest.mark.parametrize("name", ["a{sequence}.npy", "a{sequence:04d}.h5", "a{sequence}.gif"])
+def test_a_file_of_all_frames_takes_no_number(cpu, name):
+    np.save(cpu.folder / "in.npy", FRAMES)
+    assert "leave out {sequence}" in cpu("replay", "in.npy", *given(), "-o", name, status=2).stderr
+
+
+def test_a_png_is_not_written_under_another_format_s_name(cpu):
+    np.save(cpu.folder / "in.npy", FRAMES)
+    assert ".png" in cpu("replay", "in.npy", *given(), "--set", "png.path=a.JPG", status=2).stderr
+
+
 def test_a_series_is_read_by_the_pattern_that_wrote_it(cpu):
     frames = samples((3, 1, 2, 8))
     for i, frame in enumerate(frames):

@@ -5,6 +5,7 @@
 #include "base/json_build.h"
 #include "base/os/path.h"
 #include "formats/pattern.h"
+#include "model/detectors.h"
 #include "render/movie.h"
 #include "stages/default_graph.h"
 #include "tools/cli/commands.h"
@@ -122,6 +123,14 @@ static bool needs_decibels(const sono_format *source)
              sono_format_holds(source, SONO_POWER)));
 }
 
+/* Back-projection leaves streaks. They are weaker if the detectors surround their sources. */
+static double choose_range_db(const sono_acquisition *a)
+{
+    if (!a || a->wave != SONO_WAVE_NONE)
+        return 50;
+    return a->probe.n_elements && sono_detectors_enclose(&a->probe) ? 30 : 20;
+}
+
 /* A movie of an ensemble plays its frames, and any other output gets its power. */
 static void add_bmode(preset_graph *g, const sono_format *source, const arguments *args)
 {
@@ -131,12 +140,9 @@ static void add_bmode(preset_graph *g, const sono_format *source, const argument
         return;
     if (is_ensemble)
         sono_config_add_stage(json, g->values = "power", "power_doppler");
-    /* Back-projection from a limited view leaves streaks that are some 20 dB under their source. */
-    const bool is_photoacoustic =
-        source->acquisition && source->acquisition->wave == SONO_WAVE_NONE;
     if (needs_decibels(source))
         sono_json_add_number(sono_config_add_stage(json, "db", "log_compress"), "range_db",
-                             is_photoacoustic ? 20 : 50);
+                             choose_range_db(source->acquisition));
 }
 
 static sono_status add_flow(preset_graph *g, preset kind, const config *c, const arguments *args,

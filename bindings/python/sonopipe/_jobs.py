@@ -148,6 +148,8 @@ def beamform(
     docs/reference/stages.md#beamform.
     """
     keys["grid"] = grid
+    if axes is None and set(dims := getattr(rf, "dims", ("",))) <= AXIS_PLACES.keys():
+        axes = list(dims)  # An xarray.DataArray names its own.
     arguments = acquisition, axes, device, n_threads, keys
     is_plain = not isinstance(rf, Recording) and not _autograd.is_traced(rf)
     if is_plain and (image := _recall.repeat(rf, arguments)) is not None:
