@@ -13,7 +13,10 @@ sono_status sono_format_nyquist(double *m_per_s, const sono_format *f, sono_erro
                           : !f->sound_speed_m_per_s ? "acquisition.sound_speed_m_per_s"
                                                     : NULL;
     if (missing)
-        return sono_refuse(err, missing, "a velocity needs it, and the source does not state it");
+        return sono_refuse(err, missing,
+                           "a velocity needs it, and the source does not state it; add {\"%s\": "
+                           "<number>} to its acquisition (--acquisition)",
+                           strchr(missing, '.') + 1);
     double n_legs = f->one_way ? 1 : 2;
     *m_per_s = f->sound_speed_m_per_s * f->frame_rate_hz / (2 * n_legs * f->center_frequency_hz);
     return SONO_OK;

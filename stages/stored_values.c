@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "base/json_build.h"
+#include "model/json/probe_names.h"
+#include "model/keys.h"
 
 typedef struct {
     const char *path, *variable;
@@ -58,7 +60,7 @@ static bool is_three_rows_of_points(const cJSON *list, const char *key)
 }
 
 /* Takes rows. NULL if memory ran out. */
-static cJSON *points_of(cJSON *rows)
+static cJSON *transposed(cJSON *rows)
 {
     cJSON *points = cJSON_CreateArray();
     while (points && rows->child->child) {
@@ -82,7 +84,7 @@ static sono_status read_members(cJSON *object, const char *name, const sono_valu
             cJSON *values;
             SONO_TRY(sono_read_stored_values(&values, files, member, key, err));
             if (is_three_rows_of_points(values, own_name))
-                values = points_of(values);
+                values = transposed(values);
             SONO_TRY(sono_json_put(object, own_name, values, err));
         } else if (cJSON_IsObject(member)) {
             SONO_TRY(read_members(member, key, files, err));
@@ -91,11 +93,42 @@ static sono_status read_members(cJSON *object, const char *name, const sono_valu
     return SONO_OK;
 }
 
+/* 0 if the acquisition does not say. */
+static size_t count_elements(const cJSON *acquisition)
+{
+    sono_error ignored;
+    cJSON *own = cJSON_CreateObject();
+    sono_json_add(own, "probe", cJSON_Duplicate(sono_json_get(acquisition, "probe"), true));
+    const bool is_known = own && sono_probe_expand_name(own, &ignored) == SONO_OK;
+    const cJSON *count = is_known ? sono_json_get_path(own, "probe.n_elements") : NULL;
+    size_t n = sono_json_length(sono_json_get_path(acquisition, "probe.positions_m"));
+    if (count && sono_json_count(&n, count, 1, SONO_MAX_ELEMENTS, NULL, &ignored) != SONO_OK)
+        n = 0;
+    cJSON_Delete(own);
+    return n;
+}
+
+/* MATLAB's table with a row for each transmit lies in its file with a row for each element. */
+static sono_status turn_firings(cJSON *read, const cJSON *given, const char *key, sono_error *err)
+{
+    cJSON *transmits = sono_json_get(read, "transmits"), *table = sono_json_get(transmits, key);
+    if (!names_stored_values(sono_json_get(sono_json_get(given, "transmits"), key)) ||
+        !cJSON_IsArray(table) || !cJSON_IsArray(table->child))
+        return SONO_OK;
+    const size_t n_elements = count_elements(read);
+    if (sono_json_length(table) != n_elements || sono_json_length(table->child) == n_elements)
+        return SONO_OK;
+    return sono_json_put(transmits, key, transposed(cJSON_DetachItemViaPointer(transmits, table)),
+                         err);
+}
+
 sono_status sono_read_stored_acquisition(cJSON **out, const sono_value_files *files,
                                          const cJSON *acquisition, sono_error *err)
 {
     *out = cJSON_Duplicate(acquisition, true);
     if (!*out)
         return acquisition ? sono_fail_memory(err) : SONO_OK;
-    return read_members(*out, "acquisition", files, err);
+    SONO_TRY(read_members(*out, "acquisition", files, err));
+    SONO_TRY(turn_firings(*out, acquisition, "delays_s", err));
+    return turn_firings(*out, acquisition, "apodization", err);
 }

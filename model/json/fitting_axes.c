@@ -1,6 +1,7 @@
 #include "model/json/fitting_axes.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text/append.h"
@@ -31,6 +32,7 @@ static bool name_the_rest(sono_fitting_axes *axes, const cJSON *json, sono_unnam
             sample = i;
     if (sample == array.rank || array.lengths[sample] == 1)
         return false;
+    axes->sample = sample;
     axes->names[sample] = "sample";
     axes->n_samples = array.lengths[sample];
     axes->n_frames = 1;
@@ -48,26 +50,13 @@ static bool name_the_rest(sono_fitting_axes *axes, const cJSON *json, sono_unnam
     return is_complex == is_iq(json);
 }
 
-static size_t find_axis(const sono_fitting_axes *axes, const char *name)
-{
-    size_t i = 0;
-    while (strcmp(axes->names[i], name) != 0)
-        i++;
-    return i;
-}
-
 /* A full matrix has as many transmits as channels. Its channels then lie nearer to the samples. */
 static bool is_likelier(const sono_fitting_axes *axes, const sono_fitting_axes *best)
 {
     if (axes->n_samples != best->n_samples)
         return axes->n_samples > best->n_samples;
-    const sono_fitting_axes *both[] = {axes, best};
-    size_t distances[2];
-    for (size_t i = 0; i < 2; i++) {
-        const size_t sample = find_axis(both[i], "sample"), channel = find_axis(both[i], "channel");
-        distances[i] = SONO_MAX(sample, channel) - SONO_MIN(sample, channel);
-    }
-    return distances[0] < distances[1];
+    return abs((int)axes->sample - (int)axes->channel) <
+           abs((int)best->sample - (int)best->channel);
 }
 
 bool sono_acquisition_fit_axes(sono_fitting_axes *out, const cJSON *json, sono_unnamed_array array)
@@ -76,7 +65,7 @@ bool sono_acquisition_fit_axes(sono_fitting_axes *out, const cJSON *json, sono_u
     const size_t absent = array.rank;
     for (size_t transmit = 0; transmit <= absent && array.rank <= SONO_MAX_AXES; transmit++)
         for (size_t channel = 0; channel < array.rank; channel++) {
-            sono_fitting_axes axes = {0};
+            sono_fitting_axes axes = {.channel = channel};
             if (channel == transmit)
                 continue;
             axes.names[channel] = "channel";

@@ -14,6 +14,7 @@ typedef struct {
 
 typedef struct {
     const char *names[SONO_MAX_AXES];
+    size_t channel, sample; /* the places of those two */
     size_t n_frames, n_samples;
 } sono_fitting_axes;
 

@@ -49,7 +49,8 @@ static sono_status configure(sono_stage *stage, void *state, const sono_format *
         return sono_stage_refuse_input(stage, "track needs the table that localize gives", err);
     if (!in->frame_rate_hz)
         return sono_refuse(err, "acquisition.frame_rate_hz",
-                           "a velocity needs it, and the source does not state it");
+                           "a velocity needs it, and the source does not state it; add "
+                           "{\"frame_rate_hz\": <number>} to its acquisition (--acquisition)");
     SONO_TRY(sono_windows_need_true_rate(stage, err));
     *s = (sono_tracking){.frame_rate_hz = in->frame_rate_hz,
                          .max_speed_m_per_s = t->max_speed_m_per_s,

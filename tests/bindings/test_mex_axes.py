@@ -55,6 +55,8 @@ def test_an_array_in_another_order_is_told_its_axes(octave):
         one = acquisition;
         one.transmits.steer_rad = 0;
         refused(@() sonopipe.beamform(rf, one, grid), '{''sample'', ''channel'', ''frame''},');
+        one.transmits = struct('type', 'none');
+        refused(@() sonopipe.beamform(rf, one, grid), '{''sample'', ''channel'', ''frame''},');
         for wrong = {rf(:, 1:15, :), rf(:, :, 1:2)}
             message = '';
             try

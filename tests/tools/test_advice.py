@@ -92,6 +92,17 @@ def test_the_only_array_that_fits_the_acquisition_needs_no_name(cpu):
     assert "variable" in refusal(cpu, replay("in.npz", acquisition=ACQUISITION))
 
 
+@pytest.mark.parametrize("as_matlab_does", [False, True])
+def test_delays_in_a_file_may_have_a_row_for_each_element(cpu, as_matlab_does):
+    delays_s = 1e-8 * np.outer([1, 2, 3], np.arange(8))
+    np.savez(
+        cpu.folder / "in.npz", rf=FRAMES, delays=(delays_s.T if as_matlab_does else delays_s).copy()
+    )
+    transmits = {"type": "delays", "delays_s": {"variable": "delays"}}
+    found = cpu("info", "in.npz", "--json", *given(ACQUISITION | {"transmits": transmits})).stdout
+    assert json.loads(found)["acquisition"]["transmits"]["delays_s"] == pytest.approx(delays_s)
+
+
 def test_info_shows_the_single_numbers_of_an_unknown_layout(cpu):
     np.savez(cpu.folder / "in.npz", a=FRAMES, b=FRAMES, fs=31.25)
     assert re.search(r"fs .* = 31.25\n", cpu("info", "in.npz").stdout)

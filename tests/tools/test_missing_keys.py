@@ -96,6 +96,8 @@ def test_colour_doppler_asks_for_the_frame_rate_at_once(cpu):
         words = ["replay", "in.npy", "--preset", "color", "--acquisition", json.dumps(known)]
         snippet = last_snippet(cpu(*words, status=2).stderr)
         assert known | snippet == WHOLE
+    words[-1] = json.dumps(without("frame_rate_hz"))
+    assert filled(re.search("{.*}", cpu(*words, status=2).stderr)[0]) == {"frame_rate_hz": 1000}
     assert "frame_rate_hz" not in cpu("replay", "in.npy", status=2).stderr
 
 
