@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/cuda/unlocked.h"
 #include "base/os/aligned.h"
 #include "base/os/machine.h"
 
@@ -10,7 +11,6 @@
 #include <pthread.h>
 
 #include "base/cuda/driver.h"
-#include "base/cuda/unlocked.h"
 
 #define CHECKED(function, ...) sono_gpu_check(function(__VA_ARGS__), #function, err)
 /* Freeing fails only in a context that an earlier error has ruined, and that error was reported. */
@@ -190,8 +190,6 @@ sono_status sono_gpu_create_pooled(void **out, size_t bytes, sono_error *err)
 void sono_gpu_trim_pool(int index) {}
 sono_status sono_gpu_free_bytes(size_t *out, sono_error *err) { return absent(err); }
 static sono_status create_pinned(void **out, size_t bytes, sono_error *err) { return absent(err); }
-static bool sono_unlocked_destroy(void *memory) { return false; }
-static bool sono_unlocked_holds(const void *address) { return false; }
 void sono_range_push(const char *name) {}
 void sono_range_pop(void) {}
 

@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "base/cuda/unlocked.h"
 #include "base/device.h"
 #include "base/os/clock.h"
 #include "base/os/spawn.h"
@@ -57,6 +58,19 @@ sono_status sono_graph_create(sono_graph **out, const cJSON *config,
     return status;
 }
 
+static void warn_of_unlocked_buffers(sono_node *s)
+{
+    const sono_output_port *port = &s->output_port;
+    size_t n_unlocked = 0;
+    for (size_t i = 0; i < port->n_buffers; i++)
+        n_unlocked += sono_unlocked_holds(port->buffers[i].memory);
+    if (n_unlocked)
+        sono_stage_warn(&s->first,
+                        "the driver would not page-lock %zu of its %zu buffers, so copies between "
+                        "the host and the GPU are slower",
+                        n_unlocked, port->n_buffers);
+}
+
 static sono_status start_stage(sono_node *s, sono_error *err)
 {
     sono_node_announce(s, "starting");
@@ -68,8 +82,10 @@ static sono_status start_stage(sono_node *s, sono_error *err)
         SONO_TRY(sono_streams_create(&s->run.streams, s, err));
     if (sono_node_is_on_demand(s))
         return SONO_OK;
-    if (s->type->role != SONO_SINK)
+    if (s->type->role != SONO_SINK) {
         SONO_TRY(sono_output_port_fill(&s->output_port, err));
+        warn_of_unlocked_buffers(s);
+    }
     if (s->type->start)
         SONO_TRY(s->type->start(&s->first, s->first.state, err));
     s->first.started = true;

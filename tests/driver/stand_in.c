@@ -397,6 +397,8 @@ static char *print_parameter(char *text, const char *bytes, int n_bytes)
         uint64_t value = 0;
         memcpy(&value, bytes + at, (size_t)(n_bytes - at < 8 ? n_bytes - at : 8));
         const block b = at % 8 == 0 && value >> 16 ? block_at(value) : (block){0};
+        if (b.bytes && !b.is_device) /* It would fail where page-locking is refused. */
+            note("WRONG parameter, which points to page-locked memory");
         if (b.is_device) {
             text += sprintf(text, "@%zu,@%zu,", (size_t)(value - (uintptr_t)b.start), b.bytes);
             at += 4;

@@ -97,4 +97,5 @@ def check_refused_locks(runner, env=None):
     config = runner.config([*stages, stage("out", "save", path="out.h5")])
     calls = watch(runner, "run", config, refuses_to_lock=True, env=env)
     assert calls.count("refuse") and calls.count("copy")
+    assert "would not page-lock" in calls.result.stderr
     assert np.array_equal(runner.saved("out.h5")["data"], noise(5, jobs.SHAPE))
