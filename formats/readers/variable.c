@@ -61,7 +61,7 @@ typedef struct {
     sono_store *store;
     const cJSON *acquisition;
     char name[SONO_NUMBERED_NAME_BYTES], joined[SONO_NUMBERED_NAME_BYTES];
-    size_t n_tried, n_fitting;
+    size_t n_tried, n_fitting, size; /* The size is that of the one named. */
 } trial;
 
 enum { MOST_TRIED = 64 };
@@ -91,6 +91,7 @@ static void try_array(void *context, const char *name)
             axes.n_samples >= least_samples && strcmp(name, t->name) != 0) {
             snprintf(t->name, sizeof t->name, "%s", name);
             t->n_fitting++;
+            t->size = sono_lazy_size(a, 0);
         }
     }
     sono_lazy_destroy(&joined);
@@ -98,7 +99,8 @@ static void try_array(void *context, const char *name)
 }
 
 /* Among several arrays, the channel data is the only one that has the acquisition's transmits and
- * channels. */
+ * channels. A table of settings may have those too, so it must not be far smaller than the largest.
+ */
 static bool find_samples(char name[SONO_NUMBERED_NAME_BYTES], const sono_input *input)
 {
     search only;
@@ -107,7 +109,7 @@ static bool find_samples(char name[SONO_NUMBERED_NAME_BYTES], const sono_input *
     if (!is_only && sono_json_get(t.acquisition, "probe"))
         t.store->class->visit(t.store, try_array, &t);
     memcpy(name, is_only ? only.name : t.name, SONO_NUMBERED_NAME_BYTES);
-    return is_only || (t.n_fitting == 1 && t.n_tried <= MOST_TRIED);
+    return is_only || (t.n_fitting == 1 && t.n_tried <= MOST_TRIED && t.size >= only.size / 8);
 }
 
 static sono_status open_named(sono_input *s, const char *name, sono_error *err)

@@ -90,6 +90,8 @@ def test_the_only_array_that_fits_the_acquisition_needs_no_name(cpu):
     assert_same(read(cpu, replay("in.npz", acquisition=ACQUISITION)), FRAMES)
     np.savez(cpu.folder / "in.npz", before=FRAMES[0], after=FRAMES[0])
     assert "variable" in refusal(cpu, replay("in.npz", acquisition=ACQUISITION))
+    np.savez(cpu.folder / "in.npz", rf=np.ones((3, 16, 900)), pulses=FRAMES[0])
+    assert "variable" in refusal(cpu, replay("in.npz", acquisition=ACQUISITION))
 
 
 @pytest.mark.parametrize("as_matlab_does", [False, True])
