@@ -66,8 +66,10 @@ function(sono_sources out)
   set(${out} ${sources} PARENT_SCOPE)
 endfunction()
 
-# Without this GCC keeps branches in the eikonal solver's loops, and does not vectorise them.
+# Without this GCC keeps branches in the loops of the eikonal solver and of delay tables, and does
+# not vectorise them.
 set_property(SOURCE kernels/eikonal/cpu/eikonal_portable.c kernels/eikonal/cpu/eikonal_avx2.c
+                    kernels/das/cpu/das_portable.c kernels/das/cpu/das_avx2.c
              APPEND PROPERTY COMPILE_OPTIONS -fno-trapping-math)
 
 # The core needs no HDF5, matio, ZeroMQ or shared libstdc++, so it can load inside MATLAB.

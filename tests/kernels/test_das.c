@@ -28,10 +28,11 @@ static void check_changes(const trial *t, const sono_das_variant *v, const float
 static double check_variant(trial *t, const sono_das_variant *v, const sono_target *target)
 {
     size_t n_frames = t->scene.frames, n = t->n_out;
-    double bar_db = t->scene.method == SONO_METHOD_REAL_DMAS               ? -55
-                    : t->setup.problem.precision == SONO_PRECISION_FLOAT32 ? -70
-                    : t->scene.method == SONO_METHOD_DAS                   ? -55
-                                                                           : -50;
+    double bar_db =
+        t->scene.method == SONO_METHOD_REAL_DMAS                                              ? -55
+        : t->setup.problem.precision == SONO_PRECISION_FLOAT32 || !sono_target_is_gpu(target) ? -70
+        : t->scene.method == SONO_METHOD_DAS                                                  ? -55
+                                                                                              : -50;
     float *got = test_array(2 * n_frames * n, sizeof *got), *again = got + n_frames * n;
     void *plan = NULL;
     trial_place(t, target);
@@ -86,6 +87,11 @@ static void test_variant(void **state)
         if (t->scene.small_card)
             claimed.gpu.n_multiprocessors = 2;
         double margin_db = check_variant(t, v, &claimed);
+        /* A CPU filters int16 in integers unless float32 is asked for. */
+        if (!sono_target_is_gpu(target) && t->input.dtype == SONO_I16) {
+            t->setup.problem.precision = SONO_PRECISION_AUTO;
+            margin_db = fmin(margin_db, check_variant(t, v, &claimed));
+        }
         if (margin_db < 1)
             print_message("%s, \"%s\": %+.1f dB from its bar\n", v->name, t->scene.name,
                           -margin_db);

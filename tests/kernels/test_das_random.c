@@ -17,6 +17,7 @@ typedef struct {
     double phase_rad[MAX_LEGS];
     int32_t trace_of[MAX_LEGS * MAX_LEGS];
     size_t n_frames;
+    sono_demodulation demodulation;
 } draw;
 
 static double uniform(draw *d, double low, double high)
@@ -103,6 +104,44 @@ static void draw_problem(draw *d, size_t number)
         memset(d->phase_rad, 0, sizeof d->phase_rad);
 }
 
+/* What has paths of its own on a CPU: a few frames on coarse grids, RF, and frames so large that
+ * they take several passes. Pairs share their traces, which keeps the input small. */
+static void redraw_for_cpu(draw *d, size_t number)
+{
+    static const double trace_phases_rad[] = {0, 1, -2, 30, -400, 5000, 6};
+    static const size_t large_frames[] = {1, 2, 8};
+    sono_das_problem *p = &d->problem;
+    const bool is_large = number % 16 == 0;
+    p->method = SONO_METHOD_DAS;
+    p->interpolation = SONO_LINEAR;
+    p->per_transmit &= !is_large;
+    p->reciprocal &= !is_large;
+    p->n_receivers = is_large ? MAX_LEGS : p->n_receivers;
+    p->n_transmits = p->group_transmits = is_large ? 9 : p->n_transmits;
+    p->max_frames = d->n_frames = is_large ? large_frames[number / 16 % 3] : up_to(d, 6);
+    p->n_samples = is_large ? 20000 / d->n_frames : up_to(d, 1100);
+    const double step = pow(10, uniform(d, 0, 1.3)), across = step * uniform(d, 0.5, 4);
+    const size_t nx = up_to(d, 24), nz = up_to(d, 40);
+    p->grid = (sono_grid){
+        .x = {-across * nx / 2, across * nx / 2, nx}, .y.count = 1, .z = {3, 3 + step * nz, nz}};
+    p->n_traces = 0;
+    draw_legs(d);
+    p->n_traces = SONO_MIN(p->n_traces, (size_t)7);
+    for (size_t i = 0; i < p->n_transmits * p->n_receivers; i++)
+        d->trace_of[i] %= 7;
+    if (is_large || chance(d, 0.4))
+        return;
+    const size_t decimation = up_to(d, 6);
+    d->demodulation =
+        (sono_demodulation){.dtype = chance(d, 0.8) ? SONO_I16 : SONO_F32,
+                            .n_traces = p->n_traces,
+                            .n_samples = p->n_samples * decimation + 1 - up_to(d, decimation),
+                            .phase_rad = trace_phases_rad};
+    MUST(sono_iq_filter_create(&d->demodulation.filter, uniform(d, 3, 10), 1, decimation, 0, &err));
+    p->demodulation = &d->demodulation;
+    p->precision = chance(d, 0.8) ? SONO_PRECISION_AUTO : SONO_PRECISION_FLOAT32;
+}
+
 static size_t frame_floats(const sono_das_problem *p) { return 2 * p->n_traces * p->n_samples; }
 
 static size_t image_floats(const sono_das_problem *p)
@@ -145,11 +184,33 @@ static void check_images(tally *count, const float *out, const float *in, draw *
     count->n_with_echoes += power > 1;
 }
 
+/* Returns RF, and puts the IQ that it makes in `iq`. */
+static void *draw_rf(float *iq, draw *d)
+{
+    const sono_demodulation *m = &d->demodulation;
+    const size_t n = m->n_traces * m->n_samples, n_floats = frame_floats(&d->problem);
+    char *rf = test_array(d->n_frames * n, sono_dtype_bytes(m->dtype));
+    double *exact = test_array(n_floats, sizeof *exact);
+    for (size_t i = 0; i < d->n_frames * n; i++)
+        sono_dtype_store(rf, m->dtype, i, INT16_MAX * test_random(&d->seed));
+    for (size_t f = 0; f < d->n_frames; f++) {
+        sono_demodulate_ref(exact, rf + f * n * sono_dtype_bytes(m->dtype), m);
+        for (size_t i = 0; i < n_floats; i++)
+            iq[f * n_floats + i] = (float)exact[i];
+    }
+    free(exact);
+    return rf;
+}
+
+static size_t n_problems = 180;
+
 static void try_problem(tally *count, const sono_das_variant *v, const sono_target *target,
                         size_t number)
 {
     draw d;
     draw_problem(&d, number);
+    if (number >= n_problems)
+        redraw_for_cpu(&d, number);
     const sono_das_problem *p = &d.problem;
     /* Held to the stricter bar wherever it accepts that. */
     if (v->declines(p, target))
@@ -157,40 +218,49 @@ static void try_problem(tally *count, const sono_das_variant *v, const sono_targ
     if (v->declines(p, target))
         return;
     size_t n_in = d.n_frames * frame_floats(p), frame_bytes = frame_floats(p) * sizeof(float);
-    float *in = test_array(n_in, sizeof *in);
+    if (p->demodulation)
+        frame_bytes =
+            p->n_traces * d.demodulation.n_samples * sono_dtype_bytes(d.demodulation.dtype);
+    const size_t in_bytes = SONO_MAX(n_in * sizeof(float), d.n_frames * frame_bytes);
+    float *in = test_array(in_bytes, 1);
     float *out = test_array(d.n_frames * image_floats(p), sizeof *out);
     void *plan = NULL;
     sono_finisher finisher;
     MUST(v->create(&plan, p, target, &err));
     MUST(sono_finisher_create(&finisher, p, target, &err));
     /* A batch of NaN, of another size, must leave nothing behind. */
-    memset(in, 0xFF, n_in * sizeof *in);
+    memset(in, 0xFF, in_bytes);
     test_run_groups(out, in, up_to(&d, d.n_frames), frame_bytes, v, plan, &finisher);
     for (size_t i = 0; i < n_in; i++)
         in[i] = p->method == SONO_METHOD_REAL_DMAS && i % 2 ? 0 : (float)test_random(&d.seed);
-    test_run_groups(out, in, d.n_frames, frame_bytes, v, plan, &finisher);
+    void *rf = p->demodulation ? draw_rf(in, &d) : NULL;
+    test_run_groups(out, rf ? rf : in, d.n_frames, frame_bytes, v, plan, &finisher);
+    /* A CPU has no half precision, and meets the stricter bar whichever it is given. */
+    if (!sono_target_is_gpu(target))
+        d.problem.precision = SONO_PRECISION_FLOAT32;
     check_images(count, out, in, &d, number);
     sono_finisher_destroy(&finisher);
     v->destroy(plan);
+    sono_iq_filter_destroy(&d.demodulation.filter);
+    free(rf);
     free(in);
     free(out);
 }
-
-static size_t n_problems = 180;
 
 static void test_variant(void **state)
 {
     const sono_das_variant *v = *state;
     const sono_target *target = test_target(v->unit);
     tally count = {0};
-    for (size_t number = 0; number < n_problems; number++)
+    const size_t n_drawn = n_problems + (sono_target_is_gpu(target) ? 0 : n_problems / 3);
+    for (size_t number = 0; number < n_drawn; number++)
         try_problem(&count, v, target, number);
-    print_message("%s took %zu of %zu problems\n", v->name, count.n_taken, n_problems);
+    print_message("%s took %zu of %zu problems\n", v->name, count.n_taken, n_drawn);
     if (!count.n_taken && sono_target_is_gpu(target))
         skip(); /* it is for other cards */
     assert_int_equal(count.n_wrong, 0);
     assert_true(count.n_with_echoes > count.n_taken / 2);
-    assert_true(sono_target_is_gpu(target) || count.n_taken == n_problems);
+    assert_true(sono_target_is_gpu(target) || count.n_taken == n_drawn);
 }
 
 static void test_a_huge_grid_needs_little_memory(void **state)

@@ -6,12 +6,15 @@
     f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7), f(8), f(9), f(10), f(11), f(12), f(13), f(14), \
         f(15)
 #define IN_REGISTER(v) __asm__("" : "+v"(v))
+#define HAS_POLYPHASE 1
+#define DEMODULATOR sono_demodulate_spans_avx512
 #include "kernels/das/cpu/das_vector.h"
 
 /* Every unaligned load straddles two cache lines, so windows are loaded as seldom as can be. */
 enum {
     CELL_VECTORS = 4,
     HELD_VECTORS = 8,
+    MOST_PLANES_SPREAD = 24,
     HAS_LOOK_UP = 1,
     WIDE_IS_CHEAP = 1,
     TAPS_SHARE_WINDOW = 1
@@ -32,13 +35,39 @@ static inline vf look_up_wide(vf low, vf high, vi index)
     return _mm512_permutex2var_ps(low, (__m512i)index, high);
 }
 
-static inline vf load_quads(const float *from, const int32_t *at)
+static inline vf load_quads(const float *from, const int32_t *at, ptrdiff_t scale)
 {
-    vf v = _mm512_castps128_ps512(_mm_loadu_ps(from + at[0]));
-    v = _mm512_insertf32x4(v, _mm_loadu_ps(from + at[4]), 1);
-    v = _mm512_insertf32x4(v, _mm_loadu_ps(from + at[8]), 2);
-    return _mm512_insertf32x4(v, _mm_loadu_ps(from + at[12]), 3);
+    vf v = _mm512_castps128_ps512(_mm_loadu_ps(from + scale * at[0]));
+    v = _mm512_insertf32x4(v, _mm_loadu_ps(from + scale * at[4]), 1);
+    v = _mm512_insertf32x4(v, _mm_loadu_ps(from + scale * at[8]), 2);
+    return _mm512_insertf32x4(v, _mm_loadu_ps(from + scale * at[12]), 3);
 }
+
+static inline vu min_unsigned(vu a, vu b) { return (vu)_mm512_min_epu32((__m512i)a, (__m512i)b); }
+
+static inline vi nearest(vf v)
+{
+    return (vi)_mm512_cvt_roundps_epi32(v, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+}
+
+static inline vf from_nearest(vf v)
+{
+    return _mm512_reduce_ps(v, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+}
+
+static inline vf look_up_from(vf earlier, vf table, vi index, int first)
+{
+    __mmask16 is_later = _mm512_cmpge_epi32_mask((__m512i)index, _mm512_set1_epi32(first));
+    return _mm512_mask_permutexvar_ps(earlier, is_later, (__m512i)index, table);
+}
+
+static inline vf gather(const float *from, vi index)
+{
+    return _mm512_i32gather_ps((__m512i)index, from, sizeof *from);
+}
+
+static inline void stream(vf *to, vf v) { _mm512_stream_ps((float *)to, v); }
+static inline void finish_streams(void) { _mm_sfence(); }
 
 #include "kernels/das/cpu/das_variants.h"
 

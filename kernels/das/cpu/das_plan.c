@@ -3,18 +3,12 @@
 #include <string.h>
 
 #include "base/os/memory.h"
+#include "kernels/das/ref/das_input.h"
 
-enum {
-    LINE_BYTES = 64,
-    LINE_FLOATS = LINE_BYTES / sizeof(float),
-    TILES_PER_THREAD = 12, /* so that the last to finish keeps the others waiting little */
-    MAX_SLAB_FRAMES = 64,
-    FEW_TRANSMITS = 4,
-    STORE_AHEAD_FRAMES = 3,
-};
+enum { STORE_AHEAD_FRAMES = 3 };
 
-/* A slab holds fewer frames rather than grow past this. */
-static const size_t slab_budget_bytes = (size_t)1 << 29;
+/* About what the last cache can be relied on to hold. */
+static const size_t cached_bytes = (size_t)24 << 20;
 
 /* The plan and its arrays are one mapping, which starts with its own size. */
 typedef struct {
@@ -22,7 +16,7 @@ typedef struct {
     sono_das_plan plan;
 } mapping;
 
-static size_t pair_traces(int32_t traces[2], const sono_das_problem *p, size_t t, size_t r)
+size_t sono_das_pair_traces(int32_t traces[2], const sono_das_problem *p, size_t t, size_t r)
 {
     size_t n = 0;
     if (p->reciprocal && r > t)
@@ -34,26 +28,17 @@ static size_t pair_traces(int32_t traces[2], const sono_das_problem *p, size_t t
     return n;
 }
 
-size_t sono_das_sources(const float *sources[2], const sono_das_plan *plan, size_t transmit,
-                        size_t receiver)
+size_t sono_das_list_strips(sono_strip *strips, const sono_das_problem *p, size_t pass_blocks)
 {
-    int32_t traces[2];
-    size_t n = pair_traces(traces, plan->problem, transmit, receiver);
-    for (size_t i = 0; i < n; i++)
-        sources[i] = (const float *)plan->call.in + 2 * plan->problem->n_samples * traces[i];
-    return n;
-}
-
-/* Returns the number of rows; `strips` may be NULL. */
-static size_t list_strips(sono_strip *strips, const sono_das_problem *p)
-{
-    size_t n_rows = 0;
-    for (size_t r0 = 0; r0 < p->n_receivers; r0 += SONO_STRIP_RECEIVERS)
+    size_t n_rows = 0, most_rows = 0;
+    for (size_t r0 = 0; r0 < p->n_receivers; r0 += SONO_STRIP_RECEIVERS) {
+        if (r0 / SONO_STRIP_RECEIVERS % pass_blocks == 0)
+            n_rows = 0;
         for (size_t t = 0; t < p->n_transmits; t++) {
             sono_strip strip = {.first_row = n_rows};
             for (size_t k = 0; k < SONO_STRIP_RECEIVERS && r0 + k < p->n_receivers; k++) {
                 int32_t traces[2];
-                if (!pair_traces(traces, p, t, r0 + k))
+                if (!sono_das_pair_traces(traces, p, t, r0 + k))
                     continue;
                 strip.begin = strip.present ? strip.begin : k;
                 strip.end = k + 1;
@@ -63,32 +48,9 @@ static size_t list_strips(sono_strip *strips, const sono_das_problem *p)
             if (strips)
                 *strips++ = strip;
         }
-    return n_rows;
-}
-
-static size_t vector_frames(const sono_das_plan *plan) { return plan->code->lanes / 2; }
-
-/* Fewer frames than this are summed faster one by one. With few transmits, reading the tables
- * again for each frame costs more than a vector that is partly empty. */
-static size_t min_slab_frames(const sono_das_plan *plan)
-{
-    size_t full = vector_frames(plan);
-    return plan->problem->n_transmits < FEW_TRANSMITS ? SONO_MIN(full, (size_t)3) : full;
-}
-
-static size_t choose_slab_frames(const sono_das_plan *plan)
-{
-    const sono_das_problem *p = plan->problem;
-    size_t unit = vector_frames(plan), row_bytes = plan->slab_row_samples * 2 * sizeof(float);
-    /* Slabs and planes round differently, so only one of them can be deterministic. A slab's
-     * samples are not interpolated before they are weighted, as the other methods need. */
-    if (p->deterministic || p->method != SONO_METHOD_DAS || p->max_frames < min_slab_frames(plan))
-        return 0;
-    size_t n_frames = SONO_MIN(sono_round_up(p->max_frames, unit), (size_t)MAX_SLAB_FRAMES);
-    while (n_frames > unit && n_frames * row_bytes * plan->n_rows > slab_budget_bytes)
-        n_frames -= unit;
-    /* Offsets within a strip are 32-bit. */
-    return n_frames * row_bytes * SONO_STRIP_RECEIVERS <= INT32_MAX ? n_frames : 0;
+        most_rows = SONO_MAX(most_rows, n_rows);
+    }
+    return most_rows;
 }
 
 static void describe(sono_das_plan *plan, const sono_das_code *code, bool keeps_tables,
@@ -100,20 +62,14 @@ static void describe(sono_das_plan *plan, const sono_das_code *code, bool keeps_
         .threads = target->threads,
         .n_legs = p->n_transmits + p->n_receivers,
         .keeps_tables = keeps_tables,
+        .is_weighted = sono_das_is_weighted(p->receive_legs, p->n_receivers),
         .n_blocks = sono_ceil_div(p->n_receivers, SONO_STRIP_RECEIVERS),
-        .n_rows = list_strips(NULL, p),
-        .plane_floats = sono_round_up(p->n_samples, LINE_FLOATS) + SONO_PLANE_PAD,
-        .slab_row_samples = (p->n_samples + 2 * (size_t)SONO_SLAB_PAD) | 1,
     };
-    /* Odd strides spread the same sample of neighbouring rows over the sets of a cache. */
-    plan->row_floats = 2 * plan->plane_floats + LINE_FLOATS;
-    plan->max_slab_frames = choose_slab_frames(plan);
-    size_t n_threads = sono_threads_count(target->threads);
-    sono_tiling_choose(&plan->tiling, p, code->cell_pixels, SONO_MAX_TILE_PIXELS,
-                       n_threads > 1 ? TILES_PER_THREAD * n_threads : 1);
-    plan->worker_bytes =
-        code->scratch_bytes + plan->tiling.tile_pixels * sizeof(float) *
-                                  (1 + 2 * SONO_MAX(plan->max_slab_frames, (size_t)1));
+    sono_das_plan_choose(plan);
+    const size_t n_pixels = plan->tiling.tile_pixels;
+    plan->tile_floats = n_pixels * 2 * sono_das_most_frames(plan);
+    plan->worker_bytes = n_pixels / code->cell_pixels * code->cell_scratch_bytes +
+                         (n_pixels + plan->tile_floats) * sizeof(float);
 }
 
 typedef struct {
@@ -130,7 +86,7 @@ static void *carve(carver *c, size_t n, size_t item_bytes)
         c->bytes > SIZE_MAX / 4)
         c->bytes = SIZE_MAX;
     else
-        c->bytes += sono_round_up(bytes, LINE_BYTES);
+        c->bytes += sono_round_up(bytes, SONO_LINE_BYTES);
     return at;
 }
 
@@ -156,8 +112,16 @@ static size_t lay_out(sono_das_plan *plan, void *base)
     plan->scratch = carve(&c, sono_threads_count(plan->threads), plan->worker_bytes);
     plan->heads = carve(&c, n_cells, n_legs * plan->code->head_bytes);
     plan->terms = carve(&c, n_cells, n_legs * plan->code->term_bytes);
-    carve(&c, SONO_PLANE_PAD, sizeof(float)); /* each later row has the padding of the one before */
-    plan->planes = carve(&c, plan->n_rows, plan->row_floats * sizeof(float));
+    if (plan->problem->demodulation)
+        plan->demodulator =
+            carve(&c, 1, plan->code->demodulator->bytes(plan->problem->demodulation));
+    if (plan->pass_blocks < plan->n_blocks || sono_das_count_parts(plan) > 1)
+        plan->partial_sums = carve(&c, sono_das_count_parts(plan) * tiling->n_tiles,
+                                   plan->tile_floats * sizeof(float));
+    carve(&c, SONO_POLYPHASE_PAD,
+          sizeof(float)); /* each later row has the padding of the one before */
+    plan->planes =
+        carve(&c, plan->n_rows, plan->max_plane_frames * plan->trace_floats * sizeof(float));
     plan->slab =
         carve(&c, plan->n_rows * plan->slab_row_samples, plan->max_slab_frames * 2 * sizeof(float));
     return c.bytes;
@@ -165,8 +129,8 @@ static size_t lay_out(sono_das_plan *plan, void *base)
 
 const char *sono_das_plan_declines(const sono_das_problem *problem, const sono_target *target)
 {
-    (void)target;
-    return problem->demodulation ? "takes IQ only" : NULL;
+    (void)problem, (void)target;
+    return NULL;
 }
 
 size_t sono_das_plan_bytes(const sono_das_code *code, bool keeps_tables,
@@ -214,7 +178,10 @@ sono_status sono_das_plan_create(void **out, const sono_das_code *code, bool kee
     sono_das_plan *plan = &m->plan;
     describe(plan, code, keeps_tables, problem, target);
     lay_out(plan, m);
-    list_strips(plan->strips, problem);
+    sono_das_list_strips(plan->strips, problem, plan->pass_blocks);
+    if (problem->demodulation)
+        code->demodulator->prepare(plan->demodulator, problem->demodulation,
+                                   problem->precision == SONO_PRECISION_AUTO);
     number_cells(plan);
     if (keeps_tables)
         sono_threads_for(plan->threads, plan->tiling.n_tiles, code->tabulate, plan);
@@ -229,8 +196,6 @@ void sono_das_plan_destroy(void *state)
         sono_pages_free(m, m->bytes);
 }
 
-static size_t frame_floats_in(const sono_das_problem *p) { return 2 * p->n_traces * p->n_samples; }
-
 static size_t frame_floats_out(const sono_das_problem *p)
 {
     return 2 * sono_grid_size(&p->grid) * sono_das_count_images(p);
@@ -239,32 +204,47 @@ static size_t frame_floats_out(const sono_das_problem *p)
 /* How many of the frames that are left to take at once: slabs come out about equal. */
 static size_t next_frames(const sono_das_plan *plan, size_t n_left)
 {
-    if (!plan->max_slab_frames || n_left < min_slab_frames(plan))
-        return 1;
+    if (!plan->max_slab_frames || n_left < plan->min_slab_frames)
+        return SONO_MIN(n_left, plan->max_plane_frames);
     size_t share = sono_ceil_div(n_left, sono_ceil_div(n_left, plan->max_slab_frames));
-    return SONO_MIN(sono_round_up(share, vector_frames(plan)), n_left);
+    return SONO_MIN(sono_round_up(share, sono_das_vector_frames(plan)), n_left);
+}
+
+static void run_passes(sono_das_plan *plan, sono_loop_body *pack, size_t items_per_row,
+                       sono_loop_body *sum)
+{
+    const size_t n_tiles = plan->tiling.n_tiles, n_parts = sono_das_count_parts(plan);
+    for (plan->first_block = 0; plan->first_block < plan->n_blocks;
+         plan->first_block = plan->end_block) {
+        plan->end_block = SONO_MIN(plan->first_block + plan->pass_blocks, plan->n_blocks);
+        size_t n_strips = (plan->end_block - plan->first_block) * plan->call.n_transmits;
+        sono_threads_for(plan->threads, n_strips * SONO_STRIP_RECEIVERS * items_per_row, pack,
+                         plan);
+        sono_threads_for(plan->threads, n_parts * n_tiles, sum, plan);
+    }
+    if (n_parts > 1)
+        sono_threads_for(plan->threads, n_tiles, sum, plan);
 }
 
 sono_status sono_das_plan_run(void *state, const sono_das_call *call, sono_error *err)
 {
     sono_das_plan *plan = &((mapping *)state)->plan;
     const sono_das_code *code = plan->code;
-    size_t n_strips = plan->n_blocks * call->n_transmits;
     (void)err;
     plan->call = *call;
     for (size_t frame = 0; frame < call->n_frames; frame += plan->call.n_frames) {
-        plan->call.in = (const float *)call->in + frame * frame_floats_in(plan->problem);
+        plan->call.in = (const char *)call->in + frame * sono_das_frame_bytes(plan->problem);
         plan->call.out = call->out + frame * frame_floats_out(plan->problem);
         if (call->powers)
             plan->call.powers = call->powers + frame * frame_floats_out(plan->problem) / 2;
         plan->call.n_frames = next_frames(plan, call->n_frames - frame);
-        if (plan->call.n_frames == 1) {
-            sono_threads_for(plan->threads, n_strips, code->pack_planes, plan);
-            sono_threads_for(plan->threads, plan->tiling.n_tiles, code->sum_planes, plan);
-        } else {
-            sono_threads_for(plan->threads, n_strips * SONO_STRIP_RECEIVERS, code->pack_slab, plan);
-            sono_threads_for(plan->threads, plan->tiling.n_tiles, code->sum_slab, plan);
-        }
+        plan->is_streamed =
+            plan->call.n_frames * plan->n_rows * plan->problem->n_samples * 2 * sizeof(float) >
+            cached_bytes;
+        if (plan->call.n_frames <= plan->max_plane_frames)
+            run_passes(plan, code->pack_planes, plan->call.n_frames, code->sum_planes);
+        else
+            run_passes(plan, code->pack_slab, 1, code->sum_slab);
     }
     return SONO_OK;
 }
@@ -291,13 +271,13 @@ static void list_pixels(cell_pixels *pixels, const sono_tiling *tiling, const so
 }
 
 static void sum_by_reference(float *sums, float *powers, const cell_pixels *pixels,
-                             const sono_das_problem *p, const float *in, size_t first_transmit,
+                             const sono_das_problem *p, const void *in, size_t first_transmit,
                              size_t n_transmits)
 {
     for (size_t i = 0; i < pixels->n; i++) {
         sono_das_sums exact;
-        sono_das_ref_sums(&exact, p, in, SONO_C64, pixels->in_image[i] / 2, first_transmit,
-                          n_transmits);
+        sono_das_ref_input_sums(&exact, p, in, pixels->in_image[i] / 2, first_transmit,
+                                n_transmits);
         sums[pixels->in_sums[i]] = (float)exact.re;
         sums[pixels->in_sums[i] + 1] = (float)exact.im;
         if (sono_method_has_powers(p->method))
@@ -315,19 +295,19 @@ static void store_powers(float *image, const float *powers, const cell_pixels *p
 
 void sono_das_store(const sono_das_plan *plan, const sono_position *corner, bool wild,
                     size_t first_transmit, size_t n_transmits, float *sums, size_t pixel_floats,
-                    float *powers)
+                    size_t frame_floats, float *powers)
 {
     const sono_das_problem *p = plan->problem;
-    const size_t n_frames = plan->call.n_frames, frame_floats = frame_floats_out(p);
+    const size_t n_frames = plan->call.n_frames, image_floats = frame_floats_out(p);
     cell_pixels pixels;
     list_pixels(&pixels, &plan->tiling, corner, pixel_floats);
     const size_t first = p->per_transmit ? first_transmit * sono_grid_size(&p->grid) : 0;
     const bool adds = !p->per_transmit && n_transmits < p->n_transmits;
     float *image = plan->call.out + 2 * first;
-    for (size_t frame = 0; frame < n_frames; frame++, image += frame_floats, sums += 2) {
+    for (size_t frame = 0; frame < n_frames; frame++, image += image_floats, sums += frame_floats) {
         if (wild)
             sum_by_reference(sums, powers, &pixels, p,
-                             (const float *)plan->call.in + frame * frame_floats_in(p),
+                             (const char *)plan->call.in + frame * sono_das_frame_bytes(p),
                              first_transmit, n_transmits);
         for (size_t i = 0; adds && i < pixels.n; i++) {
             sums[pixels.in_sums[i]] += image[pixels.in_image[i]];
@@ -335,7 +315,7 @@ void sono_das_store(const sono_das_plan *plan, const sono_position *corner, bool
         }
         /* Stores leave the core in order, so each miss would hold up all the rest. */
         const float *later =
-            image + (frame + STORE_AHEAD_FRAMES < n_frames ? STORE_AHEAD_FRAMES * frame_floats : 0);
+            image + (frame + STORE_AHEAD_FRAMES < n_frames ? STORE_AHEAD_FRAMES * image_floats : 0);
         for (size_t i = 0; i < pixels.n; i++) {
             __builtin_prefetch(later + pixels.in_image[i], 1);
             memcpy(image + pixels.in_image[i], sums + pixels.in_sums[i], 2 * sizeof(float));

@@ -4,12 +4,16 @@
 #define SONO_KERNELS_DAS_CPU_DAS_PLAN_H
 
 #include "kernels/das/cpu/das_tiles.h"
+#include "kernels/demodulate/cpu/demodulate_spans.h"
 
 enum {
     SONO_STRIP_RECEIVERS = 16,
     SONO_MAX_DELAY_SAMPLES = 1 << 29, /* of one leg in a table, so that sums of two fit 32 bits */
-    SONO_PLANE_PAD = 48, /* zeros on each side of a plane's record: more than any window */
-    SONO_SLAB_PAD = 4,   /* likewise in a slab: one cubic's taps */
+    SONO_PLANE_PAD = 48,     /* zeros on each side of a plane's record: more than any window */
+    SONO_POLYPHASE_PAD = 80, /* likewise for a plane of even or odd samples */
+    SONO_PACK_SAMPLES = 32,  /* planes are packed in multiples of this */
+    SONO_LINE_BYTES = 64,
+    SONO_SLAB_PAD = 4, /* likewise in a slab: one cubic's taps */
 };
 
 /* The traces of one transmit on a block of neighbouring receivers. With the fold, the trace of a
@@ -33,18 +37,29 @@ static inline void sono_reach_extend(sono_reach *reach, sono_reach more)
     reach->last = SONO_MAX(reach->last, more.last);
 }
 
+/* How a trace is packed where frames are too few for a slab. The coarser the grid, the later the
+ * entry. */
+typedef enum {
+    SONO_LAYOUT_PLANES,    /* [real, imaginary][sample] */
+    SONO_LAYOUT_POLYPHASE, /* [even samples, twice the odd][real, imaginary][sample / 2] */
+    SONO_LAYOUT_COMPLEX,   /* [sample][real, imaginary] */
+} sono_trace_layout;
+
 typedef struct sono_das_plan sono_das_plan;
 
 /* One instruction set's code. Each loop body takes the plan as its context. */
 typedef struct {
     size_t lanes, cell_pixels;
     size_t term_bytes, head_bytes; /* for one leg in one cell */
-    size_t scratch_bytes;          /* for one worker, without its sums */
-    sono_loop_body *tabulate;      /* a tile */
-    sono_loop_body *pack_planes;   /* a strip of the call */
-    sono_loop_body *sum_planes;    /* a tile */
-    sono_loop_body *pack_slab;     /* a receiver of a strip of the call */
-    sono_loop_body *sum_slab;      /* a tile */
+    size_t cell_scratch_bytes;     /* for each cell of a worker's tile, without its sums */
+    double most_planes_spread;     /* in samples, of a cell that suits SONO_LAYOUT_PLANES */
+    double most_polyphase_spread;  /* and of a vector that suits SONO_LAYOUT_POLYPHASE */
+    const sono_span_demodulator *demodulator;
+    sono_loop_body *tabulate;    /* a tile */
+    sono_loop_body *pack_planes; /* a row of the pass, in one frame */
+    sono_loop_body *sum_planes;  /* a part of a tile */
+    sono_loop_body *pack_slab;   /* a row of the pass */
+    sono_loop_body *sum_slab;    /* a part of a tile */
 } sono_das_code;
 
 struct sono_das_plan {
@@ -57,30 +72,68 @@ struct sono_das_plan {
     /* Tables are kept for every tile, or else made for one tile at a time by each worker. A slot
      * holds one tile's, and its cells start at first_cell[slot]. */
     bool keeps_tables;
+    bool is_weighted; /* some receivers may not hear some cells */
     size_t *first_cell;
     void *terms, *heads;    /* [cell][leg] */
     bool *wild;             /* [cell]: its delays do not fit the table, so the reference sums it */
     sono_reach *tile_reach; /* [slot][leg] */
     sono_reach *grid_reach; /* [leg] */
 
-    size_t n_blocks;    /* of receivers */
+    /* The traces are packed and summed in passes over some blocks of receivers each, which all use
+     * the same rows. That bounds the memory, and keeps more of it in the cache. */
+    size_t n_blocks, pass_blocks;
     sono_strip *strips; /* [block][transmit] */
     size_t n_rows;
 
-    /* One frame: [row][real, imaginary][sample]. */
-    float *planes;
-    size_t plane_floats, row_floats;
+    /* Where tiles are too few to keep the threads busy, a pass's strips are shared out in parts.
+     * Small tiles would instead read each sample many times. */
+    size_t block_parts, transmit_parts;
+    float *partial_sums; /* [part][tile]; NULL with one pass and one part */
+    size_t tile_floats;  /* of the sums of a tile */
 
-    /* Several frames: [row][sample][frame], complex. max_slab_frames is 0 if there is none. */
+    /* A few frames: [frame][row], each trace as the layout says. A step takes step_transmits of one
+     * frame, or fewer of several. */
+    sono_trace_layout layout;
+    float *planes;
+    size_t max_plane_frames, plane_floats, trace_floats, step_transmits;
+
+    /* More frames: [row][sample][frame], complex. max_slab_frames is 0 if there is none. */
     float *slab;
-    size_t max_slab_frames, slab_row_samples;
+    size_t max_slab_frames, slab_row_samples, min_slab_frames;
+
+    void *demodulator; /* the plan of code->demodulator, if the frames are RF */
 
     char *scratch; /* [worker]: the code's own, then a tile's powers and sums */
     size_t worker_bytes;
 
-    /* The frames being summed. */
+    /* The frames being summed, and the blocks of the pass. A pass over no blocks adds up the parts.
+     */
     sono_das_call call;
+    size_t first_block, end_block;
+    bool is_streamed; /* the rows are too large for the cache, so packing bypasses it */
 };
+
+static inline size_t sono_das_vector_frames(const sono_das_plan *plan)
+{
+    return plan->code->lanes / 2;
+}
+
+static inline size_t sono_das_most_frames(const sono_das_plan *plan)
+{
+    return SONO_MAX(plan->max_slab_frames, plan->max_plane_frames);
+}
+
+static inline size_t sono_das_count_parts(const sono_das_plan *plan)
+{
+    return plan->block_parts * plan->transmit_parts;
+}
+
+static inline size_t sono_das_frame_bytes(const sono_das_problem *p)
+{
+    const sono_demodulation *d = p->demodulation;
+    return p->n_traces *
+           (d ? d->n_samples * sono_dtype_bytes(d->dtype) : p->n_samples * 2 * sizeof(float));
+}
 
 /* The range of samples, padding included, that a pair of legs reads. The fractions of their delays
  * may add up to one more sample. */
@@ -93,16 +146,23 @@ static inline sono_reach sono_samples_read(sono_reach a, sono_reach b, size_t n_
                         (int32_t)SONO_MIN(SONO_MAX(a.last + b.last + 1, low), high) + 2};
 }
 
-/* The traces of the call's first frame that a packed row is the sum of; returns how many. */
-size_t sono_das_sources(const float *sources[2], const sono_das_plan *plan, size_t transmit,
-                        size_t receiver);
+/* Chooses everything about a plan that is not given, up to the sizes of its arrays. */
+void sono_das_plan_choose(sono_das_plan *plan);
+
+/* Returns the most rows that a pass has; `strips` may be NULL. */
+size_t sono_das_list_strips(sono_strip *strips, const sono_das_problem *problem,
+                            size_t pass_blocks);
+
+/* The traces that a packed row is the sum of; returns how many. */
+size_t sono_das_pair_traces(int32_t traces[2], const sono_das_problem *problem, size_t transmit,
+                            size_t receiver);
 
 /* Writes a cell's sums over some transmits to each of the call's frames. The sum for a pixel and
- * a frame has its real part at sums[pixel * pixel_floats + 2 * frame]. Where the call
+ * a frame has its real part at sums[pixel * pixel_floats + frame * frame_floats]. Where the call
  * has powers it has one frame, and they are at powers[pixel]. */
 void sono_das_store(const sono_das_plan *plan, const sono_position *corner, bool wild,
                     size_t first_transmit, size_t n_transmits, float *sums, size_t pixel_floats,
-                    float *powers);
+                    size_t frame_floats, float *powers);
 
 /* These implement the members of a sono_das_variant. */
 const char *sono_das_plan_declines(const sono_das_problem *problem, const sono_target *target);

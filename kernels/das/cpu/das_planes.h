@@ -1,126 +1,72 @@
-/* One frame at a time, with a pixel in each lane. Reference: sono_das_ref.
+/* A few frames at a time, with a pixel in each lane. Reference: sono_das_ref.
  * Layout:  each trace is copied, and folded, into a real and an imaginary plane between zeros.
- * Threads: a tile each. For a cell and a transmit, the inner loop runs over a strip's receivers
- *          with the sums in registers, and the transmit's phasor is applied once after it.
- *          Samples come from a window of the trace held in one or two registers and indexed by a
- *          permute. The whole cell shares the window if the tables say that it fits; else each
- *          vector has its own; else each pixel loads its own samples.
- * Bound:   the vector ports: 12 operations for a vector of sums, and 4 for each shared window.
- *          The coherence factor adds 3, and DMAS 9. */
+ *          Coarse grids have the layouts and inner loops of das_coarse.h.
+ * Threads: a part of a tile each. For a cell and a transmit, the inner loop runs over a strip's
+ * receivers with the sums in registers, and the transmit's phasor is applied once after it. Samples
+ * come from a window of the trace held in one or two registers and indexed by a permute. The whole
+ * cell shares the window if the tables say that it fits; else each vector has its own; else each
+ * pixel loads its own samples. Bound:   the vector ports: 12 operations for a vector of sums, and 4
+ * for each shared window. The coherence factor adds 3, and DMAS 9. */
 #ifndef SONO_KERNELS_DAS_CPU_DAS_PLANES_H
 #define SONO_KERNELS_DAS_CPU_DAS_PLANES_H
 
-#include "kernels/das/cpu/das_combine.h"
-#include "kernels/das/cpu/das_walk.h"
+#include "kernels/das/cpu/das_coarse.h"
+#include "kernels/das/cpu/das_pack.h"
 
 _Static_assert(SONO_PLANE_PAD >= 2 * LANES + 8, "a window outside the record must read zeros");
 
-SPECIALISED void pack_trace(float *re, float *im, const float *sources[2], bool folds, size_t first,
-                            size_t end)
+static inline float *plane_trace(const sono_das_plan *plan, size_t row, size_t frame)
 {
-    const float *a = sources[0], *b = sources[folds];
-    size_t n = first;
-    for (; n + LANES <= end; n += LANES) {
-        vf low = load(a + 2 * n), high = load(a + 2 * n + LANES);
-        if (folds) {
-            low += load(b + 2 * n);
-            high += load(b + 2 * n + LANES);
-        }
-        *(vf *)(re + n) = SHUFFLE(low, high, REAL_PARTS);
-        *(vf *)(im + n) = SHUFFLE(low, high, IMAGINARY_PARTS);
-    }
-    for (; n < end; n++) {
-        re[n] = folds ? a[2 * n] + b[2 * n] : a[2 * n];
-        im[n] = folds ? a[2 * n + 1] + b[2 * n + 1] : a[2 * n + 1];
-    }
+    return plan->planes + (frame * plan->n_rows + row) * plan->trace_floats;
+}
+
+static inline complex_lanes load_parts(const float *iq)
+{
+    vf low = load(iq), high = load(iq + LANES);
+    return (complex_lanes){SHUFFLE(low, high, REAL_PARTS), SHUFFLE(low, high, IMAGINARY_PARTS)};
 }
 
 static void pack_planes(void *context, size_t item, size_t worker)
 {
     const sono_das_plan *plan = context;
-    size_t block = item % plan->n_blocks, t = plan->call.first_transmit + item / plan->n_blocks;
+    const size_t plane_vectors = plan->plane_floats / LANES;
+    const sono_trace_layout layout = plan->layout;
+    const bool is_streamed = plan->is_streamed;
+    row_source from;
     (void)worker;
-    for (size_t k = 0; k < STRIP; k++) {
-        sono_reach samples = samples_read(plan, plan->grid_reach, block, t, k);
-        if (samples.last < SONO_MAX(samples.first, 0))
-            continue;
-        size_t first = (size_t)SONO_MAX(samples.first, 0) / LANES * LANES;
-        size_t end = SONO_MIN(sono_round_up(samples.last + 1, LANES), plan->problem->n_samples);
-        float *re = plan->planes + row_of(strip_of(plan, block, t), k) * plan->row_floats;
-        const float *sources[2];
-        if (sono_das_sources(sources, plan, t, block * STRIP + k) == 2)
-            pack_trace(re, re + plan->plane_floats, sources, true, first, end);
-        else
-            pack_trace(re, re + plan->plane_floats, sources, false, first, end);
-    }
-}
-
-/* A leg's terms as the inner loops use them. */
-typedef struct {
-    vf delay_samples[CELL_VECTORS]; /* after the cell's first sample */
-    complex_lanes phasor[CELL_VECTORS];
-} open_term;
-
-/* A block of receivers over one cell. */
-typedef struct {
-    open_term open[STRIP];
-    int32_t first[STRIP], vector_first[CELL_VECTORS][STRIP];
-    const term *terms;
-    size_t begin, end; /* the lit receivers lie between these */
-    int32_t earliest;
-    unsigned spread, vector_spread;
-    vf power_weight[STRIP][CELL_VECTORS]; /* not for SONO_METHOD_DAS */
-} receivers;
-
-/* One transmit over one cell, and the cell's S and P. */
-typedef struct {
-    const term *term;
-    const head *head;
-    complex_lanes *sums;
-    vf *powers;
-} visit;
-
-static inline vf cell_delay_samples(const term *t, const head *h, int v)
-{
-    return to_float((vi)t->delay[v]) * (1.F / ONE_SAMPLE) +
-           (float)(h->vector_first[v] - h->reach.first);
-}
-
-static void open_receivers(receivers *b, const term *terms, const head *heads, size_t n,
-                           sono_method method)
-{
-    b->terms = terms;
-    b->begin = b->end = b->spread = b->vector_spread = 0;
-    b->earliest = SONO_MAX_DELAY_SAMPLES;
-    for (size_t k = 0; k < n; k++) {
-        /* One that is not lit has a phasor of zero. */
-        head h = heads[k];
-        b->first[k] = h.reach.first;
-        if (h.scale != 0) {
-            b->begin = b->end ? b->begin : k;
-            b->end = k + 1;
-            b->earliest = SONO_MIN(b->earliest, h.reach.first);
-            b->spread = SONO_MAX(b->spread, h.spread);
-            b->vector_spread = SONO_MAX(b->vector_spread, h.vector_spread);
+    const size_t frame = item % plan->call.n_frames;
+    if (!find_row(&from, plan, item / plan->call.n_frames))
+        return;
+    vf *row = (vf *)(plane_trace(plan, from.row, frame));
+    for (size_t first = from.first; first < from.end; first += SPAN) {
+        iq_span room;
+        const float *iq = read_span(&room, plan, &from, frame, first);
+        const size_t end = (first + span_samples(&from, first)) / LANES;
+        for (size_t i = first / LANES; i < end; i += 2, iq += 4 * (size_t)LANES) {
+            if (layout == SONO_LAYOUT_COMPLEX) {
+                for (size_t k = 0; k < 4; k++)
+                    put(&row[2 * i + k], load(iq + k * LANES), is_streamed);
+                continue;
+            }
+            complex_lanes a = load_parts(iq), b = load_parts(iq + 2 * (size_t)LANES);
+            if (HAS_POLYPHASE && layout == SONO_LAYOUT_POLYPHASE) {
+                put(&row[i / 2], SHUFFLE(a.re, b.re, REAL_PARTS), is_streamed);
+                put(&row[i / 2 + plane_vectors], SHUFFLE(a.im, b.im, REAL_PARTS), is_streamed);
+                put(&row[i / 2 + 2 * plane_vectors], SHUFFLE(a.re, b.re, IMAGINARY_PARTS) * 2,
+                    is_streamed);
+                put(&row[i / 2 + 3 * plane_vectors], SHUFFLE(a.im, b.im, IMAGINARY_PARTS) * 2,
+                    is_streamed);
+            } else {
+                put(&row[i], a.re, is_streamed);
+                put(&row[i + 1], b.re, is_streamed);
+                put(&row[i + plane_vectors], a.im, is_streamed);
+                put(&row[i + 1 + plane_vectors], b.im, is_streamed);
+            }
         }
-        for (int v = 0; v < CELL_VECTORS; v++) {
-            b->vector_first[v][k] = h.vector_first[v];
-            b->open[k].phasor[v] = read_phasor(&terms[k], &h, v);
-            if (HAS_LOOK_UP)
-                b->open[k].delay_samples[v] = cell_delay_samples(&terms[k], &h, v);
-        }
-        for (int v = 0; v < CELL_VECTORS && method != SONO_METHOD_DAS; v++)
-            b->power_weight[k][v] = power_weight(&terms[k], &h, v, method);
     }
+    if (is_streamed)
+        finish_streams();
 }
-
-/* The traces that an inner loop runs over. */
-typedef struct {
-    const float *re; /* of receiver `begin` */
-    size_t plane_floats, row_floats;
-    size_t begin, end;
-    int32_t last_delay;
-} trace_rows;
 
 /* A window that would start outside the padding reads zeros all the same. */
 static inline void place_windows(int32_t *start, const int32_t *receiver_first, int32_t first,
@@ -160,22 +106,6 @@ SPECIALISED vf pick(const vf window[2], vi index, window_kind kind)
                                : look_up(window[0], index);
 }
 
-static inline void add_product(complex_lanes *sum, complex_lanes a, complex_lanes b)
-{
-    sum->re += a.re * b.re;
-    sum->im += a.re * b.im;
-    sum->re -= a.im * b.im;
-    sum->im += a.im * b.re;
-}
-
-/* Applies the transmit's phasor and weight to sums over receivers. */
-SPECIALISED void add_transmit(visit to, int v, complex_lanes sum, vf power, sono_method method)
-{
-    add_product(&to.sums[v], sum, read_phasor(to.term, to.head, v));
-    if (method != SONO_METHOD_DAS)
-        to.powers[v] += power * power_weight(to.term, to.head, v, method);
-}
-
 SPECIALISED void add_by_cell(visit to, const receivers *b, const trace_rows *in, window_kind kind,
                              sono_method method)
 {
@@ -192,17 +122,18 @@ SPECIALISED void add_by_cell(visit to, const receivers *b, const trace_rows *in,
         power[v] = (vf){0};
     }
     const float *row = in->re;
+    ROLLED
     for (size_t k = in->begin; k < in->end; k++, row += in->row_floats) {
         lines re = load_lines(row + start[k], kind);
         lines im = load_lines(row + start[k] + in->plane_floats, kind);
         UNROLLED
         for (int v = 0; v < CELL_VECTORS; v++) {
-            vf d = delay_samples[v] + b->open[k].delay_samples[v];
+            vf d = delay_samples[v] + b->open[k][v].delay_samples;
             vi i = truncated(d);
             complex_lanes value = {pick(re.intercept, i, kind) + d * pick(re.slope, i, kind),
                                    pick(im.intercept, i, kind) + d * pick(im.slope, i, kind)};
             value = combine(&power[v], value, &b->power_weight[k][v], method);
-            add_product(&sum[v], value, b->open[k].phasor[v]);
+            add_product(&sum[v], value, b->open[k][v].phasor);
         }
     }
     UNROLLED
@@ -217,7 +148,7 @@ SPECIALISED void load_taps(vf taps[4], const float *from, vi index, const int32_
     if (kind == NO_WINDOW) {
         UNROLLED
         for (int n = 0; n < 4; n++)
-            taps[n] = load_quads(from, at + n);
+            taps[n] = load_quads(from, at + n, 1);
         transpose_quads(taps);
         return;
     }
@@ -243,19 +174,22 @@ SPECIALISED void add_by_vector(visit to, const receivers *b, const trace_rows *i
 {
     const term *t = to.term;
     const head *h = to.head;
+    ROLLED
     for (int v = 0; v < CELL_VECTORS; v++) {
         _Alignas(vf) int32_t start[STRIP], at[STRIP][LANES];
         if (kind != NO_WINDOW)
             place_windows(start, b->vector_first[v], h->vector_first[v], in);
-        for (size_t k = in->begin; kind == NO_WINDOW && k < in->end; k++) {
+        const size_t end_gathered = kind == NO_WINDOW ? in->end : 0;
+        ROLLED
+        for (size_t k = in->begin; k < end_gathered; k++) {
             vi index = whole_samples(t->delay[v] + b->terms[k].delay[v]) +
                        (h->vector_first[v] + b->vector_first[v][k]);
             *(vi *)at[k] = clamp(index, -4, in->last_delay);
         }
-        /* Four sums, so that no multiply waits for the one before. */
-        complex_lanes by_re = {0}, by_im = {0};
+        split_sum sum = {0};
         vf power = {0};
         const float *row = in->re - (n_taps == 4);
+        ROLLED
         for (size_t k = in->begin; k < in->end; k++, row += in->row_floats) {
             vu delay = t->delay[v] + b->terms[k].delay[v];
             const float *from = kind == NO_WINDOW ? row : row + start[k];
@@ -264,14 +198,9 @@ SPECIALISED void add_by_vector(visit to, const receivers *b, const trace_rows *i
             load_taps(im, from + in->plane_floats, whole_samples(delay), at[k], n_taps, kind);
             complex_lanes value = {interpolate(re, f, n_taps), interpolate(im, f, n_taps)};
             value = combine(&power, value, &b->power_weight[k][v], method);
-            complex_lanes phasor = b->open[k].phasor[v];
-            by_re.re += value.re * phasor.re;
-            by_re.im += value.im * phasor.re;
-            by_im.re += value.re * phasor.im;
-            by_im.im += value.im * phasor.im;
+            add_split(&sum, value, b->open[k][v].phasor);
         }
-        complex_lanes sum = {by_re.re - by_im.im, by_re.im + by_im.re};
-        add_transmit(to, v, sum, power, method);
+        add_transmit(to, v, joined(sum), power, method);
     }
 }
 
@@ -298,60 +227,78 @@ SPECIALISED void add_strip(visit to, const receivers *b, const trace_rows *in, i
         add_by_vector(to, b, in, n_taps, NO_WINDOW, method);
 }
 
-SPECIALISED void add_planes_taps(const walk *w, step s, int n_taps, sono_method method)
+SPECIALISED void add_strips(const walk *w, step s, sono_trace_layout layout, int n_taps,
+                            sono_method method)
 {
     const sono_das_plan *plan = w->plan;
-    size_t n_visits = w->table.n_cells * (s.end_transmit - s.first_transmit);
-    size_t lines_per_visit = sono_ceil_div(w->ahead->n_lines, n_visits);
+    /* The loops for coarse grids take two frames at a time. */
+    const size_t n_frames = plan->call.n_frames, unit = layout == SONO_LAYOUT_PLANES ? 1 : 2;
+    const size_t n_groups = sono_ceil_div(n_frames, unit);
+    const size_t n_visits = w->table.n_cells * n_groups * (s.end_transmit - s.first_transmit);
+    const size_t lines_per_visit = sono_ceil_div(w->ahead->n_lines, n_visits);
+    const sono_strip *strips = strip_of(plan, s.block, 0);
     trace_rows in = {.plane_floats = plan->plane_floats,
-                     .row_floats = plan->row_floats,
-                     .last_delay = last_delay(plan)};
-    for (size_t cell = 0; cell < w->table.n_cells; cell++) {
-        const receivers *b = (const receivers *)w->scratch + cell;
-        complex_lanes *sums = (complex_lanes *)w->sums + cell * CELL_VECTORS;
-        vf *powers = w->powers + cell * CELL_VECTORS;
-        for (size_t t = s.first_transmit; t < s.end_transmit; t++) {
-            const sono_strip *strip = strip_of(plan, s.block, t);
-            size_t at = cell * w->table.n_legs + t;
-            const head *h = &w->table.heads[at];
-            prefetch_lines(w->ahead, lines_per_visit);
-            in.begin = SONO_MAX(b->begin, strip->begin);
-            in.end = SONO_MIN(b->end, strip->end);
-            if (in.begin >= in.end || h->scale == 0 ||
-                h->reach.first + b->earliest >= in.last_delay)
-                continue;
-            in.re = plan->planes + row_of(strip, in.begin) * in.row_floats;
-            add_strip((visit){&w->table.terms[at], h, sums, powers}, b, &in, n_taps, method);
+                     .frame_floats = plan->n_rows * plan->trace_floats,
+                     .row_floats = plan->trace_floats,
+                     .last_delay = last_delay(plan),
+                     .ahead = w->ahead};
+    for (size_t cell = 0; cell < w->table.n_cells; cell++)
+        for (size_t frame = 0; frame < n_frames; frame += unit) {
+            const receivers *b = (const receivers *)w->scratch + cell;
+            const float *traces = plane_trace(plan, 0, frame);
+            const term *terms = w->table.terms + cell * w->table.n_legs;
+            const head *heads = w->table.heads + cell * w->table.n_legs;
+            complex_lanes *sums =
+                (complex_lanes *)w->sums + (cell * n_frames + frame) * CELL_VECTORS;
+            vf *powers = w->powers + cell * CELL_VECTORS;
+            for (size_t t = s.first_transmit; t < s.end_transmit; t++) {
+                const visit to = {&terms[t], &heads[t], sums, powers};
+                prefetch_until(in.ahead, in.n_due);
+                in.n_due += lines_per_visit;
+                in.begin = SONO_MAX(b->begin, strips[t].begin);
+                in.end = SONO_MIN(b->end, strips[t].end);
+                if (in.begin >= in.end || to.head->scale == 0 ||
+                    to.head->reach.first + b->earliest >= in.last_delay)
+                    continue;
+                in.re = traces + row_of(&strips[t], in.begin) * in.row_floats;
+                if (layout == SONO_LAYOUT_PLANES)
+                    add_strip(to, b, &in, n_taps, method);
+                else if (layout == SONO_LAYOUT_COMPLEX)
+                    add_complex_strip(to, b, &in, frame + 1 < n_frames);
+#if HAS_POLYPHASE
+                else
+                    add_polyphase_strip(to, b, &in, frame + 1 < n_frames);
+#endif
+            }
         }
-    }
+    prefetch_until(in.ahead, in.n_due);
 }
 
 SPECIALISED void add_planes_by(const walk *w, step s, sono_method method)
 {
     if (w->plan->problem->interpolation == SONO_CUBIC)
-        add_planes_taps(w, s, 4, method);
+        add_strips(w, s, SONO_LAYOUT_PLANES, 4, method);
     else
-        add_planes_taps(w, s, 2, method);
+        add_strips(w, s, SONO_LAYOUT_PLANES, 2, method);
 }
 
-static __attribute__((noinline)) void add_coherence_step(const walk *w, step s)
+static void add_das_step(const walk *w, step s) { add_planes_by(w, s, SONO_METHOD_DAS); }
+
+static void add_coherence_step(const walk *w, step s)
 {
     add_planes_by(w, s, SONO_METHOD_COHERENCE_FACTOR);
 }
 
-static __attribute__((noinline)) void add_dmas_step(const walk *w, step s)
+static void add_dmas_step(const walk *w, step s) { add_planes_by(w, s, SONO_METHOD_REAL_DMAS); }
+
+static void add_polyphase_step(const walk *w, step s)
 {
-    add_planes_by(w, s, SONO_METHOD_REAL_DMAS);
+    add_strips(w, s, SONO_LAYOUT_POLYPHASE, 2, SONO_METHOD_DAS);
 }
 
-static void add_planes_step(const walk *w, step s)
+static void add_complex_step(const walk *w, step s)
 {
-    if (w->plan->problem->method == SONO_METHOD_DAS)
-        add_planes_by(w, s, SONO_METHOD_DAS);
-    else if (w->plan->problem->method == SONO_METHOD_COHERENCE_FACTOR)
-        add_coherence_step(w, s);
-    else
-        add_dmas_step(w, s);
+    add_strips(w, s, SONO_LAYOUT_COMPLEX, 2, SONO_METHOD_DAS);
 }
 
 static void open_block(const walk *w, size_t block)
@@ -359,36 +306,60 @@ static void open_block(const walk *w, size_t block)
     for (size_t cell = 0; cell < w->table.n_cells; cell++) {
         size_t at = cell * w->table.n_legs + first_leg_of(w->plan, block);
         open_receivers((receivers *)w->scratch + cell, &w->table.terms[at], &w->table.heads[at],
-                       receivers_of(w->plan, block), w->plan->problem->method);
+                       receivers_of(w->plan, block), w->plan->layout, w->plan->problem->method);
     }
 }
 
 static void prefetch_planes_later(const walk *w, size_t row, sono_reach samples)
 {
-    const float *re = w->plan->planes + row * w->plan->row_floats + samples.first;
-    size_t bytes = (samples.last - samples.first + LANES) * sizeof(float);
-    prefetch_later(w->ahead, re, bytes);
-    prefetch_later(w->ahead, re + w->plan->plane_floats, bytes);
+    const sono_das_plan *plan = w->plan;
+    const size_t n = samples.last - samples.first + 1;
+    size_t n_planes = 2, n_floats = n + LANES - 1;
+    ptrdiff_t first = samples.first;
+    if (plan->layout == SONO_LAYOUT_POLYPHASE) {
+        n_planes = 4;
+        n_floats = n / 2 + LANES;
+        first >>= 1;
+    } else if (plan->layout == SONO_LAYOUT_COMPLEX) {
+        n_planes = 1;
+        n_floats = 2 * n;
+        first *= 2;
+    }
+    for (size_t frame = 0; frame < plan->call.n_frames; frame++)
+        for (size_t plane = 0; plane < n_planes; plane++)
+            prefetch_later(w->ahead,
+                           plane_trace(plan, row, frame) + plane * plan->plane_floats + first,
+                           n_floats * sizeof(float));
 }
 
 static void interleave_sums(const walk *w)
 {
-    for (vf *sum = w->sums; sum < w->sums + 2 * w->table.n_cells * CELL_VECTORS; sum += 2) {
+    for (vf *sum = w->sums;
+         sum < w->sums + 2 * w->table.n_cells * w->plan->call.n_frames * CELL_VECTORS; sum += 2) {
         vf re = sum[0], im = sum[1];
         sum[0] = SHUFFLE(re, im, LOW_COMPLEX);
         sum[1] = SHUFFLE(re, im, HIGH_COMPLEX);
     }
 }
 
-static void sum_planes(void *context, size_t tile, size_t worker)
+static void sum_planes(void *context, size_t item, size_t worker)
 {
-    const walker kernel = {.step_transmits = STEP_TRANSMITS,
-                           .pixel_floats = 2,
-                           .prefetch_trace_later = prefetch_planes_later,
-                           .open_block = open_block,
-                           .add_step = add_planes_step,
-                           .finish = interleave_sums};
-    walk_tile(context, &kernel, tile, worker);
+    sono_das_plan *plan = context;
+    const sono_method method = plan->problem->method;
+    const walker kernel = {
+        .step_transmits = SONO_MAX(plan->step_transmits / plan->call.n_frames, (size_t)1),
+        .cell_floats = plan->call.n_frames * 2 * CELL_PIXELS,
+        .frame_floats = 2 * (size_t)CELL_PIXELS,
+        .pixel_floats = 2,
+        .prefetch_trace_later = prefetch_planes_later,
+        .open_block = open_block,
+        .add_step = HAS_POLYPHASE && plan->layout == SONO_LAYOUT_POLYPHASE ? add_polyphase_step
+                    : plan->layout == SONO_LAYOUT_COMPLEX                  ? add_complex_step
+                    : method == SONO_METHOD_DAS                            ? add_das_step
+                    : method == SONO_METHOD_COHERENCE_FACTOR               ? add_coherence_step
+                                                                           : add_dmas_step,
+        .finish = interleave_sums};
+    walk_tile(plan, &kernel, item, worker);
 }
 
 #endif

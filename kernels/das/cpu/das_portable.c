@@ -4,11 +4,14 @@
 #define LANES 4
 #define EACH_LANE(f) f(0), f(1), f(2), f(3)
 #define IN_REGISTER(v) (void)(v)
+#define HAS_POLYPHASE 0
+#define DEMODULATOR sono_demodulate_spans_portable
 #include "kernels/das/cpu/das_vector.h"
 
 enum {
     CELL_VECTORS = 4,
     HELD_VECTORS = 4,
+    MOST_PLANES_SPREAD = -1,
     HAS_LOOK_UP = 0,
     WIDE_IS_CHEAP = 0,
     TAPS_SHARE_WINDOW = 0
@@ -34,7 +37,15 @@ static inline vf look_up_wide(vf low, vf high, vi index)
     return (vf)choose(index < LANES, (vi)look_up(low, within), (vi)look_up(high, within));
 }
 
-static inline vf load_quads(const float *from, const int32_t *at) { return load(from + at[0]); }
+static inline vf load_quads(const float *from, const int32_t *at, ptrdiff_t scale)
+{
+    return load(from + scale * at[0]);
+}
+
+static inline vu min_unsigned(vu a, vu b) { return (vu)choose(a < b, (vi)a, (vi)b); }
+
+static inline void stream(vf *to, vf v) { *to = v; }
+static inline void finish_streams(void) {}
 
 #include "kernels/das/cpu/das_variants.h"
 

@@ -1,16 +1,20 @@
 /* Many frames at once, with the frames across the lanes. Reference: sono_das_ref.
  * Layout:  the traces are transposed, and folded, into a slab [trace][sample][frame] of complex
  *          numbers, so a pixel reads whole aligned vectors however coarse the grid is.
- * Threads: a tile each. For a vector of pixels and a strip, the weights are worked out once; then
- *          each pixel runs over the strip's receivers with its frames' sums in registers. The
+ * Threads: a part of a tile each. For a vector of pixels and a strip, the weights are worked out
+ * once; then each pixel runs over the strip's receivers with its frames' sums in registers. The
  *          share of one tap is moved into the phasor, so that tap needs no multiply.
  * Bound:   the multiply-add ports: 3 for a vector of complex sums, or 5 if cubic. */
 #ifndef SONO_KERNELS_DAS_CPU_DAS_SLAB_H
 #define SONO_KERNELS_DAS_CPU_DAS_SLAB_H
 
-#include "kernels/das/cpu/das_walk.h"
+#include "kernels/das/cpu/das_pack.h"
 
-enum { VECTOR_FRAMES = LANES / 2 };
+enum {
+    VECTOR_FRAMES = LANES / 2,
+    LINE_VECTORS = LINE_BYTES / sizeof(vf),
+    LINE_FRAMES = LINE_VECTORS * VECTOR_FRAMES
+};
 
 /* The vectors that one sample of every frame takes. */
 static inline size_t slab_vectors(const sono_das_plan *plan)
@@ -24,74 +28,48 @@ static inline vf *slab_sample(const sono_das_plan *plan, size_t row, ptrdiff_t s
     return (vf *)plan->slab + at * slab_vectors(plan);
 }
 
-/* One trace in the frames that one vector holds. */
-typedef struct {
-    const float *sources[2];
-    size_t n_sources, n_frames, frame_floats;
-} frame_group;
-
-static inline void pack_square(vf *to, size_t n_vectors, const frame_group *from, size_t sample)
-{
-    vf rows[VECTOR_FRAMES];
-    UNROLLED
-    for (size_t f = 0; f < VECTOR_FRAMES; f++) {
-        size_t at = f * from->frame_floats + 2 * sample;
-        rows[f] = f < from->n_frames ? load(from->sources[0] + at) : (vf){0};
-        if (from->n_sources == 2 && f < from->n_frames)
-            rows[f] += load(from->sources[1] + at);
-    }
-    transpose_complex(rows);
-    UNROLLED
-    for (size_t n = 0; n < VECTOR_FRAMES; n++)
-        to[n * n_vectors] = rows[n];
-}
-
-static void pack_sample(vf *to, const frame_group *from, size_t sample)
-{
-    float parts[LANES] = {0};
-    for (size_t s = 0; s < from->n_sources; s++)
-        for (size_t i = 0; i < 2 * from->n_frames; i++)
-            parts[i] += from->sources[s][i / 2 * from->frame_floats + 2 * sample + i % 2];
-    *to = load(parts);
-}
-
 static void pack_slab(void *context, size_t item, size_t worker)
 {
     const sono_das_plan *plan = context;
-    const sono_das_problem *p = plan->problem;
-    size_t k = item % STRIP, block = item / STRIP % plan->n_blocks;
-    size_t t = plan->call.first_transmit + item / STRIP / plan->n_blocks;
-    size_t n_vectors = slab_vectors(plan);
-    sono_reach samples = samples_read(plan, plan->grid_reach, block, t, k);
+    const size_t n_vectors = slab_vectors(plan), n_samples = plan->problem->n_samples;
+    /* Only whole cache lines can be streamed quickly, so their frames are packed together. */
+    const bool is_streamed =
+        plan->is_streamed && (n_vectors < LINE_VECTORS || n_vectors % LINE_VECTORS == 0);
+    row_source from;
     (void)worker;
-    if (samples.first > samples.last)
+    if (!find_row(&from, plan, item) || !from.n_traces)
         return;
-    size_t row = row_of(strip_of(plan, block, t), k);
     /* The padding moves with the number of frames. */
     size_t pad_bytes = SONO_SLAB_PAD * n_vectors * sizeof(vf);
-    if (samples.first < 0)
-        memset(slab_sample(plan, row, -SONO_SLAB_PAD), 0, pad_bytes);
-    if (samples.last >= (ptrdiff_t)p->n_samples)
-        memset(slab_sample(plan, row, (ptrdiff_t)p->n_samples), 0, pad_bytes);
+    if (from.samples.first < 0)
+        memset(slab_sample(plan, from.row, -SONO_SLAB_PAD), 0, pad_bytes);
+    if (from.samples.last >= (ptrdiff_t)n_samples)
+        memset(slab_sample(plan, from.row, (ptrdiff_t)n_samples), 0, pad_bytes);
 
-    size_t first = SONO_MAX(samples.first, 0);
-    size_t end = SONO_MIN((size_t)SONO_MAX(samples.last + 1, 0), p->n_samples);
-    const float *sources[2];
-    frame_group from = {.frame_floats = 2 * p->n_traces * p->n_samples,
-                        .n_sources = sono_das_sources(sources, plan, t, block * STRIP + k)};
-    for (size_t v = 0; v < n_vectors; v++) {
-        vf *to = slab_sample(plan, row, 0) + v;
-        from.n_frames = SONO_MIN(plan->call.n_frames - v * VECTOR_FRAMES, (size_t)VECTOR_FRAMES);
-        for (size_t s = 0; s < from.n_sources; s++)
-            from.sources[s] = sources[s] + v * VECTOR_FRAMES * from.frame_floats;
-        for (size_t n = first; n < end && p->n_samples < VECTOR_FRAMES; n++)
-            pack_sample(to + n * n_vectors, &from, n);
-        /* The last square of a record overlaps the one before it. */
-        for (size_t n = first; n < end && p->n_samples >= VECTOR_FRAMES; n += VECTOR_FRAMES) {
-            size_t sample = SONO_MIN(n, p->n_samples - VECTOR_FRAMES);
-            pack_square(to + sample * n_vectors, n_vectors, &from, sample);
+    for (size_t first = from.first; first < from.end; first += SPAN)
+        for (size_t v = 0; v < n_vectors; v += LINE_VECTORS) {
+            iq_span room[LINE_FRAMES];
+            const float *iq[LINE_FRAMES];
+            const size_t n_taken = SONO_MIN(n_vectors - v, (size_t)LINE_VECTORS);
+            for (size_t f = 0; f < n_taken * VECTOR_FRAMES; f++)
+                iq[f] = read_span(&room[f], plan, &from, v * VECTOR_FRAMES + f, first);
+            vf *to = slab_sample(plan, from.row, (ptrdiff_t)first) + v;
+            const size_t n = SONO_MIN(from.end - first, (size_t)SPAN);
+            for (size_t i = 0; i < n; i += VECTOR_FRAMES)
+                ROLLED
+            for (size_t u = 0; u < n_taken; u++) {
+                vf square[VECTOR_FRAMES];
+                UNROLLED
+                for (size_t f = 0; f < VECTOR_FRAMES; f++)
+                    square[f] = load(iq[u * VECTOR_FRAMES + f] + 2 * i);
+                transpose_complex(square);
+                UNROLLED
+                for (size_t k = 0; k < VECTOR_FRAMES; k++)
+                    put(&to[(i + k) * n_vectors + u], square[k], is_streamed);
+            }
         }
-    }
+    if (is_streamed)
+        finish_streams();
 }
 
 /* One trace's part in a vector of pixels. */
@@ -122,39 +100,49 @@ SPECIALISED void weigh(weights *out, vf f, complex_lanes a, complex_lanes b, flo
     *(vf *)out->im = share * (a.re * b.im + a.im * b.re);
 }
 
-/* Some of one pixel's frames. */
+/* Some of the frames of n_pixels pixels. Few frames leave registers for several pixels, whose sums
+ * do not wait for each other. */
 SPECIALISED void add_pixel(vf *sums, const vf *samples, size_t n_vectors, const weights *traces,
-                           size_t n_traces, int pixel, int n_taps, int n_held)
+                           size_t n_traces, int first, int n_taps, int n_held, int n_pixels)
 {
     vf by_re[HELD_VECTORS], by_im[HELD_VECTORS];
     UNROLLED
-    for (int v = 0; v < n_held; v++) {
-        by_re[v] = sums[v];
-        by_im[v] = (vf){0};
+    for (int i = 0; i < n_pixels * n_held; i++) {
+        by_re[i] = sums[i / n_held * n_vectors + i % n_held];
+        by_im[i] = (vf){0};
     }
-    const weights *w = traces;
+    const weights *w = (const weights *)((const float *)traces + first), *end = w + n_traces;
+    const vf *later = samples + n_vectors;
     IN_POINTER(samples);
+    IN_POINTER(later);
     do {
-        const vf *tap = (const vf *)((const char *)samples + w->offset_bytes[pixel]);
-        const vf *next = tap + n_vectors;
-        const vf *third = next + n_vectors, *fourth = third + n_vectors;
-        IN_POINTER(tap);
-        IN_POINTER(next);
-        IN_POINTER(third);
-        IN_POINTER(fourth);
         UNROLLED
-        for (int v = 0; v < n_held; v++) {
-            vf value = n_taps == 2
-                           ? tap[v] + w->ratio[0][pixel] * next[v]
-                           : next[v] + w->ratio[0][pixel] * tap[v] + w->ratio[1][pixel] * third[v] +
-                                 w->ratio[2][pixel] * fourth[v];
-            by_re[v] += w->re[pixel] * value;
-            by_im[v] += w->im[pixel] * value;
+        for (int pixel = 0; pixel < n_pixels; pixel++) {
+            const vf *tap = (const vf *)((const char *)samples + w->offset_bytes[pixel]);
+            const vf *next = (const vf *)((const char *)later + w->offset_bytes[pixel]);
+            const vf *third = next + n_vectors, *fourth = third + n_vectors;
+            if (n_pixels == 1) {
+                IN_POINTER(tap);
+                IN_POINTER(next);
+            }
+            if (n_taps == 4) {
+                IN_POINTER(third);
+                IN_POINTER(fourth);
+            }
+            UNROLLED
+            for (int v = 0; v < n_held; v++) {
+                vf value = n_taps == 2
+                               ? tap[v] + w->ratio[0][pixel] * next[v]
+                               : next[v] + w->ratio[0][pixel] * tap[v] +
+                                     w->ratio[1][pixel] * third[v] + w->ratio[2][pixel] * fourth[v];
+                by_re[pixel * n_held + v] += w->re[pixel] * value;
+                by_im[pixel * n_held + v] += w->im[pixel] * value;
+            }
         }
-    } while (++w < traces + n_traces);
+    } while (++w < end);
     UNROLLED
-    for (int v = 0; v < n_held; v++)
-        sums[v] = by_re[v] + times_j(by_im[v]);
+    for (int i = 0; i < n_pixels * n_held; i++)
+        sums[i / n_held * n_vectors + i % n_held] = by_re[i] + times_j(by_im[i]);
 }
 
 /* A vector of pixels and one strip. */
@@ -169,11 +157,13 @@ typedef struct {
 
 SPECIALISED void add_pixels(const slab_job *job, size_t v, int n_taps, int n_held)
 {
-    for (int pixel = 0; pixel < LANES; pixel++) {
+    const int n_pixels = n_taps == 2 && n_held <= 2 ? 4 / n_held : 1;
+    ROLLED
+    for (int pixel = 0; pixel < LANES; pixel += n_pixels) {
         if (v == 0)
-            prefetch_lines(job->ahead, job->lines_per_pixel);
+            prefetch_lines(job->ahead, n_pixels * job->lines_per_pixel);
         add_pixel(job->sums + pixel * job->n_vectors + v, job->samples + v, job->n_vectors,
-                  job->traces, job->n_traces, pixel, n_taps, n_held);
+                  job->traces, job->n_traces, pixel, n_taps, n_held, n_pixels);
     }
 }
 
@@ -199,6 +189,7 @@ typedef struct {
     size_t n;
     const term *terms[STRIP];
     float scale[STRIP];
+    uint8_t lit[STRIP];
     int32_t row_start[STRIP]; /* the first tap's sample in the strip, for no delay */
     int32_t first[STRIP][CELL_VECTORS];
 } heard_traces;
@@ -216,6 +207,7 @@ static inline void list_heard(heard_traces *heard, const walk *w, step s, size_t
             continue;
         heard->terms[n] = &w->table.terms[receiver + k];
         heard->scale[n] = b->scale;
+        heard->lit[n] = a->lit & b->lit;
         heard->row_start[n] = (int32_t)((k - strip->begin) * w->plan->slab_row_samples) +
                               SONO_SLAB_PAD - (n_taps == 4);
         for (int v = 0; v < CELL_VECTORS; v++)
@@ -231,15 +223,18 @@ SPECIALISED void weigh_traces(slab_job *job, const heard_traces *heard, const te
     const complex_lanes phasor = read_phasor(a, a_head, v);
     const vu a_delay = a->delay[v];
     const int32_t sample_bytes = (int32_t)(job->n_vectors * sizeof(vf));
-    const size_t n = job->n_traces = heard->n;
-    for (size_t k = 0; k < n; k++) {
+    size_t n = 0;
+    ROLLED
+    for (size_t k = 0, n_heard = heard->n; k < n_heard; k++) {
         const term *b = heard->terms[k];
         vu delay = a_delay + b->delay[v];
         vi sample = clamp(whole_samples(delay) + heard->first[k][v], 1 - SONO_SLAB_PAD, last);
-        *(vi *)job->traces[k].offset_bytes = (sample + heard->row_start[k]) * sample_bytes;
-        weigh(&job->traces[k], fraction(delay), phasor, unscaled_phasor(b, v), heard->scale[k],
+        *(vi *)job->traces[n].offset_bytes = (sample + heard->row_start[k]) * sample_bytes;
+        weigh(&job->traces[n], fraction(delay), phasor, unscaled_phasor(b, v), heard->scale[k],
               n_taps);
+        n += heard->lit[k] >> v & 1;
     }
+    job->n_traces = n;
 }
 
 SPECIALISED void add_slab_taps(const walk *w, step s, int n_taps)
@@ -259,7 +254,8 @@ SPECIALISED void add_slab_taps(const walk *w, step s, int n_taps)
             weigh_traces(&job, &heard, &w->table.terms[at], &w->table.heads[at], v,
                          last_delay(plan), n_taps);
             job.sums = w->sums + (cell * CELL_VECTORS + v) * LANES * job.n_vectors;
-            (n_taps == 2 ? add_frames_linear : add_frames_cubic)(&job);
+            if (job.n_traces)
+                (n_taps == 2 ? add_frames_linear : add_frames_cubic)(&job);
         }
     }
 }
@@ -278,13 +274,15 @@ static void prefetch_slab_later(const walk *w, size_t row, sono_reach samples)
                    (samples.last - samples.first + 1) * slab_vectors(w->plan) * sizeof(vf));
 }
 
-static void sum_slab(void *context, size_t tile, size_t worker)
+static void sum_slab(void *context, size_t item, size_t worker)
 {
     const walker kernel = {.step_transmits = 1,
+                           .cell_floats = slab_vectors(context) * LANES * CELL_PIXELS,
+                           .frame_floats = 2,
                            .pixel_floats = slab_vectors(context) * LANES,
                            .prefetch_trace_later = prefetch_slab_later,
                            .add_step = add_slab_step};
-    walk_tile(context, &kernel, tile, worker);
+    walk_tile(context, &kernel, item, worker);
 }
 
 #endif

@@ -4,10 +4,11 @@
 #ifndef SONO_KERNELS_DAS_CPU_DAS_TERMS_H
 #define SONO_KERNELS_DAS_CPU_DAS_TERMS_H
 
+#include "kernels/das/cpu/das_cones.h"
 #include "kernels/das/cpu/das_plan.h"
 
 enum {
-    CELL_PIXELS = CELL_VECTORS * LANES,
+    WINDOW_VECTORS = 2, /* that share a window of polyphase planes, and so a first sample */
     FRACTION_BITS = 14,
     ONE_SAMPLE = 1 << FRACTION_BITS,
     MAX_SPREAD_SAMPLES = 1 << (31 - FRACTION_BITS), /* within a vector */
@@ -27,6 +28,7 @@ typedef struct {
     /* Bounds on the delay after the first sample of the cell and of a vector, with SPREAD_BITS
      * of fraction. They saturate far beyond any window. */
     uint16_t spread, vector_spread;
+    uint8_t lit; /* a bit for each vector with a lit pixel */
 } head;
 
 typedef struct {
@@ -57,11 +59,6 @@ static inline vf fraction(vu delay)
     return (vf)((delay & (ONE_SAMPLE - 1)) | (vu)((vf){0} + 512)) - 512;
 }
 
-typedef struct {
-    double x[CELL_PIXELS], y[CELL_PIXELS], z[CELL_PIXELS];
-    size_t index[CELL_PIXELS];
-} cell_points;
-
 /* One leg over one cell, before it is made relative to its head. */
 typedef struct {
     _Alignas(vf) int32_t whole[CELL_PIXELS];
@@ -86,31 +83,46 @@ static void place_cell(cell_points *points, const sono_das_plan *plan, const son
     }
 }
 
-SPECIALISED void evaluate_terms(double *time_s, double *weight, const sono_leg *leg,
-                                const cell_points *points, bool is_straight)
+/* False if it is known that no pixel is lit. The commonest legs have loops that are vectorised. */
+SPECIALISED bool evaluate_terms(double *time_s, double *weight, const sono_leg *leg,
+                                const cell_points *points)
 {
-    for (size_t i = 0; i < CELL_PIXELS; i++) {
-        sono_pixel p = {{points->x[i], points->y[i], points->z[i]}, points->index[i]};
-        sono_term t = is_straight ? sono_straight_term(leg, p.at_m) : sono_leg_term(leg, p);
-        time_s[i] = t.time_s;
-        weight[i] = t.weight;
+    const bool is_straight = leg->timing == SONO_TIMING_STRAIGHT && leg->area == 0;
+    FOR_EACH (i)
+        weight[i] = leg->gain;
+    if (is_straight && leg->kind == SONO_LEG_ELEMENT) {
+        if (leg->f_number > 0 && !weigh_by_cone(weight, leg, points))
+            return false;
+        FOR_EACH (i)
+            time_s[i] = sono_length(way_to(leg, points, i)) * leg->slowness_s_per_m + leg->offset_s;
+    } else if (is_straight && leg->kind == SONO_LEG_PLANE && leg->edge_m == 0) {
+        FOR_EACH (i)
+            time_s[i] = sono_dot(point_of(points, i), leg->direction) * leg->slowness_s_per_m +
+                        leg->offset_s;
+    } else {
+        FOR_EACH (i) {
+            sono_term t = sono_leg_term(leg, (sono_pixel){point_of(points, i), points->index[i]});
+            time_s[i] = t.time_s;
+            weight[i] = t.weight;
+        }
     }
+    return true;
 }
 
 /* Adding 1.5 * 2^(52 - n) to a double rounds it to n bits of fraction and leaves it, in two's
- * complement, at the bottom of the sum's bits. Unlike a cast, that is defined for any value. */
-static void evaluate_leg(leg_values *restrict values, const sono_das_problem *p, sono_leg leg,
-                         double phase_rad, const cell_points *restrict points)
+ * complement, at the bottom of the sum's bits. Unlike a cast, that is defined for any value.
+ * Returns what evaluate_terms does. */
+static __attribute__((flatten)) bool evaluate_leg(leg_values *restrict values,
+                                                  const sono_das_problem *p, sono_leg leg,
+                                                  double phase_rad,
+                                                  const cell_points *restrict points)
 {
     const double to_whole = 0x1.8p52, to_fixed = to_whole / ONE_SAMPLE;
     double time_s[CELL_PIXELS], weight[CELL_PIXELS];
-    /* The compiler drops the windows from the second copy, and can then vectorise it. */
-    if (sono_leg_is_weighted(&leg) || leg.timing != SONO_TIMING_STRAIGHT)
-        evaluate_terms(time_s, weight, &leg, points, false);
-    else
-        evaluate_terms(time_s, weight, &leg, points, true);
+    if (!evaluate_terms(time_s, weight, &leg, points))
+        return false;
     double turns_per_sample = p->radians_per_sample / (2 * SONO_PI);
-    for (size_t i = 0; i < CELL_PIXELS; i++) {
+    FOR_EACH (i) {
         double samples = time_s[i] * p->sample_rate_hz, shifted = samples + to_fixed;
         double turns = samples * turns_per_sample + phase_rad / (2 * SONO_PI);
         uint64_t bits;
@@ -121,6 +133,7 @@ static void evaluate_leg(leg_values *restrict values, const sono_das_problem *p,
         values->turns[i] = (float)(turns - ((turns + to_whole) - to_whole));
         values->rough_samples[i] = (float)samples;
     }
+    return true;
 }
 
 /* For up to half a turn either way: the series of the half angle, then doubled. */
@@ -139,9 +152,8 @@ static inline int32_t least(vi v)
 {
     int32_t lanes[LANES], found = INT32_MAX;
     memcpy(lanes, &v, sizeof v);
-#pragma GCC unroll 1 /* unrolled, it would not be seen as a reduction and vectorised */
-    for (int i = 0; i < LANES; i++)
-        found = SONO_MIN(found, lanes[i]);
+    ROLLED /* unrolled, it would not be seen as a reduction and vectorised */
+        for (int i = 0; i < LANES; i++) found = SONO_MIN(found, lanes[i]);
     return found;
 }
 
@@ -155,14 +167,13 @@ static inline uint16_t spread_bound(int64_t delay)
     return SONO_MIN((delay >> (FRACTION_BITS - SPREAD_BITS)) + 1, UINT16_MAX);
 }
 
-/* False, with the head unlit, if the values do not fit. */
-static bool encode_leg(term *t, head *h, const leg_values *values)
+/* False if the values do not fit. Then, or if no pixel is lit, the head is left as it is. */
+static bool encode_leg(term *t, head *h, const leg_values *values, bool is_polyphase)
 {
     const vf *weight = (const vf *)values->weight, *turns = (const vf *)values->turns;
     const vi *whole = (const vi *)values->whole;
     const vi too_far = (vi)((vf){0} + (float)SONO_MAX_DELAY_SAMPLES);
     vi lit[CELL_VECTORS], heaviest = {0}, unfit = {0};
-    *h = (head){.reach = SONO_NO_REACH};
     for (int v = 0; v < CELL_VECTORS; v++) {
         /* Lighter weights would make the scale subnormal. */
         lit[v] = magnitude_bits(weight[v]) > (vi)((vf){0} + 0x1p-90F);
@@ -177,8 +188,13 @@ static bool encode_leg(term *t, head *h, const leg_values *values)
 
     head made = {.reach = SONO_NO_REACH, .scale = top / PHASOR_ONE * 0x1p-16F};
     int64_t latest = INT64_MIN;
+    int32_t firsts[CELL_VECTORS];
+    for (int v = 0; v < CELL_VECTORS; v++)
+        firsts[v] = least(choose(lit[v], whole[v], every_lane(SONO_MAX_DELAY_SAMPLES)));
     for (int v = 0; v < CELL_VECTORS; v++) {
-        int32_t first = least(choose(lit[v], whole[v], every_lane(SONO_MAX_DELAY_SAMPLES)));
+        int32_t first = firsts[v];
+        for (int other = 0; is_polyphase && other < WINDOW_VECTORS; other++)
+            first = SONO_MIN(first, firsts[v ^ other]) & ~1;
         vu after = (vu)lit[v] & ((vu)whole[v] - (uint32_t)first);
         unfit |= (vi)after >= MAX_SPREAD_SAMPLES;
         t->delay[v] = after << FRACTION_BITS | ((vu)lit[v] & ((const vu *)values->part)[v]);
@@ -187,6 +203,7 @@ static bool encode_leg(term *t, head *h, const leg_values *values)
         t->phasor[v] =
             (vu)lit[v] & (rounded_16(length * phasor.re) << 16 | rounded_16(length * phasor.im));
         made.vector_first[v] = first;
+        made.lit |= (firsts[v] < SONO_MAX_DELAY_SAMPLES) << v;
         if (first < SONO_MAX_DELAY_SAMPLES) {
             int32_t spread = greatest((vi)t->delay[v]);
             sono_reach_extend(&made.reach, (sono_reach){first, first + (spread >> FRACTION_BITS)});
@@ -225,6 +242,15 @@ static void find_table(tile_table *table, const sono_das_plan *plan, size_t tile
     table->reach = plan->tile_reach + slot * plan->n_legs;
 }
 
+/* Its reads fall in the zeros after the record, and not on samples that were never packed. */
+static inline head unlit_head(void)
+{
+    head h = {.reach = SONO_NO_REACH};
+    for (int v = 0; v < CELL_VECTORS; v++)
+        h.vector_first[v] = SONO_MAX_DELAY_SAMPLES;
+    return h;
+}
+
 static void tabulate(void *context, size_t tile, size_t worker)
 {
     const sono_das_plan *plan = context;
@@ -240,10 +266,13 @@ static void tabulate(void *context, size_t tile, size_t worker)
         for (size_t leg = 0, at = cell * table.n_legs; leg < table.n_legs; leg++, at++) {
             leg_values values;
             bool sends = leg < p->n_transmits;
-            evaluate_leg(&values, p,
-                         sends ? p->transmit_legs[leg] : p->receive_legs[leg - p->n_transmits],
-                         sends ? p->phase_rad[leg] : 0, &points);
-            table.wild[cell] |= !encode_leg(&table.terms[at], &table.heads[at], &values);
+            table.heads[at] = unlit_head();
+            if (!evaluate_leg(&values, p,
+                              sends ? p->transmit_legs[leg] : p->receive_legs[leg - p->n_transmits],
+                              sends ? p->phase_rad[leg] : 0, &points))
+                continue;
+            table.wild[cell] |= !encode_leg(&table.terms[at], &table.heads[at], &values,
+                                            HAS_POLYPHASE && plan->layout == SONO_LAYOUT_POLYPHASE);
             sono_reach_extend(&table.reach[leg], table.heads[at].reach);
         }
     }

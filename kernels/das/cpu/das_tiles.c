@@ -36,60 +36,69 @@ static double mean_step_s(const sono_tiling *tiling, const sono_grid *grid, cons
     return n ? total_s / (double)n : 0;
 }
 
-/* The axis along which doubling a box spreads its delays least. */
-static int cheapest_axis(const sono_tiling *tiling, const sono_position *size,
-                         const double step_s[3])
+/* The axis along which doubling a tile spreads its delays least. Up to the size of a cell, pixels
+ * that it would put outside the grid count too, as they are summed like the others. */
+static int cheapest_axis(const sono_tiling *tiling, bool is_in_cell)
 {
+    const double doubling_samples = 30; /* a spread that costs as much as twice the pixels */
     int best = 0;
-    double least_s = INFINITY;
+    double least = INFINITY;
     for (int axis = 0; axis < 3; axis++) {
-        double spread_s = step_s[axis] * (double)size->at[axis];
-        if (size->at[axis] < tiling->count[axis] && spread_s < least_s) {
-            least_s = spread_s;
+        const size_t size = tiling->tile_size.at[axis], count = tiling->count[axis];
+        double growth = (double)sono_round_up(count, 2 * size) / (double)sono_round_up(count, size);
+        double cost = tiling->step_samples[axis] * (double)size +
+                      (is_in_cell ? doubling_samples * (growth - 1) : 0);
+        if (size < count && cost < least) {
+            least = cost;
             best = axis;
         }
     }
     return best;
 }
 
-static size_t count_boxes(const sono_tiling *tiling, const sono_position *size)
+/* A box's last pixel is its far corner. */
+static void resize_tiles(sono_tiling *tiling, size_t n_pixels)
 {
-    size_t n = 1;
-    for (int axis = 0; axis < 3; axis++)
-        n *= sono_ceil_div(tiling->count[axis], size->at[axis]);
-    return n;
+    tiling->tile_pixels = n_pixels;
+    tiling->n_tiles = 1;
+    for (int axis = 0; axis < 3; axis++) {
+        tiling->tile_size.at[axis] = tiling->offset[n_pixels - 1][axis] + 1U;
+        tiling->n_tiles *= sono_ceil_div(tiling->count[axis], tiling->tile_size.at[axis]);
+    }
 }
 
-void sono_tiling_choose(sono_tiling *tiling, const sono_das_problem *problem, size_t cell_pixels,
-                        size_t max_tile_pixels, size_t min_tiles)
+void sono_tiling_choose(sono_tiling *tiling, const sono_das_problem *problem, size_t cell_pixels)
 {
     const sono_grid *grid = &problem->grid;
     *tiling = (sono_tiling){.count = {grid->x.count, grid->y.count, grid->z.count},
                             .cell_pixels = cell_pixels,
-                            .tile_pixels = 1,
                             .tile_size = {{1, 1, 1}}};
-    double step_s[3];
     for (int axis = 0; axis < 3; axis++)
-        step_s[axis] =
-            mean_step_s(tiling, grid, problem->transmit_legs, problem->n_transmits, axis) +
-            mean_step_s(tiling, grid, problem->receive_legs, problem->n_receivers, axis);
+        tiling->step_samples[axis] =
+            problem->sample_rate_hz *
+            (mean_step_s(tiling, grid, problem->transmit_legs, problem->n_transmits, axis) +
+             mean_step_s(tiling, grid, problem->receive_legs, problem->n_receivers, axis));
 
-    for (size_t n = 1; n < max_tile_pixels; n *= 2) {
-        int axis = cheapest_axis(tiling, &tiling->tile_size, step_s);
-        sono_position doubled = tiling->tile_size;
-        doubled.at[axis] *= 2;
-        size_t n_boxes = count_boxes(tiling, &doubled);
-        if (n >= cell_pixels && n_boxes < min_tiles)
-            break;
+    for (size_t n = 1; n < SONO_MAX_TILE_PIXELS; n *= 2) {
+        int axis = cheapest_axis(tiling, n < cell_pixels);
         memcpy(tiling->offset[n], tiling->offset[0], n * sizeof tiling->offset[0]);
         for (size_t i = n; i < 2 * n; i++)
             tiling->offset[i][axis] += tiling->tile_size.at[axis];
-        tiling->tile_size = doubled;
-        tiling->tile_pixels = 2 * n;
-        tiling->n_tiles = n_boxes;
+        resize_tiles(tiling, 2 * n);
         if (2 * n == cell_pixels)
-            tiling->n_cells = n_boxes;
+            tiling->n_cells = tiling->n_tiles;
     }
+}
+
+void sono_tiling_halve(sono_tiling *tiling) { resize_tiles(tiling, tiling->tile_pixels / 2); }
+
+double sono_tiling_spread(const sono_tiling *tiling, size_t n_pixels)
+{
+    double spread = 0;
+    for (int axis = 0; axis < 3; axis++)
+        spread += tiling->step_samples[axis] *
+                  (double)SONO_MIN(tiling->offset[n_pixels - 1][axis], tiling->count[axis] - 1);
+    return spread;
 }
 
 size_t sono_tile_cells(sono_position *corners, const sono_tiling *tiling, size_t tile)

@@ -21,14 +21,21 @@ typedef struct {
     size_t cell_pixels, tile_pixels;
     size_t n_cells, n_tiles;
     sono_position tile_size;
+    double step_samples[3]; /* the mean change of a pair's delay from one pixel to the next */
     /* Where a tile's pixels lie in it. Each aligned run of 2^n of them is a box. */
     uint16_t offset[SONO_MAX_TILE_PIXELS][3];
 } sono_tiling;
 
-/* Tiles shrink from max_tile_pixels until there are min_tiles of them. Their shape comes from a
- * few samples of the geometry, so it bears on speed alone. */
-void sono_tiling_choose(sono_tiling *tiling, const sono_das_problem *problem, size_t cell_pixels,
-                        size_t max_tile_pixels, size_t min_tiles);
+/* Makes tiles of SONO_MAX_TILE_PIXELS. Their shape comes from a few samples of the geometry, so it
+ * bears on speed alone. */
+void sono_tiling_choose(sono_tiling *tiling, const sono_das_problem *problem, size_t cell_pixels);
+
+/* A tile must be larger than a cell. */
+void sono_tiling_halve(sono_tiling *tiling);
+
+/* About how many samples lie between the least and the greatest delay of a pair over a tile's first
+ * n_pixels, which is a power of two. */
+double sono_tiling_spread(const sono_tiling *tiling, size_t n_pixels);
 
 /* The first pixel of each of a tile's cells that touch the grid; returns how many there are. */
 size_t sono_tile_cells(sono_position *corners, const sono_tiling *tiling, size_t tile);

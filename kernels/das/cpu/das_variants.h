@@ -3,6 +3,8 @@
  *
  *   CELL_VECTORS       vectors of pixels whose sums the one-frame kernel keeps in registers
  *   HELD_VECTORS       vectors of frames whose sums the many-frame kernel keeps in registers
+ *   MOST_PLANES_SPREAD the samples that a cell may span before the grid counts as coarse
+ *   DEMODULATOR        the sono_span_demodulator of this instruction set
  *   HAS_LOOK_UP        whether look_up is a single instruction
  *   WIDE_IS_CHEAP      whether look_up_wide is too
  *   TAPS_SHARE_WINDOW  whether to shift the index for each tap, rather than load a shifted window
@@ -21,7 +23,10 @@ static const sono_das_code code = {
     .cell_pixels = CELL_PIXELS,
     .term_bytes = sizeof(term),
     .head_bytes = sizeof(head),
-    .scratch_bytes = TILE_CELLS * sizeof(receivers),
+    .cell_scratch_bytes = sizeof(receivers),
+    .most_planes_spread = MOST_PLANES_SPREAD,
+    .most_polyphase_spread = HAS_POLYPHASE ? 4 * LANES : -1,
+    .demodulator = &DEMODULATOR,
     .tabulate = tabulate,
     .pack_planes = pack_planes,
     .sum_planes = sum_planes,

@@ -2,21 +2,33 @@
  * EACH_LANE(f) as the list f(0), f(1) and so on; after this it defines what C's operators lack:
  *
  *   vi min_lanes(vi, vi), max_lanes(vi, vi)
+ *   vu min_unsigned(vu, vu)
  *   vf square_root(vf)
  *   vf inverse_fourth_root(vf)                   of normal numbers, to 1 part in 10,000
  *   vf look_up(vf table, vi index)               index < LANES
  *   vf look_up_wide(vf low, vf high, vi index)   index < 2 * LANES
- *   vf load_quads(const float *from, const int32_t *at)
- *                                                lanes 4 k to 4 k + 3 start at from[at[4 k]] */
+ *   vf load_quads(const float *from, const int32_t *at, ptrdiff_t scale)
+ *                                                lanes 4 k to 4 k + 3 start at from[scale * at[4
+ * k]] void stream(vf *to, vf)                      a store that may bypass the cache void
+ * finish_streams(void)                    orders those before later stores
+ *
+ * And if it defines HAS_POLYPHASE as 1:
+ *
+ *   vi nearest(vf), vf from_nearest(vf)          the nearest integer, and what is left over
+ *   vf look_up_from(vf earlier, vf table, vi index, int first)
+ *                                                table[index - first] from `first` on
+ *   vf gather(const float *from, vi index) */
 #ifndef SONO_KERNELS_DAS_CPU_DAS_VECTOR_H
 #define SONO_KERNELS_DAS_CPU_DAS_VECTOR_H
 
+#include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
 /* For code whose constant arguments choose what is compiled. */
 #define SPECIALISED static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
+#define ROLLED _Pragma("GCC unroll 1")
 
 /* Keeps an address whole in one register: Intel splits an indexed operand into two operations. */
 #define IN_POINTER(p) __asm__("" : "+r"(p))
@@ -49,6 +61,24 @@ static inline vf lane_numbers(void) { return (vf){EACH_LANE(LANE_NUMBER)}; }
 #define HIGH_COMPLEX(i) (LOW_COMPLEX(i) + LANES / 2)
 #define OTHER_PART(i) ((i) ^ 1)
 #define SIGN_OF_PART(i) ((i) % 2 ? 1 : -1)
+
+#define EVEN_TWICE(i) ((i) & ~1)
+#define ODD_TWICE(i) ((i) | 1)
+
+/* Each even or each odd lane, twice. On x86 the load does that, where GCC would shuffle. */
+SPECIALISED vf load_doubled(const vf *from, int odd)
+{
+#ifdef __AVX2__
+    vf v;
+    if (odd)
+        __asm__("vmovshdup %1, %0" : "=v"(v) : "m"(*from));
+    else
+        __asm__("vmovsldup %1, %0" : "=v"(v) : "m"(*from));
+    return v;
+#else
+    return odd ? SHUFFLE(*from, *from, ODD_TWICE) : SHUFFLE(*from, *from, EVEN_TWICE);
+#endif
+}
 
 static inline vf times_j(vf v) { return SHUFFLE(v, v, OTHER_PART) * (vf){EACH_LANE(SIGN_OF_PART)}; }
 

@@ -1,5 +1,5 @@
 /* Delay and sum as its definition reads, in float64. */
-#include "kernels/das/das.h"
+#include "kernels/das/ref/das_input.h"
 
 #include <complex.h>
 
@@ -21,22 +21,38 @@ static double complex load(const void *iq, sono_dtype dtype, size_t i)
                : sono_dtype_load(iq, dtype, i);
 }
 
-static double complex read_trace(const sono_das_problem *problem, const void *iq, sono_dtype dtype,
-                                 size_t trace, double delay_samples)
+static double complex demodulated(const void *rf, const sono_demodulation *d, size_t i)
+{
+    double value[2];
+    sono_demodulate_value_ref(value, rf, d, i);
+    return value[0] + I * value[1];
+}
+
+/* A frame of samples, or of RF if there is a demodulation. */
+typedef struct {
+    const void *values;
+    sono_dtype dtype;
+    const sono_demodulation *demodulation;
+} frame;
+
+static double complex read_trace(const sono_das_problem *problem, frame in, size_t trace,
+                                 double delay_samples)
 {
     double complex value = 0;
     for (int k = -1; k <= 2; k++) {
         double n = floor(delay_samples) + k;
         if (n < 0 || n >= (double)problem->n_samples)
             continue;
+        size_t i = trace * problem->n_samples + (size_t)n;
         value += share(problem->interpolation, n - delay_samples) *
-                 load(iq, dtype, trace * problem->n_samples + (size_t)n);
+                 (in.demodulation ? demodulated(in.values, in.demodulation, i)
+                                  : load(in.values, in.dtype, i));
     }
     return value;
 }
 
-double sono_das_ref_sums(sono_das_sums *out, const sono_das_problem *problem, const void *iq,
-                         sono_dtype dtype, size_t pixel, size_t first_transmit, size_t n_transmits)
+static double sum_pairs(sono_das_sums *out, const sono_das_problem *problem, frame in, size_t pixel,
+                        size_t first_transmit, size_t n_transmits)
 {
     sono_pixel p = sono_pixel_of(&problem->grid, pixel);
     bool takes_roots = sono_method_takes_roots(problem->method);
@@ -50,7 +66,7 @@ double sono_das_ref_sums(sono_das_sums *out, const sono_das_problem *problem, co
                 continue;
             sono_term b = sono_leg_term(&problem->receive_legs[r], p);
             double d = (a.time_s + b.time_s) * problem->sample_rate_hz, w = a.weight * b.weight;
-            double complex x = read_trace(problem, iq, dtype, (size_t)trace, d) *
+            double complex x = read_trace(problem, in, (size_t)trace, d) *
                                cexp(I * (problem->radians_per_sample * d + problem->phase_rad[t]));
             if (takes_roots && x != 0)
                 x /= sqrt(cabs(x));
@@ -61,6 +77,19 @@ double sono_das_ref_sums(sono_das_sums *out, const sono_das_problem *problem, co
         }
     }
     return term_power;
+}
+
+double sono_das_ref_sums(sono_das_sums *out, const sono_das_problem *problem, const void *iq,
+                         sono_dtype dtype, size_t pixel, size_t first_transmit, size_t n_transmits)
+{
+    return sum_pairs(out, problem, (frame){iq, dtype, NULL}, pixel, first_transmit, n_transmits);
+}
+
+void sono_das_ref_input_sums(sono_das_sums *out, const sono_das_problem *problem, const void *in,
+                             size_t pixel, size_t first_transmit, size_t n_transmits)
+{
+    sum_pairs(out, problem, (frame){in, SONO_C64, problem->demodulation}, pixel, first_transmit,
+              n_transmits);
 }
 
 double sono_das_ref(double out[2], const sono_das_problem *problem, const void *iq,
