@@ -138,11 +138,17 @@ static size_t count_before_bubbles(const sono_component *list, const double *spr
 static size_t count_with_tail(const sono_component *list, const double *spreads, size_t knee,
                               size_t n_candidates, size_t n_frames)
 {
-    const double leeway_db = 3, usual_db = -3;
-    double tissue_db = knee ? 0 : usual_db;
-    for (size_t j = 0; j < knee; j++)
-        tissue_db += 10 * log10(spreads[j]) / (double)knee;
-    size_t count = knee, end = knee;
+    const double leeway_db = 3, least_restless_db = -9;
+    /* Without a knee, the strong components stand for the tissue, if they fill the image. */
+    size_t count = knee;
+    while (!knee && count < n_candidates && level_db(list, count) > -LEAST_CONTRAST_DB)
+        count++;
+    double tissue_db = 0;
+    for (size_t j = 0; j < count; j++)
+        tissue_db += 10 * log10(spreads[j]) / (double)count;
+    if (!knee && tissue_db < least_restless_db)
+        return 0;
+    size_t end = count;
     while (end < n_candidates && 10 * log10(spreads[end]) > fmin(tissue_db, 0) - leeway_db)
         end++;
     while (count < end && !begins_plateau(list, count, end, n_frames))
