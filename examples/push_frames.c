@@ -1,5 +1,5 @@
-/* Images 32 x 32 traces of 1,750 int16 samples from standard input, and prints the brightest
- * pixel. */
+/* Images 32 x 32 traces of 1,750 int16 samples from the file that is named, or else from standard
+ * input, and prints the brightest pixel. On Windows name a file, as standard input is text. */
 #include <sonopipe.h>
 #include <stdio.h>
 
@@ -17,9 +17,10 @@ static const char config[] =
 static int16_t rf[32][32][1750];
 static float image[401][321];
 
-int main(void)
+int main(int argc, char **argv)
 {
-    if (fread(rf, sizeof rf, 1, stdin) != 1)
+    FILE *file = argc > 1 ? fopen(argv[1], "rb") : stdin;
+    if (!file || fread(rf, sizeof rf, 1, file) != 1 || fclose(file))
         return 2;
     sono_array in = {.data = rf, .dtype = SONO_I16, .rank = 3, .shape = {32, 32, 1750}};
     sono_array out = {.data = image, .dtype = SONO_F32, .rank = 2, .shape = {401, 321}};

@@ -6,11 +6,10 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from tests.windows.wine import BUILD, WINE, WindowsLab, WindowsRunner, windows_path
+from tests.windows.wine import BUILD, WINE, WindowsLab, WindowsPython, WindowsRunner
 
 PYTHON_PACKAGES = ["numpy==2.2.6", "pyzmq==26.4.0"]
 
@@ -73,24 +72,5 @@ def python(once, tmp_path):
         words += ["--platform=win_amd64", "--python-version=3.12", "--only-binary=:all:"]
         subprocess.run([*words, wheel, *PYTHON_PACKAGES], check=True)
 
-    # Wine's own C runtime lacks functions that NumPy calls.
-    environment = os.environ | {
-        "PYTHONPATH": windows_path(once("site-packages", install)),
-        "WINEDLLOVERRIDES": "ucrtbase=n,b",
-    }
-    environment.pop("SONOPIPE_LIBRARY", None)
-
-    def run(code, *words):
-        (tmp_path / "script.py").write_text(code)
-        result = subprocess.run(
-            [WINE, Path(libraries, "conda/python.exe"), "script.py", *map(str, words)],
-            cwd=tmp_path,
-            env=environment,
-            input="",
-            capture_output=True,
-            text=True,
-        )
-        assert result.returncode == 0, result.stderr
-        return result.stdout
-
-    return run
+    with WindowsPython(tmp_path, libraries, once("site-packages", install)) as made:
+        yield made

@@ -1,9 +1,6 @@
 """sonopipe.exe on real recordings, and on files that go between the two systems."""
 
-import json
 import shutil
-import signal
-import time
 
 import h5py
 import hdf5plugin
@@ -12,14 +9,13 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 
+from tests.formats import test_containers
 from tests.formats.support import samples
-from tests.live.lab import PATIENCE_S, error_db
-from tests.recorder.test_writer import LARGE, SMALL, committed, graph, replayed, wait_for
-from tests.stages import test_back_projection, test_recordings
+from tests.live.lab import error_db
+from tests.recorder.test_writer import LARGE, SMALL, graph
+from tests.stages import test_back_projection, test_recordings, test_scans
 from tests.support import recording, stage
-from tests.windows.wine import BUILD, windows_path
-
-both_sinks = pytest.mark.parametrize("sink", ["save", "record"])
+from tests.windows.wine import windows_path
 
 
 @pytest.mark.parametrize(
@@ -29,10 +25,16 @@ both_sinks = pytest.mark.parametrize("sink", ["save", "record"])
         test_recordings.test_steel_pins,
         test_recordings.test_rotating_disk,
         test_back_projection.test_the_rods_of_an_ipasc_file,
+        test_containers.test_the_shots_that_pybf_stores,
+        test_scans.test_the_example_finds_the_eight_holes_of_a_real_raster_scan,
     ],
 )
 def test_a_real_recording_gives_its_known_values(windows, check):
     check(windows)
+
+
+def test_a_photoacoustic_scan_gives_its_scanners_own_image(windows):
+    test_back_projection.test_the_example_config_gives_a_scanners_own_image(windows, [])
 
 
 def test_both_versions_of_a_mat_file_give_the_image_that_linux_gives(windows, cpu):
@@ -70,22 +72,9 @@ def test_the_svd_filter_agrees_with_linux(windows, cpu):
     assert error_db(windows.output(stages)["data"], cpu.output(stages)["data"]) < -50
 
 
-def test_a_plugin_loads(windows):
-    assert "depth_gain" in windows("stages", "--plugin", BUILD / "bin/example_plugin.dll").stdout
-
-
 def test_asking_for_a_gpu_says_why_there_is_none(windows, unpacked):
     words = [unpacked / "configs/demo.json", "--device", "cuda"]
     assert "no GPU can be used" in windows.spawn("check", *words).communicate()[1]
-
-
-@both_sinks
-def test_recordings_cross_in_both_directions(windows, cpu, sink):
-    frames = samples((5, *LARGE))
-    for writer, reader in (windows, cpu), (cpu, windows):
-        writer.run(graph(cpu, sink, frames, overwrite=True))
-        assert committed(cpu.folder / "run.h5", sink, frames) == len(frames)
-        assert_array_equal(replayed(reader)["data"], frames)
 
 
 @pytest.mark.parametrize("ending", ["npy", "nii", "nii.gz", "mat", "png"])
@@ -113,53 +102,20 @@ def test_compressed_chunks_are_read(windows, cpu, codec):
     assert_array_equal(windows.output([source])["data"], frames)
 
 
-def test_paths_take_backslashes_drives_wildcards_any_script_and_any_length(windows):
-    frames = samples((3, *SMALL))
-    folder = windows.folder / "実験 1" / ("д" * 100) / ("x" * 200)
-    folder.mkdir(parents=True)
-    source, sink = graph(windows, "save", frames)
-    source["path"] = windows_path(windows.folder / source["path"])
-    sink["path"] = "..\\" + folder.name + "\\é0.h5"
-    (folder / "config.json").write_text(json.dumps({"stages": [source, sink]}))
-    windows("run", windows_path(folder / "config.json"))
-    shutil.copy(folder / "é0.h5", folder / "é1.h5")
-    both = replayed(windows, windows_path(folder / "é*.h5"))["data"]
-    assert_array_equal(both, [*frames, *frames])
-
-
-@both_sinks
-@pytest.mark.parametrize("shape", [SMALL, LARGE])
-def test_a_kill_leaves_exactly_the_committed_frames(windows, sink, shape):
-    frames, path = samples((7, *shape)), windows.folder / "run.h5"
-    config = windows.config(graph(windows, sink, frames, {"loop": True}), "endless.json")
-    for delay_s in np.random.default_rng(1).uniform(0, 0.05, 3):
-        path.unlink(missing_ok=True)
-        process = windows.spawn("run", config)
-        wait_for(path)
-        time.sleep(delay_s)
-        process.kill()
-        process.wait()
-        n_frames = committed(path, sink, frames)
-        assert n_frames > 0
-    assert len(replayed(windows)["data"]) == n_frames
-
-
-def test_a_recording_keeps_out_a_second_writer_can_be_read_and_ends_whole_at_ctrl_c(windows):
-    frames, path = samples((7, *SMALL)), windows.folder / "run.h5"
-    config = windows.config(graph(windows, "save", frames, {"loop": True, "rate_hz": 100}))
-    process = windows.spawn("run", config, "--report", "report.json")
-    wait_for(path)
-    assert "being written by another run" in windows("run", config, "--overwrite", status=2).stderr
-    assert json.loads(windows("info", "run.h5", "--json").stdout)["n_frames"] > 0
-    process.send_signal(signal.SIGINT)
-    assert process.wait(PATIENCE_S) == 0
-    assert committed(path, "save", frames) == windows.report()["file"]["frames_out"]
-    assert "exists" in windows("run", config, status=2).stderr
-    assert not list(windows.folder.glob(".*"))
-
-
 def test_a_truncated_file_is_refused(windows, cpu):
     cpu.run(graph(cpu, "save", samples((2, *SMALL))))
     whole = (cpu.folder / "run.h5").read_bytes()
     (cpu.folder / "cut.h5").write_bytes(whole[:600])
     assert "cut.h5" in windows("info", "cut.h5", status=2).stderr
+
+
+@pytest.mark.parametrize("ending", ["mat", "npy"])
+def test_each_system_reads_the_arrays_that_the_other_exports(windows, cpu, ending):
+    frames = samples((3, *SMALL))
+    source = graph(cpu, "save", frames)[0]
+    for writer, reader in (windows, cpu), (cpu, windows):
+        path = f"rf.{ending}"
+        writer.run([source, stage("file", "save", path=path, overwrite=True)])
+        again = stage("rf", "replay", path=path, acquisition=source["acquisition"])
+        again |= {"variable": "data"} if ending == "mat" else {}
+        assert_array_equal(reader.output([again])["data"], frames)

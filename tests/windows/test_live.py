@@ -12,7 +12,7 @@ from tests.live.lab import PATIENCE_S, acquire, noise, receive, save, tallies, w
 from tests.support import ROOT, stage
 from tests.viewer.scene import Viewer, endless, to_decibels
 from tests.viewer.test_safety import status_of
-from tests.windows.wine import windows_path
+from tests.windows.wine import COMPILER, windows_path
 
 # A Windows pipeline has both kinds of endpoint, and a Linux one is reached over TCP.
 everywhere = pytest.mark.parametrize(
@@ -107,14 +107,14 @@ def test_the_viewer_serves_its_page_and_frames_to_whoever_has_the_token(windows_
 
 @pytest.fixture(scope="session")
 def mex_file(once, unpacked):
-    """Built as sonopipe.build does it, and for msvcrt.dll as MATLAB's MinGW is."""
+    """Built as sonopipe.build does it."""
 
     def build(to):
         to.mkdir()
         for dll in unpacked.glob("bin/*.dll"):
             (to / dll.name).symlink_to(dll)
         headers = subprocess.check_output(["mkoctfile", "-p", "OCTINCLUDEDIR"], text=True).strip()
-        words = ["x86_64-w64-mingw32-gcc-win32", "-shared", "-std=gnu11", "-Werror=implicit"]
+        words = [COMPILER, "-shared", "-std=gnu11", "-Werror=implicit"]
         words += ["-DSONO_MEX_TCP=1", "-D__USE_MINGW_ANSI_STDIO=1", f"-I{headers}"]
         words += [*unpacked.glob("mex/src/*.c"), ROOT / "tests/windows/support/matlab.c"]
         words += [unpacked / f"lib/libsonopipe_{name}.dll.a" for name in ("core", "producer")]
@@ -130,7 +130,7 @@ def test_the_mex_file_feeds_a_run_before_and_after_it_is_cleared(
     lab, frames, endpoint = request.getfixturevalue(system), noise(6), windows_lab.endpoint(kind)
     run = lab.run([acquire(endpoint, frames), save()])
     code = """
-import _ctypes, ctypes, sys, time
+import _ctypes, ctypes, os, sys, time
 library, endpoint, path = sys.argv[1:]
 data = open(path, "rb").read()
 n = len(data) // 6
@@ -142,11 +142,15 @@ for first in 0, 3:
             time.sleep(0.01)
     if first:
         mex.matlab_finish()
-    time.sleep(1)  # as between two runs of a script
+    while not os.path.exists("arrived"):  # Clearing drops the frames that are still queued.
+        time.sleep(0.01)
     mex.matlab_clear()
     _ctypes.FreeLibrary(mex._handle)
 """
-    python(code, windows_path(mex_file), endpoint, lab.raw(frames)[0])
+    script = python.spawn(code, windows_path(mex_file), endpoint, lab.raw(frames)[0])
+    run.wait_for_frames(3)
+    (lab.folder / "arrived").touch()
+    python.finish(script)
     run.finish()
     assert_array_equal(lab.saved("out.h5")["data"], frames)
     assert_array_equal(lab.saved("out.h5")["timestamp_s"], np.arange(6))

@@ -39,6 +39,12 @@ FILE *sono_libc_fopen(const char *path, const char *mode)
     return file;
 }
 
+const char *sono_libc_long_path(char out[PATH_MAX], const char *path)
+{
+    wchar_t name[PATH_MAX];
+    return sono_wide_path(name, path) || sono_narrow(out, PATH_MAX, name) ? path : out;
+}
+
 /* The text stays in the stream's buffer. */
 FILE *fmemopen(void *buffer, size_t size, const char *mode)
 {
