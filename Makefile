@@ -107,7 +107,7 @@ check: .venv/ready
 .venv/ready: requirements-dev.txt
 	tools/setup.sh build test package
 	python3 -m venv .venv
-	$(PYTHON) -m pip install -q --no-compile -r requirements-dev.txt
+	$(PYTHON) -m pip install -q -r requirements-dev.txt
 	touch $@
 
 # The tests again, without CUDA, under ASan with UBSan and under TSan. ONE_IN=4 runs a quarter of
