@@ -13,6 +13,8 @@ BUILD ?= build
 CMAKE_FLAGS ?=
 PREFIX ?= /usr/local
 PYTHON = .venv/bin/python
+# Containers often set this. Each of pytest's workers would then compile every test again.
+unexport PYTHONDONTWRITEBYTECODE
 
 N_CORES := $(shell nproc)
 # Many tests wait for another process, so there are more workers than cores.
