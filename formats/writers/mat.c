@@ -2,6 +2,7 @@
  * the frames wait in memory. Arrays have the axes that the MATLAB package gives them. */
 #include <errno.h>
 #include <matio.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/arrays/transpose.h"
@@ -148,17 +149,26 @@ static matvar_t *create_numbers(const char *name, sono_number_type type, size_t 
                          (void *)values, flags | MAT_F_DONT_COPY_DATA);
 }
 
-/* In UTF-16, as MATLAB writes it. Octave and SciPy disagree on the length of a text in UTF-8. */
+/* In UTF-16, as MATLAB writes it. Octave and SciPy disagree on the length of a text in UTF-8.
+ * SciPy refuses a file with a surrogate pair, so one is escaped as in JSON, which most of these
+ * texts are. */
 static matvar_t *create_text(const char *name, const char *text)
 {
     enum { SECOND_PLANE = 0x10000, HIGH_SURROGATE = 0xd800, LOW_SURROGATE = 0xdc00 };
-    uint16_t *units = calloc(strlen(text) + 1, sizeof *units);
+    uint16_t *units = calloc(3 * strlen(text) + 1, sizeof *units);
     size_t n = 0;
     while (units && *text) {
         uint32_t code = sono_utf8_next(&text);
-        if (code >= SECOND_PLANE)
-            units[n++] = (uint16_t)(HIGH_SURROGATE + ((code - SECOND_PLANE) >> 10));
-        units[n++] = (uint16_t)(code >= SECOND_PLANE ? LOW_SURROGATE + (code & 0x3ff) : code);
+        if (code < SECOND_PLANE) {
+            units[n++] = (uint16_t)code;
+            continue;
+        }
+        char escapes[sizeof "\\ud800\\udc00"];
+        snprintf(escapes, sizeof escapes, "\\u%04x\\u%04x",
+                 HIGH_SURROGATE + ((code - SECOND_PLANE) >> 10 & 0x3ff),
+                 LOW_SURROGATE + (code & 0x3ff));
+        for (const char *at = escapes; *at; at++)
+            units[n++] = (uint16_t)*at;
     }
     matvar_t *variable =
         units ? Mat_VarCreate(name, MAT_C_CHAR, MAT_T_UTF16, 2, (size_t[]){1, n}, units, 0) : NULL;
@@ -340,10 +350,10 @@ static bool is_complete(const sono_export *e)
 static sono_status write_file(sono_export *e, const char *description, sono_error *err)
 {
     mat *m = e->state;
-    /* The texts take two bytes for each character. Passing the limit would end the process. */
+    /* The texts take up to six bytes for each of UTF-8. Passing the limit would end the process. */
     size_t most_bytes =
         m->bytes + 8 * (e->n_frames * e->log_width) + (1 << 14) +
-        2 * (strlen(description) + (e->request.config ? strlen(e->request.config) : 0)) +
+        6 * (strlen(description) + (e->request.config ? strlen(e->request.config) : 0)) +
         sizeof(sono_point) * sono_format_transmit_size(e->request.format);
     if (most_bytes > sono_disk_size_limit())
         return sono_export_check_disk(e, EFBIG, err);

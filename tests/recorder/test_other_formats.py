@@ -114,9 +114,9 @@ def test_a_volume_in_a_mat_file_has_depth_first(cpu):
 
 def test_a_mat_file_keeps_text_in_any_script(cpu):
     images().write(cpu.folder / "in.h5")
-    cpu.run([SOURCE, sink("Grüße 血流.mat")])
-    config = json.loads(loadmat(cpu.folder / "Grüße 血流.mat")["config"][0])
-    assert config["stages"][1]["path"] == "Grüße 血流.mat"
+    cpu.run([SOURCE, sink("Grüße 血流 𠮷.mat")])
+    config = json.loads(loadmat(cpu.folder / "Grüße 血流 𠮷.mat")["config"][0])
+    assert config["stages"][1]["path"] == "Grüße 血流 𠮷.mat"
 
 
 def test_complex_integers_are_complex_in_a_mat_file_and_pairs_in_numpy(cpu):
