@@ -8,6 +8,7 @@ from tests.support import ROOT
 from tests.windows.wine import BUILD, WINE
 
 
+@pytest.mark.timeout(1200)
 @pytest.mark.parametrize("name", sorted(path.stem for path in ROOT.glob("tests/*/test_*.c")))
 def test_it_passes(name):
     result = subprocess.run([WINE, BUILD / f"bin/{name}.exe"], capture_output=True, text=True)

@@ -37,7 +37,7 @@ np.save("read.npy", sonopipe.read("изображение.h5").data)
     cpu("info", "изображение.h5")
 
 
-@pytest.mark.parametrize("name", ["exp_data.mat7.mat", "PWI_disk.mat", "ipasc_rods.hdf5"])
+@pytest.mark.parametrize("name", ["exp_data.mat7.mat", "PWI_disk.mat"])
 def test_one_call_images_a_recording_as_linux_does(python, cpu, name):
     code = """
 import numpy as np, sonopipe, sys

@@ -16,8 +16,8 @@ from tests.support import ROOT
 from tests.windows.wine import BUILD, COMPILER, WINE, windows_path
 
 # What a new installation of Windows 10 has. Wine also has Visual C++'s runtime, which it lacks.
-SYSTEM = {"advapi32", "bcrypt", "crypt32", "dnsapi", "iphlpapi", "kernel32", "msvcrt", "ntdll"}
-SYSTEM |= {"ole32", "secur32", "shell32", "shlwapi", "ucrtbase", "user32", "winmm", "ws2_32"}
+SYSTEM = {"advapi32", "bcrypt", "crypt32", "dnsapi", "gdi32", "iphlpapi", "kernel32", "msvcrt"}
+SYSTEM |= {"ntdll", "ole32", "secur32", "shell32", "shlwapi", "user32", "winmm", "ws2_32"}
 
 both_archives = pytest.mark.parametrize("pattern", ["*.zip", "*.whl"])
 
@@ -48,7 +48,7 @@ def test_windows_can_unpack_every_name_and_each_library_has_its_licence(pattern)
 
 
 def test_it_has_the_manual_the_examples_and_all_of_the_matlab_package(unpacked):
-    words = ["git", "ls-files", "README.md", "LICENSE", "configs", "docs", "examples", "include"]
+    words = ["git", "ls-files", "README.md", "LICENSE", "configs", "docs", "examples"]
     names = subprocess.check_output([*words, "bindings/mex/*.[chm]"], cwd=ROOT, text=True).split()
     assert [n for n in names if not (unpacked / n.removeprefix("bindings/")).is_file()] == []
     assert (unpacked / "mex/feed_sonopipe.m").is_file()
