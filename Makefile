@@ -88,11 +88,14 @@ test-windows: windows
 	cmake --build build-windows --target tests
 	SONOPIPE_WINDOWS=build-windows $(call run_python_tests,$(BUILD)) -rs tests/windows
 
-# clang does not read GCC's specs, so it is given their definitions.
+# clang does not read GCC's specs, so it is given their definitions. A handle is an integer in a
+# pointer.
+WINDOWS_SOURCES = 'base/os/windows/*.c' 'tests/windows/*.c'
 lint-windows: windows
 	tools/setup.sh lint
-	git ls-files '*/windows/*.c' | $(call run_tidy,-p build-windows --extra-arg=-D_UCRT \
-	    --extra-arg=-D__MSVCRT_VERSION__=0xE00 --extra-arg=-Qunused-arguments)
+	git ls-files $(WINDOWS_SOURCES) | $(call run_tidy,-p build-windows --extra-arg=-D_UCRT \
+	    --extra-arg=-D__MSVCRT_VERSION__=0xE00 --extra-arg=-Qunused-arguments \
+	    --checks=-performance-no-int-to-ptr)
 
 test: .venv/ready
 	$(MAKE) demo
@@ -157,7 +160,7 @@ lint: .venv/ready
 	tools/setup.sh lint
 	$(MAKE) build
 	git ls-files '*.c' '*.h' '*.cu' '*.cuh' | xargs clang-format --dry-run -Werror
-	git ls-files '*.c' ':!:*/windows/*' | $(call run_tidy,-p $(BUILD))
+	git ls-files '*.c' $(WINDOWS_SOURCES:%=:!%) | $(call run_tidy,-p $(BUILD))
 	$(PYTHON) -m ruff check .
 	$(PYTHON) -m ruff format --check .
 	git ls-files '*.py' ':!tests' | xargs $(PYTHON) -m mypy

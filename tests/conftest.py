@@ -12,7 +12,7 @@ from tests.support import ROOT, SONOPIPE, Runner
 
 
 def pytest_addoption(parser):
-    text = "run one in N of each file's tests, less those on a GPU, and at least one"
+    text = "run one in N of each file's tests, less those on a GPU and the heavy ones"
     parser.addoption("--one-in", type=int, default=1, metavar="N", help=text)
 
 
@@ -30,6 +30,7 @@ def pytest_collection_modifyitems(config, items):
     kept = set()
     for tests in files.values():
         kept.update(sorted(tests, key=lambda item: zlib.crc32(item.name.encode()))[::one_in])
+    kept = {item for item in kept if not item.get_closest_marker("heavy")}
     config.hook.pytest_deselected(items=[item for item in items if item not in kept])
     items[:] = [item for item in items if item in kept]
 

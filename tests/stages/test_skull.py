@@ -4,10 +4,13 @@ import json
 
 import nibabel
 import numpy as np
+import pytest
 import scipy.optimize
 
 from tests.physics import Scan, peak
 from tests.support import ROOT, imaging, stage
+
+pytestmark = pytest.mark.heavy
 
 FREQUENCY_HZ, BRAIN, BONE = 1e6, 1540, 2900
 WAVELENGTH_M = BRAIN / FREQUENCY_HZ

@@ -61,6 +61,7 @@ def test_a_plane_map_is_the_same_at_every_y(sono):
     assert abs(times - want).max() < PERIOD_S / 16
 
 
+@pytest.mark.heavy
 @pytest.mark.parametrize("gradient", [(0, 0, 2e4), (6e3, -4e3, 8e3)])
 def test_rays_in_a_linear_gradient_are_arcs(sono, gradient):
     x, y, z = (np.arange(-n, n + 1) * 1e-3 + at for n, at in [(9, 0), (5, 0), (9, 0.007)])

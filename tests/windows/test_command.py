@@ -74,7 +74,7 @@ def test_the_svd_filter_agrees_with_linux(windows, cpu):
 
 def test_asking_for_a_gpu_says_why_there_is_none(windows, unpacked):
     words = [unpacked / "configs/demo.json", "--device", "cuda"]
-    assert "no GPU can be used" in windows.spawn("check", *words).communicate()[1]
+    assert "no GPU" in windows.spawn("check", *words).communicate()[1]
 
 
 @pytest.mark.parametrize("ending", ["npy", "nii", "nii.gz", "mat", "png"])

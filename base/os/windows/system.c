@@ -2,9 +2,8 @@
 
 #include <math.h>
 
-int sono_last_errno(void)
+int sono_errno_of(DWORD code)
 {
-    DWORD code = GetLastError();
     switch (code) {
     case ERROR_FILE_NOT_FOUND:
     case ERROR_PATH_NOT_FOUND:

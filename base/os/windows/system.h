@@ -14,7 +14,15 @@ static inline int sono_descriptor(HANDLE handle) { return (int)(intptr_t)handle;
 
 /* A Windows error that has no errno value is added to this. strerror_r knows such sums. */
 enum { SONO_SYSTEM_ERRORS = 1 << 16 };
-int sono_last_errno(void);
+int sono_errno_of(DWORD code);
+
+/* Never 0, in a way that the compiler and clang-tidy can see. */
+static inline int sono_last_errno(void)
+{
+    int errnum = sono_errno_of(GetLastError());
+    return errnum ? errnum : EIO;
+}
+
 static inline int sono_errno_unless(BOOL succeeded) { return succeeded ? 0 : sono_last_errno(); }
 
 /* A timeout, rounded up. */

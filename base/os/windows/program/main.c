@@ -9,7 +9,7 @@
 int main(int argc, char **argv);
 
 /* A * in an argument is a pattern that the command matches itself. */
-int _dowildcard = 0;
+int _dowildcard = 0; // NOLINT(bugprone-reserved-identifier): the C runtime's name
 
 static UINT code_page;
 
@@ -21,8 +21,8 @@ static void restore_console(void)
 
 int wmain(int argc, wchar_t **wide)
 {
-    char **argv = calloc((size_t)argc + 1, sizeof *argv);
-    if (!argv)
+    static char **argv; /* It lasts until the program ends. */
+    if (!(argv = calloc((size_t)argc + 1, sizeof *argv)))
         return EXIT_FAILURE;
     for (int i = 0; i < argc; i++) {
         size_t size = 3 * wcslen(wide[i]) + 1;

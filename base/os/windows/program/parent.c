@@ -37,6 +37,7 @@ void sono_parent_path_of(char out[SONO_PASSED_PATH_BYTES], int passed_fd)
 }
 
 /* No real path names a handle, so the linker diverts the function by which HDF5 opens files. */
+// NOLINTNEXTLINE(bugprone-reserved-identifier): the linker's name
 int __wrap_Wopen_utf8(const char *path, int flags, ...)
 {
     HANDLE copy, self = GetCurrentProcess();
