@@ -70,7 +70,8 @@ sono_status sono_threads_create(sono_threads **out, size_t n_threads, sono_error
     sono_threads *t = calloc(1, sizeof *t + n_threads * sizeof(helper));
     if (!t)
         return sono_fail_memory(err);
-    pthread_mutex_init(&t->lock, NULL);
+    /* The threads all take it at once, and briefly. This kind spins before it sleeps. */
+    t->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     pthread_cond_init(&t->work_posted, NULL);
     pthread_cond_init(&t->helper_left, NULL);
     for (; t->n_helpers + 1 < n_threads; t->n_helpers++) {
@@ -120,7 +121,11 @@ void sono_threads_for(sono_threads *threads, size_t n_items, sono_loop_body *bod
     l.next = threads->loops;
     threads->loops = &l;
     pthread_mutex_unlock(&threads->lock);
-    pthread_cond_broadcast(&threads->work_posted);
+    if (n_items > threads->n_helpers / 2)
+        pthread_cond_broadcast(&threads->work_posted);
+    else
+        for (size_t i = 1; i < n_items; i++)
+            pthread_cond_signal(&threads->work_posted);
 
     body(context, 0, 0);
     take_items(&l, 0);

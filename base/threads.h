@@ -19,7 +19,7 @@ void sono_threads_destroy(sono_threads **threads);
 size_t sono_threads_count(const sono_threads *threads);
 
 /* Runs body for each item, handed out in rising order, and returns when all are done. The caller
- * takes part. Several threads may run loops at once. */
+ * takes part, and item 0 is always its own. Several threads may run loops at once. */
 void sono_threads_for(sono_threads *threads, size_t n_items, sono_loop_body *body, void *context);
 
 /* memcpy on all the threads: one alone is several times slower than PCIe. */

@@ -53,6 +53,9 @@ void sono_python_attach(const sono_python_host *attached);
 /* Of the memory that was free when the pipeline was planned; 0 before that. */
 double sono_pipeline_memory_share(const sono_pipeline *p);
 
+/* Before add_imaging: nobody will peek or view, so the pipeline need keep no frame for that. */
+void sono_pipeline_forgo_peeks(sono_pipeline *p);
+
 /* Serves the viewer's page until the pipeline is closed, and gives its address as a JSON string.
  * `listen` and `token` may be NULL, and are as the command's flags. libsonopipe_core refuses it. */
 sono_status sono_pipeline_view(sono_pipeline *p, const char **json, const char *listen,

@@ -192,11 +192,11 @@ static sono_status deliver(const sono_pipeline *p, const sono_array *all, size_t
     sono_threads *threads = sono_graph_target(p->graph)->threads;
     bool is_plain = !to.on_device && !from.on_device && sono_array_is_packed(&to) &&
                     (uintptr_t)to.data % sizeof(int16_t) == 0;
-    if (!is_plain || sono_array_bytes(all) < beyond_cache_bytes)
+    if (!is_plain)
         return sono_array_transfer(&to, &from, threads, err);
     /* As integers, the values are not checked. */
-    sono_staging_copy(to.data, from.data, SONO_I16, sono_array_bytes(&from) / sizeof(int16_t), true,
-                      threads);
+    sono_staging_copy(to.data, from.data, SONO_I16, sono_array_bytes(&from) / sizeof(int16_t),
+                      sono_array_bytes(all) >= beyond_cache_bytes, threads);
     return SONO_OK;
 }
 

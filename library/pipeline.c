@@ -332,6 +332,8 @@ sono_status sono_pipeline_report(sono_pipeline *p, const char **json, sono_error
     return sono_pipeline_give_text(p, json, sono_graph_report(p->graph), err);
 }
 
+void sono_pipeline_forgo_peeks(sono_pipeline *p) { p->options.show = NULL; }
+
 double sono_pipeline_memory_share(const sono_pipeline *p)
 {
     return p->graph ? sono_graph_memory_share(p->graph) : 0;

@@ -46,6 +46,7 @@ typedef struct {
     bool on_gpu, newest_only;
     bool held_by_caller;     /* it has no thread, since the calling program's does its work */
     sono_node *next_in_call; /* its receiver, if that runs within the caller's push */
+    bool retires_in_call;    /* the caller pulls all that it gives, and then lets its buffers go */
     bool borrows;            /* its buffers may point into the caller's arrays */
     bool is_last;            /* nothing but previews follows it */
 } sono_node_plan;

@@ -52,6 +52,8 @@ void sono_plan_in_call(sono_node *source)
         next->plan.held_by_caller = true;
         next->edge.policy = (sono_queue_policy){.depth = 1};
     }
+    for (sono_node *each = source; (each = each->plan.next_in_call);)
+        each->plan.retires_in_call = sono_plan_ends_call(s);
     s->plan.borrows = source->plan.borrows && sono_plan_ends_call(s);
     if (s->plan.borrows)
         keep_few_frames(s, source->output_port.own_frames);

@@ -416,11 +416,9 @@ static void connect_input(sono_node *s)
     sono_output_port *from = &s->plan.input->output_port;
     s->edge.receiver_name = s->plan.queue_owner->name;
     s->edge.receiver = s;
-    /* A stage that runs within a push never leaves a buffer in its queue, so it holds that one. */
+    /* A stage that runs within a push leaves its queue empty, so that place counts as one held. */
     const bool is_in_call = s->plan.input->plan.next_in_call == s;
-    s->edge.n_held = is_in_call       ? s->plan.input->plan.uploads
-                     : s->plan.on_gpu ? SONO_GPU_BUFFERS
-                                      : 1;
+    s->edge.n_held = s->plan.on_gpu ? SONO_GPU_BUFFERS - is_in_call : 1;
     bool joins = s->config.n_ports || s->config.port_of,
          is_sink = s->type->role == SONO_SINK && !joins;
     const sono_node *owner = s->config.port_of ? s->config.port_of : s;

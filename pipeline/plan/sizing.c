@@ -34,9 +34,13 @@ static size_t choose_group(const sono_node *source)
         return all;
     if (source->plan.asked.group_transmits)
         return SONO_MIN(source->plan.asked.group_transmits, all);
+    /* Several frames gain more from a batch. Floating-point samples may be refused half-way. */
+    if (source->plan.uploads &&
+        (source->plan.traits.n_at_once > 1 || !sono_dtype_is_integer(f->dtype)))
+        return all;
     bool takes_time = sono_target_is_gpu(&source->graph->target) || source->plan.traits.live;
-    if (!takes_time || source->plan.traits.on_device || source->plan.uploads ||
-        source->config.batch_frames > 1 || sono_format_bytes(f) < large_frame_bytes)
+    if (!takes_time || source->plan.traits.on_device || source->config.batch_frames > 1 ||
+        sono_format_bytes(f) < large_frame_bytes)
         return all;
     return all > TRANSMIT_UNIT ? sono_round_up(sono_ceil_div(all, MOST_GROUPS), TRANSMIT_UNIT)
                                : sono_ceil_div(all, 4);

@@ -308,10 +308,14 @@ static sono_status await_output(sono_node *s, double deadline_s, double timeout_
                : sono_fail(err, SONO_NOT_YET, NULL, "no frame came in %g s", timeout_s);
 }
 
+/* The work that led to this buffer is then done too. */
 static sono_status await_gpu(const sono_graph *graph, sono_event ready, sono_error *err)
 {
     sono_device_visit visit = sono_device_enter(graph->target.gpu.index);
     sono_status status = sono_event_finish(ready, err);
+    for (const sono_node *s = graph->pushed; s && (s = s->plan.next_in_call);)
+        if (status == SONO_OK && s->plan.retires_in_call && s->run.streams)
+            sono_streams_retire(s->run.streams, graph->caller.n_waiting);
     sono_device_leave(visit);
     return status;
 }

@@ -51,6 +51,11 @@ static sono_status time_job(sono_streams *l, size_t slot, sono_error *err)
     sono_event first = l->groups[0].begin[slot];
     double step_s;
     SONO_TRY(sono_event_finish(l->groups[0].end[slot], err));
+    if (l->n_groups == 1 && !s->graph->trace.spans) {
+        SONO_TRY(sono_event_elapsed(&step_s, first, l->groups[0].end[slot], err));
+        s->run.metrics.busy_ns += (uint64_t)(1e9 * fmax(0, step_s));
+        return SONO_OK;
+    }
     SONO_TRY(
         sono_event_elapsed(&step_s, l->landmark ? l->landmark : s->graph->start_event, first, err));
     l->landmark_s = step_s + (l->landmark ? l->landmark_s : s->graph->start_s);
@@ -92,6 +97,12 @@ static void retire(sono_streams *l, size_t slot)
         sono_buffer_release(j->outs[i]);
 }
 
+void sono_streams_retire(sono_streams *streams, size_t n_left)
+{
+    for (; streams->n_submitted - streams->n_retired > n_left; streams->n_retired++)
+        retire(streams, streams->n_retired % N_JOBS);
+}
+
 static void *retire_jobs(void *argument)
 {
     sono_streams *l = argument;
@@ -126,6 +137,7 @@ sono_status sono_streams_create(sono_streams **out, sono_node *stage, sono_error
     l->n_streams = sono_node_n_streams(stage);
     pthread_mutex_init(&l->lock, NULL);
     pthread_cond_init(&l->changed, NULL);
+    const unsigned waiting = stage->plan.retires_in_call ? 0 : SONO_EVENT_SLEEPS;
     SONO_TRY(sono_event_create(&l->forked, 0, err));
     for (group_stream *at = l->groups; at < l->groups + n; at++) {
         if (at < l->groups + l->n_streams)
@@ -135,9 +147,11 @@ sono_status sono_streams_create(sono_streams **out, sono_node *stage, sono_error
         SONO_TRY(sono_event_create(&at->link, 0, err));
         for (size_t slot = 0; slot < N_JOBS; slot++) {
             SONO_TRY(sono_event_create(&at->begin[slot], SONO_EVENT_TIMED, err));
-            SONO_TRY(sono_event_create(&at->end[slot], SONO_EVENT_TIMED | SONO_EVENT_SLEEPS, err));
+            SONO_TRY(sono_event_create(&at->end[slot], SONO_EVENT_TIMED | waiting, err));
         }
     }
+    if (stage->plan.retires_in_call)
+        return SONO_OK;
     SONO_TRY(sono_spawn(&l->thread, retire_jobs, l, err));
     l->has_thread = true;
     return SONO_OK;
@@ -154,6 +168,8 @@ void sono_streams_destroy(sono_streams **streams)
     pthread_mutex_unlock(&l->lock);
     if (l->has_thread)
         pthread_join(l->thread, NULL);
+    else
+        sono_streams_retire(l, 0);
     for (group_stream *at = l->groups; at < l->groups + l->n_groups; at++) {
         for (size_t slot = 0; slot < N_JOBS; slot++) {
             sono_event_destroy(at->begin[slot]);
@@ -172,6 +188,8 @@ void sono_streams_destroy(sono_streams **streams)
 
 void sono_streams_wait_for_slot(sono_streams *streams)
 {
+    if (!streams->has_thread)
+        sono_streams_retire(streams, SONO_GPU_BUFFERS - 1);
     pthread_mutex_lock(&streams->lock);
     while (streams->n_submitted - streams->n_retired == SONO_GPU_BUFFERS)
         pthread_cond_wait(&streams->changed, &streams->lock);

@@ -1,6 +1,7 @@
 /* A GPU stage's streams, one for each group of transmits, and the buffers that it has queued on
  * them. The stage's thread only queues work. A second thread waits for each buffer's work to end,
- * times it, and lets the buffer go, so a buffer in a pool is never still in use. */
+ * times it, and lets the buffer go, so a buffer in a pool is never still in use. A stage that
+ * `retires_in_call` has neither thread, and the caller's does both jobs. */
 #ifndef SONO_PIPELINE_RUN_STREAMS_H
 #define SONO_PIPELINE_RUN_STREAMS_H
 
@@ -13,6 +14,9 @@ void sono_streams_destroy(sono_streams **streams);
 
 /* Waits until another buffer may be queued. */
 void sono_streams_wait_for_slot(sono_streams *streams);
+
+/* With no second thread: waits for all the buffers but the newest n_left, and lets them go. */
+void sono_streams_retire(sono_streams *streams, size_t n_left);
 
 /* Whether an earlier buffer is still queued. */
 bool sono_streams_are_busy(sono_streams *streams);

@@ -7,11 +7,17 @@
 
 void sono_source_stamp(sono_stamp *stamp, const sono_format *format, uint64_t sequence)
 {
+    sono_source_stamp_at(stamp, format, sequence, sono_unix_time_s());
+}
+
+void sono_source_stamp_at(sono_stamp *stamp, const sono_format *format, uint64_t sequence,
+                          double arrival_s)
+{
     double rate_hz =
         format->acquisition ? format->acquisition->frame_rate_hz : format->frame_rate_hz;
     stamp->sequence = sequence;
     stamp->clock = rate_hz > 0 ? SONO_CLOCK_FRAME_RATE : SONO_CLOCK_ARRIVAL;
-    stamp->timestamp_s = rate_hz > 0 ? (double)sequence / rate_hz : sono_unix_time_s();
+    stamp->timestamp_s = rate_hz > 0 ? (double)sequence / rate_hz : arrival_s;
     stamp->checksum = 0;
 }
 

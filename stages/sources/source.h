@@ -8,6 +8,8 @@
 /* For a frame that brings no time of its own: from the frame rate if known, else now. The fields
  * are left as they are. */
 void sono_source_stamp(sono_stamp *stamp, const sono_format *format, uint64_t sequence);
+void sono_source_stamp_at(sono_stamp *stamp, const sono_format *format, uint64_t sequence,
+                          double arrival_s);
 
 /* Fails, saying where, if n_transmits transmits of a frame hold a value that is not finite.
  * `silent`, unless NULL, is set if they are all zero. */

@@ -19,13 +19,13 @@ static inline void stream_line(char *to, const char *from)
         _mm_stream_si128((__m128i *)(to + i), _mm_loadu_si128((const __m128i *)(from + i)));
 }
 
-/* The processor prefetches within each page, so it has more reads under way from four at once. */
+/* The processor prefetches within each page, so it has more reads under way from four at once.
+ * Asking for the next block keeps still more under way. */
 static void stream_block(char *to, const char *from)
 {
-    enum { AHEAD_BYTES = 4 * LINE_BYTES };
     for (size_t line = 0; line < PAGE_BYTES; line += LINE_BYTES)
         for (size_t at = line; at < BLOCK_BYTES; at += PAGE_BYTES) {
-            _mm_prefetch(from + SONO_MIN(at + AHEAD_BYTES, (size_t)BLOCK_BYTES), _MM_HINT_T0);
+            _mm_prefetch(from + at + BLOCK_BYTES, _MM_HINT_T1);
             stream_line(to + at, from + at);
         }
 }

@@ -31,7 +31,6 @@ typedef struct {
 } upload;
 
 struct sono_uploader {
-    const sono_format *format;
     sono_threads *threads;
     size_t trace_bytes, run_traces, slot_runs;
     void *memory;
@@ -59,20 +58,18 @@ bool sono_uploader_suits(const sono_array *frames)
 }
 
 /* The first piece sets off when a small share of the frames has been copied. */
-static size_t count_piece_runs(const sono_uploader *u, size_t n_frames)
+static size_t count_piece_runs(const sono_uploader *u, size_t n_traces)
 {
-    const size_t n_traces = n_frames * u->format->n_transmits * u->format->n_channels;
     return SONO_MIN(sono_ceil_div(sono_ceil_div(n_traces, u->run_traces), N_SLOTS), u->slot_runs);
 }
 
 static size_t lay_out(sono_uploader *u, const sono_format *format, size_t max_frames)
 {
-    u->format = format;
+    const size_t max_traces = max_frames * format->n_transmits * format->n_channels;
     u->trace_bytes = format->n_samples * sono_dtype_bytes(format->dtype);
-    u->run_traces =
-        SONO_MIN(run_bytes / u->trace_bytes, max_frames * format->n_transmits * format->n_channels);
+    u->run_traces = SONO_MIN(run_bytes / u->trace_bytes, max_traces);
     u->slot_runs = most_slot_bytes / (u->run_traces * u->trace_bytes);
-    u->slot_runs = count_piece_runs(u, max_frames);
+    u->slot_runs = count_piece_runs(u, max_traces);
     return sono_round_up(u->slot_runs * u->run_traces * u->trace_bytes, 256);
 }
 
@@ -88,7 +85,7 @@ sono_status sono_uploader_create(sono_uploader **out, const sono_format *format,
     sono_uploader *u = *out = calloc(1, sizeof *u);
     if (!u)
         return sono_fail_memory(err);
-    pthread_mutex_init(&u->lock, NULL);
+    u->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     pthread_cond_init(&u->filled, NULL);
     pthread_cond_init(&u->freed, NULL);
     u->threads = target->threads;
@@ -147,19 +144,21 @@ static void gather(char *to, const sono_array *from, size_t first, size_t n)
 /* Returns the first frame in which the run has a value that is not finite, or SIZE_MAX. */
 static size_t copy_run(const sono_uploader *u, char *to, size_t run)
 {
-    const sono_format *f = u->format;
+    const sono_array *from = &u->job.from;
+    const size_t n_transmits = from->shape[1], n_channels = from->shape[2],
+                 n_samples = from->shape[3];
     const size_t end = SONO_MIN((run + 1) * u->run_traces, u->job.n_traces);
     size_t first_bad = SIZE_MAX;
     for (size_t first = run * u->run_traces, n; first < end; first += n, to += n * u->trace_bytes) {
-        const size_t frame = first / (f->n_transmits * f->n_channels);
-        n = SONO_MIN(end - first, f->n_channels - first % f->n_channels);
-        gather(to, &u->job.from, first, n);
-        if (sono_dtype_is_integer(f->dtype) && u->is_heard[frame])
+        const size_t frame = first / (n_transmits * n_channels);
+        n = SONO_MIN(end - first, n_channels - first % n_channels);
+        gather(to, from, first, n);
+        if (sono_dtype_is_integer(from->dtype) && u->is_heard[frame])
             continue;
-        const sono_scan_result found = sono_scan(to, f->dtype, n * f->n_samples, NULL);
+        const sono_scan_result found = sono_scan(to, from->dtype, n * n_samples, NULL);
         if (!found.silent && !u->is_heard[frame])
             u->is_heard[frame] = true;
-        if (found.first_bad < n * f->n_samples)
+        if (found.first_bad < n * n_samples)
             first_bad = SONO_MIN(first_bad, frame);
     }
     return first_bad;
@@ -273,11 +272,12 @@ sono_status sono_uploader_run(sono_uploader *uploader, sono_uploaded *found, voi
 {
     sono_uploader *u = uploader;
     upload *job = &u->job;
-    const size_t n_frames = frames->shape[0];
+    const size_t n_frames = frames->shape[0],
+                 n_traces = n_frames * frames->shape[1] * frames->shape[2];
     *job = (upload){.from = sono_array_strided(frames),
                     .to = to,
-                    .n_traces = n_frames * u->format->n_transmits * u->format->n_channels,
-                    .piece_runs = count_piece_runs(u, n_frames),
+                    .n_traces = n_traces,
+                    .piece_runs = count_piece_runs(u, n_traces),
                     .first_piece = u->n_queued,
                     .err = err};
     job->n_runs = sono_ceil_div(job->n_traces, u->run_traces);

@@ -17,7 +17,7 @@ bool sono_uploader_suits(const sono_array *frames);
 /* The page-locked memory that it takes. */
 size_t sono_uploader_bytes(const sono_format *format, size_t max_frames);
 
-/* The format outlives it. Destroy *out after a failure too. */
+/* Destroy *out after a failure too. */
 sono_status sono_uploader_create(sono_uploader **out, const sono_format *format, size_t max_frames,
                                  const sono_target *target, sono_error *err);
 void sono_uploader_destroy(sono_uploader **uploader);
@@ -28,8 +28,9 @@ typedef struct {
     size_t first_silent;
 } sono_uploaded;
 
-/* Returns once it is done with `frames`. The last copies may still be queued on its stream. The
- * calling thread's device must be the target's. */
+/* Takes whole frames, or some of the transmits of one, and returns once it is done with them. The
+ * last copies may still be queued on its stream. The calling thread's device must be the target's.
+ */
 sono_status sono_uploader_run(sono_uploader *uploader, sono_uploaded *found, void *to,
                               const sono_array *frames, sono_error *err);
 

@@ -9,7 +9,7 @@ from tests.support import stage
 
 pytestmark = pytest.mark.unsanitized
 
-# Of [frame, transmit, channel, sample]. The last has more bytes in a batch than the ring holds.
+# Of [frame, transmit, channel, sample]. The last takes every slot of the ring.
 SHAPES = [(1, 1, 2, 9), (70, 3, 5, 101), (5, 7, 33, 1003), (1, 9, 97, 10007)]
 LAYOUTS = {
     "packed": lambda a: a,
@@ -67,6 +67,17 @@ def test_only_a_frame_that_is_all_zero_is_warned_of(device, dtype):
         pytest.warns(sonopipe.PipelineWarning, match="frame 3 is all zero"),
     ):
         pipeline.process(rf)
+
+
+@pytest.mark.parametrize("layout", ["packed", "channels side by side"])
+def test_one_large_frame_of_integers_sets_off_in_groups(gpu, layout):
+    rf = random_rf((2, 37, 64, 2003), "int16")
+    rf[1, :-1] = 0
+    with tenfold(rf.shape, "cuda") as pipeline:
+        pipeline.process(rf[0])
+        assert np.abs(pipeline.process(LAYOUTS[layout](rf)) - 10 * rf).max() < 0.1
+        with pytest.warns(sonopipe.PipelineWarning, match="frame 3 is all zero"):
+            pipeline.process(0 * rf[0])
 
 
 def test_an_array_on_the_gpu_may_follow_one_on_the_host(gpu):

@@ -52,6 +52,7 @@ class Plan(Pipeline):
         self.warnings.append(message)
 
     def prepare(self, frames: Any, keys: Mapping[str, Any]) -> None:
+        self._library.sono_pipeline_forgo_peeks(self._pointer)
         self.add_imaging(frames, **keys)
         view, output = _arrays.input_view(frames, "rf"), Array()
         self._run(lambda: self._call(self._library.sono_pipeline_prepare, output, view))

@@ -134,6 +134,8 @@ def declare(library: c.CDLL) -> None:
     library.sono_pipeline_warning.restype = text
     library.sono_pipeline_memory_share.argtypes = [pipeline]
     library.sono_pipeline_memory_share.restype = c.c_double
+    library.sono_pipeline_forgo_peeks.argtypes = [pipeline]
+    library.sono_pipeline_forgo_peeks.restype = None
     library.sono_pipeline_close.argtypes = [c.POINTER(pipeline)]
     library.sono_pipeline_close.restype = None
 

@@ -174,7 +174,8 @@ class Pipeline:
         if self._functions:
             self._check_thread()
         try:
-            return self._guard.run(self._take_turn, action, arguments, messages)
+            result: T = self._guard.run(self._take_turn, action, arguments, messages)
+            return result
         except Error as error:
             for function in self._functions:
                 cause = function.exception

@@ -82,7 +82,9 @@ def time_file(job: Job, frames: Any, device: str) -> tuple[float, str]:
         np.save(Path(folder, "rf.npy"), frames)
         Path(folder, "job.json").write_text(json.dumps({"stages": stages}))
         words = [SONOPIPE, "run", "job.json", "--device", device, "--report", "report.json"]
+        begin_s = time.perf_counter()
         subprocess.run(words, cwd=folder, check=True, capture_output=True)
+        print(f"the command took {1e3 * (time.perf_counter() - begin_s):.0f} ms in all")
         report = json.loads(Path(folder, "report.json").read_text())
     return 1e3 * report["wall_s"], kernel_of(report)
 

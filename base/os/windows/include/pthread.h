@@ -28,6 +28,7 @@ typedef void *pthread_once_t;
 // clang-format off
 #define PTHREAD_MUTEX_INITIALIZER {0}
 #define PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP {.is_recursive = true}
+#define PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP {0}
 #define PTHREAD_RWLOCK_INITIALIZER {0}
 #define PTHREAD_COND_INITIALIZER {0}
 #define PTHREAD_ONCE_INIT 0
