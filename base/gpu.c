@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/cuda/large_pages.h"
 #include "base/cuda/unlocked.h"
 #include "base/os/aligned.h"
 #include "base/os/machine.h"
@@ -157,6 +158,8 @@ sono_status sono_gpu_select(sono_gpu *out, int index, sono_error *err)
 
 static sono_status create_pinned(void **out, size_t bytes, sono_error *err)
 {
+    if ((*out = sono_large_pages_create(bytes)))
+        return SONO_OK;
     const cudaError_t error = cudaMallocHost(out, bytes);
     if (error != cudaErrorMemoryAllocation && error != cudaErrorOperatingSystem &&
         error != cudaErrorNotSupported && error != cudaErrorInvalidValue)
@@ -210,7 +213,7 @@ void sono_memory_destroy(void *memory, sono_space space)
 {
     if (space == SONO_HOST)
         sono_aligned_free(memory);
-    if (space == SONO_PINNED && !sono_unlocked_destroy(memory))
+    if (space == SONO_PINNED && !sono_large_pages_destroy(memory) && !sono_unlocked_destroy(memory))
         GIVE_BACK(cudaFreeHost, memory);
     if (space != SONO_DEVICE || !memory)
         return;

@@ -31,6 +31,15 @@ void *sono_pages_allocate(size_t bytes)
     return pages;
 }
 
+void *sono_pages_allocate_for_device(size_t bytes)
+{
+    void *pages = sono_pages_allocate(bytes);
+    if (!pages || madvise(pages, bytes, MADV_DONTFORK) == 0)
+        return pages;
+    sono_pages_free(pages, bytes);
+    return NULL;
+}
+
 void sono_pages_free(void *pages, size_t bytes) { munmap(pages, bytes); }
 
 int sono_shared_memory_open(int *fd, const char *name, bool may_create)

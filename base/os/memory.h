@@ -13,6 +13,11 @@ size_t sono_page_bytes(void);
 /* Returns zeroed memory, in large pages if there are any, or NULL. Untouched parts cost nothing. */
 void *sono_pages_allocate(size_t bytes);
 
+/* The same for memory that a device will read and write. A forked child does not get it, so the
+ * parent's pages are never replaced by copies. Returns NULL on Windows, whose large pages need a
+ * privilege. */
+void *sono_pages_allocate_for_device(size_t bytes);
+
 /* Frees those pages, or unmaps shared memory. */
 void sono_pages_free(void *pages, size_t bytes);
 

@@ -35,6 +35,12 @@ size_t sono_page_bytes(void)
     return system.dwPageSize;
 }
 
+void *sono_pages_allocate_for_device(size_t bytes)
+{
+    (void)bytes;
+    return NULL;
+}
+
 void *sono_pages_allocate(size_t bytes)
 {
     return VirtualAlloc(NULL, bytes, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
