@@ -13,7 +13,7 @@ import pytest
 
 from tests.driver.stand_in import JOBS, check_refused_locks, fatbins, job_words, list_kernels, watch
 from tests.support import ROOT
-from tests.windows.wine import BUILD, windows_path
+from tests.windows.wine import BUILD, PREFIX, windows_path
 
 WITH_DRIVER = {"WINEDLLOVERRIDES": "nvcuda=n"}
 
@@ -22,9 +22,7 @@ WITH_DRIVER = {"WINEDLLOVERRIDES": "nvcuda=n"}
 def driver():
     """Windows has its driver among the system's files. Wine hides it from the other tests."""
     list_kernels()
-    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
-    prefix = Path(os.environ.get("SONOPIPE_WINEPREFIX", cache / "sonopipe/wine"))
-    folder = prefix / "drive_c/windows/system32"
+    folder = PREFIX / "drive_c/windows/system32"
     copy = shutil.copy(BUILD / "stand-in/nvcuda.dll", folder / f"nvcuda.{os.getpid()}")
     Path(copy).replace(folder / "nvcuda.dll")
 

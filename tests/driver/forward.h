@@ -1,6 +1,6 @@
 /* Lets a Windows program under Wine use the machine's real GPU. Built for Windows, this passes each
  * call on to NVIDIA's library for Linux. Built for Linux and preloaded, it tells the other half
- * where dlopen and dlsym are. tools/windows/on_gpu.sh does both. */
+ * where dlopen and dlsym are. tests/driver/on_gpu.sh does both. */
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>

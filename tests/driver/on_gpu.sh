@@ -1,9 +1,10 @@
 #!/bin/sh
 # Runs a program of the Windows build under Wine, on this Linux machine's GPU:
-#     tools/windows/on_gpu.sh build-windows/bin/sonopipe.exe verify configs/demo.json --device cuda
+#     tests/driver/on_gpu.sh build-windows/bin/sonopipe.exe verify configs/demo.json --device cuda
 # It makes DLLs that pass each call on to the libraries of CUDA 13 for Linux (forward.h).
 set -eu
 here=$(dirname "$(readlink -f "$0")")
+wine=$here/../../tools/windows/wine.sh
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 mkdir "$work/bin"
@@ -23,6 +24,6 @@ forward "$work/bin/cusolver64_12.dll" libcusolver.so.12 'cusolver[A-Z]\w+'
 forward "$work/bin/cufft64_12.dll" libcufft.so.12 'cufft[A-Z]\w+'
 cc -shared -fPIC -x c "$here/forward.h" -o "$work/loader.so"
 export SONOPIPE_WINEPREFIX="${SONOPIPE_WINEPREFIX:-${XDG_CACHE_HOME:-$HOME/.cache}/sonopipe/wine}"
-"$here/wine.sh" cmd /c exit
+"$wine" cmd /c exit
 forward "$SONOPIPE_WINEPREFIX/drive_c/windows/system32/nvcuda.dll" libcuda.so.1 'cu[A-Z]\w+' -DIS_DRIVER
-LD_PRELOAD=$work/loader.so CUDA_PATH=Z:$work WINEDLLOVERRIDES=nvcuda=n "$here/wine.sh" "$@"
+LD_PRELOAD=$work/loader.so CUDA_PATH=Z:$work WINEDLLOVERRIDES=nvcuda=n "$wine" "$@"
