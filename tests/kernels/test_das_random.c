@@ -126,6 +126,11 @@ static void redraw_for_cpu(draw *d, size_t number)
         .x = {-across * nx / 2, across * nx / 2, nx}, .y.count = 1, .z = {3, 3 + step * nz, nz}};
     p->n_traces = 0;
     draw_legs(d);
+    const double curvature = uniform(d, -0.01, 0.02);
+    for (size_t r = 0; r < p->n_receivers && !p->reciprocal && number % 2; r++) {
+        d->receivers[r].sideways.x = 1;
+        d->receivers[r].ends[0] = (sono_ends){r + 0.5, p->n_receivers - r - 0.5, curvature};
+    }
     p->n_traces = SONO_MIN(p->n_traces, (size_t)7);
     for (size_t i = 0; i < p->n_transmits * p->n_receivers; i++)
         d->trace_of[i] %= 7;
@@ -253,8 +258,11 @@ static void test_variant(void **state)
     const sono_target *target = test_target(v->unit);
     tally count = {0};
     const size_t n_drawn = n_problems + (sono_target_is_gpu(target) ? 0 : n_problems / 3);
+    /* A CPU cuts its work differently for one thread. */
+    sono_target alone = *target;
+    alone.threads = NULL;
     for (size_t number = 0; number < n_drawn; number++)
-        try_problem(&count, v, target, number);
+        try_problem(&count, v, number >= n_problems && number % 3 == 1 ? &alone : target, number);
     print_message("%s took %zu of %zu problems\n", v->name, count.n_taken, n_drawn);
     if (!count.n_taken && sono_target_is_gpu(target))
         skip(); /* it is for other cards */
