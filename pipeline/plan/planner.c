@@ -461,16 +461,24 @@ static bool feeds_only_sparse_ends(const sono_node *source)
     return has_window;
 }
 
+static void size_batches(sono_graph *graph)
+{
+    SONO_EACH_NEW_NODE (s, graph)
+        if (!s->plan.input)
+            sono_plan_buffers(s);
+    inherit_plans(graph);
+}
+
 /* Fusing with the next stage decides how large frames are, that decides groups and batches, and
  * those decide which kernel runs and so whether it can take on the stage before it. */
 static void fuse_and_batch(sono_graph *graph)
 {
     sono_plan_fusion(graph, SONO_ABSORBED_AFTER);
-    SONO_EACH_NEW_NODE (s, graph)
-        if (!s->plan.input)
-            sono_plan_buffers(s);
-    inherit_plans(graph);
+    size_batches(graph);
     sono_plan_fusion(graph, SONO_ABSORBED_BEFORE);
+    /* A CPU's kernels take any batch, which may now use the memory of the pools that are gone. */
+    if (!sono_target_is_gpu(&graph->target))
+        size_batches(graph);
 }
 
 /* Once for the process, since it is the machine that is at fault and not the graph. */

@@ -152,6 +152,26 @@ static size_t choose_uploaded_batch(const sono_node *source)
     return SONO_MIN(n, round_down_to_unit(most));
 }
 
+static bool makes_images_of_channels(const sono_node *source)
+{
+    SONO_EACH_NODE (s, source->graph)
+        if (s->config.source == source && sono_node_runs(s) && s->type->role != SONO_SINK &&
+            !sono_format_is_channels(&s->plan.last_fused->first.out))
+            return sono_format_is_channels(&source->first.out);
+    return false;
+}
+
+/* A CPU beamforms a batch of 16 frames twice as fast as single ones, which is worth more than the
+ * budget. Its vectors hold up to 8. The ranks of a job share the free memory. */
+static size_t lengthen_for_cpu(const sono_node *source, size_t n_frames)
+{
+    enum { AMPLE_FRAMES = 16, VECTOR_FRAMES = 8 };
+    const size_t share = sono_host_free_bytes() / (source->graph->options.shard ? 256 : 16);
+    const size_t most = SONO_MIN(share, 1024 * MIB) / pool_bytes_per_frame(source);
+    n_frames = SONO_MAX(n_frames, SONO_MIN(most, (size_t)AMPLE_FRAMES));
+    return n_frames > VECTOR_FRAMES ? n_frames - n_frames % VECTOR_FRAMES : n_frames;
+}
+
 static size_t choose_batch(const sono_node *source)
 {
     const sono_target *target = &source->graph->target;
@@ -173,6 +193,9 @@ static size_t choose_batch(const sono_node *source)
         size_t free_bytes = SONO_MIN(sono_target_free_bytes(target), sono_host_free_bytes()) / 4;
         n = SONO_MAX(n, SONO_MIN((size_t)FRAME_UNIT, free_bytes / pool_bytes_per_frame(source)));
     }
+    if (!sono_target_is_gpu(target) && !source->plan.traits.live &&
+        makes_images_of_channels(source))
+        n = lengthen_for_cpu(source, n);
     n = SONO_MIN(n, (size_t)MOST_FRAMES);
     if (source->plan.traits.on_device) {
         size_t budget_bytes =

@@ -286,3 +286,14 @@ def test_a_grid_coarser_than_a_wavelength_gets_a_warning(cpu):
     source = scan.source(cpu.folder, scan.rf())
     assert "warning" not in cpu.run([source, *imaging(around(count=9))]).stderr
     assert "exceeds the wavelength" in cpu.run([source, *imaging(around(count=5))]).stderr
+
+
+@pytest.mark.parametrize(("n_transmits", "batch"), [(5, 24), (11, 16)])
+def test_a_cpu_s_batches_of_rf_fill_its_vectors(cpu, n_transmits, batch):
+    """The IQ is made inside the kernel, so it takes nothing from the batch."""
+    scan = Scan(128, angles=[0.0] * n_transmits, n_samples=1000)
+    source = stage("rf", "simulate", acquisition=scan.acquisition(), n_samples=1000, n_frames=99)
+    source |= {"dtype": "int16", "scatterers": [{"position_m": [0, 0, 0.01]}]}
+    plan = cpu("check", cpu.config([source, *imaging(GRID)])).stdout
+    assert "iq (demodulate) + das (beamform)" in plan
+    assert f"in batches of up to {batch};" in plan

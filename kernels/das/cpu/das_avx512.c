@@ -15,6 +15,8 @@ enum {
     CELL_VECTORS = 4,
     HELD_VECTORS = 8,
     MOST_PLANES_SPREAD = 24,
+    LEAST_FINE_SLAB_FRAMES = 7,
+    LEAST_COARSE_SLAB_FRAMES = 6,
     HAS_LOOK_UP = 1,
     WIDE_IS_CHEAP = 1,
     TAPS_SHARE_WINDOW = 1
@@ -45,9 +47,14 @@ static inline vf load_quads(const float *from, const int32_t *at, ptrdiff_t scal
 
 static inline vu min_unsigned(vu a, vu b) { return (vu)_mm512_min_epu32((__m512i)a, (__m512i)b); }
 
-static inline vi nearest(vf v)
+static inline vf sum_to_nearest(vf a, vf b)
 {
-    return (vi)_mm512_cvt_roundps_epi32(v, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+    return _mm512_add_round_ps(a, b, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+}
+
+static inline vf sum_rounded_down(vf a, vf b)
+{
+    return _mm512_add_round_ps(a, b, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
 }
 
 static inline vf from_nearest(vf v)
@@ -55,10 +62,15 @@ static inline vf from_nearest(vf v)
     return _mm512_reduce_ps(v, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
 }
 
-static inline vf look_up_from(vf earlier, vf table, vi index, int first)
+static inline vf look_up_from(vf earlier, vf table, vi index, vi first)
 {
-    __mmask16 is_later = _mm512_cmpge_epi32_mask((__m512i)index, _mm512_set1_epi32(first));
+    __mmask16 is_later = _mm512_cmpge_epi32_mask((__m512i)index, (__m512i)first);
     return _mm512_mask_permutexvar_ps(earlier, is_later, (__m512i)index, table);
+}
+
+static inline vf load_over(vf v, const float *from, uint32_t lanes)
+{
+    return _mm512_mask_load_ps(v, (__mmask16)lanes, from);
 }
 
 static inline vf gather(const float *from, vi index)

@@ -1,21 +1,19 @@
 /* How a plan arranges its work: the layout of the traces, the frames taken at once, the passes, and
- * the shares of the threads. None of it bears on what is summed. */
+ * the shares of the threads. They bear on speed and on rounding alone. */
 #include "kernels/das/cpu/das_plan.h"
 
 enum {
     SAMPLE_BYTES = 2 * sizeof(float),
     MAX_COARSE_SAMPLES = 1 << 24, /* offsets within a strip are 32-bit */
-    MAX_PLANE_FRAMES = 4,
     MAX_SLAB_FRAMES = 64,
     AMPLE_SLAB_FRAMES = 16, /* with fewer, working out the weights takes much of the time */
-    FEW_TRANSMITS = 4,
     MAX_STEP_TRANSMITS = 8,
     ITEMS_PER_THREAD = 8, /* so that the last to finish keeps the others waiting little */
     AMPLE_REUSE = 8,      /* pixels of a tile for each sample that it reads of a trace */
 };
 
 /* What a step reads, and the next one prefetches, must stay in a core's own cache. */
-static const double plane_step_bytes = 200e3, slab_step_bytes = 500e3;
+static const double plane_step_bytes = 110e3, slab_step_bytes = 900e3;
 
 /* A slab holds fewer frames rather than grow past this. */
 static const size_t slab_budget_bytes = (size_t)1 << 29;
@@ -85,20 +83,23 @@ static void choose_frames(sono_das_plan *plan)
     const size_t unit = sono_das_vector_frames(plan);
     plan->slab_row_samples = (sono_round_up(p->n_samples, unit) + 2 * (size_t)SONO_SLAB_PAD) | 1;
     plan->max_plane_frames = 1;
+    plan->min_slab_frames = p->interpolation == SONO_CUBIC
+                                ? SONO_MIN(unit, (size_t)4)
+                                : plan->code->least_slab_frames[plan->layout != SONO_LAYOUT_PLANES];
+    /* A larger tile reads each sample fewer times. Only the polyphase loops gain more by that than
+     * they lose as the tile's sums and terms fill the cache. */
+    if (plan->layout != SONO_LAYOUT_POLYPHASE || p->max_frames >= plan->min_slab_frames)
+        sono_tiling_halve(&plan->tiling);
     /* Slabs and planes round differently, so only one of them can be deterministic. A slab's
      * samples are not interpolated before they are weighted, as the other methods need. */
     if (p->deterministic || p->method != SONO_METHOD_DAS)
         return;
-    /* A vector that is partly empty still beats the planes if the grid is coarse, or if so few
-     * transmits share a receiver's terms that preparing them takes much of the time. */
-    plan->min_slab_frames = p->n_transmits < FEW_TRANSMITS       ? SONO_MIN(unit, (size_t)3)
-                            : plan->layout != SONO_LAYOUT_PLANES ? unit / 2 + 1
-                                                                 : unit;
-    if (p->max_frames > 1)
-        plan->max_plane_frames =
-            SONO_MIN(SONO_MIN(p->max_frames, plan->min_slab_frames - 1), (size_t)MAX_PLANE_FRAMES);
     if (p->max_frames >= plan->min_slab_frames)
         plan->max_slab_frames = choose_slab_frames(plan);
+    /* Beside a slab, planes take only the frames that are left over. */
+    const size_t most =
+        SONO_MIN(plan->max_slab_frames ? 2 : p->max_frames, plan->min_slab_frames - 1);
+    plan->max_plane_frames = SONO_MAX(most, (size_t)1);
 }
 
 static void choose_passes(sono_das_plan *plan)

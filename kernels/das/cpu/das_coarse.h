@@ -1,12 +1,13 @@
 /* A few frames on a coarse grid, where a cell's delays span more samples than a window holds.
  * These are inner loops for das_planes.h, for linear interpolation and SONO_METHOD_DAS.
  *
- * Polyphase: of two neighbouring samples one is even and one is odd. With those in separate planes,
- *            the same four permutes reach twice as far.
+ * Polyphase: of two neighbouring samples one is even and one is odd. With those in separate cache
+ *            lines, the same four permutes reach twice as far. Two vectors share a window.
  * Complex:   each pixel loads both of its samples in 16 bytes, wherever they lie.
- * Bound:     the vector ports: 17 operations for a vector of sums from polyphase planes, and 6 more
- *            for each further register. From complex samples, 23 with AVX2 and 30 with AVX-512.
- * Two frames share the work on the delays. */
+ * Bound:     the vector ports, and the second cache's rate. A vector of sums takes 17 to 19
+ *            operations from polyphase blocks, and 7 more for each register past two. From complex
+ *            samples it takes 23 with AVX2 and 30 with AVX-512. Two frames share about 5 of those.
+ */
 #ifndef SONO_KERNELS_DAS_CPU_DAS_COARSE_H
 #define SONO_KERNELS_DAS_CPU_DAS_COARSE_H
 
@@ -15,33 +16,50 @@
 #if HAS_POLYPHASE
 
 /* Registers of each plane that a window may take. */
-enum { MAX_REGISTERS = 4 };
+enum { MAX_REGISTERS = 4, BLOCK_FLOATS = 4 * LANES };
 
 _Static_assert(STRIP - LANES == 0, "a vector holds the starts of a strip's windows");
 _Static_assert(SONO_POLYPHASE_PAD > MAX_REGISTERS * LANES,
                "a window outside the record must read zeros");
 
-/* Each lane's entry of a window, for the vectors that share it. With n_registers above
- * 2, n_read says how many are needed. */
-SPECIALISED void look_up_window(vf found[WINDOW_VECTORS], const float *from,
-                                const vi index[WINDOW_VECTORS], int n_registers, int n_read)
+/* Where a pair of legs starts to read a trace. */
+typedef struct {
+    _Alignas(vf) int32_t block[STRIP]; /* in floats, from the first trace */
+    /* The first sample's lane in that block, plus 2^23. Adding a delay to it rounds the sum to a
+     * whole number in the lowest bits, which is an index. */
+    float origin[STRIP];
+    uint32_t lanes_before[STRIP]; /* a bit for each */
+} window_starts;
+
+/* The lanes of a plane's line from the window's first on, and those before it from a later line. */
+static inline vf load_wrapped(const float *line, size_t n_later, uint32_t lanes_before)
 {
-    vf low = load(from), high = load(from + (n_registers > 1 ? LANES : 0));
+    return load_over(*(const vf *)line, line + n_later * BLOCK_FLOATS, lanes_before);
+}
+
+/* Each lane's entry of a window, for the vectors that share it. Lines are loaded whole, as a load
+ * across two takes twice as long. A window of n registers lies in n + 1 lines, but a permute
+ * ignores an index's upper bits, so the end can go in the lanes that the start leaves free. With
+ * n_registers above 2, n_read says how many are needed. */
+SPECIALISED void look_up_window(vf found[WINDOW_VECTORS], const float *line,
+                                const vi index[WINDOW_VECTORS], vi origin, uint32_t lanes_before,
+                                int n_registers, int n_read)
+{
+    vf low = n_registers == 1 ? *(const vf *)line : load_wrapped(line, 2, lanes_before);
+    vf high = *(const vf *)(line + BLOCK_FLOATS);
     IN_REGISTER(low);
-    if (n_registers > 1)
-        IN_REGISTER(high);
+    IN_REGISTER(high);
     UNROLLED
     for (int v = 0; v < WINDOW_VECTORS; v++)
-        found[v] = n_registers == 1 ? look_up(low, index[v]) : look_up_wide(low, high, index[v]);
+        found[v] = look_up_wide(low, high, index[v]);
     UNROLLED
-    for (int at = 2 * LANES; at < n_registers * LANES; at += LANES) {
-        if (at > 2 * LANES && at >= n_read * LANES)
+    for (int n = 2; n < n_registers; n++) {
+        if (n > 2 && n >= n_read)
             break;
-        vf more = load(from + at);
-        IN_REGISTER(more);
+        vf more = load_wrapped(line + n * (size_t)BLOCK_FLOATS, 1, lanes_before);
         UNROLLED
         for (int v = 0; v < WINDOW_VECTORS; v++)
-            found[v] = look_up_from(found[v], more, index[v], at);
+            found[v] = look_up_from(found[v], more, index[v], origin + n * LANES);
     }
 }
 
@@ -50,21 +68,20 @@ SPECIALISED void add_by_phases(visit to, const receivers *b, const trace_rows *i
 {
     enum { N = WINDOW_VECTORS };
     const size_t n_traces = in->end - in->begin, frame_floats = in->frame_floats;
-    const float *planes[4];
-    UNROLLED
-    for (int plane = 0; plane < 4; plane++) {
-        planes[plane] = in->re + plane * in->plane_floats;
-        IN_POINTER(planes[plane]);
-    }
+    const float *traces = in->re;
     vf two = (vf){0} + 2;
     IN_REGISTER(two); /* or GCC would add, and then subtract */
-    _Alignas(vf) int32_t starts[CELL_VECTORS][STRIP];
+    window_starts starts[CELL_VECTORS / N];
     const vi rows = ((vi){EACH_LANE(LANE_NUMBER)} - (int32_t)in->begin) * (int32_t)in->row_floats;
-    for (int first = 0; first < CELL_VECTORS; first += N)
-        *(vi *)starts[first] = rows + clamp(((vi)load((const float *)b->vector_first[first]) +
-                                             to.head->vector_first[first]) >>
-                                                1,
-                                            1 - SONO_POLYPHASE_PAD, in->last_delay / 2 + 1);
+    for (int first = 0; first < CELL_VECTORS; first += N) {
+        vi sample = (vi)load((const float *)b->vector_first[first]) + to.head->vector_first[first];
+        vi at = clamp(sample >> 1, 1 - SONO_POLYPHASE_PAD, in->last_delay / 2 + 1),
+           lane = at & (LANES - 1);
+        window_starts *start = &starts[first / N];
+        *(vi *)start->block = rows + 4 * (at - lane);
+        *(vf *)start->origin = to_float(lane) + 0x1p23F;
+        *(vi *)start->lanes_before = (1 << lane) - 1;
+    }
     ROLLED
     for (int first = 0; first < CELL_VECTORS; first += N) {
         vf transmit[N];
@@ -74,30 +91,31 @@ SPECIALISED void add_by_phases(visit to, const receivers *b, const trace_rows *i
             transmit[v] = half_delay_samples(to.term, first + v);
         trickle ahead = start_trickle(in->ahead, in->n_due, n_traces, N * n_frames);
         const open_term *open = &b->open[in->begin][first];
-        const int32_t *start = starts[first] + in->begin, *end = start + n_traces;
+        const window_starts *start = &starts[first / N];
         ROLLED
-        for (; start < end; start++, open += CELL_VECTORS) {
+        for (size_t k = in->begin, end = in->end; k < end; k++, open += CELL_VECTORS) {
             vi even[N], odd[N];
             vf share[N];
+            const vf origin = start->origin[k] - (vf){0};
             IN_POINTER(open);
             prefetch_turn(&ahead, N * n_frames);
             UNROLLED
             for (int v = 0; v < N; v++) {
                 vf half = transmit[v] + open[v].delay_samples;
-                even[v] = nearest(half);
-                odd[v] = truncated(half);
+                even[v] = (vi)sum_to_nearest(origin, half);
+                odd[v] = (vi)sum_rounded_down(origin, half);
                 /* Half of the odd sample's, which is why that is stored doubled. */
                 share[v] = (vf)magnitude_bits(from_nearest(half));
             }
             UNROLLED
             for (int frame = 0; frame < n_frames; frame++) {
-                ptrdiff_t at = *start + (ptrdiff_t)(frame * frame_floats);
-                IN_POINTER(at);
+                const float *block = traces + frame * frame_floats + start->block[k];
+                IN_POINTER(block);
                 vf x[4][N];
                 UNROLLED
                 for (int plane = 0; plane < 4; plane++)
-                    look_up_window(x[plane], planes[plane] + at, plane < 2 ? even : odd,
-                                   n_registers, n_read);
+                    look_up_window(x[plane], block + plane * (size_t)LANES, plane < 2 ? even : odd,
+                                   (vi)origin, start->lanes_before[k], n_registers, n_read);
                 UNROLLED
                 for (int v = 0; v < N; v++) {
                     complex_lanes value = {x[0][v] + share[v] * (x[2][v] - two * x[0][v]),
@@ -113,6 +131,8 @@ SPECIALISED void add_by_phases(visit to, const receivers *b, const trace_rows *i
     }
 }
 
+static inline vi place_in_blocks(vi at) { return 4 * at - 3 * (at & (LANES - 1)); }
+
 /* For the rare cell whose delays fit no window. */
 static __attribute__((noinline)) void add_by_gathering(visit to, const receivers *b,
                                                        const trace_rows *in, size_t frame)
@@ -127,11 +147,10 @@ static __attribute__((noinline)) void add_by_gathering(visit to, const receivers
             vi n = clamp(whole_samples(delay) + (to.head->vector_first[v] + b->vector_first[v][k]),
                          -2, in->last_delay);
             vf f = fraction(delay), share = (vf)choose((n & 1) != 0, (vi)(1 - f), (vi)f);
-            vf even_re = gather(row, (n + 1) >> 1),
-               even_im = gather(row + in->plane_floats, (n + 1) >> 1);
-            complex_lanes value = {
-                even_re + share * (0.5F * gather(row + 2 * in->plane_floats, n >> 1) - even_re),
-                even_im + share * (0.5F * gather(row + 3 * in->plane_floats, n >> 1) - even_im)};
+            vi even = place_in_blocks((n + 1) >> 1), odd = place_in_blocks(n >> 1) + 2 * LANES;
+            vf re = gather(row, even), im = gather(row + LANES, even);
+            complex_lanes value = {re + share * (0.5F * gather(row, odd) - re),
+                                   im + share * (0.5F * gather(row + LANES, odd) - im)};
             add_split(&sum, value, b->open[k][v].phasor);
         }
         add_transmit(in_frame(to, frame), v, joined(sum), (vf){0}, SONO_METHOD_DAS);

@@ -119,7 +119,7 @@ static size_t lay_out(sono_das_plan *plan, void *base)
         plan->partial_sums = carve(&c, sono_das_count_parts(plan) * tiling->n_tiles,
                                    plan->tile_floats * sizeof(float));
     carve(&c, SONO_POLYPHASE_PAD,
-          sizeof(float)); /* each later row has the padding of the one before */
+          4 * sizeof(float)); /* each later row has the padding of the one before */
     plan->planes =
         carve(&c, plan->n_rows, plan->max_plane_frames * plan->trace_floats * sizeof(float));
     plan->slab =
@@ -206,8 +206,12 @@ static size_t next_frames(const sono_das_plan *plan, size_t n_left)
 {
     if (!plan->max_slab_frames || n_left < plan->min_slab_frames)
         return SONO_MIN(n_left, plan->max_plane_frames);
+    /* Frames that would leave most of a vector empty wait for the planes. */
+    const size_t unit = sono_das_vector_frames(plan);
+    if (n_left % unit <= unit / 4)
+        n_left -= n_left % unit;
     size_t share = sono_ceil_div(n_left, sono_ceil_div(n_left, plan->max_slab_frames));
-    return SONO_MIN(sono_round_up(share, sono_das_vector_frames(plan)), n_left);
+    return SONO_MIN(sono_round_up(share, unit), n_left);
 }
 
 static void run_passes(sono_das_plan *plan, sono_loop_body *pack, size_t items_per_row,

@@ -10,10 +10,10 @@ enum {
     SONO_STRIP_RECEIVERS = 16,
     SONO_MAX_DELAY_SAMPLES = 1 << 29, /* of one leg in a table, so that sums of two fit 32 bits */
     SONO_PLANE_PAD = 48,     /* zeros on each side of a plane's record: more than any window */
-    SONO_POLYPHASE_PAD = 80, /* likewise for a plane of even or odd samples */
+    SONO_POLYPHASE_PAD = 80, /* likewise for polyphase blocks, in pairs of samples */
+    SONO_SLAB_PAD = 4,       /* likewise in a slab: one cubic's taps */
     SONO_PACK_SAMPLES = 32,  /* planes are packed in multiples of this */
     SONO_LINE_BYTES = 64,
-    SONO_SLAB_PAD = 4, /* likewise in a slab: one cubic's taps */
 };
 
 /* The traces of one transmit on a block of neighbouring receivers. With the fold, the trace of a
@@ -41,7 +41,7 @@ static inline void sono_reach_extend(sono_reach *reach, sono_reach more)
  * entry. */
 typedef enum {
     SONO_LAYOUT_PLANES,    /* [real, imaginary][sample] */
-    SONO_LAYOUT_POLYPHASE, /* [even samples, twice the odd][real, imaginary][sample / 2] */
+    SONO_LAYOUT_POLYPHASE, /* blocks of 32 samples: [even, twice the odd][real, imaginary][16] */
     SONO_LAYOUT_COMPLEX,   /* [sample][real, imaginary] */
 } sono_trace_layout;
 
@@ -54,6 +54,7 @@ typedef struct {
     size_t cell_scratch_bytes;     /* for each cell of a worker's tile, without its sums */
     double most_planes_spread;     /* in samples, of a cell that suits SONO_LAYOUT_PLANES */
     double most_polyphase_spread;  /* and of a vector that suits SONO_LAYOUT_POLYPHASE */
+    size_t least_slab_frames[2];   /* that beat planes: on a fine grid, and on a coarse one */
     const sono_span_demodulator *demodulator;
     sono_loop_body *tabulate;    /* a tile */
     sono_loop_body *pack_planes; /* a row of the pass, in one frame */
@@ -106,8 +107,7 @@ struct sono_das_plan {
     char *scratch; /* [worker]: the code's own, then a tile's powers and sums */
     size_t worker_bytes;
 
-    /* The frames being summed, and the blocks of the pass. A pass over no blocks adds up the parts.
-     */
+    /* The frames being summed, and the pass. One over no blocks adds up the parts. */
     sono_das_call call;
     size_t first_block, end_block;
     bool is_streamed; /* the rows are too large for the cache, so packing bypasses it */

@@ -50,12 +50,10 @@ static void pack_planes(void *context, size_t item, size_t worker)
             }
             complex_lanes a = load_parts(iq), b = load_parts(iq + 2 * (size_t)LANES);
             if (HAS_POLYPHASE && layout == SONO_LAYOUT_POLYPHASE) {
-                put(&row[i / 2], SHUFFLE(a.re, b.re, REAL_PARTS), is_streamed);
-                put(&row[i / 2 + plane_vectors], SHUFFLE(a.im, b.im, REAL_PARTS), is_streamed);
-                put(&row[i / 2 + 2 * plane_vectors], SHUFFLE(a.re, b.re, IMAGINARY_PARTS) * 2,
-                    is_streamed);
-                put(&row[i / 2 + 3 * plane_vectors], SHUFFLE(a.im, b.im, IMAGINARY_PARTS) * 2,
-                    is_streamed);
+                put(&row[2 * i], SHUFFLE(a.re, b.re, REAL_PARTS), is_streamed);
+                put(&row[2 * i + 1], SHUFFLE(a.im, b.im, REAL_PARTS), is_streamed);
+                put(&row[2 * i + 2], 2 * SHUFFLE(a.re, b.re, IMAGINARY_PARTS), is_streamed);
+                put(&row[2 * i + 3], 2 * SHUFFLE(a.im, b.im, IMAGINARY_PARTS), is_streamed);
             } else {
                 put(&row[i], a.re, is_streamed);
                 put(&row[i + 1], b.re, is_streamed);
@@ -227,6 +225,18 @@ SPECIALISED void add_strip(visit to, const receivers *b, const trace_rows *in, i
         add_by_vector(to, b, in, n_taps, NO_WINDOW, method);
 }
 
+/* A cell's receivers are opened by the first step that needs them. If no other does, every cell
+ * uses the same memory, which stays in the nearest cache. */
+static __attribute__((noinline)) const receivers *find_receivers(const walk *w, step s, size_t cell)
+{
+    receivers *b = (receivers *)w->scratch + (s.opens_block && s.closes_block ? 0 : cell);
+    const size_t at = cell * w->table.n_legs + first_leg_of(w->plan, s.block);
+    if (s.opens_block)
+        open_receivers(b, &w->table.terms[at], &w->table.heads[at], receivers_of(w->plan, s.block),
+                       w->plan->layout, w->plan->problem->method);
+    return b;
+}
+
 SPECIALISED void add_strips(const walk *w, step s, sono_trace_layout layout, int n_taps,
                             sono_method method)
 {
@@ -242,9 +252,9 @@ SPECIALISED void add_strips(const walk *w, step s, sono_trace_layout layout, int
                      .row_floats = plan->trace_floats,
                      .last_delay = last_delay(plan),
                      .ahead = w->ahead};
-    for (size_t cell = 0; cell < w->table.n_cells; cell++)
+    for (size_t cell = 0; cell < w->table.n_cells; cell++) {
+        const receivers *b = find_receivers(w, s, cell);
         for (size_t frame = 0; frame < n_frames; frame += unit) {
-            const receivers *b = (const receivers *)w->scratch + cell;
             const float *traces = plane_trace(plan, 0, frame);
             const term *terms = w->table.terms + cell * w->table.n_legs;
             const head *heads = w->table.heads + cell * w->table.n_legs;
@@ -271,6 +281,7 @@ SPECIALISED void add_strips(const walk *w, step s, sono_trace_layout layout, int
 #endif
             }
         }
+    }
     prefetch_until(in.ahead, in.n_due);
 }
 
@@ -301,35 +312,23 @@ static void add_complex_step(const walk *w, step s)
     add_strips(w, s, SONO_LAYOUT_COMPLEX, 2, SONO_METHOD_DAS);
 }
 
-static void open_block(const walk *w, size_t block)
-{
-    for (size_t cell = 0; cell < w->table.n_cells; cell++) {
-        size_t at = cell * w->table.n_legs + first_leg_of(w->plan, block);
-        open_receivers((receivers *)w->scratch + cell, &w->table.terms[at], &w->table.heads[at],
-                       receivers_of(w->plan, block), w->plan->layout, w->plan->problem->method);
-    }
-}
-
 static void prefetch_planes_later(const walk *w, size_t row, sono_reach samples)
 {
     const sono_das_plan *plan = w->plan;
     const size_t n = samples.last - samples.first + 1;
-    size_t n_planes = 2, n_floats = n + LANES - 1;
-    ptrdiff_t first = samples.first;
-    if (plan->layout == SONO_LAYOUT_POLYPHASE) {
-        n_planes = 4;
-        n_floats = n / 2 + LANES;
-        first >>= 1;
-    } else if (plan->layout == SONO_LAYOUT_COMPLEX) {
-        n_planes = 1;
-        n_floats = 2 * n;
-        first *= 2;
+    for (size_t frame = 0; frame < plan->call.n_frames; frame++) {
+        const float *trace = plane_trace(plan, row, frame);
+        if (plan->layout == SONO_LAYOUT_PLANES) {
+            prefetch_later(w->ahead, trace + samples.first, (n + LANES - 1) * sizeof(float));
+            prefetch_later(w->ahead, trace + plan->plane_floats + samples.first,
+                           (n + LANES - 1) * sizeof(float));
+            continue;
+        }
+        /* Polyphase windows take whole blocks, and most go on into the next. */
+        const ptrdiff_t unit = plan->layout == SONO_LAYOUT_POLYPHASE ? SONO_PACK_SAMPLES : 1;
+        const ptrdiff_t first = samples.first & -unit, end = (samples.last & -unit) + 2 * unit;
+        prefetch_later(w->ahead, trace + 2 * first, 2 * (end - first) * sizeof(float));
     }
-    for (size_t frame = 0; frame < plan->call.n_frames; frame++)
-        for (size_t plane = 0; plane < n_planes; plane++)
-            prefetch_later(w->ahead,
-                           plane_trace(plan, row, frame) + plane * plan->plane_floats + first,
-                           n_floats * sizeof(float));
 }
 
 static void interleave_sums(const walk *w)
@@ -352,7 +351,7 @@ static void sum_planes(void *context, size_t item, size_t worker)
         .frame_floats = 2 * (size_t)CELL_PIXELS,
         .pixel_floats = 2,
         .prefetch_trace_later = prefetch_planes_later,
-        .open_block = open_block,
+
         .add_step = HAS_POLYPHASE && plan->layout == SONO_LAYOUT_POLYPHASE ? add_polyphase_step
                     : plan->layout == SONO_LAYOUT_COMPLEX                  ? add_complex_step
                     : method == SONO_METHOD_DAS                            ? add_das_step

@@ -10,11 +10,7 @@
 
 #include "kernels/das/cpu/das_pack.h"
 
-enum {
-    VECTOR_FRAMES = LANES / 2,
-    LINE_VECTORS = LINE_BYTES / sizeof(vf),
-    LINE_FRAMES = LINE_VECTORS * VECTOR_FRAMES
-};
+enum { VECTOR_FRAMES = LANES / 2 };
 
 /* The vectors that one sample of every frame takes. */
 static inline size_t slab_vectors(const sono_das_plan *plan)
@@ -32,9 +28,8 @@ static void pack_slab(void *context, size_t item, size_t worker)
 {
     const sono_das_plan *plan = context;
     const size_t n_vectors = slab_vectors(plan), n_samples = plan->problem->n_samples;
-    /* Only whole cache lines can be streamed quickly, so their frames are packed together. */
-    const bool is_streamed =
-        plan->is_streamed && (n_vectors < LINE_VECTORS || n_vectors % LINE_VECTORS == 0);
+    /* Only whole cache lines can be streamed quickly. */
+    const bool is_streamed = plan->is_streamed && (sizeof(vf) == LINE_BYTES || n_vectors == 1);
     row_source from;
     (void)worker;
     if (!find_row(&from, plan, item) || !from.n_traces)
@@ -47,25 +42,22 @@ static void pack_slab(void *context, size_t item, size_t worker)
         memset(slab_sample(plan, from.row, (ptrdiff_t)n_samples), 0, pad_bytes);
 
     for (size_t first = from.first; first < from.end; first += SPAN)
-        for (size_t v = 0; v < n_vectors; v += LINE_VECTORS) {
-            iq_span room[LINE_FRAMES];
-            const float *iq[LINE_FRAMES];
-            const size_t n_taken = SONO_MIN(n_vectors - v, (size_t)LINE_VECTORS);
-            for (size_t f = 0; f < n_taken * VECTOR_FRAMES; f++)
+        for (size_t v = 0; v < n_vectors; v++) {
+            iq_span room[VECTOR_FRAMES];
+            const float *iq[VECTOR_FRAMES];
+            for (size_t f = 0; f < VECTOR_FRAMES; f++)
                 iq[f] = read_span(&room[f], plan, &from, v * VECTOR_FRAMES + f, first);
             vf *to = slab_sample(plan, from.row, (ptrdiff_t)first) + v;
             const size_t n = SONO_MIN(from.end - first, (size_t)SPAN);
-            for (size_t i = 0; i < n; i += VECTOR_FRAMES)
-                ROLLED
-            for (size_t u = 0; u < n_taken; u++) {
+            for (size_t i = 0; i < n; i += VECTOR_FRAMES) {
                 vf square[VECTOR_FRAMES];
                 UNROLLED
                 for (size_t f = 0; f < VECTOR_FRAMES; f++)
-                    square[f] = load(iq[u * VECTOR_FRAMES + f] + 2 * i);
+                    square[f] = load(iq[f] + 2 * i);
                 transpose_complex(square);
                 UNROLLED
-                for (size_t k = 0; k < VECTOR_FRAMES; k++)
-                    put(&to[(i + k) * n_vectors + u], square[k], is_streamed);
+                for (size_t k = 0; k < VECTOR_FRAMES; k++, to += n_vectors)
+                    put(to, square[k], is_streamed);
             }
         }
     if (is_streamed)
@@ -218,7 +210,8 @@ static inline void list_heard(heard_traces *heard, const walk *w, step s, size_t
 }
 
 SPECIALISED void weigh_traces(slab_job *job, const heard_traces *heard, const term *a,
-                              const head *a_head, int v, int32_t last, int n_taps)
+                              const head *a_head, int v, size_t next_bytes, int32_t last,
+                              int n_taps)
 {
     const complex_lanes phasor = read_phasor(a, a_head, v);
     const vu a_delay = a->delay[v];
@@ -227,6 +220,10 @@ SPECIALISED void weigh_traces(slab_job *job, const heard_traces *heard, const te
     ROLLED
     for (size_t k = 0, n_heard = heard->n; k < n_heard; k++) {
         const term *b = heard->terms[k];
+        /* The next vector's, which may be the first of the next cell. */
+        const char *soon = (const char *)&b->delay[v] + next_bytes;
+        __builtin_prefetch(soon);
+        __builtin_prefetch(soon + offsetof(term, phasor));
         vu delay = a_delay + b->delay[v];
         vi sample = clamp(whole_samples(delay) + heard->first[k][v], 1 - SONO_SLAB_PAD, last);
         *(vi *)job->traces[n].offset_bytes = (sample + heard->row_start[k]) * sample_bytes;
@@ -251,7 +248,9 @@ SPECIALISED void add_slab_taps(const walk *w, step s, int n_taps)
         heard_traces heard;
         list_heard(&heard, w, s, cell, n_taps);
         for (int v = 0; v < CELL_VECTORS && heard.n; v++) {
-            weigh_traces(&job, &heard, &w->table.terms[at], &w->table.heads[at], v,
+            const size_t next_bytes =
+                v + 1 < CELL_VECTORS ? sizeof(vu) : plan->n_legs * sizeof(term) - v * sizeof(vu);
+            weigh_traces(&job, &heard, &w->table.terms[at], &w->table.heads[at], v, next_bytes,
                          last_delay(plan), n_taps);
             job.sums = w->sums + (cell * CELL_VECTORS + v) * LANES * job.n_vectors;
             if (job.n_traces)

@@ -4,6 +4,8 @@
  *   CELL_VECTORS       vectors of pixels whose sums the one-frame kernel keeps in registers
  *   HELD_VECTORS       vectors of frames whose sums the many-frame kernel keeps in registers
  *   MOST_PLANES_SPREAD the samples that a cell may span before the grid counts as coarse
+ *   LEAST_FINE_SLAB_FRAMES, LEAST_COARSE_SLAB_FRAMES
+ *                      the fewest that the many-frame kernel sums faster, on either kind of grid
  *   DEMODULATOR        the sono_span_demodulator of this instruction set
  *   HAS_LOOK_UP        whether look_up is a single instruction
  *   WIDE_IS_CHEAP      whether look_up_wide is too
@@ -26,6 +28,7 @@ static const sono_das_code code = {
     .cell_scratch_bytes = sizeof(receivers),
     .most_planes_spread = MOST_PLANES_SPREAD,
     .most_polyphase_spread = HAS_POLYPHASE ? 4 * LANES : -1,
+    .least_slab_frames = {LEAST_FINE_SLAB_FRAMES, LEAST_COARSE_SLAB_FRAMES},
     .demodulator = &DEMODULATOR,
     .tabulate = tabulate,
     .pack_planes = pack_planes,

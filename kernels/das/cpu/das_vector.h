@@ -14,9 +14,12 @@
  *
  * And if it defines HAS_POLYPHASE as 1:
  *
- *   vi nearest(vf), vf from_nearest(vf)          the nearest integer, and what is left over
- *   vf look_up_from(vf earlier, vf table, vi index, int first)
- *                                                table[index - first] from `first` on
+ *   vf sum_to_nearest(vf, vf), sum_rounded_down(vf, vf)
+ *   vf from_nearest(vf)                          what is left after rounding to an integer
+ *   vf look_up_from(vf earlier, vf table, vi index, vi first)
+ *                                                look_up where index >= first, and else earlier
+ *   vf load_over(vf, const float *from, uint32_t lanes)
+ *                                                replaces the lanes whose bits are set
  *   vf gather(const float *from, vi index) */
 #ifndef SONO_KERNELS_DAS_CPU_DAS_VECTOR_H
 #define SONO_KERNELS_DAS_CPU_DAS_VECTOR_H

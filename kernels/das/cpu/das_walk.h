@@ -15,6 +15,7 @@ enum {
 /* Some transmits on one block of receivers. */
 typedef struct {
     size_t block, first_transmit, end_transmit;
+    bool opens_block, closes_block; /* it is the first or the last step on it */
 } step;
 
 /* The cache lines that the next step reads. The inner loops ask for a few at a time, since a long
@@ -133,8 +134,10 @@ static step find_step(const walk *w, size_t block, size_t transmit)
         for (; transmit < w->end_transmit; transmit++)
             if (strip_of(w->plan, block, transmit)->present &&
                 w->table.reach[transmit].first <= w->table.reach[transmit].last)
-                return (step){block, transmit,
-                              SONO_MIN(transmit + w->step_transmits, w->end_transmit)};
+                return (step){.block = block,
+                              .first_transmit = transmit,
+                              .end_transmit =
+                                  SONO_MIN(transmit + w->step_transmits, w->end_transmit)};
     }
     return (step){.block = block};
 }
@@ -162,7 +165,6 @@ typedef struct {
     size_t step_transmits;
     size_t cell_floats, pixel_floats, frame_floats; /* the strides of the finished sums */
     void (*prefetch_trace_later)(const walk *w, size_t row, sono_reach samples);
-    void (*open_block)(const walk *w, size_t block);
     void (*add_step)(const walk *w, step s);
     void (*finish)(const walk *w); /* leaves the sums as complex numbers */
 } walker;
@@ -176,7 +178,8 @@ static void plan_prefetch(const walk *w, const walker *kernel, step next, size_t
     if (next.block != block_now)
         prefetch_legs_later(w, first_leg_of(w->plan, next.block),
                             receivers_of(w->plan, next.block));
-    if (next.block == first_block)
+    /* On a coarse grid the samples push the transmits' terms out of the cache. */
+    if (next.block == first_block || w->plan->layout != SONO_LAYOUT_PLANES)
         prefetch_legs_later(w, next.first_transmit, next.end_transmit - next.first_transmit);
     for (size_t t = next.first_transmit; t < next.end_transmit; t++)
         for (size_t k = 0; k < STRIP; k++) {
@@ -193,8 +196,9 @@ static void add_steps(const walk *w, const walker *kernel)
     for (size_t first_block = now.block, open = SIZE_MAX; now.block < w->end_block;) {
         step next = find_step(w, now.block, now.end_transmit);
         plan_prefetch(w, kernel, next, now.block, first_block);
-        if (now.block != open && kernel->open_block)
-            kernel->open_block(w, open = now.block);
+        now.opens_block = now.block != open;
+        now.closes_block = now.block != next.block;
+        open = now.block;
         kernel->add_step(w, now);
         now = next;
     }
