@@ -205,10 +205,15 @@ const sono_das_variant *sono_flight_select(size_t *flight_bytes, const sono_flig
 bool sono_flight_has_room(const sono_flight *flight, const sono_das_setup *setup,
                           const sono_target *target, size_t kernel_bytes)
 {
+    /* A CPU's kernels take RF with or without tables. Only rays through layers may go to
+     * sono_das_parts, which does not, and which is chosen soonest if they are used once. */
+    const bool is_cpu = !sono_target_is_gpu(target);
+    if (is_cpu && setup->problem.receive_legs->timing != SONO_TIMING_REFRACTED)
+        return true;
     const size_t free_bytes = sono_target_free_bytes(target);
     return kernel_bytes <= free_bytes / 4 &&
            kernel_bytes + sono_flight_bytes(flight, setup, target) <=
-               SONO_MIN(free_bytes / 2, most_table_bytes(flight, &setup->problem, false));
+               SONO_MIN(free_bytes / 2, most_table_bytes(flight, &setup->problem, is_cpu));
 }
 
 sono_status sono_flight_need_host(const sono_flight *flight, sono_stage *stage, sono_error *err)

@@ -48,7 +48,8 @@ size_t sono_flight_bytes(const sono_flight *flight, const sono_das_setup *setup,
 const sono_das_variant *sono_flight_select(size_t *flight_bytes, const sono_flight *flight,
                                            sono_das_setup *setup, const sono_plan *plan);
 
-/* Before there is a plan: whether a kernel that takes this much is sure to be chosen. */
+/* Before there is a plan: whether a kernel that takes RF and this much memory, or one like it,
+ * is sure to be chosen. */
 bool sono_flight_has_room(const sono_flight *flight, const sono_das_setup *setup,
                           const sono_target *target, size_t kernel_bytes);
 
