@@ -1,8 +1,8 @@
 /* The list of delay-and-sum variants, and the choice among them. */
 #include "kernels/das/das.h"
 
-extern const sono_das_variant sono_das_ensemble_wgmma, sono_das_ensemble_sparse,
-    sono_das_ensemble_mma, sono_das_ensemble_gather;
+extern const sono_das_variant sono_das_ensemble_sorted, sono_das_ensemble_wgmma,
+    sono_das_ensemble_sparse, sono_das_ensemble_mma, sono_das_ensemble_gather;
 extern const sono_das_variant sono_das_cuda_staged_half, sono_das_cuda_staged_float;
 extern const sono_das_variant sono_das_cuda_direct;
 extern const sono_das_variant sono_das_avx512, sono_das_avx512_lean;
@@ -12,6 +12,7 @@ extern const sono_das_variant sono_das_portable, sono_das_portable_lean;
 const sono_das_variant *const sono_das_variants[] = {
 #if SONO_HAVE_CUDA
     /* ensembles */
+    &sono_das_ensemble_sorted,
     &sono_das_ensemble_wgmma,
     &sono_das_ensemble_sparse,
     &sono_das_ensemble_mma,

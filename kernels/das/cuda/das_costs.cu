@@ -1,10 +1,10 @@
 /* The choice among the ways to sum, by an estimate of each one's time. The figures are fitted to
- * the jobs of `sonopipe bench --sweep 40 --seed 1` on Hopper. Shared memory and instruction issue
- * do as much in a cycle on every card, so only the tensor cores' and the memory's parts are scaled
- * to the card in use. */
+ * the jobs of `sonopipe bench --sweep 40`, with seeds 1, 2 and 77, on Hopper. Shared memory and
+ * instruction issue do as much in a cycle on every card, so only the tensor cores' and the memory's
+ * parts are scaled to the card in use. */
 #include <atomic>
 
-#include "kernels/das/cuda/das_tensor.cuh"
+#include "kernels/das/cuda/das_tensor_products.cuh"
 
 namespace das_tensor
 {
@@ -70,12 +70,13 @@ static timing with_preparation(timing sums, double sample_ps, const sono_das_pro
 }
 
 /* Packing also adds a few launches. */
-static timing with_packing(timing sums, const sono_das_problem *p, const sono_gpu *gpu)
+static timing with_packing(timing sums, double sample_ps, const sono_das_problem *p,
+                           const sono_gpu *gpu)
 {
     constexpr double LAUNCHES_PS = 8e6;
     const double n_sums = (double)sono_grid_size(&p->grid) * (double)p->n_transmits *
                           (double)(p->n_receivers * p->max_frames);
-    timing t = with_preparation(sums, p->exact_samples ? 3 : 2, p, gpu);
+    timing t = with_preparation(sums, sample_ps * (p->exact_samples ? 1.5 : 1), p, gpu);
     t.ps += LAUNCHES_PS / n_sums;
     return t;
 }
@@ -88,23 +89,11 @@ static double mma_step_ps(const sono_gpu *gpu)
     return is_for_data_centres ? 0.23 : 0.56;
 }
 
-static timing time_products(way by, const sono_das_problem *p, tiling_cost cost,
-                            const sono_gpu *gpu)
+static timing time_mma(const sono_das_problem *p, tiling_cost cost, const sono_gpu *gpu)
 {
     const size_t n = p->max_frames;
     timing t = {0.1 + mma_step_ps(gpu) * cost.steps, "tensor cores"};
-    if (by == BY_WGMMA) {
-        const timing products = {(0.03 + 0.12 * cost.steps) * (n <= 48 ? 1.3 : 1),
-                                 n <= 48 ? "instruction issue" : "tensor cores"};
-        t = slower_of(products, {0.0053 * cost.widest_samples, "L2"});
-    }
-    if (by == BY_SPARSE) {
-        /* Shared memory holds two bundles of 64 frames if their windows are no longer than this. */
-        const bool has_short_chunks = n <= 48 || cost.widest_samples > 92;
-        t = {(0.05 + 0.135 * cost.sparse_steps) * (has_short_chunks ? 1.5 : 1),
-             "instruction issue"};
-    }
-    t.ps *= padding(n, n < 32 || by == BY_SPARSE ? 32 : 16) * (p->exact_samples ? 2 : 1);
+    t.ps *= padding(n, n < 32 ? 32 : 16) * (p->exact_samples ? 2 : 1);
     return t;
 }
 
@@ -124,12 +113,18 @@ static timing time_staging(const sono_das_problem *p, tiling_cost cost, const so
 
 static timing time_of(way by, const sono_das_problem *p, const slopes &seen, const sono_gpu *gpu)
 {
+    constexpr double LINES_PS = 1.6, OCTETS_PS = 1.9; /* to pack a sample */
     if (by == BY_GATHER)
-        return with_packing(time_gather(p, seen, gpu), p, gpu);
+        return with_packing(time_gather(p, seen, gpu), LINES_PS, p, gpu);
+    if (by == BY_SORTING)
+        return with_packing(time_sorted(p, gpu), OCTETS_PS, p, gpu);
+    if (by == BY_WGMMA || by == BY_SPARSE)
+        return with_packing(choose_tiled_layout(p, seen, by == BY_SPARSE, gpu).time, OCTETS_PS, p,
+                            gpu);
     tiling_cost cost;
     choose_tiling(&cost, p, seen);
     return by == BY_STAGING ? time_staging(p, cost, gpu)
-                            : with_packing(time_products(by, p, cost, gpu), p, gpu);
+                            : with_packing(time_mma(p, cost, gpu), OCTETS_PS, p, gpu);
 }
 
 const char *declines_as_slower(way by, const sono_das_problem *problem, const slopes &seen,
@@ -140,7 +135,9 @@ const char *declines_as_slower(way by, const sono_das_problem *problem, const sl
     const double own_ps = time_of(by, problem, seen, gpu).ps;
     if (by != BY_GATHER && time_of(BY_GATHER, problem, seen, gpu).ps < own_ps)
         return problem->max_frames < 32 ? "too few frames at a time" : "the grid is too coarse";
-    if (by == BY_WGMMA && problem->interpolation == SONO_LINEAR &&
+    if (by == BY_SORTING && time_of(BY_WGMMA, problem, seen, gpu).ps < own_ps)
+        return "the grid is fine enough for rectangular tiles";
+    if (by < BY_SPARSE && problem->interpolation == SONO_LINEAR &&
         time_of(BY_SPARSE, problem, seen, gpu).ps < own_ps)
         return "its windows take fewer sparse steps";
     if (time_of(BY_STAGING, problem, seen, gpu).ps < own_ps)
@@ -150,17 +147,18 @@ const char *declines_as_slower(way by, const sono_das_problem *problem, const sl
 
 } // namespace das_tensor
 
-extern "C" const sono_das_variant sono_das_ensemble_wgmma, sono_das_ensemble_sparse,
-    sono_das_ensemble_mma, sono_das_ensemble_gather, sono_das_cuda_staged_half;
+extern "C" const sono_das_variant sono_das_ensemble_sorted, sono_das_ensemble_wgmma,
+    sono_das_ensemble_sparse, sono_das_ensemble_mma, sono_das_ensemble_gather,
+    sono_das_cuda_staged_half;
 
 const char *sono_das_limit(const sono_das_variant *variant, const sono_das_problem *problem,
                            const sono_target *target)
 {
     using namespace das_tensor;
-    const sono_das_variant *const by_way[] = {&sono_das_ensemble_wgmma, &sono_das_ensemble_sparse,
-                                              &sono_das_ensemble_mma, &sono_das_ensemble_gather,
-                                              &sono_das_cuda_staged_half};
-    for (int by = BY_WGMMA; by <= BY_STAGING; by++)
+    const sono_das_variant *const by_way[] = {
+        &sono_das_ensemble_sorted, &sono_das_ensemble_wgmma,  &sono_das_ensemble_sparse,
+        &sono_das_ensemble_mma,    &sono_das_ensemble_gather, &sono_das_cuda_staged_half};
+    for (int by = BY_SORTING; by <= BY_STAGING; by++)
         if (variant == by_way[by] && problem->method == SONO_METHOD_DAS)
             return time_of((way)by, problem, sample_slopes(problem), &target->gpu).limit;
     return nullptr;

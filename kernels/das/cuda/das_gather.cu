@@ -24,6 +24,7 @@ struct form {
     void (*kernel)(gather_job);
     sample_order order;
     unsigned thread_pixels, block_chunks, block_frames, set_transmits;
+    bool shortens_last_chunk;
     double sum_ps;   /* on Hopper */
     double group_ps; /* and for reading the receive terms, which a group's rows share */
 };
@@ -38,15 +39,16 @@ template <class Sum, int PIXELS, int CHUNKS> constexpr form form_of(double sum_p
             CHUNKS,
             CHUNKS * Sum::FRAMES,
             pixel_sums<Sum, PIXELS, CHUNKS>::TRANSMITS,
+            SHORTENS_LAST_CHUNK<Sum, PIXELS>,
             sum_ps,
             group_ps};
 }
 
 static const form forms[] = {
-    form_of<half_sum<4>, 2, 1>(0.335, 0.10), form_of<half_sum<4>, 1, 4>(0.33, 0.03),
-    form_of<half_sum<2>, 2, 1>(0.40, 0.10),  form_of<half_sum<1>, 2, 1>(0.55, 0.10),
-    form_of<float_sum, 2, 1>(0.62, 0.22),    form_of<float_sum, 1, 4>(0.59, 0.07),
-    form_of<integer_sum, 2, 1>(0.48, 0.10),  form_of<integer_sum, 2, 2>(0.45, 0.05),
+    form_of<half_sum<4>, 2, 1>(0.333, 0.05), form_of<half_sum<4>, 2, 2>(0.30, 0.025),
+    form_of<half_sum<2>, 2, 1>(0.39, 0.05),  form_of<half_sum<1>, 2, 1>(0.53, 0.05),
+    form_of<float_sum, 2, 1>(0.60, 0.11),    form_of<float_sum, 1, 4>(0.57, 0.04),
+    form_of<integer_sum, 2, 1>(0.47, 0.05),  form_of<integer_sum, 2, 2>(0.43, 0.025),
 };
 
 struct layout {
@@ -80,30 +82,51 @@ static unsigned count_blocks(const sono_gpu *gpu, unsigned n_threads, size_t buf
     return n_blocks;
 }
 
-/* Infinite if the windows do not seem to fit. A multiprocessor should hold MOST_THREADS, in one
- * block or in two, which hide each other's starts. L2 limits the rate where windows are long. */
+/* The frames of a batch, with those of its last block counted by the time that they take. */
+static double count_frames_by_time(const form &by, size_t n_frames)
+{
+    constexpr double OF_LAST_BLOCK[2][2 * QUAD] = {{0, 2.3, 2.8, 4},
+                                                   {0, 4.6, 4.6, 4.6, 4.6, 5.4, 6.5, 8}};
+    const size_t n_left = n_frames % by.block_frames;
+    return by.shortens_last_chunk
+               ? double(n_frames - n_left) + OF_LAST_BLOCK[by.block_chunks - 1][n_left]
+               : (double)sono_round_up(n_frames, by.block_frames);
+}
+
+/* By a model that is within 5% on Hopper; infinite if the windows do not seem to fit. A
+ * multiprocessor should hold MOST_THREADS, in one block or in two, which hide each other's starts.
+ * L2 limits the rate where windows are long. */
 static timing time_layout(const layout &l, window_guess lines, const sono_das_problem *p,
                           const sono_gpu *gpu)
 {
-    constexpr double L2_BYTE_PS = 0.17;
+    constexpr double L2_BYTE_PS = 0.113, BLOCK_ROWS_PS = 0.28; /* the second is to start and end */
     if (lines.longest > l.most_lines)
         return {INFINITY, nullptr};
     const form &by = *l.by;
     const unsigned n_threads = l.patches.n_threads;
     const unsigned n_blocks =
         count_blocks(gpu, n_threads, by.block_chunks * (size_t)lines.longest * LINE_BYTES);
+    const double idleness = (double)MOST_THREADS / (n_blocks * n_threads);
     const double n_sets = (double)sono_ceil_div(p->n_transmits, by.set_transmits);
-    const double own_ps = (by.sum_ps + by.group_ps / n_sets) *
-                          (n_blocks == 2 || by.block_chunks > 1 ? 1 : 1.03) *
-                          sqrt((double)MOST_THREADS / (n_blocks * n_threads));
+    const double patches_per_pixel =
+        (double)count_patches(l.patches) / (double)sono_grid_size(&p->grid);
+    const double sum_ps =
+        by.sum_ps * count_frames_by_time(by, p->max_frames) / (double)p->max_frames +
+        (by.group_ps / n_sets + BLOCK_ROWS_PS / (double)count_most_rows(p, by.set_transmits)) *
+            padding(p->max_frames, by.block_frames);
+    const double own_ps = sum_ps * (n_blocks == 2 ? 1 : 1.02) *
+                          fmax(pow(idleness, 0.18), 0.45 * idleness) *
+                          pow(patches_per_pixel * n_threads * by.thread_pixels, 0.63) *
+                          padding(p->n_receivers, GROUP_RECEIVERS);
     const double sample_bytes = by.order == FLOAT_LINES ? sizeof(float2) : sizeof(half2);
-    const double bytes = sample_bytes * lines.mean * (double)count_patches(l.patches) /
-                             (double)sono_grid_size(&p->grid) +
-                         (double)sizeof(term) / (GROUP_RECEIVERS * by.block_frames);
-    timing t = slower_of({own_ps, by.set_transmits > 2 ? "instruction issue" : "shared memory"},
-                         {L2_BYTE_PS * bytes, "L2"});
-    t.ps *= padding(p->max_frames, by.block_frames) * padding(p->n_transmits, by.set_transmits);
-    return t;
+    const double term_bytes = sizeof(term) * (1.0 / GROUP_RECEIVERS + 1.0 / (double)p->n_transmits);
+    const double l2_ps =
+        L2_BYTE_PS * padding(p->max_frames, by.block_frames / by.block_chunks) *
+        (sample_bytes * lines.mean * patches_per_pixel + term_bytes / by.block_frames);
+    const timing slower = slower_of(
+        {own_ps, by.set_transmits > 2 ? "instruction issue" : "shared memory"}, {l2_ps, "L2"});
+    return {pow(pow(own_ps, 4) + pow(l2_ps, 4), 0.25) * padding(p->n_transmits, by.set_transmits),
+            slower.limit};
 }
 
 /* Integers are about as exact as int16 RF itself. Their scale follows earlier batches, and their

@@ -8,7 +8,8 @@
  * orders they never share a bank, wherever in the record they read.
  *
  * With fewer frames, a row is a set of two or four neighbouring transmits, which share each slot.
- * The lanes then take those in different orders too.
+ * The lanes then take those in different orders too. The last chunk of a longer batch has copies of
+ * its frames where others are missing, for the same purpose.
  *
  * The image is cut into patches, and a patch reads one window of each row. das_gather_tables.cu
  * shapes the patches and lists those windows, das_gather_pack.cu and das_tensor_pack_int16.cu make

@@ -2,7 +2,7 @@
  * Layout:  packed frames in lines; complex64 [frame][pixel] out. A patch's window of a row is
  *          copied whole into one of a ring of buffers in shared memory.
  * Threads: a block for each patch, share of the rows and one or more chunks of frames. A thread has
- *          two pixels of one chunk, or one of several. It keeps a group's receive terms in
+ *          two pixels of one or two chunks, or one of four. It keeps a group's receive terms in
  *          registers over all the transmits, sums a row in the samples' own precision, and applies
  *          the transmit's turn in float32.
  * Bound:   shared memory, of which a sum reads 8 bytes, or 16 in float32. Instruction issue is
@@ -12,6 +12,7 @@
 #define SONO_KERNELS_DAS_CUDA_DAS_GATHER_KERNEL_CUH
 
 #include <cuda_pipeline_primitives.h>
+#include <type_traits>
 
 #include "kernels/das/cuda/das_gather.cuh"
 #include "kernels/das/cuda/das_pieces.cuh"
@@ -254,10 +255,16 @@ template <int PIXELS> struct alignas(PIXELS * sizeof(term)) leg_terms {
     __device__ unsigned turns() const { return at[0].turn | at[PIXELS - 1].turn; }
 };
 
-template <class Sum, int PIXELS, int CHUNKS> struct pixel_sums {
+/* The last chunk is summed as Last. If that has fewer frames, its slots hold copies of them. */
+template <class Sum, int PIXELS, int CHUNKS, class Last = Sum> struct pixel_sums {
     using terms = leg_terms<PIXELS>;
+    using ring_type = window_ring<CHUNKS>;
     using sample = typename Sum::sample;
-    static constexpr int TRANSMITS = SLOT_BYTES / sizeof(sample);
+    using last_sample = typename Last::sample;
+    static constexpr int TRANSMITS = SLOT_BYTES / sizeof(sample),
+                         COPIES = Sum::FRAMES / Last::FRAMES;
+    static constexpr int BEFORE_LAST = (CHUNKS - 1) * Sum::FRAMES,
+                         FRAMES = BEFORE_LAST + Last::FRAMES;
 
     /* One logical operation puts these between the parts of a delay. The low half is then the
      * half-precision number 1 + fraction, but for its sign, and the bits from ADDRESS_SHIFT up are
@@ -265,7 +272,7 @@ template <class Sum, int PIXELS, int CHUNKS> struct pixel_sums {
     static constexpr unsigned ONE = 0x3C00, ADDRESS_SHIFT = LINE_SHIFT - 7;
     unsigned between[TRANSMITS];
 
-    float2 sums[PIXELS][CHUNKS][Sum::FRAMES] = {};
+    float2 sums[PIXELS][FRAMES] = {};
     terms heard[GROUP_RECEIVERS];
 
     __device__ pixel_sums()
@@ -294,7 +301,8 @@ template <class Sum, int PIXELS, int CHUNKS> struct pixel_sums {
     {
 #pragma unroll
         for (int m = 0; m < PIXELS; m++) {
-            Sum row[CHUNKS];
+            Sum row[CHUNKS]; /* one more than is used */
+            Last last;
 #pragma unroll
             for (int k = 0; k < GROUP_RECEIVERS; k++) {
                 const term back = heard[k].at[m];
@@ -304,24 +312,30 @@ template <class Sum, int PIXELS, int CHUNKS> struct pixel_sums {
                 const half2 past_one = __low2half2(from_bits(word));
                 const unsigned address =
                     (word >> ADDRESS_SHIFT) - (ONE >> ADDRESS_SHIFT) + k * SLOT_BYTES;
+                const auto add = [&](auto &sum, unsigned first) {
+                    using type = typename std::remove_reference_t<decltype(sum)>::sample;
+                    sum.add(*shared_at<type>(first), *shared_at<type>(first + LINE_BYTES),
+                            TRANSMITS > 2 ? __habs2(past_one) : past_one, from_bits(back.turn));
+                };
 #pragma unroll
-                for (int c = 0; c < CHUNKS; c++) {
-                    const sample *at = shared_at<sample>(address + c * window_bytes);
-                    row[c].add(at[0], at[LINE_BYTES / sizeof(sample)],
-                               TRANSMITS > 2 ? __habs2(past_one) : past_one, from_bits(back.turn));
-                }
+                for (int c = 0; c < CHUNKS - 1; c++)
+                    add(row[c], address + c * window_bytes);
+                add(last, address + (CHUNKS - 1) * window_bytes +
+                              first_in_set(COPIES) * (unsigned)sizeof(last_sample));
             }
             const float2 turn = __half22float2(from_bits(sent.at[m].turn));
 #pragma unroll
-            for (int i = 0; i < CHUNKS * Sum::FRAMES; i++) {
-                float2 &sum = sums[m][i / Sum::FRAMES][i % Sum::FRAMES];
-                sum = sono_das::add_product(sum, row[i / Sum::FRAMES].total(i % Sum::FRAMES), turn);
-            }
+            for (int i = 0; i < FRAMES; i++)
+                sums[m][i] = sono_das::add_product(sums[m][i],
+                                                   i < BEFORE_LAST
+                                                       ? row[i / Sum::FRAMES].total(i % Sum::FRAMES)
+                                                       : last.total(i % Last::FRAMES),
+                                                   turn);
         }
     }
 
     __device__ void add_rows(const patch_tables &g, size_t patch, const row_legs *legs,
-                             window_ring<CHUNKS> &ring)
+                             ring_type &ring)
     {
         const terms *all_sent =
             (const terms *)g.sent + patch * g.n_sets * TRANSMITS * blockDim.x + threadIdx.x;
@@ -371,15 +385,15 @@ template <class Sum, int PIXELS, int CHUNKS> struct pixel_sums {
         for (int m = 0; m < PIXELS; m++) {
             const int pixel =
                 __ldg(work.tables.pixels + (patch * PIXELS + m) * blockDim.x + threadIdx.x);
-            float scales[CHUNKS * Sum::FRAMES];
+            float scales[FRAMES];
 #pragma unroll
-            for (int i = 0; i < CHUNKS * Sum::FRAMES; i++)
+            for (int i = 0; i < FRAMES; i++)
                 scales[i] = work.frames.output_scales[min(first_frame + i, work.n_frames - 1)];
 #pragma unroll
-            for (int i = 0; i < CHUNKS * Sum::FRAMES; i++) {
+            for (int i = 0; i < FRAMES; i++) {
                 if (pixel < 0 || first_frame + i >= work.n_frames)
                     continue;
-                const float2 sum = sums[m][i / Sum::FRAMES][i % Sum::FRAMES];
+                const float2 sum = sums[m][i];
                 const float2 value = {sum.x * scales[i], sum.y * scales[i]};
                 float2 *out = work.out + (size_t)(first_frame + i) * work.tables.n_pixels + pixel;
                 if (work.n_shares > 1)
@@ -390,6 +404,10 @@ template <class Sum, int PIXELS, int CHUNKS> struct pixel_sums {
         }
     }
 };
+
+/* Whether a last chunk of one or two frames reads only those. */
+template <class Sum, int PIXELS>
+constexpr bool SHORTENS_LAST_CHUNK = std::is_same_v<Sum, half_sum<4>> &&PIXELS == 2;
 
 /* grid.x counts the blocks that go together and then the patches, grid.y the shares, and grid.z the
  * further frames. */
@@ -408,17 +426,30 @@ __global__ void __launch_bounds__(MOST_THREADS, 1)
     const size_t n_live = g.n_live[patch];
     const unsigned first = unsigned(n_live * blockIdx.y / work.n_shares);
     const unsigned end = unsigned(n_live * (blockIdx.y + 1) / work.n_shares);
-    window_ring<CHUNKS> ring = {(const char *)first_line_of(work.frames, chunk),
-                                work.frames.n_traces * work.frames.pitch_samples * SLOT_BYTES,
-                                g.windows + patch * g.n_rows + first,
-                                end - first,
-                                work.n_buffers,
-                                g.longest_lines * LINE_BYTES,
-                                sono_das::shared_address(head)};
-    pixel_sums<Sum, PIXELS, CHUNKS> pixels;
-    if (first < end)
-        pixels.add_rows(g, patch, g.legs + patch * g.n_rows + first, ring);
-    pixels.write(work, patch, chunk * Sum::FRAMES);
+    const auto sum_with = [&](auto pixels) {
+        typename decltype(pixels)::ring_type ring = {
+            (const char *)first_line_of(work.frames, chunk),
+            work.frames.n_traces * work.frames.pitch_samples * SLOT_BYTES,
+            g.windows + patch * g.n_rows + first,
+            end - first,
+            work.n_buffers,
+            g.longest_lines * LINE_BYTES,
+            sono_das::shared_address(head)};
+        if (first < end)
+            pixels.add_rows(g, patch, g.legs + patch * g.n_rows + first, ring);
+        pixels.write(work, patch, chunk * Sum::FRAMES);
+    };
+    if constexpr (SHORTENS_LAST_CHUNK<Sum, PIXELS>) {
+        const int n_in_last = int(work.n_frames - (chunk + CHUNKS - 1) * Sum::FRAMES);
+        if constexpr (CHUNKS > 1)
+            if (n_in_last <= 0)
+                return sum_with(pixel_sums<Sum, PIXELS, CHUNKS - 1>());
+        if (n_in_last == 1)
+            return sum_with(pixel_sums<Sum, PIXELS, CHUNKS, half_sum<1>>());
+        if (n_in_last == 2)
+            return sum_with(pixel_sums<Sum, PIXELS, CHUNKS, half_sum<2>>());
+    }
+    sum_with(pixel_sums<Sum, PIXELS, CHUNKS>());
 }
 
 } // namespace das_gather

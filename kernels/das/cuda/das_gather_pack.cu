@@ -69,8 +69,7 @@ __global__ static void __launch_bounds__(PACK_THREADS, 3)
 #pragma unroll
             for (int v = 0; v < QUAD; v++) {
                 const unsigned frame = frame_of(to, v);
-                const int trace = sources[v].*which,
-                          end = trace >= 0 && frame < from.n_frames ? at.end : 0;
+                const int trace = sources[v].*which, end = trace >= 0 ? at.end : 0;
                 const float2 *samples = (const float2 *)(from.frames + frame * from.frame_bytes) +
                                         trace * from.trace_samples + from.first_sample + first;
 #pragma unroll
@@ -112,8 +111,6 @@ __global__ static void __launch_bounds__(PACK_THREADS, 2)
 #pragma unroll 1
         for (unsigned v = 0; v < QUAD; v++) {
             const unsigned frame = frame_of(to, v);
-            if (frame >= from.n_frames)
-                continue;
             const trace_source filtered = source_at(to, at, threadIdx.x / 32, v);
             const bool has_trace = source_at(to, at, slot, v).trace >= 0;
             if (filtered.trace >= 0)

@@ -30,7 +30,8 @@ packer choose_line_packer(const packed_frames &to, bool rf);
 
 __device__ inline unsigned frame_of(const packed_frames &to, unsigned value)
 {
-    return blockIdx.y * to.block_frames + (value & (to.block_frames - 1));
+    const unsigned first = blockIdx.y * to.block_frames, place = value & (to.block_frames - 1);
+    return is_in_lines(to.order) ? frame_in_quad(first, place, to.n_frames) : first + place;
 }
 
 /* A NaN counts as nothing: it reaches the image by itself. */

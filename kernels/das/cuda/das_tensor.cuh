@@ -12,14 +12,15 @@
  * For exact_samples, what rounding to a half takes from a sample is kept as a second half, and a
  * second product adds the image of those. Together they hold 22 bits.
  *
- * On a coarse grid nearly all of those weights are zero, and it is faster for each pixel to gather
- * its own two samples. That is das_gather.cuh, which packs frames in the same way.
+ * On a coarse grid a rectangular tile has a long window, and nearly all of those weights are zero.
+ * das_sorted.cuh then makes tiles of pixels with similar delays, and in das_gather.cuh, which packs
+ * frames in the same way, each pixel gathers its own two samples.
  *
  * This file holds what the parts share: das_tensor_tiling.cu shapes the tiles, das_tensor_tables.cu
  * tabulates the legs, das_tensor_traces.cu lists the traces, and das_tensor_pack.cu and
  * das_tensor_pack_int16.cu turn frames into halves. das_tensor_wgmma.cu and das_tensor_mma.cu
- * multiply. das_tensor.cu joins them into variants, and das_costs.cu chooses among all the
- * ways to sum a batch. */
+ * multiply, the first from the list of das_tensor_bundles.cuh. das_tensor.cu joins them into
+ * variants, and das_costs.cu chooses among all the ways to sum a batch. */
 #ifndef SONO_KERNELS_DAS_CUDA_DAS_TENSOR_CUH
 #define SONO_KERNELS_DAS_CUDA_DAS_TENSOR_CUH
 
@@ -37,7 +38,7 @@ using sono_das::ALL_LANES, sono_das::ARRAY_SLACK_BYTES, sono_das::free_array, so
 constexpr int TILE_BITS = 5, TILE_PIXELS = 1 << TILE_BITS;
 constexpr int PATCH_BITS = 3, PATCH_TILES = 1 << PATCH_BITS;
 constexpr int PATCH_PIXELS = PATCH_TILES * TILE_PIXELS;
-constexpr int STEP_SAMPLES = 8, SPARSE_STEP_SAMPLES = 16;
+constexpr int STEP_SAMPLES = 8;
 constexpr int SPARSE_RUN = 4;  /* a sparse step starts at a multiple of this many samples */
 constexpr int OCTET = 8;       /* frames that are packed side by side */
 constexpr int BUNDLE_LEGS = 4; /* a patch's list of legs is padded to a multiple of this */
@@ -47,6 +48,21 @@ constexpr int TICKS_PER_SAMPLE = 1 << TICK_BITS;
 constexpr int MAX_SAMPLES = 1 << 21;
 constexpr int MAX_LEG_SAMPLES = 2 * MAX_SAMPLES; /* a longer leg, either way, misses the record */
 constexpr int NEVER_TICKS = (1 << 30) - 1;       /* past the record, whatever span is added */
+
+/* The length of the heaviest leg's turn. Two multiplied still fit a half, and light ones keep their
+ * precision. */
+constexpr double FULL_TURN = 128;
+
+/* Delays are floats that count from a tile's earliest, and beyond this they lose their fraction. */
+constexpr int MAX_SPREAD_SAMPLES = 4096;
+
+/* How a step's weights are laid out. Sparse ones interpolate linearly. */
+enum weighting { LINEAR, CUBIC, SPARSE };
+
+__host__ __device__ constexpr int step_samples(weighting by)
+{
+    return by == SPARSE ? 2 * STEP_SAMPLES : STEP_SAMPLES;
+}
 
 /* Axes are in the order x, y, z. */
 struct tiling {
@@ -121,18 +137,16 @@ __device__ inline half2 turn_of(const leg_source &from, int leg, double delay_sa
 }
 
 struct tables {
-    tiling tiles;
+    size_t n_patches;
     int *pixels; /* [patch][tile][pixel]: its place in the image, or -1 */
     size_t n_pixels;
     leg_table transmit, receive;
-    window *bundles;   /* [transmit row]: the bundles of receive rows that it needs */
     int32_t *trace_of; /* [transmit][receiver]: the packed trace, or -1 */
     size_t n_transmits, n_receivers;
-    float turn_scale;   /* undoes the scales of the two turns */
-    int reach;          /* samples read beyond those that linear interpolation reads, each side */
-    window record;      /* the part of the record that any pixel reads */
-    int widest_samples; /* the longest window of any patch, in any trace */
-    int widest_tile_samples;
+    float turn_scale; /* undoes the scales of the two turns */
+    int reach;        /* samples read beyond those that linear interpolation reads, each side */
+    window record;    /* the part of the record that any pixel reads */
+    window *used;     /* [packed trace]: likewise; until packed_create takes it */
 };
 
 /* What is known of a frame's largest magnitude, as the bits of floats. */
@@ -159,7 +173,7 @@ constexpr int QUAD = 4;
 
 enum sample_order {
     PLANAR,     /* halves, [trace][octet][re, im][sample][frame] */
-    RUNS,       /* halves, [trace][octet][run of samples][re, im][sample][frame] */
+    RUNS,       /* halves, [trace][octet][run][even, odd][re, im][sample][frame] */
     HALF_LINES, /* [chunk][row][line][slot][transmit][frame][re, im] */
     FLOAT_LINES,
     INTEGER_LINES, /* of int16 */
@@ -189,15 +203,28 @@ struct packed_frames {
     size_t n_traces;        /* in lines, the slots of all the rows */
     unsigned block_frames;  /* that are packed together: an octet, or what a quad holds */
     unsigned set_transmits; /* that share a slot; 1 if there are no lines */
+    unsigned n_frames;      /* in the call */
     unsigned n_octets, pitch_samples;
     sample_order order;
     window record;      /* the samples that are packed */
-    window *used;       /* in lines, [row]: the samples that are read, perhaps beyond the record */
+    window *used;       /* [trace or row]: the samples that are read, perhaps beyond the record */
     unsigned gap_lines; /* zeros before each row and after the last; part of the pitch */
     float turn_scale;   /* the output scales include it */
     sono_gpu_demodulation demodulation; /* if the input is RF */
     int16_filter filter;
     bool is_eager; /* the kernels that pack it overlap, which takes Hopper's code */
+};
+
+/* The image of each subaperture, in the order of its patches' pixels. A piece holds the four frames
+ * that one thread has of two octets: 2 i, 2 i + 1, 2 i + 8 and 2 i + 9. */
+constexpr int PIECE_FRAMES = 4, RUN_PIECES = 4, RUN_FRAMES = RUN_PIECES * PIECE_FRAMES;
+
+struct partial_images {
+    uint4 *data; /* [run of frames][patch][pixel][piece], with two items for a piece of floats */
+    int *places; /* [subaperture][pixel of the grid]: patch and pixel; negative if it has none */
+    unsigned n_subapertures;
+    bool are_floats; /* or halves */
+    float scale;     /* brings any sum within a half's range */
 };
 
 /* What a multiplying kernel is given. */
@@ -206,14 +233,14 @@ struct job {
     packed_frames frames;
     float2 *out;
     unsigned n_frames;
-    bool of_remainders; /* it multiplies those, and adds to `out` */
+    bool of_remainders;     /* it multiplies those, and adds to `out` */
+    partial_images partial; /* if they have data, sums go there and not to `out` */
 };
 
 /* Estimates, for choosing. */
 struct tiling_cost {
-    double steps;                        /* for a tile and a trace, on average */
-    double sparse_steps;                 /* likewise */
-    double mean_samples, widest_samples; /* of a patch's window */
+    double steps;          /* for a tile and a trace, on average */
+    double widest_samples; /* of a patch's window */
     double spread_samples; /* the most between a tile's delays, inside the record or not */
 };
 
@@ -225,13 +252,19 @@ struct slopes {
 };
 
 slopes sample_slopes(const sono_das_problem *problem);
-tiling choose_tiling(tiling_cost *cost, const sono_das_problem *problem, const slopes &seen);
+tiling choose_tiling(tiling_cost *cost, const sono_das_problem *problem, const slopes &seen,
+                     weighting by = LINEAR);
+
+/* A leg's change of delay to the next pixel along each axis, in samples. Returns whether it has
+ * weight there. */
+bool find_slope(double slope[3], const sono_das_problem *problem, const sono_leg *leg,
+                const size_t at[3]);
 
 /* The architecture that the device's code was written for, such as 80. */
 int code_capability(const sono_gpu *gpu);
 inline bool has_mma(const sono_gpu *gpu) { return code_capability(gpu) >= 80; }
 
-enum way { BY_WGMMA, BY_SPARSE, BY_MMA, BY_GATHER, BY_STAGING };
+enum way { BY_SORTING, BY_WGMMA, BY_SPARSE, BY_MMA, BY_GATHER, BY_STAGING };
 
 /* These give a reason, or NULL, as a variant's `declines` does. */
 const char *cannot_batch(const sono_das_problem *problem, size_t least_frames);
@@ -250,6 +283,9 @@ inline timing slower_of(timing a, timing b) { return a.ps >= b.ps ? a : b; }
 /* What das_gather.cuh takes, less packing; infinite if it cannot. */
 timing time_gather(const sono_das_problem *problem, const slopes &seen, const sono_gpu *gpu);
 
+/* The same for das_sorted.cuh. */
+timing time_sorted(const sono_das_problem *problem, const sono_gpu *gpu);
+
 /* A count is worked on in units, and a unit costs the same whether it is full or not. */
 inline double padding(size_t count, size_t unit)
 {
@@ -261,18 +297,52 @@ inline double padding(size_t count, size_t unit)
 trace_source source_of(const sono_das_problem *problem, size_t t, size_t r, bool yields);
 
 size_t count_traces(const sono_das_problem *problem);
-sono_status trace_list_create(trace_list *out, const sono_das_problem *problem, sono_error *err);
+
+/* A pair yields if its receiver comes after its transmit in `order`, or by number if that is NULL.
+ */
+sono_status trace_list_create(trace_list *out, const sono_das_problem *problem, const int *order,
+                              sono_error *err);
 void trace_list_destroy(trace_list *traces);
 
-size_t tables_bytes(const sono_das_problem *problem, const tiling &tiles);
+enum side { TRANSMIT, RECEIVE };
 
-sono_status tables_create(tables *out, const sono_das_problem *problem, const tiling &tiles,
+/* Some neighbouring transmits with some neighbouring receivers. Each array is by side. */
+struct subaperture {
+    window places[2]; /* in the order of the legs */
+};
+
+/* Which legs each patch sums. Without subapertures, it sums all of them. */
+struct patch_legs {
+    subaperture *subapertures;
+    int *order[2];
+    unsigned n_patches; /* for each subaperture */
+    size_t most[2];     /* legs in one */
+};
+
+/* The delay, in samples, halfway between those of a subaperture's outermost legs on one side. */
+__device__ inline double middle_delay(const leg_source &from, const int *order, window places,
+                                      sono_pixel at)
+{
+    const double delay = 0.5 * from.sample_rate_hz *
+                         (sono_leg_term(&from.legs[order[places.first]], at).time_s +
+                          sono_leg_term(&from.legs[order[places.last]], at).time_s);
+    return fabs(delay) < MAX_LEG_SAMPLES ? delay : 0;
+}
+
+size_t tables_bytes(const sono_das_problem *problem, size_t n_patches, size_t patch_transmits,
+                    size_t patch_receivers);
+
+/* These begin the tables, with patches that are rectangles, and finish them. `scene` is the problem
+ * on the device. */
+sono_status tile_pixels(tables *out, const tiling &tiles, sono_error *err);
+sono_status tabulate_legs(tables *out, const sono_das_problem *problem,
+                          const sono_das_problem &scene, const patch_legs &legs,
                           const trace_list &traces, sono_error *err);
 void tables_destroy(tables *geometry);
 
 size_t packed_bytes(const sono_das_problem *problem);
 sono_status packed_create(packed_frames *out, const sono_das_problem *problem,
-                          const trace_list &traces, const tables &geometry, sample_order order,
+                          const trace_list &traces, tables *geometry, sample_order order,
                           sono_error *err);
 void packed_destroy(packed_frames *frames);
 
@@ -281,27 +351,18 @@ sono_status prepare_packing(packed_frames *out, const sono_das_problem *problem,
                             const trace_source *sources, bool has_mma, sono_error *err);
 size_t packing_bytes(const sono_das_problem *problem, size_t n_traces);
 
-sono_status pack(const packed_frames &to, const sono_das_problem *problem, const void *in,
+sono_status pack(packed_frames to, const sono_das_problem *problem, const void *in,
                  unsigned n_frames, sono_stream stream, sono_error *err);
 
 bool int16_filter_suits(const sono_demodulation *d);
 size_t int16_filter_bytes();
-sono_status int16_filter_create(int16_filter *out, const sono_demodulation *d, bool is_folded,
-                                sono_error *err);
+sono_status int16_filter_create(int16_filter *out, const sono_demodulation *d, uint64_t phase_step,
+                                bool is_folded, sono_error *err);
 sono_status pack_int16(const packed_frames &to, const sono_demodulation *d, const void *in,
                        unsigned n_frames, sono_stream stream, sono_error *err);
 
 sono_status mma_prepare(const job &work, sono_error *err);
 sono_status mma_multiply(const job &work, sono_stream stream, sono_error *err);
-
-struct wgmma_plan;
-bool wgmma_is_present(const sono_gpu *gpu);
-bool wgmma_holds(way by, double widest_samples);
-sono_status wgmma_create(wgmma_plan **out, const job &work, tiling_cost cost, bool deterministic,
-                         const sono_gpu *gpu, sono_error *err);
-void wgmma_destroy(wgmma_plan *plan);
-sono_status wgmma_multiply(const wgmma_plan *plan, const job &work, sono_stream stream,
-                           sono_error *err);
 
 /* An eager kernel may start before the one ahead of it ends, and calls await_earlier_kernels. */
 template <class... Parameters, class... Arguments>
@@ -394,23 +455,23 @@ __device__ inline half2 product(half2 a, half2 b, half2 jb)
     return __hfma2(__low2half2(a), b, __high2half2(a) * jb);
 }
 
-/* What rounding a value to `rounded` took from it. */
-__device__ inline unsigned remainder_of(float2 value, unsigned rounded)
+/* What rounding a value to halves takes from it. */
+__device__ inline float2 remainder_of(float2 value)
 {
-    const float2 kept = __half22float2(from_bits(rounded));
-    return bits_of(__floats2half2_rn(value.x - kept.x, value.y - kept.y));
+    const float2 kept = __half22float2(__float22half2_rn(value));
+    return {value.x - kept.x, value.y - kept.y};
 }
 
 /* Where the real parts of a sample lie in a row of PLANAR or RUNS, and from there to the imaginary.
  */
 __device__ inline unsigned real_place(sample_order order, unsigned sample)
 {
-    return order == RUNS ? sample + sample / SPARSE_RUN * SPARSE_RUN : sample;
+    return order == RUNS ? sample / SPARSE_RUN * 8 + sample % 2 * 4 + sample / 2 % 2 : sample;
 }
 
 __device__ inline unsigned to_imaginary(const packed_frames &frames, sample_order order)
 {
-    return order == RUNS ? SPARSE_RUN : frames.pitch_samples;
+    return order == RUNS ? 2 : frames.pitch_samples;
 }
 
 /* Among a chunk's lines. The sample counts from the first that is packed. */
@@ -430,6 +491,13 @@ __device__ inline window used_samples(const packed_frames &frames, size_t row)
     const window used = frames.used[row], record = frames.record;
     return {max(used.first, record.first) - record.first,
             min(used.last, record.last) - record.first};
+}
+
+/* The frame of a quad's value. A last chunk is filled up with copies of its first one or two. */
+__device__ inline unsigned frame_in_quad(unsigned first_frame, unsigned value, unsigned n_frames)
+{
+    return first_frame + value < n_frames ? first_frame + value
+                                          : min(first_frame + value % 2, n_frames - 1);
 }
 
 /* Where a slot of a row begins, for a quad. */
@@ -456,6 +524,18 @@ __device__ inline void store_slot(const packed_frames &to, sample_order order, u
     } else {
         __stcg((float4 *)at, {z[0].x, z[0].y, z[1].x, z[1].y});
         __stcg((float4 *)at + to.n_traces * to.pitch_samples, {z[2].x, z[2].y, z[3].x, z[3].y});
+    }
+}
+
+__device__ inline void store_piece(const partial_images &to, size_t piece,
+                                   const float2 (&z)[PIECE_FRAMES])
+{
+    const auto half_of = [&](int f) { return bits_of(__float22half2_rn(z[f])); };
+    if (to.are_floats) {
+        __stcg((float4 *)to.data + 2 * piece, {z[0].x, z[0].y, z[1].x, z[1].y});
+        __stcg((float4 *)to.data + 2 * piece + 1, {z[2].x, z[2].y, z[3].x, z[3].y});
+    } else {
+        __stcg(to.data + piece, {half_of(0), half_of(1), half_of(2), half_of(3)});
     }
 }
 

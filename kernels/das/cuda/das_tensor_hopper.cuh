@@ -29,11 +29,6 @@ __device__ inline bool elected()
     return chosen;
 }
 
-__device__ inline void prefetch(const void *global)
-{
-    asm volatile("prefetch.global.L1 [%0];" ::"l"(global));
-}
-
 /* Stores or adds, or does neither, with no branch. */
 __device__ inline void put(float2 *global, float2 value, bool store, bool add)
 {

@@ -378,7 +378,7 @@ sono_status mma_multiply(const job &work, sono_stream stream, sono_error *err)
         by++;
     const tables &g = work.geometry;
     const unsigned n_chunks = (unsigned)sono_ceil_div(work.n_frames, by->n_frames);
-    const unsigned n_blocks = (unsigned)count_patches(g.tiles) * n_chunks;
+    const unsigned n_blocks = (unsigned)g.n_patches * n_chunks;
     const double block_terms = (double)work.frames.n_traces * PATCH_PIXELS * by->n_frames;
     return sono_in_pieces(
         "multiply_by_mma", n_blocks, block_terms * SONO_STAGED_TERM_CYCLES, stream, err,

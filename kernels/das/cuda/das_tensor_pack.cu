@@ -18,6 +18,14 @@ struct place {
     unsigned sample;
 };
 
+__device__ static bool is_used(const packed_frames &to, place at)
+{
+    /* Whole runs, so that whole sectors are stored. */
+    const window used = used_samples(to, min(at.trace, to.n_traces - 1));
+    return at.trace < to.n_traces && int(at.sample | (SPARSE_RUN - 1)) >= used.first &&
+           ((int)at.sample & -SPARSE_RUN) <= used.last;
+}
+
 /* The size of the input, IQ or RF, at a place that `random` picks. */
 __device__ static float probe(const packed_frames &to, const input &from, unsigned frame,
                               uint64_t random)
@@ -65,12 +73,12 @@ __device__ static void store_halves(uint4 *row, const packed_frames &to, unsigne
     row[to_imaginary(to, to.order)] = part(0x7632);
 }
 
-/* Whole warps call this; places outside the packed frames are passed over. */
-__device__ static void store_octet(const packed_frames &to, place at, const float2 (&z)[OCTET],
-                                   const float (&scale)[OCTET])
+/* Whole warps call this; places that are not read are passed over. */
+__device__ static void store_octet(const packed_frames &to, place at, bool is_read,
+                                   const float2 (&z)[OCTET], const float (&scale)[OCTET])
 {
     note_overflows(to, z, scale);
-    if (at.trace >= to.n_traces || at.sample >= to.pitch_samples)
+    if (!is_read)
         return;
     unsigned h[OCTET];
 #pragma unroll
@@ -82,7 +90,7 @@ __device__ static void store_octet(const packed_frames &to, place at, const floa
         return;
 #pragma unroll
     for (int i = 0; i < OCTET; i++)
-        h[i] = remainder_of({z[i].x * scale[i], z[i].y * scale[i]}, h[i]);
+        h[i] = bits_of(__float22half2_rn(remainder_of({z[i].x * scale[i], z[i].y * scale[i]})));
     store_halves(to.remainders + row, to, at.sample, h);
 }
 
@@ -118,15 +126,16 @@ __global__ static void FEW_REGISTERS pack_iq(packed_frames to, input from, size_
         const size_t index = part * THREADS + threadIdx.x;
         const place at = {index / to.pitch_samples, (unsigned)(index % to.pitch_samples)};
         float2 z[OCTET] = {};
-        if (at.trace < to.n_traces && at.sample < from.n_used) {
-            const trace_source source = to.sources[at.trace];
+        const trace_source source = to.sources[min(at.trace, to.n_traces - 1)];
+        const bool is_read = is_used(to, at);
+        if (is_read && at.sample < from.n_used) {
             add_iq(z, to, from, source.trace, at.sample);
             if (source.twin >= 0)
                 add_iq(z, to, from, source.twin, at.sample);
         }
         float scale[OCTET];
         read_scales(scale, to, second_pass);
-        store_octet(to, at, z, scale);
+        store_octet(to, at, is_read, z, scale);
     }
 }
 
@@ -158,7 +167,7 @@ __global__ static void __launch_bounds__(THREADS, 3)
             for (int i = 0; i < OCTET; i++)
                 if (blockIdx.y * OCTET + i < from.n_frames && first + n < from.n_used)
                     z[i] = spans[i].iq[n];
-            store_octet(to, {trace, first + n}, z, scale);
+            store_octet(to, {trace, first + n}, is_used(to, {trace, first + n}), z, scale);
         }
         __syncthreads();
     }
@@ -177,12 +186,13 @@ static packer choose_packer(const packed_frames &to, bool rf)
     return {pack_rf<9>, to.n_traces * sono_ceil_div(to.pitch_samples, LONG)};
 }
 
-sono_status pack(const packed_frames &to, const sono_das_problem *problem, const void *in,
+sono_status pack(packed_frames to, const sono_das_problem *problem, const void *in,
                  unsigned n_frames, sono_stream stream, sono_error *err)
 {
     const sono_demodulation *rf = problem->demodulation;
     if (to.filter.taps)
         return pack_int16(to, rf, in, n_frames, stream, err);
+    to.n_frames = n_frames;
     input from = {};
     from.frames = (const char *)in;
     from.dtype = rf ? rf->dtype : SONO_C64;
@@ -225,8 +235,8 @@ sono_status prepare_packing(packed_frames *out, const sono_das_problem *problem,
     /* Unless it makes lines, that kernel always filters four octets, which does not pay for one. */
     if (has_mma && int16_filter_suits(problem->demodulation) &&
         (is_in_lines(out->order) || n_frames > OCTET))
-        SONO_TRY(
-            int16_filter_create(&out->filter, problem->demodulation, problem->reciprocal, err));
+        SONO_TRY(int16_filter_create(&out->filter, problem->demodulation,
+                                     out->demodulation.phase_step, problem->reciprocal, err));
     SONO_TRY(make_array(&out->levels, n_frames, nullptr, err));
     SONO_TRY(make_array(&out->output_scales, n_frames, nullptr, err));
     return make_array(&out->sources, out->n_traces * out->set_transmits, sources, err);
@@ -242,13 +252,15 @@ size_t packed_bytes(const sono_das_problem *problem)
 }
 
 sono_status packed_create(packed_frames *out, const sono_das_problem *problem,
-                          const trace_list &traces, const tables &geometry, sample_order order,
+                          const trace_list &traces, tables *geometry, sample_order order,
                           sono_error *err)
 {
     out->n_traces = traces.count;
     out->n_octets = (unsigned)sono_ceil_div(problem->max_frames, OCTET);
-    out->record = geometry.record;
-    out->turn_scale = geometry.turn_scale;
+    out->record = geometry->record;
+    out->used = geometry->used;
+    geometry->used = nullptr;
+    out->turn_scale = geometry->turn_scale;
     out->pitch_samples = (unsigned)pitch_for(out->record.last - out->record.first + 1);
     out->order = order;
     out->block_frames = OCTET;

@@ -60,6 +60,14 @@ template <sample_order ORDER, int TRANSMITS> struct lane_work {
     }
 };
 
+/* Two samples, masked and then raised by 32768, in one instruction. */
+__device__ static unsigned made_unsigned(unsigned samples, unsigned mask)
+{
+    unsigned result;
+    asm("lop3.b32 %0, %1, %2, 0x80008000, 0x6A;" : "=r"(result) : "r"(samples), "r"(mask));
+    return result;
+}
+
 /* Row 8 i + g holds value i of those lanes. Samples are made unsigned; the taps add up to zero, so
  * the offset leaves nothing, and neither does the constant that stands for a missing trace. */
 template <class Work>
@@ -67,43 +75,35 @@ __device__ static void stage_traces(char *stage, const packed_frames &to, const 
                                     size_t trace_or_row, bool twins, int first, int n_wanted)
 {
     constexpr int PAIRS = ROW_SAMPLES / 64, TOGETHER = 4;
-    constexpr unsigned SIGNS = 0x80008000;
     const unsigned warp = threadIdx.x / 32, lane = threadIdx.x % 32;
     const int n_samples = to.demodulation.n_samples, mine = first + 2 * lane;
     const Work work(trace_or_row, lane % 8);
     const int trace = __ldg(&work.source_of(to, warp)->trace + twins);
-    const uint64_t own_row =
-        (uint64_t)(from.frames + (size_t)max(trace, 0) * n_samples +
-                   min(work.first_frame + warp % Work::FRAMES, from.n_frames - 1) *
-                       from.frame_samples);
+    const size_t own_start =
+        (size_t)max(trace, 0) * n_samples +
+        frame_in_quad(work.first_frame, warp % Work::FRAMES, from.n_frames) * from.frame_samples;
+    const uint64_t own_row = (uint64_t)(from.frames + own_start);
     const unsigned present = __ballot_sync(ALL_LANES, trace >= 0);
     unsigned *pairs = (unsigned *)(stage + 8 * warp * ROW_BYTES) + lane;
 
-    /* A pair is cut from the two aligned words about it, which must lie within its trace. Pairs
-     * that are nearer the ends are first read from elsewhere. */
-    const int odd_start = first & 1, least = 2 - odd_start;
-    const int most = ((n_samples - 4 - odd_start) & ~1) + odd_start;
-    unsigned word_of[PAIRS];
-#pragma unroll
-    for (int i = 0; i < PAIRS; i++)
-        word_of[i] = max(min(min(mine + 64 * i, first + n_wanted - 2), most), least) / 2;
+    /* A pair is cut from the two aligned words about it, even where those are another trace's.
+     * They must lie within the frames. */
+    const int64_t start = (int64_t)own_start + first;
+    const bool are_within =
+        __all_sync(ALL_LANES, start >= 2 && start + ROW_SAMPLES + 2 <=
+                                                int64_t(from.n_frames * from.frame_samples));
 #pragma unroll 1
-    for (int g = 0; g < 8 && least <= most; g += TOGETHER) {
+    for (int g = 0; g < 8 && are_within; g += TOGETHER) {
         unsigned words[TOGETHER][PAIRS][2], shifts[TOGETHER];
 #pragma unroll
         for (int k = 0; k < TOGETHER; k++) {
             const uint64_t address =
-                __shfl_sync(ALL_LANES, own_row, g + k) + odd_start * sizeof(int16_t);
-            shifts[k] = address % 4 * 8;
+                __shfl_sync(ALL_LANES, own_row, g + k) + mine * sizeof(int16_t);
+            const unsigned *at = (const unsigned *)(address & ~3ull);
+            shifts[k] = (unsigned)address * 8;
 #pragma unroll
-            for (int i = 0; i < PAIRS; i++) {
-                const unsigned *at;
-                asm("mad.wide.u32 %0, %1, 4, %2;" /* which the compiler would spread over three */
-                    : "=l"(at)
-                    : "r"(word_of[i]), "l"(address & ~3ull));
-                words[k][i][0] = __ldg(at);
-                words[k][i][1] = __ldg(at + 1);
-            }
+            for (int i = 0; i < 2 * PAIRS; i++)
+                words[k][i / 2][i % 2] = __ldg(at + i / 2 * 32 + i % 2);
         }
 #pragma unroll
         for (int k = 0; k < TOGETHER; k++) {
@@ -111,9 +111,10 @@ __device__ static void stage_traces(char *stage, const packed_frames &to, const 
 #pragma unroll
             for (int i = 0; i < PAIRS; i++)
                 pairs[(g + k) * (ROW_BYTES / 4) + 32 * i] =
-                    (__funnelshift_r(words[k][i][0], words[k][i][1], shifts[k]) & mask) ^ SIGNS;
+                    made_unsigned(__funnelshift_r(words[k][i][0], words[k][i][1], shifts[k]), mask);
         }
     }
+    const int least = are_within ? 0 : INT_MAX, most = n_samples - 2;
     if (first >= least && first + n_wanted - 2 <= most)
         return;
 
@@ -135,7 +136,8 @@ __device__ static void stage_traces(char *stage, const packed_frames &to, const 
 #pragma unroll
         for (int g = 0; g < 8; g++)
             if (is_missing)
-                pairs[g * (ROW_BYTES / 4) + 32 * i] = (present >> g & 1 ? held[g] : 0) ^ SIGNS;
+                pairs[g * (ROW_BYTES / 4) + 32 * i] =
+                    made_unsigned(held[g], present >> g & 1 ? ~0u : 0);
     }
 }
 
@@ -173,53 +175,59 @@ __device__ static void add_slice(group_sums &sums, unsigned address, uint4 taps)
 
 /* Where a lane stores its four frames, which are a slot or half of an octet. */
 template <sample_order ORDER> struct frames_writer {
-    char *first; /* for sample 0 */
+    char *at;
 
-    template <class Work> __device__ frames_writer(const packed_frames &to, Work work)
+    template <class Work>
+    __device__ frames_writer(const packed_frames &to, Work work, unsigned sample)
     {
         const size_t row =
             (work.packed * to.n_octets + work.first_frame / OCTET) * 2 * to.pitch_samples;
         const unsigned half = work.first_frame / LANE_FRAMES % 2;
         if (ORDER >= HALF_LINES)
-            first = (char *)slot_of(to, blockIdx.y, work.packed / GROUP_RECEIVERS,
-                                    work.packed % GROUP_RECEIVERS);
+            at = (char *)slot_of(to, blockIdx.y, work.packed / GROUP_RECEIVERS,
+                                 work.packed % GROUP_RECEIVERS);
         else
-            first = (char *)(to.data + row) + half * sizeof(uint2);
-        asm("" : "+l"(first)); /* or it is worked out for every sample */
+            at = (char *)(to.data + row) + half * sizeof(uint2);
+        advance(sample);
     }
 
-    __device__ void store(const packed_frames &to, unsigned sample,
-                          const float2 (&z)[LANE_FRAMES]) const
+    /* After the first, by whole runs. */
+    __device__ void advance(unsigned n_samples)
+    {
+        at += sizeof(uint4) *
+              (ORDER >= HALF_LINES ? n_samples * GROUP_RECEIVERS : real_place(ORDER, n_samples));
+        asm("" : "+l"(at)); /* or it is worked out for every sample */
+    }
+
+    __device__ void store_parts(const packed_frames &to, char *start, unsigned ahead,
+                                const float2 (&z)[LANE_FRAMES]) const
+    {
+        const auto pair = [](float a, float b) { return bits_of(__floats2half2_rn(a, b)); };
+        uint4 *row = (uint4 *)start + real_place(ORDER, ahead);
+        __stcg((uint2 *)row, {pair(z[0].x, z[1].x), pair(z[2].x, z[3].x)});
+        __stcg((uint2 *)(row + to_imaginary(to, ORDER)),
+               {pair(z[0].y, z[1].y), pair(z[2].y, z[3].y)});
+    }
+
+    __device__ void store(const packed_frames &to, unsigned ahead, float2 (&z)[LANE_FRAMES]) const
     {
         if constexpr (ORDER >= HALF_LINES) {
-            store_slot(to, ORDER, (uint4 *)first, sample, z);
+            store_slot(to, ORDER, (uint4 *)at, ahead, z);
         } else {
-            const auto store_halves = [&](char *start, const unsigned(&h)[LANE_FRAMES]) {
-                uint4 *row = (uint4 *)start;
-                row += real_place(ORDER, sample);
-                __stcg((uint2 *)row,
-                       {__byte_perm(h[0], h[1], 0x5410), __byte_perm(h[2], h[3], 0x5410)});
-                __stcg((uint2 *)(row + to_imaginary(to, ORDER)),
-                       {__byte_perm(h[0], h[1], 0x7632), __byte_perm(h[2], h[3], 0x7632)});
-            };
-            unsigned h[LANE_FRAMES];
-#pragma unroll
-            for (int i = 0; i < LANE_FRAMES; i++)
-                h[i] = bits_of(__float22half2_rn(z[i]));
-            store_halves(first, h);
+            store_parts(to, at, ahead, z);
             if (!to.remainders)
                 return;
 #pragma unroll
-            for (int i = 0; i < LANE_FRAMES; i++)
-                h[i] = remainder_of(z[i], h[i]);
-            store_halves(first + ((char *)to.remainders - (char *)to.data), h);
+            for (float2 &value : z)
+                value = remainder_of(value);
+            store_parts(to, at + ((char *)to.remainders - (char *)to.data), ahead, z);
         }
     }
 };
 #endif
 
 template <sample_order ORDER, int TRANSMITS = 1>
-__global__ static void __launch_bounds__(32 * WARPS, 4)
+__global__ static void __launch_bounds__(32 * WARPS, 5)
     pack_int16(const __grid_constant__ packed_frames to, const __grid_constant__ rf_input from)
 {
 #if __CUDA_ARCH__ >= 800
@@ -238,8 +246,9 @@ __global__ static void __launch_bounds__(32 * WARPS, 4)
     } else if (blockIdx.x == 0 && threadIdx.x < 32 && is_packed) {
         to.output_scales[frame + lane % Work::FRAMES] = from.output_scale;
     }
-    const window used =
-        ORDER >= HALF_LINES ? used_samples(to, trace_or_row) : window{0, (int)to.pitch_samples - 1};
+    const window used = used_samples(to, trace_or_row);
+    const int n_sources =
+        __any_sync(ALL_LANES, __ldg(&work.source_of(to, lane % 4)->twin) >= 0) ? 2 : 1;
     const int first_group =
         used.first / GROUP_OUTPUTS + blockIdx.x % from.n_segments * from.segment_groups;
     const int n_groups =
@@ -247,28 +256,33 @@ __global__ static void __launch_bounds__(32 * WARPS, 4)
     if (n_groups <= 0)
         return;
     const int group_samples = GROUP_OUTPUTS * d.decimation;
-    const int n_sources = __any_sync(ALL_LANES, work.source_of(to, lane % 4)->twin >= 0) ? 2 : 1;
     for (int i = 0; i < n_sources; i++)
         stage_traces<Work>(stages + i * STAGE_BYTES, to, from, trace_or_row, i,
                            (int)(from.first_sample * d.decimation + first_group * group_samples) -
                                filter.lead_samples,
                            (n_groups - 1) * group_samples + filter.n_slices * SLICE_SAMPLES);
-    uint32_t first_phases[TRANSMITS];
+
+    /* The taps mix each output down from the first of its group, so a group needs one phase. */
+    const unsigned warp = threadIdx.x / 32, first_sample = (first_group + warp) * GROUP_OUTPUTS;
+    const uint32_t phase_step = uint32_t(WARPS * GROUP_OUTPUTS * d.phase_step >> 32);
+    uint32_t phases[TRANSMITS];
 #pragma unroll
     for (int t = 0; t < TRANSMITS; t++)
-        first_phases[t] = d.phases[max(work.source_of(to, t * Work::FRAMES)->trace, 0)];
-    __syncthreads();
-
-    const unsigned my_row =
-        sono_das::shared_address(stages) + lane % 16 * ROW_BYTES + lane / 16 * 16;
-    const frames_writer<ORDER> writer(to, work);
+        phases[t] = d.phases[max(work.source_of(to, t * Work::FRAMES)->trace, 0)] +
+                    uint32_t((from.first_sample + first_sample) * d.phase_step >> 32);
 
     /* Most filters have two slices, and the permutations of those are worked out only once. */
     const uint4 *taps = filter.taps + lane;
     const uint4 first_taps[LEAST_SLICES] = {__ldg(taps), __ldg(taps + 32)};
-    for (int group = threadIdx.x / 32; group < n_groups; group += WARPS) {
+    frames_writer<ORDER> writer(to, work, first_sample + lane % 4);
+    int n_left = ORDER >= HALF_LINES || is_packed ? from.n_used - first_sample - lane % 4 : 0;
+    const unsigned group_bytes = group_samples * sizeof(int16_t);
+    unsigned address = sono_das::kept(sono_das::shared_address(stages) + lane % 16 * ROW_BYTES +
+                                      lane / 16 * 16 + warp * group_bytes);
+    __syncthreads();
+#pragma unroll 1
+    for (int group = warp; group < n_groups; group += WARPS) {
         group_sums sums = {};
-        const unsigned address = my_row + group * group_samples * (int)sizeof(int16_t);
         const auto add_trace = [&](unsigned at) {
             constexpr unsigned SLICE_BYTES = SLICE_SAMPLES * sizeof(int16_t);
 #pragma unroll
@@ -281,16 +295,15 @@ __global__ static void __launch_bounds__(32 * WARPS, 4)
         add_trace(address);
         if (n_sources > 1)
             add_trace(address + STAGE_BYTES);
+        float2 turns[TRANSMITS];
+#pragma unroll
+        for (int t = 0; t < TRANSMITS; t++) {
+            turns[t] = sono_das::phasor((float)(int32_t)phases[t] * (float)(-SONO_PI / (1u << 31)),
+                                        filter.gain);
+            phases[t] += phase_step;
+        }
 #pragma unroll
         for (int half = 0; half < 2; half++) {
-            const unsigned sample = (first_group + group) * GROUP_OUTPUTS + 4 * half + lane % 4;
-            const uint32_t phase = (uint32_t)((from.first_sample + sample) * d.phase_step >> 32);
-            float2 turns[TRANSMITS];
-#pragma unroll
-            for (int t = 0; t < TRANSMITS; t++)
-                turns[t] = sono_das::phasor((float)(int32_t)(first_phases[t] + phase) *
-                                                (float)(-SONO_PI / (1u << 31)),
-                                            sample < from.n_used ? filter.gain : 0);
             float2 z[LANE_FRAMES];
 #pragma unroll
             for (int i = 0; i < LANE_FRAMES; i++) {
@@ -303,11 +316,15 @@ __global__ static void __launch_bounds__(32 * WARPS, 4)
                 const float re = total(0), im = total(1);
                 z[i] = {fmaf(re, turn.x, -im * turn.y), fmaf(re, turn.y, im * turn.x)};
             }
+            if (4 * half >= n_left)
+                continue;
             if constexpr (ORDER == INTEGER_LINES)
                 ranges.scale(z);
-            if (ORDER >= HALF_LINES || is_packed)
-                writer.store(to, sample, z);
+            writer.store(to, 4 * half, z);
         }
+        writer.advance(WARPS * GROUP_OUTPUTS);
+        n_left -= WARPS * GROUP_OUTPUTS;
+        address += WARPS * group_bytes;
     }
     if (ORDER == INTEGER_LINES && !from.is_second_pass)
         ranges.note_peaks(to);
@@ -330,13 +347,14 @@ bool int16_filter_suits(const sono_demodulation *d)
 size_t int16_filter_bytes() { return MAX_SLICES * 32 * sizeof(uint4) + ARRAY_SLACK_BYTES; }
 
 /* Running sums are rounded, not the taps themselves, so that the taps still add up to zero. */
-static void round_taps(int (*out)[2], const sono_iq_filter &filter, double scale)
+static void round_taps(int (*out)[2], const sono_iq_filter &filter, double scale, double turn_rad)
 {
     for (int part = 0; part < 2; part++) {
         double sum = 0;
         long before = 0;
         for (size_t k = 0; k < filter.n_taps; k++) {
-            sum += scale * filter.taps[k][part];
+            const double *tap = filter.taps[k];
+            sum += scale * (tap[part] * cos(turn_rad) + (part ? tap[0] : -tap[1]) * sin(turn_rad));
             out[k][part] = (int)(lround(sum) - before);
             before = lround(sum);
         }
@@ -351,8 +369,8 @@ static uint16_t crossed_bytes(int tap)
     return (uint16_t)((high & 0xFF) | (low & 0xFF) << 8);
 }
 
-sono_status int16_filter_create(int16_filter *out, const sono_demodulation *d, bool is_folded,
-                                sono_error *err)
+sono_status int16_filter_create(int16_filter *out, const sono_demodulation *d, uint64_t phase_step,
+                                bool is_folded, sono_error *err)
 {
     const sono_iq_filter &f = d->filter;
     double largest = 0, total = 0;
@@ -360,8 +378,10 @@ sono_status int16_filter_create(int16_filter *out, const sono_demodulation *d, b
         largest = fmax(largest, hypot(f.taps[k][0], f.taps[k][1]));
         total += hypot(f.taps[k][0], f.taps[k][1]);
     }
-    int taps[MAX_SLICES * SLICE_SAMPLES][2];
-    round_taps(taps, f, LARGEST_TAP / largest);
+    int taps[GROUP_OUTPUTS][MAX_SLICES * SLICE_SAMPLES][2];
+    for (int output = 0; output < GROUP_OUTPUTS; output++)
+        round_taps(taps[output], f, LARGEST_TAP / largest,
+                   -2 * SONO_PI * 0x1p-64 * double(output * phase_step));
     out->n_slices = (int)count_slices(f);
     out->lead_samples = (int)(f.n_taps / 2);
     out->is_folded = is_folded;
@@ -373,9 +393,9 @@ sono_status int16_filter_create(int16_filter *out, const sono_demodulation *d, b
     for (int i = 0; i < out->n_slices * 32 * 8; i++) {
         const int slice = i / 256, lane = i / 8 % 32, half = i / 4 % 2, late = i / 2 % 2;
         const int sample = slice * SLICE_SAMPLES + 8 * late + lane % 4 * 2 + i % 2;
-        const int k = sample - (4 * half + lane / 8) * (int)f.decimation;
+        const int output = 4 * half + lane / 8, k = sample - output * (int)f.decimation;
         operands[slice][lane][half][late][i % 2] =
-            k >= 0 && k < (int)f.n_taps ? crossed_bytes(taps[k][lane / 4 % 2]) : 0;
+            k >= 0 && k < (int)f.n_taps ? crossed_bytes(taps[output][k][lane / 4 % 2]) : 0;
     }
     return make_array(&out->taps, out->n_slices * 32, operands, err);
 }

@@ -29,7 +29,8 @@ size_t count_traces(const sono_das_problem *problem)
     return SONO_MAX(count, 1);
 }
 
-sono_status trace_list_create(trace_list *out, const sono_das_problem *problem, sono_error *err)
+sono_status trace_list_create(trace_list *out, const sono_das_problem *problem, const int *order,
+                              sono_error *err)
 {
     out->count = count_traces(problem);
     out->sources = (trace_source *)calloc(out->count, sizeof *out->sources);
@@ -39,9 +40,11 @@ sono_status trace_list_create(trace_list *out, const sono_das_problem *problem, 
         return sono_fail_memory(err);
     out->sources[0] = {0, -1};
     int32_t n_listed = 0;
-    for (size_t t = 0; t < problem->n_transmits; t++)
-        for (size_t r = 0; r < problem->n_receivers; r++) {
-            const trace_source source = source_of(problem, t, r, r > t);
+    const bool is_ordered = order && problem->reciprocal;
+    for (size_t i = 0; i < problem->n_transmits; i++)
+        for (size_t k = 0; k < problem->n_receivers; k++) {
+            const size_t t = is_ordered ? order[i] : i, r = is_ordered ? order[k] : k;
+            const trace_source source = source_of(problem, t, r, k > i);
             out->trace_of[t * problem->n_receivers + r] = source.trace < 0 ? -1 : n_listed;
             if (source.trace >= 0)
                 out->sources[n_listed++] = source;

@@ -1,245 +1,24 @@
 /* multiply_by_wgmma: the products of das_tensor.cuh by wgmma, fed by the copy engine, for sm_90a.
  * Layout:  planar packed frames. A patch's window of a trace lies in shared memory as
  *          [octet][re, im][sample][frame], unswizzled, so that a tile's operand may start at any
- *          sample; complex64 [frame][pixel] out. For sparse products the samples are in runs, and a
- *          bundle's windows are only as long as it needs.
+ *          sample; complex64 [frame][pixel] or partial images out. For sparse products the samples
+ *          are in runs. A bundle's windows are only as long as it needs.
  * Threads: a block for each multiprocessor, taking one task after another. Four warps take turns
- *          to fill a ring of slots, each slot with a bundle of four traces, their receive entries
+ *          to fill a ring of slots, each slot with a bundle of four traces, their legs' entries
  *          and each tile's cues. Teams of four warps empty them: a team owns two or four tiles,
  *          makes their weights in registers, and multiplies while it makes the next.
- * Bound:   from 64 frames up the tensor cores, at 32 multiply-adds for each sum and step, and L2
- *          where windows are long. With fewer frames, issue: about 23 instructions a product. */
+ * Bound:   from 64 frames up the tensor cores, at 32 multiply-adds for each sum and step, or for
+ *          sparse products shared memory, which is busy about 70% of the time. With fewer frames,
+ *          issue: 17 to 22 instructions a product. */
 #ifndef SONO_KERNELS_DAS_CUDA_DAS_TENSOR_WGMMA_CUH
 #define SONO_KERNELS_DAS_CUDA_DAS_TENSOR_WGMMA_CUH
 
-#include "kernels/das/cuda/das_tensor.cuh"
-#include "kernels/das/cuda/das_tensor_hopper.cuh"
+#include "kernels/das/cuda/das_tensor_ring.cuh"
 
 namespace das_tensor
 {
 
-constexpr int TEAM_THREADS = 128;
-constexpr unsigned SAMPLE_BYTES = OCTET * sizeof(half); /* also the unit of a wgmma descriptor */
-
-enum weighting { LINEAR, CUBIC, SPARSE /* linear */ };
-
-constexpr int MAX_WIDTH_SAMPLES = 128; /* a box is at most 256 elements wide */
-constexpr int WIDTH_UNIT = 8;
-
-/* The packed frames, with a window as the box: the widest, or if sparse each multiple of the unit.
- */
-struct frame_maps {
-    CUtensorMap by_width[MAX_WIDTH_SAMPLES / WIDTH_UNIT];
-};
-
-/* What a tile needs for one step of one trace. */
-struct alignas(8) cue {
-    float delay_samples; /* added to a pixel's entries, its delay from the step's first sample */
-    unsigned operand;    /* the low half of the wgmma descriptor */
-};
-
-/* A slot starts with this. Then come cues [step][leg][tile], and a window for each leg. */
-struct alignas(128) slot_head {
-    uint64_t filled, emptied; /* barriers */
-    int n_steps, width_samples;
-    alignas(128) entry entries[BUNDLE_LEGS][PATCH_PIXELS];
-};
-
-constexpr unsigned STEP_CUES_BYTES = BUNDLE_LEGS * PATCH_TILES * sizeof(cue);
-
-struct ring {
-    int n_slots, width_samples;
-    unsigned windows_offset, window_bytes, slot_bytes;
-};
-
-/* The work is cut into tasks: a section of a patch's tiles, a chunk of frames and a share of the
- * receivers. */
-struct division {
-    unsigned n_sections, n_chunks, n_shares, n_tasks;
-};
-
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-using namespace hopper;
-
-constexpr int N_FILLERS = TEAM_THREADS / 32;
-
-/* The value, from a source that the assembler cannot recompute in an inner loop. */
-template <class T> __device__ static T kept(T value)
-{
-    return __shfl_xor_sync(ALL_LANES, value, 0);
-}
-
-/* The same for a value that the lanes have in common, which can then live in a uniform register. */
-template <class T> __device__ static T common(T value) { return __shfl_sync(ALL_LANES, value, 0); }
-
-/* A place in the ring. */
-struct cursor {
-    unsigned slot, end; /* addresses */
-    unsigned lap;       /* its parity */
-
-    __device__ cursor(unsigned first_slot, const ring &slots)
-        : slot(first_slot), end(first_slot + slots.n_slots * slots.slot_bytes), lap(0)
-    {
-    }
-
-    __device__ void advance(int by, const ring &slots)
-    {
-        slot += by * slots.slot_bytes;
-        if (slot >= end) {
-            slot -= slots.n_slots * slots.slot_bytes;
-            lap ^= 1;
-        }
-    }
-
-    __device__ unsigned filled() const { return slot + offsetof(slot_head, filled); }
-    __device__ unsigned emptied() const { return slot + offsetof(slot_head, emptied); }
-    __device__ unsigned n_steps() const { return slot + offsetof(slot_head, n_steps); }
-    __device__ unsigned entries() const { return slot + offsetof(slot_head, entries); }
-    __device__ unsigned cues() const { return slot + sizeof(slot_head); }
-};
-
-struct task {
-    unsigned patch, section, chunk, share;
-};
-
-/* Behind an f-number the work grows with depth, so the blocks are dealt tasks from the deepest up,
- * in turn forwards and backwards. False when this block has no more. */
-__device__ static bool deal(task *out, const division &parts, unsigned round)
-{
-    const unsigned dealt =
-        round * gridDim.x + (round % 2 ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
-    const unsigned index = parts.n_tasks - 1 - dealt;
-    const unsigned chunks = index / parts.n_sections, shares = chunks / parts.n_chunks;
-    *out = {shares / parts.n_shares, index % parts.n_sections, chunks % parts.n_chunks,
-            shares % parts.n_shares};
-    return dealt < parts.n_tasks;
-}
-
-/* A task's share of the bundles that a transmit needs. */
-__device__ static window share_of(window bundles, unsigned share, const division &parts)
-{
-    const unsigned n = bundles.last - bundles.first + 1;
-    return {bundles.first + (int)(n * share / parts.n_shares),
-            bundles.first + (int)(n * (share + 1) / parts.n_shares) - 1};
-}
-
-/* What a filling lane knows of its tile, in its trace of a bundle. */
-struct reading {
-    int trace, n_steps, width_samples;
-    int start; /* the first sample of the patch's window, in the packed trace */
-    int skip;  /* from there to the tile's first step */
-    float delay_samples;
-};
-
-/* a and b are rows of the transmit and receive tables. */
-template <weighting BY>
-__device__ static reading plan_reading(const tables &g, unsigned a, unsigned b, int width_samples)
-{
-    const int lane = threadIdx.x % 32;
-    const span a_span = g.transmit.spans[(size_t)a * PATCH_TILES + lane % PATCH_TILES];
-    const span b_span = g.receive.spans[(size_t)b * PATCH_TILES + lane];
-    const int transmit = g.transmit.legs[a], receiver = g.receive.legs[b + lane / PATCH_TILES];
-    window w = window_of(a_span, b_span, g.reach, g.record);
-
-    constexpr int STEP = BY == SPARSE ? SPARSE_STEP_SAMPLES : STEP_SAMPLES;
-    reading r;
-    r.trace = receiver < 0 ? -1 : g.trace_of[transmit * g.n_receivers + receiver];
-    const bool live = r.trace >= 0 && w.first <= w.last;
-    if (BY == SPARSE)
-        w.first -= (w.first - g.record.first) & (SPARSE_RUN - 1);
-    r.n_steps = __reduce_max_sync(ALL_LANES, live ? (w.last - w.first) / STEP : 0) + 1;
-    int first = live ? w.first : g.record.last;
-    for (int other = 1; other < PATCH_TILES; other *= 2)
-        first = min(first, __shfl_xor_sync(ALL_LANES, first, other));
-    r.start = first - g.record.first;
-    r.width_samples = width_samples;
-    if (BY == SPARSE) {
-        const int last = __reduce_max_sync(ALL_LANES, live ? w.last - first : 0);
-        r.width_samples = max((last + WIDTH_UNIT) & -WIDTH_UNIT, r.n_steps * STEP);
-    }
-    /* Steps that would run off the window's end start earlier instead. */
-    r.skip = live ? min(w.first - first, r.width_samples - r.n_steps * STEP) : 0;
-    r.delay_samples = live ? delay_from(first + r.skip, a_span, b_span) : INFINITY;
-    return r;
-}
-
-template <int FRAMES, weighting BY>
-__device__ static void fill_slot(const cursor &at, const ring &slots, const reading &r,
-                                 const entry *entries, const frame_maps &maps, unsigned n_octets,
-                                 unsigned chunk)
-{
-    const int lane = threadIdx.x % 32;
-    const unsigned windows = at.slot + slots.windows_offset;
-    const unsigned mine = windows + lane / PATCH_TILES * slots.window_bytes;
-    /* The descriptor's second field leads from eight columns to the next eight. */
-    constexpr int STEP = BY == SPARSE ? SPARSE_STEP_SAMPLES : STEP_SAMPLES;
-    constexpr int UNITS = BY == SPARSE ? 2 : 1; /* from one sample to the next */
-    const unsigned operand = mine / SAMPLE_BYTES + UNITS * r.skip +
-                             ((BY == SPARSE ? 2 * SPARSE_RUN : r.width_samples) << 16);
-#pragma unroll 1
-    for (int step = 0; step < r.n_steps; step++)
-        *pointer_to<cue>(at.cues() + step * STEP_CUES_BYTES + lane * sizeof(cue)) = {
-            r.delay_samples - step * STEP, operand + step * STEP * UNITS};
-    if (lane == 0)
-        *pointer_to<int2>(at.n_steps()) = {r.n_steps, r.width_samples};
-    __syncwarp();
-
-    const bool issues = elected();
-    if (issues) {
-        constexpr unsigned ENTRIES_BYTES = sizeof(slot_head::entries);
-        barrier_expect(at.filled(),
-                       ENTRIES_BYTES + BUNDLE_LEGS * r.width_samples * FRAMES * sizeof(half2));
-        copy_bytes(at.entries(), entries, ENTRIES_BYTES, at.filled());
-    }
-#pragma unroll
-    for (int leg = 0; leg < BUNDLE_LEGS; leg++) {
-        const int start = __shfl_sync(ALL_LANES, r.start, leg * PATCH_TILES);
-        const int trace = __shfl_sync(ALL_LANES, r.trace, leg * PATCH_TILES);
-        const unsigned to = windows + leg * slots.window_bytes;
-        if (issues && BY != SPARSE)
-            copy_box(to, maps.by_width, 2 * start, chunk * (2 * FRAMES / OCTET), trace,
-                     at.filled());
-        /* Octets past the last are another trace's, and their sums are not stored. */
-        if (issues && BY == SPARSE)
-            copy_box(to, maps.by_width + r.width_samples / WIDTH_UNIT - 1, 0,
-                     (unsigned)start / SPARSE_RUN,
-                     trace < 0 ? -FRAMES : int(trace * n_octets + chunk * (FRAMES / OCTET)),
-                     at.filled());
-    }
-}
-
-/* A filler may be no more than a lap ahead, so a short ring leaves some of them idle. */
-template <int FRAMES, weighting BY>
-__device__ static void fill(cursor at, const ring &slots, const job &work, const division &parts,
-                            const frame_maps &maps)
-{
-    const tables &g = work.geometry;
-    const int n_fillers = min(N_FILLERS, slots.n_slots);
-    int n_ahead = common(threadIdx.x / 32 % N_FILLERS); /* bundles before this filler's next */
-    if (n_ahead >= n_fillers)
-        return;
-    at.advance(n_ahead, slots);
-    task now;
-    for (unsigned round = 0; deal(&now, parts, round); round++) {
-        const unsigned first_row = now.patch * g.transmit.n_rows;
-        const unsigned end_row = first_row + common(g.transmit.n_live[now.patch]);
-        for (unsigned a = first_row; a < end_row; a++) {
-            const window bundles = share_of(g.bundles[a], now.share, parts);
-            const int end = common(bundles.last + 1);
-            int bundle = common(bundles.first) + n_ahead;
-            for (; bundle < end; bundle += n_fillers, at.advance(n_fillers, slots)) {
-                const unsigned b = now.patch * g.receive.n_rows + bundle * BUNDLE_LEGS;
-                const reading r = plan_reading<BY>(g, a, b, slots.width_samples);
-                await_earlier_kernels();
-                barrier_wait(at.emptied(), at.lap ^ 1);
-                fill_slot<FRAMES, BY>(at, slots, r, g.receive.entries + (size_t)b * PATCH_PIXELS,
-                                      maps, work.frames.n_octets, now.chunk);
-            }
-            n_ahead = bundle - end;
-        }
-    }
-}
-
 template <class T> struct pair {
     T of[2];
 };
@@ -251,8 +30,8 @@ template <class T> __device__ static pair<T> load_pair(unsigned address)
     return reinterpret_cast<const pair<T> &>(bits);
 }
 
-/* The transmit leg at a thread's pixel. For dense products the delay counts from the thread's first
- * column. For sparse ones, a thread with imaginary columns has the turn times j. */
+/* The transmit leg at a thread's pixel. The delay counts from a place among the thread's columns.
+ */
 struct sending {
     float delay_samples;
     half2 turn, j_turn;
@@ -271,32 +50,36 @@ __device__ static void make_weights(unsigned (&a)[4], const sending &sent, entry
         pin(part);
 }
 
-/* A thread's part of a sparse step: two rows, by two of the four samples in each of two runs.
- * Returns which two. Every run has the pair that holds the pixel's own samples, and in the others
- * their shares come out as zero. `middle` is that of the thread's first run. */
-__device__ static unsigned make_sparse_weights(unsigned (&a)[4], const sending &sent, entry heard,
-                                               cue step, float middle)
+/* Of each run, a thread has the two even samples or the two odd ones. This lies between them, in
+ * its first run. */
+__device__ static float sparse_middle()
 {
-    /* By the place of the earlier sample, the pairs are 0 1, 1 2, 2 3 and 0 3. Their distances from
-     * the middle of a run are halves whose low bytes are zero. */
-    constexpr unsigned PAIRS = 0xCCEE9944, FIRSTS = 0xBE38B8BE, SECONDS = 0x3E3E38B8;
+    return threadIdx.x % 4 / 2 * SPARSE_RUN + threadIdx.x % 2 + 1;
+}
+
+/* A thread's part of a sparse step: two rows, by the real and imaginary parts of one sample in each
+ * of two runs. A pixel reads one even sample and one odd one; this returns which they are. Every
+ * run has that choice, and in the runs that are not the pixel's the shares come out as zero.
+ * `rounder` is sparse_middle(), plus what leaves a float no bits for a fraction. */
+__device__ static unsigned make_sparse_weights(unsigned (&a)[4], const sending &sent, entry heard,
+                                               cue step, float rounder)
+{
+    /* A byte for each place of the earlier sample: 8 stands for a pair's first, and D for its
+     * second. */
+    constexpr unsigned CHOICES = 0xD8DD8D88;
     const float u = sent.delay_samples + step.delay_samples + heard.delay_samples;
-    const unsigned whole = __float_as_uint(__fadd_rd(u, 0x1.8p23f));
-    unsigned places, distances;
-    asm("prmt.b32.rc8 %0, %1, 0, %2;" : "=r"(places) : "r"(PAIRS), "r"(whole));
-    asm("prmt.b32 %0, %1, %2, %3;"
-        : "=r"(distances)
-        : "r"(FIRSTS), "r"(SECONDS), "r"(whole % SPARSE_RUN * 0x1010 + 0x4F0F));
-    const half2 from_middles = __floats2half2_rn(u - middle, u - middle - 2 * SPARSE_RUN);
+    unsigned places;
+    asm("prmt.b32.rc8 %0, %1, 0, %2;"
+        : "=r"(places)
+        : "r"(CHOICES), "r"(__float_as_uint(__fadd_rd(u, rounder))));
+    const half2 one = __float2half2_rn(1);
+    const half2 from_samples = __habs2(__floats2half2_rn(u, u - 2 * SPARSE_RUN)) - one;
+    const half2 share = __hsub2_sat(one, __habs2(from_samples));
     const half2 w = product(heard.turn, sent.turn, sent.j_turn);
-#pragma unroll
-    for (int run = 0; run < 2; run++) {
-        const half2 from_middle = run ? __high2half2(from_middles) : __low2half2(from_middles);
-        const half2 share =
-            __hsub2_sat(__float2half2_rn(1), __habs2(from_middle - from_bits(distances)));
-        a[2 * run] = bits_of(share * __low2half2(w));
-        a[2 * run + 1] = bits_of(share * __high2half2(w));
-    }
+    a[0] = bits_of(__low2half2(share) * conjugate(w));
+    a[1] = bits_of(__low2half2(share) * swap_parts(w));
+    a[2] = bits_of(__high2half2(share) * conjugate(w));
+    a[3] = bits_of(__high2half2(share) * swap_parts(w));
     for (unsigned &part : a)
         pin(part);
     pin(places);
@@ -311,99 +94,122 @@ __device__ static void release(unsigned *emptied)
     *emptied = 0;
 }
 
-/* Starts one step of a bundle for a team's tiles, TOGETHER products at a time. The slot before is
- * released as soon as its last products are known to have ended. */
-template <int FRAMES, int TILES, int TOGETHER, weighting BY>
+/* Starts one step of a bundle for a team's tiles, two products at a time, while PENDING such pairs
+ * are still under way. The slot before is released as soon as its last products have ended. */
+template <int FRAMES, int TILES, int PENDING, weighting BY>
 __device__ static void add_step(float (&sums)[TILES][FRAMES / 2], const sending (&sent)[TILES],
                                 unsigned entries, unsigned cues, unsigned octet_stride,
-                                float middle, unsigned *slot_before)
+                                float rounder, unsigned *slot_before)
 {
-    constexpr int N_PRODUCTS = BUNDLE_LEGS * TILES;
-    pair<entry> heard[N_PRODUCTS / 2];
-    pair<cue> step[N_PRODUCTS / 2];
-    const auto load = [&](int first, int end) {
 #pragma unroll
-        for (int i = first + first % 2; i < min(end, N_PRODUCTS); i += 2) {
-            const int leg = i / TILES, tile = i % TILES;
-            heard[i / 2] = load_pair<entry>(entries + (leg * PATCH_PIXELS + entry_index(tile, 0)) *
-                                                          sizeof(entry));
-            step[i / 2] = load_pair<cue>(cues + (leg * PATCH_TILES + tile) * sizeof(cue));
-        }
-    };
-#pragma unroll
-    for (int first = 0; first < N_PRODUCTS; first += TOGETHER) {
-        unsigned a[TOGETHER][4], places[TOGETHER];
-        load(first, first + TOGETHER);
-        products_wait<1>();
-        if (first == TOGETHER)
+    for (int first = 0; first < BUNDLE_LEGS * TILES; first += 2) {
+        const int leg = first / TILES, tile = first % TILES;
+        const pair<entry> heard =
+            load_pair<entry>(entries + (leg * PATCH_PIXELS + entry_index(tile, 0)) * sizeof(entry));
+        const pair<cue> step = load_pair<cue>(cues + (leg * PATCH_TILES + tile) * sizeof(cue));
+        products_wait<PENDING>();
+        if (first == 2 * PENDING)
             release(slot_before);
+        unsigned a[2][4], places[2];
 #pragma unroll
-        for (int i = first; i < first + TOGETHER; i++)
+        for (int i = 0; i < 2; i++)
             if constexpr (BY == SPARSE)
-                places[i - first] =
-                    make_sparse_weights(a[i - first], sent[i % TILES], heard[i / 2].of[i % 2],
-                                        step[i / 2].of[i % 2], middle);
+                places[i] =
+                    make_sparse_weights(a[i], sent[tile + i], heard.of[i], step.of[i], rounder);
             else
-                make_weights<BY == CUBIC>(a[i - first], sent[i % TILES], heard[i / 2].of[i % 2],
-                                          step[i / 2].of[i % 2]);
+                make_weights<BY == CUBIC>(a[i], sent[tile + i], heard.of[i], step.of[i]);
         products_begin();
 #pragma unroll
-        for (int i = first; i < first + TOGETHER; i++) {
-            const uint64_t b = (uint64_t)octet_stride << 32 | step[i / 2].of[i % 2].operand;
+        for (int i = 0; i < 2; i++) {
+            const uint64_t b = (uint64_t)octet_stride << 32 | step.of[i].operand;
             if constexpr (BY == SPARSE)
-                add_sparse_product<FRAMES>(sums[i % TILES], a[i - first], places[i - first], b);
+                add_sparse_product<FRAMES>(sums[tile + i], a[i], places[i], b);
             else
-                add_product<FRAMES>(sums[i % TILES], a[i - first], b);
+                add_product<FRAMES>(sums[tile + i], a[i], b);
         }
         products_commit();
     }
 }
 
-template <int FRAMES, int TILES, int TOGETHER, weighting BY>
-__device__ static void add_task(float (&sums)[TILES][FRAMES / 2], cursor *at, const ring &slots,
-                                const tables &g, const division &parts, const task &now,
+template <int TILES, weighting BY>
+__device__ static void load_transmit(sending (&sent)[TILES], unsigned entries)
+{
+    const float first_column = BY == SPARSE ? sparse_middle() : threadIdx.x % 4 * 2;
+#pragma unroll
+    for (int tile = 0; tile < TILES; tile++) {
+        const entry e =
+            load_pair<entry>(entries + entry_index(tile & ~1, 0) * sizeof(entry)).of[tile % 2];
+        sent[tile] = {e.delay_samples - first_column, e.turn, quarter_turn(e.turn)};
+    }
+}
+
+/* Returns whether the task had a bundle. */
+template <int FRAMES, int TILES, int PENDING, weighting BY>
+__device__ static bool add_task(float (&sums)[TILES][FRAMES / 2], cursor *at, const ring &slots,
                                 int first_tile)
 {
-    const int mine = entry_index(first_tile, threadIdx.x % TEAM_THREADS / 4);
-    const unsigned first_row = now.patch * g.transmit.n_rows;
-    const unsigned end_row = first_row + common(g.transmit.n_live[now.patch]);
-    const float middle = BY == SPARSE ? kept(threadIdx.x % 4 / 2 * SPARSE_RUN + 1.5f) : 0;
+    const unsigned my_bytes =
+        kept(entry_index(first_tile, threadIdx.x % TEAM_THREADS / 4) * (unsigned)sizeof(entry));
+    const float rounder = BY == SPARSE ? kept(sparse_middle() + 0x1.8p23f) : 0;
     unsigned slot_before = 0;
-    for (unsigned a = first_row; a < end_row; a++) {
-        const window bundles = share_of(g.bundles[a], now.share, parts);
-        sending sent[TILES];
-#pragma unroll
-        for (int tile = 0; tile < TILES; tile++) {
-            const entry *e =
-                &g.transmit.entries[(size_t)a * PATCH_PIXELS + mine + entry_index(tile, 0)];
-            const half2 turn = BY == SPARSE && threadIdx.x % 2 ? quarter_turn(e->turn) : e->turn;
-            const float first_column = BY == SPARSE ? 0 : (float)(threadIdx.x % 4 * 2);
-            sent[tile] = {kept(e->delay_samples - first_column), BY == SPARSE ? kept(turn) : turn,
-                          kept(quarter_turn(turn))};
-            if (a + 1 < end_row)
-                prefetch(e + PATCH_PIXELS);
+    sending sent[TILES] = {};
+    orders told;
+    do {
+        barrier_wait(at->filled(), at->lap);
+        const unsigned bits = common(*pointer_to<unsigned>(at->orders_of(first_tile)));
+        told = reinterpret_cast<const orders &>(bits);
+        if (told.has_transmit)
+            load_transmit<TILES, BY>(sent, at->transmit() + my_bytes);
+        if (told.n_steps == 0) {
+            products_wait<0>();
+            release(&slot_before);
         }
-        const unsigned my_bytes = kept(mine * (unsigned)sizeof(entry));
-        for (int n = common(bundles.last - bundles.first); n >= 0; n--, at->advance(1, slots)) {
-            barrier_wait(at->filled(), at->lap);
-            const int2 head = *pointer_to<int2>(at->n_steps());
-            const int width_samples = BY == SPARSE ? head.y : slots.width_samples;
-            int n_steps = head.x;
-            unsigned cues = at->cues() + first_tile * sizeof(cue);
+        unsigned cues = at->cues() + first_tile * sizeof(cue);
 #pragma unroll 1
-            do {
-                add_step<FRAMES, TILES, TOGETHER, BY>(sums, sent, at->entries() + my_bytes, cues,
-                                                      2 * width_samples, middle, &slot_before);
-                cues += STEP_CUES_BYTES;
-            } while (--n_steps);
-            slot_before = at->emptied();
-        }
-    }
+        for (int n = told.n_steps; n > 0; n--, cues += STEP_CUES_BYTES)
+            add_step<FRAMES, TILES, PENDING, BY>(sums, sent, at->entries() + my_bytes, cues,
+                                                 2 * told.width_samples, rounder, &slot_before);
+        slot_before = at->emptied();
+        at->advance(1, slots);
+    } while (!told.ends);
     products_wait<0>();
     release(&slot_before);
     for (auto &of_tile : sums)
         for (float &sum : of_tile)
             pin(sum);
+    return told.ends == orders::TASK;
+}
+
+/* One of the two frames that a thread has of an octet. */
+__device__ static float2 sum_of(const float *sums, int octet, int frame)
+{
+    return {sums[4 * octet + frame], sums[4 * octet + 2 + frame]};
+}
+
+template <int FRAMES, int TILES>
+__device__ static void write_partial(const job &work, const float (&sums)[TILES][FRAMES / 2],
+                                     const task &now, int first_tile)
+{
+    const partial_images &to = work.partial;
+    const size_t run_pieces = work.geometry.n_patches * (PATCH_PIXELS * RUN_PIECES);
+    size_t piece = now.chunk * (FRAMES / RUN_FRAMES) * run_pieces +
+                   ((size_t)now.patch * PATCH_TILES + first_tile) * TEAM_THREADS +
+                   threadIdx.x % TEAM_THREADS;
+#pragma unroll
+    for (int run = 0; run < FRAMES / RUN_FRAMES; run++, piece += run_pieces) {
+        if (now.chunk * FRAMES + run * RUN_FRAMES >= work.n_frames)
+            return;
+#pragma unroll
+        for (int tile = 0; tile < TILES; tile++) {
+            float2 z[PIECE_FRAMES];
+#pragma unroll
+            for (int i = 0; i < PIECE_FRAMES; i++) {
+                const float2 sum = sum_of(sums[tile], 2 * run + i / 2, i % 2);
+                z[i] = {sum.x * to.scale, sum.y * to.scale};
+            }
+            store_piece(to, piece + tile * TEAM_THREADS, z);
+        }
+    }
 }
 
 /* Stores a team's sums or, if they are only a share, adds them. A thread holds two frames of each
@@ -432,15 +238,15 @@ __device__ static void write_tiles(const job &work, const float (&sums)[TILES][F
             ALL_LANES, i % 2 ? scales[octet / 8].y : scales[octet / 8].x, octet % 8 * 4 + lane % 4);
 #pragma unroll
         for (int tile = 0; tile < TILES; tile++) {
-            const float *sum = &sums[tile][4 * octet + i % 2];
+            const float2 sum = sum_of(sums[tile], octet, i % 2);
             const bool wanted = out[tile] && frame < work.n_frames;
-            put(out[tile] + frame * work.geometry.n_pixels, {sum[0] * scale, sum[2] * scale},
+            put(out[tile] + frame * work.geometry.n_pixels, {sum.x * scale, sum.y * scale},
                 wanted && !add, wanted && add);
         }
     }
 }
 
-template <int FRAMES, int TEAMS, int TILES, int TOGETHER, weighting BY>
+template <int FRAMES, int TEAMS, int TILES, int PENDING, weighting BY>
 __device__ static void multiply(cursor at, const ring &slots, const job &work,
                                 const division &parts)
 {
@@ -450,11 +256,13 @@ __device__ static void multiply(cursor at, const ring &slots, const job &work,
         const int first_tile =
             (TEAMS * TILES < PATCH_TILES ? common(now.section) * TEAMS + team : team) * TILES;
         float sums[TILES][FRAMES / 2] = {};
-        add_task<FRAMES, TILES, TOGETHER, BY>(sums, &at, slots, work.geometry, parts, now,
-                                              first_tile);
+        const bool has_sums = add_task<FRAMES, TILES, PENDING, BY>(sums, &at, slots, first_tile);
         await_earlier_kernels();
-        write_tiles<FRAMES, TILES>(work, sums, now, first_tile,
-                                   parts.n_shares > 1 || work.of_remainders);
+        if (!work.partial.data)
+            write_tiles<FRAMES, TILES>(work, sums, now, first_tile,
+                                       parts.n_shares > 1 || work.of_remainders);
+        else if (has_sums) /* the others have been zero from the start */
+            write_partial<FRAMES, TILES>(work, sums, now, first_tile);
     }
 }
 
@@ -464,10 +272,10 @@ __device__ static void multiply(cursor at, const ring &slots, const job &work,
 #define LAUNCH_BOUNDS(TEAMS) __launch_bounds__(32)
 #endif
 
-template <int FRAMES, int TEAMS, int TILES, int TOGETHER, weighting BY>
+template <int FRAMES, int TEAMS, int TILES, int PENDING, weighting BY>
 __global__ static void LAUNCH_BOUNDS(TEAMS)
     multiply_by_wgmma(const __grid_constant__ frame_maps maps, const __grid_constant__ job work,
-                      const ring slots, const division parts)
+                      const bundle_list list, const ring slots, const division parts)
 {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
     extern __shared__ slot_head first_slot[];
@@ -482,10 +290,10 @@ __global__ static void LAUNCH_BOUNDS(TEAMS)
     __syncthreads();
     if (common(threadIdx.x / TEAM_THREADS) == TEAMS) {
         lower_registers<TEAMS == 4 ? 32 : 40>();
-        fill<FRAMES, BY>(start, slots, work, parts, maps);
+        fill<FRAMES, TILES, BY>(start, slots, work, list, parts, maps);
     } else {
         raise_registers<TEAMS == 4 ? 112 : 232>();
-        multiply<FRAMES, TEAMS, TILES, TOGETHER, BY>(start, slots, work, parts);
+        multiply<FRAMES, TEAMS, TILES, PENDING, BY>(start, slots, work, parts);
     }
 #endif
 }
