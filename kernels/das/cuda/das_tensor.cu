@@ -1,7 +1,7 @@
 /* The variants of delay and sum on tensor cores: which problems they take, and their plans. */
 #include <stdlib.h>
 
-#include "kernels/das/cuda/das_sorted.cuh"
+#include "kernels/das/cuda/sorted/das_sorted.cuh"
 
 namespace das_tensor
 {

@@ -8,15 +8,15 @@
  * Bound:   shared memory, of which a sum reads 8 bytes, or 16 in float32. Instruction issue is
  *          close behind, at under seven for a sum, and with a single frame or integers it takes
  * eleven. */
-#ifndef SONO_KERNELS_DAS_CUDA_DAS_GATHER_KERNEL_CUH
-#define SONO_KERNELS_DAS_CUDA_DAS_GATHER_KERNEL_CUH
+#ifndef SONO_KERNELS_DAS_CUDA_GATHER_DAS_GATHER_KERNEL_CUH
+#define SONO_KERNELS_DAS_CUDA_GATHER_DAS_GATHER_KERNEL_CUH
 
 #include <cuda_pipeline_primitives.h>
 #include <type_traits>
 
-#include "kernels/das/cuda/das_gather.cuh"
 #include "kernels/das/cuda/das_pieces.cuh"
 #include "kernels/das/cuda/das_tensor_hopper.cuh"
+#include "kernels/das/cuda/gather/das_gather.cuh"
 
 namespace das_gather
 {

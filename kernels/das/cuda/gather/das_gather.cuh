@@ -14,8 +14,8 @@
  * The image is cut into patches, and a patch reads one window of each row. das_gather_tables.cu
  * shapes the patches and lists those windows, das_gather_pack.cu and das_tensor_pack_int16.cu make
  * the lines, and das_gather.cu sums them. */
-#ifndef SONO_KERNELS_DAS_CUDA_DAS_GATHER_CUH
-#define SONO_KERNELS_DAS_CUDA_DAS_GATHER_CUH
+#ifndef SONO_KERNELS_DAS_CUDA_GATHER_DAS_GATHER_CUH
+#define SONO_KERNELS_DAS_CUDA_GATHER_DAS_GATHER_CUH
 
 #include "kernels/das/cuda/das_tensor.cuh"
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "kernels/das/cuda/das_leg_order.cuh"
-#include "kernels/das/cuda/das_sorted.cuh"
+#include "kernels/das/cuda/sorted/das_sorted.cuh"
 
 namespace das_tensor
 {

@@ -2,7 +2,7 @@
  * and the window that each patch reads of each row. */
 #include <limits.h>
 
-#include "kernels/das/cuda/das_gather.cuh"
+#include "kernels/das/cuda/gather/das_gather.cuh"
 
 namespace das_gather
 {

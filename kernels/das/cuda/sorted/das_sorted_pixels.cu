@@ -1,7 +1,7 @@
 /* The patches of das_sorted.cuh: which pixels each one has, and in which tiles. */
 #include <stdlib.h>
 
-#include "kernels/das/cuda/das_sorted.cuh"
+#include "kernels/das/cuda/sorted/das_sorted.cuh"
 
 namespace das_tensor
 {

@@ -10,8 +10,8 @@
  * Each subaperture gives a partial image, and those are added at the end. More subapertures mean
  * shorter windows, but larger tables and more to add. das_sorted_layout.cu weighs that,
  * das_sorted_pixels.cu sorts, and das_sorted_images.cu adds. */
-#ifndef SONO_KERNELS_DAS_CUDA_DAS_SORTED_CUH
-#define SONO_KERNELS_DAS_CUDA_DAS_SORTED_CUH
+#ifndef SONO_KERNELS_DAS_CUDA_SORTED_DAS_SORTED_CUH
+#define SONO_KERNELS_DAS_CUDA_SORTED_DAS_SORTED_CUH
 
 #include "kernels/das/cuda/das_tensor_products.cuh"
 

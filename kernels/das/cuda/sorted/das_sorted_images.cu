@@ -2,7 +2,7 @@
  * Layout:  partial_images in; complex64 [frame][pixel] out.
  * Threads: one for each pixel and piece. A pixel's four pieces are two whole sectors.
  * Bound:   DRAM. */
-#include "kernels/das/cuda/das_sorted.cuh"
+#include "kernels/das/cuda/sorted/das_sorted.cuh"
 
 namespace das_tensor
 {

@@ -5,8 +5,8 @@
  * warp stores four whole lines at a time. RF is first demodulated into shared memory, by a warp for
  * each trace. Bound:   DRAM for IQ, at 12 bytes moved for a sample; the filter's multiply-adds for
  * RF. */
-#include "kernels/das/cuda/das_gather.cuh"
 #include "kernels/das/cuda/das_levels.cuh"
+#include "kernels/das/cuda/gather/das_gather.cuh"
 
 namespace das_gather
 {

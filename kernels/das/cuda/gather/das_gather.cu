@@ -4,8 +4,8 @@
 #include <type_traits>
 
 #include "base/cuda/pieces.h"
-#include "kernels/das/cuda/das_gather_kernel.cuh"
 #include "kernels/das/cuda/das_stand_in.cuh"
+#include "kernels/das/cuda/gather/das_gather_kernel.cuh"
 
 namespace das_gather
 {
