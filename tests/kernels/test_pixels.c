@@ -282,7 +282,7 @@ static void expect_scan(const void *in, sono_dtype dtype, size_t n, size_t first
 static void scan_finds_silence_and_the_first_bad_value(void **state)
 {
     (void)state;
-    static const double bad[] = {NAN, INFINITY, -INFINITY, -1.01e30};
+    static const double bad[] = {NAN, INFINITY, -INFINITY, -1.01e30, 1.000001e30};
     const size_t n = 200003;
     for (sono_dtype dtype = SONO_I16; dtype <= SONO_C128; dtype++) {
         size_t per_value = sono_dtype_is_complex(dtype) ? 2 : 1, last = n * per_value - 1;

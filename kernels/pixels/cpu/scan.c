@@ -18,26 +18,43 @@ typedef struct {
 
 static bool is_bad(double value) { return !(fabs(value) <= (float)SONO_MAX_SAMPLE); }
 
-/* The loops compare in float32 and only gather flags, so that they vectorise on any processor. */
 typedef struct {
-    int32_t suspect, heard;
+    bool suspect, heard;
 } flags;
 
-static inline void note(flags *f, float value)
+enum { BLOCK_BYTES = 64, N_PARTS = BLOCK_BYTES / sizeof(int16_t) };
+
+/* A number's exponent lies in its top 16 bits, and any processor takes the maxima of those eight at
+ * a time. So this gives numbers that are within a factor of 2 of the largest in each place. */
+static void raise_block(int16_t most[N_PARTS], const void *block)
 {
-    f->suspect |= !(fabsf(value) < (float)SONO_MAX_SAMPLE);
-    f->heard |= fabsf(value) >= FLT_MIN;
+    int16_t parts[N_PARTS];
+    memcpy(parts, block, sizeof parts);
+    for (size_t k = 0; k < N_PARTS; k++)
+        most[k] = SONO_MAX(most[k], (int16_t)(parts[k] & INT16_MAX));
 }
 
-static flags look(const void *numbers, sono_dtype real, size_t n)
+static flags look(const char *numbers, sono_dtype real, size_t n)
 {
+    const size_t bytes = n * sono_dtype_bytes(real), n_whole = bytes - bytes % BLOCK_BYTES;
+    int16_t most[N_PARTS] = {0};
+    char rest[BLOCK_BYTES] = {0};
+    for (size_t at = 0; at < n_whole; at += BLOCK_BYTES)
+        raise_block(most, numbers + at);
+    memcpy(rest, numbers + n_whole, bytes - n_whole);
+    raise_block(most, rest);
+
+    union {
+        float singles[BLOCK_BYTES / sizeof(float)];
+        double doubles[BLOCK_BYTES / sizeof(double)];
+    } largest;
+    memcpy(&largest, most, sizeof largest);
     flags f = {0};
-    if (real == SONO_F32)
-        for (size_t i = 0; i < n; i++)
-            note(&f, ((const float *)numbers)[i]);
-    else
-        for (size_t i = 0; i < n; i++)
-            note(&f, (float)((const double *)numbers)[i]);
+    for (size_t k = 0; k < BLOCK_BYTES / sono_dtype_bytes(real); k++) {
+        const double value = real == SONO_F32 ? largest.singles[k] : largest.doubles[k];
+        f.suspect |= !(value < SONO_MAX_SAMPLE / 2);
+        f.heard |= value >= FLT_MIN;
+    }
     return f;
 }
 
