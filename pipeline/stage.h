@@ -557,9 +557,8 @@ void sono_stage_set_order(sono_stage *stage, size_t frame, double order);
  * all of them, the buffer is no longer the source's. */
 sono_status sono_stage_send(sono_stage *stage, size_t n_transmits, sono_error *err);
 
-/* For a source that uploads: those transmits are in place once this stream's work is done. */
-sono_status sono_stage_mark_queued(sono_stage *stage, size_t n_transmits, sono_stream stream,
-                                   sono_error *err);
+/* For a source that uploads: its frames are in place once this stream's work is done. */
+sono_status sono_stage_mark_queued(sono_stage *stage, sono_stream stream, sono_error *err);
 
 uint64_t sono_stage_n_sent(const sono_stage *stage); /* whole frames */
 

@@ -37,7 +37,7 @@ typedef char tile[STRIP_ROWS][TILE_ROW_BYTES + LINE_BYTES];
  * fetched while those before them are transposed. */
 static void transpose_tile(tile to, const char *from, const move *m, size_t n_rows, size_t n)
 {
-    enum { AT_ONCE = 16 };
+    enum { AT_ONCE = 32 };
     const size_t bytes = m->bytes, step = (size_t)m->along.from;
     sono_transposition shape = {0, n_rows, step / bytes, sizeof *to / bytes, bytes};
     for (size_t first = 0; first < n; first += AT_ONCE) {

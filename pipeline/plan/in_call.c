@@ -12,7 +12,8 @@ sono_node *sono_plan_next_in_call(const sono_node *s)
     return only_queues_work ? next : NULL;
 }
 
-/* While a caller stages the next of many host frames, the stages' own threads queue the work. */
+/* Frames that go through a pool on the host keep the caller busy, if they come in groups or
+ * batches. The stages' own threads then queue the work. */
 static bool works_in_call(const sono_node *source, size_t n_groups)
 {
     const sono_source_traits *traits = &source->plan.traits;

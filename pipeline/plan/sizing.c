@@ -34,9 +34,8 @@ static size_t choose_group(const sono_node *source)
         return all;
     if (source->plan.asked.group_transmits)
         return SONO_MIN(source->plan.asked.group_transmits, all);
-    /* Several frames gain more from a batch. Floating-point samples may be refused half-way. */
-    if (source->plan.uploads &&
-        (source->plan.traits.n_at_once > 1 || !sono_dtype_is_integer(f->dtype)))
+    /* Starting an upload for each group would cost what the overlap gains. */
+    if (source->plan.uploads)
         return all;
     bool takes_time = sono_target_is_gpu(&source->graph->target) || source->plan.traits.live;
     if (!takes_time || source->plan.traits.on_device || source->config.batch_frames > 1 ||
@@ -132,23 +131,45 @@ static size_t count_downloaded_bytes(const sono_node *source)
     return bytes;
 }
 
-/* Nothing hides the work on the last batch, so a call has several. Kernels gain much from batches
- * of up to FRAME_UNIT, and little from longer ones. */
+/* A trace gives each pixel one term, and a GPU sums some 25 to 100 terms while a byte is uploaded.
+ */
+static bool has_slow_sums(const sono_node *source)
+{
+    enum { TERMS_PER_BYTE = 25 };
+    const sono_format *in = &source->first.out;
+    SONO_EACH_CONFIGURED (s, source->graph)
+        if (sono_format_has_grid(&s->first.out) &&
+            sono_grid_size(&s->first.out.grid) >
+                TERMS_PER_BYTE * in->n_samples * sono_dtype_bytes(in->dtype))
+            return true;
+    return false;
+}
+
+/* Nothing hides the work on the last batch, so a call has several if uploading takes the longest.
+ * Otherwise they are as long as the kernels gain from. */
 static size_t choose_uploaded_batch(const sono_node *source)
 {
     enum { MOST_BATCHES = 16 };
-    const size_t least_batch_bytes = 16 * MIB, n_all = source->plan.traits.n_at_once;
-    const size_t out_bytes = count_downloaded_bytes(source);
-    const size_t moved_bytes = sono_format_bytes(&source->first.out) + out_bytes;
-    size_t n =
-        SONO_MAX(SONO_MIN(sono_ceil_div(n_all, 2), (size_t)FRAME_UNIT), n_all / MOST_BATCHES);
-    n = SONO_MAX(n, least_batch_bytes / moved_bytes);
+    const size_t n_all = source->plan.traits.n_at_once;
+    const size_t in_bytes = sono_format_bytes(&source->first.out),
+                 out_bytes = count_downloaded_bytes(source);
+    size_t n = SONO_MIN(sono_ceil_div(n_all, 2), (size_t)FRAME_UNIT);
+    if (has_slow_sums(source))
+        n = n_all < (size_t)4 * FRAME_UNIT ? FRAME_UNIT : 2 * FRAME_UNIT;
+    /* The threads are woken for each batch, which takes as long as uploading some megabytes. */
+    const size_t n_least = 16 * MIB / (in_bytes + out_bytes);
+    n = SONO_MAX(n, SONO_MAX(n_least, SONO_MIN(4 * n_least, n_all / 4)));
+    n = SONO_MAX(n, n_all / MOST_BATCHES);
     n = sono_round_up(n, n > FRAME_UNIT ? FRAME_UNIT : SMALL_FRAME_UNIT);
 
-    const size_t pinned_bytes = SONO_MIN(batch_budget_bytes, sono_host_free_bytes() / 32);
+    /* Previews about double the pools at both ends. Reaching the tensor cores is worth more than
+     * the budget. */
+    const size_t on_device = sono_target_free_bytes(&source->graph->target) / 4 /
+                             (pool_bytes_per_frame(source) + USUAL_BUFFERS * in_bytes);
+    const size_t on_host = sono_host_free_bytes() / 8 / (USUAL_BUFFERS * out_bytes);
+    const size_t in_budget = SONO_MAX(batch_budget_bytes / out_bytes, (size_t)FRAME_UNIT);
     const size_t most =
-        SONO_MIN(SONO_MIN(pinned_bytes / out_bytes, (size_t)MOST_DEVICE_FRAMES),
-                 sono_target_free_bytes(&source->graph->target) / 8 / pool_bytes_per_frame(source));
+        SONO_MIN(SONO_MIN(on_device, on_host), SONO_MIN(in_budget, (size_t)MOST_DEVICE_FRAMES));
     return SONO_MIN(n, round_down_to_unit(most));
 }
 

@@ -41,11 +41,9 @@ sono_status sono_stage_send(sono_stage *stage, size_t n_transmits, sono_error *e
     return status;
 }
 
-sono_status sono_stage_mark_queued(sono_stage *stage, size_t n_transmits, sono_stream stream,
-                                   sono_error *err)
+sono_status sono_stage_mark_queued(sono_stage *stage, sono_stream stream, sono_error *err)
 {
-    const size_t group = (n_transmits - 1) / stage->plan.group_transmits;
-    return sono_event_record(stage->node->run.buffer->ready[group], stream, err);
+    return sono_event_record(stage->node->run.buffer->ready[0], stream, err);
 }
 
 uint64_t sono_stage_n_sent(const sono_stage *stage) { return stage->node->run.metrics.frames_out; }

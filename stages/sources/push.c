@@ -277,39 +277,23 @@ static sono_status upload(sono_uploaded *found, sono_stage *stage, push *p, void
     return from->on_device ? SONO_OK : sono_uploader_run(p->uploader, found, to, from, err);
 }
 
-/* Each group of a frame sets off while the next is copied. Only integers come in groups, as they
- * cannot be refused half-way. The frames before a bad one are still sent. */
+/* The frames before a bad one are still sent. */
 static sono_status upload_and_send(sono_stage *stage, push *p, sono_frames *frames,
                                    const sono_array *from, sono_error *err)
 {
-    const size_t n_all = frames->format->n_transmits,
-                 group = sono_stage_plan(stage)->group_transmits;
     const double begin_s = sono_now_s();
-    sono_uploaded found = {0};
-    size_t first_silent = 0;
-    sono_array part = *from;
-    for (size_t first = 0; first < n_all; first += group) {
-        char *to = (char *)frames->data + first * (sono_format_bytes(frames->format) / n_all);
-        const ptrdiff_t offset = (ptrdiff_t)first * from->strides[1];
-        part.data = (char *)from->data + offset;
-        part.imaginary = from->imaginary ? (char *)from->imaginary + offset : NULL;
-        part.shape[1] = SONO_MIN(group, n_all - first);
-        SONO_TRY(upload(&found, stage, p, to, &part, err));
-        SONO_TRY(sono_stage_mark_queued(stage, first + part.shape[1],
-                                        sono_uploader_stream(p->uploader), err));
-        first_silent = SONO_MAX(first_silent, found.first_silent);
-        if (first + group < n_all)
-            SONO_TRY(sono_stage_send(stage, first + group, err));
-    }
+    sono_uploaded found;
+    SONO_TRY(upload(&found, stage, p, frames->data, from, err));
+    SONO_TRY(sono_stage_mark_queued(stage, sono_uploader_stream(p->uploader), err));
     sono_stage_count_busy(stage, begin_s, frames->stamps[0].sequence);
-    if (first_silent < found.first_bad)
-        sono_source_warn_silent(stage, frames->stamps[first_silent].sequence, &p->warned);
+    if (found.first_silent < found.first_bad)
+        sono_source_warn_silent(stage, frames->stamps[found.first_silent].sequence, &p->warned);
     const sono_status refusal = found.first_bad < frames->n_frames
                                     ? refuse_frame(frames, from, found.first_bad, err)
                                     : SONO_OK;
     frames->n_frames = found.first_bad;
     if (frames->n_frames)
-        SONO_TRY(sono_stage_send(stage, n_all, err));
+        SONO_TRY(sono_stage_send(stage, frames->format->n_transmits, err));
     return refusal;
 }
 

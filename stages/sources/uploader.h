@@ -28,7 +28,7 @@ typedef struct {
     size_t first_silent;
 } sono_uploaded;
 
-/* Takes whole frames, or some of the transmits of one, and returns once it is done with them. The
+/* Returns once it is done with `frames`. The
  * last copies may still be queued on its stream. The calling thread's device must be the target's.
  */
 sono_status sono_uploader_run(sono_uploader *uploader, sono_uploaded *found, void *to,

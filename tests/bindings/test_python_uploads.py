@@ -70,7 +70,7 @@ def test_only_a_frame_that_is_all_zero_is_warned_of(device, dtype):
 
 
 @pytest.mark.parametrize("layout", ["packed", "channels side by side"])
-def test_one_large_frame_of_integers_sets_off_in_groups(gpu, layout):
+def test_a_large_frame_is_silent_only_if_all_of_it_is(gpu, layout):
     rf = random_rf((2, 37, 64, 2003), "int16")
     rf[1, :-1] = 0
     with tenfold(rf.shape, "cuda") as pipeline:
