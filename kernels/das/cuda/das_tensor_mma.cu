@@ -7,7 +7,8 @@
  *          [frame][pixel] out.
  * Threads: a block for each patch and 32 to 64 frames, and a warp for each tile. The block plans 32
  *          bundles at a time, and then copies each while it multiplies the one before.
- * Bound:   the tensor cores, at 16 multiply-adds for each sum and step. */
+ * Bound:   on cards for graphics the tensor cores, at 16 multiply-adds for each sum and step. On
+ * Hopper they are busy for half of the time, and the rest is the latency of a warp's own work. */
 #include <cuda_pipeline_primitives.h>
 
 #include "base/cuda/pieces.h"
@@ -22,9 +23,11 @@ using sono_das::WARP;
 
 /* A product multiplies a slice of pixels by an octet of frames, in a pair of traces. */
 constexpr int SLICE_PIXELS = 8, SLICES = TILE_PIXELS / SLICE_PIXELS, PAIRS = BUNDLE_LEGS / 2;
+constexpr int LEG_THREADS = PATCH_PIXELS / BUNDLE_LEGS; /* that copy one segment */
 constexpr unsigned ROW_BYTES = OCTET * sizeof(half);
 
-/* What a tile does with a segment. Both traces of a pair have the same number of steps. */
+/* What a tile does with a segment. Both traces of a pair take the same number of steps, at least
+ * one. */
 struct alignas(8) cue {
     float delay_samples; /* added to a pixel's entries, its delay from the first step */
     uint16_t skip;       /* samples before that step */
@@ -32,7 +35,7 @@ struct alignas(8) cue {
 };
 
 struct alignas(16) segment {
-    size_t first_item;         /* in the packed frames, for octet 0 */
+    const uint4 *first;        /* in the packed frames, for octet 0 */
     int n_samples, n_recorded; /* the rest are zeros */
 };
 
@@ -49,23 +52,34 @@ template <int OCTETS> struct block_memory {
     static constexpr int SEGMENT_SAMPLES = OCTETS == 4 ? 32 : OCTETS == 6 ? 56 : 40;
     static constexpr unsigned PLANE_BYTES = (SEGMENT_SAMPLES + 2) * ROW_BYTES;
     static constexpr unsigned SEGMENT_BYTES = 2 * OCTETS * PLANE_BYTES;
-    bundle_plan plans[WARP];
+    bundle_plan plans[1 + WARP]; /* the first is empty, and follows the last that has steps */
     alignas(ROW_BYTES) char buffers[2][BUNDLE_LEGS][SEGMENT_BYTES];
 };
 
-/* A warp plans one part of a bundle's windows, with a lane for each trace and tile. It returns
- * whether this lane's window goes on into the next part. */
+/* A warp plans a bundle, with a lane for each trace and tile. This is what a lane looks up. */
+struct lane_reading {
+    unsigned a, b; /* rows of the transmit and receive tables */
+    span a_span, b_span;
+    int trace; /* or -1 */
+};
+
+__device__ lane_reading look_up(const tables &g, unsigned a, unsigned b, bool exists)
+{
+    const int lane = threadIdx.x % WARP;
+    const int receiver = g.receive.legs[b + lane / PATCH_TILES];
+    const int recorded = __ldg(g.trace_of + g.transmit.legs[a] * g.n_receivers + max(receiver, 0));
+    return {a, b, g.transmit.spans[(size_t)a * PATCH_TILES + lane % PATCH_TILES],
+            g.receive.spans[(size_t)b * PATCH_TILES + lane],
+            exists && receiver >= 0 ? recorded : -1};
+}
+
+/* Plans one part of the windows, and returns whether this lane's goes on into the next. */
 template <int SEGMENT_SAMPLES>
-__device__ bool plan_bundle(bundle_plan *out, const job &work, unsigned a, unsigned b, int part,
-                            bool exists)
+__device__ bool plan_bundle(bundle_plan *out, const job &work, const lane_reading &seen, int part)
 {
     const tables &g = work.geometry;
     const int lane = threadIdx.x % WARP, tile = lane % PATCH_TILES, leg = lane / PATCH_TILES;
-    const span a_span = g.transmit.spans[(size_t)a * PATCH_TILES + tile];
-    const span b_span = g.receive.spans[(size_t)b * PATCH_TILES + lane];
-    const int receiver = g.receive.legs[b + leg];
-    const int recorded = g.trace_of[g.transmit.legs[a] * g.n_receivers + max(receiver, 0)];
-    const int trace = exists && receiver >= 0 ? recorded : -1;
+    const auto [a, b, a_span, b_span, trace] = seen;
     const window w = window_of(a_span, b_span, g.reach, g.record);
     const bool reads = trace >= 0 && w.first <= w.last;
 
@@ -75,7 +89,7 @@ __device__ bool plan_bundle(bundle_plan *out, const job &work, unsigned a, unsig
     start += part * SEGMENT_SAMPLES;
     const int first = max(w.first - start, 0), last = min(w.last - start, SEGMENT_SAMPLES - 1);
     const bool live = reads && first <= last;
-    int n_steps = live ? (last - first) / STEP_SAMPLES + 1 : 0;
+    int n_steps = live ? (last - first) / STEP_SAMPLES + 1 : 1;
     n_steps = max(n_steps, __shfl_xor_sync(ALL_LANES, n_steps, PATCH_TILES));
     /* Steps that would run off the segment's end start earlier instead. */
     const int skip = live ? min(first, SEGMENT_SAMPLES - n_steps * STEP_SAMPLES) : 0;
@@ -86,9 +100,10 @@ __device__ bool plan_bundle(bundle_plan *out, const job &work, unsigned a, unsig
     for (int other = 1; other < PATCH_TILES; other *= 2)
         n_samples = max(n_samples, __shfl_xor_sync(ALL_LANES, n_samples, other));
     const size_t trace_items = (size_t)2 * work.frames.n_octets * work.frames.pitch_samples;
+    const uint4 *halves = work.of_remainders ? work.frames.remainders : work.frames.data;
     if (tile == 0)
-        out->segments[leg] = {max(trace, 0) * trace_items + (start - g.record.first), n_samples,
-                              trace < 0 ? 0 : g.record.last + 1 - start};
+        out->segments[leg] = {halves + max(trace, 0) * trace_items + (start - g.record.first),
+                              n_samples, trace < 0 ? 0 : g.record.last + 1 - start};
     const bool has_steps = __any_sync(ALL_LANES, live);
     if (lane == 0)
         out->transmit_row = a, out->receive_row = b, out->has_steps = has_steps;
@@ -161,6 +176,33 @@ __device__ void add_product(float (&sums)[4], const sparse_weights &w, const uns
 #endif
 }
 
+/* Warps reach this barrier from different places. */
+__device__ void await_segments()
+{
+    __pipeline_wait_prior(0);
+    asm volatile("bar.sync 1, %0;" ::"n"(PATCH_PIXELS) : "memory");
+}
+
+/* A row that is not recorded is filled with zeros. */
+__device__ void copy_row(unsigned to, const uint4 *from, bool is_wanted, bool is_recorded)
+{
+#if __CUDA_ARCH__ >= 800
+    asm volatile("{ .reg .pred wanted; setp.ne.b32 wanted, %2, 0;\n"
+                 "@wanted cp.async.cg.shared.global [%0], [%1], 16, %3; }"
+                 :
+                 : "r"(to), "l"(from), "r"((int)is_wanted), "r"(is_recorded ? ROW_BYTES : 0)
+                 : "memory");
+#endif
+}
+
+__device__ void prefetch_line(const void *at, bool is_wanted)
+{
+    asm volatile(
+        "{ .reg .pred wanted; setp.ne.b32 wanted, %1, 0; @wanted prefetch.global.L2 [%0]; }"
+        :
+        : "l"(at), "r"((int)is_wanted));
+}
+
 template <int OCTETS, bool CUBIC> struct tile_sums {
     using memory = block_memory<OCTETS>;
     const job &work;
@@ -169,38 +211,49 @@ template <int OCTETS, bool CUBIC> struct tile_sums {
     float sums[OCTETS][SLICES][4] = {};
     lane_terms sent, heard[PAIRS]; /* of the bundle that is being fetched */
 
-    /* Two warps copy each segment. Planes past the last repeat it, and their sums are not stored.
-     */
+    /* Planes past the last repeat it, and their sums are not stored. */
+    __device__ const uint4 *plane_of(const segment &s, unsigned plane) const
+    {
+        plane = min(2 * first_frame / OCTET + plane, 2 * work.frames.n_octets - 1);
+        return s.first + (size_t)plane * work.frames.pitch_samples;
+    }
+
     __device__ void copy_segments(const bundle_plan &plan, int buffer) const
     {
-        constexpr int THREADS = PATCH_PIXELS / BUNDLE_LEGS, PLANES = 4, RUN = THREADS / PLANES;
-        const packed_frames &frames = work.frames;
-        const unsigned leg = threadIdx.x / THREADS, plane = threadIdx.x % THREADS / RUN;
+        constexpr int PLANES = 4, RUN = LEG_THREADS / PLANES;
+        const unsigned leg = threadIdx.x / LEG_THREADS, plane = threadIdx.x % LEG_THREADS / RUN;
+        const int mine = threadIdx.x % RUN;
         const segment s = plan.segments[leg];
-        const uint4 *halves = work.of_remainders ? frames.remainders : frames.data;
-        const unsigned to =
-            sono_das::shared_address(shared.buffers[buffer][leg]) + plane * memory::PLANE_BYTES;
-#pragma unroll 1
-        for (int i = threadIdx.x % RUN; i < s.n_samples; i += RUN) {
-            const uint4 *from = halves + (i < s.n_recorded ? s.first_item + i : 0);
+        const unsigned to = sono_das::shared_address(shared.buffers[buffer][leg]) +
+                            plane * memory::PLANE_BYTES + mine * ROW_BYTES;
 #pragma unroll
-            for (int later = 0; later < 2 * OCTETS; later += PLANES) {
-                const unsigned source =
-                    min(2 * first_frame / OCTET + plane + later, 2 * frames.n_octets - 1);
-#if __CUDA_ARCH__ >= 800
-                asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
-                             :
-                             : "r"(to + later * memory::PLANE_BYTES + i * ROW_BYTES),
-                               "l"(from + (size_t)source * frames.pitch_samples),
-                               "r"(i < s.n_recorded ? ROW_BYTES : 0)
-                             : "memory");
-#endif
-            }
+        for (int later = 0; later < 2 * OCTETS; later += PLANES) {
+            const uint4 *from = plane_of(s, plane + later) + mine;
+#pragma unroll
+            for (int i = 0; i < memory::SEGMENT_SAMPLES; i += RUN)
+                copy_row(to + later * memory::PLANE_BYTES + i * ROW_BYTES, from + i,
+                         mine + i < s.n_samples, mine + i < s.n_recorded);
         }
         __pipeline_commit();
     }
 
-    __device__ void fetch(const bundle_plan &plan, int buffer)
+    /* Brings a bundle's samples and receive entries into L2, which takes longer than one copy has.
+     */
+    __device__ void prefetch(const bundle_plan &plan) const
+    {
+        constexpr int LINE_ROWS = 128 / ROW_BYTES, LINES = 4;
+        constexpr int ENTRIES = BUNDLE_LEGS; /* for each thread */
+        const int mine = threadIdx.x % LINES * LINE_ROWS;
+        const segment s = plan.segments[threadIdx.x / LEG_THREADS];
+        const uint4 *from = plane_of(s, min(threadIdx.x % LEG_THREADS / LINES, 2 * OCTETS - 1));
+        prefetch_line(from + min(mine, s.n_samples - 1),
+                      mine < min(s.n_samples + LINE_ROWS - 1, s.n_recorded));
+        prefetch_line(work.geometry.receive.entries + (size_t)plan.receive_row * PATCH_PIXELS +
+                          ENTRIES * threadIdx.x,
+                      true);
+    }
+
+    __device__ void load_terms(const bundle_plan &plan)
     {
         const tables &g = work.geometry;
         const int lane = threadIdx.x % WARP;
@@ -220,12 +273,10 @@ template <int OCTETS, bool CUBIC> struct tile_sums {
             for (int pair = 0; pair < PAIRS; pair++)
                 heard[pair][i] = load(b + 2 * pair * PATCH_PIXELS + later);
         }
-        copy_segments(plan, buffer);
     }
 
-    __device__ void add_step(const lane_terms &own, unsigned my_row)
+    __device__ void add_step(const sparse_weights &w, unsigned my_row)
     {
-        const sparse_weights w = make_weights<CUBIC>(own);
 #pragma unroll
         for (int octet = 0; octet < OCTETS; octet++) {
             unsigned b[4];
@@ -240,45 +291,67 @@ template <int OCTETS, bool CUBIC> struct tile_sums {
     }
 
     /* `waiting` has a bit for each plan with steps. A lane points to one column of the weights,
-     * which are in the order [trace][sample 0 to 3][that one, or four later][re, im]. */
-    __device__ void add_bundles(unsigned waiting)
+     * which are in the order [trace][sample 0 to 3][that one, or four later][re, im].
+     *
+     * A warp that follows makes its first weights after the barrier and the others before it, so
+     * that each half of the block multiplies while the other prepares. The first steps have no
+     * branch between them. */
+    template <bool FOLLOWS> __device__ void add_bundles(unsigned waiting)
     {
         const unsigned lane = threadIdx.x % WARP, tile = threadIdx.x / WARP;
         const unsigned my_column = lane / 16 * memory::SEGMENT_BYTES +
                                    lane % 2 * memory::PLANE_BYTES +
                                    (lane / 4 % 4 + lane / 2 % 2 * 4) * ROW_BYTES;
-        if (waiting)
-            fetch(shared.plans[__ffs(waiting) - 1], 0);
+        load_terms(shared.plans[__ffs(waiting)]);
+        copy_segments(shared.plans[__ffs(waiting)], 0);
         for (int buffer = 0; waiting; buffer ^= 1) {
-            const cue *cues = shared.plans[__ffs(waiting) - 1].cues[tile];
+            const cue *cues = shared.plans[__ffs(waiting)].cues[tile];
+            waiting &= waiting - 1;
+            const bundle_plan &next = shared.plans[__ffs(waiting)];
+            if (FOLLOWS) {
+                await_segments();
+                copy_segments(next, buffer ^ 1);
+            }
             lane_terms own[PAIRS];
-            cue read[PAIRS];
+            unsigned my_rows[PAIRS], n_steps[PAIRS];
 #pragma unroll
             for (int pair = 0; pair < PAIRS; pair++) {
                 const float delay = cues[2 * pair + lane % 2].delay_samples;
-                read[pair] = cues[2 * pair + lane / 16];
+                const cue read = cues[2 * pair + lane / 16];
+                my_rows[pair] = sono_das::shared_address(shared.buffers[buffer][2 * pair]) +
+                                my_column + read.skip * ROW_BYTES;
+                n_steps[pair] = sono_das::uniform(read.n_steps);
 #pragma unroll
                 for (int i = 0; i < 2; i++)
                     own[pair][i] = {
                         delay + sent[i].delay_samples + heard[pair][i].delay_samples,
                         product(heard[pair][i].turn, sent[i].turn, quarter_turn(sent[i].turn))};
             }
-            __pipeline_wait_prior(0);
-            __syncthreads();
-            if (waiting &= waiting - 1)
-                fetch(shared.plans[__ffs(waiting) - 1], buffer ^ 1);
+            /* Otherwise the next terms are loaded into spare registers, and waited for at once. */
 #pragma unroll
-            for (int pair = 0; pair < PAIRS; pair++) {
-                unsigned my_row = sono_das::shared_address(shared.buffers[buffer][2 * pair]) +
-                                  my_column + read[pair].skip * ROW_BYTES;
+            for (int i = 0; i < 2 * PAIRS; i++)
+                asm volatile(""
+                             : "+f"(own[i / 2][i % 2].delay_samples),
+                               "+r"((unsigned &)own[i / 2][i % 2].turn));
+            const sparse_weights first = make_weights<CUBIC>(own[0]);
+            if (!FOLLOWS)
+                await_segments();
+            add_step(first, my_rows[0]);
+            if (!FOLLOWS)
+                copy_segments(next, buffer ^ 1);
+            load_terms(next);
+            const unsigned later = waiting & (waiting - 1);
+            prefetch(shared.plans[__ffs(later & (later - 1))]);
+            add_step(make_weights<CUBIC>(own[1]), my_rows[1]);
+#pragma unroll
+            for (int pair = 0; pair < PAIRS; pair++)
 #pragma unroll 1
-                for (int n = sono_das::uniform(read[pair].n_steps); n; n--) {
-                    add_step(own[pair], my_row);
-                    my_row += STEP_SAMPLES * ROW_BYTES;
+                for (unsigned step = 1; step < n_steps[pair]; step++) {
                     for (entry &term : own[pair])
                         term.delay_samples -= STEP_SAMPLES;
+                    add_step(make_weights<CUBIC>(own[pair]),
+                             my_rows[pair] + step * STEP_SAMPLES * ROW_BYTES);
                 }
-            }
         }
     }
 
@@ -287,20 +360,32 @@ template <int OCTETS, bool CUBIC> struct tile_sums {
         const tables &g = work.geometry;
         const unsigned n_across = (g.receive.n_live[patch] + BUNDLE_LEGS - 1) / BUNDLE_LEGS;
         const unsigned n_bundles = g.transmit.n_live[patch] * n_across;
+        if (threadIdx.x < sizeof(bundle_plan) / sizeof(int))
+            ((int *)shared.plans)[threadIdx.x] = 0;
         for (unsigned first = 0; first < n_bundles; first += WARP)
             for (int part = 0, goes_on = true; goes_on; part++) {
+                constexpr int EACH = WARP / PATCH_TILES;
+                const unsigned mine = threadIdx.x / WARP * EACH;
+                lane_reading seen[EACH];
+#pragma unroll
+                for (int i = 0; i < EACH; i++) {
+                    const unsigned bundle = min(first + mine + i, n_bundles - 1);
+                    seen[i] = look_up(g, patch * g.transmit.n_rows + bundle / n_across,
+                                      patch * g.receive.n_rows + bundle % n_across * BUNDLE_LEGS,
+                                      first + mine + i < n_bundles);
+                }
                 goes_on = false;
 #pragma unroll
-                for (unsigned i = 0; i < WARP; i += PATCH_TILES) {
-                    const unsigned place = i + threadIdx.x / WARP;
-                    const unsigned bundle = min(first + place, n_bundles - 1);
-                    goes_on |= plan_bundle<memory::SEGMENT_SAMPLES>(
-                        &shared.plans[place], work, patch * g.transmit.n_rows + bundle / n_across,
-                        patch * g.receive.n_rows + bundle % n_across * BUNDLE_LEGS, part,
-                        first + place < n_bundles);
-                }
+                for (int i = 0; i < EACH; i++)
+                    goes_on |= plan_bundle<memory::SEGMENT_SAMPLES>(&shared.plans[1 + mine + i],
+                                                                    work, seen[i], part);
                 goes_on = __syncthreads_or(goes_on);
-                add_bundles(__ballot_sync(ALL_LANES, shared.plans[threadIdx.x % WARP].has_steps));
+                const unsigned waiting =
+                    __ballot_sync(ALL_LANES, shared.plans[1 + threadIdx.x % WARP].has_steps);
+                if (OCTETS == 8 && sono_das::uniform(threadIdx.x >= PATCH_PIXELS / 2))
+                    add_bundles<true>(waiting);
+                else
+                    add_bundles<false>(waiting);
                 __syncthreads();
             }
     }
@@ -312,27 +397,34 @@ template <int OCTETS, bool CUBIC> struct tile_sums {
         for (int slice = 0; slice < SLICES; slice++)
             out[slice] = output_of(work, patch, threadIdx.x / WARP,
                                    slice * SLICE_PIXELS + threadIdx.x % WARP / 4);
+        const auto frame_of = [&](int f) {
+            return first_frame + f / 2 * OCTET + threadIdx.x % 4 * 2 + f % 2;
+        };
+        float scales[2 * OCTETS];
 #pragma unroll
-        for (int f = 0; f < 2 * OCTETS; f++) {
-            const unsigned frame = first_frame + f / 2 * OCTET + threadIdx.x % 4 * 2 + f % 2;
-            const float scale = __ldg(work.frames.output_scales + min(frame, work.n_frames - 1));
+        for (int f = 0; f < 2 * OCTETS; f++)
+            scales[f] = __ldg(work.frames.output_scales + min(frame_of(f), work.n_frames - 1));
+        const auto write_all = [&](auto write) {
 #pragma unroll
-            for (int slice = 0; slice < SLICES; slice++) {
-                if (!out[slice] || frame >= work.n_frames)
-                    continue;
+            for (int i = 0; i < 2 * OCTETS * SLICES; i++) {
+                const int f = i / SLICES, slice = i % SLICES;
                 const float *sum = &sums[f / 2][slice][f % 2];
-                float2 *pixel = out[slice] + frame * work.geometry.n_pixels;
-                if (work.of_remainders)
-                    sono_das::add_atomically(pixel, {sum[0] * scale, sum[2] * scale});
-                else
-                    *pixel = {sum[0] * scale, sum[2] * scale};
+                if (out[slice] && frame_of(f) < work.n_frames)
+                    write(out[slice] + frame_of(f) * work.geometry.n_pixels,
+                          float2{sum[0] * scales[f], sum[2] * scales[f]});
             }
-        }
+        };
+        if (work.of_remainders)
+            write_all([](float2 *pixel, float2 value) { sono_das::add_atomically(pixel, value); });
+        else
+            write_all([](float2 *pixel, float2 value) { *pixel = value; });
     }
 };
 
+template <int OCTETS> constexpr unsigned N_RESIDENT = OCTETS == 4 ? 2 : 1;
+
 template <int OCTETS, bool CUBIC>
-__global__ void __launch_bounds__(PATCH_PIXELS, OCTETS == 4 ? 2 : 1)
+__global__ void __launch_bounds__(PATCH_PIXELS, N_RESIDENT<OCTETS>)
     multiply_by_mma(const __grid_constant__ job work, unsigned n_chunks, unsigned last_block)
 {
     extern __shared__ uint4 shared[];
@@ -346,19 +438,40 @@ __global__ void __launch_bounds__(PATCH_PIXELS, OCTETS == 4 ? 2 : 1)
 
 /* One width of chunk. */
 struct shape {
-    unsigned n_frames, shared_bytes;
+    unsigned n_frames, shared_bytes, n_resident;
+    double wave_time; /* of that many blocks on each multiprocessor, as a share of the widest's */
     void (*kernel[2])(job, unsigned, unsigned); /* linear and cubic */
 };
 
-template <int OCTETS> constexpr shape shape_of()
+template <int OCTETS> constexpr shape shape_of(double wave_time)
 {
-    static_assert(sizeof(block_memory<OCTETS>) <= (OCTETS == 4 ? 49 : 99) << 10);
+    static_assert(sizeof(block_memory<OCTETS>) <= (99 / N_RESIDENT<OCTETS>) << 10);
     return {OCTETS * OCTET,
             sizeof(block_memory<OCTETS>),
+            N_RESIDENT<OCTETS>,
+            wave_time,
             {multiply_by_mma<OCTETS, false>, multiply_by_mma<OCTETS, true>}};
 }
 
-const shape shapes[] = {shape_of<4>(), shape_of<6>(), shape_of<8>()};
+const shape shapes[] = {shape_of<4>(1.2), shape_of<6>(0.82), shape_of<8>(1)};
+
+sono_status choose_shape(const shape **out, const job &work, sono_error *err)
+{
+    int device, n_multiprocessors;
+    SONO_CUDA(cudaGetDevice(&device));
+    SONO_CUDA(cudaDeviceGetAttribute(&n_multiprocessors, cudaDevAttrMultiProcessorCount, device));
+    const auto time_of = [&](const shape &s) {
+        const size_t n_blocks =
+            count_patches(work.geometry.tiles) * sono_ceil_div(work.n_frames, s.n_frames);
+        const size_t n_each = sono_ceil_div(n_blocks, n_multiprocessors);
+        return s.wave_time * (double)n_each / s.n_resident;
+    };
+    *out = shapes;
+    for (const shape &s : shapes)
+        if (time_of(s) < time_of(**out))
+            *out = &s;
+    return SONO_OK;
+}
 
 } // namespace
 
@@ -373,9 +486,8 @@ sono_status mma_prepare(const job &work, sono_error *err)
 
 sono_status mma_multiply(const job &work, sono_stream stream, sono_error *err)
 {
-    const shape *by = shapes;
-    while (by->n_frames * sono_ceil_div(work.n_frames, 64) < work.n_frames)
-        by++;
+    const shape *by;
+    SONO_TRY(choose_shape(&by, work, err));
     const tables &g = work.geometry;
     const unsigned n_chunks = (unsigned)sono_ceil_div(work.n_frames, by->n_frames);
     const unsigned n_blocks = (unsigned)g.n_patches * n_chunks;
