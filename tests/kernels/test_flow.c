@@ -115,6 +115,30 @@ static void test_filters(void **state)
     }
 }
 
+/* A card that claims to be one for graphics takes the solvers that avoid float64. The reference is
+ * too slow for these lengths, so LAPACK on the CPU stands in for it. */
+static void test_solvers_for_slow_float64(void **state)
+{
+    static const size_t long_shapes[][3] = {{257, 600, 9}, {401, 900, 20}, {645, 1300, 4}};
+    sono_target claimed = *test_unit_target(state);
+    claimed.gpu.capability = 89;
+    for (size_t i = 0; i < SONO_COUNT(long_shapes); i++) {
+        const size_t *shape = long_shapes[i];
+        ensemble e = make_ensemble(shape, 1);
+        sono_clutter c = {SONO_CLUTTER_SVD, shape[0], shape[1], shape[2], true};
+        float *want = filtered(&c, &e, test_target(SONO_UNIT_PORTABLE));
+        for (int is_full = 0; is_full < 2; is_full++) {
+            c.method = is_full ? SONO_CLUTTER_FULL_SVD : SONO_CLUTTER_SVD;
+            float *got = filtered(&c, &e, &claimed);
+            for (size_t p = 0; p < c.n_pixels; p++)
+                assert_true(fabsf(got[p] / want[p] - 1) < 2e-3F);
+            free(got);
+        }
+        free(want);
+        free(e.data);
+    }
+}
+
 /* Too large for the GPU to multiply at once. Its strongest component lies in its last pixels alone,
  * and the next in its first. */
 static void test_an_ensemble_of_several_slabs(void **state)
@@ -198,6 +222,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST_ON_EVERY_UNIT(test_filters),
+        TEST_ON_UNIT(test_solvers_for_slow_float64, "cuda", SONO_UNIT_CUDA),
         TEST_ON_UNIT(test_an_ensemble_of_several_slabs, "cuda", SONO_UNIT_CUDA),
         TEST_ON_EVERY_UNIT(test_blank_and_broken_ensembles),
         TEST_ON_EVERY_UNIT(test_velocity),

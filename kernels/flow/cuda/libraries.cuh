@@ -46,6 +46,7 @@ struct libraries {
     cublasHandle_t blas;
     cusolverDnHandle_t solver;
     sono_stream stream;
+    bool has_slow_float64;
 };
 
 /* Both libraries give 0 for success. */
@@ -98,11 +99,41 @@ sono_status gram_create(gram *g, const sono_clutter *c, const sono_target *targe
 sono_status gram_run(const gram *g, const float *in, const libraries &lib, sono_error *err);
 void gram_destroy(const gram *g);
 
+/* ---- float_pairs.cu ---- */
+
+/* out = a b, with an inner length of `length`. Matrices have contiguous columns. */
+sono_status multiply_by_pairs(double2 *out, const double2 *a, bool a_is_adjoint, const double2 *b,
+                              bool b_is_adjoint, int n_rows, int n_columns, int length,
+                              sono_stream stream, sono_error *err);
+
+/* ---- jacobi.cu ---- */
+
+constexpr size_t MOST_JACOBI_FRAMES = 1024;
+
+struct jacobi {
+    int n_frames, n_rows, n_columns, width;
+    int frame_step; /* from one row to the next */
+    float2 *columns;
+    float *powers;
+    int *faults; /* of the Cholesky factor, and then whether each sweep left more to do */
+    double2 *work;
+    int n_work;
+};
+
+size_t jacobi_bytes(size_t n_frames);
+sono_status jacobi_create(jacobi *j, const gram &g, const libraries &lib, sono_error *err);
+
+/* Replaces g.matrix by its eigenvectors, weakest first, unless a step breaks down. */
+sono_status jacobi_run(bool *is_solved, double *values, const jacobi *j, const gram &g,
+                       const libraries &lib, sono_error *err);
+void jacobi_destroy(const jacobi *j);
+
 /* ---- truncated.cu ---- */
 
 /* Matrices have contiguous columns, of which there are n_block unless stated. */
 struct truncated {
     int n_frames, n_removed, n_block;
+    double least_cap;
     double2 *start, *wide[2], *wide_square;
     double *powers;
     float2 *capped; /* n_frames columns */

@@ -1,7 +1,7 @@
 /* An SVD filter's basis on a GPU: the Gram matrix, and then its strongest eigenvectors from the
- * truncated solver or else all of them from cuSOLVER. Both solvers are chains of small kernels.
- * They run on a stream of high priority, so that they overlap the beamforming of the next ensemble
- * and do not wait behind it. */
+ * truncated solver or else all of them by Jacobi rotations or from cuSOLVER. The solvers are chains
+ * of small kernels. They run on a stream of high priority, so that they overlap the beamforming of
+ * the next ensemble and do not wait behind it. */
 #include <stdlib.h>
 
 #include "kernels/flow/cuda/libraries.cuh"
@@ -34,6 +34,7 @@ struct finder {
     sono_event handed_over;
     gram sums;
     truncated iteration; /* empty if all the eigenvectors are found */
+    jacobi rotations;    /* empty if cuSOLVER finds them */
     double2 *work;
     double *values;
     int n_work, *info;
@@ -83,18 +84,37 @@ sono_status check(sono_error *err)
     return load(&ignored, err);
 }
 
+/* Only cards for data centres have half the rate of float32. The others have 1/32 or 1/64 of it. */
+bool has_slow_float64(const sono_target *target)
+{
+    const int capability = target->gpu.capability;
+    return capability != 80 && capability != 90 && capability != 100;
+}
+
+/* With fast float64, cuSOLVER is quicker on a large matrix. */
+bool rotates(const sono_clutter *c, const sono_target *target)
+{
+    return c->n_frames <= (has_slow_float64(target) ? MOST_JACOBI_FRAMES : 192);
+}
+
 /* The libraries' own needs are known only once they have started. */
 size_t bytes(const sono_clutter *c, const sono_target *target)
 {
     constexpr size_t HANDLES_BYTES = 80 << 20, WORK_MATRICES = 8;
     const size_t n_block = sono_clutter_block(c, target);
     return HANDLES_BYTES + gram_bytes(c, target) + (n_block ? truncated_bytes(c, n_block) : 0) +
+           (rotates(c, target) ? jacobi_bytes(c->n_frames) : 0) +
            WORK_MATRICES * c->n_frames * c->n_frames * sizeof(double2);
 }
 
 sono_status find_all(const finder *s, sono_error *err)
 {
     const int n = (int)s->problem.n_frames;
+    bool is_solved = false;
+    if (s->rotations.n_frames)
+        SONO_TRY(jacobi_run(&is_solved, s->values, &s->rotations, s->sums, s->lib, err));
+    if (is_solved)
+        return sono_gpu_clear(s->info, sizeof *s->info, s->lib.stream, err);
     CALL(s->lib, cusolverDnZheevd, s->lib.solver, CUSOLVER_EIG_MODE_VECTOR, CUBLAS_FILL_MODE_LOWER,
          n, s->sums.matrix, n, s->values, s->work, s->n_work, s->info);
     return SONO_OK;
@@ -132,6 +152,9 @@ sono_status create(void **plan, const sono_clutter *c, const sono_target *target
     SONO_TRY(start_libraries(&s->lib, err));
     SONO_TRY(sono_event_create(&s->handed_over, 0, err));
     SONO_TRY(gram_create(&s->sums, c, target, err));
+    s->lib.has_slow_float64 = has_slow_float64(target);
+    if (rotates(c, target))
+        SONO_TRY(jacobi_create(&s->rotations, s->sums, s->lib, err));
     if (n_block)
         SONO_TRY(truncated_create(&s->iteration, c, n_block, s->lib, err));
     SONO_TRY(make_array(&s->values, n, nullptr, err));
@@ -195,6 +218,7 @@ void destroy(void *plan)
     sono_event_destroy(s->handed_over);
     gram_destroy(&s->sums);
     truncated_destroy(&s->iteration);
+    jacobi_destroy(&s->rotations);
     free_array(s->work);
     free_array(s->values);
     free_array(s->info);

@@ -16,9 +16,9 @@ namespace sono_svd
 namespace
 {
 
-/* The cap is this many times the weakest wanted eigenvalue, but never so low that float64's
- * rounding of G would show beside it. */
-constexpr double CAP_RATIO = 64, LEAST_CAP = 1e-9;
+/* The cap is this many times the weakest wanted eigenvalue, but never so low that the rounding of G
+ * would show beside it. Pairs of floats round more than float64 does. */
+constexpr double CAP_RATIO = 64, LEAST_CAP = 1e-9, LEAST_CAP_OF_PAIRS = 1e-8;
 
 /* As shares of the block's weakest eigenvalue. They lie near the roots of a Chebyshev polynomial.
  */
@@ -39,7 +39,7 @@ constexpr int N_INFOS = SONO_TRUNCATED_STEPS + 6;
 
 __device__ double cap_of(const truncated &t)
 {
-    return fmax(CAP_RATIO * t.powers[t.n_removed - 1], LEAST_CAP);
+    return fmax(CAP_RATIO * t.powers[t.n_removed - 1], t.least_cap);
 }
 
 /* In these kernels a block of threads takes one column. */
@@ -115,6 +115,9 @@ struct steps {
         if constexpr (sizeof(T) == sizeof(float2))
             CALL(lib, cublasCgemm, lib.blas, of_a, of_b, n_rows, n_columns, length, &one, a,
                  a_pitch, b, b_pitch, &zero, out, n_rows);
+        else if (lib.has_slow_float64)
+            return multiply_by_pairs(out, a, of_a == CUBLAS_OP_C, b, of_b == CUBLAS_OP_C, n_rows,
+                                     n_columns, length, lib.stream, err);
         else
             CALL(lib, cublasZgemm, lib.blas, of_a, of_b, n_rows, n_columns, length, &one, a,
                  a_pitch, b, b_pitch, &zero, out, n_rows);
@@ -167,7 +170,7 @@ struct steps {
         find_powers<<<m, THREADS, 0, lib.stream>>>(t, factor);
         find_excess<<<m, THREADS, 0, lib.stream>>>(t, excess, t.narrow[0], factor);
         SONO_CUDA(cudaGetLastError());
-        SONO_TRY(multiply(g.half, excess, CUBLAS_OP_N, factor, CUBLAS_OP_C, n, n, m));
+        SONO_TRY(multiply(g.half, excess, CUBLAS_OP_N, factor, CUBLAS_OP_C, n, n, t.n_removed));
         cap_matrix<<<n, THREADS, 0, lib.stream>>>(t, g.matrix, g.half);
         SONO_CUDA(cudaGetLastError());
         return divide(t.narrow[0], t.narrow[0], t.square, m);
@@ -228,6 +231,7 @@ sono_status truncated_create(truncated *t, const sono_clutter *c, size_t n_block
     const int m = t->n_block = (int)n_block;
     const cublasFillMode_t lower = CUBLAS_FILL_MODE_LOWER;
     t->n_frames = (int)n;
+    t->least_cap = lib.has_slow_float64 ? LEAST_CAP_OF_PAIRS : LEAST_CAP;
     t->n_removed = (int)c->n_removed;
     SONO_TRY(make_start(t, err));
     for (double2 *&block : t->wide)
