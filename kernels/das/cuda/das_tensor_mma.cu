@@ -461,8 +461,7 @@ sono_status choose_shape(const shape **out, const job &work, sono_error *err)
     SONO_CUDA(cudaGetDevice(&device));
     SONO_CUDA(cudaDeviceGetAttribute(&n_multiprocessors, cudaDevAttrMultiProcessorCount, device));
     const auto time_of = [&](const shape &s) {
-        const size_t n_blocks =
-            count_patches(work.geometry.tiles) * sono_ceil_div(work.n_frames, s.n_frames);
+        const size_t n_blocks = work.geometry.n_patches * sono_ceil_div(work.n_frames, s.n_frames);
         const size_t n_each = sono_ceil_div(n_blocks, n_multiprocessors);
         return s.wave_time * (double)n_each / s.n_resident;
     };
