@@ -217,7 +217,7 @@ SPECIALISED void add_strip(visit to, const receivers *b, const trace_rows *in, i
         add_by_cell(to, b, in, NARROW_WINDOW, method);
     else if (n_taps == 2 && WIDE_IS_CHEAP && fits(spread, 2 * LANES))
         add_by_cell(to, b, in, WIDE_WINDOW, method);
-    else if (fits(vector_spread, LANES - spare))
+    else if ((n_taps == 4 || !WIDE_IS_CHEAP) && fits(vector_spread, LANES - spare))
         add_by_vector(to, b, in, n_taps, NARROW_WINDOW, method);
     else if (fits(vector_spread, 2 * LANES - spare))
         add_by_vector(to, b, in, n_taps, WIDE_WINDOW, method);

@@ -66,9 +66,9 @@ static void pack_slab(void *context, size_t item, size_t worker)
 
 /* One trace's part in a vector of pixels. */
 typedef struct {
-    _Alignas(vf) uint32_t offset_bytes[LANES]; /* of the first tap, from the strip's start */
-    float re[LANES], im[LANES];                /* the phasor times the share of the main tap */
-    float ratio[3][LANES];                     /* the other taps' shares over that one */
+    uint32_t offset_bytes[LANES]; /* of the first tap, from the strip's start */
+    float re[LANES], im[LANES];   /* the phasor times the share of the main tap */
+    float ratio[3][LANES];        /* the other taps' shares over that one */
 } weights;
 
 /* The main tap is the sample at or before the delay. Its share is at least 2^-15. */
@@ -103,6 +103,7 @@ SPECIALISED void add_pixel(vf *sums, const vf *samples, size_t n_vectors, const 
         by_re[i] = sums[i / n_held * n_vectors + i % n_held];
         by_im[i] = (vf){0};
     }
+    /* Moved along its arrays, so that their index is a constant. */
     const weights *w = (const weights *)((const float *)traces + first), *end = w + n_traces;
     const vf *later = samples + n_vectors;
     IN_POINTER(samples);
@@ -144,7 +145,7 @@ typedef struct {
     size_t n_vectors, n_traces;
     prefetcher *ahead;
     size_t lines_per_pixel;
-    weights traces[STRIP];
+    _Alignas(vf) weights traces[STRIP];
 } slab_job;
 
 SPECIALISED void add_pixels(const slab_job *job, size_t v, int n_taps, int n_held)
@@ -162,13 +163,18 @@ SPECIALISED void add_pixels(const slab_job *job, size_t v, int n_taps, int n_hel
 SPECIALISED void add_frames(const slab_job *job, int n_taps)
 {
     for (size_t v = 0, n_held; v < job->n_vectors; v += n_held) {
-        size_t n_left = job->n_vectors - v;
-        n_held = SONO_MIN(n_left, (size_t)HELD_VECTORS);
-        /* Each count of registers gets a loop of its own. */
-        UNROLLED
-        for (int n = 1; n <= HELD_VECTORS; n++)
-            if (n_held == (size_t)n)
-                add_pixels(job, v, n_taps, n);
+        /* Some counts of registers get a loop of their own. */
+        const size_t n_left = job->n_vectors - v;
+        if (HELD_VECTORS == 8 && n_left >= 8)
+            add_pixels(job, v, n_taps, (int)(n_held = HELD_VECTORS));
+        else if (n_left >= 4)
+            add_pixels(job, v, n_taps, (int)(n_held = 4));
+        else if (n_taps == 2 && n_left == 3)
+            add_pixels(job, v, n_taps, (int)(n_held = 3));
+        else if (n_left >= 2)
+            add_pixels(job, v, n_taps, (int)(n_held = 2));
+        else
+            add_pixels(job, v, n_taps, (int)(n_held = 1));
     }
 }
 

@@ -91,7 +91,7 @@ static inline vector load_once(const float *at)
     return x;
 }
 
-#ifdef MULTIPLY_PAIRS
+#ifdef __AVX2__
 #include "kernels/demodulate/cpu/demodulate_int16.h"
 #endif
 
@@ -99,7 +99,7 @@ typedef struct {
     planes mixer; /* the carrier's turn from a span's first output to each of the others */
     const sono_demodulation *d;
     sono_threads *threads;
-#ifdef MULTIPLY_PAIRS
+#ifdef __AVX2__
     integer_filter integers;
 #endif
     float (*taps)[2];
@@ -159,8 +159,8 @@ static void mix_span(float *restrict iq, const planes *restrict sums, const plan
 }
 
 /* In floats, it writes no more than its n values. */
-static void make_span(float *iq, const void *state, const void *frame, size_t trace, size_t first,
-                      size_t n)
+static __attribute__((noinline)) void make_span(float *iq, const void *state, const void *frame,
+                                                size_t trace, size_t first, size_t n)
 {
     const plan *p = state;
     const sono_demodulation *d = p->d;
@@ -170,7 +170,7 @@ static void make_span(float *iq, const void *state, const void *frame, size_t tr
         p->trace_turns[trace] * p->span_turns[first / SPAN] *
         CMPLXF(p->mixer.real[first % SPAN], p->mixer.imaginary[first % SPAN]);
     const float turn[2] = {crealf(start), cimagf(start)};
-#ifdef MULTIPLY_PAIRS
+#ifdef __AVX2__
     if (p->integers.n_pairs) {
         /* A caller may take spans from many frames in turn, which no hardware prefetcher follows.
          */
@@ -201,7 +201,8 @@ static float complex mixer_at(double phase_rad)
     return CMPLXF((float)cos(phase_rad), (float)-sin(phase_rad));
 }
 
-static void prepare(void *state, const sono_demodulation *d, bool may_round_taps)
+static __attribute__((cold)) void prepare(void *state, const sono_demodulation *d,
+                                          bool may_round_taps)
 {
     const sono_iq_filter *f = &d->filter;
     plan *p = state;
@@ -222,7 +223,7 @@ static void prepare(void *state, const sono_demodulation *d, bool may_round_taps
         p->trace_turns[i] = mixer_at(d->phase_rad[i]);
     for (size_t i = 0; i < count_spans(d); i++)
         p->span_turns[i] = mixer_at(f->radians_per_sample * (double)(i * SPAN * f->decimation));
-#ifdef MULTIPLY_PAIRS
+#ifdef __AVX2__
     if (may_round_taps && d->dtype == SONO_I16)
         prepare_integers(&p->integers, f);
 #endif

@@ -2,9 +2,8 @@
  * neighbouring samples by two taps in each lane, which halves the multiplies of the float filter.
  * The including file defines LANES, and these:
  *
- *   MULTIPLY_PAIRS(a, b)   in each 32-bit lane, the sum of the products of its 16-bit halves
- *   HAS_VNNI               whether this processor can also add that to a sum in one instruction
- *   LOW_LANES, HIGH_LANES  the shuffles that interleave two vectors */
+ *   HAS_VNNI               whether this processor can add those products to a sum in that
+ * instruction LOW_LANES, HIGH_LANES  the shuffles that interleave two vectors */
 #ifndef SONO_KERNELS_DEMODULATE_CPU_DEMODULATE_INT16_H
 #define SONO_KERNELS_DEMODULATE_CPU_DEMODULATE_INT16_H
 
@@ -27,7 +26,8 @@ typedef struct {
 
 /* Rounds one part of the taps so that they still add up to 0, as an ADC's offset needs. Returns the
  * power of the error. */
-static double round_taps(int16_t *rounded, const sono_iq_filter *f, int part, double gain)
+static __attribute__((cold)) double round_taps(int16_t *rounded, const sono_iq_filter *f, int part,
+                                               double gain)
 {
     long excess = 0;
     for (size_t k = 0; k < f->n_taps; k++)
@@ -46,7 +46,7 @@ static double round_taps(int16_t *rounded, const sono_iq_filter *f, int part, do
     return power;
 }
 
-static void prepare_integers(integer_filter *out, const sono_iq_filter *f)
+static __attribute__((cold)) void prepare_integers(integer_filter *out, const sono_iq_filter *f)
 {
     const double most_error_power = 1e-8;
     const size_t lane_outputs = 1 + f->decimation % 2, lane_samples = lane_outputs * f->decimation;
@@ -101,10 +101,14 @@ SPECIALISED pairs add_products(pairs sum, pairs samples, const int16_t taps[2], 
 {
     int32_t both;
     memcpy(&both, taps, sizeof both);
-    if (!has_vnni)
-        return sum + (pairs)MULTIPLY_PAIRS(samples, (pairs){0} + both);
-    __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(samples), "v"((pairs){0} + both));
-    return sum;
+    const pairs factors = (pairs){0} + both;
+    pairs products;
+    if (has_vnni) {
+        __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(samples), "v"(factors));
+        return sum;
+    }
+    __asm__("vpmaddwd %2, %1, %0" : "=v"(products) : "v"(samples), "v"(factors));
+    return sum + products;
 }
 
 SPECIALISED void filter_pairs(float *iq, const integer_filter *f, const char *rows,
