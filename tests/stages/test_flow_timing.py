@@ -10,7 +10,7 @@ from pytest import approx
 
 from tests.cluster import jobs
 from tests.live.lab import acquire, save, send
-from tests.physics import Scan, around
+from tests.physics import Scan, around, error_db
 from tests.support import imaging, stage
 
 SCAN = Scan(8, t0=11.5e-6, n_samples=64)
@@ -169,4 +169,5 @@ def test_a_resumed_run_finds_the_same_pauses(cpu, n_frames, stride):
     for limit in 8, 13, 15, 23, 33, 41:
         cpu.run(stages, "--resume", "--frames", limit)
     assert cpu.saved("out.h5")["sequence"].tolist() == ends_within(LENGTHS, n_frames, stride)
-    assert_array_equal(cpu.saved("out.h5")["data"], jobs.contents(folder / "out.h5")["data"])
+    # The runs cut their batches differently, and short ones round differently from long ones.
+    assert error_db(cpu.saved("out.h5")["data"], jobs.contents(folder / "out.h5")["data"]) < -120

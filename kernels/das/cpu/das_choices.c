@@ -18,8 +18,9 @@ static const double plane_step_bytes = 110e3, slab_step_bytes = 900e3;
 /* A slab holds fewer frames rather than grow past this. */
 static const size_t slab_budget_bytes = (size_t)1 << 29;
 
-/* Threads wait for each other twice in a pass, so more of them get a longer one. */
-static const double pass_bytes_per_thread = 16e6;
+/* Short passes stay in the last cache. But threads wait for each other twice in each, so more of
+ * them get a longer one, and so does a fine grid, whose time goes to other things. */
+static const double pass_bytes_per_thread = 16e6, fine_pass_bytes = 256e6;
 
 static void choose_layout(sono_das_plan *plan)
 {
@@ -108,10 +109,11 @@ static void choose_passes(sono_das_plan *plan)
     const double n_frames = (double)sono_das_most_frames(plan);
     const double rows_bytes = (double)sono_das_list_strips(NULL, p, plan->n_blocks) *
                               (double)p->n_samples * n_frames * SAMPLE_BYTES;
+    double pass_bytes = pass_bytes_per_thread * (double)sono_threads_count(plan->threads);
+    if (plan->layout == SONO_LAYOUT_PLANES)
+        pass_bytes = fmax(pass_bytes, fine_pass_bytes);
     /* The sums that wait between passes must take less than the rows of one. */
-    const double pass_bytes =
-        fmax(pass_bytes_per_thread * (double)sono_threads_count(plan->threads),
-             2 * (double)sono_grid_size(&p->grid) * n_frames * SAMPLE_BYTES);
+    pass_bytes = fmax(pass_bytes, 2 * (double)sono_grid_size(&p->grid) * n_frames * SAMPLE_BYTES);
     const double n_passes = fmax(ceil(rows_bytes / pass_bytes), 1);
     plan->pass_blocks =
         SONO_MAX((size_t)ceil((double)plan->n_blocks / n_passes), least_pass_blocks(plan));

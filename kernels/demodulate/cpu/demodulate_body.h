@@ -168,7 +168,7 @@ static __attribute__((noinline)) void make_span(float *iq, const void *state, co
     const char *rf = (const char *)frame + trace * d->n_samples * sample_bytes;
     const float complex start =
         p->trace_turns[trace] * p->span_turns[first / SPAN] *
-        CMPLXF(p->mixer.real[first % SPAN], p->mixer.imaginary[first % SPAN]);
+        __builtin_complex(p->mixer.real[first % SPAN], p->mixer.imaginary[first % SPAN]);
     const float turn[2] = {crealf(start), cimagf(start)};
 #ifdef __AVX2__
     if (p->integers.n_pairs) {
@@ -198,7 +198,7 @@ static size_t plan_bytes(const sono_demodulation *d)
 
 static float complex mixer_at(double phase_rad)
 {
-    return CMPLXF((float)cos(phase_rad), (float)-sin(phase_rad));
+    return __builtin_complex((float)cos(phase_rad), (float)-sin(phase_rad));
 }
 
 static __attribute__((cold)) void prepare(void *state, const sono_demodulation *d,
