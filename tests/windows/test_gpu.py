@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.driver.stand_in import JOBS, check_refused_locks, fatbins, job_words, list_kernels, watch
+from tests.faults.jobs import GRID, SCAN, SHAPE
 from tests.support import ROOT
 from tests.windows.wine import BUILD, PREFIX, windows_path
 
@@ -73,6 +74,23 @@ def test_nvidias_libraries_are_looked_for_in_the_toolkit(driver, windows, lab):
     shutil.copy(BUILD / "bin/example_plugin.dll", toolkit / "bin/x64" / name)
     env = WITH_DRIVER | {"CUDA_PATH": windows_path(toolkit)}
     assert "lacks cublas" in watch(windows, *words, status=2, env=env).result.stderr
+
+
+def test_the_wheel_takes_the_gpu_by_itself(driver, python, monkeypatch):
+    (python.folder / "kernels.txt").write_text(list_kernels())
+    for name, value in (WITH_DRIVER | {"STAND_IN_CAPABILITY": "86"}).items():
+        monkeypatch.setenv(name, value)
+    python(f"""
+import numpy as np, sonopipe
+rf = np.ones({SHAPE}, "f4")
+sonopipe.beamform(rf, {SCAN}, {GRID})
+das = sonopipe.Operator({SCAN}, {GRID}, {SHAPE[-1]})
+das.adjoint(das(rf))
+""")
+    calls = (python.folder / "calls.txt").read_text()
+    assert "WRONG" not in calls
+    for kernel in "sum_tile|direct", "sono_adjoints.*gather", "sono_adjoints.*scatter":
+        assert re.search(f"launch \\S*({kernel})", calls), kernel
 
 
 @pytest.mark.parametrize("pattern", ["sonopipe-*-win64.zip", "sonopipe-*-win_amd64.whl"])

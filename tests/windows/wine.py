@@ -51,7 +51,8 @@ class WindowsPython(Runner):
         script = self.folder / f"script{next(self.numbers)}.py"
         script.write_text(code)
         # Wine's own C runtime lacks functions that NumPy calls.
-        settings = [f"PYTHONPATH={windows_path(self.packages)}", "WINEDLLOVERRIDES=ucrtbase=n,b"]
+        overrides = f"WINEDLLOVERRIDES=ucrtbase=n,b;{os.environ.get('WINEDLLOVERRIDES', '')}"
+        settings = [f"PYTHONPATH={windows_path(self.packages)}", overrides]
         line = ["env", "-u", "SONOPIPE_LIBRARY", *settings, WINE, self.program, script, *words]
         return list(map(str, line))
 
