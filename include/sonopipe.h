@@ -296,7 +296,12 @@ sono_status sono_plugin_load(const char *path, sono_error *err);
 
 /* Set `on_device`, `card` and `stream` in a sono_array. If the first array is on the GPU, frames
  * never visit the host, and pull gives GPU memory too. GPU arrays are in sonopipe's order of
- * axes, and are not checked for NaN. A call makes the pipeline's card the calling thread's. */
+ * axes, and are not checked for NaN. A call makes the pipeline's card the calling thread's.
+ *
+ * Process reads and writes GPU arrays in place, up to 1,024 frames at a time, and queues the work
+ * from the calling thread. It copies them if they overlap or do not start on a multiple of 16
+ * bytes, or if the graph has a tap. A stream that is being captured into a CUDA graph is
+ * refused. */
 
 /* ---- Inside your process ---- */
 

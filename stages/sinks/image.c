@@ -46,7 +46,8 @@ static const sono_option options[] = {
     {SONO_OPTION(image, path), .changes_no_frame = true, .required = true,
      .help = "the PNG; {sequence} or {sequence:04d} stands for the frame's number, and without "
              "it the file shows the latest frame\n"
-             "If a producer restarts, p_7.png is followed by p_7.restart1.png."},
+             "Another format's extension, such as .jpg, is refused. If a producer restarts, "
+             "p_7.png is followed by p_7.restart1.png."},
     {SONO_OPTION(image, overwrite), .changes_no_frame = true,
      .help = "replace files that exist\n"
              "Without it, a live run or a job is refused at the start if any of the pattern's "

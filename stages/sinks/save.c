@@ -35,7 +35,7 @@ static bool exports(const save *s) { return s->exporter.request.file_format; }
 
 static const sono_option options[] = {
     {SONO_OPTION(save, path), .changes_no_frame = true, .required = true,
-     .help = "the file to write"},
+     .help = "the file to write; its name cannot hold {sequence}"},
     {SONO_OPTION(save, max_file_bytes), .changes_no_frame = true, .min = 1, .max = 1e15,
      .help = "go on in a new, numbered part beyond this; default no limit\n"
              "images.h5 goes on in images.part0001.h5. Each part is a complete file within this "

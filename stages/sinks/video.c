@@ -15,7 +15,7 @@ typedef struct {
 
 static const sono_option options[] = {
     {SONO_OPTION(video, path), .changes_no_frame = true, .required = true,
-     .help = "the .mp4 or .gif file"},
+     .help = "the .mp4 or .gif file; its name cannot hold {sequence}"},
     {SONO_OPTION(video, overwrite), .changes_no_frame = true,
      .help = "replace the file if it exists"},
     {SONO_OPTION(sono_movie_options, frame_rate_hz), .def = 25, .min = 0.01, .max = 240,

@@ -364,8 +364,10 @@ static void release(void *state)
 
 const sono_stage_class sono_stage_push = {
     .name = "push",
-    .help =
-        "Frames from a program that calls the library; dtype and shape default to the first one's",
+    .help = "Frames from a program that calls the library; dtype and shape default to the first "
+            "one's\n"
+            "An array has at most 5 axes. If three of them count frames, two consecutive ones "
+            "must be neighbours in memory.",
     .state_bytes = sizeof(push),
     .options = options,
     .size_key = "shape",

@@ -136,7 +136,8 @@ def beamform(
         grid: `x_m`, `z_m` and for a volume `y_m`, each as [first, last, count]; or `r_m` and
             `angle_rad`; or `points_m`. The default covers the record.
         axes: The names of the array's axes if they are in another order, as in
-            ["sample", "channel"]. Integer IQ needs an axis named `iq`.
+            ["sample", "channel"]. Integer IQ needs an axis named `iq`. An `xarray.DataArray` whose
+            `dims` are such names needs none.
         device: "cpu", "cuda" or "cuda:N". The default is the array's GPU, or else any there is.
         n_threads: The default is one for each core.
         f_number: Depth over the width of a pixel's aperture; 0 is the whole aperture.
