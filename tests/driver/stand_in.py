@@ -75,15 +75,20 @@ class Calls:
         ]
 
 
+def install(folder, **card):
+    """Gives the variables with which a program that runs in the folder finds such a card."""
+    (folder / "kernels.txt").write_text(list_kernels())
+    card = {"capability": 86} | card
+    path = ":".join(filter(None, [str(LIBRARY.parent), os.environ.get("LD_LIBRARY_PATH")]))
+    return {f"STAND_IN_{k.upper()}": str(int(v)) for k, v in card.items()} | {
+        "LD_LIBRARY_PATH": path
+    }
+
+
 def watch(runner, command, *words, status=0, env=None, **card):
     """Runs the command on a card with these settings, and checks that it used the driver rightly.
     The runner's system must find the stand-in."""
-    (runner.folder / "kernels.txt").write_text(list_kernels())
-    settings = {
-        f"STAND_IN_{k.upper()}": str(int(v)) for k, v in ({"capability": 86} | card).items()
-    }
-    path = ":".join(filter(None, [str(LIBRARY.parent), os.environ.get("LD_LIBRARY_PATH")]))
-    env = os.environ | settings | {"LD_LIBRARY_PATH": path} | (env or {})
+    env = os.environ | install(runner.folder, **card) | (env or {})
     result = runner(command, *words, "--device", "auto", status=status, env=env)
     lines = (runner.folder / "calls.txt").read_text().splitlines()
     calls = Calls(result, [line.split() for line in lines])

@@ -49,9 +49,8 @@ static int end(const seam_fault *fault, seam_resource ended, any_call *real, WOR
 
 #define NOTHING SEAM_N_RESOURCES
 
-/* Weak, since each toolkit has only some of the names. */
 #define WRAP_CUDA(name, how, resource)                                                             \
-    __attribute__((weak)) int real_##name(WORDS) __asm__("__real_" #name);                         \
+    int real_##name(WORDS) __asm__("__real_" #name);                                               \
     int wrap_##name(WORDS) __asm__("__wrap_" #name);                                               \
     int wrap_##name(WORDS)                                                                         \
     {                                                                                              \
