@@ -154,8 +154,8 @@ static size_t choose_uploaded_batch(const sono_node *source)
     const size_t in_bytes = sono_format_bytes(&source->first.out),
                  out_bytes = count_downloaded_bytes(source);
     size_t n = SONO_MIN(sono_ceil_div(n_all, 2), (size_t)FRAME_UNIT);
-    if (has_slow_sums(source))
-        n = n_all < (size_t)4 * FRAME_UNIT ? FRAME_UNIT : 2 * FRAME_UNIT;
+    if (n_all > FRAME_UNIT / 2 && has_slow_sums(source))
+        n = n_all < (size_t)8 * FRAME_UNIT ? FRAME_UNIT : 2 * FRAME_UNIT;
     /* The threads are woken for each batch, which takes as long as uploading some megabytes. */
     const size_t n_least = 16 * MIB / (in_bytes + out_bytes);
     n = SONO_MAX(n, SONO_MAX(n_least, SONO_MIN(4 * n_least, n_all / 4)));

@@ -13,7 +13,7 @@
 enum { N_SLOTS = 8, MOST_THREADS = 16 };
 
 /* A run stays in a core's own cache from its copy to its check. */
-static const size_t run_bytes = 256 << 10, most_slot_bytes = 6 << 20;
+static const size_t run_bytes = 256 << 10, most_slot_bytes = 4 << 20;
 
 typedef struct {
     char *memory;
