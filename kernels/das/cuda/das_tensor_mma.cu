@@ -212,10 +212,10 @@ template <int OCTETS, bool CUBIC> struct tile_sums {
     lane_terms sent, heard[PAIRS]; /* of the bundle that is being fetched */
 
     /* Planes past the last repeat it, and their sums are not stored. */
-    __device__ const uint4 *plane_of(const segment &s, unsigned plane) const
+    __device__ size_t to_plane(unsigned plane) const
     {
-        plane = min(2 * first_frame / OCTET + plane, 2 * work.frames.n_octets - 1);
-        return s.first + (size_t)plane * work.frames.pitch_samples;
+        return (size_t)min(2 * first_frame / OCTET + plane, 2 * work.frames.n_octets - 1) *
+               work.frames.pitch_samples;
     }
 
     __device__ void copy_segments(const bundle_plan &plan, int buffer) const
@@ -228,7 +228,7 @@ template <int OCTETS, bool CUBIC> struct tile_sums {
                             plane * memory::PLANE_BYTES + mine * ROW_BYTES;
 #pragma unroll
         for (int later = 0; later < 2 * OCTETS; later += PLANES) {
-            const uint4 *from = plane_of(s, plane + later) + mine;
+            const uint4 *from = s.first + to_plane(plane + later) + mine;
 #pragma unroll
             for (int i = 0; i < memory::SEGMENT_SAMPLES; i += RUN)
                 copy_row(to + later * memory::PLANE_BYTES + i * ROW_BYTES, from + i,
@@ -245,7 +245,8 @@ template <int OCTETS, bool CUBIC> struct tile_sums {
         constexpr int ENTRIES = BUNDLE_LEGS; /* for each thread */
         const int mine = threadIdx.x % LINES * LINE_ROWS;
         const segment s = plan.segments[threadIdx.x / LEG_THREADS];
-        const uint4 *from = plane_of(s, min(threadIdx.x % LEG_THREADS / LINES, 2 * OCTETS - 1));
+        const uint4 *from =
+            s.first + to_plane(min(threadIdx.x % LEG_THREADS / LINES, 2 * OCTETS - 1));
         prefetch_line(from + min(mine, s.n_samples - 1),
                       mine < min(s.n_samples + LINE_ROWS - 1, s.n_recorded));
         prefetch_line(work.geometry.receive.entries + (size_t)plan.receive_row * PATCH_PIXELS +
