@@ -128,7 +128,8 @@ sono_status sono_gpu_select(sono_gpu *out, int index, sono_error *err)
     SONO_TRY(CHECKED(cudaSetDevice, index));
     if (!out)
         return SONO_OK;
-    int major, minor, n_multiprocessors, shared_bytes, bus_bits, memory_khz, clock_khz;
+    int major, minor, n_multiprocessors, shared_bytes, bus_bits, memory_khz, clock_khz,
+        float64_slowness;
     const struct {
         int *value;
         enum cudaDeviceAttr which;
@@ -138,7 +139,8 @@ sono_status sono_gpu_select(sono_gpu *out, int index, sono_error *err)
                  {&shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin},
                  {&bus_bits, cudaDevAttrGlobalMemoryBusWidth},
                  {&memory_khz, cudaDevAttrMemoryClockRate},
-                 {&clock_khz, cudaDevAttrClockRate}};
+                 {&clock_khz, cudaDevAttrClockRate},
+                 {&float64_slowness, cudaDevAttrSingleToDoublePrecisionPerfRatio}};
     for (size_t i = 0; i < SONO_COUNT(asked); i++)
         SONO_TRY(CHECKED(cudaDeviceGetAttribute, asked[i].value, asked[i].which, index));
     const double bus_bytes = 2.0 * bus_bits / 8; /* on both edges of the clock */
@@ -147,7 +149,8 @@ sono_status sono_gpu_select(sono_gpu *out, int index, sono_error *err)
                       .n_multiprocessors = n_multiprocessors,
                       .shared_bytes = (size_t)shared_bytes,
                       .memory_bytes_per_cycle =
-                          bus_bytes * memory_khz / ((double)clock_khz * n_multiprocessors)};
+                          bus_bytes * memory_khz / ((double)clock_khz * n_multiprocessors),
+                      .is_for_graphics = float64_slowness > 4};
 #ifdef SONO_GPU_HOLD
     out->capability = SONO_GPU_HOLD;
     out->shared_bytes = SONO_MIN(out->shared_bytes, (SONO_GPU_HOLD == 75 ? 64 : 99) << 10);

@@ -20,6 +20,7 @@ typedef struct {
     size_t shared_bytes; /* the most that one block can ask for */
     size_t free_bytes;
     double memory_bytes_per_cycle; /* at its peak, for each multiprocessor */
+    bool is_for_graphics;          /* as its slow float64 shows; its tensor cores are slower too */
 } sono_gpu;
 
 /* Makes device `index` the calling thread's, and describes it if out is not NULL. */

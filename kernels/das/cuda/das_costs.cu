@@ -81,18 +81,12 @@ static timing with_packing(timing sums, double sample_ps, const sono_das_problem
     return t;
 }
 
-/* With sums in float32, the tensor cores of cards for graphics do a quarter of the others' work. */
-static double mma_step_ps(const sono_gpu *gpu)
-{
-    const bool is_for_data_centres =
-        gpu->capability == 80 || gpu->capability == 90 || gpu->capability / 10 == 10;
-    return is_for_data_centres ? 0.23 : 0.56;
-}
-
+/* A step is measured on Hopper. On a card for graphics it is counted: with sums in float32, their
+ * tensor cores do a quarter of the work in a cycle. */
 static timing time_mma(const sono_das_problem *p, tiling_cost cost, const sono_gpu *gpu)
 {
     const size_t n = p->max_frames;
-    timing t = {0.1 + mma_step_ps(gpu) * cost.steps, "tensor cores"};
+    timing t = {0.03 + (gpu->is_for_graphics ? 0.25 : 0.15) * cost.steps, "tensor cores"};
     t.ps *= padding(n, n < 32 ? 32 : 16) * (p->exact_samples ? 2 : 1);
     return t;
 }

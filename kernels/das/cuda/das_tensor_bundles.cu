@@ -116,7 +116,7 @@ __global__ static void list_bundles(bundle_list out, unsigned long long *n_liste
     if (first + count > most)
         return;
     if (threadIdx.x == 0)
-        out.of_patch[blockIdx.x] = {(unsigned)first, (unsigned)count};
+        out.runs[blockIdx.x] = {blockIdx.x, (unsigned)first, (unsigned)count};
     bundle *const mine = out.bundles + first, *next = mine;
     walk_bundles(g, by, [&](unsigned row, unsigned rows, bundle_size size) {
         const unsigned n_passes = count_passes(size.width_samples, slot_samples, by);
@@ -172,7 +172,8 @@ sono_status bundle_list_create(bundle_list *out, bool *fits, const tables &g, we
                                int slot_samples, size_t most, sono_error *err)
 {
     SONO_TRY(make_array(&out->bundles, most, nullptr, err));
-    SONO_TRY(make_array(&out->of_patch, g.n_patches, nullptr, err));
+    out->n_runs = g.n_patches;
+    SONO_TRY(make_array(&out->runs, g.n_patches, nullptr, err));
     unsigned long long n_listed;
     SONO_TRY(survey_patches(&n_listed, err, [&](unsigned long long *result) {
         return launch(list_bundles, g.n_patches, WARP, 0, false, cudaStreamPerThread, *out, result,
@@ -182,10 +183,33 @@ sono_status bundle_list_create(bundle_list *out, bool *fits, const tables &g, we
     return SONO_OK;
 }
 
+static sono_status copy_runs(bundle_run *to, const bundle_run *from, size_t count, sono_error *err)
+{
+    SONO_TRY(sono_gpu_copy(to, from, count * sizeof *to, cudaStreamPerThread, err));
+    return sono_stream_finish(cudaStreamPerThread, err);
+}
+
+sono_status drop_empty_runs(bundle_list *list, sono_error *err)
+{
+    bundle_run *runs;
+    SONO_TRY(sono_memory_create((void **)&runs, SONO_HOST, list->n_runs * sizeof *runs, err));
+    sono_status status = copy_runs(runs, list->runs, list->n_runs, err);
+    if (status == SONO_OK) {
+        size_t n_kept = 0;
+        for (const bundle_run *run = runs; run < runs + list->n_runs; run++)
+            if (run->count)
+                runs[n_kept++] = *run;
+        list->n_runs = SONO_MAX(n_kept, 1);
+        status = copy_runs(list->runs, runs, list->n_runs, err);
+    }
+    sono_memory_destroy(runs, SONO_HOST);
+    return status;
+}
+
 void bundle_list_destroy(bundle_list *list)
 {
     free_array(list->bundles);
-    free_array(list->of_patch);
+    free_array(list->runs);
 }
 
 void add_to_census(window_census *census, double share, double tile_spread, double patch_spread,

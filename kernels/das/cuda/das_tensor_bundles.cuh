@@ -21,13 +21,15 @@ struct alignas(8) bundle {
     bool begins_transmit;
 };
 
-struct alignas(8) bundle_run {
-    unsigned first, count;
+/* A patch's bundles. */
+struct alignas(16) bundle_run {
+    unsigned patch, first, count;
 };
 
 struct bundle_list {
     bundle *bundles;
-    bundle_run *of_patch;
+    bundle_run *runs;
+    size_t n_runs;
 };
 
 /* The windows of the bundles, estimated or measured. */
@@ -66,6 +68,9 @@ inline size_t bundle_list_bytes(size_t n_patches, size_t n_transmits, size_t n_r
 /* `fits` is false if there would be more than `most` bundles. */
 sono_status bundle_list_create(bundle_list *out, bool *fits, const tables &geometry, weighting by,
                                int slot_samples, size_t most, sono_error *err);
+
+/* Leaves out the patches that have no bundle, but for one if all are so. */
+sono_status drop_empty_runs(bundle_list *list, sono_error *err);
 void bundle_list_destroy(bundle_list *list);
 
 /* From one pass to the next. */

@@ -13,7 +13,8 @@ struct wgmma_load {
     window_census windows;
     size_t n_patches;
     double patch_bundles; /* on average */
-    bool may_share;       /* a patch's bundles may be shared among blocks, which add to the image */
+    bool is_sorted;
+    bool may_share; /* a patch's bundles may be shared among blocks, which add to the image */
 };
 
 /* How a problem is best done with rectangular patches. */

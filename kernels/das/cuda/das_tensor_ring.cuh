@@ -28,8 +28,7 @@ struct alignas(4) orders {
     uint8_t n_steps;
     uint8_t width_samples;
     bool has_transmit; /* the slot holds the entries of a new one */
-    uint8_t ends;      /* 0, or one of these */
-    static constexpr uint8_t TASK = 1, EMPTY_TASK = 2;
+    bool ends_task;
 };
 
 /* A slot starts with this. Then come cues [step][leg][tile], and a window for each leg. */
@@ -99,19 +98,25 @@ struct cursor {
 
 struct task {
     unsigned patch, section, chunk, share;
+    unsigned first_bundle, n_bundles; /* of the patch */
 };
 
 /* Behind an f-number the work grows with depth, so the blocks are dealt tasks from the deepest up,
  * in turn forwards and backwards. False when this block has no more. */
-__device__ static bool deal(task *out, const division &parts, unsigned round)
+__device__ static bool deal(task *out, const bundle_list &list, const division &parts,
+                            unsigned round)
 {
     const unsigned dealt =
         round * gridDim.x + (round % 2 ? gridDim.x - 1 - blockIdx.x : blockIdx.x);
+    if (dealt >= parts.n_tasks)
+        return false;
     const unsigned index = parts.n_tasks - 1 - dealt;
     const unsigned chunks = index / parts.n_sections, shares = chunks / parts.n_chunks;
-    *out = {shares / parts.n_shares, index % parts.n_sections, chunks % parts.n_chunks,
-            shares % parts.n_shares};
-    return dealt < parts.n_tasks;
+    const uint4 run = __ldg((const uint4 *)list.runs + shares / parts.n_shares);
+    *out = {
+        run.x, index % parts.n_sections, chunks % parts.n_chunks, shares % parts.n_shares, run.y,
+        run.z};
+    return true;
 }
 
 /* What a filling lane knows of its tile, in its trace of a bundle. */
@@ -221,7 +226,7 @@ __device__ static void report_empty_task(const cursor &at)
 {
     barrier_wait(at.emptied(), at.lap ^ 1);
     if (threadIdx.x % 32 < PATCH_TILES)
-        *pointer_to<orders>(at.orders_of(threadIdx.x % 32)) = {0, 0, false, orders::EMPTY_TASK};
+        *pointer_to<orders>(at.orders_of(threadIdx.x % 32)) = {0, 0, false, true};
     __syncwarp();
     if (elected())
         barrier_arrive(at.filled());
@@ -239,10 +244,9 @@ __device__ static void fill(cursor at, const ring &slots, const job &work, const
         return;
     at.advance(n_ahead, slots);
     task now;
-    for (unsigned round = 0; deal(&now, parts, round); round++) {
-        const bundle_run all = list.of_patch[now.patch];
-        const int first = common(all.first + all.count * now.share / parts.n_shares);
-        const int end = common(all.first + all.count * (now.share + 1) / parts.n_shares);
+    for (unsigned round = 0; deal(&now, list, parts, round); round++) {
+        const int first = common(now.first_bundle + now.n_bundles * now.share / parts.n_shares);
+        const int end = common(now.first_bundle + now.n_bundles * (now.share + 1) / parts.n_shares);
         const int end_of_slots = max(end, first + 1);
         int i = first + n_ahead;
         for (; i < end_of_slots; i += n_fillers, at.advance(n_fillers, slots)) {
@@ -255,7 +259,7 @@ __device__ static void fill(cursor at, const ring &slots, const job &work, const
             const unsigned b = now.patch * g.receive.n_rows + listed.receive_rows * BUNDLE_LEGS;
             const reading r = plan_reading<BY>(g, a, b, listed);
             const orders told = {0, listed.width_samples, listed.begins_transmit || i == first,
-                                 i + 1 == end ? orders::TASK : uint8_t(0)};
+                                 i + 1 == end};
             await_earlier_kernels();
             barrier_wait(at.emptied(), at.lap ^ 1);
             write_cues<TILES, BY>(at, slots, r, told);

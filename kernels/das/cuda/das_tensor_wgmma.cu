@@ -242,6 +242,10 @@ sono_status wgmma_create(wgmma_plan **out, const tables &geometry, wgmma_load lo
     if (!fits) {
         wgmma_destroy(plan);
         *out = nullptr;
+    } else if (load.is_sorted) { /* their partial images stay zero */
+        SONO_TRY(drop_empty_runs(&plan->list, err));
+        plan->load.n_patches = plan->list.n_runs;
+        plan->load.patch_bundles = (double)n_bundles / (double)plan->list.n_runs;
     }
     return SONO_OK;
 }

@@ -23,10 +23,14 @@ template <class T> struct pair {
     T of[2];
 };
 
-/* In one load. */
+/* In one load, which stays where it is written. */
 template <class T> __device__ static pair<T> load_pair(unsigned address)
 {
-    const uint4 bits = *pointer_to<uint4>(address);
+    uint4 bits;
+    asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)
+                 : "r"(address)
+                 : "memory");
     return reinterpret_cast<const pair<T> &>(bits);
 }
 
@@ -94,19 +98,29 @@ __device__ static void release(unsigned *emptied)
     *emptied = 0;
 }
 
+/* What two products need. */
+struct operands {
+    pair<entry> heard;
+    pair<cue> step;
+};
+
+__device__ static operands load_operands(unsigned entries, unsigned cues, int leg, int tile)
+{
+    return {load_pair<entry>(entries + (leg * PATCH_PIXELS + entry_index(tile, 0)) * sizeof(entry)),
+            load_pair<cue>(cues + (leg * PATCH_TILES + tile) * sizeof(cue))};
+}
+
 /* Starts one step of a bundle for a team's tiles, two products at a time, while PENDING such pairs
  * are still under way. The slot before is released as soon as its last products have ended. */
 template <int FRAMES, int TILES, int PENDING, weighting BY>
 __device__ static void add_step(float (&sums)[TILES][FRAMES / 2], const sending (&sent)[TILES],
-                                unsigned entries, unsigned cues, unsigned octet_stride,
-                                float rounder, unsigned *slot_before)
+                                const operands &of_first, unsigned entries, unsigned cues,
+                                unsigned octet_stride, float rounder, unsigned *slot_before)
 {
 #pragma unroll
     for (int first = 0; first < BUNDLE_LEGS * TILES; first += 2) {
         const int leg = first / TILES, tile = first % TILES;
-        const pair<entry> heard =
-            load_pair<entry>(entries + (leg * PATCH_PIXELS + entry_index(tile, 0)) * sizeof(entry));
-        const pair<cue> step = load_pair<cue>(cues + (leg * PATCH_TILES + tile) * sizeof(cue));
+        const auto [heard, step] = first ? load_operands(entries, cues, leg, tile) : of_first;
         products_wait<PENDING>();
         if (first == 2 * PENDING)
             release(slot_before);
@@ -143,9 +157,8 @@ __device__ static void load_transmit(sending (&sent)[TILES], unsigned entries)
     }
 }
 
-/* Returns whether the task had a bundle. */
 template <int FRAMES, int TILES, int PENDING, weighting BY>
-__device__ static bool add_task(float (&sums)[TILES][FRAMES / 2], cursor *at, const ring &slots,
+__device__ static void add_task(float (&sums)[TILES][FRAMES / 2], cursor *at, const ring &slots,
                                 int first_tile)
 {
     const unsigned my_bytes =
@@ -156,28 +169,36 @@ __device__ static bool add_task(float (&sums)[TILES][FRAMES / 2], cursor *at, co
     orders told;
     do {
         barrier_wait(at->filled(), at->lap);
-        const unsigned bits = common(*pointer_to<unsigned>(at->orders_of(first_tile)));
+        const unsigned entries = at->entries() + my_bytes;
+        unsigned cues = at->cues() + first_tile * sizeof(cue);
+        const unsigned own_bits = *pointer_to<unsigned>(at->orders_of(first_tile));
+        operands of_first = load_operands(entries, cues, 0, 0); /* while the orders arrive */
+        const unsigned bits = common(own_bits);
         told = reinterpret_cast<const orders &>(bits);
         if (told.has_transmit)
             load_transmit<TILES, BY>(sent, at->transmit() + my_bytes);
         if (told.n_steps == 0) {
             products_wait<0>();
             release(&slot_before);
-        }
-        unsigned cues = at->cues() + first_tile * sizeof(cue);
+        } else {
 #pragma unroll 1
-        for (int n = told.n_steps; n > 0; n--, cues += STEP_CUES_BYTES)
-            add_step<FRAMES, TILES, PENDING, BY>(sums, sent, at->entries() + my_bytes, cues,
-                                                 2 * told.width_samples, rounder, &slot_before);
+            for (int n_left = told.n_steps;;) {
+                add_step<FRAMES, TILES, PENDING, BY>(sums, sent, of_first, entries, cues,
+                                                     2 * told.width_samples, rounder, &slot_before);
+                if (--n_left == 0)
+                    break;
+                cues += STEP_CUES_BYTES;
+                of_first = load_operands(entries, cues, 0, 0);
+            }
+        }
         slot_before = at->emptied();
         at->advance(1, slots);
-    } while (!told.ends);
+    } while (!told.ends_task);
     products_wait<0>();
     release(&slot_before);
     for (auto &of_tile : sums)
         for (float &sum : of_tile)
             pin(sum);
-    return told.ends == orders::TASK;
 }
 
 /* One of the two frames that a thread has of an octet. */
@@ -248,20 +269,20 @@ __device__ static void write_tiles(const job &work, const float (&sums)[TILES][F
 
 template <int FRAMES, int TEAMS, int TILES, int PENDING, weighting BY>
 __device__ static void multiply(cursor at, const ring &slots, const job &work,
-                                const division &parts)
+                                const bundle_list &list, const division &parts)
 {
     const int team = common(threadIdx.x / TEAM_THREADS);
     task now;
-    for (unsigned round = 0; deal(&now, parts, round); round++) {
+    for (unsigned round = 0; deal(&now, list, parts, round); round++) {
         const int first_tile =
             (TEAMS * TILES < PATCH_TILES ? common(now.section) * TEAMS + team : team) * TILES;
         float sums[TILES][FRAMES / 2] = {};
-        const bool has_sums = add_task<FRAMES, TILES, PENDING, BY>(sums, &at, slots, first_tile);
+        add_task<FRAMES, TILES, PENDING, BY>(sums, &at, slots, first_tile);
         await_earlier_kernels();
         if (!work.partial.data)
             write_tiles<FRAMES, TILES>(work, sums, now, first_tile,
                                        parts.n_shares > 1 || work.of_remainders);
-        else if (has_sums) /* the others have been zero from the start */
+        else
             write_partial<FRAMES, TILES>(work, sums, now, first_tile);
     }
 }
@@ -293,7 +314,7 @@ __global__ static void LAUNCH_BOUNDS(TEAMS)
         fill<FRAMES, TILES, BY>(start, slots, work, list, parts, maps);
     } else {
         raise_registers<TEAMS == 4 ? 112 : 232>();
-        multiply<FRAMES, TEAMS, TILES, PENDING, BY>(start, slots, work, parts);
+        multiply<FRAMES, TEAMS, TILES, PENDING, BY>(start, slots, work, list, parts);
     }
 #endif
 }

@@ -33,6 +33,7 @@ struct sorted_layout {
     size_t most_legs[2];    /* in a subaperture */
     size_t n_subapertures;  /* at most */
     bool has_float_images;
+    double live_share; /* of the sums, which have a weight */
     wgmma_load load;
     timing time; /* less packing; infinite if there is no layout */
 };

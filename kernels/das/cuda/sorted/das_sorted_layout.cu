@@ -97,16 +97,18 @@ static bool find_slopes(place_slopes *out, const sono_das_problem *p, const leg_
     return true;
 }
 
-static int sample_places(place_slopes *out, const sono_das_problem *p, const leg_orders &orders)
+static int sample_places(place_slopes *out, double *live_share, const sono_das_problem *p,
+                         const leg_orders &orders)
 {
     uint64_t n_drawn = 0;
     const auto draw = [&](size_t limit) { return (size_t)(scatter(n_drawn++) % limit); };
-    int count = 0;
-    for (int i = 0; i < 8 * N_PLACES && count < N_PLACES; i++) {
+    int count = 0, n_tried = 0;
+    for (; n_tried < 8 * N_PLACES && count < N_PLACES; n_tried++) {
         const size_t at[3] = {draw(p->grid.x.count), draw(p->grid.y.count), draw(p->grid.z.count)};
         const int places[2] = {(int)draw(p->n_transmits), (int)draw(p->n_receivers)};
         count += find_slopes(out + count, p, orders, at, places);
     }
+    *live_share = (double)count / n_tried;
     return count;
 }
 
@@ -213,7 +215,8 @@ static bool needs_float_images(const sono_das_problem *p)
     return p->exact_samples;
 }
 
-/* Reading the partial images, and writing the whole one. */
+/* Reading the partial images, and writing the whole one. The other estimates count every sum, and
+ * an f-number saves less of this than of those. */
 static double adding_ps(const sorted_layout &l, const sono_das_problem *p)
 {
     constexpr double BYTE_PS = 0.28, LAUNCH_PS = 3e6;
@@ -222,7 +225,7 @@ static double adding_ps(const sorted_layout &l, const sono_das_problem *p)
                                               padding(p->max_frames, RUN_FRAMES) *
                                               (l.has_float_images ? sizeof(float2) : sizeof(half2));
     return (BYTE_PS * bytes + LAUNCH_PS / n_values) * (p->exact_samples ? 2 : 1) /
-           double(p->n_transmits * p->n_receivers);
+           (double(p->n_transmits * p->n_receivers) * l.live_share);
 }
 
 /* Tries the widths of column and the weightings, for the subapertures of `l`. */
@@ -262,9 +265,10 @@ sorted_layout choose_sorted_layout(const sono_das_problem *p, const leg_orders &
                                    const sono_gpu *gpu)
 {
     place_slopes places[N_PLACES];
-    const int n_places = sample_places(places, p, orders);
     sorted_layout best = {};
+    const int n_places = sample_places(places, &best.live_share, p, orders);
     best.time = {INFINITY, nullptr};
+    best.load.is_sorted = true;
     best.has_float_images = needs_float_images(p);
     grouping groups[2][MOST_HALVINGS + 1];
     for (side of : {TRANSMIT, RECEIVE})
