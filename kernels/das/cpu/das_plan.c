@@ -7,9 +7,6 @@
 
 enum { STORE_AHEAD_FRAMES = 3 };
 
-/* About what the last cache can be relied on to hold. */
-static const size_t cached_bytes = (size_t)24 << 20;
-
 /* The plan and its arrays are one mapping, which starts with its own size. */
 typedef struct {
     size_t bytes;
@@ -214,6 +211,15 @@ static size_t next_frames(const sono_das_plan *plan, size_t n_left)
     return SONO_MIN(sono_round_up(share, unit), n_left);
 }
 
+/* A coarse grid reads each sample so few times that fetching the lines that packing overwrites
+ * would take much of its time. That is worth avoiding once the last cache cannot be relied on. */
+static bool should_stream(const sono_das_plan *plan)
+{
+    const size_t cached_bytes = (size_t)24 << 20;
+    const size_t n_samples = plan->call.n_frames * plan->n_rows * plan->problem->n_samples;
+    return plan->layout != SONO_LAYOUT_PLANES && n_samples * 2 * sizeof(float) > cached_bytes;
+}
+
 static void run_passes(sono_das_plan *plan, sono_loop_body *pack, size_t items_per_row,
                        sono_loop_body *sum)
 {
@@ -242,9 +248,7 @@ sono_status sono_das_plan_run(void *state, const sono_das_call *call, sono_error
         if (call->powers)
             plan->call.powers = call->powers + frame * frame_floats_out(plan->problem) / 2;
         plan->call.n_frames = next_frames(plan, call->n_frames - frame);
-        plan->is_streamed =
-            plan->call.n_frames * plan->n_rows * plan->problem->n_samples * 2 * sizeof(float) >
-            cached_bytes;
+        plan->is_streamed = should_stream(plan);
         if (plan->call.n_frames <= plan->max_plane_frames)
             run_passes(plan, code->pack_planes, plan->call.n_frames, code->sum_planes);
         else
