@@ -9,7 +9,7 @@
 enum { CELL_PIXELS = CELL_VECTORS * LANES };
 
 /* Unrolled, a small cell's loop would not be vectorised. */
-#define FOR_EACH(i) ROLLED for (size_t i = 0; i < CELL_PIXELS; i++)
+#define FOR_EACH(i) ROLLED for (size_t i = 0; (i) < CELL_PIXELS; (i)++)
 
 typedef struct {
     double x[CELL_PIXELS], y[CELL_PIXELS], z[CELL_PIXELS];
