@@ -362,9 +362,13 @@ bool sono_beamform_take_rf(sono_stage *stage, void *state, const sono_demodulati
     }
     const sono_das_variant *best = sono_das_select(&b->setup.problem, target, SIZE_MAX);
     b->setup.problem.demodulation = demodulation;
-    if (best->declines(&b->setup.problem, target) ||
-        !sono_flight_has_room(&b->flight, &b->setup, target,
-                              best->bytes(&b->setup.problem, target)))
+    /* If that variant can take RF, another may still be faster with it. */
+    sono_das_problem forced = b->setup.problem;
+    forced.is_variant_forced = true;
+    best = best->declines(&forced, target) ? NULL
+                                           : sono_das_select(&b->setup.problem, target, SIZE_MAX);
+    if (!best || !sono_flight_has_room(&b->flight, &b->setup, target,
+                                       best->bytes(&b->setup.problem, target)))
         b->setup.problem.demodulation = NULL;
     if (must && !b->setup.problem.demodulation)
         b->demodulation = demodulation;
