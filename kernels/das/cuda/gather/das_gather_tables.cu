@@ -2,6 +2,7 @@
  * and the window that each patch reads of each row. */
 #include <limits.h>
 
+#include "base/cuda/pieces.h"
 #include "kernels/das/cuda/gather/das_gather.cuh"
 
 namespace das_gather
@@ -112,19 +113,21 @@ struct leg_order {
 
 /* A block for each patch and set or group. */
 __global__ static void __launch_bounds__(MOST_THREADS)
-    tabulate(term *out, reach *reaches, patching patches, leg_source from, leg_order order)
+    tabulate(term *out, reach *reaches, patching patches, leg_source from, leg_order order,
+             unsigned first_block)
 {
     constexpr int MOST_FRACTIONS = 1 << 29;
     __shared__ reach all;
     if (threadIdx.x == 0)
         all = {INT_MAX, -1};
     __syncthreads();
-    const unsigned patch = blockIdx.x / order.count, index = blockIdx.x % order.count;
+    const unsigned block = first_block + blockIdx.x;
+    const unsigned patch = block / order.count, index = block % order.count;
     const unsigned n = order.n_together,
                    start = order.are_receivers ? first_slot() : first_in_set(n);
     const unsigned n_pixels = patches.thread_pixels;
     const auto term_at = [&](unsigned slot, unsigned m) {
-        const size_t step = (size_t)blockIdx.x * n + (slot + n - start) % n;
+        const size_t step = (size_t)block * n + (slot + n - start) % n;
         return out + (step * blockDim.x + threadIdx.x) * n_pixels + m;
     };
     double delays[GROUP_RECEIVERS][MOST_THREAD_PIXELS];
@@ -163,7 +166,7 @@ __global__ static void __launch_bounds__(MOST_THREADS)
     atomicMax(&all.fractions, most);
     __syncthreads();
     if (threadIdx.x == 0)
-        reaches[blockIdx.x] = all;
+        reaches[block] = all;
 }
 
 /* What all the windows cover. */
@@ -252,13 +255,18 @@ static sono_status tabulate_legs(patch_tables *g, packed_frames *frames, scaffol
     frames->turn_scale = describe_legs(&transmits, &receivers, p, s->scene, FULL_TURN);
     SONO_CUDA(launch(number_pixels, n_patches, n_threads, 0, false, cudaStreamPerThread, g->pixels,
                      g->patches));
-    SONO_CUDA(launch(tabulate, n_sent, n_threads, 0, false, cudaStreamPerThread, g->sent, s->sent,
-                     g->patches, transmits,
-                     leg_order{s->transmits, g->n_sets, rows.set_transmits, false}));
-    SONO_CUDA(launch(tabulate, n_heard, n_threads, 0, false, cudaStreamPerThread, g->heard,
-                     s->heard, g->patches, receivers,
-                     leg_order{s->receivers, g->n_groups, GROUP_RECEIVERS, true}));
-    return SONO_OK;
+    const auto fill = [&](term *terms, reach *reaches, const leg_source &from, leg_order order) {
+        const auto launch_some = [&](unsigned first, unsigned count) {
+            tabulate<<<count, n_threads, 0, cudaStreamPerThread>>>(terms, reaches, g->patches, from,
+                                                                   order, first);
+        };
+        return sono_in_pieces("tabulate", n_patches * order.count,
+                              SONO_LEG_CYCLES * n_places * order.n_together, cudaStreamPerThread,
+                              err, launch_some);
+    };
+    SONO_TRY(
+        fill(g->sent, s->sent, transmits, {s->transmits, g->n_sets, rows.set_transmits, false}));
+    return fill(g->heard, s->heard, receivers, {s->receivers, g->n_groups, GROUP_RECEIVERS, true});
 }
 
 /* Rows hold the part of the record that is read. Zeros lie between them, for the windows that
