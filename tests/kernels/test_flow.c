@@ -121,7 +121,7 @@ static void test_solvers_for_slow_float64(void **state)
 {
     static const size_t long_shapes[][3] = {{257, 600, 9}, {401, 900, 20}, {645, 1300, 4}};
     sono_target claimed = *test_unit_target(state);
-    claimed.gpu.capability = 89;
+    claimed.gpu.is_for_graphics = true;
     for (size_t i = 0; i < SONO_COUNT(long_shapes); i++) {
         const size_t *shape = long_shapes[i];
         ensemble e = make_ensemble(shape, 1);

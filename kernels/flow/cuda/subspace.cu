@@ -84,17 +84,10 @@ sono_status check(sono_error *err)
     return load(&ignored, err);
 }
 
-/* Only cards for data centres have half the rate of float32. The others have 1/32 or 1/64 of it. */
-bool has_slow_float64(const sono_target *target)
-{
-    const int capability = target->gpu.capability;
-    return capability != 80 && capability != 90 && capability != 100;
-}
-
 /* With fast float64, cuSOLVER is quicker on a large matrix. */
 bool rotates(const sono_clutter *c, const sono_target *target)
 {
-    return c->n_frames <= (has_slow_float64(target) ? MOST_JACOBI_FRAMES : 192);
+    return c->n_frames <= (target->gpu.is_for_graphics ? MOST_JACOBI_FRAMES : 192);
 }
 
 /* The libraries' own needs are known only once they have started. */
@@ -152,7 +145,7 @@ sono_status create(void **plan, const sono_clutter *c, const sono_target *target
     SONO_TRY(start_libraries(&s->lib, err));
     SONO_TRY(sono_event_create(&s->handed_over, 0, err));
     SONO_TRY(gram_create(&s->sums, c, target, err));
-    s->lib.has_slow_float64 = has_slow_float64(target);
+    s->lib.has_slow_float64 = target->gpu.is_for_graphics;
     if (rotates(c, target))
         SONO_TRY(jacobi_create(&s->rotations, s->sums, s->lib, err));
     if (n_block)
