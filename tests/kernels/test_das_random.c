@@ -104,11 +104,35 @@ static void draw_problem(draw *d, size_t number)
         memset(d->phase_rad, 0, sizeof d->phase_rad);
 }
 
+static const double trace_phases_rad[] = {0, 1, -2, 30, -400, 5000, 6};
+
+/* Pairs share a few traces, which keeps the input small. */
+static void share_traces(draw *d)
+{
+    sono_das_problem *p = &d->problem;
+    p->n_traces = SONO_MIN(p->n_traces, SONO_COUNT(trace_phases_rad));
+    for (size_t i = 0; i < p->n_transmits * p->n_receivers; i++)
+        d->trace_of[i] %= (int32_t)SONO_COUNT(trace_phases_rad);
+}
+
+static void draw_demodulation(draw *d, size_t decimation)
+{
+    sono_das_problem *p = &d->problem;
+    d->demodulation =
+        (sono_demodulation){.dtype = chance(d, 0.8) ? SONO_I16 : SONO_F32,
+                            .n_traces = p->n_traces,
+                            .n_samples = p->n_samples * decimation + 1 - up_to(d, decimation),
+                            .phase_rad = trace_phases_rad};
+    const double rate = (double)decimation;
+    MUST(sono_iq_filter_create(&d->demodulation.filter, rate, rate / uniform(d, 3, 10), decimation,
+                               0, &err));
+    p->demodulation = &d->demodulation;
+}
+
 /* What has paths of its own on a CPU: a few frames on coarse grids, RF, and frames so large that
- * they take several passes. Pairs share their traces, which keeps the input small. */
+ * they take several passes. */
 static void redraw_for_cpu(draw *d, size_t number)
 {
-    static const double trace_phases_rad[] = {0, 1, -2, 30, -400, 5000, 6};
     static const size_t large_frames[] = {1, 2, 8};
     sono_das_problem *p = &d->problem;
     const bool is_large = number % 16 == 0;
@@ -131,20 +155,34 @@ static void redraw_for_cpu(draw *d, size_t number)
         d->receivers[r].sideways.x = 1;
         d->receivers[r].ends[0] = (sono_ends){r + 0.5, p->n_receivers - r - 0.5, curvature};
     }
-    p->n_traces = SONO_MIN(p->n_traces, (size_t)7);
-    for (size_t i = 0; i < p->n_transmits * p->n_receivers; i++)
-        d->trace_of[i] %= 7;
+    share_traces(d);
     if (is_large || chance(d, 0.4))
         return;
-    const size_t decimation = up_to(d, 6);
-    d->demodulation =
-        (sono_demodulation){.dtype = chance(d, 0.8) ? SONO_I16 : SONO_F32,
-                            .n_traces = p->n_traces,
-                            .n_samples = p->n_samples * decimation + 1 - up_to(d, decimation),
-                            .phase_rad = trace_phases_rad};
-    MUST(sono_iq_filter_create(&d->demodulation.filter, uniform(d, 3, 10), 1, decimation, 0, &err));
-    p->demodulation = &d->demodulation;
+    draw_demodulation(d, up_to(d, 6));
     p->precision = chance(d, 0.8) ? SONO_PRECISION_AUTO : SONO_PRECISION_FLOAT32;
+}
+
+/* And on a GPU: batches that may be far from full, coarse grids, RF, and exact samples. */
+static void redraw_for_gpu(draw *d)
+{
+    sono_das_problem *p = &d->problem;
+    p->method = SONO_METHOD_DAS;
+    p->precision = SONO_PRECISION_AUTO;
+    p->per_transmit = false;
+    p->group_transmits = p->n_transmits;
+    p->exact_samples = chance(d, 0.5);
+    p->deterministic = chance(d, 0.2);
+    d->n_frames = up_to(d, chance(d, 0.5) ? 11 : 70);
+    p->max_frames = d->n_frames + (chance(d, 0.5) ? up_to(d, 100) : 0);
+    p->n_samples = up_to(d, chance(d, 0.2) ? 12 : 700);
+    const double step = pow(10, uniform(d, -0.5, 1.3)), across = step * uniform(d, 0.5, 4);
+    const size_t nx = up_to(d, 40), ny = chance(d, 0.2) ? up_to(d, 7) : 1, nz = up_to(d, 60 / ny);
+    p->grid = (sono_grid){.x = {-across * nx / 2, across * nx / 2, nx},
+                          .y = {0, across * (ny - 1), ny},
+                          .z = {3, 3 + step * nz, nz}};
+    share_traces(d);
+    if (chance(d, 0.7))
+        draw_demodulation(d, chance(d, 0.5) ? 1 : up_to(d, 6));
 }
 
 static size_t frame_floats(const sono_das_problem *p) { return 2 * p->n_traces * p->n_samples; }
@@ -177,9 +215,13 @@ static void check_images(tally *count, const float *out, const float *in, draw *
     }
     /* Half precision's rounding goes with the terms, which may cancel over a small image. One that
      * only grazes the record is held to the error allowed on one whole sample. */
-    if (p->precision == SONO_PRECISION_AUTO && p->method == SONO_METHOD_DAS)
+    double sample_power = 1;
+    if (p->precision == SONO_PRECISION_AUTO && p->method == SONO_METHOD_DAS) {
         power = fmax(power, term_power);
-    double error_db = 10 * log10(error / fmax(power, 1)), bar_db = sono_das_tolerance_db(p);
+        sample_power = p->demodulation ? pow(INT16_MAX, 2) : 1;
+    }
+    double error_db = 10 * log10(error / fmax(power, sample_power)),
+           bar_db = sono_das_tolerance_db(p);
     if (!(error_db < bar_db)) {
         print_error("problem %zu, method %d: %.1f dB, over %.0f\n", number, p->method, error_db,
                     bar_db);
@@ -214,7 +256,9 @@ static void try_problem(tally *count, const sono_das_variant *v, const sono_targ
 {
     draw d;
     draw_problem(&d, number);
-    if (number >= n_problems)
+    if (number >= n_problems && sono_target_is_gpu(target))
+        redraw_for_gpu(&d);
+    else if (number >= n_problems)
         redraw_for_cpu(&d, number);
     const sono_das_problem *p = &d.problem;
     /* Held to the stricter bar wherever it accepts that. */
@@ -257,12 +301,13 @@ static void test_variant(void **state)
     const sono_das_variant *v = *state;
     const sono_target *target = test_target(v->unit);
     tally count = {0};
-    const size_t n_drawn = n_problems + (sono_target_is_gpu(target) ? 0 : n_problems / 3);
-    /* A CPU cuts its work differently for one thread. */
-    sono_target alone = *target;
-    alone.threads = NULL;
+    const size_t n_drawn = n_problems + n_problems / (sono_target_is_gpu(target) ? 1 : 3);
+    /* Work is cut differently for one thread, or for few multiprocessors. */
+    sono_target small = *target;
+    small.threads = NULL;
+    small.gpu.n_multiprocessors = 2;
     for (size_t number = 0; number < n_drawn; number++)
-        try_problem(&count, v, number >= n_problems && number % 3 == 1 ? &alone : target, number);
+        try_problem(&count, v, number >= n_problems && number % 3 == 1 ? &small : target, number);
     print_message("%s took %zu of %zu problems\n", v->name, count.n_taken, n_drawn);
     if (!count.n_taken && sono_target_is_gpu(target))
         skip(); /* it is for other cards */
