@@ -5,6 +5,7 @@
  *          fixed order.
  * Bound:   DRAM, which a filter reads twice; past about 16 vectors, its 8 multiply-adds for each
  *          value and vector. */
+#include "base/cuda/pieces.h"
 #include "kernels/flow/flow_unit.h"
 
 namespace
@@ -18,10 +19,11 @@ struct own_pixels {
     size_t index[OWN];
     bool is_real[OWN];
 
-    __device__ own_pixels(size_t n_pixels)
+    __device__ own_pixels(size_t n_pixels, unsigned first_block)
     {
         for (int p = 0; p < OWN; p++) {
-            const size_t pixel = (size_t)blockIdx.x * BLOCK_PIXELS + p * WARP + threadIdx.x;
+            const size_t pixel =
+                size_t(first_block + blockIdx.x) * BLOCK_PIXELS + p * WARP + threadIdx.x;
             index[p] = min(pixel, n_pixels - 1);
             is_real[p] = pixel < n_pixels;
         }
@@ -49,9 +51,10 @@ template <class T> __device__ T pooled(T value)
 
 /* Both kernels of a filter are held to few registers, so that an image of 20,000 pixels is resident
  * all at once. The few spills cost less than a second wave of blocks. */
-__global__ void __launch_bounds__(WARP *MOST_WARPS, 2) find_shares(sono_flow_job job)
+__global__ void __launch_bounds__(WARP *MOST_WARPS, 2)
+    find_shares(sono_flow_job job, unsigned first_block)
 {
-    const own_pixels own(job.n_pixels);
+    const own_pixels own(job.n_pixels, first_block);
     const size_t pitch = sono_basis_padded(job.n_removed);
     for (size_t first = threadIdx.y * UNIT; first < pitch; first += blockDim.y * UNIT) {
         const float2 *in = (const float2 *)job.in;
@@ -111,9 +114,10 @@ __device__ void subtract_shares(float2 (&y)[UNIT][OWN], const sono_flow_job &job
 }
 
 template <bool POWER>
-__global__ void __launch_bounds__(WARP *LONG_WARPS, 3) take_out(sono_flow_job job)
+__global__ void __launch_bounds__(WARP *LONG_WARPS, 3)
+    take_out(sono_flow_job job, unsigned first_block)
 {
-    const own_pixels own(job.n_pixels);
+    const own_pixels own(job.n_pixels, first_block);
     float power[OWN] = {};
     for (size_t first = threadIdx.y * UNIT; first < job.n_frames; first += blockDim.y * UNIT) {
         const int n = min(job.n_frames - first, (size_t)UNIT);
@@ -144,9 +148,10 @@ __global__ void __launch_bounds__(WARP *LONG_WARPS, 3) take_out(sono_flow_job jo
 }
 
 /* In float64, where no product overflows or vanishes. */
-__global__ void __launch_bounds__(WARP *WARPS) correlate_frames(sono_flow_job job)
+__global__ void __launch_bounds__(WARP *WARPS)
+    correlate_frames(sono_flow_job job, unsigned first_block)
 {
-    const size_t pixel = (size_t)blockIdx.x * WARP + threadIdx.x;
+    const size_t pixel = size_t(first_block + blockIdx.x) * WARP + threadIdx.x;
     const float2 *in = (const float2 *)job.in + min(pixel, job.n_pixels - 1);
     const size_t first = threadIdx.y * job.n_frames / WARPS;
     const size_t end = (threadIdx.y + 1) * job.n_frames / WARPS;
@@ -169,19 +174,23 @@ __global__ void __launch_bounds__(WARP *WARPS) correlate_frames(sono_flow_job jo
         job.levels[pixel] = sono_flow_level(&job, power);
 }
 
-__global__ void mask_pixels(sono_flow_job job)
+__global__ void mask_pixels(sono_flow_job job, unsigned first_block)
 {
-    const size_t pixel = ((size_t)blockIdx.x * WARPS + threadIdx.y) * WARP + threadIdx.x;
+    const size_t pixel =
+        (size_t(first_block + blockIdx.x) * WARPS + threadIdx.y) * WARP + threadIdx.x;
     if (pixel < job.n_pixels)
         job.out[pixel] = sono_flow_masked(&job, pixel);
 }
 
-sono_status launch(void (*kernel)(sono_flow_job), const sono_flow_job *job, size_t block_pixels,
-                   size_t n_warps, sono_error *err)
+sono_status launch(void (*kernel)(sono_flow_job, unsigned), const sono_flow_job *job,
+                   size_t block_pixels, size_t n_warps, sono_error *err)
 {
-    kernel<<<sono_ceil_div(job->n_pixels, block_pixels), dim3(WARP, n_warps), 0, job->stream>>>(
-        *job);
-    return sono_gpu_check(cudaGetLastError(), "slow-time kernel", err);
+    const auto launch_some = [&](unsigned first, unsigned count) {
+        kernel<<<count, dim3(WARP, n_warps), 0, job->stream>>>(*job, first);
+    };
+    const double pixel_cycles = 4 * SONO_TAP_CYCLES * job->n_frames * (job->n_removed + 1);
+    return sono_in_pieces("slow-time kernel", sono_ceil_div(job->n_pixels, block_pixels),
+                          pixel_cycles * block_pixels, job->stream, err, launch_some);
 }
 
 size_t scratch_bytes(const sono_clutter *c, const sono_target *)
