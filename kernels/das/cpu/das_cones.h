@@ -4,30 +4,25 @@
 #ifndef SONO_KERNELS_DAS_CPU_DAS_CONES_H
 #define SONO_KERNELS_DAS_CPU_DAS_CONES_H
 
-#include "model/leg.h"
+#include "kernels/das/cpu/das_plan.h"
 
 enum { CELL_PIXELS = CELL_VECTORS * LANES };
 
 /* Unrolled, a small cell's loop would not be vectorised. */
 #define FOR_EACH(i) ROLLED for (size_t i = 0; (i) < CELL_PIXELS; (i)++)
 
-typedef struct {
-    double x[CELL_PIXELS], y[CELL_PIXELS], z[CELL_PIXELS];
-    size_t index[CELL_PIXELS];
-} cell_points;
-
-static inline sono_point point_of(const cell_points *points, size_t i)
+static inline sono_point point_of(const sono_cell_points *points, size_t i)
 {
     return (sono_point){points->x[i], points->y[i], points->z[i]};
 }
 
-static inline sono_point way_to(const sono_leg *leg, const cell_points *points, size_t i)
+static inline sono_point way_to(const sono_leg *leg, const sono_cell_points *points, size_t i)
 {
     return sono_way_from_strip(leg->position_m, &leg->strip, point_of(points, i));
 }
 
 /* From 0 on the cone's axis to 1 at its edge, and 2 behind the element. */
-SPECIALISED void place_in_cone(double *u, const sono_leg *leg, const cell_points *points)
+SPECIALISED void place_in_cone(double *u, const sono_leg *leg, const sono_cell_points *points)
 {
     FOR_EACH (i) {
         const sono_point way = way_to(leg, points, i);
@@ -39,7 +34,7 @@ SPECIALISED void place_in_cone(double *u, const sono_leg *leg, const cell_points
 }
 
 /* The same over the elements that exist. */
-SPECIALISED void place_in_aperture(double *u, const sono_leg *leg, const cell_points *points)
+SPECIALISED void place_in_aperture(double *u, const sono_leg *leg, const sono_cell_points *points)
 {
     const sono_point sides[2] = {leg->sideways, sono_cross(leg->direction, leg->sideways)};
     memset(u, 0, CELL_PIXELS * sizeof *u);
@@ -59,7 +54,7 @@ SPECIALISED void place_in_aperture(double *u, const sono_leg *leg, const cell_po
 }
 
 /* Multiplies weights by those of an element's cone, or returns false if it holds no pixel. */
-SPECIALISED bool weigh_by_cone(double *weight, const sono_leg *leg, const cell_points *points)
+SPECIALISED bool weigh_by_cone(double *weight, const sono_leg *leg, const sono_cell_points *points)
 {
     const bool is_rect = leg->window == SONO_WINDOW_RECT;
     double u[CELL_PIXELS];

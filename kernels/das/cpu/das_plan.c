@@ -138,6 +138,17 @@ size_t sono_das_plan_bytes(const sono_das_code *code, bool keeps_tables,
     return lay_out(&plan, NULL);
 }
 
+void sono_das_evaluate_terms(double *time_s, double *weight, const sono_leg *leg,
+                             const sono_cell_points *points, size_t n)
+{
+    for (size_t i = 0; i < n; i++) {
+        sono_pixel p = {{points->x[i], points->y[i], points->z[i]}, points->index[i]};
+        sono_term term = sono_leg_term(leg, p);
+        time_s[i] = term.time_s;
+        weight[i] = term.weight;
+    }
+}
+
 static void number_cells(sono_das_plan *plan)
 {
     const sono_tiling *tiling = &plan->tiling;

@@ -146,6 +146,16 @@ static inline sono_reach sono_samples_read(sono_reach a, sono_reach b, size_t n_
                         (int32_t)SONO_MIN(SONO_MAX(a.last + b.last + 1, low), high) + 2};
 }
 
+typedef struct {
+    double x[SONO_MAX_CELL_PIXELS], y[SONO_MAX_CELL_PIXELS], z[SONO_MAX_CELL_PIXELS];
+    size_t index[SONO_MAX_CELL_PIXELS];
+} sono_cell_points;
+
+/* A leg's terms at a cell's first n pixels, one by one. It is for any leg, and no instruction set
+ * would make it much faster. */
+void sono_das_evaluate_terms(double *time_s, double *weight, const sono_leg *leg,
+                             const sono_cell_points *points, size_t n);
+
 /* Chooses everything about a plan that is not given, up to the sizes of its arrays. */
 void sono_das_plan_choose(sono_das_plan *plan);
 

@@ -67,7 +67,8 @@ typedef struct {
 } leg_values;
 
 /* Pixels outside the grid repeat the nearest inside it. */
-static void place_cell(cell_points *points, const sono_das_plan *plan, const sono_position *corner)
+static void place_cell(sono_cell_points *points, const sono_das_plan *plan,
+                       const sono_position *corner)
 {
     const size_t *count = plan->tiling.count;
     for (size_t i = 0; i < CELL_PIXELS; i++) {
@@ -85,7 +86,7 @@ static void place_cell(cell_points *points, const sono_das_plan *plan, const son
 
 /* False if it is known that no pixel is lit. The commonest legs have loops that are vectorised. */
 SPECIALISED bool evaluate_terms(double *time_s, double *weight, const sono_leg *leg,
-                                const cell_points *points)
+                                const sono_cell_points *points)
 {
     const bool is_straight = leg->timing == SONO_TIMING_STRAIGHT && leg->area == 0;
     FOR_EACH (i)
@@ -100,11 +101,7 @@ SPECIALISED bool evaluate_terms(double *time_s, double *weight, const sono_leg *
             time_s[i] = sono_dot(point_of(points, i), leg->direction) * leg->slowness_s_per_m +
                         leg->offset_s;
     } else {
-        FOR_EACH (i) {
-            sono_term t = sono_leg_term(leg, (sono_pixel){point_of(points, i), points->index[i]});
-            time_s[i] = t.time_s;
-            weight[i] = t.weight;
-        }
+        sono_das_evaluate_terms(time_s, weight, leg, points, CELL_PIXELS);
     }
     return true;
 }
@@ -112,10 +109,8 @@ SPECIALISED bool evaluate_terms(double *time_s, double *weight, const sono_leg *
 /* Adding 1.5 * 2^(52 - n) to a double rounds it to n bits of fraction and leaves it, in two's
  * complement, at the bottom of the sum's bits. Unlike a cast, that is defined for any value.
  * Returns what evaluate_terms does. */
-static __attribute__((flatten)) bool evaluate_leg(leg_values *restrict values,
-                                                  const sono_das_problem *p, sono_leg leg,
-                                                  double phase_rad,
-                                                  const cell_points *restrict points)
+static bool evaluate_leg(leg_values *restrict values, const sono_das_problem *p, sono_leg leg,
+                         double phase_rad, const sono_cell_points *restrict points)
 {
     const double to_whole = 0x1.8p52, to_fixed = to_whole / ONE_SAMPLE;
     double time_s[CELL_PIXELS], weight[CELL_PIXELS];
@@ -260,7 +255,7 @@ static void tabulate(void *context, size_t tile, size_t worker)
     for (size_t leg = 0; leg < table.n_legs; leg++)
         table.reach[leg] = SONO_NO_REACH;
     for (size_t cell = 0; cell < table.n_cells; cell++) {
-        cell_points points;
+        sono_cell_points points;
         place_cell(&points, plan, &table.corners[cell]);
         table.wild[cell] = false;
         for (size_t leg = 0, at = cell * table.n_legs; leg < table.n_legs; leg++, at++) {
