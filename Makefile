@@ -85,6 +85,7 @@ windows: .venv/ready windows-libraries build
 
 # Under Wine, against the Linux build.
 test-windows: windows
+	cmake --build $(BUILD) --target tests
 	cmake --build build-windows --target tests
 	SONOPIPE_WINDOWS=build-windows $(call run_python_tests,$(BUILD)) -rs tests/windows
 
