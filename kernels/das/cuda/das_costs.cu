@@ -27,8 +27,8 @@ int code_capability(const sono_gpu *gpu)
     return known;
 }
 
-/* Tables leave out a leg that is longer than any record; only such an offset could bring it back.
- */
+/* Tables leave out a leg that is longer than any record. That is wrong only if the other leg has an
+ * offset as vast. */
 static bool has_vast_offset(const sono_leg *legs, size_t n_legs, double sample_rate_hz)
 {
     for (size_t i = 0; i < n_legs; i++)
@@ -57,8 +57,7 @@ const char *cannot_batch(const sono_das_problem *problem, size_t least_frames)
     return nullptr;
 }
 
-/* Preparing the samples costs sample_ps for each on an H200, whose memory moves 18 bytes a cycle.
- */
+/* Preparing a sample costs sample_ps on an H200, whose memory moves 18 bytes a cycle. */
 static timing with_preparation(timing sums, double sample_ps, const sono_das_problem *p,
                                const sono_gpu *gpu)
 {
@@ -91,8 +90,8 @@ static timing time_mma(const sono_das_problem *p, tiling_cost cost, const sono_g
     return t;
 }
 
-/* Those kernels take transmits four at a time, in bundles of 16, and stage long windows in parts.
- */
+/* The staged kernels take transmits four at a time, in bundles of 16. They stage a long window in
+ * parts. */
 static timing time_staging(const sono_das_problem *p, tiling_cost cost, const sono_gpu *gpu)
 {
     const double quarters = padding(p->n_transmits, sono_das::QUARTER);

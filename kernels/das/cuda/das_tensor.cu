@@ -154,7 +154,7 @@ static sono_status build_tiled(plan *p, weighting *by, way asked, const scaffold
                               problem->max_frames, gpu, err);
 }
 
-/* mma takes any window, so it has the work that wgmma cannot do after all. */
+/* If the tables show that wgmma cannot do the work, mma does it, as that takes any window. */
 static sono_status build(plan *p, scaffold *s, way asked, const sono_gpu *gpu, sono_error *err)
 {
     weighting by = LINEAR;

@@ -193,7 +193,8 @@ struct int16_filter {
 /* The difference of two packed samples still fits a half. */
 constexpr float LARGEST_PACKED = 30000;
 
-/* The used part of each trace, scaled by a power of two for each frame. */
+/* The used part of each trace, scaled as das_levels.cuh says. From int16 RF the scale is instead
+ * the filter's, or for integer lines that of das_ranges.cuh. */
 struct packed_frames {
     uint4 *data;
     uint4 *remainders;      /* likewise: what rounding took from them; or NULL */
@@ -298,8 +299,8 @@ trace_source source_of(const sono_das_problem *problem, size_t t, size_t r, bool
 
 size_t count_traces(const sono_das_problem *problem);
 
-/* A pair yields if its receiver comes after its transmit in `order`, or by number if that is NULL.
- */
+/* A pair yields if its receiver comes after its transmit in `order`. If that is NULL, the legs are
+ * in the order of their numbers. */
 sono_status trace_list_create(trace_list *out, const sono_das_problem *problem, const int *order,
                               sono_error *err);
 void trace_list_destroy(trace_list *traces);
@@ -332,9 +333,10 @@ __device__ inline double middle_delay(const leg_source &from, const int *order, 
 size_t tables_bytes(const sono_das_problem *problem, size_t n_patches, size_t patch_transmits,
                     size_t patch_receivers);
 
-/* These begin the tables, with patches that are rectangles, and finish them. `scene` is the problem
- * on the device. */
+/* Begins the tables, with patches that are rectangles. */
 sono_status tile_pixels(tables *out, const tiling &tiles, sono_error *err);
+
+/* Finishes tables that have their pixels. `scene` is the problem on the device. */
 sono_status tabulate_legs(tables *out, const sono_das_problem *problem,
                           const sono_das_problem &scene, const patch_legs &legs,
                           const trace_list &traces, sono_error *err);
@@ -462,13 +464,13 @@ __device__ inline float2 remainder_of(float2 value)
     return {value.x - kept.x, value.y - kept.y};
 }
 
-/* Where the real parts of a sample lie in a row of PLANAR or RUNS, and from there to the imaginary.
- */
+/* Where the real parts of a sample lie in a row of PLANAR or RUNS. */
 __device__ inline unsigned real_place(sample_order order, unsigned sample)
 {
     return order == RUNS ? sample / SPARSE_RUN * 8 + sample % 2 * 4 + sample / 2 % 2 : sample;
 }
 
+/* From there to its imaginary parts. */
 __device__ inline unsigned to_imaginary(const packed_frames &frames, sample_order order)
 {
     return order == RUNS ? 2 : frames.pitch_samples;
@@ -493,7 +495,8 @@ __device__ inline window used_samples(const packed_frames &frames, size_t row)
             min(used.last, record.last) - record.first};
 }
 
-/* The frame of a quad's value. A last chunk is filled up with copies of its first one or two. */
+/* The frame of a quad's value. A last chunk is filled up with copies of its first frame, or of its
+ * first two. */
 __device__ inline unsigned frame_in_quad(unsigned first_frame, unsigned value, unsigned n_frames)
 {
     return first_frame + value < n_frames ? first_frame + value

@@ -215,8 +215,7 @@ void bundle_list_destroy(bundle_list *list)
 void add_to_census(window_census *census, double share, double tile_spread, double patch_spread,
                    weighting by, const sono_das_problem *problem)
 {
-    /* A window holds the samples on both sides of its delays, and a step may have to start early.
-     */
+    /* A window holds the samples on both sides of its delays, and a sparse step may start early. */
     const double margin = (by == CUBIC ? 4 : 2) + (by == SPARSE ? SPARSE_RUN - 1.5 : 0);
     const double longest = (double)SONO_MIN(problem->n_samples, (size_t)MAX_WINDOW_SAMPLES);
     const double steps = ceil(fmin(tile_spread + margin, longest) / step_samples(by));

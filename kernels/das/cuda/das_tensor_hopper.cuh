@@ -1,5 +1,4 @@
-/* The Hopper instructions that the kernels for batches use. Shared memory is given by its address.
- */
+/* The Hopper instructions of the kernels for batches. Shared memory is given by its address. */
 #ifndef SONO_KERNELS_DAS_CUDA_DAS_TENSOR_HOPPER_CUH
 #define SONO_KERNELS_DAS_CUDA_DAS_TENSOR_HOPPER_CUH
 
@@ -8,16 +7,6 @@
 
 namespace hopper
 {
-
-__device__ inline unsigned address_of(const void *shared)
-{
-    return (unsigned)__cvta_generic_to_shared(shared);
-}
-
-template <class T> __device__ T *pointer_to(unsigned address)
-{
-    return (T *)__cvta_shared_to_generic(address);
-}
 
 /* True in one lane of the warp, all of which call. */
 __device__ inline bool elected()

@@ -8,7 +8,8 @@
  * Threads: a block for each patch and 32 to 64 frames, and a warp for each tile. The block plans 32
  *          bundles at a time, and then copies each while it multiplies the one before.
  * Bound:   on cards for graphics the tensor cores, at 16 multiply-adds for each sum and step. On
- * Hopper they are busy for half of the time, and the rest is the latency of a warp's own work. */
+ *          Hopper they are busy for half of the time, and the rest is the latency of a warp's own
+ *          work. */
 #include <cuda_pipeline_primitives.h>
 
 #include "base/cuda/pieces.h"
@@ -46,7 +47,7 @@ struct bundle_plan {
     bool has_steps;
 };
 
-/* It fits in 99 KB, and twice over with four octets. The two spare rows of a plane put the eight
+/* It fits in 99 KB, and with four octets two fit. The two spare rows of a plane put the eight
  * rows that are read together on different banks. */
 template <int OCTETS> struct block_memory {
     static constexpr int SEGMENT_SAMPLES = OCTETS == 4 ? 32 : OCTETS == 6 ? 56 : 40;
@@ -237,8 +238,8 @@ template <int OCTETS, bool CUBIC> struct tile_sums {
         __pipeline_commit();
     }
 
-    /* Brings a bundle's samples and receive entries into L2, which takes longer than one copy has.
-     */
+    /* Brings a later bundle's samples and receive entries into L2. Reading them from DRAM takes
+     * longer than the products of the one bundle that a copy overlaps. */
     __device__ void prefetch(const bundle_plan &plan) const
     {
         constexpr int LINE_ROWS = 128 / ROW_BYTES, LINES = 4;

@@ -232,7 +232,7 @@ sono_status prepare_packing(packed_frames *out, const sono_das_problem *problem,
     const size_t n_frames = sono_round_up(problem->max_frames, OCTET);
     if (problem->demodulation)
         SONO_TRY(sono_gpu_demodulation_create(&out->demodulation, problem->demodulation, err));
-    /* Unless it makes lines, that kernel always filters four octets, which does not pay for one. */
+    /* Unless it makes lines, pack_int16 filters 32 frames at a time, which is too slow for 8. */
     if (has_mma && int16_filter_suits(problem->demodulation) &&
         (is_in_lines(out->order) || n_frames > OCTET))
         SONO_TRY(int16_filter_create(&out->filter, problem->demodulation,

@@ -8,8 +8,8 @@
  * Layout:  [frame][trace][sample] in, with any alignment; packed_frames out, in any order.
  * Threads: a block stages a segment of 32 traces in shared memory: one trace in 32 frames or, for
  *          lines, the eight slots of a row, each with a quad. A warp makes a group of 8 outputs at
- * a time, and a lane gets two of them for four frames. Bound:   DRAM and instruction issue, about
- * equally. */
+ *          a time, and a lane gets two of them for four frames.
+ * Bound:   DRAM and instruction issue, about equally. */
 #include "kernels/das/cuda/das_ranges.cuh"
 
 namespace das_tensor
@@ -114,11 +114,12 @@ __device__ static void stage_traces(char *stage, const packed_frames &to, const 
                     made_unsigned(__funnelshift_r(words[k][i][0], words[k][i][1], shifts[k]), mask);
         }
     }
+
+    /* Beyond its ends, a trace is held at its first or last value. Near the ends of the frames,
+     * every pair is loaded here. */
     const int least = are_within ? 0 : INT_MAX, most = n_samples - 2;
     if (first >= least && first + n_wanted - 2 <= most)
         return;
-
-        /* At its ends, a trace is held at its last value. */
 #pragma unroll 1
     for (int i = 0; i < PAIRS; i++) {
         const bool is_missing =
@@ -149,8 +150,8 @@ __device__ static void add_product(int (&sums)[4], const unsigned (&a)[4], unsig
         : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 
-/* [output lane % 4 or 4 later][pair of frames][weight 65536, 256 or 1][frame of the pair; re, im]
- */
+/* The indices are: output lane % 4 or the one four later; the pair of frames; the weight, which is
+ * 65536, 256 or 1; and the real and imaginary parts of each frame of the pair. */
 using group_sums = int[2][2][3][4];
 
 /* `address` is where this lane's row of the slice lies in shared memory. */

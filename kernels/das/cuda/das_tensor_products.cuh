@@ -30,9 +30,10 @@ tiled_layout choose_tiled_layout(const sono_das_problem *problem, const slopes &
 bool wgmma_is_present(const sono_gpu *gpu);
 timing time_wgmma(const wgmma_load &load, const sono_das_problem *problem, const sono_gpu *gpu);
 
+struct wgmma_plan;
+
 /* Leaves *out NULL if the windows prove far longer than was estimated. `load` has the estimates,
  * and patch_bundles is the most that a patch may have on average. */
-struct wgmma_plan;
 sono_status wgmma_create(wgmma_plan **out, const tables &geometry, wgmma_load load,
                          size_t patch_bundles, size_t max_frames, const sono_gpu *gpu,
                          sono_error *err);

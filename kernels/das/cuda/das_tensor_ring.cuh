@@ -54,6 +54,7 @@ struct division {
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 using namespace hopper;
+using sono_das::shared_address, sono_das::shared_at;
 
 constexpr int N_FILLERS = TEAM_THREADS / 32;
 
@@ -176,13 +177,13 @@ __device__ static void write_cues(const cursor &at, const ring &slots, const rea
             team_steps = max(team_steps, __shfl_xor_sync(ALL_LANES, team_steps, other));
 #pragma unroll 1
     for (int step = 0; step < team_steps; step++)
-        *pointer_to<cue>(at.cues() + step * STEP_CUES_BYTES + lane * sizeof(cue)) =
+        *shared_at<cue>(at.cues() + step * STEP_CUES_BYTES + lane * sizeof(cue)) =
             step < r.n_steps
                 ? cue{r.delay_samples - step * STEP, operand + (r.skip + step * STEP) * UNITS}
                 : cue{INFINITY, operand};
     told.n_steps = team_steps;
     if (lane < PATCH_TILES)
-        *pointer_to<orders>(at.orders_of(lane)) = told;
+        *shared_at<orders>(at.orders_of(lane)) = told;
     __syncwarp();
 }
 
@@ -226,7 +227,7 @@ __device__ static void report_empty_task(const cursor &at)
 {
     barrier_wait(at.emptied(), at.lap ^ 1);
     if (threadIdx.x % 32 < PATCH_TILES)
-        *pointer_to<orders>(at.orders_of(threadIdx.x % 32)) = {0, 0, false, true};
+        *shared_at<orders>(at.orders_of(threadIdx.x % 32)) = {0, 0, false, true};
     __syncwarp();
     if (elected())
         barrier_arrive(at.filled());

@@ -93,8 +93,7 @@ __global__ static void mark_unused(window *used, size_t n_traces, int n_samples)
         used[trace] = {n_samples, -1};
 }
 
-/* What a patch reads of the trace between rows a and b of the two tables. It is also noted as used.
- */
+/* What a patch reads of the trace between rows a and b of the tables. It is also noted as used. */
 __device__ static window read_by_patch(const tables &g, size_t a, size_t b)
 {
     window seen = empty_window();

@@ -34,8 +34,8 @@ template <class T> __device__ static pair<T> load_pair(unsigned address)
     return reinterpret_cast<const pair<T> &>(bits);
 }
 
-/* The transmit leg at a thread's pixel. The delay counts from a place among the thread's columns.
- */
+/* The transmit leg at a thread's pixel. The delay counts from the sample of the thread's first
+ * column, or for sparse weights from sparse_middle(). */
 struct sending {
     float delay_samples;
     half2 turn, j_turn;
@@ -171,7 +171,7 @@ __device__ static void add_task(float (&sums)[TILES][FRAMES / 2], cursor *at, co
         barrier_wait(at->filled(), at->lap);
         const unsigned entries = at->entries() + my_bytes;
         unsigned cues = at->cues() + first_tile * sizeof(cue);
-        const unsigned own_bits = *pointer_to<unsigned>(at->orders_of(first_tile));
+        const unsigned own_bits = *shared_at<unsigned>(at->orders_of(first_tile));
         operands of_first = load_operands(entries, cues, 0, 0); /* while the orders arrive */
         const unsigned bits = common(own_bits);
         told = reinterpret_cast<const orders &>(bits);
@@ -300,7 +300,7 @@ __global__ static void LAUNCH_BOUNDS(TEAMS)
 {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
     extern __shared__ slot_head first_slot[];
-    const cursor start(common(address_of(first_slot)), slots);
+    const cursor start(common(shared_address(first_slot)), slots);
     if (threadIdx.x < slots.n_slots) {
         cursor mine = start;
         mine.advance(threadIdx.x, slots);

@@ -1,10 +1,10 @@
-/* The rays through layers, once for a plan. The host runs the same functions
- * (model/refraction/wavefront.h). spread:  a block for each source and drift fills its contours,
- * one interface after another. solve:   a thread for each element and pixel. A warp takes a patch
- * of 8 x 4 pixels, whose searches read the same forks and end in cells close together. gather:  a
- * thread for each wavefront and pixel reads the elements' times. Limits:  grid.y counts drifts, and
- * elements by eights; both stay far below its 65535. Bound:   instruction issue, or float64 on
- * devices that have little of it. */
+/* The rays through layers, once for a plan. The host runs the same functions, which are in
+ * model/refraction/wavefront.h.
+ * spread:  a block for each source and drift fills its contours, one interface after another.
+ * solve:   a thread for each element and pixel. A warp takes a patch of 8 x 4 pixels, whose
+ *          searches read the same forks and end in cells close together.
+ * gather:  a thread for each wavefront and pixel reads the elements' times.
+ * Bound:   instruction issue, or float64 on devices that have little of it. */
 #include "base/cuda/pieces.h"
 #include "kernels/das/cuda/das_scene.cuh"
 #include "kernels/das/rays.h"

@@ -39,7 +39,7 @@ template <class Sum, int PIXELS, int CHUNKS> constexpr form form_of(double sum_p
             CHUNKS,
             CHUNKS * Sum::FRAMES,
             pixel_sums<Sum, PIXELS, CHUNKS>::TRANSMITS,
-            SHORTENS_LAST_CHUNK<Sum, PIXELS>,
+            SHORTENS_LAST_CHUNK<Sum>,
             sum_ps,
             group_ps};
 }
@@ -129,8 +129,9 @@ static timing time_layout(const layout &l, window_guess lines, const sono_das_pr
             slower.limit};
 }
 
-/* Integers are about as exact as int16 RF itself. Their scale follows earlier batches, and their
- * shares have 8 bits, which is enough if the IQ fills no more than about half of its band. */
+/* Integers are about as exact as int16 RF itself. Their scale follows earlier batches, so they are
+ * not deterministic. Their shares have 8 bits, which is enough if the IQ's band is no wider than
+ * about half its sample rate. */
 static bool may_use(sample_order order, const sono_das_problem *p, const sono_gpu *gpu)
 {
     constexpr double MOST_BAND_SHARE = 0.55;

@@ -1,5 +1,5 @@
-/* Delay and sum in which each pixel reads just its own two samples of a
- * trace. It needs no tensor cores, and a coarse grid costs little more than a fine one.
+/* Delay and sum in which each pixel reads just its own two samples of a trace. It needs no tensor
+ * cores, and a coarse grid costs little more than a fine one.
  *
  * Receivers are taken in groups of eight neighbours, and a row is one transmit's traces in a group.
  * A line is one sample of a row: 128 bytes, with a 16-byte slot for each receiver. A slot holds a

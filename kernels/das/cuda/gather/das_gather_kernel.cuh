@@ -6,8 +6,8 @@
  *          registers over all the transmits, sums a row in the samples' own precision, and applies
  *          the transmit's turn in float32.
  * Bound:   shared memory, of which a sum reads 8 bytes, or 16 in float32. Instruction issue is
- *          close behind, at under seven for a sum, and with a single frame or integers it takes
- * eleven. */
+ *          close behind: a sum takes under seven instructions, or eleven with a single frame or
+ *          with integers. */
 #ifndef SONO_KERNELS_DAS_CUDA_GATHER_DAS_GATHER_KERNEL_CUH
 #define SONO_KERNELS_DAS_CUDA_GATHER_DAS_GATHER_KERNEL_CUH
 
@@ -406,8 +406,7 @@ template <class Sum, int PIXELS, int CHUNKS, class Last = Sum> struct pixel_sums
 };
 
 /* Whether a last chunk of one or two frames reads only those. */
-template <class Sum, int PIXELS>
-constexpr bool SHORTENS_LAST_CHUNK = std::is_same_v<Sum, half_sum<4>> &&PIXELS == 2;
+template <class Sum> constexpr bool SHORTENS_LAST_CHUNK = std::is_same_v<Sum, half_sum<4>>;
 
 /* grid.x counts the blocks that go together and then the patches, grid.y the shares, and grid.z the
  * further frames. */
@@ -439,7 +438,7 @@ __global__ void __launch_bounds__(MOST_THREADS, 1)
             pixels.add_rows(g, patch, g.legs + patch * g.n_rows + first, ring);
         pixels.write(work, patch, chunk * Sum::FRAMES);
     };
-    if constexpr (SHORTENS_LAST_CHUNK<Sum, PIXELS>) {
+    if constexpr (SHORTENS_LAST_CHUNK<Sum>) {
         const int n_in_last = int(work.n_frames - (chunk + CHUNKS - 1) * Sum::FRAMES);
         if constexpr (CHUNKS > 1)
             if (n_in_last <= 0)

@@ -2,9 +2,9 @@
  * Layout:  [frame][trace][sample] in; packed_frames out, holding only the samples of a row that are
  *          read, with reciprocal traces added together.
  * Threads: a block for a stretch of a row and a quad of values. A thread keeps to one slot, so a
- * warp stores four whole lines at a time. RF is first demodulated into shared memory, by a warp for
- * each trace. Bound:   DRAM for IQ, at 12 bytes moved for a sample; the filter's multiply-adds for
- * RF. */
+ *          warp stores four whole lines at a time. RF is first demodulated into shared memory, by a
+ *          warp for each trace.
+ * Bound:   DRAM for IQ, at 12 bytes moved for a sample; the filter's multiply-adds for RF. */
 #include "kernels/das/cuda/das_levels.cuh"
 #include "kernels/das/cuda/gather/das_gather.cuh"
 

@@ -10,10 +10,10 @@ namespace das_tensor
 
 constexpr int N_PLACES = 96, MOST_HALVINGS = 6;
 
-/* Sorting takes more memory, so it must promise this much. */
+/* Sorting takes more memory, so it must be estimated this many times faster. */
 constexpr double LEAST_GAIN = 1.03;
 
-/* In a column's cross-section. */
+/* The limits on the pixels in a column's cross-section. */
 constexpr double FEWEST_PIXELS = 8, MOST_PIXELS = 1024;
 
 static size_t count_legs(const sono_das_problem *p, side of)
@@ -26,7 +26,7 @@ static const sono_leg *legs_of(const sono_das_problem *p, side of)
     return of == TRANSMIT ? p->transmit_legs : p->receive_legs;
 }
 
-/* Both sides of a folded problem must have the same order. */
+/* Groups are halved in multiples of this. Both sides of a folded problem need the same order. */
 static size_t count_together(const sono_das_problem *p, side of)
 {
     return of == RECEIVE || p->reciprocal ? BUNDLE_LEGS : 1;
@@ -252,9 +252,8 @@ static void try_columns(sorted_layout *best, sorted_layout l, const place_slopes
             l.load.windows = estimate_windows(l.cut, seen, n_places, by, p);
             l.time = time_wgmma(l.load, p, gpu);
             l.time.ps = LEAST_GAIN * (l.time.ps + adding_ps(l, p));
-            if (l.time.ps < best->time.ps) {
+            if (l.time.ps < best->time.ps)
                 *best = l;
-            }
         }
         if (n_pixels >= all_pixels)
             break;

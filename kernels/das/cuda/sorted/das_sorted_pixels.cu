@@ -6,7 +6,8 @@
 namespace das_tensor
 {
 
-/* A pixel's key is its delay in these parts of a sample. It is kept where its place will be. */
+/* A pixel's key is its delay in eighths of a sample. The keys are kept in the partial images'
+ * `places`, until halve_patches replaces them. */
 constexpr int KEYS_PER_SAMPLE = 8, NOT_REACHED = INT_MIN;
 
 constexpr int KEY_THREADS = 256, SORT_THREADS = 512, THREAD_BINS = 16;
@@ -45,8 +46,8 @@ __global__ static void __launch_bounds__(KEY_THREADS)
         is_reached ? (int)floor(delay * KEYS_PER_SAMPLE) : NOT_REACHED;
 }
 
-/* Calls `visit` with each pixel of column blockIdx.x and its key, in order, by the first n_threads.
- * They all make the last call, past the column's end with NOT_REACHED. */
+/* The first n_threads call `visit` with each pixel of column blockIdx.x and its key, in order. They
+ * all make the same number of calls, and past the column's end the key is NOT_REACHED. */
 template <class Visit>
 __device__ static void walk_column(const columns &c, const int *keys, unsigned n_threads,
                                    Visit visit)
@@ -168,7 +169,7 @@ static bool has_trace(const subaperture &s, const leg_orders &orders, const trac
     return false;
 }
 
-/* Those that have a trace, and at least one. */
+/* Lists those that have a trace, or one if none has, and returns how many. */
 static unsigned list_subapertures(subaperture *out, const sorted_layout &layout,
                                   const leg_orders &orders, const sono_das_problem *p,
                                   const trace_list &traces)
