@@ -5,15 +5,21 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/os/clock.h"
 #include "base/os/machine.h"
 #include "base/os/spawn.h"
+#include "base/threads_linger.h"
+
+/* About what it takes to wake all the threads of a virtual machine. */
+static const double linger_s = 2e-4;
 
 typedef struct loop {
     sono_loop_body *body;
     void *context;
     size_t n_items;
     atomic_size_t next_item;
-    size_t n_helping; /* under the lock */
+    atomic_size_t n_helping; /* changes under the lock */
+    bool lingers;
     struct loop *next;
 } loop;
 
@@ -26,6 +32,7 @@ struct sono_threads {
     pthread_mutex_t lock;
     pthread_cond_t work_posted, helper_left;
     loop *loops;
+    atomic_size_t n_posted;
     bool closing;
     size_t n_helpers;
     helper helpers[];
@@ -37,22 +44,44 @@ static void take_items(loop *l, size_t worker)
         l->body(l->context, i, worker);
 }
 
+/* Waits awake until the count is, or is no longer, this value, but not past the deadline. It gives
+ * way to any other thread that wants the core. */
+static void watch(const atomic_size_t *count, size_t value, bool until_equal, double deadline_s)
+{
+    while ((*count == value) != until_equal && sono_now_s() < deadline_s)
+        sono_yield();
+}
+
+static void await_loop(sono_threads *t, double awake_until_s)
+{
+    if (sono_now_s() >= awake_until_s) {
+        pthread_cond_wait(&t->work_posted, &t->lock);
+        return;
+    }
+    const size_t n_posted = t->n_posted;
+    pthread_mutex_unlock(&t->lock);
+    watch(&t->n_posted, n_posted, false, awake_until_s);
+    pthread_mutex_lock(&t->lock);
+}
+
 static void *help(void *argument)
 {
     helper *self = argument;
     sono_threads *t = self->owner;
+    double awake_until_s = 0;
     pthread_mutex_lock(&t->lock);
     while (!t->closing) {
         loop *l = t->loops;
         while (l && atomic_load(&l->next_item) >= l->n_items)
             l = l->next;
         if (!l) {
-            pthread_cond_wait(&t->work_posted, &t->lock);
+            await_loop(t, awake_until_s);
             continue;
         }
         l->n_helping++;
         pthread_mutex_unlock(&t->lock);
         take_items(l, 1 + (size_t)(self - t->helpers));
+        awake_until_s = l->lingers ? sono_now_s() + linger_s : 0;
         pthread_mutex_lock(&t->lock);
         if (--l->n_helping == 0)
             pthread_cond_broadcast(&t->helper_left);
@@ -109,9 +138,10 @@ size_t sono_threads_count(const sono_threads *threads)
     return threads ? threads->n_helpers + 1 : 1;
 }
 
-void sono_threads_for(sono_threads *threads, size_t n_items, sono_loop_body *body, void *context)
+static void run_loop(sono_threads *threads, size_t n_items, sono_loop_body *body, void *context,
+                     bool lingers)
 {
-    loop l = {.body = body, .context = context, .n_items = n_items};
+    loop l = {.body = body, .context = context, .n_items = n_items, .lingers = lingers};
     if (n_items < 2 || sono_threads_count(threads) == 1) {
         take_items(&l, 0);
         return;
@@ -120,6 +150,7 @@ void sono_threads_for(sono_threads *threads, size_t n_items, sono_loop_body *bod
     pthread_mutex_lock(&threads->lock);
     l.next = threads->loops;
     threads->loops = &l;
+    threads->n_posted++;
     pthread_mutex_unlock(&threads->lock);
     if (n_items > threads->n_helpers / 2)
         pthread_cond_broadcast(&threads->work_posted);
@@ -129,6 +160,8 @@ void sono_threads_for(sono_threads *threads, size_t n_items, sono_loop_body *bod
 
     body(context, 0, 0);
     take_items(&l, 0);
+    if (lingers)
+        watch(&l.n_helping, 0, true, sono_now_s() + linger_s);
 
     pthread_mutex_lock(&threads->lock);
     loop **link = &threads->loops;
@@ -138,6 +171,17 @@ void sono_threads_for(sono_threads *threads, size_t n_items, sono_loop_body *bod
     while (l.n_helping)
         pthread_cond_wait(&threads->helper_left, &threads->lock);
     pthread_mutex_unlock(&threads->lock);
+}
+
+void sono_threads_for(sono_threads *threads, size_t n_items, sono_loop_body *body, void *context)
+{
+    run_loop(threads, n_items, body, context, false);
+}
+
+void sono_threads_for_and_linger(sono_threads *threads, size_t n_items, sono_loop_body *body,
+                                 void *context)
+{
+    run_loop(threads, n_items, body, context, true);
 }
 
 enum { COPY_PIECE_BYTES = 1 << 19 };

@@ -1,5 +1,6 @@
 #include "base/os/spawn.h"
 
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 
@@ -23,3 +24,5 @@ void sono_restore_signals(const sono_signal_mask *before)
     memcpy(&mask, before, sizeof mask);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
 }
+
+void sono_yield(void) { sched_yield(); }

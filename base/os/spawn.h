@@ -19,4 +19,7 @@ typedef struct {
 void sono_block_signals(sono_signal_mask *before);
 void sono_restore_signals(const sono_signal_mask *before);
 
+/* Lets any other thread that is ready have this one's core. */
+void sono_yield(void);
+
 #endif

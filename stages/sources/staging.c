@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "base/threads_linger.h"
 #include "kernels/pixels/pixels.h"
 
 #if SONO_X86
@@ -76,6 +77,6 @@ bool sono_staging_copy(void *to, const void *from, sono_dtype dtype, size_t n, b
                        sono_threads *threads)
 {
     staging s = {to, from, dtype, n * sono_dtype_bytes(dtype), bypasses_cache, true};
-    sono_threads_for(threads, sono_ceil_div(s.bytes, PIECE_BYTES), copy_piece, &s);
+    sono_threads_for_and_linger(threads, sono_ceil_div(s.bytes, PIECE_BYTES), copy_piece, &s);
     return s.is_finite;
 }

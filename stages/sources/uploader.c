@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "base/array.h"
+#include "base/threads_linger.h"
 #include "kernels/pixels/pixels.h"
 
 enum { N_SLOTS = 8, MOST_THREADS = 16 };
@@ -290,8 +291,8 @@ sono_status sono_uploader_run(sono_uploader *uploader, sono_uploaded *found, voi
         atomic_init(&u->is_heard[f], false);
 
     /* Waking a thread takes about as long as copying a run or two. */
-    sono_threads_for(u->threads, SONO_MIN(sono_ceil_div(job->n_runs, 2), (size_t)MOST_THREADS),
-                     work, u);
+    sono_threads_for_and_linger(
+        u->threads, SONO_MIN(sono_ceil_div(job->n_runs, 2), (size_t)MOST_THREADS), work, u);
     pthread_mutex_lock(&u->lock);
     while (can_queue(u))
         queue_piece(u);
