@@ -158,6 +158,13 @@ void __cudaRegisterFunction(device_code *code, const void *host_function, const 
 
 void __cudaRegisterFatBinaryEnd(device_code *code) { (void)code; }
 
+/* This is for managed variables, of which we have none. Unoptimised code still refers to it. */
+char __cudaInitModule(device_code *code)
+{
+    (void)code;
+    return 0;
+}
+
 /* This comes as the process exits, when other threads may still launch kernels. */
 void __cudaUnregisterFatBinary(device_code *code) { (void)code; }
 
