@@ -249,3 +249,17 @@ def test_no_gradient_is_dropped_silently(scan, keys, message):
     rf = torch.tensor(RF, requires_grad=True)
     with pytest.raises(sonopipe.InputError, match=re.escape(message)):
         sonopipe.beamform(rf, SCAN.acquisition(**scan), GRID, **keys)
+
+
+def test_photoacoustic_records_are_not_summed_unless_they_are_told_apart():
+    flash, keys = SCAN.acquisition(transmits={"type": "none"}), {"grid": GRID, "device": "cpu"}
+    rf = torch.tensor(noise(3, *RF.shape[-2:]).real, dtype=torch.float32, requires_grad=True)
+    with pytest.raises(sonopipe.InputError, match=r"axes: missing .* 3 photoacoustic records"):
+        sonopipe.beamform(rf, flash, **keys)
+    each = sonopipe.beamform(rf, flash, axes=["frame", "channel", "sample"], **keys)
+    assert each.any() and torch.equal(each, sonopipe.beamform(rf[:, None], flash, **keys))
+    for whole in (
+        sonopipe.beamform(rf, flash, axes=["transmit", "channel", "sample"], **keys),
+        sonopipe.beamform(rf, flash | {"t0_s": [flash["t0_s"]] * 3}, **keys),
+    ):
+        assert error_db(whole.detach().numpy(), each.detach().numpy().mean(0)) < -80

@@ -310,6 +310,30 @@ def in_frame_order(rf: Any, axes: Sequence[str]) -> Any:
     return rf.reshape(shape)
 
 
+def count_values(value: Any) -> int:
+    if isinstance(value, (list, tuple)):
+        return len(value) * count_values(value[0]) if value else 0
+    return int(math.prod(getattr(value, "shape", ())))
+
+
+def check_flashes(shape: Shape, acquisition: Mapping[str, Any]) -> None:
+    """As a source does, it refuses to sum photoacoustic records that nothing tells apart."""
+    transmits = acquisition.get("transmits")
+    if (
+        len(shape) > 2
+        and shape[-3] > 1
+        and isinstance(transmits, Mapping)
+        and str(transmits.get("type")).lower() == "none"
+        and count_values(acquisition.get("t0_s")) <= 1
+        and count_values(acquisition.get("channel_elements")) <= shape[-2]
+    ):
+        raise InputError(
+            f"axes: missing (the array has {shape[-3]} photoacoustic records in a row); name that "
+            'axis "frame" or "wavelength" for an image of each, or "transmit" for one image of '
+            'them all, as in "axes": ["frame", "channel", "sample"]'
+        )
+
+
 def rebuilt(constant: Any) -> Any:
     """PyTorch 2.11 cannot compare a tuple that it took as a constant, so this traces a copy."""
     if isinstance(constant, tuple):
@@ -334,6 +358,8 @@ def beamform(
             f"got {list(rf.shape)}"
         )
     fixed, values = split(acquisition, keys)
+    if axes is None and FIRST_TABLE not in values:  # Tables have a row for each transmit.
+        check_flashes(tuple(rf.shape), acquisition)
     fixed = {"precision": "auto", **fixed, "shape": [int(n) for n in rf.shape[-3:]]}
     if (
         any(is_tensor(a) for a in (rf, *values.values()))
