@@ -174,9 +174,17 @@ bool sono_detectors_surround(sono_box *out, const sono_acquisition *a, double re
     return true;
 }
 
-bool sono_detectors_bulge(sono_point *centre_m, const sono_acquisition *a)
+bool sono_detectors_infer_normals(sono_point *normals, const sono_acquisition *a)
 {
-    const shape s = find_shape(&a->probe);
-    *centre_m = s.centre_m;
-    return s.is_round && !states_normals(a) && !looks_inward(&s, a, 0);
+    const double least_cosine = 0.1; /* Either side of an upright probe may be its front. */
+    const sono_probe *probe = &a->probe;
+    const shape s = find_shape(probe);
+    const sono_point down = across(&s, (sono_point){0, 0, 1});
+    if (probe->has_normals ||
+        (s.is_round ? looks_inward(&s, a, 0) : sono_length(down) < least_cosine))
+        return false;
+    for (size_t e = 0; e < probe->n_elements; e++)
+        normals[e] =
+            sono_unit_vector(s.is_round ? sono_step(probe->positions_m[e], -1, s.centre_m) : down);
+    return true;
 }

@@ -18,8 +18,8 @@ bool sono_detectors_enclose(const sono_probe *probe);
  * outwards. */
 bool sono_detectors_surround(sono_box *out, const sono_acquisition *a, double reach_m);
 
-/* Whether the positions, which come with no normals, are those of a convex probe. Its elements then
- * face away from *centre_m. */
-bool sono_detectors_bulge(sono_point *centre_m, const sono_acquisition *a);
+/* Fills normals[element] for a convex probe, or a flat one that is tilted, whose positions came
+ * with no normals. It faces into the depth. Returns false for any other probe. */
+bool sono_detectors_infer_normals(sono_point *normals, const sono_acquisition *a);
 
 #endif

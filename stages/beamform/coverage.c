@@ -1,6 +1,7 @@
 #include "stages/beamform/coverage.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "model/aperture.h"
 #include "model/detectors.h"
@@ -94,14 +95,9 @@ static sono_box field_of_view(const sono_format *channels, const sono_acquisitio
     if (encloses(probe))
         return probe->box;
     sono_box box = sono_box_empty();
-    sono_point centre_m;
-    const bool is_convex = !is_level && sono_detectors_bulge(&centre_m, a);
     for (size_t e = 0; e < probe->n_elements; e++) {
-        const sono_point at = probe->positions_m[e];
-        const sono_point way =
-            is_convex ? sono_unit_vector(sono_step(at, -1, centre_m)) : probe->normals[e];
-        sono_box_add(&box, sono_step(at, first_m, way));
-        sono_box_add(&box, sono_step(at, last_m, way));
+        sono_box_add(&box, sono_step(probe->positions_m[e], first_m, probe->normals[e]));
+        sono_box_add(&box, sono_step(probe->positions_m[e], last_m, probe->normals[e]));
     }
     /* Rows and columns both send and hear only in front of the probe. */
     if (sono_probe_has_crossed_strips(probe))
@@ -195,8 +191,20 @@ sono_status sono_choose_grid(sono_grid *out, const cJSON *json, const sono_forma
 {
     if (!sono_grid_is_partial(json))
         return sono_grid_parse(out, json, err);
+    sono_acquisition facing = *channels->acquisition;
+    sono_format seen = *channels;
+    seen.acquisition = &facing;
+    sono_point *normals = calloc(facing.probe.n_elements, sizeof *normals);
+    if (!normals)
+        return sono_fail_memory(err);
+    if (sono_detectors_infer_normals(normals, &facing)) {
+        facing.probe.normals = normals;
+        facing.probe.has_normals = true;
+    }
     sono_grid whole;
-    SONO_TRY(cover_record(&whole, channels, layers, err));
+    const sono_status status = cover_record(&whole, &seen, layers, err);
+    free(normals);
+    SONO_TRY(status);
     return sono_complete_grid(out, json, &whole, err);
 }
 

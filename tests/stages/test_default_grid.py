@@ -54,6 +54,26 @@ def test_a_convex_probe_given_by_its_positions_is_covered_to_its_sides(origin_m)
     assert grid["x_m"][:2] == approx([-side, side], abs=1e-4)
 
 
+@pytest.mark.parametrize("tilt", [0.3, -0.7, 1.2])
+@pytest.mark.parametrize("n_rows", [1, 8])
+def test_a_tilted_probe_given_by_its_positions_is_covered_in_front(tilt, n_rows):
+    along, normal = np.array([[np.cos(tilt), 0, -np.sin(tilt)], [np.sin(tilt), 0, np.cos(tilt)]])
+    row = np.arange(64 // n_rows)[:, None] * 3e-4 * along
+    positions = np.concatenate([row + np.array([0, 3e-4 * y, 0]) for y in range(n_rows)])
+    grid = chosen(probe={"positions_m": positions.tolist()}, transmits={"type": "single_element"})
+    seen = np.concatenate([positions, positions + DEPTH * normal])
+    for axis, key in [(0, "x_m"), (2, "z_m")]:
+        assert grid[key][:2] == approx([seen[:, axis].min(), seen[:, axis].max()], abs=1e-3)
+
+
+def test_a_tilted_probes_delays_steer_from_its_own_normal():
+    tilt, steer, along = 0.4, 0.3, np.arange(64) * 3e-4
+    probe = {"positions_m": in_plane(along * np.cos(tilt), -along * np.sin(tilt)).tolist()}
+    transmits = {"type": "delays", "delays_s": [(along * np.sin(steer) / C).tolist()]}
+    side = along[-1] * np.cos(tilt) + DEPTH * np.sin(tilt + steer)
+    assert chosen(probe=probe, transmits=transmits)["x_m"][1] == approx(side, abs=2e-3)
+
+
 def test_a_probe_along_y_gets_a_plane():
     probe = {"positions_m": [[0, y, 0] for y in np.linspace(-0.005, 0.005, 64)]}
     grid = chosen(probe=probe, transmits={"type": "single_element"})
