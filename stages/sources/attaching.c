@@ -35,7 +35,8 @@ static sono_status check_flashes(const sono_acquisition *a, sono_error *err)
 static sono_status attach(sono_acquisition **out, sono_format *format, const sono_stage *stage,
                           const cJSON *json, const sono_unnamed_array *unnamed, sono_error *err)
 {
-    if (stage && feeds_velocities(stage))
+    /* A user's own stage may make the images, and need none of the geometry. */
+    if (stage && feeds_velocities(stage) && sono_stage_feeds(stage, &sono_stage_beamform))
         SONO_TRY(
             sono_acquisition_check_for_velocity(json, sono_dtype_is_complex(format->dtype), err));
     const sono_status status = sono_format_attach(out, format, json, err);

@@ -194,11 +194,13 @@ static void pace(cJSON *source, preset kind, const sono_format *format)
 }
 
 /* The stages that measure velocity are added only once the others have been planned. If those lack
- * a key, this plans them again with one such stage, so that the message has the frame rate too. */
+ * a key, this plans them again with one such stage and a beamformer, so that the message has the
+ * frame rate too. */
 static void look_for_frame_rate(config *c, const arguments *args, sono_error *err)
 {
     sono_graph *graph = NULL;
     sono_error fuller;
+    sono_config_add_stage(c->json, "images", "beamform");
     sono_config_add_stage(c->json, "velocity", "color_doppler");
     if (strstr(err->message, ": missing") &&
         look_at_stages(&graph, c, args, &fuller) == SONO_ERR_INPUT &&
