@@ -120,8 +120,12 @@ SPECIALISED void add_by_cell(visit to, const receivers *b, const trace_rows *in,
         power[v] = (vf){0};
     }
     const float *row = in->re;
+    /* A small cell's share of the lines is too few to stall for. */
+    enum { N_LINES = CELL_PIXELS >= 64 };
+    trickle ahead = start_trickle(in->ahead, in->n_due, in->end - in->begin, N_LINES);
     ROLLED
     for (size_t k = in->begin; k < in->end; k++, row += in->row_floats) {
+        prefetch_turn(&ahead, N_LINES);
         lines re = load_lines(row + start[k], kind);
         lines im = load_lines(row + start[k] + in->plane_floats, kind);
         UNROLLED

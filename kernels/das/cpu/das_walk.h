@@ -60,7 +60,8 @@ typedef struct {
 
 static inline trickle start_trickle(prefetcher *ahead, size_t n_due, size_t n_turns, size_t n_each)
 {
-    const bool is_due = ahead->next < n_due && ahead->next + n_turns * n_each <= ahead->n_lines;
+    const bool is_due =
+        n_each && ahead->next < n_due && ahead->next + n_turns * n_each <= ahead->n_lines;
     static const uint32_t none[4];
     trickle t = {ahead->base, is_due ? ahead->lines + ahead->next : none, is_due ? n_each : 0};
     ahead->next += n_turns * t.stride;
