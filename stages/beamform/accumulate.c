@@ -20,7 +20,8 @@ static const sono_option options[] = {
     {SONO_OPTION(accumulate, deterministic),
      .help = "fix kernel, grouping and order, so that one device always gives the same bits\n"
              "Otherwise groups of transmits are added in any order, so an image's last bits vary "
-             "between runs."},
+             "between runs. "
+             "On a CPU they also depend on the batch size and the number of threads."},
     {0},
 };
 

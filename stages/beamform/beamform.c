@@ -75,7 +75,8 @@ static const sono_option options[] = {
      .members = sono_grid_options,
      .help = "the pixels; an axis that is left out covers the record and what the waves light\n"
              "A sector needs both its axes. A live change can move the ends of an axis, but not "
-             "its count."},
+             "its count. "
+             "Default axes stay put when the sound speed changes."},
     SONO_COORDINATES_OPTION(beamform),
     {SONO_OPTION(beamform, f_number), .live = true, .has_auto = true, .def = NAN, .max = 1000,
      .help = "depth over the width of the aperture that a pixel uses; 0 = the whole aperture. "
@@ -125,7 +126,10 @@ static const sono_option options[] = {
              "grid is cut down to it, and its edge is extended to elements outside it. f_number "
              "and window follow straight lines, and Doppler uses the median speed over the grid. "
              "During a run, setting it reads the file again, setting its values changes only "
-             "the speeds, and {} removes it."},
+             "the speeds, and {} removes it. "
+             "First arrivals are within 1/16 period of Snell's law. A coarse volume is refined "
+             "to at most 3 million nodes. Its tables take 4 bytes for each element and node, and "
+             "8 for each wave, and are thinned above 2.2 GB."},
     {SONO_OPTION(beamform, tables), .json_types = "array",
      .help = "instead of layers: HDF5 files of flight times for the grid: /transmit_s, "
              "/receive_s, and optional /transmit_weight and /receive_weight\n"
@@ -678,7 +682,14 @@ const sono_stage_class sono_stage_beamform = {
             "record, at half the shortest wavelength, and apodization follows the angle at "
             "which a ray leaves its element. Interfaces may not touch each other or the probe. "
             "acquisition.wedge is ignored if there are tables, or layers other than one part "
-            "with a shear speed or a back wall.",
+            "with a shear speed or a back wall.\n\n"
+            "A path that would leave its layer by over a tenth of a wavelength, as behind a "
+            "groove, has weight 0. Through layers, a focused wave needs elements in rows or "
+            "columns.\n\n"
+            "Back-projection needs no centre frequency; the default grid then suits a quarter of "
+            "the sample rate. Every detector counts as the same area, several flashes in a frame "
+            "are averaged, and a pixel behind its nearest detector is 0. The derivative gives 90% "
+            "of the true slope at 8 samples a period, and 64% at 4.",
     .state_bytes = sizeof(beamform),
     .options = options,
     .size_key = "grid",

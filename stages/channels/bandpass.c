@@ -15,7 +15,9 @@ static const sono_option options[] = {
      .help = "the upper edge; default none"},
     {SONO_OPTION(bandpass, transition_hz), .live = true, .def = NAN, .min = 1, .max = 1e11,
      .help = "the width of the slope about each edge, from flat to 60 dB down; default half the "
-             "band, where there is room"},
+             "band, where there is room\n"
+             "If that would take over 513 taps, and more than a trace has samples, the default is "
+             "32 times narrower, which costs no more time."},
     {0},
 };
 

@@ -50,7 +50,10 @@ static const sono_option options[] = {
      .help = "auto lets a GPU find only the strongest components of a long ensemble; full finds "
              "them all\n"
              "auto does so from 384 frames on, for a number under about a fifth of them, and may "
-             "change a pixel's power by up to 0.3 dB."},
+             "change a pixel's power by up to 0.3 dB. "
+             "A CPU finds them in float64. A GPU finds those of up to 192 frames by Jacobi "
+             "rotations in float32, or of up to 1,024 if its float64 is slow, as on RTX cards. "
+             "For all components of a longer ensemble it uses cuSOLVER in float64."},
     {0},
 };
 

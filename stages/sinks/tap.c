@@ -190,7 +190,12 @@ static void release(void *state)
 
 const sono_stage_class sono_stage_tap = {
     .name = "tap",
-    .help = "Any edge to ZeroMQ subscribers, who cannot hold up the graph",
+    .help = "Any edge to ZeroMQ subscribers, who cannot hold up the graph\n"
+            "It copies nothing while nobody is subscribed. Up to three subscribers can freeze "
+            "without affecting the rest. So that a prompt one misses no live frame on a busy "
+            "machine, the graph waits up to 0.5 s for the tap's own thread. A subscriber that "
+            "reads every message should set ZeroMQ's rcvhwm to about 4, or stale frames pile up "
+            "in its process.",
     .state_bytes = sizeof(tap),
     .options = options,
     .role = SONO_SINK,

@@ -244,7 +244,10 @@ const sono_stage_class sono_stage_density = {
             "pixel\n"
             "It takes the tables of track, or those of localize to count bubbles that are not "
             "linked.\n\n"
-            "save stores every map, while image draws only the newest.",
+            "save stores every map, while image draws only the newest.\n\n"
+            "Under MPI or --resume, the maps are made last, from the stored tracks. Unless the "
+            "config saves those as .h5, they go to a temporary file such as "
+            "map.png.tracks.job.h5.",
     .state_bytes = sizeof(density),
     .options = options,
     .size_key = "grid",

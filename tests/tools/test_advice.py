@@ -165,7 +165,7 @@ def test_acquisitions_add_up_in_the_order_given(cpu):
 
 def test_replay_takes_the_variable_as_info_does(cpu):
     write_arrays(cpu.folder / "in.mat", "mat5", {"a": FRAMES[0], "b": FRAMES[0, :2]})
-    assert "--set rf.variable=NAME" in cpu("info", "in.mat").stdout
+    assert "--variable NAME" in cpu("info", "in.mat").stdout
     cpu("replay", "in.mat", "--set", "rf.variable=a", *given(), "-o", "set.png")
     cpu("replay", "in.mat", "--variable", "a", *given(), "-o", "flag.png")
 

@@ -60,9 +60,9 @@ static void print_section(const cJSON *json, const char *name, const cJSON *orig
 
 static void print_arrays(const cJSON *arrays)
 {
-    printf("no layout that sonopipe knows; --set rf.variable=NAME names the channel data among its "
-           "%zu arrays, "
-           "here slowest axis first\n",
+    printf("no layout that sonopipe knows; replay needs --acquisition, and --variable NAME if "
+           "several arrays fit that\n"
+           "its %zu arrays, slowest axis first:\n",
            sono_json_length(arrays));
     for (const cJSON *array = arrays->child; array; array = array->next) {
         printf("  %-28s %s [", json_text(array, "name"), json_text(array, "dtype"));

@@ -367,7 +367,12 @@ const sono_stage_class sono_stage_acquire = {
             "With axes in another order than [transmit, channel, sample], a ring makes one more "
             "copy, and a socket needs whole frames unless transmit comes first. If the axes "
             "put n frames in a message, it must come whole, and message k starts at sequence "
-            "number k n.",
+            "number k n.\n\n"
+            "A ring is reserved whole at the start, and `sonopipe check` prints its size. "
+            "Truncating its file kills the run. An endpoint that is in use is refused, and one "
+            "that a dead process left is replaced. On a socket, memory is bounded only for one "
+            "producer that sends messages of two parts, since ZeroMQ buffers whole messages for "
+            "each connection.",
     .state_bytes = sizeof(sono_acquire),
     .options = options,
     .size_key = "shape",
