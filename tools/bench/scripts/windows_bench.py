@@ -35,15 +35,15 @@ ENSEMBLE: dict[str, object] = {"type": "ensemble", "n_frames": 64}
 FINE = {"x_m": [-0.018, 0.018, 481], "z_m": [0.005, 0.045, 535]}
 SHALLOW = {"x_m": [-0.018, 0.018, 241], "z_m": [0.002, 0.016, 141]}
 JOBS = {
-    "frame": Job(11, 1400, FINE, [{"type": "log_compress"}], 1, 10),
-    "ensemble": Job(5, 600, SHALLOW, [ENSEMBLE, {"type": "power_doppler"}], 64, 3),
-    "svd": Job(1, 600, SHALLOW, [ENSEMBLE, {"type": "clutter_filter", "n_removed": 6}], 64, 6),
+    "frame": Job(11, 1400, FINE, [{"type": "log_compress"}], 1, 20),
+    "ensemble": Job(5, 600, SHALLOW, [ENSEMBLE, {"type": "power_doppler"}], 64, 16),
+    "svd": Job(1, 600, SHALLOW, [ENSEMBLE, {"type": "clutter_filter", "n_removed": 6}], 64, 32),
 }
 
 
 def write_job(folder: Path, job: Job) -> Path:
     shape = [job.n_transmits, N_ELEMENTS, job.n_samples]
-    n_bytes = 2 * job.batch_frames * (job.n_batches + 1) * math.prod(shape)
+    n_bytes = 2 * job.batch_frames * math.prod(shape)
     (folder / "rf.bin").write_bytes(random.Random(1).randbytes(n_bytes))
     steer_rad = [0.04 * (i - job.n_transmits // 2) for i in range(job.n_transmits)]
     acquisition = {
@@ -56,7 +56,7 @@ def write_job(folder: Path, job: Job) -> Path:
     }
     source = {"path": "rf.bin", "dtype": "int16", "shape": shape, "batch_frames": job.batch_frames}
     stages = [
-        {"type": "replay", "acquisition": acquisition} | source,
+        {"type": "replay", "loop": True, "acquisition": acquisition} | source,
         {"type": "demodulate"},
         {"type": "beamform", "grid": job.grid},
         {"type": "accumulate"},
