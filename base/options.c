@@ -97,17 +97,26 @@ static sono_status check_keys(const sono_option *table, const sono_option *other
     return SONO_OK;
 }
 
+static void append_summary(sono_error *err, const sono_option *o)
+{
+    const size_t at = strlen(err->message);
+    if (o->help)
+        snprintf(err->message + at, sizeof err->message - at, " (%.*s)",
+                 (int)strcspn(o->help, "\n"), o->help);
+}
+
 /* Names the required options after this one that are missing too. */
 static sono_status refuse_missing(const sono_option *first, const cJSON *object, const char *key,
                                   sono_error *err)
 {
-    sono_error_set(err, SONO_ERR_INPUT, key, "missing (%.*s)", (int)strcspn(first->help, "\n"),
-                   first->help);
+    sono_error_set(err, SONO_ERR_INPUT, key, "missing");
+    append_summary(err, first);
     for (const sono_option *o = first + 1; o->key; o++) {
+        if (!o->required || sono_json_get(object, o->key))
+            continue;
         const size_t at = strlen(err->message);
-        if (o->required && !sono_json_get(object, o->key))
-            snprintf(err->message + at, sizeof err->message - at, ", as is %s (%.*s)", o->key,
-                     (int)strcspn(o->help, "\n"), o->help);
+        snprintf(err->message + at, sizeof err->message - at, ", as is %s", o->key);
+        append_summary(err, o);
     }
     return SONO_ERR_INPUT;
 }

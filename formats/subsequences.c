@@ -63,7 +63,8 @@ static sono_status parse(sono_subsequence *out, const cJSON *item, size_t n, son
 {
     static const sono_option keys[] = {
         {SONO_OPTION(sono_subsequence, first), .max = INT32_MAX},
-        {SONO_OPTION(sono_subsequence, n_transmits), .required = true, .min = 1, .max = INT32_MAX},
+        {SONO_OPTION(sono_subsequence, n_transmits), .required = true, .min = 1, .max = INT32_MAX,
+         .help = "the transmits in one frame"},
         {SONO_OPTION(sono_subsequence, n_repeats), .def = 1, .min = 1, .max = INT32_MAX},
         {0},
     };
