@@ -2,11 +2,12 @@
  * Layout:  each trace is copied, and folded, into a real and an imaginary plane between zeros.
  *          Coarse grids have the layouts and inner loops of das_coarse.h.
  * Threads: a part of a tile each. For a cell and a transmit, the inner loop runs over a strip's
- * receivers with the sums in registers, and the transmit's phasor is applied once after it. Samples
- * come from a window of the trace held in one or two registers and indexed by a permute. The whole
- * cell shares the window if the tables say that it fits; else each vector has its own; else each
- * pixel loads its own samples. Bound:   the vector ports: 12 operations for a vector of sums, and 4
- * for each shared window. The coherence factor adds 3, and DMAS 9. */
+ *          receivers with the sums in registers, and the transmit's phasor is applied once after
+ *          it. Samples come from a window of the trace held in one or two registers and indexed by
+ *          a permute. The whole cell shares the window if the tables say that it fits; else each
+ *          vector has its own; else each pixel loads its own samples.
+ * Bound:   the vector ports: 12 operations for a vector of sums, and 4 for each shared window. The
+ *          coherence factor adds 3, and DMAS 9. */
 #ifndef SONO_KERNELS_DAS_CPU_DAS_PLANES_H
 #define SONO_KERNELS_DAS_CPU_DAS_PLANES_H
 

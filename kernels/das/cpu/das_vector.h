@@ -8,9 +8,9 @@
  *   vf look_up(vf table, vi index)               index < LANES
  *   vf look_up_wide(vf low, vf high, vi index)   index < 2 * LANES
  *   vf load_quads(const float *from, const int32_t *at, ptrdiff_t scale)
- *                                                lanes 4 k to 4 k + 3 start at from[scale * at[4
- * k]] void stream(vf *to, vf)                      a store that may bypass the cache void
- * finish_streams(void)                    orders those before later stores
+ *                                                lanes 4k to 4k + 3 start at from[scale * at[4k]]
+ *   void stream(vf *to, vf)                      a store that may bypass the cache
+ *   void finish_streams(void)                    orders those before later stores
  *
  * And if it defines HAS_POLYPHASE as 1:
  *

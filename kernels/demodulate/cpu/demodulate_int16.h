@@ -2,8 +2,8 @@
  * neighbouring samples by two taps in each lane, which halves the multiplies of the float filter.
  * The including file defines LANES, and these:
  *
- *   HAS_VNNI               whether this processor can add those products to a sum in that
- * instruction LOW_LANES, HIGH_LANES  the shuffles that interleave two vectors */
+ *   HAS_VNNI               whether the same instruction can also add those products to a sum
+ *   LOW_LANES, HIGH_LANES  the shuffles that interleave two vectors */
 #ifndef SONO_KERNELS_DEMODULATE_CPU_DEMODULATE_INT16_H
 #define SONO_KERNELS_DEMODULATE_CPU_DEMODULATE_INT16_H
 

@@ -1,12 +1,13 @@
 /* All the eigenvectors of a Gram matrix G, with little float64.
  * Method:  G's eigenvalues span 100 dB, which float32 cannot hold, but its Cholesky factor L has
- * the range of the images. One-sided Jacobi rotations make L's columns orthogonal and leave L L^H
- * as it is, so they end as the eigenvectors times the roots of the eigenvalues. Layout:  contiguous
- * columns, padded with zeros. Neighbouring frames are nearly alike, so they are factorised in a
- * scattered order, which saves a sweep and is more exact. Threads: a block of threads rotates each
- * column of one group against each of another. A warp keeps its own column in registers, and takes
- * the others in turn from shared memory. Bound:   the latency of about ten sweeps, each with a step
- * for every column. */
+ *          the range of the images. One-sided Jacobi rotations make L's columns orthogonal and
+ *          leave L L^H as it is, so they end as the eigenvectors times the roots of the
+ *          eigenvalues.
+ * Layout:  contiguous columns, padded with zeros. Neighbouring frames are nearly alike, so they are
+ *          factorised in a scattered order, which saves a sweep and is more exact.
+ * Threads: a block of threads rotates each column of one group against each of another. A warp
+ *          keeps its own column in registers, and takes the others in turn from shared memory.
+ * Bound:   the latency of about ten sweeps, each with a step for every column. */
 #include <numeric>
 
 #include "kernels/flow/cuda/libraries.cuh"
