@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(sonopipe VERSION 0.4.0 LANGUAGES C
+project(sonopipe VERSION 0.5.0 LANGUAGES C
         DESCRIPTION "Turns raw ultrasound channel data into images as fast as it arrives")
 
 option(SONO_CUDA "Build the GPU paths if nvcc is found" ON)
