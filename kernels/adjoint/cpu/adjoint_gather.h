@@ -1,10 +1,11 @@
-/* The forward product and the gradient by the legs. References: sono_das_ref and
- * sono_adjoint_gradient_ref.
+/* The forward product and the gradient by the legs.
+ * References: sono_das_ref and sono_adjoint_gradient_ref.
  * Layout:  lanes are a tile's slots. A bundle of one side's legs is held, with a sum for each,
- * while the other side's go by. The held side is the one whose images are kept apart. Threads: an
- * item is a tile and, for the forward product, a frame. Bound:   permutes, where a window fits two
- * vectors, and otherwise a load for each pair of taps. The including file defines load_quads, and
- * look_up_wide if HAS_LOOK_UP is 1. */
+ *          while the other side's go by. The held side is the one whose images are kept apart.
+ * Threads: an item is a tile and, for the forward product, a frame.
+ * Bound:   permutes, where a window fits two vectors, and otherwise a load for each pair of taps.
+ *
+ * The including file defines load_quads, and look_up_wide if HAS_LOOK_UP is 1. */
 #ifndef SONO_KERNELS_ADJOINT_CPU_ADJOINT_GATHER_H
 #define SONO_KERNELS_ADJOINT_CPU_ADJOINT_GATHER_H
 

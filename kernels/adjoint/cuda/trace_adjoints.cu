@@ -1,8 +1,9 @@
-/* The adjoints of demodulation and of the terms of photoacoustics. References:
- * sono_remodulation_ref and sono_pressure_adjoint_ref. Threads: remodulate_runs has a block for
- * each stretch of a trace, which it mixes up into shared memory. A thread takes a run of RF samples
- * that are a decimation apart, and slides their IQ through its registers. remodulate, for longer
- * filters, and transpose_pressure have a block for each trace, and a thread for every 256th sample.
+/* The adjoints of demodulation and of the terms of photoacoustics.
+ * References: sono_remodulation_ref and sono_pressure_adjoint_ref.
+ * Threads: remodulate_runs has a block for each stretch of a trace, which it mixes up into shared
+ *          memory. A thread takes a run of RF samples that are a decimation apart, and slides their
+ *          IQ through its registers. remodulate, for longer filters, and transpose_pressure have a
+ *          block for each trace, and a thread for every 256th sample.
  * Bound:   multiply-adds for remodulate_runs, the L1 cache for remodulate, and DRAM for
  *          transpose_pressure. */
 #include "kernels/adjoint/trace_adjoints.h"

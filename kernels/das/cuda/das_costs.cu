@@ -80,12 +80,12 @@ static timing with_packing(timing sums, double sample_ps, const sono_das_problem
     return t;
 }
 
-/* A step is measured on Hopper. On a card for graphics it is counted: with sums in float32, their
- * tensor cores do a quarter of the work in a cycle. */
+/* The first step is measured on Hopper. On a card for graphics it is counted: with sums in float32,
+ * their tensor cores do a quarter of the work in a cycle. Further steps also take more copies. */
 static timing time_mma(const sono_das_problem *p, tiling_cost cost, const sono_gpu *gpu)
 {
     const size_t n = p->max_frames;
-    timing t = {0.03 + (gpu->is_for_graphics ? 0.25 : 0.15) * cost.steps, "tensor cores"};
+    timing t = {(gpu->is_for_graphics ? 0.28 : 0.18) + 0.35 * (cost.steps - 1), "tensor cores"};
     t.ps *= padding(n, n < 32 ? 32 : 16) * (p->exact_samples ? 2 : 1);
     return t;
 }

@@ -61,6 +61,16 @@ static bool is_too_large(way by, const sono_das_problem *p, size_t n_patches)
             p->n_transmits * p->n_receivers * sono_ceil_div(p->max_frames, OCTET) > INT_MAX / 2);
 }
 
+/* Where a table gives a leg no weight, its time may mean nothing, and pixels cannot be sorted by
+ * it. */
+static bool has_gaps_in_times(const sono_leg *legs, size_t n_legs)
+{
+    for (const sono_leg *leg = legs; leg < legs + n_legs; leg++)
+        if (leg->is_shaded && leg->timing != SONO_TIMING_MAPPED)
+            return true;
+    return false;
+}
+
 template <way BY>
 static const char *declines(const sono_das_problem *problem, const sono_target *target)
 {
@@ -77,6 +87,10 @@ static const char *declines(const sono_das_problem *problem, const sono_target *
         return "interpolates linearly";
     if (BY == BY_SORTING && (problem->grid.kind == SONO_GRID_POINTS || problem->grid.z.count < 2))
         return "the grid has no depth to sort along";
+    if (BY == BY_SORTING && is_choice &&
+        (has_gaps_in_times(problem->transmit_legs, problem->n_transmits) ||
+         has_gaps_in_times(problem->receive_legs, problem->n_receivers)))
+        return "some flight times are missing";
     tiling_cost cost;
     const slopes seen = sample_slopes(problem);
     choose_tiling(&cost, problem, seen);

@@ -2,8 +2,9 @@
  * Layout:  float32 [group][node][16 sources], so half a warp reads 64 contiguous bytes.
  * Threads: a block of 32 rows x 16 sources for each tile of a diagonal plane. A thread walks along
  *          its row, one node behind the rows that it depends on. The tile lies in shared memory
- * meanwhile. Bound:   in 2D the latency of the chain of nodes from one corner to the other; in 3D
- * instruction issue. */
+ *          meanwhile.
+ * Bound:   in 2D the latency of the chain of nodes from one corner to the other; in 3D instruction
+ *          issue. */
 #include "kernels/eikonal/eikonal_job.h"
 
 namespace

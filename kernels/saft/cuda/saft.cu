@@ -2,7 +2,8 @@
  * Reference: sono_das_ref.
  * Layout:  see saft_unit.h. A warp reads 128 contiguous bytes of a ray, and one stretch of a trace.
  * Threads: a warp for 32 depths of a column, and 8 neighbouring columns a block; grid.y strides
- * over frames. Bound:   instruction issue. */
+ *          over frames.
+ * Bound:   instruction issue. */
 #include "base/cuda/pieces.h"
 #include "kernels/saft/saft_lanes.h"
 
