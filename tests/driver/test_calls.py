@@ -14,7 +14,7 @@ from sonopipe._library import Array, Failure, library
 from tests.bindings.python_support import IQ_ACQUISITION, PATIENCE_S, graph, iq_frames
 from tests.bindings.test_python_uploads import LAYOUTS, random_rf, tenfold
 from tests.driver.stand_in import watch
-from tests.support import ROOT, stage
+from tests.support import ROOT, SONOPIPE, stage
 
 pytestmark = pytest.mark.unsanitized
 FRAME_BYTES, IMAGE_BYTES = iq_frames().nbytes, 31 * 21 * 8
@@ -30,6 +30,7 @@ class Python:
     def __call__(self, call, *_, status, env):
         code = f"from tests.driver.test_calls import *; {call}"
         env = env | {"PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "bindings/python")])}
+        env["SONOPIPE"] = str(SONOPIPE)  # It may have been relative to another folder.
         words = [sys.executable, "-W", "error", "-c", code]
         subprocess.run(words, cwd=self.folder, env=env, check=True, timeout=PATIENCE_S)
 

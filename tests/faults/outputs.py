@@ -10,7 +10,7 @@ import numpy as np
 from scipy.io import loadmat
 
 PER_FRAME = ("data", "sequence", "timestamp_s", "clock", "level", "real", "imag", "spare_traces")
-PER_FRAME += ("pose", "shift_m")
+PER_FRAME += ("pose", "shift_m", "gate_z_m")
 TABLES = ("changes", "formats")
 PNG_END = b"IEND\xae\x42\x60\x82"
 

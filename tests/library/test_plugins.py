@@ -14,6 +14,7 @@ from tests.support import ROOT, imaging, stage
 
 PAGE = (ROOT / "docs/howto/plugins.md").read_text()
 BUILD_C, BUILD_CUDA = re.search(r"```sh\n(.*?)```", PAGE, re.S)[1].splitlines()
+OUTPUTS = re.findall(r"^- .*?: `(\{.*\})`$", PAGE, re.M)
 IQ, DAS, SUM = imaging(GRID)
 
 # Copies as much as fits, after a description of its output that the config gives.
@@ -128,7 +129,7 @@ def test_its_failure_ends_the_run_with_the_frames_so_far(sono, installed):
 
 def test_the_outputs_that_the_manual_shows(cpu, installed):
     plugin = build(installed, cpu.folder, RESHAPE)
-    _, shorter, image, *_ = re.findall(r"\| `(\{.*\})` \|", PAGE)
+    _, shorter, image, *_ = OUTPUTS
     scan = type(SCAN)(angles=np.linspace(-0.1, 0.1, 11).tolist())
     stages = [scan.source(cpu.folder, scan.rf()), IQ]
     iq = cpu.output(stages)["data"].ravel()
@@ -144,7 +145,7 @@ def test_the_outputs_that_the_manual_shows(cpu, installed):
 
 def test_it_gives_images_to_an_ensemble_and_takes_ensembles(cpu, installed):
     plugin = ["--plugin", build(installed, cpu.folder, RESHAPE.replace("* 8", "* 4"))]
-    image, power = re.findall(r"\| `(\{.*\})` \|", PAGE)[2:4]
+    image, power = OUTPUTS[2:4]
     scan = type(SCAN)(angles=np.linspace(-0.1, 0.1, 11).tolist())
     rf = scan.source(cpu.folder, np.stack([scan.rf()] * 4))
     rf["acquisition"] |= {"frame_rate_hz": 2000}

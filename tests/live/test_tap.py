@@ -175,8 +175,8 @@ def test_nothing_is_computed_for_a_frozen_subscriber_until_it_thaws(lab):
     watched.greet(subscriber)
     n_other = watched.finish()["rf"]["frames_out"] - 80
     added = json.loads((lab.folder / f"{watched.run.name}.report").read_text())["added_stages"]
-    (side,) = [row for row in added if "side" in row["name"]]
-    assert side["frames_out"] - n_other < 30 + n_retries
+    n_computed = max(row["frames_out"] for row in added if "side" in row["name"])
+    assert n_computed - n_other < 30 + n_retries
 
 
 @pytest.mark.parametrize("max_bytes", [1, 16e6])
