@@ -149,7 +149,8 @@ def beamform(
     docs/reference/stages.md#beamform.
     """
     keys["grid"] = grid
-    if axes is None and set(dims := getattr(rf, "dims", ("",))) <= AXIS_PLACES.keys():
+    dims = getattr(rf, "dims", ("",))  # PyTorch 2.11 cannot trace a comparison of sets.
+    if axes is None and all(name in AXIS_PLACES for name in dims):
         axes = list(dims)  # An xarray.DataArray names its own.
     arguments = acquisition, axes, device, n_threads, keys
     is_plain = not isinstance(rf, Recording) and not _autograd.is_traced(rf)
