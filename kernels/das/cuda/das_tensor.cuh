@@ -305,43 +305,6 @@ sono_status trace_list_create(trace_list *out, const sono_das_problem *problem, 
                               sono_error *err);
 void trace_list_destroy(trace_list *traces);
 
-enum side { TRANSMIT, RECEIVE };
-
-/* Some neighbouring transmits with some neighbouring receivers. Each array is by side. */
-struct subaperture {
-    window places[2]; /* in the order of the legs */
-};
-
-/* Which legs each patch sums. Without subapertures, it sums all of them. */
-struct patch_legs {
-    subaperture *subapertures;
-    int *order[2];
-    unsigned n_patches; /* for each subaperture */
-    size_t most[2];     /* legs in one */
-};
-
-/* The delay, in samples, halfway between those of a subaperture's outermost legs on one side. */
-__device__ inline double middle_delay(const leg_source &from, const int *order, window places,
-                                      sono_pixel at)
-{
-    const double delay = 0.5 * from.sample_rate_hz *
-                         (sono_leg_term(&from.legs[order[places.first]], at).time_s +
-                          sono_leg_term(&from.legs[order[places.last]], at).time_s);
-    return fabs(delay) < MAX_LEG_SAMPLES ? delay : 0;
-}
-
-size_t tables_bytes(const sono_das_problem *problem, size_t n_patches, size_t patch_transmits,
-                    size_t patch_receivers);
-
-/* Begins the tables, with patches that are rectangles. */
-sono_status tile_pixels(tables *out, const tiling &tiles, sono_error *err);
-
-/* Finishes tables that have their pixels. `scene` is the problem on the device. */
-sono_status tabulate_legs(tables *out, const sono_das_problem *problem,
-                          const sono_das_problem &scene, const patch_legs &legs,
-                          const trace_list &traces, sono_error *err);
-void tables_destroy(tables *geometry);
-
 size_t packed_bytes(const sono_das_problem *problem);
 sono_status packed_create(packed_frames *out, const sono_das_problem *problem,
                           const trace_list &traces, tables *geometry, sample_order order,
@@ -527,18 +490,6 @@ __device__ inline void store_slot(const packed_frames &to, sample_order order, u
     } else {
         __stcg((float4 *)at, {z[0].x, z[0].y, z[1].x, z[1].y});
         __stcg((float4 *)at + to.n_traces * to.pitch_samples, {z[2].x, z[2].y, z[3].x, z[3].y});
-    }
-}
-
-__device__ inline void store_piece(const partial_images &to, size_t piece,
-                                   const float2 (&z)[PIECE_FRAMES])
-{
-    const auto half_of = [&](int f) { return bits_of(__float22half2_rn(z[f])); };
-    if (to.are_floats) {
-        __stcg((float4 *)to.data + 2 * piece, {z[0].x, z[0].y, z[1].x, z[1].y});
-        __stcg((float4 *)to.data + 2 * piece + 1, {z[2].x, z[2].y, z[3].x, z[3].y});
-    } else {
-        __stcg(to.data + piece, {half_of(0), half_of(1), half_of(2), half_of(3)});
     }
 }
 

@@ -1,7 +1,8 @@
 /* The tables of the tensor-core variants: each leg's delay and turn at each pixel, in the order
  * that patches read them, and the extent of the windows that they make. */
+#include "kernels/das/cuda/das_tensor_tables.cuh"
+
 #include "base/cuda/pieces.h"
-#include "kernels/das/cuda/das_tensor.cuh"
 
 namespace das_tensor
 {

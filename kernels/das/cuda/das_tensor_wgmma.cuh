@@ -207,6 +207,18 @@ __device__ static float2 sum_of(const float *sums, int octet, int frame)
     return {sums[4 * octet + frame], sums[4 * octet + 2 + frame]};
 }
 
+__device__ static void store_piece(const partial_images &to, size_t piece,
+                                   const float2 (&z)[PIECE_FRAMES])
+{
+    const auto half_of = [&](int f) { return bits_of(__float22half2_rn(z[f])); };
+    if (to.are_floats) {
+        __stcg((float4 *)to.data + 2 * piece, {z[0].x, z[0].y, z[1].x, z[1].y});
+        __stcg((float4 *)to.data + 2 * piece + 1, {z[2].x, z[2].y, z[3].x, z[3].y});
+    } else {
+        __stcg(to.data + piece, {half_of(0), half_of(1), half_of(2), half_of(3)});
+    }
+}
+
 template <int FRAMES, int TILES>
 __device__ static void write_partial(const job &work, const float (&sums)[TILES][FRAMES / 2],
                                      const task &now, int first_tile)

@@ -14,6 +14,7 @@
 #define SONO_KERNELS_DAS_CUDA_SORTED_DAS_SORTED_CUH
 
 #include "kernels/das/cuda/das_tensor_products.cuh"
+#include "kernels/das/cuda/das_tensor_tables.cuh"
 
 namespace das_tensor
 {
