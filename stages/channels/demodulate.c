@@ -267,7 +267,7 @@ const sono_stage_class sono_stage_demodulate = {
             "It filters RF with a zero-phase complex Kaiser-windowed sinc, decimates it, and "
             "mixes it down. The phase of the result counts from the flight time. Traces are "
             "extended with their end values. "
-            "When it is fused with beamform, a CPU filters int16 in integers, with errors under "
+            "When it is fused with beamform, a CPU filters int16 in integers, with errors near "
             "-80 dB, unless beamform.precision is float32.\n\n"
             "The pass band is the Nyquist zone of the centre frequency, so band-pass sampled RF "
             "needs no setting. The IQ rate and bandwidth_hz narrow it, between -6 dB edges. "
