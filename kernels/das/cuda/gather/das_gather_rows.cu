@@ -1,8 +1,8 @@
 /* Which receivers and transmits ensemble_gather takes together, and the rows that they make. */
 #include <stdlib.h>
 
-#include "kernels/das/cuda/das_leg_order.cuh"
 #include "kernels/das/cuda/gather/das_gather.cuh"
+#include "kernels/das/cuda/gather/das_leg_order.cuh"
 
 namespace das_gather
 {

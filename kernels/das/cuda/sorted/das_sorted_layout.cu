@@ -2,7 +2,7 @@
  * A poor choice costs only time: the windows themselves are measured from the tables. */
 #include <stdlib.h>
 
-#include "kernels/das/cuda/das_leg_order.cuh"
+#include "kernels/das/cuda/gather/das_leg_order.cuh"
 #include "kernels/das/cuda/sorted/das_sorted.cuh"
 
 namespace das_tensor

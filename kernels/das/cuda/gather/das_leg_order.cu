@@ -1,4 +1,4 @@
-#include "kernels/das/cuda/das_leg_order.cuh"
+#include "kernels/das/cuda/gather/das_leg_order.cuh"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* Orders of the transmits or the receivers in which neighbours have similar delays. */
-#ifndef SONO_KERNELS_DAS_CUDA_DAS_LEG_ORDER_CUH
-#define SONO_KERNELS_DAS_CUDA_DAS_LEG_ORDER_CUH
+#ifndef SONO_KERNELS_DAS_CUDA_GATHER_DAS_LEG_ORDER_CUH
+#define SONO_KERNELS_DAS_CUDA_GATHER_DAS_LEG_ORDER_CUH
 
 #include "kernels/das/das.h"
 
