@@ -208,12 +208,19 @@ sono_status sono_speed_map_load(sono_speed_map *out, sono_stage *stage, const cJ
     sono_stored_map stored = {.shape = {1, 1, 1}};
     *out = (sono_speed_map){0};
     cJSON *given = cJSON_CreateObject();
-    for (cJSON *member = json->child; member && given; member = member->next)
-        if (!cJSON_IsNull(member) &&
-            !cJSON_AddItemReferenceToObject(given, member->string, member)) {
+    /* A reference is added as to an array, since cJSON leaks it if it cannot copy the key. */
+    for (cJSON *member = json->child; member && given; member = member->next) {
+        if (cJSON_IsNull(member))
+            continue;
+        if (cJSON_AddItemReferenceToArray(given, member)) {
+            cJSON *added = given->child->prev;
+            added->string = member->string;
+            added->type |= cJSON_StringIsConst;
+        } else {
             cJSON_Delete(given);
             given = NULL;
         }
+    }
     if (!given)
         return sono_fail_memory(err);
     const bool failed =
