@@ -124,10 +124,12 @@ static sono_status start_clocks(sono_graph *graph, sono_error *err)
     return SONO_OK;
 }
 
-/* Receivers start before their senders, so if a thread cannot start, no frame waits for it. */
+/* Receivers start before their senders. If a thread cannot start, nor do the rest, since a live
+ * source may already hold frames that would wait for it for ever. */
 void sono_graph_start_threads(sono_graph *graph)
 {
     sono_node *order[SONO_MAX_NODES];
+    bool has_failed = false;
     for (size_t i = sono_graph_running_order(order, graph); i-- > 0;) {
         sono_node *s = order[i];
         if (s->plan.phase != SONO_BEING_PLANNED)
@@ -135,6 +137,10 @@ void sono_graph_start_threads(sono_graph *graph)
         s->plan.phase = SONO_PLANNED;
         if (s->plan.held_by_caller || s->config.port_of || sono_node_owner(s) != s)
             continue;
+        if (has_failed) {
+            sono_node_end_outputs(s);
+            continue;
+        }
         sono_error err;
         pthread_mutex_lock(&graph->lock);
         s->run.has_thread = sono_spawn(&s->run.thread, sono_node_work, s, &err) == SONO_OK;
@@ -142,6 +148,7 @@ void sono_graph_start_threads(sono_graph *graph)
         pthread_mutex_unlock(&graph->lock);
         if (s->run.has_thread)
             continue;
+        has_failed = true;
         sono_node_blame(s, err.status, &err);
         sono_graph_fail(graph, &err);
         sono_node_end_outputs(s);

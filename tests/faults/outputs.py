@@ -74,7 +74,7 @@ def outline(value):
     return value if isinstance(value, str | bool) else None
 
 
-def check_recording(got, want, is_whole, is_exact):
+def check_recording(got, want, is_whole, is_exact, may_skip=False):
     assert got.attributes == want.attributes
     assert got.datasets.keys() == want.datasets.keys()
     assert len(got) == len(want) if is_whole else len(got) <= len(want)
@@ -85,7 +85,9 @@ def check_recording(got, want, is_whole, is_exact):
         elif name == "has_next_part":
             assert values == wanted or not (is_whole or values), name
         elif name.split("/")[-1] in PER_FRAME:
-            wanted = wanted[: len(got)]
+            # A live source may lose the message that it failed on, and still store the later ones.
+            is_kept = may_skip and np.isin(want.datasets["sequence"], got.datasets["sequence"])
+            wanted = wanted[is_kept] if may_skip else wanted[: len(got)]
             margin = 0 if is_exact or wanted.dtype.kind in "iu" else 2e-3 * np.nanmax(abs(wanted))
             assert values.shape == wanted.shape, name
             assert np.allclose(values, wanted, rtol=0, atol=margin, equal_nan=True), name
@@ -110,7 +112,7 @@ def check_report(text, wanted_text, outputs):
             assert len(files) == row["frames_out"], row
 
 
-def check_outputs(got, want, is_whole, is_exact):
+def check_outputs(got, want, is_whole, is_exact, may_skip=False):
     """After a failure, files may be absent or short, but what they hold is right. A GPU's sums are
     not exact."""
     if not is_whole:
@@ -118,7 +120,7 @@ def check_outputs(got, want, is_whole, is_exact):
     assert got.keys() == want.keys() if is_whole else got.keys() <= want.keys(), sorted(got)
     for name, file in got.items():
         if isinstance(file, Recording):
-            check_recording(file, want[name], is_whole, is_exact)
+            check_recording(file, want[name], is_whole, is_exact, may_skip)
         elif isinstance(file, np.ndarray):
             assert np.array_equal(file, want[name][: None if is_whole else len(file)]), name
         elif name == "nifti.json" and not is_whole:

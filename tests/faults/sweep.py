@@ -126,7 +126,9 @@ class Sweep:
             if self.job.is_of_ranks:
                 outputs = {name: file for name, file in outputs.items() if name.endswith(".h5")}
             self.n_stopped += 1
-        check_outputs(outputs, wanted, outcome.status == 0, self.is_cpu)
+        may_skip = outcome.status != 0 and 'stage "rf": out of memory' in outcome.stderr
+        may_skip = may_skip and "sono_message_receive" in self.faulty.failed_stack()
+        check_outputs(outputs, wanted, outcome.status == 0, self.is_cpu, may_skip)
 
     def try_fault(self, call, fault):
         """What was wrong with the run, if anything."""
